@@ -1,0 +1,109 @@
+"""Every named error. An error's class says what is done about it; its code says what happened."""
+
+from enum import StrEnum, auto
+
+
+class Code(StrEnum):
+    """Public and stable. Each is explained in docs/errors.md."""
+
+    # Refused requests
+    INVALID_REQUEST = auto()
+    INVALID_JSON = auto()
+    INVALID_TEXT = auto()
+    INVALID_URI = auto()
+    INVALID_SCHEMA = auto()
+    UNKNOWN_FIELD = auto()
+    UNKNOWN_MODEL = auto()
+    UNKNOWN_LANGUAGE = auto()
+    UNSUPPORTED_TASK = auto()
+    UNSUPPORTED_MEDIA_TYPE = auto()
+    RESERVED_TEXT = auto()
+    REQUEST_TOO_LARGE = auto()
+    UNAUTHORIZED = auto()
+    SOURCE_NOT_ALLOWED = auto()
+    ADDRESS_NOT_ALLOWED = auto()
+    NOT_FOUND = auto()
+    METHOD_NOT_ALLOWED = auto()
+    IDEMPOTENCY_CONFLICT = auto()
+    WRONG_STATUS = auto()
+    RATE_LIMITED = auto()
+    BACKLOG_FULL = auto()
+    UNAVAILABLE = auto()
+    # Failed jobs
+    INPUT_NOT_FOUND = auto()
+    INPUT_FORBIDDEN = auto()
+    INPUT_ARCHIVED = auto()
+    INPUT_CHANGED = auto()
+    FETCH_FAILED = auto()
+    EMPTY_FILE = auto()
+    FILE_TOO_LARGE = auto()
+    NOT_MEDIA = auto()
+    UNREADABLE_MEDIA = auto()
+    NO_AUDIO = auto()
+    NO_SUCH_TRACK = auto()
+    MEDIA_TOO_LONG = auto()
+    FRAME_TOO_LARGE = auto()
+    DECODER_CRASHED = auto()
+    UNSUPPORTED_INPUT = auto()
+    CONTEXT_EXCEEDED = auto()
+    INVALID_OUTPUT = auto()
+    ENGINE_ERROR = auto()
+    POISON_INPUT = auto()
+    TIMEOUT = auto()
+    WORKER_LOST = auto()
+    STORAGE_ERROR = auto()
+    INTERNAL_ERROR = auto()
+    # Commands
+    SETUP_FAILED = auto()
+
+
+class OmnispoolError(Exception):
+    """The root of every error that omnispool raises on purpose."""
+
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(code, message)
+        self.code = code
+        self.message = message
+
+    def __str__(self) -> str:
+        return self.message
+
+
+class Refusal(OmnispoolError):
+    """A request that the API turns down."""
+
+    def __init__(
+        self,
+        code: str,
+        message: str,
+        *,
+        param: str | None = None,
+        status: int = 422,
+        retry_after: int | None = None,
+    ) -> None:
+        super().__init__(code, message)
+        self.param = param
+        self.status = status
+        self.retry_after = retry_after
+
+
+class PermanentFault(OmnispoolError):
+    """Trying again would give the same outcome, so the job fails at once."""
+
+
+class PassingFault(OmnispoolError):
+    """Another try may work. This one counts toward the job's attempts."""
+
+
+class Outage(OmnispoolError):
+    """Something that every job needs is down, so no job is charged for it."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(Code.UNAVAILABLE, message)
+
+
+class SetupError(OmnispoolError):
+    """The installation or its settings need mending by the operator."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(Code.SETUP_FAILED, message)

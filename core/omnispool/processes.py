@@ -1,0 +1,73 @@
+"""Making sure that a process's descendants end with it, even after `kill -9`.
+
+Run as a module, this is the reaper: it follows its parent's descendants until the pipe on its
+standard input closes, which the kernel does however the parent dies, and then ends them.
+"""
+
+import os
+import select
+import subprocess
+import sys
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+
+import psutil
+
+_SCAN_SECONDS = 0.5
+
+
+def start_reaper() -> subprocess.Popen[bytes]:
+    """Keep the returned object: dropping it closes the pipe."""
+    return subprocess.Popen(
+        [sys.executable, "-m", __name__, str(os.getpid())],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        start_new_session=True,
+    )
+
+
+def _alive(process: psutil.Process) -> bool:
+    # `is_running` also compares start times, so a reused pid is never taken for ours.
+    with suppress(psutil.Error):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+def with_descendants(processes: Iterable[psutil.Process]) -> set[psutil.Process]:
+    """Those of the processes that are alive, and all that descend from them."""
+    family: set[psutil.Process] = set()
+    for process in sorted(processes, key=lambda process: process.pid):
+        if process not in family and _alive(process):
+            with suppress(psutil.Error):
+                family.update([process, *process.children(recursive=True)])
+    return family
+
+
+def end_processes(processes: Iterable[psutil.Process], grace_seconds: float = 0) -> None:
+    """SIGTERM, then SIGKILL for any that outlast the grace. Returns when they are gone."""
+    remaining = with_descendants(processes) - {psutil.Process()}
+    for stop, patience in ((psutil.Process.terminate, grace_seconds), (psutil.Process.kill, 10)):
+        for process in remaining:
+            with suppress(psutil.Error):
+                stop(process)
+        for _ in range(round(patience / 0.05)):
+            remaining = set(filter(_alive, remaining))
+            if not remaining:
+                return
+            time.sleep(0.05)
+
+
+def _reap(parent_pid: int) -> None:
+    family: set[psutil.Process] = set()
+    with suppress(psutil.NoSuchProcess):
+        family.add(psutil.Process(parent_pid))
+    while True:
+        family = with_descendants(family)
+        if select.select([sys.stdin], [], [], _SCAN_SECONDS)[0]:
+            break
+    end_processes((process for process in family if process.pid != parent_pid), grace_seconds=2)
+
+
+if __name__ == "__main__":
+    _reap(int(sys.argv[1]))

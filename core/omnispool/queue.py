@@ -1,0 +1,110 @@
+"""Job ids through Redis. A lost message loses nothing: the scheduler sends it again."""
+
+import json
+import time
+from dataclasses import dataclass
+from datetime import datetime
+
+import redis
+import structlog
+from celery import Celery
+from kombu.exceptions import KombuError
+
+from omnispool.errors import Outage
+from omnispool.schemas.requests import Priority
+from omnispool.settings import Settings
+
+log = structlog.get_logger()
+
+TASK_NAME = "omnispool.run_job"
+# On Redis, Celery serves the lowest number first and keeps a list for each of 0, 3, 6 and 9.
+PRIORITY_STEPS: dict[Priority, int] = {"high": 0, "normal": 3, "low": 6}
+
+_TIMEOUT_SECONDS = 1
+_REST_AFTER_FAILURE_SECONDS = 2
+
+
+@dataclass(frozen=True)
+class Lane:
+    """One Redis list: the jobs of one model at one priority."""
+
+    model: str
+    priority: Priority
+
+    @property
+    def redis_key(self) -> str:
+        step = PRIORITY_STEPS[self.priority]
+        return f"{queue_name(self.model)}:{step}" if step else queue_name(self.model)
+
+
+@dataclass(frozen=True)
+class Ticket:
+    job_id: str
+    lane: Lane
+    published_at: datetime
+
+
+def queue_name(model: str) -> str:
+    return f"omnispool.{model}"
+
+
+def celery_app(settings: Settings, socket_timeout: float) -> Celery:
+    app = Celery("omnispool", set_as_current=False)
+    app.conf.update(
+        broker_url=settings.redis_url.get_secret_value(),
+        broker_transport_options={
+            "sep": ":",
+            "socket_timeout": socket_timeout,
+            "socket_connect_timeout": socket_timeout,
+            "socket_keepalive": True,
+            "max_retries": 0,
+        },
+        broker_pool_limit=64,
+        task_ignore_result=True,
+        task_publish_retry=False,
+    )
+    return app
+
+
+class JobQueue:
+    def __init__(self, settings: Settings) -> None:
+        self._celery = celery_app(settings, _TIMEOUT_SECONDS)
+        self._redis = redis.Redis.from_url(
+            settings.redis_url.get_secret_value(),
+            socket_timeout=_TIMEOUT_SECONDS,
+            socket_connect_timeout=_TIMEOUT_SECONDS,
+        )
+        self._resting_until = 0.0
+
+    def publish(self, tickets: list[Ticket]) -> list[Ticket]:
+        """Send the tickets in order. Returns those that may not have arrived."""
+        if time.monotonic() < self._resting_until:
+            return tickets
+        for sent, ticket in enumerate(tickets):
+            try:
+                self._celery.send_task(
+                    TASK_NAME,
+                    args=[ticket.job_id],
+                    queue=queue_name(ticket.lane.model),
+                    priority=PRIORITY_STEPS[ticket.lane.priority],
+                    headers={"published_at": ticket.published_at.isoformat()},
+                    ignore_result=True,
+                )
+            except (KombuError, redis.RedisError, OSError) as error:
+                log.warning("redis did not take a job; the scheduler will", error=str(error))
+                # So that a silent Redis costs one request a timeout, and not every request.
+                self._resting_until = time.monotonic() + _REST_AFTER_FAILURE_SECONDS
+                return tickets[sent:]
+        return []
+
+    def inspect(self, lane: Lane) -> tuple[int, datetime | None]:
+        """How many messages wait in a lane, and when the next to be served was published."""
+        try:
+            pipeline = self._redis.pipeline()
+            pipeline.llen(lane.redis_key)
+            pipeline.lindex(lane.redis_key, -1)
+            length, head = pipeline.execute()
+        except redis.RedisError as error:
+            raise Outage(f"Redis cannot be reached ({error}).") from error
+        stamp = json.loads(head)["headers"].get("published_at") if head else None
+        return length, datetime.fromisoformat(stamp) if stamp else None

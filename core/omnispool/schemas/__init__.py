@@ -1,0 +1,1 @@
+"""The shapes of requests, jobs and results. They are public: add fields, never rename them."""

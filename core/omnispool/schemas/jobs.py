@@ -1,0 +1,75 @@
+"""Jobs and models as the API shows them."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from omnispool.schemas.requests import JobSpec, Task
+from omnispool.schemas.results import Notice, Result
+
+Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
+UNFINISHED: tuple[Status, ...] = ("queued", "running")
+
+
+class JobSummary(JobSpec):
+    id: str
+    owner: str
+    status: Status
+    progress: float = Field(description="From 0 to 1.")
+    run: int = Field(description="Counted from 1; a retry starts the next.")
+    attempts: int = Field(description="Charged tries of this run.")
+    created_at: datetime
+    started_at: datetime | None
+    finished_at: datetime | None
+    error: Notice | None
+
+    @property
+    def ended(self) -> bool:
+        return self.status not in UNFINISHED
+
+
+class Job(JobSummary):
+    result: Result | None = None
+
+
+class JobPage(BaseModel):
+    data: list[JobSummary]
+    has_more: bool
+    last_id: str | None
+
+
+class Event(BaseModel):
+    type: str = Field(examples=["queued", "started", "requeued", "succeeded"])
+    at: datetime
+    run: int
+    attempt: int
+    worker: str | None
+    error: Notice | None
+
+
+class EventList(BaseModel):
+    data: list[Event]
+
+
+class ModelLimits(BaseModel):
+    max_inputs: int
+    max_media_seconds: float
+    max_upload_bytes: int
+    context_tokens: int | None
+
+
+class ModelInfo(BaseModel):
+    id: str
+    object: Literal["model"] = "model"
+    family: str
+    tasks: list[Task]
+    default_for: list[Task]
+    modalities: list[str]
+    limits: ModelLimits
+    workers: int = Field(description="How many are ready.")
+
+
+class ModelList(BaseModel):
+    object: Literal["list"] = "list"
+    data: list[ModelInfo]

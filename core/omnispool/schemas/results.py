@@ -1,0 +1,84 @@
+"""What a job that succeeded gives."""
+
+from enum import StrEnum, auto
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+ResultFormat = Literal["json", "txt", "srt", "vtt"]
+
+
+class WarningCode(StrEnum):
+    """Public and stable. Each is explained in docs/errors.md."""
+
+    NO_SPEECH = auto()
+    SOUND_SKIPPED = auto()
+    SPEECH_NOT_TRANSCRIBED = auto()
+    MIXED_LANGUAGES = auto()
+    UNCERTAIN_LANGUAGE = auto()
+    HINT_SHORTENED = auto()
+    OUTPUT_LOOPED = auto()
+    OUTPUT_CUT_OFF = auto()
+    TRUNCATED_MEDIA = auto()
+    DAMAGED_MEDIA = auto()
+    WRONG_LENGTH_HEADER = auto()
+    TIMELINE_JUMP = auto()
+    NON_FINITE_SAMPLES = auto()
+    OPPOSITE_PHASE = auto()
+    OTHER_TRACKS = auto()
+    SOUND_NOT_HEARD = auto()
+    PICTURE_NOT_SEEN = auto()
+    ASKED_IN_WINDOWS = auto()
+
+
+class Notice(BaseModel):
+    """A coded message: one of a result's warnings, or a job's error."""
+
+    code: str
+    message: str
+
+
+class Segment(BaseModel):
+    start: float
+    end: float
+    text: str
+    input: int = Field(0, description="The index of the input that it comes from.")
+    channel: int | None = Field(
+        None, exclude_if=lambda channel: channel is None, description="Only when split."
+    )
+
+
+class InputSummary(BaseModel):
+    kind: Literal["audio", "video", "image"]
+    duration: float = Field(description="Seconds decoded.")
+    track: int | None = Field(None, description="The audio track that was read, counted from 0.")
+
+
+class Usage(BaseModel):
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    engine_requests: int = 0
+    audio_seconds: float = Field(0, description="Sound that was given to the model.")
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(**{name: round(value + getattr(other, name), 3) for name, value in self})
+
+
+class Result(BaseModel):
+    model_config = ConfigDict(serialize_by_alias=True, validate_by_name=True)
+
+    text: str
+    language: str | None = None
+    duration: float = Field(description="Seconds decoded, summed over the inputs.")
+    inputs: list[InputSummary]
+    segments: list[Segment] = []
+    # `json` is the name of a method of pydantic's.
+    parsed: Any = Field(
+        None, validation_alias="json", serialization_alias="json", title="Json",
+        description="The answer, when a schema was given.",
+    )  # fmt: skip
+    warnings: list[Notice] = []
+    usage: Usage = Usage()
+    model: str = ""
+    revision: str | None = None
+    artifacts: dict[str, str] = {}

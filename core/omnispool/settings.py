@@ -1,0 +1,99 @@
+"""The `OMNISPOOL_*` variables. docs/settings.md explains each."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    BeforeValidator,
+    ByteSize,
+    IPvAnyNetwork,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    SecretStr,
+    ValidationError,
+    field_validator,
+)
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from omnispool.errors import SetupError
+
+GB = 1000**3
+
+
+def _split_commas(value: Any) -> Any:
+    if isinstance(value, str):
+        return [item.strip() for item in value.split(",") if item.strip()]
+    return value
+
+
+CommaSeparated = BeforeValidator(_split_commas)
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="OMNISPOOL_", env_ignore_empty=True)
+
+    database_url: SecretStr
+    redis_url: SecretStr = SecretStr("redis://127.0.0.1:6379/0")
+    s3_bucket: str = "omnispool"
+    s3_addressing_style: Literal["auto", "path", "virtual"] = "auto"
+
+    models: Annotated[list[str], NoDecode, CommaSeparated] = []
+    catalogue: Path | None = None
+
+    allowed_sources: Annotated[list[str], NoDecode, CommaSeparated] = []
+    allowed_networks: Annotated[list[IPvAnyNetwork], NoDecode, CommaSeparated] = []
+
+    max_upload_bytes: ByteSize = ByteSize(10 * GB)
+    max_object_bytes: ByteSize = ByteSize(500 * GB)
+    max_download_bytes: ByteSize = ByteSize(10 * GB)
+    max_download_seconds: PositiveFloat = 3600
+    max_media_seconds: PositiveFloat = 24 * 3600
+    max_frame_pixels: PositiveInt = 8192 * 4320
+    max_body_bytes: ByteSize = ByteSize(1024 * 1024)
+    requests_per_minute: NonNegativeInt = 12_000
+    max_backlog: NonNegativeInt = 100_000
+
+    worker_slots: PositiveInt | None = None
+    lease_seconds: PositiveFloat = 30
+    republish_seconds: PositiveFloat = 10
+    max_attempts: PositiveInt = 5
+    retry_seconds: PositiveFloat = 2
+    drain_seconds: NonNegativeFloat = 25
+    engine_stall_seconds: PositiveFloat = 300
+    decoder_stall_seconds: PositiveFloat = 120
+    worker_memory_limit: ByteSize | None = None
+
+    webhook_attempts: PositiveInt = 20
+    webhook_retry_seconds: PositiveFloat = 5
+    webhook_timeout_seconds: PositiveFloat = 15
+
+    upload_retention_days: PositiveFloat | None = None
+    job_retention_days: PositiveFloat | None = None
+    orphan_retention_days: PositiveFloat = 1
+
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+
+    @field_validator("allowed_sources")
+    @classmethod
+    def _sources_are_s3(cls, sources: list[str]) -> list[str]:
+        for source in sources:
+            if not source.startswith("s3://") or source == "s3://":
+                raise ValueError(f"{source!r} should look like s3://bucket or s3://bucket/prefix/")
+        return sources
+
+
+def load_settings() -> Settings:
+    try:
+        return Settings()
+    except ValidationError as error:
+        # Values are left out of the message: some are secrets.
+        problems = [
+            f"OMNISPOOL_{str(problem['loc'][0]).upper()}: {problem['msg']}"
+            for problem in error.errors()
+        ]
+        raise SetupError(
+            f"{'; '.join(problems)}. See docs/settings.md, or take the settings of a local stack "
+            'with: eval "$(omnispool env)"'
+        ) from None

@@ -1,0 +1,105 @@
+"""API keys and their owners. Only a key's digest is stored."""
+
+import base64
+import hashlib
+import secrets
+from dataclasses import dataclass, fields
+from datetime import datetime
+
+from sqlalchemy import func, select, update
+from sqlalchemy.dialects.postgresql import insert
+
+from omnispool.errors import Code, Refusal
+from omnispool.ids import new_id
+from omnispool.store.database import Database, now
+from omnispool.store.tables import KeyRow, OwnerRow
+from omnispool.text import UNSTORABLE
+
+
+@dataclass(frozen=True)
+class ApiKey:
+    id: str
+    owner: str
+    admin: bool
+    requests_per_minute: int | None
+    max_backlog: int | None
+    created_at: datetime
+    revoked_at: datetime | None
+
+    @property
+    def scope(self) -> str | None:
+        """The owner whose jobs this key sees; None for everyone's."""
+        return None if self.admin else self.owner
+
+
+_COLUMNS = [getattr(KeyRow, field.name) for field in fields(ApiKey)]
+
+
+def digest(text: str) -> str:
+    # Keys are 256 random bits, so a slow hash would add nothing.
+    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()
+
+
+def new_secret() -> str:
+    return f"osk_{secrets.token_urlsafe(32)}"
+
+
+def create_key(
+    database: Database,
+    secret: str,
+    owner: str,
+    *,
+    admin: bool = False,
+    requests_per_minute: int | None = None,
+    max_backlog: int | None = None,
+) -> ApiKey:
+    if not owner.strip() or len(owner) > 200 or UNSTORABLE.search(owner):
+        raise Refusal(Code.INVALID_REQUEST, "An owner's name is text of 1 to 200 characters.")
+    webhook_secret = f"whsec_{base64.b64encode(secrets.token_bytes(32)).decode()}"
+    with database.transaction() as connection:
+        connection.execute(
+            insert(OwnerRow)
+            .values(name=owner, webhook_secret=webhook_secret)
+            .on_conflict_do_nothing()
+        )
+        row = connection.execute(
+            insert(KeyRow)
+            .values(
+                id=new_id("key"),
+                owner=owner,
+                digest=digest(secret),
+                admin=admin,
+                requests_per_minute=requests_per_minute,
+                max_backlog=max_backlog,
+            )
+            .returning(*_COLUMNS)
+        ).one()
+    return ApiKey(*row)
+
+
+def find_key(database: Database, secret: str) -> ApiKey | None:
+    with database.transaction() as connection:
+        row = connection.execute(select(*_COLUMNS).where(KeyRow.digest == digest(secret))).first()
+    return ApiKey(*row) if row else None
+
+
+def list_keys(database: Database) -> list[ApiKey]:
+    with database.transaction() as connection:
+        return [ApiKey(*row) for row in connection.execute(select(*_COLUMNS).order_by(KeyRow.id))]
+
+
+def revoke_key(database: Database, key_id: str) -> None:
+    with database.transaction() as connection:
+        revoked = connection.execute(
+            update(KeyRow)
+            .where(KeyRow.id == key_id)
+            .values(revoked_at=func.coalesce(KeyRow.revoked_at, now()))
+        )
+    if not revoked.rowcount:
+        raise Refusal(Code.NOT_FOUND, f"There is no key {key_id!r}. See: omnispool keys list")
+
+
+def webhook_secret(database: Database, owner: str) -> str:
+    with database.transaction() as connection:
+        query = select(OwnerRow.webhook_secret).where(OwnerRow.name == owner)
+        return connection.execute(query).scalar_one()

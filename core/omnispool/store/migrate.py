@@ -1,0 +1,39 @@
+"""Bringing the database's schema up to this release."""
+
+from importlib.resources import files
+
+from alembic import command
+from alembic.config import Config
+from alembic.runtime.migration import MigrationContext
+from alembic.script import ScriptDirectory
+from sqlalchemy import func, select, text
+
+from omnispool.errors import SetupError
+from omnispool.store.database import Database
+
+_MIGRATION_LOCK = 0x6F6D6E69
+
+
+def alembic_config() -> Config:
+    config = Config()
+    config.set_main_option("script_location", str(files("omnispool_migrations")).replace("%", "%%"))
+    return config
+
+
+def migrate(database: Database) -> None:
+    with database.transaction() as connection:
+        connection.execute(text("SET LOCAL idle_in_transaction_session_timeout = 0"))
+        connection.execute(select(func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
+        config = alembic_config()
+        config.attributes["connection"] = connection
+        command.upgrade(config, "head")
+
+
+def require_migrated(database: Database) -> None:
+    """A schema from a later release passes, so that parts can be upgraded one at a time."""
+    scripts = ScriptDirectory.from_config(alembic_config())
+    outdated = {None} | {script.revision for script in scripts.walk_revisions()}
+    outdated.remove(scripts.get_current_head())
+    with database.transaction() as connection:
+        if MigrationContext.configure(connection).get_current_revision() in outdated:
+            raise SetupError("The database's schema is not up to date. Run: omnispool migrate")

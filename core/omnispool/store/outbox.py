@@ -1,0 +1,100 @@
+"""Webhooks that are still to be delivered."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import Connection, Row, delete, insert, select, update
+
+from omnispool.ids import new_id
+from omnispool.schemas.results import Notice
+from omnispool.store.database import Database, now
+from omnispool.store.tables import DeliveryRow, EventRow, OwnerRow
+
+
+@dataclass(frozen=True)
+class Delivery:
+    id: str
+    job_id: str
+    run: int
+    url: str
+    body: str
+    attempt: int
+    secret: str
+
+
+def enqueue_webhook(connection: Connection, job: Row[Any]) -> None:
+    """Called in the transaction that ends the job, so that neither happens without the other."""
+    error = {"code": job.error_code, "message": job.error_message} if job.error_code else None
+    body = {
+        "type": f"job.{job.status}",
+        "timestamp": job.finished_at.isoformat(),
+        "data": {
+            "id": job.id,
+            "run": job.run,
+            "status": job.status,
+            "metadata": job.spec.get("metadata", {}),
+            "error": error,
+        },
+    }
+    connection.execute(
+        insert(DeliveryRow).values(
+            id=new_id("msg"),
+            job_id=job.id,
+            run=job.run,
+            owner=job.owner,
+            url=job.spec["webhook_url"],
+            body=json.dumps(body),
+        )
+    )
+
+
+def take_due(database: Database, limit: int, hold_seconds: float) -> list[Delivery]:
+    """Deliveries to try now. Each is due again after `hold_seconds`, should its sender die."""
+    due = (
+        select(DeliveryRow.id)
+        .where(DeliveryRow.due_at <= now())
+        .order_by(DeliveryRow.due_at)
+        .limit(limit)
+        .with_for_update(skip_locked=True)
+        .cte()
+    )
+    with database.transaction() as connection:
+        rows = connection.execute(
+            update(DeliveryRow)
+            .where(DeliveryRow.id == due.c.id, DeliveryRow.owner == OwnerRow.name)
+            .values(due_at=now(hold_seconds), attempts=DeliveryRow.attempts + 1)
+            .returning(
+                DeliveryRow.id,
+                DeliveryRow.job_id,
+                DeliveryRow.run,
+                DeliveryRow.url,
+                DeliveryRow.body,
+                DeliveryRow.attempts,
+                OwnerRow.webhook_secret,
+            )
+        )
+        return [Delivery(*row) for row in rows]
+
+
+def postpone(database: Database, delivery: Delivery, seconds: float) -> None:
+    with database.transaction() as connection:
+        connection.execute(
+            update(DeliveryRow).where(DeliveryRow.id == delivery.id).values(due_at=now(seconds))
+        )
+
+
+def settle(database: Database, delivery: Delivery, error: Notice | None) -> None:
+    """Stop trying, and note the outcome in the job's history."""
+    with database.transaction() as connection:
+        if connection.execute(delete(DeliveryRow).where(DeliveryRow.id == delivery.id)).rowcount:
+            connection.execute(
+                insert(EventRow).values(
+                    job_id=delivery.job_id,
+                    type="webhook_failed" if error else "webhook_delivered",
+                    run=delivery.run,
+                    attempt=delivery.attempt,
+                    error_code=error.code if error else None,
+                    error_message=error.message if error else None,
+                )
+            )

@@ -1,0 +1,97 @@
+"""Recording a new job, once however often its request is repeated."""
+
+from dataclasses import dataclass
+
+from sqlalchemy import Connection, func, select
+from sqlalchemy.dialects.postgresql import insert
+
+from omnispool.errors import Code, Refusal
+from omnispool.queue import Lane, Ticket
+from omnispool.schemas.jobs import Job
+from omnispool.schemas.requests import JobSpec
+from omnispool.store.database import Database, now
+from omnispool.store.keys import ApiKey, digest
+from omnispool.store.queries import job_from_row
+from omnispool.store.tables import EventRow, IdempotencyRow, JobRow
+
+IDEMPOTENCY_SECONDS = 24 * 3600
+
+
+@dataclass(frozen=True)
+class Idempotency:
+    key: str
+    request_digest: str
+
+
+def create_job(
+    database: Database,
+    job_id: str,
+    spec: JobSpec,
+    key: ApiKey,
+    *,
+    holds_uploads: bool = False,
+    idempotency: Idempotency | None = None,
+    max_backlog: int = 0,
+) -> tuple[Job, Ticket | None]:
+    """The new job and the ticket to publish; or the job of an earlier, equal request and None."""
+    with database.transaction() as connection:
+        if idempotency and (earlier := _reserve(connection, key.owner, idempotency, job_id)):
+            row = connection.execute(select(JobRow).where(JobRow.id == earlier)).one()
+            return job_from_row(row), None
+        if max_backlog:
+            _check_backlog(connection, key, max_backlog)
+        row = connection.execute(
+            insert(JobRow)
+            .values(
+                id=job_id,
+                owner=key.owner,
+                key_id=key.id,
+                model=spec.model,
+                priority=spec.priority,
+                spec=spec.model_dump(mode="json", exclude_defaults=True),
+                labels=spec.metadata,
+                uri_digests=[digest(item.uri) for item in spec.inputs],
+                has_webhook=spec.webhook_url is not None,
+                holds_uploads=holds_uploads,
+                published_at=now(),
+            )
+            .returning(JobRow)
+        ).one()
+        connection.execute(insert(EventRow).values(job_id=job_id, type="queued", run=1, attempt=0))
+    return job_from_row(row), Ticket(job_id, Lane(spec.model, spec.priority), row.published_at)
+
+
+def _reserve(connection: Connection, owner: str, wanted: Idempotency, new_id: str) -> str | None:
+    """Take the key for `new_id`, or return the id that has it. Rivals wait on the row's lock."""
+    name = {"owner": owner, "key_digest": digest(wanted.key)}
+    claim = {"request_digest": wanted.request_digest, "resource_id": new_id, "created_at": now()}
+    connection.execute(
+        insert(IdempotencyRow)
+        .values(name | claim)
+        .on_conflict_do_update(
+            index_elements=list(name),
+            set_=claim,
+            where=IdempotencyRow.created_at < now(-IDEMPOTENCY_SECONDS),
+        )
+    )
+    holder = connection.execute(select(IdempotencyRow).filter_by(**name)).one()
+    if holder.request_digest != wanted.request_digest:
+        raise Refusal(
+            Code.IDEMPOTENCY_CONFLICT,
+            f"This Idempotency-Key was used for a different request ({holder.resource_id}). "
+            "Use a new key for a new request.",
+            param="Idempotency-Key",
+            status=409,
+        )
+    return None if holder.resource_id == new_id else str(holder.resource_id)
+
+
+def _check_backlog(connection: Connection, key: ApiKey, limit: int) -> None:
+    unfinished = select(func.count()).where(JobRow.key_id == key.id, JobRow.finished_at.is_(None))
+    if connection.execute(unfinished).scalar_one() >= limit:
+        raise Refusal(
+            Code.BACKLOG_FULL,
+            f"This key has reached its limit of {limit} unfinished jobs. Wait for some to end.",
+            status=429,
+            retry_after=10,
+        )

@@ -1,0 +1,184 @@
+"""The database's tables. A change here needs a migration; a test compares the two."""
+
+from datetime import datetime
+from typing import Annotated, Any, ClassVar
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    CheckConstraint,
+    DateTime,
+    ForeignKey,
+    Identity,
+    Index,
+    Text,
+    func,
+    text,
+)
+from sqlalchemy.dialects.postgresql import JSONB
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
+
+# Ids are compared byte by byte, whatever the database's locale.
+Id = Annotated[str, mapped_column(Text(collation="C"), primary_key=True)]
+JobId = Annotated[
+    str, mapped_column(Text(collation="C"), ForeignKey("jobs.id", ondelete="CASCADE"))
+]
+Stamp = Annotated[datetime, mapped_column(server_default=func.now())]
+Counter = Annotated[int, mapped_column(server_default="0")]
+
+
+class Base(DeclarativeBase):
+    # `json` and not `jsonb`, which would reorder the keys of a schema or of an answer.
+    type_annotation_map: ClassVar = {
+        str: Text,
+        datetime: DateTime(timezone=True),
+        dict[str, Any]: JSON(none_as_null=True),
+    }
+
+
+class OwnerRow(Base):
+    __tablename__ = "owners"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    webhook_secret: Mapped[str]
+
+
+class KeyRow(Base):
+    __tablename__ = "api_keys"
+
+    id: Mapped[Id]
+    owner: Mapped[str] = mapped_column(ForeignKey("owners.name"))
+    digest: Mapped[str] = mapped_column(unique=True)
+    admin: Mapped[bool]
+    # NULL: the deployment's setting. 0: no limit.
+    requests_per_minute: Mapped[int | None]
+    max_backlog: Mapped[int | None]
+    created_at: Mapped[Stamp]
+    revoked_at: Mapped[datetime | None]
+
+
+class JobRow(Base):
+    __tablename__ = "jobs"
+
+    id: Mapped[Id]
+    owner: Mapped[str]
+    key_id: Mapped[str | None]
+    model: Mapped[str]
+    priority: Mapped[str]
+    spec: Mapped[dict[str, Any]]
+    # Copies from the spec, to filter by.
+    labels: Mapped[dict[str, Any]] = mapped_column(JSONB)
+    uri_digests: Mapped[list[str]] = mapped_column(JSONB)
+    has_webhook: Mapped[bool]
+    holds_uploads: Mapped[bool]
+
+    status: Mapped[str] = mapped_column(server_default="queued")
+    progress: Mapped[float] = mapped_column(server_default="0")
+    run: Mapped[int] = mapped_column(server_default="1")
+    attempts: Mapped[Counter]
+    engine_deaths: Mapped[Counter]
+    # Only ever rises. Every write by a worker names the number that its claim was given.
+    lease: Mapped[Counter]
+    lease_expires_at: Mapped[datetime | None]
+    worker: Mapped[str | None]
+    not_before: Mapped[Stamp]
+    # NULL while a queued job is known not to be in Redis.
+    published_at: Mapped[datetime | None]
+
+    created_at: Mapped[Stamp]
+    started_at: Mapped[datetime | None]
+    finished_at: Mapped[datetime | None]
+    error_code: Mapped[str | None]
+    error_message: Mapped[str | None]
+    result: Mapped[dict[str, Any] | None]
+
+    __table_args__ = (
+        CheckConstraint(
+            "status IN ('queued', 'running', 'succeeded', 'failed', 'cancelled')", "known_status"
+        ),
+        CheckConstraint("priority IN ('high', 'normal', 'low')", "known_priority"),
+        CheckConstraint("(status = 'running') = (lease_expires_at IS NOT NULL)", "running_leased"),
+        CheckConstraint("(status = 'succeeded') = (result IS NOT NULL)", "success_has_result"),
+        CheckConstraint("(status = 'failed') = (error_code IS NOT NULL)", "failure_is_named"),
+        CheckConstraint(
+            "(status IN ('queued', 'running')) = (finished_at IS NULL)", "end_has_time"
+        ),
+        CheckConstraint("progress BETWEEN 0 AND 1 AND attempts >= 0", "sane_counts"),
+        Index("jobs_by_owner", "owner", "id"),
+        Index("jobs_by_status", "status", "id"),
+        Index("jobs_by_label", "labels", postgresql_using="gin"),
+        Index("jobs_by_uri", "uri_digests", postgresql_using="gin"),
+        Index(
+            "jobs_queued", "model", "priority", "published_at", "id",
+            postgresql_where=text("status = 'queued'"),
+        ),
+        Index(
+            "jobs_backlog", "key_id",
+            postgresql_where=text("finished_at IS NULL AND key_id IS NOT NULL"),
+        ),
+        Index("jobs_finished", "finished_at", postgresql_where=text("finished_at IS NOT NULL")),
+        Index(
+            "jobs_holding_uploads", "finished_at",
+            postgresql_where=text("finished_at IS NOT NULL AND holds_uploads"),
+        ),
+    )  # fmt: skip
+
+
+class EventRow(Base):
+    __tablename__ = "job_events"
+
+    id: Mapped[int] = mapped_column(BigInteger, Identity(), primary_key=True)
+    job_id: Mapped[JobId] = mapped_column(index=True)
+    type: Mapped[str]
+    at: Mapped[Stamp]
+    run: Mapped[int]
+    attempt: Mapped[int]
+    worker: Mapped[str | None]
+    error_code: Mapped[str | None]
+    error_message: Mapped[str | None]
+
+
+class CheckpointRow(Base):
+    """What the model made of one window, kept until the job ends."""
+
+    __tablename__ = "job_checkpoints"
+
+    job_id: Mapped[JobId] = mapped_column(primary_key=True)
+    window: Mapped[str] = mapped_column(primary_key=True)
+    content: Mapped[dict[str, Any]]
+
+
+class IdempotencyRow(Base):
+    __tablename__ = "idempotency_keys"
+
+    owner: Mapped[str] = mapped_column(primary_key=True)
+    key_digest: Mapped[str] = mapped_column(primary_key=True)
+    request_digest: Mapped[str]
+    resource_id: Mapped[str] = mapped_column(index=True)
+    created_at: Mapped[Stamp] = mapped_column(index=True)
+
+
+class WorkerRow(Base):
+    __tablename__ = "workers"
+
+    id: Mapped[Id]
+    model: Mapped[str]
+    state: Mapped[str]
+    details: Mapped[dict[str, Any]]
+    started_at: Mapped[Stamp]
+    seen_at: Mapped[Stamp]
+
+
+class DeliveryRow(Base):
+    """The webhook outbox. A row is written with the job's end and removed once it is settled."""
+
+    __tablename__ = "webhook_deliveries"
+
+    id: Mapped[Id]
+    job_id: Mapped[JobId] = mapped_column(index=True)
+    run: Mapped[int]
+    owner: Mapped[str]
+    url: Mapped[str]
+    body: Mapped[str]
+    attempts: Mapped[Counter]
+    due_at: Mapped[Stamp] = mapped_column(index=True)

@@ -1,0 +1,284 @@
+"""Every change of a job's state, each one guarded UPDATE. docs/architecture.md draws them."""
+
+import random
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Row,
+    and_,
+    delete,
+    func,
+    insert,
+    select,
+    tuple_,
+    update,
+)
+
+from omnispool.errors import Code, OmnispoolError, PassingFault, Refusal
+from omnispool.queue import Lane, Ticket
+from omnispool.schemas.jobs import UNFINISHED
+from omnispool.schemas.requests import JobSpec
+from omnispool.schemas.results import Result
+from omnispool.settings import Settings
+from omnispool.store.database import Database, now
+from omnispool.store.outbox import enqueue_webhook
+from omnispool.store.queries import no_such_job, visible
+from omnispool.store.tables import CheckpointRow, EventRow, IdempotencyRow, JobRow
+from omnispool.text import redact, storable
+
+JOB_ENDED_CHANNEL = "omnispool_job_ended"
+MAX_BACKOFF_SECONDS = 300
+
+_RETURNED = [column for column in JobRow.__table__.columns if column.name != "result"]
+
+
+@dataclass(frozen=True)
+class Lease:
+    job_id: str
+    number: int
+
+
+@dataclass(frozen=True)
+class Claim:
+    lease: Lease
+    spec: JobSpec
+    attempt: int
+    engine_deaths: int
+
+
+def held(lease: Lease) -> ColumnElement[bool]:
+    """The fence: true only until the job is ended, cancelled or taken from this lease."""
+    return and_(JobRow.id == lease.job_id, JobRow.lease == lease.number, JobRow.status == "running")
+
+
+def claim(database: Database, job_id: str, worker: str, lease_seconds: float) -> Claim | None:
+    """None if the job is not waiting, as when its message is a duplicate."""
+    with database.transaction() as connection:
+        row = _change(
+            connection,
+            and_(JobRow.id == job_id, JobRow.status == "queued", JobRow.not_before <= now()),
+            "started",
+            status="running",
+            lease=JobRow.lease + 1,
+            lease_expires_at=now(lease_seconds),
+            # Charged now, because a job that kills its worker never gets to report it.
+            attempts=JobRow.attempts + 1,
+            worker=worker,
+            started_at=func.coalesce(JobRow.started_at, now()),
+        )
+    if row is None:
+        return None
+    spec = JobSpec.model_validate(row.spec)
+    return Claim(Lease(job_id, row.lease), spec, row.attempts, row.engine_deaths)
+
+
+def renew(database: Database, leases: Collection[Lease], lease_seconds: float) -> set[Lease]:
+    """Extend the leases. Returns those that are no longer held."""
+    pairs = [(lease.job_id, lease.number) for lease in leases]
+    with database.transaction() as connection:
+        renewed = connection.execute(
+            update(JobRow)
+            .where(tuple_(JobRow.id, JobRow.lease).in_(pairs), JobRow.status == "running")
+            .values(lease_expires_at=now(lease_seconds))
+            .returning(JobRow.id, JobRow.lease)
+        )
+        return set(leases) - {Lease(*row) for row in renewed}
+
+
+def succeed(database: Database, lease: Lease, result: Result) -> bool:
+    """Whether this lease's result is the job's. Safe to repeat if a reply was lost."""
+    with database.transaction() as connection:
+        stored = result.model_dump(mode="json")
+        if _end(connection, held(lease), "succeeded", result=stored, progress=1):
+            return True
+        done = select(JobRow.id).filter_by(id=lease.job_id, lease=lease.number, status="succeeded")
+        return connection.execute(done).first() is not None
+
+
+def fail(database: Database, lease: Lease, error: OmnispoolError) -> None:
+    with database.transaction() as connection:
+        _end(connection, held(lease), "failed", error)
+
+
+def retry_later(
+    database: Database, claim: Claim, error: OmnispoolError, settings: Settings
+) -> None:
+    with database.transaction() as connection:
+        _retry_or_fail(connection, claim.lease, claim.attempt, error, settings)
+
+
+def hand_back(
+    database: Database, lease: Lease, reason: OmnispoolError, *, saw_engine_die: bool = False
+) -> None:
+    """Queue the job again without charging the try."""
+    with database.transaction() as connection:
+        _requeue(
+            connection,
+            lease,
+            reason,
+            attempts=JobRow.attempts - 1,
+            engine_deaths=JobRow.engine_deaths + int(saw_engine_die),
+        )
+
+
+def rescue_expired(database: Database, settings: Settings, limit: int = 200) -> int:
+    """Take back jobs whose worker has gone silent."""
+    # While Postgres was down no worker could renew, so each gets a lease's time to do so.
+    settled = func.pg_postmaster_start_time() < now(-settings.lease_seconds)
+    with database.transaction() as connection:
+        expired = connection.execute(
+            select(JobRow.id, JobRow.lease, JobRow.attempts, JobRow.worker)
+            .where(JobRow.status == "running", JobRow.lease_expires_at < now(), settled)
+            .limit(limit)
+            .with_for_update(skip_locked=True)
+        ).all()
+        for job_id, number, attempt, worker in expired:
+            error = PassingFault(
+                Code.WORKER_LOST,
+                f"Worker {worker} stopped answering while it ran the job. Check its log and "
+                "whether it ran out of memory.",
+            )
+            _retry_or_fail(connection, Lease(job_id, number), attempt, error, settings)
+    return len(expired)
+
+
+def cancel(database: Database, job_id: str, scope: str | None) -> None:
+    """Ends the job at once. Its worker learns of it when it next renews its leases."""
+    guard = and_(JobRow.id == job_id, visible(scope), JobRow.status.in_(UNFINISHED))
+    with database.transaction() as connection:
+        if not _end(connection, guard, "cancelled"):
+            status = _status(connection, job_id, scope)
+            if status != "cancelled":
+                message = f"The job has already {status}, so it cannot be cancelled."
+                raise Refusal(Code.WRONG_STATUS, message, status=409)
+
+
+def start_new_run(database: Database, job_id: str, scope: str | None) -> Ticket:
+    with database.transaction() as connection:
+        row = _change(
+            connection,
+            and_(JobRow.id == job_id, visible(scope), JobRow.status.in_(("failed", "cancelled"))),
+            "queued",
+            status="queued",
+            run=JobRow.run + 1,
+            attempts=0,
+            engine_deaths=0,
+            progress=0,
+            worker=None,
+            not_before=now(),
+            published_at=now(),
+            started_at=None,
+            finished_at=None,
+            error_code=None,
+            error_message=None,
+        )
+        if row is None:
+            status = _status(connection, job_id, scope)
+            message = (
+                f"Only a failed or cancelled job can be retried; this one's status is {status}."
+            )
+            raise Refusal(Code.WRONG_STATUS, message, status=409)
+    return Ticket(job_id, Lane(row.model, row.priority), row.published_at)
+
+
+def erase(database: Database, job_ids: Sequence[str], *guards: ColumnElement[bool]) -> list[str]:
+    """Remove jobs' rows and return their ids. Their objects are the caller's to remove."""
+    with database.transaction() as connection:
+        # Keys first, in the order that a repeated submission takes its locks.
+        doomed = select(JobRow.id).where(JobRow.id.in_(job_ids), *guards)
+        connection.execute(delete(IdempotencyRow).where(IdempotencyRow.resource_id.in_(doomed)))
+        erased = connection.scalars(
+            delete(JobRow).where(JobRow.id.in_(job_ids), *guards).returning(JobRow.id)
+        ).all()
+        for job_id in erased:
+            connection.execute(select(func.pg_notify(JOB_ENDED_CHANNEL, job_id)))
+    return list(erased)
+
+
+def _retry_or_fail(
+    connection: Connection, lease: Lease, attempt: int, error: OmnispoolError, settings: Settings
+) -> None:
+    if attempt >= settings.max_attempts:
+        last = PassingFault(error.code, f"{error.message} Gave up after {attempt} attempts.")
+        _end(connection, held(lease), "failed", last)
+        return
+    # The jitter parts jobs that failed together.
+    delay = settings.retry_seconds * 2 ** min(attempt - 1, 20) * random.uniform(1, 1.5)
+    _requeue(connection, lease, error, not_before=now(min(delay, MAX_BACKOFF_SECONDS)))
+
+
+def _requeue(connection: Connection, lease: Lease, reason: OmnispoolError, **values: Any) -> None:
+    _change(
+        connection,
+        held(lease),
+        "requeued",
+        reason,
+        status="queued",
+        lease_expires_at=None,
+        published_at=None,
+        **values,
+    )
+
+
+def _end(
+    connection: Connection,
+    guard: ColumnElement[bool],
+    status: str,
+    error: OmnispoolError | None = None,
+    **values: Any,
+) -> bool:
+    row = _change(
+        connection,
+        guard,
+        status,
+        error,
+        status=status,
+        finished_at=now(),
+        lease_expires_at=None,
+        **_error_columns(error),
+        **values,
+    )
+    if row is None:
+        return False
+    connection.execute(delete(CheckpointRow).where(CheckpointRow.job_id == row.id))
+    if row.has_webhook:
+        enqueue_webhook(connection, row)
+    connection.execute(select(func.pg_notify(JOB_ENDED_CHANNEL, row.id)))
+    return True
+
+
+def _change(
+    connection: Connection,
+    guard: ColumnElement[bool],
+    event: str,
+    error: OmnispoolError | None = None,
+    /,
+    **values: Any,
+) -> Row[Any] | None:
+    statement = update(JobRow).where(guard).values(values).returning(*_RETURNED)
+    row = connection.execute(statement).first()
+    if row is not None:
+        connection.execute(
+            insert(EventRow),
+            {"job_id": row.id, "type": event, "run": row.run, "attempt": row.attempts}
+            | {"worker": row.worker, **_error_columns(error)},
+        )
+    return row
+
+
+def _error_columns(error: OmnispoolError | None) -> dict[str, str | None]:
+    return {
+        "error_code": str(error.code) if error else None,
+        "error_message": redact(storable(error.message[:4000])) if error else None,
+    }
+
+
+def _status(connection: Connection, job_id: str, scope: str | None) -> str:
+    status = connection.scalar(select(JobRow.status).where(JobRow.id == job_id, visible(scope)))
+    if status is None:
+        raise no_such_job(job_id)
+    return status

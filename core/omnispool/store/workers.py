@@ -1,0 +1,56 @@
+"""What each worker last said of itself."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from sqlalchemy import select
+from sqlalchemy.dialects.postgresql import insert
+
+from omnispool.store.database import Database, now
+from omnispool.store.tables import WorkerRow
+
+WorkerState = Literal["loading", "ready", "restarting", "draining", "stopped", "failed"]
+
+SILENT_AFTER_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class WorkerReport:
+    id: str
+    model: str
+    state: WorkerState
+    details: dict[str, Any]
+
+
+def report_worker(database: Database, report: WorkerReport) -> None:
+    changes = {"state": report.state, "details": report.details, "seen_at": now()}
+    with database.transaction() as connection:
+        connection.execute(
+            insert(WorkerRow)
+            .values(id=report.id, model=report.model, **changes)
+            .on_conflict_do_update(index_elements=["id"], set_=changes)
+        )
+
+
+def recent_workers(database: Database) -> list[WorkerReport]:
+    """Oldest first."""
+    with database.transaction() as connection:
+        rows = connection.execute(
+            select(WorkerRow.id, WorkerRow.model, WorkerRow.state, WorkerRow.details)
+            .where(WorkerRow.seen_at > now(-SILENT_AFTER_SECONDS))
+            .order_by(WorkerRow.id)
+        )
+        return [WorkerReport(**row._asdict()) for row in rows]
+
+
+def ready_counts(database: Database) -> Counter[str]:
+    return Counter(worker.model for worker in recent_workers(database) if worker.state == "ready")
+
+
+def hosted_models(database: Database) -> list[str]:
+    """Models that have a worker, then those that had one lately."""
+    alive = WorkerRow.seen_at > now(-SILENT_AFTER_SECONDS)
+    with database.transaction() as connection:
+        query = select(WorkerRow.model).order_by(alive.desc(), WorkerRow.started_at)
+        return list(dict.fromkeys(connection.scalars(query.where(WorkerRow.state != "failed"))))

@@ -1,0 +1,115 @@
+"""SubRip and WebVTT from a result's segments."""
+
+import html
+import re
+import unicodedata
+from dataclasses import dataclass
+from itertools import accumulate
+
+from omnispool.schemas.results import Segment
+from omnispool.text import split_words
+
+LINE_WIDTH = 42
+MIN_CUE_MS = 300
+
+
+@dataclass
+class Cue:
+    start_ms: int
+    end_ms: int
+    lines: list[str]
+
+
+def width(text: str) -> int:
+    """Columns on screen: CJK characters take two."""
+    return sum(2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in text)
+
+
+def make_cues(segments: list[Segment]) -> list[Cue]:
+    cues = sorted(
+        (cue for segment in segments for cue in _cues_of(segment)), key=lambda cue: cue.start_ms
+    )
+    for index, cue in enumerate(cues):
+        if index:
+            # Where two sides talk at once, the earlier cue yields, but stays long enough to see.
+            earlier = cues[index - 1]
+            earlier.end_ms = min(earlier.end_ms, max(cue.start_ms, earlier.start_ms + MIN_CUE_MS))
+            cue.start_ms = max(cue.start_ms, earlier.end_ms)
+        if cue.end_ms <= cue.start_ms:
+            cue.end_ms = cue.start_ms + MIN_CUE_MS
+    return cues
+
+
+def _cues_of(segment: Segment) -> list[Cue]:
+    text = " ".join(re.sub(r"[\x00-\x1f\x7f]", " ", segment.text).split())
+    if not text:
+        return []
+    label = "" if segment.channel is None else f"[channel {segment.channel}] "
+    lines = _balanced_lines(label + text)
+    pages = [lines[index : index + 2] for index in range(0, len(lines), 2)]
+    # A segment's time is shared out by the length of each page.
+    marks = list(accumulate((width("".join(page)) for page in pages), initial=0))
+    times = [
+        round(1000 * (segment.start + (segment.end - segment.start) * mark / marks[-1]))
+        for mark in marks
+    ]
+    return [Cue(times[index], times[index + 1], page) for index, page in enumerate(pages)]
+
+
+def _balanced_lines(text: str) -> list[str]:
+    """As few cues as fit, with lines of even length, so that no last word stands alone."""
+    words = [(piece, width(piece)) for word in split_words(text) for piece in _breakable(word)]
+    lines = _wrap(words, LINE_WIDTH)
+    allowed = len(lines) if len(lines) == 1 else len(lines) + len(lines) % 2
+    for limit in range(max(1, width(text) // allowed), LINE_WIDTH):
+        if len(narrower := _wrap(words, limit)) <= allowed:
+            return narrower
+    return lines
+
+
+def _breakable(word: str) -> list[str]:
+    return list(word) if width(word.strip()) > LINE_WIDTH else [word]
+
+
+def _wrap(words: list[tuple[str, int]], limit: int) -> list[str]:
+    lines: list[str] = []
+    used = 0
+    for word, columns in words:
+        if lines and used + columns <= limit:
+            lines[-1] += word
+            used += columns
+        else:
+            lines.append(word.lstrip())
+            used = width(lines[-1])
+    return [line.strip() for line in lines if line.strip()]
+
+
+def _clock(milliseconds: int, separator: str) -> str:
+    seconds, fraction = divmod(milliseconds, 1000)
+    return f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}{separator}{fraction:03}"
+
+
+def _timing(cue: Cue, separator: str) -> str:
+    return f"{_clock(cue.start_ms, separator)} --> {_clock(cue.end_ms, separator)}"
+
+
+# SubRip has no escapes, so what players would read as markup is swapped for look-alikes.
+_SRT_LOOK_ALIKES = str.maketrans({"<": "‹", ">": "›"})
+
+
+def _srt_text(line: str) -> str:
+    return line.translate(_SRT_LOOK_ALIKES).replace("{\\", "{∖")
+
+
+def to_srt(segments: list[Segment]) -> str:
+    return "".join(
+        "\n".join([str(number), _timing(cue, ","), *map(_srt_text, cue.lines), "\n"])
+        for number, cue in enumerate(make_cues(segments), 1)
+    )
+
+
+def to_vtt(segments: list[Segment]) -> str:
+    return "WEBVTT\n\n" + "".join(
+        "\n".join([_timing(cue, "."), *(html.escape(line, False) for line in cue.lines), "\n"])
+        for cue in make_cues(segments)
+    )

@@ -1,0 +1,41 @@
+"""Making text safe to store and to show."""
+
+import re
+
+# Postgres stores neither NUL nor half of a surrogate pair.
+UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+
+_URL_CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@")
+_URL_QUERY = re.compile(r"(?i)(\bhttps?://[^\s?#]{0,8192})[?#]\S*")
+_API_KEY = re.compile(r"\b(osk|whsec)_[\w+/=-]{20,}")
+
+# Scripts that are written without spaces between words: Thai, Lao, Tibetan, Burmese, Khmer, CJK.
+UNSPACED = "\u0e00-\u0fff\u1000-\u109f\u1780-\u17ff\u3000-\u30ff\u3400-\u9fff\uff00-\uffef"
+_IS_UNSPACED = re.compile(f"[{UNSPACED}]")
+
+
+def storable(text: str) -> str:
+    return UNSTORABLE.sub("\ufffd", text)
+
+
+def redact(text: str) -> str:
+    """Remove what grants access: passwords and query strings in URLs, and our own keys."""
+    text = _URL_CREDENTIALS.sub("", text)
+    text = _URL_QUERY.sub(r"\1?[redacted]", text)
+    return _API_KEY.sub(r"\1_[redacted]", text)
+
+
+def join_phrases(phrases: list[str]) -> str:
+    """Join with spaces, except between characters of a script that uses none."""
+    parts: list[str] = []
+    for phrase in filter(None, (phrase.strip() for phrase in phrases)):
+        if parts and not (_IS_UNSPACED.match(parts[-1][-1]) and _IS_UNSPACED.match(phrase[0])):
+            parts.append(" ")
+        parts.append(phrase)
+    return "".join(parts)
+
+
+def split_words(text: str) -> list[str]:
+    """Pieces between which a line may break. Joined without a separator, they are the text."""
+    marks = "\u0e31\u0e34-\u0e3a\u0e47-\u0e4e、。，！？」』）"  # never start a line with these
+    return re.findall(rf"\s*(?:[{UNSPACED}][{marks}]*|[^\s{UNSPACED}]+)", text)

@@ -1,0 +1,73 @@
+"""Reading JSON and models from outside, with refusals that name the field and the cause."""
+
+import difflib
+import json
+import math
+from collections.abc import Iterable
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from omnispool.errors import Code, Refusal
+from omnispool.text import UNSTORABLE
+
+MAX_NESTING = 64
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+def parse_json(document: bytes | str, param: str | None = None) -> Any:
+    what = f"`{param}`" if param else "The body"
+    try:
+        value = json.loads(document)  # given bytes, it takes UTF-16 and a byte order mark too
+    except RecursionError:
+        raise _too_deep(param) from None
+    except ValueError as error:
+        message = f"{what} is not valid JSON: {error}."
+        raise Refusal(Code.INVALID_JSON, message, param=param, status=400) from None
+    check_storable(value, param)
+    return value
+
+
+def check_storable(value: Any, path: str | None, depth: int = 0) -> None:
+    """Refuse what Python's JSON accepts and Postgres does not."""
+    if depth > MAX_NESTING:
+        raise _too_deep(path and path.partition(".")[0])
+    if isinstance(value, str) and (found := UNSTORABLE.search(value)):
+        culprit = "a NUL character" if found[0] == "\x00" else "a lone surrogate"
+        message = f"`{path or 'body'}` holds {culprit} (U+{ord(found[0]):04X}). Remove it."
+        raise Refusal(Code.INVALID_TEXT, message, param=path)
+    if isinstance(value, float) and not math.isfinite(value):
+        raise Refusal(Code.INVALID_REQUEST, f"`{path}` is not a finite number.", param=path)
+    if isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            check_storable(key, path, depth)
+            step = str(key)[:100]
+            check_storable(item, f"{path}.{step}" if path else step, depth + 1)
+
+
+def _too_deep(param: str | None) -> Refusal:
+    message = f"JSON may be nested at most {MAX_NESTING} levels deep."
+    return Refusal(Code.INVALID_REQUEST, message, param=param)
+
+
+def unknown_field(path: str, known: Iterable[str]) -> Refusal:
+    path = path[:100]
+    close = difflib.get_close_matches(path.rpartition(".")[2], list(known), n=1)
+    advice = f"Did you mean `{close[0]}`?" if close else "Remove it; /docs lists the fields."
+    return Refusal(Code.UNKNOWN_FIELD, f"There is no field `{path}`. {advice}", param=path)
+
+
+def parse_model(model: type[Model], value: Any) -> Model:
+    if not isinstance(value, dict):
+        raise Refusal(Code.INVALID_REQUEST, "The body must be a JSON object.")
+    try:
+        # Clients often send null for a field that they do not use.
+        return model.model_validate({key: item for key, item in value.items() if item is not None})
+    except ValidationError as error:
+        # A misspelt field also shows up as a missing one; the spelling is the cause.
+        problem = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
+        path = ".".join(map(str, problem["loc"]))
+        if problem["type"] == "extra_forbidden":
+            raise unknown_field(path, [*model.model_fields, "uri"]) from None
+        raise Refusal(Code.INVALID_REQUEST, f"`{path}`: {problem['msg']}.", param=path) from None
