@@ -1,0 +1,60 @@
+"""The FastAPI application and its server."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+import uvicorn
+from fastapi import Depends, FastAPI, Request
+
+from omnispool import __version__
+from omnispool.settings import Settings
+from omnispool.validation import check_storable
+from omnispool_api.errors import ERROR_RESPONSES, handle_errors
+from omnispool_api.routes import health, jobs, models, webhooks
+from omnispool_api.services import Services
+
+
+async def _refuse_unstorable_text(request: Request) -> None:
+    check_storable(dict(request.path_params), None)
+    check_storable(dict(request.query_params), None)
+
+
+def create_app(settings: Settings) -> FastAPI:
+    services = Services(settings)
+
+    @asynccontextmanager
+    async def lifespan(_app: FastAPI) -> AsyncIterator[None]:
+        listener = asyncio.create_task(services.endings.listen())
+        yield
+        listener.cancel()
+        await asyncio.wait([listener], timeout=1)
+        services.database.close()
+
+    app = FastAPI(
+        title="omnispool",
+        version=__version__,
+        summary="Turns audio and video into transcripts and answers.",
+        lifespan=lifespan,
+        dependencies=[Depends(_refuse_unstorable_text)],
+        responses=ERROR_RESPONSES,
+        generate_unique_id_function=lambda route: route.name,
+        redoc_url=None,
+    )
+    app.state.services = services
+    handle_errors(app)
+    for module in (jobs, models, webhooks, health):
+        app.include_router(module.router)
+    return app
+
+
+def serve(settings: Settings, host: str, port: int) -> None:
+    uvicorn.run(
+        create_app(settings),
+        host=host,
+        port=port,
+        log_config=None,
+        access_log=False,  # a query string can hold a signed URL
+        timeout_keep_alive=75,
+        timeout_graceful_shutdown=5,
+    )

@@ -1,0 +1,42 @@
+"""Who is calling."""
+
+from typing import Annotated
+
+from fastapi import Depends
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+
+from omnispool.errors import Code, Refusal
+from omnispool.store.keys import ApiKey, find_key
+from omnispool_api.services import AppServices, Services, from_database
+
+_bearer = HTTPBearer(auto_error=False, description="A key from `omnispool keys create`.")
+
+
+def unauthorized(message: str) -> Refusal:
+    return Refusal(Code.UNAUTHORIZED, message, status=401)
+
+
+def let_in(services: Services, key: ApiKey | None) -> ApiKey:
+    if key is None:
+        raise unauthorized("This API key is not known. Make one with: omnispool keys create")
+    if key.revoked_at:
+        raise unauthorized("This API key has been revoked. Ask the operator for a new one.")
+    limit = key.requests_per_minute
+    services.rate_limiter.spend(
+        key.id, services.settings.requests_per_minute if limit is None else limit
+    )
+    return key
+
+
+async def _authenticate(
+    services: AppServices,
+    credentials: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)],
+) -> ApiKey:
+    if credentials is None:
+        raise unauthorized("Send an API key in the header `Authorization: Bearer KEY`.")
+    # Looked up on every request, so that revoking takes effect at once.
+    key = await from_database(find_key, services.database, credentials.credentials)
+    return let_in(services, key)
+
+
+Caller = Annotated[ApiKey, Depends(_authenticate)]

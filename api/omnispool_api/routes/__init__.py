@@ -1,0 +1,1 @@
+"""Routes are thin: parse, call one function, reply."""

@@ -1,0 +1,127 @@
+from typing import Annotated, Literal
+
+from anyio.to_thread import run_sync
+from fastapi import APIRouter, Header, Path, Query, Request, Response
+
+from omnispool.errors import Code, Refusal
+from omnispool.formats import CONTENT_TYPES, render
+from omnispool.schemas.jobs import EventList, Job, JobPage, Status
+from omnispool.schemas.results import ResultFormat
+from omnispool.store import queries
+from omnispool.validation import unknown_field
+from omnispool_api import lifecycle
+from omnispool_api.auth import Caller
+from omnispool_api.openapi import JOB_REQUEST_BODY
+from omnispool_api.services import AppServices, from_database
+from omnispool_api.submitting import submit
+
+router = APIRouter(prefix="/v1/jobs", tags=["jobs"])
+
+JobId = Annotated[str, Path(alias="id")]
+IdempotencyKey = Annotated[
+    str | None,
+    Header(
+        alias="Idempotency-Key",
+        max_length=1024,
+        description="For 24 hours, the same key and request give the same answer.",
+    ),
+]
+_FILTERS = ("status", "model", "uri", "limit", "after")
+
+
+@router.post("", status_code=202, openapi_extra=JOB_REQUEST_BODY)
+async def submit_job(
+    services: AppServices,
+    key: Caller,
+    request: Request,
+    response: Response,
+    idempotency_key: IdempotencyKey = None,
+) -> Job:
+    """Queue a job over URIs (as JSON) or over uploaded files (as a multipart form)."""
+    job = await submit(services, key, request, idempotency_key)
+    response.headers["Location"] = f"/v1/jobs/{job.id}"
+    return job
+
+
+@router.get("")
+async def list_jobs(
+    services: AppServices,
+    key: Caller,
+    request: Request,
+    status: Status | Literal[""] = "",
+    model: str = "",
+    uri: Annotated[str, Query(description="One of the job's inputs, exactly.")] = "",
+    limit: Annotated[int, Query(ge=1, le=1000)] = 50,
+    after: Annotated[str, Query(description="The `last_id` of the page before.")] = "",
+) -> JobPage:
+    """Newest first, without results. `metadata.KEY=VALUE` filters by a job's metadata."""
+    metadata = {}
+    for name, value in request.query_params.items():
+        if name.startswith("metadata."):
+            metadata[name.removeprefix("metadata.")] = value
+        elif name not in _FILTERS:
+            # A misspelt filter would otherwise list every job.
+            raise unknown_field(name, _FILTERS)
+    wanted = queries.JobFilter(status, model, uri, metadata)
+    return await from_database(
+        queries.list_jobs, services.database, key.scope, wanted, limit, after
+    )
+
+
+@router.get("/{id}")
+async def get_job(
+    services: AppServices,
+    key: Caller,
+    job_id: JobId,
+    wait: Annotated[float, Query(ge=0, le=60, description="Seconds to wait for its end.")] = 0,
+) -> Job:
+    """The job. With `wait`, the answer comes the moment the job ends."""
+    return await lifecycle.read_job(services, key, job_id, wait)
+
+
+@router.get(
+    "/{id}/result",
+    response_class=Response,
+    responses={200: {"content": {kind: {} for kind in CONTENT_TYPES.values()}}},
+)
+async def get_result(
+    services: AppServices, key: Caller, job_id: JobId, format: ResultFormat = "json"
+) -> Response:
+    """The result as a file."""
+    job = await lifecycle.read_job(services, key, job_id)
+    if job.result is None:
+        cause = f" {job.error.message}" if job.error else ""
+        advice = "" if job.ended else f" Wait for it with GET /v1/jobs/{job.id}?wait=60."
+        message = f"The job has no result: its status is {job.status}.{cause}{advice}"
+        raise Refusal(Code.WRONG_STATUS, message, status=409)
+    headers = {
+        "Content-Disposition": f'attachment; filename="{job.id}.{format}"',
+        "X-Content-Type-Options": "nosniff",
+    }
+    content = await run_sync(render, job.result, format)
+    return Response(content, media_type=CONTENT_TYPES[format], headers=headers)
+
+
+@router.get("/{id}/events")
+async def list_events(services: AppServices, key: Caller, job_id: JobId) -> EventList:
+    """The job's history, oldest first: each attempt, its worker and its error."""
+    events = await from_database(queries.list_events, services.database, job_id, key.scope)
+    return EventList(data=events)
+
+
+@router.post("/{id}/cancel")
+async def cancel_job(services: AppServices, key: Caller, job_id: JobId) -> Job:
+    """Stop a queued or running job."""
+    return await lifecycle.cancel_job(services, key, job_id)
+
+
+@router.post("/{id}/retry", status_code=202)
+async def retry_job(services: AppServices, key: Caller, job_id: JobId) -> Job:
+    """Start a new run of a failed or cancelled job."""
+    return await lifecycle.retry_job(services, key, job_id)
+
+
+@router.delete("/{id}", status_code=204)
+async def delete_job(services: AppServices, key: Caller, job_id: JobId) -> None:
+    """Erase the job with its uploads and results, stopping it if it runs."""
+    await lifecycle.erase_job(services, key, job_id)

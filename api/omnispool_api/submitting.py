@@ -1,0 +1,117 @@
+"""From a request to a job that is committed and published."""
+
+import json
+from contextlib import suppress
+from typing import Any
+
+from fastapi import Request
+
+from omnispool.admission import admit, check_source
+from omnispool.errors import Code, Outage, Refusal
+from omnispool.ids import new_id
+from omnispool.queue import Ticket
+from omnispool.schemas.jobs import Job
+from omnispool.schemas.requests import JobOptions, JobRequest, JobSpec, StoredInput
+from omnispool.store.keys import ApiKey, digest
+from omnispool.store.publishing import publish
+from omnispool.store.submissions import Idempotency, create_job
+from omnispool.validation import parse_json, parse_model
+from omnispool_api.bodies import media_type, read_json
+from omnispool_api.forms import UploadForm
+from omnispool_api.services import Services, from_database
+
+_JSON_FIELDS = ("inputs", "metadata", "json_schema")
+
+
+def request_digest(*parts: Any) -> str:
+    return digest(json.dumps(parts, sort_keys=True))
+
+
+async def submit(
+    services: Services, key: ApiKey, request: Request, idempotency_key: str | None
+) -> Job:
+    await services.require_storage()
+    job_id = new_id("job")
+    form = UploadForm(services, job_id, JobRequest.model_fields)
+    try:
+        if media_type(request) == "multipart/form-data":
+            await form.read(request)
+            fields = _typed_fields(form)
+        else:
+            fields = await read_json(request, services.settings.max_body_bytes)
+        options, inputs = _parse(fields, form, services)
+        deployed = await services.deployed_models()
+        spec = admit(options, inputs, deployed, services.catalogue, services.settings)
+    except Exception:
+        await form.discard()
+        raise
+    idempotency = None
+    if idempotency_key:
+        # Of what was sent and not of the spec, whose defaults may change between two tries.
+        sent = options.model_dump(exclude_defaults=True)
+        contents = [upload.digest for upload in form.uploads]
+        idempotency = Idempotency(idempotency_key, request_digest("job", sent, contents))
+    return await enqueue(services, key, job_id, spec, form, idempotency)
+
+
+async def enqueue(
+    services: Services,
+    key: ApiKey,
+    job_id: str,
+    spec: JobSpec,
+    form: UploadForm,
+    idempotency: Idempotency | None,
+) -> Job:
+    try:
+        job, ticket = await from_database(
+            create_job,
+            services.database,
+            job_id,
+            spec,
+            key,
+            holds_uploads=bool(form.uploads),
+            idempotency=idempotency,
+            max_backlog=services.settings.max_backlog
+            if key.max_backlog is None
+            else key.max_backlog,
+        )
+    except Refusal:
+        # Not after an outage: the commit may have gone through, and its job needs the files.
+        await form.discard()
+        raise
+    if ticket:
+        await publish_ticket(services, ticket)
+    else:
+        await form.discard()
+    return job
+
+
+async def publish_ticket(services: Services, ticket: Ticket) -> None:
+    # The job is committed, so whatever fails here, the scheduler will find it.
+    with suppress(Outage):
+        await from_database(publish, services.database, services.queue, [ticket])
+
+
+def _typed_fields(form: UploadForm) -> dict[str, Any]:
+    fields: dict[str, Any] = {}
+    for name, values in form.fields.items():
+        if len(values) > 1:
+            raise Refusal(Code.INVALID_REQUEST, f"`{name}` was sent more than once.", param=name)
+        if text := values[0]:  # browsers send an empty field for one left blank
+            is_json = name in _JSON_FIELDS or (name == "stop" and text.startswith("["))
+            fields[name] = parse_json(text, name) if is_json else text
+    return fields
+
+
+def _parse(
+    fields: Any, form: UploadForm, services: Services
+) -> tuple[JobOptions, list[StoredInput]]:
+    if form.uploads:
+        if "inputs" in fields:
+            message = "Send either `file` parts or `inputs`, not both."
+            raise Refusal(Code.INVALID_REQUEST, message, param="inputs")
+        return parse_model(JobOptions, fields), [upload.input for upload in form.uploads]
+    request = parse_model(JobRequest, fields)
+    for index, item in enumerate(request.inputs):
+        check_source(item.uri, services.settings, f"inputs.{index}.uri")
+    return request, [StoredInput(uri=item.uri) for item in request.inputs]
