@@ -1,0 +1,1 @@
+"""The worker, which hosts one model, and the scheduler."""

@@ -1,0 +1,1 @@
+"""Hosting one vLLM engine, and sharing it between jobs."""

@@ -1,0 +1,74 @@
+"""The arguments and environment that vLLM is started with."""
+
+import os
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+from omnispool.catalogue import ModelEntry, overlay
+from omnispool.errors import SetupError
+
+GIB = 1024**3
+
+_EVERYWHERE: dict[str, Any] = {
+    # Our inputs seldom repeat, and the two copies of this cache have drifted apart under load.
+    "mm_processor_cache_gb": 0,
+    "enable_prefix_caching": False,
+    # Or a model's own file could turn on sampling or a repetition penalty behind a job's back.
+    "generation_config": "vllm",
+}
+_BY_DEVICE: dict[str, dict[str, Any]] = {
+    "cuda": {"max_num_seqs": 64, "gpu_memory_utilization": 0.85},
+    "cpu": {
+        "dtype": "float32",
+        "enforce_eager": True,
+        "skip_mm_profiling": True,
+        "max_num_seqs": 16,
+        "kv_cache_memory_bytes": 2 * GIB,
+    },
+}
+_ENVIRONMENT = {
+    "VLLM_WORKER_MULTIPROC_METHOD": "spawn",
+    "VLLM_HOST_IP": "127.0.0.1",
+    "VLLM_NO_USAGE_STATS": "1",
+    "VLLM_CPU_NUM_OF_RESERVED_CPU": "0",  # by default it leaves a core idle
+    "TOKENIZERS_PARALLELISM": "false",
+}
+_WEIGHT_FILES = ["*.safetensors", "*.json", "*.txt", "*.jinja", "*.model"]
+
+
+def engine_arguments(entry: ModelEntry, device: str, of_family: dict[str, Any]) -> dict[str, Any]:
+    for_device = entry.engine_cuda if device == "cuda" else entry.engine_cpu
+    layers = [_EVERYWHERE, _BY_DEVICE[device], of_family, entry.engine, for_device]
+    return reduce(overlay, layers, {"trust_remote_code": entry.trust_remote_code})
+
+
+def prepare_environment(of_family: dict[str, str]) -> None:
+    """Before vLLM is imported. What the operator has set stays."""
+    for name, value in (_ENVIRONMENT | of_family).items():
+        os.environ.setdefault(name, value)
+
+
+def fetch_weights(entry: ModelEntry, *, download: bool = True) -> tuple[Path, str | None]:
+    """The folder with the model's files, and the commit that they are from."""
+    from huggingface_hub import snapshot_download
+
+    folder = Path(entry.weights).expanduser()
+    if folder.is_dir():
+        return folder, entry.revision
+    try:
+        snapshot = snapshot_download(
+            entry.weights,
+            revision=entry.revision,
+            allow_patterns=_WEIGHT_FILES + ["*.py"] * entry.trust_remote_code,
+            ignore_patterns=["*.fp32*", "*/*"],  # second copies of the weights, and samples
+            local_files_only=not download,
+        )
+    except Exception as error:
+        reason = str(error).strip().partition("\n")[0]
+        raise SetupError(
+            f"The weights of {entry.name} ({entry.weights}) are not a local folder and could not "
+            f"be fetched from huggingface.co: {reason} Set HF_TOKEN for a gated model, or give "
+            "`weights` a folder in your model file."
+        ) from None
+    return Path(snapshot), Path(snapshot).name

@@ -1,0 +1,71 @@
+"""What the rest of the worker knows of an engine. Nothing here imports vLLM."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, Protocol
+
+Finish = Literal["stop", "length", "repetition"]
+
+
+@dataclass(frozen=True)
+class EngineRequest:
+    prompt: dict[str, Any]  # in vLLM's own form
+    max_tokens: int
+    temperature: float = 0
+    seed: int | None = None
+    stop: list[str] = field(default_factory=list)
+    stop_token_ids: list[int] = field(default_factory=list)
+    json_schema: dict[str, Any] | None = None
+    logprobs: bool = False
+    detokenize: bool = True
+    stop_loops: bool = True
+    extra_args: dict[str, Any] | None = None  # for logits processors
+
+
+@dataclass(frozen=True)
+class Completion:
+    token_ids: list[int]
+    text: str
+    finish: Finish
+    prompt_tokens: int
+    logprobs: list[float] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class LoadedModel:
+    folder: Path
+    revision: str | None
+    tokenizer: Any
+    config: Any
+    context_tokens: int
+    batch_size: int
+    device: str
+    items_per_prompt: dict[str, int] = field(default_factory=dict)
+
+
+@dataclass
+class EngineStats:
+    steps: int = 0  # rises as long as the engine is getting anywhere
+    kv_cache_usage: float = 0
+    largest_batch: int = 0
+    gpu_memory_used: int | None = None
+    gpu_memory_total: int | None = None
+
+
+class EngineDied(Exception):
+    pass
+
+
+class Engine(Protocol):
+    model: LoadedModel
+
+    @property
+    def dead(self) -> bool: ...
+
+    def stats(self) -> EngineStats: ...
+
+    async def generate(self, request: EngineRequest, request_id: str) -> Completion:
+        """Cancelling this aborts the request in the engine."""
+
+    def shutdown(self) -> None:
+        """Returns once none of the engine's processes is left."""

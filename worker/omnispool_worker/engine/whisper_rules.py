@@ -1,0 +1,57 @@
+"""Whisper's decoding rules, as a vLLM logits processor. It runs inside the engine.
+
+vLLM has none, and without them timestamps run backwards or stop. They also let one request both
+detect the language and transcribe, where two would run the encoder twice.
+"""
+
+from typing import Any
+
+import torch
+from vllm.v1.sample.logits_processor import LogitsProcessor
+from vllm.v1.sample.logits_processor.builtin import process_dict_updates
+
+from omnispool_worker.families.whisper_tokens import WhisperTokens
+
+
+class WhisperRules(LogitsProcessor):  # type: ignore[misc]
+    def __init__(self, vllm_config: Any, device: torch.device, is_pin_memory: bool) -> None:
+        config = vllm_config.model_config.hf_config
+        self._tokens = WhisperTokens.of(config)
+        # For each row: the prompt from its start token on, and vLLM's live list of the output.
+        self._rows: dict[int, tuple[list[int], list[int], int]] = {}
+        self._ids = torch.arange(config.vocab_size, device=device)
+        # Symbols that only begin notes such as "(music)". The list also names control tokens.
+        listed = vllm_config.model_config.try_get_generation_config().get("suppress_tokens") or []
+        not_speech = [token for token in listed if token < self._tokens.end]
+        self._not_speech = torch.tensor(not_speech, dtype=torch.long, device=device)
+
+    def is_argmax_invariant(self) -> bool:
+        return False
+
+    def update_state(self, batch_update: Any) -> None:
+        process_dict_updates(self._rows, batch_update, self._new_row)
+
+    def _new_row(
+        self, params: Any, prompt: list[int] | None, output: list[int]
+    ) -> tuple[list[int], list[int], int] | None:
+        if not prompt or self._tokens.start not in prompt or not params.extra_args:
+            return None
+        return prompt[prompt.index(self._tokens.start) :], output, params.extra_args["task_token"]
+
+    def apply(self, logits: torch.Tensor) -> torch.Tensor:
+        if not self._rows:
+            return logits
+        anything = (0, len(self._ids), 0, 0)
+        ranges = [anything] * len(logits)
+        for row, (prompt, output, task) in self._rows.items():
+            ranges[row] = self._tokens.allowed_next(prompt + output, task)
+        bounds = torch.tensor(ranges, device=logits.device)[:, :, None]
+        ids, first_time = self._ids, self._tokens.first_time
+        allowed = (ids >= bounds[:, 0]) & (ids < bounds[:, 1])
+        allowed |= (ids >= bounds[:, 2]) & (ids < bounds[:, 3])
+        logits.masked_fill_(~allowed, -torch.inf)
+        logits[:, self._not_speech] = -torch.inf
+        # A timestamp's probability is spread over its neighbours, so they are weighed together.
+        time_is_due = logits[:, first_time:].logsumexp(-1) > logits[:, :first_time].amax(-1)
+        logits[:, :first_time].masked_fill_(time_is_due[:, None], -torch.inf)
+        return logits

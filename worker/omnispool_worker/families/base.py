@@ -1,0 +1,47 @@
+"""What every family provides."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from omnispool.schemas.requests import JobSpec
+from omnispool.schemas.results import Notice
+from omnispool_worker.engine.interface import Completion, EngineRequest, LoadedModel
+from omnispool_worker.media.mixing import Samples
+
+
+@dataclass(frozen=True)
+class Span:
+    """Words with their times in a window. `end` is None where the model gave none."""
+
+    start: float
+    end: float | None
+    text: str
+
+
+@dataclass(frozen=True)
+class Heard:
+    spans: list[Span]
+    language: str | None = None
+    language_confidence: float = 0
+    says_more_follows: bool = False
+
+
+class Family(ABC):
+    engine_arguments: ClassVar[dict[str, Any]] = {}
+    environment: ClassVar[dict[str, str]] = {}
+    detects_language: ClassVar[bool] = False
+
+    def __init__(self, model: LoadedModel) -> None:
+        self.model = model
+
+    def check(self, spec: JobSpec) -> list[Notice]:
+        """Warnings about the job's options; raises if this model cannot honour them."""
+        return []
+
+    @abstractmethod
+    def transcription(self, audio: Samples, spec: JobSpec, language: str | None) -> EngineRequest:
+        """A greedy request to transcribe or translate one window."""
+
+    @abstractmethod
+    def read_transcription(self, completion: Completion) -> Heard: ...

@@ -1,0 +1,100 @@
+"""Whisper: transcripts with times, and the language."""
+
+import math
+from typing import Any, ClassVar
+
+from omnispool.errors import Code, PermanentFault, SetupError
+from omnispool.schemas.requests import JobSpec
+from omnispool.schemas.results import Notice, WarningCode
+from omnispool_worker.engine.interface import Completion, EngineRequest, LoadedModel
+from omnispool_worker.families.base import Family, Heard, Span
+from omnispool_worker.families.whisper_tokens import TIME_STEP_SECONDS, WhisperTokens
+from omnispool_worker.media.mixing import SAMPLE_RATE, Samples
+
+# Whisper was trained with up to half of its 448 tokens as earlier text.
+MAX_HINT_TOKENS = 223
+_SMALLEST_MULTILINGUAL_VOCABULARY = 51_865
+
+
+class Whisper(Family):
+    engine_arguments: ClassVar[dict[str, Any]] = {
+        "logits_processors": ["omnispool_worker.engine.whisper_rules:WhisperRules"]
+    }
+    # vLLM's two model runners have different logits processors. Ours is for the one on all devices.
+    environment: ClassVar[dict[str, str]] = {"VLLM_USE_V2_MODEL_RUNNER": "0"}
+    detects_language = True
+
+    def __init__(self, model: LoadedModel) -> None:
+        super().__init__(model)
+        if model.config.vocab_size < _SMALLEST_MULTILINGUAL_VOCABULARY:
+            raise SetupError("English-only (.en) Whisper is not supported. Use a multilingual one.")
+        self._tokens = WhisperTokens.of(model.config)
+        names = model.tokenizer.convert_ids_to_tokens(list(self._tokens.languages))
+        self._language_ids = {
+            name.strip("<|>"): token
+            for name, token in zip(names, self._tokens.languages, strict=True)
+        }
+        self._languages = {token: code for code, token in self._language_ids.items()}
+
+    def _hint_ids(self, spec: JobSpec) -> list[int]:
+        hint = " ".join((spec.hint or "").split())
+        return self.model.tokenizer.encode(f" {hint}", add_special_tokens=False) if hint else []
+
+    def check(self, spec: JobSpec) -> list[Notice]:
+        if spec.language and spec.language not in self._language_ids:
+            message = f"{spec.model} does not know the language {spec.language!r}; large-v3 does."
+            raise PermanentFault(Code.UNKNOWN_LANGUAGE, message)
+        if len(self._hint_ids(spec)) <= MAX_HINT_TOKENS:
+            return []
+        message = f"Whisper takes {MAX_HINT_TOKENS} tokens of `hint`, so only its end was used."
+        return [Notice(code=WarningCode.HINT_SHORTENED, message=message)]
+
+    def transcription(self, audio: Samples, spec: JobSpec, language: str | None) -> EngineRequest:
+        tokens = self._tokens
+        task = tokens.translate if spec.task == "translate" else tokens.transcribe
+        # Built here: vLLM's own builder marks a hint with a token that Whisper does not have.
+        hint = self._hint_ids(spec)[-MAX_HINT_TOKENS:]
+        prompt = [tokens.previous_text, *hint, tokens.start] if hint else [tokens.start]
+        if language:
+            prompt += [self._language_ids[language], task]
+        return EngineRequest(
+            prompt={
+                "encoder_prompt": {
+                    "prompt": "",
+                    "multi_modal_data": {"audio": (audio, SAMPLE_RATE)},
+                },
+                "decoder_prompt": {"prompt_token_ids": prompt},
+            },
+            max_tokens=self.model.context_tokens - len(prompt),
+            stop_token_ids=[tokens.end],
+            logprobs=language is None,
+            detokenize=False,
+            extra_args={"task_token": task},
+        )
+
+    def read_transcription(self, completion: Completion) -> Heard:
+        spans: list[Span] = []
+        words: list[int] = []
+        start, times_in_a_row = 0.0, 0
+        for token in completion.token_ids:
+            if token >= self._tokens.first_time:
+                time = (token - self._tokens.first_time) * TIME_STEP_SECONDS
+                if words:
+                    spans.append(Span(start, time, self._text(words)))
+                start, words, times_in_a_row = time, [], times_in_a_row + 1
+            elif token < self._tokens.end:
+                words.append(token)
+                times_in_a_row = 0
+        if words:
+            spans.append(Span(start, None, self._text(words)))
+        language = self._languages.get(completion.token_ids[0])
+        return Heard(
+            spans=[span for span in spans if span.text],
+            language=language,
+            language_confidence=math.exp(completion.logprobs[0]) if language else 0,
+            # Opening a segment and then stopping is how Whisper leaves a sentence for later.
+            says_more_follows=times_in_a_row > 1,
+        )
+
+    def _text(self, token_ids: list[int]) -> str:
+        return str(self.model.tokenizer.decode(token_ids)).strip()

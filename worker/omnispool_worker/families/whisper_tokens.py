@@ -1,0 +1,59 @@
+"""The layout of Whisper's vocabulary, and which token may follow which."""
+
+from dataclasses import dataclass
+from typing import Any
+
+TIME_STEP_SECONDS = 0.02
+_TIME_TOKENS = 1501  # 0.00 to 30.00
+_LATEST_FIRST_TIME = 50
+
+
+@dataclass(frozen=True)
+class WhisperTokens:
+    """Text, `end`, `start`, the languages, six control tokens, then the times."""
+
+    start: int
+    first_time: int
+
+    @classmethod
+    def of(cls, config: Any) -> "WhisperTokens":
+        return cls(config.decoder_start_token_id, config.vocab_size - _TIME_TOKENS)
+
+    @property
+    def end(self) -> int:
+        return self.start - 1
+
+    @property
+    def languages(self) -> range:
+        return range(self.start + 1, self.translate)
+
+    @property
+    def translate(self) -> int:
+        return self.first_time - 6
+
+    @property
+    def transcribe(self) -> int:
+        return self.first_time - 5
+
+    @property
+    def previous_text(self) -> int:
+        return self.first_time - 3
+
+    def allowed_next(self, tokens: list[int], task: int) -> tuple[int, int, int, int]:
+        """Two half-open ranges of ids that may follow `tokens`, which begin with `start`.
+
+        The grammar: start, language, task, then any number of (time, text…, later time), end.
+        """
+        if len(tokens) == 1:
+            return self.languages.start, self.languages.stop, 0, 0
+        if len(tokens) == 2:
+            return task, task + 1, 0, 0
+        if len(tokens) == 3:
+            return self.first_time, self.first_time + _LATEST_FIRST_TIME + 1, 0, 0
+        after_times = self.first_time + _TIME_TOKENS
+        if tokens[-1] < self.first_time:  # within a segment
+            opened = next(token for token in reversed(tokens) if token >= self.first_time)
+            return 0, self.end + 1, opened + 1, after_times
+        if tokens[-2] < self.end:  # a segment has just closed
+            return self.end, self.end + 1, tokens[-1], after_times
+        return 0, self.end + 1, 0, 0

@@ -1,0 +1,70 @@
+"""Renewing leases and reporting in, on a thread and a connection that nothing else holds up."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+import structlog
+
+from omnispool.errors import Outage
+from omnispool.settings import Settings
+from omnispool.store import transitions
+from omnispool.store.database import Database
+from omnispool.store.transitions import Lease
+from omnispool.store.workers import WorkerReport, report_worker
+
+log = structlog.get_logger()
+
+# This is also how soon a cancelled job is stopped.
+BEAT_SECONDS = 1
+
+
+class Heartbeat:
+    def __init__(self, settings: Settings, describe: Callable[[], WorkerReport]) -> None:
+        self._database = Database(settings, connections=1)
+        self._lease_seconds = settings.lease_seconds
+        self._describe = describe
+        self._stoppers: dict[Lease, Callable[[], object]] = {}
+        self._reporting = threading.Lock()
+
+    @property
+    def jobs(self) -> int:
+        return len(self._stoppers)
+
+    def start(self) -> None:
+        threading.Thread(target=self._run, name="heartbeat", daemon=True).start()
+
+    @contextmanager
+    def holding(self, lease: Lease, stop: Callable[[], object]) -> Iterator[None]:
+        """Keeps the lease alive, and calls `stop` if it is lost."""
+        self._stoppers[lease] = stop
+        try:
+            yield
+        finally:
+            del self._stoppers[lease]
+
+    def stop_all(self) -> None:
+        for stop in list(self._stoppers.values()):
+            stop()
+
+    def report(self) -> None:
+        # Locked, so that an older description cannot overwrite the last one.
+        with self._reporting, suppress(Outage):
+            report_worker(self._database, self._describe())
+
+    def _run(self) -> None:
+        while True:
+            try:
+                self._renew()
+                self.report()
+            except Outage as outage:
+                log.warning("leases not renewed", error=outage.message)
+            except Exception:
+                log.exception("heartbeat failed")
+            time.sleep(min(BEAT_SECONDS, self._lease_seconds / 4))
+
+    def _renew(self) -> None:
+        if held := dict(self._stoppers):
+            for lost in transitions.renew(self._database, held, self._lease_seconds):
+                held[lost]()

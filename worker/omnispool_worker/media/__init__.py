@@ -1,0 +1,1 @@
+"""From any file to normalised audio and frames. It runs in helper processes, without torch."""

@@ -1,0 +1,168 @@
+"""Opening a file by its content, and finding what it holds."""
+
+import io
+from dataclasses import dataclass
+from typing import Literal
+
+import av
+import av.logging
+from av.stream import Disposition
+
+from omnispool.errors import Code, PermanentFault
+from omnispool.schemas.results import Notice, WarningCode
+from omnispool_worker.media.wav import WavLength, wav_length
+
+# Self-contained formats only: a playlist (hls, concat, dash) would open other files.
+_IMAGE_FORMATS = "png_pipe jpeg_pipe webp_pipe bmp_pipe tiff_pipe gif_pipe ppm_pipe j2k_pipe"
+_STREAM_FORMATS = (
+    "wav w64 aiff caf au voc nistsphere flac wv ape tta dsf mp3 aac loas ac3 eac3 dts truehd ogg "
+    "amr dss mpc mpc8 mov matroska asf avi flv mpegts mpeg mxf rm nut dv wtv gif apng h264 hevc "
+    "ivf mpegvideo yuv4mpegpipe"
+)
+_ALLOWED_FORMATS = ",".join(f"{_IMAGE_FORMATS} {_STREAM_FORMATS}".split())
+_MEDIA_SIGNATURES = (b"RIFF", b"RF64", b"FORM", b"OggS", b"fLaC", b"ID3", b"\x1aE\xdf\xa3", b"caff")
+
+# A still photo may have this many times the pixels of a video's frame: phones take 50 megapixels.
+IMAGE_PIXEL_FACTOR = 4
+# No real stream is this thin, so a header that implies it is simply wrong.
+_MIN_BITS_PER_SECOND = 50
+_PLAUSIBLE_BITS_PER_SECOND = 4000
+
+
+@dataclass(frozen=True)
+class MediaLimits:
+    max_seconds: float
+    max_frame_pixels: int
+
+
+class Media:
+    """An open file. `name` only goes into messages."""
+
+    def __init__(self, file: io.RawIOBase, name: str, limits: MediaLimits) -> None:
+        self.file, self.name, self.limits = file, name, limits
+        self.notices: list[Notice] = []
+        self.size = file.seek(0, io.SEEK_END)
+        if not self.size:
+            raise self.fault(Code.EMPTY_FILE, "is empty (0 bytes).")
+        self.wav: WavLength | None = wav_length(file, self.size)
+        self.container, self._length_is_a_guess = self._open()
+        self.origin = (self.container.start_time or 0) / av.time_base
+
+    def _open(self) -> tuple[av.container.InputContainer, bool]:
+        options = {
+            "format_whitelist": _ALLOWED_FORMATS,
+            "protocol_whitelist": "none",
+            "max_pixels": str(self.limits.max_frame_pixels * IMAGE_PIXEL_FACTOR),
+        }
+        if self.wav and self.wav.understated:
+            options["ignore_length"] = "1"
+        self.file.seek(0)
+        av.logging.set_level(av.logging.WARNING)
+        av.logging.set_skip_repeated(False)
+        try:
+            with av.logging.Capture() as entries:
+                container = av.open(self.file, "r", options=options, metadata_errors="ignore")
+        except av.FFmpegError as error:
+            raise self._cannot_open(error) from None
+        finally:
+            av.logging.set_level(None)
+        # FFmpeg tells these two things only in its log.
+        log = "".join(message for _, _, message in entries)
+        self.oversized = "exceeds specified max pixel count" in log
+        return container, "Estimating duration from bitrate" in log
+
+    def _cannot_open(self, error: av.FFmpegError) -> PermanentFault:
+        self.file.seek(0)
+        head = self.file.read(12)
+        if head[4:8] == b"ftyp":
+            return self.fault(
+                Code.UNREADABLE_MEDIA,
+                "is an MP4 or MOV whose index is missing or broken, as when a recording or a copy "
+                "was cut off. Copy or export it again.",
+            )
+        if head.startswith(_MEDIA_SIGNATURES):
+            return self.fault(Code.UNREADABLE_MEDIA, f"has a broken header ({error.strerror}).")
+        return self.fault(
+            Code.NOT_MEDIA,
+            "is not audio, video or an image in a supported format. Playlists and raw samples "
+            "without a header are not taken; save raw audio as WAV.",
+        )
+
+    def fault(self, code: Code, predicate: str) -> PermanentFault:
+        return PermanentFault(code, f"{self.name} {predicate}")
+
+    def warn(self, code: WarningCode, predicate: str) -> None:
+        self.notices.append(Notice(code=code, message=f"{self.name} {predicate}"))
+
+    @property
+    def video(self) -> av.VideoStream | None:
+        """The main picture. Cover art is none."""
+        real = [
+            s for s in self.container.streams.video if Disposition.attached_pic not in s.disposition
+        ]
+        return min(real, key=lambda s: Disposition.default not in s.disposition, default=None)
+
+    @property
+    def kind(self) -> Literal["audio", "video", "image"]:
+        if self.video is None:
+            return "audio"
+        is_still = self.video.frames == 1 and not self.container.streams.audio
+        return "image" if is_still or self.container.format.name.endswith("_pipe") else "video"
+
+    def audio_tracks(self, wanted: int | None) -> list[int]:
+        """The tracks that could be read, the best first."""
+        tracks = self.container.streams.audio
+        if wanted is not None and tracks and wanted >= len(tracks):
+            predicate = (
+                f"has {len(tracks)} audio track(s), counted from 0, and so no track {wanted}."
+            )
+            raise self.fault(Code.NO_SUCH_TRACK, predicate)
+        asked = [index for index in range(len(tracks)) if wanted in (None, index)]
+        decodable = [index for index in asked if tracks[index].codec_context is not None]
+        if asked and not decodable:
+            raise self.fault(Code.UNREADABLE_MEDIA, "has audio in a codec that cannot be decoded.")
+        return sorted(decodable, key=lambda i: Disposition.default not in tracks[i].disposition)
+
+    def note_other_tracks(self, track: int) -> None:
+        if (count := len(self.container.streams.audio)) > 1:
+            self.warn(
+                WarningCode.OTHER_TRACKS,
+                f"has {count} audio tracks, and only track {track} was used. Choose another with "
+                "`audio_track`.",
+            )
+
+    def declared_seconds(self, stream: av.stream.Stream | None = None) -> float | None:
+        """Where the header says that a stream, or the file, ends; None if that is not credible."""
+        if self.wav and self.wav.cut_short_of_seconds:
+            return self.wav.cut_short_of_seconds
+        if self._length_is_a_guess or (self.wav and self.wav.understated):
+            return None
+        if stream is None:
+            seconds = (self.container.duration or 0) / av.time_base
+        elif stream.duration and stream.time_base:
+            seconds = float(((stream.start_time or 0) + stream.duration) * stream.time_base)
+            seconds -= self.origin
+        else:
+            return None
+        return seconds if 0 < seconds < self.size * 8 / _MIN_BITS_PER_SECOND else None
+
+    def share_done(self, seconds_done: float, seconds_decoded: float) -> float:
+        """How far `seconds_done` is through the file; by bytes read when its length is unknown."""
+        total = self.declared_seconds()
+        if total is None or total < seconds_decoded - 1:
+            total = seconds_decoded * self.size / max(1, self.file.tell())
+        return min(1, seconds_done / total) if total else 0
+
+    def check_declared_length(self) -> None:
+        """Refuse at once when the header says too long, and the file is large enough to be so."""
+        declared = self.declared_seconds() or 0
+        if self.size * 8 >= declared * _PLAUSIBLE_BITS_PER_SECOND:
+            self.check_length(declared)
+
+    def check_length(self, seconds: float) -> None:
+        if seconds > self.limits.max_seconds:
+            raise self.fault(
+                Code.MEDIA_TOO_LONG,
+                f"is longer than the limit of {self.limits.max_seconds:g} seconds "
+                "(OMNISPOOL_MAX_MEDIA_SECONDS). Split it, or raise the limit.",
+            )

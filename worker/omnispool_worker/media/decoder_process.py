@@ -1,0 +1,112 @@
+"""The helper processes. Run as a module, this loads the libraries once and forks for each file.
+
+A fresh process for each file can be killed at any moment, and takes its leaks and crashes with it.
+"""
+
+import ctypes
+import gc
+import io
+import os
+import pickle
+import signal
+import socket
+import sys
+import time
+import traceback
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+from omnispool.errors import Code, OmnispoolError, PermanentFault
+from omnispool_worker.media import speech, voice  # noqa: F401 - loaded before the fork
+from omnispool_worker.media.messages import BLOCK_BYTES, LENGTH, ReadRequest, encode
+
+_CACHED_BLOCKS = 4
+_SIGN_OF_LIFE_SECONDS = 0.5
+_PR_SET_PDEATHSIG = 1
+
+
+class BlockFile(io.RawIOBase):
+    """A seekable file whose blocks are fetched when first read."""
+
+    def __init__(self, size: int, fetch: Callable[[int, int], bytes]) -> None:
+        self._size = size
+        self._position = 0
+        self._block = lru_cache(_CACHED_BLOCKS)(
+            lambda index: fetch(index * BLOCK_BYTES, min(BLOCK_BYTES, size - index * BLOCK_BYTES))
+        )
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        target = offset + (0, self._position, self._size)[whence]
+        if target < 0:
+            return -1  # what FFmpeg expects; it would not survive an exception
+        self._position = target
+        return target
+
+    def read(self, size: int = -1) -> bytes:
+        end = self._size if size < 0 else min(self._size, self._position + size)
+        pieces = []
+        while self._position < end:
+            index, start = divmod(self._position, BLOCK_BYTES)
+            pieces.append(self._block(index)[start : start + end - self._position])
+            self._position += len(pieces[-1])
+        return b"".join(pieces)
+
+
+def _decode(connection: socket.socket) -> None:
+    incoming = connection.makefile("rb")
+
+    def receive() -> Any:
+        (length,) = LENGTH.unpack(incoming.read(LENGTH.size))
+        return pickle.loads(incoming.read(length))
+
+    def fetch(offset: int, length: int) -> bytes:
+        connection.sendall(encode(ReadRequest(offset, length)))
+        data: bytes = receive()
+        return data
+
+    connection.sendall(encode(os.getpid()))
+    order, size = receive()
+    last_sent = time.monotonic()
+    try:
+        for message in order.run(BlockFile(size, fetch)):
+            if message is not None or time.monotonic() - last_sent > _SIGN_OF_LIFE_SECONDS:
+                connection.sendall(encode(message))
+                last_sent = time.monotonic()
+        connection.sendall(encode(StopIteration(time.process_time())))
+    except OmnispoolError as error:
+        connection.sendall(encode(error))
+    except ConnectionError:
+        pass  # the job was stopped
+    except Exception as error:
+        traceback.print_exc()
+        message = f"{order.name} could not be decoded ({type(error).__name__}: {error})."
+        connection.sendall(encode(PermanentFault(Code.UNREADABLE_MEDIA, message)))
+
+
+def _serve(control: socket.socket) -> None:
+    voice.load_model()
+    libc = ctypes.CDLL(None)
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a draining worker still needs its decoders
+    gc.freeze()  # so that children do not copy pages just to scan them
+    while descriptors := socket.recv_fds(control, 1, 1)[1]:
+        if os.fork() == 0:
+            try:
+                control.close()
+                if sys.platform == "linux":
+                    libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+                _decode(socket.socket(fileno=descriptors[0]))
+            finally:
+                os._exit(0)
+        os.close(descriptors[0])
+
+
+if __name__ == "__main__":
+    _serve(socket.socket(fileno=int(sys.argv[1])))

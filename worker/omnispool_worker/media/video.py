@@ -1,0 +1,128 @@
+"""A video's picture as upright RGB frames, taken by presentation time."""
+
+import math
+import struct
+from collections.abc import Iterator
+from typing import Any
+
+import av
+import numpy as np
+from numpy.typing import NDArray
+
+from omnispool.errors import Code
+from omnispool_worker.media.container import IMAGE_PIXEL_FACTOR, Media
+from omnispool_worker.media.packets import StreamDecoder
+from omnispool_worker.media.timeline import Timeline
+
+Picture = NDArray[np.uint8]  # (height, width, RGB)
+
+# Models fail on slivers, so a narrower shape is padded to this.
+MAX_ASPECT = 8
+
+
+def _orientation(frame: av.VideoFrame) -> tuple[bool, bool, bool]:
+    """Whether to swap the axes, then mirror left to right, then top to bottom."""
+    matrix = frame.side_data.get("DISPLAYMATRIX")
+    if matrix is None:
+        return False, False, False
+    a, b, _, c, d = struct.unpack_from("5i", bytes(matrix))
+    return (True, c < 0, b < 0) if abs(b) > abs(a) else (False, a < 0, d < 0)
+
+
+def fit_size(width: float, height: float, max_pixels: int, step: int = 1) -> tuple[int, int]:
+    """The nearest shape within the budget whose sides are multiples of `step`."""
+    width, height = max(width, height / MAX_ASPECT), max(height, width / MAX_ASPECT)
+    scale = min(1, math.sqrt(max_pixels / (width * height)))
+    short, long = (max(1, round(side * scale / step)) for side in sorted((width, height)))
+    short = min(short, max(1, math.isqrt(max_pixels) // step))
+    long = max(1, min(long, max_pixels // (short * step**2)))
+    return (long * step, short * step) if width >= height else (short * step, long * step)
+
+
+class VideoReader:
+    """All pictures of one reader have the same size, even if the stream's own changes."""
+
+    def __init__(self, media: Media, max_pixels: int, step: int = 1) -> None:
+        stream = media.video
+        if stream is None or stream.codec_context is None:
+            raise media.fault(Code.UNREADABLE_MEDIA, "has video in a codec that cannot be decoded.")
+        self.seconds = 0.0
+        self._media, self._stream = media, stream
+        self._max_pixels, self._step = max_pixels, step
+        self._size: tuple[int, int] | None = None
+        self._reformatter = av.video.reformatter.VideoReformatter()
+        factor = IMAGE_PIXEL_FACTOR if media.kind == "image" else 1
+        self._pixel_limit = media.limits.max_frame_pixels * factor
+        self._check_size(stream.width, stream.height)
+        stream.codec_context.options = {"max_pixels": str(self._pixel_limit * 2)}
+        stream.thread_type = "AUTO"
+
+    def _check_size(self, width: int, height: int) -> None:
+        if width * height > self._pixel_limit or self._media.oversized:
+            raise self._media.fault(
+                Code.FRAME_TOO_LARGE,
+                f"has a picture of more than {self._pixel_limit} pixels "
+                "(OMNISPOOL_MAX_FRAME_PIXELS). Scale it down, or raise the limit.",
+            )
+
+    def pictures(self, per_second: float) -> Iterator[Picture]:
+        """What is on screen at 0, 1/per_second, 2/per_second… up to the end; at least one."""
+        self._media.check_declared_length()
+        decoder = StreamDecoder(self._media, self._stream)
+        timeline = Timeline(self._media, self._stream)
+        usual_duration = 1 / float(self._stream.guessed_rate or 25)
+        shown: av.VideoFrame | None = None
+        taken, started = 0, 0.0
+        for frame in decoder.frames():
+            self._check_size(frame.width, frame.height)
+            started = timeline.place(frame.pts, self.seconds if frame.pts is None else started)
+            self._media.check_length(started)
+            # The frame before stays up until this one starts, however long that is.
+            due = math.ceil(started * per_second - 1e-3)
+            yield from self._repeated(shown or frame, due - taken)
+            taken, shown = max(taken, due), frame
+            duration = float((frame.duration or 0) * (self._stream.time_base or 0))
+            self.seconds = max(self.seconds, started + (min(duration, 3600) or usual_duration))
+        decoder.report(self.seconds)
+        if shown:
+            yield from self._repeated(
+                shown, max(1, math.ceil(self.seconds * per_second - 0.1)) - taken
+            )
+
+    def _repeated(self, frame: av.VideoFrame, times: int) -> list[Picture]:
+        return [self._upright(frame)] * times if times > 0 else []
+
+    def _upright(self, frame: av.VideoFrame) -> Picture:
+        swap, mirror, flip = _orientation(frame)
+        width, height = (
+            frame.width * float(self._stream.sample_aspect_ratio or 1),
+            float(frame.height),
+        )
+        if swap:
+            width, height = height, width
+        self._size = self._size or fit_size(width, height, self._max_pixels, self._step)
+        columns, rows = self._size
+        # A little stretch is what models are used to; more gets bars.
+        scale = 1.25 * min(columns / width, rows / height)
+        inner = [
+            max(1, min(columns, round(width * scale))),
+            max(1, min(rows, round(height * scale))),
+        ]
+        picture = self._rgb(frame, *(reversed(inner) if swap else inner))
+        picture = picture.transpose(1, 0, 2) if swap else picture
+        picture = picture[:: -1 if flip else 1, :: -1 if mirror else 1]
+        canvas = np.zeros((rows, columns, 3), np.uint8)
+        top, left = (rows - inner[1]) // 2, (columns - inner[0]) // 2
+        canvas[top : top + inner[1], left : left + inner[0]] = picture
+        return canvas
+
+    def _rgb(self, frame: av.VideoFrame, width: int, height: int) -> Picture:
+        see_through = frame.format.has_palette or any(c.is_alpha for c in frame.format.components)
+        scaled = self._reformatter.reformat(
+            frame, width, height, "rgba" if see_through else "rgb24", interpolation="AREA"
+        )
+        pixels: NDArray[Any] = scaled.to_ndarray()
+        if see_through:  # on white, or black text on nothing would vanish
+            alpha = pixels[..., 3:] / 255
+            pixels = pixels[..., :3] * alpha + 255 * (1 - alpha)
+        return pixels.astype(np.uint8, copy=False)

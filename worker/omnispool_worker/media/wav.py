@@ -1,0 +1,54 @@
+"""Whether a WAV header tells the truth about its length. FFmpeg does not say."""
+
+import io
+import re
+import struct
+from dataclasses import dataclass
+
+_MAX_CHUNKS = 100
+# What writers that cannot seek leave in place of a size.
+_UNKNOWN_SIZES = 0x7FFF0000
+# Less than this after the samples is padding or a stray tag.
+_MIN_HIDDEN_BYTES = 256
+
+
+@dataclass(frozen=True)
+class WavLength:
+    understated: bool = False
+    cut_short_of_seconds: float | None = None
+
+
+def wav_length(file: io.RawIOBase, size: int) -> WavLength | None:
+    """None if the file is no RIFF WAV or gives no length."""
+    file.seek(0)
+    head = file.read(12)
+    if head[:4] != b"RIFF" or head[8:] != b"WAVE":
+        return None
+    bytes_per_second = 0
+    for _ in range(_MAX_CHUNKS):
+        if len(header := file.read(8)) < 8:
+            return None
+        name, length = struct.unpack("<4sI", header)
+        end = file.tell() + length
+        if name == b"fmt ":
+            bytes_per_second = int.from_bytes(file.read(12)[8:], "little")
+        elif name == b"data":
+            if end <= size:
+                return WavLength(understated=length > 0 and _samples_follow(file, end, size))
+            if length >= _UNKNOWN_SIZES or not bytes_per_second:
+                return None
+            return WavLength(cut_short_of_seconds=length / bytes_per_second)
+        file.seek(end + length % 2)
+    return None
+
+
+def _samples_follow(file: io.RawIOBase, end: int, size: int) -> bool:
+    if size - end < _MIN_HIDDEN_BYTES:
+        return False
+    file.seek(end)
+    following = file.read(9)
+    for tail in (following, following[1:]):  # with and without the padding byte
+        fits = int.from_bytes(tail[4:8], "little") <= size - end
+        if tail.startswith(b"ID3") or (re.fullmatch(rb"[\w ]{4}", tail[:4]) and fits):
+            return False
+    return True

@@ -1,0 +1,1 @@
+"""One try of a job: fetch, decode, window, infer, merge."""

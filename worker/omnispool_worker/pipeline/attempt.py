@@ -1,0 +1,110 @@
+"""What one try of a job has to work with."""
+
+import asyncio
+import hashlib
+from collections import deque
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar
+
+from pydantic import BaseModel
+
+from omnispool.catalogue import ModelEntry
+from omnispool.schemas.requests import JobSpec
+from omnispool.schemas.results import Notice, Usage
+from omnispool.uris import without_secrets
+from omnispool_worker.engine.interface import Completion, EngineRequest
+from omnispool_worker.families.base import Family
+from omnispool_worker.media.container import MediaLimits
+from omnispool_worker.media.decoders import Decoders, Source
+from omnispool_worker.pipeline.language import VOTING_WINDOWS
+
+
+class Piece(BaseModel):
+    """What came of one window. It is what a checkpoint stores."""
+
+    notices: list[Notice] = []
+    usage: Usage = Usage()
+
+    def count(self, completion: Completion, audio_seconds: float = 0) -> None:
+        self.usage += Usage(
+            prompt_tokens=completion.prompt_tokens,
+            completion_tokens=len(completion.token_ids),
+            engine_requests=1,
+            audio_seconds=audio_seconds,
+        )
+
+
+P = TypeVar("P", bound=Piece)
+
+
+@dataclass
+class Attempt:
+    spec: JobSpec
+    entry: ModelEntry
+    family: Family
+    limits: MediaLimits
+    decoders: Decoders
+    open_source: Callable[[str], AbstractAsyncContextManager[Source]]
+    generate: Callable[[EngineRequest], Awaitable[Completion]]
+    save_checkpoint: Callable[[str, dict[str, Any], float], Awaitable[None]]
+    allow_time_for: Callable[[float], None]  # told of each stretch of media, in seconds
+    checkpoints: dict[str, dict[str, Any]] = field(default_factory=dict)
+
+    def input_name(self, index: int) -> str:
+        item = self.spec.inputs[index]
+        return repr(item.filename) if item.filename is not None else without_secrets(item.uri)
+
+
+def window_key(*contents: Any) -> str:
+    """By content, so that a checkpoint is never applied to a file that has changed since."""
+    digest = hashlib.blake2b(digest_size=16)
+    for content in contents:
+        digest.update(content.tobytes() if hasattr(content, "tobytes") else repr(content).encode())
+    return digest.hexdigest()
+
+
+class WindowRunner(Generic[P]):
+    """Works on a bounded number of windows at once, and saves each as it is finished."""
+
+    def __init__(self, attempt: Attempt, kind: type[P], group: asyncio.TaskGroup) -> None:
+        self.tasks: list[asyncio.Task[P]] = []
+        self._attempt, self._kind, self._group = attempt, kind, group
+        # Windows wait for the language vote, so all its voters must fit at once.
+        self._places = asyncio.Semaphore(max(VOTING_WINDOWS + 1, attempt.family.model.batch_size))
+        self._unreported: deque[tuple[int, float]] = deque()
+        self._finished: set[int] = set()
+        self._progress = 0.0
+
+    async def add(self, key: str | None, progress: float, work: Callable[[], Awaitable[P]]) -> None:
+        """Waits while enough are under way, which holds the decoder back. No key, no checkpoint."""
+        await self._places.acquire()
+        self._unreported.append((len(self.tasks), progress))
+        self.tasks.append(self._group.create_task(self._run(len(self.tasks), key, work)))
+
+    async def _run(self, index: int, key: str | None, work: Callable[[], Awaitable[P]]) -> P:
+        try:
+            saved = self._attempt.checkpoints.pop(key, None) if key else None
+            piece = await work() if saved is None else self._kind.model_validate(saved)
+            self._finished.add(index)
+            # Progress is the point up to which everything is done. Only the end makes it 1.
+            while self._unreported and self._unreported[0][0] in self._finished:
+                self._progress = max(self._progress, min(0.99, self._unreported.popleft()[1]))
+            if key and saved is None:
+                await self._attempt.save_checkpoint(
+                    key, piece.model_dump(mode="json"), self._progress
+                )
+            return piece
+        finally:
+            self._places.release()
+
+
+@asynccontextmanager
+async def task_group() -> AsyncIterator[asyncio.TaskGroup]:
+    """A task group that raises its first error as itself."""
+    try:
+        async with asyncio.TaskGroup() as group:
+            yield group
+    except ExceptionGroup as errors:
+        raise errors.exceptions[0] from errors.exceptions[0].__cause__

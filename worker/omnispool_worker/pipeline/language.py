@@ -1,0 +1,44 @@
+"""Deciding a recording's language from its first voiced windows."""
+
+import asyncio
+from collections import defaultdict
+
+from omnispool_worker.families.base import Heard
+
+VOTING_WINDOWS = 3
+# Accents make for confident mistakes, so a window needs much evidence to differ from the rest.
+_OWN_LANGUAGE_CONFIDENCE = 0.95
+_OWN_LANGUAGE_SECONDS = 8
+
+
+class LanguageVote:
+    def __init__(self) -> None:
+        self._weights: defaultdict[str, float] = defaultdict(float)
+        self._voters, self._voted = VOTING_WINDOWS, 0
+        self._winner: str | None = None
+        self._decided = asyncio.Event()
+
+    def close(self, windows: int) -> None:
+        """The recording has no more than this many windows."""
+        self._voters = min(self._voters, windows)
+        self._count()
+
+    def cast(self, index: int, language: str | None, weight: float) -> None:
+        if index < VOTING_WINDOWS:
+            self._voted += 1
+            if language:
+                self._weights[language] += weight
+            self._count()
+
+    async def language_for(self, index: int, heard: Heard, voiced_seconds: float) -> str | None:
+        self.cast(index, heard.language, heard.language_confidence * voiced_seconds)
+        sure = heard.language_confidence >= _OWN_LANGUAGE_CONFIDENCE
+        if sure and voiced_seconds >= _OWN_LANGUAGE_SECONDS:
+            return heard.language
+        await self._decided.wait()
+        return self._winner or heard.language
+
+    def _count(self) -> None:
+        if self._voted >= self._voters:
+            self._winner = max(self._weights, key=self._weights.__getitem__, default=None)
+            self._decided.set()

@@ -1,0 +1,93 @@
+"""Running one try of a job to its result, within its deadline."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from omnispool.catalogue import ModelEntry
+from omnispool.errors import Code, PermanentFault
+from omnispool.objects import ObjectStore
+from omnispool.schemas.requests import JobSpec
+from omnispool.schemas.results import Notice, Result
+from omnispool.settings import Settings
+from omnispool_worker.engine.gate import Share
+from omnispool_worker.engine.host import EngineHost
+from omnispool_worker.families.base import Family
+from omnispool_worker.media.container import MediaLimits
+from omnispool_worker.media.decoders import Decoders
+from omnispool_worker.pipeline.attempt import Attempt
+from omnispool_worker.pipeline.sources import open_source
+from omnispool_worker.pipeline.transcribe import transcribe
+
+# Generous, because a job shares the engine. Hangs are the watchdogs' business.
+BASE_TIMEOUT_SECONDS = 3600
+TIMEOUT_PER_MEDIA_SECOND = 30
+_MAX_WARNINGS_OF_A_KIND = 20
+
+
+@dataclass
+class Pipeline:
+    settings: Settings
+    entry: ModelEntry
+    family: Family
+    host: EngineHost
+    decoders: Decoders
+    objects: ObjectStore
+
+    async def run(
+        self,
+        spec: JobSpec,
+        share: Share,
+        checkpoints: dict[str, dict[str, Any]],
+        save_checkpoint: Callable[[str, dict[str, Any], float], Awaitable[None]],
+    ) -> Result:
+        deadline = asyncio.timeout(spec.timeout or BASE_TIMEOUT_SECONDS)
+
+        def allow_time_for(media_seconds: float) -> None:
+            if spec.timeout is None and not deadline.expired():
+                deadline.reschedule(
+                    (deadline.when() or 0) + media_seconds * TIMEOUT_PER_MEDIA_SECOND
+                )
+
+        attempt = Attempt(
+            spec=spec,
+            entry=self.entry,
+            family=self.family,
+            limits=MediaLimits(self.settings.max_media_seconds, self.settings.max_frame_pixels),
+            decoders=self.decoders,
+            open_source=partial(open_source, objects=self.objects, settings=self.settings),
+            generate=partial(self.host.generate, share=share),
+            save_checkpoint=save_checkpoint,
+            allow_time_for=allow_time_for,
+            checkpoints=checkpoints,
+        )
+        notices = self.family.check(spec)
+        try:
+            async with deadline:
+                result = await transcribe(attempt)
+        except TimeoutError:
+            if not deadline.expired():
+                raise
+            allowed = f"{spec.timeout:g} s" if spec.timeout else "the default for its length"
+            message = f"The job ran for longer than {allowed}. Submit it with a larger `timeout`."
+            raise PermanentFault(Code.TIMEOUT, message) from None
+        result.warnings = _abridged([*notices, *result.warnings])
+        result.model, result.revision = self.entry.name, self.family.model.revision
+        return result
+
+
+def _abridged(warnings: list[Notice]) -> list[Notice]:
+    seen: Counter[str] = Counter()
+    kept = []
+    for warning in warnings:
+        seen[warning.code] += 1
+        if seen[warning.code] <= _MAX_WARNINGS_OF_A_KIND:
+            kept.append(warning)
+    return kept + [
+        Notice(code=code, message=f"And {count - _MAX_WARNINGS_OF_A_KIND} more of this kind.")
+        for code, count in seen.items()
+        if count > _MAX_WARNINGS_OF_A_KIND
+    ]

@@ -1,0 +1,171 @@
+"""One job from claim to outcome, in a Celery thread. The pipeline runs on the event loop."""
+
+import asyncio
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import CancelledError
+from contextlib import suppress
+from typing import Any, ParamSpec, TypeVar
+
+import structlog
+
+from omnispool.errors import Code, OmnispoolError, Outage, PassingFault, PermanentFault
+from omnispool.formats import CONTENT_TYPES, render
+from omnispool.schemas.results import Result, ResultFormat
+from omnispool.store import transitions
+from omnispool.store.checkpoints import load_checkpoints, save_checkpoint
+from omnispool.store.database import Database
+from omnispool.store.transitions import Claim
+from omnispool.uris import result_prefix
+from omnispool_worker.engine.gate import Share
+from omnispool_worker.engine.interface import EngineDied
+from omnispool_worker.heartbeat import Heartbeat
+from omnispool_worker.pipeline.run import Pipeline
+
+log = structlog.get_logger()
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+# One death in company, then two alone: the first alone could still be someone's `kill`.
+DEATHS_OF_A_POISON_JOB = 3
+_OUTAGE_POLL_SECONDS = 0.5
+_ARTIFACTS: tuple[ResultFormat, ...] = ("json", "txt")
+
+
+def _outlast_outage(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+    while True:
+        try:
+            return function(*args, **kwargs)
+        except Outage as outage:
+            log.warning("waiting out an outage", error=outage.message)
+            time.sleep(_OUTAGE_POLL_SECONDS)
+
+
+class JobRunner:
+    def __init__(
+        self,
+        worker_id: str,
+        pipeline: Pipeline,
+        database: Database,
+        heartbeat: Heartbeat,
+        loop: asyncio.AbstractEventLoop,
+    ) -> None:
+        self.draining = False
+        self.threads_at_work: set[int] = set()
+        self._worker_id = worker_id
+        self._pipeline, self._database, self._heartbeat, self._loop = (
+            pipeline,
+            database,
+            heartbeat,
+            loop,
+        )
+        self._settings, self._objects = pipeline.settings, pipeline.objects
+        self._waiting_for_storage = threading.Lock()
+
+    def accepting(self) -> bool:
+        paused = self.draining or self._waiting_for_storage.locked()
+        return self._pipeline.host.ready and not paused
+
+    def run(self, job_id: str) -> None:
+        self.threads_at_work.add(threading.get_ident())
+        try:
+            if claim := _outlast_outage(self._claim, job_id):
+                with structlog.contextvars.bound_contextvars(job_id=job_id, attempt=claim.attempt):
+                    self._run_claimed(claim)
+        finally:
+            self.threads_at_work.discard(threading.get_ident())
+
+    def _claim(self, job_id: str) -> Claim | None:
+        if not self.accepting():
+            return None  # the scheduler will publish it again
+        seconds = self._settings.lease_seconds
+        return transitions.claim(self._database, job_id, self._worker_id, seconds)
+
+    def _run_claimed(self, claim: Claim) -> None:
+        lease = claim.lease
+        share = Share(
+            f"{lease.job_id}-{lease.number}", claim.spec.priority, claim.engine_deaths > 0
+        )
+        work = asyncio.run_coroutine_threadsafe(self._process(claim, share), self._loop)
+        with self._heartbeat.holding(lease, work.cancel):
+            try:
+                self._store(claim, work.result())
+            except Exception as error:
+                _outlast_outage(self._settle, claim, share, error)
+                if isinstance(error, Outage):
+                    self._pause_until_storage_works()
+
+    async def _process(self, claim: Claim, share: Share) -> Result:
+        async def save(window: str, content: dict[str, Any], progress: float) -> None:
+            # A lost checkpoint only costs time, and only after a crash.
+            with suppress(Outage):
+                await asyncio.to_thread(
+                    save_checkpoint, self._database, claim.lease, window, content, progress
+                )
+
+        checkpoints = {}
+        if claim.lease.number > 1:
+            checkpoints = await asyncio.to_thread(
+                load_checkpoints, self._database, claim.lease.job_id
+            )
+        return await self._pipeline.run(claim.spec, share, checkpoints, save)
+
+    def _store(self, claim: Claim, result: Result) -> None:
+        """Objects first, so that a job that has succeeded always has them."""
+        prefix = result_prefix(claim.lease.job_id, claim.lease.number)
+        keys = {name: f"{prefix}result.{name}" for name in _ARTIFACTS}
+        result.artifacts = {name: self._objects.uri(key) for name, key in keys.items()}
+        for name, key in keys.items():
+            _outlast_outage(self._objects.put, key, render(result, name), CONTENT_TYPES[name])
+        if _outlast_outage(transitions.succeed, self._database, claim.lease, result):
+            log.info("job succeeded", media_seconds=result.duration)
+        else:
+            log.info("result dropped: the job is no longer ours")
+            with suppress(Outage):
+                self._objects.delete(keys.values())
+
+    def _settle(self, claim: Claim, share: Share, error: Exception) -> None:
+        """Each of these does nothing if the lease is gone."""
+        database, lease = self._database, claim.lease
+        match error:
+            case CancelledError():
+                log.info("job stopped")
+                transitions.hand_back(database, lease, Outage("The worker was shut down."))
+            case EngineDied():
+                self._settle_engine_death(claim, share.saw_engine_die and not self.draining)
+            case Outage():
+                transitions.hand_back(database, lease, error)
+            case PassingFault():
+                log.warning("try failed", code=error.code, error=error.message)
+                transitions.retry_later(database, claim, error, self._settings)
+            case OmnispoolError():
+                log.info("job failed", code=error.code, error=error.message)
+                transitions.fail(database, lease, error)
+            case _:
+                log.error("unexpected error", exc_info=error)
+                message = f"A fault in omnispool ({type(error).__name__}); the worker's log has it."
+                fault = PassingFault(Code.INTERNAL_ERROR, message)
+                transitions.retry_later(database, claim, fault, self._settings)
+
+    def _settle_engine_death(self, claim: Claim, is_suspect: bool) -> None:
+        if is_suspect and claim.engine_deaths + 1 >= DEATHS_OF_A_POISON_JOB:
+            message = (
+                "The engine crashed or hung twice with only this job in it. The worker's log has "
+                "vLLM's error. Try converting the input, or another model."
+            )
+            transitions.fail(
+                self._database, claim.lease, PermanentFault(Code.POISON_INPUT, message)
+            )
+        else:
+            reason = Outage("The engine stopped and is being restarted.")
+            transitions.hand_back(self._database, claim.lease, reason, saw_engine_die=is_suspect)
+
+    def _pause_until_storage_works(self) -> None:
+        """Or the whole queue would be claimed and handed back, over and over."""
+        if self._waiting_for_storage.acquire(blocking=False):
+            try:
+                _outlast_outage(self._objects.check_round_trip)
+            finally:
+                self._waiting_for_storage.release()

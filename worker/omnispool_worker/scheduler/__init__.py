@@ -1,0 +1,1 @@
+"""Upkeep loops. Each is safe to run in several schedulers at once."""

@@ -1,0 +1,77 @@
+"""Sending the outbox, signed to the Standard Webhooks specification."""
+
+import asyncio
+import random
+from contextlib import suppress
+from datetime import UTC, datetime
+
+import structlog
+from standardwebhooks.webhooks import Webhook
+
+from omnispool.errors import Code, OmnispoolError, Outage, PassingFault, PermanentFault
+from omnispool.outbound import guarded_request
+from omnispool.schemas.results import Notice
+from omnispool.settings import Settings
+from omnispool.store import outbox
+from omnispool.store.database import Database
+from omnispool.text import redact, storable
+
+log = structlog.get_logger()
+
+MAX_DELAY_SECONDS = 4 * 3600
+_AT_ONCE = 100
+_POLL_SECONDS = 0.25
+
+
+async def send_webhooks(database: Database, settings: Settings) -> None:
+    """For ever. Deliveries run side by side, so a slow receiver holds up no other."""
+    sending: set[asyncio.Task[None]] = set()
+    hold_seconds = settings.webhook_timeout_seconds + 5
+    while True:
+        room, due = _AT_ONCE - len(sending), []
+        with suppress(Outage):
+            due = await asyncio.to_thread(outbox.take_due, database, room, hold_seconds)
+        for delivery in due:
+            task = asyncio.create_task(deliver(database, settings, delivery))
+            sending.add(task)
+            task.add_done_callback(sending.discard)
+        await asyncio.sleep(_POLL_SECONDS)
+
+
+async def deliver(database: Database, settings: Settings, delivery: outbox.Delivery) -> None:
+    failure = None
+    with suppress(Outage):  # its hold will run out, and it will be sent again
+        try:
+            await _post(delivery, settings)
+        except OmnispoolError as error:
+            log.warning("webhook not delivered", job_id=delivery.job_id, error=error.message)
+            if isinstance(error, PassingFault) and delivery.attempt < settings.webhook_attempts:
+                delay = settings.webhook_retry_seconds * 2 ** min(delivery.attempt - 1, 30)
+                delay = min(delay, MAX_DELAY_SECONDS) * random.uniform(1, 1.25)
+                await asyncio.to_thread(outbox.postpone, database, delivery, delay)
+                return
+            failure = Notice(code=error.code, message=redact(storable(error.message)))
+        await asyncio.to_thread(outbox.settle, database, delivery, failure)
+
+
+async def _post(delivery: outbox.Delivery, settings: Settings) -> None:
+    sent_at = datetime.now(UTC)
+    headers = {
+        "Content-Type": "application/json",
+        "webhook-id": delivery.id,
+        "webhook-timestamp": str(int(sent_at.timestamp())),
+        "webhook-signature": Webhook(delivery.secret).sign(delivery.id, sent_at, delivery.body),
+    }
+    try:
+        async with (
+            asyncio.timeout(settings.webhook_timeout_seconds),
+            guarded_request(
+                "POST", delivery.url, settings.allowed_networks, headers, delivery.body.encode()
+            ) as response,
+        ):
+            status = response.status_code  # the body is never read
+    except TimeoutError:
+        raise PassingFault(Code.FETCH_FAILED, "The receiver did not answer in time.") from None
+    if not 200 <= status < 300:
+        fault = PermanentFault if status == 410 else PassingFault
+        raise fault(Code.FETCH_FAILED, f"The receiver answered {status}.")
