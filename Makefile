@@ -1,0 +1,46 @@
+PYTHON ?= $(shell for name in python3 python3.14 python3.13 python3.12 python3.11; do \
+	$$name -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 15))' 2>/dev/null \
+	&& echo $$name && break; done)
+BIN := .venv/bin
+CONSTRAINTS := cli/omnispool_cli/constraints.txt
+READY := .venv/.ready
+
+.PHONY: demo setup lint test test-fast test-all chaos constraints
+
+demo: $(READY)
+	$(BIN)/omnispool demo
+
+setup: $(READY)
+
+$(READY): pyproject.toml $(CONSTRAINTS)
+	@test -n "$(PYTHON)" || { echo "omnispool needs Python 3.11 to 3.14 on PATH."; exit 1; }
+	@test -x $(BIN)/pip || $(PYTHON) -m venv .venv \
+		|| { echo "Python's venv module is missing. On Debian: apt install python3-venv"; exit 1; }
+	$(BIN)/pip install --quiet --constraint $(CONSTRAINTS) uv
+	$(if $(PIP_INDEX_URL),UV_DEFAULT_INDEX="$$PIP_INDEX_URL") $(BIN)/uv pip install --quiet \
+		--python $(BIN)/python --constraint $(CONSTRAINTS) --editable '.[dev]'
+	$(BIN)/omnispool install-engine
+	touch $@
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test: $(READY)
+	$(BIN)/pytest -m 'not slow'
+
+test-fast: $(READY)
+	$(BIN)/pytest -m 'not engine and not faults and not slow'
+
+test-all: $(READY)
+	$(BIN)/pytest
+
+chaos: $(READY)
+	$(BIN)/python -m tests.chaos.run $(ARGS)
+
+# Pins what is installed in .venv. Run it after an upgrade has passed `make test-all`.
+constraints:
+	{ echo '# The versions that omnispool is tested with. Written by `make constraints`.'; \
+		$(BIN)/uv pip freeze --python $(BIN)/python --exclude-editable | grep -v '^pip=='; } > $(CONSTRAINTS)

@@ -1,0 +1,1 @@
+"""The `omnispool` command and the local stack."""

@@ -1,0 +1,78 @@
+"""The local stack's commands."""
+
+import shlex
+import tempfile
+from importlib.resources import as_file, files
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from omnispool.client import Client
+from omnispool.errors import SetupError
+from omnispool_cli.commands.jobs import Format, follow, report
+from omnispool_cli.connection import DataDir
+from omnispool_cli.stack.folder import DataFolder, default_data_dir, find_running
+from omnispool_cli.terminal import AsJson, print_json, say
+
+
+def up(
+    data_dir: DataDir = None,
+    port: Annotated[
+        int | None,
+        typer.Option(min=1, max=65535, help="The API's port.", show_default="8000 if free"),
+    ] = None,
+    model: Annotated[
+        list[str] | None,
+        typer.Option(
+            help="A model to host; repeat for more. NAME@0,1 starts a worker on each GPU.",
+            show_default="whisper-base; whisper-large-v3 with a GPU",
+        ),
+    ] = None,
+) -> None:
+    """Run the whole service from a data folder, until Ctrl-C."""
+    from omnispool_cli.engine_install import has_gpu
+    from omnispool_cli.stack.run import running_stack
+
+    folder = DataFolder(data_dir or default_data_dir())
+    models = model or ["whisper-large-v3" if has_gpu() else "whisper-base"]
+    with running_stack(folder, models, port) as stack:
+        url = folder.environment()["OMNISPOOL_URL"]
+        where = f" --data-dir {shlex.quote(str(folder.path))}" if data_dir else ""
+        print(f"omnispool is ready at {url}. To try it from another terminal:")
+        print(f'  eval "$(omnispool env{where})"')
+        print(
+            f'  curl -H "Authorization: Bearer $OMNISPOOL_API_KEY" -F file=@talk.mp3 {url}/v1/jobs'
+        )
+        print("  omnispool submit talk.mp3", flush=True)
+        stack.supervise()
+
+
+def env(data_dir: DataDir = None, as_json: AsJson = False) -> None:
+    """Print `export` lines for a local stack: eval "$(omnispool env)"."""
+    folder = DataFolder(data_dir) if data_dir else find_running() or DataFolder(default_data_dir())
+    if not folder.exists():
+        raise SetupError(f"There is no stack in {folder.path}. Start one with: omnispool up")
+    if as_json:
+        print_json(folder.environment())
+        return
+    for name, value in folder.environment().items():
+        print(f"export {name}={shlex.quote(value)}")
+
+
+def demo(model: Annotated[str, typer.Option(help="The model to try.")] = "whisper-base") -> None:
+    """Start a throwaway stack, transcribe the bundled sample, print the text and stop."""
+    from omnispool_cli.stack.run import running_stack
+
+    succeeded = False
+    with tempfile.TemporaryDirectory(prefix="omnispool-demo-") as path:
+        folder = DataFolder(Path(path))
+        with (
+            running_stack(folder, [model], None),
+            as_file(files("omnispool_cli") / "sample.ogg") as sample,
+        ):
+            environment = folder.environment()
+            with Client(environment["OMNISPOOL_URL"], environment["OMNISPOOL_API_KEY"]) as client:
+                say("Transcribing the bundled sample, spoken by a synthetic public-domain voice:")
+                succeeded = report(client, follow(client, client.submit(sample)), Format.txt, False)
+    raise typer.Exit(int(not succeeded))

@@ -1,0 +1,43 @@
+"""Finding the service: the environment first, then a local stack."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from omnispool.client import Client
+from omnispool.errors import SetupError
+from omnispool_cli.stack.folder import DataFolder, find_running
+
+DataDir = Annotated[
+    Path | None,
+    typer.Option(
+        envvar="OMNISPOOL_DATA_DIR",
+        help="The local stack's folder.",
+        show_default="~/.local/share/omnispool",
+    ),
+]
+
+
+def _local_environment(data_dir: Path | None, wanted: str) -> dict[str, str]:
+    folder = DataFolder(data_dir) if data_dir else find_running()
+    if folder is None or not folder.is_running():
+        raise SetupError(
+            f"No local stack is running. Start one with `omnispool up`, or set {wanted}."
+        )
+    return folder.environment()
+
+
+def connect(data_dir: Path | None) -> Client:
+    if data_dir is None and os.environ.get("OMNISPOOL_URL"):
+        return Client()
+    local = _local_environment(data_dir, "OMNISPOOL_URL and OMNISPOOL_API_KEY")
+    own_key = None if data_dir else os.environ.get("OMNISPOOL_API_KEY")
+    return Client(local["OMNISPOOL_URL"], own_key or local["OMNISPOOL_API_KEY"])
+
+
+def adopt_local_stack(data_dir: Path | None) -> None:
+    """For commands that speak to Postgres and S3 themselves."""
+    if data_dir or not os.environ.get("OMNISPOOL_DATABASE_URL"):
+        os.environ.update(_local_environment(data_dir, "OMNISPOOL_DATABASE_URL"))

@@ -1,0 +1,46 @@
+"""The `omnispool` command."""
+
+import sys
+from collections.abc import Callable
+from typing import Annotated
+
+import typer
+
+from omnispool import OmnispoolError, __version__
+from omnispool_cli.commands import engine, jobs, keys, local, parts
+from omnispool_cli.terminal import say
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+_PANELS: dict[str, list[Callable[..., None]]] = {
+    "Run it here": [engine.install_engine, local.demo, local.up, local.env],
+    "Use it": [jobs.submit, jobs.jobs, jobs.result, jobs.cancel, jobs.retry, jobs.models],
+    "Run one part": [parts.api, parts.worker, parts.scheduler, parts.migrate],
+}
+for panel, commands in _PANELS.items():
+    for command in commands:
+        app.command(rich_help_panel=panel)(command)
+app.add_typer(keys.app, name="keys", rich_help_panel="Run it here")
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Turns audio and video into transcripts and answers."""
+
+
+def main() -> None:
+    try:
+        app(prog_name="omnispool")
+    except OmnispoolError as error:
+        say(f"Error: {error.message} ({error.code})", "red")
+        sys.exit(1)

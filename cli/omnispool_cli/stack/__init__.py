@@ -1,0 +1,1 @@
+"""`omnispool up`: the whole service, privately, from one data folder."""

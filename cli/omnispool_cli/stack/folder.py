@@ -1,0 +1,161 @@
+"""A stack's data folder: its secrets, its ports, and whether it is running."""
+
+import fcntl
+import os
+import secrets
+import socket
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from random import SystemRandom
+
+from pydantic import BaseModel, Field
+
+from omnispool.errors import SetupError
+
+OWN_BUCKET = "omnispool"
+MEDIA_BUCKET = "media"
+DEFAULT_API_PORT = 8000
+
+_S3_PARTS = ("s3", "master", "volume", "filer")
+_PORTS = ("postgres", "redis", *_S3_PARTS, *(f"{part}.grpc" for part in _S3_PARTS))
+# Below the kernel's range for outgoing connections, which could take a port between restarts.
+_PORT_RANGE = range(12_000, 32_000)
+
+
+def _password() -> str:
+    return secrets.token_hex(24)
+
+
+class StackState(BaseModel):
+    format: int = 1
+    ports: dict[str, int] = {}
+    models: list[str] = []
+    postgres_password: str = Field(default_factory=_password)
+    redis_password: str = Field(default_factory=_password)
+    s3_access_key: str = Field(default_factory=lambda: secrets.token_hex(10))
+    s3_secret_key: str = Field(default_factory=_password)
+    s3_signing_key: str = Field(default_factory=_password)
+    api_key: str = Field(default_factory=lambda: f"osk_{secrets.token_urlsafe(32)}")
+    webhook_secret: str | None = None
+
+
+def user_folder(variable: str, fallback: str) -> Path:
+    return Path(os.environ.get(variable) or Path.home() / fallback, "omnispool")
+
+
+def default_data_dir() -> Path:
+    return user_folder("XDG_DATA_HOME", ".local/share")
+
+
+def _running_links() -> Path:
+    return user_folder("XDG_STATE_HOME", ".local/state") / "running"
+
+
+def find_running() -> "DataFolder | None":
+    """The default stack if it runs, or else the one that was started last."""
+    links = sorted(_running_links().glob("*"), reverse=True)
+    return next((f for f in map(DataFolder, [default_data_dir(), *links]) if f.is_running()), None)
+
+
+def port_is_free(port: int) -> bool:
+    with socket.socket() as probe, suppress(OSError):
+        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        probe.bind(("127.0.0.1", port))
+        return True
+    return False
+
+
+def free_port(*preferred: int | None, taken: frozenset[int] = frozenset()) -> int:
+    candidates = [*filter(None, preferred), *SystemRandom().sample(_PORT_RANGE, 200)]
+    return next(port for port in candidates if port not in taken and port_is_free(port))
+
+
+class DataFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path.expanduser().resolve()
+        self.logs = self.path / "logs"
+        self._state_file = self.path / "stack.json"
+        self._lock_file = self.path / "lock"
+
+    def exists(self) -> bool:
+        return self._state_file.exists()
+
+    def load(self) -> StackState:
+        return StackState.model_validate_json(self._state_file.read_bytes())
+
+    def save(self, state: StackState) -> None:
+        self.write_private(self._state_file.name, state.model_dump_json(indent=2))
+
+    def write_private(self, name: str, content: str) -> Path:
+        draft = self.path / f"{name}.new"
+        with open(draft, "w", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        return draft.replace(self.path / name)
+
+    def is_running(self) -> bool:
+        try:
+            with self._lock_file.open() as lock:
+                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except OSError as error:
+            return isinstance(error, BlockingIOError) and self.exists()
+        return False
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        try:
+            self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self.logs.mkdir(mode=0o700, exist_ok=True)
+            lock = self._lock_file.open("w")
+        except OSError as error:
+            raise SetupError(f"Cannot use {self.path} as a data folder: {error}") from None
+        link = _running_links() / str(time.time_ns())
+        with lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise SetupError(f"A stack is already running from {self.path}.") from None
+            with suppress(OSError):  # only so that commands can find us
+                link.parent.mkdir(parents=True, exist_ok=True)
+                link.symlink_to(self.path)
+            try:
+                yield
+            finally:
+                with suppress(OSError):
+                    link.unlink()
+
+    def prepare(self, models: list[str], api_port: int | None) -> StackState:
+        """Ports stay as they were while they are free, so that exported settings stay good."""
+        state = self.load() if self.exists() else StackState()
+        if api_port and not port_is_free(api_port):
+            raise SetupError(f"Port {api_port} is in use. Choose another with --port.")
+        ports = {"api": free_port(api_port, state.ports.get("api"), DEFAULT_API_PORT)}
+        for name in _PORTS:
+            ports[name] = free_port(state.ports.get(name), taken=frozenset(ports.values()))
+        state.ports, state.models = ports, models
+        self.save(state)
+        return state
+
+    def environment(self) -> dict[str, str]:
+        state = self.load()
+        at = {name: f"127.0.0.1:{port}" for name, port in state.ports.items()}
+        variables = {
+            "OMNISPOOL_URL": f"http://{at['api']}",
+            "OMNISPOOL_API_KEY": state.api_key,
+            "OMNISPOOL_WEBHOOK_SECRET": state.webhook_secret or "",
+            "OMNISPOOL_DATABASE_URL": (
+                f"postgresql://omnispool:{state.postgres_password}@{at['postgres']}/postgres"
+            ),
+            "OMNISPOOL_REDIS_URL": f"redis://:{state.redis_password}@{at['redis']}/0",
+            "OMNISPOOL_S3_BUCKET": OWN_BUCKET,
+            "OMNISPOOL_ALLOWED_SOURCES": f"s3://{MEDIA_BUCKET}",
+            "OMNISPOOL_MODELS": ",".join(state.models),
+            "AWS_ENDPOINT_URL": f"http://{at['s3']}",
+            "AWS_ACCESS_KEY_ID": state.s3_access_key,
+            "AWS_SECRET_ACCESS_KEY": state.s3_secret_key,
+            "AWS_DEFAULT_REGION": "us-east-1",
+        }
+        return {name: value for name, value in variables.items() if value}

@@ -1,0 +1,64 @@
+"""One supervised process."""
+
+import os
+import signal
+import subprocess
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+_MAX_LOG_BYTES = 50_000_000
+
+
+@dataclass
+class Part:
+    name: str
+    command: list[str]
+    log: Path
+    is_ready: Callable[[], bool] = lambda: True
+    environment: dict[str, str] = field(default_factory=dict)
+    stop_signal: signal.Signals = signal.SIGTERM
+    stop_seconds: float = 15
+    process: subprocess.Popen[bytes] | None = None
+
+    @property
+    def running(self) -> bool:
+        return self.process is not None and self.process.poll() is None
+
+    def start(self) -> None:
+        if self.log.exists() and self.log.stat().st_size > _MAX_LOG_BYTES:
+            self.log.replace(self.log.with_suffix(".old"))
+        with self.log.open("ab") as log:
+            # Its own session: Ctrl-C must reach only us, who stop the parts in order.
+            self.process = subprocess.Popen(
+                self.command,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                env=os.environ | self.environment,
+                start_new_session=True,
+            )
+
+    def ask_to_stop(self) -> None:
+        if self.process:
+            self.process.send_signal(self.stop_signal)
+
+    def wait_or_kill(self) -> None:
+        if self.process:
+            with suppress(subprocess.TimeoutExpired):
+                self.process.wait(self.stop_seconds)
+            self.kill()
+
+    def kill(self) -> None:
+        """With whatever it left behind in its process group."""
+        if self.process:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self.process.pid, signal.SIGKILL)
+            self.process.wait()
+            self.process = None
+
+    def log_tail(self, lines: int) -> str:
+        with self.log.open("rb") as log:
+            log.seek(max(0, self.log.stat().st_size - 16_000))
+            return "\n".join(log.read().decode(errors="replace").splitlines()[-lines:])

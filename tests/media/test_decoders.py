@@ -1,0 +1,69 @@
+import asyncio
+import os
+import signal
+from contextlib import aclosing
+
+import psutil
+import pytest
+
+from omnispool.errors import PassingFault
+from omnispool_worker.media.decoders import Decoders
+from omnispool_worker.media.speech import SpeechOrder
+from tests.support.cluster import eventually
+from tests.support.decoding import LIMITS, BytesSource
+from tests.support.media import tone, wav
+
+ORDER = SpeechOrder("it", LIMITS, voice_detection=False)
+LONG = wav(tone(900))
+
+
+@pytest.fixture(scope="module")
+def decoders():
+    decoders = Decoders(stall_seconds=2)
+    yield decoders
+    decoders.close()
+
+
+def helpers(decoders):
+    return psutil.Process(decoders._parent.pid).children()
+
+
+def decode(decoders, source, after_first=lambda: None):
+    async def run():
+        async with aclosing(decoders.run(ORDER, source)) as messages:
+            await anext(messages)
+            if await asyncio.to_thread(after_first) != "stop":
+                return [message async for message in messages][-1].summary.duration
+        return None
+
+    return asyncio.run(run())
+
+
+def test_a_decoder_reads_only_as_far_as_it_is_heard_and_dies_when_dropped(decoders):
+    class Counting(BytesSource):
+        furthest = 0
+
+        async def read(self, offset, length):
+            self.furthest = max(self.furthest, offset + length)
+            return await super().read(offset, length)
+
+    decode(decoders, source := Counting(LONG), lambda: "stop")
+    assert source.furthest < len(LONG) / 3
+    eventually(lambda: not helpers(decoders))
+
+
+@pytest.mark.parametrize(
+    ("number", "cause"), [(signal.SIGKILL, "crashed"), (signal.SIGSTOP, "no progress")]
+)
+def test_a_crash_or_a_hang_fails_that_file_only(decoders, number, cause):
+    eventually(lambda: not helpers(decoders))
+    with pytest.raises(PassingFault, match=cause):
+        decode(decoders, BytesSource(LONG), lambda: os.kill(helpers(decoders)[0].pid, number))
+    eventually(lambda: not helpers(decoders))
+    assert decode(decoders, BytesSource(LONG)) == 900
+
+
+def test_decoders_go_on_after_their_parent_is_killed(decoders):
+    decoders._parent.kill()
+    decoders._parent.wait()
+    assert decode(decoders, BytesSource(wav(tone(1)))) == 1

@@ -1,0 +1,187 @@
+"""Real Postgres, Redis and S3 on loopback, and our parts as processes, to use and to break."""
+
+import os
+import signal
+import sys
+import time
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import boto3
+import httpx
+import redis
+from sqlalchemy import text
+
+from omnispool import Client
+from omnispool.objects import ObjectStore
+from omnispool.processes import start_reaper
+from omnispool.queue import JobQueue
+from omnispool.store import keys
+from omnispool.store.database import Database
+from omnispool_cli.stack import run
+from omnispool_cli.stack.folder import DataFolder, free_port
+from omnispool_cli.stack.part import Part
+
+ROOT = Path(__file__).parents[2]
+
+QUICK_SETTINGS = {
+    "OMNISPOOL_CATALOGUE": str(ROOT / "tests/support/catalogue.toml"),
+    "OMNISPOOL_LEASE_SECONDS": "4",
+    "OMNISPOOL_REPUBLISH_SECONDS": "1.5",
+    "OMNISPOOL_RETRY_SECONDS": "0.1",
+    "OMNISPOOL_DRAIN_SECONDS": "1",
+    "OMNISPOOL_WEBHOOK_RETRY_SECONDS": "0.1",
+    "OMNISPOOL_WEBHOOK_TIMEOUT_SECONDS": "2",
+    # 127.0.0.2 stays refused, which lets the guard be tested without leaving loopback.
+    "OMNISPOOL_ALLOWED_NETWORKS": "127.0.0.1/32",
+}
+
+
+def eventually(probe, seconds=60, what=None):
+    """The first true value that `probe` gives."""
+    deadline = time.monotonic() + seconds
+    while not (value := probe()):
+        assert time.monotonic() < deadline, f"still waiting for {what or probe} after {seconds} s"
+        time.sleep(0.05)
+    return value
+
+
+class Cluster:
+    def __init__(self, folder):
+        self.folder = folder
+        self.settings = run.adopt_environment(folder)
+        self.url, self.key = os.environ["OMNISPOOL_URL"], os.environ["OMNISPOOL_API_KEY"]
+        self.database = Database(self.settings)
+        self.objects = ObjectStore(self.settings)
+        self.queue = JobQueue(self.settings)
+        self.s3 = boto3.Session().client("s3")
+        self.redis = redis.Redis.from_url(self.settings.redis_url.get_secret_value())
+        self.client = Client(self.url, self.key)
+        self.http = self.http_as(self.key)
+        self.servers = run.server_parts(folder, self.settings)
+        self.postgres, self.redis_server, self.s3_server = self.servers
+        self.api = run.api_part(folder, folder.load().ports["api"])
+        self.parts = []
+
+    def start(self, *parts):
+        for part in parts:
+            part.environment.setdefault("PYTHONPATH", str(ROOT))
+            part.start()
+            if part not in self.parts:
+                self.parts.append(part)
+        for part in parts:
+            self.wait_for(part)
+
+    def wait_for(self, part):
+        def ready():
+            assert part.running, f"{part.name} died:\n{part.log_tail(40)}"
+            return part.is_ready()
+
+        eventually(ready, 400, part.name)
+
+    @contextmanager
+    def running(self, *parts):
+        try:
+            self.start(*parts)
+            yield parts[0]
+        finally:
+            for part in parts:
+                part.kill()
+
+    @contextmanager
+    def without(self, part):
+        """Kill a part as a power cut would, and bring it back afterwards."""
+        part.kill()
+        try:
+            yield
+        finally:
+            self.revive(part)
+
+    def revive(self, part):
+        # Postgres will not start until the last process of the killed one has noticed and left.
+        def up():
+            if not part.running:
+                part.start()
+            return part.is_ready()
+
+        eventually(up, 120, part.name)
+
+    @contextmanager
+    def frozen(self, part):
+        os.killpg(part.process.pid, signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            os.killpg(part.process.pid, signal.SIGCONT)
+
+    def worker(self, model="scripted", module="tests.support.scripted", **settings):
+        """With `module=None`, the real worker on real vLLM."""
+        program = (
+            [sys.executable, "-m", module] if module else [*run.OMNISPOOL, "worker", "--model"]
+        )
+        self.parts.append(part := run.worker_part(
+            self.folder, self.settings, self.database, len(self.parts), [*program, model]
+        ))  # fmt: skip
+        part.environment = _variables(settings)
+        return part
+
+    def scheduler(self, module=None, **settings):
+        command = [sys.executable, "-m", module] if module else [*run.OMNISPOOL, "scheduler"]
+        log = self.folder.logs / "scheduler.log"
+        return Part("scheduler", command, log, environment=_variables(settings))
+
+    def another_api(self, **settings):
+        port = free_port()
+        part = run.api_part(self.folder, port)
+        part.environment = _variables(settings)
+        return part, f"http://127.0.0.1:{port}"
+
+    def http_as(self, key, url=None):
+        headers = {"Authorization": f"Bearer {key}"} if key else {}
+        return httpx.Client(base_url=url or self.url, headers=headers, timeout=90)
+
+    def new_key(self, owner, **options):
+        secret = keys.new_secret()
+        return secret, keys.create_key(self.database, secret, owner, **options)
+
+    def put(self, key, data):
+        self.s3.put_object(Bucket="media", Key=key, Body=data)
+        return f"s3://media/{key}"
+
+    def read(self, uri):
+        bucket, _, key = uri.removeprefix("s3://").partition("/")
+        return self.s3.get_object(Bucket=bucket, Key=key)["Body"].read()
+
+    def own_keys(self, prefix):
+        return [key for key, _ in self.objects.list_keys(prefix)]
+
+    def sql(self, statement, **parameters):
+        with self.database.transaction() as connection:
+            outcome = connection.execute(text(statement), parameters)
+            return outcome.all() if outcome.returns_rows else None
+
+
+def _variables(settings):
+    return {f"OMNISPOOL_{name.upper()}": str(value) for name, value in settings.items()}
+
+
+@contextmanager
+def start_cluster(path, models=("scripted",), settings=QUICK_SETTINGS):
+    """The servers and the API. Whatever is started through it ends with it."""
+    with ExitStack() as stack:
+        stack.callback(os.environ.update, dict(os.environ))
+        stack.callback(os.environ.clear)
+        for name in [name for name in os.environ if name.startswith("OMNISPOOL_")]:
+            del os.environ[name]
+        os.environ.update(settings, XDG_STATE_HOME=str(path / "state"))
+        stack.enter_context(start_reaper())
+        folder = DataFolder(path)
+        stack.enter_context(folder.locked())
+        folder.prepare(list(models), free_port())
+        cluster = Cluster(folder)
+        stack.callback(lambda: [part.kill() for part in reversed(cluster.parts)])
+        stack.callback(cluster.database.close)
+        cluster.start(*cluster.servers)
+        run.prepare_database(folder, cluster.database)
+        cluster.start(cluster.api)
+        yield cluster

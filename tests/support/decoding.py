@@ -1,0 +1,57 @@
+"""The media layer, run in this process on bytes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from omnispool.schemas.results import InputSummary
+from omnispool_worker.media.audio import AudioReader
+from omnispool_worker.media.container import Media, MediaLimits
+from omnispool_worker.media.decoder_process import BlockFile
+from omnispool_worker.media.speech import SpeechOrder
+from omnispool_worker.media.video import VideoReader
+
+LIMITS = MediaLimits(max_seconds=86_400, max_frame_pixels=8192 * 4320)
+
+
+def as_file(data):
+    return BlockFile(len(data), lambda offset, length: data[offset : offset + length])
+
+
+def open_media(data, limits=LIMITS):
+    return Media(as_file(data), "it", limits)
+
+
+def decode_audio(data, limits=LIMITS):
+    """Mono samples, and the warnings by code."""
+    media = open_media(data, limits)
+    blocks = AudioReader(media, media.audio_tracks(None)[0]).blocks()
+    return np.concatenate(list(blocks))[:, 0], {n.code: n.message for n in media.notices}
+
+
+def decode_pictures(data, per_second=2, max_pixels=1 << 20, step=1, limits=LIMITS):
+    return list(VideoReader(open_media(data, limits), max_pixels, step).pictures(per_second))
+
+
+@dataclass
+class Speech:
+    windows: list
+    summary: InputSummary
+    warnings: set
+
+
+def decode_speech(data, limits=LIMITS, **options):
+    *windows, end = filter(None, SpeechOrder("it", limits, **options).run(as_file(data)))
+    return Speech(windows, end.summary, {notice.code for notice in end.notices})
+
+
+def pitch(samples):
+    return round(np.abs(np.fft.rfft(samples)).argmax() * 16_000 / len(samples))
+
+
+class BytesSource:
+    def __init__(self, data):
+        self.data, self.size = data, len(data)
+
+    async def read(self, offset, length):
+        return self.data[offset : offset + length]

@@ -1,0 +1,94 @@
+"""A worker whose engine follows a script, for tests that cannot wait for a model to load.
+
+Its transcript names the loudest frequency in each window, so a result shows which input it came
+from. A job's `hint` is the script: {"sleep": seconds}, {"crash": true}, {"hang": true}, and so on.
+"""
+
+import asyncio
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from omnispool.catalogue import load_catalogue
+from omnispool.errors import Code, PassingFault
+from omnispool.logs import configure_logs
+from omnispool.settings import load_settings
+from omnispool_worker.engine.interface import (
+    Completion,
+    EngineDied,
+    EngineRequest,
+    EngineStats,
+    LoadedModel,
+)
+from omnispool_worker.families.base import Family, Heard, Span
+from omnispool_worker.worker import Worker
+
+
+def script(**steps):
+    """A job's fields. Tones are not speech, so voice detection is off."""
+    return {"hint": json.dumps(steps), "voice_detection": False}
+
+
+class ScriptedFamily(Family):
+    def transcription(self, audio, spec, language):
+        steps = json.loads(spec.hint) if (spec.hint or "").startswith("{") else {}
+        return EngineRequest({"audio": audio, **steps}, max_tokens=100)
+
+    def read_transcription(self, completion):
+        return Heard([Span(0, None, completion.text)])
+
+
+class ScriptedEngine:
+    def __init__(self):
+        self.model = LoadedModel(Path(), "scripted", None, None, 448, batch_size=8, device="cpu")
+        self.dead = self._hanging = False
+        self._stats = EngineStats()
+
+    def stats(self):
+        return self._stats
+
+    def shutdown(self):
+        self.dead = True
+
+    async def generate(self, request, request_id):
+        steps = request.prompt
+        self._note(steps, "start")
+        self._hanging |= steps.get("hang", False)
+        remaining = steps.get("sleep", 0)
+        try:
+            while remaining > 0 or self._hanging:
+                await asyncio.sleep(0.02)
+                remaining -= 0.02
+                self._stats.steps += not self._hanging
+        except asyncio.CancelledError:
+            self._note(steps, "abort")
+            raise
+        self.dead |= steps.get("crash", False)
+        if self.dead:
+            raise EngineDied
+        if "fail_until" in steps and not Path(steps["fail_until"]).exists():
+            raise PassingFault(Code.ENGINE_ERROR, "As scripted.")
+        if "raise" in steps:
+            raise ValueError(steps["raise"])
+        self._stats.steps += 1
+        self._note(steps, "end")
+        second = steps["audio"][:16_000]
+        pitch = round(np.abs(np.fft.rfft(second)).argmax() * 16_000 / len(second) / 2) * 2
+        return Completion([1], steps.get("say", f"{pitch} Hz"), "stop", 1)
+
+    def _note(self, steps, event):
+        if "log" in steps:
+            with Path(steps["log"]).open("a") as log:
+                print(event, file=log)
+
+
+def main(family=ScriptedFamily, engine=ScriptedEngine):
+    settings = load_settings()
+    configure_logs(settings.log_level)
+    Worker(settings, load_catalogue(settings.catalogue)[sys.argv[1]], family, engine).run()
+
+
+if __name__ == "__main__":
+    main()

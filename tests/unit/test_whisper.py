@@ -1,0 +1,86 @@
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from tokenizers import Tokenizer
+
+from omnispool.errors import PermanentFault
+from omnispool.schemas.requests import JobSpec
+from omnispool_worker.engine.interface import Completion, LoadedModel
+from omnispool_worker.families.base import Span
+from omnispool_worker.families.whisper import Whisper
+from omnispool_worker.families.whisper_tokens import WhisperTokens
+from tests.support.media import tone
+
+CONFIG = SimpleNamespace(decoder_start_token_id=50258, vocab_size=51865)
+
+
+@pytest.fixture(scope="module")
+def vocabulary():
+    real = Tokenizer.from_pretrained("openai/whisper-tiny")
+    return SimpleNamespace(
+        encode=lambda text, **_: real.encode(text, add_special_tokens=False).ids,
+        decode=lambda ids: real.decode(ids, skip_special_tokens=False),
+        convert_ids_to_tokens=lambda ids: list(map(real.id_to_token, ids)),
+    )
+
+
+@pytest.fixture
+def whisper(vocabulary):
+    return Whisper(LoadedModel(Path(), None, vocabulary, CONFIG, 448, 1, "cpu"))
+
+
+def spec(task="transcribe", **fields):
+    return JobSpec(task=task, model="whisper-tiny", inputs=[], **fields)
+
+
+def test_a_hint_is_marked_with_a_token_that_whisper_has(whisper, vocabulary):
+    request = whisper.transcription(tone(1), spec("translate", hint="Zoë\nKatz"), "de")
+    prompt = vocabulary.decode(request.prompt["decoder_prompt"]["prompt_token_ids"])
+    assert prompt == "<|startofprev|> Zoë Katz<|startoftranscript|><|de|><|translate|>"
+
+
+def test_a_long_hint_leaves_room_for_the_transcript_and_warns(whisper):
+    job = spec(hint="word " * 900)
+    assert whisper.transcription(tone(1), job, "en").max_tokens == 221
+    assert [notice.code for notice in whisper.check(job)] == ["hint_shortened"]
+
+
+def test_a_language_that_these_weights_lack_is_named(whisper):
+    with pytest.raises(PermanentFault, match="yue"):
+        whisper.check(spec(language="yue"))
+
+
+@pytest.mark.parametrize(
+    ("ending", "last", "more"),
+    [
+        (" Two<|4.00|>", Span(2.5, 4, "Two"), False),
+        (" Two", Span(2.5, None, "Two"), False),
+        ("", Span(0, 2, "One."), True),
+    ],
+)
+def test_output_is_read_into_spans(whisper, vocabulary, ending, last, more):
+    ids = vocabulary.encode(
+        f"<|fr|><|transcribe|><|0.00|> One.<|2.00|><|2.50|>{ending}<|endoftext|>"
+    )
+    heard = whisper.read_transcription(Completion(ids, "", "stop", 1, [0.0]))
+    assert (heard.spans[0], heard.spans[-1]) == (Span(0, 2, "One."), last)
+    assert (heard.language, heard.language_confidence, heard.says_more_follows) == ("fr", 1, more)
+
+
+@pytest.mark.parametrize(
+    ("so_far", "allowed", "banned"),
+    [
+        ("", "<|en|><|su|>", "<|translate|> a<|0.00|>"),
+        ("<|en|>", "<|transcribe|>", "<|translate|><|en|>"),
+        ("<|en|><|transcribe|>", "<|0.00|><|1.00|>", "<|notimestamps|><|1.02|> a"),
+        ("<|en|><|transcribe|><|1.00|>", " a<|endoftext|>", "<|2.00|><|en|>"),
+        ("<|en|><|transcribe|><|1.00|> a", " b<|1.02|><|30.00|>", "<|1.00|><|0.50|>"),
+        ("<|en|><|transcribe|><|1.00|> a<|2.00|>", "<|2.00|><|endoftext|>", " b<|1.98|>"),
+    ],
+)
+def test_the_grammar_keeps_times_paired_and_rising(vocabulary, so_far, allowed, banned):
+    tokens = WhisperTokens.of(CONFIG)
+    a, b, c, d = tokens.allowed_next([tokens.start, *vocabulary.encode(so_far)], tokens.transcribe)
+    assert all(a <= token < b or c <= token < d for token in vocabulary.encode(allowed))
+    assert not any(a <= token < b or c <= token < d for token in vocabulary.encode(banned))
