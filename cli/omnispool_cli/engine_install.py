@@ -3,7 +3,6 @@
 import ctypes
 import os
 import platform
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -24,13 +23,6 @@ _CPU_WHEEL_HASHES = (
     "a7f68369d80b3e2fb609f032fd53481fd706f82b4986f62aab6b102c88c975b7",  # aarch64
 )
 _COMPANIONS = ("av", "num2words", "onnxruntime", "silero-vad", "soxr", "torchvision")
-
-
-def has_gpu() -> bool:
-    if not shutil.which("nvidia-smi"):
-        return False
-    listing = subprocess.run(["nvidia-smi", "-L"], capture_output=True, text=True, check=False)
-    return listing.returncode == 0 and "GPU" in listing.stdout
 
 
 def require_engine() -> None:

@@ -1,5 +1,6 @@
 """The `OMNISPOOL_*` variables. docs/settings.md explains each."""
 
+import os
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -41,6 +42,7 @@ class Settings(BaseSettings):
 
     models: Annotated[list[str], NoDecode, CommaSeparated] = []
     catalogue: Path | None = None
+    allow_untested_versions: bool = False
 
     allowed_sources: Annotated[list[str], NoDecode, CommaSeparated] = []
     allowed_networks: Annotated[list[IPvAnyNetwork], NoDecode, CommaSeparated] = []
@@ -84,8 +86,10 @@ class Settings(BaseSettings):
         return sources
 
 
-def load_settings() -> Settings:
+def load_settings(need_database: bool = True) -> Settings:
     try:
+        if not need_database and not os.environ.get("OMNISPOOL_DATABASE_URL"):
+            return Settings(database_url=SecretStr(""))
         return Settings()
     except ValidationError as error:
         # Values are left out of the message: some are secrets.

@@ -65,7 +65,6 @@ class Cluster:
 
     def start(self, *parts):
         for part in parts:
-            part.environment.setdefault("PYTHONPATH", str(ROOT))
             part.start()
             if part not in self.parts:
                 self.parts.append(part)
@@ -174,6 +173,7 @@ def start_cluster(path, models=("scripted",), settings=QUICK_SETTINGS):
         for name in [name for name in os.environ if name.startswith("OMNISPOOL_")]:
             del os.environ[name]
         os.environ.update(settings, XDG_STATE_HOME=str(path / "state"))
+        os.environ["PYTHONPATH"] = f"{ROOT}:{os.environ.get('PYTHONPATH', '')}".rstrip(":")
         stack.enter_context(start_reaper())
         folder = DataFolder(path)
         stack.enter_context(folder.locked())

@@ -6,8 +6,8 @@ import numpy as np
 
 from omnispool.schemas.results import InputSummary
 from omnispool_worker.media.audio import AudioReader
+from omnispool_worker.media.block_file import BlockFile
 from omnispool_worker.media.container import Media, MediaLimits
-from omnispool_worker.media.decoder_process import BlockFile
 from omnispool_worker.media.speech import SpeechOrder
 from omnispool_worker.media.video import VideoReader
 

@@ -1,13 +1,23 @@
 """Starting a worker on real vLLM."""
 
+import time
 from typing import NoReturn
 
+import structlog
+
 from omnispool.catalogue import ModelEntry, load_catalogue
+from omnispool.errors import SetupError
 from omnispool.settings import Settings
+from omnispool_worker import checks
 from omnispool_worker.engine.configuration import prepare_environment
 from omnispool_worker.engine.interface import Engine
 from omnispool_worker.families import FAMILIES
 from omnispool_worker.worker import Worker
+
+log = structlog.get_logger()
+
+# Services that start together with the worker may need a moment.
+_SERVICE_PATIENCE_SECONDS = 10
 
 
 def launch_engine(entry: ModelEntry) -> Engine:
@@ -18,6 +28,28 @@ def launch_engine(entry: ModelEntry) -> Engine:
     return VllmEngine(entry, family.engine_arguments)
 
 
+def preflight(settings: Settings, entry: ModelEntry) -> None:
+    findings = [*checks.check_versions(settings.allow_untested_versions), checks.check_device()]
+    findings.append(checks.check_model(entry))
+    deadline = time.monotonic() + _SERVICE_PATIENCE_SECONDS
+    while True:
+        services = list(checks.check_services(settings))
+        if all(f.level == "ok" for f in services) or time.monotonic() > deadline:
+            break
+        time.sleep(1)
+    for finding in findings:
+        if finding.level == "warning":
+            log.warning(str(finding))
+    if failed := [str(f) for f in [*findings, *services] if f.level == "failed"]:
+        raise SetupError(" ".join(failed))
+
+
 def run_worker(settings: Settings, model: str) -> NoReturn:
     entry = load_catalogue(settings.catalogue).find(model)
-    Worker(settings, entry, FAMILIES[entry.family], lambda: launch_engine(entry)).run()
+    Worker(
+        settings,
+        entry,
+        FAMILIES[entry.family],
+        launch=lambda: launch_engine(entry),
+        preflight=lambda: preflight(settings, entry),
+    ).run()

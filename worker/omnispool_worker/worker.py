@@ -46,9 +46,11 @@ class Worker:
         entry: ModelEntry,
         family: type[Family],
         launch: Callable[[], Engine],
+        preflight: Callable[[], None] = lambda: None,
     ) -> None:
         self.id = new_id("worker")
         self._settings, self._entry, self._family = settings, entry, family
+        self._preflight = preflight
         self._host = EngineHost(launch, settings.engine_stall_seconds)
         self._heartbeat = Heartbeat(settings, self._describe)
         self._runner: JobRunner | None = None
@@ -81,7 +83,7 @@ class Worker:
             loop.add_signal_handler(number, self._stop.set)
         tasks = [
             asyncio.create_task(work)
-            for work in (self._host.run(self._prepare), self._watch_memory(), self._stop.wait())
+            for work in (self._host_model(), self._watch_memory(), self._stop.wait())
         ]
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         if error := done.pop().exception():
@@ -91,6 +93,10 @@ class Worker:
         self._host.restarting_allowed = False
         if self._runner:
             await self._drain(self._runner)
+
+    async def _host_model(self) -> None:
+        await asyncio.to_thread(self._preflight)
+        await self._host.run(self._prepare)
 
     async def _prepare(self) -> None:
         """Runs for each engine; the first one also starts the consumer."""

@@ -17,9 +17,10 @@ def install_engine(
 ) -> None:
     """Install the tested vLLM build for this machine into the current environment."""
     from omnispool_cli import engine_install
+    from omnispool_worker.gpus import list_gpus
 
     if device == "auto":
-        device = "cuda" if engine_install.has_gpu() else "cpu"
+        device = "cuda" if list_gpus() else "cpu"
     say(f"Installing vLLM for {device}. It takes about 6 GB.")
     engine_install.install(device, wheel)
     say("The engine is installed. Try: omnispool demo")

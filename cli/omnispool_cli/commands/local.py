@@ -1,14 +1,11 @@
 """The local stack's commands."""
 
 import shlex
-import tempfile
 from importlib.resources import as_file, files
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from omnispool.client import Client
 from omnispool.errors import SetupError
 from omnispool_cli.commands.jobs import Format, follow, report
 from omnispool_cli.connection import DataDir
@@ -31,11 +28,11 @@ def up(
     ] = None,
 ) -> None:
     """Run the whole service from a data folder, until Ctrl-C."""
-    from omnispool_cli.engine_install import has_gpu
     from omnispool_cli.stack.run import running_stack
+    from omnispool_worker.gpus import list_gpus
 
     folder = DataFolder(data_dir or default_data_dir())
-    models = model or ["whisper-large-v3" if has_gpu() else "whisper-base"]
+    models = model or ["whisper-large-v3" if list_gpus() else "whisper-base"]
     with running_stack(folder, models, port) as stack:
         url = folder.environment()["OMNISPOOL_URL"]
         where = f" --data-dir {shlex.quote(str(folder.path))}" if data_dir else ""
@@ -62,17 +59,10 @@ def env(data_dir: DataDir = None, as_json: AsJson = False) -> None:
 
 def demo(model: Annotated[str, typer.Option(help="The model to try.")] = "whisper-base") -> None:
     """Start a throwaway stack, transcribe the bundled sample, print the text and stop."""
-    from omnispool_cli.stack.run import running_stack
+    from omnispool_cli.stack.run import throwaway_stack
 
     succeeded = False
-    with tempfile.TemporaryDirectory(prefix="omnispool-demo-") as path:
-        folder = DataFolder(Path(path))
-        with (
-            running_stack(folder, [model], None),
-            as_file(files("omnispool_cli") / "sample.ogg") as sample,
-        ):
-            environment = folder.environment()
-            with Client(environment["OMNISPOOL_URL"], environment["OMNISPOOL_API_KEY"]) as client:
-                say("Transcribing the bundled sample, spoken by a synthetic public-domain voice:")
-                succeeded = report(client, follow(client, client.submit(sample)), Format.txt, False)
-    raise typer.Exit(int(not succeeded))
+    with throwaway_stack(model) as client, as_file(files("omnispool_cli") / "sample.ogg") as sample:
+        say("Transcribing the bundled sample, spoken by a synthetic public-domain voice:")
+        succeeded = report(client, follow(client, client.submit(sample)), Format.txt, False)
+    raise typer.Exit(not succeeded)

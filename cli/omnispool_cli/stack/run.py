@@ -4,6 +4,7 @@ import os
 import re
 import signal
 import sys
+import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from functools import partial
@@ -13,6 +14,7 @@ import httpx
 import psutil
 
 from omnispool.catalogue import load_catalogue
+from omnispool.client import Client
 from omnispool.errors import Outage, SetupError
 from omnispool.objects import ObjectStore
 from omnispool.processes import end_processes, start_reaper
@@ -128,9 +130,7 @@ def _loading_stage(part: Part) -> str:
 def running_stack(folder: DataFolder, hosting: list[str], port: int | None) -> Iterator[Supervisor]:
     """Yields once every part is ready. A stop signal ends the block quietly."""
     workers = parse_hosting(hosting)
-    catalogue = load_catalogue(
-        Path(file) if (file := os.environ.get("OMNISPOOL_CATALOGUE")) else None
-    )
+    catalogue = load_catalogue(load_settings(need_database=False).catalogue)
     models = list(dict.fromkeys(catalogue.find(name).name for name, _ in workers))
     require_engine()
     supervisor = Supervisor()
@@ -150,6 +150,16 @@ def running_stack(folder: DataFolder, hosting: list[str], port: int | None) -> I
             supervisor.stop()
             end_processes(psutil.Process().children())
             reaper.wait()
+
+
+@contextmanager
+def throwaway_stack(model: str) -> Iterator[Client]:
+    with (
+        tempfile.TemporaryDirectory(prefix="omnispool-") as path,
+        running_stack(DataFolder(Path(path)), [model], None),
+        Client() as client,
+    ):
+        yield client
 
 
 def _start(

@@ -19,6 +19,7 @@ class WarningCode(StrEnum):
     HINT_SHORTENED = auto()
     OUTPUT_LOOPED = auto()
     OUTPUT_CUT_OFF = auto()
+    UNKNOWN_TOKENS = auto()
     TRUNCATED_MEDIA = auto()
     DAMAGED_MEDIA = auto()
     WRONG_LENGTH_HEADER = auto()

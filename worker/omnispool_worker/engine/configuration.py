@@ -51,12 +51,14 @@ def prepare_environment(of_family: dict[str, str]) -> None:
 
 def fetch_weights(entry: ModelEntry, *, download: bool = True) -> tuple[Path, str | None]:
     """The folder with the model's files, and the commit that they are from."""
-    from huggingface_hub import snapshot_download
-
     folder = Path(entry.weights).expanduser()
     if folder.is_dir():
         return folder, entry.revision
+    if entry.weights.startswith(("/", ".", "~")):
+        raise SetupError(f"The `weights` folder of {entry.name}, {folder}, does not exist.")
     try:
+        from huggingface_hub import snapshot_download
+
         snapshot = snapshot_download(
             entry.weights,
             revision=entry.revision,

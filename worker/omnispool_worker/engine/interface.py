@@ -19,6 +19,7 @@ class EngineRequest:
     logprobs: bool = False
     detokenize: bool = True
     stop_loops: bool = True
+    prompt_tokens: int | None = None  # as we counted them
     extra_args: dict[str, Any] | None = None  # for logits processors
 
 
@@ -29,6 +30,7 @@ class Completion:
     finish: Finish
     prompt_tokens: int
     logprobs: list[float] = field(default_factory=list)
+    unknown_tokens: int = 0  # ids that the tokenizer lacks, which add nothing to the text
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,7 @@ class LoadedModel:
     context_tokens: int
     batch_size: int
     device: str
+    encoder_tokens: int = 0  # the most media that one request may hold
     items_per_prompt: dict[str, int] = field(default_factory=dict)
 
 
@@ -48,8 +51,6 @@ class EngineStats:
     steps: int = 0  # rises as long as the engine is getting anywhere
     kv_cache_usage: float = 0
     largest_batch: int = 0
-    gpu_memory_used: int | None = None
-    gpu_memory_total: int | None = None
 
 
 class EngineDied(Exception):

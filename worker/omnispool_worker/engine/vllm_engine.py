@@ -32,7 +32,8 @@ from omnispool_worker.engine.interface import (
 
 log = structlog.get_logger()
 
-_LOOP = RepetitionDetectionParams(max_pattern_size=24, min_count=10)
+# Shorter patterns still count, as their multiples: a row of ten zeros is no loop, but 32 are.
+_LOOP = RepetitionDetectionParams(min_pattern_size=4, max_pattern_size=24, min_count=8)
 
 
 def _step_counter(stats: EngineStats) -> type:
@@ -91,6 +92,7 @@ class VllmEngine:
         # This process only extracts features. More threads would fight the engine's for cores.
         torch.set_num_threads(1)
         config = self._llm.model_config
+        self._vocabulary_size = max(self._llm.renderer.get_tokenizer().get_vocab().values()) + 1
         self.model = LoadedModel(
             folder=folder,
             revision=revision,
@@ -99,6 +101,7 @@ class VllmEngine:
             context_tokens=config.max_model_len,
             batch_size=self._llm.vllm_config.scheduler_config.max_num_seqs,
             device=device,
+            encoder_tokens=self._llm.input_processor.mm_encoder_cache_size,
             items_per_prompt={
                 kind: config.multimodal_config.get_limit_per_prompt(kind)
                 for kind in entry.modalities
@@ -116,6 +119,10 @@ class VllmEngine:
         try:
             parsed = parse_model_prompt(self._llm.model_config, request.prompt)
             (rendered,) = await self._llm.renderer.render_cmpl_async([parsed])
+            if "decoder_prompt" in request.prompt:
+                # vLLM puts a start token in front, but Whisper's hint must come before that.
+                wanted = request.prompt["decoder_prompt"]["prompt_token_ids"]
+                rendered["decoder_prompt"]["prompt_token_ids"] = wanted
             async for output in self._llm.generate(rendered, _sampling(request), request_id):
                 final = output
         except Exception as error:
@@ -124,17 +131,25 @@ class VllmEngine:
             cause = error.__cause__ if error.__cause__ and not str(error) else error
             message = f"vLLM refused the request: {type(cause).__name__}: {cause}"
             raise PermanentFault(Code.ENGINE_ERROR, message) from error
+        if request.prompt_tokens not in (None, actual := len(final.prompt_token_ids)):
+            log.warning("token counts differ", ours=request.prompt_tokens, vllm=actual)
         choice = final.outputs[0]
         if choice.finish_reason not in ("stop", "length", "repetition"):
             message = f"vLLM gave up on the request (finish reason: {choice.finish_reason})."
             raise PassingFault(Code.ENGINE_ERROR, message)
+        # Weights often have more rows than the tokenizer has tokens, and a broken model picks them.
+        unknown = sum(not 0 <= token < self._vocabulary_size for token in choice.token_ids)
+        if 2 * unknown > len(choice.token_ids):
+            message = "The model's output is mostly ids that are outside its vocabulary."
+            raise PermanentFault(Code.INVALID_OUTPUT, message)
         steps = zip(choice.token_ids, choice.logprobs or [], strict=False)
         return Completion(
             token_ids=list(choice.token_ids),
             text=choice.text,
             finish=choice.finish_reason,
-            prompt_tokens=len(final.prompt_token_ids),
+            prompt_tokens=actual,
             logprobs=[step[token].logprob for token, step in steps],
+            unknown_tokens=unknown,
         )
 
     def shutdown(self) -> None:

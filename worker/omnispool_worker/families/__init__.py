@@ -1,6 +1,16 @@
 """A family knows one architecture's prompts, limits and output. All of it is pure."""
 
 from omnispool_worker.families.base import Family
+from omnispool_worker.families.minicpm_o import MiniCpmO
+from omnispool_worker.families.qwen2_audio import Qwen2Audio
+from omnispool_worker.families.qwen_omni import QwenOmni
+from omnispool_worker.families.smolvlm import SmolVlm
 from omnispool_worker.families.whisper import Whisper
 
-FAMILIES: dict[str, type[Family]] = {"whisper": Whisper}
+FAMILIES: dict[str, type[Family]] = {
+    "whisper": Whisper,
+    "qwen_omni": QwenOmni,
+    "qwen2_audio": Qwen2Audio,
+    "minicpm_o": MiniCpmO,
+    "smolvlm": SmolVlm,
+}

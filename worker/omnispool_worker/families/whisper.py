@@ -69,6 +69,7 @@ class Whisper(Family):
             stop_token_ids=[tokens.end],
             logprobs=language is None,
             detokenize=False,
+            prompt_tokens=len(prompt),
             extra_args={"task_token": task},
         )
 

@@ -52,7 +52,7 @@ class WhisperTokens:
             return self.first_time, self.first_time + _LATEST_FIRST_TIME + 1, 0, 0
         after_times = self.first_time + _TIME_TOKENS
         if tokens[-1] < self.first_time:  # within a segment
-            opened = next(token for token in reversed(tokens) if token >= self.first_time)
+            opened = max(*tokens, self.first_time)
             return 0, self.end + 1, opened + 1, after_times
         if tokens[-2] < self.end:  # a segment has just closed
             return self.end, self.end + 1, tokens[-1], after_times

@@ -5,7 +5,6 @@ A fresh process for each file can be killed at any moment, and takes its leaks a
 
 import ctypes
 import gc
-import io
 import os
 import pickle
 import signal
@@ -13,50 +12,15 @@ import socket
 import sys
 import time
 import traceback
-from collections.abc import Callable
-from functools import lru_cache
 from typing import Any
 
 from omnispool.errors import Code, OmnispoolError, PermanentFault
-from omnispool_worker.media import speech, voice  # noqa: F401 - loaded before the fork
-from omnispool_worker.media.messages import BLOCK_BYTES, LENGTH, ReadRequest, encode
+from omnispool_worker.media import scenes, speech, voice  # noqa: F401 - loaded before the fork
+from omnispool_worker.media.block_file import BlockFile
+from omnispool_worker.media.messages import LENGTH, ReadRequest, encode
 
-_CACHED_BLOCKS = 4
 _SIGN_OF_LIFE_SECONDS = 0.5
 _PR_SET_PDEATHSIG = 1
-
-
-class BlockFile(io.RawIOBase):
-    """A seekable file whose blocks are fetched when first read."""
-
-    def __init__(self, size: int, fetch: Callable[[int, int], bytes]) -> None:
-        self._size = size
-        self._position = 0
-        self._block = lru_cache(_CACHED_BLOCKS)(
-            lambda index: fetch(index * BLOCK_BYTES, min(BLOCK_BYTES, size - index * BLOCK_BYTES))
-        )
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        target = offset + (0, self._position, self._size)[whence]
-        if target < 0:
-            return -1  # what FFmpeg expects; it would not survive an exception
-        self._position = target
-        return target
-
-    def read(self, size: int = -1) -> bytes:
-        end = self._size if size < 0 else min(self._size, self._position + size)
-        pieces = []
-        while self._position < end:
-            index, start = divmod(self._position, BLOCK_BYTES)
-            pieces.append(self._block(index)[start : start + end - self._position])
-            self._position += len(pieces[-1])
-        return b"".join(pieces)
 
 
 def _decode(connection: socket.socket) -> None:

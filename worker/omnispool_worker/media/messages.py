@@ -1,6 +1,5 @@
 """What a worker and its decoder processes say to each other, as length-prefixed pickles."""
 
-import io
 import pickle
 import struct
 from collections.abc import Iterator
@@ -8,9 +7,9 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from omnispool.schemas.results import InputSummary, Notice
+from omnispool_worker.media.block_file import BlockFile
 
 LENGTH = struct.Struct("<Q")
-BLOCK_BYTES = 4 * 1024 * 1024  # how much of a file is fetched at a time
 
 
 class Order(Protocol):
@@ -19,7 +18,7 @@ class Order(Protocol):
     @property
     def name(self) -> str: ...
 
-    def run(self, file: io.RawIOBase) -> Iterator[Any]: ...
+    def run(self, file: BlockFile) -> Iterator[Any]: ...
 
 
 @dataclass(frozen=True)

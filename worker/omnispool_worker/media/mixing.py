@@ -1,6 +1,7 @@
 """Sample arithmetic: channels to mono, and levels that a model can hear."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -44,3 +45,21 @@ def level(samples: Samples) -> Samples:
     if SILENT_PEAK < peak < _QUIET_PEAK or peak > _OVERLOADED_PEAK:
         samples = samples * np.float32(_GOOD_PEAK / peak)
     return np.clip(samples, -1, 1)
+
+
+def loudness_at(samples: Samples, position: int) -> float:
+    reach = SAMPLE_RATE // 10
+    return float(np.square(samples[max(0, position - reach) : position + reach]).sum())
+
+
+def split_quietly(samples: Samples, max_samples: int) -> list[Samples]:
+    """As few clips as hold it, near equal in length, parted at quiet moments."""
+    clips = []
+    while (count := -(-len(samples) // max_samples)) > 1:
+        even = len(samples) // count
+        earliest = max(len(samples) - (count - 1) * max_samples, even - 2 * SAMPLE_RATE)
+        places = range(earliest, min(max_samples, even + 2 * SAMPLE_RATE) + 1, SAMPLE_RATE // 20)
+        cut = min(places, key=partial(loudness_at, samples))
+        clips.append(samples[:cut])
+        samples = samples[cut:]
+    return [*clips, samples]

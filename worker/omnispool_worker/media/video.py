@@ -47,9 +47,9 @@ class VideoReader:
         if stream is None or stream.codec_context is None:
             raise media.fault(Code.UNREADABLE_MEDIA, "has video in a codec that cannot be decoded.")
         self.seconds = 0.0
+        self.shape: tuple[float, float] | None = None  # of the first frame, upright and unscaled
         self._media, self._stream = media, stream
         self._max_pixels, self._step = max_pixels, step
-        self._size: tuple[int, int] | None = None
         self._reformatter = av.video.reformatter.VideoReformatter()
         factor = IMAGE_PIXEL_FACTOR if media.kind == "image" else 1
         self._pixel_limit = media.limits.max_frame_pixels * factor
@@ -100,8 +100,8 @@ class VideoReader:
         )
         if swap:
             width, height = height, width
-        self._size = self._size or fit_size(width, height, self._max_pixels, self._step)
-        columns, rows = self._size
+        self.shape = self.shape or (width, height)
+        columns, rows = fit_size(*self.shape, self._max_pixels, self._step)
         # A little stretch is what models are used to; more gets bars.
         scale = 1.25 * min(columns / width, rows / height)
         inner = [

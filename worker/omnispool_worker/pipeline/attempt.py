@@ -12,7 +12,7 @@ from pydantic import BaseModel
 
 from omnispool.catalogue import ModelEntry
 from omnispool.schemas.requests import JobSpec
-from omnispool.schemas.results import Notice, Usage
+from omnispool.schemas.results import Notice, Usage, WarningCode
 from omnispool.uris import without_secrets
 from omnispool_worker.engine.interface import Completion, EngineRequest
 from omnispool_worker.families.base import Family
@@ -28,6 +28,9 @@ class Piece(BaseModel):
     usage: Usage = Usage()
 
     def count(self, completion: Completion, audio_seconds: float = 0) -> None:
+        if completion.unknown_tokens:
+            message = f"{completion.unknown_tokens} token(s) of output are not in the vocabulary."
+            self.notices.append(Notice(code=WarningCode.UNKNOWN_TOKENS, message=message))
         self.usage += Usage(
             prompt_tokens=completion.prompt_tokens,
             completion_tokens=len(completion.token_ids),
@@ -50,6 +53,7 @@ class Attempt:
     generate: Callable[[EngineRequest], Awaitable[Completion]]
     save_checkpoint: Callable[[str, dict[str, Any], float], Awaitable[None]]
     allow_time_for: Callable[[float], None]  # told of each stretch of media, in seconds
+    scenes_in_memory: asyncio.Semaphore  # shared by all jobs: frames are large
     checkpoints: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     def input_name(self, index: int) -> str:
@@ -68,11 +72,18 @@ def window_key(*contents: Any) -> str:
 class WindowRunner(Generic[P]):
     """Works on a bounded number of windows at once, and saves each as it is finished."""
 
-    def __init__(self, attempt: Attempt, kind: type[P], group: asyncio.TaskGroup) -> None:
+    def __init__(
+        self,
+        attempt: Attempt,
+        kind: type[P],
+        group: asyncio.TaskGroup,
+        places: asyncio.Semaphore | None = None,
+    ) -> None:
         self.tasks: list[asyncio.Task[P]] = []
         self._attempt, self._kind, self._group = attempt, kind, group
         # Windows wait for the language vote, so all its voters must fit at once.
-        self._places = asyncio.Semaphore(max(VOTING_WINDOWS + 1, attempt.family.model.batch_size))
+        own_places = max(VOTING_WINDOWS + 1, attempt.family.model.batch_size)
+        self._places = places or asyncio.Semaphore(own_places)
         self._unreported: deque[tuple[int, float]] = deque()
         self._finished: set[int] = set()
         self._progress = 0.0
@@ -80,24 +91,25 @@ class WindowRunner(Generic[P]):
     async def add(self, key: str | None, progress: float, work: Callable[[], Awaitable[P]]) -> None:
         """Waits while enough are under way, which holds the decoder back. No key, no checkpoint."""
         await self._places.acquire()
+        try:
+            task = self._group.create_task(self._run(len(self.tasks), key, work))
+        except RuntimeError:  # another window has just failed
+            self._places.release()
+            raise
+        task.add_done_callback(lambda _: self._places.release())
         self._unreported.append((len(self.tasks), progress))
-        self.tasks.append(self._group.create_task(self._run(len(self.tasks), key, work)))
+        self.tasks.append(task)
 
     async def _run(self, index: int, key: str | None, work: Callable[[], Awaitable[P]]) -> P:
-        try:
-            saved = self._attempt.checkpoints.pop(key, None) if key else None
-            piece = await work() if saved is None else self._kind.model_validate(saved)
-            self._finished.add(index)
-            # Progress is the point up to which everything is done. Only the end makes it 1.
-            while self._unreported and self._unreported[0][0] in self._finished:
-                self._progress = max(self._progress, min(0.99, self._unreported.popleft()[1]))
-            if key and saved is None:
-                await self._attempt.save_checkpoint(
-                    key, piece.model_dump(mode="json"), self._progress
-                )
-            return piece
-        finally:
-            self._places.release()
+        saved = self._attempt.checkpoints.pop(key, None) if key else None
+        piece = await work() if saved is None else self._kind.model_validate(saved)
+        self._finished.add(index)
+        # Progress is the point up to which everything is done. Only the end makes it 1.
+        while self._unreported and self._unreported[0][0] in self._finished:
+            self._progress = max(self._progress, min(0.99, self._unreported.popleft()[1]))
+        if key and saved is None:
+            await self._attempt.save_checkpoint(key, piece.model_dump(mode="json"), self._progress)
+        return piece
 
 
 @asynccontextmanager

@@ -12,7 +12,7 @@ from omnispool_worker.media.windows import Window, best_cut
 from omnispool_worker.pipeline.attempt import Attempt, Piece
 from omnispool_worker.pipeline.placement import left_out, place
 
-_RETRY_TEMPERATURES = (0.4, 0.8)
+RETRY_TEMPERATURES = (0.4, 0.8)
 _MIN_SECONDS_TO_HALVE = 8
 _MAX_DEPTH = 3
 # Whisper's own test: text that shrinks more than this is mostly repetition.
@@ -102,7 +102,7 @@ class Listener:
                 self._flag(WarningCode.SPEECH_NOT_TRANSCRIBED, window[stretch], what)
 
     async def _retry_warmer(self, window: Window, first: Draft) -> Heard:
-        for temperature in _RETRY_TEMPERATURES:
+        for temperature in RETRY_TEMPERATURES:
             draft = await self.draft(window, temperature)
             if draft.sound and draft.heard.spans:
                 return draft.heard

@@ -18,6 +18,7 @@ from omnispool_worker.engine.host import EngineHost
 from omnispool_worker.families.base import Family
 from omnispool_worker.media.container import MediaLimits
 from omnispool_worker.media.decoders import Decoders
+from omnispool_worker.pipeline.ask import ask
 from omnispool_worker.pipeline.attempt import Attempt
 from omnispool_worker.pipeline.sources import open_source
 from omnispool_worker.pipeline.transcribe import transcribe
@@ -36,6 +37,9 @@ class Pipeline:
     host: EngineHost
     decoders: Decoders
     objects: ObjectStore
+
+    def __post_init__(self) -> None:
+        self._scenes_in_memory = asyncio.Semaphore(self.family.model.batch_size + 4)
 
     async def run(
         self,
@@ -62,12 +66,13 @@ class Pipeline:
             generate=partial(self.host.generate, share=share),
             save_checkpoint=save_checkpoint,
             allow_time_for=allow_time_for,
+            scenes_in_memory=self._scenes_in_memory,
             checkpoints=checkpoints,
         )
         notices = self.family.check(spec)
         try:
             async with deadline:
-                result = await transcribe(attempt)
+                result = await (ask if spec.task == "ask" else transcribe)(attempt)
         except TimeoutError:
             if not deadline.expired():
                 raise

@@ -14,8 +14,8 @@ from omnispool.objects import ObjectPart, ObjectStore
 from omnispool.outbound import guarded_request
 from omnispool.settings import Settings
 from omnispool.uris import S3Uri, without_secrets
+from omnispool_worker.media.block_file import BLOCK_BYTES
 from omnispool_worker.media.decoders import Source
-from omnispool_worker.media.messages import BLOCK_BYTES
 
 
 class S3Source:

@@ -1,0 +1,114 @@
+"""Jobs whose right answers are known, to check a model's real weights on real hardware."""
+
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import av
+import numpy as np
+from PIL import Image
+
+from omnispool.client import Client
+from omnispool.schemas.jobs import Job
+
+_COLOURS = {"red": (220, 0, 0), "blue": (0, 0, 220)}
+_WHICH_COLOUR = "What colour is the background?"
+_SCHEMA = {
+    "type": "object",
+    "properties": {"colour": {"enum": ["red", "green", "blue"]}},
+    "required": ["colour"],
+    "additionalProperties": False,
+}
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    needs: set[str]  # tasks and modalities
+    inputs: list[str]
+    expected: list[str]  # words that the answer must hold
+    fields: dict[str, Any] = field(default_factory=dict)
+
+
+def _asked(name: str, needs: str, inputs: list[str], prompt: str, *words: str, **more: Any) -> Case:
+    fields = {"prompt": prompt, "max_tokens": 200, **more}
+    return Case(name, {"ask", *needs.split()}, inputs, list(words), fields)
+
+
+_BOTH = "Name the colour of the picture, then write down what is said."
+CASES = [
+    Case("transcribe", {"transcribe"}, ["speech.ogg"], ["good morning", "same way"]),
+    Case("transcribe after 40 s", {"transcribe"}, ["late.mkv"], ["good morning", "same way"]),
+    _asked("audio", "audio", ["speech.ogg"], "Write down what is said.", "good morning"),
+    _asked("two clips", "audio", ["speech.ogg"] * 2, "What is said in both clips?", "morning"),
+    _asked("image", "image", ["red.png"], _WHICH_COLOUR, "red"),
+    _asked("schema", "image", ["red.png"], _WHICH_COLOUR, '"red"', json_schema=_SCHEMA),
+    _asked("silent video", "video", ["mute.mkv"], _WHICH_COLOUR, "blue"),
+    _asked("short video with sound", "video", ["short.mkv"], _WHICH_COLOUR, "blue"),
+    _asked("video with speech", "video audio", ["talk.mkv"], _BOTH, "blue", "good morning"),
+    _asked(
+        "clip, image and video",
+        "audio image video",
+        ["speech.ogg", "red.png", "mute.mkv"],
+        "Write down what is said, then name the colour of the image and that of the video.",
+        *("good morning", "red", "blue"),
+    ),
+]
+
+
+def _write_video(path: Path, seconds: float, sound: Path | None = None, delay: float = 0) -> None:
+    """Plain blue, with the sound starting at `delay`."""
+    picture = np.full((224, 224, 3), _COLOURS["blue"], np.uint8)
+    with av.open(path, "w") as output:
+        video = output.add_stream("mpeg4", rate=4)
+        video.width = video.height = len(picture)
+        if sound:
+            with av.open(sound) as source:
+                track = output.add_stream_from_template(source.streams.audio[0])
+                for packet in source.demux():
+                    if (
+                        packet.pts is not None
+                        and 0 <= packet.pts * packet.time_base < seconds - delay
+                    ):
+                        packet.pts = packet.dts = packet.pts + int(delay / packet.time_base)
+                        packet.stream = track
+                        output.mux(packet)
+        for _ in range(round(seconds * 4)):
+            output.mux(video.encode(av.VideoFrame.from_ndarray(picture, "rgb24")))
+        output.mux(video.encode(None))
+
+
+def _write_inputs(folder: Path) -> None:
+    speech = folder / "speech.ogg"
+    speech.write_bytes(files("omnispool_cli").joinpath("sample.ogg").read_bytes())
+    Image.new("RGB", (448, 336), _COLOURS["red"]).save(folder / "red.png")
+    _write_video(folder / "mute.mkv", 2)
+    _write_video(folder / "short.mkv", 1.5, speech)
+    _write_video(folder / "talk.mkv", 9, speech)
+    _write_video(folder / "late.mkv", 49, speech, delay=40)
+
+
+def run_cases(client: Client, model: str) -> Iterator[tuple[str, bool, str]]:
+    """Each case alone, then all at once: requests that pass alone have crashed together."""
+    info = next(info for info in client.models() if info.id == model)
+    cases = [case for case in CASES if case.needs <= {*info.tasks, *info.modalities}]
+    with tempfile.TemporaryDirectory() as path:
+        _write_inputs(Path(path))
+
+        def submit(case: Case) -> Job:
+            return client.submit(*(Path(path, n) for n in case.inputs), model=model, **case.fields)
+
+        def judge(case: Case, job: Job, how: str) -> tuple[str, bool, str]:
+            job = client.wait(job.id)
+            answer = job.result.text if job.result else str(job.error)
+            right = job.result is not None and all(word in answer.lower() for word in case.expected)
+            # A crash is survived by a retry, but here it is what we are looking for.
+            undisturbed = all(event.type != "requeued" for event in client.events(job.id))
+            return f"{case.name}, {how}", right and undisturbed, answer
+
+        yield from (judge(case, submit(case), "alone") for case in cases)
+        together = [(case, submit(case)) for case in cases]
+        yield from (judge(case, job, "in a batch") for case, job in together)

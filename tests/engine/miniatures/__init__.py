@@ -1,0 +1,1 @@
+"""The families' real architectures with tiny random weights. Their answers mean nothing."""

@@ -1,0 +1,159 @@
+"""What the families that answer questions have in common."""
+
+import math
+from abc import abstractmethod
+from collections import Counter
+from dataclasses import dataclass, field
+from itertools import groupby
+from typing import Any, ClassVar
+
+import numpy as np
+from PIL import Image
+
+from omnispool.languages import LANGUAGES
+from omnispool.schemas.requests import JobSpec
+from omnispool_worker.engine.interface import Completion, EngineRequest, LoadedModel
+from omnispool_worker.families.base import Family, Heard, Span
+from omnispool_worker.media.mixing import SAMPLE_RATE, Samples, split_quietly
+from omnispool_worker.media.scenes import Scene
+from omnispool_worker.media.windows import MAX_SAMPLES, MIN_SAMPLES, fit_for_model
+
+_TRANSCRIPT_TOKENS = 512
+_HOP_SAMPLES = 160
+
+
+@dataclass(frozen=True)
+class Detail:
+    """How closely pictures are looked at."""
+
+    per_second: float
+    frame_pixels: int
+    image_pixels: int
+
+
+@dataclass(frozen=True)
+class Slot:
+    """A placeholder, the number of tokens that it becomes, and the media that fills it."""
+
+    placeholder: str
+    tokens: int
+    items: list[tuple[str, Any]]
+    processor_options: dict[str, Any] = field(default_factory=dict)
+
+
+Prompt = list[str | Slot]
+
+
+def encoder_frames(samples: int) -> int:
+    """What a Whisper-style encoder makes of audio: 10 ms features, halved by a convolution."""
+    return (math.ceil(samples / _HOP_SAMPLES) + 1) // 2
+
+
+def chatml(system: str | None, user: Prompt, assistant_start: str = "") -> Prompt:
+    opening = f"<|im_start|>system\n{system}<|im_end|>\n" if system else ""
+    closing = f"<|im_end|>\n<|im_start|>assistant\n{assistant_start}"
+    return [opening, "<|im_start|>user\n", *user, closing]
+
+
+class ChatFamily(Family):
+    engine_arguments: ClassVar[dict[str, Any]] = {
+        # Left free, a model can pad its JSON with whitespace until it runs out of tokens.
+        "structured_outputs_config": {"backend": "guidance", "disable_any_whitespace": True}
+    }
+    stop_tokens: ClassVar[tuple[str, ...]] = ("<|im_end|>", "<|endoftext|>")
+    details: ClassVar[tuple[Detail, ...]] = (Detail(0, 0, 0),)  # the closest first
+    picture_step: ClassVar[int] = 1
+    max_clip_samples: ClassVar[int] = MAX_SAMPLES
+    # A single input that is longer than this is asked about window by window.
+    max_scene_seconds: ClassVar[float] = 300
+
+    def __init__(self, model: LoadedModel) -> None:
+        super().__init__(model)
+        vocabulary = model.tokenizer.get_vocab()
+        self._stop_ids = [vocabulary[token] for token in self.stop_tokens]
+
+    @abstractmethod
+    def prompt(self, scenes: list[Scene], question: str, system: str | None) -> Prompt:
+        """It must only look at the shapes of the media: planning passes empty stand-ins."""
+
+    def clips(self, scene: Scene) -> list[Samples]:
+        """A scene's sound as audio items, none too long or too short for the model."""
+        if scene.audio is None:
+            return []
+        clips = split_quietly(scene.audio, self.max_clip_samples)
+        return [np.pad(c, (0, MIN_SAMPLES - len(c))) if len(c) < MIN_SAMPLES else c for c in clips]
+
+    def encode(self, text: str) -> list[int]:
+        return list(self.model.tokenizer.encode(text, add_special_tokens=False))
+
+    def count(self, prompt: Prompt) -> int:
+        """The prompt's length once vLLM has expanded its placeholders."""
+        return sum(
+            len(self.encode("".join(map(str, parts))))
+            if is_text
+            else sum(slot.tokens for slot in parts if isinstance(slot, Slot))
+            for is_text, parts in groupby(prompt, key=lambda part: isinstance(part, str))
+        )
+
+    def excess(self, prompt: Prompt, answer_tokens: int) -> str | None:
+        """Which of the engine's limits the prompt is over, in words; None if it fits."""
+        slots = [part for part in prompt if isinstance(part, Slot)]
+        for kind, count in Counter(kind for slot in slots for kind, _ in slot.items).items():
+            if count > (limit := self.model.items_per_prompt.get(kind, 0)):
+                return f"{count} {kind} items, where a request holds {limit}"
+        tokens, room = self.count(prompt), self.model.context_tokens - answer_tokens
+        if tokens > room:
+            return (
+                f"{tokens} tokens, where a request holds {room} "
+                f"({self.model.context_tokens}, less {answer_tokens} for the answer)"
+            )
+        media, limit = sum(slot.tokens for slot in slots), self.model.encoder_tokens
+        return (
+            f"{media} tokens of media, where the encoder holds {limit}" if media > limit else None
+        )
+
+    def request(self, prompt: Prompt, max_tokens: int) -> EngineRequest:
+        media: dict[str, list[Any]] = {}
+        options: dict[str, Any] = {}
+        for slot in (part for part in prompt if isinstance(part, Slot)):
+            options |= slot.processor_options
+            for kind, item in slot.items:
+                media.setdefault(kind, []).append(_for_vllm(kind, item))
+        text = "".join(part if isinstance(part, str) else part.placeholder for part in prompt)
+        inputs = {"multi_modal_data": media, "mm_processor_kwargs": options} if media else {}
+        return EngineRequest(
+            {"prompt_token_ids": self.encode(text), **inputs},
+            max_tokens,
+            stop_token_ids=self._stop_ids,
+            prompt_tokens=self.count(prompt),
+        )
+
+    def transcription(self, audio: Samples, spec: JobSpec, language: str | None) -> EngineRequest:
+        if spec.task == "translate":
+            order = "Translate the speech into English. Reply with the translation only."
+        else:
+            order = "Transcribe the speech word for word. Reply with the transcript only."
+        scene = Scene("audio", 0, len(audio) / SAMPLE_RATE, audio=audio)
+        return self.request(
+            self.prompt([scene], with_context(order, spec), None), _TRANSCRIPT_TOKENS
+        )
+
+    def read_transcription(self, completion: Completion) -> Heard:
+        text = completion.text.strip()
+        return Heard([Span(0, None, text)] if text else [])
+
+
+def with_context(question: str, spec: JobSpec) -> str:
+    lines = [question]
+    if spec.language:
+        lines.append(f"The speech is in {LANGUAGES[spec.language]}.")
+    if spec.hint:
+        lines.append(f"Names and terms that may occur: {spec.hint}")
+    return "\n".join(lines)
+
+
+def _for_vllm(kind: str, item: Any) -> Any:
+    if kind == "audio":
+        return fit_for_model(item), SAMPLE_RATE
+    # As PIL images, whose channel order vLLM cannot mistake.
+    return Image.fromarray(item) if kind == "image" else np.stack(item)

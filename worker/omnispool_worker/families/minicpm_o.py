@@ -1,0 +1,67 @@
+"""MiniCPM-o 2.6 and 4.5: audio, images and video."""
+
+import math
+
+from omnispool_worker.families.chat import ChatFamily, Detail, Prompt, Slot, chatml, encoder_frames
+from omnispool_worker.media.mixing import SAMPLE_RATE
+from omnispool_worker.media.scenes import Scene
+
+_SLICE_PIXELS = 448 * 448
+_MAX_SLICES = 9
+_MARKERS = 2  # around each slice, each second of audio and each image's number
+
+
+def slice_grid(width: int, height: int) -> tuple[int, int]:
+    """The columns and rows that its processor cuts a large image into, besides the overview."""
+    ideal = min(math.ceil(width * height / _SLICE_PIXELS), _MAX_SLICES)
+    if ideal <= 1:
+        return 0, 0
+    counts = range(max(2, ideal - 1), min(_MAX_SLICES, ideal + 1) + 1)
+    grids = [(n, count // n) for count in counts for n in range(1, count + 1) if count % n == 0]
+    return min(grids, key=lambda grid: abs(math.log(width / height) - math.log(grid[0] / grid[1])))
+
+
+class MiniCpmO(ChatFamily):
+    # A frame costs the same at any size, so a video is fitted by its rate.
+    details = (
+        Detail(1, _SLICE_PIXELS, 9 * _SLICE_PIXELS),
+        Detail(0.5, _SLICE_PIXELS, 4 * _SLICE_PIXELS),
+        Detail(0.25, _SLICE_PIXELS, _SLICE_PIXELS),
+    )
+    picture_step = 14
+    # `max_clip_samples` stays at 30 s: vLLM cuts longer items into pieces, and a batch whose items
+    # have different numbers of pieces kills the engine.
+
+    def prompt(self, scenes: list[Scene], question: str, system: str | None) -> Prompt:
+        slots: list[Slot] = []
+        for index, scene in enumerate(scenes):
+            if scene.kind == "image":
+                slots.append(self._image(scene, sum(s.kind == "image" for s in scenes[:index])))
+            elif scene.pictures:
+                tokens = len(scene.pictures) * (self.model.config.query_num + _MARKERS)
+                slots.append(Slot("(<video>./</video>)", tokens, [("video", scene.pictures)]))
+            for clip in self.clips(scene):
+                slots.append(
+                    Slot("(<audio>./</audio>)", self._audio_tokens(len(clip)), [("audio", clip)])
+                )
+        user: Prompt = [part for slot in slots for part in (slot, "\n")]
+        hears = any(scene.audio is not None for scene in scenes)
+        return chatml(system, [*user, question], self._assistant_start(hears))
+
+    def _assistant_start(self, hears: bool) -> str:
+        # Its own chat code opens a reply to audio as if to speak it, though only text is made.
+        if str(self.model.config.version) == "2.6":
+            return "<|spk_bos|><|spk|><|spk_eos|><|tts_bos|>" * hears
+        return "<think>\n\n</think>\n\n" + "<|tts_bos|>" * hears
+
+    def _audio_tokens(self, samples: int) -> int:
+        pool = int(self.model.config.audio_pool_step)
+        tokens, per_second = encoder_frames(samples) // pool, encoder_frames(SAMPLE_RATE) // pool
+        return tokens + _MARKERS * math.ceil(tokens / per_second)
+
+    def _image(self, scene: Scene, number: int) -> Slot:
+        height, width, _ = scene.pictures[0].shape
+        columns, rows = slice_grid(width, height)
+        tokens = (1 + columns * rows) * (self.model.config.query_num + _MARKERS)
+        tokens += max(0, rows - 1) + _MARKERS + len(self.encode(str(number)))
+        return Slot("(<image>./</image>)", tokens, [("image", scene.pictures[0])])

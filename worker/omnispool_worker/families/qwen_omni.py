@@ -1,0 +1,52 @@
+"""Qwen2.5-Omni: audio, images, video, and a video interleaved with its own sound."""
+
+from typing import Any, ClassVar
+
+from omnispool_worker.families.chat import ChatFamily, Detail, Prompt, Slot, chatml
+from omnispool_worker.families.qwen2_audio import DEFAULT_SYSTEM, audio_tokens
+from omnispool_worker.media.mixing import SAMPLE_RATE
+from omnispool_worker.media.scenes import Scene
+
+_TOKEN_SIDE = 28
+_TOKEN_PIXELS = _TOKEN_SIDE**2
+
+
+def _detail(frame_tokens: int, image_tokens: int) -> Detail:
+    # Always 2 frames a second: at any other rate vLLM silently misaligns sound and picture.
+    return Detail(2, frame_tokens * _TOKEN_PIXELS, image_tokens * _TOKEN_PIXELS)
+
+
+class QwenOmni(ChatFamily):
+    engine_arguments: ClassVar[dict[str, Any]] = ChatFamily.engine_arguments | {
+        # Wide enough that the processor keeps our sizes, and so our token counts hold.
+        "mm_processor_kwargs": {"min_pixels": _TOKEN_PIXELS, "max_pixels": 1280 * _TOKEN_PIXELS}
+    }
+    details = (_detail(768, 1280), _detail(384, 1024), _detail(192, 512), _detail(96, 128))
+    picture_step = _TOKEN_SIDE
+    max_clip_samples = 300 * SAMPLE_RATE
+
+    def prompt(self, scenes: list[Scene], question: str, system: str | None) -> Prompt:
+        # vLLM interleaves only where audio and video items pair off, so only for one of each.
+        timed = [scene for scene in scenes if scene.kind != "image"]
+        user: Prompt = []
+        for scene in scenes:
+            clips = self.clips(scene)
+            if scene.pictures:
+                slot = self._pictures(scene)
+                if len(timed) == len(clips) == 1:
+                    tokens = slot.tokens + audio_tokens(len(clips[0])) + 2  # with its two markers
+                    items = [*slot.items, ("audio", clips.pop())]
+                    slot = Slot(slot.placeholder, tokens, items, {"use_audio_in_video": True})
+                user += ["<|vision_bos|>", slot, "<|vision_eos|>"]
+            for clip in clips:
+                slot = Slot("<|AUDIO|>", audio_tokens(len(clip)), [("audio", clip)])
+                user += ["<|audio_bos|>", slot, "<|audio_eos|>"]
+        return chatml(system or DEFAULT_SYSTEM, [*user, question])
+
+    def _pictures(self, scene: Scene) -> Slot:
+        height, width, _ = scene.pictures[0].shape
+        tokens = height * width // _TOKEN_PIXELS
+        if scene.kind == "image":
+            return Slot("<|IMAGE|>", tokens, [("image", scene.pictures[0])])
+        frames = scene.pictures + scene.pictures[-1:] * (len(scene.pictures) % 2)  # in pairs
+        return Slot("<|VIDEO|>", tokens * len(frames) // 2, [("video", frames)])

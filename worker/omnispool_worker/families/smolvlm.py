@@ -1,0 +1,50 @@
+"""SmolVLM2: images, and a video as frames labelled with their times. It hears nothing."""
+
+from datetime import timedelta
+from typing import Any, ClassVar
+
+from num2words import num2words
+
+from omnispool_worker.families.chat import ChatFamily, Detail, Prompt, Slot
+from omnispool_worker.media.scenes import Scene
+from omnispool_worker.media.video import Picture
+
+_PIXELS = 512 * 512
+_MARKERS = "<fake_token_around_image><global-img><fake_token_around_image>"
+
+
+class SmolVlm(ChatFamily):
+    engine_arguments: ClassVar[dict[str, Any]] = ChatFamily.engine_arguments | {
+        "mm_processor_kwargs": {"do_image_splitting": False}
+    }
+    stop_tokens = ("<end_of_utterance>",)
+    details = tuple(Detail(rate, _PIXELS, _PIXELS) for rate in (1, 0.5, 0.25))
+
+    def prompt(self, scenes: list[Scene], question: str, system: str | None) -> Prompt:
+        user: Prompt = []
+        for scene in scenes:
+            user += [self._slot(scene.pictures[0])] if scene.kind == "image" else self._video(scene)
+        opening = f"<|im_start|>System: {system}<end_of_utterance>\n" if system else "<|im_start|>"
+        role = "User:" if user and isinstance(user[0], Slot) else "User: "
+        return [opening, role, *user, question, "<end_of_utterance>\nAssistant:"]
+
+    def _video(self, scene: Scene) -> Prompt:
+        # The wording that it was trained on, which is part of its prompt format.
+        count, length = (
+            num2words(len(scene.pictures)),
+            timedelta(seconds=int(scene.end - scene.start)),
+        )
+        parts: Prompt = [
+            f"You are provided the following series of {count} frames from a {length} [H:MM:SS] "
+            "video.\n"
+        ]
+        for index, picture in enumerate(scene.pictures):
+            minutes, seconds = divmod(int(index / scene.per_second), 60)
+            parts += [f"\nFrame from {minutes:02}:{seconds:02}:", self._slot(picture)]
+        return [*parts, "\n\n"]
+
+    def _slot(self, picture: Picture) -> Slot:
+        vision = self.model.config.vision_config
+        side = vision.image_size // vision.patch_size
+        tokens = side**2 // self.model.config.scale_factor**2 + len(self.encode(_MARKERS))
+        return Slot("<image>", tokens, [("image", picture)])
