@@ -11,7 +11,7 @@ from omnispool import __version__
 from omnispool.settings import Settings
 from omnispool.validation import check_storable
 from omnispool_api.errors import ERROR_RESPONSES, handle_errors
-from omnispool_api.routes import health, jobs, models, webhooks
+from omnispool_api.routes import folders, health, ingestions, jobs, models, openai, webhooks
 from omnispool_api.services import Services
 
 
@@ -43,7 +43,7 @@ def create_app(settings: Settings) -> FastAPI:
     )
     app.state.services = services
     handle_errors(app)
-    for module in (jobs, models, webhooks, health):
+    for module in (jobs, ingestions, folders, openai, models, webhooks, health):
         app.include_router(module.router)
     return app
 

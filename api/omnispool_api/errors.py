@@ -78,6 +78,8 @@ async def _reply(request: Request, error: Exception) -> JSONResponse:
     headers = dict(error.headers or {}) if isinstance(error, HTTPException) else {}
     if refusal.retry_after:
         headers["Retry-After"] = str(refusal.retry_after)
+    elif refusal.status in (409, 500):
+        headers["x-should-retry"] = "false"  # OpenAI's clients would otherwise repeat these
     if refusal.status == 401:
         headers["WWW-Authenticate"] = "Bearer"
     return JSONResponse(ErrorReply(error=detail).model_dump(), refusal.status, headers)

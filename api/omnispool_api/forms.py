@@ -1,6 +1,6 @@
 """Multipart forms, read as they arrive: fields are kept, and files go straight on to S3."""
 
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
 
 from fastapi import Request
@@ -11,10 +11,10 @@ from omnispool.errors import Code, Refusal
 from omnispool.schemas.requests import MAX_INPUTS
 from omnispool.text import storable
 from omnispool.uris import upload_prefix
-from omnispool.validation import check_storable, unknown_field
+from omnispool.validation import check_storable
 from omnispool_api.bodies import body_too_large, declared_length
 from omnispool_api.services import Services
-from omnispool_api.uploads import Upload
+from omnispool_api.uploads import Upload, upload_too_large
 
 _MAX_PARTS = 200
 
@@ -73,12 +73,12 @@ class _PartEvents:
 class UploadForm:
     """After `read`, either a job holds the uploads or `discard` must be called."""
 
-    def __init__(self, services: Services, job_id: str, known_fields: Collection[str]) -> None:
+    def __init__(self, services: Services, job_id: str, check_field: Callable[[str], None]) -> None:
         self.fields: dict[str, list[str]] = {}
         self.uploads: list[Upload] = []
         self._services = services
         self._job_id = job_id
-        self._known_fields = known_fields
+        self._check_field = check_field
         self._max_file_bytes = services.settings.max_upload_bytes
         self._max_field_bytes = services.settings.max_body_bytes
 
@@ -110,12 +110,12 @@ class UploadForm:
             raise _malformed("has no boundary. Let your HTTP library set the Content-Type")
         most, received = self._max_file_bytes + self._max_field_bytes, 0
         if declared_length(request) > most:
-            raise self._too_large()
+            raise upload_too_large(self._max_file_bytes)
         try:
             parser = _PartEvents(options[b"boundary"])
             async for chunk in request.stream():
                 if (received := received + len(chunk)) > most:
-                    raise self._too_large()
+                    raise upload_too_large(self._max_file_bytes)
                 for event in parser.feed(chunk):
                     yield event
         except FormParserError as error:
@@ -125,8 +125,7 @@ class UploadForm:
 
     def _start(self, part: _PartStart) -> None:
         if part.name != "file":
-            if part.name not in self._known_fields:
-                raise unknown_field(part.name, [*self._known_fields, "file"])
+            self._check_field(part.name)
             return
         if len(self.uploads) == MAX_INPUTS:
             raise Refusal(Code.INVALID_REQUEST, f"At most {MAX_INPUTS} files a job.", param="file")
@@ -140,7 +139,7 @@ class UploadForm:
 
     async def _write_file(self, data: bytes) -> None:
         if sum(upload.size for upload in self.uploads) + len(data) > self._max_file_bytes:
-            raise self._too_large()
+            raise upload_too_large(self._max_file_bytes)
         await self.uploads[-1].write(data)
 
     async def _finish_file(self) -> None:
@@ -149,15 +148,6 @@ class UploadForm:
             message = f"The file {upload.input.filename!r} is empty (0 bytes)."
             raise Refusal(Code.EMPTY_FILE, message, param="file")
         await upload.finish()
-
-    def _too_large(self) -> Refusal:
-        return Refusal(
-            Code.FILE_TOO_LARGE,
-            f"A request may upload {self._max_file_bytes} bytes (OMNISPOOL_MAX_UPLOAD_BYTES). "
-            "Put a larger file in S3 and send its URI.",
-            param="file",
-            status=413,
-        )
 
 
 def _field_text(name: str, value: bytearray) -> str:

@@ -4,7 +4,9 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from omnispool.schemas.ingestions import IngestionRequest
 from omnispool.schemas.requests import JobOptions, JobRequest
+from omnispool_api.openai_format import DEFAULT_MODEL, RESPONSE_FORMATS
 
 FILE = {"type": "string", "format": "binary"}
 
@@ -56,5 +58,39 @@ JOB_REQUEST_BODY = request_body(
             },
         },
         "multipart/form-data": {"schema": _job_form()},
+    }
+)
+
+INGESTION_REQUEST_BODY = request_body(
+    {
+        "application/json": {
+            "schema": inline_schema(IngestionRequest),
+            "example": {
+                "source": "s3://media/calls/",
+                "include": ["*.wav"],
+                "job": {"task": "transcribe"},
+                "output": "s3://media/out/",
+                "formats": ["json", "srt"],
+            },
+        }
+    }
+)
+
+AUDIO_REQUEST_BODY = request_body(
+    {
+        "multipart/form-data": {
+            "schema": {
+                "type": "object",
+                "required": ["file"],
+                "properties": {
+                    "file": FILE,
+                    "model": {"type": "string", "default": DEFAULT_MODEL},
+                    "language": {"type": "string"},
+                    "prompt": {"type": "string"},
+                    "temperature": {"type": "number", "minimum": 0, "maximum": 2},
+                    "response_format": {"enum": RESPONSE_FORMATS, "default": "json"},
+                },
+            }
+        }
     }
 )

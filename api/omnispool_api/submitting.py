@@ -15,12 +15,10 @@ from omnispool.schemas.requests import JobOptions, JobRequest, JobSpec, StoredIn
 from omnispool.store.keys import ApiKey, digest
 from omnispool.store.publishing import publish
 from omnispool.store.submissions import Idempotency, create_job
-from omnispool.validation import parse_json, parse_model
+from omnispool.validation import fields_from_text, parse_model, unknown_field
 from omnispool_api.bodies import media_type, read_json
 from omnispool_api.forms import UploadForm
 from omnispool_api.services import Services, from_database
-
-_JSON_FIELDS = ("inputs", "metadata", "json_schema")
 
 
 def request_digest(*parts: Any) -> str:
@@ -32,7 +30,7 @@ async def submit(
 ) -> Job:
     await services.require_storage()
     job_id = new_id("job")
-    form = UploadForm(services, job_id, JobRequest.model_fields)
+    form = UploadForm(services, job_id, _check_field)
     try:
         if media_type(request) == "multipart/form-data":
             await form.read(request)
@@ -92,15 +90,16 @@ async def publish_ticket(services: Services, ticket: Ticket) -> None:
         await from_database(publish, services.database, services.queue, [ticket])
 
 
+def _check_field(name: str) -> None:
+    if name not in JobRequest.model_fields:
+        raise unknown_field(name, [*JobRequest.model_fields, "file"])
+
+
 def _typed_fields(form: UploadForm) -> dict[str, Any]:
-    fields: dict[str, Any] = {}
     for name, values in form.fields.items():
         if len(values) > 1:
             raise Refusal(Code.INVALID_REQUEST, f"`{name}` was sent more than once.", param=name)
-        if text := values[0]:  # browsers send an empty field for one left blank
-            is_json = name in _JSON_FIELDS or (name == "stop" and text.startswith("["))
-            fields[name] = parse_json(text, name) if is_json else text
-    return fields
+    return fields_from_text({name: values[0] for name, values in form.fields.items()})
 
 
 def _parse(

@@ -5,12 +5,22 @@ from contextlib import suppress
 
 from anyio.to_thread import run_sync
 
-from omnispool.errors import Outage
+from omnispool.errors import Code, Outage, Refusal
 from omnispool.objects import ObjectStore
 from omnispool.schemas.requests import StoredInput
 
 _MIN_PART_BYTES = 8 * 1024 * 1024
 _MAX_PARTS = 9_000  # S3 allows 10,000
+
+
+def upload_too_large(limit: int) -> Refusal:
+    return Refusal(
+        Code.FILE_TOO_LARGE,
+        f"A request may upload {limit} bytes (OMNISPOOL_MAX_UPLOAD_BYTES). Put a larger file in S3 "
+        "and send its URI.",
+        param="file",
+        status=413,
+    )
 
 
 class Upload:

@@ -16,6 +16,7 @@ class Code(StrEnum):
     UNKNOWN_MODEL = auto()
     UNKNOWN_LANGUAGE = auto()
     UNSUPPORTED_TASK = auto()
+    UNSUPPORTED_OPTION = auto()
     UNSUPPORTED_MEDIA_TYPE = auto()
     RESERVED_TEXT = auto()
     REQUEST_TOO_LARGE = auto()
@@ -53,6 +54,9 @@ class Code(StrEnum):
     WORKER_LOST = auto()
     STORAGE_ERROR = auto()
     INTERNAL_ERROR = auto()
+    # Failed ingestions
+    INVALID_MANIFEST = auto()
+    OUTPUT_FAILED = auto()
     # Commands
     SETUP_FAILED = auto()
 

@@ -14,10 +14,7 @@ from botocore.exceptions import BotoCoreError, ClientError, ParamValidationError
 
 from omnispool.errors import Code, Outage, PassingFault, PermanentFault
 from omnispool.settings import Settings
-from omnispool.uris import S3Uri
-
-UPLOADS = "uploads/"
-RESULTS = "results/"
+from omnispool.uris import UPLOADS, S3Uri
 
 _FAULTS_OF_AN_OBJECT = {
     "NoSuchKey": (Code.INPUT_NOT_FOUND, "does not exist. Check the key; it is not URL-decoded"),
@@ -35,9 +32,18 @@ class ObjectPart:
     etag: str
 
 
+@dataclass(frozen=True)
+class ListedObject:
+    key: str
+    etag: str
+    size: int
+    written_at: datetime
+
+
 def _reason(error: Exception) -> str:
     if isinstance(error, ClientError):
-        return error.response.get("Error", {}).get("Code", "ClientError")
+        code = error.response.get("Error", {}).get("Code", "ClientError")
+        return {"404": "NoSuchKey", "403": "AccessDenied"}.get(code, code)  # HEAD has no body
     return type(error).__name__
 
 
@@ -74,6 +80,15 @@ class ObjectStore:
                 f"The S3 bucket {self.bucket!r} cannot be used ({_reason(error)})."
             ) from error
 
+    @contextmanager
+    def _users_bucket(self, uri: S3Uri) -> Iterator[None]:
+        try:
+            yield
+        except ParamValidationError:
+            raise PermanentFault(Code.INVALID_URI, f"{uri} is not a valid S3 address.") from None
+        except (BotoCoreError, ClientError) as error:
+            raise self._input_fault(uri, _reason(error)) from error
+
     def ping(self) -> None:
         with self._own_bucket():
             self._s3.head_bucket(Bucket=self.bucket)
@@ -95,7 +110,7 @@ class ObjectStore:
     def read(self, uri: S3Uri, offset: int, length: int, etag: str | None = None) -> ObjectPart:
         """A range of a job's input. With `etag`, only if the object is still that one."""
         condition: dict[str, Any] = {"IfMatch": etag} if etag else {}
-        try:
+        with self._users_bucket(uri):
             reply = self._s3.get_object(
                 Bucket=uri.bucket,
                 Key=uri.key,
@@ -103,10 +118,6 @@ class ObjectStore:
                 **condition,
             )
             data = reply["Body"].read()
-        except ParamValidationError:
-            raise PermanentFault(Code.INVALID_URI, f"{uri} is not a valid S3 address.") from None
-        except (BotoCoreError, ClientError) as error:
-            raise self._input_fault(uri, _reason(error)) from error
         size = (
             int(reply["ContentRange"].rpartition("/")[2]) if "ContentRange" in reply else len(data)
         )
@@ -122,13 +133,50 @@ class ObjectStore:
             return PassingFault(Code.INPUT_CHANGED, f"{uri} was overwritten while being read.")
         return PassingFault(Code.STORAGE_ERROR, f"S3 could not serve {uri} ({reason}).")
 
-    def list_keys(self, prefix: str, after: str = "") -> Iterator[tuple[str, datetime]]:
-        """Keys of our bucket in order, each with the time it was written."""
+    def describe(self, uri: S3Uri) -> tuple[str, int]:
+        """An object's ETag and size."""
+        with self._users_bucket(uri):
+            reply = self._s3.head_object(Bucket=uri.bucket, Key=uri.key)
+        return reply["ETag"], reply["ContentLength"]
+
+    def write(self, uri: S3Uri, data: bytes, content_type: str) -> None:
+        """An ingestion's output."""
+        try:
+            self._s3.put_object(Bucket=uri.bucket, Key=uri.key, Body=data, ContentType=content_type)
+        except (BotoCoreError, ClientError) as error:
+            self.check_round_trip()
+            try:  # once more, now that the store is known to work
+                self._s3.put_object(
+                    Bucket=uri.bucket, Key=uri.key, Body=data, ContentType=content_type
+                )
+            except (BotoCoreError, ClientError):
+                message = f"{uri} cannot be written ({_reason(error)})."
+                raise PermanentFault(Code.OUTPUT_FAILED, message) from error
+
+    def list_page(self, prefix: S3Uri, after: str) -> tuple[list[ListedObject], bool]:
+        """The next objects in order, and whether more follow."""
+        with self._users_bucket(prefix):
+            return self._list_page(prefix, after)
+
+    def list_own(self, prefix: str) -> Iterator[ListedObject]:
+        after, more = "", True
+        while more:
+            with self._own_bucket():
+                found, more = self._list_page(S3Uri(self.bucket, prefix), after)
+            yield from found
+            after = found[-1].key if found else after
+
+    def _list_page(self, prefix: S3Uri, after: str) -> tuple[list[ListedObject], bool]:
+        # By key and not by token, so that a cursor stays good for any length of time.
         pages = self._s3.get_paginator("list_objects_v2")
-        with self._own_bucket():
-            for page in pages.paginate(Bucket=self.bucket, Prefix=prefix, StartAfter=after):
-                for item in page.get("Contents", []):
-                    yield item["Key"], item["LastModified"]
+        for page in pages.paginate(Bucket=prefix.bucket, Prefix=prefix.key, StartAfter=after):
+            if entries := page.get("Contents"):  # a page may be empty though more follow
+                found = [
+                    ListedObject(e["Key"], e.get("ETag", ""), e["Size"], e["LastModified"])
+                    for e in entries
+                ]
+                return found, page["IsTruncated"]
+        return [], False
 
     def delete(self, keys: Iterable[str]) -> None:
         with self._own_bucket():
@@ -137,7 +185,7 @@ class ObjectStore:
                 self._s3.delete_object(Bucket=self.bucket, Key=key)
 
     def delete_prefix(self, prefix: str) -> None:
-        self.delete([key for key, _ in self.list_keys(prefix)])
+        self.delete(entry.key for entry in self.list_own(prefix))
 
     def start_multipart(self, key: str) -> str:
         with self._own_bucket():

@@ -45,6 +45,7 @@ class Settings(BaseSettings):
     allow_untested_versions: bool = False
 
     allowed_sources: Annotated[list[str], NoDecode, CommaSeparated] = []
+    allowed_outputs: Annotated[list[str], NoDecode, CommaSeparated] = []
     allowed_networks: Annotated[list[IPvAnyNetwork], NoDecode, CommaSeparated] = []
 
     max_upload_bytes: ByteSize = ByteSize(10 * GB)
@@ -67,6 +68,8 @@ class Settings(BaseSettings):
     decoder_stall_seconds: PositiveFloat = 120
     worker_memory_limit: ByteSize | None = None
 
+    watch_seconds: PositiveFloat = 10
+
     webhook_attempts: PositiveInt = 20
     webhook_retry_seconds: PositiveFloat = 5
     webhook_timeout_seconds: PositiveFloat = 15
@@ -77,7 +80,7 @@ class Settings(BaseSettings):
 
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 
-    @field_validator("allowed_sources")
+    @field_validator("allowed_sources", "allowed_outputs")
     @classmethod
     def _sources_are_s3(cls, sources: list[str]) -> list[str]:
         for source in sources:

@@ -1,5 +1,6 @@
 """S3 addresses, and which of them jobs may read."""
 
+import hashlib
 import re
 from typing import NamedTuple
 
@@ -8,6 +9,11 @@ from omnispool.settings import Settings
 from omnispool.text import redact
 
 MAX_KEY_BYTES = 1024
+UPLOADS, RESULTS, FOLDERS = "uploads/", "results/", "folders/"
+
+_BUCKET = re.compile(r"[\w.-]{3,255}", re.ASCII)
+_DOT_SEGMENT = re.compile(r"(^|[/\\])\.\.?([/\\]|\Z)")
+_OURS = re.compile(r"[/\\]*(uploads|results|folders)[/\\]")
 
 
 class S3Uri(NamedTuple):
@@ -24,48 +30,53 @@ class S3Uri(NamedTuple):
         return f"s3://{self.bucket}/{self.key}"
 
 
-def check_s3_source(text: str, settings: Settings, param: str) -> None:
+def check_s3_source(
+    text: str, settings: Settings, param: str, *, owner: str | None = None, is_prefix: bool = False
+) -> None:
+    """With `owner`, that owner's uploaded folders are allowed too."""
     uri = S3Uri.parse(text)
-    if not re.fullmatch(r"[\w.-]{3,255}", uri.bucket, re.ASCII) or not uri.key:
+    if not _BUCKET.fullmatch(uri.bucket) or not (uri.key or is_prefix) or "\0" in uri.key:
         raise Refusal(Code.INVALID_URI, f"{text!r} should be s3://bucket/key.", param=param)
     if len(uri.key.encode()) > MAX_KEY_BYTES:
         raise Refusal(Code.INVALID_URI, f"S3 keys have at most {MAX_KEY_BYTES} bytes.", param=param)
     # Some stores resolve these as a file system would, which would step out of an allowed prefix.
-    if {".", ".."} & set(re.split(r"[/\\]", uri.key)):
-        raise Refusal(
-            Code.INVALID_URI,
-            f"{text!r} has a `.` or `..` segment. Copy the object to a key without one.",
-            param=param,
-        )
-    if uri.bucket.lower() == settings.s3_bucket.lower() and _is_ours(uri.key):
-        raise Refusal(
-            Code.SOURCE_NOT_ALLOWED,
-            f"{text!r} is among the service's own uploads and results, which jobs cannot name.",
-            param=param,
-            status=403,
-        )
-    allowed = map(S3Uri.parse, settings.allowed_sources)
+    if _DOT_SEGMENT.search(uri.key):
+        message = f"{text!r} has a `.` or `..` segment. Copy the object to a key without one."
+        raise Refusal(Code.INVALID_URI, message, param=param)
+    if is_private(uri, settings, owner):
+        message = f"{text!r} is among the service's own uploads and results, which are private."
+        raise Refusal(Code.SOURCE_NOT_ALLOWED, message, param=param, status=403)
+    allowed = list(map(S3Uri.parse, settings.allowed_sources))
+    if owner is not None:
+        allowed.append(S3Uri(settings.s3_bucket, folders_prefix(owner)))
     if not any(uri.bucket == bucket and uri.key.startswith(prefix) for bucket, prefix in allowed):
+        setting = "OUTPUTS" if param == "output" else "SOURCES"
+        message = f"{text!r} is not under a bucket or prefix in OMNISPOOL_ALLOWED_{setting}."
         raise Refusal(
             Code.SOURCE_NOT_ALLOWED,
-            f"Jobs may not read {text!r}. Upload the file, or ask the operator to add its "
-            "bucket or prefix to OMNISPOOL_ALLOWED_SOURCES.",
+            f"{message} Ask the operator to add it.",
             param=param,
             status=403,
         )
 
 
-def _is_ours(key: str) -> bool:
-    return re.match(r"[/\\]*(uploads|results)[/\\]", key) is not None
+def is_private(uri: S3Uri, settings: Settings, owner: str | None) -> bool:
+    if uri.bucket.lower() != settings.s3_bucket.lower() or not _OURS.match(uri.key):
+        return False
+    return owner is None or not uri.key.startswith(folders_prefix(owner))
+
+
+def folders_prefix(owner: str) -> str:
+    return f"{FOLDERS}{hashlib.sha256(owner.encode()).hexdigest()[:24]}/"
 
 
 def upload_prefix(job_id: str) -> str:
-    return f"uploads/{job_id}/"
+    return f"{UPLOADS}{job_id}/"
 
 
 def result_prefix(job_id: str, lease: int | None = None) -> str:
     """Each lease writes under its own prefix, so a stale worker cannot overwrite a result."""
-    return f"results/{job_id}/" if lease is None else f"results/{job_id}/{lease}/"
+    return f"{RESULTS}{job_id}/" if lease is None else f"{RESULTS}{job_id}/{lease}/"
 
 
 def without_secrets(uri: str) -> str:

@@ -13,6 +13,8 @@ from omnispool.text import UNSTORABLE
 
 MAX_NESTING = 64
 
+_JSON_FIELDS = ("inputs", "metadata", "json_schema")
+
 Model = TypeVar("Model", bound=BaseModel)
 
 
@@ -44,6 +46,17 @@ def check_storable(value: Any, path: str | None, depth: int = 0) -> None:
             check_storable(key, path, depth)
             step = str(key)[:100]
             check_storable(item, f"{path}.{step}" if path else step, depth + 1)
+
+
+def fields_from_text(texts: dict[str, str]) -> dict[str, Any]:
+    """A job's fields from a form or a CSV row, where objects and lists are JSON strings."""
+    return {
+        name: parse_json(text, name)
+        if name in _JSON_FIELDS or (name == "stop" and text[0] == "[")
+        else text
+        for name, text in texts.items()
+        if text  # a field that was left blank
+    }
 
 
 def _too_deep(param: str | None) -> Refusal:

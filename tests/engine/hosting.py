@@ -58,11 +58,9 @@ class Hosted:
     def notices_difference(self, one, same_but_changed):
         """Whether the change reaches the log-probabilities, where a repeat does not."""
         first, again, changed = (
-            np.concatenate([c.logprobs[:1] for c in self.ask(data).completions])
+            np.sort([completion.logprobs[0] for completion in self.ask(data).completions])
             for data in (one, one, same_but_changed)
         )
-        if first.shape != changed.shape:
-            return True
         return np.abs(first - changed).max() > max(1e-5, 10 * np.abs(first - again).max())
 
 

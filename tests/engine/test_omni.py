@@ -25,7 +25,8 @@ def build(folder, **options):
 
 class TestOmni:
     @pytest.fixture(scope="class")
-    def omni(self, cluster, tmp_path_factory):
+    @classmethod
+    def omni(cls, cluster, tmp_path_factory):
         folder = tmp_path_factory.mktemp("omni")
         reference = build(folder)
         # A small context, so that fitting and windows are reached with small files.
@@ -52,8 +53,20 @@ class TestOmni:
 
     @pytest.mark.parametrize(
         "inputs",
-        [MIXED, [wav(noise(2)), wav(tone(3))], [film(3)], [film(4, noise(4))]],
-        ids=["clip, image and video", "two clips", "silent video", "video with its sound"],
+        [
+            MIXED,
+            [wav(noise(2)), wav(tone(3))],
+            [film(3)],
+            [film(4, noise(4))],
+            [film(5, noise(3)), PICTURE],
+        ],
+        ids=[
+            "clip, image and video",
+            "two clips",
+            "silent video",
+            "video with its sound",
+            "and an image",
+        ],
     )
     def test_omni_equals_transformers(self, omni, inputs):
         outcome = omni.ask(*inputs)

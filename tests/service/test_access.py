@@ -33,13 +33,13 @@ def test_every_route_refuses_a_missing_unknown_or_revoked_key(cluster):
 def test_no_route_shows_or_changes_another_owners_work(service):
     alice = Client(service.url, service.new_key("alice")[0])
     job = alice.wait(alice.submit(service.put("alice.wav", wav(tone(1))), **script()).id, 60)
-    owned = {"jobs": job.id}
+    owned = {"jobs": job.id, "ingestions": alice.ingest("s3://media/nothing/").id}
     bob = service.http_as(service.new_key("bob")[0])
     for method, path in routes(service):
         if "{id}" in path:
             reply = bob.request(method, path.replace("{id}", owned[path.split("/")[2]]))
             assert (reply.status_code, reply.json()["error"]["code"]) == (404, "not_found"), path
-        elif method == "get":
+        elif method == "get" and "{" not in path:
             assert not any(name in bob.get(path).text for name in owned.values()), path
     assert alice.get(job.id) == job
     assert Client(service.url, service.new_key("alice")[0]).get(job.id) == job, "a rotated key"

@@ -73,3 +73,21 @@ def test_the_api_scheduler_and_client_need_no_engine_library():
         "print(sorted({'torch', 'vllm', 'av', 'numpy'} & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[]\n"
+
+
+@pytest.mark.faults
+def test_doctor_finds_the_services_and_a_worker_stops_on_what_it_fails(cluster):
+    findings = json.loads(omnispool("doctor", "--model", "whisper-tiny", "--json").stdout)
+    levels = {finding["subject"]: finding["level"] for finding in findings}
+    assert [levels[name] for name in ("vllm", "Postgres", "Redis", "S3")] == ["ok"] * 4
+
+    def run(*command):
+        environment = os.environ | {"OMNISPOOL_S3_BUCKET": "no such bucket"}
+        return subprocess.run(
+            [*OMNISPOOL, *command], capture_output=True, text=True, env=environment
+        )
+
+    doctor, worker = run("doctor"), run("worker", "--model", "whisper-tiny")
+    assert (doctor.returncode, worker.returncode) == (1, 1)
+    assert "Check that OMNISPOOL_S3_BUCKET exists" in doctor.stdout
+    assert "Check that OMNISPOOL_S3_BUCKET exists" in worker.stderr.splitlines()[-1]

@@ -29,6 +29,7 @@ QUICK_SETTINGS = {
     "OMNISPOOL_LEASE_SECONDS": "4",
     "OMNISPOOL_REPUBLISH_SECONDS": "1.5",
     "OMNISPOOL_RETRY_SECONDS": "0.1",
+    "OMNISPOOL_WATCH_SECONDS": "0.5",
     "OMNISPOOL_DRAIN_SECONDS": "1",
     "OMNISPOOL_WEBHOOK_RETRY_SECONDS": "0.1",
     "OMNISPOOL_WEBHOOK_TIMEOUT_SECONDS": "2",
@@ -152,7 +153,7 @@ class Cluster:
         return self.s3.get_object(Bucket=bucket, Key=key)["Body"].read()
 
     def own_keys(self, prefix):
-        return [key for key, _ in self.objects.list_keys(prefix)]
+        return [entry.key for entry in self.objects.list_own(prefix)]
 
     def sql(self, statement, **parameters):
         with self.database.transaction() as connection:

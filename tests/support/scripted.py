@@ -76,7 +76,7 @@ class ScriptedEngine:
         self._note(steps, "end")
         second = steps["audio"][:16_000]
         pitch = round(np.abs(np.fft.rfft(second)).argmax() * 16_000 / len(second) / 2) * 2
-        return Completion([1], steps.get("say", f"{pitch} Hz"), "stop", 1)
+        return Completion([1], steps.get("say", f"{pitch} Hz"), "stop", 1, [-0.25])
 
     def _note(self, steps, event):
         if "log" in steps:

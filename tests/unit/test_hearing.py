@@ -20,7 +20,12 @@ LOOP = (Heard([Span(0, None, "and so " * 60)]), "repetition")
 def window(*stretches):
     """Voice from each start to each end, in the recording's seconds."""
     sources = np.concatenate([np.arange(round(a / 0.032), round(b / 0.032)) for a, b in stretches])
-    return Window(np.full((len(sources), 512), 0.2, "f4"), sources, np.ones(len(sources), bool))
+    return Window(
+        np.full((len(sources), 512), 0.2, "f4"),
+        sources,
+        np.ones(len(sources), bool),
+        np.ones(len(sources)),
+    )
 
 
 def said(*spans, more=False):

@@ -1,7 +1,7 @@
 from typing import Annotated, Literal
 
 from anyio.to_thread import run_sync
-from fastapi import APIRouter, Header, Path, Query, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 
 from omnispool.errors import Code, Refusal
 from omnispool.formats import CONTENT_TYPES, render
@@ -12,21 +12,13 @@ from omnispool.validation import unknown_field
 from omnispool_api import lifecycle
 from omnispool_api.auth import Caller
 from omnispool_api.openapi import JOB_REQUEST_BODY
+from omnispool_api.routes.parameters import Id, IdempotencyKey, attachment
 from omnispool_api.services import AppServices, from_database
 from omnispool_api.submitting import submit
 
 router = APIRouter(prefix="/v1/jobs", tags=["jobs"])
 
-JobId = Annotated[str, Path(alias="id")]
-IdempotencyKey = Annotated[
-    str | None,
-    Header(
-        alias="Idempotency-Key",
-        max_length=1024,
-        description="For 24 hours, the same key and request give the same answer.",
-    ),
-]
-_FILTERS = ("status", "model", "uri", "limit", "after")
+_FILTERS = ("status", "model", "uri", "ingestion", "limit", "after")
 
 
 @router.post("", status_code=202, openapi_extra=JOB_REQUEST_BODY)
@@ -50,6 +42,7 @@ async def list_jobs(
     request: Request,
     status: Status | Literal[""] = "",
     model: str = "",
+    ingestion: str = "",
     uri: Annotated[str, Query(description="One of the job's inputs, exactly.")] = "",
     limit: Annotated[int, Query(ge=1, le=1000)] = 50,
     after: Annotated[str, Query(description="The `last_id` of the page before.")] = "",
@@ -62,7 +55,7 @@ async def list_jobs(
         elif name not in _FILTERS:
             # A misspelt filter would otherwise list every job.
             raise unknown_field(name, _FILTERS)
-    wanted = queries.JobFilter(status, model, uri, metadata)
+    wanted = queries.JobFilter(status, model, uri, metadata, ingestion)
     return await from_database(
         queries.list_jobs, services.database, key.scope, wanted, limit, after
     )
@@ -72,7 +65,7 @@ async def list_jobs(
 async def get_job(
     services: AppServices,
     key: Caller,
-    job_id: JobId,
+    job_id: Id,
     wait: Annotated[float, Query(ge=0, le=60, description="Seconds to wait for its end.")] = 0,
 ) -> Job:
     """The job. With `wait`, the answer comes the moment the job ends."""
@@ -85,7 +78,7 @@ async def get_job(
     responses={200: {"content": {kind: {} for kind in CONTENT_TYPES.values()}}},
 )
 async def get_result(
-    services: AppServices, key: Caller, job_id: JobId, format: ResultFormat = "json"
+    services: AppServices, key: Caller, job_id: Id, format: ResultFormat = "json"
 ) -> Response:
     """The result as a file."""
     job = await lifecycle.read_job(services, key, job_id)
@@ -94,34 +87,31 @@ async def get_result(
         advice = "" if job.ended else f" Wait for it with GET /v1/jobs/{job.id}?wait=60."
         message = f"The job has no result: its status is {job.status}.{cause}{advice}"
         raise Refusal(Code.WRONG_STATUS, message, status=409)
-    headers = {
-        "Content-Disposition": f'attachment; filename="{job.id}.{format}"',
-        "X-Content-Type-Options": "nosniff",
-    }
+    headers = attachment(f"{job.id}.{format}")
     content = await run_sync(render, job.result, format)
     return Response(content, media_type=CONTENT_TYPES[format], headers=headers)
 
 
 @router.get("/{id}/events")
-async def list_events(services: AppServices, key: Caller, job_id: JobId) -> EventList:
+async def list_events(services: AppServices, key: Caller, job_id: Id) -> EventList:
     """The job's history, oldest first: each attempt, its worker and its error."""
     events = await from_database(queries.list_events, services.database, job_id, key.scope)
     return EventList(data=events)
 
 
 @router.post("/{id}/cancel")
-async def cancel_job(services: AppServices, key: Caller, job_id: JobId) -> Job:
+async def cancel_job(services: AppServices, key: Caller, job_id: Id) -> Job:
     """Stop a queued or running job."""
     return await lifecycle.cancel_job(services, key, job_id)
 
 
 @router.post("/{id}/retry", status_code=202)
-async def retry_job(services: AppServices, key: Caller, job_id: JobId) -> Job:
+async def retry_job(services: AppServices, key: Caller, job_id: Id) -> Job:
     """Start a new run of a failed or cancelled job."""
     return await lifecycle.retry_job(services, key, job_id)
 
 
 @router.delete("/{id}", status_code=204)
-async def delete_job(services: AppServices, key: Caller, job_id: JobId) -> None:
+async def delete_job(services: AppServices, key: Caller, job_id: Id) -> None:
     """Erase the job with its uploads and results, stopping it if it runs."""
     await lifecycle.erase_job(services, key, job_id)

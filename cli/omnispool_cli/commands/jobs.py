@@ -4,19 +4,20 @@ import sys
 from enum import StrEnum
 from itertools import islice
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
 from omnispool.client import Client, is_uri
 from omnispool.errors import Code, Refusal
+from omnispool.schemas.ingestions import Ingestion
 from omnispool.schemas.jobs import Job
 from omnispool_cli.commands import job_options as options
 from omnispool_cli.connection import DataDir, connect
 from omnispool_cli.terminal import AsJson, console, inert, print_json, print_table, say
 
-JobId = Annotated[str, typer.Argument(metavar="JOB_ID")]
+JobId = Annotated[str, typer.Argument(metavar="ID", help="A job's or an ingestion's.")]
 
 
 class Format(StrEnum):
@@ -120,16 +121,30 @@ def report(client: Client, job: Job, file_format: Format, as_json: bool) -> bool
 
 def result(
     job_id: JobId,
-    file_format: FormatOption = Format.txt,
+    file_format: Annotated[
+        Literal["txt", "json", "srt", "vtt", "jsonl", "csv"] | None,
+        typer.Option("--format", help="jsonl and csv are for ingestions."),
+    ] = None,
     as_json: AsJson = False,
     data_dir: DataDir = None,
 ) -> None:
-    """Print a job's result, waiting for it if need be."""
+    """Print a job's result, waiting for it if need be; or all results of an ingestion."""
+    if file_format and (file_format in ("jsonl", "csv")) != _is_ingestion(job_id):
+        raise Refusal(Code.INVALID_REQUEST, "jsonl and csv are the formats of an ingestion, only.")
     with connect(data_dir) as client:
+        if _is_ingestion(job_id):
+            sys.stdout.buffer.writelines(
+                client.export(job_id, "csv" if file_format == "csv" else "jsonl")
+            )
+            return
         job = client.get(job_id)
         job = job if job.ended else follow(client, job)
         raise typer.Exit(
-            int(not report(client, job, Format.json if as_json else file_format, False))
+            int(
+                not report(
+                    client, job, Format(file_format or ("json" if as_json else "txt")), False
+                )
+            )
         )
 
 
@@ -161,20 +176,28 @@ def jobs(
     )
 
 
-def _print_status(job: Job, as_json: bool) -> None:
+def _is_ingestion(identifier: str) -> bool:
+    return identifier.startswith("ing_")
+
+
+def print_status(job: Job | Ingestion, as_json: bool) -> None:
     print_json(job) if as_json else print(job.id, job.status)
 
 
 def cancel(job_id: JobId, as_json: AsJson = False, data_dir: DataDir = None) -> None:
-    """Stop a queued or running job."""
+    """Stop a job or an ingestion."""
     with connect(data_dir) as client:
-        _print_status(client.cancel(job_id), as_json)
+        print_status(
+            (client.cancel_ingestion if _is_ingestion(job_id) else client.cancel)(job_id), as_json
+        )
 
 
 def retry(job_id: JobId, as_json: AsJson = False, data_dir: DataDir = None) -> None:
-    """Run a failed or cancelled job again."""
+    """Run again a failed or cancelled job, or those of an ingestion."""
     with connect(data_dir) as client:
-        _print_status(client.retry(job_id), as_json)
+        print_status(
+            (client.retry_ingestion if _is_ingestion(job_id) else client.retry)(job_id), as_json
+        )
 
 
 def models(as_json: AsJson = False, data_dir: DataDir = None) -> None:

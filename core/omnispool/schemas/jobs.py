@@ -15,6 +15,7 @@ UNFINISHED: tuple[Status, ...] = ("queued", "running")
 class JobSummary(JobSpec):
     id: str
     owner: str
+    ingestion: str | None = None
     status: Status
     progress: float = Field(description="From 0 to 1.")
     run: int = Field(description="Counted from 1; a retry starts the next.")

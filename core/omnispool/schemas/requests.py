@@ -42,6 +42,7 @@ class JobOptions(BaseModel):
     voice_detection: bool = Field(
         True, description="Turn off to transcribe all sound, such as singing over loud music."
     )
+    segment_details: bool = Field(False, description="Add tokens and probabilities to segments.")
     prompt: str | None = Field(None, max_length=200_000, description="The question, for `ask`.")
     system: str | None = Field(None, max_length=200_000, description="The system prompt.")
     json_schema: dict[str, Any] | None = Field(None, description="The shape of the answer.")

@@ -39,6 +39,13 @@ class Notice(BaseModel):
     message: str
 
 
+class SegmentDetails(BaseModel):
+    tokens: list[int]
+    avg_logprob: float
+    temperature: float
+    no_speech_prob: float = Field(description="From voice detection, not from the model.")
+
+
 class Segment(BaseModel):
     start: float
     end: float
@@ -47,6 +54,7 @@ class Segment(BaseModel):
     channel: int | None = Field(
         None, exclude_if=lambda channel: channel is None, description="Only when split."
     )
+    details: SegmentDetails | None = Field(None, exclude_if=lambda details: details is None)
 
 
 class InputSummary(BaseModel):

@@ -6,7 +6,14 @@ from sqlalchemy import ColumnElement, and_, delete, exists, select, update
 
 from omnispool.store.database import Database, now
 from omnispool.store.submissions import IDEMPOTENCY_SECONDS
-from omnispool.store.tables import DeliveryRow, IdempotencyRow, JobRow, WorkerRow
+from omnispool.store.tables import (
+    DeliveryRow,
+    IdempotencyRow,
+    IngestionRow,
+    ItemRow,
+    JobRow,
+    WorkerRow,
+)
 from omnispool.uris import result_prefix, upload_prefix
 
 _DAY_SECONDS = 86_400
@@ -26,7 +33,30 @@ def _ended_before(days: float) -> ColumnElement[bool]:
 
 
 def is_expired(days: float) -> ColumnElement[bool]:
-    return and_(_ended_before(days), ~exists().where(DeliveryRow.job_id == JobRow.id))
+    """Not while its webhook is undelivered, or its ingestion still needs it."""
+    undelivered = exists().where(DeliveryRow.job_id == JobRow.id)
+    uncollected = exists().where(
+        ItemRow.ingestion_id == JobRow.ingestion_id,
+        ItemRow.state == "active",
+        ItemRow.job_id == JobRow.id,
+    )
+    return and_(_ended_before(days), ~undelivered, ~uncollected)
+
+
+def forget_ingestions(database: Database, days: float) -> None:
+    old = IngestionRow.finished_at < now(-days * _DAY_SECONDS)
+    with database.transaction() as connection:
+        gone = connection.scalars(delete(IngestionRow).where(old).returning(IngestionRow.id)).all()
+        connection.execute(delete(IdempotencyRow).where(IdempotencyRow.resource_id.in_(gone)))
+        connection.execute(
+            update(JobRow).where(JobRow.ingestion_id.in_(gone)).values(ingestion_id=None)
+        )
+
+
+def sources_in_use(database: Database) -> tuple[str, ...]:
+    query = select(IngestionRow.request).where(IngestionRow.finished_at.is_(None))
+    with database.transaction() as connection:
+        return tuple(r.get("source") or r["manifest"] for r in connection.scalars(query))
 
 
 def expired_jobs(database: Database, days: float, limit: int) -> list[str]:

@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from sqlalchemy import Connection, Row, delete, insert, select, update
 
@@ -15,7 +15,7 @@ from omnispool.store.tables import DeliveryRow, EventRow, OwnerRow
 @dataclass(frozen=True)
 class Delivery:
     id: str
-    job_id: str
+    job_id: str | None
     run: int
     url: str
     body: str
@@ -23,27 +23,22 @@ class Delivery:
     secret: str
 
 
-def enqueue_webhook(connection: Connection, job: Row[Any]) -> None:
-    """Called in the transaction that ends the job, so that neither happens without the other."""
-    error = {"code": job.error_code, "message": job.error_message} if job.error_code else None
+def enqueue_webhook(
+    connection: Connection, kind: Literal["job", "ingestion"], ended: Row[Any], url: str, data: Any
+) -> None:
+    """Called in the transaction that ends it, so that neither happens without the other."""
     body = {
-        "type": f"job.{job.status}",
-        "timestamp": job.finished_at.isoformat(),
-        "data": {
-            "id": job.id,
-            "run": job.run,
-            "status": job.status,
-            "metadata": job.spec.get("metadata", {}),
-            "error": error,
-        },
+        "type": f"{kind}.{ended.status}",
+        "timestamp": ended.finished_at.isoformat(),
+        "data": data,
     }
     connection.execute(
         insert(DeliveryRow).values(
             id=new_id("msg"),
-            job_id=job.id,
-            run=job.run,
-            owner=job.owner,
-            url=job.spec["webhook_url"],
+            job_id=ended.id if kind == "job" else None,
+            run=ended.run,
+            owner=ended.owner,
+            url=url,
             body=json.dumps(body),
         )
     )
@@ -87,7 +82,8 @@ def postpone(database: Database, delivery: Delivery, seconds: float) -> None:
 def settle(database: Database, delivery: Delivery, error: Notice | None) -> None:
     """Stop trying, and note the outcome in the job's history."""
     with database.transaction() as connection:
-        if connection.execute(delete(DeliveryRow).where(DeliveryRow.id == delivery.id)).rowcount:
+        removed = connection.execute(delete(DeliveryRow).where(DeliveryRow.id == delivery.id))
+        if removed.rowcount and delivery.job_id:
             connection.execute(
                 insert(EventRow).values(
                     job_id=delivery.job_id,

@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass, field
 from typing import Any
 
-from sqlalchemy import ColumnElement, Row, or_, select, true
+from sqlalchemy import ColumnElement, Row, and_, or_, select, true
 
 from omnispool.errors import Code, Refusal
 from omnispool.schemas.jobs import Event, Job, JobPage, JobSummary
@@ -26,10 +26,15 @@ class JobFilter:
     model: str | None = None
     uri: str | None = None
     metadata: dict[str, str] = field(default_factory=dict)
+    ingestion: str | None = None
 
 
 def visible(scope: str | None) -> ColumnElement[bool]:
     return true() if scope is None else JobRow.owner == scope
+
+
+def unfinished_of(ingestion_id: str) -> ColumnElement[bool]:
+    return and_(JobRow.ingestion_id == ingestion_id, JobRow.finished_at.is_(None))
 
 
 def no_such_job(job_id: str) -> Refusal:
@@ -40,7 +45,7 @@ def no_such_job(job_id: str) -> Refusal:
     )
 
 
-def _error(row: Row[Any]) -> dict[str, str] | None:
+def error_of(row: Row[Any]) -> dict[str, str] | None:
     return {"code": row.error_code, "message": row.error_message} if row.error_code else None
 
 
@@ -49,7 +54,11 @@ def _shown_fields(row: Row[Any]) -> dict[str, Any]:
     spec["inputs"] = [item | {"uri": without_secrets(item["uri"])} for item in spec["inputs"]]
     if spec.get("webhook_url"):
         spec["webhook_url"] = without_secrets(spec["webhook_url"])
-    return spec | {name: getattr(row, name) for name in _SHOWN} | {"error": _error(row)}
+    return (
+        spec
+        | {name: getattr(row, name) for name in _SHOWN}
+        | {"error": error_of(row), "ingestion": row.ingestion_id}
+    )
 
 
 def job_from_row(row: Row[Any]) -> Job:
@@ -72,6 +81,8 @@ def list_jobs(
         query = query.where(JobRow.status == wanted.status)
     if wanted.model:
         query = query.where(JobRow.model == wanted.model)
+    if wanted.ingestion:
+        query = query.where(JobRow.ingestion_id == wanted.ingestion)
     if wanted.uri:
         query = query.where(JobRow.uri_digests.contains([digest(wanted.uri)]))
     for name, text in wanted.metadata.items():
@@ -105,7 +116,7 @@ def list_events(database: Database, job_id: str, scope: str | None) -> list[Even
         ).all()
     if not rows:
         raise no_such_job(job_id)
-    return [Event.model_validate(row._asdict() | {"error": _error(row)}) for row in rows]
+    return [Event.model_validate(row._asdict() | {"error": error_of(row)}) for row in rows]
 
 
 def lacks_its_uploads(database: Database, job_id: str, scope: str | None) -> bool:

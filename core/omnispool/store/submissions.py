@@ -1,8 +1,10 @@
 """Recording a new job, once however often its request is repeated."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, Row, func, select
 from sqlalchemy.dialects.postgresql import insert
 
 from omnispool.errors import Code, Refusal
@@ -35,33 +37,48 @@ def create_job(
 ) -> tuple[Job, Ticket | None]:
     """The new job and the ticket to publish; or the job of an earlier, equal request and None."""
     with database.transaction() as connection:
-        if idempotency and (earlier := _reserve(connection, key.owner, idempotency, job_id)):
+        if idempotency and (earlier := reserve(connection, key.owner, idempotency, job_id)):
             row = connection.execute(select(JobRow).where(JobRow.id == earlier)).one()
             return job_from_row(row), None
         if max_backlog:
             _check_backlog(connection, key, max_backlog)
-        row = connection.execute(
-            insert(JobRow)
-            .values(
-                id=job_id,
-                owner=key.owner,
-                key_id=key.id,
-                model=spec.model,
-                priority=spec.priority,
-                spec=spec.model_dump(mode="json", exclude_defaults=True),
-                labels=spec.metadata,
-                uri_digests=[digest(item.uri) for item in spec.inputs],
-                has_webhook=spec.webhook_url is not None,
-                holds_uploads=holds_uploads,
-                published_at=now(),
-            )
-            .returning(JobRow)
-        ).one()
-        connection.execute(insert(EventRow).values(job_id=job_id, type="queued", run=1, attempt=0))
+        (row,) = insert_jobs(
+            connection,
+            {job_id: spec},
+            owner=key.owner,
+            key_id=key.id,
+            holds_uploads=holds_uploads,
+            published_at=now(),
+        )
     return job_from_row(row), Ticket(job_id, Lane(spec.model, spec.priority), row.published_at)
 
 
-def _reserve(connection: Connection, owner: str, wanted: Idempotency, new_id: str) -> str | None:
+def insert_jobs(
+    connection: Connection, specs: dict[str, JobSpec], **shared: Any
+) -> Sequence[Row[Any]]:
+    if not specs:
+        return []
+    rows = connection.execute(
+        insert(JobRow).values({"holds_uploads": False} | shared).returning(JobRow),
+        [
+            {
+                "id": job_id,
+                "model": spec.model,
+                "priority": spec.priority,
+                "spec": spec.model_dump(mode="json", exclude_defaults=True),
+                "labels": spec.metadata,
+                "uri_digests": [digest(item.uri) for item in spec.inputs],
+                "has_webhook": spec.webhook_url is not None,
+            }
+            for job_id, spec in specs.items()
+        ],
+    ).all()
+    first_event = insert(EventRow).values(type="queued", run=1, attempt=0)
+    connection.execute(first_event, [{"job_id": job_id} for job_id in specs])
+    return rows
+
+
+def reserve(connection: Connection, owner: str, wanted: Idempotency, new_id: str) -> str | None:
     """Take the key for `new_id`, or return the id that has it. Rivals wait on the row's lock."""
     name = {"owner": owner, "key_digest": digest(wanted.key)}
     claim = {"request_digest": wanted.request_digest, "resource_id": new_id, "created_at": now()}

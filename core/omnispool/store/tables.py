@@ -2,6 +2,7 @@
 
 from datetime import datetime
 from typing import Annotated, Any, ClassVar
+from uuid import UUID
 
 from sqlalchemy import (
     JSON,
@@ -11,6 +12,7 @@ from sqlalchemy import (
     ForeignKey,
     Identity,
     Index,
+    PrimaryKeyConstraint,
     Text,
     func,
     text,
@@ -63,6 +65,7 @@ class JobRow(Base):
     id: Mapped[Id]
     owner: Mapped[str]
     key_id: Mapped[str | None]
+    ingestion_id: Mapped[str | None] = mapped_column(Text(collation="C"))
     model: Mapped[str]
     priority: Mapped[str]
     spec: Mapped[dict[str, Any]]
@@ -106,6 +109,14 @@ class JobRow(Base):
         CheckConstraint("progress BETWEEN 0 AND 1 AND attempts >= 0", "sane_counts"),
         Index("jobs_by_owner", "owner", "id"),
         Index("jobs_by_status", "status", "id"),
+        Index(
+            "jobs_by_ingestion", "ingestion_id", "id",
+            postgresql_where=text("ingestion_id IS NOT NULL"),
+        ),
+        Index(
+            "jobs_of_ingestion_unfinished", "ingestion_id", "status",
+            postgresql_where=text("finished_at IS NULL AND ingestion_id IS NOT NULL"),
+        ),
         Index("jobs_by_label", "labels", postgresql_using="gin"),
         Index("jobs_by_uri", "uri_digests", postgresql_using="gin"),
         Index(
@@ -175,10 +186,84 @@ class DeliveryRow(Base):
     __tablename__ = "webhook_deliveries"
 
     id: Mapped[Id]
-    job_id: Mapped[JobId] = mapped_column(index=True)
+    job_id: Mapped[JobId | None] = mapped_column(index=True)  # NULL for an ingestion's
     run: Mapped[int]
     owner: Mapped[str]
     url: Mapped[str]
     body: Mapped[str]
     attempts: Mapped[Counter]
     due_at: Mapped[Stamp] = mapped_column(index=True)
+
+
+class IngestionRow(Base):
+    __tablename__ = "ingestions"
+
+    id: Mapped[Id]
+    owner: Mapped[str] = mapped_column(index=True)
+    request: Mapped[dict[str, Any]]
+    status: Mapped[str] = mapped_column(server_default="running", index=True)
+    run: Mapped[int] = mapped_column(server_default="1")
+    # Where listing has got to, and what it has passed over. Only its lister writes this.
+    listing: Mapped[dict[str, Any]]
+    listing_lease: Mapped[Counter]
+    # When a lister may next take it up; NULL once there is nothing more to list.
+    listing_due_at: Mapped[datetime | None]
+    # How many items are in each state, kept with every change so that reading costs nothing.
+    tally: Mapped[dict[str, Any]]
+    summary_due: Mapped[bool]
+    error_code: Mapped[str | None]
+    error_message: Mapped[str | None]
+    created_at: Mapped[Stamp]
+    finished_at: Mapped[datetime | None]
+
+    __table_args__ = (
+        CheckConstraint(
+            "status IN ('running', 'paused', 'completed', 'failed', 'cancelled')", "known_status"
+        ),
+        CheckConstraint(
+            "(status IN ('running', 'paused')) = (finished_at IS NULL)", "end_has_time"
+        ),
+    )
+
+
+class ItemRow(Base):
+    """One object of an ingestion. It gets a job only when its turn is near."""
+
+    __tablename__ = "ingestion_items"
+
+    id: Mapped[int] = mapped_column(BigInteger, Identity())
+    ingestion_id: Mapped[str] = mapped_column(
+        Text(collation="C"), ForeignKey("ingestions.id", ondelete="CASCADE")
+    )
+    identity: Mapped[UUID]  # a digest, because keys can be too long for an index
+    state: Mapped[str]
+    uri: Mapped[str]
+    name: Mapped[str]
+    line: Mapped[int | None]
+    version: Mapped[str | None]
+    fields: Mapped[str | None]  # a manifest row's own, as JSON
+    # No foreign key: the job may be erased while the item's record stays.
+    job_id: Mapped[str | None] = mapped_column(Text(collation="C"))
+    error_code: Mapped[str | None]
+    error_message: Mapped[str | None]
+
+    __table_args__ = (
+        PrimaryKeyConstraint("ingestion_id", "id"),
+        Index("items_once", "ingestion_id", "identity", unique=True),
+        Index("items_by_state", "ingestion_id", "state", "id"),
+        CheckConstraint(
+            "state IN ('pending', 'planned', 'active', 'succeeded', 'failed', 'cancelled', "
+            "'reused', 'invalid')",
+            "known_state",
+        ),
+    )
+
+
+class LedgerRow(Base):
+    """What was last done for each destination, so that it is not done again."""
+
+    __tablename__ = "ingestion_ledger"
+
+    target: Mapped[UUID] = mapped_column(primary_key=True)
+    fingerprint: Mapped[UUID]
+    job_id: Mapped[JobId] = mapped_column(index=True)

@@ -26,7 +26,7 @@ from omnispool.schemas.results import Result
 from omnispool.settings import Settings
 from omnispool.store.database import Database, now
 from omnispool.store.outbox import enqueue_webhook
-from omnispool.store.queries import no_such_job, visible
+from omnispool.store.queries import error_of, no_such_job, unfinished_of, visible
 from omnispool.store.tables import CheckpointRow, EventRow, IdempotencyRow, JobRow
 from omnispool.text import redact, storable
 
@@ -157,31 +157,31 @@ def cancel(database: Database, job_id: str, scope: str | None) -> None:
                 raise Refusal(Code.WRONG_STATUS, message, status=409)
 
 
-def start_new_run(database: Database, job_id: str, scope: str | None) -> Ticket:
-    with database.transaction() as connection:
-        row = _change(
-            connection,
-            and_(JobRow.id == job_id, visible(scope), JobRow.status.in_(("failed", "cancelled"))),
-            "queued",
-            status="queued",
-            run=JobRow.run + 1,
-            attempts=0,
-            engine_deaths=0,
-            progress=0,
-            worker=None,
-            not_before=now(),
-            published_at=now(),
-            started_at=None,
-            finished_at=None,
-            error_code=None,
-            error_message=None,
-        )
-        if row is None:
-            status = _status(connection, job_id, scope)
-            message = (
-                f"Only a failed or cancelled job can be retried; this one's status is {status}."
-            )
-            raise Refusal(Code.WRONG_STATUS, message, status=409)
+def cancel_all_of(connection: Connection, ingestion_id: str) -> None:
+    for job_id in connection.scalars(select(JobRow.id).where(unfinished_of(ingestion_id))).all():
+        _end(connection, and_(JobRow.id == job_id, JobRow.status.in_(UNFINISHED)), "cancelled")
+
+
+def start_new_run(
+    connection: Connection, job_id: str, scope: str | None, *, publishing: bool = True
+) -> Ticket:
+    row = _change(
+        connection,
+        and_(JobRow.id == job_id, visible(scope), JobRow.status.in_(("failed", "cancelled"))),
+        "queued",
+        status="queued",
+        run=JobRow.run + 1,
+        attempts=0,
+        engine_deaths=0,
+        progress=0,
+        not_before=now(),
+        published_at=now() if publishing else None,
+        **dict.fromkeys(["worker", "started_at", "finished_at", "error_code", "error_message"]),
+    )
+    if row is None:
+        status = _status(connection, job_id, scope)
+        message = f"Only a failed or cancelled job can be retried; this one's status is {status}."
+        raise Refusal(Code.WRONG_STATUS, message, status=409)
     return Ticket(job_id, Lane(row.model, row.priority), row.published_at)
 
 
@@ -239,14 +239,16 @@ def _end(
         status=status,
         finished_at=now(),
         lease_expires_at=None,
-        **_error_columns(error),
+        **error_columns(error),
         **values,
     )
     if row is None:
         return False
     connection.execute(delete(CheckpointRow).where(CheckpointRow.job_id == row.id))
     if row.has_webhook:
-        enqueue_webhook(connection, row)
+        data = {"id": row.id, "run": row.run, "status": status, "error": error_of(row)}
+        data["metadata"] = row.spec.get("metadata", {})
+        enqueue_webhook(connection, "job", row, row.spec["webhook_url"], data)
     connection.execute(select(func.pg_notify(JOB_ENDED_CHANNEL, row.id)))
     return True
 
@@ -265,12 +267,12 @@ def _change(
         connection.execute(
             insert(EventRow),
             {"job_id": row.id, "type": event, "run": row.run, "attempt": row.attempts}
-            | {"worker": row.worker, **_error_columns(error)},
+            | {"worker": row.worker, **error_columns(error)},
         )
     return row
 
 
-def _error_columns(error: OmnispoolError | None) -> dict[str, str | None]:
+def error_columns(error: OmnispoolError | None) -> dict[str, Any]:
     return {
         "error_code": str(error.code) if error else None,
         "error_message": redact(storable(error.message[:4000])) if error else None,

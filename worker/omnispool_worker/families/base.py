@@ -1,7 +1,7 @@
 """What every family provides."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from omnispool.schemas.requests import JobSpec
@@ -17,6 +17,7 @@ class Span:
     start: float
     end: float | None
     text: str
+    tokens: slice = field(default_factory=lambda: slice(None), compare=False)  # of the completion
 
 
 @dataclass(frozen=True)

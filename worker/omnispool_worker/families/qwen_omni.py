@@ -18,8 +18,9 @@ def _detail(frame_tokens: int, image_tokens: int) -> Detail:
 
 class QwenOmni(ChatFamily):
     engine_arguments: ClassVar[dict[str, Any]] = ChatFamily.engine_arguments | {
+        "worker_extension_cls": "omnispool_worker.engine.omni_positions.Extension",
         # Wide enough that the processor keeps our sizes, and so our token counts hold.
-        "mm_processor_kwargs": {"min_pixels": _TOKEN_PIXELS, "max_pixels": 1280 * _TOKEN_PIXELS}
+        "mm_processor_kwargs": {"min_pixels": _TOKEN_PIXELS, "max_pixels": 1280 * _TOKEN_PIXELS},
     }
     details = (_detail(768, 1280), _detail(384, 1024), _detail(192, 512), _detail(96, 128))
     picture_step = _TOKEN_SIDE

@@ -76,18 +76,22 @@ class Whisper(Family):
     def read_transcription(self, completion: Completion) -> Heard:
         spans: list[Span] = []
         words: list[int] = []
-        start, times_in_a_row = 0.0, 0
-        for token in completion.token_ids:
+        start, opened, times_in_a_row = 0.0, -1, 0
+        for index, token in enumerate(completion.token_ids):
             if token >= self._tokens.first_time:
                 time = (token - self._tokens.first_time) * TIME_STEP_SECONDS
                 if words:
-                    spans.append(Span(start, time, self._text(words)))
-                start, words, times_in_a_row = time, [], times_in_a_row + 1
+                    spans.append(
+                        Span(start, time, self._text(words), slice(index - len(words), index))
+                    )
+                start, opened, words, times_in_a_row = time, index, [], times_in_a_row + 1
             elif token < self._tokens.end:
                 words.append(token)
                 times_in_a_row = 0
         if words:
-            spans.append(Span(start, None, self._text(words)))
+            spans.append(
+                Span(start, None, self._text(words), slice(opened + 1, opened + 1 + len(words)))
+            )
         language = self._languages.get(completion.token_ids[0])
         return Heard(
             spans=[span for span in spans if span.text],

@@ -56,7 +56,7 @@ class _Channel:
         # Any sound counts, and is drawn out so that the shortest is not dropped as a click.
         sounding = (np.abs(frames).max(axis=1) > SILENT_PEAK).astype("f4")
         drawn_out = np.convolve(sounding, np.ones(MIN_VOICED_FRAMES, "f4"))[: len(frames)]
-        return self.packer.feed(frames, drawn_out)
+        return self.packer.feed(frames, np.minimum(drawn_out, 1))
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ so times map back exactly however much silence was left out.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,18 +35,22 @@ class Window:
     frames: Samples  # (frame, sample)
     sources: Indices  # each frame's number in the recording
     voiced: Mask
+    probabilities: Samples  # of speech
 
     def __len__(self) -> int:
         return len(self.frames)
 
     def __getitem__(self, part: slice | Mask) -> "Window":
-        return Window(self.frames[part], self.sources[part], self.voiced[part])
+        return Window(
+            self.frames[part], self.sources[part], self.voiced[part], self.probabilities[part]
+        )
 
     def __add__(self, later: "Window") -> "Window":
         return Window(
             np.concatenate([self.frames, later.frames]),
             np.concatenate([self.sources, later.sources]),
             np.concatenate([self.voiced, later.voiced]),
+            np.concatenate([self.probabilities, later.probabilities]),
         )
 
     @property
@@ -67,7 +71,10 @@ def fit_for_model(samples: Samples) -> Samples:
 
 def _no_frames() -> Window:
     return Window(
-        np.empty((0, FRAME_SAMPLES), np.float32), np.empty(0, np.int64), np.empty(0, bool)
+        np.empty((0, FRAME_SAMPLES), np.float32),
+        np.empty(0, np.int64),
+        np.empty(0, bool),
+        np.empty(0, np.float32),
     )
 
 
@@ -108,7 +115,7 @@ class WindowPacker:
     def feed(self, frames: Samples, probabilities: Samples) -> Iterator[Window]:
         sources = np.arange(len(frames)) + self._next_frame
         self._next_frame += len(frames)
-        self._undecided += Window(frames, sources, probabilities >= VOICE_THRESHOLD)
+        self._undecided += Window(frames, sources, probabilities >= VOICE_THRESHOLD, probabilities)
         # Whether a frame is kept depends on what follows it.
         self._decide(len(self._undecided) - _CONTEXT_FRAMES)
         yield from self._cut_while_longer_than(MAX_FRAMES + _MIN_TAIL_FRAMES)
@@ -129,9 +136,7 @@ class WindowPacker:
         back, on = _distances(voiced)
         keep = (np.minimum(back, on) <= PAD_FRAMES) | (back + on <= BRIDGE_FRAMES)
         these = slice(_CONTEXT_FRAMES, _CONTEXT_FRAMES + count)
-        decided = Window(
-            self._undecided.frames[:count], self._undecided.sources[:count], voiced[these]
-        )
+        decided = replace(self._undecided[:count], voiced=voiced[these])
         self._kept += decided[keep[these]]
         power = np.square(decided.frames[~keep[these]]).mean(axis=1)
         self.loud_seconds_skipped += int((power > _LOUD_RMS**2).sum()) * FRAME_SECONDS

@@ -4,17 +4,18 @@ import re
 import zlib
 from dataclasses import dataclass, replace
 
-from omnispool.schemas.results import Notice, Segment, WarningCode
-from omnispool_worker.engine.interface import Finish
-from omnispool_worker.families.base import Heard
+from omnispool.schemas.results import Notice, Segment, SegmentDetails, WarningCode
+from omnispool_worker.engine.interface import Completion
+from omnispool_worker.families.base import Heard, Span
 from omnispool_worker.media.mixing import FRAME_SECONDS
 from omnispool_worker.media.windows import Window, best_cut
 from omnispool_worker.pipeline.attempt import Attempt, Piece
-from omnispool_worker.pipeline.placement import left_out, place
+from omnispool_worker.pipeline.placement import frames_of, left_out, place
 
 RETRY_TEMPERATURES = (0.4, 0.8)
 _MIN_SECONDS_TO_HALVE = 8
 _MAX_DEPTH = 3
+_LOWEST_LOGPROB = -1000.0  # JSON has no infinity
 # Whisper's own test: text that shrinks more than this is mostly repetition.
 _LOOP_COMPRESSION = 2.4
 _REPEATS = re.compile(r"(.{1,200}?)\1{4,}", re.DOTALL)
@@ -33,7 +34,8 @@ class Draft:
     """One request's outcome."""
 
     heard: Heard
-    finish: Finish
+    completion: Completion
+    temperature: float
 
     @property
     def loops(self) -> bool:
@@ -42,11 +44,21 @@ class Draft:
         repetitive = len(text) > _LOOP_COMPRESSION * len(
             zlib.compress(text.encode(errors="replace"))
         )
-        return self.finish == "repetition" or repetitive
+        return self.completion.finish == "repetition" or repetitive
 
     @property
     def sound(self) -> bool:
-        return self.finish == "stop" and not self.loops
+        return self.completion.finish == "stop" and not self.loops
+
+    def details(self, window: Window, span: Span) -> SegmentDetails:
+        logprobs = [max(value, _LOWEST_LOGPROB) for value in self.completion.logprobs[span.tokens]]
+        speech = window.probabilities[slice(*frames_of(span, window))]
+        return SegmentDetails(
+            tokens=self.completion.token_ids[span.tokens],
+            avg_logprob=sum(logprobs) / max(1, len(logprobs)),
+            temperature=self.temperature,
+            no_speech_prob=1 - float(speech.mean()),
+        )
 
 
 class Listener:
@@ -62,16 +74,18 @@ class Listener:
         request = self._attempt.family.transcription(
             window.audio(), spec, self._transcript.language
         )
+        heat = max(temperature or 0, spec.temperature or 0)
         completion = await self._attempt.generate(
             replace(
                 request,
+                logprobs=request.logprobs or spec.segment_details,
                 max_tokens=min(request.max_tokens, spec.max_tokens or request.max_tokens),
-                temperature=max(temperature or 0, spec.temperature or 0),
+                temperature=heat,
                 seed=spec.seed or 0 if temperature else spec.seed,
             )
         )
         self._transcript.count(completion, window.seconds)
-        return Draft(self._attempt.family.read_transcription(completion), completion.finish)
+        return Draft(self._attempt.family.read_transcription(completion), completion, heat)
 
     async def detect_language(self, window: Window) -> Heard:
         """Without the hint, whose own language would sway it."""
@@ -91,9 +105,13 @@ class Listener:
                 if half.voiced.any():
                     await self.listen(half, depth=1)
             return
-        heard = draft.heard if draft.sound else await self._retry_warmer(window, draft)
+        draft = draft if draft.sound else await self._retry_warmer(window, draft)
+        heard = draft.heard
         for span in heard.spans:
-            self._transcript.segments += place(window, span)
+            for segment in place(window, span):
+                if self._attempt.spec.segment_details:
+                    segment.details = draft.details(window, span)
+                self._transcript.segments.append(segment)
         for stretch in left_out(window, heard):
             if heard.spans and depth < _MAX_DEPTH:
                 await self.listen(window[stretch], depth=depth + 1)
@@ -101,23 +119,23 @@ class Listener:
                 what = "has a voice for which the model gave no words"
                 self._flag(WarningCode.SPEECH_NOT_TRANSCRIBED, window[stretch], what)
 
-    async def _retry_warmer(self, window: Window, first: Draft) -> Heard:
+    async def _retry_warmer(self, window: Window, first: Draft) -> Draft:
         for temperature in RETRY_TEMPERATURES:
             draft = await self.draft(window, temperature)
             if draft.sound and draft.heard.spans:
-                return draft.heard
+                return draft
         if not first.loops:
             self._flag(
                 WarningCode.OUTPUT_CUT_OFF, window, "ran out of tokens, so words are missing"
             )
-            return first.heard
+            return first
         self._flag(
             WarningCode.OUTPUT_LOOPED, window, "has text that repeats itself and may be wrong"
         )
-        if first.finish == "stop":  # it ended by itself, so perhaps it was really said
-            return first.heard
+        if first.completion.finish == "stop":  # it ended by itself, so perhaps it was really said
+            return first
         spans = [replace(s, text=_REPEATS.sub(r"\1\1", s.text)) for s in first.heard.spans]
-        return replace(first.heard, spans=spans)
+        return replace(first, heard=replace(first.heard, spans=spans))
 
     def _flag(self, code: WarningCode, window: Window, what: str) -> None:
         start, end = (int(window.sources[index]) * FRAME_SECONDS for index in (0, -1))

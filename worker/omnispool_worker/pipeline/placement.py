@@ -19,7 +19,7 @@ _PUNCTUATION_PULL_SECONDS = 0.8
 _ENDS_A_PHRASE = re.compile(r"[.,;:!?…。，、！？]\W*$")
 
 
-def _frames_of(span: Span, window: Window) -> tuple[int, int]:
+def frames_of(span: Span, window: Window) -> tuple[int, int]:
     start = min(round(span.start / FRAME_SECONDS), len(window) - 1)
     end = len(window) if span.end is None else round(span.end / FRAME_SECONDS)
     return start, min(max(end, start + 1), len(window))
@@ -29,7 +29,7 @@ def left_out(window: Window, heard: Heard) -> list[slice]:
     """Stretches of voice that no span covers."""
     uncovered = np.ones(len(window), bool)
     for span in heard.spans:
-        uncovered[slice(*_frames_of(span, window))] = False
+        uncovered[slice(*frames_of(span, window))] = False
     stretches = []
     for start, end in runs(uncovered):
         announced = heard.says_more_follows and end == len(window)
@@ -41,7 +41,7 @@ def left_out(window: Window, heard: Heard) -> list[slice]:
 
 def place(window: Window, span: Span) -> list[Segment]:
     """The span, trimmed to its voice, and split where it bridges silence that was left out."""
-    start, end = _frames_of(span, window)
+    start, end = frames_of(span, window)
     part = window[start:end]
     frames = part.sources[part.voiced] if part.voiced.any() else part.sources
     groups = np.split(frames, np.flatnonzero(np.diff(frames) > BRIDGE_FRAMES) + 1)

@@ -77,6 +77,7 @@ def merge(windows: list[WindowTranscript], finished: Finished, language: str | N
                 end=min(segment.end, duration),
                 text=segment.text,
                 channel=window.channel,
+                details=segment.details,
             )
             for window in windows
             for segment in window.segments

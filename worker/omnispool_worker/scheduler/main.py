@@ -14,6 +14,11 @@ from omnispool.objects import ObjectStore
 from omnispool.queue import JobQueue
 from omnispool.settings import Settings
 from omnispool.store.database import Database
+from omnispool_worker.scheduler.ingestions.collecting import collect
+from omnispool_worker.scheduler.ingestions.context import Context
+from omnispool_worker.scheduler.ingestions.feeding import feed
+from omnispool_worker.scheduler.ingestions.listing import list_next
+from omnispool_worker.scheduler.ingestions.tending import tend
 from omnispool_worker.scheduler.republish import republish
 from omnispool_worker.scheduler.rescue import Rescuer
 from omnispool_worker.scheduler.retention import expire, sweep_orphans
@@ -21,15 +26,16 @@ from omnispool_worker.scheduler.webhooks import send_webhooks
 
 log = structlog.get_logger()
 
+_LISTERS = 3
 _DAY_SECONDS = 86_400
 _AFTER_ERROR_SECONDS = 1
 
 
 def _repeat(name: str, step: Callable[[], object], pause_seconds: float) -> None:
+    """A step that returns True has more to do, and is run again at once."""
     while True:
-        pause = pause_seconds
         try:
-            step()
+            pause = 0 if step() else pause_seconds
         except Outage as outage:
             log.warning("waiting out an outage", loop=name, error=outage.message)
             pause = max(_AFTER_ERROR_SECONDS, min(pause_seconds, 60))
@@ -46,9 +52,13 @@ def _pause_for(*retention_days: float | None, at_most: float) -> float:
 
 def run_scheduler(settings: Settings) -> None:
     database, objects, queue = Database(settings), ObjectStore(settings), JobQueue(settings)
+    context = Context(database, objects, settings)
     loops: dict[str, tuple[Callable[[], object], float]] = {
         "rescue": (Rescuer(database, settings), 1),
         "republish": (partial(republish, database, queue, settings), 0.25),
+        "feed": (partial(tend, context, feed, "running"), 0.2),
+        "collect": (partial(tend, context, collect), 0.5),
+        **{f"list-{n}": (partial(list_next, context), 1) for n in range(_LISTERS)},
         "webhooks": (lambda: asyncio.run(send_webhooks(database, settings)), 1),
         "expire": (
             partial(expire, database, objects, settings),

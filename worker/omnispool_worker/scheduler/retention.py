@@ -6,11 +6,11 @@ from datetime import UTC, datetime, timedelta
 from itertools import islice
 
 from omnispool.ids import made_at
-from omnispool.objects import RESULTS, UPLOADS, ObjectStore
+from omnispool.objects import ObjectStore
 from omnispool.settings import Settings
 from omnispool.store import expiry, transitions
 from omnispool.store.database import Database
-from omnispool.uris import result_prefix, upload_prefix
+from omnispool.uris import FOLDERS, RESULTS, UPLOADS, result_prefix, upload_prefix
 
 _BATCH = 500
 _JOB_KEY = re.compile(r"(?:uploads|results)/(job_[0-9a-f]{28})/.+")
@@ -24,6 +24,7 @@ def expire(database: Database, objects: ObjectStore, settings: Settings) -> None
             for job_id in job_ids:
                 objects.delete_prefix(upload_prefix(job_id))
     if days := settings.job_retention_days:
+        expiry.forget_ingestions(database, days)
         while job_ids := expiry.expired_jobs(database, days, _BATCH):
             for job_id in transitions.erase(database, job_ids, expiry.is_expired(days)):
                 objects.delete_prefix(upload_prefix(job_id))
@@ -36,6 +37,13 @@ def sweep_orphans(database: Database, objects: ObjectStore, settings: Settings) 
     for key, upload_id in objects.open_multiparts(_BATCH):
         if (job_id := _job_of(key)) and made_at(job_id) < cutoff:
             objects.abort_multipart(key, upload_id)
+    if days := settings.upload_retention_days:
+        stale, in_use = datetime.now(UTC) - timedelta(days=days), expiry.sources_in_use(database)
+        objects.delete(
+            entry.key
+            for entry in objects.list_own(FOLDERS)
+            if entry.written_at < stale and not objects.uri(entry.key).startswith(in_use)
+        )
     old = _old_objects(objects, cutoff)
     while batch := dict(islice(old, _BATCH)):
         owned = expiry.owned_prefixes(database, set(batch.values()))
@@ -52,6 +60,6 @@ def _job_of(key: str) -> str | None:
 
 def _old_objects(objects: ObjectStore, cutoff: datetime) -> Iterator[tuple[str, str]]:
     for prefix in (UPLOADS, RESULTS):
-        for key, written_at in objects.list_keys(prefix):
-            if written_at < cutoff and (job_id := _job_of(key)):
-                yield key, job_id
+        for entry in objects.list_own(prefix):
+            if entry.written_at < cutoff and (job_id := _job_of(entry.key)):
+                yield entry.key, job_id

@@ -1,4 +1,4 @@
-"""Jobs, keys and workers"""
+"""Jobs, ingestions, keys and workers"""
 
 import sqlalchemy as sa
 from alembic import op
@@ -30,10 +30,43 @@ def upgrade() -> None:
         op.f("ix_idempotency_keys_resource_id"), "idempotency_keys", ["resource_id"], unique=False
     )
     op.create_table(
+        "ingestions",
+        sa.Column("id", sa.Text(collation="C"), nullable=False),
+        sa.Column("owner", sa.Text(), nullable=False),
+        sa.Column("request", sa.JSON(none_as_null=True), nullable=False),
+        sa.Column("status", sa.Text(), server_default="running", nullable=False),
+        sa.Column("run", sa.Integer(), server_default="1", nullable=False),
+        sa.Column("listing", sa.JSON(none_as_null=True), nullable=False),
+        sa.Column("listing_lease", sa.Integer(), server_default="0", nullable=False),
+        sa.Column("listing_due_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("tally", sa.JSON(none_as_null=True), nullable=False),
+        sa.Column("summary_due", sa.Boolean(), nullable=False),
+        sa.Column("error_code", sa.Text(), nullable=True),
+        sa.Column("error_message", sa.Text(), nullable=True),
+        sa.Column(
+            "created_at",
+            sa.DateTime(timezone=True),
+            server_default=sa.text("now()"),
+            nullable=False,
+        ),
+        sa.Column("finished_at", sa.DateTime(timezone=True), nullable=True),
+        sa.CheckConstraint(
+            "(status IN ('running', 'paused')) = (finished_at IS NULL)", name="end_has_time"
+        ),
+        sa.CheckConstraint(
+            "status IN ('running', 'paused', 'completed', 'failed', 'cancelled')",
+            name="known_status",
+        ),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index(op.f("ix_ingestions_owner"), "ingestions", ["owner"], unique=False)
+    op.create_index(op.f("ix_ingestions_status"), "ingestions", ["status"], unique=False)
+    op.create_table(
         "jobs",
         sa.Column("id", sa.Text(collation="C"), nullable=False),
         sa.Column("owner", sa.Text(), nullable=False),
         sa.Column("key_id", sa.Text(), nullable=True),
+        sa.Column("ingestion_id", sa.Text(collation="C"), nullable=True),
         sa.Column("model", sa.Text(), nullable=False),
         sa.Column("priority", sa.Text(), nullable=False),
         sa.Column("spec", sa.JSON(none_as_null=True), nullable=False),
@@ -94,6 +127,13 @@ def upgrade() -> None:
         unique=False,
         postgresql_where=sa.text("finished_at IS NULL AND key_id IS NOT NULL"),
     )
+    op.create_index(
+        "jobs_by_ingestion",
+        "jobs",
+        ["ingestion_id", "id"],
+        unique=False,
+        postgresql_where=sa.text("ingestion_id IS NOT NULL"),
+    )
     op.create_index("jobs_by_label", "jobs", ["labels"], unique=False, postgresql_using="gin")
     op.create_index("jobs_by_owner", "jobs", ["owner", "id"], unique=False)
     op.create_index("jobs_by_status", "jobs", ["status", "id"], unique=False)
@@ -111,6 +151,13 @@ def upgrade() -> None:
         ["finished_at"],
         unique=False,
         postgresql_where=sa.text("finished_at IS NOT NULL AND holds_uploads"),
+    )
+    op.create_index(
+        "jobs_of_ingestion_unfinished",
+        "jobs",
+        ["ingestion_id", "status"],
+        unique=False,
+        postgresql_where=sa.text("finished_at IS NULL AND ingestion_id IS NOT NULL"),
     )
     op.create_index(
         "jobs_queued",
@@ -165,6 +212,42 @@ def upgrade() -> None:
         sa.UniqueConstraint("digest"),
     )
     op.create_table(
+        "ingestion_items",
+        sa.Column("id", sa.BigInteger(), sa.Identity(always=False), nullable=False),
+        sa.Column("ingestion_id", sa.Text(collation="C"), nullable=False),
+        sa.Column("identity", sa.Uuid(), nullable=False),
+        sa.Column("state", sa.Text(), nullable=False),
+        sa.Column("uri", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("line", sa.Integer(), nullable=True),
+        sa.Column("version", sa.Text(), nullable=True),
+        sa.Column("fields", sa.Text(), nullable=True),
+        sa.Column("job_id", sa.Text(collation="C"), nullable=True),
+        sa.Column("error_code", sa.Text(), nullable=True),
+        sa.Column("error_message", sa.Text(), nullable=True),
+        sa.CheckConstraint(
+            "state IN ('pending', 'planned', 'active', 'succeeded', 'failed', 'cancelled', 'reused', 'invalid')",
+            name="known_state",
+        ),
+        sa.ForeignKeyConstraint(["ingestion_id"], ["ingestions.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("ingestion_id", "id"),
+    )
+    op.create_index(
+        "items_by_state", "ingestion_items", ["ingestion_id", "state", "id"], unique=False
+    )
+    op.create_index("items_once", "ingestion_items", ["ingestion_id", "identity"], unique=True)
+    op.create_table(
+        "ingestion_ledger",
+        sa.Column("target", sa.Uuid(), nullable=False),
+        sa.Column("fingerprint", sa.Uuid(), nullable=False),
+        sa.Column("job_id", sa.Text(collation="C"), nullable=False),
+        sa.ForeignKeyConstraint(["job_id"], ["jobs.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("target"),
+    )
+    op.create_index(
+        op.f("ix_ingestion_ledger_job_id"), "ingestion_ledger", ["job_id"], unique=False
+    )
+    op.create_table(
         "job_checkpoints",
         sa.Column("job_id", sa.Text(collation="C"), nullable=False),
         sa.Column("window", sa.Text(), nullable=False),
@@ -192,7 +275,7 @@ def upgrade() -> None:
     op.create_table(
         "webhook_deliveries",
         sa.Column("id", sa.Text(collation="C"), nullable=False),
-        sa.Column("job_id", sa.Text(collation="C"), nullable=False),
+        sa.Column("job_id", sa.Text(collation="C"), nullable=True),
         sa.Column("run", sa.Integer(), nullable=False),
         sa.Column("owner", sa.Text(), nullable=False),
         sa.Column("url", sa.Text(), nullable=False),

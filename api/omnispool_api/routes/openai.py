@@ -1,0 +1,93 @@
+"""The routes that OpenAI's clients call. Each is a durable job that the request waits for."""
+
+from contextlib import suppress
+
+from anyio.to_thread import run_sync
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import JSONResponse
+from starlette.requests import ClientDisconnect
+
+from omnispool.admission import admit
+from omnispool.errors import Code, Refusal
+from omnispool.formats import render
+from omnispool.ids import new_id
+from omnispool.schemas.jobs import Job
+from omnispool.schemas.requests import Task
+from omnispool.schemas.results import ResultFormat
+from omnispool.store.keys import ApiKey
+from omnispool.store.submissions import Idempotency
+from omnispool_api import lifecycle, openai_format
+from omnispool_api.auth import Caller
+from omnispool_api.forms import UploadForm
+from omnispool_api.openapi import AUDIO_REQUEST_BODY
+from omnispool_api.services import AppServices, Services
+from omnispool_api.submitting import enqueue, request_digest
+
+router = APIRouter(prefix="/v1/audio", tags=["OpenAI"])
+
+_TEXT_FORMATS: dict[str, ResultFormat] = {"text": "txt", "srt": "srt", "vtt": "vtt"}
+# Failures that are ours and not the file's. Sending the request again starts a new run.
+_OUR_FAULTS = (
+    Code.WORKER_LOST,
+    Code.STORAGE_ERROR,
+    Code.INTERNAL_ERROR,
+    Code.ENGINE_ERROR,
+    Code.TIMEOUT,
+)
+
+
+async def _submit(services: Services, key: ApiKey, request: Request, task: Task) -> tuple[Job, str]:
+    await services.require_storage()
+    job_id = new_id("job")
+    form = UploadForm(services, job_id, openai_format.check_field)
+    try:
+        await form.read(request)
+        if len(form.uploads) != 1:
+            raise Refusal(Code.INVALID_REQUEST, "Send one `file`.", param="file", status=400)
+        options, response_format = openai_format.job_options(form.fields, task)
+        deployed = await services.deployed_models()
+        spec = admit(
+            options, [form.uploads[0].input], deployed, services.catalogue, services.settings
+        )
+    except Exception:
+        await form.discard()
+        raise
+    # These clients retry with no idempotency key, so the content and the options stand for one.
+    same = request_digest("audio", spec.model_dump(exclude={"inputs"}), form.uploads[0].digest)
+    job = await enqueue(services, key, job_id, spec, form, Idempotency(same, same))
+    if job.status == "cancelled" or (job.error and job.error.code in _OUR_FAULTS):
+        with suppress(Refusal):  # a rival request has just done so
+            await lifecycle.retry_job(services, key, job.id)
+    return job, response_format
+
+
+async def _run(services: Services, key: ApiKey, request: Request, task: Task) -> Response:
+    job, response_format = await _submit(services, key, request, task)
+    while not (job := await lifecycle.read_job(services, key, job.id, wait=30)).ended:
+        if await request.is_disconnected():
+            raise ClientDisconnect  # the job goes on, for a retry to rejoin
+    if job.error:
+        status = 500 if job.error.code in _OUR_FAULTS else 400
+        raise Refusal(job.error.code, job.error.message, param="file", status=status)
+    if job.result is None:
+        raise Refusal(Code.WRONG_STATUS, f"The job {job.id} was cancelled.", status=409)
+    headers = {"X-Request-Id": job.id, "X-Content-Type-Options": "nosniff"}
+    if job.result.warnings:
+        headers["Omnispool-Warnings"] = ", ".join(sorted({w.code for w in job.result.warnings}))
+    if file_format := _TEXT_FORMATS.get(response_format):
+        content = await run_sync(render, job.result, file_format)
+        return Response(content, media_type="text/plain", headers=headers)
+    reply = openai_format.json_reply(job.result, task, response_format == "verbose_json")
+    return JSONResponse(reply, headers=headers)
+
+
+@router.post("/transcriptions", openapi_extra=AUDIO_REQUEST_BODY)
+async def create_transcription(services: AppServices, key: Caller, request: Request) -> Response:
+    """`whisper-1` is the deployment's default model, and `prompt` is a job's `hint`."""
+    return await _run(services, key, request, "transcribe")
+
+
+@router.post("/translations", openapi_extra=AUDIO_REQUEST_BODY)
+async def create_translation(services: AppServices, key: Caller, request: Request) -> Response:
+    """Into English."""
+    return await _run(services, key, request, "translate")

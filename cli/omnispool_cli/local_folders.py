@@ -1,0 +1,93 @@
+"""Bringing a local folder to the service, and its results back."""
+
+import hashlib
+import os
+import socket
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from rich.progress import track
+
+from omnispool.choosing import Chooser
+from omnispool.client import Client
+from omnispool.errors import Code, Refusal
+from omnispool.schemas.ingestions import Ingestion, IngestionRequest
+from omnispool.validation import parse_model
+from omnispool_cli.terminal import console, say
+
+_AT_ONCE = 4
+# S3 gives times in whole seconds, so a file changed just after its upload could look older.
+_CLOCK_SLACK_SECONDS = 2
+
+
+def chosen_files(folder: Path, request: dict[str, Any]) -> dict[str, Path]:
+    """By relative name. The same choice that the service makes, so that nothing else is sent."""
+    job = request["job"] | ({"task": "ask"} if request["job"].get("prompt") else {})
+    chooser = Chooser(
+        parse_model(IngestionRequest, request | {"source": "/", "output": None, "job": job})
+    )
+    files = {}
+    for path in sorted(folder.rglob("*")):
+        name = os.fsencode(path.relative_to(folder).as_posix()).decode(errors="backslashreplace")
+        if path.is_file() and not chooser.reason_to_skip(name, name):
+            files[name] = path
+    return files
+
+
+def upload(client: Client, path: Path, request: dict[str, Any], is_manifest: bool) -> str:
+    """Make the service's copy equal to what is here, sending only what differs. Returns its URI."""
+    if not (path.is_file() if is_manifest else path.is_dir()):
+        raise Refusal(Code.INPUT_NOT_FOUND, f"{path} is not a folder, a manifest or an s3:// URI.")
+    if request["watch"]:
+        raise Refusal(Code.INVALID_REQUEST, "--watch is for an s3:// prefix.")
+    files = {"manifest": path} if is_manifest else chosen_files(path, request)
+    folder = hashlib.sha256(os.fsencode(f"{socket.gethostname()}:{path.resolve()}")).hexdigest()[
+        :20
+    ]
+    uri, stored = client.list_folder(folder)
+
+    def is_current(name: str) -> bool:
+        here, there = files[name].stat(), stored.get(name)
+        changed_at = max(here.st_mtime, here.st_ctime) + _CLOCK_SLACK_SECONDS
+        return (
+            there is not None
+            and there.size == here.st_size
+            and there.stored_at.timestamp() > changed_at
+        )
+
+    def send(name: str) -> None:
+        try:
+            client.put_folder_file(folder, name, files[name])
+        except OSError as error:
+            raise Refusal(
+                Code.INPUT_FORBIDDEN, f"Cannot read {files[name]}: {error.strerror}."
+            ) from None
+
+    due = [name for name in files if not is_current(name)]
+    say(f"Uploading {len(due)} of {len(files)} file(s). A rerun resumes this.")
+    pool = ThreadPoolExecutor(_AT_ONCE)
+    try:
+        list(track(pool.map(send, due), "Uploading", len(due), console=console, transient=True))
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+    for name in stored.keys() - files.keys():
+        client.delete_folder_file(folder, name)
+    return f"{uri}manifest" if is_manifest else uri
+
+
+def download(client: Client, ingestion: Ingestion, folder: Path) -> None:
+    written = 0
+    for outcome in client.outcomes(ingestion.id):
+        if outcome.job_id and outcome.text is not None:
+            for file_format in ingestion.formats:
+                # A key is not a safe path: it may start with a slash.
+                parts = [
+                    part
+                    for part in f"{outcome.name}.{file_format}".split("/")
+                    if part not in ("", "..")
+                ]
+                (path := folder.joinpath(*parts)).parent.mkdir(parents=True, exist_ok=True)
+                path.write_text(client.result(outcome.job_id, file_format), "utf-8")
+                written += 1
+    say(f"Wrote {written} file(s) to {folder}")

@@ -1,0 +1,111 @@
+"""Bulk work: many objects, each of which becomes a job."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+from omnispool.schemas.requests import MAX_URI_LENGTH, JobOptions
+from omnispool.schemas.results import Notice, ResultFormat
+
+SUMMARY_NAME = "_summary"
+
+IngestionStatus = Literal["running", "paused", "completed", "failed", "cancelled"]
+ExportFormat = Literal["jsonl", "csv"]
+
+Patterns = Annotated[
+    list[Annotated[str, Field(min_length=1, max_length=1024)]],
+    Field(max_length=200),
+    BeforeValidator(lambda value: [value] if isinstance(value, str) else value),
+]
+
+
+class IngestionRequest(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    source: str | None = Field(None, description="An s3:// prefix.")
+    manifest: str | None = Field(None, description="The s3:// URI of a CSV or JSON Lines file.")
+    include: Patterns = Field([], description="Such as `*.wav`. Default: all media extensions.")
+    exclude: Patterns = []
+    job: JobOptions = Field(JobOptions(priority="low"), description="The fields of every job.")
+    output: str | None = Field(None, description="An s3:// prefix to write the results under.")
+    formats: list[ResultFormat] = Field(["json"], min_length=1, max_length=4)
+    watch: bool = Field(False, description="Keep picking up new and changed objects.")
+    dry_run: bool = Field(False, description="Only count what would be done.")
+    webhook_url: str | None = Field(None, max_length=MAX_URI_LENGTH, description="Told at the end.")
+
+
+class Counts(BaseModel):
+    queued: int
+    running: int
+    succeeded: int
+    failed: int
+    cancelled: int
+    skipped: int
+
+
+class Chosen(BaseModel):
+    """What is to be done, skipped objects aside. A manifest's size is learnt as it runs."""
+
+    objects: int
+    bytes: int
+
+
+class Ingestion(BaseModel):
+    id: str
+    owner: str
+    status: IngestionStatus
+    source: str | None = None
+    manifest: str | None = None
+    include: list[str] = []
+    exclude: list[str] = []
+    job: dict[str, Any]
+    output: str | None = None
+    formats: list[ResultFormat]
+    watch: bool = False
+    dry_run: bool = False
+    webhook_url: str | None = None
+    listing: bool = Field(description="Whether more objects may still be found.")
+    counts: Counts
+    skipped_because: dict[str, int]
+    chosen: Chosen
+    summary: str | None = Field(description="The URI of the summary file.")
+    error: Notice | None
+    created_at: datetime
+    finished_at: datetime | None
+
+    @property
+    def ended(self) -> bool:
+        return self.finished_at is not None
+
+
+class IngestionPage(BaseModel):
+    data: list[Ingestion]
+    has_more: bool
+    last_id: str | None
+
+
+class ObjectOutcome(BaseModel):
+    """One row of an ingestion's results."""
+
+    model_config = ConfigDict(serialize_by_alias=True, validate_by_name=True)
+
+    uri: str
+    status: str
+    text: str | None = None
+    error: Notice | None = None
+    language: str | None = None
+    duration: float | None = None
+    parsed: Any = Field(None, validation_alias="json", serialization_alias="json")
+    warnings: list[Notice] = []
+    metadata: dict[str, Any] = {}
+    job_id: str | None = None
+    reused: bool = Field(False, description="An earlier ingestion had done it already.")
+    line: int | None = Field(None, description="In the manifest.")
+    name: str = Field(description="Its outputs are `<output><name>.<format>`.")
+
+
+class FolderFile(BaseModel):
+    path: str
+    size: int
+    stored_at: datetime

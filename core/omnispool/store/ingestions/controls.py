@@ -1,0 +1,123 @@
+"""Every change of an ingestion's status."""
+
+from collections import Counter
+from typing import Any
+
+from sqlalchemy import Connection, Row, select, update
+
+from omnispool.errors import Code, Refusal
+from omnispool.queue import Ticket
+from omnispool.schemas.ingestions import Ingestion
+from omnispool.store import transitions
+from omnispool.store.database import Database, now
+from omnispool.store.ingestions.records import change, describe, find
+from omnispool.store.outbox import enqueue_webhook
+from omnispool.store.queries import unfinished_of
+from omnispool.store.tables import ItemRow, JobRow
+
+_FOR_EVER_SECONDS = 100 * 365 * 86_400
+
+
+def _require(row: Row[Any], action: str, *statuses: str) -> None:
+    if row.status not in statuses:
+        message = f"The ingestion's status is {row.status}, so it cannot be {action}."
+        raise Refusal(Code.WRONG_STATUS, message, status=409)
+
+
+def _hold_queued_jobs(connection: Connection, ingestion_id: str, seconds: float) -> None:
+    queued = (unfinished_of(ingestion_id), JobRow.status == "queued")
+    connection.execute(
+        update(JobRow).where(*queued).values(not_before=now(seconds), published_at=None)
+    )
+
+
+def pause(database: Database, ingestion_id: str, scope: str | None) -> Ingestion:
+    """Running jobs finish; no other starts."""
+    with database.transaction() as connection:
+        row = find(connection, ingestion_id, scope, lock=True)
+        _require(row, "paused", "running", "paused")
+        _hold_queued_jobs(connection, row.id, _FOR_EVER_SECONDS)
+        change(connection, row, status="paused")
+        return describe(connection, find(connection, row.id))
+
+
+def resume(database: Database, ingestion_id: str, scope: str | None) -> Ingestion:
+    with database.transaction() as connection:
+        row = find(connection, ingestion_id, scope, lock=True)
+        _require(row, "resumed", "running", "paused")
+        if row.status == "paused":
+            _hold_queued_jobs(connection, row.id, 0)
+            change(connection, row, status="running")
+        return describe(connection, find(connection, row.id))
+
+
+def cancel(database: Database, ingestion_id: str, scope: str | None) -> Ingestion:
+    """Items without a job are left as they are, however many: they only read as cancelled."""
+    with database.transaction() as connection:
+        row = find(connection, ingestion_id, scope, lock=True)
+        _require(row, "cancelled", "running", "paused", "cancelled")
+        if row.status != "cancelled":
+            transitions.cancel_all_of(connection, row.id)
+            end(connection, row, "cancelled", summary_due=True)
+        return describe(connection, find(connection, row.id))
+
+
+def end(connection: Connection, locked: Row[Any], status: str, *, summary_due: bool) -> None:
+    change(connection, locked, status=status, finished_at=now(), summary_due=summary_due)
+    if url := locked.request.get("webhook_url"):
+        ended = describe(connection, find(connection, locked.id))
+        data = ended.model_dump(mode="json", include={"id", "status", "counts", "summary", "error"})
+        data |= {"run": locked.run, "metadata": ended.job.get("metadata", {})}
+        enqueue_webhook(connection, "ingestion", find(connection, locked.id), url, data)
+
+
+def _move_items(
+    connection: Connection, locked: Row[Any], states: tuple[str, ...], to: str, **only: str
+) -> Counter[str]:
+    moved: Counter[str] = Counter()
+    for state in states:
+        count = connection.execute(
+            update(ItemRow)
+            .filter_by(ingestion_id=locked.id, state=state, **only)
+            .values(state=to, error_code=None, error_message=None)
+        ).rowcount
+        moved.update({state: -count, to: count})
+    return moved
+
+
+def _reopen(connection: Connection, locked: Row[Any], moved: Counter[str]) -> None:
+    values: dict[str, Any] = {}
+    if locked.finished_at:
+        values = {"status": "running", "finished_at": None, "run": locked.run + 1}
+    if locked.error_code:  # its listing failed, and is tried again from where it stopped
+        values |= {"error_code": None, "error_message": None, "listing_due_at": now()}
+    change(connection, locked, moved, **values)
+
+
+def retry(database: Database, ingestion_id: str, scope: str | None) -> Ingestion:
+    """Run again what failed or was cancelled. A bad manifest row stays failed."""
+    with database.transaction() as connection:
+        row = find(connection, ingestion_id, scope, lock=True)
+        # A cancelled ingestion's jobs were all stopped, though they may not be collected yet.
+        uncollected = ("active",) if row.status == "cancelled" else ()
+        moved = _move_items(connection, row, ("failed", "cancelled", *uncollected), "pending")
+        if moved["pending"] or row.status != "completed":
+            _reopen(connection, row, moved)
+        return describe(connection, find(connection, row.id))
+
+
+def retry_job(database: Database, job_id: str, scope: str | None) -> Ticket:
+    """A new run of any job. If it belongs to an ingestion, that takes it up again."""
+    with database.transaction() as connection:
+        ingestion_id = connection.scalar(select(JobRow.ingestion_id).where(JobRow.id == job_id))
+        # Locked before the job, in the order that everything else takes.
+        row = find(connection, ingestion_id, lock=True) if ingestion_id else None
+        ticket = transitions.start_new_run(connection, job_id, scope)
+        if row is None:
+            return ticket
+        if row.status in ("cancelled", "paused"):
+            message = f"The job's ingestion is {row.status}. Resume or retry that instead."
+            raise Refusal(Code.WRONG_STATUS, message, status=409)
+        moved = _move_items(connection, row, ("failed", "cancelled"), "active", job_id=job_id)
+        _reopen(connection, row, moved)
+        return ticket

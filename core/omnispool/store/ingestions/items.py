@@ -1,0 +1,186 @@
+"""Giving items their jobs, a few at a time, and taking in how those ended."""
+
+from collections import Counter
+from dataclasses import dataclass, fields
+from typing import Any
+
+from sqlalchemy import Connection, Row, bindparam, func, or_, select, update
+from sqlalchemy.dialects.postgresql import insert
+
+from omnispool.errors import OmnispoolError
+from omnispool.ids import new_id
+from omnispool.schemas.ingestions import Ingestion
+from omnispool.schemas.requests import JobSpec
+from omnispool.store import transitions
+from omnispool.store.database import Database
+from omnispool.store.ingestions import controls
+from omnispool.store.ingestions.listing import mark_done_already
+from omnispool.store.ingestions.plan import Item, Plan
+from omnispool.store.ingestions.records import change, describe, find, plan_of
+from omnispool.store.queries import unfinished_of
+from omnispool.store.submissions import insert_jobs
+from omnispool.store.tables import IngestionRow, ItemRow, JobRow, LedgerRow
+
+_ITEM_COLUMNS = [getattr(ItemRow, field.name) for field in fields(Item) if field.name != "size"]
+
+
+@dataclass(frozen=True)
+class Ended:
+    """An item whose job has ended or is gone. `item` already has the state that follows."""
+
+    item: Item
+    run: int | None
+    result: dict[str, Any] | None
+
+
+def fail_item(item: Item, error: OmnispoolError, state: str = "failed") -> Item:
+    item.state = state
+    item.error_code, item.error_message = transitions.error_columns(error).values()
+    return item
+
+
+def plans_with_work(database: Database) -> list[tuple[Plan, str]]:
+    """Each with its status."""
+    busy = or_(IngestionRow.status.in_(("running", "paused")), IngestionRow.summary_due)
+    with database.transaction() as connection:
+        return [
+            (plan_of(row), row.status)
+            for row in connection.execute(select(IngestionRow).where(busy))
+        ]
+
+
+def _in_state(plan: Plan, state: str) -> Any:
+    query = select(*_ITEM_COLUMNS).where(ItemRow.ingestion_id == plan.id, ItemRow.state == state)
+    return query.order_by(ItemRow.id)
+
+
+def next_items(database: Database, plan: Plan, depth: int) -> list[Item]:
+    """As many as bring its queued jobs up to `depth`."""
+    queued = select(func.count()).where(unfinished_of(plan.id), JobRow.status == "queued")
+    with database.transaction() as connection:
+        room = max(0, depth - connection.execute(queued).scalar_one())
+        return [Item(*row) for row in connection.execute(_in_state(plan, "pending").limit(room))]
+
+
+def start_items(
+    database: Database, plan: Plan, items: list[Item], specs: dict[int, JobSpec]
+) -> None:
+    """The jobs are left unpublished, for the republishing loop to send."""
+    with database.transaction() as connection:
+        row = find(connection, plan.id, lock=True)
+        items = _still(connection, plan, "pending", items) if row.status == "running" else []
+        if plan.request.manifest:  # only now are their versions known
+            mark_done_already(connection, plan, items)
+        due = [item for item in items if item.state == "pending"]
+        earlier = select(JobRow.id, JobRow.status).where(
+            JobRow.id.in_([i.job_id for i in due if i.job_id])
+        )
+        statuses = {job.id: job.status for job in connection.execute(earlier)}
+        fresh = {}
+        for item in due:
+            item.state = "planned" if plan.request.dry_run else "active"
+            if item.job_id and item.job_id in statuses:
+                if statuses[item.job_id] in ("failed", "cancelled"):
+                    transitions.start_new_run(connection, item.job_id, None, publishing=False)
+                item.size = 0  # counted the first time
+            elif not plan.request.dry_run:
+                item.job_id = new_id("job")
+                fresh[item.job_id] = specs[item.id]
+        insert_jobs(connection, fresh, owner=plan.owner, ingestion_id=plan.id)
+        _save(connection, row, "pending", items)
+
+
+def ended_items(database: Database, plan: Plan, limit: int) -> list[Ended]:
+    query = (
+        _in_state(plan, "active")
+        .add_columns(
+            JobRow.status, JobRow.error_code, JobRow.error_message, JobRow.run, JobRow.result
+        )
+        .outerjoin(JobRow, JobRow.id == ItemRow.job_id)
+        .where(or_(JobRow.id.is_(None), JobRow.finished_at.is_not(None)))
+        .limit(limit)
+    )
+    with database.transaction() as connection:
+        rows = connection.execute(query).all()
+    ended = []
+    for *columns, status, code, message, run, result in rows:
+        item = Item(*columns)
+        item.state, item.error_code, item.error_message = status or "cancelled", code, message
+        ended.append(Ended(item, run, result))
+    return ended
+
+
+def settle_items(database: Database, plan: Plan, ended: list[Ended]) -> None:
+    with database.transaction() as connection:
+        row = find(connection, plan.id, lock=True)
+        # A job may have been retried or erased since it was read.
+        jobs = select(JobRow.id, JobRow.run).where(JobRow.id.in_([e.item.job_id for e in ended]))
+        runs = {
+            job.id: job.run
+            for job in connection.execute(jobs.with_for_update(read=True, key_share=True))
+        }
+        unchanged = [e.item for e in ended if runs.get(e.item.job_id or "") == e.run]
+        items = _still(connection, plan, "active", unchanged)
+        entries = {
+            target: {"target": target, "fingerprint": fingerprint, "job_id": item.job_id}
+            for item in items
+            if item.state == "succeeded"
+            for target, fingerprint in [plan.ledger_entry(item)]
+        }
+        if entries:
+            upsert = insert(LedgerRow).values([entries[target] for target in sorted(entries)])
+            latest = {name: upsert.excluded[name] for name in ("fingerprint", "job_id")}
+            connection.execute(upsert.on_conflict_do_update(index_elements=["target"], set_=latest))
+        _save(connection, row, "active", items)
+
+
+def _still(connection: Connection, plan: Plan, state: str, items: list[Item]) -> list[Item]:
+    """Those that another scheduler has not dealt with meanwhile."""
+    query = select(ItemRow.id).filter_by(ingestion_id=plan.id, state=state)
+    ids = set(connection.scalars(query.where(ItemRow.id.in_([item.id for item in items]))))
+    return [item for item in items if item.id in ids]
+
+
+def _save(connection: Connection, locked: Row[Any], was: str, items: list[Item]) -> None:
+    if not items:
+        return
+    changed = ("state", "version", "job_id", "error_code", "error_message")
+    connection.execute(
+        update(ItemRow).where(ItemRow.ingestion_id == locked.id, ItemRow.id == bindparam("item")),
+        [{"item": item.id} | {name: getattr(item, name) for name in changed} for item in items],
+    )
+    moved = Counter(item.state for item in items)
+    moved.update({was: -len(items), "bytes": sum(item.size for item in items)})
+    change(connection, locked, moved, summary_due=True)
+
+
+def _conclusion(row: Row[Any]) -> str | None:
+    """The status to write a summary with; None while there is work, or nothing new to say."""
+    tally = Counter(row.tally)
+    if tally["active"] or (tally["pending"] and not row.finished_at):
+        return None
+    if row.status == "running" and row.listing_due_at is None:
+        return "failed" if row.error_code else "completed"
+    at_rest = row.finished_at or (row.request.get("watch") and not row.listing.get("after_key"))
+    return row.status if row.summary_due and at_rest else None
+
+
+def summary_to_write(database: Database, plan: Plan) -> Ingestion | None:
+    with database.transaction() as connection:
+        row = find(connection, plan.id)
+        status = _conclusion(row)
+        return describe(connection, row).model_copy(update={"status": status}) if status else None
+
+
+def conclude(database: Database, written: Ingestion, error: OmnispoolError | None) -> None:
+    """After its summary, so that an ingestion that has ended has one."""
+    with database.transaction() as connection:
+        row = find(connection, written.id, lock=True)
+        if _conclusion(row) != written.status or describe(connection, row).counts != written.counts:
+            return
+        if error and not row.error_code:
+            change(connection, row, **transitions.error_columns(error))
+        if row.status == "running" and written.status != "running":
+            controls.end(connection, row, "failed" if error else written.status, summary_due=False)
+        else:
+            change(connection, row, summary_due=False)

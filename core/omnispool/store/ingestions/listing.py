@@ -1,0 +1,179 @@
+"""Recording what a lister finds, a page at a time, so that another can go on after a crash."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+from uuid import UUID
+
+from pydantic import BaseModel
+from sqlalchemy import (
+    ARRAY,
+    ColumnElement,
+    Connection,
+    Row,
+    Uuid,
+    any_,
+    literal,
+    select,
+    text,
+    update,
+)
+
+from omnispool.errors import OmnispoolError
+from omnispool.store.database import Database, now
+from omnispool.store.ingestions.plan import Item, Plan, digest_of
+from omnispool.store.ingestions.records import change, find, plan_of
+from omnispool.store.tables import IngestionRow, ItemRow, LedgerRow
+from omnispool.store.transitions import error_columns
+
+_COLUMNS = {
+    "identity": "uuid", "state": "text", "uri": "text", "name": "text", "line": "int",
+    "version": "text", "fields": "text", "job_id": "text", "error_code": "text",
+    "error_message": "text",
+}  # fmt: skip
+# One array a column: many times faster than a row of parameters for each item.
+_ARRAYS = ", ".join(f"CAST(:{name} AS {kind}[])" for name, kind in _COLUMNS.items())
+_INSERT_ITEMS = text(f"""
+    INSERT INTO ingestion_items (ingestion_id, {", ".join(_COLUMNS)})
+    SELECT :ingestion_id, * FROM unnest({_ARRAYS})
+    ON CONFLICT (ingestion_id, identity) DO NOTHING
+    RETURNING identity
+""")
+
+
+class Cursor(BaseModel):
+    prefix: str | None = None
+    after_key: str = ""
+    after_line: int = 0
+    manifest_version: str | None = None
+    passed_over: Counter[str] = Counter()
+    last_pass: Counter[str] = Counter()
+
+
+@dataclass(frozen=True)
+class Listing:
+    plan: Plan
+    lease: int
+    cursor: Cursor
+
+
+class ListingLost(Exception):
+    """The ingestion was paused or cancelled, or another lister has it."""
+
+
+def _any_of(digests: list[UUID]) -> ColumnElement[Any]:
+    return any_(literal(digests, ARRAY(Uuid)))
+
+
+def take_listing(database: Database, lease_seconds: float) -> Listing | None:
+    due = (
+        select(IngestionRow.id)
+        .where(IngestionRow.status == "running", IngestionRow.listing_due_at <= now())
+        .order_by(IngestionRow.listing_due_at)
+        .limit(1)
+        .with_for_update(skip_locked=True, key_share=True)
+        .cte()
+    )
+    with database.transaction() as connection:
+        row = connection.execute(
+            update(IngestionRow)
+            .where(IngestionRow.id == due.c.id)
+            .values(listing_lease=IngestionRow.listing_lease + 1, listing_due_at=now(lease_seconds))
+            .returning(IngestionRow)
+        ).first()
+    return row and Listing(plan_of(row), row.listing_lease, Cursor.model_validate(row.listing))
+
+
+def _still_ours(connection: Connection, listing: Listing) -> Row[Any]:
+    row = find(connection, listing.plan.id, lock=True)
+    if row.listing_lease != listing.lease or row.finished_at:
+        raise ListingLost
+    return row
+
+
+def mark_done_already(connection: Connection, plan: Plan, items: list[Item]) -> None:
+    entries = [
+        (item, *plan.ledger_entry(item)) for item in items if item.version and not item.error_code
+    ]
+    if not entries:
+        return
+    known = select(LedgerRow).where(
+        LedgerRow.target == _any_of([target for _, target, _ in entries])
+    )
+    done = {(row.target, row.fingerprint): row.job_id for row in connection.execute(known)}
+    for item, target, fingerprint in entries:
+        if job_id := done.get((target, fingerprint)):
+            item.state, item.job_id, item.size = "reused", job_id, 0
+
+
+def save_page(
+    database: Database, listing: Listing, items: list[Item], lease_seconds: float
+) -> None:
+    """The items and the cursor that follows them, together or not at all."""
+    with database.transaction() as connection:
+        row = _still_ours(connection, listing)
+        if row.status == "paused":
+            raise ListingLost
+        mark_done_already(connection, listing.plan, items)
+        added, rivals = _insert(connection, row.id, items)
+        if listing.plan.request.manifest and rivals:
+            renamed, _ = _insert(connection, row.id, _rename(connection, row.id, rivals))
+            listing.cursor.passed_over["repeated_row"] += len(rivals) - len(renamed)
+            added += renamed
+        moved = Counter(item.state for item in added)
+        moved["bytes"] = sum(item.size for item in added)
+        change(
+            connection,
+            row,
+            moved,
+            listing=listing.cursor.model_dump(),
+            listing_due_at=now(lease_seconds),
+        )
+
+
+def _insert(
+    connection: Connection, ingestion_id: str, items: list[Item]
+) -> tuple[list[Item], list[Item]]:
+    """Those that were added, and those whose identity was taken."""
+    arrays = {name: [getattr(item, name) for item in items] for name in _COLUMNS}
+    fresh = (
+        set(connection.scalars(_INSERT_ITEMS, arrays | {"ingestion_id": ingestion_id}))
+        if items
+        else set()
+    )
+    added: list[Item] = []
+    rivals: list[Item] = []
+    for item in items:
+        (added if item.identity in fresh else rivals).append(item)
+        fresh.discard(item.identity)
+    return added, rivals
+
+
+def _rename(connection: Connection, ingestion_id: str, rivals: list[Item]) -> list[Item]:
+    """Rows that want one output name but differ get their own. True repeats are left out."""
+    holders = select(ItemRow.uri, ItemRow.fields).where(
+        ItemRow.ingestion_id == ingestion_id,
+        ItemRow.identity == _any_of([item.identity for item in rivals]),
+    )
+    held = set(map(tuple, connection.execute(holders)))
+    different = [item for item in rivals if (item.uri, item.fields) not in held]
+    for item in different:
+        item.name += f"~{digest_of(item.uri, item.fields).hex[:12]}"
+        item.identity = digest_of(item.name)
+    return different
+
+
+def finish_pass(
+    database: Database,
+    listing: Listing,
+    again_in: float | None,
+    error: OmnispoolError | None = None,
+) -> None:
+    """After an error the cursor stays, for a retry to go on from."""
+    with database.transaction() as connection:
+        row = _still_ours(connection, listing)
+        values: dict[str, Any] = {"listing_due_at": None if again_in is None else now(again_in)}
+        if error is None:
+            fresh = Cursor(prefix=listing.cursor.prefix, last_pass=listing.cursor.passed_over)
+            values["listing"] = fresh.model_dump()
+        change(connection, row, **values, **error_columns(error))

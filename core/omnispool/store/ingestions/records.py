@@ -1,0 +1,195 @@
+"""Making and reading ingestions."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Row, func, insert, select, true, update
+
+from omnispool.errors import Code, Refusal
+from omnispool.ids import new_id
+from omnispool.schemas.ingestions import Ingestion, IngestionPage, IngestionRequest, ObjectOutcome
+from omnispool.store.database import Database, now
+from omnispool.store.ingestions.plan import Plan
+from omnispool.store.keys import ApiKey
+from omnispool.store.queries import error_of, unfinished_of
+from omnispool.store.submissions import Idempotency, reserve
+from omnispool.store.tables import IngestionRow, ItemRow, JobRow
+from omnispool.uris import without_secrets
+
+MAX_UNFINISHED_FOR_AN_OWNER = 100
+_EXPORT_PAGE = 500
+_STATUS_OF_STATE = {"reused": "succeeded", "invalid": "failed", "pending": "queued"}
+
+
+def _visible(scope: str | None) -> ColumnElement[bool]:
+    return true() if scope is None else IngestionRow.owner == scope
+
+
+def plan_of(row: Row[Any]) -> Plan:
+    return Plan(row.id, row.owner, IngestionRequest.model_validate(row.request))
+
+
+def find(
+    connection: Connection, ingestion_id: str, scope: str | None = None, *, lock: bool = False
+) -> Row[Any]:
+    query = select(IngestionRow).where(IngestionRow.id == ingestion_id, _visible(scope))
+    # Not the strongest lock, which would hold up the foreign keys that point here.
+    row = connection.execute(query.with_for_update(key_share=True) if lock else query).first()
+    if row is None:
+        message = f"There is no ingestion {ingestion_id[:100]!r} that this key can see."
+        raise Refusal(Code.NOT_FOUND, message, status=404)
+    return row
+
+
+def change(
+    connection: Connection,
+    locked: Row[Any],
+    moved: Mapping[str, int] | None = None,
+    /,
+    **values: Any,
+) -> None:
+    """Update a locked ingestion, adding `moved` to its tally."""
+    if moved:
+        tally = Counter(locked.tally)
+        tally.update(moved)
+        values["tally"] = dict(tally)
+    if values:
+        connection.execute(update(IngestionRow).where(IngestionRow.id == locked.id).values(values))
+
+
+def create_ingestion(
+    database: Database, request: IngestionRequest, key: ApiKey, idempotency: Idempotency | None
+) -> Ingestion:
+    ingestion_id = new_id("ing")
+    with database.transaction() as connection:
+        if idempotency and (earlier := reserve(connection, key.owner, idempotency, ingestion_id)):
+            return describe(connection, find(connection, earlier))
+        unfinished = select(func.count()).where(
+            IngestionRow.owner == key.owner, IngestionRow.finished_at.is_(None)
+        )
+        if (
+            key.max_backlog != 0
+            and connection.execute(unfinished).scalar_one() >= MAX_UNFINISHED_FOR_AN_OWNER
+        ):
+            message = f"An owner may have {MAX_UNFINISHED_FOR_AN_OWNER} unfinished ingestions."
+            raise Refusal(Code.BACKLOG_FULL, message, status=429, retry_after=60)
+        connection.execute(
+            insert(IngestionRow).values(
+                id=ingestion_id,
+                owner=key.owner,
+                request=request.model_dump(mode="json", exclude_defaults=True),
+                listing={},
+                listing_due_at=now(),
+                tally={},
+                summary_due=False,
+            )
+        )
+        return describe(connection, find(connection, ingestion_id))
+
+
+def describe(connection: Connection, row: Row[Any]) -> Ingestion:
+    plan, tally = plan_of(row), Counter(row.tally)
+    running = 0
+    if tally["active"]:
+        of_this = (unfinished_of(row.id), JobRow.status == "running")
+        running = min(
+            tally["active"], connection.execute(select(func.count()).where(*of_this)).scalar_one()
+        )
+    waiting = tally["pending"] + tally["active"] - running
+    stopped = row.status == "cancelled"
+    # A watch passes over the same names each time, so passes are compared and not added.
+    passed_over = Counter(row.listing.get("passed_over")) | Counter(row.listing.get("last_pass"))
+    skipped = +(passed_over + Counter(done_already=tally["reused"]))
+    counts = {
+        "queued": 0 if stopped else waiting,
+        "running": running,
+        "succeeded": tally["succeeded"],
+        "failed": tally["failed"] + tally["invalid"],
+        "cancelled": tally["cancelled"] + waiting * stopped,
+    }
+    shown: dict[str, Any] = plan.request.model_dump() | {"job": dict(plan.shared_fields)}
+    for fields in (shown, shown["job"]):
+        if fields.get("webhook_url"):
+            fields["webhook_url"] = without_secrets(fields["webhook_url"])
+    return Ingestion.model_validate(
+        shown
+        | {
+            name: getattr(row, name)
+            for name in ("id", "owner", "status", "created_at", "finished_at")
+        }
+        | {
+            "listing": row.listing_due_at is not None and row.finished_at is None,
+            "counts": counts | {"skipped": skipped.total()},
+            "skipped_because": skipped,
+            "chosen": {"objects": sum(counts.values()) + tally["planned"], "bytes": tally["bytes"]},
+            "summary": plan.summary_uri,
+            "error": error_of(row),
+        }
+    )
+
+
+def get_ingestion(database: Database, ingestion_id: str, scope: str | None) -> Ingestion:
+    with database.transaction() as connection:
+        return describe(connection, find(connection, ingestion_id, scope))
+
+
+def list_ingestions(database: Database, scope: str | None, limit: int, after: str) -> IngestionPage:
+    query = select(IngestionRow).where(
+        _visible(scope), IngestionRow.id < after if after else true()
+    )
+    with database.transaction() as connection:
+        rows = connection.execute(query.order_by(IngestionRow.id.desc()).limit(limit + 1)).all()
+        found = [describe(connection, row) for row in rows[:limit]]
+    return IngestionPage(
+        data=found, has_more=len(rows) > limit, last_id=found[-1].id if found else None
+    )
+
+
+def outcomes(
+    database: Database, ingestion: Ingestion, states: tuple[str, ...] = ()
+) -> Iterator[list[ObjectOutcome]]:
+    """Page by page, with no transaction held while a slow client reads."""
+    query = (
+        select(ItemRow, JobRow.status.label("job_status"), JobRow.labels, JobRow.result)
+        .outerjoin(JobRow, JobRow.id == ItemRow.job_id)
+        .where(
+            ItemRow.ingestion_id == ingestion.id, ItemRow.state.in_(states) if states else true()
+        )
+        .order_by(ItemRow.id)
+        .limit(_EXPORT_PAGE)
+    )
+    after = 0
+    while True:
+        with database.transaction() as connection:
+            rows = connection.execute(query.where(ItemRow.id > after)).all()
+        if not rows:
+            return
+        after = rows[-1].id
+        yield [_outcome(row, ingestion) for row in rows]
+
+
+def _outcome(row: Any, ingestion: Ingestion) -> ObjectOutcome:
+    status = _STATUS_OF_STATE.get(row.state, row.state)
+    if status == "active":  # it has not ended until its outputs are written
+        status = "queued" if row.job_status == "queued" else "running"
+    if status == "queued" and ingestion.status == "cancelled":
+        status = "cancelled"
+    result = row.result if status == "succeeded" and row.result else {}
+    return ObjectOutcome.model_validate(
+        {
+            name: result[name]
+            for name in ("text", "language", "duration", "json", "warnings")
+            if result
+        }
+        | {
+            "uri": without_secrets(row.uri),
+            "status": status,
+            "error": error_of(row),
+            "metadata": row.labels or {},
+            "job_id": row.job_id,
+            "reused": row.state == "reused",
+            "line": row.line,
+            "name": row.name,
+        }
+    )

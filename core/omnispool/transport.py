@@ -1,0 +1,92 @@
+"""The client's HTTP: retries, streams, and error replies as exceptions."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import httpx
+
+from omnispool.errors import Code, Outage, Refusal
+
+_RETRIED_STATUSES = {429, 502, 503, 504}
+
+
+class Transport:
+    def __init__(self, url: str, api_key: str, retries: int) -> None:
+        self._retries = retries
+        self._http = httpx.Client(
+            base_url=url,
+            headers={"Authorization": f"Bearer {api_key.strip()}"},
+            timeout=httpx.Timeout(120, connect=10),
+        )
+
+    def close(self) -> None:
+        self._http.close()
+
+    def request(
+        self, method: str, path: str, *, repeatable: bool = True, **options: Any
+    ) -> httpx.Response:
+        retries = self._retries if repeatable else 0
+        for attempt in range(retries + 1):
+            pause = 0.25 * 2**attempt
+            try:
+                reply = self._http.request(method, path, **options)
+            except httpx.TransportError as error:
+                if attempt == retries:
+                    raise Outage(f"Cannot reach {self._http.base_url}: {error}") from error
+            else:
+                if reply.is_success:
+                    return reply
+                if reply.status_code not in _RETRIED_STATUSES or attempt == retries:
+                    break
+                pause = _retry_after(reply) or pause
+            time.sleep(min(pause, 60))
+        raise _refusal(reply)
+
+    @contextmanager
+    def stream(self, path: str, **params: str) -> Iterator[httpx.Response]:
+        try:
+            with self._http.stream("GET", path, params=params) as reply:
+                if not reply.is_success:
+                    reply.read()
+                    raise _refusal(reply)
+                yield reply
+        except httpx.TransportError as error:
+            raise Outage(f"The download from {self._http.base_url} broke off: {error}") from error
+
+
+class FileBody:
+    """A request body that starts again from the beginning each time it is sent."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    def __iter__(self) -> Iterator[bytes]:
+        with self._path.open("rb") as file:
+            yield from iter(lambda: file.read(1 << 20), b"")
+
+
+def lines(reply: httpx.Response) -> Iterator[bytes]:
+    """Split at newlines only: httpx would also split at characters that JSON text may hold."""
+    rest = b""
+    for chunk in reply.iter_bytes():
+        *complete, rest = (rest + chunk).split(b"\n")
+        yield from complete
+
+
+def _retry_after(reply: httpx.Response) -> int | None:
+    value = reply.headers.get("Retry-After", "")
+    return int(value) if value.isdecimal() else None
+
+
+def _refusal(reply: httpx.Response) -> Refusal:
+    try:
+        error = reply.json()["error"]
+        code, message, param = error["code"], error["message"], error["param"]
+    except (ValueError, KeyError, TypeError):  # a proxy answered, not the API
+        code, message, param = Code.UNAVAILABLE, f"The server answered {reply.status_code}.", None
+    return Refusal(
+        code, message, param=param, status=reply.status_code, retry_after=_retry_after(reply)
+    )

@@ -1,0 +1,55 @@
+"""After the chaos: is every promise kept, for every job that was accepted?"""
+
+import json
+from collections import Counter
+from datetime import UTC, datetime
+
+from standardwebhooks.webhooks import Webhook
+
+ENDINGS = ("succeeded", "failed", "cancelled")
+
+
+def check(cluster, expected, webhooks):
+    """`expected` gives each job's right text, or its error code. Returns the problems found."""
+    problems = []
+    jobs = {row.id: row for row in cluster.sql("SELECT id, status, result, error_code FROM jobs")}
+    endings = Counter(
+        event.job_id
+        for event in cluster.sql("SELECT job_id, type FROM job_events")
+        if event.type in ENDINGS
+    )
+    verifier = Webhook(cluster.folder.load().webhook_secret)
+    told = {}
+    for request in webhooks:
+        body = json.loads(request.body)
+        # Checked by signing again: the library's own check would call early ones too old.
+        sent_at = datetime.fromtimestamp(int(request.headers["webhook-timestamp"]), UTC)
+        signature = verifier.sign(request.headers["webhook-id"], sent_at, request.body.decode())
+        if signature == request.headers["webhook-signature"]:
+            told.setdefault(body["data"]["id"], set()).add(
+                (request.headers["webhook-id"], body["type"])
+            )
+
+    problems += [
+        f"{job_id}: made though never accepted" for job_id in jobs.keys() - expected.keys()
+    ]
+    for job_id, right in expected.items():
+        if (job := jobs.get(job_id)) is None:
+            problems.append(f"{job_id}: lost")
+        elif endings[job_id] != 1:
+            problems.append(f"{job_id}: ended {endings[job_id]} times, and is {job.status}")
+        elif (outcome := job.result["text"] if job.result else job.error_code) != right:
+            problems.append(f"{job_id}: gave {outcome!r} for {right!r}")
+        elif job.result and not _objects_agree(cluster, job.result):
+            problems.append(f"{job_id}: its objects differ from its row")
+        elif [kind for _, kind in told.get(job_id, ())] != [f"job.{job.status}"]:
+            problems.append(f"{job_id}: its webhooks were {told.get(job_id)}")
+    return problems
+
+
+def _objects_agree(cluster, result):
+    try:
+        stored = {name: cluster.read(uri) for name, uri in result["artifacts"].items()}
+    except cluster.s3.exceptions.NoSuchKey:
+        return False
+    return json.loads(stored["json"]) == result and stored["txt"].decode() == f"{result['text']}\n"

@@ -1,0 +1,144 @@
+"""Push jobs through two workers while every part is killed in turn, then check each job.
+
+The seed fixes the jobs and the order of the faults. Everything runs on loopback and ends by itself.
+"""
+
+import argparse
+import random
+import signal
+import sys
+import tempfile
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+
+from omnispool import Client
+from tests.chaos.checker import check
+from tests.support.cluster import QUICK_SETTINGS, eventually, start_cluster
+from tests.support.media import tone, wav
+from tests.support.scripted import script
+from tests.support.web import web_server
+
+LEASE_SECONDS = float(QUICK_SETTINGS["OMNISPOOL_LEASE_SECONDS"])
+JOBS_A_ROUND = 250
+
+
+class Faults:
+    def __init__(self, cluster, rng, sabotage):
+        self.cluster, self.rng = cluster, rng
+        broken = "tests.chaos.sabotage"
+        worker = {"module": broken} if sabotage == "fencing" else {}
+        self.workers = [cluster.worker(**worker) for _ in range(2)]
+        self.schedulers = [
+            cluster.scheduler(broken if sabotage == "republishing" else None) for _ in range(2)
+        ]
+        cluster.start(*self.workers, *self.schedulers)
+
+    def _bounce(self, *parts):
+        for part in parts:
+            part.kill()
+        time.sleep(self.rng.uniform(0.2, 2))
+        for part in parts:
+            self.cluster.revive(part)
+
+    def kill_worker(self):
+        self._bounce(self.rng.choice(self.workers))
+
+    def drain_worker(self):
+        worker = self.rng.choice(self.workers)
+        worker.process.send_signal(signal.SIGTERM)
+        worker.wait_or_kill()
+        self.cluster.revive(worker)
+
+    def freeze_worker(self):
+        with self.cluster.frozen(self.rng.choice(self.workers)):
+            time.sleep(2.5 * LEASE_SECONDS)
+
+    def wipe_redis(self):
+        # With the workers held, so that there is a backlog to lose.
+        with self.cluster.frozen(self.workers[0]), self.cluster.frozen(self.workers[1]):
+            time.sleep(1)
+            self.cluster.redis.flushall()
+
+    def restart_redis(self):
+        self._bounce(self.cluster.redis_server)
+
+    def restart_postgres(self):
+        self._bounce(self.cluster.postgres)
+
+    def restart_s3(self):
+        self._bounce(self.cluster.s3_server)
+
+    def kill_api(self):
+        self._bounce(self.cluster.api)
+
+    def kill_schedulers(self):
+        self._bounce(*self.schedulers)
+
+
+FAULTS = [name for name in vars(Faults) if not name.startswith("_")]
+
+
+def submit(cluster, client, folder, webhook_url, seed, number):
+    """The job's id and what it must come to. The client repeats a request until it is accepted."""
+    rng = random.Random(f"{seed}-{number}")
+    fields = script(sleep=rng.uniform(0.3, 1.2)) | {"webhook_url": webhook_url}
+    if rng.random() < 0.03:
+        return client.submit(f"s3://media/missing/{number}", **fields).id, "input_not_found"
+    hertz = 100 + 2 * (number % 3500)
+    (path := folder / f"{number}.wav").write_bytes(wav(tone(1, hertz)))
+    return client.submit(
+        path, priority=rng.choice(["high", "normal", "low"]), **fields
+    ).id, f"{hertz} Hz"
+
+
+def run(jobs, seed, sabotage=None, faults=FAULTS, settle_seconds=180):
+    rng = random.Random(seed)
+    plan = [
+        name
+        for _ in range(max(1, jobs // JOBS_A_ROUND // 2))
+        for name in rng.sample(faults, len(faults))
+    ]
+    with (
+        tempfile.TemporaryDirectory() as path,
+        start_cluster(Path(path, "stack")) as cluster,
+        web_server() as receiver,
+        Client(cluster.url, cluster.key, retries=10) as client,
+        ThreadPoolExecutor(4) as pool,
+    ):
+        mischief, submissions = Faults(cluster, rng, sabotage), []
+
+        def paced(number):
+            time.sleep(0.15)  # so that submissions are still arriving when the fault strikes
+            return submit(cluster, client, Path(path), receiver.url, seed, number)
+
+        for index, name in enumerate(plan):
+            batch = [pool.submit(paced, number) for number in range(index, jobs, len(plan))]
+            batch[len(batch) // 2].result()
+            print(f"{name} after {len(submissions) + len(batch) // 2} jobs", flush=True)
+            getattr(mischief, name)()
+            submissions += batch
+        expected = dict(future.result() for future in submissions)
+        unsettled = (
+            "SELECT id FROM jobs WHERE finished_at IS NULL UNION SELECT id FROM webhook_deliveries"
+        )
+        with suppress(AssertionError):  # the checker says what is stuck
+            eventually(lambda: not cluster.sql(unsettled), settle_seconds)
+        time.sleep(2)  # for any late write
+        causes = cluster.sql("SELECT error_code FROM job_events WHERE type = 'requeued'")
+        requeued = dict(Counter(cause for (cause,) in causes))
+        print(f"{len(expected)} jobs, {len(plan)} faults; requeued: {requeued}")
+        return check(cluster, expected, receiver.received)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--jobs", type=int, default=2000)
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--without", choices=["fencing", "republishing"])
+    options = parser.parse_args()
+    problems = run(options.jobs, options.seed, options.without)
+    print(*problems[:20], f"{len(problems)} problems", sep="\n")
+    sys.exit(bool(problems))

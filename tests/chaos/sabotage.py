@@ -1,0 +1,33 @@
+"""Parts with one safeguard switched off, to show that the checker notices."""
+
+import sys
+
+from omnispool.logs import configure_logs
+from omnispool.settings import load_settings
+from omnispool.store import publishing, transitions
+from omnispool.store.tables import JobRow
+from omnispool_worker.scheduler.main import run_scheduler
+from tests.support import scripted
+
+
+def worker_without_fencing():
+    """It never learns that a lease is lost, and writes to the job whoever has it now."""
+    renew = transitions.renew
+
+    def renew_blindly(*arguments):
+        renew(*arguments)
+        return set()
+
+    transitions.renew = renew_blindly
+    transitions.held = lambda lease: JobRow.id == lease.job_id
+    scripted.main()
+
+
+def scheduler_without_republishing():
+    publishing.mark_lost = lambda *_: 0
+    configure_logs("info")
+    run_scheduler(load_settings())
+
+
+if __name__ == "__main__":
+    worker_without_fencing() if sys.argv[1:] else scheduler_without_republishing()

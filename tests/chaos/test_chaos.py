@@ -1,0 +1,21 @@
+import pytest
+
+from tests.chaos.run import run
+
+pytestmark = pytest.mark.faults
+
+
+def test_every_job_survives_one_of_each_fault():
+    assert run(jobs=270, seed=1) == []
+
+
+def test_the_checker_notices_when_fencing_is_off():
+    problems = run(jobs=60, seed=1, sabotage="fencing", faults=["freeze_worker"])
+    assert any("ended 2 times" in problem for problem in problems)
+
+
+def test_the_checker_notices_when_republishing_is_off():
+    problems = run(
+        jobs=60, seed=1, sabotage="republishing", faults=["wipe_redis"], settle_seconds=15
+    )
+    assert any("ended 0 times, and is queued" in problem for problem in problems)

@@ -1,0 +1,97 @@
+"""The official `openai` package, with nothing changed but its base URL and key."""
+
+import json
+import uuid
+
+import openai
+import pytest
+import srt
+import webvtt
+from openai.types.audio import Transcription, TranscriptionVerbose, Translation, TranslationVerbose
+
+from tests.support.media import SAMPLE
+
+SAY = json.dumps({"say": "Hello there."})  # the scripted engine's script travels as the prompt
+
+
+@pytest.fixture
+def account(service):
+    key, _ = service.new_key(str(uuid.uuid4()))
+    client = openai.OpenAI(base_url=f"{service.url}/v1", api_key=key)
+    return client, lambda: service.http_as(key).get("/v1/jobs").json()["data"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "plain", "verbose"),
+    [
+        ("transcriptions", Transcription, TranscriptionVerbose),
+        ("translations", Translation, TranslationVerbose),
+    ],
+)
+def test_each_format(account, kind, plain, verbose):
+    client, jobs = account
+
+    def create(**options):
+        return getattr(client.audio, kind).create(
+            file=SAMPLE, model="whisper-1", prompt=SAY, **options
+        )
+
+    assert plain.model_validate(create().to_dict()).text == "Hello there."
+    assert create(response_format="text") == "Hello there.\n"
+    assert next(srt.parse(create(response_format="srt"))).content == "Hello there."
+    assert webvtt.from_string(create(response_format="vtt"))[0].text == "Hello there."
+    reply = verbose.model_validate(
+        create(response_format="verbose_json", temperature=0.2).to_dict()
+    )
+    (segment,) = reply.segments
+    assert (segment.text, segment.avg_logprob, segment.temperature) == (" Hello there.", -0.25, 0.2)
+    assert 0 < segment.no_speech_prob < 0.5
+    assert segment.end == pytest.approx(reply.duration, abs=0.5)
+    assert {(job["task"][:6], job["model"], job["hint"]) for job in jobs()} == {
+        (kind[:6], "scripted", SAY)
+    }
+
+
+@pytest.mark.parametrize(
+    "option",
+    [
+        {"timestamp_granularities": ["word"]},
+        {"stream": True},
+        {"include": ["logprobs"]},
+        {"response_format": "diarized_json"},
+        {"chunking_strategy": {"type": "server_vad"}},
+        {"known_speaker_names": ["agent"]},
+    ],
+    ids=str,
+)
+def test_an_option_that_we_lack_is_refused_by_name(account, option):
+    client, jobs = account
+    with pytest.raises(openai.BadRequestError) as caught:
+        client.audio.transcriptions.create(file=SAMPLE, model="whisper-1", **option)
+    assert (caught.value.code, [caught.value.param], jobs()) == (
+        "unsupported_option",
+        list(option),
+        [],
+    )
+
+
+def test_a_retry_rejoins_its_job(account):
+    client, jobs = account
+    impatient = client.with_options(
+        timeout=1, max_retries=10
+    ).audio.transcriptions.with_raw_response
+    reply = impatient.create(
+        file=SAMPLE, model="whisper-1", prompt=json.dumps({"sleep": 1.5, "say": "Done"})
+    )
+    assert (reply.parse().text, reply.retries_taken > 0) == ("Done", True)
+    assert [job["id"] for job in jobs()] == [reply.request_id]
+
+
+def test_a_failed_job_is_an_error_that_the_client_does_not_repeat(account):
+    client, jobs = account
+    with pytest.raises(openai.BadRequestError, match="not audio"):
+        client.audio.transcriptions.create(file=b"junk", model="whisper-1")
+    with pytest.raises(openai.InternalServerError):
+        client.audio.transcriptions.create(file=SAMPLE, model="whisper-1", prompt='{"raise": "x"}')
+    assert [job["run"] for job in jobs()] == [1, 1]
+    assert "scripted" in [model.id for model in client.models.list()]

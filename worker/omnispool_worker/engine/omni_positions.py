@@ -1,0 +1,36 @@
+"""Loaded into the engine as a vLLM worker extension, to mend Qwen2.5-Omni's positions.
+
+For a video interleaved with its sound, vLLM 0.32.0 forgets the two markers around the pair. Every
+patch then gets its neighbour's position, and the output differs from the model's own code.
+"""
+
+from typing import Any
+
+import torch
+import vllm
+from vllm.model_executor.models.qwen2_5_omni_thinker import (
+    Qwen2_5OmniThinkerForConditionalGeneration as Thinker,
+)
+
+_AFFECTED_VERSION = "0.32.0"
+_as_shipped = Thinker.get_mrope_input_positions
+
+
+def _positions(self: Any, input_tokens: list[int], mm_features: Any) -> tuple[torch.Tensor, int]:
+    positions, _ = _as_shipped(self, input_tokens, mm_features)
+    for start, kind, item in self.iter_mm_features(mm_features):
+        if kind == "video" and item["use_audio_in_video"]:
+            end = input_tokens.index(self.config.audio_end_token_id, start)
+            # The audio markers share their positions with the vision markers outside them.
+            after = positions[:, end - 1 : end]
+            parts = [positions[:, :start], positions[:, start - 1 : end - 1], after, after]
+            positions = torch.cat([*parts, positions[:, end + 2 :] - 2], dim=1)
+    return positions, int(positions.max()) + 1 - len(input_tokens)
+
+
+if vllm.__version__.startswith(_AFFECTED_VERSION):
+    Thinker.get_mrope_input_positions = _positions
+
+
+class Extension:
+    """Naming this class is what makes vLLM import the module."""

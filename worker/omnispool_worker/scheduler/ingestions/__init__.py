@@ -1,0 +1,1 @@
+"""An ingestion's way: list its objects, feed them as jobs, collect the results."""
