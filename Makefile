@@ -32,7 +32,7 @@ test: $(READY)
 	$(BIN)/pytest -m 'not slow'
 
 test-fast: $(READY)
-	$(BIN)/pytest -m 'not engine and not faults and not slow'
+	$(BIN)/pytest -m 'not engine and not lengthy and not slow'
 
 test-all: $(READY)
 	$(BIN)/pytest

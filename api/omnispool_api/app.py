@@ -10,8 +10,19 @@ from fastapi import Depends, FastAPI, Request
 from omnispool import __version__
 from omnispool.settings import Settings
 from omnispool.validation import check_storable
+from omnispool_api.dashboard.routes import add_dashboard
 from omnispool_api.errors import ERROR_RESPONSES, handle_errors
-from omnispool_api.routes import folders, health, ingestions, jobs, models, openai, webhooks
+from omnispool_api.metrics import CountRequests
+from omnispool_api.routes import (
+    folders,
+    health,
+    ingestions,
+    jobs,
+    metrics,
+    models,
+    openai,
+    webhooks,
+)
 from omnispool_api.services import Services
 
 
@@ -43,8 +54,10 @@ def create_app(settings: Settings) -> FastAPI:
     )
     app.state.services = services
     handle_errors(app)
-    for module in (jobs, ingestions, folders, openai, models, webhooks, health):
+    for module in (jobs, ingestions, folders, openai, models, webhooks, health, metrics):
         app.include_router(module.router)
+    add_dashboard(app)
+    app.add_middleware(CountRequests)
     return app
 
 

@@ -28,10 +28,10 @@ def let_in(services: Services, key: ApiKey | None) -> ApiKey:
     return key
 
 
-async def _authenticate(
-    services: AppServices,
-    credentials: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)],
-) -> ApiKey:
+Credentials = Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]
+
+
+async def authenticate(services: AppServices, credentials: Credentials) -> ApiKey:
     if credentials is None:
         raise unauthorized("Send an API key in the header `Authorization: Bearer KEY`.")
     # Looked up on every request, so that revoking takes effect at once.
@@ -39,4 +39,4 @@ async def _authenticate(
     return let_in(services, key)
 
 
-Caller = Annotated[ApiKey, Depends(_authenticate)]
+Caller = Annotated[ApiKey, Depends(authenticate)]

@@ -3,7 +3,7 @@
 from typing import Any
 
 import structlog
-from fastapi import FastAPI, Request
+from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel, Field
@@ -12,6 +12,7 @@ from starlette.requests import ClientDisconnect
 
 from omnispool.errors import Code, Outage, Refusal
 from omnispool.text import storable
+from omnispool_api.dashboard.rendering import error_page, wants_a_page
 
 log = structlog.get_logger()
 
@@ -66,8 +67,10 @@ def as_refusal(request: Request, error: Exception) -> Refusal:
     return Refusal(Code.INTERNAL_ERROR, "A fault in omnispool; the API's log has it.", status=500)
 
 
-async def _reply(request: Request, error: Exception) -> JSONResponse:
+async def _reply(request: Request, error: Exception) -> Response:
     refusal = as_refusal(request, error)
+    if wants_a_page(request):
+        return error_page(request, refusal)
     other_type = "server_error" if refusal.status >= 500 else "invalid_request_error"
     detail = ErrorDetail(
         code=refusal.code,

@@ -5,12 +5,11 @@ from contextlib import suppress
 
 from anyio.to_thread import run_sync
 
-from omnispool.errors import Code, Refusal
 from omnispool.schemas.jobs import Job
 from omnispool.store import transitions
 from omnispool.store.ingestions import controls
 from omnispool.store.keys import ApiKey
-from omnispool.store.queries import get_job, lacks_its_uploads
+from omnispool.store.queries import get_job
 from omnispool.uris import result_prefix, upload_prefix
 from omnispool_api.services import Services, from_database
 from omnispool_api.submitting import publish_ticket
@@ -36,9 +35,6 @@ async def cancel_job(services: Services, key: ApiKey, job_id: str) -> Job:
 
 
 async def retry_job(services: Services, key: ApiKey, job_id: str) -> Job:
-    if await from_database(lacks_its_uploads, services.database, job_id, key.scope):
-        message = "The job's upload has passed its retention and is gone. Submit it again."
-        raise Refusal(Code.WRONG_STATUS, message, status=409)
     ticket = await from_database(controls.retry_job, services.database, job_id, key.scope)
     job = await read_job(services, key, job_id)
     await publish_ticket(services, ticket)

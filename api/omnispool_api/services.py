@@ -55,6 +55,16 @@ class Services:
             await _within(_STORAGE_PING_SECONDS, "S3", self.objects.ping)
             self._storage_trusted_until = time.monotonic() + _STORAGE_TRUSTED_SECONDS
 
+    async def unreachable(self) -> list[str]:
+        """Of the services that a page can be shown without."""
+        down = []
+        for name, ping in (("Redis", self.queue.ping), ("S3", self.objects.ping)):
+            try:
+                await _within(1, name, ping)
+            except Outage:
+                down.append(name)
+        return down
+
     async def deployed_models(self) -> list[str]:
         """In order of preference as a task's default."""
         return self.settings.models or await from_database(hosted_models, self.database)

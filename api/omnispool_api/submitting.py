@@ -4,6 +4,7 @@ import json
 from contextlib import suppress
 from typing import Any
 
+import structlog
 from fastapi import Request
 
 from omnispool.admission import admit, check_source
@@ -19,6 +20,8 @@ from omnispool.validation import fields_from_text, parse_model, unknown_field
 from omnispool_api.bodies import media_type, read_json
 from omnispool_api.forms import UploadForm
 from omnispool_api.services import Services, from_database
+
+log = structlog.get_logger()
 
 
 def request_digest(*parts: Any) -> str:
@@ -78,6 +81,7 @@ async def enqueue(
         await form.discard()
         raise
     if ticket:
+        log.info("job accepted", job_id=job.id, model=job.model, owner=job.owner)
         await publish_ticket(services, ticket)
     else:
         await form.discard()

@@ -21,6 +21,8 @@ class Code(StrEnum):
     RESERVED_TEXT = auto()
     REQUEST_TOO_LARGE = auto()
     UNAUTHORIZED = auto()
+    ADMIN_ONLY = auto()
+    CROSS_SITE_REQUEST = auto()
     SOURCE_NOT_ALLOWED = auto()
     ADDRESS_NOT_ALLOWED = auto()
     NOT_FOUND = auto()

@@ -97,6 +97,9 @@ class JobQueue:
                 return tickets[sent:]
         return []
 
+    def ping(self) -> None:
+        self.inspect(Lane("", "normal"))
+
     def inspect(self, lane: Lane) -> tuple[int, datetime | None]:
         """How many messages wait in a lane, and when the next to be served was published."""
         try:

@@ -78,6 +78,9 @@ class Settings(BaseSettings):
     job_retention_days: PositiveFloat | None = None
     orphan_retention_days: PositiveFloat = 1
 
+    metrics_port: PositiveInt | None = None
+    metrics_host: str = "127.0.0.1"
+    metrics_token: SecretStr | None = None
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 
     @field_validator("allowed_sources", "allowed_outputs")

@@ -2,7 +2,7 @@ import pytest
 
 from tests.chaos.run import run
 
-pytestmark = pytest.mark.faults
+pytestmark = pytest.mark.lengthy
 
 
 def test_every_job_survives_one_of_each_fault():

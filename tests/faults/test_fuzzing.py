@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-pytestmark = pytest.mark.faults
+pytestmark = pytest.mark.lengthy
 
 
 def test_schemathesis_finds_no_server_error(cluster, tmp_path):

@@ -6,7 +6,7 @@ from tests.support.cluster import eventually
 from tests.support.media import tone, wav
 from tests.support.scripted import script
 
-pytestmark = pytest.mark.faults
+pytestmark = pytest.mark.lengthy
 
 LONGER_THAN_A_LEASE = 5
 

@@ -8,7 +8,7 @@ import pytest
 from omnispool.processes import with_descendants
 from tests.support.cluster import eventually
 
-pytestmark = pytest.mark.faults
+pytestmark = pytest.mark.lengthy
 
 
 @pytest.fixture

@@ -75,7 +75,7 @@ def test_the_api_scheduler_and_client_need_no_engine_library():
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[]\n"
 
 
-@pytest.mark.faults
+@pytest.mark.lengthy
 def test_doctor_finds_the_services_and_a_worker_stops_on_what_it_fails(cluster):
     findings = json.loads(omnispool("doctor", "--model", "whisper-tiny", "--json").stdout)
     levels = {finding["subject"]: finding["level"] for finding in findings}

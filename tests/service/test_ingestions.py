@@ -5,6 +5,7 @@ import signal
 import subprocess
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 
@@ -177,7 +178,7 @@ def test_a_backlog_is_fed_in_bounded_amounts_and_can_be_cancelled(service, prefi
     service.client.cancel_ingestion(ingestion.id)
 
 
-@pytest.mark.faults
+@pytest.mark.lengthy
 def test_ingestions_share_the_workers_yield_to_a_single_job_and_pause(service, prefix, submit):
     client = service.client
     prefix.put({f"{n}.wav": 300 for n in range(150)})
@@ -196,7 +197,7 @@ def test_ingestions_share_the_workers_yield_to_a_single_job_and_pause(service, p
     assert counts(client.wait_for_ingestion(first.id, 120)) == {"succeeded": 150}
 
 
-@pytest.mark.faults
+@pytest.mark.lengthy
 def test_2500_objects_give_exact_counts_though_the_scheduler_dies_while_listing(service, prefix):
     odd = ["{} a+b.wav", "x/{}%2F#?.MP3", "é {}.flac", "звонок-{}.ogg", "{}.pdf"]
     files = {odd[n % 5].format(n): b"junk" if n % 100 == 0 else 100 + 2 * n for n in range(2500)}
@@ -206,8 +207,8 @@ def test_2500_objects_give_exact_counts_though_the_scheduler_dies_while_listing(
         ingestion = prefix.start(**request)
         with service.running(service.scheduler("tests.support.dying_lister")) as doomed:
             assert doomed.process.wait(60) == -signal.SIGKILL
-        partial = service.client.ingestion(ingestion.id)
-        assert (partial.listing, partial.chosen.objects + partial.counts.skipped) == (True, 1000)
+        so_far = service.client.ingestion(ingestion.id)
+        assert (so_far.listing, so_far.chosen.objects + so_far.counts.skipped) == (True, 1000)
     ingestion = service.client.wait_for_ingestion(ingestion.id, 500)
     assert counts(ingestion) == {"succeeded": 1975, "failed": 25, "skipped": 500}
     done = {o.name: o.text for o in service.client.outcomes(ingestion.id) if not o.error}
@@ -260,7 +261,7 @@ def test_an_uploaded_folder_is_its_owners_alone(service, tmp_path):
             trespass()
 
 
-@pytest.mark.faults
+@pytest.mark.lengthy
 def test_the_command_takes_a_local_folder(service, tmp_path):
     (folder := tmp_path / "in/sub").mkdir(parents=True)
     (folder / "a b.wav").write_bytes(wav(tone(1, 300)))
@@ -283,11 +284,15 @@ def test_the_command_takes_a_local_folder(service, tmp_path):
     assert "bad.mp3 is not audio" in again.stderr
 
 
-@pytest.mark.faults
+@pytest.mark.lengthy
 def test_ctrl_c_only_detaches(service, prefix):
     prefix.put({"a.wav": 300})
     command = [*OMNISPOOL, "ingest", prefix.source, "--model", "unhosted"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+    # A test run in the background has Ctrl-C ignored, which the command would inherit.
+    hear_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(
+        command, stderr=subprocess.PIPE, text=True, preexec_fn=hear_ctrl_c
+    ) as process:
         ingestion_id = process.stderr.readline().split()[1].rstrip(".")
         process.send_signal(signal.SIGINT)
         assert "It goes on" in process.stderr.read()

@@ -139,7 +139,7 @@ def test_a_large_object_is_read_by_range_from_one_version_and_within_its_limit(c
         assert caught.value.code == code
 
 
-@pytest.mark.faults
+@pytest.mark.lengthy
 def test_an_upload_is_refused_at_the_limit_with_or_without_a_declared_length(cluster):
     api, url = cluster.another_api(max_upload_bytes="9MB")
     with cluster.running(api):

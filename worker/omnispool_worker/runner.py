@@ -21,6 +21,7 @@ from omnispool.uris import result_prefix
 from omnispool_worker.engine.gate import Share
 from omnispool_worker.engine.interface import EngineDied
 from omnispool_worker.heartbeat import Heartbeat
+from omnispool_worker.metrics import record_success
 from omnispool_worker.pipeline.run import Pipeline
 
 log = structlog.get_logger()
@@ -114,12 +115,15 @@ class JobRunner:
 
     def _store(self, claim: Claim, result: Result) -> None:
         """Objects first, so that a job that has succeeded always has them."""
+        started = time.monotonic()
         prefix = result_prefix(claim.lease.job_id, claim.lease.number)
         keys = {name: f"{prefix}result.{name}" for name in _ARTIFACTS}
         result.artifacts = {name: self._objects.uri(key) for name, key in keys.items()}
         for name, key in keys.items():
             _outlast_outage(self._objects.put, key, render(result, name), CONTENT_TYPES[name])
         if _outlast_outage(transitions.succeed, self._database, claim.lease, result):
+            around = {"queue": claim.waited_seconds, "store": time.monotonic() - started}
+            record_success(result, result.timings | around)
             log.info("job succeeded", media_seconds=result.duration)
         else:
             log.info("result dropped: the job is no longer ours")

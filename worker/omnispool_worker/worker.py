@@ -6,6 +6,7 @@ import signal
 import socket
 import sys
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
@@ -17,17 +18,20 @@ import structlog
 from omnispool.catalogue import ModelEntry
 from omnispool.errors import OmnispoolError
 from omnispool.ids import new_id
+from omnispool.metrics import serve_metrics
 from omnispool.objects import ObjectStore
 from omnispool.processes import end_processes, start_reaper
 from omnispool.settings import Settings
 from omnispool.store.database import Database
 from omnispool.store.workers import WorkerReport, WorkerState
 from omnispool.text import redact, storable
+from omnispool_worker import metrics
 from omnispool_worker.canary import run_canary
 from omnispool_worker.consumer import consume
 from omnispool_worker.engine.host import EngineHost
 from omnispool_worker.engine.interface import Engine
 from omnispool_worker.families.base import Family
+from omnispool_worker.gpus import Gpu, list_gpus
 from omnispool_worker.heartbeat import Heartbeat
 from omnispool_worker.media.decoders import Decoders
 from omnispool_worker.pipeline.run import Pipeline
@@ -51,20 +55,32 @@ class Worker:
         self.id = new_id("worker")
         self._settings, self._entry, self._family = settings, entry, family
         self._preflight = preflight
-        self._host = EngineHost(launch, settings.engine_stall_seconds)
+        self._host = EngineHost(
+            launch, settings.engine_stall_seconds, metrics.ENGINE_RESTARTS.labels(entry.name).inc
+        )
         self._heartbeat = Heartbeat(settings, self._describe)
         self._runner: JobRunner | None = None
         self._slots = 0
+        self._gpus: list[Gpu] = []
+        self._last_checked = time.monotonic()
         self._last_state: WorkerState | None = None
         self._error: str | None = None
 
     def run(self) -> NoReturn:
         log.info("worker starting", worker=self.id, model=self._entry.name)
+        model = self._entry.name
+        metrics.SLOTS.labels(model).set_function(lambda: self._slots)
+        metrics.SLOTS_IN_USE.labels(model).set_function(lambda: self._heartbeat.jobs)
+        probes = {
+            "/healthz": self._loop_is_alive,
+            "/readyz": lambda: self._describe().state == "ready",
+        }
+        serve_metrics(self._settings, probes)
         self._reaper = start_reaper()
         self._decoders = Decoders(self._settings.decoder_stall_seconds)
         self._heartbeat.start()
         asyncio.new_event_loop().run_until_complete(self._serve())
-        self._last_state = "failed" if self._error else "stopped"
+        self._last_state = "failed" if self._error else "gone"
         farewell = threading.Thread(target=self._heartbeat.report, daemon=True)
         farewell.start()
         self._decoders.close()
@@ -127,6 +143,9 @@ class Worker:
         limit = self._settings.worker_memory_limit
         while True:
             await asyncio.sleep(_MEMORY_CHECK_SECONDS)
+            self._last_checked = time.monotonic()
+            if self._runner and self._host.engine.model.device == "cuda":
+                self._gpus = await asyncio.to_thread(list_gpus)
             if (
                 limit
                 and self._host.ready
@@ -134,6 +153,9 @@ class Worker:
             ):
                 self._error = f"Using {used} bytes, over OMNISPOOL_WORKER_MEMORY_LIMIT."
                 return
+
+    def _loop_is_alive(self) -> bool:
+        return time.monotonic() - self._last_checked < self._settings.engine_stall_seconds
 
     async def _drain(self, runner: JobRunner) -> None:
         runner.draining, self._last_state = True, "draining"
@@ -159,6 +181,8 @@ class Worker:
             "jobs": self._heartbeat.jobs,
             "restarts": host.restarts,
             "error": self._error,
+            "gpu_memory_used": sum(gpu.used for gpu in self._gpus),
+            "gpu_memory_total": sum(gpu.total for gpu in self._gpus),
         }
         if self._runner:
             details |= asdict(host.engine.stats()) | {"device": host.engine.model.device}

@@ -41,7 +41,8 @@ def up(
         print(
             f'  curl -H "Authorization: Bearer $OMNISPOOL_API_KEY" -F file=@talk.mp3 {url}/v1/jobs'
         )
-        print("  omnispool submit talk.mp3", flush=True)
+        print("  omnispool submit talk.mp3")
+        print(f"Or sign in at {url}/dashboard with that OMNISPOOL_API_KEY.", flush=True)
         stack.supervise()
 
 

@@ -55,11 +55,19 @@ def scheduler() -> None:
     run_scheduler(_start())
 
 
-def migrate() -> None:
+def migrate(
+    bucket: Annotated[
+        list[str] | None, typer.Option("--create-bucket", help="Make it if it is missing.")
+    ] = None,
+) -> None:
     """Bring the database's schema up to this release."""
+    from omnispool.objects import ObjectStore
     from omnispool.settings import load_settings
     from omnispool.store.database import Database
     from omnispool.store.migrate import migrate as upgrade
 
-    upgrade(Database(load_settings()))
+    settings = load_settings()
+    upgrade(Database(settings))
+    for name in bucket or []:
+        ObjectStore(settings).create_bucket(name)
     say("The database is up to date.")

@@ -186,5 +186,7 @@ def _start(
             part = worker_part(folder, settings, database, number, command)
             part.name += f" ({model})"
             part.environment = {"CUDA_VISIBLE_DEVICES": gpus} if gpus else {}
+            if settings.metrics_port:  # the scheduler has that port, and the workers the next
+                part.environment["OMNISPOOL_METRICS_PORT"] = str(settings.metrics_port + number)
             supervisor.add(part)
             supervisor.wait_until_ready(part, float("inf"), partial(_loading_stage, part))

@@ -88,6 +88,7 @@ class Result(BaseModel):
     )  # fmt: skip
     warnings: list[Notice] = []
     usage: Usage = Usage()
+    timings: dict[str, float] = Field({}, description="Seconds in each stage. Stages overlap.")
     model: str = ""
     revision: str | None = None
     artifacts: dict[str, str] = {}

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from sqlalchemy import ColumnElement, and_, delete, exists, select, update
 
 from omnispool.store.database import Database, now
+from omnispool.store.statistics import HISTORY_DAYS
 from omnispool.store.submissions import IDEMPOTENCY_SECONDS
 from omnispool.store.tables import (
     DeliveryRow,
@@ -12,19 +13,22 @@ from omnispool.store.tables import (
     IngestionRow,
     ItemRow,
     JobRow,
+    MinuteRow,
     WorkerRow,
 )
 from omnispool.uris import result_prefix, upload_prefix
 
 _DAY_SECONDS = 86_400
-_WORKER_MEMORY_DAYS = 7
 
 
 def forget_bookkeeping(database: Database) -> None:
     with database.transaction() as connection:
         old_keys = IdempotencyRow.created_at < now(-IDEMPOTENCY_SECONDS)
         connection.execute(delete(IdempotencyRow).where(old_keys))
-        old_workers = WorkerRow.seen_at < now(-_WORKER_MEMORY_DAYS * _DAY_SECONDS)
+        connection.execute(
+            delete(MinuteRow).where(MinuteRow.minute < now(-HISTORY_DAYS * _DAY_SECONDS))
+        )
+        old_workers = WorkerRow.seen_at < now(-HISTORY_DAYS * _DAY_SECONDS)
         connection.execute(delete(WorkerRow).where(old_workers))
 
 

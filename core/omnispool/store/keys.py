@@ -6,13 +6,13 @@ import secrets
 from dataclasses import dataclass, fields
 from datetime import datetime
 
-from sqlalchemy import func, select, update
+from sqlalchemy import delete, func, select, update
 from sqlalchemy.dialects.postgresql import insert
 
 from omnispool.errors import Code, Refusal
 from omnispool.ids import new_id
 from omnispool.store.database import Database, now
-from omnispool.store.tables import KeyRow, OwnerRow
+from omnispool.store.tables import KeyRow, OwnerRow, SessionRow
 from omnispool.text import UNSTORABLE
 
 
@@ -103,3 +103,23 @@ def webhook_secret(database: Database, owner: str) -> str:
     with database.transaction() as connection:
         query = select(OwnerRow.webhook_secret).where(OwnerRow.name == owner)
         return connection.execute(query).scalar_one()
+
+
+def start_session(database: Database, token: str, key: ApiKey, seconds: float) -> None:
+    with database.transaction() as connection:
+        connection.execute(delete(SessionRow).where(SessionRow.expires_at < now()))
+        connection.execute(
+            insert(SessionRow).values(digest=digest(token), key_id=key.id, expires_at=now(seconds))
+        )
+
+
+def find_session(database: Database, token: str) -> ApiKey | None:
+    current = (SessionRow.digest == digest(token), SessionRow.expires_at > now())
+    with database.transaction() as connection:
+        row = connection.execute(select(*_COLUMNS).join(SessionRow).where(*current)).first()
+    return ApiKey(*row) if row else None
+
+
+def end_session(database: Database, token: str) -> None:
+    with database.transaction() as connection:
+        connection.execute(delete(SessionRow).where(SessionRow.digest == digest(token)))

@@ -1,6 +1,7 @@
 """Reading jobs. `scope` is the owner whose jobs may be seen, or None for everyone's."""
 
 import json
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -27,6 +28,8 @@ class JobFilter:
     uri: str | None = None
     metadata: dict[str, str] = field(default_factory=dict)
     ingestion: str | None = None
+    error_code: str | None = None
+    search: str = ""  # a job's id, or part of an input's name
 
 
 def visible(scope: str | None) -> ColumnElement[bool]:
@@ -83,6 +86,14 @@ def list_jobs(
         query = query.where(JobRow.model == wanted.model)
     if wanted.ingestion:
         query = query.where(JobRow.ingestion_id == wanted.ingestion)
+    if wanted.error_code:
+        query = query.where(JobRow.error_code == wanted.error_code)
+    if re.fullmatch(r"job_[0-9a-f]{28}", wanted.search):
+        query = query.where(JobRow.id == wanted.search)
+    elif wanted.search:
+        # Not `icontains`, whose ESCAPE clause and lower() would keep the index from being used.
+        pattern = re.sub(r"[%_\\]", r"\\\g<0>", wanted.search)
+        query = query.where(JobRow.input_names.ilike(f"%{pattern}%"))
     if wanted.uri:
         query = query.where(JobRow.uri_digests.contains([digest(wanted.uri)]))
     for name, text in wanted.metadata.items():
@@ -117,10 +128,3 @@ def list_events(database: Database, job_id: str, scope: str | None) -> list[Even
     if not rows:
         raise no_such_job(job_id)
     return [Event.model_validate(row._asdict() | {"error": error_of(row)}) for row in rows]
-
-
-def lacks_its_uploads(database: Database, job_id: str, scope: str | None) -> bool:
-    query = select(JobRow.spec).where(JobRow.id == job_id, visible(scope), ~JobRow.holds_uploads)
-    with database.transaction() as connection:
-        spec = connection.scalar(query)
-    return spec is not None and any("filename" in item for item in spec["inputs"])

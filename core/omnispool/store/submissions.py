@@ -15,6 +15,7 @@ from omnispool.store.database import Database, now
 from omnispool.store.keys import ApiKey, digest
 from omnispool.store.queries import job_from_row
 from omnispool.store.tables import EventRow, IdempotencyRow, JobRow
+from omnispool.uris import without_secrets
 
 IDEMPOTENCY_SECONDS = 24 * 3600
 
@@ -68,6 +69,7 @@ def insert_jobs(
                 "spec": spec.model_dump(mode="json", exclude_defaults=True),
                 "labels": spec.metadata,
                 "uri_digests": [digest(item.uri) for item in spec.inputs],
+                "input_names": "\n".join(i.filename or without_secrets(i.uri) for i in spec.inputs),
                 "has_webhook": spec.webhook_url is not None,
             }
             for job_id, spec in specs.items()

@@ -72,6 +72,7 @@ class JobRow(Base):
     # Copies from the spec, to filter by.
     labels: Mapped[dict[str, Any]] = mapped_column(JSONB)
     uri_digests: Mapped[list[str]] = mapped_column(JSONB)
+    input_names: Mapped[str]
     has_webhook: Mapped[bool]
     holds_uploads: Mapped[bool]
 
@@ -89,11 +90,13 @@ class JobRow(Base):
     published_at: Mapped[datetime | None]
 
     created_at: Mapped[Stamp]
+    queued_at: Mapped[Stamp]  # when this run began
     started_at: Mapped[datetime | None]
     finished_at: Mapped[datetime | None]
     error_code: Mapped[str | None]
     error_message: Mapped[str | None]
     result: Mapped[dict[str, Any] | None]
+    media_seconds: Mapped[float | None]
 
     __table_args__ = (
         CheckConstraint(
@@ -117,11 +120,17 @@ class JobRow(Base):
             "jobs_of_ingestion_unfinished", "ingestion_id", "status",
             postgresql_where=text("finished_at IS NULL AND ingestion_id IS NOT NULL"),
         ),
+        Index("jobs_by_model", "model", "id"),
+        Index("jobs_by_cause", "error_code", "id", postgresql_where=text("error_code IS NOT NULL")),
+        Index(
+            "jobs_by_name", "input_names",
+            postgresql_using="gin", postgresql_ops={"input_names": "gin_trgm_ops"},
+        ),
         Index("jobs_by_label", "labels", postgresql_using="gin"),
         Index("jobs_by_uri", "uri_digests", postgresql_using="gin"),
         Index(
             "jobs_queued", "model", "priority", "published_at", "id",
-            postgresql_where=text("status = 'queued'"),
+            postgresql_include=["not_before"], postgresql_where=text("status = 'queued'"),
         ),
         Index(
             "jobs_backlog", "key_id",
@@ -267,3 +276,28 @@ class LedgerRow(Base):
     target: Mapped[UUID] = mapped_column(primary_key=True)
     fingerprint: Mapped[UUID]
     job_id: Mapped[JobId] = mapped_column(index=True)
+
+
+class MinuteRow(Base):
+    """The runs that ended in one minute, summed by the scheduler so that charts read few rows."""
+
+    __tablename__ = "job_minutes"
+
+    minute: Mapped[datetime] = mapped_column(primary_key=True)
+    model: Mapped[str] = mapped_column(primary_key=True)
+    succeeded: Mapped[int]
+    failed: Mapped[int]
+    media_seconds: Mapped[float]
+    # From being queued to succeeding.
+    median_seconds: Mapped[float | None]
+    p95_seconds: Mapped[float | None]
+
+
+class SessionRow(Base):
+    """A sign-in to the dashboard."""
+
+    __tablename__ = "dashboard_sessions"
+
+    digest: Mapped[str] = mapped_column(primary_key=True)
+    key_id: Mapped[str] = mapped_column(Text(collation="C"), ForeignKey("api_keys.id"))
+    expires_at: Mapped[datetime]

@@ -19,6 +19,7 @@ from sqlalchemy import (
 )
 
 from omnispool.errors import Code, OmnispoolError, PassingFault, Refusal
+from omnispool.metrics import JOBS_ENDED, JOBS_REQUEUED
 from omnispool.queue import Lane, Ticket
 from omnispool.schemas.jobs import UNFINISHED
 from omnispool.schemas.requests import JobSpec
@@ -48,6 +49,7 @@ class Claim:
     spec: JobSpec
     attempt: int
     engine_deaths: int
+    waited_seconds: float
 
 
 def held(lease: Lease) -> ColumnElement[bool]:
@@ -73,7 +75,8 @@ def claim(database: Database, job_id: str, worker: str, lease_seconds: float) ->
     if row is None:
         return None
     spec = JobSpec.model_validate(row.spec)
-    return Claim(Lease(job_id, row.lease), spec, row.attempts, row.engine_deaths)
+    waited = (row.started_at - row.queued_at).total_seconds()
+    return Claim(Lease(job_id, row.lease), spec, row.attempts, row.engine_deaths, waited)
 
 
 def renew(database: Database, leases: Collection[Lease], lease_seconds: float) -> set[Lease]:
@@ -93,7 +96,14 @@ def succeed(database: Database, lease: Lease, result: Result) -> bool:
     """Whether this lease's result is the job's. Safe to repeat if a reply was lost."""
     with database.transaction() as connection:
         stored = result.model_dump(mode="json")
-        if _end(connection, held(lease), "succeeded", result=stored, progress=1):
+        if _end(
+            connection,
+            held(lease),
+            "succeeded",
+            result=stored,
+            progress=1,
+            media_seconds=result.duration,
+        ):
             return True
         done = select(JobRow.id).filter_by(id=lease.job_id, lease=lease.number, status="succeeded")
         return connection.execute(done).first() is not None
@@ -175,12 +185,16 @@ def start_new_run(
         engine_deaths=0,
         progress=0,
         not_before=now(),
+        queued_at=now(),
         published_at=now() if publishing else None,
         **dict.fromkeys(["worker", "started_at", "finished_at", "error_code", "error_message"]),
     )
     if row is None:
         status = _status(connection, job_id, scope)
         message = f"Only a failed or cancelled job can be retried; this one's status is {status}."
+        raise Refusal(Code.WRONG_STATUS, message, status=409)
+    if not row.holds_uploads and any("filename" in item for item in row.spec["inputs"]):
+        message = "The job's upload has passed its retention and is gone. Submit it again."
         raise Refusal(Code.WRONG_STATUS, message, status=409)
     return Ticket(job_id, Lane(row.model, row.priority), row.published_at)
 
@@ -212,7 +226,7 @@ def _retry_or_fail(
 
 
 def _requeue(connection: Connection, lease: Lease, reason: OmnispoolError, **values: Any) -> None:
-    _change(
+    row = _change(
         connection,
         held(lease),
         "requeued",
@@ -222,6 +236,8 @@ def _requeue(connection: Connection, lease: Lease, reason: OmnispoolError, **val
         published_at=None,
         **values,
     )
+    if row is not None:
+        JOBS_REQUEUED.labels(row.model, reason.code).inc()
 
 
 def _end(
@@ -244,6 +260,7 @@ def _end(
     )
     if row is None:
         return False
+    JOBS_ENDED.labels(row.model, status, row.error_code or "").inc()
     connection.execute(delete(CheckpointRow).where(CheckpointRow.job_id == row.id))
     if row.has_webhook:
         data = {"id": row.id, "run": row.run, "status": status, "error": error_of(row)}

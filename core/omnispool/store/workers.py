@@ -2,15 +2,16 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any, Literal
 
-from sqlalchemy import select
+from sqlalchemy import case, or_, select
 from sqlalchemy.dialects.postgresql import insert
 
 from omnispool.store.database import Database, now
 from omnispool.store.tables import WorkerRow
 
-WorkerState = Literal["loading", "ready", "restarting", "draining", "stopped", "failed"]
+WorkerState = Literal["loading", "ready", "restarting", "draining", "gone", "failed"]
 
 SILENT_AFTER_SECONDS = 10
 
@@ -21,6 +22,7 @@ class WorkerReport:
     model: str
     state: WorkerState
     details: dict[str, Any]
+    seen_at: datetime | None = None
 
 
 def report_worker(database: Database, report: WorkerReport) -> None:
@@ -40,6 +42,26 @@ def recent_workers(database: Database) -> list[WorkerReport]:
             select(WorkerRow.id, WorkerRow.model, WorkerRow.state, WorkerRow.details)
             .where(WorkerRow.seen_at > now(-SILENT_AFTER_SECONDS))
             .order_by(WorkerRow.id)
+        )
+        return [WorkerReport(**row._asdict()) for row in rows]
+
+
+def known_workers(database: Database) -> list[WorkerReport]:
+    """Those of the last day: the living first, and the newest first among each."""
+    alive = WorkerRow.seen_at > now(-SILENT_AFTER_SECONDS)
+    state = case((or_(alive, WorkerRow.state == "failed"), WorkerRow.state), else_="gone")
+    with database.transaction() as connection:
+        rows = connection.execute(
+            select(
+                WorkerRow.id,
+                WorkerRow.model,
+                state.label("state"),
+                WorkerRow.details,
+                WorkerRow.seen_at,
+            )
+            .where(WorkerRow.seen_at > now(-86_400))
+            .order_by(state.in_(("gone", "failed")), WorkerRow.id.desc())
+            .limit(200)
         )
         return [WorkerReport(**row._asdict()) for row in rows]
 

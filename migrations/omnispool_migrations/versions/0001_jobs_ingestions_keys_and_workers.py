@@ -9,6 +9,7 @@ down_revision = None
 
 
 def upgrade() -> None:
+    op.execute("CREATE EXTENSION IF NOT EXISTS pg_trgm")  # to search jobs by name
     op.create_table(
         "idempotency_keys",
         sa.Column("owner", sa.Text(), nullable=False),
@@ -62,6 +63,17 @@ def upgrade() -> None:
     op.create_index(op.f("ix_ingestions_owner"), "ingestions", ["owner"], unique=False)
     op.create_index(op.f("ix_ingestions_status"), "ingestions", ["status"], unique=False)
     op.create_table(
+        "job_minutes",
+        sa.Column("minute", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("model", sa.Text(), nullable=False),
+        sa.Column("succeeded", sa.Integer(), nullable=False),
+        sa.Column("failed", sa.Integer(), nullable=False),
+        sa.Column("media_seconds", sa.Double(), nullable=False),
+        sa.Column("median_seconds", sa.Double(), nullable=True),
+        sa.Column("p95_seconds", sa.Double(), nullable=True),
+        sa.PrimaryKeyConstraint("minute", "model"),
+    )
+    op.create_table(
         "jobs",
         sa.Column("id", sa.Text(collation="C"), nullable=False),
         sa.Column("owner", sa.Text(), nullable=False),
@@ -72,6 +84,7 @@ def upgrade() -> None:
         sa.Column("spec", sa.JSON(none_as_null=True), nullable=False),
         sa.Column("labels", postgresql.JSONB(astext_type=sa.Text()), nullable=False),
         sa.Column("uri_digests", postgresql.JSONB(astext_type=sa.Text()), nullable=False),
+        sa.Column("input_names", sa.Text(), nullable=False),
         sa.Column("has_webhook", sa.Boolean(), nullable=False),
         sa.Column("holds_uploads", sa.Boolean(), nullable=False),
         sa.Column("status", sa.Text(), server_default="queued", nullable=False),
@@ -95,11 +108,15 @@ def upgrade() -> None:
             server_default=sa.text("now()"),
             nullable=False,
         ),
+        sa.Column(
+            "queued_at", sa.DateTime(timezone=True), server_default=sa.text("now()"), nullable=False
+        ),
         sa.Column("started_at", sa.DateTime(timezone=True), nullable=True),
         sa.Column("finished_at", sa.DateTime(timezone=True), nullable=True),
         sa.Column("error_code", sa.Text(), nullable=True),
         sa.Column("error_message", sa.Text(), nullable=True),
         sa.Column("result", sa.JSON(none_as_null=True), nullable=True),
+        sa.Column("media_seconds", sa.Double(), nullable=True),
         sa.CheckConstraint(
             "(status = 'failed') = (error_code IS NOT NULL)", name="failure_is_named"
         ),
@@ -128,6 +145,13 @@ def upgrade() -> None:
         postgresql_where=sa.text("finished_at IS NULL AND key_id IS NOT NULL"),
     )
     op.create_index(
+        "jobs_by_cause",
+        "jobs",
+        ["error_code", "id"],
+        unique=False,
+        postgresql_where=sa.text("error_code IS NOT NULL"),
+    )
+    op.create_index(
         "jobs_by_ingestion",
         "jobs",
         ["ingestion_id", "id"],
@@ -135,6 +159,15 @@ def upgrade() -> None:
         postgresql_where=sa.text("ingestion_id IS NOT NULL"),
     )
     op.create_index("jobs_by_label", "jobs", ["labels"], unique=False, postgresql_using="gin")
+    op.create_index("jobs_by_model", "jobs", ["model", "id"], unique=False)
+    op.create_index(
+        "jobs_by_name",
+        "jobs",
+        ["input_names"],
+        unique=False,
+        postgresql_using="gin",
+        postgresql_ops={"input_names": "gin_trgm_ops"},
+    )
     op.create_index("jobs_by_owner", "jobs", ["owner", "id"], unique=False)
     op.create_index("jobs_by_status", "jobs", ["status", "id"], unique=False)
     op.create_index("jobs_by_uri", "jobs", ["uri_digests"], unique=False, postgresql_using="gin")
@@ -164,6 +197,7 @@ def upgrade() -> None:
         "jobs",
         ["model", "priority", "published_at", "id"],
         unique=False,
+        postgresql_include=["not_before"],
         postgresql_where=sa.text("status = 'queued'"),
     )
     op.create_table(
@@ -292,4 +326,15 @@ def upgrade() -> None:
     )
     op.create_index(
         op.f("ix_webhook_deliveries_job_id"), "webhook_deliveries", ["job_id"], unique=False
+    )
+    op.create_table(
+        "dashboard_sessions",
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("key_id", sa.Text(collation="C"), nullable=False),
+        sa.Column("expires_at", sa.DateTime(timezone=True), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["key_id"],
+            ["api_keys.id"],
+        ),
+        sa.PrimaryKeyConstraint("digest"),
     )

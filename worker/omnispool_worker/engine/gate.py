@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 
 from omnispool.schemas.requests import Priority
+from omnispool_worker.metrics import stage
 
 # A head start rather than a strict order, so that a running job is never starved.
 _HEAD_START_SECONDS: dict[Priority, float] = {"high": 60, "normal": 30, "low": 0}
@@ -47,7 +48,8 @@ class Gate:
         self._waiters.append(waiter)
         try:
             self._admit()
-            await waiter.admitted.wait()
+            with stage("engine_wait"):
+                await waiter.admitted.wait()
             yield
         finally:
             if waiter.admitted.is_set():

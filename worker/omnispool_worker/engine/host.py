@@ -9,6 +9,7 @@ import structlog
 
 from omnispool_worker.engine.gate import Gate, Share
 from omnispool_worker.engine.interface import Completion, Engine, EngineDied, EngineRequest
+from omnispool_worker.metrics import stage
 
 log = structlog.get_logger()
 
@@ -18,11 +19,13 @@ _CHECK_SECONDS = 0.25
 class EngineHost:
     engine: Engine
 
-    def __init__(self, launch: Callable[[], Engine], stall_seconds: float) -> None:
+    def __init__(
+        self, launch: Callable[[], Engine], stall_seconds: float, on_death: Callable[[], None]
+    ) -> None:
         self.ready = False  # alive, and past its canary
         self.restarts = 0
         self.restarting_allowed = True
-        self._launch = launch
+        self._launch, self._on_death = launch, on_death
         self._stall_seconds = stall_seconds
         self._request_numbers = itertools.count()
 
@@ -54,7 +57,8 @@ class EngineHost:
             generating = asyncio.ensure_future(engine.generate(request, request_id))
             try:
                 either: list[asyncio.Future[Any]] = [generating, died]
-                await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+                with stage("inference"):
+                    await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
                 if not generating.done():
                     raise EngineDied
                 return generating.result()
@@ -70,6 +74,7 @@ class EngineHost:
         for share in self._gate.inside:
             share.saw_engine_die = True
         log.error(reason, requests=len(self._gate.inside))
+        self._on_death()
         self._died.set_result(None)
 
     async def _watch(self) -> None:

@@ -14,6 +14,7 @@ import psutil
 
 from omnispool.errors import Code, OmnispoolError, PassingFault
 from omnispool_worker.media.messages import LENGTH, Order, ReadRequest, encode
+from omnispool_worker.metrics import stage
 
 _INHERITED = ("PATH", "PYTHONPATH", "PYTHONHOME", "LD_LIBRARY_PATH", "LANG")
 _START_SECONDS = 120
@@ -91,6 +92,7 @@ class Decoders:
 
 
 async def _receive(reader: asyncio.StreamReader, seconds: float) -> Any:
-    async with asyncio.timeout(seconds):
-        (length,) = LENGTH.unpack(await reader.readexactly(LENGTH.size))
-        return pickle.loads(await reader.readexactly(length))
+    with stage("decode"):
+        async with asyncio.timeout(seconds):
+            (length,) = LENGTH.unpack(await reader.readexactly(LENGTH.size))
+            return pickle.loads(await reader.readexactly(length))

@@ -18,6 +18,7 @@ from omnispool_worker.engine.host import EngineHost
 from omnispool_worker.families.base import Family
 from omnispool_worker.media.container import MediaLimits
 from omnispool_worker.media.decoders import Decoders
+from omnispool_worker.metrics import StageClock, job_clock
 from omnispool_worker.pipeline.ask import ask
 from omnispool_worker.pipeline.attempt import Attempt
 from omnispool_worker.pipeline.sources import open_source
@@ -69,6 +70,7 @@ class Pipeline:
             scenes_in_memory=self._scenes_in_memory,
             checkpoints=checkpoints,
         )
+        job_clock.set(clock := StageClock())
         notices = self.family.check(spec)
         try:
             async with deadline:
@@ -80,6 +82,7 @@ class Pipeline:
             message = f"The job ran for longer than {allowed}. Submit it with a larger `timeout`."
             raise PermanentFault(Code.TIMEOUT, message) from None
         result.warnings = _abridged([*notices, *result.warnings])
+        result.timings = {name: round(seconds, 3) for name, seconds in clock.seconds.items()}
         result.model, result.revision = self.entry.name, self.family.model.revision
         return result
 

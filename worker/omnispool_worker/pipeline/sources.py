@@ -16,6 +16,7 @@ from omnispool.settings import Settings
 from omnispool.uris import S3Uri, without_secrets
 from omnispool_worker.media.block_file import BLOCK_BYTES
 from omnispool_worker.media.decoders import Source
+from omnispool_worker.metrics import stage
 
 
 class S3Source:
@@ -29,7 +30,8 @@ class S3Source:
         if offset + length <= len(self._first.data):
             return self._first.data[offset : offset + length]
         read = self._objects.read
-        return (await asyncio.to_thread(read, self._uri, offset, length, self._first.etag)).data
+        with stage("fetch"):
+            return (await asyncio.to_thread(read, self._uri, offset, length, self._first.etag)).data
 
 
 class FileSource:
@@ -50,7 +52,8 @@ def _too_large(name: str, limit: int, setting: str) -> PermanentFault:
 async def open_source(uri: str, objects: ObjectStore, settings: Settings) -> AsyncIterator[Source]:
     if uri.startswith("s3://"):
         address = S3Uri.parse(uri)
-        first = await asyncio.to_thread(objects.read, address, 0, BLOCK_BYTES)
+        with stage("fetch"):
+            first = await asyncio.to_thread(objects.read, address, 0, BLOCK_BYTES)
         if first.object_size > settings.max_object_bytes:
             raise _too_large(uri, settings.max_object_bytes, "MAX_OBJECT_BYTES")
         yield S3Source(objects, address, first)
@@ -60,7 +63,8 @@ async def open_source(uri: str, objects: ObjectStore, settings: Settings) -> Asy
         name, seconds = without_secrets(uri), settings.max_download_seconds
         try:
             async with asyncio.timeout(seconds):
-                await _download(uri, name, scratch, settings)
+                with stage("fetch"):
+                    await _download(uri, name, scratch, settings)
         except TimeoutError:
             message = f"{name} took more than {seconds:g} s (OMNISPOOL_MAX_DOWNLOAD_SECONDS)."
             raise PermanentFault(Code.FETCH_FAILED, message) from None

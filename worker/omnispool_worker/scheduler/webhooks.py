@@ -15,6 +15,7 @@ from omnispool.settings import Settings
 from omnispool.store import outbox
 from omnispool.store.database import Database
 from omnispool.text import redact, storable
+from omnispool_worker.scheduler.metrics import WEBHOOKS
 
 log = structlog.get_logger()
 
@@ -26,6 +27,8 @@ _POLL_SECONDS = 0.25
 async def send_webhooks(database: Database, settings: Settings) -> None:
     """For ever. Deliveries run side by side, so a slow receiver holds up no other."""
     sending: set[asyncio.Task[None]] = set()
+    for outcome in ("delivered", "postponed", "given_up"):
+        WEBHOOKS.labels(outcome)  # or the first of each would not show as an increase
     hold_seconds = settings.webhook_timeout_seconds + 5
     while True:
         room, due = _AT_ONCE - len(sending), []
@@ -48,9 +51,11 @@ async def deliver(database: Database, settings: Settings, delivery: outbox.Deliv
             if isinstance(error, PassingFault) and delivery.attempt < settings.webhook_attempts:
                 delay = settings.webhook_retry_seconds * 2 ** min(delivery.attempt - 1, 30)
                 delay = min(delay, MAX_DELAY_SECONDS) * random.uniform(1, 1.25)
+                WEBHOOKS.labels("postponed").inc()
                 await asyncio.to_thread(outbox.postpone, database, delivery, delay)
                 return
             failure = Notice(code=error.code, message=redact(storable(error.message)))
+        WEBHOOKS.labels("given_up" if failure else "delivered").inc()
         await asyncio.to_thread(outbox.settle, database, delivery, failure)
 
 

@@ -20,7 +20,11 @@ _DRY_RUN_DEPTH = 1000
 def feed(context: Context, plan: Plan) -> bool:
     """Whether to come back at once, because the items needed no worker."""
     workers = recent_workers(context.database)
-    slots = sum(w.details["slots"] for w in workers if w.model == plan.request.job.model)
+    slots = sum(
+        w.details["slots"]
+        for w in workers
+        if (w.model, w.state) == (plan.request.job.model, "ready")
+    )
     depth = _DRY_RUN_DEPTH if plan.request.dry_run else max(MIN_DEPTH, slots)
     items = store.next_items(context.database, plan, depth)
     if not items:

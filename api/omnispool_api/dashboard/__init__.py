@@ -1,0 +1,1 @@
+"""Pages for people. Rendered here, and kept live by one small script."""

@@ -1,0 +1,114 @@
+"""What the dashboard shows."""
+
+from typing import Annotated, Literal
+
+from anyio.to_thread import run_sync
+from fastapi import APIRouter, Query, Request, Response
+
+from omnispool.errors import Code, Refusal
+from omnispool.schemas.jobs import Status
+from omnispool.store import queries, statistics
+from omnispool.store.ingestions.records import list_ingestions
+from omnispool.store.workers import known_workers
+from omnispool_api import lifecycle
+from omnispool_api.dashboard.charts import charts
+from omnispool_api.dashboard.diagnosis import diagnose
+from omnispool_api.dashboard.playback import players
+from omnispool_api.dashboard.rendering import go_to, page
+from omnispool_api.dashboard.sessions import SignedIn
+from omnispool_api.routes.models import list_models
+from omnispool_api.services import AppServices, from_database
+
+router = APIRouter()
+
+Period = Literal["hour", "day", "week"]
+_INTERVALS: dict[Period, tuple[int, int]] = {"hour": (60, 1), "day": (72, 20), "week": (84, 120)}
+_PAGE_SIZE = 50
+
+
+async def overview(
+    services: AppServices, session: SignedIn, request: Request, period: Period = "hour"
+) -> Response:
+    if not session.key.admin:
+        return go_to("/jobs")
+    database = services.database
+    backlogs = await from_database(statistics.backlogs, database)
+    workers = await from_database(known_workers, database)
+    for worker in workers:
+        if worker.state == "ready":
+            backlogs.setdefault(worker.model, statistics.Backlog())
+    return page(
+        request,
+        "overview",
+        banners=diagnose(backlogs, workers, await services.unreachable()),
+        backlogs=dict(sorted(backlogs.items())),
+        workers=workers,
+        period=period,
+        periods=list(_INTERVALS),
+        charts=charts(await from_database(statistics.history, database, *_INTERVALS[period])),
+        failures=await from_database(statistics.failures_by_cause, database, None),
+    )
+
+
+@router.get("/workers")
+async def workers_page(services: AppServices, session: SignedIn, request: Request) -> Response:
+    if not session.key.admin:
+        raise Refusal(Code.ADMIN_ONLY, "Workers are shown to admin keys only.", status=403)
+    return page(request, "workers", workers=await from_database(known_workers, services.database))
+
+
+@router.get("/jobs")
+async def jobs_page(
+    services: AppServices,
+    session: SignedIn,
+    request: Request,
+    status: Status | Literal[""] = "",
+    model: str = "",
+    cause: str = "",
+    ingestion: str = "",
+    search: Annotated[str, Query(max_length=1024)] = "",
+    after: str = "",
+) -> Response:
+    wanted = queries.JobFilter(
+        status, model, ingestion=ingestion, error_code=cause, search=search.strip()
+    )
+    found = await from_database(
+        queries.list_jobs, services.database, session.key.scope, wanted, _PAGE_SIZE, after
+    )
+    older = request.url.include_query_params(after=found.last_id).query if found.has_more else None
+    filtered = bool(status or model or cause or ingestion or search)
+    return page(
+        request,
+        "jobs",
+        jobs=found.data,
+        wanted=wanted,
+        filtered=filtered,
+        older=older,
+        models=list(services.catalogue),
+    )
+
+
+@router.get("/jobs/{job_id}")
+async def job_page(
+    services: AppServices, session: SignedIn, request: Request, job_id: str
+) -> Response:
+    job = await lifecycle.read_job(services, session.key, job_id)
+    events = await from_database(queries.list_events, services.database, job_id, session.key.scope)
+    # In a thread: a day's transcript has thousands of lines.
+    return await run_sync(
+        lambda: page(request, "job", job=job, events=events, players=players(job))
+    )
+
+
+@router.get("/ingestions")
+async def ingestions_page(
+    services: AppServices, session: SignedIn, request: Request, after: str = ""
+) -> Response:
+    found = await from_database(list_ingestions, services.database, session.key.scope, 20, after)
+    return page(request, "ingestions", found=found)
+
+
+@router.get("/try")
+async def try_page(services: AppServices, session: SignedIn, request: Request) -> Response:
+    models = (await list_models(services, session.key)).data
+    return page(request, "try", models=sorted(models, key=lambda model: not model.workers))

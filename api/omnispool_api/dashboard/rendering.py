@@ -1,0 +1,92 @@
+"""Templates, their filters, and the headers that every page carries."""
+
+import json
+from datetime import UTC, datetime
+from typing import Any
+
+from fastapi import Request, Response
+from fastapi.responses import HTMLResponse, RedirectResponse
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from omnispool import __version__
+from omnispool.errors import Refusal
+
+HOME = "/dashboard"
+
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+        "media-src 'self'; connect-src 'self'; form-action 'self'; frame-ancestors 'none'; "
+        "base-uri 'none'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+
+
+def span(seconds: float | None) -> str:
+    if seconds is None:
+        return "–"
+    if 0 < seconds < 1:
+        return f"{seconds * 1000:.0f} ms"
+    for unit, size in (("d", 86_400), ("h", 3600), ("min", 60)):
+        if seconds >= 1.5 * size:
+            return f"{number(seconds / size)} {unit}"
+    return f"{number(seconds)} s"
+
+
+def number(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 10 else f"{value:.2g}"
+
+
+def _clock(seconds: float) -> str:
+    minutes, second = divmod(int(seconds), 60)
+    return (
+        f"{minutes // 60}:{minutes % 60:02}:{second:02}"
+        if minutes >= 60
+        else f"{minutes}:{second:02}"
+    )
+
+
+def _ago(moment: datetime) -> str:
+    seconds = (datetime.now(UTC) - moment).total_seconds()
+    return "just now" if seconds < 10 else f"{span(round(seconds))} ago"
+
+
+_templates = Environment(
+    loader=PackageLoader(__package__ or ""),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_templates.filters |= {
+    "span": span,
+    "number": number,
+    "clock": _clock,
+    "ago": _ago,
+    "pretty": lambda value: json.dumps(value, indent=2, ensure_ascii=False),
+}
+
+
+def page(request: Request, name: str, status: int = 200, /, **values: Any) -> Response:
+    session = getattr(request.state, "session", None)
+    shared = {"session": session, "name": name, "home": HOME, "version": __version__}
+    return HTMLResponse(
+        _templates.get_template(f"{name}.html").render(shared | values), status, _HEADERS
+    )
+
+
+def go_to(path: str) -> Response:
+    return RedirectResponse(f"{HOME}{path}", 303)
+
+
+def wants_a_page(request: Request) -> bool:
+    return request.url.path.startswith(HOME) and "json" not in request.headers.get("Accept", "")
+
+
+def error_page(request: Request, refusal: Refusal) -> Response:
+    if refusal.status == 401:
+        return go_to("/sign-in")
+    return page(request, "error", refusal.status, refusal=refusal)

@@ -1,0 +1,99 @@
+"""Signing in, and telling the dashboard's own requests from those of other sites."""
+
+import hmac
+import secrets
+from dataclasses import dataclass
+from typing import Annotated
+from urllib.parse import parse_qsl
+
+from fastapi import APIRouter, Depends, Request, Response
+
+from omnispool.errors import Code, Refusal
+from omnispool.store import keys
+from omnispool.validation import check_storable
+from omnispool_api.auth import let_in, unauthorized
+from omnispool_api.bodies import read_body
+from omnispool_api.dashboard.rendering import HOME, go_to, page
+from omnispool_api.services import AppServices, from_database
+
+COOKIE = "omnispool_session"
+SESSION_SECONDS = 12 * 3600
+_MAX_FORM_BYTES = 16_384
+
+router = APIRouter()
+
+
+@dataclass(frozen=True)
+class Session:
+    key: keys.ApiKey
+    token: str
+
+    @property
+    def csrf(self) -> str:
+        return keys.digest(f"csrf {self.token}")
+
+
+def _forged() -> Refusal:
+    message = "This request did not come from the dashboard. Reload the page and try again."
+    return Refusal(Code.CROSS_SITE_REQUEST, message, status=403)
+
+
+async def read_form(request: Request) -> dict[str, str]:
+    if not hasattr(request.state, "form"):
+        body = await read_body(request, _MAX_FORM_BYTES)
+        request.state.form = dict(parse_qsl(body.decode(errors="replace")))
+        check_storable(request.state.form, None)
+    return dict(request.state.form)
+
+
+async def _session(services: AppServices, request: Request) -> Session:
+    token = request.cookies.get(COOKIE)
+    key = await from_database(keys.find_session, services.database, token) if token else None
+    if not token or key is None:
+        raise unauthorized("Sign in first.")
+    session = request.state.session = Session(let_in(services, key), token)
+    if request.method != "GET":
+        given = request.headers.get("X-CSRF-Token") or (await read_form(request)).get("csrf", "")
+        if not hmac.compare_digest(given.encode(), session.csrf.encode()):
+            raise _forged()
+    return session
+
+
+SignedIn = Annotated[Session, Depends(_session)]
+
+
+@router.get("/sign-in")
+async def sign_in_page(request: Request) -> Response:
+    return page(request, "sign_in")
+
+
+@router.post("/sign-in")
+async def sign_in(services: AppServices, request: Request) -> Response:
+    # There is no token yet, so the browser's own word is what keeps another site from signing
+    # someone in. It sends the first header only over HTTPS or to localhost.
+    site, origin = request.headers.get("Sec-Fetch-Site"), request.headers.get("Origin")
+    if site != "same-origin" and (
+        site or (origin and origin.partition("://")[2] != request.url.netloc)
+    ):
+        raise _forged()
+    secret = (await read_form(request)).get("key", "").strip()
+    try:
+        key = let_in(services, await from_database(keys.find_key, services.database, secret))
+    except Refusal as refusal:
+        return page(request, "sign_in", refusal.status, problem=refusal.message)
+    token = secrets.token_urlsafe(32)
+    await from_database(keys.start_session, services.database, token, key, SESSION_SECONDS)
+    response = go_to("")
+    secure = "https" in (request.url.scheme, (origin or "").partition(":")[0])
+    response.set_cookie(
+        COOKIE, token, SESSION_SECONDS, path=HOME, secure=secure, httponly=True, samesite="lax"
+    )
+    return response
+
+
+@router.post("/sign-out")
+async def sign_out(services: AppServices, session: SignedIn) -> Response:
+    await from_database(keys.end_session, services.database, session.token)
+    response = go_to("/sign-in")
+    response.delete_cookie(COOKIE, path=HOME)
+    return response

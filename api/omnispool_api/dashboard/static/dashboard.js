@@ -1,0 +1,103 @@
+"use strict";
+
+const REFRESH_MS = 2000;
+const one = (selector, root = document) => root.querySelector(selector);
+const all = (selector, root = document) => [...root.querySelectorAll(selector)];
+
+// Live regions: fetch this same page, and swap in the parts that have changed.
+const FOCUSABLE = "a, button";
+const identify = (control) => control.getAttribute("href") ?? control.form?.getAttribute("action");
+
+function swap(region, fresh) {
+  const selection = getSelection();
+  const reading = !selection.isCollapsed && selection.containsNode(region, true);
+  if (reading || region.matches(":active") || region.isEqualNode(fresh)) return;
+  const focused = region.contains(document.activeElement) && identify(document.activeElement);
+  region.toggleAttribute("data-live", fresh.hasAttribute("data-live"));
+  region.replaceChildren(...fresh.childNodes);
+  if (focused) all(FOCUSABLE, region).find((c) => identify(c) === focused)?.focus({ preventScroll: true });
+}
+
+async function refresh() {
+  if (!document.hidden && one("[data-live], [data-reload]")) {
+    try {
+      const reply = await fetch(location.href, { signal: AbortSignal.timeout(15000) });
+      if (reply.redirected || (reply.ok && one("[data-reload]"))) return location.assign(reply.url);
+      one("#offline").hidden = reply.status < 500 || Boolean(one("[data-reload]"));
+      const page = new DOMParser().parseFromString(await reply.text(), "text/html");
+      for (const region of all("[data-live]")) {
+        const fresh = page.getElementById(region.id);
+        if (fresh) swap(region, fresh);
+      }
+    } catch {
+      one("#offline").hidden = false;
+    }
+  }
+  setTimeout(refresh, REFRESH_MS);
+}
+setTimeout(refresh, REFRESH_MS / 2);
+
+document.addEventListener("submit", (event) => {
+  const question = event.target.dataset.confirm;
+  if (question && !confirm(question)) event.preventDefault();
+  const query = one("[data-query]", event.target);
+  if (query && location.search) query.value = location.search;
+});
+
+// The transcript and the player follow each other.
+document.addEventListener("click", (event) => {
+  const line = event.target.closest("[data-start]");
+  const player = one("audio, video");
+  if (!line || !player) return;
+  player.currentTime = Number(line.dataset.start);
+  player.play().catch(() => {});
+});
+
+document.addEventListener("timeupdate", (event) => {
+  const now = event.target.currentTime + 0.05;
+  const line = all("[data-start]").findLast((each) => Number(each.dataset.start) <= now);
+  const before = one("[data-start][aria-current]");
+  if (line === before) return;
+  before?.removeAttribute("aria-current");
+  if (!line) return;
+  line.setAttribute("aria-current", "true");
+  const list = line.closest("ol");
+  list.scrollTop = line.offsetTop - list.clientHeight / 3;
+}, true);
+
+document.addEventListener("error", (event) => {
+  if (event.target.matches?.(".player")) one("#unplayable").hidden = false;
+}, true);
+
+// Trying a file.
+const form = one("#try");
+if (form) {
+  const [zone, problem, bar, button] = [".drop", "[role=alert]", "progress", "button"].map((s) => one(s, form));
+  document.addEventListener("dragover", (event) => {
+    event.preventDefault();
+    zone.classList.add("over");
+  });
+  document.addEventListener("dragleave", () => zone.classList.remove("over"));
+  document.addEventListener("drop", (event) => {
+    event.preventDefault();
+    zone.classList.remove("over");
+    if (event.dataTransfer.files.length) form.elements.file.files = event.dataTransfer.files;
+  });
+  form.addEventListener("submit", (event) => {
+    event.preventDefault();
+    const request = new XMLHttpRequest(); // fetch cannot report an upload's progress
+    request.open("POST", form.action);
+    request.responseType = "json";
+    request.setRequestHeader("Accept", "application/json");
+    request.setRequestHeader("X-CSRF-Token", form.dataset.csrf);
+    request.upload.onprogress = (sent) => (bar.value = sent.loaded / (sent.total || 1));
+    request.onloadend = () => {
+      [button.disabled, bar.hidden] = [false, true];
+      if (request.response?.page) return location.assign(request.response.page);
+      problem.textContent = request.response?.error?.message ?? "The upload did not get through.";
+      problem.hidden = false;
+    };
+    request.send(new FormData(form));
+    [button.disabled, bar.hidden, problem.hidden] = [true, false, true];
+  });
+}

@@ -1,0 +1,55 @@
+"""Prometheus metrics that several parts share, and the port on which a part serves its own.
+
+Labels hold only models, statuses, codes, stages and routes, so their number is bounded.
+"""
+
+import threading
+from collections.abc import Callable, Iterable
+from socketserver import ThreadingMixIn
+from typing import Any
+from wsgiref.simple_server import WSGIRequestHandler, WSGIServer, make_server
+
+from prometheus_client import Counter, make_wsgi_app
+
+from omnispool.errors import SetupError
+from omnispool.settings import Settings
+
+SECONDS_BUCKETS = (0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 900, 3600, 14_400)
+
+JOBS_ENDED = Counter("omnispool_jobs_ended", "Runs that ended.", ["model", "status", "code"])
+JOBS_REQUEUED = Counter("omnispool_jobs_requeued", "Tries that were given up.", ["model", "code"])
+
+
+class _Server(ThreadingMixIn, WSGIServer):
+    daemon_threads = True
+
+
+class _QuietHandler(WSGIRequestHandler):
+    timeout = 10
+
+    def log_message(self, *_args: Any) -> None:
+        pass
+
+
+def serve_metrics(settings: Settings, probes: dict[str, Callable[[], bool]]) -> None:
+    """/metrics and the probes' paths, if a port is set. It has no key, so keep it private."""
+    if settings.metrics_port is None:
+        return
+    metrics = make_wsgi_app()
+
+    def app(environ: dict[str, Any], start_response: Any) -> Iterable[bytes]:
+        if probe := probes.get(environ["PATH_INFO"]):
+            status = "200 OK" if probe() else "503 Service Unavailable"
+            start_response(status, [("Content-Type", "text/plain")])
+            return [status.encode()]
+        return list(metrics(environ, start_response))
+
+    try:
+        server = make_server(
+            settings.metrics_host, settings.metrics_port, app, _Server, _QuietHandler
+        )
+    except OSError as error:
+        raise SetupError(
+            f"OMNISPOOL_METRICS_PORT={settings.metrics_port}: {error.strerror}."
+        ) from None
+    threading.Thread(target=server.serve_forever, name="metrics", daemon=True).start()

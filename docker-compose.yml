@@ -1,0 +1,175 @@
+# Needs a .env, which ops/make-env.sh writes. See docs/deployment.md.
+name: omnispool
+
+x-settings: &settings
+  OMNISPOOL_DATABASE_URL: postgresql://omnispool:${POSTGRES_PASSWORD:?run ops/make-env.sh}@postgres:5432/omnispool
+  OMNISPOOL_REDIS_URL: redis://:${REDIS_PASSWORD:?run ops/make-env.sh}@redis:6379/0
+  OMNISPOOL_S3_BUCKET: omnispool
+  OMNISPOOL_S3_ADDRESSING_STYLE: path
+  OMNISPOOL_ALLOWED_SOURCES: s3://media
+  OMNISPOOL_MODELS: ${MODEL:-whisper-base}
+  OMNISPOOL_METRICS_HOST: 0.0.0.0
+  OMNISPOOL_METRICS_PORT: "9400"
+  AWS_ENDPOINT_URL: http://s3:8333
+  AWS_ACCESS_KEY_ID: ${S3_ACCESS_KEY:?run ops/make-env.sh}
+  AWS_SECRET_ACCESS_KEY: ${S3_SECRET_KEY:?run ops/make-env.sh}
+  AWS_DEFAULT_REGION: us-east-1
+
+x-part: &part
+  build:
+    context: .
+    dockerfile: api/Dockerfile
+  environment: *settings
+  init: true
+  restart: unless-stopped
+  depends_on:
+    migrate:
+      condition: service_completed_successfully
+
+x-worker: &worker
+  <<: *part
+  command: [worker, --model, "${MODEL:-whisper-base}"]
+  environment:
+    <<: *settings
+    HF_TOKEN: ${HF_TOKEN:-}
+  volumes: ["models:/models"]
+  shm_size: 4gb # vLLM's processes talk through shared memory
+  stop_grace_period: 45s # longer than OMNISPOOL_DRAIN_SECONDS
+  healthcheck:
+    test: [CMD, python3, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:9400/readyz')"]
+    interval: 15s
+    start_period: 30m # the first start downloads the weights
+
+services:
+  postgres:
+    image: postgres:18.6
+    command: [postgres, -c, max_connections=200, -c, shared_buffers=256MB, -c, random_page_cost=1.1, -c, jit=off]
+    environment:
+      POSTGRES_USER: omnispool
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?run ops/make-env.sh}
+    volumes: ["postgres:/var/lib/postgresql"]
+    shm_size: 512mb
+    restart: unless-stopped
+    healthcheck:
+      test: [CMD, pg_isready, --host, 127.0.0.1, --username, omnispool]
+      interval: 3s
+      retries: 40
+
+  redis:
+    image: redis:8.8.0
+    command: [redis-server, --appendonly, "yes", --maxmemory-policy, noeviction, --requirepass, "${REDIS_PASSWORD:?run ops/make-env.sh}"]
+    environment:
+      REDISCLI_AUTH: ${REDIS_PASSWORD:?run ops/make-env.sh}
+    volumes: ["redis:/data"]
+    restart: unless-stopped
+    healthcheck:
+      test: [CMD-SHELL, redis-cli ping | grep -q PONG]
+      interval: 3s
+      retries: 40
+
+  s3:
+    image: chrislusf/seaweedfs:4.18
+    # Only the S3 port leaves the container: the others have no authentication.
+    command:
+      - server
+      - -dir=/data
+      - -ip=127.0.0.1
+      - -ip.bind=127.0.0.1
+      - -s3
+      - -s3.ip.bind=0.0.0.0
+      - -s3.port.iceberg=0
+      - -master.telemetry=false
+      - -master.volumeSizeLimitMB=1024
+      - -volume.max=10000
+    environment:
+      AWS_ACCESS_KEY_ID: ${S3_ACCESS_KEY:?run ops/make-env.sh}
+      AWS_SECRET_ACCESS_KEY: ${S3_SECRET_KEY:?run ops/make-env.sh}
+    ports: ["127.0.0.1:8333:8333"] # to put files into the `media` bucket
+    volumes: ["s3:/data"]
+    restart: unless-stopped
+    healthcheck:
+      test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:8333/healthz"]
+      interval: 3s
+      retries: 40
+
+  migrate:
+    <<: *part
+    command: [migrate, --create-bucket, omnispool, --create-bucket, media]
+    restart: "no"
+    depends_on:
+      postgres: { condition: service_healthy }
+      redis: { condition: service_healthy }
+      s3: { condition: service_healthy }
+
+  api:
+    <<: *part
+    command: [api, --host, 0.0.0.0, --port, "8000"]
+    environment:
+      <<: *settings
+      OMNISPOOL_METRICS_TOKEN: ${METRICS_TOKEN:?run ops/make-env.sh}
+    ports: ["${API_ADDRESS:-127.0.0.1}:8000:8000"]
+    healthcheck:
+      test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:8000/readyz')"]
+      interval: 10s
+
+  scheduler:
+    <<: *part
+    command: [scheduler]
+    healthcheck:
+      test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:9400/healthz')"]
+      interval: 10s
+
+  worker:
+    <<: *worker
+    profiles: [gpu]
+    build: { context: ., dockerfile: worker/Dockerfile, target: gpu }
+    deploy:
+      resources:
+        reservations:
+          devices: [{ driver: nvidia, count: 1, capabilities: [gpu] }]
+
+  worker-cpu:
+    <<: *worker
+    profiles: [cpu]
+    build: { context: ., dockerfile: worker/Dockerfile, target: cpu }
+    networks:
+      default:
+        aliases: [worker] # the name that Prometheus finds workers by
+
+  prometheus:
+    image: prom/prometheus:v3.5.0
+    profiles: [monitoring]
+    volumes: ["./ops/prometheus:/etc/prometheus:ro", "prometheus:/prometheus"]
+    secrets: [metrics_token]
+    restart: unless-stopped
+    healthcheck:
+      test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:9090/-/ready"]
+      interval: 10s
+
+  grafana:
+    image: grafana/grafana:12.1.0
+    profiles: [monitoring]
+    environment:
+      GF_SECURITY_ADMIN_PASSWORD: ${GRAFANA_PASSWORD:?run ops/make-env.sh}
+      GF_ANALYTICS_REPORTING_ENABLED: "false"
+    ports: ["127.0.0.1:3000:3000"]
+    volumes:
+      - ./ops/grafana/provisioning:/etc/grafana/provisioning:ro
+      - ./ops/grafana/dashboards:/etc/grafana/dashboards:ro
+      - grafana:/var/lib/grafana
+    restart: unless-stopped
+    healthcheck:
+      test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:3000/api/health"]
+      interval: 10s
+
+secrets:
+  metrics_token:
+    environment: METRICS_TOKEN
+
+volumes:
+  postgres:
+  redis:
+  s3:
+  models:
+  prometheus:
+  grafana:

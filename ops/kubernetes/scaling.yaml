@@ -1,0 +1,19 @@
+apiVersion: keda.sh/v1alpha1
+kind: ScaledObject
+metadata:
+  name: worker-whisper-large-v3
+spec:
+  scaleTargetRef:
+    name: worker-whisper-large-v3
+  minReplicaCount: 0
+  maxReplicaCount: 8
+  cooldownPeriod: 600 # a model takes minutes to load, so idle workers stay a while
+  triggers:
+    - type: prometheus
+      metadata:
+        serverAddress: http://prometheus.monitoring.svc:9090
+        # The API reports these, so they exist with no worker. Running jobs keep the last one up.
+        query: max(omnispool_backlog_jobs{model="whisper-large-v3"} + omnispool_running_jobs{model="whisper-large-v3"})
+        threshold: "500" # jobs for each worker
+        activationThreshold: "0"
+        ignoreNullValues: "false" # no data is an error, and not a reason to scale to zero

@@ -1,0 +1,90 @@
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.media import silence, speech, tone, wav
+from tests.support.scripted import script
+
+pytestmark = pytest.mark.lengthy
+
+MARKUP = "<img src=x onerror=alert(1)><b>bold</b>"
+
+
+def test_upload_watch_it_end_and_seek_by_a_line(page):
+    recording = wav(np.concatenate([part for _ in range(5) for part in (speech(), silence(4))]))
+    page.get_by_role("link", name="Try a file").first.click()
+    page.locator("input[type=file]").set_input_files(
+        {"name": "talk.wav", "mimeType": "audio/wav", "buffer": recording}
+    )
+    page.get_by_role("button", name="Run").click()
+    expect(page.locator("h1")).to_have_text("talk.wav succeeded")
+    line = page.locator(".transcript button").last
+    start = float(line.get_attribute("data-start"))
+    line.click()
+    expect(line).to_have_attribute("aria-current", "true")
+    assert 25 < start <= page.evaluate("document.querySelector('audio').currentTime") < start + 8
+    page.evaluate("document.querySelector('audio').currentTime = 0.5")
+    expect(page.locator(".transcript button").first).to_have_attribute("aria-current", "true")
+    with page.expect_download() as download:
+        page.get_by_role("link", name="srt").click()
+    assert " --> " in download.value.path().read_text()
+
+
+def test_markup_stays_text_and_the_page_follows_a_job_to_its_end(page, service, tmp_path):
+    (path := tmp_path / "<img src=x onerror=alert(1)>.wav").write_bytes(wav(tone(1)))
+    job = service.client.submit(path, **script(say=MARKUP, sleep=3), metadata={MARKUP: MARKUP})
+    page.goto(f"/dashboard/jobs/{job.id}")
+    expect(page.get_by_text("The result appears here")).to_be_visible()
+    expect(page.locator(".transcript span")).to_have_text(MARKUP)
+    asked = service.client.submit(path, model="qwen2-audio-7b", prompt=MARKUP)
+    page.goto(f"/dashboard/jobs/{asked.id}")
+    expect(page.locator("p.text")).to_have_text(MARKUP)
+    page.goto("/dashboard")
+    expect(
+        page.get_by_text("1 job waits for qwen2-audio-7b, which no worker hosts")
+    ).to_be_visible()
+    page.goto("/dashboard/jobs")
+    page.get_by_label("Search").fill("ONERROR=alert")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("link", name=path.name)).to_have_count(2)
+    page.get_by_role("button", name="Cancel").click()
+    expect(page.locator(".badge")).to_have_text(["cancelled", "succeeded"])
+    assert page.locator("main img").count() == 0
+
+
+def test_failures_are_retried_one_or_all_by_their_cause(page, service):
+    jobs = [service.client.submit(service.put(f"mend/{n}", b""), **script()) for n in range(3)]
+    assert {service.client.wait(job.id, 60).error.code for job in jobs} == {"empty_file"}
+    for n in range(3):
+        service.put(f"mend/{n}", wav(tone(1)))
+    page.goto(f"/dashboard/jobs/{jobs[0].id}")
+    page.get_by_role("button", name="Retry").click()
+    expect(page.locator("h1 .badge")).to_have_text("succeeded")
+    page.goto("/dashboard")
+    with page.expect_navigation():
+        page.get_by_role("row", name="empty_file").get_by_role("button", name="Retry all").click()
+    assert [(job.status, job.run) for job in (service.client.wait(j.id, 60) for j in jobs)] == [
+        ("succeeded", 2)
+    ] * 3
+    expect(page.get_by_role("img", name="Jobs a minute")).to_be_visible()
+
+
+def test_an_ingestion_is_paused_by_keyboard(page, service):
+    service.put("paused/a.wav", b"x")
+    ingestion = service.client.ingest("s3://media/paused/", job={"model": "unhosted"})
+    page.get_by_role("link", name="Ingestions").click()
+    card = page.locator("article", has_text="s3://media/paused/")
+    card.get_by_role("button", name="Pause").focus()
+    expect(card).to_contain_text("1 queued")  # by now the page has been refreshed under the focus
+    page.keyboard.press("Enter")
+    expect(card.locator(".badge")).to_have_text("paused")
+    assert service.client.ingestion(ingestion.id).status == "paused"
+    card.get_by_role("button", name="Cancel").click()
+    expect(card.locator(".badge")).to_have_text("cancelled")
+
+
+@pytest.mark.parametrize("path", ["", "/workers", "/jobs", "/ingestions", "/try"])
+def test_each_page_fits_a_phone(page, path):
+    page.set_viewport_size({"width": 360, "height": 740})
+    page.goto(f"/dashboard{path}")
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360

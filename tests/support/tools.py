@@ -1,0 +1,36 @@
+"""Prometheus and Compose, from conda-forge."""
+
+import json
+import os
+import subprocess
+from functools import cache
+
+import yaml
+
+from omnispool_cli.stack.programs import install_programs
+from tests.support.cluster import ROOT
+
+OPS = ROOT / "ops"
+
+
+@cache
+def tool(name):
+    prefix = install_programs("test-tools", ["prometheus", "docker-compose"])
+    return next(path for path in prefix.rglob(name) if path.is_file() and os.access(path, os.X_OK))
+
+
+def new_env_file():
+    lines = subprocess.check_output([OPS / "make-env.sh"], text=True).split()
+    return dict(line.split("=") for line in lines)
+
+
+def compose_config(variables):
+    command = [tool("docker-compose"), "--env-file", os.devnull, "config", "--format", "json"]
+    outcome = subprocess.run(command, cwd=ROOT, env=variables, capture_output=True, text=True)
+    if outcome.returncode:
+        raise ValueError(outcome.stderr)
+    return json.loads(outcome.stdout)["services"]
+
+
+def alert_rules():
+    return yaml.safe_load((OPS / "prometheus/alerts.yml").read_text())["groups"][0]["rules"]
