@@ -4,8 +4,11 @@ PYTHON ?= $(shell for name in python3 python3.14 python3.13 python3.12 python3.1
 BIN := .venv/bin
 CONSTRAINTS := cli/omnispool_cli/constraints.txt
 READY := .venv/.ready
+INSTALL := $(if $(PIP_INDEX_URL),UV_DEFAULT_INDEX="$$PIP_INDEX_URL") $(BIN)/uv pip install --quiet \
+	--python $(BIN)/python --constraint $(CONSTRAINTS)
+CLIPS ?= ../shared/media/speech/test-other
 
-.PHONY: demo setup lint test test-fast test-all chaos constraints
+.PHONY: demo setup lint test test-fast test-all chaos bench bench-path bench-media bench-scale constraints
 
 demo: $(READY)
 	$(BIN)/omnispool demo
@@ -17,8 +20,7 @@ $(READY): pyproject.toml $(CONSTRAINTS)
 	@test -x $(BIN)/pip || $(PYTHON) -m venv .venv \
 		|| { echo "Python's venv module is missing. On Debian: apt install python3-venv"; exit 1; }
 	$(BIN)/pip install --quiet --constraint $(CONSTRAINTS) uv
-	$(if $(PIP_INDEX_URL),UV_DEFAULT_INDEX="$$PIP_INDEX_URL") $(BIN)/uv pip install --quiet \
-		--python $(BIN)/python --constraint $(CONSTRAINTS) --editable '.[dev]'
+	$(INSTALL) --editable '.[dev]'
 	$(BIN)/omnispool install-engine
 	touch $@
 
@@ -39,6 +41,13 @@ test-all: $(READY)
 
 chaos: $(READY)
 	$(BIN)/python -m tests.chaos.run $(ARGS)
+
+bench: $(READY)
+	$(INSTALL) --editable '.[bench]'
+	$(BIN)/python -m benchmarks.speed $(CLIPS) $(ARGS)
+
+bench-path bench-media bench-scale: bench-%: $(READY)
+	$(BIN)/python -m benchmarks.$* $(ARGS)
 
 # Pins what is installed in .venv. Run it after an upgrade has passed `make test-all`.
 constraints:

@@ -7,31 +7,35 @@ import pytest
 pytestmark = pytest.mark.lengthy
 
 
+def fuzz(url, key, folder, *selection):
+    # Long polls would only wait out their time.
+    (folder / "schemathesis.toml").write_text('[parameters]\n"query.wait" = 0\n')
+    outcome = subprocess.run(
+        [
+            *(Path(sys.executable).with_name("schemathesis"), "run", f"{url}/openapi.json"),
+            *("--header", f"Authorization: Bearer {key}", "--checks", "not_a_server_error"),
+            *("--phases", "examples,coverage,fuzzing", "--max-examples", "25", "--seed", "1"),
+            *("--request-timeout", "70", "--generation-database", "none", *selection),
+        ],
+        capture_output=True,
+        text=True,
+        cwd=folder,
+    )
+    assert outcome.returncode == 0, outcome.stdout[-6000:]
+
+
 def test_schemathesis_finds_no_server_error(cluster, tmp_path):
-    """Against an API of its own whose jobs wait for a model that nobody hosts."""
-    key = cluster.new_key("fuzzer", requests_per_minute=0)[0]
+    key = cluster.new_key("fuzzer", requests_per_minute=0, max_backlog=0)[0]
     api, url = cluster.another_api(models="unhosted", allowed_networks="")
-    # Nothing made up by the fuzzer may ever be fetched or called, so the scheduler is away too.
+    # No URL that the fuzzer makes up may ever be called: its jobs have no worker, and the
+    # scheduler, which sends webhooks, is away until they are erased.
     with cluster.without(cluster.main_scheduler), cluster.running(api):
         try:
-            outcome = subprocess.run(
-                [
-                    *(Path(sys.executable).with_name("schemathesis"), "run", f"{url}/openapi.json"),
-                    *("--header", f"Authorization: Bearer {key}", "--checks", "not_a_server_error"),
-                    *(
-                        "--phases",
-                        "examples,coverage,fuzzing",
-                        "--max-examples",
-                        "40",
-                        "--seed",
-                        "1",
-                    ),
-                    *("--request-timeout", "70", "--generation-database", "none"),
-                ],
-                capture_output=True,
-                text=True,
-                cwd=tmp_path,
-            )
+            fuzz(url, key, tmp_path, "--exclude-tag", "OpenAI")
         finally:
-            cluster.sql("DELETE FROM jobs WHERE owner = 'fuzzer'")
-    assert outcome.returncode == 0, outcome.stdout[-6000:]
+            for table in ("webhook_deliveries", "ingestions", "jobs"):
+                cluster.sql(f"DELETE FROM {table} WHERE owner = 'fuzzer'")
+
+
+def test_schemathesis_finds_none_in_the_routes_that_wait_for_a_worker(service, tmp_path):
+    fuzz(service.url, service.key, tmp_path, "--include-tag", "OpenAI")

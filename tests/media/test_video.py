@@ -1,5 +1,7 @@
+import io
 import struct
 
+import av
 import numpy as np
 import pytest
 from hypothesis import given
@@ -48,6 +50,15 @@ def test_frames_are_taken_by_time_and_held_over_gaps():
     times = [(0, 0), (0.1, 0), (0.2, 0), (0.3, 1), (0.9, 2), (3.0, 3), (3.1, 4), (3.6, 5)]
     muxer.video("libx264", [(time, colour(*[50 * shade] * 3)) for time, shade in times])
     assert brightness(decode_pictures(muxer.finish())) == [0, 1, 2, 2, 2, 2, 3, 4]
+
+
+def test_skipping_unseen_frames_changes_no_picture():
+    data = film(6)
+    with av.open(io.BytesIO(data)) as container:
+        frames = list(container.decode(video=0))
+    assert any(frame.pict_type == av.video.frame.PictureType.B for frame in frames)
+    expected = [frame.to_ndarray(format="rgb24").mean() for frame in frames[::5]]
+    assert [picture.mean() for picture in decode_pictures(data)] == pytest.approx(expected, abs=1)
 
 
 def test_a_false_frame_count_is_ignored():

@@ -12,6 +12,7 @@ import socket
 import sys
 import time
 import traceback
+from contextlib import suppress
 from typing import Any
 
 from omnispool.errors import Code, OmnispoolError, PermanentFault
@@ -43,7 +44,7 @@ def _decode(connection: socket.socket) -> None:
             if message is not None or time.monotonic() - last_sent > _SIGN_OF_LIFE_SECONDS:
                 connection.sendall(encode(message))
                 last_sent = time.monotonic()
-        connection.sendall(encode(StopIteration(time.process_time())))
+        connection.sendall(encode(StopIteration()))
     except OmnispoolError as error:
         connection.sendall(encode(error))
     except ConnectionError:
@@ -54,10 +55,17 @@ def _decode(connection: socket.socket) -> None:
         connection.sendall(encode(PermanentFault(Code.UNREADABLE_MEDIA, message)))
 
 
+def _collect_children(*_signal: object) -> None:
+    """Waited for and not ignored, so that their CPU time is accounted to this process."""
+    with suppress(ChildProcessError):
+        while os.waitpid(-1, os.WNOHANG)[0]:
+            pass
+
+
 def _serve(control: socket.socket) -> None:
     voice.load_model()
     libc = ctypes.CDLL(None)
-    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    signal.signal(signal.SIGCHLD, _collect_children)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a draining worker still needs its decoders
     gc.freeze()  # so that children do not copy pages just to scan them
     while descriptors := socket.recv_fds(control, 1, 1)[1]:

@@ -28,7 +28,6 @@ class Source(Protocol):
 
 class Decoders:
     def __init__(self, stall_seconds: float) -> None:
-        self.cpu_seconds = 0.0
         self._stall_seconds = stall_seconds
         self._start_parent()
 
@@ -71,8 +70,7 @@ class Decoders:
                 match await _receive(reader, self._stall_seconds):
                     case ReadRequest(offset, length):
                         writer.write(encode(await source.read(offset, length)))
-                    case StopIteration(value=cpu_seconds):
-                        self.cpu_seconds += cpu_seconds
+                    case StopIteration():
                         return
                     case OmnispoolError() as error:
                         raise error

@@ -17,11 +17,14 @@ class Timeline:
         self._offset = -media.origin
         self._warned = False
 
+    def seconds(self, timestamp: int) -> float:
+        return timestamp * self._tick + self._offset
+
     def place(self, timestamp: int | None, expected: float) -> float:
         """When a frame starts. One that cannot be placed goes where the last one ended."""
         if timestamp is None or not self._tick:
             return expected
-        seconds = timestamp * self._tick + self._offset
+        seconds = self.seconds(timestamp)
         jump = seconds - expected
         if -_RESET_SECONDS <= jump <= MAX_GAP_SECONDS:
             return seconds

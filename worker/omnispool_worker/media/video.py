@@ -2,6 +2,7 @@
 
 import math
 import struct
+from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
@@ -27,6 +28,10 @@ def _orientation(frame: av.VideoFrame) -> tuple[bool, bool, bool]:
         return False, False, False
     a, b, _, c, d = struct.unpack_from("5i", bytes(matrix))
     return (True, c < 0, b < 0) if abs(b) > abs(a) else (False, a < 0, d < 0)
+
+
+def _samples_before(seconds: float, per_second: float) -> int:
+    return math.ceil(seconds * per_second - 1e-3)
 
 
 def fit_size(width: float, height: float, max_pixels: int, step: int = 1) -> tuple[int, int]:
@@ -73,12 +78,12 @@ class VideoReader:
         usual_duration = 1 / float(self._stream.guessed_rate or 25)
         shown: av.VideoFrame | None = None
         taken, started = 0, 0.0
-        for frame in decoder.frames():
+        for frame in self._frames(decoder, timeline, per_second):
             self._check_size(frame.width, frame.height)
             started = timeline.place(frame.pts, self.seconds if frame.pts is None else started)
             self._media.check_length(started)
             # The frame before stays up until this one starts, however long that is.
-            due = math.ceil(started * per_second - 1e-3)
+            due = _samples_before(started, per_second)
             yield from self._repeated(shown or frame, due - taken)
             taken, shown = max(taken, due), frame
             duration = float((frame.duration or 0) * (self._stream.time_base or 0))
@@ -88,6 +93,23 @@ class VideoReader:
             yield from self._repeated(
                 shown, max(1, math.ceil(self.seconds * per_second - 0.1)) - taken
             )
+
+    def _frames(
+        self, decoder: StreamDecoder, timeline: Timeline, per_second: float
+    ) -> Iterator[av.VideoFrame]:
+        """All but those that are neither on screen at a sample's time nor needed by others."""
+        codec = self._stream.codec_context
+        recent: deque[int] = deque(maxlen=16)
+        for packet in decoder.packets():
+            unseen = False
+            if packet.pts is not None:
+                # Frames are stored out of order, so the one that replaces this is often known.
+                if later := [pts for pts in recent if pts > packet.pts]:
+                    start, end = timeline.seconds(packet.pts), timeline.seconds(min(later))
+                    unseen = _samples_before(start, per_second) == _samples_before(end, per_second)
+                recent.append(packet.pts)
+            codec.skip_frame = "NONREF" if unseen else "DEFAULT"
+            yield from decoder.decode(packet)
 
     def _repeated(self, frame: av.VideoFrame, times: int) -> list[Picture]:
         return [self._upright(frame)] * times if times > 0 else []

@@ -2,7 +2,8 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -17,7 +18,7 @@ from omnispool_worker.engine.gate import Share
 from omnispool_worker.engine.host import EngineHost
 from omnispool_worker.families.base import Family
 from omnispool_worker.media.container import MediaLimits
-from omnispool_worker.media.decoders import Decoders
+from omnispool_worker.media.decoders import Decoders, Source
 from omnispool_worker.metrics import StageClock, job_clock
 from omnispool_worker.pipeline.ask import ask
 from omnispool_worker.pipeline.attempt import Attempt
@@ -27,6 +28,7 @@ from omnispool_worker.pipeline.transcribe import transcribe
 # Generous, because a job shares the engine. Hangs are the watchdogs' business.
 BASE_TIMEOUT_SECONDS = 3600
 TIMEOUT_PER_MEDIA_SECOND = 30
+_SLOWEST_BYTES_A_SECOND = 1_000_000
 _MAX_WARNINGS_OF_A_KIND = 20
 
 
@@ -57,13 +59,20 @@ class Pipeline:
                     (deadline.when() or 0) + media_seconds * TIMEOUT_PER_MEDIA_SECOND
                 )
 
+        @asynccontextmanager
+        async def opened(uri: str) -> AsyncIterator[Source]:
+            async with open_source(uri, self.objects, self.settings) as source:
+                # A huge file takes long to read even if nothing is said in it.
+                allow_time_for(source.size / _SLOWEST_BYTES_A_SECOND / TIMEOUT_PER_MEDIA_SECOND)
+                yield source
+
         attempt = Attempt(
             spec=spec,
             entry=self.entry,
             family=self.family,
             limits=MediaLimits(self.settings.max_media_seconds, self.settings.max_frame_pixels),
             decoders=self.decoders,
-            open_source=partial(open_source, objects=self.objects, settings=self.settings),
+            open_source=opened,
             generate=partial(self.host.generate, share=share),
             save_checkpoint=save_checkpoint,
             allow_time_for=allow_time_for,

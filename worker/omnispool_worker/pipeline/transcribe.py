@@ -57,7 +57,8 @@ async def _hear(
     )
     listener, draft = Listener(attempt, transcript), None
     if transcript.language is None and attempt.family.detects_language:
-        draft = None if attempt.spec.hint else await listener.draft(window)
+        swayed = attempt.spec.hint or attempt.spec.temperature
+        draft = None if swayed else await listener.draft(window)
         heard = draft.heard if draft else await listener.detect_language(window)
         transcript.language = await vote.language_for(index, heard, window.voiced_seconds)
         if transcript.language == heard.language:

@@ -1,0 +1,167 @@
+"""Each way to transcribe a list of files: the same weights and cores, and greedy decoding."""
+
+import json
+import multiprocessing
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+import httpx
+import psutil
+
+from benchmarks.corpus import read_samples
+from benchmarks.timing import timed
+from omnispool.catalogue import ModelEntry
+from omnispool_cli.stack.folder import free_port
+from omnispool_cli.stack.part import Part
+from omnispool_worker.engine.configuration import (
+    GIB,
+    engine_arguments,
+    fetch_weights,
+    prepare_environment,
+)
+from tests.support.cluster import Cluster
+
+Run = tuple[float, list[str]]  # seconds, and each file's transcript
+
+
+def _vllm_arguments(entry: ModelEntry, device: str) -> dict[str, Any]:
+    """Our own tuning, and room for every clip in one batch."""
+    room = {"kv_cache_memory_bytes": 4 * GIB} if device == "cpu" else {}
+    return engine_arguments(entry, device, {}) | {"max_num_seqs": 64} | room
+
+
+class Omnispool:
+    def __init__(self, cluster: Cluster, entry: ModelEntry) -> None:
+        cluster.start(cluster.scheduler(), cluster.worker(entry.name, module=None))
+        self._client = cluster.client
+
+    def __call__(self, paths: list[Path]) -> Run:
+        def run() -> list[str]:
+            with ThreadPoolExecutor(4) as pool:
+                jobs = list(pool.map(self._client.submit, paths))
+            results = [self._client.wait(job.id).result for job in jobs]
+            return [result.text if result else "" for result in results]
+
+        return timed(run)
+
+
+def _bare_vllm(connection: Connection, entry: ModelEntry, device: str) -> None:
+    from vllm import LLM, SamplingParams
+
+    llm = LLM(str(fetch_weights(entry)[0]), **_vllm_arguments(entry, device))
+    decoder = "<|startoftranscript|><|en|><|transcribe|><|notimestamps|>"
+    sampling = SamplingParams(temperature=0, max_tokens=440)
+    while paths := connection.recv():
+        prompts = [
+            {
+                "encoder_prompt": {
+                    "prompt": "",
+                    "multi_modal_data": {"audio": (read_samples(p), 16_000)},
+                },
+                "decoder_prompt": decoder,
+            }
+            for p in paths
+        ]
+        seconds, outputs = timed(
+            lambda prompts=prompts: llm.generate(prompts, sampling, use_tqdm=False)
+        )
+        connection.send((seconds, [output.outputs[0].text for output in outputs]))
+
+
+class BareVllm:
+    """The ceiling: clips already decoded, the language given, no times, and one batch."""
+
+    def __init__(self, entry: ModelEntry, device: str) -> None:
+        prepare_environment({"VLLM_LOGGING_LEVEL": "ERROR"})
+        context = multiprocessing.get_context("spawn")
+        self._connection, theirs = context.Pipe()
+        self._process = context.Process(target=_bare_vllm, args=(theirs, entry, device))
+        self._process.start()
+        theirs.close()
+
+    def __call__(self, paths: list[Path]) -> Run:
+        self._connection.send(paths)
+        return self._connection.recv()
+
+    def close(self) -> None:
+        self._connection.send(None)
+        self._process.join(30)
+
+
+class VllmServe:
+    """Given the language, which spares it a second pass of the encoder."""
+
+    def __init__(self, cluster: Cluster, entry: ModelEntry, device: str) -> None:
+        self._url = f"http://127.0.0.1:{(port := free_port())}"
+        flags = [f"--port={port}", "--host=127.0.0.1", "--served-model-name=model"]
+        for name, value in _vllm_arguments(entry, device).items():
+            flag = name.replace("_", "-")
+            if isinstance(value, bool):
+                flags.append(f"--{'' if value else 'no-'}{flag}")
+            else:
+                flags.append(f"--{flag}={json.dumps(value) if isinstance(value, dict) else value}")
+        command = [
+            str(Path(sys.executable).with_name("vllm")),
+            "serve",
+            str(fetch_weights(entry)[0]),
+            *flags,
+        ]
+        environment = {
+            "VLLM_MAX_AUDIO_CLIP_FILESIZE_MB": "1000",
+            "VLLM_MAX_AUDIO_DECODE_DURATION_S": "86400",
+        }
+        cluster.start(
+            Part("vllm serve", command, cluster.folder.logs / "serve.log", self._is_up, environment)
+        )
+
+    def _is_up(self) -> bool:
+        with suppress(httpx.HTTPError):
+            return httpx.get(f"{self._url}/health").is_success
+        return False
+
+    def __call__(self, paths: list[Path]) -> Run:
+        def transcribe(path: Path) -> str:
+            form = {"model": "model", "language": "en", "temperature": "0"}
+            reply = http.post(
+                "/v1/audio/transcriptions", data=form, files={"file": path.read_bytes()}
+            )
+            return reply.raise_for_status().json()["text"]
+
+        with httpx.Client(base_url=self._url, timeout=3600) as http, ThreadPoolExecutor(64) as pool:
+            return timed(lambda: list(pool.map(transcribe, paths)))
+
+
+class FasterWhisper:
+    """int8. Clips go through one model for each core; a long recording, batched on all cores."""
+
+    def __init__(self, entry: ModelEntry, device: str, folder: Path) -> None:
+        from ctranslate2.converters import TransformersConverter
+        from faster_whisper import BatchedInferencePipeline, WhisperModel
+
+        extras = ["tokenizer.json", "preprocessor_config.json"]
+        TransformersConverter(str(fetch_weights(entry)[0]), copy_files=extras).convert(str(folder))
+        self._cores = len(psutil.Process().cpu_affinity())
+        common = {"model_size_or_path": str(folder), "device": device, "compute_type": "int8"}
+        self._parallel = WhisperModel(**common, cpu_threads=1, num_workers=self._cores)
+        self._batched = BatchedInferencePipeline(WhisperModel(**common, cpu_threads=self._cores))
+
+    def __call__(self, paths: list[Path]) -> Run:
+        def transcribe(path: Path) -> str:
+            greedy = {
+                "language": "en",
+                "beam_size": 1,
+                "temperature": 0,
+                "without_timestamps": True,
+            }
+            if len(paths) == 1:
+                segments, _ = self._batched.transcribe(str(path), batch_size=16, **greedy)
+            else:
+                segments, _ = self._parallel.transcribe(str(path), **greedy)
+            return "".join(segment.text for segment in segments)
+
+        with ThreadPoolExecutor(self._cores) as pool:
+            return timed(lambda: list(pool.map(transcribe, paths)))

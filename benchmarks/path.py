@@ -1,0 +1,144 @@
+"""The path around the engine, by itself: a GPU is many times faster than it is on a CPU."""
+
+import argparse
+import asyncio
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import psutil
+
+from benchmarks.timing import median_ms
+from omnispool_cli.stack.part import Part
+from tests.support.cluster import QUICK_SETTINGS, Cluster, eventually, start_cluster
+from tests.support.media import RATE, encode, speech
+
+SETTINGS = {"OMNISPOOL_CATALOGUE": QUICK_SETTINGS["OMNISPOOL_CATALOGUE"]}
+CLIP = "s3://media/clip.flac"
+
+
+def _worker(cluster: Cluster, **settings: object) -> Part:
+    return cluster.worker(module="benchmarks.instant_worker", **settings)
+
+
+def _run_jobs(cluster: Cluster, count: int, uri: str = CLIP) -> float:
+    """Jobs a second, from the first POST to the last result stored."""
+    started = time.perf_counter()
+    with ThreadPoolExecutor(4) as pool:
+        jobs = list(pool.map(lambda _: cluster.client.submit(uri), range(count)))
+    cluster.client.wait(jobs[-1].id)
+    eventually(
+        lambda: not cluster.sql("SELECT 1 FROM jobs WHERE status IN ('queued', 'running') LIMIT 1")
+    )
+    seconds = time.perf_counter() - started
+    assert not cluster.sql("SELECT 1 FROM jobs WHERE status = 'failed' LIMIT 1")
+    return count / seconds
+
+
+def _cpu_seconds(part: Part, children: bool = True) -> float:
+    process = psutil.Process(part.process.pid)
+    family = [process, *process.children(recursive=True)] if children else [process]
+    return sum(sum(member.cpu_times()[: 4 if children else 2]) for member in family)
+
+
+def throughput(cluster: Cluster, count: int = 500) -> None:
+    def spent() -> dict[str, float]:
+        own = _cpu_seconds(worker, children=False)
+        return {
+            part.name: _cpu_seconds(part)
+            for part in cluster.parts
+            if part.running and part is not worker
+        } | {
+            "worker": own,
+            "decoders": _cpu_seconds(worker) - own,
+            "this client": time.process_time(),
+        }
+
+    with cluster.running(worker := _worker(cluster)):
+        _run_jobs(cluster, 20)
+        before, rate, after = spent(), _run_jobs(cluster, count), spent()
+    print(f"8 s clips: {rate:.1f} jobs a second. CPU for each job:")
+    print(
+        "  "
+        + ", ".join(
+            f"{name} {1000 * (after[name] - before[name]) / count:.1f} ms" for name in after
+        )
+    )
+
+
+def waiters(cluster: Cluster, count: int = 500) -> None:
+    def submit() -> str:
+        return cluster.client.submit(CLIP, model="unhosted").id
+
+    def transactions_in(seconds: float) -> int:
+        query = "SELECT sum(xact_commit + xact_rollback) FROM pg_stat_database"
+        before = cluster.sql(query)[0][0]
+        time.sleep(seconds)
+        return cluster.sql(query)[0][0] - before
+
+    async def with_waiters(ids: list[str]) -> tuple[int, float]:
+        connections = []
+        for job_id in ids:
+            reader, writer = await asyncio.open_connection(
+                "127.0.0.1", int(cluster.url.rpartition(":")[2])
+            )
+            head = f"GET /v1/jobs/{job_id}?wait=60 HTTP/1.1\r\nHost: a\r\n"
+            writer.write(f"{head}Authorization: Bearer {cluster.key}\r\n\r\n".encode())
+            connections.append((asyncio.ensure_future(reader.readline()), writer))
+        await asyncio.sleep(13)  # Postgres reports an idle connection's counts after 10 s
+        measured = await asyncio.to_thread(lambda: (transactions_in(4), median_ms(submit)))
+        assert not any(reply.done() for reply, _ in connections)
+        return measured
+
+    ids = [submit() for _ in range(count)]
+    time.sleep(11)
+    idle = transactions_in(4), median_ms(submit)
+    busy = asyncio.run(with_waiters(ids))
+    print(f"{count} waiting clients: {busy[0]} transactions in 4 s against {idle[0]} with none;")
+    print(f"  submitting takes {busy[1]:.1f} ms against {idle[1]:.1f} ms, {busy[1] / idle[1]:.2f}x")
+    cluster.sql("DELETE FROM jobs WHERE model = 'unhosted'")
+
+
+def scaling(cluster: Cluster) -> None:
+    rates = {}
+    for count in (1, 2, 4):
+        with cluster.running(*(_worker(cluster, bench_delay=2) for _ in range(count))):
+            rates[count] = _run_jobs(cluster, 100 * count)
+        print(
+            f"{count} worker(s): {rates[count]:.1f} jobs a second, "
+            f"{rates[count] / count / rates[1]:.0%} of linear"
+        )
+
+
+def memory(cluster: Cluster) -> None:
+    with cluster.running(worker := _worker(cluster)):
+        process, sizes = psutil.Process(worker.process.pid), []
+        for count in (1000, 9000):
+            _run_jobs(cluster, count, "s3://media/short.flac")
+            sizes.append(sum(p.memory_info().rss for p in (process, *process.children())) / 1e6)
+    print(
+        f"A worker: {sizes[0]:.0f} MB after 1,000 jobs, {sizes[1]:.0f} MB after 10,000, "
+        f"{sizes[1] / sizes[0]:.2f}x"
+    )
+
+
+def main() -> None:
+    measures = {measure.__name__: measure for measure in (throughput, waiters, scaling, memory)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=measures, default=list(measures))
+    chosen = parser.parse_args().only
+    with (
+        tempfile.TemporaryDirectory() as path,
+        start_cluster(Path(path), settings=SETTINGS) as cluster,
+    ):
+        cluster.start(cluster.scheduler())
+        cluster.put("clip.flac", encode("flac", "flac", np.resize(speech(), 8 * RATE)))
+        cluster.put("short.flac", encode("flac", "flac", speech()[:RATE]))
+        for name in chosen:
+            measures[name](cluster)
+
+
+if __name__ == "__main__":
+    main()
