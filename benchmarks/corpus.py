@@ -50,8 +50,12 @@ def _normaliser() -> Any:
     return EnglishTextNormalizer(json.loads(spellings))
 
 
+def normalise(text: str) -> str:
+    return _normaliser()(text)
+
+
 def word_error_rate(references: list[str], transcripts: list[str]) -> float:
     """In percent, after Whisper's English normaliser."""
     return 100 * jiwer.wer(
-        *(list(map(_normaliser(), texts)) for texts in (references, transcripts))
+        *(list(map(normalise, texts)) for texts in (references, transcripts))
     )

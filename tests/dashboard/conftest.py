@@ -1,9 +1,10 @@
-import os
 import shutil
 from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
+
+from tests.support.tools import missing
 
 
 @pytest.fixture(scope="module")
@@ -15,8 +16,7 @@ def browser():
         ]
         path = next((path for path in candidates if path and Path(path).exists()), None)
         if path is None:
-            stop = pytest.fail if os.environ.get("CI") else pytest.skip
-            stop("Chromium is missing. Install it, or run: .venv/bin/playwright install chromium")
+            missing("Chromium is missing. Install it, or run: .venv/bin/playwright install chromium")
         expect.set_options(timeout=30_000)
         yield playwright.chromium.launch(executable_path=path, args=["--disable-quic"])
 

@@ -1,3 +1,4 @@
+import shutil
 import subprocess
 
 import pytest
@@ -6,7 +7,7 @@ import yaml
 from omnispool.settings import Settings
 from omnispool.versions import TESTED
 from tests.support.cluster import ROOT
-from tests.support.tools import OPS, alert_rules, compose_config, new_env_file, tool
+from tests.support.tools import OPS, alert_rules, compose_config, missing, new_env_file
 
 ALWAYS = {"postgres", "redis", "s3", "migrate", "api", "scheduler"}
 
@@ -48,9 +49,10 @@ def test_the_worker_image_is_built_on_the_tested_vllm():
 
 
 def test_each_alert_fires_and_has_a_runbook_entry():
+    promtool = shutil.which("promtool") or missing("Install promtool, which comes with Prometheus.")
     tests = OPS / "prometheus/alerts_test.yml"
     outcome = subprocess.run(
-        [tool("promtool"), "test", "rules", tests], capture_output=True, text=True
+        [promtool, "test", "rules", tests], capture_output=True, text=True
     )
     assert outcome.returncode == 0, outcome.stdout + outcome.stderr
     cases = [

@@ -5,6 +5,7 @@ import signal
 import sys
 import time
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from pathlib import Path
 
 import boto3
@@ -36,6 +37,10 @@ QUICK_SETTINGS = {
     # 127.0.0.2 stays refused, which lets the guard be tested without leaving loopback.
     "OMNISPOOL_ALLOWED_NETWORKS": "127.0.0.1/32",
 }
+
+
+# One for the whole process, since it ends every descendant, those of other clusters too.
+_reaper = cache(start_reaper)
 
 
 def eventually(probe, seconds=60, what=None):
@@ -175,7 +180,7 @@ def start_cluster(path, models=("scripted",), settings=QUICK_SETTINGS):
             del os.environ[name]
         os.environ.update(settings, XDG_STATE_HOME=str(path / "state"))
         os.environ["PYTHONPATH"] = f"{ROOT}:{os.environ.get('PYTHONPATH', '')}".rstrip(":")
-        stack.enter_context(start_reaper())
+        _reaper()
         folder = DataFolder(path)
         stack.enter_context(folder.locked())
         folder.prepare(list(models), free_port())

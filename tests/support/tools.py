@@ -5,6 +5,7 @@ import os
 import subprocess
 from functools import cache
 
+import pytest
 import yaml
 
 from omnispool_cli.stack.programs import install_programs
@@ -16,7 +17,12 @@ OPS = ROOT / "ops"
 @cache
 def tool(name):
     prefix = install_programs("test-tools", ["prometheus", "docker-compose"])
-    return next(path for path in prefix.rglob(name) if path.is_file() and os.access(path, os.X_OK))
+    return prefix / "bin" / name
+
+
+def missing(advice):
+    """For a program that conda-forge lacks. CI installs it, so there it must not be skipped."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(advice)
 
 
 def new_env_file():

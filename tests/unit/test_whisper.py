@@ -84,3 +84,13 @@ def test_the_grammar_keeps_times_paired_and_rising(vocabulary, so_far, allowed, 
     a, b, c, d = tokens.allowed_next([tokens.start, *vocabulary.encode(so_far)], tokens.transcribe)
     assert all(a <= token < b or c <= token < d for token in vocabulary.encode(allowed))
     assert not any(a <= token < b or c <= token < d for token in vocabulary.encode(banned))
+
+
+def test_a_segment_opened_before_the_speech_ends_cannot_be_left_empty(vocabulary):
+    tokens = WhisperTokens.of(CONFIG)
+    so_far = [tokens.start, *vocabulary.encode("<|en|><|transcribe|><|0.00|> a<|23.00|><|23.00|>")]
+    limits = [
+        tokens.allowed_next(so_far, 0, until)[1]
+        for until in vocabulary.encode("<|28.00|><|22.00|>")
+    ]
+    assert limits == [tokens.end, tokens.end + 1]

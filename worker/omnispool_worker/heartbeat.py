@@ -17,7 +17,7 @@ from omnispool.store.workers import WorkerReport, report_worker
 log = structlog.get_logger()
 
 # This is also how soon a cancelled job is stopped.
-BEAT_SECONDS = 1
+BEAT_SECONDS = 0.5
 
 
 class Heartbeat:

@@ -43,7 +43,7 @@ def unfinished_of(ingestion_id: str) -> ColumnElement[bool]:
 def no_such_job(job_id: str) -> Refusal:
     return Refusal(
         Code.NOT_FOUND,
-        f"There is no job {job_id[:100]!r} that this key can see. GET /v1/jobs lists them.",
+        f"There is no job {job_id[:100]!r} that this key can see. Check the id.",
         status=404,
     )
 

@@ -12,13 +12,15 @@ from vllm.v1.sample.logits_processor.builtin import process_dict_updates
 
 from omnispool_worker.families.whisper_tokens import WhisperTokens
 
+# The prompt from its start token on, vLLM's live list of the output, and the request's options.
+_Row = tuple[list[int], list[int], dict[str, int]]
+
 
 class WhisperRules(LogitsProcessor):  # type: ignore[misc]
     def __init__(self, vllm_config: Any, device: torch.device, is_pin_memory: bool) -> None:
         config = vllm_config.model_config.hf_config
         self._tokens = WhisperTokens.of(config)
-        # For each row: the prompt from its start token on, and vLLM's live list of the output.
-        self._rows: dict[int, tuple[list[int], list[int], int]] = {}
+        self._rows: dict[int, _Row] = {}
         self._ids = torch.arange(config.vocab_size, device=device)
         # Symbols that only begin notes such as "(music)". The list also names control tokens.
         listed = vllm_config.model_config.try_get_generation_config().get("suppress_tokens") or []
@@ -31,20 +33,18 @@ class WhisperRules(LogitsProcessor):  # type: ignore[misc]
     def update_state(self, batch_update: Any) -> None:
         process_dict_updates(self._rows, batch_update, self._new_row)
 
-    def _new_row(
-        self, params: Any, prompt: list[int] | None, output: list[int]
-    ) -> tuple[list[int], list[int], int] | None:
+    def _new_row(self, params: Any, prompt: list[int] | None, output: list[int]) -> _Row | None:
         if not prompt or self._tokens.start not in prompt or not params.extra_args:
             return None
-        return prompt[prompt.index(self._tokens.start) :], output, params.extra_args["task_token"]
+        return prompt[prompt.index(self._tokens.start) :], output, params.extra_args
 
     def apply(self, logits: torch.Tensor) -> torch.Tensor:
         if not self._rows:
             return logits
         anything = (0, len(self._ids), 0, 0)
         ranges = [anything] * len(logits)
-        for row, (prompt, output, task) in self._rows.items():
-            ranges[row] = self._tokens.allowed_next(prompt + output, task)
+        for row, (prompt, output, options) in self._rows.items():
+            ranges[row] = self._tokens.allowed_next(prompt + output, **options)
         bounds = torch.tensor(ranges, device=logits.device)[:, :, None]
         ids, first_time = self._ids, self._tokens.first_time
         allowed = (ids >= bounds[:, 0]) & (ids < bounds[:, 1])

@@ -13,6 +13,7 @@ from omnispool_worker.media.mixing import SAMPLE_RATE, Samples
 
 # Whisper was trained with up to half of its 448 tokens as earlier text.
 MAX_HINT_TOKENS = 223
+_QUIET_END_SECONDS = 1
 _SMALLEST_MULTILINGUAL_VOCABULARY = 51_865
 
 
@@ -57,6 +58,7 @@ class Whisper(Family):
         prompt = [tokens.previous_text, *hint, tokens.start] if hint else [tokens.start]
         if language:
             prompt += [self._language_ids[language], task]
+        speech_seconds = len(audio) / SAMPLE_RATE - _QUIET_END_SECONDS
         return EngineRequest(
             prompt={
                 "encoder_prompt": {
@@ -70,7 +72,10 @@ class Whisper(Family):
             logprobs=language is None,
             detokenize=False,
             prompt_tokens=len(prompt),
-            extra_args={"task_token": task},
+            extra_args={
+                "task": task,
+                "speech_until": tokens.first_time + round(speech_seconds / TIME_STEP_SECONDS),
+            },
         )
 
     def read_transcription(self, completion: Completion) -> Heard:

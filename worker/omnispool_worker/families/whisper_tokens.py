@@ -39,7 +39,9 @@ class WhisperTokens:
     def previous_text(self) -> int:
         return self.first_time - 3
 
-    def allowed_next(self, tokens: list[int], task: int) -> tuple[int, int, int, int]:
+    def allowed_next(
+        self, tokens: list[int], task: int, speech_until: int = 0
+    ) -> tuple[int, int, int, int]:
         """Two half-open ranges of ids that may follow `tokens`, which begin with `start`.
 
         The grammar: start, language, task, then any number of (time, text…, later time), end.
@@ -56,4 +58,7 @@ class WhisperTokens:
             return 0, self.end + 1, opened + 1, after_times
         if tokens[-2] < self.end:  # a segment has just closed
             return self.end, self.end + 1, tokens[-1], after_times
-        return 0, self.end + 1, 0, 0
+        # Having opened a segment late in a window, Whisper often stops and leaves it for the next
+        # one. Ours end in pauses, so it is made to go on, which spares a second encoder pass.
+        must_go_on = len(tokens) > 4 and tokens[-1] < speech_until
+        return 0, self.end + (not must_go_on), 0, 0
