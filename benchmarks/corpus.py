@@ -56,6 +56,4 @@ def normalise(text: str) -> str:
 
 def word_error_rate(references: list[str], transcripts: list[str]) -> float:
     """In percent, after Whisper's English normaliser."""
-    return 100 * jiwer.wer(
-        *(list(map(normalise, texts)) for texts in (references, transcripts))
-    )
+    return 100 * jiwer.wer(*(list(map(normalise, texts)) for texts in (references, transcripts)))

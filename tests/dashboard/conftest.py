@@ -16,7 +16,9 @@ def browser():
         ]
         path = next((path for path in candidates if path and Path(path).exists()), None)
         if path is None:
-            missing("Chromium is missing. Install it, or run: .venv/bin/playwright install chromium")
+            missing(
+                "Chromium is missing. Install it, or run: .venv/bin/playwright install chromium"
+            )
         expect.set_options(timeout=30_000)
         yield playwright.chromium.launch(executable_path=path, args=["--disable-quic"])
 

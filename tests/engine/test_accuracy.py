@@ -34,11 +34,16 @@ def misplacements(segments, clips, spans):
         [(word, owner) for owner, text in enumerate(texts) for word in normalise(text).split()]
         for texts in ([clip.reference for clip in clips], [segment.text for segment in segments])
     )
-    aligned = jiwer.process_words(*(" ".join(word for word, _ in words) for words in (references, heard)))
+    aligned = jiwer.process_words(
+        *(" ".join(word for word, _ in words) for words in (references, heard))
+    )
     clips_of = {}
     for chunk in aligned.alignments[0]:
         for step in range((chunk.ref_end_idx - chunk.ref_start_idx) * (chunk.type == "equal")):
-            segment, clip = heard[chunk.hyp_start_idx + step][1], references[chunk.ref_start_idx + step][1]
+            segment, clip = (
+                heard[chunk.hyp_start_idx + step][1],
+                references[chunk.ref_start_idx + step][1],
+            )
             clips_of.setdefault(segment, []).append(clip)
     return [
         max(0, spans[clip][0] - time, time - spans[clip][1])
@@ -54,7 +59,9 @@ def test_one_recording_is_as_accurate_and_its_times_are_where_the_speech_is(
     sounds = [read_samples(clip.path) for clip in clips]
     padded = [np.pad(sound, (0, silence_share * len(sound))) for sound in sounds]
     starts = np.cumsum([0, *map(len, padded[:-1])]) / RATE
-    spans = [(start, start + len(sound) / RATE) for start, sound in zip(starts, sounds, strict=True)]
+    spans = [
+        (start, start + len(sound) / RATE) for start, sound in zip(starts, sounds, strict=True)
+    ]
     (path := tmp_path / "joined.wav").write_bytes(wav(np.concatenate(padded)))
     result = client.wait(client.submit(path, model="whisper-base").id, 500).result
     rate = word_error_rate([" ".join(clip.reference for clip in clips)], [result.text])

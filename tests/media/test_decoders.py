@@ -17,7 +17,7 @@ ORDER = SpeechOrder("it", LIMITS, voice_detection=False)
 LONG = wav(tone(900))
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def decoders():
     decoders = Decoders(stall_seconds=2)
     yield decoders
@@ -56,14 +56,15 @@ def test_a_decoder_reads_only_as_far_as_it_is_heard_and_dies_when_dropped(decode
     ("number", "cause"), [(signal.SIGKILL, "crashed"), (signal.SIGSTOP, "no progress")]
 )
 def test_a_crash_or_a_hang_fails_that_file_only(decoders, number, cause):
-    eventually(lambda: not helpers(decoders))
     with pytest.raises(PassingFault, match=cause):
         decode(decoders, BytesSource(LONG), lambda: os.kill(helpers(decoders)[0].pid, number))
     eventually(lambda: not helpers(decoders))
     assert decode(decoders, BytesSource(LONG)) == 900
 
 
-def test_decoders_go_on_after_their_parent_is_killed(decoders):
+def test_a_helper_is_reused_and_decoding_goes_on_after_their_parent_is_killed(decoders):
+    assert [decode(decoders, BytesSource(wav(tone(seconds)))) for seconds in (2, 3)] == [2, 3]
+    assert len(helpers(decoders)) == 1
     decoders._parent.kill()
     decoders._parent.wait()
     assert decode(decoders, BytesSource(wav(tone(1)))) == 1

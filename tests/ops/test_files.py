@@ -51,9 +51,7 @@ def test_the_worker_image_is_built_on_the_tested_vllm():
 def test_each_alert_fires_and_has_a_runbook_entry():
     promtool = shutil.which("promtool") or missing("Install promtool, which comes with Prometheus.")
     tests = OPS / "prometheus/alerts_test.yml"
-    outcome = subprocess.run(
-        [promtool, "test", "rules", tests], capture_output=True, text=True
-    )
+    outcome = subprocess.run([promtool, "test", "rules", tests], capture_output=True, text=True)
     assert outcome.returncode == 0, outcome.stdout + outcome.stderr
     cases = [
         case

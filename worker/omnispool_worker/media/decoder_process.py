@@ -1,6 +1,6 @@
-"""The helper processes. Run as a module, this loads the libraries once and forks for each file.
+"""The helper processes. Run as a module, this loads the libraries once and forks decoders.
 
-A fresh process for each file can be killed at any moment, and takes its leaks and crashes with it.
+A decoder has one file at a time, so it can be killed at any moment and harms no other job.
 """
 
 import ctypes
@@ -18,7 +18,7 @@ from typing import Any
 from omnispool.errors import Code, OmnispoolError, PermanentFault
 from omnispool_worker.media import scenes, speech, voice  # noqa: F401 - loaded before the fork
 from omnispool_worker.media.block_file import BlockFile
-from omnispool_worker.media.messages import LENGTH, ReadRequest, encode
+from omnispool_worker.media.messages import LENGTH, Order, ReadRequest, encode
 
 _SIGN_OF_LIFE_SECONDS = 0.5
 _PR_SET_PDEATHSIG = 1
@@ -37,10 +37,15 @@ def _decode(connection: socket.socket) -> None:
         return data
 
     connection.sendall(encode(os.getpid()))
-    order, size = receive()
+    while True:  # until the worker hangs up, which it does after any error
+        order, size = receive()
+        _run(order, BlockFile(size, fetch), connection)
+
+
+def _run(order: Order, file: BlockFile, connection: socket.socket) -> None:
     last_sent = time.monotonic()
     try:
-        for message in order.run(BlockFile(size, fetch)):
+        for message in order.run(file):
             if message is not None or time.monotonic() - last_sent > _SIGN_OF_LIFE_SECONDS:
                 connection.sendall(encode(message))
                 last_sent = time.monotonic()
@@ -48,7 +53,7 @@ def _decode(connection: socket.socket) -> None:
     except OmnispoolError as error:
         connection.sendall(encode(error))
     except ConnectionError:
-        pass  # the job was stopped
+        raise  # the job was stopped
     except Exception as error:
         traceback.print_exc()
         message = f"{order.name} could not be decoded ({type(error).__name__}: {error})."

@@ -8,6 +8,7 @@ import subprocess
 import sys
 from collections.abc import AsyncGenerator
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 import psutil
@@ -18,6 +19,9 @@ from omnispool_worker.metrics import stage
 
 _INHERITED = ("PATH", "PYTHONPATH", "PYTHONHOME", "LD_LIBRARY_PATH", "LANG")
 _START_SECONDS = 120
+# A fork costs as much as decoding a short clip, so helpers are reused, but not for ever.
+_FILES_A_HELPER = 100
+_MAX_IDLE = 16
 
 
 class Source(Protocol):
@@ -26,9 +30,23 @@ class Source(Protocol):
     async def read(self, offset: int, length: int) -> bytes: ...
 
 
+@dataclass
+class _Helper:
+    connection: socket.socket
+    process: psutil.Process | None = None
+    files: int = 0
+
+    def end(self) -> None:
+        if self.process:
+            with suppress(psutil.Error):
+                self.process.kill()
+        self.connection.close()
+
+
 class Decoders:
     def __init__(self, stall_seconds: float) -> None:
         self._stall_seconds = stall_seconds
+        self._idle: list[_Helper] = []
         self._start_parent()
 
     def _start_parent(self) -> None:
@@ -45,11 +63,18 @@ class Decoders:
             )
 
     def close(self) -> None:
+        while self._idle:
+            self._idle.pop().end()
         self._control.close()
         self._parent.kill()
         self._parent.wait()
 
-    def _fork(self) -> socket.socket:
+    def _take_helper(self) -> _Helper:
+        while self._idle:
+            helper = self._idle.pop()
+            if self._parent.poll() is None and helper.process and helper.process.is_running():
+                return helper
+            helper.end()
         if self._parent.poll() is not None:
             self._control.close()
             self._start_parent()
@@ -57,20 +82,24 @@ class Decoders:
         # If the parent has just died, `ours` reads as closed, which is reported as a crash.
         with theirs, suppress(OSError):
             socket.send_fds(self._control, [b"."], [theirs.fileno()])
-        return ours
+        return _Helper(ours)
 
     async def run(self, order: Order, source: Source) -> AsyncGenerator[Any]:
         """The order's messages. The decoder waits while we do, and dies when this is closed."""
-        reader, writer = await asyncio.open_connection(sock=self._fork(), limit=1 << 20)
-        process = None
+        helper, finished = self._take_helper(), False
+        # A duplicate, so that closing the stream leaves the helper usable.
+        reader, writer = await asyncio.open_connection(sock=helper.connection.dup(), limit=1 << 20)
         try:
-            process = psutil.Process(await _receive(reader, _START_SECONDS))
+            helper.process = helper.process or psutil.Process(
+                await _receive(reader, _START_SECONDS)
+            )
             writer.write(encode((order, source.size)))
             while True:
                 match await _receive(reader, self._stall_seconds):
                     case ReadRequest(offset, length):
                         writer.write(encode(await source.read(offset, length)))
                     case StopIteration():
+                        finished = True
                         return
                     case OmnispoolError() as error:
                         raise error
@@ -83,10 +112,12 @@ class Decoders:
             message = f"The decoder {what} {order.name}. Try converting it to another format."
             raise PassingFault(Code.DECODER_CRASHED, message) from None
         finally:
-            if process:
-                with suppress(psutil.Error):
-                    process.kill()
             writer.transport.abort()
+            helper.files += 1
+            if finished and helper.files < _FILES_A_HELPER and len(self._idle) < _MAX_IDLE:
+                self._idle.append(helper)
+            else:
+                helper.end()
 
 
 async def _receive(reader: asyncio.StreamReader, seconds: float) -> Any:
