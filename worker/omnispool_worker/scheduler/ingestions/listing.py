@@ -1,6 +1,7 @@
 """Finding an ingestion's objects, in a prefix or a manifest."""
 
 import io
+import json
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -8,7 +9,7 @@ from functools import lru_cache, partial
 from itertools import islice
 from typing import Any
 
-from omnispool.admission import check_source
+from omnispool.admission import MAX_METADATA_BYTES, check_source
 from omnispool.choosing import Chooser, name_in_manifest, output_name
 from omnispool.errors import Code, PassingFault, PermanentFault, Refusal
 from omnispool.objects import ListedObject
@@ -100,20 +101,22 @@ class _ManifestFile(io.RawIOBase):
         self._objects, self._cursor = context.objects, listing.cursor
         self._uri = S3Uri.parse(listing.plan.request.manifest or "")
         self._position, self._size = 0, 1
+        self._unread = memoryview(b"")
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        if self._position >= self._size:
-            return 0
-        part = self._objects.read(
-            self._uri, self._position, len(buffer), self._cursor.manifest_version
-        )
-        self._cursor.manifest_version, self._size = part.etag, part.object_size
-        self._position += len(part.data)
-        buffer[: len(part.data)] = part.data
-        return len(part.data)
+        # Text is read 8 kB at a time, past any buffer above, so the block is kept here.
+        if not self._unread and self._position < self._size:
+            version = self._cursor.manifest_version
+            part = self._objects.read(self._uri, self._position, _MANIFEST_BLOCK_BYTES, version)
+            self._cursor.manifest_version, self._size = part.etag, part.object_size
+            self._position += len(part.data)
+            self._unread = memoryview(part.data)
+        count = min(len(buffer), len(self._unread))
+        buffer[:count], self._unread = self._unread[:count], self._unread[count:]
+        return count
 
 
 def _manifest_pages(context: Context, listing: Listing) -> Iterator[list[Item]]:
@@ -122,7 +125,7 @@ def _manifest_pages(context: Context, listing: Listing) -> Iterator[list[Item]]:
     check_fields = lru_cache(1024)(
         partial(context.spec_for, plan, "", deployed=context.deployed_models())
     )
-    rows = read_manifest(io.BufferedReader(_ManifestFile(context, listing), _MANIFEST_BLOCK_BYTES))
+    rows = read_manifest(io.BufferedReader(_ManifestFile(context, listing)))
     while page := list(islice(rows, _ROWS_A_PAGE)):
         items = []
         for line, row in page:
@@ -140,7 +143,11 @@ def _manifest_pages(context: Context, listing: Listing) -> Iterator[list[Item]]:
                     cursor.passed_over[reason] += 1
                     continue
                 fields = canonical_fields(row)
-                check_fields(fields)
+                # Notes differ from row to row, and only their size can be wrong.
+                if fields and len(fields) < MAX_METADATA_BYTES / 2:
+                    check_fields(json.dumps(json.loads(fields) | {"metadata": {}}))
+                else:
+                    check_fields(fields)
                 items.append(Item(uri, name, digest_of(name), line=line, fields=fields))
             except Refusal as refusal:
                 item = Item(uri if isinstance(uri, str) else "", "", digest_of(line), line=line)
