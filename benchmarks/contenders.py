@@ -104,12 +104,9 @@ class VllmServe:
                 flags.append(f"--{'' if value else 'no-'}{flag}")
             else:
                 flags.append(f"--{flag}={json.dumps(value) if isinstance(value, dict) else value}")
-        command = [
-            str(Path(sys.executable).with_name("vllm")),
-            "serve",
-            str(fetch_weights(entry)[0]),
-            *flags,
-        ]
+        # What `vllm serve` runs. The command itself fails in the CPU build, over its own name.
+        server = [sys.executable, "-m", "vllm.entrypoints.openai.api_server"]
+        command = [*server, f"--model={fetch_weights(entry)[0]}", *flags]
         environment = {
             "VLLM_MAX_AUDIO_CLIP_FILESIZE_MB": "1000",
             "VLLM_MAX_AUDIO_DECODE_DURATION_S": "86400",

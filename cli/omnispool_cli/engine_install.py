@@ -22,7 +22,8 @@ _CPU_WHEEL_HASHES = (
     "ad44bdad85566b1532aa95066d6c92a5f6715867efe7df9cf2178f182af814c6",  # x86_64
     "a7f68369d80b3e2fb609f032fd53481fd706f82b4986f62aab6b102c88c975b7",  # aarch64
 )
-_COMPANIONS = ("av", "num2words", "onnxruntime", "silero-vad", "soxr", "torchvision")
+# librosa is imported by the code in MiniCPM-o's repository.
+_COMPANIONS = ("av", "librosa", "num2words", "onnxruntime", "silero-vad", "soxr", "torchvision")
 
 
 def require_engine() -> None:

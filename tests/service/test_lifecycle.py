@@ -2,9 +2,12 @@ import asyncio
 import os
 
 import pytest
+from botocore.exceptions import ClientError
 
-from omnispool.errors import OmnispoolError, Refusal
+from omnispool.errors import OmnispoolError, PermanentFault, Refusal
 from omnispool.ids import new_id
+from omnispool.objects import ObjectStore
+from omnispool.uris import S3Uri
 from omnispool_worker.pipeline.sources import open_source
 from omnispool_worker.scheduler.retention import expire, sweep_orphans
 from tests.support.cluster import eventually
@@ -137,6 +140,18 @@ def test_a_large_object_is_read_by_range_from_one_version_and_within_its_limit(c
         with pytest.raises(OmnispoolError) as caught:
             asyncio.run(read(**options))
         assert caught.value.code == code
+
+
+def test_an_archived_object_fails_by_name(cluster):
+    # SeaweedFS has no archive tier, so this one reply is made up.
+    def archived(params, **_):
+        if params["Bucket"] == "media":
+            raise ClientError({"Error": {"Code": "InvalidObjectState"}}, "GetObject")
+
+    objects = ObjectStore(cluster.settings)
+    objects._s3.meta.events.register("provide-client-params.s3.GetObject", archived)
+    with pytest.raises(PermanentFault, match="is archived"):
+        objects.read(S3Uri("media", "cold.wav"), 0, 1)
 
 
 @pytest.mark.lengthy

@@ -42,7 +42,7 @@ class ScriptedFamily(Family):
 
 class ScriptedEngine:
     def __init__(self):
-        self.model = LoadedModel(Path(), "scripted", None, None, 448, batch_size=8, device="cpu")
+        self.model = LoadedModel("scripted", None, None, 448, batch_size=8, device="cpu")
         self.dead = self._hanging = False
         self._stats = EngineStats()
 

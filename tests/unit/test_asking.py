@@ -1,6 +1,5 @@
 import asyncio
 import re
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -25,7 +24,7 @@ CHARACTERS = SimpleNamespace(
 
 
 def qwen2_audio(context=2000):
-    model = LoadedModel(Path(), None, CHARACTERS, None, context, 4, "cpu", context, {"audio": 5})
+    model = LoadedModel(None, CHARACTERS, None, context, 4, "cpu", context, {"audio": 5})
     return FAMILIES["qwen2_audio"](model)
 
 

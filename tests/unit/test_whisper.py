@@ -1,4 +1,3 @@
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -27,7 +26,7 @@ def vocabulary():
 
 @pytest.fixture
 def whisper(vocabulary):
-    return Whisper(LoadedModel(Path(), None, vocabulary, CONFIG, 448, 1, "cpu"))
+    return Whisper(LoadedModel(None, vocabulary, CONFIG, 448, 1, "cpu"))
 
 
 def spec(task="transcribe", **fields):

@@ -1,7 +1,6 @@
 """What the rest of the worker knows of an engine. Nothing here imports vLLM."""
 
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, Literal, Protocol
 
 Finish = Literal["stop", "length", "repetition"]
@@ -35,7 +34,6 @@ class Completion:
 
 @dataclass(frozen=True)
 class LoadedModel:
-    folder: Path
     revision: str | None
     tokenizer: Any
     config: Any

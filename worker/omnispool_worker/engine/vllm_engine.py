@@ -94,7 +94,6 @@ class VllmEngine:
         config = self._llm.model_config
         self._vocabulary_size = max(self._llm.renderer.get_tokenizer().get_vocab().values()) + 1
         self.model = LoadedModel(
-            folder=folder,
             revision=revision,
             tokenizer=self._llm.renderer.get_tokenizer(),
             config=config.hf_config,
