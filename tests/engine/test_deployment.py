@@ -108,7 +108,7 @@ class Deployment:
 
 @pytest.fixture(scope="module")
 def deployment(tmp_path_factory):
-    with start_cluster(tmp_path_factory.mktemp("stack"), settings={}) as cluster:
+    with start_cluster(tmp_path_factory.mktemp("stack"), ["whisper-tiny"], settings={}) as cluster:
         cluster.api.kill()
         with cluster.database.engine.connect().execution_options(
             isolation_level="AUTOCOMMIT"

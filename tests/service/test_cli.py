@@ -21,6 +21,7 @@ def omnispool(*arguments, status=0):
     return outcome
 
 
+@pytest.mark.lengthy
 def test_submit_then_list_then_fetch(service, tmp_path):
     (path := tmp_path / "[red]a.wav").write_bytes(wav(tone(1, 700)))
     assert omnispool("submit", path, "--no-voice-detection").stdout == "700 Hz\n"
@@ -29,6 +30,7 @@ def test_submit_then_list_then_fetch(service, tmp_path):
     assert omnispool("result", job["id"], "--format", "vtt").stdout.startswith("WEBVTT")
 
 
+@pytest.mark.lengthy
 def test_a_failure_is_one_line_and_exit_1(service, tmp_path):
     (path := tmp_path / "notes.mp3").write_text("no sound here")
     assert "(not_media)" in omnispool("submit", path, status=1).stderr
@@ -37,6 +39,7 @@ def test_a_failure_is_one_line_and_exit_1(service, tmp_path):
     assert len(refused.splitlines()) == 1
 
 
+@pytest.mark.lengthy
 def test_keys_are_made_listed_and_revoked(cluster):
     made = json.loads(omnispool("keys", "create", "team", "--json").stdout)
     assert cluster.http_as(made["key"]).get("/v1/jobs").status_code == 200

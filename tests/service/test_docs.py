@@ -26,6 +26,7 @@ def examples(page, language):
     + [["sh", "-ec", code] for code in examples("api.md", "sh")],
     ids=["python", "openai", "curl"],
 )
+@pytest.mark.lengthy
 def test_the_examples_run(service, tmp_path, command):
     (tmp_path / "talk.mp3").write_bytes(recording := encode("mp3", "libmp3lame", speech()))
     service.put("calls/a.mp3", recording)

@@ -103,6 +103,7 @@ def test_a_prefix_becomes_results_and_a_second_run_does_only_what_is_due(service
     )
 
 
+@pytest.mark.lengthy
 def test_other_fields_make_an_object_due_again_even_when_changed_back(prefix):
     prefix.put({"a.wav": 300})
     for said in ("one", "two", "one"):
@@ -110,6 +111,7 @@ def test_other_fields_make_an_object_due_again_even_when_changed_back(prefix):
         assert prefix.written("a.wav.txt") == f"{said}\n"
 
 
+@pytest.mark.lengthy
 def test_a_manifest_runs_its_good_rows_and_names_its_bad_ones(service, prefix):
     rows = ["a.wav;;T-1", "a.wav;;T-1", "a.wav;de;", "b.wav;klingon;", "gone.wav;;"]
     text = "Calls\r\nURI;Language;ticket\r\n" + "".join(f"{prefix.source}{row}\r\n" for row in rows)
@@ -130,6 +132,7 @@ def test_a_manifest_runs_its_good_rows_and_names_its_bad_ones(service, prefix):
     assert prefix.run(manifest=f"{prefix.source}list.csv").skipped_because["done_already"] == 2
 
 
+@pytest.mark.lengthy
 def test_what_stops_a_listing_fails_the_ingestion_and_can_be_retried(service, prefix):
     ingestion = prefix.run(manifest=f"{prefix.source}list.jsonl")
     assert (ingestion.status, ingestion.error.code) == ("failed", "input_not_found")
@@ -138,6 +141,7 @@ def test_what_stops_a_listing_fails_the_ingestion_and_can_be_retried(service, pr
     assert counts(service.client.wait_for_ingestion(ingestion.id, 60)) == {"succeeded": 1}
 
 
+@pytest.mark.lengthy
 def test_failures_are_retried_together_or_one_by_one(service, prefix):
     prefix.put({"a.wav": b"junk", "b.wav": b"junk"})
     ingestion = prefix.run(formats=["txt"])
@@ -150,6 +154,7 @@ def test_failures_are_retried_together_or_one_by_one(service, prefix):
     assert [job.run for job in service.client.jobs(ingestion=ingestion.id)] == [2, 2]
 
 
+@pytest.mark.lengthy
 def test_a_watch_picks_up_new_and_changed_objects_once(service, prefix):
     prefix.put({"a.wav": 300, "bad.wav": b"junk"})
     watch = prefix.start(watch=True, formats=["txt"])
@@ -164,6 +169,7 @@ def test_a_watch_picks_up_new_and_changed_objects_once(service, prefix):
     )
 
 
+@pytest.mark.lengthy
 def test_a_backlog_is_fed_in_bounded_amounts_and_can_be_cancelled(service, prefix):
     prefix.put({f"{n}.wav": b"x" for n in range(80)})
     ingestion = prefix.start(job={"model": "whisper-large-v3"}, output=None)

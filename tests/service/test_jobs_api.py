@@ -142,6 +142,7 @@ def test_a_form_that_is_cut_off_makes_no_job(cluster):
     assert "closing boundary" in reply.json()["error"]["message"]
 
 
+@pytest.mark.lengthy
 def test_a_large_upload_arrives_whole_and_is_not_held_in_memory(cluster):
     block, blocks, peak = os.urandom(1 << 20), 200, 0
     api = psutil.Process(cluster.api.process.pid)

@@ -82,6 +82,7 @@ def test_postgres_itself_refuses_a_success_without_a_result(cluster, claim):
         )
 
 
+@pytest.mark.lengthy
 def test_a_backlog_is_not_published_twice_but_a_lost_one_is_again(cluster, submit):
     lane, other = Lane("whisper-small", "high"), Lane("whisper-small", "normal")
     jobs = [submit(model=lane.model, priority="high") for _ in range(3)]
