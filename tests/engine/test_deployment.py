@@ -19,6 +19,8 @@ from tests.support.tools import OPS, alert_rules, compose_config, new_env_file, 
 
 pytestmark = pytest.mark.engine
 
+SHARED_CORES = {"OMP_WAIT_POLICY": "PASSIVE"}
+
 
 def answers(url):
     with suppress(httpx.HTTPError):
@@ -108,7 +110,9 @@ class Deployment:
 
 @pytest.fixture(scope="module")
 def deployment(tmp_path_factory):
-    with start_cluster(tmp_path_factory.mktemp("stack"), ["whisper-tiny"], settings={}) as cluster:
+    with start_cluster(
+        tmp_path_factory.mktemp("stack"), ["whisper-tiny"], settings=SHARED_CORES
+    ) as cluster:
         cluster.api.kill()
         with cluster.database.engine.connect().execution_options(
             isolation_level="AUTOCOMMIT"

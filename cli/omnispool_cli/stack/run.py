@@ -186,6 +186,8 @@ def _start(
             part = worker_part(folder, settings, database, number, command)
             part.name += f" ({model})"
             part.environment = {"CUDA_VISIBLE_DEVICES": gpus} if gpus else {}
+            if len(workers) > 1:  # on shared cores, threads that spin starve the other engines
+                part.environment["OMP_WAIT_POLICY"] = os.environ.get("OMP_WAIT_POLICY", "PASSIVE")
             if settings.metrics_port:  # the scheduler has that port, and the workers the next
                 part.environment["OMNISPOOL_METRICS_PORT"] = str(settings.metrics_port + number)
             supervisor.add(part)
