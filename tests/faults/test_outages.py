@@ -30,7 +30,7 @@ def test_without_redis_jobs_are_accepted_and_run_once_it_is_back(service, submit
 def test_without_postgres_or_s3_the_api_says_503_and_no_job_is_charged(service, submit, server):
     uri = service.put("outage.wav", wav(tone(1)))
     jobs = [service.client.submit(uri, **script(sleep=1.5)) for _ in range(30)]
-    eventually(lambda: service.client.get(jobs[0].id).status == "running")
+    eventually(lambda: list(service.client.jobs(uri=uri, status="running")))
     with service.without(getattr(service, server)):
         time.sleep(LONGER_THAN_A_LEASE)
         for reply in (
