@@ -83,10 +83,8 @@ def _growth(label: str, order: Order, paths: list[Path]) -> float:
             f"{label}, {media / 60:.0f} min: {seconds:.1f} s, {media / cpu:.0f}x real time a "
             f"core, {peak:.0f} MB"
         )
-    print(
-        f"  ten times the length: {runs[1][1] / runs[0][1]:.1f}x the time, "
-        f"{runs[1][3] / runs[0][3]:.2f}x the memory"
-    )
+    _, clock, cpu, peak = (long / short for short, long in zip(*runs, strict=True))
+    print(f"  ten times as long: {clock:.1f}x the time, {cpu:.1f}x the CPU, {peak:.2f}x the memory")
     return runs[0][1]
 
 
