@@ -61,6 +61,16 @@ def test_cuts_fall_in_pauses():
     assert not any(window.voiced[:3].any() or window.voiced[-3:].any() for window in windows[:-1])
 
 
+def test_a_late_short_pause_is_preferred_to_an_early_long_one():
+    _, windows = pack([(0, 400), (40, 440), (8, 600)])
+    assert 880 <= len(windows[0]) <= 888
+
+
+def test_an_early_short_pause_is_preferred_to_a_cut_in_a_word():
+    _, windows = pack([(0, 400), (4, 900)])
+    assert 400 <= len(windows[0]) <= 404
+
+
 def test_sparse_speech_is_packed_into_full_windows():
     _, windows = pack([(2000, 60)] * 20)
     assert len(windows) == 2

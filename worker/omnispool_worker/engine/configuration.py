@@ -34,8 +34,13 @@ _ENVIRONMENT = {
     "VLLM_WORKER_MULTIPROC_METHOD": "spawn",
     "VLLM_HOST_IP": "127.0.0.1",
     "VLLM_NO_USAGE_STATS": "1",
-    "VLLM_CPU_NUM_OF_RESERVED_CPU": "0",  # by default it leaves a core idle
     "TOKENIZERS_PARALLELISM": "false",
+}
+_ENVIRONMENT_ON_CPU = {
+    "VLLM_CPU_NUM_OF_RESERVED_CPU": "0",  # by default it leaves a core idle
+    # Or glibc hands each layer's output back to the kernel, and the next layer faults it in again.
+    "MALLOC_MMAP_THRESHOLD_": str(32 * 1024**2),
+    "MALLOC_TRIM_THRESHOLD_": str(256 * 1024**2),
 }
 _WEIGHT_FILES = ["*.safetensors", "*.json", "*.txt", "*.jinja", "*.model"]
 
@@ -53,7 +58,7 @@ def is_cpu_build() -> bool:
 
 def prepare_environment(of_family: dict[str, str]) -> None:
     """Before vLLM is imported. What the operator has set stays."""
-    wanted = _ENVIRONMENT | of_family
+    wanted = _ENVIRONMENT | (_ENVIRONMENT_ON_CPU if is_cpu_build() else {}) | of_family
     if is_cpu_build() and "VLLM_CPU_OMP_THREADS_BIND" not in os.environ:
         cores = min(len(os.sched_getaffinity(0)), psutil.cpu_count(logical=False) or 1)
         # The model then runs in the engine's core process, which spares a whole import of vLLM.

@@ -21,7 +21,7 @@ class WhisperRules(LogitsProcessor):  # type: ignore[misc]
         config = vllm_config.model_config.hf_config
         self._tokens = WhisperTokens.of(config)
         self._rows: dict[int, _Row] = {}
-        self._ids = torch.arange(config.vocab_size, device=device)
+        self._mark_ids = torch.arange(self._tokens.end, config.vocab_size, device=device)
         # Symbols that only begin notes such as "(music)". The list also names control tokens.
         listed = vllm_config.model_config.try_get_generation_config().get("suppress_tokens") or []
         not_speech = [token for token in listed if token < self._tokens.end]
@@ -41,17 +41,23 @@ class WhisperRules(LogitsProcessor):  # type: ignore[misc]
     def apply(self, logits: torch.Tensor) -> torch.Tensor:
         if not self._rows:
             return logits
-        anything = (0, len(self._ids), 0, 0)
-        ranges = [anything] * len(logits)
+        end, first_time = self._tokens.end, self._tokens.first_time
+        ranges = [(0, logits.shape[1], 0, 0)] * len(logits)
         for row, (prompt, output, options) in self._rows.items():
             ranges[row] = self._tokens.allowed_next(prompt + output, **options)
         bounds = torch.tensor(ranges, device=logits.device)[:, :, None]
-        ids, first_time = self._ids, self._tokens.first_time
+        # Text is allowed whole or not at all, so only the few ids after it need a mask each.
+        text, marks, ids = logits[:, :end], logits[:, end:], self._mark_ids
         allowed = (ids >= bounds[:, 0]) & (ids < bounds[:, 1])
         allowed |= (ids >= bounds[:, 2]) & (ids < bounds[:, 3])
-        logits.masked_fill_(~allowed, -torch.inf)
-        logits[:, self._not_speech] = -torch.inf
+        marks.masked_fill_(~allowed, -torch.inf)
+        text[:, self._not_speech] = -torch.inf
+        no_text = bounds[:, 0, 0] > 0
+        best_other = torch.maximum(
+            text.amax(-1).masked_fill_(no_text, -torch.inf), logits[:, end:first_time].amax(-1)
+        )
         # A timestamp's probability is spread over its neighbours, so they are weighed together.
-        time_is_due = logits[:, first_time:].logsumexp(-1) > logits[:, :first_time].amax(-1)
-        logits[:, :first_time].masked_fill_(time_is_due[:, None], -torch.inf)
+        time_is_due = logits[:, first_time:].logsumexp(-1) > best_other
+        logits[:, end:first_time].masked_fill_(time_is_due[:, None], -torch.inf)
+        text += torch.where(no_text | time_is_due, -torch.inf, 0.0)[:, None]
         return logits

@@ -94,11 +94,14 @@ def _distances(voiced: Mask) -> tuple[Indices, Indices]:
 
 
 def best_cut(window: Window, earliest: int, latest: int) -> int:
-    """The middle of a long pause, late if there is a choice; failing that, the quietest moment."""
+    """The middle of a late, long pause; failing that, the quietest moment."""
     depth = np.minimum(np.minimum(*_distances(window.voiced)), PAD_FRAMES) / PAD_FRAMES
     energy = np.convolve(np.square(window.frames).mean(axis=1), np.ones(3), "same") ** 0.5
     loudness = np.minimum(energy / (np.median(energy) + 1e-9), 1)
-    score = depth - 0.4 * loudness + 0.8 * np.arange(len(window)) / MAX_FRAMES
+    # A model's encoder costs the same however full the window is, so the best pause is only worth
+    # going back ten seconds for. A cut in a word is the last resort.
+    lateness = np.arange(len(window)) * FRAME_SECONDS / 10
+    score = np.sqrt(depth) - 0.4 * loudness + lateness - 2 * window.voiced
     return earliest + int(score[earliest : latest + 1].argmax())
 
 
