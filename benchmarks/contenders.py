@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import httpx
 import psutil
@@ -15,6 +15,7 @@ import psutil
 from benchmarks.corpus import read_samples
 from benchmarks.timing import timed
 from omnispool.catalogue import ModelEntry
+from omnispool.processes import end_processes
 from omnispool_cli.stack.folder import free_port
 from omnispool_cli.stack.part import Part
 from omnispool_worker.engine.configuration import (
@@ -28,15 +29,26 @@ from tests.support.cluster import Cluster
 Run = tuple[float, list[str]]  # seconds, and each file's transcript
 
 
-def _vllm_arguments(entry: ModelEntry, device: str) -> dict[str, Any]:
-    """Our own tuning, and room for every clip in one batch."""
-    room = {"kv_cache_memory_bytes": 4 * GIB} if device == "cpu" else {}
-    return engine_arguments(entry, device, {}) | {"max_num_seqs": 64} | room
+class Contender(Protocol):
+    pids: list[int]  # of the processes that it has started
+
+    def __call__(self, paths: list[Path]) -> Run: ...
+
+
+def _vllm_arguments(entry: ModelEntry, device: str, our_kernels: bool = False) -> dict[str, Any]:
+    """Our own settings, and room for every clip in one batch."""
+    arguments = engine_arguments(entry, device, {}) | {"max_num_seqs": 64}
+    if device == "cpu":
+        arguments["kv_cache_memory_bytes"] = 3 * GIB
+    if not our_kernels:
+        arguments.pop("worker_extension_cls", None)
+    return arguments
 
 
 class Omnispool:
     def __init__(self, cluster: Cluster, entry: ModelEntry) -> None:
         cluster.start(cluster.scheduler(), cluster.worker(entry.name, module=None))
+        self.pids = [part.process.pid for part in cluster.parts]
         self._client = cluster.client
 
     def __call__(self, paths: list[Path]) -> Run:
@@ -49,12 +61,13 @@ class Omnispool:
         return timed(run)
 
 
-def _bare_vllm(connection: Connection, entry: ModelEntry, device: str) -> None:
+def _bare_vllm(connection: Connection, entry: ModelEntry, arguments: dict[str, Any]) -> None:
     from vllm import LLM, SamplingParams
 
-    llm = LLM(str(fetch_weights(entry)[0]), **_vllm_arguments(entry, device))
+    llm = LLM(str(fetch_weights(entry)[0]), **arguments)
     decoder = "<|startoftranscript|><|en|><|transcribe|><|notimestamps|>"
     sampling = SamplingParams(temperature=0, max_tokens=440)
+    connection.send("ready")
     while paths := connection.recv():
         prompts = [
             {
@@ -73,23 +86,26 @@ def _bare_vllm(connection: Connection, entry: ModelEntry, device: str) -> None:
 
 
 class BareVllm:
-    """The ceiling: clips already decoded, the language given, no times, and one batch."""
+    """Clips already decoded, the language given, no times, and one batch."""
 
-    def __init__(self, entry: ModelEntry, device: str) -> None:
+    def __init__(self, entry: ModelEntry, device: str, our_kernels: bool = False) -> None:
         prepare_environment({"VLLM_LOGGING_LEVEL": "ERROR"})
         context = multiprocessing.get_context("spawn")
         self._connection, theirs = context.Pipe()
-        self._process = context.Process(target=_bare_vllm, args=(theirs, entry, device))
+        arguments = _vllm_arguments(entry, device, our_kernels)
+        self._process = context.Process(target=_bare_vllm, args=(theirs, entry, arguments))
         self._process.start()
         theirs.close()
+        self.pids = [self._process.pid]
+        self._connection.recv()
 
     def __call__(self, paths: list[Path]) -> Run:
         self._connection.send(paths)
         return self._connection.recv()
 
     def close(self) -> None:
-        self._connection.send(None)
-        self._process.join(30)
+        end_processes([psutil.Process(self._process.pid)], grace_seconds=5)
+        self._process.join()
 
 
 class VllmServe:
@@ -111,9 +127,9 @@ class VllmServe:
             "VLLM_MAX_AUDIO_CLIP_FILESIZE_MB": "1000",
             "VLLM_MAX_AUDIO_DECODE_DURATION_S": "86400",
         }
-        cluster.start(
-            Part("vllm serve", command, cluster.folder.logs / "serve.log", self._is_up, environment)
-        )
+        log = cluster.folder.logs / "serve.log"
+        cluster.start(part := Part("vllm serve", command, log, self._is_up, environment))
+        self.pids = [part.process.pid]
 
     def _is_up(self) -> bool:
         with suppress(httpx.HTTPError):
@@ -141,6 +157,7 @@ class FasterWhisper:
 
         extras = ["tokenizer.json", "preprocessor_config.json"]
         TransformersConverter(str(fetch_weights(entry)[0]), copy_files=extras).convert(str(folder))
+        self.pids: list[int] = []
         self._cores = len(psutil.Process().cpu_affinity())
         common = {"model_size_or_path": str(folder), "device": device, "compute_type": "int8"}
         self._parallel = WhisperModel(**common, cpu_threads=1, num_workers=self._cores)

@@ -105,7 +105,9 @@ def scaling(cluster: Cluster) -> None:
     rates = {}
     for count in (1, 2, 4):
         with cluster.running(*(_worker(cluster, bench_delay=2) for _ in range(count))):
-            rates[count] = _run_jobs(cluster, 100 * count)
+            _run_jobs(cluster, 20 * count)
+            # Jobs end in waves of 2 s, so a run must be long for the last one not to matter.
+            rates[count] = _run_jobs(cluster, 300 * count)
         print(
             f"{count} worker(s): {rates[count]:.1f} jobs a second, "
             f"{rates[count] / count / rates[1]:.0%} of linear"

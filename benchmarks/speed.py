@@ -1,24 +1,28 @@
 """omnispool against the tools that people would use instead, with its queue included."""
 
 import argparse
-import statistics
 import tempfile
+import time
 from collections import defaultdict
-from collections.abc import Callable
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 
 import numpy as np
+import psutil
 
-from benchmarks import contenders
+from benchmarks.contenders import BareVllm, Contender, FasterWhisper, Omnispool, VllmServe
 from benchmarks.corpus import Clip, load_clips, read_samples, word_error_rate
 from omnispool.catalogue import load_catalogue
+from omnispool.processes import with_descendants
 from omnispool_worker.gpus import list_gpus
 from tests.support.cluster import start_cluster
 from tests.support.media import wav
 
 OURS = "omnispool"
+_SETTLE_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
@@ -30,7 +34,7 @@ class Work:
     repeats: int = 1
 
 
-def _works(clips: list[Clip], folder: Path) -> list[Work]:
+def _works(clips: list[Clip], folder: Path, engine: str) -> list[Work]:
     sounds = [read_samples(clip.path) for clip in clips]
     (joined := folder / "joined.wav").write_bytes(wav(np.concatenate(sounds)))
     (sparse := folder / "sparse.wav").write_bytes(
@@ -43,39 +47,56 @@ def _works(clips: list[Clip], folder: Path) -> list[Work]:
             "clips",
             [clip.path for clip in clips],
             references,
-            ["bare vLLM", "vllm serve", "faster-whisper"],
+            ["our engine", "bare vLLM", "vllm serve", "faster-whisper"],
         ),
         Work("one recording", [joined], [" ".join(references)], ["faster-whisper"]),
         Work("two thirds silence", [sparse], [" ".join(references)], ["vllm serve"]),
-        Work("one clip", [clips[typical].path], [references[typical]], ["bare vLLM"], repeats=5),
+        Work("one clip", [clips[typical].path], [references[typical]], [engine], repeats=5),
     ]
 
 
-def _compare(
-    work: Work, runners: dict[str, Callable[[list[Path]], contenders.Run]], rounds: int
-) -> None:
-    names, seconds, errors = [OURS, *work.peers], defaultdict(list), {}
-    for turn in range(rounds * work.repeats):
+@contextmanager
+def _alone(name: str, everyone: dict[str, Contender]) -> Iterator[None]:
+    """The others are frozen: even idle, they would take some of its cores."""
+    pids = [pid for other, contender in everyone.items() if other != name for pid in contender.pids]
+    frozen = with_descendants(map(psutil.Process, pids))
+    try:
+        for process in frozen:
+            with suppress(psutil.NoSuchProcess):
+                process.suspend()
+        yield
+    finally:
+        for process in frozen:
+            with suppress(psutil.NoSuchProcess):
+                process.resume()
+
+
+def _compare(work: Work, everyone: dict[str, Contender], rounds: int, warm_up: Path) -> None:
+    names = [name for name in (OURS, *work.peers) if name in everyone]
+    seconds, errors = defaultdict(list), defaultdict(list)
+    for turn in range(rounds):
         # In turn and in changing order, so that a machine's moods fall on all alike.
         for name in names[:: -1 if turn % 2 else 1]:
-            took, texts = runners[name](work.paths)
+            with _alone(name, everyone):
+                everyone[name]([warm_up])
+                time.sleep(_SETTLE_SECONDS)
+                took, texts = everyone[name](work.paths)
             seconds[name].append(took)
-            errors[name] = word_error_rate(work.references, texts)
-    ours = statistics.median(seconds[OURS])
+            errors[name].append(word_error_rate(work.references, texts))
     for name in names:
-        median, spread = (
-            statistics.median(seconds[name]),
-            f"{min(seconds[name]):.2f} to {max(seconds[name]):.2f}",
+        line = (
+            f"{work.name:19}{name:15}{median(seconds[name]):7.2f} s "
+            f"({min(seconds[name]):.2f} to {max(seconds[name]):.2f})  "
+            f"WER {median(errors[name]):5.2f}%"
         )
-        against = (
-            ""
-            if name == OURS
-            else f"  ours: {median / ours:.2f}x the speed, {1000 * (ours - median):+.0f} ms"
-        )
-        print(
-            f"{work.name:19}{name:15}{median:7.2f} s ({spread})  WER {errors[name]:5.2f}%{against}",
-            flush=True,
-        )
+        if name != OURS:
+            pairs = list(zip(seconds[OURS], seconds[name], strict=True))
+            ratios = [theirs / ours for ours, theirs in pairs]
+            line += (
+                f"  ours: {median(ratios):.2f}x the speed ({min(ratios):.2f} to {max(ratios):.2f}),"
+                f" {1000 * median(ours - theirs for ours, theirs in pairs):+.0f} ms"
+            )
+        print(line, flush=True)
 
 
 def main() -> None:
@@ -88,31 +109,30 @@ def main() -> None:
     if len(clips := load_clips(options.folder)[: options.clips]) < 2:
         parser.error(f"{options.folder} has no clips with transcripts. Set CLIPS=folder.")
     device = "cuda" if list_gpus() else "cpu"
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        # Three engines stay loaded at once.
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        # The engines all stay loaded.
         (models := folder / "models.toml").write_text(
             f'[models."{options.model}"]\nengine_cuda.gpu_memory_utilization = 0.25'
         )
         entry = load_catalogue(models).find(options.model)
-        with start_cluster(
-            folder / "stack", [entry.name], {"OMNISPOOL_CATALOGUE": str(models)}
-        ) as cluster:
-            ours = contenders.Omnispool(cluster, entry)
-            with closing(contenders.BareVllm(entry, device)) as bare:
-                runners = {
-                    OURS: ours,
-                    "bare vLLM": bare,
-                    "vllm serve": contenders.VllmServe(cluster, entry, device),
-                    "faster-whisper": contenders.FasterWhisper(entry, device, folder / "converted"),
-                }
-                for runner in runners.values():
-                    runner([clip.path for clip in clips[:2]])
-                print(f"{entry.name} on {device}, {len(clips)} clips, median of {options.rounds}")
-                for work in _works(clips, folder):
-                    _compare(work, runners, options.rounds)
-            batch = cluster.sql("SELECT max((details->>'largest_batch')::int) FROM workers")[0][0]
-            print(f"The largest batch in our engine held {batch} requests.")
+        settings = {"OMNISPOOL_CATALOGUE": str(models)}
+        cluster = stack.enter_context(start_cluster(folder / "stack", [entry.name], settings))
+        everyone: dict[str, Contender] = {OURS: Omnispool(cluster, entry)}
+        # On a GPU we have no kernels of our own, so our engine is bare vLLM.
+        engine = "our engine" if device == "cpu" else "bare vLLM"
+        for name in dict.fromkeys(["bare vLLM", engine]):
+            bare = BareVllm(entry, device, our_kernels=name == engine)
+            everyone[name] = stack.enter_context(closing(bare))
+        everyone["vllm serve"] = VllmServe(cluster, entry, device)
+        everyone["faster-whisper"] = FasterWhisper(entry, device, folder / "converted")
+        for contender in everyone.values():
+            contender([clip.path for clip in clips[:2]])
+        print(f"{entry.name} on {device}, {len(clips)} clips, medians of {options.rounds} rounds")
+        for work in _works(clips, folder, engine):
+            _compare(work, everyone, options.rounds * work.repeats, clips[0].path)
+        batch = cluster.sql("SELECT max((details->>'largest_batch')::int) FROM workers")[0][0]
+        print(f"The largest batch in our engine held {batch} requests.")
 
 
 if __name__ == "__main__":
