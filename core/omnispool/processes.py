@@ -1,4 +1,4 @@
-"""Making sure that a process's descendants end with it, even after `kill -9`.
+"""A process's descendants, and making sure that they end with it, even after `kill -9`.
 
 Run as a module, this is the reaper: it follows its parent's descendants until the pipe on its
 standard input closes, which the kernel does however the parent dies, and then ends them.
@@ -11,6 +11,8 @@ import sys
 import time
 from collections.abc import Iterable
 from contextlib import suppress
+from itertools import count
+from pathlib import Path
 
 import psutil
 
@@ -27,7 +29,7 @@ def start_reaper() -> subprocess.Popen[bytes]:
     )
 
 
-def _alive(process: psutil.Process) -> bool:
+def is_alive(process: psutil.Process) -> bool:
     # `is_running` also compares start times, so a reused pid is never taken for ours.
     with suppress(psutil.Error):
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
@@ -38,10 +40,19 @@ def with_descendants(processes: Iterable[psutil.Process]) -> set[psutil.Process]
     """Those of the processes that are alive, and all that descend from them."""
     family: set[psutil.Process] = set()
     for process in sorted(processes, key=lambda process: process.pid):
-        if process not in family and _alive(process):
+        if process not in family and is_alive(process):
             with suppress(psutil.Error):
                 family.update([process, *process.children(recursive=True)])
     return family
+
+
+def memory_with_descendants() -> int:
+    """Bytes, with shared pages counted once."""
+    total = 0
+    for process in with_descendants([psutil.Process()]):
+        with suppress(psutil.Error):
+            total += process.memory_full_info().pss
+    return total
 
 
 def end_processes(processes: Iterable[psutil.Process], grace_seconds: float = 0) -> None:
@@ -52,18 +63,27 @@ def end_processes(processes: Iterable[psutil.Process], grace_seconds: float = 0)
             with suppress(psutil.Error):
                 stop(process)
         for _ in range(round(patience / 0.05)):
-            remaining = set(filter(_alive, remaining))
+            remaining = set(filter(is_alive, remaining))
             if not remaining:
                 return
             time.sleep(0.05)
+
+
+def _newest_pid() -> int | None:
+    with suppress(OSError, ValueError):
+        return int(Path("/proc/loadavg").read_text().rpartition(" ")[2]) or None
+    return None
 
 
 def _reap(parent_pid: int) -> None:
     family: set[psutil.Process] = set()
     with suppress(psutil.NoSuchProcess):
         family.add(psutil.Process(parent_pid))
-    while True:
-        family = with_descendants(family)
+    scanned_at = None
+    for turn in count():
+        # A scan reads every process of the machine, so most are skipped while none has started.
+        if (newest := _newest_pid()) is None or newest != scanned_at or turn % 10 == 0:
+            family, scanned_at = with_descendants(family), newest
         if select.select([sys.stdin], [], [], _SCAN_SECONDS)[0]:
             break
     end_processes((process for process in family if process.pid != parent_pid), grace_seconds=2)

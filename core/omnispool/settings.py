@@ -21,6 +21,7 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 from omnispool.errors import SetupError
 
 GB = 1000**3
+DAY_SECONDS = 86_400
 
 
 def _split_commas(value: Any) -> Any:
@@ -52,7 +53,7 @@ class Settings(BaseSettings):
     max_object_bytes: ByteSize = ByteSize(500 * GB)
     max_download_bytes: ByteSize = ByteSize(10 * GB)
     max_download_seconds: PositiveFloat = 3600
-    max_media_seconds: PositiveFloat = 24 * 3600
+    max_media_seconds: PositiveFloat = DAY_SECONDS
     max_frame_pixels: PositiveInt = 8192 * 4320
     max_body_bytes: ByteSize = ByteSize(1024 * 1024)
     requests_per_minute: NonNegativeInt = 12_000

@@ -12,12 +12,13 @@ from omnispool.settings import Settings
 from omnispool.store import transitions
 from omnispool.store.database import Database
 from omnispool.store.transitions import Lease
-from omnispool.store.workers import WorkerReport, report_worker
+from omnispool.store.workers import WorkerReport, WorkerState, report_worker
 
 log = structlog.get_logger()
 
 # This is also how soon a cancelled job is stopped.
 BEAT_SECONDS = 0.5
+_REPORT_SECONDS = 2  # or at the next beat, if the worker's state has changed
 
 
 class Heartbeat:
@@ -27,6 +28,8 @@ class Heartbeat:
         self._describe = describe
         self._stoppers: dict[Lease, Callable[[], object]] = {}
         self._reporting = threading.Lock()
+        self._reported_state: WorkerState | None = None
+        self._report_due = 0.0
 
     @property
     def jobs(self) -> int:
@@ -51,13 +54,17 @@ class Heartbeat:
     def report(self) -> None:
         # Locked, so that an older description cannot overwrite the last one.
         with self._reporting, suppress(Outage):
-            report_worker(self._database, self._describe())
+            report_worker(self._database, report := self._describe())
+            self._reported_state = report.state
+            self._report_due = time.monotonic() + _REPORT_SECONDS
 
     def _run(self) -> None:
         while True:
             try:
                 self._renew()
-                self.report()
+                changed = self._describe().state != self._reported_state
+                if changed or time.monotonic() >= self._report_due:
+                    self.report()
             except Outage as outage:
                 log.warning("leases not renewed", error=outage.message)
             except Exception:

@@ -9,7 +9,7 @@ from omnispool.store.database import Database, now
 from omnispool.store.tables import JobRow
 
 # Hops through the index from lane to lane; DISTINCT would read the whole backlog.
-_LANES_WITH_JOBS = text("""
+LANES_WITH_JOBS = """
     WITH RECURSIVE lanes AS (
         (SELECT model, priority FROM jobs WHERE status = 'queued' ORDER BY 1, 2 LIMIT 1)
         UNION ALL
@@ -20,7 +20,7 @@ _LANES_WITH_JOBS = text("""
         ) AS next
     )
     SELECT model, priority FROM lanes
-""")
+"""
 
 
 def publish(database: Database, queue: JobQueue, tickets: list[Ticket]) -> None:
@@ -36,7 +36,7 @@ def publish(database: Database, queue: JobQueue, tickets: list[Ticket]) -> None:
 
 def lanes_with_jobs(database: Database) -> list[Lane]:
     with database.transaction() as connection:
-        return [Lane(*row) for row in connection.execute(_LANES_WITH_JOBS)]
+        return [Lane(*row) for row in connection.execute(text(LANES_WITH_JOBS))]
 
 
 def _queued_in(lane: Lane) -> ColumnElement[bool]:

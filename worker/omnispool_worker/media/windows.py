@@ -45,14 +45,6 @@ class Window:
             self.frames[part], self.sources[part], self.voiced[part], self.probabilities[part]
         )
 
-    def __add__(self, later: "Window") -> "Window":
-        return Window(
-            np.concatenate([self.frames, later.frames]),
-            np.concatenate([self.sources, later.sources]),
-            np.concatenate([self.voiced, later.voiced]),
-            np.concatenate([self.probabilities, later.probabilities]),
-        )
-
     @property
     def seconds(self) -> float:
         return len(self) * FRAME_SECONDS
@@ -67,6 +59,15 @@ class Window:
 
 def fit_for_model(samples: Samples) -> Samples:
     return level(np.pad(samples, (0, max(0, MIN_SAMPLES - len(samples)))))
+
+
+def _joined(parts: list[Window]) -> Window:
+    return Window(
+        np.concatenate([part.frames for part in parts]),
+        np.concatenate([part.sources for part in parts]),
+        np.concatenate([part.voiced for part in parts]),
+        np.concatenate([part.probabilities for part in parts]),
+    )
 
 
 def _no_frames() -> Window:
@@ -96,7 +97,9 @@ def _distances(voiced: Mask) -> tuple[Indices, Indices]:
 def best_cut(window: Window, earliest: int, latest: int) -> int:
     """The middle of a late, long pause; failing that, the quietest moment."""
     depth = np.minimum(np.minimum(*_distances(window.voiced)), PAD_FRAMES) / PAD_FRAMES
-    energy = np.convolve(np.square(window.frames).mean(axis=1), np.ones(3), "same") ** 0.5
+    energy = (
+        np.convolve(np.einsum("fs,fs->f", window.frames, window.frames), np.ones(3), "same") ** 0.5
+    )
     loudness = np.minimum(energy / (np.median(energy) + 1e-9), 1)
     # A model's encoder costs the same however full the window is, so the best pause is only worth
     # going back ten seconds for. A cut in a word is the last resort.
@@ -113,12 +116,13 @@ class WindowPacker:
         self._next_frame = first_frame
         self._undecided = _no_frames()  # its `voiced` is still the raw threshold
         self._decided_tail = np.zeros(_CONTEXT_FRAMES, bool)
-        self._kept = _no_frames()
+        self._kept = [_no_frames()]  # joined only to be cut, which spares a copy for each block
 
     def feed(self, frames: Samples, probabilities: Samples) -> Iterator[Window]:
         sources = np.arange(len(frames)) + self._next_frame
         self._next_frame += len(frames)
-        self._undecided += Window(frames, sources, probabilities >= VOICE_THRESHOLD, probabilities)
+        fresh = Window(frames, sources, probabilities >= VOICE_THRESHOLD, probabilities)
+        self._undecided = _joined([self._undecided, fresh])
         # Whether a frame is kept depends on what follows it.
         self._decide(len(self._undecided) - _CONTEXT_FRAMES)
         yield from self._cut_while_longer_than(MAX_FRAMES + _MIN_TAIL_FRAMES)
@@ -126,8 +130,8 @@ class WindowPacker:
     def finish(self) -> Iterator[Window]:
         self._decide(len(self._undecided))
         yield from self._cut_while_longer_than(MAX_FRAMES)
-        if self._kept.voiced.any():
-            yield self._kept
+        if (rest := _joined(self._kept)).voiced.any():
+            yield rest
 
     def _decide(self, count: int) -> None:
         if count <= 0:
@@ -140,16 +144,17 @@ class WindowPacker:
         keep = (np.minimum(back, on) <= PAD_FRAMES) | (back + on <= BRIDGE_FRAMES)
         these = slice(_CONTEXT_FRAMES, _CONTEXT_FRAMES + count)
         decided = replace(self._undecided[:count], voiced=voiced[these])
-        self._kept += decided[keep[these]]
+        if keep[these].any():
+            self._kept.append(decided[keep[these]])
         power = np.square(decided.frames[~keep[these]]).mean(axis=1)
         self.loud_seconds_skipped += int((power > _LOUD_RMS**2).sum()) * FRAME_SECONDS
         self._decided_tail = raw[count : count + _CONTEXT_FRAMES]
         self._undecided = self._undecided[count:]
 
     def _cut_while_longer_than(self, limit: int) -> Iterator[Window]:
-        while len(self._kept) > limit:
+        while sum(map(len, self._kept)) > limit:
+            kept = _joined(self._kept)
             # Never leave a sliver: models do badly on a fraction of a word.
-            latest = min(MAX_FRAMES, len(self._kept) - _MIN_TAIL_FRAMES)
-            cut = best_cut(self._kept, MAX_FRAMES // 3, latest)
-            window, self._kept = self._kept[:cut], self._kept[cut:]
-            yield window
+            cut = best_cut(kept, MAX_FRAMES // 3, min(MAX_FRAMES, len(kept) - _MIN_TAIL_FRAMES))
+            self._kept = [kept[cut:]]
+            yield kept[:cut]

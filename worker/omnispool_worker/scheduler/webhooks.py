@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
 
@@ -24,13 +25,16 @@ _AT_ONCE = 100
 _POLL_SECONDS = 0.25
 
 
-async def send_webhooks(database: Database, settings: Settings) -> None:
+async def send_webhooks(
+    database: Database, settings: Settings, wait_for_work: Callable[[], None]
+) -> None:
     """For ever. Deliveries run side by side, so a slow receiver holds up no other."""
     sending: set[asyncio.Task[None]] = set()
     for outcome in ("delivered", "postponed", "given_up"):
         WEBHOOKS.labels(outcome)  # or the first of each would not show as an increase
     hold_seconds = settings.webhook_timeout_seconds + 5
     while True:
+        await asyncio.to_thread(wait_for_work)
         room, due = _AT_ONCE - len(sending), []
         with suppress(Outage):
             due = await asyncio.to_thread(outbox.take_due, database, room, hold_seconds)
