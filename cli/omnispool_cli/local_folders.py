@@ -42,9 +42,8 @@ def upload(client: Client, path: Path, request: dict[str, Any], is_manifest: boo
     if request["watch"]:
         raise Refusal(Code.INVALID_REQUEST, "--watch is for an s3:// prefix.")
     files = {"manifest": path} if is_manifest else chosen_files(path, request)
-    folder = hashlib.sha256(os.fsencode(f"{socket.gethostname()}:{path.resolve()}")).hexdigest()[
-        :20
-    ]
+    origin = os.fsencode(f"{socket.gethostname()}:{path.resolve()}")
+    folder = hashlib.sha256(origin).hexdigest()[:20]
     uri, stored = client.list_folder(folder)
 
     def is_current(name: str) -> bool:

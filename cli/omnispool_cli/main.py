@@ -1,8 +1,7 @@
 """The `omnispool` command."""
 
 import sys
-from collections.abc import Callable
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -12,7 +11,7 @@ from omnispool_cli.terminal import say
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
-_PANELS: dict[str, list[Callable[..., None]]] = {
+_PANELS: dict[str, list[Any]] = {
     "Run it here": [engine.install_engine, local.demo, local.up, local.env],
     "Check it": [doctor.doctor, doctor.check_model],
     "Use it": [jobs.submit, jobs.jobs, jobs.result, jobs.cancel, jobs.retry, jobs.models],

@@ -32,6 +32,10 @@ class ModelEntry(BaseModel):
     engine_cpu: dict[str, Any] = {}
     engine_cuda: dict[str, Any] = {}
 
+    @property
+    def weights_are_a_path(self) -> bool:
+        return self.weights.startswith(("/", ".", "~"))
+
 
 class Catalogue(dict[str, ModelEntry]):
     def find(self, name: str) -> ModelEntry:

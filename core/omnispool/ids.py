@@ -11,3 +11,7 @@ def new_id(prefix: str) -> str:
 
 def made_at(identifier: str) -> datetime:
     return datetime.fromtimestamp(int(identifier.partition("_")[2][:14], 16) / 1e6, UTC)
+
+
+def new_api_secret() -> str:
+    return f"osk_{secrets.token_urlsafe(32)}"

@@ -11,8 +11,8 @@ import yaml
 
 from omnispool import Client
 from omnispool_cli.stack.folder import free_port
+from omnispool_cli.stack.own_parts import OMNISPOOL
 from omnispool_cli.stack.part import Part
-from omnispool_cli.stack.run import OMNISPOOL
 from tests.support.cluster import eventually, start_cluster
 from tests.support.media import SAMPLE
 from tests.support.tools import OPS, alert_rules, compose_config, new_env_file, tool

@@ -5,7 +5,6 @@ import os
 import signal
 import subprocess
 import tempfile
-from contextlib import suppress
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -17,8 +16,9 @@ import pytest
 
 from benchmarks.corpus import word_error_rate
 from omnispool import Client
+from omnispool.processes import is_alive
 from omnispool_cli.stack.folder import DataFolder
-from omnispool_cli.stack.run import OMNISPOOL
+from omnispool_cli.stack.own_parts import OMNISPOOL
 from tests.support.cluster import eventually
 from tests.support.media import (
     SAMPLE,
@@ -45,11 +45,6 @@ def errors(text, times=1):
 
 
 def alive(processes):
-    def is_alive(process):
-        with suppress(psutil.Error):
-            return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-        return False
-
     return list(filter(is_alive, processes))
 
 

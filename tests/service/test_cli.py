@@ -6,7 +6,8 @@ import sys
 import pytest
 
 from omnispool.errors import SetupError
-from omnispool_cli.stack.run import OMNISPOOL, parse_hosting
+from omnispool_cli.stack.own_parts import OMNISPOOL
+from omnispool_cli.stack.run import parse_hosting
 from tests.support.media import tone, wav
 
 

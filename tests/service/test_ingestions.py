@@ -12,7 +12,7 @@ import pytest
 from omnispool import Client
 from omnispool.errors import Refusal
 from omnispool.queue import Lane
-from omnispool_cli.stack.run import OMNISPOOL
+from omnispool_cli.stack.own_parts import OMNISPOOL
 from tests.service.test_cli import omnispool
 from tests.support.cluster import eventually
 from tests.support.media import tone, wav

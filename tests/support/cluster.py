@@ -14,6 +14,7 @@ import redis
 from sqlalchemy import text
 
 from omnispool import Client
+from omnispool.ids import new_api_secret
 from omnispool.objects import ObjectStore
 from omnispool.processes import start_reaper
 from omnispool.queue import JobQueue
@@ -21,7 +22,7 @@ from omnispool.store import keys
 from omnispool.store.database import Database
 from omnispool_cli.stack import run
 from omnispool_cli.stack.folder import DataFolder, free_port
-from omnispool_cli.stack.part import Part
+from omnispool_cli.stack.own_parts import OMNISPOOL, api_part, scheduler_part, worker_part
 
 ROOT = Path(__file__).parents[2]
 
@@ -66,7 +67,7 @@ class Cluster:
         self.http = self.http_as(self.key)
         self.servers = run.server_parts(folder, self.settings)
         self.postgres, self.redis_server, self.s3_server = self.servers
-        self.api = run.api_part(folder, folder.load().ports["api"])
+        self.api = api_part(folder, folder.load().ports["api"])
         self.parts = []
 
     def start(self, *parts):
@@ -121,23 +122,22 @@ class Cluster:
 
     def worker(self, model="scripted", module="tests.support.scripted", **settings):
         """With `module=None`, the real worker on real vLLM."""
-        program = (
-            [sys.executable, "-m", module] if module else [*run.OMNISPOOL, "worker", "--model"]
-        )
-        self.parts.append(part := run.worker_part(
+        program = [sys.executable, "-m", module] if module else [*OMNISPOOL, "worker", "--model"]
+        self.parts.append(part := worker_part(
             self.folder, self.settings, self.database, len(self.parts), [*program, model]
         ))  # fmt: skip
         part.environment = _variables(settings)
         return part
 
     def scheduler(self, module=None, **settings):
-        command = [sys.executable, "-m", module] if module else [*run.OMNISPOOL, "scheduler"]
-        log = self.folder.logs / "scheduler.log"
-        return Part("scheduler", command, log, environment=_variables(settings))
+        part = scheduler_part(self.folder)
+        part.command = [sys.executable, "-m", module] if module else part.command
+        part.environment = _variables(settings)
+        return part
 
     def another_api(self, **settings):
         port = free_port()
-        part = run.api_part(self.folder, port)
+        part = api_part(self.folder, port)
         part.environment = _variables(settings)
         return part, f"http://127.0.0.1:{port}"
 
@@ -146,7 +146,7 @@ class Cluster:
         return httpx.Client(base_url=url or self.url, headers=headers, timeout=90)
 
     def new_key(self, owner, **options):
-        secret = keys.new_secret()
+        secret = new_api_secret()
         return secret, keys.create_key(self.database, secret, owner, **options)
 
     def put(self, key, data):

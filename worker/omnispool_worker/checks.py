@@ -81,7 +81,7 @@ def check_model(entry: ModelEntry) -> Finding:
     try:
         folder, revision = fetch_weights(entry, download=False)
     except SetupError as error:
-        if entry.weights.startswith(("/", ".", "~")):
+        if entry.weights_are_a_path:
             return Finding(entry.name, "failed", error.message)
         remedy = "Its worker downloads them when it starts."
         return Finding(entry.name, "warning", f"{entry.weights} is not downloaded yet.", remedy)

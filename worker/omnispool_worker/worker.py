@@ -20,7 +20,7 @@ from omnispool.errors import OmnispoolError
 from omnispool.ids import new_id
 from omnispool.metrics import serve_metrics
 from omnispool.objects import ObjectStore
-from omnispool.processes import end_processes, start_reaper
+from omnispool.processes import end_processes, memory_with_descendants, start_reaper
 from omnispool.settings import Settings
 from omnispool.store.database import Database
 from omnispool.store.workers import WorkerReport, WorkerState
@@ -149,7 +149,7 @@ class Worker:
             if (
                 limit
                 and self._host.ready
-                and (used := await asyncio.to_thread(_memory_used)) > limit
+                and (used := await asyncio.to_thread(memory_with_descendants)) > limit
             ):
                 self._error = f"Using {used} bytes, over OMNISPOOL_WORKER_MEMORY_LIMIT."
                 return
@@ -188,14 +188,3 @@ class Worker:
             details |= asdict(host.engine.stats()) | {"device": host.engine.model.device}
         state = self._last_state or ("ready" if host.ready else waiting)
         return WorkerReport(self.id, self._entry.name, state, details)
-
-
-def _memory_used() -> int:
-    """Of this process, its engine and its decoders, with shared pages counted once."""
-    total = 0
-    for process in (psutil.Process(), *psutil.Process().children(recursive=True)):
-        try:
-            total += process.memory_full_info().pss
-        except psutil.Error:
-            continue
-    return total

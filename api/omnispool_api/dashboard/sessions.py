@@ -10,6 +10,7 @@ from fastapi import APIRouter, Depends, Request, Response
 
 from omnispool.errors import Code, Refusal
 from omnispool.store import keys
+from omnispool.store.sessions import end_session, find_session, start_session
 from omnispool.validation import check_storable
 from omnispool_api.auth import let_in, unauthorized
 from omnispool_api.bodies import read_body
@@ -48,7 +49,7 @@ async def read_form(request: Request) -> dict[str, str]:
 
 async def _session(services: AppServices, request: Request) -> Session:
     token = request.cookies.get(COOKIE)
-    key = await from_database(keys.find_session, services.database, token) if token else None
+    key = await from_database(find_session, services.database, token) if token else None
     if not token or key is None:
         raise unauthorized("Sign in first.")
     session = request.state.session = Session(let_in(services, key), token)
@@ -82,7 +83,7 @@ async def sign_in(services: AppServices, request: Request) -> Response:
     except Refusal as refusal:
         return page(request, "sign_in", refusal.status, problem=refusal.message)
     token = secrets.token_urlsafe(32)
-    await from_database(keys.start_session, services.database, token, key, SESSION_SECONDS)
+    await from_database(start_session, services.database, token, key, SESSION_SECONDS)
     response = go_to("")
     secure = "https" in (request.url.scheme, (origin or "").partition(":")[0])
     response.set_cookie(
@@ -93,7 +94,7 @@ async def sign_in(services: AppServices, request: Request) -> Response:
 
 @router.post("/sign-out")
 async def sign_out(services: AppServices, session: SignedIn) -> Response:
-    await from_database(keys.end_session, services.database, session.token)
+    await from_database(end_session, services.database, session.token)
     response = go_to("/sign-in")
     response.delete_cookie(COOKIE, path=HOME)
     return response

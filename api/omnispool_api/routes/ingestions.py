@@ -6,6 +6,7 @@ from fastapi.responses import StreamingResponse
 
 from omnispool.schemas.ingestions import ExportFormat, Ingestion, IngestionPage, IngestionRequest
 from omnispool.store.ingestions import controls, records
+from omnispool.store.ingestions.outcomes import outcomes
 from omnispool.store.submissions import Idempotency
 from omnispool.validation import parse_model
 from omnispool_api import exports
@@ -93,7 +94,7 @@ async def export_results(
 ) -> Response:
     """A row for each chosen object, those that were done already among them."""
     ingestion = await get_ingestion(services, key, ingestion_id)
-    pages = records.outcomes(services.database, ingestion)
+    pages = outcomes(services.database, ingestion)
     content = exports.as_csv(ingestion, pages) if format == "csv" else exports.as_json_lines(pages)
     headers = attachment(f"{ingestion.id}.{format}")
     return StreamingResponse(content, media_type=_EXPORT_TYPES[format], headers=headers)

@@ -1,5 +1,8 @@
 """A job's fields as command-line options."""
 
+from collections.abc import Callable
+from functools import wraps
+from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,31 +12,56 @@ from omnispool.errors import Code, Refusal
 from omnispool.schemas.requests import JobOptions
 from omnispool.validation import check_storable, parse_json
 
-Task = Annotated[str | None, Option(help="transcribe, translate or ask.")]
 Model = Annotated[str | None, Option(help="A name from `omnispool models`.")]
-Language = Annotated[str | None, Option(help="Such as pt. Default: detected.")]
-Hint = Annotated[str | None, Option(help="Names and terms to expect.")]
-AudioTrack = Annotated[int | None, Option(help="Counted from 0.")]
-Channels = Annotated[str | None, Option(help="mix, or split for a two-sided call.")]
-VoiceDetection = Annotated[bool, Option(help="Or transcribe all sound.")]
-Prompt = Annotated[str | None, Option(help="A question about the media.")]
-System = Annotated[str | None, Option(help="The system prompt.")]
-JsonSchema = Annotated[str | None, Option(help="The answer's schema: JSON, or a file of it.")]
-MaxTokens = Annotated[int | None, Option()]
-Temperature = Annotated[float | None, Option()]
-Seed = Annotated[int | None, Option()]
-Priority = Annotated[str | None, Option(help="high, normal or low.")]
-Timeout = Annotated[float | None, Option(help="Seconds that a try may run.")]
-Metadata = Annotated[str | None, Option(help="A JSON object, or a file of it.")]
-WebhookUrl = Annotated[str | None, Option(help="Told when it has ended.")]
 
 
-def job_fields(arguments: dict[str, Any]) -> dict[str, Any]:
-    """Those of a command's arguments that are fields of a job and were given."""
+def _options(
+    *,
+    task: Annotated[str | None, Option(help="transcribe, translate or ask.")] = None,
+    model: Model = None,
+    language: Annotated[str | None, Option(help="Such as pt. Default: detected.")] = None,
+    hint: Annotated[str | None, Option(help="Names and terms to expect.")] = None,
+    audio_track: Annotated[int | None, Option(help="Counted from 0.")] = None,
+    channels: Annotated[str | None, Option(help="mix, or split for a two-sided call.")] = None,
+    voice_detection: Annotated[bool, Option(help="Or transcribe all sound.")] = True,
+    prompt: Annotated[str | None, Option(help="A question about the media.")] = None,
+    system: Annotated[str | None, Option(help="The system prompt.")] = None,
+    json_schema: Annotated[str | None, Option(help="The answer's: JSON, or a file of it.")] = None,
+    max_tokens: int | None = None,
+    temperature: float | None = None,
+    seed: int | None = None,
+    priority: Annotated[str | None, Option(help="high, normal or low.")] = None,
+    timeout: Annotated[float | None, Option(help="Seconds that a try may run.")] = None,
+    metadata: Annotated[str | None, Option(help="A JSON object, or a file of it.")] = None,
+    webhook_url: Annotated[str | None, Option(help="Told when it has ended.")] = None,
+) -> None:
+    """Only its signature is used."""
+
+
+def with_job_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Typer sees the options above in place of the command's `job`, which gets those given."""
+    options = signature(_options).parameters
+
+    @wraps(command)
+    def run(**arguments: Any) -> None:
+        given = {name: arguments.pop(name) for name in options}
+        command(job=_job_fields(given), **arguments)
+
+    parameters = [
+        parameter.replace(kind=Parameter.KEYWORD_ONLY)
+        for own in signature(command).parameters.values()
+        for parameter in (options.values() if own.name == "job" else [own])
+    ]
+    run.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return run
+
+
+def _job_fields(arguments: dict[str, Any]) -> dict[str, Any]:
     fields = {
-        name: arguments[name]
-        for name, field in JobOptions.model_fields.items()
-        if arguments.get(name) not in (None, field.default)
+        name: value
+        for name, value in arguments.items()
+        if value not in (None, JobOptions.model_fields[name].default)
     }
     check_storable(fields, None)
     for name in {"json_schema", "metadata"} & set(fields):

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from omnispool.ids import new_api_secret
 from omnispool_cli.connection import DataDir, adopt_local_stack
 from omnispool_cli.terminal import AsJson, print_json, print_table, say
 
@@ -40,7 +41,7 @@ def create(
     """Print a new key. It cannot be shown again."""
     from omnispool.store import keys
 
-    secret = keys.new_secret()
+    secret = new_api_secret()
     key = keys.create_key(
         _database(data_dir),
         secret,

@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 from omnispool.errors import SetupError
-from omnispool_cli.commands.jobs import Format, follow, report
 from omnispool_cli.connection import DataDir
+from omnispool_cli.reports import follow, report
 from omnispool_cli.stack.folder import DataFolder, default_data_dir, find_running
 from omnispool_cli.terminal import AsJson, print_json, say
 
@@ -65,5 +65,5 @@ def demo(model: Annotated[str, typer.Option(help="The model to try.")] = "whispe
     succeeded = False
     with throwaway_stack(model) as client, as_file(files("omnispool_cli") / "sample.ogg") as sample:
         say("Transcribing the bundled sample, spoken by a synthetic public-domain voice:")
-        succeeded = report(client, follow(client, client.submit(sample)), Format.txt, False)
+        succeeded = report(client, follow(client, client.submit(sample)), "txt", False)
     raise typer.Exit(not succeeded)

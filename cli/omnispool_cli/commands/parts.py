@@ -49,7 +49,7 @@ def worker(model: Annotated[str, typer.Option(help="A name from the catalogue.")
 
 
 def scheduler() -> None:
-    """Republish lost work, send webhooks and expire old data."""
+    """Rescue lost work, run ingestions, send webhooks and expire old data."""
     from omnispool_worker.scheduler.main import run_scheduler
 
     run_scheduler(_start())

@@ -13,6 +13,7 @@ from random import SystemRandom
 from pydantic import BaseModel, Field
 
 from omnispool.errors import SetupError
+from omnispool.ids import new_api_secret
 
 OWN_BUCKET = "omnispool"
 MEDIA_BUCKET = "media"
@@ -37,7 +38,7 @@ class StackState(BaseModel):
     s3_access_key: str = Field(default_factory=lambda: secrets.token_hex(10))
     s3_secret_key: str = Field(default_factory=_password)
     s3_signing_key: str = Field(default_factory=_password)
-    api_key: str = Field(default_factory=lambda: f"osk_{secrets.token_urlsafe(32)}")
+    api_key: str = Field(default_factory=new_api_secret)
     webhook_secret: str | None = None
 
 

@@ -3,29 +3,34 @@
 import os
 import re
 import signal
-import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
-import httpx
 import psutil
 
 from omnispool.catalogue import load_catalogue
 from omnispool.client import Client
-from omnispool.errors import Outage, SetupError
+from omnispool.errors import SetupError
+from omnispool.ids import new_api_secret
 from omnispool.objects import ObjectStore
 from omnispool.processes import end_processes, start_reaper
 from omnispool.settings import Settings, load_settings
 from omnispool.store import keys
 from omnispool.store.database import Database
 from omnispool.store.migrate import migrate
-from omnispool.store.workers import recent_workers
 from omnispool_cli.engine_install import require_engine
 from omnispool_cli.stack import servers
 from omnispool_cli.stack.folder import DataFolder
+from omnispool_cli.stack.own_parts import (
+    OMNISPOOL,
+    api_part,
+    loading_stage,
+    scheduler_part,
+    worker_part,
+)
 from omnispool_cli.stack.part import Part
 from omnispool_cli.stack.postgres import postgres
 from omnispool_cli.stack.programs import SERVERS, install_programs
@@ -33,7 +38,6 @@ from omnispool_cli.stack.supervisor import Supervisor
 from omnispool_cli.terminal import say
 
 OWNER = "local"
-OMNISPOOL = [sys.executable, "-m", "omnispool_cli"]
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _SERVER_START_SECONDS = 180
@@ -79,51 +83,13 @@ def prepare_database(folder: DataFolder, database: Database) -> None:
     state = folder.load()
     key = keys.find_key(database, state.api_key)
     if key and key.revoked_at:
-        state.api_key, key = keys.new_secret(), None
+        state.api_key, key = new_api_secret(), None
     if key is None:
         keys.create_key(
             database, state.api_key, OWNER, admin=True, requests_per_minute=0, max_backlog=0
         )
     state.webhook_secret = keys.webhook_secret(database, OWNER)
     folder.save(state)
-
-
-def api_part(folder: DataFolder, port: int) -> Part:
-    def is_ready() -> bool:
-        with suppress(httpx.HTTPError):
-            return httpx.get(f"http://127.0.0.1:{port}/readyz", trust_env=False).is_success
-        return False
-
-    return Part("The API", [*OMNISPOOL, "api", f"--port={port}"], folder.logs / "api.log", is_ready)
-
-
-def worker_part(
-    folder: DataFolder, settings: Settings, database: Database, number: int, command: list[str]
-) -> Part:
-    def is_ready() -> bool:
-        with suppress(Outage):
-            ready = [w.details["pid"] for w in recent_workers(database) if w.state == "ready"]
-            return part.process is not None and part.process.pid in ready
-        return False
-
-    log = folder.logs / f"worker-{number}.log"
-    part = Part(
-        f"Worker {number}", command, log, is_ready, stop_seconds=settings.drain_seconds + 15
-    )
-    return part
-
-
-def _loading_stage(part: Part) -> str:
-    """From the worker's log, since vLLM tells its progress in no other way."""
-    stages = {
-        "fetching weights": "fetching the weights (slow only the first time)",
-        "starting vLLM": "starting vLLM",
-        "Starting to load model": "loading the weights",
-        "KV cache size": "warming up",
-        "running canary": "answering a test request",
-    }
-    log = part.log_tail(200).rpartition("worker starting")[2]
-    return next((stages[mark] for mark in reversed(stages) if mark in log), "importing vLLM")
 
 
 @contextmanager
@@ -173,8 +139,7 @@ def _start(
         supervisor.wait_until_ready(part, _SERVER_START_SECONDS)
     with closing(Database(settings, connections=1)) as database:
         prepare_database(folder, database)
-        scheduler = Part("The scheduler", [*OMNISPOOL, "scheduler"], folder.logs / "scheduler.log")
-        parts = [api_part(folder, port), scheduler]
+        parts = [api_part(folder, port), scheduler_part(folder)]
         supervisor.start(parts)
         for part in parts:
             supervisor.wait_until_ready(part, _SERVER_START_SECONDS)
@@ -191,4 +156,4 @@ def _start(
             if settings.metrics_port:  # the scheduler has that port, and the workers the next
                 part.environment["OMNISPOOL_METRICS_PORT"] = str(settings.metrics_port + number)
             supervisor.add(part)
-            supervisor.wait_until_ready(part, float("inf"), partial(_loading_stage, part))
+            supervisor.wait_until_ready(part, float("inf"), partial(loading_stage, part))

@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 from sqlalchemy import ColumnElement, and_, delete, exists, select, update
 
+from omnispool.settings import DAY_SECONDS
 from omnispool.store.database import Database, now
 from omnispool.store.statistics import HISTORY_DAYS
 from omnispool.store.submissions import IDEMPOTENCY_SECONDS
@@ -18,22 +19,20 @@ from omnispool.store.tables import (
 )
 from omnispool.uris import result_prefix, upload_prefix
 
-_DAY_SECONDS = 86_400
-
 
 def forget_bookkeeping(database: Database) -> None:
     with database.transaction() as connection:
         old_keys = IdempotencyRow.created_at < now(-IDEMPOTENCY_SECONDS)
         connection.execute(delete(IdempotencyRow).where(old_keys))
         connection.execute(
-            delete(MinuteRow).where(MinuteRow.minute < now(-HISTORY_DAYS * _DAY_SECONDS))
+            delete(MinuteRow).where(MinuteRow.minute < now(-HISTORY_DAYS * DAY_SECONDS))
         )
-        old_workers = WorkerRow.seen_at < now(-HISTORY_DAYS * _DAY_SECONDS)
+        old_workers = WorkerRow.seen_at < now(-HISTORY_DAYS * DAY_SECONDS)
         connection.execute(delete(WorkerRow).where(old_workers))
 
 
 def _ended_before(days: float) -> ColumnElement[bool]:
-    return JobRow.finished_at < now(-days * _DAY_SECONDS)
+    return JobRow.finished_at < now(-days * DAY_SECONDS)
 
 
 def is_expired(days: float) -> ColumnElement[bool]:
@@ -48,7 +47,7 @@ def is_expired(days: float) -> ColumnElement[bool]:
 
 
 def forget_ingestions(database: Database, days: float) -> None:
-    old = IngestionRow.finished_at < now(-days * _DAY_SECONDS)
+    old = IngestionRow.finished_at < now(-days * DAY_SECONDS)
     with database.transaction() as connection:
         gone = connection.scalars(delete(IngestionRow).where(old).returning(IngestionRow.id)).all()
         connection.execute(delete(IdempotencyRow).where(IdempotencyRow.resource_id.in_(gone)))

@@ -6,13 +6,13 @@ import secrets
 from dataclasses import dataclass, fields
 from datetime import datetime
 
-from sqlalchemy import delete, func, select, update
+from sqlalchemy import func, select, update
 from sqlalchemy.dialects.postgresql import insert
 
 from omnispool.errors import Code, Refusal
 from omnispool.ids import new_id
 from omnispool.store.database import Database, now
-from omnispool.store.tables import KeyRow, OwnerRow, SessionRow
+from omnispool.store.tables import KeyRow, OwnerRow
 from omnispool.text import UNSTORABLE
 
 
@@ -32,16 +32,12 @@ class ApiKey:
         return None if self.admin else self.owner
 
 
-_COLUMNS = [getattr(KeyRow, field.name) for field in fields(ApiKey)]
+KEY_COLUMNS = [getattr(KeyRow, field.name) for field in fields(ApiKey)]
 
 
 def digest(text: str) -> str:
     # Keys are 256 random bits, so a slow hash would add nothing.
     return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()
-
-
-def new_secret() -> str:
-    return f"osk_{secrets.token_urlsafe(32)}"
 
 
 def create_key(
@@ -72,20 +68,24 @@ def create_key(
                 requests_per_minute=requests_per_minute,
                 max_backlog=max_backlog,
             )
-            .returning(*_COLUMNS)
+            .returning(*KEY_COLUMNS)
         ).one()
     return ApiKey(*row)
 
 
 def find_key(database: Database, secret: str) -> ApiKey | None:
     with database.transaction() as connection:
-        row = connection.execute(select(*_COLUMNS).where(KeyRow.digest == digest(secret))).first()
+        row = connection.execute(
+            select(*KEY_COLUMNS).where(KeyRow.digest == digest(secret))
+        ).first()
     return ApiKey(*row) if row else None
 
 
 def list_keys(database: Database) -> list[ApiKey]:
     with database.transaction() as connection:
-        return [ApiKey(*row) for row in connection.execute(select(*_COLUMNS).order_by(KeyRow.id))]
+        return [
+            ApiKey(*row) for row in connection.execute(select(*KEY_COLUMNS).order_by(KeyRow.id))
+        ]
 
 
 def revoke_key(database: Database, key_id: str) -> None:
@@ -103,23 +103,3 @@ def webhook_secret(database: Database, owner: str) -> str:
     with database.transaction() as connection:
         query = select(OwnerRow.webhook_secret).where(OwnerRow.name == owner)
         return connection.execute(query).scalar_one()
-
-
-def start_session(database: Database, token: str, key: ApiKey, seconds: float) -> None:
-    with database.transaction() as connection:
-        connection.execute(delete(SessionRow).where(SessionRow.expires_at < now()))
-        connection.execute(
-            insert(SessionRow).values(digest=digest(token), key_id=key.id, expires_at=now(seconds))
-        )
-
-
-def find_session(database: Database, token: str) -> ApiKey | None:
-    current = (SessionRow.digest == digest(token), SessionRow.expires_at > now())
-    with database.transaction() as connection:
-        row = connection.execute(select(*_COLUMNS).join(SessionRow).where(*current)).first()
-    return ApiKey(*row) if row else None
-
-
-def end_session(database: Database, token: str) -> None:
-    with database.transaction() as connection:
-        connection.execute(delete(SessionRow).where(SessionRow.digest == digest(token)))

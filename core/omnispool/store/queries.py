@@ -18,7 +18,7 @@ _SHOWN = (
     "id", "owner", "status", "progress", "run", "attempts",
     "created_at", "started_at", "finished_at",
 )  # fmt: skip
-_WITHOUT_RESULT = [column for column in JobRow.__table__.columns if column.name != "result"]
+WITHOUT_RESULT = [column for column in JobRow.__table__.columns if column.name != "result"]
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ def get_job(database: Database, job_id: str, scope: str | None) -> Job:
 def list_jobs(
     database: Database, scope: str | None, wanted: JobFilter, limit: int, after: str | None
 ) -> JobPage:
-    query = select(*_WITHOUT_RESULT).where(visible(scope))
+    query = select(*WITHOUT_RESULT).where(visible(scope))
     if wanted.status:
         query = query.where(JobRow.status == wanted.status)
     if wanted.model:

@@ -11,13 +11,14 @@ from omnispool.errors import Code, Refusal
 from omnispool.queue import Lane, Ticket
 from omnispool.schemas.jobs import Job
 from omnispool.schemas.requests import JobSpec
+from omnispool.settings import DAY_SECONDS
 from omnispool.store.database import Database, now
 from omnispool.store.keys import ApiKey, digest
 from omnispool.store.queries import job_from_row
 from omnispool.store.tables import EventRow, IdempotencyRow, JobRow
 from omnispool.uris import without_secrets
 
-IDEMPOTENCY_SECONDS = 24 * 3600
+IDEMPOTENCY_SECONDS = DAY_SECONDS
 
 
 @dataclass(frozen=True)

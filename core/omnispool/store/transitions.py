@@ -27,14 +27,12 @@ from omnispool.schemas.results import Result
 from omnispool.settings import Settings
 from omnispool.store.database import Database, now
 from omnispool.store.outbox import enqueue_webhook
-from omnispool.store.queries import error_of, no_such_job, unfinished_of, visible
+from omnispool.store.queries import WITHOUT_RESULT, error_of, no_such_job, unfinished_of, visible
 from omnispool.store.tables import CheckpointRow, EventRow, IdempotencyRow, JobRow
 from omnispool.text import redact, storable
 
 JOB_ENDED_CHANNEL = "omnispool_job_ended"
 MAX_BACKOFF_SECONDS = 300
-
-_RETURNED = [column for column in JobRow.__table__.columns if column.name != "result"]
 
 
 @dataclass(frozen=True)
@@ -278,7 +276,7 @@ def _change(
     /,
     **values: Any,
 ) -> Row[Any] | None:
-    statement = update(JobRow).where(guard).values(values).returning(*_RETURNED)
+    statement = update(JobRow).where(guard).values(values).returning(*WITHOUT_RESULT)
     row = connection.execute(statement).first()
     if row is not None:
         connection.execute(

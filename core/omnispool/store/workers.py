@@ -8,6 +8,7 @@ from typing import Any, Literal
 from sqlalchemy import case, or_, select
 from sqlalchemy.dialects.postgresql import insert
 
+from omnispool.settings import DAY_SECONDS
 from omnispool.store.database import Database, now
 from omnispool.store.tables import WorkerRow
 
@@ -59,7 +60,7 @@ def known_workers(database: Database) -> list[WorkerReport]:
                 WorkerRow.details,
                 WorkerRow.seen_at,
             )
-            .where(WorkerRow.seen_at > now(-86_400))
+            .where(WorkerRow.seen_at > now(-DAY_SECONDS))
             .order_by(state.in_(("gone", "failed")), WorkerRow.id.desc())
             .limit(200)
         )

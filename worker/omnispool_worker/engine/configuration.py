@@ -72,7 +72,7 @@ def fetch_weights(entry: ModelEntry, *, download: bool = True) -> tuple[Path, st
     folder = Path(entry.weights).expanduser()
     if folder.is_dir():
         return folder, entry.revision
-    if entry.weights.startswith(("/", ".", "~")):
+    if entry.weights_are_a_path:
         raise SetupError(f"The `weights` folder of {entry.name}, {folder}, does not exist.")
     try:
         from huggingface_hub import snapshot_download

@@ -8,6 +8,7 @@ from sqlalchemy import Connection, Row, select, update
 from omnispool.errors import Code, Refusal
 from omnispool.queue import Ticket
 from omnispool.schemas.ingestions import Ingestion
+from omnispool.settings import DAY_SECONDS
 from omnispool.store import transitions
 from omnispool.store.database import Database, now
 from omnispool.store.ingestions.records import change, describe, find
@@ -15,7 +16,7 @@ from omnispool.store.outbox import enqueue_webhook
 from omnispool.store.queries import unfinished_of
 from omnispool.store.tables import ItemRow, JobRow
 
-_FOR_EVER_SECONDS = 100 * 365 * 86_400
+_FOR_EVER_SECONDS = 100 * 365 * DAY_SECONDS
 
 
 def _require(row: Row[Any], action: str, *statuses: str) -> None:

@@ -1,25 +1,23 @@
 """Making and reading ingestions."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, func, insert, select, true, update
 
 from omnispool.errors import Code, Refusal
 from omnispool.ids import new_id
-from omnispool.schemas.ingestions import Ingestion, IngestionPage, IngestionRequest, ObjectOutcome
+from omnispool.schemas.ingestions import Ingestion, IngestionPage, IngestionRequest
 from omnispool.store.database import Database, now
 from omnispool.store.ingestions.plan import Plan
 from omnispool.store.keys import ApiKey
 from omnispool.store.queries import error_of, unfinished_of
 from omnispool.store.submissions import Idempotency, reserve
-from omnispool.store.tables import IngestionRow, ItemRow, JobRow
+from omnispool.store.tables import IngestionRow, JobRow
 from omnispool.uris import without_secrets
 
 MAX_UNFINISHED_FOR_AN_OWNER = 100
-_EXPORT_PAGE = 500
-_STATUS_OF_STATE = {"reused": "succeeded", "invalid": "failed", "pending": "queued"}
 
 
 def _visible(scope: str | None) -> ColumnElement[bool]:
@@ -143,53 +141,4 @@ def list_ingestions(database: Database, scope: str | None, limit: int, after: st
         found = [describe(connection, row) for row in rows[:limit]]
     return IngestionPage(
         data=found, has_more=len(rows) > limit, last_id=found[-1].id if found else None
-    )
-
-
-def outcomes(
-    database: Database, ingestion: Ingestion, states: tuple[str, ...] = ()
-) -> Iterator[list[ObjectOutcome]]:
-    """Page by page, with no transaction held while a slow client reads."""
-    query = (
-        select(ItemRow, JobRow.status.label("job_status"), JobRow.labels, JobRow.result)
-        .outerjoin(JobRow, JobRow.id == ItemRow.job_id)
-        .where(
-            ItemRow.ingestion_id == ingestion.id, ItemRow.state.in_(states) if states else true()
-        )
-        .order_by(ItemRow.id)
-        .limit(_EXPORT_PAGE)
-    )
-    after = 0
-    while True:
-        with database.transaction() as connection:
-            rows = connection.execute(query.where(ItemRow.id > after)).all()
-        if not rows:
-            return
-        after = rows[-1].id
-        yield [_outcome(row, ingestion) for row in rows]
-
-
-def _outcome(row: Any, ingestion: Ingestion) -> ObjectOutcome:
-    status = _STATUS_OF_STATE.get(row.state, row.state)
-    if status == "active":  # it has not ended until its outputs are written
-        status = "queued" if row.job_status == "queued" else "running"
-    if status == "queued" and ingestion.status == "cancelled":
-        status = "cancelled"
-    result = row.result if status == "succeeded" and row.result else {}
-    return ObjectOutcome.model_validate(
-        {
-            name: result[name]
-            for name in ("text", "language", "duration", "json", "warnings")
-            if result
-        }
-        | {
-            "uri": without_secrets(row.uri),
-            "status": status,
-            "error": error_of(row),
-            "metadata": row.labels or {},
-            "job_id": row.job_id,
-            "reused": row.state == "reused",
-            "line": row.line,
-            "name": row.name,
-        }
     )

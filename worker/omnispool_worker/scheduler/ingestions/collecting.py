@@ -9,8 +9,8 @@ from omnispool.formats import CONTENT_TYPES, render
 from omnispool.schemas.ingestions import Ingestion
 from omnispool.schemas.results import Result
 from omnispool.store.ingestions import items as store
+from omnispool.store.ingestions.outcomes import outcomes
 from omnispool.store.ingestions.plan import Plan
-from omnispool.store.ingestions.records import outcomes
 from omnispool.uris import S3Uri
 from omnispool_worker.scheduler.ingestions.context import Context
 

@@ -76,12 +76,8 @@ def _header(line: str) -> tuple[list[str], str] | None:
     found = []
     for delimiter in _NO_DELIMITER + _DELIMITERS:
         with suppress(csv.Error):
-            columns = list(
-                map(
-                    _column,
-                    next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), []),
-                )
-            )
+            headings = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+            columns = list(map(_column, headings))
             if "uri" in columns:
                 found.append((columns, delimiter))
     if not found:

@@ -1,0 +1,135 @@
+"""Following a job or an ingestion in the terminal, and printing how it ended."""
+
+import sys
+import time
+from itertools import islice
+from typing import Any
+
+from rich.filesize import decimal
+from rich.progress import (
+    BarColumn,
+    MofNCompleteColumn,
+    Progress,
+    TaskProgressColumn,
+    TextColumn,
+    TimeElapsedColumn,
+    TimeRemainingColumn,
+)
+
+from omnispool.client import Client
+from omnispool.schemas.ingestions import Ingestion
+from omnispool.schemas.jobs import Job
+from omnispool.schemas.results import ResultFormat
+from omnispool_cli.terminal import console, inert, print_json, say
+
+_FAILURES_SHOWN = 10
+_NOTE_SECONDS = 10
+
+
+def follow(client: Client, job: Job) -> Job:
+    """Show a progress bar until the job ends."""
+    if not next((info.workers for info in client.models() if info.id == job.model), 0):
+        say(f"No worker for {job.model} is ready yet; the job waits for one.", "yellow")
+    label = TextColumn("{task.description}", markup=False)
+    columns: list[Any] = [label, BarColumn(), TaskProgressColumn(), TimeElapsedColumn()]
+    with Progress(
+        *columns, console=console, transient=True, disable=not console.is_terminal
+    ) as bar:
+        row = bar.add_task(job.status, total=1)
+        try:
+            return client.wait(
+                job.id,
+                on_progress=lambda now: bar.update(
+                    row, description=now.status, completed=now.progress
+                ),
+            )
+        except KeyboardInterrupt:
+            say(f"The job goes on. Fetch it with: omnispool result {job.id}")
+            raise
+
+
+def report(client: Client, job: Job, file_format: ResultFormat, as_json: bool) -> bool:
+    """Print an ended job, and say whether it succeeded."""
+    if as_json:
+        print_json(job)
+    elif job.result:
+        text = client.result(job.id, file_format)
+        print(inert(text) if sys.stdout.isatty() else text, end="", flush=True)
+        for warning in job.result.warnings:
+            say(f"Warning: {warning.message} ({warning.code})", "yellow")
+    elif job.error:
+        say(f"Job {job.id} failed: {job.error.message} ({job.error.code})", "red")
+    else:
+        say(f"Job {job.id} was {job.status}.", "red")
+    return job.result is not None
+
+
+def print_status(job: Job | Ingestion, as_json: bool) -> None:
+    print_json(job) if as_json else print(job.id, job.status)
+
+
+def _tally(ingestion: Ingestion) -> str:
+    return (
+        ", ".join(f"{count} {name}" for name, count in ingestion.counts if count) or "nothing found"
+    )
+
+
+def follow_ingestion(client: Client, ingestion: Ingestion) -> Ingestion:
+    columns: list[Any] = [
+        BarColumn(20),
+        MofNCompleteColumn(),
+        TextColumn("{task.description}"),
+        TimeRemainingColumn(),
+    ]
+    noted = time.monotonic()
+    with Progress(
+        *columns, console=console, transient=True, disable=not console.is_terminal
+    ) as bar:
+        row = bar.add_task("listing", total=None)
+
+        def show(now: Ingestion) -> None:
+            nonlocal noted
+            done = now.counts.succeeded + now.counts.failed + now.counts.cancelled
+            state = "paused, " * (now.status == "paused") + "listing, " * (
+                now.listing and not now.watch
+            )
+            text = f"{state}{_tally(now)}, {bar.tasks[0].speed or 0:.1f}/s"
+            bar.update(row, completed=done, total=now.chosen.objects, description=text)
+            if not console.is_terminal and time.monotonic() - noted > _NOTE_SECONDS:
+                noted = time.monotonic()
+                say(text)
+
+        try:
+            say(f"Following {ingestion.id}. Ctrl-C only detaches.")
+            return client.wait_for_ingestion(ingestion.id, on_progress=show)
+        except KeyboardInterrupt:
+            say(f"It goes on. To follow it again: omnispool ingest {ingestion.id}")
+            raise
+
+
+def print_dry_run(objects: int, size: int, as_json: bool) -> None:
+    if as_json:
+        print_json({"chosen": {"objects": objects, "bytes": size}})
+    else:
+        print(f"Would do {objects} file(s), {decimal(size)}.")
+
+
+def report_ingestion(client: Client, ingestion: Ingestion, as_json: bool) -> None:
+    if as_json:
+        print_json(ingestion)
+        return
+    if ingestion.dry_run:
+        print_dry_run(ingestion.chosen.objects, ingestion.chosen.bytes, as_json)
+    print(f"{ingestion.id} {ingestion.status}: {_tally(ingestion)}")
+    for reason, count in ingestion.skipped_because.items():
+        say(f"Skipped {count}: {reason.replace('_', ' ')}")
+    if ingestion.error:
+        say(f"Error: {ingestion.error.message} ({ingestion.error.code})", "red")
+    if ingestion.counts.failed:
+        errors = (outcome.error for outcome in client.outcomes(ingestion.id) if outcome.error)
+        for error in islice(errors, min(_FAILURES_SHOWN, ingestion.counts.failed)):
+            say(f"Failed: {error.message} ({error.code})", "red")
+    if ingestion.summary:
+        say(f"The summary is at {ingestion.summary}")
+    elif not ingestion.dry_run:
+        say(f"For all results in one file: omnispool result {ingestion.id} --format csv")
