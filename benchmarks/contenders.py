@@ -2,6 +2,7 @@
 
 import json
 import multiprocessing
+import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -42,6 +43,8 @@ def _vllm_arguments(entry: ModelEntry, device: str, our_kernels: bool = False) -
         arguments["kv_cache_memory_bytes"] = 3 * GIB
     if not our_kernels:
         arguments.pop("worker_extension_cls", None)
+        # Compiling gains vLLM's own kernels a few percent.
+        arguments["enforce_eager"] = device == "cpu" and not shutil.which("g++")
     return arguments
 
 
