@@ -61,6 +61,17 @@ def test_a_stale_lease_changes_nothing(cluster, claim):
     assert cluster.client.get(stale.job_id).result.text == "fresh"
 
 
+def test_a_lease_is_written_only_once_a_tenth_of_it_is_used(cluster, claim):
+    def expiry_after_renewing(seconds):
+        assert transitions.renew(cluster.database, [claim.lease], seconds) == set()
+        query = "SELECT lease_expires_at FROM jobs WHERE id = :id"
+        return cluster.sql(query, id=claim.lease.job_id)[0][0]
+
+    first = expiry_after_renewing(1000)
+    assert expiry_after_renewing(1050) == first
+    assert 200 <= (expiry_after_renewing(1200) - first).total_seconds() < 260
+
+
 def test_handing_back_is_not_charged_yet_the_lease_rises(cluster, claim):
     transitions.hand_back(cluster.database, claim.lease, Outage("down"))
     again = transitions.claim(cluster.database, claim.lease.job_id, "second", 60)

@@ -3,6 +3,7 @@
 import random
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any
 
 from sqlalchemy import (
@@ -14,7 +15,7 @@ from sqlalchemy import (
     func,
     insert,
     select,
-    tuple_,
+    text,
     update,
 )
 
@@ -33,6 +34,21 @@ from omnispool.text import redact, storable
 
 JOB_ENDED_CHANNEL = "omnispool_job_ended"
 MAX_BACKOFF_SECONDS = 300
+
+# Workers ask often, to hear of a cancel soon. Writing every row each time would load Postgres.
+_RENEW = text("""
+    WITH held AS (
+        SELECT id, lease FROM jobs
+        JOIN unnest(CAST(:ids AS text[]), CAST(:numbers AS bigint[])) AS ours (id, lease)
+            USING (id, lease)
+        WHERE status = 'running'
+    ), extended AS (
+        UPDATE jobs SET lease_expires_at = statement_timestamp() + :length FROM held
+        WHERE jobs.id = held.id AND jobs.lease = held.lease AND status = 'running'
+            AND lease_expires_at - statement_timestamp() NOT BETWEEN 0.9 * :length AND :length
+    )
+    SELECT id, lease FROM held
+""")
 
 
 @dataclass(frozen=True)
@@ -78,16 +94,14 @@ def claim(database: Database, job_id: str, worker: str, lease_seconds: float) ->
 
 
 def renew(database: Database, leases: Collection[Lease], lease_seconds: float) -> set[Lease]:
-    """Extend the leases. Returns those that are no longer held."""
-    pairs = [(lease.job_id, lease.number) for lease in leases]
+    """Extend those of the leases that are a tenth used up. Returns those that are lost."""
+    parameters = {
+        "ids": [lease.job_id for lease in leases],
+        "numbers": [lease.number for lease in leases],
+        "length": timedelta(seconds=lease_seconds),
+    }
     with database.transaction() as connection:
-        renewed = connection.execute(
-            update(JobRow)
-            .where(tuple_(JobRow.id, JobRow.lease).in_(pairs), JobRow.status == "running")
-            .values(lease_expires_at=now(lease_seconds))
-            .returning(JobRow.id, JobRow.lease)
-        )
-        return set(leases) - {Lease(*row) for row in renewed}
+        return set(leases) - {Lease(*row) for row in connection.execute(_RENEW, parameters)}
 
 
 def succeed(database: Database, lease: Lease, result: Result) -> bool:
