@@ -51,6 +51,17 @@ def test_keys_are_made_listed_and_revoked(cluster):
     assert cluster.http_as(made["key"]).get("/v1/jobs").status_code == 401
 
 
+@pytest.mark.lengthy
+def test_an_ingestion_takes_every_job_option_and_keeps_the_webhook_for_itself(cluster):
+    options = ["--audio-track=1", "--temperature=0.5", "--webhook-url=http://127.0.0.1:9/"]
+    command = ["ingest", "s3://media/none/", "--model=unhosted", "--no-wait", "--json"]
+    with cluster.without(cluster.main_scheduler):
+        made = json.loads(omnispool(*command, *options).stdout)
+        cluster.sql("DELETE FROM ingestions WHERE id = :id", id=made["id"])
+    assert (made["job"]["audio_track"], made["job"]["temperature"]) == (1, 0.5)
+    assert (made["webhook_url"], made["job"].get("webhook_url")) == ("http://127.0.0.1:9/", None)
+
+
 def test_env_is_shell(cluster):
     lines = omnispool("env").stdout + 'echo "$OMNISPOOL_URL $OMNISPOOL_API_KEY"'
     assert subprocess.check_output(["sh", "-c", lines], env={}, text=True).split() == [
