@@ -2,6 +2,7 @@
 
 import io
 import multiprocessing
+import os
 import shutil
 import subprocess
 import tempfile
@@ -14,6 +15,7 @@ import numpy as np
 import soxr
 
 from benchmarks.timing import timed
+from omnispool_worker.media import decoders
 from omnispool_worker.media.block_file import BlockFile
 from omnispool_worker.media.messages import Finished, Order
 from omnispool_worker.media.scenes import SceneOrder
@@ -89,6 +91,7 @@ def _growth(label: str, order: Order, paths: list[Path]) -> float:
 
 
 def main() -> None:
+    os.environ.update(decoders.ENVIRONMENT)  # for the processes that are measured
     with tempfile.TemporaryDirectory() as name:
         talk = soxr.resample(np.resize(speech(), _LOOP_SECONDS * RATE), RATE, 44_100)
         mp3 = encode("mp3", "libmp3lame", talk, rate=44_100)

@@ -18,6 +18,13 @@ from omnispool_worker.media.messages import LENGTH, Order, ReadRequest, encode
 from omnispool_worker.metrics import stage
 
 _INHERITED = ("PATH", "PYTHONPATH", "PYTHONHOME", "LD_LIBRARY_PATH", "LANG")
+ENVIRONMENT = {
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    # Or glibc hands each block of samples back to the kernel, and the next is faulted in afresh.
+    "MALLOC_MMAP_THRESHOLD_": str(8 * 1024**2),
+    "MALLOC_TRIM_THRESHOLD_": str(16 * 1024**2),
+}
 _START_SECONDS = 120
 # A fork costs as much as decoding a short clip, so helpers are reused, but not for ever.
 _FILES_A_HELPER = 100
@@ -58,7 +65,7 @@ class Decoders:
                 [sys.executable, "-m", f"{__package__}.decoder_process", str(theirs.fileno())],
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.DEVNULL,
-                env=environment | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"},
+                env=environment | ENVIRONMENT,
                 start_new_session=True,
             )
 
