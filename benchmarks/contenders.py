@@ -20,7 +20,6 @@ from omnispool.processes import end_processes
 from omnispool_cli.stack.folder import free_port
 from omnispool_cli.stack.part import Part
 from omnispool_worker.engine.configuration import (
-    GIB,
     engine_arguments,
     fetch_weights,
     prepare_environment,
@@ -37,10 +36,8 @@ class Contender(Protocol):
 
 
 def _vllm_arguments(entry: ModelEntry, device: str, our_kernels: bool = False) -> dict[str, Any]:
-    """Our own settings, and room for every clip in one batch."""
+    """Our own settings, with a batch that may hold every clip."""
     arguments = engine_arguments(entry, device, {}) | {"max_num_seqs": 64}
-    if device == "cpu":
-        arguments["kv_cache_memory_bytes"] = 3 * GIB
     if not our_kernels:
         arguments.pop("worker_extension_cls", None)
         # Compiling gains vLLM's own kernels a few percent.
@@ -92,7 +89,8 @@ class BareVllm:
     """Clips already decoded, the language given, no times, and one batch."""
 
     def __init__(self, entry: ModelEntry, device: str, our_kernels: bool = False) -> None:
-        prepare_environment({"VLLM_LOGGING_LEVEL": "ERROR"})
+        # The server inherits these. A pool of compilers would take gigabytes.
+        prepare_environment({"VLLM_LOGGING_LEVEL": "ERROR", "TORCHINDUCTOR_COMPILE_THREADS": "1"})
         context = multiprocessing.get_context("spawn")
         self._connection, theirs = context.Pipe()
         arguments = _vllm_arguments(entry, device, our_kernels)

@@ -101,16 +101,18 @@ def waiters(cluster: Cluster, count: int = 500) -> None:
     cluster.sql("DELETE FROM jobs WHERE model = 'unhosted'")
 
 
-def scaling(cluster: Cluster) -> None:
+def scaling(cluster: Cluster, delay: float) -> None:
     rates = {}
     for count in (1, 2, 4):
-        with cluster.running(*(_worker(cluster, bench_delay=2) for _ in range(count))):
-            _run_jobs(cluster, 20 * count)
-            # Jobs end in waves of 2 s, so a run must be long for the last one not to matter.
-            rates[count] = _run_jobs(cluster, 300 * count)
+        with cluster.running(*(_worker(cluster, bench_delay=delay) for _ in range(count))):
+            _run_jobs(cluster, 10 * count)
+            psutil.cpu_percent()
+            # Jobs end in waves, so a run takes a minute for the last one not to matter.
+            rates[count] = _run_jobs(cluster, round(600 / delay) * count)
+            busy = psutil.cpu_percent()
         print(
-            f"{count} worker(s): {rates[count]:.1f} jobs a second, "
-            f"{rates[count] / count / rates[1]:.0%} of linear"
+            f"{count} worker(s) with a delay of {delay:g} s: {rates[count]:.1f} jobs a second, "
+            f"{rates[count] / count / rates[1]:.0%} of linear, with the cores {busy:.0f}% busy"
         )
 
 
@@ -127,10 +129,16 @@ def memory(cluster: Cluster) -> None:
 
 
 def main() -> None:
-    measures = {measure.__name__: measure for measure in (throughput, waiters, scaling, memory)}
+    measures = {
+        "throughput": throughput,
+        "waiters": waiters,
+        "scaling": lambda cluster: scaling(cluster, options.delay),
+        "memory": memory,
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=measures, default=list(measures))
-    chosen = parser.parse_args().only
+    parser.add_argument("--delay", type=float, default=2, help="of the engine, for scaling")
+    options = parser.parse_args()
     with (
         tempfile.TemporaryDirectory() as path,
         start_cluster(Path(path), settings=SETTINGS) as cluster,
@@ -138,7 +146,7 @@ def main() -> None:
         cluster.start(cluster.scheduler())
         cluster.put("clip.flac", encode("flac", "flac", np.resize(speech(), 8 * RATE)))
         cluster.put("short.flac", encode("flac", "flac", speech()[:RATE]))
-        for name in chosen:
+        for name in options.only:
             measures[name](cluster)
 
 
