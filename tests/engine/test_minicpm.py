@@ -6,7 +6,7 @@ from tests.support.media import SAMPLE, colour, film, image, noise, tone, wav
 pytestmark = pytest.mark.engine
 
 
-@pytest.fixture(scope="module", params=["2.6", "4.5"])
+@pytest.fixture(scope="module", params=["2.6", pytest.param("4.5", marks=pytest.mark.slow)])
 def minicpm(cluster, tmp_path_factory, request):
     from tests.engine.miniatures.minicpm import build_minicpm
 

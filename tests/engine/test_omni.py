@@ -119,12 +119,14 @@ class TestOmni:
         assert omni.ask(SAMPLE.read_bytes(), task="transcribe").result.segments
 
 
+@pytest.mark.slow
 def test_omni_runs_mixed_input_in_bfloat16(cluster, tmp_path):
     build(tmp_path)
     with hosting(cluster, MODEL, tmp_path, 'engine.dtype = "bfloat16"') as omni:
         assert all(outcome.result.text for outcome in omni.ask_together([MIXED, MIXED[2:]]))
 
 
+@pytest.mark.slow
 def test_omni_that_speaks_outside_its_vocabulary_is_stopped_by_the_canary(cluster, tmp_path):
     build(tmp_path, broken=True)
     job = cluster.client.submit(cluster.put("canary.png", PICTURE), model=MODEL, prompt="What?")

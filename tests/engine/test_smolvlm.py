@@ -55,6 +55,7 @@ def test_audio_alone_is_refused(smolvlm):
     assert smolvlm.ask(wav(tone(1))).job.error.code == "unsupported_input"
 
 
+@pytest.mark.slow
 def test_it_passes_the_check_that_users_run(smolvlm):
     outcomes = list(run_cases(smolvlm.cluster.client, smolvlm.model))
     assert len(outcomes) == 8
