@@ -16,7 +16,7 @@ from contextlib import suppress
 from typing import Any
 
 from omnispool.errors import Code, OmnispoolError, PermanentFault
-from omnispool_worker.media import scenes, speech, voice  # noqa: F401 - loaded before the fork
+from omnispool_worker.media import scenes, silero, speech  # noqa: F401 - loaded before the fork
 from omnispool_worker.media.block_file import BlockFile
 from omnispool_worker.media.messages import LENGTH, Order, ReadRequest, encode
 
@@ -68,7 +68,7 @@ def _collect_children(*_signal: object) -> None:
 
 
 def _serve(control: socket.socket) -> None:
-    voice.load_model()
+    silero.load_model()
     libc = ctypes.CDLL(None)
     signal.signal(signal.SIGCHLD, _collect_children)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a draining worker still needs its decoders
