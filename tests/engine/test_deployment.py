@@ -17,7 +17,7 @@ from tests.support.cluster import eventually, start_cluster
 from tests.support.media import SAMPLE
 from tests.support.tools import OPS, alert_rules, compose_config, new_env_file, tool
 
-pytestmark = pytest.mark.engine
+pytestmark = [pytest.mark.engine, pytest.mark.slow]
 
 SHARED_CORES = {"OMP_WAIT_POLICY": "PASSIVE"}
 
