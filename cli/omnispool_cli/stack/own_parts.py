@@ -38,9 +38,8 @@ def worker_part(
         return False
 
     log = folder.logs / f"worker-{number}.log"
-    part = Part(
-        f"Worker {number}", command, log, is_ready, stop_seconds=settings.drain_seconds + 15
-    )
+    patience = settings.drain_seconds + 15
+    part = Part(f"Worker {number}", command, log, is_ready, stop_seconds=patience)
     return part
 
 
