@@ -13,8 +13,8 @@ from PIL import Image
 
 from omnispool.client import Client
 from omnispool.schemas.jobs import Job
+from omnispool_worker.probes import COLOURS, SPOKEN_WORDS, speech_file
 
-_COLOURS = {"red": (220, 0, 0), "blue": (0, 0, 220)}
 _WHICH_COLOUR = "What colour is the background?"
 _SCHEMA = {
     "type": "object",
@@ -42,9 +42,11 @@ _BOTH = "Name the colour of the picture, then write down what is said."
 CASES = [
     Case("transcribe", {"transcribe"}, ["speech.ogg"], ["good morning", "same way"]),
     Case("transcribe after 40 s", {"transcribe"}, ["late.mkv"], ["good morning", "same way"]),
+    # No two of these have the same answer, so in a batch each shows whether it got its own.
+    *(Case(f"the word {w}", {"transcribe"}, [f"{w}.wav"], [w]) for w in SPOKEN_WORDS),
+    *(_asked(f"a {name} image", "image", [f"{name}.png"], _WHICH_COLOUR, name) for name in COLOURS),
     _asked("audio", "audio", ["speech.ogg"], "Write down what is said.", "good morning"),
     _asked("two clips", "audio", ["speech.ogg"] * 2, "What is said in both clips?", "morning"),
-    _asked("image", "image", ["red.png"], _WHICH_COLOUR, "red"),
     _asked("schema", "image", ["red.png"], _WHICH_COLOUR, '"red"', json_schema=_SCHEMA),
     _asked("silent video", "video", ["mute.mkv"], _WHICH_COLOUR, "blue"),
     _asked("short video with sound", "video", ["short.mkv"], _WHICH_COLOUR, "blue"),
@@ -61,7 +63,7 @@ CASES = [
 
 def _write_video(path: Path, seconds: float, sound: Path | None = None, delay: float = 0) -> None:
     """Plain blue, with the sound starting at `delay`."""
-    picture = np.full((224, 224, 3), _COLOURS["blue"], np.uint8)
+    picture = np.full((224, 224, 3), COLOURS["blue"], np.uint8)
     with av.open(path, "w") as output:
         video = output.add_stream("mpeg4", rate=4)
         video.width = video.height = len(picture)
@@ -84,7 +86,10 @@ def _write_video(path: Path, seconds: float, sound: Path | None = None, delay: f
 def _write_inputs(folder: Path) -> None:
     speech = folder / "speech.ogg"
     speech.write_bytes(files("omnispool_cli").joinpath("sample.ogg").read_bytes())
-    Image.new("RGB", (448, 336), _COLOURS["red"]).save(folder / "red.png")
+    for word in SPOKEN_WORDS:
+        (folder / f"{word}.wav").write_bytes(speech_file(word))
+    for name, colour in COLOURS.items():
+        Image.new("RGB", (448, 336), colour).save(folder / f"{name}.png")
     _write_video(folder / "mute.mkv", 2)
     _write_video(folder / "short.mkv", 1.5, speech)
     _write_video(folder / "talk.mkv", 9, speech)
@@ -92,7 +97,7 @@ def _write_inputs(folder: Path) -> None:
 
 
 def run_cases(client: Client, model: str) -> Iterator[tuple[str, bool, str]]:
-    """Each case alone, then all at once: requests that pass alone have crashed together."""
+    """Each case alone, then all at once: in a batch, requests have crashed or been mixed up."""
     info = next(info for info in client.models() if info.id == model)
     cases = [case for case in CASES if case.needs <= {*info.tasks, *info.modalities}]
     with tempfile.TemporaryDirectory() as path:

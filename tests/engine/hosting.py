@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tests.support.cluster import eventually
 from tests.support.media import noise, tone
 
 
@@ -54,6 +55,14 @@ class Hosted:
 
     def ask_together(self, requests):
         return [self.outcome(job) for job in [self.submit(*inputs) for inputs in requests]]
+
+    def assert_preempted(self):
+        query = "SELECT details FROM workers WHERE model = :model ORDER BY id DESC"
+        eventually(
+            lambda: self.cluster.sql(query, model=self.model)[0].details["preemptions"],
+            10,
+            "a preemption",
+        )
 
     def notices_difference(self, one, same_but_changed):
         """Whether the change reaches the log-probabilities, where a repeat does not."""

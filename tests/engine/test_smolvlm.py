@@ -58,5 +58,5 @@ def test_audio_alone_is_refused(smolvlm):
 @pytest.mark.slow
 def test_it_passes_the_check_that_users_run(smolvlm):
     outcomes = list(run_cases(smolvlm.cluster.client, smolvlm.model))
-    assert len(outcomes) == 8
+    assert len(outcomes) == 12
     assert [outcome for outcome in outcomes if not outcome[1]] == []

@@ -15,12 +15,9 @@ from omnispool_worker.canary import run_canary
 from omnispool_worker.engine.interface import Completion, EngineDied, LoadedModel
 from omnispool_worker.families import FAMILIES
 from omnispool_worker.pipeline.answering import Answer, Asker
+from tests.support.scripted_chat import CHARACTERS
 
 CATALOGUE = load_catalogue()
-CHARACTERS = SimpleNamespace(
-    encode=lambda text, **_: list(map(ord, text)),
-    get_vocab=lambda: {"<|im_end|>": 1, "<|endoftext|>": 2},
-)
 
 
 def qwen2_audio(context=2000):
@@ -135,6 +132,45 @@ def test_the_canary_names_what_is_wrong(reply, cause):
     )
     with pytest.raises(SetupError, match=cause):
         asyncio.run(canary)
+
+
+def canary_on_a_batching_engine(answer_for):
+    """`answer_for` gets a request's input, and those of its whole batch, each as a number."""
+    batch = []
+
+    async def generate(request, _share):
+        ((samples, _rate),) = request.prompt["multi_modal_data"]["audio"]
+        batch.append(len(samples))
+        await asyncio.sleep(0)
+        completion = answer_for(len(samples), list(batch))
+        await asyncio.sleep(0)
+        batch.remove(len(samples))
+        return completion
+
+    host = SimpleNamespace(generate=generate)
+    asyncio.run(run_canary(CATALOGUE["qwen2-audio-7b"], qwen2_audio(), host))
+
+
+@pytest.mark.parametrize(
+    "completion",
+    [
+        lambda heard: Completion([heard], str(heard), "stop", 1, [-0.5]),
+        lambda heard: Completion([1], "The", "length", 1, [-heard / 10_000]),
+    ],
+    ids=["other words", "only other probabilities"],
+)
+def test_the_canary_notices_a_request_that_gets_anothers_answer(completion):
+    canary_on_a_batching_engine(lambda own, _batch: completion(own))
+    with pytest.raises(SetupError, match="answer to another"):
+        canary_on_a_batching_engine(lambda _own, batch: completion(batch[0]))
+
+
+def test_the_canary_allows_for_a_batchs_rounding():
+    def rounded_differently(own, batch):
+        logprobs = [-own / 10_000 - 0.03 * len(batch)]
+        return Completion([own, len(batch)], f"{own} {len(batch)}", "stop", 1, logprobs)
+
+    canary_on_a_batching_engine(rounded_differently)
 
 
 def test_version_skew_fails_unless_it_is_allowed(monkeypatch):

@@ -1,6 +1,7 @@
 """The arguments and environment that vLLM is started with."""
 
 import os
+from dataclasses import dataclass, field
 from functools import reduce
 from importlib.metadata import distributions
 from pathlib import Path
@@ -10,6 +11,7 @@ import psutil
 
 from omnispool.catalogue import ModelEntry, overlay
 from omnispool.errors import SetupError
+from omnispool_worker.engine.extensions import combined_name
 
 GIB = 1024**3
 
@@ -43,6 +45,25 @@ _ENVIRONMENT_ON_CPU = {
     "MALLOC_TRIM_THRESHOLD_": str(256 * 1024**2),
 }
 _WEIGHT_FILES = ["*.safetensors", "*.json", "*.txt", "*.jinja", "*.model"]
+
+
+@dataclass(frozen=True)
+class Safeguards:
+    """What a family needs for right answers. A model file can add to it, and cannot remove it."""
+
+    worker_extensions: tuple[str, ...] = ()
+    logits_processors: tuple[str, ...] = ()
+    fixed_arguments: dict[str, Any] = field(default_factory=dict)
+
+    def applied_to(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        guarded = arguments | self.fixed_arguments
+        if self.worker_extensions:
+            extensions = [*self.worker_extensions, arguments.get("worker_extension_cls")]
+            guarded["worker_extension_cls"] = combined_name(filter(None, extensions))
+        if self.logits_processors:
+            processors = [*self.logits_processors, *arguments.get("logits_processors", [])]
+            guarded["logits_processors"] = list(dict.fromkeys(processors))
+        return guarded
 
 
 def engine_arguments(entry: ModelEntry, device: str, of_family: dict[str, Any]) -> dict[str, Any]:

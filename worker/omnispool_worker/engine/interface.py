@@ -49,6 +49,7 @@ class EngineStats:
     steps: int = 0  # rises as long as the engine is getting anywhere
     kv_cache_usage: float = 0
     largest_batch: int = 0
+    preemptions: int = 0  # requests that lost their place in a full cache, and began again
 
 
 class EngineDied(Exception):

@@ -1,5 +1,6 @@
 """The real engine: one vLLM AsyncLLM."""
 
+import asyncio
 import multiprocessing
 from contextlib import suppress
 from typing import Any
@@ -21,7 +22,7 @@ from vllm.v1.metrics.loggers import StatLoggerBase
 from omnispool.catalogue import ModelEntry
 from omnispool.errors import Code, PassingFault, PermanentFault, SetupError
 from omnispool.processes import end_processes, with_descendants
-from omnispool_worker.engine.configuration import engine_arguments, fetch_weights
+from omnispool_worker.engine.configuration import Safeguards, engine_arguments, fetch_weights
 from omnispool_worker.engine.interface import (
     Completion,
     EngineDied,
@@ -45,7 +46,9 @@ def _step_counter(stats: EngineStats) -> type:
             pass
 
         def record(self, scheduler_stats: Any, iteration_stats: Any, **_: Any) -> None:
-            stats.steps += iteration_stats is not None
+            if iteration_stats is not None:
+                stats.steps += 1
+                stats.preemptions += iteration_stats.num_preempted_reqs
             if scheduler_stats is not None:
                 stats.kv_cache_usage = scheduler_stats.kv_cache_usage
                 stats.largest_batch = max(stats.largest_batch, scheduler_stats.num_running_reqs)
@@ -73,11 +76,13 @@ def _engine_processes() -> set[psutil.Process]:
 
 
 class VllmEngine:
-    def __init__(self, entry: ModelEntry, family_arguments: dict[str, Any]) -> None:
+    def __init__(
+        self, entry: ModelEntry, family_arguments: dict[str, Any], safeguards: Safeguards
+    ) -> None:
         device = _device()
         log.info("fetching weights", weights=entry.weights)
         folder, revision = fetch_weights(entry)
-        arguments = engine_arguments(entry, device, family_arguments)
+        arguments = safeguards.applied_to(engine_arguments(entry, device, family_arguments))
         try:
             parsed = AsyncEngineArgs(
                 **{"model": str(folder), "served_model_name": entry.name} | arguments
@@ -122,7 +127,15 @@ class VllmEngine:
                 # vLLM puts a start token in front, but Whisper's hint must come before that.
                 wanted = request.prompt["decoder_prompt"]["prompt_token_ids"]
                 rendered["decoder_prompt"]["prompt_token_ids"] = wanted
-            async for output in self._llm.generate(rendered, _sampling(request), request_id):
+            sampling = _sampling(request)
+            if request.json_schema is not None:
+                # vLLM would compile the schema's grammar on this event loop, which all jobs share.
+                tasks = await self._llm.get_supported_tasks()
+                prepare = self._llm.input_processor.process_inputs
+                rendered = await asyncio.to_thread(
+                    prepare, request_id, rendered, sampling, supported_tasks=tasks
+                )
+            async for output in self._llm.generate(rendered, sampling, request_id):
                 final = output
         except Exception as error:
             if self.dead:

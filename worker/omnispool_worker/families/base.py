@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 from omnispool.schemas.requests import JobSpec
 from omnispool.schemas.results import Notice
+from omnispool_worker.engine.configuration import Safeguards
 from omnispool_worker.engine.interface import Completion, EngineRequest, LoadedModel
 from omnispool_worker.media.mixing import Samples
 
@@ -30,6 +31,7 @@ class Heard:
 
 class Family(ABC):
     engine_arguments: ClassVar[dict[str, Any]] = {}
+    safeguards: ClassVar[Safeguards] = Safeguards()
     environment: ClassVar[dict[str, str]] = {}
     detects_language: ClassVar[bool] = False
 

@@ -2,6 +2,7 @@
 
 from typing import Any, ClassVar
 
+from omnispool_worker.engine.configuration import Safeguards
 from omnispool_worker.families.chat import ChatFamily, Detail, Prompt, Slot, chatml
 from omnispool_worker.families.qwen2_audio import DEFAULT_SYSTEM, audio_tokens
 from omnispool_worker.media.mixing import SAMPLE_RATE
@@ -18,10 +19,10 @@ def _detail(frame_tokens: int, image_tokens: int) -> Detail:
 
 class QwenOmni(ChatFamily):
     engine_arguments: ClassVar[dict[str, Any]] = ChatFamily.engine_arguments | {
-        "worker_extension_cls": "omnispool_worker.engine.omni_positions.Extension",
         # Wide enough that the processor keeps our sizes, and so our token counts hold.
         "mm_processor_kwargs": {"min_pixels": _TOKEN_PIXELS, "max_pixels": 1280 * _TOKEN_PIXELS},
     }
+    safeguards = Safeguards(("omnispool_worker.engine.omni_positions.Extension",))
     details = (_detail(768, 1280), _detail(384, 1024), _detail(192, 512), _detail(96, 128))
     picture_step = _TOKEN_SIDE
     max_clip_samples = 300 * SAMPLE_RATE

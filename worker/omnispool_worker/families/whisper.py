@@ -1,11 +1,12 @@
 """Whisper: transcripts with times, and the language."""
 
 import math
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from omnispool.errors import Code, PermanentFault, SetupError
 from omnispool.schemas.requests import JobSpec
 from omnispool.schemas.results import Notice, WarningCode
+from omnispool_worker.engine.configuration import Safeguards
 from omnispool_worker.engine.interface import Completion, EngineRequest, LoadedModel
 from omnispool_worker.families.base import Family, Heard, Span
 from omnispool_worker.families.whisper_tokens import TIME_STEP_SECONDS, WhisperTokens
@@ -18,9 +19,12 @@ _SMALLEST_MULTILINGUAL_VOCABULARY = 51_865
 
 
 class Whisper(Family):
-    engine_arguments: ClassVar[dict[str, Any]] = {
-        "logits_processors": ["omnispool_worker.engine.whisper_rules:WhisperRules"]
-    }
+    safeguards = Safeguards(
+        worker_extensions=("omnispool_worker.engine.encoder_order.Extension",),
+        logits_processors=("omnispool_worker.engine.whisper_rules:WhisperRules",),
+        # vLLM does not support this for Whisper, but only warns of it.
+        fixed_arguments={"enable_prefix_caching": False},
+    )
     # vLLM's two model runners have different logits processors. Ours is for the one on all devices.
     environment: ClassVar[dict[str, str]] = {"VLLM_USE_V2_MODEL_RUNNER": "0"}
     detects_language = True

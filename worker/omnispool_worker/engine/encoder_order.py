@@ -1,0 +1,35 @@
+"""Loaded into the engine as a vLLM worker extension, so that each request hears its own audio.
+
+vLLM 0.32.0's V1 runner joins a step's encoder outputs in the scheduler's order, and stores them for
+cross-attention in the order of the batch's rows. The two differ when a preempted request resumes
+beside a new one, and those requests then transcribe each other's audio.
+"""
+
+from typing import Any
+
+from vllm.v1.worker.gpu_model_runner import GPUModelRunner
+
+# The CPU's runner inherits this method.
+_as_shipped = GPUModelRunner._execute_mm_encoder
+
+
+def _encode_in_row_order(runner: Any, scheduler_output: Any) -> Any:
+    batch, scheduled = runner.input_batch, scheduler_output.scheduled_encoder_inputs
+    # These are the rows that cross-attention fills in this step.
+    starting = [
+        request_id
+        for row, request_id in enumerate(batch.req_ids)
+        if batch.num_computed_tokens_cpu[row] == 0
+    ]
+    if set(starting) != set(scheduled):
+        # A dead engine loses no job, while going on would give one the words of another.
+        raise RuntimeError(f"The requests {starting} start, but {list(scheduled)} are encoded.")
+    scheduler_output.scheduled_encoder_inputs = {name: scheduled[name] for name in starting}
+    return _as_shipped(runner, scheduler_output)
+
+
+GPUModelRunner._execute_mm_encoder = _encode_in_row_order
+
+
+class Extension:
+    """Naming this class is what makes vLLM import the module."""
