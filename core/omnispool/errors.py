@@ -20,6 +20,7 @@ class Code(StrEnum):
     UNSUPPORTED_MEDIA_TYPE = auto()
     RESERVED_TEXT = auto()
     REQUEST_TOO_LARGE = auto()
+    REQUEST_TIMEOUT = auto()
     UNAUTHORIZED = auto()
     ADMIN_ONLY = auto()
     CROSS_SITE_REQUEST = auto()
@@ -59,6 +60,7 @@ class Code(StrEnum):
     # Failed ingestions
     INVALID_MANIFEST = auto()
     OUTPUT_FAILED = auto()
+    JOB_ERASED = auto()
     # Commands
     SETUP_FAILED = auto()
 

@@ -4,6 +4,7 @@ import asyncio
 import socket
 import ssl
 from collections.abc import AsyncIterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from functools import cache
 from ipaddress import ip_address
@@ -15,7 +16,9 @@ from omnispool.addresses import Network, is_allowed, not_allowed_message, parse_
 from omnispool.errors import Code, PassingFault, PermanentFault, Refusal
 
 MAX_REDIRECTS = 10
-_TIMEOUT = httpx.Timeout(60, connect=10)
+_TIMEOUT = httpx.Timeout(None, connect=10)
+# A lookup cannot be cancelled, so names that do not resolve must not hold threads that others need.
+_resolvers = ThreadPoolExecutor(256, "dns")
 
 
 @cache
@@ -24,7 +27,8 @@ def _tls() -> ssl.SSLContext:
 
 
 async def resolve(host: str) -> list[str]:
-    found = await asyncio.get_running_loop().getaddrinfo(host, None, type=socket.SOCK_STREAM)
+    lookup = _resolvers.submit(socket.getaddrinfo, host, None, type=socket.SOCK_STREAM)
+    found = await asyncio.wrap_future(lookup)
     return list(dict.fromkeys(str(info[4][0]) for info in found))
 
 
@@ -35,8 +39,12 @@ async def guarded_request(
     allowed_networks: Sequence[Network],
     headers: dict[str, str] | None = None,
     content: bytes | None = None,
+    patience: float = 60,
 ) -> AsyncIterator[httpx.Response]:
-    """The response, with its body unread. Each hop is checked, and reached by that same address."""
+    """The response, with its body unread. Each hop is checked, and reached by that same address.
+
+    Each hop has `patience` seconds to send its headers. Timing the body is up to the caller.
+    """
     url = parse_url(target)
     headers = {"User-Agent": f"omnispool/{__version__}", **(headers or {})}
     # A POST is repeated only by the redirects that say to keep the method.
@@ -47,7 +55,7 @@ async def guarded_request(
             # The bare transport: no proxy, no cookies, no redirect of its own, no shared sockets.
             async with httpx.AsyncHTTPTransport(verify=_tls()) as transport:
                 request = httpx.Request(method, url, headers=headers, content=content)
-                response = await _send(transport, request, addresses)
+                response = await _send(transport, request, addresses, patience)
                 if response.status_code not in followed or "Location" not in response.headers:
                     yield response
                     return
@@ -69,7 +77,10 @@ async def _checked_addresses(url: httpx.URL, allowed_networks: Sequence[Network]
 
 
 async def _send(
-    transport: httpx.AsyncHTTPTransport, request: httpx.Request, addresses: list[str]
+    transport: httpx.AsyncHTTPTransport,
+    request: httpx.Request,
+    addresses: list[str],
+    patience: float,
 ) -> httpx.Response:
     url = request.url
     if url.userinfo:
@@ -79,7 +90,11 @@ async def _send(
     for address in addresses:
         request.url = url.copy_with(host=address)
         try:
-            return await transport.handle_async_request(request)
+            # For all of the headers, which could otherwise come a byte at a time.
+            async with asyncio.timeout(patience):
+                return await transport.handle_async_request(request)
+        except TimeoutError:
+            raise httpx.ReadTimeout(f"no reply within {patience:g} s") from None
         except (httpx.ConnectError, httpx.ConnectTimeout):
             if address == addresses[-1]:
                 raise

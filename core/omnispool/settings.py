@@ -53,6 +53,9 @@ class Settings(BaseSettings):
     max_object_bytes: ByteSize = ByteSize(500 * GB)
     max_download_bytes: ByteSize = ByteSize(10 * GB)
     max_download_seconds: PositiveFloat = 3600
+    transfer_stall_seconds: PositiveFloat = 60
+    min_transfer_rate: ByteSize = ByteSize(1000)
+    upload_buffer_bytes: ByteSize = ByteSize(4 * GB)
     max_media_seconds: PositiveFloat = DAY_SECONDS
     max_frame_pixels: PositiveInt = 8192 * 4320
     max_body_bytes: ByteSize = ByteSize(1024 * 1024)
@@ -60,6 +63,9 @@ class Settings(BaseSettings):
     max_backlog: NonNegativeInt = 100_000
 
     worker_slots: PositiveInt | None = None
+    worker_downloads: PositiveInt | None = None
+    worker_decoders: PositiveInt = 32
+    worker_window_bytes: ByteSize = ByteSize(1 * GB)
     lease_seconds: PositiveFloat = 30
     republish_seconds: PositiveFloat = 10
     max_attempts: PositiveInt = 5

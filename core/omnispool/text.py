@@ -6,7 +6,8 @@ import re
 UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
 _URL_CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@")
-_URL_QUERY = re.compile(r"(?i)(\bhttps?://[^\s?#]{0,8192})[?#]\S*")
+# The query is optional, so that a URL is read once and not again from each `http://` inside it.
+_URL = re.compile(r"(?i)(\bhttps?://[^\s?#]*)([?#]\S*)?")
 _API_KEY = re.compile(r"\b(osk|whsec)_[\w+/=-]{20,}")
 
 # Scripts that are written without spaces between words: Thai, Lao, Tibetan, Burmese, Khmer, CJK.
@@ -21,7 +22,7 @@ def storable(text: str) -> str:
 def redact(text: str) -> str:
     """Remove what grants access: passwords and query strings in URLs, and our own keys."""
     text = _URL_CREDENTIALS.sub("", text)
-    text = _URL_QUERY.sub(r"\1?[redacted]", text)
+    text = _URL.sub(lambda url: f"{url[1]}?[redacted]" if url[2] else url[1], text)
     return _API_KEY.sub(r"\1_[redacted]", text)
 
 
