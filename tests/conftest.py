@@ -5,7 +5,9 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from omnispool.store.migrate import migrate
 from tests.support.cluster import start_cluster
+from tests.support.databases import new_database
 from tests.support.media import tone, wav
 from tests.support.scripted import script
 
@@ -27,6 +29,14 @@ def service(cluster):
     """The cluster, with a worker for the model `scripted`."""
     with cluster.running(cluster.worker()):
         yield cluster
+
+
+@pytest.fixture
+def empty(cluster):
+    """A database that no scheduler tends."""
+    with new_database(cluster) as database:
+        migrate(database)
+        yield database
 
 
 @pytest.fixture

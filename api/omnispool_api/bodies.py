@@ -1,10 +1,13 @@
-"""Reading small request bodies, within the size limit."""
+"""Reading request bodies, within the limits on size and rate."""
 
+from collections.abc import AsyncIterator
 from typing import Any
 
 from fastapi import Request
 
 from omnispool.errors import Code, Refusal
+from omnispool.settings import Settings
+from omnispool.transfers import TransferStalled, at_least_rate
 from omnispool.validation import parse_json
 
 
@@ -26,18 +29,27 @@ def media_type(request: Request) -> str:
     return request.headers.get("Content-Type", "").partition(";")[0].strip().lower()
 
 
-async def read_body(request: Request, limit: int) -> bytes:
+async def body_chunks(request: Request, settings: Settings) -> AsyncIterator[bytes]:
+    """Every body is read through this, so that no sender can hold a request open for ever."""
+    try:
+        async for chunk in at_least_rate(request.stream(), settings):
+            yield chunk
+    except TransferStalled as stall:
+        raise Refusal(Code.REQUEST_TIMEOUT, f"The client {stall}.", status=408) from None
+
+
+async def read_body(request: Request, settings: Settings, limit: int) -> bytes:
     if declared_length(request) > limit:
         raise body_too_large(limit)
     body = bytearray()
-    async for chunk in request.stream():
+    async for chunk in body_chunks(request, settings):
         body += chunk
         if len(body) > limit:
             raise body_too_large(limit)
     return bytes(body)
 
 
-async def read_json(request: Request, limit: int) -> Any:
+async def read_json(request: Request, settings: Settings) -> Any:
     kind = media_type(request)
     # `curl -d` labels JSON as a form unless told otherwise.
     if not kind.endswith("json") and kind not in ("", "application/x-www-form-urlencoded"):
@@ -47,4 +59,4 @@ async def read_json(request: Request, limit: int) -> Any:
             "as `curl -F file=@talk.mp3` does.",
             status=415,
         )
-    return parse_json(await read_body(request, limit))
+    return parse_json(await read_body(request, settings, settings.max_body_bytes))

@@ -69,8 +69,13 @@ def as_refusal(request: Request, error: Exception) -> Refusal:
 
 async def _reply(request: Request, error: Exception) -> Response:
     refusal = as_refusal(request, error)
-    if wants_a_page(request):
-        return error_page(request, refusal)
+    response = error_page(request, refusal) if wants_a_page(request) else _as_json(refusal, error)
+    if refusal.status == 408:
+        response.headers["Connection"] = "close"  # or the server would go on waiting for the body
+    return response
+
+
+def _as_json(refusal: Refusal, error: Exception) -> Response:
     other_type = "server_error" if refusal.status >= 500 else "invalid_request_error"
     detail = ErrorDetail(
         code=refusal.code,

@@ -12,7 +12,7 @@ from omnispool.schemas.requests import MAX_INPUTS
 from omnispool.text import storable
 from omnispool.uris import upload_prefix
 from omnispool.validation import check_storable
-from omnispool_api.bodies import body_too_large, declared_length
+from omnispool_api.bodies import body_chunks, body_too_large, declared_length
 from omnispool_api.services import Services
 from omnispool_api.uploads import Upload, upload_too_large
 
@@ -73,11 +73,13 @@ class _PartEvents:
 class UploadForm:
     """After `read`, either a job holds the uploads or `discard` must be called."""
 
-    def __init__(self, services: Services, job_id: str, check_field: Callable[[str], None]) -> None:
+    def __init__(
+        self, services: Services, owner: str, job_id: str, check_field: Callable[[str], None]
+    ) -> None:
         self.fields: dict[str, list[str]] = {}
         self.uploads: list[Upload] = []
         self._services = services
-        self._job_id = job_id
+        self._owner, self._job_id = owner, job_id
         self._check_field = check_field
         self._max_file_bytes = services.settings.max_upload_bytes
         self._max_field_bytes = services.settings.max_body_bytes
@@ -90,7 +92,7 @@ class UploadForm:
                 name, value = event.name, bytearray()
                 if (parts := parts + 1) > _MAX_PARTS:
                     raise _malformed(f"has more than {_MAX_PARTS} parts")
-                self._start(event)
+                self._start(event, declared_length(request))
             elif name == "file":
                 await (self._finish_file() if event is None else self._write_file(event))
             elif event is None:
@@ -113,7 +115,7 @@ class UploadForm:
             raise upload_too_large(self._max_file_bytes)
         try:
             parser = _PartEvents(options[b"boundary"])
-            async for chunk in request.stream():
+            async for chunk in body_chunks(request, self._services.settings):
                 if (received := received + len(chunk)) > most:
                     raise upload_too_large(self._max_file_bytes)
                 for event in parser.feed(chunk):
@@ -123,7 +125,7 @@ class UploadForm:
         if not parser.complete:
             raise _malformed("ends before its closing boundary, so a file may be incomplete")
 
-    def _start(self, part: _PartStart) -> None:
+    def _start(self, part: _PartStart, declared_bytes: int) -> None:
         if part.name != "file":
             self._check_field(part.name)
             return
@@ -134,7 +136,7 @@ class UploadForm:
             raise Refusal(Code.INVALID_REQUEST, message, param="file")
         key = f"{upload_prefix(self._job_id)}{len(self.uploads)}"
         self.uploads.append(
-            Upload(self._services.objects, key, part.filename, self._max_file_bytes)
+            self._services.uploads.start(self._owner, key, part.filename, declared_bytes)
         )
 
     async def _write_file(self, data: bytes) -> None:

@@ -1,16 +1,18 @@
 """Deciding whether a request can be an ingestion."""
 
+from collections.abc import Callable
+from functools import partial
+
 from omnispool.addresses import check_url
 from omnispool.admission import admit
 from omnispool.errors import Code, Refusal
 from omnispool.schemas.ingestions import IngestionRequest
 from omnispool.schemas.requests import JobOptions
-from omnispool.settings import Settings
-from omnispool.uris import S3Uri, check_s3_source
+from omnispool.uris import S3Uri, check_s3_output, check_s3_source
 from omnispool_api.services import Services
 
 
-def _check_prefix(text: str, settings: Settings, param: str, owner: str | None) -> str:
+def _check_prefix(text: str, param: str, check: Callable[[str], None]) -> str:
     """The prefix to use: as it is, or as a folder if only that is allowed."""
     if not text.startswith("s3://"):
         advice = "For a local folder, use: omnispool ingest FOLDER"
@@ -19,11 +21,11 @@ def _check_prefix(text: str, settings: Settings, param: str, owner: str | None) 
         )
     text = str(S3Uri.parse(text))
     try:
-        check_s3_source(text, settings, param, owner=owner, is_prefix=True)
+        check(text)
     except Refusal as refusal:
         if text.endswith("/") or refusal.code != Code.SOURCE_NOT_ALLOWED:
             raise
-        return _check_prefix(f"{text}/", settings, param, owner)
+        return _check_prefix(f"{text}/", param, check)
     return text
 
 
@@ -39,15 +41,19 @@ async def admit_ingestion(
             Code.INVALID_REQUEST, "`watch` needs a `source`, and no `dry_run`.", param="watch"
         )
     if request.source is not None:
-        request.source = _check_prefix(request.source, settings, "source", owner)
+        check = partial(
+            check_s3_source, settings=settings, param="source", owner=owner, is_prefix=True
+        )
+        request.source = _check_prefix(request.source, "source", check)
     elif not (manifest := request.manifest or "").startswith("s3://"):
         raise Refusal(Code.INVALID_URI, "`manifest` should be s3://bucket/key.", param="manifest")
     else:
         check_s3_source(manifest, settings, "manifest", owner=owner)
     if request.output is not None:
-        writable = {"allowed_sources": settings.allowed_outputs or settings.allowed_sources}
         folder = request.output.removesuffix("/") + "/"
-        request.output = _check_prefix(folder, settings.model_copy(update=writable), "output", None)
+        request.output = _check_prefix(
+            folder, "output", partial(check_s3_output, settings=settings)
+        )
     if request.webhook_url is not None:
         check_url(request.webhook_url, settings.allowed_networks, "webhook_url")
 
@@ -62,6 +68,7 @@ async def admit_ingestion(
     )
     checked = options.model_copy(update={"prompt": "?"}) if rows_ask else options
     spec = admit(checked, [], await services.deployed_models(), services.catalogue, settings)
+    await services.check_schema(spec, owner)
     decided = {"task": spec.task, "model": spec.model, "language": spec.language}
     request.job = JobOptions.model_validate(options.model_dump() | decided)
     request.formats = list(dict.fromkeys(request.formats))

@@ -5,17 +5,18 @@ from contextlib import suppress
 
 from anyio.to_thread import run_sync
 
-from omnispool.schemas.jobs import Job
+from omnispool.schemas.jobs import JobSummary
 from omnispool.store import transitions
 from omnispool.store.ingestions import controls
 from omnispool.store.keys import ApiKey
 from omnispool.store.queries import get_job
 from omnispool.uris import result_prefix, upload_prefix
-from omnispool_api.services import Services, from_database
+from omnispool_api.deadlines import from_database
+from omnispool_api.services import Services
 from omnispool_api.submitting import publish_ticket
 
 
-async def read_job(services: Services, key: ApiKey, job_id: str, wait: float = 0) -> Job:
+async def read_job(services: Services, key: ApiKey, job_id: str, wait: float = 0) -> JobSummary:
     deadline = asyncio.get_running_loop().time() + wait
     # Watching starts before the first read, so an end between the two is not missed.
     with services.endings.watch(job_id) as may_have_ended:
@@ -29,12 +30,12 @@ async def read_job(services: Services, key: ApiKey, job_id: str, wait: float = 0
                     await may_have_ended.wait()
 
 
-async def cancel_job(services: Services, key: ApiKey, job_id: str) -> Job:
+async def cancel_job(services: Services, key: ApiKey, job_id: str) -> JobSummary:
     await from_database(transitions.cancel, services.database, job_id, key.scope)
     return await read_job(services, key, job_id)
 
 
-async def retry_job(services: Services, key: ApiKey, job_id: str) -> Job:
+async def retry_job(services: Services, key: ApiKey, job_id: str) -> JobSummary:
     ticket = await from_database(controls.retry_job, services.database, job_id, key.scope)
     job = await read_job(services, key, job_id)
     await publish_ticket(services, ticket)

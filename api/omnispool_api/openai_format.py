@@ -1,5 +1,6 @@
 """OpenAI's audio requests as our jobs, and our results as its replies."""
 
+import json
 import math
 import zlib
 from typing import Any
@@ -63,7 +64,8 @@ def _segment(index: int, segment: Segment) -> dict[str, Any]:
     }
 
 
-def json_reply(result: Result, task: Task, verbose: bool) -> dict[str, Any]:
+def render_reply(result_json: str, task: Task, verbose: bool) -> bytes:
+    result = Result.model_validate_json(result_json)
     reply: dict[str, Any] = {"text": result.text}
     if task == "transcribe":
         reply["usage"] = {"type": "duration", "seconds": math.ceil(result.duration)}
@@ -77,4 +79,4 @@ def json_reply(result: Result, task: Task, verbose: bool) -> dict[str, Any]:
         }
     if result.warnings:
         reply["warnings"] = [warning.model_dump() for warning in result.warnings]
-    return reply
+    return json.dumps(reply, ensure_ascii=False, separators=(",", ":")).encode()

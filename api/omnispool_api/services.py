@@ -1,40 +1,30 @@
-"""What routes need, and how they call it without ever hanging."""
+"""What routes need."""
 
 import time
-from collections.abc import Callable
-from functools import partial
-from typing import Annotated, ParamSpec, TypeVar
+from typing import Annotated
 
-import anyio
+from anyio.to_thread import run_sync
 from fastapi import Depends, Request
 
+from omnispool.answer_schemas import check_schema
+from omnispool.budgets import Budget
 from omnispool.catalogue import load_catalogue
 from omnispool.errors import Outage
+from omnispool.helpers import MAX_HELPERS
 from omnispool.objects import ObjectStore
 from omnispool.queue import JobQueue
+from omnispool.schemas.requests import JobOptions
 from omnispool.settings import Settings
 from omnispool.store.database import Database
 from omnispool.store.workers import hosted_models
+from omnispool_api.deadlines import from_database, within
 from omnispool_api.rate_limit import RateLimiter
+from omnispool_api.results import Results
+from omnispool_api.uploads import Uploads
 from omnispool_api.waiting import JobEndings
 
-P = ParamSpec("P")
-T = TypeVar("T")
-
-_DATABASE_SECONDS = 8
 _STORAGE_PING_SECONDS = 4
 _STORAGE_TRUSTED_SECONDS = 1
-
-
-async def _within(seconds: float, service: str, call: Callable[[], T]) -> T:
-    with anyio.move_on_after(seconds):
-        return await anyio.to_thread.run_sync(call, abandon_on_cancel=True)
-    raise Outage(f"{service} did not answer within {seconds} seconds.")
-
-
-async def from_database(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-    """Run a store function in a thread, and give up on a Postgres that has frozen."""
-    return await _within(_DATABASE_SECONDS, "Postgres", partial(function, *args, **kwargs))
 
 
 class Services:
@@ -48,11 +38,19 @@ class Services:
         self.queue = JobQueue(settings)
         self.endings = JobEndings(self.database)
         self.rate_limiter = RateLimiter()
+        self.uploads = Uploads(self.objects, settings)
+        self._helpers = Budget(MAX_HELPERS, keep_room=True)
+        self.results = Results(self.database, self._helpers)
         self._storage_trusted_until = 0.0
+
+    async def check_schema(self, options: JobOptions, owner: str) -> None:
+        if options.json_schema is not None:
+            with await self._helpers.take(owner):
+                await run_sync(check_schema, options.json_schema)
 
     async def require_storage(self) -> None:
         if time.monotonic() > self._storage_trusted_until:
-            await _within(_STORAGE_PING_SECONDS, "S3", self.objects.ping)
+            await within(_STORAGE_PING_SECONDS, "S3", self.objects.ping)
             self._storage_trusted_until = time.monotonic() + _STORAGE_TRUSTED_SECONDS
 
     async def unreachable(self) -> list[str]:
@@ -60,7 +58,7 @@ class Services:
         down = []
         for name, ping in (("Redis", self.queue.ping), ("S3", self.objects.ping)):
             try:
-                await _within(1, name, ping)
+                await within(1, name, ping)
             except Outage:
                 down.append(name)
         return down

@@ -11,15 +11,16 @@ from omnispool.admission import admit, check_source
 from omnispool.errors import Code, Outage, Refusal
 from omnispool.ids import new_id
 from omnispool.queue import Ticket
-from omnispool.schemas.jobs import Job
+from omnispool.schemas.jobs import JobSummary
 from omnispool.schemas.requests import JobOptions, JobRequest, JobSpec, StoredInput
 from omnispool.store.keys import ApiKey, digest
 from omnispool.store.publishing import publish
 from omnispool.store.submissions import Idempotency, create_job
 from omnispool.validation import fields_from_text, parse_model, unknown_field
 from omnispool_api.bodies import media_type, read_json
+from omnispool_api.deadlines import from_database
 from omnispool_api.forms import UploadForm
-from omnispool_api.services import Services, from_database
+from omnispool_api.services import Services
 
 log = structlog.get_logger()
 
@@ -30,19 +31,20 @@ def request_digest(*parts: Any) -> str:
 
 async def submit(
     services: Services, key: ApiKey, request: Request, idempotency_key: str | None
-) -> Job:
+) -> JobSummary:
     await services.require_storage()
     job_id = new_id("job")
-    form = UploadForm(services, job_id, _check_field)
+    form = UploadForm(services, key.owner, job_id, _check_field)
     try:
         if media_type(request) == "multipart/form-data":
             await form.read(request)
             fields = _typed_fields(form)
         else:
-            fields = await read_json(request, services.settings.max_body_bytes)
+            fields = await read_json(request, services.settings)
         options, inputs = _parse(fields, form, services)
         deployed = await services.deployed_models()
         spec = admit(options, inputs, deployed, services.catalogue, services.settings)
+        await services.check_schema(spec, key.owner)
     except Exception:
         await form.discard()
         raise
@@ -62,7 +64,7 @@ async def enqueue(
     spec: JobSpec,
     form: UploadForm,
     idempotency: Idempotency | None,
-) -> Job:
+) -> JobSummary:
     try:
         job, ticket = await from_database(
             create_job,

@@ -1,16 +1,23 @@
-"""One uploaded file, passed on to S3 a part at a time."""
+"""Uploaded files, passed on to S3 a part at a time."""
 
 import hashlib
+from collections.abc import Callable
 from contextlib import suppress
+from tempfile import SpooledTemporaryFile
 
 from anyio.to_thread import run_sync
 
+from omnispool.budgets import Budget, Grant
 from omnispool.errors import Code, Outage, Refusal
 from omnispool.objects import ObjectStore
 from omnispool.schemas.requests import StoredInput
+from omnispool.settings import Settings
 
 _MIN_PART_BYTES = 8 * 1024 * 1024
 _MAX_PARTS = 9_000  # S3 allows 10,000
+# The rest of a part waits in a temporary file, so that a slow sender holds little memory.
+_IN_MEMORY_BYTES = 256 * 1024
+_CALLS_TO_S3_AT_ONCE = 16  # well below the threads that all routes share
 
 
 def upload_too_large(limit: int) -> Refusal:
@@ -23,14 +30,39 @@ def upload_too_large(limit: int) -> Refusal:
     )
 
 
+class Uploads:
+    """What all of a process's uploads share."""
+
+    def __init__(self, objects: ObjectStore, settings: Settings) -> None:
+        self.objects = objects
+        self.part_bytes = max(_MIN_PART_BYTES, settings.max_upload_bytes // _MAX_PARTS)
+        self.calls_to_s3 = Budget(_CALLS_TO_S3_AT_ONCE)
+        self._buffers = Budget(settings.upload_buffer_bytes, keep_room=True)
+
+    def start(self, owner: str, key: str, filename: str, declared_bytes: int) -> "Upload":
+        """Its buffer is reserved now, so that an upload is never refused half way."""
+        buffer_bytes = min(declared_bytes or self.part_bytes, self.part_bytes)
+        room = self._buffers.take_now(owner, amount=buffer_bytes)
+        if room is None:
+            raise Refusal(
+                Code.RATE_LIMITED,
+                "Too many uploads are in progress (OMNISPOOL_UPLOAD_BUFFER_BYTES). Send fewer at "
+                "once, or try again shortly.",
+                status=429,
+                retry_after=5,
+            )
+        return Upload(self, room, key, filename)
+
+
 class Upload:
-    def __init__(self, objects: ObjectStore, key: str, filename: str, max_bytes: int) -> None:
-        self.input = StoredInput(uri=objects.uri(key), filename=filename)
+    """One file. Either `finish` or `discard` must be called."""
+
+    def __init__(self, uploads: Uploads, room: Grant, key: str, filename: str) -> None:
+        self.input = StoredInput(uri=uploads.objects.uri(key), filename=filename)
         self.size = 0
-        self._objects = objects
+        self._uploads, self._objects, self._room = uploads, uploads.objects, room
         self._key = key
-        self._part_bytes = max(_MIN_PART_BYTES, max_bytes // _MAX_PARTS)
-        self._buffer = bytearray()
+        self._buffer = SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115 - see `_close`
         self._hash = hashlib.sha256()
         self._multipart_id: str | None = None
         self._etags: list[str] = []
@@ -42,37 +74,61 @@ class Upload:
 
     async def write(self, data: bytes) -> None:
         self.size += len(data)
-        self._buffer += data
-        if len(self._buffer) >= self._part_bytes:
-            await run_sync(self._send_part)
+        if self.size <= _IN_MEMORY_BYTES:
+            self._append(data)
+        else:
+            await run_sync(self._append, data)
+        if self._buffer.tell() >= self._uploads.part_bytes:
+            await self._call_s3(self._send_part)
 
     async def finish(self) -> None:
-        await run_sync(self._finish)
+        await self._call_s3(self._finish)
+        self._close()
 
     async def discard(self) -> None:
+        self._close()
         # What is left after an outage has no job, and the scheduler removes it.
         with suppress(Outage):
-            if self._stored:
-                await run_sync(self._objects.delete, [self._key])
-            elif self._multipart_id:
-                await run_sync(self._objects.abort_multipart, self._key, self._multipart_id)
+            if self._stored or self._multipart_id:
+                await self._call_s3(self._remove)
 
-    def _take_buffer(self) -> bytes:
-        data, self._buffer = bytes(self._buffer), bytearray()
+    async def _call_s3(self, call: Callable[[], None]) -> None:
+        with await self._uploads.calls_to_s3.take(self._room.owner):
+            await run_sync(call)
+
+    def _close(self) -> None:
+        self._room.release()
+        with suppress(OSError):  # closing writes what is left, and the disk may be full
+            self._buffer.close()
+
+    def _append(self, data: bytes) -> None:
         self._hash.update(data)
-        return data
+        try:
+            self._buffer.write(data)
+        except OSError as error:
+            raise Outage(f"The API's TMPDIR cannot be written ({error.strerror}).") from None
 
     def _send_part(self) -> None:
         self._multipart_id = self._multipart_id or self._objects.start_multipart(self._key)
         number = len(self._etags) + 1
-        etag = self._objects.put_part(self._key, self._multipart_id, number, self._take_buffer())
+        self._buffer.seek(0)
+        etag = self._objects.put_part(self._key, self._multipart_id, number, self._buffer)
         self._etags.append(etag)
+        self._buffer.seek(0)
+        self._buffer.truncate()
 
     def _finish(self) -> None:
         if self._multipart_id is None:
-            self._objects.put(self._key, self._take_buffer(), "application/octet-stream")
+            self._buffer.seek(0)
+            self._objects.put(self._key, self._buffer, "application/octet-stream")
         else:
-            if self._buffer:
+            if self._buffer.tell():
                 self._send_part()
             self._objects.finish_multipart(self._key, self._multipart_id, self._etags)
         self._stored = True
+
+    def _remove(self) -> None:
+        if self._stored:
+            self._objects.delete([self._key])
+        elif self._multipart_id:
+            self._objects.abort_multipart(self._key, self._multipart_id)

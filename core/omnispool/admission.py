@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from omnispool.addresses import check_url
-from omnispool.answer_schemas import check_schema
 from omnispool.catalogue import Catalogue, ModelEntry
 from omnispool.errors import Code, Refusal
 from omnispool.languages import LANGUAGES, language_code
@@ -44,7 +43,7 @@ def admit(
     catalogue: Catalogue,
     settings: Settings,
 ) -> JobSpec:
-    """The inputs' addresses are checked apart, by `check_source`: uploads need no check."""
+    """Callers also use `check_source`, which uploads skip, and `check_schema`, which is slow."""
     task = options.task or ("ask" if options.prompt else "transcribe")
     entry = _choose_model(task, options.model, deployed, catalogue)
     _check_fields_suit_task(task, options)
@@ -55,7 +54,6 @@ def admit(
     for name in ("prompt", "system", "hint"):
         _check_not_reserved(getattr(options, name) or "", name, entry)
     if options.json_schema is not None:
-        check_schema(options.json_schema)
         _check_not_reserved(json.dumps(options.json_schema), "json_schema", entry)
     if options.webhook_url is not None:
         check_url(options.webhook_url, settings.allowed_networks, "webhook_url")

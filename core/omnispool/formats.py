@@ -1,5 +1,9 @@
 """A result as a file."""
 
+from collections.abc import Callable
+from typing import Any
+
+from omnispool.helpers import Limits, call_in_helper
 from omnispool.schemas.results import Result, ResultFormat, Segment
 from omnispool.subtitles import to_srt, to_vtt
 
@@ -9,6 +13,8 @@ CONTENT_TYPES: dict[ResultFormat, str] = {
     "srt": "application/x-subrip; charset=utf-8",
     "vtt": "text/vtt; charset=utf-8",
 }
+# Far above what the longest recording needs.
+_RENDERING_LIMITS = Limits(cpu_seconds=300, memory_bytes=4 * 1024**3)
 
 
 def render(result: Result, file_format: ResultFormat) -> bytes:
@@ -19,3 +25,12 @@ def render(result: Result, file_format: ResultFormat) -> bytes:
     # An answer to one question has no segments of its own.
     segments = result.segments or [Segment(start=0, end=result.duration, text=result.text)]
     return (to_srt if file_format == "srt" else to_vtt)(segments).encode()
+
+
+def render_stored(result_json: str, file_format: ResultFormat) -> bytes:
+    return render(Result.model_validate_json(result_json), file_format)
+
+
+def render_in_helper(renderer: Callable[..., bytes], result_json: str, *arguments: Any) -> bytes:
+    """For a large result, which would hold the interpreter's lock for seconds. Blocks."""
+    return call_in_helper(_RENDERING_LIMITS, renderer, result_json, *arguments)

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import islice
-from typing import Any
+from typing import IO, Any
 
 import boto3
 from botocore.config import Config
@@ -103,7 +103,7 @@ class ObjectStore:
             if name not in {bucket["Name"] for bucket in self._s3.list_buckets()["Buckets"]}:
                 self._s3.create_bucket(Bucket=name)
 
-    def put(self, key: str, data: bytes, content_type: str) -> None:
+    def put(self, key: str, data: bytes | IO[bytes], content_type: str) -> None:
         with self._own_bucket():
             self._s3.put_object(Bucket=self.bucket, Key=key, Body=data, ContentType=content_type)
 
@@ -138,6 +138,14 @@ class ObjectStore:
         with self._users_bucket(uri):
             reply = self._s3.head_object(Bucket=uri.bucket, Key=uri.key)
         return reply["ETag"], reply["ContentLength"]
+
+    def is_missing(self, uri: S3Uri) -> bool:
+        """True only if the store says so, and not if we may not look."""
+        try:
+            self._s3.head_object(Bucket=uri.bucket, Key=uri.key)
+        except (BotoCoreError, ClientError) as error:
+            return _reason(error) == "NoSuchKey"
+        return False
 
     def write(self, uri: S3Uri, data: bytes, content_type: str) -> None:
         """An ingestion's output."""
@@ -191,7 +199,7 @@ class ObjectStore:
         with self._own_bucket():
             return self._s3.create_multipart_upload(Bucket=self.bucket, Key=key)["UploadId"]
 
-    def put_part(self, key: str, upload_id: str, number: int, data: bytes) -> str:
+    def put_part(self, key: str, upload_id: str, number: int, data: IO[bytes]) -> str:
         with self._own_bucket():
             return self._s3.upload_part(
                 Bucket=self.bucket, Key=key, UploadId=upload_id, PartNumber=number, Body=data

@@ -1,4 +1,4 @@
-"""S3 addresses, and which of them jobs may read."""
+"""S3 addresses, and which of them jobs may read and ingestions may write."""
 
 import hashlib
 import re
@@ -46,11 +46,13 @@ def check_s3_source(
     if is_private(uri, settings, owner):
         message = f"{text!r} is among the service's own uploads and results, which are private."
         raise Refusal(Code.SOURCE_NOT_ALLOWED, message, param=param, status=403)
-    allowed = list(map(S3Uri.parse, settings.allowed_sources))
+    setting, listed = "SOURCES", settings.allowed_sources
+    if param == "output":
+        setting, listed = "OUTPUTS", settings.allowed_outputs or listed
+    allowed = list(map(S3Uri.parse, listed))
     if owner is not None:
         allowed.append(S3Uri(settings.s3_bucket, folders_prefix(owner)))
     if not any(uri.bucket == bucket and uri.key.startswith(prefix) for bucket, prefix in allowed):
-        setting = "OUTPUTS" if param == "output" else "SOURCES"
         message = f"{text!r} is not under a bucket or prefix in OMNISPOOL_ALLOWED_{setting}."
         raise Refusal(
             Code.SOURCE_NOT_ALLOWED,
@@ -60,6 +62,11 @@ def check_s3_source(
         )
 
 
+def check_s3_output(text: str, settings: Settings) -> None:
+    """For a prefix or one object. Nobody's uploaded folders may be written to."""
+    check_s3_source(text, settings, "output", is_prefix=True)
+
+
 def is_private(uri: S3Uri, settings: Settings, owner: str | None) -> bool:
     if uri.bucket.lower() != settings.s3_bucket.lower() or not _OURS.match(uri.key):
         return False
@@ -67,7 +74,12 @@ def is_private(uri: S3Uri, settings: Settings, owner: str | None) -> bool:
 
 
 def folders_prefix(owner: str) -> str:
-    return f"{FOLDERS}{hashlib.sha256(owner.encode()).hexdigest()[:24]}/"
+    return f"{FOLDERS}{owner_tag(owner)}/"
+
+
+def owner_tag(owner: str) -> str:
+    """Stands for an owner in a key, where its name might not be safe."""
+    return hashlib.sha256(owner.encode()).hexdigest()[:24]
 
 
 def upload_prefix(job_id: str) -> str:

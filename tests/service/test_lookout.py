@@ -1,36 +1,16 @@
 import threading
-from contextlib import closing
 
 import pytest
-from pydantic import SecretStr
 
 from omnispool.errors import Outage
 from omnispool.ids import new_api_secret
 from omnispool.schemas.ingestions import IngestionRequest
 from omnispool.schemas.requests import JobSpec
 from omnispool.store import keys, transitions
-from omnispool.store.database import Database
 from omnispool.store.ingestions.records import create_ingestion
 from omnispool.store.lookout import kinds_of_work
-from omnispool.store.migrate import migrate
 from omnispool.store.submissions import create_job
 from omnispool_worker.scheduler.lookout import Lookout
-
-
-def database_named(cluster, name):
-    url = cluster.database.libpq_url.rpartition("/")[0] + f"/{name}"
-    return Database(cluster.settings.model_copy(update={"database_url": SecretStr(url)}))
-
-
-@pytest.fixture
-def empty(cluster):
-    """A database that no scheduler tends."""
-    with cluster.database.engine.execution_options(isolation_level="AUTOCOMMIT").connect() as admin:
-        admin.exec_driver_sql("CREATE DATABASE untended")
-        with closing(database_named(cluster, "untended")) as database:
-            migrate(database)
-            yield database
-        admin.exec_driver_sql("DROP DATABASE untended WITH (FORCE)")
 
 
 def waiting(lookout, kind):

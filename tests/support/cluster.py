@@ -11,7 +11,6 @@ from pathlib import Path
 import boto3
 import httpx
 import redis
-from sqlalchemy import text
 
 from omnispool import Client
 from omnispool.ids import new_api_secret
@@ -23,6 +22,7 @@ from omnispool.store.database import Database
 from omnispool_cli.stack import run
 from omnispool_cli.stack.folder import DataFolder, free_port
 from omnispool_cli.stack.own_parts import OMNISPOOL, api_part, scheduler_part, worker_part
+from tests.support.databases import sql
 
 ROOT = Path(__file__).parents[2]
 
@@ -51,6 +51,10 @@ def eventually(probe, seconds=60, what=None):
         assert time.monotonic() < deadline, f"still waiting for {what or probe} after {seconds} s"
         time.sleep(0.05)
     return value
+
+
+def until_running(cluster, *jobs):
+    eventually(lambda: all(cluster.client.get(job.id).status == "running" for job in jobs))
 
 
 class Cluster:
@@ -149,6 +153,9 @@ class Cluster:
         secret = new_api_secret()
         return secret, keys.create_key(self.database, secret, owner, **options)
 
+    def client_of(self, owner):
+        return Client(self.url, self.new_key(owner)[0])
+
     def put(self, key, data):
         self.s3.put_object(Bucket="media", Key=key, Body=data)
         return f"s3://media/{key}"
@@ -161,9 +168,7 @@ class Cluster:
         return [entry.key for entry in self.objects.list_own(prefix)]
 
     def sql(self, statement, **parameters):
-        with self.database.transaction() as connection:
-            outcome = connection.execute(text(statement), parameters)
-            return outcome.all() if outcome.returns_rows else None
+        return sql(self.database, statement, **parameters)
 
 
 def _variables(settings):

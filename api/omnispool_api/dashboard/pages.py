@@ -2,8 +2,8 @@
 
 from typing import Annotated, Literal
 
-from anyio.to_thread import run_sync
 from fastapi import APIRouter, Query, Request, Response
+from markupsafe import Markup
 
 from omnispool.errors import Code, Refusal
 from omnispool.schemas.jobs import Status
@@ -14,10 +14,11 @@ from omnispool_api import lifecycle
 from omnispool_api.dashboard.charts import charts
 from omnispool_api.dashboard.diagnosis import diagnose
 from omnispool_api.dashboard.playback import players
-from omnispool_api.dashboard.rendering import go_to, page
+from omnispool_api.dashboard.rendering import go_to, page, render_transcript
 from omnispool_api.dashboard.sessions import SignedIn
+from omnispool_api.deadlines import from_database
 from omnispool_api.routes.models import list_models
-from omnispool_api.services import AppServices, from_database
+from omnispool_api.services import AppServices
 
 router = APIRouter()
 
@@ -94,10 +95,18 @@ async def job_page(
 ) -> Response:
     job = await lifecycle.read_job(services, session.key, job_id)
     events = await from_database(queries.list_events, services.database, job_id, session.key.scope)
-    # In a thread: a day's transcript has thousands of lines.
-    return await run_sync(
-        lambda: page(request, "job", job=job, events=events, players=players(job))
+    result = await services.results.outline(job)
+    transcript = await services.results.rendered(job, render_transcript) if result else b""
+    shown = page(
+        request,
+        "job",
+        job=job,
+        result=result,
+        transcript=Markup(transcript.decode()),  # escaped by its own template
+        events=events,
+        players=players(job, result),
     )
+    return services.results.reply(job, [bytes(shown.body)], "text/html", shown.headers)
 
 
 @router.get("/ingestions")

@@ -9,7 +9,8 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import StreamingResponse
 
 from omnispool.errors import Code, PassingFault, PermanentFault, Refusal
-from omnispool.schemas.jobs import Job
+from omnispool.schemas.jobs import JobSummary
+from omnispool.schemas.results import Result
 from omnispool.uris import S3Uri
 from omnispool_api import lifecycle
 from omnispool_api.dashboard.sessions import SignedIn
@@ -21,12 +22,12 @@ _CHUNK_BYTES = 1024 * 1024
 _SAFE_TYPE = re.compile(r"(audio|video)/[\w.-]+|image/(png|jpeg|gif|webp|bmp)")
 
 
-def players(job: Job) -> list[tuple[int, str]]:
+def players(job: JobSummary, result: Result | None) -> list[tuple[int, str]]:
     """Each input that can be played, with its kind.
 
     Only of a job that succeeded, or naming any object in a job would be a way to download it.
     """
-    summaries = job.result.inputs if job.result else []
+    summaries = result.inputs if result else []
     return [(n, s.kind) for n, s in enumerate(summaries) if job.inputs[n].uri.startswith("s3://")]
 
 
@@ -45,7 +46,7 @@ async def play_input(
     services: AppServices, session: SignedIn, request: Request, job_id: str, index: int
 ) -> Response:
     job = await lifecycle.read_job(services, session.key, job_id)
-    if index not in dict(players(job)):
+    if index not in dict(players(job, await services.results.outline(job))):
         raise Refusal(Code.NOT_FOUND, "This job has no such input to play.", status=404)
     uri = S3Uri.parse(job.inputs[index].uri)
     try:

@@ -10,6 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from omnispool import __version__
 from omnispool.errors import Refusal
+from omnispool.schemas.results import Result
 
 HOME = "/dashboard"
 
@@ -76,6 +77,12 @@ def page(request: Request, name: str, status: int = 200, /, **values: Any) -> Re
     return HTMLResponse(
         _templates.get_template(f"{name}.html").render(shared | values), status, _HEADERS
     )
+
+
+def render_transcript(result_json: str) -> bytes:
+    """The lines of a job's page. They are rendered apart, since a day's sound has thousands."""
+    segments = Result.model_validate_json(result_json).segments
+    return _templates.get_template("transcript.html").render(segments=segments).encode()
 
 
 def go_to(path: str) -> Response:

@@ -15,7 +15,8 @@ from omnispool.validation import check_storable
 from omnispool_api.auth import let_in, unauthorized
 from omnispool_api.bodies import read_body
 from omnispool_api.dashboard.rendering import HOME, go_to, page
-from omnispool_api.services import AppServices, from_database
+from omnispool_api.deadlines import from_database
+from omnispool_api.services import AppServices
 
 COOKIE = "omnispool_session"
 SESSION_SECONDS = 12 * 3600
@@ -41,7 +42,7 @@ def _forged() -> Refusal:
 
 async def read_form(request: Request) -> dict[str, str]:
     if not hasattr(request.state, "form"):
-        body = await read_body(request, _MAX_FORM_BYTES)
+        body = await read_body(request, request.app.state.services.settings, _MAX_FORM_BYTES)
         request.state.form = dict(parse_qsl(body.decode(errors="replace")))
         check_storable(request.state.form, None)
     return dict(request.state.form)

@@ -10,10 +10,10 @@ from fastapi.responses import StreamingResponse
 from omnispool.schemas.ingestions import FolderFile
 from omnispool.uris import S3Uri, check_s3_source, folders_prefix
 from omnispool_api.auth import Caller
-from omnispool_api.bodies import declared_length
+from omnispool_api.bodies import body_chunks, declared_length
 from omnispool_api.openapi import FILE, request_body
 from omnispool_api.services import AppServices, Services
-from omnispool_api.uploads import Upload, upload_too_large
+from omnispool_api.uploads import upload_too_large
 
 router = APIRouter(prefix="/v1/folders/{name}", tags=["folders"])
 
@@ -35,11 +35,12 @@ async def put_folder_file(
 ) -> None:
     """Store one file. The body is its bytes."""
     limit = services.settings.max_upload_bytes
-    upload = Upload(services.objects, _key(services, key.owner, name, path), path, limit)
+    target = _key(services, key.owner, name, path)
+    if declared_length(request) > limit:
+        raise upload_too_large(limit)
+    upload = services.uploads.start(key.owner, target, path, declared_length(request))
     try:
-        if declared_length(request) > limit:
-            raise upload_too_large(limit)
-        async for chunk in request.stream():
+        async for chunk in body_chunks(request, services.settings):
             if upload.size + len(chunk) > limit:
                 raise upload_too_large(limit)
             await upload.write(chunk)

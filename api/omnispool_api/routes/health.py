@@ -1,6 +1,7 @@
 from fastapi import APIRouter
 
-from omnispool_api.services import AppServices, from_database
+from omnispool_api.deadlines import from_database
+from omnispool_api.services import AppServices
 
 router = APIRouter(tags=["health"])
 

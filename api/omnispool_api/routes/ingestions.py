@@ -12,10 +12,11 @@ from omnispool.validation import parse_model
 from omnispool_api import exports
 from omnispool_api.auth import Caller
 from omnispool_api.bodies import read_json
+from omnispool_api.deadlines import from_database
 from omnispool_api.ingesting import admit_ingestion
 from omnispool_api.openapi import INGESTION_REQUEST_BODY
 from omnispool_api.routes.parameters import Id, IdempotencyKey, attachment
-from omnispool_api.services import AppServices, from_database
+from omnispool_api.services import AppServices
 from omnispool_api.submitting import request_digest
 
 router = APIRouter(prefix="/v1/ingestions", tags=["ingestions"])
@@ -33,7 +34,7 @@ async def start_ingestion(
 ) -> Ingestion:
     """Run a job for each object under a prefix or in a manifest. Listing goes on afterwards."""
     await services.require_storage()
-    body = await read_json(request, services.settings.max_body_bytes)
+    body = await read_json(request, services.settings)
     admitted = await admit_ingestion(services, parse_model(IngestionRequest, body), key.owner)
     idempotency = (
         Idempotency(idempotency_key, request_digest("ingestion", body)) if idempotency_key else None

@@ -1,19 +1,19 @@
 from typing import Annotated, Literal
 
-from anyio.to_thread import run_sync
 from fastapi import APIRouter, Query, Request, Response
 
 from omnispool.errors import Code, Refusal
-from omnispool.formats import CONTENT_TYPES, render
+from omnispool.formats import CONTENT_TYPES
 from omnispool.schemas.jobs import EventList, Job, JobPage, Status
 from omnispool.schemas.results import ResultFormat
 from omnispool.store import queries
 from omnispool.validation import unknown_field
 from omnispool_api import lifecycle
 from omnispool_api.auth import Caller
+from omnispool_api.deadlines import from_database
 from omnispool_api.openapi import JOB_REQUEST_BODY
 from omnispool_api.routes.parameters import Id, IdempotencyKey, attachment
-from omnispool_api.services import AppServices, from_database
+from omnispool_api.services import AppServices
 from omnispool_api.submitting import submit
 
 router = APIRouter(prefix="/v1/jobs", tags=["jobs"])
@@ -21,18 +21,16 @@ router = APIRouter(prefix="/v1/jobs", tags=["jobs"])
 _FILTERS = ("status", "model", "uri", "ingestion", "limit", "after")
 
 
-@router.post("", status_code=202, openapi_extra=JOB_REQUEST_BODY)
+@router.post("", status_code=202, response_model=Job, openapi_extra=JOB_REQUEST_BODY)
 async def submit_job(
     services: AppServices,
     key: Caller,
     request: Request,
-    response: Response,
     idempotency_key: IdempotencyKey = None,
-) -> Job:
+) -> Response:
     """Queue a job over URIs (as JSON) or over uploaded files (as a multipart form)."""
     job = await submit(services, key, request, idempotency_key)
-    response.headers["Location"] = f"/v1/jobs/{job.id}"
-    return job
+    return await services.results.job_reply(job, 202, {"Location": f"/v1/jobs/{job.id}"})
 
 
 @router.get("")
@@ -61,15 +59,15 @@ async def list_jobs(
     )
 
 
-@router.get("/{id}")
+@router.get("/{id}", response_model=Job)
 async def get_job(
     services: AppServices,
     key: Caller,
     job_id: Id,
     wait: Annotated[float, Query(ge=0, le=60, description="Seconds to wait for its end.")] = 0,
-) -> Job:
+) -> Response:
     """The job. With `wait`, the answer comes the moment the job ends."""
-    return await lifecycle.read_job(services, key, job_id, wait)
+    return await services.results.job_reply(await lifecycle.read_job(services, key, job_id, wait))
 
 
 @router.get(
@@ -82,14 +80,14 @@ async def get_result(
 ) -> Response:
     """The result as a file."""
     job = await lifecycle.read_job(services, key, job_id)
-    if job.result is None:
+    if job.status != "succeeded":
         cause = f" {job.error.message}" if job.error else ""
         advice = "" if job.ended else f" Wait for it with GET /v1/jobs/{job.id}?wait=60."
         message = f"The job has no result: its status is {job.status}.{cause}{advice}"
         raise Refusal(Code.WRONG_STATUS, message, status=409)
     headers = attachment(f"{job.id}.{format}")
-    content = await run_sync(render, job.result, format)
-    return Response(content, media_type=CONTENT_TYPES[format], headers=headers)
+    content = await services.results.file(job, format)
+    return services.results.reply(job, [content], CONTENT_TYPES[format], headers)
 
 
 @router.get("/{id}/events")
@@ -99,16 +97,16 @@ async def list_events(services: AppServices, key: Caller, job_id: Id) -> EventLi
     return EventList(data=events)
 
 
-@router.post("/{id}/cancel")
-async def cancel_job(services: AppServices, key: Caller, job_id: Id) -> Job:
+@router.post("/{id}/cancel", response_model=Job)
+async def cancel_job(services: AppServices, key: Caller, job_id: Id) -> Response:
     """Stop a queued or running job."""
-    return await lifecycle.cancel_job(services, key, job_id)
+    return await services.results.job_reply(await lifecycle.cancel_job(services, key, job_id))
 
 
-@router.post("/{id}/retry", status_code=202)
-async def retry_job(services: AppServices, key: Caller, job_id: Id) -> Job:
+@router.post("/{id}/retry", status_code=202, response_model=Job)
+async def retry_job(services: AppServices, key: Caller, job_id: Id) -> Response:
     """Start a new run of a failed or cancelled job."""
-    return await lifecycle.retry_job(services, key, job_id)
+    return await services.results.job_reply(await lifecycle.retry_job(services, key, job_id), 202)
 
 
 @router.delete("/{id}", status_code=204)

@@ -4,7 +4,8 @@ from omnispool.admission import default_model
 from omnispool.schemas.jobs import ModelInfo, ModelLimits, ModelList
 from omnispool.store.workers import ready_counts
 from omnispool_api.auth import Caller
-from omnispool_api.services import AppServices, from_database
+from omnispool_api.deadlines import from_database
+from omnispool_api.services import AppServices
 
 router = APIRouter(tags=["models"])
 

@@ -2,16 +2,13 @@
 
 from contextlib import suppress
 
-from anyio.to_thread import run_sync
 from fastapi import APIRouter, Request, Response
-from fastapi.responses import JSONResponse
 from starlette.requests import ClientDisconnect
 
 from omnispool.admission import admit
 from omnispool.errors import Code, Refusal
-from omnispool.formats import render
 from omnispool.ids import new_id
-from omnispool.schemas.jobs import Job
+from omnispool.schemas.jobs import JobSummary
 from omnispool.schemas.requests import Task
 from omnispool.schemas.results import ResultFormat
 from omnispool.store.keys import ApiKey
@@ -36,10 +33,12 @@ _OUR_FAULTS = (
 )
 
 
-async def _submit(services: Services, key: ApiKey, request: Request, task: Task) -> tuple[Job, str]:
+async def _submit(
+    services: Services, key: ApiKey, request: Request, task: Task
+) -> tuple[JobSummary, str]:
     await services.require_storage()
     job_id = new_id("job")
-    form = UploadForm(services, job_id, openai_format.check_field)
+    form = UploadForm(services, key.owner, job_id, openai_format.check_field)
     try:
         await form.read(request)
         if len(form.uploads) != 1:
@@ -69,16 +68,18 @@ async def _run(services: Services, key: ApiKey, request: Request, task: Task) ->
     if job.error:
         status = 500 if job.error.code in _OUR_FAULTS else 400
         raise Refusal(job.error.code, job.error.message, param="file", status=status)
-    if job.result is None:
+    outline = await services.results.outline(job)
+    if outline is None:
         raise Refusal(Code.WRONG_STATUS, f"The job {job.id} was cancelled.", status=409)
     headers = {"X-Request-Id": job.id, "X-Content-Type-Options": "nosniff"}
-    if job.result.warnings:
-        headers["Omnispool-Warnings"] = ", ".join(sorted({w.code for w in job.result.warnings}))
+    if outline.warnings:
+        headers["Omnispool-Warnings"] = ", ".join(sorted({w.code for w in outline.warnings}))
     if file_format := _TEXT_FORMATS.get(response_format):
-        content = await run_sync(render, job.result, file_format)
-        return Response(content, media_type="text/plain", headers=headers)
-    reply = openai_format.json_reply(job.result, task, response_format == "verbose_json")
-    return JSONResponse(reply, headers=headers)
+        content = await services.results.file(job, file_format)
+        return services.results.reply(job, [content], "text/plain", headers)
+    verbose = response_format == "verbose_json"
+    content = await services.results.rendered(job, openai_format.render_reply, task, verbose)
+    return services.results.reply(job, [content], "application/json", headers)
 
 
 @router.post("/transcriptions", openapi_extra=AUDIO_REQUEST_BODY)

@@ -2,7 +2,8 @@ from fastapi import APIRouter, Response
 
 from omnispool.store.keys import webhook_secret
 from omnispool_api.auth import Caller
-from omnispool_api.services import AppServices, from_database
+from omnispool_api.deadlines import from_database
+from omnispool_api.services import AppServices
 
 router = APIRouter(tags=["webhooks"])
 

@@ -1,10 +1,25 @@
 """Connections to Postgres."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import datetime, timedelta
+from typing import Any
+from uuid import UUID
 
-from sqlalchemy import ColumnElement, Connection, DateTime, create_engine, exc, func, make_url, text
+from sqlalchemy import (
+    ARRAY,
+    ColumnElement,
+    Connection,
+    DateTime,
+    Uuid,
+    any_,
+    create_engine,
+    exc,
+    func,
+    literal,
+    make_url,
+    text,
+)
 
 from omnispool.errors import Outage, SetupError
 from omnispool.settings import Settings
@@ -25,6 +40,11 @@ def now(plus_seconds: float = 0) -> ColumnElement[datetime]:
     """The database's clock, the only one that leases and delays are measured on."""
     clock = func.statement_timestamp(type_=DateTime(timezone=True))
     return clock + timedelta(seconds=plus_seconds) if plus_seconds else clock
+
+
+def any_of(digests: Iterable[UUID]) -> ColumnElement[Any]:
+    """To compare a column with. One array is much quicker than a parameter for each value."""
+    return any_(literal(list(digests), ARRAY(Uuid)))
 
 
 class Database:

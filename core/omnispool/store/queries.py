@@ -1,4 +1,4 @@
-"""Reading jobs. `scope` is the owner whose jobs may be seen, or None for everyone's."""
+"""Reading jobs, without results. `scope` is the owner whose jobs may be seen, or None for all."""
 
 import json
 import re
@@ -8,7 +8,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Row, and_, or_, select, true
 
 from omnispool.errors import Code, Refusal
-from omnispool.schemas.jobs import Event, Job, JobPage, JobSummary
+from omnispool.schemas.jobs import Event, JobPage, JobSummary
 from omnispool.store.database import Database
 from omnispool.store.keys import digest
 from omnispool.store.tables import EventRow, JobRow
@@ -64,13 +64,14 @@ def _shown_fields(row: Row[Any]) -> dict[str, Any]:
     )
 
 
-def job_from_row(row: Row[Any]) -> Job:
-    return Job.model_validate(_shown_fields(row) | {"result": row.result})
+def job_from_row(row: Row[Any]) -> JobSummary:
+    return JobSummary.model_validate(_shown_fields(row))
 
 
-def get_job(database: Database, job_id: str, scope: str | None) -> Job:
+def get_job(database: Database, job_id: str, scope: str | None) -> JobSummary:
+    query = select(*WITHOUT_RESULT).where(JobRow.id == job_id, visible(scope))
     with database.transaction() as connection:
-        row = connection.execute(select(JobRow).where(JobRow.id == job_id, visible(scope))).first()
+        row = connection.execute(query).first()
     if row is None:
         raise no_such_job(job_id)
     return job_from_row(row)
@@ -103,7 +104,7 @@ def list_jobs(
         query = query.where(JobRow.id < after)
     with database.transaction() as connection:
         rows = connection.execute(query.order_by(JobRow.id.desc()).limit(limit + 1)).all()
-    jobs = [JobSummary.model_validate(_shown_fields(row)) for row in rows[:limit]]
+    jobs = [job_from_row(row) for row in rows[:limit]]
     return JobPage(data=jobs, has_more=len(rows) > limit, last_id=jobs[-1].id if jobs else None)
 
 

@@ -9,13 +9,13 @@ from sqlalchemy.dialects.postgresql import insert
 
 from omnispool.errors import Code, Refusal
 from omnispool.queue import Lane, Ticket
-from omnispool.schemas.jobs import Job
+from omnispool.schemas.jobs import JobSummary
 from omnispool.schemas.requests import JobSpec
 from omnispool.settings import DAY_SECONDS
 from omnispool.store.database import Database, now
 from omnispool.store.keys import ApiKey, digest
-from omnispool.store.queries import job_from_row
-from omnispool.store.tables import EventRow, IdempotencyRow, JobRow
+from omnispool.store.queries import WITHOUT_RESULT, job_from_row
+from omnispool.store.tables import BacklogRow, EventRow, IdempotencyRow, JobRow
 from omnispool.uris import without_secrets
 
 IDEMPOTENCY_SECONDS = DAY_SECONDS
@@ -36,11 +36,11 @@ def create_job(
     holds_uploads: bool = False,
     idempotency: Idempotency | None = None,
     max_backlog: int = 0,
-) -> tuple[Job, Ticket | None]:
+) -> tuple[JobSummary, Ticket | None]:
     """The new job and the ticket to publish; or the job of an earlier, equal request and None."""
     with database.transaction() as connection:
         if idempotency and (earlier := reserve(connection, key.owner, idempotency, job_id)):
-            row = connection.execute(select(JobRow).where(JobRow.id == earlier)).one()
+            row = connection.execute(select(*WITHOUT_RESULT).where(JobRow.id == earlier)).one()
             return job_from_row(row), None
         if max_backlog:
             _check_backlog(connection, key, max_backlog)
@@ -71,6 +71,7 @@ def insert_jobs(
                 "labels": spec.metadata,
                 "uri_digests": [digest(item.uri) for item in spec.inputs],
                 "input_names": "\n".join(i.filename or without_secrets(i.uri) for i in spec.inputs),
+                "has_urls": any(not item.uri.startswith("s3://") for item in spec.inputs),
                 "has_webhook": spec.webhook_url is not None,
             }
             for job_id, spec in specs.items()
@@ -107,8 +108,8 @@ def reserve(connection: Connection, owner: str, wanted: Idempotency, new_id: str
 
 
 def _check_backlog(connection: Connection, key: ApiKey, limit: int) -> None:
-    unfinished = select(func.count()).where(JobRow.key_id == key.id, JobRow.finished_at.is_(None))
-    if connection.execute(unfinished).scalar_one() >= limit:
+    unfinished = select(func.sum(BacklogRow.jobs)).where(BacklogRow.key_id == key.id)
+    if (connection.scalar(unfinished) or 0) >= limit:
         raise Refusal(
             Code.BACKLOG_FULL,
             f"This key has reached its limit of {limit} unfinished jobs. Wait for some to end.",

@@ -73,6 +73,7 @@ class JobRow(Base):
     labels: Mapped[dict[str, Any]] = mapped_column(JSONB)
     uri_digests: Mapped[list[str]] = mapped_column(JSONB)
     input_names: Mapped[str]
+    has_urls: Mapped[bool] = mapped_column(server_default="false")
     has_webhook: Mapped[bool]
     holds_uploads: Mapped[bool]
 
@@ -80,13 +81,15 @@ class JobRow(Base):
     progress: Mapped[float] = mapped_column(server_default="0")
     run: Mapped[int] = mapped_column(server_default="1")
     attempts: Mapped[Counter]
+    # For each window, how many engines have died with it inside; and the highest of these counts.
+    suspected_windows: Mapped[dict[str, Any] | None]
     engine_deaths: Mapped[Counter]
     # Only ever rises. Every write by a worker names the number that its claim was given.
     lease: Mapped[Counter]
     lease_expires_at: Mapped[datetime | None]
     worker: Mapped[str | None]
     not_before: Mapped[Stamp]
-    # NULL while a queued job is known not to be in Redis.
+    # NULL while Redis has no message for a queued job, and no worker may start it.
     published_at: Mapped[datetime | None]
 
     created_at: Mapped[Stamp]
@@ -133,6 +136,11 @@ class JobRow(Base):
             postgresql_include=["not_before"], postgresql_where=text("status = 'queued'"),
         ),
         Index(
+            "jobs_in_turn", "model", "priority", "owner", "has_urls", "queued_at", "id",
+            postgresql_where=text("status = 'queued' AND published_at IS NOT NULL"),
+        ),
+        # For an API of release 0.1.0, which counts a key's jobs at each submission.
+        Index(
             "jobs_backlog", "key_id",
             postgresql_where=text("finished_at IS NULL AND key_id IS NOT NULL"),
         ),
@@ -142,6 +150,19 @@ class JobRow(Base):
             postgresql_where=text("finished_at IS NOT NULL AND holds_uploads"),
         ),
     )  # fmt: skip
+
+
+class BacklogRow(Base):
+    """A key's unfinished jobs are the sum of its rows, which triggers on `jobs` keep exact.
+
+    Each connection adds to one of 16 rows, so that commits seldom wait for each other.
+    """
+
+    __tablename__ = "key_backlogs"
+
+    key_id: Mapped[str] = mapped_column(primary_key=True)
+    shard: Mapped[int] = mapped_column(primary_key=True)
+    jobs: Mapped[int] = mapped_column(BigInteger)
 
 
 class EventRow(Base):
@@ -203,6 +224,8 @@ class DeliveryRow(Base):
     attempts: Mapped[Counter]
     due_at: Mapped[Stamp] = mapped_column(index=True)
 
+    __table_args__ = (Index("deliveries_by_owner", "owner", "due_at"),)
+
 
 class IngestionRow(Base):
     __tablename__ = "ingestions"
@@ -220,6 +243,10 @@ class IngestionRow(Base):
     # How many items are in each state, kept with every change so that reading costs nothing.
     tally: Mapped[dict[str, Any]]
     summary_due: Mapped[bool]
+    # Another owner has the usual name of the summary under this output prefix.
+    shares_output: Mapped[bool] = mapped_column(server_default="false")
+    # Past its retention: nobody sees it, while its items are removed a batch at a time.
+    expired: Mapped[bool] = mapped_column(server_default="false")
     error_code: Mapped[str | None]
     error_message: Mapped[str | None]
     created_at: Mapped[Stamp]
@@ -260,6 +287,7 @@ class ItemRow(Base):
         PrimaryKeyConstraint("ingestion_id", "id"),
         Index("items_once", "ingestion_id", "identity", unique=True),
         Index("items_by_state", "ingestion_id", "state", "id"),
+        Index("items_by_job", "job_id", postgresql_where=text("job_id IS NOT NULL")),
         CheckConstraint(
             "state IN ('pending', 'planned', 'active', 'succeeded', 'failed', 'cancelled', "
             "'reused', 'invalid')",
@@ -276,6 +304,19 @@ class LedgerRow(Base):
     target: Mapped[UUID] = mapped_column(primary_key=True)
     fingerprint: Mapped[UUID]
     job_id: Mapped[JobId] = mapped_column(index=True)
+
+
+class OutputRow(Base):
+    """Whose each output object is, and which job's result belongs in it. It outlives the job."""
+
+    __tablename__ = "ingestion_outputs"
+
+    digest: Mapped[UUID] = mapped_column(primary_key=True)  # of the object's address
+    owner: Mapped[str]
+    job_id: Mapped[str | None] = mapped_column(Text(collation="C"))  # NULL for a summary
+    # That job's result is of the source as it was at this time or later.
+    source_as_of: Mapped[datetime | None]
+    claimed_at: Mapped[Stamp]
 
 
 class MinuteRow(Base):

@@ -2,12 +2,14 @@
 
 import io
 import json
+import time
 from collections.abc import Iterator
-from functools import lru_cache, partial
+from functools import lru_cache
 from itertools import islice
 from typing import Any
 
 from omnispool.admission import MAX_METADATA_BYTES, check_source
+from omnispool.answer_schemas import check_schema
 from omnispool.choosing import Chooser, name_in_manifest
 from omnispool.errors import Code, Refusal
 from omnispool.store.ingestions.items import fail_item
@@ -49,12 +51,19 @@ class _ManifestFile(io.RawIOBase):
 def manifest_pages(context: Context, listing: Listing) -> Iterator[list[Item]]:
     plan, cursor = listing.plan, listing.cursor
     manifest, chooser = S3Uri.parse(plan.request.manifest or ""), Chooser(plan.request)
-    check_fields = lru_cache(1024)(
-        partial(context.spec_for, plan, "", deployed=context.deployed_models())
-    )
+    deployed = context.deployed_models()
+
+    @lru_cache(1024)
+    def check_fields(fields: str | None) -> None:
+        schema = context.spec_for(plan, "", fields, deployed).json_schema
+        if schema is not None:
+            check_schema(schema)
+
+    seconds_between_saves = context.settings.lease_seconds / 4
     rows = read_manifest(io.BufferedReader(_ManifestFile(context, listing)))
     while page := list(islice(rows, _ROWS_A_PAGE)):
-        items = []
+        items: list[Item] = []
+        save_by = time.monotonic() + seconds_between_saves
         for line, row in page:
             if line <= cursor.after_line:
                 continue
@@ -80,5 +89,9 @@ def manifest_pages(context: Context, listing: Listing) -> Iterator[list[Item]]:
                 item = Item(uri if isinstance(uri, str) else "", "", digest_of(line), line=line)
                 error = Refusal(refusal.code, f"Line {line} of the manifest: {refusal.message}")
                 items.append(fail_item(item, error, "invalid"))
+            if time.monotonic() > save_by:  # rows with schemas of their own can be slow to check
+                cursor.after_line = line
+                yield items
+                items, save_by = [], time.monotonic() + seconds_between_saves
         cursor.after_line = max(cursor.after_line, page[-1][0])
         yield items  # even if empty, as it renews the lease
