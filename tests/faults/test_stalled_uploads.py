@@ -1,18 +1,15 @@
 """Senders that stop half way hold little, and not for long."""
 
-import socket
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 
-import httpx
 import psutil
 import pytest
 
 from tests.support.cluster import eventually
+from tests.support.uploads import FORM, stalled
 
 pytestmark = pytest.mark.lengthy
 
-FORM_START = b'--b\r\nContent-Disposition: form-data; name="file"; filename="a.wav"\r\n\r\n'
-FORM = ("POST /v1/jobs", "multipart/form-data; boundary=b", FORM_START)
 KINDS = [
     FORM,
     ("POST /v1/audio/transcriptions", *FORM[1:]),
@@ -20,19 +17,6 @@ KINDS = [
     ("POST /v1/jobs", "application/json", b"{"),
     ("POST /dashboard/sign-in", "application/x-www-form-urlencoded", b"key="),
 ]
-
-
-@contextmanager
-def stalled(url, key, kind, sent_bytes, declared_bytes):
-    """A connection that has sent part of a request's body."""
-    route, content_type, start = kind
-    head = (
-        f"{route} HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer {key}\r\n"
-        f"Content-Type: {content_type}\r\nContent-Length: {declared_bytes}\r\n\r\n"
-    )
-    with socket.create_connection(("127.0.0.1", httpx.URL(url).port), timeout=30) as connection:
-        connection.sendall(head.encode() + start + bytes(sent_bytes))
-        yield connection
 
 
 def test_a_request_whose_body_stalls_is_answered_and_closed(cluster):

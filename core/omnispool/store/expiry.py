@@ -1,8 +1,22 @@
 """Finding what has been kept long enough."""
 
 from collections.abc import Collection
+from typing import Any
 
-from sqlalchemy import ColumnElement, and_, delete, exists, select, update
+from sqlalchemy import (
+    ColumnElement,
+    Delete,
+    Update,
+    and_,
+    any_,
+    delete,
+    exists,
+    func,
+    literal_column,
+    or_,
+    select,
+    update,
+)
 
 from omnispool.settings import DAY_SECONDS
 from omnispool.store.database import Database, now
@@ -19,16 +33,34 @@ from omnispool.store.tables import (
 )
 from omnispool.uris import result_prefix, upload_prefix
 
+_ROWS_A_TRANSACTION = 2000
+
+
+def _in_batches(
+    database: Database, change: Delete | Update, *conditions: ColumnElement[bool]
+) -> None:
+    """For a change that makes the conditions false. No transaction is long or locks much."""
+    ctid: ColumnElement[Any] = literal_column("ctid")
+    batch = (
+        select(ctid)
+        .select_from(change.table)
+        .where(*conditions)
+        .limit(_ROWS_A_TRANSACTION)
+        .correlate(None)
+    )
+    statement = change.where(ctid == any_(func.array(batch.scalar_subquery())))
+    while True:
+        with database.transaction() as connection:
+            if not connection.execute(statement).rowcount:
+                return
+
 
 def forget_bookkeeping(database: Database) -> None:
-    with database.transaction() as connection:
-        old_keys = IdempotencyRow.created_at < now(-IDEMPOTENCY_SECONDS)
-        connection.execute(delete(IdempotencyRow).where(old_keys))
-        connection.execute(
-            delete(MinuteRow).where(MinuteRow.minute < now(-HISTORY_DAYS * DAY_SECONDS))
-        )
-        old_workers = WorkerRow.seen_at < now(-HISTORY_DAYS * DAY_SECONDS)
-        connection.execute(delete(WorkerRow).where(old_workers))
+    history_ends = now(-HISTORY_DAYS * DAY_SECONDS)
+    old_keys = IdempotencyRow.created_at < now(-IDEMPOTENCY_SECONDS)
+    _in_batches(database, delete(IdempotencyRow), old_keys)
+    _in_batches(database, delete(MinuteRow), MinuteRow.minute < history_ends)
+    _in_batches(database, delete(WorkerRow), WorkerRow.seen_at < history_ends)
 
 
 def _ended_before(days: float) -> ColumnElement[bool]:
@@ -47,13 +79,21 @@ def is_expired(days: float) -> ColumnElement[bool]:
 
 
 def forget_ingestions(database: Database, days: float) -> None:
-    old = IngestionRow.finished_at < now(-days * DAY_SECONDS)
+    """Each is hidden before it is taken apart, so that nobody exports or retries half of one."""
+    old = or_(IngestionRow.finished_at < now(-days * DAY_SECONDS), IngestionRow.expired)
     with database.transaction() as connection:
-        gone = connection.scalars(delete(IngestionRow).where(old).returning(IngestionRow.id)).all()
-        connection.execute(delete(IdempotencyRow).where(IdempotencyRow.resource_id.in_(gone)))
-        connection.execute(
-            update(JobRow).where(JobRow.ingestion_id.in_(gone)).values(ingestion_id=None)
-        )
+        ingestion_ids = connection.scalars(select(IngestionRow.id).where(old)).all()
+    for ingestion_id in ingestion_ids:
+        this = IngestionRow.id == ingestion_id
+        with database.transaction() as connection:
+            hide = update(IngestionRow).where(this, old).values(expired=True, summary_due=False)
+            if not connection.execute(hide).rowcount:
+                continue  # it has been retried meanwhile
+            connection.execute(delete(IdempotencyRow).filter_by(resource_id=ingestion_id))
+        _in_batches(database, delete(ItemRow), ItemRow.ingestion_id == ingestion_id)
+        detach = update(JobRow).values(ingestion_id=None)
+        _in_batches(database, detach, JobRow.ingestion_id == ingestion_id)
+        _in_batches(database, delete(IngestionRow), this)
 
 
 def sources_in_use(database: Database) -> tuple[str, ...]:

@@ -1,15 +1,28 @@
 """Webhooks that are still to be delivered."""
 
 import json
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from sqlalchemy import Connection, Row, delete, insert, select, update
+from sqlalchemy import Connection, Row, delete, func, insert, select, true, tuple_, update
 
 from omnispool.ids import new_id
 from omnispool.schemas.results import Notice
 from omnispool.store.database import Database, now
 from omnispool.store.tables import DeliveryRow, EventRow, OwnerRow
+
+# The host and port of the URL.
+_RECEIVER = func.split_part(DeliveryRow.url, "/", 3)
+
+
+@dataclass(frozen=True)
+class DueDelivery:
+    """What a sender needs to know to choose between deliveries."""
+
+    id: str
+    owner: str
+    receiver: str
 
 
 @dataclass(frozen=True)
@@ -17,6 +30,8 @@ class Delivery:
     id: str
     job_id: str | None
     run: int
+    owner: str
+    receiver: str
     url: str
     body: str
     attempt: int
@@ -44,13 +59,36 @@ def enqueue_webhook(
     )
 
 
-def take_due(database: Database, limit: int, hold_seconds: float) -> list[Delivery]:
-    """Deliveries to try now. Each is due again after `hold_seconds`, should its sender die."""
-    due = (
-        select(DeliveryRow.id)
-        .where(DeliveryRow.due_at <= now())
+def find_due(
+    database: Database, limit: int, except_receivers: Collection[tuple[str, str]]
+) -> list[DueDelivery]:
+    """The oldest `limit` of each of up to `limit` owners. A receiver is named with its owner."""
+    is_due = (DeliveryRow.owner == OwnerRow.name) & (DeliveryRow.due_at <= now())
+    owners = (
+        select(OwnerRow.name)
+        .where(select(DeliveryRow.id).where(is_due).exists())
+        .order_by(func.random())  # so that none is left out for long
+        .limit(limit)
+        .subquery()
+    )
+    oldest = (
+        select(DeliveryRow.id, DeliveryRow.owner, _RECEIVER)
+        .where(DeliveryRow.owner == owners.c.name, DeliveryRow.due_at <= now())
+        .where(tuple_(DeliveryRow.owner, _RECEIVER).not_in(except_receivers))
         .order_by(DeliveryRow.due_at)
         .limit(limit)
+        .lateral()
+    )
+    with database.transaction() as connection:
+        rows = connection.execute(select(oldest).select_from(owners.join(oldest, true())))
+        return [DueDelivery(*row) for row in rows]
+
+
+def take(database: Database, ids: Collection[str], hold_seconds: float) -> list[Delivery]:
+    """Those that no other sender has. Each is due again after `hold_seconds`, should we die."""
+    due = (
+        select(DeliveryRow.id)
+        .where(DeliveryRow.id.in_(ids), DeliveryRow.due_at <= now())
         .with_for_update(skip_locked=True)
         .cte()
     )
@@ -63,6 +101,8 @@ def take_due(database: Database, limit: int, hold_seconds: float) -> list[Delive
                 DeliveryRow.id,
                 DeliveryRow.job_id,
                 DeliveryRow.run,
+                DeliveryRow.owner,
+                _RECEIVER,
                 DeliveryRow.url,
                 DeliveryRow.body,
                 DeliveryRow.attempts,

@@ -14,7 +14,7 @@ from omnispool.store.database import Database, now
 from omnispool.store.ingestions.records import change, describe, find
 from omnispool.store.outbox import enqueue_webhook
 from omnispool.store.queries import unfinished_of
-from omnispool.store.tables import ItemRow, JobRow
+from omnispool.store.tables import IngestionRow, ItemRow, JobRow
 
 _FOR_EVER_SECONDS = 100 * 365 * DAY_SECONDS
 
@@ -110,7 +110,11 @@ def retry(database: Database, ingestion_id: str, scope: str | None) -> Ingestion
 def retry_job(database: Database, job_id: str, scope: str | None) -> Ticket:
     """A new run of any job. If it belongs to an ingestion, that takes it up again."""
     with database.transaction() as connection:
-        ingestion_id = connection.scalar(select(JobRow.ingestion_id).where(JobRow.id == job_id))
+        ingestion_id = connection.scalar(
+            select(IngestionRow.id)
+            .join(JobRow, JobRow.ingestion_id == IngestionRow.id)
+            .where(JobRow.id == job_id, ~IngestionRow.expired)
+        )
         # Locked before the job, in the order that everything else takes.
         row = find(connection, ingestion_id, lock=True) if ingestion_id else None
         ticket = transitions.start_new_run(connection, job_id, scope)

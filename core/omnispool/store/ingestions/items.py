@@ -2,12 +2,13 @@
 
 from collections import Counter
 from dataclasses import dataclass, fields
+from datetime import datetime
 from typing import Any
 
 from sqlalchemy import Connection, Row, bindparam, func, or_, select, update
 from sqlalchemy.dialects.postgresql import insert
 
-from omnispool.errors import OmnispoolError
+from omnispool.errors import Code, OmnispoolError, PermanentFault
 from omnispool.ids import new_id
 from omnispool.schemas.ingestions import Ingestion
 from omnispool.schemas.requests import JobSpec
@@ -18,19 +19,21 @@ from omnispool.store.ingestions.listing import mark_done_already
 from omnispool.store.ingestions.plan import Item, Plan
 from omnispool.store.ingestions.records import change, describe, find, plan_of
 from omnispool.store.queries import unfinished_of
+from omnispool.store.results import STORED_BYTES, count_in_a_batch
 from omnispool.store.submissions import insert_jobs
 from omnispool.store.tables import IngestionRow, ItemRow, JobRow, LedgerRow
 
 _ITEM_COLUMNS = [getattr(ItemRow, field.name) for field in fields(Item) if field.name != "size"]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Ended:
     """An item whose job has ended or is gone. `item` already has the state that follows."""
 
     item: Item
     run: int | None
-    result: dict[str, Any] | None
+    started_at: datetime | None
+    superseded: bool = False  # its outputs hold the result of a job that read the source later
 
 
 def fail_item(item: Item, error: OmnispoolError, state: str = "failed") -> Item:
@@ -90,11 +93,17 @@ def start_items(
         _save(connection, row, "pending", items)
 
 
-def ended_items(database: Database, plan: Plan, limit: int) -> list[Ended]:
+def ended_items(database: Database, plan: Plan, limit: int) -> tuple[list[Ended], bool]:
+    """Fewer than `limit` if their results are large; and whether more may be waiting."""
     query = (
         _in_state(plan, "active")
         .add_columns(
-            JobRow.status, JobRow.error_code, JobRow.error_message, JobRow.run, JobRow.result
+            JobRow.status,
+            JobRow.error_code,
+            JobRow.error_message,
+            JobRow.run,
+            JobRow.started_at,
+            STORED_BYTES,
         )
         .outerjoin(JobRow, JobRow.id == ItemRow.job_id)
         .where(or_(JobRow.id.is_(None), JobRow.finished_at.is_not(None)))
@@ -103,11 +112,15 @@ def ended_items(database: Database, plan: Plan, limit: int) -> list[Ended]:
     with database.transaction() as connection:
         rows = connection.execute(query).all()
     ended = []
-    for *columns, status, code, message, run, result in rows:
+    count = count_in_a_batch([row[-1] for row in rows])
+    for *columns, status, code, message, run, started_at, _ in rows[:count]:
         item = Item(*columns)
-        item.state, item.error_code, item.error_message = status or "cancelled", code, message
-        ended.append(Ended(item, run, result))
-    return ended
+        item.state, item.error_code, item.error_message = status, code, message
+        if status is None:
+            erased = PermanentFault(Code.JOB_ERASED, "Its job was deleted before it was taken in.")
+            fail_item(item, erased, "cancelled")
+        ended.append(Ended(item, run, started_at))
+    return ended, len(rows) == limit or count < len(rows)
 
 
 def settle_items(database: Database, plan: Plan, ended: list[Ended]) -> None:
@@ -121,10 +134,11 @@ def settle_items(database: Database, plan: Plan, ended: list[Ended]) -> None:
         }
         unchanged = [e.item for e in ended if runs.get(e.item.job_id or "") == e.run]
         items = _still(connection, plan, "active", unchanged)
+        superseded = {e.item.id for e in ended if e.superseded}
         entries = {
             target: {"target": target, "fingerprint": fingerprint, "job_id": item.job_id}
             for item in items
-            if item.state == "succeeded"
+            if item.state == "succeeded" and item.id not in superseded
             for target, fingerprint in [plan.ledger_entry(item)]
         }
         if entries:

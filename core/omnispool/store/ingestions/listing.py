@@ -1,26 +1,22 @@
 """Recording what a lister finds, a page at a time, so that another can go on after a crash."""
 
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
-from uuid import UUID
 
 from pydantic import BaseModel
 from sqlalchemy import (
-    ARRAY,
-    ColumnElement,
     Connection,
     Row,
-    Uuid,
-    any_,
-    literal,
     select,
     text,
     update,
 )
 
 from omnispool.errors import OmnispoolError
-from omnispool.store.database import Database, now
+from omnispool.store.database import Database, any_of, now
+from omnispool.store.ingestions.outputs import OutputClaim, claim_outputs, holders
 from omnispool.store.ingestions.plan import Item, Plan, digest_of
 from omnispool.store.ingestions.records import change, find, plan_of
 from omnispool.store.tables import IngestionRow, ItemRow, LedgerRow
@@ -61,14 +57,13 @@ class ListingLost(Exception):
     """The ingestion was paused or cancelled, or another lister has it."""
 
 
-def _any_of(digests: list[UUID]) -> ColumnElement[Any]:
-    return any_(literal(digests, ARRAY(Uuid)))
-
-
-def take_listing(database: Database, lease_seconds: float) -> Listing | None:
+def take_listing(
+    database: Database, lease_seconds: float, except_owners: Collection[str] = ()
+) -> Listing | None:
     due = (
         select(IngestionRow.id)
         .where(IngestionRow.status == "running", IngestionRow.listing_due_at <= now())
+        .where(IngestionRow.owner.not_in(except_owners))
         .order_by(IngestionRow.listing_due_at)
         .limit(1)
         .with_for_update(skip_locked=True, key_share=True)
@@ -98,12 +93,26 @@ def mark_done_already(connection: Connection, plan: Plan, items: list[Item]) -> 
     if not entries:
         return
     known = select(LedgerRow).where(
-        LedgerRow.target == _any_of([target for _, target, _ in entries])
+        LedgerRow.target == any_of([target for _, target, _ in entries])
     )
     done = {(row.target, row.fingerprint): row.job_id for row in connection.execute(known)}
-    for item, target, fingerprint in entries:
-        if job_id := done.get((target, fingerprint)):
+    earlier = [
+        (item, done[target, mark]) for item, target, mark in entries if (target, mark) in done
+    ]
+    held = holders(connection, [uri for item, _ in earlier for uri in plan.output_uris(item)])
+    not_ours = {uri for uri, holder in held.items() if holder.owner != plan.owner}
+    for item, job_id in earlier:
+        if not_ours.isdisjoint(plan.output_uris(item)):
             item.state, item.job_id, item.size = "reused", job_id, 0
+
+
+def _confirm_outputs(connection: Connection, plan: Plan, items: list[Item]) -> None:
+    """An object may have been changed back, while a job for the version in between still runs."""
+    reused = [item for item in items if item.state == "reused"]
+    if reused:
+        as_of = connection.execute(select(now())).scalar_one()
+        claims = [OutputClaim(uri, i.job_id, as_of) for i in reused for uri in plan.output_uris(i)]
+        claim_outputs(connection, plan.owner, claims)
 
 
 def save_page(
@@ -120,6 +129,8 @@ def save_page(
             renamed, _ = _insert(connection, row.id, _rename(connection, row.id, rivals))
             listing.cursor.passed_over["repeated_row"] += len(rivals) - len(renamed)
             added += renamed
+        if listing.plan.request.watch:
+            _confirm_outputs(connection, listing.plan, added)
         moved = Counter(item.state for item in added)
         moved["bytes"] = sum(item.size for item in added)
         change(
@@ -153,7 +164,7 @@ def _rename(connection: Connection, ingestion_id: str, rivals: list[Item]) -> li
     """Rows that want one output name but differ get their own. True repeats are left out."""
     holders = select(ItemRow.uri, ItemRow.fields).where(
         ItemRow.ingestion_id == ingestion_id,
-        ItemRow.identity == _any_of([item.identity for item in rivals]),
+        ItemRow.identity == any_of([item.identity for item in rivals]),
     )
     held = set(map(tuple, connection.execute(holders)))
     different = [item for item in rivals if (item.uri, item.fields) not in held]

@@ -3,16 +3,32 @@
 from collections.abc import Iterator
 from typing import Any
 
-from sqlalchemy import select, true
+from sqlalchemy import Row, select, text, true
 
+from omnispool.errors import Code
 from omnispool.schemas.ingestions import Ingestion, ObjectOutcome
 from omnispool.store.database import Database
 from omnispool.store.queries import error_of
+from omnispool.store.results import STORED_BYTES, count_in_a_batch
 from omnispool.store.tables import ItemRow, JobRow
 from omnispool.uris import without_secrets
 
 _EXPORT_PAGE = 500
 _STATUS_OF_STATE = {"reused": "succeeded", "invalid": "failed", "pending": "queued"}
+# Picked out by Postgres, so that the segments are never sent or parsed.
+_EXPORTED_FIELDS = text("""
+    SELECT id, exported.* FROM jobs, json_to_record(result)
+        AS exported (text text, language text, duration float8, "json" json, warnings json)
+    WHERE id = ANY(:job_ids) AND result IS NOT NULL
+""")
+_ERASED = {
+    "status": "failed",
+    "error": {
+        "code": Code.JOB_ERASED,
+        "message": "It succeeded, but its job has since been deleted or has passed its retention, "
+        "and the text with it. Output files were not removed. A new ingestion would do it again.",
+    },
+}
 
 
 def outcomes(
@@ -20,7 +36,9 @@ def outcomes(
 ) -> Iterator[list[ObjectOutcome]]:
     """Page by page, with no transaction held while a slow client reads."""
     query = (
-        select(ItemRow, JobRow.status.label("job_status"), JobRow.labels, JobRow.result)
+        select(
+            ItemRow, JobRow.status.label("job_status"), JobRow.labels, STORED_BYTES.label("size")
+        )
         .outerjoin(JobRow, JobRow.id == ItemRow.job_id)
         .where(
             ItemRow.ingestion_id == ingestion.id, ItemRow.state.in_(states) if states else true()
@@ -31,34 +49,42 @@ def outcomes(
     after = 0
     while True:
         with database.transaction() as connection:
-            rows = connection.execute(query.where(ItemRow.id > after)).all()
+            rows: list[Any] = list(connection.execute(query.where(ItemRow.id > after)))
         if not rows:
             return
         after = rows[-1].id
-        yield [_outcome(row, ingestion) for row in rows]
+        while rows:
+            count = count_in_a_batch([row.size for row in rows])
+            batch, rows = rows[:count], rows[count:]
+            results = _exported_fields(database, batch)
+            yield [_outcome(row, ingestion, results.get(row.job_id)) for row in batch]
 
 
-def _outcome(row: Any, ingestion: Ingestion) -> ObjectOutcome:
+def _exported_fields(database: Database, items: list[Row[Any]]) -> dict[str, dict[str, Any]]:
+    job_ids = [item.job_id for item in items if item.state in ("succeeded", "reused")]
+    if not job_ids:
+        return {}
+    with database.transaction() as connection:
+        rows = connection.execute(_EXPORTED_FIELDS, {"job_ids": job_ids})
+        return {row.id: row._asdict() for row in rows}
+
+
+def _outcome(row: Row[Any], ingestion: Ingestion, result: dict[str, Any] | None) -> ObjectOutcome:
     status = _STATUS_OF_STATE.get(row.state, row.state)
     if status == "active":  # it has not ended until its outputs are written
         status = "queued" if row.job_status == "queued" else "running"
     if status == "queued" and ingestion.status == "cancelled":
         status = "cancelled"
-    result = row.result if status == "succeeded" and row.result else {}
-    return ObjectOutcome.model_validate(
-        {
-            name: result[name]
-            for name in ("text", "language", "duration", "json", "warnings")
-            if result
-        }
-        | {
-            "uri": without_secrets(row.uri),
-            "status": status,
-            "error": error_of(row),
-            "metadata": row.labels or {},
-            "job_id": row.job_id,
-            "reused": row.state == "reused",
-            "line": row.line,
-            "name": row.name,
-        }
-    )
+    fields = {
+        "uri": without_secrets(row.uri),
+        "status": status,
+        "error": error_of(row),
+        "metadata": row.labels or {},
+        "job_id": row.job_id,
+        "reused": row.state == "reused",
+        "line": row.line,
+        "name": row.name,
+    }
+    if status == "succeeded":
+        fields |= result or _ERASED
+    return ObjectOutcome.model_validate(fields)

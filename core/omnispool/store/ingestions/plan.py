@@ -8,6 +8,8 @@ from typing import Any
 from uuid import UUID
 
 from omnispool.schemas.ingestions import SUMMARY_NAME, IngestionRequest
+from omnispool.schemas.results import ResultFormat
+from omnispool.uris import owner_tag
 
 # These do not change a result, so changing them does not make an object due again.
 _NOT_PART_OF_A_RESULT = ("priority", "timeout", "webhook_url")
@@ -38,6 +40,7 @@ class Plan:
     id: str
     owner: str
     request: IngestionRequest
+    shares_output: bool = False
 
     @cached_property
     def shared_fields(self) -> dict[str, Any]:
@@ -59,7 +62,15 @@ class Plan:
         formats = sorted(self.request.formats) if output else []
         return digest_of(self.owner, *target), digest_of(item.uri, item.version, fields, formats)
 
+    def output_uris(self, item: Item) -> dict[str, ResultFormat]:
+        """The objects that the item's result is written to."""
+        output = self.request.output
+        formats = self.request.formats if output else []
+        return {f"{output}{item.name}.{file_format}": file_format for file_format in formats}
+
     @property
     def summary_uri(self) -> str | None:
-        output = None if self.request.dry_run else self.request.output
-        return output and f"{output}{SUMMARY_NAME}.json"
+        if self.request.dry_run or not self.request.output:
+            return None
+        suffix = f"~{owner_tag(self.owner)}" if self.shares_output else ""
+        return f"{self.request.output}{SUMMARY_NAME}{suffix}.json"

@@ -4,12 +4,13 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, func, insert, select, true, update
+from sqlalchemy import ColumnElement, Connection, Row, and_, func, insert, select, true, update
 
 from omnispool.errors import Code, Refusal
 from omnispool.ids import new_id
 from omnispool.schemas.ingestions import Ingestion, IngestionPage, IngestionRequest
 from omnispool.store.database import Database, now
+from omnispool.store.ingestions.outputs import OutputClaim, claim_outputs
 from omnispool.store.ingestions.plan import Plan
 from omnispool.store.keys import ApiKey
 from omnispool.store.queries import error_of, unfinished_of
@@ -21,11 +22,11 @@ MAX_UNFINISHED_FOR_AN_OWNER = 100
 
 
 def _visible(scope: str | None) -> ColumnElement[bool]:
-    return true() if scope is None else IngestionRow.owner == scope
+    return and_(~IngestionRow.expired, true() if scope is None else IngestionRow.owner == scope)
 
 
 def plan_of(row: Row[Any]) -> Plan:
-    return Plan(row.id, row.owner, IngestionRequest.model_validate(row.request))
+    return Plan(row.id, row.owner, IngestionRequest.model_validate(row.request), row.shares_output)
 
 
 def find(
@@ -81,9 +82,19 @@ def create_ingestion(
                 listing_due_at=now(),
                 tally={},
                 summary_due=False,
+                shares_output=not _claim_summary(
+                    connection, Plan(ingestion_id, key.owner, request)
+                ),
             )
         )
         return describe(connection, find(connection, ingestion_id))
+
+
+def _claim_summary(connection: Connection, plan: Plan) -> bool:
+    """False if the summary's usual name is another owner's."""
+    claims = [OutputClaim(plan.summary_uri)] if plan.summary_uri else []
+    holders = claim_outputs(connection, plan.owner, claims).values()
+    return all(holder.owner == plan.owner for holder in holders)
 
 
 def describe(connection: Connection, row: Row[Any]) -> Ingestion:

@@ -12,6 +12,7 @@ from omnispool.store.ingestions.plan import Item, Plan
 from omnispool.store.workers import recent_workers
 from omnispool.uris import S3Uri
 from omnispool_worker.scheduler.ingestions.context import Context
+from omnispool_worker.scheduler.ingestions.outputs import find_unwritable
 
 MIN_DEPTH = 32
 _DRY_RUN_DEPTH = 1000
@@ -37,6 +38,10 @@ def feed(context: Context, plan: Plan) -> bool:
             specs[item.id] = context.spec_for(plan, item.uri, item.fields, deployed)
         except Refusal as refusal:  # the catalogue or the settings have changed since
             store.fail_item(item, refusal)
+    # Checked again when they are written. This spares the work on what could not be kept.
+    outputs = {uri: item for item in items for uri in plan.output_uris(item)}
+    for uri, fault in find_unwritable(context, plan, outputs).items():
+        store.fail_item(outputs[uri], fault)
     store.start_items(context.database, plan, items, specs)
     return any(item.state != "active" for item in items)
 

@@ -1,6 +1,8 @@
 """Finding an ingestion's objects, in a prefix or a manifest."""
 
+import threading
 import time
+from collections import Counter
 from contextlib import suppress
 
 from omnispool.errors import PassingFault, PermanentFault
@@ -12,13 +14,35 @@ from omnispool_worker.scheduler.ingestions.context import Context
 from omnispool_worker.scheduler.ingestions.manifest_pages import manifest_pages
 from omnispool_worker.scheduler.ingestions.prefix_pages import prefix_pages
 
+LISTERS = 3
 
-def list_next(context: Context) -> None:
-    """Take up one ingestion whose listing is due, and go on until it is done or stopped."""
+
+class Listers:
+    """Called by each listing thread. One owner's ingestions never have all of the threads."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._listings_by_owner: Counter[str] = Counter()
+        self._lock = threading.Lock()
+
+    def __call__(self) -> None:
+        """Take up one ingestion whose listing is due, and go on until it is done or stopped."""
+        context, listings = self._context, self._listings_by_owner
+        with self._lock:
+            busy = [owner for owner, count in listings.items() if count >= LISTERS - 1]
+            listing = store.take_listing(context.database, context.settings.lease_seconds, busy)
+            if listing is None:
+                return
+            listings[listing.plan.owner] += 1
+        try:
+            _list(context, listing)
+        finally:
+            with self._lock:
+                listings[listing.plan.owner] -= 1
+
+
+def _list(context: Context, listing: store.Listing) -> None:
     settings, database = context.settings, context.database
-    listing = store.take_listing(database, settings.lease_seconds)
-    if listing is None:
-        return
     plan, cursor, started = listing.plan, listing.cursor, time.monotonic()
     with suppress(ListingLost):
         try:

@@ -1,0 +1,90 @@
+"""The record of who owns each output object, and of which job's result belongs in it."""
+
+import hashlib
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import datetime
+from uuid import UUID
+
+from sqlalchemy import Connection, case, delete, func, or_, select
+from sqlalchemy.dialects.postgresql import insert
+
+from omnispool.store.database import Database, any_of, now
+from omnispool.store.tables import OutputRow
+
+# An object is claimed before it is written. After this long, one that is missing was deleted.
+_WRITTEN_WITHIN_SECONDS = 600
+
+
+@dataclass(frozen=True)
+class OutputClaim:
+    """An owner's wish to write an object: a summary, or a job's result."""
+
+    uri: str
+    job_id: str | None = None
+    source_as_of: datetime | None = None
+
+
+@dataclass(frozen=True)
+class Holder:
+    """Whose an object is now."""
+
+    owner: str
+    job_id: str | None
+    is_settled: bool  # nobody can still be about to write it
+
+
+def output_digest(uri: str) -> UUID:
+    # Some stores take `a//b` for `a/b`. Migration 0002 computes the same in SQL.
+    return UUID(bytes=hashlib.sha256(re.sub("/+", "/", uri).encode()).digest()[:16])
+
+
+_IS_SETTLED = OutputRow.claimed_at < now(-_WRITTEN_WITHIN_SECONDS)
+
+
+def holders(connection: Connection, uris: Collection[str]) -> dict[str, Holder]:
+    """Of those of the objects that have one."""
+    if not uris:
+        return {}
+    digests = {uri: output_digest(uri) for uri in uris}
+    query = select(OutputRow.digest, OutputRow.owner, OutputRow.job_id, _IS_SETTLED)
+    rows = connection.execute(query.where(OutputRow.digest == any_of(digests.values())))
+    found = {digest: Holder(owner, job_id, settled) for digest, owner, job_id, settled in rows}
+    return {uri: found[digest] for uri, digest in digests.items() if digest in found}
+
+
+def claim_outputs(
+    connection: Connection, owner: str, claims: Collection[OutputClaim]
+) -> dict[str, Holder]:
+    """The holder of each afterwards. An object keeps its owner, and goes to the newest source."""
+    oldest_first = sorted(claims, key=lambda c: c.source_as_of.timestamp() if c.source_as_of else 0)
+    newest = {output_digest(claim.uri): claim for claim in oldest_first}
+    if not newest:
+        return {}
+    upsert = insert(OutputRow)
+    ours = upsert.excluded
+    is_newer = or_(OutputRow.source_as_of.is_(None), ours.source_as_of >= OutputRow.source_as_of)
+    connection.execute(
+        upsert.on_conflict_do_update(
+            index_elements=["digest"],
+            set_={
+                "job_id": case((is_newer, ours.job_id), else_=OutputRow.job_id),
+                "source_as_of": func.greatest(ours.source_as_of, OutputRow.source_as_of),
+                "claimed_at": now(),
+            },
+            where=OutputRow.owner == ours.owner,
+        ),
+        [
+            {"digest": digest, "owner": owner, "job_id": c.job_id, "source_as_of": c.source_as_of}
+            for digest, c in sorted(newest.items())  # in one order, so that rivals cannot deadlock
+        ],
+    )
+    return holders(connection, [claim.uri for claim in claims])
+
+
+def release_output(database: Database, uri: str) -> bool:
+    """Frees an object that has been deleted, unless its owner has just claimed it again."""
+    unclaimed = delete(OutputRow).where(OutputRow.digest == output_digest(uri), _IS_SETTLED)
+    with database.transaction() as connection:
+        return connection.execute(unclaimed).rowcount > 0
