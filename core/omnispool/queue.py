@@ -1,6 +1,8 @@
-"""Job ids through Redis. A lost message loses nothing: the scheduler sends it again."""
+"""One message in Redis for each job that can start. The scheduler makes up for any that is lost.
 
-import json
+A message names a job, but the worker that takes it starts whichever job's turn it is in that lane.
+"""
+
 import time
 from dataclasses import dataclass
 from datetime import datetime
@@ -87,6 +89,7 @@ class JobQueue:
                     args=[ticket.job_id],
                     queue=queue_name(ticket.lane.model),
                     priority=PRIORITY_STEPS[ticket.lane.priority],
+                    # Read by schedulers of release 0.1.0.
                     headers={"published_at": ticket.published_at.isoformat()},
                     ignore_result=True,
                 )
@@ -98,16 +101,11 @@ class JobQueue:
         return []
 
     def ping(self) -> None:
-        self.inspect(Lane("", "normal"))
+        self.length(Lane("", "normal"))
 
-    def inspect(self, lane: Lane) -> tuple[int, datetime | None]:
-        """How many messages wait in a lane, and when the next to be served was published."""
+    def length(self, lane: Lane) -> int:
+        """How many messages wait in a lane."""
         try:
-            pipeline = self._redis.pipeline()
-            pipeline.llen(lane.redis_key)
-            pipeline.lindex(lane.redis_key, -1)
-            length, head = pipeline.execute()
+            return self._redis.llen(lane.redis_key)
         except redis.RedisError as error:
             raise Outage(f"Redis cannot be reached ({error}).") from error
-        stamp = json.loads(head)["headers"].get("published_at") if head else None
-        return length, datetime.fromisoformat(stamp) if stamp else None

@@ -1,12 +1,12 @@
 import signal
-from contextlib import contextmanager
+from collections import Counter
 from functools import partial
 
 import psutil
 import pytest
 
 from omnispool.processes import with_descendants
-from tests.support.cluster import eventually
+from tests.support.cluster import eventually, until_running
 
 pytestmark = pytest.mark.lengthy
 
@@ -14,23 +14,6 @@ pytestmark = pytest.mark.lengthy
 @pytest.fixture
 def submit(submit):
     return partial(submit, model="private")
-
-
-@pytest.fixture
-def worker(cluster):
-    @contextmanager
-    def worker(**settings):
-        with cluster.running(cluster.worker("private", **settings)) as part:
-            yield part
-
-    yield worker
-    for status in ("queued", "running"):
-        for job in cluster.client.jobs(model="private", status=status):
-            cluster.client.cancel(job.id)
-
-
-def until_running(cluster, *jobs):
-    eventually(lambda: all(cluster.client.get(job.id).status == "running" for job in jobs))
 
 
 @pytest.mark.parametrize("poison", ["crash", "hang"])
@@ -42,6 +25,26 @@ def test_one_poison_job_among_fifty_fails_alone(cluster, worker, submit, poison)
     assert [job.result.text for job in jobs] == [f"{200 + 2 * n} Hz" for n in range(50) if n != 20]
     assert {job.attempts for job in jobs} == {1}
     assert any(event.type == "requeued" for job in jobs for event in cluster.client.events(job.id))
+
+
+def test_after_an_engine_death_only_the_windows_that_were_inside_run_apart(
+    cluster, worker, submit, tmp_path
+):
+    log, fuse = tmp_path / "log", tmp_path / "fuse"
+    steps = {"sleep": 0.4, "log": str(log), "crash_if": str(fuse)}
+    jobs = [submit(seconds=1200, steps=steps | {"tag": f" {tag}"}) for tag in "ab"]
+    with worker():
+        eventually(lambda: all(cluster.client.get(job.id).progress for job in jobs))
+        fuse.touch()
+        for job in jobs:
+            eventually(lambda job=job: len(cluster.client.events(job.id)) > 2, what="a requeue")
+        log.write_text("")
+        assert [cluster.client.wait(job.id, 120).status for job in jobs] == ["succeeded"] * 2
+    inside, most_of_both = Counter(), 0
+    for event, tag in map(str.split, log.read_text().splitlines()):
+        inside[tag] += 1 if event == "start" else -1
+        most_of_both = max(most_of_both, min(inside["a"], inside["b"]))
+    assert most_of_both >= 3
 
 
 def test_a_long_job_shows_progress_and_resumes_after_a_crash(cluster, worker, submit, tmp_path):

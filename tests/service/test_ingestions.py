@@ -3,8 +3,6 @@ import io
 import json
 import signal
 import subprocess
-import uuid
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import pytest
@@ -16,38 +14,9 @@ from omnispool_cli.stack.own_parts import OMNISPOOL
 from tests.service.test_cli import omnispool
 from tests.support.cluster import eventually
 from tests.support.media import tone, wav
+from tests.support.prefixes import Prefix
 from tests.support.scripted import script
 from tests.support.web import web_server
-
-TONES = {"voice_detection": False}
-
-
-class Prefix:
-    def __init__(self, cluster):
-        self.cluster, self.key = cluster, f"bulk/{uuid.uuid4().hex}/"
-        self.source, self.output = f"s3://media/{self.key}", f"s3://media/{self.key}out/"
-
-    def put(self, files):
-        """A number stands for a tone of that pitch."""
-
-        def put(name):
-            content = files[name]
-            self.cluster.put(
-                self.key + name, content if isinstance(content, bytes) else wav(tone(1, content))
-            )
-
-        with ThreadPoolExecutor(8) as pool:
-            list(pool.map(put, files))
-
-    def start(self, **fields):
-        source = {} if "manifest" in fields else {"source": self.source}
-        return self.cluster.client.ingest(**{"job": TONES, "output": self.output} | source | fields)
-
-    def run(self, **fields):
-        return self.cluster.client.wait_for_ingestion(self.start(**fields).id, 60)
-
-    def written(self, name):
-        return self.cluster.read(self.output + name).decode()
 
 
 @pytest.fixture
@@ -173,7 +142,7 @@ def test_a_watch_picks_up_new_and_changed_objects_once(service, prefix):
 def test_a_backlog_is_fed_in_bounded_amounts_and_can_be_cancelled(service, prefix):
     prefix.put({f"{n}.wav": b"x" for n in range(80)})
     ingestion = prefix.start(job={"model": "whisper-large-v3"}, output=None)
-    eventually(lambda: service.queue.inspect(Lane("whisper-large-v3", "low"))[0] == 32)
+    eventually(lambda: service.queue.length(Lane("whisper-large-v3", "low")) == 32)
     assert counts(service.client.ingestion(ingestion.id)) == {"queued": 80}
     assert counts(service.client.cancel_ingestion(ingestion.id)) == {"cancelled": 80}
     assert [job.status for job in service.client.jobs(ingestion=ingestion.id)] == ["cancelled"] * 32

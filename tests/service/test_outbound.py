@@ -1,8 +1,14 @@
 """http inputs and webhooks. Every request here goes to a server of the test's own, on loopback."""
 
 import asyncio
+import gzip
+import socket
 import ssl
+import threading
 import time
+import tracemalloc
+import zlib
+from contextlib import suppress
 from ipaddress import ip_network
 
 import pytest
@@ -116,6 +122,8 @@ def test_a_name_is_checked_after_dns_and_reached_at_that_very_address(monkeypatc
     [
         ({"max_download_bytes": 100_000}, 0, "larger"),
         ({"max_download_seconds": 0.3}, 0.05, "more than"),
+        ({"transfer_stall_seconds": 0.5, "min_transfer_rate": 5_000_000}, 0.05, "less than"),
+        ({"transfer_stall_seconds": 0.5}, 1, "sent nothing"),
     ],
 )
 def test_a_download_is_stopped_at_its_limits_and_leaves_no_file(
@@ -137,6 +145,72 @@ def test_a_download_is_stopped_at_its_limits_and_leaves_no_file(
     ):
         asyncio.run(download(server.url))
     assert list(tmp_path.iterdir()) == []
+
+
+def downloaded(cluster, encoding, body, **limits):
+    async def download(url):
+        settings = cluster.settings.model_copy(update=limits)
+        async with open_source(url, cluster.objects, settings) as source:
+            return await source.read(0, source.size)
+
+    with web_server(lambda _: (200, {"Content-Encoding": encoding}, body)) as server:
+        return asyncio.run(download(server.url))
+
+
+@pytest.mark.parametrize(
+    ("encoding", "compress"),
+    [
+        ("gzip", gzip.compress),
+        ("GZIP", lambda data: gzip.compress(data[:999]) + gzip.compress(data[999:])),
+        ("deflate", zlib.compress),
+        ("deflate", lambda data: zlib.compress(data, wbits=-15)),
+        ("deflate, gzip", lambda data: gzip.compress(zlib.compress(data))),
+        ("aws-chunked", bytes),
+    ],
+    ids=["gzip", "two members", "zlib", "raw deflate", "two layers", "no compression"],
+)
+def test_a_compressed_reply_is_inflated(cluster, encoding, compress):
+    audio = wav(tone(100))  # several steps of inflating
+    assert downloaded(cluster, encoding, compress(audio)) == audio
+
+
+@pytest.mark.parametrize(
+    "inner",
+    [
+        lambda: gzip.compress(bytes(100_000_000), 1),
+        lambda: gzip.compress(b"")[:10] + b"\0\0\0\xff\xff" * 20_000_000,
+    ],
+    ids=["zeros", "blocks that hold nothing"],
+)
+def test_the_download_limit_holds_while_a_reply_is_inflated(cluster, inner):
+    bomb = gzip.compress(inner())
+    tracemalloc.start()
+    try:
+        with pytest.raises(OmnispoolError, match="larger than the limit"):
+            downloaded(cluster, "gzip, gzip", bomb, max_download_bytes=2_000_000)
+        _, most_bytes = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert most_bytes < 20_000_000
+
+
+def test_headers_that_trickle_in_are_given_up_on(cluster):
+    def trickle(listener):
+        with listener.accept()[0] as connection, suppress(ConnectionError):
+            connection.sendall(b"HTTP/1.1 200 OK\r\nX: ")
+            for _ in range(100):
+                connection.sendall(b"x")
+                time.sleep(0.05)
+
+    async def download(url):
+        settings = cluster.settings.model_copy(update={"transfer_stall_seconds": 0.5})
+        async with open_source(url, cluster.objects, settings):
+            pass
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=trickle, args=(listener,), daemon=True).start()
+        with pytest.raises(OmnispoolError, match="no reply within"):
+            asyncio.run(download(f"http://127.0.0.1:{listener.getsockname()[1]}/"))
 
 
 def test_a_webhook_is_signed_for_its_owner_and_retried_until_it_is_taken(service):

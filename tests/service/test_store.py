@@ -100,7 +100,7 @@ def test_a_backlog_is_not_published_twice_but_a_lost_one_is_again(cluster, submi
     submit(model=other.model)
     # The second lane's return shows that the grace has passed for the first as well.
     cluster.redis.delete(other.redis_key)
-    eventually(lambda: cluster.queue.inspect(other)[0] == 1)
-    assert cluster.queue.inspect(lane)[0] == len(jobs)
+    eventually(lambda: cluster.queue.length(other) == 1)
+    assert cluster.queue.length(lane) == len(jobs)
     cluster.redis.delete(lane.redis_key)
-    eventually(lambda: cluster.queue.inspect(lane)[0] == len(jobs))
+    eventually(lambda: cluster.queue.length(lane) == len(jobs))

@@ -6,6 +6,7 @@ from. A job's `hint` is the script: {"sleep": seconds}, {"crash": true}, {"hang"
 
 import asyncio
 import json
+import os
 import sys
 from pathlib import Path
 
@@ -42,7 +43,8 @@ class ScriptedFamily(Family):
 
 class ScriptedEngine:
     def __init__(self):
-        self.model = LoadedModel("scripted", None, None, 448, batch_size=8, device="cpu")
+        batch_size = int(os.environ.get("OMNISPOOL_SCRIPTED_BATCH", 8))
+        self.model = LoadedModel("scripted", None, None, 448, batch_size, device="cpu")
         self.dead = self._hanging = False
         self._stats = EngineStats()
 
@@ -66,6 +68,9 @@ class ScriptedEngine:
             self._note(steps, "abort")
             raise
         self.dead |= steps.get("crash", False)
+        if "crash_if" in steps and Path(steps["crash_if"]).exists():
+            Path(steps["crash_if"]).unlink()
+            self.dead = True
         if self.dead:
             raise EngineDied
         if "fail_until" in steps and not Path(steps["fail_until"]).exists():
@@ -81,7 +86,7 @@ class ScriptedEngine:
     def _note(self, steps, event):
         if "log" in steps:
             with Path(steps["log"]).open("a") as log:
-                print(event, file=log)
+                print(event + steps.get("tag", ""), file=log)
 
 
 def main(family=ScriptedFamily, engine=ScriptedEngine):

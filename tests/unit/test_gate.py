@@ -1,6 +1,11 @@
 import asyncio
+from collections import Counter
 
-from omnispool_worker.engine.gate import Gate, Share
+from omnispool_worker.engine.gate import Gate, Share, current_window
+
+
+def suspect(name):
+    return Share(name, engine_deaths=Counter(whole=1))
 
 
 def admissions(capacity, *shares):
@@ -32,8 +37,43 @@ def test_priority_decides_between_equals():
 
 
 def test_a_suspect_is_never_in_company():
-    suspects = [Share("a", alone=True)] * 3 + [Share("b", alone=True)]
+    suspects = [suspect("a")] * 3 + [suspect("b")]
     seen = admissions(8, Share("x"), Share("y"), *suspects, Share("z"))
     assert all(inside == {name} for name, inside in seen if inside & {"a", "b"})
     assert ("x", {"x"}) in seen
     assert ("y", {"x", "y"}) in seen
+
+
+def test_an_owner_with_many_jobs_gets_no_more_of_the_engine_than_one_with_one():
+    many = [Share(f"many {number}", owner="many") for number in range(20)]
+    order = [name for name, _ in admissions(4, *many, *[Share("one", owner="one")] * 4)]
+    assert order[4:12].count("one") == 4
+
+
+def test_other_work_runs_between_any_two_suspects():
+    suspects = [suspect(f"suspect {number}") for number in range(10)]
+    order = [name for name, _ in admissions(4, *suspects, *[Share("bystander")] * 8)]
+    assert order[:11] == [
+        "suspect 0",
+        *["bystander"] * 4,
+        "suspect 1",
+        *["bystander"] * 4,
+        "suspect 2",
+    ]
+
+
+def test_a_death_makes_suspects_of_the_windows_inside_and_of_no_others():
+    share, gate = Share("long"), Gate(2)
+
+    async def request(window):
+        current_window.set(window)
+        async with gate.enter(share):
+            await asyncio.sleep(0)
+            if window == "0":
+                gate.suspect_those_inside()
+
+    async def run():
+        await asyncio.gather(*map(request, "0123"))
+
+    asyncio.run(run())
+    assert share.engine_deaths == {"0": 1, "1": 1}

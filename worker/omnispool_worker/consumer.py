@@ -1,5 +1,6 @@
-"""The Celery side: taking job ids from Redis, and only when a slot is free for them."""
+"""The Celery side: taking messages from Redis, and only when there is room for their jobs."""
 
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
@@ -8,23 +9,30 @@ from celery.worker import state
 from kombu.transport import redis, virtual
 
 from omnispool.queue import PRIORITY_STEPS, TASK_NAME, celery_app, queue_name
+from omnispool.schemas.requests import Priority
 from omnispool.settings import Settings
+from omnispool_worker.slots import Slots
 
-# Low-priority work may hold this share of a worker's slots; the rest wait for other jobs.
-BULK_SHARE = 0.75
+_PRIORITY_OF_STEP = {step: priority for priority, step in PRIORITY_STEPS.items()}
 _SOCKET_TIMEOUT_SECONDS = 10
 _WAKE_SECONDS = 0.05
 
 
-def _transport(accepting: Callable[[], bool], bulk_slots: int) -> type:
-    low = PRIORITY_STEPS["low"]
+def _priority_of(request: Any) -> Priority:
+    return _PRIORITY_OF_STEP[request.delivery_info["priority"] or 0]
+
+
+def _transport(accepting: Callable[[], bool], slots: Slots) -> type:
+    def open_steps() -> list[int]:
+        taken = Counter(_priority_of(request) for request in list(state.reserved_requests))
+        return [PRIORITY_STEPS[priority] for priority in slots.open_priorities(taken)]
 
     class QoS(virtual.QoS):  # type: ignore[misc]
         # Postgres knows what is in flight, so kombu's own record in Redis is left out.
         restore_at_shutdown = False
 
         def can_consume(self) -> bool:
-            return accepting() and super().can_consume()
+            return accepting() and bool(open_steps()) and super().can_consume()
 
         def restore_visible(self, *_args: Any, **_kwargs: Any) -> None:
             pass
@@ -35,12 +43,12 @@ def _transport(accepting: Callable[[], bool], bulk_slots: int) -> type:
             self.QoS = QoS
 
         def _brpop_start(self, *args: Any, **kwargs: Any) -> None:
-            taken = list(state.reserved_requests)
-            bulk = sum(request.delivery_info["priority"] == low for request in taken)
-            steps = PRIORITY_STEPS.values()
-            self.priority_steps = [step for step in steps if step != low or bulk < bulk_slots]
-            # Short, so that a change in what we accept takes effect soon.
-            super()._brpop_start(timeout=1 if bulk < bulk_slots else _WAKE_SECONDS)
+            steps = open_steps()
+            if steps:
+                self.priority_steps = steps
+                # Short, so that a change in what we accept takes effect soon.
+                all_open = len(steps) == len(PRIORITY_STEPS)
+                super()._brpop_start(timeout=1 if all_open else _WAKE_SECONDS)
 
     return type("Transport", (redis.Transport,), {"Channel": Channel})
 
@@ -61,15 +69,15 @@ class _Wake(bootsteps.StartStopStep):  # type: ignore[misc]
 def consume(
     settings: Settings,
     model: str,
-    slots: int,
+    slots: Slots,
     accepting: Callable[[], bool],
-    run_job: Callable[[str], None],
+    start_job: Callable[[str, Priority], None],
 ) -> None:
     """Blocks for as long as Celery runs."""
     app = celery_app(settings, _SOCKET_TIMEOUT_SECONDS)
     del app.conf.broker_transport_options["max_retries"]
     app.conf.update(
-        broker_transport=_transport(accepting, max(1, int(slots * BULK_SHARE))),
+        broker_transport=_transport(accepting, slots),
         broker_connection_retry_on_startup=True,
         broker_connection_max_retries=None,
         worker_disable_prefetch=True,
@@ -79,17 +87,17 @@ def consume(
         worker_enable_prefetch_count_reduction=False,
     )
 
-    def task(job_id: str) -> None:
-        run_job(job_id)
+    def task(bound: Any, job_id: str) -> None:
+        start_job(job_id, _priority_of(bound.request))
 
-    app.task(task, name=TASK_NAME, shared=False)
+    app.task(task, name=TASK_NAME, shared=False, bind=True)
     app.steps["consumer"].add(_Wake)
     app.set_current()
     app.set_default()
     # The bare controller, not `celery worker`: signals and draining are ours.
     app.WorkController(
         pool_cls="threads",
-        concurrency=slots,
+        concurrency=slots.count + slots.downloads,
         queues=[queue_name(model)],
         without_gossip=True,
         without_mingle=True,

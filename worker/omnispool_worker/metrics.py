@@ -21,7 +21,9 @@ AUDIO_SECONDS = Counter("omnispool_audio_seconds", "Media of jobs that succeeded
 TOKENS = Counter("omnispool_tokens", "Tokens of jobs that succeeded.", ["model", "kind"])
 ENGINE_RESTARTS = Counter("omnispool_engine_restarts", "Engines that died or hung.", ["model"])
 SLOTS = Gauge("omnispool_worker_slots", "Jobs that this worker may hold.", ["model"])
-SLOTS_IN_USE = Gauge("omnispool_worker_slots_in_use", "Jobs that it holds.", ["model"])
+SLOTS_IN_USE = Gauge(
+    "omnispool_worker_slots_in_use", "Jobs that it holds, downloads aside.", ["model"]
+)
 
 
 class StageClock:

@@ -3,33 +3,40 @@
 import asyncio
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import CancelledError
 from contextlib import suppress
+from datetime import UTC, datetime
+from functools import partial
 from typing import Any, ParamSpec, TypeVar
 
 import structlog
 
 from omnispool.errors import Code, OmnispoolError, Outage, PassingFault, PermanentFault
 from omnispool.formats import CONTENT_TYPES, render
+from omnispool.queue import JobQueue, Lane, Ticket
+from omnispool.schemas.requests import Priority
 from omnispool.schemas.results import Result, ResultFormat
 from omnispool.store import transitions
 from omnispool.store.checkpoints import load_checkpoints, save_checkpoint
 from omnispool.store.database import Database
 from omnispool.store.transitions import Claim
+from omnispool.store.turns import WaitingLine, waiting_lines
 from omnispool.uris import result_prefix
 from omnispool_worker.engine.gate import Share
 from omnispool_worker.engine.interface import EngineDied
 from omnispool_worker.heartbeat import Heartbeat
 from omnispool_worker.metrics import record_success
 from omnispool_worker.pipeline.run import Pipeline
+from omnispool_worker.slots import NoRoomToDownload, Slots
 
 log = structlog.get_logger()
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
-# One death in company, then two alone: the first alone could still be someone's `kill`.
+# Of one window: one in company, then two alone, as the first alone could be someone's `kill`.
 DEATHS_OF_A_POISON_JOB = 3
 _OUTAGE_POLL_SECONDS = 0.5
 _ARTIFACTS: tuple[ResultFormat, ...] = ("json", "txt")
@@ -51,6 +58,7 @@ class JobRunner:
         pipeline: Pipeline,
         database: Database,
         heartbeat: Heartbeat,
+        slots: Slots,
         loop: asyncio.AbstractEventLoop,
     ) -> None:
         self.draining = False
@@ -63,32 +71,47 @@ class JobRunner:
             loop,
         )
         self._settings, self._objects = pipeline.settings, pipeline.objects
+        self._slots, self._queue = slots, JobQueue(self._settings)
         self._waiting_for_storage = threading.Lock()
 
     def accepting(self) -> bool:
         paused = self.draining or self._waiting_for_storage.locked()
         return self._pipeline.host.ready and not paused
 
-    def run(self, job_id: str) -> None:
+    def run(self, named_job_id: str, priority: Priority) -> None:
+        """A message starts the job whose turn it is, which need not be the one that it names."""
         self.threads_at_work.add(threading.get_ident())
         try:
-            if claim := _outlast_outage(self._claim, job_id):
+            lane = Lane(self._pipeline.entry.name, priority)
+            claim = _outlast_outage(self._claim, Ticket(named_job_id, lane, datetime.now(UTC)))
+            if claim is None:
+                return
+            job_id = claim.lease.job_id
+            try:
                 with structlog.contextvars.bound_contextvars(job_id=job_id, attempt=claim.attempt):
                     self._run_claimed(claim)
+            finally:
+                self._slots.release(claim.lease)
         finally:
             self.threads_at_work.discard(threading.get_ident())
 
-    def _claim(self, job_id: str) -> Claim | None:
-        if not self.accepting():
-            return None  # the scheduler will publish it again
-        seconds = self._settings.lease_seconds
-        return transitions.claim(self._database, job_id, self._worker_id, seconds)
+    def _claim(self, message: Ticket) -> Claim | None:
+        def claim_first_of(line: WaitingLine) -> Claim | None:
+            seconds = self._settings.lease_seconds
+            return transitions.claim(self._database, line.first_job(), self._worker_id, seconds)
+
+        if self.accepting():
+            find_lines = partial(waiting_lines, self._database, message.lane)
+            with suppress(NoRoomToDownload):
+                return self._slots.claim_next(message.lane.priority, find_lines, claim_first_of)
+        # For another worker, or for later. If this fails, the scheduler makes up for it.
+        self._queue.publish([message])
+        return None
 
     def _run_claimed(self, claim: Claim) -> None:
         lease = claim.lease
-        share = Share(
-            f"{lease.job_id}-{lease.number}", claim.spec.priority, claim.engine_deaths > 0
-        )
+        name = f"{lease.job_id}-{lease.number}"
+        share = Share(name, claim.spec.priority, claim.owner, Counter(claim.engine_deaths))
         work = asyncio.run_coroutine_threadsafe(self._process(claim, share), self._loop)
         with self._heartbeat.holding(lease, work.cancel):
             try:
@@ -111,7 +134,8 @@ class JobRunner:
             checkpoints = await asyncio.to_thread(
                 load_checkpoints, self._database, claim.lease.job_id
             )
-        return await self._pipeline.run(claim.spec, share, checkpoints, save)
+        end_download = partial(self._slots.end_download, claim.lease)
+        return await self._pipeline.run(claim.spec, share, checkpoints, save, end_download)
 
     def _store(self, claim: Claim, result: Result) -> None:
         """Objects first, so that a job that has succeeded always has them."""
@@ -138,7 +162,7 @@ class JobRunner:
                 log.info("job stopped")
                 transitions.hand_back(database, lease, Outage("The worker was shut down."))
             case EngineDied():
-                self._settle_engine_death(claim, share.saw_engine_die and not self.draining)
+                self._settle_engine_death(claim, share)
             case Outage():
                 transitions.hand_back(database, lease, error)
             case PassingFault():
@@ -153,8 +177,10 @@ class JobRunner:
                 fault = PassingFault(Code.INTERNAL_ERROR, message)
                 transitions.retry_later(database, claim, fault, self._settings)
 
-    def _settle_engine_death(self, claim: Claim, is_suspect: bool) -> None:
-        if is_suspect and claim.engine_deaths + 1 >= DEATHS_OF_A_POISON_JOB:
+    def _settle_engine_death(self, claim: Claim, share: Share) -> None:
+        # An engine that dies during a drain was probably sent the same signal.
+        deaths = claim.engine_deaths if self.draining else dict(share.engine_deaths)
+        if max(deaths.values(), default=0) >= DEATHS_OF_A_POISON_JOB:
             message = (
                 "The engine crashed or hung twice with only this job in it. The worker's log has "
                 "vLLM's error. Try converting the input, or another model."
@@ -164,7 +190,7 @@ class JobRunner:
             )
         else:
             reason = Outage("The engine stopped and is being restarted.")
-            transitions.hand_back(self._database, claim.lease, reason, saw_engine_die=is_suspect)
+            transitions.hand_back(self._database, claim.lease, reason, engine_deaths=deaths)
 
     def _pause_until_storage_works(self) -> None:
         """Or the whole queue would be claimed and handed back, over and over."""

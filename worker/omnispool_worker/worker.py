@@ -36,6 +36,7 @@ from omnispool_worker.heartbeat import Heartbeat
 from omnispool_worker.media.decoders import Decoders
 from omnispool_worker.pipeline.run import Pipeline
 from omnispool_worker.runner import JobRunner
+from omnispool_worker.slots import Slots
 
 log = structlog.get_logger()
 
@@ -60,7 +61,7 @@ class Worker:
         )
         self._heartbeat = Heartbeat(settings, self._describe)
         self._runner: JobRunner | None = None
-        self._slots = 0
+        self._slots = Slots(0, None)  # until the engine has told its batch size
         self._gpus: list[Gpu] = []
         self._last_checked = time.monotonic()
         self._last_state: WorkerState | None = None
@@ -69,8 +70,8 @@ class Worker:
     def run(self) -> NoReturn:
         log.info("worker starting", worker=self.id, model=self._entry.name)
         model = self._entry.name
-        metrics.SLOTS.labels(model).set_function(lambda: self._slots)
-        metrics.SLOTS_IN_USE.labels(model).set_function(lambda: self._heartbeat.jobs)
+        metrics.SLOTS.labels(model).set_function(lambda: self._slots.count)
+        metrics.SLOTS_IN_USE.labels(model).set_function(lambda: self._slots.in_use)
         probes = {
             "/healthz": self._loop_is_alive,
             "/readyz": lambda: self._describe().state == "ready",
@@ -124,13 +125,16 @@ class Worker:
             objects = ObjectStore(settings)
             pipeline = Pipeline(settings, self._entry, family, self._host, self._decoders, objects)
             loop = asyncio.get_running_loop()
-            self._runner = JobRunner(self.id, pipeline, Database(settings), self._heartbeat, loop)
             # Twice a batch: while some jobs are in the engine, others fetch, decode and store.
-            self._slots = settings.worker_slots or 2 * family.model.batch_size
+            count = settings.worker_slots or 2 * family.model.batch_size
+            self._slots = Slots(count, settings.worker_downloads)
+            self._runner = JobRunner(
+                self.id, pipeline, Database(settings), self._heartbeat, self._slots, loop
+            )
             threading.Thread(target=self._consume, args=(self._runner, loop), daemon=True).start()
         loop = asyncio.get_running_loop()
         loop.call_soon(loop.run_in_executor, None, self._heartbeat.report)
-        log.info("worker ready", worker=self.id, model=self._entry.name, slots=self._slots)
+        log.info("worker ready", worker=self.id, model=self._entry.name, slots=self._slots.count)
 
     def _consume(self, runner: JobRunner, loop: asyncio.AbstractEventLoop) -> None:
         try:
@@ -177,7 +181,7 @@ class Worker:
         details: dict[str, Any] = {
             "host": socket.gethostname(),
             "pid": os.getpid(),
-            "slots": self._slots,
+            "slots": self._slots.count,
             "jobs": self._heartbeat.jobs,
             "restarts": host.restarts,
             "error": self._error,

@@ -1,6 +1,4 @@
-"""Keeping track of which queued jobs are in Redis."""
-
-from datetime import datetime, timedelta
+"""Keeping track of which queued jobs have had a message sent to Redis."""
 
 from sqlalchemy import ColumnElement, and_, func, literal_column, select, text, update
 
@@ -23,8 +21,8 @@ LANES_WITH_JOBS = """
 """
 
 
-def publish(database: Database, queue: JobQueue, tickets: list[Ticket]) -> None:
-    """Call after the commit. What Redis does not take is left for the scheduler."""
+def publish(database: Database, queue: JobQueue, tickets: list[Ticket]) -> int:
+    """Call after the commit. Returns how many Redis took; the rest are left for the scheduler."""
     if unsent := queue.publish(tickets):
         with database.transaction() as connection:
             connection.execute(
@@ -32,6 +30,7 @@ def publish(database: Database, queue: JobQueue, tickets: list[Ticket]) -> None:
                 .where(JobRow.id.in_([ticket.job_id for ticket in unsent]))
                 .values(published_at=None)
             )
+    return len(tickets) - len(unsent)
 
 
 def lanes_with_jobs(database: Database) -> list[Lane]:
@@ -45,12 +44,23 @@ def _queued_in(lane: Lane) -> ColumnElement[bool]:
     return and_(queued, JobRow.model == lane.model, JobRow.priority == lane.priority)
 
 
-def mark_lost(database: Database, lane: Lane, head: datetime | None, grace_seconds: float) -> int:
-    """A lane is served in order, so a job published well before its head is no longer in it."""
-    cutoff = func.least(now(), head) - timedelta(seconds=grace_seconds)
+def published_in(lane: Lane) -> ColumnElement[bool]:
+    """True of the jobs that a worker may start. Each should have a message in the lane."""
+    return and_(_queued_in(lane), JobRow.published_at.is_not(None))
+
+
+def count_published(database: Database, lane: Lane) -> int:
+    with database.transaction() as connection:
+        return connection.execute(select(func.count()).where(published_in(lane))).scalar_one()
+
+
+def mark_lost(database: Database, lane: Lane, count: int) -> int:
+    """Has this many jobs published again. The newest, so that the others keep their turn."""
     lost = (
         select(JobRow.id)
-        .where(_queued_in(lane), JobRow.published_at < cutoff)
+        .where(published_in(lane))
+        .order_by(JobRow.published_at.desc())
+        .limit(count)
         .with_for_update(skip_locked=True)
         .cte()
     )

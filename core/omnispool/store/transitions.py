@@ -10,6 +10,7 @@ from sqlalchemy import (
     ColumnElement,
     Connection,
     Row,
+    ScalarSelect,
     and_,
     delete,
     func,
@@ -61,8 +62,9 @@ class Lease:
 class Claim:
     lease: Lease
     spec: JobSpec
+    owner: str
     attempt: int
-    engine_deaths: int
+    engine_deaths: dict[str, int]  # for each window that was inside an engine when it died
     waited_seconds: float
 
 
@@ -71,8 +73,10 @@ def held(lease: Lease) -> ColumnElement[bool]:
     return and_(JobRow.id == lease.job_id, JobRow.lease == lease.number, JobRow.status == "running")
 
 
-def claim(database: Database, job_id: str, worker: str, lease_seconds: float) -> Claim | None:
-    """None if the job is not waiting, as when its message is a duplicate."""
+def claim(
+    database: Database, job_id: str | ScalarSelect[str], worker: str, lease_seconds: float
+) -> Claim | None:
+    """Takes the job, or the one that a subquery finds. None if it is not waiting."""
     with database.transaction() as connection:
         row = _change(
             connection,
@@ -90,7 +94,9 @@ def claim(database: Database, job_id: str, worker: str, lease_seconds: float) ->
         return None
     spec = JobSpec.model_validate(row.spec)
     waited = (row.started_at - row.queued_at).total_seconds()
-    return Claim(Lease(job_id, row.lease), spec, row.attempts, row.engine_deaths, waited)
+    # A new run sets the count to 0, which also voids the windows that an earlier run suspected.
+    deaths = row.suspected_windows if row.engine_deaths else None
+    return Claim(Lease(row.id, row.lease), spec, row.owner, row.attempts, deaths or {}, waited)
 
 
 def renew(database: Database, leases: Collection[Lease], lease_seconds: float) -> set[Lease]:
@@ -134,17 +140,18 @@ def retry_later(
 
 
 def hand_back(
-    database: Database, lease: Lease, reason: OmnispoolError, *, saw_engine_die: bool = False
+    database: Database,
+    lease: Lease,
+    reason: OmnispoolError,
+    *,
+    engine_deaths: dict[str, int] | None = None,
 ) -> None:
     """Queue the job again without charging the try."""
+    values: dict[str, Any] = {"attempts": JobRow.attempts - 1}
+    if engine_deaths:
+        values |= {"suspected_windows": engine_deaths, "engine_deaths": max(engine_deaths.values())}
     with database.transaction() as connection:
-        _requeue(
-            connection,
-            lease,
-            reason,
-            attempts=JobRow.attempts - 1,
-            engine_deaths=JobRow.engine_deaths + int(saw_engine_die),
-        )
+        _requeue(connection, lease, reason, **values)
 
 
 def rescue_expired(database: Database, settings: Settings, limit: int = 200) -> int:

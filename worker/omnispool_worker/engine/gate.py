@@ -2,8 +2,10 @@
 
 import asyncio
 import time
+from collections import Counter
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 
 from omnispool.schemas.requests import Priority
@@ -12,60 +14,110 @@ from omnispool_worker.metrics import stage
 # A head start rather than a strict order, so that a running job is never starved.
 _HEAD_START_SECONDS: dict[Priority, float] = {"high": 60, "normal": 30, "low": 0}
 
+# Names the window that the running task's requests are about, the same way in every attempt.
+current_window: ContextVar[str] = ContextVar("current_window", default="whole")
+
 
 @dataclass(eq=False)
 class Share:
-    """One job's claim on the engine."""
+    """One job's claim on the engine, and on the worker's budgets."""
 
     name: str
     priority: Priority = "normal"
-    alone: bool = False  # its requests never meet another job's
+    owner: str = ""
+    # For each suspected window, how many engines have died with it inside.
+    engine_deaths: Counter[str] = field(default_factory=Counter)
     in_engine: int = 0
-    saw_engine_die: bool = False
+
+    @property
+    def tenant(self) -> tuple[str, Priority]:
+        """Who takes turns. An owner's bulk work must not use up the share of its urgent work."""
+        return self.owner, self.priority
 
 
 @dataclass(eq=False)
-class _Waiter:
+class _Request:
     share: Share
+    window: str
+    suspected: bool
     since: float = field(default_factory=time.monotonic)
     admitted: asyncio.Event = field(default_factory=asyncio.Event)
 
-    def rank(self) -> tuple[int, float]:
-        return self.share.in_engine, self.since - _HEAD_START_SECONDS[self.share.priority]
-
 
 class Gate:
-    """Keeps vLLM's own first-come queue short, and lets in the job that has the least inside."""
+    """Keeps vLLM's own first-come queue short, so that the order of requests is ours to choose.
+
+    The owner with the fewest requests in the engine goes next, and among its jobs the one with the
+    fewest. A window that was inside when an engine died meets no other job's requests, so that a
+    second death names its cause. Such turns alternate with a full batch of other work.
+    """
 
     def __init__(self, capacity: int) -> None:
-        self.inside: list[Share] = []  # once for each request
         self._capacity = capacity
-        self._waiters: list[_Waiter] = []
+        self._inside: list[_Request] = []
+        self._inside_by_tenant: Counter[tuple[str, Priority]] = Counter()
+        self._waiting: list[_Request] = []
+        self._suspects_waiting: list[_Request] = []
+        self._admissions_before_isolation = 0
+
+    @property
+    def inside(self) -> list[Share]:
+        """Once for each request."""
+        return [request.share for request in self._inside]
 
     @asynccontextmanager
     async def enter(self, share: Share) -> AsyncIterator[None]:
-        waiter = _Waiter(share)
-        self._waiters.append(waiter)
+        window = current_window.get()
+        request = _Request(share, window, suspected=window in share.engine_deaths)
+        line = self._suspects_waiting if request.suspected else self._waiting
+        line.append(request)
         try:
             self._admit()
             with stage("engine_wait"):
-                await waiter.admitted.wait()
+                await request.admitted.wait()
             yield
         finally:
-            if waiter.admitted.is_set():
-                self.inside.remove(share)
+            if request.admitted.is_set():
+                self._inside.remove(request)
+                self._inside_by_tenant -= Counter([share.tenant])
                 share.in_engine -= 1
             else:
-                self._waiters.remove(waiter)
+                line.remove(request)
             self._admit()
 
+    def suspect_those_inside(self) -> None:
+        """The engine has died."""
+        for share, window in {(request.share, request.window) for request in self._inside}:
+            share.engine_deaths[window] += 1
+
     def _admit(self) -> None:
-        while self._waiters and len(self.inside) < self._capacity:
-            waiter = min(self._waiters, key=_Waiter.rank)
-            share = waiter.share
-            if any(other is not share and (other.alone or share.alone) for other in self.inside):
-                return  # nobody overtakes, so the engine empties for it
-            self._waiters.remove(waiter)
-            self.inside.append(share)
-            share.in_engine += 1
-            waiter.admitted.set()
+        if self._inside and self._inside[0].suspected:
+            if not self._waiting:
+                self._isolate(self._inside[0].share)
+            return
+        while self._waiting and len(self._inside) < self._capacity:
+            if self._suspects_waiting and self._admissions_before_isolation <= 0:
+                break  # the engine empties for them
+            self._admissions_before_isolation -= 1
+            self._let_in(min(self._waiting, key=self._rank), self._waiting)
+        if self._suspects_waiting and not self._inside:
+            self._admissions_before_isolation = self._capacity
+            self._isolate(self._suspects_waiting[0].share)
+
+    def _isolate(self, share: Share) -> None:
+        # Together, since it is the job that is blamed and not the window.
+        own = [request for request in self._suspects_waiting if request.share is share]
+        for request in own[: self._capacity - len(self._inside)]:
+            self._let_in(request, self._suspects_waiting)
+
+    def _rank(self, request: _Request) -> tuple[int, int, float]:
+        share = request.share
+        arrival = request.since - _HEAD_START_SECONDS[share.priority]
+        return self._inside_by_tenant[share.tenant], share.in_engine, arrival
+
+    def _let_in(self, request: _Request, line: list[_Request]) -> None:
+        line.remove(request)
+        self._inside.append(request)
+        self._inside_by_tenant[request.share.tenant] += 1
+        request.share.in_engine += 1
+        request.admitted.set()

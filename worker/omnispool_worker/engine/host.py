@@ -71,8 +71,7 @@ class EngineHost:
 
     def _declare_dead(self, reason: str) -> None:
         self.ready = False
-        for share in self._gate.inside:
-            share.saw_engine_die = True
+        self._gate.suspect_those_inside()
         log.error(reason, requests=len(self._gate.inside))
         self._on_death()
         self._died.set_result(None)

@@ -6,7 +6,6 @@ A decoder has one file at a time, so it can be killed at any moment and harms no
 import ctypes
 import gc
 import os
-import pickle
 import signal
 import socket
 import sys
@@ -15,13 +14,17 @@ import traceback
 from contextlib import suppress
 from typing import Any
 
-from omnispool.errors import Code, OmnispoolError, PermanentFault
-from omnispool_worker.media import scenes, silero, speech  # noqa: F401 - loaded before the fork
+from omnispool.errors import Code, PermanentFault
+from omnispool.text import storable
+from omnispool_worker.media import silero
 from omnispool_worker.media.block_file import BlockFile
-from omnispool_worker.media.messages import LENGTH, Order, ReadRequest, encode
+from omnispool_worker.media.messages import EndOfOrder, Failure, Order, ReadRequest
+from omnispool_worker.media.wire_format import LENGTH, decode, encode
 
 _SIGN_OF_LIFE_SECONDS = 0.5
 _PR_SET_PDEATHSIG = 1
+# Below the engine, which they would only outrun, but not so low that a busy engine starves them.
+_NICENESS = 5
 
 
 def _decode(connection: socket.socket) -> None:
@@ -29,7 +32,7 @@ def _decode(connection: socket.socket) -> None:
 
     def receive() -> Any:
         (length,) = LENGTH.unpack(incoming.read(LENGTH.size))
-        return pickle.loads(incoming.read(length))
+        return decode(incoming.read(length))
 
     def fetch(offset: int, length: int) -> bytes:
         connection.sendall(encode(ReadRequest(offset, length)))
@@ -38,7 +41,7 @@ def _decode(connection: socket.socket) -> None:
 
     connection.sendall(encode(os.getpid()))
     while True:  # until the worker hangs up, which it does after any error
-        order, size = receive()
+        order, size = receive(), receive()
         _run(order, BlockFile(size, fetch), connection)
 
 
@@ -49,15 +52,15 @@ def _run(order: Order, file: BlockFile, connection: socket.socket) -> None:
             if message is not None or time.monotonic() - last_sent > _SIGN_OF_LIFE_SECONDS:
                 connection.sendall(encode(message))
                 last_sent = time.monotonic()
-        connection.sendall(encode(StopIteration()))
-    except OmnispoolError as error:
-        connection.sendall(encode(error))
+        connection.sendall(encode(EndOfOrder()))
+    except PermanentFault as fault:
+        connection.sendall(encode(Failure(Code(fault.code), fault.message)))
     except ConnectionError:
         raise  # the job was stopped
     except Exception as error:
         traceback.print_exc()
         message = f"{order.name} could not be decoded ({type(error).__name__}: {error})."
-        connection.sendall(encode(PermanentFault(Code.UNREADABLE_MEDIA, message)))
+        connection.sendall(encode(Failure(Code.UNREADABLE_MEDIA, storable(message))))
 
 
 def _collect_children(*_signal: object) -> None:
@@ -69,6 +72,7 @@ def _collect_children(*_signal: object) -> None:
 
 def _serve(control: socket.socket) -> None:
     silero.load_model()
+    os.nice(_NICENESS)
     libc = ctypes.CDLL(None)
     signal.signal(signal.SIGCHLD, _collect_children)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a draining worker still needs its decoders

@@ -1,11 +1,7 @@
 """The worker's side of the decoder processes."""
 
 import asyncio
-import os
-import pickle
 import socket
-import subprocess
-import sys
 from collections.abc import AsyncGenerator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,11 +9,19 @@ from typing import Any, Protocol
 
 import psutil
 
-from omnispool.errors import Code, OmnispoolError, PassingFault
-from omnispool_worker.media.messages import LENGTH, Order, ReadRequest, encode
+from omnispool.errors import Code, PassingFault, PermanentFault
+from omnispool.processes import start_helper
+from omnispool_worker.media.block_file import BLOCK_BYTES
+from omnispool_worker.media.messages import EndOfOrder, Failure, Order, ReadRequest
+from omnispool_worker.media.wire_format import (
+    LENGTH,
+    MAX_MESSAGE_BYTES,
+    MalformedMessage,
+    decode,
+    encode,
+)
 from omnispool_worker.metrics import stage
 
-_INHERITED = ("PATH", "PYTHONPATH", "PYTHONHOME", "LD_LIBRARY_PATH", "LANG")
 ENVIRONMENT = {
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
@@ -58,16 +62,9 @@ class Decoders:
 
     def _start_parent(self) -> None:
         self._control, theirs = socket.socketpair()
-        # Files from anyone are parsed there, so it gets none of our secrets.
-        environment = {name: os.environ[name] for name in _INHERITED if name in os.environ}
         with theirs:
-            self._parent = subprocess.Popen(
-                [sys.executable, "-m", f"{__package__}.decoder_process", str(theirs.fileno())],
-                pass_fds=[theirs.fileno()],
-                stdin=subprocess.DEVNULL,
-                env=environment | ENVIRONMENT,
-                start_new_session=True,
-            )
+            module = f"{__package__}.decoder_process"
+            self._parent = start_helper(module, theirs.fileno(), **ENVIRONMENT)
 
     def close(self) -> None:
         while self._idle:
@@ -92,7 +89,10 @@ class Decoders:
         return _Helper(ours)
 
     async def run(self, order: Order, source: Source) -> AsyncGenerator[Any]:
-        """The order's messages. The decoder waits while we do, and dies when this is closed."""
+        """The order's messages, and None as a sign of life between them.
+
+        The decoder waits while we do, and dies when this is closed.
+        """
         helper, finished = self._take_helper(), False
         # A duplicate, so that closing the stream leaves the helper usable.
         reader, writer = await asyncio.open_connection(sock=helper.connection.dup(), limit=1 << 20)
@@ -100,21 +100,27 @@ class Decoders:
             helper.process = helper.process or psutil.Process(
                 await _receive(reader, _START_SECONDS)
             )
-            writer.write(encode((order, source.size)))
+            writer.write(encode(order) + encode(source.size))
             while True:
                 match await _receive(reader, self._stall_seconds):
                     case ReadRequest(offset, length):
+                        if not (0 <= offset < source.size and 0 < length <= BLOCK_BYTES):
+                            raise MalformedMessage("This is not a block of the file.")
                         writer.write(encode(await source.read(offset, length)))
-                    case StopIteration():
+                    case EndOfOrder():
                         finished = True
                         return
-                    case OmnispoolError() as error:
-                        raise error
-                    case None:
-                        pass
+                    case Failure(code, explanation):
+                        raise PermanentFault(code, explanation)
                     case message:
                         yield message
-        except (EOFError, ConnectionError, psutil.NoSuchProcess, TimeoutError) as error:
+        except (
+            EOFError,
+            ConnectionError,
+            MalformedMessage,
+            psutil.NoSuchProcess,
+            TimeoutError,
+        ) as error:
             what = "made no progress on" if isinstance(error, TimeoutError) else "crashed on"
             message = f"The decoder {what} {order.name}. Try converting it to another format."
             raise PassingFault(Code.DECODER_CRASHED, message) from None
@@ -131,4 +137,6 @@ async def _receive(reader: asyncio.StreamReader, seconds: float) -> Any:
     with stage("decode"):
         async with asyncio.timeout(seconds):
             (length,) = LENGTH.unpack(await reader.readexactly(LENGTH.size))
-            return pickle.loads(await reader.readexactly(length))
+            if length > MAX_MESSAGE_BYTES:
+                raise MalformedMessage(f"{length} bytes are too many.")
+            return decode(await reader.readexactly(length))

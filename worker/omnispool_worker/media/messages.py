@@ -1,15 +1,12 @@
-"""What a worker and its decoder processes say to each other, as length-prefixed pickles."""
+"""What a worker and its decoder processes say to each other."""
 
-import pickle
-import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from omnispool.errors import Code
 from omnispool.schemas.results import InputSummary, Notice
 from omnispool_worker.media.block_file import BlockFile
-
-LENGTH = struct.Struct("<Q")
 
 
 class Order(Protocol):
@@ -35,6 +32,14 @@ class Finished:
     notices: list[Notice]
 
 
-def encode(message: object) -> bytes:
-    body = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
-    return LENGTH.pack(len(body)) + body
+@dataclass(frozen=True)
+class Failure:
+    """The file cannot be decoded, and trying again would not help."""
+
+    code: Code
+    message: str
+
+
+@dataclass(frozen=True)
+class EndOfOrder:
+    """The decoder has sent everything, and can take another order."""

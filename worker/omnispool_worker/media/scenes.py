@@ -83,6 +83,11 @@ class Scene:
     progress: float = 1
     last: bool = True
 
+    @property
+    def size_bytes(self) -> int:
+        sound_bytes = 0 if self.audio is None else self.audio.nbytes
+        return sound_bytes + sum(picture.nbytes for picture in self.pictures)
+
 
 @dataclass(frozen=True)
 class SceneOrder:

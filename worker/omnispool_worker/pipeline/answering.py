@@ -63,7 +63,7 @@ class Asker:
     async def combine(self, notes: list[Answer]) -> list[Answer]:
         """Every answer made on the way; the last is the one for the whole recording."""
         made: list[Answer] = []
-        while len(groups := self._group(notes)) > 1:
+        while len(groups := await asyncio.to_thread(self._group, notes)) > 1:
             async with task_group() as tasks:
                 stage = [tasks.create_task(self._merge(group, final=False)) for group in groups]
             notes = [task.result() for task in stage]

@@ -1,21 +1,30 @@
 """The `ask` task."""
 
 import asyncio
-from collections.abc import AsyncGenerator
-from contextlib import AsyncExitStack, aclosing
+from collections.abc import AsyncGenerator, Callable
+from contextlib import aclosing
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 from omnispool.answer_schemas import parse_answer
 from omnispool.errors import Code, PermanentFault
 from omnispool.schemas.results import Notice, Result, Usage, WarningCode
+from omnispool_worker.engine.grammars import check_grammar_cost
 from omnispool_worker.families.chat import ChatFamily
 from omnispool_worker.media.decoders import Source
-from omnispool_worker.media.messages import Finished
+from omnispool_worker.media.messages import Finished, Order
 from omnispool_worker.media.scenes import Scene, SceneOrder, Survey, SurveyOrder
 from omnispool_worker.pipeline.answering import Answer, Asker
 from omnispool_worker.pipeline.attempt import Attempt, WindowRunner, task_group, window_key
-from omnispool_worker.pipeline.planning import Plan, pixels_for, plan_one, plan_several, too_much
+from omnispool_worker.pipeline.planning import (
+    Plan,
+    pixels_for,
+    plan_one,
+    plan_several,
+    planned_bytes,
+    too_much,
+)
 
 # No model takes this much in one request, so a survey need not count further.
 _HORIZON_SECONDS = 3600
@@ -35,15 +44,17 @@ async def ask(attempt: Attempt) -> Result:
     if not isinstance(family, ChatFamily):
         raise PermanentFault(Code.UNSUPPORTED_TASK, f"{spec.model} cannot answer questions.")
     asker = Asker(attempt, family)
-    async with AsyncExitStack() as stack:
-        inputs = []
-        for index, item in enumerate(spec.inputs):
-            source = await stack.enter_async_context(attempt.open_source(item.uri))
-            inputs.append(await _survey(attempt, family, attempt.input_name(index), source))
-        if len(inputs) == 1:
-            answers = await _ask_about_one(attempt, family, asker, inputs[0])
-        else:
-            answers = [await _ask_about_several(attempt, family, asker, inputs)]
+    if spec.json_schema is not None:
+        with await attempt.budgets.helper():
+            await asyncio.to_thread(check_grammar_cost, spec.json_schema)
+    inputs = [
+        await _survey(attempt, family, attempt.input_name(index), source)
+        for index, source in enumerate(attempt.sources)
+    ]
+    if len(inputs) == 1:
+        answers = await _ask_about_one(attempt, family, asker, inputs[0])
+    else:
+        answers = [await _ask_about_several(attempt, family, asker, inputs)]
 
     parts = answers if len(answers) > 1 else []
     warnings = [notice for item in inputs for notice in item.notices]
@@ -55,10 +66,13 @@ async def ask(attempt: Attempt) -> Result:
         )
         warnings.append(Notice(code=WarningCode.ASKED_IN_WINDOWS, message=message))
     summaries = [item.finished.summary for item in inputs if item.finished]
-    text = answers[-1].text
+    text, parsed = answers[-1].text, None
+    if spec.json_schema is not None:
+        with await attempt.budgets.helper():
+            parsed = await asyncio.to_thread(parse_answer, text, spec.json_schema)
     return Result(
         text=text,
-        parsed=None if spec.json_schema is None else parse_answer(text, spec.json_schema),
+        parsed=parsed,
         language=spec.language,
         duration=round(sum(summary.duration for summary in summaries), 3),
         inputs=summaries,
@@ -74,7 +88,7 @@ async def _survey(attempt: Attempt, family: ChatFamily, name: str, source: Sourc
     horizon = family.max_scene_seconds + 1 if len(attempt.spec.inputs) == 1 else _HORIZON_SECONDS
     sees = "video" in modalities or "image" in modalities
     order = SurveyOrder(name, attempt.limits, attempt.spec.audio_track, sees, horizon)
-    async with aclosing(attempt.decoders.run(order, source)) as messages:
+    async with aclosing(attempt.budgets.decode(order, source)) as messages:
         (survey,) = [message async for message in messages]
     notices = []
     if survey.track is not None and "audio" not in modalities:
@@ -92,7 +106,11 @@ async def _survey(attempt: Attempt, family: ChatFamily, name: str, source: Sourc
 
 
 async def _scenes(
-    attempt: Attempt, family: ChatFamily, item: _Input, plan: Plan
+    attempt: Attempt,
+    family: ChatFamily,
+    item: _Input,
+    plan: Plan,
+    decode: Callable[[Order, Source], AsyncGenerator[Any]],
 ) -> AsyncGenerator[Scene]:
     order = SceneOrder(
         item.name,
@@ -104,29 +122,33 @@ async def _scenes(
         plan.max_seconds,
         note_other_tracks=attempt.spec.audio_track is None,
     )
-    async with aclosing(attempt.decoders.run(order, item.source)) as messages:
+    async with aclosing(decode(order, item.source)) as messages:
         async for message in messages:
             if isinstance(message, Finished):
                 item.finished = message
                 item.notices += message.notices
-            elif message.pictures or message.audio is not None:
+            elif message and (message.pictures or message.audio is not None):
                 attempt.allow_time_for(message.end - message.start)
                 yield message
+            del message  # a scene is large, and may be done with long before the next comes
 
 
 async def _ask_about_one(
     attempt: Attempt, family: ChatFamily, asker: Asker, item: _Input
 ) -> list[Answer]:
     """One final answer if it is one scene; otherwise an answer for each."""
-    plan = plan_one(family, item.survey, asker.excess)
-    async with task_group() as group, aclosing(_scenes(attempt, family, item, plan)) as scenes:
-        runner = WindowRunner(attempt, Answer, group, attempt.scenes_in_memory)
+    # In a thread, because planning counts the tokens of a prompt that may be very long.
+    plan = await asyncio.to_thread(plan_one, family, item.survey, asker.excess)
+    scenes = _scenes(attempt, family, item, plan, attempt.budgets.decode)
+    async with task_group() as group, aclosing(scenes):
+        runner = WindowRunner(attempt, Answer, group)
         async for scene in scenes:
-            if scene.last and not runner.tasks:
-                await runner.add(None, 1, partial(asker.about_all, [scene]))
-            else:
+            key, work = None, partial(asker.about_all, [scene])
+            if runner.tasks or not scene.last:
                 key = await asyncio.to_thread(window_key, scene.start, scene.audio, *scene.pictures)
-                await runner.add(key, scene.progress, partial(asker.about_part, scene))
+                work = partial(asker.about_part, scene)
+            runner.add(key, scene.progress, await attempt.budgets.window(scene.size_bytes), work)
+            del scene, work
     return [task.result() for task in runner.tasks]
 
 
@@ -134,16 +156,20 @@ async def _ask_about_several(
     attempt: Attempt, family: ChatFamily, asker: Asker, inputs: list[_Input]
 ) -> Answer:
     surveys = {f"input {index}, {item.name}": item.survey for index, item in enumerate(inputs)}
-    detail = plan_several(family, surveys, asker.excess)
+    detail = await asyncio.to_thread(plan_several, family, surveys, asker.excess)
+    size_bytes = sum(planned_bytes(family, item.survey, detail) for item in inputs)
     scenes = []
-    async with attempt.scenes_in_memory:
+    # One decoder for them all: asking for another while holding memory could wait for ever.
+    with await attempt.budgets.decoder() as decoder, await attempt.budgets.window(size_bytes):
         for item in inputs:
             plan = Plan(detail, 1.5 * item.survey.seconds + 5)
-            async with aclosing(_scenes(attempt, family, item, plan)) as decoded:
+            decoded = _scenes(attempt, family, item, plan, attempt.decoders.run)
+            async with aclosing(decoded):
                 async for scene in decoded:
                     if not scene.last:
                         raise too_much(surveys, f"more than was planned, as {item.name} is longer")
                     scenes.append(scene)
-        if reason := asker.excess(scenes):
+        decoder.release()
+        if reason := await asyncio.to_thread(asker.excess, scenes):
             raise too_much(surveys, reason)
         return await asker.about_all(scenes)

@@ -4,21 +4,23 @@ import asyncio
 import hashlib
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
 from pydantic import BaseModel
 
+from omnispool.budgets import Grant
 from omnispool.catalogue import ModelEntry
 from omnispool.schemas.requests import JobSpec
 from omnispool.schemas.results import Notice, Usage, WarningCode
 from omnispool.uris import without_secrets
+from omnispool_worker.engine.gate import current_window
 from omnispool_worker.engine.interface import Completion, EngineRequest
 from omnispool_worker.families.base import Family
 from omnispool_worker.media.container import MediaLimits
 from omnispool_worker.media.decoders import Decoders, Source
-from omnispool_worker.pipeline.language import VOTING_WINDOWS
+from omnispool_worker.pipeline.budgets import JobBudgets
 
 
 class Piece(BaseModel):
@@ -49,11 +51,11 @@ class Attempt:
     family: Family
     limits: MediaLimits
     decoders: Decoders
-    open_source: Callable[[str], AbstractAsyncContextManager[Source]]
+    budgets: JobBudgets
+    sources: list[Source]  # one for each input
     generate: Callable[[EngineRequest], Awaitable[Completion]]
     save_checkpoint: Callable[[str, dict[str, Any], float], Awaitable[None]]
     allow_time_for: Callable[[float], None]  # told of each stretch of media, in seconds
-    scenes_in_memory: asyncio.Semaphore  # shared by all jobs: frames are large
     checkpoints: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     def input_name(self, index: int) -> str:
@@ -70,37 +72,30 @@ def window_key(*contents: Any) -> str:
 
 
 class WindowRunner(Generic[P]):
-    """Works on a bounded number of windows at once, and saves each as it is finished."""
+    """Works on a job's windows side by side, and saves each as it is finished."""
 
-    def __init__(
-        self,
-        attempt: Attempt,
-        kind: type[P],
-        group: asyncio.TaskGroup,
-        places: asyncio.Semaphore | None = None,
-    ) -> None:
+    def __init__(self, attempt: Attempt, kind: type[P], group: asyncio.TaskGroup) -> None:
         self.tasks: list[asyncio.Task[P]] = []
         self._attempt, self._kind, self._group = attempt, kind, group
-        # Windows wait for the language vote, so all its voters must fit at once.
-        own_places = max(VOTING_WINDOWS + 1, attempt.family.model.batch_size)
-        self._places = places or asyncio.Semaphore(own_places)
         self._unreported: deque[tuple[int, float]] = deque()
         self._finished: set[int] = set()
         self._progress = 0.0
 
-    async def add(self, key: str | None, progress: float, work: Callable[[], Awaitable[P]]) -> None:
-        """Waits while enough are under way, which holds the decoder back. No key, no checkpoint."""
-        await self._places.acquire()
+    def add(
+        self, key: str | None, progress: float, memory: Grant, work: Callable[[], Awaitable[P]]
+    ) -> None:
+        """`memory` is released when the window is done. Without a key it gets no checkpoint."""
         try:
             task = self._group.create_task(self._run(len(self.tasks), key, work))
         except RuntimeError:  # another window has just failed
-            self._places.release()
+            memory.release()
             raise
-        task.add_done_callback(lambda _: self._places.release())
+        task.add_done_callback(lambda _: memory.release())
         self._unreported.append((len(self.tasks), progress))
         self.tasks.append(task)
 
     async def _run(self, index: int, key: str | None, work: Callable[[], Awaitable[P]]) -> P:
+        current_window.set(str(index))
         saved = self._attempt.checkpoints.pop(key, None) if key else None
         piece = await work() if saved is None else self._kind.model_validate(saved)
         self._finished.add(index)

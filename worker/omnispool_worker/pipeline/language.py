@@ -13,10 +13,16 @@ _OWN_LANGUAGE_SECONDS = 8
 
 class LanguageVote:
     def __init__(self) -> None:
+        self.windows_started = 0
         self._weights: defaultdict[str, float] = defaultdict(float)
         self._voters, self._voted = VOTING_WINDOWS, 0
         self._winner: str | None = None
         self._decided = asyncio.Event()
+
+    @property
+    def lacks_voters(self) -> bool:
+        """Whether the outcome depends on a window that has not been started yet."""
+        return self.windows_started < self._voters
 
     def close(self, windows: int) -> None:
         """The recording has no more than this many windows."""

@@ -2,8 +2,8 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import AsyncExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -18,10 +18,11 @@ from omnispool_worker.engine.gate import Share
 from omnispool_worker.engine.host import EngineHost
 from omnispool_worker.families.base import Family
 from omnispool_worker.media.container import MediaLimits
-from omnispool_worker.media.decoders import Decoders, Source
+from omnispool_worker.media.decoders import Decoders
 from omnispool_worker.metrics import StageClock, job_clock
 from omnispool_worker.pipeline.ask import ask
 from omnispool_worker.pipeline.attempt import Attempt
+from omnispool_worker.pipeline.budgets import JobBudgets, WorkerBudgets
 from omnispool_worker.pipeline.sources import open_source
 from omnispool_worker.pipeline.transcribe import transcribe
 
@@ -30,6 +31,32 @@ BASE_TIMEOUT_SECONDS = 3600
 TIMEOUT_PER_MEDIA_SECOND = 30
 _SLOWEST_BYTES_A_SECOND = 1_000_000
 _MAX_WARNINGS_OF_A_KIND = 20
+
+
+class _Deadline:
+    """A job's own `timeout` is fixed. The default one grows with what the job has to do."""
+
+    def __init__(self, own_seconds: float | None) -> None:
+        self.timeout = asyncio.timeout(own_seconds or BASE_TIMEOUT_SECONDS)
+        self._fixed = own_seconds is not None
+
+    def allow_time_for(self, media_seconds: float) -> None:
+        self._move_to((self.timeout.when() or 0) + media_seconds * TIMEOUT_PER_MEDIA_SECOND)
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """For time spent waiting behind other jobs."""
+        loop = asyncio.get_running_loop()
+        left = (self.timeout.when() or 0) - loop.time()
+        self._move_to(None)
+        try:
+            yield
+        finally:
+            self._move_to(loop.time() + left)
+
+    def _move_to(self, moment: float | None) -> None:
+        if not self._fixed and not self.timeout.expired():
+            self.timeout.reschedule(moment)
 
 
 @dataclass
@@ -42,7 +69,7 @@ class Pipeline:
     objects: ObjectStore
 
     def __post_init__(self) -> None:
-        self._scenes_in_memory = asyncio.Semaphore(self.family.model.batch_size + 4)
+        self._budgets = WorkerBudgets(self.settings, self.family.model.batch_size)
 
     async def run(
         self,
@@ -50,42 +77,37 @@ class Pipeline:
         share: Share,
         checkpoints: dict[str, dict[str, Any]],
         save_checkpoint: Callable[[str, dict[str, Any], float], Awaitable[None]],
+        on_inputs_fetched: Callable[[], None] = lambda: None,
     ) -> Result:
-        deadline = asyncio.timeout(spec.timeout or BASE_TIMEOUT_SECONDS)
-
-        def allow_time_for(media_seconds: float) -> None:
-            if spec.timeout is None and not deadline.expired():
-                deadline.reschedule(
-                    (deadline.when() or 0) + media_seconds * TIMEOUT_PER_MEDIA_SECOND
-                )
-
-        @asynccontextmanager
-        async def opened(uri: str) -> AsyncIterator[Source]:
-            async with open_source(uri, self.objects, self.settings) as source:
-                # A huge file takes long to read even if nothing is said in it.
-                allow_time_for(source.size / _SLOWEST_BYTES_A_SECOND / TIMEOUT_PER_MEDIA_SECOND)
-                yield source
-
+        deadline = _Deadline(spec.timeout)
         attempt = Attempt(
             spec=spec,
             entry=self.entry,
             family=self.family,
             limits=MediaLimits(self.settings.max_media_seconds, self.settings.max_frame_pixels),
             decoders=self.decoders,
-            open_source=opened,
+            budgets=JobBudgets(self._budgets, self.decoders, share, deadline.paused),
+            sources=[],
             generate=partial(self.host.generate, share=share),
             save_checkpoint=save_checkpoint,
-            allow_time_for=allow_time_for,
-            scenes_in_memory=self._scenes_in_memory,
+            allow_time_for=deadline.allow_time_for,
             checkpoints=checkpoints,
         )
         job_clock.set(clock := StageClock())
         notices = self.family.check(spec)
         try:
-            async with deadline:
+            async with deadline.timeout, AsyncExitStack() as stack:
+                for item in spec.inputs:
+                    opening = open_source(item.uri, self.objects, self.settings)
+                    source = await stack.enter_async_context(opening)
+                    attempt.sources.append(source)
+                    # A huge file takes long to read even if nothing is said in it.
+                    reading_seconds = source.size / _SLOWEST_BYTES_A_SECOND
+                    deadline.allow_time_for(reading_seconds / TIMEOUT_PER_MEDIA_SECOND)
+                on_inputs_fetched()
                 result = await (ask if spec.task == "ask" else transcribe)(attempt)
         except TimeoutError:
-            if not deadline.expired():
+            if not deadline.timeout.expired():
                 raise
             allowed = f"{spec.timeout:g} s" if spec.timeout else "the default for its length"
             message = f"The job ran for longer than {allowed}. Submit it with a larger `timeout`."

@@ -5,6 +5,7 @@ from contextlib import aclosing
 from functools import partial
 from itertools import groupby
 
+from omnispool.budgets import Grant
 from omnispool.schemas.results import Notice, Result, Segment, Usage, WarningCode
 from omnispool.text import join_phrases
 from omnispool_worker.media.messages import Finished
@@ -27,9 +28,8 @@ async def transcribe(attempt: Attempt) -> Result:
     )
     vote = LanguageVote()
     async with (
-        attempt.open_source(spec.inputs[0].uri) as source,
         task_group() as group,
-        aclosing(attempt.decoders.run(order, source)) as messages,
+        aclosing(attempt.budgets.decode(order, attempt.sources[0])) as messages,
     ):
         runner = WindowRunner(attempt, WindowTranscript, group)
         async for message in messages:
@@ -43,13 +43,18 @@ async def transcribe(attempt: Attempt) -> Result:
                 if saved := attempt.checkpoints.get(key):
                     weight = saved["language_confidence"] * saved["voiced_seconds"]
                     vote.cast(index, saved["language"], weight)
-            await runner.add(key, message.progress, partial(_hear, attempt, vote, index, message))
+            # Waiting here holds the decoder back.
+            memory = await attempt.budgets.window(window.frames.nbytes)
+            work = partial(_hear, attempt, vote, index, message, memory)
+            runner.add(key, message.progress, memory, work)
+            vote.windows_started = len(runner.tasks)
+            del message, window, work  # or each job would keep a window that is no longer counted
         vote.close(len(runner.tasks))
     return merge([task.result() for task in runner.tasks], finished, spec.language)
 
 
 async def _hear(
-    attempt: Attempt, vote: LanguageVote, index: int, speech: SpeechWindow
+    attempt: Attempt, vote: LanguageVote, index: int, speech: SpeechWindow, memory: Grant
 ) -> WindowTranscript:
     window = speech.window
     transcript = WindowTranscript(
@@ -60,6 +65,8 @@ async def _hear(
         swayed = attempt.spec.hint or attempt.spec.temperature
         draft = None if swayed else await listener.draft(window)
         heard = draft.heard if draft else await listener.detect_language(window)
+        if vote.lacks_voters:
+            memory.release()  # that window may need the room, and we are about to wait for it
         transcript.language = await vote.language_for(index, heard, window.voiced_seconds)
         if transcript.language == heard.language:
             transcript.language_confidence = heard.language_confidence

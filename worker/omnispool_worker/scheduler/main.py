@@ -20,18 +20,17 @@ from omnispool.store.statistics import sum_minutes
 from omnispool_worker.scheduler.ingestions.collecting import collect
 from omnispool_worker.scheduler.ingestions.context import Context
 from omnispool_worker.scheduler.ingestions.feeding import feed
-from omnispool_worker.scheduler.ingestions.listing import list_next
+from omnispool_worker.scheduler.ingestions.listing import LISTERS, Listers
 from omnispool_worker.scheduler.ingestions.tending import tend
 from omnispool_worker.scheduler.lookout import LONGEST_REST_SECONDS, Lookout
 from omnispool_worker.scheduler.metrics import LOOP_ERRORS, LOOP_SUCCEEDED_AT
-from omnispool_worker.scheduler.republish import republish
+from omnispool_worker.scheduler.republish import Republisher
 from omnispool_worker.scheduler.rescue import Rescuer
 from omnispool_worker.scheduler.retention import expire, sweep_orphans
 from omnispool_worker.scheduler.webhooks import send_webhooks
 
 log = structlog.get_logger()
 
-_LISTERS = 3
 _AFTER_ERROR_SECONDS = 1
 
 
@@ -68,7 +67,7 @@ def _pause_for(*retention_days: float | None, at_most: float) -> float:
 def run_scheduler(settings: Settings) -> None:
     database, objects, queue = Database(settings), ObjectStore(settings), JobQueue(settings)
     context = Context(database, objects, settings)
-    lookout = Lookout(database)
+    lookout, listers = Lookout(database), Listers(context)
     for_ingestions = partial(lookout.wait_for, "ingestions")
     # Jobs that Redis has lost look published, so they are searched for all the same.
     for_jobs = partial(
@@ -81,13 +80,10 @@ def run_scheduler(settings: Settings) -> None:
     loops = [
         _Loop("lookout", lookout.look, 0.25),
         _Loop("rescue", Rescuer(database, settings), 1),
-        _Loop("republish", partial(republish, database, queue, settings), 0.25, for_jobs),
+        _Loop("republish", Republisher(database, queue, settings), 0.25, for_jobs),
         _Loop("feed", partial(tend, context, feed, "running"), 0.2, for_ingestions),
         _Loop("collect", partial(tend, context, collect), 0.5, for_ingestions),
-        *(
-            _Loop(f"list-{number}", partial(list_next, context), 1, for_ingestions)
-            for number in range(_LISTERS)
-        ),
+        *(_Loop(f"list-{number}", listers, 1, for_ingestions) for number in range(LISTERS)),
         _Loop("statistics", partial(sum_minutes, database), 2),
         _Loop("webhooks", lambda: asyncio.run(send_webhooks(database, settings, for_webhooks)), 1),
         _Loop(

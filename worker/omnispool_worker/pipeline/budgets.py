@@ -1,0 +1,94 @@
+"""What a worker's jobs may hold between them, however many and however long they are."""
+
+from collections.abc import AsyncGenerator, Callable
+from contextlib import AbstractContextManager, ExitStack, aclosing
+from typing import Any
+
+from omnispool.budgets import Budget, Grant
+from omnispool.helpers import MAX_HELPERS
+from omnispool.settings import Settings
+from omnispool_worker.engine.gate import Share
+from omnispool_worker.media.decoders import Decoders, Source
+from omnispool_worker.media.messages import Order
+
+# A decoder sends a message for each window, and two a second while it finds none. So a file counts
+# as long after some minutes of speech or some seconds of work, whatever its header says.
+_MESSAGES_OF_A_SHORT_FILE = 10
+
+
+class WorkerBudgets:
+    """One set for the process."""
+
+    def __init__(self, settings: Settings, batch_size: int) -> None:
+        self.windows = Budget(settings.worker_window_bytes)
+        # More than a batch and a half would only wait, so a small window counts as this large.
+        self.least_window_bytes = self.windows.capacity // (batch_size + max(8, batch_size // 2))
+        self.decoders = Budget(settings.worker_decoders, keep_room=True)
+        # Long files keep theirs for hours, so they may have fewer than one owner may have in all.
+        self.decoders_of_long_files = Budget(
+            max(1, self.decoders.capacity * 5 // 8), keep_room=True
+        )
+        self.helpers = Budget(MAX_HELPERS, keep_room=True)
+
+
+class JobBudgets:
+    """One job's way to the worker's budgets. A job takes its decoder before any window."""
+
+    def __init__(
+        self,
+        budgets: WorkerBudgets,
+        decoders: Decoders,
+        share: Share,
+        queueing: Callable[[], AbstractContextManager[None]],
+    ) -> None:
+        self._budgets, self._decoders, self._share = budgets, decoders, share
+        self._queueing = queueing  # entered while the job waits for a decoder
+
+    async def window(self, size_bytes: int) -> Grant:
+        """Room to hold decoded media in memory."""
+        amount = max(size_bytes, self._budgets.least_window_bytes)
+        return await self._budgets.windows.take(self._share.tenant, self._share, amount)
+
+    async def helper(self) -> Grant:
+        """A turn to call a helper process."""
+        return await self._budgets.helpers.take(self._share.owner)
+
+    async def decoder(self) -> Grant:
+        """The right to run one decoder at a time."""
+        with self._queueing():
+            return await self._budgets.decoders.take(self._share.tenant)
+
+    async def decode(self, order: Order, source: Source) -> AsyncGenerator[Any]:
+        """The order's messages, from a decoder that is within the budget.
+
+        A file that turns out to be long, when long files have all that they may, gives its decoder
+        up and waits. Its first minutes are then decoded again, and passed over.
+        """
+        long_files, tenant = self._budgets.decoders_of_long_files, self._share.tenant
+        passed_on = 0
+        with await self.decoder(), ExitStack() as held:
+            received = 0
+            async with aclosing(self._decoders.run(order, source)) as messages:
+                async for message in messages:
+                    received += 1
+                    if received == _MESSAGES_OF_A_SHORT_FILE:
+                        grant = long_files.take_now(tenant)
+                        if grant is None:
+                            break
+                        held.enter_context(grant)
+                    if message is not None:
+                        passed_on += 1
+                        yield message
+                else:
+                    return
+        del message  # a window, which is not counted and would be kept throughout the wait
+        with self._queueing():
+            grant = await long_files.take(tenant)
+        with grant, await self.decoder():
+            async with aclosing(self._decoders.run(order, source)) as messages:
+                async for message in messages:
+                    if message is None:
+                        continue
+                    passed_on -= 1
+                    if passed_on < 0:
+                        yield message

@@ -1,0 +1,106 @@
+"""Fetching a URL into a file, within the limits on size, time and rate."""
+
+import asyncio
+import zlib
+from collections.abc import AsyncIterator
+from typing import IO
+
+import httpx
+from urllib3.response import ContentDecoder, DeflateDecoder, GzipDecoder
+
+from omnispool.errors import Code, PassingFault, PermanentFault
+from omnispool.outbound import guarded_request
+from omnispool.settings import Settings
+from omnispool.transfers import TransferStalled, TransferTooSlow, at_least_rate
+from omnispool.uris import without_secrets
+
+_STEP_BYTES = 1024 * 1024
+_MAX_ENCODINGS = 5
+# Not httpx's own decoders, which inflate all that a chunk holds at once.
+_INFLATERS = {"gzip": GzipDecoder, "x-gzip": GzipDecoder, "deflate": DeflateDecoder}
+
+
+def too_large(name: str, limit: int, setting: str) -> PermanentFault:
+    message = f"{name} is larger than the limit of {limit} bytes (OMNISPOOL_{setting})."
+    return PermanentFault(Code.FILE_TOO_LARGE, message)
+
+
+async def download(url: str, file: IO[bytes], settings: Settings) -> None:
+    """Writes the reply's body, inflated, or raises a fault that names the cause."""
+    name, seconds = without_secrets(url), settings.max_download_seconds
+    try:
+        async with asyncio.timeout(seconds):
+            await _download(url, name, file, settings)
+    except TimeoutError:
+        message = f"{name} took more than {seconds:g} s (OMNISPOOL_MAX_DOWNLOAD_SECONDS)."
+        raise PermanentFault(Code.FETCH_FAILED, message) from None
+    except TransferTooSlow as slowness:
+        raise PermanentFault(Code.FETCH_FAILED, f"{name} {slowness}.") from None
+    except TransferStalled as stall:
+        raise PassingFault(Code.FETCH_FAILED, f"{name} {stall}.") from None
+    except zlib.error as error:
+        message = f"{name} is not compressed as its Content-Encoding says ({error})."
+        raise PassingFault(Code.FETCH_FAILED, message) from None
+    except OSError as error:
+        message = f"{name} could not be saved in the worker's TMPDIR: {error.strerror}."
+        raise PassingFault(Code.FETCH_FAILED, message) from None
+
+
+async def _download(url: str, name: str, file: IO[bytes], settings: Settings) -> None:
+    limit = settings.max_download_bytes
+    headers = {"Accept": "*/*", "Accept-Encoding": "identity"}
+    request = guarded_request(
+        "GET", url, settings.allowed_networks, headers, patience=settings.transfer_stall_seconds
+    )
+    async with request as response:
+        _check_status(response, name)
+        declared = response.headers.get("Content-Length", "")
+        if declared.isdecimal() and int(declared) > limit:
+            raise too_large(name, limit, "MAX_DOWNLOAD_BYTES")
+        # The limit holds at each layer: an inner one can be huge, and still inflate to nothing.
+        chunks = _limited(at_least_rate(response.aiter_raw(), settings), name, limit)
+        for inflater in _inflaters(response, name):
+            chunks = _limited(_inflated(chunks, inflater), name, limit)
+        async for chunk in chunks:
+            await asyncio.to_thread(file.write, chunk)
+    file.flush()
+
+
+def _inflaters(response: httpx.Response, name: str) -> list[ContentDecoder]:
+    """Outermost first. Other encodings are passed over, since stores put all sorts there."""
+    encodings = response.headers.get_list("Content-Encoding", split_commas=True)
+    known = [encoding.lower() for encoding in encodings if encoding.lower() in _INFLATERS]
+    if len(known) > _MAX_ENCODINGS:
+        message = f"{name} is compressed more than {_MAX_ENCODINGS} times over."
+        raise PermanentFault(Code.FETCH_FAILED, message)
+    return [_INFLATERS[encoding]() for encoding in reversed(known)]
+
+
+async def _inflated(chunks: AsyncIterator[bytes], inflater: ContentDecoder) -> AsyncIterator[bytes]:
+    async for chunk in chunks:
+        yield await asyncio.to_thread(inflater.decompress, chunk, _STEP_BYTES)
+        while inflater.has_unconsumed_tail:
+            yield await asyncio.to_thread(inflater.decompress, b"", _STEP_BYTES)
+    yield inflater.flush()
+
+
+async def _limited(chunks: AsyncIterator[bytes], name: str, limit: int) -> AsyncIterator[bytes]:
+    size = 0
+    async for chunk in chunks:
+        size += len(chunk)
+        if size > limit:
+            raise too_large(name, limit, "MAX_DOWNLOAD_BYTES")
+        yield chunk
+
+
+def _check_status(response: httpx.Response, name: str) -> None:
+    status = response.status_code
+    message = f"{name} answered {status} {httpx.codes.get_reason_phrase(status)}."
+    if status in (404, 410):
+        raise PermanentFault(Code.INPUT_NOT_FOUND, message)
+    if status in (401, 403):
+        raise PermanentFault(Code.INPUT_FORBIDDEN, f"{message} A signed URL may have expired.")
+    if status in (408, 425, 429) or status >= 500:
+        raise PassingFault(Code.FETCH_FAILED, message)
+    if status != 200:
+        raise PermanentFault(Code.FETCH_FAILED, message)
