@@ -8,7 +8,8 @@ INSTALL := $(if $(PIP_INDEX_URL),UV_DEFAULT_INDEX="$$PIP_INDEX_URL") $(BIN)/uv p
 	--python $(BIN)/python --constraint $(CONSTRAINTS)
 CLIPS ?= ../shared/media/speech/test-other
 
-.PHONY: demo setup lint test test-fast test-all chaos bench bench-path bench-media bench-scale constraints
+.PHONY: demo setup lint test test-fast test-all chaos bench bench-path bench-media bench-scale \
+	bench-sharing constraints
 
 demo: $(READY)
 	$(BIN)/omnispool demo
@@ -46,7 +47,7 @@ bench: $(READY)
 	$(INSTALL) --editable '.[bench]'
 	$(BIN)/python -m benchmarks.speed $(CLIPS) $(ARGS)
 
-bench-path bench-media bench-scale: bench-%: $(READY)
+bench-path bench-media bench-scale bench-sharing: bench-%: $(READY)
 	$(BIN)/python -m benchmarks.$* $(ARGS)
 
 # Pins what is installed in .venv. Run it after an upgrade has passed `make test-all`.
