@@ -9,6 +9,7 @@ from omnispool.errors import Code, Refusal
 from omnispool.settings import Settings
 from omnispool.transfers import TransferStalled, at_least_rate
 from omnispool.validation import parse_json
+from omnispool_api.services import Services
 
 
 def body_too_large(limit: int) -> Refusal:
@@ -49,7 +50,7 @@ async def read_body(request: Request, settings: Settings, limit: int) -> bytes:
     return bytes(body)
 
 
-async def read_json(request: Request, settings: Settings) -> Any:
+async def read_json(request: Request, services: Services, owner: str) -> Any:
     kind = media_type(request)
     # `curl -d` labels JSON as a form unless told otherwise.
     if not kind.endswith("json") and kind not in ("", "application/x-www-form-urlencoded"):
@@ -59,4 +60,6 @@ async def read_json(request: Request, settings: Settings) -> Any:
             "as `curl -F file=@talk.mp3` does.",
             status=415,
         )
-    return parse_json(await read_body(request, settings, settings.max_body_bytes))
+    settings = services.settings
+    with services.uploads.reserve_buffers(owner, declared_length(request)):
+        return parse_json(await read_body(request, settings, settings.max_body_bytes))

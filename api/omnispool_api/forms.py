@@ -85,6 +85,10 @@ class UploadForm:
         self._max_field_bytes = services.settings.max_body_bytes
 
     async def read(self, request: Request) -> None:
+        with self._services.uploads.reserve_buffers(self._owner, declared_length(request)):
+            await self._read(request)
+
+    async def _read(self, request: Request) -> None:
         name, value = "", bytearray()
         parts = field_bytes = 0
         async for event in self._events(request):
@@ -92,7 +96,7 @@ class UploadForm:
                 name, value = event.name, bytearray()
                 if (parts := parts + 1) > _MAX_PARTS:
                     raise _malformed(f"has more than {_MAX_PARTS} parts")
-                self._start(event, declared_length(request))
+                self._start(event)
             elif name == "file":
                 await (self._finish_file() if event is None else self._write_file(event))
             elif event is None:
@@ -125,7 +129,7 @@ class UploadForm:
         if not parser.complete:
             raise _malformed("ends before its closing boundary, so a file may be incomplete")
 
-    def _start(self, part: _PartStart, declared_bytes: int) -> None:
+    def _start(self, part: _PartStart) -> None:
         if part.name != "file":
             self._check_field(part.name)
             return
@@ -135,9 +139,7 @@ class UploadForm:
             message = "`file` came as text, not as a file. With curl, write: -F file=@talk.mp3"
             raise Refusal(Code.INVALID_REQUEST, message, param="file")
         key = f"{upload_prefix(self._job_id)}{len(self.uploads)}"
-        self.uploads.append(
-            self._services.uploads.start(self._owner, key, part.filename, declared_bytes)
-        )
+        self.uploads.append(Upload(self._services.uploads, self._owner, key, part.filename))
 
     async def _write_file(self, data: bytes) -> None:
         if sum(upload.size for upload in self.uploads) + len(data) > self._max_file_bytes:

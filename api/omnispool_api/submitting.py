@@ -40,7 +40,7 @@ async def submit(
             await form.read(request)
             fields = _typed_fields(form)
         else:
-            fields = await read_json(request, services.settings)
+            fields = await read_json(request, services, key.owner)
         options, inputs = _parse(fields, form, services)
         deployed = await services.deployed_models()
         spec = admit(options, inputs, deployed, services.catalogue, services.settings)

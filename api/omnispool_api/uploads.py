@@ -17,6 +17,8 @@ _MIN_PART_BYTES = 8 * 1024 * 1024
 _MAX_PARTS = 9_000  # S3 allows 10,000
 # The rest of a part waits in a temporary file, so that a slow sender holds little memory.
 _IN_MEMORY_BYTES = 256 * 1024
+# The budget is sized for a disk. JSON and a form's fields stay in memory, and so count for more.
+_COST_OF_MEMORY = 8
 _CALLS_TO_S3_AT_ONCE = 16  # well below the threads that all routes share
 
 
@@ -39,29 +41,29 @@ class Uploads:
         self.calls_to_s3 = Budget(_CALLS_TO_S3_AT_ONCE)
         self._buffers = Budget(settings.upload_buffer_bytes, keep_room=True)
 
-    def start(self, owner: str, key: str, filename: str, declared_bytes: int) -> "Upload":
-        """Its buffer is reserved now, so that an upload is never refused half way."""
-        buffer_bytes = min(declared_bytes or self.part_bytes, self.part_bytes)
-        room = self._buffers.take_now(owner, amount=buffer_bytes)
-        if room is None:
+    def reserve_buffers(self, owner: str, declared_bytes: int) -> Grant:
+        """For any body. They are reserved first, so that an upload is never refused half way."""
+        wanted = _COST_OF_MEMORY * declared_bytes or self.part_bytes
+        grant = self._buffers.take_now(owner, amount=min(wanted, self.part_bytes))
+        if grant is None:
             raise Refusal(
                 Code.RATE_LIMITED,
-                "Too many uploads are in progress (OMNISPOOL_UPLOAD_BUFFER_BYTES). Send fewer at "
-                "once, or try again shortly.",
+                "Too many requests are being sent at once (OMNISPOOL_UPLOAD_BUFFER_BYTES). Send "
+                "fewer, or try again shortly.",
                 status=429,
                 retry_after=5,
             )
-        return Upload(self, room, key, filename)
+        return grant
 
 
 class Upload:
     """One file. Either `finish` or `discard` must be called."""
 
-    def __init__(self, uploads: Uploads, room: Grant, key: str, filename: str) -> None:
+    def __init__(self, uploads: Uploads, owner: str, key: str, filename: str) -> None:
         self.input = StoredInput(uri=uploads.objects.uri(key), filename=filename)
         self.size = 0
-        self._uploads, self._objects, self._room = uploads, uploads.objects, room
-        self._key = key
+        self._uploads, self._objects = uploads, uploads.objects
+        self._owner, self._key = owner, key
         self._buffer = SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115 - see `_close`
         self._hash = hashlib.sha256()
         self._multipart_id: str | None = None
@@ -93,11 +95,10 @@ class Upload:
                 await self._call_s3(self._remove)
 
     async def _call_s3(self, call: Callable[[], None]) -> None:
-        with await self._uploads.calls_to_s3.take(self._room.owner):
+        with await self._uploads.calls_to_s3.take(self._owner):
             await run_sync(call)
 
     def _close(self) -> None:
-        self._room.release()
         with suppress(OSError):  # closing writes what is left, and the disk may be full
             self._buffer.close()
 

@@ -3,9 +3,11 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
 
+import psutil
 import pytest
 
 from omnispool.errors import Refusal
+from omnispool.helpers import MAX_HELPERS
 from tests.support.media import tone, wav
 from tests.support.prefixes import Prefix
 
@@ -29,6 +31,7 @@ def ask(cluster):
 
     budgets = {"worker_decoders": 2, "worker_window_bytes": 1}
     with cluster.running(cluster.worker(MODEL, "tests.support.scripted_chat", **budgets)) as worker:
+        ask.worker = psutil.Process(worker.process.pid)
         yield ask
         assert worker.running
 
@@ -48,6 +51,17 @@ def test_only_the_job_with_the_costly_schema_fails(cluster, ask, schema, answer,
     assert costly.error.code == "invalid_schema"
     assert cause in costly.error.message
     assert costly.attempts == 1
+
+
+def test_jobs_that_time_out_in_a_helper_still_count_as_their_owners(cluster, ask):
+    uri, owner = cluster.put("asked/1.wav", wav(tone(1))), cluster.client_of("impatient")
+    fields = {"model": MODEL, "prompt": f"Say «{json.dumps(SENTENCE)}»", "timeout": 0.5}
+    jobs = [owner.submit(uri, json_schema=BACKTRACKING, **fields) for _ in range(12)]
+    assert {owner.wait(job.id, 60).error.code for job in jobs} == {"timeout"}
+    busy = [
+        p for p in ask.worker.children() if p.status() == psutil.STATUS_RUNNING and p.nice() >= 10
+    ]
+    assert len(busy) < MAX_HELPERS
 
 
 def test_questions_about_one_and_several_inputs_share_the_least_budgets(cluster, ask):

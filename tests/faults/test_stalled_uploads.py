@@ -48,7 +48,8 @@ def test_stalled_uploads_hold_little_memory_and_only_a_share_of_the_buffers(clus
                 stack.enter_context(stalled(url, staller, FORM, 7_500_000, 20_000_000))
             assert upload(other, 9_000_000).status_code == 202
             assert process.memory_info().rss - before < 30 * 7_500_000 / 5
-            refusal = upload(staller, 9_000_000)
-            assert refusal.status_code == 429
-            assert "Retry-After" in refusal.headers
+            as_json = cluster.http_as(staller, url).post("/v1/jobs", json={"hint": "x" * 10**6})
+            for refusal in (upload(staller, 9_000_000), as_json):
+                assert refusal.status_code == 429
+                assert "Retry-After" in refusal.headers
         eventually(lambda: upload(staller, 9_000_000).status_code == 202, what="the room back")

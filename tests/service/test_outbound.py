@@ -174,24 +174,28 @@ def test_a_compressed_reply_is_inflated(cluster, encoding, compress):
     assert downloaded(cluster, encoding, compress(audio)) == audio
 
 
+EMPTY_BLOCK = b"\0\0\0\xff\xff"
+
+
 @pytest.mark.parametrize(
-    "inner",
+    ("encoding", "inner", "cause"),
     [
-        lambda: gzip.compress(bytes(100_000_000), 1),
-        lambda: gzip.compress(b"")[:10] + b"\0\0\0\xff\xff" * 20_000_000,
+        ("gzip", lambda: gzip.compress(bytes(100_000_000), 1), "larger than the limit"),
+        ("gzip", lambda: gzip.compress(b"") * 2_000_000, "almost nothing"),
+        ("deflate", lambda: zlib.compress(b"")[:2] + EMPTY_BLOCK * 8_000_000, "almost nothing"),
     ],
-    ids=["zeros", "blocks that hold nothing"],
+    ids=["zeros", "empty members", "empty blocks"],
 )
-def test_the_download_limit_holds_while_a_reply_is_inflated(cluster, inner):
+def test_the_download_limit_holds_while_a_reply_is_inflated(cluster, encoding, inner, cause):
     bomb = gzip.compress(inner())
     tracemalloc.start()
     try:
-        with pytest.raises(OmnispoolError, match="larger than the limit"):
-            downloaded(cluster, "gzip, gzip", bomb, max_download_bytes=2_000_000)
+        with pytest.raises(OmnispoolError, match=cause):
+            downloaded(cluster, f"{encoding}, gzip", bomb, max_download_bytes=20_000_000)
         _, most_bytes = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
-    assert most_bytes < 20_000_000
+    assert most_bytes < 10_000_000
 
 
 def test_headers_that_trickle_in_are_given_up_on(cluster):

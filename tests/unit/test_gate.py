@@ -77,3 +77,20 @@ def test_a_death_makes_suspects_of_the_windows_inside_and_of_no_others():
 
     asyncio.run(run())
     assert share.engine_deaths == {"0": 1, "1": 1}
+
+
+def test_a_jobs_other_windows_wait_until_its_suspected_ones_have_passed():
+    first, second = (Share(name, engine_deaths=Counter(inside=1)) for name in ("first", "second"))
+    gate, order = Gate(4), []
+
+    async def request(share, window):
+        current_window.set(window)
+        async with gate.enter(share):
+            order.append(f"{share.name} {window}")
+            await asyncio.sleep(0)
+
+    async def run():
+        await asyncio.gather(*(request(s, w) for s in (first, second) for w in ("inside", "later")))
+
+    asyncio.run(run())
+    assert order == ["first inside", "first later", "second inside", "second later"]

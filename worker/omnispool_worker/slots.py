@@ -25,14 +25,14 @@ class NoRoomToDownload(Exception):
 class _HeldJob:
     owner: str
     priority: Priority
-    downloading: bool
+    holds_download: bool  # and otherwise a slot
 
 
 class Slots:
     """A job holds a download while it fetches its URLs, and a slot for all else.
 
-    So a slow server keeps no other job from the engine. A job whose download has ended goes on at
-    once, and no other starts until the slots in use are below their number again.
+    So a slow server keeps no other job from the engine. If no slot is free when a download ends,
+    the job goes on all the same, and keeps the download's place to its own end.
     """
 
     def __init__(self, count: int, downloads: int | None) -> None:
@@ -46,18 +46,13 @@ class Slots:
 
     @property
     def in_use(self) -> int:
-        return sum(not job.downloading for job in self._held())
+        return sum(not job.holds_download for job in self._held())
 
     def open_priorities(self, messages_taken: Counter[Priority]) -> list[Priority]:
         """Those of which another message may be taken, given the messages being worked on."""
-        working = messages_taken - Counter(job.priority for job in self._held() if job.downloading)
-        if working.total() >= self.count:
-            return []
-        priorities: list[Priority] = ["high", "normal"]
-        if working["low"] < max(1, int(self.count * BULK_SHARE)):
-            priorities.append("low")
-        now = time.monotonic()
-        return [name for name in priorities if self._resting_until.get(name, 0) <= now]
+        downloads = Counter(job.priority for job in self._held() if job.holds_download)
+        free = self._priorities_with_a_slot(messages_taken - downloads)
+        return [name for name in free if self._resting_until.get(name, 0) <= time.monotonic()]
 
     def claim_next(
         self,
@@ -84,22 +79,34 @@ class Slots:
             return None
 
     def end_download(self, lease: Lease) -> None:
-        """The job's inputs are here, and it holds a slot from now on."""
+        """The job's inputs are here, so it moves to a slot if one is free."""
         job = self._jobs.get(lease)
-        if job and job.downloading:
-            job.downloading = False
-            self._resting_until.clear()
+        if job and job.holds_download:
+            in_slots = Counter(other.priority for other in self._held() if not other.holds_download)
+            if job.priority in self._priorities_with_a_slot(in_slots):
+                job.holds_download = False
+                self._resting_until.clear()
 
     def release(self, lease: Lease) -> None:
-        self.end_download(lease)
-        del self._jobs[lease]
+        if self._jobs.pop(lease).holds_download:
+            self._resting_until.clear()
+
+    def _priorities_with_a_slot(self, in_slots: Counter[Priority]) -> list[Priority]:
+        if in_slots.total() >= self.count:
+            return []
+        if in_slots["low"] >= max(1, int(self.count * BULK_SHARE)):
+            return ["high", "normal"]
+        return ["high", "normal", "low"]
 
     def _has_room_for(self, line: WaitingLine, held: list[_HeldJob]) -> bool:
         if not line.has_urls:
             return True
-        downloads = [(job.owner, job.priority) for job in held if job.downloading]
-        own = downloads.count((line.owner, line.lane.priority))
-        return leaves_room(own, self.downloads - len(downloads))
+        downloads = [job for job in held if job.holds_download]
+        free = self.downloads - len(downloads)
+        own = [job.priority for job in downloads if job.owner == line.owner]
+        if own and free <= 1:
+            return False  # each priority has a share of its own, but the last is for another owner
+        return leaves_room(own.count(line.lane.priority), free)
 
     def _held(self) -> list[_HeldJob]:
         return list(self._jobs.values())  # a copy, since other threads change it

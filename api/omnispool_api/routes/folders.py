@@ -13,7 +13,7 @@ from omnispool_api.auth import Caller
 from omnispool_api.bodies import body_chunks, declared_length
 from omnispool_api.openapi import FILE, request_body
 from omnispool_api.services import AppServices, Services
-from omnispool_api.uploads import upload_too_large
+from omnispool_api.uploads import Upload, upload_too_large
 
 router = APIRouter(prefix="/v1/folders/{name}", tags=["folders"])
 
@@ -38,13 +38,14 @@ async def put_folder_file(
     target = _key(services, key.owner, name, path)
     if declared_length(request) > limit:
         raise upload_too_large(limit)
-    upload = services.uploads.start(key.owner, target, path, declared_length(request))
+    upload = Upload(services.uploads, key.owner, target, path)
     try:
-        async for chunk in body_chunks(request, services.settings):
-            if upload.size + len(chunk) > limit:
-                raise upload_too_large(limit)
-            await upload.write(chunk)
-        await upload.finish()
+        with services.uploads.reserve_buffers(key.owner, declared_length(request)):
+            async for chunk in body_chunks(request, services.settings):
+                if upload.size + len(chunk) > limit:
+                    raise upload_too_large(limit)
+                await upload.write(chunk)
+            await upload.finish()
     except Exception:
         await upload.discard()
         raise

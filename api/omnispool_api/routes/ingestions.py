@@ -34,7 +34,7 @@ async def start_ingestion(
 ) -> Ingestion:
     """Run a job for each object under a prefix or in a manifest. Listing goes on afterwards."""
     await services.require_storage()
-    body = await read_json(request, services.settings)
+    body = await read_json(request, services, key.owner)
     admitted = await admit_ingestion(services, parse_model(IngestionRequest, body), key.owner)
     idempotency = (
         Idempotency(idempotency_key, request_digest("ingestion", body)) if idempotency_key else None

@@ -92,17 +92,22 @@ class Gate:
 
     def _admit(self) -> None:
         if self._inside and self._inside[0].suspected:
-            if not self._waiting:
+            if not self._eligible():
                 self._isolate(self._inside[0].share)
             return
-        while self._waiting and len(self._inside) < self._capacity:
+        while len(self._inside) < self._capacity and (eligible := self._eligible()):
             if self._suspects_waiting and self._admissions_before_isolation <= 0:
                 break  # the engine empties for them
             self._admissions_before_isolation -= 1
-            self._let_in(min(self._waiting, key=self._rank), self._waiting)
+            self._let_in(min(eligible, key=self._rank), self._waiting)
         if self._suspects_waiting and not self._inside:
             self._admissions_before_isolation = self._capacity
             self._isolate(self._suspects_waiting[0].share)
+
+    def _eligible(self) -> list[_Request]:
+        """A job's other windows wait for its suspected ones: they may be just as fatal."""
+        under_suspicion = {request.share for request in self._suspects_waiting}
+        return [request for request in self._waiting if request.share not in under_suspicion]
 
     def _isolate(self, share: Share) -> None:
         # Together, since it is the job that is blamed and not the window.

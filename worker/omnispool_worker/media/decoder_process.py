@@ -21,7 +21,7 @@ from omnispool_worker.media.block_file import BlockFile
 from omnispool_worker.media.messages import EndOfOrder, Failure, Order, ReadRequest
 from omnispool_worker.media.wire_format import LENGTH, decode, encode
 
-_SIGN_OF_LIFE_SECONDS = 0.5
+_SIGN_OF_LIFE_SECONDS = 0.5  # of CPU time, so that their number is a measure of the file
 _PR_SET_PDEATHSIG = 1
 # Below the engine, which they would only outrun, but not so low that a busy engine starves them.
 _NICENESS = 5
@@ -46,12 +46,12 @@ def _decode(connection: socket.socket) -> None:
 
 
 def _run(order: Order, file: BlockFile, connection: socket.socket) -> None:
-    last_sent = time.monotonic()
+    last_sent = time.process_time()
     try:
         for message in order.run(file):
-            if message is not None or time.monotonic() - last_sent > _SIGN_OF_LIFE_SECONDS:
+            if message is not None or time.process_time() - last_sent > _SIGN_OF_LIFE_SECONDS:
                 connection.sendall(encode(message))
-                last_sent = time.monotonic()
+                last_sent = time.process_time()
         connection.sendall(encode(EndOfOrder()))
     except PermanentFault as fault:
         connection.sendall(encode(Failure(Code(fault.code), fault.message)))

@@ -22,7 +22,6 @@ from omnispool_worker.pipeline.planning import (
     pixels_for,
     plan_one,
     plan_several,
-    planned_bytes,
     too_much,
 )
 
@@ -45,8 +44,7 @@ async def ask(attempt: Attempt) -> Result:
         raise PermanentFault(Code.UNSUPPORTED_TASK, f"{spec.model} cannot answer questions.")
     asker = Asker(attempt, family)
     if spec.json_schema is not None:
-        with await attempt.budgets.helper():
-            await asyncio.to_thread(check_grammar_cost, spec.json_schema)
+        await attempt.budgets.use_helper(partial(check_grammar_cost, spec.json_schema))
     inputs = [
         await _survey(attempt, family, attempt.input_name(index), source)
         for index, source in enumerate(attempt.sources)
@@ -68,8 +66,7 @@ async def ask(attempt: Attempt) -> Result:
     summaries = [item.finished.summary for item in inputs if item.finished]
     text, parsed = answers[-1].text, None
     if spec.json_schema is not None:
-        with await attempt.budgets.helper():
-            parsed = await asyncio.to_thread(parse_answer, text, spec.json_schema)
+        parsed = await attempt.budgets.use_helper(partial(parse_answer, text, spec.json_schema))
     return Result(
         text=text,
         parsed=parsed,
@@ -157,10 +154,9 @@ async def _ask_about_several(
 ) -> Answer:
     surveys = {f"input {index}, {item.name}": item.survey for index, item in enumerate(inputs)}
     detail = await asyncio.to_thread(plan_several, family, surveys, asker.excess)
-    size_bytes = sum(planned_bytes(family, item.survey, detail) for item in inputs)
     scenes = []
-    # One decoder for them all: asking for another while holding memory could wait for ever.
-    with await attempt.budgets.decoder() as decoder, await attempt.budgets.window(size_bytes):
+    # One decoder for them all, which is kept until there is room for what it has decoded.
+    with await attempt.budgets.decoder():
         for item in inputs:
             plan = Plan(detail, 1.5 * item.survey.seconds + 5)
             decoded = _scenes(attempt, family, item, plan, attempt.decoders.run)
@@ -169,7 +165,8 @@ async def _ask_about_several(
                     if not scene.last:
                         raise too_much(surveys, f"more than was planned, as {item.name} is longer")
                     scenes.append(scene)
-        decoder.release()
+        memory = await attempt.budgets.window(sum(scene.size_bytes for scene in scenes))
+    with memory:
         if reason := await asyncio.to_thread(asker.excess, scenes):
             raise too_much(surveys, reason)
         return await asker.about_all(scenes)

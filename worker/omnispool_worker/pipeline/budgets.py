@@ -1,8 +1,9 @@
 """What a worker's jobs may hold between them, however many and however long they are."""
 
+import asyncio
 from collections.abc import AsyncGenerator, Callable
 from contextlib import AbstractContextManager, ExitStack, aclosing
-from typing import Any
+from typing import Any, TypeVar
 
 from omnispool.budgets import Budget, Grant
 from omnispool.helpers import MAX_HELPERS
@@ -11,8 +12,10 @@ from omnispool_worker.engine.gate import Share
 from omnispool_worker.media.decoders import Decoders, Source
 from omnispool_worker.media.messages import Order
 
-# A decoder sends a message for each window, and two a second while it finds none. So a file counts
-# as long after some minutes of speech or some seconds of work, whatever its header says.
+T = TypeVar("T")
+
+# A decoder sends a message for each window, and for each half second of CPU time that gives none.
+# So a file is long after some minutes of speech or some seconds of work, whatever its header says.
 _MESSAGES_OF_A_SHORT_FILE = 10
 
 
@@ -49,9 +52,13 @@ class JobBudgets:
         amount = max(size_bytes, self._budgets.least_window_bytes)
         return await self._budgets.windows.take(self._share.tenant, self._share, amount)
 
-    async def helper(self) -> Grant:
-        """A turn to call a helper process."""
-        return await self._budgets.helpers.take(self._share.owner)
+    async def use_helper(self, blocking_call: Callable[[], T]) -> T:
+        """Runs it in a thread, when it is the owner's turn to use a helper process."""
+        grant = await self._budgets.helpers.take(self._share.owner)
+        call = asyncio.ensure_future(asyncio.to_thread(blocking_call))
+        # The helper works on if the job is stopped, and still counts as its owner's.
+        call.add_done_callback(lambda _: grant.release())
+        return await asyncio.shield(call)
 
     async def decoder(self) -> Grant:
         """The right to run one decoder at a time."""

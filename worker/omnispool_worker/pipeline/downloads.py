@@ -3,6 +3,7 @@
 import asyncio
 import zlib
 from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import IO
 
 import httpx
@@ -14,10 +15,12 @@ from omnispool.settings import Settings
 from omnispool.transfers import TransferStalled, TransferTooSlow, at_least_rate
 from omnispool.uris import without_secrets
 
-_STEP_BYTES = 1024 * 1024
+_STEP_BYTES = 256 * 1024
 _MAX_ENCODINGS = 5
 # Not httpx's own decoders, which inflate all that a chunk holds at once.
 _INFLATERS = {"gzip": GzipDecoder, "x-gzip": GzipDecoder, "deflate": DeflateDecoder}
+# Few, and apart from the threads that every job needs: a sender decides how much work this is.
+_inflating = ThreadPoolExecutor(2, "inflate")
 
 
 def too_large(name: str, limit: int, setting: str) -> PermanentFault:
@@ -57,10 +60,9 @@ async def _download(url: str, name: str, file: IO[bytes], settings: Settings) ->
         declared = response.headers.get("Content-Length", "")
         if declared.isdecimal() and int(declared) > limit:
             raise too_large(name, limit, "MAX_DOWNLOAD_BYTES")
-        # The limit holds at each layer: an inner one can be huge, and still inflate to nothing.
         chunks = _limited(at_least_rate(response.aiter_raw(), settings), name, limit)
         for inflater in _inflaters(response, name):
-            chunks = _limited(_inflated(chunks, inflater), name, limit)
+            chunks = _limited(_inflated(chunks, inflater, name), name, limit)
         async for chunk in chunks:
             await asyncio.to_thread(file.write, chunk)
     file.flush()
@@ -76,11 +78,21 @@ def _inflaters(response: httpx.Response, name: str) -> list[ContentDecoder]:
     return [_INFLATERS[encoding]() for encoding in reversed(known)]
 
 
-async def _inflated(chunks: AsyncIterator[bytes], inflater: ContentDecoder) -> AsyncIterator[bytes]:
+async def _inflated(
+    chunks: AsyncIterator[bytes], inflater: ContentDecoder, name: str
+) -> AsyncIterator[bytes]:
+    read = written = 0
     async for chunk in chunks:
-        yield await asyncio.to_thread(inflater.decompress, chunk, _STEP_BYTES)
-        while inflater.has_unconsumed_tail:
-            yield await asyncio.to_thread(inflater.decompress, b"", _STEP_BYTES)
+        read += len(chunk)
+        while chunk or inflater.has_unconsumed_tail:
+            step = _inflating.submit(inflater.decompress, chunk, _STEP_BYTES)
+            inflated, chunk = await asyncio.wrap_future(step), b""
+            written += len(inflated)
+            yield inflated
+        # Empty blocks cost time and memory, and would never reach the limit on what comes out.
+        if read > 2 * written + _STEP_BYTES:
+            message = f"{name} holds compressed data that inflates to almost nothing."
+            raise PermanentFault(Code.FETCH_FAILED, message)
     yield inflater.flush()
 
 

@@ -47,11 +47,6 @@ def _stand_in(family: ChatFamily, survey: Survey, detail: Detail, seconds: float
     )
 
 
-def planned_bytes(family: ChatFamily, survey: Survey, detail: Detail) -> int:
-    """The memory that the whole input will take as one scene."""
-    return _stand_in(family, survey, detail, survey.seconds).size_bytes
-
-
 def plan_one(family: ChatFamily, survey: Survey, excess: Excess) -> Plan:
     """In one scene at the closest detail that fits; failing that, in windows."""
 
