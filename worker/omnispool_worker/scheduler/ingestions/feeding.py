@@ -1,6 +1,6 @@
 """Turning items into jobs only as fast as workers take them.
 
-Each ingestion keeps the same small number of jobs queued, so ingestions share the workers evenly,
+Each ingestion keeps the same small number of jobs queued, so an owner's ingestions advance evenly,
 and neither Redis nor the jobs table ever holds a bulk backlog.
 """
 
