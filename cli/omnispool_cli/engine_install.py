@@ -23,12 +23,13 @@ _CPU_WHEEL_HASHES = (
     "a7f68369d80b3e2fb609f032fd53481fd706f82b4986f62aab6b102c88c975b7",  # aarch64
 )
 # librosa is imported by the code in MiniCPM-o's repository.
-_COMPANIONS = ("av", "librosa", "num2words", "safetensors", "silero-vad", "soxr", "torchvision")
+_COMPANIONS = ("av", "librosa", "num2words", "onnxruntime", "silero-vad", "soxr", "torchvision")
 
 
 def require_engine() -> None:
-    if missing := [name for name in ("vllm", "av", "silero_vad", "soxr") if not find_spec(name)]:
-        raise SetupError(f"{missing[0]} is not installed here. Run: omnispool install-engine")
+    for name in ("vllm", "av", "onnxruntime", "silero_vad", "soxr"):
+        if not find_spec(name):
+            raise SetupError(f"{name} is not installed here. Run: omnispool install-engine")
 
 
 def _uv(verb: str, *arguments: str | Path) -> None:

@@ -16,7 +16,7 @@ from typing import Any
 
 from omnispool.errors import Code, PermanentFault
 from omnispool.text import storable
-from omnispool_worker.media import silero
+from omnispool_worker.media import voice
 from omnispool_worker.media.block_file import BlockFile
 from omnispool_worker.media.messages import EndOfOrder, Failure, Order, ReadRequest
 from omnispool_worker.media.wire_format import LENGTH, decode, encode
@@ -71,7 +71,7 @@ def _collect_children(*_signal: object) -> None:
 
 
 def _serve(control: socket.socket) -> None:
-    silero.load_model()
+    voice.load_model()
     os.nice(_NICENESS)
     libc = ctypes.CDLL(None)
     signal.signal(signal.SIGCHLD, _collect_children)

@@ -1,9 +1,24 @@
-"""Voice detection over a stream of frames."""
+"""Voice detection with Silero VAD, on onnxruntime."""
+
+from functools import cache
+from importlib.metadata import distribution
 
 import numpy as np
+import onnxruntime
 
 from omnispool_worker.media.mixing import FRAME_SAMPLES, SILENT_PEAK, Samples, level
-from omnispool_worker.media.silero import CONTEXT_SAMPLES, STATE_SHAPE, load_model
+
+_CONTEXT_SAMPLES = 64
+
+
+@cache
+def load_model() -> onnxruntime.InferenceSession:
+    # Located, not imported: the package's own code needs torch.
+    path = distribution("silero-vad").locate_file("silero_vad/data/silero_vad_16k_sequence.onnx")
+    options = onnxruntime.SessionOptions()
+    # No thread pool, so the session survives a fork.
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    return onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
 
 
 class VoiceDetector:
@@ -11,8 +26,8 @@ class VoiceDetector:
         self._reset()
 
     def _reset(self) -> None:
-        self._state = np.zeros(STATE_SHAPE, np.float32)
-        self._context = np.zeros(CONTEXT_SAMPLES, np.float32)
+        self._state = {name: np.zeros((1, 1, 128), np.float32) for name in ("h", "c")}
+        self._context = np.zeros(_CONTEXT_SAMPLES, np.float32)
 
     def probabilities(self, frames: Samples) -> Samples:
         """For each of the next (frame, sample) rows, how likely it is to be speech."""
@@ -20,6 +35,10 @@ class VoiceDetector:
             self._reset()
             return np.zeros(len(frames), np.float32)
         signal = np.concatenate([self._context, level(frames.reshape(-1))])
-        self._context = signal[-CONTEXT_SAMPLES:]
-        rows = np.lib.stride_tricks.sliding_window_view(signal, CONTEXT_SAMPLES + FRAME_SAMPLES)
-        return load_model()(rows[::FRAME_SAMPLES], self._state)
+        self._context = signal[-_CONTEXT_SAMPLES:]
+        rows = np.lib.stride_tricks.sliding_window_view(signal, _CONTEXT_SAMPLES + FRAME_SAMPLES)
+        inputs = {"input": np.ascontiguousarray(rows[::FRAME_SAMPLES]), **self._state}
+        found, self._state["h"], self._state["c"] = load_model().run(
+            ["speech_probs", "hn", "cn"], inputs
+        )
+        return np.asarray(found, np.float32).reshape(-1)
