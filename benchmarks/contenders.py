@@ -15,10 +15,10 @@ import psutil
 
 from benchmarks.corpus import read_samples
 from benchmarks.timing import timed
-from omnispool.catalogue import ModelEntry
-from omnispool.processes import end_processes
+from omnispool.models.catalogue import ModelEntry
+from omnispool.runtime.processes import end_processes
+from omnispool_cli.stack.component import Part
 from omnispool_cli.stack.folder import free_port
-from omnispool_cli.stack.part import Part
 from omnispool_worker.engine.configuration import (
     engine_arguments,
     fetch_weights,

@@ -11,7 +11,7 @@ import av
 import jiwer
 import numpy as np
 
-from omnispool_worker.media.mixing import SAMPLE_RATE, Samples
+from omnispool_worker.media.audio.mixing import SAMPLE_RATE, Samples
 
 
 @dataclass(frozen=True)

@@ -15,11 +15,11 @@ import numpy as np
 import soxr
 
 from benchmarks.timing import timed
-from omnispool_worker.media import decoders
-from omnispool_worker.media.block_file import BlockFile
-from omnispool_worker.media.messages import Finished, Order
-from omnispool_worker.media.scenes import SceneOrder
-from omnispool_worker.media.speech import SpeechOrder
+from omnispool_worker.media.audio.speech import SpeechOrder
+from omnispool_worker.media.decoder import pool
+from omnispool_worker.media.decoder.block_file import BlockFile
+from omnispool_worker.media.decoder.messages import Finished, Order
+from omnispool_worker.media.video.scenes import SceneOrder
 from tests.support.decoding import LIMITS
 from tests.support.media import RATE, Muxer, encode, speech
 
@@ -91,7 +91,7 @@ def _growth(label: str, order: Order, paths: list[Path]) -> float:
 
 
 def main() -> None:
-    os.environ.update(decoders.ENVIRONMENT)  # for the processes that are measured
+    os.environ.update(pool.ENVIRONMENT)  # for the processes that are measured
     with tempfile.TemporaryDirectory() as name:
         talk = soxr.resample(np.resize(speech(), _LOOP_SECONDS * RATE), RATE, 44_100)
         mp3 = encode("mp3", "libmp3lame", talk, rate=44_100)

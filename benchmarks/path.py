@@ -11,7 +11,7 @@ import numpy as np
 import psutil
 
 from benchmarks.timing import median_ms
-from omnispool_cli.stack.part import Part
+from omnispool_cli.stack.component import Part
 from tests.support.cluster import QUICK_SETTINGS, Cluster, eventually, start_cluster
 from tests.support.media import RATE, encode, speech
 

@@ -9,7 +9,7 @@ import psutil
 
 from benchmarks.path import CLIP, SETTINGS
 from benchmarks.timing import median_ms, timed
-from omnispool_cli.stack.part import Part
+from omnispool_cli.stack.component import Part
 from tests.support.cluster import Cluster, eventually, start_cluster
 from tests.support.media import tone, wav
 

@@ -16,8 +16,8 @@ import psutil
 
 from benchmarks.path import CLIP, SETTINGS
 from benchmarks.timing import median_ms, timed
-from omnispool.processes import with_descendants
-from omnispool_cli.stack.part import Part
+from omnispool.runtime.processes import with_descendants
+from omnispool_cli.stack.component import Part
 from tests.support.cluster import Cluster, eventually, start_cluster
 from tests.support.databases import insert_jobs
 from tests.support.media import RATE, speech, wav

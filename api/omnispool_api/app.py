@@ -8,21 +8,18 @@ import uvicorn
 from fastapi import Depends, FastAPI, Request
 
 from omnispool import __version__
+from omnispool.jobs.validation import check_storable
 from omnispool.settings import Settings
-from omnispool.validation import check_storable
 from omnispool_api.dashboard.routes import add_dashboard
-from omnispool_api.errors import ERROR_RESPONSES, handle_errors
-from omnispool_api.metrics import CountRequests
-from omnispool_api.routes import (
-    folders,
-    health,
-    ingestions,
-    jobs,
-    metrics,
-    models,
-    openai,
-    webhooks,
-)
+from omnispool_api.http.errors import ERROR_RESPONSES, handle_errors
+from omnispool_api.ingestions import folder_routes
+from omnispool_api.ingestions import routes as ingestion_routes
+from omnispool_api.jobs import model_routes, webhook_routes
+from omnispool_api.jobs import routes as job_routes
+from omnispool_api.monitoring import metrics_route
+from omnispool_api.monitoring import routes as health_routes
+from omnispool_api.monitoring.metrics import CountRequests
+from omnispool_api.openai import routes as openai_routes
 from omnispool_api.services import Services
 
 
@@ -54,7 +51,16 @@ def create_app(settings: Settings) -> FastAPI:
     )
     app.state.services = services
     handle_errors(app)
-    for module in (jobs, ingestions, folders, openai, models, webhooks, health, metrics):
+    for module in (
+        job_routes,
+        ingestion_routes,
+        folder_routes,
+        openai_routes,
+        model_routes,
+        webhook_routes,
+        health_routes,
+        metrics_route,
+    ):
         app.include_router(module.router)
     add_dashboard(app)
     app.add_middleware(CountRequests)

@@ -6,22 +6,22 @@ from typing import Annotated
 from anyio.to_thread import run_sync
 from fastapi import Depends, Request
 
-from omnispool.answer_schemas import check_schema
-from omnispool.budgets import Budget
-from omnispool.catalogue import load_catalogue
 from omnispool.errors import Outage
-from omnispool.helpers import MAX_HELPERS
-from omnispool.objects import ObjectStore
-from omnispool.queue import JobQueue
+from omnispool.jobs.answer_schemas import check_schema
+from omnispool.models.catalogue import load_catalogue
+from omnispool.queue.publisher import JobQueue
+from omnispool.runtime.budgets import Budget
+from omnispool.runtime.helpers import MAX_HELPERS
 from omnispool.schemas.requests import JobOptions
 from omnispool.settings import Settings
+from omnispool.storage.objects import ObjectStore
 from omnispool.store.database import Database
 from omnispool.store.workers import hosted_models
-from omnispool_api.deadlines import from_database, within
-from omnispool_api.rate_limit import RateLimiter
-from omnispool_api.results import Results
-from omnispool_api.uploads import Uploads
-from omnispool_api.waiting import JobEndings
+from omnispool_api.http.deadlines import from_database, within
+from omnispool_api.http.rate_limit import RateLimiter
+from omnispool_api.http.uploads import Uploads
+from omnispool_api.jobs.end_notifications import JobEndings
+from omnispool_api.jobs.results import Results
 
 _STORAGE_PING_SECONDS = 4
 _STORAGE_TRUSTED_SECONDS = 1

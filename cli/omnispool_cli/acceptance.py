@@ -13,7 +13,7 @@ from PIL import Image
 
 from omnispool.client import Client
 from omnispool.schemas.jobs import Job
-from omnispool_worker.probes import COLOURS, SPOKEN_WORDS, speech_file
+from omnispool_worker.preflight.samples import COLOURS, SPOKEN_WORDS, speech_file
 
 _WHICH_COLOUR = "What colour is the background?"
 _SCHEMA = {

@@ -9,11 +9,11 @@ from typing import Any
 
 from rich.progress import track
 
-from omnispool.choosing import Chooser
 from omnispool.client import Client
 from omnispool.errors import Code, Refusal
+from omnispool.ingestions.object_filter import Chooser
+from omnispool.jobs.validation import parse_model
 from omnispool.schemas.ingestions import Ingestion, IngestionRequest
-from omnispool.validation import parse_model
 from omnispool_cli.terminal import console, say
 
 _AT_ONCE = 4

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from omnispool import OmnispoolError, __version__
-from omnispool_cli.commands import doctor, engine, ingest, jobs, keys, local, parts
+from omnispool_cli.commands import components, doctor, engine, ingest, jobs, keys, local
 from omnispool_cli.terminal import say
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -16,7 +16,7 @@ _PANELS: dict[str, list[Any]] = {
     "Check it": [doctor.doctor, doctor.check_model],
     "Use it": [jobs.submit, jobs.jobs, jobs.result, jobs.cancel, jobs.retry, jobs.models],
     "In bulk": [ingest.ingest, ingest.pause, ingest.resume],
-    "Run one part": [parts.api, parts.worker, parts.scheduler, parts.migrate],
+    "Run one part": [components.api, components.worker, components.scheduler, components.migrate],
 }
 for panel, commands in _PANELS.items():
     for command in commands:

@@ -2,11 +2,11 @@
 
 import sys
 
-from omnispool.logs import configure_logs
+from omnispool.runtime.logs import configure_logs
 from omnispool.settings import load_settings
-from omnispool.store import publishing, transitions
+from omnispool.store.jobs import publishing, transitions
 from omnispool.store.tables import JobRow
-from omnispool_worker.scheduler.main import run_scheduler
+from omnispool_scheduler.main import run_scheduler
 from tests.support import scripted
 
 

@@ -4,8 +4,8 @@ import subprocess
 import pytest
 import yaml
 
+from omnispool.models.tested_versions import TESTED
 from omnispool.settings import Settings
-from omnispool.versions import TESTED
 from tests.support.cluster import ROOT
 from tests.support.tools import OPS, alert_rules, compose_config, missing, new_env_file
 

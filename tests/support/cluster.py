@@ -14,14 +14,14 @@ import redis
 
 from omnispool import Client
 from omnispool.ids import new_api_secret
-from omnispool.objects import ObjectStore
-from omnispool.processes import start_reaper
-from omnispool.queue import JobQueue
+from omnispool.queue.publisher import JobQueue
+from omnispool.runtime.processes import start_reaper
+from omnispool.storage.objects import ObjectStore
 from omnispool.store import keys
 from omnispool.store.database import Database
-from omnispool_cli.stack import run
+from omnispool_cli.stack import lifecycle
 from omnispool_cli.stack.folder import DataFolder, free_port
-from omnispool_cli.stack.own_parts import OMNISPOOL, api_part, scheduler_part, worker_part
+from omnispool_cli.stack.service_components import OMNISPOOL, api_part, scheduler_part, worker_part
 from tests.support.databases import sql
 
 ROOT = Path(__file__).parents[2]
@@ -60,7 +60,7 @@ def until_running(cluster, *jobs):
 class Cluster:
     def __init__(self, folder):
         self.folder = folder
-        self.settings = run.adopt_environment(folder)
+        self.settings = lifecycle.adopt_environment(folder)
         self.url, self.key = os.environ["OMNISPOOL_URL"], os.environ["OMNISPOOL_API_KEY"]
         self.database = Database(self.settings)
         self.objects = ObjectStore(self.settings)
@@ -69,7 +69,7 @@ class Cluster:
         self.redis = redis.Redis.from_url(self.settings.redis_url.get_secret_value())
         self.client = Client(self.url, self.key)
         self.http = self.http_as(self.key)
-        self.servers = run.server_parts(folder, self.settings)
+        self.servers = lifecycle.server_parts(folder, self.settings)
         self.postgres, self.redis_server, self.s3_server = self.servers
         self.api = api_part(folder, folder.load().ports["api"])
         self.parts = []
@@ -193,6 +193,6 @@ def start_cluster(path, models=("scripted",), settings=QUICK_SETTINGS):
         stack.callback(lambda: [part.kill() for part in reversed(cluster.parts)])
         stack.callback(cluster.database.close)
         cluster.start(*cluster.servers)
-        run.prepare_database(folder, cluster.database)
+        lifecycle.prepare_database(folder, cluster.database)
         cluster.start(cluster.api)
         yield cluster

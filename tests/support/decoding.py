@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from omnispool.schemas.results import InputSummary
-from omnispool_worker.media.audio import AudioReader
-from omnispool_worker.media.block_file import BlockFile
+from omnispool_worker.media.audio.reader import AudioReader
+from omnispool_worker.media.audio.speech import SpeechOrder
 from omnispool_worker.media.container import Media, MediaLimits
-from omnispool_worker.media.speech import SpeechOrder
-from omnispool_worker.media.video import VideoReader
+from omnispool_worker.media.decoder.block_file import BlockFile
+from omnispool_worker.media.video.reader import VideoReader
 
 LIMITS = MediaLimits(max_seconds=86_400, max_frame_pixels=8192 * 4320)
 

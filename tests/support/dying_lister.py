@@ -4,7 +4,7 @@ import os
 import signal
 
 from omnispool.store.ingestions import listing
-from omnispool_cli.commands.parts import scheduler
+from omnispool_cli.commands.components import scheduler
 
 if __name__ == "__main__":
     save_page = listing.save_page

@@ -12,9 +12,9 @@ from pathlib import Path
 
 import numpy as np
 
-from omnispool.catalogue import load_catalogue
 from omnispool.errors import Code, PassingFault
-from omnispool.logs import configure_logs
+from omnispool.models.catalogue import load_catalogue
+from omnispool.runtime.logs import configure_logs
 from omnispool.settings import load_settings
 from omnispool_worker.engine.interface import (
     Completion,
@@ -24,7 +24,7 @@ from omnispool_worker.engine.interface import (
     LoadedModel,
 )
 from omnispool_worker.families.base import Family, Heard, Span
-from omnispool_worker.worker import Worker
+from omnispool_worker.lifecycle import Worker
 
 
 def script(**steps):

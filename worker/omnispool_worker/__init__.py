@@ -1,1 +1,1 @@
-"""The worker, which hosts one model, and the scheduler."""
+"""The worker, which hosts one model and runs its jobs."""

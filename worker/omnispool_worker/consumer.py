@@ -8,7 +8,7 @@ from celery import bootsteps
 from celery.worker import state
 from kombu.transport import redis, virtual
 
-from omnispool.queue import PRIORITY_STEPS, TASK_NAME, celery_app, queue_name
+from omnispool.queue.publisher import PRIORITY_STEPS, TASK_NAME, celery_app, queue_name
 from omnispool.schemas.requests import Priority
 from omnispool.settings import Settings
 from omnispool_worker.slots import Slots

@@ -9,9 +9,9 @@ import structlog
 
 from omnispool.errors import Outage
 from omnispool.settings import Settings
-from omnispool.store import transitions
 from omnispool.store.database import Database
-from omnispool.store.transitions import Lease
+from omnispool.store.jobs import transitions
+from omnispool.store.jobs.transitions import Lease
 from omnispool.store.workers import WorkerReport, WorkerState, report_worker
 
 log = structlog.get_logger()

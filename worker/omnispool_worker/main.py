@@ -5,14 +5,14 @@ from typing import NoReturn
 
 import structlog
 
-from omnispool.catalogue import ModelEntry, load_catalogue
 from omnispool.errors import SetupError
+from omnispool.models.catalogue import ModelEntry, load_catalogue
 from omnispool.settings import Settings
-from omnispool_worker import checks
 from omnispool_worker.engine.configuration import prepare_environment
 from omnispool_worker.engine.interface import Engine
 from omnispool_worker.families import FAMILIES
-from omnispool_worker.worker import Worker
+from omnispool_worker.lifecycle import Worker
+from omnispool_worker.preflight import checks
 
 log = structlog.get_logger()
 

@@ -8,7 +8,7 @@ from contextvars import ContextVar
 
 from prometheus_client import Counter, Gauge, Histogram
 
-from omnispool.metrics import SECONDS_BUCKETS
+from omnispool.runtime.metrics import SECONDS_BUCKETS
 from omnispool.schemas.results import Result
 
 STAGE_SECONDS = Histogram(

@@ -6,10 +6,10 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from omnispool.budgets import leaves_room
+from omnispool.runtime.budgets import leaves_room
 from omnispool.schemas.requests import Priority
-from omnispool.store.transitions import Claim, Lease
-from omnispool.store.turns import WaitingLine
+from omnispool.store.jobs.transitions import Claim, Lease
+from omnispool.store.jobs.turns import WaitingLine
 
 # Low-priority work may hold this share of a worker's slots; the rest wait for other jobs.
 BULK_SHARE = 0.75

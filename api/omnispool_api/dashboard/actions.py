@@ -10,16 +10,16 @@ from starlette.background import BackgroundTask
 from omnispool.errors import Refusal
 from omnispool.schemas.ingestions import ExportFormat
 from omnispool.schemas.results import ResultFormat
-from omnispool.store import queries
 from omnispool.store.ingestions import controls
-from omnispool.store.publishing import publish
-from omnispool_api import lifecycle
+from omnispool.store.jobs import queries
+from omnispool.store.jobs.publishing import publish
 from omnispool_api.dashboard.rendering import HOME, go_to
 from omnispool_api.dashboard.sessions import SignedIn, read_form
-from omnispool_api.routes.ingestions import export_results
-from omnispool_api.routes.jobs import get_result
+from omnispool_api.ingestions.routes import export_results
+from omnispool_api.jobs import lifecycle
+from omnispool_api.jobs.routes import get_result
+from omnispool_api.jobs.submission import submit
 from omnispool_api.services import AppServices, Services
-from omnispool_api.submitting import submit
 
 router = APIRouter()
 

@@ -7,17 +7,18 @@ from markupsafe import Markup
 
 from omnispool.errors import Code, Refusal
 from omnispool.schemas.jobs import Status
-from omnispool.store import queries, statistics
+from omnispool.store import statistics
 from omnispool.store.ingestions.records import list_ingestions
+from omnispool.store.jobs import queries
 from omnispool.store.workers import known_workers
-from omnispool_api import lifecycle
 from omnispool_api.dashboard.charts import charts
 from omnispool_api.dashboard.diagnosis import diagnose
 from omnispool_api.dashboard.playback import players
 from omnispool_api.dashboard.rendering import go_to, page, render_transcript
 from omnispool_api.dashboard.sessions import SignedIn
-from omnispool_api.deadlines import from_database
-from omnispool_api.routes.models import list_models
+from omnispool_api.http.deadlines import from_database
+from omnispool_api.jobs import lifecycle
+from omnispool_api.jobs.model_routes import list_models
 from omnispool_api.services import AppServices
 
 router = APIRouter()

@@ -11,9 +11,9 @@ from fastapi.responses import StreamingResponse
 from omnispool.errors import Code, PassingFault, PermanentFault, Refusal
 from omnispool.schemas.jobs import JobSummary
 from omnispool.schemas.results import Result
-from omnispool.uris import S3Uri
-from omnispool_api import lifecycle
+from omnispool.storage.uris import S3Uri
 from omnispool_api.dashboard.sessions import SignedIn
+from omnispool_api.jobs import lifecycle
 from omnispool_api.services import AppServices
 
 router = APIRouter()

@@ -9,13 +9,13 @@ from urllib.parse import parse_qsl
 from fastapi import APIRouter, Depends, Request, Response
 
 from omnispool.errors import Code, Refusal
+from omnispool.jobs.validation import check_storable
 from omnispool.store import keys
 from omnispool.store.sessions import end_session, find_session, start_session
-from omnispool.validation import check_storable
 from omnispool_api.auth import let_in, unauthorized
-from omnispool_api.bodies import read_body
 from omnispool_api.dashboard.rendering import HOME, go_to, page
-from omnispool_api.deadlines import from_database
+from omnispool_api.http.bodies import read_body
+from omnispool_api.http.deadlines import from_database
 from omnispool_api.services import AppServices
 
 COOKIE = "omnispool_session"

@@ -19,9 +19,9 @@ def doctor(
     data_dir: DataDir = None,
 ) -> None:
     """Check versions, memory, model files and services, and say how to mend what is wrong."""
-    from omnispool.catalogue import load_catalogue
+    from omnispool.models.catalogue import load_catalogue
     from omnispool.settings import load_settings
-    from omnispool_worker import checks
+    from omnispool_worker.preflight import checks
 
     with suppress(SetupError):
         adopt_local_stack(data_dir)
@@ -45,7 +45,7 @@ def doctor(
 
 def check_model(model: Annotated[str, typer.Argument(help="A name from the catalogue.")]) -> None:
     """Run a model with its real weights on inputs whose right answers are known."""
-    from omnispool_cli.stack.run import throwaway_stack
+    from omnispool_cli.stack.lifecycle import throwaway_stack
 
     passed = False
     with throwaway_stack(model) as client:

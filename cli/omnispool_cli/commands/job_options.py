@@ -9,8 +9,8 @@ from typing import Annotated, Any
 from typer import Option
 
 from omnispool.errors import Code, Refusal
+from omnispool.jobs.validation import check_storable, parse_json
 from omnispool.schemas.requests import JobOptions
-from omnispool.validation import check_storable, parse_json
 
 Model = Annotated[str | None, Option(help="A name from `omnispool models`.")]
 

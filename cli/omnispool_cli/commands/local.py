@@ -28,8 +28,8 @@ def up(
     ] = None,
 ) -> None:
     """Run the whole service from a data folder, until Ctrl-C."""
-    from omnispool_cli.stack.run import running_stack
-    from omnispool_worker.gpus import list_gpus
+    from omnispool_cli.stack.lifecycle import running_stack
+    from omnispool_worker.preflight.gpus import list_gpus
 
     folder = DataFolder(data_dir or default_data_dir())
     models = model or ["whisper-large-v3" if list_gpus() else "whisper-base"]
@@ -60,7 +60,7 @@ def env(data_dir: DataDir = None, as_json: AsJson = False) -> None:
 
 def demo(model: Annotated[str, typer.Option(help="The model to try.")] = "whisper-base") -> None:
     """Start a throwaway stack, transcribe the bundled sample, print the text and stop."""
-    from omnispool_cli.stack.run import throwaway_stack
+    from omnispool_cli.stack.lifecycle import throwaway_stack
 
     succeeded = False
     with throwaway_stack(model) as client, as_file(files("omnispool_cli") / "sample.ogg") as sample:

@@ -10,8 +10,8 @@ from pathlib import Path
 import psycopg
 
 from omnispool.errors import SetupError
+from omnispool_cli.stack.component import Part
 from omnispool_cli.stack.folder import DataFolder
-from omnispool_cli.stack.part import Part
 
 _UNPRIVILEGED_USER = "nobody"
 

@@ -6,9 +6,9 @@ from pathlib import Path
 import redis as redis_client
 
 from omnispool.errors import Outage
-from omnispool.objects import ObjectStore
+from omnispool.storage.objects import ObjectStore
+from omnispool_cli.stack.component import Part
 from omnispool_cli.stack.folder import MEDIA_BUCKET, OWN_BUCKET, DataFolder
-from omnispool_cli.stack.part import Part
 
 
 def redis(folder: DataFolder, programs: Path) -> Part:

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 
 from omnispool.errors import SetupError
-from omnispool_cli.stack.part import Part
+from omnispool_cli.stack.component import Part
 from omnispool_cli.terminal import console, inert, say
 
 _POLL_SECONDS = 0.1

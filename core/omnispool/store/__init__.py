@@ -1,1 +1,1 @@
-"""Postgres, the record of every job. All changes of a job's state are in `transitions`."""
+"""Postgres, which is the record of every job, ingestion, key and worker."""

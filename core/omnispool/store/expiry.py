@@ -19,9 +19,10 @@ from sqlalchemy import (
 )
 
 from omnispool.settings import DAY_SECONDS
+from omnispool.storage.uris import result_prefix, upload_prefix
 from omnispool.store.database import Database, now
+from omnispool.store.jobs.submissions import IDEMPOTENCY_SECONDS
 from omnispool.store.statistics import HISTORY_DAYS
-from omnispool.store.submissions import IDEMPOTENCY_SECONDS
 from omnispool.store.tables import (
     DeliveryRow,
     IdempotencyRow,
@@ -31,7 +32,6 @@ from omnispool.store.tables import (
     MinuteRow,
     WorkerRow,
 )
-from omnispool.uris import result_prefix, upload_prefix
 
 _ROWS_A_TRANSACTION = 2000
 

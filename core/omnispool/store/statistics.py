@@ -7,9 +7,9 @@ from datetime import datetime, timedelta
 from sqlalchemy import ColumnElement, Float, func, literal_column, select, text
 
 from omnispool.store.database import Database, now
-from omnispool.store.queries import visible
+from omnispool.store.jobs.queries import visible
+from omnispool.store.jobs.transitions import MAX_BACKOFF_SECONDS
 from omnispool.store.tables import DeliveryRow, IngestionRow, JobRow, MinuteRow
-from omnispool.store.transitions import MAX_BACKOFF_SECONDS
 
 HISTORY_DAYS = 7
 

@@ -9,8 +9,8 @@ from typing import Any
 
 import psutil
 
-from omnispool.catalogue import ModelEntry, overlay
 from omnispool.errors import SetupError
+from omnispool.models.catalogue import ModelEntry, overlay
 from omnispool_worker.engine.extensions import combined_name
 
 GIB = 1024**3

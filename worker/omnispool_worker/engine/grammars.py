@@ -10,7 +10,7 @@ from functools import lru_cache
 from typing import Any
 
 from omnispool.errors import Code, PermanentFault
-from omnispool.helpers import Limits, OverLimit, call_in_helper
+from omnispool.runtime.helpers import Limits, OverLimit, call_in_helper
 
 _LIMITS = Limits(cpu_seconds=2, memory_bytes=256 * 1024**2)
 

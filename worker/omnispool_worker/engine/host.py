@@ -7,8 +7,8 @@ from typing import Any
 
 import structlog
 
-from omnispool_worker.engine.gate import Gate, Share
 from omnispool_worker.engine.interface import Completion, Engine, EngineDied, EngineRequest
+from omnispool_worker.engine.request_scheduler import Gate, Share
 from omnispool_worker.metrics import stage
 
 log = structlog.get_logger()

@@ -19,9 +19,9 @@ from vllm.sampling_params import (
 from vllm.v1.engine.async_llm import AsyncLLM
 from vllm.v1.metrics.loggers import StatLoggerBase
 
-from omnispool.catalogue import ModelEntry
 from omnispool.errors import Code, PassingFault, PermanentFault, SetupError
-from omnispool.processes import end_processes, with_descendants
+from omnispool.models.catalogue import ModelEntry
+from omnispool.runtime.processes import end_processes, with_descendants
 from omnispool_worker.engine.configuration import Safeguards, engine_arguments, fetch_weights
 from omnispool_worker.engine.interface import (
     Completion,

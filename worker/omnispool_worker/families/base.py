@@ -8,7 +8,7 @@ from omnispool.schemas.requests import JobSpec
 from omnispool.schemas.results import Notice
 from omnispool_worker.engine.configuration import Safeguards
 from omnispool_worker.engine.interface import Completion, EngineRequest, LoadedModel
-from omnispool_worker.media.mixing import Samples
+from omnispool_worker.media.audio.mixing import Samples
 
 
 @dataclass(frozen=True)

@@ -10,13 +10,13 @@ from typing import Any, ClassVar
 import numpy as np
 from PIL import Image
 
-from omnispool.languages import LANGUAGES
+from omnispool.models.languages import LANGUAGES
 from omnispool.schemas.requests import JobSpec
 from omnispool_worker.engine.interface import Completion, EngineRequest, LoadedModel
 from omnispool_worker.families.base import Family, Heard, Span
-from omnispool_worker.media.mixing import SAMPLE_RATE, Samples, split_quietly
-from omnispool_worker.media.scenes import Scene
-from omnispool_worker.media.windows import MAX_SAMPLES, MIN_SAMPLES, fit_for_model
+from omnispool_worker.media.audio.mixing import SAMPLE_RATE, Samples, split_quietly
+from omnispool_worker.media.audio.windows import MAX_SAMPLES, MIN_SAMPLES, fit_for_model
+from omnispool_worker.media.video.scenes import Scene
 
 _TRANSCRIPT_TOKENS = 512
 _HOP_SAMPLES = 160

@@ -3,8 +3,8 @@
 import math
 
 from omnispool_worker.families.chat import ChatFamily, Detail, Prompt, Slot, chatml, encoder_frames
-from omnispool_worker.media.mixing import SAMPLE_RATE
-from omnispool_worker.media.scenes import Scene
+from omnispool_worker.media.audio.mixing import SAMPLE_RATE
+from omnispool_worker.media.video.scenes import Scene
 
 _SLICE_PIXELS = 448 * 448
 _MAX_SLICES = 9

@@ -6,7 +6,7 @@ from dataclasses import replace
 from omnispool_worker.engine.interface import Completion
 from omnispool_worker.families.base import Heard
 from omnispool_worker.families.chat import ChatFamily, Prompt, Slot, chatml, encoder_frames
-from omnispool_worker.media.scenes import Scene
+from omnispool_worker.media.video.scenes import Scene
 
 DEFAULT_SYSTEM = "You are a helpful assistant."
 

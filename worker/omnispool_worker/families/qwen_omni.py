@@ -5,8 +5,8 @@ from typing import Any, ClassVar
 from omnispool_worker.engine.configuration import Safeguards
 from omnispool_worker.families.chat import ChatFamily, Detail, Prompt, Slot, chatml
 from omnispool_worker.families.qwen2_audio import DEFAULT_SYSTEM, audio_tokens
-from omnispool_worker.media.mixing import SAMPLE_RATE
-from omnispool_worker.media.scenes import Scene
+from omnispool_worker.media.audio.mixing import SAMPLE_RATE
+from omnispool_worker.media.video.scenes import Scene
 
 _TOKEN_SIDE = 28
 _TOKEN_PIXELS = _TOKEN_SIDE**2

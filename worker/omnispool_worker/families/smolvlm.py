@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 from num2words import num2words
 
 from omnispool_worker.families.chat import ChatFamily, Detail, Prompt, Slot
-from omnispool_worker.media.scenes import Scene
-from omnispool_worker.media.video import Picture
+from omnispool_worker.media.video.reader import Picture
+from omnispool_worker.media.video.scenes import Scene
 
 _PIXELS = 512 * 512
 _MARKERS = "<fake_token_around_image><global-img><fake_token_around_image>"

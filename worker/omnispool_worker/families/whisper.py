@@ -10,7 +10,7 @@ from omnispool_worker.engine.configuration import Safeguards
 from omnispool_worker.engine.interface import Completion, EngineRequest, LoadedModel
 from omnispool_worker.families.base import Family, Heard, Span
 from omnispool_worker.families.whisper_tokens import TIME_STEP_SECONDS, WhisperTokens
-from omnispool_worker.media.mixing import SAMPLE_RATE, Samples
+from omnispool_worker.media.audio.mixing import SAMPLE_RATE, Samples
 
 # Whisper was trained with up to half of its 448 tokens as earlier text.
 MAX_HINT_TOKENS = 223

@@ -10,7 +10,7 @@ from av.stream import Disposition
 
 from omnispool.errors import Code, PermanentFault
 from omnispool.schemas.results import Notice, WarningCode
-from omnispool_worker.media.wav import WavLength, wav_length
+from omnispool_worker.media.audio.wav import WavLength, wav_length
 
 # Self-contained formats only: a playlist (hls, concat, dash) would open other files.
 _IMAGE_FORMATS = "png_pipe jpeg_pipe webp_pipe bmp_pipe tiff_pipe gif_pipe ppm_pipe j2k_pipe"

@@ -10,16 +10,16 @@ from typing import Any, Generic, TypeVar
 
 from pydantic import BaseModel
 
-from omnispool.budgets import Grant
-from omnispool.catalogue import ModelEntry
+from omnispool.models.catalogue import ModelEntry
+from omnispool.runtime.budgets import Grant
 from omnispool.schemas.requests import JobSpec
 from omnispool.schemas.results import Notice, Usage, WarningCode
-from omnispool.uris import without_secrets
-from omnispool_worker.engine.gate import current_window
+from omnispool.storage.uris import without_secrets
 from omnispool_worker.engine.interface import Completion, EngineRequest
+from omnispool_worker.engine.request_scheduler import current_window
 from omnispool_worker.families.base import Family
 from omnispool_worker.media.container import MediaLimits
-from omnispool_worker.media.decoders import Decoders, Source
+from omnispool_worker.media.decoder.pool import Decoders, Source
 from omnispool_worker.pipeline.budgets import JobBudgets
 
 

@@ -5,12 +5,12 @@ from collections.abc import AsyncGenerator, Callable
 from contextlib import AbstractContextManager, ExitStack, aclosing
 from typing import Any, TypeVar
 
-from omnispool.budgets import Budget, Grant
-from omnispool.helpers import MAX_HELPERS
+from omnispool.runtime.budgets import Budget, Grant
+from omnispool.runtime.helpers import MAX_HELPERS
 from omnispool.settings import Settings
-from omnispool_worker.engine.gate import Share
-from omnispool_worker.media.decoders import Decoders, Source
-from omnispool_worker.media.messages import Order
+from omnispool_worker.engine.request_scheduler import Share
+from omnispool_worker.media.decoder.messages import Order
+from omnispool_worker.media.decoder.pool import Decoders, Source
 
 T = TypeVar("T")
 

@@ -10,10 +10,10 @@ import httpx
 from urllib3.response import ContentDecoder, DeflateDecoder, GzipDecoder
 
 from omnispool.errors import Code, PassingFault, PermanentFault
-from omnispool.outbound import guarded_request
+from omnispool.net.outbound import guarded_request
+from omnispool.net.transfers import TransferStalled, TransferTooSlow, at_least_rate
 from omnispool.settings import Settings
-from omnispool.transfers import TransferStalled, TransferTooSlow, at_least_rate
-from omnispool.uris import without_secrets
+from omnispool.storage.uris import without_secrets
 
 _STEP_BYTES = 256 * 1024
 _MAX_ENCODINGS = 5

@@ -7,10 +7,10 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import IO
 
-from omnispool.objects import ObjectPart, ObjectStore
 from omnispool.settings import Settings
-from omnispool.uris import S3Uri
-from omnispool_worker.media.decoders import Source
+from omnispool.storage.objects import ObjectPart, ObjectStore
+from omnispool.storage.uris import S3Uri
+from omnispool_worker.media.decoder.pool import Source
 from omnispool_worker.metrics import stage
 from omnispool_worker.pipeline.downloads import download, too_large
 

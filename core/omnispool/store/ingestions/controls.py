@@ -6,14 +6,14 @@ from typing import Any
 from sqlalchemy import Connection, Row, select, update
 
 from omnispool.errors import Code, Refusal
-from omnispool.queue import Ticket
+from omnispool.queue.publisher import Ticket
 from omnispool.schemas.ingestions import Ingestion
 from omnispool.settings import DAY_SECONDS
-from omnispool.store import transitions
 from omnispool.store.database import Database, now
 from omnispool.store.ingestions.records import change, describe, find
+from omnispool.store.jobs import transitions
+from omnispool.store.jobs.queries import unfinished_of
 from omnispool.store.outbox import enqueue_webhook
-from omnispool.store.queries import unfinished_of
 from omnispool.store.tables import IngestionRow, ItemRow, JobRow
 
 _FOR_EVER_SECONDS = 100 * 365 * DAY_SECONDS

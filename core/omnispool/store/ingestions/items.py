@@ -10,17 +10,17 @@ from sqlalchemy.dialects.postgresql import insert
 
 from omnispool.errors import Code, OmnispoolError, PermanentFault
 from omnispool.ids import new_id
+from omnispool.ingestions.spec import Item, Plan
 from omnispool.schemas.ingestions import Ingestion
 from omnispool.schemas.requests import JobSpec
-from omnispool.store import transitions
 from omnispool.store.database import Database
 from omnispool.store.ingestions import controls
 from omnispool.store.ingestions.listing import mark_done_already
-from omnispool.store.ingestions.plan import Item, Plan
 from omnispool.store.ingestions.records import change, describe, find, plan_of
-from omnispool.store.queries import unfinished_of
-from omnispool.store.results import STORED_BYTES, count_in_a_batch
-from omnispool.store.submissions import insert_jobs
+from omnispool.store.jobs import transitions
+from omnispool.store.jobs.queries import unfinished_of
+from omnispool.store.jobs.results import STORED_BYTES, count_in_a_batch
+from omnispool.store.jobs.submissions import insert_jobs
 from omnispool.store.tables import IngestionRow, ItemRow, JobRow, LedgerRow
 
 _ITEM_COLUMNS = [getattr(ItemRow, field.name) for field in fields(Item) if field.name != "size"]

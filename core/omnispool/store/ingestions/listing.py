@@ -15,12 +15,12 @@ from sqlalchemy import (
 )
 
 from omnispool.errors import OmnispoolError
+from omnispool.ingestions.spec import Item, Plan, digest_of
 from omnispool.store.database import Database, any_of, now
 from omnispool.store.ingestions.outputs import OutputClaim, claim_outputs, holders
-from omnispool.store.ingestions.plan import Item, Plan, digest_of
 from omnispool.store.ingestions.records import change, find, plan_of
+from omnispool.store.jobs.transitions import error_columns
 from omnispool.store.tables import IngestionRow, ItemRow, LedgerRow
-from omnispool.store.transitions import error_columns
 
 _COLUMNS = {
     "identity": "uuid", "state": "text", "uri": "text", "name": "text", "line": "int",

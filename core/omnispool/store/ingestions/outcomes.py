@@ -7,11 +7,11 @@ from sqlalchemy import Row, select, text, true
 
 from omnispool.errors import Code
 from omnispool.schemas.ingestions import Ingestion, ObjectOutcome
+from omnispool.storage.uris import without_secrets
 from omnispool.store.database import Database
-from omnispool.store.queries import error_of
-from omnispool.store.results import STORED_BYTES, count_in_a_batch
+from omnispool.store.jobs.queries import error_of
+from omnispool.store.jobs.results import STORED_BYTES, count_in_a_batch
 from omnispool.store.tables import ItemRow, JobRow
-from omnispool.uris import without_secrets
 
 _EXPORT_PAGE = 500
 _STATUS_OF_STATE = {"reused": "succeeded", "invalid": "failed", "pending": "queued"}

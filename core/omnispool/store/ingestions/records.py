@@ -8,15 +8,15 @@ from sqlalchemy import ColumnElement, Connection, Row, and_, func, insert, selec
 
 from omnispool.errors import Code, Refusal
 from omnispool.ids import new_id
+from omnispool.ingestions.spec import Plan
 from omnispool.schemas.ingestions import Ingestion, IngestionPage, IngestionRequest
+from omnispool.storage.uris import without_secrets
 from omnispool.store.database import Database, now
 from omnispool.store.ingestions.outputs import OutputClaim, claim_outputs
-from omnispool.store.ingestions.plan import Plan
+from omnispool.store.jobs.queries import error_of, unfinished_of
+from omnispool.store.jobs.submissions import Idempotency, reserve
 from omnispool.store.keys import ApiKey
-from omnispool.store.queries import error_of, unfinished_of
-from omnispool.store.submissions import Idempotency, reserve
 from omnispool.store.tables import IngestionRow, JobRow
-from omnispool.uris import without_secrets
 
 MAX_UNFINISHED_FOR_AN_OWNER = 100
 

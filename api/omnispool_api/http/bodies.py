@@ -1,0 +1,65 @@
+"""Reading request bodies, within the limits on size and rate."""
+
+from collections.abc import AsyncIterator
+from typing import Any
+
+from fastapi import Request
+
+from omnispool.errors import Code, Refusal
+from omnispool.jobs.validation import parse_json
+from omnispool.net.transfers import TransferStalled, at_least_rate
+from omnispool.settings import Settings
+from omnispool_api.services import Services
+
+
+def body_too_large(limit: int) -> Refusal:
+    return Refusal(
+        Code.REQUEST_TOO_LARGE,
+        f"A request may hold {limit} bytes besides its files (OMNISPOOL_MAX_BODY_BYTES). "
+        "Send media as a multipart `file` part or by its URI.",
+        status=413,
+    )
+
+
+def declared_length(request: Request) -> int:
+    value = request.headers.get("Content-Length", "")
+    return int(value) if value.isdecimal() else 0
+
+
+def media_type(request: Request) -> str:
+    return request.headers.get("Content-Type", "").partition(";")[0].strip().lower()
+
+
+async def body_chunks(request: Request, settings: Settings) -> AsyncIterator[bytes]:
+    """Every body is read through this, so that no sender can hold a request open for ever."""
+    try:
+        async for chunk in at_least_rate(request.stream(), settings):
+            yield chunk
+    except TransferStalled as stall:
+        raise Refusal(Code.REQUEST_TIMEOUT, f"The client {stall}.", status=408) from None
+
+
+async def read_body(request: Request, settings: Settings, limit: int) -> bytes:
+    if declared_length(request) > limit:
+        raise body_too_large(limit)
+    body = bytearray()
+    async for chunk in body_chunks(request, settings):
+        body += chunk
+        if len(body) > limit:
+            raise body_too_large(limit)
+    return bytes(body)
+
+
+async def read_json(request: Request, services: Services, owner: str) -> Any:
+    kind = media_type(request)
+    # `curl -d` labels JSON as a form unless told otherwise.
+    if not kind.endswith("json") and kind not in ("", "application/x-www-form-urlencoded"):
+        raise Refusal(
+            Code.UNSUPPORTED_MEDIA_TYPE,
+            f"Send application/json, not {kind[:100]}. Upload a file as multipart/form-data, "
+            "as `curl -F file=@talk.mp3` does.",
+            status=415,
+        )
+    settings = services.settings
+    with services.uploads.reserve_buffers(owner, declared_length(request)):
+        return parse_json(await read_body(request, settings, settings.max_body_bytes))

@@ -1,0 +1,96 @@
+"""Request bodies for the OpenAPI document. Routes read bodies themselves, to bound and stream."""
+
+from typing import Any
+
+from pydantic import BaseModel
+
+from omnispool.schemas.ingestions import IngestionRequest
+from omnispool.schemas.requests import JobOptions, JobRequest
+from omnispool_api.openai.conversion import DEFAULT_MODEL, RESPONSE_FORMATS
+
+FILE = {"type": "string", "format": "binary"}
+
+
+def inline_schema(model: type[BaseModel]) -> dict[str, Any]:
+    schema = model.model_json_schema()
+    definitions = schema.pop("$defs", {})
+
+    def inline(node: Any) -> Any:
+        if isinstance(node, dict):
+            target = definitions[node["$ref"].rpartition("/")[2]] if "$ref" in node else {}
+            return {key: inline(item) for key, item in (target | node).items() if key != "$ref"}
+        return [inline(item) for item in node] if isinstance(node, list) else node
+
+    return dict(inline(schema))
+
+
+def request_body(content: dict[str, Any]) -> dict[str, Any]:
+    return {"requestBody": {"required": True, "content": content}}
+
+
+def _job_form() -> dict[str, Any]:
+    schema = inline_schema(JobOptions)
+    as_json = {"type": "string", "description": "A JSON object, as a string."}
+    schema["properties"] = {"file": {"type": "array", "items": FILE}} | schema["properties"]
+    schema["properties"] |= {"metadata": as_json, "json_schema": as_json}
+    return schema | {"title": "JobForm", "required": ["file"]}
+
+
+JOB_REQUEST_BODY = request_body(
+    {
+        "application/json": {
+            "schema": inline_schema(JobRequest),
+            "examples": {
+                "transcribe": {
+                    "summary": "Transcribe an object",
+                    "value": {"inputs": [{"uri": "s3://media/call 1.mp3"}]},
+                },
+                "translate": {
+                    "summary": "Translate each side of a call to English",
+                    "value": {
+                        "task": "translate",
+                        "inputs": [{"uri": "s3://media/llamada.wav"}],
+                        "language": "es",
+                        "channels": "split",
+                        "metadata": {"ticket": "T-1"},
+                    },
+                },
+            },
+        },
+        "multipart/form-data": {"schema": _job_form()},
+    }
+)
+
+INGESTION_REQUEST_BODY = request_body(
+    {
+        "application/json": {
+            "schema": inline_schema(IngestionRequest),
+            "example": {
+                "source": "s3://media/calls/",
+                "include": ["*.wav"],
+                "job": {"task": "transcribe"},
+                "output": "s3://media/out/",
+                "formats": ["json", "srt"],
+            },
+        }
+    }
+)
+
+AUDIO_REQUEST_BODY = request_body(
+    {
+        "multipart/form-data": {
+            "schema": {
+                "type": "object",
+                "required": ["file"],
+                "properties": {
+                    "file": FILE,
+                    "model": {"type": "string", "default": DEFAULT_MODEL},
+                    "language": {"type": "string"},
+                    "prompt": {"type": "string"},
+                    "temperature": {"type": "number", "minimum": 0, "maximum": 2},
+                    "response_format": {"enum": RESPONSE_FORMATS, "default": "json"},
+                },
+            }
+        }
+    }
+)

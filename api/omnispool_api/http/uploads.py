@@ -1,0 +1,135 @@
+"""Uploaded files, passed on to S3 a part at a time."""
+
+import hashlib
+from collections.abc import Callable
+from contextlib import suppress
+from tempfile import SpooledTemporaryFile
+
+from anyio.to_thread import run_sync
+
+from omnispool.errors import Code, Outage, Refusal
+from omnispool.runtime.budgets import Budget, Grant
+from omnispool.schemas.requests import StoredInput
+from omnispool.settings import Settings
+from omnispool.storage.objects import ObjectStore
+
+_MIN_PART_BYTES = 8 * 1024 * 1024
+_MAX_PARTS = 9_000  # S3 allows 10,000
+# The rest of a part waits in a temporary file, so that a slow sender holds little memory.
+_IN_MEMORY_BYTES = 256 * 1024
+# The budget is sized for a disk. JSON and a form's fields stay in memory, and so count for more.
+_COST_OF_MEMORY = 8
+_CALLS_TO_S3_AT_ONCE = 16  # well below the threads that all routes share
+
+
+def upload_too_large(limit: int) -> Refusal:
+    return Refusal(
+        Code.FILE_TOO_LARGE,
+        f"A request may upload {limit} bytes (OMNISPOOL_MAX_UPLOAD_BYTES). Put a larger file in S3 "
+        "and send its URI.",
+        param="file",
+        status=413,
+    )
+
+
+class Uploads:
+    """What all of a process's uploads share."""
+
+    def __init__(self, objects: ObjectStore, settings: Settings) -> None:
+        self.objects = objects
+        self.part_bytes = max(_MIN_PART_BYTES, settings.max_upload_bytes // _MAX_PARTS)
+        self.calls_to_s3 = Budget(_CALLS_TO_S3_AT_ONCE)
+        self._buffers = Budget(settings.upload_buffer_bytes, keep_room=True)
+
+    def reserve_buffers(self, owner: str, declared_bytes: int) -> Grant:
+        """For any body. They are reserved first, so that an upload is never refused half way."""
+        wanted = _COST_OF_MEMORY * declared_bytes or self.part_bytes
+        grant = self._buffers.take_now(owner, amount=min(wanted, self.part_bytes))
+        if grant is None:
+            raise Refusal(
+                Code.RATE_LIMITED,
+                "Too many requests are being sent at once (OMNISPOOL_UPLOAD_BUFFER_BYTES). Send "
+                "fewer, or try again shortly.",
+                status=429,
+                retry_after=5,
+            )
+        return grant
+
+
+class Upload:
+    """One file. Either `finish` or `discard` must be called."""
+
+    def __init__(self, uploads: Uploads, owner: str, key: str, filename: str) -> None:
+        self.input = StoredInput(uri=uploads.objects.uri(key), filename=filename)
+        self.size = 0
+        self._uploads, self._objects = uploads, uploads.objects
+        self._owner, self._key = owner, key
+        self._buffer = SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115 - see `_close`
+        self._hash = hashlib.sha256()
+        self._multipart_id: str | None = None
+        self._etags: list[str] = []
+        self._stored = False
+
+    @property
+    def digest(self) -> str:
+        return self._hash.hexdigest()
+
+    async def write(self, data: bytes) -> None:
+        self.size += len(data)
+        if self.size <= _IN_MEMORY_BYTES:
+            self._append(data)
+        else:
+            await run_sync(self._append, data)
+        if self._buffer.tell() >= self._uploads.part_bytes:
+            await self._call_s3(self._send_part)
+
+    async def finish(self) -> None:
+        await self._call_s3(self._finish)
+        self._close()
+
+    async def discard(self) -> None:
+        self._close()
+        # What is left after an outage has no job, and the scheduler removes it.
+        with suppress(Outage):
+            if self._stored or self._multipart_id:
+                await self._call_s3(self._remove)
+
+    async def _call_s3(self, call: Callable[[], None]) -> None:
+        with await self._uploads.calls_to_s3.take(self._owner):
+            await run_sync(call)
+
+    def _close(self) -> None:
+        with suppress(OSError):  # closing writes what is left, and the disk may be full
+            self._buffer.close()
+
+    def _append(self, data: bytes) -> None:
+        self._hash.update(data)
+        try:
+            self._buffer.write(data)
+        except OSError as error:
+            raise Outage(f"The API's TMPDIR cannot be written ({error.strerror}).") from None
+
+    def _send_part(self) -> None:
+        self._multipart_id = self._multipart_id or self._objects.start_multipart(self._key)
+        number = len(self._etags) + 1
+        self._buffer.seek(0)
+        etag = self._objects.put_part(self._key, self._multipart_id, number, self._buffer)
+        self._etags.append(etag)
+        self._buffer.seek(0)
+        self._buffer.truncate()
+
+    def _finish(self) -> None:
+        if self._multipart_id is None:
+            self._buffer.seek(0)
+            self._objects.put(self._key, self._buffer, "application/octet-stream")
+        else:
+            if self._buffer.tell():
+                self._send_part()
+            self._objects.finish_multipart(self._key, self._multipart_id, self._etags)
+        self._stored = True
+
+    def _remove(self) -> None:
+        if self._stored:
+            self._objects.delete([self._key])
+        elif self._multipart_id:
+            self._objects.abort_multipart(self._key, self._multipart_id)

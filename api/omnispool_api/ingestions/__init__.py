@@ -1,0 +1,1 @@
+"""Starting and controlling ingestions, and uploading folders for them."""

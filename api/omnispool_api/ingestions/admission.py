@@ -1,0 +1,75 @@
+"""Deciding whether a request can be an ingestion."""
+
+from collections.abc import Callable
+from functools import partial
+
+from omnispool.errors import Code, Refusal
+from omnispool.jobs.admission import admit
+from omnispool.net.addresses import check_url
+from omnispool.schemas.ingestions import IngestionRequest
+from omnispool.schemas.requests import JobOptions
+from omnispool.storage.uris import S3Uri, check_s3_output, check_s3_source
+from omnispool_api.services import Services
+
+
+def _check_prefix(text: str, param: str, check: Callable[[str], None]) -> str:
+    """The prefix to use: as it is, or as a folder if only that is allowed."""
+    if not text.startswith("s3://"):
+        advice = "For a local folder, use: omnispool ingest FOLDER"
+        raise Refusal(
+            Code.INVALID_URI, f"`{param}` should be s3://bucket/prefix/. {advice}", param=param
+        )
+    text = str(S3Uri.parse(text))
+    try:
+        check(text)
+    except Refusal as refusal:
+        if text.endswith("/") or refusal.code != Code.SOURCE_NOT_ALLOWED:
+            raise
+        return _check_prefix(f"{text}/", param, check)
+    return text
+
+
+async def admit_ingestion(
+    services: Services, request: IngestionRequest, owner: str
+) -> IngestionRequest:
+    """With its defaults decided, so that they stay the same for as long as it runs."""
+    settings, request = services.settings, request.model_copy()
+    if (request.source is None) == (request.manifest is None):
+        raise Refusal(Code.INVALID_REQUEST, "Give either `source` or `manifest`.", param="source")
+    if request.watch and (request.manifest or request.dry_run):
+        raise Refusal(
+            Code.INVALID_REQUEST, "`watch` needs a `source`, and no `dry_run`.", param="watch"
+        )
+    if request.source is not None:
+        check = partial(
+            check_s3_source, settings=settings, param="source", owner=owner, is_prefix=True
+        )
+        request.source = _check_prefix(request.source, "source", check)
+    elif not (manifest := request.manifest or "").startswith("s3://"):
+        raise Refusal(Code.INVALID_URI, "`manifest` should be s3://bucket/key.", param="manifest")
+    else:
+        check_s3_source(manifest, settings, "manifest", owner=owner)
+    if request.output is not None:
+        folder = request.output.removesuffix("/") + "/"
+        request.output = _check_prefix(
+            folder, "output", partial(check_s3_output, settings=settings)
+        )
+    if request.webhook_url is not None:
+        check_url(request.webhook_url, settings.allowed_networks, "webhook_url")
+
+    options = request.job
+    if "priority" not in options.model_fields_set:
+        options = options.model_copy(update={"priority": "low"})
+    # In a manifest, each row may bring the prompt itself.
+    rows_ask = (
+        request.manifest is not None
+        and not options.prompt
+        and (options.task == "ask" or options.json_schema)
+    )
+    checked = options.model_copy(update={"prompt": "?"}) if rows_ask else options
+    spec = admit(checked, [], await services.deployed_models(), services.catalogue, settings)
+    await services.check_schema(spec, owner)
+    decided = {"task": spec.task, "model": spec.model, "language": spec.language}
+    request.job = JobOptions.model_validate(options.model_dump() | decided)
+    request.formats = list(dict.fromkeys(request.formats))
+    return request

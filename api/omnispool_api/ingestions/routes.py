@@ -1,0 +1,101 @@
+from typing import Annotated
+
+from anyio.to_thread import run_sync
+from fastapi import APIRouter, Query, Request, Response
+from fastapi.responses import StreamingResponse
+
+from omnispool.formats import exports
+from omnispool.jobs.validation import parse_model
+from omnispool.schemas.ingestions import ExportFormat, Ingestion, IngestionPage, IngestionRequest
+from omnispool.store.ingestions import controls, records
+from omnispool.store.ingestions.outcomes import outcomes
+from omnispool.store.jobs.submissions import Idempotency
+from omnispool_api.auth import Caller
+from omnispool_api.http.bodies import read_json
+from omnispool_api.http.deadlines import from_database
+from omnispool_api.http.parameters import Id, IdempotencyKey, attachment
+from omnispool_api.http.request_schemas import INGESTION_REQUEST_BODY
+from omnispool_api.ingestions.admission import admit_ingestion
+from omnispool_api.jobs.submission import request_digest
+from omnispool_api.services import AppServices
+
+router = APIRouter(prefix="/v1/ingestions", tags=["ingestions"])
+
+_EXPORT_TYPES = {"jsonl": "application/x-ndjson", "csv": "text/csv; charset=utf-8"}
+
+
+@router.post("", status_code=202, openapi_extra=INGESTION_REQUEST_BODY)
+async def start_ingestion(
+    services: AppServices,
+    key: Caller,
+    request: Request,
+    response: Response,
+    idempotency_key: IdempotencyKey = None,
+) -> Ingestion:
+    """Run a job for each object under a prefix or in a manifest. Listing goes on afterwards."""
+    await services.require_storage()
+    body = await read_json(request, services, key.owner)
+    admitted = await admit_ingestion(services, parse_model(IngestionRequest, body), key.owner)
+    idempotency = (
+        Idempotency(idempotency_key, request_digest("ingestion", body)) if idempotency_key else None
+    )
+    ingestion = await from_database(
+        records.create_ingestion, services.database, admitted, key, idempotency
+    )
+    response.headers["Location"] = f"/v1/ingestions/{ingestion.id}"
+    return ingestion
+
+
+@router.get("")
+async def list_ingestions(
+    services: AppServices,
+    key: Caller,
+    limit: Annotated[int, Query(ge=1, le=1000)] = 50,
+    after: str = "",
+) -> IngestionPage:
+    """Newest first."""
+    return await from_database(records.list_ingestions, services.database, key.scope, limit, after)
+
+
+@router.get("/{id}")
+async def get_ingestion(services: AppServices, key: Caller, ingestion_id: Id) -> Ingestion:
+    return await from_database(records.get_ingestion, services.database, ingestion_id, key.scope)
+
+
+@router.post("/{id}/pause")
+async def pause_ingestion(services: AppServices, key: Caller, ingestion_id: Id) -> Ingestion:
+    """Running jobs finish, and no other starts."""
+    return await from_database(controls.pause, services.database, ingestion_id, key.scope)
+
+
+@router.post("/{id}/resume")
+async def resume_ingestion(services: AppServices, key: Caller, ingestion_id: Id) -> Ingestion:
+    return await from_database(controls.resume, services.database, ingestion_id, key.scope)
+
+
+@router.post("/{id}/cancel")
+async def cancel_ingestion(services: AppServices, key: Caller, ingestion_id: Id) -> Ingestion:
+    return await from_database(controls.cancel, services.database, ingestion_id, key.scope)
+
+
+@router.post("/{id}/retry")
+async def retry_ingestion(services: AppServices, key: Caller, ingestion_id: Id) -> Ingestion:
+    """Run again what failed or was cancelled."""
+    # Without the usual deadline: a million items may have failed.
+    return await run_sync(controls.retry, services.database, ingestion_id, key.scope)
+
+
+@router.get(
+    "/{id}/results",
+    response_class=Response,
+    responses={200: {"content": {kind: {} for kind in _EXPORT_TYPES.values()}}},
+)
+async def export_results(
+    services: AppServices, key: Caller, ingestion_id: Id, format: ExportFormat = "jsonl"
+) -> Response:
+    """A row for each chosen object, those that were done already among them."""
+    ingestion = await get_ingestion(services, key, ingestion_id)
+    pages = outcomes(services.database, ingestion)
+    content = exports.as_csv(ingestion, pages) if format == "csv" else exports.as_json_lines(pages)
+    headers = attachment(f"{ingestion.id}.{format}")
+    return StreamingResponse(content, media_type=_EXPORT_TYPES[format], headers=headers)

@@ -1,0 +1,51 @@
+"""Waiting for, retrying and erasing a job."""
+
+import asyncio
+from contextlib import suppress
+
+from anyio.to_thread import run_sync
+
+from omnispool.schemas.jobs import JobSummary
+from omnispool.storage.uris import result_prefix, upload_prefix
+from omnispool.store.ingestions import controls
+from omnispool.store.jobs import transitions
+from omnispool.store.jobs.queries import get_job
+from omnispool.store.keys import ApiKey
+from omnispool_api.http.deadlines import from_database
+from omnispool_api.jobs.submission import publish_ticket
+from omnispool_api.services import Services
+
+
+async def read_job(services: Services, key: ApiKey, job_id: str, wait: float = 0) -> JobSummary:
+    deadline = asyncio.get_running_loop().time() + wait
+    # Watching starts before the first read, so an end between the two is not missed.
+    with services.endings.watch(job_id) as may_have_ended:
+        while True:
+            may_have_ended.clear()
+            job = await from_database(get_job, services.database, job_id, key.scope)
+            if job.ended or asyncio.get_running_loop().time() >= deadline:
+                return job
+            with suppress(TimeoutError):
+                async with asyncio.timeout_at(deadline):
+                    await may_have_ended.wait()
+
+
+async def cancel_job(services: Services, key: ApiKey, job_id: str) -> JobSummary:
+    await from_database(transitions.cancel, services.database, job_id, key.scope)
+    return await read_job(services, key, job_id)
+
+
+async def retry_job(services: Services, key: ApiKey, job_id: str) -> JobSummary:
+    ticket = await from_database(controls.retry_job, services.database, job_id, key.scope)
+    job = await read_job(services, key, job_id)
+    await publish_ticket(services, ticket)
+    return job
+
+
+async def erase_job(services: Services, key: ApiKey, job_id: str) -> None:
+    await read_job(services, key, job_id)
+    await services.require_storage()
+    # The row first: a job must never outlive its objects, while orphans are swept up later.
+    await from_database(transitions.erase, services.database, [job_id])
+    for prefix in (upload_prefix(job_id), result_prefix(job_id)):
+        await run_sync(services.objects.delete_prefix, prefix)

@@ -1,0 +1,39 @@
+from fastapi import APIRouter
+
+from omnispool.jobs.admission import default_model
+from omnispool.schemas.jobs import ModelInfo, ModelLimits, ModelList
+from omnispool.store.workers import ready_counts
+from omnispool_api.auth import Caller
+from omnispool_api.http.deadlines import from_database
+from omnispool_api.services import AppServices
+
+router = APIRouter(tags=["models"])
+
+
+@router.get("/v1/models")
+async def list_models(services: AppServices, _key: Caller) -> ModelList:
+    """The catalogue. A job for a model with no `workers` waits until one is started."""
+    ready = await from_database(ready_counts, services.database)
+    deployed = await services.deployed_models()
+    catalogue = services.catalogue
+    return ModelList(
+        data=[
+            ModelInfo(
+                id=name,
+                family=entry.family,
+                tasks=entry.tasks,
+                default_for=[
+                    t for t in entry.tasks if default_model(t, deployed, catalogue) == name
+                ],
+                modalities=list(entry.modalities),
+                limits=ModelLimits(
+                    max_inputs=entry.max_inputs,
+                    max_media_seconds=services.settings.max_media_seconds,
+                    max_upload_bytes=services.settings.max_upload_bytes,
+                    context_tokens=entry.engine.get("max_model_len"),
+                ),
+                workers=ready[name],
+            )
+            for name, entry in catalogue.items()
+        ]
+    )

@@ -1,0 +1,121 @@
+"""Serving results so that readers of a large one hold up nobody else.
+
+Each form of a result is rendered once, in a helper process if it is large, and then kept in memory.
+"""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable, Hashable, Mapping
+from typing import Any
+
+from anyio.to_thread import run_sync
+from cachetools import LRUCache
+from fastapi import Response
+from fastapi.responses import StreamingResponse
+
+from omnispool.formats.table import render_in_helper, render_stored
+from omnispool.runtime.budgets import Budget
+from omnispool.schemas.jobs import JobSummary
+from omnispool.schemas.results import Result, ResultFormat
+from omnispool.store.database import Database
+from omnispool.store.jobs.queries import no_such_job
+from omnispool.store.jobs.results import load_results, load_small_result
+from omnispool_api.http.deadlines import from_database
+
+_CACHE_BYTES = 128 * 1024**2
+_ENTRY_OVERHEAD_BYTES = 1024
+_CHUNK_BYTES = 256 * 1024
+# For all large replies together, so that sending them leaves the event loop mostly free.
+_BYTES_A_SECOND = 50 * 1000**2
+
+Renderer = Callable[..., bytes]  # from a result's JSON text, and further plain arguments
+
+
+def _render_outline(result_json: str, with_text: bool) -> bytes:
+    left_out: dict[str, Any] = {"segments": []} if with_text else {"segments": [], "text": ""}
+    result = Result.model_validate_json(result_json)
+    return result.model_copy(update=left_out).model_dump_json().encode()
+
+
+class Results:
+    """Each method takes a job that the caller has just read, and so is allowed to see."""
+
+    def __init__(self, database: Database, helpers: Budget) -> None:
+        self._database, self._helpers = database, helpers
+        # A result never changes, so an entry cannot go stale.
+        self._cache: LRUCache[Hashable, bytes] = LRUCache(_CACHE_BYTES, _size_in_cache)
+        self._rendering: dict[Hashable, asyncio.Task[bytes]] = {}
+        self._sending = Budget(1)
+        self._next_chunk_at = 0.0
+
+    async def file(self, job: JobSummary, file_format: ResultFormat) -> bytes:
+        return await self.rendered(job, render_stored, file_format)
+
+    async def outline(self, job: JobSummary) -> Result | None:
+        """The result without its transcript; None unless the job has succeeded."""
+        if job.status != "succeeded":
+            return None
+        outline = await self.rendered(job, _render_outline, job.task == "ask")
+        return Result.model_validate_json(outline)
+
+    async def rendered(self, job: JobSummary, renderer: Renderer, *arguments: Hashable) -> bytes:
+        key = (job.id, renderer, arguments)
+        if key in self._cache:
+            return self._cache[key]
+        if key not in self._rendering:
+            self._rendering[key] = asyncio.create_task(self._render(job, renderer, arguments))
+            self._rendering[key].add_done_callback(lambda _: self._rendering.pop(key))
+        # Shielded, because other readers may be waiting for it too.
+        content = await asyncio.shield(self._rendering[key])
+        if _size_in_cache(content) <= _CACHE_BYTES:
+            self._cache[key] = content
+        return content
+
+    async def job_reply(
+        self, job: JobSummary, status: int = 200, headers: Mapping[str, str] | None = None
+    ) -> Response:
+        """The job as JSON, with its result spliced in and not parsed."""
+        result = await self.file(job, "json") if job.status == "succeeded" else b"null"
+        opening = job.model_dump_json().removesuffix("}") + ',"result":'
+        parts = [opening.encode(), result, b"}"]
+        return self.reply(job, parts, "application/json", headers, status)
+
+    def reply(
+        self,
+        job: JobSummary,
+        parts: list[bytes],
+        media_type: str,
+        headers: Mapping[str, str] | None = None,
+        status: int = 200,
+    ) -> Response:
+        size = sum(map(len, parts))
+        if size <= _CHUNK_BYTES:
+            return Response(b"".join(parts), status, headers, media_type)
+        headers = {**(headers or {}), "content-length": str(size)}
+        return StreamingResponse(self._paced(job.owner, parts), status, headers, media_type)
+
+    async def _render(
+        self, job: JobSummary, renderer: Renderer, arguments: tuple[Hashable, ...]
+    ) -> bytes:
+        result_json = await from_database(load_small_result, self._database, job.id)
+        if result_json is not None:
+            return await run_sync(renderer, result_json, *arguments)
+        with await self._helpers.take(job.owner):
+            results = await from_database(load_results, self._database, [job.id])
+            if job.id not in results:
+                raise no_such_job(job.id)
+            return await run_sync(render_in_helper, renderer, results[job.id], *arguments)
+
+    async def _paced(self, owner: str, parts: list[bytes]) -> AsyncIterator[memoryview]:
+        for part in parts:
+            for start in range(0, len(part), _CHUNK_BYTES):
+                chunk = memoryview(part)[start : start + _CHUNK_BYTES]
+                # The turn ends before the chunk is sent, so a slow reader keeps nobody waiting.
+                with await self._sending.take(owner):
+                    await asyncio.sleep(self._next_chunk_at - time.monotonic())
+                    self._next_chunk_at = time.monotonic() + len(chunk) / _BYTES_A_SECOND
+                yield chunk
+
+
+def _size_in_cache(content: bytes) -> int:
+    return len(content) + _ENTRY_OVERHEAD_BYTES

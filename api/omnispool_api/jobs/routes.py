@@ -1,0 +1,115 @@
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Query, Request, Response
+
+from omnispool.errors import Code, Refusal
+from omnispool.formats.table import CONTENT_TYPES
+from omnispool.jobs.validation import unknown_field
+from omnispool.schemas.jobs import EventList, Job, JobPage, Status
+from omnispool.schemas.results import ResultFormat
+from omnispool.store.jobs import queries
+from omnispool_api.auth import Caller
+from omnispool_api.http.deadlines import from_database
+from omnispool_api.http.parameters import Id, IdempotencyKey, attachment
+from omnispool_api.http.request_schemas import JOB_REQUEST_BODY
+from omnispool_api.jobs import lifecycle
+from omnispool_api.jobs.submission import submit
+from omnispool_api.services import AppServices
+
+router = APIRouter(prefix="/v1/jobs", tags=["jobs"])
+
+_FILTERS = ("status", "model", "uri", "ingestion", "limit", "after")
+
+
+@router.post("", status_code=202, response_model=Job, openapi_extra=JOB_REQUEST_BODY)
+async def submit_job(
+    services: AppServices,
+    key: Caller,
+    request: Request,
+    idempotency_key: IdempotencyKey = None,
+) -> Response:
+    """Queue a job over URIs (as JSON) or over uploaded files (as a multipart form)."""
+    job = await submit(services, key, request, idempotency_key)
+    return await services.results.job_reply(job, 202, {"Location": f"/v1/jobs/{job.id}"})
+
+
+@router.get("")
+async def list_jobs(
+    services: AppServices,
+    key: Caller,
+    request: Request,
+    status: Status | Literal[""] = "",
+    model: str = "",
+    ingestion: str = "",
+    uri: Annotated[str, Query(description="One of the job's inputs, exactly.")] = "",
+    limit: Annotated[int, Query(ge=1, le=1000)] = 50,
+    after: Annotated[str, Query(description="The `last_id` of the page before.")] = "",
+) -> JobPage:
+    """Newest first, without results. `metadata.KEY=VALUE` filters by a job's metadata."""
+    metadata = {}
+    for name, value in request.query_params.items():
+        if name.startswith("metadata."):
+            metadata[name.removeprefix("metadata.")] = value
+        elif name not in _FILTERS:
+            # A misspelt filter would otherwise list every job.
+            raise unknown_field(name, _FILTERS)
+    wanted = queries.JobFilter(status, model, uri, metadata, ingestion)
+    return await from_database(
+        queries.list_jobs, services.database, key.scope, wanted, limit, after
+    )
+
+
+@router.get("/{id}", response_model=Job)
+async def get_job(
+    services: AppServices,
+    key: Caller,
+    job_id: Id,
+    wait: Annotated[float, Query(ge=0, le=60, description="Seconds to wait for its end.")] = 0,
+) -> Response:
+    """The job. With `wait`, the answer comes the moment the job ends."""
+    return await services.results.job_reply(await lifecycle.read_job(services, key, job_id, wait))
+
+
+@router.get(
+    "/{id}/result",
+    response_class=Response,
+    responses={200: {"content": {kind: {} for kind in CONTENT_TYPES.values()}}},
+)
+async def get_result(
+    services: AppServices, key: Caller, job_id: Id, format: ResultFormat = "json"
+) -> Response:
+    """The result as a file."""
+    job = await lifecycle.read_job(services, key, job_id)
+    if job.status != "succeeded":
+        cause = f" {job.error.message}" if job.error else ""
+        advice = "" if job.ended else f" Wait for it with GET /v1/jobs/{job.id}?wait=60."
+        message = f"The job has no result: its status is {job.status}.{cause}{advice}"
+        raise Refusal(Code.WRONG_STATUS, message, status=409)
+    headers = attachment(f"{job.id}.{format}")
+    content = await services.results.file(job, format)
+    return services.results.reply(job, [content], CONTENT_TYPES[format], headers)
+
+
+@router.get("/{id}/events")
+async def list_events(services: AppServices, key: Caller, job_id: Id) -> EventList:
+    """The job's history, oldest first: each attempt, its worker and its error."""
+    events = await from_database(queries.list_events, services.database, job_id, key.scope)
+    return EventList(data=events)
+
+
+@router.post("/{id}/cancel", response_model=Job)
+async def cancel_job(services: AppServices, key: Caller, job_id: Id) -> Response:
+    """Stop a queued or running job."""
+    return await services.results.job_reply(await lifecycle.cancel_job(services, key, job_id))
+
+
+@router.post("/{id}/retry", status_code=202, response_model=Job)
+async def retry_job(services: AppServices, key: Caller, job_id: Id) -> Response:
+    """Start a new run of a failed or cancelled job."""
+    return await services.results.job_reply(await lifecycle.retry_job(services, key, job_id), 202)
+
+
+@router.delete("/{id}", status_code=204)
+async def delete_job(services: AppServices, key: Caller, job_id: Id) -> None:
+    """Erase the job with its uploads and results, stopping it if it runs."""
+    await lifecycle.erase_job(services, key, job_id)

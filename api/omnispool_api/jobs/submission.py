@@ -1,0 +1,122 @@
+"""From a request to a job that is committed and published."""
+
+import json
+from contextlib import suppress
+from typing import Any
+
+import structlog
+from fastapi import Request
+
+from omnispool.errors import Code, Outage, Refusal
+from omnispool.ids import new_id
+from omnispool.jobs.admission import admit, check_source
+from omnispool.jobs.validation import fields_from_text, parse_model, unknown_field
+from omnispool.queue.publisher import Ticket
+from omnispool.schemas.jobs import JobSummary
+from omnispool.schemas.requests import JobOptions, JobRequest, JobSpec, StoredInput
+from omnispool.store.jobs.publishing import publish
+from omnispool.store.jobs.submissions import Idempotency, create_job
+from omnispool.store.keys import ApiKey, digest
+from omnispool_api.http.bodies import media_type, read_json
+from omnispool_api.http.deadlines import from_database
+from omnispool_api.http.forms import UploadForm
+from omnispool_api.services import Services
+
+log = structlog.get_logger()
+
+
+def request_digest(*parts: Any) -> str:
+    return digest(json.dumps(parts, sort_keys=True))
+
+
+async def submit(
+    services: Services, key: ApiKey, request: Request, idempotency_key: str | None
+) -> JobSummary:
+    await services.require_storage()
+    job_id = new_id("job")
+    form = UploadForm(services, key.owner, job_id, _check_field)
+    try:
+        if media_type(request) == "multipart/form-data":
+            await form.read(request)
+            fields = _typed_fields(form)
+        else:
+            fields = await read_json(request, services, key.owner)
+        options, inputs = _parse(fields, form, services)
+        deployed = await services.deployed_models()
+        spec = admit(options, inputs, deployed, services.catalogue, services.settings)
+        await services.check_schema(spec, key.owner)
+    except Exception:
+        await form.discard()
+        raise
+    idempotency = None
+    if idempotency_key:
+        # Of what was sent and not of the spec, whose defaults may change between two tries.
+        sent = options.model_dump(exclude_defaults=True)
+        contents = [upload.digest for upload in form.uploads]
+        idempotency = Idempotency(idempotency_key, request_digest("job", sent, contents))
+    return await enqueue(services, key, job_id, spec, form, idempotency)
+
+
+async def enqueue(
+    services: Services,
+    key: ApiKey,
+    job_id: str,
+    spec: JobSpec,
+    form: UploadForm,
+    idempotency: Idempotency | None,
+) -> JobSummary:
+    try:
+        job, ticket = await from_database(
+            create_job,
+            services.database,
+            job_id,
+            spec,
+            key,
+            holds_uploads=bool(form.uploads),
+            idempotency=idempotency,
+            max_backlog=services.settings.max_backlog
+            if key.max_backlog is None
+            else key.max_backlog,
+        )
+    except Refusal:
+        # Not after an outage: the commit may have gone through, and its job needs the files.
+        await form.discard()
+        raise
+    if ticket:
+        log.info("job accepted", job_id=job.id, model=job.model, owner=job.owner)
+        await publish_ticket(services, ticket)
+    else:
+        await form.discard()
+    return job
+
+
+async def publish_ticket(services: Services, ticket: Ticket) -> None:
+    # The job is committed, so whatever fails here, the scheduler will find it.
+    with suppress(Outage):
+        await from_database(publish, services.database, services.queue, [ticket])
+
+
+def _check_field(name: str) -> None:
+    if name not in JobRequest.model_fields:
+        raise unknown_field(name, [*JobRequest.model_fields, "file"])
+
+
+def _typed_fields(form: UploadForm) -> dict[str, Any]:
+    for name, values in form.fields.items():
+        if len(values) > 1:
+            raise Refusal(Code.INVALID_REQUEST, f"`{name}` was sent more than once.", param=name)
+    return fields_from_text({name: values[0] for name, values in form.fields.items()})
+
+
+def _parse(
+    fields: Any, form: UploadForm, services: Services
+) -> tuple[JobOptions, list[StoredInput]]:
+    if form.uploads:
+        if "inputs" in fields:
+            message = "Send either `file` parts or `inputs`, not both."
+            raise Refusal(Code.INVALID_REQUEST, message, param="inputs")
+        return parse_model(JobOptions, fields), [upload.input for upload in form.uploads]
+    request = parse_model(JobRequest, fields)
+    for index, item in enumerate(request.inputs):
+        check_source(item.uri, services.settings, f"inputs.{index}.uri")
+    return request, [StoredInput(uri=item.uri) for item in request.inputs]

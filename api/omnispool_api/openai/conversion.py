@@ -1,0 +1,82 @@
+"""OpenAI's audio requests as our jobs, and our results as its replies."""
+
+import json
+import math
+import zlib
+from typing import Any
+
+from omnispool.errors import Code, Refusal
+from omnispool.jobs.validation import parse_model
+from omnispool.models.languages import LANGUAGES
+from omnispool.schemas.requests import JobOptions, Task
+from omnispool.schemas.results import Result, Segment
+
+RESPONSE_FORMATS = ("json", "text", "srt", "vtt", "verbose_json")
+DEFAULT_MODEL = "whisper-1"
+
+# Options of which we have only one value. Any other is refused, never ignored.
+_ONLY = {"stream": "false", "chunking_strategy": "auto", "timestamp_granularities": "segment"}
+_OURS = ("model", "language", "prompt", "temperature", "response_format", "keywords")
+
+
+def _unsupported(name: str, advice: str) -> Refusal:
+    return Refusal(Code.UNSUPPORTED_OPTION, f"`{name}` {advice}", param=name, status=400)
+
+
+def check_field(written: str) -> None:
+    name = written.partition("[")[0]
+    if name not in (*_OURS, *_ONLY) or written.removesuffix("[]") != name:
+        raise _unsupported(name, f"is not supported. These are: {', '.join([*_OURS, *_ONLY])}.")
+
+
+def job_options(form: dict[str, list[str]], task: Task) -> tuple[JobOptions, str]:
+    """With the response format."""
+    values = {name.removesuffix("[]"): list(filter(None, texts)) for name, texts in form.items()}
+    for name, only in _ONLY.items():
+        if others := [value for value in values.get(name, []) if value.lower() != only]:
+            raise _unsupported(name, f"may only be {only}, not {others[0][:50]!r}.")
+    last = {name: texts[-1] for name, texts in values.items() if texts}
+    response_format = last.get("response_format", "json")
+    if response_format not in RESPONSE_FORMATS:
+        raise _unsupported("response_format", f"must be one of: {', '.join(RESPONSE_FORMATS)}.")
+    fields = {
+        "task": task,
+        "model": None if last.get("model") == DEFAULT_MODEL else last.get("model"),
+        "language": last.get("language"),
+        "hint": " ".join([*values.get("prompt", []), ", ".join(values.get("keywords", []))]).strip()
+        or None,
+        "temperature": last.get("temperature"),
+        "segment_details": response_format == "verbose_json",
+    }
+    return parse_model(JobOptions, fields), response_format
+
+
+def _segment(index: int, segment: Segment) -> dict[str, Any]:
+    text = segment.text.encode()
+    return {
+        "id": index,
+        "seek": round(segment.start * 100),
+        "start": segment.start,
+        "end": segment.end,
+        "text": f" {segment.text}",  # with the space, as clients join these without one
+        "compression_ratio": len(text) / len(zlib.compress(text)),
+        **(segment.details.model_dump() if segment.details else {}),
+    }
+
+
+def render_reply(result_json: str, task: Task, verbose: bool) -> bytes:
+    result = Result.model_validate_json(result_json)
+    reply: dict[str, Any] = {"text": result.text}
+    if task == "transcribe":
+        reply["usage"] = {"type": "duration", "seconds": math.ceil(result.duration)}
+    if verbose:
+        language = "en" if task == "translate" else result.language
+        reply |= {
+            "task": task,
+            "language": LANGUAGES.get(language or "", "unknown").lower(),
+            "duration": result.duration,
+            "segments": [_segment(*numbered) for numbered in enumerate(result.segments)],
+        }
+    if result.warnings:
+        reply["warnings"] = [warning.model_dump() for warning in result.warnings]
+    return json.dumps(reply, ensure_ascii=False, separators=(",", ":")).encode()

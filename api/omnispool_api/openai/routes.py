@@ -1,0 +1,95 @@
+"""The routes that OpenAI's clients call. Each is a durable job that the request waits for."""
+
+from contextlib import suppress
+
+from fastapi import APIRouter, Request, Response
+from starlette.requests import ClientDisconnect
+
+from omnispool.errors import Code, Refusal
+from omnispool.ids import new_id
+from omnispool.jobs.admission import admit
+from omnispool.schemas.jobs import JobSummary
+from omnispool.schemas.requests import Task
+from omnispool.schemas.results import ResultFormat
+from omnispool.store.jobs.submissions import Idempotency
+from omnispool.store.keys import ApiKey
+from omnispool_api.auth import Caller
+from omnispool_api.http.forms import UploadForm
+from omnispool_api.http.request_schemas import AUDIO_REQUEST_BODY
+from omnispool_api.jobs import lifecycle
+from omnispool_api.jobs.submission import enqueue, request_digest
+from omnispool_api.openai import conversion
+from omnispool_api.services import AppServices, Services
+
+router = APIRouter(prefix="/v1/audio", tags=["OpenAI"])
+
+_TEXT_FORMATS: dict[str, ResultFormat] = {"text": "txt", "srt": "srt", "vtt": "vtt"}
+# Failures that are ours and not the file's. Sending the request again starts a new run.
+_OUR_FAULTS = (
+    Code.WORKER_LOST,
+    Code.STORAGE_ERROR,
+    Code.INTERNAL_ERROR,
+    Code.ENGINE_ERROR,
+    Code.TIMEOUT,
+)
+
+
+async def _submit(
+    services: Services, key: ApiKey, request: Request, task: Task
+) -> tuple[JobSummary, str]:
+    await services.require_storage()
+    job_id = new_id("job")
+    form = UploadForm(services, key.owner, job_id, conversion.check_field)
+    try:
+        await form.read(request)
+        if len(form.uploads) != 1:
+            raise Refusal(Code.INVALID_REQUEST, "Send one `file`.", param="file", status=400)
+        options, response_format = conversion.job_options(form.fields, task)
+        deployed = await services.deployed_models()
+        spec = admit(
+            options, [form.uploads[0].input], deployed, services.catalogue, services.settings
+        )
+    except Exception:
+        await form.discard()
+        raise
+    # These clients retry with no idempotency key, so the content and the options stand for one.
+    same = request_digest("audio", spec.model_dump(exclude={"inputs"}), form.uploads[0].digest)
+    job = await enqueue(services, key, job_id, spec, form, Idempotency(same, same))
+    if job.status == "cancelled" or (job.error and job.error.code in _OUR_FAULTS):
+        with suppress(Refusal):  # a rival request has just done so
+            await lifecycle.retry_job(services, key, job.id)
+    return job, response_format
+
+
+async def _run(services: Services, key: ApiKey, request: Request, task: Task) -> Response:
+    job, response_format = await _submit(services, key, request, task)
+    while not (job := await lifecycle.read_job(services, key, job.id, wait=30)).ended:
+        if await request.is_disconnected():
+            raise ClientDisconnect  # the job goes on, for a retry to rejoin
+    if job.error:
+        status = 500 if job.error.code in _OUR_FAULTS else 400
+        raise Refusal(job.error.code, job.error.message, param="file", status=status)
+    outline = await services.results.outline(job)
+    if outline is None:
+        raise Refusal(Code.WRONG_STATUS, f"The job {job.id} was cancelled.", status=409)
+    headers = {"X-Request-Id": job.id, "X-Content-Type-Options": "nosniff"}
+    if outline.warnings:
+        headers["Omnispool-Warnings"] = ", ".join(sorted({w.code for w in outline.warnings}))
+    if file_format := _TEXT_FORMATS.get(response_format):
+        content = await services.results.file(job, file_format)
+        return services.results.reply(job, [content], "text/plain", headers)
+    verbose = response_format == "verbose_json"
+    content = await services.results.rendered(job, conversion.render_reply, task, verbose)
+    return services.results.reply(job, [content], "application/json", headers)
+
+
+@router.post("/transcriptions", openapi_extra=AUDIO_REQUEST_BODY)
+async def create_transcription(services: AppServices, key: Caller, request: Request) -> Response:
+    """`whisper-1` is the deployment's default model, and `prompt` is a job's `hint`."""
+    return await _run(services, key, request, "transcribe")
+
+
+@router.post("/translations", openapi_extra=AUDIO_REQUEST_BODY)
+async def create_translation(services: AppServices, key: Caller, request: Request) -> Response:
+    """Into English."""
+    return await _run(services, key, request, "translate")

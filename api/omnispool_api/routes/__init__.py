@@ -1,1 +1,0 @@
-"""Routes are thin: parse, call one function, reply."""

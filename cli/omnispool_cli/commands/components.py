@@ -1,0 +1,73 @@
+"""One part of the service, against the Postgres, Redis and S3 that the environment names."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from omnispool_cli.terminal import say
+
+if TYPE_CHECKING:
+    from omnispool.settings import Settings
+
+
+def _start() -> "Settings":
+    """Postgres may be down, and is then waited out like any outage; an old schema may not be."""
+    from contextlib import closing, suppress
+
+    from omnispool.errors import Outage
+    from omnispool.runtime.logs import configure_logs
+    from omnispool.settings import load_settings
+    from omnispool.store.database import Database
+    from omnispool.store.migrate import require_migrated
+
+    settings = load_settings()
+    with closing(Database(settings)) as database, suppress(Outage):
+        require_migrated(database)
+    configure_logs(settings.log_level)
+    return settings
+
+
+def api(
+    host: Annotated[str, typer.Option(help="0.0.0.0 for every interface.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=1, max=65535)] = 8000,
+) -> None:
+    """Serve the HTTP API."""
+    from omnispool_api.app import serve
+
+    serve(_start(), host, port)
+
+
+def worker(model: Annotated[str, typer.Option(help="A name from the catalogue.")]) -> None:
+    """Host one model and run its jobs. SIGTERM drains."""
+    from omnispool_cli.engine_install import ensure_libnuma, require_engine
+
+    require_engine()
+    ensure_libnuma()
+    from omnispool_worker.main import run_worker
+
+    run_worker(_start(), model)
+
+
+def scheduler() -> None:
+    """Rescue lost work, run ingestions, send webhooks and expire old data."""
+    from omnispool_scheduler.main import run_scheduler
+
+    run_scheduler(_start())
+
+
+def migrate(
+    bucket: Annotated[
+        list[str] | None, typer.Option("--create-bucket", help="Make it if it is missing.")
+    ] = None,
+) -> None:
+    """Bring the database's schema up to this release."""
+    from omnispool.settings import load_settings
+    from omnispool.storage.objects import ObjectStore
+    from omnispool.store.database import Database
+    from omnispool.store.migrate import migrate as upgrade
+
+    settings = load_settings()
+    upgrade(Database(settings))
+    for name in bucket or []:
+        ObjectStore(settings).create_bucket(name)
+    say("The database is up to date.")

@@ -1,0 +1,159 @@
+"""Bringing the whole stack up and down."""
+
+import os
+import re
+import signal
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from functools import partial
+from pathlib import Path
+
+import psutil
+
+from omnispool.client import Client
+from omnispool.errors import SetupError
+from omnispool.ids import new_api_secret
+from omnispool.models.catalogue import load_catalogue
+from omnispool.runtime.processes import end_processes, start_reaper
+from omnispool.settings import Settings, load_settings
+from omnispool.storage.objects import ObjectStore
+from omnispool.store import keys
+from omnispool.store.database import Database
+from omnispool.store.migrate import migrate
+from omnispool_cli.engine_install import require_engine
+from omnispool_cli.stack import servers
+from omnispool_cli.stack.component import Part
+from omnispool_cli.stack.folder import DataFolder
+from omnispool_cli.stack.postgres import postgres
+from omnispool_cli.stack.programs import SERVERS, install_programs
+from omnispool_cli.stack.service_components import (
+    OMNISPOOL,
+    api_part,
+    loading_stage,
+    scheduler_part,
+    worker_part,
+)
+from omnispool_cli.stack.supervisor import Supervisor
+from omnispool_cli.terminal import say
+
+OWNER = "local"
+
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_SERVER_START_SECONDS = 180
+# These would win over the stack's own S3 settings.
+_RIVAL_VARIABLES = ("AWS_PROFILE", "AWS_SESSION_TOKEN", "AWS_ENDPOINT_URL_S3", "AWS_REGION")
+
+
+def parse_hosting(arguments: list[str]) -> list[tuple[str, str | None]]:
+    """A model and its visible GPUs for each worker. `M@0,1` is two workers; `M@0+1` one on both."""
+    workers: list[tuple[str, str | None]] = []
+    for argument in arguments:
+        name, at, gpus = argument.partition("@")
+        if at and not re.fullmatch(r"\d+([,+]\d+)*", gpus):
+            raise SetupError(f"Write GPUs as in {name}@0,1 and not {argument!r}.")
+        workers += [(name, gpu.replace("+", ",") or None) for gpu in gpus.split(",")]
+    return workers
+
+
+def adopt_environment(folder: DataFolder) -> Settings:
+    """Point this process and its children at the stack. The user's other settings stay."""
+    variables = folder.environment()
+    if more := os.environ.get("OMNISPOOL_ALLOWED_SOURCES"):
+        variables["OMNISPOOL_ALLOWED_SOURCES"] += f",{more}"
+    variables["no_proxy"] = ",".join(filter(None, [os.environ.get("no_proxy"), "127.0.0.1"]))
+    for name in _RIVAL_VARIABLES:
+        os.environ.pop(name, None)
+    os.environ.update(variables)
+    return load_settings()
+
+
+def server_parts(folder: DataFolder, settings: Settings) -> list[Part]:
+    programs = install_programs("servers", SERVERS)
+    objects = ObjectStore(settings, read_timeout=10)
+    return [
+        postgres(folder, programs),
+        servers.redis(folder, programs),
+        servers.s3(folder, programs, objects),
+    ]
+
+
+def prepare_database(folder: DataFolder, database: Database) -> None:
+    migrate(database)
+    state = folder.load()
+    key = keys.find_key(database, state.api_key)
+    if key and key.revoked_at:
+        state.api_key, key = new_api_secret(), None
+    if key is None:
+        keys.create_key(
+            database, state.api_key, OWNER, admin=True, requests_per_minute=0, max_backlog=0
+        )
+    state.webhook_secret = keys.webhook_secret(database, OWNER)
+    folder.save(state)
+
+
+@contextmanager
+def running_stack(folder: DataFolder, hosting: list[str], port: int | None) -> Iterator[Supervisor]:
+    """Yields once every part is ready. A stop signal ends the block quietly."""
+    workers = parse_hosting(hosting)
+    catalogue = load_catalogue(load_settings(need_database=False).catalogue)
+    models = list(dict.fromkeys(catalogue.find(name).name for name, _ in workers))
+    require_engine()
+    supervisor = Supervisor()
+    for number in _STOP_SIGNALS:
+        signal.signal(number, signal.default_int_handler)
+    with folder.locked():
+        reaper = start_reaper()
+        try:
+            _start(supervisor, folder, workers, folder.prepare(models, port).ports["api"])
+            with suppress(KeyboardInterrupt):
+                yield supervisor
+        finally:
+            for number in _STOP_SIGNALS:
+                signal.signal(number, lambda *_: supervisor.hurry())
+            with suppress(OSError):  # the terminal may be gone
+                say("Stopping…")
+            supervisor.stop()
+            end_processes(psutil.Process().children())
+            reaper.wait()
+
+
+@contextmanager
+def throwaway_stack(model: str) -> Iterator[Client]:
+    with (
+        tempfile.TemporaryDirectory(prefix="omnispool-") as path,
+        running_stack(DataFolder(Path(path)), [model], None),
+        Client() as client,
+    ):
+        yield client
+
+
+def _start(
+    supervisor: Supervisor, folder: DataFolder, workers: list[tuple[str, str | None]], port: int
+) -> None:
+    say(f"Data and logs are in {folder.path}")
+    settings = adopt_environment(folder)
+    parts = server_parts(folder, settings)
+    supervisor.start(parts)
+    for part in parts:
+        supervisor.wait_until_ready(part, _SERVER_START_SECONDS)
+    with closing(Database(settings, connections=1)) as database:
+        prepare_database(folder, database)
+        parts = [api_part(folder, port), scheduler_part(folder)]
+        supervisor.start(parts)
+        for part in parts:
+            supervisor.wait_until_ready(part, _SERVER_START_SECONDS)
+        say(f"http://127.0.0.1:{port} takes jobs now; they run once their model has loaded.")
+        supervisor.start([])
+        # One by one: vLLM sizes its cache by the memory that it finds free.
+        for number, (model, gpus) in enumerate(workers, 1):
+            command = [*OMNISPOOL, "worker", f"--model={model}"]
+            part = worker_part(folder, settings, database, number, command)
+            part.name += f" ({model})"
+            part.environment = {"CUDA_VISIBLE_DEVICES": gpus} if gpus else {}
+            if len(workers) > 1:  # on shared cores, threads that spin starve the other engines
+                part.environment["OMP_WAIT_POLICY"] = os.environ.get("OMP_WAIT_POLICY", "PASSIVE")
+            if settings.metrics_port:  # the scheduler has that port, and the workers the next
+                part.environment["OMNISPOOL_METRICS_PORT"] = str(settings.metrics_port + number)
+            supervisor.add(part)
+            supervisor.wait_until_ready(part, float("inf"), partial(loading_stage, part))

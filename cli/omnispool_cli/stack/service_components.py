@@ -1,0 +1,56 @@
+"""The API, the scheduler and workers as supervised processes."""
+
+import sys
+from contextlib import suppress
+
+import httpx
+
+from omnispool.errors import Outage
+from omnispool.settings import Settings
+from omnispool.store.database import Database
+from omnispool.store.workers import recent_workers
+from omnispool_cli.stack.component import Part
+from omnispool_cli.stack.folder import DataFolder
+
+OMNISPOOL = [sys.executable, "-m", "omnispool_cli"]
+
+
+def api_part(folder: DataFolder, port: int) -> Part:
+    def is_ready() -> bool:
+        with suppress(httpx.HTTPError):
+            return httpx.get(f"http://127.0.0.1:{port}/readyz", trust_env=False).is_success
+        return False
+
+    return Part("The API", [*OMNISPOOL, "api", f"--port={port}"], folder.logs / "api.log", is_ready)
+
+
+def scheduler_part(folder: DataFolder) -> Part:
+    return Part("The scheduler", [*OMNISPOOL, "scheduler"], folder.logs / "scheduler.log")
+
+
+def worker_part(
+    folder: DataFolder, settings: Settings, database: Database, number: int, command: list[str]
+) -> Part:
+    def is_ready() -> bool:
+        with suppress(Outage):
+            ready = [w.details["pid"] for w in recent_workers(database) if w.state == "ready"]
+            return part.process is not None and part.process.pid in ready
+        return False
+
+    log = folder.logs / f"worker-{number}.log"
+    patience = settings.drain_seconds + 15
+    part = Part(f"Worker {number}", command, log, is_ready, stop_seconds=patience)
+    return part
+
+
+def loading_stage(part: Part) -> str:
+    """From the worker's log, since vLLM tells its progress in no other way."""
+    stages = {
+        "fetching weights": "fetching the weights (slow only the first time)",
+        "starting vLLM": "starting vLLM",
+        "Starting to load model": "loading the weights",
+        "KV cache size": "warming up",
+        "running canary": "answering a test request",
+    }
+    log = part.log_tail(200).rpartition("worker starting")[2]
+    return next((stages[mark] for mark in reversed(stages) if mark in log), "importing vLLM")

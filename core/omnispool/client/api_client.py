@@ -1,0 +1,221 @@
+"""The Python client."""
+
+import json
+import os
+import time
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, Self, TypeVar
+from urllib.parse import quote
+
+from omnispool.client.transport import FileBody, Transport, lines
+from omnispool.errors import Code, Refusal, SetupError
+from omnispool.schemas.ingestions import ExportFormat, FolderFile, Ingestion, ObjectOutcome
+from omnispool.schemas.jobs import Event, EventList, Job, JobPage, JobSummary, ModelInfo, ModelList
+from omnispool.schemas.results import ResultFormat
+
+Ending = TypeVar("Ending", Job, Ingestion)
+
+
+def is_uri(source: str | Path) -> bool:
+    return isinstance(source, str) and "://" in source
+
+
+class Client:
+    """`url` and `api_key` default to OMNISPOOL_URL and OMNISPOOL_API_KEY.
+
+    A request that meets a lost connection or a busy service is repeated up to `retries` times.
+    Submissions carry an Idempotency-Key, so repeating one never makes a second job.
+    """
+
+    def __init__(
+        self, url: str | None = None, api_key: str | None = None, *, retries: int = 5
+    ) -> None:
+        url = url or os.environ.get("OMNISPOOL_URL")
+        api_key = api_key or os.environ.get("OMNISPOOL_API_KEY")
+        if not url or not api_key:
+            raise SetupError("Set OMNISPOOL_URL and OMNISPOOL_API_KEY, or pass url and api_key.")
+        self._http = Transport(url, api_key, retries)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._http.close()
+
+    def submit(
+        self, *sources: str | Path, idempotency_key: str | None = None, **fields: Any
+    ) -> Job:
+        """One job over local files or over URIs. `fields` are those of POST /v1/jobs."""
+        fields = {name: value for name, value in fields.items() if value is not None}
+        headers = {"Idempotency-Key": idempotency_key or str(uuid.uuid4())}
+        uris = [source for source in sources if is_uri(source)]
+        if len(uris) == len(sources):
+            body = fields | {"inputs": [{"uri": uri} for uri in uris]}
+            reply = self._http.request("POST", "/v1/jobs", headers=headers, json=body)
+        elif uris:
+            raise Refusal(Code.INVALID_REQUEST, "One job takes local files or URIs, not both.")
+        else:
+            form = {
+                name: value if isinstance(value, str) else json.dumps(value)
+                for name, value in fields.items()
+            }
+            with ExitStack() as stack:
+                files = [
+                    ("file", (_printable(path.name), stack.enter_context(path.open("rb"))))
+                    for path in map(Path, sources)
+                ]
+                reply = self._http.request(
+                    "POST", "/v1/jobs", headers=headers, data=form, files=files
+                )
+        return Job.model_validate_json(reply.content)
+
+    def get(self, job_id: str, wait: float = 0) -> Job:
+        reply = self._http.request("GET", _job_path(job_id), params={"wait": wait})
+        return Job.model_validate_json(reply.content)
+
+    def wait(
+        self,
+        job_id: str,
+        timeout: float | None = None,
+        on_progress: Callable[[Job], None] | None = None,
+    ) -> Job:
+        """The job once it has ended, however it did. Raises TimeoutError after `timeout`."""
+        longest = 1 if on_progress else 60
+        return _until_ended(lambda left: self.get(job_id, min(longest, left)), timeout, on_progress)
+
+    def jobs(self, metadata: dict[str, str] | None = None, **filters: Any) -> Iterator[JobSummary]:
+        """Every job that matches, newest first. `filters` are those of GET /v1/jobs."""
+        params = {name: value for name, value in filters.items() if value is not None}
+        params |= {f"metadata.{name}": value for name, value in (metadata or {}).items()}
+        while True:
+            reply = self._http.request("GET", "/v1/jobs", params=params)
+            page = JobPage.model_validate_json(reply.content)
+            yield from page.data
+            if not page.has_more:
+                return
+            params["after"] = page.last_id
+
+    def result(self, job_id: str, format: ResultFormat = "txt") -> str:
+        return self._http.request(
+            "GET", f"{_job_path(job_id)}/result", params={"format": format}
+        ).text
+
+    def events(self, job_id: str) -> list[Event]:
+        reply = self._http.request("GET", f"{_job_path(job_id)}/events")
+        return EventList.model_validate_json(reply.content).data
+
+    def cancel(self, job_id: str) -> Job:
+        return Job.model_validate_json(
+            self._http.request("POST", f"{_job_path(job_id)}/cancel").content
+        )
+
+    def retry(self, job_id: str) -> Job:
+        # Not repeated: a second call could start a second run.
+        reply = self._http.request("POST", f"{_job_path(job_id)}/retry", repeatable=False)
+        return Job.model_validate_json(reply.content)
+
+    def delete(self, job_id: str) -> None:
+        self._http.request("DELETE", _job_path(job_id))
+
+    def models(self) -> list[ModelInfo]:
+        return ModelList.model_validate_json(self._http.request("GET", "/v1/models").content).data
+
+    def ingest(
+        self, source: str | None = None, *, idempotency_key: str | None = None, **fields: Any
+    ) -> Ingestion:
+        """`fields` are those of POST /v1/ingestions."""
+        headers = {"Idempotency-Key": idempotency_key or str(uuid.uuid4())}
+        reply = self._http.request(
+            "POST", "/v1/ingestions", headers=headers, json={"source": source, **fields}
+        )
+        return Ingestion.model_validate_json(reply.content)
+
+    def ingestion(self, ingestion_id: str) -> Ingestion:
+        return Ingestion.model_validate_json(
+            self._http.request("GET", _ingestion_path(ingestion_id)).content
+        )
+
+    def wait_for_ingestion(
+        self,
+        ingestion_id: str,
+        timeout: float | None = None,
+        on_progress: Callable[[Ingestion], None] | None = None,
+    ) -> Ingestion:
+        def poll(seconds: float) -> Ingestion:
+            time.sleep(min(seconds, 0.5))
+            return self.ingestion(ingestion_id)
+
+        return _until_ended(poll, timeout, on_progress)
+
+    def pause(self, ingestion_id: str) -> Ingestion:
+        return self._control(ingestion_id, "pause")
+
+    def resume(self, ingestion_id: str) -> Ingestion:
+        return self._control(ingestion_id, "resume")
+
+    def cancel_ingestion(self, ingestion_id: str) -> Ingestion:
+        return self._control(ingestion_id, "cancel")
+
+    def retry_ingestion(self, ingestion_id: str) -> Ingestion:
+        return self._control(ingestion_id, "retry")
+
+    def outcomes(self, ingestion_id: str) -> Iterator[ObjectOutcome]:
+        """One for each object, streamed."""
+        with self._http.stream(f"{_ingestion_path(ingestion_id)}/results") as reply:
+            yield from map(ObjectOutcome.model_validate_json, lines(reply))
+
+    def export(self, ingestion_id: str, format: ExportFormat = "jsonl") -> Iterator[bytes]:
+        with self._http.stream(f"{_ingestion_path(ingestion_id)}/results", format=format) as reply:
+            yield from reply.iter_bytes()
+
+    def list_folder(self, name: str) -> tuple[str, dict[str, FolderFile]]:
+        """The URI to ingest an uploaded folder by, and its files by path."""
+        with self._http.stream(f"/v1/folders/{name}") as reply:
+            files = map(FolderFile.model_validate_json, lines(reply))
+            return reply.headers["Folder-Uri"], {file.path: file for file in files}
+
+    def put_folder_file(self, name: str, path: str, file: Path) -> None:
+        self._http.request(
+            "PUT", f"/v1/folders/{name}", params={"path": path}, content=FileBody(file)
+        )
+
+    def delete_folder_file(self, name: str, path: str) -> None:
+        self._http.request("DELETE", f"/v1/folders/{name}", params={"path": path})
+
+    def _control(self, ingestion_id: str, action: str) -> Ingestion:
+        reply = self._http.request("POST", f"{_ingestion_path(ingestion_id)}/{action}")
+        return Ingestion.model_validate_json(reply.content)
+
+
+def _until_ended(
+    poll: Callable[[float], Ending],
+    timeout: float | None,
+    on_progress: Callable[[Ending], None] | None,
+) -> Ending:
+    deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
+    while True:
+        latest = poll(max(0, deadline - time.monotonic()))
+        if on_progress:
+            on_progress(latest)
+        if latest.ended:
+            return latest
+        if time.monotonic() >= deadline:
+            raise TimeoutError(f"{latest.id} is still {latest.status}.")
+
+
+def _ingestion_path(ingestion_id: str) -> str:
+    return f"/v1/ingestions/{quote(ingestion_id, safe='')}"
+
+
+def _job_path(job_id: str) -> str:
+    return f"/v1/jobs/{quote(job_id, safe='')}"
+
+
+def _printable(filename: str) -> str:
+    return os.fsencode(filename).decode(errors="replace")

@@ -1,0 +1,83 @@
+"""Which objects an ingestion takes, and what their outputs are called. Pure."""
+
+import fnmatch
+import re
+import unicodedata
+from urllib.parse import unquote, urlsplit
+
+from omnispool.schemas.ingestions import SUMMARY_NAME, IngestionRequest
+from omnispool.storage.uris import S3Uri
+from omnispool.text import storable
+
+_AUDIO_AND_VIDEO = """
+    3g2 3gp 3gpp aac ac3 aif aifc aiff amr ape asf au avi awb bwf caf dsf dss dts dv eac3 f4a f4v
+    flac flv m2ts m4a m4b m4r m4v mka mkv mov mp2 mp3 mp4 mpc mpeg mpg mpga mts mxf oga ogg ogv
+    opus qt ra rf64 rm rmvb sph spx ts tta vob voc w64 wav wave weba webm wma wmv wtv wv
+"""
+_IMAGES = "bmp gif jpeg jpg png tif tiff webp"
+_RESULT_ENDINGS = (".json", ".txt", ".srt", ".vtt")
+
+
+def _folded(text: str) -> str:
+    # macOS writes é as two characters, and keyboards as one.
+    return unicodedata.normalize("NFC", text).casefold()
+
+
+class _Patterns:
+    """Shell patterns, each tried on the whole relative key and on its last segment."""
+
+    def __init__(self, patterns: list[str]) -> None:
+        self._literal = set(map(_folded, patterns))  # a name may hold [ or ? itself
+        self._regex = re.compile("|".join(map(fnmatch.translate, self._literal)) or "(?!)")
+
+    def match(self, name: str) -> bool:
+        names = (_folded(name), _folded(name.rpartition("/")[2]))
+        return any(name in self._literal or self._regex.match(name) for name in names)
+
+
+class Chooser:
+    def __init__(self, request: IngestionRequest) -> None:
+        self._request = request
+        self._include = _Patterns(request.include) if request.include else None
+        self._exclude = _Patterns(request.exclude) if request.exclude else None
+        self._extensions = set(
+            f"{_AUDIO_AND_VIDEO} {_IMAGES * (request.job.task == 'ask')}".split()
+        )
+
+    def reason_to_skip(self, uri: str, name: str) -> str | None:
+        source, output = self._request.source, self._request.output
+        if source and uri.endswith("/"):
+            return "folder_marker"
+        if source and output and uri.startswith(output):
+            # Results may be written beside the sources, and then only their endings tell.
+            beside = f"{source}/".startswith(output)
+            if not beside or uri.endswith(_RESULT_ENDINGS):
+                return "own_output"
+        if self._include:
+            included = self._include.match(name)
+        else:  # a manifest names its files itself, whatever they are called
+            stem, dot, extension = name.rpartition("/")[2].rpartition(".")
+            is_resource_fork = stem.startswith("._")
+            included = not source or (
+                bool(dot) and extension.lower() in self._extensions and not is_resource_fork
+            )
+        return (
+            None
+            if included and not (self._exclude and self._exclude.match(name))
+            else "not_matched"
+        )
+
+
+def output_name(relative_key: str) -> str:
+    """The extension stays in the name, so a.wav and a.mp3 never collide."""
+    return f"{relative_key}~" if relative_key.rstrip("~") == SUMMARY_NAME else relative_key
+
+
+def name_in_manifest(uri: str, manifest: S3Uri) -> str:
+    """The key, behind its bucket or host unless that is the manifest's own."""
+    if uri.startswith("s3://"):
+        bucket, key = S3Uri.parse(uri)
+        return output_name(key if bucket == manifest.bucket else f"{bucket}/{key}")
+    url = urlsplit(uri)
+    segments = re.split(r"[/\\]", storable(unquote(url.path)))
+    return "/".join([url.hostname or "", *(s for s in segments if s not in ("", ".", ".."))])

@@ -1,0 +1,76 @@
+"""An accepted ingestion and its items, as the scheduler works with them."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+from uuid import UUID
+
+from omnispool.schemas.ingestions import SUMMARY_NAME, IngestionRequest
+from omnispool.schemas.results import ResultFormat
+from omnispool.storage.uris import owner_tag
+
+# These do not change a result, so changing them does not make an object due again.
+_NOT_PART_OF_A_RESULT = ("priority", "timeout", "webhook_url")
+
+
+def digest_of(*parts: Any) -> UUID:
+    return UUID(bytes=hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).digest()[:16])
+
+
+@dataclass
+class Item:
+    uri: str
+    name: str
+    identity: UUID
+    state: str = "pending"
+    line: int | None = None
+    version: str | None = None
+    fields: str | None = None
+    job_id: str | None = None
+    error_code: str | None = None
+    error_message: str | None = None
+    id: int = 0
+    size: int = 0
+
+
+@dataclass(frozen=True)
+class Plan:
+    id: str
+    owner: str
+    request: IngestionRequest
+    shares_output: bool = False
+
+    @cached_property
+    def shared_fields(self) -> dict[str, Any]:
+        return self.request.job.model_dump(exclude_defaults=True)
+
+    def job_fields(self, row_fields: str | None) -> dict[str, Any]:
+        own = json.loads(row_fields) if row_fields else {}
+        fields = self.shared_fields | own
+        if metadata := self.shared_fields.get("metadata", {}) | own.get("metadata", {}):
+            fields["metadata"] = metadata
+        return fields
+
+    def ledger_entry(self, item: Item) -> tuple[UUID, UUID]:
+        """Where the item's result goes, and what would be there if it were done already."""
+        fields = self.job_fields(item.fields)
+        fields = {name: fields[name] for name in fields if name not in _NOT_PART_OF_A_RESULT}
+        output = self.request.output
+        target = [output + item.name] if output else [item.uri, fields]
+        formats = sorted(self.request.formats) if output else []
+        return digest_of(self.owner, *target), digest_of(item.uri, item.version, fields, formats)
+
+    def output_uris(self, item: Item) -> dict[str, ResultFormat]:
+        """The objects that the item's result is written to."""
+        output = self.request.output
+        formats = self.request.formats if output else []
+        return {f"{output}{item.name}.{file_format}": file_format for file_format in formats}
+
+    @property
+    def summary_uri(self) -> str | None:
+        if self.request.dry_run or not self.request.output:
+            return None
+        suffix = f"~{owner_tag(self.owner)}" if self.shares_output else ""
+        return f"{self.request.output}{SUMMARY_NAME}{suffix}.json"

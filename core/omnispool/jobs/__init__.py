@@ -1,0 +1,1 @@
+"""What a job may ask for: its tasks and options, and the checks that a request must pass."""

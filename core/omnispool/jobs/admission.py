@@ -1,0 +1,123 @@
+"""Deciding whether a request can be a job, and with which task and model."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from omnispool.errors import Code, Refusal
+from omnispool.models.catalogue import Catalogue, ModelEntry
+from omnispool.models.languages import LANGUAGES, language_code
+from omnispool.net.addresses import check_url
+from omnispool.schemas.requests import JobOptions, JobSpec, StoredInput, Task
+from omnispool.settings import Settings
+from omnispool.storage.uris import check_s3_source
+
+MAX_METADATA_BYTES = 64 * 1024
+
+_ONLY_FOR_ASK = ("prompt", "system", "json_schema", "stop")
+
+
+def check_source(uri: str, settings: Settings, param: str) -> None:
+    if uri.startswith("s3://"):
+        check_s3_source(uri, settings, param)
+    elif uri.lower().startswith(("http://", "https://")):
+        check_url(uri, settings.allowed_networks, param)
+    else:
+        raise Refusal(
+            Code.INVALID_URI,
+            "An input's uri starts with s3://, http:// or https://. Send a local file as a "
+            "multipart `file` part.",
+            param=param,
+        )
+
+
+def default_model(task: Task, deployed: Sequence[str], catalogue: Catalogue) -> str | None:
+    able = (name for name in deployed if name in catalogue and task in catalogue[name].tasks)
+    return next(able, None)
+
+
+def admit(
+    options: JobOptions,
+    inputs: list[StoredInput],
+    deployed: Sequence[str],
+    catalogue: Catalogue,
+    settings: Settings,
+) -> JobSpec:
+    """Callers also use `check_source`, which uploads skip, and `check_schema`, which is slow."""
+    task = options.task or ("ask" if options.prompt else "transcribe")
+    entry = _choose_model(task, options.model, deployed, catalogue)
+    _check_fields_suit_task(task, options)
+    most = entry.max_inputs if task == "ask" else 1
+    if len(inputs) > most:
+        message = f"`{task}` on {entry.name} takes at most {most} input(s), not {len(inputs)}."
+        raise Refusal(Code.INVALID_REQUEST, f"{message} Send more jobs.", param="inputs")
+    for name in ("prompt", "system", "hint"):
+        _check_not_reserved(getattr(options, name) or "", name, entry)
+    if options.json_schema is not None:
+        _check_not_reserved(json.dumps(options.json_schema), "json_schema", entry)
+    if options.webhook_url is not None:
+        check_url(options.webhook_url, settings.allowed_networks, "webhook_url")
+    if len(json.dumps(options.metadata, ensure_ascii=False).encode()) > MAX_METADATA_BYTES:
+        message = f"`metadata` may take at most {MAX_METADATA_BYTES} bytes as JSON."
+        raise Refusal(Code.INVALID_REQUEST, message, param="metadata")
+    fields: dict[str, Any] = {name: getattr(options, name) for name in JobOptions.model_fields}
+    fields |= {"task": task, "model": entry.name, "language": _language(options.language)}
+    return JobSpec(**fields, inputs=inputs)
+
+
+def _choose_model(
+    task: Task, named: str | None, deployed: Sequence[str], catalogue: Catalogue
+) -> ModelEntry:
+    able = ", ".join(name for name, entry in catalogue.items() if task in entry.tasks)
+    name = default_model(task, deployed, catalogue) if named is None else named
+    if name is None:
+        raise Refusal(
+            Code.UNSUPPORTED_TASK,
+            f"No model of this deployment can `{task}`. Start a worker for one of these, or name "
+            f"it in `model`: {able}.",
+            param="task",
+        )
+    entry = catalogue.find(name)
+    if task not in entry.tasks:
+        advice = "To give names and terms to expect, use `hint`. " if task == "ask" else ""
+        message = f"{name} cannot `{task}`. {advice}These can: {able}."
+        raise Refusal(Code.UNSUPPORTED_TASK, message, param="task")
+    return entry
+
+
+def _check_fields_suit_task(task: Task, options: JobOptions) -> None:
+    if task != "ask":
+        for name in _ONLY_FOR_ASK:
+            if getattr(options, name):
+                advice = " For names and terms to expect, use `hint`." if name == "prompt" else ""
+                message = f"`{name}` is for the `ask` task, not `{task}`.{advice}"
+                raise Refusal(Code.INVALID_REQUEST, message, param=name)
+    elif not (options.prompt or "").strip():
+        raise Refusal(Code.INVALID_REQUEST, "`ask` needs a `prompt`.", param="prompt")
+    elif options.channels == "split":
+        message = "`channels: split` is for `transcribe` and `translate`, not `ask`."
+        raise Refusal(Code.INVALID_REQUEST, message, param="channels")
+
+
+def _check_not_reserved(text: str, param: str, entry: ModelEntry) -> None:
+    for pattern in entry.reserved:
+        if found := pattern.search(text):
+            raise Refusal(
+                Code.RESERVED_TEXT,
+                f"`{param}` holds {found[0][:60]!r}, which {entry.name} would take as a control "
+                "token. Remove it: media is placed in the prompt for you.",
+                param=param,
+            )
+
+
+def _language(written: str | None) -> str | None:
+    if written is None or written.strip().lower() in ("", "auto"):
+        return None
+    if code := language_code(written):
+        return code
+    raise Refusal(
+        Code.UNKNOWN_LANGUAGE,
+        f"{written[:50]!r} is not a known language. Leave it out to have it detected, or use one "
+        f"of: {', '.join(LANGUAGES)}.",
+        param="language",
+    )

@@ -1,0 +1,137 @@
+"""The JSON Schemas that shape answers: checked at submission, and applied to each answer.
+
+A schema is a program, whose patterns and references can take any time. So both steps run in a
+helper process, and block until it answers.
+"""
+
+import json
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any
+
+from jsonschema import Draft202012Validator, SchemaError
+from jsonschema.exceptions import best_match
+from jsonschema.protocols import Validator
+from jsonschema.validators import validator_for
+from referencing import Registry
+from referencing.exceptions import Unresolvable
+from referencing.jsonschema import DRAFT202012, SchemaResource
+
+from omnispool.errors import Code, PermanentFault, Refusal
+from omnispool.jobs.validation import parse_json
+from omnispool.runtime.helpers import Limits, OverLimit, call_in_helper
+
+MAX_SCHEMA_BYTES = 64 * 1024
+
+_LIMITS = Limits(cpu_seconds=5, memory_bytes=512 * 1024**2)
+_REFERENCES = ("$ref", "$dynamicRef", "$recursiveRef")
+
+
+def _invalid(reason: str) -> Refusal:
+    return Refusal(Code.INVALID_SCHEMA, f"`json_schema` {reason}.", param="json_schema")
+
+
+def _validator_class(schema: dict[str, Any]) -> type[Validator]:
+    return validator_for(schema, default=Draft202012Validator)
+
+
+def check_schema(schema: dict[str, Any]) -> None:
+    """Raises a Refusal unless this is a schema that answers can be checked against."""
+    schema_json = json.dumps(schema)
+    if len(schema_json) > MAX_SCHEMA_BYTES:
+        raise _invalid(f"is larger than {MAX_SCHEMA_BYTES} bytes")
+    problem = _remembered_problem(schema_json)
+    if problem:
+        raise Refusal(Code.INVALID_SCHEMA, problem, param="json_schema")
+
+
+@lru_cache(256)  # bulk work sends one schema many times
+def _remembered_problem(schema_json: str) -> str | None:
+    try:
+        return call_in_helper(_LIMITS, _problem_of_schema, schema_json)
+    except OverLimit:
+        reason = f"takes more than {_LIMITS.cpu_seconds:g} s to read. Simplify it"
+        return _invalid(reason).message
+
+
+def _problem_of_schema(schema_json: str) -> str | None:
+    try:
+        _check_schema(json.loads(schema_json))
+    except Refusal as refusal:
+        return refusal.message
+    return None
+
+
+def _check_schema(schema: dict[str, Any]) -> None:
+    if not isinstance(schema.get("$schema", ""), str):
+        raise _invalid("has a `$schema` that is not a string")
+    try:
+        _validator_class(schema).check_schema(schema)
+        _check_references(SchemaResource.from_contents(schema, default_specification=DRAFT202012))
+    except SchemaError as error:
+        raise _invalid(f"is not valid at {error.json_path}: {error.message[:300]}") from None
+    except (ValueError, OverflowError, RecursionError) as error:
+        raise _invalid(f"is not valid: {str(error)[:300]}") from None
+
+
+def _check_references(root: SchemaResource) -> None:
+    resolver = Registry().resolver_with_root(root)
+    for reference in _references(root.contents):
+        if not reference.startswith("#"):
+            raise _invalid(f"refers to {reference[:100]!r}. Put that schema under `$defs` instead")
+        followed: set[str] = set()
+        while reference not in followed:
+            followed.add(reference)
+            try:
+                target = resolver.lookup(reference).contents
+            except (Unresolvable, TypeError, AttributeError):
+                raise _invalid(f"refers to {reference[:100]!r}, which it does not hold") from None
+            if not isinstance(target, dict | bool):
+                raise _invalid(f"refers to {reference[:100]!r}, which is not a schema")
+            if isinstance(target, bool) or not isinstance(target.get("$ref"), str):
+                break
+            reference = target["$ref"]
+        else:
+            raise _invalid(f"has a `$ref` that leads back to itself, at {reference[:100]!r}")
+
+
+def _references(value: Any) -> Iterator[str]:
+    # Everywhere, not only where this draft expects a schema: a reference can point anywhere.
+    if isinstance(value, dict):
+        yield from (value[key] for key in _REFERENCES if isinstance(value.get(key), str))
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _references(item)
+
+
+def parse_answer(text: str, schema: dict[str, Any]) -> Any:
+    """The answer as JSON. Raises a PermanentFault unless it fits the schema."""
+    try:
+        answer = parse_json(text, "answer")
+        problem = call_in_helper(_LIMITS, _problem_of_answer, text, json.dumps(schema))
+    except Refusal as refusal:
+        raise PermanentFault(Code.INVALID_OUTPUT, f"The model's {refusal.message}") from None
+    except OverLimit:
+        raise PermanentFault(
+            Code.INVALID_SCHEMA,
+            f"Checking the answer against `json_schema` took more than {_LIMITS.cpu_seconds:g} s. "
+            "The usual cause is a `pattern` with a repeat inside a repeat, such as `(a+ ?)*`.",
+        ) from None
+    if problem:
+        code, message = problem
+        raise PermanentFault(Code(code), message)
+    return answer
+
+
+def _problem_of_answer(text: str, schema_json: str) -> tuple[Code, str] | None:
+    schema = json.loads(schema_json)
+    try:
+        # An empty registry, so that nothing is ever fetched.
+        validator = _validator_class(schema)(schema, registry=Registry())
+        mismatch = best_match(validator.iter_errors(json.loads(text)))
+    except (RecursionError, Unresolvable):
+        return Code.INVALID_SCHEMA, "The references in `json_schema` cannot be followed to an end."
+    if mismatch is None:
+        return None
+    where, why = mismatch.json_path, mismatch.message[:300]
+    return Code.INVALID_OUTPUT, f"The model's answer breaks `json_schema` at {where}: {why}."

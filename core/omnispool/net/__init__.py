@@ -1,0 +1,1 @@
+"""HTTP to and from addresses that users control."""

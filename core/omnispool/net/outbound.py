@@ -1,0 +1,109 @@
+"""HTTP requests to addresses that users name."""
+
+import asyncio
+import socket
+import ssl
+from collections.abc import AsyncIterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager
+from functools import cache
+from ipaddress import ip_address
+
+import httpx
+
+from omnispool import __version__
+from omnispool.errors import Code, PassingFault, PermanentFault, Refusal
+from omnispool.net.addresses import Network, is_allowed, not_allowed_message, parse_url
+
+MAX_REDIRECTS = 10
+_TIMEOUT = httpx.Timeout(None, connect=10)
+# A lookup cannot be cancelled, so names that do not resolve must not hold threads that others need.
+_resolvers = ThreadPoolExecutor(256, "dns")
+
+
+@cache
+def _tls() -> ssl.SSLContext:
+    return httpx.create_ssl_context()
+
+
+async def resolve(host: str) -> list[str]:
+    lookup = _resolvers.submit(socket.getaddrinfo, host, None, type=socket.SOCK_STREAM)
+    found = await asyncio.wrap_future(lookup)
+    return list(dict.fromkeys(str(info[4][0]) for info in found))
+
+
+@asynccontextmanager
+async def guarded_request(
+    method: str,
+    target: str,
+    allowed_networks: Sequence[Network],
+    headers: dict[str, str] | None = None,
+    content: bytes | None = None,
+    patience: float = 60,
+) -> AsyncIterator[httpx.Response]:
+    """The response, with its body unread. Each hop is checked, and reached by that same address.
+
+    Each hop has `patience` seconds to send its headers. Timing the body is up to the caller.
+    """
+    url = parse_url(target)
+    headers = {"User-Agent": f"omnispool/{__version__}", **(headers or {})}
+    # A POST is repeated only by the redirects that say to keep the method.
+    followed = {301, 302, 303, 307, 308} if method == "GET" else {307, 308}
+    try:
+        for _ in range(MAX_REDIRECTS + 1):
+            addresses = await _checked_addresses(url, allowed_networks)
+            # The bare transport: no proxy, no cookies, no redirect of its own, no shared sockets.
+            async with httpx.AsyncHTTPTransport(verify=_tls()) as transport:
+                request = httpx.Request(method, url, headers=headers, content=content)
+                response = await _send(transport, request, addresses, patience)
+                if response.status_code not in followed or "Location" not in response.headers:
+                    yield response
+                    return
+            url = _redirect_target(url, response.headers["Location"])
+    except (httpx.HTTPError, socket.gaierror, ssl.SSLError) as error:
+        cause = str(error) or type(error).__name__
+        raise PassingFault(
+            Code.FETCH_FAILED, f"The request to {url.host} failed: {cause}."
+        ) from None
+    raise PermanentFault(Code.FETCH_FAILED, f"More than {MAX_REDIRECTS} redirects in a row.")
+
+
+async def _checked_addresses(url: httpx.URL, allowed_networks: Sequence[Network]) -> list[str]:
+    resolved = await resolve(url.raw_host.decode())
+    addresses = [found for found in resolved if is_allowed(ip_address(found), allowed_networks)]
+    if not addresses:
+        raise PermanentFault(Code.ADDRESS_NOT_ALLOWED, not_allowed_message(url.host))
+    return addresses
+
+
+async def _send(
+    transport: httpx.AsyncHTTPTransport,
+    request: httpx.Request,
+    addresses: list[str],
+    patience: float,
+) -> httpx.Response:
+    url = request.url
+    if url.userinfo:
+        next(httpx.BasicAuth(url.username, url.password).auth_flow(request))
+    # The Host header and the certificate check keep the name; only the socket gets the address.
+    request.extensions = {"sni_hostname": url.raw_host.decode(), "timeout": _TIMEOUT.as_dict()}
+    for address in addresses:
+        request.url = url.copy_with(host=address)
+        try:
+            # For all of the headers, which could otherwise come a byte at a time.
+            async with asyncio.timeout(patience):
+                return await transport.handle_async_request(request)
+        except TimeoutError:
+            raise httpx.ReadTimeout(f"no reply within {patience:g} s") from None
+        except (httpx.ConnectError, httpx.ConnectTimeout):
+            if address == addresses[-1]:
+                raise
+    raise AssertionError("there is always an address")
+
+
+def _redirect_target(url: httpx.URL, location: str) -> httpx.URL:
+    try:
+        return parse_url(str(url.join(location)))
+    except (Refusal, httpx.InvalidURL, ValueError):
+        message = f"{url.host} redirected to something that is not an http(s) URL."
+        raise PermanentFault(Code.FETCH_FAILED, message) from None

@@ -1,0 +1,232 @@
+"""Object storage through plain S3 calls, with its failures sorted into our kinds of error."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import islice
+from typing import IO, Any
+
+import boto3
+from botocore.config import Config
+from botocore.exceptions import BotoCoreError, ClientError, ParamValidationError
+
+from omnispool.errors import Code, Outage, PassingFault, PermanentFault
+from omnispool.settings import Settings
+from omnispool.storage.uris import UPLOADS, S3Uri
+
+_FAULTS_OF_AN_OBJECT = {
+    "NoSuchKey": (Code.INPUT_NOT_FOUND, "does not exist. Check the key; it is not URL-decoded"),
+    "NoSuchBucket": (Code.INPUT_NOT_FOUND, "is in a bucket that does not exist"),
+    "AccessDenied": (Code.INPUT_FORBIDDEN, "may not be read with the service's S3 credentials"),
+    "InvalidObjectState": (Code.INPUT_ARCHIVED, "is archived. Restore it, then retry the job"),
+    "InvalidRange": (Code.EMPTY_FILE, "is empty (0 bytes)"),
+}
+
+
+@dataclass(frozen=True)
+class ObjectPart:
+    data: bytes
+    object_size: int
+    etag: str
+
+
+@dataclass(frozen=True)
+class ListedObject:
+    key: str
+    etag: str
+    size: int
+    written_at: datetime
+
+
+def _reason(error: Exception) -> str:
+    if isinstance(error, ClientError):
+        code = error.response.get("Error", {}).get("Code", "ClientError")
+        return {"404": "NoSuchKey", "403": "AccessDenied"}.get(code, code)  # HEAD has no body
+    return type(error).__name__
+
+
+class ObjectStore:
+    def __init__(self, settings: Settings, read_timeout: float = 30) -> None:
+        self.bucket = settings.s3_bucket
+        options: dict[str, Any] = {}
+        if os.environ.get("AWS_ENDPOINT_URL") or os.environ.get("AWS_ENDPOINT_URL_S3"):
+            # Some other stores reject the checksum trailers that boto3 adds by default.
+            options["request_checksum_calculation"] = "when_required"
+            options["response_checksum_validation"] = "when_required"
+        self._s3 = boto3.Session().client(
+            "s3",
+            config=Config(
+                signature_version="s3v4",
+                s3={"addressing_style": settings.s3_addressing_style},
+                connect_timeout=3,
+                read_timeout=read_timeout,
+                retries={"mode": "standard", "total_max_attempts": 2},
+                max_pool_connections=64,
+                **options,
+            ),
+        )
+
+    def uri(self, key: str) -> str:
+        return str(S3Uri(self.bucket, key))
+
+    @contextmanager
+    def _own_bucket(self) -> Iterator[None]:
+        try:
+            yield
+        except (BotoCoreError, ClientError) as error:
+            raise Outage(
+                f"The S3 bucket {self.bucket!r} cannot be used ({_reason(error)})."
+            ) from error
+
+    @contextmanager
+    def _users_bucket(self, uri: S3Uri) -> Iterator[None]:
+        try:
+            yield
+        except ParamValidationError:
+            raise PermanentFault(Code.INVALID_URI, f"{uri} is not a valid S3 address.") from None
+        except (BotoCoreError, ClientError) as error:
+            raise self._input_fault(uri, _reason(error)) from error
+
+    def ping(self) -> None:
+        with self._own_bucket():
+            self._s3.head_bucket(Bucket=self.bucket)
+
+    def check_round_trip(self) -> None:
+        self.put("probe", b"probe", "text/plain")
+        with self._own_bucket():
+            self._s3.get_object(Bucket=self.bucket, Key="probe")["Body"].read()
+
+    def create_bucket(self, name: str) -> None:
+        with self._own_bucket():
+            if name not in {bucket["Name"] for bucket in self._s3.list_buckets()["Buckets"]}:
+                self._s3.create_bucket(Bucket=name)
+
+    def put(self, key: str, data: bytes | IO[bytes], content_type: str) -> None:
+        with self._own_bucket():
+            self._s3.put_object(Bucket=self.bucket, Key=key, Body=data, ContentType=content_type)
+
+    def read(self, uri: S3Uri, offset: int, length: int, etag: str | None = None) -> ObjectPart:
+        """A range of a job's input. With `etag`, only if the object is still that one."""
+        condition: dict[str, Any] = {"IfMatch": etag} if etag else {}
+        with self._users_bucket(uri):
+            reply = self._s3.get_object(
+                Bucket=uri.bucket,
+                Key=uri.key,
+                Range=f"bytes={offset}-{offset + length - 1}",
+                **condition,
+            )
+            data = reply["Body"].read()
+        size = (
+            int(reply["ContentRange"].rpartition("/")[2]) if "ContentRange" in reply else len(data)
+        )
+        return ObjectPart(data, size, reply["ETag"])
+
+    def _input_fault(self, uri: S3Uri, reason: str) -> Exception:
+        # Raises an Outage if the store is at fault: only a working one can blame an object.
+        self.check_round_trip()
+        if reason in _FAULTS_OF_AN_OBJECT:
+            code, explanation = _FAULTS_OF_AN_OBJECT[reason]
+            return PermanentFault(code, f"{uri} {explanation}.")
+        if reason == "PreconditionFailed":
+            return PassingFault(Code.INPUT_CHANGED, f"{uri} was overwritten while being read.")
+        return PassingFault(Code.STORAGE_ERROR, f"S3 could not serve {uri} ({reason}).")
+
+    def describe(self, uri: S3Uri) -> tuple[str, int]:
+        """An object's ETag and size."""
+        with self._users_bucket(uri):
+            reply = self._s3.head_object(Bucket=uri.bucket, Key=uri.key)
+        return reply["ETag"], reply["ContentLength"]
+
+    def is_missing(self, uri: S3Uri) -> bool:
+        """True only if the store says so, and not if we may not look."""
+        try:
+            self._s3.head_object(Bucket=uri.bucket, Key=uri.key)
+        except (BotoCoreError, ClientError) as error:
+            return _reason(error) == "NoSuchKey"
+        return False
+
+    def write(self, uri: S3Uri, data: bytes, content_type: str) -> None:
+        """An ingestion's output."""
+        try:
+            self._s3.put_object(Bucket=uri.bucket, Key=uri.key, Body=data, ContentType=content_type)
+        except (BotoCoreError, ClientError) as error:
+            self.check_round_trip()
+            try:  # once more, now that the store is known to work
+                self._s3.put_object(
+                    Bucket=uri.bucket, Key=uri.key, Body=data, ContentType=content_type
+                )
+            except (BotoCoreError, ClientError):
+                message = f"{uri} cannot be written ({_reason(error)})."
+                raise PermanentFault(Code.OUTPUT_FAILED, message) from error
+
+    def list_page(self, prefix: S3Uri, after: str) -> tuple[list[ListedObject], bool]:
+        """The next objects in order, and whether more follow."""
+        with self._users_bucket(prefix):
+            return self._list_page(prefix, after)
+
+    def list_own(self, prefix: str) -> Iterator[ListedObject]:
+        after, more = "", True
+        while more:
+            with self._own_bucket():
+                found, more = self._list_page(S3Uri(self.bucket, prefix), after)
+            yield from found
+            after = found[-1].key if found else after
+
+    def _list_page(self, prefix: S3Uri, after: str) -> tuple[list[ListedObject], bool]:
+        # By key and not by token, so that a cursor stays good for any length of time.
+        pages = self._s3.get_paginator("list_objects_v2")
+        for page in pages.paginate(Bucket=prefix.bucket, Prefix=prefix.key, StartAfter=after):
+            if entries := page.get("Contents"):  # a page may be empty though more follow
+                found = [
+                    ListedObject(e["Key"], e.get("ETag", ""), e["Size"], e["LastModified"])
+                    for e in entries
+                ]
+                return found, page["IsTruncated"]
+        return [], False
+
+    def delete(self, keys: Iterable[str]) -> None:
+        with self._own_bucket():
+            # One by one: stores disagree about the checksum that a batch delete needs.
+            for key in keys:
+                self._s3.delete_object(Bucket=self.bucket, Key=key)
+
+    def delete_prefix(self, prefix: str) -> None:
+        self.delete(entry.key for entry in self.list_own(prefix))
+
+    def start_multipart(self, key: str) -> str:
+        with self._own_bucket():
+            return self._s3.create_multipart_upload(Bucket=self.bucket, Key=key)["UploadId"]
+
+    def put_part(self, key: str, upload_id: str, number: int, data: IO[bytes]) -> str:
+        with self._own_bucket():
+            return self._s3.upload_part(
+                Bucket=self.bucket, Key=key, UploadId=upload_id, PartNumber=number, Body=data
+            )["ETag"]
+
+    def finish_multipart(self, key: str, upload_id: str, etags: list[str]) -> None:
+        with self._own_bucket():
+            self._s3.complete_multipart_upload(
+                Bucket=self.bucket,
+                Key=key,
+                UploadId=upload_id,
+                MultipartUpload={
+                    "Parts": [{"PartNumber": n, "ETag": tag} for n, tag in enumerate(etags, 1)]
+                },
+            )
+
+    def abort_multipart(self, key: str, upload_id: str) -> None:
+        with self._own_bucket():
+            self._s3.abort_multipart_upload(Bucket=self.bucket, Key=key, UploadId=upload_id)
+
+    def open_multiparts(self, limit: int) -> list[tuple[str, str]]:
+        """The key and id of uploads that were started and not finished."""
+        pages = self._s3.get_paginator("list_multipart_uploads")
+        with self._own_bucket():
+            uploads = (
+                (upload["Key"], upload["UploadId"])
+                for page in pages.paginate(Bucket=self.bucket, Prefix=UPLOADS)
+                for upload in page.get("Uploads", [])
+            )
+            return list(islice(uploads, limit))

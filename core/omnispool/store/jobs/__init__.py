@@ -1,0 +1,1 @@
+"""Jobs in Postgres. Every change of a job's state is in `transitions`."""

@@ -1,0 +1,131 @@
+"""Reading jobs, without results. `scope` is the owner whose jobs may be seen, or None for all."""
+
+import json
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from sqlalchemy import ColumnElement, Row, and_, or_, select, true
+
+from omnispool.errors import Code, Refusal
+from omnispool.schemas.jobs import Event, JobPage, JobSummary
+from omnispool.storage.uris import without_secrets
+from omnispool.store.database import Database
+from omnispool.store.keys import digest
+from omnispool.store.tables import EventRow, JobRow
+
+_SHOWN = (
+    "id", "owner", "status", "progress", "run", "attempts",
+    "created_at", "started_at", "finished_at",
+)  # fmt: skip
+WITHOUT_RESULT = [column for column in JobRow.__table__.columns if column.name != "result"]
+
+
+@dataclass(frozen=True)
+class JobFilter:
+    status: str | None = None
+    model: str | None = None
+    uri: str | None = None
+    metadata: dict[str, str] = field(default_factory=dict)
+    ingestion: str | None = None
+    error_code: str | None = None
+    search: str = ""  # a job's id, or part of an input's name
+
+
+def visible(scope: str | None) -> ColumnElement[bool]:
+    return true() if scope is None else JobRow.owner == scope
+
+
+def unfinished_of(ingestion_id: str) -> ColumnElement[bool]:
+    return and_(JobRow.ingestion_id == ingestion_id, JobRow.finished_at.is_(None))
+
+
+def no_such_job(job_id: str) -> Refusal:
+    return Refusal(
+        Code.NOT_FOUND,
+        f"There is no job {job_id[:100]!r} that this key can see. Check the id.",
+        status=404,
+    )
+
+
+def error_of(row: Row[Any]) -> dict[str, str] | None:
+    return {"code": row.error_code, "message": row.error_message} if row.error_code else None
+
+
+def _shown_fields(row: Row[Any]) -> dict[str, Any]:
+    spec = dict(row.spec)
+    spec["inputs"] = [item | {"uri": without_secrets(item["uri"])} for item in spec["inputs"]]
+    if spec.get("webhook_url"):
+        spec["webhook_url"] = without_secrets(spec["webhook_url"])
+    return (
+        spec
+        | {name: getattr(row, name) for name in _SHOWN}
+        | {"error": error_of(row), "ingestion": row.ingestion_id}
+    )
+
+
+def job_from_row(row: Row[Any]) -> JobSummary:
+    return JobSummary.model_validate(_shown_fields(row))
+
+
+def get_job(database: Database, job_id: str, scope: str | None) -> JobSummary:
+    query = select(*WITHOUT_RESULT).where(JobRow.id == job_id, visible(scope))
+    with database.transaction() as connection:
+        row = connection.execute(query).first()
+    if row is None:
+        raise no_such_job(job_id)
+    return job_from_row(row)
+
+
+def list_jobs(
+    database: Database, scope: str | None, wanted: JobFilter, limit: int, after: str | None
+) -> JobPage:
+    query = select(*WITHOUT_RESULT).where(visible(scope))
+    if wanted.status:
+        query = query.where(JobRow.status == wanted.status)
+    if wanted.model:
+        query = query.where(JobRow.model == wanted.model)
+    if wanted.ingestion:
+        query = query.where(JobRow.ingestion_id == wanted.ingestion)
+    if wanted.error_code:
+        query = query.where(JobRow.error_code == wanted.error_code)
+    if re.fullmatch(r"job_[0-9a-f]{28}", wanted.search):
+        query = query.where(JobRow.id == wanted.search)
+    elif wanted.search:
+        # Not `icontains`, whose ESCAPE clause and lower() would keep the index from being used.
+        pattern = re.sub(r"[%_\\]", r"\\\g<0>", wanted.search)
+        query = query.where(JobRow.input_names.ilike(f"%{pattern}%"))
+    if wanted.uri:
+        query = query.where(JobRow.uri_digests.contains([digest(wanted.uri)]))
+    for name, text in wanted.metadata.items():
+        matches = (JobRow.labels.contains({name: value}) for value in _readings(text))
+        query = query.where(or_(*matches))
+    if after:
+        query = query.where(JobRow.id < after)
+    with database.transaction() as connection:
+        rows = connection.execute(query.order_by(JobRow.id.desc()).limit(limit + 1)).all()
+    jobs = [job_from_row(row) for row in rows[:limit]]
+    return JobPage(data=jobs, has_more=len(rows) > limit, last_id=jobs[-1].id if jobs else None)
+
+
+def _readings(text: str) -> list[Any]:
+    """A query string has no types, so `7` finds both the text and the number."""
+    try:
+        value = json.loads(text[:100])
+        json.dumps(value, allow_nan=False)
+    except ValueError:
+        return [text]
+    return [text, value] if isinstance(value, bool | int | float) else [text]
+
+
+def list_events(database: Database, job_id: str, scope: str | None) -> list[Event]:
+    with database.transaction() as connection:
+        rows = connection.execute(
+            select(EventRow)
+            .join(JobRow)
+            .where(JobRow.id == job_id, visible(scope))
+            .order_by(EventRow.id)
+        ).all()
+    if not rows:
+        raise no_such_job(job_id)
+    return [Event.model_validate(row._asdict() | {"error": error_of(row)}) for row in rows]

@@ -1,0 +1,118 @@
+"""Recording a new job, once however often its request is repeated."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import Connection, Row, func, select
+from sqlalchemy.dialects.postgresql import insert
+
+from omnispool.errors import Code, Refusal
+from omnispool.queue.publisher import Lane, Ticket
+from omnispool.schemas.jobs import JobSummary
+from omnispool.schemas.requests import JobSpec
+from omnispool.settings import DAY_SECONDS
+from omnispool.storage.uris import without_secrets
+from omnispool.store.database import Database, now
+from omnispool.store.jobs.queries import WITHOUT_RESULT, job_from_row
+from omnispool.store.keys import ApiKey, digest
+from omnispool.store.tables import BacklogRow, EventRow, IdempotencyRow, JobRow
+
+IDEMPOTENCY_SECONDS = DAY_SECONDS
+
+
+@dataclass(frozen=True)
+class Idempotency:
+    key: str
+    request_digest: str
+
+
+def create_job(
+    database: Database,
+    job_id: str,
+    spec: JobSpec,
+    key: ApiKey,
+    *,
+    holds_uploads: bool = False,
+    idempotency: Idempotency | None = None,
+    max_backlog: int = 0,
+) -> tuple[JobSummary, Ticket | None]:
+    """The new job and the ticket to publish; or the job of an earlier, equal request and None."""
+    with database.transaction() as connection:
+        if idempotency and (earlier := reserve(connection, key.owner, idempotency, job_id)):
+            row = connection.execute(select(*WITHOUT_RESULT).where(JobRow.id == earlier)).one()
+            return job_from_row(row), None
+        if max_backlog:
+            _check_backlog(connection, key, max_backlog)
+        (row,) = insert_jobs(
+            connection,
+            {job_id: spec},
+            owner=key.owner,
+            key_id=key.id,
+            holds_uploads=holds_uploads,
+            published_at=now(),
+        )
+    return job_from_row(row), Ticket(job_id, Lane(spec.model, spec.priority), row.published_at)
+
+
+def insert_jobs(
+    connection: Connection, specs: dict[str, JobSpec], **shared: Any
+) -> Sequence[Row[Any]]:
+    if not specs:
+        return []
+    rows = connection.execute(
+        insert(JobRow).values({"holds_uploads": False} | shared).returning(JobRow),
+        [
+            {
+                "id": job_id,
+                "model": spec.model,
+                "priority": spec.priority,
+                "spec": spec.model_dump(mode="json", exclude_defaults=True),
+                "labels": spec.metadata,
+                "uri_digests": [digest(item.uri) for item in spec.inputs],
+                "input_names": "\n".join(i.filename or without_secrets(i.uri) for i in spec.inputs),
+                "has_urls": any(not item.uri.startswith("s3://") for item in spec.inputs),
+                "has_webhook": spec.webhook_url is not None,
+            }
+            for job_id, spec in specs.items()
+        ],
+    ).all()
+    first_event = insert(EventRow).values(type="queued", run=1, attempt=0)
+    connection.execute(first_event, [{"job_id": job_id} for job_id in specs])
+    return rows
+
+
+def reserve(connection: Connection, owner: str, wanted: Idempotency, new_id: str) -> str | None:
+    """Take the key for `new_id`, or return the id that has it. Rivals wait on the row's lock."""
+    name = {"owner": owner, "key_digest": digest(wanted.key)}
+    claim = {"request_digest": wanted.request_digest, "resource_id": new_id, "created_at": now()}
+    connection.execute(
+        insert(IdempotencyRow)
+        .values(name | claim)
+        .on_conflict_do_update(
+            index_elements=list(name),
+            set_=claim,
+            where=IdempotencyRow.created_at < now(-IDEMPOTENCY_SECONDS),
+        )
+    )
+    holder = connection.execute(select(IdempotencyRow).filter_by(**name)).one()
+    if holder.request_digest != wanted.request_digest:
+        raise Refusal(
+            Code.IDEMPOTENCY_CONFLICT,
+            f"This Idempotency-Key was used for a different request ({holder.resource_id}). "
+            "Use a new key for a new request.",
+            param="Idempotency-Key",
+            status=409,
+        )
+    return None if holder.resource_id == new_id else str(holder.resource_id)
+
+
+def _check_backlog(connection: Connection, key: ApiKey, limit: int) -> None:
+    unfinished = select(func.sum(BacklogRow.jobs)).where(BacklogRow.key_id == key.id)
+    if (connection.scalar(unfinished) or 0) >= limit:
+        raise Refusal(
+            Code.BACKLOG_FULL,
+            f"This key has reached its limit of {limit} unfinished jobs. Wait for some to end.",
+            status=429,
+            retry_after=10,
+        )

@@ -1,0 +1,328 @@
+"""Every change of a job's state, each one guarded UPDATE. docs/architecture.md draws them."""
+
+import random
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any
+
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Row,
+    ScalarSelect,
+    and_,
+    delete,
+    func,
+    insert,
+    select,
+    text,
+    update,
+)
+
+from omnispool.errors import Code, OmnispoolError, PassingFault, Refusal
+from omnispool.queue.publisher import Lane, Ticket
+from omnispool.runtime.metrics import JOBS_ENDED, JOBS_REQUEUED
+from omnispool.schemas.jobs import UNFINISHED
+from omnispool.schemas.requests import JobSpec
+from omnispool.schemas.results import Result
+from omnispool.settings import Settings
+from omnispool.store.database import Database, now
+from omnispool.store.jobs.queries import (
+    WITHOUT_RESULT,
+    error_of,
+    no_such_job,
+    unfinished_of,
+    visible,
+)
+from omnispool.store.outbox import enqueue_webhook
+from omnispool.store.tables import CheckpointRow, EventRow, IdempotencyRow, JobRow
+from omnispool.text import redact, storable
+
+JOB_ENDED_CHANNEL = "omnispool_job_ended"
+MAX_BACKOFF_SECONDS = 300
+
+# Workers ask often, to hear of a cancel soon. Writing every row each time would load Postgres.
+_RENEW = text("""
+    WITH held AS (
+        SELECT id, lease FROM jobs
+        JOIN unnest(CAST(:ids AS text[]), CAST(:numbers AS bigint[])) AS ours (id, lease)
+            USING (id, lease)
+        WHERE status = 'running'
+    ), extended AS (
+        UPDATE jobs SET lease_expires_at = statement_timestamp() + :length FROM held
+        WHERE jobs.id = held.id AND jobs.lease = held.lease AND status = 'running'
+            AND lease_expires_at - statement_timestamp() NOT BETWEEN 0.9 * :length AND :length
+    )
+    SELECT id, lease FROM held
+""")
+
+
+@dataclass(frozen=True)
+class Lease:
+    job_id: str
+    number: int
+
+
+@dataclass(frozen=True)
+class Claim:
+    lease: Lease
+    spec: JobSpec
+    owner: str
+    attempt: int
+    engine_deaths: dict[str, int]  # for each window that was inside an engine when it died
+    waited_seconds: float
+
+
+def held(lease: Lease) -> ColumnElement[bool]:
+    """The fence: true only until the job is ended, cancelled or taken from this lease."""
+    return and_(JobRow.id == lease.job_id, JobRow.lease == lease.number, JobRow.status == "running")
+
+
+def claim(
+    database: Database, job_id: str | ScalarSelect[str], worker: str, lease_seconds: float
+) -> Claim | None:
+    """Takes the job, or the one that a subquery finds. None if it is not waiting."""
+    with database.transaction() as connection:
+        row = _change(
+            connection,
+            and_(JobRow.id == job_id, JobRow.status == "queued", JobRow.not_before <= now()),
+            "started",
+            status="running",
+            lease=JobRow.lease + 1,
+            lease_expires_at=now(lease_seconds),
+            # Charged now, because a job that kills its worker never gets to report it.
+            attempts=JobRow.attempts + 1,
+            worker=worker,
+            started_at=func.coalesce(JobRow.started_at, now()),
+        )
+    if row is None:
+        return None
+    spec = JobSpec.model_validate(row.spec)
+    waited = (row.started_at - row.queued_at).total_seconds()
+    # A new run sets the count to 0, which also voids the windows that an earlier run suspected.
+    deaths = row.suspected_windows if row.engine_deaths else None
+    return Claim(Lease(row.id, row.lease), spec, row.owner, row.attempts, deaths or {}, waited)
+
+
+def renew(database: Database, leases: Collection[Lease], lease_seconds: float) -> set[Lease]:
+    """Extend those of the leases that are a tenth used up. Returns those that are lost."""
+    parameters = {
+        "ids": [lease.job_id for lease in leases],
+        "numbers": [lease.number for lease in leases],
+        "length": timedelta(seconds=lease_seconds),
+    }
+    with database.transaction() as connection:
+        return set(leases) - {Lease(*row) for row in connection.execute(_RENEW, parameters)}
+
+
+def succeed(database: Database, lease: Lease, result: Result) -> bool:
+    """Whether this lease's result is the job's. Safe to repeat if a reply was lost."""
+    with database.transaction() as connection:
+        stored = result.model_dump(mode="json")
+        if _end(
+            connection,
+            held(lease),
+            "succeeded",
+            result=stored,
+            progress=1,
+            media_seconds=result.duration,
+        ):
+            return True
+        done = select(JobRow.id).filter_by(id=lease.job_id, lease=lease.number, status="succeeded")
+        return connection.execute(done).first() is not None
+
+
+def fail(database: Database, lease: Lease, error: OmnispoolError) -> None:
+    with database.transaction() as connection:
+        _end(connection, held(lease), "failed", error)
+
+
+def retry_later(
+    database: Database, claim: Claim, error: OmnispoolError, settings: Settings
+) -> None:
+    with database.transaction() as connection:
+        _retry_or_fail(connection, claim.lease, claim.attempt, error, settings)
+
+
+def hand_back(
+    database: Database,
+    lease: Lease,
+    reason: OmnispoolError,
+    *,
+    engine_deaths: dict[str, int] | None = None,
+) -> None:
+    """Queue the job again without charging the try."""
+    values: dict[str, Any] = {"attempts": JobRow.attempts - 1}
+    if engine_deaths:
+        values |= {"suspected_windows": engine_deaths, "engine_deaths": max(engine_deaths.values())}
+    with database.transaction() as connection:
+        _requeue(connection, lease, reason, **values)
+
+
+def rescue_expired(database: Database, settings: Settings, limit: int = 200) -> int:
+    """Take back jobs whose worker has gone silent."""
+    # While Postgres was down no worker could renew, so each gets a lease's time to do so.
+    settled = func.pg_postmaster_start_time() < now(-settings.lease_seconds)
+    with database.transaction() as connection:
+        expired = connection.execute(
+            select(JobRow.id, JobRow.lease, JobRow.attempts, JobRow.worker)
+            .where(JobRow.status == "running", JobRow.lease_expires_at < now(), settled)
+            .limit(limit)
+            .with_for_update(skip_locked=True)
+        ).all()
+        for job_id, number, attempt, worker in expired:
+            error = PassingFault(
+                Code.WORKER_LOST,
+                f"Worker {worker} stopped answering while it ran the job. Check its log and "
+                "whether it ran out of memory.",
+            )
+            _retry_or_fail(connection, Lease(job_id, number), attempt, error, settings)
+    return len(expired)
+
+
+def cancel(database: Database, job_id: str, scope: str | None) -> None:
+    """Ends the job at once. Its worker learns of it when it next renews its leases."""
+    guard = and_(JobRow.id == job_id, visible(scope), JobRow.status.in_(UNFINISHED))
+    with database.transaction() as connection:
+        if not _end(connection, guard, "cancelled"):
+            status = _status(connection, job_id, scope)
+            if status != "cancelled":
+                message = f"The job has already {status}, so it cannot be cancelled."
+                raise Refusal(Code.WRONG_STATUS, message, status=409)
+
+
+def cancel_all_of(connection: Connection, ingestion_id: str) -> None:
+    for job_id in connection.scalars(select(JobRow.id).where(unfinished_of(ingestion_id))).all():
+        _end(connection, and_(JobRow.id == job_id, JobRow.status.in_(UNFINISHED)), "cancelled")
+
+
+def start_new_run(
+    connection: Connection, job_id: str, scope: str | None, *, publishing: bool = True
+) -> Ticket:
+    row = _change(
+        connection,
+        and_(JobRow.id == job_id, visible(scope), JobRow.status.in_(("failed", "cancelled"))),
+        "queued",
+        status="queued",
+        run=JobRow.run + 1,
+        attempts=0,
+        engine_deaths=0,
+        progress=0,
+        not_before=now(),
+        queued_at=now(),
+        published_at=now() if publishing else None,
+        **dict.fromkeys(["worker", "started_at", "finished_at", "error_code", "error_message"]),
+    )
+    if row is None:
+        status = _status(connection, job_id, scope)
+        message = f"Only a failed or cancelled job can be retried; this one's status is {status}."
+        raise Refusal(Code.WRONG_STATUS, message, status=409)
+    if not row.holds_uploads and any("filename" in item for item in row.spec["inputs"]):
+        message = "The job's upload has passed its retention and is gone. Submit it again."
+        raise Refusal(Code.WRONG_STATUS, message, status=409)
+    return Ticket(job_id, Lane(row.model, row.priority), row.published_at)
+
+
+def erase(database: Database, job_ids: Sequence[str], *guards: ColumnElement[bool]) -> list[str]:
+    """Remove jobs' rows and return their ids. Their objects are the caller's to remove."""
+    with database.transaction() as connection:
+        # Keys first, in the order that a repeated submission takes its locks.
+        doomed = select(JobRow.id).where(JobRow.id.in_(job_ids), *guards)
+        connection.execute(delete(IdempotencyRow).where(IdempotencyRow.resource_id.in_(doomed)))
+        erased = connection.scalars(
+            delete(JobRow).where(JobRow.id.in_(job_ids), *guards).returning(JobRow.id)
+        ).all()
+        for job_id in erased:
+            connection.execute(select(func.pg_notify(JOB_ENDED_CHANNEL, job_id)))
+    return list(erased)
+
+
+def _retry_or_fail(
+    connection: Connection, lease: Lease, attempt: int, error: OmnispoolError, settings: Settings
+) -> None:
+    if attempt >= settings.max_attempts:
+        last = PassingFault(error.code, f"{error.message} Gave up after {attempt} attempts.")
+        _end(connection, held(lease), "failed", last)
+        return
+    # The jitter parts jobs that failed together.
+    delay = settings.retry_seconds * 2 ** min(attempt - 1, 20) * random.uniform(1, 1.5)
+    _requeue(connection, lease, error, not_before=now(min(delay, MAX_BACKOFF_SECONDS)))
+
+
+def _requeue(connection: Connection, lease: Lease, reason: OmnispoolError, **values: Any) -> None:
+    row = _change(
+        connection,
+        held(lease),
+        "requeued",
+        reason,
+        status="queued",
+        lease_expires_at=None,
+        published_at=None,
+        **values,
+    )
+    if row is not None:
+        JOBS_REQUEUED.labels(row.model, reason.code).inc()
+
+
+def _end(
+    connection: Connection,
+    guard: ColumnElement[bool],
+    status: str,
+    error: OmnispoolError | None = None,
+    **values: Any,
+) -> bool:
+    row = _change(
+        connection,
+        guard,
+        status,
+        error,
+        status=status,
+        finished_at=now(),
+        lease_expires_at=None,
+        **error_columns(error),
+        **values,
+    )
+    if row is None:
+        return False
+    JOBS_ENDED.labels(row.model, status, row.error_code or "").inc()
+    connection.execute(delete(CheckpointRow).where(CheckpointRow.job_id == row.id))
+    if row.has_webhook:
+        data = {"id": row.id, "run": row.run, "status": status, "error": error_of(row)}
+        data["metadata"] = row.spec.get("metadata", {})
+        enqueue_webhook(connection, "job", row, row.spec["webhook_url"], data)
+    connection.execute(select(func.pg_notify(JOB_ENDED_CHANNEL, row.id)))
+    return True
+
+
+def _change(
+    connection: Connection,
+    guard: ColumnElement[bool],
+    event: str,
+    error: OmnispoolError | None = None,
+    /,
+    **values: Any,
+) -> Row[Any] | None:
+    statement = update(JobRow).where(guard).values(values).returning(*WITHOUT_RESULT)
+    row = connection.execute(statement).first()
+    if row is not None:
+        connection.execute(
+            insert(EventRow),
+            {"job_id": row.id, "type": event, "run": row.run, "attempt": row.attempts}
+            | {"worker": row.worker, **error_columns(error)},
+        )
+    return row
+
+
+def error_columns(error: OmnispoolError | None) -> dict[str, Any]:
+    return {
+        "error_code": str(error.code) if error else None,
+        "error_message": redact(storable(error.message[:4000])) if error else None,
+    }
+
+
+def _status(connection: Connection, job_id: str, scope: str | None) -> str:
+    status = connection.scalar(select(JobRow.status).where(JobRow.id == job_id, visible(scope)))
+    if status is None:
+        raise no_such_job(job_id)
+    return status

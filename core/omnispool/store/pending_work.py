@@ -1,0 +1,25 @@
+"""One query for whether the scheduler's quick loops have anything to do."""
+
+from sqlalchemy import text
+
+from omnispool.store.database import Database
+from omnispool.store.jobs.publishing import LANES_WITH_JOBS
+
+_WORK = text(f"""
+    SELECT
+        EXISTS (
+            SELECT FROM ({LANES_WITH_JOBS}) AS lane, LATERAL (
+                SELECT FROM jobs
+                WHERE status = 'queued' AND published_at IS NULL
+                    AND model = lane.model AND priority = lane.priority
+                ORDER BY published_at, id LIMIT 1
+            ) AS first
+        ) AS unpublished_jobs,
+        EXISTS (SELECT FROM ingestions WHERE finished_at IS NULL OR summary_due) AS ingestions,
+        (SELECT min(due_at) <= now() FROM webhook_deliveries) AS webhooks
+""")
+
+
+def kinds_of_work(database: Database) -> set[str]:
+    with database.transaction() as connection:
+        return {kind for kind, found in connection.execute(_WORK).one()._asdict().items() if found}

@@ -1,0 +1,49 @@
+"""Writing the outputs of ended jobs from their committed results, and the summary."""
+
+import json
+from itertools import chain, islice
+
+from omnispool.errors import PermanentFault
+from omnispool.ingestions.spec import Plan
+from omnispool.schemas.ingestions import Ingestion
+from omnispool.store.ingestions import items as store
+from omnispool.store.ingestions.outcomes import outcomes
+from omnispool_scheduler.ingestions.context import Context
+from omnispool_scheduler.ingestions.output_writer import write_results, write_summary_file
+
+MAX_FAILURES_IN_SUMMARY = 1000
+_BATCH = 200
+
+
+def collect(context: Context, plan: Plan) -> bool:
+    """Whether more may be waiting."""
+    ended, more = store.ended_items(context.database, plan, _BATCH)
+    if ended:
+        # Written before they are counted. After a crash they are only written again.
+        write_results(context, plan, ended)
+        store.settle_items(context.database, plan, ended)
+    if summary := store.summary_to_write(context.database, plan):
+        try:
+            write_summary(context, plan, summary)
+        except PermanentFault as fault:
+            store.conclude(context.database, summary, fault)
+        else:
+            store.conclude(context.database, summary, None)
+    return more
+
+
+def write_summary(context: Context, plan: Plan, ingestion: Ingestion) -> None:
+    if plan.summary_uri is None:
+        return
+    failed = (
+        outcomes(context.database, ingestion, ("failed", "invalid"))
+        if ingestion.counts.failed
+        else []
+    )
+    summary = ingestion.model_dump(mode="json", exclude={"finished_at", "listing"})
+    summary["failures"] = [
+        outcome.model_dump(include={"uri", "line", "job_id", "error"})
+        for outcome in islice(chain.from_iterable(failed), MAX_FAILURES_IN_SUMMARY)
+    ]
+    content = json.dumps(summary, indent=1, ensure_ascii=False).encode()
+    write_summary_file(context, plan, plan.summary_uri, content)

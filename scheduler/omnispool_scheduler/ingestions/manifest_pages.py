@@ -1,0 +1,97 @@
+"""A manifest in S3 as pages of items."""
+
+import io
+import json
+import time
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import islice
+from typing import Any
+
+from omnispool.errors import Code, Refusal
+from omnispool.ingestions.manifest_reader import read_manifest
+from omnispool.ingestions.object_filter import Chooser, name_in_manifest
+from omnispool.ingestions.spec import Item, digest_of
+from omnispool.jobs.admission import MAX_METADATA_BYTES, check_source
+from omnispool.jobs.answer_schemas import check_schema
+from omnispool.storage.uris import S3Uri
+from omnispool.store.ingestions.items import fail_item
+from omnispool.store.ingestions.listing import Listing
+from omnispool_scheduler.ingestions.context import Context, canonical_fields
+
+_ROWS_A_PAGE = 2000
+_MANIFEST_BLOCK_BYTES = 4 * 1024 * 1024
+
+
+class _ManifestFile(io.RawIOBase):
+    """Read by range, and always from the version that listing began with."""
+
+    def __init__(self, context: Context, listing: Listing) -> None:
+        self._objects, self._cursor = context.objects, listing.cursor
+        self._uri = S3Uri.parse(listing.plan.request.manifest or "")
+        self._position, self._size = 0, 1
+        self._unread = memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        # Text is read 8 kB at a time, past any buffer above, so the block is kept here.
+        if not self._unread and self._position < self._size:
+            version = self._cursor.manifest_version
+            part = self._objects.read(self._uri, self._position, _MANIFEST_BLOCK_BYTES, version)
+            self._cursor.manifest_version, self._size = part.etag, part.object_size
+            self._position += len(part.data)
+            self._unread = memoryview(part.data)
+        count = min(len(buffer), len(self._unread))
+        buffer[:count], self._unread = self._unread[:count], self._unread[count:]
+        return count
+
+
+def manifest_pages(context: Context, listing: Listing) -> Iterator[list[Item]]:
+    plan, cursor = listing.plan, listing.cursor
+    manifest, chooser = S3Uri.parse(plan.request.manifest or ""), Chooser(plan.request)
+    deployed = context.deployed_models()
+
+    @lru_cache(1024)
+    def check_fields(fields: str | None) -> None:
+        schema = context.spec_for(plan, "", fields, deployed).json_schema
+        if schema is not None:
+            check_schema(schema)
+
+    seconds_between_saves = context.settings.lease_seconds / 4
+    rows = read_manifest(io.BufferedReader(_ManifestFile(context, listing)))
+    while page := list(islice(rows, _ROWS_A_PAGE)):
+        items: list[Item] = []
+        save_by = time.monotonic() + seconds_between_saves
+        for line, row in page:
+            if line <= cursor.after_line:
+                continue
+            uri = row.pop("uri", None) if isinstance(row, dict) else None
+            try:
+                if isinstance(row, Refusal):
+                    raise row
+                if not isinstance(uri, str):
+                    raise Refusal(Code.INVALID_REQUEST, "It has no `uri`.")
+                check_source(uri, context.settings, "uri")
+                name = name_in_manifest(uri, manifest)
+                if reason := chooser.reason_to_skip(uri, name):
+                    cursor.passed_over[reason] += 1
+                    continue
+                fields = canonical_fields(row)
+                # Notes differ from row to row, and only their size can be wrong.
+                if fields and len(fields) < MAX_METADATA_BYTES / 2:
+                    check_fields(json.dumps(json.loads(fields) | {"metadata": {}}))
+                else:
+                    check_fields(fields)
+                items.append(Item(uri, name, digest_of(name), line=line, fields=fields))
+            except Refusal as refusal:
+                item = Item(uri if isinstance(uri, str) else "", "", digest_of(line), line=line)
+                error = Refusal(refusal.code, f"Line {line} of the manifest: {refusal.message}")
+                items.append(fail_item(item, error, "invalid"))
+            if time.monotonic() > save_by:  # rows with schemas of their own can be slow to check
+                cursor.after_line = line
+                yield items
+                items, save_by = [], time.monotonic() + seconds_between_saves
+        cursor.after_line = max(cursor.after_line, page[-1][0])
+        yield items  # even if empty, as it renews the lease

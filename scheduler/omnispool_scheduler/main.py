@@ -1,0 +1,107 @@
+"""The scheduler process: each loop in a thread of its own, so that none can hold up another."""
+
+import asyncio
+import signal
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import structlog
+
+from omnispool.errors import Outage
+from omnispool.queue.publisher import JobQueue
+from omnispool.runtime.metrics import serve_metrics
+from omnispool.settings import DAY_SECONDS, Settings
+from omnispool.storage.objects import ObjectStore
+from omnispool.store.database import Database
+from omnispool.store.statistics import sum_minutes
+from omnispool_scheduler.ingestions.collector import collect
+from omnispool_scheduler.ingestions.context import Context
+from omnispool_scheduler.ingestions.feeder import feed
+from omnispool_scheduler.ingestions.lister import LISTERS, Listers
+from omnispool_scheduler.ingestions.tending import tend
+from omnispool_scheduler.metrics import LOOP_ERRORS, LOOP_SUCCEEDED_AT
+from omnispool_scheduler.republisher import Republisher
+from omnispool_scheduler.rescuer import Rescuer
+from omnispool_scheduler.retention import expire, sweep_orphans
+from omnispool_scheduler.webhook_sender import send_webhooks
+from omnispool_scheduler.work_monitor import LONGEST_REST_SECONDS, Lookout
+
+log = structlog.get_logger()
+
+_AFTER_ERROR_SECONDS = 1
+
+
+@dataclass(frozen=True)
+class _Loop:
+    name: str
+    step: Callable[[], object]  # True if it has more to do, and is to be run again at once
+    pause_seconds: float
+    wait_for_work: Callable[[], None] = lambda: None
+
+    def run(self) -> None:
+        errors = LOOP_ERRORS.labels(self.name)
+        while True:
+            self.wait_for_work()
+            try:
+                pause = 0 if self.step() else self.pause_seconds
+                LOOP_SUCCEEDED_AT.labels(self.name).set_to_current_time()
+            except Outage as outage:
+                errors.inc()
+                log.warning("waiting out an outage", loop=self.name, error=outage.message)
+                pause = max(_AFTER_ERROR_SECONDS, min(self.pause_seconds, 60))
+            except Exception:
+                errors.inc()
+                log.exception("a loop failed, and will go on", loop=self.name)
+                pause = max(_AFTER_ERROR_SECONDS, self.pause_seconds)
+            time.sleep(pause)
+
+
+def _pause_for(*retention_days: float | None, at_most: float) -> float:
+    """Often enough that nothing outlives its retention by more than a quarter."""
+    return max(1, min([at_most, *(days * DAY_SECONDS / 4 for days in retention_days if days)]))
+
+
+def run_scheduler(settings: Settings) -> None:
+    database, objects, queue = Database(settings), ObjectStore(settings), JobQueue(settings)
+    context = Context(database, objects, settings)
+    lookout, listers = Lookout(database), Listers(context)
+    for_ingestions = partial(lookout.wait_for, "ingestions")
+    # Jobs that Redis has lost look published, so they are searched for all the same.
+    for_jobs = partial(
+        lookout.wait_for,
+        "unpublished_jobs",
+        "ingestions",
+        at_most=min(settings.republish_seconds / 4, LONGEST_REST_SECONDS),
+    )
+    for_webhooks = partial(lookout.wait_for, "webhooks")
+    loops = [
+        _Loop("lookout", lookout.look, 0.25),
+        _Loop("rescue", Rescuer(database, settings), 1),
+        _Loop("republish", Republisher(database, queue, settings), 0.25, for_jobs),
+        _Loop("feed", partial(tend, context, feed, "running"), 0.2, for_ingestions),
+        _Loop("collect", partial(tend, context, collect), 0.5, for_ingestions),
+        *(_Loop(f"list-{number}", listers, 1, for_ingestions) for number in range(LISTERS)),
+        _Loop("statistics", partial(sum_minutes, database), 2),
+        _Loop("webhooks", lambda: asyncio.run(send_webhooks(database, settings, for_webhooks)), 1),
+        _Loop(
+            "expire",
+            partial(expire, database, objects, settings),
+            _pause_for(settings.upload_retention_days, settings.job_retention_days, at_most=60),
+        ),
+        _Loop(
+            "orphans",
+            partial(sweep_orphans, database, objects, settings),
+            _pause_for(settings.orphan_retention_days, at_most=DAY_SECONDS),
+        ),
+    ]
+    # Every step is a transaction or can be repeated, so stopping needs no care.
+    stop = {signal.SIGTERM, signal.SIGINT}
+    signal.pthread_sigmask(signal.SIG_BLOCK, stop)
+    serve_metrics(settings, {"/healthz": lambda: True})
+    for loop in loops:
+        threading.Thread(target=loop.run, name=loop.name, daemon=True).start()
+    log.info("scheduler running")
+    signal.sigwait(stop)

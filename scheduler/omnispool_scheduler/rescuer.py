@@ -1,0 +1,35 @@
+"""Taking back the jobs of workers that have gone silent."""
+
+import time
+
+import structlog
+
+from omnispool.errors import Outage
+from omnispool.settings import Settings
+from omnispool.store.database import Database
+from omnispool.store.jobs import transitions
+
+log = structlog.get_logger()
+
+_SLOW_SECONDS = 2
+
+
+class Rescuer:
+    def __init__(self, database: Database, settings: Settings) -> None:
+        self._database, self._settings = database, settings
+        self._hold_until = 0.0
+
+    def __call__(self) -> None:
+        # If we could not reach Postgres, the workers probably could not renew. They get their turn.
+        started, reached = time.monotonic(), False
+        try:
+            self._database.ping()
+            reached = time.monotonic() - started < _SLOW_SECONDS
+        except Outage:
+            pass
+        if not reached:
+            self._hold_until = time.monotonic() + self._settings.lease_seconds
+        if time.monotonic() >= self._hold_until and (
+            rescued := transitions.rescue_expired(self._database, self._settings)
+        ):
+            log.warning("leases expired", jobs=rescued)

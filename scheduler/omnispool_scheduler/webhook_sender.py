@@ -1,0 +1,139 @@
+"""Sending the outbox, signed to the Standard Webhooks specification."""
+
+import asyncio
+import random
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from datetime import UTC, datetime
+
+import structlog
+from standardwebhooks.webhooks import Webhook
+
+from omnispool.errors import Code, OmnispoolError, Outage, PassingFault, PermanentFault
+from omnispool.net.outbound import guarded_request
+from omnispool.runtime.budgets import leaves_room
+from omnispool.schemas.results import Notice
+from omnispool.settings import Settings
+from omnispool.store import outbox
+from omnispool.store.database import Database
+from omnispool.text import redact, storable
+from omnispool_scheduler.metrics import WEBHOOKS
+
+log = structlog.get_logger()
+
+MAX_DELAY_SECONDS = 4 * 3600
+_AT_ONCE = 100
+_POLL_SECONDS = 0.25
+
+
+class _Places:
+    """The deliveries under way. A dead receiver holds each of its places until the timeout.
+
+    So an owner leaves room for other owners, and a receiver for its owner's other receivers.
+    """
+
+    def __init__(self, under_way: Iterable[outbox.Delivery]) -> None:
+        self.free = _AT_ONCE
+        self.by_owner: Counter[str] = Counter()
+        self._by_receiver: Counter[tuple[str, str]] = Counter()
+        for delivery in under_way:
+            self.fill(delivery.owner, delivery.receiver)
+
+    def fill(self, owner: str, receiver: str) -> None:
+        self.free -= 1
+        self.by_owner[owner] += 1
+        self._by_receiver[owner, receiver] += 1
+
+    def has_room(self, owner: str, receiver: str) -> bool:
+        # Counting a receiver's places double stops it well before its owner is stopped.
+        held = self.by_owner[owner] + self._by_receiver[owner, receiver]
+        return leaves_room(held, self.free)
+
+    def full_receivers(self) -> list[tuple[str, str]]:
+        return [receiver for receiver in self._by_receiver if not self.has_room(*receiver)]
+
+
+def _take_in_turn(
+    database: Database, places: _Places, hold_seconds: float
+) -> list[outbox.Delivery]:
+    """The owner with the fewest under way goes next, with its oldest delivery that has room."""
+    lines: defaultdict[str, deque[outbox.DueDelivery]] = defaultdict(deque)
+    for due in outbox.find_due(database, places.free, places.full_receivers()):
+        lines[due.owner].append(due)
+    chosen = []
+    while lines and places.free:
+        owner = min(lines, key=lambda owner: places.by_owner[owner])
+        due = lines[owner].popleft()
+        if places.has_room(owner, due.receiver):
+            places.fill(owner, due.receiver)
+            chosen.append(due.id)
+        if not lines[owner]:
+            del lines[owner]
+    return outbox.take(database, chosen, hold_seconds) if chosen else []
+
+
+async def send_webhooks(
+    database: Database, settings: Settings, wait_for_work: Callable[[], None]
+) -> None:
+    """For ever. Deliveries run side by side, so a slow receiver holds up no other."""
+    sending: dict[asyncio.Task[None], outbox.Delivery] = {}
+    for outcome in ("delivered", "postponed", "given_up"):
+        WEBHOOKS.labels(outcome)  # or the first of each would not show as an increase
+    hold_seconds = settings.webhook_timeout_seconds + 5
+    while True:
+        await asyncio.to_thread(wait_for_work)
+        places, due = _Places(sending.values()), []
+        with suppress(Outage):
+            due = await asyncio.to_thread(_take_in_turn, database, places, hold_seconds)
+        for delivery in due:
+            task = asyncio.create_task(deliver(database, settings, delivery))
+            sending[task] = delivery
+            task.add_done_callback(sending.pop)
+        await asyncio.sleep(_POLL_SECONDS)
+
+
+async def deliver(database: Database, settings: Settings, delivery: outbox.Delivery) -> None:
+    failure = None
+    with suppress(Outage):  # its hold will run out, and it will be sent again
+        try:
+            await _post(delivery, settings)
+        except OmnispoolError as error:
+            log.warning("webhook not delivered", job_id=delivery.job_id, error=error.message)
+            if isinstance(error, PassingFault) and delivery.attempt < settings.webhook_attempts:
+                delay = settings.webhook_retry_seconds * 2 ** min(delivery.attempt - 1, 30)
+                delay = min(delay, MAX_DELAY_SECONDS) * random.uniform(1, 1.25)
+                WEBHOOKS.labels("postponed").inc()
+                await asyncio.to_thread(outbox.postpone, database, delivery, delay)
+                return
+            failure = Notice(code=error.code, message=redact(storable(error.message)))
+        WEBHOOKS.labels("given_up" if failure else "delivered").inc()
+        await asyncio.to_thread(outbox.settle, database, delivery, failure)
+
+
+async def _post(delivery: outbox.Delivery, settings: Settings) -> None:
+    sent_at = datetime.now(UTC)
+    headers = {
+        "Content-Type": "application/json",
+        "webhook-id": delivery.id,
+        "webhook-timestamp": str(int(sent_at.timestamp())),
+        "webhook-signature": Webhook(delivery.secret).sign(delivery.id, sent_at, delivery.body),
+    }
+    try:
+        async with (
+            asyncio.timeout(settings.webhook_timeout_seconds),
+            guarded_request(
+                "POST",
+                delivery.url,
+                settings.allowed_networks,
+                headers,
+                delivery.body.encode(),
+                settings.webhook_timeout_seconds,
+            ) as response,
+        ):
+            status = response.status_code  # the body is never read
+    except TimeoutError:
+        raise PassingFault(Code.FETCH_FAILED, "The receiver did not answer in time.") from None
+    if not 200 <= status < 300:
+        fault = PermanentFault if status == 410 else PassingFault
+        raise fault(Code.FETCH_FAILED, f"The receiver answered {status}.")

@@ -1,0 +1,31 @@
+"""Letting loops rest while they have no work: polling would slow an engine on the same CPU."""
+
+import threading
+
+from omnispool.store.database import Database
+from omnispool.store.pending_work import kinds_of_work
+
+LONGEST_REST_SECONDS = 10
+
+
+class Lookout:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._looked = threading.Condition()
+        self._found: set[str] | None = None  # None if it is not known
+
+    def look(self) -> None:
+        found = None
+        try:
+            found = kinds_of_work(self._database)
+        finally:
+            with self._looked:
+                if found != self._found:
+                    self._found = found
+                    self._looked.notify_all()
+
+    def wait_for(self, *kinds: str, at_most: float = LONGEST_REST_SECONDS) -> None:
+        with self._looked:
+            self._looked.wait_for(
+                lambda: self._found is None or not self._found.isdisjoint(kinds), at_most
+            )

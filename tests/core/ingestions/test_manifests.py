@@ -1,0 +1,149 @@
+import io
+import json
+
+import pytest
+
+from omnispool.errors import PermanentFault, Refusal
+from omnispool.ingestions.manifest_reader import read_manifest
+from omnispool.ingestions.object_filter import Chooser, name_in_manifest
+from omnispool.schemas.ingestions import IngestionRequest
+from omnispool.storage.uris import S3Uri
+from omnispool_scheduler.ingestions.context import canonical_fields
+
+CLEAN = (
+    "uri,language,hint,temperature,ticket\n"
+    's3://media/día 1.wav,es,"Peña, José",0.5,T-1\n'
+    "s3://media/a+b%20#?.mp3,,,,\n"
+)
+JOBS = [
+    {
+        "uri": "s3://media/día 1.wav",
+        "language": "es",
+        "hint": "Peña, José",
+        "temperature": 0.5,
+        "metadata": {"ticket": "T-1"},
+    },
+    {"uri": "s3://media/a+b%20#?.mp3"},
+]
+SEMICOLONS = (
+    "uri;language;hint;temperature;ticket\n"
+    "s3://media/día 1.wav;es;Peña, José;0,5;T-1\n"
+    "s3://media/a+b%20#?.mp3;;;;\n"
+)
+JSON_LINES = "".join(json.dumps(job, ensure_ascii=False) + "\n" for job in JOBS)
+
+
+def read(content):
+    data = content if isinstance(content, bytes) else content.encode()
+    return list(read_manifest(io.BufferedReader(io.BytesIO(data))))
+
+
+def jobs(content):
+    return [
+        {"uri": row.pop("uri")} | json.loads(canonical_fields(row) or "{}")
+        for _, row in read(content)
+    ]
+
+
+SAVED_AS = {
+    "clean": CLEAN,
+    "byte order mark": CLEAN.encode("utf-8-sig"),
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "no last newline": CLEAN.rstrip(),
+    "windows-1252": CLEAN.encode("cp1252"),
+    "utf-16": CLEAN.encode("utf-16"),
+    "utf-16 without a mark": CLEAN.encode("utf-16-be"),
+    "excel's unicode text": SEMICOLONS.replace(";", "\t").encode("utf-16"),
+    "semicolons": SEMICOLONS,
+    "sep line": f"sep=;\n{SEMICOLONS}",
+    "header case": CLEAN.replace("uri,language,hint", "URI, Language ,HINT"),
+    "blank rows": CLEAN.replace("\n", "\n\n,,,,\n"),
+    "title rows": f"Calls; March, all of them,,,,\n\n{CLEAN}",
+    "empty columns": "".join(f",{line},,\n" for line in CLEAN.splitlines()),
+    "short rows": CLEAN.replace(",,,,", ""),
+    "header again": CLEAN.replace("T-1\n", f"T-1\n\ufeff{CLEAN.splitlines()[0]}\n"),
+    "json lines": JSON_LINES,
+    "json lines from powershell": f"\n{JSON_LINES}\n".replace("\n", "\r\n").encode("utf-16"),
+}
+
+
+@pytest.mark.parametrize("way", SAVED_AS)
+def test_however_it_was_saved_it_gives_the_same_jobs(way):
+    assert jobs(SAVED_AS[way]) == JOBS
+
+
+@pytest.mark.parametrize("header", ["", "URI\n", "My calls\nuri\n"])
+def test_in_one_column_a_separator_is_part_of_the_key(header):
+    found = jobs(f'{header}s3://media/a,b;c.wav\n"s3://media/d,e.wav"\n')
+    assert found == [{"uri": "s3://media/a,b;c.wav"}, {"uri": "s3://media/d,e.wav"}]
+
+
+def test_a_bad_row_is_told_by_its_line_and_the_others_are_read():
+    rows = read(
+        "uri,hint\n"
+        's3://m/1,"two\nlines"\n'
+        "s3://m/2,one,too many\n"
+        's3://m/3,"never closed\n'
+        "s3://m/4,fine\n"
+        "s3://m/5,nul \0\n"
+        f"s3://m/6,{'x' * 3_000_000}\n"
+        "s3://m/7,\n"
+    )
+    bad = [line for line, row in rows if isinstance(row, Refusal)]
+    good = {line: row["uri"][-1] for line, row in rows if isinstance(row, dict)}
+    assert (bad, good) == ([4, 5, 7, 8], {2: "1", 6: "4", 9: "7"})
+    rows = read('{"uri": "s3://m/1"}\n{"uri": \n[1]\n\n{"uri": "s3://m/2"}\n')
+    assert [(line, isinstance(row, dict)) for line, row in rows] == [
+        (1, True),
+        (2, False),
+        (3, False),
+        (5, True),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("file,language\na.wav,en\n", "`uri`"),
+        ("uri,langauge\ns3://m/a,en\n", "meant to be `language`"),
+        ("uri,URI\n", "two `uri` columns"),
+        (b"PK\x03\x04", "workbook"),
+    ],
+)
+def test_a_manifest_that_cannot_be_used_says_why(content, cause):
+    with pytest.raises(PermanentFault, match=cause):
+        read(content)
+
+
+@pytest.mark.parametrize(
+    ("request_fields", "name", "reason"),
+    [
+        ({}, "a/B.WAV", None),
+        ({}, "a/notes.pdf", "not_matched"),
+        ({}, "a/._b.wav", "not_matched"),
+        ({}, "photo.jpg", "not_matched"),
+        ({"job": {"task": "ask"}}, "photo.jpg", None),
+        ({}, "a.wav/", "folder_marker"),
+        ({"include": ["call-*"]}, "2026/CALL-7", None),
+        ({"include": ["e\u0301[1].wav"]}, "É[1].wav", None),
+        ({"exclude": ["old/*"]}, "Old/a.wav", "not_matched"),
+        ({"output": "s3://m/in/out/", "include": "*"}, "out/a.wav", "own_output"),
+        ({"output": "s3://m/in/", "include": "*"}, "a.wav.json", "own_output"),
+        ({"output": "s3://m/"}, "a.wav", None),
+    ],
+)
+def test_what_is_chosen(request_fields, name, reason):
+    chooser = Chooser(IngestionRequest(source="s3://m/in/", **request_fields))
+    assert chooser.reason_to_skip(f"s3://m/in/{name}", name) == reason
+
+
+def test_an_output_name_never_leaves_its_prefix():
+    uris = [
+        "s3://m/a/b.wav",
+        "s3://other/b.wav",
+        "https://h.test/%2e%2e/x%20y.mp3?sig=1",
+        "s3://m/_summary",
+    ]
+    names = [name_in_manifest(uri, S3Uri("m", "list.csv")) for uri in uris]
+    assert names == ["a/b.wav", "other/b.wav", "h.test/x y.mp3", "_summary~"]

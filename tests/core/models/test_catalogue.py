@@ -1,0 +1,91 @@
+import importlib
+import json
+import logging
+
+import pytest
+
+from omnispool.errors import SetupError
+from omnispool.models.catalogue import load_catalogue
+from omnispool.models.languages import language_code
+from omnispool_worker.engine import extensions
+from omnispool_worker.engine.configuration import engine_arguments
+from omnispool_worker.families import FAMILIES
+
+MODELS = """
+[models.whisper-large-v3.engine]
+tensor_parallel_size = 2
+[models.whisper-large-v3.engine_cuda]
+gpu_memory_utilization = 0.4
+
+[models."mine-1.5"]
+family = "whisper"
+weights = "/models/minë"
+"""
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_a_users_file_adds_and_changes_models(tmp_path, encoding, newline):
+    (path := tmp_path / "models.toml").write_text(MODELS, encoding, newline=newline)
+    catalogue = load_catalogue(path)
+    assert catalogue["mine-1.5"].weights == "/models/minë"
+    assert catalogue["mine-1.5"].tasks == ["transcribe", "translate"]
+    cuda, cpu = (engine_arguments(catalogue["whisper-large-v3"], d, {}) for d in ("cuda", "cpu"))
+    assert (cuda["tensor_parallel_size"], cuda["gpu_memory_utilization"]) == (2, 0.4)
+    assert (cuda["max_model_len"], cuda["trust_remote_code"]) == (448, False)
+    assert (cpu["dtype"], "gpu_memory_utilization" in cpu) == ("float32", False)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("[models.a]\nfamily = 'whisper'", "`weights`"),
+        ("[models.a]\nfamily = 'wisper'", "`family` must be"),
+        ("[models.whisper-base]\nrevison = 'x'", "`revison`"),
+        ("[models.a-1.5]\nfamily = 'whisper'", "has a dot"),
+        ("[model.a]", "only"),
+        ("[models", "as TOML"),
+    ],
+)
+def test_a_mistake_in_the_file_is_named(tmp_path, text, cause):
+    (path := tmp_path / "models.toml").write_text(text)
+    with pytest.raises(SetupError, match=cause):
+        load_catalogue(path)
+
+
+def test_languages_as_people_write_them():
+    written = [
+        "pt",
+        "PT",
+        "pt-BR",
+        "zh_Hans_CN",
+        " German ",
+        "haitian creole",
+        "xx",
+        "not-a-language",
+    ]
+    assert list(map(language_code, written)) == ["pt", "pt", "pt", "zh", "de", "ht", None, None]
+
+
+@pytest.mark.parametrize(
+    ("model", "patch"), [("whisper-tiny", "encoder_order"), ("qwen2.5-omni-3b", "omni_positions")]
+)
+@pytest.mark.parametrize("extension", ["", "mine.Extension"])
+def test_a_model_file_cannot_remove_a_correction(tmp_path, model, patch, extension):
+    path = tmp_path / "models.toml"
+    path.write_text(f'models."{model}".engine_cpu.worker_extension_cls = "{extension}"')
+    entry = load_catalogue(path)[model]
+    family = FAMILIES[entry.family]
+    arguments = family.safeguards.applied_to(
+        engine_arguments(entry, "cpu", family.engine_arguments)
+    )
+    # Without the CPU's kernels, which is how the manual says to get float32.
+    wanted = [f"omnispool_worker.engine.{patch}.Extension", *filter(None, [extension])]
+    assert arguments["worker_extension_cls"] == extensions.combined_name(wanted)
+
+
+def test_a_combined_extension_has_the_methods_of_each():
+    name = extensions.combined_name(["json.JSONEncoder", "logging.Filter"])
+    module, _, attribute = name.rpartition(".")  # as vLLM reads it
+    combined = getattr(importlib.import_module(module), attribute)
+    assert combined.__bases__ == (json.JSONEncoder, logging.Filter)

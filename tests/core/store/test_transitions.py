@@ -1,0 +1,106 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.runtime.migration import MigrationContext
+from sqlalchemy.exc import IntegrityError
+
+from omnispool.errors import Code, Outage, PassingFault
+from omnispool.queue.publisher import Lane
+from omnispool.schemas.results import Result
+from omnispool.store.jobs import transitions
+from omnispool.store.jobs.checkpoints import load_checkpoints, save_checkpoint
+from omnispool.store.tables import Base
+from tests.support.cluster import eventually
+
+FAULT = PassingFault(Code.ENGINE_ERROR, "bad \0 luck at https://host/a?signature=secret")
+
+
+def result(text):
+    return Result(text=text, duration=1, inputs=[])
+
+
+@pytest.fixture
+def claim(cluster, submit):
+    return transitions.claim(cluster.database, submit(model="unhosted").id, "first", 60)
+
+
+def test_migrations_make_exactly_the_tables(cluster):
+    with cluster.database.transaction() as connection:
+        context = MigrationContext.configure(connection, opts={"compare_server_default": True})
+        assert compare_metadata(context, Base.metadata) == []
+
+
+def test_one_of_many_claims_wins(cluster, submit):
+    job = submit(model="unhosted")
+    with ThreadPoolExecutor(8) as pool:
+        claims = pool.map(
+            lambda n: transitions.claim(cluster.database, job.id, f"w{n}", 60), range(8)
+        )
+    assert len([claim for claim in claims if claim]) == 1
+
+
+def test_a_stale_lease_changes_nothing(cluster, claim):
+    database, stale = cluster.database, claim.lease
+    transitions.renew(database, [stale], -1)
+    fresh = eventually(lambda: transitions.claim(database, stale.job_id, "second", 60)).lease
+    before = cluster.client.get(stale.job_id), cluster.client.events(stale.job_id)
+
+    assert transitions.renew(database, [stale, fresh], 60) == {stale}
+    assert not transitions.succeed(database, stale, result("stale"))
+    transitions.fail(database, stale, FAULT)
+    transitions.retry_later(database, claim, FAULT, cluster.settings)
+    transitions.hand_back(database, stale, FAULT)
+    save_checkpoint(database, stale, "window", {}, 0.5)
+
+    assert (cluster.client.get(stale.job_id), cluster.client.events(stale.job_id)) == before
+    assert load_checkpoints(database, stale.job_id) == {}
+    assert before[1][2].error.code == "worker_lost"
+    assert transitions.succeed(database, fresh, result("fresh"))
+    assert transitions.succeed(database, fresh, result("fresh")), "a repeat after a lost reply"
+    assert cluster.client.get(stale.job_id).result.text == "fresh"
+
+
+def test_a_lease_is_written_only_once_a_tenth_of_it_is_used(cluster, claim):
+    def expiry_after_renewing(seconds):
+        assert transitions.renew(cluster.database, [claim.lease], seconds) == set()
+        query = "SELECT lease_expires_at FROM jobs WHERE id = :id"
+        return cluster.sql(query, id=claim.lease.job_id)[0][0]
+
+    first = expiry_after_renewing(1000)
+    assert expiry_after_renewing(1050) == first
+    assert 200 <= (expiry_after_renewing(1200) - first).total_seconds() < 260
+
+
+def test_handing_back_is_not_charged_yet_the_lease_rises(cluster, claim):
+    transitions.hand_back(cluster.database, claim.lease, Outage("down"))
+    again = transitions.claim(cluster.database, claim.lease.job_id, "second", 60)
+    assert (again.attempt, again.lease.number) == (1, 2)
+
+
+def test_an_error_is_stored_without_nul_or_signature(cluster, claim):
+    transitions.fail(cluster.database, claim.lease, FAULT)
+    message = cluster.client.get(claim.lease.job_id).error.message
+    assert message == "bad \ufffd luck at https://host/a?[redacted]"
+
+
+def test_postgres_itself_refuses_a_success_without_a_result(cluster, claim):
+    with pytest.raises(IntegrityError, match="success_has_result"):
+        cluster.sql(
+            "UPDATE jobs SET status = 'succeeded', finished_at = now(), lease_expires_at = NULL "
+            "WHERE id = :id",
+            id=claim.lease.job_id,
+        )
+
+
+@pytest.mark.lengthy
+def test_a_backlog_is_not_published_twice_but_a_lost_one_is_again(cluster, submit):
+    lane, other = Lane("whisper-small", "high"), Lane("whisper-small", "normal")
+    jobs = [submit(model=lane.model, priority="high") for _ in range(3)]
+    submit(model=other.model)
+    # The second lane's return shows that the grace has passed for the first as well.
+    cluster.redis.delete(other.redis_key)
+    eventually(lambda: cluster.queue.length(other) == 1)
+    assert cluster.queue.length(lane) == len(jobs)
+    cluster.redis.delete(lane.redis_key)
+    eventually(lambda: cluster.queue.length(lane) == len(jobs))

@@ -1,0 +1,62 @@
+import os
+import re
+import subprocess
+import sys
+
+import pytest
+
+from omnispool.errors import Code
+from omnispool.models.catalogue import load_catalogue
+from omnispool.schemas.requests import JobOptions
+from omnispool.schemas.results import WarningCode
+from omnispool.settings import Settings
+from tests.support.cluster import ROOT
+from tests.support.media import encode, speech
+
+DOCS = ROOT / "docs"
+
+
+def examples(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [[sys.executable, "-c", code] for code in examples("clients.md", "python")]
+    + [["sh", "-ec", code] for code in examples("api.md", "sh")],
+    ids=["python", "openai", "curl"],
+)
+@pytest.mark.lengthy
+def test_the_examples_run(service, tmp_path, command):
+    (tmp_path / "talk.mp3").write_bytes(recording := encode("mp3", "libmp3lame", speech()))
+    service.put("calls/a.mp3", recording)
+    outcome = subprocess.run(command, cwd=tmp_path, env=os.environ, capture_output=True, text=True)
+    assert (outcome.returncode, " Hz" in outcome.stdout) == (0, True), outcome.stderr
+
+
+def test_the_example_catalogue_loads(tmp_path):
+    (path := tmp_path / "models.toml").write_text(examples("models.md", "toml")[0])
+    assert load_catalogue(path)["qwen2.5-omni-7b"].engine["limit_mm_per_prompt"]["video"] == 1
+
+
+@pytest.mark.parametrize(
+    ("page", "names"),
+    [
+        ("errors.md", [*Code, *WarningCode]),
+        ("settings.md", [f"OMNISPOOL_{name.upper()}" for name in Settings.model_fields]),
+        ("api.md", list(JobOptions.model_fields)),
+        ("models.md", list(load_catalogue())),
+    ],
+)
+def test_everything_is_documented(page, names):
+    text = (DOCS / page).read_text()
+    assert [name for name in names if f"`{name}`" not in text] == []
+
+
+def test_links_lead_somewhere():
+    for page in [ROOT / "README.md", *DOCS.glob("*.md")]:
+        for path, anchor in re.findall(r"\]\((?!http)([^)#]+)#?([^)]*)\)", page.read_text()):
+            assert (target := page.parent / path).exists(), f"{page.name}: {path}"
+            assert not anchor or f"# {anchor.replace('-', ' ')}\n" in target.read_text().lower(), (
+                anchor
+            )

@@ -1,0 +1,214 @@
+"""The whole way, as a user goes it: `omnispool up`, real vLLM and whisper-tiny."""
+
+import json
+import os
+import signal
+import subprocess
+import tempfile
+from pathlib import Path
+from types import SimpleNamespace
+
+import boto3
+import numpy as np
+import psutil
+import psycopg
+import pytest
+
+from benchmarks.corpus import word_error_rate
+from omnispool import Client
+from omnispool.runtime.processes import is_alive
+from omnispool_cli.stack.folder import DataFolder
+from omnispool_cli.stack.service_components import OMNISPOOL
+from tests.support.cluster import eventually
+from tests.support.media import (
+    SAMPLE,
+    SHARED,
+    film,
+    needs_recordings,
+    noise,
+    silence,
+    speech,
+    tone,
+    wav,
+)
+
+pytestmark = pytest.mark.engine
+
+SAID = (
+    "Good morning. This recording went through the queue, and came back as text. "
+    "Send your own sound or video in the same way."
+)
+
+
+def errors(text, times=1):
+    return word_error_rate([" ".join([SAID] * times)], [text])
+
+
+def alive(processes):
+    return list(filter(is_alive, processes))
+
+
+@pytest.fixture(scope="module")
+def stack():
+    environment = {k: v for k, v in os.environ.items() if not k.startswith(("OMNISPOOL_", "AWS_"))}
+    with tempfile.TemporaryDirectory() as path:
+        command = [*OMNISPOOL, "up", "--data-dir", path, "--model", "whisper-tiny"]
+        up = subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment)
+        try:
+            assert "is ready at http://127.0.0.1:" in up.stdout.readline()
+            variables = DataFolder(Path(path)).environment()
+            client = Client(variables["OMNISPOOL_URL"], variables["OMNISPOOL_API_KEY"])
+
+            def submit(data, **fields):
+                (file := Path(path, "input")).write_bytes(data)
+                return client.submit(file, **fields)
+
+            def sql(query, *parameters):
+                with psycopg.connect(variables["OMNISPOOL_DATABASE_URL"]) as connection:
+                    return connection.execute(query, parameters).fetchone()
+
+            yield SimpleNamespace(
+                up=psutil.Process(up.pid),
+                variables=variables,
+                client=client,
+                submit=submit,
+                run=lambda data, **fields: client.wait(submit(data, **fields).id, 300).result,
+                sql=sql,
+                worker=lambda: sql("SELECT details FROM workers ORDER BY seen_at DESC")[0],
+            )
+        finally:
+            up.terminate()
+            up.communicate(timeout=120)
+
+
+def test_the_words_the_row_and_the_objects(stack):
+    job = stack.client.wait(stack.client.submit(SAMPLE).id, 300)
+    result = job.result
+    assert errors(result.text) < 10
+    assert (result.language, result.model, result.warnings) == ("en", "whisper-tiny", [])
+    assert result.usage.engine_requests == 1, "the language needs no pass of its own"
+    row = stack.sql("SELECT status, attempts, result->>'text' FROM jobs WHERE id = %s", job.id)
+    assert row == ("succeeded", 1, result.text)
+    s3 = boto3.Session().client(
+        "s3",
+        endpoint_url=stack.variables["AWS_ENDPOINT_URL"],
+        aws_access_key_id=stack.variables["AWS_ACCESS_KEY_ID"],
+        aws_secret_access_key=stack.variables["AWS_SECRET_ACCESS_KEY"],
+    )
+    stored = {
+        name: s3.get_object(Bucket="omnispool", Key=uri.split("/", 3)[3])["Body"].read()
+        for name, uri in (result.artifacts | {"input": job.inputs[0].uri}).items()
+    }
+    assert stored["input"] == SAMPLE.read_bytes()
+    assert stored["txt"].decode() == f"{result.text}\n"
+    assert json.loads(stored["json"]) == result.model_dump(mode="json")
+
+
+def test_jobs_share_batches(stack):
+    jobs = [stack.client.submit(SAMPLE) for _ in range(8)]
+    assert all(errors(stack.client.wait(job.id, 300).result.text) < 10 for job in jobs)
+    eventually(lambda: stack.worker()["largest_batch"] >= 4, 10)
+
+
+def test_a_long_videos_sound_keeps_its_words_and_times(stack):
+    pauses = [40, 3, 25, 4, 60, 5]
+    sound = np.concatenate([part for pause in pauses for part in (silence(pause), speech())])
+    length = len(speech()) / 16_000
+    starts = np.cumsum(pauses) + length * np.arange(len(pauses))
+    result = stack.run(film(1, sound))
+    assert errors(result.text, len(pauses)) < 10
+    assert result.usage.audio_seconds < sum(pauses), "the pauses cost no inference"
+    for start in starts:
+        inside = [s for s in result.segments if start - 1 < s.start and s.end < start + length + 1]
+        assert inside[0].start == pytest.approx(start, abs=1)
+        assert inside[-1].end == pytest.approx(start + length, abs=1)
+        assert errors(" ".join(segment.text for segment in inside)) < 25
+
+
+@pytest.mark.parametrize("sound", [silence, noise, tone])
+def test_no_voice_gives_no_text_and_costs_no_inference(stack, sound):
+    result = stack.run(wav(sound(600)))
+    assert (result.text, result.warnings[0].code, result.usage.engine_requests) == (
+        "",
+        "no_speech",
+        0,
+    )
+
+
+def test_split_channels_say_who_spoke(stack):
+    sides = [np.concatenate([silence(8), speech()]), np.concatenate([speech(), silence(8)])]
+    result = stack.run(wav(np.stack(sides, axis=1)), channels="split")
+    assert {(segment.channel, segment.start > 7.9) for segment in result.segments} == {
+        (1, False),
+        (0, True),
+    }
+    assert [line[:12] for line in result.text.splitlines()] == ["[channel 1] ", "[channel 0] "]
+
+
+def test_a_hint_changes_a_spelling_and_loses_no_words(stack):
+    result = stack.run(SAMPLE.read_bytes(), hint="The Kew. It went through the Kew. Kew, Kew.")
+    assert ("Kew" in result.text, result.language) == (True, "en")
+    assert errors(result.text) < 15
+
+
+def test_output_that_is_cut_off_is_flagged(stack):
+    result = stack.run(SAMPLE.read_bytes(), max_tokens=6, language="en")
+    assert "output_cut_off" in [warning.code for warning in result.warnings]
+
+
+@needs_recordings
+def test_each_real_clip_gets_its_language_and_can_be_translated(stack):
+    rows = [
+        line.split("\t")
+        for line in (SHARED / "multilingual/references.tsv").read_text().splitlines()[1:]
+    ]
+    jobs = [stack.client.submit(SHARED / "multilingual" / row[0]) for row in rows]
+    assert [stack.client.wait(job.id, 300).result.language for job in jobs] == [
+        row[1] for row in rows
+    ]
+    english = stack.run((SHARED / "multilingual/fleurs-de-001.ogg").read_bytes(), task="translate")
+    assert english.language == "de"
+    assert {"the", "a"} & set(english.text.lower().split()), english.text
+
+
+@needs_recordings
+def test_a_real_videos_sentence(stack):
+    caption = (
+        "This is the optical and science segment of the Webb space telescope in one of the "
+        "largest clean rooms in the world at NASA's Goddard Space Flight Center in "
+        "Greenbelt, Maryland."
+    )
+    assert (
+        word_error_rate([caption], [stack.run((SHARED / "video/nasa_13013.mp4").read_bytes()).text])
+        < 15
+    )
+
+
+def test_killing_the_engine_core_in_a_batch_loses_no_job_and_leaves_no_process(stack):
+    engine = [
+        p
+        for p in psutil.Process(stack.worker()["pid"]).children(recursive=True)
+        if "VLLM" in p.name()
+    ]
+    (core,) = [process for process in engine if "EngineCor" in process.name()]
+    jobs = [stack.client.submit(SAMPLE) for _ in range(12)]
+    eventually(lambda: stack.sql("SELECT count(*) FROM jobs WHERE status = 'running'")[0] >= 6)
+    core.kill()
+    jobs = [stack.client.wait(job.id, 500) for job in jobs]
+    assert {(job.status, job.attempts) for job in jobs} == {("succeeded", 1)}
+    assert all(errors(job.result.text) < 10 for job in jobs)
+    assert any(event.type == "requeued" for job in jobs for event in stack.client.events(job.id))
+    assert (alive(engine), stack.worker()["restarts"]) == ([], 1)
+
+
+def test_a_killed_worker_takes_its_engine_along_and_stopping_leaves_nothing(stack):
+    worker = psutil.Process(stack.worker()["pid"])
+    helpers = worker.children(recursive=True)
+    assert any("VLLM" in process.name() for process in helpers)
+    worker.kill()
+    eventually(lambda: not alive(helpers), 20)
+    eventually(lambda: stack.worker()["pid"] != worker.pid, what="a new worker")
+    everything = stack.up.children(recursive=True)
+    stack.up.send_signal(signal.SIGINT)
+    eventually(lambda: not alive([stack.up]), 90)
+    assert alive(everything) == []

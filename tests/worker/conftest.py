@@ -1,0 +1,19 @@
+from contextlib import contextmanager
+
+import pytest
+
+from omnispool.queue.publisher import PRIORITY_STEPS, Lane
+
+
+@pytest.fixture
+def worker(cluster):
+    """Runs a worker for the model `private`, whose unfinished jobs go when the test ends."""
+
+    @contextmanager
+    def worker(**settings):
+        with cluster.running(cluster.worker("private", **settings)) as part:
+            yield part
+
+    yield worker
+    cluster.sql("DELETE FROM jobs WHERE model = 'private' AND finished_at IS NULL")
+    cluster.redis.delete(*(Lane("private", priority).redis_key for priority in PRIORITY_STEPS))

@@ -1,0 +1,51 @@
+import pytest
+
+from tests.support.hosting import hosting, with_last_second_changed
+from tests.support.media import SAMPLE, colour, film, image, noise, tone, wav
+
+pytestmark = pytest.mark.engine
+
+
+@pytest.fixture(scope="module", params=["2.6", pytest.param("4.5", marks=pytest.mark.slow)])
+def minicpm(cluster, tmp_path_factory, request):
+    from tests.support.miniatures.minicpm import build_minicpm
+
+    folder = tmp_path_factory.mktemp("minicpm")
+    build_minicpm(folder, request.param)
+    small_cache = "engine_cpu.kv_cache_memory_bytes = 300_000_000"
+    with hosting(cluster, f"minicpm-o-{request.param}", folder, small_cache) as hosted:
+        yield hosted
+
+
+def test_minicpm_counts_tokens_as_vllm_does(minicpm):
+    requests = [
+        [wav(noise(length / 16_000))] for length in (160, 1280, 15_999, 16_001, 17_700, 40_640)
+    ]
+    sizes = [(1, 1), (448, 448), (462, 448), (600, 1500), (1920, 1080), (4000, 16)]
+    requests += [[image(colour(9, 9, 9, *size))] for size in sizes]
+    requests += [[film(seconds, sound)] for seconds in (0.1, 3, 20) for sound in (None, tone(2))]
+    requests += [
+        [wav(tone(1)), image(colour(9, 9, 9)), film(2, tone(2))],
+        [image(colour(9, 9, 9))] * 11,
+    ]
+    assert all(outcome.result.text for outcome in minicpm.ask_together(requests))
+
+
+def test_minicpm_survives_clips_with_different_numbers_of_pieces_in_one_batch(minicpm):
+    lengths = [480_000, 480_001, 500_000, 980_000] * 2
+    outcomes = minicpm.ask_together([[wav(noise(length / 16_000))] for length in lengths])
+    clips = [[len(samples) for samples, _ in outcome.media("audio")] for outcome in outcomes]
+    assert (list(map(sum, clips)), max(map(max, clips))) == (lengths, 480_000)
+    assert all(outcome.result.text for outcome in outcomes)
+
+
+def test_minicpm_hears_the_last_second_of_a_long_clip(minicpm):
+    assert minicpm.notices_difference(*map(wav, with_last_second_changed(45)))
+
+
+def test_minicpm_hears_a_videos_sound(minicpm):
+    assert minicpm.notices_difference(film(3, tone(3, 300)), film(3, tone(3, 900)))
+
+
+def test_minicpm_transcribes(minicpm):
+    assert minicpm.ask(SAMPLE.read_bytes(), task="transcribe").result.segments

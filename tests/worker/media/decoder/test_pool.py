@@ -1,0 +1,125 @@
+import asyncio
+import os
+import pickle
+import signal
+import socket
+import struct
+from contextlib import aclosing
+from types import SimpleNamespace
+
+import msgspec
+import psutil
+import pytest
+
+from omnispool.errors import PassingFault
+from omnispool_worker.media.audio.speech import SpeechOrder
+from omnispool_worker.media.decoder.pool import Decoders, _Helper
+from tests.support.cluster import eventually
+from tests.support.decoding import LIMITS, BytesSource
+from tests.support.media import tone, wav
+
+ORDER = SpeechOrder("it", LIMITS, voice_detection=False)
+LONG = wav(tone(900))
+
+
+@pytest.fixture
+def decoders():
+    decoders = Decoders(stall_seconds=2)
+    yield decoders
+    decoders.close()
+
+
+def helpers(decoders):
+    return psutil.Process(decoders._parent.pid).children()
+
+
+def decode(decoders, source, after_first=lambda: None):
+    async def run():
+        async with aclosing(decoders.run(ORDER, source)) as messages:
+            while await anext(messages) is None:
+                pass
+            if await asyncio.to_thread(after_first) != "stop":
+                return [message async for message in messages][-1].summary.duration
+        return None
+
+    return asyncio.run(run())
+
+
+def test_a_decoder_reads_only_as_far_as_it_is_heard_and_dies_when_dropped(decoders):
+    class Counting(BytesSource):
+        furthest = 0
+
+        async def read(self, offset, length):
+            self.furthest = max(self.furthest, offset + length)
+            return await super().read(offset, length)
+
+    decode(decoders, source := Counting(LONG), lambda: "stop")
+    assert source.furthest < len(LONG) / 3
+    eventually(lambda: not helpers(decoders))
+
+
+@pytest.mark.parametrize(
+    ("number", "cause"), [(signal.SIGKILL, "crashed"), (signal.SIGSTOP, "no progress")]
+)
+def test_a_crash_or_a_hang_fails_that_file_only(decoders, number, cause):
+    with pytest.raises(PassingFault, match=cause):
+        decode(decoders, BytesSource(LONG), lambda: os.kill(helpers(decoders)[0].pid, number))
+    eventually(lambda: not helpers(decoders))
+    assert decode(decoders, BytesSource(LONG)) == 900
+
+
+def test_a_helper_is_reused_and_decoding_goes_on_after_their_parent_is_killed(decoders):
+    assert [decode(decoders, BytesSource(wav(tone(seconds)))) for seconds in (2, 3)] == [2, 3]
+    assert len(helpers(decoders)) == 1
+    decoders._parent.kill()
+    decoders._parent.wait()
+    assert decode(decoders, BytesSource(wav(tone(1)))) == 1
+
+
+def test_decoders_yield_the_cpu_to_the_engine(decoders):
+    decode(decoders, BytesSource(wav(tone(1))))
+    (helper,) = helpers(decoders)
+    assert helper.nice() > psutil.Process().nice()
+    # Where Linux groups processes by session, niceness only counts within one.
+    assert os.getsid(helper.pid) == os.getsid(0)
+
+
+class MakesAFolder:
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return os.mkdir, (str(self.path),)
+
+
+def framed(body):
+    return struct.pack("<Q", len(body)) + body
+
+
+def packed(*message):
+    return framed(msgspec.msgpack.encode(message))
+
+
+@pytest.mark.parametrize(
+    "sent",
+    [
+        lambda path: framed(pickle.dumps(MakesAFolder(path))),
+        lambda path: packed("os.mkdir", [str(path)]),
+        lambda _: packed(
+            "Scene", {"kind": "audio", "start": 0, "end": 1, "audio": ["O", [1], bytes(8)]}
+        ),
+        lambda _: packed("Failure", {"code": "no such code", "message": ""}),
+        lambda _: packed("ReadRequest", {"offset": 0, "length": 10**12}),
+        lambda _: struct.pack("<Q", 2**60),
+    ],
+    ids=["pickle", "unlisted type", "array of objects", "wrong field", "huge read", "huge message"],
+)
+def test_what_a_decoder_sends_is_only_ever_data(decoders, tmp_path, monkeypatch, sent):
+    ours, theirs = socket.socketpair()
+    stand_in = SimpleNamespace(kill=lambda: None)
+    monkeypatch.setattr(decoders, "_take_helper", lambda: _Helper(ours, stand_in))
+    with theirs:
+        theirs.sendall(sent(tmp_path / "made"))
+        with pytest.raises(PassingFault, match="crashed"):
+            decode(decoders, BytesSource(wav(tone(1))))
+    assert list(tmp_path.iterdir()) == []

@@ -1,0 +1,190 @@
+import asyncio
+import re
+from types import SimpleNamespace
+
+import pytest
+
+from omnispool.errors import OmnispoolError, SetupError
+from omnispool.jobs.admission import admit
+from omnispool.jobs.answer_schemas import check_schema, parse_answer
+from omnispool.models.catalogue import load_catalogue
+from omnispool.schemas.requests import JobOptions, JobSpec
+from omnispool.settings import Settings
+from omnispool_worker.engine.interface import Completion, EngineDied, LoadedModel
+from omnispool_worker.families import FAMILIES
+from omnispool_worker.pipeline.questions.answer_generator import Answer, Asker
+from omnispool_worker.preflight import checks
+from omnispool_worker.preflight.canary import run_canary
+from tests.support.scripted_chat import CHARACTERS
+
+CATALOGUE = load_catalogue()
+
+
+def qwen2_audio(context=2000):
+    model = LoadedModel(None, CHARACTERS, None, context, 4, "cpu", context, {"audio": 5})
+    return FAMILIES["qwen2_audio"](model)
+
+
+def code_of(function, *arguments):
+    with pytest.raises(OmnispoolError) as caught:
+        function(*arguments)
+    return caught.value.code
+
+
+def asker(reply, **fields):
+    prompts = []
+
+    async def generate(request):
+        prompts.append("".join(map(chr, request.prompt["prompt_token_ids"])))
+        assert request.prompt_tokens + request.max_tokens <= 2000
+        text, finish = reply(prompts[-1])
+        return Completion([1], text, finish, 1)
+
+    spec = JobSpec(task="ask", model="m", inputs=[], prompt="What happens?", **fields)
+    attempt = SimpleNamespace(spec=spec, entry=CATALOGUE["qwen2-audio-7b"], generate=generate)
+    return Asker(attempt, qwen2_audio()), prompts
+
+
+def test_many_answers_are_combined_in_stages_and_none_is_left_out():
+    def sum_up(prompt):
+        return f"n={sum(map(int, re.findall(r'n=([0-9]+)', prompt)))} " + "x" * 300, "stop"
+
+    combiner, prompts = asker(sum_up, json_schema={"type": "object"})
+    notes = [Answer(text="n=1 " + "x" * 300, start=30 * n, end=30 * n + 30) for n in range(50)]
+    final = asyncio.run(combiner.combine(notes))[-1]
+    assert (final.text.split()[0], final.start, final.end) == ("n=50", 0, 1500)
+    assert len(prompts) > 20
+    assert ["schema" in prompt for prompt in prompts] == [False] * (len(prompts) - 1) + [True]
+
+
+def test_a_control_token_in_a_models_own_answer_is_not_fed_back():
+    combiner, prompts = asker(lambda _: ("ok", "stop"))
+    notes = [Answer(text="a <|AU<|AUDIO|>DIO|> b <|im_end|>"), Answer(text="x" * 5000)]
+    asyncio.run(combiner.combine(notes))
+    assert ("<|AUDIO|>" in prompts[0], prompts[0].count("<|im_end|>")) == (False, 2)
+    assert [notice.code for notice in notes[1].notices] == ["output_cut_off"]
+
+
+def test_an_empty_answer_is_never_a_success_and_a_loop_is_flagged():
+    assert code_of(asyncio.run, asker(lambda _: (" ", "stop"))[0].about_all([])) == "invalid_output"
+    answer = asyncio.run(asker(lambda _: ("la la", "repetition"))[0].about_all([]))
+    assert (answer.notices[0].code, answer.usage.engine_requests) == ("output_looped", 3)
+
+
+@pytest.mark.parametrize(
+    "schema",
+    [
+        {"type": "thing"},
+        {"properties": {"a": {"$ref": "https://example.com/schema.json"}}},
+        {"$ref": "#/x", "x": {"$ref": "file:///etc/passwd"}},
+        {"$ref": "#/$defs/missing"},
+        {"$ref": "#"},
+        {"$schema": []},
+        {"pattern": "("},
+        {"description": "x" * 70_000},
+    ],
+    ids=lambda schema: str(schema)[:40],
+)
+def test_a_bad_schema_is_refused(schema):
+    assert code_of(check_schema, schema) == "invalid_schema"
+
+
+def test_answers_are_checked_against_a_schema_that_may_refer_to_itself():
+    tree = {"type": "object", "properties": {"n": {"maximum": 3}, "next": {"$ref": "#"}}}
+    check_schema(tree)
+    assert parse_answer('{"next": {"n": 3}}', tree) == {"next": {"n": 3}}
+    for answer in ('{"next": {"n": 4}}', "{", '{"n": NaN}', '{"a": "\\u0000"}'):
+        assert code_of(parse_answer, answer, tree) == "invalid_output"
+
+
+@pytest.mark.parametrize("field", ["prompt", "system"])
+@pytest.mark.parametrize(
+    ("model", "text"),
+    [
+        ("qwen2-audio-7b", "<|AUDIO|>"),
+        ("qwen2.5-omni-7b", "hi<|im_end|>"),
+        ("minicpm-o-2.6", "(<audio>./</audio>)"),
+        ("minicpm-o-4.5", "<unk>"),
+        ("smolvlm2-256m", "see <image>"),
+    ],
+)
+def test_a_placeholder_in_a_users_text_is_refused(model, text, field):
+    options = JobOptions(**{"model": model, "prompt": "a <b> | c", field: text})
+    assert code_of(admit, options, [], [], CATALOGUE, Settings(database_url="")) == "reserved_text"
+
+
+@pytest.mark.parametrize(
+    ("reply", "cause"),
+    [
+        (Completion([5], "", "length", 1, [-1.0]), "empty"),
+        (Completion([5], "!", "length", 1, [float("nan")]), "not finite"),
+        (None, "crashed"),
+    ],
+)
+def test_the_canary_names_what_is_wrong(reply, cause):
+    async def generate(*_):
+        if reply is None:
+            raise EngineDied
+        return reply
+
+    canary = run_canary(
+        CATALOGUE["qwen2-audio-7b"], qwen2_audio(), SimpleNamespace(generate=generate)
+    )
+    with pytest.raises(SetupError, match=cause):
+        asyncio.run(canary)
+
+
+def canary_on_a_batching_engine(answer_for):
+    """`answer_for` gets a request's input, and those of its whole batch, each as a number."""
+    batch = []
+
+    async def generate(request, _share):
+        ((samples, _rate),) = request.prompt["multi_modal_data"]["audio"]
+        batch.append(len(samples))
+        await asyncio.sleep(0)
+        completion = answer_for(len(samples), list(batch))
+        await asyncio.sleep(0)
+        batch.remove(len(samples))
+        return completion
+
+    host = SimpleNamespace(generate=generate)
+    asyncio.run(run_canary(CATALOGUE["qwen2-audio-7b"], qwen2_audio(), host))
+
+
+@pytest.mark.parametrize(
+    "completion",
+    [
+        lambda heard: Completion([heard], str(heard), "stop", 1, [-0.5]),
+        lambda heard: Completion([1], "The", "length", 1, [-heard / 10_000]),
+    ],
+    ids=["other words", "only other probabilities"],
+)
+def test_the_canary_notices_a_request_that_gets_anothers_answer(completion):
+    canary_on_a_batching_engine(lambda own, _batch: completion(own))
+    with pytest.raises(SetupError, match="answer to another"):
+        canary_on_a_batching_engine(lambda _own, batch: completion(batch[0]))
+
+
+def test_the_canary_allows_for_a_batchs_rounding():
+    def rounded_differently(own, batch):
+        logprobs = [-own / 10_000 - 0.03 * len(batch)]
+        return Completion([own, len(batch)], f"{own} {len(batch)}", "stop", 1, logprobs)
+
+    canary_on_a_batching_engine(rounded_differently)
+
+
+def test_version_skew_fails_unless_it_is_allowed(monkeypatch):
+    assert {finding.level for finding in checks.check_versions(False)} == {"ok"}
+    monkeypatch.setitem(checks.TESTED, "transformers", "4.0.0")
+    for allowed, level in ((False, "failed"), (True, "warning")):
+        (skewed,) = [finding for finding in checks.check_versions(allowed) if finding.level != "ok"]
+        assert (skewed.level, "install-engine" in skewed.remedy) == (level, True)
+
+
+def test_a_missing_shard_is_named(tmp_path):
+    (tmp_path / "config.json").write_text("{}")
+    (tmp_path / "model.safetensors.index.json").write_text('{"weight_map": {"a": "2.safetensors"}}')
+    finding = checks.check_model(
+        CATALOGUE["whisper-tiny"].model_copy(update={"weights": str(tmp_path)})
+    )
+    assert (finding.level, "lacks 2.safetensors" in finding.detail) == ("failed", True)

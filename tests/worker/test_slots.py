@@ -1,0 +1,57 @@
+from collections import Counter
+from contextlib import suppress
+from datetime import datetime
+from itertools import count
+
+from omnispool.queue.publisher import Lane
+from omnispool.store.jobs.transitions import Claim, Lease
+from omnispool.store.jobs.turns import WaitingLine
+from omnispool_worker.slots import NoRoomToDownload, Slots
+
+NUMBERS = count()
+
+
+def claim(slots, *owners, priority="normal", has_urls=False):
+    """The next claim, when each of these owners has jobs waiting; None if there is no room."""
+    lines = [WaitingLine(Lane("m", priority), owner, has_urls, datetime.min) for owner in owners]
+
+    def first_of(line):
+        return Claim(Lease("job", next(NUMBERS)), None, line.owner, 1, {}, 0)
+
+    with suppress(NoRoomToDownload):
+        return slots.claim_next(priority, lambda: lines, first_of)
+    return None
+
+
+def test_the_owner_who_holds_the_fewest_goes_next():
+    slots = Slots(8, None)
+    for _ in range(3):
+        claim(slots, "a")
+    assert "".join(claim(slots, "a", "b").owner for _ in range(5)) == "bbbab"
+
+
+def test_with_one_slot_owners_go_round():
+    slots, order = Slots(1, None), ""
+    for _ in range(6):
+        taken = claim(slots, "c", "a", "b")
+        order += taken.owner
+        slots.release(taken.lease)
+    assert order == "abcabc"
+
+
+def test_bulk_jobs_whose_downloads_end_still_leave_slots_for_others():
+    slots = Slots(32, None)
+    claims = list(iter(lambda: claim(slots, "a", priority="low", has_urls=True), None))
+    for taken in claims:
+        slots.end_download(taken.lease)
+    assert len(claims) == 48
+    assert slots.in_use == 24
+    assert slots.open_priorities(Counter(low=48)) == ["high", "normal"]
+
+
+def test_one_owner_cannot_take_every_download_by_using_each_priority():
+    slots = Slots(4, None)
+    for priority in ("low", "normal", "high"):
+        while claim(slots, "a", priority=priority, has_urls=True):
+            pass
+    assert claim(slots, "b", has_urls=True)

@@ -1,0 +1,194 @@
+"""A worker's life: load the model, take jobs, drain."""
+
+import asyncio
+import os
+import signal
+import socket
+import sys
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict
+from typing import Any, NoReturn
+
+import psutil
+import structlog
+
+from omnispool.errors import OmnispoolError
+from omnispool.ids import new_id
+from omnispool.models.catalogue import ModelEntry
+from omnispool.runtime.metrics import serve_metrics
+from omnispool.runtime.processes import end_processes, memory_with_descendants, start_reaper
+from omnispool.settings import Settings
+from omnispool.storage.objects import ObjectStore
+from omnispool.store.database import Database
+from omnispool.store.workers import WorkerReport, WorkerState
+from omnispool.text import redact, storable
+from omnispool_worker import metrics
+from omnispool_worker.consumer import consume
+from omnispool_worker.engine.host import EngineHost
+from omnispool_worker.engine.interface import Engine
+from omnispool_worker.families.base import Family
+from omnispool_worker.heartbeat import Heartbeat
+from omnispool_worker.job_runner import JobRunner
+from omnispool_worker.media.decoder.pool import Decoders
+from omnispool_worker.pipeline.executor import Pipeline
+from omnispool_worker.preflight.canary import run_canary
+from omnispool_worker.preflight.gpus import Gpu, list_gpus
+from omnispool_worker.slots import Slots
+
+log = structlog.get_logger()
+
+_HAND_BACK_SECONDS = 3
+_MEMORY_CHECK_SECONDS = 5
+
+
+class Worker:
+    def __init__(
+        self,
+        settings: Settings,
+        entry: ModelEntry,
+        family: type[Family],
+        launch: Callable[[], Engine],
+        preflight: Callable[[], None] = lambda: None,
+    ) -> None:
+        self.id = new_id("worker")
+        self._settings, self._entry, self._family = settings, entry, family
+        self._preflight = preflight
+        self._host = EngineHost(
+            launch, settings.engine_stall_seconds, metrics.ENGINE_RESTARTS.labels(entry.name).inc
+        )
+        self._heartbeat = Heartbeat(settings, self._describe)
+        self._runner: JobRunner | None = None
+        self._slots = Slots(0, None)  # until the engine has told its batch size
+        self._gpus: list[Gpu] = []
+        self._last_checked = time.monotonic()
+        self._last_state: WorkerState | None = None
+        self._error: str | None = None
+
+    def run(self) -> NoReturn:
+        log.info("worker starting", worker=self.id, model=self._entry.name)
+        model = self._entry.name
+        metrics.SLOTS.labels(model).set_function(lambda: self._slots.count)
+        metrics.SLOTS_IN_USE.labels(model).set_function(lambda: self._slots.in_use)
+        probes = {
+            "/healthz": self._loop_is_alive,
+            "/readyz": lambda: self._describe().state == "ready",
+        }
+        serve_metrics(self._settings, probes)
+        self._reaper = start_reaper()
+        self._decoders = Decoders(self._settings.decoder_stall_seconds)
+        self._heartbeat.start()
+        asyncio.new_event_loop().run_until_complete(self._serve())
+        self._last_state = "failed" if self._error else "gone"
+        farewell = threading.Thread(target=self._heartbeat.report, daemon=True)
+        farewell.start()
+        self._decoders.close()
+        end_processes(psutil.Process().children(), grace_seconds=2)
+        farewell.join(_HAND_BACK_SECONDS)
+        if self._error:
+            print(f"Error: {self._error}", file=sys.stderr, flush=True)
+        # Threads may be stuck in a model load or a dead connection, and must not hold us.
+        os._exit(1 if self._error else 0)
+
+    async def _serve(self) -> None:
+        loop = asyncio.get_running_loop()
+        loop.set_default_executor(ThreadPoolExecutor(64, "io"))
+        self._stop = asyncio.Event()
+        for number in (signal.SIGTERM, signal.SIGINT):
+            loop.add_signal_handler(number, self._stop.set)
+        tasks = [
+            asyncio.create_task(work)
+            for work in (self._host_model(), self._watch_memory(), self._stop.wait())
+        ]
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        if error := done.pop().exception():
+            expected = isinstance(error, OmnispoolError)
+            self._error = redact(storable(str(error) if expected else repr(error)))
+            log.error("worker failed", error=self._error, exc_info=None if expected else error)
+        self._host.restarting_allowed = False
+        if self._runner:
+            await self._drain(self._runner)
+
+    async def _host_model(self) -> None:
+        await asyncio.to_thread(self._preflight)
+        await self._host.run(self._prepare)
+
+    async def _prepare(self) -> None:
+        """Runs for each engine; the first one also starts the consumer."""
+        family = self._family(self._host.engine.model)
+        log.info("running canary")
+        await run_canary(self._entry, family, self._host)
+        if self._runner is None:
+            settings = self._settings
+            objects = ObjectStore(settings)
+            pipeline = Pipeline(settings, self._entry, family, self._host, self._decoders, objects)
+            loop = asyncio.get_running_loop()
+            # Twice a batch: while some jobs are in the engine, others fetch, decode and store.
+            count = settings.worker_slots or 2 * family.model.batch_size
+            self._slots = Slots(count, settings.worker_downloads)
+            self._runner = JobRunner(
+                self.id, pipeline, Database(settings), self._heartbeat, self._slots, loop
+            )
+            threading.Thread(target=self._consume, args=(self._runner, loop), daemon=True).start()
+        loop = asyncio.get_running_loop()
+        loop.call_soon(loop.run_in_executor, None, self._heartbeat.report)
+        log.info("worker ready", worker=self.id, model=self._entry.name, slots=self._slots.count)
+
+    def _consume(self, runner: JobRunner, loop: asyncio.AbstractEventLoop) -> None:
+        try:
+            consume(self._settings, self._entry.name, self._slots, runner.accepting, runner.run)
+        finally:
+            self._error = "Celery stopped consuming; the log above says why."
+            loop.call_soon_threadsafe(self._stop.set)
+
+    async def _watch_memory(self) -> None:
+        limit = self._settings.worker_memory_limit
+        while True:
+            await asyncio.sleep(_MEMORY_CHECK_SECONDS)
+            self._last_checked = time.monotonic()
+            if self._runner and self._host.engine.model.device == "cuda":
+                self._gpus = await asyncio.to_thread(list_gpus)
+            if (
+                limit
+                and self._host.ready
+                and (used := await asyncio.to_thread(memory_with_descendants)) > limit
+            ):
+                self._error = f"Using {used} bytes, over OMNISPOOL_WORKER_MEMORY_LIMIT."
+                return
+
+    def _loop_is_alive(self) -> bool:
+        return time.monotonic() - self._last_checked < self._settings.engine_stall_seconds
+
+    async def _drain(self, runner: JobRunner) -> None:
+        runner.draining, self._last_state = True, "draining"
+        log.info("draining", jobs=self._heartbeat.jobs)
+        self._stop.clear()
+        loop = asyncio.get_running_loop()
+        # A second signal ends the wait.
+        deadline = loop.time() + self._settings.drain_seconds
+        while runner.threads_at_work and loop.time() < deadline and not self._stop.is_set():
+            await asyncio.sleep(0.05)
+        deadline = loop.time() + _HAND_BACK_SECONDS
+        while runner.threads_at_work and loop.time() < deadline:
+            self._heartbeat.stop_all()
+            await asyncio.sleep(0.05)
+
+    def _describe(self) -> WorkerReport:
+        host = self._host
+        waiting: WorkerState = "restarting" if self._runner else "loading"
+        details: dict[str, Any] = {
+            "host": socket.gethostname(),
+            "pid": os.getpid(),
+            "slots": self._slots.count,
+            "jobs": self._heartbeat.jobs,
+            "restarts": host.restarts,
+            "error": self._error,
+            "gpu_memory_used": sum(gpu.used for gpu in self._gpus),
+            "gpu_memory_total": sum(gpu.total for gpu in self._gpus),
+        }
+        if self._runner:
+            details |= asdict(host.engine.stats()) | {"device": host.engine.model.device}
+        state = self._last_state or ("ready" if host.ready else waiting)
+        return WorkerReport(self.id, self._entry.name, state, details)

@@ -1,0 +1,1 @@
+"""From a file's audio track to windows of speech."""

@@ -1,0 +1,44 @@
+"""Voice detection with Silero VAD, on onnxruntime."""
+
+from functools import cache
+from importlib.metadata import distribution
+
+import numpy as np
+import onnxruntime
+
+from omnispool_worker.media.audio.mixing import FRAME_SAMPLES, SILENT_PEAK, Samples, level
+
+_CONTEXT_SAMPLES = 64
+
+
+@cache
+def load_model() -> onnxruntime.InferenceSession:
+    # Located, not imported: the package's own code needs torch.
+    path = distribution("silero-vad").locate_file("silero_vad/data/silero_vad_16k_sequence.onnx")
+    options = onnxruntime.SessionOptions()
+    # No thread pool, so the session survives a fork.
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    return onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
+
+
+class VoiceDetector:
+    def __init__(self) -> None:
+        self._reset()
+
+    def _reset(self) -> None:
+        self._state = {name: np.zeros((1, 1, 128), np.float32) for name in ("h", "c")}
+        self._context = np.zeros(_CONTEXT_SAMPLES, np.float32)
+
+    def probabilities(self, frames: Samples) -> Samples:
+        """For each of the next (frame, sample) rows, how likely it is to be speech."""
+        if np.abs(frames).max() < SILENT_PEAK:
+            self._reset()
+            return np.zeros(len(frames), np.float32)
+        signal = np.concatenate([self._context, level(frames.reshape(-1))])
+        self._context = signal[-_CONTEXT_SAMPLES:]
+        rows = np.lib.stride_tricks.sliding_window_view(signal, _CONTEXT_SAMPLES + FRAME_SAMPLES)
+        inputs = {"input": np.ascontiguousarray(rows[::FRAME_SAMPLES]), **self._state}
+        found, self._state["h"], self._state["c"] = load_model().run(
+            ["speech_probs", "hn", "cn"], inputs
+        )
+        return np.asarray(found, np.float32).reshape(-1)

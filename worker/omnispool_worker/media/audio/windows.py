@@ -1,0 +1,160 @@
+"""Packing speech into windows that a model takes whole. Pure: no decoding and no model.
+
+Everything is counted in frames of 32 ms. A window remembers where each of its frames came from,
+so times map back exactly however much silence was left out.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from omnispool_worker.media.audio.mixing import FRAME_SAMPLES, FRAME_SECONDS, Samples, level
+
+Mask = NDArray[np.bool_]
+Indices = NDArray[np.int64]
+
+# Whisper and Qwen2-Audio drop what is beyond 30 s, and MiniCPM-o can crash on it.
+MAX_SAMPLES = 480_000
+# A few hundred samples make no token at all.
+MIN_SAMPLES = 8_000
+MAX_FRAMES = MAX_SAMPLES // FRAME_SAMPLES
+
+VOICE_THRESHOLD = 0.3
+MIN_VOICED_FRAMES = 3
+PAD_FRAMES = 13  # kept on each side of speech
+BRIDGE_FRAMES = 48  # a pause up to this long is kept whole
+_MIN_TAIL_FRAMES = 96
+_CONTEXT_FRAMES = BRIDGE_FRAMES + MIN_VOICED_FRAMES
+_LOUD_RMS = 0.01
+
+
+@dataclass(frozen=True)
+class Window:
+    frames: Samples  # (frame, sample)
+    sources: Indices  # each frame's number in the recording
+    voiced: Mask
+    probabilities: Samples  # of speech
+
+    def __len__(self) -> int:
+        return len(self.frames)
+
+    def __getitem__(self, part: slice | Mask) -> "Window":
+        return Window(
+            self.frames[part], self.sources[part], self.voiced[part], self.probabilities[part]
+        )
+
+    @property
+    def seconds(self) -> float:
+        return len(self) * FRAME_SECONDS
+
+    @property
+    def voiced_seconds(self) -> float:
+        return int(self.voiced.sum()) * FRAME_SECONDS
+
+    def audio(self) -> Samples:
+        return fit_for_model(self.frames.reshape(-1))
+
+
+def fit_for_model(samples: Samples) -> Samples:
+    return level(np.pad(samples, (0, max(0, MIN_SAMPLES - len(samples)))))
+
+
+def _joined(parts: list[Window]) -> Window:
+    return Window(
+        np.concatenate([part.frames for part in parts]),
+        np.concatenate([part.sources for part in parts]),
+        np.concatenate([part.voiced for part in parts]),
+        np.concatenate([part.probabilities for part in parts]),
+    )
+
+
+def _no_frames() -> Window:
+    return Window(
+        np.empty((0, FRAME_SAMPLES), np.float32),
+        np.empty(0, np.int64),
+        np.empty(0, bool),
+        np.empty(0, np.float32),
+    )
+
+
+def runs(mask: Mask) -> list[tuple[int, int]]:
+    """The start and end of each stretch of True."""
+    edges = np.flatnonzero(np.diff(mask, prepend=False, append=False)).tolist()
+    return list(zip(edges[::2], edges[1::2], strict=True))
+
+
+def _distances(voiced: Mask) -> tuple[Indices, Indices]:
+    """From each frame back, and on, to the nearest voiced one."""
+    far = 10 * MAX_FRAMES
+    index = np.arange(len(voiced))
+    previous = np.maximum.accumulate(np.where(voiced, index, -far))
+    following = np.minimum.accumulate(np.where(voiced, index, len(voiced) + far)[::-1])[::-1]
+    return index - previous, following - index
+
+
+def best_cut(window: Window, earliest: int, latest: int) -> int:
+    """The middle of a late, long pause; failing that, the quietest moment."""
+    depth = np.minimum(np.minimum(*_distances(window.voiced)), PAD_FRAMES) / PAD_FRAMES
+    energy = (
+        np.convolve(np.einsum("fs,fs->f", window.frames, window.frames), np.ones(3), "same") ** 0.5
+    )
+    loudness = np.minimum(energy / (np.median(energy) + 1e-9), 1)
+    # A model's encoder costs the same however full the window is, so the best pause is only worth
+    # going back ten seconds for. A cut in a word is the last resort.
+    lateness = np.arange(len(window)) * FRAME_SECONDS / 10
+    score = np.sqrt(depth) - 0.4 * loudness + lateness - 2 * window.voiced
+    return earliest + int(score[earliest : latest + 1].argmax())
+
+
+class WindowPacker:
+    """Feed it frames with their speech probabilities; its memory does not grow."""
+
+    def __init__(self, first_frame: int = 0) -> None:
+        self.loud_seconds_skipped = 0.0
+        self._next_frame = first_frame
+        self._undecided = _no_frames()  # its `voiced` is still the raw threshold
+        self._decided_tail = np.zeros(_CONTEXT_FRAMES, bool)
+        self._kept = [_no_frames()]  # joined only to be cut, which spares a copy for each block
+
+    def feed(self, frames: Samples, probabilities: Samples) -> Iterator[Window]:
+        sources = np.arange(len(frames)) + self._next_frame
+        self._next_frame += len(frames)
+        fresh = Window(frames, sources, probabilities >= VOICE_THRESHOLD, probabilities)
+        self._undecided = _joined([self._undecided, fresh])
+        # Whether a frame is kept depends on what follows it.
+        self._decide(len(self._undecided) - _CONTEXT_FRAMES)
+        yield from self._cut_while_longer_than(MAX_FRAMES + _MIN_TAIL_FRAMES)
+
+    def finish(self) -> Iterator[Window]:
+        self._decide(len(self._undecided))
+        yield from self._cut_while_longer_than(MAX_FRAMES)
+        if (rest := _joined(self._kept)).voiced.any():
+            yield rest
+
+    def _decide(self, count: int) -> None:
+        if count <= 0:
+            return
+        raw = np.concatenate([self._decided_tail, self._undecided.voiced])
+        voiced = raw.copy()
+        for start, end in runs(raw):
+            voiced[start:end] = end - start >= MIN_VOICED_FRAMES
+        back, on = _distances(voiced)
+        keep = (np.minimum(back, on) <= PAD_FRAMES) | (back + on <= BRIDGE_FRAMES)
+        these = slice(_CONTEXT_FRAMES, _CONTEXT_FRAMES + count)
+        decided = replace(self._undecided[:count], voiced=voiced[these])
+        if keep[these].any():
+            self._kept.append(decided[keep[these]])
+        power = np.square(decided.frames[~keep[these]]).mean(axis=1)
+        self.loud_seconds_skipped += int((power > _LOUD_RMS**2).sum()) * FRAME_SECONDS
+        self._decided_tail = raw[count : count + _CONTEXT_FRAMES]
+        self._undecided = self._undecided[count:]
+
+    def _cut_while_longer_than(self, limit: int) -> Iterator[Window]:
+        while sum(map(len, self._kept)) > limit:
+            kept = _joined(self._kept)
+            # Never leave a sliver: models do badly on a fraction of a word.
+            cut = best_cut(kept, MAX_FRAMES // 3, min(MAX_FRAMES, len(kept) - _MIN_TAIL_FRAMES))
+            self._kept = [kept[cut:]]
+            yield kept[:cut]

@@ -1,0 +1,179 @@
+"""A file as scenes: stretches of its pictures and sound together, ready to be asked about."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Literal
+
+import numpy as np
+
+from omnispool.schemas.results import InputSummary
+from omnispool_worker.media.audio.mixing import SAMPLE_RATE, SILENT_PEAK, Samples, loudness_at
+from omnispool_worker.media.audio.reader import AudioReader
+from omnispool_worker.media.container import Media, MediaLimits
+from omnispool_worker.media.decoder.block_file import BlockFile
+from omnispool_worker.media.decoder.messages import Finished
+from omnispool_worker.media.packets import StreamDecoder
+from omnispool_worker.media.video.reader import Picture, VideoReader
+
+Kind = Literal["audio", "video", "image"]
+
+_MIN_TAIL_SECONDS = 3
+_AUDIO_STEP_SECONDS = 0.1
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What a file holds, to plan by. Headers lie, so its length is counted from its packets."""
+
+    kind: Kind
+    seconds: float
+    track: int | None
+    shape: tuple[float, float] | None  # upright width and height
+    longer: bool = False  # counting stopped at the horizon
+
+
+@dataclass(frozen=True)
+class SurveyOrder:
+    name: str
+    limits: MediaLimits
+    track: int | None
+    sees: bool
+    horizon_seconds: float
+
+    def run(self, file: BlockFile) -> Iterator[Survey | None]:
+        media = Media(file, self.name, self.limits)
+        media.check_declared_length()
+        track = next(iter(media.audio_tracks(self.track)), None)
+        seconds, shape = 0.0, None
+        if self.sees and media.video:
+            reader = VideoReader(Media(file.twin(), self.name, self.limits), max_pixels=1024)
+            next(reader.pictures(1))
+            shape = reader.shape
+        streams = [] if track is None else [media.container.streams.audio[track].index]
+        if shape and media.video and media.kind == "video":
+            streams.append(media.video.index)
+        for index in streams:
+            fresh = Media(file.twin(), self.name, self.limits)
+            total = 0.0
+            for packet in StreamDecoder(fresh, fresh.container.streams[index]).packets():
+                tick = float(packet.time_base or 0)
+                # Timestamps see gaps, and the sum sees past a clock that was reset.
+                total += (packet.duration or 0) * tick
+                end = ((packet.pts or 0) + (packet.duration or 0)) * tick - fresh.origin
+                seconds = max(seconds, total, end)
+                if seconds > self.horizon_seconds:
+                    break
+                yield None
+        longer = seconds > self.horizon_seconds
+        if longer:
+            seconds = max(self.horizon_seconds, media.declared_seconds() or 0)
+        yield Survey(media.kind, seconds, track, shape, longer)
+
+
+@dataclass(frozen=True)
+class Scene:
+    kind: Kind
+    start: float
+    end: float
+    pictures: list[Picture] = field(default_factory=list)
+    audio: Samples | None = None
+    per_second: float = 0  # of the pictures
+    progress: float = 1
+    last: bool = True
+
+    @property
+    def size_bytes(self) -> int:
+        sound_bytes = 0 if self.audio is None else self.audio.nbytes
+        return sound_bytes + sum(picture.nbytes for picture in self.pictures)
+
+
+@dataclass(frozen=True)
+class SceneOrder:
+    name: str
+    limits: MediaLimits
+    track: int | None  # None: no sound is wanted
+    max_pixels: int  # 0: no pictures are wanted
+    step: int
+    per_second: float
+    max_seconds: float
+    note_other_tracks: bool = True
+
+    def run(self, file: BlockFile) -> Iterator[Scene | Finished | None]:
+        # Opened twice, so that neither reader has to buffer the other's packets.
+        heard, seen = (Media(f, self.name, self.limits) for f in (file, file.twin()))
+        audio = None if self.track is None else AudioReader(heard, self.track)
+        video = VideoReader(seen, self.max_pixels, self.step) if self.max_pixels else None
+        if video and seen.kind == "image":
+            yield Scene("image", 0, 0, [next(video.pictures(1))])
+            yield Finished(InputSummary(kind="image", duration=0), seen.notices)
+            return
+        yield from self._scenes(seen if video else heard, audio, video)
+        if self.track is not None and self.note_other_tracks:
+            heard.note_other_tracks(self.track)
+        duration = round(max(audio.duration if audio else 0, video.seconds if video else 0), 3)
+        summary = InputSummary(kind=seen.kind, duration=duration, track=self.track)
+        yield Finished(summary, [*heard.notices, *seen.notices])
+
+    def _scenes(
+        self, media: Media, audio: AudioReader | None, video: VideoReader | None
+    ) -> Iterator[Scene | None]:
+        blocks = audio.blocks() if audio else iter(())
+        frames = video.pictures(self.per_second) if video else iter(())
+        sound: list[Samples] = []
+        pictures: list[Picture] = []
+        start, tail = 0.0, min(_MIN_TAIL_SECONDS, self.max_seconds / 3)
+        while True:
+            # Read a little past the longest scene, so that the last is never a sliver.
+            ahead = self.max_seconds + tail
+            while (
+                audio
+                and audio.seconds - start < ahead
+                and (block := next(blocks, None)) is not None
+            ):
+                sound.append(block[:, 0])
+                yield None
+            for picture in islice(
+                frames, max(0, math.ceil(ahead * self.per_second) + 1 - len(pictures))
+            ):
+                pictures.append(picture)
+                yield None
+            samples = np.concatenate([np.empty(0, np.float32), *sound])
+            reached = max(audio.seconds if audio else 0, video.seconds if video else 0)
+            length = max(len(samples) / SAMPLE_RATE, (len(pictures) - 0.9) / (self.per_second or 1))
+            if length <= self.max_seconds:
+                yield self._scene(start, reached, pictures, samples, 1, last=True)
+                return
+            cut = self._cut(samples, min(self.max_seconds, length - tail), bool(video))
+            count, at = round(cut * self.per_second), round(cut * SAMPLE_RATE)
+            progress = media.share_done(start + cut, reached)
+            yield self._scene(
+                start, start + cut, pictures[:count], samples[:at], progress, last=False
+            )
+            start, pictures, sound = start + cut, pictures[count:], [samples[at:]]
+
+    def _cut(self, samples: Samples, latest: float, has_pictures: bool) -> float:
+        """The quietest moment near `latest` that keeps sound and pictures in step."""
+        # Whole seconds at least, because some models take frames in pairs.
+        grid = max(1, 1 / self.per_second) if has_pictures else _AUDIO_STEP_SECONDS
+        last = max(1, math.floor(latest / grid + 1e-6))
+        moments = [index * grid for index in range(last, math.ceil(last * 0.8) - 1, -1)]
+        return min(moments, key=lambda moment: loudness_at(samples, round(moment * SAMPLE_RATE)))
+
+    def _scene(
+        self,
+        start: float,
+        end: float,
+        pictures: list[Picture],
+        samples: Samples,
+        progress: float,
+        last: bool,
+    ) -> Scene:
+        # A silent soundtrack would only cost tokens and invite made-up words.
+        audible = len(samples) > 0 and (not pictures or np.abs(samples).max() > SILENT_PEAK)
+        kind: Kind = "video" if pictures else "audio"
+        audio = samples if audible else None
+        return Scene(
+            kind, round(start, 3), round(end, 3), pictures, audio, self.per_second, progress, last
+        )

@@ -1,0 +1,158 @@
+"""Getting one usable answer from the model, and one answer out of many."""
+
+import asyncio
+import json
+import re
+from dataclasses import replace
+from datetime import timedelta
+
+from omnispool.errors import Code, PermanentFault
+from omnispool.schemas.results import Notice, Segment, WarningCode
+from omnispool.text import storable
+from omnispool_worker.families.chat import ChatFamily, Prompt, with_context
+from omnispool_worker.media.video.scenes import Scene
+from omnispool_worker.pipeline.attempt import Attempt, Piece, task_group
+from omnispool_worker.pipeline.transcription.window_transcriber import RETRY_TEMPERATURES
+
+DEFAULT_ANSWER_TOKENS = 1024
+
+
+class Answer(Piece):
+    text: str = ""
+    start: float = 0
+    end: float = 0
+
+    @property
+    def segment(self) -> Segment:
+        return Segment(start=self.start, end=self.end, text=self.text)
+
+
+def neutralise(text: str, reserved: list[re.Pattern[str]]) -> str:
+    """A model's own words go back into a prompt, where a control token would be obeyed."""
+    while found := next(filter(None, (pattern.search(text) for pattern in reserved)), None):
+        text = f"{text[: found.start()]} {text[found.end() :]}"
+    return text
+
+
+class Asker:
+    def __init__(self, attempt: Attempt, family: ChatFamily) -> None:
+        self._attempt, self._family, self._spec = attempt, family, attempt.spec
+        context = family.model.context_tokens
+        self._answer_tokens = self._spec.max_tokens or min(DEFAULT_ANSWER_TOKENS, context // 4)
+        self._question = with_context(self._spec.prompt or "", self._spec)
+        if self._spec.json_schema is not None:
+            # The grammar holds the model to the shape; this tells it what the fields mean.
+            schema = json.dumps(self._spec.json_schema, ensure_ascii=False)
+            self._final_question = f"{self._question}\nAnswer in JSON with this schema: {schema}"
+        else:
+            self._final_question = self._question
+
+    def excess(self, scenes: list[Scene]) -> str | None:
+        return self._family.excess(self._prompt(scenes, self._final_question), self._answer_tokens)
+
+    async def about_all(self, scenes: list[Scene]) -> Answer:
+        prompt = self._prompt(scenes, self._final_question)
+        heard = sum(scene.end - scene.start for scene in scenes if scene.audio is not None)
+        return await self._ask(prompt, Answer(), heard, final=True)
+
+    async def about_part(self, scene: Scene) -> Answer:
+        heard = 0 if scene.audio is None else scene.end - scene.start
+        answer = Answer(start=scene.start, end=scene.end)
+        return await self._ask(self._prompt([scene], self._question), answer, heard, final=False)
+
+    async def combine(self, notes: list[Answer]) -> list[Answer]:
+        """Every answer made on the way; the last is the one for the whole recording."""
+        made: list[Answer] = []
+        while len(groups := await asyncio.to_thread(self._group, notes)) > 1:
+            async with task_group() as tasks:
+                stage = [tasks.create_task(self._merge(group, final=False)) for group in groups]
+            notes = [task.result() for task in stage]
+            made += notes
+        return [*made, await self._merge(groups[0], final=True)]
+
+    def _prompt(self, scenes: list[Scene], question: str) -> Prompt:
+        return self._family.prompt(scenes, question, self._spec.system)
+
+    def _merging_prompt(self, lines: list[str], final: bool) -> Prompt:
+        return self._prompt(
+            [],
+            "Notes on consecutive parts of one recording:\n"
+            + "".join(lines)
+            + "\nUse all the notes to give one answer for the recording as a whole.\n"
+            + (self._final_question if final else self._question),
+        )
+
+    def _group(self, notes: list[Answer]) -> list[list[tuple[Answer, str]]]:
+        """Runs of notes that fit one request. Any two fit, so each stage shortens the list."""
+        family = self._family
+        room = family.model.context_tokens - self._answer_tokens
+        room -= family.count(self._merging_prompt([], final=True)) + 8
+        groups: list[list[tuple[Answer, str]]] = []
+        used = room
+        for note in notes:
+            line = self._line(note, room // 2 - 1)
+            tokens = len(family.encode(line)) + 1
+            if used + tokens > room:
+                groups.append([])
+                used = 0
+            groups[-1].append((note, line))
+            used += tokens
+        return groups
+
+    def _line(self, note: Answer, max_tokens: int) -> str:
+        label = f"{timedelta(seconds=int(note.start))} to {timedelta(seconds=int(note.end))}: "
+        text = whole = neutralise(note.text, self._attempt.entry.reserved)
+        while len(self._family.encode(f"{label}{text}\n")) > max_tokens:
+            if not text:
+                message = "The prompt leaves no room to combine the parts' answers. Shorten it."
+                raise PermanentFault(Code.CONTEXT_EXCEEDED, message)
+            text = text[: int(len(text) * 0.9)]
+        if text != whole:
+            message = f"The answer for {label}was shortened to be combined with the others."
+            note.notices.append(
+                Notice(code=WarningCode.OUTPUT_CUT_OFF, message=message.replace(": ", " "))
+            )
+        return f"{label}{text}\n"
+
+    async def _merge(self, group: list[tuple[Answer, str]], final: bool) -> Answer:
+        answer = Answer(start=group[0][0].start, end=group[-1][0].end)
+        if len(group) == 1 and not final:
+            return answer.model_copy(update={"text": group[0][0].text})
+        prompt = self._merging_prompt([line for _, line in group], final)
+        return await self._ask(prompt, answer, 0, final)
+
+    async def _ask(
+        self, prompt: Prompt, answer: Answer, heard_seconds: float, final: bool
+    ) -> Answer:
+        spec = self._spec
+        schema = spec.json_schema if final else None
+        request = replace(
+            await asyncio.to_thread(self._family.request, prompt, self._answer_tokens),
+            temperature=spec.temperature or 0,
+            seed=spec.seed,
+            stop=(spec.stop or []) if final else [],
+            json_schema=schema,
+            stop_loops=schema is None,  # a list of equal values is no loop
+        )
+        warmer = (
+            replace(request, temperature=max(heat, request.temperature), seed=spec.seed or 0)
+            for heat in RETRY_TEMPERATURES
+        )
+        for attempt in (request, *warmer):
+            completion = await self._attempt.generate(attempt)
+            answer.count(completion, heard_seconds)
+            answer.text = storable(completion.text).strip()
+            if completion.finish != "repetition" and (answer.text or request.stop):
+                break
+        if final and not answer.text and not request.stop:
+            raise PermanentFault(Code.INVALID_OUTPUT, "The model's answer was empty three times.")
+        what = "The answer" if final else f"The answer for {answer.start:g} s to {answer.end:g} s"
+        if completion.finish == "length":
+            message = f"{what} was cut off at {self._answer_tokens} tokens. Raise `max_tokens`."
+            if schema is not None:
+                raise PermanentFault(Code.INVALID_OUTPUT, message)
+            answer.notices.append(Notice(code=WarningCode.OUTPUT_CUT_OFF, message=message))
+        elif completion.finish == "repetition":
+            message = f"{what} kept repeating itself, and was stopped."
+            answer.notices.append(Notice(code=WarningCode.OUTPUT_LOOPED, message=message))
+        return answer

@@ -1,0 +1,1 @@
+"""The `transcribe` and `translate` tasks."""

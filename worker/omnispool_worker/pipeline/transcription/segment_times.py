@@ -1,0 +1,73 @@
+"""From times in a window to times in the recording, and finding speech with no words. Pure."""
+
+import re
+from itertools import accumulate
+
+import numpy as np
+
+from omnispool.schemas.results import Segment
+from omnispool.text import split_words, storable
+from omnispool_worker.families.base import Heard, Span
+from omnispool_worker.media.audio.mixing import FRAME_SECONDS
+from omnispool_worker.media.audio.windows import BRIDGE_FRAMES, Indices, Window, runs
+
+# Whisper's times are a little loose, so less than this outside them is not a missing word.
+_MIN_LEFT_OUT_SECONDS = 1.0
+_MIN_ANNOUNCED_SECONDS = 0.2
+# How far a split may move to land on punctuation.
+_PUNCTUATION_PULL_SECONDS = 0.8
+_ENDS_A_PHRASE = re.compile(r"[.,;:!?…。，、！？]\W*$")
+
+
+def frames_of(span: Span, window: Window) -> tuple[int, int]:
+    start = min(round(span.start / FRAME_SECONDS), len(window) - 1)
+    end = len(window) if span.end is None else round(span.end / FRAME_SECONDS)
+    return start, min(max(end, start + 1), len(window))
+
+
+def left_out(window: Window, heard: Heard) -> list[slice]:
+    """Stretches of voice that no span covers."""
+    uncovered = np.ones(len(window), bool)
+    for span in heard.spans:
+        uncovered[slice(*frames_of(span, window))] = False
+    stretches = []
+    for start, end in runs(uncovered):
+        announced = heard.says_more_follows and end == len(window)
+        enough = _MIN_ANNOUNCED_SECONDS if announced else _MIN_LEFT_OUT_SECONDS
+        if window[start:end].voiced_seconds >= enough:
+            stretches.append(slice(start, end))
+    return stretches
+
+
+def place(window: Window, span: Span) -> list[Segment]:
+    """The span, trimmed to its voice, and split where it bridges silence that was left out."""
+    start, end = frames_of(span, window)
+    part = window[start:end]
+    frames = part.sources[part.voiced] if part.voiced.any() else part.sources
+    groups = np.split(frames, np.flatnonzero(np.diff(frames) > BRIDGE_FRAMES) + 1)
+    return [
+        Segment(
+            start=round(int(group[0]) * FRAME_SECONDS, 3),
+            end=round((int(group[-1]) + 1) * FRAME_SECONDS, 3),
+            text=storable(text),
+        )
+        for group, text in zip(groups, _share_out(span.text, groups), strict=True)
+        if text
+    ]
+
+
+def _share_out(text: str, groups: list[Indices]) -> list[str]:
+    """The model gave no time for these words, so they are shared by the length of the voice."""
+    words = split_words(text)
+    seconds = sum(map(len, groups)) * FRAME_SECONDS
+    times = [seconds * length / len(text) for length in accumulate(map(len, words), initial=0)]
+    natural = [True, *(bool(_ENDS_A_PHRASE.search(word)) for word in words[:-1]), True]
+    cuts = [0]
+    for frames_before in accumulate(map(len, groups[:-1])):
+        target = frames_before * FRAME_SECONDS
+        costs = [
+            abs(time - target) - _PUNCTUATION_PULL_SECONDS * is_natural
+            for time, is_natural in zip(times, natural, strict=True)
+        ]
+        cuts.append(min(range(cuts[-1], len(times)), key=costs.__getitem__))
+    return ["".join(words[a:b]).strip() for a, b in zip(cuts, [*cuts[1:], len(words)], strict=True)]

@@ -1,0 +1,143 @@
+"""Getting all the words of one window, though a model may skip, loop or run out of room."""
+
+import re
+import zlib
+from dataclasses import dataclass, replace
+
+from omnispool.schemas.results import Notice, Segment, SegmentDetails, WarningCode
+from omnispool_worker.engine.interface import Completion
+from omnispool_worker.families.base import Heard, Span
+from omnispool_worker.media.audio.mixing import FRAME_SECONDS
+from omnispool_worker.media.audio.windows import Window, best_cut
+from omnispool_worker.pipeline.attempt import Attempt, Piece
+from omnispool_worker.pipeline.transcription.segment_times import frames_of, left_out, place
+
+RETRY_TEMPERATURES = (0.4, 0.8)
+_MIN_SECONDS_TO_HALVE = 8
+_MAX_DEPTH = 3
+_LOWEST_LOGPROB = -1000.0  # JSON has no infinity
+# Whisper's own test: text that shrinks more than this is mostly repetition.
+_LOOP_COMPRESSION = 2.4
+_REPEATS = re.compile(r"(.{1,200}?)\1{4,}", re.DOTALL)
+
+
+class WindowTranscript(Piece):
+    segments: list[Segment] = []
+    channel: int | None = None
+    language: str | None = None
+    language_confidence: float = 1
+    voiced_seconds: float = 0
+
+
+@dataclass(frozen=True)
+class Draft:
+    """One request's outcome."""
+
+    heard: Heard
+    completion: Completion
+    temperature: float
+
+    @property
+    def loops(self) -> bool:
+        text = " ".join(span.text for span in self.heard.spans)
+        # Measured in characters: scripts of three bytes a character always compress well.
+        repetitive = len(text) > _LOOP_COMPRESSION * len(
+            zlib.compress(text.encode(errors="replace"))
+        )
+        return self.completion.finish == "repetition" or repetitive
+
+    @property
+    def sound(self) -> bool:
+        return self.completion.finish == "stop" and not self.loops
+
+    def details(self, window: Window, span: Span) -> SegmentDetails:
+        logprobs = [max(value, _LOWEST_LOGPROB) for value in self.completion.logprobs[span.tokens]]
+        speech = window.probabilities[slice(*frames_of(span, window))]
+        return SegmentDetails(
+            tokens=self.completion.token_ids[span.tokens],
+            avg_logprob=sum(logprobs) / max(1, len(logprobs)),
+            temperature=self.temperature,
+            no_speech_prob=1 - float(speech.mean()),
+        )
+
+
+class Listener:
+    """Fills in one window's transcript."""
+
+    def __init__(self, attempt: Attempt, transcript: WindowTranscript) -> None:
+        self._attempt = attempt
+        self._transcript = transcript
+
+    async def draft(self, window: Window, temperature: float | None = None) -> Draft:
+        """In the transcript's language, or in the one that the model hears if it has none yet."""
+        spec = self._attempt.spec
+        request = self._attempt.family.transcription(
+            window.audio(), spec, self._transcript.language
+        )
+        heat = max(temperature or 0, spec.temperature or 0)
+        completion = await self._attempt.generate(
+            replace(
+                request,
+                logprobs=request.logprobs or spec.segment_details,
+                max_tokens=min(request.max_tokens, spec.max_tokens or request.max_tokens),
+                temperature=heat,
+                seed=spec.seed or 0 if temperature else spec.seed,
+            )
+        )
+        self._transcript.count(completion, window.seconds)
+        return Draft(self._attempt.family.read_transcription(completion), completion, heat)
+
+    async def detect_language(self, window: Window) -> Heard:
+        """Without the hint, whose own language would sway it."""
+        family, spec = self._attempt.family, self._attempt.spec
+        request = family.transcription(window.audio(), spec.model_copy(update={"hint": None}), None)
+        completion = await self._attempt.generate(replace(request, max_tokens=1))
+        self._transcript.count(completion, window.seconds)
+        return family.read_transcription(completion)
+
+    async def listen(self, window: Window, draft: Draft | None = None, depth: int = 0) -> None:
+        draft = draft or await self.draft(window)
+        failed = not draft.sound or not draft.heard.spans
+        if failed and depth == 0 and window.seconds >= _MIN_SECONDS_TO_HALVE:
+            # Other bounds break most loops without guessing, and give each half its own room.
+            cut = best_cut(window, len(window) // 3, 2 * len(window) // 3)
+            for half in (window[:cut], window[cut:]):
+                if half.voiced.any():
+                    await self.listen(half, depth=1)
+            return
+        draft = draft if draft.sound else await self._retry_warmer(window, draft)
+        heard = draft.heard
+        for span in heard.spans:
+            for segment in place(window, span):
+                if self._attempt.spec.segment_details:
+                    segment.details = draft.details(window, span)
+                self._transcript.segments.append(segment)
+        for stretch in left_out(window, heard):
+            if heard.spans and depth < _MAX_DEPTH:
+                await self.listen(window[stretch], depth=depth + 1)
+            else:
+                what = "has a voice for which the model gave no words"
+                self._flag(WarningCode.SPEECH_NOT_TRANSCRIBED, window[stretch], what)
+
+    async def _retry_warmer(self, window: Window, first: Draft) -> Draft:
+        for temperature in RETRY_TEMPERATURES:
+            draft = await self.draft(window, temperature)
+            if draft.sound and draft.heard.spans:
+                return draft
+        if not first.loops:
+            self._flag(
+                WarningCode.OUTPUT_CUT_OFF, window, "ran out of tokens, so words are missing"
+            )
+            return first
+        self._flag(
+            WarningCode.OUTPUT_LOOPED, window, "has text that repeats itself and may be wrong"
+        )
+        if first.completion.finish == "stop":  # it ended by itself, so perhaps it was really said
+            return first
+        spans = [replace(s, text=_REPEATS.sub(r"\1\1", s.text)) for s in first.heard.spans]
+        return replace(first, heard=replace(first.heard, spans=spans))
+
+    def _flag(self, code: WarningCode, window: Window, what: str) -> None:
+        start, end = (int(window.sources[index]) * FRAME_SECONDS for index in (0, -1))
+        message = f"The stretch from {start:.1f} s to {end:.1f} s {what}."
+        self._transcript.notices.append(Notice(code=code, message=message))

@@ -1,0 +1,123 @@
+"""Requests that an engine must answer sanely before it is given a job."""
+
+import asyncio
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import zip_longest
+
+import numpy as np
+
+from omnispool.errors import OmnispoolError, SetupError
+from omnispool.models.catalogue import ModelEntry
+from omnispool.schemas.requests import JobSpec
+from omnispool_worker.engine.host import EngineHost
+from omnispool_worker.engine.interface import Completion, EngineDied, EngineRequest
+from omnispool_worker.engine.request_scheduler import Share
+from omnispool_worker.families.base import Family
+from omnispool_worker.families.chat import ChatFamily
+from omnispool_worker.media.audio.mixing import SAMPLE_RATE
+from omnispool_worker.media.audio.windows import MAX_SAMPLES
+from omnispool_worker.media.video.scenes import Scene
+from omnispool_worker.preflight import samples
+
+_TOKENS = 8
+# A batch changes the arithmetic a little, so an answer is another's only if it is far closer to it.
+_ROUNDING_DISTANCE = 0.01
+_CLOSER_BY = 10
+
+
+def _requests(entry: ModelEntry, family: Family) -> Iterator[tuple[str, EngineRequest]]:
+    random = np.random.default_rng(0)
+    sound = random.normal(0, 0.1, MAX_SAMPLES).astype(np.float32)
+    if not isinstance(family, ChatFamily):
+        spec = JobSpec(task="transcribe", model=entry.name, inputs=[])
+        yield "audio", family.transcription(sound, spec, None)
+        return
+    picture = random.integers(0, 256, (112, 168, 3), np.uint8)
+    rate = family.details[0].per_second
+    soundtrack = sound[:SAMPLE_RATE] if "audio" in entry.modalities else None
+    examples = {
+        "audio": Scene("audio", 0, 30, audio=sound),
+        "image": Scene("image", 0, 0, [picture]),
+        "video": Scene("video", 0, 1, [picture] * math.ceil(rate), soundtrack, rate),
+    }
+    cases: dict[str, list[Scene]] = {kind: [examples[kind]] for kind in entry.modalities}
+    if len(cases) > 1:
+        cases["mixed"] = [examples[kind] for kind in entry.modalities]
+    for name, scenes in cases.items():
+        prompt = family.prompt(scenes, "Describe this.", None)
+        if not (excess := family.excess(prompt, _TOKENS)):
+            yield name, family.request(prompt, _TOKENS)
+        elif name != "mixed":
+            raise SetupError(
+                f"{entry.name} lists the modality {name}, but one such input makes {excess}. "
+                "Raise that limit in its `engine` table, or take it out of `modalities`."
+            )
+
+
+def _distinct_requests(entry: ModelEntry, family: Family) -> list[EngineRequest]:
+    """Requests that differ in their media alone."""
+    if "audio" in entry.modalities:
+        spec = JobSpec(task="transcribe", model=entry.name, inputs=[])
+        recordings = map(samples.speech_samples, samples.SPOKEN_WORDS)
+        return [family.transcription(audio, spec, None) for audio in recordings]
+    if not isinstance(family, ChatFamily):
+        return []
+    requests = []
+    for colour in samples.COLOURS.values():
+        picture = np.full((112, 168, 3), colour, np.uint8)
+        scene = Scene(entry.modalities[0], 0, 1, [picture], None, family.details[0].per_second)
+        prompt = family.prompt([scene], "Name the colour in one word.", None)
+        requests.append(family.request(prompt, _TOKENS))
+    return requests
+
+
+async def run_canary(entry: ModelEntry, family: Family, host: EngineHost) -> None:
+    """Raises a SetupError unless the engine answers each modality, and keeps requests apart."""
+
+    async def answer(case: str, request: EngineRequest) -> Completion:
+        try:
+            completion = await host.generate(
+                replace(request, max_tokens=_TOKENS, logprobs=True), Share("canary")
+            )
+        except OmnispoolError as error:
+            raise _failed(entry, case, error.message) from error
+        except EngineDied as error:
+            raise _failed(
+                entry, case, "The engine crashed; its error is in the log above."
+            ) from error
+        if not all(map(math.isfinite, completion.logprobs)):
+            raise _failed(entry, case, "Its probabilities are not finite numbers.")
+        return completion
+
+    answered = False
+    for case, request in _requests(entry, family):
+        completion = await answer(case, request)
+        answered |= bool(completion.text.strip()) or not request.detokenize
+    if not answered:
+        raise _failed(entry, "every", "All its answers were empty.")
+
+    requests = _distinct_requests(entry, family)
+    alone = [await answer("alone", request) for request in requests]
+    together = await asyncio.gather(*(answer("batch", request) for request in requests))
+    for own, batched in zip(alone, together, strict=True):
+        to_own = _distance(batched, own)
+        to_closest = min(_distance(batched, other) for other in alone)
+        if to_own > max(_ROUNDING_DISTANCE, _CLOSER_BY * to_closest):
+            raise _failed(entry, "batch", "One request was given the answer to another.")
+
+
+def _distance(first: Completion, second: Completion) -> float:
+    """How much two answers differ: in their log-probabilities, and by 1 for other words."""
+    pairs = zip_longest(first.logprobs, second.logprobs, fillvalue=0.0)
+    distance = sum(abs(one - other) for one, other in pairs)
+    same_words = first.token_ids == second.token_ids and first.text == second.text
+    return distance if same_words else distance + 1
+
+
+def _failed(entry: ModelEntry, case: str, cause: str) -> SetupError:
+    return SetupError(
+        f"{entry.name} failed its canary request ({case}). {cause} Check its weights and `dtype`, "
+        "and run: omnispool doctor"
+    )

@@ -1,0 +1,28 @@
+"""Inputs that no working model confuses, to check that requests in one batch stay apart.
+
+The speech is synthetic, from Piper's en_US-ljspeech-medium voice.
+"""
+
+import io
+import wave
+from importlib.resources import files
+
+import numpy as np
+
+from omnispool_worker.media.audio.mixing import Samples
+
+# Each recording is one short sentence, and only that sentence has the word that names it.
+SPOKEN_WORDS = ("river", "garden", "window")
+COLOURS = {"red": (220, 0, 0), "green": (0, 170, 0), "blue": (0, 0, 220)}
+
+
+def speech_file(word: str) -> bytes:
+    """The recording as a WAV file: mono, 16 bits, 16 kHz."""
+    return files(__name__).joinpath(f"{word}.wav").read_bytes()
+
+
+def speech_samples(word: str) -> Samples:
+    """The recording as the engine takes it."""
+    with wave.open(io.BytesIO(speech_file(word))) as recording:
+        samples = np.frombuffer(recording.readframes(recording.getnframes()), "<i2")
+    return np.asarray(samples / 2**15, np.float32)
