@@ -17,7 +17,7 @@ from benchmarks.corpus import read_samples
 from benchmarks.timing import timed
 from omnispool.models.catalogue import ModelEntry
 from omnispool.runtime.processes import end_processes
-from omnispool_cli.stack.component import Part
+from omnispool_cli.stack.component import Component
 from omnispool_cli.stack.folder import free_port
 from omnispool_worker.engine.configuration import (
     engine_arguments,
@@ -48,7 +48,7 @@ def _vllm_arguments(entry: ModelEntry, device: str, our_kernels: bool = False) -
 class Omnispool:
     def __init__(self, cluster: Cluster, entry: ModelEntry) -> None:
         cluster.start(cluster.scheduler(), cluster.worker(entry.name, module=None))
-        self.pids = [part.process.pid for part in cluster.parts]
+        self.pids = [component.process.pid for component in cluster.components]
         self._client = cluster.client
 
     def __call__(self, paths: list[Path]) -> Run:
@@ -129,8 +129,8 @@ class VllmServe:
             "VLLM_MAX_AUDIO_DECODE_DURATION_S": "86400",
         }
         log = cluster.folder.logs / "serve.log"
-        cluster.start(part := Part("vllm serve", command, log, self._is_up, environment))
-        self.pids = [part.process.pid]
+        cluster.start(component := Component("vllm serve", command, log, self._is_up, environment))
+        self.pids = [component.process.pid]
 
     def _is_up(self) -> bool:
         with suppress(httpx.HTTPError):

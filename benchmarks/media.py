@@ -15,17 +15,17 @@ import numpy as np
 import soxr
 
 from benchmarks.timing import timed
-from omnispool_worker.media.audio.speech import SpeechOrder
+from omnispool_worker.media.audio.speech import DecodeSpeech
 from omnispool_worker.media.decoder import pool
 from omnispool_worker.media.decoder.block_file import BlockFile
-from omnispool_worker.media.decoder.messages import Finished, Order
-from omnispool_worker.media.video.scenes import SceneOrder
+from omnispool_worker.media.decoder.messages import DecoderCommand, DecodingReport
+from omnispool_worker.media.video.scenes import DecodeScenes
 from tests.support.decoding import LIMITS
 from tests.support.media import RATE, Muxer, encode, speech
 
 _LOOP_SECONDS = 10
-_SPEECH = SpeechOrder("it", LIMITS)
-_PICTURES = SceneOrder("it", LIMITS, None, 448 * 252, 1, per_second=2, max_seconds=15)
+_SPEECH = DecodeSpeech("it", LIMITS)
+_PICTURES = DecodeScenes("it", LIMITS, None, 448 * 252, 1, per_second=2, max_seconds=15)
 
 
 def _looped(piece: bytes, seconds: int, path: Path) -> Path:
@@ -59,7 +59,7 @@ def _footage() -> bytes:
     return muxer.finish()
 
 
-def _decode(order: Order, path: Path) -> tuple[float, float, float, float]:
+def _decode(command: DecoderCommand, path: Path) -> tuple[float, float, float, float]:
     """Seconds of media, of the clock and of CPU, and the peak memory in MB."""
     with path.open("rb") as file:
 
@@ -68,18 +68,18 @@ def _decode(order: Order, path: Path) -> tuple[float, float, float, float]:
             return file.read(length)
 
         cpu = time.process_time()
-        messages = order.run(BlockFile(path.stat().st_size, fetch))
-        seconds, end = timed(lambda: next(m for m in messages if isinstance(m, Finished)))
+        messages = command.run(BlockFile(path.stat().st_size, fetch))
+        seconds, end = timed(lambda: next(m for m in messages if isinstance(m, DecodingReport)))
     # Not getrusage, whose peak is inherited from the parent.
     peak = int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) / 1000
     return end.summary.duration, seconds, time.process_time() - cpu, peak
 
 
-def _growth(label: str, order: Order, paths: list[Path]) -> float:
+def _growth(label: str, command: DecoderCommand, paths: list[Path]) -> float:
     runs = []
     for path in paths:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-            runs.append(pool.submit(_decode, order, path).result())
+            runs.append(pool.submit(_decode, command, path).result())
         media, seconds, cpu, peak = runs[-1]
         print(
             f"{label}, {media / 60:.0f} min: {seconds:.1f} s, {media / cpu:.0f}x real time a "

@@ -11,7 +11,7 @@ import numpy as np
 import psutil
 
 from benchmarks.timing import median_ms
-from omnispool_cli.stack.component import Part
+from omnispool_cli.stack.component import Component
 from tests.support.cluster import QUICK_SETTINGS, Cluster, eventually, start_cluster
 from tests.support.media import RATE, encode, speech
 
@@ -19,7 +19,7 @@ SETTINGS = {"OMNISPOOL_CATALOGUE": QUICK_SETTINGS["OMNISPOOL_CATALOGUE"]}
 CLIP = "s3://media/clip.flac"
 
 
-def _worker(cluster: Cluster, **settings: object) -> Part:
+def _worker(cluster: Cluster, **settings: object) -> Component:
     return cluster.worker(module="benchmarks.instant_worker", **settings)
 
 
@@ -37,8 +37,8 @@ def _run_jobs(cluster: Cluster, count: int, uri: str = CLIP) -> float:
     return count / seconds
 
 
-def _cpu_seconds(part: Part, children: bool = True) -> float:
-    process = psutil.Process(part.process.pid)
+def _cpu_seconds(component: Component, children: bool = True) -> float:
+    process = psutil.Process(component.process.pid)
     family = [process, *process.children(recursive=True)] if children else [process]
     return sum(sum(member.cpu_times()[: 4 if children else 2]) for member in family)
 
@@ -47,9 +47,9 @@ def throughput(cluster: Cluster, count: int = 500) -> None:
     def spent() -> dict[str, float]:
         own = _cpu_seconds(worker, children=False)
         return {
-            part.name: _cpu_seconds(part)
-            for part in cluster.parts
-            if part.running and part is not worker
+            component.name: _cpu_seconds(component)
+            for component in cluster.components
+            if component.running and component is not worker
         } | {
             "worker": own,
             "decoders": _cpu_seconds(worker) - own,

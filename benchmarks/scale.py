@@ -9,7 +9,7 @@ import psutil
 
 from benchmarks.path import CLIP, SETTINGS
 from benchmarks.timing import median_ms, timed
-from omnispool_cli.stack.component import Part
+from omnispool_cli.stack.component import Component
 from tests.support.cluster import Cluster, eventually, start_cluster
 from tests.support.media import tone, wav
 
@@ -50,7 +50,7 @@ def _api_times(cluster: Cluster, ingestion_id: str) -> dict[str, float]:
     }
 
 
-def backlog(cluster: Cluster, scheduler: Part, count: int) -> None:
+def backlog(cluster: Cluster, scheduler: Component, count: int) -> None:
     client, job = cluster.client, {"voice_detection": False}
     small = client.wait_for_ingestion(client.ingest("s3://media/nothing/").id)
     empty = _api_times(cluster, small.id)
@@ -88,7 +88,7 @@ def backlog(cluster: Cluster, scheduler: Part, count: int) -> None:
         )
 
 
-def dashboard(cluster: Cluster, scheduler: Part, count: int) -> None:
+def dashboard(cluster: Cluster, scheduler: Component, count: int) -> None:
     with cluster.without(scheduler):
         indexes = cluster.sql(
             "SELECT indexname, indexdef FROM pg_indexes WHERE indexname LIKE 'jobs%' AND "

@@ -17,7 +17,7 @@ import psutil
 from benchmarks.path import CLIP, SETTINGS
 from benchmarks.timing import median_ms, timed
 from omnispool.runtime.processes import with_descendants
-from omnispool_cli.stack.component import Part
+from omnispool_cli.stack.component import Component
 from tests.support.cluster import Cluster, eventually, start_cluster
 from tests.support.databases import insert_jobs
 from tests.support.media import RATE, speech, wav
@@ -28,9 +28,9 @@ from tests.support.uploads import FORM, stalled
 _SETTLED_SECONDS = 20
 
 
-def _memory(part: Part) -> tuple[float, int]:
+def _memory(component: Component) -> tuple[float, int]:
     """Gigabytes of the process and its helpers, shared pages counted once; and their number."""
-    family, total = with_descendants([psutil.Process(part.process.pid)]), 0
+    family, total = with_descendants([psutil.Process(component.process.pid)]), 0
     for process in family:
         with suppress(psutil.Error):
             total += process.memory_full_info().pss

@@ -10,13 +10,12 @@ from fastapi import Depends, FastAPI, Request
 from omnispool import __version__
 from omnispool.jobs.validation import check_storable
 from omnispool.settings import Settings
+from omnispool_api import deployment_routes
 from omnispool_api.dashboard.routes import add_dashboard
 from omnispool_api.http.errors import ERROR_RESPONSES, handle_errors
 from omnispool_api.ingestions import folder_routes
 from omnispool_api.ingestions import routes as ingestion_routes
-from omnispool_api.jobs import model_routes, webhook_routes
 from omnispool_api.jobs import routes as job_routes
-from omnispool_api.monitoring import metrics_route
 from omnispool_api.monitoring import routes as health_routes
 from omnispool_api.monitoring.metrics import CountRequests
 from omnispool_api.openai import routes as openai_routes
@@ -56,10 +55,8 @@ def create_app(settings: Settings) -> FastAPI:
         ingestion_routes,
         folder_routes,
         openai_routes,
-        model_routes,
-        webhook_routes,
+        deployment_routes,
         health_routes,
-        metrics_route,
     ):
         app.include_router(module.router)
     add_dashboard(app)

@@ -17,7 +17,7 @@ def unauthorized(message: str) -> Refusal:
     return Refusal(Code.UNAUTHORIZED, message, status=401)
 
 
-def let_in(services: Services, key: ApiKey | None) -> ApiKey:
+def admit_key(services: Services, key: ApiKey | None) -> ApiKey:
     if key is None:
         raise unauthorized("This API key is not known. Make one with: omnispool keys create")
     if key.revoked_at:
@@ -37,7 +37,7 @@ async def authenticate(services: AppServices, credentials: Credentials) -> ApiKe
         raise unauthorized("Send an API key in the header `Authorization: Bearer KEY`.")
     # Looked up on every request, so that revoking takes effect at once.
     key = await from_database(find_key, services.database, credentials.credentials)
-    return let_in(services, key)
+    return admit_key(services, key)
 
 
 Caller = Annotated[ApiKey, Depends(authenticate)]

@@ -11,10 +11,10 @@ from rich.progress import track
 
 from omnispool.client import Client
 from omnispool.errors import Code, Refusal
-from omnispool.ingestions.object_filter import Chooser
+from omnispool.ingestions.object_filter import ObjectFilter
 from omnispool.jobs.validation import parse_model
 from omnispool.schemas.ingestions import Ingestion, IngestionRequest
-from omnispool_cli.terminal import console, say
+from omnispool_cli.terminal import console, print_note
 
 _AT_ONCE = 4
 # S3 gives times in whole seconds, so a file changed just after its upload could look older.
@@ -24,13 +24,13 @@ _CLOCK_SLACK_SECONDS = 2
 def chosen_files(folder: Path, request: dict[str, Any]) -> dict[str, Path]:
     """By relative name. The same choice that the service makes, so that nothing else is sent."""
     job = request["job"] | ({"task": "ask"} if request["job"].get("prompt") else {})
-    chooser = Chooser(
+    object_filter = ObjectFilter(
         parse_model(IngestionRequest, request | {"source": "/", "output": None, "job": job})
     )
     files = {}
     for path in sorted(folder.rglob("*")):
         name = os.fsencode(path.relative_to(folder).as_posix()).decode(errors="backslashreplace")
-        if path.is_file() and not chooser.reason_to_skip(name, name):
+        if path.is_file() and not object_filter.reason_to_skip(name, name):
             files[name] = path
     return files
 
@@ -64,7 +64,7 @@ def upload(client: Client, path: Path, request: dict[str, Any], is_manifest: boo
             ) from None
 
     due = [name for name in files if not is_current(name)]
-    say(f"Uploading {len(due)} of {len(files)} file(s). A rerun resumes this.")
+    print_note(f"Uploading {len(due)} of {len(files)} file(s). A rerun resumes this.")
     pool = ThreadPoolExecutor(_AT_ONCE)
     try:
         list(track(pool.map(send, due), "Uploading", len(due), console=console, transient=True))
@@ -89,4 +89,4 @@ def download(client: Client, ingestion: Ingestion, folder: Path) -> None:
                 (path := folder.joinpath(*parts)).parent.mkdir(parents=True, exist_ok=True)
                 path.write_text(client.result(outcome.job_id, file_format), "utf-8")
                 written += 1
-    say(f"Wrote {written} file(s) to {folder}")
+    print_note(f"Wrote {written} file(s) to {folder}")

@@ -20,7 +20,7 @@ from omnispool.client import Client
 from omnispool.schemas.ingestions import Ingestion
 from omnispool.schemas.jobs import Job
 from omnispool.schemas.results import ResultFormat
-from omnispool_cli.terminal import console, inert, print_json, say
+from omnispool_cli.terminal import console, print_json, print_note, without_control_characters
 
 _FAILURES_SHOWN = 10
 _NOTE_SECONDS = 10
@@ -29,7 +29,7 @@ _NOTE_SECONDS = 10
 def follow(client: Client, job: Job) -> Job:
     """Show a progress bar until the job ends."""
     if not next((info.workers for info in client.models() if info.id == job.model), 0):
-        say(f"No worker for {job.model} is ready yet; the job waits for one.", "yellow")
+        print_note(f"No worker for {job.model} is ready yet; the job waits for one.", "yellow")
     label = TextColumn("{task.description}", markup=False)
     columns: list[Any] = [label, BarColumn(), TaskProgressColumn(), TimeElapsedColumn()]
     with Progress(
@@ -44,7 +44,7 @@ def follow(client: Client, job: Job) -> Job:
                 ),
             )
         except KeyboardInterrupt:
-            say(f"The job goes on. Fetch it with: omnispool result {job.id}")
+            print_note(f"The job goes on. Fetch it with: omnispool result {job.id}")
             raise
 
 
@@ -54,13 +54,13 @@ def report(client: Client, job: Job, file_format: ResultFormat, as_json: bool) -
         print_json(job)
     elif job.result:
         text = client.result(job.id, file_format)
-        print(inert(text) if sys.stdout.isatty() else text, end="", flush=True)
+        print(without_control_characters(text) if sys.stdout.isatty() else text, end="", flush=True)
         for warning in job.result.warnings:
-            say(f"Warning: {warning.message} ({warning.code})", "yellow")
+            print_note(f"Warning: {warning.message} ({warning.code})", "yellow")
     elif job.error:
-        say(f"Job {job.id} failed: {job.error.message} ({job.error.code})", "red")
+        print_note(f"Job {job.id} failed: {job.error.message} ({job.error.code})", "red")
     else:
-        say(f"Job {job.id} was {job.status}.", "red")
+        print_note(f"Job {job.id} was {job.status}.", "red")
     return job.result is not None
 
 
@@ -97,13 +97,13 @@ def follow_ingestion(client: Client, ingestion: Ingestion) -> Ingestion:
             bar.update(row, completed=done, total=now.chosen.objects, description=text)
             if not console.is_terminal and time.monotonic() - noted > _NOTE_SECONDS:
                 noted = time.monotonic()
-                say(text)
+                print_note(text)
 
         try:
-            say(f"Following {ingestion.id}. Ctrl-C only detaches.")
+            print_note(f"Following {ingestion.id}. Ctrl-C only detaches.")
             return client.wait_for_ingestion(ingestion.id, on_progress=show)
         except KeyboardInterrupt:
-            say(f"It goes on. To follow it again: omnispool ingest {ingestion.id}")
+            print_note(f"It goes on. To follow it again: omnispool ingest {ingestion.id}")
             raise
 
 
@@ -122,14 +122,14 @@ def report_ingestion(client: Client, ingestion: Ingestion, as_json: bool) -> Non
         print_dry_run(ingestion.chosen.objects, ingestion.chosen.bytes, as_json)
     print(f"{ingestion.id} {ingestion.status}: {_tally(ingestion)}")
     for reason, count in ingestion.skipped_because.items():
-        say(f"Skipped {count}: {reason.replace('_', ' ')}")
+        print_note(f"Skipped {count}: {reason.replace('_', ' ')}")
     if ingestion.error:
-        say(f"Error: {ingestion.error.message} ({ingestion.error.code})", "red")
+        print_note(f"Error: {ingestion.error.message} ({ingestion.error.code})", "red")
     if ingestion.counts.failed:
         errors = (outcome.error for outcome in client.outcomes(ingestion.id) if outcome.error)
         for error in islice(errors, min(_FAILURES_SHOWN, ingestion.counts.failed)):
-            say(f"Failed: {error.message} ({error.code})", "red")
+            print_note(f"Failed: {error.message} ({error.code})", "red")
     if ingestion.summary:
-        say(f"The summary is at {ingestion.summary}")
+        print_note(f"The summary is at {ingestion.summary}")
     elif not ingestion.dry_run:
-        say(f"For all results in one file: omnispool result {ingestion.id} --format csv")
+        print_note(f"For all results in one file: omnispool result {ingestion.id} --format csv")

@@ -16,13 +16,13 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")
 console = Console(stderr=True, highlight=False, markup=False, emoji=False)
 
 
-def inert(text: str) -> str:
+def without_control_characters(text: str) -> str:
     """Without the control characters by which a file's name could command the terminal."""
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\ufffd", text)
 
 
-def say(message: str, style: str | None = None) -> None:
-    console.print(inert(message), style=style, soft_wrap=True)
+def print_note(message: str, style: str | None = None) -> None:
+    console.print(without_control_characters(message), style=style, soft_wrap=True)
 
 
 def print_json(value: Any) -> None:
@@ -33,7 +33,9 @@ def print_table(headings: list[str], rows: Iterable[Iterable[object]]) -> None:
     table = Table(*headings, box=None, pad_edge=False)
     table.columns[0].no_wrap = True
     for row in rows:
-        table.add_row(*(Text(inert("" if cell is None else str(cell))) for cell in row))
+        table.add_row(
+            *(Text(without_control_characters("" if cell is None else str(cell))) for cell in row)
+        )
     output = Console()
     # In a pipe nothing is shortened to fit.
     (output if output.is_terminal else Console(width=10_000)).print(table)

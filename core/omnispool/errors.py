@@ -99,7 +99,7 @@ class PermanentFault(OmnispoolError):
     """Trying again would give the same outcome, so the job fails at once."""
 
 
-class PassingFault(OmnispoolError):
+class TransientFault(OmnispoolError):
     """Another try may work. This one counts toward the job's attempts."""
 
 
@@ -115,3 +115,7 @@ class SetupError(OmnispoolError):
 
     def __init__(self, message: str) -> None:
         super().__init__(Code.SETUP_FAILED, message)
+
+
+# Its name in release 0.1.0, which programs may import.
+PassingFault = TransientFault

@@ -18,16 +18,15 @@ from omnispool.storage.objects import ObjectStore
 from omnispool.store.database import Database
 from omnispool.store.statistics import sum_minutes
 from omnispool_scheduler.ingestions.collector import collect
-from omnispool_scheduler.ingestions.context import Context
+from omnispool_scheduler.ingestions.context import IngestionContext, for_each_ingestion
 from omnispool_scheduler.ingestions.feeder import feed
 from omnispool_scheduler.ingestions.lister import LISTERS, Listers
-from omnispool_scheduler.ingestions.tending import tend
 from omnispool_scheduler.metrics import LOOP_ERRORS, LOOP_SUCCEEDED_AT
 from omnispool_scheduler.republisher import Republisher
 from omnispool_scheduler.rescuer import Rescuer
 from omnispool_scheduler.retention import expire, sweep_orphans
 from omnispool_scheduler.webhook_sender import send_webhooks
-from omnispool_scheduler.work_monitor import LONGEST_REST_SECONDS, Lookout
+from omnispool_scheduler.work_monitor import LONGEST_REST_SECONDS, WorkMonitor
 
 log = structlog.get_logger()
 
@@ -66,23 +65,23 @@ def _pause_for(*retention_days: float | None, at_most: float) -> float:
 
 def run_scheduler(settings: Settings) -> None:
     database, objects, queue = Database(settings), ObjectStore(settings), JobQueue(settings)
-    context = Context(database, objects, settings)
-    lookout, listers = Lookout(database), Listers(context)
-    for_ingestions = partial(lookout.wait_for, "ingestions")
+    context = IngestionContext(database, objects, settings)
+    monitor, listers = WorkMonitor(database), Listers(context)
+    for_ingestions = partial(monitor.wait_for, "ingestions")
     # Jobs that Redis has lost look published, so they are searched for all the same.
     for_jobs = partial(
-        lookout.wait_for,
+        monitor.wait_for,
         "unpublished_jobs",
         "ingestions",
         at_most=min(settings.republish_seconds / 4, LONGEST_REST_SECONDS),
     )
-    for_webhooks = partial(lookout.wait_for, "webhooks")
+    for_webhooks = partial(monitor.wait_for, "webhooks")
     loops = [
-        _Loop("lookout", lookout.look, 0.25),
+        _Loop("lookout", monitor.look, 0.25),
         _Loop("rescue", Rescuer(database, settings), 1),
         _Loop("republish", Republisher(database, queue, settings), 0.25, for_jobs),
-        _Loop("feed", partial(tend, context, feed, "running"), 0.2, for_ingestions),
-        _Loop("collect", partial(tend, context, collect), 0.5, for_ingestions),
+        _Loop("feed", partial(for_each_ingestion, context, feed, "running"), 0.2, for_ingestions),
+        _Loop("collect", partial(for_each_ingestion, context, collect), 0.5, for_ingestions),
         *(_Loop(f"list-{number}", listers, 1, for_ingestions) for number in range(LISTERS)),
         _Loop("statistics", partial(sum_minutes, database), 2),
         _Loop("webhooks", lambda: asyncio.run(send_webhooks(database, settings, for_webhooks)), 1),

@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 import structlog
 from standardwebhooks.webhooks import Webhook
 
-from omnispool.errors import Code, OmnispoolError, Outage, PassingFault, PermanentFault
+from omnispool.errors import Code, OmnispoolError, Outage, PermanentFault, TransientFault
 from omnispool.net.outbound import guarded_request
 from omnispool.runtime.budgets import leaves_room
 from omnispool.schemas.results import Notice
@@ -100,7 +100,7 @@ async def deliver(database: Database, settings: Settings, delivery: outbox.Deliv
             await _post(delivery, settings)
         except OmnispoolError as error:
             log.warning("webhook not delivered", job_id=delivery.job_id, error=error.message)
-            if isinstance(error, PassingFault) and delivery.attempt < settings.webhook_attempts:
+            if isinstance(error, TransientFault) and delivery.attempt < settings.webhook_attempts:
                 delay = settings.webhook_retry_seconds * 2 ** min(delivery.attempt - 1, 30)
                 delay = min(delay, MAX_DELAY_SECONDS) * random.uniform(1, 1.25)
                 WEBHOOKS.labels("postponed").inc()
@@ -133,7 +133,7 @@ async def _post(delivery: outbox.Delivery, settings: Settings) -> None:
         ):
             status = response.status_code  # the body is never read
     except TimeoutError:
-        raise PassingFault(Code.FETCH_FAILED, "The receiver did not answer in time.") from None
+        raise TransientFault(Code.FETCH_FAILED, "The receiver did not answer in time.") from None
     if not 200 <= status < 300:
-        fault = PermanentFault if status == 410 else PassingFault
+        fault = PermanentFault if status == 410 else TransientFault
         raise fault(Code.FETCH_FAILED, f"The receiver answered {status}.")

@@ -8,7 +8,7 @@ from omnispool.store.pending_work import kinds_of_work
 LONGEST_REST_SECONDS = 10
 
 
-class Lookout:
+class WorkMonitor:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._looked = threading.Condition()

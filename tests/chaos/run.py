@@ -36,12 +36,12 @@ class Faults:
         ]
         cluster.start(*self.workers, *self.schedulers)
 
-    def _bounce(self, *parts):
-        for part in parts:
-            part.kill()
+    def _bounce(self, *components):
+        for component in components:
+            component.kill()
         time.sleep(self.rng.uniform(0.2, 2))
-        for part in parts:
-            self.cluster.revive(part)
+        for component in components:
+            self.cluster.revive(component)
 
     def kill_worker(self):
         self._bounce(self.rng.choice(self.workers))

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from omnispool.errors import SetupError
-from omnispool_cli.stack.lifecycle import parse_hosting
+from omnispool_cli.stack.lifecycle import parse_model_arguments
 from omnispool_cli.stack.service_components import OMNISPOOL
 from tests.support.media import tone, wav
 
@@ -71,14 +71,14 @@ def test_env_is_shell(cluster):
 
 
 def test_gpus_are_given_to_workers():
-    assert parse_hosting(["a", "b@0,1", "c@2+3"]) == [
+    assert parse_model_arguments(["a", "b@0,1", "c@2+3"]) == [
         ("a", None),
         ("b", "0"),
         ("b", "1"),
         ("c", "2,3"),
     ]
     with pytest.raises(SetupError):
-        parse_hosting(["a@gpu"])
+        parse_model_arguments(["a@gpu"])
 
 
 def test_the_api_scheduler_and_client_need_no_engine_library():

@@ -11,11 +11,11 @@ from omnispool.store.ingestions.records import create_ingestion
 from omnispool.store.jobs import transitions
 from omnispool.store.jobs.submissions import create_job
 from omnispool.store.pending_work import kinds_of_work
-from omnispool_scheduler.work_monitor import Lookout
+from omnispool_scheduler.work_monitor import WorkMonitor
 
 
-def waiting(lookout, kind):
-    thread = threading.Thread(target=lambda: lookout.wait_for(kind, at_most=600), daemon=True)
+def waiting(monitor, kind):
+    thread = threading.Thread(target=lambda: monitor.wait_for(kind, at_most=600), daemon=True)
     thread.start()
     return thread
 
@@ -30,18 +30,18 @@ def test_each_kind_of_work_is_seen_and_wakes_its_loops(empty):
     spec = JobSpec(task="transcribe", model="m", inputs=[], webhook_url="http://127.0.0.1/")
     create_job(empty, "job_1", spec, key)
     assert kinds_of_work(empty) == set()
-    (lookout := Lookout(empty)).look()
-    sender = waiting(lookout, "webhooks")
+    (monitor := WorkMonitor(empty)).look()
+    sender = waiting(monitor, "webhooks")
 
     transitions.hand_back(empty, transitions.claim(empty, "job_1", "w", 60).lease, Outage("down"))
     assert kinds_of_work(empty) == {"unpublished_jobs"}
-    lookout.look()
+    monitor.look()
     assert not ends(sender, 0.2)
 
     transitions.cancel(empty, "job_1", None)
     create_ingestion(empty, IngestionRequest(source="s3://media/"), key, None)
     assert kinds_of_work(empty) == {"webhooks", "ingestions"}
-    lookout.look()
+    monitor.look()
     assert ends(sender)
 
 
@@ -49,9 +49,9 @@ def test_loops_do_not_rest_while_the_lookout_is_blind(empty, monkeypatch):
     def fail(_database):
         raise Outage("down")
 
-    (lookout := Lookout(empty)).look()
-    sender = waiting(lookout, "webhooks")
+    (monitor := WorkMonitor(empty)).look()
+    sender = waiting(monitor, "webhooks")
     monkeypatch.setattr("omnispool_scheduler.work_monitor.kinds_of_work", fail)
     with pytest.raises(Outage):
-        lookout.look()
+        monitor.look()
     assert ends(sender)

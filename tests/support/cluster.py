@@ -21,7 +21,12 @@ from omnispool.store import keys
 from omnispool.store.database import Database
 from omnispool_cli.stack import lifecycle
 from omnispool_cli.stack.folder import DataFolder, free_port
-from omnispool_cli.stack.service_components import OMNISPOOL, api_part, scheduler_part, worker_part
+from omnispool_cli.stack.service_components import (
+    OMNISPOOL,
+    api_component,
+    scheduler_component,
+    worker_component,
+)
 from tests.support.databases import sql
 
 ROOT = Path(__file__).parents[2]
@@ -69,81 +74,81 @@ class Cluster:
         self.redis = redis.Redis.from_url(self.settings.redis_url.get_secret_value())
         self.client = Client(self.url, self.key)
         self.http = self.http_as(self.key)
-        self.servers = lifecycle.server_parts(folder, self.settings)
+        self.servers = lifecycle.server_components(folder, self.settings)
         self.postgres, self.redis_server, self.s3_server = self.servers
-        self.api = api_part(folder, folder.load().ports["api"])
-        self.parts = []
+        self.api = api_component(folder, folder.load().ports["api"])
+        self.components = []
 
-    def start(self, *parts):
-        for part in parts:
-            part.start()
-            if part not in self.parts:
-                self.parts.append(part)
-        for part in parts:
-            self.wait_for(part)
+    def start(self, *components):
+        for component in components:
+            component.start()
+            if component not in self.components:
+                self.components.append(component)
+        for component in components:
+            self.wait_for(component)
 
-    def wait_for(self, part):
+    def wait_for(self, component):
         def ready():
-            assert part.running, f"{part.name} died:\n{part.log_tail(40)}"
-            return part.is_ready()
+            assert component.running, f"{component.name} died:\n{component.log_tail(40)}"
+            return component.is_ready()
 
-        eventually(ready, 400, part.name)
+        eventually(ready, 400, component.name)
 
     @contextmanager
-    def running(self, *parts):
+    def running(self, *components):
         try:
-            self.start(*parts)
-            yield parts[0]
+            self.start(*components)
+            yield components[0]
         finally:
-            for part in parts:
-                part.kill()
+            for component in components:
+                component.kill()
 
     @contextmanager
-    def without(self, part):
+    def without(self, component):
         """Kill a part as a power cut would, and bring it back afterwards."""
-        part.kill()
+        component.kill()
         try:
             yield
         finally:
-            self.revive(part)
+            self.revive(component)
 
-    def revive(self, part):
+    def revive(self, component):
         # Postgres will not start until the last process of the killed one has noticed and left.
         def up():
-            if not part.running:
-                part.start()
-            return part.is_ready()
+            if not component.running:
+                component.start()
+            return component.is_ready()
 
-        eventually(up, 120, part.name)
+        eventually(up, 120, component.name)
 
     @contextmanager
-    def frozen(self, part):
-        os.killpg(part.process.pid, signal.SIGSTOP)
+    def frozen(self, component):
+        os.killpg(component.process.pid, signal.SIGSTOP)
         try:
             yield
         finally:
-            os.killpg(part.process.pid, signal.SIGCONT)
+            os.killpg(component.process.pid, signal.SIGCONT)
 
     def worker(self, model="scripted", module="tests.support.scripted", **settings):
         """With `module=None`, the real worker on real vLLM."""
         program = [sys.executable, "-m", module] if module else [*OMNISPOOL, "worker", "--model"]
-        self.parts.append(part := worker_part(
-            self.folder, self.settings, self.database, len(self.parts), [*program, model]
+        self.components.append(component := worker_component(
+            self.folder, self.settings, self.database, len(self.components), [*program, model]
         ))  # fmt: skip
-        part.environment = _variables(settings)
-        return part
+        component.environment = _variables(settings)
+        return component
 
     def scheduler(self, module=None, **settings):
-        part = scheduler_part(self.folder)
-        part.command = [sys.executable, "-m", module] if module else part.command
-        part.environment = _variables(settings)
-        return part
+        component = scheduler_component(self.folder)
+        component.command = [sys.executable, "-m", module] if module else component.command
+        component.environment = _variables(settings)
+        return component
 
     def another_api(self, **settings):
         port = free_port()
-        part = api_part(self.folder, port)
-        part.environment = _variables(settings)
-        return part, f"http://127.0.0.1:{port}"
+        component = api_component(self.folder, port)
+        component.environment = _variables(settings)
+        return component, f"http://127.0.0.1:{port}"
 
     def http_as(self, key, url=None):
         headers = {"Authorization": f"Bearer {key}"} if key else {}
@@ -190,7 +195,7 @@ def start_cluster(path, models=("scripted",), settings=QUICK_SETTINGS):
         stack.enter_context(folder.locked())
         folder.prepare(list(models), free_port())
         cluster = Cluster(folder)
-        stack.callback(lambda: [part.kill() for part in reversed(cluster.parts)])
+        stack.callback(lambda: [component.kill() for component in reversed(cluster.components)])
         stack.callback(cluster.database.close)
         cluster.start(*cluster.servers)
         lifecycle.prepare_database(folder, cluster.database)

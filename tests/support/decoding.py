@@ -6,7 +6,7 @@ import numpy as np
 
 from omnispool.schemas.results import InputSummary
 from omnispool_worker.media.audio.reader import AudioReader
-from omnispool_worker.media.audio.speech import SpeechOrder
+from omnispool_worker.media.audio.speech import DecodeSpeech
 from omnispool_worker.media.container import Media, MediaLimits
 from omnispool_worker.media.decoder.block_file import BlockFile
 from omnispool_worker.media.video.reader import VideoReader
@@ -41,7 +41,7 @@ class Speech:
 
 
 def decode_speech(data, limits=LIMITS, **options):
-    *windows, end = filter(None, SpeechOrder("it", limits, **options).run(as_file(data)))
+    *windows, end = filter(None, DecodeSpeech("it", limits, **options).run(as_file(data)))
     return Speech(windows, end.summary, {notice.code for notice in end.notices})
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from omnispool.errors import Code, PassingFault
+from omnispool.errors import Code, TransientFault
 from omnispool.models.catalogue import load_catalogue
 from omnispool.runtime.logs import configure_logs
 from omnispool.settings import load_settings
@@ -23,7 +23,7 @@ from omnispool_worker.engine.interface import (
     EngineStats,
     LoadedModel,
 )
-from omnispool_worker.families.base import Family, Heard, Span
+from omnispool_worker.families.base import Family, Span, Transcription
 from omnispool_worker.lifecycle import Worker
 
 
@@ -38,7 +38,7 @@ class ScriptedFamily(Family):
         return EngineRequest({"audio": audio, **steps}, max_tokens=100)
 
     def read_transcription(self, completion):
-        return Heard([Span(0, None, completion.text)])
+        return Transcription([Span(0, None, completion.text)])
 
 
 class ScriptedEngine:
@@ -74,7 +74,7 @@ class ScriptedEngine:
         if self.dead:
             raise EngineDied
         if "fail_until" in steps and not Path(steps["fail_until"]).exists():
-            raise PassingFault(Code.ENGINE_ERROR, "As scripted.")
+            raise TransientFault(Code.ENGINE_ERROR, "As scripted.")
         if "raise" in steps:
             raise ValueError(steps["raise"])
         self._stats.steps += 1

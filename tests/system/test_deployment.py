@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 from omnispool import Client
-from omnispool_cli.stack.component import Part
+from omnispool_cli.stack.component import Component
 from omnispool_cli.stack.folder import free_port
 from omnispool_cli.stack.service_components import OMNISPOOL
 from tests.support.cluster import eventually, start_cluster
@@ -66,11 +66,11 @@ class Deployment:
         check = local(service.get("healthcheck", {"test": [""]})["test"][-1])
         return ["env", *unset, *settings, *OMNISPOOL], list(map(local, service["command"])), check
 
-    def part(self, name):
+    def component(self, name):
         program, arguments, check = self.launch(name, port := free_port())
         self.targets[name.removesuffix("-cpu")].append(f"127.0.0.1:{port}")
         url = re.search(r"'(http.*)'", check)[1]
-        return Part(
+        return Component(
             name,
             program + arguments,
             self.cluster.folder.logs / f"{name}-{port}.log",
@@ -96,7 +96,7 @@ class Deployment:
             f"--storage.tsdb.path={folder}/data",
         ]
         command = [str(tool("prometheus")), *flags]
-        return Part(
+        return Component(
             "prometheus", command, folder / "log", lambda: answers(f"{self.prometheus_url}/-/ready")
         )
 
@@ -122,7 +122,7 @@ def deployment(tmp_path_factory):
         program, arguments, _ = deployment.launch("migrate")
         subprocess.run(program + arguments, check=True)
         key = subprocess.check_output([*program, "keys", "create", "ops", "--admin"], text=True)
-        cluster.start(*map(deployment.part, ["api", "scheduler", "worker-cpu", "worker-cpu"]))
+        cluster.start(*map(deployment.component, ["api", "scheduler", "worker-cpu", "worker-cpu"]))
         cluster.start(deployment.prometheus(tmp_path_factory.mktemp("prometheus")))
         deployment.client = Client(f"http://{deployment.targets['api'][0]}", key)
         yield deployment

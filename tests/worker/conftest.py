@@ -11,8 +11,8 @@ def worker(cluster):
 
     @contextmanager
     def worker(**settings):
-        with cluster.running(cluster.worker("private", **settings)) as part:
-            yield part
+        with cluster.running(cluster.worker("private", **settings)) as component:
+            yield component
 
     yield worker
     cluster.sql("DELETE FROM jobs WHERE model = 'private' AND finished_at IS NULL")

@@ -92,14 +92,14 @@ def test_a_frozen_worker_that_wakes_after_its_lease_changes_nothing(cluster, wor
 
 
 def test_sigterm_finishes_what_it_can_and_hands_the_rest_back_uncharged(cluster, worker, submit):
-    with worker(drain_seconds=4) as part:
+    with worker(drain_seconds=4) as component:
         until_running(
             cluster, slow := submit(steps={"sleep": 300}), quick := submit(steps={"sleep": 1.5})
         )
-        part.process.send_signal(signal.SIGTERM)
-        eventually(lambda: "draining" in part.log_tail(20))
+        component.process.send_signal(signal.SIGTERM)
+        eventually(lambda: "draining" in component.log_tail(20))
         late = submit()
-        assert part.process.wait(60) == 0
+        assert component.process.wait(60) == 0
     states = [
         (job.status, job.attempts)
         for job in (cluster.client.get(j.id) for j in (quick, slow, late))
@@ -125,6 +125,6 @@ def test_bulk_work_cannot_hold_every_slot(cluster, worker, submit):
 
 
 def test_a_worker_over_its_memory_limit_drains_and_exits(worker):
-    with worker(worker_memory_limit="1MB") as part:
-        assert part.process.wait(60) == 1
-        assert "OMNISPOOL_WORKER_MEMORY_LIMIT" in part.log_tail(1)
+    with worker(worker_memory_limit="1MB") as component:
+        assert component.process.wait(60) == 1
+        assert "OMNISPOOL_WORKER_MEMORY_LIMIT" in component.log_tail(1)

@@ -6,7 +6,7 @@ from itertools import count
 from omnispool.queue.publisher import Lane
 from omnispool.store.jobs.transitions import Claim, Lease
 from omnispool.store.jobs.turns import WaitingLine
-from omnispool_worker.slots import NoRoomToDownload, Slots
+from omnispool_worker.slots import JobSlots, NoRoomToDownload
 
 NUMBERS = count()
 
@@ -24,14 +24,14 @@ def claim(slots, *owners, priority="normal", has_urls=False):
 
 
 def test_the_owner_who_holds_the_fewest_goes_next():
-    slots = Slots(8, None)
+    slots = JobSlots(8, None)
     for _ in range(3):
         claim(slots, "a")
     assert "".join(claim(slots, "a", "b").owner for _ in range(5)) == "bbbab"
 
 
 def test_with_one_slot_owners_go_round():
-    slots, order = Slots(1, None), ""
+    slots, order = JobSlots(1, None), ""
     for _ in range(6):
         taken = claim(slots, "c", "a", "b")
         order += taken.owner
@@ -40,7 +40,7 @@ def test_with_one_slot_owners_go_round():
 
 
 def test_bulk_jobs_whose_downloads_end_still_leave_slots_for_others():
-    slots = Slots(32, None)
+    slots = JobSlots(32, None)
     claims = list(iter(lambda: claim(slots, "a", priority="low", has_urls=True), None))
     for taken in claims:
         slots.end_download(taken.lease)
@@ -50,7 +50,7 @@ def test_bulk_jobs_whose_downloads_end_still_leave_slots_for_others():
 
 
 def test_one_owner_cannot_take_every_download_by_using_each_priority():
-    slots = Slots(4, None)
+    slots = JobSlots(4, None)
     for priority in ("low", "normal", "high"):
         while claim(slots, "a", priority=priority, has_urls=True):
             pass

@@ -11,7 +11,7 @@ from kombu.transport import redis, virtual
 from omnispool.queue.publisher import PRIORITY_STEPS, TASK_NAME, celery_app, queue_name
 from omnispool.schemas.requests import Priority
 from omnispool.settings import Settings
-from omnispool_worker.slots import Slots
+from omnispool_worker.slots import JobSlots
 
 _PRIORITY_OF_STEP = {step: priority for priority, step in PRIORITY_STEPS.items()}
 _SOCKET_TIMEOUT_SECONDS = 10
@@ -22,7 +22,7 @@ def _priority_of(request: Any) -> Priority:
     return _PRIORITY_OF_STEP[request.delivery_info["priority"] or 0]
 
 
-def _transport(accepting: Callable[[], bool], slots: Slots) -> type:
+def _transport(accepting: Callable[[], bool], slots: JobSlots) -> type:
     def open_steps() -> list[int]:
         taken = Counter(_priority_of(request) for request in list(state.reserved_requests))
         return [PRIORITY_STEPS[priority] for priority in slots.open_priorities(taken)]
@@ -69,7 +69,7 @@ class _Wake(bootsteps.StartStopStep):  # type: ignore[misc]
 def consume(
     settings: Settings,
     model: str,
-    slots: Slots,
+    slots: JobSlots,
     accepting: Callable[[], bool],
     start_job: Callable[[str, Priority], None],
 ) -> None:

@@ -13,7 +13,7 @@ from typing import Any, ParamSpec, TypeVar
 
 import structlog
 
-from omnispool.errors import Code, OmnispoolError, Outage, PassingFault, PermanentFault
+from omnispool.errors import Code, OmnispoolError, Outage, PermanentFault, TransientFault
 from omnispool.formats.table import CONTENT_TYPES, render
 from omnispool.queue.publisher import JobQueue, Lane, Ticket
 from omnispool.schemas.requests import Priority
@@ -25,11 +25,11 @@ from omnispool.store.jobs.checkpoints import load_checkpoints, save_checkpoint
 from omnispool.store.jobs.transitions import Claim
 from omnispool.store.jobs.turns import WaitingLine, waiting_lines
 from omnispool_worker.engine.interface import EngineDied
-from omnispool_worker.engine.request_scheduler import Share
+from omnispool_worker.engine.request_scheduler import RunningJob
 from omnispool_worker.heartbeat import Heartbeat
 from omnispool_worker.metrics import record_success
-from omnispool_worker.pipeline.executor import Pipeline
-from omnispool_worker.slots import NoRoomToDownload, Slots
+from omnispool_worker.pipeline.executor import PipelineExecutor
+from omnispool_worker.slots import JobSlots, NoRoomToDownload
 
 log = structlog.get_logger()
 
@@ -42,7 +42,7 @@ _OUTAGE_POLL_SECONDS = 0.5
 _ARTIFACTS: tuple[ResultFormat, ...] = ("json", "txt")
 
 
-def _outlast_outage(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+def _retry_through_outage(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
     while True:
         try:
             return function(*args, **kwargs)
@@ -55,35 +55,37 @@ class JobRunner:
     def __init__(
         self,
         worker_id: str,
-        pipeline: Pipeline,
+        executor: PipelineExecutor,
         database: Database,
         heartbeat: Heartbeat,
-        slots: Slots,
+        slots: JobSlots,
         loop: asyncio.AbstractEventLoop,
     ) -> None:
         self.draining = False
         self.threads_at_work: set[int] = set()
         self._worker_id = worker_id
-        self._pipeline, self._database, self._heartbeat, self._loop = (
-            pipeline,
+        self._executor, self._database, self._heartbeat, self._loop = (
+            executor,
             database,
             heartbeat,
             loop,
         )
-        self._settings, self._objects = pipeline.settings, pipeline.objects
+        self._settings, self._objects = executor.settings, executor.objects
         self._slots, self._queue = slots, JobQueue(self._settings)
         self._waiting_for_storage = threading.Lock()
 
     def accepting(self) -> bool:
         paused = self.draining or self._waiting_for_storage.locked()
-        return self._pipeline.host.ready and not paused
+        return self._executor.host.ready and not paused
 
     def run(self, named_job_id: str, priority: Priority) -> None:
         """A message starts the job whose turn it is, which need not be the one that it names."""
         self.threads_at_work.add(threading.get_ident())
         try:
-            lane = Lane(self._pipeline.entry.name, priority)
-            claim = _outlast_outage(self._claim, Ticket(named_job_id, lane, datetime.now(UTC)))
+            lane = Lane(self._executor.entry.name, priority)
+            claim = _retry_through_outage(
+                self._claim, Ticket(named_job_id, lane, datetime.now(UTC))
+            )
             if claim is None:
                 return
             job_id = claim.lease.job_id
@@ -111,17 +113,17 @@ class JobRunner:
     def _run_claimed(self, claim: Claim) -> None:
         lease = claim.lease
         name = f"{lease.job_id}-{lease.number}"
-        share = Share(name, claim.spec.priority, claim.owner, Counter(claim.engine_deaths))
-        work = asyncio.run_coroutine_threadsafe(self._process(claim, share), self._loop)
+        job = RunningJob(name, claim.spec.priority, claim.owner, Counter(claim.engine_deaths))
+        work = asyncio.run_coroutine_threadsafe(self._process(claim, job), self._loop)
         with self._heartbeat.holding(lease, work.cancel):
             try:
                 self._store(claim, work.result())
             except Exception as error:
-                _outlast_outage(self._settle, claim, share, error)
+                _retry_through_outage(self._settle, claim, job, error)
                 if isinstance(error, Outage):
                     self._pause_until_storage_works()
 
-    async def _process(self, claim: Claim, share: Share) -> Result:
+    async def _process(self, claim: Claim, job: RunningJob) -> Result:
         async def save(window: str, content: dict[str, Any], progress: float) -> None:
             # A lost checkpoint only costs time, and only after a crash.
             with suppress(Outage):
@@ -135,7 +137,7 @@ class JobRunner:
                 load_checkpoints, self._database, claim.lease.job_id
             )
         end_download = partial(self._slots.end_download, claim.lease)
-        return await self._pipeline.run(claim.spec, share, checkpoints, save, end_download)
+        return await self._executor.run(claim.spec, job, checkpoints, save, end_download)
 
     def _store(self, claim: Claim, result: Result) -> None:
         """Objects first, so that a job that has succeeded always has them."""
@@ -144,8 +146,8 @@ class JobRunner:
         keys = {name: f"{prefix}result.{name}" for name in _ARTIFACTS}
         result.artifacts = {name: self._objects.uri(key) for name, key in keys.items()}
         for name, key in keys.items():
-            _outlast_outage(self._objects.put, key, render(result, name), CONTENT_TYPES[name])
-        if _outlast_outage(transitions.succeed, self._database, claim.lease, result):
+            _retry_through_outage(self._objects.put, key, render(result, name), CONTENT_TYPES[name])
+        if _retry_through_outage(transitions.succeed, self._database, claim.lease, result):
             around = {"queue": claim.waited_seconds, "store": time.monotonic() - started}
             record_success(result, result.timings | around)
             log.info("job succeeded", media_seconds=result.duration)
@@ -154,7 +156,7 @@ class JobRunner:
             with suppress(Outage):
                 self._objects.delete(keys.values())
 
-    def _settle(self, claim: Claim, share: Share, error: Exception) -> None:
+    def _settle(self, claim: Claim, job: RunningJob, error: Exception) -> None:
         """Each of these does nothing if the lease is gone."""
         database, lease = self._database, claim.lease
         match error:
@@ -162,10 +164,10 @@ class JobRunner:
                 log.info("job stopped")
                 transitions.hand_back(database, lease, Outage("The worker was shut down."))
             case EngineDied():
-                self._settle_engine_death(claim, share)
+                self._settle_engine_death(claim, job)
             case Outage():
                 transitions.hand_back(database, lease, error)
-            case PassingFault():
+            case TransientFault():
                 log.warning("try failed", code=error.code, error=error.message)
                 transitions.retry_later(database, claim, error, self._settings)
             case OmnispoolError():
@@ -174,12 +176,12 @@ class JobRunner:
             case _:
                 log.error("unexpected error", exc_info=error)
                 message = f"A fault in omnispool ({type(error).__name__}); the worker's log has it."
-                fault = PassingFault(Code.INTERNAL_ERROR, message)
+                fault = TransientFault(Code.INTERNAL_ERROR, message)
                 transitions.retry_later(database, claim, fault, self._settings)
 
-    def _settle_engine_death(self, claim: Claim, share: Share) -> None:
+    def _settle_engine_death(self, claim: Claim, job: RunningJob) -> None:
         # An engine that dies during a drain was probably sent the same signal.
-        deaths = claim.engine_deaths if self.draining else dict(share.engine_deaths)
+        deaths = claim.engine_deaths if self.draining else dict(job.engine_deaths)
         if max(deaths.values(), default=0) >= DEATHS_OF_A_POISON_JOB:
             message = (
                 "The engine crashed or hung twice with only this job in it. The worker's log has "
@@ -196,6 +198,6 @@ class JobRunner:
         """Or the whole queue would be claimed and handed back, over and over."""
         if self._waiting_for_storage.acquire(blocking=False):
             try:
-                _outlast_outage(self._objects.check_round_trip)
+                _retry_through_outage(self._objects.check_round_trip)
             finally:
                 self._waiting_for_storage.release()

@@ -33,10 +33,10 @@ from omnispool_worker.families.base import Family
 from omnispool_worker.heartbeat import Heartbeat
 from omnispool_worker.job_runner import JobRunner
 from omnispool_worker.media.decoder.pool import Decoders
-from omnispool_worker.pipeline.executor import Pipeline
+from omnispool_worker.pipeline.executor import PipelineExecutor
 from omnispool_worker.preflight.canary import run_canary
 from omnispool_worker.preflight.gpus import Gpu, list_gpus
-from omnispool_worker.slots import Slots
+from omnispool_worker.slots import JobSlots
 
 log = structlog.get_logger()
 
@@ -61,7 +61,7 @@ class Worker:
         )
         self._heartbeat = Heartbeat(settings, self._describe)
         self._runner: JobRunner | None = None
-        self._slots = Slots(0, None)  # until the engine has told its batch size
+        self._slots = JobSlots(0, None)  # until the engine has told its batch size
         self._gpus: list[Gpu] = []
         self._last_checked = time.monotonic()
         self._last_state: WorkerState | None = None
@@ -123,13 +123,15 @@ class Worker:
         if self._runner is None:
             settings = self._settings
             objects = ObjectStore(settings)
-            pipeline = Pipeline(settings, self._entry, family, self._host, self._decoders, objects)
+            executor = PipelineExecutor(
+                settings, self._entry, family, self._host, self._decoders, objects
+            )
             loop = asyncio.get_running_loop()
             # Twice a batch: while some jobs are in the engine, others fetch, decode and store.
             count = settings.worker_slots or 2 * family.model.batch_size
-            self._slots = Slots(count, settings.worker_downloads)
+            self._slots = JobSlots(count, settings.worker_downloads)
             self._runner = JobRunner(
-                self.id, pipeline, Database(settings), self._heartbeat, self._slots, loop
+                self.id, executor, Database(settings), self._heartbeat, self._slots, loop
             )
             threading.Thread(target=self._consume, args=(self._runner, loop), daemon=True).start()
         loop = asyncio.get_running_loop()

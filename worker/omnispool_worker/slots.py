@@ -12,7 +12,7 @@ from omnispool.store.jobs.transitions import Claim, Lease
 from omnispool.store.jobs.turns import WaitingLine
 
 # Low-priority work may hold this share of a worker's slots; the rest wait for other jobs.
-BULK_SHARE = 0.75
+LOW_PRIORITY_FRACTION = 0.75
 _MAX_DEFAULT_DOWNLOADS = 64
 _LOOK_AGAIN_SECONDS = 0.25
 
@@ -28,7 +28,7 @@ class _HeldJob:
     holds_download: bool  # and otherwise a slot
 
 
-class Slots:
+class JobSlots:
     """A job holds a download while it fetches its URLs, and a slot for all else.
 
     So a slow server keeps no other job from the engine. If no slot is free when a download ends,
@@ -94,7 +94,7 @@ class Slots:
     def _priorities_with_a_slot(self, in_slots: Counter[Priority]) -> list[Priority]:
         if in_slots.total() >= self.count:
             return []
-        if in_slots["low"] >= max(1, int(self.count * BULK_SHARE)):
+        if in_slots["low"] >= max(1, int(self.count * LOW_PRIORITY_FRACTION)):
             return ["high", "normal"]
         return ["high", "normal", "low"]
 

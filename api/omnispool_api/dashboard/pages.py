@@ -16,9 +16,9 @@ from omnispool_api.dashboard.diagnosis import diagnose
 from omnispool_api.dashboard.playback import players
 from omnispool_api.dashboard.rendering import go_to, page, render_transcript
 from omnispool_api.dashboard.sessions import SignedIn
+from omnispool_api.deployment_routes import list_models
 from omnispool_api.http.deadlines import from_database
 from omnispool_api.jobs import lifecycle
-from omnispool_api.jobs.model_routes import list_models
 from omnispool_api.services import AppServices
 
 router = APIRouter()

@@ -8,7 +8,7 @@ from anyio.to_thread import run_sync
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import StreamingResponse
 
-from omnispool.errors import Code, PassingFault, PermanentFault, Refusal
+from omnispool.errors import Code, PermanentFault, Refusal, TransientFault
 from omnispool.schemas.jobs import JobSummary
 from omnispool.schemas.results import Result
 from omnispool.storage.uris import S3Uri
@@ -51,7 +51,7 @@ async def play_input(
     uri = S3Uri.parse(job.inputs[index].uri)
     try:
         etag, size = await run_sync(services.objects.describe, uri)
-    except (PermanentFault, PassingFault) as fault:
+    except (PermanentFault, TransientFault) as fault:
         raise Refusal(fault.code, fault.message, status=404) from None
     headers = {
         "Accept-Ranges": "bytes",

@@ -1,3 +1,5 @@
+"""Mounts the dashboard's pages, actions and static files."""
+
 from fastapi import FastAPI, Response
 from fastapi.staticfiles import StaticFiles
 

@@ -1,3 +1,5 @@
+"""Parameters and headers that several routes use."""
+
 from typing import Annotated
 
 from fastapi import Header, Path

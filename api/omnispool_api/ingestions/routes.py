@@ -1,3 +1,5 @@
+"""The routes under /v1/ingestions."""
+
 from typing import Annotated
 
 from anyio.to_thread import run_sync

@@ -1,3 +1,5 @@
+"""The routes under /v1/jobs."""
+
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Request, Response

@@ -1,6 +1,14 @@
-from fastapi import APIRouter
+"""The health probes, and the metrics for Prometheus."""
 
+import hmac
+
+from anyio.to_thread import run_sync
+from fastapi import APIRouter, Response
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
+
+from omnispool_api.auth import Credentials, authenticate
 from omnispool_api.http.deadlines import from_database
+from omnispool_api.monitoring.metrics import exposition
 from omnispool_api.services import AppServices
 
 router = APIRouter(tags=["health"])
@@ -18,3 +26,13 @@ async def ready(services: AppServices) -> dict[str, str]:
     await from_database(services.database.ping)
     await services.require_storage()
     return {"status": "ok"}
+
+
+@router.get("/metrics", response_class=Response)
+async def metrics(services: AppServices, credentials: Credentials) -> Response:
+    """For Prometheus. It takes an API key, or the deployment's metrics token."""
+    token = services.settings.metrics_token
+    given = credentials.credentials.encode() if credentials else b""
+    if not (token and hmac.compare_digest(given, token.get_secret_value().encode())):
+        await authenticate(services, credentials)
+    return Response(await run_sync(exposition, services), media_type=CONTENT_TYPE_PLAIN_0_0_4)

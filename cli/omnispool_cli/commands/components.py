@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from omnispool_cli.terminal import say
+from omnispool_cli.terminal import print_note
 
 if TYPE_CHECKING:
     from omnispool.settings import Settings
@@ -70,4 +70,4 @@ def migrate(
     upgrade(Database(settings))
     for name in bucket or []:
         ObjectStore(settings).create_bucket(name)
-    say("The database is up to date.")
+    print_note("The database is up to date.")

@@ -8,7 +8,7 @@ import typer
 
 from omnispool.errors import SetupError
 from omnispool_cli.connection import DataDir, adopt_local_stack
-from omnispool_cli.terminal import AsJson, inert, print_json, say
+from omnispool_cli.terminal import AsJson, print_json, print_note, without_control_characters
 
 
 def doctor(
@@ -39,7 +39,7 @@ def doctor(
         print_json(findings)
     else:
         for finding in findings:
-            print(f"{finding.level:8}{inert(str(finding))}")
+            print(f"{finding.level:8}{without_control_characters(str(finding))}")
     raise typer.Exit(any(finding.level == "failed" for finding in findings))
 
 
@@ -51,9 +51,11 @@ def check_model(model: Annotated[str, typer.Argument(help="A name from the catal
     with throwaway_stack(model) as client:
         from omnispool_cli.acceptance import run_cases
 
-        say(f"Checking {model}…")
+        print_note(f"Checking {model}…")
         outcomes = list(run_cases(client, model))
         for name, ok, answer in outcomes:
-            print(f"{'ok' if ok else 'failed':8}{name}: {inert(answer[:200])!r}")
+            print(
+                f"{'ok' if ok else 'failed':8}{name}: {without_control_characters(answer[:200])!r}"
+            )
         passed = all(ok for _, ok, _ in outcomes)
     raise typer.Exit(not passed)

@@ -13,7 +13,13 @@ from omnispool.schemas.results import ResultFormat
 from omnispool_cli.commands.job_options import Model, with_job_options
 from omnispool_cli.connection import DataDir, connect
 from omnispool_cli.reports import follow, print_status, report
-from omnispool_cli.terminal import AsJson, inert, print_json, print_table, say
+from omnispool_cli.terminal import (
+    AsJson,
+    print_json,
+    print_note,
+    print_table,
+    without_control_characters,
+)
 
 JobId = Annotated[str, typer.Argument(metavar="ID", help="A job's or an ingestion's.")]
 
@@ -41,14 +47,14 @@ def submit(
             except (Refusal, OSError) as error:
                 if len(groups) == 1 and isinstance(error, Refusal):
                     raise
-                say(f"{group[0]} was not submitted: {error}", "red")
+                print_note(f"{group[0]} was not submitted: {error}", "red")
                 failed = True
         for queued in submitted:
             if not wait:
                 print_json(queued) if as_json else print(queued.id)
                 continue
             if len(groups) > 1 and not as_json:
-                print(f"==> {inert(queued.inputs[0].label)} <==", flush=True)
+                print(f"==> {without_control_characters(queued.inputs[0].label)} <==", flush=True)
             failed |= not report(client, follow(client, queued), file_format, as_json)
     raise typer.Exit(int(failed))
 

@@ -8,7 +8,7 @@ import typer
 
 from omnispool.ids import new_api_secret
 from omnispool_cli.connection import DataDir, adopt_local_stack
-from omnispool_cli.terminal import AsJson, print_json, print_table, say
+from omnispool_cli.terminal import AsJson, print_json, print_note, print_table
 
 if TYPE_CHECKING:
     from omnispool.store.database import Database
@@ -53,7 +53,7 @@ def create(
     if as_json:
         print_json(asdict(key) | {"key": secret})
     else:
-        say(f"Made {key.id} for {owner}. Keep the key below: only its hash is stored.")
+        print_note(f"Made {key.id} for {owner}. Keep the key below: only its hash is stored.")
         print(secret)
 
 
@@ -87,4 +87,4 @@ def revoke(key_id: str, data_dir: DataDir = None) -> None:
     from omnispool.store import keys
 
     keys.revoke_key(_database(data_dir), key_id)
-    say(f"Revoked {key_id}.")
+    print_note(f"Revoked {key_id}.")

@@ -2,7 +2,7 @@
 
 import shlex
 from importlib.resources import as_file, files
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -10,7 +10,7 @@ from omnispool.errors import SetupError
 from omnispool_cli.connection import DataDir
 from omnispool_cli.reports import follow, report
 from omnispool_cli.stack.folder import DataFolder, default_data_dir, find_running
-from omnispool_cli.terminal import AsJson, print_json, say
+from omnispool_cli.terminal import AsJson, print_json, print_note
 
 
 def up(
@@ -64,6 +64,25 @@ def demo(model: Annotated[str, typer.Option(help="The model to try.")] = "whispe
 
     succeeded = False
     with throwaway_stack(model) as client, as_file(files("omnispool_cli") / "sample.ogg") as sample:
-        say("Transcribing the bundled sample, spoken by a synthetic public-domain voice:")
+        print_note("Transcribing the bundled sample, spoken by a synthetic public-domain voice:")
         succeeded = report(client, follow(client, client.submit(sample)), "txt", False)
     raise typer.Exit(not succeeded)
+
+
+def install_engine(
+    device: Annotated[
+        Literal["auto", "cuda", "cpu"], typer.Option(help="auto: cuda if nvidia-smi finds a GPU.")
+    ] = "auto",
+    wheel: Annotated[
+        str | None, typer.Option(help="A path or URL of a vLLM wheel to use in place of ours.")
+    ] = None,
+) -> None:
+    """Install the tested vLLM build for this machine into the current environment."""
+    from omnispool_cli import engine_install
+    from omnispool_worker.preflight.gpus import list_gpus
+
+    if device == "auto":
+        device = "cuda" if list_gpus() else "cpu"
+    print_note(f"Installing vLLM for {device}. It takes about 6 GB.")
+    engine_install.install(device, wheel)
+    print_note("The engine is installed. Try: omnispool demo")

@@ -12,7 +12,7 @@ _MAX_LOG_BYTES = 50_000_000
 
 
 @dataclass
-class Part:
+class Component:
     name: str
     command: list[str]
     log: Path

@@ -19,8 +19,8 @@ OWN_BUCKET = "omnispool"
 MEDIA_BUCKET = "media"
 DEFAULT_API_PORT = 8000
 
-_S3_PARTS = ("s3", "master", "volume", "filer")
-_PORTS = ("postgres", "redis", *_S3_PARTS, *(f"{part}.grpc" for part in _S3_PARTS))
+_S3_SERVERS = ("s3", "master", "volume", "filer")
+_PORTS = ("postgres", "redis", *_S3_SERVERS, *(f"{server}.grpc" for server in _S3_SERVERS))
 # Below the kernel's range for outgoing connections, which could take a port between restarts.
 _PORT_RANGE = range(12_000, 32_000)
 

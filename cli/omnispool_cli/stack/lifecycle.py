@@ -23,19 +23,19 @@ from omnispool.store.database import Database
 from omnispool.store.migrate import migrate
 from omnispool_cli.engine_install import require_engine
 from omnispool_cli.stack import servers
-from omnispool_cli.stack.component import Part
+from omnispool_cli.stack.component import Component
 from omnispool_cli.stack.folder import DataFolder
 from omnispool_cli.stack.postgres import postgres
 from omnispool_cli.stack.programs import SERVERS, install_programs
 from omnispool_cli.stack.service_components import (
     OMNISPOOL,
-    api_part,
+    api_component,
     loading_stage,
-    scheduler_part,
-    worker_part,
+    scheduler_component,
+    worker_component,
 )
 from omnispool_cli.stack.supervisor import Supervisor
-from omnispool_cli.terminal import say
+from omnispool_cli.terminal import print_note
 
 OWNER = "local"
 
@@ -45,7 +45,7 @@ _SERVER_START_SECONDS = 180
 _RIVAL_VARIABLES = ("AWS_PROFILE", "AWS_SESSION_TOKEN", "AWS_ENDPOINT_URL_S3", "AWS_REGION")
 
 
-def parse_hosting(arguments: list[str]) -> list[tuple[str, str | None]]:
+def parse_model_arguments(arguments: list[str]) -> list[tuple[str, str | None]]:
     """A model and its visible GPUs for each worker. `M@0,1` is two workers; `M@0+1` one on both."""
     workers: list[tuple[str, str | None]] = []
     for argument in arguments:
@@ -68,7 +68,7 @@ def adopt_environment(folder: DataFolder) -> Settings:
     return load_settings()
 
 
-def server_parts(folder: DataFolder, settings: Settings) -> list[Part]:
+def server_components(folder: DataFolder, settings: Settings) -> list[Component]:
     programs = install_programs("servers", SERVERS)
     objects = ObjectStore(settings, read_timeout=10)
     return [
@@ -93,9 +93,11 @@ def prepare_database(folder: DataFolder, database: Database) -> None:
 
 
 @contextmanager
-def running_stack(folder: DataFolder, hosting: list[str], port: int | None) -> Iterator[Supervisor]:
+def running_stack(
+    folder: DataFolder, model_arguments: list[str], port: int | None
+) -> Iterator[Supervisor]:
     """Yields once every part is ready. A stop signal ends the block quietly."""
-    workers = parse_hosting(hosting)
+    workers = parse_model_arguments(model_arguments)
     catalogue = load_catalogue(load_settings(need_database=False).catalogue)
     models = list(dict.fromkeys(catalogue.find(name).name for name, _ in workers))
     require_engine()
@@ -112,7 +114,7 @@ def running_stack(folder: DataFolder, hosting: list[str], port: int | None) -> I
             for number in _STOP_SIGNALS:
                 signal.signal(number, lambda *_: supervisor.hurry())
             with suppress(OSError):  # the terminal may be gone
-                say("Stopping…")
+                print_note("Stopping…")
             supervisor.stop()
             end_processes(psutil.Process().children())
             reaper.wait()
@@ -131,29 +133,33 @@ def throwaway_stack(model: str) -> Iterator[Client]:
 def _start(
     supervisor: Supervisor, folder: DataFolder, workers: list[tuple[str, str | None]], port: int
 ) -> None:
-    say(f"Data and logs are in {folder.path}")
+    print_note(f"Data and logs are in {folder.path}")
     settings = adopt_environment(folder)
-    parts = server_parts(folder, settings)
-    supervisor.start(parts)
-    for part in parts:
-        supervisor.wait_until_ready(part, _SERVER_START_SECONDS)
+    components = server_components(folder, settings)
+    supervisor.start(components)
+    for component in components:
+        supervisor.wait_until_ready(component, _SERVER_START_SECONDS)
     with closing(Database(settings, connections=1)) as database:
         prepare_database(folder, database)
-        parts = [api_part(folder, port), scheduler_part(folder)]
-        supervisor.start(parts)
-        for part in parts:
-            supervisor.wait_until_ready(part, _SERVER_START_SECONDS)
-        say(f"http://127.0.0.1:{port} takes jobs now; they run once their model has loaded.")
+        components = [api_component(folder, port), scheduler_component(folder)]
+        supervisor.start(components)
+        for component in components:
+            supervisor.wait_until_ready(component, _SERVER_START_SECONDS)
+        print_note(f"http://127.0.0.1:{port} takes jobs now; they run once their model has loaded.")
         supervisor.start([])
         # One by one: vLLM sizes its cache by the memory that it finds free.
         for number, (model, gpus) in enumerate(workers, 1):
             command = [*OMNISPOOL, "worker", f"--model={model}"]
-            part = worker_part(folder, settings, database, number, command)
-            part.name += f" ({model})"
-            part.environment = {"CUDA_VISIBLE_DEVICES": gpus} if gpus else {}
+            component = worker_component(folder, settings, database, number, command)
+            component.name += f" ({model})"
+            component.environment = {"CUDA_VISIBLE_DEVICES": gpus} if gpus else {}
             if len(workers) > 1:  # on shared cores, threads that spin starve the other engines
-                part.environment["OMP_WAIT_POLICY"] = os.environ.get("OMP_WAIT_POLICY", "PASSIVE")
+                component.environment["OMP_WAIT_POLICY"] = os.environ.get(
+                    "OMP_WAIT_POLICY", "PASSIVE"
+                )
             if settings.metrics_port:  # the scheduler has that port, and the workers the next
-                part.environment["OMNISPOOL_METRICS_PORT"] = str(settings.metrics_port + number)
-            supervisor.add(part)
-            supervisor.wait_until_ready(part, float("inf"), partial(loading_stage, part))
+                component.environment["OMNISPOOL_METRICS_PORT"] = str(
+                    settings.metrics_port + number
+                )
+            supervisor.add(component)
+            supervisor.wait_until_ready(component, float("inf"), partial(loading_stage, component))

@@ -10,7 +10,7 @@ from pathlib import Path
 import psycopg
 
 from omnispool.errors import SetupError
-from omnispool_cli.stack.component import Part
+from omnispool_cli.stack.component import Component
 from omnispool_cli.stack.folder import DataFolder
 
 _UNPRIVILEGED_USER = "nobody"
@@ -68,7 +68,7 @@ def _initialise(folder: DataFolder, programs: Path, run_as: list[str], data: Pat
     draft.rename(data)
 
 
-def postgres(folder: DataFolder, programs: Path) -> Part:
+def postgres(folder: DataFolder, programs: Path) -> Component:
     data = folder.path / "postgres"
     run_as = _as_unprivileged([folder.path, programs / "bin/postgres"])
     if not data.exists():
@@ -93,7 +93,7 @@ def postgres(folder: DataFolder, programs: Path) -> Part:
         "jit": "off",
         "log_parameter_max_length": 0,
     }
-    return Part(
+    return Component(
         "Postgres",
         [*run_as, str(programs / "bin/postgres"), "-D", str(data)]
         + [f"--{name}={value}" for name, value in settings.items()],

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from omnispool.errors import SetupError
 from omnispool_cli.stack.folder import user_folder
-from omnispool_cli.terminal import say
+from omnispool_cli.terminal import print_note
 
 # A data folder is tied to Postgres's major version: changing it needs an upgrade step.
 SERVERS = ["postgresql 18.*", "redis-server 8.*", "seaweedfs 4.18.*"]
@@ -22,7 +22,9 @@ def install_programs(label: str, specs: list[str]) -> Path:
     with (cache / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (prefix / ".complete").exists():
-            say(f"Fetching {', '.join(spec.split()[0] for spec in specs)} from conda-forge (once)…")
+            print_note(
+                f"Fetching {', '.join(spec.split()[0] for spec in specs)} from conda-forge (once)…"
+            )
             # In a process of its own, so that its threads and memory are gone afterwards.
             command = [sys.executable, "-m", __name__, str(prefix), *specs]
             outcome = subprocess.run(command, capture_output=True, text=True, check=False)

@@ -7,11 +7,11 @@ import redis as redis_client
 
 from omnispool.errors import Outage
 from omnispool.storage.objects import ObjectStore
-from omnispool_cli.stack.component import Part
+from omnispool_cli.stack.component import Component
 from omnispool_cli.stack.folder import MEDIA_BUCKET, OWN_BUCKET, DataFolder
 
 
-def redis(folder: DataFolder, programs: Path) -> Part:
+def redis(folder: DataFolder, programs: Path) -> Component:
     state, data = folder.load(), folder.path / "redis"
     data.mkdir(mode=0o700, exist_ok=True)
     # In a file, because any user can read a command line.
@@ -35,10 +35,10 @@ def redis(folder: DataFolder, programs: Path) -> Part:
 
     arguments = [str(word) for name, value in options.items() for word in (f"--{name}", value)]
     command = [str(programs / "bin/redis-server"), str(config), *arguments]
-    return Part("Redis", command, folder.logs / "redis.log", is_ready)
+    return Component("Redis", command, folder.logs / "redis.log", is_ready)
 
 
-def s3(folder: DataFolder, programs: Path, objects: ObjectStore) -> Part:
+def s3(folder: DataFolder, programs: Path, objects: ObjectStore) -> Component:
     state, data = folder.load(), folder.path / "s3"
     data.mkdir(mode=0o700, exist_ok=True)
     identity = {
@@ -60,9 +60,9 @@ def s3(folder: DataFolder, programs: Path, objects: ObjectStore) -> Part:
         "volume.minFreeSpace": "200MiB",
         "volume.preStopSeconds": 0,
     }
-    for part in ("s3", "master", "volume", "filer"):
-        options[f"{part}.port"] = state.ports[part]
-        options[f"{part}.port.grpc"] = state.ports[f"{part}.grpc"]
+    for server in ("s3", "master", "volume", "filer"):
+        options[f"{server}.port"] = state.ports[server]
+        options[f"{server}.port.grpc"] = state.ports[f"{server}.grpc"]
     # Without these, its inner HTTP ports would hand any local user the data.
     signed = ("JWT_SIGNING", "JWT_SIGNING_READ", "JWT_FILER_SIGNING", "JWT_FILER_SIGNING_READ")
     environment = {f"WEED_{name}_KEY": state.s3_signing_key for name in signed}
@@ -78,4 +78,4 @@ def s3(folder: DataFolder, programs: Path, objects: ObjectStore) -> Part:
 
     flags = [f"-{name}={value}" for name, value in options.items()]
     command = [str(programs / "bin/weed"), "-logtostderr=true", "server", *flags]
-    return Part("S3", command, folder.logs / "s3.log", is_ready, environment)
+    return Component("S3", command, folder.logs / "s3.log", is_ready, environment)

@@ -9,41 +9,43 @@ from omnispool.errors import Outage
 from omnispool.settings import Settings
 from omnispool.store.database import Database
 from omnispool.store.workers import recent_workers
-from omnispool_cli.stack.component import Part
+from omnispool_cli.stack.component import Component
 from omnispool_cli.stack.folder import DataFolder
 
 OMNISPOOL = [sys.executable, "-m", "omnispool_cli"]
 
 
-def api_part(folder: DataFolder, port: int) -> Part:
+def api_component(folder: DataFolder, port: int) -> Component:
     def is_ready() -> bool:
         with suppress(httpx.HTTPError):
             return httpx.get(f"http://127.0.0.1:{port}/readyz", trust_env=False).is_success
         return False
 
-    return Part("The API", [*OMNISPOOL, "api", f"--port={port}"], folder.logs / "api.log", is_ready)
+    return Component(
+        "The API", [*OMNISPOOL, "api", f"--port={port}"], folder.logs / "api.log", is_ready
+    )
 
 
-def scheduler_part(folder: DataFolder) -> Part:
-    return Part("The scheduler", [*OMNISPOOL, "scheduler"], folder.logs / "scheduler.log")
+def scheduler_component(folder: DataFolder) -> Component:
+    return Component("The scheduler", [*OMNISPOOL, "scheduler"], folder.logs / "scheduler.log")
 
 
-def worker_part(
+def worker_component(
     folder: DataFolder, settings: Settings, database: Database, number: int, command: list[str]
-) -> Part:
+) -> Component:
     def is_ready() -> bool:
         with suppress(Outage):
             ready = [w.details["pid"] for w in recent_workers(database) if w.state == "ready"]
-            return part.process is not None and part.process.pid in ready
+            return component.process is not None and component.process.pid in ready
         return False
 
     log = folder.logs / f"worker-{number}.log"
     patience = settings.drain_seconds + 15
-    part = Part(f"Worker {number}", command, log, is_ready, stop_seconds=patience)
-    return part
+    component = Component(f"Worker {number}", command, log, is_ready, stop_seconds=patience)
+    return component
 
 
-def loading_stage(part: Part) -> str:
+def loading_stage(component: Component) -> str:
     """From the worker's log, since vLLM tells its progress in no other way."""
     stages = {
         "fetching weights": "fetching the weights (slow only the first time)",
@@ -52,5 +54,5 @@ def loading_stage(part: Part) -> str:
         "KV cache size": "warming up",
         "running canary": "answering a test request",
     }
-    log = part.log_tail(200).rpartition("worker starting")[2]
+    log = component.log_tail(200).rpartition("worker starting")[2]
     return next((stages[mark] for mark in reversed(stages) if mark in log), "importing vLLM")

@@ -4,8 +4,8 @@ import time
 from collections.abc import Callable
 
 from omnispool.errors import SetupError
-from omnispool_cli.stack.component import Part
-from omnispool_cli.terminal import console, inert, say
+from omnispool_cli.stack.component import Component
+from omnispool_cli.terminal import console, print_note, without_control_characters
 
 _POLL_SECONDS = 0.1
 _NOTE_SECONDS = 20
@@ -15,42 +15,45 @@ _STABLE_SECONDS = 120
 
 class Supervisor:
     def __init__(self) -> None:
-        self._stages: list[list[Part]] = []
-        self._watched: list[Part] = []
+        self._stages: list[list[Component]] = []
+        self._watched: list[Component] = []
         self._restarts: dict[str, tuple[float, float]] = {}  # when last, and the pause before it
         self._due: dict[str, float] = {}
 
-    def start(self, parts: list[Part]) -> None:
+    def start(self, components: list[Component]) -> None:
         """Parts of one stage stop together, and before those of the stages that came earlier."""
-        self._stages.append(parts)
-        for part in parts:
-            part.start()
+        self._stages.append(components)
+        for component in components:
+            component.start()
 
-    def add(self, part: Part) -> None:
-        self._stages[-1].append(part)
-        part.start()
+    def add(self, component: Component) -> None:
+        self._stages[-1].append(component)
+        component.start()
 
     def wait_until_ready(
-        self, part: Part, limit_seconds: float, doing: Callable[[], str] | None = None
+        self, component: Component, limit_seconds: float, doing: Callable[[], str] | None = None
     ) -> None:
         started = noted = time.monotonic()
         with console.status("") as spinner:
-            while not part.is_ready():
+            while not component.is_ready():
                 waited = time.monotonic() - started
-                if not part.running or waited > limit_seconds:
-                    what = "did not come up" if part.running else "stopped while starting"
+                if not component.running or waited > limit_seconds:
+                    what = "did not come up" if component.running else "stopped while starting"
                     raise SetupError(
-                        f"{part.name} {what}. The end of {part.log}:\n{part.log_tail(12)}"
+                        f"{component.name} {what}. The end of {component.log}:\n"
+                        + component.log_tail(12)
                     )
-                note = inert(f"{part.name}: {doing() if doing else 'starting'} ({waited:.0f} s)")
+                note = without_control_characters(
+                    f"{component.name}: {doing() if doing else 'starting'} ({waited:.0f} s)"
+                )
                 spinner.update(note)
                 if not console.is_terminal and time.monotonic() - noted > _NOTE_SECONDS:
                     noted = time.monotonic()
-                    say(note)
+                    print_note(note)
                 self._restart_dead()
                 time.sleep(_POLL_SECONDS * (5 if doing else 1))
-        self._watched.append(part)
-        say(f"{part.name} is ready.", "green")
+        self._watched.append(component)
+        print_note(f"{component.name} is ready.", "green")
 
     def supervise(self) -> None:
         while True:
@@ -59,29 +62,32 @@ class Supervisor:
 
     def _restart_dead(self) -> None:
         now = time.monotonic()
-        for part in self._watched:
-            if part.process and not part.running:
-                say(f"{part.name} stopped, and will be restarted. Its log: {part.log}", "yellow")
-                part.kill()
-                last, pause = self._restarts.get(part.name, (0, 0))
+        for component in self._watched:
+            if component.process and not component.running:
+                print_note(
+                    f"{component.name} stopped, and will be restarted. Its log: {component.log}",
+                    "yellow",
+                )
+                component.kill()
+                last, pause = self._restarts.get(component.name, (0, 0))
                 pause = (
                     min(2 * pause, _MAX_RESTART_PAUSE_SECONDS)
                     if now - last < _STABLE_SECONDS
                     else 0
                 )
-                self._restarts[part.name] = (now, pause or 0.5)
-                self._due[part.name] = now + (pause or 0.5)
-            elif part.process is None and now >= self._due[part.name]:
-                part.start()
+                self._restarts[component.name] = (now, pause or 0.5)
+                self._due[component.name] = now + (pause or 0.5)
+            elif component.process is None and now >= self._due[component.name]:
+                component.start()
 
     def stop(self) -> None:
         for stage in reversed(self._stages):
-            for part in stage:
-                part.ask_to_stop()
-            for part in stage:
-                part.wait_or_kill()
+            for component in stage:
+                component.ask_to_stop()
+            for component in stage:
+                component.wait_or_kill()
 
     def hurry(self) -> None:
         """A worker that is signalled again hands its jobs back without waiting for them."""
-        for part in self._stages[-1] if self._stages else []:
-            part.ask_to_stop()
+        for component in self._stages[-1] if self._stages else []:
+            component.ask_to_stop()

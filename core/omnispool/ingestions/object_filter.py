@@ -35,7 +35,7 @@ class _Patterns:
         return any(name in self._literal or self._regex.match(name) for name in names)
 
 
-class Chooser:
+class ObjectFilter:
     def __init__(self, request: IngestionRequest) -> None:
         self._request = request
         self._include = _Patterns(request.include) if request.include else None

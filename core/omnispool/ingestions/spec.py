@@ -36,7 +36,7 @@ class Item:
 
 
 @dataclass(frozen=True)
-class Plan:
+class IngestionSpec:
     id: str
     owner: str
     request: IngestionRequest

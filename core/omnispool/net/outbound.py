@@ -12,7 +12,7 @@ from ipaddress import ip_address
 import httpx
 
 from omnispool import __version__
-from omnispool.errors import Code, PassingFault, PermanentFault, Refusal
+from omnispool.errors import Code, PermanentFault, Refusal, TransientFault
 from omnispool.net.addresses import Network, is_allowed, not_allowed_message, parse_url
 
 MAX_REDIRECTS = 10
@@ -62,7 +62,7 @@ async def guarded_request(
             url = _redirect_target(url, response.headers["Location"])
     except (httpx.HTTPError, socket.gaierror, ssl.SSLError) as error:
         cause = str(error) or type(error).__name__
-        raise PassingFault(
+        raise TransientFault(
             Code.FETCH_FAILED, f"The request to {url.host} failed: {cause}."
         ) from None
     raise PermanentFault(Code.FETCH_FAILED, f"More than {MAX_REDIRECTS} redirects in a row.")

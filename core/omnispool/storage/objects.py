@@ -12,7 +12,7 @@ import boto3
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError, ParamValidationError
 
-from omnispool.errors import Code, Outage, PassingFault, PermanentFault
+from omnispool.errors import Code, Outage, PermanentFault, TransientFault
 from omnispool.settings import Settings
 from omnispool.storage.uris import UPLOADS, S3Uri
 
@@ -26,7 +26,7 @@ _FAULTS_OF_AN_OBJECT = {
 
 
 @dataclass(frozen=True)
-class ObjectPart:
+class ObjectRange:
     data: bytes
     object_size: int
     etag: str
@@ -107,7 +107,7 @@ class ObjectStore:
         with self._own_bucket():
             self._s3.put_object(Bucket=self.bucket, Key=key, Body=data, ContentType=content_type)
 
-    def read(self, uri: S3Uri, offset: int, length: int, etag: str | None = None) -> ObjectPart:
+    def read(self, uri: S3Uri, offset: int, length: int, etag: str | None = None) -> ObjectRange:
         """A range of a job's input. With `etag`, only if the object is still that one."""
         condition: dict[str, Any] = {"IfMatch": etag} if etag else {}
         with self._users_bucket(uri):
@@ -121,7 +121,7 @@ class ObjectStore:
         size = (
             int(reply["ContentRange"].rpartition("/")[2]) if "ContentRange" in reply else len(data)
         )
-        return ObjectPart(data, size, reply["ETag"])
+        return ObjectRange(data, size, reply["ETag"])
 
     def _input_fault(self, uri: S3Uri, reason: str) -> Exception:
         # Raises an Outage if the store is at fault: only a working one can blame an object.
@@ -130,8 +130,8 @@ class ObjectStore:
             code, explanation = _FAULTS_OF_AN_OBJECT[reason]
             return PermanentFault(code, f"{uri} {explanation}.")
         if reason == "PreconditionFailed":
-            return PassingFault(Code.INPUT_CHANGED, f"{uri} was overwritten while being read.")
-        return PassingFault(Code.STORAGE_ERROR, f"S3 could not serve {uri} ({reason}).")
+            return TransientFault(Code.INPUT_CHANGED, f"{uri} was overwritten while being read.")
+        return TransientFault(Code.STORAGE_ERROR, f"S3 could not serve {uri} ({reason}).")
 
     def describe(self, uri: S3Uri) -> tuple[str, int]:
         """An object's ETag and size."""

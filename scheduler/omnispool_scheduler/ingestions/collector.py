@@ -4,27 +4,27 @@ import json
 from itertools import chain, islice
 
 from omnispool.errors import PermanentFault
-from omnispool.ingestions.spec import Plan
+from omnispool.ingestions.spec import IngestionSpec
 from omnispool.schemas.ingestions import Ingestion
 from omnispool.store.ingestions import items as store
 from omnispool.store.ingestions.outcomes import outcomes
-from omnispool_scheduler.ingestions.context import Context
+from omnispool_scheduler.ingestions.context import IngestionContext
 from omnispool_scheduler.ingestions.output_writer import write_results, write_summary_file
 
 MAX_FAILURES_IN_SUMMARY = 1000
 _BATCH = 200
 
 
-def collect(context: Context, plan: Plan) -> bool:
+def collect(context: IngestionContext, spec: IngestionSpec) -> bool:
     """Whether more may be waiting."""
-    ended, more = store.ended_items(context.database, plan, _BATCH)
+    ended, more = store.ended_items(context.database, spec, _BATCH)
     if ended:
         # Written before they are counted. After a crash they are only written again.
-        write_results(context, plan, ended)
-        store.settle_items(context.database, plan, ended)
-    if summary := store.summary_to_write(context.database, plan):
+        write_results(context, spec, ended)
+        store.settle_items(context.database, spec, ended)
+    if summary := store.summary_to_write(context.database, spec):
         try:
-            write_summary(context, plan, summary)
+            write_summary(context, spec, summary)
         except PermanentFault as fault:
             store.conclude(context.database, summary, fault)
         else:
@@ -32,8 +32,8 @@ def collect(context: Context, plan: Plan) -> bool:
     return more
 
 
-def write_summary(context: Context, plan: Plan, ingestion: Ingestion) -> None:
-    if plan.summary_uri is None:
+def write_summary(context: IngestionContext, spec: IngestionSpec, ingestion: Ingestion) -> None:
+    if spec.summary_uri is None:
         return
     failed = (
         outcomes(context.database, ingestion, ("failed", "invalid"))
@@ -46,4 +46,4 @@ def write_summary(context: Context, plan: Plan, ingestion: Ingestion) -> None:
         for outcome in islice(chain.from_iterable(failed), MAX_FAILURES_IN_SUMMARY)
     ]
     content = json.dumps(summary, indent=1, ensure_ascii=False).encode()
-    write_summary_file(context, plan, plan.summary_uri, content)
+    write_summary_file(context, spec, spec.summary_uri, content)

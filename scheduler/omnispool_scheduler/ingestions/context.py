@@ -1,10 +1,14 @@
 """What the ingestion loops share."""
 
 import json
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from omnispool.ingestions.spec import Plan
+import structlog
+
+from omnispool.errors import Outage
+from omnispool.ingestions.spec import IngestionSpec
 from omnispool.jobs.admission import admit
 from omnispool.jobs.validation import parse_model
 from omnispool.models.catalogue import load_catalogue
@@ -12,10 +16,13 @@ from omnispool.schemas.requests import JobOptions, JobSpec, StoredInput
 from omnispool.settings import Settings
 from omnispool.storage.objects import ObjectStore
 from omnispool.store.database import Database
+from omnispool.store.ingestions.items import ingestions_with_work
 from omnispool.store.workers import hosted_models
 
+log = structlog.get_logger()
 
-class Context:
+
+class IngestionContext:
     def __init__(self, database: Database, objects: ObjectStore, settings: Settings) -> None:
         self.database, self.objects, self.settings = database, objects, settings
         self.catalogue = load_catalogue(settings.catalogue)
@@ -24,10 +31,10 @@ class Context:
     def deployed_models(self) -> list[str]:
         return self.settings.models or hosted_models(self.database)
 
-    def spec_for(
-        self, plan: Plan, uri: str, row_fields: str | None, deployed: list[str]
+    def job_spec_for(
+        self, spec: IngestionSpec, uri: str, row_fields: str | None, deployed: list[str]
     ) -> JobSpec:
-        fields, own = plan.job_fields(row_fields), json.loads(row_fields or "{}")
+        fields, own = spec.job_fields(row_fields), json.loads(row_fields or "{}")
         if own.get("prompt") and "task" not in own:
             fields["task"] = "ask"
         # The ingestion's model was chosen for its own task, and may not suit a row's.
@@ -44,3 +51,20 @@ def canonical_fields(row: dict[str, Any]) -> str | None:
         return None
     fields = parse_model(JobOptions, row).model_dump(exclude_unset=True)
     return json.dumps(fields) if fields else None
+
+
+def for_each_ingestion(
+    context: IngestionContext,
+    step: Callable[[IngestionContext, IngestionSpec], bool],
+    only: str | None = None,
+) -> bool:
+    """Run `step` for each ingestion, or each with the status `only`. True if one has more to do."""
+    more = False
+    for spec, status in ingestions_with_work(context.database):
+        try:
+            more |= only in (None, status) and step(context, spec)
+        except Outage:
+            raise
+        except Exception:  # one ingestion must not hold up the others
+            log.exception("an ingestion's step failed", ingestion_id=spec.id)
+    return more

@@ -5,12 +5,12 @@ import time
 from collections import Counter
 from contextlib import suppress
 
-from omnispool.errors import PassingFault, PermanentFault
+from omnispool.errors import PermanentFault, TransientFault
 from omnispool.store.ingestions import listing as store
 from omnispool.store.ingestions.listing import ListingLost
 from omnispool.store.ingestions.records import get_ingestion
 from omnispool_scheduler.ingestions.collector import write_summary
-from omnispool_scheduler.ingestions.context import Context
+from omnispool_scheduler.ingestions.context import IngestionContext
 from omnispool_scheduler.ingestions.manifest_pages import manifest_pages
 from omnispool_scheduler.ingestions.prefix_pages import prefix_pages
 
@@ -20,7 +20,7 @@ LISTERS = 3
 class Listers:
     """Called by each listing thread. One owner's ingestions never have all of the threads."""
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: IngestionContext) -> None:
         self._context = context
         self._listings_by_owner: Counter[str] = Counter()
         self._lock = threading.Lock()
@@ -33,30 +33,30 @@ class Listers:
             listing = store.take_listing(context.database, context.settings.lease_seconds, busy)
             if listing is None:
                 return
-            listings[listing.plan.owner] += 1
+            listings[listing.spec.owner] += 1
         try:
             _list(context, listing)
         finally:
             with self._lock:
-                listings[listing.plan.owner] -= 1
+                listings[listing.spec.owner] -= 1
 
 
-def _list(context: Context, listing: store.Listing) -> None:
+def _list(context: IngestionContext, listing: store.Listing) -> None:
     settings, database = context.settings, context.database
-    plan, cursor, started = listing.plan, listing.cursor, time.monotonic()
+    spec, cursor, started = listing.spec, listing.cursor, time.monotonic()
     with suppress(ListingLost):
         try:
             if cursor.prefix is None and not cursor.after_line:
                 # So that an output that cannot be written fails now, and not after the work.
-                write_summary(context, plan, get_ingestion(database, plan.id, None))
-            pages = manifest_pages if plan.request.manifest else prefix_pages
+                write_summary(context, spec, get_ingestion(database, spec.id, None))
+            pages = manifest_pages if spec.request.manifest else prefix_pages
             for items in pages(context, listing):
                 store.save_page(database, listing, items, settings.lease_seconds)
-        except (PermanentFault, PassingFault) as error:
-            if plan.request.watch and isinstance(error, PassingFault):
+        except (PermanentFault, TransientFault) as error:
+            if spec.request.watch and isinstance(error, TransientFault):
                 raise  # it is taken up again when its lease runs out
             store.finish_pass(database, listing, None, error)
             return
         # A large prefix is listed less often, so that watching takes at most half the time.
         pause = max(settings.watch_seconds, time.monotonic() - started)
-        store.finish_pass(database, listing, pause if plan.request.watch else None)
+        store.finish_pass(database, listing, pause if spec.request.watch else None)

@@ -10,14 +10,14 @@ from typing import Any
 
 from omnispool.errors import Code, Refusal
 from omnispool.ingestions.manifest_reader import read_manifest
-from omnispool.ingestions.object_filter import Chooser, name_in_manifest
+from omnispool.ingestions.object_filter import ObjectFilter, name_in_manifest
 from omnispool.ingestions.spec import Item, digest_of
 from omnispool.jobs.admission import MAX_METADATA_BYTES, check_source
 from omnispool.jobs.answer_schemas import check_schema
 from omnispool.storage.uris import S3Uri
 from omnispool.store.ingestions.items import fail_item
 from omnispool.store.ingestions.listing import Listing
-from omnispool_scheduler.ingestions.context import Context, canonical_fields
+from omnispool_scheduler.ingestions.context import IngestionContext, canonical_fields
 
 _ROWS_A_PAGE = 2000
 _MANIFEST_BLOCK_BYTES = 4 * 1024 * 1024
@@ -26,9 +26,9 @@ _MANIFEST_BLOCK_BYTES = 4 * 1024 * 1024
 class _ManifestFile(io.RawIOBase):
     """Read by range, and always from the version that listing began with."""
 
-    def __init__(self, context: Context, listing: Listing) -> None:
+    def __init__(self, context: IngestionContext, listing: Listing) -> None:
         self._objects, self._cursor = context.objects, listing.cursor
-        self._uri = S3Uri.parse(listing.plan.request.manifest or "")
+        self._uri = S3Uri.parse(listing.spec.request.manifest or "")
         self._position, self._size = 0, 1
         self._unread = memoryview(b"")
 
@@ -48,14 +48,14 @@ class _ManifestFile(io.RawIOBase):
         return count
 
 
-def manifest_pages(context: Context, listing: Listing) -> Iterator[list[Item]]:
-    plan, cursor = listing.plan, listing.cursor
-    manifest, chooser = S3Uri.parse(plan.request.manifest or ""), Chooser(plan.request)
+def manifest_pages(context: IngestionContext, listing: Listing) -> Iterator[list[Item]]:
+    spec, cursor = listing.spec, listing.cursor
+    manifest, object_filter = S3Uri.parse(spec.request.manifest or ""), ObjectFilter(spec.request)
     deployed = context.deployed_models()
 
     @lru_cache(1024)
     def check_fields(fields: str | None) -> None:
-        schema = context.spec_for(plan, "", fields, deployed).json_schema
+        schema = context.job_spec_for(spec, "", fields, deployed).json_schema
         if schema is not None:
             check_schema(schema)
 
@@ -75,7 +75,7 @@ def manifest_pages(context: Context, listing: Listing) -> Iterator[list[Item]]:
                     raise Refusal(Code.INVALID_REQUEST, "It has no `uri`.")
                 check_source(uri, context.settings, "uri")
                 name = name_in_manifest(uri, manifest)
-                if reason := chooser.reason_to_skip(uri, name):
+                if reason := object_filter.reason_to_skip(uri, name):
                     cursor.passed_over[reason] += 1
                     continue
                 fields = canonical_fields(row)

@@ -5,18 +5,20 @@ from functools import partial
 
 from omnispool.errors import Code, OmnispoolError, PermanentFault, Refusal
 from omnispool.formats.table import CONTENT_TYPES, render_in_helper, render_stored
-from omnispool.ingestions.spec import Plan
+from omnispool.ingestions.spec import IngestionSpec
 from omnispool.schemas.results import ResultFormat
 from omnispool.storage.uris import S3Uri, check_s3_output
 from omnispool.store.ingestions import outputs as store
-from omnispool.store.ingestions.items import Ended, fail_item
+from omnispool.store.ingestions.items import EndedItem, fail_item
 from omnispool.store.jobs.results import SMALL_RESULT_BYTES, load_results
-from omnispool_scheduler.ingestions.context import Context
+from omnispool_scheduler.ingestions.context import IngestionContext
 
 Faults = dict[str, OmnispoolError]  # by the object's URI
 
 
-def find_unwritable(context: Context, plan: Plan, uris: Collection[str]) -> Faults:
+def find_unwritable(
+    context: IngestionContext, spec: IngestionSpec, uris: Collection[str]
+) -> Faults:
     """A name comes from a user's key, so an allowed prefix does not make each object allowed."""
     if not uris:
         return {}
@@ -27,28 +29,30 @@ def find_unwritable(context: Context, plan: Plan, uris: Collection[str]) -> Faul
         except Refusal as refusal:
             faults[uri] = PermanentFault(Code.OUTPUT_FAILED, f"The output {uri}: {refusal.message}")
     for uri, holder in _holders(context, uris).items():
-        if holder.owner != plan.owner and not _free_if_deleted(context, uri, holder):
+        if holder.owner != spec.owner and not _free_if_deleted(context, uri, holder):
             faults[uri] = _belongs_to_another(uri)
     return faults
 
 
-def write_summary_file(context: Context, plan: Plan, uri: str, content: bytes) -> None:
+def write_summary_file(
+    context: IngestionContext, spec: IngestionSpec, uri: str, content: bytes
+) -> None:
     """Raises a fault if it cannot."""
-    holders, faults = _claim(context, plan, [store.OutputClaim(uri)])
+    holders, faults = _claim(context, spec, [store.OutputClaim(uri)])
     if uri not in holders:
         raise faults[uri]
     context.objects.write(S3Uri.parse(uri), content, CONTENT_TYPES["json"])
 
 
-def write_results(context: Context, plan: Plan, ended: list[Ended]) -> None:
+def write_results(context: IngestionContext, spec: IngestionSpec, ended: list[EndedItem]) -> None:
     """Fails each item whose outputs cannot be written, and marks those that are out of date."""
     succeeded = [end for end in ended if end.item.state == "succeeded"]
     claims, formats = [], {}
     for end in succeeded:
-        for uri, file_format in plan.output_uris(end.item).items():
+        for uri, file_format in spec.output_uris(end.item).items():
             claims.append(store.OutputClaim(uri, end.item.job_id, end.started_at))
             formats[uri] = file_format
-    holders, faults = _claim(context, plan, claims)
+    holders, faults = _claim(context, spec, claims)
     due = {uri: holder.job_id for uri, holder in holders.items() if holder.job_id}
     written: dict[str, str] = {}
     while due:
@@ -61,10 +65,10 @@ def write_results(context: Context, plan: Plan, ended: list[Ended]) -> None:
         due = {
             uri: holder.job_id
             for uri, holder in _holders(context, due).items()
-            if holder.owner == plan.owner and holder.job_id and holder.job_id != written[uri]
+            if holder.owner == spec.owner and holder.job_id and holder.job_id != written[uri]
         }
     for end in succeeded:
-        for uri in plan.output_uris(end.item):
+        for uri in spec.output_uris(end.item):
             if uri in faults:
                 fail_item(end.item, faults[uri])
             elif written.get(uri) != end.item.job_id:
@@ -72,21 +76,25 @@ def write_results(context: Context, plan: Plan, ended: list[Ended]) -> None:
 
 
 def _claim(
-    context: Context, plan: Plan, claims: list[store.OutputClaim]
+    context: IngestionContext, spec: IngestionSpec, claims: list[store.OutputClaim]
 ) -> tuple[dict[str, store.Holder], Faults]:
     """The objects that are now this owner's, and why each of the others is not."""
     if not claims:
         return {}, {}
-    faults = find_unwritable(context, plan, [claim.uri for claim in claims])
+    faults = find_unwritable(context, spec, [claim.uri for claim in claims])
     allowed = [claim for claim in claims if claim.uri not in faults]
     with context.database.transaction() as connection:
-        holders = store.claim_outputs(connection, plan.owner, allowed)
-    ours = {uri: holder for uri, holder in holders.items() if holder.owner == plan.owner}
+        holders = store.claim_outputs(connection, spec.owner, allowed)
+    ours = {uri: holder for uri, holder in holders.items() if holder.owner == spec.owner}
     return ours, faults | {uri: _belongs_to_another(uri) for uri in holders.keys() - ours.keys()}
 
 
 def _write(
-    context: Context, faults: Faults, uri: str, file_format: ResultFormat, result_json: str | None
+    context: IngestionContext,
+    faults: Faults,
+    uri: str,
+    file_format: ResultFormat,
+    result_json: str | None,
 ) -> None:
     if result_json is None:
         return  # its job has been erased meanwhile
@@ -100,12 +108,12 @@ def _write(
         faults[uri] = fault
 
 
-def _holders(context: Context, uris: Collection[str]) -> dict[str, store.Holder]:
+def _holders(context: IngestionContext, uris: Collection[str]) -> dict[str, store.Holder]:
     with context.database.transaction() as connection:
         return store.holders(connection, uris)
 
 
-def _free_if_deleted(context: Context, uri: str, holder: store.Holder) -> bool:
+def _free_if_deleted(context: IngestionContext, uri: str, holder: store.Holder) -> bool:
     is_deleted = holder.is_settled and context.objects.is_missing(S3Uri.parse(uri))
     return is_deleted and store.release_output(context.database, uri)
 

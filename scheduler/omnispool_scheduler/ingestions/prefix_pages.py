@@ -3,51 +3,53 @@
 from collections.abc import Iterator
 
 from omnispool.errors import Refusal
-from omnispool.ingestions.object_filter import Chooser, output_name
-from omnispool.ingestions.spec import Item, Plan, digest_of
+from omnispool.ingestions.object_filter import ObjectFilter, output_name
+from omnispool.ingestions.spec import IngestionSpec, Item, digest_of
 from omnispool.storage.objects import ListedObject
 from omnispool.storage.uris import S3Uri, check_s3_source, is_private
 from omnispool.store.ingestions.items import fail_item
 from omnispool.store.ingestions.listing import Listing
 from omnispool.text import storable
-from omnispool_scheduler.ingestions.context import Context
+from omnispool_scheduler.ingestions.context import IngestionContext
 
 
-def prefix_pages(context: Context, listing: Listing) -> Iterator[list[Item]]:
-    plan, cursor = listing.plan, listing.cursor
-    bucket, prefix = S3Uri.parse(plan.request.source or "")
+def prefix_pages(context: IngestionContext, listing: Listing) -> Iterator[list[Item]]:
+    spec, cursor = listing.spec, listing.cursor
+    bucket, prefix = S3Uri.parse(spec.request.source or "")
     if cursor.prefix is None:
         # `calls` means the folder if there is one, and not `calls-2019/` as well.
         folder = S3Uri(bucket, f"{prefix}/")
         is_folder = prefix[-1:] not in ("", "/") and context.objects.list_page(folder, "")[0]
         cursor.prefix = folder.key if is_folder else prefix
-    chooser, more = Chooser(plan.request), True
+    object_filter, more = ObjectFilter(spec.request), True
     while more:
         found, more = context.objects.list_page(S3Uri(bucket, cursor.prefix), cursor.after_key)
         items = []
         for entry in found:
             uri, name = str(S3Uri(bucket, entry.key)), entry.key[cursor.prefix.rfind("/") + 1 :]
-            if is_private(S3Uri(bucket, entry.key), context.settings, plan.owner):
+            if is_private(S3Uri(bucket, entry.key), context.settings, spec.owner):
                 continue
-            if reason := chooser.reason_to_skip(uri, name):
+            if reason := object_filter.reason_to_skip(uri, name):
                 cursor.passed_over[reason] += 1
             else:
-                items.append(_listed_item(context, plan, entry, uri, name))
+                items.append(_listed_item(context, spec, entry, uri, name))
         cursor.after_key = found[-1].key if found else cursor.after_key
         yield items
 
 
-def _listed_item(context: Context, plan: Plan, entry: ListedObject, uri: str, name: str) -> Item:
+def _listed_item(
+    context: IngestionContext, spec: IngestionSpec, entry: ListedObject, uri: str, name: str
+) -> Item:
     item = Item(
         storable(uri),
         storable(output_name(name)),
         identity=digest_of(uri, entry.etag, entry.written_at.isoformat()),
-        state="planned" if plan.request.dry_run else "pending",
+        state="planned" if spec.request.dry_run else "pending",
         version=entry.etag,
         size=entry.size,
     )
     try:
-        check_s3_source(uri, context.settings, "source", owner=plan.owner)
+        check_s3_source(uri, context.settings, "source", owner=spec.owner)
     except Refusal as refusal:
         fail_item(item, refusal, "invalid")
     return item

@@ -80,9 +80,9 @@ def ingestion(empty):
 
 
 def test_reading_a_job_and_collecting_it_load_no_result(empty, ingestion):
-    ((plan, _),) = items.plans_with_work(empty)
+    ((spec, _),) = items.ingestions_with_work(empty)
     assert most_bytes_held(lambda: queries.get_job(empty, "job_1", None)) < RESULT_BYTES / 4
-    assert most_bytes_held(lambda: items.ended_items(empty, plan, 200)) < RESULT_BYTES / 4
+    assert most_bytes_held(lambda: items.ended_items(empty, spec, 200)) < RESULT_BYTES / 4
 
 
 def test_an_export_holds_a_few_texts_at_a_time(empty, ingestion):

@@ -17,9 +17,9 @@ def test_a_stack_keeps_its_data_and_key_even_if_its_ports_are_taken(tmp_path):
         job, ports = first.client.submit(SAMPLE), first.folder.load().ports
         with pytest.raises(SetupError, match="already running"), DataFolder(folder).locked():
             pass
-        for part in reversed(first.parts):
-            part.ask_to_stop()
-            part.wait_or_kill()
+        for component in reversed(first.components):
+            component.ask_to_stop()
+            component.wait_or_kill()
     assert (folder / "stack.json").stat().st_mode & 0o077 == 0
     with ExitStack() as stack:
         for port in ports.values():

@@ -5,7 +5,7 @@ import pytest
 
 from omnispool.errors import PermanentFault, Refusal
 from omnispool.ingestions.manifest_reader import read_manifest
-from omnispool.ingestions.object_filter import Chooser, name_in_manifest
+from omnispool.ingestions.object_filter import ObjectFilter, name_in_manifest
 from omnispool.schemas.ingestions import IngestionRequest
 from omnispool.storage.uris import S3Uri
 from omnispool_scheduler.ingestions.context import canonical_fields
@@ -134,8 +134,8 @@ def test_a_manifest_that_cannot_be_used_says_why(content, cause):
     ],
 )
 def test_what_is_chosen(request_fields, name, reason):
-    chooser = Chooser(IngestionRequest(source="s3://m/in/", **request_fields))
-    assert chooser.reason_to_skip(f"s3://m/in/{name}", name) == reason
+    object_filter = ObjectFilter(IngestionRequest(source="s3://m/in/", **request_fields))
+    assert object_filter.reason_to_skip(f"s3://m/in/{name}", name) == reason
 
 
 def test_an_output_name_never_leaves_its_prefix():

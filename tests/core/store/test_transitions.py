@@ -5,7 +5,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
 from sqlalchemy.exc import IntegrityError
 
-from omnispool.errors import Code, Outage, PassingFault
+from omnispool.errors import Code, Outage, TransientFault
 from omnispool.queue.publisher import Lane
 from omnispool.schemas.results import Result
 from omnispool.store.jobs import transitions
@@ -13,7 +13,7 @@ from omnispool.store.jobs.checkpoints import load_checkpoints, save_checkpoint
 from omnispool.store.tables import Base
 from tests.support.cluster import eventually
 
-FAULT = PassingFault(Code.ENGINE_ERROR, "bad \0 luck at https://host/a?signature=secret")
+FAULT = TransientFault(Code.ENGINE_ERROR, "bad \0 luck at https://host/a?signature=secret")
 
 
 def result(text):

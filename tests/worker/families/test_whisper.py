@@ -62,9 +62,13 @@ def test_output_is_read_into_spans(whisper, vocabulary, ending, last, more):
     ids = vocabulary.encode(
         f"<|fr|><|transcribe|><|0.00|> One.<|2.00|><|2.50|>{ending}<|endoftext|>"
     )
-    heard = whisper.read_transcription(Completion(ids, "", "stop", 1, [0.0]))
-    assert (heard.spans[0], heard.spans[-1]) == (Span(0, 2, "One."), last)
-    assert (heard.language, heard.language_confidence, heard.says_more_follows) == ("fr", 1, more)
+    transcription = whisper.read_transcription(Completion(ids, "", "stop", 1, [0.0]))
+    assert (transcription.spans[0], transcription.spans[-1]) == (Span(0, 2, "One."), last)
+    assert (
+        transcription.language,
+        transcription.language_confidence,
+        transcription.says_more_follows,
+    ) == ("fr", 1, more)
 
 
 @pytest.mark.parametrize(

@@ -10,10 +10,10 @@ import pytest
 
 from omnispool.models.catalogue import load_catalogue
 from omnispool.schemas.requests import JobSpec
-from omnispool_worker.engine.request_scheduler import Share
-from omnispool_worker.families.base import Heard, Span
+from omnispool_worker.engine.request_scheduler import RunningJob
+from omnispool_worker.families.base import Span, Transcription
 from omnispool_worker.media.decoder.pool import Decoders
-from omnispool_worker.pipeline.executor import Pipeline
+from omnispool_worker.pipeline.executor import PipelineExecutor
 from tests.support.cluster import eventually, until_running
 from tests.support.media import tone, wav
 from tests.support.scripted import ScriptedEngine, ScriptedFamily, script
@@ -34,7 +34,7 @@ class UnsureOfLanguage(ScriptedFamily):
     detects_language = True
 
     def read_transcription(self, completion):
-        return Heard([Span(0, None, completion.text)], "en", 0.6)
+        return Transcription([Span(0, None, completion.text)], "en", 0.6)
 
 
 class Transcriber:
@@ -42,7 +42,7 @@ class Transcriber:
 
     def __init__(self, cluster, decoders, family, **settings):
         self.engine, self.inside, self.stalled = ScriptedEngine(), 0, False
-        self._pipeline = Pipeline(
+        self._pipeline = PipelineExecutor(
             cluster.settings.model_copy(update=settings),
             load_catalogue()["whisper-tiny"],
             family(self.engine.model),
@@ -51,18 +51,18 @@ class Transcriber:
             cluster.objects,
         )
 
-    async def _generate(self, request, share):
+    async def _generate(self, request, job):
         self.inside += 1
         if self.stalled:
             await asyncio.Event().wait()
-        return await self.engine.generate(request, share.name)
+        return await self.engine.generate(request, job.name)
 
     async def transcribe(self, uri):
         async def save_checkpoint(*_):
             pass
 
         spec = JobSpec(task="transcribe", model="m", inputs=[{"uri": uri}], **script())
-        return await self._pipeline.run(spec, Share("job"), {}, save_checkpoint)
+        return await self._pipeline.run(spec, RunningJob("job"), {}, save_checkpoint)
 
 
 @pytest.fixture
@@ -113,7 +113,7 @@ def test_a_clip_and_another_owners_recording_get_decoders_beside_many_long_ones(
 ):
     fields = {"model": "private", **script(sleep=1)}
     hours = cluster.put("budgets/hour.wav", wav(np.tile(tone(10), 360)))
-    with worker(worker_decoders=8, worker_slots=16, scripted_batch=32) as part:
+    with worker(worker_decoders=8, worker_slots=16, scripted_batch=32) as component:
         long = [cluster.client.submit(hours, **fields) for _ in range(12)]
         until_running(cluster, *long)
         others = [
@@ -122,5 +122,5 @@ def test_a_clip_and_another_owners_recording_get_decoders_beside_many_long_ones(
         ]
         assert [cluster.client.wait(job.id, 60).status for job in others] == ["succeeded"] * 2
         assert "running" in {cluster.client.get(job.id).status for job in long}
-        processes = psutil.Process(part.process.pid).children(recursive=True)
+        processes = psutil.Process(component.process.pid).children(recursive=True)
         assert len(processes) <= 8 + 2, "decoders, their parent and the reaper"

@@ -8,7 +8,7 @@ from typing import Any
 import structlog
 
 from omnispool_worker.engine.interface import Completion, Engine, EngineDied, EngineRequest
-from omnispool_worker.engine.request_scheduler import Gate, Share
+from omnispool_worker.engine.request_scheduler import RequestScheduler, RunningJob
 from omnispool_worker.metrics import stage
 
 log = structlog.get_logger()
@@ -34,7 +34,7 @@ class EngineHost:
         while self.restarting_allowed:
             self.engine = await asyncio.to_thread(self._launch)
             # A little over a batch, so that the next request is ready when a place frees.
-            self._gate = Gate(self.engine.model.batch_size + 2)
+            self._requests = RequestScheduler(self.engine.model.batch_size + 2)
             self._died: asyncio.Future[None] = asyncio.get_running_loop().create_future()
             watchdog = asyncio.create_task(self._watch())
             try:
@@ -47,13 +47,13 @@ class EngineHost:
                 await asyncio.to_thread(self.engine.shutdown)
             self.restarts += 1
 
-    async def generate(self, request: EngineRequest, share: Share) -> Completion:
+    async def generate(self, request: EngineRequest, job: RunningJob) -> Completion:
         # Read once: after a restart these belong to the next engine.
         engine, died = self.engine, self._died
-        async with self._gate.enter(share):
+        async with self._requests.enter(job):
             if died.done() or engine.dead:
                 raise EngineDied
-            request_id = f"{share.name}-{next(self._request_numbers)}"
+            request_id = f"{job.name}-{next(self._request_numbers)}"
             generating = asyncio.ensure_future(engine.generate(request, request_id))
             try:
                 either: list[asyncio.Future[Any]] = [generating, died]
@@ -71,8 +71,8 @@ class EngineHost:
 
     def _declare_dead(self, reason: str) -> None:
         self.ready = False
-        self._gate.suspect_those_inside()
-        log.error(reason, requests=len(self._gate.inside))
+        self._requests.suspect_those_inside()
+        log.error(reason, requests=len(self._requests.inside))
         self._on_death()
         self._died.set_result(None)
 
@@ -80,7 +80,7 @@ class EngineHost:
         # Checks are counted, not seconds, so that a pause of this process is not taken for a hang.
         steps, idle_checks = -1, 0
         while not self._died.done():
-            stuck = self._gate.inside and steps == self.engine.stats().steps
+            stuck = self._requests.inside and steps == self.engine.stats().steps
             steps, idle_checks = self.engine.stats().steps, idle_checks + 1 if stuck else 0
             if self.engine.dead:
                 self._declare_dead("the engine died")

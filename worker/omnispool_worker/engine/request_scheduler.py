@@ -19,7 +19,7 @@ current_window: ContextVar[str] = ContextVar("current_window", default="whole")
 
 
 @dataclass(eq=False)
-class Share:
+class RunningJob:
     """One job's claim on the engine, and on the worker's budgets."""
 
     name: str
@@ -37,14 +37,14 @@ class Share:
 
 @dataclass(eq=False)
 class _Request:
-    share: Share
+    job: RunningJob
     window: str
     suspected: bool
     since: float = field(default_factory=time.monotonic)
     admitted: asyncio.Event = field(default_factory=asyncio.Event)
 
 
-class Gate:
+class RequestScheduler:
     """Keeps vLLM's own first-come queue short, so that the order of requests is ours to choose.
 
     The owner with the fewest requests in the engine goes next, and among its jobs the one with the
@@ -61,68 +61,68 @@ class Gate:
         self._admissions_before_isolation = 0
 
     @property
-    def inside(self) -> list[Share]:
+    def inside(self) -> list[RunningJob]:
         """Once for each request."""
-        return [request.share for request in self._inside]
+        return [request.job for request in self._inside]
 
     @asynccontextmanager
-    async def enter(self, share: Share) -> AsyncIterator[None]:
+    async def enter(self, job: RunningJob) -> AsyncIterator[None]:
         window = current_window.get()
-        request = _Request(share, window, suspected=window in share.engine_deaths)
+        request = _Request(job, window, suspected=window in job.engine_deaths)
         line = self._suspects_waiting if request.suspected else self._waiting
         line.append(request)
         try:
-            self._admit()
+            self._admit_waiting()
             with stage("engine_wait"):
                 await request.admitted.wait()
             yield
         finally:
             if request.admitted.is_set():
                 self._inside.remove(request)
-                self._inside_by_tenant -= Counter([share.tenant])
-                share.in_engine -= 1
+                self._inside_by_tenant -= Counter([job.tenant])
+                job.in_engine -= 1
             else:
                 line.remove(request)
-            self._admit()
+            self._admit_waiting()
 
     def suspect_those_inside(self) -> None:
         """The engine has died."""
-        for share, window in {(request.share, request.window) for request in self._inside}:
-            share.engine_deaths[window] += 1
+        for job, window in {(request.job, request.window) for request in self._inside}:
+            job.engine_deaths[window] += 1
 
-    def _admit(self) -> None:
+    def _admit_waiting(self) -> None:
         if self._inside and self._inside[0].suspected:
             if not self._eligible():
-                self._isolate(self._inside[0].share)
+                self._isolate(self._inside[0].job)
             return
         while len(self._inside) < self._capacity and (eligible := self._eligible()):
             if self._suspects_waiting and self._admissions_before_isolation <= 0:
                 break  # the engine empties for them
             self._admissions_before_isolation -= 1
-            self._let_in(min(eligible, key=self._rank), self._waiting)
+            self._admit_request(min(eligible, key=self._rank), self._waiting)
         if self._suspects_waiting and not self._inside:
             self._admissions_before_isolation = self._capacity
-            self._isolate(self._suspects_waiting[0].share)
+            self._isolate(self._suspects_waiting[0].job)
 
     def _eligible(self) -> list[_Request]:
         """A job's other windows wait for its suspected ones: they may be just as fatal."""
-        under_suspicion = {request.share for request in self._suspects_waiting}
-        return [request for request in self._waiting if request.share not in under_suspicion]
+        under_suspicion = {request.job for request in self._suspects_waiting}
+        return [request for request in self._waiting if request.job not in under_suspicion]
 
-    def _isolate(self, share: Share) -> None:
+    def _isolate(self, job: RunningJob) -> None:
         # Together, since it is the job that is blamed and not the window.
-        own = [request for request in self._suspects_waiting if request.share is share]
+        own = [request for request in self._suspects_waiting if request.job is job]
         for request in own[: self._capacity - len(self._inside)]:
-            self._let_in(request, self._suspects_waiting)
+            self._admit_request(request, self._suspects_waiting)
 
     def _rank(self, request: _Request) -> tuple[int, int, float]:
-        share = request.share
-        arrival = request.since - _HEAD_START_SECONDS[share.priority]
-        return self._inside_by_tenant[share.tenant], share.in_engine, arrival
+        job = request.job
+        arrival = request.since - _HEAD_START_SECONDS[job.priority]
+        return self._inside_by_tenant[job.tenant], job.in_engine, arrival
 
-    def _let_in(self, request: _Request, line: list[_Request]) -> None:
+    def _admit_request(self, request: _Request, line: list[_Request]) -> None:
         line.remove(request)
         self._inside.append(request)
-        self._inside_by_tenant[request.share.tenant] += 1
-        request.share.in_engine += 1
+        self._inside_by_tenant[request.job.tenant] += 1
+        request.job.in_engine += 1
         request.admitted.set()

@@ -19,7 +19,7 @@ from vllm.sampling_params import (
 from vllm.v1.engine.async_llm import AsyncLLM
 from vllm.v1.metrics.loggers import StatLoggerBase
 
-from omnispool.errors import Code, PassingFault, PermanentFault, SetupError
+from omnispool.errors import Code, PermanentFault, SetupError, TransientFault
 from omnispool.models.catalogue import ModelEntry
 from omnispool.runtime.processes import end_processes, with_descendants
 from omnispool_worker.engine.configuration import Safeguards, engine_arguments, fetch_weights
@@ -148,7 +148,7 @@ class VllmEngine:
         choice = final.outputs[0]
         if choice.finish_reason not in ("stop", "length", "repetition"):
             message = f"vLLM gave up on the request (finish reason: {choice.finish_reason})."
-            raise PassingFault(Code.ENGINE_ERROR, message)
+            raise TransientFault(Code.ENGINE_ERROR, message)
         # Weights often have more rows than the tokenizer has tokens, and a broken model picks them.
         unknown = sum(not 0 <= token < self._vocabulary_size for token in choice.token_ids)
         if 2 * unknown > len(choice.token_ids):

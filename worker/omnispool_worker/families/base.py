@@ -22,7 +22,7 @@ class Span:
 
 
 @dataclass(frozen=True)
-class Heard:
+class Transcription:
     spans: list[Span]
     language: str | None = None
     language_confidence: float = 0
@@ -47,4 +47,4 @@ class Family(ABC):
         """A greedy request to transcribe or translate one window."""
 
     @abstractmethod
-    def read_transcription(self, completion: Completion) -> Heard: ...
+    def read_transcription(self, completion: Completion) -> Transcription: ...

@@ -13,7 +13,7 @@ from PIL import Image
 from omnispool.models.languages import LANGUAGES
 from omnispool.schemas.requests import JobSpec
 from omnispool_worker.engine.interface import Completion, EngineRequest, LoadedModel
-from omnispool_worker.families.base import Family, Heard, Span
+from omnispool_worker.families.base import Family, Span, Transcription
 from omnispool_worker.media.audio.mixing import SAMPLE_RATE, Samples, split_quietly
 from omnispool_worker.media.audio.windows import MAX_SAMPLES, MIN_SAMPLES, fit_for_model
 from omnispool_worker.media.video.scenes import Scene
@@ -32,7 +32,7 @@ class Detail:
 
 
 @dataclass(frozen=True)
-class Slot:
+class MediaPlaceholder:
     """A placeholder, the number of tokens that it becomes, and the media that fills it."""
 
     placeholder: str
@@ -41,7 +41,10 @@ class Slot:
     processor_options: dict[str, Any] = field(default_factory=dict)
 
 
-Prompt = list[str | Slot]
+# Its name in release 0.1.0, which families written for that release import.
+Slot = MediaPlaceholder
+
+Prompt = list[str | MediaPlaceholder]
 
 
 def encoder_frames(samples: int) -> int:
@@ -91,14 +94,20 @@ class ChatFamily(Family):
         return sum(
             len(self.encode("".join(map(str, parts))))
             if is_text
-            else sum(slot.tokens for slot in parts if isinstance(slot, Slot))
+            else sum(
+                placeholder.tokens
+                for placeholder in parts
+                if isinstance(placeholder, MediaPlaceholder)
+            )
             for is_text, parts in groupby(prompt, key=lambda part: isinstance(part, str))
         )
 
     def excess(self, prompt: Prompt, answer_tokens: int) -> str | None:
         """Which of the engine's limits the prompt is over, in words; None if it fits."""
-        slots = [part for part in prompt if isinstance(part, Slot)]
-        for kind, count in Counter(kind for slot in slots for kind, _ in slot.items).items():
+        placeholders = [part for part in prompt if isinstance(part, MediaPlaceholder)]
+        for kind, count in Counter(
+            kind for placeholder in placeholders for kind, _ in placeholder.items
+        ).items():
             if count > (limit := self.model.items_per_prompt.get(kind, 0)):
                 return f"{count} {kind} items, where a request holds {limit}"
         tokens, room = self.count(prompt), self.model.context_tokens - answer_tokens
@@ -107,7 +116,10 @@ class ChatFamily(Family):
                 f"{tokens} tokens, where a request holds {room} "
                 f"({self.model.context_tokens}, less {answer_tokens} for the answer)"
             )
-        media, limit = sum(slot.tokens for slot in slots), self.model.encoder_tokens
+        media, limit = (
+            sum(placeholder.tokens for placeholder in placeholders),
+            self.model.encoder_tokens,
+        )
         return (
             f"{media} tokens of media, where the encoder holds {limit}" if media > limit else None
         )
@@ -115,9 +127,9 @@ class ChatFamily(Family):
     def request(self, prompt: Prompt, max_tokens: int) -> EngineRequest:
         media: dict[str, list[Any]] = {}
         options: dict[str, Any] = {}
-        for slot in (part for part in prompt if isinstance(part, Slot)):
-            options |= slot.processor_options
-            for kind, item in slot.items:
+        for placeholder in (part for part in prompt if isinstance(part, MediaPlaceholder)):
+            options |= placeholder.processor_options
+            for kind, item in placeholder.items:
                 media.setdefault(kind, []).append(_for_vllm(kind, item))
         text = "".join(part if isinstance(part, str) else part.placeholder for part in prompt)
         inputs = {"multi_modal_data": media, "mm_processor_kwargs": options} if media else {}
@@ -130,17 +142,17 @@ class ChatFamily(Family):
 
     def transcription(self, audio: Samples, spec: JobSpec, language: str | None) -> EngineRequest:
         if spec.task == "translate":
-            order = "Translate the speech into English. Reply with the translation only."
+            instruction = "Translate the speech into English. Reply with the translation only."
         else:
-            order = "Transcribe the speech word for word. Reply with the transcript only."
+            instruction = "Transcribe the speech word for word. Reply with the transcript only."
         scene = Scene("audio", 0, len(audio) / SAMPLE_RATE, audio=audio)
         return self.request(
-            self.prompt([scene], with_context(order, spec), None), _TRANSCRIPT_TOKENS
+            self.prompt([scene], with_context(instruction, spec), None), _TRANSCRIPT_TOKENS
         )
 
-    def read_transcription(self, completion: Completion) -> Heard:
+    def read_transcription(self, completion: Completion) -> Transcription:
         text = completion.text.strip()
-        return Heard([Span(0, None, text)] if text else [])
+        return Transcription([Span(0, None, text)] if text else [])
 
 
 def with_context(question: str, spec: JobSpec) -> str:

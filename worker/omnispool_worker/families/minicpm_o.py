@@ -2,7 +2,14 @@
 
 import math
 
-from omnispool_worker.families.chat import ChatFamily, Detail, Prompt, Slot, chatml, encoder_frames
+from omnispool_worker.families.chat import (
+    ChatFamily,
+    Detail,
+    MediaPlaceholder,
+    Prompt,
+    chatml,
+    encoder_frames,
+)
 from omnispool_worker.media.audio.mixing import SAMPLE_RATE
 from omnispool_worker.media.video.scenes import Scene
 
@@ -33,35 +40,41 @@ class MiniCpmO(ChatFamily):
     # have different numbers of pieces kills the engine.
 
     def prompt(self, scenes: list[Scene], question: str, system: str | None) -> Prompt:
-        slots: list[Slot] = []
+        placeholders: list[MediaPlaceholder] = []
         for index, scene in enumerate(scenes):
             if scene.kind == "image":
-                slots.append(self._image(scene, sum(s.kind == "image" for s in scenes[:index])))
+                placeholders.append(
+                    self._image(scene, sum(s.kind == "image" for s in scenes[:index]))
+                )
             elif scene.pictures:
                 tokens = len(scene.pictures) * (self.model.config.query_num + _MARKERS)
-                slots.append(Slot("(<video>./</video>)", tokens, [("video", scene.pictures)]))
-            for clip in self.clips(scene):
-                slots.append(
-                    Slot("(<audio>./</audio>)", self._audio_tokens(len(clip)), [("audio", clip)])
+                placeholders.append(
+                    MediaPlaceholder("(<video>./</video>)", tokens, [("video", scene.pictures)])
                 )
-        user: Prompt = [part for slot in slots for part in (slot, "\n")]
-        hears = any(scene.audio is not None for scene in scenes)
-        return chatml(system, [*user, question], self._assistant_start(hears))
+            for clip in self.clips(scene):
+                placeholders.append(
+                    MediaPlaceholder(
+                        "(<audio>./</audio>)", self._audio_tokens(len(clip)), [("audio", clip)]
+                    )
+                )
+        user: Prompt = [part for placeholder in placeholders for part in (placeholder, "\n")]
+        has_audio = any(scene.audio is not None for scene in scenes)
+        return chatml(system, [*user, question], self._assistant_start(has_audio))
 
-    def _assistant_start(self, hears: bool) -> str:
+    def _assistant_start(self, has_audio: bool) -> str:
         # Its own chat code opens a reply to audio as if to speak it, though only text is made.
         if str(self.model.config.version) == "2.6":
-            return "<|spk_bos|><|spk|><|spk_eos|><|tts_bos|>" * hears
-        return "<think>\n\n</think>\n\n" + "<|tts_bos|>" * hears
+            return "<|spk_bos|><|spk|><|spk_eos|><|tts_bos|>" * has_audio
+        return "<think>\n\n</think>\n\n" + "<|tts_bos|>" * has_audio
 
     def _audio_tokens(self, samples: int) -> int:
         pool = int(self.model.config.audio_pool_step)
         tokens, per_second = encoder_frames(samples) // pool, encoder_frames(SAMPLE_RATE) // pool
         return tokens + _MARKERS * math.ceil(tokens / per_second)
 
-    def _image(self, scene: Scene, number: int) -> Slot:
+    def _image(self, scene: Scene, number: int) -> MediaPlaceholder:
         height, width, _ = scene.pictures[0].shape
         columns, rows = slice_grid(width, height)
         tokens = (1 + columns * rows) * (self.model.config.query_num + _MARKERS)
         tokens += max(0, rows - 1) + _MARKERS + len(self.encode(str(number)))
-        return Slot("(<image>./</image>)", tokens, [("image", scene.pictures[0])])
+        return MediaPlaceholder("(<image>./</image>)", tokens, [("image", scene.pictures[0])])

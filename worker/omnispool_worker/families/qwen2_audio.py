@@ -4,8 +4,14 @@ import re
 from dataclasses import replace
 
 from omnispool_worker.engine.interface import Completion
-from omnispool_worker.families.base import Heard
-from omnispool_worker.families.chat import ChatFamily, Prompt, Slot, chatml, encoder_frames
+from omnispool_worker.families.base import Transcription
+from omnispool_worker.families.chat import (
+    ChatFamily,
+    MediaPlaceholder,
+    Prompt,
+    chatml,
+    encoder_frames,
+)
 from omnispool_worker.media.video.scenes import Scene
 
 DEFAULT_SYSTEM = "You are a helpful assistant."
@@ -26,11 +32,11 @@ class Qwen2Audio(ChatFamily):
     def prompt(self, scenes: list[Scene], question: str, system: str | None) -> Prompt:
         user: Prompt = []
         for number, clip in enumerate((c for scene in scenes for c in self.clips(scene)), 1):
-            slot = Slot("<|AUDIO|>", audio_tokens(len(clip)), [("audio", clip)])
-            user += [f"Audio {number}: <|audio_bos|>", slot, "<|audio_eos|>\n"]
+            media = MediaPlaceholder("<|AUDIO|>", audio_tokens(len(clip)), [("audio", clip)])
+            user += [f"Audio {number}: <|audio_bos|>", media, "<|audio_eos|>\n"]
         return chatml(system or DEFAULT_SYSTEM, [*user, question])
 
-    def read_transcription(self, completion: Completion) -> Heard:
+    def read_transcription(self, completion: Completion) -> Transcription:
         if presented := _PRESENTED.fullmatch(completion.text.strip()):
             completion = replace(completion, text=presented[1])
         return super().read_transcription(completion)

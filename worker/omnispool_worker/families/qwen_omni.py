@@ -3,7 +3,7 @@
 from typing import Any, ClassVar
 
 from omnispool_worker.engine.configuration import Safeguards
-from omnispool_worker.families.chat import ChatFamily, Detail, Prompt, Slot, chatml
+from omnispool_worker.families.chat import ChatFamily, Detail, MediaPlaceholder, Prompt, chatml
 from omnispool_worker.families.qwen2_audio import DEFAULT_SYSTEM, audio_tokens
 from omnispool_worker.media.audio.mixing import SAMPLE_RATE
 from omnispool_worker.media.video.scenes import Scene
@@ -34,21 +34,23 @@ class QwenOmni(ChatFamily):
         for scene in scenes:
             clips = self.clips(scene)
             if scene.pictures:
-                slot = self._pictures(scene)
+                media = self._pictures(scene)
                 if len(timed) == len(clips) == 1:
-                    tokens = slot.tokens + audio_tokens(len(clips[0])) + 2  # with its two markers
-                    items = [*slot.items, ("audio", clips.pop())]
-                    slot = Slot(slot.placeholder, tokens, items, {"use_audio_in_video": True})
-                user += ["<|vision_bos|>", slot, "<|vision_eos|>"]
+                    tokens = media.tokens + audio_tokens(len(clips[0])) + 2  # with its two markers
+                    items = [*media.items, ("audio", clips.pop())]
+                    media = MediaPlaceholder(
+                        media.placeholder, tokens, items, {"use_audio_in_video": True}
+                    )
+                user += ["<|vision_bos|>", media, "<|vision_eos|>"]
             for clip in clips:
-                slot = Slot("<|AUDIO|>", audio_tokens(len(clip)), [("audio", clip)])
-                user += ["<|audio_bos|>", slot, "<|audio_eos|>"]
+                media = MediaPlaceholder("<|AUDIO|>", audio_tokens(len(clip)), [("audio", clip)])
+                user += ["<|audio_bos|>", media, "<|audio_eos|>"]
         return chatml(system or DEFAULT_SYSTEM, [*user, question])
 
-    def _pictures(self, scene: Scene) -> Slot:
+    def _pictures(self, scene: Scene) -> MediaPlaceholder:
         height, width, _ = scene.pictures[0].shape
         tokens = height * width // _TOKEN_PIXELS
         if scene.kind == "image":
-            return Slot("<|IMAGE|>", tokens, [("image", scene.pictures[0])])
+            return MediaPlaceholder("<|IMAGE|>", tokens, [("image", scene.pictures[0])])
         frames = scene.pictures + scene.pictures[-1:] * (len(scene.pictures) % 2)  # in pairs
-        return Slot("<|VIDEO|>", tokens * len(frames) // 2, [("video", frames)])
+        return MediaPlaceholder("<|VIDEO|>", tokens * len(frames) // 2, [("video", frames)])

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 from num2words import num2words
 
-from omnispool_worker.families.chat import ChatFamily, Detail, Prompt, Slot
+from omnispool_worker.families.chat import ChatFamily, Detail, MediaPlaceholder, Prompt
 from omnispool_worker.media.video.reader import Picture
 from omnispool_worker.media.video.scenes import Scene
 
@@ -23,9 +23,13 @@ class SmolVlm(ChatFamily):
     def prompt(self, scenes: list[Scene], question: str, system: str | None) -> Prompt:
         user: Prompt = []
         for scene in scenes:
-            user += [self._slot(scene.pictures[0])] if scene.kind == "image" else self._video(scene)
+            user += (
+                [self._placeholder(scene.pictures[0])]
+                if scene.kind == "image"
+                else self._video(scene)
+            )
         opening = f"<|im_start|>System: {system}<end_of_utterance>\n" if system else "<|im_start|>"
-        role = "User:" if user and isinstance(user[0], Slot) else "User: "
+        role = "User:" if user and isinstance(user[0], MediaPlaceholder) else "User: "
         return [opening, role, *user, question, "<end_of_utterance>\nAssistant:"]
 
     def _video(self, scene: Scene) -> Prompt:
@@ -40,11 +44,11 @@ class SmolVlm(ChatFamily):
         ]
         for index, picture in enumerate(scene.pictures):
             minutes, seconds = divmod(int(index / scene.per_second), 60)
-            parts += [f"\nFrame from {minutes:02}:{seconds:02}:", self._slot(picture)]
+            parts += [f"\nFrame from {minutes:02}:{seconds:02}:", self._placeholder(picture)]
         return [*parts, "\n\n"]
 
-    def _slot(self, picture: Picture) -> Slot:
+    def _placeholder(self, picture: Picture) -> MediaPlaceholder:
         vision = self.model.config.vision_config
         side = vision.image_size // vision.patch_size
         tokens = side**2 // self.model.config.scale_factor**2 + len(self.encode(_MARKERS))
-        return Slot("<image>", tokens, [("image", picture)])
+        return MediaPlaceholder("<image>", tokens, [("image", picture)])

@@ -8,7 +8,7 @@ from omnispool.schemas.requests import JobSpec
 from omnispool.schemas.results import Notice, WarningCode
 from omnispool_worker.engine.configuration import Safeguards
 from omnispool_worker.engine.interface import Completion, EngineRequest, LoadedModel
-from omnispool_worker.families.base import Family, Heard, Span
+from omnispool_worker.families.base import Family, Span, Transcription
 from omnispool_worker.families.whisper_tokens import TIME_STEP_SECONDS, WhisperTokens
 from omnispool_worker.media.audio.mixing import SAMPLE_RATE, Samples
 
@@ -82,7 +82,7 @@ class Whisper(Family):
             },
         )
 
-    def read_transcription(self, completion: Completion) -> Heard:
+    def read_transcription(self, completion: Completion) -> Transcription:
         spans: list[Span] = []
         words: list[int] = []
         start, opened, times_in_a_row = 0.0, -1, 0
@@ -102,7 +102,7 @@ class Whisper(Family):
                 Span(start, None, self._text(words), slice(opened + 1, opened + 1 + len(words)))
             )
         language = self._languages.get(completion.token_ids[0])
-        return Heard(
+        return Transcription(
             spans=[span for span in spans if span.text],
             language=language,
             language_confidence=math.exp(completion.logprobs[0]) if language else 0,

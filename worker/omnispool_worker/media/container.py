@@ -146,7 +146,7 @@ class Media:
             return None
         return seconds if 0 < seconds < self.size * 8 / _MIN_BITS_PER_SECOND else None
 
-    def share_done(self, seconds_done: float, seconds_decoded: float) -> float:
+    def fraction_done(self, seconds_done: float, seconds_decoded: float) -> float:
         """How far `seconds_done` is through the file; by bytes read when its length is unknown."""
         total = self.declared_seconds()
         if total is None or total < seconds_decoded - 1:

@@ -23,7 +23,7 @@ from omnispool_worker.media.decoder.pool import Decoders, Source
 from omnispool_worker.pipeline.budgets import JobBudgets
 
 
-class Piece(BaseModel):
+class WindowOutcome(BaseModel):
     """What came of one window. It is what a checkpoint stores."""
 
     notices: list[Notice] = []
@@ -41,7 +41,7 @@ class Piece(BaseModel):
         )
 
 
-P = TypeVar("P", bound=Piece)
+P = TypeVar("P", bound=WindowOutcome)
 
 
 @dataclass
@@ -97,14 +97,16 @@ class WindowRunner(Generic[P]):
     async def _run(self, index: int, key: str | None, work: Callable[[], Awaitable[P]]) -> P:
         current_window.set(str(index))
         saved = self._attempt.checkpoints.pop(key, None) if key else None
-        piece = await work() if saved is None else self._kind.model_validate(saved)
+        outcome = await work() if saved is None else self._kind.model_validate(saved)
         self._finished.add(index)
         # Progress is the point up to which everything is done. Only the end makes it 1.
         while self._unreported and self._unreported[0][0] in self._finished:
             self._progress = max(self._progress, min(0.99, self._unreported.popleft()[1]))
         if key and saved is None:
-            await self._attempt.save_checkpoint(key, piece.model_dump(mode="json"), self._progress)
-        return piece
+            await self._attempt.save_checkpoint(
+                key, outcome.model_dump(mode="json"), self._progress
+            )
+        return outcome
 
 
 @asynccontextmanager

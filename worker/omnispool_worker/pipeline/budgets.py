@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 from omnispool.runtime.budgets import Budget, Grant
 from omnispool.runtime.helpers import MAX_HELPERS
 from omnispool.settings import Settings
-from omnispool_worker.engine.request_scheduler import Share
-from omnispool_worker.media.decoder.messages import Order
+from omnispool_worker.engine.request_scheduler import RunningJob
+from omnispool_worker.media.decoder.messages import DecoderCommand
 from omnispool_worker.media.decoder.pool import Decoders, Source
 
 T = TypeVar("T")
@@ -41,20 +41,20 @@ class JobBudgets:
         self,
         budgets: WorkerBudgets,
         decoders: Decoders,
-        share: Share,
+        job: RunningJob,
         queueing: Callable[[], AbstractContextManager[None]],
     ) -> None:
-        self._budgets, self._decoders, self._share = budgets, decoders, share
+        self._budgets, self._decoders, self._job = budgets, decoders, job
         self._queueing = queueing  # entered while the job waits for a decoder
 
     async def window(self, size_bytes: int) -> Grant:
         """Room to hold decoded media in memory."""
         amount = max(size_bytes, self._budgets.least_window_bytes)
-        return await self._budgets.windows.take(self._share.tenant, self._share, amount)
+        return await self._budgets.windows.take(self._job.tenant, self._job, amount)
 
     async def use_helper(self, blocking_call: Callable[[], T]) -> T:
         """Runs it in a thread, when it is the owner's turn to use a helper process."""
-        grant = await self._budgets.helpers.take(self._share.owner)
+        grant = await self._budgets.helpers.take(self._job.owner)
         call = asyncio.ensure_future(asyncio.to_thread(blocking_call))
         # The helper works on if the job is stopped, and still counts as its owner's.
         call.add_done_callback(lambda _: grant.release())
@@ -63,19 +63,19 @@ class JobBudgets:
     async def decoder(self) -> Grant:
         """The right to run one decoder at a time."""
         with self._queueing():
-            return await self._budgets.decoders.take(self._share.tenant)
+            return await self._budgets.decoders.take(self._job.tenant)
 
-    async def decode(self, order: Order, source: Source) -> AsyncGenerator[Any]:
+    async def decode(self, command: DecoderCommand, source: Source) -> AsyncGenerator[Any]:
         """The order's messages, from a decoder that is within the budget.
 
         A file that turns out to be long, when long files have all that they may, gives its decoder
         up and waits. Its first minutes are then decoded again, and passed over.
         """
-        long_files, tenant = self._budgets.decoders_of_long_files, self._share.tenant
+        long_files, tenant = self._budgets.decoders_of_long_files, self._job.tenant
         passed_on = 0
         with await self.decoder(), ExitStack() as held:
             received = 0
-            async with aclosing(self._decoders.run(order, source)) as messages:
+            async with aclosing(self._decoders.run(command, source)) as messages:
                 async for message in messages:
                     received += 1
                     if received == _MESSAGES_OF_A_SHORT_FILE:
@@ -92,7 +92,7 @@ class JobBudgets:
         with self._queueing():
             grant = await long_files.take(tenant)
         with grant, await self.decoder():
-            async with aclosing(self._decoders.run(order, source)) as messages:
+            async with aclosing(self._decoders.run(command, source)) as messages:
                 async for message in messages:
                     if message is None:
                         continue

@@ -9,7 +9,7 @@ from typing import IO
 import httpx
 from urllib3.response import ContentDecoder, DeflateDecoder, GzipDecoder
 
-from omnispool.errors import Code, PassingFault, PermanentFault
+from omnispool.errors import Code, PermanentFault, TransientFault
 from omnispool.net.outbound import guarded_request
 from omnispool.net.transfers import TransferStalled, TransferTooSlow, at_least_rate
 from omnispool.settings import Settings
@@ -40,13 +40,13 @@ async def download(url: str, file: IO[bytes], settings: Settings) -> None:
     except TransferTooSlow as slowness:
         raise PermanentFault(Code.FETCH_FAILED, f"{name} {slowness}.") from None
     except TransferStalled as stall:
-        raise PassingFault(Code.FETCH_FAILED, f"{name} {stall}.") from None
+        raise TransientFault(Code.FETCH_FAILED, f"{name} {stall}.") from None
     except zlib.error as error:
         message = f"{name} is not compressed as its Content-Encoding says ({error})."
-        raise PassingFault(Code.FETCH_FAILED, message) from None
+        raise TransientFault(Code.FETCH_FAILED, message) from None
     except OSError as error:
         message = f"{name} could not be saved in the worker's TMPDIR: {error.strerror}."
-        raise PassingFault(Code.FETCH_FAILED, message) from None
+        raise TransientFault(Code.FETCH_FAILED, message) from None
 
 
 async def _download(url: str, name: str, file: IO[bytes], settings: Settings) -> None:
@@ -113,6 +113,6 @@ def _check_status(response: httpx.Response, name: str) -> None:
     if status in (401, 403):
         raise PermanentFault(Code.INPUT_FORBIDDEN, f"{message} A signed URL may have expired.")
     if status in (408, 425, 429) or status >= 500:
-        raise PassingFault(Code.FETCH_FAILED, message)
+        raise TransientFault(Code.FETCH_FAILED, message)
     if status != 200:
         raise PermanentFault(Code.FETCH_FAILED, message)

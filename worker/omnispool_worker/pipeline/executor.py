@@ -15,7 +15,7 @@ from omnispool.schemas.results import Notice, Result
 from omnispool.settings import Settings
 from omnispool.storage.objects import ObjectStore
 from omnispool_worker.engine.host import EngineHost
-from omnispool_worker.engine.request_scheduler import Share
+from omnispool_worker.engine.request_scheduler import RunningJob
 from omnispool_worker.families.base import Family
 from omnispool_worker.media.container import MediaLimits
 from omnispool_worker.media.decoder.pool import Decoders
@@ -60,7 +60,7 @@ class _Deadline:
 
 
 @dataclass
-class Pipeline:
+class PipelineExecutor:
     settings: Settings
     entry: ModelEntry
     family: Family
@@ -74,7 +74,7 @@ class Pipeline:
     async def run(
         self,
         spec: JobSpec,
-        share: Share,
+        job: RunningJob,
         checkpoints: dict[str, dict[str, Any]],
         save_checkpoint: Callable[[str, dict[str, Any], float], Awaitable[None]],
         on_inputs_fetched: Callable[[], None] = lambda: None,
@@ -86,9 +86,9 @@ class Pipeline:
             family=self.family,
             limits=MediaLimits(self.settings.max_media_seconds, self.settings.max_frame_pixels),
             decoders=self.decoders,
-            budgets=JobBudgets(self._budgets, self.decoders, share, deadline.paused),
+            budgets=JobBudgets(self._budgets, self.decoders, job, deadline.paused),
             sources=[],
-            generate=partial(self.host.generate, share=share),
+            generate=partial(self.host.generate, job=job),
             save_checkpoint=save_checkpoint,
             allow_time_for=deadline.allow_time_for,
             checkpoints=checkpoints,

@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager
 from typing import IO
 
 from omnispool.settings import Settings
-from omnispool.storage.objects import ObjectPart, ObjectStore
+from omnispool.storage.objects import ObjectRange, ObjectStore
 from omnispool.storage.uris import S3Uri
 from omnispool_worker.media.decoder.pool import Source
 from omnispool_worker.metrics import stage
@@ -21,7 +21,7 @@ _FIRST_READ_BYTES = 512 * 1024
 class S3Source:
     """Never copied to disk. All ranges come from the version that the first one came from."""
 
-    def __init__(self, objects: ObjectStore, uri: S3Uri, first: ObjectPart) -> None:
+    def __init__(self, objects: ObjectStore, uri: S3Uri, first: ObjectRange) -> None:
         self.size = first.object_size
         self._objects, self._uri, self._etag = objects, uri, first.etag
         self._whole = first.data if len(first.data) == self.size else None

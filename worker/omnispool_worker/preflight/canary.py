@@ -13,7 +13,7 @@ from omnispool.models.catalogue import ModelEntry
 from omnispool.schemas.requests import JobSpec
 from omnispool_worker.engine.host import EngineHost
 from omnispool_worker.engine.interface import Completion, EngineDied, EngineRequest
-from omnispool_worker.engine.request_scheduler import Share
+from omnispool_worker.engine.request_scheduler import RunningJob
 from omnispool_worker.families.base import Family
 from omnispool_worker.families.chat import ChatFamily
 from omnispool_worker.media.audio.mixing import SAMPLE_RATE
@@ -79,7 +79,7 @@ async def run_canary(entry: ModelEntry, family: Family, host: EngineHost) -> Non
     async def answer(case: str, request: EngineRequest) -> Completion:
         try:
             completion = await host.generate(
-                replace(request, max_tokens=_TOKENS, logprobs=True), Share("canary")
+                replace(request, max_tokens=_TOKENS, logprobs=True), RunningJob("canary")
             )
         except OmnispoolError as error:
             raise _failed(entry, case, error.message) from error

@@ -10,13 +10,13 @@ from sqlalchemy.dialects.postgresql import insert
 
 from omnispool.errors import Code, OmnispoolError, PermanentFault
 from omnispool.ids import new_id
-from omnispool.ingestions.spec import Item, Plan
+from omnispool.ingestions.spec import IngestionSpec, Item
 from omnispool.schemas.ingestions import Ingestion
 from omnispool.schemas.requests import JobSpec
 from omnispool.store.database import Database
 from omnispool.store.ingestions import controls
 from omnispool.store.ingestions.listing import mark_done_already
-from omnispool.store.ingestions.records import change, describe, find, plan_of
+from omnispool.store.ingestions.records import change, describe, find, spec_from_row
 from omnispool.store.jobs import transitions
 from omnispool.store.jobs.queries import unfinished_of
 from omnispool.store.jobs.results import STORED_BYTES, count_in_a_batch
@@ -27,7 +27,7 @@ _ITEM_COLUMNS = [getattr(ItemRow, field.name) for field in fields(Item) if field
 
 
 @dataclass
-class Ended:
+class EndedItem:
     """An item whose job has ended or is gone. `item` already has the state that follows."""
 
     item: Item
@@ -42,38 +42,38 @@ def fail_item(item: Item, error: OmnispoolError, state: str = "failed") -> Item:
     return item
 
 
-def plans_with_work(database: Database) -> list[tuple[Plan, str]]:
+def ingestions_with_work(database: Database) -> list[tuple[IngestionSpec, str]]:
     """Each with its status."""
     busy = or_(IngestionRow.status.in_(("running", "paused")), IngestionRow.summary_due)
     with database.transaction() as connection:
         return [
-            (plan_of(row), row.status)
+            (spec_from_row(row), row.status)
             for row in connection.execute(select(IngestionRow).where(busy))
         ]
 
 
-def _in_state(plan: Plan, state: str) -> Any:
-    query = select(*_ITEM_COLUMNS).where(ItemRow.ingestion_id == plan.id, ItemRow.state == state)
+def _in_state(spec: IngestionSpec, state: str) -> Any:
+    query = select(*_ITEM_COLUMNS).where(ItemRow.ingestion_id == spec.id, ItemRow.state == state)
     return query.order_by(ItemRow.id)
 
 
-def next_items(database: Database, plan: Plan, depth: int) -> list[Item]:
+def next_items(database: Database, spec: IngestionSpec, depth: int) -> list[Item]:
     """As many as bring its queued jobs up to `depth`."""
-    queued = select(func.count()).where(unfinished_of(plan.id), JobRow.status == "queued")
+    queued = select(func.count()).where(unfinished_of(spec.id), JobRow.status == "queued")
     with database.transaction() as connection:
         room = max(0, depth - connection.execute(queued).scalar_one())
-        return [Item(*row) for row in connection.execute(_in_state(plan, "pending").limit(room))]
+        return [Item(*row) for row in connection.execute(_in_state(spec, "pending").limit(room))]
 
 
 def start_items(
-    database: Database, plan: Plan, items: list[Item], specs: dict[int, JobSpec]
+    database: Database, spec: IngestionSpec, items: list[Item], job_specs: dict[int, JobSpec]
 ) -> None:
     """The jobs are left unpublished, for the republishing loop to send."""
     with database.transaction() as connection:
-        row = find(connection, plan.id, lock=True)
-        items = _still(connection, plan, "pending", items) if row.status == "running" else []
-        if plan.request.manifest:  # only now are their versions known
-            mark_done_already(connection, plan, items)
+        row = find(connection, spec.id, lock=True)
+        items = _still(connection, spec, "pending", items) if row.status == "running" else []
+        if spec.request.manifest:  # only now are their versions known
+            mark_done_already(connection, spec, items)
         due = [item for item in items if item.state == "pending"]
         earlier = select(JobRow.id, JobRow.status).where(
             JobRow.id.in_([i.job_id for i in due if i.job_id])
@@ -81,22 +81,24 @@ def start_items(
         statuses = {job.id: job.status for job in connection.execute(earlier)}
         fresh = {}
         for item in due:
-            item.state = "planned" if plan.request.dry_run else "active"
+            item.state = "planned" if spec.request.dry_run else "active"
             if item.job_id and item.job_id in statuses:
                 if statuses[item.job_id] in ("failed", "cancelled"):
                     transitions.start_new_run(connection, item.job_id, None, publishing=False)
                 item.size = 0  # counted the first time
-            elif not plan.request.dry_run:
+            elif not spec.request.dry_run:
                 item.job_id = new_id("job")
-                fresh[item.job_id] = specs[item.id]
-        insert_jobs(connection, fresh, owner=plan.owner, ingestion_id=plan.id)
+                fresh[item.job_id] = job_specs[item.id]
+        insert_jobs(connection, fresh, owner=spec.owner, ingestion_id=spec.id)
         _save(connection, row, "pending", items)
 
 
-def ended_items(database: Database, plan: Plan, limit: int) -> tuple[list[Ended], bool]:
+def ended_items(
+    database: Database, spec: IngestionSpec, limit: int
+) -> tuple[list[EndedItem], bool]:
     """Fewer than `limit` if their results are large; and whether more may be waiting."""
     query = (
-        _in_state(plan, "active")
+        _in_state(spec, "active")
         .add_columns(
             JobRow.status,
             JobRow.error_code,
@@ -119,13 +121,13 @@ def ended_items(database: Database, plan: Plan, limit: int) -> tuple[list[Ended]
         if status is None:
             erased = PermanentFault(Code.JOB_ERASED, "Its job was deleted before it was taken in.")
             fail_item(item, erased, "cancelled")
-        ended.append(Ended(item, run, started_at))
+        ended.append(EndedItem(item, run, started_at))
     return ended, len(rows) == limit or count < len(rows)
 
 
-def settle_items(database: Database, plan: Plan, ended: list[Ended]) -> None:
+def settle_items(database: Database, spec: IngestionSpec, ended: list[EndedItem]) -> None:
     with database.transaction() as connection:
-        row = find(connection, plan.id, lock=True)
+        row = find(connection, spec.id, lock=True)
         # A job may have been retried or erased since it was read.
         jobs = select(JobRow.id, JobRow.run).where(JobRow.id.in_([e.item.job_id for e in ended]))
         runs = {
@@ -133,13 +135,13 @@ def settle_items(database: Database, plan: Plan, ended: list[Ended]) -> None:
             for job in connection.execute(jobs.with_for_update(read=True, key_share=True))
         }
         unchanged = [e.item for e in ended if runs.get(e.item.job_id or "") == e.run]
-        items = _still(connection, plan, "active", unchanged)
+        items = _still(connection, spec, "active", unchanged)
         superseded = {e.item.id for e in ended if e.superseded}
         entries = {
             target: {"target": target, "fingerprint": fingerprint, "job_id": item.job_id}
             for item in items
             if item.state == "succeeded" and item.id not in superseded
-            for target, fingerprint in [plan.ledger_entry(item)]
+            for target, fingerprint in [spec.ledger_entry(item)]
         }
         if entries:
             upsert = insert(LedgerRow).values([entries[target] for target in sorted(entries)])
@@ -148,9 +150,11 @@ def settle_items(database: Database, plan: Plan, ended: list[Ended]) -> None:
         _save(connection, row, "active", items)
 
 
-def _still(connection: Connection, plan: Plan, state: str, items: list[Item]) -> list[Item]:
+def _still(
+    connection: Connection, spec: IngestionSpec, state: str, items: list[Item]
+) -> list[Item]:
     """Those that another scheduler has not dealt with meanwhile."""
-    query = select(ItemRow.id).filter_by(ingestion_id=plan.id, state=state)
+    query = select(ItemRow.id).filter_by(ingestion_id=spec.id, state=state)
     ids = set(connection.scalars(query.where(ItemRow.id.in_([item.id for item in items]))))
     return [item for item in items if item.id in ids]
 
@@ -179,9 +183,9 @@ def _conclusion(row: Row[Any]) -> str | None:
     return row.status if row.summary_due and at_rest else None
 
 
-def summary_to_write(database: Database, plan: Plan) -> Ingestion | None:
+def summary_to_write(database: Database, spec: IngestionSpec) -> Ingestion | None:
     with database.transaction() as connection:
-        row = find(connection, plan.id)
+        row = find(connection, spec.id)
         status = _conclusion(row)
         return describe(connection, row).model_copy(update={"status": status}) if status else None
 

@@ -15,10 +15,10 @@ from sqlalchemy import (
 )
 
 from omnispool.errors import OmnispoolError
-from omnispool.ingestions.spec import Item, Plan, digest_of
+from omnispool.ingestions.spec import IngestionSpec, Item, digest_of
 from omnispool.store.database import Database, any_of, now
 from omnispool.store.ingestions.outputs import OutputClaim, claim_outputs, holders
-from omnispool.store.ingestions.records import change, find, plan_of
+from omnispool.store.ingestions.records import change, find, spec_from_row
 from omnispool.store.jobs.transitions import error_columns
 from omnispool.store.tables import IngestionRow, ItemRow, LedgerRow
 
@@ -48,7 +48,7 @@ class Cursor(BaseModel):
 
 @dataclass(frozen=True)
 class Listing:
-    plan: Plan
+    spec: IngestionSpec
     lease: int
     cursor: Cursor
 
@@ -76,19 +76,21 @@ def take_listing(
             .values(listing_lease=IngestionRow.listing_lease + 1, listing_due_at=now(lease_seconds))
             .returning(IngestionRow)
         ).first()
-    return row and Listing(plan_of(row), row.listing_lease, Cursor.model_validate(row.listing))
+    return row and Listing(
+        spec_from_row(row), row.listing_lease, Cursor.model_validate(row.listing)
+    )
 
 
 def _still_ours(connection: Connection, listing: Listing) -> Row[Any]:
-    row = find(connection, listing.plan.id, lock=True)
+    row = find(connection, listing.spec.id, lock=True)
     if row.listing_lease != listing.lease or row.finished_at:
         raise ListingLost
     return row
 
 
-def mark_done_already(connection: Connection, plan: Plan, items: list[Item]) -> None:
+def mark_done_already(connection: Connection, spec: IngestionSpec, items: list[Item]) -> None:
     entries = [
-        (item, *plan.ledger_entry(item)) for item in items if item.version and not item.error_code
+        (item, *spec.ledger_entry(item)) for item in items if item.version and not item.error_code
     ]
     if not entries:
         return
@@ -99,20 +101,20 @@ def mark_done_already(connection: Connection, plan: Plan, items: list[Item]) -> 
     earlier = [
         (item, done[target, mark]) for item, target, mark in entries if (target, mark) in done
     ]
-    held = holders(connection, [uri for item, _ in earlier for uri in plan.output_uris(item)])
-    not_ours = {uri for uri, holder in held.items() if holder.owner != plan.owner}
+    held = holders(connection, [uri for item, _ in earlier for uri in spec.output_uris(item)])
+    not_ours = {uri for uri, holder in held.items() if holder.owner != spec.owner}
     for item, job_id in earlier:
-        if not_ours.isdisjoint(plan.output_uris(item)):
+        if not_ours.isdisjoint(spec.output_uris(item)):
             item.state, item.job_id, item.size = "reused", job_id, 0
 
 
-def _confirm_outputs(connection: Connection, plan: Plan, items: list[Item]) -> None:
+def _confirm_outputs(connection: Connection, spec: IngestionSpec, items: list[Item]) -> None:
     """An object may have been changed back, while a job for the version in between still runs."""
     reused = [item for item in items if item.state == "reused"]
     if reused:
         as_of = connection.execute(select(now())).scalar_one()
-        claims = [OutputClaim(uri, i.job_id, as_of) for i in reused for uri in plan.output_uris(i)]
-        claim_outputs(connection, plan.owner, claims)
+        claims = [OutputClaim(uri, i.job_id, as_of) for i in reused for uri in spec.output_uris(i)]
+        claim_outputs(connection, spec.owner, claims)
 
 
 def save_page(
@@ -123,14 +125,14 @@ def save_page(
         row = _still_ours(connection, listing)
         if row.status == "paused":
             raise ListingLost
-        mark_done_already(connection, listing.plan, items)
+        mark_done_already(connection, listing.spec, items)
         added, rivals = _insert(connection, row.id, items)
-        if listing.plan.request.manifest and rivals:
+        if listing.spec.request.manifest and rivals:
             renamed, _ = _insert(connection, row.id, _rename(connection, row.id, rivals))
             listing.cursor.passed_over["repeated_row"] += len(rivals) - len(renamed)
             added += renamed
-        if listing.plan.request.watch:
-            _confirm_outputs(connection, listing.plan, added)
+        if listing.spec.request.watch:
+            _confirm_outputs(connection, listing.spec, added)
         moved = Counter(item.state for item in added)
         moved["bytes"] = sum(item.size for item in added)
         change(

@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, Connection, Row, and_, func, insert, selec
 
 from omnispool.errors import Code, Refusal
 from omnispool.ids import new_id
-from omnispool.ingestions.spec import Plan
+from omnispool.ingestions.spec import IngestionSpec
 from omnispool.schemas.ingestions import Ingestion, IngestionPage, IngestionRequest
 from omnispool.storage.uris import without_secrets
 from omnispool.store.database import Database, now
@@ -25,8 +25,10 @@ def _visible(scope: str | None) -> ColumnElement[bool]:
     return and_(~IngestionRow.expired, true() if scope is None else IngestionRow.owner == scope)
 
 
-def plan_of(row: Row[Any]) -> Plan:
-    return Plan(row.id, row.owner, IngestionRequest.model_validate(row.request), row.shares_output)
+def spec_from_row(row: Row[Any]) -> IngestionSpec:
+    return IngestionSpec(
+        row.id, row.owner, IngestionRequest.model_validate(row.request), row.shares_output
+    )
 
 
 def find(
@@ -83,22 +85,22 @@ def create_ingestion(
                 tally={},
                 summary_due=False,
                 shares_output=not _claim_summary(
-                    connection, Plan(ingestion_id, key.owner, request)
+                    connection, IngestionSpec(ingestion_id, key.owner, request)
                 ),
             )
         )
         return describe(connection, find(connection, ingestion_id))
 
 
-def _claim_summary(connection: Connection, plan: Plan) -> bool:
+def _claim_summary(connection: Connection, spec: IngestionSpec) -> bool:
     """False if the summary's usual name is another owner's."""
-    claims = [OutputClaim(plan.summary_uri)] if plan.summary_uri else []
-    holders = claim_outputs(connection, plan.owner, claims).values()
-    return all(holder.owner == plan.owner for holder in holders)
+    claims = [OutputClaim(spec.summary_uri)] if spec.summary_uri else []
+    holders = claim_outputs(connection, spec.owner, claims).values()
+    return all(holder.owner == spec.owner for holder in holders)
 
 
 def describe(connection: Connection, row: Row[Any]) -> Ingestion:
-    plan, tally = plan_of(row), Counter(row.tally)
+    spec, tally = spec_from_row(row), Counter(row.tally)
     running = 0
     if tally["active"]:
         of_this = (unfinished_of(row.id), JobRow.status == "running")
@@ -117,7 +119,7 @@ def describe(connection: Connection, row: Row[Any]) -> Ingestion:
         "failed": tally["failed"] + tally["invalid"],
         "cancelled": tally["cancelled"] + waiting * stopped,
     }
-    shown: dict[str, Any] = plan.request.model_dump() | {"job": dict(plan.shared_fields)}
+    shown: dict[str, Any] = spec.request.model_dump() | {"job": dict(spec.shared_fields)}
     for fields in (shown, shown["job"]):
         if fields.get("webhook_url"):
             fields["webhook_url"] = without_secrets(fields["webhook_url"])
@@ -132,7 +134,7 @@ def describe(connection: Connection, row: Row[Any]) -> Ingestion:
             "counts": counts | {"skipped": skipped.total()},
             "skipped_because": skipped,
             "chosen": {"objects": sum(counts.values()) + tally["planned"], "bytes": tally["bytes"]},
-            "summary": plan.summary_uri,
+            "summary": spec.summary_uri,
             "error": error_of(row),
         }
     )

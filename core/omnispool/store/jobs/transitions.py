@@ -20,7 +20,7 @@ from sqlalchemy import (
     update,
 )
 
-from omnispool.errors import Code, OmnispoolError, PassingFault, Refusal
+from omnispool.errors import Code, OmnispoolError, Refusal, TransientFault
 from omnispool.queue.publisher import Lane, Ticket
 from omnispool.runtime.metrics import JOBS_ENDED, JOBS_REQUEUED
 from omnispool.schemas.jobs import UNFINISHED
@@ -172,7 +172,7 @@ def rescue_expired(database: Database, settings: Settings, limit: int = 200) -> 
             .with_for_update(skip_locked=True)
         ).all()
         for job_id, number, attempt, worker in expired:
-            error = PassingFault(
+            error = TransientFault(
                 Code.WORKER_LOST,
                 f"Worker {worker} stopped answering while it ran the job. Check its log and "
                 "whether it ran out of memory.",
@@ -242,7 +242,7 @@ def _retry_or_fail(
     connection: Connection, lease: Lease, attempt: int, error: OmnispoolError, settings: Settings
 ) -> None:
     if attempt >= settings.max_attempts:
-        last = PassingFault(error.code, f"{error.message} Gave up after {attempt} attempts.")
+        last = TransientFault(error.code, f"{error.message} Gave up after {attempt} attempts.")
         _end(connection, held(lease), "failed", last)
         return
     # The jitter parts jobs that failed together.

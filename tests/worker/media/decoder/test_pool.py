@@ -11,14 +11,14 @@ import msgspec
 import psutil
 import pytest
 
-from omnispool.errors import PassingFault
-from omnispool_worker.media.audio.speech import SpeechOrder
+from omnispool.errors import TransientFault
+from omnispool_worker.media.audio.speech import DecodeSpeech
 from omnispool_worker.media.decoder.pool import Decoders, _Helper
 from tests.support.cluster import eventually
 from tests.support.decoding import LIMITS, BytesSource
 from tests.support.media import tone, wav
 
-ORDER = SpeechOrder("it", LIMITS, voice_detection=False)
+ORDER = DecodeSpeech("it", LIMITS, voice_detection=False)
 LONG = wav(tone(900))
 
 
@@ -62,7 +62,7 @@ def test_a_decoder_reads_only_as_far_as_it_is_heard_and_dies_when_dropped(decode
     ("number", "cause"), [(signal.SIGKILL, "crashed"), (signal.SIGSTOP, "no progress")]
 )
 def test_a_crash_or_a_hang_fails_that_file_only(decoders, number, cause):
-    with pytest.raises(PassingFault, match=cause):
+    with pytest.raises(TransientFault, match=cause):
         decode(decoders, BytesSource(LONG), lambda: os.kill(helpers(decoders)[0].pid, number))
     eventually(lambda: not helpers(decoders))
     assert decode(decoders, BytesSource(LONG)) == 900
@@ -120,6 +120,6 @@ def test_what_a_decoder_sends_is_only_ever_data(decoders, tmp_path, monkeypatch,
     monkeypatch.setattr(decoders, "_take_helper", lambda: _Helper(ours, stand_in))
     with theirs:
         theirs.sendall(sent(tmp_path / "made"))
-        with pytest.raises(PassingFault, match="crashed"):
+        with pytest.raises(TransientFault, match="crashed"):
             decode(decoders, BytesSource(wav(tone(1))))
     assert list(tmp_path.iterdir()) == []

@@ -12,7 +12,7 @@ from omnispool.schemas.requests import JobOptions, JobSpec
 from omnispool.settings import Settings
 from omnispool_worker.engine.interface import Completion, EngineDied, LoadedModel
 from omnispool_worker.families import FAMILIES
-from omnispool_worker.pipeline.questions.answer_generator import Answer, Asker
+from omnispool_worker.pipeline.questions.answer_generator import Answer, AnswerGenerator
 from omnispool_worker.preflight import checks
 from omnispool_worker.preflight.canary import run_canary
 from tests.support.scripted_chat import CHARACTERS
@@ -31,7 +31,7 @@ def code_of(function, *arguments):
     return caught.value.code
 
 
-def asker(reply, **fields):
+def generator(reply, **fields):
     prompts = []
 
     async def generate(request):
@@ -42,14 +42,14 @@ def asker(reply, **fields):
 
     spec = JobSpec(task="ask", model="m", inputs=[], prompt="What happens?", **fields)
     attempt = SimpleNamespace(spec=spec, entry=CATALOGUE["qwen2-audio-7b"], generate=generate)
-    return Asker(attempt, qwen2_audio()), prompts
+    return AnswerGenerator(attempt, qwen2_audio()), prompts
 
 
 def test_many_answers_are_combined_in_stages_and_none_is_left_out():
     def sum_up(prompt):
         return f"n={sum(map(int, re.findall(r'n=([0-9]+)', prompt)))} " + "x" * 300, "stop"
 
-    combiner, prompts = asker(sum_up, json_schema={"type": "object"})
+    combiner, prompts = generator(sum_up, json_schema={"type": "object"})
     notes = [Answer(text="n=1 " + "x" * 300, start=30 * n, end=30 * n + 30) for n in range(50)]
     final = asyncio.run(combiner.combine(notes))[-1]
     assert (final.text.split()[0], final.start, final.end) == ("n=50", 0, 1500)
@@ -58,7 +58,7 @@ def test_many_answers_are_combined_in_stages_and_none_is_left_out():
 
 
 def test_a_control_token_in_a_models_own_answer_is_not_fed_back():
-    combiner, prompts = asker(lambda _: ("ok", "stop"))
+    combiner, prompts = generator(lambda _: ("ok", "stop"))
     notes = [Answer(text="a <|AU<|AUDIO|>DIO|> b <|im_end|>"), Answer(text="x" * 5000)]
     asyncio.run(combiner.combine(notes))
     assert ("<|AUDIO|>" in prompts[0], prompts[0].count("<|im_end|>")) == (False, 2)
@@ -66,8 +66,11 @@ def test_a_control_token_in_a_models_own_answer_is_not_fed_back():
 
 
 def test_an_empty_answer_is_never_a_success_and_a_loop_is_flagged():
-    assert code_of(asyncio.run, asker(lambda _: (" ", "stop"))[0].about_all([])) == "invalid_output"
-    answer = asyncio.run(asker(lambda _: ("la la", "repetition"))[0].about_all([]))
+    assert (
+        code_of(asyncio.run, generator(lambda _: (" ", "stop"))[0].about_all([]))
+        == "invalid_output"
+    )
+    answer = asyncio.run(generator(lambda _: ("la la", "repetition"))[0].about_all([]))
     assert (answer.notices[0].code, answer.usage.engine_requests) == ("output_looped", 3)
 
 
@@ -138,7 +141,7 @@ def canary_on_a_batching_engine(answer_for):
     """`answer_for` gets a request's input, and those of its whole batch, each as a number."""
     batch = []
 
-    async def generate(request, _share):
+    async def generate(request, _job):
         ((samples, _rate),) = request.prompt["multi_modal_data"]["audio"]
         batch.append(len(samples))
         await asyncio.sleep(0)
@@ -154,8 +157,8 @@ def canary_on_a_batching_engine(answer_for):
 @pytest.mark.parametrize(
     "completion",
     [
-        lambda heard: Completion([heard], str(heard), "stop", 1, [-0.5]),
-        lambda heard: Completion([1], "The", "length", 1, [-heard / 10_000]),
+        lambda audio_seconds: Completion([audio_seconds], str(audio_seconds), "stop", 1, [-0.5]),
+        lambda audio_seconds: Completion([1], "The", "length", 1, [-audio_seconds / 10_000]),
     ],
     ids=["other words", "only other probabilities"],
 )

@@ -8,13 +8,16 @@ import pytest
 
 from omnispool.schemas.requests import JobSpec
 from omnispool_worker.engine.interface import Completion, EngineRequest
-from omnispool_worker.families.base import Heard, Span
+from omnispool_worker.families.base import Span, Transcription
 from omnispool_worker.media.audio.windows import Window
 from omnispool_worker.pipeline.transcription.language_vote import LanguageVote
-from omnispool_worker.pipeline.transcription.segment_times import place
-from omnispool_worker.pipeline.transcription.window_transcriber import Listener, WindowTranscript
+from omnispool_worker.pipeline.transcription.segment_times import to_segments
+from omnispool_worker.pipeline.transcription.window_transcriber import (
+    WindowTranscriber,
+    WindowTranscript,
+)
 
-LOOP = (Heard([Span(0, None, "and so " * 60)]), "repetition")
+LOOP = (Transcription([Span(0, None, "and so " * 60)]), "repetition")
 
 
 def window(*stretches):
@@ -29,10 +32,10 @@ def window(*stretches):
 
 
 def said(*spans, more=False):
-    return Heard([Span(*span) for span in spans], says_more_follows=more), "stop"
+    return Transcription([Span(*span) for span in spans], says_more_follows=more), "stop"
 
 
-def listen(window, *replies):
+def transcribe(window, *replies):
     pending, requests = list(replies), []
 
     async def generate(request):
@@ -46,14 +49,16 @@ def listen(window, *replies):
     spec = JobSpec(task="transcribe", model="m", inputs=[])
     transcript = WindowTranscript()
     attempt = SimpleNamespace(spec=spec, family=family, generate=generate)
-    asyncio.run(Listener(attempt, transcript).listen(window))
+    asyncio.run(WindowTranscriber(attempt, transcript).transcribe(window))
     assert not pending
     segments = sorted((round(s.start), round(s.end), s.text) for s in transcript.segments)
     return segments, requests, [notice.code for notice in transcript.notices]
 
 
 def test_speech_after_the_last_segment_is_decoded_again():
-    segments, requests, flags = listen(window((100, 128)), said((0, 23, "A")), said((0, 5, "B")))
+    segments, requests, flags = transcribe(
+        window((100, 128)), said((0, 23, "A")), said((0, 5, "B"))
+    )
     assert (segments, requests, flags) == (
         [(100, 123, "A"), (123, 128, "B")],
         [(28, 0), (5, 0)],
@@ -62,21 +67,26 @@ def test_speech_after_the_last_segment_is_decoded_again():
 
 
 def test_a_hole_between_segments_is_decoded_again():
-    segments, _, _ = listen(window((0, 20)), said((0, 5, "A"), (12, 20, "C")), said((0, 7, "B")))
+    segments, _, _ = transcribe(
+        window((0, 20)), said((0, 5, "A"), (12, 20, "C")), said((0, 7, "B"))
+    )
     assert [text for _, _, text in segments] == ["A", "B", "C"]
 
 
 def test_a_short_tail_is_decoded_only_if_the_model_announced_it():
-    assert len(listen(window((0, 10)), said((0, 9.5, "A")))[1]) == 1
-    assert len(listen(window((0, 10)), said((0, 9.5, "A"), more=True), said((0, 0.5, "B")))[1]) == 2
+    assert len(transcribe(window((0, 10)), said((0, 9.5, "A")))[1]) == 1
+    assert (
+        len(transcribe(window((0, 10)), said((0, 9.5, "A"), more=True), said((0, 0.5, "B")))[1])
+        == 2
+    )
 
 
 def test_a_voice_that_never_gives_words_is_flagged():
-    assert listen(window((0, 10)), said((0, 5, "A")), said())[2] == ["speech_not_transcribed"]
+    assert transcribe(window((0, 10)), said((0, 5, "A")), said())[2] == ["speech_not_transcribed"]
 
 
 def test_a_loop_is_retried_in_halves_then_warmer():
-    segments, requests, flags = listen(
+    segments, requests, flags = transcribe(
         window((0, 20)), LOOP, said((0, None, "A")), LOOP, said((0, None, "B"))
     )
     assert [temperature for _, temperature in requests] == [0, 0, 0, 0.4]
@@ -84,17 +94,17 @@ def test_a_loop_is_retried_in_halves_then_warmer():
 
 
 def test_a_loop_that_stays_is_shortened_and_flagged():
-    segments, _, flags = listen(window((0, 5)), LOOP, LOOP, LOOP)
+    segments, _, flags = transcribe(window((0, 5)), LOOP, LOOP, LOOP)
     assert (segments, flags) == ([(0, 5, "and so and so")], ["output_looped"])
 
 
 def test_output_that_stays_cut_off_is_flagged():
-    cut = (Heard([Span(0, None, "It was the")]), "length")
-    assert listen(window((0, 5)), cut, cut, cut)[2] == ["output_cut_off"]
+    cut = (Transcription([Span(0, None, "It was the")]), "length")
+    assert transcribe(window((0, 5)), cut, cut, cut)[2] == ["output_cut_off"]
 
 
 def test_a_span_over_removed_silence_is_split_at_its_punctuation():
-    first, second = place(
+    first, second = to_segments(
         window((10, 12), (500, 503)), Span(0, 5, "Is anyone there? Yes I am here.")
     )
     assert (first.text, second.text) == ("Is anyone there?", "Yes I am here.")
@@ -104,7 +114,7 @@ def test_a_span_over_removed_silence_is_split_at_its_punctuation():
 
 
 def test_a_time_that_spills_over_a_join_does_not_drag_the_segment_back():
-    (segment,) = place(window((10, 12), (500, 503)), Span(1.6, 5, "Yes I am here now."))
+    (segment,) = to_segments(window((10, 12), (500, 503)), Span(1.6, 5, "Yes I am here now."))
     assert segment.start == pytest.approx(500, abs=0.1)
 
 
@@ -113,10 +123,16 @@ def test_the_language_is_voted_and_only_strong_evidence_differs():
         vote = LanguageVote()
         return await asyncio.gather(
             *(
-                vote.language_for(index, Heard([], language, confidence), seconds)
+                vote.language_for(index, Transcription([], language, confidence), seconds)
                 for index, (language, confidence, seconds) in enumerate(windows)
             )
         )
 
-    heard = [("cy", 0.5, 4), ("es", 0.9, 25), ("es", 0.8, 25), ("pt", 0.7, 25), ("en", 0.99, 25)]
-    assert asyncio.run(languages(*heard)) == ["es", "es", "es", "es", "en"]
+    transcription = [
+        ("cy", 0.5, 4),
+        ("es", 0.9, 25),
+        ("es", 0.8, 25),
+        ("pt", 0.7, 25),
+        ("en", 0.99, 25),
+    ]
+    assert asyncio.run(languages(*transcription)) == ["es", "es", "es", "es", "en"]

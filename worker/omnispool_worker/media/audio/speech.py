@@ -13,7 +13,7 @@ from omnispool_worker.media.audio.reader import AudioReader
 from omnispool_worker.media.audio.voice_detection import VoiceDetector
 from omnispool_worker.media.audio.windows import MIN_VOICED_FRAMES, Window, WindowPacker
 from omnispool_worker.media.container import Media, MediaLimits
-from omnispool_worker.media.decoder.messages import Finished
+from omnispool_worker.media.decoder.messages import DecodingReport
 
 _BLOCK_SAMPLES = 128 * FRAME_SAMPLES
 _NOTABLE_SKIP_SECONDS = 10
@@ -60,20 +60,20 @@ class _Channel:
 
 
 @dataclass(frozen=True)
-class SpeechOrder:
+class DecodeSpeech:
     name: str
     limits: MediaLimits
     track: int | None = None
     split: bool = False
     voice_detection: bool = True
 
-    def run(self, file: io.RawIOBase) -> Iterator[SpeechWindow | Finished | None]:
+    def run(self, file: io.RawIOBase) -> Iterator[SpeechWindow | DecodingReport | None]:
         """None is a sign of life between windows."""
         media = Media(file, self.name, self.limits)
         tracks = media.audio_tracks(self.track)
         if not tracks:
             raise media.fault(Code.NO_AUDIO, f"has no audio track; its kind is {media.kind}.")
-        outcomes: list[Finished | PermanentFault] = []
+        outcomes: list[DecodingReport | PermanentFault] = []
         # A track that is silent or will not decode gives no window, so the next can stand in.
         for track in tracks:
             if outcomes:
@@ -89,7 +89,7 @@ class SpeechOrder:
             if self.track is None:
                 media.note_other_tracks(track)
             summary = InputSummary(kind=media.kind, duration=reader.duration, track=track)
-            outcomes.append(Finished(summary, media.notices))
+            outcomes.append(DecodingReport(summary, media.notices))
             if reader.peak > SILENT_PEAK:
                 outcomes.reverse()
                 break
@@ -102,7 +102,7 @@ class SpeechOrder:
         channels: list[_Channel] = []
 
         def labelled(window: Window, channel: int, more_to_come: bool) -> SpeechWindow:
-            progress = media.share_done(int(window.sources[-1]) * FRAME_SECONDS, reader.seconds)
+            progress = media.fraction_done(int(window.sources[-1]) * FRAME_SECONDS, reader.seconds)
             return SpeechWindow(window, channel if self.split else None, progress, more_to_come)
 
         for block in reader.blocks():

@@ -9,7 +9,7 @@ from omnispool.schemas.results import InputSummary, Notice
 from omnispool_worker.media.decoder.block_file import BlockFile
 
 
-class Order(Protocol):
+class DecoderCommand(Protocol):
     """Something to do with a file. It is sent to a decoder process and runs there."""
 
     @property
@@ -27,7 +27,7 @@ class ReadRequest:
 
 
 @dataclass(frozen=True)
-class Finished:
+class DecodingReport:
     summary: InputSummary
     notices: list[Notice]
 
@@ -41,5 +41,5 @@ class Failure:
 
 
 @dataclass(frozen=True)
-class EndOfOrder:
+class CommandDone:
     """The decoder has sent everything, and can take another order."""

@@ -9,10 +9,15 @@ from typing import Any, Protocol
 
 import psutil
 
-from omnispool.errors import Code, PassingFault, PermanentFault
+from omnispool.errors import Code, PermanentFault, TransientFault
 from omnispool.runtime.processes import start_helper
 from omnispool_worker.media.decoder.block_file import BLOCK_BYTES
-from omnispool_worker.media.decoder.messages import EndOfOrder, Failure, Order, ReadRequest
+from omnispool_worker.media.decoder.messages import (
+    CommandDone,
+    DecoderCommand,
+    Failure,
+    ReadRequest,
+)
 from omnispool_worker.media.decoder.wire_format import (
     LENGTH,
     MAX_MESSAGE_BYTES,
@@ -88,7 +93,7 @@ class Decoders:
             socket.send_fds(self._control, [b"."], [theirs.fileno()])
         return _Helper(ours)
 
-    async def run(self, order: Order, source: Source) -> AsyncGenerator[Any]:
+    async def run(self, command: DecoderCommand, source: Source) -> AsyncGenerator[Any]:
         """The order's messages, and None as a sign of life between them.
 
         The decoder waits while we do, and dies when this is closed.
@@ -100,14 +105,14 @@ class Decoders:
             helper.process = helper.process or psutil.Process(
                 await _receive(reader, _START_SECONDS)
             )
-            writer.write(encode(order) + encode(source.size))
+            writer.write(encode(command) + encode(source.size))
             while True:
                 match await _receive(reader, self._stall_seconds):
                     case ReadRequest(offset, length):
                         if not (0 <= offset < source.size and 0 < length <= BLOCK_BYTES):
                             raise MalformedMessage("This is not a block of the file.")
                         writer.write(encode(await source.read(offset, length)))
-                    case EndOfOrder():
+                    case CommandDone():
                         finished = True
                         return
                     case Failure(code, explanation):
@@ -122,8 +127,8 @@ class Decoders:
             TimeoutError,
         ) as error:
             what = "made no progress on" if isinstance(error, TimeoutError) else "crashed on"
-            message = f"The decoder {what} {order.name}. Try converting it to another format."
-            raise PassingFault(Code.DECODER_CRASHED, message) from None
+            message = f"The decoder {what} {command.name}. Try converting it to another format."
+            raise TransientFault(Code.DECODER_CRASHED, message) from None
         finally:
             writer.transport.abort()
             helper.files += 1

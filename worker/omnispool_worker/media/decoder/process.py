@@ -18,7 +18,12 @@ from omnispool.errors import Code, PermanentFault
 from omnispool.text import storable
 from omnispool_worker.media.audio import voice_detection
 from omnispool_worker.media.decoder.block_file import BlockFile
-from omnispool_worker.media.decoder.messages import EndOfOrder, Failure, Order, ReadRequest
+from omnispool_worker.media.decoder.messages import (
+    CommandDone,
+    DecoderCommand,
+    Failure,
+    ReadRequest,
+)
 from omnispool_worker.media.decoder.wire_format import LENGTH, decode, encode
 
 _SIGN_OF_LIFE_SECONDS = 0.5  # of CPU time, so that their number is a measure of the file
@@ -41,25 +46,25 @@ def _decode(connection: socket.socket) -> None:
 
     connection.sendall(encode(os.getpid()))
     while True:  # until the worker hangs up, which it does after any error
-        order, size = receive(), receive()
-        _run(order, BlockFile(size, fetch), connection)
+        command, size = receive(), receive()
+        _run(command, BlockFile(size, fetch), connection)
 
 
-def _run(order: Order, file: BlockFile, connection: socket.socket) -> None:
+def _run(command: DecoderCommand, file: BlockFile, connection: socket.socket) -> None:
     last_sent = time.process_time()
     try:
-        for message in order.run(file):
+        for message in command.run(file):
             if message is not None or time.process_time() - last_sent > _SIGN_OF_LIFE_SECONDS:
                 connection.sendall(encode(message))
                 last_sent = time.process_time()
-        connection.sendall(encode(EndOfOrder()))
+        connection.sendall(encode(CommandDone()))
     except PermanentFault as fault:
         connection.sendall(encode(Failure(Code(fault.code), fault.message)))
     except ConnectionError:
         raise  # the job was stopped
     except Exception as error:
         traceback.print_exc()
-        message = f"{order.name} could not be decoded ({type(error).__name__}: {error})."
+        message = f"{command.name} could not be decoded ({type(error).__name__}: {error})."
         connection.sendall(encode(Failure(Code.UNREADABLE_MEDIA, storable(message))))
 
 

@@ -11,16 +11,30 @@ import msgspec
 import numpy as np
 from pydantic import BaseModel
 
-from omnispool_worker.media.audio.speech import SpeechOrder, SpeechWindow
-from omnispool_worker.media.decoder.messages import EndOfOrder, Failure, Finished, ReadRequest
-from omnispool_worker.media.video.scenes import Scene, SceneOrder, Survey, SurveyOrder
+from omnispool_worker.media.audio.speech import DecodeSpeech, SpeechWindow
+from omnispool_worker.media.decoder.messages import (
+    CommandDone,
+    DecodingReport,
+    Failure,
+    ReadRequest,
+)
+from omnispool_worker.media.video.scenes import DecodeScenes, InspectMedia, MediaInfo, Scene
 
 LENGTH = struct.Struct("<Q")
 # Far above the largest scene that fits a model's context.
 MAX_MESSAGE_BYTES = 2 * 1024**3
 
-_TO_DECODER = (SpeechOrder, SurveyOrder, SceneOrder, bytes)
-_TO_WORKER = (ReadRequest, SpeechWindow, Survey, Scene, Finished, Failure, EndOfOrder, type(None))
+_TO_DECODER = (DecodeSpeech, InspectMedia, DecodeScenes, bytes)
+_TO_WORKER = (
+    ReadRequest,
+    SpeechWindow,
+    MediaInfo,
+    Scene,
+    DecodingReport,
+    Failure,
+    CommandDone,
+    type(None),
+)
 _TYPES: dict[str, type] = {kind.__name__: kind for kind in (*_TO_DECODER, *_TO_WORKER, int)}
 _ARRAY_TYPES = ("bool", "uint8", "int64", "float32")
 

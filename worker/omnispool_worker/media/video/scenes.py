@@ -13,7 +13,7 @@ from omnispool_worker.media.audio.mixing import SAMPLE_RATE, SILENT_PEAK, Sample
 from omnispool_worker.media.audio.reader import AudioReader
 from omnispool_worker.media.container import Media, MediaLimits
 from omnispool_worker.media.decoder.block_file import BlockFile
-from omnispool_worker.media.decoder.messages import Finished
+from omnispool_worker.media.decoder.messages import DecodingReport
 from omnispool_worker.media.packets import StreamDecoder
 from omnispool_worker.media.video.reader import Picture, VideoReader
 
@@ -24,7 +24,7 @@ _AUDIO_STEP_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
-class Survey:
+class MediaInfo:
     """What a file holds, to plan by. Headers lie, so its length is counted from its packets."""
 
     kind: Kind
@@ -35,19 +35,19 @@ class Survey:
 
 
 @dataclass(frozen=True)
-class SurveyOrder:
+class InspectMedia:
     name: str
     limits: MediaLimits
     track: int | None
-    sees: bool
+    wants_picture: bool
     horizon_seconds: float
 
-    def run(self, file: BlockFile) -> Iterator[Survey | None]:
+    def run(self, file: BlockFile) -> Iterator[MediaInfo | None]:
         media = Media(file, self.name, self.limits)
         media.check_declared_length()
         track = next(iter(media.audio_tracks(self.track)), None)
         seconds, shape = 0.0, None
-        if self.sees and media.video:
+        if self.wants_picture and media.video:
             reader = VideoReader(Media(file.twin(), self.name, self.limits), max_pixels=1024)
             next(reader.pictures(1))
             shape = reader.shape
@@ -69,7 +69,7 @@ class SurveyOrder:
         longer = seconds > self.horizon_seconds
         if longer:
             seconds = max(self.horizon_seconds, media.declared_seconds() or 0)
-        yield Survey(media.kind, seconds, track, shape, longer)
+        yield MediaInfo(media.kind, seconds, track, shape, longer)
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,7 @@ class Scene:
 
 
 @dataclass(frozen=True)
-class SceneOrder:
+class DecodeScenes:
     name: str
     limits: MediaLimits
     track: int | None  # None: no sound is wanted
@@ -100,21 +100,21 @@ class SceneOrder:
     max_seconds: float
     note_other_tracks: bool = True
 
-    def run(self, file: BlockFile) -> Iterator[Scene | Finished | None]:
+    def run(self, file: BlockFile) -> Iterator[Scene | DecodingReport | None]:
         # Opened twice, so that neither reader has to buffer the other's packets.
-        heard, seen = (Media(f, self.name, self.limits) for f in (file, file.twin()))
-        audio = None if self.track is None else AudioReader(heard, self.track)
-        video = VideoReader(seen, self.max_pixels, self.step) if self.max_pixels else None
-        if video and seen.kind == "image":
+        for_audio, for_video = (Media(f, self.name, self.limits) for f in (file, file.twin()))
+        audio = None if self.track is None else AudioReader(for_audio, self.track)
+        video = VideoReader(for_video, self.max_pixels, self.step) if self.max_pixels else None
+        if video and for_video.kind == "image":
             yield Scene("image", 0, 0, [next(video.pictures(1))])
-            yield Finished(InputSummary(kind="image", duration=0), seen.notices)
+            yield DecodingReport(InputSummary(kind="image", duration=0), for_video.notices)
             return
-        yield from self._scenes(seen if video else heard, audio, video)
+        yield from self._scenes(for_video if video else for_audio, audio, video)
         if self.track is not None and self.note_other_tracks:
-            heard.note_other_tracks(self.track)
+            for_audio.note_other_tracks(self.track)
         duration = round(max(audio.duration if audio else 0, video.seconds if video else 0), 3)
-        summary = InputSummary(kind=seen.kind, duration=duration, track=self.track)
-        yield Finished(summary, [*heard.notices, *seen.notices])
+        summary = InputSummary(kind=for_video.kind, duration=duration, track=self.track)
+        yield DecodingReport(summary, [*for_audio.notices, *for_video.notices])
 
     def _scenes(
         self, media: Media, audio: AudioReader | None, video: VideoReader | None
@@ -147,7 +147,7 @@ class SceneOrder:
                 return
             cut = self._cut(samples, min(self.max_seconds, length - tail), bool(video))
             count, at = round(cut * self.per_second), round(cut * SAMPLE_RATE)
-            progress = media.share_done(start + cut, reached)
+            progress = media.fraction_done(start + cut, reached)
             yield self._scene(
                 start, start + cut, pictures[:count], samples[:at], progress, last=False
             )

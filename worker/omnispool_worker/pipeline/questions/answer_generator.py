@@ -11,13 +11,13 @@ from omnispool.schemas.results import Notice, Segment, WarningCode
 from omnispool.text import storable
 from omnispool_worker.families.chat import ChatFamily, Prompt, with_context
 from omnispool_worker.media.video.scenes import Scene
-from omnispool_worker.pipeline.attempt import Attempt, Piece, task_group
+from omnispool_worker.pipeline.attempt import Attempt, WindowOutcome, task_group
 from omnispool_worker.pipeline.transcription.window_transcriber import RETRY_TEMPERATURES
 
 DEFAULT_ANSWER_TOKENS = 1024
 
 
-class Answer(Piece):
+class Answer(WindowOutcome):
     text: str = ""
     start: float = 0
     end: float = 0
@@ -34,7 +34,7 @@ def neutralise(text: str, reserved: list[re.Pattern[str]]) -> str:
     return text
 
 
-class Asker:
+class AnswerGenerator:
     def __init__(self, attempt: Attempt, family: ChatFamily) -> None:
         self._attempt, self._family, self._spec = attempt, family, attempt.spec
         context = family.model.context_tokens
@@ -52,13 +52,15 @@ class Asker:
 
     async def about_all(self, scenes: list[Scene]) -> Answer:
         prompt = self._prompt(scenes, self._final_question)
-        heard = sum(scene.end - scene.start for scene in scenes if scene.audio is not None)
-        return await self._ask(prompt, Answer(), heard, final=True)
+        audio_seconds = sum(scene.end - scene.start for scene in scenes if scene.audio is not None)
+        return await self._ask(prompt, Answer(), audio_seconds, final=True)
 
-    async def about_part(self, scene: Scene) -> Answer:
-        heard = 0 if scene.audio is None else scene.end - scene.start
+    async def about_window(self, scene: Scene) -> Answer:
+        audio_seconds = 0 if scene.audio is None else scene.end - scene.start
         answer = Answer(start=scene.start, end=scene.end)
-        return await self._ask(self._prompt([scene], self._question), answer, heard, final=False)
+        return await self._ask(
+            self._prompt([scene], self._question), answer, audio_seconds, final=False
+        )
 
     async def combine(self, notes: list[Answer]) -> list[Answer]:
         """Every answer made on the way; the last is the one for the whole recording."""
@@ -122,7 +124,7 @@ class Asker:
         return await self._ask(prompt, answer, 0, final)
 
     async def _ask(
-        self, prompt: Prompt, answer: Answer, heard_seconds: float, final: bool
+        self, prompt: Prompt, answer: Answer, audio_seconds: float, final: bool
     ) -> Answer:
         spec = self._spec
         schema = spec.json_schema if final else None
@@ -140,7 +142,7 @@ class Asker:
         )
         for attempt in (request, *warmer):
             completion = await self._attempt.generate(attempt)
-            answer.count(completion, heard_seconds)
+            answer.count(completion, audio_seconds)
             answer.text = storable(completion.text).strip()
             if completion.finish != "repetition" and (answer.text or request.stop):
                 break

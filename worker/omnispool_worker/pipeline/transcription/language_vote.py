@@ -3,7 +3,7 @@
 import asyncio
 from collections import defaultdict
 
-from omnispool_worker.families.base import Heard
+from omnispool_worker.families.base import Transcription
 
 VOTING_WINDOWS = 3
 # Accents make for confident mistakes, so a window needs much evidence to differ from the rest.
@@ -36,13 +36,15 @@ class LanguageVote:
                 self._weights[language] += weight
             self._count()
 
-    async def language_for(self, index: int, heard: Heard, voiced_seconds: float) -> str | None:
-        self.cast(index, heard.language, heard.language_confidence * voiced_seconds)
-        sure = heard.language_confidence >= _OWN_LANGUAGE_CONFIDENCE
+    async def language_for(
+        self, index: int, transcription: Transcription, voiced_seconds: float
+    ) -> str | None:
+        self.cast(index, transcription.language, transcription.language_confidence * voiced_seconds)
+        sure = transcription.language_confidence >= _OWN_LANGUAGE_CONFIDENCE
         if sure and voiced_seconds >= _OWN_LANGUAGE_SECONDS:
-            return heard.language
+            return transcription.language
         await self._decided.wait()
-        return self._winner or heard.language
+        return self._winner or transcription.language
 
     def _count(self) -> None:
         if self._voted >= self._voters:

@@ -7,7 +7,7 @@ import numpy as np
 
 from omnispool.schemas.results import Segment
 from omnispool.text import split_words, storable
-from omnispool_worker.families.base import Heard, Span
+from omnispool_worker.families.base import Span, Transcription
 from omnispool_worker.media.audio.mixing import FRAME_SECONDS
 from omnispool_worker.media.audio.windows import BRIDGE_FRAMES, Indices, Window, runs
 
@@ -25,21 +25,21 @@ def frames_of(span: Span, window: Window) -> tuple[int, int]:
     return start, min(max(end, start + 1), len(window))
 
 
-def left_out(window: Window, heard: Heard) -> list[slice]:
+def untranscribed_stretches(window: Window, transcription: Transcription) -> list[slice]:
     """Stretches of voice that no span covers."""
     uncovered = np.ones(len(window), bool)
-    for span in heard.spans:
+    for span in transcription.spans:
         uncovered[slice(*frames_of(span, window))] = False
     stretches = []
     for start, end in runs(uncovered):
-        announced = heard.says_more_follows and end == len(window)
+        announced = transcription.says_more_follows and end == len(window)
         enough = _MIN_ANNOUNCED_SECONDS if announced else _MIN_LEFT_OUT_SECONDS
         if window[start:end].voiced_seconds >= enough:
             stretches.append(slice(start, end))
     return stretches
 
 
-def place(window: Window, span: Span) -> list[Segment]:
+def to_segments(window: Window, span: Span) -> list[Segment]:
     """The span, trimmed to its voice, and split where it bridges silence that was left out."""
     start, end = frames_of(span, window)
     part = window[start:end]
@@ -51,12 +51,12 @@ def place(window: Window, span: Span) -> list[Segment]:
             end=round((int(group[-1]) + 1) * FRAME_SECONDS, 3),
             text=storable(text),
         )
-        for group, text in zip(groups, _share_out(span.text, groups), strict=True)
+        for group, text in zip(groups, _divide_words(span.text, groups), strict=True)
         if text
     ]
 
 
-def _share_out(text: str, groups: list[Indices]) -> list[str]:
+def _divide_words(text: str, groups: list[Indices]) -> list[str]:
     """The model gave no time for these words, so they are shared by the length of the voice."""
     words = split_words(text)
     seconds = sum(map(len, groups)) * FRAME_SECONDS

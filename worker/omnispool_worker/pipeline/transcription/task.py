@@ -8,18 +8,21 @@ from itertools import groupby
 from omnispool.runtime.budgets import Grant
 from omnispool.schemas.results import Notice, Result, Segment, Usage, WarningCode
 from omnispool.text import join_phrases
-from omnispool_worker.media.audio.speech import SpeechOrder, SpeechWindow
-from omnispool_worker.media.decoder.messages import Finished
+from omnispool_worker.media.audio.speech import DecodeSpeech, SpeechWindow
+from omnispool_worker.media.decoder.messages import DecodingReport
 from omnispool_worker.pipeline.attempt import Attempt, WindowRunner, task_group, window_key
 from omnispool_worker.pipeline.transcription.language_vote import LanguageVote
-from omnispool_worker.pipeline.transcription.window_transcriber import Listener, WindowTranscript
+from omnispool_worker.pipeline.transcription.window_transcriber import (
+    WindowTranscriber,
+    WindowTranscript,
+)
 
 _SURE_OF_LANGUAGE = 0.5
 
 
 async def transcribe(attempt: Attempt) -> Result:
     spec = attempt.spec
-    order = SpeechOrder(
+    command = DecodeSpeech(
         attempt.input_name(0),
         attempt.limits,
         spec.audio_track,
@@ -29,11 +32,11 @@ async def transcribe(attempt: Attempt) -> Result:
     vote = LanguageVote()
     async with (
         task_group() as group,
-        aclosing(attempt.budgets.decode(order, attempt.sources[0])) as messages,
+        aclosing(attempt.budgets.decode(command, attempt.sources[0])) as messages,
     ):
         runner = WindowRunner(attempt, WindowTranscript, group)
         async for message in messages:
-            if isinstance(message, Finished):
+            if isinstance(message, DecodingReport):
                 finished = message
                 continue
             window, index, key = message.window, len(runner.tasks), None
@@ -45,7 +48,7 @@ async def transcribe(attempt: Attempt) -> Result:
                     vote.cast(index, saved["language"], weight)
             # Waiting here holds the decoder back.
             memory = await attempt.budgets.window(window.frames.nbytes)
-            work = partial(_hear, attempt, vote, index, message, memory)
+            work = partial(_transcribe_window, attempt, vote, index, message, memory)
             runner.add(key, message.progress, memory, work)
             vote.windows_started = len(runner.tasks)
             del message, window, work  # or each job would keep a window that is no longer counted
@@ -53,30 +56,32 @@ async def transcribe(attempt: Attempt) -> Result:
     return merge([task.result() for task in runner.tasks], finished, spec.language)
 
 
-async def _hear(
+async def _transcribe_window(
     attempt: Attempt, vote: LanguageVote, index: int, speech: SpeechWindow, memory: Grant
 ) -> WindowTranscript:
     window = speech.window
     transcript = WindowTranscript(
         channel=speech.channel, language=attempt.spec.language, voiced_seconds=window.voiced_seconds
     )
-    listener, draft = Listener(attempt, transcript), None
+    transcriber, draft = WindowTranscriber(attempt, transcript), None
     if transcript.language is None and attempt.family.detects_language:
-        swayed = attempt.spec.hint or attempt.spec.temperature
-        draft = None if swayed else await listener.draft(window)
-        heard = draft.heard if draft else await listener.detect_language(window)
+        is_biased = attempt.spec.hint or attempt.spec.temperature
+        draft = None if is_biased else await transcriber.draft(window)
+        transcription = draft.transcription if draft else await transcriber.detect_language(window)
         if vote.lacks_voters:
             memory.release()  # that window may need the room, and we are about to wait for it
-        transcript.language = await vote.language_for(index, heard, window.voiced_seconds)
-        if transcript.language == heard.language:
-            transcript.language_confidence = heard.language_confidence
+        transcript.language = await vote.language_for(index, transcription, window.voiced_seconds)
+        if transcript.language == transcription.language:
+            transcript.language_confidence = transcription.language_confidence
         else:
             transcript.language_confidence, draft = 0, None
-    await listener.listen(window, draft)
+    await transcriber.transcribe(window, draft)
     return transcript
 
 
-def merge(windows: list[WindowTranscript], finished: Finished, language: str | None) -> Result:
+def merge(
+    windows: list[WindowTranscript], finished: DecodingReport, language: str | None
+) -> Result:
     duration = finished.summary.duration
     segments = sorted(
         (
@@ -95,9 +100,9 @@ def merge(windows: list[WindowTranscript], finished: Finished, language: str | N
     warnings = [*finished.notices, *(notice for window in windows for notice in window.notices)]
     if not segments:
         warnings.insert(0, Notice(code=WarningCode.NO_SPEECH, message="No speech was found."))
-    heard = [window for window in windows if window.language and window.segments]
-    if heard:
-        language, doubts = _main_language(heard)
+    with_language = [window for window in windows if window.language and window.segments]
+    if with_language:
+        language, doubts = _main_language(with_language)
         warnings += doubts
     return Result(
         text=_text(segments),
@@ -125,8 +130,8 @@ def _main_language(windows: list[WindowTranscript]) -> tuple[str | None, list[No
         spoken[window.language] += window.voiced_seconds
     languages = sorted(spoken, key=spoken.__getitem__, reverse=True)
     if len(languages) > 1:
-        shares = ", ".join(f"{code} ({spoken[code]:.0f} s)" for code in languages)
-        message = f"Several languages were heard: {shares}. Set `language` to hold to one."
+        durations = ", ".join(f"{code} ({spoken[code]:.0f} s)" for code in languages)
+        message = f"Several languages were heard: {durations}. Set `language` to hold to one."
         return languages[0], [Notice(code=WarningCode.MIXED_LANGUAGES, message=message)]
     if max(window.language_confidence for window in windows) < _SURE_OF_LANGUAGE:
         message = f"The model is unsure that this is {languages[0]!r}. Set `language` if you know."

@@ -6,11 +6,15 @@ from dataclasses import dataclass, replace
 
 from omnispool.schemas.results import Notice, Segment, SegmentDetails, WarningCode
 from omnispool_worker.engine.interface import Completion
-from omnispool_worker.families.base import Heard, Span
+from omnispool_worker.families.base import Span, Transcription
 from omnispool_worker.media.audio.mixing import FRAME_SECONDS
 from omnispool_worker.media.audio.windows import Window, best_cut
-from omnispool_worker.pipeline.attempt import Attempt, Piece
-from omnispool_worker.pipeline.transcription.segment_times import frames_of, left_out, place
+from omnispool_worker.pipeline.attempt import Attempt, WindowOutcome
+from omnispool_worker.pipeline.transcription.segment_times import (
+    frames_of,
+    to_segments,
+    untranscribed_stretches,
+)
 
 RETRY_TEMPERATURES = (0.4, 0.8)
 _MIN_SECONDS_TO_HALVE = 8
@@ -21,7 +25,7 @@ _LOOP_COMPRESSION = 2.4
 _REPEATS = re.compile(r"(.{1,200}?)\1{4,}", re.DOTALL)
 
 
-class WindowTranscript(Piece):
+class WindowTranscript(WindowOutcome):
     segments: list[Segment] = []
     channel: int | None = None
     language: str | None = None
@@ -33,13 +37,13 @@ class WindowTranscript(Piece):
 class Draft:
     """One request's outcome."""
 
-    heard: Heard
+    transcription: Transcription
     completion: Completion
     temperature: float
 
     @property
     def loops(self) -> bool:
-        text = " ".join(span.text for span in self.heard.spans)
+        text = " ".join(span.text for span in self.transcription.spans)
         # Measured in characters: scripts of three bytes a character always compress well.
         repetitive = len(text) > _LOOP_COMPRESSION * len(
             zlib.compress(text.encode(errors="replace"))
@@ -47,7 +51,7 @@ class Draft:
         return self.completion.finish == "repetition" or repetitive
 
     @property
-    def sound(self) -> bool:
+    def usable(self) -> bool:
         return self.completion.finish == "stop" and not self.loops
 
     def details(self, window: Window, span: Span) -> SegmentDetails:
@@ -61,7 +65,7 @@ class Draft:
         )
 
 
-class Listener:
+class WindowTranscriber:
     """Fills in one window's transcript."""
 
     def __init__(self, attempt: Attempt, transcript: WindowTranscript) -> None:
@@ -74,20 +78,22 @@ class Listener:
         request = self._attempt.family.transcription(
             window.audio(), spec, self._transcript.language
         )
-        heat = max(temperature or 0, spec.temperature or 0)
+        temperature_used = max(temperature or 0, spec.temperature or 0)
         completion = await self._attempt.generate(
             replace(
                 request,
                 logprobs=request.logprobs or spec.segment_details,
                 max_tokens=min(request.max_tokens, spec.max_tokens or request.max_tokens),
-                temperature=heat,
+                temperature=temperature_used,
                 seed=spec.seed or 0 if temperature else spec.seed,
             )
         )
         self._transcript.count(completion, window.seconds)
-        return Draft(self._attempt.family.read_transcription(completion), completion, heat)
+        return Draft(
+            self._attempt.family.read_transcription(completion), completion, temperature_used
+        )
 
-    async def detect_language(self, window: Window) -> Heard:
+    async def detect_language(self, window: Window) -> Transcription:
         """Without the hint, whose own language would sway it."""
         family, spec = self._attempt.family, self._attempt.spec
         request = family.transcription(window.audio(), spec.model_copy(update={"hint": None}), None)
@@ -95,26 +101,26 @@ class Listener:
         self._transcript.count(completion, window.seconds)
         return family.read_transcription(completion)
 
-    async def listen(self, window: Window, draft: Draft | None = None, depth: int = 0) -> None:
+    async def transcribe(self, window: Window, draft: Draft | None = None, depth: int = 0) -> None:
         draft = draft or await self.draft(window)
-        failed = not draft.sound or not draft.heard.spans
+        failed = not draft.usable or not draft.transcription.spans
         if failed and depth == 0 and window.seconds >= _MIN_SECONDS_TO_HALVE:
             # Other bounds break most loops without guessing, and give each half its own room.
             cut = best_cut(window, len(window) // 3, 2 * len(window) // 3)
             for half in (window[:cut], window[cut:]):
                 if half.voiced.any():
-                    await self.listen(half, depth=1)
+                    await self.transcribe(half, depth=1)
             return
-        draft = draft if draft.sound else await self._retry_warmer(window, draft)
-        heard = draft.heard
-        for span in heard.spans:
-            for segment in place(window, span):
+        draft = draft if draft.usable else await self._retry_warmer(window, draft)
+        transcription = draft.transcription
+        for span in transcription.spans:
+            for segment in to_segments(window, span):
                 if self._attempt.spec.segment_details:
                     segment.details = draft.details(window, span)
                 self._transcript.segments.append(segment)
-        for stretch in left_out(window, heard):
-            if heard.spans and depth < _MAX_DEPTH:
-                await self.listen(window[stretch], depth=depth + 1)
+        for stretch in untranscribed_stretches(window, transcription):
+            if transcription.spans and depth < _MAX_DEPTH:
+                await self.transcribe(window[stretch], depth=depth + 1)
             else:
                 what = "has a voice for which the model gave no words"
                 self._flag(WarningCode.SPEECH_NOT_TRANSCRIBED, window[stretch], what)
@@ -122,7 +128,7 @@ class Listener:
     async def _retry_warmer(self, window: Window, first: Draft) -> Draft:
         for temperature in RETRY_TEMPERATURES:
             draft = await self.draft(window, temperature)
-            if draft.sound and draft.heard.spans:
+            if draft.usable and draft.transcription.spans:
                 return draft
         if not first.loops:
             self._flag(
@@ -134,8 +140,8 @@ class Listener:
         )
         if first.completion.finish == "stop":  # it ended by itself, so perhaps it was really said
             return first
-        spans = [replace(s, text=_REPEATS.sub(r"\1\1", s.text)) for s in first.heard.spans]
-        return replace(first, heard=replace(first.heard, spans=spans))
+        spans = [replace(s, text=_REPEATS.sub(r"\1\1", s.text)) for s in first.transcription.spans]
+        return replace(first, transcription=replace(first.transcription, spans=spans))
 
     def _flag(self, code: WarningCode, window: Window, what: str) -> None:
         start, end = (int(window.sources[index]) * FRAME_SECONDS for index in (0, -1))
