@@ -23,10 +23,8 @@ _CLOCK_SLACK_SECONDS = 2
 
 def chosen_files(folder: Path, request: dict[str, Any]) -> dict[str, Path]:
     """By relative name. The same choice that the service makes, so that nothing else is sent."""
-    job = request["job"] | ({"task": "ask"} if request["job"].get("prompt") else {})
-    object_filter = ObjectFilter(
-        parse_model(IngestionRequest, request | {"source": "/", "output": None, "job": job})
-    )
+    as_prefix = request | {"source": "/", "output": None}
+    object_filter = ObjectFilter(parse_model(IngestionRequest, as_prefix))
     files = {}
     for path in sorted(folder.rglob("*")):
         name = os.fsencode(path.relative_to(folder).as_posix()).decode(errors="backslashreplace")

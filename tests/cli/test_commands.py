@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from omnispool.errors import SetupError
+from omnispool.schemas.requests import JobOptions
 from omnispool_cli.stack.lifecycle import parse_model_arguments
 from omnispool_cli.stack.service_components import OMNISPOOL
 from tests.support.media import tone, wav
@@ -51,15 +52,64 @@ def test_keys_are_made_listed_and_revoked(cluster):
     assert cluster.http_as(made["key"]).get("/v1/jobs").status_code == 401
 
 
+# None of these is the option's default, so a flag that is dropped shows.
+EVERY_OPTION = {
+    "task": (["--task=ask"], "ask"),
+    "model": (["--model=qwen2-audio-7b"], "qwen2-audio-7b"),
+    "language": (["--language=pt"], "pt"),
+    "hint": (["--hint=Kew"], "Kew"),
+    "audio_track": (["--audio-track=1"], 1),
+    "channels": (["--channels=mix"], "mix"),  # `ask` takes no other; the next test has `split`
+    "voice_detection": (["--no-voice-detection"], False),
+    "segment_details": (["--segment-details"], True),
+    "prompt": (["--prompt=Why?"], "Why?"),
+    "system": (["--system=Be brief."], "Be brief."),
+    "json_schema": (['--json-schema={"type": "object"}'], {"type": "object"}),
+    "max_tokens": (["--max-tokens=9"], 9),
+    "temperature": (["--temperature=0.5"], 0.5),
+    "seed": (["--seed=0"], 0),
+    "stop": (["--stop=a,b", "--stop=c"], ["a,b", "c"]),
+    "priority": (["--priority=high"], "high"),
+    "timeout": (["--timeout=7"], 7),
+    "metadata": (['--metadata={"a": 1}'], {"a": 1}),
+    "webhook_url": (["--webhook-url=http://127.0.0.1:9/"], "http://127.0.0.1:9/"),
+}
+EVERY_FLAG = [flag for flags, _ in EVERY_OPTION.values() for flag in flags]
+EVERY_VALUE = {name: value for name, (_, value) in EVERY_OPTION.items()}
+
+
+def start_ingestion(cluster, *flags):
+    made = json.loads(omnispool("ingest", "s3://media/none/", "--no-wait", "--json", *flags).stdout)
+    cluster.client.wait_for_ingestion(made["id"], 60)
+    # Its receiver does not exist, and would be tried throughout later tests.
+    cluster.sql("DELETE FROM webhook_deliveries WHERE url = :url", url=EVERY_VALUE["webhook_url"])
+    return made
+
+
+def test_the_table_above_has_every_job_option():
+    assert EVERY_OPTION.keys() == JobOptions.model_fields.keys()
+
+
+@pytest.mark.lengthy
+def test_submit_takes_every_job_option(cluster, tmp_path):
+    (path := tmp_path / "a.wav").write_bytes(wav(tone(1)))
+    job = json.loads(omnispool("submit", path, "--no-wait", "--json", *EVERY_FLAG).stdout)
+    cluster.client.delete(job["id"])
+    assert {name: job[name] for name in EVERY_OPTION} == EVERY_VALUE
+
+
 @pytest.mark.lengthy
 def test_an_ingestion_takes_every_job_option_and_keeps_the_webhook_for_itself(cluster):
-    options = ["--audio-track=1", "--temperature=0.5", "--webhook-url=http://127.0.0.1:9/"]
-    command = ["ingest", "s3://media/none/", "--model=unhosted", "--no-wait", "--json"]
-    with cluster.without(cluster.main_scheduler):
-        made = json.loads(omnispool(*command, *options).stdout)
-        cluster.sql("DELETE FROM ingestions WHERE id = :id", id=made["id"])
-    assert (made["job"]["audio_track"], made["job"]["temperature"]) == (1, 0.5)
-    assert (made["webhook_url"], made["job"].get("webhook_url")) == ("http://127.0.0.1:9/", None)
+    made = start_ingestion(cluster, *EVERY_FLAG)
+    assert JobOptions(**made["job"]).model_dump() == EVERY_VALUE | {"webhook_url": None}
+    assert made["webhook_url"] == EVERY_VALUE["webhook_url"]
+
+
+@pytest.mark.lengthy
+@pytest.mark.parametrize(("flags", "priority"), [([], "low"), (["--priority=normal"], "normal")])
+def test_an_ingestion_runs_at_low_priority_unless_one_is_given(cluster, flags, priority):
+    job = JobOptions(**start_ingestion(cluster, "--channels=split", *flags)["job"])
+    assert (job.priority, job.channels) == (priority, "split")
 
 
 def test_env_is_shell(cluster):

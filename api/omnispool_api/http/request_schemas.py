@@ -4,6 +4,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from omnispool.jobs.options import ValueKind, options_of_kind
 from omnispool.schemas.ingestions import IngestionRequest
 from omnispool.schemas.requests import JobOptions, JobRequest
 from omnispool_api.openai.conversion import DEFAULT_MODEL, RESPONSE_FORMATS
@@ -30,9 +31,9 @@ def request_body(content: dict[str, Any]) -> dict[str, Any]:
 
 def _job_form() -> dict[str, Any]:
     schema = inline_schema(JobOptions)
-    as_json = {"type": "string", "description": "A JSON object, as a string."}
+    as_json = {"type": "string", "description": "JSON, as a string."}
     schema["properties"] = {"file": {"type": "array", "items": FILE}} | schema["properties"]
-    schema["properties"] |= {"metadata": as_json, "json_schema": as_json}
+    schema["properties"] |= dict.fromkeys(options_of_kind(ValueKind.JSON), as_json)
     return schema | {"title": "JobForm", "required": ["file"]}
 
 

@@ -9,8 +9,9 @@ import typer
 
 from omnispool.client import is_uri
 from omnispool.errors import Code, Refusal
+from omnispool.jobs.tasks import TASKS, decide_task
 from omnispool.schemas.results import ResultFormat
-from omnispool_cli.commands.job_options import Model, with_job_options
+from omnispool_cli.commands.job_options import with_job_options
 from omnispool_cli.connection import DataDir, connect
 from omnispool_cli.reports import follow, print_status, report
 from omnispool_cli.terminal import (
@@ -37,7 +38,9 @@ def submit(
     for source in sources:
         if not is_uri(source) and not Path(source).is_file():
             raise Refusal(Code.INPUT_NOT_FOUND, f"{source} is not a file.")
-    groups = [sources] if job.get("prompt") else [[source] for source in sources]
+    task = decide_task(job.get("task"), job.get("prompt"))
+    together = task in TASKS and TASKS[task].takes_several_inputs
+    groups = [sources] if together else [[source] for source in sources]
     failed = False
     with connect(data_dir) as client:
         submitted = []
@@ -85,7 +88,7 @@ def result(
 
 def jobs(
     status: Annotated[str | None, typer.Option(help="Such as queued or failed.")] = None,
-    model: Model = None,
+    model: Annotated[str | None, typer.Option(help="A name from `omnispool models`.")] = None,
     limit: Annotated[int, typer.Option(min=1)] = 20,
     as_json: AsJson = False,
     data_dir: DataDir = None,

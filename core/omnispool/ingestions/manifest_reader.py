@@ -12,8 +12,8 @@ from typing import Any
 
 from omnispool.errors import Code, PermanentFault, Refusal
 from omnispool.ingestions.manifest_text import MAX_LINE_CHARACTERS, numbered_lines
+from omnispool.jobs.options import FIRST_RELEASE_OPTIONS, JOB_OPTIONS, ValueKind, options_of_kind
 from omnispool.jobs.validation import check_storable, fields_from_text, parse_json
-from omnispool.schemas.requests import JobOptions
 
 Line = tuple[int, str]
 Row = tuple[int, dict[str, Any] | Refusal]
@@ -22,8 +22,15 @@ HEADER_WITHIN_LINES = 50
 _MAX_LINES_IN_A_ROW = 500
 _DELIMITERS = ",;\t|"
 _NO_DELIMITER = "\x1f"
-_FIELDS = ("uri", *JobOptions.model_fields)
-_ANY_CASE = ("task", "priority", "channels")
+_METADATA = "metadata."
+_BARE_COLUMNS = {"uri", *FIRST_RELEASE_OPTIONS}
+# Later options need a prefix, because a column with the bare name has always been metadata.
+_FIELD_OF_COLUMN = {name: name for name in _BARE_COLUMNS} | {
+    f"job.{name}": name for name in JOB_OPTIONS if name not in _BARE_COLUMNS
+}
+_CHOICES = options_of_kind(ValueKind.CHOICE)
+_NUMBERS = options_of_kind(ValueKind.NUMBER)
+_DECIMAL_COMMA = re.compile(r"0,\d+|\d+,(\d{1,2}|\d{4,})")  # 1,500 could be either
 
 csv.field_size_limit(MAX_LINE_CHARACTERS)
 
@@ -66,13 +73,14 @@ def _json_rows(lines: Iterator[Line]) -> Iterator[Row]:
 
 def _column(heading: str) -> str:
     heading = heading.strip()
-    if heading.lower().startswith("metadata."):
-        return f"metadata.{heading[9:]}"
+    if heading.lower().startswith(_METADATA):
+        return _METADATA + heading[len(_METADATA) :]
     plain = re.sub(r"[\s-]+", "_", heading.lower())
-    return plain if plain in _FIELDS else heading
+    return plain if plain in _FIELD_OF_COLUMN else heading
 
 
 def _header(line: str) -> tuple[list[str], str] | None:
+    """Returns the field of each column, and the delimiter, if this line is a header."""
     found = []
     for delimiter in _NO_DELIMITER + _DELIMITERS:
         with suppress(csv.Error):
@@ -86,18 +94,24 @@ def _header(line: str) -> tuple[list[str], str] | None:
     for name in filter(None, columns):
         if columns.count(name) > 1:
             raise PermanentFault(Code.INVALID_MANIFEST, f"The manifest has two `{name}` columns.")
-        close = difflib.get_close_matches(name.lower(), _FIELDS, 1, 0.85)
-        if close and name not in _FIELDS and not name.startswith("metadata."):
-            raise PermanentFault(
-                Code.INVALID_MANIFEST,
-                f"Is the manifest's column `{name}` meant to be `{close[0]}`? If it is a note "
-                f"of your own, call it `metadata.{name}`.",
-            )
-    # Any other column is the user's own, and is kept with the job.
-    ours = (*_FIELDS, "")
-    return [
-        c if c in ours or c.startswith("metadata.") else f"metadata.{c}" for c in columns
-    ], delimiter
+    return list(map(_field_of, columns)), delimiter
+
+
+def _field_of(column: str) -> str:
+    if column in _FIELD_OF_COLUMN:
+        return _FIELD_OF_COLUMN[column]
+    if not column or column.startswith(_METADATA):
+        return column
+    has_prefix = column.lower().startswith("job.")
+    alike = [name for name in _FIELD_OF_COLUMN if name.startswith("job.") == has_prefix]
+    close = difflib.get_close_matches(column.lower(), alike, 1, 0.85)
+    if close:
+        raise PermanentFault(
+            Code.INVALID_MANIFEST,
+            f"Is the manifest's column `{column}` meant to be `{close[0]}`? If it is a note "
+            f"of your own, call it `metadata.{column}`.",
+        )
+    return _METADATA + column  # the user's own, which is kept with the job
 
 
 def _csv_rows(lines: Iterator[Line], columns: list[str], delimiter: str) -> Iterator[Row]:
@@ -140,11 +154,12 @@ def _fields(columns: list[str], cells: list[str]) -> dict[str, Any]:
     if "\n" in texts.get("uri", ""):
         raise csv.Error("its uri runs over several lines")
     check_storable(texts, None)
-    notes = {name[9:]: texts.pop(name) for name in list(texts) if name.startswith("metadata.")}
-    for name in texts.keys() & _ANY_CASE:
+    own_columns = [name for name in texts if name.startswith(_METADATA)]
+    notes = {name.removeprefix(_METADATA): texts.pop(name) for name in own_columns}
+    for name in texts.keys() & _CHOICES:
         texts[name] = texts[name].lower()
-    for name in texts.keys() & {"temperature", "timeout"}:
-        if re.fullmatch(r"0,\d+|\d+,(\d{1,2}|\d{4,})", texts[name]):  # 1,500 could be either
+    for name in texts.keys() & _NUMBERS:
+        if _DECIMAL_COMMA.fullmatch(texts[name]):
             texts[name] = texts[name].replace(",", ".")
     fields = fields_from_text(texts)
     if notes and isinstance(fields.setdefault("metadata", {}), dict):

@@ -5,6 +5,7 @@ import re
 import unicodedata
 from urllib.parse import unquote, urlsplit
 
+from omnispool.jobs.tasks import TASKS, decide_task
 from omnispool.schemas.ingestions import SUMMARY_NAME, IngestionRequest
 from omnispool.storage.uris import S3Uri
 from omnispool.text import storable
@@ -40,9 +41,9 @@ class ObjectFilter:
         self._request = request
         self._include = _Patterns(request.include) if request.include else None
         self._exclude = _Patterns(request.exclude) if request.exclude else None
-        self._extensions = set(
-            f"{_AUDIO_AND_VIDEO} {_IMAGES * (request.job.task == 'ask')}".split()
-        )
+        self._extensions = set(_AUDIO_AND_VIDEO.split())
+        if TASKS[decide_task(request.job.task, request.job.prompt)].takes_images:
+            self._extensions.update(_IMAGES.split())
 
     def reason_to_skip(self, uri: str, name: str) -> str | None:
         source, output = self._request.source, self._request.output
@@ -61,11 +62,8 @@ class ObjectFilter:
             included = not source or (
                 bool(dot) and extension.lower() in self._extensions and not is_resource_fork
             )
-        return (
-            None
-            if included and not (self._exclude and self._exclude.match(name))
-            else "not_matched"
-        )
+        excluded = self._exclude is not None and self._exclude.match(name)
+        return None if included and not excluded else "not_matched"
 
 
 def output_name(relative_key: str) -> str:

@@ -7,12 +7,14 @@ from functools import cached_property
 from typing import Any
 from uuid import UUID
 
+from omnispool.jobs.options import JOB_OPTIONS
 from omnispool.schemas.ingestions import SUMMARY_NAME, IngestionRequest
 from omnispool.schemas.results import ResultFormat
 from omnispool.storage.uris import owner_tag
 
-# These do not change a result, so changing them does not make an object due again.
-_NOT_PART_OF_A_RESULT = ("priority", "timeout", "webhook_url")
+_NOT_PART_OF_A_RESULT = {
+    name for name, option in JOB_OPTIONS.items() if not option.rules.changes_result
+}
 
 
 def digest_of(*parts: Any) -> UUID:

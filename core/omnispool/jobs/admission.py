@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from omnispool.errors import Code, Refusal
+from omnispool.jobs.options import JOB_OPTIONS
+from omnispool.jobs.tasks import TASKS, decide_task
 from omnispool.models.catalogue import Catalogue, ModelEntry
 from omnispool.models.languages import LANGUAGES, language_code
 from omnispool.net.addresses import check_url
@@ -13,8 +15,6 @@ from omnispool.settings import Settings
 from omnispool.storage.uris import check_s3_source
 
 MAX_METADATA_BYTES = 64 * 1024
-
-_ONLY_FOR_ASK = ("prompt", "system", "json_schema", "stop")
 
 
 def check_source(uri: str, settings: Settings, param: str) -> None:
@@ -44,17 +44,17 @@ def admit(
     settings: Settings,
 ) -> JobSpec:
     """Callers also use `check_source`, which uploads skip, and `check_schema`, which is slow."""
-    task = options.task or ("ask" if options.prompt else "transcribe")
+    task = decide_task(options.task, options.prompt)
     entry = _choose_model(task, options.model, deployed, catalogue)
     _check_fields_suit_task(task, options)
-    most = entry.max_inputs if task == "ask" else 1
+    most = entry.max_inputs if TASKS[task].takes_several_inputs else 1
     if len(inputs) > most:
         message = f"`{task}` on {entry.name} takes at most {most} input(s), not {len(inputs)}."
         raise Refusal(Code.INVALID_REQUEST, f"{message} Send more jobs.", param="inputs")
-    for name in ("prompt", "system", "hint"):
-        _check_not_reserved(getattr(options, name) or "", name, entry)
-    if options.json_schema is not None:
-        _check_not_reserved(json.dumps(options.json_schema), "json_schema", entry)
+    for name, option in JOB_OPTIONS.items():
+        value = getattr(options, name)
+        if value and option.rules.reaches_prompt:
+            _check_not_reserved(value if isinstance(value, str) else json.dumps(value), name, entry)
     if options.webhook_url is not None:
         check_url(options.webhook_url, settings.allowed_networks, "webhook_url")
     if len(json.dumps(options.metadata, ensure_ascii=False).encode()) > MAX_METADATA_BYTES:
@@ -86,17 +86,23 @@ def _choose_model(
 
 
 def _check_fields_suit_task(task: Task, options: JobOptions) -> None:
-    if task != "ask":
-        for name in _ONLY_FOR_ASK:
-            if getattr(options, name):
-                advice = " For names and terms to expect, use `hint`." if name == "prompt" else ""
-                message = f"`{name}` is for the `ask` task, not `{task}`.{advice}"
-                raise Refusal(Code.INVALID_REQUEST, message, param=name)
-    elif not (options.prompt or "").strip():
-        raise Refusal(Code.INVALID_REQUEST, "`ask` needs a `prompt`.", param="prompt")
-    elif options.channels == "split":
-        message = "`channels: split` is for `transcribe` and `translate`, not `ask`."
+    for name, option in JOB_OPTIONS.items():
+        only_for = option.rules.only_for
+        if only_for and task not in only_for and getattr(options, name):
+            advice = " For names and terms to expect, use `hint`." if name == "prompt" else ""
+            message = f"`{name}` is for {_in_words(only_for)}, not `{task}`.{advice}"
+            raise Refusal(Code.INVALID_REQUEST, message, param=name)
+    if TASKS[task].needs_prompt and not (options.prompt or "").strip():
+        raise Refusal(Code.INVALID_REQUEST, f"`{task}` needs a `prompt`.", param="prompt")
+    if options.channels == "split" and not TASKS[task].can_split_channels:
+        able = [name for name, rules in TASKS.items() if rules.can_split_channels]
+        message = f"`channels: split` is for {_in_words(able)}, not `{task}`."
         raise Refusal(Code.INVALID_REQUEST, message, param="channels")
+
+
+def _in_words(tasks: Sequence[Task]) -> str:
+    names = " and ".join(f"`{task}`" for task in tasks)
+    return f"the {names} task" if len(tasks) == 1 else names
 
 
 def _check_not_reserved(text: str, param: str, entry: ModelEntry) -> None:

@@ -9,11 +9,13 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from omnispool.errors import Code, Refusal
+from omnispool.jobs.options import ValueKind, options_of_kind
 from omnispool.text import UNSTORABLE
 
 MAX_NESTING = 64
 
-_JSON_FIELDS = ("inputs", "metadata", "json_schema")
+_JSON_FIELDS = {"inputs", *options_of_kind(ValueKind.JSON)}
+_LIST_FIELDS = options_of_kind(ValueKind.TEXT_LIST)
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -49,14 +51,18 @@ def check_storable(value: Any, path: str | None, depth: int = 0) -> None:
 
 
 def fields_from_text(texts: dict[str, str]) -> dict[str, Any]:
-    """A job's fields from a form or a CSV row, where objects and lists are JSON strings."""
-    return {
-        name: parse_json(text, name)
-        if name in _JSON_FIELDS or (name == "stop" and text[0] == "[")
-        else text
-        for name, text in texts.items()
-        if text  # a field that was left blank
-    }
+    """Reads a job's fields from a form or a CSV row, where objects and lists are JSON strings."""
+    fields: dict[str, Any] = {}
+    for name, text in texts.items():
+        if not text:
+            continue  # a field that was left blank
+        if name in _JSON_FIELDS or (name in _LIST_FIELDS and text.startswith("[")):
+            fields[name] = parse_json(text, name)
+        elif name in _LIST_FIELDS:
+            fields[name] = [text]
+        else:
+            fields[name] = text
+    return fields
 
 
 def _too_deep(param: str | None) -> Refusal:

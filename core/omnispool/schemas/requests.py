@@ -1,5 +1,6 @@
 """What a client asks for."""
 
+from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
@@ -26,15 +27,35 @@ class Input(BaseModel):
     )
 
 
+@dataclass(frozen=True)
+class OptionRules:
+    """Says how a job option is treated, where that differs from the usual. It is an annotation."""
+
+    only_for: tuple[Task, ...] = ()  # empty: for every task
+    reaches_prompt: bool = False  # so it may not hold the model's control tokens
+    changes_result: bool = True  # so an ingestion does an object again when it differs
+
+
+_IN_PROMPT = OptionRules(reaches_prompt=True)
+_IN_QUESTION = OptionRules(only_for=("ask",), reaches_prompt=True)
+_SAME_RESULT = OptionRules(changes_result=False)
+
+
 class JobOptions(BaseModel):
-    """Everything about a job but its inputs."""
+    """Holds everything about a job but its inputs.
+
+    This is the only declaration of each option. Forms, manifests, the command line and the OpenAPI
+    document derive theirs from it.
+    """
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
     task: Task | None = Field(None, description="Default: `ask` with a prompt, else `transcribe`.")
     model: str | None = Field(None, description="Default: the deployment's model for the task.")
     language: str | None = Field(None, description="The spoken language. Default: detected.")
-    hint: str | None = Field(None, max_length=10_000, description="Names and terms to expect.")
+    hint: Annotated[str | None, _IN_PROMPT] = Field(
+        None, max_length=10_000, description="Names and terms to expect."
+    )
     audio_track: int | None = Field(None, ge=0, le=999, description="Counted from 0.")
     channels: Literal["mix", "split"] = Field(
         "mix", description="`split` transcribes each channel by itself."
@@ -43,19 +64,35 @@ class JobOptions(BaseModel):
         True, description="Turn off to transcribe all sound, such as singing over loud music."
     )
     segment_details: bool = Field(False, description="Add tokens and probabilities to segments.")
-    prompt: str | None = Field(None, max_length=200_000, description="The question, for `ask`.")
-    system: str | None = Field(None, max_length=200_000, description="The system prompt.")
-    json_schema: dict[str, Any] | None = Field(None, description="The shape of the answer.")
-    max_tokens: int | None = Field(None, ge=1, le=131_072)
+
+    prompt: Annotated[str | None, _IN_QUESTION] = Field(
+        None, max_length=200_000, description="The question, for `ask`."
+    )
+    system: Annotated[str | None, _IN_QUESTION] = Field(
+        None, max_length=200_000, description="The system prompt."
+    )
+    json_schema: Annotated[dict[str, Any] | None, _IN_QUESTION] = Field(
+        None, description="The shape of the answer."
+    )
+    max_tokens: int | None = Field(
+        None, ge=1, le=131_072, description="The most tokens for each answer or window."
+    )
     temperature: float | None = Field(None, ge=0, le=2, description="Default: 0, which is greedy.")
-    seed: int | None = Field(None, ge=0, le=2**53)
-    stop: StopStrings | None = Field(None, description="Strings that end an answer.")
-    priority: Priority = "normal"
-    timeout: float | None = Field(
-        None, gt=0, le=30 * 86_400, description="Seconds that a try may run."
+    seed: int | None = Field(None, ge=0, le=2**53, description="Makes sampling repeatable.")
+    stop: Annotated[StopStrings | None, OptionRules(only_for=("ask",))] = Field(
+        None, description="Strings that end an answer."
+    )
+
+    priority: Annotated[Priority, _SAME_RESULT] = Field(
+        "normal", description="Default: `normal`, and `low` in an ingestion."
+    )
+    timeout: Annotated[float | None, _SAME_RESULT] = Field(
+        None, gt=0, le=30 * 86_400, description="Seconds that an attempt may run."
     )
     metadata: dict[str, Any] = Field({}, description="Yours: returned, and usable as a filter.")
-    webhook_url: str | None = Field(None, max_length=MAX_URI_LENGTH)
+    webhook_url: Annotated[str | None, _SAME_RESULT] = Field(
+        None, max_length=MAX_URI_LENGTH, description="Told when the work has ended."
+    )
 
 
 class JobRequest(JobOptions):

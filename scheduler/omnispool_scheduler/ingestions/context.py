@@ -10,6 +10,7 @@ import structlog
 from omnispool.errors import Outage
 from omnispool.ingestions.spec import IngestionSpec
 from omnispool.jobs.admission import admit
+from omnispool.jobs.tasks import decide_task
 from omnispool.jobs.validation import parse_model
 from omnispool.models.catalogue import load_catalogue
 from omnispool.schemas.requests import JobOptions, JobSpec, StoredInput
@@ -35,8 +36,7 @@ class IngestionContext:
         self, spec: IngestionSpec, uri: str, row_fields: str | None, deployed: list[str]
     ) -> JobSpec:
         fields, own = spec.job_fields(row_fields), json.loads(row_fields or "{}")
-        if own.get("prompt") and "task" not in own:
-            fields["task"] = "ask"
+        fields["task"] = decide_task(own.get("task"), own.get("prompt"), default=fields["task"])
         # The ingestion's model was chosen for its own task, and may not suit a row's.
         entry = self.catalogue.get(fields["model"])
         if "model" not in own and entry and fields["task"] not in entry.tasks:

@@ -147,3 +147,9 @@ def test_an_output_name_never_leaves_its_prefix():
     ]
     names = [name_in_manifest(uri, S3Uri("m", "list.csv")) for uri in uris]
     assert names == ["a/b.wav", "other/b.wav", "h.test/x y.mp3", "_summary~"]
+
+
+def test_columns_that_have_always_been_metadata_stay_so():
+    assert jobs("uri,job.priority,start,words\ns3://m/a,high,1,2\n") == [
+        {"uri": "s3://m/a", "metadata": {"job.priority": "high", "start": "1", "words": "2"}}
+    ]

@@ -1,7 +1,6 @@
 """Running one try of a job to its result, within its deadline."""
 
 import asyncio
-from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import AsyncExitStack, contextmanager
 from dataclasses import dataclass
@@ -11,7 +10,7 @@ from typing import Any
 from omnispool.errors import Code, PermanentFault
 from omnispool.models.catalogue import ModelEntry
 from omnispool.schemas.requests import JobSpec
-from omnispool.schemas.results import Notice, Result
+from omnispool.schemas.results import Result
 from omnispool.settings import Settings
 from omnispool.storage.objects import ObjectStore
 from omnispool_worker.engine.host import EngineHost
@@ -22,15 +21,14 @@ from omnispool_worker.media.decoder.pool import Decoders
 from omnispool_worker.metrics import StageClock, job_clock
 from omnispool_worker.pipeline.attempt import Attempt
 from omnispool_worker.pipeline.budgets import JobBudgets, WorkerBudgets
-from omnispool_worker.pipeline.questions.task import ask
+from omnispool_worker.pipeline.finishing import FINISHING_STEPS
 from omnispool_worker.pipeline.sources import open_source
-from omnispool_worker.pipeline.transcription.task import transcribe
+from omnispool_worker.pipeline.tasks import TASK_FUNCTIONS
 
 # Generous, because a job shares the engine. Hangs are the watchdogs' business.
 BASE_TIMEOUT_SECONDS = 3600
 TIMEOUT_PER_MEDIA_SECOND = 30
 _SLOWEST_BYTES_A_SECOND = 1_000_000
-_MAX_WARNINGS_OF_A_KIND = 20
 
 
 class _Deadline:
@@ -93,8 +91,9 @@ class PipelineExecutor:
             allow_time_for=deadline.allow_time_for,
             checkpoints=checkpoints,
         )
-        job_clock.set(clock := StageClock())
-        notices = self.family.check(spec)
+        clock = StageClock()
+        job_clock.set(clock)
+        option_warnings = self.family.check(spec)
         try:
             async with deadline.timeout, AsyncExitStack() as stack:
                 for item in spec.inputs:
@@ -105,28 +104,15 @@ class PipelineExecutor:
                     reading_seconds = source.size / _SLOWEST_BYTES_A_SECOND
                     deadline.allow_time_for(reading_seconds / TIMEOUT_PER_MEDIA_SECOND)
                 on_inputs_fetched()
-                result = await (ask if spec.task == "ask" else transcribe)(attempt)
+                result = await TASK_FUNCTIONS[spec.task](attempt)
+                result.warnings = [*option_warnings, *result.warnings]
+                for step in FINISHING_STEPS:
+                    await step(attempt, result)
         except TimeoutError:
             if not deadline.timeout.expired():
                 raise
             allowed = f"{spec.timeout:g} s" if spec.timeout else "the default for its length"
             message = f"The job ran for longer than {allowed}. Submit it with a larger `timeout`."
             raise PermanentFault(Code.TIMEOUT, message) from None
-        result.warnings = _abridged([*notices, *result.warnings])
         result.timings = {name: round(seconds, 3) for name, seconds in clock.seconds.items()}
-        result.model, result.revision = self.entry.name, self.family.model.revision
         return result
-
-
-def _abridged(warnings: list[Notice]) -> list[Notice]:
-    seen: Counter[str] = Counter()
-    kept = []
-    for warning in warnings:
-        seen[warning.code] += 1
-        if seen[warning.code] <= _MAX_WARNINGS_OF_A_KIND:
-            kept.append(warning)
-    return kept + [
-        Notice(code=code, message=f"And {count - _MAX_WARNINGS_OF_A_KIND} more of this kind.")
-        for code, count in seen.items()
-        if count > _MAX_WARNINGS_OF_A_KIND
-    ]

@@ -83,20 +83,14 @@ def merge(
     windows: list[WindowTranscript], finished: DecodingReport, language: str | None
 ) -> Result:
     duration = finished.summary.duration
-    segments = sorted(
-        (
-            Segment(
-                start=min(segment.start, duration),
-                end=min(segment.end, duration),
-                text=segment.text,
-                channel=window.channel,
-                details=segment.details,
-            )
-            for window in windows
-            for segment in window.segments
-        ),
-        key=lambda segment: segment.start,
-    )
+    segments = []
+    for window in windows:
+        for segment in window.segments:
+            # The last window is padded, so its times may lie past the end.
+            start, end = min(segment.start, duration), min(segment.end, duration)
+            placed = {"start": start, "end": end, "channel": window.channel}
+            segments.append(segment.model_copy(update=placed))
+    segments.sort(key=lambda segment: segment.start)
     warnings = [*finished.notices, *(notice for window in windows for notice in window.notices)]
     if not segments:
         warnings.insert(0, Notice(code=WarningCode.NO_SPEECH, message="No speech was found."))

@@ -1,0 +1,101 @@
+"""The table of job options, derived from `JobOptions` for everything that reads them as text."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import Enum, auto
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
+
+from pydantic.fields import FieldInfo
+
+from omnispool.schemas.requests import JobOptions, OptionRules
+
+# This set never changes. Every worker knows these, and a manifest's columns name them bare.
+FIRST_RELEASE_OPTIONS = frozenset([
+    "task", "model", "language", "hint", "audio_track", "channels", "voice_detection",
+    "segment_details", "prompt", "system", "json_schema", "max_tokens", "temperature", "seed",
+    "stop", "priority", "timeout", "metadata", "webhook_url",
+])  # fmt: skip
+
+
+class ValueKind(Enum):
+    """Says how an option's value is written in a form, a manifest or a command."""
+
+    TEXT = auto()
+    CHOICE = auto()
+    FLAG = auto()
+    INTEGER = auto()
+    NUMBER = auto()
+    TEXT_LIST = auto()  # a JSON array, or one string by itself
+    JSON = auto()
+
+
+_KIND_OF_TYPE = {
+    str: ValueKind.TEXT,
+    bool: ValueKind.FLAG,
+    int: ValueKind.INTEGER,
+    float: ValueKind.NUMBER,
+}
+
+
+@dataclass(frozen=True)
+class JobOption:
+    """Describes one field of `JobOptions`."""
+
+    name: str
+    description: str
+    kind: ValueKind
+    choices: tuple[str, ...]
+    rules: OptionRules
+
+
+def member_types(annotation: Any) -> Iterator[Any]:
+    """Yields the types that a field may hold, looking inside unions and lists."""
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if origin is Annotated:
+        yield from member_types(arguments[0])
+    elif origin in (Union, UnionType, list):
+        for argument in arguments:
+            yield from member_types(argument)
+    elif annotation is not NoneType:
+        yield annotation
+
+
+def choices_of(annotation: Any) -> tuple[str, ...]:
+    """Returns the values that a field is limited to, or none if it is not limited."""
+    literals = [member for member in member_types(annotation) if get_origin(member) is Literal]
+    return tuple(choice for literal in literals for choice in get_args(literal))
+
+
+def _holds_a_list(annotation: Any) -> bool:
+    origin = get_origin(annotation)
+    if origin in (Annotated, Union, UnionType):
+        return any(map(_holds_a_list, get_args(annotation)))
+    return origin is list
+
+
+def _kind_of(annotation: Any) -> ValueKind:
+    member = next(member_types(annotation))
+    kind = ValueKind.CHOICE if choices_of(member) else _KIND_OF_TYPE.get(member, ValueKind.JSON)
+    if not _holds_a_list(annotation):
+        return kind
+    return ValueKind.TEXT_LIST if kind in (ValueKind.TEXT, ValueKind.CHOICE) else ValueKind.JSON
+
+
+def _describe(name: str, field: FieldInfo) -> JobOption:
+    declared_rules = (item for item in field.metadata if isinstance(item, OptionRules))
+    return JobOption(
+        name=name,
+        description=field.description or "",
+        kind=_kind_of(field.annotation),
+        choices=choices_of(field.annotation),
+        rules=next(declared_rules, OptionRules()),
+    )
+
+
+JOB_OPTIONS = {name: _describe(name, field) for name, field in JobOptions.model_fields.items()}
+
+
+def options_of_kind(*kinds: ValueKind) -> set[str]:
+    """Returns the names of the options that are written in one of these ways."""
+    return {name for name, option in JOB_OPTIONS.items() if option.kind in kinds}
