@@ -77,14 +77,11 @@ def download(client: Client, ingestion: Ingestion, folder: Path) -> None:
     written = 0
     for outcome in client.outcomes(ingestion.id):
         if outcome.job_id and outcome.text is not None:
-            for file_format in ingestion.formats:
+            for file_format in [*ingestion.formats, *ingestion.extra_formats]:
                 # A key is not a safe path: it may start with a slash.
-                parts = [
-                    part
-                    for part in f"{outcome.name}.{file_format}".split("/")
-                    if part not in ("", "..")
-                ]
-                (path := folder.joinpath(*parts)).parent.mkdir(parents=True, exist_ok=True)
+                segments = f"{outcome.name}.{file_format}".split("/")
+                path = folder.joinpath(*(name for name in segments if name not in ("", "..")))
+                path.parent.mkdir(parents=True, exist_ok=True)
                 path.write_text(client.result(outcome.job_id, file_format), "utf-8")
                 written += 1
     print_note(f"Wrote {written} file(s) to {folder}")

@@ -19,7 +19,6 @@ from rich.progress import (
 from omnispool.client import Client
 from omnispool.schemas.ingestions import Ingestion
 from omnispool.schemas.jobs import Job
-from omnispool.schemas.results import ResultFormat
 from omnispool_cli.terminal import console, print_json, print_note, without_control_characters
 
 _FAILURES_SHOWN = 10
@@ -48,7 +47,7 @@ def follow(client: Client, job: Job) -> Job:
             raise
 
 
-def report(client: Client, job: Job, file_format: ResultFormat, as_json: bool) -> bool:
+def report(client: Client, job: Job, file_format: str, as_json: bool) -> bool:
     """Print an ended job, and say whether it succeeded."""
     if as_json:
         print_json(job)

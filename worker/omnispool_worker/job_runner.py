@@ -14,10 +14,10 @@ from typing import Any, ParamSpec, TypeVar
 import structlog
 
 from omnispool.errors import Code, OmnispoolError, Outage, PermanentFault, TransientFault
-from omnispool.formats.table import CONTENT_TYPES, render
+from omnispool.formats.table import FORMATS, render
 from omnispool.queue.publisher import JobQueue, Lane, Ticket
 from omnispool.schemas.requests import Priority
-from omnispool.schemas.results import Result, ResultFormat
+from omnispool.schemas.results import Result
 from omnispool.storage.uris import result_prefix
 from omnispool.store.database import Database
 from omnispool.store.jobs import transitions
@@ -39,7 +39,7 @@ T = TypeVar("T")
 # Of one window: one in company, then two alone, as the first alone could be someone's `kill`.
 DEATHS_OF_A_POISON_JOB = 3
 _OUTAGE_POLL_SECONDS = 0.5
-_ARTIFACTS: tuple[ResultFormat, ...] = ("json", "txt")
+_ARTIFACTS: tuple[str, ...] = ("json", "txt")
 
 
 def _retry_through_outage(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
@@ -146,7 +146,9 @@ class JobRunner:
         keys = {name: f"{prefix}result.{name}" for name in _ARTIFACTS}
         result.artifacts = {name: self._objects.uri(key) for name, key in keys.items()}
         for name, key in keys.items():
-            _retry_through_outage(self._objects.put, key, render(result, name), CONTENT_TYPES[name])
+            _retry_through_outage(
+                self._objects.put, key, render(result, name), FORMATS[name].content_type
+            )
         if _retry_through_outage(transitions.succeed, self._database, claim.lease, result):
             around = {"queue": claim.waited_seconds, "store": time.monotonic() - started}
             record_success(result, result.timings | around)

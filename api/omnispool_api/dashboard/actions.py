@@ -8,8 +8,8 @@ from fastapi import APIRouter, Request, Response
 from starlette.background import BackgroundTask
 
 from omnispool.errors import Refusal
+from omnispool.formats.table import FormatName
 from omnispool.schemas.ingestions import ExportFormat
-from omnispool.schemas.results import ResultFormat
 from omnispool.store.ingestions import controls
 from omnispool.store.jobs import queries
 from omnispool.store.jobs.publishing import publish
@@ -87,7 +87,7 @@ async def act_on_ingestion(
 
 @router.get("/jobs/{job_id}/result")
 async def download_result(
-    services: AppServices, session: SignedIn, job_id: str, format: ResultFormat
+    services: AppServices, session: SignedIn, job_id: str, format: FormatName
 ) -> Response:
     return await get_result(services, session.key, job_id, format)
 

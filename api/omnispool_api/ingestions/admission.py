@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from omnispool.errors import Code, Refusal
+from omnispool.formats.table import find_format
 from omnispool.jobs.admission import admit
 from omnispool.net.addresses import check_url
 from omnispool.schemas.ingestions import IngestionRequest
@@ -72,4 +73,11 @@ async def admit_ingestion(
     decided = {"task": spec.task, "model": spec.model, "language": spec.language}
     request.job = JobOptions.model_validate(options.model_dump() | decided)
     request.formats = list(dict.fromkeys(request.formats))
+    request.extra_formats = [
+        name for name in dict.fromkeys(request.extra_formats) if name not in request.formats
+    ]
+    for name in request.extra_formats:
+        find_format(name, "extra_formats")
+    if not request.formats and not request.extra_formats:
+        raise Refusal(Code.INVALID_REQUEST, "`formats` needs at least one format.", param="formats")
     return request

@@ -16,7 +16,7 @@ from fastapi.responses import StreamingResponse
 from omnispool.formats.table import render_in_helper, render_stored
 from omnispool.runtime.budgets import Budget
 from omnispool.schemas.jobs import JobSummary
-from omnispool.schemas.results import Result, ResultFormat
+from omnispool.schemas.results import Result
 from omnispool.store.database import Database
 from omnispool.store.jobs.queries import no_such_job
 from omnispool.store.jobs.results import load_results, load_small_result
@@ -50,7 +50,7 @@ class Results:
         self._sending = Budget(1)
         self._next_chunk_at = 0.0
 
-    async def file(self, job: JobSummary, file_format: ResultFormat) -> bytes:
+    async def file(self, job: JobSummary, file_format: str) -> bytes:
         return await self.rendered(job, render_stored, file_format)
 
     async def outline(self, job: JobSummary) -> Result | None:

@@ -5,10 +5,9 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Query, Request, Response
 
 from omnispool.errors import Code, Refusal
-from omnispool.formats.table import CONTENT_TYPES
+from omnispool.formats.table import FORMATS, FormatName
 from omnispool.jobs.validation import unknown_field
 from omnispool.schemas.jobs import EventList, Job, JobPage, Status
-from omnispool.schemas.results import ResultFormat
 from omnispool.store.jobs import queries
 from omnispool_api.auth import Caller
 from omnispool_api.http.deadlines import from_database
@@ -75,10 +74,10 @@ async def get_job(
 @router.get(
     "/{id}/result",
     response_class=Response,
-    responses={200: {"content": {kind: {} for kind in CONTENT_TYPES.values()}}},
+    responses={200: {"content": {entry.content_type: {} for entry in FORMATS.values()}}},
 )
 async def get_result(
-    services: AppServices, key: Caller, job_id: Id, format: ResultFormat = "json"
+    services: AppServices, key: Caller, job_id: Id, format: FormatName = "json"
 ) -> Response:
     """The result as a file."""
     job = await lifecycle.read_job(services, key, job_id)
@@ -89,7 +88,7 @@ async def get_result(
         raise Refusal(Code.WRONG_STATUS, message, status=409)
     headers = attachment(f"{job.id}.{format}")
     content = await services.results.file(job, format)
-    return services.results.reply(job, [content], CONTENT_TYPES[format], headers)
+    return services.results.reply(job, [content], FORMATS[format].content_type, headers)
 
 
 @router.get("/{id}/events")

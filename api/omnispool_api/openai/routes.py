@@ -10,7 +10,6 @@ from omnispool.ids import new_id
 from omnispool.jobs.admission import admit
 from omnispool.schemas.jobs import JobSummary
 from omnispool.schemas.requests import Task
-from omnispool.schemas.results import ResultFormat
 from omnispool.store.jobs.submissions import Idempotency
 from omnispool.store.keys import ApiKey
 from omnispool_api.auth import Caller
@@ -23,7 +22,7 @@ from omnispool_api.services import AppServices, Services
 
 router = APIRouter(prefix="/v1/audio", tags=["OpenAI"])
 
-_TEXT_FORMATS: dict[str, ResultFormat] = {"text": "txt", "srt": "srt", "vtt": "vtt"}
+_TEXT_FORMATS: dict[str, str] = {"text": "txt", "srt": "srt", "vtt": "vtt"}
 # Failures that are ours and not the file's. Sending the request again starts a new run.
 _OUR_FAULTS = (
     Code.WORKER_LOST,

@@ -1,12 +1,14 @@
 """`omnispool ingest`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 import typer
 
 from omnispool.client import is_uri
 from omnispool.errors import Code, Refusal
+from omnispool.formats.table import FORMATS, find_format
+from omnispool.schemas.results import ResultFormat
 from omnispool_cli import local_folders
 from omnispool_cli.commands.job_options import with_job_options
 from omnispool_cli.connection import DataDir, connect
@@ -16,6 +18,17 @@ from omnispool_cli.terminal import AsJson, print_json
 _MANIFEST_ENDINGS = (".csv", ".tsv", ".txt", ".jsonl", ".ndjson")
 
 Patterns = Annotated[list[str] | None, typer.Option(help="Such as '*.wav'; repeat for more.")]
+
+
+def _format_fields(arguments: list[str]) -> dict[str, list[str]]:
+    """Sorts the values of --format into the request's two lists of formats."""
+    fields: dict[str, list[str]] = {"formats": []} if arguments else {}
+    for argument in arguments:
+        for name in argument.split(","):
+            find_format(name)
+            field = "formats" if name in get_args(ResultFormat) else "extra_formats"
+            fields.setdefault(field, []).append(name)
+    return fields
 
 
 @with_job_options
@@ -28,7 +41,7 @@ def ingest(
     output: Annotated[str | None, typer.Option(help="An s3:// prefix or a local folder.")] = None,
     formats: Annotated[
         list[str] | None,
-        typer.Option("--format", help="json (default), txt, srt or vtt; repeat for more."),
+        typer.Option("--format", help=f"{', '.join(FORMATS)}; repeat for more. Default: json."),
     ] = None,
     include: Patterns = None,
     exclude: Patterns = None,
@@ -52,7 +65,7 @@ def ingest(
         )
     request: dict[str, Any] = {
         "output": None if local_output else output,
-        "formats": formats and [name for names in formats for name in names.split(",")],
+        **_format_fields(formats or []),
         "include": include,
         "exclude": exclude,
         "watch": watch,

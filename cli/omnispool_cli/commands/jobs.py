@@ -3,14 +3,15 @@
 import sys
 from itertools import islice
 from pathlib import Path
-from typing import Annotated, Any, Literal, cast
+from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args
 
 import typer
 
 from omnispool.client import is_uri
 from omnispool.errors import Code, Refusal
+from omnispool.formats.table import FORMATS, FormatName
 from omnispool.jobs.tasks import TASKS, decide_task
-from omnispool.schemas.results import ResultFormat
+from omnispool.schemas.ingestions import ExportFormat
 from omnispool_cli.commands.job_options import with_job_options
 from omnispool_cli.connection import DataDir, connect
 from omnispool_cli.reports import follow, print_status, report
@@ -22,6 +23,12 @@ from omnispool_cli.terminal import (
     without_control_characters,
 )
 
+_EXPORT_FORMATS = get_args(ExportFormat)
+if TYPE_CHECKING:
+    AnyFormat = str
+else:
+    AnyFormat = Literal[(*FORMATS, *_EXPORT_FORMATS)]
+
 JobId = Annotated[str, typer.Argument(metavar="ID", help="A job's or an ingestion's.")]
 
 
@@ -30,7 +37,7 @@ def submit(
     sources: Annotated[list[str], typer.Argument(metavar="FILE_OR_URI...")],
     job: dict[str, Any],
     wait: Annotated[bool, typer.Option(help="Or just print each job's id.")] = True,
-    file_format: Annotated[ResultFormat, typer.Option("--format", help="How to print it.")] = "txt",
+    file_format: Annotated[FormatName, typer.Option("--format", help="How to print it.")] = "txt",
     as_json: AsJson = False,
     data_dir: DataDir = None,
 ) -> None:
@@ -65,14 +72,14 @@ def submit(
 def result(
     job_id: JobId,
     file_format: Annotated[
-        Literal["txt", "json", "srt", "vtt", "jsonl", "csv"] | None,
+        AnyFormat | None,
         typer.Option("--format", help="jsonl and csv are for ingestions."),
     ] = None,
     as_json: AsJson = False,
     data_dir: DataDir = None,
 ) -> None:
     """Print a job's result, waiting for it if need be; or all results of an ingestion."""
-    if file_format and (file_format in ("jsonl", "csv")) != _is_ingestion(job_id):
+    if file_format and (file_format in _EXPORT_FORMATS) != _is_ingestion(job_id):
         raise Refusal(Code.INVALID_REQUEST, "jsonl and csv are the formats of an ingestion, only.")
     with connect(data_dir) as client:
         if _is_ingestion(job_id):
@@ -82,7 +89,7 @@ def result(
             return
         job = client.get(job_id)
         job = job if job.ended else follow(client, job)
-        wanted = cast(ResultFormat, file_format or ("json" if as_json else "txt"))
+        wanted = file_format or ("json" if as_json else "txt")
         raise typer.Exit(not report(client, job, wanted, as_json=False))
 
 

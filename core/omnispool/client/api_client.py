@@ -14,7 +14,6 @@ from omnispool.client.transport import FileBody, Transport, lines
 from omnispool.errors import Code, Refusal, SetupError
 from omnispool.schemas.ingestions import ExportFormat, FolderFile, Ingestion, ObjectOutcome
 from omnispool.schemas.jobs import Event, EventList, Job, JobPage, JobSummary, ModelInfo, ModelList
-from omnispool.schemas.results import ResultFormat
 
 Ending = TypeVar("Ending", Job, Ingestion)
 
@@ -101,7 +100,7 @@ class Client:
                 return
             params["after"] = page.last_id
 
-    def result(self, job_id: str, format: ResultFormat = "txt") -> str:
+    def result(self, job_id: str, format: str = "txt") -> str:
         return self._http.request(
             "GET", f"{_job_path(job_id)}/result", params={"format": format}
         ).text

@@ -2,11 +2,12 @@
 
 import html
 import re
-import unicodedata
 from dataclasses import dataclass
 from itertools import accumulate
 
-from omnispool.schemas.results import Segment
+import wcwidth
+
+from omnispool.schemas.results import Result, Segment
 from omnispool.text import split_words
 
 LINE_WIDTH = 42
@@ -21,8 +22,8 @@ class Cue:
 
 
 def width(text: str) -> int:
-    """Columns on screen: CJK characters take two."""
-    return sum(2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in text)
+    """Returns the columns that the text takes: two for CJK, and none for a combining mark."""
+    return wcwidth.width(text, control_codes="ignore")
 
 
 def make_cues(segments: list[Segment]) -> list[Cue]:
@@ -48,7 +49,8 @@ def _cues_of(segment: Segment) -> list[Cue]:
     lines = _balanced_lines(label + text)
     pages = [lines[index : index + 2] for index in range(0, len(lines), 2)]
     # A segment's time is shared out by the length of each page.
-    marks = list(accumulate((width("".join(page)) for page in pages), initial=0))
+    lengths = [max(1, width("".join(page))) for page in pages]
+    marks = list(accumulate(lengths, initial=0))
     times = [
         round(1000 * (segment.start + (segment.end - segment.start) * mark / marks[-1]))
         for mark in marks
@@ -68,7 +70,7 @@ def _balanced_lines(text: str) -> list[str]:
 
 
 def _breakable(word: str) -> list[str]:
-    return list(word) if width(word.strip()) > LINE_WIDTH else [word]
+    return list(wcwidth.iter_graphemes(word)) if width(word.strip()) > LINE_WIDTH else [word]
 
 
 def _wrap(words: list[tuple[str, int]], limit: int) -> list[str]:
@@ -101,15 +103,24 @@ def _srt_text(line: str) -> str:
     return line.translate(_SRT_LOOK_ALIKES).replace("{\\", "{∖")
 
 
-def to_srt(segments: list[Segment]) -> str:
-    return "".join(
-        "\n".join([str(number), _timing(cue, ","), *map(_srt_text, cue.lines), "\n"])
-        for number, cue in enumerate(make_cues(segments), 1)
-    )
+def _cues_of_result(result: Result) -> list[Cue]:
+    # An answer to one question has no segments of its own.
+    return make_cues(result.segments or [Segment(start=0, end=result.duration, text=result.text)])
 
 
-def to_vtt(segments: list[Segment]) -> str:
-    return "WEBVTT\n\n" + "".join(
-        "\n".join([_timing(cue, "."), *(html.escape(line, False) for line in cue.lines), "\n"])
-        for cue in make_cues(segments)
-    )
+def to_srt(result: Result) -> str:
+    """Returns the result as SubRip."""
+    blocks = []
+    for number, cue in enumerate(_cues_of_result(result), 1):
+        lines = [str(number), _timing(cue, ","), *map(_srt_text, cue.lines)]
+        blocks.append("\n".join(lines) + "\n\n")
+    return "".join(blocks)
+
+
+def to_vtt(result: Result) -> str:
+    """Returns the result as WebVTT."""
+    blocks = ["WEBVTT\n\n"]
+    for cue in _cues_of_result(result):
+        lines = [_timing(cue, "."), *(html.escape(line, quote=False) for line in cue.lines)]
+        blocks.append("\n".join(lines) + "\n\n")
+    return "".join(blocks)

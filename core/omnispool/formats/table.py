@@ -1,36 +1,66 @@
-"""A result as a file."""
+"""The table of output formats, and rendering a result in one of them."""
 
 from collections.abc import Callable
-from typing import Any
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal
 
-from omnispool.formats.subtitles import to_srt, to_vtt
+from omnispool.errors import Code, Refusal
+from omnispool.formats import subtitles
 from omnispool.runtime.helpers import Limits, call_in_helper
-from omnispool.schemas.results import Result, ResultFormat, Segment
+from omnispool.schemas.results import Result
 
-CONTENT_TYPES: dict[ResultFormat, str] = {
-    "json": "application/json",
-    "txt": "text/plain; charset=utf-8",
-    "srt": "application/x-subrip; charset=utf-8",
-    "vtt": "text/vtt; charset=utf-8",
-}
 # Far above what the longest recording needs.
 _RENDERING_LIMITS = Limits(cpu_seconds=300, memory_bytes=4 * 1024**3)
 
 
-def render(result: Result, file_format: ResultFormat) -> bytes:
-    if file_format == "json":
-        return result.model_dump_json().encode()
-    if file_format == "txt":
-        return f"{result.text}\n".encode() if result.text else b""
-    # An answer to one question has no segments of its own.
-    segments = result.segments or [Segment(start=0, end=result.duration, text=result.text)]
-    return (to_srt if file_format == "srt" else to_vtt)(segments).encode()
+@dataclass(frozen=True)
+class OutputFormat:
+    """Says how a result becomes a file. The format's name is also the file's extension."""
+
+    content_type: str
+    render: Callable[[Result], str]
 
 
-def render_stored(result_json: str, file_format: ResultFormat) -> bytes:
+def _to_json(result: Result) -> str:
+    return result.model_dump_json()
+
+
+def _to_text(result: Result) -> str:
+    return f"{result.text}\n" if result.text else ""
+
+
+FORMATS = {
+    "json": OutputFormat("application/json", _to_json),
+    "txt": OutputFormat("text/plain; charset=utf-8", _to_text),
+    "srt": OutputFormat("application/x-subrip; charset=utf-8", subtitles.to_srt),
+    "vtt": OutputFormat("text/vtt; charset=utf-8", subtitles.to_vtt),
+}
+
+# The type of a parameter that names a format. FastAPI and Typer check it and list its choices.
+if TYPE_CHECKING:
+    FormatName = str
+else:
+    FormatName = Literal[tuple(FORMATS)]
+
+
+def find_format(name: str, param: str = "format") -> OutputFormat:
+    """Returns the format with this name, or raises a Refusal that lists those that exist."""
+    if name not in FORMATS:
+        message = f"There is no format {name[:50]!r}. The formats are: {', '.join(FORMATS)}."
+        raise Refusal(Code.INVALID_REQUEST, message, param=param)
+    return FORMATS[name]
+
+
+def render(result: Result, file_format: str) -> bytes:
+    """Returns the result as a file in UTF-8."""
+    return find_format(file_format).render(result).encode()
+
+
+def render_stored(result_json: str, file_format: str) -> bytes:
+    """Does the same for a result as Postgres holds it."""
     return render(Result.model_validate_json(result_json), file_format)
 
 
 def render_in_helper(renderer: Callable[..., bytes], result_json: str, *arguments: Any) -> bytes:
-    """For a large result, which would hold the interpreter's lock for seconds. Blocks."""
+    """Renders a large result in a helper process, since it would hold the interpreter's lock."""
     return call_in_helper(_RENDERING_LIMITS, renderer, result_json, *arguments)

@@ -5,6 +5,7 @@ import re
 import unicodedata
 from urllib.parse import unquote, urlsplit
 
+from omnispool.formats.table import FORMATS
 from omnispool.jobs.tasks import TASKS, decide_task
 from omnispool.schemas.ingestions import SUMMARY_NAME, IngestionRequest
 from omnispool.storage.uris import S3Uri
@@ -16,7 +17,7 @@ _AUDIO_AND_VIDEO = """
     opus qt ra rf64 rm rmvb sph spx ts tta vob voc w64 wav wave weba webm wma wmv wtv wv
 """
 _IMAGES = "bmp gif jpeg jpg png tif tiff webp"
-_RESULT_ENDINGS = (".json", ".txt", ".srt", ".vtt")
+_RESULT_ENDINGS = tuple(f".{name}" for name in FORMATS)
 
 
 def _folded(text: str) -> str:

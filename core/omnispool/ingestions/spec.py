@@ -9,7 +9,6 @@ from uuid import UUID
 
 from omnispool.jobs.options import JOB_OPTIONS
 from omnispool.schemas.ingestions import SUMMARY_NAME, IngestionRequest
-from omnispool.schemas.results import ResultFormat
 from omnispool.storage.uris import owner_tag
 
 _NOT_PART_OF_A_RESULT = {
@@ -61,14 +60,18 @@ class IngestionSpec:
         fields = {name: fields[name] for name in fields if name not in _NOT_PART_OF_A_RESULT}
         output = self.request.output
         target = [output + item.name] if output else [item.uri, fields]
-        formats = sorted(self.request.formats) if output else []
+        formats = sorted(self.output_formats)
         return digest_of(self.owner, *target), digest_of(item.uri, item.version, fields, formats)
 
-    def output_uris(self, item: Item) -> dict[str, ResultFormat]:
+    @property
+    def output_formats(self) -> list[str]:
+        """Lists the formats that are written, which are none without an output prefix."""
+        return [*self.request.formats, *self.request.extra_formats] if self.request.output else []
+
+    def output_uris(self, item: Item) -> dict[str, str]:
         """The objects that the item's result is written to."""
-        output = self.request.output
-        formats = self.request.formats if output else []
-        return {f"{output}{item.name}.{file_format}": file_format for file_format in formats}
+        stem = f"{self.request.output}{item.name}"
+        return {f"{stem}.{file_format}": file_format for file_format in self.output_formats}
 
     @property
     def summary_uri(self) -> str | None:

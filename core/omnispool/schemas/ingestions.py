@@ -29,7 +29,10 @@ class IngestionRequest(BaseModel):
     exclude: Patterns = []
     job: JobOptions = Field(JobOptions(priority="low"), description="The fields of every job.")
     output: str | None = Field(None, description="An s3:// prefix to write the results under.")
-    formats: list[ResultFormat] = Field(["json"], min_length=1, max_length=4)
+    formats: list[ResultFormat] = Field(["json"], max_length=4)
+    extra_formats: list[str] = Field(
+        [], max_length=32, description="Output formats other than those that `formats` takes."
+    )
     watch: bool = Field(False, description="Keep picking up new and changed objects.")
     dry_run: bool = Field(False, description="Only count what would be done.")
     webhook_url: str | None = Field(None, max_length=MAX_URI_LENGTH, description="Told at the end.")
@@ -62,6 +65,7 @@ class Ingestion(BaseModel):
     job: dict[str, Any]
     output: str | None = None
     formats: list[ResultFormat]
+    extra_formats: list[str] = []
     watch: bool = False
     dry_run: bool = False
     webhook_url: str | None = None

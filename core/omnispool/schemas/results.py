@@ -5,6 +5,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+# The formats that an ingestion's `formats` may hold. Released clients parse it strictly, so it
+# gets no new values. `omnispool.formats.table` has all formats.
 ResultFormat = Literal["json", "txt", "srt", "vtt"]
 
 

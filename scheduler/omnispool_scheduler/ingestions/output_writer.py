@@ -4,9 +4,8 @@ from collections.abc import Collection
 from functools import partial
 
 from omnispool.errors import Code, OmnispoolError, PermanentFault, Refusal
-from omnispool.formats.table import CONTENT_TYPES, render_in_helper, render_stored
+from omnispool.formats.table import FORMATS, render_in_helper, render_stored
 from omnispool.ingestions.spec import IngestionSpec
-from omnispool.schemas.results import ResultFormat
 from omnispool.storage.uris import S3Uri, check_s3_output
 from omnispool.store.ingestions import outputs as store
 from omnispool.store.ingestions.items import EndedItem, fail_item
@@ -41,7 +40,7 @@ def write_summary_file(
     holders, faults = _claim(context, spec, [store.OutputClaim(uri)])
     if uri not in holders:
         raise faults[uri]
-    context.objects.write(S3Uri.parse(uri), content, CONTENT_TYPES["json"])
+    context.objects.write(S3Uri.parse(uri), content, FORMATS["json"].content_type)
 
 
 def write_results(context: IngestionContext, spec: IngestionSpec, ended: list[EndedItem]) -> None:
@@ -93,7 +92,7 @@ def _write(
     context: IngestionContext,
     faults: Faults,
     uri: str,
-    file_format: ResultFormat,
+    file_format: str,
     result_json: str | None,
 ) -> None:
     if result_json is None:
@@ -103,7 +102,7 @@ def _write(
     else:
         content = render_in_helper(render_stored, result_json, file_format)
     try:
-        context.objects.write(S3Uri.parse(uri), content, CONTENT_TYPES[file_format])
+        context.objects.write(S3Uri.parse(uri), content, FORMATS[file_format].content_type)
     except PermanentFault as fault:
         faults[uri] = fault
 

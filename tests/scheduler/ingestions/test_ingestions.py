@@ -213,6 +213,8 @@ def test_a_folder_marker_is_skipped_and_a_prefix_without_its_slash_means_the_fol
         ({"source": "s3://media/", "job": {"modle": "x"}}, "unknown_field"),
         ({"source": "s3://media/", "job": {"model": "x"}}, "unknown_model"),
         ({"manifest": "s3://media/a.csv", "watch": True}, "invalid_request"),
+        ({"source": "s3://media/", "formats": []}, "invalid_request"),
+        ({"source": "s3://media/", "extra_formats": ["doc"]}, "invalid_request"),
     ],
 )
 def test_bad_ingestions_are_refused(cluster, fields, code):
