@@ -65,6 +65,15 @@ class Code(StrEnum):
     SETUP_FAILED = auto()
 
 
+# So that the store can refuse something without knowing HTTP. Other codes default to 422.
+_USUAL_STATUS: dict[str, int] = {
+    Code.NOT_FOUND: 404,
+    Code.IDEMPOTENCY_CONFLICT: 409,
+    Code.WRONG_STATUS: 409,
+    Code.BACKLOG_FULL: 429,
+}
+
+
 class OmnispoolError(Exception):
     """The root of every error that omnispool raises on purpose."""
 
@@ -86,12 +95,12 @@ class Refusal(OmnispoolError):
         message: str,
         *,
         param: str | None = None,
-        status: int = 422,
+        status: int | None = None,
         retry_after: int | None = None,
     ) -> None:
         super().__init__(code, message)
         self.param = param
-        self.status = status
+        self.status = status or _USUAL_STATUS.get(code, 422)
         self.retry_after = retry_after
 
 

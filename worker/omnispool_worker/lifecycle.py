@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import psutil
 import structlog
@@ -23,7 +23,7 @@ from omnispool.runtime.processes import end_processes, memory_with_descendants, 
 from omnispool.settings import Settings
 from omnispool.storage.objects import ObjectStore
 from omnispool.store.database import Database
-from omnispool.store.workers import WorkerReport, WorkerState
+from omnispool.store.workers import WorkerDetails, WorkerReport, WorkerState
 from omnispool.text import redact, storable
 from omnispool_worker import metrics
 from omnispool_worker.consumer import consume
@@ -180,17 +180,18 @@ class Worker:
     def _describe(self) -> WorkerReport:
         host = self._host
         waiting: WorkerState = "restarting" if self._runner else "loading"
-        details: dict[str, Any] = {
-            "host": socket.gethostname(),
-            "pid": os.getpid(),
-            "slots": self._slots.count,
-            "jobs": self._heartbeat.jobs,
-            "restarts": host.restarts,
-            "error": self._error,
-            "gpu_memory_used": sum(gpu.used for gpu in self._gpus),
-            "gpu_memory_total": sum(gpu.total for gpu in self._gpus),
-        }
+        details = WorkerDetails(
+            host=socket.gethostname(),
+            pid=os.getpid(),
+            slots=self._slots.count,
+            jobs=self._heartbeat.jobs,
+            restarts=host.restarts,
+            error=self._error,
+            gpu_memory_used=sum(gpu.used for gpu in self._gpus),
+            gpu_memory_total=sum(gpu.total for gpu in self._gpus),
+        )
         if self._runner:
-            details |= asdict(host.engine.stats()) | {"device": host.engine.model.device}
+            details = details.model_copy(update=asdict(host.engine.stats()))
+            details.device = host.engine.model.device
         state = self._last_state or ("ready" if host.ready else waiting)
         return WorkerReport(self.id, self._entry.name, state, details)

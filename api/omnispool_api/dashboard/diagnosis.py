@@ -44,7 +44,7 @@ def _why_waiting(
 ) -> Banner | None:
     waiting = f"{backlog.queued:,} job{' waits' if backlog.queued == 1 else 's wait'} for {model}"
     if ready := [worker for worker in workers if worker.state == "ready"]:
-        idle = backlog.running < sum(worker.details["slots"] for worker in ready) / 2
+        idle = backlog.running < sum(worker.details.slots for worker in ready) / 2
         if idle and backlog.oldest_seconds > _STUCK_SECONDS and not backlog.per_minute and not down:
             return Banner(
                 "bad",
@@ -56,7 +56,7 @@ def _why_waiting(
     if starting := next((w for w in workers if w.state in ("loading", "restarting")), None):
         return Banner("warn", f"{waiting}, whose worker is {starting.state}.")
     if workers and workers[0].state == "failed":
-        return Banner("bad", f"{waiting}, whose worker failed: {workers[0].details['error']}")
+        return Banner("bad", f"{waiting}, whose worker failed: {workers[0].details.error}")
     return Banner(
         "bad", f"{waiting}, which no worker hosts. Start one:", f"omnispool worker --model {model}"
     )

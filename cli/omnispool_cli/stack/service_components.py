@@ -35,7 +35,7 @@ def worker_component(
 ) -> Component:
     def is_ready() -> bool:
         with suppress(Outage):
-            ready = [w.details["pid"] for w in recent_workers(database) if w.state == "ready"]
+            ready = [w.details.pid for w in recent_workers(database) if w.state == "ready"]
             return component.process is not None and component.process.pid in ready
         return False
 

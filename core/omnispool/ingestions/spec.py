@@ -4,7 +4,7 @@ import hashlib
 import json
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 from uuid import UUID
 
 from omnispool.jobs.options import JOB_OPTIONS
@@ -16,6 +16,18 @@ _NOT_PART_OF_A_RESULT = {
 }
 
 
+ItemState = Literal[
+    "pending",  # it is listed, and has no job yet
+    "planned",  # a dry run would have made a job for it
+    "active",  # it has a job whose end has not been collected
+    "succeeded",
+    "failed",
+    "cancelled",
+    "reused",  # an earlier ingestion has done it
+    "invalid",  # it can never be a job, such as a bad row of a manifest
+]
+
+
 def digest_of(*parts: Any) -> UUID:
     return UUID(bytes=hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).digest()[:16])
 
@@ -25,7 +37,7 @@ class Item:
     uri: str
     name: str
     identity: UUID
-    state: str = "pending"
+    state: ItemState = "pending"
     line: int | None = None
     version: str | None = None
     fields: str | None = None

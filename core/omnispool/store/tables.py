@@ -20,6 +20,8 @@ from sqlalchemy import (
 from sqlalchemy.dialects.postgresql import JSONB
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
+from omnispool.ingestions.spec import ItemState
+
 # Ids are compared byte by byte, whatever the database's locale.
 Id = Annotated[str, mapped_column(Text(collation="C"), primary_key=True)]
 JobId = Annotated[
@@ -272,7 +274,7 @@ class ItemRow(Base):
         Text(collation="C"), ForeignKey("ingestions.id", ondelete="CASCADE")
     )
     identity: Mapped[UUID]  # a digest, because keys can be too long for an index
-    state: Mapped[str]
+    state: Mapped[ItemState] = mapped_column(Text)
     uri: Mapped[str]
     name: Mapped[str]
     line: Mapped[int | None]

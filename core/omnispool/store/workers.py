@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal
 
-from sqlalchemy import case, or_, select
+from pydantic import BaseModel
+from sqlalchemy import Row, case, or_, select
 from sqlalchemy.dialects.postgresql import insert
 
 from omnispool.settings import DAY_SECONDS
 from omnispool.store.database import Database, now
+from omnispool.store.stored_json import read_leniently
 from omnispool.store.tables import WorkerRow
 
 WorkerState = Literal["loading", "ready", "restarting", "draining", "gone", "failed"]
@@ -17,17 +19,39 @@ WorkerState = Literal["loading", "ready", "restarting", "draining", "gone", "fai
 SILENT_AFTER_SECONDS = 10
 
 
+class WorkerDetails(BaseModel):
+    """Holds a worker's figures. Each has a default, since another release may not report it."""
+
+    host: str = ""
+    pid: int = 0
+    device: str = ""
+    slots: int = 0
+    jobs: int = 0
+    restarts: int = 0
+    error: str | None = None
+    gpu_memory_used: int = 0
+    gpu_memory_total: int = 0
+    steps: int = 0
+    kv_cache_usage: float = 0
+    largest_batch: int = 0
+    preemptions: int = 0
+
+
 @dataclass(frozen=True)
 class WorkerReport:
     id: str
     model: str
     state: WorkerState
-    details: dict[str, Any]
+    details: WorkerDetails
     seen_at: datetime | None = None
 
 
+def _from_row(row: Row[Any]) -> WorkerReport:
+    return WorkerReport(**row._asdict() | {"details": read_leniently(WorkerDetails, row.details)})
+
+
 def report_worker(database: Database, report: WorkerReport) -> None:
-    changes = {"state": report.state, "details": report.details, "seen_at": now()}
+    changes = {"state": report.state, "details": report.details.model_dump(), "seen_at": now()}
     with database.transaction() as connection:
         connection.execute(
             insert(WorkerRow)
@@ -44,7 +68,7 @@ def recent_workers(database: Database) -> list[WorkerReport]:
             .where(WorkerRow.seen_at > now(-SILENT_AFTER_SECONDS))
             .order_by(WorkerRow.id)
         )
-        return [WorkerReport(**row._asdict()) for row in rows]
+        return [_from_row(row) for row in rows]
 
 
 def known_workers(database: Database) -> list[WorkerReport]:
@@ -64,7 +88,7 @@ def known_workers(database: Database) -> list[WorkerReport]:
             .order_by(state.in_(("gone", "failed")), WorkerRow.id.desc())
             .limit(200)
         )
-        return [WorkerReport(**row._asdict()) for row in rows]
+        return [_from_row(row) for row in rows]
 
 
 def ready_counts(database: Database) -> Counter[str]:

@@ -22,9 +22,7 @@ def feed(context: IngestionContext, spec: IngestionSpec) -> bool:
     """Whether to come back at once, because the items needed no worker."""
     workers = recent_workers(context.database)
     slots = sum(
-        w.details["slots"]
-        for w in workers
-        if (w.model, w.state) == (spec.request.job.model, "ready")
+        w.details.slots for w in workers if (w.model, w.state) == (spec.request.job.model, "ready")
     )
     depth = _DRY_RUN_DEPTH if spec.request.dry_run else max(MIN_DEPTH, slots)
     items = store.next_items(context.database, spec, depth)

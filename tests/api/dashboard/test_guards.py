@@ -4,7 +4,7 @@ import pytest
 
 from omnispool.store.keys import revoke_key
 from omnispool.store.statistics import Backlog
-from omnispool.store.workers import WorkerReport
+from omnispool.store.workers import WorkerDetails, WorkerReport
 from omnispool_api.dashboard.diagnosis import diagnose
 from tests.support.media import tone, wav
 
@@ -75,7 +75,7 @@ def test_the_player_serves_ranges_of_media_and_nothing_else(service):
 
 
 def worker(state):
-    return WorkerReport("w", "m", state, {"slots": 8, "error": "No GPU."})
+    return WorkerReport("w", "m", state, WorkerDetails(slots=8, error="No GPU."))
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ from typing import Any
 from sqlalchemy import Connection, Row, select, update
 
 from omnispool.errors import Code, Refusal
+from omnispool.ingestions.spec import ItemState
 from omnispool.queue.publisher import Ticket
 from omnispool.schemas.ingestions import Ingestion
 from omnispool.settings import DAY_SECONDS
@@ -22,7 +23,7 @@ _FOR_EVER_SECONDS = 100 * 365 * DAY_SECONDS
 def _require(row: Row[Any], action: str, *statuses: str) -> None:
     if row.status not in statuses:
         message = f"The ingestion's status is {row.status}, so it cannot be {action}."
-        raise Refusal(Code.WRONG_STATUS, message, status=409)
+        raise Refusal(Code.WRONG_STATUS, message)
 
 
 def _hold_queued_jobs(connection: Connection, ingestion_id: str, seconds: float) -> None:
@@ -73,7 +74,11 @@ def end(connection: Connection, locked: Row[Any], status: str, *, summary_due: b
 
 
 def _move_items(
-    connection: Connection, locked: Row[Any], states: tuple[str, ...], to: str, **only: str
+    connection: Connection,
+    locked: Row[Any],
+    states: tuple[ItemState, ...],
+    to: ItemState,
+    **only: str,
 ) -> Counter[str]:
     moved: Counter[str] = Counter()
     for state in states:
@@ -100,7 +105,7 @@ def retry(database: Database, ingestion_id: str, scope: str | None) -> Ingestion
     with database.transaction() as connection:
         row = find(connection, ingestion_id, scope, lock=True)
         # A cancelled ingestion's jobs were all stopped, though they may not be collected yet.
-        uncollected = ("active",) if row.status == "cancelled" else ()
+        uncollected: tuple[ItemState, ...] = ("active",) if row.status == "cancelled" else ()
         moved = _move_items(connection, row, ("failed", "cancelled", *uncollected), "pending")
         if moved["pending"] or row.status != "completed":
             _reopen(connection, row, moved)
@@ -122,7 +127,7 @@ def retry_job(database: Database, job_id: str, scope: str | None) -> Ticket:
             return ticket
         if row.status in ("cancelled", "paused"):
             message = f"The job's ingestion is {row.status}. Resume or retry that instead."
-            raise Refusal(Code.WRONG_STATUS, message, status=409)
+            raise Refusal(Code.WRONG_STATUS, message)
         moved = _move_items(connection, row, ("failed", "cancelled"), "active", job_id=job_id)
         _reopen(connection, row, moved)
         return ticket

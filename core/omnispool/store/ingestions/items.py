@@ -10,7 +10,7 @@ from sqlalchemy.dialects.postgresql import insert
 
 from omnispool.errors import Code, OmnispoolError, PermanentFault
 from omnispool.ids import new_id
-from omnispool.ingestions.spec import IngestionSpec, Item
+from omnispool.ingestions.spec import IngestionSpec, Item, ItemState
 from omnispool.schemas.ingestions import Ingestion
 from omnispool.schemas.requests import JobSpec
 from omnispool.store.database import Database
@@ -36,7 +36,7 @@ class EndedItem:
     superseded: bool = False  # its outputs hold the result of a job that read the source later
 
 
-def fail_item(item: Item, error: OmnispoolError, state: str = "failed") -> Item:
+def fail_item(item: Item, error: OmnispoolError, state: ItemState = "failed") -> Item:
     item.state = state
     item.error_code, item.error_message = transitions.error_columns(error).values()
     return item
@@ -52,7 +52,7 @@ def ingestions_with_work(database: Database) -> list[tuple[IngestionSpec, str]]:
         ]
 
 
-def _in_state(spec: IngestionSpec, state: str) -> Any:
+def _in_state(spec: IngestionSpec, state: ItemState) -> Any:
     query = select(*_ITEM_COLUMNS).where(ItemRow.ingestion_id == spec.id, ItemRow.state == state)
     return query.order_by(ItemRow.id)
 
@@ -151,7 +151,7 @@ def settle_items(database: Database, spec: IngestionSpec, ended: list[EndedItem]
 
 
 def _still(
-    connection: Connection, spec: IngestionSpec, state: str, items: list[Item]
+    connection: Connection, spec: IngestionSpec, state: ItemState, items: list[Item]
 ) -> list[Item]:
     """Those that another scheduler has not dealt with meanwhile."""
     query = select(ItemRow.id).filter_by(ingestion_id=spec.id, state=state)
@@ -159,7 +159,7 @@ def _still(
     return [item for item in items if item.id in ids]
 
 
-def _save(connection: Connection, locked: Row[Any], was: str, items: list[Item]) -> None:
+def _save(connection: Connection, locked: Row[Any], was: ItemState, items: list[Item]) -> None:
     if not items:
         return
     changed = ("state", "version", "job_id", "error_code", "error_message")
@@ -167,7 +167,7 @@ def _save(connection: Connection, locked: Row[Any], was: str, items: list[Item])
         update(ItemRow).where(ItemRow.ingestion_id == locked.id, ItemRow.id == bindparam("item")),
         [{"item": item.id} | {name: getattr(item, name) for name in changed} for item in items],
     )
-    moved = Counter(item.state for item in items)
+    moved: Counter[str] = Counter(item.state for item in items)
     moved.update({was: -len(items), "bytes": sum(item.size for item in items)})
     change(connection, locked, moved, summary_due=True)
 

@@ -133,7 +133,7 @@ def save_page(
             added += renamed
         if listing.spec.request.watch:
             _confirm_outputs(connection, listing.spec, added)
-        moved = Counter(item.state for item in added)
+        moved: Counter[str] = Counter(item.state for item in added)
         moved["bytes"] = sum(item.size for item in added)
         change(
             connection,

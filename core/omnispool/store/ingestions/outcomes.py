@@ -6,6 +6,7 @@ from typing import Any
 from sqlalchemy import Row, select, text, true
 
 from omnispool.errors import Code
+from omnispool.ingestions.spec import ItemState
 from omnispool.schemas.ingestions import Ingestion, ObjectOutcome
 from omnispool.storage.uris import without_secrets
 from omnispool.store.database import Database
@@ -14,7 +15,11 @@ from omnispool.store.jobs.results import STORED_BYTES, count_in_a_batch
 from omnispool.store.tables import ItemRow, JobRow
 
 _EXPORT_PAGE = 500
-_STATUS_OF_STATE = {"reused": "succeeded", "invalid": "failed", "pending": "queued"}
+_STATUS_OF_STATE: dict[ItemState, str] = {
+    "reused": "succeeded",
+    "invalid": "failed",
+    "pending": "queued",
+}
 # Picked out by Postgres, so that the segments are never sent or parsed.
 _EXPORTED_FIELDS = text("""
     SELECT id, exported.* FROM jobs, json_to_record(result)
@@ -32,7 +37,7 @@ _ERASED = {
 
 
 def outcomes(
-    database: Database, ingestion: Ingestion, states: tuple[str, ...] = ()
+    database: Database, ingestion: Ingestion, states: tuple[ItemState, ...] = ()
 ) -> Iterator[list[ObjectOutcome]]:
     """Page by page, with no transaction held while a slow client reads."""
     query = (

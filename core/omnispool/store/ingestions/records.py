@@ -39,7 +39,7 @@ def find(
     row = connection.execute(query.with_for_update(key_share=True) if lock else query).first()
     if row is None:
         message = f"There is no ingestion {ingestion_id[:100]!r} that this key can see."
-        raise Refusal(Code.NOT_FOUND, message, status=404)
+        raise Refusal(Code.NOT_FOUND, message)
     return row
 
 
@@ -74,7 +74,7 @@ def create_ingestion(
             and connection.execute(unfinished).scalar_one() >= MAX_UNFINISHED_FOR_AN_OWNER
         ):
             message = f"An owner may have {MAX_UNFINISHED_FOR_AN_OWNER} unfinished ingestions."
-            raise Refusal(Code.BACKLOG_FULL, message, status=429, retry_after=60)
+            raise Refusal(Code.BACKLOG_FULL, message, retry_after=60)
         connection.execute(
             insert(IngestionRow).values(
                 id=ingestion_id,

@@ -44,7 +44,6 @@ def no_such_job(job_id: str) -> Refusal:
     return Refusal(
         Code.NOT_FOUND,
         f"There is no job {job_id[:100]!r} that this key can see. Check the id.",
-        status=404,
     )
 
 

@@ -102,7 +102,6 @@ def reserve(connection: Connection, owner: str, wanted: Idempotency, new_id: str
             f"This Idempotency-Key was used for a different request ({holder.resource_id}). "
             "Use a new key for a new request.",
             param="Idempotency-Key",
-            status=409,
         )
     return None if holder.resource_id == new_id else str(holder.resource_id)
 
@@ -113,6 +112,5 @@ def _check_backlog(connection: Connection, key: ApiKey, limit: int) -> None:
         raise Refusal(
             Code.BACKLOG_FULL,
             f"This key has reached its limit of {limit} unfinished jobs. Wait for some to end.",
-            status=429,
             retry_after=10,
         )

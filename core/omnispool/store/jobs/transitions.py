@@ -189,7 +189,7 @@ def cancel(database: Database, job_id: str, scope: str | None) -> None:
             status = _status(connection, job_id, scope)
             if status != "cancelled":
                 message = f"The job has already {status}, so it cannot be cancelled."
-                raise Refusal(Code.WRONG_STATUS, message, status=409)
+                raise Refusal(Code.WRONG_STATUS, message)
 
 
 def cancel_all_of(connection: Connection, ingestion_id: str) -> None:
@@ -217,10 +217,10 @@ def start_new_run(
     if row is None:
         status = _status(connection, job_id, scope)
         message = f"Only a failed or cancelled job can be retried; this one's status is {status}."
-        raise Refusal(Code.WRONG_STATUS, message, status=409)
+        raise Refusal(Code.WRONG_STATUS, message)
     if not row.holds_uploads and any("filename" in item for item in row.spec["inputs"]):
         message = "The job's upload has passed its retention and is gone. Submit it again."
-        raise Refusal(Code.WRONG_STATUS, message, status=409)
+        raise Refusal(Code.WRONG_STATUS, message)
     return Ticket(job_id, Lane(row.model, row.priority), row.published_at)
 
 
