@@ -33,7 +33,7 @@ def test_schemathesis_finds_no_server_error(cluster, tmp_path):
         try:
             fuzz(url, key, tmp_path, "--exclude-tag", "OpenAI")
         finally:
-            for table in ("webhook_deliveries", "ingestions", "jobs"):
+            for table in ("webhook_deliveries", "all_ingestions", "jobs"):
                 cluster.sql(f"DELETE FROM {table} WHERE owner = 'fuzzer'")
 
 

@@ -6,19 +6,21 @@ from itertools import count
 from omnispool.queue.publisher import Lane
 from omnispool.store.jobs.transitions import Claim, Lease
 from omnispool.store.jobs.turns import WaitingLine
-from omnispool_worker.slots import JobSlots, NoRoomToDownload
+from omnispool_worker.slots import JobSlots, NoJobCanStart
 
 NUMBERS = count()
 
 
 def claim(slots, *owners, priority="normal", has_urls=False):
     """The next claim, when each of these owners has jobs waiting; None if there is no room."""
-    lines = [WaitingLine(Lane("m", priority), owner, has_urls, datetime.min) for owner in owners]
+    lines = [
+        WaitingLine(Lane("m", priority), owner, has_urls, [], datetime.min) for owner in owners
+    ]
 
     def first_of(line):
         return Claim(Lease("job", next(NUMBERS)), None, line.owner, 1, {}, 0)
 
-    with suppress(NoRoomToDownload):
+    with suppress(NoJobCanStart):
         return slots.claim_next(priority, lambda: lines, first_of)
     return None
 

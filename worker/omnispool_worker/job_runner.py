@@ -29,7 +29,7 @@ from omnispool_worker.engine.request_scheduler import RunningJob
 from omnispool_worker.heartbeat import Heartbeat
 from omnispool_worker.metrics import record_success
 from omnispool_worker.pipeline.executor import PipelineExecutor
-from omnispool_worker.slots import JobSlots, NoRoomToDownload
+from omnispool_worker.slots import JobSlots, NoJobCanStart
 
 log = structlog.get_logger()
 
@@ -104,7 +104,7 @@ class JobRunner:
 
         if self.accepting():
             find_lines = partial(waiting_lines, self._database, message.lane)
-            with suppress(NoRoomToDownload):
+            with suppress(NoJobCanStart):
                 return self._slots.claim_next(message.lane.priority, find_lines, claim_first_of)
         # For another worker, or for later. If this fails, the scheduler makes up for it.
         self._queue.publish([message])

@@ -6,10 +6,14 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import structlog
+
 from omnispool.runtime.budgets import leaves_room
 from omnispool.schemas.requests import Priority
 from omnispool.store.jobs.transitions import Claim, Lease
 from omnispool.store.jobs.turns import WaitingLine
+
+log = structlog.get_logger()
 
 # Low-priority work may hold this share of a worker's slots; the rest wait for other jobs.
 LOW_PRIORITY_FRACTION = 0.75
@@ -17,8 +21,8 @@ _MAX_DEFAULT_DOWNLOADS = 64
 _LOOK_AGAIN_SECONDS = 0.25
 
 
-class NoRoomToDownload(Exception):
-    """Jobs are waiting, but only such as would take more downloads than this worker allows."""
+class NoJobCanStart(Exception):
+    """Jobs are waiting, but each needs a download that is not free, or a later release."""
 
 
 @dataclass
@@ -41,6 +45,7 @@ class JobSlots:
         self._jobs: dict[Lease, _HeldJob] = {}
         self._last_owner: dict[Priority, str] = {}
         self._resting_until: dict[Priority, float] = {}
+        self._warned_of: set[str] = set()
         # One claim at a time, so that each choice sees the ones before it.
         self._claiming = threading.Lock()
 
@@ -65,8 +70,10 @@ class JobSlots:
             lines, held = find_lines(), self._held()
             jobs = Counter(job.owner for job in held if job.priority == priority)
             last = self._last_owner.get(priority, "")
-            lines.sort(key=lambda x: (jobs[x.owner], x.owner <= last, x.owner, x.oldest))
-            possible = [line for line in lines if self._has_room_for(line, held)]
+            lines.sort(
+                key=lambda line: (jobs[line.owner], line.owner <= last, line.owner, line.oldest)
+            )
+            possible = [line for line in lines if self._can_start(line, held)]
             for line in possible:
                 claim = claim_first_of(line)
                 if claim:
@@ -75,7 +82,7 @@ class JobSlots:
                     return claim
             if len(possible) < len(lines):
                 self._resting_until[priority] = time.monotonic() + _LOOK_AGAIN_SECONDS
-                raise NoRoomToDownload
+                raise NoJobCanStart
             return None
 
     def end_download(self, lease: Lease) -> None:
@@ -98,7 +105,10 @@ class JobSlots:
             return ["high", "normal"]
         return ["high", "normal", "low"]
 
-    def _has_room_for(self, line: WaitingLine, held: list[_HeldJob]) -> bool:
+    def _can_start(self, line: WaitingLine, held: list[_HeldJob]) -> bool:
+        if line.unsupported:
+            self._warn_of(line.unsupported)
+            return False
         if not line.has_urls:
             return True
         downloads = [job for job in held if job.holds_download]
@@ -107,6 +117,11 @@ class JobSlots:
         if own and free <= 1:
             return False  # each priority has a share of its own, but the last is for another owner
         return leaves_room(own.count(line.lane.priority), free)
+
+    def _warn_of(self, requirements: list[str]) -> None:
+        if not self._warned_of.issuperset(requirements):
+            self._warned_of.update(requirements)
+            log.warning("leaving jobs for a worker of a later release", requires=requirements)
 
     def _held(self) -> list[_HeldJob]:
         return list(self._jobs.values())  # a copy, since other threads change it

@@ -10,12 +10,12 @@ _WORK = text(f"""
         EXISTS (
             SELECT FROM ({LANES_WITH_JOBS}) AS lane, LATERAL (
                 SELECT FROM jobs
-                WHERE status = 'queued' AND published_at IS NULL
+                WHERE status = 'queued' AND published_at IS NULL AND NOT paused
                     AND model = lane.model AND priority = lane.priority
                 ORDER BY published_at, id LIMIT 1
             ) AS first
         ) AS unpublished_jobs,
-        EXISTS (SELECT FROM ingestions WHERE finished_at IS NULL OR summary_due) AS ingestions,
+        EXISTS (SELECT FROM all_ingestions WHERE finished_at IS NULL OR summary_due) AS ingestions,
         (SELECT min(due_at) <= now() FROM webhook_deliveries) AS webhooks
 """)
 

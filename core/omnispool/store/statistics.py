@@ -8,7 +8,6 @@ from sqlalchemy import ColumnElement, Float, func, literal_column, select, text
 
 from omnispool.store.database import Database, now
 from omnispool.store.jobs.queries import visible
-from omnispool.store.jobs.transitions import MAX_BACKOFF_SECONDS
 from omnispool.store.tables import DeliveryRow, IngestionRow, JobRow, MinuteRow
 
 HISTORY_DAYS = 7
@@ -77,7 +76,7 @@ def backlogs(database: Database) -> dict[str, Backlog]:
         select(JobRow.model, func.count(), _seconds_since(func.min(JobRow.not_before)))
         .where(
             JobRow.status == literal_column("'queued'"),
-            JobRow.not_before < now(MAX_BACKOFF_SECONDS),
+            ~JobRow.paused,
         )
         .group_by(JobRow.model)
     )

@@ -17,7 +17,7 @@ from sqlalchemy import (
     func,
     text,
 )
-from sqlalchemy.dialects.postgresql import JSONB
+from sqlalchemy.dialects.postgresql import ARRAY, JSONB
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
 from omnispool.ingestions.spec import ItemState
@@ -28,6 +28,8 @@ JobId = Annotated[
     str, mapped_column(Text(collation="C"), ForeignKey("jobs.id", ondelete="CASCADE"))
 ]
 Stamp = Annotated[datetime, mapped_column(server_default=func.now())]
+# What a worker or a scheduler must support to work on the row: see `omnispool.jobs.requirements`.
+Requirements = Annotated[list[str], mapped_column(ARRAY(Text), server_default="{}")]
 Counter = Annotated[int, mapped_column(server_default="0")]
 
 
@@ -71,6 +73,7 @@ class JobRow(Base):
     model: Mapped[str]
     priority: Mapped[str]
     spec: Mapped[dict[str, Any]]
+    requires: Mapped[Requirements]
     # Copies from the spec, to filter by.
     labels: Mapped[dict[str, Any]] = mapped_column(JSONB)
     uri_digests: Mapped[list[str]] = mapped_column(JSONB)
@@ -80,6 +83,8 @@ class JobRow(Base):
     holds_uploads: Mapped[bool]
 
     status: Mapped[str] = mapped_column(server_default="queued")
+    # Its ingestion is paused. The job stays `queued`, and no worker may start it.
+    paused: Mapped[bool] = mapped_column(server_default="false")
     progress: Mapped[float] = mapped_column(server_default="0")
     run: Mapped[int] = mapped_column(server_default="1")
     attempts: Mapped[Counter]
@@ -88,6 +93,9 @@ class JobRow(Base):
     engine_deaths: Mapped[Counter]
     # Only ever rises. Every write by a worker names the number that its claim was given.
     lease: Mapped[Counter]
+    # The last lease whose claim looked at `requires` and `paused`. Workers of release 0.1.0 look
+    # at neither, so a trigger drops their claims of such jobs.
+    checked_lease: Mapped[Counter]
     lease_expires_at: Mapped[datetime | None]
     worker: Mapped[str | None]
     not_before: Mapped[Stamp]
@@ -135,11 +143,12 @@ class JobRow(Base):
         Index("jobs_by_uri", "uri_digests", postgresql_using="gin"),
         Index(
             "jobs_queued", "model", "priority", "published_at", "id",
-            postgresql_include=["not_before"], postgresql_where=text("status = 'queued'"),
+            postgresql_include=["not_before", "paused"],
+            postgresql_where=text("status = 'queued'"),
         ),
         Index(
-            "jobs_in_turn", "model", "priority", "owner", "has_urls", "queued_at", "id",
-            postgresql_where=text("status = 'queued' AND published_at IS NOT NULL"),
+            "jobs_in_turn", "model", "priority", "owner", "has_urls", "requires", "queued_at", "id",
+            postgresql_where=text("status = 'queued' AND published_at IS NOT NULL AND NOT paused"),
         ),
         # For an API of release 0.1.0, which counts a key's jobs at each submission.
         Index(
@@ -230,11 +239,14 @@ class DeliveryRow(Base):
 
 
 class IngestionRow(Base):
-    __tablename__ = "ingestions"
+    """Holds an ingestion. Release 0.1.0 reads the view `ingestions`, of those that it can run."""
+
+    __tablename__ = "all_ingestions"
 
     id: Mapped[Id]
     owner: Mapped[str] = mapped_column(index=True)
     request: Mapped[dict[str, Any]]
+    requires: Mapped[Requirements]
     status: Mapped[str] = mapped_column(server_default="running", index=True)
     run: Mapped[int] = mapped_column(server_default="1")
     # Where listing has got to, and what it has passed over. Only its lister writes this.
@@ -271,7 +283,7 @@ class ItemRow(Base):
 
     id: Mapped[int] = mapped_column(BigInteger, Identity())
     ingestion_id: Mapped[str] = mapped_column(
-        Text(collation="C"), ForeignKey("ingestions.id", ondelete="CASCADE")
+        Text(collation="C"), ForeignKey("all_ingestions.id", ondelete="CASCADE")
     )
     identity: Mapped[UUID]  # a digest, because keys can be too long for an index
     state: Mapped[ItemState] = mapped_column(Text)

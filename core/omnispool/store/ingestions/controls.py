@@ -9,15 +9,12 @@ from omnispool.errors import Code, Refusal
 from omnispool.ingestions.spec import ItemState
 from omnispool.queue.publisher import Ticket
 from omnispool.schemas.ingestions import Ingestion
-from omnispool.settings import DAY_SECONDS
 from omnispool.store.database import Database, now
 from omnispool.store.ingestions.records import change, describe, find
 from omnispool.store.jobs import transitions
 from omnispool.store.jobs.queries import unfinished_of
 from omnispool.store.outbox import enqueue_webhook
 from omnispool.store.tables import IngestionRow, ItemRow, JobRow
-
-_FOR_EVER_SECONDS = 100 * 365 * DAY_SECONDS
 
 
 def _require(row: Row[Any], action: str, *statuses: str) -> None:
@@ -26,11 +23,9 @@ def _require(row: Row[Any], action: str, *statuses: str) -> None:
         raise Refusal(Code.WRONG_STATUS, message)
 
 
-def _hold_queued_jobs(connection: Connection, ingestion_id: str, seconds: float) -> None:
+def _change_queued_jobs(connection: Connection, ingestion_id: str, **values: Any) -> None:
     queued = (unfinished_of(ingestion_id), JobRow.status == "queued")
-    connection.execute(
-        update(JobRow).where(*queued).values(not_before=now(seconds), published_at=None)
-    )
+    connection.execute(update(JobRow).where(*queued).values(published_at=None, **values))
 
 
 def pause(database: Database, ingestion_id: str, scope: str | None) -> Ingestion:
@@ -38,7 +33,7 @@ def pause(database: Database, ingestion_id: str, scope: str | None) -> Ingestion
     with database.transaction() as connection:
         row = find(connection, ingestion_id, scope, lock=True)
         _require(row, "paused", "running", "paused")
-        _hold_queued_jobs(connection, row.id, _FOR_EVER_SECONDS)
+        _change_queued_jobs(connection, row.id, paused=True)
         change(connection, row, status="paused")
         return describe(connection, find(connection, row.id))
 
@@ -48,7 +43,8 @@ def resume(database: Database, ingestion_id: str, scope: str | None) -> Ingestio
         row = find(connection, ingestion_id, scope, lock=True)
         _require(row, "resumed", "running", "paused")
         if row.status == "paused":
-            _hold_queued_jobs(connection, row.id, 0)
+            # The date too, since that is how an API of release 0.1.0 pauses them.
+            _change_queued_jobs(connection, row.id, paused=False, not_before=now())
             change(connection, row, status="running")
         return describe(connection, find(connection, row.id))
 

@@ -16,7 +16,7 @@ from omnispool.schemas.requests import JobSpec
 from omnispool.store.database import Database
 from omnispool.store.ingestions import controls
 from omnispool.store.ingestions.listing import mark_done_already
-from omnispool.store.ingestions.records import change, describe, find, spec_from_row
+from omnispool.store.ingestions.records import change, describe, find, is_supported, spec_to_work_on
 from omnispool.store.jobs import transitions
 from omnispool.store.jobs.queries import unfinished_of
 from omnispool.store.jobs.results import STORED_BYTES, count_in_a_batch
@@ -43,13 +43,12 @@ def fail_item(item: Item, error: OmnispoolError, state: ItemState = "failed") ->
 
 
 def ingestions_with_work(database: Database) -> list[tuple[IngestionSpec, str]]:
-    """Each with its status."""
+    """Returns each with its status. Those that need a later release are left for one."""
     busy = or_(IngestionRow.status.in_(("running", "paused")), IngestionRow.summary_due)
     with database.transaction() as connection:
-        return [
-            (spec_from_row(row), row.status)
-            for row in connection.execute(select(IngestionRow).where(busy))
-        ]
+        rows = connection.execute(select(IngestionRow).where(busy, is_supported())).all()
+    found = [(spec_to_work_on(row), row.status) for row in rows]
+    return [(spec, status) for spec, status in found if spec is not None]
 
 
 def _in_state(spec: IngestionSpec, state: ItemState) -> Any:

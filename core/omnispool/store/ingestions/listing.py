@@ -18,7 +18,7 @@ from omnispool.errors import OmnispoolError
 from omnispool.ingestions.spec import IngestionSpec, Item, digest_of
 from omnispool.store.database import Database, any_of, now
 from omnispool.store.ingestions.outputs import OutputClaim, claim_outputs, holders
-from omnispool.store.ingestions.records import change, find, spec_from_row
+from omnispool.store.ingestions.records import change, find, is_supported, spec_to_work_on
 from omnispool.store.jobs.transitions import error_columns
 from omnispool.store.tables import IngestionRow, ItemRow, LedgerRow
 
@@ -63,7 +63,7 @@ def take_listing(
     due = (
         select(IngestionRow.id)
         .where(IngestionRow.status == "running", IngestionRow.listing_due_at <= now())
-        .where(IngestionRow.owner.not_in(except_owners))
+        .where(IngestionRow.owner.not_in(except_owners), is_supported())
         .order_by(IngestionRow.listing_due_at)
         .limit(1)
         .with_for_update(skip_locked=True, key_share=True)
@@ -76,9 +76,10 @@ def take_listing(
             .values(listing_lease=IngestionRow.listing_lease + 1, listing_due_at=now(lease_seconds))
             .returning(IngestionRow)
         ).first()
-    return row and Listing(
-        spec_from_row(row), row.listing_lease, Cursor.model_validate(row.listing)
-    )
+    spec = spec_to_work_on(row) if row else None
+    if row is None or spec is None:
+        return None  # one that cannot be read is due again when this lease has run out
+    return Listing(spec, row.listing_lease, Cursor.model_validate(row.listing))
 
 
 def _still_ours(connection: Connection, listing: Listing) -> Row[Any]:

@@ -8,6 +8,7 @@ from sqlalchemy import ColumnElement, Connection, Row, and_, func, insert, selec
 
 from omnispool.errors import Code, Refusal
 from omnispool.ids import new_id
+from omnispool.ingestions.requirements import SUPPORTED_FOR_INGESTIONS, ingestion_requirements
 from omnispool.ingestions.spec import IngestionSpec
 from omnispool.schemas.ingestions import Ingestion, IngestionPage, IngestionRequest
 from omnispool.storage.uris import without_secrets
@@ -16,6 +17,7 @@ from omnispool.store.ingestions.outputs import OutputClaim, claim_outputs
 from omnispool.store.jobs.queries import error_of, unfinished_of
 from omnispool.store.jobs.submissions import Idempotency, reserve
 from omnispool.store.keys import ApiKey
+from omnispool.store.stored_json import read_leniently, read_whole
 from omnispool.store.tables import IngestionRow, JobRow
 
 MAX_UNFINISHED_FOR_AN_OWNER = 100
@@ -25,10 +27,20 @@ def _visible(scope: str | None) -> ColumnElement[bool]:
     return and_(~IngestionRow.expired, true() if scope is None else IngestionRow.owner == scope)
 
 
-def spec_from_row(row: Row[Any]) -> IngestionSpec:
-    return IngestionSpec(
-        row.id, row.owner, IngestionRequest.model_validate(row.request), row.shares_output
-    )
+def is_supported() -> ColumnElement[bool]:
+    """Returns the condition that this release has all that an ingestion requires."""
+    return IngestionRow.requires.contained_by(SUPPORTED_FOR_INGESTIONS)
+
+
+def spec_to_work_on(row: Row[Any]) -> IngestionSpec | None:
+    """Returns None if the request holds anything that this release does not know."""
+    request = read_whole(IngestionRequest, row.request)
+    return IngestionSpec(row.id, row.owner, request, row.shares_output) if request else None
+
+
+def _spec_to_show(row: Row[Any]) -> IngestionSpec:
+    request = read_leniently(IngestionRequest, row.request)
+    return IngestionSpec(row.id, row.owner, request, row.shares_output)
 
 
 def find(
@@ -80,6 +92,7 @@ def create_ingestion(
                 id=ingestion_id,
                 owner=key.owner,
                 request=request.model_dump(mode="json", exclude_defaults=True),
+                requires=ingestion_requirements(request),
                 listing={},
                 listing_due_at=now(),
                 tally={},
@@ -100,7 +113,7 @@ def _claim_summary(connection: Connection, spec: IngestionSpec) -> bool:
 
 
 def describe(connection: Connection, row: Row[Any]) -> Ingestion:
-    spec, tally = spec_from_row(row), Counter(row.tally)
+    spec, tally = _spec_to_show(row), Counter(row.tally)
     running = 0
     if tally["active"]:
         of_this = (unfinished_of(row.id), JobRow.status == "running")
@@ -117,27 +130,23 @@ def describe(connection: Connection, row: Row[Any]) -> Ingestion:
         "running": running,
         "succeeded": tally["succeeded"],
         "failed": tally["failed"] + tally["invalid"],
-        "cancelled": tally["cancelled"] + waiting * stopped,
+        "cancelled": tally["cancelled"] + (waiting if stopped else 0),
     }
     shown: dict[str, Any] = spec.request.model_dump() | {"job": dict(spec.shared_fields)}
     for fields in (shown, shown["job"]):
         if fields.get("webhook_url"):
             fields["webhook_url"] = without_secrets(fields["webhook_url"])
-    return Ingestion.model_validate(
-        shown
-        | {
-            name: getattr(row, name)
-            for name in ("id", "owner", "status", "created_at", "finished_at")
-        }
-        | {
-            "listing": row.listing_due_at is not None and row.finished_at is None,
-            "counts": counts | {"skipped": skipped.total()},
-            "skipped_because": skipped,
-            "chosen": {"objects": sum(counts.values()) + tally["planned"], "bytes": tally["bytes"]},
-            "summary": spec.summary_uri,
-            "error": error_of(row),
-        }
-    )
+    for name in ("id", "owner", "status", "created_at", "finished_at"):
+        shown[name] = getattr(row, name)
+    shown |= {
+        "listing": row.listing_due_at is not None and row.finished_at is None,
+        "counts": counts | {"skipped": skipped.total()},
+        "skipped_because": skipped,
+        "chosen": {"objects": sum(counts.values()) + tally["planned"], "bytes": tally["bytes"]},
+        "summary": spec.summary_uri,
+        "error": error_of(row),
+    }
+    return Ingestion.model_validate(shown)
 
 
 def get_ingestion(database: Database, ingestion_id: str, scope: str | None) -> Ingestion:

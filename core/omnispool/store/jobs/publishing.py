@@ -41,7 +41,8 @@ def lanes_with_jobs(database: Database) -> list[Lane]:
 def _queued_in(lane: Lane) -> ColumnElement[bool]:
     # A literal, so that a prepared statement can still use the partial index.
     queued = JobRow.status == literal_column("'queued'")
-    return and_(queued, JobRow.model == lane.model, JobRow.priority == lane.priority)
+    in_lane = and_(JobRow.model == lane.model, JobRow.priority == lane.priority)
+    return and_(queued, in_lane, ~JobRow.paused)
 
 
 def published_in(lane: Lane) -> ColumnElement[bool]:

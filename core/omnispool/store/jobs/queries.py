@@ -12,6 +12,7 @@ from omnispool.schemas.jobs import Event, JobPage, JobSummary
 from omnispool.storage.uris import without_secrets
 from omnispool.store.database import Database
 from omnispool.store.keys import digest
+from omnispool.store.stored_json import read_leniently
 from omnispool.store.tables import EventRow, JobRow
 
 _SHOWN = (
@@ -64,7 +65,7 @@ def _shown_fields(row: Row[Any]) -> dict[str, Any]:
 
 
 def job_from_row(row: Row[Any]) -> JobSummary:
-    return JobSummary.model_validate(_shown_fields(row))
+    return read_leniently(JobSummary, _shown_fields(row))
 
 
 def get_job(database: Database, job_id: str, scope: str | None) -> JobSummary:

@@ -8,6 +8,7 @@ from sqlalchemy import Connection, Row, func, select
 from sqlalchemy.dialects.postgresql import insert
 
 from omnispool.errors import Code, Refusal
+from omnispool.jobs.requirements import job_requirements
 from omnispool.queue.publisher import Lane, Ticket
 from omnispool.schemas.jobs import JobSummary
 from omnispool.schemas.requests import JobSpec
@@ -68,6 +69,7 @@ def insert_jobs(
                 "model": spec.model,
                 "priority": spec.priority,
                 "spec": spec.model_dump(mode="json", exclude_defaults=True),
+                "requires": job_requirements(spec),
                 "labels": spec.metadata,
                 "uri_digests": [digest(item.uri) for item in spec.inputs],
                 "input_names": "\n".join(i.filename or without_secrets(i.uri) for i in spec.inputs),

@@ -21,6 +21,7 @@ from sqlalchemy import (
 )
 
 from omnispool.errors import Code, OmnispoolError, Refusal, TransientFault
+from omnispool.jobs.requirements import SUPPORTED_FOR_JOBS
 from omnispool.queue.publisher import Lane, Ticket
 from omnispool.runtime.metrics import JOBS_ENDED, JOBS_REQUEUED
 from omnispool.schemas.jobs import UNFINISHED
@@ -36,11 +37,13 @@ from omnispool.store.jobs.queries import (
     visible,
 )
 from omnispool.store.outbox import enqueue_webhook
+from omnispool.store.stored_json import read_whole
 from omnispool.store.tables import CheckpointRow, EventRow, IdempotencyRow, JobRow
 from omnispool.text import redact, storable
 
 JOB_ENDED_CHANNEL = "omnispool_job_ended"
 MAX_BACKOFF_SECONDS = 300
+_UNREADABLE_RETRY_SECONDS = 5
 
 # Workers ask often, to hear of a cancel soon. Writing every row each time would load Postgres.
 _RENEW = text("""
@@ -82,27 +85,50 @@ def held(lease: Lease) -> ColumnElement[bool]:
 def claim(
     database: Database, job_id: str | ScalarSelect[str], worker: str, lease_seconds: float
 ) -> Claim | None:
-    """Takes the job, or the one that a subquery finds. None if it is not waiting."""
+    """Takes the job, or the one that a subquery finds.
+
+    Returns None if it is not waiting, or needs something that this release lacks.
+    """
+    may_start = and_(
+        JobRow.status == "queued",
+        JobRow.not_before <= now(),
+        ~JobRow.paused,
+        JobRow.requires.contained_by(SUPPORTED_FOR_JOBS),
+    )
     with database.transaction() as connection:
         row = _change(
             connection,
-            and_(JobRow.id == job_id, JobRow.status == "queued", JobRow.not_before <= now()),
+            and_(JobRow.id == job_id, may_start),
             "started",
             status="running",
             lease=JobRow.lease + 1,
+            checked_lease=JobRow.lease + 1,
             lease_expires_at=now(lease_seconds),
             # Charged now, because a job that kills its worker never gets to report it.
             attempts=JobRow.attempts + 1,
             worker=worker,
             started_at=func.coalesce(JobRow.started_at, now()),
         )
-    if row is None:
+        if row is None:
+            return None
+        spec = read_whole(JobSpec, row.spec)
+        if spec is None:
+            connection.rollback()
+    if spec is None:
+        _leave_for_another_release(database, row.id)
         return None
-    spec = JobSpec.model_validate(row.spec)
     waited = (row.started_at - row.queued_at).total_seconds()
     # A new run sets the count to 0, which also voids the windows that an earlier run suspected.
     deaths = row.suspected_windows if row.engine_deaths else None
     return Claim(Lease(row.id, row.lease), spec, row.owner, row.attempts, deaths or {}, waited)
+
+
+def _leave_for_another_release(database: Database, job_id: str) -> None:
+    """For what `requires` cannot name, such as a value above this release's limit."""
+    later = {"not_before": now(_UNREADABLE_RETRY_SECONDS), "published_at": None}
+    still_waiting = and_(JobRow.id == job_id, JobRow.status == "queued", ~JobRow.paused)
+    with database.transaction() as connection:
+        connection.execute(update(JobRow).where(still_waiting).values(later))
 
 
 def renew(database: Database, leases: Collection[Lease], lease_seconds: float) -> set[Lease]:
@@ -209,6 +235,7 @@ def start_new_run(
         attempts=0,
         engine_deaths=0,
         progress=0,
+        paused=False,
         not_before=now(),
         queued_at=now(),
         published_at=now() if publishing else None,

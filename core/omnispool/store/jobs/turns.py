@@ -5,23 +5,29 @@ from datetime import datetime
 
 from sqlalchemy import ScalarSelect, select, text
 
+from omnispool.jobs.requirements import SUPPORTED_FOR_JOBS
 from omnispool.queue.publisher import Lane
 from omnispool.store.database import Database
 from omnispool.store.jobs.publishing import published_in
 from omnispool.store.tables import JobRow
 
-_PUBLISHED = (
-    "status = 'queued' AND published_at IS NOT NULL AND model = :model AND priority = :priority"
-)
+_PUBLISHED = """
+    status = 'queued' AND published_at IS NOT NULL AND NOT paused
+    AND model = :model AND priority = :priority
+"""
 # Hops through the index from line to line, so a long backlog costs no more than a short one.
 _LINES = text(f"""
     WITH RECURSIVE lines AS (
-        (SELECT owner, has_urls, queued_at FROM jobs WHERE {_PUBLISHED} ORDER BY 1, 2, 3 LIMIT 1)
+        (
+            SELECT owner, has_urls, requires, queued_at FROM jobs WHERE {_PUBLISHED}
+            ORDER BY 1, 2, 3, 4 LIMIT 1
+        )
         UNION ALL
         SELECT next.* FROM lines, LATERAL (
-            SELECT owner, has_urls, queued_at FROM jobs
-            WHERE {_PUBLISHED} AND (owner, has_urls) > (lines.owner, lines.has_urls)
-            ORDER BY 1, 2, 3 LIMIT 1
+            SELECT owner, has_urls, requires, queued_at FROM jobs
+            WHERE {_PUBLISHED}
+                AND (owner, has_urls, requires) > (lines.owner, lines.has_urls, lines.requires)
+            ORDER BY 1, 2, 3, 4 LIMIT 1
         ) AS next
     )
     SELECT * FROM lines
@@ -30,19 +36,25 @@ _LINES = text(f"""
 
 @dataclass(frozen=True)
 class WaitingLine:
-    """One owner's jobs in one lane. Those with URLs stand apart, as they need a download too."""
+    """Holds those of one owner's jobs in one lane that need the same things of a worker."""
 
     lane: Lane
     owner: str
     has_urls: bool
+    requires: list[str]
     oldest: datetime
+
+    @property
+    def unsupported(self) -> list[str]:
+        """Lists what these jobs need and this release lacks."""
+        return [name for name in self.requires if name not in SUPPORTED_FOR_JOBS]
 
     def first_job(self) -> ScalarSelect[str]:
         """A subquery for the id of its oldest job that no other worker is claiming."""
         return (
             select(JobRow.id)
             .where(published_in(self.lane))
-            .filter_by(owner=self.owner, has_urls=self.has_urls)
+            .filter_by(owner=self.owner, has_urls=self.has_urls, requires=self.requires)
             .order_by(JobRow.queued_at, JobRow.id)
             .limit(1)
             .with_for_update(skip_locked=True)
