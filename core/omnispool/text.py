@@ -15,6 +15,13 @@ UNSPACED = "\u0e00-\u0fff\u1000-\u109f\u1780-\u17ff\u3000-\u30ff\u3400-\u9fff\uf
 _IS_UNSPACED = re.compile(f"[{UNSPACED}]")
 
 
+def decode_text(data: bytes) -> str:
+    """Decodes by the byte order mark, or as UTF-8, or as Windows-1252, which Excel saves."""
+    from bs4.dammit import UnicodeDammit  # here, since few processes need it
+
+    return UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+
+
 def storable(text: str) -> str:
     return UNSTORABLE.sub("\ufffd", text)
 

@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError
 
 from omnispool.errors import Code, Refusal, SetupError
 from omnispool.schemas.requests import Task
+from omnispool.text import decode_text
 
 Modality = Literal["audio", "image", "video"]
 
@@ -86,9 +87,7 @@ def load_catalogue(user_file: Path | None = None) -> Catalogue:
 
 def _read_user_models(path: Path) -> dict[str, Any]:
     try:
-        raw = path.read_bytes()
-        encoding = "utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-        document = tomllib.loads("\n".join(re.split(r"\r\n?|\n", raw.decode(encoding))))
+        document = tomllib.loads(re.sub(r"\r\n?", "\n", decode_text(path.read_bytes())))
     except (OSError, ValueError) as error:
         raise SetupError(f"Cannot read the model file {path} as TOML: {error}") from None
     models = document.pop("models", {})

@@ -54,6 +54,7 @@ SAVED_AS = {
     "windows-1252": CLEAN.encode("cp1252"),
     "utf-16": CLEAN.encode("utf-16"),
     "utf-16 without a mark": CLEAN.encode("utf-16-be"),
+    "utf-32": CLEAN.encode("utf-32"),
     "excel's unicode text": SEMICOLONS.replace(";", "\t").encode("utf-16"),
     "semicolons": SEMICOLONS,
     "sep line": f"sep=;\n{SEMICOLONS}",
@@ -153,3 +154,14 @@ def test_columns_that_have_always_been_metadata_stay_so():
     assert jobs("uri,job.priority,start,words\ns3://m/a,high,1,2\n") == [
         {"uri": "s3://m/a", "metadata": {"job.priority": "high", "start": "1", "words": "2"}}
     ]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16-le"])
+def test_a_first_accent_far_into_a_manifest_is_read(encoding):
+    content = "uri\n" + "s3://media/plain.wav\n" * 20_000 + "s3://media/é.wav\n"
+    assert read(content.encode(encoding))[-1] == (20_002, {"uri": "s3://media/é.wav"})
+
+
+def test_manifests_in_two_encodings_that_were_joined_are_both_read():
+    content = "uri\ns3://m/é\n".encode() + "s3://m/ñ\n".encode("cp1252") + "s3://m/😀\n".encode()
+    assert [job["uri"][-1] for job in jobs(content)] == ["é", "ñ", "😀"]

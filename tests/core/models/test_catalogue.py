@@ -23,8 +23,8 @@ weights = "/models/minë"
 """
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 def test_a_users_file_adds_and_changes_models(tmp_path, encoding, newline):
     (path := tmp_path / "models.toml").write_text(MODELS, encoding, newline=newline)
     catalogue = load_catalogue(path)
