@@ -7,8 +7,8 @@ import pytest
 from omnispool.errors import SetupError
 from omnispool.models.catalogue import load_catalogue
 from omnispool.models.languages import language_code
-from omnispool_worker.engine import extensions
 from omnispool_worker.engine.configuration import engine_arguments
+from omnispool_worker.engine.patches import extension
 from omnispool_worker.families import FAMILIES
 
 MODELS = """
@@ -81,11 +81,11 @@ def test_a_model_file_cannot_remove_a_correction(tmp_path, model, patch, extensi
     )
     # Without the CPU's kernels, which is how the manual says to get float32.
     wanted = [f"omnispool_worker.engine.{patch}.Extension", *filter(None, [extension])]
-    assert arguments["worker_extension_cls"] == extensions.combined_name(wanted)
+    assert arguments["worker_extension_cls"] == extension.combined_name(wanted)
 
 
 def test_a_combined_extension_has_the_methods_of_each():
-    name = extensions.combined_name(["json.JSONEncoder", "logging.Filter"])
+    name = extension.combined_name(["json.JSONEncoder", "logging.Filter"])
     module, _, attribute = name.rpartition(".")  # as vLLM reads it
     combined = getattr(importlib.import_module(module), attribute)
     assert combined.__bases__ == (json.JSONEncoder, logging.Filter)

@@ -11,7 +11,7 @@ import psutil
 
 from omnispool.errors import SetupError
 from omnispool.models.catalogue import ModelEntry, overlay
-from omnispool_worker.engine.extensions import combined_name
+from omnispool_worker.engine.patches.extension import combined_name
 
 GIB = 1024**3
 

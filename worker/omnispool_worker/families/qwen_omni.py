@@ -22,7 +22,7 @@ class QwenOmni(ChatFamily):
         # Wide enough that the processor keeps our sizes, and so our token counts hold.
         "mm_processor_kwargs": {"min_pixels": _TOKEN_PIXELS, "max_pixels": 1280 * _TOKEN_PIXELS},
     }
-    safeguards = Safeguards(("omnispool_worker.engine.omni_positions.Extension",))
+    safeguards = Safeguards(("omnispool_worker.engine.patches.omni_positions.Extension",))
     details = (_detail(768, 1280), _detail(384, 1024), _detail(192, 512), _detail(96, 128))
     picture_step = _TOKEN_SIDE
     max_clip_samples = 300 * SAMPLE_RATE

@@ -20,7 +20,7 @@ _SMALLEST_MULTILINGUAL_VOCABULARY = 51_865
 
 class Whisper(Family):
     safeguards = Safeguards(
-        worker_extensions=("omnispool_worker.engine.encoder_order.Extension",),
+        worker_extensions=("omnispool_worker.engine.patches.encoder_order.Extension",),
         logits_processors=("omnispool_worker.engine.whisper_rules:WhisperRules",),
         # vLLM does not support this for Whisper, but only warns of it.
         fixed_arguments={"enable_prefix_caching": False},

@@ -26,7 +26,7 @@ def kernels():
     if not current_platform.is_cpu():
         pytest.skip("These kernels are in vLLM's CPU build only.")
     current_platform.import_kernels()
-    from omnispool_worker.engine import whisper_cpu
+    from omnispool_worker.engine.patches import whisper_cpu
 
     return whisper_cpu
 

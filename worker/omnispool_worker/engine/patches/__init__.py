@@ -1,0 +1,1 @@
+"""Changes to vLLM's own code, which are applied inside the engine's processes."""
