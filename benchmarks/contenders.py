@@ -24,6 +24,7 @@ from omnispool_worker.engine.configuration import (
     fetch_weights,
     prepare_environment,
 )
+from omnispool_worker.engine.patches.extension import extension_name
 from tests.support.cluster import Cluster
 
 Run = tuple[float, list[str]]  # seconds, and each file's transcript
@@ -38,8 +39,9 @@ class Contender(Protocol):
 def _vllm_arguments(entry: ModelEntry, device: str, our_kernels: bool = False) -> dict[str, Any]:
     """Our own settings, with a batch that may hold every clip."""
     arguments = engine_arguments(entry, device, {}) | {"max_num_seqs": 64}
+    if our_kernels and device == "cpu":
+        arguments["worker_extension_cls"] = extension_name(["whisper_cpu"])
     if not our_kernels:
-        arguments.pop("worker_extension_cls", None)
         # Compiling gains vLLM's own kernels a few percent.
         arguments["enforce_eager"] = device == "cpu" and not shutil.which("g++")
     return arguments

@@ -2,6 +2,7 @@
 
 import json
 import os
+import platform
 import signal
 import subprocess
 import tempfile
@@ -70,6 +71,7 @@ def stack():
             yield SimpleNamespace(
                 up=psutil.Process(up.pid),
                 variables=variables,
+                worker_log=lambda: Path(path, "logs/worker-1.log").read_text(),
                 client=client,
                 submit=submit,
                 run=lambda data, **fields: client.wait(submit(data, **fields).id, 300).result,
@@ -102,6 +104,14 @@ def test_the_words_the_row_and_the_objects(stack):
     assert stored["input"] == SAMPLE.read_bytes()
     assert stored["txt"].decode() == f"{result.text}\n"
     assert json.loads(stored["json"]) == result.model_dump(mode="json")
+
+
+def test_the_patches_are_logged_and_take_effect(stack):
+    log = stack.worker_log()
+    assert "Applied the patch encoder_order" in log
+    if stack.worker()["device"] == "cpu" and platform.machine() == "x86_64":
+        assert "Applied the patch whisper_cpu" in log
+        assert "Whisper's encoder runs in int8" in log
 
 
 def test_jobs_share_batches(stack):

@@ -25,7 +25,7 @@ def launch_engine(entry: ModelEntry) -> Engine:
     prepare_environment(family.environment)
     from omnispool_worker.engine.vllm_engine import VllmEngine
 
-    return VllmEngine(entry, family.engine_arguments, family.safeguards)
+    return VllmEngine(entry, family.engine_arguments, family.vllm_changes)
 
 
 def preflight(settings: Settings, entry: ModelEntry) -> None:

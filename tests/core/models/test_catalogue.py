@@ -1,15 +1,9 @@
-import importlib
-import json
-import logging
-
 import pytest
 
 from omnispool.errors import SetupError
 from omnispool.models.catalogue import load_catalogue
 from omnispool.models.languages import language_code
 from omnispool_worker.engine.configuration import engine_arguments
-from omnispool_worker.engine.patches import extension
-from omnispool_worker.families import FAMILIES
 
 MODELS = """
 [models.whisper-large-v3.engine]
@@ -65,27 +59,3 @@ def test_languages_as_people_write_them():
         "not-a-language",
     ]
     assert list(map(language_code, written)) == ["pt", "pt", "pt", "zh", "de", "ht", None, None]
-
-
-@pytest.mark.parametrize(
-    ("model", "patch"), [("whisper-tiny", "encoder_order"), ("qwen2.5-omni-3b", "omni_positions")]
-)
-@pytest.mark.parametrize("extension", ["", "mine.Extension"])
-def test_a_model_file_cannot_remove_a_correction(tmp_path, model, patch, extension):
-    path = tmp_path / "models.toml"
-    path.write_text(f'models."{model}".engine_cpu.worker_extension_cls = "{extension}"')
-    entry = load_catalogue(path)[model]
-    family = FAMILIES[entry.family]
-    arguments = family.safeguards.applied_to(
-        engine_arguments(entry, "cpu", family.engine_arguments)
-    )
-    # Without the CPU's kernels, which is how the manual says to get float32.
-    wanted = [f"omnispool_worker.engine.{patch}.Extension", *filter(None, [extension])]
-    assert arguments["worker_extension_cls"] == extension.combined_name(wanted)
-
-
-def test_a_combined_extension_has_the_methods_of_each():
-    name = extension.combined_name(["json.JSONEncoder", "logging.Filter"])
-    module, _, attribute = name.rpartition(".")  # as vLLM reads it
-    combined = getattr(importlib.import_module(module), attribute)
-    assert combined.__bases__ == (json.JSONEncoder, logging.Filter)

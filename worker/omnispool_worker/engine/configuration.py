@@ -11,7 +11,7 @@ import psutil
 
 from omnispool.errors import SetupError
 from omnispool.models.catalogue import ModelEntry, overlay
-from omnispool_worker.engine.patches.extension import combined_name
+from omnispool_worker.engine.patches.extension import extension_name
 
 GIB = 1024**3
 
@@ -48,22 +48,38 @@ _WEIGHT_FILES = ["*.safetensors", "*.json", "*.txt", "*.jinja", "*.model"]
 
 
 @dataclass(frozen=True)
-class Safeguards:
-    """What a family needs for right answers. A model file can add to it, and cannot remove it."""
+class VllmChanges:
+    """Lists what a family changes in vLLM. A model file can turn off only the speed-ups."""
 
-    worker_extensions: tuple[str, ...] = ()
+    patches: tuple[str, ...] = ()
+    cpu_patches: tuple[str, ...] = ()
+    cpu_speed_ups: tuple[str, ...] = ()
     logits_processors: tuple[str, ...] = ()
     fixed_arguments: dict[str, Any] = field(default_factory=dict)
 
-    def applied_to(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        guarded = arguments | self.fixed_arguments
-        if self.worker_extensions:
-            extensions = [*self.worker_extensions, arguments.get("worker_extension_cls")]
-            guarded["worker_extension_cls"] = combined_name(filter(None, extensions))
+    def patches_for(self, entry: ModelEntry, device: str) -> list[str]:
+        """Returns the names of the patches that this model gets on this device."""
+        patches = list(self.patches)
+        if device == "cpu":
+            patches += self.cpu_patches
+            # Setting it to anything, even "", is how a model file asks for plain float32.
+            if "worker_extension_cls" not in entry.engine_cpu:
+                patches += self.cpu_speed_ups
+        return patches
+
+    def applied_to(
+        self, arguments: dict[str, Any], entry: ModelEntry, device: str
+    ) -> dict[str, Any]:
+        """Returns the engine's arguments with these changes. The user's own additions stay."""
+        changed = arguments | self.fixed_arguments
+        patches = self.patches_for(entry, device)
+        if patches:
+            users_class = arguments.get("worker_extension_cls", "")
+            changed["worker_extension_cls"] = extension_name(patches, users_class)
         if self.logits_processors:
             processors = [*self.logits_processors, *arguments.get("logits_processors", [])]
-            guarded["logits_processors"] = list(dict.fromkeys(processors))
-        return guarded
+            changed["logits_processors"] = list(dict.fromkeys(processors))
+        return changed
 
 
 def engine_arguments(entry: ModelEntry, device: str, of_family: dict[str, Any]) -> dict[str, Any]:

@@ -22,7 +22,7 @@ from vllm.v1.metrics.loggers import StatLoggerBase
 from omnispool.errors import Code, PermanentFault, SetupError, TransientFault
 from omnispool.models.catalogue import ModelEntry
 from omnispool.runtime.processes import end_processes, with_descendants
-from omnispool_worker.engine.configuration import Safeguards, engine_arguments, fetch_weights
+from omnispool_worker.engine.configuration import VllmChanges, engine_arguments, fetch_weights
 from omnispool_worker.engine.interface import (
     Completion,
     EngineDied,
@@ -77,12 +77,13 @@ def _engine_processes() -> set[psutil.Process]:
 
 class VllmEngine:
     def __init__(
-        self, entry: ModelEntry, family_arguments: dict[str, Any], safeguards: Safeguards
+        self, entry: ModelEntry, family_arguments: dict[str, Any], vllm_changes: VllmChanges
     ) -> None:
         device = _device()
         log.info("fetching weights", weights=entry.weights)
         folder, revision = fetch_weights(entry)
-        arguments = safeguards.applied_to(engine_arguments(entry, device, family_arguments))
+        arguments = engine_arguments(entry, device, family_arguments)
+        arguments = vllm_changes.applied_to(arguments, entry, device)
         try:
             parsed = AsyncEngineArgs(
                 **{"model": str(folder), "served_model_name": entry.name} | arguments

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 from omnispool.schemas.requests import JobSpec
 from omnispool.schemas.results import Notice
-from omnispool_worker.engine.configuration import Safeguards
+from omnispool_worker.engine.configuration import VllmChanges
 from omnispool_worker.engine.interface import Completion, EngineRequest, LoadedModel
 from omnispool_worker.media.audio.mixing import Samples
 
@@ -31,7 +31,7 @@ class Transcription:
 
 class Family(ABC):
     engine_arguments: ClassVar[dict[str, Any]] = {}
-    safeguards: ClassVar[Safeguards] = Safeguards()
+    vllm_changes: ClassVar[VllmChanges] = VllmChanges()
     environment: ClassVar[dict[str, str]] = {}
     detects_language: ClassVar[bool] = False
 

@@ -2,6 +2,7 @@
 
 import math
 
+from omnispool_worker.engine.configuration import VllmChanges
 from omnispool_worker.families.chat import (
     ChatFamily,
     Detail,
@@ -29,6 +30,7 @@ def slice_grid(width: int, height: int) -> tuple[int, int]:
 
 
 class MiniCpmO(ChatFamily):
+    vllm_changes = VllmChanges(cpu_patches=("without_cuda",))
     # A frame costs the same at any size, so a video is fitted by its rate.
     details = (
         Detail(1, _SLICE_PIXELS, 9 * _SLICE_PIXELS),

@@ -2,7 +2,7 @@
 
 from typing import Any, ClassVar
 
-from omnispool_worker.engine.configuration import Safeguards
+from omnispool_worker.engine.configuration import VllmChanges
 from omnispool_worker.families.chat import ChatFamily, Detail, MediaPlaceholder, Prompt, chatml
 from omnispool_worker.families.qwen2_audio import DEFAULT_SYSTEM, audio_tokens
 from omnispool_worker.media.audio.mixing import SAMPLE_RATE
@@ -22,7 +22,7 @@ class QwenOmni(ChatFamily):
         # Wide enough that the processor keeps our sizes, and so our token counts hold.
         "mm_processor_kwargs": {"min_pixels": _TOKEN_PIXELS, "max_pixels": 1280 * _TOKEN_PIXELS},
     }
-    safeguards = Safeguards(("omnispool_worker.engine.patches.omni_positions.Extension",))
+    vllm_changes = VllmChanges(patches=("omni_positions",))
     details = (_detail(768, 1280), _detail(384, 1024), _detail(192, 512), _detail(96, 128))
     picture_step = _TOKEN_SIDE
     max_clip_samples = 300 * SAMPLE_RATE

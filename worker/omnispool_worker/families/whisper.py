@@ -6,7 +6,7 @@ from typing import ClassVar
 from omnispool.errors import Code, PermanentFault, SetupError
 from omnispool.schemas.requests import JobSpec
 from omnispool.schemas.results import Notice, WarningCode
-from omnispool_worker.engine.configuration import Safeguards
+from omnispool_worker.engine.configuration import VllmChanges
 from omnispool_worker.engine.interface import Completion, EngineRequest, LoadedModel
 from omnispool_worker.families.base import Family, Span, Transcription
 from omnispool_worker.families.whisper_tokens import TIME_STEP_SECONDS, WhisperTokens
@@ -19,8 +19,9 @@ _SMALLEST_MULTILINGUAL_VOCABULARY = 51_865
 
 
 class Whisper(Family):
-    safeguards = Safeguards(
-        worker_extensions=("omnispool_worker.engine.patches.encoder_order.Extension",),
+    vllm_changes = VllmChanges(
+        patches=("encoder_order",),
+        cpu_speed_ups=("whisper_cpu",),
         logits_processors=("omnispool_worker.engine.whisper_rules:WhisperRules",),
         # vLLM does not support this for Whisper, but only warns of it.
         fixed_arguments={"enable_prefix_caching": False},

@@ -1,4 +1,4 @@
-"""Loaded into the engine as a vLLM worker extension, so that each request hears its own audio.
+"""Keeps each Whisper request with its own audio.
 
 vLLM 0.32.0's V1 runner joins a step's encoder outputs in the scheduler's order, and stores them for
 cross-attention in the order of the batch's rows. The two differ when a preempted request resumes
@@ -28,8 +28,6 @@ def _encode_in_row_order(runner: Any, scheduler_output: Any) -> Any:
     return _as_shipped(runner, scheduler_output)
 
 
-GPUModelRunner._execute_mm_encoder = _encode_in_row_order
-
-
-class Extension:
-    """Naming this class is what makes vLLM import the module."""
+def apply() -> None:
+    """Makes the model runner encode audio in the order of the batch's rows."""
+    GPUModelRunner._execute_mm_encoder = _encode_in_row_order

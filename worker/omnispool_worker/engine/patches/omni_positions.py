@@ -1,4 +1,4 @@
-"""Loaded into the engine as a vLLM worker extension, to mend Qwen2.5-Omni's positions.
+"""Corrects Qwen2.5-Omni's positions.
 
 For a video interleaved with its sound, vLLM 0.32.0 forgets the two markers around the pair. Every
 patch then gets its neighbour's position, and the output differs from the model's own code.
@@ -7,12 +7,10 @@ patch then gets its neighbour's position, and the output differs from the model'
 from typing import Any
 
 import torch
-import vllm
 from vllm.model_executor.models.qwen2_5_omni_thinker import (
     Qwen2_5OmniThinkerForConditionalGeneration as Thinker,
 )
 
-_AFFECTED_VERSION = "0.32.0"
 _as_shipped = Thinker.get_mrope_input_positions
 
 
@@ -28,9 +26,6 @@ def _positions(self: Any, input_tokens: list[int], mm_features: Any) -> tuple[to
     return positions, int(positions.max()) + 1 - len(input_tokens)
 
 
-if vllm.__version__.startswith(_AFFECTED_VERSION):
+def apply() -> None:
+    """Makes the model count the two markers."""
     Thinker.get_mrope_input_positions = _positions
-
-
-class Extension:
-    """Naming this class is what makes vLLM import the module."""
