@@ -38,7 +38,7 @@ test-fast: $(READY)
 	$(BIN)/pytest -m 'not engine and not lengthy and not slow'
 
 test-all: $(READY)
-	$(BIN)/pytest
+	$(BIN)/pytest --reverse
 
 chaos: $(READY)
 	$(BIN)/python -m tests.chaos.run $(ARGS)

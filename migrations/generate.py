@@ -1,6 +1,6 @@
 """Draft a migration from the difference between the tables and a running database.
 
-eval "$(omnispool env)" && python migrations/generate.py 0002 "Add a column"
+eval "$(omnispool env)" && python migrations/generate.py 0004 "Add a column"
 """
 
 import sys

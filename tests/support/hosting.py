@@ -45,6 +45,8 @@ class Hosted:
             self.folder.glob(f"{job.id}-*"), key=lambda path: int(path.stem.split("-")[-1])
         )
         pairs = [pickle.loads(path.read_bytes()) for path in paths]
+        if job.result:
+            assert len(pairs) == job.result.usage.engine_requests > 0, "a request was not recorded"
         # Checked on every request of every test: our arithmetic is vLLM's.
         assert [r.prompt_tokens for r, _ in pairs] == [c.prompt_tokens for _, c in pairs]
         assert "requeued" not in [event.type for event in self.cluster.client.events(job.id)]

@@ -11,13 +11,8 @@ from omnispool.schemas.requests import JobOptions
 from omnispool.schemas.results import WarningCode
 from omnispool.settings import Settings
 from tests.support.cluster import ROOT
+from tests.support.docs import DOCS, examples
 from tests.support.media import encode, speech
-
-DOCS = ROOT / "docs"
-
-
-def examples(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
 
 
 @pytest.mark.parametrize(

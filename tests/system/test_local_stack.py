@@ -6,6 +6,7 @@ import platform
 import signal
 import subprocess
 import tempfile
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -50,7 +51,21 @@ def alive(processes):
 
 
 @pytest.fixture(scope="module")
-def stack():
+def started_stacks():
+    with ExitStack() as cleanup:
+        yield SimpleNamespace(cleanup=cleanup, latest=None)
+
+
+@pytest.fixture
+def stack(started_stacks):
+    """Tests share one stack. If a test has stopped it, the next gets another."""
+    if not (started_stacks.latest and is_alive(started_stacks.latest.up)):
+        started_stacks.latest = started_stacks.cleanup.enter_context(running_stack())
+    return started_stacks.latest
+
+
+@contextmanager
+def running_stack():
     environment = {k: v for k, v in os.environ.items() if not k.startswith(("OMNISPOOL_", "AWS_"))}
     with tempfile.TemporaryDirectory() as path:
         command = [*OMNISPOOL, "up", "--data-dir", path, "--model", "whisper-tiny"]
@@ -200,6 +215,7 @@ def test_killing_the_engine_core_in_a_batch_loses_no_job_and_leaves_no_process(s
         for p in psutil.Process(stack.worker()["pid"]).children(recursive=True)
         if "VLLM" in p.name()
     ]
+    restarts = stack.worker()["restarts"]
     (core,) = [process for process in engine if "EngineCor" in process.name()]
     jobs = [stack.client.submit(SAMPLE) for _ in range(12)]
     eventually(lambda: stack.sql("SELECT count(*) FROM jobs WHERE status = 'running'")[0] >= 6)
@@ -208,7 +224,8 @@ def test_killing_the_engine_core_in_a_batch_loses_no_job_and_leaves_no_process(s
     assert {(job.status, job.attempts) for job in jobs} == {("succeeded", 1)}
     assert all(errors(job.result.text) < 10 for job in jobs)
     assert any(event.type == "requeued" for job in jobs for event in stack.client.events(job.id))
-    assert (alive(engine), stack.worker()["restarts"]) == ([], 1)
+    assert alive(engine) == []
+    assert stack.worker()["restarts"] == restarts + 1
 
 
 def test_a_killed_worker_takes_its_engine_along_and_stopping_leaves_nothing(stack):

@@ -85,6 +85,7 @@ def _drop_unchecked_claims() -> None:
 def _hide_newer_ingestions() -> None:
     """A scheduler of 0.1.0 stops all ingestions at a field that it does not know, so it sees none."""
     op.rename_table("ingestions", "all_ingestions")
+    op.execute("ALTER INDEX ingestions_pkey RENAME TO all_ingestions_pkey")
     for column in ("owner", "status"):
         op.execute(f"ALTER INDEX ix_ingestions_{column} RENAME TO ix_all_ingestions_{column}")
     op.execute(f"""

@@ -1,4 +1,4 @@
-"""What release 0.1.0 stored gets the records that later code relies on."""
+"""The migrations make the declared tables. What release 0.1.0 stored gets the records it needs."""
 
 import json
 
@@ -8,6 +8,7 @@ from alembic import command
 from omnispool.store.ingestions.outputs import holders
 from omnispool.store.ingestions.records import get_ingestion
 from omnispool.store.migrate import alembic_config, migrate
+from omnispool.store.tables import Base
 from tests.support.databases import insert_items, insert_jobs, insert_rows, new_database, sql
 
 OUTPUT = "s3://media/día//"
@@ -38,6 +39,35 @@ def released(cluster):
             config.attributes["connection"] = connection
             command.upgrade(config, "0001")
         yield database
+
+
+def schema_of(database):
+    """Returns each column, constraint and index as Postgres itself words it."""
+    queries = [
+        """
+        SELECT table_name, column_name, udt_name, collation_name, is_nullable, column_default,
+            is_identity
+        FROM information_schema.columns JOIN information_schema.tables USING (table_schema, table_name)
+        WHERE table_schema = 'public' AND table_type = 'BASE TABLE'
+        """,
+        """
+        SELECT conrelid::regclass::text, conname, pg_get_constraintdef(oid) FROM pg_constraint
+        WHERE connamespace = 'public'::regnamespace AND contype IN ('c', 'f', 'p', 'u')
+        """,
+        "SELECT tablename, indexdef FROM pg_indexes WHERE schemaname = 'public'",
+    ]
+    rows = {tuple(row) for query in queries for row in sql(database, query)}
+    return {row for row in rows if row[0] != "alembic_version"}
+
+
+def test_migrations_make_exactly_the_declared_tables(cluster):
+    with new_database(cluster) as declared:
+        sql(declared, "CREATE EXTENSION pg_trgm")
+        Base.metadata.create_all(declared.engine)
+        wanted = schema_of(declared)
+    assert any("CHECK" in str(row) for row in wanted)
+    assert any("WHERE" in str(row) for row in wanted)
+    assert schema_of(cluster.database) == wanted
 
 
 def test_unfinished_jobs_are_counted_and_those_with_urls_are_marked(released):

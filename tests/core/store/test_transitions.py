@@ -1,8 +1,6 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from alembic.autogenerate import compare_metadata
-from alembic.runtime.migration import MigrationContext
 from sqlalchemy.exc import IntegrityError
 
 from omnispool.errors import Code, Outage, TransientFault
@@ -10,7 +8,6 @@ from omnispool.queue.publisher import Lane
 from omnispool.schemas.results import Result
 from omnispool.store.jobs import transitions
 from omnispool.store.jobs.checkpoints import load_checkpoints, save_checkpoint
-from omnispool.store.tables import Base
 from tests.support.cluster import eventually
 
 FAULT = TransientFault(Code.ENGINE_ERROR, "bad \0 luck at https://host/a?signature=secret")
@@ -23,12 +20,6 @@ def result(text):
 @pytest.fixture
 def claim(cluster, submit):
     return transitions.claim(cluster.database, submit(model="unhosted").id, "first", 60)
-
-
-def test_migrations_make_exactly_the_tables(cluster):
-    with cluster.database.transaction() as connection:
-        context = MigrationContext.configure(connection, opts={"compare_server_default": True})
-        assert compare_metadata(context, Base.metadata) == []
 
 
 def test_one_of_many_claims_wins(cluster, submit):

@@ -187,7 +187,8 @@ def test_2500_objects_give_exact_counts_though_the_scheduler_dies_while_listing(
     ingestion = service.client.wait_for_ingestion(ingestion.id, 500)
     assert counts(ingestion) == {"succeeded": 1975, "failed": 25, "skipped": 500}
     done = {o.name: o.text for o in service.client.outcomes(ingestion.id) if not o.error}
-    assert done == {name: f"{files[name]} Hz" for name in done}
+    tones = {name: pitch for name, pitch in files.items() if isinstance(pitch, int)}
+    assert done == {name: f"{tones[name]} Hz" for name in tones if not name.endswith(".pdf")}
     assert service.sql("SELECT count(*) FROM jobs WHERE ingestion_id = :id", id=ingestion.id) == [
         (2000,)
     ]
