@@ -28,6 +28,7 @@ async def _refuse_unstorable_text(request: Request) -> None:
 
 
 def create_app(settings: Settings) -> FastAPI:
+    """Builds the application with all its routes."""
     services = Services(settings)
 
     @asynccontextmanager
@@ -65,6 +66,7 @@ def create_app(settings: Settings) -> FastAPI:
 
 
 def serve(settings: Settings, host: str, port: int) -> None:
+    """Runs the API until the process is told to stop."""
     uvicorn.run(
         create_app(settings),
         host=host,

@@ -14,10 +14,12 @@ _bearer = HTTPBearer(auto_error=False, description="A key from `omnispool keys c
 
 
 def unauthorized(message: str) -> Refusal:
+    """Returns the refusal for a missing or bad key."""
     return Refusal(Code.UNAUTHORIZED, message, status=401)
 
 
 def admit_key(services: Services, key: ApiKey | None) -> ApiKey:
+    """Returns the key if it is valid and within its rate limit, and refuses the request if not."""
     if key is None:
         raise unauthorized("This API key is not known. Make one with: omnispool keys create")
     if key.revoked_at:
@@ -33,6 +35,7 @@ Credentials = Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]
 
 
 async def authenticate(services: AppServices, credentials: Credentials) -> ApiKey:
+    """Finds the caller's key from the request's bearer token."""
     if credentials is None:
         raise unauthorized("Send an API key in the header `Authorization: Bearer KEY`.")
     # Looked up on every request, so that revoking takes effect at once.

@@ -15,7 +15,7 @@ router = APIRouter()
 
 @router.get("/v1/models", tags=["models"])
 async def list_models(services: AppServices, _key: Caller) -> ModelList:
-    """The catalogue. A job for a model with no `workers` waits until one is started."""
+    """List the catalogue. A job for a model with no `workers` waits until one is started."""
     ready = await from_database(ready_counts, services.database)
     deployed = await services.deployed_models()
     catalogue = services.catalogue
@@ -44,6 +44,6 @@ async def list_models(services: AppServices, _key: Caller) -> ModelList:
 
 @router.get("/v1/webhook-secret", tags=["webhooks"])
 async def get_webhook_secret(services: AppServices, key: Caller, reply: Response) -> dict[str, str]:
-    """The secret that signs the webhooks of this key's owner."""
+    """Get the secret that signs the webhooks of this key's owner."""
     reply.headers["Cache-Control"] = "no-store"
     return {"secret": await from_database(webhook_secret, services.database, key.owner)}

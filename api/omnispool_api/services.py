@@ -28,6 +28,8 @@ _STORAGE_TRUSTED_SECONDS = 1
 
 
 class Services:
+    """Holds the connections, caches and budgets of one API process."""
+
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.catalogue = load_catalogue(settings.catalogue)
@@ -44,17 +46,19 @@ class Services:
         self._storage_trusted_until = 0.0
 
     async def check_schema(self, options: JobOptions, owner: str) -> None:
+        """Refuses a `json_schema` that is invalid or too costly."""
         if options.json_schema is not None:
             with await self._helpers.take(owner):
                 await run_sync(check_schema, options.json_schema)
 
     async def require_storage(self) -> None:
+        """Raises an Outage unless S3 has answered within the last second."""
         if time.monotonic() > self._storage_trusted_until:
             await within(_STORAGE_PING_SECONDS, "S3", self.objects.ping)
             self._storage_trusted_until = time.monotonic() + _STORAGE_TRUSTED_SECONDS
 
     async def unreachable(self) -> list[str]:
-        """Of the services that a page can be shown without."""
+        """Returns which of Redis and S3 do not answer."""
         down = []
         for name, ping in (("Redis", self.queue.ping), ("S3", self.objects.ping)):
             try:
@@ -64,7 +68,7 @@ class Services:
         return down
 
     async def deployed_models(self) -> list[str]:
-        """In order of preference as a task's default."""
+        """Returns the deployment's models, in order of preference as a task's default."""
         return self.settings.models or await from_database(hosted_models, self.database)
 
 

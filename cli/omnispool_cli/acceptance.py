@@ -26,6 +26,8 @@ _SCHEMA = {
 
 @dataclass(frozen=True)
 class Case:
+    """Describes one job and the words that its answer must hold."""
+
     name: str
     needs: set[str]  # tasks and modalities
     inputs: list[str]
@@ -97,7 +99,7 @@ def _write_inputs(folder: Path) -> None:
 
 
 def run_cases(client: Client, model: str) -> Iterator[tuple[str, bool, str]]:
-    """Each case alone, then all at once: in a batch, requests have crashed or been mixed up."""
+    """Runs each case alone and then all at once, since a batch can crash or mix up requests."""
     info = next(info for info in client.models() if info.id == model)
     cases = [case for case in CASES if case.needs <= {*info.tasks, *info.modalities}]
     with tempfile.TemporaryDirectory() as path:

@@ -30,6 +30,7 @@ def _local_environment(data_dir: Path | None, wanted: str) -> dict[str, str]:
 
 
 def connect(data_dir: Path | None) -> Client:
+    """Returns a client for the service that the environment names, or for a local stack."""
     if data_dir is None and os.environ.get("OMNISPOOL_URL"):
         return Client()
     local = _local_environment(data_dir, "OMNISPOOL_URL and OMNISPOOL_API_KEY")
@@ -38,6 +39,6 @@ def connect(data_dir: Path | None) -> Client:
 
 
 def adopt_local_stack(data_dir: Path | None) -> None:
-    """For commands that speak to Postgres and S3 themselves."""
+    """Takes a local stack's settings, for commands that speak to Postgres and S3 themselves."""
     if data_dir or not os.environ.get("OMNISPOOL_DATABASE_URL"):
         os.environ.update(_local_environment(data_dir, "OMNISPOOL_DATABASE_URL"))

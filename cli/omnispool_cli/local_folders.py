@@ -22,7 +22,7 @@ _CLOCK_SLACK_SECONDS = 2
 
 
 def chosen_files(folder: Path, request: dict[str, Any]) -> dict[str, Path]:
-    """By relative name. The same choice that the service makes, so that nothing else is sent."""
+    """Returns the files that the service would choose, by relative name, so no others are sent."""
     as_prefix = request | {"source": "/", "output": None}
     object_filter = ObjectFilter(parse_model(IngestionRequest, as_prefix))
     files = {}
@@ -74,6 +74,7 @@ def upload(client: Client, path: Path, request: dict[str, Any], is_manifest: boo
 
 
 def download(client: Client, ingestion: Ingestion, folder: Path) -> None:
+    """Writes each result of an ingestion into the folder."""
     written = 0
     for outcome in client.outcomes(ingestion.id):
         if outcome.job_id and outcome.text is not None:

@@ -40,6 +40,7 @@ def _options(
 
 
 def main() -> None:
+    """Runs the command, and prints one of our errors as a single line."""
     try:
         app(prog_name="omnispool")
     except OmnispoolError as error:

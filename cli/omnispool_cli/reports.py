@@ -26,7 +26,7 @@ _NOTE_SECONDS = 10
 
 
 def follow(client: Client, job: Job) -> Job:
-    """Show a progress bar until the job ends."""
+    """Shows a progress bar until the job ends."""
     if not next((info.workers for info in client.models() if info.id == job.model), 0):
         print_note(f"No worker for {job.model} is ready yet; the job waits for one.", "yellow")
     label = TextColumn("{task.description}", markup=False)
@@ -64,6 +64,7 @@ def report(client: Client, job: Job, file_format: str, as_json: bool) -> bool:
 
 
 def print_status(job: Job | Ingestion, as_json: bool) -> None:
+    """Prints a job's or an ingestion's id and status."""
     print_json(job) if as_json else print(job.id, job.status)
 
 
@@ -74,6 +75,7 @@ def _tally(ingestion: Ingestion) -> str:
 
 
 def follow_ingestion(client: Client, ingestion: Ingestion) -> Ingestion:
+    """Shows a progress bar until the ingestion ends."""
     columns: list[Any] = [
         BarColumn(20),
         MofNCompleteColumn(),
@@ -107,6 +109,7 @@ def follow_ingestion(client: Client, ingestion: Ingestion) -> Ingestion:
 
 
 def print_dry_run(objects: int, size: int, as_json: bool) -> None:
+    """Prints how much a dry run found."""
     if as_json:
         print_json({"chosen": {"objects": objects, "bytes": size}})
     else:
@@ -114,6 +117,7 @@ def print_dry_run(objects: int, size: int, as_json: bool) -> None:
 
 
 def report_ingestion(client: Client, ingestion: Ingestion, as_json: bool) -> None:
+    """Prints an ended ingestion's counts and its first failures."""
     if as_json:
         print_json(ingestion)
         return

@@ -17,19 +17,22 @@ console = Console(stderr=True, highlight=False, markup=False, emoji=False)
 
 
 def without_control_characters(text: str) -> str:
-    """Without the control characters by which a file's name could command the terminal."""
+    """Replaces the characters by which a file's name could command the terminal."""
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\ufffd", text)
 
 
 def print_note(message: str, style: str | None = None) -> None:
+    """Prints a message for people to standard error."""
     console.print(without_control_characters(message), style=style, soft_wrap=True)
 
 
 def print_json(value: Any) -> None:
+    """Prints one line of JSON to standard output."""
     print(json.dumps(to_jsonable_python(value), ensure_ascii=False), flush=True)
 
 
 def print_table(headings: list[str], rows: Iterable[Iterable[object]]) -> None:
+    """Prints a table to standard output."""
     table = Table(*headings, box=None, pad_edge=False)
     table.columns[0].no_wrap = True
     for row in rows:

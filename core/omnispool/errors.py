@@ -4,7 +4,7 @@ from enum import StrEnum, auto
 
 
 class Code(StrEnum):
-    """Public and stable. Each is explained in docs/errors.md."""
+    """Names what went wrong. The codes are stable, and docs/errors.md explains each."""
 
     # Refused requests
     INVALID_REQUEST = auto()
@@ -75,7 +75,7 @@ _USUAL_STATUS: dict[str, int] = {
 
 
 class OmnispoolError(Exception):
-    """The root of every error that omnispool raises on purpose."""
+    """This is the root of every error that omnispool raises on purpose."""
 
     def __init__(self, code: str, message: str) -> None:
         super().__init__(code, message)
@@ -87,7 +87,7 @@ class OmnispoolError(Exception):
 
 
 class Refusal(OmnispoolError):
-    """A request that the API turns down."""
+    """Means that the API turns a request down."""
 
     def __init__(
         self,
@@ -109,7 +109,7 @@ class PermanentFault(OmnispoolError):
 
 
 class TransientFault(OmnispoolError):
-    """Another try may work. This one counts toward the job's attempts."""
+    """Means that another attempt may work. This one counts toward the job's attempts."""
 
 
 class Outage(OmnispoolError):

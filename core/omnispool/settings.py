@@ -34,6 +34,8 @@ CommaSeparated = BeforeValidator(_split_commas)
 
 
 class Settings(BaseSettings):
+    """Holds the settings that every component reads from its environment."""
+
     model_config = SettingsConfigDict(env_prefix="OMNISPOOL_", env_ignore_empty=True)
 
     database_url: SecretStr
@@ -100,6 +102,7 @@ class Settings(BaseSettings):
 
 
 def load_settings(need_database: bool = True) -> Settings:
+    """Reads the settings, and raises a SetupError that names any which are wrong."""
     try:
         if not need_database and not os.environ.get("OMNISPOOL_DATABASE_URL"):
             return Settings(database_url=SecretStr(""))

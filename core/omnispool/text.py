@@ -23,18 +23,19 @@ def decode_text(data: bytes) -> str:
 
 
 def storable(text: str) -> str:
+    """Replaces the characters that Postgres cannot store."""
     return UNSTORABLE.sub("\ufffd", text)
 
 
 def redact(text: str) -> str:
-    """Remove what grants access: passwords and query strings in URLs, and our own keys."""
+    """Removes what grants access: passwords and query strings in URLs, and our own keys."""
     text = _URL_CREDENTIALS.sub("", text)
     text = _URL.sub(lambda url: f"{url[1]}?[redacted]" if url[2] else url[1], text)
     return _API_KEY.sub(r"\1_[redacted]", text)
 
 
 def join_phrases(phrases: list[str]) -> str:
-    """Join with spaces, except between characters of a script that uses none."""
+    """Joins with spaces, except between characters of a script that uses none."""
     parts: list[str] = []
     for phrase in filter(None, (phrase.strip() for phrase in phrases)):
         if parts and not (_IS_UNSPACED.match(parts[-1][-1]) and _IS_UNSPACED.match(phrase[0])):
@@ -44,6 +45,9 @@ def join_phrases(phrases: list[str]) -> str:
 
 
 def split_words(text: str) -> list[str]:
-    """Pieces between which a line may break. Joined without a separator, they are the text."""
+    """Splits the text where a line may break.
+
+    Joined without a separator, the words are the text.
+    """
     marks = "\u0e31\u0e34-\u0e3a\u0e47-\u0e4e、。，！？」』）"  # never start a line with these
     return re.findall(rf"\s*(?:[{UNSPACED}][{marks}]*|[^\s{UNSPACED}]+)", text)

@@ -64,6 +64,7 @@ def _pause_for(*retention_days: float | None, at_most: float) -> float:
 
 
 def run_scheduler(settings: Settings) -> None:
+    """Runs every loop until the process is told to stop."""
     database, objects, queue = Database(settings), ObjectStore(settings), JobQueue(settings)
     context = IngestionContext(database, objects, settings)
     monitor, listers = WorkMonitor(database), Listers(context)

@@ -26,7 +26,10 @@ class _Shortfall:
 
 
 class Republisher:
-    """Any message starts whichever job's turn it is, so it is their number that has to be right."""
+    """Publishes jobs that are due.
+
+    Any message starts whichever job's turn it is, so only their number has to be right.
+    """
 
     def __init__(self, database: Database, queue: JobQueue, settings: Settings) -> None:
         self._database, self._queue = database, queue

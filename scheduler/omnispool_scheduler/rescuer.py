@@ -15,6 +15,8 @@ _SLOW_SECONDS = 2
 
 
 class Rescuer:
+    """Requeues the jobs whose leases have expired, each time it is called."""
+
     def __init__(self, database: Database, settings: Settings) -> None:
         self._database, self._settings = database, settings
         self._hold_until = 0.0

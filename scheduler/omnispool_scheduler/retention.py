@@ -18,6 +18,7 @@ _JOB_KEY = re.compile(r"(?:uploads|results)/(job_[0-9a-f]{28})/.+")
 
 
 def expire(database: Database, objects: ObjectStore, settings: Settings) -> None:
+    """Removes the uploads, jobs and ingestions that have passed their retention."""
     expiry.forget_bookkeeping(database)
     # Rows change first. If we die before the objects go, they are orphans and get swept.
     if days := settings.upload_retention_days:
@@ -33,7 +34,7 @@ def expire(database: Database, objects: ObjectStore, settings: Settings) -> None
 
 
 def sweep_orphans(database: Database, objects: ObjectStore, settings: Settings) -> None:
-    """Young objects are spared: an upload is stored before its job is."""
+    """Removes objects that no job owns. Young ones stay, as an upload is stored before its job."""
     cutoff = datetime.now(UTC) - timedelta(days=settings.orphan_retention_days)
     for key, upload_id in objects.open_multiparts(_BATCH):
         if (job_id := _job_of(key)) and made_at(job_id) < cutoff:

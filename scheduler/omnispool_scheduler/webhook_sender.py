@@ -76,7 +76,7 @@ def _take_in_turn(
 async def send_webhooks(
     database: Database, settings: Settings, wait_for_work: Callable[[], None]
 ) -> None:
-    """For ever. Deliveries run side by side, so a slow receiver holds up no other."""
+    """Sends for ever. Deliveries run side by side, so a slow receiver holds up no other."""
     sending: dict[asyncio.Task[None], outbox.Delivery] = {}
     for outcome in ("delivered", "postponed", "given_up"):
         WEBHOOKS.labels(outcome)  # or the first of each would not show as an increase
@@ -94,6 +94,7 @@ async def send_webhooks(
 
 
 async def deliver(database: Database, settings: Settings, delivery: outbox.Delivery) -> None:
+    """Makes one attempt, and then settles the delivery or postpones it."""
     failure = None
     with suppress(Outage):  # its hold will run out, and it will be sent again
         try:

@@ -9,12 +9,15 @@ LONGEST_REST_SECONDS = 10
 
 
 class WorkMonitor:
+    """Asks Postgres what work is waiting, and wakes the loops that have some."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
         self._looked = threading.Condition()
         self._found: set[str] | None = None  # None if it is not known
 
     def look(self) -> None:
+        """Asks once. If that fails, every loop is woken."""
         found = None
         try:
             found = kinds_of_work(self._database)
@@ -25,6 +28,7 @@ class WorkMonitor:
                     self._looked.notify_all()
 
     def wait_for(self, *kinds: str, at_most: float = LONGEST_REST_SECONDS) -> None:
+        """Blocks until there is work of one of these kinds, or for `at_most` seconds."""
         with self._looked:
             self._looked.wait_for(
                 lambda: self._found is None or not self._found.isdisjoint(kinds), at_most

@@ -22,6 +22,8 @@ _REPORT_SECONDS = 2  # or at the next beat, if the worker's state has changed
 
 
 class Heartbeat:
+    """Keeps the worker's leases alive, and reports its state."""
+
     def __init__(self, settings: Settings, describe: Callable[[], WorkerReport]) -> None:
         self._database = Database(settings, connections=1)
         self._lease_seconds = settings.lease_seconds
@@ -33,9 +35,11 @@ class Heartbeat:
 
     @property
     def jobs(self) -> int:
+        """Gives how many leases are held."""
         return len(self._stoppers)
 
     def start(self) -> None:
+        """Starts the thread."""
         threading.Thread(target=self._run, name="heartbeat", daemon=True).start()
 
     @contextmanager
@@ -48,10 +52,12 @@ class Heartbeat:
             del self._stoppers[lease]
 
     def stop_all(self) -> None:
+        """Stops every job that is held."""
         for stop in list(self._stoppers.values()):
             stop()
 
     def report(self) -> None:
+        """Stores the worker's state now."""
         # Locked, so that an older description cannot overwrite the last one.
         with self._reporting, suppress(Outage):
             report_worker(self._database, report := self._describe())

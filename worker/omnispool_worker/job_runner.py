@@ -52,6 +52,8 @@ def _retry_through_outage(function: Callable[P, T], *args: P.args, **kwargs: P.k
 
 
 class JobRunner:
+    """Claims a job for each message, runs it, and stores how it ended."""
+
     def __init__(
         self,
         worker_id: str,
@@ -75,11 +77,12 @@ class JobRunner:
         self._waiting_for_storage = threading.Lock()
 
     def accepting(self) -> bool:
+        """Says whether the worker may take another message."""
         paused = self.draining or self._waiting_for_storage.locked()
         return self._executor.host.ready and not paused
 
     def run(self, named_job_id: str, priority: Priority) -> None:
-        """A message starts the job whose turn it is, which need not be the one that it names."""
+        """Runs the job whose turn it is, which need not be the one that the message names."""
         self.threads_at_work.add(threading.get_ident())
         try:
             lane = Lane(self._executor.entry.name, priority)

@@ -45,6 +45,8 @@ _MEMORY_CHECK_SECONDS = 5
 
 
 class Worker:
+    """Represents the worker process, from loading its model to its exit."""
+
     def __init__(
         self,
         settings: Settings,
@@ -68,6 +70,7 @@ class Worker:
         self._error: str | None = None
 
     def run(self) -> NoReturn:
+        """Takes jobs until a signal or a failure, then drains and ends the process."""
         log.info("worker starting", worker=self.id, model=self._entry.name)
         model = self._entry.name
         metrics.SLOTS.labels(model).set_function(lambda: self._slots.count)

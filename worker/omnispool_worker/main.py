@@ -21,6 +21,7 @@ _SERVICE_PATIENCE_SECONDS = 10
 
 
 def launch_engine(entry: ModelEntry) -> Engine:
+    """Starts vLLM with this model, and blocks until it is loaded."""
     family = FAMILIES[entry.family]
     prepare_environment(family.environment)
     from omnispool_worker.engine.vllm_engine import VllmEngine
@@ -29,6 +30,7 @@ def launch_engine(entry: ModelEntry) -> Engine:
 
 
 def preflight(settings: Settings, entry: ModelEntry) -> None:
+    """Raises a SetupError if one of the checks of `omnispool doctor` fails."""
     findings = [*checks.check_versions(settings.allow_untested_versions), checks.check_device()]
     findings.append(checks.check_model(entry))
     deadline = time.monotonic() + _SERVICE_PATIENCE_SECONDS
@@ -45,6 +47,7 @@ def preflight(settings: Settings, entry: ModelEntry) -> None:
 
 
 def run_worker(settings: Settings, model: str) -> NoReturn:
+    """Runs a worker for the model with this name, and never returns."""
     entry = load_catalogue(settings.catalogue).find(model)
     Worker(
         settings,

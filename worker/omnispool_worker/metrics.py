@@ -27,7 +27,7 @@ SLOTS_IN_USE = Gauge(
 
 
 class StageClock:
-    """For each stage, how long any part of the job was in it. Stages overlap."""
+    """Measures how long any of a job's work was in each stage. Stages overlap."""
 
     def __init__(self) -> None:
         self.seconds: dict[str, float] = {}
@@ -36,6 +36,7 @@ class StageClock:
 
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:
+        """Counts the block's time toward this stage."""
         if not self._inside[name]:
             self._since[name] = time.monotonic()
         self._inside[name] += 1
@@ -54,11 +55,13 @@ job_clock: ContextVar[StageClock] = ContextVar("job_clock")
 
 @contextmanager
 def stage(name: str) -> Iterator[None]:
+    """Counts the block's time toward this stage of the current job."""
     with (job_clock.get(None) or StageClock()).stage(name):
         yield
 
 
 def record_success(result: Result, seconds_by_stage: dict[str, float]) -> None:
+    """Adds a job that succeeded to the metrics."""
     for name, seconds in seconds_by_stage.items():
         STAGE_SECONDS.labels(result.model, name).observe(seconds)
     AUDIO_SECONDS.labels(result.model).inc(result.duration)

@@ -51,10 +51,11 @@ class JobSlots:
 
     @property
     def in_use(self) -> int:
+        """Gives how many jobs hold a slot."""
         return sum(not job.holds_download for job in self._held())
 
     def open_priorities(self, messages_taken: Counter[Priority]) -> list[Priority]:
-        """Those of which another message may be taken, given the messages being worked on."""
+        """Returns the priorities of which another message may be taken, beside these."""
         downloads = Counter(job.priority for job in self._held() if job.holds_download)
         free = self._priorities_with_a_slot(messages_taken - downloads)
         return [name for name in free if self._resting_until.get(name, 0) <= time.monotonic()]
@@ -65,7 +66,7 @@ class JobSlots:
         find_lines: Callable[[], list[WaitingLine]],
         claim_first_of: Callable[[WaitingLine], Claim | None],
     ) -> Claim | None:
-        """The oldest job of the owner who holds the fewest here. Equal owners take turns."""
+        """Claims the oldest job of the owner who holds the fewest here. Equal owners take turns."""
         with self._claiming:
             lines, held = find_lines(), self._held()
             jobs = Counter(job.owner for job in held if job.priority == priority)
@@ -86,7 +87,7 @@ class JobSlots:
             return None
 
     def end_download(self, lease: Lease) -> None:
-        """The job's inputs are here, so it moves to a slot if one is free."""
+        """Moves a job whose inputs have arrived to a slot, if one is free."""
         job = self._jobs.get(lease)
         if job and job.holds_download:
             in_slots = Counter(other.priority for other in self._held() if not other.holds_download)
@@ -95,6 +96,7 @@ class JobSlots:
                 self._resting_until.clear()
 
     def release(self, lease: Lease) -> None:
+        """Frees the job's slot or download."""
         if self._jobs.pop(lease).holds_download:
             self._resting_until.clear()
 

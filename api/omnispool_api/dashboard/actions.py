@@ -35,6 +35,7 @@ async def _back(request: Request, fallback: str) -> Response:
 
 @router.post("/jobs")
 async def try_a_file(services: AppServices, session: SignedIn, request: Request) -> dict[str, str]:
+    """Submits the upload form, and answers with the new job's page."""
     job = await submit(services, session.key, request, None)
     return {"page": f"{HOME}/jobs/{job.id}"}
 
@@ -47,6 +48,7 @@ async def act_on_job(
     job_id: str,
     action: Literal["cancel", "retry"],
 ) -> Response:
+    """Cancels or retries one job."""
     await _JOB_ACTIONS[action](services, session.key, job_id)
     return await _back(request, f"/jobs/{job_id}")
 
@@ -68,6 +70,7 @@ def _retry_failed(
 
 @router.post("/failures/{cause}/retry")
 async def retry_all_with_cause(services: AppServices, session: SignedIn, cause: str) -> Response:
+    """Retries every job that failed with this code. A long list is finished in the background."""
     response, scope = go_to(""), session.key.scope
     if after := await run_sync(_retry_failed, services, scope, cause, None, False):
         response.background = BackgroundTask(_retry_failed, services, scope, cause, after, True)
@@ -81,6 +84,7 @@ async def act_on_ingestion(
     ingestion_id: str,
     action: Literal["pause", "resume", "cancel", "retry"],
 ) -> Response:
+    """Pauses, resumes, cancels or retries an ingestion."""
     await run_sync(getattr(controls, action), services.database, ingestion_id, session.key.scope)
     return go_to("/ingestions")
 
@@ -89,6 +93,7 @@ async def act_on_ingestion(
 async def download_result(
     services: AppServices, session: SignedIn, job_id: str, format: FormatName
 ) -> Response:
+    """Serves a job's result as a file."""
     return await get_result(services, session.key, job_id, format)
 
 
@@ -96,4 +101,5 @@ async def download_result(
 async def download_results(
     services: AppServices, session: SignedIn, ingestion_id: str, format: ExportFormat
 ) -> Response:
+    """Serves an ingestion's export."""
     return await export_results(services, session.key, ingestion_id, format)

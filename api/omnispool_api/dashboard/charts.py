@@ -10,6 +10,8 @@ from omnispool_api.dashboard.rendering import number, span
 
 @dataclass(frozen=True)
 class Series:
+    """Holds one set of bars as an SVG path."""
+
     label: str
     style: str
     path: str
@@ -17,6 +19,8 @@ class Series:
 
 @dataclass(frozen=True)
 class Chart:
+    """Holds what a template needs to draw one chart."""
+
     title: str
     top: str
     peak: str | None  # None if there is nothing to show
@@ -48,6 +52,7 @@ def _chart(
 
 
 def charts(history: list[Interval]) -> list[Chart]:
+    """Returns the overview's charts for these intervals."""
     return [
         _chart(
             "Jobs a minute",

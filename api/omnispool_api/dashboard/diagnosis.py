@@ -12,6 +12,8 @@ _STUCK_SECONDS = 30
 
 @dataclass(frozen=True)
 class Banner:
+    """Holds one message at the top of the overview, and perhaps a command that would help."""
+
     level: str
     text: str
     command: str | None = None
@@ -20,7 +22,10 @@ class Banner:
 def diagnose(
     backlogs: dict[str, Backlog], workers: list[WorkerReport], down: list[str]
 ) -> list[Banner]:
-    """`workers` newest first; `down` names the services that do not answer."""
+    """Says whether work is flowing.
+
+    `workers` are newest first, and `down` names the services that do not answer.
+    """
     banners = [
         Banner("bad", f"{name} is not answering. Jobs are safe, and go on when it is back.")
         for name in down

@@ -32,6 +32,7 @@ _PAGE_SIZE = 50
 async def overview(
     services: AppServices, session: SignedIn, request: Request, period: Period = "hour"
 ) -> Response:
+    """Shows admins the backlog, the charts and the failures."""
     if not session.key.admin:
         return go_to("/jobs")
     database = services.database
@@ -55,6 +56,7 @@ async def overview(
 
 @router.get("/workers")
 async def workers_page(services: AppServices, session: SignedIn, request: Request) -> Response:
+    """Shows admins the workers of the last day."""
     if not session.key.admin:
         raise Refusal(Code.ADMIN_ONLY, "Workers are shown to admin keys only.", status=403)
     return page(request, "workers", workers=await from_database(known_workers, services.database))
@@ -72,6 +74,7 @@ async def jobs_page(
     search: Annotated[str, Query(max_length=1024)] = "",
     after: str = "",
 ) -> Response:
+    """Shows one page of jobs, filtered."""
     wanted = queries.JobFilter(
         status, model, ingestion=ingestion, error_code=cause, search=search.strip()
     )
@@ -95,6 +98,7 @@ async def jobs_page(
 async def job_page(
     services: AppServices, session: SignedIn, request: Request, job_id: str
 ) -> Response:
+    """Shows one job with its result and its events."""
     job = await lifecycle.read_job(services, session.key, job_id)
     events = await from_database(queries.list_events, services.database, job_id, session.key.scope)
     result = await services.results.outline(job)
@@ -116,11 +120,13 @@ async def job_page(
 async def ingestions_page(
     services: AppServices, session: SignedIn, request: Request, after: str = ""
 ) -> Response:
+    """Shows one page of ingestions."""
     found = await from_database(list_ingestions, services.database, session.key.scope, 20, after)
     return page(request, "ingestions", found=found)
 
 
 @router.get("/try")
 async def try_page(services: AppServices, session: SignedIn, request: Request) -> Response:
+    """Shows the upload form."""
     models = (await list_models(services, session.key)).data
     return page(request, "try", models=sorted(models, key=lambda model: not model.workers))

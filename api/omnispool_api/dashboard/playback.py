@@ -23,7 +23,7 @@ _SAFE_TYPE = re.compile(r"(audio|video)/[\w.-]+|image/(png|jpeg|gif|webp|bmp)")
 
 
 def players(job: JobSummary, result: Result | None) -> list[tuple[int, str]]:
-    """Each input that can be played, with its kind.
+    """Returns the index and kind of each input that can be played.
 
     Only of a job that succeeded, or naming any object in a job would be a way to download it.
     """
@@ -45,6 +45,7 @@ def _byte_range(header: str, size: int) -> range | None:
 async def play_input(
     services: AppServices, session: SignedIn, request: Request, job_id: str, index: int
 ) -> Response:
+    """Serves an input, or the range of it that the browser asks for."""
     job = await lifecycle.read_job(services, session.key, job_id)
     if index not in dict(players(job, await services.results.outline(job))):
         raise Refusal(Code.NOT_FOUND, "This job has no such input to play.", status=404)

@@ -27,6 +27,7 @@ _HEADERS = {
 
 
 def span(seconds: float | None) -> str:
+    """Writes a duration in the unit that suits it."""
     if seconds is None:
         return "–"
     if 0 < seconds < 1:
@@ -38,6 +39,7 @@ def span(seconds: float | None) -> str:
 
 
 def number(value: float) -> str:
+    """Writes a number with two significant digits, or whole if it is 10 or more."""
     return f"{value:,.0f}" if abs(value) >= 10 else f"{value:.2g}"
 
 
@@ -72,6 +74,7 @@ _templates.filters |= {
 
 
 def page(request: Request, name: str, status: int = 200, /, **values: Any) -> Response:
+    """Renders the template with this name as a response."""
     session = getattr(request.state, "session", None)
     shared = {"session": session, "name": name, "home": HOME, "version": __version__}
     return HTMLResponse(
@@ -80,20 +83,23 @@ def page(request: Request, name: str, status: int = 200, /, **values: Any) -> Re
 
 
 def render_transcript(result_json: str) -> bytes:
-    """The lines of a job's page. They are rendered apart, since a day's sound has thousands."""
+    """Renders the lines of a job's page. This is done apart, since a day's sound has thousands."""
     segments = Result.model_validate_json(result_json).segments
     return _templates.get_template("transcript.html").render(segments=segments).encode()
 
 
 def go_to(path: str) -> Response:
+    """Redirects to a page of the dashboard."""
     return RedirectResponse(f"{HOME}{path}", 303)
 
 
 def wants_a_page(request: Request) -> bool:
+    """Says whether an error should be answered with HTML and not JSON."""
     return request.url.path.startswith(HOME) and "json" not in request.headers.get("Accept", "")
 
 
 def error_page(request: Request, refusal: Refusal) -> Response:
+    """Shows a refusal, or sends someone who is not signed in to sign in."""
     if refusal.status == 401:
         return go_to("/sign-in")
     return page(request, "error", refusal.status, refusal=refusal)

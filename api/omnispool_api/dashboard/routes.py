@@ -8,6 +8,8 @@ from omnispool_api.dashboard.rendering import HOME, go_to
 
 
 def add_dashboard(app: FastAPI) -> None:
+    """Adds the dashboard to the application."""
+
     def home() -> Response:
         return go_to("")
 

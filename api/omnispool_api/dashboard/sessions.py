@@ -27,11 +27,14 @@ router = APIRouter()
 
 @dataclass(frozen=True)
 class Session:
+    """Holds the key and the cookie of someone who is signed in."""
+
     key: keys.ApiKey
     token: str
 
     @property
     def csrf(self) -> str:
+        """Gives the token that this session's forms must carry."""
         return keys.digest(f"csrf {self.token}")
 
 
@@ -41,6 +44,7 @@ def _forged() -> Refusal:
 
 
 async def read_form(request: Request) -> dict[str, str]:
+    """Returns a small URL-encoded form. It may be called twice for one request."""
     if not hasattr(request.state, "form"):
         body = await read_body(request, request.app.state.services.settings, _MAX_FORM_BYTES)
         request.state.form = dict(parse_qsl(body.decode(errors="replace")))
@@ -66,11 +70,13 @@ SignedIn = Annotated[Session, Depends(_session)]
 
 @router.get("/sign-in")
 async def sign_in_page(request: Request) -> Response:
+    """Shows the form that asks for a key."""
     return page(request, "sign_in")
 
 
 @router.post("/sign-in")
 async def sign_in(services: AppServices, request: Request) -> Response:
+    """Starts a session for the key in the form."""
     # There is no token yet, so the browser's own word is what keeps another site from signing
     # someone in. It sends the first header only over HTTPS or to localhost.
     site, origin = request.headers.get("Sec-Fetch-Site"), request.headers.get("Origin")
@@ -95,6 +101,7 @@ async def sign_in(services: AppServices, request: Request) -> Response:
 
 @router.post("/sign-out")
 async def sign_out(services: AppServices, session: SignedIn) -> Response:
+    """Ends the session and removes its cookie."""
     await from_database(end_session, services.database, session.token)
     response = go_to("/sign-in")
     response.delete_cookie(COOKIE, path=HOME)

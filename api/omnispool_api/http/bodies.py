@@ -13,6 +13,7 @@ from omnispool_api.services import Services
 
 
 def body_too_large(limit: int) -> Refusal:
+    """Returns the refusal for a body above the limit."""
     return Refusal(
         Code.REQUEST_TOO_LARGE,
         f"A request may hold {limit} bytes besides its files (OMNISPOOL_MAX_BODY_BYTES). "
@@ -22,16 +23,21 @@ def body_too_large(limit: int) -> Refusal:
 
 
 def declared_length(request: Request) -> int:
+    """Returns the request's Content-Length, or 0 if it has none."""
     value = request.headers.get("Content-Length", "")
     return int(value) if value.isdecimal() else 0
 
 
 def media_type(request: Request) -> str:
+    """Returns the request's Content-Type without its parameters."""
     return request.headers.get("Content-Type", "").partition(";")[0].strip().lower()
 
 
 async def body_chunks(request: Request, settings: Settings) -> AsyncIterator[bytes]:
-    """Every body is read through this, so that no sender can hold a request open for ever."""
+    """Yields a request's body.
+
+    Every body is read through this, so that no sender can hold a request open for ever.
+    """
     try:
         async for chunk in at_least_rate(request.stream(), settings):
             yield chunk
@@ -40,6 +46,7 @@ async def body_chunks(request: Request, settings: Settings) -> AsyncIterator[byt
 
 
 async def read_body(request: Request, settings: Settings, limit: int) -> bytes:
+    """Returns the whole body, or refuses it once it passes `limit` bytes."""
     if declared_length(request) > limit:
         raise body_too_large(limit)
     body = bytearray()
@@ -51,6 +58,7 @@ async def read_body(request: Request, settings: Settings, limit: int) -> bytes:
 
 
 async def read_json(request: Request, services: Services, owner: str) -> Any:
+    """Returns the body parsed as JSON, within the owner's share of the buffers."""
     kind = media_type(request)
     # `curl -d` labels JSON as a form unless told otherwise.
     if not kind.endswith("json") and kind not in ("", "application/x-www-form-urlencoded"):

@@ -15,6 +15,7 @@ _DATABASE_SECONDS = 8
 
 
 async def within(seconds: float, service: str, call: Callable[[], T]) -> T:
+    """Runs a blocking call in a thread, and raises an Outage if it takes too long."""
     with anyio.move_on_after(seconds):
         return await anyio.to_thread.run_sync(call, abandon_on_cancel=True)
     raise Outage(f"{service} did not answer within {seconds} seconds.")

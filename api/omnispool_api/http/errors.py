@@ -27,6 +27,8 @@ _TYPES = {
 
 
 class ErrorDetail(BaseModel):
+    """Says why a request was refused."""
+
     code: str = Field(examples=["unknown_model"])
     message: str = Field(examples=["There is no model 'whisper-bass'. Did you mean …"])
     param: str | None = Field(examples=["model"])
@@ -34,6 +36,8 @@ class ErrorDetail(BaseModel):
 
 
 class ErrorReply(BaseModel):
+    """Represents the body of every error reply."""
+
     error: ErrorDetail
 
 
@@ -44,6 +48,7 @@ ERROR_RESPONSES: dict[int | str, dict[str, Any]] = {
 
 
 def as_refusal(request: Request, error: Exception) -> Refusal:
+    """Turns any exception into the refusal that the client is told of."""
     match error:
         case Refusal():
             return error
@@ -94,6 +99,7 @@ def _as_json(refusal: Refusal, error: Exception) -> Response:
 
 
 def handle_errors(app: FastAPI) -> None:
+    """Makes the application answer every exception in our error format."""
     for kind in (
         Refusal,
         Outage,

@@ -71,7 +71,10 @@ class _PartEvents:
 
 
 class UploadForm:
-    """After `read`, either a job holds the uploads or `discard` must be called."""
+    """Reads one multipart form.
+
+    After `read`, either a job holds the uploads or `discard` must be called.
+    """
 
     def __init__(
         self, services: Services, owner: str, job_id: str, check_field: Callable[[str], None]
@@ -85,6 +88,7 @@ class UploadForm:
         self._max_field_bytes = services.settings.max_body_bytes
 
     async def read(self, request: Request) -> None:
+        """Fills `fields` and `uploads` from the request."""
         with self._services.uploads.reserve_buffers(self._owner, declared_length(request)):
             await self._read(request)
 
@@ -107,6 +111,7 @@ class UploadForm:
                 value += event
 
     async def discard(self) -> None:
+        """Removes whatever has been uploaded."""
         for upload in self.uploads:
             await upload.discard()
 

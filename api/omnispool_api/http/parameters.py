@@ -16,7 +16,7 @@ IdempotencyKey = Annotated[
 
 
 def attachment(filename: str) -> dict[str, str]:
-    """Headers by which a browser saves users' text, and never shows it as a page."""
+    """Returns headers by which a browser saves users' text, and never shows it as a page."""
     return {
         "Content-Disposition": f'attachment; filename="{filename}"',
         "X-Content-Type-Options": "nosniff",

@@ -7,11 +7,16 @@ from omnispool.errors import Code, Refusal
 
 
 class RateLimiter:
+    """Counts each key's requests."""
+
     def __init__(self) -> None:
         self._buckets: dict[str, tuple[float, float]] = {}
 
     def spend(self, key_id: str, per_minute: int) -> None:
-        """A minute's worth of requests may come at once. A limit of 0 is none."""
+        """Counts one request, or refuses it.
+
+        A minute's worth may come at once, and a limit of 0 is none.
+        """
         if not per_minute:
             return
         now = time.monotonic()

@@ -13,6 +13,7 @@ FILE = {"type": "string", "format": "binary"}
 
 
 def inline_schema(model: type[BaseModel]) -> dict[str, Any]:
+    """Returns a model's JSON Schema with its references resolved."""
     schema = model.model_json_schema()
     definitions = schema.pop("$defs", {})
 
@@ -26,6 +27,7 @@ def inline_schema(model: type[BaseModel]) -> dict[str, Any]:
 
 
 def request_body(content: dict[str, Any]) -> dict[str, Any]:
+    """Returns what a route's `openapi_extra` needs to describe this body."""
     return {"requestBody": {"required": True, "content": content}}
 
 

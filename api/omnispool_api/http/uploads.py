@@ -23,6 +23,7 @@ _CALLS_TO_S3_AT_ONCE = 16  # well below the threads that all routes share
 
 
 def upload_too_large(limit: int) -> Refusal:
+    """Returns the refusal for files above the limit."""
     return Refusal(
         Code.FILE_TOO_LARGE,
         f"A request may upload {limit} bytes (OMNISPOOL_MAX_UPLOAD_BYTES). Put a larger file in S3 "
@@ -33,7 +34,7 @@ def upload_too_large(limit: int) -> Refusal:
 
 
 class Uploads:
-    """What all of a process's uploads share."""
+    """Holds the budgets that all of a process's uploads share."""
 
     def __init__(self, objects: ObjectStore, settings: Settings) -> None:
         self.objects = objects
@@ -42,7 +43,7 @@ class Uploads:
         self._buffers = Budget(settings.upload_buffer_bytes, keep_room=True)
 
     def reserve_buffers(self, owner: str, declared_bytes: int) -> Grant:
-        """For any body. They are reserved first, so that an upload is never refused half way."""
+        """Reserves room for a body before it is read, so no upload is refused half way."""
         wanted = _COST_OF_MEMORY * declared_bytes or self.part_bytes
         grant = self._buffers.take_now(owner, amount=min(wanted, self.part_bytes))
         if grant is None:
@@ -57,7 +58,7 @@ class Uploads:
 
 
 class Upload:
-    """One file. Either `finish` or `discard` must be called."""
+    """Passes one file on to S3. Either `finish` or `discard` must be called."""
 
     def __init__(self, uploads: Uploads, owner: str, key: str, filename: str) -> None:
         self.input = StoredInput(uri=uploads.objects.uri(key), filename=filename)
@@ -72,9 +73,11 @@ class Upload:
 
     @property
     def digest(self) -> str:
+        """Gives the SHA-256 of what has been written."""
         return self._hash.hexdigest()
 
     async def write(self, data: bytes) -> None:
+        """Adds bytes, and sends a part to S3 once enough have gathered."""
         self.size += len(data)
         if self.size <= _IN_MEMORY_BYTES:
             self._append(data)
@@ -84,10 +87,12 @@ class Upload:
             await self._call_s3(self._send_part)
 
     async def finish(self) -> None:
+        """Sends the rest, which completes the object."""
         await self._call_s3(self._finish)
         self._close()
 
     async def discard(self) -> None:
+        """Removes whatever has reached S3."""
         self._close()
         # What is left after an outage has no job, and the scheduler removes it.
         with suppress(Outage):

@@ -33,7 +33,7 @@ def _check_prefix(text: str, param: str, check: Callable[[str], None]) -> str:
 async def admit_ingestion(
     services: Services, request: IngestionRequest, owner: str
 ) -> IngestionRequest:
-    """With its defaults decided, so that they stay the same for as long as it runs."""
+    """Checks the request, and decides its defaults so that they stay the same while it runs."""
     settings, request = services.settings, request.model_copy()
     if (request.source is None) == (request.manifest is None):
         raise Refusal(Code.INVALID_REQUEST, "Give either `source` or `manifest`.", param="source")

@@ -53,7 +53,7 @@ async def put_folder_file(
 
 @router.get("", response_class=Response, responses={200: {"content": {"application/x-ndjson": {}}}})
 async def list_folder(services: AppServices, key: Caller, name: Name) -> Response:
-    """A JSON line for each file. The header `Folder-Uri` is the `source` to ingest it by."""
+    """List the files as JSON Lines. The header `Folder-Uri` is the `source` to ingest them by."""
     await services.require_storage()
     prefix = _key(services, key.owner, name, "")
 

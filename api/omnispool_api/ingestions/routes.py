@@ -55,28 +55,31 @@ async def list_ingestions(
     limit: Annotated[int, Query(ge=1, le=1000)] = 50,
     after: str = "",
 ) -> IngestionPage:
-    """Newest first."""
+    """List ingestions, newest first."""
     return await from_database(records.list_ingestions, services.database, key.scope, limit, after)
 
 
 @router.get("/{id}")
 async def get_ingestion(services: AppServices, key: Caller, ingestion_id: Id) -> Ingestion:
+    """Get an ingestion with its counts."""
     return await from_database(records.get_ingestion, services.database, ingestion_id, key.scope)
 
 
 @router.post("/{id}/pause")
 async def pause_ingestion(services: AppServices, key: Caller, ingestion_id: Id) -> Ingestion:
-    """Running jobs finish, and no other starts."""
+    """Pause it. Running jobs finish, and no other starts."""
     return await from_database(controls.pause, services.database, ingestion_id, key.scope)
 
 
 @router.post("/{id}/resume")
 async def resume_ingestion(services: AppServices, key: Caller, ingestion_id: Id) -> Ingestion:
+    """Go on with a paused ingestion."""
     return await from_database(controls.resume, services.database, ingestion_id, key.scope)
 
 
 @router.post("/{id}/cancel")
 async def cancel_ingestion(services: AppServices, key: Caller, ingestion_id: Id) -> Ingestion:
+    """Stop it, with its queued and running jobs."""
     return await from_database(controls.cancel, services.database, ingestion_id, key.scope)
 
 
@@ -95,7 +98,7 @@ async def retry_ingestion(services: AppServices, key: Caller, ingestion_id: Id) 
 async def export_results(
     services: AppServices, key: Caller, ingestion_id: Id, format: ExportFormat = "jsonl"
 ) -> Response:
-    """A row for each chosen object, those that were done already among them."""
+    """Get a row for each chosen object, including those that were done already."""
     ingestion = await get_ingestion(services, key, ingestion_id)
     pages = outcomes(services.database, ingestion)
     content = exports.as_csv(ingestion, pages) if format == "csv" else exports.as_json_lines(pages)

@@ -17,13 +17,15 @@ _RECONNECT_SECONDS = 1
 
 
 class JobEndings:
+    """Passes Postgres's notifications of ended jobs on to the requests that wait for them."""
+
     def __init__(self, database: Database) -> None:
         self._conninfo = psycopg.conninfo.make_conninfo(database.libpq_url, **CONNECTION_OPTIONS)
         self._waiters: defaultdict[str, set[asyncio.Event]] = defaultdict(set)
 
     @contextmanager
     def watch(self, job_id: str) -> Iterator[asyncio.Event]:
-        """An event that is set whenever the job may have ended."""
+        """Gives an event that is set whenever the job may have ended."""
         event = asyncio.Event()
         self._waiters[job_id].add(event)
         try:
@@ -34,6 +36,7 @@ class JobEndings:
                 del self._waiters[job_id]
 
     async def listen(self) -> None:
+        """Listens until it is cancelled, and reconnects when the connection is lost."""
         while True:
             try:
                 async with await psycopg.AsyncConnection.connect(

@@ -17,6 +17,7 @@ from omnispool_api.services import Services
 
 
 async def read_job(services: Services, key: ApiKey, job_id: str, wait: float = 0) -> JobSummary:
+    """Returns the job once it has ended, or as it is after `wait` seconds."""
     deadline = asyncio.get_running_loop().time() + wait
     # Watching starts before the first read, so an end between the two is not missed.
     with services.endings.watch(job_id) as may_have_ended:
@@ -31,11 +32,13 @@ async def read_job(services: Services, key: ApiKey, job_id: str, wait: float = 0
 
 
 async def cancel_job(services: Services, key: ApiKey, job_id: str) -> JobSummary:
+    """Cancels the job and returns it."""
     await from_database(transitions.cancel, services.database, job_id, key.scope)
     return await read_job(services, key, job_id)
 
 
 async def retry_job(services: Services, key: ApiKey, job_id: str) -> JobSummary:
+    """Starts a new run of the job and returns it."""
     ticket = await from_database(controls.retry_job, services.database, job_id, key.scope)
     job = await read_job(services, key, job_id)
     await publish_ticket(services, ticket)
@@ -43,6 +46,7 @@ async def retry_job(services: Services, key: ApiKey, job_id: str) -> JobSummary:
 
 
 async def erase_job(services: Services, key: ApiKey, job_id: str) -> None:
+    """Removes the job with its uploads and results."""
     await read_job(services, key, job_id)
     await services.require_storage()
     # The row first: a job must never outlive its objects, while orphans are swept up later.

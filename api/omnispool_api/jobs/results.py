@@ -40,7 +40,10 @@ def _render_outline(result_json: str, with_text: bool) -> bytes:
 
 
 class Results:
-    """Each method takes a job that the caller has just read, and so is allowed to see."""
+    """Renders and sends results.
+
+    Each method takes a job that the caller has just read, and so is allowed to see.
+    """
 
     def __init__(self, database: Database, helpers: Budget) -> None:
         self._database, self._helpers = database, helpers
@@ -51,16 +54,18 @@ class Results:
         self._next_chunk_at = 0.0
 
     async def file(self, job: JobSummary, file_format: str) -> bytes:
+        """Returns the result in one of the output formats."""
         return await self.rendered(job, render_stored, file_format)
 
     async def outline(self, job: JobSummary) -> Result | None:
-        """The result without its transcript; None unless the job has succeeded."""
+        """Returns the result without its transcript, or None unless the job has succeeded."""
         if job.status != "succeeded":
             return None
         outline = await self.rendered(job, _render_outline, job.task == "ask")
         return Result.model_validate_json(outline)
 
     async def rendered(self, job: JobSummary, renderer: Renderer, *arguments: Hashable) -> bytes:
+        """Returns what the renderer makes of the result, from the cache if it is there."""
         key = (job.id, renderer, arguments)
         if key in self._cache:
             return self._cache[key]
@@ -76,7 +81,7 @@ class Results:
     async def job_reply(
         self, job: JobSummary, status: int = 200, headers: Mapping[str, str] | None = None
     ) -> Response:
-        """The job as JSON, with its result spliced in and not parsed."""
+        """Answers with the job as JSON. Its result is spliced in and not parsed."""
         result = await self.file(job, "json") if job.status == "succeeded" else b"null"
         opening = job.model_dump_json().removesuffix("}") + ',"result":'
         parts = [opening.encode(), result, b"}"]
@@ -90,6 +95,7 @@ class Results:
         headers: Mapping[str, str] | None = None,
         status: int = 200,
     ) -> Response:
+        """Answers with these bytes. Large replies are paced, and owners take turns."""
         size = sum(map(len, parts))
         if size <= _CHUNK_BYTES:
             return Response(b"".join(parts), status, headers, media_type)

@@ -46,7 +46,7 @@ async def list_jobs(
     limit: Annotated[int, Query(ge=1, le=1000)] = 50,
     after: Annotated[str, Query(description="The `last_id` of the page before.")] = "",
 ) -> JobPage:
-    """Newest first, without results. `metadata.KEY=VALUE` filters by a job's metadata."""
+    """List jobs newest first, without results. `metadata.KEY=VALUE` filters by their metadata."""
     metadata = {}
     for name, value in request.query_params.items():
         if name.startswith("metadata."):
@@ -67,7 +67,7 @@ async def get_job(
     job_id: Id,
     wait: Annotated[float, Query(ge=0, le=60, description="Seconds to wait for its end.")] = 0,
 ) -> Response:
-    """The job. With `wait`, the answer comes the moment the job ends."""
+    """Get a job. With `wait`, the answer comes the moment the job ends."""
     return await services.results.job_reply(await lifecycle.read_job(services, key, job_id, wait))
 
 
@@ -79,7 +79,7 @@ async def get_job(
 async def get_result(
     services: AppServices, key: Caller, job_id: Id, format: FormatName = "json"
 ) -> Response:
-    """The result as a file."""
+    """Get the result as a file."""
     job = await lifecycle.read_job(services, key, job_id)
     if job.status != "succeeded":
         cause = f" {job.error.message}" if job.error else ""
@@ -93,7 +93,7 @@ async def get_result(
 
 @router.get("/{id}/events")
 async def list_events(services: AppServices, key: Caller, job_id: Id) -> EventList:
-    """The job's history, oldest first: each attempt, its worker and its error."""
+    """List the job's history, oldest first, with each attempt's worker and error."""
     events = await from_database(queries.list_events, services.database, job_id, key.scope)
     return EventList(data=events)
 

@@ -26,12 +26,14 @@ log = structlog.get_logger()
 
 
 def request_digest(*parts: Any) -> str:
+    """Returns a hash by which a repeated request is recognised."""
     return digest(json.dumps(parts, sort_keys=True))
 
 
 async def submit(
     services: Services, key: ApiKey, request: Request, idempotency_key: str | None
 ) -> JobSummary:
+    """Reads a request for a job, checks it and queues the job."""
     await services.require_storage()
     job_id = new_id("job")
     form = UploadForm(services, key.owner, job_id, _check_field)
@@ -65,6 +67,7 @@ async def enqueue(
     form: UploadForm,
     idempotency: Idempotency | None,
 ) -> JobSummary:
+    """Commits the job and then publishes it. A repeated request gets the earlier job."""
     try:
         job, ticket = await from_database(
             create_job,
@@ -91,6 +94,7 @@ async def enqueue(
 
 
 async def publish_ticket(services: Services, ticket: Ticket) -> None:
+    """Tells Redis of a committed job, if Redis can be reached."""
     # The job is committed, so whatever fails here, the scheduler will find it.
     with suppress(Outage):
         await from_database(publish, services.database, services.queue, [ticket])

@@ -21,6 +21,8 @@ REQUEST_SECONDS = Histogram(
 
 
 class CountRequests:
+    """Counts and times each request, as ASGI middleware."""
+
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
 
@@ -81,4 +83,5 @@ class _FromPostgres:
 
 
 def exposition(services: Services) -> bytes:
+    """Returns all of the API's metrics in Prometheus's text format."""
     return generate_latest() + generate_latest(_FromPostgres(services))

@@ -16,13 +16,13 @@ router = APIRouter(tags=["health"])
 
 @router.get("/healthz")
 async def alive() -> dict[str, str]:
-    """The process is alive."""
+    """Check that the process is alive."""
     return {"status": "ok"}
 
 
 @router.get("/readyz")
 async def ready(services: AppServices) -> dict[str, str]:
-    """Postgres and S3 can be reached. Redis is not needed to accept jobs."""
+    """Check that Postgres and S3 can be reached. Redis is not needed to accept jobs."""
     await from_database(services.database.ping)
     await services.require_storage()
     return {"status": "ok"}
@@ -30,7 +30,7 @@ async def ready(services: AppServices) -> dict[str, str]:
 
 @router.get("/metrics", response_class=Response)
 async def metrics(services: AppServices, credentials: Credentials) -> Response:
-    """For Prometheus. It takes an API key, or the deployment's metrics token."""
+    """Get the metrics for Prometheus. It takes an API key, or the deployment's metrics token."""
     token = services.settings.metrics_token
     given = credentials.credentials.encode() if credentials else b""
     if not (token and hmac.compare_digest(given, token.get_secret_value().encode())):

@@ -24,13 +24,14 @@ def _unsupported(name: str, advice: str) -> Refusal:
 
 
 def check_field(written: str) -> None:
+    """Refuses a form field that OpenAI has and omnispool lacks."""
     name = written.partition("[")[0]
     if name not in (*_OURS, *_ONLY) or written.removesuffix("[]") != name:
         raise _unsupported(name, f"is not supported. These are: {', '.join([*_OURS, *_ONLY])}.")
 
 
 def job_options(form: dict[str, list[str]], task: Task) -> tuple[JobOptions, str]:
-    """With the response format."""
+    """Returns the job's options and the response format that the form asks for."""
     values = {name.removesuffix("[]"): list(filter(None, texts)) for name, texts in form.items()}
     for name, only in _ONLY.items():
         if others := [value for value in values.get(name, []) if value.lower() != only]:
@@ -65,6 +66,7 @@ def _segment(index: int, segment: Segment) -> dict[str, Any]:
 
 
 def render_reply(result_json: str, task: Task, verbose: bool) -> bytes:
+    """Renders a result as OpenAI's `json` or `verbose_json`."""
     result = Result.model_validate_json(result_json)
     reply: dict[str, Any] = {"text": result.text}
     if task == "transcribe":

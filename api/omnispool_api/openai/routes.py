@@ -84,11 +84,11 @@ async def _run(services: Services, key: ApiKey, request: Request, task: Task) ->
 
 @router.post("/transcriptions", openapi_extra=AUDIO_REQUEST_BODY)
 async def create_transcription(services: AppServices, key: Caller, request: Request) -> Response:
-    """`whisper-1` is the deployment's default model, and `prompt` is a job's `hint`."""
+    """Transcribe a file. `whisper-1` is the default model, and `prompt` is a job's `hint`."""
     return await _run(services, key, request, "transcribe")
 
 
 @router.post("/translations", openapi_extra=AUDIO_REQUEST_BODY)
 async def create_translation(services: AppServices, key: Caller, request: Request) -> Response:
-    """Into English."""
+    """Translate a file into English."""
     return await _run(services, key, request, "translate")

@@ -13,6 +13,8 @@ _MAX_LOG_BYTES = 50_000_000
 
 @dataclass
 class Component:
+    """Represents one process of a local stack, such as Postgres or a worker."""
+
     name: str
     command: list[str]
     log: Path
@@ -24,9 +26,11 @@ class Component:
 
     @property
     def running(self) -> bool:
+        """Says whether its process is alive."""
         return self.process is not None and self.process.poll() is None
 
     def start(self) -> None:
+        """Starts the process, which writes to the component's log."""
         if self.log.exists() and self.log.stat().st_size > _MAX_LOG_BYTES:
             self.log.replace(self.log.with_suffix(".old"))
         with self.log.open("ab") as log:
@@ -41,17 +45,19 @@ class Component:
             )
 
     def ask_to_stop(self) -> None:
+        """Sends the stop signal, and does not wait."""
         if self.process:
             self.process.send_signal(self.stop_signal)
 
     def wait_or_kill(self) -> None:
+        """Gives the process `stop_seconds` to end, and then kills it."""
         if self.process:
             with suppress(subprocess.TimeoutExpired):
                 self.process.wait(self.stop_seconds)
             self.kill()
 
     def kill(self) -> None:
-        """With whatever it left behind in its process group."""
+        """Kills the process and whatever it left behind in its process group."""
         if self.process:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(self.process.pid, signal.SIGKILL)
@@ -59,6 +65,7 @@ class Component:
             self.process = None
 
     def log_tail(self, lines: int) -> str:
+        """Returns the last lines of the log."""
         with self.log.open("rb") as log:
             log.seek(max(0, self.log.stat().st_size - 16_000))
             return "\n".join(log.read().decode(errors="replace").splitlines()[-lines:])

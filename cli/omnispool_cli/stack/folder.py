@@ -30,6 +30,8 @@ def _password() -> str:
 
 
 class StackState(BaseModel):
+    """Holds what stack.json keeps between starts."""
+
     format: int = 1
     ports: dict[str, int] = {}
     models: list[str] = []
@@ -43,10 +45,12 @@ class StackState(BaseModel):
 
 
 def user_folder(variable: str, fallback: str) -> Path:
+    """Returns our folder under the XDG directory that this variable names."""
     return Path(os.environ.get(variable) or Path.home() / fallback, "omnispool")
 
 
 def default_data_dir() -> Path:
+    """Returns the data folder that is used when none is named."""
     return user_folder("XDG_DATA_HOME", ".local/share")
 
 
@@ -55,12 +59,13 @@ def _running_links() -> Path:
 
 
 def find_running() -> "DataFolder | None":
-    """The default stack if it runs, or else the one that was started last."""
+    """Returns the default stack if it runs, or else the one that was started last."""
     links = sorted(_running_links().glob("*"), reverse=True)
     return next((f for f in map(DataFolder, [default_data_dir(), *links]) if f.is_running()), None)
 
 
 def port_is_free(port: int) -> bool:
+    """Says whether the port can be bound on loopback."""
     with socket.socket() as probe, suppress(OSError):
         probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         probe.bind(("127.0.0.1", port))
@@ -69,11 +74,14 @@ def port_is_free(port: int) -> bool:
 
 
 def free_port(*preferred: int | None, taken: frozenset[int] = frozenset()) -> int:
+    """Returns the first preferred port that is free, or else a random one."""
     candidates = [*filter(None, preferred), *SystemRandom().sample(_PORT_RANGE, 200)]
     return next(port for port in candidates if port not in taken and port_is_free(port))
 
 
 class DataFolder:
+    """Represents the folder with one stack's data, secrets and logs."""
+
     def __init__(self, path: Path) -> None:
         self.path = path.expanduser().resolve()
         self.logs = self.path / "logs"
@@ -81,15 +89,19 @@ class DataFolder:
         self._lock_file = self.path / "lock"
 
     def exists(self) -> bool:
+        """Says whether a stack has been set up here."""
         return self._state_file.exists()
 
     def load(self) -> StackState:
+        """Reads the stack's state."""
         return StackState.model_validate_json(self._state_file.read_bytes())
 
     def save(self, state: StackState) -> None:
+        """Replaces the stack's state."""
         self.write_private(self._state_file.name, state.model_dump_json(indent=2))
 
     def write_private(self, name: str, content: str) -> Path:
+        """Writes a file that only this user can read, whole or not at all."""
         draft = self.path / f"{name}.new"
         with open(draft, "w", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
             file.write(content)
@@ -98,6 +110,7 @@ class DataFolder:
         return draft.replace(self.path / name)
 
     def is_running(self) -> bool:
+        """Says whether a stack holds the folder's lock."""
         try:
             with self._lock_file.open() as lock:
                 fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
@@ -107,6 +120,7 @@ class DataFolder:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
+        """Holds the folder, so that no second stack starts from it."""
         try:
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
             self.logs.mkdir(mode=0o700, exist_ok=True)
@@ -129,7 +143,10 @@ class DataFolder:
                     link.unlink()
 
     def prepare(self, models: list[str], api_port: int | None) -> StackState:
-        """Ports stay as they were while they are free, so that exported settings stay good."""
+        """Chooses the ports and saves the state.
+
+        Ports stay as they were while they are free, so that exported settings stay good.
+        """
         state = self.load() if self.exists() else StackState()
         if api_port and not port_is_free(api_port):
             raise SetupError(f"Port {api_port} is in use. Choose another with --port.")
@@ -141,6 +158,7 @@ class DataFolder:
         return state
 
     def environment(self) -> dict[str, str]:
+        """Returns the variables that point a command or a component at this stack."""
         state = self.load()
         at = {name: f"127.0.0.1:{port}" for name, port in state.ports.items()}
         variables = {

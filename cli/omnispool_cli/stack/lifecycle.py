@@ -46,7 +46,7 @@ _RIVAL_VARIABLES = ("AWS_PROFILE", "AWS_SESSION_TOKEN", "AWS_ENDPOINT_URL_S3", "
 
 
 def parse_model_arguments(arguments: list[str]) -> list[tuple[str, str | None]]:
-    """A model and its visible GPUs for each worker. `M@0,1` is two workers; `M@0+1` one on both."""
+    """Returns each worker's model and GPUs. `M@0,1` is two workers, and `M@0+1` is one on both."""
     workers: list[tuple[str, str | None]] = []
     for argument in arguments:
         name, at, gpus = argument.partition("@")
@@ -57,7 +57,7 @@ def parse_model_arguments(arguments: list[str]) -> list[tuple[str, str | None]]:
 
 
 def adopt_environment(folder: DataFolder) -> Settings:
-    """Point this process and its children at the stack. The user's other settings stay."""
+    """Points this process and its children at the stack. The user's other settings stay."""
     variables = folder.environment()
     if more := os.environ.get("OMNISPOOL_ALLOWED_SOURCES"):
         variables["OMNISPOOL_ALLOWED_SOURCES"] += f",{more}"
@@ -69,6 +69,7 @@ def adopt_environment(folder: DataFolder) -> Settings:
 
 
 def server_components(folder: DataFolder, settings: Settings) -> list[Component]:
+    """Returns Postgres, Redis and S3, fetching their programs on first use."""
     programs = install_programs("servers", SERVERS)
     objects = ObjectStore(settings, read_timeout=10)
     return [
@@ -79,6 +80,7 @@ def server_components(folder: DataFolder, settings: Settings) -> list[Component]
 
 
 def prepare_database(folder: DataFolder, database: Database) -> None:
+    """Migrates the database, and makes sure that the stack's own key works."""
     migrate(database)
     state = folder.load()
     key = keys.find_key(database, state.api_key)
@@ -122,6 +124,7 @@ def running_stack(
 
 @contextmanager
 def throwaway_stack(model: str) -> Iterator[Client]:
+    """Runs a stack in a temporary folder, and gives a client for it."""
     with (
         tempfile.TemporaryDirectory(prefix="omnispool-") as path,
         running_stack(DataFolder(Path(path)), [model], None),

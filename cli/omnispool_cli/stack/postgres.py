@@ -69,6 +69,7 @@ def _initialise(folder: DataFolder, programs: Path, run_as: list[str], data: Pat
 
 
 def postgres(folder: DataFolder, programs: Path) -> Component:
+    """Returns the component, after making its data directory on first use."""
     data = folder.path / "postgres"
     run_as = _as_unprivileged([folder.path, programs / "bin/postgres"])
     if not data.exists():

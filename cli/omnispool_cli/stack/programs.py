@@ -15,7 +15,7 @@ SERVERS = ["postgresql 18.*", "redis-server 8.*", "seaweedfs 4.18.*"]
 
 
 def install_programs(label: str, specs: list[str]) -> Path:
-    """The prefix that holds them."""
+    """Installs the packages unless they are there, and returns the prefix that holds them."""
     cache = user_folder("XDG_CACHE_HOME", ".cache")
     cache.mkdir(parents=True, exist_ok=True)
     prefix = cache / f"{label}-{hashlib.sha256(repr(specs).encode()).hexdigest()[:8]}"

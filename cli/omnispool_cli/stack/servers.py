@@ -12,6 +12,7 @@ from omnispool_cli.stack.folder import MEDIA_BUCKET, OWN_BUCKET, DataFolder
 
 
 def redis(folder: DataFolder, programs: Path) -> Component:
+    """Returns the component that runs Redis."""
     state, data = folder.load(), folder.path / "redis"
     data.mkdir(mode=0o700, exist_ok=True)
     # In a file, because any user can read a command line.
@@ -39,6 +40,7 @@ def redis(folder: DataFolder, programs: Path) -> Component:
 
 
 def s3(folder: DataFolder, programs: Path, objects: ObjectStore) -> Component:
+    """Returns the component that runs SeaweedFS. It is ready once its buckets exist."""
     state, data = folder.load(), folder.path / "s3"
     data.mkdir(mode=0o700, exist_ok=True)
     identity = {

@@ -16,6 +16,8 @@ OMNISPOOL = [sys.executable, "-m", "omnispool_cli"]
 
 
 def api_component(folder: DataFolder, port: int) -> Component:
+    """Returns the component that runs the API on this port."""
+
     def is_ready() -> bool:
         with suppress(httpx.HTTPError):
             return httpx.get(f"http://127.0.0.1:{port}/readyz", trust_env=False).is_success
@@ -27,12 +29,15 @@ def api_component(folder: DataFolder, port: int) -> Component:
 
 
 def scheduler_component(folder: DataFolder) -> Component:
+    """Returns the component that runs a scheduler."""
     return Component("The scheduler", [*OMNISPOOL, "scheduler"], folder.logs / "scheduler.log")
 
 
 def worker_component(
     folder: DataFolder, settings: Settings, database: Database, number: int, command: list[str]
 ) -> Component:
+    """Returns the component that runs a worker. It is ready once the worker reports so."""
+
     def is_ready() -> bool:
         with suppress(Outage):
             ready = [w.details.pid for w in recent_workers(database) if w.state == "ready"]
@@ -46,7 +51,7 @@ def worker_component(
 
 
 def loading_stage(component: Component) -> str:
-    """From the worker's log, since vLLM tells its progress in no other way."""
+    """Says what a starting worker is doing, from its log, since vLLM tells it in no other way."""
     stages = {
         "fetching weights": "fetching the weights (slow only the first time)",
         "starting vLLM": "starting vLLM",

@@ -14,6 +14,8 @@ _STABLE_SECONDS = 120
 
 
 class Supervisor:
+    """Looks after the components of a local stack."""
+
     def __init__(self) -> None:
         self._stages: list[list[Component]] = []
         self._watched: list[Component] = []
@@ -21,18 +23,20 @@ class Supervisor:
         self._due: dict[str, float] = {}
 
     def start(self, components: list[Component]) -> None:
-        """Parts of one stage stop together, and before those of the stages that came earlier."""
+        """Starts a stage. Its components stop together, and before those of earlier stages."""
         self._stages.append(components)
         for component in components:
             component.start()
 
     def add(self, component: Component) -> None:
+        """Starts one more component in the latest stage."""
         self._stages[-1].append(component)
         component.start()
 
     def wait_until_ready(
         self, component: Component, limit_seconds: float, doing: Callable[[], str] | None = None
     ) -> None:
+        """Shows progress until the component is ready. From then on it is restarted if it dies."""
         started = noted = time.monotonic()
         with console.status("") as spinner:
             while not component.is_ready():
@@ -56,6 +60,7 @@ class Supervisor:
         print_note(f"{component.name} is ready.", "green")
 
     def supervise(self) -> None:
+        """Restarts components that die, until it is interrupted."""
         while True:
             self._restart_dead()
             time.sleep(2 * _POLL_SECONDS)
@@ -81,6 +86,7 @@ class Supervisor:
                 component.start()
 
     def stop(self) -> None:
+        """Stops every stage, the latest first."""
         for stage in reversed(self._stages):
             for component in stage:
                 component.ask_to_stop()
@@ -88,6 +94,6 @@ class Supervisor:
                 component.wait_or_kill()
 
     def hurry(self) -> None:
-        """A worker that is signalled again hands its jobs back without waiting for them."""
+        """Signals the workers again, so that they hand back their jobs without waiting for them."""
         for component in self._stages[-1] if self._stages else []:
             component.ask_to_stop()

@@ -19,11 +19,12 @@ Ending = TypeVar("Ending", Job, Ingestion)
 
 
 def is_uri(source: str | Path) -> bool:
+    """Says whether a source is a URI and not a local path."""
     return isinstance(source, str) and "://" in source
 
 
 class Client:
-    """`url` and `api_key` default to OMNISPOOL_URL and OMNISPOOL_API_KEY.
+    """Talks to the API. `url` and `api_key` default to OMNISPOOL_URL and OMNISPOOL_API_KEY.
 
     A request that meets a lost connection or a busy service is repeated up to `retries` times.
     Submissions carry an Idempotency-Key, so repeating one never makes a second job.
@@ -45,12 +46,13 @@ class Client:
         self.close()
 
     def close(self) -> None:
+        """Closes the connections."""
         self._http.close()
 
     def submit(
         self, *sources: str | Path, idempotency_key: str | None = None, **fields: Any
     ) -> Job:
-        """One job over local files or over URIs. `fields` are those of POST /v1/jobs."""
+        """Submits one job over local files or over URIs. `fields` are those of POST /v1/jobs."""
         fields = {name: value for name, value in fields.items() if value is not None}
         headers = {"Idempotency-Key": idempotency_key or str(uuid.uuid4())}
         uris = [source for source in sources if is_uri(source)]
@@ -75,6 +77,7 @@ class Client:
         return Job.model_validate_json(reply.content)
 
     def get(self, job_id: str, wait: float = 0) -> Job:
+        """Returns the job, waiting up to `wait` seconds for it to end."""
         reply = self._http.request("GET", _job_path(job_id), params={"wait": wait})
         return Job.model_validate_json(reply.content)
 
@@ -84,12 +87,15 @@ class Client:
         timeout: float | None = None,
         on_progress: Callable[[Job], None] | None = None,
     ) -> Job:
-        """The job once it has ended, however it did. Raises TimeoutError after `timeout`."""
+        """Returns the job once it has ended, however it did.
+
+        Raises TimeoutError after `timeout`.
+        """
         longest = 1 if on_progress else 60
         return _until_ended(lambda left: self.get(job_id, min(longest, left)), timeout, on_progress)
 
     def jobs(self, metadata: dict[str, str] | None = None, **filters: Any) -> Iterator[JobSummary]:
-        """Every job that matches, newest first. `filters` are those of GET /v1/jobs."""
+        """Yields every job that matches, newest first. `filters` are those of GET /v1/jobs."""
         params = {name: value for name, value in filters.items() if value is not None}
         params |= {f"metadata.{name}": value for name, value in (metadata or {}).items()}
         while True:
@@ -101,34 +107,40 @@ class Client:
             params["after"] = page.last_id
 
     def result(self, job_id: str, format: str = "txt") -> str:
+        """Returns the job's result in an output format, such as `srt`."""
         return self._http.request(
             "GET", f"{_job_path(job_id)}/result", params={"format": format}
         ).text
 
     def events(self, job_id: str) -> list[Event]:
+        """Returns the job's history, oldest first."""
         reply = self._http.request("GET", f"{_job_path(job_id)}/events")
         return EventList.model_validate_json(reply.content).data
 
     def cancel(self, job_id: str) -> Job:
+        """Stops a queued or running job."""
         return Job.model_validate_json(
             self._http.request("POST", f"{_job_path(job_id)}/cancel").content
         )
 
     def retry(self, job_id: str) -> Job:
+        """Starts a new run of a failed or cancelled job."""
         # Not repeated: a second call could start a second run.
         reply = self._http.request("POST", f"{_job_path(job_id)}/retry", repeatable=False)
         return Job.model_validate_json(reply.content)
 
     def delete(self, job_id: str) -> None:
+        """Erases the job with its uploads and results."""
         self._http.request("DELETE", _job_path(job_id))
 
     def models(self) -> list[ModelInfo]:
+        """Returns the catalogue, with the number of ready workers for each model."""
         return ModelList.model_validate_json(self._http.request("GET", "/v1/models").content).data
 
     def ingest(
         self, source: str | None = None, *, idempotency_key: str | None = None, **fields: Any
     ) -> Ingestion:
-        """`fields` are those of POST /v1/ingestions."""
+        """Starts an ingestion. `fields` are those of POST /v1/ingestions."""
         headers = {"Idempotency-Key": idempotency_key or str(uuid.uuid4())}
         reply = self._http.request(
             "POST", "/v1/ingestions", headers=headers, json={"source": source, **fields}
@@ -136,6 +148,7 @@ class Client:
         return Ingestion.model_validate_json(reply.content)
 
     def ingestion(self, ingestion_id: str) -> Ingestion:
+        """Returns the ingestion with its current counts."""
         return Ingestion.model_validate_json(
             self._http.request("GET", _ingestion_path(ingestion_id)).content
         )
@@ -146,6 +159,8 @@ class Client:
         timeout: float | None = None,
         on_progress: Callable[[Ingestion], None] | None = None,
     ) -> Ingestion:
+        """Returns the ingestion once it has ended. Raises TimeoutError after `timeout`."""
+
         def poll(seconds: float) -> Ingestion:
             time.sleep(min(seconds, 0.5))
             return self.ingestion(ingestion_id)
@@ -153,38 +168,45 @@ class Client:
         return _until_ended(poll, timeout, on_progress)
 
     def pause(self, ingestion_id: str) -> Ingestion:
+        """Lets an ingestion's running jobs finish, and starts no other."""
         return self._control(ingestion_id, "pause")
 
     def resume(self, ingestion_id: str) -> Ingestion:
+        """Goes on with a paused ingestion."""
         return self._control(ingestion_id, "resume")
 
     def cancel_ingestion(self, ingestion_id: str) -> Ingestion:
+        """Stops an ingestion, with its queued and running jobs."""
         return self._control(ingestion_id, "cancel")
 
     def retry_ingestion(self, ingestion_id: str) -> Ingestion:
+        """Runs again those of an ingestion's objects that failed or were cancelled."""
         return self._control(ingestion_id, "retry")
 
     def outcomes(self, ingestion_id: str) -> Iterator[ObjectOutcome]:
-        """One for each object, streamed."""
+        """Yields what became of each of an ingestion's objects."""
         with self._http.stream(f"{_ingestion_path(ingestion_id)}/results") as reply:
             yield from map(ObjectOutcome.model_validate_json, lines(reply))
 
     def export(self, ingestion_id: str, format: ExportFormat = "jsonl") -> Iterator[bytes]:
+        """Yields the bytes of an ingestion's results, as JSON Lines or CSV."""
         with self._http.stream(f"{_ingestion_path(ingestion_id)}/results", format=format) as reply:
             yield from reply.iter_bytes()
 
     def list_folder(self, name: str) -> tuple[str, dict[str, FolderFile]]:
-        """The URI to ingest an uploaded folder by, and its files by path."""
+        """Returns the URI to ingest an uploaded folder by, and its files by path."""
         with self._http.stream(f"/v1/folders/{name}") as reply:
             files = map(FolderFile.model_validate_json, lines(reply))
             return reply.headers["Folder-Uri"], {file.path: file for file in files}
 
     def put_folder_file(self, name: str, path: str, file: Path) -> None:
+        """Uploads a local file into the named folder."""
         self._http.request(
             "PUT", f"/v1/folders/{name}", params={"path": path}, content=FileBody(file)
         )
 
     def delete_folder_file(self, name: str, path: str) -> None:
+        """Removes one file from the named folder."""
         self._http.request("DELETE", f"/v1/folders/{name}", params={"path": path})
 
     def _control(self, ingestion_id: str, action: str) -> Ingestion:

@@ -14,6 +14,8 @@ _RETRIED_STATUSES = {429, 502, 503, 504}
 
 
 class Transport:
+    """Sends the client's requests."""
+
     def __init__(self, url: str, api_key: str, retries: int) -> None:
         self._retries = retries
         self._http = httpx.Client(
@@ -23,11 +25,13 @@ class Transport:
         )
 
     def close(self) -> None:
+        """Closes the connections."""
         self._http.close()
 
     def request(
         self, method: str, path: str, *, repeatable: bool = True, **options: Any
     ) -> httpx.Response:
+        """Returns a successful reply or raises. A lost connection or a busy service is retried."""
         retries = self._retries if repeatable else 0
         for attempt in range(retries + 1):
             pause = 0.25 * 2**attempt
@@ -47,6 +51,7 @@ class Transport:
 
     @contextmanager
     def stream(self, path: str, **params: str) -> Iterator[httpx.Response]:
+        """Gives the reply to a GET with its body unread."""
         try:
             with self._http.stream("GET", path, params=params) as reply:
                 if not reply.is_success:
@@ -58,7 +63,7 @@ class Transport:
 
 
 class FileBody:
-    """A request body that starts again from the beginning each time it is sent."""
+    """Represents a request body that starts again from the beginning each time it is sent."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -69,7 +74,7 @@ class FileBody:
 
 
 def lines(reply: httpx.Response) -> Iterator[bytes]:
-    """Split at newlines only: httpx would also split at characters that JSON text may hold."""
+    """Splits at newlines only, where httpx would also split at characters that JSON may hold."""
     rest = b""
     for chunk in reply.iter_bytes():
         *complete, rest = (rest + chunk).split(b"\n")

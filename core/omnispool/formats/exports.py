@@ -18,6 +18,7 @@ _FORMULA_STARTS = tuple("=+-@＝＋－＠")
 
 
 def as_json_lines(pages: Pages) -> Iterator[str]:
+    """Yields a line of JSON for each outcome, a page at a time."""
     for page in pages:
         yield "".join(f"{outcome.model_dump_json()}\n" for outcome in page)
 
@@ -41,6 +42,7 @@ def _csv(rows: Iterable[Iterable[Any]]) -> str:
 
 
 def as_csv(ingestion: Ingestion, pages: Pages) -> Iterator[str]:
+    """Yields a header and a row for each outcome, with a column for each field of the schema."""
     answer_fields = list(ingestion.job.get("json_schema", {}).get("properties", {}))
     headings = [f"json.{name}" if name in _COLUMNS else name for name in answer_fields]
     # The byte order mark is how Excel knows that this is UTF-8.

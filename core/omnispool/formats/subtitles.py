@@ -16,6 +16,8 @@ MIN_CUE_MS = 300
 
 @dataclass
 class Cue:
+    """Holds the lines that are on screen together, and their times."""
+
     start_ms: int
     end_ms: int
     lines: list[str]
@@ -27,6 +29,7 @@ def width(text: str) -> int:
 
 
 def make_cues(segments: list[Segment]) -> list[Cue]:
+    """Lays segments out as cues that are in order and never overlap."""
     cues = sorted(
         (cue for segment in segments for cue in _cues_of(segment)), key=lambda cue: cue.start_ms
     )

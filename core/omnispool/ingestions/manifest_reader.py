@@ -40,7 +40,7 @@ def _bad_row(reason: str) -> Refusal:
 
 
 def read_manifest(file: io.BufferedReader) -> Iterator[Row]:
-    """Each row's first line, with its fields or with what is wrong with it."""
+    """Yields each row's line number, with its fields or with what is wrong with it."""
     lines = numbered_lines(file)
     head = list(islice(lines, HEADER_WITHIN_LINES))
     for index, (_, line) in enumerate(head):

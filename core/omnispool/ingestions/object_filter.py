@@ -38,6 +38,8 @@ class _Patterns:
 
 
 class ObjectFilter:
+    """Decides which objects an ingestion takes."""
+
     def __init__(self, request: IngestionRequest) -> None:
         self._request = request
         self._include = _Patterns(request.include) if request.include else None
@@ -47,6 +49,7 @@ class ObjectFilter:
             self._extensions.update(_IMAGES.split())
 
     def reason_to_skip(self, uri: str, name: str) -> str | None:
+        """Returns why the object is skipped, or None if it is taken."""
         source, output = self._request.source, self._request.output
         if source and uri.endswith("/"):
             return "folder_marker"
@@ -68,12 +71,12 @@ class ObjectFilter:
 
 
 def output_name(relative_key: str) -> str:
-    """The extension stays in the name, so a.wav and a.mp3 never collide."""
+    """Names an object's outputs. The extension stays, so a.wav and a.mp3 never collide."""
     return f"{relative_key}~" if relative_key.rstrip("~") == SUMMARY_NAME else relative_key
 
 
 def name_in_manifest(uri: str, manifest: S3Uri) -> str:
-    """The key, behind its bucket or host unless that is the manifest's own."""
+    """Names a row's outputs by its key, behind its bucket or host unless that is the manifest's."""
     if uri.startswith("s3://"):
         bucket, key = S3Uri.parse(uri)
         return output_name(key if bucket == manifest.bucket else f"{bucket}/{key}")

@@ -29,11 +29,14 @@ ItemState = Literal[
 
 
 def digest_of(*parts: Any) -> UUID:
+    """Returns a hash of these values that fits a UUID column."""
     return UUID(bytes=hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).digest()[:16])
 
 
 @dataclass
 class Item:
+    """Represents one object of an ingestion."""
+
     uri: str
     name: str
     identity: UUID
@@ -50,6 +53,8 @@ class Item:
 
 @dataclass(frozen=True)
 class IngestionSpec:
+    """Holds an accepted ingestion, and derives its jobs' fields and its outputs."""
+
     id: str
     owner: str
     request: IngestionRequest
@@ -57,9 +62,11 @@ class IngestionSpec:
 
     @cached_property
     def shared_fields(self) -> dict[str, Any]:
+        """Gives the options that every job of the ingestion starts from."""
         return self.request.job.model_dump(exclude_defaults=True)
 
     def job_fields(self, row_fields: str | None) -> dict[str, Any]:
+        """Returns those options with a manifest row's own laid over them."""
         own = json.loads(row_fields) if row_fields else {}
         fields = self.shared_fields | own
         if metadata := self.shared_fields.get("metadata", {}) | own.get("metadata", {}):
@@ -67,7 +74,7 @@ class IngestionSpec:
         return fields
 
     def ledger_entry(self, item: Item) -> tuple[UUID, UUID]:
-        """Where the item's result goes, and what would be there if it were done already."""
+        """Returns hashes of where the item's result goes, and of the work that it stands for."""
         fields = self.job_fields(item.fields)
         fields = {name: fields[name] for name in fields if name not in _NOT_PART_OF_A_RESULT}
         output = self.request.output
@@ -81,12 +88,13 @@ class IngestionSpec:
         return [*self.request.formats, *self.request.extra_formats] if self.request.output else []
 
     def output_uris(self, item: Item) -> dict[str, str]:
-        """The objects that the item's result is written to."""
+        """Returns the objects that the item's result is written to, each with its format."""
         stem = f"{self.request.output}{item.name}"
         return {f"{stem}.{file_format}": file_format for file_format in self.output_formats}
 
     @property
     def summary_uri(self) -> str | None:
+        """Gives where the summary is written, or None if there is none."""
         if self.request.dry_run or not self.request.output:
             return None
         suffix = f"~{owner_tag(self.owner)}" if self.shares_output else ""

@@ -18,6 +18,7 @@ MAX_METADATA_BYTES = 64 * 1024
 
 
 def check_source(uri: str, settings: Settings, param: str) -> None:
+    """Refuses an input that is not a URI which jobs may read."""
     if uri.startswith("s3://"):
         check_s3_source(uri, settings, param)
     elif uri.lower().startswith(("http://", "https://")):
@@ -32,6 +33,7 @@ def check_source(uri: str, settings: Settings, param: str) -> None:
 
 
 def default_model(task: Task, deployed: Sequence[str], catalogue: Catalogue) -> str | None:
+    """Returns the first deployed model that can do the task."""
     able = (name for name in deployed if name in catalogue and task in catalogue[name].tasks)
     return next(able, None)
 
@@ -43,7 +45,10 @@ def admit(
     catalogue: Catalogue,
     settings: Settings,
 ) -> JobSpec:
-    """Callers also use `check_source`, which uploads skip, and `check_schema`, which is slow."""
+    """Checks a request and decides its defaults.
+
+    Callers also use `check_source`, which uploads skip, and `check_schema`, which is slow.
+    """
     task = decide_task(options.task, options.prompt)
     entry = _choose_model(task, options.model, deployed, catalogue)
     _check_fields_suit_task(task, options)

@@ -105,7 +105,7 @@ def _references(value: Any) -> Iterator[str]:
 
 
 def parse_answer(text: str, schema: dict[str, Any]) -> Any:
-    """The answer as JSON. Raises a PermanentFault unless it fits the schema."""
+    """Returns the answer as JSON. Raises a PermanentFault unless it fits the schema."""
     try:
         answer = parse_json(text, "answer")
         problem = call_in_helper(_LIMITS, _problem_of_answer, text, json.dumps(schema))

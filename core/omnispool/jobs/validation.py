@@ -21,6 +21,7 @@ Model = TypeVar("Model", bound=BaseModel)
 
 
 def parse_json(document: bytes | str, param: str | None = None) -> Any:
+    """Parses JSON from outside, and refuses what is malformed or cannot be stored."""
     what = f"`{param}`" if param else "The body"
     try:
         value = json.loads(document)  # given bytes, it takes UTF-16 and a byte order mark too
@@ -34,7 +35,7 @@ def parse_json(document: bytes | str, param: str | None = None) -> Any:
 
 
 def check_storable(value: Any, path: str | None, depth: int = 0) -> None:
-    """Refuse what Python's JSON accepts and Postgres does not."""
+    """Refuses what Python's JSON accepts and Postgres does not."""
     if depth > MAX_NESTING:
         raise _too_deep(path and path.partition(".")[0])
     if isinstance(value, str) and (found := UNSTORABLE.search(value)):
@@ -71,6 +72,7 @@ def _too_deep(param: str | None) -> Refusal:
 
 
 def unknown_field(path: str, known: Iterable[str]) -> Refusal:
+    """Returns the refusal for a field that does not exist, suggesting the closest that does."""
     path = path[:100]
     close = difflib.get_close_matches(path.rpartition(".")[2], list(known), n=1)
     advice = f"Did you mean `{close[0]}`?" if close else "Remove it; /docs lists the fields."
@@ -78,6 +80,7 @@ def unknown_field(path: str, known: Iterable[str]) -> Refusal:
 
 
 def parse_model(model: type[Model], value: Any) -> Model:
+    """Validates a request, and refuses it by the field that is most likely at fault."""
     if not isinstance(value, dict):
         raise Refusal(Code.INVALID_REQUEST, "The body must be a JSON object.")
     try:

@@ -17,6 +17,8 @@ Modality = Literal["audio", "image", "video"]
 
 
 class ModelEntry(BaseModel):
+    """Describes one model. docs/models.md explains each key."""
+
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     # The name becomes part of a queue's name and of file names.
@@ -35,11 +37,15 @@ class ModelEntry(BaseModel):
 
     @property
     def weights_are_a_path(self) -> bool:
+        """Says whether `weights` names a folder and not a repository on the hub."""
         return self.weights.startswith(("/", ".", "~"))
 
 
 class Catalogue(dict[str, ModelEntry]):
+    """Maps each model's name to its entry."""
+
     def find(self, name: str) -> ModelEntry:
+        """Returns the entry, or raises a Refusal that suggests the closest name."""
         if name in self:
             return self[name]
         close = difflib.get_close_matches(name[:100], self, n=1)
@@ -52,7 +58,7 @@ class Catalogue(dict[str, ModelEntry]):
 
 
 def overlay(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
-    """`base` with `changes` applied; tables are merged key by key."""
+    """Returns `base` with `changes` applied. Tables are merged key by key."""
     merged = dict(base)
     for key, value in changes.items():
         both_tables = isinstance(value, dict) and isinstance(base.get(key), dict)
@@ -61,6 +67,7 @@ def overlay(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
 
 
 def load_catalogue(user_file: Path | None = None) -> Catalogue:
+    """Returns the built-in catalogue with the operator's file laid over it."""
     built_in = tomllib.loads(
         files("omnispool.models").joinpath("catalogue.toml").read_text("utf-8")
     )

@@ -31,7 +31,7 @@ _ALIASES = {name.lower(): code for code, name in LANGUAGES.items()} | {
 
 
 def language_code(written: str) -> str | None:
-    """The short code for `pt`, `PT`, `pt-BR` or `Portuguese`; None for anything unknown."""
+    """Returns the short code for `pt`, `PT`, `pt-BR` or `Portuguese`, or None if it is unknown."""
     name = written.strip().lower()
     if tag := re.fullmatch(r"([a-z]{2,3})([-_]([a-z]{2}|[a-z]{4}|\d{3}))+", name):
         name = tag[1]

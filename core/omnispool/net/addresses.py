@@ -22,6 +22,7 @@ _NOT_PUBLIC = (
 
 
 def is_allowed(address: Address, allowed_networks: Sequence[Network]) -> bool:
+    """Says whether an address is public, or in a network that the operator allows."""
     if isinstance(address, IPv6Address):
         # These forms carry an IPv4 address, which is where the packets end up.
         inner = address.ipv4_mapped or address.sixtofour
@@ -37,6 +38,7 @@ def is_allowed(address: Address, allowed_networks: Sequence[Network]) -> bool:
 
 
 def not_allowed_message(host: str) -> str:
+    """Explains why this host is refused."""
     return (
         f"{host} is, or resolves to, a private, loopback or link-local address. The operator can "
         "allow its network in OMNISPOOL_ALLOWED_NETWORKS."
@@ -44,6 +46,7 @@ def not_allowed_message(host: str) -> str:
 
 
 def parse_url(text: str, param: str | None = None) -> httpx.URL:
+    """Returns the URL, or refuses it unless it is a valid http(s) one."""
     with suppress(httpx.InvalidURL, ValueError):
         url = httpx.URL(text)
         url.raw_host.decode().encode("idna")  # what the resolver would reject
@@ -53,7 +56,7 @@ def parse_url(text: str, param: str | None = None) -> httpx.URL:
 
 
 def check_url(text: str, allowed_networks: Sequence[Network], param: str) -> None:
-    """Refuse early what is plain without DNS. Names are checked each time they are resolved."""
+    """Refuses early what is plain without DNS. Names are checked each time they are resolved."""
     host = parse_url(text, param).host
     address = _literal_address("127.0.0.1" if host.rstrip(".") == "localhost" else host)
     if address and not is_allowed(address, allowed_networks):

@@ -27,6 +27,7 @@ def _tls() -> ssl.SSLContext:
 
 
 async def resolve(host: str) -> list[str]:
+    """Returns the addresses of a host."""
     lookup = _resolvers.submit(socket.getaddrinfo, host, None, type=socket.SOCK_STREAM)
     found = await asyncio.wrap_future(lookup)
     return list(dict.fromkeys(str(info[4][0]) for info in found))
@@ -41,7 +42,7 @@ async def guarded_request(
     content: bytes | None = None,
     patience: float = 60,
 ) -> AsyncIterator[httpx.Response]:
-    """The response, with its body unread. Each hop is checked, and reached by that same address.
+    """Gives the response with its body unread. Each hop is checked, and reached at that address.
 
     Each hop has `patience` seconds to send its headers. Timing the body is up to the caller.
     """

@@ -16,7 +16,10 @@ class TransferTooSlow(TransferStalled):
 
 
 async def at_least_rate(chunks: AsyncIterator[bytes], settings: Settings) -> AsyncIterator[bytes]:
-    """The same chunks. Only time spent waiting for the peer counts, and not the reader's own."""
+    """Yields the same chunks, and raises if they come too slowly.
+
+    Only time spent waiting for the peer counts.
+    """
     period, least_rate = settings.transfer_stall_seconds, settings.min_transfer_rate
     waited, received = 0.0, 0
     while True:

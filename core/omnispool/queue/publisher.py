@@ -28,29 +28,34 @@ _REST_AFTER_FAILURE_SECONDS = 2
 
 @dataclass(frozen=True)
 class Lane:
-    """One Redis list: the jobs of one model at one priority."""
+    """Represents one Redis list, for the jobs of one model at one priority."""
 
     model: str
     priority: Priority
 
     @property
     def redis_key(self) -> str:
+        """Gives the list's key, as kombu derives it."""
         step = PRIORITY_STEPS[self.priority]
         return f"{queue_name(self.model)}:{step}" if step else queue_name(self.model)
 
 
 @dataclass(frozen=True)
 class Ticket:
+    """Represents the message that is sent to Redis for one queued job."""
+
     job_id: str
     lane: Lane
     published_at: datetime
 
 
 def queue_name(model: str) -> str:
+    """Returns the Celery queue that a model's workers read."""
     return f"omnispool.{model}"
 
 
 def celery_app(settings: Settings, socket_timeout: float) -> Celery:
+    """Returns a Celery application that keeps no results and retries nothing by itself."""
     app = Celery("omnispool", set_as_current=False)
     app.conf.update(
         broker_url=settings.redis_url.get_secret_value(),
@@ -69,6 +74,8 @@ def celery_app(settings: Settings, socket_timeout: float) -> Celery:
 
 
 class JobQueue:
+    """Publishes messages to Redis, and counts those that wait."""
+
     def __init__(self, settings: Settings) -> None:
         self._celery = celery_app(settings, _TIMEOUT_SECONDS)
         self._redis = redis.Redis.from_url(
@@ -79,7 +86,7 @@ class JobQueue:
         self._resting_until = 0.0
 
     def publish(self, tickets: list[Ticket]) -> list[Ticket]:
-        """Send the tickets in order. Returns those that may not have arrived."""
+        """Sends the tickets in order, and returns those that may not have arrived."""
         if time.monotonic() < self._resting_until:
             return tickets
         for sent, ticket in enumerate(tickets):
@@ -101,10 +108,11 @@ class JobQueue:
         return []
 
     def ping(self) -> None:
+        """Raises an Outage unless Redis answers."""
         self.length(Lane("", "normal"))
 
     def length(self, lane: Lane) -> int:
-        """How many messages wait in a lane."""
+        """Returns how many messages wait in a lane."""
         try:
             return self._redis.llen(lane.redis_key)
         except redis.RedisError as error:

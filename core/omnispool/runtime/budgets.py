@@ -8,7 +8,7 @@ from typing import Self
 
 
 def leaves_room(held: int, free: int, amount: int = 1) -> bool:
-    """Whether someone who holds `held` may take `amount` more, of what is held for a long time.
+    """Says whether someone who holds `held` may take `amount` more of what is held for long.
 
     The first may take three quarters, the next three quarters of the rest, and so on. So a newcomer
     finds a place at once, however long the others keep theirs.
@@ -18,7 +18,7 @@ def leaves_room(held: int, free: int, amount: int = 1) -> bool:
 
 @dataclass(eq=False)
 class Grant:
-    """A part of a budget. As a context manager, it is released on leaving."""
+    """Represents an amount taken from a budget. As a context manager, it is released on leaving."""
 
     budget: "Budget"
     owner: Hashable
@@ -41,7 +41,7 @@ class Grant:
 
 
 class Budget:
-    """A semaphore for one event loop, at which the owner who holds least goes next.
+    """Represents a semaphore for one event loop, at which the owner who holds least goes next.
 
     Equal owners take turns, and among one owner's jobs the one that holds least goes next.
     With `keep_room`, an owner also has to leave some free for others, as `leaves_room` says.
@@ -66,7 +66,7 @@ class Budget:
         return grant
 
     def take_now(self, owner: Hashable, job: Hashable = None, amount: int = 1) -> Grant | None:
-        """None if it would have to wait."""
+        """Takes the amount, or returns None if it would have to wait."""
         grant = self._request(owner, job, amount)
         if grant.granted.is_set():
             return grant
@@ -74,7 +74,7 @@ class Budget:
         return None
 
     def give_back(self, grant: Grant) -> None:
-        """Called by `Grant.release`."""
+        """Frees what a grant holds. Only `Grant.release` calls this."""
         if grant.granted.is_set():
             self._count(grant, -grant.amount)
         else:

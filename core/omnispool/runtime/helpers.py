@@ -32,7 +32,7 @@ _NICENESS = 10
 
 @dataclass(frozen=True)
 class Limits:
-    """What one call may cost. CPU time is counted, so a busy machine changes no outcome."""
+    """Says what one call may cost. CPU time is counted, so a busy machine changes no outcome."""
 
     cpu_seconds: float
     memory_bytes: int
@@ -53,7 +53,10 @@ _idle: list[_Helper] = []
 
 
 def call_in_helper(limits: Limits, function: Callable[..., T], *arguments: Any) -> T:
-    """Blocks. The function is at the top level of its module, and takes and gives plain data."""
+    """Calls a function in a helper process, and blocks.
+
+    The function must be at the top level of its module, and take and give plain data.
+    """
     name = f"{function.__module__}:{function.__name__}"
     request = msgpack.encode([name, arguments, limits.cpu_seconds, limits.memory_bytes])
     with _places:

@@ -17,6 +17,7 @@ def _redact_values(_logger: WrappedLogger, _name: str, event: EventDict) -> Even
 
 
 def configure_logs(level: str) -> None:
+    """Sends all logs to standard error, without secrets."""
     shared: list[Processor] = [
         structlog.contextvars.merge_contextvars,
         structlog.stdlib.add_log_level,

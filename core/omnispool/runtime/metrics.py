@@ -32,7 +32,7 @@ class _QuietHandler(WSGIRequestHandler):
 
 
 def serve_metrics(settings: Settings, probes: dict[str, Callable[[], bool]]) -> None:
-    """/metrics and the probes' paths, if a port is set. It has no key, so keep it private."""
+    """Serves /metrics and the probes, if a port is set. It asks for no key, so keep it private."""
     if settings.metrics_port is None:
         return
     metrics = make_wsgi_app()

@@ -21,7 +21,7 @@ _INHERITED_BY_HELPERS = ("PATH", "PYTHONPATH", "PYTHONHOME", "LD_LIBRARY_PATH", 
 
 
 def start_reaper() -> subprocess.Popen[bytes]:
-    """Keep the returned object: dropping it closes the pipe."""
+    """Starts the reaper. Keep the returned object, since dropping it closes the pipe."""
     return subprocess.Popen(
         [sys.executable, "-m", __name__, str(os.getpid())],
         stdin=subprocess.PIPE,
@@ -45,6 +45,7 @@ def start_helper(module: str, descriptor: int, **environment: str) -> subprocess
 
 
 def is_alive(process: psutil.Process) -> bool:
+    """Says whether the process is running and is no zombie."""
     # `is_running` also compares start times, so a reused pid is never taken for ours.
     with suppress(psutil.Error):
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
@@ -52,7 +53,7 @@ def is_alive(process: psutil.Process) -> bool:
 
 
 def with_descendants(processes: Iterable[psutil.Process]) -> set[psutil.Process]:
-    """Those of the processes that are alive, and all that descend from them."""
+    """Returns those of the processes that are alive, and all that descend from them."""
     family: set[psutil.Process] = set()
     for process in sorted(processes, key=lambda process: process.pid):
         if process not in family and is_alive(process):
@@ -62,7 +63,7 @@ def with_descendants(processes: Iterable[psutil.Process]) -> set[psutil.Process]
 
 
 def memory_with_descendants() -> int:
-    """Bytes, with shared pages counted once."""
+    """Returns the bytes that this process and its descendants use, counting shared pages once."""
     total = 0
     for process in with_descendants([psutil.Process()]):
         with suppress(psutil.Error):
@@ -71,7 +72,7 @@ def memory_with_descendants() -> int:
 
 
 def end_processes(processes: Iterable[psutil.Process], grace_seconds: float = 0) -> None:
-    """SIGTERM, then SIGKILL for any that outlast the grace. Returns when they are gone."""
+    """Sends SIGTERM, then SIGKILL to any that outlast the grace, and returns when they are gone."""
     remaining = with_descendants(processes) - {psutil.Process()}
     for stop, patience in ((psutil.Process.terminate, grace_seconds), (psutil.Process.kill, 10)):
         for process in remaining:

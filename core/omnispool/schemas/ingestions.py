@@ -21,6 +21,8 @@ Patterns = Annotated[
 
 
 class IngestionRequest(BaseModel):
+    """Asks for a job for each object under a prefix or in a manifest."""
+
     model_config = ConfigDict(extra="forbid")
 
     source: str | None = Field(None, description="An s3:// prefix.")
@@ -39,6 +41,8 @@ class IngestionRequest(BaseModel):
 
 
 class Counts(BaseModel):
+    """Says how many of an ingestion's objects are in each state."""
+
     queued: int
     running: int
     succeeded: int
@@ -48,13 +52,15 @@ class Counts(BaseModel):
 
 
 class Chosen(BaseModel):
-    """What is to be done, skipped objects aside. A manifest's size is learnt as it runs."""
+    """Says what is to be done, skipped objects aside. A manifest's size is learnt as it runs."""
 
     objects: int
     bytes: int
 
 
 class Ingestion(BaseModel):
+    """Holds an ingestion's request, status and counts."""
+
     id: str
     owner: str
     status: IngestionStatus
@@ -80,17 +86,20 @@ class Ingestion(BaseModel):
 
     @property
     def ended(self) -> bool:
+        """Says whether it has completed, failed or been cancelled."""
         return self.finished_at is not None
 
 
 class IngestionPage(BaseModel):
+    """Holds one page of ingestions, newest first."""
+
     data: list[Ingestion]
     has_more: bool
     last_id: str | None
 
 
 class ObjectOutcome(BaseModel):
-    """One row of an ingestion's results."""
+    """Represents one row of an ingestion's results."""
 
     model_config = ConfigDict(serialize_by_alias=True, validate_by_name=True)
 
@@ -110,6 +119,8 @@ class ObjectOutcome(BaseModel):
 
 
 class FolderFile(BaseModel):
+    """Describes one file of an uploaded folder."""
+
     path: str
     size: int
     stored_at: datetime

@@ -13,6 +13,8 @@ UNFINISHED: tuple[Status, ...] = ("queued", "running")
 
 
 class JobSummary(JobSpec):
+    """Holds a job without its result."""
+
     id: str
     owner: str
     ingestion: str | None = None
@@ -27,20 +29,27 @@ class JobSummary(JobSpec):
 
     @property
     def ended(self) -> bool:
+        """Says whether it has succeeded, failed or been cancelled."""
         return self.status not in UNFINISHED
 
 
 class Job(JobSummary):
+    """Holds a job, with its result if it has succeeded."""
+
     result: Result | None = None
 
 
 class JobPage(BaseModel):
+    """Holds one page of jobs, newest first."""
+
     data: list[JobSummary]
     has_more: bool
     last_id: str | None
 
 
 class Event(BaseModel):
+    """Represents one entry in a job's history."""
+
     type: str = Field(examples=["queued", "started", "requeued", "succeeded"])
     at: datetime
     run: int
@@ -50,10 +59,14 @@ class Event(BaseModel):
 
 
 class EventList(BaseModel):
+    """Holds a job's history, oldest first."""
+
     data: list[Event]
 
 
 class ModelLimits(BaseModel):
+    """Says how much one job may give a model."""
+
     max_inputs: int
     max_media_seconds: float
     max_upload_bytes: int
@@ -61,6 +74,8 @@ class ModelLimits(BaseModel):
 
 
 class ModelInfo(BaseModel):
+    """Describes one model of the catalogue."""
+
     id: str
     object: Literal["model"] = "model"
     family: str
@@ -72,5 +87,7 @@ class ModelInfo(BaseModel):
 
 
 class ModelList(BaseModel):
+    """Holds the catalogue."""
+
     object: Literal["list"] = "list"
     data: list[ModelInfo]

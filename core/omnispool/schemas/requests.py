@@ -19,6 +19,8 @@ StopStrings = Annotated[
 
 
 class Input(BaseModel):
+    """Names one file for a job to read."""
+
     model_config = ConfigDict(extra="forbid")
 
     uri: str = Field(
@@ -96,20 +98,25 @@ class JobOptions(BaseModel):
 
 
 class JobRequest(JobOptions):
+    """Asks for a job over files that are named by URI."""
+
     inputs: list[Input] = Field(min_length=1, max_length=MAX_INPUTS)
 
 
 class StoredInput(BaseModel):
+    """Names one file of an accepted job. An upload has an address in the service's bucket."""
+
     uri: str
     filename: str | None = Field(None, description="The name that an upload came with.")
 
     @property
     def label(self) -> str:
+        """Gives the name by which the user knows the file."""
         return self.filename or self.uri
 
 
 class JobSpec(JobOptions):
-    """An accepted request, with its defaults decided."""
+    """Holds an accepted request, with its defaults decided."""
 
     # Workers and clients must be able to read what a later release wrote.
     model_config = ConfigDict(extra="ignore")

@@ -11,7 +11,7 @@ ResultFormat = Literal["json", "txt", "srt", "vtt"]
 
 
 class WarningCode(StrEnum):
-    """Public and stable. Each is explained in docs/errors.md."""
+    """Names what a result warns of. The codes are stable, and docs/errors.md explains each."""
 
     NO_SPEECH = auto()
     SOUND_SKIPPED = auto()
@@ -35,13 +35,15 @@ class WarningCode(StrEnum):
 
 
 class Notice(BaseModel):
-    """A coded message: one of a result's warnings, or a job's error."""
+    """Represents a message with a code: one of a result's warnings, or a job's error."""
 
     code: str
     message: str
 
 
 class SegmentDetails(BaseModel):
+    """Holds a segment's tokens and probabilities."""
+
     tokens: list[int]
     avg_logprob: float
     temperature: float
@@ -49,6 +51,8 @@ class SegmentDetails(BaseModel):
 
 
 class Segment(BaseModel):
+    """Holds a stretch of text with its times in seconds."""
+
     start: float
     end: float
     text: str
@@ -60,12 +64,16 @@ class Segment(BaseModel):
 
 
 class InputSummary(BaseModel):
+    """Says what one input turned out to hold."""
+
     kind: Literal["audio", "video", "image"]
     duration: float = Field(description="Seconds decoded.")
     track: int | None = Field(None, description="The audio track that was read, counted from 0.")
 
 
 class Usage(BaseModel):
+    """Says how much work the model did."""
+
     prompt_tokens: int = 0
     completion_tokens: int = 0
     engine_requests: int = 0
@@ -76,6 +84,8 @@ class Usage(BaseModel):
 
 
 class Result(BaseModel):
+    """Holds the transcript or answer of a job that succeeded."""
+
     model_config = ConfigDict(serialize_by_alias=True, validate_by_name=True)
 
     text: str

@@ -27,6 +27,8 @@ _FAULTS_OF_AN_OBJECT = {
 
 @dataclass(frozen=True)
 class ObjectRange:
+    """Holds some bytes of an object, with the size and ETag of the whole."""
+
     data: bytes
     object_size: int
     etag: str
@@ -34,6 +36,8 @@ class ObjectRange:
 
 @dataclass(frozen=True)
 class ListedObject:
+    """Describes one object of a listing."""
+
     key: str
     etag: str
     size: int
@@ -48,6 +52,11 @@ def _reason(error: Exception) -> str:
 
 
 class ObjectStore:
+    """Reads and writes S3.
+
+    A failure of the store is an Outage, and one of a user's object is a fault.
+    """
+
     def __init__(self, settings: Settings, read_timeout: float = 30) -> None:
         self.bucket = settings.s3_bucket
         options: dict[str, Any] = {}
@@ -69,6 +78,7 @@ class ObjectStore:
         )
 
     def uri(self, key: str) -> str:
+        """Returns the address of a key in the service's bucket."""
         return str(S3Uri(self.bucket, key))
 
     @contextmanager
@@ -90,25 +100,29 @@ class ObjectStore:
             raise self._input_fault(uri, _reason(error)) from error
 
     def ping(self) -> None:
+        """Raises an Outage unless the service's bucket answers."""
         with self._own_bucket():
             self._s3.head_bucket(Bucket=self.bucket)
 
     def check_round_trip(self) -> None:
+        """Raises an Outage unless an object can be written and read back."""
         self.put("probe", b"probe", "text/plain")
         with self._own_bucket():
             self._s3.get_object(Bucket=self.bucket, Key="probe")["Body"].read()
 
     def create_bucket(self, name: str) -> None:
+        """Makes the bucket if it is missing."""
         with self._own_bucket():
             if name not in {bucket["Name"] for bucket in self._s3.list_buckets()["Buckets"]}:
                 self._s3.create_bucket(Bucket=name)
 
     def put(self, key: str, data: bytes | IO[bytes], content_type: str) -> None:
+        """Writes an object in the service's bucket."""
         with self._own_bucket():
             self._s3.put_object(Bucket=self.bucket, Key=key, Body=data, ContentType=content_type)
 
     def read(self, uri: S3Uri, offset: int, length: int, etag: str | None = None) -> ObjectRange:
-        """A range of a job's input. With `etag`, only if the object is still that one."""
+        """Returns a range of a job's input. With `etag`, the object must still be that version."""
         condition: dict[str, Any] = {"IfMatch": etag} if etag else {}
         with self._users_bucket(uri):
             reply = self._s3.get_object(
@@ -134,13 +148,13 @@ class ObjectStore:
         return TransientFault(Code.STORAGE_ERROR, f"S3 could not serve {uri} ({reason}).")
 
     def describe(self, uri: S3Uri) -> tuple[str, int]:
-        """An object's ETag and size."""
+        """Returns an object's ETag and size."""
         with self._users_bucket(uri):
             reply = self._s3.head_object(Bucket=uri.bucket, Key=uri.key)
         return reply["ETag"], reply["ContentLength"]
 
     def is_missing(self, uri: S3Uri) -> bool:
-        """True only if the store says so, and not if we may not look."""
+        """Says whether the store reports no such object. It is false if we may not look."""
         try:
             self._s3.head_object(Bucket=uri.bucket, Key=uri.key)
         except (BotoCoreError, ClientError) as error:
@@ -148,7 +162,7 @@ class ObjectStore:
         return False
 
     def write(self, uri: S3Uri, data: bytes, content_type: str) -> None:
-        """An ingestion's output."""
+        """Writes one of an ingestion's outputs."""
         try:
             self._s3.put_object(Bucket=uri.bucket, Key=uri.key, Body=data, ContentType=content_type)
         except (BotoCoreError, ClientError) as error:
@@ -162,11 +176,12 @@ class ObjectStore:
                 raise PermanentFault(Code.OUTPUT_FAILED, message) from error
 
     def list_page(self, prefix: S3Uri, after: str) -> tuple[list[ListedObject], bool]:
-        """The next objects in order, and whether more follow."""
+        """Returns the next objects in order, and whether more follow."""
         with self._users_bucket(prefix):
             return self._list_page(prefix, after)
 
     def list_own(self, prefix: str) -> Iterator[ListedObject]:
+        """Yields every object under a prefix of the service's bucket."""
         after, more = "", True
         while more:
             with self._own_bucket():
@@ -187,25 +202,30 @@ class ObjectStore:
         return [], False
 
     def delete(self, keys: Iterable[str]) -> None:
+        """Removes these keys from the service's bucket."""
         with self._own_bucket():
             # One by one: stores disagree about the checksum that a batch delete needs.
             for key in keys:
                 self._s3.delete_object(Bucket=self.bucket, Key=key)
 
     def delete_prefix(self, prefix: str) -> None:
+        """Removes everything under a prefix of the service's bucket."""
         self.delete(entry.key for entry in self.list_own(prefix))
 
     def start_multipart(self, key: str) -> str:
+        """Starts a multipart upload, and returns its id."""
         with self._own_bucket():
             return self._s3.create_multipart_upload(Bucket=self.bucket, Key=key)["UploadId"]
 
     def put_part(self, key: str, upload_id: str, number: int, data: IO[bytes]) -> str:
+        """Sends one part, and returns its ETag."""
         with self._own_bucket():
             return self._s3.upload_part(
                 Bucket=self.bucket, Key=key, UploadId=upload_id, PartNumber=number, Body=data
             )["ETag"]
 
     def finish_multipart(self, key: str, upload_id: str, etags: list[str]) -> None:
+        """Joins the parts into the object."""
         with self._own_bucket():
             self._s3.complete_multipart_upload(
                 Bucket=self.bucket,
@@ -217,11 +237,12 @@ class ObjectStore:
             )
 
     def abort_multipart(self, key: str, upload_id: str) -> None:
+        """Drops the parts that have been sent."""
         with self._own_bucket():
             self._s3.abort_multipart_upload(Bucket=self.bucket, Key=key, UploadId=upload_id)
 
     def open_multiparts(self, limit: int) -> list[tuple[str, str]]:
-        """The key and id of uploads that were started and not finished."""
+        """Returns the key and id of uploads that were started and not finished."""
         pages = self._s3.get_paginator("list_multipart_uploads")
         with self._own_bucket():
             uploads = (

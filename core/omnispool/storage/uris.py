@@ -17,11 +17,14 @@ _OURS = re.compile(r"[/\\]*(uploads|results|folders)[/\\]")
 
 
 class S3Uri(NamedTuple):
+    """Represents the bucket and key of an object or a prefix."""
+
     bucket: str
     key: str
 
     @classmethod
     def parse(cls, uri: str) -> "S3Uri":
+        """Splits `s3://bucket/key`, and leaves the key as it is."""
         # Not a URL parser: `#`, `?` and `%` are ordinary characters of a key.
         bucket, _, key = uri.removeprefix("s3://").partition("/")
         return cls(bucket, key)
@@ -33,7 +36,10 @@ class S3Uri(NamedTuple):
 def check_s3_source(
     text: str, settings: Settings, param: str, *, owner: str | None = None, is_prefix: bool = False
 ) -> None:
-    """With `owner`, that owner's uploaded folders are allowed too."""
+    """Refuses an address that jobs may not read.
+
+    With `owner`, that owner's uploaded folders are allowed too.
+    """
     uri = S3Uri.parse(text)
     if not _BUCKET.fullmatch(uri.bucket) or not (uri.key or is_prefix) or "\0" in uri.key:
         raise Refusal(Code.INVALID_URI, f"{text!r} should be s3://bucket/key.", param=param)
@@ -63,34 +69,43 @@ def check_s3_source(
 
 
 def check_s3_output(text: str, settings: Settings) -> None:
-    """For a prefix or one object. Nobody's uploaded folders may be written to."""
+    """Refuses a prefix or object that may not be written, which includes all uploaded folders."""
     check_s3_source(text, settings, "output", is_prefix=True)
 
 
 def is_private(uri: S3Uri, settings: Settings, owner: str | None) -> bool:
+    """Says whether this is one of the service's own objects, and not in the owner's folders."""
     if uri.bucket.lower() != settings.s3_bucket.lower() or not _OURS.match(uri.key):
         return False
     return owner is None or not uri.key.startswith(folders_prefix(owner))
 
 
 def folders_prefix(owner: str) -> str:
+    """Returns the prefix of an owner's uploaded folders."""
     return f"{FOLDERS}{owner_tag(owner)}/"
 
 
 def owner_tag(owner: str) -> str:
-    """Stands for an owner in a key, where its name might not be safe."""
+    """Returns a hash that stands for an owner in a key, where its name might not be safe."""
     return hashlib.sha256(owner.encode()).hexdigest()[:24]
 
 
 def upload_prefix(job_id: str) -> str:
+    """Returns the prefix of a job's uploaded files."""
     return f"{UPLOADS}{job_id}/"
 
 
 def result_prefix(job_id: str, lease: int | None = None) -> str:
-    """Each lease writes under its own prefix, so a stale worker cannot overwrite a result."""
+    """Returns the prefix of a job's results.
+
+    Each lease has its own, so a stale worker cannot overwrite one.
+    """
     return f"{RESULTS}{job_id}/" if lease is None else f"{RESULTS}{job_id}/{lease}/"
 
 
 def without_secrets(uri: str) -> str:
-    """An address as it may be shown: a signed URL loses its signature, an S3 key stays whole."""
+    """Returns an address as it may be shown.
+
+    A signed URL loses its signature, and an S3 key stays whole.
+    """
     return uri if uri.startswith("s3://") else redact(uri.replace(" ", "%20"))

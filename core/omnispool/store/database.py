@@ -37,17 +37,19 @@ _SESSION_OPTIONS = "-c idle_in_transaction_session_timeout=10s -c timezone=UTC"
 
 
 def now(plus_seconds: float = 0) -> ColumnElement[datetime]:
-    """The database's clock, the only one that leases and delays are measured on."""
+    """Returns the database's clock. Leases and delays are measured on no other."""
     clock = func.statement_timestamp(type_=DateTime(timezone=True))
     return clock + timedelta(seconds=plus_seconds) if plus_seconds else clock
 
 
 def any_of(digests: Iterable[UUID]) -> ColumnElement[Any]:
-    """To compare a column with. One array is much quicker than a parameter for each value."""
+    """Returns an ANY to compare a column with. One array is much quicker than many parameters."""
     return any_(literal(list(digests), ARRAY(Uuid)))
 
 
 class Database:
+    """Holds a pool of connections, and turns their failures into an Outage."""
+
     def __init__(self, settings: Settings, connections: int = 10) -> None:
         try:
             url = make_url(settings.database_url.get_secret_value())
@@ -71,7 +73,7 @@ class Database:
 
     @contextmanager
     def transaction(self) -> Iterator[Connection]:
-        """Keep it short: never hold one across inference or a call to another service."""
+        """Runs one transaction. Never hold it across inference or a call to another service."""
         try:
             with self.engine.begin() as connection:
                 yield connection
@@ -82,10 +84,12 @@ class Database:
             raise
 
     def ping(self) -> None:
+        """Raises an Outage unless Postgres answers."""
         with self.transaction() as connection:
             connection.execute(text("SELECT 1"))
 
     def close(self) -> None:
+        """Closes the pool."""
         self.engine.dispose()
 
 

@@ -56,6 +56,7 @@ def _in_batches(
 
 
 def forget_bookkeeping(database: Database) -> None:
+    """Removes old idempotency keys, statistics and workers' reports."""
     history_ends = now(-HISTORY_DAYS * DAY_SECONDS)
     old_keys = IdempotencyRow.created_at < now(-IDEMPOTENCY_SECONDS)
     _in_batches(database, delete(IdempotencyRow), old_keys)
@@ -68,7 +69,7 @@ def _ended_before(days: float) -> ColumnElement[bool]:
 
 
 def is_expired(days: float) -> ColumnElement[bool]:
-    """Not while its webhook is undelivered, or its ingestion still needs it."""
+    """Returns the condition for erasing a job: it is old, and no webhook or ingestion needs it."""
     undelivered = exists().where(DeliveryRow.job_id == JobRow.id)
     uncollected = exists().where(
         ItemRow.ingestion_id == JobRow.ingestion_id,
@@ -79,7 +80,10 @@ def is_expired(days: float) -> ColumnElement[bool]:
 
 
 def forget_ingestions(database: Database, days: float) -> None:
-    """Each is hidden before it is taken apart, so that nobody exports or retries half of one."""
+    """Removes old ingestions.
+
+    Each is hidden first, so that nobody exports or retries half of one.
+    """
     old = or_(IngestionRow.finished_at < now(-days * DAY_SECONDS), IngestionRow.expired)
     with database.transaction() as connection:
         ingestion_ids = connection.scalars(select(IngestionRow.id).where(old)).all()
@@ -97,18 +101,20 @@ def forget_ingestions(database: Database, days: float) -> None:
 
 
 def sources_in_use(database: Database) -> tuple[str, ...]:
+    """Returns the source or manifest of each unfinished ingestion."""
     query = select(IngestionRow.request).where(IngestionRow.finished_at.is_(None))
     with database.transaction() as connection:
         return tuple(r.get("source") or r["manifest"] for r in connection.scalars(query))
 
 
 def expired_jobs(database: Database, days: float, limit: int) -> list[str]:
+    """Returns the ids of some jobs that are due to be erased."""
     with database.transaction() as connection:
         return list(connection.scalars(select(JobRow.id).where(is_expired(days)).limit(limit)))
 
 
 def release_uploads(database: Database, days: float, limit: int) -> list[str]:
-    """Mark ended jobs as no longer holding their uploads, and return their ids."""
+    """Marks ended jobs as no longer holding their uploads, and returns their ids."""
     old = (
         select(JobRow.id)
         .where(_ended_before(days), JobRow.holds_uploads)
@@ -122,7 +128,7 @@ def release_uploads(database: Database, days: float, limit: int) -> list[str]:
 
 
 def owned_prefixes(database: Database, job_ids: Collection[str]) -> dict[str, tuple[str, ...]]:
-    """For each of the jobs that exists, the prefixes under which its objects are still needed."""
+    """Returns, for each job that exists, the prefixes under which its objects are still needed."""
     query = select(JobRow.id, JobRow.status, JobRow.lease, JobRow.holds_uploads)
     with database.transaction() as connection:
         rows = connection.execute(query.where(JobRow.id.in_(job_ids))).all()

@@ -18,6 +18,8 @@ from omnispool.text import UNSTORABLE
 
 @dataclass(frozen=True)
 class ApiKey:
+    """Holds a key's owner, rights and limits, but not its secret."""
+
     id: str
     owner: str
     admin: bool
@@ -28,7 +30,7 @@ class ApiKey:
 
     @property
     def scope(self) -> str | None:
-        """The owner whose jobs this key sees; None for everyone's."""
+        """Gives the owner whose jobs this key sees, or None for everyone's."""
         return None if self.admin else self.owner
 
 
@@ -36,6 +38,7 @@ KEY_COLUMNS = [getattr(KeyRow, field.name) for field in fields(ApiKey)]
 
 
 def digest(text: str) -> str:
+    """Returns the SHA-256 of a text."""
     # Keys are 256 random bits, so a slow hash would add nothing.
     return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()
 
@@ -49,6 +52,7 @@ def create_key(
     requests_per_minute: int | None = None,
     max_backlog: int | None = None,
 ) -> ApiKey:
+    """Stores a key with this secret. Its owner is made if it is new."""
     if not owner.strip() or len(owner) > 200 or UNSTORABLE.search(owner):
         raise Refusal(Code.INVALID_REQUEST, "An owner's name is text of 1 to 200 characters.")
     webhook_secret = f"whsec_{base64.b64encode(secrets.token_bytes(32)).decode()}"
@@ -74,6 +78,7 @@ def create_key(
 
 
 def find_key(database: Database, secret: str) -> ApiKey | None:
+    """Returns the key with this secret, even if it is revoked."""
     with database.transaction() as connection:
         row = connection.execute(
             select(*KEY_COLUMNS).where(KeyRow.digest == digest(secret))
@@ -82,6 +87,7 @@ def find_key(database: Database, secret: str) -> ApiKey | None:
 
 
 def list_keys(database: Database) -> list[ApiKey]:
+    """Returns every key, oldest first."""
     with database.transaction() as connection:
         return [
             ApiKey(*row) for row in connection.execute(select(*KEY_COLUMNS).order_by(KeyRow.id))
@@ -89,6 +95,7 @@ def list_keys(database: Database) -> list[ApiKey]:
 
 
 def revoke_key(database: Database, key_id: str) -> None:
+    """Makes a key unusable from now on."""
     with database.transaction() as connection:
         revoked = connection.execute(
             update(KeyRow)
@@ -100,6 +107,7 @@ def revoke_key(database: Database, key_id: str) -> None:
 
 
 def webhook_secret(database: Database, owner: str) -> str:
+    """Returns the secret that signs this owner's webhooks."""
     with database.transaction() as connection:
         query = select(OwnerRow.webhook_secret).where(OwnerRow.name == owner)
         return connection.execute(query).scalar_one()

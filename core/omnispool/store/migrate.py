@@ -15,12 +15,14 @@ _MIGRATION_LOCK = 0x6F6D6E69
 
 
 def alembic_config() -> Config:
+    """Returns the configuration that finds our migrations."""
     config = Config()
     config.set_main_option("script_location", str(files("omnispool_migrations")).replace("%", "%%"))
     return config
 
 
 def migrate(database: Database) -> None:
+    """Applies the missing migrations in one transaction. Rivals wait for it."""
     with database.transaction() as connection:
         connection.execute(text("SET LOCAL idle_in_transaction_session_timeout = 0"))
         connection.execute(select(func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
@@ -30,7 +32,7 @@ def migrate(database: Database) -> None:
 
 
 def require_migrated(database: Database) -> None:
-    """A schema from a later release passes, so that parts can be upgraded one at a time."""
+    """Refuses an older schema. A later one passes, so components can be upgraded one at a time."""
     scripts = ScriptDirectory.from_config(alembic_config())
     outdated = {None} | {script.revision for script in scripts.walk_revisions()}
     outdated.remove(scripts.get_current_head())

@@ -18,7 +18,7 @@ _RECEIVER = func.split_part(DeliveryRow.url, "/", 3)
 
 @dataclass(frozen=True)
 class DueDelivery:
-    """What a sender needs to know to choose between deliveries."""
+    """Holds what a sender needs to choose between deliveries."""
 
     id: str
     owner: str
@@ -27,6 +27,8 @@ class DueDelivery:
 
 @dataclass(frozen=True)
 class Delivery:
+    """Holds what a sender needs to sign and send one webhook."""
+
     id: str
     job_id: str | None
     run: int
@@ -41,7 +43,7 @@ class Delivery:
 def enqueue_webhook(
     connection: Connection, kind: Literal["job", "ingestion"], ended: Row[Any], url: str, data: Any
 ) -> None:
-    """Called in the transaction that ends it, so that neither happens without the other."""
+    """Queues the webhook in the transaction that ends the work, so both happen or neither."""
     body = {
         "type": f"{kind}.{ended.status}",
         "timestamp": ended.finished_at.isoformat(),
@@ -62,7 +64,10 @@ def enqueue_webhook(
 def find_due(
     database: Database, limit: int, except_receivers: Collection[tuple[str, str]]
 ) -> list[DueDelivery]:
-    """The oldest `limit` of each of up to `limit` owners. A receiver is named with its owner."""
+    """Returns the oldest `limit` due deliveries for each of up to `limit` owners.
+
+    A receiver is named with its owner.
+    """
     is_due = (DeliveryRow.owner == OwnerRow.name) & (DeliveryRow.due_at <= now())
     owners = (
         select(OwnerRow.name)
@@ -85,7 +90,7 @@ def find_due(
 
 
 def take(database: Database, ids: Collection[str], hold_seconds: float) -> list[Delivery]:
-    """Those that no other sender has. Each is due again after `hold_seconds`, should we die."""
+    """Takes those that no other sender has. Each is due again after `hold_seconds` if we die."""
     due = (
         select(DeliveryRow.id)
         .where(DeliveryRow.id.in_(ids), DeliveryRow.due_at <= now())
@@ -113,6 +118,7 @@ def take(database: Database, ids: Collection[str], hold_seconds: float) -> list[
 
 
 def postpone(database: Database, delivery: Delivery, seconds: float) -> None:
+    """Makes a delivery due again after a pause."""
     with database.transaction() as connection:
         connection.execute(
             update(DeliveryRow).where(DeliveryRow.id == delivery.id).values(due_at=now(seconds))

@@ -21,5 +21,6 @@ _WORK = text(f"""
 
 
 def kinds_of_work(database: Database) -> set[str]:
+    """Returns which of `unpublished_jobs`, `ingestions` and `webhooks` are waiting."""
     with database.transaction() as connection:
         return {kind for kind, found in connection.execute(_WORK).one()._asdict().items() if found}

@@ -9,6 +9,7 @@ from omnispool.store.tables import SessionRow
 
 
 def start_session(database: Database, token: str, key: ApiKey, seconds: float) -> None:
+    """Stores a session, and removes those that have expired."""
     with database.transaction() as connection:
         connection.execute(delete(SessionRow).where(SessionRow.expires_at < now()))
         connection.execute(
@@ -17,6 +18,7 @@ def start_session(database: Database, token: str, key: ApiKey, seconds: float) -
 
 
 def find_session(database: Database, token: str) -> ApiKey | None:
+    """Returns the key of a session that has not expired."""
     current = (SessionRow.digest == digest(token), SessionRow.expires_at > now())
     with database.transaction() as connection:
         row = connection.execute(select(*KEY_COLUMNS).join(SessionRow).where(*current)).first()
@@ -24,5 +26,6 @@ def find_session(database: Database, token: str) -> ApiKey | None:
 
 
 def end_session(database: Database, token: str) -> None:
+    """Removes a session."""
     with database.transaction() as connection:
         connection.execute(delete(SessionRow).where(SessionRow.digest == digest(token)))

@@ -39,7 +39,7 @@ _SUM_MINUTES = text(f"""
 
 @dataclass
 class Backlog:
-    """Of one model. Paused work is left out, as no worker could take it."""
+    """Sums up one model's unfinished work. Paused work is left out, as no worker could take it."""
 
     queued: int = 0  # with the objects of ingestions that have no job yet
     running: int = 0
@@ -48,11 +48,14 @@ class Backlog:
 
     @property
     def drain_seconds(self) -> float | None:
+        """Gives how long the backlog would take at the recent rate."""
         return 60 * (self.queued + self.running) / self.per_minute if self.per_minute else None
 
 
 @dataclass(frozen=True)
 class Interval:
+    """Sums up the jobs that ended in one step of a chart."""
+
     start: datetime
     succeeded: float = 0  # these three are rates: a minute
     failed: float = 0
@@ -66,11 +69,13 @@ def _seconds_since(moment: ColumnElement[datetime]) -> ColumnElement[float]:
 
 
 def sum_minutes(database: Database) -> None:
+    """Brings the sums of the latest minutes up to date."""
     with database.transaction() as connection:
         connection.execute(_SUM_MINUTES)
 
 
 def backlogs(database: Database) -> dict[str, Backlog]:
+    """Returns the backlog of each model that has work or had some lately."""
     found: defaultdict[str, Backlog] = defaultdict(Backlog)
     waiting = (
         select(JobRow.model, func.count(), _seconds_since(func.min(JobRow.not_before)))
@@ -109,7 +114,10 @@ def backlogs(database: Database) -> dict[str, Backlog]:
 
 
 def history(database: Database, intervals: int, minutes_each: int) -> list[Interval]:
-    """Oldest first. Percentiles of several minutes are their mean, weighted by jobs."""
+    """Returns the intervals, oldest first.
+
+    Percentiles of several minutes are their mean, weighted by jobs.
+    """
     step = timedelta(minutes=minutes_each)
     start = func.date_bin(step, MinuteRow.minute, literal_column("timestamptz 'epoch'")).label(
         "start"
@@ -144,7 +152,7 @@ def history(database: Database, intervals: int, minutes_each: int) -> list[Inter
 
 
 def failures_by_cause(database: Database, scope: str | None) -> list[tuple[str, int, str]]:
-    """Each code, how many jobs are failed with it, and the newest one's message."""
+    """Returns each code, how many jobs are failed with it, and the newest one's message."""
     failed = JobRow.error_code.is_not(None)
     counts = (
         select(JobRow.error_code, func.count())
@@ -160,5 +168,6 @@ def failures_by_cause(database: Database, scope: str | None) -> list[tuple[str, 
 
 
 def undelivered_webhooks(database: Database) -> int:
+    """Returns the size of the outbox."""
     with database.transaction() as connection:
         return connection.execute(select(func.count()).select_from(DeliveryRow)).scalar_one()

@@ -34,6 +34,8 @@ Counter = Annotated[int, mapped_column(server_default="0")]
 
 
 class Base(DeclarativeBase):
+    """Maps Python's types to Postgres's for every table."""
+
     # `json` and not `jsonb`, which would reorder the keys of a schema or of an answer.
     type_annotation_map: ClassVar = {
         str: Text,
@@ -43,6 +45,8 @@ class Base(DeclarativeBase):
 
 
 class OwnerRow(Base):
+    """Holds an owner, to whom keys, jobs and ingestions belong."""
+
     __tablename__ = "owners"
 
     name: Mapped[str] = mapped_column(primary_key=True)
@@ -50,6 +54,8 @@ class OwnerRow(Base):
 
 
 class KeyRow(Base):
+    """Holds an API key, by the digest of its secret."""
+
     __tablename__ = "api_keys"
 
     id: Mapped[Id]
@@ -64,6 +70,8 @@ class KeyRow(Base):
 
 
 class JobRow(Base):
+    """Holds a job: its request, its state, its lease and its result."""
+
     __tablename__ = "jobs"
 
     id: Mapped[Id]
@@ -164,7 +172,7 @@ class JobRow(Base):
 
 
 class BacklogRow(Base):
-    """A key's unfinished jobs are the sum of its rows, which triggers on `jobs` keep exact.
+    """Counts a key's unfinished jobs, as the sum of its rows. Triggers on `jobs` keep it exact.
 
     Each connection adds to one of 16 rows, so that commits seldom wait for each other.
     """
@@ -177,6 +185,8 @@ class BacklogRow(Base):
 
 
 class EventRow(Base):
+    """Holds one entry in a job's history."""
+
     __tablename__ = "job_events"
 
     id: Mapped[int] = mapped_column(BigInteger, Identity(), primary_key=True)
@@ -191,7 +201,7 @@ class EventRow(Base):
 
 
 class CheckpointRow(Base):
-    """What the model made of one window, kept until the job ends."""
+    """Holds what the model made of one window, until the job ends."""
 
     __tablename__ = "job_checkpoints"
 
@@ -201,6 +211,8 @@ class CheckpointRow(Base):
 
 
 class IdempotencyRow(Base):
+    """Holds the job or ingestion that an idempotency key has made."""
+
     __tablename__ = "idempotency_keys"
 
     owner: Mapped[str] = mapped_column(primary_key=True)
@@ -211,6 +223,8 @@ class IdempotencyRow(Base):
 
 
 class WorkerRow(Base):
+    """Holds what a worker last reported."""
+
     __tablename__ = "workers"
 
     id: Mapped[Id]
@@ -222,7 +236,7 @@ class WorkerRow(Base):
 
 
 class DeliveryRow(Base):
-    """The webhook outbox. A row is written with the job's end and removed once it is settled."""
+    """Holds a webhook in the outbox, from the end of its job until it is delivered or given up."""
 
     __tablename__ = "webhook_deliveries"
 
@@ -277,7 +291,7 @@ class IngestionRow(Base):
 
 
 class ItemRow(Base):
-    """One object of an ingestion. It gets a job only when its turn is near."""
+    """Holds one object of an ingestion. It gets a job only when its turn is near."""
 
     __tablename__ = "ingestion_items"
 
@@ -311,7 +325,7 @@ class ItemRow(Base):
 
 
 class LedgerRow(Base):
-    """What was last done for each destination, so that it is not done again."""
+    """Holds what was last done for each destination, so that it is not done again."""
 
     __tablename__ = "ingestion_ledger"
 
@@ -321,7 +335,7 @@ class LedgerRow(Base):
 
 
 class OutputRow(Base):
-    """Whose each output object is, and which job's result belongs in it. It outlives the job."""
+    """Says whose an output object is, and which job's result belongs in it. It outlives the job."""
 
     __tablename__ = "ingestion_outputs"
 
@@ -334,7 +348,7 @@ class OutputRow(Base):
 
 
 class MinuteRow(Base):
-    """The runs that ended in one minute, summed by the scheduler so that charts read few rows."""
+    """Sums up the runs that ended in one minute, so that charts read few rows."""
 
     __tablename__ = "job_minutes"
 
@@ -349,7 +363,7 @@ class MinuteRow(Base):
 
 
 class SessionRow(Base):
-    """A sign-in to the dashboard."""
+    """Holds a sign-in to the dashboard."""
 
     __tablename__ = "dashboard_sessions"
 

@@ -39,6 +39,8 @@ class WorkerDetails(BaseModel):
 
 @dataclass(frozen=True)
 class WorkerReport:
+    """Holds what a worker says of itself."""
+
     id: str
     model: str
     state: WorkerState
@@ -51,6 +53,7 @@ def _from_row(row: Row[Any]) -> WorkerReport:
 
 
 def report_worker(database: Database, report: WorkerReport) -> None:
+    """Stores a worker's report, which also shows that it is alive."""
     changes = {"state": report.state, "details": report.details.model_dump(), "seen_at": now()}
     with database.transaction() as connection:
         connection.execute(
@@ -61,7 +64,7 @@ def report_worker(database: Database, report: WorkerReport) -> None:
 
 
 def recent_workers(database: Database) -> list[WorkerReport]:
-    """Oldest first."""
+    """Returns the workers that are alive, oldest first."""
     with database.transaction() as connection:
         rows = connection.execute(
             select(WorkerRow.id, WorkerRow.model, WorkerRow.state, WorkerRow.details)
@@ -72,7 +75,7 @@ def recent_workers(database: Database) -> list[WorkerReport]:
 
 
 def known_workers(database: Database) -> list[WorkerReport]:
-    """Those of the last day: the living first, and the newest first among each."""
+    """Returns the workers of the last day: the living first, and the newest first among each."""
     alive = WorkerRow.seen_at > now(-SILENT_AFTER_SECONDS)
     state = case((or_(alive, WorkerRow.state == "failed"), WorkerRow.state), else_="gone")
     with database.transaction() as connection:
@@ -92,11 +95,12 @@ def known_workers(database: Database) -> list[WorkerReport]:
 
 
 def ready_counts(database: Database) -> Counter[str]:
+    """Returns how many workers are ready for each model."""
     return Counter(worker.model for worker in recent_workers(database) if worker.state == "ready")
 
 
 def hosted_models(database: Database) -> list[str]:
-    """Models that have a worker, then those that had one lately."""
+    """Returns the models that have a worker, and then those that had one lately."""
     alive = WorkerRow.seen_at > now(-SILENT_AFTER_SECONDS)
     with database.transaction() as connection:
         query = select(WorkerRow.model).order_by(alive.desc(), WorkerRow.started_at)

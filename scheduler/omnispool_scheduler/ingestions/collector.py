@@ -16,7 +16,7 @@ _BATCH = 200
 
 
 def collect(context: IngestionContext, spec: IngestionSpec) -> bool:
-    """Whether more may be waiting."""
+    """Takes in one batch of ended jobs, and says whether more may be waiting."""
     ended, more = store.ended_items(context.database, spec, _BATCH)
     if ended:
         # Written before they are counted. After a crash they are only written again.
@@ -33,6 +33,7 @@ def collect(context: IngestionContext, spec: IngestionSpec) -> bool:
 
 
 def write_summary(context: IngestionContext, spec: IngestionSpec, ingestion: Ingestion) -> None:
+    """Writes the ingestion's counts and first failures under its output prefix."""
     if spec.summary_uri is None:
         return
     failed = (

@@ -24,17 +24,21 @@ log = structlog.get_logger()
 
 
 class IngestionContext:
+    """Holds the connections and the catalogue that the ingestion loops use."""
+
     def __init__(self, database: Database, objects: ObjectStore, settings: Settings) -> None:
         self.database, self.objects, self.settings = database, objects, settings
         self.catalogue = load_catalogue(settings.catalogue)
         self.s3_calls = ThreadPoolExecutor(16, "s3")
 
     def deployed_models(self) -> list[str]:
+        """Returns the deployment's models, in order of preference as a task's default."""
         return self.settings.models or hosted_models(self.database)
 
     def job_spec_for(
         self, spec: IngestionSpec, uri: str, row_fields: str | None, deployed: list[str]
     ) -> JobSpec:
+        """Returns the job for one object, or raises a Refusal as the API would."""
         fields, own = spec.job_fields(row_fields), json.loads(row_fields or "{}")
         fields["task"] = decide_task(own.get("task"), own.get("prompt"), default=fields["task"])
         # The ingestion's model was chosen for its own task, and may not suit a row's.
@@ -46,7 +50,7 @@ class IngestionContext:
 
 
 def canonical_fields(row: dict[str, Any]) -> str | None:
-    """A manifest row's fields as JSON that is the same however the row was written."""
+    """Returns a manifest row's fields as JSON that is the same however the row was written."""
     if not row:
         return None
     fields = parse_model(JobOptions, row).model_dump(exclude_unset=True)

@@ -19,7 +19,10 @@ _DRY_RUN_DEPTH = 1000
 
 
 def feed(context: IngestionContext, spec: IngestionSpec) -> bool:
-    """Whether to come back at once, because the items needed no worker."""
+    """Makes jobs for the next items.
+
+    Says whether to come back at once, as some needed no worker.
+    """
     workers = recent_workers(context.database)
     slots = sum(
         w.details.slots for w in workers if (w.model, w.state) == (spec.request.job.model, "ready")

@@ -18,7 +18,10 @@ LISTERS = 3
 
 
 class Listers:
-    """Called by each listing thread. One owner's ingestions never have all of the threads."""
+    """This is called by each listing thread.
+
+    One owner's ingestions never have all of the threads.
+    """
 
     def __init__(self, context: IngestionContext) -> None:
         self._context = context

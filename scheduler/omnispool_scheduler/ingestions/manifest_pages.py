@@ -49,6 +49,7 @@ class _ManifestFile(io.RawIOBase):
 
 
 def manifest_pages(context: IngestionContext, listing: Listing) -> Iterator[list[Item]]:
+    """Yields the items after the listing's cursor, and moves the cursor on with each page."""
     spec, cursor = listing.spec, listing.cursor
     manifest, object_filter = S3Uri.parse(spec.request.manifest or ""), ObjectFilter(spec.request)
     deployed = context.deployed_models()

@@ -18,7 +18,10 @@ Faults = dict[str, OmnispoolError]  # by the object's URI
 def find_unwritable(
     context: IngestionContext, spec: IngestionSpec, uris: Collection[str]
 ) -> Faults:
-    """A name comes from a user's key, so an allowed prefix does not make each object allowed."""
+    """Returns why each of these may not be written.
+
+    A name comes from a user's key, so an allowed prefix is not enough.
+    """
     if not uris:
         return {}
     faults: Faults = {}

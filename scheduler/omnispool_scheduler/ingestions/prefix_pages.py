@@ -14,6 +14,7 @@ from omnispool_scheduler.ingestions.context import IngestionContext
 
 
 def prefix_pages(context: IngestionContext, listing: Listing) -> Iterator[list[Item]]:
+    """Yields the items after the listing's cursor, and moves the cursor on with each page."""
     spec, cursor = listing.spec, listing.cursor
     bucket, prefix = S3Uri.parse(spec.request.source or "")
     if cursor.prefix is None:

@@ -47,7 +47,8 @@ def schema_of(database):
         """
         SELECT table_name, column_name, udt_name, collation_name, is_nullable, column_default,
             is_identity
-        FROM information_schema.columns JOIN information_schema.tables USING (table_schema, table_name)
+        FROM information_schema.columns
+        JOIN information_schema.tables USING (table_schema, table_name)
         WHERE table_schema = 'public' AND table_type = 'BASE TABLE'
         """,
         """

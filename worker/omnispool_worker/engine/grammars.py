@@ -16,7 +16,10 @@ _LIMITS = Limits(cpu_seconds=2, memory_bytes=256 * 1024**2)
 
 
 def check_grammar_cost(schema: dict[str, Any]) -> None:
-    """Blocks. Whether the grammar is valid is left for vLLM to say."""
+    """Raises if the grammar costs too much to compile, and blocks meanwhile.
+
+    Whether it is valid is left for vLLM to say.
+    """
     if not _is_affordable(json.dumps(schema)):
         raise PermanentFault(
             Code.INVALID_SCHEMA,

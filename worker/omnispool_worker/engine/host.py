@@ -17,6 +17,8 @@ _CHECK_SECONDS = 0.25
 
 
 class EngineHost:
+    """Runs one engine at a time for all of the worker's jobs."""
+
     engine: Engine
 
     def __init__(
@@ -48,6 +50,10 @@ class EngineHost:
             self.restarts += 1
 
     async def generate(self, request: EngineRequest, job: RunningJob) -> Completion:
+        """Runs one request when it is the job's turn.
+
+        Raises EngineDied if the engine dies first.
+        """
         # Read once: after a restart these belong to the next engine.
         engine, died = self.engine, self._died
         async with self._requests.enter(job):

@@ -8,6 +8,8 @@ Finish = Literal["stop", "length", "repetition"]
 
 @dataclass(frozen=True)
 class EngineRequest:
+    """Holds one prompt and how to sample from it."""
+
     prompt: dict[str, Any]  # in vLLM's own form
     max_tokens: int
     temperature: float = 0
@@ -24,6 +26,8 @@ class EngineRequest:
 
 @dataclass(frozen=True)
 class Completion:
+    """Holds the engine's output for one request."""
+
     token_ids: list[int]
     text: str
     finish: Finish
@@ -34,6 +38,8 @@ class Completion:
 
 @dataclass(frozen=True)
 class LoadedModel:
+    """Describes the model as the engine has loaded it."""
+
     revision: str | None
     tokenizer: Any
     config: Any
@@ -46,6 +52,8 @@ class LoadedModel:
 
 @dataclass
 class EngineStats:
+    """Holds the engine's running figures."""
+
     steps: int = 0  # rises as long as the engine is getting anywhere
     kv_cache_usage: float = 0
     largest_batch: int = 0
@@ -53,19 +61,23 @@ class EngineStats:
 
 
 class EngineDied(Exception):
-    pass
+    """Means that the engine crashed or hung before the request was answered."""
 
 
 class Engine(Protocol):
+    """This is what runs a model: vLLM, or in tests a scripted one."""
+
     model: LoadedModel
 
     @property
-    def dead(self) -> bool: ...
+    def dead(self) -> bool:
+        """Says whether the engine can take no more requests."""
 
-    def stats(self) -> EngineStats: ...
+    def stats(self) -> EngineStats:
+        """Returns the engine's running figures."""
 
     async def generate(self, request: EngineRequest, request_id: str) -> Completion:
-        """Cancelling this aborts the request in the engine."""
+        """Runs one request. Cancelling this aborts the request in the engine."""
 
     def shutdown(self) -> None:
         """Returns once none of the engine's processes is left."""

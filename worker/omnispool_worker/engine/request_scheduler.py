@@ -20,7 +20,7 @@ current_window: ContextVar[str] = ContextVar("current_window", default="whole")
 
 @dataclass(eq=False)
 class RunningJob:
-    """One job's claim on the engine, and on the worker's budgets."""
+    """Identifies a job to the engine and to the worker's budgets."""
 
     name: str
     priority: Priority = "normal"
@@ -31,7 +31,10 @@ class RunningJob:
 
     @property
     def tenant(self) -> tuple[str, Priority]:
-        """Who takes turns. An owner's bulk work must not use up the share of its urgent work."""
+        """Gives who takes turns.
+
+        An owner's bulk work must not use up the share of its urgent work.
+        """
         return self.owner, self.priority
 
 
@@ -62,11 +65,12 @@ class RequestScheduler:
 
     @property
     def inside(self) -> list[RunningJob]:
-        """Once for each request."""
+        """Lists the job of each request that is in the engine."""
         return [request.job for request in self._inside]
 
     @asynccontextmanager
     async def enter(self, job: RunningJob) -> AsyncIterator[None]:
+        """Waits for the job's turn, and holds a place in the engine until the block ends."""
         window = current_window.get()
         request = _Request(job, window, suspected=window in job.engine_deaths)
         line = self._suspects_waiting if request.suspected else self._waiting
@@ -86,7 +90,7 @@ class RequestScheduler:
             self._admit_waiting()
 
     def suspect_those_inside(self) -> None:
-        """The engine has died."""
+        """Counts an engine's death against each window that was in it."""
         for job, window in {(request.job, request.window) for request in self._inside}:
             job.engine_deaths[window] += 1
 

@@ -76,6 +76,8 @@ def _engine_processes() -> set[psutil.Process]:
 
 
 class VllmEngine:
+    """Implements `Engine` with vLLM. Making one loads the model, and blocks until it is ready."""
+
     def __init__(
         self, entry: ModelEntry, family_arguments: dict[str, Any], vllm_changes: VllmChanges
     ) -> None:
@@ -115,12 +117,15 @@ class VllmEngine:
 
     @property
     def dead(self) -> bool:
+        """Says whether vLLM's core has failed."""
         return bool(self._llm.errored)
 
     def stats(self) -> EngineStats:
+        """Returns the figures from vLLM's latest step."""
         return self._stats
 
     async def generate(self, request: EngineRequest, request_id: str) -> Completion:
+        """Runs one request, and turns vLLM's errors into ours."""
         try:
             parsed = parse_model_prompt(self._llm.model_config, request.prompt)
             (rendered,) = await self._llm.renderer.render_cmpl_async([parsed])
@@ -166,6 +171,7 @@ class VllmEngine:
         )
 
     def shutdown(self) -> None:
+        """Ends all of vLLM's processes."""
         # Killed first: a hung engine would never answer a request to stop.
         end_processes(self._processes, grace_seconds=0.5)
         self._llm.shutdown(timeout=1)

@@ -17,6 +17,8 @@ _Row = tuple[list[int], list[int], dict[str, int]]
 
 
 class WhisperRules(LogitsProcessor):  # type: ignore[misc]
+    """Masks the tokens that Whisper's grammar does not allow next."""
+
     def __init__(self, vllm_config: Any, device: torch.device, is_pin_memory: bool) -> None:
         config = vllm_config.model_config.hf_config
         self._tokens = WhisperTokens.of(config)
@@ -28,9 +30,11 @@ class WhisperRules(LogitsProcessor):  # type: ignore[misc]
         self._not_speech = torch.tensor(not_speech, dtype=torch.long, device=device)
 
     def is_argmax_invariant(self) -> bool:
+        """Tells vLLM that these rules matter to greedy decoding too."""
         return False
 
     def update_state(self, batch_update: Any) -> None:
+        """Follows the requests that join, leave or move in the batch."""
         process_dict_updates(self._rows, batch_update, self._new_row)
 
     def _new_row(self, params: Any, prompt: list[int] | None, output: list[int]) -> _Row | None:
@@ -39,6 +43,7 @@ class WhisperRules(LogitsProcessor):  # type: ignore[misc]
         return prompt[prompt.index(self._tokens.start) :], output, params.extra_args
 
     def apply(self, logits: torch.Tensor) -> torch.Tensor:
+        """Masks one step's logits in place."""
         if not self._rows:
             return logits
         end, first_time = self._tokens.end, self._tokens.first_time

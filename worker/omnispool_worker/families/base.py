@@ -13,7 +13,7 @@ from omnispool_worker.media.audio.mixing import Samples
 
 @dataclass(frozen=True)
 class Span:
-    """Words with their times in a window. `end` is None where the model gave none."""
+    """Holds words with their times in a window. `end` is None where the model gave none."""
 
     start: float
     end: float | None
@@ -23,6 +23,8 @@ class Span:
 
 @dataclass(frozen=True)
 class Transcription:
+    """Holds what the model made of one window in one request."""
+
     spans: list[Span]
     language: str | None = None
     language_confidence: float = 0
@@ -30,6 +32,8 @@ class Transcription:
 
 
 class Family(ABC):
+    """Knows one architecture's prompts and output."""
+
     engine_arguments: ClassVar[dict[str, Any]] = {}
     vllm_changes: ClassVar[VllmChanges] = VllmChanges()
     environment: ClassVar[dict[str, str]] = {}
@@ -39,12 +43,13 @@ class Family(ABC):
         self.model = model
 
     def check(self, spec: JobSpec) -> list[Notice]:
-        """Warnings about the job's options; raises if this model cannot honour them."""
+        """Returns warnings about the job's options, or raises if this model cannot honour them."""
         return []
 
     @abstractmethod
     def transcription(self, audio: Samples, spec: JobSpec, language: str | None) -> EngineRequest:
-        """A greedy request to transcribe or translate one window."""
+        """Returns a greedy request to transcribe or translate one window."""
 
     @abstractmethod
-    def read_transcription(self, completion: Completion) -> Transcription: ...
+    def read_transcription(self, completion: Completion) -> Transcription:
+        """Reads the words, and any times and language, from that request's output."""

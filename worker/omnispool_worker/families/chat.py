@@ -24,7 +24,7 @@ _HOP_SAMPLES = 160
 
 @dataclass(frozen=True)
 class Detail:
-    """How closely pictures are looked at."""
+    """Says at what frame rate and size pictures are given to the model."""
 
     per_second: float
     frame_pixels: int
@@ -33,7 +33,7 @@ class Detail:
 
 @dataclass(frozen=True)
 class MediaPlaceholder:
-    """A placeholder, the number of tokens that it becomes, and the media that fills it."""
+    """Holds a placeholder, the number of tokens that it becomes, and the media that fills it."""
 
     placeholder: str
     tokens: int
@@ -48,17 +48,20 @@ Prompt = list[str | MediaPlaceholder]
 
 
 def encoder_frames(samples: int) -> int:
-    """What a Whisper-style encoder makes of audio: 10 ms features, halved by a convolution."""
+    """Returns the frames that a Whisper-style encoder makes of them, one for each 20 ms."""
     return (math.ceil(samples / _HOP_SAMPLES) + 1) // 2
 
 
 def chatml(system: str | None, user: Prompt, assistant_start: str = "") -> Prompt:
+    """Wraps one user turn in the ChatML format."""
     opening = f"<|im_start|>system\n{system}<|im_end|>\n" if system else ""
     closing = f"<|im_end|>\n<|im_start|>assistant\n{assistant_start}"
     return [opening, "<|im_start|>user\n", *user, closing]
 
 
 class ChatFamily(Family):
+    """This is the base of the families that take a question in words."""
+
     engine_arguments: ClassVar[dict[str, Any]] = {
         # Left free, a model can pad its JSON with whitespace until it runs out of tokens.
         "structured_outputs_config": {"backend": "guidance", "disable_any_whitespace": True}
@@ -77,20 +80,24 @@ class ChatFamily(Family):
 
     @abstractmethod
     def prompt(self, scenes: list[Scene], question: str, system: str | None) -> Prompt:
-        """It must only look at the shapes of the media: planning passes empty stand-ins."""
+        """Returns the prompt.
+
+        It may only look at the media's shapes, as fitting passes empty ones.
+        """
 
     def clips(self, scene: Scene) -> list[Samples]:
-        """A scene's sound as audio items, none too long or too short for the model."""
+        """Returns a scene's sound as audio items, none too long or too short for the model."""
         if scene.audio is None:
             return []
         clips = split_quietly(scene.audio, self.max_clip_samples)
         return [np.pad(c, (0, MIN_SAMPLES - len(c))) if len(c) < MIN_SAMPLES else c for c in clips]
 
     def encode(self, text: str) -> list[int]:
+        """Returns the token ids of a text."""
         return list(self.model.tokenizer.encode(text, add_special_tokens=False))
 
     def count(self, prompt: Prompt) -> int:
-        """The prompt's length once vLLM has expanded its placeholders."""
+        """Returns the prompt's length once vLLM has expanded its placeholders."""
         return sum(
             len(self.encode("".join(map(str, parts))))
             if is_text
@@ -103,7 +110,7 @@ class ChatFamily(Family):
         )
 
     def excess(self, prompt: Prompt, answer_tokens: int) -> str | None:
-        """Which of the engine's limits the prompt is over, in words; None if it fits."""
+        """Says in words which of the engine's limits the prompt is over, or None if it fits."""
         placeholders = [part for part in prompt if isinstance(part, MediaPlaceholder)]
         for kind, count in Counter(
             kind for placeholder in placeholders for kind, _ in placeholder.items
@@ -125,6 +132,7 @@ class ChatFamily(Family):
         )
 
     def request(self, prompt: Prompt, max_tokens: int) -> EngineRequest:
+        """Returns a greedy request with the prompt's text and media."""
         media: dict[str, list[Any]] = {}
         options: dict[str, Any] = {}
         for placeholder in (part for part in prompt if isinstance(part, MediaPlaceholder)):
@@ -141,6 +149,7 @@ class ChatFamily(Family):
         )
 
     def transcription(self, audio: Samples, spec: JobSpec, language: str | None) -> EngineRequest:
+        """Asks the model in words to transcribe or translate one window."""
         if spec.task == "translate":
             instruction = "Translate the speech into English. Reply with the translation only."
         else:
@@ -151,11 +160,13 @@ class ChatFamily(Family):
         )
 
     def read_transcription(self, completion: Completion) -> Transcription:
+        """Takes the whole answer as one span, since these models give no times."""
         text = completion.text.strip()
         return Transcription([Span(0, None, text)] if text else [])
 
 
 def with_context(question: str, spec: JobSpec) -> str:
+    """Adds the job's language and hint to a question."""
     lines = [question]
     if spec.language:
         lines.append(f"The speech is in {LANGUAGES[spec.language]}.")

@@ -20,7 +20,7 @@ _MARKERS = 2  # around each slice, each second of audio and each image's number
 
 
 def slice_grid(width: int, height: int) -> tuple[int, int]:
-    """The columns and rows that its processor cuts a large image into, besides the overview."""
+    """Returns the columns and rows that a large image is cut into, besides the overview."""
     ideal = min(math.ceil(width * height / _SLICE_PIXELS), _MAX_SLICES)
     if ideal <= 1:
         return 0, 0
@@ -30,6 +30,8 @@ def slice_grid(width: int, height: int) -> tuple[int, int]:
 
 
 class MiniCpmO(ChatFamily):
+    """Builds the prompts of MiniCPM-o."""
+
     vllm_changes = VllmChanges(cpu_patches=("without_cuda",))
     # A frame costs the same at any size, so a video is fitted by its rate.
     details = (
@@ -42,6 +44,7 @@ class MiniCpmO(ChatFamily):
     # have different numbers of pieces kills the engine.
 
     def prompt(self, scenes: list[Scene], question: str, system: str | None) -> Prompt:
+        """Puts each picture and clip on a line of its own, before the question."""
         placeholders: list[MediaPlaceholder] = []
         for index, scene in enumerate(scenes):
             if scene.kind == "image":

@@ -23,13 +23,17 @@ _PRESENTED = re.compile(
 
 
 def audio_tokens(samples: int) -> int:
+    """Returns how many tokens a clip of this length becomes."""
     return encoder_frames(samples) // 2
 
 
 class Qwen2Audio(ChatFamily):
+    """Builds the prompts of Qwen2-Audio."""
+
     max_scene_seconds = 30
 
     def prompt(self, scenes: list[Scene], question: str, system: str | None) -> Prompt:
+        """Numbers the clips, and puts them before the question."""
         user: Prompt = []
         for number, clip in enumerate((c for scene in scenes for c in self.clips(scene)), 1):
             media = MediaPlaceholder("<|AUDIO|>", audio_tokens(len(clip)), [("audio", clip)])
@@ -37,6 +41,7 @@ class Qwen2Audio(ChatFamily):
         return chatml(system or DEFAULT_SYSTEM, [*user, question])
 
     def read_transcription(self, completion: Completion) -> Transcription:
+        """Also removes the sentence with which the model presents a transcript."""
         if presented := _PRESENTED.fullmatch(completion.text.strip()):
             completion = replace(completion, text=presented[1])
         return super().read_transcription(completion)

@@ -18,6 +18,8 @@ def _detail(frame_tokens: int, image_tokens: int) -> Detail:
 
 
 class QwenOmni(ChatFamily):
+    """Builds the prompts of Qwen2.5-Omni."""
+
     engine_arguments: ClassVar[dict[str, Any]] = ChatFamily.engine_arguments | {
         # Wide enough that the processor keeps our sizes, and so our token counts hold.
         "mm_processor_kwargs": {"min_pixels": _TOKEN_PIXELS, "max_pixels": 1280 * _TOKEN_PIXELS},
@@ -28,6 +30,7 @@ class QwenOmni(ChatFamily):
     max_clip_samples = 300 * SAMPLE_RATE
 
     def prompt(self, scenes: list[Scene], question: str, system: str | None) -> Prompt:
+        """Puts the media before the question. A lone video is interleaved with its sound."""
         # vLLM interleaves only where audio and video items pair off, so only for one of each.
         timed = [scene for scene in scenes if scene.kind != "image"]
         user: Prompt = []

@@ -14,6 +14,8 @@ _MARKERS = "<fake_token_around_image><global-img><fake_token_around_image>"
 
 
 class SmolVlm(ChatFamily):
+    """Builds the prompts of SmolVLM2."""
+
     engine_arguments: ClassVar[dict[str, Any]] = ChatFamily.engine_arguments | {
         "mm_processor_kwargs": {"do_image_splitting": False}
     }
@@ -21,6 +23,7 @@ class SmolVlm(ChatFamily):
     details = tuple(Detail(rate, _PIXELS, _PIXELS) for rate in (1, 0.5, 0.25))
 
     def prompt(self, scenes: list[Scene], question: str, system: str | None) -> Prompt:
+        """Puts the images, and each video as timed frames, before the question."""
         user: Prompt = []
         for scene in scenes:
             user += (

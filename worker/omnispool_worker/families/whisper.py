@@ -19,6 +19,8 @@ _SMALLEST_MULTILINGUAL_VOCABULARY = 51_865
 
 
 class Whisper(Family):
+    """Builds Whisper's prompts, and reads the times and the language in its output."""
+
     vllm_changes = VllmChanges(
         patches=("encoder_order",),
         cpu_speed_ups=("whisper_cpu",),
@@ -47,6 +49,7 @@ class Whisper(Family):
         return self.model.tokenizer.encode(f" {hint}", add_special_tokens=False) if hint else []
 
     def check(self, spec: JobSpec) -> list[Notice]:
+        """Refuses a language that these weights lack, and warns of a hint that is too long."""
         if spec.language and spec.language not in self._language_ids:
             message = f"{spec.model} does not know the language {spec.language!r}; large-v3 does."
             raise PermanentFault(Code.UNKNOWN_LANGUAGE, message)
@@ -56,6 +59,7 @@ class Whisper(Family):
         return [Notice(code=WarningCode.HINT_SHORTENED, message=message)]
 
     def transcription(self, audio: Samples, spec: JobSpec, language: str | None) -> EngineRequest:
+        """Returns the request for one window. Without a language, the model detects it."""
         tokens = self._tokens
         task = tokens.translate if spec.task == "translate" else tokens.transcribe
         # Built here: vLLM's own builder marks a hint with a token that Whisper does not have.
@@ -84,6 +88,7 @@ class Whisper(Family):
         )
 
     def read_transcription(self, completion: Completion) -> Transcription:
+        """Splits the output into spans at its time tokens."""
         spans: list[Span] = []
         words: list[int] = []
         start, opened, times_in_a_row = 0.0, -1, 0

@@ -10,39 +10,45 @@ _LATEST_FIRST_TIME = 50
 
 @dataclass(frozen=True)
 class WhisperTokens:
-    """Text, `end`, `start`, the languages, six control tokens, then the times."""
+    """Locates the ids: text, `end`, `start`, the languages, six control tokens, then the times."""
 
     start: int
     first_time: int
 
     @classmethod
     def of(cls, config: Any) -> "WhisperTokens":
+        """Derives the layout from a model's configuration."""
         return cls(config.decoder_start_token_id, config.vocab_size - _TIME_TOKENS)
 
     @property
     def end(self) -> int:
+        """Gives the id that ends a transcript."""
         return self.start - 1
 
     @property
     def languages(self) -> range:
+        """Gives the ids that name languages."""
         return range(self.start + 1, self.translate)
 
     @property
     def translate(self) -> int:
+        """Gives the id that asks for English."""
         return self.first_time - 6
 
     @property
     def transcribe(self) -> int:
+        """Gives the id that asks for the spoken language."""
         return self.first_time - 5
 
     @property
     def previous_text(self) -> int:
+        """Gives the id that marks a hint."""
         return self.first_time - 3
 
     def allowed_next(
         self, tokens: list[int], task: int, speech_until: int = 0
     ) -> tuple[int, int, int, int]:
-        """Two half-open ranges of ids that may follow `tokens`, which begin with `start`.
+        """Returns two half-open ranges of ids that may follow `tokens`, which begin with `start`.
 
         The grammar: start, language, task, then any number of (time, text…, later time), end.
         """

@@ -31,12 +31,14 @@ _PLAUSIBLE_BITS_PER_SECOND = 4000
 
 @dataclass(frozen=True)
 class MediaLimits:
+    """Holds the operator's limits on one file."""
+
     max_seconds: float
     max_frame_pixels: int
 
 
 class Media:
-    """An open file. `name` only goes into messages."""
+    """Represents an open file. `name` only goes into messages."""
 
     def __init__(self, file: io.RawIOBase, name: str, limits: MediaLimits) -> None:
         self.file, self.name, self.limits = file, name, limits
@@ -89,14 +91,16 @@ class Media:
         )
 
     def fault(self, code: Code, predicate: str) -> PermanentFault:
+        """Returns an error whose message starts with the file's name."""
         return PermanentFault(code, f"{self.name} {predicate}")
 
     def warn(self, code: WarningCode, predicate: str) -> None:
+        """Adds a warning whose message starts with the file's name."""
         self.notices.append(Notice(code=code, message=f"{self.name} {predicate}"))
 
     @property
     def video(self) -> av.VideoStream | None:
-        """The main picture. Cover art is none."""
+        """Gives the main video stream. Cover art is not one."""
         real = [
             s for s in self.container.streams.video if Disposition.attached_pic not in s.disposition
         ]
@@ -104,13 +108,14 @@ class Media:
 
     @property
     def kind(self) -> Literal["audio", "video", "image"]:
+        """Says whether the file is audio, a video or a still image."""
         if self.video is None:
             return "audio"
         is_still = self.video.frames == 1 and not self.container.streams.audio
         return "image" if is_still or self.container.format.name.endswith("_pipe") else "video"
 
     def audio_tracks(self, wanted: int | None) -> list[int]:
-        """The tracks that could be read, the best first."""
+        """Returns the tracks that could be read, the best first."""
         tracks = self.container.streams.audio
         if wanted is not None and tracks and wanted >= len(tracks):
             predicate = (
@@ -124,6 +129,7 @@ class Media:
         return sorted(decodable, key=lambda i: Disposition.default not in tracks[i].disposition)
 
     def note_other_tracks(self, track: int) -> None:
+        """Warns if the file has audio tracks besides this one."""
         if (count := len(self.container.streams.audio)) > 1:
             self.warn(
                 WarningCode.OTHER_TRACKS,
@@ -132,7 +138,7 @@ class Media:
             )
 
     def declared_seconds(self, stream: av.stream.Stream | None = None) -> float | None:
-        """Where the header says that a stream, or the file, ends; None if that is not credible."""
+        """Returns where the header says that a stream or the file ends, if that is credible."""
         if self.wav and self.wav.cut_short_of_seconds:
             return self.wav.cut_short_of_seconds
         if self._length_is_a_guess or (self.wav and self.wav.understated):
@@ -147,19 +153,20 @@ class Media:
         return seconds if 0 < seconds < self.size * 8 / _MIN_BITS_PER_SECOND else None
 
     def fraction_done(self, seconds_done: float, seconds_decoded: float) -> float:
-        """How far `seconds_done` is through the file; by bytes read when its length is unknown."""
+        """Returns how far `seconds_done` is through the file, by bytes if its length is unknown."""
         total = self.declared_seconds()
         if total is None or total < seconds_decoded - 1:
             total = seconds_decoded * self.size / max(1, self.file.tell())
         return min(1, seconds_done / total) if total else 0
 
     def check_declared_length(self) -> None:
-        """Refuse at once when the header says too long, and the file is large enough to be so."""
+        """Raises at once if the header says too long, and the file is large enough to be so."""
         declared = self.declared_seconds() or 0
         if self.size * 8 >= declared * _PLAUSIBLE_BITS_PER_SECOND:
             self.check_length(declared)
 
     def check_length(self, seconds: float) -> None:
+        """Raises if this length is over the limit."""
         if seconds > self.limits.max_seconds:
             raise self.fault(
                 Code.MEDIA_TOO_LONG,

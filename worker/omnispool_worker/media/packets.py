@@ -15,6 +15,8 @@ _LENGTH_TOLERANCE_SECONDS = 0.5
 
 
 class StreamDecoder:
+    """Decodes one stream, and counts what it could not."""
+
     def __init__(self, media: Media, stream: av.stream.Stream) -> None:
         self._media = media
         self._stream = stream
@@ -23,10 +25,12 @@ class StreamDecoder:
         self._others_end = 0.0
 
     def frames(self) -> Iterator[Any]:
+        """Yields every frame that can be decoded."""
         for packet in self.packets():
             yield from self.decode(packet)
 
     def decode(self, packet: "av.Packet[Any]") -> list[Any]:
+        """Returns a packet's frames, which are none if it is damaged."""
         try:
             return packet.decode()
         except av.FFmpegError:
@@ -35,6 +39,7 @@ class StreamDecoder:
             return []
 
     def packets(self) -> Iterator["av.Packet[Any]"]:
+        """Yields the stream's packets, reading on past errors."""
         # Where only the file has a length, any stream may be the one that reaches it.
         streams = [self._stream] if self._stream.duration else list(self._media.container.streams)
         index, errors = self._stream.index, 0
@@ -53,7 +58,7 @@ class StreamDecoder:
                 errors += 1
 
     def report(self, seconds: float) -> None:
-        """Say what was lost, given where decoding ended."""
+        """Warns of what was lost, given where decoding ended."""
         media, kind = self._media, self._stream.type
         if seconds <= 0:
             raise media.fault(Code.UNREADABLE_MEDIA, f"holds no {kind} that can be decoded.")

@@ -11,6 +11,8 @@ _RESET_SECONDS = 1
 
 
 class Timeline:
+    """Places one stream's frames in time, and closes absurd jumps."""
+
     def __init__(self, media: Media, stream: av.stream.Stream) -> None:
         self._media = media
         self._tick = float(stream.time_base or 0)
@@ -18,10 +20,11 @@ class Timeline:
         self._warned = False
 
     def seconds(self, timestamp: int) -> float:
+        """Converts a timestamp to seconds since the file's start."""
         return timestamp * self._tick + self._offset
 
     def place(self, timestamp: int | None, expected: float) -> float:
-        """When a frame starts. One that cannot be placed goes where the last one ended."""
+        """Returns when a frame starts. One that cannot be placed goes where the last one ended."""
         if timestamp is None or not self._tick:
             return expected
         seconds = self.seconds(timestamp)

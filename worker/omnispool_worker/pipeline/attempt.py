@@ -24,12 +24,13 @@ from omnispool_worker.pipeline.budgets import JobBudgets
 
 
 class WindowOutcome(BaseModel):
-    """What came of one window. It is what a checkpoint stores."""
+    """Holds what came of one window. It is what a checkpoint stores."""
 
     notices: list[Notice] = []
     usage: Usage = Usage()
 
     def count(self, completion: Completion, audio_seconds: float = 0) -> None:
+        """Adds one request to the usage."""
         if completion.unknown_tokens:
             message = f"{completion.unknown_tokens} token(s) of output are not in the vocabulary."
             self.notices.append(Notice(code=WarningCode.UNKNOWN_TOKENS, message=message))
@@ -46,6 +47,8 @@ P = TypeVar("P", bound=WindowOutcome)
 
 @dataclass
 class Attempt:
+    """Holds everything that a task or a finishing step may use."""
+
     spec: JobSpec
     entry: ModelEntry
     family: Family
@@ -59,12 +62,13 @@ class Attempt:
     checkpoints: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     def input_name(self, index: int) -> str:
+        """Returns an input's name for messages, without secrets."""
         item = self.spec.inputs[index]
         return repr(item.filename) if item.filename is not None else without_secrets(item.uri)
 
 
 def window_key(*contents: Any) -> str:
-    """By content, so that a checkpoint is never applied to a file that has changed since."""
+    """Names a checkpoint by content, so that it is never applied to a file that has changed."""
     digest = hashlib.blake2b(digest_size=16)
     for content in contents:
         digest.update(content.tobytes() if hasattr(content, "tobytes") else repr(content).encode())
@@ -84,7 +88,7 @@ class WindowRunner(Generic[P]):
     def add(
         self, key: str | None, progress: float, memory: Grant, work: Callable[[], Awaitable[P]]
     ) -> None:
-        """`memory` is released when the window is done. Without a key it gets no checkpoint."""
+        """Starts a window, and releases `memory` once it is done. Without a key it is not saved."""
         try:
             task = self._group.create_task(self._run(len(self.tasks), key, work))
         except RuntimeError:  # another window has just failed
@@ -111,7 +115,7 @@ class WindowRunner(Generic[P]):
 
 @asynccontextmanager
 async def task_group() -> AsyncIterator[asyncio.TaskGroup]:
-    """A task group that raises its first error as itself."""
+    """Gives a task group that raises its first error as itself."""
     try:
         async with asyncio.TaskGroup() as group:
             yield group

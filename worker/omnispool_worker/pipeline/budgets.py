@@ -20,7 +20,7 @@ _MESSAGES_OF_A_SHORT_FILE = 10
 
 
 class WorkerBudgets:
-    """One set for the process."""
+    """Holds the one set of budgets that all of a worker's jobs share."""
 
     def __init__(self, settings: Settings, batch_size: int) -> None:
         self.windows = Budget(settings.worker_window_bytes)
@@ -35,7 +35,7 @@ class WorkerBudgets:
 
 
 class JobBudgets:
-    """One job's way to the worker's budgets. A job takes its decoder before any window."""
+    """Takes from the worker's budgets for one job, which takes its decoder before any window."""
 
     def __init__(
         self,
@@ -48,7 +48,7 @@ class JobBudgets:
         self._queueing = queueing  # entered while the job waits for a decoder
 
     async def window(self, size_bytes: int) -> Grant:
-        """Room to hold decoded media in memory."""
+        """Waits for room to hold decoded media in memory."""
         amount = max(size_bytes, self._budgets.least_window_bytes)
         return await self._budgets.windows.take(self._job.tenant, self._job, amount)
 
@@ -61,12 +61,12 @@ class JobBudgets:
         return await asyncio.shield(call)
 
     async def decoder(self) -> Grant:
-        """The right to run one decoder at a time."""
+        """Waits for the right to run one decoder at a time."""
         with self._queueing():
             return await self._budgets.decoders.take(self._job.tenant)
 
     async def decode(self, command: DecoderCommand, source: Source) -> AsyncGenerator[Any]:
-        """The order's messages, from a decoder that is within the budget.
+        """Yields the command's messages, from a decoder that is within the budget.
 
         A file that turns out to be long, when long files have all that they may, gives its decoder
         up and waits. Its first minutes are then decoded again, and passed over.

@@ -24,6 +24,7 @@ _inflating = ThreadPoolExecutor(2, "inflate")
 
 
 def too_large(name: str, limit: int, setting: str) -> PermanentFault:
+    """Returns the error for an input above the limit that this setting gives."""
     message = f"{name} is larger than the limit of {limit} bytes (OMNISPOOL_{setting})."
     return PermanentFault(Code.FILE_TOO_LARGE, message)
 

@@ -59,6 +59,8 @@ class _Deadline:
 
 @dataclass
 class PipelineExecutor:
+    """Runs attempts on the worker's event loop, many at once."""
+
     settings: Settings
     entry: ModelEntry
     family: Family
@@ -77,6 +79,7 @@ class PipelineExecutor:
         save_checkpoint: Callable[[str, dict[str, Any], float], Awaitable[None]],
         on_inputs_fetched: Callable[[], None] = lambda: None,
     ) -> Result:
+        """Opens the job's inputs, runs its task and then the finishing steps."""
         deadline = _Deadline(spec.timeout)
         attempt = Attempt(
             spec=spec,

@@ -19,7 +19,7 @@ _FIRST_READ_BYTES = 512 * 1024
 
 
 class S3Source:
-    """Never copied to disk. All ranges come from the version that the first one came from."""
+    """Reads an object by range, always from the version that the first range came from."""
 
     def __init__(self, objects: ObjectStore, uri: S3Uri, first: ObjectRange) -> None:
         self.size = first.object_size
@@ -27,6 +27,7 @@ class S3Source:
         self._whole = first.data if len(first.data) == self.size else None
 
     async def read(self, offset: int, length: int) -> bytes:
+        """Returns this range of the object."""
         if self._whole is not None:
             return self._whole[offset : offset + length]
         read = self._objects.read
@@ -35,11 +36,14 @@ class S3Source:
 
 
 class FileSource:
+    """Reads a file that was downloaded."""
+
     def __init__(self, file: IO[bytes]) -> None:
         self.size = os.fstat(file.fileno()).st_size
         self._file = file
 
     async def read(self, offset: int, length: int) -> bytes:
+        """Returns this range of the file."""
         return await asyncio.to_thread(os.pread, self._file.fileno(), length, offset)
 
 
@@ -54,6 +58,7 @@ async def _open_object(uri: str, objects: ObjectStore, settings: Settings) -> S3
 
 @asynccontextmanager
 async def open_source(uri: str, objects: ObjectStore, settings: Settings) -> AsyncIterator[Source]:
+    """Opens an S3 object where it is, or downloads a URL."""
     if uri.startswith("s3://"):
         yield await _open_object(uri, objects, settings)
         return

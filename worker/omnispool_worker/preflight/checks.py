@@ -26,6 +26,8 @@ _GB = 1e9
 
 @dataclass(frozen=True)
 class Finding:
+    """Holds the outcome of one check, and how to mend it."""
+
     subject: str
     level: Literal["ok", "warning", "failed"]
     detail: str
@@ -45,6 +47,7 @@ def _installed(*names: str) -> tuple[str, str] | None:
 
 
 def check_versions(allow_untested: bool) -> Iterator[Finding]:
+    """Compares the engine's libraries with the tested versions."""
     install = "Run: omnispool install-engine"
     for name, tested in TESTED.items():
         found = _installed(name, f"{name}-cpu")
@@ -62,6 +65,7 @@ def check_versions(allow_untested: bool) -> Iterator[Finding]:
 
 
 def check_device() -> Finding:
+    """Checks that the vLLM build suits this machine."""
     gpus = list_gpus()
     listing = "; ".join(f"{gpu.name}, {gpu.free / _GB:.1f} GB free" for gpu in gpus)
     if not is_cpu_build():
@@ -78,6 +82,7 @@ def check_device() -> Finding:
 
 
 def check_model(entry: ModelEntry) -> Finding:
+    """Checks that the model's files are there, and that they may fit in memory."""
     try:
         folder, revision = fetch_weights(entry, download=False)
     except SetupError as error:
@@ -120,6 +125,8 @@ def _probe(subject: str, remedy: str, probe: Callable[[], object]) -> Finding:
 
 
 def check_services(settings: Settings) -> Iterator[Finding]:
+    """Checks that Postgres, Redis and S3 answer."""
+
     def postgres() -> None:
         with closing(Database(settings)) as database:
             require_migrated(database)

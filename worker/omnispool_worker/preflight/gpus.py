@@ -10,17 +10,20 @@ _QUERY = ["--query-gpu=index,uuid,name,memory.used,memory.total", "--format=csv,
 
 @dataclass(frozen=True)
 class Gpu:
+    """Holds a GPU's name, and its memory in bytes."""
+
     name: str
     used: int
     total: int
 
     @property
     def free(self) -> int:
+        """Gives the bytes that are not in use."""
         return self.total - self.used
 
 
 def list_gpus() -> list[Gpu]:
-    """Those that CUDA_VISIBLE_DEVICES leaves to us."""
+    """Returns the GPUs that CUDA_VISIBLE_DEVICES leaves to us."""
     try:
         listing = subprocess.run(
             ["nvidia-smi", *_QUERY], capture_output=True, text=True, timeout=10, check=True

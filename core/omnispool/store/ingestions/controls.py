@@ -29,7 +29,7 @@ def _change_queued_jobs(connection: Connection, ingestion_id: str, **values: Any
 
 
 def pause(database: Database, ingestion_id: str, scope: str | None) -> Ingestion:
-    """Running jobs finish; no other starts."""
+    """Lets running jobs finish, and starts no other."""
     with database.transaction() as connection:
         row = find(connection, ingestion_id, scope, lock=True)
         _require(row, "paused", "running", "paused")
@@ -39,6 +39,7 @@ def pause(database: Database, ingestion_id: str, scope: str | None) -> Ingestion
 
 
 def resume(database: Database, ingestion_id: str, scope: str | None) -> Ingestion:
+    """Lets a paused ingestion's jobs start again."""
     with database.transaction() as connection:
         row = find(connection, ingestion_id, scope, lock=True)
         _require(row, "resumed", "running", "paused")
@@ -50,7 +51,10 @@ def resume(database: Database, ingestion_id: str, scope: str | None) -> Ingestio
 
 
 def cancel(database: Database, ingestion_id: str, scope: str | None) -> Ingestion:
-    """Items without a job are left as they are, however many: they only read as cancelled."""
+    """Cancels it with its jobs.
+
+    Items without a job are left as they are, and only read as cancelled.
+    """
     with database.transaction() as connection:
         row = find(connection, ingestion_id, scope, lock=True)
         _require(row, "cancelled", "running", "paused", "cancelled")
@@ -61,6 +65,7 @@ def cancel(database: Database, ingestion_id: str, scope: str | None) -> Ingestio
 
 
 def end(connection: Connection, locked: Row[Any], status: str, *, summary_due: bool) -> None:
+    """Gives a locked ingestion its final status, and queues its webhook."""
     change(connection, locked, status=status, finished_at=now(), summary_due=summary_due)
     if url := locked.request.get("webhook_url"):
         ended = describe(connection, find(connection, locked.id))
@@ -109,7 +114,7 @@ def retry(database: Database, ingestion_id: str, scope: str | None) -> Ingestion
 
 
 def retry_job(database: Database, job_id: str, scope: str | None) -> Ticket:
-    """A new run of any job. If it belongs to an ingestion, that takes it up again."""
+    """Starts a new run of any job. If it belongs to an ingestion, that takes it up again."""
     with database.transaction() as connection:
         ingestion_id = connection.scalar(
             select(IngestionRow.id)

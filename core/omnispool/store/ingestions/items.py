@@ -28,7 +28,7 @@ _ITEM_COLUMNS = [getattr(ItemRow, field.name) for field in fields(Item) if field
 
 @dataclass
 class EndedItem:
-    """An item whose job has ended or is gone. `item` already has the state that follows."""
+    """Holds an item whose job has ended or is gone. `item` already has the state that follows."""
 
     item: Item
     run: int | None
@@ -37,6 +37,7 @@ class EndedItem:
 
 
 def fail_item(item: Item, error: OmnispoolError, state: ItemState = "failed") -> Item:
+    """Marks an item with an error, in memory, and returns it."""
     item.state = state
     item.error_code, item.error_message = transitions.error_columns(error).values()
     return item
@@ -57,7 +58,7 @@ def _in_state(spec: IngestionSpec, state: ItemState) -> Any:
 
 
 def next_items(database: Database, spec: IngestionSpec, depth: int) -> list[Item]:
-    """As many as bring its queued jobs up to `depth`."""
+    """Returns as many pending items as bring the ingestion's queued jobs up to `depth`."""
     queued = select(func.count()).where(unfinished_of(spec.id), JobRow.status == "queued")
     with database.transaction() as connection:
         room = max(0, depth - connection.execute(queued).scalar_one())
@@ -67,7 +68,7 @@ def next_items(database: Database, spec: IngestionSpec, depth: int) -> list[Item
 def start_items(
     database: Database, spec: IngestionSpec, items: list[Item], job_specs: dict[int, JobSpec]
 ) -> None:
-    """The jobs are left unpublished, for the republishing loop to send."""
+    """Gives the items their jobs, which are left for the republisher to publish."""
     with database.transaction() as connection:
         row = find(connection, spec.id, lock=True)
         items = _still(connection, spec, "pending", items) if row.status == "running" else []
@@ -95,7 +96,10 @@ def start_items(
 def ended_items(
     database: Database, spec: IngestionSpec, limit: int
 ) -> tuple[list[EndedItem], bool]:
-    """Fewer than `limit` if their results are large; and whether more may be waiting."""
+    """Returns items whose jobs have ended, and whether more may be waiting.
+
+    They are fewer than `limit` if their results are large.
+    """
     query = (
         _in_state(spec, "active")
         .add_columns(
@@ -125,6 +129,7 @@ def ended_items(
 
 
 def settle_items(database: Database, spec: IngestionSpec, ended: list[EndedItem]) -> None:
+    """Records how these items ended, and notes those that succeeded as done."""
     with database.transaction() as connection:
         row = find(connection, spec.id, lock=True)
         # A job may have been retried or erased since it was read.
@@ -183,6 +188,7 @@ def _conclusion(row: Row[Any]) -> str | None:
 
 
 def summary_to_write(database: Database, spec: IngestionSpec) -> Ingestion | None:
+    """Returns the ingestion as its summary should show it, or None if no summary is due."""
     with database.transaction() as connection:
         row = find(connection, spec.id)
         status = _conclusion(row)
@@ -190,7 +196,7 @@ def summary_to_write(database: Database, spec: IngestionSpec) -> Ingestion | Non
 
 
 def conclude(database: Database, written: Ingestion, error: OmnispoolError | None) -> None:
-    """After its summary, so that an ingestion that has ended has one."""
+    """Ends the ingestion once its summary is written, if it is still as that says."""
     with database.transaction() as connection:
         row = find(connection, written.id, lock=True)
         if _conclusion(row) != written.status or describe(connection, row).counts != written.counts:

@@ -38,6 +38,8 @@ _INSERT_ITEMS = text(f"""
 
 
 class Cursor(BaseModel):
+    """Says where a listing has got to, and what it has skipped."""
+
     prefix: str | None = None
     after_key: str = ""
     after_line: int = 0
@@ -48,6 +50,8 @@ class Cursor(BaseModel):
 
 @dataclass(frozen=True)
 class Listing:
+    """Represents one lister's lease on an ingestion."""
+
     spec: IngestionSpec
     lease: int
     cursor: Cursor
@@ -60,6 +64,7 @@ class ListingLost(Exception):
 def take_listing(
     database: Database, lease_seconds: float, except_owners: Collection[str] = ()
 ) -> Listing | None:
+    """Leases the ingestion whose listing has been due the longest, if there is one."""
     due = (
         select(IngestionRow.id)
         .where(IngestionRow.status == "running", IngestionRow.listing_due_at <= now())
@@ -90,6 +95,7 @@ def _still_ours(connection: Connection, listing: Listing) -> Row[Any]:
 
 
 def mark_done_already(connection: Connection, spec: IngestionSpec, items: list[Item]) -> None:
+    """Marks as reused the items that an earlier ingestion has done in the same way."""
     entries = [
         (item, *spec.ledger_entry(item)) for item in items if item.version and not item.error_code
     ]
@@ -121,7 +127,7 @@ def _confirm_outputs(connection: Connection, spec: IngestionSpec, items: list[It
 def save_page(
     database: Database, listing: Listing, items: list[Item], lease_seconds: float
 ) -> None:
-    """The items and the cursor that follows them, together or not at all."""
+    """Stores the items and the cursor that follows them, together or not at all."""
     with database.transaction() as connection:
         row = _still_ours(connection, listing)
         if row.status == "paused":
@@ -183,7 +189,7 @@ def finish_pass(
     again_in: float | None,
     error: OmnispoolError | None = None,
 ) -> None:
-    """After an error the cursor stays, for a retry to go on from."""
+    """Ends one pass over the source. After an error the cursor stays, for a retry to go on from."""
     with database.transaction() as connection:
         row = _still_ours(connection, listing)
         values: dict[str, Any] = {"listing_due_at": None if again_in is None else now(again_in)}

@@ -39,7 +39,7 @@ _ERASED = {
 def outcomes(
     database: Database, ingestion: Ingestion, states: tuple[ItemState, ...] = ()
 ) -> Iterator[list[ObjectOutcome]]:
-    """Page by page, with no transaction held while a slow client reads."""
+    """Yields the outcomes page by page, and holds no transaction while a slow client reads."""
     query = (
         select(
             ItemRow, JobRow.status.label("job_status"), JobRow.labels, STORED_BYTES.label("size")

@@ -19,7 +19,7 @@ _WRITTEN_WITHIN_SECONDS = 600
 
 @dataclass(frozen=True)
 class OutputClaim:
-    """An owner's wish to write an object: a summary, or a job's result."""
+    """Represents an owner's request to write an object: a summary, or a job's result."""
 
     uri: str
     job_id: str | None = None
@@ -28,7 +28,7 @@ class OutputClaim:
 
 @dataclass(frozen=True)
 class Holder:
-    """Whose an object is now."""
+    """Says which owner and job an output belongs to."""
 
     owner: str
     job_id: str | None
@@ -36,6 +36,7 @@ class Holder:
 
 
 def output_digest(uri: str) -> UUID:
+    """Returns the hash under which an output's address is recorded."""
     # Some stores take `a//b` for `a/b`. Migration 0002 computes the same in SQL.
     return UUID(bytes=hashlib.sha256(re.sub("/+", "/", uri).encode()).digest()[:16])
 
@@ -44,7 +45,7 @@ _IS_SETTLED = OutputRow.claimed_at < now(-_WRITTEN_WITHIN_SECONDS)
 
 
 def holders(connection: Connection, uris: Collection[str]) -> dict[str, Holder]:
-    """Of those of the objects that have one."""
+    """Returns the holder of each of these objects that has one."""
     if not uris:
         return {}
     digests = {uri: output_digest(uri) for uri in uris}
@@ -57,7 +58,10 @@ def holders(connection: Connection, uris: Collection[str]) -> dict[str, Holder]:
 def claim_outputs(
     connection: Connection, owner: str, claims: Collection[OutputClaim]
 ) -> dict[str, Holder]:
-    """The holder of each afterwards. An object keeps its owner, and goes to the newest source."""
+    """Claims the objects, and returns their holders afterwards.
+
+    An object keeps its owner, and goes to the job with the newest source.
+    """
     oldest_first = sorted(claims, key=lambda c: c.source_as_of.timestamp() if c.source_as_of else 0)
     newest = {output_digest(claim.uri): claim for claim in oldest_first}
     if not newest:

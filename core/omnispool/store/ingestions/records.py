@@ -46,6 +46,7 @@ def _spec_to_show(row: Row[Any]) -> IngestionSpec:
 def find(
     connection: Connection, ingestion_id: str, scope: str | None = None, *, lock: bool = False
 ) -> Row[Any]:
+    """Returns an ingestion's row, or refuses if this scope cannot see it."""
     query = select(IngestionRow).where(IngestionRow.id == ingestion_id, _visible(scope))
     # Not the strongest lock, which would hold up the foreign keys that point here.
     row = connection.execute(query.with_for_update(key_share=True) if lock else query).first()
@@ -62,7 +63,7 @@ def change(
     /,
     **values: Any,
 ) -> None:
-    """Update a locked ingestion, adding `moved` to its tally."""
+    """Updates a locked ingestion, adding `moved` to its tally."""
     if moved:
         tally = Counter(locked.tally)
         tally.update(moved)
@@ -74,6 +75,7 @@ def change(
 def create_ingestion(
     database: Database, request: IngestionRequest, key: ApiKey, idempotency: Idempotency | None
 ) -> Ingestion:
+    """Records a new ingestion. A repeated request gets the earlier one."""
     ingestion_id = new_id("ing")
     with database.transaction() as connection:
         if idempotency and (earlier := reserve(connection, key.owner, idempotency, ingestion_id)):
@@ -113,6 +115,7 @@ def _claim_summary(connection: Connection, spec: IngestionSpec) -> bool:
 
 
 def describe(connection: Connection, row: Row[Any]) -> Ingestion:
+    """Returns an ingestion's row as the API shows it."""
     spec, tally = _spec_to_show(row), Counter(row.tally)
     running = 0
     if tally["active"]:
@@ -150,11 +153,13 @@ def describe(connection: Connection, row: Row[Any]) -> Ingestion:
 
 
 def get_ingestion(database: Database, ingestion_id: str, scope: str | None) -> Ingestion:
+    """Returns one ingestion, or refuses if this scope cannot see it."""
     with database.transaction() as connection:
         return describe(connection, find(connection, ingestion_id, scope))
 
 
 def list_ingestions(database: Database, scope: str | None, limit: int, after: str) -> IngestionPage:
+    """Returns one page of ingestions, newest first."""
     query = select(IngestionRow).where(
         _visible(scope), IngestionRow.id < after if after else true()
     )

@@ -17,6 +17,7 @@ def save_checkpoint(
     content: dict[str, Any],
     progress: float,
 ) -> None:
+    """Stores one window's outcome and the job's progress, if the lease is still held."""
     with database.transaction() as connection:
         still_held = connection.execute(
             update(JobRow)
@@ -32,6 +33,7 @@ def save_checkpoint(
 
 
 def load_checkpoints(database: Database, job_id: str) -> dict[str, dict[str, Any]]:
+    """Returns the stored outcome of each finished window, by its key."""
     query = select(CheckpointRow.window, CheckpointRow.content).filter_by(job_id=job_id)
     with database.transaction() as connection:
         return {row.window: row.content for row in connection.execute(query)}

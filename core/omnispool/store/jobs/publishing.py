@@ -22,7 +22,10 @@ LANES_WITH_JOBS = """
 
 
 def publish(database: Database, queue: JobQueue, tickets: list[Ticket]) -> int:
-    """Call after the commit. Returns how many Redis took; the rest are left for the scheduler."""
+    """Sends committed jobs to Redis, and returns how many it took.
+
+    The rest are left for the scheduler.
+    """
     if unsent := queue.publish(tickets):
         with database.transaction() as connection:
             connection.execute(
@@ -34,6 +37,7 @@ def publish(database: Database, queue: JobQueue, tickets: list[Ticket]) -> int:
 
 
 def lanes_with_jobs(database: Database) -> list[Lane]:
+    """Returns each lane that has a queued job."""
     with database.transaction() as connection:
         return [Lane(*row) for row in connection.execute(text(LANES_WITH_JOBS))]
 
@@ -46,11 +50,12 @@ def _queued_in(lane: Lane) -> ColumnElement[bool]:
 
 
 def published_in(lane: Lane) -> ColumnElement[bool]:
-    """True of the jobs that a worker may start. Each should have a message in the lane."""
+    """Returns the condition for jobs that a worker may start. Each should have a message."""
     return and_(_queued_in(lane), JobRow.published_at.is_not(None))
 
 
 def count_published(database: Database, lane: Lane) -> int:
+    """Returns how many messages the lane should hold."""
     with database.transaction() as connection:
         return connection.execute(select(func.count()).where(published_in(lane))).scalar_one()
 
@@ -71,6 +76,7 @@ def mark_lost(database: Database, lane: Lane, count: int) -> int:
 
 
 def take_unpublished(database: Database, lane: Lane, limit: int) -> list[Ticket]:
+    """Marks due jobs as published, and returns the tickets to send for them."""
     due = (
         select(JobRow.id)
         .where(_queued_in(lane), JobRow.published_at.is_(None), JobRow.not_before <= now())

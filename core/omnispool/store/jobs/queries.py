@@ -24,6 +24,8 @@ WITHOUT_RESULT = [column for column in JobRow.__table__.columns if column.name !
 
 @dataclass(frozen=True)
 class JobFilter:
+    """Says which jobs a list should hold."""
+
     status: str | None = None
     model: str | None = None
     uri: str | None = None
@@ -34,14 +36,17 @@ class JobFilter:
 
 
 def visible(scope: str | None) -> ColumnElement[bool]:
+    """Returns the condition for the jobs that this scope may see."""
     return true() if scope is None else JobRow.owner == scope
 
 
 def unfinished_of(ingestion_id: str) -> ColumnElement[bool]:
+    """Returns the condition for an ingestion's queued and running jobs."""
     return and_(JobRow.ingestion_id == ingestion_id, JobRow.finished_at.is_(None))
 
 
 def no_such_job(job_id: str) -> Refusal:
+    """Returns the refusal for a job that is missing or is another owner's."""
     return Refusal(
         Code.NOT_FOUND,
         f"There is no job {job_id[:100]!r} that this key can see. Check the id.",
@@ -49,6 +54,7 @@ def no_such_job(job_id: str) -> Refusal:
 
 
 def error_of(row: Row[Any]) -> dict[str, str] | None:
+    """Returns the error of a job, event, item or ingestion as the API shows it."""
     return {"code": row.error_code, "message": row.error_message} if row.error_code else None
 
 
@@ -65,10 +71,12 @@ def _shown_fields(row: Row[Any]) -> dict[str, Any]:
 
 
 def job_from_row(row: Row[Any]) -> JobSummary:
+    """Returns a job's row as the API shows it, without secrets."""
     return read_leniently(JobSummary, _shown_fields(row))
 
 
 def get_job(database: Database, job_id: str, scope: str | None) -> JobSummary:
+    """Returns one job, or refuses if this scope cannot see it."""
     query = select(*WITHOUT_RESULT).where(JobRow.id == job_id, visible(scope))
     with database.transaction() as connection:
         row = connection.execute(query).first()
@@ -80,6 +88,7 @@ def get_job(database: Database, job_id: str, scope: str | None) -> JobSummary:
 def list_jobs(
     database: Database, scope: str | None, wanted: JobFilter, limit: int, after: str | None
 ) -> JobPage:
+    """Returns one page of jobs, newest first."""
     query = select(*WITHOUT_RESULT).where(visible(scope))
     if wanted.status:
         query = query.where(JobRow.status == wanted.status)
@@ -119,6 +128,7 @@ def _readings(text: str) -> list[Any]:
 
 
 def list_events(database: Database, job_id: str, scope: str | None) -> list[Event]:
+    """Returns a job's history, oldest first."""
     with database.transaction() as connection:
         rows = connection.execute(
             select(EventRow)

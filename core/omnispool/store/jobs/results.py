@@ -18,14 +18,14 @@ _AS_TEXT = cast(JobRow.result, Text)
 
 
 def load_results(database: Database, job_ids: Collection[str]) -> dict[str, str]:
-    """Of those of the jobs that exist and have succeeded."""
+    """Returns the result of each of these jobs that exists and has succeeded."""
     query = select(JobRow.id, _AS_TEXT).where(JobRow.id.in_(job_ids), JobRow.result.is_not(None))
     with database.transaction() as connection:
         return {row[0]: row[1] for row in connection.execute(query)}
 
 
 def load_small_result(database: Database, job_id: str) -> str | None:
-    """None if it is larger, or gone."""
+    """Returns a job's result, or None if it is large or gone."""
     if_small = case(
         (STORED_BYTES.op(">")(SMALL_RESULT_BYTES), None),
         (func.octet_length(_AS_TEXT) <= SMALL_RESULT_BYTES, _AS_TEXT),
@@ -36,7 +36,7 @@ def load_small_result(database: Database, job_id: str) -> str | None:
 
 
 def count_in_a_batch(stored_sizes: Collection[int]) -> int:
-    """How many of these results, from the first on, are to be read at once."""
+    """Returns how many of these results, from the first on, are to be read at once."""
     total = 0
     for count, size in enumerate(stored_sizes, 1):
         total += size

@@ -24,6 +24,8 @@ IDEMPOTENCY_SECONDS = DAY_SECONDS
 
 @dataclass(frozen=True)
 class Idempotency:
+    """Holds a client's idempotency key and a hash of the request that it came with."""
+
     key: str
     request_digest: str
 
@@ -38,7 +40,10 @@ def create_job(
     idempotency: Idempotency | None = None,
     max_backlog: int = 0,
 ) -> tuple[JobSummary, Ticket | None]:
-    """The new job and the ticket to publish; or the job of an earlier, equal request and None."""
+    """Records a job and returns it with its ticket.
+
+    A repeated request gets the earlier job, and no ticket.
+    """
     with database.transaction() as connection:
         if idempotency and (earlier := reserve(connection, key.owner, idempotency, job_id)):
             row = connection.execute(select(*WITHOUT_RESULT).where(JobRow.id == earlier)).one()
@@ -59,6 +64,7 @@ def create_job(
 def insert_jobs(
     connection: Connection, specs: dict[str, JobSpec], **shared: Any
 ) -> Sequence[Row[Any]]:
+    """Inserts jobs with their first events. `shared` holds columns that are the same for all."""
     if not specs:
         return []
     rows = connection.execute(
@@ -85,7 +91,7 @@ def insert_jobs(
 
 
 def reserve(connection: Connection, owner: str, wanted: Idempotency, new_id: str) -> str | None:
-    """Take the key for `new_id`, or return the id that has it. Rivals wait on the row's lock."""
+    """Takes the key for `new_id`, or returns the id that has it. Rivals wait on the row's lock."""
     name = {"owner": owner, "key_digest": digest(wanted.key)}
     claim = {"request_digest": wanted.request_digest, "resource_id": new_id, "created_at": now()}
     connection.execute(

@@ -63,12 +63,16 @@ _RENEW = text("""
 
 @dataclass(frozen=True)
 class Lease:
+    """Represents a worker's right to a job. Its number rises with every claim."""
+
     job_id: str
     number: int
 
 
 @dataclass(frozen=True)
 class Claim:
+    """Holds what a worker needs to run a job that it has leased."""
+
     lease: Lease
     spec: JobSpec
     owner: str
@@ -78,7 +82,7 @@ class Claim:
 
 
 def held(lease: Lease) -> ColumnElement[bool]:
-    """The fence: true only until the job is ended, cancelled or taken from this lease."""
+    """Returns the fence: a condition that holds until the job ends or is taken from this lease."""
     return and_(JobRow.id == lease.job_id, JobRow.lease == lease.number, JobRow.status == "running")
 
 
@@ -132,7 +136,7 @@ def _leave_for_another_release(database: Database, job_id: str) -> None:
 
 
 def renew(database: Database, leases: Collection[Lease], lease_seconds: float) -> set[Lease]:
-    """Extend those of the leases that are a tenth used up. Returns those that are lost."""
+    """Extends those of the leases that are a tenth used up, and returns those that are lost."""
     parameters = {
         "ids": [lease.job_id for lease in leases],
         "numbers": [lease.number for lease in leases],
@@ -143,7 +147,7 @@ def renew(database: Database, leases: Collection[Lease], lease_seconds: float) -
 
 
 def succeed(database: Database, lease: Lease, result: Result) -> bool:
-    """Whether this lease's result is the job's. Safe to repeat if a reply was lost."""
+    """Commits the result, and says whether it is the job's. This is safe to repeat."""
     with database.transaction() as connection:
         stored = result.model_dump(mode="json")
         if _end(
@@ -160,6 +164,7 @@ def succeed(database: Database, lease: Lease, result: Result) -> bool:
 
 
 def fail(database: Database, lease: Lease, error: OmnispoolError) -> None:
+    """Ends the job with this error."""
     with database.transaction() as connection:
         _end(connection, held(lease), "failed", error)
 
@@ -167,6 +172,7 @@ def fail(database: Database, lease: Lease, error: OmnispoolError) -> None:
 def retry_later(
     database: Database, claim: Claim, error: OmnispoolError, settings: Settings
 ) -> None:
+    """Queues the job again after a pause, or fails it if that was its last attempt."""
     with database.transaction() as connection:
         _retry_or_fail(connection, claim.lease, claim.attempt, error, settings)
 
@@ -178,7 +184,7 @@ def hand_back(
     *,
     engine_deaths: dict[str, int] | None = None,
 ) -> None:
-    """Queue the job again without charging the try."""
+    """Queues the job again without charging the attempt."""
     values: dict[str, Any] = {"attempts": JobRow.attempts - 1}
     if engine_deaths:
         values |= {"suspected_windows": engine_deaths, "engine_deaths": max(engine_deaths.values())}
@@ -187,7 +193,7 @@ def hand_back(
 
 
 def rescue_expired(database: Database, settings: Settings, limit: int = 200) -> int:
-    """Take back jobs whose worker has gone silent."""
+    """Takes back the jobs whose worker has gone silent, and returns their number."""
     # While Postgres was down no worker could renew, so each gets a lease's time to do so.
     settled = func.pg_postmaster_start_time() < now(-settings.lease_seconds)
     with database.transaction() as connection:
@@ -219,6 +225,7 @@ def cancel(database: Database, job_id: str, scope: str | None) -> None:
 
 
 def cancel_all_of(connection: Connection, ingestion_id: str) -> None:
+    """Cancels an ingestion's unfinished jobs."""
     for job_id in connection.scalars(select(JobRow.id).where(unfinished_of(ingestion_id))).all():
         _end(connection, and_(JobRow.id == job_id, JobRow.status.in_(UNFINISHED)), "cancelled")
 
@@ -226,6 +233,7 @@ def cancel_all_of(connection: Connection, ingestion_id: str) -> None:
 def start_new_run(
     connection: Connection, job_id: str, scope: str | None, *, publishing: bool = True
 ) -> Ticket:
+    """Queues a failed or cancelled job again, with no attempts used."""
     row = _change(
         connection,
         and_(JobRow.id == job_id, visible(scope), JobRow.status.in_(("failed", "cancelled"))),
@@ -252,7 +260,7 @@ def start_new_run(
 
 
 def erase(database: Database, job_ids: Sequence[str], *guards: ColumnElement[bool]) -> list[str]:
-    """Remove jobs' rows and return their ids. Their objects are the caller's to remove."""
+    """Removes jobs' rows and returns their ids. Their objects are the caller's to remove."""
     with database.transaction() as connection:
         # Keys first, in the order that a repeated submission takes its locks.
         doomed = select(JobRow.id).where(JobRow.id.in_(job_ids), *guards)
@@ -342,6 +350,7 @@ def _change(
 
 
 def error_columns(error: OmnispoolError | None) -> dict[str, Any]:
+    """Returns an error's code and message as they are stored, without secrets."""
     return {
         "error_code": str(error.code) if error else None,
         "error_message": redact(storable(error.message[:4000])) if error else None,

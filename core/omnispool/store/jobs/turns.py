@@ -50,7 +50,7 @@ class WaitingLine:
         return [name for name in self.requires if name not in SUPPORTED_FOR_JOBS]
 
     def first_job(self) -> ScalarSelect[str]:
-        """A subquery for the id of its oldest job that no other worker is claiming."""
+        """Returns a subquery for the id of its oldest job that no other worker is claiming."""
         return (
             select(JobRow.id)
             .where(published_in(self.lane))
@@ -64,6 +64,7 @@ class WaitingLine:
 
 
 def waiting_lines(database: Database, lane: Lane) -> list[WaitingLine]:
+    """Returns each line of the lane that has a job which could start."""
     with database.transaction() as connection:
         rows = connection.execute(_LINES, {"model": lane.model, "priority": lane.priority})
         return [WaitingLine(lane, *row) for row in rows]

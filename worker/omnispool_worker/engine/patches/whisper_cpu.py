@@ -46,6 +46,8 @@ class Int8Product:
 
 
 class Float16Product:
+    """Multiplies in float32, with the weights stored as float16."""
+
     def __init__(self, weight: torch.Tensor, bias: torch.Tensor | None) -> None:
         self._packed = torch.ops.quantized.linear_prepack_fp16(weight, bias)
 

@@ -21,7 +21,7 @@ _QUIET_PEAK, _OVERLOADED_PEAK, _GOOD_PEAK = 0.05, 1.5, 0.4
 
 
 def downmix(channels: Samples, names: Sequence[str]) -> tuple[Samples, bool]:
-    """Mono from (time, channel) samples, and whether the channels cancelled each other."""
+    """Returns mono from (time, channel) samples, and whether the channels cancelled each other."""
     if len(names) == 1:
         return channels[:, 0], False
     weights = np.ones(len(names), np.float32)
@@ -37,7 +37,7 @@ def downmix(channels: Samples, names: Sequence[str]) -> tuple[Samples, bool]:
 
 
 def level(samples: Samples) -> Samples:
-    """Within ±1, and made louder if very quiet. Ordinary recordings pass unchanged."""
+    """Brings samples within ±1, and makes very quiet ones louder. Ordinary sound is unchanged."""
     magnitudes = np.abs(samples)
     peaks = np.sort(np.maximum.reduceat(magnitudes, np.arange(0, len(samples), FRAME_SAMPLES)))
     # Not the very highest, which may be one click.
@@ -48,12 +48,13 @@ def level(samples: Samples) -> Samples:
 
 
 def loudness_at(samples: Samples, position: int) -> float:
+    """Returns the energy within a tenth of a second of this sample."""
     reach = SAMPLE_RATE // 10
     return float(np.square(samples[max(0, position - reach) : position + reach]).sum())
 
 
 def split_quietly(samples: Samples, max_samples: int) -> list[Samples]:
-    """As few clips as hold it, near equal in length, parted at quiet moments."""
+    """Splits sound at quiet moments into as few clips as hold it, near equal in length."""
     clips = []
     while (count := -(-len(samples) // max_samples)) > 1:
         even = len(samples) // count

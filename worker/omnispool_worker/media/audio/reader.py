@@ -44,7 +44,7 @@ class _Run:
 
 
 class AudioReader:
-    """`blocks` yields (time, channel) arrays: one channel, or all of them with `split`."""
+    """Decodes one audio track, mixed to one channel unless `split` is set."""
 
     def __init__(self, media: Media, track: int, split: bool = False) -> None:
         self.samples_read = 0
@@ -58,14 +58,16 @@ class AudioReader:
 
     @property
     def seconds(self) -> float:
+        """Gives how much has been read so far."""
         return self.samples_read / SAMPLE_RATE
 
     @property
     def duration(self) -> float:
-        """The length to report. Recorders start their tracks a moment apart; that is not sound."""
+        """Gives the length to report, without the moment by which a track may start late."""
         return round(self.seconds - (self._lead_in if self._lead_in < _MAX_SKEW_SECONDS else 0), 3)
 
     def blocks(self) -> Iterator[Samples]:
+        """Yields (time, channel) arrays to the end of the track."""
         self._media.check_declared_length()
         decoder = StreamDecoder(self._media, self._stream)
         for block in self._placed(decoder):

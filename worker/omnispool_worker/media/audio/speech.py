@@ -21,6 +21,8 @@ _NOTABLE_SKIP_SECONDS = 10
 
 @dataclass(frozen=True)
 class SpeechWindow:
+    """Holds a window with its channel and its place in the file."""
+
     window: Window
     channel: int | None
     progress: float  # the share of the file that lies before this window's end
@@ -61,6 +63,8 @@ class _Channel:
 
 @dataclass(frozen=True)
 class DecodeSpeech:
+    """Tells a decoder to turn a file into windows of speech."""
+
     name: str
     limits: MediaLimits
     track: int | None = None
@@ -68,7 +72,7 @@ class DecodeSpeech:
     voice_detection: bool = True
 
     def run(self, file: io.RawIOBase) -> Iterator[SpeechWindow | DecodingReport | None]:
-        """None is a sign of life between windows."""
+        """Yields the windows and then a report, with None as a sign of life between them."""
         media = Media(file, self.name, self.limits)
         tracks = media.audio_tracks(self.track)
         if not tracks:

@@ -13,6 +13,7 @@ _CONTEXT_SAMPLES = 64
 
 @cache
 def load_model() -> onnxruntime.InferenceSession:
+    """Loads Silero VAD from its makers' package, once for each process."""
     # Located, not imported: the package's own code needs torch.
     path = distribution("silero-vad").locate_file("silero_vad/data/silero_vad_16k_sequence.onnx")
     options = onnxruntime.SessionOptions()
@@ -22,6 +23,8 @@ def load_model() -> onnxruntime.InferenceSession:
 
 
 class VoiceDetector:
+    """Runs Silero VAD over one channel, keeping its state from block to block."""
+
     def __init__(self) -> None:
         self._reset()
 
@@ -30,7 +33,7 @@ class VoiceDetector:
         self._context = np.zeros(_CONTEXT_SAMPLES, np.float32)
 
     def probabilities(self, frames: Samples) -> Samples:
-        """For each of the next (frame, sample) rows, how likely it is to be speech."""
+        """Returns how likely each of the next (frame, sample) rows is to be speech."""
         if np.abs(frames).max() < SILENT_PEAK:
             self._reset()
             return np.zeros(len(frames), np.float32)

@@ -14,12 +14,14 @@ _MIN_HIDDEN_BYTES = 256
 
 @dataclass(frozen=True)
 class WavLength:
+    """Says whether a WAV file holds more or less than its header declares."""
+
     understated: bool = False
     cut_short_of_seconds: float | None = None
 
 
 def wav_length(file: io.RawIOBase, size: int) -> WavLength | None:
-    """None if the file is no RIFF WAV or gives no length."""
+    """Compares the header with the file. Returns None if it is no RIFF WAV or gives no length."""
     file.seek(0)
     head = file.read(12)
     if head[:4] != b"RIFF" or head[8:] != b"WAVE":

@@ -32,6 +32,8 @@ _LOUD_RMS = 0.01
 
 @dataclass(frozen=True)
 class Window:
+    """Holds up to 30 s of sound from which long silences have been cut."""
+
     frames: Samples  # (frame, sample)
     sources: Indices  # each frame's number in the recording
     voiced: Mask
@@ -47,17 +49,21 @@ class Window:
 
     @property
     def seconds(self) -> float:
+        """Gives its length as the model gets it."""
         return len(self) * FRAME_SECONDS
 
     @property
     def voiced_seconds(self) -> float:
+        """Gives how much of it is voice."""
         return int(self.voiced.sum()) * FRAME_SECONDS
 
     def audio(self) -> Samples:
+        """Returns its samples as the model takes them."""
         return fit_for_model(self.frames.reshape(-1))
 
 
 def fit_for_model(samples: Samples) -> Samples:
+    """Pads sound that is too short, and levels it."""
     return level(np.pad(samples, (0, max(0, MIN_SAMPLES - len(samples)))))
 
 
@@ -80,7 +86,7 @@ def _no_frames() -> Window:
 
 
 def runs(mask: Mask) -> list[tuple[int, int]]:
-    """The start and end of each stretch of True."""
+    """Returns the start and end of each stretch of True."""
     edges = np.flatnonzero(np.diff(mask, prepend=False, append=False)).tolist()
     return list(zip(edges[::2], edges[1::2], strict=True))
 
@@ -95,7 +101,7 @@ def _distances(voiced: Mask) -> tuple[Indices, Indices]:
 
 
 def best_cut(window: Window, earliest: int, latest: int) -> int:
-    """The middle of a late, long pause; failing that, the quietest moment."""
+    """Returns the middle of a late, long pause, or failing that the quietest moment."""
     depth = np.minimum(np.minimum(*_distances(window.voiced)), PAD_FRAMES) / PAD_FRAMES
     energy = (
         np.convolve(np.einsum("fs,fs->f", window.frames, window.frames), np.ones(3), "same") ** 0.5
@@ -109,7 +115,7 @@ def best_cut(window: Window, earliest: int, latest: int) -> int:
 
 
 class WindowPacker:
-    """Feed it frames with their speech probabilities; its memory does not grow."""
+    """Packs a stream of frames into windows, in memory that does not grow."""
 
     def __init__(self, first_frame: int = 0) -> None:
         self.loud_seconds_skipped = 0.0
@@ -119,6 +125,7 @@ class WindowPacker:
         self._kept = [_no_frames()]  # joined only to be cut, which spares a copy for each block
 
     def feed(self, frames: Samples, probabilities: Samples) -> Iterator[Window]:
+        """Takes frames with their speech probabilities, and yields each window that is now full."""
         sources = np.arange(len(frames)) + self._next_frame
         self._next_frame += len(frames)
         fresh = Window(frames, sources, probabilities >= VOICE_THRESHOLD, probabilities)
@@ -128,6 +135,7 @@ class WindowPacker:
         yield from self._cut_while_longer_than(MAX_FRAMES + _MIN_TAIL_FRAMES)
 
     def finish(self) -> Iterator[Window]:
+        """Yields the windows that are left at the end of the recording."""
         self._decide(len(self._undecided))
         yield from self._cut_while_longer_than(MAX_FRAMES)
         if (rest := _joined(self._kept)).voiced.any():

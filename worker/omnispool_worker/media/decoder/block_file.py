@@ -9,6 +9,8 @@ _CACHED_BLOCKS = 4
 
 
 class BlockFile(io.RawIOBase):
+    """Represents a read-only file for FFmpeg that keeps its latest few blocks."""
+
     def __init__(self, size: int, fetch: Callable[[int, int], bytes]) -> None:
         self._size = size
         self._position = 0
@@ -17,16 +19,19 @@ class BlockFile(io.RawIOBase):
         )
 
     def twin(self) -> "BlockFile":
-        """The same bytes with a position of its own, for a second reader."""
+        """Returns the same bytes with a position of their own, for a second reader."""
         return BlockFile(self._size, lambda offset, _: self._block(offset // BLOCK_BYTES))
 
     def readable(self) -> bool:
+        """Says that the file can be read."""
         return True
 
     def seekable(self) -> bool:
+        """Says that the file can be read in any order."""
         return True
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        """Moves the position, and returns it."""
         target = offset + (0, self._position, self._size)[whence]
         if target < 0:
             return -1  # what FFmpeg expects; it would not survive an exception
@@ -34,6 +39,7 @@ class BlockFile(io.RawIOBase):
         return target
 
     def read(self, size: int = -1) -> bytes:
+        """Returns up to `size` bytes, fetching the blocks that they lie in."""
         end = self._size if size < 0 else min(self._size, self._position + size)
         pieces = []
         while self._position < end:

@@ -10,17 +10,19 @@ from omnispool_worker.media.decoder.block_file import BlockFile
 
 
 class DecoderCommand(Protocol):
-    """Something to do with a file. It is sent to a decoder process and runs there."""
+    """Says what to do with a file. It is sent to a decoder process and runs there."""
 
     @property
-    def name(self) -> str: ...
+    def name(self) -> str:
+        """Gives the file's name, for messages."""
 
-    def run(self, file: BlockFile) -> Iterator[Any]: ...
+    def run(self, file: BlockFile) -> Iterator[Any]:
+        """Yields the messages for the worker, with None as a sign of life between them."""
 
 
 @dataclass(frozen=True)
 class ReadRequest:
-    """The decoder has no credentials and no network: the worker fetches its bytes."""
+    """Asks the worker for bytes of the file, since a decoder has no credentials."""
 
     offset: int
     length: int
@@ -28,6 +30,8 @@ class ReadRequest:
 
 @dataclass(frozen=True)
 class DecodingReport:
+    """Says, after the last window or scene, what the file held and what was wrong with it."""
+
     summary: InputSummary
     notices: list[Notice]
 
@@ -42,4 +46,4 @@ class Failure:
 
 @dataclass(frozen=True)
 class CommandDone:
-    """The decoder has sent everything, and can take another order."""
+    """Says that the decoder has sent everything, and can take another command."""

@@ -41,9 +41,12 @@ _MAX_IDLE = 16
 
 
 class Source(Protocol):
+    """Represents an input whose bytes can be read in any order."""
+
     size: int
 
-    async def read(self, offset: int, length: int) -> bytes: ...
+    async def read(self, offset: int, length: int) -> bytes:
+        """Returns this range of the input."""
 
 
 @dataclass
@@ -60,6 +63,8 @@ class _Helper:
 
 
 class Decoders:
+    """Starts and reuses the decoder processes."""
+
     def __init__(self, stall_seconds: float) -> None:
         self._stall_seconds = stall_seconds
         self._idle: list[_Helper] = []
@@ -72,6 +77,7 @@ class Decoders:
             self._parent = start_helper(module, theirs.fileno(), **ENVIRONMENT)
 
     def close(self) -> None:
+        """Ends every decoder."""
         while self._idle:
             self._idle.pop().end()
         self._control.close()
@@ -94,7 +100,7 @@ class Decoders:
         return _Helper(ours)
 
     async def run(self, command: DecoderCommand, source: Source) -> AsyncGenerator[Any]:
-        """The order's messages, and None as a sign of life between them.
+        """Runs a command and yields its messages, with None as a sign of life between them.
 
         The decoder waits while we do, and dies when this is closed.
         """

@@ -44,13 +44,13 @@ class MalformedMessage(Exception):
 
 
 def encode(message: object) -> bytes:
-    """With its length in front."""
+    """Returns the message with its length in front."""
     body = msgspec.msgpack.encode([type(message).__name__, message], enc_hook=_to_plain)
     return LENGTH.pack(len(body)) + body
 
 
 def decode(body: bytes) -> Any:
-    """From the bytes that follow the length. Arrays are read-only."""
+    """Reads a message from the bytes that follow the length. Its arrays are read-only."""
     try:
         name, fields = msgspec.msgpack.decode(body, type=tuple[str, msgspec.Raw])
         return msgspec.msgpack.decode(fields, type=_TYPES[name], dec_hook=_from_plain)

@@ -35,7 +35,7 @@ def _samples_before(seconds: float, per_second: float) -> int:
 
 
 def fit_size(width: float, height: float, max_pixels: int, step: int = 1) -> tuple[int, int]:
-    """The nearest shape within the budget whose sides are multiples of `step`."""
+    """Returns the nearest shape within `max_pixels` whose sides are multiples of `step`."""
     width, height = max(width, height / MAX_ASPECT), max(height, width / MAX_ASPECT)
     scale = min(1, math.sqrt(max_pixels / (width * height)))
     short, long = (max(1, round(side * scale / step)) for side in sorted((width, height)))
@@ -45,7 +45,7 @@ def fit_size(width: float, height: float, max_pixels: int, step: int = 1) -> tup
 
 
 class VideoReader:
-    """All pictures of one reader have the same size, even if the stream's own changes."""
+    """Decodes pictures that all have the same size, even if the stream's own changes."""
 
     def __init__(self, media: Media, max_pixels: int, step: int = 1) -> None:
         stream = media.video
@@ -71,7 +71,7 @@ class VideoReader:
             )
 
     def pictures(self, per_second: float) -> Iterator[Picture]:
-        """What is on screen at 0, 1/per_second, 2/per_second… up to the end; at least one."""
+        """Yields what is on screen at 0, 1/per_second, 2/per_second and so on, and at least one."""
         self._media.check_declared_length()
         decoder = StreamDecoder(self._media, self._stream)
         timeline = Timeline(self._media, self._stream)

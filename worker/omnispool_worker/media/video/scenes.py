@@ -25,7 +25,7 @@ _AUDIO_STEP_SECONDS = 0.1
 
 @dataclass(frozen=True)
 class MediaInfo:
-    """What a file holds, to plan by. Headers lie, so its length is counted from its packets."""
+    """Says what a file holds. Headers can be wrong, so its length is counted from its packets."""
 
     kind: Kind
     seconds: float
@@ -36,6 +36,8 @@ class MediaInfo:
 
 @dataclass(frozen=True)
 class InspectMedia:
+    """Tells a decoder to find what a file holds, without decoding all of it."""
+
     name: str
     limits: MediaLimits
     track: int | None
@@ -43,6 +45,7 @@ class InspectMedia:
     horizon_seconds: float
 
     def run(self, file: BlockFile) -> Iterator[MediaInfo | None]:
+        """Yields signs of life, and then one MediaInfo."""
         media = Media(file, self.name, self.limits)
         media.check_declared_length()
         track = next(iter(media.audio_tracks(self.track)), None)
@@ -74,6 +77,8 @@ class InspectMedia:
 
 @dataclass(frozen=True)
 class Scene:
+    """Holds a stretch of a file's pictures and sound, or one image."""
+
     kind: Kind
     start: float
     end: float
@@ -85,12 +90,15 @@ class Scene:
 
     @property
     def size_bytes(self) -> int:
+        """Gives the memory that its media takes."""
         sound_bytes = 0 if self.audio is None else self.audio.nbytes
         return sound_bytes + sum(picture.nbytes for picture in self.pictures)
 
 
 @dataclass(frozen=True)
 class DecodeScenes:
+    """Tells a decoder to turn a file into scenes of at most `max_seconds`."""
+
     name: str
     limits: MediaLimits
     track: int | None  # None: no sound is wanted
@@ -101,6 +109,7 @@ class DecodeScenes:
     note_other_tracks: bool = True
 
     def run(self, file: BlockFile) -> Iterator[Scene | DecodingReport | None]:
+        """Yields the scenes and then a report, with None as a sign of life between them."""
         # Opened twice, so that neither reader has to buffer the other's packets.
         for_audio, for_video = (Media(f, self.name, self.limits) for f in (file, file.twin()))
         audio = None if self.track is None else AudioReader(for_audio, self.track)

@@ -18,23 +18,28 @@ DEFAULT_ANSWER_TOKENS = 1024
 
 
 class Answer(WindowOutcome):
+    """Holds the model's answer about one stretch, or about the whole input."""
+
     text: str = ""
     start: float = 0
     end: float = 0
 
     @property
     def segment(self) -> Segment:
+        """Gives the answer as a segment of the result."""
         return Segment(start=self.start, end=self.end, text=self.text)
 
 
 def neutralise(text: str, reserved: list[re.Pattern[str]]) -> str:
-    """A model's own words go back into a prompt, where a control token would be obeyed."""
+    """Removes control tokens from a model's own words, before those go back into a prompt."""
     while found := next(filter(None, (pattern.search(text) for pattern in reserved)), None):
         text = f"{text[: found.start()]} {text[found.end() :]}"
     return text
 
 
 class AnswerGenerator:
+    """Puts one job's question to the model."""
+
     def __init__(self, attempt: Attempt, family: ChatFamily) -> None:
         self._attempt, self._family, self._spec = attempt, family, attempt.spec
         context = family.model.context_tokens
@@ -48,14 +53,17 @@ class AnswerGenerator:
             self._final_question = self._question
 
     def excess(self, scenes: list[Scene]) -> str | None:
+        """Says in words which limit a question about these scenes is over, or None if it fits."""
         return self._family.excess(self._prompt(scenes, self._final_question), self._answer_tokens)
 
     async def about_all(self, scenes: list[Scene]) -> Answer:
+        """Returns the final answer about scenes that fit one request."""
         prompt = self._prompt(scenes, self._final_question)
         audio_seconds = sum(scene.end - scene.start for scene in scenes if scene.audio is not None)
         return await self._ask(prompt, Answer(), audio_seconds, final=True)
 
     async def about_window(self, scene: Scene) -> Answer:
+        """Returns a note about one window of a long input, to be combined with the others."""
         audio_seconds = 0 if scene.audio is None else scene.end - scene.start
         answer = Answer(start=scene.start, end=scene.end)
         return await self._ask(
@@ -63,7 +71,7 @@ class AnswerGenerator:
         )
 
     async def combine(self, notes: list[Answer]) -> list[Answer]:
-        """Every answer made on the way; the last is the one for the whole recording."""
+        """Combines notes in stages, and returns every answer made. The last is for the whole."""
         made: list[Answer] = []
         while len(groups := await asyncio.to_thread(self._group, notes)) > 1:
             async with task_group() as tasks:

@@ -23,11 +23,14 @@ Excess = Callable[[list[Scene]], str | None]
 
 @dataclass(frozen=True)
 class ScenePlan:
+    """Says at what detail, and in scenes of what length, an input is decoded."""
+
     detail: Detail
     max_seconds: float  # of one scene
 
 
 def pixels_for(info: MediaInfo, detail: Detail) -> int:
+    """Returns the most pixels for each of the input's pictures, or 0 if none are used."""
     if info.shape is None:
         return 0
     return detail.image_pixels if info.kind == "image" else detail.frame_pixels
@@ -46,7 +49,7 @@ def _stand_in(family: ChatFamily, info: MediaInfo, detail: Detail, seconds: floa
 
 
 def plan_one_input(family: ChatFamily, info: MediaInfo, excess: Excess) -> ScenePlan:
-    """In one scene at the closest detail that fits; failing that, in windows."""
+    """Plans one scene at the closest detail that fits, or failing that several windows."""
 
     def over(detail: Detail, seconds: float) -> str | None:
         return excess([_stand_in(family, info, detail, seconds)])
@@ -70,7 +73,7 @@ def plan_one_input(family: ChatFamily, info: MediaInfo, excess: Excess) -> Scene
 
 
 def plan_several_inputs(family: ChatFamily, infos: dict[str, MediaInfo], excess: Excess) -> Detail:
-    """Several inputs share one request, or the question could not be about them together."""
+    """Returns the closest detail at which the inputs fit one request together."""
     for slack in (SLACK_SECONDS, 0):
         for detail in family.details:
             scenes = [_stand_in(family, s, detail, s.seconds + slack) for s in infos.values()]
@@ -80,6 +83,7 @@ def plan_several_inputs(family: ChatFamily, infos: dict[str, MediaInfo], excess:
 
 
 def inputs_too_large(infos: dict[str, MediaInfo], reason: str) -> PermanentFault:
+    """Returns the error for inputs that do not fit one request, with their sizes."""
     sizes = "; ".join(
         f"{name}: " + ("an image" if s.kind == "image" else f"{s.seconds:.1f} s of {s.kind}")
         for name, s in infos.items()

@@ -39,6 +39,7 @@ class _Input:
 
 
 async def ask(attempt: Attempt) -> Result:
+    """Answers the job's prompt about its inputs."""
     family, spec = attempt.family, attempt.spec
     if not isinstance(family, ChatFamily):
         raise PermanentFault(Code.UNSUPPORTED_TASK, f"{spec.model} cannot answer questions.")

@@ -12,6 +12,8 @@ _OWN_LANGUAGE_SECONDS = 8
 
 
 class LanguageVote:
+    """Collects the language that each of the first windows was detected to have."""
+
     def __init__(self) -> None:
         self.windows_started = 0
         self._weights: defaultdict[str, float] = defaultdict(float)
@@ -21,15 +23,16 @@ class LanguageVote:
 
     @property
     def lacks_voters(self) -> bool:
-        """Whether the outcome depends on a window that has not been started yet."""
+        """Says whether the outcome depends on a window that has not been started yet."""
         return self.windows_started < self._voters
 
     def close(self, windows: int) -> None:
-        """The recording has no more than this many windows."""
+        """Notes that the recording has no more than this many windows."""
         self._voters = min(self._voters, windows)
         self._count()
 
     def cast(self, index: int, language: str | None, weight: float) -> None:
+        """Counts a window's vote, if it is one of the first."""
         if index < VOTING_WINDOWS:
             self._voted += 1
             if language:
@@ -39,6 +42,7 @@ class LanguageVote:
     async def language_for(
         self, index: int, transcription: Transcription, voiced_seconds: float
     ) -> str | None:
+        """Votes, and returns this window's language: its own if it is sure, or else the winner."""
         self.cast(index, transcription.language, transcription.language_confidence * voiced_seconds)
         sure = transcription.language_confidence >= _OWN_LANGUAGE_CONFIDENCE
         if sure and voiced_seconds >= _OWN_LANGUAGE_SECONDS:

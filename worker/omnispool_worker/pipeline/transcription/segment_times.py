@@ -20,13 +20,14 @@ _ENDS_A_PHRASE = re.compile(r"[.,;:!?…。，、！？]\W*$")
 
 
 def frames_of(span: Span, window: Window) -> tuple[int, int]:
+    """Returns the first frame of the window that the span covers, and the one after its last."""
     start = min(round(span.start / FRAME_SECONDS), len(window) - 1)
     end = len(window) if span.end is None else round(span.end / FRAME_SECONDS)
     return start, min(max(end, start + 1), len(window))
 
 
 def untranscribed_stretches(window: Window, transcription: Transcription) -> list[slice]:
-    """Stretches of voice that no span covers."""
+    """Returns the stretches of voice that no span covers."""
     uncovered = np.ones(len(window), bool)
     for span in transcription.spans:
         uncovered[slice(*frames_of(span, window))] = False
@@ -40,7 +41,7 @@ def untranscribed_stretches(window: Window, transcription: Transcription) -> lis
 
 
 def to_segments(window: Window, span: Span) -> list[Segment]:
-    """The span, trimmed to its voice, and split where it bridges silence that was left out."""
+    """Trims a span to its voice, and splits it where it bridges silence that was cut out."""
     start, end = frames_of(span, window)
     part = window[start:end]
     frames = part.sources[part.voiced] if part.voiced.any() else part.sources

@@ -21,6 +21,7 @@ _SURE_OF_LANGUAGE = 0.5
 
 
 async def transcribe(attempt: Attempt) -> Result:
+    """Transcribes or translates the job's input, with its windows side by side."""
     spec = attempt.spec
     command = DecodeSpeech(
         attempt.input_name(0),
@@ -82,6 +83,7 @@ async def _transcribe_window(
 def merge(
     windows: list[WindowTranscript], finished: DecodingReport, language: str | None
 ) -> Result:
+    """Joins the windows' transcripts into one result, in the order of their times."""
     duration = finished.summary.duration
     segments = []
     for window in windows:

@@ -26,6 +26,8 @@ _REPEATS = re.compile(r"(.{1,200}?)\1{4,}", re.DOTALL)
 
 
 class WindowTranscript(WindowOutcome):
+    """Holds the segments and the language of one window."""
+
     segments: list[Segment] = []
     channel: int | None = None
     language: str | None = None
@@ -35,7 +37,7 @@ class WindowTranscript(WindowOutcome):
 
 @dataclass(frozen=True)
 class Draft:
-    """One request's outcome."""
+    """Holds the outcome of one request, which may yet be rejected."""
 
     transcription: Transcription
     completion: Completion
@@ -43,6 +45,7 @@ class Draft:
 
     @property
     def loops(self) -> bool:
+        """Says whether the text mostly repeats itself."""
         text = " ".join(span.text for span in self.transcription.spans)
         # Measured in characters: scripts of three bytes a character always compress well.
         repetitive = len(text) > _LOOP_COMPRESSION * len(
@@ -52,9 +55,11 @@ class Draft:
 
     @property
     def usable(self) -> bool:
+        """Says whether the model stopped by itself, and without looping."""
         return self.completion.finish == "stop" and not self.loops
 
     def details(self, window: Window, span: Span) -> SegmentDetails:
+        """Returns the tokens and probabilities of one span."""
         logprobs = [max(value, _LOWEST_LOGPROB) for value in self.completion.logprobs[span.tokens]]
         speech = window.probabilities[slice(*frames_of(span, window))]
         return SegmentDetails(
@@ -73,7 +78,7 @@ class WindowTranscriber:
         self._transcript = transcript
 
     async def draft(self, window: Window, temperature: float | None = None) -> Draft:
-        """In the transcript's language, or in the one that the model hears if it has none yet."""
+        """Makes one request, in the transcript's language or, if it has none, the detected one."""
         spec = self._attempt.spec
         request = self._attempt.family.transcription(
             window.audio(), spec, self._transcript.language
@@ -94,7 +99,7 @@ class WindowTranscriber:
         )
 
     async def detect_language(self, window: Window) -> Transcription:
-        """Without the hint, whose own language would sway it."""
+        """Detects the language without the hint, whose own language would bias it."""
         family, spec = self._attempt.family, self._attempt.spec
         request = family.transcription(window.audio(), spec.model_copy(update={"hint": None}), None)
         completion = await self._attempt.generate(replace(request, max_tokens=1))
@@ -102,6 +107,7 @@ class WindowTranscriber:
         return family.read_transcription(completion)
 
     async def transcribe(self, window: Window, draft: Draft | None = None, depth: int = 0) -> None:
+        """Adds the window's segments, decoding again what looped, was cut off or was skipped."""
         draft = draft or await self.draft(window)
         failed = not draft.usable or not draft.transcription.spans
         if failed and depth == 0 and window.seconds >= _MIN_SECONDS_TO_HALVE:

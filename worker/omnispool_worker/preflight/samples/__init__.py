@@ -17,12 +17,12 @@ COLOURS = {"red": (220, 0, 0), "green": (0, 170, 0), "blue": (0, 0, 220)}
 
 
 def speech_file(word: str) -> bytes:
-    """The recording as a WAV file: mono, 16 bits, 16 kHz."""
+    """Returns the recording as a WAV file: mono, 16 bits, 16 kHz."""
     return files(__name__).joinpath(f"{word}.wav").read_bytes()
 
 
 def speech_samples(word: str) -> Samples:
-    """The recording as the engine takes it."""
+    """Returns the recording as the engine takes it."""
     with wave.open(io.BytesIO(speech_file(word))) as recording:
         samples = np.frombuffer(recording.readframes(recording.getnframes()), "<i2")
     return np.asarray(samples / 2**15, np.float32)
