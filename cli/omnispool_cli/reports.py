@@ -91,9 +91,9 @@ def follow_ingestion(client: Client, ingestion: Ingestion) -> Ingestion:
         def show(now: Ingestion) -> None:
             nonlocal noted
             done = now.counts.succeeded + now.counts.failed + now.counts.cancelled
-            state = "paused, " * (now.status == "paused") + "listing, " * (
-                now.listing and not now.watch
-            )
+            state = "paused, " if now.status == "paused" else ""
+            if now.listing and not now.watch:
+                state += "listing, "
             text = f"{state}{_tally(now)}, {bar.tasks[0].speed or 0:.1f}/s"
             bar.update(row, completed=done, total=now.chosen.objects, description=text)
             if not console.is_terminal and time.monotonic() - noted > _NOTE_SECONDS:

@@ -31,7 +31,8 @@ class Rescuer:
             pass
         if not reached:
             self._hold_until = time.monotonic() + self._settings.lease_seconds
-        if time.monotonic() >= self._hold_until and (
-            rescued := transitions.rescue_expired(self._database, self._settings)
-        ):
+        if time.monotonic() < self._hold_until:
+            return
+        rescued = transitions.rescue_expired(self._database, self._settings)
+        if rescued:
             log.warning("leases expired", jobs=rescued)

@@ -37,7 +37,8 @@ def sweep_orphans(database: Database, objects: ObjectStore, settings: Settings) 
     """Removes objects that no job owns. Young ones stay, as an upload is stored before its job."""
     cutoff = datetime.now(UTC) - timedelta(days=settings.orphan_retention_days)
     for key, upload_id in objects.open_multiparts(_BATCH):
-        if (job_id := _job_of(key)) and made_at(job_id) < cutoff:
+        job_id = _job_of(key)
+        if job_id and made_at(job_id) < cutoff:
             objects.abort_multipart(key, upload_id)
     if days := settings.upload_retention_days:
         stale, in_use = datetime.now(UTC) - timedelta(days=days), expiry.sources_in_use(database)
@@ -63,5 +64,6 @@ def _job_of(key: str) -> str | None:
 def _old_objects(objects: ObjectStore, cutoff: datetime) -> Iterator[tuple[str, str]]:
     for prefix in (UPLOADS, RESULTS):
         for entry in objects.list_own(prefix):
-            if entry.written_at < cutoff and (job_id := _job_of(entry.key)):
+            job_id = _job_of(entry.key)
+            if job_id and entry.written_at < cutoff:
                 yield entry.key, job_id

@@ -60,7 +60,8 @@ class Heartbeat:
         """Stores the worker's state now."""
         # Locked, so that an older description cannot overwrite the last one.
         with self._reporting, suppress(Outage):
-            report_worker(self._database, report := self._describe())
+            report = self._describe()
+            report_worker(self._database, report)
             self._reported_state = report.state
             self._report_due = time.monotonic() + _REPORT_SECONDS
 

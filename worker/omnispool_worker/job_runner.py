@@ -66,12 +66,10 @@ class JobRunner:
         self.draining = False
         self.threads_at_work: set[int] = set()
         self._worker_id = worker_id
-        self._executor, self._database, self._heartbeat, self._loop = (
-            executor,
-            database,
-            heartbeat,
-            loop,
-        )
+        self._executor = executor
+        self._database = database
+        self._heartbeat = heartbeat
+        self._loop = loop
         self._settings, self._objects = executor.settings, executor.objects
         self._slots, self._queue = slots, JobQueue(self._settings)
         self._waiting_for_storage = threading.Lock()

@@ -155,11 +155,10 @@ class Worker:
             self._last_checked = time.monotonic()
             if self._runner and self._host.engine.model.device == "cuda":
                 self._gpus = await asyncio.to_thread(list_gpus)
-            if (
-                limit
-                and self._host.ready
-                and (used := await asyncio.to_thread(memory_with_descendants)) > limit
-            ):
+            if not (limit and self._host.ready):
+                continue
+            used = await asyncio.to_thread(memory_with_descendants)
+            if used > limit:
                 self._error = f"Using {used} bytes, over OMNISPOOL_WORKER_MEMORY_LIMIT."
                 return
 

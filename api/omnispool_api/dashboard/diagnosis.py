@@ -31,9 +31,9 @@ def diagnose(
         for name in down
     ]
     for model, backlog in backlogs.items():
-        if backlog.queued and (
-            banner := _why_waiting(model, backlog, [w for w in workers if w.model == model], down)
-        ):
+        own_workers = [worker for worker in workers if worker.model == model]
+        banner = _why_waiting(model, backlog, own_workers, down) if backlog.queued else None
+        if banner:
             banners.append(banner)
     if banners:
         return banners
@@ -58,8 +58,9 @@ def _why_waiting(
                 "omnispool scheduler",
             )
         return None
-    if starting := next((w for w in workers if w.state in ("loading", "restarting")), None):
-        return Banner("warn", f"{waiting}, whose worker is {starting.state}.")
+    for worker in workers:
+        if worker.state in ("loading", "restarting"):
+            return Banner("warn", f"{waiting}, whose worker is {worker.state}.")
     if workers and workers[0].state == "failed":
         return Banner("bad", f"{waiting}, whose worker failed: {workers[0].details.error}")
     return Banner(

@@ -32,9 +32,8 @@ def players(job: JobSummary, result: Result | None) -> list[tuple[int, str]]:
 
 
 def _byte_range(header: str, size: int) -> range | None:
-    if not (asked := re.fullmatch(r"bytes=(\d{0,18})-(\d{0,18})", header)) or not any(
-        asked.groups()
-    ):
+    asked = re.fullmatch(r"bytes=(\d{0,18})-(\d{0,18})", header)
+    if asked is None or not any(asked.groups()):
         return None
     if not asked[1]:
         return range(max(0, size - int(asked[2])), size)

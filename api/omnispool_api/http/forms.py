@@ -98,16 +98,18 @@ class UploadForm:
         async for event in self._events(request):
             if isinstance(event, _PartStart):
                 name, value = event.name, bytearray()
-                if (parts := parts + 1) > _MAX_PARTS:
+                parts += 1
+                if parts > _MAX_PARTS:
                     raise _malformed(f"has more than {_MAX_PARTS} parts")
                 self._start(event)
             elif name == "file":
                 await (self._finish_file() if event is None else self._write_file(event))
             elif event is None:
                 self.fields.setdefault(name, []).append(_field_text(name, value))
-            elif (field_bytes := field_bytes + len(event)) > self._max_field_bytes:
-                raise body_too_large(self._max_field_bytes)
             else:
+                field_bytes += len(event)
+                if field_bytes > self._max_field_bytes:
+                    raise body_too_large(self._max_field_bytes)
                 value += event
 
     async def discard(self) -> None:
@@ -125,7 +127,8 @@ class UploadForm:
         try:
             parser = _PartEvents(options[b"boundary"])
             async for chunk in body_chunks(request, self._services.settings):
-                if (received := received + len(chunk)) > most:
+                received += len(chunk)
+                if received > most:
                     raise upload_too_large(self._max_file_bytes)
                 for event in parser.feed(chunk):
                     yield event

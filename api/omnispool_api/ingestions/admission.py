@@ -46,10 +46,10 @@ async def admit_ingestion(
             check_s3_source, settings=settings, param="source", owner=owner, is_prefix=True
         )
         request.source = _check_prefix(request.source, "source", check)
-    elif not (manifest := request.manifest or "").startswith("s3://"):
-        raise Refusal(Code.INVALID_URI, "`manifest` should be s3://bucket/key.", param="manifest")
+    elif request.manifest and request.manifest.startswith("s3://"):
+        check_s3_source(request.manifest, settings, "manifest", owner=owner)
     else:
-        check_s3_source(manifest, settings, "manifest", owner=owner)
+        raise Refusal(Code.INVALID_URI, "`manifest` should be s3://bucket/key.", param="manifest")
     if request.output is not None:
         folder = request.output.removesuffix("/") + "/"
         request.output = _check_prefix(

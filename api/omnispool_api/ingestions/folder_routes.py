@@ -75,8 +75,7 @@ async def delete_from_folder(
 ) -> None:
     """Remove one file, or without `path` the whole folder."""
     target = _key(services, key.owner, name, path)
-    await (
-        run_sync(services.objects.delete, [target])
-        if path
-        else run_sync(services.objects.delete_prefix, target)
-    )
+    if path:
+        await run_sync(services.objects.delete, [target])
+    else:
+        await run_sync(services.objects.delete_prefix, target)

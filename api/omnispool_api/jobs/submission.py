@@ -68,6 +68,7 @@ async def enqueue(
     idempotency: Idempotency | None,
 ) -> JobSummary:
     """Commits the job and then publishes it. A repeated request gets the earlier job."""
+    max_backlog = services.settings.max_backlog if key.max_backlog is None else key.max_backlog
     try:
         job, ticket = await from_database(
             create_job,
@@ -77,9 +78,7 @@ async def enqueue(
             key,
             holds_uploads=bool(form.uploads),
             idempotency=idempotency,
-            max_backlog=services.settings.max_backlog
-            if key.max_backlog is None
-            else key.max_backlog,
+            max_backlog=max_backlog,
         )
     except Refusal:
         # Not after an outage: the commit may have gone through, and its job needs the files.

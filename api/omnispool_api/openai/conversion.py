@@ -34,18 +34,20 @@ def job_options(form: dict[str, list[str]], task: Task) -> tuple[JobOptions, str
     """Returns the job's options and the response format that the form asks for."""
     values = {name.removesuffix("[]"): list(filter(None, texts)) for name, texts in form.items()}
     for name, only in _ONLY.items():
-        if others := [value for value in values.get(name, []) if value.lower() != only]:
-            raise _unsupported(name, f"may only be {only}, not {others[0][:50]!r}.")
+        for value in values.get(name, []):
+            if value.lower() != only:
+                raise _unsupported(name, f"may only be {only}, not {value[:50]!r}.")
     last = {name: texts[-1] for name, texts in values.items() if texts}
     response_format = last.get("response_format", "json")
     if response_format not in RESPONSE_FORMATS:
         raise _unsupported("response_format", f"must be one of: {', '.join(RESPONSE_FORMATS)}.")
+    keywords = ", ".join(values.get("keywords", []))
+    hint = " ".join([*values.get("prompt", []), keywords]).strip()
     fields = {
         "task": task,
         "model": None if last.get("model") == DEFAULT_MODEL else last.get("model"),
         "language": last.get("language"),
-        "hint": " ".join([*values.get("prompt", []), ", ".join(values.get("keywords", []))]).strip()
-        or None,
+        "hint": hint or None,
         "temperature": last.get("temperature"),
         "segment_details": response_format == "verbose_json",
     }

@@ -62,7 +62,10 @@ async def _submit(
 
 async def _run(services: Services, key: ApiKey, request: Request, task: Task) -> Response:
     job, response_format = await _submit(services, key, request, task)
-    while not (job := await lifecycle.read_job(services, key, job.id, wait=30)).ended:
+    while True:
+        job = await lifecycle.read_job(services, key, job.id, wait=30)
+        if job.ended:
+            break
         if await request.is_disconnected():
             raise ClientDisconnect  # the job goes on, for a retry to rejoin
     if job.error:

@@ -72,7 +72,7 @@ def list_keys(as_json: AsJson = False, data_dir: DataDir = None) -> None:
             (
                 k.id,
                 k.owner,
-                "yes" * k.admin,
+                "yes" if k.admin else "",
                 k.created_at.date(),
                 k.revoked_at and k.revoked_at.date(),
             )

@@ -156,7 +156,8 @@ def _start(
             component = worker_component(folder, settings, database, number, command)
             component.name += f" ({model})"
             component.environment = {"CUDA_VISIBLE_DEVICES": gpus} if gpus else {}
-            if len(workers) > 1:  # on shared cores, threads that spin starve the other engines
+            # Threads that spin starve the other engines, but are quicker on cores of their own.
+            if len(workers) > 1:
                 component.environment["OMP_WAIT_POLICY"] = os.environ.get(
                     "OMP_WAIT_POLICY", "PASSIVE"
                 )

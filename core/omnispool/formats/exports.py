@@ -46,7 +46,8 @@ def as_csv(ingestion: Ingestion, pages: Pages) -> Iterator[str]:
     answer_fields = list(ingestion.job.get("json_schema", {}).get("properties", {}))
     headings = [f"json.{name}" if name in _COLUMNS else name for name in answer_fields]
     # The byte order mark is how Excel knows that this is UTF-8.
-    yield "\ufeff" + ",".join(_COLUMNS) + "," * bool(headings) + _csv([headings])
+    separator = "," if headings else ""
+    yield "\ufeff" + ",".join(_COLUMNS) + separator + _csv([headings])
     for page in pages:
         yield _csv(_row(outcome, answer_fields) for outcome in page)
 

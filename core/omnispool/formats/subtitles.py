@@ -67,7 +67,8 @@ def _balanced_lines(text: str) -> list[str]:
     lines = _wrap(words, LINE_WIDTH)
     allowed = len(lines) if len(lines) == 1 else len(lines) + len(lines) % 2
     for limit in range(max(1, width(text) // allowed), LINE_WIDTH):
-        if len(narrower := _wrap(words, limit)) <= allowed:
+        narrower = _wrap(words, limit)
+        if len(narrower) <= allowed:
             return narrower
     return lines
 

@@ -119,9 +119,10 @@ def _csv_rows(lines: Iterator[Line], columns: list[str], delimiter: str) -> Iter
     taken: list[Line] = []
 
     def feed() -> Iterator[str]:
-        while len(taken) < _MAX_LINES_IN_A_ROW and (
-            line := returned.popleft() if returned else next(lines, None)
-        ):
+        while len(taken) < _MAX_LINES_IN_A_ROW:
+            line = returned.popleft() if returned else next(lines, None)
+            if line is None:
+                return
             taken.append(line)
             yield line[1]
 

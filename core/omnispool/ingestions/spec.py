@@ -69,7 +69,8 @@ class IngestionSpec:
         """Returns those options with a manifest row's own laid over them."""
         own = json.loads(row_fields) if row_fields else {}
         fields = self.shared_fields | own
-        if metadata := self.shared_fields.get("metadata", {}) | own.get("metadata", {}):
+        metadata = self.shared_fields.get("metadata", {}) | own.get("metadata", {})
+        if metadata:
             fields["metadata"] = metadata
         return fields
 

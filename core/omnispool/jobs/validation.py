@@ -38,7 +38,8 @@ def check_storable(value: Any, path: str | None, depth: int = 0) -> None:
     """Refuses what Python's JSON accepts and Postgres does not."""
     if depth > MAX_NESTING:
         raise _too_deep(path and path.partition(".")[0])
-    if isinstance(value, str) and (found := UNSTORABLE.search(value)):
+    found = UNSTORABLE.search(value) if isinstance(value, str) else None
+    if found:
         culprit = "a NUL character" if found[0] == "\x00" else "a lone surrogate"
         message = f"`{path or 'body'}` holds {culprit} (U+{ord(found[0]):04X}). Remove it."
         raise Refusal(Code.INVALID_TEXT, message, param=path)

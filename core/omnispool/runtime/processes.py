@@ -98,7 +98,8 @@ def _reap(parent_pid: int) -> None:
     scanned_at = None
     for turn in count():
         # A scan reads every process of the machine, so most are skipped while none has started.
-        if (newest := _newest_pid()) is None or newest != scanned_at or turn % 10 == 0:
+        newest = _newest_pid()
+        if newest is None or newest != scanned_at or turn % 10 == 0:
             family, scanned_at = with_descendants(family), newest
         if select.select([sys.stdin], [], [], _SCAN_SECONDS)[0]:
             break

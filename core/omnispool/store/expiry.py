@@ -132,8 +132,10 @@ def owned_prefixes(database: Database, job_ids: Collection[str]) -> dict[str, tu
     query = select(JobRow.id, JobRow.status, JobRow.lease, JobRow.holds_uploads)
     with database.transaction() as connection:
         rows = connection.execute(query.where(JobRow.id.in_(job_ids))).all()
-    return {
-        job_id: (upload_prefix(job_id),) * holds_uploads
-        + (result_prefix(job_id, lease),) * (status in ("running", "succeeded"))
-        for job_id, status, lease, holds_uploads in rows
-    }
+    owned = {}
+    for job_id, status, lease, holds_uploads in rows:
+        prefixes = [upload_prefix(job_id)] if holds_uploads else []
+        if status in ("running", "succeeded"):
+            prefixes.append(result_prefix(job_id, lease))
+        owned[job_id] = tuple(prefixes)
+    return owned

@@ -26,6 +26,8 @@ _BY_DEVICE: dict[str, dict[str, Any]] = {
     "cuda": {"max_num_seqs": 64, "gpu_memory_utilization": 0.85},
     "cpu": {
         "dtype": "float32",
+        # Compiling gains a few percent, makes the start much longer, and cannot trace the float16
+        # weights of the patch `whisper_cpu`.
         "enforce_eager": True,
         "skip_mm_profiling": True,
         "max_num_seqs": 16,
@@ -38,6 +40,7 @@ _ENVIRONMENT = {
     "VLLM_NO_USAGE_STATS": "1",
     "TOKENIZERS_PARALLELISM": "false",
 }
+# tcmalloc, Intel's OpenMP and bound threads gain nothing beyond these.
 _ENVIRONMENT_ON_CPU = {
     "VLLM_CPU_NUM_OF_RESERVED_CPU": "0",  # by default it leaves a core idle
     # Or glibc hands each layer's output back to the kernel, and the next layer faults it in again.
@@ -119,7 +122,7 @@ def fetch_weights(entry: ModelEntry, *, download: bool = True) -> tuple[Path, st
         snapshot = snapshot_download(
             entry.weights,
             revision=entry.revision,
-            allow_patterns=_WEIGHT_FILES + ["*.py"] * entry.trust_remote_code,
+            allow_patterns=[*_WEIGHT_FILES, "*.py"] if entry.trust_remote_code else _WEIGHT_FILES,
             ignore_patterns=["*.fp32*", "*/*"],  # second copies of the weights, and samples
             local_files_only=not download,
         )

@@ -99,7 +99,10 @@ class RequestScheduler:
             if not self._eligible():
                 self._isolate(self._inside[0].job)
             return
-        while len(self._inside) < self._capacity and (eligible := self._eligible()):
+        while len(self._inside) < self._capacity:
+            eligible = self._eligible()
+            if not eligible:
+                break
             if self._suspects_waiting and self._admissions_before_isolation <= 0:
                 break  # the engine empties for them
             self._admissions_before_isolation -= 1

@@ -149,7 +149,8 @@ class VllmEngine:
             cause = error.__cause__ if error.__cause__ and not str(error) else error
             message = f"vLLM refused the request: {type(cause).__name__}: {cause}"
             raise PermanentFault(Code.ENGINE_ERROR, message) from error
-        if request.prompt_tokens not in (None, actual := len(final.prompt_token_ids)):
+        actual = len(final.prompt_token_ids)
+        if request.prompt_tokens not in (None, actual):
             log.warning("token counts differ", ours=request.prompt_tokens, vllm=actual)
         choice = final.outputs[0]
         if choice.finish_reason not in ("stop", "length", "repetition"):

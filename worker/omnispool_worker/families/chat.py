@@ -98,24 +98,20 @@ class ChatFamily(Family):
 
     def count(self, prompt: Prompt) -> int:
         """Returns the prompt's length once vLLM has expanded its placeholders."""
-        return sum(
-            len(self.encode("".join(map(str, parts))))
-            if is_text
-            else sum(
-                placeholder.tokens
-                for placeholder in parts
-                if isinstance(placeholder, MediaPlaceholder)
-            )
-            for is_text, parts in groupby(prompt, key=lambda part: isinstance(part, str))
-        )
+        tokens = 0
+        # Neighbouring texts are encoded as one, since a token may span their join.
+        for is_text, elements in groupby(prompt, key=lambda element: isinstance(element, str)):
+            if is_text:
+                tokens += len(self.encode("".join(map(str, elements))))
+        return tokens + sum(placeholder.tokens for placeholder in _placeholders(prompt))
 
     def excess(self, prompt: Prompt, answer_tokens: int) -> str | None:
         """Says in words which of the engine's limits the prompt is over, or None if it fits."""
-        placeholders = [part for part in prompt if isinstance(part, MediaPlaceholder)]
-        for kind, count in Counter(
-            kind for placeholder in placeholders for kind, _ in placeholder.items
-        ).items():
-            if count > (limit := self.model.items_per_prompt.get(kind, 0)):
+        placeholders = _placeholders(prompt)
+        items = Counter(kind for placeholder in placeholders for kind, _ in placeholder.items)
+        for kind, count in items.items():
+            limit = self.model.items_per_prompt.get(kind, 0)
+            if count > limit:
                 return f"{count} {kind} items, where a request holds {limit}"
         tokens, room = self.count(prompt), self.model.context_tokens - answer_tokens
         if tokens > room:
@@ -123,19 +119,16 @@ class ChatFamily(Family):
                 f"{tokens} tokens, where a request holds {room} "
                 f"({self.model.context_tokens}, less {answer_tokens} for the answer)"
             )
-        media, limit = (
-            sum(placeholder.tokens for placeholder in placeholders),
-            self.model.encoder_tokens,
-        )
-        return (
-            f"{media} tokens of media, where the encoder holds {limit}" if media > limit else None
-        )
+        media = sum(placeholder.tokens for placeholder in placeholders)
+        if media > self.model.encoder_tokens:
+            return f"{media} tokens of media, where the encoder holds {self.model.encoder_tokens}"
+        return None
 
     def request(self, prompt: Prompt, max_tokens: int) -> EngineRequest:
         """Returns a greedy request with the prompt's text and media."""
         media: dict[str, list[Any]] = {}
         options: dict[str, Any] = {}
-        for placeholder in (part for part in prompt if isinstance(part, MediaPlaceholder)):
+        for placeholder in _placeholders(prompt):
             options |= placeholder.processor_options
             for kind, item in placeholder.items:
                 media.setdefault(kind, []).append(_for_vllm(kind, item))
@@ -173,6 +166,10 @@ def with_context(question: str, spec: JobSpec) -> str:
     if spec.hint:
         lines.append(f"Names and terms that may occur: {spec.hint}")
     return "\n".join(lines)
+
+
+def _placeholders(prompt: Prompt) -> list[MediaPlaceholder]:
+    return [element for element in prompt if isinstance(element, MediaPlaceholder)]
 
 
 def _for_vllm(kind: str, item: Any) -> Any:

@@ -69,8 +69,8 @@ class MiniCpmO(ChatFamily):
     def _assistant_start(self, has_audio: bool) -> str:
         # Its own chat code opens a reply to audio as if to speak it, though only text is made.
         if str(self.model.config.version) == "2.6":
-            return "<|spk_bos|><|spk|><|spk_eos|><|tts_bos|>" * has_audio
-        return "<think>\n\n</think>\n\n" + "<|tts_bos|>" * has_audio
+            return "<|spk_bos|><|spk|><|spk_eos|><|tts_bos|>" if has_audio else ""
+        return "<think>\n\n</think>\n\n" + ("<|tts_bos|>" if has_audio else "")
 
     def _audio_tokens(self, samples: int) -> int:
         pool = int(self.model.config.audio_pool_step)

@@ -67,4 +67,4 @@ class WhisperTokens:
         # Having opened a segment late in a window, Whisper often stops and leaves it for the next
         # one. Ours end in pauses, so it is made to go on, which spares a second encoder pass.
         must_go_on = len(tokens) > 4 and tokens[-1] < speech_until
-        return 0, self.end + (not must_go_on), 0, 0
+        return 0, self.end if must_go_on else self.end + 1, 0, 0

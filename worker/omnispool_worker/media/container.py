@@ -130,7 +130,8 @@ class Media:
 
     def note_other_tracks(self, track: int) -> None:
         """Warns if the file has audio tracks besides this one."""
-        if (count := len(self.container.streams.audio)) > 1:
+        count = len(self.container.streams.audio)
+        if count > 1:
             self.warn(
                 WarningCode.OTHER_TRACKS,
                 f"has {count} audio tracks, and only track {track} was used. Choose another with "

@@ -54,7 +54,8 @@ class StreamDecoder:
                         self._others_end = max(self._others_end, end - self._media.origin)
                 return
             except (av.FFmpegError, IndexError):  # IndexError: damage made up a new stream
-                self._damaged_packets += not errors
+                if not errors:  # errors in a row are one damaged place
+                    self._damaged_packets += 1
                 errors += 1
 
     def report(self, seconds: float) -> None:

@@ -47,7 +47,8 @@ def _requests(entry: ModelEntry, family: Family) -> Iterator[tuple[str, EngineRe
         cases["mixed"] = [examples[kind] for kind in entry.modalities]
     for name, scenes in cases.items():
         prompt = family.prompt(scenes, "Describe this.", None)
-        if not (excess := family.excess(prompt, _TOKENS)):
+        excess = family.excess(prompt, _TOKENS)
+        if not excess:
             yield name, family.request(prompt, _TOKENS)
         elif name != "mixed":
             raise SetupError(

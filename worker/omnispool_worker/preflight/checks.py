@@ -91,7 +91,10 @@ def check_model(entry: ModelEntry) -> Finding:
         remedy = "Its worker downloads them when it starts."
         return Finding(entry.name, "warning", f"{entry.weights} is not downloaded yet.", remedy)
     weights = [*folder.glob("*.safetensors")] or [*folder.glob("*.bin")]
-    if missing := _missing_files(folder) or ([] if weights else ["weights (*.safetensors)"]):
+    missing = _missing_files(folder)
+    if not missing and not weights:
+        missing = ["weights (*.safetensors)"]
+    if missing:
         detail = f"{folder} lacks {', '.join(missing)}."
         if folder == Path(entry.weights).expanduser():
             return Finding(entry.name, "failed", detail, "Copy the whole model into it.")
@@ -109,7 +112,8 @@ def check_model(entry: ModelEntry) -> Finding:
 
 def _missing_files(folder: Path) -> list[str]:
     wanted = {"config.json"}
-    if (index := folder / "model.safetensors.index.json").exists():
+    index = folder / "model.safetensors.index.json"
+    if index.exists():
         wanted |= set(json.loads(index.read_bytes())["weight_map"].values())
     return sorted(name for name in wanted if not (folder / name).exists())
 

@@ -78,7 +78,8 @@ def create_ingestion(
     """Records a new ingestion. A repeated request gets the earlier one."""
     ingestion_id = new_id("ing")
     with database.transaction() as connection:
-        if idempotency and (earlier := reserve(connection, key.owner, idempotency, ingestion_id)):
+        earlier = reserve(connection, key.owner, idempotency, ingestion_id) if idempotency else None
+        if earlier:
             return describe(connection, find(connection, earlier))
         unfinished = select(func.count()).where(
             IngestionRow.owner == key.owner, IngestionRow.finished_at.is_(None)

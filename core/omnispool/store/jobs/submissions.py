@@ -45,7 +45,8 @@ def create_job(
     A repeated request gets the earlier job, and no ticket.
     """
     with database.transaction() as connection:
-        if idempotency and (earlier := reserve(connection, key.owner, idempotency, job_id)):
+        earlier = reserve(connection, key.owner, idempotency, job_id) if idempotency else None
+        if earlier:
             row = connection.execute(select(*WITHOUT_RESULT).where(JobRow.id == earlier)).one()
             return job_from_row(row), None
         if max_backlog:

@@ -1,5 +1,6 @@
 """Sample arithmetic: channels to mono, and levels that a model can hear."""
 
+import math
 from collections.abc import Sequence
 from functools import partial
 
@@ -56,7 +57,8 @@ def loudness_at(samples: Samples, position: int) -> float:
 def split_quietly(samples: Samples, max_samples: int) -> list[Samples]:
     """Splits sound at quiet moments into as few clips as hold it, near equal in length."""
     clips = []
-    while (count := -(-len(samples) // max_samples)) > 1:
+    while len(samples) > max_samples:
+        count = math.ceil(len(samples) / max_samples)
         even = len(samples) // count
         earliest = max(len(samples) - (count - 1) * max_samples, even - 2 * SAMPLE_RATE)
         places = range(earliest, min(max_samples, even + 2 * SAMPLE_RATE) + 1, SAMPLE_RATE // 20)

@@ -120,7 +120,8 @@ class AudioReader:
             self.peak = max(self.peak, peak)
         if not self._split:
             mono, cancelled = downmix(samples, run.channel_names)
-            self._cancelled_seconds += cancelled * len(mono) / run.rate
+            if cancelled:
+                self._cancelled_seconds += len(mono) / run.rate
             samples = mono[:, None]
         if run.rate == SAMPLE_RATE:
             return samples

@@ -28,7 +28,8 @@ def wav_length(file: io.RawIOBase, size: int) -> WavLength | None:
         return None
     bytes_per_second = 0
     for _ in range(_MAX_CHUNKS):
-        if len(header := file.read(8)) < 8:
+        header = file.read(8)
+        if len(header) < 8:
             return None
         name, length = struct.unpack("<4sI", header)
         end = file.tell() + length

@@ -138,7 +138,8 @@ class WindowPacker:
         """Yields the windows that are left at the end of the recording."""
         self._decide(len(self._undecided))
         yield from self._cut_while_longer_than(MAX_FRAMES)
-        if (rest := _joined(self._kept)).voiced.any():
+        rest = _joined(self._kept)
+        if rest.voiced.any():
             yield rest
 
     def _decide(self, count: int) -> None:

@@ -136,11 +136,10 @@ class DecodeScenes:
         while True:
             # Read a little past the longest scene, so that the last is never a sliver.
             ahead = self.max_seconds + tail
-            while (
-                audio
-                and audio.seconds - start < ahead
-                and (block := next(blocks, None)) is not None
-            ):
+            while audio and audio.seconds - start < ahead:
+                block = next(blocks, None)
+                if block is None:
+                    break
                 sound.append(block[:, 0])
                 yield None
             for picture in islice(

@@ -73,12 +73,14 @@ class AnswerGenerator:
     async def combine(self, notes: list[Answer]) -> list[Answer]:
         """Combines notes in stages, and returns every answer made. The last is for the whole."""
         made: list[Answer] = []
-        while len(groups := await asyncio.to_thread(self._group, notes)) > 1:
+        while True:
+            groups = await asyncio.to_thread(self._group, notes)
+            if len(groups) == 1:
+                return [*made, await self._merge(groups[0], final=True)]
             async with task_group() as tasks:
                 stage = [tasks.create_task(self._merge(group, final=False)) for group in groups]
             notes = [task.result() for task in stage]
             made += notes
-        return [*made, await self._merge(groups[0], final=True)]
 
     def _prompt(self, scenes: list[Scene], question: str) -> Prompt:
         return self._family.prompt(scenes, question, self._spec.system)

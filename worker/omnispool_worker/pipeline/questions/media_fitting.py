@@ -77,7 +77,8 @@ def plan_several_inputs(family: ChatFamily, infos: dict[str, MediaInfo], excess:
     for slack in (SLACK_SECONDS, 0):
         for detail in family.details:
             scenes = [_stand_in(family, s, detail, s.seconds + slack) for s in infos.values()]
-            if not (reason := excess(scenes)):
+            reason = excess(scenes)
+            if not reason:
                 return detail
     raise inputs_too_large(infos, str(reason))
 

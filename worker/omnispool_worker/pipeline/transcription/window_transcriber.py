@@ -90,7 +90,7 @@ class WindowTranscriber:
                 logprobs=request.logprobs or spec.segment_details,
                 max_tokens=min(request.max_tokens, spec.max_tokens or request.max_tokens),
                 temperature=temperature_used,
-                seed=spec.seed or 0 if temperature else spec.seed,
+                seed=(spec.seed or 0) if temperature else spec.seed,
             )
         )
         self._transcript.count(completion, window.seconds)
