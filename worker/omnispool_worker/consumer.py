@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
 
 from celery import bootsteps
 from celery.worker import state
@@ -11,18 +11,27 @@ from kombu.transport import redis, virtual
 from omnispool.queue.publisher import PRIORITY_STEPS, TASK_NAME, celery_app, queue_name
 from omnispool.schemas.requests import Priority
 from omnispool.settings import Settings
-from omnispool_worker.slots import JobSlots
 
 _PRIORITY_OF_STEP = {step: priority for priority, step in PRIORITY_STEPS.items()}
 _SOCKET_TIMEOUT_SECONDS = 10
 _WAKE_SECONDS = 0.05
 
 
+class Capacity(Protocol):
+    """Says how many jobs a worker can hold, and of which priorities it has room for one more."""
+
+    count: int
+    downloads: int
+
+    def open_priorities(self, messages_taken: Counter[Priority]) -> list[Priority]:
+        """Returns the priorities of which another message may be taken, beside these."""
+
+
 def _priority_of(request: Any) -> Priority:
     return _PRIORITY_OF_STEP[request.delivery_info["priority"] or 0]
 
 
-def _transport(accepting: Callable[[], bool], slots: JobSlots) -> type:
+def _transport(accepting: Callable[[], bool], slots: Capacity) -> type:
     def open_steps() -> list[int]:
         taken = Counter(_priority_of(request) for request in list(state.reserved_requests))
         return [PRIORITY_STEPS[priority] for priority in slots.open_priorities(taken)]
@@ -69,11 +78,11 @@ class _Wake(bootsteps.StartStopStep):  # type: ignore[misc]
 def consume(
     settings: Settings,
     model: str,
-    slots: JobSlots,
+    slots: Capacity,
     accepting: Callable[[], bool],
     start_job: Callable[[str, Priority], None],
 ) -> None:
-    """Blocks for as long as Celery runs."""
+    """Calls `start_job` in a thread for each message, and blocks for as long as Celery runs."""
     app = celery_app(settings, _SOCKET_TIMEOUT_SECONDS)
     del app.conf.broker_transport_options["max_retries"]
     app.conf.update(
