@@ -18,6 +18,7 @@ import structlog
 from omnispool.errors import OmnispoolError
 from omnispool.ids import new_id
 from omnispool.models.catalogue import ModelEntry
+from omnispool.queue.consumer import consume
 from omnispool.runtime.metrics import serve_metrics
 from omnispool.runtime.processes import end_processes, memory_with_descendants, start_reaper
 from omnispool.settings import Settings
@@ -26,7 +27,6 @@ from omnispool.store.database import Database
 from omnispool.store.workers import WorkerDetails, WorkerReport, WorkerState
 from omnispool.text import redact, storable
 from omnispool_worker import metrics
-from omnispool_worker.consumer import consume
 from omnispool_worker.engine.host import EngineHost
 from omnispool_worker.engine.interface import Engine
 from omnispool_worker.families.base import Family
