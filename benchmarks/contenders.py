@@ -24,7 +24,7 @@ from omnispool_worker.engine.configuration import (
     fetch_weights,
     prepare_environment,
 )
-from omnispool_worker.engine.patches.extension import extension_name
+from omnispool_worker.engine.patches import extension_name
 from tests.support.cluster import Cluster
 
 Run = tuple[float, list[str]]  # seconds, and each file's transcript

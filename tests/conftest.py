@@ -33,7 +33,7 @@ def service(cluster):
 
 @pytest.fixture
 def empty(cluster):
-    """A database that no scheduler tends."""
+    """A database that no scheduler works on."""
     with new_database(cluster) as database:
         migrate(database)
         yield database

@@ -16,7 +16,12 @@ _PANELS: dict[str, list[Any]] = {
     "Check it": [doctor.doctor, doctor.check_model],
     "Use it": [jobs.submit, jobs.jobs, jobs.result, jobs.cancel, jobs.retry, jobs.models],
     "In bulk": [ingest.ingest, ingest.pause, ingest.resume],
-    "Run one part": [components.api, components.worker, components.scheduler, components.migrate],
+    "Run one component": [
+        components.api,
+        components.worker,
+        components.scheduler,
+        components.migrate,
+    ],
 }
 for panel, commands in _PANELS.items():
     for command in commands:

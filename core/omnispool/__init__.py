@@ -1,4 +1,4 @@
-"""What the parts of omnispool share, and its Python client."""
+"""What the components of omnispool share, and its Python client."""
 
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any

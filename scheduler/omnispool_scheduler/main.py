@@ -78,7 +78,7 @@ def run_scheduler(settings: Settings) -> None:
     )
     for_webhooks = partial(monitor.wait_for, "webhooks")
     loops = [
-        _Loop("lookout", monitor.look, 0.25),
+        _Loop("work_monitor", monitor.look, 0.25),
         _Loop("rescue", Rescuer(database, settings), 1),
         _Loop("republish", Republisher(database, queue, settings), 0.25, for_jobs),
         _Loop("feed", partial(for_each_ingestion, context, feed, "running"), 0.2, for_ingestions),

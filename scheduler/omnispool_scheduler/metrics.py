@@ -9,4 +9,4 @@ LOOP_SUCCEEDED_AT = Gauge(
 )
 LOOP_ERRORS = Counter("omnispool_scheduler_loop_errors", "Outages and faults in a loop.", ["loop"])
 REPUBLISHED = Counter("omnispool_jobs_republished", "Jobs that were missing from Redis.")
-WEBHOOKS = Counter("omnispool_webhook_attempts", "Tries to deliver a webhook.", ["outcome"])
+WEBHOOKS = Counter("omnispool_webhook_attempts", "Attempts to deliver a webhook.", ["outcome"])

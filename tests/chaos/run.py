@@ -1,4 +1,4 @@
-"""Push jobs through two workers while every part is killed in turn, then check each job.
+"""Push jobs through two workers while every component is killed in turn, then check each job.
 
 The seed fixes the jobs and the order of the faults. Everything runs on loopback and ends by itself.
 """

@@ -45,7 +45,7 @@ def test_each_kind_of_work_is_seen_and_wakes_its_loops(empty):
     assert ends(sender)
 
 
-def test_loops_do_not_rest_while_the_lookout_is_blind(empty, monkeypatch):
+def test_loops_do_not_rest_while_the_monitor_cannot_reach_postgres(empty, monkeypatch):
     def fail(_database):
         raise Outage("down")
 

@@ -1,4 +1,4 @@
-"""Real Postgres, Redis and S3 on loopback, and our parts as processes, to use and to break."""
+"""Real Postgres, Redis and S3 on loopback, and our components as processes, to use and to break."""
 
 import os
 import signal

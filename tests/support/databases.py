@@ -18,16 +18,16 @@ _WORK_SO_FAR = """
 @contextmanager
 def new_database(cluster):
     """With no tables."""
-    url = SecretStr(cluster.database.libpq_url.rpartition("/")[0] + "/untended")
+    url = SecretStr(cluster.database.libpq_url.rpartition("/")[0] + "/separate")
     with cluster.database.engine.execution_options(isolation_level="AUTOCOMMIT").connect() as admin:
-        admin.exec_driver_sql("CREATE DATABASE untended")
+        admin.exec_driver_sql("CREATE DATABASE separate")
         try:
             with closing(
                 Database(cluster.settings.model_copy(update={"database_url": url}))
             ) as new:
                 yield new
         finally:
-            admin.exec_driver_sql("DROP DATABASE untended WITH (FORCE)")
+            admin.exec_driver_sql("DROP DATABASE separate WITH (FORCE)")
 
 
 def sql(database, statement, **parameters):

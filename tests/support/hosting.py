@@ -81,7 +81,7 @@ def with_last_second_changed(seconds):
 
 
 def model_worker(cluster, model, folder, *settings, miniature=True):
-    """A worker part for a catalogue model, with its weights in `folder`."""
+    """Returns a worker for a catalogue model, with its weights in `folder`."""
     lines = [f'[models."{model}"]', f'weights = "{folder}"' * miniature, *settings]
     (catalogue := folder / "models.toml").write_text("\n".join(lines))
     return cluster.worker(

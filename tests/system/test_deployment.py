@@ -1,4 +1,4 @@
-"""The parts as docker-compose.yml starts them, but as plain processes, under a real Prometheus."""
+"""The components as docker-compose.yml starts them, but as plain processes, under a real Prometheus."""
 
 import json
 import re

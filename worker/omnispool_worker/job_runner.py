@@ -171,7 +171,7 @@ class JobRunner:
             case Outage():
                 transitions.hand_back(database, lease, error)
             case TransientFault():
-                log.warning("try failed", code=error.code, error=error.message)
+                log.warning("attempt failed", code=error.code, error=error.message)
                 transitions.retry_later(database, claim, error, self._settings)
             case OmnispoolError():
                 log.info("job failed", code=error.code, error=error.message)

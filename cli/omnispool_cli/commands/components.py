@@ -1,4 +1,4 @@
-"""One part of the service, against the Postgres, Redis and S3 that the environment names."""
+"""One component of the service, against the Postgres, Redis and S3 that the environment names."""
 
 from typing import TYPE_CHECKING, Annotated
 

@@ -34,7 +34,7 @@ class Component:
         if self.log.exists() and self.log.stat().st_size > _MAX_LOG_BYTES:
             self.log.replace(self.log.with_suffix(".old"))
         with self.log.open("ab") as log:
-            # Its own session: Ctrl-C must reach only us, who stop the parts in order.
+            # Its own session: Ctrl-C must reach only us, who stop the components in order.
             self.process = subprocess.Popen(
                 self.command,
                 stdin=subprocess.DEVNULL,

@@ -98,7 +98,7 @@ def prepare_database(folder: DataFolder, database: Database) -> None:
 def running_stack(
     folder: DataFolder, model_arguments: list[str], port: int | None
 ) -> Iterator[Supervisor]:
-    """Yields once every part is ready. A stop signal ends the block quietly."""
+    """Yields once every component is ready. A stop signal ends the block quietly."""
     workers = parse_model_arguments(model_arguments)
     catalogue = load_catalogue(load_settings(need_database=False).catalogue)
     models = list(dict.fromkeys(catalogue.find(name).name for name, _ in workers))

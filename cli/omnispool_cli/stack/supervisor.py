@@ -1,4 +1,4 @@
-"""Starting parts, restarting those that die, and stopping them in order."""
+"""Starting components, restarting those that die, and stopping them in order."""
 
 import time
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""Prometheus metrics that several parts share, and the port on which a part serves its own.
+"""Prometheus metrics that several components share, and the port on which each serves its own.
 
 Labels hold only models, statuses, codes, stages and routes, so their number is bounded.
 """
@@ -17,7 +17,9 @@ from omnispool.settings import Settings
 SECONDS_BUCKETS = (0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 900, 3600, 14_400)
 
 JOBS_ENDED = Counter("omnispool_jobs_ended", "Runs that ended.", ["model", "status", "code"])
-JOBS_REQUEUED = Counter("omnispool_jobs_requeued", "Tries that were given up.", ["model", "code"])
+JOBS_REQUEUED = Counter(
+    "omnispool_jobs_requeued", "Attempts that were given up.", ["model", "code"]
+)
 
 
 class _Server(ThreadingMixIn, WSGIServer):

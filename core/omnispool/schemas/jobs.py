@@ -21,7 +21,7 @@ class JobSummary(JobSpec):
     status: Status
     progress: float = Field(description="From 0 to 1.")
     run: int = Field(description="Counted from 1; a retry starts the next.")
-    attempts: int = Field(description="Charged tries of this run.")
+    attempts: int = Field(description="Charged attempts of this run.")
     created_at: datetime
     started_at: datetime | None
     finished_at: datetime | None

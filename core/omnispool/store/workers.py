@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Any, Literal
 
 from pydantic import BaseModel
-from sqlalchemy import Row, case, or_, select
+from sqlalchemy import case, or_, select
 from sqlalchemy.dialects.postgresql import insert
 
 from omnispool.settings import DAY_SECONDS
@@ -48,8 +48,9 @@ class WorkerReport:
     seen_at: datetime | None = None
 
 
-def _from_row(row: Row[Any]) -> WorkerReport:
-    return WorkerReport(**row._asdict() | {"details": read_leniently(WorkerDetails, row.details)})
+def _from_columns(columns: dict[str, Any]) -> WorkerReport:
+    columns["details"] = read_leniently(WorkerDetails, columns["details"])
+    return WorkerReport(**columns)
 
 
 def report_worker(database: Database, report: WorkerReport) -> None:
@@ -71,7 +72,7 @@ def recent_workers(database: Database) -> list[WorkerReport]:
             .where(WorkerRow.seen_at > now(-SILENT_AFTER_SECONDS))
             .order_by(WorkerRow.id)
         )
-        return [_from_row(row) for row in rows]
+        return [_from_columns(row._asdict()) for row in rows]
 
 
 def known_workers(database: Database) -> list[WorkerReport]:
@@ -91,7 +92,7 @@ def known_workers(database: Database) -> list[WorkerReport]:
             .order_by(state.in_(("gone", "failed")), WorkerRow.id.desc())
             .limit(200)
         )
-        return [_from_row(row) for row in rows]
+        return [_from_columns(row._asdict()) for row in rows]
 
 
 def ready_counts(database: Database) -> Counter[str]:

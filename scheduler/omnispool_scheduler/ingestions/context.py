@@ -62,7 +62,7 @@ def for_each_ingestion(
     step: Callable[[IngestionContext, IngestionSpec], bool],
     only: str | None = None,
 ) -> bool:
-    """Run `step` for each ingestion, or each with the status `only`. True if one has more to do."""
+    """Runs `step` for each ingestion, or those with the status `only`. Says if any has more."""
     more = False
     for spec, status in ingestions_with_work(context.database):
         try:

@@ -39,7 +39,7 @@ def test_a_deadline_aborts_it_too_and_is_final(service, submit, tmp_path):
     assert log.read_text() == "start\nabort\n"
 
 
-def test_a_passing_fault_is_retried_up_to_the_cap_and_retry_starts_a_new_run(
+def test_a_transient_fault_is_retried_up_to_the_cap_and_retry_starts_a_new_run(
     service, submit, tmp_path
 ):
     job = service.client.wait(submit(steps={"fail_until": str(tmp_path / "mended")}).id, 60)

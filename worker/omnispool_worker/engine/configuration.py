@@ -11,7 +11,7 @@ import psutil
 
 from omnispool.errors import SetupError
 from omnispool.models.catalogue import ModelEntry, overlay
-from omnispool_worker.engine.patches.extension import extension_name
+from omnispool_worker.engine.patches import extension_name
 
 GIB = 1024**3
 

@@ -1,4 +1,4 @@
-"""Whose request enters the engine next."""
+"""Deciding which job's request enters the engine next."""
 
 import asyncio
 import time

@@ -1,1 +1,1 @@
-"""One try of a job: fetch, decode, window, infer, merge."""
+"""One attempt at a job: fetch its inputs, run its task, and finish its result."""

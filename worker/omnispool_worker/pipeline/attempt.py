@@ -1,4 +1,4 @@
-"""What one try of a job has to work with."""
+"""What one attempt at a job has to work with."""
 
 import asyncio
 import hashlib

@@ -1,4 +1,4 @@
-"""Running one try of a job to its result, within its deadline."""
+"""Running one attempt at a job to its result, within its deadline."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator

@@ -29,7 +29,8 @@ def _visible(scope: str | None) -> ColumnElement[bool]:
 
 def is_supported() -> ColumnElement[bool]:
     """Returns the condition that this release has all that an ingestion requires."""
-    return IngestionRow.requires.contained_by(SUPPORTED_FOR_INGESTIONS)
+    condition: ColumnElement[bool] = IngestionRow.requires.contained_by(SUPPORTED_FOR_INGESTIONS)
+    return condition
 
 
 def spec_to_work_on(row: Row[Any]) -> IngestionSpec | None:

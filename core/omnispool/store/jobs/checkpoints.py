@@ -1,4 +1,4 @@
-"""The finished windows of a running job, from which another try resumes."""
+"""The finished windows of a running job, from which another attempt resumes."""
 
 from typing import Any
 

@@ -280,7 +280,7 @@ def _retry_or_fail(
         last = TransientFault(error.code, f"{error.message} Gave up after {attempt} attempts.")
         _end(connection, held(lease), "failed", last)
         return
-    # The jitter parts jobs that failed together.
+    # The jitter spreads out jobs that failed together.
     delay = settings.retry_seconds * 2 ** min(attempt - 1, 20) * random.uniform(1, 1.5)
     _requeue(connection, lease, error, not_before=now(min(delay, MAX_BACKOFF_SECONDS)))
 

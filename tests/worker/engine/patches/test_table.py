@@ -8,8 +8,7 @@ from omnispool.errors import SetupError
 from omnispool.models.catalogue import load_catalogue
 from omnispool.models.tested_versions import TESTED
 from omnispool_worker.engine.configuration import engine_arguments
-from omnispool_worker.engine.patches import extension, table
-from omnispool_worker.engine.patches.extension import extension_name
+from omnispool_worker.engine.patches import extension, extension_name, table
 from omnispool_worker.engine.patches.table import PATCHES, should_apply
 from omnispool_worker.families import FAMILIES
 

@@ -25,7 +25,7 @@ from omnispool_worker.pipeline.questions.media_fitting import (
     plan_several_inputs,
 )
 
-# No model takes this much in one request, so a survey need not count further.
+# No model takes this much in one request, so a file need not be measured further.
 _HORIZON_SECONDS = 3600
 
 
