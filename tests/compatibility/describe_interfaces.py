@@ -3,6 +3,7 @@
 import inspect
 import json
 from importlib import import_module
+from typing import get_args
 
 import typer
 
@@ -25,8 +26,9 @@ def command_line(command, path):
         is_flag = parameter.opts[0].startswith("-")
         for name in [*parameter.opts, *parameter.secondary_opts] if is_flag else [position]:
             yield f"{path} {name}"
-            for choice in getattr(parameter.type, "choices", []):
-                yield f"{path} {name} {choice}"
+            for choice in get_args(parameter.type_descriptor.annotation):
+                if isinstance(choice, str):
+                    yield f"{path} {name} {choice}"
     for name, subcommand in getattr(command, "commands", {}).items():
         yield from command_line(subcommand, f"{path} {name}")
 

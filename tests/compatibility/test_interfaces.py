@@ -41,6 +41,7 @@ def test_the_openapi_document_only_grows(released, today):
     ("interface", "example"),
     [
         ("command line", "omnispool ingest --no-voice-detection"),
+        ("command line", "omnispool result --format vtt"),
         ("python", "omnispool.errors.PassingFault"),
         ("settings", "lease_seconds"),
         ("codes", "no_speech"),

@@ -1,4 +1,4 @@
-"""The components as docker-compose.yml starts them, but as plain processes, under a real Prometheus."""
+"""The components as docker-compose.yml starts them, as plain processes under Prometheus."""
 
 import json
 import re

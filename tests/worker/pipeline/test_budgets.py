@@ -38,7 +38,7 @@ class UnsureOfLanguage(ScriptedFamily):
 
 
 class Transcriber:
-    """The pipeline in this process, with no request scheduler, so that every decoded window is seen."""
+    """Runs the pipeline with no request scheduler, so that every decoded window is seen."""
 
     def __init__(self, cluster, decoders, family, **settings):
         self.engine, self.inside, self.stalled = ScriptedEngine(), 0, False
