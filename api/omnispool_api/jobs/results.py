@@ -32,11 +32,9 @@ Renderer = Callable[..., bytes]  # from a result's JSON text, and further plain 
 
 
 def _render_outline(result_json: str, with_text: bool) -> bytes:
-    untranscribed_stretches: dict[str, Any] = (
-        {"segments": []} if with_text else {"segments": [], "text": ""}
-    )
+    left_out: dict[str, Any] = {"segments": []} if with_text else {"segments": [], "text": ""}
     result = Result.model_validate_json(result_json)
-    return result.model_copy(update=untranscribed_stretches).model_dump_json().encode()
+    return result.model_copy(update=left_out).model_dump_json().encode()
 
 
 class Results:

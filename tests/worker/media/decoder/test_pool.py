@@ -18,7 +18,7 @@ from tests.support.cluster import eventually
 from tests.support.decoding import LIMITS, BytesSource
 from tests.support.media import tone, wav
 
-ORDER = DecodeSpeech("it", LIMITS, voice_detection=False)
+COMMAND = DecodeSpeech("it", LIMITS, voice_detection=False)
 LONG = wav(tone(900))
 
 
@@ -35,7 +35,7 @@ def helpers(decoders):
 
 def decode(decoders, source, after_first=lambda: None):
     async def run():
-        async with aclosing(decoders.run(ORDER, source)) as messages:
+        async with aclosing(decoders.run(COMMAND, source)) as messages:
             while await anext(messages) is None:
                 pass
             if await asyncio.to_thread(after_first) != "stop":

@@ -135,4 +135,4 @@ def test_the_language_is_voted_and_only_strong_evidence_differs():
         ("pt", 0.7, 25),
         ("en", 0.99, 25),
     ]
-    assert asyncio.run(languages(*transcription)) == ["es", "es", "es", "es", "en"]
+    assert asyncio.run(languages(*detected)) == ["es", "es", "es", "es", "en"]

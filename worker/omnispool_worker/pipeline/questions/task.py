@@ -85,8 +85,8 @@ async def _inspect(attempt: Attempt, family: ChatFamily, name: str, source: Sour
     """What of the input this model can take in. What it cannot is refused or warned of."""
     model, modalities = attempt.entry.name, attempt.entry.modalities
     horizon = family.max_scene_seconds + 1 if len(attempt.spec.inputs) == 1 else _HORIZON_SECONDS
-    sees = "video" in modalities or "image" in modalities
-    command = InspectMedia(name, attempt.limits, attempt.spec.audio_track, sees, horizon)
+    wants_picture = "video" in modalities or "image" in modalities
+    command = InspectMedia(name, attempt.limits, attempt.spec.audio_track, wants_picture, horizon)
     async with aclosing(attempt.budgets.decode(command, source)) as messages:
         (info,) = [message async for message in messages]
     notices = []
