@@ -19,7 +19,8 @@ def decode_text(data: bytes) -> str:
     """Decodes by the byte order mark, or as UTF-8, or as Windows-1252, which Excel saves."""
     from bs4.dammit import UnicodeDammit  # here, since few processes need it
 
-    return UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+    # Latin-1 takes any bytes, which keeps the library from guessing.
+    return UnicodeDammit(data, user_encodings=["utf-8", "cp1252", "latin-1"]).unicode_markup or ""
 
 
 def storable(text: str) -> str:

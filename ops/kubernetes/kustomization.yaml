@@ -5,8 +5,8 @@ namespace: omnispool
 resources: [api.yaml, scheduler.yaml, worker.yaml, scaling.yaml]
 
 images:
-  - { name: omnispool, newName: registry.example.com/omnispool, newTag: 0.1.0 }
-  - { name: omnispool-worker, newName: registry.example.com/omnispool-worker, newTag: 0.1.0 }
+  - { name: omnispool, newName: registry.example.com/omnispool, newTag: 0.2.0 }
+  - { name: omnispool-worker, newName: registry.example.com/omnispool-worker, newTag: 0.2.0 }
 
 configMapGenerator:
   - name: settings

@@ -8,6 +8,7 @@ from starlette.requests import ClientDisconnect
 from omnispool.errors import Code, Refusal
 from omnispool.ids import new_id
 from omnispool.jobs.admission import admit
+from omnispool.jobs.options import FIRST_RELEASE_OPTIONS
 from omnispool.schemas.jobs import JobSummary
 from omnispool.schemas.requests import Task
 from omnispool.store.jobs.submissions import Idempotency
@@ -52,7 +53,10 @@ async def _submit(
         await form.discard()
         raise
     # These clients retry with no idempotency key, so the content and the options stand for one.
-    same = request_digest("audio", spec.model_dump(exclude={"inputs"}), form.uploads[0].digest)
+    # Later options count only when they are set, so that every release gets the same digest.
+    fields = spec.model_dump(include=set(FIRST_RELEASE_OPTIONS))
+    fields |= spec.model_dump(exclude={"inputs"}, exclude_defaults=True)
+    same = request_digest("audio", fields, form.uploads[0].digest)
     job = await enqueue(services, key, job_id, spec, form, Idempotency(same, same))
     if job.status == "cancelled" or (job.error and job.error.code in _OUR_FAULTS):
         with suppress(Refusal):  # a rival request has just done so

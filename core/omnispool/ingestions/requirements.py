@@ -3,11 +3,11 @@
 from omnispool.formats.table import FORMATS
 from omnispool.jobs.requirements import (
     FIRST_RELEASE_OF_JOBS,
-    SUPPORTED_FOR_JOBS,
     features_known,
     features_used,
 )
 from omnispool.schemas.ingestions import IngestionRequest
+from omnispool.schemas.requests import JobOptions
 
 # This set never changes.
 _FIRST_RELEASE = {
@@ -28,5 +28,5 @@ def ingestion_requirements(request: IngestionRequest) -> list[str]:
     needed.update(f"extra_formats={name}" for name in request.extra_formats)
     if request.manifest:
         # Any row may name any option, and an older scheduler would take its column for metadata.
-        needed.update(f"job.{name}" for name in SUPPORTED_FOR_JOBS)
+        needed.update(features_known(JobOptions, "job."))
     return sorted(needed - _FIRST_RELEASE)

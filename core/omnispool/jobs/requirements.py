@@ -25,7 +25,7 @@ def features_used(request: BaseModel, prefix: str = "") -> Iterator[str]:
     """Yields each field that differs from its default, with its choices and its own fields."""
     for name, field in type(request).model_fields.items():
         value = getattr(request, name)
-        if value == field.default:
+        if value == field.get_default(call_default_factory=True):
             continue
         yield prefix + name
         for item in value if isinstance(value, list) else [value]:

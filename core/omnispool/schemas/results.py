@@ -34,7 +34,13 @@ class WarningCode(StrEnum):
     ASKED_IN_WINDOWS = auto()
 
 
-class Notice(BaseModel):
+class _Growing(BaseModel):
+    """Keeps the fields that a later release has added, so that an older API passes them on."""
+
+    model_config = ConfigDict(extra="allow")
+
+
+class Notice(_Growing):
     """Represents a message with a code: one of a result's warnings, or a job's error."""
 
     code: str
@@ -50,7 +56,7 @@ class SegmentDetails(BaseModel):
     no_speech_prob: float = Field(description="From voice detection, not from the model.")
 
 
-class Segment(BaseModel):
+class Segment(_Growing):
     """Holds a stretch of text with its times in seconds."""
 
     start: float
@@ -83,7 +89,7 @@ class Usage(BaseModel):
         return Usage(**{name: round(value + getattr(other, name), 3) for name, value in self})
 
 
-class Result(BaseModel):
+class Result(_Growing):
     """Holds the transcript or answer of a job that succeeded."""
 
     model_config = ConfigDict(serialize_by_alias=True, validate_by_name=True)

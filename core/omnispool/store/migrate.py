@@ -6,7 +6,7 @@ from alembic import command
 from alembic.config import Config
 from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
-from sqlalchemy import func, select, text
+from sqlalchemy import Connection, func, select, text
 
 from omnispool.errors import SetupError
 from omnispool.store.database import Database
@@ -22,20 +22,25 @@ def alembic_config() -> Config:
 
 
 def migrate(database: Database) -> None:
-    """Applies the missing migrations in one transaction. Rivals wait for it."""
+    """Applies the missing migrations in one transaction. A later release's schema is left alone."""
     with database.transaction() as connection:
         connection.execute(text("SET LOCAL idle_in_transaction_session_timeout = 0"))
         connection.execute(select(func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
         config = alembic_config()
         config.attributes["connection"] = connection
-        command.upgrade(config, "head")
+        if _is_outdated(connection):
+            command.upgrade(config, "head")
 
 
 def require_migrated(database: Database) -> None:
     """Refuses an older schema. A later one passes, so components can be upgraded one at a time."""
+    with database.transaction() as connection:
+        if _is_outdated(connection):
+            raise SetupError("The database's schema is not up to date. Run: omnispool migrate")
+
+
+def _is_outdated(connection: Connection) -> bool:
     scripts = ScriptDirectory.from_config(alembic_config())
     outdated = {None} | {script.revision for script in scripts.walk_revisions()}
     outdated.remove(scripts.get_current_head())
-    with database.transaction() as connection:
-        if MigrationContext.configure(connection).get_current_revision() in outdated:
-            raise SetupError("The database's schema is not up to date. Run: omnispool migrate")
+    return MigrationContext.configure(connection).get_current_revision() in outdated

@@ -13,7 +13,6 @@ _FIRST_RELEASE_COLUMNS = """
 
 
 def upgrade() -> None:
-    # Ingestions before jobs, in the order that running components lock them.
     op.add_column("ingestions", _requires())
     op.add_column("jobs", _requires())
     _mark_paused_jobs()

@@ -4,8 +4,9 @@ import json
 from typing import Literal
 
 import pytest
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
+from omnispool.formats.table import render_stored
 from omnispool.ids import new_api_secret
 from omnispool.jobs.requirements import job_requirements
 from omnispool.schemas.ingestions import IngestionRequest
@@ -14,6 +15,7 @@ from omnispool.store import keys
 from omnispool.store.ingestions import controls, items, listing, records
 from omnispool.store.jobs import queries, transitions
 from omnispool.store.jobs.submissions import create_job
+from omnispool.store.migrate import migrate, require_migrated
 from omnispool.store.workers import recent_workers
 from tests.support.databases import insert_rows, sql
 
@@ -71,6 +73,7 @@ def test_a_job_requires_only_what_the_first_release_lacked():
     class NextSpec(JobSpec):
         channels: Literal["mix", "split", "auto"] = "mix"
         words: bool = False
+        names: list[str] = Field(default_factory=list)
         redaction: Redaction | None = None
 
     usual = {"task": "ask", "model": "m", "inputs": [{"uri": "a", "filename": "b"}], "stop": "c"}
@@ -83,3 +86,18 @@ def test_a_job_requires_only_what_the_first_release_lacked():
         "redaction.kinds=name",
         "words",
     ]
+
+
+def test_a_results_newer_fields_are_passed_on():
+    segment = {"start": 0.0, "end": 1.0, "text": "Hi", "input": 0, "speaker": "A"}
+    stored = {"text": "Hi", "duration": 1, "inputs": [], "segments": [segment], "turns": [1]}
+    shown = json.loads(render_stored(json.dumps(stored), "json"))
+    assert shown["segments"] == [segment]
+    assert shown["turns"] == [1]
+
+
+def test_migrating_leaves_a_later_releases_schema_alone(empty):
+    sql(empty, "UPDATE alembic_version SET version_num = 'later'")
+    migrate(empty)
+    require_migrated(empty)
+    assert sql(empty, "SELECT version_num FROM alembic_version") == [("later",)]

@@ -15,6 +15,7 @@ from sqlalchemy import (
 )
 
 from omnispool.errors import OmnispoolError
+from omnispool.ingestions.requirements import ingestion_requirements
 from omnispool.ingestions.spec import IngestionSpec, Item, digest_of
 from omnispool.store.database import Database, any_of, now
 from omnispool.store.ingestions.outputs import OutputClaim, claim_outputs, holders
@@ -146,6 +147,8 @@ def save_page(
             connection,
             row,
             moved,
+            # An older API may have accepted it, and these rows may name options that we know.
+            requires=sorted({*row.requires, *ingestion_requirements(listing.spec.request)}),
             listing=listing.cursor.model_dump(),
             listing_due_at=now(lease_seconds),
         )

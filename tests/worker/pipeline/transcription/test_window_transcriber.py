@@ -128,7 +128,7 @@ def test_the_language_is_voted_and_only_strong_evidence_differs():
             )
         )
 
-    transcription = [
+    detected = [
         ("cy", 0.5, 4),
         ("es", 0.9, 25),
         ("es", 0.8, 25),
