@@ -1,16 +1,20 @@
+import json
 import os
 import re
 import subprocess
 import sys
 
+import httpx
 import pytest
 
 from omnispool.errors import Code
 from omnispool.models.catalogue import load_catalogue
+from omnispool.schemas.jobs import Job
 from omnispool.schemas.requests import JobOptions
 from omnispool.schemas.results import WarningCode
 from omnispool.settings import Settings
-from tests.support.cluster import ROOT
+from omnispool_cli.stack.folder import free_port
+from tests.support.cluster import ROOT, eventually
 from tests.support.docs import DOCS, examples
 from tests.support.media import encode, speech
 
@@ -55,3 +59,35 @@ def test_links_lead_somewhere():
             assert not anchor or f"# {anchor.replace('-', ' ')}\n" in target.read_text().lower(), (
                 anchor
             )
+
+
+def test_the_whole_job_has_exactly_the_fields_of_a_job():
+    shown = json.loads(examples("api.md", "json")[-1])
+    assert Job.model_validate(shown).model_dump(mode="json") == shown
+
+
+def test_the_way_of_one_job_names_at_most_ten_files_and_they_exist():
+    files = set(re.findall(r"`([\w/]+\.py)`", (DOCS / "architecture.md").read_text()))
+    assert 0 < len(files) <= 10
+    assert [name for name in files if not (ROOT / name).exists()] == []
+
+
+@pytest.mark.lengthy
+def test_the_webhook_receiver_takes_ours_and_refuses_a_forgery(service, submit):
+    (code,) = examples("webhooks.md", "python")
+    port = free_port()
+    variables = {
+        "PORT": str(port),
+        "OMNISPOOL_WEBHOOK_SECRET": service.folder.load().webhook_secret,
+    }
+    receiver = subprocess.Popen(
+        [sys.executable, "-c", code], env=os.environ | variables, stdout=subprocess.PIPE, text=True
+    )
+    try:
+        url = f"http://127.0.0.1:{port}/"
+        job = submit(webhook_url=url)
+        eventually(lambda: service.client.events(job.id)[-1].type == "webhook_delivered")
+        assert httpx.post(url, json={"type": "job.succeeded"}).status_code == 401
+    finally:
+        receiver.kill()
+    assert receiver.communicate()[0] == f"job.succeeded {job.id}\n"

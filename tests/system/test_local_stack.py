@@ -5,6 +5,7 @@ import os
 import platform
 import signal
 import subprocess
+import sys
 import tempfile
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -21,7 +22,8 @@ from omnispool import Client
 from omnispool.runtime.processes import is_alive
 from omnispool_cli.stack.folder import DataFolder
 from omnispool_cli.stack.service_components import OMNISPOOL
-from tests.support.cluster import eventually
+from tests.support.cluster import ROOT, eventually
+from tests.support.docs import examples
 from tests.support.media import (
     SAMPLE,
     SHARED,
@@ -50,6 +52,10 @@ def alive(processes):
     return list(filter(is_alive, processes))
 
 
+def environment_without_a_stack():
+    return {k: v for k, v in os.environ.items() if not k.startswith(("OMNISPOOL_", "AWS_"))}
+
+
 @pytest.fixture(scope="module")
 def started_stacks():
     with ExitStack() as cleanup:
@@ -66,7 +72,7 @@ def stack(started_stacks):
 
 @contextmanager
 def running_stack():
-    environment = {k: v for k, v in os.environ.items() if not k.startswith(("OMNISPOOL_", "AWS_"))}
+    environment = environment_without_a_stack()
     with tempfile.TemporaryDirectory() as path:
         command = [*OMNISPOOL, "up", "--data-dir", path, "--model", "whisper-tiny"]
         up = subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment)
@@ -85,6 +91,7 @@ def running_stack():
 
             yield SimpleNamespace(
                 up=psutil.Process(up.pid),
+                data_dir=path,
                 variables=variables,
                 worker_log=lambda: Path(path, "logs/worker-1.log").read_text(),
                 client=client,
@@ -127,6 +134,16 @@ def test_the_patches_are_logged_and_take_effect(stack):
     if stack.worker()["device"] == "cpu" and platform.machine() == "x86_64":
         assert "Applied the patch whisper_cpu" in log
         assert "Whisper's encoder runs in int8" in log
+
+
+def test_the_tutorials_commands_work(stack, tmp_path):
+    commands = "".join(examples("tutorial.md", "sh")).replace("/tmp/tutorial", str(tmp_path))
+    environment = environment_without_a_stack() | {"OMNISPOOL_DATA_DIR": stack.data_dir}
+    environment["PATH"] = f"{Path(sys.executable).parent}:{environment['PATH']}"
+    printed = subprocess.check_output(["sh", "-ec", commands], cwd=ROOT, env=environment, text=True)
+    assert printed.startswith("Good morning")
+    assert '"status":"succeeded"' in printed
+    assert errors((tmp_path / "transcripts/again.ogg.txt").read_text()) < 10
 
 
 def test_jobs_share_batches(stack):
