@@ -74,8 +74,16 @@ def distinct_inputs(sees):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("caches", ["false", "true"], ids=["no caches", "caches"])
-@pytest.mark.parametrize("model", ["qwen2-audio-7b", "qwen2.5-omni-3b", "minicpm-o-2.6"])
+@pytest.mark.parametrize(
+    ("model", "caches"),
+    [
+        ("qwen2-audio-7b", "false"),
+        ("qwen2-audio-7b", "true"),
+        ("qwen2.5-omni-3b", "true"),  # which is overruled, so "false" is the same engine
+        ("minicpm-o-2.6", "false"),
+        ("minicpm-o-2.6", "true"),
+    ],
+)
 def test_the_other_families_answer_as_they_do_alone(cluster, tmp_path, model, caches):
     build_miniature(model, tmp_path)
     cramped = [

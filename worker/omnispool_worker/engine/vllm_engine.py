@@ -85,6 +85,9 @@ class VllmEngine:
         log.info("fetching weights", weights=entry.weights)
         folder, revision = fetch_weights(entry)
         arguments = engine_arguments(entry, device, family_arguments)
+        for name, value in vllm_changes.fixed_arguments.items():
+            if arguments.get(name, value) != value:
+                log.warning("ignoring an engine argument that is unsafe for this model", name=name)
         arguments = vllm_changes.applied_to(arguments, entry, device)
         try:
             parsed = AsyncEngineArgs(

@@ -24,7 +24,12 @@ class QwenOmni(ChatFamily):
         # Wide enough that the processor keeps our sizes, and so our token counts hold.
         "mm_processor_kwargs": {"min_pixels": _TOKEN_PIXELS, "max_pixels": 1280 * _TOKEN_PIXELS},
     }
-    vllm_changes = VllmChanges(patches=("omni_positions",))
+    vllm_changes = VllmChanges(
+        patches=("omni_positions",),
+        # vLLM's caches know an interleaved video by its pictures and not always by its sound, so
+        # a job could be answered from another's sound.
+        fixed_arguments={"enable_prefix_caching": False, "mm_processor_cache_gb": 0},
+    )
     details = (_detail(768, 1280), _detail(384, 1024), _detail(192, 512), _detail(96, 128))
     picture_step = _TOKEN_SIDE
     max_clip_samples = 300 * SAMPLE_RATE

@@ -85,3 +85,20 @@ def test_each_patch_is_written_for_the_tested_vllm_and_refuses_another(name):
 def test_an_untested_version_that_is_allowed_gets_the_patches_that_cannot_spoil_it():
     kept = {name for name in PATCHES if should_apply(name, "0.99.0", allow_untested=True)}
     assert kept == PATCHES.keys() - {"omni_positions"}
+
+
+@pytest.mark.parametrize(
+    ("model", "argument", "value"),
+    [
+        ("whisper-tiny", "enable_prefix_caching", "true"),
+        ("qwen2.5-omni-3b", "enable_prefix_caching", "true"),
+        ("qwen2.5-omni-3b", "mm_processor_cache_gb", "4"),
+    ],
+)
+def test_a_cache_that_would_mix_up_jobs_stays_off(tmp_path, model, argument, value):
+    (tmp_path / "models.toml").write_text(f'models."{model}".engine.{argument} = {value}')
+    entry = load_catalogue(tmp_path / "models.toml")[model]
+    family = FAMILIES[entry.family]
+    arguments = engine_arguments(entry, "cuda", family.engine_arguments)
+    assert arguments[argument]
+    assert not family.vllm_changes.applied_to(arguments, entry, "cuda")[argument]
