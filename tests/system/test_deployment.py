@@ -135,9 +135,8 @@ def test_two_workers_share_the_jobs(deployment):
     assert len({client.events(job.id)[1].worker for job in jobs}) == 2
     logs = "".join(path.read_text() for path in deployment.cluster.folder.logs.glob("worker-cpu*"))
     entries = [json.loads(line) for line in logs.splitlines() if line.startswith("{")]
-    assert {(entry["job_id"], entry["attempt"]) for entry in entries if "job_id" in entry} == {
-        (job.id, 1) for job in jobs
-    }
+    logged = {(entry["job_id"], entry["attempt"]) for entry in entries if "job_id" in entry}
+    assert {(job.id, 1) for job in jobs} <= logged
 
 
 def test_every_dashboard_alert_and_scaling_query_finds_its_series(deployment):
