@@ -172,7 +172,7 @@ def test_ingestions_share_the_workers_yield_to_a_single_job_and_pause(service, p
     assert counts(client.wait_for_ingestion(first.id, 120)) == {"succeeded": 150}
 
 
-@pytest.mark.lengthy
+@pytest.mark.slow
 def test_2500_objects_give_exact_counts_though_the_scheduler_dies_while_listing(service, prefix):
     odd = ["{} a+b.wav", "x/{}%2F#?.MP3", "é {}.flac", "звонок-{}.ogg", "{}.pdf"]
     files = {odd[n % 5].format(n): b"junk" if n % 100 == 0 else 100 + 2 * n for n in range(2500)}
