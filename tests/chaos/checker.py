@@ -21,11 +21,12 @@ def check(cluster, expected, webhooks):
     verifier = Webhook(cluster.folder.load().webhook_secret)
     told = {}
     for request in webhooks:
-        body = json.loads(request.body)
         # Checked by signing again: the library's own check would call early ones too old.
         sent_at = datetime.fromtimestamp(int(request.headers["webhook-timestamp"]), UTC)
         signature = verifier.sign(request.headers["webhook-id"], sent_at, request.body.decode())
+        # A scheduler that is killed while sending leaves a request whose body is cut off.
         if signature == request.headers["webhook-signature"]:
+            body = json.loads(request.body)
             told.setdefault(body["data"]["id"], set()).add(
                 (request.headers["webhook-id"], body["type"])
             )
