@@ -1,7 +1,6 @@
 """Other releases of omnispool as source trees, whose programs run with today's libraries."""
 
 import os
-import re
 import shutil
 import subprocess
 import sys
@@ -11,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.cluster import ROOT
+from tests.support.docs import examples
 
 FIRST_RELEASE = "e697253"
 _SOURCE_FOLDERS = ("core", "api", "worker", "scheduler", "cli", "migrations")
@@ -54,8 +54,8 @@ def check_out_first_release(folder):
 
 def documented_changes():
     """Returns each example of docs/development.md as the before and after text for each file."""
-    examples = re.findall(r"```diff\n(.*?)```", (ROOT / "docs/development.md").read_text(), re.S)
-    return [[_parse_hunk(hunk) for hunk in example.split("+++ ")[1:]] for example in examples]
+    diffs = examples("development.md", "diff")
+    return [[_parse_hunk(hunk) for hunk in diff.split("+++ ")[1:]] for diff in diffs]
 
 
 def _parse_hunk(hunk):
