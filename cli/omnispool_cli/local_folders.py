@@ -83,6 +83,7 @@ def download(client: Client, ingestion: Ingestion, folder: Path) -> None:
                 segments = f"{outcome.name}.{file_format}".split("/")
                 path = folder.joinpath(*(name for name in segments if name not in ("", "..")))
                 path.parent.mkdir(parents=True, exist_ok=True)
-                path.write_text(client.result(outcome.job_id, file_format), "utf-8")
+                content = client.result(outcome.job_id, file_format, **ingestion.subtitles)
+                path.write_text(content, "utf-8")
                 written += 1
     print_note(f"Wrote {written} file(s) to {folder}")

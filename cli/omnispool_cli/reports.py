@@ -47,12 +47,18 @@ def follow(client: Client, job: Job) -> Job:
             raise
 
 
-def report(client: Client, job: Job, file_format: str, as_json: bool) -> bool:
+def report(
+    client: Client,
+    job: Job,
+    file_format: str,
+    as_json: bool,
+    subtitles: dict[str, Any] | None = None,
+) -> bool:
     """Print an ended job, and say whether it succeeded."""
     if as_json:
         print_json(job)
     elif job.result:
-        text = client.result(job.id, file_format)
+        text = client.result(job.id, file_format, **subtitles or {})
         print(without_control_characters(text) if sys.stdout.isatty() else text, end="", flush=True)
         for warning in job.result.warnings:
             print_note(f"Warning: {warning.message} ({warning.code})", "yellow")

@@ -52,6 +52,7 @@ class Code(StrEnum):
     CONTEXT_EXCEEDED = auto()
     INVALID_OUTPUT = auto()
     ENGINE_ERROR = auto()
+    HELPER_MODEL_UNAVAILABLE = auto()
     POISON_INPUT = auto()
     TIMEOUT = auto()
     WORKER_LOST = auto()

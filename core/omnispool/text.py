@@ -11,8 +11,9 @@ _URL = re.compile(r"(?i)(\bhttps?://[^\s?#]*)([?#]\S*)?")
 _API_KEY = re.compile(r"\b(osk|whsec)_[\w+/=-]{20,}")
 
 # Scripts that are written without spaces between words: Thai, Lao, Tibetan, Burmese, Khmer, CJK.
-UNSPACED = "\u0e00-\u0fff\u1000-\u109f\u1780-\u17ff\u3000-\u30ff\u3400-\u9fff\uff00-\uffef"
-_IS_UNSPACED = re.compile(f"[{UNSPACED}]")
+UNSPACED = re.compile(
+    "[\u0e00-\u0fff\u1000-\u109f\u1780-\u17ff\u3000-\u30ff\u3400-\u9fff\uff00-\uffef]"
+)
 
 
 def decode_text(data: bytes) -> str:
@@ -39,16 +40,7 @@ def join_phrases(phrases: list[str]) -> str:
     """Joins with spaces, except between characters of a script that uses none."""
     parts: list[str] = []
     for phrase in filter(None, (phrase.strip() for phrase in phrases)):
-        if parts and not (_IS_UNSPACED.match(parts[-1][-1]) and _IS_UNSPACED.match(phrase[0])):
+        if parts and not (UNSPACED.match(parts[-1][-1]) and UNSPACED.match(phrase[0])):
             parts.append(" ")
         parts.append(phrase)
     return "".join(parts)
-
-
-def split_words(text: str) -> list[str]:
-    """Splits the text where a line may break.
-
-    Joined without a separator, the words are the text.
-    """
-    marks = "\u0e31\u0e34-\u0e3a\u0e47-\u0e4e、。，！？」』）"  # never start a line with these
-    return re.findall(rf"\s*(?:[{UNSPACED}][{marks}]*|[^\s{UNSPACED}]+)", text)

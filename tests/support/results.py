@@ -3,7 +3,7 @@
 import random
 import string
 
-from omnispool.schemas.results import InputSummary, Result, Segment
+from omnispool.schemas.results import InputSummary, Result, Segment, Word
 
 
 def long_result(hours):
@@ -26,3 +26,18 @@ def long_result(hours):
 def replace_result(cluster, job_id, result):
     change = "UPDATE jobs SET result = CAST(:result AS json) WHERE id = :id"
     cluster.sql(change, result=result.model_dump_json(), id=job_id)
+
+
+def spoken(text, start, seconds_a_word=0.3, **fields):
+    """A segment whose words follow each other without a pause."""
+    words = [
+        Word(
+            word=word,
+            start=round(start + index * seconds_a_word, 3),
+            end=round(start + (index + 1) * seconds_a_word, 3),
+            probability=1,
+            speaker=fields.get("speaker"),
+        )
+        for index, word in enumerate(text.split())
+    ]
+    return Segment(start=words[0].start, end=words[-1].end, text=text, words=words, **fields)

@@ -9,7 +9,7 @@ from starlette.background import BackgroundTask
 
 from omnispool.errors import Refusal
 from omnispool.formats.table import FormatName
-from omnispool.schemas.ingestions import ExportFormat
+from omnispool.schemas.ingestions import ExportFormat, ExportRows
 from omnispool.store.ingestions import controls
 from omnispool.store.jobs import queries
 from omnispool.store.jobs.publishing import publish
@@ -17,7 +17,7 @@ from omnispool_api.dashboard.rendering import HOME, go_to
 from omnispool_api.dashboard.sessions import SignedIn, read_form
 from omnispool_api.ingestions.routes import export_results
 from omnispool_api.jobs import lifecycle
-from omnispool_api.jobs.routes import get_result
+from omnispool_api.jobs.routes import result_file
 from omnispool_api.jobs.submission import submit
 from omnispool_api.services import AppServices, Services
 
@@ -94,12 +94,16 @@ async def download_result(
     services: AppServices, session: SignedIn, job_id: str, format: FormatName
 ) -> Response:
     """Serves a job's result as a file."""
-    return await get_result(services, session.key, job_id, format)
+    return await result_file(services, session.key, job_id, format)
 
 
 @router.get("/ingestions/{ingestion_id}/results")
 async def download_results(
-    services: AppServices, session: SignedIn, ingestion_id: str, format: ExportFormat
+    services: AppServices,
+    session: SignedIn,
+    ingestion_id: str,
+    format: ExportFormat,
+    rows: ExportRows = "objects",
 ) -> Response:
     """Serves an ingestion's export."""
-    return await export_results(services, session.key, ingestion_id, format)
+    return await export_results(services, session.key, ingestion_id, format, rows)

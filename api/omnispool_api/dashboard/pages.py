@@ -6,7 +6,7 @@ from fastapi import APIRouter, Query, Request, Response
 from markupsafe import Markup
 
 from omnispool.errors import Code, Refusal
-from omnispool.formats.table import FORMATS
+from omnispool.formats.table import formats_for
 from omnispool.schemas.jobs import Status
 from omnispool.store import statistics
 from omnispool.store.ingestions.records import list_ingestions
@@ -110,7 +110,7 @@ async def job_page(
         result=result,
         transcript=Markup(transcript.decode()),  # escaped by its own template
         events=events,
-        formats=list(FORMATS),
+        formats=formats_for(job.has_speakers),
         players=players(job, result),
     )
     return services.results.reply(job, [bytes(shown.body)], "text/html", shown.headers)

@@ -11,6 +11,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from omnispool import __version__
 from omnispool.errors import Refusal
 from omnispool.schemas.results import Result
+from omnispool_api.dashboard.transcript import transcript_lines
 
 HOME = "/dashboard"
 
@@ -84,8 +85,8 @@ def page(request: Request, name: str, status: int = 200, /, **values: Any) -> Re
 
 def render_transcript(result_json: str) -> bytes:
     """Renders the lines of a job's page. This is done apart, since a day's sound has thousands."""
-    segments = Result.model_validate_json(result_json).segments
-    return _templates.get_template("transcript.html").render(segments=segments).encode()
+    lines = transcript_lines(Result.model_validate_json(result_json).segments)
+    return _templates.get_template("transcript.html").render(lines=lines).encode()
 
 
 def go_to(path: str) -> Response:

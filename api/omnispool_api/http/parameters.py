@@ -1,8 +1,14 @@
 """Parameters and headers that several routes use."""
 
+from collections.abc import Collection
 from typing import Annotated
+from urllib.parse import quote
 
-from fastapi import Header, Path
+from fastapi import Depends, Header, Path, Query, Request
+
+from omnispool.schemas.requests import LineCount, LineWidth, SubtitleOptions
+
+_USUAL = SubtitleOptions()
 
 Id = Annotated[str, Path(alias="id")]
 IdempotencyKey = Annotated[
@@ -21,3 +27,21 @@ def attachment(filename: str) -> dict[str, str]:
         "Content-Disposition": f'attachment; filename="{filename}"',
         "X-Content-Type-Options": "nosniff",
     }
+
+
+async def _subtitle_options(
+    max_line_width: Annotated[LineWidth, Query()] = _USUAL.max_line_width,
+    max_lines: Annotated[LineCount, Query()] = _USUAL.max_lines,
+    labels: Annotated[bool, Query(description="Name the speaker or the channel.")] = _USUAL.labels,
+) -> SubtitleOptions:
+    return SubtitleOptions(max_line_width=max_line_width, max_lines=max_lines, labels=labels)
+
+
+Subtitles = Annotated[SubtitleOptions, Depends(_subtitle_options)]
+
+
+def warn_of_unknown_parameters(request: Request, known: Collection[str]) -> dict[str, str]:
+    """Returns a header that names the parameters which had no effect, if there are any."""
+    unknown = [name for name in request.query_params if name not in known]
+    warnings = [f"unknown_parameter={quote(name[:50], safe='')}" for name in unknown[:10]]
+    return {"Omnispool-Warnings": ", ".join(warnings)} if warnings else {}

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 from omnispool.jobs.options import ValueKind, options_of_kind
 from omnispool.schemas.ingestions import IngestionRequest
 from omnispool.schemas.requests import JobOptions, JobRequest
-from omnispool_api.openai.conversion import DEFAULT_MODEL, RESPONSE_FORMATS
+from omnispool_api.openai.conversion import DEFAULT_MODEL, GRANULARITIES, RESPONSE_FORMATS
 
 FILE = {"type": "string", "format": "binary"}
 
@@ -92,6 +92,10 @@ AUDIO_REQUEST_BODY = request_body(
                     "prompt": {"type": "string"},
                     "temperature": {"type": "number", "minimum": 0, "maximum": 2},
                     "response_format": {"enum": RESPONSE_FORMATS, "default": "json"},
+                    "timestamp_granularities[]": {
+                        "type": "array",
+                        "items": {"enum": GRANULARITIES},
+                    },
                 },
             }
         }

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from omnispool.errors import Code, Refusal
-from omnispool.formats.table import find_format
+from omnispool.formats.table import check_format_suits
 from omnispool.jobs.admission import admit
 from omnispool.net.addresses import check_url
 from omnispool.schemas.ingestions import IngestionRequest
@@ -77,7 +77,7 @@ async def admit_ingestion(
         name for name in dict.fromkeys(request.extra_formats) if name not in request.formats
     ]
     for name in request.extra_formats:
-        find_format(name, "extra_formats")
+        check_format_suits(name, request.job.has_speakers, "extra_formats")
     if not request.formats and not request.extra_formats:
         raise Refusal(Code.INVALID_REQUEST, "`formats` needs at least one format.", param="formats")
     return request

@@ -8,9 +8,15 @@ from fastapi.responses import StreamingResponse
 
 from omnispool.formats import exports
 from omnispool.jobs.validation import parse_model
-from omnispool.schemas.ingestions import ExportFormat, Ingestion, IngestionPage, IngestionRequest
+from omnispool.schemas.ingestions import (
+    ExportFormat,
+    ExportRows,
+    Ingestion,
+    IngestionPage,
+    IngestionRequest,
+)
 from omnispool.store.ingestions import controls, records
-from omnispool.store.ingestions.outcomes import outcomes
+from omnispool.store.ingestions.outcomes import outcomes, segment_outcomes
 from omnispool.store.jobs.submissions import Idempotency
 from omnispool_api.auth import Caller
 from omnispool_api.http.bodies import read_json
@@ -96,11 +102,20 @@ async def retry_ingestion(services: AppServices, key: Caller, ingestion_id: Id) 
     responses={200: {"content": {kind: {} for kind in _EXPORT_TYPES.values()}}},
 )
 async def export_results(
-    services: AppServices, key: Caller, ingestion_id: Id, format: ExportFormat = "jsonl"
+    services: AppServices,
+    key: Caller,
+    ingestion_id: Id,
+    format: ExportFormat = "jsonl",
+    rows: ExportRows = "objects",
 ) -> Response:
-    """Get a row for each chosen object, including those that were done already."""
+    """Get a row for each chosen object, including those done already, or for each segment."""
     ingestion = await get_ingestion(services, key, ingestion_id)
-    pages = outcomes(services.database, ingestion)
-    content = exports.as_csv(ingestion, pages) if format == "csv" else exports.as_json_lines(pages)
+    if rows == "segments":
+        write = exports.segments_as_csv if format == "csv" else exports.as_json_lines
+        content = write(segment_outcomes(services.database, ingestion))
+    elif format == "csv":
+        content = exports.as_csv(ingestion, outcomes(services.database, ingestion))
+    else:
+        content = exports.as_json_lines(outcomes(services.database, ingestion))
     headers = attachment(f"{ingestion.id}.{format}")
     return StreamingResponse(content, media_type=_EXPORT_TYPES[format], headers=headers)

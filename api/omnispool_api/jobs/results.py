@@ -13,9 +13,11 @@ from cachetools import LRUCache
 from fastapi import Response
 from fastapi.responses import StreamingResponse
 
+from omnispool.formats.options import RenderOptions
 from omnispool.formats.table import render_in_helper, render_stored
 from omnispool.runtime.budgets import Budget
 from omnispool.schemas.jobs import JobSummary
+from omnispool.schemas.requests import SubtitleOptions
 from omnispool.schemas.results import Result
 from omnispool.store.database import Database
 from omnispool.store.jobs.queries import no_such_job
@@ -32,7 +34,9 @@ Renderer = Callable[..., bytes]  # from a result's JSON text, and further plain 
 
 
 def _render_outline(result_json: str, with_text: bool) -> bytes:
-    left_out: dict[str, Any] = {"segments": []} if with_text else {"segments": [], "text": ""}
+    left_out: dict[str, Any] = {"segments": [], "turns": None}
+    if not with_text:
+        left_out["text"] = ""
     result = Result.model_validate_json(result_json)
     return result.model_copy(update=left_out).model_dump_json().encode()
 
@@ -51,9 +55,14 @@ class Results:
         self._sending = Budget(1)
         self._next_chunk_at = 0.0
 
-    async def file(self, job: JobSummary, file_format: str) -> bytes:
+    async def file(
+        self, job: JobSummary, file_format: str, subtitles: SubtitleOptions | None = None
+    ) -> bytes:
         """Returns the result in one of the output formats."""
-        return await self.rendered(job, render_stored, file_format)
+        options = RenderOptions(
+            subtitles=subtitles or SubtitleOptions(), recording=job.inputs[0].label
+        )
+        return await self.rendered(job, render_stored, file_format, options.model_dump_json())
 
     async def outline(self, job: JobSummary) -> Result | None:
         """Returns the result without its transcript, or None unless the job has succeeded."""

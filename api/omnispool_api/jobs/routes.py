@@ -5,17 +5,25 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Query, Request, Response
 
 from omnispool.errors import Code, Refusal
-from omnispool.formats.table import FORMATS, FormatName
+from omnispool.formats.table import FORMATS, FormatName, check_format_suits
 from omnispool.jobs.validation import unknown_field
 from omnispool.schemas.jobs import EventList, Job, JobPage, Status
+from omnispool.schemas.requests import SubtitleOptions
 from omnispool.store.jobs import queries
+from omnispool.store.keys import ApiKey
 from omnispool_api.auth import Caller
 from omnispool_api.http.deadlines import from_database
-from omnispool_api.http.parameters import Id, IdempotencyKey, attachment
+from omnispool_api.http.parameters import (
+    Id,
+    IdempotencyKey,
+    Subtitles,
+    attachment,
+    warn_of_unknown_parameters,
+)
 from omnispool_api.http.request_schemas import JOB_REQUEST_BODY
 from omnispool_api.jobs import lifecycle
 from omnispool_api.jobs.submission import submit
-from omnispool_api.services import AppServices
+from omnispool_api.services import AppServices, Services
 
 router = APIRouter(prefix="/v1/jobs", tags=["jobs"])
 
@@ -77,18 +85,40 @@ async def get_job(
     responses={200: {"content": {entry.content_type: {} for entry in FORMATS.values()}}},
 )
 async def get_result(
-    services: AppServices, key: Caller, job_id: Id, format: FormatName = "json"
+    services: AppServices,
+    key: Caller,
+    request: Request,
+    job_id: Id,
+    subtitles: Subtitles,
+    format: FormatName = "json",
 ) -> Response:
     """Get the result as a file."""
+    reply = await result_file(services, key, job_id, format, subtitles)
+    known = (
+        {"format", *SubtitleOptions.model_fields} if FORMATS[format].is_subtitles else {"format"}
+    )
+    reply.headers.update(warn_of_unknown_parameters(request, known))
+    return reply
+
+
+async def result_file(
+    services: Services,
+    key: ApiKey,
+    job_id: str,
+    file_format: str,
+    subtitles: SubtitleOptions | None = None,
+) -> Response:
+    """Answers with a job's result as a file to save, or says why there is none."""
     job = await lifecycle.read_job(services, key, job_id)
+    check_format_suits(file_format, job.has_speakers)
     if job.status != "succeeded":
         cause = f" {job.error.message}" if job.error else ""
         advice = "" if job.ended else f" Wait for it with GET /v1/jobs/{job.id}?wait=60."
         message = f"The job has no result: its status is {job.status}.{cause}{advice}"
         raise Refusal(Code.WRONG_STATUS, message, status=409)
-    headers = attachment(f"{job.id}.{format}")
-    content = await services.results.file(job, format)
-    return services.results.reply(job, [content], FORMATS[format].content_type, headers)
+    headers = attachment(f"{job.id}.{file_format}")
+    content = await services.results.file(job, file_format, subtitles)
+    return services.results.reply(job, [content], FORMATS[file_format].content_type, headers)
 
 
 @router.get("/{id}/events")

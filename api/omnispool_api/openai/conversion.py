@@ -10,13 +10,20 @@ from omnispool.jobs.validation import parse_model
 from omnispool.models.languages import LANGUAGES
 from omnispool.schemas.requests import JobOptions, Task
 from omnispool.schemas.results import Result, Segment
+from omnispool.text import join_phrases
 
-RESPONSE_FORMATS = ("json", "text", "srt", "vtt", "verbose_json")
+RESPONSE_FORMATS = ("json", "text", "srt", "vtt", "verbose_json", "diarized_json")
+GRANULARITIES = ("segment", "word")
 DEFAULT_MODEL = "whisper-1"
+# The name that code which asks for `diarized_json` already has.
+_NAMES_OF_THE_DEFAULT = (DEFAULT_MODEL, "gpt-4o-transcribe-diarize")
 
 # Options of which we have only one value. Any other is refused, never ignored.
-_ONLY = {"stream": "false", "chunking_strategy": "auto", "timestamp_granularities": "segment"}
-_OURS = ("model", "language", "prompt", "temperature", "response_format", "keywords")
+_ONLY = {"stream": "false", "chunking_strategy": "auto"}
+_OURS = (
+    "model", "language", "prompt", "temperature", "response_format", "keywords",
+    "timestamp_granularities",
+)  # fmt: skip
 
 
 def _unsupported(name: str, advice: str) -> Refusal:
@@ -41,17 +48,32 @@ def job_options(form: dict[str, list[str]], task: Task) -> tuple[JobOptions, str
     response_format = last.get("response_format", "json")
     if response_format not in RESPONSE_FORMATS:
         raise _unsupported("response_format", f"must be one of: {', '.join(RESPONSE_FORMATS)}.")
+    if response_format == "diarized_json" and task != "transcribe":
+        raise _unsupported("response_format", "may be diarized_json only for a transcription.")
+    wants_words = _wants_words(values.get("timestamp_granularities", []), response_format, task)
     keywords = ", ".join(values.get("keywords", []))
     hint = " ".join([*values.get("prompt", []), keywords]).strip()
     fields = {
         "task": task,
-        "model": None if last.get("model") == DEFAULT_MODEL else last.get("model"),
+        "model": None if last.get("model") in _NAMES_OF_THE_DEFAULT else last.get("model"),
         "language": last.get("language"),
         "hint": hint or None,
         "temperature": last.get("temperature"),
         "segment_details": response_format == "verbose_json",
+        "words": wants_words or None,
+        "speakers": response_format == "diarized_json",
     }
     return parse_model(JobOptions, fields), response_format
+
+
+def _wants_words(granularities: list[str], response_format: str, task: Task) -> bool:
+    asked = {granularity.lower() for granularity in granularities}
+    if not asked <= set(GRANULARITIES):
+        raise _unsupported("timestamp_granularities", "may hold only segment and word.")
+    if "word" in asked and (response_format != "verbose_json" or task != "transcribe"):
+        advice = "may hold word only for a transcription with `response_format` verbose_json."
+        raise _unsupported("timestamp_granularities", advice)
+    return "word" in asked
 
 
 def _segment(index: int, segment: Segment) -> dict[str, Any]:
@@ -67,13 +89,31 @@ def _segment(index: int, segment: Segment) -> dict[str, Any]:
     }
 
 
-def render_reply(result_json: str, task: Task, verbose: bool) -> bytes:
-    """Renders a result as OpenAI's `json` or `verbose_json`."""
+def _diarized_segment(index: int, segment: Segment) -> dict[str, Any]:
+    fields = segment.model_dump(include={"start", "end", "text", "speaker"})
+    return {"type": "transcript.text.segment", "id": f"seg_{index}", **fields}
+
+
+def render_reply(result_json: str, task: Task, response_format: str, with_words: bool) -> bytes:
+    """Renders a result as OpenAI's `json`, `verbose_json` or `diarized_json`."""
     result = Result.model_validate_json(result_json)
     reply: dict[str, Any] = {"text": result.text}
     if task == "transcribe":
         reply["usage"] = {"type": "duration", "seconds": math.ceil(result.duration)}
-    if verbose:
+    if response_format == "diarized_json":
+        reply |= {
+            "task": task,
+            "text": join_phrases([segment.text for segment in result.segments]),
+            "duration": result.duration,
+            "segments": [_diarized_segment(*numbered) for numbered in enumerate(result.segments)],
+        }
+    if with_words:
+        reply["words"] = [
+            word.model_dump(include={"word", "start", "end"})
+            for segment in result.segments
+            for word in segment.words or []
+        ]
+    if response_format == "verbose_json":
         language = "en" if task == "translate" else result.language
         reply |= {
             "task": task,

@@ -30,6 +30,7 @@ _OUR_FAULTS = (
     Code.STORAGE_ERROR,
     Code.INTERNAL_ERROR,
     Code.ENGINE_ERROR,
+    Code.HELPER_MODEL_UNAVAILABLE,
     Code.TIMEOUT,
 )
 
@@ -84,8 +85,9 @@ async def _run(services: Services, key: ApiKey, request: Request, task: Task) ->
     if file_format := _TEXT_FORMATS.get(response_format):
         content = await services.results.file(job, file_format)
         return services.results.reply(job, [content], "text/plain", headers)
-    verbose = response_format == "verbose_json"
-    content = await services.results.rendered(job, conversion.render_reply, task, verbose)
+    content = await services.results.rendered(
+        job, conversion.render_reply, task, response_format, bool(job.words)
+    )
     return services.results.reply(job, [content], "application/json", headers)
 
 

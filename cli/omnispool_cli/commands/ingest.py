@@ -11,6 +11,7 @@ from omnispool.formats.table import FORMATS, find_format
 from omnispool.schemas.results import ResultFormat
 from omnispool_cli import local_folders
 from omnispool_cli.commands.job_options import with_job_options
+from omnispool_cli.commands.subtitle_options import Labels, MaxLines, MaxLineWidth, subtitle_fields
 from omnispool_cli.connection import DataDir, connect
 from omnispool_cli.reports import follow_ingestion, print_dry_run, print_status, report_ingestion
 from omnispool_cli.terminal import AsJson, print_json
@@ -43,6 +44,9 @@ def ingest(
         list[str] | None,
         typer.Option("--format", help=f"{', '.join(FORMATS)}; repeat for more. Default: json."),
     ] = None,
+    max_line_width: MaxLineWidth = None,
+    max_lines: MaxLines = None,
+    labels: Labels = None,
     include: Patterns = None,
     exclude: Patterns = None,
     manifest: Annotated[
@@ -73,6 +77,8 @@ def ingest(
         "webhook_url": job.pop("webhook_url", None),  # one for the ingestion, not one a file
         "job": job,
     }
+    if subtitles := subtitle_fields(max_line_width, max_lines, labels):
+        request["subtitles"] = subtitles
     with connect(data_dir) as client:
         if source.startswith("ing_") and not Path(source).exists():
             ingestion = client.ingestion(source)

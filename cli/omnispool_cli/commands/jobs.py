@@ -9,10 +9,11 @@ import typer
 
 from omnispool.client import is_uri
 from omnispool.errors import Code, Refusal
-from omnispool.formats.table import FORMATS, FormatName
+from omnispool.formats.table import FORMATS, FormatName, check_format_suits
 from omnispool.jobs.tasks import TASKS, decide_task
-from omnispool.schemas.ingestions import ExportFormat
+from omnispool.schemas.ingestions import ExportFormat, ExportRows
 from omnispool_cli.commands.job_options import with_job_options
+from omnispool_cli.commands.subtitle_options import Labels, MaxLines, MaxLineWidth, subtitle_fields
 from omnispool_cli.connection import DataDir, connect
 from omnispool_cli.reports import follow, print_status, report
 from omnispool_cli.terminal import (
@@ -38,10 +39,15 @@ def submit(
     job: dict[str, Any],
     wait: Annotated[bool, typer.Option(help="Or just print each job's id.")] = True,
     file_format: Annotated[FormatName, typer.Option("--format", help="How to print it.")] = "txt",
+    max_line_width: MaxLineWidth = None,
+    max_lines: MaxLines = None,
+    labels: Labels = None,
     as_json: AsJson = False,
     data_dir: DataDir = None,
 ) -> None:
     """Run a job for each file and print its text. With --prompt, one job over all of them."""
+    subtitles = subtitle_fields(max_line_width, max_lines, labels)
+    check_format_suits(file_format, job.get("speakers") or job.get("channels") == "split")
     for source in sources:
         if not is_uri(source) and not Path(source).is_file():
             raise Refusal(Code.INPUT_NOT_FOUND, f"{source} is not a file.")
@@ -65,7 +71,7 @@ def submit(
                 continue
             if len(groups) > 1 and not as_json:
                 print(f"==> {without_control_characters(queued.inputs[0].label)} <==", flush=True)
-            failed |= not report(client, follow(client, queued), file_format, as_json)
+            failed |= not report(client, follow(client, queued), file_format, as_json, subtitles)
     raise typer.Exit(int(failed))
 
 
@@ -75,22 +81,27 @@ def result(
         AnyFormat | None,
         typer.Option("--format", help="jsonl and csv are for ingestions."),
     ] = None,
+    rows: Annotated[ExportRows, typer.Option(help="What an ingestion has a row for.")] = "objects",
+    max_line_width: MaxLineWidth = None,
+    max_lines: MaxLines = None,
+    labels: Labels = None,
     as_json: AsJson = False,
     data_dir: DataDir = None,
 ) -> None:
     """Print a job's result, waiting for it if need be; or all results of an ingestion."""
     if file_format and (file_format in _EXPORT_FORMATS) != _is_ingestion(job_id):
         raise Refusal(Code.INVALID_REQUEST, "jsonl and csv are the formats of an ingestion, only.")
+    subtitles = subtitle_fields(max_line_width, max_lines, labels)
     with connect(data_dir) as client:
         if _is_ingestion(job_id):
             sys.stdout.buffer.writelines(
-                client.export(job_id, "csv" if file_format == "csv" else "jsonl")
+                client.export(job_id, "csv" if file_format == "csv" else "jsonl", rows)
             )
             return
         job = client.get(job_id)
         job = job if job.ended else follow(client, job)
         wanted = file_format or ("json" if as_json else "txt")
-        raise typer.Exit(not report(client, job, wanted, as_json=False))
+        raise typer.Exit(not report(client, job, wanted, as_json=False, subtitles=subtitles))
 
 
 def jobs(

@@ -12,8 +12,16 @@ from urllib.parse import quote
 
 from omnispool.client.transport import FileBody, Transport, lines
 from omnispool.errors import Code, Refusal, SetupError
-from omnispool.schemas.ingestions import ExportFormat, FolderFile, Ingestion, ObjectOutcome
+from omnispool.jobs.validation import parse_model
+from omnispool.schemas.ingestions import (
+    ExportFormat,
+    ExportRows,
+    FolderFile,
+    Ingestion,
+    ObjectOutcome,
+)
 from omnispool.schemas.jobs import Event, EventList, Job, JobPage, JobSummary, ModelInfo, ModelList
+from omnispool.schemas.requests import SubtitleOptions
 
 Ending = TypeVar("Ending", Job, Ingestion)
 
@@ -106,11 +114,14 @@ class Client:
                 return
             params["after"] = page.last_id
 
-    def result(self, job_id: str, format: str = "txt") -> str:
-        """Returns the job's result in an output format, such as `srt`."""
-        return self._http.request(
-            "GET", f"{_job_path(job_id)}/result", params={"format": format}
-        ).text
+    def result(self, job_id: str, format: str = "txt", **subtitles: Any) -> str:
+        """Returns the job's result in an output format, such as `srt`.
+
+        `subtitles` are `max_line_width`, `max_lines` and `labels`.
+        """
+        layout = parse_model(SubtitleOptions, subtitles).model_dump(exclude_unset=True)
+        params = {"format": format, **layout}
+        return self._http.request("GET", f"{_job_path(job_id)}/result", params=params).text
 
     def events(self, job_id: str) -> list[Event]:
         """Returns the job's history, oldest first."""
@@ -188,9 +199,12 @@ class Client:
         with self._http.stream(f"{_ingestion_path(ingestion_id)}/results") as reply:
             yield from map(ObjectOutcome.model_validate_json, lines(reply))
 
-    def export(self, ingestion_id: str, format: ExportFormat = "jsonl") -> Iterator[bytes]:
+    def export(
+        self, ingestion_id: str, format: ExportFormat = "jsonl", rows: ExportRows = "objects"
+    ) -> Iterator[bytes]:
         """Yields the bytes of an ingestion's results, as JSON Lines or CSV."""
-        with self._http.stream(f"{_ingestion_path(ingestion_id)}/results", format=format) as reply:
+        path = f"{_ingestion_path(ingestion_id)}/results"
+        with self._http.stream(path, format=format, rows=rows) as reply:
             yield from reply.iter_bytes()
 
     def list_folder(self, name: str) -> tuple[str, dict[str, FolderFile]]:

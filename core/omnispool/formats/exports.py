@@ -3,21 +3,26 @@
 import csv
 import io
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from omnispool.schemas.ingestions import Ingestion, ObjectOutcome
+from pydantic import BaseModel
 
-Pages = Iterable[list[ObjectOutcome]]
+from omnispool.schemas.ingestions import Ingestion, ObjectOutcome, SegmentOutcome
 
 _COLUMNS = (
     "uri", "status", "text", "error", "error_code", "language", "duration", "warnings", "metadata",
     "job_id", "reused", "line",
 )  # fmt: skip
+_SEGMENT_COLUMNS = (
+    "uri", "status", "start", "end", "speaker", "channel", "text", "error", "error_code",
+    "metadata", "job_id", "line",
+)  # fmt: skip
+_BYTE_ORDER_MARK = "\ufeff"  # by which Excel knows that this is UTF-8
 _FORMULA_STARTS = tuple("=+-@＝＋－＠")
 
 
-def as_json_lines(pages: Pages) -> Iterator[str]:
+def as_json_lines(pages: Iterable[Sequence[BaseModel]]) -> Iterator[str]:
     """Yields a line of JSON for each outcome, a page at a time."""
     for page in pages:
         yield "".join(f"{outcome.model_dump_json()}\n" for outcome in page)
@@ -41,23 +46,37 @@ def _csv(rows: Iterable[Iterable[Any]]) -> str:
     return text.getvalue()
 
 
-def as_csv(ingestion: Ingestion, pages: Pages) -> Iterator[str]:
+def as_csv(ingestion: Ingestion, pages: Iterable[list[ObjectOutcome]]) -> Iterator[str]:
     """Yields a header and a row for each outcome, with a column for each field of the schema."""
+    names_speakers = ingestion.job.get("speakers") or ingestion.job.get("speaker_names")
+    columns = (*_COLUMNS, "speakers") if names_speakers else _COLUMNS
     answer_fields = list(ingestion.job.get("json_schema", {}).get("properties", {}))
-    headings = [f"json.{name}" if name in _COLUMNS else name for name in answer_fields]
-    # The byte order mark is how Excel knows that this is UTF-8.
+    headings = [f"json.{name}" if name in columns else name for name in answer_fields]
     separator = "," if headings else ""
-    yield "\ufeff" + ",".join(_COLUMNS) + separator + _csv([headings])
+    yield _BYTE_ORDER_MARK + ",".join(columns) + separator + _csv([headings])
     for page in pages:
-        yield _csv(_row(outcome, answer_fields) for outcome in page)
+        yield _csv(_row(outcome, columns, answer_fields) for outcome in page)
 
 
-def _row(outcome: ObjectOutcome, answer_fields: list[str]) -> list[Any]:
-    cells = dict(outcome) | {
+def segments_as_csv(pages: Iterable[list[SegmentOutcome]]) -> Iterator[str]:
+    """Yields a header and a row for each segment."""
+    yield _BYTE_ORDER_MARK + ",".join(_SEGMENT_COLUMNS) + "\r\n"
+    for page in pages:
+        yield _csv([cells[name] for name in _SEGMENT_COLUMNS] for cells in map(_cells, page))
+
+
+def _cells(outcome: ObjectOutcome | SegmentOutcome) -> dict[str, Any]:
+    return dict(outcome) | {
         "error": outcome.error and outcome.error.message,
         "error_code": outcome.error and outcome.error.code,
-        "warnings": " ".join(warning.code for warning in outcome.warnings),
         "metadata": outcome.metadata or None,
     }
+
+
+def _row(outcome: ObjectOutcome, columns: Sequence[str], answer_fields: list[str]) -> list[Any]:
+    cells = _cells(outcome) | {
+        "warnings": " ".join(warning.code for warning in outcome.warnings),
+        "speakers": {speaker.name: speaker.seconds for speaker in outcome.speakers or []} or None,
+    }
     answer = outcome.parsed if isinstance(outcome.parsed, dict) else {}
-    return [*(cells[name] for name in _COLUMNS), *map(answer.get, answer_fields)]
+    return [*(cells[name] for name in columns), *map(answer.get, answer_fields)]

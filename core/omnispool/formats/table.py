@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
 from omnispool.errors import Code, Refusal
-from omnispool.formats import subtitles
+from omnispool.formats.options import RenderOptions
+from omnispool.formats.rttm import to_rttm
+from omnispool.formats.subtitles.files import to_srt, to_vtt
 from omnispool.runtime.helpers import Limits, call_in_helper
 from omnispool.schemas.results import Result
 
@@ -18,22 +20,25 @@ class OutputFormat:
     """Says how a result becomes a file. The format's name is also the file's extension."""
 
     content_type: str
-    render: Callable[[Result], str]
+    render: Callable[[Result, RenderOptions], str]
+    is_subtitles: bool = False
+    needs_speakers: bool = False
 
 
-def _to_json(result: Result) -> str:
+def _to_json(result: Result, _options: RenderOptions) -> str:
     return result.model_dump_json()
 
 
-def _to_text(result: Result) -> str:
+def _to_text(result: Result, _options: RenderOptions) -> str:
     return f"{result.text}\n" if result.text else ""
 
 
 FORMATS = {
     "json": OutputFormat("application/json", _to_json),
     "txt": OutputFormat("text/plain; charset=utf-8", _to_text),
-    "srt": OutputFormat("application/x-subrip; charset=utf-8", subtitles.to_srt),
-    "vtt": OutputFormat("text/vtt; charset=utf-8", subtitles.to_vtt),
+    "srt": OutputFormat("application/x-subrip; charset=utf-8", to_srt, is_subtitles=True),
+    "vtt": OutputFormat("text/vtt; charset=utf-8", to_vtt, is_subtitles=True),
+    "rttm": OutputFormat("text/plain; charset=utf-8", to_rttm, needs_speakers=True),
 }
 
 # The type of a parameter that names a format. FastAPI and Typer check it and list its choices.
@@ -51,14 +56,27 @@ def find_format(name: str, param: str = "format") -> OutputFormat:
     return FORMATS[name]
 
 
-def render(result: Result, file_format: str) -> bytes:
+def formats_for(has_speakers: bool) -> list[str]:
+    """Returns the names of the formats that suit a result with speakers, or one without."""
+    return [name for name, entry in FORMATS.items() if has_speakers or not entry.needs_speakers]
+
+
+def check_format_suits(name: str, has_speakers: bool, param: str = "format") -> None:
+    """Refuses a format that does not exist, or that would have nothing to show."""
+    if find_format(name, param).needs_speakers and not has_speakers:
+        message = f"`{name}` tells who spoke, so the job needs `speakers` or `channels: split`."
+        raise Refusal(Code.INVALID_REQUEST, message, param=param)
+
+
+def render(result: Result, file_format: str, options: RenderOptions | None = None) -> bytes:
     """Returns the result as a file in UTF-8."""
-    return find_format(file_format).render(result).encode()
+    return find_format(file_format).render(result, options or RenderOptions()).encode()
 
 
-def render_stored(result_json: str, file_format: str) -> bytes:
+def render_stored(result_json: str, file_format: str, options_json: str = "{}") -> bytes:
     """Does the same for a result as Postgres holds it."""
-    return render(Result.model_validate_json(result_json), file_format)
+    options = RenderOptions.model_validate_json(options_json)
+    return render(Result.model_validate_json(result_json), file_format, options)
 
 
 def render_in_helper(renderer: Callable[..., bytes], result_json: str, *arguments: Any) -> bytes:

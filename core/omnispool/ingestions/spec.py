@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, Literal
 from uuid import UUID
 
+from omnispool.formats.table import FORMATS
 from omnispool.jobs.options import JOB_OPTIONS
 from omnispool.schemas.ingestions import SUMMARY_NAME, IngestionRequest
 from omnispool.storage.uris import owner_tag
@@ -80,8 +81,11 @@ class IngestionSpec:
         fields = {name: fields[name] for name in fields if name not in _NOT_PART_OF_A_RESULT}
         output = self.request.output
         target = [output + item.name] if output else [item.uri, fields]
-        formats = sorted(self.output_formats)
-        return digest_of(self.owner, *target), digest_of(item.uri, item.version, fields, formats)
+        work = [item.uri, item.version, fields, sorted(self.output_formats)]
+        layout = self.request.subtitles.model_dump(exclude_defaults=True)
+        if layout and any(FORMATS[name].is_subtitles for name in self.output_formats):
+            work.append(layout)  # only then, so that what earlier releases have done still counts
+        return digest_of(self.owner, *target), digest_of(*work)
 
     @property
     def output_formats(self) -> list[str]:

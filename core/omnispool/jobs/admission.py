@@ -6,6 +6,7 @@ from typing import Any
 
 from omnispool.errors import Code, Refusal
 from omnispool.jobs.options import JOB_OPTIONS
+from omnispool.jobs.speaker_options import check_speaker_options
 from omnispool.jobs.tasks import TASKS, decide_task
 from omnispool.models.catalogue import Catalogue, ModelEntry
 from omnispool.models.languages import LANGUAGES, language_code
@@ -52,6 +53,7 @@ def admit(
     task = decide_task(options.task, options.prompt)
     entry = _choose_model(task, options.model, deployed, catalogue)
     _check_fields_suit_task(task, options)
+    check_speaker_options(options)
     most = entry.max_inputs if TASKS[task].takes_several_inputs else 1
     if len(inputs) > most:
         message = f"`{task}` on {entry.name} takes at most {most} input(s), not {len(inputs)}."

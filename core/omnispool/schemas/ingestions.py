@@ -5,13 +5,14 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
-from omnispool.schemas.requests import MAX_URI_LENGTH, JobOptions
-from omnispool.schemas.results import Notice, ResultFormat
+from omnispool.schemas.requests import MAX_URI_LENGTH, JobOptions, SubtitleOptions
+from omnispool.schemas.results import Notice, ResultFormat, Speaker, is_absent
 
 SUMMARY_NAME = "_summary"
 
 IngestionStatus = Literal["running", "paused", "completed", "failed", "cancelled"]
 ExportFormat = Literal["jsonl", "csv"]
+ExportRows = Literal["objects", "segments"]
 
 Patterns = Annotated[
     list[Annotated[str, Field(min_length=1, max_length=1024)]],
@@ -35,6 +36,7 @@ class IngestionRequest(BaseModel):
     extra_formats: list[str] = Field(
         [], max_length=32, description="Output formats other than those that `formats` takes."
     )
+    subtitles: SubtitleOptions = Field(SubtitleOptions(), description="For `srt` and `vtt`.")
     watch: bool = Field(False, description="Keep picking up new and changed objects.")
     dry_run: bool = Field(False, description="Only count what would be done.")
     webhook_url: str | None = Field(None, max_length=MAX_URI_LENGTH, description="Told at the end.")
@@ -72,6 +74,7 @@ class Ingestion(BaseModel):
     output: str | None = None
     formats: list[ResultFormat]
     extra_formats: list[str] = []
+    subtitles: dict[str, Any] = {}
     watch: bool = False
     dry_run: bool = False
     webhook_url: str | None = None
@@ -116,6 +119,23 @@ class ObjectOutcome(BaseModel):
     reused: bool = Field(False, description="An earlier ingestion had done it already.")
     line: int | None = Field(None, description="In the manifest.")
     name: str = Field(description="Its outputs are `<output><name>.<format>`.")
+    speakers: list[Speaker] | None = Field(None, exclude_if=is_absent)
+
+
+class SegmentOutcome(BaseModel):
+    """Represents one row of the results by segment. An object without any has one bare row."""
+
+    uri: str
+    status: str
+    start: float | None = None
+    end: float | None = None
+    speaker: str | None = None
+    channel: int | None = None
+    text: str | None = None
+    error: Notice | None = None
+    metadata: dict[str, Any] = {}
+    job_id: str | None = None
+    line: int | None = Field(None, description="In the manifest.")
 
 
 class FolderFile(BaseModel):

@@ -10,11 +10,17 @@ Priority = Literal["high", "normal", "low"]
 
 MAX_INPUTS = 32
 MAX_URI_LENGTH = 8192
+MAX_SPEAKERS = 100
 
 StopStrings = Annotated[
     list[Annotated[str, Field(min_length=1, max_length=200)]],
     Field(max_length=16),
     BeforeValidator(lambda value: [value] if isinstance(value, str) else value),
+]
+LineWidth = Annotated[int, Field(ge=10, le=500, description="Columns. CJK characters take two.")]
+LineCount = Annotated[int, Field(ge=1, le=10, description="Lines on screen at once.")]
+SpeakerNames = Annotated[
+    list[Annotated[str, Field(min_length=1, max_length=100)]], Field(max_length=MAX_SPEAKERS)
 ]
 
 
@@ -40,6 +46,7 @@ class OptionRules:
 
 _IN_PROMPT = OptionRules(reaches_prompt=True)
 _IN_QUESTION = OptionRules(only_for=("ask",), reaches_prompt=True)
+_AS_SPOKEN = OptionRules(only_for=("transcribe",))
 _SAME_RESULT = OptionRules(changes_result=False)
 
 
@@ -66,6 +73,19 @@ class JobOptions(BaseModel):
         True, description="Turn off to transcribe all sound, such as singing over loud music."
     )
     segment_details: bool = Field(False, description="Add tokens and probabilities to segments.")
+    words: Annotated[bool | None, _AS_SPOKEN] = Field(
+        None, description="Give each word's times. Default: only with `speakers`."
+    )
+    speakers: Annotated[bool, _AS_SPOKEN] = Field(False, description="Tell who said what.")
+    min_speakers: int | None = Field(
+        None, ge=1, le=MAX_SPEAKERS, description="At least this many people speak."
+    )
+    max_speakers: int | None = Field(
+        None, ge=1, le=MAX_SPEAKERS, description="At most this many people speak."
+    )
+    speaker_names: SpeakerNames | None = Field(
+        None, description="By channel when split, and otherwise by first appearance."
+    )
 
     prompt: Annotated[str | None, _IN_QUESTION] = Field(
         None, max_length=200_000, description="The question, for `ask`."
@@ -96,6 +116,21 @@ class JobOptions(BaseModel):
         None, max_length=MAX_URI_LENGTH, description="Told when the work has ended."
     )
 
+    @property
+    def gives_words(self) -> bool:
+        """Says whether the result has word times, which `speakers` implies."""
+        return bool(self.words or self.speakers)
+
+    @property
+    def has_speakers(self) -> bool:
+        """Says whether the result tells who spoke, by voice or by channel."""
+        return self.speakers or self.channels == "split"
+
+    @property
+    def tells_voices_apart(self) -> bool:
+        """Says whether speakers are found by their voices, and not by their channels."""
+        return self.speakers and self.channels != "split"
+
 
 class JobRequest(JobOptions):
     """Asks for a job over files that are named by URI."""
@@ -124,3 +159,13 @@ class JobSpec(JobOptions):
     task: Task
     model: str
     inputs: list[StoredInput]
+
+
+class SubtitleOptions(BaseModel):
+    """Says how `srt` and `vtt` are laid out."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    max_line_width: LineWidth = 42
+    max_lines: LineCount = 2
+    labels: bool = Field(True, description="Name the speaker or the channel.")

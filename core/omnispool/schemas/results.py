@@ -32,6 +32,12 @@ class WarningCode(StrEnum):
     SOUND_NOT_HEARD = auto()
     PICTURE_NOT_SEEN = auto()
     ASKED_IN_WINDOWS = auto()
+    FEWER_SPEAKERS = auto()
+
+
+def is_absent(value: object) -> bool:
+    """Says whether a field that only some jobs ask for is left out of the JSON."""
+    return value is None
 
 
 class _Growing(BaseModel):
@@ -56,6 +62,31 @@ class SegmentDetails(BaseModel):
     no_speech_prob: float = Field(description="From voice detection, not from the model.")
 
 
+class Word(_Growing):
+    """Holds one word, with its punctuation, and its times in seconds."""
+
+    word: str
+    start: float
+    end: float
+    probability: float = Field(description="How sure the model was of the word, from 0 to 1.")
+    speaker: str | None = Field(None, exclude_if=is_absent)
+
+
+class Turn(_Growing):
+    """Says that one person spoke from one time to another. Turns may overlap."""
+
+    start: float
+    end: float
+    speaker: str
+
+
+class Speaker(_Growing):
+    """Says how long one person spoke in all."""
+
+    name: str
+    seconds: float
+
+
 class Segment(_Growing):
     """Holds a stretch of text with its times in seconds."""
 
@@ -63,10 +94,17 @@ class Segment(_Growing):
     end: float
     text: str
     input: int = Field(0, description="The index of the input that it comes from.")
-    channel: int | None = Field(
-        None, exclude_if=lambda channel: channel is None, description="Only when split."
-    )
-    details: SegmentDetails | None = Field(None, exclude_if=lambda details: details is None)
+    channel: int | None = Field(None, exclude_if=is_absent, description="Only when split.")
+    speaker: str | None = Field(None, exclude_if=is_absent)
+    words: list[Word] | None = Field(None, exclude_if=is_absent)
+    details: SegmentDetails | None = Field(None, exclude_if=is_absent)
+
+    @property
+    def label(self) -> str | None:
+        """Gives what the speaker is called in text: their name, or else their channel."""
+        if self.speaker is None and self.channel is not None:
+            return f"channel {self.channel}"
+        return self.speaker
 
 
 class InputSummary(BaseModel):
@@ -99,6 +137,8 @@ class Result(_Growing):
     duration: float = Field(description="Seconds decoded, summed over the inputs.")
     inputs: list[InputSummary]
     segments: list[Segment] = []
+    turns: list[Turn] | None = Field(None, exclude_if=is_absent)
+    speakers: list[Speaker] | None = Field(None, exclude_if=is_absent)
     # `json` is the name of a method of pydantic's.
     parsed: Any = Field(
         None, validation_alias="json", serialization_alias="json", title="Json",

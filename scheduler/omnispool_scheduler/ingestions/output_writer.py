@@ -4,6 +4,7 @@ from collections.abc import Collection
 from functools import partial
 
 from omnispool.errors import Code, OmnispoolError, PermanentFault, Refusal
+from omnispool.formats.options import RenderOptions
 from omnispool.formats.table import FORMATS, render_in_helper, render_stored
 from omnispool.ingestions.spec import IngestionSpec
 from omnispool.storage.uris import S3Uri, check_s3_output
@@ -49,11 +50,12 @@ def write_summary_file(
 def write_results(context: IngestionContext, spec: IngestionSpec, ended: list[EndedItem]) -> None:
     """Fails each item whose outputs cannot be written, and marks those that are out of date."""
     succeeded = [end for end in ended if end.item.state == "succeeded"]
-    claims, formats = [], {}
+    claims, renderings = [], {}
     for end in succeeded:
+        options = RenderOptions(subtitles=spec.request.subtitles, recording=end.item.uri)
         for uri, file_format in spec.output_uris(end.item).items():
             claims.append(store.OutputClaim(uri, end.item.job_id, end.started_at))
-            formats[uri] = file_format
+            renderings[uri] = (file_format, options.model_dump_json())
     holders, faults = _claim(context, spec, claims)
     due = {uri: holder.job_id for uri, holder in holders.items() if holder.job_id}
     written: dict[str, str] = {}
@@ -61,7 +63,7 @@ def write_results(context: IngestionContext, spec: IngestionSpec, ended: list[En
         results = load_results(context.database, set(due.values()))
         write = partial(_write, context, faults)
         contents = [results.get(job_id) for job_id in due.values()]
-        list(context.s3_calls.map(write, due, map(formats.get, due), contents))
+        list(context.s3_calls.map(write, due, map(renderings.get, due), contents))
         written |= due
         # Another scheduler may have put a newer result there, just before we put ours.
         due = {
@@ -95,15 +97,16 @@ def _write(
     context: IngestionContext,
     faults: Faults,
     uri: str,
-    file_format: str,
+    rendering: tuple[str, str],
     result_json: str | None,
 ) -> None:
     if result_json is None:
         return  # its job has been erased meanwhile
+    file_format, options_json = rendering
     if len(result_json) <= SMALL_RESULT_BYTES:
-        content = render_stored(result_json, file_format)
+        content = render_stored(result_json, file_format, options_json)
     else:
-        content = render_in_helper(render_stored, result_json, file_format)
+        content = render_in_helper(render_stored, result_json, file_format, options_json)
     try:
         context.objects.write(S3Uri.parse(uri), content, FORMATS[file_format].content_type)
     except PermanentFault as fault:

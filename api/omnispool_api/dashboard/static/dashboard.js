@@ -49,13 +49,20 @@ document.addEventListener("click", (event) => {
   const line = event.target.closest("[data-start]");
   const player = one("audio, video");
   if (!line || !player) return;
-  player.currentTime = Number(line.dataset.start);
+  player.currentTime = Number(event.target.dataset.from ?? line.dataset.start);
   player.play().catch(() => {});
 });
 
-document.addEventListener("timeupdate", (event) => {
-  const now = event.target.currentTime + 0.05;
-  const line = all("[data-start]").findLast((each) => Number(each.dataset.start) <= now);
+const LINES_AT_ONCE = 4; // when people talk over each other
+
+function follow(player) {
+  const now = player.currentTime + 0.01;
+  const started = all("[data-start]").filter((line) => Number(line.dataset.start) <= now + 0.04);
+  const said = started.slice(-LINES_AT_ONCE).flatMap((line) => all("[data-from]", line))
+    .filter((word) => Number(word.dataset.from) <= now && now < Number(word.dataset.to));
+  for (const word of [...all(".said"), ...said]) word.classList.toggle("said", said.includes(word));
+
+  const line = started.at(-1);
   const before = one("[data-start][aria-current]");
   if (line === before) return;
   before?.removeAttribute("aria-current");
@@ -63,7 +70,14 @@ document.addEventListener("timeupdate", (event) => {
   line.setAttribute("aria-current", "true");
   const list = line.closest("ol");
   list.scrollTop = line.offsetTop - list.clientHeight / 3;
-}, true);
+}
+
+document.addEventListener("timeupdate", (event) => follow(event.target), true);
+// That event comes four times a second, which would skip short words.
+setInterval(() => {
+  const player = one("audio, video");
+  if (player && !player.paused && one("[data-from]")) follow(player);
+}, 80);
 
 document.addEventListener("error", (event) => {
   if (event.target.matches?.(".player")) one("#unplayable").hidden = false;

@@ -1,5 +1,6 @@
 """What became of each of an ingestion's objects."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -7,7 +8,7 @@ from sqlalchemy import Row, select, text, true
 
 from omnispool.errors import Code
 from omnispool.ingestions.spec import ItemState
-from omnispool.schemas.ingestions import Ingestion, ObjectOutcome
+from omnispool.schemas.ingestions import Ingestion, ObjectOutcome, SegmentOutcome
 from omnispool.storage.uris import without_secrets
 from omnispool.store.database import Database
 from omnispool.store.jobs.queries import error_of
@@ -23,8 +24,18 @@ _STATUS_OF_STATE: dict[ItemState, str] = {
 # Picked out by Postgres, so that the segments are never sent or parsed.
 _EXPORTED_FIELDS = text("""
     SELECT id, exported.* FROM jobs, json_to_record(result)
-        AS exported (text text, language text, duration float8, "json" json, warnings json)
+        AS exported (
+            text text, language text, duration float8, "json" json, warnings json, speakers json
+        )
     WHERE id = ANY(:job_ids) AND result IS NOT NULL
+""")
+# Likewise without their words.
+_EXPORTED_SEGMENTS = text("""
+    SELECT id, segment.* FROM jobs, ROWS FROM (
+        json_to_recordset(result -> 'segments')
+            AS (start float8, "end" float8, speaker text, channel integer, text text)
+    ) WITH ORDINALITY AS segment
+    WHERE id = ANY(:job_ids) ORDER BY id, ordinality
 """)
 _ERASED = {
     "status": "failed",
@@ -63,6 +74,21 @@ def outcomes(
             batch, rows = rows[:count], rows[count:]
             results = _exported_fields(database, batch)
             yield [_outcome(row, ingestion, results.get(row.job_id)) for row in batch]
+
+
+def segment_outcomes(database: Database, ingestion: Ingestion) -> Iterator[list[SegmentOutcome]]:
+    """Yields a row for each segment, page by page, in the order of the objects."""
+    for page in outcomes(database, ingestion):
+        job_ids = [outcome.job_id for outcome in page if outcome.status == "succeeded"]
+        segments = defaultdict(list)
+        with database.transaction() as connection:
+            for row in connection.execute(_EXPORTED_SEGMENTS, {"job_ids": job_ids}):
+                segments[row.id].append(row._asdict())
+        yield [
+            SegmentOutcome.model_validate(dict(outcome) | segment)
+            for outcome in page
+            for segment in segments.get(outcome.job_id) or [{}]
+        ]
 
 
 def _exported_fields(database: Database, items: list[Row[Any]]) -> dict[str, dict[str, Any]]:

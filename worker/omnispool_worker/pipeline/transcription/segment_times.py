@@ -1,12 +1,12 @@
 """From times in a window to times in the recording, and finding speech with no words. Pure."""
 
-import re
 from itertools import accumulate
 
 import numpy as np
 
 from omnispool.schemas.results import Segment
-from omnispool.text import split_words, storable
+from omnispool.text import storable
+from omnispool.words import ends_a_phrase, split_words
 from omnispool_worker.families.base import Span, Transcription
 from omnispool_worker.media.audio.mixing import FRAME_SECONDS
 from omnispool_worker.media.audio.windows import BRIDGE_FRAMES, Indices, Window, runs
@@ -16,7 +16,6 @@ _MIN_LEFT_OUT_SECONDS = 1.0
 _MIN_ANNOUNCED_SECONDS = 0.2
 # How far a split may move to land on punctuation.
 _PUNCTUATION_PULL_SECONDS = 0.8
-_ENDS_A_PHRASE = re.compile(r"[.,;:!?…。，、！？]\W*$")
 
 
 def frames_of(span: Span, window: Window) -> tuple[int, int]:
@@ -62,7 +61,7 @@ def _divide_words(text: str, groups: list[Indices]) -> list[str]:
     words = split_words(text)
     seconds = sum(map(len, groups)) * FRAME_SECONDS
     times = [seconds * length / len(text) for length in accumulate(map(len, words), initial=0)]
-    natural = [True, *(bool(_ENDS_A_PHRASE.search(word)) for word in words[:-1]), True]
+    natural = [True, *map(ends_a_phrase, words[:-1]), True]
     cuts = [0]
     for frames_before in accumulate(map(len, groups[:-1])):
         target = frames_before * FRAME_SECONDS

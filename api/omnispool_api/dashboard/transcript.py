@@ -1,0 +1,34 @@
+"""A result's segments as the lines of a job's page."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from omnispool.schemas.results import Segment, Word
+from omnispool.words import split_at_words
+
+_COLOURS = 8  # the classes `voice-1` and so on of the style sheet
+
+
+@dataclass(frozen=True)
+class Line:
+    """Holds one segment as it is shown."""
+
+    start: float
+    label: str | None
+    colour: int | None
+    pieces: list[tuple[str, Word | None]]  # the text, with the word that times each piece
+
+
+def transcript_lines(segments: list[Segment]) -> Iterator[Line]:
+    """Yields a line for each segment, in its speaker's colour."""
+    colours: dict[str, int] = {}
+    for segment in segments:
+        label = segment.speaker or (segment.label and segment.label.capitalize())
+        colour = colours.setdefault(label, len(colours) % _COLOURS + 1) if label else None
+        yield Line(segment.start, label, colour, _pieces(segment))
+
+
+def _pieces(segment: Segment) -> list[tuple[str, Word | None]]:
+    words = segment.words or []
+    texts = split_at_words(segment.text, [word.word for word in words])
+    return list(zip(texts, words, strict=True)) if words and texts else [(segment.text, None)]

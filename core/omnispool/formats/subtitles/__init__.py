@@ -1,0 +1,1 @@
+"""SubRip and WebVTT: from words to tokens, to captions, to timed cues, to files."""

@@ -1,0 +1,140 @@
+"""Choosing where one speaker's words break into captions, and a caption into lines."""
+
+import math
+from bisect import bisect_right
+from dataclasses import dataclass
+from functools import cache
+from itertools import accumulate, pairwise
+
+from omnispool.formats.subtitles.tokens import Token, width
+from omnispool.words import ends_a_phrase, ends_a_sentence
+
+MAX_SECONDS = 7
+_LONGEST_PAUSE_SECONDS = 1.5
+_PAUSE_SECONDS = 0.2
+_BRIEF_SECONDS = 1.0
+
+# The breaks that cost least in all are chosen.
+_COST_OF_A_CAPTION = 2.0
+_COST_OF_EMPTINESS = 2.0
+_COST_OF_BREVITY = 6.0
+_COST_OF_A_SECOND_OF_PAUSE = 2.0
+_COST_OF_IMBALANCE = 40.0
+_BREAK_AFTER_SENTENCE = 0.0
+_BREAK_AFTER_CLAUSE = 1.5
+_BREAK_IN_PAUSE = 4.0
+_BREAK_AFTER_SEGMENT = 6.0
+_BREAK_IN_PHRASE = 12.0
+_BREAK_AFTER_SHORT_WORD = 3.0  # on top, since in most languages these lead into the next word
+
+
+@dataclass(frozen=True)
+class Caption:
+    """Holds lines of one speaker that are shown together, and when they were said."""
+
+    start: float
+    end: float
+    lines: list[str]
+
+
+class TurnLayout:
+    """Breaks one turn into captions. Positions count the gaps between tokens, from 0."""
+
+    def __init__(self, tokens: list[Token], line_width: int, label_width: int) -> None:
+        self._tokens, self._line_width, self._label_width = tokens, line_width, label_width
+        self._starts = list(accumulate((width(token.text) for token in tokens), initial=0))
+        # Without the space after the last word, which takes no room at the end of a line.
+        self._ends = [0] + [
+            end - token.text.endswith(" ")
+            for token, end in zip(tokens, self._starts[1:], strict=True)
+        ]
+        self._break_costs = [0.0, *(_break_cost(*pair) for pair in pairwise(tokens)), 0.0]
+
+    def captions(self, lines_allowed: list[int]) -> list[Caption]:
+        """Returns the captions. One that holds a token has at most that token's lines."""
+        count = len(self._tokens)
+        best = [(0.0, 0)] + [(math.inf, 0)] * count  # the cost up to here, and the break before
+        for first in range(count):
+            for after, cost in self._choices(first, lines_allowed):
+                best[after] = min(best[after], (best[first][0] + cost, first))
+        captions, after = [], count
+        while after:
+            first = best[after][1]
+            start, end = self._tokens[first].start, self._tokens[after - 1].end
+            captions.append(Caption(start, end, self._lines(first, after)))
+            after = first
+        return captions[::-1]
+
+    def _choices(self, first: int, lines_allowed: list[int]) -> list[tuple[int, float]]:
+        """Lists where a caption that starts here may end, and what each would cost."""
+        tokens, choices = self._tokens, []
+        lines, most_lines = 1, lines_allowed[first]
+        line_end = self._line_end(first, self._label_width)
+        pauses, is_one_segment = 0.0, True
+        for last in range(first, len(tokens)):
+            token = tokens[last]
+            if last >= line_end:
+                lines, line_end = lines + 1, self._line_end(last)
+            most_lines = min(most_lines, lines_allowed[last])
+            seconds = token.end - tokens[first].start
+            if last > first:
+                pause = token.start - tokens[last - 1].end
+                is_one_segment &= not tokens[last - 1].ends_segment
+                # A long answer with no word times may stay for as long as its segment.
+                too_long = seconds > MAX_SECONDS and (token.is_timed or not is_one_segment)
+                if lines > most_lines or too_long or pause > _LONGEST_PAUSE_SECONDS:
+                    break
+                pauses += max(0, pause - _PAUSE_SECONDS)
+            fill = (self._ends[last + 1] - self._starts[first]) / (most_lines * self._line_width)
+            cost = (
+                _COST_OF_A_CAPTION
+                + self._break_costs[last + 1]
+                + _COST_OF_EMPTINESS * (1 - fill) ** 2
+                + _COST_OF_BREVITY * max(0, _BRIEF_SECONDS - seconds)
+                + _COST_OF_A_SECOND_OF_PAUSE * pauses
+            )
+            choices.append((last + 1, cost))
+        return choices
+
+    def _line_end(self, first: int, indent: int = 0) -> int:
+        """Returns the furthest position that a line from here reaches."""
+        limit = self._starts[first] + self._line_width - indent
+        reach = bisect_right(self._ends, limit, lo=first + 1) - 1
+        return reach if indent else max(reach, first + 1)  # a label may have a line to itself
+
+    def _lines(self, first: int, after: int) -> list[str]:
+        """Returns as few lines as hold these tokens, broken by punctuation and balance."""
+
+        @cache
+        def best(start: int, indent: int) -> tuple[int, float, tuple[int, ...]]:
+            reach = self._line_end(start, indent)
+            if reach >= after:
+                return 1, self._line_cost(start, after, indent), (after,)
+            options = []
+            for end in range(min(start + 1, reach), reach + 1):
+                lines, cost, ends = best(end, 0)
+                cost += self._break_costs[end] + self._line_cost(start, end, indent)
+                options.append((lines + 1, cost, (end, *ends)))
+            return min(options)
+
+        breaks = pairwise([first, *best(first, self._label_width)[2]])
+        return ["".join(token.text for token in self._tokens[a:b]).rstrip() for a, b in breaks]
+
+    def _line_cost(self, start: int, end: int, indent: int) -> float:
+        # Squares add up to the least when the lines are equally long.
+        columns = indent + self._ends[end] - self._starts[start]
+        return _COST_OF_IMBALANCE * (columns / self._line_width) ** 2
+
+
+def _break_cost(before: Token, after: Token) -> float:
+    pause = after.start - before.end
+    if ends_a_sentence(before.text):
+        return _BREAK_AFTER_SENTENCE
+    if ends_a_phrase(before.text):
+        return _BREAK_AFTER_CLAUSE
+    if pause >= _PAUSE_SECONDS:
+        return _BREAK_IN_PAUSE - min(pause, 1)
+    if before.ends_segment:
+        return _BREAK_AFTER_SEGMENT
+    is_short = len(before.text) <= 4 and before.text.endswith(" ")
+    return _BREAK_IN_PHRASE + _BREAK_AFTER_SHORT_WORD * is_short

@@ -1,0 +1,171 @@
+"""Putting all speakers' captions on one timeline, as cues that can be read in time."""
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from itertools import accumulate, groupby
+
+from omnispool.formats.subtitles.captions import MAX_SECONDS, Caption, TurnLayout
+from omnispool.formats.subtitles.tokens import Token, tokens_of_turn, width
+from omnispool.schemas.requests import SubtitleOptions
+from omnispool.schemas.results import Segment
+
+_EASY_CHARACTERS_A_SECOND = 17
+_MOST_CHARACTERS_A_SECOND = 24
+_EASY_SECONDS = 1.0
+_LEAST_SECONDS = 0.3
+# How far from its words a crowded cue may move, to be readable.
+_MOST_EARLY_SECONDS, _MOST_LATE_SECONDS = 1.0, 1.5
+_DASH = "- "
+
+
+@dataclass(frozen=True)
+class Part:
+    """Holds one speaker's share of a cue."""
+
+    caption: Caption
+    speaker: str | None
+    side: str | None  # the speaker, or else the channel
+    prefix: str  # what is written before the first line
+
+    @property
+    def lines(self) -> list[str]:
+        """Gives the lines as they are shown."""
+        first, *others = self.caption.lines
+        return [f"{self.prefix}{first}".rstrip(), *others]
+
+
+@dataclass
+class Cue:
+    """Holds what is on screen at once, and its times."""
+
+    start_ms: int
+    end_ms: int
+    parts: list[Part]
+
+    @property
+    def lines(self) -> list[str]:
+        """Gives the lines as they are shown."""
+        return _lines_of(self.parts)
+
+
+def make_cues(
+    segments: list[Segment], options: SubtitleOptions, *, has_voice_tags: bool = False
+) -> list[Cue]:
+    """Lays segments out as cues that are in order and never overlap.
+
+    With `has_voice_tags` the format names speakers by itself, so their names take no room.
+    """
+    segments = sorted(segments, key=lambda segment: segment.start)
+    parts = sorted(_parts(segments, options, has_voice_tags), key=lambda part: part.caption.start)
+    return _timed(_shared(parts, options))
+
+
+def _parts(
+    segments: list[Segment], options: SubtitleOptions, has_voice_tags: bool
+) -> Iterator[Part]:
+    others_speak = {side: _speech_of_others(segments, side) for side in {s.label for s in segments}}
+    latest_start: defaultdict[str | None, float] = defaultdict(float)
+    for (side, speaker, _), turn in groupby(segments, lambda s: (s.label, s.speaker, s.input)):
+        is_written = side and options.labels and not (has_voice_tags and speaker)
+        prefix = _label(side or "", options.max_line_width) if is_written else ""
+        widest = options.max_line_width - (width(prefix) if options.max_lines == 1 else 0)
+        tokens = tokens_of_turn(list(turn), widest)
+        # Where two speak at once, each gets half of the lines.
+        lines_allowed = [
+            max(1, options.max_lines // 2) if others_speak[side](token) else options.max_lines
+            for token in tokens
+        ]
+        layout = TurnLayout(tokens, options.max_line_width, width(prefix))
+        for caption in layout.captions(lines_allowed):
+            # So that sorting by time keeps each speaker's words in order.
+            start = latest_start[side] = max(caption.start, latest_start[side])
+            yield Part(replace(caption, start=start), speaker, side, prefix)
+
+
+def _speech_of_others(segments: list[Segment], side: str | None) -> Callable[[Token], bool]:
+    """Returns a test of whether anyone else speaks during a token."""
+    others = [segment for segment in segments if segment.label != side]
+    starts = [segment.start for segment in others]
+    ends = list(accumulate((segment.end for segment in others), max, initial=0.0))
+    return lambda token: ends[bisect_left(starts, token.end)] > token.start
+
+
+def _label(name: str, line_width: int) -> str:
+    """A name that would take most of a line loses its middle."""
+    name = " ".join(name.split())
+    room = line_width * 2 // 3 - len("[] ")
+    if width(name) > room:
+        head, tail = name[:-1], f"…{name[-1]}"
+        while head and width(head + tail) > room:
+            head = head[:-1]
+        name = head + tail
+    return f"[{name}] "
+
+
+def _lines_of(parts: list[Part]) -> list[str]:
+    return [line for part in parts for line in part.lines]
+
+
+def _characters(parts: list[Part]) -> int:
+    return len("\n".join(_lines_of(parts)))
+
+
+def _shared(parts: list[Part], options: SubtitleOptions) -> list[list[Part]]:
+    """Lets two speakers share a cue where the second starts before the first can be read."""
+    cues: list[list[Part]] = []
+    for part in parts:
+        if cues and len(cues[-1]) == 1 and _crowds(cues[-1][0], part):
+            pair = [cues[-1][0], part]
+            if not options.labels:
+                pair = [replace(each, prefix=_DASH) for each in pair]
+            lines = _lines_of(pair)
+            if len(lines) <= options.max_lines and max(map(width, lines)) <= options.max_line_width:
+                cues[-1] = pair
+                continue
+        cues.append([part])
+    return cues
+
+
+def _crowds(first: Part, second: Part) -> bool:
+    start = first.caption.start
+    reading_seconds = max(_EASY_SECONDS, _characters([first]) / _MOST_CHARACTERS_A_SECOND)
+    is_early = second.caption.start < max(first.caption.end, start + reading_seconds)
+    return first.side != second.side and is_early and second.caption.end - start <= MAX_SECONDS
+
+
+def _timed(contents: list[list[Part]]) -> list[Cue]:
+    spoken_from = [parts[0].caption.start for parts in contents]
+    needed = [max(_LEAST_SECONDS, _characters(p) / _MOST_CHARACTERS_A_SECOND) for p in contents]
+    cues: list[Cue] = []
+    for parts, spoken, start in zip(
+        contents, spoken_from, _spread(spoken_from, needed), strict=True
+    ):
+        start = min(max(start, spoken - _MOST_EARLY_SECONDS), spoken + _MOST_LATE_SECONDS)
+        easy_seconds = max(_EASY_SECONDS, _characters(parts) / _EASY_CHARACTERS_A_SECOND)
+        end = max(start + easy_seconds, *(part.caption.end for part in parts))
+        start_ms = round(1000 * start)
+        if cues:
+            start_ms = max(start_ms, cues[-1].start_ms + round(1000 * _LEAST_SECONDS))
+            cues[-1].end_ms = min(cues[-1].end_ms, start_ms)
+        cues.append(Cue(start_ms, max(round(1000 * end), start_ms + 1000), parts))
+    return cues
+
+
+def _spread(starts: list[float], seconds_needed: list[float]) -> list[float]:
+    """Moves starts as little as it can, so that each has the time that it needs before the next.
+
+    Cues that crowd each other form a block, which moves as one: this is isotonic regression.
+    """
+    offsets = list(accumulate(seconds_needed, initial=0.0))[:-1]
+    blocks: list[tuple[float, int]] = []  # the mean of start less offset, and the count of cues
+    for start, offset in zip(starts, offsets, strict=True):
+        mean, count = start - offset, 1
+        while blocks and blocks[-1][0] > mean:
+            mean_before, count_before = blocks.pop()
+            mean = (mean * count + mean_before * count_before) / (count + count_before)
+            count += count_before
+        blocks.append((mean, count))
+    shifts = [max(0, mean) for mean, count in blocks for _ in range(count)]
+    return [shift + offset for shift, offset in zip(shifts, offsets, strict=True)]

@@ -1,0 +1,54 @@
+"""Writing cues as SubRip and as WebVTT."""
+
+import html
+
+from omnispool.formats.options import RenderOptions
+from omnispool.formats.subtitles.cues import Cue, Part, make_cues
+from omnispool.schemas.results import Result, Segment
+
+
+def _clock(milliseconds: int, separator: str) -> str:
+    seconds, fraction = divmod(milliseconds, 1000)
+    return f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}{separator}{fraction:03}"
+
+
+def _timing(cue: Cue, separator: str) -> str:
+    return f"{_clock(cue.start_ms, separator)} --> {_clock(cue.end_ms, separator)}"
+
+
+# SubRip has no escapes, so what players would read as markup is swapped for look-alikes.
+_SRT_LOOK_ALIKES = str.maketrans({"<": "‹", ">": "›"})
+
+
+def _srt_text(line: str) -> str:
+    return line.translate(_SRT_LOOK_ALIKES).replace("{\\", "{∖")
+
+
+def _vtt_text(part: Part, labels: bool) -> str:
+    text = html.escape("\n".join(part.lines), quote=False)
+    if labels and part.speaker:
+        return f"<v {html.escape(part.speaker, quote=False)}>{text}</v>"
+    return text
+
+
+def _segments_of(result: Result) -> list[Segment]:
+    # An answer to one question has no segments of its own.
+    return result.segments or [Segment(start=0, end=result.duration, text=result.text)]
+
+
+def to_srt(result: Result, options: RenderOptions) -> str:
+    """Returns the result as SubRip."""
+    blocks = []
+    for number, cue in enumerate(make_cues(_segments_of(result), options.subtitles), 1):
+        lines = [str(number), _timing(cue, ","), *map(_srt_text, cue.lines)]
+        blocks.append("\n".join(lines) + "\n\n")
+    return "".join(blocks)
+
+
+def to_vtt(result: Result, options: RenderOptions) -> str:
+    """Returns the result as WebVTT, with speakers in voice tags."""
+    blocks = ["WEBVTT\n\n"]
+    for cue in make_cues(_segments_of(result), options.subtitles, has_voice_tags=True):
+        texts = [_vtt_text(part, options.subtitles.labels) for part in cue.parts]
+        blocks.append("\n".join([_timing(cue, "."), *texts]) + "\n\n")
+    return "".join(blocks)

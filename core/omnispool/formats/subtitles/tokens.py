@@ -1,0 +1,101 @@
+"""A speaker's turn as tokens: timed pieces of text that are never split over lines."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import accumulate, pairwise
+
+import wcwidth
+
+from omnispool.schemas.results import Segment
+from omnispool.text import join_phrases
+from omnispool.words import split_at_words, split_for_lines, split_words
+
+_BLANKS = re.compile(r"[\s\x00-\x1f\x7f-\x9f]+")
+# Titles and initials, which belong with the name that follows.
+_BEFORE_A_NAME = re.compile(
+    r"\W*(?:(?:Mrs?|Ms|Mx|Messrs|Dra?|Prof|Rev|Fr|Hr|St|Sgt|Lt|Capt|Col|Gen|Gov|Sen|Hon|Sra?|Srta"
+    r"|Sig|Mme|Mlle)\.?|[A-HJ-Z]\.|Miss|Mister|Missus|Sir|Dame|Lord|Lady|Doctor|Professor|Captain"
+    r"|Herr|Frau|Monsieur|Madame|Mademoiselle|Señora?|Señorita|Don|Doña|Signora?) "
+)
+
+
+@dataclass(frozen=True)
+class Token:
+    """Holds a piece of text, with any space that follows it, and its times in seconds."""
+
+    text: str
+    start: float
+    end: float
+    is_timed: bool  # False where its times are only its share of a segment's
+    ends_segment: bool = False
+
+
+def width(text: str) -> int:
+    """Returns the columns that the text takes: two for CJK, and none for a combining mark."""
+    return wcwidth.width(text, control_codes="ignore")
+
+
+def tokens_of_turn(segments: list[Segment], widest: int) -> list[Token]:
+    """Returns the words of these segments as tokens, none of them wider than `widest`."""
+    tokens: list[Token] = []
+    for segment in segments:
+        words = _words_of(segment)
+        if not words:
+            continue
+        if tokens and " " in join_phrases([tokens[-1].text[-1], words[0].text[0]]):
+            tokens[-1] = replace(tokens[-1], text=f"{tokens[-1].text} ")
+        words[-1] = replace(words[-1], text=words[-1].text.rstrip(), ends_segment=True)
+        for word in words:
+            if tokens and _is_title_and_name(tokens[-1], word, widest):
+                title = tokens.pop()
+                tokens.append(replace(word, text=title.text + word.text, start=title.start))
+            else:
+                tokens += _narrow_pieces(word, widest)
+    return tokens
+
+
+def _words_of(segment: Segment) -> list[Token]:
+    text = _BLANKS.sub(" ", segment.text).strip()
+    words = segment.words or []
+    pieces = split_at_words(text, [_BLANKS.sub(" ", word.word).strip() for word in words])
+    if words and pieces and all(piece.strip() for piece in pieces):
+        return [
+            Token(piece, word.start, word.end, is_timed=True)
+            for piece, word in zip(pieces, words, strict=True)
+        ]
+    return _share_time(Token(text, segment.start, segment.end, is_timed=False), split_words(text))
+
+
+def _share_time(whole: Token, pieces: list[str]) -> list[Token]:
+    """Gives each piece a share of the time, by its length."""
+    marks = list(accumulate(map(len, pieces), initial=0))
+    times = [whole.start + (whole.end - whole.start) * mark / (marks[-1] or 1) for mark in marks]
+    return [
+        Token(piece, start, end, whole.is_timed)
+        for piece, (start, end) in zip(pieces, pairwise(times), strict=True)
+    ]
+
+
+def _is_title_and_name(before: Token, word: Token, widest: int) -> bool:
+    last_word = before.text[before.text.rfind(" ", 0, -1) + 1 :]
+    if not (word.text[0].isupper() and _BEFORE_A_NAME.fullmatch(last_word)):
+        return False
+    return width((before.text + word.text).rstrip()) <= widest
+
+
+def _narrow_pieces(word: Token, widest: int) -> list[Token]:
+    if width(word.text.rstrip()) <= widest:
+        return [word]
+    pieces: list[str] = []
+    for piece in _breakable(word.text, widest):
+        if pieces and piece.isspace():
+            pieces[-1] += piece
+        else:
+            pieces.append(piece)
+    return _share_time(word, pieces)
+
+
+def _breakable(text: str, widest: int) -> Iterator[str]:
+    for piece in split_for_lines(text):
+        yield from wcwidth.iter_graphemes(piece) if width(piece.rstrip()) > widest else [piece]

@@ -1,0 +1,45 @@
+"""Refusing options about speakers that contradict each other."""
+
+import unicodedata
+
+from omnispool.errors import Code, Refusal
+from omnispool.schemas.requests import JobOptions
+
+_NOT_IN_A_NAME = ("Cc", "Zl", "Zp")  # control characters and line breaks
+
+
+def check_speaker_options(options: JobOptions) -> None:
+    """Raises a Refusal that names the option at fault."""
+    if options.speakers and options.words is False:
+        raise _refusal("words", "cannot be false with `speakers`, which needs word times.")
+    for name in ("min_speakers", "max_speakers"):
+        if getattr(options, name) is None:
+            continue
+        if not options.speakers:
+            raise _refusal(name, "needs `speakers: true`.")
+        if options.channels == "split":
+            raise _refusal(
+                name, "does not go with `channels: split`, where a channel is a speaker."
+            )
+    least, most = options.min_speakers, options.max_speakers
+    if least and most and least > most:
+        raise _refusal("min_speakers", f"is {least}, which is above `max_speakers`, {most}.")
+    if options.speaker_names:
+        _check_names(options.speaker_names, options)
+
+
+def _check_names(names: list[str], options: JobOptions) -> None:
+    if not options.speakers and options.channels != "split":
+        raise _refusal("speaker_names", "needs `speakers: true` or `channels: split`.")
+    if options.max_speakers and len(names) > options.max_speakers:
+        raise _refusal("speaker_names", f"has {len(names)} names, more than `max_speakers`.")
+    for name in names:
+        if not name.strip() or any(unicodedata.category(c) in _NOT_IN_A_NAME for c in name):
+            raise _refusal("speaker_names", f"holds {name!r}. A name is one line of text.")
+    # RTTM writes spaces as underscores, and the names must differ there too.
+    if len({"_".join(name.split()) for name in names}) < len(names):
+        raise _refusal("speaker_names", "holds the same name twice.")
+
+
+def _refusal(name: str, problem: str) -> Refusal:
+    return Refusal(Code.INVALID_REQUEST, f"`{name}` {problem}", param=name)
