@@ -1,9 +1,11 @@
 """Jobs whose right answers are known, to check a model's real weights on real hardware."""
 
 import tempfile
-from collections.abc import Iterator
+import wave
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from importlib.resources import files
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +15,15 @@ from PIL import Image
 
 from omnispool.client import Client
 from omnispool.schemas.jobs import Job
-from omnispool_worker.preflight.samples import COLOURS, SPOKEN_WORDS, speech_file
+from omnispool.schemas.results import Result
+from omnispool_worker.media.audio.mixing import SAMPLE_RATE
+from omnispool_worker.preflight.samples import (
+    COLOURS,
+    SPOKEN_WORDS,
+    deepened,
+    speech_file,
+    speech_samples,
+)
 
 _WHICH_COLOUR = "What colour is the background?"
 _SCHEMA = {
@@ -33,6 +43,16 @@ class Case:
     inputs: list[str]
     expected: list[str]  # words that the answer must hold
     fields: dict[str, Any] = field(default_factory=dict)
+    holds: Callable[[Result], bool] = lambda _: True  # whatever else must be true of the result
+
+
+def _starts_at_40_seconds(result: Result) -> bool:
+    words = [word for segment in result.segments for word in segment.words or []]
+    return 39.9 < words[0].start < words[1].start < 40.8 and words[-1].start > 46
+
+
+def _has_two_speakers(result: Result) -> bool:
+    return [speaker for speaker, _ in groupby(s.speaker for s in result.segments)] == ["A", "B"]
 
 
 def _asked(name: str, needs: str, inputs: list[str], prompt: str, *words: str, **more: Any) -> Case:
@@ -44,6 +64,15 @@ _BOTH = "Name the colour of the picture, then write down what is said."
 CASES = [
     Case("transcribe", {"transcribe"}, ["speech.ogg"], ["good morning", "same way"]),
     Case("transcribe after 40 s", {"transcribe"}, ["late.mkv"], ["good morning", "same way"]),
+    Case(
+        "word times",
+        {"transcribe"},
+        ["late.mkv"],
+        ["good morning"],
+        {"words": True},
+        _starts_at_40_seconds,
+    ),
+    Case("speakers", {"transcribe"}, ["two.wav"], ["river"], {"speakers": True}, _has_two_speakers),
     # No two of these have the same answer, so in a batch each shows whether it got its own.
     *(Case(f"the word {w}", {"transcribe"}, [f"{w}.wav"], [w]) for w in SPOKEN_WORDS),
     *(_asked(f"a {name} image", "image", [f"{name}.png"], _WHICH_COLOUR, name) for name in COLOURS),
@@ -85,11 +114,21 @@ def _write_video(path: Path, seconds: float, sound: Path | None = None, delay: f
         output.mux(video.encode(None))
 
 
+def _write_two_voices(path: Path) -> None:
+    """The same sentences twice, the second time in a much deeper voice."""
+    first = np.concatenate([speech_samples(word) for word in SPOKEN_WORDS])
+    sound = np.concatenate([first, np.zeros(SAMPLE_RATE // 2), deepened(first)])
+    with wave.open(str(path), "wb") as recording:
+        recording.setparams((1, 2, SAMPLE_RATE, 0, "NONE", ""))
+        recording.writeframes((sound * (2**15 - 1)).astype("<i2").tobytes())
+
+
 def _write_inputs(folder: Path) -> None:
     speech = folder / "speech.ogg"
     speech.write_bytes(files("omnispool_cli").joinpath("sample.ogg").read_bytes())
     for word in SPOKEN_WORDS:
         (folder / f"{word}.wav").write_bytes(speech_file(word))
+    _write_two_voices(folder / "two.wav")
     for name, colour in COLOURS.items():
         Image.new("RGB", (448, 336), colour).save(folder / f"{name}.png")
     _write_video(folder / "mute.mkv", 2)
@@ -111,7 +150,8 @@ def run_cases(client: Client, model: str) -> Iterator[tuple[str, bool, str]]:
         def judge(case: Case, job: Job, how: str) -> tuple[str, bool, str]:
             job = client.wait(job.id)
             answer = job.result.text if job.result else str(job.error)
-            right = job.result is not None and all(word in answer.lower() for word in case.expected)
+            right = all(word in answer.lower() for word in case.expected)
+            right = right and job.result is not None and case.holds(job.result)
             # A crash is survived by a retry, but here it is what we are looking for.
             undisturbed = all(event.type != "requeued" for event in client.events(job.id))
             return f"{case.name}, {how}", right and undisturbed, answer

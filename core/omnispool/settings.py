@@ -46,6 +46,9 @@ class Settings(BaseSettings):
     models: Annotated[list[str], NoDecode, CommaSeparated] = []
     catalogue: Path | None = None
     allow_untested_versions: bool = False
+    alignment_model: str = "whisper-tiny"
+    segmentation_model: str = "pyannote-segmentation-3"
+    embedding_model: str = "ge2e"
 
     allowed_sources: Annotated[list[str], NoDecode, CommaSeparated] = []
     allowed_outputs: Annotated[list[str], NoDecode, CommaSeparated] = []
@@ -67,6 +70,7 @@ class Settings(BaseSettings):
     worker_slots: PositiveInt | None = None
     worker_downloads: PositiveInt | None = None
     worker_decoders: PositiveInt = 32
+    worker_model_helpers: PositiveInt | None = None
     worker_window_bytes: ByteSize = ByteSize(1 * GB)
     lease_seconds: PositiveFloat = 30
     republish_seconds: PositiveFloat = 10

@@ -74,6 +74,14 @@ EVERY_OPTION = {
     "metadata": (['--metadata={"a": 1}'], {"a": 1}),
     "webhook_url": (["--webhook-url=http://127.0.0.1:9/"], "http://127.0.0.1:9/"),
 }
+# These do not go with `ask`.
+SPEAKER_OPTIONS = {
+    "words": (["--words"], True),
+    "speakers": (["--speakers"], True),
+    "min_speakers": (["--min-speakers=2"], 2),
+    "max_speakers": (["--max-speakers=3"], 3),
+    "speaker_names": (["--speaker-names=King, Ada", "--speaker-names=Bo"], ["King, Ada", "Bo"]),
+}
 EVERY_FLAG = [flag for flags, _ in EVERY_OPTION.values() for flag in flags]
 EVERY_VALUE = {name: value for name, (_, value) in EVERY_OPTION.items()}
 
@@ -87,7 +95,7 @@ def start_ingestion(cluster, *flags):
 
 
 def test_the_table_above_has_every_job_option():
-    assert EVERY_OPTION.keys() == JobOptions.model_fields.keys()
+    assert EVERY_OPTION.keys() | SPEAKER_OPTIONS.keys() == JobOptions.model_fields.keys()
 
 
 @pytest.mark.lengthy
@@ -99,9 +107,25 @@ def test_submit_takes_every_job_option(cluster, tmp_path):
 
 
 @pytest.mark.lengthy
+def test_speakers_and_the_layout_of_subtitles_have_flags(service, tmp_path):
+    flags = [flag for flags, _ in SPEAKER_OPTIONS.values() for flag in flags]
+    made = start_ingestion(service, *flags, "--format=rttm", "--max-lines=1", "--no-labels")
+    assert all(made["job"][name] == value for name, (_, value) in SPEAKER_OPTIONS.items())
+    assert made["subtitles"] == {"max_line_width": 42, "max_lines": 1, "labels": False}
+    (path := tmp_path / "a.wav").write_bytes(wav(tone(1)))
+    said = '--hint={"say": "One two three four"}'
+    shown = omnispool(
+        "submit", path, said, "--no-voice-detection", "--format=srt", "--max-line-width=10"
+    )
+    assert "One two\nthree four\n" in shown.stdout
+
+
+@pytest.mark.lengthy
 def test_an_ingestion_takes_every_job_option_and_keeps_the_webhook_for_itself(cluster):
     made = start_ingestion(cluster, *EVERY_FLAG)
-    assert JobOptions(**made["job"]).model_dump() == EVERY_VALUE | {"webhook_url": None}
+    assert JobOptions(**made["job"]).model_dump(include=set(EVERY_OPTION)) == EVERY_VALUE | {
+        "webhook_url": None
+    }
     assert made["webhook_url"] == EVERY_VALUE["webhook_url"]
 
 

@@ -40,6 +40,9 @@ class ScriptedFamily(Family):
     def read_transcription(self, completion):
         return Transcription([Span(0, None, completion.text)])
 
+    def text_of(self, token_ids):
+        return "x" * 10_000 * len(token_ids)  # its one token stands for the whole answer
+
 
 class ScriptedEngine:
     def __init__(self):

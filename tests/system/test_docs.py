@@ -8,7 +8,7 @@ import httpx
 import pytest
 
 from omnispool.errors import Code
-from omnispool.models.catalogue import load_catalogue
+from omnispool.models.catalogue import load_catalogue, load_helper_entries
 from omnispool.schemas.jobs import Job
 from omnispool.schemas.requests import JobOptions
 from omnispool.schemas.results import WarningCode
@@ -36,6 +36,8 @@ def test_the_examples_run(service, tmp_path, command):
 def test_the_example_catalogue_loads(tmp_path):
     (path := tmp_path / "models.toml").write_text(examples("models.md", "toml")[0])
     assert load_catalogue(path)["qwen2.5-omni-7b"].engine["limit_mm_per_prompt"]["video"] == 1
+    path.write_text(examples("speakers.md", "toml")[0])
+    assert load_helper_entries(path)["our-voices"].role == "embedding"
 
 
 @pytest.mark.parametrize(
@@ -45,6 +47,7 @@ def test_the_example_catalogue_loads(tmp_path):
         ("settings.md", [f"OMNISPOOL_{name.upper()}" for name in Settings.model_fields]),
         ("api.md", list(JobOptions.model_fields)),
         ("models.md", list(load_catalogue())),
+        ("speakers.md", list(load_helper_entries())),
     ],
 )
 def test_everything_is_documented(page, names):

@@ -30,6 +30,7 @@ def doctor(
     findings = [*checks.check_versions(settings.allow_untested_versions), checks.check_device()]
     catalogue = load_catalogue(settings.catalogue)
     findings += [checks.check_model(catalogue.find(name)) for name in model or settings.models]
+    findings += checks.check_helper_models(settings)
     if connected:
         findings += checks.check_services(settings)
     else:

@@ -5,7 +5,7 @@ import re
 import tomllib
 from importlib.resources import files
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError
 
@@ -14,18 +14,30 @@ from omnispool.schemas.requests import Task
 from omnispool.text import decode_text
 
 Modality = Literal["audio", "image", "video"]
+HelperRole = Literal["alignment", "segmentation", "embedding"]
+E = TypeVar("E", bound="Entry")
 
 
-class ModelEntry(BaseModel):
-    """Describes one model. docs/models.md explains each key."""
+class Entry(BaseModel):
+    """Says where a model's weights are. docs/models.md explains each key."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     # The name becomes part of a queue's name and of file names.
     name: str = Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$")
-    family: str
     weights: str
     revision: str | None = None
+
+    @property
+    def weights_are_a_path(self) -> bool:
+        """Says whether `weights` names a folder and not a repository on the hub."""
+        return self.weights.startswith(("/", ".", "~"))
+
+
+class ModelEntry(Entry):
+    """Describes a model that vLLM runs."""
+
+    family: str
     trust_remote_code: bool = False
     tasks: list[Task]
     modalities: list[Modality]
@@ -35,10 +47,14 @@ class ModelEntry(BaseModel):
     engine_cpu: dict[str, Any] = {}
     engine_cuda: dict[str, Any] = {}
 
-    @property
-    def weights_are_a_path(self) -> bool:
-        """Says whether `weights` names a folder and not a repository on the hub."""
-        return self.weights.startswith(("/", ".", "~"))
+
+class HelperEntry(Entry):
+    """Describes a small model that runs beside the engine, to time words or tell voices apart."""
+
+    family: Literal["whisper", "pyannote", "ge2e", "wespeaker"]
+    role: HelperRole
+    file: str | None = None
+    same_voice_distance: float = Field(0.5, gt=0, lt=2)
 
 
 class Catalogue(dict[str, ModelEntry]):
@@ -68,37 +84,54 @@ def overlay(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
 
 def load_catalogue(user_file: Path | None = None) -> Catalogue:
     """Returns the built-in catalogue with the operator's file laid over it."""
+    return Catalogue(_load_entries(ModelEntry, "models", "families", user_file))
+
+
+def load_helper_entries(user_file: Path | None = None) -> dict[str, HelperEntry]:
+    """Does the same for the helper models."""
+    return _load_entries(HelperEntry, "helpers", "helper_families", user_file)
+
+
+def _load_entries(
+    kind: type[E], table: str, table_of_families: str, user_file: Path | None
+) -> dict[str, E]:
     built_in = tomllib.loads(
         files("omnispool.models").joinpath("catalogue.toml").read_text("utf-8")
     )
-    families, models = built_in["families"], built_in["models"]
+    families, models = built_in[table_of_families], built_in[table]
     if user_file:
-        models = overlay(models, _read_user_models(user_file))
-    catalogue = Catalogue()
+        models = overlay(models, _read_user_file(user_file).get(table, {}))
+    entries = {}
     for name, fields in models.items():
         where = f"{user_file}, model {name!r}"
         if not isinstance(fields, dict) or str(fields.get("family")) not in families:
             raise SetupError(
                 f"{where}: `family` must be one of {', '.join(families)}. "
-                'Quote a model name that has a dot in it: [models."my-model-1.5"].'
+                f'Quote a model name that has a dot in it: [{table}."my-model-1.5"].'
             )
         try:
-            catalogue[name] = ModelEntry.model_validate(
+            entries[name] = kind.model_validate(
                 overlay(families[fields["family"]], fields) | {"name": name}
             )
         except ValidationError as error:
             problem = error.errors()[0]
             raise SetupError(f"{where}, `{problem['loc'][0]}`: {problem['msg']}.") from None
-    return catalogue
+    return entries
 
 
-def _read_user_models(path: Path) -> dict[str, Any]:
+def _read_user_file(path: Path) -> dict[str, Any]:
     try:
         document = tomllib.loads(re.sub(r"\r\n?", "\n", decode_text(path.read_bytes())))
     except (OSError, ValueError) as error:
         raise SetupError(f"Cannot read the model file {path} as TOML: {error}") from None
-    models = document.pop("models", {})
-    if document or not isinstance(models, dict):
-        found = ", ".join(document) or "models"
-        raise SetupError(f"{path} should hold only [models.NAME] tables, but it sets: {found}.")
-    return models
+    others = [
+        name
+        for name, value in document.items()
+        if name not in ("models", "helpers") or not isinstance(value, dict)
+    ]
+    if others:
+        raise SetupError(
+            f"{path} should hold only [models.NAME] and [helpers.NAME] tables, "
+            f"but it sets: {', '.join(others)}."
+        )
+    return document

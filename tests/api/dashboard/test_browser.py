@@ -4,6 +4,7 @@ from playwright.sync_api import expect
 
 from tests.support.media import silence, speech, tone, wav
 from tests.support.scripted import script
+from tests.support.voices import TEXT, dialogue, saying
 
 pytestmark = pytest.mark.lengthy
 
@@ -28,6 +29,25 @@ def test_upload_watch_it_end_and_seek_by_a_line(page):
     with page.expect_download() as download:
         page.get_by_role("link", name="srt").click()
     assert " --> " in download.value.path().read_text()
+
+
+def test_speakers_have_colours_and_a_click_on_a_word_seeks(page, service):
+    uri = service.put("voices/on a page.wav", dialogue())
+    fields = {"speakers": True, "speaker_names": [MARKUP], **saying(f"{TEXT} {TEXT}")}
+    job = service.client.wait(service.client.submit(uri, **fields).id, 200)
+    page.goto(f"/dashboard/jobs/{job.id}")
+    expect(page.locator(".transcript span")).to_have_text([f"{MARKUP} {TEXT}", f"B {TEXT}"])
+    names = page.locator(".transcript b").all()
+    assert len({name.evaluate("name => getComputedStyle(name).color") for name in names}) == 2
+    garden = job.result.segments[1].words[6]
+    page.evaluate("document.querySelector('audio').play = async () => {}")
+    page.locator(".transcript").get_by_text("garden").last.click()
+    assert page.evaluate("document.querySelector('audio').currentTime") == pytest.approx(
+        garden.start
+    )
+    expect(page.locator(".voice-2 .said")).to_have_text("garden")
+    page.evaluate(f"document.querySelector('audio').currentTime = {garden.end + 0.15}")
+    expect(page.locator(".said")).to_have_text("needs")
 
 
 def test_markup_stays_text_and_the_page_follows_a_job_to_its_end(page, service, tmp_path):

@@ -2,14 +2,22 @@
 
 import json
 import uuid
+from functools import partial
 
 import openai
 import pytest
 import srt
 import webvtt
-from openai.types.audio import Transcription, TranscriptionVerbose, Translation, TranslationVerbose
+from openai.types.audio import (
+    Transcription,
+    TranscriptionDiarized,
+    TranscriptionVerbose,
+    Translation,
+    TranslationVerbose,
+)
 
 from tests.support.media import SAMPLE
+from tests.support.voices import CHANGE, TEXT, dialogue
 
 SAY = json.dumps({"say": "Hello there."})  # the scripted engine's script travels as the prompt
 
@@ -52,13 +60,37 @@ def test_each_format(account, kind, plain, verbose):
     }
 
 
+@pytest.mark.lengthy
+def test_word_times_and_speakers_follow_the_packages_types(account):
+    client, _ = account
+    create = partial(
+        client.audio.transcriptions.create,
+        file=("talk.wav", dialogue()),
+        prompt=json.dumps({"say": f"{TEXT} {TEXT}"}),
+    )
+    timed = create(
+        model="whisper-1",
+        response_format="verbose_json",
+        timestamp_granularities=["word", "segment"],
+    )
+    words = TranscriptionVerbose.model_validate(timed.to_dict()).words
+    assert [word.word for word in words] == TEXT.split() * 2
+    assert words[13].end < CHANGE < words[14].start
+    diarized = create(
+        model="gpt-4o-transcribe-diarize", response_format="diarized_json", chunking_strategy="auto"
+    )
+    diarized = TranscriptionDiarized.model_validate(diarized.to_dict())
+    assert [(s.speaker, s.text) for s in diarized.segments] == [("A", TEXT), ("B", TEXT)]
+    assert diarized.text == f"{TEXT} {TEXT}"
+
+
 @pytest.mark.parametrize(
     "option",
     [
         {"timestamp_granularities": ["word"]},
         {"stream": True},
         {"include": ["logprobs"]},
-        {"response_format": "diarized_json"},
+        {"timestamp_granularities": ["letter"]},
         {"chunking_strategy": {"type": "server_vad"}},
         {"known_speaker_names": ["agent"]},
     ],

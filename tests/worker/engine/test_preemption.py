@@ -49,7 +49,7 @@ def test_each_whisper_job_gets_its_own_words_though_requests_are_preempted(whisp
 
 def test_whisper_passes_the_check_that_users_run(whisper):
     outcomes = list(run_cases(whisper.cluster.client, whisper.model))
-    assert len(outcomes) == 10
+    assert len(outcomes) == 14
     assert [outcome for outcome in outcomes if not outcome[1]] == []
 
 

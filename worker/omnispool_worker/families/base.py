@@ -53,3 +53,7 @@ class Family(ABC):
     @abstractmethod
     def read_transcription(self, completion: Completion) -> Transcription:
         """Reads the words, and any times and language, from that request's output."""
+
+    def text_of(self, token_ids: list[int]) -> str:
+        """Returns what these tokens of an answer spell."""
+        return str(self.model.tokenizer.decode(token_ids, skip_special_tokens=True))

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Generic, TypeVar
 
 from pydantic import BaseModel
@@ -18,8 +19,11 @@ from omnispool.storage.uris import without_secrets
 from omnispool_worker.engine.interface import Completion, EngineRequest
 from omnispool_worker.engine.request_scheduler import current_window
 from omnispool_worker.families.base import Family
+from omnispool_worker.helper_models.messages import Command
+from omnispool_worker.helper_models.pool import ModelHelpers
 from omnispool_worker.media.container import MediaLimits
 from omnispool_worker.media.decoder.pool import Decoders, Source
+from omnispool_worker.metrics import stage
 from omnispool_worker.pipeline.budgets import JobBudgets
 
 
@@ -54,12 +58,18 @@ class Attempt:
     family: Family
     limits: MediaLimits
     decoders: Decoders
+    model_helpers: ModelHelpers
     budgets: JobBudgets
     sources: list[Source]  # one for each input
     generate: Callable[[EngineRequest], Awaitable[Completion]]
     save_checkpoint: Callable[[str, dict[str, Any], float], Awaitable[None]]
     allow_time_for: Callable[[float], None]  # told of each stretch of media, in seconds
     checkpoints: dict[str, dict[str, Any]] = field(default_factory=dict)
+
+    async def ask_model_helper(self, stage_name: str, command: Command) -> Any:
+        """Returns a helper's answer, and counts the wait for it toward this stage."""
+        with stage(stage_name):
+            return await self.budgets.use_model_helper(partial(self.model_helpers.call, command))
 
     def input_name(self, index: int) -> str:
         """Returns an input's name for messages, without secrets."""

@@ -1,7 +1,7 @@
 """What a worker's jobs may hold between them, however many and however long they are."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import AbstractContextManager, ExitStack, aclosing
 from typing import Any, TypeVar
 
@@ -22,7 +22,7 @@ _MESSAGES_OF_A_SHORT_FILE = 10
 class WorkerBudgets:
     """Holds the one set of budgets that all of a worker's jobs share."""
 
-    def __init__(self, settings: Settings, batch_size: int) -> None:
+    def __init__(self, settings: Settings, batch_size: int, model_helpers: int) -> None:
         self.windows = Budget(settings.worker_window_bytes)
         # More than a batch and a half would only wait, so a small window counts as this large.
         self.least_window_bytes = self.windows.capacity // (batch_size + max(8, batch_size // 2))
@@ -32,6 +32,7 @@ class WorkerBudgets:
             max(1, self.decoders.capacity * 5 // 8), keep_room=True
         )
         self.helpers = Budget(MAX_HELPERS, keep_room=True)
+        self.model_helpers = Budget(model_helpers)
 
 
 class JobBudgets:
@@ -59,6 +60,14 @@ class JobBudgets:
         # The helper works on if the job is stopped, and still counts as its owner's.
         call.add_done_callback(lambda _: grant.release())
         return await asyncio.shield(call)
+
+    async def use_model_helper(self, call: Callable[[], Awaitable[T]]) -> T:
+        """Makes the call, when it is the job's turn to use a process with helper models."""
+        grant = await self._budgets.model_helpers.take(self._job.tenant, self._job)
+        running = asyncio.ensure_future(call())
+        # It is left to finish if the job is stopped: that is quicker than loading the models again.
+        running.add_done_callback(lambda _: grant.release())
+        return await asyncio.shield(running)
 
     async def decoder(self) -> Grant:
         """Waits for the right to run one decoder at a time."""

@@ -16,6 +16,7 @@ from omnispool.storage.objects import ObjectStore
 from omnispool_worker.engine.host import EngineHost
 from omnispool_worker.engine.request_scheduler import RunningJob
 from omnispool_worker.families.base import Family
+from omnispool_worker.helper_models.pool import ModelHelpers
 from omnispool_worker.media.container import MediaLimits
 from omnispool_worker.media.decoder.pool import Decoders
 from omnispool_worker.metrics import StageClock, job_clock
@@ -69,7 +70,9 @@ class PipelineExecutor:
     objects: ObjectStore
 
     def __post_init__(self) -> None:
-        self._budgets = WorkerBudgets(self.settings, self.family.model.batch_size)
+        model = self.family.model
+        self._model_helpers = ModelHelpers(self.settings, model.device)
+        self._budgets = WorkerBudgets(self.settings, model.batch_size, self._model_helpers.capacity)
 
     async def run(
         self,
@@ -87,6 +90,7 @@ class PipelineExecutor:
             family=self.family,
             limits=MediaLimits(self.settings.max_media_seconds, self.settings.max_frame_pixels),
             decoders=self.decoders,
+            model_helpers=self._model_helpers,
             budgets=JobBudgets(self._budgets, self.decoders, job, deadline.paused),
             sources=[],
             generate=partial(self.host.generate, job=job),

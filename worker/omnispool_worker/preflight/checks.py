@@ -1,4 +1,4 @@
-"""What `omnispool doctor` and every starting worker check. Nothing here imports torch."""
+"""What `omnispool doctor` and a starting worker check. Nothing here imports torch."""
 
 import json
 from collections.abc import Callable, Iterator
@@ -6,19 +6,20 @@ from contextlib import closing
 from dataclasses import dataclass
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 import psutil
 import redis
 
 from omnispool.errors import OmnispoolError, SetupError
-from omnispool.models.catalogue import ModelEntry
+from omnispool.models.catalogue import HelperRole, ModelEntry
 from omnispool.models.tested_versions import TESTED
 from omnispool.settings import Settings
 from omnispool.storage.objects import ObjectStore
 from omnispool.store.database import Database
 from omnispool.store.migrate import require_migrated
 from omnispool_worker.engine.configuration import fetch_weights, is_cpu_build
+from omnispool_worker.helper_models.weights import chosen_entry, fetch_helper_weights, is_on_the_hub
 from omnispool_worker.preflight.gpus import list_gpus
 
 _GB = 1e9
@@ -108,6 +109,22 @@ def check_model(entry: ModelEntry) -> Finding:
     # Files can hold parts that are not loaded, like a speech decoder, so some excess may fit.
     remedy = "Stop what else holds memory, choose a smaller model, or see docs/gpu-memory.md."
     return Finding(entry.name, "failed" if size > 2 * free else "warning", detail, remedy)
+
+
+def check_helper_models(settings: Settings) -> Iterator[Finding]:
+    """Checks that the files of the models for `words` and `speakers` are there."""
+    for role in get_args(HelperRole):
+        subject, entry = f"{role} model", None
+        try:
+            entry = chosen_entry(settings, role)
+            path = fetch_helper_weights(entry, download=False)
+            yield Finding(subject, "ok", f"{entry.name} ({path})")
+        except SetupError as error:
+            if entry and is_on_the_hub(entry):
+                remedy = "A worker downloads it for the first job that needs it."
+                yield Finding(subject, "warning", f"{entry.weights} is not downloaded yet.", remedy)
+            else:
+                yield Finding(subject, "failed", error.message)
 
 
 def _missing_files(folder: Path) -> list[str]:

@@ -49,11 +49,11 @@ def encode(message: object) -> bytes:
     return LENGTH.pack(len(body)) + body
 
 
-def decode(body: bytes) -> Any:
+def decode(body: bytes, types: dict[str, type] = _TYPES) -> Any:
     """Reads a message from the bytes that follow the length. Its arrays are read-only."""
     try:
         name, fields = msgspec.msgpack.decode(body, type=tuple[str, msgspec.Raw])
-        return msgspec.msgpack.decode(fields, type=_TYPES[name], dec_hook=_from_plain)
+        return msgspec.msgpack.decode(fields, type=types[name], dec_hook=_from_plain)
     except (msgspec.DecodeError, KeyError) as error:
         raise MalformedMessage(str(error)) from None
 

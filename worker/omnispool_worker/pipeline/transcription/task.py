@@ -1,5 +1,6 @@
 """The `transcribe` and `translate` tasks."""
 
+import asyncio
 from collections import defaultdict
 from contextlib import aclosing
 from functools import partial
@@ -8,14 +9,23 @@ from itertools import groupby
 from omnispool.runtime.budgets import Grant
 from omnispool.schemas.results import Notice, Result, Segment, Usage, WarningCode
 from omnispool.text import join_phrases
+from omnispool_worker.helper_models.weights import roles_for
 from omnispool_worker.media.audio.speech import DecodeSpeech, SpeechWindow
+from omnispool_worker.media.audio.windows import Window
 from omnispool_worker.media.decoder.messages import DecodingReport
 from omnispool_worker.pipeline.attempt import Attempt, WindowRunner, task_group, window_key
 from omnispool_worker.pipeline.transcription.language_vote import LanguageVote
+from omnispool_worker.pipeline.transcription.regrouping import interleave_channels
+from omnispool_worker.pipeline.transcription.speakers import (
+    find_window_voices,
+    name_channels,
+    name_voices,
+)
 from omnispool_worker.pipeline.transcription.window_transcriber import (
     WindowTranscriber,
     WindowTranscript,
 )
+from omnispool_worker.pipeline.transcription.word_times import align_words
 
 _SURE_OF_LANGUAGE = 0.5
 
@@ -30,6 +40,8 @@ async def transcribe(attempt: Attempt) -> Result:
         spec.channels == "split",
         spec.voice_detection,
     )
+    # Before any work, so that a model which cannot be had fails the job at once.
+    helper_models = [(await attempt.model_helpers.weights(role)).entry for role in roles_for(spec)]
     vote = LanguageVote()
     async with (
         task_group() as group,
@@ -43,7 +55,7 @@ async def transcribe(attempt: Attempt) -> Result:
             window, index, key = message.window, len(runner.tasks), None
             attempt.allow_time_for(window.seconds)
             if index or message.more_to_come:  # a short clip has nothing to resume from
-                key = window_key(window.frames, window.sources, message.channel)
+                key = window_key(window.frames, window.sources, message.channel, *helper_models)
                 if saved := attempt.checkpoints.get(key):
                     weight = saved["language_confidence"] * saved["voiced_seconds"]
                     vote.cast(index, saved["language"], weight)
@@ -54,16 +66,51 @@ async def transcribe(attempt: Attempt) -> Result:
             vote.windows_started = len(runner.tasks)
             del message, window, work  # or each job would keep a window that is no longer counted
         vote.close(len(runner.tasks))
-    return merge([task.result() for task in runner.tasks], finished, spec.language)
+    windows = [task.result() for task in runner.tasks]
+    if not helper_models and not spec.speaker_names:
+        return merge(windows, finished, spec.language)
+    result = await asyncio.to_thread(merge, windows, finished, spec.language)
+    await _tell_speakers(attempt, result, windows)
+    return result
+
+
+async def _tell_speakers(attempt: Attempt, result: Result, windows: list[WindowTranscript]) -> None:
+    spec = attempt.spec
+    if spec.tells_voices_apart:
+        await name_voices(attempt, result, [window.voices for window in windows if window.voices])
+    elif spec.speakers or spec.speaker_names:
+        await asyncio.to_thread(name_channels, result, spec.speaker_names or [])
+    result.text = _text(result.segments)
 
 
 async def _transcribe_window(
     attempt: Attempt, vote: LanguageVote, index: int, speech: SpeechWindow, memory: Grant
 ) -> WindowTranscript:
-    window = speech.window
+    spec, window = attempt.spec, speech.window
     transcript = WindowTranscript(
-        channel=speech.channel, language=attempt.spec.language, voiced_seconds=window.voiced_seconds
+        channel=speech.channel, language=spec.language, voiced_seconds=window.voiced_seconds
     )
+    async with task_group() as group:
+        voices = None
+        if spec.tells_voices_apart:
+            voices = group.create_task(find_window_voices(attempt, window))
+        await _find_text(attempt, vote, index, window, memory, transcript)
+        if spec.gives_words:
+            transcript.segments = await align_words(
+                attempt, window, transcript.segments, transcript.language
+            )
+    transcript.voices = voices.result() if voices else None
+    return transcript
+
+
+async def _find_text(
+    attempt: Attempt,
+    vote: LanguageVote,
+    index: int,
+    window: Window,
+    memory: Grant,
+    transcript: WindowTranscript,
+) -> None:
     transcriber, draft = WindowTranscriber(attempt, transcript), None
     if transcript.language is None and attempt.family.detects_language:
         is_biased = attempt.spec.hint or attempt.spec.temperature
@@ -77,7 +124,6 @@ async def _transcribe_window(
         else:
             transcript.language_confidence, draft = 0, None
     await transcriber.transcribe(window, draft)
-    return transcript
 
 
 def merge(
@@ -92,7 +138,11 @@ def merge(
             start, end = min(segment.start, duration), min(segment.end, duration)
             placed = {"start": start, "end": end, "channel": window.channel}
             segments.append(segment.model_copy(update=placed))
+            for word in segment.words or []:
+                word.start, word.end = min(word.start, duration), min(word.end, duration)
     segments.sort(key=lambda segment: segment.start)
+    if any(segment.words and segment.channel for segment in segments):
+        segments = interleave_channels(segments)
     warnings = [*finished.notices, *(notice for window in windows for notice in window.notices)]
     if not segments:
         warnings.insert(0, Notice(code=WarningCode.NO_SPEECH, message="No speech was found."))
@@ -112,11 +162,10 @@ def merge(
 
 
 def _text(segments: list[Segment]) -> str:
-    """With split channels, a line for each turn."""
+    """With speakers or split channels, a line for each turn."""
     return "\n".join(
-        ("" if channel is None else f"[channel {channel}] ")
-        + join_phrases([segment.text for segment in turn])
-        for channel, turn in groupby(segments, key=lambda segment: segment.channel)
+        ("" if label is None else f"[{label}] ") + join_phrases([segment.text for segment in turn])
+        for label, turn in groupby(segments, key=lambda segment: segment.label)
     )
 
 

@@ -15,6 +15,7 @@ from omnispool_worker.pipeline.transcription.segment_times import (
     to_segments,
     untranscribed_stretches,
 )
+from omnispool_worker.pipeline.transcription.word_times import untimed_segment
 
 RETRY_TEMPERATURES = (0.4, 0.8)
 _MIN_SECONDS_TO_HALVE = 8
@@ -33,6 +34,7 @@ class WindowTranscript(WindowOutcome):
     language: str | None = None
     language_confidence: float = 1
     voiced_seconds: float = 0
+    voices: str | None = None  # an encoded WindowVoices, in Base64
 
 
 @dataclass(frozen=True)
@@ -87,7 +89,7 @@ class WindowTranscriber:
         completion = await self._attempt.generate(
             replace(
                 request,
-                logprobs=request.logprobs or spec.segment_details,
+                logprobs=request.logprobs or spec.segment_details or spec.gives_words,
                 max_tokens=min(request.max_tokens, spec.max_tokens or request.max_tokens),
                 temperature=temperature_used,
                 seed=(spec.seed or 0) if temperature else spec.seed,
@@ -120,7 +122,7 @@ class WindowTranscriber:
         draft = draft if draft.usable else await self._retry_warmer(window, draft)
         transcription = draft.transcription
         for span in transcription.spans:
-            for segment in to_segments(window, span):
+            for segment in self._segments_of(window, span, draft.completion):
                 if self._attempt.spec.segment_details:
                     segment.details = draft.details(window, span)
                 self._transcript.segments.append(segment)
@@ -130,6 +132,11 @@ class WindowTranscriber:
             else:
                 what = "has a voice for which the model gave no words"
                 self._flag(WarningCode.SPEECH_NOT_TRANSCRIBED, window[stretch], what)
+
+    def _segments_of(self, window: Window, span: Span, completion: Completion) -> list[Segment]:
+        if self._attempt.spec.gives_words:
+            return [untimed_segment(window, span, completion, self._attempt.family)]
+        return to_segments(window, span)
 
     async def _retry_warmer(self, window: Window, first: Draft) -> Draft:
         for temperature in RETRY_TEMPERATURES:

@@ -12,7 +12,12 @@ import numpy as np
 from omnispool_worker.media.audio.mixing import Samples
 
 # Each recording is one short sentence, and only that sentence has the word that names it.
-SPOKEN_WORDS = ("river", "garden", "window")
+SENTENCES = {
+    "river": "The river is cold today.",
+    "garden": "My garden needs more water.",
+    "window": "Please open the window.",
+}
+SPOKEN_WORDS = tuple(SENTENCES)
 COLOURS = {"red": (220, 0, 0), "green": (0, 170, 0), "blue": (0, 0, 220)}
 
 
@@ -26,3 +31,9 @@ def speech_samples(word: str) -> Samples:
     with wave.open(io.BytesIO(speech_file(word))) as recording:
         samples = np.frombuffer(recording.readframes(recording.getnframes()), "<i2")
     return np.asarray(samples / 2**15, np.float32)
+
+
+def deepened(samples: Samples) -> Samples:
+    """Returns the speech slowed down, which makes it sound like another person's."""
+    places = np.arange(0, len(samples), 0.7)
+    return np.asarray(np.interp(places, np.arange(len(samples)), samples), np.float32)

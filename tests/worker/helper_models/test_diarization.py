@@ -1,0 +1,69 @@
+"""Naming voices, on made-up embeddings whose owners are known."""
+
+import numpy as np
+import pytest
+
+from omnispool_worker.helper_models.messages import SettleSpeakers, WindowVoices
+from omnispool_worker.helper_models.speakers.diarization import settle_speakers
+from omnispool_worker.helper_models.speakers.turns import speakers_of_words
+from omnispool_worker.media.decoder.wire_format import LENGTH, encode
+
+PEOPLE = np.eye(8, 32)
+TURN = 100  # frames, which is 3.2 s
+
+
+def settle(order, least=None, most=None, frames=TURN):
+    """Each window has two turns, and each turn has one word in its middle."""
+    random, windows = np.random.default_rng(0), []
+    for first in range(0, len(order), 2):
+        people = order[first : first + 2]
+        vectors = PEOPLE[people] + random.normal(0, 0.06, (len(people), 32))
+        voices = WindowVoices(
+            sources=np.arange(2 * TURN) + first * TURN,
+            chunks=np.array([[0, 2 * TURN]]),
+            chunk_of_clip=np.zeros(len(people), int),
+            voice_of_clip=np.unique(people, return_inverse=True)[1],
+            activity=np.array([(n, n * TURN, n * TURN + frames) for n in range(len(people))]),
+            embeddings=(vectors / np.linalg.norm(vectors, axis=1, keepdims=True)).astype("f4"),
+            seconds_alone=np.full(len(people), frames * 0.032, "f4"),
+        )
+        windows.append(encode(voices)[LENGTH.size :])
+    times = (np.arange(len(order))[:, None] * 3.2 + [0.1, 0.4]).astype("f4")
+    return settle_speakers(SettleSpeakers(windows, times, np.full(len(order), 2), 0.3, least, most))
+
+
+def test_people_are_counted_and_numbered_by_first_appearance():
+    found = settle([5, 2, 5, 7, 7, 2])
+    assert found.word_speakers == [0, 1, 0, 2, 2, 1]
+    assert found.turns == [(0, 3.2, 0), (3.2, 6.4, 1), (6.4, 9.6, 0), (9.6, 16, 2), (16, 19.2, 1)]
+
+
+def test_someone_who_returns_after_hours_has_the_same_number():
+    order = [0, 1, 0, 1, 0, *np.random.default_rng(1).integers(1, 5, 5000).tolist(), 0, 0]
+    numbers = {person: number for number, person in enumerate(dict.fromkeys(order))}
+    assert settle(order).word_speakers == [numbers[person] for person in order]
+
+
+@pytest.mark.parametrize(
+    ("least", "most", "count"), [(1, 1, 1), (None, 2, 2), (2, 9, 3), (4, None, 4), (5, 5, 5)]
+)
+def test_the_count_keeps_to_its_bounds(least, most, count):
+    found = settle([0, 1, 2] * 6, least, most)
+    assert {speaker for _, _, speaker in found.turns} == set(range(count))
+
+
+@pytest.mark.parametrize("order", [[0], [0, 1, 2]])
+def test_too_little_speech_gives_one_speaker(order):
+    assert set(settle(order, least=2, frames=15).word_speakers) == {0}
+
+
+def test_words_with_no_voice_found_are_one_speakers_turn():
+    command = SettleSpeakers([], np.array([[1, 2]], "f4"), np.array([2]), 0.3, None, None)
+    assert settle_speakers(command).turns == [(1, 2, 0)]
+
+
+def test_a_sentence_keeps_its_speaker_through_a_murmur_and_up_to_a_loose_boundary():
+    turns = [(0, 2.8, 0), (1, 1.6, 1), (2.8, 5, 1)]
+    times = np.array([(index / 2, index / 2 + 0.5) for index in range(10)], "f4") + 0.1
+    ends = np.array([0, 0, 0, 0, 0, 2, 0, 0, 0, 2])
+    assert speakers_of_words(turns, times, ends) == [0] * 6 + [1] * 4

@@ -1,0 +1,1 @@
+"""Small models beside the engine, which time words and tell voices apart."""

@@ -1,0 +1,44 @@
+"""What each helper model must get right, on known speech, before it is given a job's sound."""
+
+import numpy as np
+
+from omnispool_worker.helper_models.speakers.embedding import Embedding
+from omnispool_worker.helper_models.speakers.segmentation import Segmentation
+from omnispool_worker.helper_models.words.aligner import Aligner
+from omnispool_worker.helper_models.words.warping import STEP_SAMPLES
+from omnispool_worker.media.audio.mixing import FRAME_SAMPLES, SAMPLE_RATE
+from omnispool_worker.preflight.samples import SENTENCES, deepened, speech_samples
+
+_SILENCE = np.zeros(3 * SAMPLE_RATE, np.float32)
+
+
+class CanaryFailed(Exception):
+    """Means that the model runs, and gives answers that no working one would."""
+
+
+def check_aligner(aligner: Aligner) -> None:
+    """Given two sentences, it must look for each one's words in its own half of the sound."""
+    first, second = speech_samples("river"), speech_samples("garden")
+    opening = aligner.tokens_of(f" {SENTENCES['river']}")
+    tokens = opening + aligner.tokens_of(f" {SENTENCES['garden']}")
+    attention = aligner.attention(np.concatenate([first, second]), tokens, "en")
+    in_first = attention[:-1, : len(first) // STEP_SAMPLES].sum(axis=1)
+    if not in_first[: len(opening)].mean() > 2 * in_first[len(opening) :].mean():
+        raise CanaryFailed("Its alignment heads do not follow the speech.")
+
+
+def check_segmentation(segmentation: Segmentation) -> None:
+    """It must hear a voice in a sentence, and none in the silence before it."""
+    sound = np.concatenate([_SILENCE, speech_samples("river")])
+    speaks = segmentation.activity(sound[None])[0].any(axis=0)
+    in_silence, in_speech = np.split(speaks, [len(_SILENCE) // FRAME_SAMPLES])
+    if in_silence.mean() > 0.2 or in_speech.mean() < 0.5:
+        raise CanaryFailed("It does not tell speech from silence.")
+
+
+def check_embedding(embedding: Embedding) -> None:
+    """It must put one voice closer to itself than to the same voice made much deeper."""
+    one, same = speech_samples("river"), speech_samples("garden")
+    vectors = embedding.embed([one, same, deepened(same)])
+    if not vectors[0] @ vectors[1] > vectors[0] @ vectors[2] + 0.05:
+        raise CanaryFailed("It does not tell voices apart.")

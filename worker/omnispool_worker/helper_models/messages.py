@@ -1,0 +1,99 @@
+"""What a worker and its model helpers say to each other. Times are the recording's seconds."""
+
+from dataclasses import dataclass
+
+from omnispool.models.catalogue import HelperEntry
+from omnispool_worker.media.audio.mixing import Samples
+from omnispool_worker.media.audio.windows import Indices, Window
+from omnispool_worker.media.decoder.messages import Failure
+
+
+@dataclass(frozen=True)
+class Weights:
+    """Names a helper model, and where its weights are on this machine."""
+
+    entry: HelperEntry
+    path: str
+
+
+@dataclass(frozen=True)
+class Phrase:
+    """Holds words, each with any space that follows it, and the times that the engine gave."""
+
+    words: list[str]
+    start: float
+    end: float
+
+
+@dataclass(frozen=True)
+class TimeWords:
+    """Asks when each word of a window was said."""
+
+    aligner: Weights
+    window: Window
+    phrases: list[Phrase]
+    language: str | None
+
+
+@dataclass(frozen=True)
+class WordTimes:
+    """Holds a start and an end for each word, in order."""
+
+    times: list[tuple[float, float]]
+
+
+@dataclass(frozen=True)
+class FindVoices:
+    """Asks which voices a window holds, and when each speaks."""
+
+    segmentation: Weights
+    embedding: Weights
+    window: Window
+
+
+@dataclass(frozen=True)
+class WindowVoices:
+    """Holds a window's voices, which have no names yet, cut into clips of a few seconds."""
+
+    sources: Indices  # each frame's number in the recording
+    chunks: Indices  # (chunk, 2): the frames that the segmentation model took at once
+    chunk_of_clip: Indices
+    voice_of_clip: Indices  # a voice belongs to one chunk
+    activity: Indices  # (stretch, 3): a clip, a frame in which it speaks, and where that ends
+    embeddings: Samples  # (clip, dimension), each of length 1
+    seconds_alone: Samples  # how much speech without overlap each embedding comes from
+
+
+@dataclass(frozen=True)
+class SettleSpeakers:
+    """Asks who speaks when in a whole recording, and who said each word."""
+
+    windows: list[bytes]  # each an encoded WindowVoices
+    word_times: Samples  # (word, 2)
+    word_ends: Indices  # for each word: 2 if it ends a sentence, 1 if a phrase, or else 0
+    same_voice_distance: float
+    min_speakers: int | None
+    max_speakers: int | None
+
+
+@dataclass(frozen=True)
+class Diarization:
+    """Holds the turns and each word's speaker. Speakers are numbered by first appearance."""
+
+    turns: list[tuple[float, float, int]]
+    word_speakers: list[int]
+
+
+Command = TimeWords | FindVoices | SettleSpeakers
+MESSAGE_TYPES: dict[str, type] = {
+    kind.__name__: kind
+    for kind in (
+        TimeWords,
+        WordTimes,
+        FindVoices,
+        WindowVoices,
+        SettleSpeakers,
+        Diarization,
+        Failure,
+    )
+}

@@ -1,0 +1,111 @@
+"""The worker's side of the processes that run helper models.
+
+None is started, and no weights are fetched, until a job needs them.
+"""
+
+import asyncio
+import os
+import socket
+import subprocess
+import time
+from dataclasses import dataclass
+from typing import Any
+
+import structlog
+
+from omnispool.errors import Code, PermanentFault, SetupError, TransientFault
+from omnispool.models.catalogue import HelperRole
+from omnispool.runtime.processes import start_helper
+from omnispool.settings import Settings
+from omnispool_worker.helper_models.messages import MESSAGE_TYPES, Command, Weights
+from omnispool_worker.helper_models.weights import chosen_entry, fetch_helper_weights, unavailable
+from omnispool_worker.media.decoder.messages import Failure
+from omnispool_worker.media.decoder.pool import ENVIRONMENT
+from omnispool_worker.media.decoder.wire_format import LENGTH, MalformedMessage, decode, encode
+
+log = structlog.get_logger()
+
+_MOST_ON_CPU, _MOST_ON_GPU = 4, 2
+# So that a queue of jobs which need a missing model does not ask the hub once each.
+_SECONDS_BEFORE_FETCHING_AGAIN = 10
+
+
+@dataclass(frozen=True)
+class _Helper:
+    process: subprocess.Popen[bytes]
+    reader: asyncio.StreamReader
+    writer: asyncio.StreamWriter
+
+    def end(self) -> None:
+        self.writer.transport.abort()
+        self.process.kill()
+
+
+class ModelHelpers:
+    """Fetches helper models, and starts and reuses their processes."""
+
+    def __init__(self, settings: Settings, device: str) -> None:
+        usual = (
+            _MOST_ON_GPU if device == "cuda" else min(_MOST_ON_CPU, len(os.sched_getaffinity(0)))
+        )
+        self.capacity = settings.worker_model_helpers or usual  # callers keep to it, with a budget
+        self._settings, self._device = settings, device
+        self._idle: list[_Helper] = []
+        self._fetches: dict[HelperRole, asyncio.Task[Weights]] = {}
+        self._failed_at: dict[HelperRole, float] = {}
+
+    async def weights(self, role: HelperRole) -> Weights:
+        """Returns the model for a role, or raises a fault that says why there is none."""
+        failed_at = self._failed_at.get(role)
+        if failed_at and time.monotonic() - failed_at > _SECONDS_BEFORE_FETCHING_AGAIN:
+            del self._failed_at[role], self._fetches[role]
+        if role not in self._fetches:
+            self._fetches[role] = asyncio.create_task(asyncio.to_thread(self._fetch, role))
+        try:
+            return await asyncio.shield(self._fetches[role])  # other jobs wait for it too
+        except SetupError as error:
+            self._failed_at.setdefault(role, time.monotonic())
+            raise unavailable(role, error.message) from None
+
+    def _fetch(self, role: HelperRole) -> Weights:
+        entry = chosen_entry(self._settings, role)
+        log.info("fetching helper model", role=role, model=entry.name)
+        return Weights(entry, str(fetch_helper_weights(entry)))
+
+    async def call(self, command: Command) -> Any:
+        """Returns a helper's answer. One that crashes or hangs is ended, and later replaced."""
+        helper = await self._take_helper()
+        try:
+            async with asyncio.timeout(self._settings.engine_stall_seconds):
+                helper.writer.write(encode(command))
+                (length,) = LENGTH.unpack(await helper.reader.readexactly(LENGTH.size))
+                answer = decode(await helper.reader.readexactly(length), MESSAGE_TYPES)
+        except (EOFError, ConnectionError, MalformedMessage, TimeoutError) as error:
+            helper.end()
+            what = "made no progress" if isinstance(error, TimeoutError) else "crashed"
+            message = (
+                f"The process that times words and finds speakers {what}. See the worker's log."
+            )
+            raise TransientFault(Code.ENGINE_ERROR, message) from None
+        self._idle.append(helper)
+        if isinstance(answer, Failure):
+            raise PermanentFault(answer.code, answer.message)
+        return answer
+
+    async def _take_helper(self) -> _Helper:
+        while self._idle:
+            helper = self._idle.pop()
+            if helper.process.poll() is None:
+                return helper
+            helper.end()
+        gpus = os.environ.get("CUDA_VISIBLE_DEVICES") if self._device == "cuda" else ""
+        environment = ENVIRONMENT | {"HF_HUB_OFFLINE": "1", "TOKENIZERS_PARALLELISM": "false"}
+        # A layer's output is larger than a block of samples.
+        environment["MALLOC_MMAP_THRESHOLD_"] = str(32 * 1024**2)
+        environment["MALLOC_TRIM_THRESHOLD_"] = str(64 * 1024**2)
+        if gpus is not None:
+            environment["CUDA_VISIBLE_DEVICES"] = gpus
+        ours, theirs = socket.socketpair()
+        with theirs:
+            process = start_helper(f"{__package__}.process", theirs.fileno(), **environment)
+        return _Helper(process, *await asyncio.open_connection(sock=ours, limit=1 << 20))

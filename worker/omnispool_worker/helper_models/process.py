@@ -1,0 +1,89 @@
+"""A process that runs helper models. It loads each on its first use, and then keeps it."""
+
+import os
+import signal
+import sys
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from socket import socket
+from typing import Any
+
+from omnispool.errors import Code, PermanentFault
+from omnispool.text import storable
+from omnispool_worker.helper_models import canary
+from omnispool_worker.helper_models.messages import (
+    MESSAGE_TYPES,
+    Command,
+    FindVoices,
+    SettleSpeakers,
+    TimeWords,
+    Weights,
+)
+from omnispool_worker.helper_models.speakers.diarization import settle_speakers
+from omnispool_worker.helper_models.speakers.embedding import Ge2e, WeSpeaker
+from omnispool_worker.helper_models.speakers.segmentation import Segmentation
+from omnispool_worker.helper_models.speakers.voices import find_voices
+from omnispool_worker.helper_models.weights import unavailable
+from omnispool_worker.helper_models.words.aligner import Aligner
+from omnispool_worker.helper_models.words.timing import time_words
+from omnispool_worker.media.decoder.messages import Failure
+from omnispool_worker.media.decoder.wire_format import LENGTH, decode, encode
+
+_NICENESS = 5  # below the engine, which serves the jobs that need no helper too
+
+# How each family is loaded, and how it is checked before it gets a job's sound.
+_FAMILIES: dict[str, tuple[Callable[[str], Any], Callable[[Any], None]]] = {
+    "whisper": (Aligner, canary.check_aligner),
+    "pyannote": (Segmentation, canary.check_segmentation),
+    "ge2e": (Ge2e, canary.check_embedding),
+    "wespeaker": (WeSpeaker, canary.check_embedding),
+}
+
+
+@cache
+def _model(weights: Weights) -> Any:
+    entry = weights.entry
+    load, check = _FAMILIES[entry.family]
+    try:
+        model = load(weights.path)
+        check(model)
+    except canary.CanaryFailed as failure:
+        raise unavailable(entry.role, f"{entry.name} failed its canary: {failure}") from None
+    except Exception as error:
+        traceback.print_exc()
+        reason = str(error).strip().partition("\n")[0]
+        cause = f"{entry.name} does not run as a {entry.family} model: {reason}"
+        raise unavailable(entry.role, storable(cause)) from None
+    return model
+
+
+def _answer(command: Command) -> object:
+    try:
+        match command:
+            case TimeWords():
+                aligner = _model(command.aligner)
+                return time_words(aligner, command.window, command.phrases, command.language)
+            case FindVoices():
+                models = _model(command.segmentation), _model(command.embedding)
+                return find_voices(*models, command.window)
+            case SettleSpeakers():
+                return settle_speakers(command)
+    except PermanentFault as fault:
+        return Failure(Code(fault.code), fault.message)
+
+
+def _serve(connection: socket) -> None:
+    """Until the worker hangs up, which it does however it ends."""
+    os.nice(_NICENESS)
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a draining worker still needs its answers
+    incoming = connection.makefile("rb")
+    while header := incoming.read(LENGTH.size):
+        command = decode(incoming.read(*LENGTH.unpack(header)), MESSAGE_TYPES)
+        connection.sendall(encode(_answer(command)))
+
+
+if __name__ == "__main__":
+    with suppress(ConnectionError):
+        _serve(socket(fileno=int(sys.argv[1])))

@@ -1,0 +1,46 @@
+"""Settling who speaks when, once every window's voices are known."""
+
+import numpy as np
+
+from omnispool.schemas.requests import MAX_SPEAKERS
+from omnispool_worker.helper_models.messages import (
+    MESSAGE_TYPES,
+    Diarization,
+    SettleSpeakers,
+    WindowVoices,
+)
+from omnispool_worker.helper_models.speakers.clustering import cluster_voices
+from omnispool_worker.helper_models.speakers.evidence import gather_evidence
+from omnispool_worker.helper_models.speakers.turns import Turn, join_turns, speakers_of_words, vote
+from omnispool_worker.media.decoder.wire_format import decode
+
+
+def settle_speakers(command: SettleSpeakers) -> Diarization:
+    """Returns the turns, and a speaker for each word. A word lies within a turn of its speaker."""
+    windows = [decode(window, MESSAGE_TYPES) for window in command.windows]
+    least, most = command.min_speakers or 1, command.max_speakers or MAX_SPEAKERS
+    turns = find_turns(windows, command.same_voice_distance, least, most)
+    of_words = speakers_of_words(turns, command.word_times, command.word_ends)
+    said = zip(command.word_times.tolist(), of_words, strict=True)
+    turns = join_turns([*turns, *((start, end, speaker) for (start, end), speaker in said)])
+    # By their first words, which is the order that a reader of the transcript sees.
+    in_order = dict.fromkeys([*of_words, *(speaker for _, _, speaker in turns)])
+    numbers = {speaker: number for number, speaker in enumerate(in_order)}
+    return Diarization(
+        turns=[(round(start, 3), round(end, 3), numbers[who]) for start, end, who in turns],
+        word_speakers=[numbers[speaker] for speaker in of_words],
+    )
+
+
+def find_turns(windows: list[WindowVoices], distance: float, least: int, most: int) -> list[Turn]:
+    """Clusters the windows' voices into between `least` and `most` speakers."""
+    windows = [window for window in windows if len(window.chunk_of_clip)]
+    if not windows:
+        return []
+    speakers = cluster_voices(gather_evidence(windows), distance, least, most)
+    by_window = np.split(
+        speakers, np.cumsum([len(w.chunk_of_clip) for w in windows[:-1]], dtype=int)
+    )
+    return join_turns(
+        turn for window, own in zip(windows, by_window, strict=True) for turn in vote(window, own)
+    )

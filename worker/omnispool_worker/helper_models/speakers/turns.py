@@ -1,0 +1,84 @@
+"""From each chunk's opinion to turns, and from turns to each word's speaker. Pure."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from omnispool_worker.helper_models.messages import WindowVoices
+from omnispool_worker.helper_models.speakers.evidence import activity_of, coverage_of
+from omnispool_worker.media.audio.mixing import FRAME_SECONDS, Samples
+from omnispool_worker.media.audio.windows import Indices, runs
+
+Turn = tuple[float, float, int]
+
+_LONGEST_PAUSE_SECONDS = 0.75
+_SHARE_OF_VOTES = 0.4  # for a second voice to be heard over the first
+# What a change of speaker between two words costs, in seconds of speech given to the wrong one:
+# inside a phrase, after one, and after a sentence. A pause makes it cheaper.
+_COST_OF_A_CHANGE = np.array([0.3, 0.1, 0.02])
+_PAUSE_THAT_HALVES_THE_COST = 0.2
+_NEAR_SECONDS = 1.0
+
+
+def vote(window: WindowVoices, speakers: Indices) -> Iterator[Turn]:
+    """Yields the stretches of a window in which most chunks hear each speaker."""
+    present, rows = np.unique(speakers, return_inverse=True)
+    heard = np.zeros((len(present), len(window.chunks), len(window.sources)), bool)
+    np.logical_or.at(heard, (rows, window.chunk_of_clip), activity_of(window))
+    votes = heard.sum(axis=1) / coverage_of(window)
+    at_once = np.floor(votes.sum(axis=0) + 1 - _SHARE_OF_VOTES)
+    ranks = np.argsort(np.argsort(-votes, axis=0, kind="stable"), axis=0)
+    for speaker, speaks in zip(present, (ranks < at_once) & (votes > 0), strict=True):
+        for first, end in runs(speaks):
+            frames = window.sources[first:end]
+            # Not across silence that was cut out.
+            for part in np.split(frames, np.flatnonzero(np.diff(frames) > 1) + 1):
+                yield int(part[0]) * FRAME_SECONDS, int(part[-1] + 1) * FRAME_SECONDS, int(speaker)
+
+
+def join_turns(stretches: Iterable[Turn]) -> list[Turn]:
+    """Joins each speaker's stretches across short pauses, and sorts them by their starts."""
+    of_speaker: defaultdict[int, list[Turn]] = defaultdict(list)
+    for start, end, speaker in sorted(stretches):
+        own = of_speaker[speaker]
+        if own and start - own[-1][1] <= _LONGEST_PAUSE_SECONDS:
+            own[-1] = (own[-1][0], max(end, own[-1][1]), speaker)
+        else:
+            own.append((start, end, speaker))
+    return sorted(turn for own in of_speaker.values() for turn in own)
+
+
+def speakers_of_words(turns: list[Turn], times: Samples, ends: Indices) -> list[int]:
+    """Returns the speakers who best fit the words' times, with few changes inside a phrase."""
+    speakers = sorted({speaker for _, _, speaker in turns})
+    if len(speakers) < 2:
+        return (speakers or [0]) * len(times)
+    fits = np.stack([_fit(turns, speaker, times) for speaker in speakers], axis=1)
+    pauses = (times[1:, 0] - times[:-1, 1]).clip(0)
+    costs = _COST_OF_A_CHANGE[ends[:-1]] * 0.5 ** (pauses / _PAUSE_THAT_HALVES_THE_COST)
+    # Viterbi. A path either stays with its speaker, or comes from the best path so far.
+    scores = fits[0].astype(np.float64)
+    stays, leaders = np.zeros(fits.shape, bool), np.zeros(len(fits), np.int64)
+    for word, cost in enumerate(costs, 1):
+        leaders[word] = scores.argmax()
+        after_change = scores[leaders[word]] - cost
+        stays[word] = scores >= after_change
+        scores = np.maximum(scores, after_change) + fits[word]
+    path = [int(scores.argmax())]
+    for word in range(len(fits) - 1, 0, -1):
+        path.append(path[-1] if stays[word, path[-1]] else int(leaders[word]))
+    return [speakers[index] for index in reversed(path)]
+
+
+def _fit(turns: list[Turn], speaker: int, times: Samples) -> Samples:
+    """The seconds of each word in which the speaker talks, and a little for talking near it."""
+    bounds = np.array([turn[:2] for turn in turns if turn[2] == speaker])
+    totals = np.cumsum(bounds[:, 1] - bounds[:, 0])
+    spoken_before = np.stack([np.concatenate([[0], totals[:-1]]), totals], axis=1)
+
+    def seconds_within(margin: float) -> Samples:
+        at = np.interp(times + np.array([-margin, margin]), bounds.ravel(), spoken_before.ravel())
+        return np.asarray(at[:, 1] - at[:, 0], np.float32)
+
+    return seconds_within(0) + np.float32(0.02) * seconds_within(_NEAR_SECONDS)

@@ -1,0 +1,95 @@
+"""One forced pass of a small Whisper, to see where in the sound it looks for each token."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from transformers import (
+    GenerationConfig,
+    WhisperFeatureExtractor,
+    WhisperModel,
+    WhisperTokenizerFast,
+)
+from transformers.utils import logging
+
+from omnispool_worker.helper_models.devices import DEVICE
+from omnispool_worker.helper_models.words.warping import STEP_SAMPLES
+from omnispool_worker.media.audio.mixing import SAMPLE_RATE, Samples
+
+_TOKENS_A_PASS = 340
+_EARLIER_TOKENS = 100  # read again before each pass after the first
+
+
+class Aligner:
+    """Gives the cross-attention of the heads that follow the speech."""
+
+    def __init__(self, folder: str) -> None:
+        logging.disable_progress_bar()
+        self._model = WhisperModel.from_pretrained(folder, dtype=torch.float32).to(DEVICE).eval()
+        self._features = WhisperFeatureExtractor.from_pretrained(folder)
+        self._tokenizer = WhisperTokenizerFast.from_pretrained(folder)
+        self._generation = GenerationConfig.from_pretrained(folder)
+        self._heads: list[tuple[int, int]] = self._generation.alignment_heads
+        self._projections: dict[tuple[str, int], torch.Tensor] = {}
+        for layer in {layer for layer, _ in self._heads}:
+            attention = self._model.decoder.layers[layer].encoder_attn
+            attention.q_proj.register_forward_hook(self._keeper("queries", layer))
+            attention.k_proj.register_forward_hook(self._keeper("keys", layer))
+
+    def _keeper(self, name: str, layer: int) -> Callable[..., None]:
+        heads = self._model.config.decoder_attention_heads
+
+        def keep(_module: Any, _inputs: Any, output: torch.Tensor) -> None:
+            self._projections[name, layer] = output[0].unflatten(-1, (heads, -1))
+
+        return keep
+
+    def tokens_of(self, text: str) -> list[int]:
+        """Returns the text's tokens. What looks like a special token stays text."""
+        tokens: list[int] = self._tokenizer.encode(
+            text, add_special_tokens=False, split_special_tokens=True
+        )
+        return tokens
+
+    def attention(self, audio: Samples, tokens: list[int], language: str | None) -> Samples:
+        """Returns the heads' mean (token, step) weights, and a last row for the text's end."""
+        with torch.inference_mode():
+            features = self._features(audio, sampling_rate=SAMPLE_RATE, return_tensors="pt")
+            encoded = self._model.encoder(features.input_features.to(DEVICE)).last_hidden_state
+            prompt = self._prompt(encoded, language)
+            steps = -(-len(audio) // STEP_SAMPLES)
+            rows = []
+            for first in range(0, len(tokens) + 1, _TOKENS_A_PASS):
+                earlier = tokens[max(0, first - _EARLIER_TOKENS) : first]
+                self._decode(encoded, [*prompt, *earlier, *tokens[first : first + _TOKENS_A_PASS]])
+                # The model looks for a token while it reads the one before it.
+                skipped = len(prompt) + len(earlier) - 1
+                rows.append(self._weights(slice(skipped, skipped + _TOKENS_A_PASS), steps))
+            return np.asarray(torch.cat(rows).cpu())
+
+    def _decode(self, encoded: torch.Tensor, tokens: list[int]) -> torch.Tensor:
+        ids = torch.tensor([tokens], device=DEVICE)
+        decoded = self._model.decoder(ids, encoder_hidden_states=encoded, use_cache=False)
+        return decoded.last_hidden_state[0]
+
+    def _weights(self, rows: slice, steps: int) -> torch.Tensor:
+        weights = []
+        for layer, head in self._heads:
+            queries = self._projections["queries", layer][rows, head]
+            keys = self._projections["keys", layer][:steps, head]
+            weights.append((queries @ keys.T / queries.shape[-1] ** 0.5).softmax(dim=-1))
+        return torch.stack(weights).mean(dim=0)
+
+    def _prompt(self, encoded: torch.Tensor, language: str | None) -> list[int]:
+        generation = self._generation
+        start = generation.decoder_start_token_id
+        language_token = generation.lang_to_id.get(f"<|{language}|>")
+        if language_token is None:
+            known = list(generation.lang_to_id.values())
+            scores = (
+                self._model.decoder.embed_tokens.weight[known] @ self._decode(encoded, [start])[0]
+            )
+            language_token = known[int(scores.argmax())]
+        task = generation.task_to_id["transcribe"]
+        return [start, language_token, task, generation.no_timestamps_token_id]

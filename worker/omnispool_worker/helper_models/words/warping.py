@@ -1,0 +1,144 @@
+"""From where the aligner looks for each token to when each word starts and ends. Pure.
+
+Everything is counted in steps of 20 ms, of which only those with a voice may go to a word.
+"""
+
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+
+import numpy as np
+from scipy import ndimage
+
+from omnispool_worker.media.audio.mixing import FRAME_SAMPLES, FRAME_SECONDS, SAMPLE_RATE, Samples
+from omnispool_worker.media.audio.windows import Indices, Mask, Window, runs
+
+STEP_SAMPLES = 320  # of one position of Whisper's encoder
+_STEP_SECONDS = STEP_SAMPLES / SAMPLE_RATE
+
+_ATTENTION_LAGS_BY_STEPS = 2
+# Sound that draws less attention than this goes to no word: a laugh, or an "um" that was left out.
+_FAINT_ATTENTION, _LEAST_SHARE = 0.03, 0.2
+# Whisper's own times are loose, so a word may lie this far outside its phrase at no cost.
+_SLACK_SECONDS = 1.0
+_COST_OF_A_SECOND_OUTSIDE = 0.5
+
+_QUIET_DECIBELS, _NEARBY_STEPS = 35, 100  # below the loudest sound nearby
+_SHORTEST_PAUSE_STEPS = 6
+_LONGEST_PAUSE_IN_A_WORD_SECONDS = 0.3
+# Attention is on the middle of a word, which then grows into sound that no other word has.
+_GROWTH_BACK_STEPS, _GROWTH_ON_STEPS = 5, 15
+_FADING_STEPS = 3
+
+
+@dataclass(frozen=True)
+class SpeltWord:
+    """Holds a word's tokens, and the times of the phrase that it is in."""
+
+    tokens: range
+    phrase_start: float
+    phrase_end: float
+
+
+def place_words(
+    attention: Samples, words: list[SpeltWord], window: Window
+) -> list[tuple[float, float]]:
+    """Returns times in the recording that are in order, and neither lie in a silence nor span one.
+
+    `attention` is (token, step).
+    """
+    steps = np.arange(len(window) * FRAME_SAMPLES // STEP_SAMPLES)
+    frames = (steps * STEP_SAMPLES + STEP_SAMPLES // 2) // FRAME_SAMPLES
+    times = (window.sources[frames] - frames) * FRAME_SECONDS + steps * _STEP_SECONDS
+    is_voice = _voice(window, frames)
+    scores = _scores(attention[:, : len(steps)], words, times)
+    # Each token needs a step of its own, however many words were given to however little sound.
+    usable = steps[is_voice].repeat(-(-len(scores) // int(is_voice.sum())))
+    scores = scores[:, usable]
+    rows = list(pairwise(accumulate((len(word.tokens) for word in words), initial=0)))
+    cores = []
+    for (top, bottom), (first, end) in zip(rows, _best_path(scores, rows), strict=True):
+        pauses = np.diff(times[usable[first:end]]) > _LONGEST_PAUSE_IN_A_WORD_SECONDS
+        parts = np.split(np.arange(first, end), np.flatnonzero(pauses) + 1)
+        shares = scores[top:bottom].max(axis=0) + _LEAST_SHARE
+        main = parts[int(np.argmax([shares[part].sum() for part in parts]))]
+        cores.append((int(usable[main[0]]), int(usable[main[-1]]) + 1))
+    spans = _grown(cores, is_voice, is_after_a_cut=np.diff(times, prepend=0) > 2 * _STEP_SECONDS)
+    return _in_seconds(spans, times)
+
+
+def _voice(window: Window, frames: Indices) -> Mask:
+    """Voice detection holds on through short pauses, which the sound's level shows."""
+    samples = window.frames.reshape(-1)[: len(frames) * STEP_SAMPLES].reshape(-1, STEP_SAMPLES)
+    decibels = 10 * np.log10(samples.var(axis=1) + 1e-14)
+    is_loud = decibels > ndimage.maximum_filter1d(decibels, _NEARBY_STEPS) - _QUIET_DECIBELS
+    is_voice: Mask = is_loud & window.voiced[frames]
+    if not is_voice.any():
+        return np.ones(len(frames), bool)
+    for first, end in runs(~is_voice):
+        is_voice[first:end] = first > 0 and end < min(len(frames), first + _SHORTEST_PAUSE_STEPS)
+    return is_voice
+
+
+def _scores(attention: Samples, words: list[SpeltWord], times: Samples) -> Samples:
+    """What each of the words' tokens gains from each step, which is mostly its share of it."""
+    later = np.pad(attention[:, _ATTENTION_LAGS_BY_STEPS:], ((0, 0), (0, _ATTENTION_LAGS_BY_STEPS)))
+    weights = later[:, : len(times)]
+    shares = weights / (np.linalg.norm(weights, axis=0) + _FAINT_ATTENTION)
+    rows = []
+    for word in words:
+        outside = np.maximum(word.phrase_start - times, times - word.phrase_end) - _SLACK_SECONDS
+        rows.append(shares[word.tokens] - _COST_OF_A_SECOND_OUTSIDE * outside.clip(0))
+    return np.asarray(np.concatenate(rows) - _LEAST_SHARE, np.float32)
+
+
+def _best_path(scores: Samples, words: list[tuple[int, int]]) -> list[tuple[int, int]]:
+    """Gives each token a run of steps, in order, with the highest sum, and returns the words' runs.
+
+    This is dynamic time warping in which steps may be passed over between words.
+    """
+    sums = np.pad(scores.cumsum(axis=1, dtype=np.float64), ((0, 0), (1, 0)))
+    # The best sum if a token ends at each step; and if it starts there, less its own sum so far.
+    endings, startings = np.full(sums.shape, -np.inf), np.empty(sums.shape)
+    best = np.zeros(sums.shape[1])
+    for top, bottom in words:
+        best = np.maximum.accumulate(best)
+        for token in range(top, bottom):
+            startings[token] = best - sums[token]
+            endings[token, 1:] = sums[token, 1:] + np.maximum.accumulate(startings[token, :-1])
+            best = endings[token]
+    found, step = [], scores.shape[1]
+    for top, bottom in reversed(words):
+        end = step = int(endings[bottom - 1, : step + 1].argmax())
+        for token in reversed(range(top, bottom)):
+            step = int(startings[token, :step].argmax())
+        found.append((step, end))
+    return found[::-1]
+
+
+def _grown(
+    cores: list[tuple[int, int]], is_voice: Mask, is_after_a_cut: Mask
+) -> list[tuple[int, int]]:
+    spans: list[tuple[int, int]] = []
+    next_starts = [*(first for first, _ in cores[1:]), len(is_voice)]
+    for (first, end), next_start in zip(cores, next_starts, strict=True):
+        earliest = max(first - _GROWTH_BACK_STEPS, spans[-1][1] if spans else 0)
+        while first > earliest and is_voice[first - 1] and not is_after_a_cut[first]:
+            first -= 1
+        latest = min(end + _GROWTH_ON_STEPS, next_start)
+        while (
+            end < latest
+            and not is_after_a_cut[end]
+            and is_voice[max(0, end - _FADING_STEPS) : end + 1].any()
+        ):
+            end += 1
+        spans.append((first, end))
+    return spans
+
+
+def _in_seconds(spans: list[tuple[int, int]], times: Samples) -> list[tuple[float, float]]:
+    found, reached = [], 0.0
+    for first, end in spans:
+        start = max(reached, round(float(times[first]), 3))  # words may have had to share a step
+        reached = max(start, round(float(times[end - 1]) + _STEP_SECONDS, 3))
+        found.append((start, reached))
+    return found

@@ -1,0 +1,120 @@
+"""Telling who said what: by voice, or by channel."""
+
+import asyncio
+import base64
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from itertools import count, product
+from string import ascii_uppercase
+from typing import TypeVar
+
+import numpy as np
+
+from omnispool.schemas.results import Notice, Result, Segment, Speaker, Turn, WarningCode, Word
+from omnispool.words import ends_a_phrase, ends_a_sentence
+from omnispool_worker.helper_models.messages import Diarization, FindVoices, SettleSpeakers
+from omnispool_worker.media.audio.windows import Window
+from omnispool_worker.media.decoder.wire_format import LENGTH, encode
+from omnispool_worker.pipeline.attempt import Attempt
+from omnispool_worker.pipeline.transcription.regrouping import split_by_speaker
+
+Person = TypeVar("Person", bound=Hashable)
+
+_LONGEST_PAUSE_IN_A_TURN_SECONDS = 0.5
+
+
+async def find_window_voices(attempt: Attempt, window: Window) -> str:
+    """Returns the window's voices as text, which is how a checkpoint and a long job keep them."""
+    weights = attempt.model_helpers.weights
+    command = FindVoices(await weights("segmentation"), await weights("embedding"), window)
+    voices = await attempt.ask_model_helper("speakers", command)
+    return base64.b64encode(encode(voices)[LENGTH.size :]).decode()
+
+
+async def name_voices(attempt: Attempt, result: Result, voices: list[str]) -> None:
+    """Settles the speakers over the whole recording, and gives each word its own."""
+    spec = attempt.spec
+    result.turns, result.speakers = [], []
+    if not result.segments:
+        return
+    embedding = await attempt.model_helpers.weights("embedding")
+
+    def command() -> SettleSpeakers:
+        words = [word for segment in result.segments for word in segment.words or []]
+        return SettleSpeakers(
+            windows=list(map(base64.b64decode, voices)),
+            word_times=np.array([(word.start, word.end) for word in words], np.float32),
+            word_ends=np.array([ends_a_phrase(w.word) + ends_a_sentence(w.word) for w in words]),
+            same_voice_distance=embedding.entry.same_voice_distance,
+            min_speakers=spec.min_speakers,
+            max_speakers=spec.max_speakers,
+        )
+
+    # In threads, since a day's recording has a quarter of a million words.
+    found = await attempt.ask_model_helper("speakers", await asyncio.to_thread(command))
+    await asyncio.to_thread(_apply, found, result, spec.speaker_names or [])
+    if len(result.speakers) < (spec.min_speakers or 0):
+        message = (
+            f"There is too little speech to tell {spec.min_speakers} voices apart. "
+            f"{len(result.speakers)} could be found."
+        )
+        result.warnings.append(Notice(code=WarningCode.FEWER_SPEAKERS, message=message))
+
+
+def _apply(found: Diarization, result: Result, chosen_names: list[str]) -> None:
+    speakers = sorted({speaker for _, _, speaker in found.turns})
+    names = _names(speakers, dict(enumerate(chosen_names)))
+    words = (word for segment in result.segments for word in segment.words or [])
+    for word, speaker in zip(words, found.word_speakers, strict=True):
+        word.speaker = names[speaker]
+    result.segments = [piece for segment in result.segments for piece in split_by_speaker(segment)]
+    turns = [
+        Turn(start=start, end=min(end, result.duration), speaker=names[speaker])
+        for start, end, speaker in found.turns
+        if start < result.duration
+    ]
+    _set_turns(result, turns, names.values())
+
+
+def name_channels(result: Result, chosen_names: list[str]) -> None:
+    """Makes each split channel a speaker."""
+    channels = dict.fromkeys(segment.channel or 0 for segment in result.segments)
+    names = _names(channels, dict(enumerate(chosen_names)))
+    turns: list[Turn] = []
+    latest: dict[str, Turn] = {}
+    for segment in result.segments:
+        name = segment.speaker = names[segment.channel or 0]
+        for word in segment.words or []:
+            word.speaker = name
+        stretches: Sequence[Word | Segment] = segment.words or [segment]
+        for spoken in stretches:
+            if (
+                name in latest
+                and spoken.start - latest[name].end < _LONGEST_PAUSE_IN_A_TURN_SECONDS
+            ):
+                latest[name].end = max(latest[name].end, spoken.end)
+            else:
+                latest[name] = Turn(start=spoken.start, end=spoken.end, speaker=name)
+                turns.append(latest[name])
+    _set_turns(result, turns, names.values())
+
+
+def _names(in_order: Iterable[Person], chosen: Mapping[Person, str]) -> dict[Person, str]:
+    """Someone without a chosen name gets the letter of their place: A to Z, then AA and so on."""
+    letters = ("".join(name) for size in count(1) for name in product(ascii_uppercase, repeat=size))
+    taken = set(chosen.values())
+    names = {}
+    for person in in_order:
+        letter = next(letters)
+        while person not in chosen and letter in taken:
+            letter = next(letters)
+        names[person] = chosen.get(person, letter)
+    return names
+
+
+def _set_turns(result: Result, turns: list[Turn], names: Iterable[str]) -> None:
+    seconds: defaultdict[str, float] = defaultdict(float)
+    for turn in turns:
+        seconds[turn.speaker] += turn.end - turn.start
+    result.turns = sorted(turns, key=lambda turn: turn.start)
+    result.speakers = [Speaker(name=name, seconds=round(seconds[name], 3)) for name in names]
