@@ -7,9 +7,10 @@ READY := .venv/.ready
 INSTALL := $(if $(PIP_INDEX_URL),UV_DEFAULT_INDEX="$$PIP_INDEX_URL") $(BIN)/uv pip install --quiet \
 	--python $(BIN)/python --constraint $(CONSTRAINTS)
 CLIPS ?= ../shared/media/speech/test-other
+CONVERSATIONS ?= ../shared/media/conversations
 
-.PHONY: demo setup lint test test-fast test-all chaos bench bench-path bench-media bench-scale \
-	bench-sharing constraints
+.PHONY: demo setup lint test test-fast test-all chaos bench bench-accuracy bench-path bench-media \
+	bench-scale bench-sharing constraints
 
 demo: $(READY)
 	$(BIN)/omnispool demo
@@ -46,6 +47,10 @@ chaos: $(READY)
 bench: $(READY)
 	$(INSTALL) --editable '.[bench]'
 	$(BIN)/python -m benchmarks.speed $(CLIPS) $(ARGS)
+
+bench-accuracy: $(READY)
+	$(INSTALL) --editable '.[bench]'
+	$(BIN)/python -m benchmarks.accuracy $(CONVERSATIONS) $(ARGS)
 
 bench-path bench-media bench-scale bench-sharing: bench-%: $(READY)
 	$(BIN)/python -m benchmarks.$* $(ARGS)

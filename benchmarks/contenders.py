@@ -166,6 +166,11 @@ class FasterWhisper:
         self._parallel = WhisperModel(**common, cpu_threads=1, num_workers=self._cores)
         self._batched = BatchedInferencePipeline(WhisperModel(**common, cpu_threads=self._cores))
 
+    def words(self, path: Path) -> list[Any]:
+        """With its own defaults, as its users would get them."""
+        segments, _ = self._batched.model.transcribe(str(path), language="en", word_timestamps=True)
+        return [word for segment in segments for word in segment.words]
+
     def __call__(self, paths: list[Path]) -> Run:
         def transcribe(path: Path) -> str:
             greedy = {

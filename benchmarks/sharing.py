@@ -6,18 +6,15 @@ import statistics
 import tempfile
 import threading
 import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from multiprocessing.synchronize import Event
 from pathlib import Path
 
 import httpx
 import numpy as np
-import psutil
 
 from benchmarks.path import CLIP, SETTINGS
-from benchmarks.timing import median_ms, timed
-from omnispool.runtime.processes import with_descendants
-from omnispool_cli.stack.component import Component
+from benchmarks.timing import median_ms, memory_of, timed
 from tests.support.cluster import Cluster, eventually, start_cluster
 from tests.support.databases import insert_jobs
 from tests.support.media import RATE, speech, wav
@@ -28,15 +25,6 @@ from tests.support.uploads import FORM, stalled
 _SETTLED_SECONDS = 20
 
 
-def _memory(component: Component) -> tuple[float, int]:
-    """Gigabytes of the process and its helpers, shared pages counted once; and their number."""
-    family, total = with_descendants([psutil.Process(component.process.pid)]), 0
-    for process in family:
-        with suppress(psutil.Error):
-            total += process.memory_full_info().pss
-    return total / 1e9, len(family)
-
-
 def recordings(cluster: Cluster, count: int = 128) -> None:
     uri = cluster.put("long.wav", wav(np.resize(speech(), 20 * 60 * RATE)))
     stalling = script(sleep=3600) | {"voice_detection": True, "model": "private"}
@@ -44,13 +32,13 @@ def recordings(cluster: Cluster, count: int = 128) -> None:
     for batch, owners in ((64, 1), (256, 1), (256, 8)):
         clients = [cluster.client_of(f"owner {number}") for number in range(owners)]
         with cluster.running(worker := cluster.worker("private", scripted_batch=batch)):
-            idle, _ = _memory(worker)
+            idle, _ = memory_of(worker)
             for number in range(count):
                 clients[number % owners].submit(uri, **stalling)
             eventually(lambda: not cluster.sql("SELECT FROM jobs WHERE status = 'queued'"), 300)
             most, last_growth = idle, time.monotonic()
             while time.monotonic() - last_growth < _SETTLED_SECONDS:
-                size, processes = _memory(worker)
+                size, processes = memory_of(worker)
                 if size > most + 0.02:
                     last_growth = time.monotonic()
                 most = max(most, size)
@@ -106,12 +94,12 @@ def results(cluster: Cluster, readers: int = 16) -> None:
 
 
 def uploads(cluster: Cluster, count: int = 300) -> None:
-    idle, _ = _memory(cluster.api)
+    idle, _ = memory_of(cluster.api)
     with ExitStack() as stack:
         for _ in range(count):
             stack.enter_context(stalled(cluster.url, cluster.key, FORM, 7_500_000, 20_000_000))
         time.sleep(2)
-        size, _ = _memory(cluster.api)
+        size, _ = memory_of(cluster.api)
     print(
         f"{count} uploads stalled at 7.5 MB: the API holds {size:.2f} GB, {size / idle:.1f}x idle"
     )
