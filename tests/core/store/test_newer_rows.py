@@ -43,7 +43,7 @@ def test_a_job_that_cannot_be_read_whole_is_shown_but_not_started_or_charged(emp
     assert sql(empty, "SELECT published_at FROM jobs") == [(None,)], "it would hold up its line"
 
 
-@pytest.mark.parametrize("newer", [{"subtitles": {}}, *({"job": job} for job in NEWER_OPTIONS)])
+@pytest.mark.parametrize("newer", [{"notifications": {}}, *({"job": job} for job in NEWER_OPTIONS)])
 def test_such_an_ingestion_is_shown_and_controlled_and_stops_no_other(empty, key, newer):
     request = IngestionRequest(source="s3://media/")
     first, second = (records.create_ingestion(empty, request, key, None) for _ in range(2))
@@ -89,11 +89,11 @@ def test_a_job_requires_only_what_the_first_release_lacked():
 
 
 def test_a_results_newer_fields_are_passed_on():
-    segment = {"start": 0.0, "end": 1.0, "text": "Hi", "input": 0, "speaker": "A"}
-    stored = {"text": "Hi", "duration": 1, "inputs": [], "segments": [segment], "turns": [1]}
+    segment = {"start": 0.0, "end": 1.0, "text": "Hi", "input": 0, "mood": "calm"}
+    stored = {"text": "Hi", "duration": 1, "inputs": [], "segments": [segment], "redactions": [1]}
     shown = json.loads(render_stored(json.dumps(stored), "json"))
     assert shown["segments"] == [segment]
-    assert shown["turns"] == [1]
+    assert shown["redactions"] == [1]
 
 
 def test_migrating_leaves_a_later_releases_schema_alone(empty):

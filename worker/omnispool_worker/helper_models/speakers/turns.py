@@ -12,7 +12,7 @@ from omnispool_worker.media.audio.windows import Indices, runs
 
 Turn = tuple[float, float, int]
 
-_LONGEST_PAUSE_SECONDS = 0.75
+_LONGEST_PAUSE_SECONDS = 0.5
 _SHARE_OF_VOTES = 0.4  # for a second voice to be heard over the first
 # What a change of speaker between two words costs, in seconds of speech given to the wrong one:
 # inside a phrase, after one, and after a sentence. A pause makes it cheaper.

@@ -49,9 +49,9 @@ def to_segments(window: Window, span: Span) -> list[Segment]:
         Segment(
             start=round(int(group[0]) * FRAME_SECONDS, 3),
             end=round((int(group[-1]) + 1) * FRAME_SECONDS, 3),
-            text=storable(text),
+            text=text,
         )
-        for group, text in zip(groups, _divide_words(span.text, groups), strict=True)
+        for group, text in zip(groups, _divide_words(storable(span.text), groups), strict=True)
         if text
     ]
 
