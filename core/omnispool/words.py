@@ -13,6 +13,10 @@ _LOCALE = "en"
 _CLOSING = r"""[\s"'”’»«)\]」』）]*$"""
 _ENDS_A_SENTENCE = re.compile(f"[.!?…。！？؟।۔။។།]{_CLOSING}")
 _ENDS_A_CLAUSE = re.compile(f"(?:[,;:，、；：،؛၊—–]|--){_CLOSING}")
+_ENDS_WITH_A_TITLE = re.compile(
+    r"\b(?:Mrs?|Ms|Mx|Messrs|Dra?|Prof|Rev|Fr|Hr|Sgt|Lt|Capt|Col|Gen|Gov|Sen|Hon|Sra?|Srta|Sig"
+    r"|Mme|Mlle)\.?\s*$"
+)
 
 
 def split_words(text: str) -> list[str]:
@@ -53,9 +57,14 @@ def split_at_words(text: str, words: Sequence[str]) -> list[str] | None:
     return [text[start:end] for start, end in pairwise([0, *starts[1:], len(text)])]
 
 
+def ends_with_a_title(text: str) -> bool:
+    """Says whether the text ends with "Mr." or its like, which leads on to a name."""
+    return bool(_ENDS_WITH_A_TITLE.search(text[-12:]))
+
+
 def ends_a_sentence(text: str) -> bool:
     """Says whether the text ends with a full stop or its like."""
-    return bool(_ENDS_A_SENTENCE.search(text[-8:]))
+    return bool(_ENDS_A_SENTENCE.search(text[-8:])) and not ends_with_a_title(text)
 
 
 def ends_a_phrase(text: str) -> bool:

@@ -1,10 +1,10 @@
 """Who spoke when, in NIST's Rich Transcription Time Marked format."""
 
 from pathlib import PurePosixPath
+from urllib.parse import urlsplit
 
 from omnispool.formats.options import RenderOptions
 from omnispool.schemas.results import Result, Turn
-from omnispool.storage.uris import without_secrets
 
 
 def to_rttm(result: Result, options: RenderOptions) -> str:
@@ -15,7 +15,8 @@ def to_rttm(result: Result, options: RenderOptions) -> str:
         if segment.label
     ]
     # Scoring tools match a file with its reference by this name.
-    name = PurePosixPath(without_secrets(options.recording).partition("?")[0]).stem
+    is_url = options.recording.lower().startswith(("http://", "https://"))
+    name = PurePosixPath(urlsplit(options.recording).path if is_url else options.recording).stem
     recording = _field(name) or "recording"
     return "".join(
         f"SPEAKER {recording} 1 {turn.start:.3f} {turn.end - turn.start:.3f} <NA> <NA> "

@@ -37,7 +37,7 @@ def test_contradictory_options_are_refused_by_name(cluster, fields, param):
 
 @pytest.fixture(scope="module")
 def job(service):
-    uri = service.put(f"{uuid.uuid4()}/my call.wav", call())
+    uri = service.put(f"{uuid.uuid4()}/my call?.wav", call())
     return service.client.wait(service.client.submit(uri, **NAMED).id, 60)
 
 
@@ -48,7 +48,7 @@ def test_each_format_names_the_speakers(service, job):
     assert "<v =agent 1>The river" in client.result(job.id, "vtt")
     caller, agent = client.result(job.id, "rttm").splitlines()
     times = f"{first.start:.3f} {first.end - first.start:.3f}"
-    assert caller == f"SPEAKER my_call 1 {times} <NA> <NA> caller <NA> <NA>"
+    assert caller == f"SPEAKER my_call? 1 {times} <NA> <NA> caller <NA> <NA>"
     assert agent.split()[7:] == ["=agent_1", "<NA>", "<NA>"]
 
 

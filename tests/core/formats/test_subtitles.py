@@ -139,6 +139,22 @@ def test_no_line_ends_between_a_title_and_its_name(title):
         assert any(f"{title} Jones" in line for line in lines)
 
 
+def test_the_full_stop_of_a_title_is_no_place_to_break():
+    text = "Yesterday evening we all went down to call on Mr. and Mrs. de Bourgh at the old house "
+    cues = make_cues([spoken(text + "beside the river in town", 0)])
+    assert not any(line.endswith(("Mr.", "Mrs.")) for cue in cues for line in cue.lines)
+
+
+def test_a_label_gives_way_to_a_word_that_needs_the_whole_line():
+    cues = make_cues([spoken("Oh, wonderful!", 0, speaker="A")], max_line_width=10, max_lines=1)
+    assert [cue.lines for cue in cues] == [["[A] Oh,"], ["wonderful!"]]
+
+
+def test_the_widest_layout_takes_a_long_answer():
+    text = " ".join(["it is a day to go"] * 190)
+    assert " ".join(lines_of(text, max_line_width=500, max_lines=10)) == text
+
+
 def test_a_cue_that_fits_a_line_is_not_split():
     assert lines_of(text := "Well, this one has exactly forty-two of it") == [text]
 

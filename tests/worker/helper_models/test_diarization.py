@@ -28,7 +28,7 @@ def settle(order, least=None, most=None, frames=TURN):
             seconds_alone=np.full(len(people), frames * 0.032, "f4"),
         )
         windows.append(encode(voices)[LENGTH.size :])
-    times = (np.arange(len(order))[:, None] * 3.2 + [0.1, 0.4]).astype("f4")
+    times = np.arange(len(order))[:, None] * 3200 + [100, 400]
     return settle_speakers(SettleSpeakers(windows, times, np.full(len(order), 2), 0.3, least, most))
 
 
@@ -58,7 +58,7 @@ def test_too_little_speech_gives_one_speaker(order):
 
 
 def test_words_with_no_voice_found_are_one_speakers_turn():
-    command = SettleSpeakers([], np.array([[1, 2]], "f4"), np.array([2]), 0.3, None, None)
+    command = SettleSpeakers([], np.array([[1000, 2000]]), np.array([2]), 0.3, None, None)
     assert settle_speakers(command).turns == [(1, 2, 0)]
 
 

@@ -69,7 +69,7 @@ class SettleSpeakers:
     """Asks who speaks when in a whole recording, and who said each word."""
 
     windows: list[bytes]  # each an encoded WindowVoices
-    word_times: Samples  # (word, 2)
+    word_times_ms: Indices  # (word, 2)
     word_ends: Indices  # for each word: 2 if it ends a sentence, 1 if a phrase, or else 0
     same_voice_distance: float
     min_speakers: int | None

@@ -7,7 +7,6 @@ import asyncio
 import os
 import socket
 import subprocess
-import time
 from dataclasses import dataclass
 from typing import Any
 
@@ -52,25 +51,22 @@ class ModelHelpers:
         self._settings, self._device = settings, device
         self._idle: list[_Helper] = []
         self._fetches: dict[HelperRole, asyncio.Task[Weights]] = {}
-        self._failed_at: dict[HelperRole, float] = {}
 
     async def weights(self, role: HelperRole) -> Weights:
         """Returns the model for a role, or raises a fault that says why there is none."""
-        failed_at = self._failed_at.get(role)
-        if failed_at and time.monotonic() - failed_at > _SECONDS_BEFORE_FETCHING_AGAIN:
-            del self._failed_at[role], self._fetches[role]
         if role not in self._fetches:
-            self._fetches[role] = asyncio.create_task(asyncio.to_thread(self._fetch, role))
-        try:
-            return await asyncio.shield(self._fetches[role])  # other jobs wait for it too
-        except SetupError as error:
-            self._failed_at.setdefault(role, time.monotonic())
-            raise unavailable(role, error.message) from None
+            self._fetches[role] = asyncio.create_task(self._fetch(role))
+        return await asyncio.shield(self._fetches[role])  # other jobs wait for it too
 
-    def _fetch(self, role: HelperRole) -> Weights:
-        entry = chosen_entry(self._settings, role)
-        log.info("fetching helper model", role=role, model=entry.name)
-        return Weights(entry, str(fetch_helper_weights(entry)))
+    async def _fetch(self, role: HelperRole) -> Weights:
+        try:
+            entry = await asyncio.to_thread(chosen_entry, self._settings, role)
+            log.info("fetching helper model", role=role, model=entry.name)
+            return Weights(entry, str(await asyncio.to_thread(fetch_helper_weights, entry)))
+        except (SetupError, OSError) as error:
+            loop = asyncio.get_running_loop()
+            loop.call_later(_SECONDS_BEFORE_FETCHING_AGAIN, self._fetches.pop, role)
+            raise unavailable(role, str(error)) from None
 
     async def call(self, command: Command) -> Any:
         """Returns a helper's answer. One that crashes or hangs is ended, and later replaced."""

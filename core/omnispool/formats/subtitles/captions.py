@@ -13,6 +13,7 @@ MAX_SECONDS = 7
 _LONGEST_PAUSE_SECONDS = 1.5
 _PAUSE_SECONDS = 0.2
 _BRIEF_SECONDS = 1.0
+_MOST_TOKENS = 80  # which bounds the work, however wide and many the lines are
 
 # The breaks that cost least in all are chosen.
 _COST_OF_A_CAPTION = 2.0
@@ -71,7 +72,7 @@ class TurnLayout:
         lines, most_lines = 1, lines_allowed[first]
         line_end = self._line_end(first, self._label_width)
         pauses, is_one_segment = 0.0, True
-        for last in range(first, len(tokens)):
+        for last in range(first, min(len(tokens), first + _MOST_TOKENS)):
             token = tokens[last]
             if last >= line_end:
                 lines, line_end = lines + 1, self._line_end(last)

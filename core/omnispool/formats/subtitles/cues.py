@@ -70,8 +70,7 @@ def _parts(
     for (side, speaker, _), turn in groupby(segments, lambda s: (s.label, s.speaker, s.input)):
         is_written = side and options.labels and not (has_voice_tags and speaker)
         prefix = _label(side or "", options.max_line_width) if is_written else ""
-        widest = options.max_line_width - (width(prefix) if options.max_lines == 1 else 0)
-        tokens = tokens_of_turn(list(turn), widest)
+        tokens = tokens_of_turn(list(turn), options.max_line_width)
         # Where two speak at once, each gets half of the lines.
         lines_allowed = [
             max(1, options.max_lines // 2) if others_speak[side](token) else options.max_lines
@@ -81,7 +80,10 @@ def _parts(
         for caption in layout.captions(lines_allowed):
             # So that sorting by time keeps each speaker's words in order.
             start = latest_start[side] = max(caption.start, latest_start[side])
-            yield Part(replace(caption, start=start), speaker, side, prefix)
+            if len(caption.lines) > options.max_lines:  # one word, with no room for the label
+                yield Part(Caption(start, caption.end, caption.lines[1:]), speaker, side, "")
+            else:
+                yield Part(replace(caption, start=start), speaker, side, prefix)
 
 
 def _speech_of_others(segments: list[Segment], side: str | None) -> Callable[[Token], bool]:

@@ -9,13 +9,12 @@ import wcwidth
 
 from omnispool.schemas.results import Segment
 from omnispool.text import join_phrases
-from omnispool.words import split_at_words, split_for_lines, split_words
+from omnispool.words import ends_with_a_title, split_at_words, split_for_lines, split_words
 
 _BLANKS = re.compile(r"[\s\x00-\x1f\x7f-\x9f]+")
-# Titles and initials, which belong with the name that follows.
+# Initials and words that belong with a name, if one follows.
 _BEFORE_A_NAME = re.compile(
-    r"\W*(?:(?:Mrs?|Ms|Mx|Messrs|Dra?|Prof|Rev|Fr|Hr|St|Sgt|Lt|Capt|Col|Gen|Gov|Sen|Hon|Sra?|Srta"
-    r"|Sig|Mme|Mlle)\.?|[A-HJ-Z]\.|Miss|Mister|Missus|Sir|Dame|Lord|Lady|Doctor|Professor|Captain"
+    r"\W*(?:St\.?|[A-HJ-Z]\.|Miss|Mister|Missus|Sir|Dame|Lord|Lady|Doctor|Professor|Captain"
     r"|Herr|Frau|Monsieur|Madame|Mademoiselle|Señora?|Señorita|Don|Doña|Signora?) "
 )
 
@@ -79,7 +78,8 @@ def _share_time(whole: Token, pieces: list[str]) -> list[Token]:
 
 def _is_title_and_name(before: Token, word: Token, widest: int) -> bool:
     last_word = before.text[before.text.rfind(" ", 0, -1) + 1 :]
-    if not (word.text[0].isupper() and _BEFORE_A_NAME.fullmatch(last_word)):
+    is_name = word.text[0].isupper() and _BEFORE_A_NAME.fullmatch(last_word)
+    if not (is_name or ends_with_a_title(last_word)):
         return False
     return width((before.text + word.text).rstrip()) <= widest
 

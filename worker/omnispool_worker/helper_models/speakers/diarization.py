@@ -20,8 +20,9 @@ def settle_speakers(command: SettleSpeakers) -> Diarization:
     windows = [decode(window, MESSAGE_TYPES) for window in command.windows]
     least, most = command.min_speakers or 1, command.max_speakers or MAX_SPEAKERS
     turns = find_turns(windows, command.same_voice_distance, least, most)
-    of_words = speakers_of_words(turns, command.word_times, command.word_ends)
-    said = zip(command.word_times.tolist(), of_words, strict=True)
+    times = command.word_times_ms / 1000
+    of_words = speakers_of_words(turns, times, command.word_ends)
+    said = zip(times.tolist(), of_words, strict=True)
     turns = join_turns([*turns, *((start, end, speaker) for (start, end), speaker in said)])
     # By their first words, which is the order that a reader of the transcript sees.
     in_order = dict.fromkeys([*of_words, *(speaker for _, _, speaker in turns)])

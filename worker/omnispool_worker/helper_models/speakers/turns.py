@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 import numpy as np
+from numpy.typing import NDArray
 
 from omnispool_worker.helper_models.messages import WindowVoices
 from omnispool_worker.helper_models.speakers.evidence import activity_of, coverage_of
@@ -49,7 +50,7 @@ def join_turns(stretches: Iterable[Turn]) -> list[Turn]:
     return sorted(turn for own in of_speaker.values() for turn in own)
 
 
-def speakers_of_words(turns: list[Turn], times: Samples, ends: Indices) -> list[int]:
+def speakers_of_words(turns: list[Turn], times: NDArray[np.float64], ends: Indices) -> list[int]:
     """Returns the speakers who best fit the words' times, with few changes inside a phrase."""
     speakers = sorted({speaker for _, _, speaker in turns})
     if len(speakers) < 2:
@@ -71,7 +72,7 @@ def speakers_of_words(turns: list[Turn], times: Samples, ends: Indices) -> list[
     return [speakers[index] for index in reversed(path)]
 
 
-def _fit(turns: list[Turn], speaker: int, times: Samples) -> Samples:
+def _fit(turns: list[Turn], speaker: int, times: NDArray[np.float64]) -> Samples:
     """The seconds of each word in which the speaker talks, and a little for talking near it."""
     bounds = np.array([turn[:2] for turn in turns if turn[2] == speaker])
     totals = np.cumsum(bounds[:, 1] - bounds[:, 0])

@@ -43,7 +43,7 @@ async def name_voices(attempt: Attempt, result: Result, voices: list[str]) -> No
         words = [word for segment in result.segments for word in segment.words or []]
         return SettleSpeakers(
             windows=list(map(base64.b64decode, voices)),
-            word_times=np.array([(word.start, word.end) for word in words], np.float32),
+            word_times_ms=np.rint([(1000 * w.start, 1000 * w.end) for w in words]).astype(np.int64),
             word_ends=np.array([ends_a_phrase(w.word) + ends_a_sentence(w.word) for w in words]),
             same_voice_distance=embedding.entry.same_voice_distance,
             min_speakers=spec.min_speakers,

@@ -42,7 +42,8 @@ def _probabilities(
     ends = [len(text) for text in spelt]
     starts = [0, *(len(text.rstrip("\ufffd")) for text in spelt[:-1])]
     probabilities = []
-    offsets = accumulate(map(len, pieces), initial=0)
+    # A family may have taken a preamble off the answer.
+    offsets = accumulate(map(len, pieces), initial=max(0, spelt[-1].rfind(span.text)))
     for piece, (offset, _) in zip(pieces, pairwise(offsets), strict=True):
         first = min(bisect_right(ends, offset), len(tokens) - 1)
         after = max(bisect_left(starts, offset + len(piece.rstrip())), first + 1)
