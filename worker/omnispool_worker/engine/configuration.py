@@ -10,7 +10,7 @@ from typing import Any
 import psutil
 
 from omnispool.errors import SetupError
-from omnispool.models.catalogue import ModelEntry, overlay
+from omnispool.models.catalogue import Entry, ModelEntry, overlay
 from omnispool_worker.engine.patches import extension_name
 
 GIB = 1024**3
@@ -116,14 +116,22 @@ def fetch_weights(entry: ModelEntry, *, download: bool = True) -> tuple[Path, st
         return folder, entry.revision
     if entry.weights_are_a_path:
         raise SetupError(f"The `weights` folder of {entry.name}, {folder}, does not exist.")
+    wanted = [*_WEIGHT_FILES, "*.py"] if entry.trust_remote_code else _WEIGHT_FILES
+    left_out = ["*.fp32*", "*/*"]  # second copies of the weights, and samples
+    snapshot = fetch_from_hub(entry, wanted, left_out, download=download)
+    return snapshot, snapshot.name
+
+
+def fetch_from_hub(entry: Entry, wanted: list[str], left_out: list[str], *, download: bool) -> Path:
+    """Returns the folder in Hugging Face's cache that has the files which match these patterns."""
     try:
         from huggingface_hub import snapshot_download
 
         snapshot = snapshot_download(
             entry.weights,
             revision=entry.revision,
-            allow_patterns=[*_WEIGHT_FILES, "*.py"] if entry.trust_remote_code else _WEIGHT_FILES,
-            ignore_patterns=["*.fp32*", "*/*"],  # second copies of the weights, and samples
+            allow_patterns=wanted,
+            ignore_patterns=left_out,
             local_files_only=not download,
         )
     except Exception as error:
@@ -133,4 +141,4 @@ def fetch_weights(entry: ModelEntry, *, download: bool = True) -> tuple[Path, st
             f"be fetched from huggingface.co: {reason} Set HF_TOKEN for a gated model, or give "
             "`weights` a folder in your model file."
         ) from None
-    return Path(snapshot), Path(snapshot).name
+    return Path(snapshot)

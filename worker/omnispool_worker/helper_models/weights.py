@@ -7,6 +7,7 @@ from omnispool.errors import Code, PermanentFault, SetupError
 from omnispool.models.catalogue import HelperEntry, HelperRole, load_helper_entries
 from omnispool.schemas.requests import JobOptions
 from omnispool.settings import Settings
+from omnispool_worker.engine.configuration import fetch_from_hub
 
 _PACKAGE = "package:"
 _FILES_OF_A_WHISPER = ["model.safetensors", "*.json", "*.txt"]
@@ -47,7 +48,8 @@ def is_on_the_hub(entry: HelperEntry) -> bool:
 def fetch_helper_weights(entry: HelperEntry, *, download: bool = True) -> Path:
     """Returns the model's file, or its folder if it has several. Raises a SetupError."""
     if is_on_the_hub(entry):
-        place = _snapshot(entry, download)
+        wanted = [entry.file] if entry.file else _FILES_OF_A_WHISPER
+        place = fetch_from_hub(entry, wanted, [], download=download)
     elif entry.weights.startswith(_PACKAGE):
         place = _package_folder(entry)
     else:
@@ -71,23 +73,3 @@ def _package_folder(entry: HelperEntry) -> Path:
             "Run: omnispool install-engine"
         )
     return Path(found.submodule_search_locations[0])
-
-
-def _snapshot(entry: HelperEntry, download: bool) -> Path:
-    try:
-        from huggingface_hub import snapshot_download
-
-        snapshot = snapshot_download(
-            entry.weights,
-            revision=entry.revision,
-            allow_patterns=[entry.file] if entry.file else _FILES_OF_A_WHISPER,
-            local_files_only=not download,
-        )
-    except Exception as error:
-        reason = str(error).strip().partition("\n")[0]
-        raise SetupError(
-            f"The weights of {entry.name} ({entry.weights}) could not be fetched from "
-            f"huggingface.co: {reason} Set HF_TOKEN for a gated model, or give `weights` a folder "
-            "in your model file."
-        ) from None
-    return Path(snapshot)
