@@ -72,7 +72,14 @@ CASES = [
         {"words": True},
         _starts_at_40_seconds,
     ),
-    Case("speakers", {"transcribe"}, ["two.wav"], ["river"], {"speakers": True}, _has_two_speakers),
+    Case(
+        "speakers",
+        {"transcribe"},
+        ["two.wav"],
+        ["good morning"],
+        {"speakers": True},
+        _has_two_speakers,
+    ),
     # No two of these have the same answer, so in a batch each shows whether it got its own.
     *(Case(f"the word {w}", {"transcribe"}, [f"{w}.wav"], [w]) for w in SPOKEN_WORDS),
     *(_asked(f"a {name} image", "image", [f"{name}.png"], _WHICH_COLOUR, name) for name in COLOURS),
@@ -114,10 +121,13 @@ def _write_video(path: Path, seconds: float, sound: Path | None = None, delay: f
         output.mux(video.encode(None))
 
 
-def _write_two_voices(path: Path) -> None:
-    """The same sentences twice, the second time in a much deeper voice."""
-    first = np.concatenate([speech_samples(word) for word in SPOKEN_WORDS])
-    sound = np.concatenate([first, np.zeros(SAMPLE_RATE // 2), deepened(first)])
+def _write_two_voices(path: Path, speech: Path) -> None:
+    """The sample, and then other sentences in a much deeper voice."""
+    resampler = av.AudioResampler("flt", "mono", SAMPLE_RATE)
+    with av.open(speech) as source:
+        frames = [out for frame in source.decode(audio=0) for out in resampler.resample(frame)]
+    other = deepened(np.concatenate([speech_samples(word) for word in SPOKEN_WORDS]))
+    sound = np.concatenate([*(frame.to_ndarray()[0] for frame in frames), other]).clip(-1, 1)
     with wave.open(str(path), "wb") as recording:
         recording.setparams((1, 2, SAMPLE_RATE, 0, "NONE", ""))
         recording.writeframes((sound * (2**15 - 1)).astype("<i2").tobytes())
@@ -128,7 +138,7 @@ def _write_inputs(folder: Path) -> None:
     speech.write_bytes(files("omnispool_cli").joinpath("sample.ogg").read_bytes())
     for word in SPOKEN_WORDS:
         (folder / f"{word}.wav").write_bytes(speech_file(word))
-    _write_two_voices(folder / "two.wav")
+    _write_two_voices(folder / "two.wav", speech)
     for name, colour in COLOURS.items():
         Image.new("RGB", (448, 336), colour).save(folder / f"{name}.png")
     _write_video(folder / "mute.mkv", 2)

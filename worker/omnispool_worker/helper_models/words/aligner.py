@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.nn.functional import gelu
 from transformers import (
     GenerationConfig,
     WhisperFeatureExtractor,
@@ -17,6 +18,7 @@ from omnispool_worker.helper_models.devices import DEVICE
 from omnispool_worker.helper_models.words.warping import STEP_SAMPLES
 from omnispool_worker.media.audio.mixing import SAMPLE_RATE, Samples
 
+_FEWEST_STEPS, _PADDING_STEPS = 500, 100
 _TOKENS_A_PASS = 340
 _EARLIER_TOKENS = 100  # read again before each pass after the first
 
@@ -55,10 +57,9 @@ class Aligner:
     def attention(self, audio: Samples, tokens: list[int], language: str | None) -> Samples:
         """Returns the heads' mean (token, step) weights, and a last row for the text's end."""
         with torch.inference_mode():
-            features = self._features(audio, sampling_rate=SAMPLE_RATE, return_tensors="pt")
-            encoded = self._model.encoder(features.input_features.to(DEVICE)).last_hidden_state
-            prompt = self._prompt(encoded, language)
             steps = -(-len(audio) // STEP_SAMPLES)
+            encoded = self._encode(audio, steps)
+            prompt = self._prompt(encoded, language)
             rows = []
             for first in range(0, len(tokens) + 1, _TOKENS_A_PASS):
                 earlier = tokens[max(0, first - _EARLIER_TOKENS) : first]
@@ -67,6 +68,22 @@ class Aligner:
                 skipped = len(prompt) + len(earlier) - 1
                 rows.append(self._weights(slice(skipped, skipped + _TOKENS_A_PASS), steps))
             return np.asarray(torch.cat(rows).cpu())
+
+    def _encode(self, audio: Samples, steps: int) -> torch.Tensor:
+        """The encoder's own `forward` takes only 30 s, which for a clip is mostly padding."""
+        encoder = self._model.encoder
+        positions = encoder.embed_positions.weight[: max(_FEWEST_STEPS, steps + _PADDING_STEPS)]
+        features = self._features(
+            audio,
+            sampling_rate=SAMPLE_RATE,
+            max_length=len(positions) * STEP_SAMPLES,
+            return_tensors="pt",
+        )
+        states = gelu(encoder.conv2(gelu(encoder.conv1(features.input_features.to(DEVICE)))))
+        states = states.transpose(1, 2) + positions
+        for layer in encoder.layers:
+            states = layer(states, None)
+        return encoder.layer_norm(states)
 
     def _decode(self, encoded: torch.Tensor, tokens: list[int]) -> torch.Tensor:
         ids = torch.tensor([tokens], device=DEVICE)
