@@ -48,8 +48,9 @@ bench: $(READY)
 	$(INSTALL) --editable '.[bench]'
 	$(BIN)/python -m benchmarks.speed $(CLIPS) $(ARGS)
 
+# Senko is built here, with a C++ compiler, since its wheel crashes on a CPU without AVX-512.
 bench-accuracy: $(READY)
-	$(INSTALL) --editable '.[bench]'
+	$(INSTALL) --no-binary senko --editable '.[bench,bench-accuracy]'
 	$(BIN)/python -m benchmarks.accuracy $(CONVERSATIONS) $(ARGS)
 
 bench-path bench-media bench-scale bench-sharing: bench-%: $(READY)

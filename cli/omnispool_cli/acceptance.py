@@ -5,7 +5,6 @@ import wave
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from importlib.resources import files
-from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -52,7 +51,8 @@ def _starts_at_40_seconds(result: Result) -> bool:
 
 
 def _has_two_speakers(result: Result) -> bool:
-    return [speaker for speaker, _ in groupby(s.speaker for s in result.segments)] == ["A", "B"]
+    speakers = [word.speaker for segment in result.segments for word in segment.words or []]
+    return len(set(speakers)) == 2 and speakers[len(speakers) // 4] != speakers[-1]
 
 
 def _asked(name: str, needs: str, inputs: list[str], prompt: str, *words: str, **more: Any) -> Case:

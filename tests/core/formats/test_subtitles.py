@@ -222,3 +222,14 @@ def test_an_accent_is_never_parted_from_its_letter():
 
 def test_text_that_takes_no_room_still_gets_a_cue():
     assert len(make_cues([Segment(start=0, end=1, text="\u200b")])) == 1
+
+
+def test_cues_that_crowd_each_other_are_moved_apart_to_be_read():
+    talk = [
+        Segment(start=5, end=7, text="I would not have thought so at all, you know.", channel=0),
+        Segment(
+            start=5.4, end=7.4, text="And yet that is what the doctor told us both.", channel=1
+        ),
+    ]
+    cues = make_cues(talk)
+    assert max(len("\n".join(c.lines)) * 1000 / (c.end_ms - c.start_ms) for c in cues) <= 25

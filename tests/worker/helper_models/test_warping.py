@@ -70,3 +70,11 @@ def test_whatever_the_attention_words_are_in_order_and_in_the_voice(speech, coun
     assert all(earlier <= later for earlier, later in pairwise(np.ravel(times)))
     for start, end in times:
         assert any(first - 0.03 <= start and end <= last + 0.1 for first, last in voices)
+
+
+def test_a_faint_last_word_stays_with_its_sentence():
+    window = window_of((0, 25, True), (25, 10, False), (200, 15, False), (215, 25, True))
+    attention = looking_at(120, (2, 36), (82, 90), (92, 120))
+    attention[1] = 0.1 * attention[1] + 0.02 * looking_at(120, (36, 42))[0]
+    words = [SpeltWord(range(token, token + 1), 0, 9, token == 1) for token in range(3)]
+    assert place_words(attention, words, window)[1][1] < 1

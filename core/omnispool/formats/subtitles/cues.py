@@ -16,7 +16,7 @@ _MOST_CHARACTERS_A_SECOND = 24
 _EASY_SECONDS = 1.0
 _LEAST_SECONDS = 0.3
 # How far from its words a crowded cue may move, to be readable.
-_MOST_EARLY_SECONDS, _MOST_LATE_SECONDS = 1.0, 1.5
+_MOST_EARLY_SECONDS, _MOST_LATE_SECONDS = 1.5, 2.0
 _DASH = "- "
 
 

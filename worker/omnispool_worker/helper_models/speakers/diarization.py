@@ -11,19 +11,24 @@ from omnispool_worker.helper_models.messages import (
 )
 from omnispool_worker.helper_models.speakers.clustering import cluster_voices
 from omnispool_worker.helper_models.speakers.evidence import gather_evidence
-from omnispool_worker.helper_models.speakers.turns import Turn, join_turns, speakers_of_words, vote
+from omnispool_worker.helper_models.speakers.turns import (
+    Turn,
+    join_turns,
+    speakers_of_words,
+    vote,
+    words_outside_turns,
+)
 from omnispool_worker.media.decoder.wire_format import decode
 
 
 def settle_speakers(command: SettleSpeakers) -> Diarization:
-    """Returns the turns, and a speaker for each word. A word lies within a turn of its speaker."""
+    """Returns the turns, and a speaker for each word. Each word meets a turn of its speaker."""
     windows = [decode(window, MESSAGE_TYPES) for window in command.windows]
     least, most = command.min_speakers or 1, command.max_speakers or MAX_SPEAKERS
     turns = find_turns(windows, command.same_voice_distance, least, most)
     times = command.word_times_ms / 1000
     of_words = speakers_of_words(turns, times, command.word_ends)
-    said = zip(times.tolist(), of_words, strict=True)
-    turns = join_turns([*turns, *((start, end, speaker) for (start, end), speaker in said)])
+    turns = join_turns([*turns, *words_outside_turns(turns, times, of_words)])
     # By their first words, which is the order that a reader of the transcript sees.
     in_order = dict.fromkeys([*of_words, *(speaker for _, _, speaker in turns)])
     numbers = {speaker: number for number, speaker in enumerate(in_order)}

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from omnispool_worker.helper_models.messages import WindowVoices
 from omnispool_worker.helper_models.speakers.evidence import activity_of, coverage_of
-from omnispool_worker.media.audio.mixing import FRAME_SECONDS, Samples
+from omnispool_worker.media.audio.mixing import FRAME_SECONDS
 from omnispool_worker.media.audio.windows import Indices, runs
 
 Turn = tuple[float, float, int]
@@ -59,7 +59,7 @@ def speakers_of_words(turns: list[Turn], times: NDArray[np.float64], ends: Indic
     pauses = (times[1:, 0] - times[:-1, 1]).clip(0)
     costs = _COST_OF_A_CHANGE[ends[:-1]] * 0.5 ** (pauses / _PAUSE_THAT_HALVES_THE_COST)
     # Viterbi. A path either stays with its speaker, or comes from the best path so far.
-    scores = fits[0].astype(np.float64)
+    scores = fits[0]
     stays, leaders = np.zeros(fits.shape, bool), np.zeros(len(fits), np.int64)
     for word, cost in enumerate(costs, 1):
         leaders[word] = scores.argmax()
@@ -72,14 +72,27 @@ def speakers_of_words(turns: list[Turn], times: NDArray[np.float64], ends: Indic
     return [speakers[index] for index in reversed(path)]
 
 
-def _fit(turns: list[Turn], speaker: int, times: NDArray[np.float64]) -> Samples:
+def words_outside_turns(
+    turns: list[Turn], times: NDArray[np.float64], speakers: list[int]
+) -> Iterator[Turn]:
+    """Yields the words during which the segmentation model did not hear their speaker."""
+    for speaker in set(speakers):
+        own = times[np.equal(speakers, speaker)]
+        for start, end in own[_seconds_spoken(turns, speaker, own) == 0].tolist():
+            yield start, end, speaker
+
+
+def _fit(turns: list[Turn], speaker: int, times: NDArray[np.float64]) -> NDArray[np.float64]:
     """The seconds of each word in which the speaker talks, and a little for talking near it."""
-    bounds = np.array([turn[:2] for turn in turns if turn[2] == speaker])
+    nearby = times + np.array([-_NEAR_SECONDS, _NEAR_SECONDS])
+    return _seconds_spoken(turns, speaker, times) + 0.02 * _seconds_spoken(turns, speaker, nearby)
+
+
+def _seconds_spoken(
+    turns: list[Turn], speaker: int, stretches: NDArray[np.float64]
+) -> NDArray[np.float64]:
+    bounds = np.array([turn[:2] for turn in turns if turn[2] == speaker] or [(0, 0)])
     totals = np.cumsum(bounds[:, 1] - bounds[:, 0])
     spoken_before = np.stack([np.concatenate([[0], totals[:-1]]), totals], axis=1)
-
-    def seconds_within(margin: float) -> Samples:
-        at = np.interp(times + np.array([-margin, margin]), bounds.ravel(), spoken_before.ravel())
-        return np.asarray(at[:, 1] - at[:, 0], np.float32)
-
-    return seconds_within(0) + np.float32(0.02) * seconds_within(_NEAR_SECONDS)
+    at = np.interp(stretches, bounds.ravel(), spoken_before.ravel())
+    return np.asarray(at[:, 1] - at[:, 0])

@@ -2,6 +2,7 @@
 
 import re
 
+from omnispool.words import ends_a_sentence
 from omnispool_worker.helper_models.messages import Phrase, WordTimes
 from omnispool_worker.helper_models.words.aligner import Aligner
 from omnispool_worker.helper_models.words.warping import SpeltWord, place_words
@@ -23,7 +24,8 @@ def time_words(
             spoken, punctuation = parts.groups() if parts else (piece, "")
             first = len(tokens)
             tokens += aligner.tokens_of(space + spoken)
-            words.append(SpeltWord(range(first, len(tokens)), phrase.start, phrase.end))
+            own = range(first, len(tokens))
+            words.append(SpeltWord(own, phrase.start, phrase.end, ends_a_sentence(piece)))
             # The aligner reads punctuation, but no time is given to it.
             tokens += aligner.tokens_of(punctuation)
             space = " " if piece[-1].isspace() else ""

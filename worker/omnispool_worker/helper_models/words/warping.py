@@ -21,6 +21,8 @@ _FAINT_ATTENTION, _LEAST_SHARE = 0.03, 0.2
 # Whisper's own times are loose, so a word may lie this far outside its phrase at no cost.
 _SLACK_SECONDS = 1.0
 _COST_OF_A_SECOND_OUTSIDE = 0.5
+_PAUSE_BETWEEN_SENTENCES_SECONDS, _OPENING_SECONDS = 1.0, 0.3
+_COST_OF_AN_ENDING_THAT_OPENS = 0.3
 
 _QUIET_DECIBELS, _NEARBY_STEPS = 35, 100  # below the loudest sound nearby
 _SHORTEST_PAUSE_STEPS = 6
@@ -37,6 +39,7 @@ class SpeltWord:
     tokens: range
     phrase_start: float
     phrase_end: float
+    ends_a_sentence: bool = False
 
 
 def place_words(
@@ -55,6 +58,7 @@ def place_words(
     usable = steps[is_voice].repeat(-(-len(scores) // int(is_voice.sum())))
     scores = scores[:, usable]
     rows = list(pairwise(accumulate((len(word.tokens) for word in words), initial=0)))
+    _keep_sentences_together(scores, words, rows, times[usable])
     cores = []
     for (top, bottom), (first, end) in zip(rows, _best_path(scores, rows), strict=True):
         pauses = np.diff(times[usable[first:end]]) > _LONGEST_PAUSE_IN_A_WORD_SECONDS
@@ -89,6 +93,18 @@ def _scores(attention: Samples, words: list[SpeltWord], times: Samples) -> Sampl
         outside = np.maximum(word.phrase_start - times, times - word.phrase_end) - _SLACK_SECONDS
         rows.append(shares[word.tokens] - _COST_OF_A_SECOND_OUTSIDE * outside.clip(0))
     return np.asarray(np.concatenate(rows) - _LEAST_SHARE, np.float32)
+
+
+def _keep_sentences_together(
+    scores: Samples, words: list[SpeltWord], rows: list[tuple[int, int]], times: Samples
+) -> None:
+    """A sentence's last word is often faint, and should not be put after the pause that follows."""
+    is_after_pause = np.diff(times, prepend=-np.inf) > _PAUSE_BETWEEN_SENTENCES_SECONDS
+    resumed_at = np.maximum.accumulate(np.where(is_after_pause, times, -np.inf))
+    is_opening = times - resumed_at < _OPENING_SECONDS
+    for (before, word), (top, bottom) in zip(pairwise(words), rows[1:], strict=True):
+        if word.ends_a_sentence and not before.ends_a_sentence:
+            scores[top:bottom, is_opening] -= _COST_OF_AN_ENDING_THAT_OPENS
 
 
 def _best_path(scores: Samples, words: list[tuple[int, int]]) -> list[tuple[int, int]]:
