@@ -85,6 +85,7 @@ def test_qwen2_audio_transcribes_and_translates(qwen2_audio, task):
     )
     assert (task.capitalize() in prompt, "Kew" in prompt) == (True, True)
     assert outcome.result.segments[-1].end == pytest.approx(outcome.result.duration, abs=0.5)
+    assert "output_cut_off" in outcome.warnings, "a miniature never stops by itself"
 
 
 def test_qwen2_audio_gets_word_times_though_it_gives_none(qwen2_audio):
@@ -93,4 +94,3 @@ def test_qwen2_audio_gets_word_times_though_it_gives_none(qwen2_audio):
     assert "".join(word.word for word in words).replace(" ", "") == result.text.replace(" ", "")
     assert all(0 <= word.start < word.end <= result.duration for word in words)
     assert words and all(0 <= word.probability < 1 for word in words)
-    assert "output_cut_off" in outcome.warnings, "a miniature never stops by itself"
