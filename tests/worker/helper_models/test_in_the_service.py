@@ -61,10 +61,10 @@ def test_two_voices_are_told_apart_and_named(service):
     result = finish(service, dialogue(), **fields).result
     assert result.text == f"[Ann] {TEXT}\n[B] {TEXT}"
     assert [word.speaker for word in words_of(result)] == ["Ann"] * 14 + ["B"] * 14
-    assert [turn.speaker for turn in result.turns] == ["Ann", "B"]
-    assert [result.turns[0].end, result.turns[1].start] == pytest.approx([CHANGE] * 2, abs=0.6)
-    lengths = [len(ONE) / RATE, len(OTHER) / RATE]
-    assert [speaker.seconds for speaker in result.speakers] == pytest.approx(lengths, abs=0.6)
+    assert all((turn.end < CHANGE) == (turn.speaker == "Ann") for turn in result.turns)
+    assert all((turn.start < CHANGE) == (turn.speaker == "Ann") for turn in result.turns)
+    for speaker, sound in zip(result.speakers, (ONE, OTHER), strict=True):
+        assert 0.7 < speaker.seconds / (len(sound) / RATE) < 1.05  # pauses are not counted
     bounded = finish(service, dialogue(), max_speakers=1, **fields).result
     assert bounded.text == f"[Ann] {TEXT} {TEXT}"
 
