@@ -56,18 +56,12 @@ class JobBudgets:
     async def use_helper(self, blocking_call: Callable[[], T]) -> T:
         """Runs it in a thread, when it is the owner's turn to use a helper process."""
         grant = await self._budgets.helpers.take(self._job.owner)
-        call = asyncio.ensure_future(asyncio.to_thread(blocking_call))
-        # The helper works on if the job is stopped, and still counts as its owner's.
-        call.add_done_callback(lambda _: grant.release())
-        return await asyncio.shield(call)
+        return await _run_to_its_end(asyncio.to_thread(blocking_call), grant)
 
     async def use_model_helper(self, call: Callable[[], Awaitable[T]]) -> T:
         """Makes the call, when it is the job's turn to use a process with helper models."""
         grant = await self._budgets.model_helpers.take(self._job.tenant, self._job)
-        running = asyncio.ensure_future(call())
-        # It is left to finish if the job is stopped: that is quicker than loading the models again.
-        running.add_done_callback(lambda _: grant.release())
-        return await asyncio.shield(running)
+        return await _run_to_its_end(call(), grant)
 
     async def decoder(self) -> Grant:
         """Waits for the right to run one decoder at a time."""
@@ -108,3 +102,10 @@ class JobBudgets:
                     passed_on -= 1
                     if passed_on < 0:
                         yield message
+
+
+async def _run_to_its_end(work: Awaitable[T], grant: Grant) -> T:
+    """A helper works on if its job is stopped, and counts as the owner's until it is done."""
+    running = asyncio.ensure_future(work)
+    running.add_done_callback(lambda _: grant.release())
+    return await asyncio.shield(running)

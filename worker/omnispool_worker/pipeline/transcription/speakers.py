@@ -3,10 +3,9 @@
 import asyncio
 import base64
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import count, product
 from string import ascii_uppercase
-from typing import TypeVar
 
 import numpy as np
 
@@ -17,8 +16,6 @@ from omnispool_worker.media.audio.windows import Window
 from omnispool_worker.media.decoder.wire_format import LENGTH, encode
 from omnispool_worker.pipeline.attempt import Attempt
 from omnispool_worker.pipeline.transcription.regrouping import split_by_speaker
-
-Person = TypeVar("Person", bound=Hashable)
 
 _LONGEST_PAUSE_IN_A_TURN_SECONDS = 0.5
 
@@ -63,7 +60,7 @@ async def name_voices(attempt: Attempt, result: Result, voices: list[str]) -> No
 
 def _apply(found: Diarization, result: Result, chosen_names: list[str]) -> None:
     speakers = sorted({speaker for _, _, speaker in found.turns})
-    names = _names(speakers, dict(enumerate(chosen_names)))
+    names = _names(speakers, chosen_names)
     words = (word for segment in result.segments for word in segment.words or [])
     for word, speaker in zip(words, found.word_speakers, strict=True):
         word.speaker = names[speaker]
@@ -79,7 +76,7 @@ def _apply(found: Diarization, result: Result, chosen_names: list[str]) -> None:
 def name_channels(result: Result, chosen_names: list[str]) -> None:
     """Makes each split channel a speaker."""
     channels = dict.fromkeys(segment.channel or 0 for segment in result.segments)
-    names = _names(channels, dict(enumerate(chosen_names)))
+    names = _names(channels, chosen_names)
     turns: list[Turn] = []
     latest: dict[str, Turn] = {}
     for segment in result.segments:
@@ -99,14 +96,14 @@ def name_channels(result: Result, chosen_names: list[str]) -> None:
     _set_turns(result, turns, names.values())
 
 
-def _names(in_order: Iterable[Person], chosen: Mapping[Person, str]) -> dict[Person, str]:
+def _names(in_order: Iterable[int], chosen_names: list[str]) -> dict[int, str]:
     """Someone without a chosen name gets the letter of their place: A to Z, then AA and so on."""
     letters = ("".join(name) for size in count(1) for name in product(ascii_uppercase, repeat=size))
-    taken = set(chosen.values())
+    chosen = dict(enumerate(chosen_names))
     names = {}
     for person in in_order:
         letter = next(letters)
-        while person not in chosen and letter in taken:
+        while person not in chosen and letter in chosen_names:
             letter = next(letters)
         names[person] = chosen.get(person, letter)
     return names

@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_left, bisect_right
-from itertools import accumulate, pairwise
+from itertools import accumulate
 
 from omnispool.schemas.results import Segment, Word
 from omnispool.text import storable
@@ -44,7 +44,7 @@ def _probabilities(
     probabilities = []
     # A family may have taken a preamble off the answer.
     offsets = accumulate(map(len, pieces), initial=max(0, spelt[-1].rfind(span.text)))
-    for piece, (offset, _) in zip(pieces, pairwise(offsets), strict=True):
+    for piece, offset in zip(pieces, offsets, strict=False):
         first = min(bisect_right(ends, offset), len(tokens) - 1)
         after = max(bisect_left(starts, offset + len(piece.rstrip())), first + 1)
         probabilities.append(sum(map(math.exp, logprobs[first:after])) / (after - first))
