@@ -171,6 +171,17 @@ class FasterWhisper:
         segments, _ = self._batched.model.transcribe(str(path), language="en", word_timestamps=True)
         return [word for segment in segments for word in segment.words]
 
+    def transcripts(self, paths: list[Path]) -> list[str]:
+        """At its most accurate for greedy decoding: in order, and with voice detection."""
+
+        def transcribe(path: Path) -> str:
+            options = {"language": "en", "beam_size": 1, "best_of": 1, "vad_filter": True}
+            return "".join(segment.text for segment in model.transcribe(str(path), **options)[0])
+
+        model = self._parallel if len(paths) > 1 else self._batched.model
+        with ThreadPoolExecutor(self._cores) as pool:
+            return list(pool.map(transcribe, paths))
+
     def __call__(self, paths: list[Path]) -> Run:
         def transcribe(path: Path) -> str:
             greedy = {

@@ -16,6 +16,7 @@ import soxr
 
 from benchmarks.timing import timed
 from omnispool_worker.media.audio.speech import DecodeSpeech
+from omnispool_worker.media.container import MediaName
 from omnispool_worker.media.decoder import pool
 from omnispool_worker.media.decoder.block_file import BlockFile
 from omnispool_worker.media.decoder.messages import DecoderCommand, DecodingReport
@@ -24,8 +25,8 @@ from tests.support.decoding import LIMITS
 from tests.support.media import RATE, Muxer, encode, speech
 
 _LOOP_SECONDS = 10
-_SPEECH = DecodeSpeech("it", LIMITS)
-_PICTURES = DecodeScenes("it", LIMITS, None, 448 * 252, 1, per_second=2, max_seconds=15)
+_SPEECH = DecodeSpeech(MediaName("it"), LIMITS)
+_PICTURES = DecodeScenes(MediaName("it"), LIMITS, None, 448 * 252, 1, per_second=2, max_seconds=15)
 
 
 def _looped(piece: bytes, seconds: int, path: Path) -> Path:

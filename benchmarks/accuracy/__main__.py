@@ -1,10 +1,11 @@
-"""Word times, speakers and subtitles against right answers and peers, and what they cost."""
+"""Words, their times, speakers and subtitles against right answers and peers, and their cost."""
 
 import argparse
 import tempfile
+from functools import partial
 from pathlib import Path
 
-from benchmarks.accuracy import cost, speakers, subtitles, words
+from benchmarks.accuracy import cost, speakers, subtitles, transcripts, words
 from benchmarks.accuracy.bench import Bench
 from omnispool.models.catalogue import load_catalogue
 from tests.support.cluster import start_cluster
@@ -20,15 +21,21 @@ PARTS = {
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "folder", type=Path, help="recordings, each with NAME.rttm, NAME.words.tsv or both"
+        "folder", type=Path, help="recordings, each with NAME.rttm, .words.tsv or .turns.tsv"
     )
     parser.add_argument("--model", default="whisper-base")
-    parser.add_argument("--only", action="append", choices=[*PARTS, "length"])
+    parser.add_argument("--only", action="append", choices=["transcripts", *PARTS, "length"])
+    parser.add_argument("--set", action="append", choices=transcripts.SETS, help="of transcripts")
+    parser.add_argument("--rounds", type=int, default=1, help="of transcripts")
+    parser.add_argument("--no-peer", action="store_true", help="for transcripts")
     parser.add_argument("--hours", type=float, default=10, help="of the longest recording")
     options = parser.parse_args()
-    if not any(options.folder.glob("*.rttm")) and not any(options.folder.glob("*.words.tsv")):
+    if not any(options.folder.glob("*.rttm")) and not any(options.folder.glob("*.tsv")):
         parser.error(f"{options.folder} has no right answers. Set CONVERSATIONS=folder.")
-    wanted = options.only or [*PARTS, "length"]
+    sets, with_peer = options.set or transcripts.SETS, not options.no_peer
+    texts = partial(transcripts.run, sets=sets, rounds=options.rounds, with_peer=with_peer)
+    every_part = {"transcripts": texts, **PARTS}
+    wanted = options.only or [*every_part, "length"]
     entry = load_catalogue().find(options.model)
     with (
         tempfile.TemporaryDirectory() as scratch,
@@ -36,7 +43,7 @@ def main() -> None:
     ):
         cluster.start(cluster.scheduler())
         bench = Bench(cluster, entry, options.folder.resolve(), Path(scratch))
-        if parts := [run for name, run in PARTS.items() if name in wanted]:
+        if parts := [run for name, run in every_part.items() if name in wanted]:
             with cluster.running(cluster.worker(entry.name, module=None)):
                 for run in parts:
                     run(bench)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import av
 import numpy as np
 
 from benchmarks.corpus import read_samples
@@ -50,6 +51,11 @@ class Bench:
         rounds = zip(*self.readers("test-other").values(), strict=False)
         clips = [clip for of_each in rounds for clip in of_each]
         return self.joined("readers", clips, pause=0.3) if clips else None
+
+
+def is_a_call(path: Path) -> bool:
+    with av.open(str(path)) as container:
+        return container.streams.audio[0].rate <= 8000
 
 
 def with_answers(folder: Path, ending: str) -> dict[Path, Path]:

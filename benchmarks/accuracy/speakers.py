@@ -1,14 +1,12 @@
 """Diarization error, beside Senko's, and the count of readers."""
 
 from collections.abc import Iterable
-from pathlib import Path
 
-import av
 import senko
 from pyannote.core import Annotation, Segment, Timeline
 from pyannote.metrics.diarization import DiarizationErrorRate
 
-from benchmarks.accuracy.bench import Bench, with_answers
+from benchmarks.accuracy.bench import Bench, is_a_call, with_answers
 
 _COLLAR_SECONDS = 0.5  # a quarter on each side of a boundary
 
@@ -23,11 +21,6 @@ def _annotation(turns: Iterable[tuple[float, float, str]]) -> Annotation:
 def _from_rttm(text: str) -> Annotation:
     rows = [line.split() for line in text.splitlines() if line.startswith("SPEAKER")]
     return _annotation((float(row[3]), float(row[3]) + float(row[4]), row[7]) for row in rows)
-
-
-def _kind(path: Path) -> str:
-    with av.open(str(path)) as container:
-        return "calls" if container.streams.audio[0].rate <= 8000 else "meetings"
 
 
 def run(bench: Bench) -> None:
@@ -45,7 +38,8 @@ def run(bench: Bench) -> None:
             "Senko": _annotation((s["start"], s["end"], s["speaker"]) for s in segments),
         }
         metrics = totals.setdefault(
-            _kind(path), {name: DiarizationErrorRate(collar=_COLLAR_SECONDS) for name in found}
+            "calls" if is_a_call(path) else "meetings",
+            {name: DiarizationErrorRate(collar=_COLLAR_SECONDS) for name in found},
         )
         whole = Timeline([Segment(0, job.result.duration)])
         cells = [

@@ -40,6 +40,11 @@ def split_words(text: str) -> list[str]:
     return words
 
 
+def split_into_tokens(text: str) -> list[str]:
+    """Splits a text into bare words, punctuation and spaces. Joined, they are the text."""
+    return list(WordBreaker(text, _LOCALE))
+
+
 def split_for_lines(word: str) -> list[str]:
     """Splits a word where a line may break inside it, such as after a hyphen."""
     return list(LineBreaker(word, _LOCALE))

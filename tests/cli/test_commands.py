@@ -75,7 +75,9 @@ EVERY_OPTION = {
     "webhook_url": (["--webhook-url=http://127.0.0.1:9/"], "http://127.0.0.1:9/"),
 }
 # These do not go with `ask`.
-SPEAKER_OPTIONS = {
+TRANSCRIPT_OPTIONS = {
+    "languages": (["--languages=en", "--languages=es"], ["en", "es"]),
+    "replacements": (['--replacements={"Faddy": "Fatty"}'], {"Faddy": "Fatty"}),
     "words": (["--words"], True),
     "speakers": (["--speakers"], True),
     "min_speakers": (["--min-speakers=2"], 2),
@@ -95,7 +97,7 @@ def start_ingestion(cluster, *flags):
 
 
 def test_the_table_above_has_every_job_option():
-    assert EVERY_OPTION.keys() | SPEAKER_OPTIONS.keys() == JobOptions.model_fields.keys()
+    assert EVERY_OPTION.keys() | TRANSCRIPT_OPTIONS.keys() == JobOptions.model_fields.keys()
 
 
 @pytest.mark.lengthy
@@ -108,9 +110,9 @@ def test_submit_takes_every_job_option(cluster, tmp_path):
 
 @pytest.mark.lengthy
 def test_speakers_and_the_layout_of_subtitles_have_flags(service, tmp_path):
-    flags = [flag for flags, _ in SPEAKER_OPTIONS.values() for flag in flags]
+    flags = [flag for flags, _ in TRANSCRIPT_OPTIONS.values() for flag in flags]
     made = start_ingestion(service, *flags, "--format=rttm", "--max-lines=1", "--no-labels")
-    assert all(made["job"][name] == value for name, (_, value) in SPEAKER_OPTIONS.items())
+    assert all(made["job"][name] == value for name, (_, value) in TRANSCRIPT_OPTIONS.items())
     assert made["subtitles"] == {"max_line_width": 42, "max_lines": 1, "labels": False}
     (path := tmp_path / "a.wav").write_bytes(wav(tone(1)))
     said = '--hint={"say": "One two three four"}'

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from omnispool.schemas.results import InputSummary
+from omnispool_worker.media.audio.downmix import Downmixer
 from omnispool_worker.media.audio.reader import AudioReader
 from omnispool_worker.media.audio.speech import DecodeSpeech
-from omnispool_worker.media.container import Media, MediaLimits
+from omnispool_worker.media.container import Media, MediaLimits, MediaName
 from omnispool_worker.media.decoder.block_file import BlockFile
 from omnispool_worker.media.video.reader import VideoReader
 
@@ -19,14 +20,17 @@ def as_file(data):
 
 
 def open_media(data, limits=LIMITS):
-    return Media(as_file(data), "it", limits)
+    return Media(as_file(data), MediaName("it"), limits)
 
 
 def decode_audio(data, limits=LIMITS):
     """Mono samples, and the warnings by code."""
     media = open_media(data, limits)
     blocks = AudioReader(media, media.audio_tracks(None)[0]).blocks()
-    return np.concatenate(list(blocks))[:, 0], {n.code: n.message for n in media.notices}
+    downmixer = Downmixer()
+    samples = np.concatenate([downmixer.mix(block) for block in blocks])
+    downmixer.report(media)
+    return samples, {n.code: n.message for n in media.notices}
 
 
 def decode_pictures(data, per_second=2, max_pixels=1 << 20, step=1, limits=LIMITS):
@@ -40,8 +44,9 @@ class Speech:
     warnings: set
 
 
-def decode_speech(data, limits=LIMITS, **options):
-    *windows, end = filter(None, DecodeSpeech("it", limits, **options).run(as_file(data)))
+def decode_speech(data, limits=LIMITS, extension="", **options):
+    command = DecodeSpeech(MediaName("it", extension), limits, **options)
+    *windows, end = filter(None, command.run(as_file(data)))
     return Speech(windows, end.summary, {notice.code for notice in end.notices})
 
 

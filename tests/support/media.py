@@ -36,6 +36,17 @@ def noise(seconds, level=0.1):
     return np.random.default_rng(7).normal(0, level, round(seconds * RATE)).astype("f4")
 
 
+def music(seconds, level=0.2):
+    """Chords that change twice a second."""
+    notes = np.random.default_rng(3).integers(0, 24, (round(2 * seconds), 3))
+    return np.concatenate(
+        [
+            sum(tone(0.5, 220 * 2 ** (note / 12), level=level / 3) for note in chord)
+            for chord in notes
+        ]
+    )
+
+
 @cache
 def speech():
     return read_samples(SAMPLE)
@@ -66,9 +77,9 @@ class Muxer:
         self.output = av.open(self._file, "w", container, options=options)
         self._feeds = []
 
-    def audio(self, codec, *pieces, rate=RATE):
+    def audio(self, codec, *pieces, rate=RATE, layout="mono"):
         """A piece is mono samples, or a pair of its start time and samples."""
-        stream = self.output.add_stream(codec, rate=rate, layout="mono")
+        stream = self.output.add_stream(codec, rate=rate, layout=layout)
 
         def packets():
             for piece in pieces:

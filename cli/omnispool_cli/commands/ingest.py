@@ -16,7 +16,7 @@ from omnispool_cli.connection import DataDir, connect
 from omnispool_cli.reports import follow_ingestion, print_dry_run, print_status, report_ingestion
 from omnispool_cli.terminal import AsJson, print_json
 
-_MANIFEST_ENDINGS = (".csv", ".tsv", ".txt", ".jsonl", ".ndjson")
+_MANIFEST_ENDINGS = (".csv", ".tsv", ".txt", ".jsonl", ".ndjson", ".json", ".gz")
 
 Patterns = Annotated[list[str] | None, typer.Option(help="Such as '*.wav'; repeat for more.")]
 

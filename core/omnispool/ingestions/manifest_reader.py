@@ -1,168 +1,110 @@
-"""The rows of a CSV or JSON Lines manifest, as people and spreadsheets save them. Pure."""
+"""Telling a manifest's form, and refusing it once if that is wrong."""
 
-import csv
-import difflib
 import io
 import re
-from collections import deque
 from collections.abc import Iterator
-from contextlib import suppress
 from itertools import chain, islice
-from typing import Any
 
 from omnispool.errors import Code, PermanentFault, Refusal
-from omnispool.ingestions.manifest_text import MAX_LINE_CHARACTERS, numbered_lines
-from omnispool.jobs.options import FIRST_RELEASE_OPTIONS, JOB_OPTIONS, ValueKind, options_of_kind
-from omnispool.jobs.validation import check_storable, fields_from_text, parse_json
-
-Line = tuple[int, str]
-Row = tuple[int, dict[str, Any] | Refusal]
+from omnispool.ingestions import inventories
+from omnispool.ingestions.csv_manifests import (
+    DELIMITERS,
+    NO_DELIMITER,
+    cells_of,
+    csv_rows,
+    header_of,
+)
+from omnispool.ingestions.json_manifests import json_lines, json_rows, json_values
+from omnispool.ingestions.manifest_rows import STARTS_WITH_A_URI, Line, Row
+from omnispool.ingestions.manifest_text import numbered_lines, text_pieces
+from omnispool.ingestions.object_filter import MEDIA_EXTENSIONS
 
 HEADER_WITHIN_LINES = 50
-_MAX_LINES_IN_A_ROW = 500
-_DELIMITERS = ",;\t|"
-_NO_DELIMITER = "\x1f"
-_METADATA = "metadata."
-_BARE_COLUMNS = {"uri", *FIRST_RELEASE_OPTIONS}
-# Later options need a prefix, because a column with the bare name has always been metadata.
-_FIELD_OF_COLUMN = {name: name for name in _BARE_COLUMNS} | {
-    f"job.{name}": name for name in JOB_OPTIONS if name not in _BARE_COLUMNS
-}
-_CHOICES = options_of_kind(ValueKind.CHOICE)
-_NUMBERS = options_of_kind(ValueKind.NUMBER)
-_DECIMAL_COMMA = re.compile(r"0,\d+|\d+,(\d{1,2}|\d{4,})")  # 1,500 could be either
-
-csv.field_size_limit(MAX_LINE_CHARACTERS)
+_JSON_ARRAY = re.compile(r'\s*\[\s*(?:[{\]]|"[^"]*://|$)')
 
 
-def _bad_row(reason: str) -> Refusal:
-    return Refusal(Code.INVALID_REQUEST, reason)
+def _wrong_form(problem: str) -> PermanentFault:
+    return PermanentFault(Code.INVALID_MANIFEST, f"The manifest{problem}")
 
 
-def read_manifest(file: io.BufferedReader) -> Iterator[Row]:
-    """Yields each row's line number, with its fields or with what is wrong with it."""
-    lines = numbered_lines(file)
+def read_manifest(file: io.BufferedReader, open_object: inventories.OpenObject) -> Iterator[Row]:
+    """Yields each row's number, with its fields or with what is wrong with it."""
+    rows = _rows(text_pieces(file), open_object)
+    first_rows = list(islice(rows, HEADER_WITHIN_LINES))
+    problems = {row.message if isinstance(row, Refusal) else None for _, row in first_rows}
+    if len(first_rows) > 1 and len(problems) == 1 and None not in problems:
+        raise _wrong_form(f"'s first {len(first_rows)} rows all fail alike. {problems.pop()}")
+    _check_addresses([row for _, row in first_rows if isinstance(row, dict)])
+    return chain(first_rows, rows)
+
+
+def _rows(pieces: Iterator[str], open_object: inventories.OpenObject) -> Iterator[Row]:
+    first_pieces = list(islice(pieces, HEADER_WITHIN_LINES))
+    pieces = chain(first_pieces, pieces)
+    if _is_a_json_document([piece for piece in first_pieces if piece.strip()]):
+        values = json_values(pieces)
+        first = list(islice(values, 1))
+        if first and inventories.is_inventory_index(first[0]):
+            return inventories.indexed_rows(first[0], open_object)
+        return json_rows(chain(first, values))
+    lines = numbered_lines(pieces)
     head = list(islice(lines, HEADER_WITHIN_LINES))
     for index, (_, line) in enumerate(head):
         if line.lstrip().startswith("{"):
-            return _json_rows(chain(head, lines))
-        if header := _header(line):
-            return _csv_rows(chain(head[index + 1 :], lines), *header)
-        if re.match(r'\s*"?(s3|https?)://', line):
-            if any(_header(later) for _, later in head[index:]):
-                continue
-            return _csv_rows(chain(head[index:], lines), ["uri"], _NO_DELIMITER)  # a bare list
-    raise PermanentFault(
-        Code.INVALID_MANIFEST,
-        f"The manifest's first {HEADER_WITHIN_LINES} lines hold neither a CSV header with a `uri` "
-        'column nor a JSON Lines row such as {"uri": "s3://bucket/key"}.',
+            return json_lines(chain(head, lines))
+        if header := header_of(line):
+            return csv_rows(chain(head[index + 1 :], lines), *header)
+        if STARTS_WITH_A_URI.match(line) and not any(header_of(text) for _, text in head[index:]):
+            _check_bare_list(head[:index], head[index:])
+            return csv_rows(chain(head[index:], lines), ["uri"], NO_DELIMITER)
+    if inventories.is_inventory(head):
+        return inventories.inventory_rows(chain(head, lines))
+    raise _wrong_form(
+        f"'s first {HEADER_WITHIN_LINES} lines hold neither a CSV header with a `uri` "
+        'column nor a JSON Lines row such as {"uri": "s3://bucket/key"}.'
     )
 
 
-def _json_rows(lines: Iterator[Line]) -> Iterator[Row]:
-    for number, line in lines:
-        if line.strip(" \t\n\x1a"):
-            try:
-                if len(line) >= MAX_LINE_CHARACTERS:
-                    raise _bad_row(f"It is longer than {MAX_LINE_CHARACTERS} characters.")
-                row = parse_json(line, "row")
-                yield number, row if isinstance(row, dict) else _bad_row("It is not a JSON object.")
-            except Refusal as refusal:
-                yield number, refusal
+def _is_a_json_document(lines: list[str]) -> bool:
+    """Says whether it is an array, or objects that are not each on a line of their own."""
+    first = lines[0].strip() if lines else ""
+    if first.startswith("{"):
+        has_whole_rows = any(line.startswith("{") and line.rstrip().endswith("}") for line in lines)
+        return not has_whole_rows or '"destinationBucket"' in first
+    return bool(_JSON_ARRAY.match(first))
 
 
-def _column(heading: str) -> str:
-    heading = heading.strip()
-    if heading.lower().startswith(_METADATA):
-        return _METADATA + heading[len(_METADATA) :]
-    plain = re.sub(r"[\s-]+", "_", heading.lower())
-    return plain if plain in _FIELD_OF_COLUMN else heading
-
-
-def _header(line: str) -> tuple[list[str], str] | None:
-    """Returns the field of each column, and the delimiter, if this line is a header."""
-    found = []
-    for delimiter in _NO_DELIMITER + _DELIMITERS:
-        with suppress(csv.Error):
-            headings = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-            columns = list(map(_column, headings))
-            if "uri" in columns:
-                found.append((columns, delimiter))
-    if not found:
-        return None
-    columns, delimiter = max(found, key=lambda header: len(header[0]))
-    for name in filter(None, columns):
-        if columns.count(name) > 1:
-            raise PermanentFault(Code.INVALID_MANIFEST, f"The manifest has two `{name}` columns.")
-    return list(map(_field_of, columns)), delimiter
-
-
-def _field_of(column: str) -> str:
-    if column in _FIELD_OF_COLUMN:
-        return _FIELD_OF_COLUMN[column]
-    if not column or column.startswith(_METADATA):
-        return column
-    has_prefix = column.lower().startswith("job.")
-    alike = [name for name in _FIELD_OF_COLUMN if name.startswith("job.") == has_prefix]
-    close = difflib.get_close_matches(column.lower(), alike, 1, 0.85)
-    if close:
-        raise PermanentFault(
-            Code.INVALID_MANIFEST,
-            f"Is the manifest's column `{column}` meant to be `{close[0]}`? If it is a note "
-            f"of your own, call it `metadata.{column}`.",
-        )
-    return _METADATA + column  # the user's own, which is kept with the job
-
-
-def _csv_rows(lines: Iterator[Line], columns: list[str], delimiter: str) -> Iterator[Row]:
-    returned: deque[Line] = deque()
-    taken: list[Line] = []
-
-    def feed() -> Iterator[str]:
-        while len(taken) < _MAX_LINES_IN_A_ROW:
-            line = returned.popleft() if returned else next(lines, None)
-            if line is None:
-                return
-            taken.append(line)
-            yield line[1]
-
-    while True:
-        taken.clear()
-        try:
-            cells = next(
-                csv.reader(feed(), delimiter=delimiter, skipinitialspace=True, strict=True), None
+def _check_bare_list(titles: list[Line], lines: list[Line]) -> None:
+    """A key may hold a comma, but if each has one after its extension, this is a table."""
+    for delimiter in DELIMITERS:
+        rows = [cells_of(line, delimiter) for _, line in lines if line.strip()]
+        headings = cells_of(titles[-1][1], delimiter) if titles else []
+        if not all(len(row) > 1 and not _names_media(row[-1]) for row in rows):
+            continue
+        if len(headings) == len(rows[0]):
+            raise _wrong_form(f" has no `uri` column. Rename `{headings[0][:50]}` to `uri`.")
+        if all(_names_media(row[0]) for row in rows):
+            raise _wrong_form(
+                " has several columns and no header. Add one, such as `uri,language`."
             )
-            if cells is None:
-                return
-            if len(taken[-1][1]) >= MAX_LINE_CHARACTERS:
-                raise csv.Error("it is too long")
-            cells = [cell.strip(" \t\n\xa0\u200b\x1a") for cell in cells]
-            is_header = "://" not in taken[0][1] and "uri" in map(_column, cells)
-            if any(cells) and not is_header:
-                yield taken[0][0], _fields(columns, cells)
-        except (csv.Error, Refusal) as error:
-            if isinstance(error, csv.Error):
-                # A quote that never closes must not swallow the rows after it.
-                returned.extendleft(reversed(taken[1:]))
-                error = _bad_row(f"It cannot be read as CSV; check its quotes ({error}).")
-            yield taken[0][0], error
 
 
-def _fields(columns: list[str], cells: list[str]) -> dict[str, Any]:
-    if any(cells[len(columns) :]):
-        raise _bad_row("It has more cells than the header. Quote a value that holds the separator.")
-    texts = {name: cell for name, cell in zip(columns, cells, strict=False) if name and cell}
-    if "\n" in texts.get("uri", ""):
-        raise csv.Error("its uri runs over several lines")
-    check_storable(texts, None)
-    own_columns = [name for name in texts if name.startswith(_METADATA)]
-    notes = {name.removeprefix(_METADATA): texts.pop(name) for name in own_columns}
-    for name in texts.keys() & _CHOICES:
-        texts[name] = texts[name].lower()
-    for name in texts.keys() & _NUMBERS:
-        if _DECIMAL_COMMA.fullmatch(texts[name]):
-            texts[name] = texts[name].replace(",", ".")
-    fields = fields_from_text(texts)
-    if notes and isinstance(fields.setdefault("metadata", {}), dict):
-        fields["metadata"] |= notes
-    return fields
+def _names_media(text: str) -> bool:
+    return text.strip().rpartition(".")[2].lower() in MEDIA_EXTENSIONS
+
+
+def _check_addresses(rows: list[dict[str, object]]) -> None:
+    """If none of the first rows has an address, the rest will not either."""
+    addresses = [row["uri"] for row in rows if isinstance(row.get("uri"), str)]
+    if rows and not addresses:
+        notes = rows[0].get("metadata")
+        names = [*rows[0].keys() - {"metadata"}, *(notes if isinstance(notes, dict) else [])]
+        raise _wrong_form(
+            f"'s rows have no `uri`. The first has: {', '.join(names)[:200]}. "
+            'Each should be like {"uri": "s3://bucket/key"}, on its own line or in one array.'
+        )
+    if len(addresses) > 1 and not any("://" in str(address) for address in addresses):
+        raise _wrong_form(
+            f" names files by paths such as {str(addresses[0])[:100]!r}. Each `uri` should start "
+            "with s3://, http:// or https://."
+        )

@@ -1,38 +1,54 @@
-"""A manifest's bytes as numbered lines, in whichever encoding it was saved."""
+"""A manifest's bytes as lines of text, in whichever encoding it was saved, even if gzipped."""
 
+import gzip
 import io
 import json
 import re
+import zlib
 from collections.abc import Iterator
-from itertools import count
 
 from omnispool.errors import Code, PermanentFault
 from omnispool.text import decode_text
 
 MAX_LINE_CHARACTERS = 1024 * 1024
 
-_NOT_TEXT = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b", b"PAR1")
+_NOT_TEXT = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1")
 
 
-def numbered_lines(file: io.BufferedReader) -> Iterator[tuple[int, str]]:
-    """Yields each line with its number. A line that is too long is cut off at the limit.
+def text_pieces(file: io.BufferedReader) -> Iterator[str]:
+    """Yields the lines, with one that is over the limit in several pieces.
 
     A manifest is never in memory whole, and its first accent may come anywhere. So its head only
     tells where lines end, and each line is decoded by itself.
     """
+    try:
+        if file.peek(2).startswith(b"\x1f\x8b"):
+            file = io.BufferedReader(gzip.GzipFile(fileobj=file))
+        yield from _pieces(file)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        message = f"The manifest is compressed, and is cut off or damaged ({error})."
+        raise PermanentFault(Code.INVALID_MANIFEST, message) from None
+
+
+def numbered_lines(pieces: Iterator[str]) -> Iterator[tuple[int, str]]:
+    """Yields each line with its number. A line that is too long is cut off after the limit."""
+    for number, line in enumerate(pieces, 1):
+        rest = line
+        while rest and not rest.endswith("\n"):
+            rest = next(pieces, "")
+            line += rest if len(line) < MAX_LINE_CHARACTERS else ""
+        yield number, line
+
+
+def _pieces(file: io.BufferedReader) -> Iterator[str]:
     head = file.peek(4096)[:4096]
     if head.startswith(_NOT_TEXT):
-        message = "The manifest is a workbook or an archive. Save it as CSV or JSON Lines."
+        message = "The manifest is a workbook, an archive or Parquet. Save it as CSV or JSON Lines."
         raise PermanentFault(Code.INVALID_MANIFEST, message)
     # The library wants to start at an ASCII character. A title may not be one, but a URI is.
     first_uri = re.search(rb":\0*/\0*/", head)
     encoding = json.detect_encoding(head[first_uri.start() // 4 * 4 :] if first_uri else head)
     errors = "surrogateescape" if encoding.startswith("utf-8") else "replace"
     text = io.TextIOWrapper(file, encoding, errors)
-    for number in count(1):
-        line = rest = text.readline(MAX_LINE_CHARACTERS)
-        if not line:
-            return
-        while len(rest) == MAX_LINE_CHARACTERS and not rest.endswith("\n"):
-            rest = text.readline(MAX_LINE_CHARACTERS)  # the reader refuses it by its length
-        yield number, decode_text(line.encode(errors="surrogateescape")).removeprefix("\ufeff")
+    while piece := text.readline(MAX_LINE_CHARACTERS):
+        yield decode_text(piece.encode(errors="surrogateescape")).removeprefix("\ufeff")

@@ -9,6 +9,7 @@ from omnispool.formats.table import FORMATS
 from omnispool.jobs.tasks import TASKS, decide_task
 from omnispool.schemas.ingestions import SUMMARY_NAME, IngestionRequest
 from omnispool.storage.uris import S3Uri
+from omnispool.telephony import HEADERLESS_FORMATS
 from omnispool.text import storable
 
 _AUDIO_AND_VIDEO = """
@@ -16,6 +17,7 @@ _AUDIO_AND_VIDEO = """
     flac flv m2ts m4a m4b m4r m4v mka mkv mov mp2 mp3 mp4 mpc mpeg mpg mpga mts mxf oga ogg ogv
     opus qt ra rf64 rm rmvb sph spx ts tta vob voc w64 wav wave weba webm wma wmv wtv wv
 """
+MEDIA_EXTENSIONS = frozenset([*_AUDIO_AND_VIDEO.split(), *HEADERLESS_FORMATS])
 _IMAGES = "bmp gif jpeg jpg png tif tiff webp"
 _RESULT_ENDINGS = tuple(f".{name}" for name in FORMATS)
 
@@ -44,18 +46,19 @@ class ObjectFilter:
         self._request = request
         self._include = _Patterns(request.include) if request.include else None
         self._exclude = _Patterns(request.exclude) if request.exclude else None
-        self._extensions = set(_AUDIO_AND_VIDEO.split())
+        self._extensions = set(MEDIA_EXTENSIONS)
         if TASKS[decide_task(request.job.task, request.job.prompt)].takes_images:
             self._extensions.update(_IMAGES.split())
 
-    def reason_to_skip(self, uri: str, name: str) -> str | None:
+    def reason_to_skip(self, uri: str, name: str, in_inventory: bool = False) -> str | None:
         """Returns why the object is skipped, or None if it is taken."""
         source, output = self._request.source, self._request.output
-        if source and uri.endswith("/"):
+        is_listed = source or in_inventory
+        if is_listed and uri.endswith("/"):
             return "folder_marker"
-        if source and output and uri.startswith(output):
+        if is_listed and output and uri.startswith(output):
             # Results may be written beside the sources, and then only their endings tell.
-            beside = f"{source}/".startswith(output)
+            beside = in_inventory or f"{source}/".startswith(output)
             if not beside or uri.endswith(_RESULT_ENDINGS):
                 return "own_output"
         if self._include:
@@ -63,7 +66,7 @@ class ObjectFilter:
         else:  # a manifest names its files itself, whatever they are called
             stem, dot, extension = name.rpartition("/")[2].rpartition(".")
             is_resource_fork = stem.startswith("._")
-            included = not source or (
+            included = not is_listed or (
                 bool(dot) and extension.lower() in self._extensions and not is_resource_fork
             )
         excluded = self._exclude is not None and self._exclude.match(name)
@@ -80,6 +83,6 @@ def name_in_manifest(uri: str, manifest: S3Uri) -> str:
     if uri.startswith("s3://"):
         bucket, key = S3Uri.parse(uri)
         return output_name(key if bucket == manifest.bucket else f"{bucket}/{key}")
-    url = urlsplit(uri)
+    url = urlsplit(uri.strip())
     segments = re.split(r"[/\\]", storable(unquote(url.path)))
     return "/".join([url.hostname or "", *(s for s in segments if s not in ("", ".", ".."))])

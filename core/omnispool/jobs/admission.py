@@ -22,7 +22,7 @@ def check_source(uri: str, settings: Settings, param: str) -> None:
     """Refuses an input that is not a URI which jobs may read."""
     if uri.startswith("s3://"):
         check_s3_source(uri, settings, param)
-    elif uri.lower().startswith(("http://", "https://")):
+    elif uri.lower().lstrip().startswith(("http://", "https://")):
         check_url(uri, settings.allowed_networks, param)
     else:
         raise Refusal(
@@ -54,6 +54,9 @@ def admit(
     entry = _choose_model(task, options.model, deployed, catalogue)
     _check_fields_suit_task(task, options)
     check_speaker_options(options)
+    if any(not any(map(str.isalnum, phrase)) for phrase in options.replacements or {}):
+        message = "Each key of `replacements` needs a letter or a digit, since words are replaced."
+        raise Refusal(Code.INVALID_REQUEST, message, param="replacements")
     most = entry.max_inputs if TASKS[task].takes_several_inputs else 1
     if len(inputs) > most:
         message = f"`{task}` on {entry.name} takes at most {most} input(s), not {len(inputs)}."
@@ -68,7 +71,9 @@ def admit(
         message = f"`metadata` may take at most {MAX_METADATA_BYTES} bytes as JSON."
         raise Refusal(Code.INVALID_REQUEST, message, param="metadata")
     fields: dict[str, Any] = {name: getattr(options, name) for name in JobOptions.model_fields}
-    fields |= {"task": task, "model": entry.name, "language": _language(options.language)}
+    language = _language(options.language, "language")
+    languages = _languages(options.languages or [], language, entry)
+    fields |= {"task": task, "model": entry.name, "language": language, "languages": languages}
     return JobSpec(**fields, inputs=inputs)
 
 
@@ -123,7 +128,22 @@ def _check_not_reserved(text: str, param: str, entry: ModelEntry) -> None:
             )
 
 
-def _language(written: str | None) -> str | None:
+def _languages(written: list[str], language: str | None, entry: ModelEntry) -> list[str] | None:
+    # A form's field or a command's flag may hold several.
+    names = [name for item in written for name in item.split(",")]
+    codes = sorted({code for name in names if (code := _language(name, "languages"))})
+    if codes and not entry.detects_language:
+        message = f"{entry.name} does not detect the language, so it takes `language` only."
+        raise Refusal(Code.INVALID_REQUEST, message, param="languages")
+    if codes and language and language not in codes:
+        message = (
+            f"`language` is {language!r}, which is not among `languages`. Give one of the two."
+        )
+        raise Refusal(Code.INVALID_REQUEST, message, param="languages")
+    return codes or None
+
+
+def _language(written: str | None, param: str) -> str | None:
     if written is None or written.strip().lower() in ("", "auto"):
         return None
     if code := language_code(written):
@@ -132,5 +152,5 @@ def _language(written: str | None) -> str | None:
         Code.UNKNOWN_LANGUAGE,
         f"{written[:50]!r} is not a known language. Leave it out to have it detected, or use one "
         f"of: {', '.join(LANGUAGES)}.",
-        param="language",
+        param=param,
     )

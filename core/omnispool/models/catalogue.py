@@ -42,6 +42,7 @@ class ModelEntry(Entry):
     tasks: list[Task]
     modalities: list[Modality]
     max_inputs: PositiveInt
+    detects_language: bool = False
     reserved: list[re.Pattern[str]] = []
     engine: dict[str, Any] = {}
     engine_cpu: dict[str, Any] = {}

@@ -48,7 +48,7 @@ def not_allowed_message(host: str) -> str:
 def parse_url(text: str, param: str | None = None) -> httpx.URL:
     """Returns the URL, or refuses it unless it is a valid http(s) one."""
     with suppress(httpx.InvalidURL, ValueError):
-        url = httpx.URL(text)
+        url = httpx.URL(text.strip())  # as a browser does with a pasted address
         url.raw_host.decode().encode("idna")  # what the resolver would reject
         if url.scheme in ("http", "https") and url.host and 0 < (url.port or 80) < 65536:
             return url

@@ -11,6 +11,7 @@ Priority = Literal["high", "normal", "low"]
 MAX_INPUTS = 32
 MAX_URI_LENGTH = 8192
 MAX_SPEAKERS = 100
+MAX_REPLACEMENTS = 5000
 
 StopStrings = Annotated[
     list[Annotated[str, Field(min_length=1, max_length=200)]],
@@ -22,6 +23,8 @@ LineCount = Annotated[int, Field(ge=1, le=10, description="Lines on screen at on
 SpeakerNames = Annotated[
     list[Annotated[str, Field(min_length=1, max_length=100)]], Field(max_length=MAX_SPEAKERS)
 ]
+_Phrase = Annotated[str, Field(max_length=200)]
+Replacements = Annotated[dict[_Phrase, _Phrase], Field(max_length=MAX_REPLACEMENTS)]
 
 
 class Input(BaseModel):
@@ -47,6 +50,7 @@ class OptionRules:
 _IN_PROMPT = OptionRules(reaches_prompt=True)
 _IN_QUESTION = OptionRules(only_for=("ask",), reaches_prompt=True)
 _AS_SPOKEN = OptionRules(only_for=("transcribe",))
+_FOR_TRANSCRIPTS = OptionRules(only_for=("transcribe", "translate"))
 _SAME_RESULT = OptionRules(changes_result=False)
 
 
@@ -62,8 +66,14 @@ class JobOptions(BaseModel):
     task: Task | None = Field(None, description="Default: `ask` with a prompt, else `transcribe`.")
     model: str | None = Field(None, description="Default: the deployment's model for the task.")
     language: str | None = Field(None, description="The spoken language. Default: detected.")
+    languages: Annotated[list[str] | None, _FOR_TRANSCRIPTS] = Field(
+        None, max_length=100, description="Detect the language among these only."
+    )
     hint: Annotated[str | None, _IN_PROMPT] = Field(
         None, max_length=10_000, description="Names and terms to expect."
+    )
+    replacements: Annotated[Replacements | None, _FOR_TRANSCRIPTS] = Field(
+        None, description="Words to replace in the transcript, each with what to put in its place."
     )
     audio_track: int | None = Field(None, ge=0, le=999, description="Counted from 0.")
     channels: Literal["mix", "split"] = Field(

@@ -33,6 +33,11 @@ class WarningCode(StrEnum):
     PICTURE_NOT_SEEN = auto()
     ASKED_IN_WINDOWS = auto()
     FEWER_SPEAKERS = auto()
+    UNREAD_MEDIA = auto()
+    FORMAT_ASSUMED = auto()
+    CHANNELS_NOT_SEPARATE = auto()
+    UNCERTAIN_WORDS = auto()
+    OTHER_LANGUAGE = auto()
 
 
 def is_absent(value: object) -> bool:
@@ -51,6 +56,10 @@ class Notice(_Growing):
 
     code: str
     message: str
+    start: float | None = Field(
+        None, exclude_if=is_absent, description="Only in a warning about a stretch of a recording."
+    )
+    end: float | None = Field(None, exclude_if=is_absent)
 
 
 class SegmentDetails(BaseModel):
@@ -95,6 +104,7 @@ class Segment(_Growing):
     text: str
     input: int = Field(0, description="The index of the input that it comes from.")
     channel: int | None = Field(None, exclude_if=is_absent, description="Only when split.")
+    language: str | None = Field(None, exclude_if=is_absent, description="Only when detected.")
     speaker: str | None = Field(None, exclude_if=is_absent)
     words: list[Word] | None = Field(None, exclude_if=is_absent)
     details: SegmentDetails | None = Field(None, exclude_if=is_absent)

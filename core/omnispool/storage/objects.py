@@ -142,6 +142,8 @@ class ObjectStore:
         self.check_round_trip()
         if reason in _FAULTS_OF_AN_OBJECT:
             code, explanation = _FAULTS_OF_AN_OBJECT[reason]
+            if reason == "NoSuchKey" and uri.key != uri.key.rstrip():
+                explanation = "does not exist. Its key ends with white space, which counts in S3"
             return PermanentFault(code, f"{uri} {explanation}.")
         if reason == "PreconditionFailed":
             return TransientFault(Code.INPUT_CHANGED, f"{uri} was overwritten while being read.")

@@ -108,4 +108,4 @@ def without_secrets(uri: str) -> str:
 
     A signed URL loses its signature, and an S3 key stays whole.
     """
-    return uri if uri.startswith("s3://") else redact(uri.replace(" ", "%20"))
+    return uri if uri.startswith("s3://") else redact(uri.strip().replace(" ", "%20"))

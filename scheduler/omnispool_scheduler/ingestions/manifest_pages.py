@@ -8,15 +8,16 @@ from functools import lru_cache
 from itertools import islice
 from typing import Any
 
-from omnispool.errors import Code, Refusal
+from omnispool.errors import Code, PermanentFault, Refusal
+from omnispool.ingestions.inventories import InventoryRow
 from omnispool.ingestions.manifest_reader import read_manifest
 from omnispool.ingestions.object_filter import ObjectFilter, name_in_manifest
 from omnispool.ingestions.spec import Item, digest_of
 from omnispool.jobs.admission import MAX_METADATA_BYTES, check_source
 from omnispool.jobs.answer_schemas import check_schema
-from omnispool.storage.uris import S3Uri
+from omnispool.storage.uris import S3Uri, check_s3_source
 from omnispool.store.ingestions.items import fail_item
-from omnispool.store.ingestions.listing import Listing
+from omnispool.store.ingestions.listing import Cursor, Listing
 from omnispool_scheduler.ingestions.context import IngestionContext, canonical_fields
 
 _ROWS_A_PAGE = 2000
@@ -26,9 +27,8 @@ _MANIFEST_BLOCK_BYTES = 4 * 1024 * 1024
 class _ManifestFile(io.RawIOBase):
     """Read by range, and always from the version that listing began with."""
 
-    def __init__(self, context: IngestionContext, listing: Listing) -> None:
-        self._objects, self._cursor = context.objects, listing.cursor
-        self._uri = S3Uri.parse(listing.spec.request.manifest or "")
+    def __init__(self, context: IngestionContext, uri: S3Uri, cursor: Cursor) -> None:
+        self._objects, self._uri, self._cursor = context.objects, uri, cursor
         self._position, self._size = 0, 1
         self._unread = memoryview(b"")
 
@@ -61,7 +61,18 @@ def manifest_pages(context: IngestionContext, listing: Listing) -> Iterator[list
             check_schema(schema)
 
     seconds_between_saves = context.settings.lease_seconds / 4
-    rows = read_manifest(io.BufferedReader(_ManifestFile(context, listing)))
+
+    def open_inventory_file(uri: str) -> io.BufferedReader:
+        try:
+            check_s3_source(uri, context.settings, "manifest")
+        except Refusal as refusal:
+            raise PermanentFault(Code(refusal.code), refusal.message) from None
+        # S3 never changes these, so their versions need not outlast this pass.
+        return io.BufferedReader(_ManifestFile(context, S3Uri.parse(uri), Cursor()))
+
+    rows = read_manifest(
+        io.BufferedReader(_ManifestFile(context, manifest, cursor)), open_inventory_file
+    )
     while page := list(islice(rows, _ROWS_A_PAGE)):
         items: list[Item] = []
         save_by = time.monotonic() + seconds_between_saves
@@ -74,6 +85,14 @@ def manifest_pages(context: IngestionContext, listing: Listing) -> Iterator[list
                     raise row
                 if not isinstance(uri, str):
                     raise Refusal(Code.INVALID_REQUEST, "It has no `uri`.")
+                if isinstance(row, InventoryRow):
+                    # First, since a bucket's other objects may well be outside what is allowed.
+                    reason = object_filter.reason_to_skip(
+                        uri, name_in_manifest(uri, manifest), True
+                    )
+                    if reason or not row.is_current:
+                        cursor.passed_over[reason or "not_matched"] += 1
+                        continue
                 check_source(uri, context.settings, "uri")
                 name = name_in_manifest(uri, manifest)
                 if reason := object_filter.reason_to_skip(uri, name):

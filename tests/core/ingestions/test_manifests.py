@@ -1,3 +1,4 @@
+import gzip
 import io
 import json
 
@@ -33,9 +34,14 @@ SEMICOLONS = (
 JSON_LINES = "".join(json.dumps(job, ensure_ascii=False) + "\n" for job in JOBS)
 
 
-def read(content):
-    data = content if isinstance(content, bytes) else content.encode()
-    return list(read_manifest(io.BufferedReader(io.BytesIO(data))))
+def as_file(content):
+    return io.BufferedReader(
+        io.BytesIO(content if isinstance(content, bytes) else content.encode())
+    )
+
+
+def read(content, objects=None):
+    return list(read_manifest(as_file(content), lambda uri: as_file(objects[uri])))
 
 
 def jobs(content):
@@ -66,7 +72,17 @@ SAVED_AS = {
     "empty columns": "".join(f",{line},,\n" for line in CLEAN.splitlines()),
     "short rows": CLEAN.replace(",,,,", ""),
     "header again": CLEAN.replace("T-1\n", f"T-1\n\ufeff{CLEAN.splitlines()[0]}\n"),
+    "url for uri": CLEAN.replace("uri", "URL"),
+    "gzip": gzip.compress(CLEAN.encode("utf-16")),
     "json lines": JSON_LINES,
+    "json lines with url": JSON_LINES.replace('"uri"', '"url"'),
+    "json lines with a key of one's own": JSON_LINES.replace(
+        '"metadata": {"ticket": "T-1"}', '"ticket": "T-1"'
+    ),
+    "json array on one line": json.dumps(JOBS),
+    "json array, a row a line": "[\n" + ",\n".join(map(json.dumps, JOBS)) + "\n]\n",
+    "json array, indented": json.dumps(JOBS, indent=2, ensure_ascii=False).encode("utf-8-sig"),
+    "json objects, indented": "\n".join(json.dumps(job, indent=2) for job in JOBS),
     "json lines from powershell": f"\n{JSON_LINES}\n".replace("\n", "\r\n").encode("utf-16"),
 }
 
@@ -112,6 +128,17 @@ def test_a_bad_row_is_told_by_its_line_and_the_others_are_read():
         ("uri,langauge\ns3://m/a,en\n", "meant to be `language`"),
         ("uri,URI\n", "two `uri` columns"),
         (b"PK\x03\x04", "workbook"),
+        ("uri,languages\ns3://m/a,en\n", "meant to be `job.languages`"),
+        ("audio,language\ns3://m/a.wav,en\ns3://m/b.wav,en\n", "Rename `audio` to `uri`"),
+        ("s3://m/a.wav\ten\ns3://m/b.wav\tde\n", "several columns and no header"),
+        ("uri\nclips/a.mp3\nclips/b.mp3\n", "by paths such as 'clips/a.mp3'"),
+        ('{"audio_filepath": "a.wav"}\n{"audio_filepath": "b.wav"}\n', "has: audio_filepath"),
+        (json.dumps({"files": JOBS}, indent=1), "no `uri`. The first has: files"),
+        ('{"uri": "s3://m/a", "langauge": "en"}\n' * 2, "all fail alike.*meant to be `language`"),
+        (json.dumps(JOBS)[:-9], "breaks off at row 2"),
+        (json.dumps(JOBS)[:-1], "array never ends"),
+        (gzip.compress(CLEAN.encode())[:-9], "cut off or damaged"),
+        ('{"destinationBucket": "m", "fileFormat": "ORC", "files": []}', "in ORC"),
     ],
 )
 def test_a_manifest_that_cannot_be_used_says_why(content, cause):
@@ -123,6 +150,7 @@ def test_a_manifest_that_cannot_be_used_says_why(content, cause):
     ("request_fields", "name", "reason"),
     [
         ({}, "a/B.WAV", None),
+        ({}, "a/call.G722", None),
         ({}, "a/notes.pdf", "not_matched"),
         ({}, "a/._b.wav", "not_matched"),
         ({}, "photo.jpg", "not_matched"),
@@ -167,3 +195,59 @@ def test_a_first_accent_far_into_a_manifest_is_read(encoding):
 def test_manifests_in_two_encodings_that_were_joined_are_both_read():
     content = "uri\ns3://m/é\n".encode() + "s3://m/ñ\n".encode("cp1252") + "s3://m/😀\n".encode()
     assert [job["uri"][-1] for job in jobs(content)] == ["é", "ñ", "😀"]
+
+
+def test_beside_uri_a_url_column_stays_metadata():
+    assert jobs("uri,url\ns3://m/a,https://shop.test/7\n") == [
+        {"uri": "s3://m/a", "metadata": {"url": "https://shop.test/7"}}
+    ]
+
+
+@pytest.mark.parametrize(
+    "sentence", ['"Hello," he said.', '"Never closed', 'A 5" nail', '"One" and "two"']
+)
+def test_a_tsv_may_leave_quotation_marks_bare(sentence):
+    found = jobs(f'uri\tsentence\ns3://m/1\t{sentence}\ns3://m/2\tHe went."\ns3://m/3\t"A\nB"\n')
+    assert [job["metadata"]["sentence"] for job in found] == [sentence, 'He went."', "A\nB"]
+
+
+def test_an_array_on_one_line_may_be_longer_than_a_line_may():
+    uris = [f"s3://media/é/{number:060}.wav" for number in range(50_000)]
+    rows = read(json.dumps(uris, ensure_ascii=False))
+    assert rows == [(number, {"uri": uri}) for number, uri in enumerate(uris, 1)]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "media,calls/d%C3%ADa+1%2B.wav\r\nmedia,b%2Cc.mp3\r\n",
+        gzip.compress(
+            b'"media","calls/d%C3%ADa+1%2B.wav","812","2026-01-05T10:00:00.000Z"\n'
+            b'"media","b%2Cc.mp3","9","2026-01-05T10:00:00.000Z"\n'
+        ),
+    ],
+    ids=["batch operations", "inventory"],
+)
+def test_the_keys_in_s3s_own_lists_are_decoded(content):
+    assert jobs(content) == [{"uri": "s3://media/calls/día 1+.wav"}, {"uri": "s3://media/b,c.mp3"}]
+
+
+def test_an_inventorys_index_gives_the_rows_of_all_its_files_and_tells_old_versions():
+    files = {
+        "s3://lists/1.csv.gz": gzip.compress(
+            b'"media","a.wav","v2","true","false"\n"media","a.wav","v1","false","false"'
+        ),
+        "s3://lists/2.csv.gz": gzip.compress(b'"media","gone.wav","v2","true","true"\n'),
+    }
+    index = {
+        "destinationBucket": "arn:aws:s3:::lists",
+        "fileFormat": "CSV",
+        "files": [{"key": "1.csv.gz"}, {"key": "2.csv.gz"}],
+    }
+    for indent in (None, 2):
+        rows = read(json.dumps(index, indent=indent), files)
+        assert [(number, row["uri"], row.is_current) for number, row in rows] == [
+            (1, "s3://media/a.wav", True),
+            (2, "s3://media/a.wav", False),
+            (3, "s3://media/gone.wav", False),
+        ]

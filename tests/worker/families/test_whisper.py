@@ -36,12 +36,14 @@ def spec(task="transcribe", **fields):
 def test_a_hint_is_marked_with_a_token_that_whisper_has(whisper, vocabulary):
     request = whisper.transcription(tone(1), spec("translate", hint="Zoë\nKatz"), "de")
     prompt = vocabulary.decode(request.prompt["decoder_prompt"]["prompt_token_ids"])
-    assert prompt == "<|startofprev|> Zoë Katz<|startoftranscript|><|de|><|translate|>"
+    assert prompt == "<|startofprev|> Zoë Katz<|startoftranscript|>"
+    forced = [*request.extra_args["languages"], request.extra_args["task"]]
+    assert vocabulary.decode(forced) == "<|de|><|translate|>"
 
 
 def test_a_long_hint_leaves_room_for_the_transcript_and_warns(whisper):
     job = spec(hint="word " * 900)
-    assert whisper.transcription(tone(1), job, "en").max_tokens == 221
+    assert whisper.transcription(tone(1), job, "en").max_tokens == 223
     assert [notice.code for notice in whisper.check(job)] == ["hint_shortened"]
 
 
@@ -62,13 +64,14 @@ def test_output_is_read_into_spans(whisper, vocabulary, ending, last, more):
     ids = vocabulary.encode(
         f"<|fr|><|transcribe|><|0.00|> One.<|2.00|><|2.50|>{ending}<|endoftext|>"
     )
-    transcription = whisper.read_transcription(Completion(ids, "", "stop", 1, [0.0]))
+    first = dict(zip(vocabulary.encode("<|fr|><|de|><|nocaptions|>"), [0.0, -99, 0.0], strict=True))
+    transcription = whisper.read_transcription(
+        Completion(ids, "", "stop", 1, first_token_logprobs=first)
+    )
     assert (transcription.spans[0], transcription.spans[-1]) == (Span(0, 2, "One."), last)
-    assert (
-        transcription.language,
-        transcription.language_confidence,
-        transcription.says_more_follows,
-    ) == ("fr", 1, more)
+    assert (transcription.language, transcription.says_more_follows) == ("fr", more)
+    assert transcription.language_probabilities == pytest.approx({"fr": 1, "de": 0})
+    assert transcription.no_speech_probability == 1
 
 
 @pytest.mark.parametrize(

@@ -34,7 +34,7 @@ class UnsureOfLanguage(ScriptedFamily):
     detects_language = True
 
     def read_transcription(self, completion):
-        return Transcription([Span(0, None, completion.text)], "en", 0.6)
+        return Transcription([Span(0, None, completion.text)], "en", {"en": 0.6})
 
 
 class Transcriber:

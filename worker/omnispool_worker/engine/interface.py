@@ -18,6 +18,9 @@ class EngineRequest:
     stop_token_ids: list[int] = field(default_factory=list)
     json_schema: dict[str, Any] | None = None
     logprobs: bool = False
+    first_token_choices: int = (
+        0  # how many of the likeliest first tokens to report, with `logprobs`
+    )
     detokenize: bool = True
     stop_loops: bool = True
     prompt_tokens: int | None = None  # as we counted them
@@ -34,6 +37,7 @@ class Completion:
     prompt_tokens: int
     logprobs: list[float] = field(default_factory=list)
     unknown_tokens: int = 0  # ids that the tokenizer lacks, which add nothing to the text
+    first_token_logprobs: dict[int, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

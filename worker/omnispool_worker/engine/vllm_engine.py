@@ -165,6 +165,7 @@ class VllmEngine:
             message = "The model's output is mostly ids that are outside its vocabulary."
             raise PermanentFault(Code.INVALID_OUTPUT, message)
         steps = zip(choice.token_ids, choice.logprobs or [], strict=False)
+        first_step = choice.logprobs[0] if choice.logprobs else {}
         return Completion(
             token_ids=list(choice.token_ids),
             text=choice.text,
@@ -172,6 +173,7 @@ class VllmEngine:
             prompt_tokens=actual,
             logprobs=[step[token].logprob for token, step in steps],
             unknown_tokens=unknown,
+            first_token_logprobs={token: choice.logprob for token, choice in first_step.items()},
         )
 
     def shutdown(self) -> None:
@@ -189,7 +191,7 @@ def _sampling(request: EngineRequest) -> SamplingParams:
         seed=request.seed,
         stop=request.stop,
         stop_token_ids=request.stop_token_ids,
-        logprobs=0 if request.logprobs else None,
+        logprobs=request.first_token_choices if request.logprobs else None,
         detokenize=request.detokenize,
         structured_outputs=None if schema is None else StructuredOutputsParams(json=schema),
         repetition_detection=_LOOP if request.stop_loops else None,

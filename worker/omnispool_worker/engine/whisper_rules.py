@@ -13,7 +13,7 @@ from vllm.v1.sample.logits_processor.builtin import process_dict_updates
 from omnispool_worker.families.whisper_tokens import WhisperTokens
 
 # The prompt from its start token on, vLLM's live list of the output, and the request's options.
-_Row = tuple[list[int], list[int], dict[str, int]]
+_Row = tuple[list[int], list[int], dict[str, Any]]
 
 
 class WhisperRules(LogitsProcessor):  # type: ignore[misc]
@@ -49,7 +49,12 @@ class WhisperRules(LogitsProcessor):  # type: ignore[misc]
         end, first_time = self._tokens.end, self._tokens.first_time
         ranges = [(0, logits.shape[1], 0, 0)] * len(logits)
         for row, (prompt, output, options) in self._rows.items():
-            ranges[row] = self._tokens.allowed_next(prompt + output, **options)
+            so_far = prompt + output
+            ranges[row] = self._tokens.allowed_next(
+                so_far, options["task"], options["speech_until"]
+            )
+            if len(so_far) == 1:
+                self._weigh_languages(logits[row], options["languages"], options["language_biases"])
         bounds = torch.tensor(ranges, device=logits.device)[:, :, None]
         # Text is allowed whole or not at all, so only the few ids after it need a mask each.
         text, marks, ids = logits[:, :end], logits[:, end:], self._mark_ids
@@ -66,3 +71,11 @@ class WhisperRules(LogitsProcessor):  # type: ignore[misc]
         logits[:, end:first_time].masked_fill_(time_is_due[:, None], -torch.inf)
         text += torch.where(no_text | time_is_due, -torch.inf, 0.0)[:, None]
         return logits
+
+    def _weigh_languages(
+        self, logits: torch.Tensor, allowed: list[int], biases: list[tuple[int, float]]
+    ) -> None:
+        languages = self._tokens.languages
+        changes = dict.fromkeys(languages, -torch.inf if allowed else 0.0)
+        changes |= dict.fromkeys(allowed, 0.0) | dict(biases)
+        logits[languages.start : languages.stop] += logits.new_tensor(list(changes.values()))

@@ -26,8 +26,10 @@ class Transcription:
     """Holds what the model made of one window in one request."""
 
     spans: list[Span]
-    language: str | None = None
-    language_confidence: float = 0
+    language: str | None = None  # that the text was written in
+    # The likeliest few, as the model judged them before any choice was narrowed or forced.
+    language_probabilities: dict[str, float] = field(default_factory=dict)
+    no_speech_probability: float = 0
     says_more_follows: bool = False
 
 
@@ -38,6 +40,11 @@ class Family(ABC):
     vllm_changes: ClassVar[VllmChanges] = VllmChanges()
     environment: ClassVar[dict[str, str]] = {}
     detects_language: ClassVar[bool] = False
+    gives_times: ClassVar[bool] = False
+    # The model takes a hint for what was said just before, and so may skip words that repeat it.
+    hint_may_cost_words: ClassVar[bool] = False
+    # How much to believe the languages that the model names too readily.
+    language_weights: ClassVar[dict[str, float]] = {}
 
     def __init__(self, model: LoadedModel) -> None:
         self.model = model

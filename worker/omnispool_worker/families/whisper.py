@@ -15,6 +15,7 @@ from omnispool_worker.media.audio.mixing import SAMPLE_RATE, Samples
 # Whisper was trained with up to half of its 448 tokens as earlier text.
 MAX_HINT_TOKENS = 223
 _QUIET_END_SECONDS = 1
+_LANGUAGES_REPORTED = 8
 _SMALLEST_MULTILINGUAL_VOCABULARY = 51_865
 
 
@@ -30,7 +31,12 @@ class Whisper(Family):
     )
     # vLLM's two model runners have different logits processors. Ours is for the one on all devices.
     environment: ClassVar[dict[str, str]] = {"VLLM_USE_V2_MODEL_RUNNER": "0"}
-    detects_language = True
+    detects_language = gives_times = hint_may_cost_words = True
+    # Whisper had little or mislabelled speech in these, and gives them to accents and to noise.
+    # Its paper tells that most of its "Welsh" was English.
+    language_weights: ClassVar[dict[str, float]] = dict.fromkeys(
+        ["br", "cy", "haw", "jw", "la", "mi", "nn", "sa", "sn", "yi"], 0.05
+    )
 
     def __init__(self, model: LoadedModel) -> None:
         super().__init__(model)
@@ -50,23 +56,27 @@ class Whisper(Family):
 
     def check(self, spec: JobSpec) -> list[Notice]:
         """Refuses a language that these weights lack, and warns of a hint that is too long."""
-        if spec.language and spec.language not in self._language_ids:
-            message = f"{spec.model} does not know the language {spec.language!r}; large-v3 does."
-            raise PermanentFault(Code.UNKNOWN_LANGUAGE, message)
+        for language in filter(None, [spec.language, *(spec.languages or [])]):
+            if language not in self._language_ids:
+                message = f"{spec.model} does not know the language {language!r}; large-v3 does."
+                raise PermanentFault(Code.UNKNOWN_LANGUAGE, message)
         if len(self._hint_ids(spec)) <= MAX_HINT_TOKENS:
             return []
         message = f"Whisper takes {MAX_HINT_TOKENS} tokens of `hint`, so only its end was used."
         return [Notice(code=WarningCode.HINT_SHORTENED, message=message)]
 
     def transcription(self, audio: Samples, spec: JobSpec, language: str | None) -> EngineRequest:
-        """Returns the request for one window. Without a language, the model detects it."""
+        """Returns the request for one window. Without a language, the model detects it.
+
+        A language is forced by the rules and not by the prompt, which shows what was detected too.
+        """
         tokens = self._tokens
         task = tokens.translate if spec.task == "translate" else tokens.transcribe
         # Built here: vLLM's own builder marks a hint with a token that Whisper does not have.
         hint = self._hint_ids(spec)[-MAX_HINT_TOKENS:]
         prompt = [tokens.previous_text, *hint, tokens.start] if hint else [tokens.start]
-        if language:
-            prompt += [self._language_ids[language], task]
+        choices = [language] if language else spec.languages or []
+        weights = {} if choices else self.language_weights
         speech_seconds = len(audio) / SAMPLE_RATE - _QUIET_END_SECONDS
         return EngineRequest(
             prompt={
@@ -78,12 +88,17 @@ class Whisper(Family):
             },
             max_tokens=self.model.context_tokens - len(prompt),
             stop_token_ids=[tokens.end],
-            logprobs=language is None,
+            logprobs=True,
+            first_token_choices=_LANGUAGES_REPORTED,
             detokenize=False,
             prompt_tokens=len(prompt),
             extra_args={
                 "task": task,
                 "speech_until": tokens.first_time + round(speech_seconds / TIME_STEP_SECONDS),
+                "languages": [self._language_ids[code] for code in choices],
+                "language_biases": [
+                    (self._language_ids[code], math.log(weight)) for code, weight in weights.items()
+                ],
             },
         )
 
@@ -107,11 +122,14 @@ class Whisper(Family):
             spans.append(
                 Span(start, None, self._text(words), slice(opened + 1, opened + 1 + len(words)))
             )
-        language = self._languages.get(completion.token_ids[0])
+        first = {token: math.exp(value) for token, value in completion.first_token_logprobs.items()}
         return Transcription(
             spans=[span for span in spans if span.text],
-            language=language,
-            language_confidence=math.exp(completion.logprobs[0]) if language else 0,
+            language=self._languages.get(completion.token_ids[0]),
+            language_probabilities={
+                code: first[token] for token in first if (code := self._languages.get(token))
+            },
+            no_speech_probability=first.get(self._tokens.no_speech, 0),
             # Opening a segment and then stopping is how Whisper leaves a sentence for later.
             says_more_follows=times_in_a_row > 1,
         )

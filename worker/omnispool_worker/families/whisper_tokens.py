@@ -45,6 +45,11 @@ class WhisperTokens:
         """Gives the id that marks a hint."""
         return self.first_time - 3
 
+    @property
+    def no_speech(self) -> int:
+        """Gives the id that stands in place of a language where nobody speaks."""
+        return self.first_time - 2
+
     def allowed_next(
         self, tokens: list[int], task: int, speech_until: int = 0
     ) -> tuple[int, int, int, int]:

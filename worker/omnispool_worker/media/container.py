@@ -1,6 +1,5 @@
 """Opening a file by its content, and finding what it holds."""
 
-import io
 from dataclasses import dataclass
 from typing import Literal
 
@@ -10,7 +9,11 @@ from av.stream import Disposition
 
 from omnispool.errors import Code, PermanentFault
 from omnispool.schemas.results import Notice, WarningCode
-from omnispool_worker.media.audio.wav import WavLength, wav_length
+from omnispool.telephony import HEADERLESS_FORMATS, HeaderlessFormat
+from omnispool_worker.media.audio.wav import WavLength, dialogic_header, wav_length
+from omnispool_worker.media.decoder.block_file import BlockFile
+from omnispool_worker.media.joined_files import declared_end, starts_media
+from omnispool_worker.media.signatures import HEAD_BYTES, START_OF_MEDIA, other_kind_of_file
 
 # Self-contained formats only: a playlist (hls, concat, dash) would open other files.
 _IMAGE_FORMATS = "png_pipe jpeg_pipe webp_pipe bmp_pipe tiff_pipe gif_pipe ppm_pipe j2k_pipe"
@@ -37,45 +40,94 @@ class MediaLimits:
     max_frame_pixels: int
 
 
-class Media:
-    """Represents an open file. `name` only goes into messages."""
+@dataclass(frozen=True)
+class MediaName:
+    """Holds what a file is called."""
 
-    def __init__(self, file: io.RawIOBase, name: str, limits: MediaLimits) -> None:
-        self.file, self.name, self.limits = file, name, limits
+    label: str  # for messages
+    extension: str = ""  # in lower case. It counts only where the content tells nothing.
+
+    def __str__(self) -> str:
+        return self.label
+
+
+class Media:
+    """Represents an open file, or the first of several that were joined end to end."""
+
+    def __init__(self, whole: BlockFile, name: MediaName, limits: MediaLimits) -> None:
+        self.whole, self.name, self.limits = whole, name, limits
         self.notices: list[Notice] = []
-        self.size = file.seek(0, io.SEEK_END)
-        if not self.size:
+        if not whole.size:
             raise self.fault(Code.EMPTY_FILE, "is empty (0 bytes).")
-        self.wav: WavLength | None = wav_length(file, self.size)
-        self.container, self._length_is_a_guess = self._open()
+        self.declared_end = declared_end(whole) or 0
+        is_joined = self.declared_end and starts_media(whole, self.declared_end)
+        self.size = self.declared_end if is_joined else whole.size
+        self.file = whole.part(0, self.size)
+        self._being_read = (0, self.file)  # the latest range to be opened, and where it starts
+        self.wav: WavLength | None = wav_length(self.file, self.size)
+        self.container, log = self._open()
+        # FFmpeg tells these two things only in its log.
+        self.oversized = "exceeds specified max pixel count" in log
+        self._length_is_a_guess = "Estimating duration from bitrate" in log
         self.origin = (self.container.start_time or 0) / av.time_base
 
-    def _open(self) -> tuple[av.container.InputContainer, bool]:
-        options = {
-            "format_whitelist": _ALLOWED_FORMATS,
+    def open_range(self, start: int, end: int | None = None) -> "Media":
+        """Opens some of the bytes as a file of their own, whose warnings are added to ours."""
+        media = Media(self.whole.part(start, end), MediaName(self.name.label), self.limits)
+        media.notices = self.notices
+        self._being_read = (start, media.file)
+        return media
+
+    def _open(self) -> tuple[av.container.InputContainer, str]:
+        head = self.file.read_at(0, HEAD_BYTES)
+        headerless = HEADERLESS_FORMATS.get(self.name.extension)
+        if START_OF_MEDIA.match(head) or other_kind_of_file(head):
+            headerless = None
+        options = {"ignore_length": "1"} if self.wav and self.wav.understated else {}
+        try:
+            container, log = self._open_as(None, options)
+        except av.FFmpegError as error:
+            if headerless is None:
+                raise self._cannot_open(head, error) from None
+            return self._open_headerless(headerless)
+        # Bare samples often look a little like MP3, and like other formats that have no header.
+        if headerless and "detected only with low score" in log:
+            return self._open_headerless(headerless)
+        return container, log
+
+    def _open_as(
+        self, demuxer: str | None, options: dict[str, str]
+    ) -> tuple[av.container.InputContainer, str]:
+        options = options | {
+            "format_whitelist": demuxer or _ALLOWED_FORMATS,
             "protocol_whitelist": "none",
             "max_pixels": str(self.limits.max_frame_pixels * IMAGE_PIXEL_FACTOR),
         }
-        if self.wav and self.wav.understated:
-            options["ignore_length"] = "1"
         self.file.seek(0)
         av.logging.set_level(av.logging.WARNING)
         av.logging.set_skip_repeated(False)
         try:
             with av.logging.Capture() as entries:
-                container = av.open(self.file, "r", options=options, metadata_errors="ignore")
-        except av.FFmpegError as error:
-            raise self._cannot_open(error) from None
+                container = av.open(
+                    self.file, "r", demuxer, options=options, metadata_errors="ignore"
+                )
         finally:
             av.logging.set_level(None)
-        # FFmpeg tells these two things only in its log.
-        log = "".join(message for _, _, message in entries)
-        self.oversized = "exceeds specified max pixel count" in log
-        return container, "Estimating duration from bitrate" in log
+        return container, "".join(message for _, _, message in entries)
 
-    def _cannot_open(self, error: av.FFmpegError) -> PermanentFault:
-        self.file.seek(0)
-        head = self.file.read(12)
+    def _open_headerless(self, form: HeaderlessFormat) -> tuple[av.container.InputContainer, str]:
+        self.warn(
+            WarningCode.FORMAT_ASSUMED,
+            f"has no header. Because it is called .{self.name.extension}, it was read as "
+            f"{form.description}, mono, at {form.sample_rate} Hz.",
+        )
+        if form.demuxer == "vox":
+            self.file = self.file.part(0, header=dialogic_header(self.size, form.sample_rate))
+            self._being_read = (0, self.file)
+            return self._open_as("wav", {})
+        return self._open_as(form.demuxer, {"sample_rate": str(form.sample_rate)})
+
+    def _cannot_open(self, head: bytes, error: av.FFmpegError) -> PermanentFault:
         if head[4:8] == b"ftyp":
             return self.fault(
                 Code.UNREADABLE_MEDIA,
@@ -86,8 +138,9 @@ class Media:
             return self.fault(Code.UNREADABLE_MEDIA, f"has a broken header ({error.strerror}).")
         return self.fault(
             Code.NOT_MEDIA,
-            "is not audio, video or an image in a supported format. Playlists and raw samples "
-            "without a header are not taken; save raw audio as WAV.",
+            other_kind_of_file(head)
+            or "is not audio, video or an image in a supported format. If it is raw audio with no "
+            "header, save it as WAV, or give it its telephone format's extension, such as .ulaw.",
         )
 
     def fault(self, code: Code, predicate: str) -> PermanentFault:
@@ -97,6 +150,14 @@ class Media:
     def warn(self, code: WarningCode, predicate: str) -> None:
         """Adds a warning whose message starts with the file's name."""
         self.notices.append(Notice(code=code, message=f"{self.name} {predicate}"))
+
+    def warn_unread(self, size: int, seconds: float, reason: str) -> None:
+        """Warns that this many bytes were left, when reading had got to this time."""
+        self.warn(
+            WarningCode.UNREAD_MEDIA,
+            f"was not read to its end: {size / self.whole.size:.0%} of it, after {seconds:.1f} s, "
+            f"{reason}",
+        )
 
     @property
     def video(self) -> av.VideoStream | None:
@@ -128,14 +189,14 @@ class Media:
             raise self.fault(Code.UNREADABLE_MEDIA, "has audio in a codec that cannot be decoded.")
         return sorted(decodable, key=lambda i: Disposition.default not in tracks[i].disposition)
 
-    def note_other_tracks(self, track: int) -> None:
-        """Warns if the file has audio tracks besides this one."""
-        count = len(self.container.streams.audio)
-        if count > 1:
+    def note_other_tracks(self, track: int, also_read: set[int]) -> None:
+        """Warns of audio tracks that are neither this one nor have one of these stream ids."""
+        tracks = self.container.streams.audio
+        if any(index != track and other.id not in also_read for index, other in enumerate(tracks)):
             self.warn(
                 WarningCode.OTHER_TRACKS,
-                f"has {count} audio tracks, and only track {track} was used. Choose another with "
-                "`audio_track`.",
+                f"has {len(tracks)} audio tracks, and only track {track} was used. Choose another "
+                "with `audio_track`.",
             )
 
     def declared_seconds(self, stream: av.stream.Stream | None = None) -> float | None:
@@ -155,9 +216,10 @@ class Media:
 
     def fraction_done(self, seconds_done: float, seconds_decoded: float) -> float:
         """Returns how far `seconds_done` is through the file, by bytes if its length is unknown."""
-        total = self.declared_seconds()
+        total = self.declared_seconds() if self.size == self.whole.size else None
         if total is None or total < seconds_decoded - 1:
-            total = seconds_decoded * self.size / max(1, self.file.tell())
+            start, file = self._being_read
+            total = seconds_decoded * self.whole.size / max(1, start + file.tell())
         return min(1, seconds_done / total) if total else 0
 
     def check_declared_length(self) -> None:

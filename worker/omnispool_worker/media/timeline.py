@@ -13,10 +13,10 @@ _RESET_SECONDS = 1
 class Timeline:
     """Places one stream's frames in time, and closes absurd jumps."""
 
-    def __init__(self, media: Media, stream: av.stream.Stream) -> None:
+    def __init__(self, media: Media, stream: av.stream.Stream, start: float = 0) -> None:
         self._media = media
         self._tick = float(stream.time_base or 0)
-        self._offset = -media.origin
+        self._offset = start - media.origin
         self._warned = False
 
     def seconds(self, timestamp: int) -> float:

@@ -3,11 +3,13 @@
 import asyncio
 import hashlib
 from collections import deque
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from functools import partial
+from pathlib import PurePosixPath
 from typing import Any, Generic, TypeVar
+from urllib.parse import unquote, urlsplit
 
 from pydantic import BaseModel
 
@@ -21,7 +23,7 @@ from omnispool_worker.engine.request_scheduler import current_window
 from omnispool_worker.families.base import Family
 from omnispool_worker.helper_models.messages import Command
 from omnispool_worker.helper_models.pool import ModelHelpers
-from omnispool_worker.media.container import MediaLimits
+from omnispool_worker.media.container import MediaLimits, MediaName
 from omnispool_worker.media.decoder.pool import Decoders, Source
 from omnispool_worker.metrics import stage
 from omnispool_worker.pipeline.budgets import JobBudgets
@@ -47,6 +49,7 @@ class WindowOutcome(BaseModel):
 
 
 P = TypeVar("P", bound=WindowOutcome)
+T = TypeVar("T")
 
 
 @dataclass
@@ -71,10 +74,15 @@ class Attempt:
         with stage(stage_name):
             return await self.budgets.use_model_helper(partial(self.model_helpers.call, command))
 
-    def input_name(self, index: int) -> str:
-        """Returns an input's name for messages, without secrets."""
+    def input_name(self, index: int) -> MediaName:
+        """Returns an input's name, without secrets."""
         item = self.spec.inputs[index]
-        return repr(item.filename) if item.filename is not None else without_secrets(item.uri)
+        if item.filename is not None:
+            label, path = repr(item.filename), item.filename
+        else:
+            label = without_secrets(item.uri)
+            path = item.uri if item.uri.startswith("s3://") else unquote(urlsplit(item.uri).path)
+        return MediaName(label, PurePosixPath(path.strip()).suffix.lower().removeprefix("."))
 
 
 def window_key(*contents: Any) -> str:
@@ -131,3 +139,12 @@ async def task_group() -> AsyncIterator[asyncio.TaskGroup]:
             yield group
     except ExceptionGroup as errors:
         raise errors.exceptions[0] from errors.exceptions[0].__cause__
+
+
+async def all_of(work: Sequence[Coroutine[Any, Any, T]]) -> list[T]:
+    """Runs these side by side, and stops them all if one fails."""
+    if len(work) == 1:
+        return [await work[0]]
+    async with task_group() as group:
+        tasks = [group.create_task(each) for each in work]
+    return [task.result() for task in tasks]

@@ -1,6 +1,7 @@
 """Fetching a URL into a file, within the limits on size, time and rate."""
 
 import asyncio
+import re
 import zlib
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
@@ -17,6 +18,7 @@ from omnispool.storage.uris import without_secrets
 
 _STEP_BYTES = 256 * 1024
 _MAX_ENCODINGS = 5
+_SIGNATURE = re.compile(r"(?i)[?&][\w-]*(signature|sig|token|expires?|hmac|policy)=")
 # Not httpx's own decoders, which inflate all that a chunk holds at once.
 _INFLATERS = {"gzip": GzipDecoder, "x-gzip": GzipDecoder, "deflate": DeflateDecoder}
 # Few, and apart from the threads that every job needs: a sender decides how much work this is.
@@ -57,7 +59,7 @@ async def _download(url: str, name: str, file: IO[bytes], settings: Settings) ->
         "GET", url, settings.allowed_networks, headers, patience=settings.transfer_stall_seconds
     )
     async with request as response:
-        _check_status(response, name)
+        _check_status(response, url, name)
         declared = response.headers.get("Content-Length", "")
         if declared.isdecimal() and int(declared) > limit:
             raise too_large(name, limit, "MAX_DOWNLOAD_BYTES")
@@ -106,13 +108,18 @@ async def _limited(chunks: AsyncIterator[bytes], name: str, limit: int) -> Async
         yield chunk
 
 
-def _check_status(response: httpx.Response, name: str) -> None:
+def _check_status(response: httpx.Response, url: str, name: str) -> None:
     status = response.status_code
     message = f"{name} answered {status} {httpx.codes.get_reason_phrase(status)}."
     if status in (404, 410):
         raise PermanentFault(Code.INPUT_NOT_FOUND, message)
     if status in (401, 403):
-        raise PermanentFault(Code.INPUT_FORBIDDEN, f"{message} A signed URL may have expired.")
+        advice = (
+            "Its signature may have expired."
+            if _SIGNATURE.search(url)
+            else "It is not public. Use a signed URL, or put the file in S3."
+        )
+        raise PermanentFault(Code.INPUT_FORBIDDEN, f"{message} {advice}")
     if status in (408, 425, 429) or status >= 500:
         raise TransientFault(Code.FETCH_FAILED, message)
     if status != 200:

@@ -3,7 +3,7 @@
 They run on the worker's event loop, within the job's deadline and with its inputs still open.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable
 
 from omnispool.schemas.results import Notice, Result
@@ -19,17 +19,22 @@ async def record_model(attempt: Attempt, result: Result) -> None:
 
 
 async def abridge_warnings(_attempt: Attempt, result: Result) -> None:
-    """Keeps the first warnings of each code, and counts the rest."""
+    """Keeps the first warnings of each code, and counts the rest in one that spans them."""
     seen: Counter[str] = Counter()
-    kept = []
+    kept, left_out = [], defaultdict(list)
     for warning in result.warnings:
         seen[warning.code] += 1
         if seen[warning.code] <= _MAX_WARNINGS_OF_A_KIND:
             kept.append(warning)
-    for code, count in seen.items():
-        if count > _MAX_WARNINGS_OF_A_KIND:
-            message = f"And {count - _MAX_WARNINGS_OF_A_KIND} more of this kind."
-            kept.append(Notice(code=code, message=message))
+        else:
+            left_out[warning.code].append(warning)
+    for code, rest in left_out.items():
+        times = [
+            time for warning in rest for time in (warning.start, warning.end) if time is not None
+        ]
+        message = f"And {len(rest)} more of this kind."
+        start, end = min(times, default=None), max(times, default=None)
+        kept.append(Notice(code=code, message=message, start=start, end=end))
     result.warnings = kept
 
 

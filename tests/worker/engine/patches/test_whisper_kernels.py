@@ -54,18 +54,47 @@ def test_float16_weights_lose_nothing_that_was_stored_as_float16(torch, kernels)
     assert torch.allclose(found, x @ weight.T + bias, atol=1e-4)
 
 
-@pytest.mark.parametrize("lean_to_times", [-6, 6])
-def test_the_rules_leave_exactly_what_the_grammar_allows(torch, lean_to_times):
+NOT_SPEECH = [7, 900]
+TOKENS = WhisperTokens.of(CONFIG)
+
+
+@pytest.fixture
+def rules(torch):
     from omnispool_worker.engine.whisper_rules import WhisperRules
 
-    tokens, not_speech = WhisperTokens.of(CONFIG), [7, 900]
     model = SimpleNamespace(
-        hf_config=CONFIG, try_get_generation_config=lambda: {"suppress_tokens": not_speech}
+        hf_config=CONFIG, try_get_generation_config=lambda: {"suppress_tokens": NOT_SPEECH}
     )
-    rules = WhisperRules(SimpleNamespace(model_config=model), torch.device("cpu"), False)
+    return WhisperRules(SimpleNamespace(model_config=model), torch.device("cpu"), False)
+
+
+def options(**changes):
+    usual = {"task": TOKENS.transcribe, "speech_until": 0, "languages": [], "language_biases": []}
+    return SimpleNamespace(extra_args=usual | changes)
+
+
+def test_each_request_has_its_own_choice_of_languages(torch, rules):
+    first, second, third = TOKENS.languages[:3]
+    requests = [
+        options(),
+        options(languages=[second, third]),
+        options(language_biases=[(first, -2.5)]),
+    ]
+    added = [(row, params, [TOKENS.start], []) for row, params in enumerate(requests)]
+    rules.update_state(SimpleNamespace(added=added, removed=[], moved=[]))
+    logits = torch.zeros(3, CONFIG.vocab_size)
+    logits[:, [first, second, third]] = torch.tensor([5.0, 3.0, 4.0])
+    found = rules.apply(logits)
+    assert found.argmax(-1).tolist() == [first, third, third]
+    assert found[1].isfinite().nonzero().flatten().tolist() == [second, third]
+
+
+@pytest.mark.parametrize("lean_to_times", [-6, 6])
+def test_the_rules_leave_exactly_what_the_grammar_allows(torch, rules, lean_to_times):
+    tokens = TOKENS
     time = tokens.first_time
     said = [tokens.languages[0], tokens.transcribe, time, 11, time + 90, time + 95, 12]
-    params = SimpleNamespace(extra_args={"task": tokens.transcribe})
+    params = options()
     added = [(row, params, [tokens.start], said[:row]) for row in range(len(said) + 1)]
     rules.update_state(SimpleNamespace(added=added, removed=[], moved=[]))
     logits = torch.randn(len(added), CONFIG.vocab_size)
@@ -75,7 +104,7 @@ def test_the_rules_leave_exactly_what_the_grammar_allows(torch, lean_to_times):
         a, b, c, d = tokens.allowed_next([tokens.start, *said[:row]], tokens.transcribe)
         wanted = torch.full_like(found, -torch.inf)
         wanted[a:b], wanted[c:d] = logits[row, a:b], logits[row, c:d]
-        wanted[not_speech] = -torch.inf
+        wanted[NOT_SPEECH] = -torch.inf
         if wanted[time:].logsumexp(0) > wanted[:time].max():
             wanted[:time] = -torch.inf
         assert torch.equal(found, wanted)

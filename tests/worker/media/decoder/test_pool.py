@@ -13,12 +13,13 @@ import pytest
 
 from omnispool.errors import TransientFault
 from omnispool_worker.media.audio.speech import DecodeSpeech
+from omnispool_worker.media.container import MediaName
 from omnispool_worker.media.decoder.pool import Decoders, _Helper
 from tests.support.cluster import eventually
 from tests.support.decoding import LIMITS, BytesSource
 from tests.support.media import tone, wav
 
-COMMAND = DecodeSpeech("it", LIMITS, voice_detection=False)
+COMMAND = DecodeSpeech(MediaName("it"), LIMITS, voice_detection=False)
 LONG = wav(tone(900))
 
 

@@ -5,9 +5,8 @@ import numpy as np
 import pytest
 from tokenizers import Tokenizer
 
-from omnispool_worker.engine.interface import Completion
-from omnispool_worker.families.base import Span
 from omnispool_worker.media.audio.windows import Window
+from omnispool_worker.pipeline.transcription.drafts import Passage
 from omnispool_worker.pipeline.transcription.word_times import untimed_segment
 
 WINDOW = Window(np.zeros((9, 512), "f4"), np.arange(9), np.ones(9, bool), np.ones(9, "f4"))
@@ -24,12 +23,8 @@ def test_a_word_has_the_probability_of_its_own_tokens(pieces, preamble):
     for piece, probability in zip(pieces, expected, strict=True):
         tokens += tokenizer.encode(piece, add_special_tokens=False).ids
         logprobs += [math.log(probability)] * (len(tokens) - len(logprobs))
-    segment = untimed_segment(
-        WINDOW,
-        Span(0, None, "".join(pieces).strip()),
-        Completion(tokens, "", "stop", 1, logprobs),
-        SimpleNamespace(text_of=tokenizer.decode),
-    )
+    passage = Passage(WINDOW, "".join(pieces).strip(), tokens, logprobs)
+    segment = untimed_segment(passage, SimpleNamespace(text_of=tokenizer.decode))
     assert [(word.word, word.probability) for word in segment.words] == [
         (piece.strip(), probability) for piece, probability in zip(pieces, expected, strict=True)
     ]

@@ -1,7 +1,6 @@
-"""Sample arithmetic: channels to mono, and levels that a model can hear."""
+"""Sample arithmetic: levels that a model can hear, and quiet places to cut."""
 
 import math
-from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -14,27 +13,8 @@ FRAME_SAMPLES = 512  # what voice detection judges at a time
 FRAME_SECONDS = FRAME_SAMPLES / SAMPLE_RATE
 SILENT_PEAK = 1e-6
 
-# In surround sound, dialogue is in the centre.
-_SURROUND_WEIGHTS = {"FC": 1.0, "FL": 0.7, "FR": 0.7, "LFE": 0.0}
-_REAR_WEIGHT = 0.5
-
 _QUIET_PEAK, _OVERLOADED_PEAK, _GOOD_PEAK = 0.05, 1.5, 0.4
-
-
-def downmix(channels: Samples, names: Sequence[str]) -> tuple[Samples, bool]:
-    """Returns mono from (time, channel) samples, and whether the channels cancelled each other."""
-    if len(names) == 1:
-        return channels[:, 0], False
-    weights = np.ones(len(names), np.float32)
-    if "FC" in names and "LFE" in names:
-        weights[:] = [_SURROUND_WEIGHTS.get(name, _REAR_WEIGHT) for name in names]
-    weights /= weights.sum()
-    mix = channels @ weights
-    # Each channel's own part of the mix's energy. Unrelated channels add up; opposed ones do not.
-    parts = np.einsum("tc,tc->c", channels, channels) * weights**2
-    if mix @ mix < 0.25 * parts.max() and np.sqrt(parts.max() / len(mix)) > 3e-5:
-        return np.ascontiguousarray(channels[:, parts.argmax()]), True
-    return mix, False
+_DISTANT_VOICE, _CLOSE_VOICE = 0.04, 0.08  # root mean squares
 
 
 def level(samples: Samples) -> Samples:
@@ -46,6 +26,17 @@ def level(samples: Samples) -> Samples:
     if SILENT_PEAK < peak < _QUIET_PEAK or peak > _OVERLOADED_PEAK:
         samples = samples * np.float32(_GOOD_PEAK / peak)
     return np.clip(samples, -1, 1)
+
+
+def lift_voice(samples: Samples, voice: Samples) -> Samples:
+    """Makes samples as loud as close speech, if the voice among them is far quieter.
+
+    A distant microphone's peaks are knocks, so `level` leaves it quiet, and words are missed.
+    """
+    loudness = float(np.sqrt(np.square(voice).mean())) if voice.size else 0
+    if SILENT_PEAK < loudness < _DISTANT_VOICE:
+        return np.clip(samples * np.float32(_CLOSE_VOICE / loudness), -1, 1)
+    return samples
 
 
 def loudness_at(samples: Samples, position: int) -> float:

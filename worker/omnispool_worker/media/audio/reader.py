@@ -7,14 +7,12 @@ import numpy as np
 import soxr
 
 from omnispool.schemas.results import WarningCode
-from omnispool_worker.media.audio.mixing import SAMPLE_RATE, Samples, downmix
+from omnispool_worker.media.audio.mixing import SAMPLE_RATE, Samples
+from omnispool_worker.media.audio.track import AudioTrack
 from omnispool_worker.media.container import Media
-from omnispool_worker.media.packets import StreamDecoder
-from omnispool_worker.media.timeline import Timeline
 
 # Codec frames are gathered first: converting each alone would cost more than decoding it.
 _CHUNK_SECONDS = 2
-_MIN_GAP_SECONDS = 0.1
 _MAX_SKEW_SECONDS = 0.5
 # Some float files hold 16-bit values unscaled. Beyond this, squares would overflow.
 _MAX_MAGNITUDE = 1e5
@@ -23,13 +21,12 @@ _MAX_MAGNITUDE = 1e5
 class _Run:
     """A stretch of frames with one rate, layout and sample format."""
 
-    def __init__(self, frame: av.AudioFrame, split: bool) -> None:
+    def __init__(self, frame: av.AudioFrame) -> None:
         self.rate = frame.sample_rate
         self.channel_names = [channel.name for channel in frame.layout.channels]
         self.fifo = av.AudioFifo()
         self._to_float = av.AudioResampler(format="flt")
-        channels = len(self.channel_names) if split else 1
-        self.resampler = soxr.ResampleStream(self.rate, SAMPLE_RATE, channels)
+        self.resampler = soxr.ResampleStream(self.rate, SAMPLE_RATE, len(self.channel_names))
 
     def take(self) -> Samples:
         """All that was gathered, as (time, channel)."""
@@ -44,17 +41,15 @@ class _Run:
 
 
 class AudioReader:
-    """Decodes one audio track, mixed to one channel unless `split` is set."""
+    """Decodes one audio track, with all of its channels."""
 
-    def __init__(self, media: Media, track: int, split: bool = False) -> None:
+    def __init__(self, media: Media, track: int) -> None:
         self.samples_read = 0
-        self.peak = 0.0
+        self.channel_names: list[str] = []  # of the latest block that was decoded
+        self.track = AudioTrack(media, track)
         self._media = media
-        self._split = split
-        self._stream = media.container.streams.audio[track]
         self._lead_in = 0.0
         self._non_finite = 0
-        self._cancelled_seconds = 0.0
 
     @property
     def seconds(self) -> float:
@@ -69,35 +64,32 @@ class AudioReader:
     def blocks(self) -> Iterator[Samples]:
         """Yields (time, channel) arrays to the end of the track."""
         self._media.check_declared_length()
-        decoder = StreamDecoder(self._media, self._stream)
-        for block in self._placed(decoder):
+        for block in self._placed():
             self.samples_read += len(block)
             self._media.check_length(self.seconds)
             if len(block):
                 yield block
-        decoder.report(self.seconds)
-        self._report()
+        if self._non_finite:
+            self._media.warn(
+                WarningCode.NON_FINITE_SAMPLES,
+                f"has {self._non_finite} sample(s) that are NaN, infinite or far out of range. "
+                "They were taken as silence.",
+            )
 
-    def _placed(self, decoder: StreamDecoder) -> Iterator[Samples]:
-        timeline = Timeline(self._media, self._stream)
+    def _placed(self) -> Iterator[Samples]:
         run: _Run | None = None
-        shape, position = None, 0.0
-        for frame in decoder.frames():
-            if not (frame.samples and frame.sample_rate):
-                continue
-            gap = timeline.place(frame.pts, position) - position
+        shape = None
+        for gap, frame in self.track.frames():
             new_shape = (frame.sample_rate, frame.layout.name, frame.format.name)
-            if run is None or gap > _MIN_GAP_SECONDS or new_shape != shape:
+            if run is None or gap or new_shape != shape:
                 if run:
                     yield self._convert(run, last=True)
-                if gap > _MIN_GAP_SECONDS:
+                if gap:
                     self._lead_in = self._lead_in if run else gap
-                    position += gap
-                    yield from self._silence_until(position)
-                run, shape = _Run(frame, self._split), new_shape
+                    yield from self._silence_until(self.track.seconds - frame.samples / frame.rate)
+                run, shape = _Run(frame), new_shape
             frame.pts = None  # or the FIFO would insist on an unbroken sequence
             run.fifo.write(frame)
-            position += frame.samples / run.rate
             if run.fifo.samples >= _CHUNK_SECONDS * run.rate:
                 yield self._convert(run, last=False)
         if run:
@@ -109,35 +101,14 @@ class AudioReader:
 
     def _convert(self, run: _Run, last: bool) -> Samples:
         samples = run.take()
-        if len(samples):
-            peak = float(max(samples.max(), -samples.min()))
-            if not peak <= _MAX_MAGNITUDE:  # true for NaN too
-                # Before resampling, which would smear one bad sample over its neighbours.
-                bad = ~(np.abs(samples) <= _MAX_MAGNITUDE)
-                self._non_finite += int(bad.sum())
-                samples[bad] = 0
-                peak = float(np.abs(samples).max())
-            self.peak = max(self.peak, peak)
-        if not self._split:
-            mono, cancelled = downmix(samples, run.channel_names)
-            if cancelled:
-                self._cancelled_seconds += len(mono) / run.rate
-            samples = mono[:, None]
+        self.channel_names = run.channel_names
+        # The comparison is false for NaN too.
+        if len(samples) and not max(samples.max(), -samples.min()) <= _MAX_MAGNITUDE:
+            # Before resampling, which would smear one bad sample over its neighbours.
+            bad = ~(np.abs(samples) <= _MAX_MAGNITUDE)
+            self._non_finite += int(bad.sum())
+            samples[bad] = 0
         if run.rate == SAMPLE_RATE:
             return samples
         resampled: Samples = run.resampler.resample_chunk(samples, last=last)
         return resampled
-
-    def _report(self) -> None:
-        if self._non_finite:
-            self._media.warn(
-                WarningCode.NON_FINITE_SAMPLES,
-                f"has {self._non_finite} sample(s) that are NaN, infinite or far out of range. "
-                "They were taken as silence.",
-            )
-        if self._cancelled_seconds:
-            self._media.warn(
-                WarningCode.OPPOSITE_PHASE,
-                f"has channels that cancel each other for {self._cancelled_seconds:.1f} s. "
-                "The loudest one was used there.",
-            )

@@ -1,22 +1,23 @@
 """A file as windows of speech, ready to be transcribed."""
 
-import io
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Generator, Iterator
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from omnispool.errors import Code, PermanentFault
-from omnispool.schemas.results import InputSummary, WarningCode
-from omnispool_worker.media.audio.mixing import FRAME_SAMPLES, FRAME_SECONDS, SILENT_PEAK, Samples
+from omnispool.schemas.results import InputSummary
+from omnispool_worker.media.audio.mixing import FRAME_SECONDS
 from omnispool_worker.media.audio.reader import AudioReader
-from omnispool_worker.media.audio.voice_detection import VoiceDetector
-from omnispool_worker.media.audio.windows import MIN_VOICED_FRAMES, Window, WindowPacker
-from omnispool_worker.media.container import Media, MediaLimits
+from omnispool_worker.media.audio.speech_finder import SpeechFinder
+from omnispool_worker.media.audio.windows import Window
+from omnispool_worker.media.container import Media, MediaLimits, MediaName
+from omnispool_worker.media.decoder.block_file import BlockFile
 from omnispool_worker.media.decoder.messages import DecodingReport
 
-_BLOCK_SAMPLES = 128 * FRAME_SAMPLES
-_NOTABLE_SKIP_SECONDS = 10
+# A track with this much clear voice is the one to transcribe. Hiss and music have less.
+_ENOUGH_VOICE_SECONDS, _CLEAR_VOICE = 2, 0.8
+_MAX_WINDOWS_HELD = 4
 
 
 @dataclass(frozen=True)
@@ -29,101 +30,85 @@ class SpeechWindow:
     more_to_come: bool  # False once the file is read to its end
 
 
-class _Channel:
-    """One channel's way from samples to windows."""
+@dataclass
+class _Reading:
+    """What one track gave. Its windows are held back for as long as another track may be better."""
 
-    def __init__(self, samples_before: int, voice_detection: bool) -> None:
-        first_frame, remainder = divmod(samples_before, FRAME_SAMPLES)
-        self.packer = WindowPacker(first_frame)
-        self._detector = VoiceDetector() if voice_detection else None
-        self._pending = np.zeros(remainder, np.float32)
+    report: DecodingReport | None = None
+    held: list[SpeechWindow] = field(default_factory=list)
+    is_chosen: bool = False
 
-    def feed(self, samples: Samples) -> Iterator[Window]:
-        self._pending = np.concatenate([self._pending, samples])
-        # A short last block would have its level judged from too little, so one is held back.
-        while len(self._pending) >= 2 * _BLOCK_SAMPLES:
-            block, self._pending = np.split(self._pending, [_BLOCK_SAMPLES])
-            yield from self._pack(block)
-
-    def finish(self) -> Iterator[Window]:
-        if len(self._pending):
-            padding = -len(self._pending) % FRAME_SAMPLES + MIN_VOICED_FRAMES * FRAME_SAMPLES
-            yield from self._pack(np.pad(self._pending, (0, padding)))
-        yield from self.packer.finish()
-
-    def _pack(self, block: Samples) -> Iterator[Window]:
-        frames = block.reshape(-1, FRAME_SAMPLES)
-        if self._detector:
-            return self.packer.feed(frames, self._detector.probabilities(frames))
-        # Any sound counts, and is drawn out so that the shortest is not dropped as a click.
-        sounding = (np.abs(frames).max(axis=1) > SILENT_PEAK).astype("f4")
-        drawn_out = np.convolve(sounding, np.ones(MIN_VOICED_FRAMES, "f4"))[: len(frames)]
-        return self.packer.feed(frames, np.minimum(drawn_out, 1))
+    @property
+    def voice_seconds(self) -> float:
+        clear = (np.sum(speech.window.probabilities >= _CLEAR_VOICE) for speech in self.held)
+        return float(sum(clear)) * FRAME_SECONDS
 
 
 @dataclass(frozen=True)
 class DecodeSpeech:
     """Tells a decoder to turn a file into windows of speech."""
 
-    name: str
+    name: MediaName
     limits: MediaLimits
     track: int | None = None
     split: bool = False
     voice_detection: bool = True
 
-    def run(self, file: io.RawIOBase) -> Iterator[SpeechWindow | DecodingReport | None]:
+    def run(self, file: BlockFile) -> Iterator[SpeechWindow | DecodingReport | None]:
         """Yields the windows and then a report, with None as a sign of life between them."""
         media = Media(file, self.name, self.limits)
         tracks = media.audio_tracks(self.track)
         if not tracks:
             raise media.fault(Code.NO_AUDIO, f"has no audio track; its kind is {media.kind}.")
-        outcomes: list[DecodingReport | PermanentFault] = []
-        # A track that is silent or will not decode gives no window, so the next can stand in.
+        readings: list[_Reading] = []
+        faults: list[PermanentFault] = []
         for track in tracks:
-            if outcomes:
+            if readings or faults:
                 media = Media(file, self.name, self.limits)
-            reader = AudioReader(media, track, self.split)
             try:
-                yield from self._windows(media, reader)
+                readings.append((yield from self._read(media, track, is_only=len(tracks) == 1)))
             except PermanentFault as fault:
                 if fault.code != Code.UNREADABLE_MEDIA:
                     raise
-                outcomes.append(fault)
+                faults.append(fault)
                 continue
-            if self.track is None:
-                media.note_other_tracks(track)
-            summary = InputSummary(kind=media.kind, duration=reader.duration, track=track)
-            outcomes.append(DecodingReport(summary, media.notices))
-            if reader.peak > SILENT_PEAK:
-                outcomes.reverse()
+            if readings[-1].is_chosen:
                 break
-        best = min(outcomes, key=lambda outcome: isinstance(outcome, PermanentFault))
-        if isinstance(best, PermanentFault):
-            raise best
-        yield best
+        if not readings:
+            raise faults[0]
+        best = max(readings, key=lambda r: (r.is_chosen, r.voice_seconds, bool(r.held)))
+        yield from best.held
+        yield best.report
+
+    def _read(
+        self, media: Media, track: int, is_only: bool
+    ) -> Generator[SpeechWindow | None, None, _Reading]:
+        reader, reading = AudioReader(media, track), _Reading(is_chosen=is_only)
+        for speech in self._windows(media, reader):
+            if speech is None:
+                yield None
+                continue
+            reading.held.append(speech)
+            reading.is_chosen |= reading.voice_seconds >= _ENOUGH_VOICE_SECONDS
+            reading.is_chosen |= len(reading.held) > _MAX_WINDOWS_HELD
+            while reading.is_chosen and reading.held:
+                yield reading.held.pop(0)
+        if self.track is None:
+            media.note_other_tracks(track, reader.track.stream_ids)
+        summary = InputSummary(kind=media.kind, duration=reader.duration, track=track)
+        reading.report = DecodingReport(summary, media.notices)
+        return reading
 
     def _windows(self, media: Media, reader: AudioReader) -> Iterator[SpeechWindow | None]:
-        channels: list[_Channel] = []
-
-        def labelled(window: Window, channel: int, more_to_come: bool) -> SpeechWindow:
+        def labelled(channel: int, window: Window, more_to_come: bool) -> SpeechWindow:
             progress = media.fraction_done(int(window.sources[-1]) * FRAME_SECONDS, reader.seconds)
             return SpeechWindow(window, channel if self.split else None, progress, more_to_come)
 
+        finder = SpeechFinder(self.split, self.voice_detection)
         for block in reader.blocks():
-            while len(channels) < block.shape[1]:
-                channels.append(_Channel(reader.samples_read - len(block), self.voice_detection))
-            block = np.pad(block, ((0, 0), (0, len(channels) - block.shape[1])))
-            for index, channel in enumerate(channels):
-                yield from (
-                    labelled(window, index, True) for window in channel.feed(block[:, index])
-                )
+            for channel, window in finder.feed(block, reader.channel_names):
+                yield labelled(channel, window, more_to_come=True)
             yield None
-        for index, channel in enumerate(channels):
-            yield from (labelled(window, index, False) for window in channel.finish())
-        skipped = max(channel.packer.loud_seconds_skipped for channel in channels)
-        if skipped >= _NOTABLE_SKIP_SECONDS:
-            media.warn(
-                WarningCode.SOUND_SKIPPED,
-                f"has {skipped:.0f} s of sound with no detected voice, such as music or noise, "
-                "which was not transcribed. Set `voice_detection` to false to include it.",
-            )
+        for channel, window in finder.finish():
+            yield labelled(channel, window, more_to_come=False)
+        finder.report(media)

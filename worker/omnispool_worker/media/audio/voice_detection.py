@@ -8,6 +8,8 @@ import onnxruntime
 
 from omnispool_worker.media.audio.mixing import FRAME_SAMPLES, SILENT_PEAK, Samples, level
 
+# Speech is above this in half of its frames or more. Music that passes for a voice is not.
+CERTAIN_VOICE = 0.9
 _CONTEXT_SAMPLES = 64
 
 

@@ -1,4 +1,4 @@
-"""Whether a WAV header tells the truth about its length. FFmpeg does not say."""
+"""WAV headers, where FFmpeg does not say or do enough."""
 
 import io
 import re
@@ -6,6 +6,7 @@ import struct
 from dataclasses import dataclass
 
 _MAX_CHUNKS = 100
+_OKI_ADPCM = 0x10
 # What writers that cannot seek leave in place of a size.
 _UNKNOWN_SIZES = 0x7FFF0000
 # Less than this after the samples is padding or a stray tag.
@@ -55,3 +56,14 @@ def _samples_follow(file: io.RawIOBase, end: int, size: int) -> bool:
         if tail.startswith(b"ID3") or (re.fullmatch(rb"[\w ]{4}", tail[:4]) and fits):
             return False
     return True
+
+
+def dialogic_header(size: int, rate: int) -> bytes:
+    """Returns the WAV header for this many bytes of Dialogic ADPCM, which FFmpeg reads only so."""
+    form = struct.pack("<4sIHHIIHH", b"fmt ", 16, _OKI_ADPCM, 1, rate, rate // 2, 1, 4)
+    size = min(size, _UNKNOWN_SIZES)
+    return (
+        struct.pack("<4sI4s", b"RIFF", size + 36, b"WAVE")
+        + form
+        + struct.pack("<4sI", b"data", size)
+    )

@@ -10,7 +10,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from omnispool_worker.media.audio.mixing import FRAME_SAMPLES, FRAME_SECONDS, Samples, level
+from omnispool_worker.media.audio.mixing import (
+    FRAME_SAMPLES,
+    FRAME_SECONDS,
+    Samples,
+    level,
+    lift_voice,
+)
 
 Mask = NDArray[np.bool_]
 Indices = NDArray[np.int64]
@@ -59,7 +65,15 @@ class Window:
 
     def audio(self) -> Samples:
         """Returns its samples as the model takes them."""
-        return fit_for_model(self.frames.reshape(-1))
+        return fit_for_model(lift_voice(self.frames.reshape(-1), self.frames[self.voiced]))
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """Gives where its voice starts and ends in the recording, in seconds."""
+        frames = self.sources[self.voiced] if self.voiced.any() else self.sources
+        return round(int(frames[0]) * FRAME_SECONDS, 3), round(
+            int(frames[-1] + 1) * FRAME_SECONDS, 3
+        )
 
 
 def fit_for_model(samples: Samples) -> Samples:

@@ -12,15 +12,25 @@ class BlockFile(io.RawIOBase):
     """Represents a read-only file for FFmpeg that keeps its latest few blocks."""
 
     def __init__(self, size: int, fetch: Callable[[int, int], bytes]) -> None:
-        self._size = size
+        self.size = size
         self._position = 0
         self._block = lru_cache(_CACHED_BLOCKS)(
             lambda index: fetch(index * BLOCK_BYTES, min(BLOCK_BYTES, size - index * BLOCK_BYTES))
         )
 
-    def twin(self) -> "BlockFile":
-        """Returns the same bytes with a position of their own, for a second reader."""
-        return BlockFile(self._size, lambda offset, _: self._block(offset // BLOCK_BYTES))
+    def part(self, start: int, end: int | None = None, header: bytes = b"") -> "BlockFile":
+        """Returns a range of the bytes as a file of its own, with `header` put in front."""
+        return _Part(self, start, self.size if end is None else end, header)
+
+    def read_at(self, offset: int, length: int) -> bytes:
+        """Returns up to `length` bytes from this offset, and leaves the position alone."""
+        end = min(self.size, offset + length)
+        pieces = []
+        while offset < end:
+            index, start = divmod(offset, BLOCK_BYTES)
+            pieces.append(self._block(index)[start : start + end - offset])
+            offset += len(pieces[-1])
+        return b"".join(pieces)
 
     def readable(self) -> bool:
         """Says that the file can be read."""
@@ -32,7 +42,7 @@ class BlockFile(io.RawIOBase):
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
         """Moves the position, and returns it."""
-        target = offset + (0, self._position, self._size)[whence]
+        target = offset + (0, self._position, self.size)[whence]
         if target < 0:
             return -1  # what FFmpeg expects; it would not survive an exception
         self._position = target
@@ -40,10 +50,26 @@ class BlockFile(io.RawIOBase):
 
     def read(self, size: int = -1) -> bytes:
         """Returns up to `size` bytes, fetching the blocks that they lie in."""
-        end = self._size if size < 0 else min(self._size, self._position + size)
-        pieces = []
-        while self._position < end:
-            index, start = divmod(self._position, BLOCK_BYTES)
-            pieces.append(self._block(index)[start : start + end - self._position])
-            self._position += len(pieces[-1])
-        return b"".join(pieces)
+        data = self.read_at(self._position, self.size if size < 0 else size)
+        self._position += len(data)
+        return data
+
+
+class _Part(BlockFile):
+    """Reads through the whole file's blocks, so it keeps none itself."""
+
+    def __init__(self, whole: BlockFile, start: int, end: int, header: bytes) -> None:
+        self.size, self._position = len(header) + end - start, 0
+        # Parts of parts would otherwise nest as deep as a chain is long.
+        if isinstance(whole, _Part) and not whole._header:
+            start += whole._start
+            whole = whole._whole
+        self._whole: BlockFile = whole
+        self._start: int = start
+        self._header: bytes = header
+
+    def read_at(self, offset: int, length: int) -> bytes:
+        end = min(self.size, offset + length)
+        first = max(offset, len(self._header))
+        rest = self._whole.read_at(self._start + first - len(self._header), end - first)
+        return self._header[offset:end] + rest

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 from omnispool.errors import Code
 from omnispool.schemas.results import InputSummary, Notice
+from omnispool_worker.media.container import MediaName
 from omnispool_worker.media.decoder.block_file import BlockFile
 
 
@@ -13,8 +14,8 @@ class DecoderCommand(Protocol):
     """Says what to do with a file. It is sent to a decoder process and runs there."""
 
     @property
-    def name(self) -> str:
-        """Gives the file's name, for messages."""
+    def name(self) -> MediaName:
+        """Gives the file's name."""
 
     def run(self, file: BlockFile) -> Iterator[Any]:
         """Yields the messages for the worker, with None as a sign of life between them."""

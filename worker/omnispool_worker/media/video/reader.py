@@ -88,7 +88,12 @@ class VideoReader:
             taken, shown = max(taken, due), frame
             duration = float((frame.duration or 0) * (self._stream.time_base or 0))
             self.seconds = max(self.seconds, started + (min(duration, 3600) or usual_duration))
+        if self.seconds <= 0:
+            raise self._media.fault(Code.UNREADABLE_MEDIA, "holds no video that can be decoded.")
         decoder.report(self.seconds)
+        unread = self._media.whole.size - self._media.size + decoder.unread_bytes()
+        if unread and self._media.kind == "video":
+            self._media.warn_unread(unread, self.seconds, "gave no pictures.")
         if shown:
             yield from self._repeated(
                 shown, max(1, math.ceil(self.seconds * per_second - 0.1)) - taken

@@ -9,9 +9,11 @@ from typing import Literal
 import numpy as np
 
 from omnispool.schemas.results import InputSummary
+from omnispool_worker.media.audio.downmix import Downmixer
 from omnispool_worker.media.audio.mixing import SAMPLE_RATE, SILENT_PEAK, Samples, loudness_at
 from omnispool_worker.media.audio.reader import AudioReader
-from omnispool_worker.media.container import Media, MediaLimits
+from omnispool_worker.media.audio.track import AudioTrack
+from omnispool_worker.media.container import Media, MediaLimits, MediaName
 from omnispool_worker.media.decoder.block_file import BlockFile
 from omnispool_worker.media.decoder.messages import DecodingReport
 from omnispool_worker.media.packets import StreamDecoder
@@ -38,7 +40,7 @@ class MediaInfo:
 class InspectMedia:
     """Tells a decoder to find what a file holds, without decoding all of it."""
 
-    name: str
+    name: MediaName
     limits: MediaLimits
     track: int | None
     wants_picture: bool
@@ -51,20 +53,20 @@ class InspectMedia:
         track = next(iter(media.audio_tracks(self.track)), None)
         seconds, shape = 0.0, None
         if self.wants_picture and media.video:
-            reader = VideoReader(Media(file.twin(), self.name, self.limits), max_pixels=1024)
+            reader = VideoReader(Media(file, self.name, self.limits), max_pixels=1024)
             next(reader.pictures(1))
             shape = reader.shape
-        streams = [] if track is None else [media.container.streams.audio[track].index]
-        if shape and media.video and media.kind == "video":
-            streams.append(media.video.index)
-        for index in streams:
-            fresh = Media(file.twin(), self.name, self.limits)
+        streams = [] if track is None else [AudioTrack(media, track).packets()]
+        if shape and media.kind == "video":
+            fresh = Media(file, self.name, self.limits)
+            streams += [StreamDecoder(fresh, fresh.video).packets()] if fresh.video else []
+        for packets in streams:
             total = 0.0
-            for packet in StreamDecoder(fresh, fresh.container.streams[index]).packets():
+            for packet in packets:
                 tick = float(packet.time_base or 0)
                 # Timestamps see gaps, and the sum sees past a clock that was reset.
                 total += (packet.duration or 0) * tick
-                end = ((packet.pts or 0) + (packet.duration or 0)) * tick - fresh.origin
+                end = ((packet.pts or 0) + (packet.duration or 0)) * tick - media.origin
                 seconds = max(seconds, total, end)
                 if seconds > self.horizon_seconds:
                     break
@@ -99,7 +101,7 @@ class Scene:
 class DecodeScenes:
     """Tells a decoder to turn a file into scenes of at most `max_seconds`."""
 
-    name: str
+    name: MediaName
     limits: MediaLimits
     track: int | None  # None: no sound is wanted
     max_pixels: int  # 0: no pictures are wanted
@@ -111,22 +113,28 @@ class DecodeScenes:
     def run(self, file: BlockFile) -> Iterator[Scene | DecodingReport | None]:
         """Yields the scenes and then a report, with None as a sign of life between them."""
         # Opened twice, so that neither reader has to buffer the other's packets.
-        for_audio, for_video = (Media(f, self.name, self.limits) for f in (file, file.twin()))
+        for_audio, for_video = (Media(file, self.name, self.limits) for _ in range(2))
         audio = None if self.track is None else AudioReader(for_audio, self.track)
         video = VideoReader(for_video, self.max_pixels, self.step) if self.max_pixels else None
         if video and for_video.kind == "image":
             yield Scene("image", 0, 0, [next(video.pictures(1))])
             yield DecodingReport(InputSummary(kind="image", duration=0), for_video.notices)
             return
-        yield from self._scenes(for_video if video else for_audio, audio, video)
-        if self.track is not None and self.note_other_tracks:
-            for_audio.note_other_tracks(self.track)
+        downmixer = Downmixer()
+        yield from self._scenes(for_video if video else for_audio, audio, video, downmixer)
+        downmixer.report(for_audio)
+        if audio and self.track is not None and self.note_other_tracks:
+            for_audio.note_other_tracks(self.track, audio.track.stream_ids)
         duration = round(max(audio.duration if audio else 0, video.seconds if video else 0), 3)
         summary = InputSummary(kind=for_video.kind, duration=duration, track=self.track)
-        yield DecodingReport(summary, [*for_audio.notices, *for_video.notices])
+        yield DecodingReport(summary, [*for_audio.notices, *(for_video.notices if video else [])])
 
     def _scenes(
-        self, media: Media, audio: AudioReader | None, video: VideoReader | None
+        self,
+        media: Media,
+        audio: AudioReader | None,
+        video: VideoReader | None,
+        downmixer: Downmixer,
     ) -> Iterator[Scene | None]:
         blocks = audio.blocks() if audio else iter(())
         frames = video.pictures(self.per_second) if video else iter(())
@@ -140,7 +148,7 @@ class DecodeScenes:
                 block = next(blocks, None)
                 if block is None:
                     break
-                sound.append(block[:, 0])
+                sound.append(downmixer.mix(block))
                 yield None
             for picture in islice(
                 frames, max(0, math.ceil(ahead * self.per_second) + 1 - len(pictures))

@@ -12,6 +12,7 @@ from omnispool.jobs.answer_schemas import parse_answer
 from omnispool.schemas.results import Notice, Result, Usage, WarningCode
 from omnispool_worker.engine.grammars import check_grammar_cost
 from omnispool_worker.families.chat import ChatFamily
+from omnispool_worker.media.container import MediaName
 from omnispool_worker.media.decoder.messages import DecoderCommand, DecodingReport
 from omnispool_worker.media.decoder.pool import Source
 from omnispool_worker.media.video.scenes import DecodeScenes, InspectMedia, MediaInfo, Scene
@@ -31,7 +32,7 @@ _HORIZON_SECONDS = 3600
 
 @dataclass
 class _Input:
-    name: str
+    name: MediaName
     source: Source
     info: MediaInfo
     notices: list[Notice]
@@ -81,7 +82,7 @@ async def ask(attempt: Attempt) -> Result:
     )
 
 
-async def _inspect(attempt: Attempt, family: ChatFamily, name: str, source: Source) -> _Input:
+async def _inspect(attempt: Attempt, family: ChatFamily, name: MediaName, source: Source) -> _Input:
     """What of the input this model can take in. What it cannot is refused or warned of."""
     model, modalities = attempt.entry.name, attempt.entry.modalities
     horizon = family.max_scene_seconds + 1 if len(attempt.spec.inputs) == 1 else _HORIZON_SECONDS

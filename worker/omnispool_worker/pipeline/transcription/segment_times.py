@@ -25,9 +25,12 @@ def frames_of(span: Span, window: Window) -> tuple[int, int]:
     return start, min(max(end, start + 1), len(window))
 
 
-def untranscribed_stretches(window: Window, transcription: Transcription) -> list[slice]:
-    """Returns the stretches of voice that no span covers."""
-    uncovered = np.ones(len(window), bool)
+def untranscribed_stretches(
+    window: Window, transcription: Transcription, within: slice
+) -> list[Window]:
+    """Returns the stretches of voice among these frames that no span covers."""
+    uncovered = np.zeros(len(window), bool)
+    uncovered[within] = True
     for span in transcription.spans:
         uncovered[slice(*frames_of(span, window))] = False
     stretches = []
@@ -35,14 +38,12 @@ def untranscribed_stretches(window: Window, transcription: Transcription) -> lis
         announced = transcription.says_more_follows and end == len(window)
         enough = _MIN_ANNOUNCED_SECONDS if announced else _MIN_LEFT_OUT_SECONDS
         if window[start:end].voiced_seconds >= enough:
-            stretches.append(slice(start, end))
+            stretches.append(window[start:end])
     return stretches
 
 
-def to_segments(window: Window, span: Span) -> list[Segment]:
-    """Trims a span to its voice, and splits it where it bridges silence that was cut out."""
-    start, end = frames_of(span, window)
-    part = window[start:end]
+def to_segments(part: Window, words: str) -> list[Segment]:
+    """Trims a span's frames to their voice, and splits it at silence that was cut out."""
     frames = part.sources[part.voiced] if part.voiced.any() else part.sources
     groups = np.split(frames, np.flatnonzero(np.diff(frames) > BRIDGE_FRAMES) + 1)
     return [
@@ -51,7 +52,7 @@ def to_segments(window: Window, span: Span) -> list[Segment]:
             end=round((int(group[-1]) + 1) * FRAME_SECONDS, 3),
             text=text,
         )
-        for group, text in zip(groups, _divide_words(storable(span.text), groups), strict=True)
+        for group, text in zip(groups, _divide_words(storable(words), groups), strict=True)
         if text
     ]
 

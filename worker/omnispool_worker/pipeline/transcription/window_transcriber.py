@@ -1,162 +1,186 @@
-"""Getting all the words of one window, though a model may skip, loop or run out of room."""
+"""Getting all the words of one window, though a model may skip, loop, translate or invent."""
 
 import re
-import zlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
-from omnispool.schemas.results import Notice, Segment, SegmentDetails, WarningCode
-from omnispool_worker.engine.interface import Completion
-from omnispool_worker.families.base import Span, Transcription
-from omnispool_worker.media.audio.mixing import FRAME_SECONDS
-from omnispool_worker.media.audio.windows import Window, best_cut
-from omnispool_worker.pipeline.attempt import Attempt, WindowOutcome
-from omnispool_worker.pipeline.transcription.segment_times import (
-    frames_of,
-    to_segments,
-    untranscribed_stretches,
+from omnispool.schemas.results import Notice, WarningCode
+from omnispool_worker.media.audio.pauses import halves, main_pause
+from omnispool_worker.media.audio.windows import Window
+from omnispool_worker.pipeline.attempt import all_of
+from omnispool_worker.pipeline.transcription.drafts import Draft, Drafter, Passage
+from omnispool_worker.pipeline.transcription.language_changes import stretches_by_language
+from omnispool_worker.pipeline.transcription.language_choice import (
+    SURE,
+    believed_languages,
+    count_as_one,
+    in_best_language,
 )
-from omnispool_worker.pipeline.transcription.word_times import untimed_segment
+from omnispool_worker.pipeline.transcription.plausibility import (
+    Block,
+    Doubt,
+    blocks,
+    clear_voice_seconds,
+    has_far_too_few_words,
+    is_not_speech,
+    letters,
+)
+from omnispool_worker.pipeline.transcription.segment_times import untranscribed_stretches
 
 RETRY_TEMPERATURES = (0.4, 0.8)
 _MIN_SECONDS_TO_HALVE = 8
-_MAX_DEPTH = 3
-_LOWEST_LOGPROB = -1000.0  # JSON has no infinity
-# Whisper's own test: text that shrinks more than this is mostly repetition.
-_LOOP_COMPRESSION = 2.4
+_MAX_DEPTH = 5
+_MORE_WORDS = 1.15
+_MIN_SECONDS_TO_WARN = 1.5
+# Whisper's own limit is -1, which a hard but rightly heard sentence sometimes passes.
+_GUESSING_LOGPROB = -1.1
 _REPEATS = re.compile(r"(.{1,200}?)\1{4,}", re.DOTALL)
 
 
-class WindowTranscript(WindowOutcome):
-    """Holds the segments and the language of one window."""
+@dataclass
+class Heard:
+    """Holds what came of a stretch: its words, and what is wrong with them."""
 
-    segments: list[Segment] = []
-    channel: int | None = None
-    language: str | None = None
-    language_confidence: float = 1
-    voiced_seconds: float = 0
-    voices: str | None = None  # an encoded WindowVoices, in Base64
+    passages: list[Passage] = field(default_factory=list)
+    notices: list[Notice] = field(default_factory=list)
+    language_confidence: float = 0
+
+    def __add__(self, other: "Heard") -> "Heard":
+        confidence = max(self.language_confidence, other.language_confidence)
+        return Heard(self.passages + other.passages, self.notices + other.notices, confidence)
 
 
-@dataclass(frozen=True)
-class Draft:
-    """Holds the outcome of one request, which may yet be rejected."""
-
-    transcription: Transcription
-    completion: Completion
-    temperature: float
-
-    @property
-    def loops(self) -> bool:
-        """Says whether the text mostly repeats itself."""
-        text = " ".join(span.text for span in self.transcription.spans)
-        # Measured in characters: scripts of three bytes a character always compress well.
-        repetitive = len(text) > _LOOP_COMPRESSION * len(
-            zlib.compress(text.encode(errors="replace"))
-        )
-        return self.completion.finish == "repetition" or repetitive
-
-    @property
-    def usable(self) -> bool:
-        """Says whether the model stopped by itself, and without looping."""
-        return self.completion.finish == "stop" and not self.loops
-
-    def details(self, window: Window, span: Span) -> SegmentDetails:
-        """Returns the tokens and probabilities of one span."""
-        logprobs = [max(value, _LOWEST_LOGPROB) for value in self.completion.logprobs[span.tokens]]
-        speech = window.probabilities[slice(*frames_of(span, window))]
-        return SegmentDetails(
-            tokens=self.completion.token_ids[span.tokens],
-            avg_logprob=sum(logprobs) / max(1, len(logprobs)),
-            temperature=self.temperature,
-            no_speech_prob=1 - float(speech.mean()),
-        )
+def _warning(code: WarningCode, window: Window, what: str) -> Heard:
+    start, end = window.bounds
+    message = f"The stretch from {start:.1f} s to {end:.1f} s {what}."
+    return Heard(notices=[Notice(code=code, message=message, start=start, end=end)])
 
 
 class WindowTranscriber:
-    """Fills in one window's transcript."""
+    """Checks a draft, and decodes again in smaller stretches whatever it finds wanting."""
 
-    def __init__(self, attempt: Attempt, transcript: WindowTranscript) -> None:
-        self._attempt = attempt
-        self._transcript = transcript
+    def __init__(self, drafter: Drafter, main_language: str | None) -> None:
+        self._drafter, self._main_language = drafter, main_language
+        self._given_language = drafter.spec.language
+        # Without voice detection, any sound counts as voice, and may well have no words.
+        self._knows_voice = drafter.spec.voice_detection and drafter.family.gives_times
 
-    async def draft(self, window: Window, temperature: float | None = None) -> Draft:
-        """Makes one request, in the transcript's language or, if it has none, the detected one."""
-        spec = self._attempt.spec
-        request = self._attempt.family.transcription(
-            window.audio(), spec, self._transcript.language
-        )
-        temperature_used = max(temperature or 0, spec.temperature or 0)
-        completion = await self._attempt.generate(
-            replace(
-                request,
-                logprobs=request.logprobs or spec.segment_details or spec.gives_words,
-                max_tokens=min(request.max_tokens, spec.max_tokens or request.max_tokens),
-                temperature=temperature_used,
-                seed=(spec.seed or 0) if temperature else spec.seed,
-            )
-        )
-        self._transcript.count(completion, window.seconds)
-        return Draft(
-            self._attempt.family.read_transcription(completion), completion, temperature_used
-        )
-
-    async def detect_language(self, window: Window) -> Transcription:
-        """Detects the language without the hint, whose own language would bias it."""
-        family, spec = self._attempt.family, self._attempt.spec
-        request = family.transcription(window.audio(), spec.model_copy(update={"hint": None}), None)
-        completion = await self._attempt.generate(replace(request, max_tokens=1))
-        self._transcript.count(completion, window.seconds)
-        return family.read_transcription(completion)
-
-    async def transcribe(self, window: Window, draft: Draft | None = None, depth: int = 0) -> None:
-        """Adds the window's segments, decoding again what looped, was cut off or was skipped."""
-        draft = draft or await self.draft(window)
-        failed = not draft.usable or not draft.transcription.spans
-        if failed and depth == 0 and window.seconds >= _MIN_SECONDS_TO_HALVE:
+    async def complete(self, draft: Draft, depth: int = 0, *, may_be_mixed: bool = True) -> Heard:
+        """Returns the words of the draft's whole stretch."""
+        if self._knows_voice and is_not_speech(draft):
+            return await self._without_words(draft, depth)
+        if may_be_mixed and (stretches := await stretches_by_language(self._drafter, draft)):
+            drafts = [self._drafter.draft(w, self._given_language or code) for w, code in stretches]
+            return await self._complete_each(await all_of(drafts), depth, may_be_mixed=False)
+        believed = believed_languages(self._drafter, draft)
+        if not self._given_language:
+            draft = await in_best_language(self._drafter, draft, self._main_language)
+        window, pause = draft.window, main_pause(draft.window)
+        can_be_halved = pause or (depth == 0 and window.seconds >= _MIN_SECONDS_TO_HALVE)
+        if (
+            not (draft.usable and draft.transcription.spans)
+            and can_be_halved
+            and depth < _MAX_DEPTH
+        ):
             # Other bounds break most loops without guessing, and give each half its own room.
-            cut = best_cut(window, len(window) // 3, 2 * len(window) // 3)
-            for half in (window[:cut], window[cut:]):
-                if half.voiced.any():
-                    await self.transcribe(half, depth=1)
-            return
-        draft = draft if draft.usable else await self._retry_warmer(window, draft)
-        transcription = draft.transcription
-        for span in transcription.spans:
-            for segment in self._segments_of(window, span, draft.completion):
-                if self._attempt.spec.segment_details:
-                    segment.details = draft.details(window, span)
-                self._transcript.segments.append(segment)
-        for stretch in untranscribed_stretches(window, transcription):
-            if transcription.spans and depth < _MAX_DEPTH:
-                await self.transcribe(window[stretch], depth=depth + 1)
+            drafts_again = await self._draft_each(halves(window, pause), draft)
+            return await self._complete_each(drafts_again, depth, may_be_mixed)
+        heard = Heard(language_confidence=believed.get(draft.language or "", 0))
+        if not draft.usable:
+            draft, problem = await self._retry_warmer(draft)
+            heard += problem
+        heard += self._other_language(window, believed)
+        parts = (
+            blocks(draft)
+            if self._knows_voice
+            else [Block(slice(0, len(window)), draft.passages, None)]
+        )
+        return sum(await all_of([self._settle(block, draft, depth) for block in parts]), heard)
+
+    async def _draft_each(self, windows: list[Window], whole: Draft) -> list[Draft]:
+        return await all_of([self._drafter.draft(window, whole.language) for window in windows])
+
+    async def _complete_each(
+        self, drafts: list[Draft], depth: int, may_be_mixed: bool = True
+    ) -> Heard:
+        parts = [self.complete(draft, depth + 1, may_be_mixed=may_be_mixed) for draft in drafts]
+        return sum(await all_of(parts), Heard())
+
+    async def _without_words(self, draft: Draft, depth: int) -> Heard:
+        """Music may have hidden some speech beside it from the model."""
+        window, pause = draft.window, main_pause(draft.window)
+        parts = halves(window, pause) if pause and depth < _MAX_DEPTH else []
+        if any((part.probabilities > 0.99).sum() > 30 for part in parts):
+            return await self._complete_each(await self._draft_each(parts, draft), depth)
+        if window.voiced_seconds < _MIN_SECONDS_TO_WARN:
+            return Heard()
+        what = "seems to be music or noise, and was not transcribed"
+        return _warning(WarningCode.SOUND_SKIPPED, window, what)
+
+    async def _settle(self, block: Block, draft: Draft, depth: int) -> Heard:
+        if block.doubt and depth < _MAX_DEPTH and (again := await self._redo(block, draft, depth)):
+            return again
+        heard = Heard(block.passages)
+        for passage in block.passages if self._knows_voice else []:
+            heard += self._doubtful_words(passage)
+        for stretch in untranscribed_stretches(draft.window, draft.transcription, block.frames):
+            if draft.transcription.spans and depth < _MAX_DEPTH:
+                heard += await self._complete_each(await self._draft_each([stretch], draft), depth)
             else:
                 what = "has a voice for which the model gave no words"
-                self._flag(WarningCode.SPEECH_NOT_TRANSCRIBED, window[stretch], what)
+                heard += _warning(WarningCode.SPEECH_NOT_TRANSCRIBED, stretch, what)
+        return heard
 
-    def _segments_of(self, window: Window, span: Span, completion: Completion) -> list[Segment]:
-        if self._attempt.spec.gives_words:
-            return [untimed_segment(window, span, completion, self._attempt.family)]
-        return to_segments(window, span)
+    async def _redo(self, block: Block, draft: Draft, depth: int) -> Heard | None:
+        """Returns the block's words from smaller stretches, unless those are no better."""
+        window = draft.window[block.frames]
+        pause, is_whole = main_pause(window), len(window) == len(draft.window)
+        lacks_words = block.doubt in (Doubt.FEW_WORDS, Doubt.FAR_TOO_FEW_WORDS)
+        if pause and (lacks_words or is_whole):
+            parts = halves(window, pause)
+        elif not is_whole and window.voiced.any():
+            parts = [window]
+        else:
+            return None
+        drafts = await self._draft_each(parts, draft)
+        enough = _MORE_WORDS * letters(block.passages)
+        if block.doubt is Doubt.FEW_WORDS and sum(letters(d.passages) for d in drafts) < enough:
+            return None  # the speaker is only slow
+        return await self._complete_each(drafts, depth)
 
-    async def _retry_warmer(self, window: Window, first: Draft) -> Draft:
-        for temperature in RETRY_TEMPERATURES:
-            draft = await self.draft(window, temperature)
-            if draft.usable and draft.transcription.spans:
-                return draft
-        if not first.loops:
-            self._flag(
-                WarningCode.OUTPUT_CUT_OFF, window, "ran out of tokens, so words are missing"
-            )
-            return first
-        self._flag(
-            WarningCode.OUTPUT_LOOPED, window, "has text that repeats itself and may be wrong"
+    def _doubtful_words(self, passage: Passage) -> Heard:
+        window = passage.window
+        if has_far_too_few_words(window, [passage]):
+            what = "has far fewer words than its voice suggests"
+            return _warning(WarningCode.SPEECH_NOT_TRANSCRIBED, window, what)
+        is_long = clear_voice_seconds(window) >= _MIN_SECONDS_TO_WARN
+        if is_long and passage.mean_logprob < _GUESSING_LOGPROB:
+            return _warning(WarningCode.UNCERTAIN_WORDS, window, "has words that the model guessed")
+        return Heard()
+
+    def _other_language(self, window: Window, believed: dict[str, float]) -> Heard:
+        given, top = self._given_language, next(iter(believed), None)
+        if not given or not top or count_as_one(self._drafter, top, given):
+            return Heard()
+        if believed[top] < SURE or window.voiced_seconds < _MIN_SECONDS_TO_WARN:
+            return Heard()
+        what = (
+            f"seems to be in {top!r}, but was written as {given!r}. "
+            "To have each stretch in its own language, leave `language` out"
         )
-        if first.completion.finish == "stop":  # it ended by itself, so perhaps it was really said
-            return first
-        spans = [replace(s, text=_REPEATS.sub(r"\1\1", s.text)) for s in first.transcription.spans]
-        return replace(first, transcription=replace(first.transcription, spans=spans))
+        return _warning(WarningCode.OTHER_LANGUAGE, window, what)
 
-    def _flag(self, code: WarningCode, window: Window, what: str) -> None:
-        start, end = (int(window.sources[index]) * FRAME_SECONDS for index in (0, -1))
-        message = f"The stretch from {start:.1f} s to {end:.1f} s {what}."
-        self._transcript.notices.append(Notice(code=code, message=message))
+    async def _retry_warmer(self, first: Draft) -> tuple[Draft, Heard]:
+        window = first.window
+        for temperature in RETRY_TEMPERATURES:
+            draft = await self._drafter.draft(window, first.language, temperature=temperature)
+            if draft.usable and draft.transcription.spans:
+                return draft, Heard()
+        if not first.loops:
+            what = "ran out of tokens, so words are missing"
+            return first, _warning(WarningCode.OUTPUT_CUT_OFF, window, what)
+        what = "has text that repeats itself and may be wrong"
+        warning = _warning(WarningCode.OUTPUT_LOOPED, window, what)
+        if first.completion.finish == "stop":  # it ended by itself, so perhaps it was really said
+            return first, warning
+        spans = [replace(s, text=_REPEATS.sub(r"\1\1", s.text)) for s in first.transcription.spans]
+        return replace(first, transcription=replace(first.transcription, spans=spans)), warning

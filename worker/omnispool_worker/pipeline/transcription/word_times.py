@@ -7,24 +7,22 @@ from itertools import accumulate
 from omnispool.schemas.results import Segment, Word
 from omnispool.text import storable
 from omnispool.words import split_words
-from omnispool_worker.engine.interface import Completion
-from omnispool_worker.families.base import Family, Span
+from omnispool_worker.families.base import Family
 from omnispool_worker.helper_models.messages import Phrase, TimeWords, WordTimes
 from omnispool_worker.media.audio.mixing import FRAME_SECONDS
 from omnispool_worker.media.audio.windows import Window
 from omnispool_worker.pipeline.attempt import Attempt
+from omnispool_worker.pipeline.transcription.drafts import Passage
 from omnispool_worker.pipeline.transcription.regrouping import split_at_pauses
-from omnispool_worker.pipeline.transcription.segment_times import frames_of
 
 
-def untimed_segment(window: Window, span: Span, completion: Completion, family: Family) -> Segment:
-    """Returns the span as a segment whose words all have its own times, until they are aligned."""
-    first, after = frames_of(span, window)
-    start = int(window.sources[first]) * FRAME_SECONDS
-    end = (int(window.sources[after - 1]) + 1) * FRAME_SECONDS
-    text = storable(span.text)
+def untimed_segment(passage: Passage, family: Family) -> Segment:
+    """Returns a segment whose words all have the passage's times, until they are aligned."""
+    start = int(passage.window.sources[0]) * FRAME_SECONDS
+    end = (int(passage.window.sources[-1]) + 1) * FRAME_SECONDS
+    text = storable(passage.text)
     pieces = split_words(text)
-    probabilities = _probabilities(pieces, span, completion, family)
+    probabilities = _probabilities(pieces, passage, family)
     words = [
         Word(word=piece.strip(), start=start, end=end, probability=round(probability, 4))
         for piece, probability in zip(pieces, probabilities, strict=True)
@@ -32,18 +30,16 @@ def untimed_segment(window: Window, span: Span, completion: Completion, family: 
     return Segment(start=start, end=end, text=text, words=words)
 
 
-def _probabilities(
-    pieces: list[str], span: Span, completion: Completion, family: Family
-) -> list[float]:
+def _probabilities(pieces: list[str], passage: Passage, family: Family) -> list[float]:
     """Each word has the mean over the tokens that spell it, as in Whisper's own code."""
-    tokens, logprobs = completion.token_ids[span.tokens], completion.logprobs[span.tokens]
+    tokens, logprobs = passage.token_ids, passage.logprobs
     spelt = [family.text_of(tokens[: count + 1]).lstrip() for count in range(len(tokens))]
     # A token may hold part of a character, which then counts for it and for the next.
     ends = [len(text) for text in spelt]
     starts = [0, *(len(text.rstrip("\ufffd")) for text in spelt[:-1])]
     probabilities = []
     # A family may have taken a preamble off the answer.
-    offsets = accumulate(map(len, pieces), initial=max(0, spelt[-1].rfind(span.text)))
+    offsets = accumulate(map(len, pieces), initial=max(0, spelt[-1].rfind(passage.text)))
     for piece, offset in zip(pieces, offsets, strict=False):
         first = min(bisect_right(ends, offset), len(tokens) - 1)
         after = max(bisect_left(starts, offset + len(piece.rstrip())), first + 1)

@@ -1,0 +1,118 @@
+"""The rows of a CSV or TSV manifest, as people and spreadsheets save them. Pure."""
+
+import csv
+import re
+from collections import deque
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from omnispool.errors import Code, PermanentFault, Refusal
+from omnispool.ingestions.manifest_rows import (
+    Line,
+    Row,
+    bad_row,
+    column_name,
+    field_of_name,
+    with_notes,
+)
+from omnispool.ingestions.manifest_text import MAX_LINE_CHARACTERS
+from omnispool.jobs.options import ValueKind, options_of_kind
+from omnispool.jobs.validation import check_storable, fields_from_text
+
+DELIMITERS = ",;\t|"
+NO_DELIMITER = "\x1f"
+_MAX_LINES_IN_A_ROW = 500
+_CHOICES = options_of_kind(ValueKind.CHOICE)
+_NUMBERS = options_of_kind(ValueKind.NUMBER)
+_DECIMAL_COMMA = re.compile(r"0,\d+|\d+,(\d{1,2}|\d{4,})")  # 1,500 could be either
+
+csv.field_size_limit(MAX_LINE_CHARACTERS)
+
+
+def cells_of(line: str, delimiter: str) -> list[str]:
+    """Returns the cells of one line, or none if it cannot be read."""
+    with suppress(csv.Error):
+        return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+    return []
+
+
+def _columns(headings: list[str]) -> list[str]:
+    """Beside a `uri` column, `url` is the user's own."""
+    columns = list(map(column_name, headings))
+    return columns if "uri" in columns else ["uri" if c.lower() == "url" else c for c in columns]
+
+
+def header_of(line: str) -> tuple[list[str], str] | None:
+    """Returns the field of each column, and the delimiter, if this line is a header."""
+    readings = ((_columns(cells_of(line, mark)), mark) for mark in NO_DELIMITER + DELIMITERS)
+    found = [(columns, delimiter) for columns, delimiter in readings if "uri" in columns]
+    if not found:
+        return None
+    columns, delimiter = max(found, key=lambda header: len(header[0]))
+    for name in filter(None, columns):
+        if columns.count(name) > 1:
+            raise PermanentFault(Code.INVALID_MANIFEST, f"The manifest has two `{name}` columns.")
+    return list(map(field_of_name, columns)), delimiter
+
+
+def csv_rows(lines: Iterator[Line], columns: list[str], delimiter: str) -> Iterator[Row]:
+    """Yields the rows that follow a header."""
+    returned: deque[Line] = deque()
+    taken: list[Line] = []
+
+    def feed() -> Iterator[str]:
+        while len(taken) < _MAX_LINES_IN_A_ROW:
+            line = returned.popleft() if returned else next(lines, None)
+            if line is None:
+                return
+            taken.append(line)
+            yield line[1]
+
+    def next_cells() -> list[str] | None:
+        reader = csv.reader(feed(), delimiter=delimiter, skipinitialspace=True, strict=True)
+        if delimiter != "\t":
+            return next(reader, None)
+        # Spreadsheets quote a TSV's cells, and other programs leave quotation marks bare.
+        with suppress(csv.Error):
+            cells = next(reader, None)
+            swallowed = any("\t" in line and "://" in line for _, line in taken[1:])
+            if len(taken) < 2 or not (swallowed and "://" in taken[0][1]):
+                return cells
+        returned.extendleft(reversed(taken[1:]))
+        del taken[1:]
+        return taken[0][1].split("\t")
+
+    while True:
+        taken.clear()
+        try:
+            cells = next_cells()
+            if cells is None:
+                return
+            if len(taken[-1][1]) >= MAX_LINE_CHARACTERS:
+                raise csv.Error("it is too long")
+            cells = [cell.strip(" \t\n\xa0\u200b\x1a") for cell in cells]
+            is_header = "://" not in taken[0][1] and "uri" in _columns(cells)
+            if any(cells) and not is_header:
+                yield taken[0][0], _fields(columns, cells)
+        except (csv.Error, Refusal) as error:
+            if isinstance(error, csv.Error):
+                # A quote that never closes must not swallow the rows after it.
+                returned.extendleft(reversed(taken[1:]))
+                error = bad_row(f"It cannot be read as CSV; check its quotes ({error}).")
+            yield taken[0][0], error
+
+
+def _fields(columns: list[str], cells: list[str]) -> dict[str, Any]:
+    if any(cells[len(columns) :]):
+        raise bad_row("It has more cells than the header. Quote a value that holds the separator.")
+    texts = {name: cell for name, cell in zip(columns, cells, strict=False) if name and cell}
+    if "\n" in texts.get("uri", ""):
+        raise csv.Error("its uri runs over several lines")
+    check_storable(texts, None)
+    for name in texts.keys() & _CHOICES:
+        texts[name] = texts[name].lower()
+    for name in texts.keys() & _NUMBERS:
+        if _DECIMAL_COMMA.fullmatch(texts[name]):
+            texts[name] = texts[name].replace(",", ".")
+    return with_notes(fields_from_text(texts))

@@ -1,0 +1,75 @@
+"""The lists of objects that S3 Inventory writes, and that S3 Batch Operations reads.
+
+A row has a bucket, a URL-encoded key and perhaps more, and there is no header.
+"""
+
+import io
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+from urllib.parse import unquote_plus
+
+from omnispool.errors import Code, PermanentFault
+from omnispool.ingestions.csv_manifests import cells_of
+from omnispool.ingestions.manifest_rows import Line, Row, bad_row
+from omnispool.ingestions.manifest_text import numbered_lines, text_pieces
+from omnispool.text import storable
+
+OpenObject = Callable[[str], io.BufferedReader]
+
+_BUCKET = re.compile(r"[a-z0-9][a-z0-9.-]{1,61}[a-z0-9]")
+
+
+class InventoryRow(dict[str, Any]):
+    """Represents a row that lists whatever a bucket holds, so it is filtered as a prefix's are."""
+
+    is_current = True
+
+
+def is_inventory(lines: list[Line]) -> bool:
+    """Says whether these first lines of a manifest are all rows of one or a few buckets."""
+    rows = [cells_of(line, ",") for _, line in lines if line.strip()]
+    if not rows or not all(len(row) > 1 and _BUCKET.fullmatch(row[0]) for row in rows):
+        return False
+    # A table of file names with no header would pass too, but its first cells all differ.
+    names_repeat = len({row[0] for row in rows[:2]}) == 1 and len(rows) > 1
+    have_keys = all(re.search(r"\.\w+$|/", row[1]) and "://" not in row[1] for row in rows)
+    return (names_repeat and "://" not in rows[0][1]) or have_keys
+
+
+def inventory_rows(lines: Iterator[Line]) -> Iterator[Row]:
+    """Yields a row for each line that is not blank."""
+    for number, line in lines:
+        cells = cells_of(line, ",")
+        if len(cells) < 2:
+            if line.strip():
+                yield number, bad_row("It should have a bucket and a key.")
+            continue
+        row = InventoryRow(uri=f"s3://{cells[0]}/{storable(unquote_plus(cells[1].strip()))}")
+        # With versions, the key is followed by VersionId, IsLatest and IsDeleteMarker.
+        flags = [cell.lower() for cell in cells[3:5]]
+        row.is_current = flags not in (["false", "false"], ["false", "true"], ["true", "true"])
+        yield number, row
+
+
+def is_inventory_index(value: Any) -> bool:
+    """Says whether this is the `manifest.json` that names an inventory's files."""
+    return isinstance(value, dict) and {"destinationBucket", "files"} <= value.keys()
+
+
+def indexed_rows(index: dict[str, Any], open_object: OpenObject) -> Iterator[Row]:
+    """Returns the rows of all the inventory's files, numbered as if they were one."""
+    if index.get("fileFormat") != "CSV":
+        message = (
+            f"This inventory is in {str(index.get('fileFormat'))[:20]}. Have S3 write it as CSV."
+        )
+        raise PermanentFault(Code.INVALID_MANIFEST, message)
+    bucket = str(index["destinationBucket"]).rpartition(":")[2]  # it is an ARN
+    try:
+        uris = [f"s3://{bucket}/{file['key']}" for file in index["files"]]
+    except (TypeError, KeyError):
+        raise PermanentFault(
+            Code.INVALID_MANIFEST, "The inventory's `files` each need a `key`."
+        ) from None
+    lines = (line for uri in uris for _, line in numbered_lines(text_pieces(open_object(uri))))
+    return inventory_rows(enumerate(lines, 1))

@@ -1,0 +1,81 @@
+"""Finding each utterance's language, with a model that has Whisper's habits."""
+
+import asyncio
+
+import pytest
+
+from omnispool_worker.pipeline.transcription.language_changes import likeliest_languages
+from omnispool_worker.pipeline.transcription.language_vote import LanguageVote
+from tests.support.listener import SENTENCES, Said, listen
+
+
+def speaking(*languages, **habits):
+    return [Said(SENTENCES[index], 3.5, code, **habits) for index, code in enumerate(languages)]
+
+
+@pytest.mark.parametrize(
+    "languages", ["en es", "en en en en es", "de en en de", "en fr es ja", "es en es en es"]
+)
+def test_each_utterance_is_written_in_its_own_language(languages):
+    utterances = speaking(*languages.split())
+    heard = listen(utterances)
+    assert heard.texts == [said.text for said in utterances]
+    assert heard.languages == languages.split()
+
+
+def test_a_window_may_differ_from_the_recordings_main_language():
+    assert listen(speaking("es", "es"), main_language="en").languages == ["es", "es"]
+
+
+def test_english_that_sounds_like_welsh_stays_english_at_no_cost():
+    heard = listen(speaking("en", "en", "en", sounds_like={"cy": 0.55, "en": 0.42}))
+    assert (heard.languages, len(heard.requests)) == (["en"] * 3, 1)
+
+
+def test_welsh_is_still_found():
+    assert (
+        listen(speaking("cy", "cy", sounds_like={"cy": 0.995, "en": 0.002})).languages == ["cy"] * 2
+    )
+
+
+def test_where_detection_is_doubtful_the_better_transcript_wins():
+    heard = listen(speaking("en", sounds_like={"ar": 0.5, "en": 0.35}))
+    assert (heard.languages, len(heard.requests)) == (["en"], 2)
+
+
+def test_an_accent_costs_one_question_and_changes_nothing():
+    heard = listen(speaking(*["en"] * 5, sounds_like={"en": 0.8, "ar": 0.18}))
+    assert (heard.languages, len(heard.requests)) == (["en"] * 5, 2)
+
+
+def test_near_relatives_count_as_one_language():
+    heard = listen(speaking("hi", "hi", sounds_like={"ur": 0.6, "hi": 0.39}), main_language="hi")
+    assert heard.languages == ["hi", "hi"]
+
+
+def test_languages_narrows_the_choice():
+    utterances = [
+        *speaking("es", sounds_like={"gl": 0.96, "es": 0.03}),
+        *speaking("en", "en", "en")[1:],
+    ]
+    assert listen(utterances, languages=["en", "es"]).languages == ["es", "en", "en"]
+
+
+def test_a_given_language_is_kept_and_another_one_is_warned_of():
+    heard = listen(speaking("en", "es", "en"), language="en")
+    assert heard.languages == ["en"] * 3
+    assert heard.warnings == [("other_language", 5, 8)]
+
+
+def test_one_unsure_utterance_does_not_change_the_language():
+    evidence = [{"en": 0.99}, {"nl": 0.5, "en": 0.3}, {"en": 0.99}, {"es": 0.97, "en": 0.01}]
+    assert likeliest_languages(evidence, [3] * 4, "en") == ["en", "en", "en", "es"]
+
+
+def test_the_main_language_is_voted_by_the_first_windows_and_their_lengths():
+    vote = LanguageVote()
+    for index, (chances, seconds) in enumerate(
+        [({"pt": 0.9}, 4), ({"es": 0.6, "pt": 0.3}, 25), ({}, 30), ({"pt": 1}, 30)]
+    ):
+        vote.cast(index, chances, seconds)
+    assert asyncio.run(vote.winner()) == "es"

@@ -1,0 +1,135 @@
+"""Finding where a channel only repeats another: an echo, a neighbour's microphone or a copy. Pure.
+
+Levels cannot tell, since a quiet caller may talk over a loud agent. A repeat has the same harmonics
+as its source, at the same moment or a little later, and another voice has not.
+"""
+
+from collections import defaultdict
+from itertools import permutations
+
+import numpy as np
+
+from omnispool_worker.media.audio.mixing import FRAME_SAMPLES, Samples
+from omnispool_worker.media.audio.windows import Mask, runs
+
+_MAX_DELAY_FRAMES = 12
+_COMPARED_FRAMES = 15
+# Correlations. Two voices seldom pass 0.3, and noise holds a very faint leak down to about 0.5.
+_LIKE_A_FAINT_LEAK, _LIKE_A_LEAK, _LIKE_A_COPY = 0.4, 0.6, 0.7
+# These are ratios of power. A repeat within 10 dB of its source is a copy, and not a leak.
+_LEAK_RATIO, _FAINT_LEAK_RATIO = 0.1, 0.002
+_PREFERENCE_FOR_LOWER_CHANNEL = 2
+_ABOVE_THE_LEAK = 5
+_ECHO_DECAY_A_FRAME = 0.6
+_MIN_OWN_FRAMES, _KEPT_AROUND_OWN_FRAMES = 2, 9
+
+_TAPER = np.hanning(2 * FRAME_SAMPLES).astype(np.float32)
+_BINS = slice(13, 231)  # 200 to 3,600 Hz, which a telephone line carries
+_BINS_A_BAND = 13
+
+
+class CrosstalkDetector:
+    """Compares a recording's channels block by block."""
+
+    def __init__(self) -> None:
+        self.copied_frames = 0  # repeats that were about as loud as their source
+        self._earlier = np.empty((0, 0), np.float32)
+        self._paths: defaultdict[tuple[int, int], _Path] = defaultdict(_Path)
+
+    def repeats(self, block: Samples) -> Mask:
+        """Returns a (channel, frame) mask of the repeats in these (time, channel) samples."""
+        channels, count = block.shape[1], len(block) // FRAME_SAMPLES
+        context = (_MAX_DELAY_FRAMES + _COMPARED_FRAMES) * FRAME_SAMPLES
+        if self._earlier.shape[1] != channels:
+            self._earlier = np.zeros((context, channels), np.float32)
+        sound = np.concatenate([self._earlier, block])
+        self._earlier = sound[-context:]
+        found = np.zeros((channels, len(sound) // FRAME_SAMPLES), bool)
+        if channels > 1:
+            spectra = [_spectra(channel) for channel in sound.T]
+            for own, other in permutations(range(channels), 2):
+                leaked, copied = self._paths[own, other].compare(
+                    spectra[own], spectra[other], own > other
+                )
+                self.copied_frames += int((copied & ~found[own])[-count:].sum())
+                found[own] |= leaked | copied
+        return found[:, -count:]
+
+
+def _spectra(samples: Samples) -> tuple[Samples, Samples]:
+    """Each frame's power, and its peaks and troughs without the broad shape that all speech has."""
+    padded = np.pad(samples, FRAME_SAMPLES // 2)
+    frames = np.lib.stride_tricks.sliding_window_view(padded, len(_TAPER))[::FRAME_SAMPLES]
+    magnitudes = np.abs(np.fft.rfft(frames * _TAPER)[:, _BINS])
+    roots = np.sqrt(magnitudes[:, : magnitudes.shape[1] // _BINS_A_BAND * _BINS_A_BAND])
+    bands = roots.reshape(len(roots), -1, _BINS_A_BAND)
+    detail = (bands - bands.mean(axis=2, keepdims=True)).reshape(len(roots), -1)
+    power = np.einsum("fb,fb->f", magnitudes, magnitudes)
+    # Loud frames count for more, since noise fills the quiet ones.
+    return power, detail * power[:, None] ** 0.25
+
+
+def _nearby(values: Samples | Mask, frames: int = _COMPARED_FRAMES) -> Samples:
+    return np.convolve(values, np.ones(frames), "same").astype(np.float32)
+
+
+def _delayed(values: Samples, frames: int) -> Samples:
+    return np.concatenate([np.zeros_like(values[:frames]), values[: len(values) - frames]])
+
+
+def _likeness(detail: Samples, other: Samples) -> tuple[int, Samples]:
+    """Returns the delay at which two channels are most alike, and their correlation at it."""
+    size, other_size = (_nearby(np.einsum("fb,fb->f", d, d)) ** 0.5 for d in (detail, other))
+    by_delay = [
+        _nearby(np.einsum("fb,fb->f", detail, _delayed(other, delay)))
+        / (size * _delayed(other_size, delay) + 1e-20)
+        for delay in range(_MAX_DELAY_FRAMES + 1)
+    ]
+    delay = int(np.argmax([(np.clip(each, 0, 1) ** 4).sum() for each in by_delay]))
+    return delay, by_delay[delay].astype(np.float32)
+
+
+class _Path:
+    """What is known of how one channel's sound reaches another.
+
+    A leak is measured where it is clear. After that it is known by its level alone, also where
+    noise or the channel's own speech hides its harmonics.
+    """
+
+    def __init__(self) -> None:
+        self._delay, self._leak = 0, 0.0
+
+    def compare(
+        self, own: tuple[Samples, Samples], other: tuple[Samples, Samples], is_higher: bool
+    ) -> tuple[Mask, Mask]:
+        """Returns where `own` holds only a leak of `other`, and where a copy that gives way."""
+        (power, detail), (other_power, other_detail) = own, other
+        delay, likeness = _likeness(detail, other_detail)
+        source = _delayed(other_power, delay)
+        ratio = _nearby(power) / (_nearby(source) + 1e-20)
+        faint = (likeness >= _LIKE_A_LEAK) & (ratio < _LEAK_RATIO)
+        faint |= (likeness >= _LIKE_A_FAINT_LEAK) & (ratio < _FAINT_LEAK_RATIO)
+        if faint.sum() >= _COMPARED_FRAMES:
+            self._delay, self._leak = delay, float(np.median(ratio[faint]))
+        copied = np.zeros(len(power), bool)
+        allowance = _PREFERENCE_FOR_LOWER_CHANNEL ** (1 if is_higher else -1)
+        for start, end in runs((likeness >= _LIKE_A_COPY) & ~faint & (ratio <= 1 / _LEAK_RATIO)):
+            is_quieter = power[start:end].sum() < allowance * source[start:end].sum()
+            copied[start:end] = is_quieter and end - start >= _COMPARED_FRAMES // 2
+        # The likeness fades at a copy's ends, which would leave a syllable behind.
+        copied = (_nearby(copied) > 0) & (ratio <= 1 / _LEAK_RATIO)
+        clearly_leaked = faint & (likeness >= _LIKE_A_COPY)
+        return self._only_leak(power, other_power, clearly_leaked), copied
+
+    def _only_leak(self, power: Samples, other_power: Samples, clearly_leaked: Mask) -> Mask:
+        if not self._leak:
+            return np.zeros(len(power), bool)
+        echo = _ECHO_DECAY_A_FRAME ** np.arange(_COMPARED_FRAMES)
+        source = np.convolve(other_power, echo)[: len(power)].astype(np.float32)
+        leak = self._leak * _delayed(np.maximum(source, np.roll(source, -1)), self._delay)
+        noise = np.percentile(power[power > 0], 10) if power.any() else 0
+        stands_out = (power > _ABOVE_THE_LEAK * (leak + noise)) & ~clearly_leaked
+        is_own = _nearby(stands_out, 3) >= _MIN_OWN_FRAMES
+        is_audible = _nearby(leak > noise) > 0
+        only_leak: Mask = is_audible & (_nearby(is_own, _KEPT_AROUND_OWN_FRAMES) == 0)
+        return only_leak

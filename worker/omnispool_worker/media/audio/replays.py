@@ -1,0 +1,51 @@
+"""Keeping a sentence and its replay in separate windows. Pure.
+
+Whisper writes a sentence once however often a window holds it, as an announcement on hold does.
+"""
+
+import numpy as np
+
+from omnispool_worker.media.audio.pauses import pauses
+from omnispool_worker.media.audio.voice_detection import CERTAIN_VOICE
+from omnispool_worker.media.audio.windows import Window
+
+_COMPARED_FRAMES = 40
+# A correlation. One speaker's different sentences stay well below it.
+_SAME_SOUND = 0.7
+_BAND_EDGES = np.geomspace(6, 120, 17).astype(int)  # 200 to 3,700 Hz
+
+
+def apart_from_replays(window: Window) -> list[Window]:
+    """Returns the window cut, in pauses, so that no part holds the same sound twice."""
+    places = pauses(window)
+    found = _replay(window) if places else None
+    between = [pause for pause in places if found and found[0] <= pause.frame <= found[1]]
+    if not between:
+        return [window]
+    cut = max(between, key=lambda pause: pause.seconds).frame
+    return [*apart_from_replays(window[:cut]), *apart_from_replays(window[cut:])]
+
+
+def _replay(window: Window) -> tuple[int, int] | None:
+    """Returns the last frame of some speech, and the first of its replay."""
+    count, length = len(window), _COMPARED_FRAMES
+    is_speech = window.probabilities >= CERTAIN_VOICE
+    starts = [
+        s
+        for s in range(0, count - 2 * length, length // 2)
+        if is_speech[s : s + length].mean() > 0.8
+    ]
+    if not starts:
+        return None
+    spectra = np.abs(np.fft.rfft(window.frames * np.hanning(window.frames.shape[1]).astype("f4")))
+    bands = np.add.reduceat(spectra[:, : _BAND_EDGES[-1]] ** 2, _BAND_EDGES[:-1], axis=1)
+    levels = np.log(bands + 1e-12)
+    # Without each frame's loudness and each band's mean, what is left is the run of speech sounds.
+    levels -= levels.mean(axis=1, keepdims=True)
+    stretches = np.lib.stride_tricks.sliding_window_view(levels, length, axis=0)
+    stretches = (stretches - stretches.mean(axis=2, keepdims=True)).reshape(len(stretches), -1)
+    stretches /= np.linalg.norm(stretches, axis=1, keepdims=True) + 1e-9
+    likeness = stretches[starts] @ stretches.T
+    likeness[np.arange(len(stretches)) < np.array(starts)[:, None] + length] = 0
+    rows, laters = np.nonzero(likeness >= _SAME_SOUND)
+    return (starts[rows[0]] + length, int(laters[0])) if len(rows) else None

@@ -1,0 +1,135 @@
+"""From a stream of samples to windows of speech, with the channels mixed or kept apart."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from omnispool.schemas.results import WarningCode
+from omnispool_worker.media.audio.crosstalk import CrosstalkDetector
+from omnispool_worker.media.audio.downmix import Downmixer, gains_for_speech
+from omnispool_worker.media.audio.mixing import FRAME_SAMPLES, FRAME_SECONDS, SILENT_PEAK, Samples
+from omnispool_worker.media.audio.replays import apart_from_replays
+from omnispool_worker.media.audio.voice_detection import VoiceDetector
+from omnispool_worker.media.audio.windows import (
+    MIN_VOICED_FRAMES,
+    VOICE_THRESHOLD,
+    Mask,
+    Window,
+    WindowPacker,
+)
+from omnispool_worker.media.container import Media
+
+_BLOCK_SAMPLES = 128 * FRAME_SAMPLES
+_CONTEXT_SAMPLES = 16 * FRAME_SAMPLES
+_NOTABLE_SKIP_SECONDS = 10
+_NOTABLE_SHARE_COPIED = 0.2
+
+
+class _Channel:
+    """One channel's way from frames to windows."""
+
+    def __init__(self, first_frame: int, voice_detection: bool) -> None:
+        self.packer = WindowPacker(first_frame)
+        self.voiced_frames = 0
+        self._detector = VoiceDetector() if voice_detection else None
+
+    def pack(self, samples: Samples, repeats: Mask) -> Iterator[Window]:
+        frames = samples.reshape(-1, FRAME_SAMPLES) * ~repeats[:, None]
+        if self._detector:
+            probabilities = self._detector.probabilities(frames)
+        else:
+            # Any sound counts, and is drawn out so that the shortest is not dropped as a click.
+            sounding = (np.abs(frames).max(axis=1) > SILENT_PEAK).astype("f4")
+            drawn_out = np.convolve(sounding, np.ones(MIN_VOICED_FRAMES, "f4"))[: len(frames)]
+            probabilities = np.minimum(drawn_out, 1)
+        probabilities = probabilities * ~repeats
+        self.voiced_frames += int((probabilities >= VOICE_THRESHOLD).sum())
+        return self._checked(self.packer.feed(frames, probabilities))
+
+    def finish(self) -> Iterator[Window]:
+        return self._checked(self.packer.finish())
+
+    def _checked(self, windows: Iterator[Window]) -> Iterator[Window]:
+        for window in windows:
+            yield from apart_from_replays(window) if self._detector else [window]
+
+
+class SpeechFinder:
+    """Takes blocks of any length and number of channels, and yields each channel's windows."""
+
+    def __init__(self, split: bool, voice_detection: bool) -> None:
+        self._split, self._voice_detection = split, voice_detection
+        self._channels: list[_Channel] = []
+        self._names: Sequence[str] = []
+        self._downmixer, self._crosstalk = Downmixer(), CrosstalkDetector()
+        self._pending = self._earlier = np.empty((0, 1), np.float32)
+        self._frames_done = 0
+        self._gains: Samples | None = None
+
+    def feed(self, samples: Samples, names: Sequence[str]) -> Iterator[tuple[int, Window]]:
+        """Takes (time, channel) samples, and yields each window that is now full."""
+        self._names = names
+        width = max(samples.shape[1], self._pending.shape[1])
+        self._pending = np.concatenate([_widened(self._pending, width), _widened(samples, width)])
+        # A short last block would have its level judged from too little, so one is held back.
+        while len(self._pending) >= 2 * _BLOCK_SAMPLES:
+            block, self._pending = np.split(self._pending, [_BLOCK_SAMPLES])
+            yield from self._pack(block, self._pending[:_CONTEXT_SAMPLES])
+
+    def finish(self) -> Iterator[tuple[int, Window]]:
+        """Yields the windows that are left at the end of the recording."""
+        padding = -len(self._pending) % FRAME_SAMPLES + MIN_VOICED_FRAMES * FRAME_SAMPLES
+        yield from self._pack(np.pad(self._pending, ((0, padding), (0, 0))), self._pending[:0])
+        for index, channel in enumerate(self._channels):
+            yield from ((index, window) for window in channel.finish())
+
+    def report(self, media: Media) -> None:
+        """Warns of sound that was left out, and of channels that were not what they seemed."""
+        self._downmixer.report(media)
+        skipped = max(channel.packer.loud_seconds_skipped for channel in self._channels)
+        if skipped >= _NOTABLE_SKIP_SECONDS:
+            media.warn(
+                WarningCode.SOUND_SKIPPED,
+                f"has {skipped:.0f} s of sound with no detected voice, such as music or noise, "
+                "which was not transcribed. Set `voice_detection` to false to include it.",
+            )
+        copied = self._crosstalk.copied_frames
+        voiced = sum(channel.voiced_frames for channel in self._channels)
+        if self._split and len(self._channels) == 1:
+            what = "has only one channel, so there was nothing to split"
+        elif voiced and copied > _NOTABLE_SHARE_COPIED * voiced:
+            what = (
+                f"has the same sound on several channels for {copied * FRAME_SECONDS:.0f} s, "
+                "which was transcribed once"
+            )
+        else:
+            return
+        advice = "To tell people apart by their voices, use `speakers` without `channels`."
+        media.warn(WarningCode.CHANNELS_NOT_SEPARATE, f"{what}. {advice}")
+
+    def _pack(self, block: Samples, ahead: Samples) -> Iterator[tuple[int, Window]]:
+        if not self._split:
+            block = self._mixed(block, ahead)[:, None]
+        while len(self._channels) < block.shape[1]:
+            self._channels.append(_Channel(self._frames_done, self._voice_detection))
+        self._frames_done += len(block) // FRAME_SAMPLES
+        for index, repeats in enumerate(self._crosstalk.repeats(block)):
+            windows = self._channels[index].pack(block[:, index], repeats)
+            yield from ((index, window) for window in windows)
+
+    def _mixed(self, block: Samples, ahead: Samples) -> Samples:
+        gains = None
+        if self._voice_detection and block.shape[1] > 1:
+            # With its surroundings, since a word may just reach into the block.
+            sound = np.concatenate([_widened(self._earlier, block.shape[1]), block, ahead])
+            latest, self._gains = self._gains, gains_for_speech(sound, self._names)
+            # They last a block longer than the speech, or music would burst in on its last word.
+            outlast = self._gains is None and latest is not None and len(latest) == block.shape[1]
+            gains = latest if outlast else self._gains
+            self._earlier = block[-_CONTEXT_SAMPLES:]
+        return self._downmixer.mix(block, gains)
+
+
+def _widened(samples: Samples, channels: int) -> Samples:
+    missing = channels - samples.shape[1]
+    return np.pad(samples, ((0, 0), (0, missing))) if missing else samples

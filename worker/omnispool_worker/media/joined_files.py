@@ -1,0 +1,94 @@
+"""Finding where a file ends, when others were joined on behind it. FFmpeg would stop there."""
+
+import re
+import struct
+
+from omnispool_worker.media.decoder.block_file import BLOCK_BYTES, BlockFile
+from omnispool_worker.media.signatures import START_OF_MEDIA
+
+_SIGNATURE_BYTES = 32
+_FIRST_OGG_PAGE = re.compile(rb"OggS\0\x02\0{8}....\0{4}", re.DOTALL)
+_OGG_HEADER_BYTES = 27
+_TAG = re.compile(rb"ID3[\x02-\x04]\0|APETAGEX|LIST....INFO", re.DOTALL)
+
+
+def declared_end(file: BlockFile) -> int | None:
+    """Returns where the file's own structure says that it ends, in the formats that tell."""
+    head = file.read_at(0, 12)
+    if head.startswith(b"OggS"):
+        return _next_ogg_link(file)
+    if head[4:8] == b"ftyp":
+        return _end_of_movie(file)
+    if head.startswith(b"\x1aE\xdf\xa3"):
+        return _end_of_element(file, _end_of_element(file, 0))  # the header, then the segment
+    if head.startswith((b"RIFF", b"FORM")):
+        end = 8 + int.from_bytes(head[4:8], "little" if head.startswith(b"RIFF") else "big")
+        return end if starts_media(file, end) else end + end % 2
+    return None
+
+
+def find_media(file: BlockFile, start: int) -> int | None:
+    """Returns the first place from `start` on where a file with a header begins."""
+    return _search(file, START_OF_MEDIA, start)
+
+
+def starts_media(file: BlockFile, offset: int) -> bool:
+    """Says whether a file with a header begins at this offset."""
+    return bool(START_OF_MEDIA.match(file.read_at(offset, _SIGNATURE_BYTES)))
+
+
+def holds_only_tags(file: BlockFile, start: int) -> bool:
+    """Says whether the bytes from `start` on are tags, such as cover art, or padding."""
+    places = (start, (start + file.size) // 2, max(start, file.size - 256))
+    first, middle, last = (file.read_at(place, 256) for place in places)
+    return bool(_TAG.search(first)) or b"APETAGEX" in last or not any(middle + last)
+
+
+def _search(file: BlockFile, pattern: re.Pattern[bytes], start: int) -> int | None:
+    step = BLOCK_BYTES // 16  # a chain may have thousands of short links
+    for offset in range(start, file.size, step):
+        if found := pattern.search(file.read_at(offset, step + _SIGNATURE_BYTES)):
+            return offset + found.start()
+    return None
+
+
+def _next_ogg_link(file: BlockFile) -> int | None:
+    """A link opens with one first page for each of its streams, and has none after those."""
+    previous, offset, has_begun = 0, 0, False
+    while (header := file.read_at(offset, _OGG_HEADER_BYTES)).startswith(b"OggS"):
+        is_first = bool(_FIRST_OGG_PAGE.match(header))
+        if is_first and has_begun:
+            return offset
+        has_begun |= not is_first
+        sizes = file.read_at(offset + _OGG_HEADER_BYTES, header[-1])
+        previous, offset = offset, offset + _OGG_HEADER_BYTES + len(sizes) + sum(sizes)
+    if starts_media(file, offset):
+        return offset
+    # A link that was cut off in a page runs into the next one, so the search starts a page back.
+    return _search(file, _FIRST_OGG_PAGE, previous + 1) if offset != file.size else None
+
+
+def _end_of_movie(file: BlockFile) -> int:
+    """Fragments of one movie may each have an `ftyp` box too, but they share one `moov`."""
+    offset, latest_start, has_index = 0, 0, False
+    while len(header := file.read_at(offset, 16)) == 16:
+        size, name, large_size = struct.unpack(">I4sQ", header)
+        size = large_size if size == 1 else size
+        if name == b"ftyp" and has_index:
+            latest_start = offset
+        elif name == b"moov":
+            if latest_start:
+                return latest_start
+            has_index = True
+        if size < 8 or not name.isascii() or offset + size > file.size:
+            break
+        offset += size
+    return offset
+
+
+def _end_of_element(file: BlockFile, offset: int) -> int:
+    """After a Matroska element's id comes its size, whose leading zeros give its own length."""
+    field = file.read_at(offset + 4, 8) or b"\x80"
+    length = 9 - field[0].bit_length()
+    size = int.from_bytes(field[:length]) & (1 << 7 * length) - 1
+    return offset + 4 + length + size

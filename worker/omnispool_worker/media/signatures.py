@@ -1,0 +1,61 @@
+"""Telling what a file is from its first bytes."""
+
+import re
+
+HEAD_BYTES = 512
+
+# What a whole file starts with, in the formats that have a header. Each is too long to occur by
+# chance inside sound.
+_HEADERS = [
+    rb"(?:RIFF|RF64)....(?:WAVE|AVI )",
+    rb"riff\.\x91\xcf\x11",  # Wave64
+    rb"FORM....AIF[FC]",
+    rb"\0\0\0.ftyp",
+    rb"OggS\0\x02\0{8}",
+    rb"fLaC[\0\x80]\0\0\x22",
+    rb"\x1aE\xdf\xa3.{1,8}B\x86",  # Matroska and WebM
+    rb"caff\0\x01\0\0",
+    rb"ID3[\x02-\x04]\0.[\0-\x7f]{4}",
+    rb"#!AMR(?:-WB)?\n",
+    rb"0&\xb2u\x8ef\xcf\x11",  # ASF
+    rb"\.snd\0\0\0",
+    rb"FLV\x01.\0\0\0\x09",
+    rb"wvpk....[\x02-\x10]\x04",
+]
+START_OF_MEDIA = re.compile(b"|".join(_HEADERS), re.DOTALL)
+
+_TEXT_START = rb"(?i)(?:\xef\xbb\xbf)?\s*"
+_NOT_THE_FILE_ITSELF = "Give the address of the file itself, and not of a page that shows it."
+_OTHER_KINDS = [
+    (_TEXT_START + rb"(?:#EXTM3U|ffconcat|\[playlist]|(?:<\?xml[^>]*>\s*)?<MPD)",
+     "is a playlist, which only names other files. Send the recording itself."),
+    (_TEXT_START + rb"(?:<[!?][^>]*>\s*)*<(?:!doctype html|html|head|body|meta|script|title)",
+     f"is a web page, such as a sign-in or sharing page. {_NOT_THE_FILE_ITSELF}"),
+    (_TEXT_START + rb"(?:<\?xml|<Error>)",
+     "is an XML document, and not a recording. It may be a server's error message."),
+    (_TEXT_START + rb'(?:\[\s*)?\{\s*"',
+     "is JSON, and not a recording. It may be a server's error message, or a manifest."),
+    (rb"version https://git-lfs",
+     "is a Git LFS pointer. Fetch the recording with `git lfs pull`."),
+    (rb"%PDF-", "is a PDF document, and not a recording."),
+    (rb"\xd0\xcf\x11\xe0|PK\x03\x04.{26}(?:\[Content_Types]|_rels/|docProps/|mimetype)",
+     "is an office document, and not a recording."),
+    (rb"PK\x03\x04|PK\x05\x06", "is a zip archive. Unpack it, and send the recordings inside."),
+    (rb"\x1f\x8b\x08|7z\xbc\xaf|Rar!\x1a|BZh\d1AY|\xfd7zXZ|\(\xb5/\xfd|.{257}ustar",
+     "is an archive or a compressed file. Unpack it, and send the recordings inside."),
+]  # fmt: skip
+
+
+def other_kind_of_file(head: bytes) -> str | None:
+    """Says what the file is and what to do, if it is of a well-known kind that holds no media."""
+    for pattern, predicate in _OTHER_KINDS:
+        if re.match(pattern, head, re.DOTALL):
+            return predicate
+    return "is text, and not a recording." if _is_text(head) else None
+
+
+def _is_text(head: bytes) -> bool:
+    """Telephone samples can be printable too, but are not UTF-8 with spaces or lines in it."""
+    text = head.decode(errors="replace").rstrip("\ufffd").lstrip("\ufeff")
+    words = "".join(text.split())
+    return words != text and words.isprintable() and "\ufffd" not in words

@@ -1,0 +1,127 @@
+"""Asking the model about a stretch of a window, and what it answered."""
+
+import zlib
+from dataclasses import dataclass, replace
+
+from omnispool.schemas.results import SegmentDetails
+from omnispool_worker.engine.interface import Completion
+from omnispool_worker.families.base import Span, Transcription
+from omnispool_worker.media.audio.windows import Window
+from omnispool_worker.pipeline.attempt import Attempt, WindowOutcome
+from omnispool_worker.pipeline.transcription.segment_times import frames_of
+
+_LOWEST_LOGPROB = -1000.0  # JSON has no infinity
+# Whisper's own test: text that shrinks more than this is mostly repetition.
+_LOOP_COMPRESSION = 2.4
+
+
+@dataclass(frozen=True)
+class Passage:
+    """Holds one span's words, with the sound that they are for and how sure the model was."""
+
+    window: Window  # the span's own frames
+    text: str
+    token_ids: list[int]
+    logprobs: list[float]
+    language: str | None = None
+    temperature: float = 0
+
+    @property
+    def mean_logprob(self) -> float:
+        """Gives the mean over its tokens, or 0 if the engine was not asked for them."""
+        return sum(max(v, _LOWEST_LOGPROB) for v in self.logprobs) / max(1, len(self.logprobs))
+
+    def details(self) -> SegmentDetails:
+        """Returns its tokens and probabilities as a result shows them."""
+        return SegmentDetails(
+            tokens=self.token_ids,
+            avg_logprob=self.mean_logprob,
+            temperature=self.temperature,
+            no_speech_prob=1 - float(self.window.probabilities.mean()),
+        )
+
+
+@dataclass(frozen=True)
+class Draft:
+    """Holds the outcome of one request, which may yet be rejected."""
+
+    window: Window
+    transcription: Transcription
+    completion: Completion
+    temperature: float = 0
+
+    @property
+    def language(self) -> str | None:
+        """Gives the language that it was written in."""
+        return self.transcription.language
+
+    @property
+    def loops(self) -> bool:
+        """Says whether the text mostly repeats itself."""
+        text = " ".join(span.text for span in self.transcription.spans)
+        # Measured in characters: scripts of three bytes a character always compress well.
+        repetitive = len(text) > _LOOP_COMPRESSION * len(
+            zlib.compress(text.encode(errors="replace"))
+        )
+        return self.completion.finish == "repetition" or repetitive
+
+    @property
+    def usable(self) -> bool:
+        """Says whether the model stopped by itself, and without looping."""
+        return self.completion.finish == "stop" and not self.loops
+
+    @property
+    def passages(self) -> list[Passage]:
+        """Gives a passage for each span."""
+        return [self._passage(span) for span in self.transcription.spans]
+
+    def _passage(self, span: Span) -> Passage:
+        return Passage(
+            self.window[slice(*frames_of(span, self.window))],
+            span.text,
+            self.completion.token_ids[span.tokens],
+            self.completion.logprobs[span.tokens],
+            self.language,
+            self.temperature,
+        )
+
+
+class Drafter:
+    """Makes one window's requests, and counts them toward its usage."""
+
+    def __init__(self, attempt: Attempt, outcome: WindowOutcome) -> None:
+        self.spec, self.family = attempt.spec, attempt.family
+        self._attempt, self._outcome = attempt, outcome
+
+    async def draft(
+        self,
+        window: Window,
+        language: str | None,
+        *,
+        temperature: float | None = None,
+        with_hint: bool = False,
+        max_tokens: int | None = None,
+    ) -> Draft:
+        """Makes one request. Without a language, the model detects it."""
+        spec, family = self.spec, self.family
+        if family.hint_may_cost_words and not with_hint:
+            spec = spec.model_copy(update={"hint": None})
+        request = family.transcription(window.audio(), spec, language)
+        temperature_used = max(temperature or 0, spec.temperature or 0)
+        completion = await self._attempt.generate(
+            replace(
+                request,
+                logprobs=request.logprobs or spec.segment_details or spec.gives_words,
+                max_tokens=min(filter(None, [request.max_tokens, spec.max_tokens, max_tokens])),
+                temperature=temperature_used,
+                seed=(spec.seed or 0) if temperature else spec.seed,
+            )
+        )
+        self._outcome.count(completion, window.seconds)
+        transcription = family.read_transcription(completion)
+        transcription = replace(transcription, language=language or transcription.language)
+        return Draft(window, transcription, completion, temperature_used)
+
+    async def probe(self, window: Window) -> Draft:
+        """Asks only for the language."""
+        return await self.draft(window, None, max_tokens=1)
