@@ -9,6 +9,7 @@ from typing import Any
 
 from omnispool.errors import Code, PermanentFault, Refusal
 from omnispool.ingestions.manifest_rows import (
+    STARTS_WITH_A_URI,
     Line,
     Row,
     bad_row,
@@ -56,6 +57,11 @@ def header_of(line: str) -> tuple[list[str], str] | None:
     return list(map(field_of_name, columns)), delimiter
 
 
+def has_uri_heading(line: str) -> bool:
+    """Says whether the line is a header that says `uri`, and not just `url`."""
+    return any("uri" in map(column_name, cells_of(line, mark)) for mark in DELIMITERS)
+
+
 def csv_rows(lines: Iterator[Line], columns: list[str], delimiter: str) -> Iterator[Row]:
     """Yields the rows that follow a header."""
     returned: deque[Line] = deque()
@@ -69,6 +75,10 @@ def csv_rows(lines: Iterator[Line], columns: list[str], delimiter: str) -> Itera
             taken.append(line)
             yield line[1]
 
+    def is_a_row(line: str) -> bool:
+        place = columns.index("uri")
+        return any(map(STARTS_WITH_A_URI.match, line.split("\t")[place : place + 1]))
+
     def next_cells() -> list[str] | None:
         reader = csv.reader(feed(), delimiter=delimiter, skipinitialspace=True, strict=True)
         if delimiter != "\t":
@@ -76,8 +86,7 @@ def csv_rows(lines: Iterator[Line], columns: list[str], delimiter: str) -> Itera
         # Spreadsheets quote a TSV's cells, and other programs leave quotation marks bare.
         with suppress(csv.Error):
             cells = next(reader, None)
-            swallowed = any("\t" in line and "://" in line for _, line in taken[1:])
-            if len(taken) < 2 or not (swallowed and "://" in taken[0][1]):
+            if not any(is_a_row(line) for _, line in taken[1:]):
                 return cells
         returned.extendleft(reversed(taken[1:]))
         del taken[1:]

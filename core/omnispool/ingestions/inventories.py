@@ -31,10 +31,12 @@ def is_inventory(lines: list[Line]) -> bool:
     rows = [cells_of(line, ",") for _, line in lines if line.strip()]
     if not rows or not all(len(row) > 1 and _BUCKET.fullmatch(row[0]) for row in rows):
         return False
-    # A table of file names with no header would pass too, but its first cells all differ.
-    names_repeat = len({row[0] for row in rows[:2]}) == 1 and len(rows) > 1
-    have_keys = all(re.search(r"\.\w+$|/", row[1]) and "://" not in row[1] for row in rows)
-    return (names_repeat and "://" not in rows[0][1]) or have_keys
+    if any("://" in row[1] for row in rows):
+        return False
+    if len(rows) == 1:
+        return bool(re.search(r"\.\w+$|/", rows[0][1]))
+    # A table of ids and file names would pass too, but its first cells all differ.
+    return len({row[0] for row in rows}) < len(rows)
 
 
 def inventory_rows(lines: Iterator[Line]) -> Iterator[Row]:
@@ -46,8 +48,8 @@ def inventory_rows(lines: Iterator[Line]) -> Iterator[Row]:
                 yield number, bad_row("It should have a bucket and a key.")
             continue
         row = InventoryRow(uri=f"s3://{cells[0]}/{storable(unquote_plus(cells[1].strip()))}")
-        # With versions, the key is followed by VersionId, IsLatest and IsDeleteMarker.
-        flags = [cell.lower() for cell in cells[3:5]]
+        # With versions, the key is followed by VersionId, IsLatest and IsDeleteMarker, not by Size.
+        flags = [cell.lower() for cell in cells[3:5] if not cells[2].isdecimal()]
         row.is_current = flags not in (["false", "false"], ["false", "true"], ["true", "true"])
         yield number, row
 

@@ -74,7 +74,9 @@ def _fields(row: Any) -> dict[str, Any]:
     """Keys are read as a CSV file's columns are, except that every job option may be bare."""
     if not isinstance(row, dict):
         raise bad_row("It is not a JSON object.")
-    address = next((key for key in ("uri", "URI", "url", "URL") if key in row), None)
+    address = min(
+        (key for key in row if key.lower() in ("uri", "url")), key=str.lower, default=None
+    )
     fields = {}
     for key, value in row.items():
         try:

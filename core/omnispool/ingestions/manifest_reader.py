@@ -3,7 +3,7 @@
 import io
 import re
 from collections.abc import Iterator
-from itertools import chain, islice
+from itertools import chain, dropwhile, islice
 
 from omnispool.errors import Code, PermanentFault, Refusal
 from omnispool.ingestions import inventories
@@ -12,6 +12,7 @@ from omnispool.ingestions.csv_manifests import (
     NO_DELIMITER,
     cells_of,
     csv_rows,
+    has_uri_heading,
     header_of,
 )
 from omnispool.ingestions.json_manifests import json_lines, json_rows, json_values
@@ -20,6 +21,7 @@ from omnispool.ingestions.manifest_text import numbered_lines, text_pieces
 from omnispool.ingestions.object_filter import MEDIA_EXTENSIONS
 
 HEADER_WITHIN_LINES = 50
+_ROWS_THAT_SHOW_THE_FORM = 1000
 _JSON_ARRAY = re.compile(r'\s*\[\s*(?:[{\]]|"[^"]*://|$)')
 
 
@@ -30,7 +32,7 @@ def _wrong_form(problem: str) -> PermanentFault:
 def read_manifest(file: io.BufferedReader, open_object: inventories.OpenObject) -> Iterator[Row]:
     """Yields each row's number, with its fields or with what is wrong with it."""
     rows = _rows(text_pieces(file), open_object)
-    first_rows = list(islice(rows, HEADER_WITHIN_LINES))
+    first_rows = list(islice(rows, _ROWS_THAT_SHOW_THE_FORM))
     problems = {row.message if isinstance(row, Refusal) else None for _, row in first_rows}
     if len(first_rows) > 1 and len(problems) == 1 and None not in problems:
         raise _wrong_form(f"'s first {len(first_rows)} rows all fail alike. {problems.pop()}")
@@ -40,19 +42,21 @@ def read_manifest(file: io.BufferedReader, open_object: inventories.OpenObject) 
 
 def _rows(pieces: Iterator[str], open_object: inventories.OpenObject) -> Iterator[Row]:
     first_pieces = list(islice(pieces, HEADER_WITHIN_LINES))
-    pieces = chain(first_pieces, pieces)
-    if _is_a_json_document([piece for piece in first_pieces if piece.strip()]):
-        values = json_values(pieces)
+    content = list(dropwhile(lambda piece: piece.strip()[:1] in ("", "#", "/"), first_pieces))
+    if content and _opens_a_json_document(content[0].strip()):
+        values = json_values(chain(content, pieces))
         first = list(islice(values, 1))
         if first and inventories.is_inventory_index(first[0]):
             return inventories.indexed_rows(first[0], open_object)
         return json_rows(chain(first, values))
-    lines = numbered_lines(pieces)
+    lines = numbered_lines(chain(first_pieces, pieces))
     head = list(islice(lines, HEADER_WITHIN_LINES))
+    has_uri_column = any(has_uri_heading(line) for _, line in head if "://" not in line)
     for index, (_, line) in enumerate(head):
         if line.lstrip().startswith("{"):
             return json_lines(chain(head, lines))
-        if header := header_of(line):
+        is_title = has_uri_column and not has_uri_heading(line)  # though it may say URL
+        if not is_title and (header := header_of(line)):
             return csv_rows(chain(head[index + 1 :], lines), *header)
         if STARTS_WITH_A_URI.match(line) and not any(header_of(text) for _, text in head[index:]):
             _check_bare_list(head[:index], head[index:])
@@ -65,13 +69,11 @@ def _rows(pieces: Iterator[str], open_object: inventories.OpenObject) -> Iterato
     )
 
 
-def _is_a_json_document(lines: list[str]) -> bool:
-    """Says whether it is an array, or objects that are not each on a line of their own."""
-    first = lines[0].strip() if lines else ""
-    if first.startswith("{"):
-        has_whole_rows = any(line.startswith("{") and line.rstrip().endswith("}") for line in lines)
-        return not has_whole_rows or '"destinationBucket"' in first
-    return bool(_JSON_ARRAY.match(first))
+def _opens_a_json_document(line: str) -> bool:
+    """Says whether it opens an array, or objects that are not each on a line of their own."""
+    if line.startswith("{"):
+        return line.endswith(("{", "[", ",")) or '"destinationBucket"' in line
+    return bool(_JSON_ARRAY.match(line))
 
 
 def _check_bare_list(titles: list[Line], lines: list[Line]) -> None:
@@ -79,7 +81,7 @@ def _check_bare_list(titles: list[Line], lines: list[Line]) -> None:
     for delimiter in DELIMITERS:
         rows = [cells_of(line, delimiter) for _, line in lines if line.strip()]
         headings = cells_of(titles[-1][1], delimiter) if titles else []
-        if not all(len(row) > 1 and not _names_media(row[-1]) for row in rows):
+        if not all(map(_has_columns, rows)):
             continue
         if len(headings) == len(rows[0]):
             raise _wrong_form(f" has no `uri` column. Rename `{headings[0][:50]}` to `uri`.")
@@ -87,6 +89,12 @@ def _check_bare_list(titles: list[Line], lines: list[Line]) -> None:
             raise _wrong_form(
                 " has several columns and no header. Add one, such as `uri,language`."
             )
+
+
+def _has_columns(cells: list[str]) -> bool:
+    if len(cells) < 2 or "?" in cells[0] or "=" in cells[1]:  # these are a URL's parameters
+        return False
+    return not _names_media(cells[-1]) or "://" in cells[-1]
 
 
 def _names_media(text: str) -> bool:

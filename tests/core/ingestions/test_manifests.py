@@ -73,6 +73,8 @@ SAVED_AS = {
     "short rows": CLEAN.replace(",,,,", ""),
     "header again": CLEAN.replace("T-1\n", f"T-1\n\ufeff{CLEAN.splitlines()[0]}\n"),
     "url for uri": CLEAN.replace("uri", "URL"),
+    "a title that says url": f"Source,URL\n{CLEAN}",
+    "json array after a comment": f"# March\n{json.dumps(JOBS, indent=1)}",
     "gzip": gzip.compress(CLEAN.encode("utf-16")),
     "json lines": JSON_LINES,
     "json lines with url": JSON_LINES.replace('"uri"', '"url"'),
@@ -135,6 +137,9 @@ def test_a_bad_row_is_told_by_its_line_and_the_others_are_read():
         ('{"audio_filepath": "a.wav"}\n{"audio_filepath": "b.wav"}\n', "has: audio_filepath"),
         (json.dumps({"files": JOBS}, indent=1), "no `uri`. The first has: files"),
         ('{"uri": "s3://m/a", "langauge": "en"}\n' * 2, "all fail alike.*meant to be `language`"),
+        ('{"files": [\n{"uri": "s3://m/a"},\n{"uri": "s3://m/b"}\n]}', "The first has: files"),
+        ("call-001,a.wav\ncall-002,b.wav\n", "`uri`"),
+        ("audio,copy\ns3://m/a.wav,s3://m/a.mp3\n", "Rename `audio`"),
         (json.dumps(JOBS)[:-9], "breaks off at row 2"),
         (json.dumps(JOBS)[:-1], "array never ends"),
         (gzip.compress(CLEAN.encode())[:-9], "cut off or damaged"),
@@ -251,3 +256,13 @@ def test_an_inventorys_index_gives_the_rows_of_all_its_files_and_tells_old_versi
             (2, "s3://media/a.wav", False),
             (3, "s3://media/gone.wav", False),
         ]
+
+
+@pytest.mark.parametrize("url", ["https://h.test/a.mp3;session=1", "https://h.test/a?ids=1,2"])
+def test_a_urls_parameters_are_not_columns(url):
+    assert jobs(f"Calls, March\n{url}\n") == [{"uri": url}]
+
+
+def test_a_quoted_tsv_cell_may_span_lines_before_another_address():
+    (job,) = jobs('uri\tnote\tpage\ns3://m/a\t"one\ntwo"\thttps://h.test/\n')
+    assert job["metadata"] == {"note": "one\ntwo", "page": "https://h.test/"}

@@ -20,7 +20,7 @@ from omnispool.errors import OmnispoolError
 from omnispool.net import outbound
 from omnispool_worker.pipeline.sources import open_source
 from tests.support.cluster import eventually
-from tests.support.media import tone, wav
+from tests.support.media import encode, tone, wav
 from tests.support.scripted import script
 from tests.support.web import web_server
 
@@ -65,6 +65,27 @@ def test_failures_are_named_and_keep_the_signature_out_of_everything(
     assert (job.error.code, job.attempts) == (code, attempts)
     logs = "".join(path.read_text() for path in service.folder.logs.glob("*.log"))
     assert "hush" not in logs + job.model_dump_json() + str(service.client.events(job.id))
+
+
+@pytest.mark.parametrize(
+    ("query", "advice"), [("?id=7", "not public"), ("?X-Amz-Signature=0", "may have expired")]
+)
+def test_only_a_signed_url_is_said_to_have_expired(service, query, advice):
+    with web_server(lambda _: (403, {}, b"")) as server:
+        assert advice in fetch(service, f"{server.url}/a{query}").error.message
+
+
+def test_white_space_around_a_pasted_address_is_dropped_from_a_url_and_named_in_a_key(service):
+    with web_server(lambda _: (200, {}, AUDIO)) as server:
+        assert fetch(service, f" {server.url}/a b.wav \n").result.text == "620 Hz"
+    assert server.received[0].path == "/a%20b.wav"
+    assert "ends with white space" in fetch(service, "s3://media/a.wav ").error.message
+
+
+def test_a_telephone_file_is_known_by_the_path_of_its_url(service):
+    samples = encode("alaw", "pcm_alaw", tone(2, 620, 8000), rate=8000)
+    with web_server(lambda _: (200, {}, samples)) as server:
+        assert fetch(service, f"{server.url}/call%2Ealaw?name=a.wav").result.text == "620 Hz"
 
 
 def test_a_redirect_to_a_refused_address_is_not_followed(service, submit):

@@ -1,4 +1,5 @@
 import csv
+import gzip
 import io
 import json
 import signal
@@ -99,6 +100,35 @@ def test_a_manifest_runs_its_good_rows_and_names_its_bad_ones(service, prefix):
         "de",
     ]
     assert prefix.run(manifest=f"{prefix.source}list.csv").skipped_because["done_already"] == 2
+
+
+@pytest.mark.lengthy
+def test_an_inventory_runs_its_current_media_and_reads_only_allowed_files(prefix):
+    rows = ["a+b.wav,v2,true,false", "a+b.wav,v1,false,false", "notes.pdf,v1,true,false"]
+    listed = gzip.compress("".join(f"media,{prefix.key}{row}\n" for row in rows).encode())
+
+    def index(bucket):
+        files = [{"key": f"{prefix.key}data.csv.gz"}]
+        fields = {
+            "destinationBucket": f"arn:aws:s3:::{bucket}",
+            "fileFormat": "CSV",
+            "files": files,
+        }
+        return json.dumps(fields, indent=2).encode()
+
+    prefix.put(
+        {
+            "a b.wav": 300,
+            "data.csv.gz": listed,
+            "ours.json": index("media"),
+            "other.json": index("elsewhere"),
+        }
+    )
+    assert counts(prefix.run(manifest=f"{prefix.source}ours.json")) == {
+        "succeeded": 1,
+        "skipped": 2,
+    }
+    assert prefix.run(manifest=f"{prefix.source}other.json").error.code == "source_not_allowed"
 
 
 @pytest.mark.lengthy

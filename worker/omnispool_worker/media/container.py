@@ -155,7 +155,7 @@ class Media:
         """Warns that this many bytes were left, when reading had got to this time."""
         self.warn(
             WarningCode.UNREAD_MEDIA,
-            f"was not read to its end: {size / self.whole.size:.0%} of it, after {seconds:.1f} s, "
+            f"was not all read: {size / self.whole.size:.0%} of it, after {seconds:.1f} s, "
             f"{reason}",
         )
 

@@ -3,10 +3,11 @@
 import re
 import struct
 
-from omnispool_worker.media.decoder.block_file import BLOCK_BYTES, BlockFile
+from omnispool_worker.media.decoder.block_file import BlockFile
 from omnispool_worker.media.signatures import START_OF_MEDIA
 
 _SIGNATURE_BYTES = 32
+_SEARCH_STEP_BYTES = 256 * 1024
 _FIRST_OGG_PAGE = re.compile(rb"OggS\0\x02\0{8}....\0{4}", re.DOTALL)
 _OGG_HEADER_BYTES = 27
 _TAG = re.compile(rb"ID3[\x02-\x04]\0|APETAGEX|LIST....INFO", re.DOTALL)
@@ -27,9 +28,40 @@ def declared_end(file: BlockFile) -> int | None:
     return None
 
 
-def find_media(file: BlockFile, start: int) -> int | None:
-    """Returns the first place from `start` on where a file with a header begins."""
-    return _search(file, START_OF_MEDIA, start)
+def find_media(file: BlockFile, start: int, end: int | None = None) -> int | None:
+    """Returns the first place in this range where a file with a header begins."""
+    return _search(
+        file.part(0, end and min(end + _SIGNATURE_BYTES, file.size)), START_OF_MEDIA, start
+    )
+
+
+class JoinWatcher:
+    """Looks just ahead of a demuxer for another file, in a format that would read on into it."""
+
+    def __init__(self, file: BlockFile) -> None:
+        self.join: int | None = None
+        self._file = file
+        self._searched_to: int | None = None
+        self._adts_settings: bytes | None = None
+
+    def is_past_a_join(self, offset: int, size: int) -> bool:
+        """Takes each packet's place in turn. The file's own header lies before the first."""
+        start = offset + 1 if self._searched_to is None else self._searched_to
+        if self.join is None and (self._searched_to is None or offset + size > start):
+            self._searched_to = offset + size + _SEARCH_STEP_BYTES
+            self.join = find_media(self._file, start, self._searched_to)
+        return self.join is not None and offset >= self.join
+
+    def changes_adts_settings(self, offset: int) -> bool:
+        """Bare AAC has no header but each frame's, and its decoder may miss a change of rate."""
+        header = self._file.read_at(offset, 4)
+        if header[:2] not in (b"\xff\xf1", b"\xff\xf9") or len(header) < 4:
+            return False
+        previous, self._adts_settings = self._adts_settings, bytes([header[2], header[3] >> 6])
+        if previous in (None, self._adts_settings):
+            return False
+        self.join = offset
+        return True
 
 
 def starts_media(file: BlockFile, offset: int) -> bool:
@@ -45,7 +77,7 @@ def holds_only_tags(file: BlockFile, start: int) -> bool:
 
 
 def _search(file: BlockFile, pattern: re.Pattern[bytes], start: int) -> int | None:
-    step = BLOCK_BYTES // 16  # a chain may have thousands of short links
+    step = _SEARCH_STEP_BYTES
     for offset in range(start, file.size, step):
         if found := pattern.search(file.read_at(offset, step + _SIGNATURE_BYTES)):
             return offset + found.start()
@@ -69,17 +101,18 @@ def _next_ogg_link(file: BlockFile) -> int | None:
 
 
 def _end_of_movie(file: BlockFile) -> int:
-    """Fragments of one movie may each have an `ftyp` box too, but they share one `moov`."""
+    """A fragment of the same movie may have an `ftyp` box too, but a `moof` follows it."""
     offset, latest_start, has_index = 0, 0, False
     while len(header := file.read_at(offset, 16)) == 16:
         size, name, large_size = struct.unpack(">I4sQ", header)
         size = large_size if size == 1 else size
         if name == b"ftyp" and has_index:
             latest_start = offset
-        elif name == b"moov":
-            if latest_start:
-                return latest_start
-            has_index = True
+        elif name == b"moof":
+            latest_start = 0
+        elif name in (b"moov", b"mdat") and latest_start:
+            return latest_start
+        has_index |= name == b"moov"
         if size < 8 or not name.isascii() or offset + size > file.size:
             break
         offset += size

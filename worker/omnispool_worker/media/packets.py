@@ -7,9 +7,11 @@ import av
 
 from omnispool.schemas.results import WarningCode
 from omnispool_worker.media.container import Media
-from omnispool_worker.media.joined_files import holds_only_tags
+from omnispool_worker.media.joined_files import JoinWatcher, holds_only_tags
 
 _MAX_READ_ERRORS_IN_A_ROW = 100
+# Unless a file in one of these declares its end, FFmpeg takes what follows for more of the same.
+_ENDLESS_FORMATS = ("wav", "au", "flac", "mp3", "aac", "ac3", "amr", "tta", "matroska,webm")
 # An index or a footer may take this much of a file after its last packet.
 _TRAILER_BYTES, _TRAILER_SHARE = 4096, 0.1
 _LARGEST_OGG_PAGE = 65_307  # its packets all give the position of its start
@@ -27,6 +29,8 @@ class StreamDecoder:
         self._damaged_seconds = 0.0
         self._others_end = 0.0
         self._gave_up = False
+        self._joins = JoinWatcher(media.file)
+        self._damaged_bytes = 0
         self.bytes_read = 0  # to the end of the latest packet of any stream
 
     def decode(self, packet: "av.Packet[Any]") -> list[Any]:
@@ -36,6 +40,7 @@ class StreamDecoder:
         except av.FFmpegError:
             if not _is_padding(packet):
                 self._damaged_packets += 1
+                self._damaged_bytes += packet.size
                 self._damaged_seconds += float((packet.duration or 0) * (packet.time_base or 0))
             return []
 
@@ -47,6 +52,8 @@ class StreamDecoder:
                 for packet in self._media.container.demux():
                     if errors and packet.size:  # errors in a row are one damaged place
                         self._damaged_packets, errors = self._damaged_packets + 1, 0
+                    if self._is_in_another_file(packet):
+                        return
                     self.bytes_read = max(self.bytes_read, (packet.pos or 0) + packet.size)
                     if packet.stream.index == index:
                         yield packet
@@ -61,14 +68,32 @@ class StreamDecoder:
                 errors += 1
         self._gave_up = True
 
+    def _is_in_another_file(self, packet: "av.Packet[Any]") -> bool:
+        media, name = self._media, self._media.container.format.name
+        has_an_end = 0 < media.declared_end <= media.size and not (
+            media.wav and media.wav.understated
+        )
+        if has_an_end or name not in _ENDLESS_FORMATS or packet.pos is None:
+            return False
+        if name == "aac" and self._joins.changes_adts_settings(packet.pos):
+            return True
+        return self._joins.is_past_a_join(packet.pos, packet.size)
+
+    @property
+    def end(self) -> int:
+        """Gives the size of the file, or of its first part if another has been found in it."""
+        return self._joins.join or self._media.size
+
     def unread_bytes(self) -> int:
         """Returns how much lies after the last packet, if that is more than a trailer explains."""
         media = self._media
         explained = 0 if self._gave_up else min(media.declared_end, media.size)
         end = max(self.bytes_read, explained)
-        unread = media.size - end
+        unread = self.end - end
         trailer = _LARGEST_OGG_PAGE if media.container.format.name == "ogg" else _TRAILER_BYTES
-        if unread < max(trailer, _TRAILER_SHARE * media.size) and not self._gave_up:
+        if unread <= 0 or (
+            unread < max(trailer, _TRAILER_SHARE * media.size) and not self._gave_up
+        ):
             return 0
         return 0 if holds_only_tags(media.file, end) else unread
 
@@ -78,8 +103,9 @@ class StreamDecoder:
         if self._damaged_packets:
             media.warn(
                 WarningCode.DAMAGED_MEDIA,
-                f"has {self._damaged_packets} damaged packet(s) of {kind}, at least "
-                f"{self._damaged_seconds:.2f} s, which were passed over.",
+                f"has {self._damaged_packets} damaged packet(s) of {kind}, which were passed over: "
+                f"at least {self._damaged_seconds:.2f} s, and "
+                f"{self._damaged_bytes / media.whole.size:.0%} of the file.",
             )
         declared = media.declared_seconds(self._stream if self._stream.duration else None)
         if declared and max(seconds, self._others_end) < declared - _LENGTH_TOLERANCE_SECONDS:

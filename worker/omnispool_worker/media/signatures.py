@@ -20,6 +20,7 @@ _HEADERS = [
     rb"0&\xb2u\x8ef\xcf\x11",  # ASF
     rb"\.snd\0\0\0",
     rb"FLV\x01.\0\0\0\x09",
+    rb"TTA1\x01\0",
     rb"wvpk....[\x02-\x10]\x04",
 ]
 START_OF_MEDIA = re.compile(b"|".join(_HEADERS), re.DOTALL)

@@ -5,10 +5,11 @@ import numpy as np
 import pytest
 from scipy import signal
 
+from benchmarks.corpus import read_samples
 from omnispool_worker.media.audio.mixing import FRAME_SECONDS
 from omnispool_worker.preflight.samples import SENTENCES, speech_samples
 from tests.support.decoding import decode_speech
-from tests.support.media import RATE, Muxer, music, noise, silence, wav
+from tests.support.media import RATE, SHARED, Muxer, music, needs_recordings, noise, silence, wav
 from tests.support.voices import ONE, OTHER
 
 SECONDS = 3 * len(OTHER) // RATE
@@ -42,6 +43,7 @@ def reverberant(sound):
 PATHS = {
     "direct": lambda sound: sound,
     "late": lambda sound: np.roll(sound, RATE * 15 // 100),
+    "very late": lambda sound: np.roll(sound, RATE * 6 // 10),
     "muffled": lambda sound: signal.lfilter(*signal.butter(2, 1200, fs=RATE), sound),
     "reverberant": reverberant,
 }
@@ -126,6 +128,14 @@ def test_a_track_with_speech_is_preferred_to_the_default_one_without(first):
     muxer.audio("flac", starting_at(1, speech_samples(next(iter(SENTENCES)))))
     found = decode_speech(muxer.finish())
     assert (found.summary.track, len(found.windows)) == (1, 1)
+
+
+@needs_recordings
+def test_music_that_passes_for_a_voice_does_not_win_the_choice_of_track():
+    muxer = Muxer("matroska")
+    muxer.audio("flac", read_samples(SHARED / "hard/music_intro_es.flac")[: 41 * RATE])
+    muxer.audio("flac", ONE)
+    assert decode_speech(muxer.finish()).summary.track == 1
 
 
 @pytest.mark.parametrize("pause", [0.3, 1.01, 5])

@@ -40,6 +40,30 @@ def test_files_joined_end_to_end_are_all_read_without_a_warning(container, codec
     assert (pitches(samples), warnings) == ([300, 900, 600], {})
 
 
+STREAMED = {"seekable": False}
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        [
+            sound("wav", "pcm_s16le", 300, **STREAMED),
+            sound("wav", "pcm_s16le", 900, 8000, **STREAMED),
+        ],
+        [sound("au", "pcm_s16be", 300), sound("au", "pcm_mulaw", 900, 8000)],
+        [sound("adts", "aac", 300, 16_000), sound("adts", "aac", 900, 44_100)],
+        [sound("flac", "flac", 300, 16_000), sound("flac", "flac", 900)],
+        [sound("mp3", "libmp3lame", 300), sound("ipod", "aac", 900)],
+        [sound("webm", "libopus", 300, **STREAMED), sound("matroska", "aac", 900, **STREAMED)],
+        [wav(tone(2, 300)), b"ID3\3\0\0\0\0\0\x0a" + bytes(10), wav(tone(2, 900))],
+    ],
+    ids=["streamed wav", "au", "bare aac", "flac", "mp3 and mp4", "live webm", "a tag between"],
+)
+def test_a_file_that_declares_no_end_does_not_swallow_the_next(parts):
+    samples, warnings = decode_audio(b"".join(parts))
+    assert (pitches(samples), warnings) == ([300, 900], {})
+
+
 def stereo_opus(hertz):
     muxer = Muxer("ogg")
     muxer.audio("libopus", tone(2, hertz, 48_000), rate=48_000, layout="stereo")

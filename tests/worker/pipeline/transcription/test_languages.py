@@ -79,3 +79,14 @@ def test_the_main_language_is_voted_by_the_first_windows_and_their_lengths():
     ):
         vote.cast(index, chances, seconds)
     assert asyncio.run(vote.winner()) == "es"
+
+
+def test_a_language_outside_languages_is_warned_of():
+    heard = listen(speaking("en", "de", "en"), languages=["en", "es"])
+    assert set(heard.languages) <= {"en", "es"}
+    assert heard.warnings == [("other_language", 5, 8)]
+
+
+def test_speech_in_no_language_that_the_model_knows_takes_the_main_one_and_is_flagged():
+    heard = listen(speaking("ru", sounds_like={"ru": 0.11, "tr": 0.1}), main_language="en")
+    assert (heard.languages, heard.warnings) == (["en"], [("uncertain_words", 0, 3)])

@@ -19,6 +19,8 @@ from tests.support.results import spoken
         ("see plus, c++ (x)", {"c++": r"\1 $0", "(x)": "<y>\nz"}, r"see plus, \1 $0 <y> z"),
         ("我们去冬景看看", {"冬景": "东京"}, "我们去东京看看"),
         ("काम कामना", {"काम": "नाम"}, "नाम कामना"),
+        ("Faddy, Koon and Mr Crow", {"faddy-koon": "Fatty", "Mr. Crow": "Crow"}, "Fatty and Crow"),
+        ("Hi. Um. Yes.", {"um": ""}, "Hi. Yes."),
         ("Um, it was, um, fine, um.", {"um": ""}, "it was, fine."),
     ],
 )

@@ -12,7 +12,7 @@ import numpy as np
 from omnispool_worker.media.audio.mixing import FRAME_SAMPLES, Samples
 from omnispool_worker.media.audio.windows import Mask, runs
 
-_MAX_DELAY_FRAMES = 12
+_MAX_DELAY_FRAMES = 24
 _COMPARED_FRAMES = 15
 # Correlations. Two voices seldom pass 0.3, and noise holds a very faint leak down to about 0.5.
 _LIKE_A_FAINT_LEAK, _LIKE_A_LEAK, _LIKE_A_COPY = 0.4, 0.6, 0.7

@@ -33,7 +33,7 @@ def lift_voice(samples: Samples, voice: Samples) -> Samples:
 
     A distant microphone's peaks are knocks, so `level` leaves it quiet, and words are missed.
     """
-    loudness = float(np.sqrt(np.square(voice).mean())) if voice.size else 0
+    loudness = float(np.sqrt(np.square(voice).mean())) if voice.size > SAMPLE_RATE // 2 else 0
     if SILENT_PEAK < loudness < _DISTANT_VOICE:
         return np.clip(samples * np.float32(_CLOSE_VOICE / loudness), -1, 1)
     return samples

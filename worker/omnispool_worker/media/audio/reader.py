@@ -80,7 +80,7 @@ class AudioReader:
         run: _Run | None = None
         shape = None
         for gap, frame in self.track.frames():
-            new_shape = (frame.sample_rate, frame.layout.name, frame.format.name)
+            new_shape = (frame.sample_rate, frame.layout.name, frame.format.name, frame.time_base)
             if run is None or gap or new_shape != shape:
                 if run:
                     yield self._convert(run, last=True)

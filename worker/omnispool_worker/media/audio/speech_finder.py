@@ -21,6 +21,7 @@ from omnispool_worker.media.container import Media
 
 _BLOCK_SAMPLES = 128 * FRAME_SAMPLES
 _CONTEXT_SAMPLES = 16 * FRAME_SAMPLES
+_NEVER_MUSIC = 0.995  # as a probability of speech
 _NOTABLE_SKIP_SECONDS = 10
 _NOTABLE_SHARE_COPIED = 0.2
 
@@ -30,7 +31,7 @@ class _Channel:
 
     def __init__(self, first_frame: int, voice_detection: bool) -> None:
         self.packer = WindowPacker(first_frame)
-        self.voiced_frames = 0
+        self.voiced_frames = self.certain_frames = 0
         self._detector = VoiceDetector() if voice_detection else None
 
     def pack(self, samples: Samples, repeats: Mask) -> Iterator[Window]:
@@ -44,6 +45,7 @@ class _Channel:
             probabilities = np.minimum(drawn_out, 1)
         probabilities = probabilities * ~repeats
         self.voiced_frames += int((probabilities >= VOICE_THRESHOLD).sum())
+        self.certain_frames += int((probabilities >= _NEVER_MUSIC).sum())
         return self._checked(self.packer.feed(frames, probabilities))
 
     def finish(self) -> Iterator[Window]:
@@ -65,6 +67,11 @@ class SpeechFinder:
         self._pending = self._earlier = np.empty((0, 1), np.float32)
         self._frames_done = 0
         self._gains: Samples | None = None
+
+    @property
+    def certain_seconds(self) -> float:
+        """Gives how much of the sound so far is speech beyond doubt."""
+        return sum(channel.certain_frames for channel in self._channels) * FRAME_SECONDS
 
     def feed(self, samples: Samples, names: Sequence[str]) -> Iterator[tuple[int, Window]]:
         """Takes (time, channel) samples, and yields each window that is now full."""

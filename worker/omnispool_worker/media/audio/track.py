@@ -68,27 +68,35 @@ class AudioTrack:
             part = self._part_after(part)
 
     def _part_after(self, part: _Part) -> _Part | None:
-        whole = self._media.whole
-        unread = part.decoder.unread_bytes()
-        start: int | None = part.offset + part.media.size
-        if start == whole.size:
-            read = max(1, part.decoder.bytes_read, 0 if unread else part.media.declared_end)
+        """Returns the next file that has sound, and warns of what lies before it unread."""
+        whole, decoder = self._media.whole, part.decoder
+        end, unread = part.offset + decoder.end, decoder.unread_bytes()
+        start: int | None = end
+        if end == whole.size:
+            read = max(1, decoder.bytes_read, 0 if unread else part.media.declared_end)
             start = find_media(whole, part.offset + read)
-        reason = "could not be decoded."
-        if start is not None:
-            try:
-                media = self._media.open_range(start)
-                if tracks := media.audio_tracks(None):
-                    return _part_of(
-                        media, start, self._index if self._index in tracks else tracks[0]
-                    )
-            except PermanentFault:
-                pass  # it is told below, and what came before it stays
-            if not holds_only_tags(whole, start):
-                unread, reason = whole.size - start, "is another file, whose sound is unreadable."
-        if unread:
-            self._media.warn_unread(unread, self.seconds, reason)
-        return None
+        if unread and start in (None, end):
+            self._media.warn_unread(unread, self.seconds, "could not be decoded.")
+        first_start, following = start, None
+        while start is not None and not (following := self._open_part(start)):
+            start = find_media(whole, start + 1)
+        skipped = whole.part(first_start or whole.size, start)
+        if skipped.size and not holds_only_tags(skipped, 0):
+            reason = "is another file, with no sound that can be read."
+            self._media.warn_unread(skipped.size, self.seconds, reason)
+        return following
+
+    def _open_part(self, offset: int) -> _Part | None:
+        try:
+            media = self._media.open_range(offset)
+            tracks = media.audio_tracks(None)
+        except PermanentFault:
+            return None
+        return (
+            _part_of(media, offset, self._index if self._index in tracks else tracks[0])
+            if tracks
+            else None
+        )
 
 
 def _part_of(media: Media, offset: int, index: int) -> _Part:

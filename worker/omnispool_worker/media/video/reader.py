@@ -91,7 +91,7 @@ class VideoReader:
         if self.seconds <= 0:
             raise self._media.fault(Code.UNREADABLE_MEDIA, "holds no video that can be decoded.")
         decoder.report(self.seconds)
-        unread = self._media.whole.size - self._media.size + decoder.unread_bytes()
+        unread = self._media.whole.size - decoder.end + decoder.unread_bytes()
         if unread and self._media.kind == "video":
             self._media.warn_unread(unread, self.seconds, "gave no pictures.")
         if shown:

@@ -12,20 +12,24 @@ from difflib import SequenceMatcher, get_close_matches
 from omnispool.text import UNSPACED
 from omnispool_worker.pipeline.transcription.drafts import Passage
 
-_LIKE_A_HINTED_WORD, _LIKE_WHAT_IT_REPLACES = 0.8, 0.3
-_MAX_WORDS_ADDED, _MAX_WORDS_FOR_ONE = 2, 5
+_LIKE_A_HINTED_WORD, _LIKE_WHAT_IT_REPLACES = 0.8, 0.4
+_MAX_WORDS_FOR_ONE = 5
+_MAX_PAIRS = 100  # where more differs, the hinted transcript has gone astray
+# More differences than this are no mishearing: the hint has asked for another script.
+_MAX_MISHEARD_CHARACTERS = 2
+_AROUND_A_WORD = re.compile(r"""^[\s"'“‘«(¿¡「]+|[\s"'”’»).,;:!?…。，、！？」।؟،]+$""")
 
 
 @dataclass(frozen=True)
 class _Word:
     token_ids: list[int]
     logprobs: list[float]
-    letters: str  # without case or punctuation
+    letters: str  # without case, or the punctuation around it
     passage: int
 
 
 def _letters(text: str) -> str:
-    return re.sub(r"[\W_]", "", text.casefold())
+    return _AROUND_A_WORD.sub("", text.casefold())
 
 
 def _words(passages: list[Passage], text_of: Callable[[list[int]], str]) -> Iterator[_Word]:
@@ -55,18 +59,28 @@ def respell(
     matcher = SequenceMatcher(
         a=[w.letters for w in own], b=[w.letters for w in theirs], autojunk=False
     )
+    steps = [(act, own[a:b], theirs[c:d]) for act, a, b, c, d in matcher.get_opcodes()]
+    exchanged = sum(
+        len(_spelt(new))
+        for act, old, new in steps
+        if act == "replace" and _are_as_many_characters(old, new)
+    )
+    other_script = bool(UNSPACED.search(hint)) and exchanged > _MAX_MISHEARD_CHARACTERS
+    terms = [_letters(term) for term in re.split(r"[\s,;/]+", hint)]
     merged: list[_Word] = []
     after_restored = False
-    for action, first, after, their_first, their_after in matcher.get_opcodes():
-        old, new = own[first:after], theirs[their_first:their_after]
+    for action, old, new in steps:
         if action == "equal":
             chosen = [replace(n, passage=o.passage) for o, n in zip(old, new, strict=True)]
             # After words that it skipped, the hinted transcript starts a sentence anew.
             merged += [old[0] if after_restored else chosen[0], *chosen[1:]]
+        elif _are_as_many_characters(old, new):
+            # Characters that sound alike do not look alike, so they are matched by their place.
+            is_hinted = other_script or _spelt(new) in hint
+            merged += [replace(word, passage=old[0].passage) for word in new] if is_hinted else old
         else:
-            place = own[max(0, first - 1)].passage
-            merged += _reconcile(old, new, hint, place)
-            after_restored = bool(old) and merged[-1] is old[-1]
+            merged += _with_terms(old, [word for word in new if _is_a_term(word, terms)])
+        after_restored = bool(old) and merged[-1] is old[-1]
     result = []
     for index, passage in enumerate(plain):
         words = [word for word in merged if word.passage == index]
@@ -80,35 +94,38 @@ def respell(
     return result
 
 
-def _is_hinted(word: _Word, hint: str) -> bool:
-    if UNSPACED.search(word.letters):
-        return word.letters in _letters(hint)
-    terms = [_letters(term) for term in re.split(r"[\s,;/]+", hint)]
+def _spelt(words: list[_Word]) -> str:
+    return "".join(word.letters for word in words)
+
+
+def _are_as_many_characters(old: list[_Word], new: list[_Word]) -> bool:
+    return 0 < len(_spelt(old)) == len(_spelt(new)) and all(map(UNSPACED.match, _spelt(new)))
+
+
+def _is_a_term(word: _Word, terms: list[str]) -> bool:
     return bool(get_close_matches(word.letters, terms, 1, _LIKE_A_HINTED_WORD))
 
 
-def _reconcile(old: list[_Word], new: list[_Word], hint: str, place: int) -> list[_Word]:
-    """Where the two differ, only the hint's own words are taken, for those that sound like them."""
-    old_letters, new_letters = ("".join(word.letters for word in each) for each in (old, new))
-    # A hint is also how one asks for simplified or traditional characters.
-    if old and len(old_letters) == len(new_letters) and all(map(UNSPACED.match, new_letters)):
-        return [replace(word, passage=old[0].passage) for word in new]
-    hinted = [index for index, word in enumerate(new) if _is_hinted(word, hint)]
-    if not hinted:
-        return old
-    terms = new[hinted[0] : hinted[-1] + 1]
-    if not old:
-        return [replace(w, passage=place) for w in terms] if len(new) <= _MAX_WORDS_ADDED else []
-    spelt = "".join(word.letters for word in terms)
-    likeness, first, after = max(
-        (SequenceMatcher(None, "".join(w.letters for w in old[a:b]), spelt).ratio(), a, b)
-        for a in range(len(old))
-        for b in range(a + 1, min(len(old), a + _MAX_WORDS_FOR_ONE * len(terms)) + 1)
+def _with_terms(old: list[_Word], terms: list[_Word]) -> list[_Word]:
+    """Puts each of the hint's words in place of those that are most like it. None is only added."""
+
+    def ranges(count: int) -> list[tuple[int, int]]:
+        return [
+            (a, b)
+            for a in range(count)
+            for b in range(a + 1, min(count, a + _MAX_WORDS_FOR_ONE) + 1)
+        ]
+
+    # One word for several or several for one, since several for several could hide a lost word.
+    pairs = (
+        (SequenceMatcher(None, _spelt(old[a:b]), _spelt(terms[c:d])).ratio(), a, b, c, d)
+        for a, b in ranges(len(old))
+        for c, d in ranges(len(terms))
+        if 1 in (b - a, d - c)
     )
-    if likeness < _LIKE_WHAT_IT_REPLACES and not UNSPACED.search(spelt):
+    is_small = len(old) * len(terms) <= _MAX_PAIRS
+    likeness, a, b, c, d = max(pairs if is_small else [], default=(0, 0, 0, 0, 0))
+    if likeness < _LIKE_WHAT_IT_REPLACES:
         return old
-    if likeness < _LIKE_WHAT_IT_REPLACES:  # characters that sound alike do not look alike
-        if abs(len(old_letters) - len(spelt)) > _MAX_WORDS_ADDED:
-            return old
-        first, after = 0, len(old)
-    return [*old[:first], *(replace(w, passage=old[first].passage) for w in terms), *old[after:]]
+    chosen = [replace(word, passage=old[a].passage) for word in terms[c:d]]
+    return [*_with_terms(old[:a], terms[:c]), *chosen, *_with_terms(old[b:], terms[d:])]

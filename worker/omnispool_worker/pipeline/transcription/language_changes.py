@@ -11,7 +11,11 @@ from omnispool_worker.media.audio.pauses import utterances
 from omnispool_worker.media.audio.windows import Window
 from omnispool_worker.pipeline.attempt import all_of
 from omnispool_worker.pipeline.transcription.drafts import Draft, Drafter
-from omnispool_worker.pipeline.transcription.language_choice import believed_languages, count_as_one
+from omnispool_worker.pipeline.transcription.language_choice import (
+    count_as_one,
+    heard_languages,
+    weight_of,
+)
 from omnispool_worker.pipeline.transcription.plausibility import is_not_speech
 
 _FAINT_RIVAL, _STRONG_RIVAL = 0.003, 0.25
@@ -27,7 +31,7 @@ _SECONDS_FOR_FULL_WEIGHT = 3
 
 async def stretches_by_language(drafter: Drafter, draft: Draft) -> list[tuple[Window, str]]:
     """Returns the window cut where its language changes, or nothing if it does not."""
-    believed = believed_languages(drafter, draft)
+    believed = heard_languages(drafter, draft)
     top, rival = next(iter(believed), None), _rival(drafter, believed)
     pieces = utterances(draft.window) if rival else []
     if top is None or rival is None or len(pieces) == 1:
@@ -59,9 +63,8 @@ async def stretches_by_language(drafter: Drafter, draft: Draft) -> list[tuple[Wi
 
 def _rival(drafter: Drafter, believed: dict[str, float]) -> str | None:
     top = next(iter(believed), None)
-    unlikely = {} if drafter.spec.languages else drafter.family.language_weights
     for code, chance in believed.items():
-        enough = _UNLIKELY_RIVAL if code in unlikely else _FAINT_RIVAL
+        enough = _UNLIKELY_RIVAL if weight_of(drafter, code) < 1 else _FAINT_RIVAL
         if chance >= enough and not count_as_one(drafter, code, top):
             return code
     return None
@@ -70,9 +73,7 @@ def _rival(drafter: Drafter, believed: dict[str, float]) -> str | None:
 def _evidence(drafter: Drafter, probe: Draft, usual: str) -> dict[str, float]:
     """An utterance's likely languages, the likeliest first, with relatives of `usual` as that."""
     merged: dict[str, float] = {}
-    for code, chance in (
-        {} if is_not_speech(probe) else believed_languages(drafter, probe)
-    ).items():
+    for code, chance in ({} if is_not_speech(probe) else heard_languages(drafter, probe)).items():
         name = usual if count_as_one(drafter, code, usual) else code
         merged[name] = merged.get(name, 0) + chance
     return dict(sorted(merged.items(), key=lambda item: -item[1]))

@@ -14,28 +14,41 @@ _SURE_OF_A_RELATIVE = 0.95
 _MIN_SECONDS_TO_DIFFER, _MIN_SECONDS_TO_BE_SURE = 1.2, 3
 _CLOSE_TO_THE_TOP, _MAX_CLOSE = 0.4, 2
 _UNSURE = 0.4
+NO_IDEA = 0.25
 _POSSIBLE = 0.005
 # These are added to a transcript's mean log-probability.
 _FOR_THE_MAIN_LANGUAGE, _FOR_EACH_LOG_OF_DETECTION, _FOR_MISSING_WORDS = 0.1, 0.1, -0.5
 
 
+def heard_languages(drafter: Drafter, draft: Draft) -> dict[str, float]:
+    """Returns how likely each language is, the likeliest first."""
+    heard = draft.transcription.language_probabilities
+    weighed = {code: chance * weight_of(drafter, code) for code, chance in heard.items()}
+    return _as_shares(weighed, unlisted=max(0, 1 - sum(heard.values())))
+
+
 def believed_languages(drafter: Drafter, draft: Draft) -> dict[str, float]:
-    """Returns how likely each language is, the likeliest first, within the job's `languages`."""
-    heard, allowed = draft.transcription.language_probabilities, drafter.spec.languages
-    if allowed:
-        believed, unlisted = {code: heard[code] for code in allowed if code in heard}, 0.0
-    else:
-        weights = drafter.family.language_weights
-        believed = {code: chance * weights.get(code, 1) for code, chance in heard.items()}
-        unlisted = max(0, 1 - sum(heard.values()))
-    total = sum(believed.values()) + unlisted or 1
-    return {code: believed[code] / total for code in sorted(believed, key=lambda c: -believed[c])}
+    """Returns the same within the job's `languages`."""
+    heard, allowed = heard_languages(drafter, draft), drafter.spec.languages
+    return _as_shares({c: heard[c] for c in allowed if c in heard}, 0) if allowed else heard
+
+
+def _as_shares(chances: dict[str, float], unlisted: float) -> dict[str, float]:
+    total = sum(chances.values()) + unlisted or 1
+    return {code: chances[code] / total for code in sorted(chances, key=lambda c: -chances[c])}
+
+
+def weight_of(drafter: Drafter, language: str) -> float:
+    """Returns how far the model is believed when it names this language."""
+    is_expected = language == drafter.spec.language or language in (drafter.spec.languages or [])
+    return 1 if is_expected else drafter.family.language_weights.get(language, 1)
 
 
 def count_as_one(drafter: Drafter, language: str | None, other: str | None) -> bool:
     """Says whether they are the same, or near relatives that the job does not ask to tell apart."""
-    related = any({language, other} <= group for group in _NEAR_RELATIVES)
-    return language == other or (related and not drafter.spec.languages)
+    pair = {language, other}
+    related = any(pair <= group for group in _NEAR_RELATIVES)
+    return language == other or (related and not pair <= set(drafter.spec.languages or []))
 
 
 def candidates(drafter: Drafter, draft: Draft, main: str | None) -> list[str]:
@@ -47,7 +60,8 @@ def candidates(drafter: Drafter, draft: Draft, main: str | None) -> list[str]:
     main = main or top
     if count_as_one(drafter, top, main) and top != main:
         return [top if believed[top] >= _SURE_OF_A_RELATIVE else main]
-    if seconds < _MIN_SECONDS_TO_DIFFER and believed[top] < SURE:
+    is_too_short = seconds < _MIN_SECONDS_TO_DIFFER and believed[top] < SURE
+    if is_too_short or (believed[top] < NO_IDEA and top != main):
         return [main]
     if believed[top] >= SURE and (top == main or seconds >= _MIN_SECONDS_TO_BE_SURE):
         return [top]

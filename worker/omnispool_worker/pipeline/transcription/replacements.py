@@ -9,7 +9,13 @@ from typing import NamedTuple
 
 from omnispool.schemas.results import Segment, Word
 from omnispool.text import UNSPACED, join_phrases
-from omnispool.words import split_at_words, split_into_tokens, split_words
+from omnispool.words import (
+    ends_a_sentence,
+    ends_with_a_title,
+    split_at_words,
+    split_into_tokens,
+    split_words,
+)
 
 # A phrase may straddle two segments that are no further apart than this.
 _LONGEST_PAUSE_SECONDS = 1.5
@@ -32,14 +38,15 @@ class _Edit(NamedTuple):
 
 
 def _tokens(text: str) -> list[_Token]:
-    """Words and punctuation. Where a script has no spaces, each character is one."""
+    """Words, and punctuation that counts. In a script without spaces, each character is one."""
     pieces = [p for token in split_into_tokens(text) for p in _INSIDE_A_TOKEN.split(token) if p]
     return [
         _Token(
             unicodedata.normalize("NFC", piece).casefold().replace("’", "'"), end - len(piece), end
         )
         for piece, end in zip(pieces, accumulate(map(len, pieces)), strict=True)
-        if not piece.isspace()
+        if piece.strip() not in ("", ",", "-")
+        and not (piece == "." and ends_with_a_title(text[:end]))
     ]
 
 
@@ -104,9 +111,10 @@ def _edited(segment: Segment, edits: list[_Edit]) -> Segment:
 def _widened_for_removal(text: str, edit: _Edit) -> _Edit:
     """A word that is taken out takes a comma and a space with it."""
     before, after = text[: edit.start], text[edit.end :]
-    rest = after.lstrip(", ")
-    if rest[:1].isalnum() or not before:
-        return edit._replace(end=len(text) - len(rest if before else rest.lstrip(".!?… ")))
+    opens_a_sentence = not before or ends_a_sentence(before)
+    rest = after.lstrip(",.!?… " if opens_a_sentence else ", ")
+    if opens_a_sentence or rest[:1].isalnum():
+        return edit._replace(end=len(text) - len(rest))
     return edit._replace(start=len(before.rstrip(", ")))
 
 
@@ -121,7 +129,11 @@ def _edited_words(text: str, words: list[Word], edit: _Edit) -> list[Word]:
     first, after = touched[0], touched[-1] + 1
     start = ends[first] - len(pieces[first])
     new_text = text[start : edit.start] + edit.text + text[edit.end : ends[after - 1]]
-    spellings = [piece.strip() for piece in split_words(new_text) if any(map(str.isalnum, piece))]
+    spellings = [
+        piece.strip()
+        for piece in split_words(new_text)
+        if edit.text or any(map(str.isalnum, piece))
+    ]
     return [*words[:first], *_timed(spellings, words[first:after]), *words[after:]]
 
 

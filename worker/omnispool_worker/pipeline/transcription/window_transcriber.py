@@ -10,9 +10,11 @@ from omnispool_worker.pipeline.attempt import all_of
 from omnispool_worker.pipeline.transcription.drafts import Draft, Drafter, Passage
 from omnispool_worker.pipeline.transcription.language_changes import stretches_by_language
 from omnispool_worker.pipeline.transcription.language_choice import (
+    NO_IDEA,
     SURE,
     believed_languages,
     count_as_one,
+    heard_languages,
     in_best_language,
 )
 from omnispool_worker.pipeline.transcription.plausibility import (
@@ -21,6 +23,7 @@ from omnispool_worker.pipeline.transcription.plausibility import (
     blocks,
     clear_voice_seconds,
     has_far_too_few_words,
+    has_weak_voice,
     is_not_speech,
     letters,
 )
@@ -30,7 +33,7 @@ RETRY_TEMPERATURES = (0.4, 0.8)
 _MIN_SECONDS_TO_HALVE = 8
 _MAX_DEPTH = 5
 _MORE_WORDS = 1.15
-_MIN_SECONDS_TO_WARN = 1.5
+_MIN_SECONDS_TO_WARN, _MIN_SECONDS_OF_A_WORD = 1.5, 0.5
 # Whisper's own limit is -1, which a hard but rightly heard sentence sometimes passes.
 _GUESSING_LOGPROB = -1.1
 _REPEATS = re.compile(r"(.{1,200}?)\1{4,}", re.DOTALL)
@@ -69,7 +72,7 @@ class WindowTranscriber:
         if self._knows_voice and is_not_speech(draft):
             return await self._without_words(draft, depth)
         if may_be_mixed and (stretches := await stretches_by_language(self._drafter, draft)):
-            drafts = [self._drafter.draft(w, self._given_language or code) for w, code in stretches]
+            drafts = [self._drafter.draft(part, self._allowed(code)) for part, code in stretches]
             return await self._complete_each(await all_of(drafts), depth, may_be_mixed=False)
         believed = believed_languages(self._drafter, draft)
         if not self._given_language:
@@ -88,7 +91,7 @@ class WindowTranscriber:
         if not draft.usable:
             draft, problem = await self._retry_warmer(draft)
             heard += problem
-        heard += self._other_language(window, believed)
+        heard += self._other_language(draft)
         parts = (
             blocks(draft)
             if self._knows_voice
@@ -109,9 +112,12 @@ class WindowTranscriber:
         """Music may have hidden some speech beside it from the model."""
         window, pause = draft.window, main_pause(draft.window)
         parts = halves(window, pause) if pause and depth < _MAX_DEPTH else []
-        if any((part.probabilities > 0.99).sum() > 30 for part in parts):
+        if any(
+            not has_weak_voice(part) and part.voiced_seconds >= _MIN_SECONDS_OF_A_WORD
+            for part in parts
+        ):
             return await self._complete_each(await self._draft_each(parts, draft), depth)
-        if window.voiced_seconds < _MIN_SECONDS_TO_WARN:
+        if window.voiced_seconds < _MIN_SECONDS_OF_A_WORD:
             return Heard()
         what = "seems to be music or noise, and was not transcribed"
         return _warning(WarningCode.SOUND_SKIPPED, window, what)
@@ -157,16 +163,23 @@ class WindowTranscriber:
             return _warning(WarningCode.UNCERTAIN_WORDS, window, "has words that the model guessed")
         return Heard()
 
-    def _other_language(self, window: Window, believed: dict[str, float]) -> Heard:
-        given, top = self._given_language, next(iter(believed), None)
-        if not given or not top or count_as_one(self._drafter, top, given):
+    def _allowed(self, language: str) -> str | None:
+        """Returns what to write speech in this language as. None leaves that to the model."""
+        allowed = self._drafter.spec.languages or [language]
+        return self._given_language or (language if language in allowed else None)
+
+    def _other_language(self, draft: Draft) -> Heard:
+        window, written = draft.window, draft.language
+        top, chance = next(iter(heard_languages(self._drafter, draft).items()), (None, 1))
+        if top is None or not draft.passages or window.voiced_seconds < _MIN_SECONDS_TO_WARN:
             return Heard()
-        if believed[top] < SURE or window.voiced_seconds < _MIN_SECONDS_TO_WARN:
+        if chance < NO_IDEA and self._knows_voice:
+            what = "is in no language that the model recognised, so its words may be wrong"
+            return _warning(WarningCode.UNCERTAIN_WORDS, window, what)
+        if chance < SURE or self._allowed(top) == top or count_as_one(self._drafter, top, written):
             return Heard()
-        what = (
-            f"seems to be in {top!r}, but was written as {given!r}. "
-            "To have each stretch in its own language, leave `language` out"
-        )
+        option = "leave `language` out" if self._given_language else "add it to `languages`"
+        what = f"seems to be in {top!r}, but was written as {written!r}. To mend that, {option}"
         return _warning(WarningCode.OTHER_LANGUAGE, window, what)
 
     async def _retry_warmer(self, first: Draft) -> tuple[Draft, Heard]:
