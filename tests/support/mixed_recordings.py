@@ -12,8 +12,8 @@ import numpy as np
 from benchmarks.corpus import load_clips, read_samples
 from tests.support.media import RATE, SHARED
 
-# Letters and not words, since Japanese and Mandarin have no spaces. A translation shares a third.
-_FOUND = 0.6
+# Letters and not words, since Japanese and Mandarin have no spaces. Another clip shares far fewer.
+_FOUND = 0.5
 _MIN_MATCH_LETTERS = 2
 _NEAR_SECONDS = 1
 

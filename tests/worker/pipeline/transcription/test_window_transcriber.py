@@ -112,3 +112,9 @@ def test_words_that_echo_the_ones_before_are_decoded_again_with_them():
     drifted = [Said(first, 3), Said(second, 3)]
     echo = Reply(Transcription([Span(0, 3.4, first), Span(3.4, 7, first)], "en", {"en": 0.99}))
     assert listen(drifted, first_reply=echo).texts == [first, second]
+
+
+def test_a_sentence_that_was_given_the_times_of_a_skipped_one_is_not_trusted():
+    first, second = SENTENCES[:2]
+    shifted = Reply(Transcription([Span(0, 3.2, second)], "en", {"en": 0.99}))
+    assert listen([Said(first, 3), Said(second, 3)], first_reply=shifted).texts == [first, second]

@@ -19,7 +19,7 @@ from omnispool_worker.pipeline.transcription.language_choice import (
 from omnispool_worker.pipeline.transcription.plausibility import is_not_speech
 
 _FAINT_RIVAL, _STRONG_RIVAL = 0.003, 0.25
-_ABOVE_ALL_OTHERS = 1.5
+_ABOVE_ALL_OTHERS, _FAR_ABOVE_ALL_OTHERS = 1.5, 3
 _UNLIKELY_RIVAL = 0.1  # for a language that the model names too readily
 _POOR_LOGPROB = -0.9
 # A rival that one utterance has at least this much of, beside the whole window, is an accent.
@@ -38,16 +38,20 @@ async def stretches_by_language(drafter: Drafter, draft: Draft) -> list[tuple[Wi
         return []
     logprobs = [_logprob_of(piece, draft) for piece in pieces]
     worst = logprobs.index(min(logprobs))
-    # Noise and accents spread their doubt over many languages, and a second language does not.
-    rest = 1 - believed[top] - believed[rival]
-    stands_out = believed[rival] >= min(_STRONG_RIVAL, _ABOVE_ALL_OTHERS * rest, believed[top] / 2)
+
+    def stands_out(factor: float) -> bool:
+        """Noise and accents spread their doubt over many languages. A second language does not."""
+        rest = 1 - believed[top] - believed[rival]
+        return believed[rival] >= min(_STRONG_RIVAL, factor * rest, believed[top] / 2)
+
     # An utterance with no words at all is decoded again anyway, which shows its language.
-    if not stands_out and not any(-math.inf < value < _POOR_LOGPROB for value in logprobs):
+    has_poor_words = any(-math.inf < value < _POOR_LOGPROB for value in logprobs)
+    if not (stands_out(_ABOVE_ALL_OTHERS) or has_poor_words):
         return []
     first = _evidence(drafter, await drafter.probe(pieces[worst]), top)
     if next(iter(first), top) == top and logprobs[worst] > -math.inf:
         is_accent = _SHARE_FOR_AN_ACCENT * believed[rival] <= first.get(rival, 0) < _STRONG_RIVAL
-        if is_accent or not stands_out:
+        if is_accent or not stands_out(_FAR_ABOVE_ALL_OTHERS):
             return []
     probes = await all_of([drafter.probe(p) for index, p in enumerate(pieces) if index != worst])
     evidence = [_evidence(drafter, probe, top) for probe in probes]

@@ -12,8 +12,8 @@ _NEAR_RELATIVES = [{"hi", "ur"}, {"no", "nn"}, {"id", "ms"}, {"sr", "hr", "bs"},
 _SURE_OF_A_RELATIVE = 0.95
 # "Yeah" and "ja" sound alike, and accents make for confident mistakes in a few words.
 _MIN_SECONDS_TO_DIFFER, _MIN_SECONDS_TO_BE_SURE = 1.2, 3
-_CLOSE_TO_THE_TOP, _MAX_CLOSE = 0.4, 2
-_UNSURE = 0.4
+_CLOSE_TO_THE_TOP = 0.4
+_UNSURE = 0.5
 NO_IDEA = 0.25
 _POSSIBLE = 0.005
 # These are added to a transcript's mean log-probability.
@@ -66,7 +66,7 @@ def candidates(drafter: Drafter, draft: Draft, main: str | None) -> list[str]:
     if believed[top] >= SURE and (top == main or seconds >= _MIN_SECONDS_TO_BE_SURE):
         return [top]
     close = [code for code in others if believed[code] >= _CLOSE_TO_THE_TOP * believed[top]]
-    found = [top, *(code for code in close[:_MAX_CLOSE] if not count_as_one(drafter, code, top))]
+    found = [top, *(code for code in close[:1] if not count_as_one(drafter, code, top))]
     if believed.get(main, 0) >= _POSSIBLE or seconds < _MIN_SECONDS_TO_BE_SURE:
         found.append(main)
     # English is spoken with more accents than any other language, and they scatter the detection.

@@ -13,13 +13,15 @@ from omnispool_worker.media.audio.pauses import pauses
 from omnispool_worker.media.audio.voice_detection import CERTAIN_VOICE
 from omnispool_worker.media.audio.windows import Window
 from omnispool_worker.pipeline.transcription.drafts import Draft, Passage
-from omnispool_worker.pipeline.transcription.segment_times import frames_of
+from omnispool_worker.pipeline.transcription.segment_times import frames_of, untranscribed_stretches
 
 # In letters for each second of clear voice. Readers and callers give 9 to 18, so a sentence that
 # was said twice and written once gives under 8.
-_FEW_LETTERS, _FAR_TOO_FEW_LETTERS = 8, 4.5
+_USUAL_LETTERS, _FEW_LETTERS, _FAR_TOO_FEW_LETTERS = 12.5, 8, 4.5
+_PAUSE_BETWEEN_SPEAKERS_SECONDS, _MIN_REPLY_SECONDS = 0.6, 0.6
+_OTHER_LEVEL = 4  # as a ratio of power
 _SHARE_OF_THE_SPEAKERS_RATE = 0.7
-_MIN_JUDGED_SECONDS = 2
+_MIN_JUDGED_SECONDS, _SKIPPED_SENTENCE_SECONDS = 2, 2.5
 _CLEAR_VOICE = 0.7
 _MIN_ECHO_LETTERS = 10
 _LOOSE_TIME_SECONDS = 0.6
@@ -81,6 +83,15 @@ def has_far_too_few_words(window: Window, passages: list[Passage]) -> bool:
     return seconds >= _MIN_JUDGED_SECONDS and letters(passages) < _FAR_TOO_FEW_LETTERS * seconds
 
 
+def skips_a_sentence(draft: Draft) -> bool:
+    """Says whether so much has no words that the times of the rest cannot be trusted.
+
+    Having skipped one sentence, Whisper may give its times to the next.
+    """
+    skipped = untranscribed_stretches(draft.window, draft.transcription, slice(None))
+    return sum(map(clear_voice_seconds, skipped)) >= _SKIPPED_SENTENCE_SECONDS
+
+
 def blocks(draft: Draft) -> list[Block]:
     """Divides the draft's window at the pauses where a span ends, and judges each part."""
     window, passages = draft.window, draft.passages
@@ -117,7 +128,9 @@ def _doubts(passages: list[Passage]) -> list[Doubt | None]:
         window, text = passage.window, texts[index]
         if has_far_too_few_words(window, [passage]):
             doubts.append(Doubt.FAR_TOO_FEW_WORDS)
-        elif rates.get(index, few) < few and pauses(window):
+        elif (rates.get(index, few) < few and pauses(window)) or (
+            rates.get(index, np.inf) < _USUAL_LETTERS and _changes_speaker(window)
+        ):
             doubts.append(Doubt.FEW_WORDS)
         elif index and len(text) >= _MIN_ECHO_LETTERS and texts[index - 1].endswith(text):
             doubts.append(Doubt.ECHO)
@@ -126,6 +139,22 @@ def _doubts(passages: list[Passage]) -> list[Doubt | None]:
         else:
             doubts.append(None)
     return doubts
+
+
+def _changes_speaker(window: Window) -> bool:
+    """A short reply is easily skipped, and takes too little time to show in the rate alone."""
+    for pause in pauses(window):
+        if pause.seconds >= _PAUSE_BETWEEN_SPEAKERS_SECONDS:
+            sides = (window[: pause.frame], window[pause.frame :])
+            quiet, loud = sorted(
+                float(np.square(side.frames[side.voiced]).mean()) for side in sides
+            )
+            if (
+                min(map(clear_voice_seconds, sides)) >= _MIN_REPLY_SECONDS
+                and loud > _OTHER_LEVEL * quiet
+            ):
+                return True
+    return False
 
 
 def is_not_speech(draft: Draft) -> bool:

@@ -26,13 +26,14 @@ from omnispool_worker.pipeline.transcription.plausibility import (
     has_weak_voice,
     is_not_speech,
     letters,
+    skips_a_sentence,
 )
 from omnispool_worker.pipeline.transcription.segment_times import untranscribed_stretches
 
 RETRY_TEMPERATURES = (0.4, 0.8)
 _MIN_SECONDS_TO_HALVE = 8
 _MAX_DEPTH = 5
-_MORE_WORDS = 1.15
+_MORE_LETTERS = 8
 _MIN_SECONDS_TO_WARN, _MIN_SECONDS_OF_A_WORD = 1.5, 0.5
 # Whisper's own limit is -1, which a hard but rightly heard sentence sometimes passes.
 _GUESSING_LOGPROB = -1.1
@@ -79,11 +80,9 @@ class WindowTranscriber:
             draft = await in_best_language(self._drafter, draft, self._main_language)
         window, pause = draft.window, main_pause(draft.window)
         can_be_halved = pause or (depth == 0 and window.seconds >= _MIN_SECONDS_TO_HALVE)
-        if (
-            not (draft.usable and draft.transcription.spans)
-            and can_be_halved
-            and depth < _MAX_DEPTH
-        ):
+        has_failed = not (draft.usable and draft.transcription.spans)
+        has_failed |= bool(self._knows_voice and pause and skips_a_sentence(draft))
+        if has_failed and can_be_halved and depth < _MAX_DEPTH:
             # Other bounds break most loops without guessing, and give each half its own room.
             drafts_again = await self._draft_each(halves(window, pause), draft)
             return await self._complete_each(drafts_again, depth, may_be_mixed)
@@ -148,7 +147,7 @@ class WindowTranscriber:
         else:
             return None
         drafts = await self._draft_each(parts, draft)
-        enough = _MORE_WORDS * letters(block.passages)
+        enough = letters(block.passages) + _MORE_LETTERS
         if block.doubt is Doubt.FEW_WORDS and sum(letters(d.passages) for d in drafts) < enough:
             return None  # the speaker is only slow
         return await self._complete_each(drafts, depth)
