@@ -81,22 +81,36 @@ def check(recording, result):
     """Says for each clip whether it was found, warned of or lost."""
     verdicts = []
     for placed in recording.clips:
-        near = [
-            segment
-            for segment in result.segments
-            if min(segment.end, placed.end) - max(segment.start, placed.start)
-            >= min(_NEAR_SECONDS, (segment.end - segment.start) / 2)
-        ]
         # One sentence must not count for both a clip and its repeat.
-        twins = [other for other in recording.clips if other.clip is placed.clip]
-        near = [s for s in near if placed is max(twins, key=lambda twin: _overlap(s, twin))]
-        if share_heard(placed.clip.text, " ".join(segment.text for segment in near)) >= _FOUND:
+        own = _near(result.segments, [placed])
+        takes = [p for p in recording.clips if p.clip is placed.clip and _near(own, [p])] or [
+            placed
+        ]
+        heard = " ".join(segment.text for segment in _near(result.segments, takes))
+        if _each_take_is_heard(placed.clip.text, len(takes), heard):
             verdicts.append("found")
         elif any(w.start is not None and _overlap(w, placed) > 0.5 for w in result.warnings):
             verdicts.append("warned of")
         else:
             verdicts.append("lost")
     return verdicts
+
+
+def _each_take_is_heard(said, takes, heard):
+    words = heard.split() if takes > 1 else [heard]
+    shares = np.array_split(np.array(words, object), takes)
+    return all(share_heard(said, " ".join(share)) >= _FOUND for share in shares)
+
+
+def _near(segments, clips):
+    return [
+        segment
+        for segment in segments
+        if any(
+            _overlap(segment, clip) >= min(_NEAR_SECONDS, (segment.end - segment.start) / 2)
+            for clip in clips
+        )
+    ]
 
 
 def _overlap(one, other):

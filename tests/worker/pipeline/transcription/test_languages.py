@@ -4,9 +4,10 @@ import asyncio
 
 import pytest
 
+from omnispool_worker.families.base import Span, Transcription
 from omnispool_worker.pipeline.transcription.language_changes import likeliest_languages
 from omnispool_worker.pipeline.transcription.language_vote import LanguageVote
-from tests.support.listener import SENTENCES, Said, listen
+from tests.support.listener import SENTENCES, Reply, Said, listen
 
 
 def speaking(*languages, **habits):
@@ -90,3 +91,13 @@ def test_a_language_outside_languages_is_warned_of():
 def test_speech_in_no_language_that_the_model_knows_takes_the_main_one_and_is_flagged():
     heard = listen(speaking("ru", sounds_like={"ru": 0.11, "tr": 0.1}), main_language="en")
     assert (heard.languages, heard.warnings) == (["en"], [("uncertain_words", 0, 3)])
+
+
+def test_unlikely_words_lead_to_a_language_that_the_window_did_not_show():
+    utterances = speaking("fr", "en")
+    spans = [
+        Span(0, 3.5, "We just wanted to eat more of some of the bones.", slice(0, 1)),
+        Span(4.5, 8, utterances[1].text, slice(1, 2)),
+    ]
+    invented = Reply(Transcription(spans, "en", {"en": 0.98}), logprobs=(-1.05, -0.2))
+    assert listen(utterances, first_reply=invented).languages == ["fr", "en"]

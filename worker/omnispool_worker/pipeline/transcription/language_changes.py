@@ -1,7 +1,8 @@
 """Finding where the language changes within a window.
 
 A model writes a window in one language, and skips or translates the rest. But a second language
-shows as the runner-up of its detection, so only then are the utterances asked about one by one.
+shows as the runner-up of its detection, or in unlikely words, so only then
+are the utterances asked about one by one.
 """
 
 import math
@@ -33,24 +34,27 @@ async def stretches_by_language(drafter: Drafter, draft: Draft) -> list[tuple[Wi
     """Returns the window cut where its language changes, or nothing if it does not."""
     believed = heard_languages(drafter, draft)
     top, rival = next(iter(believed), None), _rival(drafter, believed)
-    pieces = utterances(draft.window) if rival else []
-    if top is None or rival is None or len(pieces) == 1:
+    pieces = utterances(draft.window) if top else []
+    if top is None or len(pieces) == 1:
         return []
     logprobs = [_logprob_of(piece, draft) for piece in pieces]
     worst = logprobs.index(min(logprobs))
+    rival_chance = believed.get(rival, 0)
 
     def stands_out(factor: float) -> bool:
         """Noise and accents spread their doubt over many languages. A second language does not."""
-        rest = 1 - believed[top] - believed[rival]
-        return believed[rival] >= min(_STRONG_RIVAL, factor * rest, believed[top] / 2)
+        rest = 1 - believed[top] - rival_chance
+        return bool(rival) and rival_chance >= min(_STRONG_RIVAL, factor * rest, believed[top] / 2)
 
     # An utterance with no words at all is decoded again anyway, which shows its language.
     has_poor_words = any(-math.inf < value < _POOR_LOGPROB for value in logprobs)
-    if not (stands_out(_ABOVE_ALL_OTHERS) or has_poor_words):
-        return []
+    if not stands_out(_ABOVE_ALL_OTHERS):
+        if not has_poor_words:
+            return []
+        worst = logprobs.index(min(value for value in logprobs if value > -math.inf))
     first = _evidence(drafter, await drafter.probe(pieces[worst]), top)
     if next(iter(first), top) == top and logprobs[worst] > -math.inf:
-        is_accent = _SHARE_FOR_AN_ACCENT * believed[rival] <= first.get(rival, 0) < _STRONG_RIVAL
+        is_accent = _SHARE_FOR_AN_ACCENT * rival_chance <= first.get(rival, 0) < _STRONG_RIVAL
         if is_accent or not stands_out(_FAR_ABOVE_ALL_OTHERS):
             return []
     probes = await all_of([drafter.probe(p) for index, p in enumerate(pieces) if index != worst])
@@ -65,13 +69,14 @@ async def stretches_by_language(drafter: Drafter, draft: Draft) -> list[tuple[Wi
     return stretches if len(stretches) > 1 else []
 
 
-def _rival(drafter: Drafter, believed: dict[str, float]) -> str | None:
+def _rival(drafter: Drafter, believed: dict[str, float]) -> str:
+    """Returns the likeliest other language, or an empty string if none is worth a thought."""
     top = next(iter(believed), None)
     for code, chance in believed.items():
         enough = _UNLIKELY_RIVAL if weight_of(drafter, code) < 1 else _FAINT_RIVAL
         if chance >= enough and not count_as_one(drafter, code, top):
             return code
-    return None
+    return ""
 
 
 def _evidence(drafter: Drafter, probe: Draft, usual: str) -> dict[str, float]:

@@ -18,7 +18,8 @@ from omnispool_worker.pipeline.transcription.segment_times import frames_of, unt
 # In letters for each second of clear voice. Readers and callers give 9 to 18, so a sentence that
 # was said twice and written once gives under 8.
 _USUAL_LETTERS, _FEW_LETTERS, _FAR_TOO_FEW_LETTERS = 12.5, 8, 4.5
-_PAUSE_BETWEEN_SPEAKERS_SECONDS, _MIN_REPLY_SECONDS = 0.6, 0.6
+_PAUSE_BETWEEN_TURNS_SECONDS, _MIN_REPLY_SECONDS = 0.6, 0.6
+_LONG_SILENCE_SECONDS = 2
 _OTHER_LEVEL = 4  # as a ratio of power
 _SHARE_OF_THE_SPEAKERS_RATE = 0.7
 _MIN_JUDGED_SECONDS, _SKIPPED_SENTENCE_SECONDS = 2, 2.5
@@ -92,6 +93,15 @@ def skips_a_sentence(draft: Draft) -> bool:
     return sum(map(clear_voice_seconds, skipped)) >= _SKIPPED_SENTENCE_SECONDS
 
 
+def may_hold_two_takes(draft: Draft) -> bool:
+    """Says whether a span with too few words bridges a pause as long as one between sentences."""
+    passages = draft.passages
+    return any(
+        doubt and any(p.seconds >= _PAUSE_BETWEEN_TURNS_SECONDS for p in pauses(passage.window))
+        for passage, doubt in zip(passages, _doubts(passages), strict=True)
+    )
+
+
 def blocks(draft: Draft) -> list[Block]:
     """Divides the draft's window at the pauses where a span ends, and judges each part."""
     window, passages = draft.window, draft.passages
@@ -129,7 +139,8 @@ def _doubts(passages: list[Passage]) -> list[Doubt | None]:
         if has_far_too_few_words(window, [passage]):
             doubts.append(Doubt.FAR_TOO_FEW_WORDS)
         elif (rates.get(index, few) < few and pauses(window)) or (
-            rates.get(index, np.inf) < _USUAL_LETTERS and _changes_speaker(window)
+            letters([passage]) < _USUAL_LETTERS * clear_voice_seconds(window)
+            and _joins_two_turns(window)
         ):
             doubts.append(Doubt.FEW_WORDS)
         elif index and len(text) >= _MIN_ECHO_LETTERS and texts[index - 1].endswith(text):
@@ -141,18 +152,16 @@ def _doubts(passages: list[Passage]) -> list[Doubt | None]:
     return doubts
 
 
-def _changes_speaker(window: Window) -> bool:
-    """A short reply is easily skipped, and takes too little time to show in the rate alone."""
+def _joins_two_turns(window: Window) -> bool:
+    """A short turn is easily skipped, and takes too little time to show in the rate alone."""
     for pause in pauses(window):
-        if pause.seconds >= _PAUSE_BETWEEN_SPEAKERS_SECONDS:
+        if pause.seconds >= _PAUSE_BETWEEN_TURNS_SECONDS:
             sides = (window[: pause.frame], window[pause.frame :])
             quiet, loud = sorted(
                 float(np.square(side.frames[side.voiced]).mean()) for side in sides
             )
-            if (
-                min(map(clear_voice_seconds, sides)) >= _MIN_REPLY_SECONDS
-                and loud > _OTHER_LEVEL * quiet
-            ):
+            is_apart = loud > _OTHER_LEVEL * quiet or pause.seconds > _LONG_SILENCE_SECONDS
+            if is_apart and min(map(clear_voice_seconds, sides)) >= _MIN_REPLY_SECONDS:
                 return True
     return False
 

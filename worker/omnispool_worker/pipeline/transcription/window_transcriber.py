@@ -26,6 +26,7 @@ from omnispool_worker.pipeline.transcription.plausibility import (
     has_weak_voice,
     is_not_speech,
     letters,
+    may_hold_two_takes,
     skips_a_sentence,
 )
 from omnispool_worker.pipeline.transcription.segment_times import untranscribed_stretches
@@ -35,8 +36,7 @@ _MIN_SECONDS_TO_HALVE = 8
 _MAX_DEPTH = 5
 _MORE_LETTERS = 8
 _MIN_SECONDS_TO_WARN, _MIN_SECONDS_OF_A_WORD = 1.5, 0.5
-# Whisper's own limit is -1, which a hard but rightly heard sentence sometimes passes.
-_GUESSING_LOGPROB = -1.1
+_GUESSING_LOGPROB = -1  # Whisper's own limit
 _REPEATS = re.compile(r"(.{1,200}?)\1{4,}", re.DOTALL)
 
 
@@ -147,10 +147,14 @@ class WindowTranscriber:
         else:
             return None
         drafts = await self._draft_each(parts, draft)
+        if block.doubt is not Doubt.FEW_WORDS:
+            return await self._complete_each(drafts, depth)
         enough = letters(block.passages) + _MORE_LETTERS
-        if block.doubt is Doubt.FEW_WORDS and sum(letters(d.passages) for d in drafts) < enough:
+        has_gained = sum(letters(each.passages) for each in drafts) >= enough
+        if not has_gained and not any(map(may_hold_two_takes, drafts)):
             return None  # the speaker is only slow
-        return await self._complete_each(drafts, depth)
+        again = await self._complete_each(drafts, depth)
+        return again if letters(again.passages) >= enough else None
 
     def _doubtful_words(self, passage: Passage) -> Heard:
         window = passage.window
