@@ -36,7 +36,9 @@ def model_helpers(worker):
 
 def test_words_lie_in_the_speech_on_each_side_of_a_long_silence(service):
     sound = np.concatenate([silence(3), ONE, silence(60), ONE])
-    result = finish(service, wav(sound), words=True, **saying(f"{TEXT} {TEXT}")).result
+    # Voice detection would know the second for a replay, and give it a window of its own.
+    fields = {"words": True, "voice_detection": False, **saying(f"{TEXT} {TEXT}")}
+    result = finish(service, wav(sound), **fields).result
     seconds = len(ONE) / RATE
     assert [segment.text for segment in result.segments] == [TEXT, TEXT]
     for segment, offset in zip(result.segments, (3, 63 + seconds), strict=True):

@@ -8,7 +8,7 @@ from omnispool_worker.pipeline.transcription.drafts import Passage
 from omnispool_worker.pipeline.transcription.hints import respell
 from tests.support.listener import voice
 
-HINT = "Fatty Coon, Peter Mink, metformin, SQL, 东京"
+HINT = "Fatty Coon, Peter Mink, metformin, SQL, Kew, 东京"
 
 
 @pytest.fixture(scope="module")
@@ -40,6 +40,7 @@ def merge():
         ("Faddy Koon caught an eel.", "Fatty Coon an eel.", "Fatty Coon caught an eel."),
         ("Faddy Koon caught an eel.", "Fatty Coon cod an eel.", "Fatty Coon caught an eel."),
         ("He takes met forming daily.", "He takes metformin daily.", "He takes metformin daily."),
+        ("We met in the queue today.", "We met in the Kew today.", "We met in the Kew today."),
         ("It is in sequel now.", "It is in SQL now.", "It is in SQL now."),
         ("Hello.|Faddy Koon came.|Bye.", "Hello. Fatty Coon came.", "Hello.|Fatty Coon came.|Bye."),
         ("It rained.", "Fatty Coon, Peter Mink, metformin. It rained.", "It rained."),

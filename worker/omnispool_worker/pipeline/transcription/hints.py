@@ -78,6 +78,9 @@ def respell(
             # Characters that sound alike do not look alike, so they are matched by their place.
             is_hinted = other_script or _spelt(new) in hint
             merged += [replace(word, passage=old[0].passage) for word in new] if is_hinted else old
+        elif len(old) == len(new) == 1 and new[0].letters in terms:
+            # One word for another loses none, and "queue" for "Kew" shares hardly a letter.
+            merged.append(replace(new[0], passage=old[0].passage))
         else:
             merged += _with_terms(old, [word for word in new if _is_a_term(word, terms)])
         after_restored = bool(old) and merged[-1] is old[-1]
