@@ -163,7 +163,7 @@ def test_a_real_name_in_the_hint_is_kept_and_a_real_call_loses_its_bleed(transcr
 @needs_recordings
 @pytest.mark.timeout(1800)
 @pytest.mark.parametrize(
-    "seeds", [range(3), pytest.param(range(200, 300), marks=pytest.mark.slow)], ids=len
+    "seeds", [range(3), pytest.param(range(100), marks=pytest.mark.slow)], ids=len
 )
 def test_each_clip_of_a_random_recording_is_found_near_its_time_or_warned_of(transcribe, seeds):
     clips = source_clips()
