@@ -18,9 +18,7 @@ class EngineRequest:
     stop_token_ids: list[int] = field(default_factory=list)
     json_schema: dict[str, Any] | None = None
     logprobs: bool = False
-    first_token_choices: int = (
-        0  # how many of the likeliest first tokens to report, with `logprobs`
-    )
+    first_token_choices: int = 0  # how many of the likeliest to report, with `logprobs`
     detokenize: bool = True
     stop_loops: bool = True
     prompt_tokens: int | None = None  # as we counted them

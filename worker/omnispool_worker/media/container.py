@@ -81,7 +81,7 @@ class Media:
     def _open(self) -> tuple[av.container.InputContainer, str]:
         head = self.file.read_at(0, HEAD_BYTES)
         headerless = HEADERLESS_FORMATS.get(self.name.extension)
-        if START_OF_MEDIA.match(head) or other_kind_of_file(head):
+        if headerless and (START_OF_MEDIA.match(head) or other_kind_of_file(head)):
             headerless = None
         options = {"ignore_length": "1"} if self.wav and self.wav.understated else {}
         try:

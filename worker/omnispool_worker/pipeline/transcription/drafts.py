@@ -2,6 +2,7 @@
 
 import zlib
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from omnispool.schemas.results import SegmentDetails
 from omnispool_worker.engine.interface import Completion
@@ -55,7 +56,7 @@ class Draft:
         """Gives the language that it was written in."""
         return self.transcription.language
 
-    @property
+    @cached_property
     def loops(self) -> bool:
         """Says whether the text mostly repeats itself."""
         text = " ".join(span.text for span in self.transcription.spans)
@@ -70,7 +71,7 @@ class Draft:
         """Says whether the model stopped by itself, and without looping."""
         return self.completion.finish == "stop" and not self.loops
 
-    @property
+    @cached_property
     def passages(self) -> list[Passage]:
         """Gives a passage for each span."""
         return [self._passage(span) for span in self.transcription.spans]
