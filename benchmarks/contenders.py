@@ -19,12 +19,9 @@ from omnispool.models.catalogue import ModelEntry
 from omnispool.runtime.processes import end_processes
 from omnispool_cli.stack.component import Component
 from omnispool_cli.stack.folder import free_port
-from omnispool_worker.engine.configuration import (
-    engine_arguments,
-    fetch_weights,
-    prepare_environment,
-)
+from omnispool_worker.engine.configuration import engine_arguments, prepare_environment
 from omnispool_worker.engine.patches import extension_name
+from omnispool_worker.engine.weights import fetch_weights
 from tests.support.cluster import Cluster
 
 Run = tuple[float, list[str]]  # seconds, and each file's transcript

@@ -10,7 +10,9 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from benchmarks.timing import median_ms
+from benchmarks.cpu_shares import cpu_seconds, report
+from benchmarks.host import with_real_model, with_stand_in
+from benchmarks.timing import median_ms, memory_of
 from omnispool_cli.stack.component import Component
 from tests.support.cluster import QUICK_SETTINGS, Cluster, eventually, start_cluster
 from tests.support.media import RATE, encode, speech
@@ -37,35 +39,14 @@ def _run_jobs(cluster: Cluster, count: int, uri: str = CLIP) -> float:
     return count / seconds
 
 
-def _cpu_seconds(component: Component, children: bool = True) -> float:
-    process = psutil.Process(component.process.pid)
-    family = [process, *process.children(recursive=True)] if children else [process]
-    return sum(sum(member.cpu_times()[: 4 if children else 2]) for member in family)
-
-
 def throughput(cluster: Cluster, count: int = 500) -> None:
-    def spent() -> dict[str, float]:
-        own = _cpu_seconds(worker, children=False)
-        return {
-            component.name: _cpu_seconds(component)
-            for component in cluster.components
-            if component.running and component is not worker
-        } | {
-            "worker": own,
-            "decoders": _cpu_seconds(worker) - own,
-            "this client": time.process_time(),
-        }
-
     with cluster.running(worker := _worker(cluster)):
         _run_jobs(cluster, 20)
-        before, rate, after = spent(), _run_jobs(cluster, count), spent()
-    print(f"8 s clips: {rate:.1f} jobs a second. CPU for each job:")
-    print(
-        "  "
-        + ", ".join(
-            f"{name} {1000 * (after[name] - before[name]) / count:.1f} ms" for name in after
-        )
-    )
+        before = cpu_seconds(cluster, worker)
+        rate, spent = _run_jobs(cluster, count), cpu_seconds(cluster, worker)
+    spent.subtract(before)
+    print(f"8 s clips, with an engine that answers at once: {rate:.1f} jobs a second")
+    report(spent, count, "job")
 
 
 def waiters(cluster: Cluster, count: int = 500) -> None:
@@ -118,10 +99,10 @@ def scaling(cluster: Cluster, delay: float) -> None:
 
 def memory(cluster: Cluster) -> None:
     with cluster.running(worker := _worker(cluster)):
-        process, sizes = psutil.Process(worker.process.pid), []
+        sizes = []
         for count in (1000, 9000):
             _run_jobs(cluster, count, "s3://media/short.flac")
-            sizes.append(sum(p.memory_info().rss for p in (process, *process.children())) / 1e6)
+            sizes.append(1000 * memory_of(worker)[0])
     print(
         f"A worker: {sizes[0]:.0f} MB after 1,000 jobs, {sizes[1]:.0f} MB after 10,000, "
         f"{sizes[1] / sizes[0]:.2f}x"
@@ -130,6 +111,8 @@ def memory(cluster: Cluster) -> None:
 
 def main() -> None:
     measures = {
+        "stand-in": lambda cluster: with_stand_in(cluster, options.clips, options.rate),
+        "real": lambda cluster: with_real_model(cluster, options.clips),
         "throughput": throughput,
         "waiters": waiters,
         "scaling": lambda cluster: scaling(cluster, options.delay),
@@ -138,6 +121,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=measures, default=list(measures))
     parser.add_argument("--delay", type=float, default=2, help="of the engine, for scaling")
+    parser.add_argument("--rate", type=float, default=15, help="the stand-in's requests a second")
+    parser.add_argument("--clips", type=Path, help="FLAC files, in place of generated speech")
     options = parser.parse_args()
     with (
         tempfile.TemporaryDirectory() as path,

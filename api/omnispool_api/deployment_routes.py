@@ -33,7 +33,7 @@ async def list_models(services: AppServices, _key: Caller) -> ModelList:
                     max_inputs=entry.max_inputs,
                     max_media_seconds=services.settings.max_media_seconds,
                     max_upload_bytes=services.settings.max_upload_bytes,
-                    context_tokens=entry.engine.get("max_model_len"),
+                    context_tokens=entry.engine.get("max_model_len", entry.context_tokens),
                 ),
                 workers=ready[name],
             )

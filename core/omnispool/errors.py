@@ -1,6 +1,7 @@
 """Every named error. An error's class says what is done about it; its code says what happened."""
 
 from enum import StrEnum, auto
+from typing import Any
 
 
 class Code(StrEnum):
@@ -85,6 +86,14 @@ class OmnispoolError(Exception):
 
     def __str__(self) -> str:
         return self.message
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Without `__init__`, whose arguments differ from one kind of error to the next.
+        return _unpickled, (type(self), self.args), vars(self)
+
+
+def _unpickled(kind: type[OmnispoolError], arguments: tuple[Any, ...]) -> OmnispoolError:
+    return kind.__new__(kind, *arguments)
 
 
 class Refusal(OmnispoolError):

@@ -69,6 +69,7 @@ class Settings(BaseSettings):
 
     worker_slots: PositiveInt | None = None
     worker_downloads: PositiveInt | None = None
+    worker_job_processes: PositiveInt | None = None
     worker_decoders: PositiveInt = 32
     worker_model_helpers: PositiveInt | None = None
     worker_window_bytes: ByteSize = ByteSize(1 * GB)

@@ -100,7 +100,7 @@ class _Played(Family):
 
 
 class _LikeWhisper(_Played):
-    detects_language = gives_times = True
+    detects_language = is_recogniser = True
     language_weights = Whisper.language_weights
 
 

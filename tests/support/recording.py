@@ -9,15 +9,27 @@ from pathlib import Path
 from omnispool_worker import main
 
 
+class KeepingRequests:
+    def __init__(self, preparer):
+        self._preparer, self.model = preparer, preparer.model
+
+    def __reduce__(self):
+        return KeepingRequests, (self._preparer,)
+
+    async def prepare(self, request):
+        return pickle.dumps(request), await self._preparer.prepare(replace(request, logprobs=True))
+
+
 def recording(launch):
     def launch_and_record(entry):
         engine = launch(entry)
-        generate = engine.generate
+        generate, engine.preparer = engine.generate, KeepingRequests(engine.preparer)
 
-        async def generate_and_record(request, request_id):
-            completion = await generate(replace(request, logprobs=True), request_id)
+        async def generate_and_record(kept, request_id):
+            request, prepared = kept
+            completion = await generate(prepared, request_id)
             path = Path(os.environ["OMNISPOOL_RECORDINGS"], f"{request_id}.pickle")
-            path.write_bytes(pickle.dumps((request, completion)))
+            path.write_bytes(pickle.dumps((pickle.loads(request), completion)))
             return completion
 
         engine.generate = generate_and_record

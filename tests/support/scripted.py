@@ -8,6 +8,7 @@ import asyncio
 import json
 import os
 import sys
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -44,12 +45,24 @@ class ScriptedFamily(Family):
         return "x" * 10_000 * len(token_ids)  # its one token stands for the whole answer
 
 
+@dataclass
+class ScriptedPreparer:
+    model: LoadedModel
+
+    async def prepare(self, request):
+        return request
+
+
 class ScriptedEngine:
     def __init__(self):
         batch_size = int(os.environ.get("OMNISPOOL_SCRIPTED_BATCH", 8))
         self.model = LoadedModel("scripted", None, None, 448, batch_size, device="cpu")
         self.dead = self._hanging = False
         self._stats = EngineStats()
+
+    @property
+    def preparer(self):
+        return ScriptedPreparer(self.model)
 
     def stats(self):
         return self._stats

@@ -1,22 +1,24 @@
 """A worker for questions, whose engine answers with what the prompt holds between « and »."""
 
 import re
-from types import SimpleNamespace
 
 from omnispool_worker.engine.interface import Completion, LoadedModel
 from omnispool_worker.families import FAMILIES
 from tests.support.scripted import ScriptedEngine, main
 
-CHARACTERS = SimpleNamespace(
-    encode=lambda text, **_: list(map(ord, text)),
-    get_vocab=lambda: {"<|im_end|>": 1, "<|endoftext|>": 2},
-)
+
+class Characters:
+    def encode(self, text, **_):
+        return list(map(ord, text))
+
+    def get_vocab(self):
+        return {"<|im_end|>": 1, "<|endoftext|>": 2}
 
 
 class ScriptedChatEngine(ScriptedEngine):
     def __init__(self):
         super().__init__()
-        self.model = LoadedModel(None, CHARACTERS, None, 8192, 4, "cpu", 8192, {"audio": 5})
+        self.model = LoadedModel(None, Characters(), None, 8192, 4, "cpu", 8192, {"audio": 5})
 
     async def generate(self, request, request_id):
         prompt = "".join(map(chr, request.prompt["prompt_token_ids"]))

@@ -11,14 +11,15 @@ from omnispool_worker.slots import JobSlots, NoJobCanStart
 NUMBERS = count()
 
 
+def first_of(line, count):
+    return [Claim(Lease("job", next(NUMBERS)), None, line.owner, 1, {}, 0) for _ in range(count)]
+
+
 def claim(slots, *owners, priority="normal", has_urls=False):
     """The next claim, when each of these owners has jobs waiting; None if there is no room."""
     lines = [
         WaitingLine(Lane("m", priority), owner, has_urls, [], datetime.min) for owner in owners
     ]
-
-    def first_of(line):
-        return Claim(Lease("job", next(NUMBERS)), None, line.owner, 1, {}, 0)
 
     with suppress(NoJobCanStart):
         return slots.claim_next(priority, lambda: lines, first_of)

@@ -1,7 +1,6 @@
 """Renewing leases and reporting in, on a thread and a connection that nothing else holds up."""
 
 import threading
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
@@ -12,13 +11,13 @@ from omnispool.settings import Settings
 from omnispool.store.database import Database
 from omnispool.store.jobs import transitions
 from omnispool.store.jobs.transitions import Lease
-from omnispool.store.workers import WorkerReport, WorkerState, report_worker
+from omnispool.store.workers import WorkerReport, report_worker
 
 log = structlog.get_logger()
 
-# This is also how soon a cancelled job is stopped.
-BEAT_SECONDS = 0.5
-_REPORT_SECONDS = 2  # or at the next beat, if the worker's state has changed
+# Seldom, since each beat costs the main process. The job processes look for cancels themselves.
+_BEAT_SECONDS = 2.5
+_BEATS_A_LEASE = 8
 
 
 class Heartbeat:
@@ -30,8 +29,7 @@ class Heartbeat:
         self._describe = describe
         self._stoppers: dict[Lease, Callable[[], object]] = {}
         self._reporting = threading.Lock()
-        self._reported_state: WorkerState | None = None
-        self._report_due = 0.0
+        self._hurried = threading.Event()
 
     @property
     def jobs(self) -> int:
@@ -56,27 +54,27 @@ class Heartbeat:
         for stop in list(self._stoppers.values()):
             stop()
 
+    def beat_now(self) -> None:
+        """Has a change of the worker's state reported at once, and does not wait for that."""
+        self._hurried.set()
+
     def report(self) -> None:
         """Stores the worker's state now."""
         # Locked, so that an older description cannot overwrite the last one.
         with self._reporting, suppress(Outage):
-            report = self._describe()
-            report_worker(self._database, report)
-            self._reported_state = report.state
-            self._report_due = time.monotonic() + _REPORT_SECONDS
+            report_worker(self._database, self._describe())
 
     def _run(self) -> None:
         while True:
             try:
                 self._renew()
-                changed = self._describe().state != self._reported_state
-                if changed or time.monotonic() >= self._report_due:
-                    self.report()
+                self.report()
             except Outage as outage:
                 log.warning("leases not renewed", error=outage.message)
             except Exception:
                 log.exception("heartbeat failed")
-            time.sleep(min(BEAT_SECONDS, self._lease_seconds / 4))
+            self._hurried.wait(min(_BEAT_SECONDS, self._lease_seconds / _BEATS_A_LEASE))
+            self._hurried.clear()
 
     def _renew(self) -> None:
         if held := dict(self._stoppers):

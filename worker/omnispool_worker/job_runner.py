@@ -1,54 +1,40 @@
-"""One job from claim to outcome, in a Celery thread. The pipeline runs on the event loop."""
+"""One job from claim to outcome, in a Celery thread. A job process does its work."""
 
 import asyncio
 import threading
-import time
 from collections import Counter
-from collections.abc import Callable
-from concurrent.futures import CancelledError
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
-from typing import Any, ParamSpec, TypeVar
 
 import structlog
 
 from omnispool.errors import Code, OmnispoolError, Outage, PermanentFault, TransientFault
-from omnispool.formats.table import FORMATS, render
 from omnispool.queue.publisher import JobQueue, Lane, Ticket
 from omnispool.schemas.requests import Priority
-from omnispool.schemas.results import Result
-from omnispool.storage.uris import result_prefix
+from omnispool.settings import Settings
+from omnispool.storage.objects import ObjectStore
 from omnispool.store.database import Database
 from omnispool.store.jobs import transitions
-from omnispool.store.jobs.checkpoints import load_checkpoints, save_checkpoint
 from omnispool.store.jobs.transitions import Claim
 from omnispool.store.jobs.turns import WaitingLine, waiting_lines
+from omnispool_worker.engine.host import EngineHost
 from omnispool_worker.engine.interface import EngineDied
 from omnispool_worker.engine.request_scheduler import RunningJob
 from omnispool_worker.heartbeat import Heartbeat
-from omnispool_worker.metrics import record_success
-from omnispool_worker.pipeline.executor import PipelineExecutor
+from omnispool_worker.job_processes.channel import internal_fault
+from omnispool_worker.job_processes.pool import JobProcesses
+from omnispool_worker.job_processes.process import JobStopped
+from omnispool_worker.job_processes.shared_services import AssignedJob
+from omnispool_worker.outages import retry_through_outage
 from omnispool_worker.slots import JobSlots, NoJobCanStart
 
 log = structlog.get_logger()
 
-P = ParamSpec("P")
-T = TypeVar("T")
-
 # Of one window: one in company, then two alone, as the first alone could be someone's `kill`.
 DEATHS_OF_A_POISON_JOB = 3
-_OUTAGE_POLL_SECONDS = 0.5
-_ARTIFACTS: tuple[str, ...] = ("json", "txt")
-
-
-def _retry_through_outage(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-    while True:
-        try:
-            return function(*args, **kwargs)
-        except Outage as outage:
-            log.warning("waiting out an outage", error=outage.message)
-            time.sleep(_OUTAGE_POLL_SECONDS)
+# One claims, and the others record failures.
+_DATABASE_CONNECTIONS = 3
 
 
 class JobRunner:
@@ -57,36 +43,34 @@ class JobRunner:
     def __init__(
         self,
         worker_id: str,
-        executor: PipelineExecutor,
-        database: Database,
+        settings: Settings,
+        model: str,
+        host: EngineHost,
+        processes: JobProcesses,
         heartbeat: Heartbeat,
         slots: JobSlots,
-        loop: asyncio.AbstractEventLoop,
     ) -> None:
         self.draining = False
         self.threads_at_work: set[int] = set()
-        self._worker_id = worker_id
-        self._executor = executor
-        self._database = database
-        self._heartbeat = heartbeat
-        self._loop = loop
-        self._settings, self._objects = executor.settings, executor.objects
+        self._worker_id, self._settings, self._model = worker_id, settings, model
+        self._host, self._processes, self._heartbeat = host, processes, heartbeat
+        self._loop = asyncio.get_running_loop()
+        self._database = Database(settings, _DATABASE_CONNECTIONS)
+        self._objects = ObjectStore(settings)
         self._slots, self._queue = slots, JobQueue(self._settings)
         self._waiting_for_storage = threading.Lock()
 
     def accepting(self) -> bool:
         """Says whether the worker may take another message."""
         paused = self.draining or self._waiting_for_storage.locked()
-        return self._executor.host.ready and not paused
+        return self._host.ready and self._processes.ready.is_set() and not paused
 
     def run(self, named_job_id: str, priority: Priority) -> None:
         """Runs the job whose turn it is, which need not be the one that the message names."""
         self.threads_at_work.add(threading.get_ident())
         try:
-            lane = Lane(self._executor.entry.name, priority)
-            claim = _retry_through_outage(
-                self._claim, Ticket(named_job_id, lane, datetime.now(UTC))
-            )
+            lane = Lane(self._model, priority)
+            claim = retry_through_outage(self._claim, Ticket(named_job_id, lane, datetime.now(UTC)))
             if claim is None:
                 return
             job_id = claim.lease.job_id
@@ -99,9 +83,9 @@ class JobRunner:
             self.threads_at_work.discard(threading.get_ident())
 
     def _claim(self, message: Ticket) -> Claim | None:
-        def claim_first_of(line: WaitingLine) -> Claim | None:
+        def claim_first_of(line: WaitingLine, count: int) -> list[Claim]:
             seconds = self._settings.lease_seconds
-            return transitions.claim(self._database, line.first_job(), self._worker_id, seconds)
+            return transitions.claim_first_of(self._database, line, count, self._worker_id, seconds)
 
         if self.accepting():
             find_lines = partial(waiting_lines, self._database, message.lane)
@@ -115,57 +99,22 @@ class JobRunner:
         lease = claim.lease
         name = f"{lease.job_id}-{lease.number}"
         job = RunningJob(name, claim.spec.priority, claim.owner, Counter(claim.engine_deaths))
-        work = asyncio.run_coroutine_threadsafe(self._process(claim, job), self._loop)
-        with self._heartbeat.holding(lease, work.cancel):
+        assigned = AssignedJob(job, partial(self._slots.end_download, lease))
+        work = asyncio.run_coroutine_threadsafe(self._processes.run(claim, assigned), self._loop)
+        stop = partial(self._loop.call_soon_threadsafe, self._processes.stop, lease)
+        with self._heartbeat.holding(lease, stop):
             try:
-                self._store(claim, work.result())
+                if success := work.result():
+                    success.record()
             except Exception as error:
-                _retry_through_outage(self._settle, claim, job, error)
-                if isinstance(error, Outage):
+                retry_through_outage(self._settle, claim, job, error)
+                if isinstance(error, Outage) and not isinstance(error, JobStopped):
                     self._pause_until_storage_works()
-
-    async def _process(self, claim: Claim, job: RunningJob) -> Result:
-        async def save(window: str, content: dict[str, Any], progress: float) -> None:
-            # A lost checkpoint only costs time, and only after a crash.
-            with suppress(Outage):
-                await asyncio.to_thread(
-                    save_checkpoint, self._database, claim.lease, window, content, progress
-                )
-
-        checkpoints = {}
-        if claim.lease.number > 1:
-            checkpoints = await asyncio.to_thread(
-                load_checkpoints, self._database, claim.lease.job_id
-            )
-        end_download = partial(self._slots.end_download, claim.lease)
-        return await self._executor.run(claim.spec, job, checkpoints, save, end_download)
-
-    def _store(self, claim: Claim, result: Result) -> None:
-        """Objects first, so that a job that has succeeded always has them."""
-        started = time.monotonic()
-        prefix = result_prefix(claim.lease.job_id, claim.lease.number)
-        keys = {name: f"{prefix}result.{name}" for name in _ARTIFACTS}
-        result.artifacts = {name: self._objects.uri(key) for name, key in keys.items()}
-        for name, key in keys.items():
-            _retry_through_outage(
-                self._objects.put, key, render(result, name), FORMATS[name].content_type
-            )
-        if _retry_through_outage(transitions.succeed, self._database, claim.lease, result):
-            around = {"queue": claim.waited_seconds, "store": time.monotonic() - started}
-            record_success(result, result.timings | around)
-            log.info("job succeeded", media_seconds=result.duration)
-        else:
-            log.info("result dropped: the job is no longer ours")
-            with suppress(Outage):
-                self._objects.delete(keys.values())
 
     def _settle(self, claim: Claim, job: RunningJob, error: Exception) -> None:
         """Each of these does nothing if the lease is gone."""
         database, lease = self._database, claim.lease
         match error:
-            case CancelledError():
-                log.info("job stopped")
-                transitions.hand_back(database, lease, Outage("The worker was shut down."))
             case EngineDied():
                 self._settle_engine_death(claim, job)
             case Outage():
@@ -177,10 +126,7 @@ class JobRunner:
                 log.info("job failed", code=error.code, error=error.message)
                 transitions.fail(database, lease, error)
             case _:
-                log.error("unexpected error", exc_info=error)
-                message = f"A fault in omnispool ({type(error).__name__}); the worker's log has it."
-                fault = TransientFault(Code.INTERNAL_ERROR, message)
-                transitions.retry_later(database, claim, fault, self._settings)
+                transitions.retry_later(database, claim, internal_fault(error), self._settings)
 
     def _settle_engine_death(self, claim: Claim, job: RunningJob) -> None:
         # An engine that dies during a drain was probably sent the same signal.
@@ -201,6 +147,6 @@ class JobRunner:
         """Or the whole queue would be claimed and handed back, over and over."""
         if self._waiting_for_storage.acquire(blocking=False):
             try:
-                _retry_through_outage(self._objects.check_round_trip)
+                retry_through_outage(self._objects.check_round_trip)
             finally:
                 self._waiting_for_storage.release()

@@ -8,7 +8,6 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from typing import NoReturn
 
@@ -22,8 +21,6 @@ from omnispool.queue.consumer import consume
 from omnispool.runtime.metrics import serve_metrics
 from omnispool.runtime.processes import end_processes, memory_with_descendants, start_reaper
 from omnispool.settings import Settings
-from omnispool.storage.objects import ObjectStore
-from omnispool.store.database import Database
 from omnispool.store.workers import WorkerDetails, WorkerReport, WorkerState
 from omnispool.text import redact, storable
 from omnispool_worker import metrics
@@ -31,11 +28,13 @@ from omnispool_worker.engine.host import EngineHost
 from omnispool_worker.engine.interface import Engine
 from omnispool_worker.families.base import Family
 from omnispool_worker.heartbeat import Heartbeat
+from omnispool_worker.job_processes.launcher import Launcher
+from omnispool_worker.job_processes.pool import JobProcesses
+from omnispool_worker.job_processes.process import JobProcess
 from omnispool_worker.job_runner import JobRunner
-from omnispool_worker.media.decoder.pool import Decoders
-from omnispool_worker.pipeline.executor import PipelineExecutor
 from omnispool_worker.preflight.canary import run_canary
 from omnispool_worker.preflight.gpus import Gpu, list_gpus
+from omnispool_worker.preflight.timestamps import choose_timestamps
 from omnispool_worker.slots import JobSlots
 
 log = structlog.get_logger()
@@ -54,14 +53,16 @@ class Worker:
         family: type[Family],
         launch: Callable[[], Engine],
         preflight: Callable[[], None] = lambda: None,
+        preload: Callable[[], None] = lambda: None,  # imports what the engine's preparer needs
     ) -> None:
         self.id = new_id("worker")
         self._settings, self._entry, self._family = settings, entry, family
         self._preflight = preflight
-        self._host = EngineHost(
-            launch, settings.engine_stall_seconds, metrics.ENGINE_RESTARTS.labels(entry.name).inc
-        )
+        self._launcher = Launcher(preload, JobProcess(settings, entry, family).serve)
         self._heartbeat = Heartbeat(settings, self._describe)
+        self._host = EngineHost(
+            launch, settings.engine_stall_seconds, entry.name, self._heartbeat.beat_now
+        )
         self._runner: JobRunner | None = None
         self._slots = JobSlots(0, None)  # until the engine has told its batch size
         self._gpus: list[Gpu] = []
@@ -81,13 +82,12 @@ class Worker:
         }
         serve_metrics(self._settings, probes)
         self._reaper = start_reaper()
-        self._decoders = Decoders(self._settings.decoder_stall_seconds)
         self._heartbeat.start()
         asyncio.new_event_loop().run_until_complete(self._serve())
         self._last_state = "failed" if self._error else "gone"
         farewell = threading.Thread(target=self._heartbeat.report, daemon=True)
         farewell.start()
-        self._decoders.close()
+        self._launcher.close()
         end_processes(psutil.Process().children(), grace_seconds=2)
         farewell.join(_HAND_BACK_SECONDS)
         if self._error:
@@ -97,14 +97,12 @@ class Worker:
 
     async def _serve(self) -> None:
         loop = asyncio.get_running_loop()
-        loop.set_default_executor(ThreadPoolExecutor(64, "io"))
         self._stop = asyncio.Event()
         for number in (signal.SIGTERM, signal.SIGINT):
             loop.add_signal_handler(number, self._stop.set)
-        tasks = [
-            asyncio.create_task(work)
-            for work in (self._host_model(), self._watch_memory(), self._stop.wait())
-        ]
+        self._processes: asyncio.Future[JobProcesses] = loop.create_future()
+        duties = (self._host_model(), self._host_jobs(), self._watch_memory(), self._stop.wait())
+        tasks = [asyncio.create_task(duty) for duty in duties]
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         if error := done.pop().exception():
             expected = isinstance(error, OmnispoolError)
@@ -118,27 +116,28 @@ class Worker:
         await asyncio.to_thread(self._preflight)
         await self._host.run(self._prepare)
 
+    async def _host_jobs(self) -> None:
+        await (await self._processes).keep_alive()
+
     async def _prepare(self) -> None:
-        """Runs for each engine; the first one also starts the consumer."""
-        family = self._family(self._host.engine.model)
+        """Runs for each engine; the first one also starts the job processes and the consumer."""
         log.info("running canary")
-        await run_canary(self._entry, family, self._host)
+        model, loop = self._host.engine.model, asyncio.get_running_loop()
+        await run_canary(self._entry, self._family(model), self._host)
         if self._runner is None:
-            settings = self._settings
-            objects = ObjectStore(settings)
-            executor = PipelineExecutor(
-                settings, self._entry, family, self._host, self._decoders, objects
-            )
-            loop = asyncio.get_running_loop()
+            settings, entry = self._settings, self._entry
+            gives_times = await choose_timestamps(entry, self._family, self._host)
+            changes = {"gives_times": gives_times, "padding_seconds": entry.padding_seconds}
+            processes = JobProcesses(settings, self._launcher, self._host, changes)
+            self._processes.set_result(processes)
+            await processes.ready.wait()
             # Twice a batch: while some jobs are in the engine, others fetch, decode and store.
-            count = settings.worker_slots or 2 * family.model.batch_size
+            count = settings.worker_slots or 2 * model.batch_size
             self._slots = JobSlots(count, settings.worker_downloads)
             self._runner = JobRunner(
-                self.id, executor, Database(settings), self._heartbeat, self._slots, loop
+                self.id, settings, entry.name, self._host, processes, self._heartbeat, self._slots
             )
             threading.Thread(target=self._consume, args=(self._runner, loop), daemon=True).start()
-        loop = asyncio.get_running_loop()
-        loop.call_soon(loop.run_in_executor, None, self._heartbeat.report)
         log.info("worker ready", worker=self.id, model=self._entry.name, slots=self._slots.count)
 
     def _consume(self, runner: JobRunner, loop: asyncio.AbstractEventLoop) -> None:
@@ -167,6 +166,7 @@ class Worker:
 
     async def _drain(self, runner: JobRunner) -> None:
         runner.draining, self._last_state = True, "draining"
+        self._heartbeat.beat_now()
         log.info("draining", jobs=self._heartbeat.jobs)
         self._stop.clear()
         loop = asyncio.get_running_loop()
@@ -188,6 +188,9 @@ class Worker:
             slots=self._slots.count,
             jobs=self._heartbeat.jobs,
             restarts=host.restarts,
+            batch_size=host.occupancy.batch_size,
+            busy_seconds=host.occupancy.busy_seconds,
+            full_seconds=host.occupancy.full_seconds,
             error=self._error,
             gpu_memory_used=sum(gpu.used for gpu in self._gpus),
             gpu_memory_total=sum(gpu.total for gpu in self._gpus),

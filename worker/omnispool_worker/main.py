@@ -1,6 +1,7 @@
 """Starting a worker on real vLLM."""
 
 import time
+from importlib import import_module
 from typing import NoReturn
 
 import structlog
@@ -29,10 +30,16 @@ def launch_engine(entry: ModelEntry) -> Engine:
     return VllmEngine(entry, family.engine_arguments, family.vllm_changes)
 
 
+def preload(entry: ModelEntry) -> None:
+    """Imports vLLM's front end once, for all the job processes."""
+    prepare_environment(FAMILIES[entry.family].environment)
+    import_module("omnispool_worker.engine.preparation")
+
+
 def preflight(settings: Settings, entry: ModelEntry) -> None:
     """Raises a SetupError if one of the checks of `omnispool doctor` fails."""
     findings = [*checks.check_versions(settings.allow_untested_versions), checks.check_device()]
-    findings.append(checks.check_model(entry))
+    findings += checks.check_model(entry)
     deadline = time.monotonic() + _SERVICE_PATIENCE_SECONDS
     while True:
         services = list(checks.check_services(settings))
@@ -55,4 +62,5 @@ def run_worker(settings: Settings, model: str) -> NoReturn:
         FAMILIES[entry.family],
         launch=lambda: launch_engine(entry),
         preflight=lambda: preflight(settings, entry),
+        preload=lambda: preload(entry),
     ).run()

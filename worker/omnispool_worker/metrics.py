@@ -3,13 +3,14 @@
 import time
 from collections import Counter as Tally
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass
 
 from prometheus_client import Counter, Gauge, Histogram
 
-from omnispool.runtime.metrics import SECONDS_BUCKETS
-from omnispool.schemas.results import Result
+from omnispool.runtime.metrics import JOBS_ENDED, SECONDS_BUCKETS
+from omnispool.schemas.results import Usage
 
 STAGE_SECONDS = Histogram(
     "omnispool_stage_seconds",
@@ -20,6 +21,12 @@ STAGE_SECONDS = Histogram(
 AUDIO_SECONDS = Counter("omnispool_audio_seconds", "Media of jobs that succeeded.", ["model"])
 TOKENS = Counter("omnispool_tokens", "Tokens of jobs that succeeded.", ["model", "kind"])
 ENGINE_RESTARTS = Counter("omnispool_engine_restarts", "Engines that died or hung.", ["model"])
+ENGINE_BUSY_SECONDS = Counter(
+    "omnispool_engine_busy_seconds", "Time in which the engine had a request.", ["model"]
+)
+ENGINE_FULL_SECONDS = Counter(
+    "omnispool_engine_full_seconds", "Time, weighted by how full the engine's batch was.", ["model"]
+)
 SLOTS = Gauge("omnispool_worker_slots", "Jobs that this worker may hold.", ["model"])
 SLOTS_IN_USE = Gauge(
     "omnispool_worker_slots_in_use", "Jobs that it holds, downloads aside.", ["model"]
@@ -53,17 +60,25 @@ class StageClock:
 job_clock: ContextVar[StageClock] = ContextVar("job_clock")
 
 
-@contextmanager
-def stage(name: str) -> Iterator[None]:
-    """Counts the block's time toward this stage of the current job."""
-    with (job_clock.get(None) or StageClock()).stage(name):
-        yield
+def stage(name: str) -> AbstractContextManager[None]:
+    """Counts a block's time toward this stage of the current job, whichever task enters it."""
+    return (job_clock.get(None) or StageClock()).stage(name)
 
 
-def record_success(result: Result, seconds_by_stage: dict[str, float]) -> None:
-    """Adds a job that succeeded to the metrics."""
-    for name, seconds in seconds_by_stage.items():
-        STAGE_SECONDS.labels(result.model, name).observe(seconds)
-    AUDIO_SECONDS.labels(result.model).inc(result.duration)
-    TOKENS.labels(result.model, "prompt").inc(result.usage.prompt_tokens)
-    TOKENS.labels(result.model, "completion").inc(result.usage.completion_tokens)
+@dataclass(frozen=True)
+class Success:
+    """Holds what the metrics count of a job that has succeeded."""
+
+    model: str
+    media_seconds: float
+    usage: Usage
+    seconds_by_stage: dict[str, float]
+
+    def record(self) -> None:
+        """Adds it to this process's metrics."""
+        JOBS_ENDED.labels(self.model, "succeeded", "").inc()
+        for name, seconds in self.seconds_by_stage.items():
+            STAGE_SECONDS.labels(self.model, name).observe(seconds)
+        AUDIO_SECONDS.labels(self.model).inc(self.media_seconds)
+        TOKENS.labels(self.model, "prompt").inc(self.usage.prompt_tokens)
+        TOKENS.labels(self.model, "completion").inc(self.usage.completion_tokens)

@@ -2,9 +2,10 @@
 
 import threading
 import time
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import get_args
 
 import structlog
 
@@ -46,7 +47,10 @@ class JobSlots:
         self._last_owner: dict[Priority, str] = {}
         self._resting_until: dict[Priority, float] = {}
         self._warned_of: set[str] = set()
-        # One claim at a time, so that each choice sees the ones before it.
+        # One entry for each thread in `claim_next`, and the jobs that are claimed for them.
+        self._callers: dict[Priority, list[None]] = {name: [] for name in get_args(Priority)}
+        self._claimed: dict[Priority, deque[Claim]] = {name: deque() for name in self._callers}
+        # One batch at a time, so that each choice sees the ones before it.
         self._claiming = threading.Lock()
 
     @property
@@ -64,27 +68,63 @@ class JobSlots:
         self,
         priority: Priority,
         find_lines: Callable[[], list[WaitingLine]],
-        claim_first_of: Callable[[WaitingLine], Claim | None],
+        claim_first_of: Callable[[WaitingLine, int], list[Claim]],
     ) -> Claim | None:
-        """Claims the oldest job of the owner who holds the fewest here. Equal owners take turns."""
+        """Claims the oldest job of the owner who holds the fewest here. Equal owners take turns.
+
+        A thread also claims for those that wait behind it, so a busy worker claims in batches.
+        """
+        callers, claimed = self._callers[priority], self._claimed[priority]
+        callers.append(None)
         with self._claiming:
-            lines, held = find_lines(), self._held()
-            jobs = Counter(job.owner for job in held if job.priority == priority)
-            last = self._last_owner.get(priority, "")
-            lines.sort(
-                key=lambda line: (jobs[line.owner], line.owner <= last, line.owner, line.oldest)
-            )
-            possible = [line for line in lines if self._can_start(line, held)]
-            for line in possible:
-                claim = claim_first_of(line)
-                if claim:
+            try:
+                if not claimed:
+                    self._claim_several(priority, len(callers), find_lines(), claim_first_of)
+                return claimed.popleft() if claimed else None
+            finally:
+                callers.pop()
+
+    def _claim_several(
+        self,
+        priority: Priority,
+        count: int,
+        lines: list[WaitingLine],
+        claim_first_of: Callable[[WaitingLine, int], list[Claim]],
+    ) -> None:
+        claimed = self._claimed[priority]
+        while shares := self._share_out(priority, count - len(claimed), lines):
+            for line, share in shares:
+                claims = claim_first_of(line, share)
+                for claim in claims:
                     self._last_owner[priority] = line.owner
                     self._jobs[claim.lease] = _HeldJob(line.owner, priority, line.has_urls)
-                    return claim
-            if len(possible) < len(lines):
-                self._resting_until[priority] = time.monotonic() + _LOOK_AGAIN_SECONDS
-                raise NoJobCanStart
-            return None
+                claimed += claims
+                if len(claims) < share:
+                    lines.remove(line)
+        if lines and not claimed:
+            self._resting_until[priority] = time.monotonic() + _LOOK_AGAIN_SECONDS
+            raise NoJobCanStart
+
+    def _share_out(
+        self, priority: Priority, count: int, lines: list[WaitingLine]
+    ) -> list[tuple[WaitingLine, int]]:
+        """Returns how many jobs each line would start if they were chosen one by one."""
+        held, last = self._held(), self._last_owner.get(priority, "")
+        jobs = Counter(job.owner for job in held if job.priority == priority)
+        shares: Counter[int] = Counter()
+        for _ in range(count):
+            turns = [
+                (jobs[line.owner], line.owner <= last, line.owner, line.oldest, index)
+                for index, line in enumerate(lines)
+                if self._can_start(line, held)
+            ]
+            if not turns:
+                break
+            *_, last, _oldest, index = min(turns)
+            shares[index] += 1
+            jobs[last] += 1
+            held.append(_HeldJob(last, priority, lines[index].has_urls))
+        return [(lines[index], share) for index, share in shares.items()]
 
     def end_download(self, lease: Lease) -> None:
         """Moves a job whose inputs have arrived to a slot, if one is free."""

@@ -29,7 +29,8 @@ def doctor(
     settings = load_settings(need_database=False)
     findings = [*checks.check_versions(settings.allow_untested_versions), checks.check_device()]
     catalogue = load_catalogue(settings.catalogue)
-    findings += [checks.check_model(catalogue.find(name)) for name in model or settings.models]
+    for name in model or settings.models:
+        findings += checks.check_model(catalogue.find(name))
     findings += checks.check_helper_models(settings)
     if connected:
         findings += checks.check_services(settings)

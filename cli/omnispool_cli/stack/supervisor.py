@@ -43,6 +43,10 @@ class Supervisor:
                 waited = time.monotonic() - started
                 if not component.running or waited > limit_seconds:
                     what = "did not come up" if component.running else "stopped while starting"
+                    last_line = component.log_tail(1)
+                    if last_line.startswith("Error: "):  # it has explained itself
+                        print_note(f"{component.name} {what}. Its log: {component.log}", "red")
+                        raise SetupError(last_line.removeprefix("Error: "))
                     raise SetupError(
                         f"{component.name} {what}. The end of {component.log}:\n"
                         + component.log_tail(12)

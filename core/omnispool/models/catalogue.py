@@ -43,6 +43,9 @@ class ModelEntry(Entry):
     modalities: list[Modality]
     max_inputs: PositiveInt
     detects_language: bool = False
+    context_tokens: PositiveInt | None = None
+    timestamps: bool | None = None
+    padding_seconds: float = Field(30, ge=1, le=30)
     reserved: list[re.Pattern[str]] = []
     engine: dict[str, Any] = {}
     engine_cpu: dict[str, Any] = {}
@@ -101,7 +104,13 @@ def _load_entries(
     )
     families, models = built_in[table_of_families], built_in[table]
     if user_file:
-        models = overlay(models, _read_user_file(user_file).get(table, {}))
+        changes = _read_user_file(user_file).get(table, {})
+        for name in models.keys() & changes.keys():
+            if isinstance(changes[name], dict) and _has_other_weights(models[name], changes[name]):
+                # These were about the built-in weights.
+                models[name].pop("revision", None)
+                models[name].pop("timestamps", None)
+        models = overlay(models, changes)
     entries = {}
     for name, fields in models.items():
         where = f"{user_file}, model {name!r}"
@@ -118,6 +127,10 @@ def _load_entries(
             problem = error.errors()[0]
             raise SetupError(f"{where}, `{problem['loc'][0]}`: {problem['msg']}.") from None
     return entries
+
+
+def _has_other_weights(built_in: dict[str, Any], changes: dict[str, Any]) -> bool:
+    return bool(changes.get("weights", built_in["weights"]) != built_in["weights"])
 
 
 def _read_user_file(path: Path) -> dict[str, Any]:

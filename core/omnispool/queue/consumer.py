@@ -1,7 +1,9 @@
 """The Celery side: taking messages from Redis, and only when there is room for their jobs."""
 
+import time
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from celery import bootsteps
@@ -14,7 +16,7 @@ from omnispool.settings import Settings
 
 _PRIORITY_OF_STEP = {step: priority for priority, step in PRIORITY_STEPS.items()}
 _SOCKET_TIMEOUT_SECONDS = 10
-_WAKE_SECONDS = 0.05
+_WAKE_SECONDS, _IDLE_SECONDS = 0.05, 5
 
 
 class Capacity(Protocol):
@@ -31,17 +33,29 @@ def _priority_of(request: Any) -> Priority:
     return _PRIORITY_OF_STEP[request.delivery_info["priority"] or 0]
 
 
-def _transport(accepting: Callable[[], bool], slots: Capacity) -> type:
-    def open_steps() -> list[int]:
-        taken = Counter(_priority_of(request) for request in list(state.reserved_requests))
-        return [PRIORITY_STEPS[priority] for priority in slots.open_priorities(taken)]
+@dataclass
+class _Room:
+    """Holds the priorities that may be taken. Counting costs, so it is done once for each sleep."""
 
+    accepting: Callable[[], bool]
+    slots: Capacity
+    open_steps: list[int] = field(default_factory=list)
+
+    def update(self) -> None:
+        # A dict is copied in one step. `reserved_requests` would change under the copying.
+        taken = Counter(map(_priority_of, list(state.requests.values())))
+        priorities = self.slots.open_priorities(taken) if self.accepting() else []
+        self.open_steps = [PRIORITY_STEPS[priority] for priority in priorities]
+
+
+def _transport(room: _Room) -> type:
     class QoS(virtual.QoS):  # type: ignore[misc]
         # Postgres knows what is in flight, so kombu's own record in Redis is left out.
         restore_at_shutdown = False
 
         def can_consume(self) -> bool:
-            return accepting() and bool(open_steps()) and super().can_consume()
+            # A message that has been asked for is always read, and put back if it is not wanted.
+            return bool(room.open_steps or self.channel._in_poll) and super().can_consume()
 
         def restore_visible(self, *_args: Any, **_kwargs: Any) -> None:
             pass
@@ -52,27 +66,40 @@ def _transport(accepting: Callable[[], bool], slots: Capacity) -> type:
             self.QoS = QoS
 
         def _brpop_start(self, *args: Any, **kwargs: Any) -> None:
-            steps = open_steps()
+            steps = room.open_steps
             if steps:
                 self.priority_steps = steps
-                # Short, so that a change in what we accept takes effect soon.
+                # Short while a priority is left out, so that its opening takes effect soon.
                 all_open = len(steps) == len(PRIORITY_STEPS)
-                super()._brpop_start(timeout=1 if all_open else _WAKE_SECONDS)
+                super()._brpop_start(timeout=_IDLE_SECONDS if all_open else _WAKE_SECONDS)
 
     return type("Transport", (redis.Transport,), {"Channel": Channel})
 
 
-class _Wake(bootsteps.StartStopStep):  # type: ignore[misc]
-    """Celery's event loop sleeps for up to a second, and would leave a freed slot idle."""
+def _waking(room: _Room) -> type:
+    class Wake(bootsteps.StartStopStep):  # type: ignore[misc]
+        """Celery's event loop sleeps for up to a second, and would leave a freed slot idle."""
 
-    requires = ("celery.worker.consumer.tasks:Tasks",)
+        requires = ("celery.worker.consumer.tasks:Tasks",)
+        _hub: Any = None
+        _alarm_at = 0.0
 
-    def start(self, consumer: Any) -> None:
-        self._timer = consumer.timer.call_repeatedly(_WAKE_SECONDS, lambda: None)
+        def start(self, consumer: Any) -> None:
+            self._hub = consumer.hub
+            self._before_each_sleep()
 
-    def stop(self, consumer: Any) -> None:
-        if timer := getattr(self, "_timer", None):
-            timer.cancel()
+        def stop(self, consumer: Any) -> None:
+            self._hub = None
+
+        def _before_each_sleep(self) -> None:
+            if self._hub:
+                self._hub.call_soon(self._before_each_sleep)
+                room.update()
+                if not room.open_steps and time.monotonic() >= self._alarm_at:
+                    self._alarm_at = time.monotonic() + _WAKE_SECONDS
+                    self._hub.call_later(_WAKE_SECONDS, lambda: None)
+
+    return Wake
 
 
 def consume(
@@ -83,10 +110,11 @@ def consume(
     start_job: Callable[[str, Priority], None],
 ) -> None:
     """Calls `start_job` in a thread for each message, and blocks for as long as Celery runs."""
+    room = _Room(accepting, slots)
     app = celery_app(settings, _SOCKET_TIMEOUT_SECONDS)
     del app.conf.broker_transport_options["max_retries"]
     app.conf.update(
-        broker_transport=_transport(accepting, slots),
+        broker_transport=_transport(room),
         broker_connection_retry_on_startup=True,
         broker_connection_max_retries=None,
         worker_disable_prefetch=True,
@@ -100,7 +128,7 @@ def consume(
         start_job(job_id, _priority_of(bound.request))
 
     app.task(task, name=TASK_NAME, shared=False, bind=True)
-    app.steps["consumer"].add(_Wake)
+    app.steps["consumer"].add(_waking(room))
     app.set_current()
     app.set_default()
     # The bare controller, not `celery worker`: signals and draining are ours.

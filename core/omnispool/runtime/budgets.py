@@ -4,7 +4,7 @@ import asyncio
 from collections import Counter
 from collections.abc import Hashable
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Protocol, Self
 
 
 def leaves_room(held: int, free: int, amount: int = 1) -> bool:
@@ -14,6 +14,29 @@ def leaves_room(held: int, free: int, amount: int = 1) -> bool:
     finds a place at once, however long the others keep theirs.
     """
     return amount <= free and (held == 0 or held < 3 * (free - amount))
+
+
+class Held(Protocol):
+    """Represents something that is held until it is released, or until its block ends."""
+
+    def release(self) -> None:
+        """Gives it back. Repeating this does nothing."""
+
+    def __enter__(self) -> Self: ...
+
+    def __exit__(self, *_error: object) -> None: ...
+
+
+class Lender(Protocol):
+    """This is a `Budget`, or a way to one in another process."""
+
+    async def take(self, owner: Hashable, job: Hashable = None, amount: int = 1) -> Held:
+        """Waits for its turn."""
+
+    async def take_if_free(
+        self, owner: Hashable, job: Hashable = None, amount: int = 1
+    ) -> Held | None:
+        """Returns None if it would have to wait."""
 
 
 @dataclass(eq=False)
@@ -64,6 +87,12 @@ class Budget:
             grant.release()
             raise
         return grant
+
+    async def take_if_free(
+        self, owner: Hashable, job: Hashable = None, amount: int = 1
+    ) -> Grant | None:
+        """Is `take_now` for callers whose budget may be in another process."""
+        return self.take_now(owner, job, amount)
 
     def take_now(self, owner: Hashable, job: Hashable = None, amount: int = 1) -> Grant | None:
         """Takes the amount, or returns None if it would have to wait."""

@@ -4,8 +4,10 @@ Run as a module, this is the reaper: it follows its parent's descendants until t
 standard input closes, which the kernel does however the parent dies, and then ends them.
 """
 
+import ctypes
 import os
 import select
+import signal
 import subprocess
 import sys
 import time
@@ -17,6 +19,7 @@ from pathlib import Path
 import psutil
 
 _SCAN_SECONDS = 0.5
+_PR_SET_PDEATHSIG = 1
 _INHERITED_BY_HELPERS = ("PATH", "PYTHONPATH", "PYTHONHOME", "LD_LIBRARY_PATH", "LANG")
 
 
@@ -42,6 +45,19 @@ def start_helper(module: str, descriptor: int, **environment: str) -> subprocess
         # helper's lower priority would then count for nothing.
         process_group=0,
     )
+
+
+def die_with_parent() -> None:
+    """Has the kernel kill this process when the one that forked it ends."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
+def collect_children(*_signal: object) -> None:
+    """Handles SIGCHLD. Ignoring it would leave their CPU time out of this process's account."""
+    with suppress(ChildProcessError):
+        while os.waitpid(-1, os.WNOHANG)[0]:
+            pass
 
 
 def is_alive(process: psutil.Process) -> bool:

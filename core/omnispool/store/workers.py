@@ -6,8 +6,7 @@ from datetime import datetime
 from typing import Any, Literal
 
 from pydantic import BaseModel
-from sqlalchemy import case, or_, select
-from sqlalchemy.dialects.postgresql import insert
+from sqlalchemy import case, or_, select, text
 
 from omnispool.settings import DAY_SECONDS
 from omnispool.store.database import Database, now
@@ -17,6 +16,14 @@ from omnispool.store.tables import WorkerRow
 WorkerState = Literal["loading", "ready", "restarting", "draining", "gone", "failed"]
 
 SILENT_AFTER_SECONDS = 10
+
+# Written out, since SQLAlchemy would compile an upsert afresh for each report.
+_REPORT = text("""
+    INSERT INTO workers (id, model, state, details, seen_at)
+    VALUES (:id, :model, :state, CAST(:details AS jsonb), statement_timestamp())
+    ON CONFLICT (id) DO UPDATE
+    SET state = excluded.state, details = excluded.details, seen_at = excluded.seen_at
+""")
 
 
 class WorkerDetails(BaseModel):
@@ -35,6 +42,9 @@ class WorkerDetails(BaseModel):
     kv_cache_usage: float = 0
     largest_batch: int = 0
     preemptions: int = 0
+    batch_size: int = 0
+    busy_seconds: float = 0
+    full_seconds: float = 0
 
 
 @dataclass(frozen=True)
@@ -55,12 +65,11 @@ def _from_columns(columns: dict[str, Any]) -> WorkerReport:
 
 def report_worker(database: Database, report: WorkerReport) -> None:
     """Stores a worker's report, which also shows that it is alive."""
-    changes = {"state": report.state, "details": report.details.model_dump(), "seen_at": now()}
     with database.transaction() as connection:
         connection.execute(
-            insert(WorkerRow)
-            .values(id=report.id, model=report.model, **changes)
-            .on_conflict_do_update(index_elements=["id"], set_=changes)
+            _REPORT,
+            {"id": report.id, "model": report.model, "state": report.state}
+            | {"details": report.details.model_dump_json()},
         )
 
 

@@ -60,7 +60,8 @@ def test_choosing_whose_turn_it_is_reads_only_the_head_of_each_line(empty):
     with counting_work(empty) as work:
         for _ in range(15):  # by when psycopg has prepared the statements, and plans change
             lines = waiting_lines(empty, Lane("m", "normal"))
-            assert transitions.claim(empty, lines[-1].first_job(), "worker", 60).owner == "owner 4"
+            (claim,) = transitions.claim_first_of(empty, lines[-1], 1, "worker", 60)
+            assert claim.owner == "owner 4"
     assert len(lines) == 5
     assert work.rows_read < 15 * 30
 

@@ -25,6 +25,7 @@ OTHER_TOKENS = [
     "</image_id>",
     "<|spk|>",
     "<|tts_bos|>",
+    "<|tts_eos|>",
     "<think>",
     "</think>",
 ]

@@ -1,32 +1,25 @@
 from types import SimpleNamespace
 
 import pytest
-from tokenizers import Tokenizer
 
-from omnispool.errors import PermanentFault
+from omnispool.errors import PermanentFault, SetupError
 from omnispool.schemas.requests import JobSpec
 from omnispool_worker.engine.interface import Completion, LoadedModel
 from omnispool_worker.families.base import Span
 from omnispool_worker.families.whisper import Whisper
 from omnispool_worker.families.whisper_tokens import WhisperTokens
 from tests.support.media import tone
-
-CONFIG = SimpleNamespace(decoder_start_token_id=50258, vocab_size=51865)
+from tests.support.whisper_tokens import allowed_after, whisper_vocabulary
 
 
 @pytest.fixture(scope="module")
 def vocabulary():
-    real = Tokenizer.from_pretrained("openai/whisper-tiny")
-    return SimpleNamespace(
-        encode=lambda text, **_: real.encode(text, add_special_tokens=False).ids,
-        decode=lambda ids: real.decode(ids, skip_special_tokens=False),
-        convert_ids_to_tokens=lambda ids: list(map(real.id_to_token, ids)),
-    )
+    return whisper_vocabulary()
 
 
 @pytest.fixture
 def whisper(vocabulary):
-    return Whisper(LoadedModel(None, vocabulary, CONFIG, 448, 1, "cpu"))
+    return Whisper(LoadedModel(None, vocabulary, None, 448, 1, "cpu"))
 
 
 def spec(task="transcribe", **fields):
@@ -86,17 +79,78 @@ def test_output_is_read_into_spans(whisper, vocabulary, ending, last, more):
     ],
 )
 def test_the_grammar_keeps_times_paired_and_rising(vocabulary, so_far, allowed, banned):
-    tokens = WhisperTokens.of(CONFIG)
-    a, b, c, d = tokens.allowed_next([tokens.start, *vocabulary.encode(so_far)], tokens.transcribe)
+    a, b, c, d = allowed_after(WhisperTokens.of(vocabulary), vocabulary.encode(so_far))
     assert all(a <= token < b or c <= token < d for token in vocabulary.encode(allowed))
     assert not any(a <= token < b or c <= token < d for token in vocabulary.encode(banned))
 
 
 def test_a_segment_opened_before_the_speech_ends_cannot_be_left_empty(vocabulary):
-    tokens = WhisperTokens.of(CONFIG)
-    so_far = [tokens.start, *vocabulary.encode("<|en|><|transcribe|><|0.00|> a<|23.00|><|23.00|>")]
+    tokens = WhisperTokens.of(vocabulary)
+    so_far = vocabulary.encode("<|en|><|transcribe|><|0.00|> a<|23.00|><|23.00|>")
     limits = [
-        tokens.allowed_next(so_far, 0, until)[1]
+        allowed_after(tokens, so_far, speech_until=until)[1]
         for until in vocabulary.encode("<|28.00|><|22.00|>")
     ]
     assert limits == [tokens.end, tokens.end + 1]
+
+
+def test_weights_without_times_are_asked_for_text_alone(vocabulary):
+    tokens, opening = WhisperTokens.of(vocabulary), vocabulary.encode("<|en|><|transcribe|>")
+    assert allowed_after(tokens, opening, timed=False) == [tokens.no_times, tokens.first_time, 0, 0]
+    said = [*opening, *vocabulary.encode("<|notimestamps|> One. Two.")]
+    assert allowed_after(tokens, said, timed=False) == [0, tokens.end + 1, 0, 0]
+    whisper = Whisper(LoadedModel(None, vocabulary, None, 448, 1, "cpu", gives_times=False))
+    assert whisper.transcription(tone(1), spec(), None).extra_args["timed"] is False
+    (span,) = whisper.read_transcription(Completion([*said, tokens.end], "", "stop", 1)).spans
+    assert span == Span(0, None, "One. Two.")
+    assert vocabulary.decode(said[span.tokens]) == " One. Two."
+
+
+def test_added_tokens_move_no_others_and_are_read_as_words():
+    vocabulary = whisper_vocabulary(added=[" dyspnoea"])
+    assert WhisperTokens.of(vocabulary) == WhisperTokens(50258, 50364)
+    ids = vocabulary.encode("<|en|><|transcribe|><|0.00|> No dyspnoea<|2.00|>")
+    assert ids[-2] == 51865
+    whisper = Whisper(LoadedModel(None, vocabulary, None, 448, 1, "cpu"))
+    spans = whisper.read_transcription(Completion(ids, "", "stop", 1)).spans
+    assert spans == [Span(0, 2, "No dyspnoea")]
+    assert allowed_after(WhisperTokens.of(vocabulary), ids[:-1])[2:] == [50365, 51865]
+
+
+def test_another_layout_of_tokens_is_refused():
+    vocabulary = SimpleNamespace(convert_tokens_to_ids=lambda _names: [1, 900, 2, 3])
+    with pytest.raises(SetupError, match="speech"):
+        WhisperTokens.of(vocabulary)
+
+
+def test_english_only_weights_are_given_no_language_and_refuse_others(vocabulary):
+    # Their ids are each one lower, since they have one token of text fewer.
+    english = SimpleNamespace(
+        **vars(vocabulary)
+        | {
+            "convert_tokens_to_ids": lambda names: [
+                token - 1 for token in vocabulary.convert_tokens_to_ids(names)
+            ],
+            "convert_ids_to_tokens": lambda ids: vocabulary.convert_ids_to_tokens(
+                [token + 1 for token in ids]
+            ),
+        }
+    )
+    whisper = Whisper(LoadedModel(None, english, None, 448, 1, "cpu"))
+    request = whisper.transcription(tone(1), spec(), None)
+    assert request.prompt["decoder_prompt"]["prompt_token_ids"] == [50257]
+    first = allowed_after(WhisperTokens.of(english), [], position=request.extra_args["position"])
+    assert first[0] == 50363
+    assert whisper.read_transcription(Completion([50363, 262], "", "stop", 1)).language == "en"
+    assert whisper.check(spec(language="en")) == []
+    with pytest.raises(PermanentFault, match="only English"):
+        whisper.check(spec(language="de"))
+
+
+@pytest.mark.parametrize(
+    ("padding", "seconds", "padded"), [(30, 5, None), (15, 5, 15), (15, 16.5, 20), (15, 27, None)]
+)
+def test_less_padding_keeps_silence_after_the_speech(vocabulary, padding, seconds, padded):
+    whisper = Whisper(LoadedModel(None, vocabulary, None, 448, 1, "cpu", padding_seconds=padding))
+    request = whisper.with_less_padding(whisper.transcription(tone(seconds), spec(), None))
+    assert (request and request.padded_samples / 16_000) == padded

@@ -2,17 +2,18 @@
 
 import asyncio
 from contextlib import closing
-from types import SimpleNamespace
 
 import numpy as np
 import psutil
 import pytest
 
+from omnispool.ids import new_id
 from omnispool.models.catalogue import load_catalogue
 from omnispool.schemas.requests import JobSpec
 from omnispool_worker.engine.request_scheduler import RunningJob
 from omnispool_worker.families.base import Span, Transcription
 from omnispool_worker.media.decoder.pool import Decoders
+from omnispool_worker.pipeline.budgets import WorkerBudgets, make_budgets
 from omnispool_worker.pipeline.executor import PipelineExecutor
 from tests.support.cluster import eventually, until_running
 from tests.support.media import tone, wav
@@ -42,13 +43,16 @@ class Transcriber:
 
     def __init__(self, cluster, decoders, family, **settings):
         self.engine, self.inside, self.stalled = ScriptedEngine(), 0, False
+        settings, model = cluster.settings.model_copy(update=settings), self.engine.model
         self._pipeline = PipelineExecutor(
-            cluster.settings.model_copy(update=settings),
+            settings,
             load_catalogue()["whisper-tiny"],
-            family(self.engine.model),
-            SimpleNamespace(generate=self._generate),
+            family(model),
+            self._generate,
             decoders,
             cluster.objects,
+            WorkerBudgets.of(settings, model.batch_size, make_budgets(settings, 1).get),
+            model_helpers=None,
         )
 
     async def _generate(self, request, job):
@@ -62,7 +66,7 @@ class Transcriber:
             pass
 
         spec = JobSpec(task="transcribe", model="m", inputs=[{"uri": uri}], **script())
-        return await self._pipeline.run(spec, RunningJob("job"), {}, save_checkpoint)
+        return await self._pipeline.run(spec, RunningJob(new_id("job")), {}, save_checkpoint)
 
 
 @pytest.fixture
@@ -123,4 +127,6 @@ def test_a_clip_and_another_owners_recording_get_decoders_beside_many_long_ones(
         assert [cluster.client.wait(job.id, 60).status for job in others] == ["succeeded"] * 2
         assert "running" in {cluster.client.get(job.id).status for job in long}
         processes = psutil.Process(component.process.pid).children(recursive=True)
-        assert len(processes) <= 8 + 2, "decoders, their parent and the reaper"
+        assert len(processes) <= 8 + 4, (
+            "decoders, their parent, a job process, its own and the reaper"
+        )

@@ -4,25 +4,25 @@ import os
 from dataclasses import dataclass, field
 from functools import reduce
 from importlib.metadata import distributions
-from pathlib import Path
 from typing import Any
 
 import psutil
 
 from omnispool.errors import SetupError
-from omnispool.models.catalogue import Entry, ModelEntry, overlay
+from omnispool.models.catalogue import ModelEntry, overlay
 from omnispool_worker.engine.patches import extension_name
 
 GIB = 1024**3
+_LEAST_TOKENS_A_STEP = 8192
 
 _EVERYWHERE: dict[str, Any] = {
-    # Our inputs seldom repeat, and the two copies of this cache have drifted apart under load.
     "mm_processor_cache_gb": 0,
-    "enable_prefix_caching": False,
+    "enable_prefix_caching": False,  # our inputs seldom repeat
     # Or a model's own file could turn on sampling or a repetition penalty behind a job's back.
     "generation_config": "vllm",
 }
 _BY_DEVICE: dict[str, dict[str, Any]] = {
+    # For a card whose memory is not known. Others get what `gpu_plan` works out.
     "cuda": {"max_num_seqs": 64, "gpu_memory_utilization": 0.85},
     "cpu": {
         "dtype": "float32",
@@ -36,6 +36,7 @@ _BY_DEVICE: dict[str, dict[str, Any]] = {
 }
 _ENVIRONMENT = {
     "VLLM_WORKER_MULTIPROC_METHOD": "spawn",
+    "CUDA_DEVICE_ORDER": "PCI_BUS_ID",  # as nvidia-smi numbers them, whose figures we plan with
     "VLLM_HOST_IP": "127.0.0.1",
     "VLLM_NO_USAGE_STATS": "1",
     "TOKENIZERS_PARALLELISM": "false",
@@ -47,7 +48,24 @@ _ENVIRONMENT_ON_CPU = {
     "MALLOC_MMAP_THRESHOLD_": str(32 * 1024**2),
     "MALLOC_TRIM_THRESHOLD_": str(256 * 1024**2),
 }
-_WEIGHT_FILES = ["*.safetensors", "*.json", "*.txt", "*.jinja", "*.model"]
+_PATCHES_EVERYWHERE = ("start_errors", "held_outputs")
+# Its two halves, in the front end and in the core, assume that there is only one front end.
+_FIXED_EVERYWHERE = {"mm_processor_cache_gb": 0}
+_NO_ADAPTERS = "jobs would get the model without its adapter. Merge the adapter into the weights"
+_OWN_REVISION = "omnispool fetches the files itself. Set `revision` beside `weights`"
+# Each with its default, which is harmless, and the reason against any other value.
+_CANNOT_HONOUR: dict[str, tuple[Any, str]] = {
+    "enable_lora": (False, _NO_ADAPTERS),
+    "default_mm_loras": ({}, _NO_ADAPTERS),
+    "revision": ("", _OWN_REVISION),
+    "code_revision": ("", _OWN_REVISION),
+    "tokenizer_revision": ("", _OWN_REVISION),
+    "override_generation_config": ({}, "each job says how it is sampled"),
+    "skip_tokenizer_init": (False, "prompts and answers need the tokenizer"),
+    "language_model_only": (False, "jobs need the model's encoders"),
+    "logprobs_mode": ("raw_logprobs", "the checks of a transcript need the model's own figures"),
+    "convert": ("auto", "jobs need a model that generates text"),
+}
 
 
 @dataclass(frozen=True)
@@ -60,9 +78,14 @@ class VllmChanges:
     logits_processors: tuple[str, ...] = ()
     fixed_arguments: dict[str, Any] = field(default_factory=dict)
 
+    @property
+    def every_fixed_argument(self) -> dict[str, Any]:
+        """Gives the arguments that a model file cannot change."""
+        return _FIXED_EVERYWHERE | self.fixed_arguments
+
     def patches_for(self, entry: ModelEntry, device: str) -> list[str]:
         """Returns the names of the patches that this model gets on this device."""
-        patches = list(self.patches)
+        patches = [*_PATCHES_EVERYWHERE, *self.patches]
         if device == "cpu":
             patches += self.cpu_patches
             # Setting it to anything, even "", is how a model file asks for plain float32.
@@ -74,11 +97,10 @@ class VllmChanges:
         self, arguments: dict[str, Any], entry: ModelEntry, device: str
     ) -> dict[str, Any]:
         """Returns the engine's arguments with these changes. The user's own additions stay."""
-        changed = arguments | self.fixed_arguments
-        patches = self.patches_for(entry, device)
-        if patches:
-            users_class = arguments.get("worker_extension_cls", "")
-            changed["worker_extension_cls"] = extension_name(patches, users_class)
+        changed = arguments | self.every_fixed_argument
+        changed["worker_extension_cls"] = extension_name(
+            self.patches_for(entry, device), arguments.get("worker_extension_cls", "")
+        )
         if self.logits_processors:
             processors = [*self.logits_processors, *arguments.get("logits_processors", [])]
             changed["logits_processors"] = list(dict.fromkeys(processors))
@@ -87,9 +109,21 @@ class VllmChanges:
 
 def engine_arguments(entry: ModelEntry, device: str, of_family: dict[str, Any]) -> dict[str, Any]:
     """Returns vLLM's arguments: our defaults, with the family's and then the entry's over them."""
-    for_device = entry.engine_cuda if device == "cuda" else entry.engine_cpu
-    layers = [_EVERYWHERE, _BY_DEVICE[device], of_family, entry.engine, for_device]
-    return reduce(overlay, layers, {"trust_remote_code": entry.trust_remote_code})
+    own = own_arguments(entry, device)
+    for name, (default, reason) in _CANNOT_HONOUR.items():
+        if own.get(name, default) != default:
+            raise SetupError(f"Take `{name}` out of the `engine` table of {entry.name}: {reason}.")
+    of_entry: dict[str, Any] = {"trust_remote_code": entry.trust_remote_code}
+    if entry.context_tokens:
+        of_entry["max_model_len"] = entry.context_tokens
+    # A request's media cannot be split over steps, so a step has room for all of it.
+    of_entry["max_num_batched_tokens"] = max(entry.context_tokens or 0, _LEAST_TOKENS_A_STEP)
+    return reduce(overlay, [_EVERYWHERE, _BY_DEVICE[device], of_family, own], of_entry)
+
+
+def own_arguments(entry: ModelEntry, device: str) -> dict[str, Any]:
+    """Returns the arguments that the entry itself sets for this device."""
+    return overlay(entry.engine, entry.engine_cuda if device == "cuda" else entry.engine_cpu)
 
 
 def is_cpu_build() -> bool:
@@ -107,38 +141,3 @@ def prepare_environment(of_family: dict[str, str]) -> None:
         wanted |= {"VLLM_ENABLE_V1_MULTIPROCESSING": "0", "OMP_NUM_THREADS": str(cores)}
     for name, value in wanted.items():
         os.environ.setdefault(name, value)
-
-
-def fetch_weights(entry: ModelEntry, *, download: bool = True) -> tuple[Path, str | None]:
-    """Returns the folder with the model's files, and the commit that they are from."""
-    folder = Path(entry.weights).expanduser()
-    if folder.is_dir():
-        return folder, entry.revision
-    if entry.weights_are_a_path:
-        raise SetupError(f"The `weights` folder of {entry.name}, {folder}, does not exist.")
-    wanted = [*_WEIGHT_FILES, "*.py"] if entry.trust_remote_code else _WEIGHT_FILES
-    left_out = ["*.fp32*", "*/*"]  # second copies of the weights, and samples
-    snapshot = fetch_from_hub(entry, wanted, left_out, download=download)
-    return snapshot, snapshot.name
-
-
-def fetch_from_hub(entry: Entry, wanted: list[str], left_out: list[str], *, download: bool) -> Path:
-    """Returns the folder in Hugging Face's cache that has the files which match these patterns."""
-    try:
-        from huggingface_hub import snapshot_download
-
-        snapshot = snapshot_download(
-            entry.weights,
-            revision=entry.revision,
-            allow_patterns=wanted,
-            ignore_patterns=left_out,
-            local_files_only=not download,
-        )
-    except Exception as error:
-        reason = str(error).strip().partition("\n")[0]
-        raise SetupError(
-            f"The weights of {entry.name} ({entry.weights}) are not a local folder and could not "
-            f"be fetched from huggingface.co: {reason} Set HF_TOKEN for a gated model, or give "
-            "`weights` a folder in your model file."
-        ) from None
-    return Path(snapshot)

@@ -7,13 +7,16 @@ from typing import Any
 
 import structlog
 
-from omnispool_worker.engine.interface import Completion, Engine, EngineDied, EngineRequest
+from omnispool_worker.engine.interface import Completion, Engine, EngineDied
+from omnispool_worker.engine.occupancy import Occupancy
 from omnispool_worker.engine.request_scheduler import RequestScheduler, RunningJob
-from omnispool_worker.metrics import stage
+from omnispool_worker.metrics import (
+    ENGINE_RESTARTS,
+)
 
 log = structlog.get_logger()
 
-_CHECK_SECONDS = 0.25
+_CHECK_SECONDS = 2.5
 
 
 class EngineHost:
@@ -22,12 +25,18 @@ class EngineHost:
     engine: Engine
 
     def __init__(
-        self, launch: Callable[[], Engine], stall_seconds: float, on_death: Callable[[], None]
+        self,
+        launch: Callable[[], Engine],
+        stall_seconds: float,
+        model: str,
+        on_change: Callable[[], None],
     ) -> None:
         self.ready = False  # alive, and past its canary
         self.restarts = 0
         self.restarting_allowed = True
-        self._launch, self._on_death = launch, on_death
+        self._launch, self._on_change = launch, on_change
+        self._deaths = ENGINE_RESTARTS.labels(model)
+        self.occupancy = Occupancy(model)
         self._stall_seconds = stall_seconds
         self._request_numbers = itertools.count()
 
@@ -35,13 +44,15 @@ class EngineHost:
         """Raises if an engine cannot be started or fails its canary."""
         while self.restarting_allowed:
             self.engine = await asyncio.to_thread(self._launch)
-            # A little over a batch, so that the next request is ready when a place frees.
-            self._requests = RequestScheduler(self.engine.model.batch_size + 2)
+            batch_size = self.occupancy.batch_size = self.engine.model.batch_size
+            # A little over a batch, so that the next requests are prepared when places free.
+            self._requests = RequestScheduler(batch_size + max(2, batch_size // 8))
             self._died: asyncio.Future[None] = asyncio.get_running_loop().create_future()
             watchdog = asyncio.create_task(self._watch())
             try:
                 await canary()
                 self.ready = True
+                self._on_change()
                 await self._died
             finally:
                 self.ready = False
@@ -49,8 +60,8 @@ class EngineHost:
                 await asyncio.to_thread(self.engine.shutdown)
             self.restarts += 1
 
-    async def generate(self, request: EngineRequest, job: RunningJob) -> Completion:
-        """Runs one request when it is the job's turn.
+    async def generate(self, prepare: Callable[[], Awaitable[Any]], job: RunningJob) -> Completion:
+        """Has one request prepared, and runs it, when it is the job's turn.
 
         Raises EngineDied if the engine dies first.
         """
@@ -60,11 +71,10 @@ class EngineHost:
             if died.done() or engine.dead:
                 raise EngineDied
             request_id = f"{job.name}-{next(self._request_numbers)}"
-            generating = asyncio.ensure_future(engine.generate(request, request_id))
+            generating = asyncio.ensure_future(self._generate(engine, prepare, request_id))
             try:
                 either: list[asyncio.Future[Any]] = [generating, died]
-                with stage("inference"):
-                    await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+                await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
                 if not generating.done():
                     raise EngineDied
                 return generating.result()
@@ -75,21 +85,32 @@ class EngineHost:
             finally:
                 generating.cancel()
 
+    async def _generate(
+        self, engine: Engine, prepare: Callable[[], Awaitable[Any]], request_id: str
+    ) -> Completion:
+        prepared = await prepare()
+        self.occupancy.change(+1)
+        try:
+            return await engine.generate(prepared, request_id)
+        finally:
+            self.occupancy.change(-1)
+
     def _declare_dead(self, reason: str) -> None:
         self.ready = False
         self._requests.suspect_those_inside()
         log.error(reason, requests=len(self._requests.inside))
-        self._on_death()
+        self._deaths.inc()
+        self._on_change()
         self._died.set_result(None)
 
     async def _watch(self) -> None:
         # Checks are counted, not seconds, so that a pause of this process is not taken for a hang.
-        steps, idle_checks = -1, 0
+        steps, idle_checks, interval = -1, 0, min(_CHECK_SECONDS, self._stall_seconds / 4)
         while not self._died.done():
-            stuck = self._requests.inside and steps == self.engine.stats().steps
+            stuck = self.occupancy.requests and steps == self.engine.stats().steps
             steps, idle_checks = self.engine.stats().steps, idle_checks + 1 if stuck else 0
             if self.engine.dead:
                 self._declare_dead("the engine died")
-            elif idle_checks * _CHECK_SECONDS > self._stall_seconds:
+            elif idle_checks * interval > self._stall_seconds:
                 self._declare_dead("the engine hangs")
-            await asyncio.sleep(_CHECK_SECONDS)
+            await asyncio.sleep(interval)

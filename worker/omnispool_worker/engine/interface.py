@@ -23,6 +23,9 @@ class EngineRequest:
     stop_loops: bool = True
     prompt_tokens: int | None = None  # as we counted them
     extra_args: dict[str, Any] | None = None  # for logits processors
+    allowed_token_ids: list[int] | None = None
+    # For Whisper: how long to pad the sound to. We then extract its features, in place of vLLM.
+    padded_samples: int | None = None
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,9 @@ class LoadedModel:
     device: str
     encoder_tokens: int = 0  # the most media that one request may hold
     items_per_prompt: dict[str, int] = field(default_factory=dict)
+    vllm_model_config: Any = None
+    gives_times: bool = True  # false for weights that have lost their architecture's timestamps
+    padding_seconds: float = 30
 
 
 @dataclass
@@ -66,10 +72,23 @@ class EngineDied(Exception):
     """Means that the engine crashed or hung before the request was answered."""
 
 
+class Preparer(Protocol):
+    """Does the costly part of a request. It is pickled, to work in each job process."""
+
+    model: LoadedModel
+
+    async def prepare(self, request: EngineRequest) -> Any:
+        """Returns the request as its engine takes it, in a form that can be pickled."""
+
+
 class Engine(Protocol):
     """This is what runs a model: vLLM, or in tests a scripted one."""
 
     model: LoadedModel
+
+    @property
+    def preparer(self) -> Preparer:
+        """Gives what prepares this engine's requests."""
 
     @property
     def dead(self) -> bool:
@@ -78,8 +97,8 @@ class Engine(Protocol):
     def stats(self) -> EngineStats:
         """Returns the engine's running figures."""
 
-    async def generate(self, request: EngineRequest, request_id: str) -> Completion:
-        """Runs one request. Cancelling this aborts the request in the engine."""
+    async def generate(self, prepared: Any, request_id: str) -> Completion:
+        """Runs one prepared request. Cancelling this aborts the request in the engine."""
 
     def shutdown(self) -> None:
         """Returns once none of the engine's processes is left."""

@@ -9,7 +9,6 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 
 from omnispool.schemas.requests import Priority
-from omnispool_worker.metrics import stage
 
 # A head start rather than a strict order, so that a running job is never starved.
 _HEAD_START_SECONDS: dict[Priority, float] = {"high": 60, "normal": 30, "low": 0}
@@ -77,8 +76,7 @@ class RequestScheduler:
         line.append(request)
         try:
             self._admit_waiting()
-            with stage("engine_wait"):
-                await request.admitted.wait()
+            await request.admitted.wait()
             yield
         finally:
             if request.admitted.is_set():

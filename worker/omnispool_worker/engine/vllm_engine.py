@@ -1,40 +1,36 @@
 """The real engine: one vLLM AsyncLLM."""
 
-import asyncio
+import gc
 import multiprocessing
 from contextlib import suppress
 from typing import Any
 
 import psutil
 import structlog
-import torch
-from vllm import AsyncEngineArgs, SamplingParams
+from vllm import AsyncEngineArgs
 from vllm.platforms import current_platform
-from vllm.renderers.inputs.preprocess import parse_model_prompt
-from vllm.sampling_params import (
-    RepetitionDetectionParams,
-    RequestOutputKind,
-    StructuredOutputsParams,
-)
+from vllm.v1.engine import EngineCoreRequest
 from vllm.v1.engine.async_llm import AsyncLLM
 from vllm.v1.metrics.loggers import StatLoggerBase
+from vllm.v1.serial_utils import MsgpackDecoder
 
 from omnispool.errors import Code, PermanentFault, SetupError, TransientFault
 from omnispool.models.catalogue import ModelEntry
 from omnispool.runtime.processes import end_processes, with_descendants
-from omnispool_worker.engine.configuration import VllmChanges, engine_arguments, fetch_weights
-from omnispool_worker.engine.interface import (
-    Completion,
-    EngineDied,
-    EngineRequest,
-    EngineStats,
-    LoadedModel,
-)
+from omnispool_worker.engine.configuration import VllmChanges, engine_arguments
+from omnispool_worker.engine.gpu_plan import plan_for_gpus
+from omnispool_worker.engine.interface import Completion, EngineDied, EngineStats
+from omnispool_worker.engine.preparation import PreparedRequest, VllmPreparer, refusal
+from omnispool_worker.engine.start_failures import explaining_failures
+from omnispool_worker.engine.weights import fetch_weights
+from omnispool_worker.preflight.gpus import list_gpus
 
 log = structlog.get_logger()
 
-# Shorter patterns still count, as their multiples: a row of ten zeros is no loop, but 32 are.
-_LOOP = RepetitionDetectionParams(min_pattern_size=4, max_pattern_size=24, min_count=8)
+# For an entry without `context_tokens`. It holds a window, its transcript and a long hint.
+_MOST_CONTEXT_TOKENS = 4096
+# Kept for a restart, since the job processes go on with the first engine's limits.
+_planned: dict[str, dict[str, Any]] = {}
 
 
 def _step_counter(stats: EngineStats) -> type:
@@ -75,48 +71,55 @@ def _engine_processes() -> set[psutil.Process]:
     return with_descendants(children)
 
 
+def vllm_arguments(
+    entry: ModelEntry, of_family: dict[str, Any], changes: VllmChanges
+) -> tuple[dict[str, Any], str | None]:
+    """Fetches the weights, and returns all of vLLM's arguments and the weights' commit."""
+    device = _device()
+    log.info("fetching weights", weights=entry.weights)
+    folder, revision = fetch_weights(entry)
+    if device == "cuda" and entry.name not in _planned:
+        plan = plan_for_gpus(entry, folder, list_gpus())
+        _planned[entry.name] = plan.arguments if plan else {}
+        log.info("sized for the GPU", **_planned[entry.name])
+    arguments = engine_arguments(entry, device, of_family | _planned.get(entry.name, {}))
+    for name, value in changes.every_fixed_argument.items():
+        if arguments.get(name, value) != value:
+            log.warning("ignoring an engine argument that is unsafe for this model", name=name)
+    arguments = {"model": str(folder), "served_model_name": entry.name} | arguments
+    if "max_model_len" not in arguments:
+        own = _parsed(entry, arguments).create_model_config().max_model_len
+        arguments["max_model_len"] = min(own, _MOST_CONTEXT_TOKENS)
+    return changes.applied_to(arguments, entry, device), revision
+
+
+def _parsed(entry: ModelEntry, arguments: dict[str, Any]) -> AsyncEngineArgs:
+    try:
+        return AsyncEngineArgs(**arguments)
+    except TypeError as error:
+        raise SetupError(f"Check the `engine` table of {entry.name}: {error}") from None
+
+
 class VllmEngine:
     """Implements `Engine` with vLLM. Making one loads the model, and blocks until it is ready."""
 
     def __init__(
         self, entry: ModelEntry, family_arguments: dict[str, Any], vllm_changes: VllmChanges
     ) -> None:
-        device = _device()
-        log.info("fetching weights", weights=entry.weights)
-        folder, revision = fetch_weights(entry)
-        arguments = engine_arguments(entry, device, family_arguments)
-        for name, value in vllm_changes.fixed_arguments.items():
-            if arguments.get(name, value) != value:
-                log.warning("ignoring an engine argument that is unsafe for this model", name=name)
-        arguments = vllm_changes.applied_to(arguments, entry, device)
-        try:
-            parsed = AsyncEngineArgs(
-                **{"model": str(folder), "served_model_name": entry.name} | arguments
-            )
-        except TypeError as error:
-            raise SetupError(f"Check the `engine` table of {entry.name}: {error}") from None
-        log.info("starting vLLM", device=device, revision=revision)
         self._stats = EngineStats()
-        self._llm = AsyncLLM.from_engine_args(parsed, stat_loggers=[_step_counter(self._stats)])
+        with explaining_failures(entry):
+            arguments, revision = vllm_arguments(entry, family_arguments, vllm_changes)
+            log.info("starting vLLM", device=_device(), revision=revision)
+            self._llm = AsyncLLM.from_engine_args(
+                _parsed(entry, arguments), stat_loggers=[_step_counter(self._stats)]
+            )
         # Noted now: once the core has died, its children can no longer be traced to us.
         self._processes = _engine_processes()
-        # This process only extracts features. More threads would fight the engine's for cores.
-        torch.set_num_threads(1)
-        config = self._llm.model_config
-        self._vocabulary_size = max(self._llm.renderer.get_tokenizer().get_vocab().values()) + 1
-        self.model = LoadedModel(
-            revision=revision,
-            tokenizer=self._llm.renderer.get_tokenizer(),
-            config=config.hf_config,
-            context_tokens=config.max_model_len,
-            batch_size=self._llm.vllm_config.scheduler_config.max_num_seqs,
-            device=device,
-            encoder_tokens=self._llm.input_processor.mm_encoder_cache_size,
-            items_per_prompt={
-                kind: config.multimodal_config.get_limit_per_prompt(kind)
-                for kind in entry.modalities
-            },
-        )
+        self.preparer = VllmPreparer(self._llm.input_processor, revision)
+        self.model = self.preparer.model
+        self._decoder = MsgpackDecoder(EngineCoreRequest)
+        self._vocabulary_size = max(self.model.tokenizer.get_vocab().values()) + 1
+        gc.freeze()  # or each full collection would scan all that vLLM has imported
 
     @property
     def dead(self) -> bool:
@@ -127,74 +130,49 @@ class VllmEngine:
         """Returns the figures from vLLM's latest step."""
         return self._stats
 
-    async def generate(self, request: EngineRequest, request_id: str) -> Completion:
+    async def generate(self, prepared: PreparedRequest, request_id: str) -> Completion:
         """Runs one request, and turns vLLM's errors into ours."""
+        request = self._decoder.decode([memoryview(buffer) for buffer in prepared.buffers])
+        request.request_id, sampling = request_id, request.sampling_params
         try:
-            parsed = parse_model_prompt(self._llm.model_config, request.prompt)
-            (rendered,) = await self._llm.renderer.render_cmpl_async([parsed])
-            if "decoder_prompt" in request.prompt:
-                # vLLM puts a start token in front, but Whisper's hint must come before that.
-                wanted = request.prompt["decoder_prompt"]["prompt_token_ids"]
-                rendered["decoder_prompt"]["prompt_token_ids"] = wanted
-            sampling = _sampling(request)
-            if request.json_schema is not None:
-                # vLLM would compile the schema's grammar on this event loop, which all jobs share.
-                tasks = await self._llm.get_supported_tasks()
-                prepare = self._llm.input_processor.process_inputs
-                rendered = await asyncio.to_thread(
-                    prepare, request_id, rendered, sampling, supported_tasks=tasks
-                )
-            async for output in self._llm.generate(rendered, sampling, request_id):
+            async for output in self._llm.generate(request, sampling, request_id):
                 final = output
         except Exception as error:
             if self.dead:
                 raise EngineDied from error
-            cause = error.__cause__ if error.__cause__ and not str(error) else error
-            message = f"vLLM refused the request: {type(cause).__name__}: {cause}"
-            raise PermanentFault(Code.ENGINE_ERROR, message) from error
+            raise refusal(error) from error
         actual = len(final.prompt_token_ids)
-        if request.prompt_tokens not in (None, actual):
-            log.warning("token counts differ", ours=request.prompt_tokens, vllm=actual)
+        if prepared.prompt_tokens not in (None, actual):
+            log.warning("token counts differ", ours=prepared.prompt_tokens, vllm=actual)
         choice = final.outputs[0]
         if choice.finish_reason not in ("stop", "length", "repetition"):
             message = f"vLLM gave up on the request (finish reason: {choice.finish_reason})."
             raise TransientFault(Code.ENGINE_ERROR, message)
-        # Weights often have more rows than the tokenizer has tokens, and a broken model picks them.
-        unknown = sum(not 0 <= token < self._vocabulary_size for token in choice.token_ids)
-        if 2 * unknown > len(choice.token_ids):
-            message = "The model's output is mostly ids that are outside its vocabulary."
-            raise PermanentFault(Code.INVALID_OUTPUT, message)
-        steps = zip(choice.token_ids, choice.logprobs or [], strict=False)
-        first_step = choice.logprobs[0] if choice.logprobs else {}
+        logprobs = choice.logprobs
+        first_step = logprobs[0] if logprobs else {}
         return Completion(
             token_ids=list(choice.token_ids),
             text=choice.text,
             finish=choice.finish_reason,
             prompt_tokens=actual,
-            logprobs=[step[token].logprob for token, step in steps],
-            unknown_tokens=unknown,
+            # The token that was chosen comes first among each step's.
+            logprobs=[logprobs.logprobs[at] for at in logprobs.start_indices] if logprobs else [],
+            # Not for Whisper, whose older tokenizers lack the tokens for times.
+            unknown_tokens=self._count_unknown(choice.token_ids) if sampling.detokenize else 0,
             first_token_logprobs={token: choice.logprob for token, choice in first_step.items()},
         )
+
+    def _count_unknown(self, token_ids: list[int]) -> int:
+        """Weights often have more rows than there are tokens, and a broken model picks them."""
+        unknown = sum(not 0 <= token < self._vocabulary_size for token in token_ids)
+        if 2 * unknown > len(token_ids):
+            message = "The model's output is mostly ids that are outside its vocabulary."
+            raise PermanentFault(Code.INVALID_OUTPUT, message)
+        return unknown
 
     def shutdown(self) -> None:
         """Ends all of vLLM's processes."""
         # Killed first: a hung engine would never answer a request to stop.
         end_processes(self._processes, grace_seconds=0.5)
         self._llm.shutdown(timeout=1)
-
-
-def _sampling(request: EngineRequest) -> SamplingParams:
-    schema = request.json_schema
-    return SamplingParams(
-        max_tokens=request.max_tokens,
-        temperature=request.temperature,
-        seed=request.seed,
-        stop=request.stop,
-        stop_token_ids=request.stop_token_ids,
-        logprobs=request.first_token_choices if request.logprobs else None,
-        detokenize=request.detokenize,
-        structured_outputs=None if schema is None else StructuredOutputsParams(json=schema),
-        repetition_detection=_LOOP if request.stop_loops else None,
-        output_kind=RequestOutputKind.FINAL_ONLY,
-        extra_args=request.extra_args,
-    )
+        gc.unfreeze()

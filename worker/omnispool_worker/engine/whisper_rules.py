@@ -2,31 +2,45 @@
 
 vLLM has none, and without them timestamps run backwards or stop. They also let one request both
 detect the language and transcribe, where two would run the encoder twice.
+
+A step works on whole arrays, and reads nothing back from the device. So it costs about the same at
+any batch size, and the host can prepare the next step while the device works on this one.
 """
 
+from itertools import compress
+from operator import itemgetter
 from typing import Any
 
+import numpy as np
 import torch
-from vllm.v1.sample.logits_processor import LogitsProcessor
-from vllm.v1.sample.logits_processor.builtin import process_dict_updates
+from vllm.tokenizers import cached_tokenizer_from_config
+from vllm.utils.torch_utils import async_tensor_h2d
+from vllm.v1.sample.logits_processor import LogitsProcessor, MoveDirectionality
 
-from omnispool_worker.families.whisper_tokens import WhisperTokens
-
-# The prompt from its start token on, vLLM's live list of the output, and the request's options.
-_Row = tuple[list[int], list[int], dict[str, Any]]
+from omnispool_worker.families.whisper_tokens import AT_LANGUAGE, DECODING_STATE, WhisperTokens
 
 
 class WhisperRules(LogitsProcessor):  # type: ignore[misc]
     """Masks the tokens that Whisper's grammar does not allow next."""
 
     def __init__(self, vllm_config: Any, device: torch.device, is_pin_memory: bool) -> None:
-        config = vllm_config.model_config.hf_config
-        self._tokens = WhisperTokens.of(config)
-        self._rows: dict[int, _Row] = {}
-        self._mark_ids = torch.arange(self._tokens.end, config.vocab_size, device=device)
+        model, rows = vllm_config.model_config, vllm_config.scheduler_config.max_num_seqs
+        self._tokens = tokens = WhisperTokens.of(cached_tokenizer_from_config(model))
+        self._device = device
+        self._rows = np.zeros(
+            rows,
+            [
+                ("is_ours", np.bool_),
+                ("tokens_seen", np.int64),
+                ("state", DECODING_STATE),
+                ("language_biases", np.float32, len(tokens.languages)),
+            ],
+        )
+        self._outputs: list[list[int]] = [[] for _ in range(rows)]  # vLLM's own, which it extends
+        self._mark_ids = torch.arange(tokens.end, tokens.times.stop, device=device)
         # Symbols that only begin notes such as "(music)". The list also names control tokens.
-        listed = vllm_config.model_config.try_get_generation_config().get("suppress_tokens") or []
-        not_speech = [token for token in listed if token < self._tokens.end]
+        listed = model.try_get_generation_config().get("suppress_tokens") or []
+        not_speech = [token for token in listed if token < tokens.end]
         self._not_speech = torch.tensor(not_speech, dtype=torch.long, device=device)
 
     def is_argmax_invariant(self) -> bool:
@@ -34,48 +48,82 @@ class WhisperRules(LogitsProcessor):  # type: ignore[misc]
         return False
 
     def update_state(self, batch_update: Any) -> None:
-        """Follows the requests that join, leave or move in the batch."""
-        process_dict_updates(self._rows, batch_update, self._new_row)
+        """Follows the requests that leave, join or move in the batch, in vLLM's order."""
+        if not batch_update:
+            return
+        for row in batch_update.removed:
+            self._clear(row)
+        for row, params, _prompt, output in batch_update.added:
+            self._clear(row)
+            if "task" in (params.extra_args or {}):
+                self._add(row, params.extra_args, output)
+        for one, other, direction in batch_update.moved:
+            self._rows[[one, other]] = self._rows[[other, one]]
+            self._outputs[one], self._outputs[other] = self._outputs[other], self._outputs[one]
+            if direction != MoveDirectionality.SWAP:
+                self._clear(one)
 
-    def _new_row(self, params: Any, prompt: list[int] | None, output: list[int]) -> _Row | None:
-        if not prompt or self._tokens.start not in prompt or not params.extra_args:
-            return None
-        return prompt[prompt.index(self._tokens.start) :], output, params.extra_args
+    def _clear(self, row: int) -> None:
+        self._rows[row], self._outputs[row] = 0, []
+
+    def _add(self, row: int, options: dict[str, Any], output: list[int]) -> None:
+        self._outputs[row] = output
+        entry, languages = self._rows[row], self._tokens.languages
+        entry["is_ours"] = True
+        for name in ("position", "task", "timed", "speech_until"):
+            entry["state"][name] = options[name]
+        biases = entry["language_biases"]
+        if options["languages"]:
+            biases[:] = -np.inf
+            biases[np.array(options["languages"]) - languages.start] = 0
+        for token, bias in options["language_biases"]:
+            biases[token - languages.start] = bias
+        # A preempted request comes back with its output. The last token may still be on the device.
+        for token in output[:-1]:
+            self._tokens.advance(self._rows["state"], np.array([row]), np.array([token]))
+            entry["tokens_seen"] += 1
 
     def apply(self, logits: torch.Tensor) -> torch.Tensor:
         """Masks one step's logits in place."""
-        if not self._rows:
+        rows, tokens = self._rows[: len(logits)], self._tokens
+        if not rows["is_ours"].any():
             return logits
-        end, first_time = self._tokens.end, self._tokens.first_time
-        ranges = [(0, logits.shape[1], 0, 0)] * len(logits)
-        for row, (prompt, output, options) in self._rows.items():
-            so_far = prompt + output
-            ranges[row] = self._tokens.allowed_next(
-                so_far, options["task"], options["speech_until"]
-            )
-            if len(so_far) == 1:
-                self._weigh_languages(logits[row], options["languages"], options["language_biases"])
-        bounds = torch.tensor(ranges, device=logits.device)[:, :, None]
-        # Text is allowed whole or not at all, so only the few ids after it need a mask each.
-        text, marks, ids = logits[:, :end], logits[:, end:], self._mark_ids
-        allowed = (ids >= bounds[:, 0]) & (ids < bounds[:, 1])
-        allowed |= (ids >= bounds[:, 2]) & (ids < bounds[:, 3])
-        marks.masked_fill_(~allowed, -torch.inf)
-        text[:, self._not_speech] = -torch.inf
-        no_text = bounds[:, 0, 0] > 0
-        best_other = torch.maximum(
-            text.amax(-1).masked_fill_(no_text, -torch.inf), logits[:, end:first_time].amax(-1)
-        )
-        # A timestamp's probability is spread over its neighbours, so they are weighed together.
-        time_is_due = logits[:, first_time:].logsumexp(-1) > best_other
-        logits[:, end:first_time].masked_fill_(time_is_due[:, None], -torch.inf)
-        text += torch.where(no_text | time_is_due, -torch.inf, 0.0)[:, None]
+        self._read_new_tokens(rows)
+        at_language = rows["is_ours"] & (rows["state"]["position"] == AT_LANGUAGE)
+        if at_language.any():
+            biases = np.where(at_language[:, None], rows["language_biases"], 0)
+            logits[:, tokens.languages.start : tokens.languages.stop] += self._to_device(biases)
+        bounds = tokens.allowed_next(rows["state"])
+        bounds[~rows["is_ours"]] = (0, tokens.times.stop, 0, 0)
+        self._mask(logits, self._to_device(bounds)[:, :, None])
         return logits
 
-    def _weigh_languages(
-        self, logits: torch.Tensor, allowed: list[int], biases: list[tuple[int, float]]
-    ) -> None:
-        languages = self._tokens.languages
-        changes = dict.fromkeys(languages, -torch.inf if allowed else 0.0)
-        changes |= dict.fromkeys(allowed, 0.0) | dict(biases)
-        logits[languages.start : languages.stop] += logits.new_tensor(list(changes.values()))
+    def _read_new_tokens(self, rows: np.ndarray) -> None:
+        outputs = self._outputs[: len(rows)]
+        has_grown = np.fromiter(map(len, outputs), np.int64) > rows["tokens_seen"]
+        newest = np.fromiter(map(itemgetter(-1), compress(outputs, has_grown)), np.int64)
+        self._tokens.advance(rows["state"], has_grown, newest)
+        rows["tokens_seen"] += has_grown
+
+    def _to_device(self, values: np.ndarray) -> torch.Tensor:
+        # From pinned memory and without blocking, as vLLM's own processors do it.
+        return async_tensor_h2d(values, device=self._device)
+
+    def _mask(self, logits: torch.Tensor, bounds: torch.Tensor) -> None:
+        end, times, ids = self._tokens.end, self._tokens.times, self._mark_ids
+        # Text is allowed whole or not at all, so only the few ids after it need a mask each.
+        allowed = (ids >= bounds[:, 0]) & (ids < bounds[:, 1])
+        allowed |= (ids >= bounds[:, 2]) & (ids < bounds[:, 3])
+        logits[:, end : times.stop].masked_fill_(~allowed, -torch.inf)
+        texts = [part for part in (logits[:, :end], logits[:, times.stop :]) if part.shape[1]]
+        logits.index_fill_(1, self._not_speech, -torch.inf)
+        no_text = bounds[:, 0, 0] > 0
+        best_other = logits[:, end : times.start].amax(-1)
+        for text in texts:
+            best_other = torch.maximum(best_other, text.amax(-1).masked_fill_(no_text, -torch.inf))
+        # A timestamp's probability is spread over its neighbours, so they are weighed together.
+        time_is_due = logits[:, times.start : times.stop].logsumexp(-1) > best_other
+        logits[:, end : times.start].masked_fill_(time_is_due[:, None], -torch.inf)
+        against_text = torch.zeros_like(best_other).masked_fill_(no_text | time_is_due, -torch.inf)
+        for text in texts:
+            text += against_text[:, None]

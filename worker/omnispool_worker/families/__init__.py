@@ -5,10 +5,12 @@ from omnispool_worker.families.minicpm_o import MiniCpmO
 from omnispool_worker.families.qwen2_audio import Qwen2Audio
 from omnispool_worker.families.qwen_omni import QwenOmni
 from omnispool_worker.families.smolvlm import SmolVlm
+from omnispool_worker.families.speech import Speech
 from omnispool_worker.families.whisper import Whisper
 
 FAMILIES: dict[str, type[Family]] = {
     "whisper": Whisper,
+    "speech": Speech,
     "qwen_omni": QwenOmni,
     "qwen2_audio": Qwen2Audio,
     "minicpm_o": MiniCpmO,

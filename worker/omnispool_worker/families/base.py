@@ -9,6 +9,7 @@ from omnispool.schemas.results import Notice
 from omnispool_worker.engine.configuration import VllmChanges
 from omnispool_worker.engine.interface import Completion, EngineRequest, LoadedModel
 from omnispool_worker.media.audio.mixing import Samples
+from omnispool_worker.media.audio.windows import MAX_SAMPLES
 
 
 @dataclass(frozen=True)
@@ -39,8 +40,10 @@ class Family(ABC):
     engine_arguments: ClassVar[dict[str, Any]] = {}
     vllm_changes: ClassVar[VllmChanges] = VllmChanges()
     environment: ClassVar[dict[str, str]] = {}
-    detects_language: ClassVar[bool] = False
-    gives_times: ClassVar[bool] = False
+    detects_language = False
+    # It writes down what it hears and nothing else, so its words can be checked against the voice.
+    is_recogniser = False
+    max_window_samples = MAX_SAMPLES
     # The model takes a hint for what was said just before, and so may skip words that repeat it.
     hint_may_cost_words: ClassVar[bool] = False
     # How much to believe the languages that the model names too readily.
@@ -56,6 +59,17 @@ class Family(ABC):
     @abstractmethod
     def transcription(self, audio: Samples, spec: JobSpec, language: str | None) -> EngineRequest:
         """Returns a greedy request to transcribe or translate one window."""
+
+    def language_detection(self, audio: Samples, spec: JobSpec) -> EngineRequest | None:
+        """Returns a request for the language, if the model needs one before it can transcribe.
+
+        `read_transcription` reads its output too.
+        """
+        return None
+
+    def with_less_padding(self, request: EngineRequest) -> EngineRequest | None:
+        """Returns a cheaper request for a short window, if the model's entry allows one."""
+        return None
 
     @abstractmethod
     def read_transcription(self, completion: Completion) -> Transcription:

@@ -67,6 +67,7 @@ class ChatFamily(Family):
         "structured_outputs_config": {"backend": "guidance", "disable_any_whitespace": True}
     }
     stop_tokens: ClassVar[tuple[str, ...]] = ("<|im_end|>", "<|endoftext|>")
+    system_prompts: ClassVar[dict[str, str]] = {}  # for `transcribe` and `translate`
     details: ClassVar[tuple[Detail, ...]] = (Detail(0, 0, 0),)  # the closest first
     picture_step: ClassVar[int] = 1
     max_clip_samples: ClassVar[int] = MAX_SAMPLES
@@ -148,9 +149,9 @@ class ChatFamily(Family):
         else:
             instruction = "Transcribe the speech word for word. Reply with the transcript only."
         scene = Scene("audio", 0, len(audio) / SAMPLE_RATE, audio=audio)
-        return self.request(
-            self.prompt([scene], with_context(instruction, spec), None), _TRANSCRIPT_TOKENS
-        )
+        system = self.system_prompts.get(spec.task)
+        prompt = self.prompt([scene], with_context(instruction, spec), system)
+        return self.request(prompt, _TRANSCRIPT_TOKENS)
 
     def read_transcription(self, completion: Completion) -> Transcription:
         """Takes the whole answer as one span, since these models give no times."""

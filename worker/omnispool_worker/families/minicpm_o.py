@@ -33,6 +33,8 @@ class MiniCpmO(ChatFamily):
     """Builds the prompts of MiniCPM-o."""
 
     vllm_changes = VllmChanges(cpu_patches=("without_cuda",))
+    # A reply that opens as speech ends as speech.
+    stop_tokens = (*ChatFamily.stop_tokens, "<|tts_eos|>")
     # A frame costs the same at any size, so a video is fitted by its rate.
     details = (
         Detail(1, _SLICE_PIXELS, 9 * _SLICE_PIXELS),

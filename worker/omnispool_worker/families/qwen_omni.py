@@ -26,10 +26,15 @@ class QwenOmni(ChatFamily):
     }
     vllm_changes = VllmChanges(
         patches=("omni_positions",),
-        # vLLM's caches know an interleaved video by its pictures and not always by its sound, so
-        # a job could be answered from another's sound.
-        fixed_arguments={"enable_prefix_caching": False, "mm_processor_cache_gb": 0},
+        # That cache knows an interleaved video by its pictures and not always by its sound, so a
+        # job could be answered from another's sound.
+        fixed_arguments={"enable_prefix_caching": False},
     )
+    # As in Qwen's own examples.
+    system_prompts: ClassVar[dict[str, str]] = {
+        "transcribe": "You are a speech recognition model.",
+        "translate": "You are a speech translation model.",
+    }
     details = (_detail(768, 1280), _detail(384, 1024), _detail(192, 512), _detail(96, 128))
     picture_step = _TOKEN_SIDE
     max_clip_samples = 300 * SAMPLE_RATE

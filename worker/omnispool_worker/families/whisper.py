@@ -1,29 +1,38 @@
 """Whisper: transcripts with times, and the language."""
 
 import math
+from dataclasses import replace
 from typing import ClassVar
 
-from omnispool.errors import Code, PermanentFault, SetupError
+from omnispool.errors import Code, PermanentFault
 from omnispool.schemas.requests import JobSpec
 from omnispool.schemas.results import Notice, WarningCode
 from omnispool_worker.engine.configuration import VllmChanges
 from omnispool_worker.engine.interface import Completion, EngineRequest, LoadedModel
 from omnispool_worker.families.base import Family, Span, Transcription
-from omnispool_worker.families.whisper_tokens import TIME_STEP_SECONDS, WhisperTokens
+from omnispool_worker.families.whisper_tokens import (
+    AT_LANGUAGE,
+    AT_OPENING,
+    TIME_STEP_SECONDS,
+    WhisperTokens,
+)
 from omnispool_worker.media.audio.mixing import SAMPLE_RATE, Samples
+from omnispool_worker.media.audio.windows import MAX_SAMPLES
 
 # Whisper was trained with up to half of its 448 tokens as earlier text.
 MAX_HINT_TOKENS = 223
 _QUIET_END_SECONDS = 1
 _LANGUAGES_REPORTED = 8
-_SMALLEST_MULTILINGUAL_VOCABULARY = 51_865
+_START_OF_ENGLISH_ONLY = 50_257
+# Whisper ends a transcript where the sound falls silent, so some of the padding has to stay.
+_LEAST_PADDING_SAMPLES = 3 * SAMPLE_RATE
 
 
 class Whisper(Family):
     """Builds Whisper's prompts, and reads the times and the language in its output."""
 
     vllm_changes = VllmChanges(
-        patches=("encoder_order",),
+        patches=("encoder_order", "encoder_lengths"),
         cpu_speed_ups=("whisper_cpu",),
         logits_processors=("omnispool_worker.engine.whisper_rules:WhisperRules",),
         # vLLM does not support this for Whisper, but only warns of it.
@@ -31,7 +40,7 @@ class Whisper(Family):
     )
     # vLLM's two model runners have different logits processors. Ours is for the one on all devices.
     environment: ClassVar[dict[str, str]] = {"VLLM_USE_V2_MODEL_RUNNER": "0"}
-    detects_language = gives_times = hint_may_cost_words = True
+    is_recogniser = hint_may_cost_words = True
     # Whisper had little or mislabelled speech in these, and gives them to accents and to noise.
     # Its paper tells that most of its "Welsh" was English.
     language_weights: ClassVar[dict[str, float]] = dict.fromkeys(
@@ -40,9 +49,9 @@ class Whisper(Family):
 
     def __init__(self, model: LoadedModel) -> None:
         super().__init__(model)
-        if model.config.vocab_size < _SMALLEST_MULTILINGUAL_VOCABULARY:
-            raise SetupError("English-only (.en) Whisper is not supported. Use a multilingual one.")
-        self._tokens = WhisperTokens.of(model.config)
+        self._tokens = WhisperTokens.of(model.tokenizer)
+        # English-only weights have one token of text fewer, and were never shown a language.
+        self.detects_language = self._tokens.start != _START_OF_ENGLISH_ONLY
         names = model.tokenizer.convert_ids_to_tokens(list(self._tokens.languages))
         self._language_ids = {
             name.strip("<|>"): token
@@ -57,6 +66,9 @@ class Whisper(Family):
     def check(self, spec: JobSpec) -> list[Notice]:
         """Refuses a language that these weights lack, and warns of a hint that is too long."""
         for language in filter(None, [spec.language, *(spec.languages or [])]):
+            if language != "en" and not self.detects_language:
+                message = f"{spec.model} knows only English, and not {language!r}."
+                raise PermanentFault(Code.UNKNOWN_LANGUAGE, message)
             if language not in self._language_ids:
                 message = f"{spec.model} does not know the language {language!r}; large-v3 does."
                 raise PermanentFault(Code.UNKNOWN_LANGUAGE, message)
@@ -92,7 +104,10 @@ class Whisper(Family):
             first_token_choices=_LANGUAGES_REPORTED,
             detokenize=False,
             prompt_tokens=len(prompt),
+            padded_samples=MAX_SAMPLES,
             extra_args={
+                "position": AT_LANGUAGE if self.detects_language else AT_OPENING,
+                "timed": self.model.gives_times,
                 "task": task,
                 "speech_until": tokens.first_time + round(speech_seconds / TIME_STEP_SECONDS),
                 "languages": [self._language_ids[code] for code in choices],
@@ -102,20 +117,28 @@ class Whisper(Family):
             },
         )
 
+    def with_less_padding(self, request: EngineRequest) -> EngineRequest | None:
+        """Pads the sound only to the entry's `padding_seconds`, or to some seconds past its end."""
+        audio, _ = request.prompt["encoder_prompt"]["multi_modal_data"]["audio"]
+        seconds = math.ceil((len(audio) + _LEAST_PADDING_SAMPLES) / SAMPLE_RATE)
+        samples = max(seconds, math.ceil(self.model.padding_seconds)) * SAMPLE_RATE
+        return replace(request, padded_samples=samples) if samples < MAX_SAMPLES else None
+
     def read_transcription(self, completion: Completion) -> Transcription:
         """Splits the output into spans at its time tokens."""
         spans: list[Span] = []
         words: list[int] = []
         start, opened, times_in_a_row = 0.0, -1, 0
         for index, token in enumerate(completion.token_ids):
-            if token >= self._tokens.first_time:
+            if token in self._tokens.times:
                 time = (token - self._tokens.first_time) * TIME_STEP_SECONDS
                 if words:
                     spans.append(
                         Span(start, time, self._text(words), slice(index - len(words), index))
                     )
-                start, opened, words, times_in_a_row = time, index, [], times_in_a_row + 1
-            elif token < self._tokens.end:
+                start, words, times_in_a_row = time, [], times_in_a_row + 1
+            elif token < self._tokens.end or token >= self._tokens.times.stop:
+                opened = opened if words else index - 1
                 words.append(token)
                 times_in_a_row = 0
         if words:
@@ -125,9 +148,11 @@ class Whisper(Family):
         first = {token: math.exp(value) for token, value in completion.first_token_logprobs.items()}
         return Transcription(
             spans=[span for span in spans if span.text],
-            language=self._languages.get(completion.token_ids[0]),
+            language=self._languages.get(completion.token_ids[0], "en"),
             language_probabilities={
-                code: first[token] for token in first if (code := self._languages.get(token))
+                self._languages[token]: chance
+                for token, chance in first.items()
+                if token in self._languages and self.detects_language
             },
             no_speech_probability=first.get(self._tokens.no_speech, 0),
             # Opening a segment and then stopping is how Whisper leaves a sentence for later.
@@ -135,4 +160,4 @@ class Whisper(Family):
         )
 
     def _text(self, token_ids: list[int]) -> str:
-        return str(self.model.tokenizer.decode(token_ids)).strip()
+        return self.text_of(token_ids).strip()

@@ -3,22 +3,54 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
+from omnispool.errors import SetupError
+
 TIME_STEP_SECONDS = 0.02
 _TIME_TOKENS = 1501  # 0.00 to 30.00
 _LATEST_FIRST_TIME = 50
 
+# What the grammar needs to know of a request. Its output is a language, a task, and then either
+# any number of (time, text…, later time) or "no times" and text.
+DECODING_STATE = np.dtype(
+    [
+        ("position", np.int64),  # in that output. English-only weights begin after the task
+        ("last", np.int64),
+        ("before_last", np.int64),
+        ("latest_time", np.int64),
+        ("task", np.int64),
+        ("timed", np.bool_),
+        ("speech_until", np.int64),
+    ]
+)
+AT_LANGUAGE, AT_TASK, AT_OPENING = 0, 1, 2
+
 
 @dataclass(frozen=True)
 class WhisperTokens:
-    """Locates the ids: text, `end`, `start`, the languages, six control tokens, then the times."""
+    """Locates the ids: text, `end`, `start`, the languages, six control tokens, then the times.
+
+    Tokens that a fine-tuned model has added come after the times, and count as text.
+    """
 
     start: int
     first_time: int
 
     @classmethod
-    def of(cls, config: Any) -> "WhisperTokens":
-        """Derives the layout from a model's configuration."""
-        return cls(config.decoder_start_token_id, config.vocab_size - _TIME_TOKENS)
+    def of(cls, tokenizer: Any) -> "WhisperTokens":
+        """Finds the layout by the tokens' names, since added tokens change its size."""
+        names = ["<|startoftranscript|>", "<|notimestamps|>", "<|endoftext|>", "<|translate|>"]
+        start, no_times, *others = tokenizer.convert_tokens_to_ids(names)
+        if None not in (start, no_times):
+            tokens = cls(start, no_times + 1)
+            if others == [tokens.end, tokens.translate]:
+                return tokens
+        raise SetupError(
+            "This model's control tokens are not in Whisper's order. Give its entry "
+            '`family = "speech"`.'
+        )
 
     @property
     def end(self) -> int:
@@ -50,26 +82,48 @@ class WhisperTokens:
         """Gives the id that stands in place of a language where nobody speaks."""
         return self.first_time - 2
 
-    def allowed_next(
-        self, tokens: list[int], task: int, speech_until: int = 0
-    ) -> tuple[int, int, int, int]:
-        """Returns two half-open ranges of ids that may follow `tokens`, which begin with `start`.
+    @property
+    def no_times(self) -> int:
+        """Gives the id that asks for text alone."""
+        return self.first_time - 1
 
-        The grammar: start, language, task, then any number of (time, text…, later time), end.
-        """
-        if len(tokens) == 1:
-            return self.languages.start, self.languages.stop, 0, 0
-        if len(tokens) == 2:
-            return task, task + 1, 0, 0
-        if len(tokens) == 3:
-            return self.first_time, self.first_time + _LATEST_FIRST_TIME + 1, 0, 0
-        after_times = self.first_time + _TIME_TOKENS
-        if tokens[-1] < self.first_time:  # within a segment
-            opened = max(*tokens, self.first_time)
-            return 0, self.end + 1, opened + 1, after_times
-        if tokens[-2] < self.end:  # a segment has just closed
-            return self.end, self.end + 1, tokens[-1], after_times
+    @property
+    def times(self) -> range:
+        """Gives the ids that are times."""
+        return range(self.first_time, self.first_time + _TIME_TOKENS)
+
+    def advance(self, states: NDArray[Any], rows: NDArray[Any], tokens: NDArray[Any]) -> None:
+        """Adds a token to each of these rows of states."""
+        states["position"][rows] += 1
+        states["before_last"][rows] = states["last"][rows]
+        states["last"][rows] = tokens
+        times = np.where(tokens < self.times.stop, tokens, 0)
+        states["latest_time"][rows] = np.maximum(states["latest_time"][rows], times)
+
+    def allowed_next(self, states: NDArray[Any]) -> NDArray[np.int64]:
+        """Returns, for each state, the bounds of two half-open ranges of ids that may follow."""
+        position, last, timed = states["position"], states["last"], states["timed"]
+        end, times = self.end, self.times
+        after_time, after_two_times = (
+            (times.start <= token) & (token < times.stop) for token in (last, states["before_last"])
+        )
+        is_first_segment = position == AT_OPENING + 1
         # Having opened a segment late in a window, Whisper often stops and leaves it for the next
         # one. Ours end in pauses, so it is made to go on, which spares a second encoder pass.
-        must_go_on = len(tokens) > 4 and tokens[-1] < speech_until
-        return 0, self.end if must_go_on else self.end + 1, 0, 0
+        must_go_on = ~is_first_segment & (last < states["speech_until"])
+        opened = np.maximum(states["latest_time"], times.start)
+        cases: list[tuple[Any, tuple[Any, ...]]] = [
+            (position == AT_LANGUAGE, (self.languages.start, self.languages.stop, 0, 0)),
+            (position == AT_TASK, (states["task"], states["task"] + 1, 0, 0)),
+            ((position == AT_OPENING) & ~timed, (self.no_times, self.no_times + 1, 0, 0)),
+            (position == AT_OPENING, (times.start, times.start + _LATEST_FIRST_TIME + 1, 0, 0)),
+            (~timed, (0, end + 1, 0, 0)),
+            (~after_time, (0, end + 1, opened + 1, times.stop)),  # within a segment
+            (~after_two_times & ~is_first_segment, (end, end + 1, last, times.stop)),  # just closed
+            (after_time, (0, end + 1 - must_go_on, 0, 0)),  # just opened
+        ]
+        bounds = np.empty((len(states), 4), np.int64)
+        for applies, values in reversed(cases):
+            for column, value in enumerate(values):
+                np.copyto(bounds[:, column], value, where=applies)
+        return bounds

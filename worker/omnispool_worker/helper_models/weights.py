@@ -7,7 +7,7 @@ from omnispool.errors import Code, PermanentFault, SetupError
 from omnispool.models.catalogue import HelperEntry, HelperRole, load_helper_entries
 from omnispool.schemas.requests import JobOptions
 from omnispool.settings import Settings
-from omnispool_worker.engine.configuration import fetch_from_hub
+from omnispool_worker.engine.weights import fetch_from_hub
 
 _PACKAGE = "package:"
 _FILES_OF_A_WHISPER = ["model.safetensors", "*.json", "*.txt"]

@@ -8,21 +8,20 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import PurePosixPath
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 from urllib.parse import unquote, urlsplit
 
 from pydantic import BaseModel
 
-from omnispool.models.catalogue import ModelEntry
-from omnispool.runtime.budgets import Grant
+from omnispool.models.catalogue import HelperRole, ModelEntry
+from omnispool.runtime.budgets import Held
 from omnispool.schemas.requests import JobSpec
 from omnispool.schemas.results import Notice, Usage, WarningCode
 from omnispool.storage.uris import without_secrets
 from omnispool_worker.engine.interface import Completion, EngineRequest
 from omnispool_worker.engine.request_scheduler import current_window
 from omnispool_worker.families.base import Family
-from omnispool_worker.helper_models.messages import Command
-from omnispool_worker.helper_models.pool import ModelHelpers
+from omnispool_worker.helper_models.messages import Command, Weights
 from omnispool_worker.media.container import MediaLimits, MediaName
 from omnispool_worker.media.decoder.pool import Decoders, Source
 from omnispool_worker.metrics import stage
@@ -52,6 +51,16 @@ P = TypeVar("P", bound=WindowOutcome)
 T = TypeVar("T")
 
 
+class HelperModels(Protocol):
+    """This is the worker's `ModelHelpers`, or a way to them from another process."""
+
+    async def weights(self, role: HelperRole) -> Weights:
+        """Returns the model for a role."""
+
+    async def call(self, command: Command) -> Any:
+        """Returns a helper's answer."""
+
+
 @dataclass
 class Attempt:
     """Holds everything that a task or a finishing step may use."""
@@ -61,7 +70,7 @@ class Attempt:
     family: Family
     limits: MediaLimits
     decoders: Decoders
-    model_helpers: ModelHelpers
+    model_helpers: HelperModels
     budgets: JobBudgets
     sources: list[Source]  # one for each input
     generate: Callable[[EngineRequest], Awaitable[Completion]]
@@ -104,7 +113,7 @@ class WindowRunner(Generic[P]):
         self._progress = 0.0
 
     def add(
-        self, key: str | None, progress: float, memory: Grant, work: Callable[[], Awaitable[P]]
+        self, key: str | None, progress: float, memory: Held, work: Callable[[], Awaitable[P]]
     ) -> None:
         """Starts a window, and releases `memory` once it is done. Without a key it is not saved."""
         try:

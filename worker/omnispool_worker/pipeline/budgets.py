@@ -3,9 +3,10 @@
 import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import AbstractContextManager, ExitStack, aclosing
-from typing import Any, TypeVar
+from dataclasses import dataclass, fields
+from typing import Any, Self, TypeVar
 
-from omnispool.runtime.budgets import Budget, Grant
+from omnispool.runtime.budgets import Budget, Held, Lender
 from omnispool.runtime.helpers import MAX_HELPERS
 from omnispool.settings import Settings
 from omnispool_worker.engine.request_scheduler import RunningJob
@@ -19,20 +20,35 @@ T = TypeVar("T")
 _MESSAGES_OF_A_SHORT_FILE = 10
 
 
-class WorkerBudgets:
-    """Holds the one set of budgets that all of a worker's jobs share."""
-
-    def __init__(self, settings: Settings, batch_size: int, model_helpers: int) -> None:
-        self.windows = Budget(settings.worker_window_bytes)
-        # More than a batch and a half would only wait, so a small window counts as this large.
-        self.least_window_bytes = self.windows.capacity // (batch_size + max(8, batch_size // 2))
-        self.decoders = Budget(settings.worker_decoders, keep_room=True)
+def make_budgets(settings: Settings, model_helpers: int) -> dict[str, Budget]:
+    """Returns the one set of budgets that all of a worker's jobs share, by name."""
+    return {
+        "windows": Budget(settings.worker_window_bytes),
+        "decoders": Budget(settings.worker_decoders, keep_room=True),
         # Long files keep theirs for hours, so they may have fewer than one owner may have in all.
-        self.decoders_of_long_files = Budget(
-            max(1, self.decoders.capacity * 5 // 8), keep_room=True
-        )
-        self.helpers = Budget(MAX_HELPERS, keep_room=True)
-        self.model_helpers = Budget(model_helpers)
+        "decoders_of_long_files": Budget(max(1, settings.worker_decoders * 5 // 8), keep_room=True),
+        "helpers": Budget(MAX_HELPERS, keep_room=True),
+        "model_helpers": Budget(model_helpers),
+    }
+
+
+@dataclass(frozen=True)
+class WorkerBudgets:
+    """Gives a process's jobs their way to those budgets."""
+
+    least_window_bytes: int
+    windows: Lender
+    decoders: Lender
+    decoders_of_long_files: Lender
+    helpers: Lender
+    model_helpers: Lender
+
+    @classmethod
+    def of(cls, settings: Settings, batch_size: int, find: Callable[[str], Lender]) -> Self:
+        """Finds each budget by its name."""
+        # More than a batch and a half would only wait, so a small window counts as this large.
+        least = settings.worker_window_bytes // (batch_size + max(8, batch_size // 2))
+        return cls(least, *(find(budget.name) for budget in fields(cls)[1:]))
 
 
 class JobBudgets:
@@ -48,10 +64,10 @@ class JobBudgets:
         self._budgets, self._decoders, self._job = budgets, decoders, job
         self._queueing = queueing  # entered while the job waits for a decoder
 
-    async def window(self, size_bytes: int) -> Grant:
+    async def window(self, size_bytes: int) -> Held:
         """Waits for room to hold decoded media in memory."""
         amount = max(size_bytes, self._budgets.least_window_bytes)
-        return await self._budgets.windows.take(self._job.tenant, self._job, amount)
+        return await self._budgets.windows.take(self._job.tenant, self._job.name, amount)
 
     async def use_helper(self, blocking_call: Callable[[], T]) -> T:
         """Runs it in a thread, when it is the owner's turn to use a helper process."""
@@ -60,10 +76,10 @@ class JobBudgets:
 
     async def use_model_helper(self, call: Callable[[], Awaitable[T]]) -> T:
         """Makes the call, when it is the job's turn to use a process with helper models."""
-        grant = await self._budgets.model_helpers.take(self._job.tenant, self._job)
+        grant = await self._budgets.model_helpers.take(self._job.tenant, self._job.name)
         return await _run_to_its_end(call(), grant)
 
-    async def decoder(self) -> Grant:
+    async def decoder(self) -> Held:
         """Waits for the right to run one decoder at a time."""
         with self._queueing():
             return await self._budgets.decoders.take(self._job.tenant)
@@ -82,7 +98,7 @@ class JobBudgets:
                 async for message in messages:
                     received += 1
                     if received == _MESSAGES_OF_A_SHORT_FILE:
-                        grant = long_files.take_now(tenant)
+                        grant = await long_files.take_if_free(tenant)
                         if grant is None:
                             break
                         held.enter_context(grant)
@@ -104,7 +120,7 @@ class JobBudgets:
                         yield message
 
 
-async def _run_to_its_end(work: Awaitable[T], grant: Grant) -> T:
+async def _run_to_its_end(work: Awaitable[T], grant: Held) -> T:
     """A helper works on if its job is stopped, and counts as the owner's until it is done."""
     running = asyncio.ensure_future(work)
     running.add_done_callback(lambda _: grant.release())

@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import AsyncExitStack, contextmanager
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 from omnispool.errors import Code, PermanentFault
@@ -13,14 +12,13 @@ from omnispool.schemas.requests import JobSpec
 from omnispool.schemas.results import Result
 from omnispool.settings import Settings
 from omnispool.storage.objects import ObjectStore
-from omnispool_worker.engine.host import EngineHost
+from omnispool_worker.engine.interface import Completion, EngineRequest
 from omnispool_worker.engine.request_scheduler import RunningJob
 from omnispool_worker.families.base import Family
-from omnispool_worker.helper_models.pool import ModelHelpers
 from omnispool_worker.media.container import MediaLimits
 from omnispool_worker.media.decoder.pool import Decoders
 from omnispool_worker.metrics import StageClock, job_clock
-from omnispool_worker.pipeline.attempt import Attempt
+from omnispool_worker.pipeline.attempt import Attempt, HelperModels
 from omnispool_worker.pipeline.budgets import JobBudgets, WorkerBudgets
 from omnispool_worker.pipeline.finishing import FINISHING_STEPS
 from omnispool_worker.pipeline.sources import open_source
@@ -60,19 +58,16 @@ class _Deadline:
 
 @dataclass
 class PipelineExecutor:
-    """Runs attempts on the worker's event loop, many at once."""
+    """Runs attempts on a job process's event loop, many at once."""
 
     settings: Settings
     entry: ModelEntry
     family: Family
-    host: EngineHost
+    generate: Callable[[EngineRequest, RunningJob], Awaitable[Completion]]
     decoders: Decoders
     objects: ObjectStore
-
-    def __post_init__(self) -> None:
-        model = self.family.model
-        self._model_helpers = ModelHelpers(self.settings, model.device)
-        self._budgets = WorkerBudgets(self.settings, model.batch_size, self._model_helpers.capacity)
+    budgets: WorkerBudgets
+    model_helpers: HelperModels
 
     async def run(
         self,
@@ -90,10 +85,10 @@ class PipelineExecutor:
             family=self.family,
             limits=MediaLimits(self.settings.max_media_seconds, self.settings.max_frame_pixels),
             decoders=self.decoders,
-            model_helpers=self._model_helpers,
-            budgets=JobBudgets(self._budgets, self.decoders, job, deadline.paused),
+            model_helpers=self.model_helpers,
+            budgets=JobBudgets(self.budgets, self.decoders, job, deadline.paused),
             sources=[],
-            generate=partial(self.host.generate, job=job),
+            generate=lambda request: self.generate(request, job),
             save_checkpoint=save_checkpoint,
             allow_time_for=deadline.allow_time_for,
             checkpoints=checkpoints,

@@ -1,6 +1,6 @@
 """The steps that finish a result after its task, in order. Each changes the result in place.
 
-They run on the worker's event loop, within the job's deadline and with its inputs still open.
+They run on a job process's event loop, within the job's deadline and with its inputs still open.
 """
 
 from collections import Counter, defaultdict

@@ -4,6 +4,7 @@ import asyncio
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import zip_longest
 
 import numpy as np
@@ -32,7 +33,7 @@ def _requests(entry: ModelEntry, family: Family) -> Iterator[tuple[str, EngineRe
     sound = random.normal(0, 0.1, MAX_SAMPLES).astype(np.float32)
     if not isinstance(family, ChatFamily):
         spec = JobSpec(task="transcribe", model=entry.name, inputs=[])
-        yield "audio", family.transcription(sound, spec, None)
+        yield "audio", family.transcription(sound[: family.max_window_samples], spec, "en")
         return
     picture = random.integers(0, 256, (112, 168, 3), np.uint8)
     rate = family.details[0].per_second
@@ -62,7 +63,7 @@ def _distinct_requests(entry: ModelEntry, family: Family) -> list[EngineRequest]
     if "audio" in entry.modalities:
         spec = JobSpec(task="transcribe", model=entry.name, inputs=[])
         recordings = map(samples.speech_samples, samples.SPOKEN_WORDS)
-        return [family.transcription(audio, spec, None) for audio in recordings]
+        return [family.transcription(audio, spec, "en") for audio in recordings]
     if not isinstance(family, ChatFamily):
         return []
     requests = []
@@ -74,14 +75,17 @@ def _distinct_requests(entry: ModelEntry, family: Family) -> list[EngineRequest]
     return requests
 
 
+async def ask_engine(host: EngineHost, request: EngineRequest) -> Completion:
+    """Runs a request that belongs to no job, and prepares it in this process."""
+    return await host.generate(partial(host.engine.preparer.prepare, request), RunningJob("canary"))
+
+
 async def run_canary(entry: ModelEntry, family: Family, host: EngineHost) -> None:
     """Raises a SetupError unless the engine answers each modality, and keeps requests apart."""
 
     async def answer(case: str, request: EngineRequest) -> Completion:
         try:
-            completion = await host.generate(
-                replace(request, max_tokens=_TOKENS, logprobs=True), RunningJob("canary")
-            )
+            completion = await ask_engine(host, replace(request, max_tokens=_TOKENS, logprobs=True))
         except OmnispoolError as error:
             raise _failed(entry, case, error.message) from error
         except EngineDied as error:
@@ -95,7 +99,8 @@ async def run_canary(entry: ModelEntry, family: Family, host: EngineHost) -> Non
     answered = False
     for case, request in _requests(entry, family):
         completion = await answer(case, request)
-        answered |= bool(completion.text.strip()) or not request.detokenize
+        # A recogniser may rightly have no words for noise.
+        answered |= bool(completion.text.strip()) or family.is_recogniser
     if not answered:
         raise _failed(entry, "every", "All its answers were empty.")
 

@@ -1,6 +1,6 @@
 """What `omnispool doctor` and a starting worker check. Nothing here imports torch."""
 
-import json
+import os
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
@@ -18,11 +18,16 @@ from omnispool.settings import Settings
 from omnispool.storage.objects import ObjectStore
 from omnispool.store.database import Database
 from omnispool.store.migrate import require_migrated
-from omnispool_worker.engine.configuration import fetch_weights, is_cpu_build
+from omnispool_worker.engine.configuration import engine_arguments, is_cpu_build
+from omnispool_worker.engine.gpu_plan import cards_needed, plan_for_gpu
+from omnispool_worker.engine.model_size import ModelSize, read_model_size
+from omnispool_worker.engine.start_failures import DRIVER_REMEDY, LEAST_DRIVER
+from omnispool_worker.engine.weights import fetch_weights, what_is_wrong
 from omnispool_worker.helper_models.weights import chosen_entry, fetch_helper_weights, is_on_the_hub
-from omnispool_worker.preflight.gpus import list_gpus
+from omnispool_worker.preflight.gpus import Gpu, list_gpus
 
 _GB = 1e9
+_PACKAGES_OF_CUDA_13 = ("nvidia-cudnn-cu13", "nvidia-nccl-cu13")
 
 
 @dataclass(frozen=True)
@@ -71,7 +76,7 @@ def check_device() -> Finding:
     listing = "; ".join(f"{gpu.name}, {gpu.free / _GB:.1f} GB free" for gpu in gpus)
     if not is_cpu_build():
         if gpus:
-            return Finding("GPU", "ok", listing)
+            return _check_driver(gpus[0].driver, listing)
         # Only a warning: vLLM may have a GPU that this tool does not see, and fails if not.
         remedy = "Check the driver, or run: omnispool install-engine --device cpu"
         return Finding("GPU", "warning", "nvidia-smi shows none for this GPU build.", remedy)
@@ -82,33 +87,78 @@ def check_device() -> Finding:
     return Finding("GPU", "ok", f"None. Models run on the CPU, with {free:.1f} GB of memory free.")
 
 
-def check_model(entry: ModelEntry) -> Finding:
-    """Checks that the model's files are there, and that they may fit in memory."""
+def _check_driver(driver: int | None, listing: str) -> Finding:
+    is_compatible = os.environ.get("VLLM_ENABLE_CUDA_COMPATIBILITY", "0").lower() in ("1", "true")
+    if driver is None or driver >= LEAST_DRIVER or is_compatible:
+        return Finding("GPU", "ok", listing)
+    # A wheel of the user's own may be built for an older CUDA.
+    needs_newer = any(_installed(name) for name in _PACKAGES_OF_CUDA_13)
+    detail = f"Its driver, {driver}, is too old for CUDA 13."
+    return Finding("GPU", "failed" if needs_newer else "warning", detail, DRIVER_REMEDY)
+
+
+def check_model(entry: ModelEntry) -> Iterator[Finding]:
+    """Checks the model's arguments and files, and that it may fit each card or the memory."""
+    gpus = [] if is_cpu_build() else list_gpus()
+    try:
+        engine_arguments(entry, "cpu" if is_cpu_build() else "cuda", {})
+    except SetupError as error:
+        yield Finding(entry.name, "failed", error.message)
+        return
+    if entry.trust_remote_code and not entry.revision and not entry.weights_are_a_path:
+        detail = f"It runs whatever code is now in {entry.weights}."
+        yield Finding(entry.name, "warning", detail, "Pin its `revision`.")
     try:
         folder, revision = fetch_weights(entry, download=False)
     except SetupError as error:
         if entry.weights_are_a_path:
-            return Finding(entry.name, "failed", error.message)
-        remedy = "Its worker downloads them when it starts."
-        return Finding(entry.name, "warning", f"{entry.weights} is not downloaded yet.", remedy)
-    weights = [*folder.glob("*.safetensors")] or [*folder.glob("*.bin")]
-    missing = _missing_files(folder)
-    if not missing and not weights:
-        missing = ["weights (*.safetensors)"]
-    if missing:
-        detail = f"{folder} lacks {', '.join(missing)}."
+            yield Finding(entry.name, "failed", error.message)
+        else:
+            detail = f"{entry.weights} is not downloaded yet."
+            yield Finding(entry.name, "warning", detail, "Its worker downloads it when it starts.")
+        return
+    try:
+        if problem := what_is_wrong(folder):
+            raise ValueError(problem)
+        size = read_model_size(folder)
+    except (OSError, ValueError) as error:
         if folder == Path(entry.weights).expanduser():
-            return Finding(entry.name, "failed", detail, "Copy the whole model into it.")
-        return Finding(entry.name, "warning", detail, "Its worker resumes the download.")
-    size = sum(path.stat().st_size for path in weights)
-    gpus = [] if is_cpu_build() else list_gpus()
-    free = sum(gpu.free for gpu in gpus) if gpus else psutil.virtual_memory().available
-    detail = f"{size / _GB:.1f} GB of weights ({revision or folder}), {free / _GB:.1f} GB free."
-    if size < free:
-        return Finding(entry.name, "ok", detail)
-    # Files can hold parts that are not loaded, like a speech decoder, so some excess may fit.
+            remedy = "It needs the whole model, in the format of transformers."
+            yield Finding(entry.name, "failed", str(error), remedy)
+        else:
+            yield Finding(entry.name, "warning", str(error), "Its worker resumes the download.")
+        return
+    subject = f"{entry.name} ({revision or folder})"
+    if 0 < len(gpus) < cards_needed(entry):
+        detail = f"It is to be spread over {cards_needed(entry)} GPUs, and {len(gpus)} are visible."
+        yield Finding(subject, "failed", detail, "Lower `tensor_parallel_size`.")
+    elif gpus and all(gpu.total for gpu in gpus):
+        yield from _check_cards(subject, entry, size, gpus)
+    else:
+        weights, free = size.weight_bytes(2 if gpus else 4), psutil.virtual_memory().available
+        detail = f"{weights / _GB:.1f} GB of weights once loaded, {free / _GB:.1f} GB free."
+        yield _whether_it_fits(subject, detail, weights <= free, weights <= 2 * free)
+
+
+def _check_cards(
+    subject: str, entry: ModelEntry, size: ModelSize, gpus: list[Gpu]
+) -> Iterator[Finding]:
+    plans = [plan_for_gpu(entry, size, gpu) for gpu in gpus]
+    # The sum is an estimate, and a card may be full only because this model's worker runs on it.
+    may_fit = any(size.weight_bytes(1) / cards_needed(entry) < gpu.total for gpu in gpus)
+    for gpu, plan in zip(gpus, plans, strict=True):
+        detail = f"It needs about {plan.needed / _GB:.1f} GB, and may use {plan.usable / _GB:.1f}."
+        if plan.fits:
+            chosen = ", ".join(f"{name} = {value}" for name, value in plan.arguments.items())
+            detail += f" It gets {chosen}."
+        yield _whether_it_fits(f"{subject} on GPU {gpu.index}", detail, plan.fits, may_fit)
+
+
+def _whether_it_fits(subject: str, detail: str, fits: bool, may_fit: bool) -> Finding:
+    if fits:
+        return Finding(subject, "ok", detail)
     remedy = "Stop what else holds memory, choose a smaller model, or see docs/gpu-memory.md."
-    return Finding(entry.name, "failed" if size > 2 * free else "warning", detail, remedy)
+    return Finding(subject, "warning" if may_fit else "failed", detail, remedy)
 
 
 def check_helper_models(settings: Settings) -> Iterator[Finding]:
@@ -125,14 +175,6 @@ def check_helper_models(settings: Settings) -> Iterator[Finding]:
                 yield Finding(subject, "warning", f"{entry.weights} is not downloaded yet.", remedy)
             else:
                 yield Finding(subject, "failed", error.message)
-
-
-def _missing_files(folder: Path) -> list[str]:
-    wanted = {"config.json"}
-    index = folder / "model.safetensors.index.json"
-    if index.exists():
-        wanted |= set(json.loads(index.read_bytes())["weight_map"].values())
-    return sorted(name for name in wanted if not (folder / name).exists())
 
 
 def _probe(subject: str, remedy: str, probe: Callable[[], object]) -> Finding:

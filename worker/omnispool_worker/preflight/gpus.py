@@ -5,7 +5,6 @@ import subprocess
 from dataclasses import dataclass
 
 _MIB = 1024**2
-_QUERY = ["--query-gpu=index,uuid,name,memory.used,memory.total", "--format=csv,noheader,nounits"]
 
 
 @dataclass(frozen=True)
@@ -15,6 +14,9 @@ class Gpu:
     name: str
     used: int
     total: int
+    index: int = 0
+    driver: int | None = None  # its major version
+    capability: float | None = None
 
     @property
     def free(self) -> int:
@@ -23,19 +25,31 @@ class Gpu:
 
 
 def list_gpus() -> list[Gpu]:
-    """Returns the GPUs that CUDA_VISIBLE_DEVICES leaves to us."""
+    """Returns the GPUs that CUDA_VISIBLE_DEVICES leaves to us, in its order."""
+    rows = _query("index,uuid,driver_version,memory.used,memory.total,name")
+    # Apart, because an old driver refuses the whole query over a field that it does not know.
+    capabilities = {row[0]: row[1] for row in _query("index,compute_cap")} if rows else {}
+    by_name: dict[str, Gpu] = {}
+    for index, uuid, driver, used, total, *name in rows:
+        capability = capabilities.get(index, "")
+        by_name[index] = by_name[uuid] = Gpu(
+            ", ".join(name),
+            # GPUs that share the host's memory answer "[N/A]".
+            used=int(used) * _MIB if used.isdecimal() else 0,
+            total=int(total) * _MIB if total.isdecimal() else 0,
+            index=int(index),
+            driver=int(driver.partition(".")[0]) if driver[:1].isdecimal() else None,
+            capability=float(capability) if capability[:1].isdecimal() else None,
+        )
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    names = [row[0] for row in rows] if visible is None else visible.replace(" ", "").split(",")
+    return [by_name[name] for name in names if name in by_name]
+
+
+def _query(fields: str) -> list[list[str]]:
+    command = ["nvidia-smi", f"--query-gpu={fields}", "--format=csv,noheader,nounits"]
     try:
-        listing = subprocess.run(
-            ["nvidia-smi", *_QUERY], capture_output=True, text=True, timeout=10, check=True
-        ).stdout
+        listing = subprocess.run(command, capture_output=True, text=True, timeout=10, check=True)
     except (OSError, subprocess.SubprocessError):
         return []
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-    gpus = []
-    for line in listing.splitlines():
-        index, uuid, name, *memory = (cell.strip() for cell in line.split(","))
-        if visible is None or {index, uuid} & set(visible.split(",")):
-            # GPUs that share the host's memory answer "[N/A]".
-            used, total = (int(cell) * _MIB if cell.isdecimal() else 0 for cell in memory[-2:])
-            gpus.append(Gpu(name, used, total))
-    return gpus
+    return [[cell.strip() for cell in line.split(",")] for line in listing.stdout.splitlines()]

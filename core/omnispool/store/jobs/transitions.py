@@ -10,7 +10,7 @@ from sqlalchemy import (
     ColumnElement,
     Connection,
     Row,
-    ScalarSelect,
+    TextClause,
     and_,
     delete,
     func,
@@ -36,6 +36,7 @@ from omnispool.store.jobs.queries import (
     unfinished_of,
     visible,
 )
+from omnispool.store.jobs.turns import FIRST_JOBS_OF_A_LINE, WaitingLine
 from omnispool.store.outbox import enqueue_webhook
 from omnispool.store.stored_json import read_whole
 from omnispool.store.tables import CheckpointRow, EventRow, IdempotencyRow, JobRow
@@ -45,20 +46,46 @@ JOB_ENDED_CHANNEL = "omnispool_job_ended"
 MAX_BACKOFF_SECONDS = 300
 _UNREADABLE_RETRY_SECONDS = 5
 
-# Workers ask often, to hear of a cancel soon. Writing every row each time would load Postgres.
+# Only leases that are a tenth used up are written, which spares those of most short jobs.
+# A locked row is left for the next time: waiting for it could deadlock with a batch of commits.
 _RENEW = text("""
     WITH held AS (
         SELECT id, lease FROM jobs
         JOIN unnest(CAST(:ids AS text[]), CAST(:numbers AS bigint[])) AS ours (id, lease)
             USING (id, lease)
         WHERE status = 'running'
-    ), extended AS (
-        UPDATE jobs SET lease_expires_at = statement_timestamp() + :length FROM held
-        WHERE jobs.id = held.id AND jobs.lease = held.lease AND status = 'running'
+    ), due AS (
+        SELECT id FROM jobs JOIN held USING (id, lease)
+        WHERE status = 'running'
             AND lease_expires_at - statement_timestamp() NOT BETWEEN 0.9 * :length AND :length
+        FOR NO KEY UPDATE OF jobs SKIP LOCKED
+    ), extended AS (
+        UPDATE jobs SET lease_expires_at = statement_timestamp() + :length
+        WHERE id = ANY(ARRAY(SELECT id FROM due))
     )
     SELECT id, lease FROM held
 """)
+_RUNNING = text("SELECT id, lease FROM jobs WHERE id = ANY(:ids) AND status = 'running'")
+# Written out, since building it for each job would cost a worker more than running it. The attempt
+# is charged now, because a job that kills its worker never gets to report it.
+_CLAIM = """
+    WITH started AS (
+        UPDATE jobs SET
+            status = 'running', lease = lease + 1, checked_lease = lease + 1,
+            lease_expires_at = statement_timestamp() + :length, attempts = attempts + 1,
+            worker = :worker, started_at = coalesce(started_at, statement_timestamp())
+        WHERE id = ANY(ARRAY({chosen})) AND status = 'queued' AND NOT paused
+            AND not_before <= statement_timestamp() AND requires <@ CAST(:supported AS text[])
+        RETURNING id, lease, run, attempts, worker, spec, owner, queued_at, started_at,
+            engine_deaths, suspected_windows
+    ), events AS (
+        INSERT INTO job_events (job_id, type, run, attempt, worker)
+        SELECT id, 'started', run, attempts, worker FROM started
+    )
+    SELECT * FROM started ORDER BY queued_at, id
+"""
+_CLAIM_ONE = text(_CLAIM.format(chosen="SELECT CAST(:id AS text)"))
+_CLAIM_OF_LINE = text(_CLAIM.format(chosen=FIRST_JOBS_OF_A_LINE))
 
 
 @dataclass(frozen=True)
@@ -86,45 +113,46 @@ def held(lease: Lease) -> ColumnElement[bool]:
     return and_(JobRow.id == lease.job_id, JobRow.lease == lease.number, JobRow.status == "running")
 
 
-def claim(
-    database: Database, job_id: str | ScalarSelect[str], worker: str, lease_seconds: float
-) -> Claim | None:
-    """Takes the job, or the one that a subquery finds.
+def claim(database: Database, job_id: str, worker: str, lease_seconds: float) -> Claim | None:
+    """Takes the job. Returns None if it is not waiting, or needs what this release lacks."""
+    claims = _claim(database, _CLAIM_ONE, {"id": job_id}, worker, lease_seconds)
+    return claims[0] if claims else None
 
-    Returns None if it is not waiting, or needs something that this release lacks.
-    """
-    may_start = and_(
-        JobRow.status == "queued",
-        JobRow.not_before <= now(),
-        ~JobRow.paused,
-        JobRow.requires.contained_by(SUPPORTED_FOR_JOBS),
-    )
-    with database.transaction() as connection:
-        row = _change(
-            connection,
-            and_(JobRow.id == job_id, may_start),
-            "started",
-            status="running",
-            lease=JobRow.lease + 1,
-            checked_lease=JobRow.lease + 1,
-            lease_expires_at=now(lease_seconds),
-            # Charged now, because a job that kills its worker never gets to report it.
-            attempts=JobRow.attempts + 1,
-            worker=worker,
-            started_at=func.coalesce(JobRow.started_at, now()),
-        )
-        if row is None:
-            return None
-        spec = read_whole(JobSpec, row.spec)
-        if spec is None:
+
+def claim_first_of(
+    database: Database, line: WaitingLine, count: int, worker: str, lease_seconds: float
+) -> list[Claim]:
+    """Takes up to this many of the line's oldest jobs that no other worker is claiming."""
+    return _claim(database, _CLAIM_OF_LINE, line.first_jobs(count), worker, lease_seconds)
+
+
+def _claim(
+    database: Database,
+    statement: TextClause,
+    which: dict[str, Any],
+    worker: str,
+    lease_seconds: float,
+) -> list[Claim]:
+    length = timedelta(seconds=lease_seconds)
+    parameters = which | {"worker": worker, "length": length, "supported": SUPPORTED_FOR_JOBS}
+    while True:
+        claims, unreadable = [], []
+        with database.transaction() as connection:
+            for row in connection.execute(statement, parameters).all():
+                spec = read_whole(JobSpec, row.spec)
+                if spec is None:
+                    unreadable.append(row.id)
+                    continue
+                waited = (row.started_at - row.queued_at).total_seconds()
+                # A new run sets the count to 0, which voids the windows that an earlier suspected.
+                deaths = row.suspected_windows if row.engine_deaths else None
+                lease = Lease(row.id, row.lease)
+                claims.append(Claim(lease, spec, row.owner, row.attempts, deaths or {}, waited))
+            if not unreadable:
+                return claims
             connection.rollback()
-    if spec is None:
-        _leave_for_another_release(database, row.id)
-        return None
-    waited = (row.started_at - row.queued_at).total_seconds()
-    # A new run sets the count to 0, which also voids the windows that an earlier run suspected.
-    deaths = row.suspected_windows if row.engine_deaths else None
-    return Claim(Lease(row.id, row.lease), spec, row.owner, row.attempts, deaths or {}, waited)
+        for job_id in unreadable:
+            _leave_for_another_release(database, job_id)
 
 
 def _leave_for_another_release(database: Database, job_id: str) -> None:
@@ -146,21 +174,40 @@ def renew(database: Database, leases: Collection[Lease], lease_seconds: float) -
         return set(leases) - {Lease(*row) for row in connection.execute(_RENEW, parameters)}
 
 
+def find_lost(database: Database, leases: Collection[Lease]) -> set[Lease]:
+    """Returns those of the leases whose jobs have been cancelled or taken away."""
+    with database.transaction() as connection:
+        rows = connection.execute(_RUNNING, {"ids": [lease.job_id for lease in leases]})
+        return set(leases) - {Lease(*row) for row in rows}
+
+
 def succeed(database: Database, lease: Lease, result: Result) -> bool:
     """Commits the result, and says whether it is the job's. This is safe to repeat."""
     with database.transaction() as connection:
-        stored = result.model_dump(mode="json")
-        if _end(
-            connection,
-            held(lease),
-            "succeeded",
-            result=stored,
-            progress=1,
-            media_seconds=result.duration,
-        ):
+        if _succeed(connection, lease, result):
             return True
         done = select(JobRow.id).filter_by(id=lease.job_id, lease=lease.number, status="succeeded")
         return connection.execute(done).first() is not None
+
+
+def succeed_together(database: Database, results: dict[Lease, Result]) -> set[Lease]:
+    """Commits these in one transaction, and returns those that it did.
+
+    It waits for no job's row, so the others are to be tried again with `succeed`.
+    """
+    rows = select(JobRow.id).where(JobRow.id.in_([lease.job_id for lease in results]))
+    with database.transaction() as connection:
+        locked = set(connection.scalars(rows.with_for_update(skip_locked=True, key_share=True)))
+        return {
+            lease
+            for lease, result in results.items()
+            if lease.job_id in locked and _succeed(connection, lease, result)
+        }
+
+
+def _succeed(connection: Connection, lease: Lease, result: Result) -> bool:
+    values = {"result": result.model_dump(mode="json"), "media_seconds": result.duration}
+    return _end(connection, held(lease), "succeeded", None, progress=1, **values)
 
 
 def fail(database: Database, lease: Lease, error: OmnispoolError) -> None:
@@ -214,7 +261,7 @@ def rescue_expired(database: Database, settings: Settings, limit: int = 200) -> 
 
 
 def cancel(database: Database, job_id: str, scope: str | None) -> None:
-    """Ends the job at once. Its worker learns of it when it next renews its leases."""
+    """Ends the job at once. Its worker soon finds that the lease is lost."""
     guard = and_(JobRow.id == job_id, visible(scope), JobRow.status.in_(UNFINISHED))
     with database.transaction() as connection:
         if not _end(connection, guard, "cancelled"):
@@ -320,7 +367,8 @@ def _end(
     )
     if row is None:
         return False
-    JOBS_ENDED.labels(row.model, status, row.error_code or "").inc()
+    if status != "succeeded":  # a worker's main process counts those for its job processes
+        JOBS_ENDED.labels(row.model, status, row.error_code or "").inc()
     connection.execute(delete(CheckpointRow).where(CheckpointRow.job_id == row.id))
     if row.has_webhook:
         data = {"id": row.id, "run": row.run, "status": status, "error": error_of(row)}

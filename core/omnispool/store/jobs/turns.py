@@ -2,14 +2,13 @@
 
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any
 
-from sqlalchemy import ScalarSelect, select, text
+from sqlalchemy import text
 
 from omnispool.jobs.requirements import SUPPORTED_FOR_JOBS
 from omnispool.queue.publisher import Lane
 from omnispool.store.database import Database
-from omnispool.store.jobs.publishing import published_in
-from omnispool.store.tables import JobRow
 
 _PUBLISHED = """
     status = 'queued' AND published_at IS NOT NULL AND NOT paused
@@ -32,6 +31,12 @@ _LINES = text(f"""
     )
     SELECT * FROM lines
 """)
+FIRST_JOBS_OF_A_LINE = f"""
+    SELECT id FROM jobs
+    WHERE {_PUBLISHED} AND owner = :owner AND has_urls = :has_urls
+        AND requires = CAST(:requires AS text[])
+    ORDER BY queued_at, id LIMIT :count FOR UPDATE SKIP LOCKED
+"""
 
 
 @dataclass(frozen=True)
@@ -49,18 +54,11 @@ class WaitingLine:
         """Lists what these jobs need and this release lacks."""
         return [name for name in self.requires if name not in SUPPORTED_FOR_JOBS]
 
-    def first_job(self) -> ScalarSelect[str]:
-        """Returns a subquery for the id of its oldest job that no other worker is claiming."""
-        return (
-            select(JobRow.id)
-            .where(published_in(self.lane))
-            .filter_by(owner=self.owner, has_urls=self.has_urls, requires=self.requires)
-            .order_by(JobRow.queued_at, JobRow.id)
-            .limit(1)
-            .with_for_update(skip_locked=True)
-            .correlate(None)
-            .scalar_subquery()
-        )
+    def first_jobs(self, count: int) -> dict[str, Any]:
+        """Returns the parameters with which FIRST_JOBS_OF_A_LINE finds this many of them."""
+        lane = {"model": self.lane.model, "priority": self.lane.priority}
+        line = {"owner": self.owner, "has_urls": self.has_urls, "requires": self.requires}
+        return lane | line | {"count": count}
 
 
 def waiting_lines(database: Database, lane: Lane) -> list[WaitingLine]:

@@ -13,6 +13,7 @@ from omnispool_worker.engine.patches.table import PATCHES, should_apply
 from omnispool_worker.families import FAMILIES
 
 RELEASED_NAME = "omnispool_worker.engine.{}.Extension"
+FOR_WHISPER = {"encoder_order", "encoder_lengths"}
 
 
 @pytest.fixture
@@ -47,15 +48,15 @@ def extension_for(model, device, setting, folder):
 @pytest.mark.parametrize(
     ("model", "device", "setting", "patches"),
     [
-        ("whisper-tiny", "cpu", None, {"encoder_order", "whisper_cpu"}),
-        ("whisper-tiny", "cuda", None, {"encoder_order"}),
-        ("whisper-tiny", "cpu", "", {"encoder_order"}),
-        ("whisper-tiny", "cpu", "json.JSONEncoder", {"encoder_order"}),
+        ("whisper-tiny", "cpu", None, {*FOR_WHISPER, "whisper_cpu"}),
+        ("whisper-tiny", "cuda", None, FOR_WHISPER),
+        ("whisper-tiny", "cpu", "", FOR_WHISPER),
+        ("whisper-tiny", "cpu", "json.JSONEncoder", FOR_WHISPER),
         (
             "whisper-tiny",
             "cpu",
             RELEASED_NAME.format("whisper_cpu"),
-            {"encoder_order", "whisper_cpu"},
+            {*FOR_WHISPER, "whisper_cpu"},
         ),
         ("qwen2.5-omni-3b", "cuda", "", {"omni_positions"}),
         ("qwen2.5-omni-3b", "cpu", RELEASED_NAME.format("omni_positions"), {"omni_positions"}),
@@ -67,7 +68,7 @@ def test_a_model_file_can_remove_a_speed_up_but_no_correction(
     tmp_path, applied, model, device, setting, patches
 ):
     extension_for(model, device, setting, tmp_path)
-    assert set(applied) == patches
+    assert set(applied) == {"start_errors", "held_outputs", *patches}
 
 
 def test_the_extension_has_the_methods_of_the_users_own(applied):
@@ -93,6 +94,7 @@ def test_an_untested_version_that_is_allowed_gets_the_patches_that_cannot_spoil_
         ("whisper-tiny", "enable_prefix_caching", "true"),
         ("qwen2.5-omni-3b", "enable_prefix_caching", "true"),
         ("qwen2.5-omni-3b", "mm_processor_cache_gb", "4"),
+        ("qwen2-audio-7b", "mm_processor_cache_gb", "4"),
     ],
 )
 def test_a_cache_that_would_mix_up_jobs_stays_off(tmp_path, model, argument, value):

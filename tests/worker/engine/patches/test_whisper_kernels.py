@@ -1,14 +1,11 @@
 """The parts of Whisper that we put inside vLLM, without starting an engine."""
 
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
-from omnispool_worker.families.whisper_tokens import WhisperTokens
-
 pytestmark = pytest.mark.engine
-
-CONFIG = SimpleNamespace(decoder_start_token_id=50258, vocab_size=51865)
 
 
 @pytest.fixture
@@ -54,57 +51,18 @@ def test_float16_weights_lose_nothing_that_was_stored_as_float16(torch, kernels)
     assert torch.allclose(found, x @ weight.T + bias, atol=1e-4)
 
 
-NOT_SPEECH = [7, 900]
-TOKENS = WhisperTokens.of(CONFIG)
+def test_the_cpu_has_all_eight_bits_exactly_if_it_has_vnni(torch, kernels):
+    has_vnni = "vnni" in Path("/proc/cpuinfo").read_text()
+    weight = torch.arange(-127, 128.0).repeat(32, 1)[:, :224].flip(1).contiguous()
+    x = torch.eye(224)
+    is_exact = torch.allclose(kernels.Int8Product(weight)(x, None, None), weight.T, atol=0.01)
+    assert is_exact == has_vnni
 
 
-@pytest.fixture
-def rules(torch):
-    from omnispool_worker.engine.whisper_rules import WhisperRules
-
-    model = SimpleNamespace(
-        hf_config=CONFIG, try_get_generation_config=lambda: {"suppress_tokens": NOT_SPEECH}
-    )
-    return WhisperRules(SimpleNamespace(model_config=model), torch.device("cpu"), False)
-
-
-def options(**changes):
-    usual = {"task": TOKENS.transcribe, "speech_until": 0, "languages": [], "language_biases": []}
-    return SimpleNamespace(extra_args=usual | changes)
-
-
-def test_each_request_has_its_own_choice_of_languages(torch, rules):
-    first, second, third = TOKENS.languages[:3]
-    requests = [
-        options(),
-        options(languages=[second, third]),
-        options(language_biases=[(first, -2.5)]),
-    ]
-    added = [(row, params, [TOKENS.start], []) for row, params in enumerate(requests)]
-    rules.update_state(SimpleNamespace(added=added, removed=[], moved=[]))
-    logits = torch.zeros(3, CONFIG.vocab_size)
-    logits[:, [first, second, third]] = torch.tensor([5.0, 3.0, 4.0])
-    found = rules.apply(logits)
-    assert found.argmax(-1).tolist() == [first, third, third]
-    assert found[1].isfinite().nonzero().flatten().tolist() == [second, third]
-
-
-@pytest.mark.parametrize("lean_to_times", [-6, 6])
-def test_the_rules_leave_exactly_what_the_grammar_allows(torch, rules, lean_to_times):
-    tokens = TOKENS
-    time = tokens.first_time
-    said = [tokens.languages[0], tokens.transcribe, time, 11, time + 90, time + 95, 12]
-    params = options()
-    added = [(row, params, [tokens.start], said[:row]) for row in range(len(said) + 1)]
-    rules.update_state(SimpleNamespace(added=added, removed=[], moved=[]))
-    logits = torch.randn(len(added), CONFIG.vocab_size)
-    logits[:, time:] += lean_to_times
-
-    for row, found in enumerate(rules.apply(logits.clone())):
-        a, b, c, d = tokens.allowed_next([tokens.start, *said[:row]], tokens.transcribe)
-        wanted = torch.full_like(found, -torch.inf)
-        wanted[a:b], wanted[c:d] = logits[row, a:b], logits[row, c:d]
-        wanted[NOT_SPEECH] = -torch.inf
-        if wanted[time:].logsumexp(0) > wanted[:time].max():
-            wanted[:time] = -torch.inf
-        assert torch.equal(found, wanted)
+@pytest.mark.parametrize(("windows", "length"), [(1, 1500), (3, 750), (2, 128)])
+def test_the_encoders_attention_equals_that_of_torch(torch, kernels, windows, length):
+    query, key, value = torch.randn(windows, length, 3 * 384).split(384, dim=-1)
+    layer = SimpleNamespace(num_heads=6, head_size=64, scale=0.125)
+    by_head = [x.reshape(windows, length, 6, 64).transpose(1, 2) for x in (query, key, value)]
+    wanted = torch.nn.functional.scaled_dot_product_attention(*by_head).transpose(1, 2).flatten(2)
+    assert torch.allclose(kernels.attend(layer, query, key, value), wanted, atol=1e-4)

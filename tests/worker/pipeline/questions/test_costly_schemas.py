@@ -59,7 +59,9 @@ def test_jobs_that_time_out_in_a_helper_still_count_as_their_owners(cluster, ask
     jobs = [owner.submit(uri, json_schema=BACKTRACKING, **fields) for _ in range(12)]
     assert {owner.wait(job.id, 60).error.code for job in jobs} == {"timeout"}
     busy = [
-        p for p in ask.worker.children() if p.status() == psutil.STATUS_RUNNING and p.nice() >= 10
+        p
+        for p in ask.worker.children(recursive=True)
+        if p.status() == psutil.STATUS_RUNNING and p.nice() >= 10
     ]
     assert len(busy) < MAX_HELPERS
 

@@ -4,24 +4,22 @@ from types import SimpleNamespace
 
 import pytest
 
-from omnispool.errors import OmnispoolError, SetupError
+from omnispool.errors import OmnispoolError
 from omnispool.jobs.admission import admit
 from omnispool.jobs.answer_schemas import check_schema, parse_answer
 from omnispool.models.catalogue import load_catalogue
 from omnispool.schemas.requests import JobOptions, JobSpec
 from omnispool.settings import Settings
-from omnispool_worker.engine.interface import Completion, EngineDied, LoadedModel
+from omnispool_worker.engine.interface import Completion, LoadedModel
 from omnispool_worker.families import FAMILIES
 from omnispool_worker.pipeline.questions.answer_generator import Answer, AnswerGenerator
-from omnispool_worker.preflight import checks
-from omnispool_worker.preflight.canary import run_canary
-from tests.support.scripted_chat import CHARACTERS
+from tests.support.scripted_chat import Characters
 
 CATALOGUE = load_catalogue()
 
 
 def qwen2_audio(context=2000):
-    model = LoadedModel(None, CHARACTERS, None, context, 4, "cpu", context, {"audio": 5})
+    model = LoadedModel(None, Characters(), None, context, 4, "cpu", context, {"audio": 5})
     return FAMILIES["qwen2_audio"](model)
 
 
@@ -114,80 +112,3 @@ def test_answers_are_checked_against_a_schema_that_may_refer_to_itself():
 def test_a_placeholder_in_a_users_text_is_refused(model, text, field):
     options = JobOptions(**{"model": model, "prompt": "a <b> | c", field: text})
     assert code_of(admit, options, [], [], CATALOGUE, Settings(database_url="")) == "reserved_text"
-
-
-@pytest.mark.parametrize(
-    ("reply", "cause"),
-    [
-        (Completion([5], "", "length", 1, [-1.0]), "empty"),
-        (Completion([5], "!", "length", 1, [float("nan")]), "not finite"),
-        (None, "crashed"),
-    ],
-)
-def test_the_canary_names_what_is_wrong(reply, cause):
-    async def generate(*_):
-        if reply is None:
-            raise EngineDied
-        return reply
-
-    canary = run_canary(
-        CATALOGUE["qwen2-audio-7b"], qwen2_audio(), SimpleNamespace(generate=generate)
-    )
-    with pytest.raises(SetupError, match=cause):
-        asyncio.run(canary)
-
-
-def canary_on_a_batching_engine(answer_for):
-    """`answer_for` gets a request's input, and those of its whole batch, each as a number."""
-    batch = []
-
-    async def generate(request, _job):
-        ((samples, _rate),) = request.prompt["multi_modal_data"]["audio"]
-        batch.append(len(samples))
-        await asyncio.sleep(0)
-        completion = answer_for(len(samples), list(batch))
-        await asyncio.sleep(0)
-        batch.remove(len(samples))
-        return completion
-
-    host = SimpleNamespace(generate=generate)
-    asyncio.run(run_canary(CATALOGUE["qwen2-audio-7b"], qwen2_audio(), host))
-
-
-@pytest.mark.parametrize(
-    "completion",
-    [
-        lambda audio_seconds: Completion([audio_seconds], str(audio_seconds), "stop", 1, [-0.5]),
-        lambda audio_seconds: Completion([1], "The", "length", 1, [-audio_seconds / 10_000]),
-    ],
-    ids=["other words", "only other probabilities"],
-)
-def test_the_canary_notices_a_request_that_gets_anothers_answer(completion):
-    canary_on_a_batching_engine(lambda own, _batch: completion(own))
-    with pytest.raises(SetupError, match="answer to another"):
-        canary_on_a_batching_engine(lambda _own, batch: completion(batch[0]))
-
-
-def test_the_canary_allows_for_a_batchs_rounding():
-    def rounded_differently(own, batch):
-        logprobs = [-own / 10_000 - 0.03 * len(batch)]
-        return Completion([own, len(batch)], f"{own} {len(batch)}", "stop", 1, logprobs)
-
-    canary_on_a_batching_engine(rounded_differently)
-
-
-def test_version_skew_fails_unless_it_is_allowed(monkeypatch):
-    assert {finding.level for finding in checks.check_versions(False)} == {"ok"}
-    monkeypatch.setitem(checks.TESTED, "transformers", "4.0.0")
-    for allowed, level in ((False, "failed"), (True, "warning")):
-        (skewed,) = [finding for finding in checks.check_versions(allowed) if finding.level != "ok"]
-        assert (skewed.level, "install-engine" in skewed.remedy) == (level, True)
-
-
-def test_a_missing_shard_is_named(tmp_path):
-    (tmp_path / "config.json").write_text("{}")
-    (tmp_path / "model.safetensors.index.json").write_text('{"weight_map": {"a": "2.safetensors"}}')
-    finding = checks.check_model(
-        CATALOGUE["whisper-tiny"].model_copy(update={"weights": str(tmp_path)})
-    )
-    assert (finding.level, "lacks 2.safetensors" in finding.detail) == ("failed", True)

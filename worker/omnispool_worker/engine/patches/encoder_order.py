@@ -14,6 +14,8 @@ _as_shipped = GPUModelRunner._execute_mm_encoder
 
 
 def _encode_in_row_order(runner: Any, scheduler_output: Any) -> Any:
+    if not runner.model_config.is_encoder_decoder:
+        return _as_shipped(runner, scheduler_output)
     batch, scheduled = runner.input_batch, scheduler_output.scheduled_encoder_inputs
     # These are the rows that cross-attention fills in this step.
     starting = [

@@ -23,11 +23,14 @@ class Patch:
 
 
 PATCHES = {
+    "encoder_lengths": Patch("lets Whisper encode windows of different lengths", "0.32.0"),
+    "held_outputs": Patch("keeps a request's tokens in the core until it ends", "0.32.0"),
+    "start_errors": Patch("passes the cause of a failed start to the worker", "0.32.0"),
     "encoder_order": Patch("keeps each Whisper request with its own audio", "0.32.0"),
     "omni_positions": Patch(
         "corrects Qwen2.5-Omni's positions", "0.32.0", suits_untested_versions=False
     ),
-    "whisper_cpu": Patch("runs Whisper in fewer bits on a CPU", "0.32.0"),
+    "whisper_cpu": Patch("runs Whisper with quicker kernels on a CPU", "0.32.0"),
     "without_cuda": Patch("keeps MiniCPM-o from calling CUDA on a CPU", "0.32.0"),
 }
 

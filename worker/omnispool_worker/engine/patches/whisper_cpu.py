@@ -1,21 +1,29 @@
-"""Runs Whisper in fewer bits on a CPU.
+"""Runs Whisper with quicker kernels on a CPU.
 
 Matrix products are over half of Whisper's time in float32. Those over a window's 1,500 positions
 are bound by arithmetic, and run in int8. Those over one token a request are bound by memory, and
-read their weights as float16, which OpenAI's are anyway.
+read their weights as float16, which OpenAI's are anyway. Most of the rest is the encoder's
+attention, for which the kernel of vLLM's decoders is quicker than torch's, and as exact.
 """
 
+import math
 import platform
 from functools import cache
+from typing import Any
 
 import torch
 from vllm import _custom_ops as ops
 from vllm.model_executor.layers import utils
+from vllm.model_executor.models.whisper import WhisperEncoderAttention
 
 from omnispool_worker.engine.patches.table import log
 
-# Seven bits: without VNNI, the CPU adds pairs of products in 16 bits, which eight would overflow.
-_LARGEST_WEIGHT = 63
+# Without VNNI the CPU adds pairs of products in 16 bits, which eight-bit weights would overflow.
+_HAS_VNNI = any(torch.cpu.get_capabilities().get(name) for name in ("avx512_vnni", "avx_vnni"))
+_HAS_AVX512 = torch.cpu.get_capabilities().get("avx512_f", False)
+_LARGEST_WEIGHT = 127 if _HAS_VNNI else 63
+
+_BLOCK_POSITIONS = 128
 
 _as_shipped = utils.dispatch_cpu_unquantized_gemm
 
@@ -55,6 +63,53 @@ class Float16Product:
         return torch.ops.quantized.linear_dynamic_fp16(x, self._packed)
 
 
+def attend(layer: Any, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor) -> torch.Tensor:
+    """Lets each position of each window attend to the whole window."""
+    windows, length, _ = query.shape
+    heads = [x.reshape(-1, layer.num_heads, layer.head_size) for x in (query, key, value)]
+    # The kernel reads keys and values from a paged cache, so each window gets blocks in one.
+    count = math.ceil(length / _BLOCK_POSITIONS)
+    blocks = torch.arange(windows * count, dtype=torch.int32).view(windows, count)
+    places = blocks[:, :1] * _BLOCK_POSITIONS + torch.arange(length)
+    keys, values = query.new_zeros(
+        2, windows * count, layer.num_heads, _BLOCK_POSITIONS, layer.head_size
+    )
+    ops.cpu_attn_reshape_and_cache(heads[1], heads[2], keys, values, places.flatten(), "vec")
+    lengths = torch.full((windows,), length, dtype=torch.int32)
+    starts = torch.arange(windows + 1, dtype=torch.int32) * length
+    plan = ops.cpu_attn_get_scheduler_metadata(
+        windows,
+        layer.num_heads,
+        layer.num_heads,
+        layer.head_size,
+        lengths,
+        query.dtype,
+        starts,
+        causal=False,
+        sliding_window_size=-1,
+        isa="vec",
+        enable_kv_split=False,
+    )
+    output = query.new_empty(heads[0].shape)
+    ops.cpu_attention_with_kv_cache(
+        heads[0],
+        keys,
+        values,
+        output,
+        starts,
+        lengths,
+        layer.scale,
+        causal=False,
+        alibi_slopes=None,
+        sliding_window=-1,
+        block_table=blocks,
+        softcap=0,
+        scheduler_metadata=plan,
+        s_aux=None,
+    )
+    return output.view(query.shape)
+
+
 @cache
 def _log_first_use() -> None:
     # Applying only replaces a function. This line shows that vLLM still calls it.
@@ -76,6 +131,8 @@ def _choose_product(layer: torch.nn.Module, remove_weight: bool) -> None:
 
 
 def apply() -> None:
-    """Makes vLLM choose our matrix products for each linear layer. They are for x86 only."""
+    """Makes vLLM choose these kernels, which are for x86 only."""
     if platform.machine() == "x86_64":
         utils.dispatch_cpu_unquantized_gemm = _choose_product
+    if _HAS_AVX512:  # its AVX2 build takes twice as long as torch
+        WhisperEncoderAttention.forward = attend

@@ -11,7 +11,7 @@ from omnispool.schemas.results import InputSummary
 from omnispool_worker.media.audio.mixing import FRAME_SECONDS, SILENT_PEAK
 from omnispool_worker.media.audio.reader import AudioReader
 from omnispool_worker.media.audio.speech_finder import SpeechFinder
-from omnispool_worker.media.audio.windows import Window
+from omnispool_worker.media.audio.windows import MAX_FRAMES, Window
 from omnispool_worker.media.container import Media, MediaLimits, MediaName
 from omnispool_worker.media.decoder.block_file import BlockFile
 from omnispool_worker.media.decoder.messages import DecodingReport
@@ -39,6 +39,7 @@ class DecodeSpeech:
     track: int | None = None
     split: bool = False
     voice_detection: bool = True
+    window_frames: int = MAX_FRAMES
 
     def run(self, file: BlockFile) -> Iterator[SpeechWindow | DecodingReport | None]:
         """Yields the windows and then a report, with None as a sign of life between them."""
@@ -82,7 +83,7 @@ class DecodeSpeech:
             progress = media.fraction_done(int(window.sources[-1]) * FRAME_SECONDS, reader.seconds)
             return SpeechWindow(window, channel if self.split else None, progress, more_to_come)
 
-        finder = SpeechFinder(self.split, self.voice_detection)
+        finder = SpeechFinder(self.split, self.voice_detection, self.window_frames)
         for block in reader.blocks():
             for channel, window in finder.feed(block, reader.channel_names):
                 yield labelled(channel, window, more_to_come=True)

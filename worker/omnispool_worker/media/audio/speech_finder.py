@@ -11,6 +11,7 @@ from omnispool_worker.media.audio.mixing import FRAME_SAMPLES, FRAME_SECONDS, SI
 from omnispool_worker.media.audio.replays import apart_from_replays
 from omnispool_worker.media.audio.voice_detection import VoiceDetector
 from omnispool_worker.media.audio.windows import (
+    MAX_FRAMES,
     MIN_VOICED_FRAMES,
     VOICE_THRESHOLD,
     Mask,
@@ -29,8 +30,8 @@ _NOTABLE_SHARE_COPIED = 0.2
 class _Channel:
     """One channel's way from frames to windows."""
 
-    def __init__(self, first_frame: int, voice_detection: bool) -> None:
-        self.packer = WindowPacker(first_frame)
+    def __init__(self, packer: WindowPacker, voice_detection: bool) -> None:
+        self.packer = packer
         self.voiced_frames = self.certain_frames = 0
         self._detector = VoiceDetector() if voice_detection else None
 
@@ -59,7 +60,8 @@ class _Channel:
 class SpeechFinder:
     """Takes blocks of any length and number of channels, and yields each channel's windows."""
 
-    def __init__(self, split: bool, voice_detection: bool) -> None:
+    def __init__(self, split: bool, voice_detection: bool, window_frames: int = MAX_FRAMES) -> None:
+        self._window_frames = window_frames
         self._split, self._voice_detection = split, voice_detection
         self._channels: list[_Channel] = []
         self._names: Sequence[str] = []
@@ -118,7 +120,8 @@ class SpeechFinder:
         if not self._split:
             block = self._mixed(block, ahead)[:, None]
         while len(self._channels) < block.shape[1]:
-            self._channels.append(_Channel(self._frames_done, self._voice_detection))
+            packer = WindowPacker(self._frames_done, self._window_frames)
+            self._channels.append(_Channel(packer, self._voice_detection))
         self._frames_done += len(block) // FRAME_SAMPLES
         for index, repeats in enumerate(self._crosstalk.repeats(block)):
             windows = self._channels[index].pack(block[:, index], repeats)

@@ -131,7 +131,8 @@ def best_cut(window: Window, earliest: int, latest: int) -> int:
 class WindowPacker:
     """Packs a stream of frames into windows, in memory that does not grow."""
 
-    def __init__(self, first_frame: int = 0) -> None:
+    def __init__(self, first_frame: int = 0, max_frames: int = MAX_FRAMES) -> None:
+        self._max_frames = max_frames
         self.loud_seconds_skipped = 0.0
         self._next_frame = first_frame
         self._undecided = _no_frames()  # its `voiced` is still the raw threshold
@@ -146,12 +147,12 @@ class WindowPacker:
         self._undecided = _joined([self._undecided, fresh])
         # Whether a frame is kept depends on what follows it.
         self._decide(len(self._undecided) - _CONTEXT_FRAMES)
-        yield from self._cut_while_longer_than(MAX_FRAMES + _MIN_TAIL_FRAMES)
+        yield from self._cut_while_longer_than(self._max_frames + _MIN_TAIL_FRAMES)
 
     def finish(self) -> Iterator[Window]:
         """Yields the windows that are left at the end of the recording."""
         self._decide(len(self._undecided))
-        yield from self._cut_while_longer_than(MAX_FRAMES)
+        yield from self._cut_while_longer_than(self._max_frames)
         rest = _joined(self._kept)
         if rest.voiced.any():
             yield rest
@@ -178,6 +179,8 @@ class WindowPacker:
         while sum(map(len, self._kept)) > limit:
             kept = _joined(self._kept)
             # Never leave a sliver: models do badly on a fraction of a word.
-            cut = best_cut(kept, MAX_FRAMES // 3, min(MAX_FRAMES, len(kept) - _MIN_TAIL_FRAMES))
+            earliest = self._max_frames // 3
+            latest = max(earliest, min(self._max_frames, len(kept) - _MIN_TAIL_FRAMES))
+            cut = best_cut(kept, earliest, latest)
             self._kept = [kept[cut:]]
             yield kept[:cut]

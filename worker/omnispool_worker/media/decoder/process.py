@@ -3,7 +3,6 @@
 A decoder has one file at a time, so it can be killed at any moment and harms no other job.
 """
 
-import ctypes
 import gc
 import os
 import signal
@@ -11,10 +10,10 @@ import socket
 import sys
 import time
 import traceback
-from contextlib import suppress
 from typing import Any
 
 from omnispool.errors import Code, PermanentFault
+from omnispool.runtime.processes import collect_children, die_with_parent
 from omnispool.text import storable
 from omnispool_worker.media.audio import voice_detection
 from omnispool_worker.media.decoder.block_file import BlockFile
@@ -27,7 +26,6 @@ from omnispool_worker.media.decoder.messages import (
 from omnispool_worker.media.decoder.wire_format import LENGTH, decode, encode
 
 _SIGN_OF_LIFE_SECONDS = 0.5  # of CPU time, so that their number is a measure of the file
-_PR_SET_PDEATHSIG = 1
 # Below the engine, which they would only outrun, but not so low that a busy engine starves them.
 _NICENESS = 5
 
@@ -68,26 +66,17 @@ def _run(command: DecoderCommand, file: BlockFile, connection: socket.socket) ->
         connection.sendall(encode(Failure(Code.UNREADABLE_MEDIA, storable(message))))
 
 
-def _collect_children(*_signal: object) -> None:
-    """Waited for and not ignored, so that their CPU time is accounted to this process."""
-    with suppress(ChildProcessError):
-        while os.waitpid(-1, os.WNOHANG)[0]:
-            pass
-
-
 def _serve(control: socket.socket) -> None:
     voice_detection.load_model()
     os.nice(_NICENESS)
-    libc = ctypes.CDLL(None)
-    signal.signal(signal.SIGCHLD, _collect_children)
+    signal.signal(signal.SIGCHLD, collect_children)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a draining worker still needs its decoders
     gc.freeze()  # so that children do not copy pages just to scan them
     while descriptors := socket.recv_fds(control, 1, 1)[1]:
         if os.fork() == 0:
             try:
                 control.close()
-                if sys.platform == "linux":
-                    libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+                die_with_parent()
                 _decode(socket.socket(fileno=descriptors[0]))
             finally:
                 os._exit(0)

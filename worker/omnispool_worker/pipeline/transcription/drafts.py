@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from omnispool.schemas.results import SegmentDetails
-from omnispool_worker.engine.interface import Completion
+from omnispool_worker.engine.interface import Completion, EngineRequest
 from omnispool_worker.families.base import Span, Transcription
 from omnispool_worker.media.audio.windows import Window
 from omnispool_worker.pipeline.attempt import Attempt, WindowOutcome
@@ -50,6 +50,7 @@ class Draft:
     transcription: Transcription
     completion: Completion
     temperature: float = 0
+    is_fully_padded: bool = True
 
     @property
     def language(self) -> str | None:
@@ -101,28 +102,42 @@ class Drafter:
         *,
         temperature: float | None = None,
         with_hint: bool = False,
-        max_tokens: int | None = None,
+        with_less_padding: bool = False,
     ) -> Draft:
-        """Makes one request. Without a language, the model detects it."""
-        spec, family = self.spec, self.family
+        """Transcribes the window once. Without a language, the model detects it."""
+        spec, family, audio = self.spec, self.family, window.audio()
+        detected = None
+        if language is None and (detection := family.language_detection(audio, spec)):
+            detected = (await self._run(window, detection)).transcription
+            language = detected.language
         if family.hint_may_cost_words and not with_hint:
             spec = spec.model_copy(update={"hint": None})
-        request = family.transcription(window.audio(), spec, language)
-        temperature_used = max(temperature or 0, spec.temperature or 0)
-        completion = await self._attempt.generate(
-            replace(
-                request,
-                logprobs=request.logprobs or spec.segment_details or spec.gives_words,
-                max_tokens=min(filter(None, [request.max_tokens, spec.max_tokens, max_tokens])),
-                temperature=temperature_used,
-                seed=(spec.seed or 0) if temperature else spec.seed,
-            )
+        request = family.transcription(audio, spec, language)
+        cheaper = family.with_less_padding(request) if with_less_padding else None
+        request = replace(
+            cheaper or request,
+            logprobs=request.logprobs or spec.segment_details or spec.gives_words,
+            max_tokens=min(request.max_tokens, spec.max_tokens or request.max_tokens),
+            temperature=max(temperature or 0, spec.temperature or 0),
+            seed=(spec.seed or 0) if temperature else spec.seed,
         )
-        self._outcome.count(completion, window.seconds)
-        transcription = family.read_transcription(completion)
-        transcription = replace(transcription, language=language or transcription.language)
-        return Draft(window, transcription, completion, temperature_used)
+        draft = await self._run(window, request)
+        transcription = replace(
+            draft.transcription,
+            language=language or draft.language,
+            language_probabilities=(detected or draft.transcription).language_probabilities,
+        )
+        return replace(draft, transcription=transcription, is_fully_padded=cheaper is None)
 
     async def probe(self, window: Window) -> Draft:
         """Asks only for the language."""
-        return await self.draft(window, None, max_tokens=1)
+        spec, audio = self.spec.model_copy(update={"hint": None}), window.audio()
+        request = self.family.language_detection(audio, spec)
+        request = request or self.family.transcription(audio, spec, None)
+        return await self._run(window, replace(request, max_tokens=1))
+
+    async def _run(self, window: Window, request: EngineRequest) -> Draft:
+        completion = await self._attempt.generate(request)
+        self._outcome.count(completion, window.seconds)
+        transcription = self.family.read_transcription(completion)
+        return Draft(window, transcription, completion, request.temperature)

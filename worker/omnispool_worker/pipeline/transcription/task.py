@@ -6,6 +6,7 @@ from functools import partial
 
 from omnispool.schemas.results import Result
 from omnispool_worker.helper_models.weights import roles_for
+from omnispool_worker.media.audio.mixing import FRAME_SAMPLES
 from omnispool_worker.media.audio.speech import DecodeSpeech
 from omnispool_worker.media.decoder.messages import DecodingReport
 from omnispool_worker.pipeline.attempt import Attempt, WindowRunner, task_group, window_key
@@ -28,6 +29,7 @@ async def transcribe(attempt: Attempt) -> Result:
         spec.audio_track,
         spec.channels == "split",
         spec.voice_detection,
+        attempt.family.max_window_samples // FRAME_SAMPLES,
     )
     # Before any work, so that a model which cannot be had fails the job at once.
     helper_models = [(await attempt.model_helpers.weights(role)).entry for role in roles_for(spec)]

@@ -6,12 +6,13 @@ from itertools import groupby
 
 import numpy as np
 
-from omnispool.runtime.budgets import Grant
+from omnispool.runtime.budgets import Held
 from omnispool.schemas.results import Segment
 from omnispool_worker.media.audio.speech import SpeechWindow
 from omnispool_worker.media.audio.windows import Window
 from omnispool_worker.pipeline.attempt import Attempt, all_of, task_group
 from omnispool_worker.pipeline.transcription.drafts import Drafter, Passage
+from omnispool_worker.pipeline.transcription.first_draft import first_draft
 from omnispool_worker.pipeline.transcription.hints import respell
 from omnispool_worker.pipeline.transcription.language_choice import believed_languages
 from omnispool_worker.pipeline.transcription.language_vote import LanguageVote
@@ -24,7 +25,7 @@ from omnispool_worker.pipeline.transcription.word_times import align_words, unti
 
 
 async def transcribe_window(
-    attempt: Attempt, vote: LanguageVote, index: int, speech: SpeechWindow, memory: Grant
+    attempt: Attempt, vote: LanguageVote, index: int, speech: SpeechWindow, memory: Held
 ) -> WindowTranscript:
     """Returns the transcript of the recording's window with this index."""
     spec, window = attempt.spec, speech.window
@@ -34,7 +35,7 @@ async def transcribe_window(
         voices = None
         if spec.tells_voices_apart:
             voices = group.create_task(find_window_voices(attempt, window))
-        draft, main_language = await drafter.draft(window, spec.language), spec.language
+        draft, main_language = await first_draft(drafter, window), spec.language
         if main_language is None and attempt.family.detects_language:
             believed = {} if is_not_speech(draft) else believed_languages(drafter, draft)
             vote.cast(index, believed, window.voiced_seconds)

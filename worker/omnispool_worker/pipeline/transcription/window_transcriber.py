@@ -66,7 +66,7 @@ class WindowTranscriber:
         self._drafter, self._main_language = drafter, main_language
         self._given_language = drafter.spec.language
         # Without voice detection, any sound counts as voice, and may well have no words.
-        self._knows_voice = drafter.spec.voice_detection and drafter.family.gives_times
+        self._knows_voice = drafter.spec.voice_detection and drafter.family.is_recogniser
 
     async def complete(self, draft: Draft, depth: int = 0, *, may_be_mixed: bool = True) -> Heard:
         """Returns the words of the draft's whole stretch."""

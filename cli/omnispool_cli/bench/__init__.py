@@ -1,0 +1,1 @@
+"""Measuring a model on the user's own hardware, for `omnispool bench`."""

@@ -1,0 +1,68 @@
+"""Timing vLLM by itself: the same weights and settings, and all inputs decoded, in one batch."""
+
+import time
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from omnispool.models.catalogue import ModelEntry
+from omnispool.schemas.requests import JobSpec
+from omnispool_worker.engine.configuration import prepare_environment
+from omnispool_worker.engine.interface import EngineRequest
+from omnispool_worker.families import FAMILIES
+from omnispool_worker.families.base import Family
+from omnispool_worker.families.chat import ChatFamily
+from omnispool_worker.families.speech import Speech
+from omnispool_worker.media.audio.speech import DecodeSpeech, SpeechWindow
+from omnispool_worker.media.container import MediaLimits, MediaName
+from omnispool_worker.media.decoder.block_file import BlockFile
+from omnispool_worker.media.video.scenes import Scene
+
+
+def time_bare_vllm(
+    entry: ModelEntry, paths: list[Path], options: dict[str, Any], rounds: int
+) -> float:
+    """Returns the seconds for this many rounds of the files. Run it in a process of its own."""
+    ours = FAMILIES[entry.family]
+    prepare_environment({"VLLM_LOGGING_LEVEL": "ERROR"})
+    from vllm import LLM, SamplingParams
+
+    from omnispool_worker.engine.preparation import VllmPreparer
+    from omnispool_worker.engine.vllm_engine import vllm_arguments
+
+    corrections_only = replace(ours.vllm_changes, cpu_speed_ups=(), logits_processors=())
+    llm = LLM(**vllm_arguments(entry, ours.engine_arguments, corrections_only)[0])
+    model = VllmPreparer(llm.llm_engine.input_processor, None).model
+    # For Whisper too, so that it gets vLLM's own prompt.
+    family = Speech(model) if ours.is_recogniser else ours(model)
+    spec = JobSpec(model=entry.name, inputs=[], **options)
+    requests = [request for path in paths for request in _requests(family, spec, path)]
+
+    def run(batch: list[EngineRequest]) -> float:
+        samplings = [
+            SamplingParams(temperature=0, max_tokens=r.max_tokens, stop_token_ids=r.stop_token_ids)
+            for r in batch
+        ]
+        started = time.perf_counter()
+        llm.generate([request.prompt for request in batch], samplings, use_tqdm=False)
+        return time.perf_counter() - started
+
+    run(requests[:1])
+    return run(requests * rounds)
+
+
+def _requests(family: Family, spec: JobSpec, path: Path) -> list[EngineRequest]:
+    if isinstance(family, ChatFamily) and spec.prompt:
+        scene = Scene("image", 0, 0, [np.asarray(Image.open(path).convert("RGB"))])
+        return [family.request(family.prompt([scene], spec.prompt, None), spec.max_tokens or 1)]
+    content = path.read_bytes()
+    file = BlockFile(len(content), lambda offset, length: content[offset : offset + length])
+    command = DecodeSpeech(MediaName(path.name, path.suffix[1:]), MediaLimits(np.inf, 2**40))
+    return [
+        family.transcription(message.window.audio(), spec, spec.language)
+        for message in command.run(file)
+        if isinstance(message, SpeechWindow)
+    ]

@@ -1,0 +1,26 @@
+"""Which of a worker's processes its CPU time goes to."""
+
+from collections import defaultdict
+from contextlib import suppress
+
+import psutil
+
+MAIN, JOB_PROCESSES, DECODERS, ENGINE = "main process", "job processes", "decoders", "engine"
+
+
+def cpu_seconds_by_role(worker_pid: int) -> dict[str, float]:
+    """Returns the time since each started. A child that has ended counts for its parent."""
+    main = psutil.Process(worker_pid)
+    spent = defaultdict(float, {MAIN: sum(main.cpu_times()[:2])})
+    for process in main.children(recursive=True):
+        with suppress(psutil.Error):
+            spent[_role(process, main)] += sum(process.cpu_times()[:4])
+    return spent
+
+
+def _role(process: psutil.Process, main: psutil.Process) -> str:
+    if process.name().startswith("VLLM"):
+        return ENGINE
+    if process.cmdline() == main.cmdline():
+        return JOB_PROCESSES
+    return DECODERS if "decoder.process" in " ".join(process.cmdline()) else "other helpers"

@@ -1,0 +1,87 @@
+"""The sum for a card, with the published models' sizes. No card has confirmed it."""
+
+import pytest
+
+from omnispool.models.catalogue import load_catalogue
+from omnispool_worker.engine.configuration import GIB
+from omnispool_worker.engine.gpu_plan import plan_for_gpu
+from omnispool_worker.engine.model_size import read_model_size
+from omnispool_worker.preflight.gpus import Gpu
+from tests.support.gpus import MIB, hollow_model
+
+QWEN_7B = {
+    "hidden_size": 3584,
+    "num_hidden_layers": 28,
+    "num_attention_heads": 28,
+    "num_key_value_heads": 4,
+    "intermediate_size": 18944,
+}
+MODELS = {
+    "whisper-large-v3": (
+        {"d_model": 1280, "decoder_layers": 32, "encoder_ffn_dim": 5120}
+        | {"max_source_positions": 1500, "torch_dtype": "float32"},
+        {"model.all": 1.55e9},
+    ),
+    "qwen2-audio-7b": ({"text_config": {"intermediate_size": 11008}}, {"all": 8.4e9}),
+    "qwen2.5-omni-7b": (
+        {"thinker_config": {"text_config": QWEN_7B}},
+        {"thinker.all": 8.93e9, "talker.all": 1.35e9, "token2wav.all": 0.9e9},
+    ),
+    "minicpm-o-2.6": (QWEN_7B, {"llm.all": 8.4e9, "tts.all": 0.3e9}),
+}
+T4, CARD_24, H100 = (
+    Gpu("card", 0, total * MIB, capability=capability)
+    for total, capability in ((15360, 7.5), (24564, 8.9), (81559, 9))
+)
+
+
+@pytest.fixture
+def plan(tmp_path):
+    def plan(model, gpu, *lines):
+        (tmp_path / "models.toml").write_text("\n".join([f'[models."{model}"]', *lines]))
+        size = read_model_size(hollow_model(tmp_path / model, *MODELS[model]))
+        return plan_for_gpu(load_catalogue(tmp_path / "models.toml")[model], size, gpu)
+
+    return plan
+
+
+def test_the_cache_is_counted_as_vllm_counts_it(tmp_path):
+    size = read_model_size(hollow_model(tmp_path, *MODELS["whisper-large-v3"]))
+    assert round(2 * size.cache_a_token * size.encoder_positions / MIB) == 234
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_each_model_fits_24_gb_and_uses_80(plan, model):
+    small, large = plan(model, CARD_24), plan(model, H100)
+    assert small.fits
+    assert large.arguments["max_model_len"] == load_catalogue()[model].context_tokens
+    assert large.arguments["max_num_seqs"] >= max(64, 2 * small.arguments["max_num_seqs"])
+    assert large.arguments["max_num_batched_tokens"] >= 16384
+
+
+def test_whisper_gets_float16_several_windows_a_step_and_a_batch_that_its_cache_holds(plan):
+    arguments = plan("whisper-large-v3", CARD_24).arguments
+    assert arguments["dtype"] == "float16"
+    assert arguments["max_num_batched_tokens"] >= 5 * 1500
+    assert 32 <= arguments["max_num_seqs"] < 64
+
+
+def test_the_context_shrinks_to_fit_but_still_holds_five_clips(plan):
+    assert 5000 < plan("qwen2-audio-7b", CARD_24).arguments["max_model_len"] < 8192
+
+
+def test_a_card_that_is_too_small_or_too_old_or_in_use(plan):
+    on_a_t4 = plan("qwen2.5-omni-7b", T4)
+    assert not on_a_t4.fits
+    assert on_a_t4.arguments["dtype"] == "float16"
+    assert plan("qwen2.5-omni-7b", T4, "engine.tensor_parallel_size = 2").fits
+    half_used = plan("whisper-large-v3", Gpu("card", 40 * GIB, 80 * GIB))
+    assert 0.4 < half_used.arguments["gpu_memory_utilization"] < 0.5
+
+
+def test_the_entrys_own_settings_stay_and_are_counted(plan):
+    own = plan("qwen2-audio-7b", CARD_24, "engine.max_model_len = 8192", "engine.max_num_seqs = 3")
+    assert (own.arguments["max_model_len"], own.arguments["max_num_seqs"]) == (8192, 3)
+    assert own.needed > plan("qwen2-audio-7b", CARD_24).needed
+    shared = plan("whisper-large-v3", H100, "engine_cuda.gpu_memory_utilization = 0.15")
+    assert shared.arguments["max_num_seqs"] < 32

@@ -1,0 +1,84 @@
+"""How much memory a model needs, read from its files without loading it."""
+
+import json
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from omnispool_worker.engine.weights import weight_files
+
+# Parts that make speech, which vLLM does not load.
+_UNUSED_PARTS = ("talker.", "token2wav.", "tts.")
+_FLOATS = ("F64", "F32", "F16", "BF16")
+_TABLES_OF_THE_DECODER = ("thinker_config", "text_config", "llm_config")
+# A saved configuration leaves out what equals these defaults of transformers' Llama and Qwen2.
+_DEFAULTS = {"hidden_size": 4096, "num_hidden_layers": 32, "num_attention_heads": 32}
+
+
+@dataclass(frozen=True)
+class ModelSize:
+    """Holds a model's sizes as counts of numbers, since its dtype is yet to be chosen."""
+
+    parameters: int
+    quantised_bytes: int  # of weights that are loaded as they are stored
+    cache_a_token: int
+    activations_a_token: int
+    encoder_positions: int  # that each request keeps in the cache, for cross-attention
+
+    def weight_bytes(self, bytes_a_parameter: int) -> int:
+        """Returns what the weights take once they are loaded."""
+        return self.parameters * bytes_a_parameter + self.quantised_bytes
+
+
+def read_model_size(folder: Path) -> ModelSize:
+    """Raises a ValueError or an OSError if a file cannot be read."""
+    config = json.loads((folder / "config.json").read_bytes())
+    parameters = quantised_bytes = 0
+    for path in weight_files(folder):
+        if path.suffix != ".safetensors":
+            is_float32 = config.get("dtype", config.get("torch_dtype", "float32")) == "float32"
+            parameters += path.stat().st_size // (4 if is_float32 else 2)
+            continue
+        for name, tensor in _tensors(path).items():
+            if name.startswith(_UNUSED_PARTS):
+                continue
+            if tensor["dtype"] in _FLOATS:
+                parameters += math.prod(tensor["shape"])
+            else:
+                quantised_bytes += tensor["data_offsets"][1] - tensor["data_offsets"][0]
+    return ModelSize(parameters, quantised_bytes, *_decoder_sizes(config))
+
+
+def _tensors(path: Path) -> dict[str, Any]:
+    """Only the header, since the library's own reader needs torch for bfloat16."""
+    with path.open("rb") as file:
+        length = int.from_bytes(file.read(8), "little")
+        if length > path.stat().st_size:
+            raise ValueError(f"{path.name} is not a safetensors file")
+        header: dict[str, Any] = json.loads(file.read(length))
+    header.pop("__metadata__", None)
+    end = max((tensor["data_offsets"][1] for tensor in header.values()), default=0)
+    if path.stat().st_size < 8 + length + end:
+        raise ValueError(f"{path.name} is cut short")
+    return header
+
+
+def _decoder_sizes(config: dict[str, Any]) -> tuple[int, int, int]:
+    if "decoder_layers" in config:  # as Whisper's
+        width, inner = config["d_model"], config["encoder_ffn_dim"]
+        cache = 2 * config["decoder_layers"] * width
+        return cache, _activations(width, inner), config["max_source_positions"]
+    for table in _TABLES_OF_THE_DECODER:
+        config = config.get(table) or config
+    config = _DEFAULTS | config
+    width, heads = config["hidden_size"], config["num_attention_heads"]
+    keys = (config.get("num_key_value_heads") or heads) * (config.get("head_dim") or width // heads)
+    inner = config.get("intermediate_size")
+    inner = inner if isinstance(inner, int) else 4 * width
+    return 2 * config["num_hidden_layers"] * keys, _activations(width, inner), 0
+
+
+def _activations(width: int, inner: int) -> int:
+    """What one layer holds at its peak, doubled for the encoders and for fragmentation."""
+    return 2 * (6 * width + 3 * inner)

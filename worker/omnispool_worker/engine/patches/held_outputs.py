@@ -1,0 +1,98 @@
+"""Keeps a request's tokens in vLLM's core until the request ends.
+
+vLLM sends every step's tokens to the front end, which costs the worker's main process more than
+all else that it does, though only the whole answer is ever read.
+"""
+
+import time
+from typing import Any
+
+import numpy as np
+from vllm.v1.core.sched.scheduler import Scheduler
+from vllm.v1.engine import EngineCoreOutput, EngineCoreOutputs
+from vllm.v1.outputs import LogprobsLists
+
+from omnispool.settings import load_settings
+
+# The worker takes an engine that is silent for long to hang, and its metrics need news too.
+_REPORT_SECONDS = 5
+
+_as_shipped = Scheduler.update_from_output
+
+
+class HeldOutputs:
+    """Gathers each request's outputs, and says which are to be sent after a step."""
+
+    def __init__(self, report_seconds: float) -> None:
+        self._report_seconds = report_seconds
+        self._later_tokens: dict[str, list[EngineCoreOutput]] = {}
+        self._ready: list[EngineCoreOutput] = []
+        self._report_due = 0.0
+
+    def after_step(
+        self, outputs: list[EngineCoreOutput], running: dict[str, Any]
+    ) -> list[EngineCoreOutput] | None:
+        """Returns None if the front end need not hear of this step."""
+        is_urgent = not running
+        for output in outputs:
+            name = output.request_id
+            if not output.finished and running[name].sampling_params.stop:
+                self._ready.append(output)  # the front end looks for the stop strings
+                is_urgent = True
+            elif name in self._later_tokens:
+                self._later_tokens[name].append(output)
+            else:  # by itself, since only the first token's runners-up are read
+                self._ready.append(output)
+                self._later_tokens[name] = []
+            if output.finished:
+                self._release(name)
+                is_urgent = True
+        if outputs and time.monotonic() >= self._report_due:
+            self._release(outputs[0].request_id, keep_place=True)
+        elif not is_urgent:
+            return None
+        for name in self._later_tokens.keys() - running.keys():
+            del self._later_tokens[name]  # it was aborted
+        ready, self._ready = self._ready, []
+        self._report_due = time.monotonic() + self._report_seconds
+        return ready
+
+    def _release(self, name: str, keep_place: bool = False) -> None:
+        held = self._later_tokens.pop(name, None)
+        if held:
+            self._ready.append(_joined(held))
+        if keep_place and held is not None:
+            self._later_tokens[name] = []
+
+
+def _joined(outputs: list[EngineCoreOutput]) -> EngineCoreOutput:
+    last = outputs[-1]
+    if steps := [output.new_logprobs for output in outputs if output.new_logprobs]:
+        last.new_logprobs = LogprobsLists(
+            np.concatenate([step.logprob_token_ids[:, :1] for step in steps]),
+            np.concatenate([step.logprobs[:, :1] for step in steps]),
+            np.concatenate([step.sampled_token_ranks for step in steps]),
+        )
+    last.new_token_ids = [token for output in outputs for token in output.new_token_ids]
+    last.events = [event for output in outputs for event in output.events or []] or None
+    return last
+
+
+def _update_and_hold(scheduler: Any, *step: Any) -> dict[int, EngineCoreOutputs]:
+    by_front_end: dict[int, EngineCoreOutputs] = _as_shipped(scheduler, *step)
+    if not hasattr(scheduler, "held_outputs"):
+        stall_seconds = load_settings(need_database=False).engine_stall_seconds
+        scheduler.held_outputs = HeldOutputs(min(_REPORT_SECONDS, stall_seconds / 4))
+    if not by_front_end:
+        return by_front_end
+    (message,) = by_front_end.values()  # a worker is its engine's only front end
+    ready = scheduler.held_outputs.after_step(message.outputs, scheduler.requests)
+    if ready is None and not message.finished_requests:
+        return {}
+    message.outputs = ready or []
+    return by_front_end
+
+
+def apply() -> None:
+    """Makes vLLM's scheduler hold outputs back. Its asynchronous one inherits the method."""
+    Scheduler.update_from_output = _update_and_hold

@@ -1,0 +1,24 @@
+"""Passes the error that stops the engine from starting on to the worker, which explains it."""
+
+import logging
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from omnispool_worker.engine.start_failures import ERRORS_FILE_VARIABLE, describe
+
+
+def _note(record: logging.LogRecord) -> bool:
+    error = record.exc_info[1] if record.exc_info else None
+    if error and record.levelno >= logging.ERROR:
+        # The file is gone once the engine has started, and is not made again.
+        with suppress(KeyError, OSError), Path(os.environ[ERRORS_FILE_VARIABLE]).open("r+") as file:
+            file.seek(0, os.SEEK_END)
+            file.write(describe(error))
+    return True
+
+
+def apply() -> None:
+    """Watches the loggers of vLLM's core and of its workers."""
+    for name in ("vllm.v1.engine.core", "vllm.v1.executor.multiproc_executor"):
+        logging.getLogger(name).addFilter(_note)

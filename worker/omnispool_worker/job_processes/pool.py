@@ -1,0 +1,114 @@
+"""The main process's side of the job processes: starting them, and giving each job to one."""
+
+import asyncio
+import os
+import pickle
+import signal
+from contextlib import suppress
+from typing import Any
+
+import structlog
+
+from omnispool.errors import Code, OmnispoolError, Outage, SetupError, TransientFault
+from omnispool.settings import Settings
+from omnispool.store.jobs.transitions import Claim, Lease
+from omnispool_worker.engine.host import EngineHost
+from omnispool_worker.helper_models.pool import ModelHelpers
+from omnispool_worker.job_processes.channel import Channel, ChannelClosed
+from omnispool_worker.job_processes.launcher import Launcher
+from omnispool_worker.job_processes.shared_services import AssignedJob, SharedServices
+from omnispool_worker.metrics import Success
+from omnispool_worker.pipeline.budgets import make_budgets
+
+log = structlog.get_logger()
+
+# Each keeps about one more core busy with its decoders. On a CPU, the engine needs most of them.
+_CORES_A_PROCESS = {"cuda": 2, "cpu": 16}
+_MOST_BY_DEFAULT = 8
+_PING_SECONDS = 10
+
+
+def default_count(device: str) -> int:
+    """Returns how many job processes a worker has on this machine, unless it is told."""
+    return max(1, min(_MOST_BY_DEFAULT, len(os.sched_getaffinity(0)) // _CORES_A_PROCESS[device]))
+
+
+class JobProcesses:
+    """Keeps a number of job processes alive."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        launcher: Launcher,
+        host: EngineHost,
+        model_changes: dict[str, Any],
+    ) -> None:
+        model = host.engine.model
+        self.count = settings.worker_job_processes or default_count(model.device)
+        self.ready = asyncio.Event()  # set while at least one can take a job
+        self._launcher, self._host = launcher, host
+        self._stall_seconds = settings.engine_stall_seconds
+        self._setup = pickle.dumps(host.engine.preparer), model_changes
+        self._model_helpers = ModelHelpers(settings, model.device)
+        self._budgets = make_budgets(settings, self._model_helpers.capacity)
+        self._living: list[SharedServices] = []
+
+    async def keep_alive(self) -> None:
+        """Starts them, and replaces any that dies or hangs. Raises if one cannot be started."""
+        await asyncio.gather(*(self._keep_one_alive() for _ in range(self.count)))
+
+    async def run(self, claim: Claim, job: AssignedJob) -> Success | None:
+        """Runs the job in the process that has the fewest, as `JobProcess.run` does."""
+        if not self._living:
+            raise Outage("The worker's job processes are being restarted.")
+        process, name = min(self._living, key=lambda each: len(each.jobs)), job.running.name
+        process.jobs[name] = job
+        try:
+            success: Success | None = await process.channel.call("run", claim, name)
+        except ChannelClosed:
+            message = (
+                "The process that ran the job died or hung. Check the worker's log, and whether "
+                "it ran out of memory."
+            )
+            raise TransientFault(Code.WORKER_LOST, message) from None
+        finally:
+            del process.jobs[name]
+        return success
+
+    def stop(self, lease: Lease) -> None:
+        """Has the job stopped by whichever process runs it."""
+        for process in self._living:
+            process.channel.tell("stop", lease)
+
+    async def _keep_one_alive(self) -> None:
+        while True:
+            process = SharedServices(self._host, self._budgets, self._model_helpers)
+            process.channel = channel = Channel(self._launcher.launch(), process)
+            try:
+                pid = await channel.call("load", *self._setup)
+            except (ChannelClosed, OmnispoolError):
+                raise SetupError("A job process could not start; the log says why.") from None
+            self._living.append(process)
+            self.ready.set()
+            await self._watch(channel, pid)
+            log.error("a job process died or hung", pid=pid, jobs=len(process.jobs))
+            self._living.remove(process)
+            if not self._living:
+                self.ready.clear()
+            channel.close()
+            # The calls that it had begun end first, or one could still be given something.
+            await asyncio.sleep(0)
+            process.release_all()
+
+    async def _watch(self, channel: Channel, pid: int) -> None:
+        # Checks are counted, not seconds, so that a pause of the whole worker is no hang.
+        missed = 0
+        while missed * _PING_SECONDS < self._stall_seconds:
+            ping = asyncio.create_task(channel.call("ping"))
+            await asyncio.wait([channel.closed], timeout=_PING_SECONDS)
+            missed = 0 if ping.done() and not ping.exception() else missed + 1
+            ping.cancel()
+            if channel.closed.done():
+                return
+        with suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)

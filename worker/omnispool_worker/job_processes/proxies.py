@@ -1,0 +1,117 @@
+"""A job process's view of the engine, the budgets and the helper models, which it shares."""
+
+import itertools
+from collections.abc import Callable, Hashable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Any, Self
+
+from omnispool.errors import Outage
+from omnispool.models.catalogue import HelperRole
+from omnispool_worker.engine.interface import Completion, EngineRequest, Preparer
+from omnispool_worker.engine.request_scheduler import RunningJob, current_window
+from omnispool_worker.helper_models.messages import Command, Weights
+from omnispool_worker.job_processes.channel import Channel
+from omnispool_worker.metrics import stage
+
+_tickets = itertools.count()
+
+
+class EngineProxy:
+    """Sends requests to the engine, and prepares each when its turn has come."""
+
+    def __init__(self, channel: Channel, preparer: Preparer) -> None:
+        self._channel, self._preparer = channel, preparer
+        self._waiting: dict[int, tuple[EngineRequest, Callable[[], None]]] = {}
+
+    async def generate(self, request: EngineRequest, job: RunningJob) -> Completion:
+        """Runs one request. Cancelling this aborts it."""
+        ticket, inference = next(_tickets), stage("inference")
+        with ExitStack() as stages:
+
+            def on_admitted() -> None:
+                stages.close()
+                stages.enter_context(inference)
+
+            stages.enter_context(stage("engine_wait"))
+            self._waiting[ticket] = request, on_admitted
+            try:
+                completion: Completion = await self._channel.call(
+                    "generate", job.name, current_window.get(), ticket
+                )
+            finally:
+                del self._waiting[ticket]
+        return completion
+
+    async def prepare(self, ticket: int) -> Any:
+        """Returns the request with this ticket, prepared."""
+        if ticket not in self._waiting:
+            raise Outage("The request was cancelled.")  # the main process is about to hear so
+        request, on_admitted = self._waiting[ticket]
+        on_admitted()
+        return await self._preparer.prepare(request)
+
+
+@dataclass
+class _GrantProxy:
+    channel: Channel
+    ticket: int
+    released: bool = False
+
+    def release(self) -> None:
+        if not self.released:
+            self.released = True
+            self.channel.tell("release", self.ticket)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_error: object) -> None:
+        self.release()
+
+
+@dataclass(frozen=True)
+class BudgetProxy:
+    """Takes from the main process's budget of this name, as `Budget` does."""
+
+    channel: Channel
+    name: str
+
+    async def take(self, owner: Hashable, job: Hashable = None, amount: int = 1) -> _GrantProxy:
+        """Waits for its turn."""
+        grant = await self._ask(True, owner, job, amount)
+        assert grant
+        return grant
+
+    async def take_if_free(
+        self, owner: Hashable, job: Hashable = None, amount: int = 1
+    ) -> _GrantProxy | None:
+        """Returns None if it would have to wait."""
+        return await self._ask(False, owner, job, amount)
+
+    async def _ask(self, wait: bool, *request: Any) -> _GrantProxy | None:
+        grant = _GrantProxy(self.channel, next(_tickets))
+        try:
+            is_granted = await self.channel.call("take", grant.ticket, self.name, wait, *request)
+        except BaseException:
+            grant.release()  # the answer may have been on its way
+            raise
+        return grant if is_granted else None
+
+
+class ModelHelpersProxy:
+    """Reaches the worker's processes with helper models, as `ModelHelpers` does."""
+
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
+        self._weights: dict[HelperRole, Weights] = {}
+
+    async def weights(self, role: HelperRole) -> Weights:
+        """Returns the model for a role."""
+        if role not in self._weights:
+            self._weights[role] = await self._channel.call("helper_weights", role)
+        return self._weights[role]
+
+    async def call(self, command: Command) -> Any:
+        """Returns a helper's answer."""
+        return await self._channel.call("call_model_helper", command)

@@ -1,0 +1,69 @@
+"""Storing the results of jobs that have succeeded."""
+
+import asyncio
+from contextlib import suppress
+
+import structlog
+
+from omnispool.errors import Outage
+from omnispool.formats.table import FORMATS, render
+from omnispool.schemas.results import Result
+from omnispool.storage.objects import ObjectStore
+from omnispool.storage.uris import result_prefix
+from omnispool.store.database import Database
+from omnispool.store.jobs import transitions
+from omnispool.store.jobs.transitions import Lease
+from omnispool_worker.outages import retry_through_outage
+
+log = structlog.get_logger()
+
+_ARTIFACTS = ("json", "txt")
+# A larger result takes long to commit, and would hold up the others.
+_MAX_CHARACTERS_IN_COMPANY = 20_000
+
+
+class ResultWriter:
+    """Writes each result's objects, and commits those that are ready at once together."""
+
+    def __init__(self, database: Database, objects: ObjectStore) -> None:
+        self._database, self._objects = database, objects
+        self._pending: dict[Lease, Result] = {}
+        self._committed: set[Lease] = set()
+        self._committing = asyncio.Lock()
+
+    async def store(self, lease: Lease, result: Result) -> bool:
+        """Says whether the result is the job's. Objects come first, so a success has them."""
+        prefix = result_prefix(lease.job_id, lease.number)
+        keys = {name: f"{prefix}result.{name}" for name in _ARTIFACTS}
+        result.artifacts = {name: self._objects.uri(key) for name, key in keys.items()}
+        await asyncio.to_thread(self._put, keys, result)
+        if len(result.text) <= _MAX_CHARACTERS_IN_COMPANY:
+            self._pending[lease] = result
+            await self._commit_pending(lease)
+            if lease in self._committed:
+                self._committed.remove(lease)
+                return True
+        return await asyncio.to_thread(self._commit_alone, lease, result, keys)
+
+    def _put(self, keys: dict[str, str], result: Result) -> None:
+        for name, key in keys.items():
+            content_type = FORMATS[name].content_type
+            retry_through_outage(self._objects.put, key, render(result, name), content_type)
+
+    async def _commit_pending(self, lease: Lease) -> None:
+        async with self._committing:
+            if lease in self._pending:  # and otherwise another job's turn has taken it along
+                results, self._pending = self._pending, {}
+                # Each is then tried alone, which waits out an outage and shows whose a fault is.
+                with suppress(Exception):
+                    self._committed |= await asyncio.to_thread(
+                        transitions.succeed_together, self._database, results
+                    )
+
+    def _commit_alone(self, lease: Lease, result: Result, keys: dict[str, str]) -> bool:
+        if retry_through_outage(transitions.succeed, self._database, lease, result):
+            return True
+        log.info("result dropped: the job is no longer ours")
+        with suppress(Outage):
+            self._objects.delete(keys.values())
+        return False

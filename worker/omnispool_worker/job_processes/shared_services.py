@@ -1,0 +1,80 @@
+"""What the main process does for a job process: the things of which a worker has only one."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import structlog
+
+from omnispool.errors import Outage
+from omnispool.models.catalogue import HelperRole
+from omnispool.runtime.budgets import Budget, Grant
+from omnispool_worker.engine.host import EngineHost
+from omnispool_worker.engine.interface import Completion
+from omnispool_worker.engine.request_scheduler import RunningJob, current_window
+from omnispool_worker.helper_models.messages import Command, Weights
+from omnispool_worker.helper_models.pool import ModelHelpers
+from omnispool_worker.job_processes.channel import Channel
+
+
+@dataclass(frozen=True)
+class AssignedJob:
+    """Holds what the main process keeps of a job that a job process runs."""
+
+    running: RunningJob
+    on_inputs_fetched: Callable[[], None]
+
+
+class SharedServices:
+    """Answers one job process. Its methods are called through the channel."""
+
+    channel: Channel
+
+    def __init__(
+        self, host: EngineHost, budgets: dict[str, Budget], model_helpers: ModelHelpers
+    ) -> None:
+        self.jobs: dict[str, AssignedJob] = {}
+        self._host, self._budgets, self._model_helpers = host, budgets, model_helpers
+        self._grants: dict[int, Grant] = {}
+
+    async def generate(self, job_name: str, window: str, ticket: int) -> Completion:
+        """Waits for a place in the engine, and only then has the request prepared."""
+        if job_name not in self.jobs:
+            raise Outage("The job has ended.")
+        current_window.set(window)
+        structlog.contextvars.bind_contextvars(job_id=job_name.rpartition("-")[0])
+        prepare = partial(self.channel.call, "prepare", ticket)
+        return await self._host.generate(prepare, self.jobs[job_name].running)
+
+    async def take(
+        self, ticket: int, name: str, wait: bool, owner: Hashable, job: Hashable, amount: int
+    ) -> bool:
+        """Takes from a budget until `release`, and says whether it could."""
+        budget = self._budgets[name]
+        grant = await (budget.take if wait else budget.take_if_free)(owner, job, amount)
+        if grant:
+            self._grants[ticket] = grant
+        return grant is not None
+
+    def release(self, ticket: int) -> None:
+        """Gives back what was taken with this ticket, if anything was."""
+        if ticket in self._grants:
+            self._grants.pop(ticket).release()
+
+    def release_all(self) -> None:
+        """Gives back all that a process held when it died."""
+        for ticket in list(self._grants):
+            self.release(ticket)
+
+    def inputs_fetched(self, job_name: str) -> None:
+        """Notes that the job no longer downloads."""
+        self.jobs[job_name].on_inputs_fetched()
+
+    async def helper_weights(self, role: HelperRole) -> Weights:
+        """Returns the helper model for a role."""
+        return await self._model_helpers.weights(role)
+
+    async def call_model_helper(self, command: Command) -> Any:
+        """Returns the answer of a process with helper models."""
+        return await self._model_helpers.call(command)

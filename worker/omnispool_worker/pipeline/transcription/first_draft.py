@@ -1,0 +1,30 @@
+"""A window's first draft, which may be made cheaply if nothing in it is doubtful."""
+
+from omnispool_worker.media.audio.windows import Window
+from omnispool_worker.pipeline.transcription.drafts import Draft, Drafter
+from omnispool_worker.pipeline.transcription.language_choice import SURE, heard_languages
+from omnispool_worker.pipeline.transcription.plausibility import blocks, is_not_speech
+from omnispool_worker.pipeline.transcription.segment_times import untranscribed_stretches
+
+_UNSURE_LOGPROB = -0.7
+
+
+async def first_draft(drafter: Drafter, window: Window) -> Draft:
+    """Whisper was trained on 30 s only, so every later check sees a draft of that or a sure one."""
+    draft = await drafter.draft(window, drafter.spec.language, with_less_padding=True)
+    if draft.is_fully_padded or not _is_doubtful(drafter, draft):
+        return draft
+    return await drafter.draft(window, drafter.spec.language)
+
+
+def _is_doubtful(drafter: Drafter, draft: Draft) -> bool:
+    logprobs = [value for passage in draft.passages for value in passage.logprobs]
+    return (
+        not draft.usable
+        or not logprobs
+        or sum(logprobs) / len(logprobs) < _UNSURE_LOGPROB
+        or max(heard_languages(drafter, draft).values(), default=1) < SURE
+        or is_not_speech(draft)
+        or any(block.doubt for block in blocks(draft))
+        or bool(untranscribed_stretches(draft.window, draft.transcription, slice(None)))
+    )
