@@ -34,7 +34,7 @@ def test_the_examples_run(service, tmp_path, command):
 
 
 def test_the_example_catalogue_loads(tmp_path):
-    (path := tmp_path / "models.toml").write_text(examples("models.md", "toml")[0])
+    (path := tmp_path / "models.toml").write_text("\n".join(examples("models.md", "toml")))
     assert load_catalogue(path)["qwen2.5-omni-7b"].engine["limit_mm_per_prompt"]["video"] == 1
     path.write_text(examples("speakers.md", "toml")[0])
     assert load_helper_entries(path)["our-voices"].role == "embedding"

@@ -1,27 +1,13 @@
 """Voice detection with Silero VAD, on onnxruntime."""
 
-from functools import cache
-from importlib.metadata import distribution
-
 import numpy as np
-import onnxruntime
 
 from omnispool_worker.media.audio.mixing import FRAME_SAMPLES, SILENT_PEAK, Samples, level
+from omnispool_worker.media.audio.silero import load_model
 
 # Speech is above this in half of its frames or more. Music that passes for a voice is not.
 CERTAIN_VOICE = 0.9
 _CONTEXT_SAMPLES = 64
-
-
-@cache
-def load_model() -> onnxruntime.InferenceSession:
-    """Loads Silero VAD from its makers' package, once for each process."""
-    # Located, not imported: the package's own code needs torch.
-    path = distribution("silero-vad").locate_file("silero_vad/data/silero_vad_16k_sequence.onnx")
-    options = onnxruntime.SessionOptions()
-    # No thread pool, so the session survives a fork.
-    options.intra_op_num_threads = options.inter_op_num_threads = 1
-    return onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
 
 
 class VoiceDetector:

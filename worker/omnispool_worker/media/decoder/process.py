@@ -15,7 +15,7 @@ from typing import Any
 from omnispool.errors import Code, PermanentFault
 from omnispool.runtime.processes import collect_children, die_with_parent
 from omnispool.text import storable
-from omnispool_worker.media.audio import voice_detection
+from omnispool_worker.media.audio import silero
 from omnispool_worker.media.decoder.block_file import BlockFile
 from omnispool_worker.media.decoder.messages import (
     CommandDone,
@@ -67,7 +67,7 @@ def _run(command: DecoderCommand, file: BlockFile, connection: socket.socket) ->
 
 
 def _serve(control: socket.socket) -> None:
-    voice_detection.load_model()
+    silero.load_model()
     os.nice(_NICENESS)
     signal.signal(signal.SIGCHLD, collect_children)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a draining worker still needs its decoders
