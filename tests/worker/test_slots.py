@@ -1,4 +1,5 @@
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import datetime
 from itertools import count
@@ -7,6 +8,7 @@ from omnispool.queue.publisher import Lane
 from omnispool.store.jobs.transitions import Claim, Lease
 from omnispool.store.jobs.turns import WaitingLine
 from omnispool_worker.slots import JobSlots, NoJobCanStart
+from tests.support.cluster import eventually
 
 NUMBERS = count()
 
@@ -58,3 +60,23 @@ def test_one_owner_cannot_take_every_download_by_using_each_priority():
         while claim(slots, "a", priority=priority, has_urls=True):
             pass
     assert claim(slots, "b", has_urls=True)
+
+
+def test_threads_that_wait_together_claim_in_one_batch_and_as_fairly():
+    slots, batches = JobSlots(16, None), []
+    lines = [WaitingLine(Lane("m", "normal"), owner, False, [], datetime.min) for owner in "ab"]
+    for _ in range(2):
+        claim(slots, "a")
+
+    def counting(line, count):
+        batches.append((line.owner, count))
+        return first_of(line, count)
+
+    with ThreadPoolExecutor(6) as pool:
+        with slots._claiming:
+            calls = [
+                pool.submit(slots.claim_next, "normal", lines.copy, counting) for _ in range(6)
+            ]
+            eventually(lambda: len(slots._callers["normal"]) == 6)
+        assert len({call.result().lease for call in calls}) == 6
+    assert sorted(batches) == [("a", 2), ("b", 4)]

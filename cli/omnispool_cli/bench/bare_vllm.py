@@ -1,5 +1,7 @@
 """Timing vLLM by itself: the same weights and settings, and all inputs decoded, in one batch."""
 
+import os
+import sys
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -12,6 +14,7 @@ from omnispool.models.catalogue import ModelEntry
 from omnispool.schemas.requests import JobSpec
 from omnispool_worker.engine.configuration import prepare_environment
 from omnispool_worker.engine.interface import EngineRequest
+from omnispool_worker.engine.start_failures import explaining_failures
 from omnispool_worker.families import FAMILIES
 from omnispool_worker.families.base import Family
 from omnispool_worker.families.chat import ChatFamily
@@ -26,15 +29,19 @@ def time_bare_vllm(
     entry: ModelEntry, paths: list[Path], options: dict[str, Any], rounds: int
 ) -> float:
     """Returns the seconds for this many rounds of the files. Run it in a process of its own."""
+    # vLLM's log would bury the figures, or spoil their JSON.
+    for stream in (sys.stdout, sys.stderr):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
     ours = FAMILIES[entry.family]
-    prepare_environment({"VLLM_LOGGING_LEVEL": "ERROR"})
+    prepare_environment({})
     from vllm import LLM, SamplingParams
 
     from omnispool_worker.engine.preparation import VllmPreparer
     from omnispool_worker.engine.vllm_engine import vllm_arguments
 
     corrections_only = replace(ours.vllm_changes, cpu_speed_ups=(), logits_processors=())
-    llm = LLM(**vllm_arguments(entry, ours.engine_arguments, corrections_only)[0])
+    with explaining_failures(entry):
+        llm = LLM(**vllm_arguments(entry, ours.engine_arguments, corrections_only)[0])
     model = VllmPreparer(llm.llm_engine.input_processor, None).model
     # For Whisper too, so that it gets vLLM's own prompt.
     family = Speech(model) if ours.is_recogniser else ours(model)

@@ -1,6 +1,9 @@
+import uuid
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 
 import pytest
+from sqlalchemy import select
 from sqlalchemy.exc import IntegrityError
 
 from omnispool.errors import Code, Outage, TransientFault
@@ -8,6 +11,8 @@ from omnispool.queue.publisher import Lane
 from omnispool.schemas.results import Result
 from omnispool.store.jobs import transitions
 from omnispool.store.jobs.checkpoints import load_checkpoints, save_checkpoint
+from omnispool.store.jobs.turns import waiting_lines
+from omnispool.store.tables import JobRow
 from tests.support.cluster import eventually
 
 FAULT = TransientFault(Code.ENGINE_ERROR, "bad \0 luck at https://host/a?signature=secret")
@@ -95,3 +100,35 @@ def test_a_backlog_is_not_published_twice_but_a_lost_one_is_again(cluster, submi
     assert cluster.queue.length(lane) == len(jobs)
     cluster.redis.delete(lane.redis_key)
     eventually(lambda: cluster.queue.length(lane) == len(jobs))
+
+
+def test_batches_of_claims_take_the_oldest_jobs_and_none_twice(cluster, submit):
+    client = cluster.client_of(owner := f"batches-{uuid.uuid4()}")
+    uri = submit(model="unhosted").inputs[0].uri
+    jobs = [client.submit(uri, model="unhosted").id for _ in range(14)]
+    lines = waiting_lines(cluster.database, Lane("unhosted", "normal"))
+    (line,) = [line for line in lines if line.owner == owner]
+
+    def claim_four(worker):
+        claims = transitions.claim_first_of(cluster.database, line, 4, worker, 60)
+        return [claim.lease.job_id for claim in claims]
+
+    assert sorted(claim_four("first")) == jobs[:4]
+    with ThreadPoolExecutor(4) as pool:
+        assert sorted(chain(*pool.map(claim_four, "abcd"))) == jobs[4:]
+    assert {len(client.events(job)) for job in jobs} == {2}
+
+
+def test_results_committed_together_leave_out_a_stale_lease_and_wait_for_no_row(cluster, submit):
+    database = cluster.database
+    leases = [
+        transitions.claim(database, submit(model="unhosted").id, "w", 60).lease for _ in range(4)
+    ]
+    cluster.client.cancel(leases[2].job_id)
+    with database.transaction() as other:
+        other.execute(select(JobRow.id).filter_by(id=leases[3].job_id).with_for_update())
+        done = transitions.succeed_together(database, {one: result(one.job_id) for one in leases})
+    assert done == set(leases[:2])
+    jobs = [cluster.client.get(lease.job_id) for lease in leases]
+    assert [job.status for job in jobs] == ["succeeded", "succeeded", "cancelled", "running"]
+    assert [job.result.text for job in jobs[:2]] == [job.id for job in jobs[:2]]

@@ -47,5 +47,7 @@ def test_minicpm_hears_a_videos_sound(minicpm):
     assert minicpm.notices_difference(film(3, tone(3, 300)), film(3, tone(3, 900)))
 
 
-def test_minicpm_transcribes(minicpm):
-    assert minicpm.ask(SAMPLE.read_bytes(), task="transcribe").result.segments
+def test_minicpm_transcribes_and_would_stop_where_its_speech_ends(minicpm):
+    outcome = minicpm.ask(SAMPLE.read_bytes(), task="transcribe")
+    assert outcome.result.segments
+    assert "<|tts_eos|>" in minicpm.text_of(outcome.requests[0].stop_token_ids)

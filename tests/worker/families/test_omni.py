@@ -115,8 +115,11 @@ class TestOmni:
     def test_omni_refuses_a_prompt_that_leaves_no_room(self, omni):
         assert omni.ask(PICTURE, prompt="x" * 5000).job.error.code == "context_exceeded"
 
-    def test_omni_transcribes(self, omni):
-        assert omni.ask(SAMPLE.read_bytes(), task="transcribe").result.segments
+    def test_omni_transcribes_as_a_speech_recogniser(self, omni):
+        outcome = omni.ask(SAMPLE.read_bytes(), task="transcribe")
+        assert outcome.result.segments
+        prompt = omni.text_of(outcome.requests[0].prompt["prompt_token_ids"])
+        assert "system\nYou are a speech recognition model." in prompt
 
 
 @pytest.mark.slow

@@ -89,6 +89,7 @@ class JobProcesses:
             except (ChannelClosed, OmnispoolError):
                 raise SetupError("A job process could not start; the log says why.") from None
             self._living.append(process)
+            log.info("job process started", pid=pid)
             self.ready.set()
             await self._watch(channel, pid)
             log.error("a job process died or hung", pid=pid, jobs=len(process.jobs))
