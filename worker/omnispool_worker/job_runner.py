@@ -101,7 +101,7 @@ class JobRunner:
         job = RunningJob(name, claim.spec.priority, claim.owner, Counter(claim.engine_deaths))
         assigned = AssignedJob(job, partial(self._slots.end_download, lease))
         work = asyncio.run_coroutine_threadsafe(self._processes.run(claim, assigned), self._loop)
-        stop = partial(self._loop.call_soon_threadsafe, self._processes.stop, lease)
+        stop = partial(self._loop.call_soon_threadsafe, self._processes.stop, name, lease)
         with self._heartbeat.holding(lease, stop):
             try:
                 if success := work.result():

@@ -1,6 +1,7 @@
 """A worker's life: load the model, take jobs, drain."""
 
 import asyncio
+import math
 import os
 import signal
 import socket
@@ -19,7 +20,12 @@ from omnispool.ids import new_id
 from omnispool.models.catalogue import ModelEntry
 from omnispool.queue.consumer import consume
 from omnispool.runtime.metrics import serve_metrics
-from omnispool.runtime.processes import end_processes, memory_with_descendants, start_reaper
+from omnispool.runtime.processes import (
+    allow_most_open_files,
+    end_processes,
+    memory_with_descendants,
+    start_reaper,
+)
 from omnispool.settings import Settings
 from omnispool.store.workers import WorkerDetails, WorkerReport, WorkerState
 from omnispool.text import redact, storable
@@ -58,6 +64,7 @@ class Worker:
         self.id = new_id("worker")
         self._settings, self._entry, self._family = settings, entry, family
         self._preflight = preflight
+        allow_most_open_files()  # each request in the engine holds one
         self._launcher = Launcher(preload, JobProcess(settings, entry, family).serve)
         self._heartbeat = Heartbeat(settings, self._describe)
         self._host = EngineHost(
@@ -174,10 +181,15 @@ class Worker:
         deadline = loop.time() + self._settings.drain_seconds
         while runner.threads_at_work and loop.time() < deadline and not self._stop.is_set():
             await asyncio.sleep(0.05)
-        deadline = loop.time() + _HAND_BACK_SECONDS
-        while runner.threads_at_work and loop.time() < deadline:
+        # Hundreds of jobs take a while to hand back, so this ends only when none has been.
+        left = math.inf
+        while runner.threads_at_work:
+            if len(runner.threads_at_work) < left:
+                left, deadline = len(runner.threads_at_work), loop.time() + _HAND_BACK_SECONDS
+            elif loop.time() > deadline:
+                break
             self._heartbeat.stop_all()
-            await asyncio.sleep(0.05)
+            await asyncio.sleep(0.1)
 
     def _describe(self) -> WorkerReport:
         host = self._host

@@ -47,6 +47,12 @@ def start_helper(module: str, descriptor: int, **environment: str) -> subprocess
     )
 
 
+def allow_most_open_files() -> None:
+    """Raises the limit on open files, which is often 1,024, as far as it may be raised."""
+    _, most = psutil.Process().rlimit(psutil.RLIMIT_NOFILE)
+    psutil.Process().rlimit(psutil.RLIMIT_NOFILE, (most, most))
+
+
 def die_with_parent() -> None:
     """Has the kernel kill this process when the one that forked it ends."""
     if sys.platform == "linux":

@@ -47,7 +47,7 @@ def test_a_stale_lease_changes_nothing(cluster, claim):
     transitions.fail(database, stale, FAULT)
     transitions.retry_later(database, claim, FAULT, cluster.settings)
     transitions.hand_back(database, stale, FAULT)
-    save_checkpoint(database, stale, "window", {}, 0.5)
+    save_checkpoint(database, stale, "window", {}, 0.5, 60)
 
     assert (cluster.client.get(stale.job_id), cluster.client.events(stale.job_id)) == before
     assert load_checkpoints(database, stale.job_id) == {}
@@ -66,6 +66,12 @@ def test_a_lease_is_written_only_once_a_tenth_of_it_is_used(cluster, claim):
     first = expiry_after_renewing(1000)
     assert expiry_after_renewing(1050) == first
     assert 200 <= (expiry_after_renewing(1200) - first).total_seconds() < 260
+
+
+def test_a_checkpoint_renews_the_lease(cluster, claim):
+    save_checkpoint(cluster.database, claim.lease, "window", {}, 0.5, 1000)
+    query = "SELECT lease_expires_at - now() FROM jobs WHERE id = :id"
+    assert cluster.sql(query, id=claim.lease.job_id)[0][0].total_seconds() > 900
 
 
 def test_handing_back_is_not_charged_yet_the_lease_rises(cluster, claim):

@@ -99,6 +99,8 @@ class ModelHelpers:
         # A layer's output is larger than a block of samples.
         environment["MALLOC_MMAP_THRESHOLD_"] = str(32 * 1024**2)
         environment["MALLOC_TRIM_THRESHOLD_"] = str(64 * 1024**2)
+        # As for the engine, or the same number could mean another card.
+        environment["CUDA_DEVICE_ORDER"] = os.environ.get("CUDA_DEVICE_ORDER", "PCI_BUS_ID")
         if gpus is not None:
             environment["CUDA_VISIBLE_DEVICES"] = gpus
         ours, theirs = socket.socketpair()

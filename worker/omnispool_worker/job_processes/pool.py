@@ -75,10 +75,11 @@ class JobProcesses:
             del process.jobs[name]
         return success
 
-    def stop(self, lease: Lease) -> None:
+    def stop(self, name: str, lease: Lease) -> None:
         """Has the job stopped by whichever process runs it."""
         for process in self._living:
-            process.channel.tell("stop", lease)
+            if name in process.jobs:
+                process.channel.tell("stop", lease)
 
     async def _keep_one_alive(self) -> None:
         while True:

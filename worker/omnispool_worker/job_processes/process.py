@@ -123,11 +123,10 @@ class JobProcess:
 
     async def _process(self, claim: Claim, name: str) -> Result:
         async def save(window: str, content: dict[str, Any], progress: float) -> None:
+            values = (window, content, progress, self._settings.lease_seconds)
             # A lost checkpoint only costs time, and only after a crash.
             with suppress(Outage):
-                await asyncio.to_thread(
-                    save_checkpoint, self._database, claim.lease, window, content, progress
-                )
+                await asyncio.to_thread(save_checkpoint, self._database, claim.lease, *values)
 
         checkpoints = {}
         if claim.lease.number > 1:

@@ -1,7 +1,12 @@
 """Storing the results of jobs that have succeeded."""
 
 import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from contextvars import copy_context
+from functools import partial
+from typing import TypeVar
 
 import structlog
 
@@ -17,6 +22,9 @@ from omnispool_worker.outages import retry_through_outage
 
 log = structlog.get_logger()
 
+T = TypeVar("T")
+
+_THREADS = 32
 _ARTIFACTS = ("json", "txt")
 # A larger result takes long to commit, and would hold up the others.
 _MAX_CHARACTERS_IN_COMPANY = 20_000
@@ -30,20 +38,26 @@ class ResultWriter:
         self._pending: dict[Lease, Result] = {}
         self._committed: set[Lease] = set()
         self._committing = asyncio.Lock()
+        # Its own, since they wait out an outage, and the other jobs would be left without any.
+        self._threads = ThreadPoolExecutor(_THREADS, "results")
 
     async def store(self, lease: Lease, result: Result) -> bool:
         """Says whether the result is the job's. Objects come first, so a success has them."""
         prefix = result_prefix(lease.job_id, lease.number)
         keys = {name: f"{prefix}result.{name}" for name in _ARTIFACTS}
         result.artifacts = {name: self._objects.uri(key) for name, key in keys.items()}
-        await asyncio.to_thread(self._put, keys, result)
+        await self._in_thread(self._put, keys, result)
         if len(result.text) <= _MAX_CHARACTERS_IN_COMPANY:
             self._pending[lease] = result
             await self._commit_pending(lease)
             if lease in self._committed:
                 self._committed.remove(lease)
                 return True
-        return await asyncio.to_thread(self._commit_alone, lease, result, keys)
+        return await self._in_thread(self._commit_alone, lease, result, keys)
+
+    async def _in_thread(self, function: Callable[..., T], *arguments: object) -> T:
+        run_in_context = partial(copy_context().run, function, *arguments)
+        return await asyncio.get_running_loop().run_in_executor(self._threads, run_in_context)
 
     def _put(self, keys: dict[str, str], result: Result) -> None:
         for name, key in keys.items():
@@ -56,7 +70,7 @@ class ResultWriter:
                 results, self._pending = self._pending, {}
                 # Each is then tried alone, which waits out an outage and shows whose a fault is.
                 with suppress(Exception):
-                    self._committed |= await asyncio.to_thread(
+                    self._committed |= await self._in_thread(
                         transitions.succeed_together, self._database, results
                     )
 

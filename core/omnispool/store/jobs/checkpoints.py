@@ -5,7 +5,7 @@ from typing import Any
 from sqlalchemy import func, select, update
 from sqlalchemy.dialects.postgresql import insert
 
-from omnispool.store.database import Database
+from omnispool.store.database import Database, now
 from omnispool.store.jobs import transitions
 from omnispool.store.tables import CheckpointRow, JobRow
 
@@ -16,13 +16,20 @@ def save_checkpoint(
     window: str,
     content: dict[str, Any],
     progress: float,
+    lease_seconds: float,
 ) -> None:
-    """Stores one window's outcome and the job's progress, if the lease is still held."""
+    """Stores one window's outcome and the job's progress, if the lease is still held.
+
+    It renews the lease too, since the heartbeat passes over a row that is locked.
+    """
     with database.transaction() as connection:
         still_held = connection.execute(
             update(JobRow)
             .where(transitions.held(lease))
-            .values(progress=func.greatest(JobRow.progress, progress))
+            .values(
+                progress=func.greatest(JobRow.progress, progress),
+                lease_expires_at=now(lease_seconds),
+            )
         ).rowcount
         if still_held:
             connection.execute(

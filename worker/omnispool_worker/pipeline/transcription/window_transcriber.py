@@ -86,10 +86,8 @@ class WindowTranscriber:
             # Other bounds break most loops without guessing, and give each half its own room.
             drafts_again = await self._draft_each(halves(window, pause), draft)
             return await self._complete_each(drafts_again, depth, may_be_mixed)
-        has_choice = self._drafter.family.detects_language
-        heard = Heard(
-            language_confidence=believed.get(draft.language or "", 0) if has_choice else 1
-        )
+        detects = self._drafter.family.detects_language
+        heard = Heard(language_confidence=believed.get(draft.language or "", 0) if detects else 1)
         if not draft.usable:
             draft, problem = await self._retry_warmer(draft)
             heard += problem
