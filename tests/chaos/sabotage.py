@@ -19,6 +19,7 @@ def worker_without_fencing():
         return set()
 
     transitions.renew = renew_blindly
+    transitions.find_lost = lambda *_: set()
     transitions.held = lambda lease: JobRow.id == lease.job_id
     scripted.main()
 
