@@ -7,6 +7,7 @@ from omnispool.settings import load_settings
 from omnispool.store.jobs import publishing, transitions
 from omnispool.store.tables import JobRow
 from omnispool_scheduler.main import run_scheduler
+from omnispool_worker.job_processes import process
 from tests.support import scripted
 
 
@@ -19,7 +20,7 @@ def worker_without_fencing():
         return set()
 
     transitions.renew = renew_blindly
-    transitions.find_lost = lambda *_: set()
+    process.find_lost = lambda *_: set()
     transitions.held = lambda lease: JobRow.id == lease.job_id
     scripted.main()
 

@@ -12,6 +12,7 @@ from omnispool.store.jobs import transitions
 from omnispool.store.jobs.submissions import create_job
 from omnispool.store.pending_work import kinds_of_work
 from omnispool_scheduler.work_monitor import WorkMonitor
+from tests.support.claims import claim_job
 
 
 def waiting(monitor, kind):
@@ -33,7 +34,7 @@ def test_each_kind_of_work_is_seen_and_wakes_its_loops(empty):
     (monitor := WorkMonitor(empty)).look()
     sender = waiting(monitor, "webhooks")
 
-    transitions.hand_back(empty, transitions.claim(empty, "job_1", "w", 60).lease, Outage("down"))
+    transitions.hand_back(empty, claim_job(empty, "job_1", "w", 60).lease, Outage("down"))
     assert kinds_of_work(empty) == {"unpublished_jobs"}
     monitor.look()
     assert not ends(sender, 0.2)

@@ -13,6 +13,7 @@ from omnispool.store import keys
 from omnispool.store.ingestions import items, records
 from omnispool.store.ingestions.outcomes import outcomes
 from omnispool.store.jobs import queries, transitions
+from tests.support.claims import claim_job
 from tests.support.databases import insert_items, insert_jobs, sql
 from tests.support.results import long_result, replace_result
 
@@ -25,7 +26,7 @@ RESULT_BYTES = len(RESULT.model_dump_json())
 @pytest.fixture
 def job(cluster, submit):
     job = submit(model="unhosted")
-    lease = transitions.claim(cluster.database, job.id, "worker", 60).lease
+    lease = claim_job(cluster.database, job.id, "worker", 60).lease
     assert transitions.succeed(cluster.database, lease, RESULT)
     return job
 

@@ -13,10 +13,11 @@ from omnispool.schemas.ingestions import IngestionRequest
 from omnispool.schemas.requests import JobSpec
 from omnispool.store import keys
 from omnispool.store.ingestions import controls, items, listing, records
-from omnispool.store.jobs import queries, transitions
+from omnispool.store.jobs import queries
 from omnispool.store.jobs.submissions import create_job
 from omnispool.store.migrate import migrate, require_migrated
 from omnispool.store.workers import recent_workers
+from tests.support.claims import claim_job
 from tests.support.databases import insert_rows, sql
 
 NEWER_OPTIONS = [{"redact": ["name"]}, {"channels": "auto"}, {"temperature": 9}]
@@ -35,7 +36,7 @@ def test_a_job_that_cannot_be_read_whole_is_shown_but_not_started_or_charged(emp
         "UPDATE jobs SET spec = spec::jsonb || CAST(:newer AS jsonb)",
         newer=json.dumps(newer),
     )
-    assert transitions.claim(empty, "job_1", "worker", 60) is None
+    assert claim_job(empty, "job_1", "worker", 60) is None
     job = queries.get_job(empty, "job_1", None)
     assert job.status == "queued"
     assert job.attempts == 0

@@ -13,6 +13,7 @@ from omnispool.store.jobs import transitions
 from omnispool.store.jobs.checkpoints import load_checkpoints, save_checkpoint
 from omnispool.store.jobs.turns import waiting_lines
 from omnispool.store.tables import JobRow
+from tests.support.claims import claim_job
 from tests.support.cluster import eventually
 
 FAULT = TransientFault(Code.ENGINE_ERROR, "bad \0 luck at https://host/a?signature=secret")
@@ -24,22 +25,20 @@ def result(text):
 
 @pytest.fixture
 def claim(cluster, submit):
-    return transitions.claim(cluster.database, submit(model="unhosted").id, "first", 60)
+    return claim_job(cluster.database, submit(model="unhosted").id, "first", 60)
 
 
 def test_one_of_many_claims_wins(cluster, submit):
     job = submit(model="unhosted")
     with ThreadPoolExecutor(8) as pool:
-        claims = pool.map(
-            lambda n: transitions.claim(cluster.database, job.id, f"w{n}", 60), range(8)
-        )
+        claims = pool.map(lambda n: claim_job(cluster.database, job.id, f"w{n}", 60), range(8))
     assert len([claim for claim in claims if claim]) == 1
 
 
 def test_a_stale_lease_changes_nothing(cluster, claim):
     database, stale = cluster.database, claim.lease
     transitions.renew(database, [stale], -1)
-    fresh = eventually(lambda: transitions.claim(database, stale.job_id, "second", 60)).lease
+    fresh = eventually(lambda: claim_job(database, stale.job_id, "second", 60)).lease
     before = cluster.client.get(stale.job_id), cluster.client.events(stale.job_id)
 
     assert transitions.renew(database, [stale, fresh], 60) == {stale}
@@ -76,7 +75,7 @@ def test_a_checkpoint_renews_the_lease(cluster, claim):
 
 def test_handing_back_is_not_charged_yet_the_lease_rises(cluster, claim):
     transitions.hand_back(cluster.database, claim.lease, Outage("down"))
-    again = transitions.claim(cluster.database, claim.lease.job_id, "second", 60)
+    again = claim_job(cluster.database, claim.lease.job_id, "second", 60)
     assert (again.attempt, again.lease.number) == (1, 2)
 
 
@@ -127,9 +126,7 @@ def test_batches_of_claims_take_the_oldest_jobs_and_none_twice(cluster, submit):
 
 def test_results_committed_together_leave_out_a_stale_lease_and_wait_for_no_row(cluster, submit):
     database = cluster.database
-    leases = [
-        transitions.claim(database, submit(model="unhosted").id, "w", 60).lease for _ in range(4)
-    ]
+    leases = [claim_job(database, submit(model="unhosted").id, "w", 60).lease for _ in range(4)]
     cluster.client.cancel(leases[2].job_id)
     with database.transaction() as other:
         other.execute(select(JobRow.id).filter_by(id=leases[3].job_id).with_for_update())

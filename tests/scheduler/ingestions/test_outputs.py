@@ -8,6 +8,7 @@ import pytest
 
 from omnispool.schemas.results import Result
 from omnispool.store.jobs import transitions
+from tests.support.claims import claim_job
 from tests.support.cluster import eventually
 from tests.support.media import tone, wav
 from tests.support.prefixes import Prefix
@@ -96,7 +97,7 @@ class Watch:
         (job,) = eventually(
             lambda: list(self._cluster.client.jobs(ingestion=self.id, status="queued"))
         )
-        return transitions.claim(self._cluster.database, job.id, "the test", 600).lease
+        return claim_job(self._cluster.database, job.id, "the test", 600).lease
 
     def finish_job(self, lease, text):
         result = Result(text=text, duration=1, inputs=[])

@@ -4,8 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 from omnispool.errors import Outage
 from omnispool.schemas.results import Result
 from omnispool.storage.objects import ObjectStore
-from omnispool.store.jobs import transitions
 from omnispool_worker.job_processes.result_writer import ResultWriter
+from tests.support.claims import claim_job
 
 
 class FailingStore(ObjectStore):
@@ -19,7 +19,7 @@ class FailingStore(ObjectStore):
 
 def test_results_that_wait_out_an_outage_leave_other_jobs_their_threads(cluster, submit):
     jobs = [submit(model="unhosted") for _ in range(3)]
-    leases = [transitions.claim(cluster.database, job.id, "w", 60).lease for job in jobs]
+    leases = [claim_job(cluster.database, job.id, "w", 60).lease for job in jobs]
     objects = FailingStore(cluster.settings)
 
     async def run():

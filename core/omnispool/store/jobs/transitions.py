@@ -84,7 +84,6 @@ _CLAIM = """
     )
     SELECT * FROM started ORDER BY queued_at, id
 """
-_CLAIM_ONE = text(_CLAIM.format(chosen="SELECT CAST(:id AS text)"))
 _CLAIM_OF_LINE = text(_CLAIM.format(chosen=FIRST_JOBS_OF_A_LINE))
 
 
@@ -111,12 +110,6 @@ class Claim:
 def held(lease: Lease) -> ColumnElement[bool]:
     """Returns the fence: a condition that holds until the job ends or is taken from this lease."""
     return and_(JobRow.id == lease.job_id, JobRow.lease == lease.number, JobRow.status == "running")
-
-
-def claim(database: Database, job_id: str, worker: str, lease_seconds: float) -> Claim | None:
-    """Takes the job. Returns None if it is not waiting, or needs what this release lacks."""
-    claims = _claim(database, _CLAIM_ONE, {"id": job_id}, worker, lease_seconds)
-    return claims[0] if claims else None
 
 
 def claim_first_of(

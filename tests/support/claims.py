@@ -1,0 +1,12 @@
+"""Claiming a chosen job, with the statement by which a worker claims the first of a line."""
+
+from sqlalchemy import text
+
+from omnispool.store.jobs import transitions
+
+_BY_ID = text(transitions._CLAIM.format(chosen="SELECT CAST(:id AS text)"))
+
+
+def claim_job(database, job_id, worker, lease_seconds):
+    claims = transitions._claim(database, _BY_ID, {"id": job_id}, worker, lease_seconds)
+    return claims[0] if claims else None
