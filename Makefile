@@ -5,7 +5,7 @@ BIN := .venv/bin
 CONSTRAINTS := cli/omnispool_cli/constraints.txt
 READY := .venv/.ready
 INSTALL := $(if $(PIP_INDEX_URL),UV_DEFAULT_INDEX="$$PIP_INDEX_URL") $(BIN)/uv pip install --quiet \
-	--python $(BIN)/python --constraint $(CONSTRAINTS)
+	--compile-bytecode --python $(BIN)/python --constraint $(CONSTRAINTS)
 CLIPS ?= ../shared/media/speech/test-other
 CONVERSATIONS ?= ../shared/media/conversations
 
@@ -53,7 +53,10 @@ bench-accuracy: $(READY)
 	$(INSTALL) --no-binary senko --editable '.[bench,bench-accuracy]'
 	$(BIN)/python -m benchmarks.accuracy $(CONVERSATIONS) $(ARGS)
 
-bench-path bench-media bench-scale bench-sharing: bench-%: $(READY)
+bench-path: $(READY)
+	$(BIN)/python -m benchmarks.path --clips $(CLIPS) $(ARGS)
+
+bench-media bench-scale bench-sharing: bench-%: $(READY)
 	$(BIN)/python -m benchmarks.$* $(ARGS)
 
 # Pins what is installed in .venv. Run it after an upgrade has passed `make test-all`.

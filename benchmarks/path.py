@@ -122,7 +122,7 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=measures, default=list(measures))
     parser.add_argument("--delay", type=float, default=2, help="of the engine, for scaling")
     parser.add_argument("--rate", type=float, default=15, help="the stand-in's requests a second")
-    parser.add_argument("--clips", type=Path, help="FLAC files, in place of generated speech")
+    parser.add_argument("--clips", type=Path, help="FLAC files; without any, speech is generated")
     options = parser.parse_args()
     with (
         tempfile.TemporaryDirectory() as path,
