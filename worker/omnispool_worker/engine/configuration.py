@@ -48,7 +48,7 @@ _ENVIRONMENT_ON_CPU = {
     "MALLOC_MMAP_THRESHOLD_": str(32 * 1024**2),
     "MALLOC_TRIM_THRESHOLD_": str(256 * 1024**2),
 }
-_PATCHES_EVERYWHERE = ("start_errors", "held_outputs")
+_PATCHES_EVERYWHERE = ("start_errors", "held_outputs", "mapped_media")
 # Its two halves, in the front end and in the core, assume that there is only one front end.
 _FIXED_EVERYWHERE = {"mm_processor_cache_gb": 0}
 _NO_ADAPTERS = "jobs would get the model without its adapter. Merge the adapter into the weights"

@@ -25,6 +25,7 @@ from vllm.v1.serial_utils import MsgpackEncoder
 
 from omnispool.errors import Code, PermanentFault
 from omnispool_worker.engine.interface import EngineRequest, LoadedModel
+from omnispool_worker.engine.media_file import ADDRESS_ARGUMENT, MediaFile
 from omnispool_worker.engine.whisper_features import WhisperFeatures
 
 # Shorter patterns still count, as their multiples: a row of ten zeros is no loop, but 32 are.
@@ -37,6 +38,7 @@ class PreparedRequest:
 
     buffers: list[Any]  # the first is MessagePack, and the others are its tensors
     prompt_tokens: int | None
+    media: MediaFile | None  # so whoever prepares a request keeps this until it has ended
 
 
 class VllmPreparer:
@@ -45,6 +47,11 @@ class VllmPreparer:
     def __init__(self, processor: InputProcessor, revision: str | None) -> None:
         self._processor, self._renderer = processor, processor.renderer
         self._encoder = MsgpackEncoder()
+        # Patches reach the core only where it runs the model itself.
+        parallel = processor.vllm_config.parallel_config
+        self._core_maps_media = (
+            parallel.distributed_executor_backend == "uni" and parallel.data_parallel_size == 1
+        )
         # More threads would fight the engine's, and the other job processes, for cores.
         torch.set_num_threads(1)
         config = processor.model_config
@@ -80,8 +87,14 @@ class VllmPreparer:
             # two items with one number for the same, and give a job another's sound.
             for feature in message.mm_features or []:
                 feature.identifier = feature.mm_hash = uuid4().hex
-        buffers = [PickleBuffer(buffer) for buffer in self._encoder.encode(message)]
-        return PreparedRequest(buffers, request.prompt_tokens)
+        media = None
+        if message.mm_features and self._core_maps_media:
+            media, message.mm_features = MediaFile(message.mm_features), None
+            sampling = message.sampling_params
+            sampling.extra_args = (sampling.extra_args or {}) | {ADDRESS_ARGUMENT: media.address}
+        first, *tensors = self._encoder.encode(message)
+        buffers = [bytes(first), *map(PickleBuffer, tensors)]
+        return PreparedRequest(buffers, request.prompt_tokens, media)
 
     async def _render(self, request: EngineRequest) -> Any:
         prompt = request.prompt

@@ -23,6 +23,7 @@ class EngineProxy:
     def __init__(self, channel: Channel, preparer: Preparer) -> None:
         self._channel, self._preparer = channel, preparer
         self._waiting: dict[int, tuple[EngineRequest, Callable[[], None]]] = {}
+        self._prepared: dict[int, Any] = {}  # kept, since the engine may read their media from here
 
     async def generate(self, request: EngineRequest, job: RunningJob) -> Completion:
         """Runs one request. Cancelling this aborts it."""
@@ -41,6 +42,7 @@ class EngineProxy:
                 )
             finally:
                 del self._waiting[ticket]
+                self._prepared.pop(ticket, None)
         return completion
 
     async def prepare(self, ticket: int) -> Any:
@@ -49,7 +51,10 @@ class EngineProxy:
             raise Outage("The request was cancelled.")  # the main process is about to hear so
         request, on_admitted = self._waiting[ticket]
         on_admitted()
-        return await self._preparer.prepare(request)
+        prepared = await self._preparer.prepare(request)
+        if ticket in self._waiting:
+            self._prepared[ticket] = prepared
+        return prepared
 
 
 @dataclass

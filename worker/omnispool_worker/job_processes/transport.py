@@ -4,7 +4,6 @@ Pickle is safe here, since neither side parses users' media. Decoders have a for
 """
 
 import asyncio
-import mmap
 import os
 import pickle
 import socket
@@ -12,8 +11,9 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
+from omnispool.runtime.memory_files import read_parts, write_parts
+
 _MAX_PACKET_BYTES = 64 * 1024
-_ALIGNMENT_BYTES = 64
 
 
 def connected_pair() -> tuple[socket.socket, socket.socket]:
@@ -27,25 +27,14 @@ def _pack(message: object) -> tuple[bytes, list[int]]:
     body = pickle.dumps(message, protocol=5, buffer_callback=buffers.append)
     if not buffers and len(body) < _MAX_PACKET_BYTES:
         return body, []
-    # It has no name, so the kernel frees it however the processes end.
-    descriptor, places, offset = os.memfd_create("omnispool"), [], 0
-    with open(descriptor, "wb", closefd=False) as file:
-        for part in (memoryview(body), *(buffer.raw() for buffer in buffers)):
-            file.seek(offset)
-            file.write(part)
-            places.append((offset, offset + len(part)))
-            offset += len(part) + -len(part) % _ALIGNMENT_BYTES
+    descriptor, places = write_parts("omnispool", [memoryview(body), *(b.raw() for b in buffers)])
     return pickle.dumps(places), [descriptor]
 
 
 def _unpack(packet: bytes, descriptors: list[int]) -> Any:
     if not descriptors:
         return pickle.loads(packet)
-    try:
-        memory = memoryview(mmap.mmap(descriptors[0], 0))
-    finally:
-        os.close(descriptors[0])
-    body, *buffers = (memory[start:end] for start, end in pickle.loads(packet))
+    body, *buffers = read_parts(descriptors[0], pickle.loads(packet))
     return pickle.loads(body, buffers=buffers)  # its arrays are views of that memory
 
 

@@ -68,7 +68,7 @@ def test_a_model_file_can_remove_a_speed_up_but_no_correction(
     tmp_path, applied, model, device, setting, patches
 ):
     extension_for(model, device, setting, tmp_path)
-    assert set(applied) == {"start_errors", "held_outputs", *patches}
+    assert set(applied) == {"start_errors", "held_outputs", "mapped_media", *patches}
 
 
 def test_the_extension_has_the_methods_of_the_users_own(applied):

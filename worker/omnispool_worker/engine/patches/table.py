@@ -25,6 +25,7 @@ class Patch:
 PATCHES = {
     "encoder_lengths": Patch("lets Whisper encode windows of different lengths", "0.32.0"),
     "held_outputs": Patch("keeps a request's tokens in the core until it ends", "0.32.0"),
+    "mapped_media": Patch("takes features straight from the process that made them", "0.32.0"),
     "start_errors": Patch("passes the cause of a failed start to the worker", "0.32.0"),
     "encoder_order": Patch("keeps each Whisper request with its own audio", "0.32.0"),
     "omni_positions": Patch(

@@ -1,0 +1,48 @@
+"""A request's features as a file in memory, which vLLM's core maps from the process that made it.
+
+So they never pass through the worker's main process.
+"""
+
+import os
+import weakref
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+from vllm.multimodal.inputs import MultiModalFeatureSpec
+from vllm.v1.serial_utils import MsgpackDecoder, MsgpackEncoder
+
+from omnispool.runtime.memory_files import read_parts, write_parts
+
+ADDRESS_ARGUMENT = "omnispool_media"
+
+
+class MediaFile:
+    """Holds features for as long as it lives. A pickled copy does not."""
+
+    def __init__(self, features: list[MultiModalFeatureSpec]) -> None:
+        name = uuid4().hex
+        descriptor, places = write_parts(name, map(memoryview, MsgpackEncoder().encode(features)))
+        weakref.finalize(self, os.close, descriptor)
+        path = f"/proc/{os.getpid()}/fd/{descriptor}"
+        self.address = {"path": path, "name": name, "places": places}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(None), ()
+
+
+def read_features(path: str, name: str, places: list[Any]) -> list[MultiModalFeatureSpec]:
+    """Returns the features at an address. Their tensors are views of the file."""
+    # Not opened at first, since a cancelled request's descriptor may by now be anything.
+    handle = os.open(path, os.O_PATH)
+    try:
+        pinned = Path(f"/proc/self/fd/{handle}")
+        if name not in pinned.readlink().name:
+            raise FileNotFoundError(f"The request's media are no longer at {path}.")
+        parts = read_parts(os.open(pinned, os.O_RDWR), places)
+    finally:
+        os.close(handle)
+    features: list[MultiModalFeatureSpec] = MsgpackDecoder(list[MultiModalFeatureSpec]).decode(
+        parts
+    )
+    return features
