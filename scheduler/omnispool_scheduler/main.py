@@ -67,7 +67,8 @@ def run_scheduler(settings: Settings) -> None:
     """Runs every loop until the process is told to stop."""
     database, objects, queue = Database(settings), ObjectStore(settings), JobQueue(settings)
     context = IngestionContext(database, objects, settings)
-    monitor, listers = WorkMonitor(database), Listers(context)
+    monitor = WorkMonitor(Database(settings, connections=1, polling=True))
+    listers = Listers(context)
     for_ingestions = partial(monitor.wait_for, "ingestions")
     # Jobs that Redis has lost look published, so they are searched for all the same.
     for_jobs = partial(

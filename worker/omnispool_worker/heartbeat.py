@@ -24,7 +24,7 @@ class Heartbeat:
     """Keeps the worker's leases alive, and reports its state."""
 
     def __init__(self, settings: Settings, describe: Callable[[], WorkerReport]) -> None:
-        self._database = Database(settings, connections=1)
+        self._database = Database(settings, connections=1, polling=True)
         self._lease_seconds = settings.lease_seconds
         self._describe = describe
         self._stoppers: dict[Lease, Callable[[], object]] = {}

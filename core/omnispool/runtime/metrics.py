@@ -54,4 +54,5 @@ def serve_metrics(settings: Settings, probes: dict[str, Callable[[], bool]]) -> 
         raise SetupError(
             f"OMNISPOOL_METRICS_PORT={settings.metrics_port}: {error.strerror}."
         ) from None
-    threading.Thread(target=server.serve_forever, name="metrics", daemon=True).start()
+    # It polls only to learn of a shutdown, which never comes.
+    threading.Thread(target=server.serve_forever, args=(3600,), name="metrics", daemon=True).start()

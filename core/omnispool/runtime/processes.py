@@ -13,8 +13,6 @@ import sys
 import time
 from collections.abc import Iterable
 from contextlib import suppress
-from itertools import count
-from pathlib import Path
 
 import psutil
 
@@ -107,22 +105,25 @@ def end_processes(processes: Iterable[psutil.Process], grace_seconds: float = 0)
             time.sleep(0.05)
 
 
-def _newest_pid() -> int | None:
-    with suppress(OSError, ValueError):
-        return int(Path("/proc/loadavg").read_text().rpartition(" ")[2]) or None
-    return None
+def _parents_of(pids: Iterable[int]) -> set[int]:
+    parents = set()
+    for pid in pids:
+        with suppress(psutil.Error):
+            parents.add(psutil.Process(pid).ppid())
+    return parents
 
 
 def _reap(parent_pid: int) -> None:
     family: set[psutil.Process] = set()
     with suppress(psutil.NoSuchProcess):
         family.add(psutil.Process(parent_pid))
-    scanned_at = None
-    for turn in count():
-        # A scan reads every process of the machine, so most are skipped while none has started.
-        newest = _newest_pid()
-        if newest is None or newest != scanned_at or turn % 10 == 0:
-            family, scanned_at = with_descendants(family), newest
+    seen: set[int] = set()
+    while True:
+        # A scan reads every process of the machine, so it waits for a birth in the family.
+        pids = set(psutil.pids())
+        if not _parents_of(pids - seen).isdisjoint(process.pid for process in family):
+            family = with_descendants(family)
+        seen = pids
         if select.select([sys.stdin], [], [], _SCAN_SECONDS)[0]:
             break
     end_processes((process for process in family if process.pid != parent_pid), grace_seconds=2)

@@ -50,7 +50,11 @@ def any_of(digests: Iterable[UUID]) -> ColumnElement[Any]:
 class Database:
     """Holds a pool of connections, and turns their failures into an Outage."""
 
-    def __init__(self, settings: Settings, connections: int = 10) -> None:
+    def __init__(self, settings: Settings, connections: int = 10, *, polling: bool = False) -> None:
+        """With `polling`, each statement is a transaction, and a dead connection fails it once.
+
+        That takes one round trip in place of four, for a caller that soon asks again anyway.
+        """
         try:
             url = make_url(settings.database_url.get_secret_value())
         except (exc.ArgumentError, ValueError):
@@ -63,7 +67,8 @@ class Database:
             pool_size=connections,
             max_overflow=0,
             pool_timeout=10,
-            pool_pre_ping=True,
+            pool_pre_ping=not polling,
+            isolation_level="AUTOCOMMIT" if polling else None,
             hide_parameters=True,
             connect_args={
                 **CONNECTION_OPTIONS,
