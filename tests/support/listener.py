@@ -50,6 +50,7 @@ class Reply:
     transcription: Transcription
     finish: str = "stop"
     logprobs: tuple = ()
+    tokens: tuple = ()
 
 
 @dataclass
@@ -93,7 +94,8 @@ class _Played(Family):
     async def generate(self, request):
         self.requests.append((round(len(request.prompt["audio"]) / 16_000), request.temperature))
         self._replies.append(reply := self.answer(**request.prompt))
-        return Completion([], "", reply.finish, len(self._replies) - 1, list(reply.logprobs))
+        number = len(self._replies) - 1
+        return Completion(list(reply.tokens), "", reply.finish, number, list(reply.logprobs))
 
     def read_transcription(self, completion):
         return self._replies[completion.prompt_tokens].transcription
@@ -102,6 +104,11 @@ class _Played(Family):
 class _LikeWhisper(_Played):
     detects_language = is_recogniser = True
     language_weights = Whisper.language_weights
+
+
+class _PaddingLess(_Played):
+    def with_less_padding(self, request):
+        return request
 
 
 def _run(family, window, main_language=None, **options):
@@ -118,9 +125,10 @@ def _run(family, window, main_language=None, **options):
     return Outcome(asyncio.run(run()), family.requests)
 
 
-def replay(window, *replies):
+def replay(window, *replies, less_padding=False):
     pending = list(replies)
-    outcome = _run(_Played(lambda **_: pending.pop(0)), window)
+    family = _PaddingLess if less_padding else _Played
+    outcome = _run(family(lambda **_: pending.pop(0)), window)
     assert not pending
     return outcome
 

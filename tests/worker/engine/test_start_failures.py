@@ -33,6 +33,7 @@ def test_each_cause_gets_one_short_line_with_its_remedy(error, remedy):
 
 
 @pytest.mark.engine
+@pytest.mark.slow
 def test_a_local_stack_ends_with_the_cause_and_its_remedy_and_no_traceback(tmp_path):
     (tmp_path / "models.toml").write_text(
         "[models.whisper-tiny.engine]\nmax_num_batched_tokens = 8192\n"

@@ -39,6 +39,16 @@ def test_int8_is_close_for_loud_and_quiet_rows_whatever_shares_their_batch(torch
     del litter
 
 
+def test_a_zero_point_halves_the_error_on_what_gelu_gives(torch, kernels):
+    weight, bias = torch.randint(-63, 64, (96, 512)).float(), torch.randn(96)
+    weight[:, 0] = kernels._LARGEST_WEIGHT  # so the weights are exact
+    x = torch.nn.functional.gelu(3 * torch.randn(50, 512))
+    x[0] = 0
+    products = [kernels.Int8Product(weight, symmetric=symmetric) for symmetric in (True, False)]
+    plain, shifted = [(each(x, None, bias) - x @ weight.T - bias).norm() for each in products]
+    assert shifted < 0.65 * plain
+
+
 def test_int8_does_not_overflow_at_the_extremes_or_divide_by_zero(torch, kernels):
     weight = torch.tensor([1.0, -1.0, 0.0]).repeat(32)[:, None].expand(-1, 128)
     x = torch.tensor([1.0, -1.0, 0.0])[:, None].expand(-1, 128)

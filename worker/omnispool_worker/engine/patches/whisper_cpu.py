@@ -35,21 +35,28 @@ class Int8Product:
     times as far from float32.
     """
 
-    def __init__(self, weight: torch.Tensor) -> None:
+    def __init__(self, weight: torch.Tensor, *, symmetric: bool = True) -> None:
+        """An input that is not symmetric about zero also gets a zero point for each position."""
         # Kept, because the handler only points at them.
         self._scales = weight.abs().amax(dim=1, keepdim=True).clamp(min=1e-12) / _LARGEST_WEIGHT
+        levels = (weight / self._scales).round()
+        self._weight_sums = None if symmetric else (levels * self._scales).sum(dim=1)
         self._handler = ops.create_onednn_scaled_mm(
-            (weight / self._scales).round().to(torch.int8).t(),
+            levels.to(torch.int8).t(),
             self._scales,
             weight.dtype,
             dynamic_quant=True,
-            use_azp=False,
+            use_azp=not symmetric,
         )
 
     def __call__(self, x: torch.Tensor, _weight: object, bias: torch.Tensor | None) -> torch.Tensor:
-        rows, row_scales, _ = ops.onednn_scaled_int8_quant(x.flatten(0, -2).contiguous())
+        rows, row_scales, zero_points = ops.onednn_scaled_int8_quant(
+            x.flatten(0, -2).contiguous(), symmetric=self._weight_sums is None
+        )
         output = x.new_empty(len(rows), self._handler.n)
-        ops.onednn_scaled_mm(self._handler, rows, output, row_scales, None, None, bias)
+        ops.onednn_scaled_mm(
+            self._handler, rows, output, row_scales, zero_points, self._weight_sums, bias
+        )
         return output.view(*x.shape[:-1], -1)
 
 
@@ -123,7 +130,8 @@ def _choose_product(layer: torch.nn.Module, remove_weight: bool) -> None:
         return
     if ".encoder." in layer.prefix or layer.prefix.endswith(".kv_proj"):
         _log_first_use()
-        layer.cpu_linear = Int8Product(weight)
+        # GELU feeds fc2, and gives almost nothing below zero.
+        layer.cpu_linear = Int8Product(weight, symmetric=not layer.prefix.endswith(".fc2"))
     else:
         layer.cpu_linear = Float16Product(weight, getattr(layer, "bias", None))
     if remove_weight:

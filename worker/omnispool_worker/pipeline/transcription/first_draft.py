@@ -7,6 +7,7 @@ from omnispool_worker.pipeline.transcription.plausibility import blocks, is_not_
 from omnispool_worker.pipeline.transcription.segment_times import untranscribed_stretches
 
 _UNSURE_LOGPROB = -0.7
+_PHRASE_TOKENS = 4
 
 
 async def first_draft(drafter: Drafter, window: Window) -> Draft:
@@ -24,7 +25,15 @@ def _is_doubtful(drafter: Drafter, draft: Draft) -> bool:
         or not logprobs
         or sum(logprobs) / len(logprobs) < _UNSURE_LOGPROB
         or max(heard_languages(drafter, draft).values(), default=1) < SURE
+        or _repeats_a_phrase(draft)
         or is_not_speech(draft)
         or any(block.doubt for block in blocks(draft))
         or bool(untranscribed_stretches(draft.window, draft.transcription, slice(None)))
     )
+
+
+def _repeats_a_phrase(draft: Draft) -> bool:
+    """With little silence to end on, Whisper may confidently say a sentence again."""
+    tokens = [token for passage in draft.passages for token in passage.token_ids]
+    starts = range(len(tokens) - _PHRASE_TOKENS + 1)
+    return len({tuple(tokens[at : at + _PHRASE_TOKENS]) for at in starts}) < len(starts)
