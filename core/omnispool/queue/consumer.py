@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from celery import bootsteps
+from celery.concurrency import thread
 from celery.worker import state
 from kombu.transport import redis, virtual
 
@@ -16,7 +17,8 @@ from omnispool.settings import Settings
 
 _PRIORITY_OF_STEP = {step: priority for priority, step in PRIORITY_STEPS.items()}
 _SOCKET_TIMEOUT_SECONDS = 10
-_WAKE_SECONDS, _IDLE_SECONDS = 0.05, 5
+_SHORT_POP_SECONDS, _LONG_POP_SECONDS = 0.05, 5
+_ALARM_SECONDS = 0.25
 
 
 class Capacity(Protocol):
@@ -40,6 +42,12 @@ class _Room:
     accepting: Callable[[], bool]
     slots: Capacity
     open_steps: list[int] = field(default_factory=list)
+    hub: Any = None  # Celery's event loop, while it is connected
+
+    def wake(self) -> None:
+        """Ends the loop's sleep, from any thread."""
+        if hub := self.hub:
+            hub.call_soon(lambda: None)
 
     def update(self) -> None:
         # A dict is copied in one step. `reserved_requests` would change under the copying.
@@ -71,35 +79,47 @@ def _transport(room: _Room) -> type:
                 self.priority_steps = steps
                 # Short while a priority is left out, so that its opening takes effect soon.
                 all_open = len(steps) == len(PRIORITY_STEPS)
-                super()._brpop_start(timeout=_IDLE_SECONDS if all_open else _WAKE_SECONDS)
+                super()._brpop_start(timeout=_LONG_POP_SECONDS if all_open else _SHORT_POP_SECONDS)
 
     return type("Transport", (redis.Transport,), {"Channel": Channel})
 
 
-def _waking(room: _Room) -> type:
-    class Wake(bootsteps.StartStopStep):  # type: ignore[misc]
+def _pool(room: _Room) -> type:
+    class Pool(thread.TaskPool):  # type: ignore[misc]
         """Celery's event loop sleeps for up to a second, and would leave a freed slot idle."""
 
+        def on_apply(self, *args: Any, **kwargs: Any) -> Any:
+            result = super().on_apply(*args, **kwargs)
+            # Not from the task itself, whose request is counted until after it returns.
+            result.f.add_done_callback(lambda _future: room.wake())
+            return result
+
+    return Pool
+
+
+def _counting(room: _Room) -> type:
+    class Count(bootsteps.StartStopStep):  # type: ignore[misc]
+        """Counts the room before each sleep. An alarm notices room that no job's end has made."""
+
         requires = ("celery.worker.consumer.tasks:Tasks",)
-        _hub: Any = None
         _alarm_at = 0.0
 
         def start(self, consumer: Any) -> None:
-            self._hub = consumer.hub
+            room.hub = consumer.hub
             self._before_each_sleep()
 
         def stop(self, consumer: Any) -> None:
-            self._hub = None
+            room.hub = None
 
         def _before_each_sleep(self) -> None:
-            if self._hub:
-                self._hub.call_soon(self._before_each_sleep)
+            if room.hub:
+                room.hub.call_soon(self._before_each_sleep)
                 room.update()
                 if not room.open_steps and time.monotonic() >= self._alarm_at:
-                    self._alarm_at = time.monotonic() + _WAKE_SECONDS
-                    self._hub.call_later(_WAKE_SECONDS, lambda: None)
+                    self._alarm_at = time.monotonic() + _ALARM_SECONDS
+                    room.hub.call_later(_ALARM_SECONDS, lambda: None)
 
-    return Wake
+    return Count
 
 
 def consume(
@@ -128,12 +148,12 @@ def consume(
         start_job(job_id, _priority_of(bound.request))
 
     app.task(task, name=TASK_NAME, shared=False, bind=True)
-    app.steps["consumer"].add(_waking(room))
+    app.steps["consumer"].add(_counting(room))
     app.set_current()
     app.set_default()
     # The bare controller, not `celery worker`: signals and draining are ours.
     app.WorkController(
-        pool_cls="threads",
+        pool_cls=_pool(room),
         concurrency=slots.count + slots.downloads,
         queues=[queue_name(model)],
         without_gossip=True,

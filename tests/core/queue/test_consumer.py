@@ -3,7 +3,7 @@ from types import SimpleNamespace
 
 from celery.worker import state
 
-from omnispool.queue.consumer import _Room
+from omnispool.queue.consumer import _pool, _Room
 from omnispool.queue.publisher import PRIORITY_STEPS
 
 
@@ -28,3 +28,12 @@ def test_a_job_may_end_while_the_messages_that_are_held_are_counted():
     slots = SimpleNamespace(open_priorities=lambda taken: counted.append(taken) or [])
     _Room(lambda: True, slots).update()
     assert counted == [Counter(low=3)]
+
+
+def test_a_jobs_end_wakes_the_consumer_once_celery_has_let_its_message_go():
+    events = []
+    hub = SimpleNamespace(call_soon=lambda _callback: events.append("woken"))
+    pool = _pool(_Room(lambda: True, SimpleNamespace(), hub=hub))(limit=1)
+    pool.on_apply(lambda: events.append("ran"), (), {}, lambda _result: events.append("let go"))
+    pool.executor.shutdown()
+    assert events == ["ran", "let go", "woken"]
