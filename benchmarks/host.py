@@ -73,15 +73,12 @@ def _requests(cluster: Cluster, jobs: list[str]) -> int:
 def _measure(
     cluster: Cluster, worker: Component, folder: Path | None, clips: int, recordings: int
 ) -> float:
-    """Prints the CPU times, and returns the clips a second while the engine had a backlog."""
+    """Prints the CPU times, and returns the clips a second from first POST to last result."""
     short, long = _inputs(cluster, folder)
     _run(cluster, worker, [short[n % len(short)] for n in range(16)])
     spent, jobs = _run(cluster, worker, [short[n % len(short)] for n in range(clips)])
-    query = "SELECT finished_at FROM jobs WHERE id = ANY(:ids) ORDER BY 1"
-    ends = [row[0] for row in cluster.sql(query, ids=jobs)]
-    # Without the first and the last tenth, in which the batch fills and empties.
-    ends = ends[clips // 10 : -(clips // 10)]
-    rate = (len(ends) - 1) / (ends[-1] - ends[0]).total_seconds()
+    query = "SELECT max(finished_at) - min(created_at) FROM jobs WHERE id = ANY(:ids)"
+    rate = clips / cluster.sql(query, ids=jobs)[0][0].total_seconds()
     print(f"{clips} clips in {_requests(cluster, jobs)} requests, {rate:.1f} clips a second")
     report(spent, clips, "clip")
     spent, jobs = _run(cluster, worker, [long] * recordings)

@@ -2,10 +2,11 @@
 
 import argparse
 import tempfile
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
-from benchmarks.accuracy import cost, speakers, subtitles, transcripts, words
+from benchmarks.accuracy import cost, padding, speakers, subtitles, transcripts, words
 from benchmarks.accuracy.bench import Bench
 from omnispool.models.catalogue import load_catalogue
 from tests.support.cluster import start_cluster
@@ -15,6 +16,7 @@ PARTS = {
     "speakers": speakers.run,
     "subtitles": subtitles.run,
     "cost": cost.run,
+    "padding": padding.run,
 }
 
 
@@ -37,12 +39,13 @@ def main() -> None:
     every_part = {"transcripts": texts, **PARTS}
     wanted = options.only or [*every_part, "length"]
     entry = load_catalogue().find(options.model)
-    with (
-        tempfile.TemporaryDirectory() as scratch,
-        start_cluster(Path(scratch, "stack"), [entry.name], {}) as cluster,
-    ):
+    with ExitStack() as stack:
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        model_file = padding.write_model_file(entry, scratch / "models.toml")
+        settings = {"OMNISPOOL_CATALOGUE": str(model_file)}
+        cluster = stack.enter_context(start_cluster(scratch / "stack", [entry.name], settings))
         cluster.start(cluster.scheduler())
-        bench = Bench(cluster, entry, options.folder.resolve(), Path(scratch))
+        bench = Bench(cluster, entry, options.folder.resolve(), scratch)
         if parts := [run for name, run in every_part.items() if name in wanted]:
             with cluster.running(cluster.worker(entry.name, module=None)):
                 for run in parts:

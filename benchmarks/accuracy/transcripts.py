@@ -21,7 +21,7 @@ def _spoken(turns: Path) -> str:
     return " ".join(row["text"] for row in in_order).replace("_", " ")  # as in T_V_
 
 
-def _recordings(bench: Bench, name: str) -> list[Clip]:
+def recordings(bench: Bench, name: str) -> list[Clip]:
     if name in ("calls", "meetings"):
         answers = with_answers(bench.conversations, ".turns.tsv")
         chosen = [path for path in answers if is_a_call(path) == (name == "calls")]
@@ -33,7 +33,7 @@ def _recordings(bench: Bench, name: str) -> list[Clip]:
     return [Clip(whole, " ".join(clip.reference for clip in clips))]
 
 
-def _shifted(bench: Bench, path: Path, shifts: int) -> Path:
+def shifted(bench: Bench, path: Path, shifts: int) -> Path:
     if not shifts:
         return path
     # FFmpeg's mix of two channels may pass full scale.
@@ -48,11 +48,11 @@ def run(bench: Bench, sets: list[str], rounds: int, with_peer: bool) -> None:
     print("\nWord errors in percent, and omnispool's requests to the engine")
     peer = FasterWhisper(bench.entry, "cpu", bench.scratch / "for-text") if with_peer else None
     for name in sets:
-        clips = _recordings(bench, name)
+        clips = recordings(bench, name)
         references = [clip.reference for clip in clips]
         ours, theirs, requests = [], [], []
         for shifts in range(rounds if clips else 0):
-            paths = [_shifted(bench, clip.path, shifts) for clip in clips]
+            paths = [shifted(bench, clip.path, shifts) for clip in clips]
             results = [job.result for job in bench.run(paths)]
             ours.append(word_error_rate(references, [result.text for result in results]))
             requests.append(sum(result.usage.engine_requests for result in results))

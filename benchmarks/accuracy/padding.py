@@ -1,0 +1,54 @@
+"""What padding Whisper's short windows only to 15 s gains in speed, and costs in words."""
+
+import json
+from collections import defaultdict
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.accuracy import transcripts
+from benchmarks.accuracy.bench import Bench
+from benchmarks.corpus import Clip, word_error_rate
+from benchmarks.timing import timed
+from omnispool.models.catalogue import ModelEntry
+from tests.support.media import SAMPLE
+
+_LESS = "less-padding"
+_ROUNDS = 3
+
+
+def write_model_file(entry: ModelEntry, path: Path) -> Path:
+    """Adds a second entry for the same weights, so that both can run side by side."""
+    keys = {"family": entry.family, "weights": entry.weights, "padding_seconds": 15}
+    lines = [f"{key} = {json.dumps(value)}" for key, value in keys.items()]
+    path.write_text("\n".join([f"[models.{_LESS}]", *lines]))
+    return path
+
+
+def run(bench: Bench) -> None:
+    print("\nWord errors in percent with full and with less padding, and the gain in speed")
+    models = [bench.entry.name, _LESS]
+    with bench.cluster.running(bench.cluster.worker(_LESS, module=None)):
+        for model in models:
+            bench.run([SAMPLE] * 8, model=model)
+        for name in ("clips", "calls"):
+            if clips := transcripts.recordings(bench, name):
+                _compare(bench, name, clips, models)
+
+
+def _compare(bench: Bench, name: str, clips: list[Clip], models: list[str]) -> None:
+    references = [clip.reference for clip in clips]
+    seconds, errors = defaultdict(list), defaultdict(list)
+    for turn in range(_ROUNDS):
+        paths = [transcripts.shifted(bench, clip.path, turn) for clip in clips]
+        for model in models[:: -1 if turn % 2 else 1]:
+            took, jobs = timed(partial(bench.run, paths, model=model))
+            seconds[model].append(took)
+            errors[model].append(word_error_rate(references, [job.result.text for job in jobs]))
+    for model in models:
+        each = " ".join(f"{rate:5.2f}" for rate in errors[model])
+        print(f"  {name:9}{model:15}{each}   mean {np.mean(errors[model]):5.2f}")
+    ratios = np.divide(seconds[bench.entry.name], seconds[_LESS])
+    spread = f"{min(ratios):.2f} to {max(ratios):.2f}"
+    print(f"  {name:9}{np.median(ratios):.2f}x the speed ({spread})", flush=True)
