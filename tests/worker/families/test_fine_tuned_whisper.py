@@ -10,7 +10,7 @@ from tests.support.hosting import hosting
 from tests.support.media import RATE, wav
 from tests.support.voices import ONE, TEXT
 
-pytestmark = pytest.mark.engine
+pytestmark = [pytest.mark.engine, pytest.mark.slow]
 
 
 def test_each_job_gets_its_words_from_two_job_processes_with_windows_of_mixed_lengths(
@@ -35,7 +35,6 @@ def test_each_job_gets_its_words_from_two_job_processes_with_windows_of_mixed_le
         assert outcome.result.segments[-1].end == pytest.approx(len(sound) / RATE, abs=0.5)
 
 
-@pytest.mark.slow
 def test_english_only_weights_transcribe_with_times(cluster, tmp_path):
     weights = 'weights = "openai/whisper-tiny.en"'
     with hosting(cluster, "whisper-tiny", tmp_path, weights, miniature=False) as hosted:

@@ -3,7 +3,7 @@ import pytest
 from tests.support.hosting import hosting, transformers_greedy, with_last_second_changed
 from tests.support.media import SAMPLE, colour, film, image, noise, tone, wav
 
-pytestmark = pytest.mark.engine
+pytestmark = [pytest.mark.engine, pytest.mark.slow]
 
 
 @pytest.fixture(scope="module")

@@ -31,6 +31,7 @@ def test_jobs_are_spread_and_a_killed_process_costs_only_its_own_an_attempt(
         assert is_alive(survivor)
 
 
+@pytest.mark.slow
 def test_a_hung_process_is_replaced_and_gives_back_what_it_held(cluster, worker, submit):
     # A second attempt could not start if the first still had the one decoder, or the memory.
     budgets = {"worker_decoders": 1, "worker_window_bytes": "2MB"}
