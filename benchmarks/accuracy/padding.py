@@ -20,7 +20,8 @@ _ROUNDS = 3
 
 def write_model_file(entry: ModelEntry, path: Path) -> Path:
     """Adds a second entry for the same weights, so that both can run side by side."""
-    keys = {"family": entry.family, "weights": entry.weights, "padding_seconds": 15}
+    keys = entry.model_dump(include={"family", "weights", "revision"}, exclude_none=True)
+    keys["padding_seconds"] = 15
     lines = [f"{key} = {json.dumps(value)}" for key, value in keys.items()]
     path.write_text("\n".join([f"[models.{_LESS}]", *lines]))
     return path

@@ -1,7 +1,7 @@
 import pytest
 
 from omnispool.errors import SetupError
-from omnispool.models.catalogue import load_catalogue
+from omnispool.models.catalogue import load_catalogue, load_helper_entries
 from omnispool.models.languages import language_code
 from omnispool_worker.engine.configuration import engine_arguments
 
@@ -45,6 +45,12 @@ def test_a_mistake_in_the_file_is_named(tmp_path, text, cause):
     (path := tmp_path / "models.toml").write_text(text)
     with pytest.raises(SetupError, match=cause):
         load_catalogue(path)
+
+
+def test_the_aligner_is_pinned_to_the_files_of_the_model_of_its_name():
+    model, aligner = load_catalogue()["whisper-tiny"], load_helper_entries()["whisper-tiny"]
+    assert (aligner.weights, aligner.revision) == (model.weights, model.revision)
+    assert len(model.revision) == 40
 
 
 def test_languages_as_people_write_them():
