@@ -6,11 +6,13 @@ import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, Protocol
 
 import httpx
+import numpy as np
 import psutil
 
 from benchmarks.corpus import read_samples
@@ -22,6 +24,7 @@ from omnispool_cli.stack.folder import free_port
 from omnispool_worker.engine.configuration import engine_arguments, prepare_environment
 from omnispool_worker.engine.patches import extension_name
 from omnispool_worker.engine.weights import fetch_weights
+from omnispool_worker.families.whisper import Whisper, padded_length
 from tests.support.cluster import Cluster
 
 Run = tuple[float, list[str]]  # seconds, and each file's transcript
@@ -37,7 +40,9 @@ def _vllm_arguments(entry: ModelEntry, device: str, our_kernels: bool = False) -
     """Our own settings, with a batch that may hold every clip."""
     arguments = engine_arguments(entry, device, {}) | {"max_num_seqs": 64}
     if our_kernels and device == "cpu":
-        arguments["worker_extension_cls"] = extension_name(["whisper_cpu"])
+        arguments["worker_extension_cls"] = extension_name(
+            [*Whisper.vllm_changes.patches, "whisper_cpu"]
+        )
     if not our_kernels:
         # Compiling gains vLLM's own kernels a few percent.
         arguments["enforce_eager"] = device == "cpu" and not shutil.which("g++")
@@ -61,27 +66,43 @@ class Omnispool:
 
 
 def _bare_vllm(connection: Connection, entry: ModelEntry, arguments: dict[str, Any]) -> None:
-    from vllm import LLM, SamplingParams
+    from vllm import LLM, RequestOutput, SamplingParams
+    from vllm.sampling_params import RepetitionDetectionParams
+
+    from omnispool_worker.engine.whisper_features import WhisperFeatures
 
     llm = LLM(str(fetch_weights(entry)[0]), **arguments)
     decoder = "<|startoftranscript|><|en|><|transcribe|><|notimestamps|>"
     sampling = SamplingParams(temperature=0, max_tokens=440)
+
+    def as_vllm_pads(sounds: list[np.ndarray]) -> list[RequestOutput]:
+        media = [{"prompt": "", "multi_modal_data": {"audio": (each, 16_000)}} for each in sounds]
+        prompts = [{"encoder_prompt": each, "decoder_prompt": decoder} for each in media]
+        return llm.generate(prompts, sampling, use_tqdm=False)
+
+    def as_we_pad(sounds: list[np.ndarray]) -> list[RequestOutput]:
+        """`generate` takes no finished features, so this is what it does once it has its own."""
+        for sound in sounds:
+            length = padded_length(len(sound), entry.padding_seconds)
+            llm._add_request(features.engine_input(sound, length, ids), sampling)
+        return llm._run_engine(RequestOutput, use_tqdm=False)
+
+    generate = as_vllm_pads
+    if "worker_extension_cls" in arguments:
+        filters = llm.renderer.mm_processor.info.get_feature_extractor().mel_filters
+        features, generate = WhisperFeatures(filters, llm.model_config.dtype), as_we_pad
+        ids = llm.get_tokenizer().encode(decoder, add_special_tokens=False)
+        # Or one clip that loops for want of padding would hold up the whole batch.
+        sampling.repetition_detection = RepetitionDetectionParams(
+            min_pattern_size=4, max_pattern_size=24, min_count=4
+        )
+
+    def transcribe(sounds: list[np.ndarray]) -> list[str]:
+        return [output.outputs[0].text for output in generate(sounds)]
+
     connection.send("ready")
     while paths := connection.recv():
-        prompts = [
-            {
-                "encoder_prompt": {
-                    "prompt": "",
-                    "multi_modal_data": {"audio": (read_samples(p), 16_000)},
-                },
-                "decoder_prompt": decoder,
-            }
-            for p in paths
-        ]
-        seconds, outputs = timed(
-            lambda prompts=prompts: llm.generate(prompts, sampling, use_tqdm=False)
-        )
-        connection.send((seconds, [output.outputs[0].text for output in outputs]))
+        connection.send(timed(partial(transcribe, [read_samples(path) for path in paths])))
 
 
 class BareVllm:

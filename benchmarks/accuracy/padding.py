@@ -14,23 +14,26 @@ from benchmarks.timing import timed
 from omnispool.models.catalogue import ModelEntry
 from tests.support.media import SAMPLE
 
-_LESS = "less-padding"
+_PADDING_SECONDS = {"full-padding": 30, "less-padding": 15}
+_FULL, _LESS = _PADDING_SECONDS
 _ROUNDS = 3
 
 
 def write_model_file(entry: ModelEntry, path: Path) -> Path:
-    """Adds a second entry for the same weights, so that both can run side by side."""
+    """Adds two entries for the same weights, so that both can run side by side."""
     keys = entry.model_dump(include={"family", "weights", "revision"}, exclude_none=True)
-    keys["padding_seconds"] = 15
-    lines = [f"{key} = {json.dumps(value)}" for key, value in keys.items()]
-    path.write_text("\n".join([f"[models.{_LESS}]", *lines]))
+    lines = []
+    for name, seconds in _PADDING_SECONDS.items():
+        lines += [f"[models.{name}]", f"padding_seconds = {seconds}"]
+        lines += [f"{key} = {json.dumps(value)}" for key, value in keys.items()]
+    path.write_text("\n".join(lines))
     return path
 
 
 def run(bench: Bench) -> None:
     print("\nWord errors in percent with full and with less padding, and the gain in speed")
-    models = [bench.entry.name, _LESS]
-    with bench.cluster.running(bench.cluster.worker(_LESS, module=None)):
+    models, cluster = [_FULL, _LESS], bench.cluster
+    with cluster.running(*(cluster.worker(model, module=None) for model in models)):
         for model in models:
             bench.run([SAMPLE] * 8, model=model)
         for name in ("clips", "calls"):
@@ -50,6 +53,6 @@ def _compare(bench: Bench, name: str, clips: list[Clip], models: list[str]) -> N
     for model in models:
         each = " ".join(f"{rate:5.2f}" for rate in errors[model])
         print(f"  {name:9}{model:15}{each}   mean {np.mean(errors[model]):5.2f}")
-    ratios = np.divide(seconds[bench.entry.name], seconds[_LESS])
+    ratios = np.divide(seconds[_FULL], seconds[_LESS])
     spread = f"{min(ratios):.2f} to {max(ratios):.2f}"
     print(f"  {name:9}{np.median(ratios):.2f}x the speed ({spread})", flush=True)

@@ -10,7 +10,7 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import asdict
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import psutil
 import structlog
@@ -134,7 +134,9 @@ class Worker:
         if self._runner is None:
             settings, entry = self._settings, self._entry
             gives_times = await choose_timestamps(entry, self._family, self._host)
-            changes = {"gives_times": gives_times, "padding_seconds": entry.padding_seconds}
+            changes: dict[str, Any] = {"gives_times": gives_times}
+            if model.device == "cpu":
+                changes["padding_seconds"] = entry.padding_seconds
             processes = JobProcesses(settings, self._launcher, self._host, changes)
             self._processes.set_result(processes)
             await processes.ready.wait()

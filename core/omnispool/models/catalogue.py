@@ -108,8 +108,8 @@ def _load_entries(
         for name in models.keys() & changes.keys():
             if isinstance(changes[name], dict) and _has_other_weights(models[name], changes[name]):
                 # These were about the built-in weights.
-                models[name].pop("revision", None)
-                models[name].pop("timestamps", None)
+                for key in ("revision", "timestamps", "padding_seconds"):
+                    models[name].pop(key, None)
         models = overlay(models, changes)
     entries = {}
     for name, fields in models.items():

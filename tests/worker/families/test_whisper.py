@@ -148,7 +148,7 @@ def test_english_only_weights_are_given_no_language_and_refuse_others(vocabulary
 
 
 @pytest.mark.parametrize(
-    ("padding", "seconds", "padded"), [(30, 5, None), (15, 5, 15), (15, 16.5, 20), (15, 27, None)]
+    ("padding", "seconds", "padded"), [(30, 5, None), (15, 5, 15), (15, 14.5, 18), (15, 16, None)]
 )
 def test_less_padding_keeps_silence_after_the_speech(vocabulary, padding, seconds, padded):
     whisper = Whisper(LoadedModel(None, vocabulary, None, 448, 1, "cpu", padding_seconds=padding))

@@ -28,6 +28,14 @@ _START_OF_ENGLISH_ONLY = 50_257
 _LEAST_PADDING_SAMPLES = 3 * SAMPLE_RATE
 
 
+def padded_length(samples: int, padding_seconds: float) -> int:
+    """Returns how many samples the encoder is first given for a sound of this many."""
+    if samples > padding_seconds * SAMPLE_RATE:
+        return MAX_SAMPLES  # less would save little, and more words make a second try likelier
+    seconds = math.ceil((samples + _LEAST_PADDING_SAMPLES) / SAMPLE_RATE)
+    return min(MAX_SAMPLES, max(seconds, math.ceil(padding_seconds)) * SAMPLE_RATE)
+
+
 class Whisper(Family):
     """Builds Whisper's prompts, and reads the times and the language in its output."""
 
@@ -118,10 +126,9 @@ class Whisper(Family):
         )
 
     def with_less_padding(self, request: EngineRequest) -> EngineRequest | None:
-        """Pads the sound only to the entry's `padding_seconds`, or to some seconds past its end."""
+        """Pads a sound that fits in `padding_seconds` only to that, or a little past its end."""
         audio, _ = request.prompt["encoder_prompt"]["multi_modal_data"]["audio"]
-        seconds = math.ceil((len(audio) + _LEAST_PADDING_SAMPLES) / SAMPLE_RATE)
-        samples = max(seconds, math.ceil(self.model.padding_seconds)) * SAMPLE_RATE
+        samples = padded_length(len(audio), self.model.padding_seconds)
         return replace(request, padded_samples=samples) if samples < MAX_SAMPLES else None
 
     def read_transcription(self, completion: Completion) -> Transcription:
