@@ -10,7 +10,7 @@ CLIPS ?= ../shared/media/speech/test-other
 CONVERSATIONS ?= ../shared/media/conversations
 
 .PHONY: demo setup lint test test-fast test-all chaos bench bench-accuracy bench-path bench-media \
-	bench-scale bench-sharing constraints
+	bench-scale bench-sharing bench-steps constraints
 
 demo: $(READY)
 	$(BIN)/omnispool demo
@@ -53,8 +53,8 @@ bench-accuracy: $(READY)
 	$(INSTALL) --no-binary senko --editable '.[bench,bench-accuracy]'
 	$(BIN)/python -m benchmarks.accuracy $(CONVERSATIONS) $(ARGS)
 
-bench-path: $(READY)
-	$(BIN)/python -m benchmarks.path --clips $(CLIPS) $(ARGS)
+bench-path bench-steps: bench-%: $(READY)
+	$(BIN)/python -m benchmarks.$* --clips $(CLIPS) $(ARGS)
 
 bench-media bench-scale bench-sharing: bench-%: $(READY)
 	$(BIN)/python -m benchmarks.$* $(ARGS)

@@ -33,7 +33,7 @@ def create_app(settings: Settings) -> FastAPI:
 
     @asynccontextmanager
     async def lifespan(_app: FastAPI) -> AsyncIterator[None]:
-        listener = asyncio.create_task(services.endings.listen())
+        listener = asyncio.create_task(services.notifications.listen())
         yield
         listener.cancel()
         await asyncio.wait([listener], timeout=1)

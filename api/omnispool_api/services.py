@@ -20,8 +20,9 @@ from omnispool.store.workers import hosted_models
 from omnispool_api.http.deadlines import from_database, within
 from omnispool_api.http.rate_limit import RateLimiter
 from omnispool_api.http.uploads import Uploads
-from omnispool_api.jobs.end_notifications import JobEndings
+from omnispool_api.jobs.notifications import JobNotifications
 from omnispool_api.jobs.results import Results
+from omnispool_api.jobs.streams import JobStreams
 
 _STORAGE_PING_SECONDS = 4
 _STORAGE_TRUSTED_SECONDS = 1
@@ -38,11 +39,12 @@ class Services:
         self.database = Database(settings, connections=16)
         self.objects = ObjectStore(settings)
         self.queue = JobQueue(settings)
-        self.endings = JobEndings(self.database)
+        self.notifications = JobNotifications(self.database)
         self.rate_limiter = RateLimiter()
         self.uploads = Uploads(self.objects, settings)
         self._helpers = Budget(MAX_HELPERS, keep_room=True)
         self.results = Results(self.database, self._helpers)
+        self.streams = JobStreams(self.database, self.notifications, self.results)
         self._storage_trusted_until = 0.0
 
     async def check_schema(self, options: JobOptions, owner: str) -> None:

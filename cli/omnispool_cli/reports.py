@@ -2,6 +2,9 @@
 
 import sys
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -17,49 +20,90 @@ from rich.progress import (
 )
 
 from omnispool.client import Client
+from omnispool.errors import JobDidNotSucceed
 from omnispool.schemas.ingestions import Ingestion
-from omnispool.schemas.jobs import Job
+from omnispool.schemas.jobs import Job, JobProgress
+from omnispool.schemas.results import Segment
+from omnispool.text import join_phrases
 from omnispool_cli.terminal import console, print_json, print_note, without_control_characters
 
 _FAILURES_SHOWN = 10
 _NOTE_SECONDS = 10
 
 
-def follow(client: Client, job: Job) -> Job:
-    """Shows a progress bar until the job ends."""
+@contextmanager
+def _progress_bar(client: Client, job: Job) -> Iterator[Progress]:
     if not next((info.workers for info in client.models() if info.id == job.model), 0):
         print_note(f"No worker for {job.model} is ready yet; the job waits for one.", "yellow")
     label = TextColumn("{task.description}", markup=False)
     columns: list[Any] = [label, BarColumn(), TaskProgressColumn(), TimeElapsedColumn()]
-    with Progress(
-        *columns, console=console, transient=True, disable=not console.is_terminal
-    ) as bar:
-        row = bar.add_task(job.status, total=1)
+    bar = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
+    with bar:
+        bar.add_task(job.status, total=1)
         try:
-            return client.wait(
-                job.id,
-                on_progress=lambda now: bar.update(
-                    row, description=now.status, completed=now.progress
-                ),
-            )
+            yield bar
         except KeyboardInterrupt:
             print_note(f"The job goes on. Fetch it with: omnispool result {job.id}")
             raise
 
 
+def _show(bar: Progress, now: Job | JobProgress) -> None:
+    bar.update(bar.task_ids[0], description=now.status, completed=now.progress)
+
+
+def _print_text(text: str) -> None:
+    print(without_control_characters(text) if sys.stdout.isatty() else text, end="", flush=True)
+
+
+def follow(client: Client, job: Job) -> Job:
+    """Shows a progress bar until the job ends."""
+    with _progress_bar(client, job) as bar:
+        return client.wait(job.id, on_progress=partial(_show, bar))
+
+
+def follow_and_report(
+    client: Client, job: Job, file_format: str, as_json: bool, subtitles: dict[str, Any]
+) -> bool:
+    """Prints a transcript as it comes, and any other result at its end. Says if it succeeded."""
+    if as_json or file_format != "txt" or job.task == "ask":
+        return report(client, follow(client, job), file_format, as_json, subtitles)
+    # Names are settled only at the end, so until then their text is shown beside the bar.
+    is_final = not (job.speakers or job.speaker_names)
+    latest: Segment | None = None
+    with _progress_bar(client, job) as bar, suppress(JobDidNotSucceed):
+        for segment in client.stream(job.id, partial(_show, bar)):
+            if is_final:
+                if console.is_terminal:
+                    bar.stop()  # it would be drawn over the unfinished line
+                _print_text(_continuation(latest, segment))
+                latest = segment
+            elif console.is_terminal:
+                print_note(segment.text, "dim")
+    _print_text("\n" if latest else "")
+    return report(client, client.wait(job.id), None if is_final else "txt", as_json=False)
+
+
+def _continuation(latest: Segment | None, segment: Segment) -> str:
+    """Returns what a result's `text` has for this segment after that one."""
+    if latest and latest.label == segment.label:
+        return join_phrases([latest.text, segment.text])[len(latest.text.strip()) :]
+    label = "" if segment.label is None else f"[{segment.label}] "
+    return ("\n" if latest else "") + label + segment.text.strip()
+
+
 def report(
     client: Client,
     job: Job,
-    file_format: str,
+    file_format: str | None,
     as_json: bool,
     subtitles: dict[str, Any] | None = None,
 ) -> bool:
-    """Print an ended job, and say whether it succeeded."""
+    """Prints an ended job, and says whether it succeeded. No format leaves its text out."""
     if as_json:
         print_json(job)
     elif job.result:
-        text = client.result(job.id, file_format, **subtitles or {})
-        print(without_control_characters(text) if sys.stdout.isatty() else text, end="", flush=True)
+        if file_format:
+            _print_text(client.result(job.id, file_format, **subtitles or {}))
         for warning in job.result.warnings:
             print_note(f"Warning: {warning.message} ({warning.code})", "yellow")
     elif job.error:

@@ -47,6 +47,7 @@ class Code(StrEnum):
     NO_AUDIO = auto()
     NO_SUCH_TRACK = auto()
     MEDIA_TOO_LONG = auto()
+    RANGE_OUTSIDE_MEDIA = auto()
     FRAME_TOO_LARGE = auto()
     DECODER_CRASHED = auto()
     UNSUPPORTED_INPUT = auto()
@@ -127,6 +128,14 @@ class Outage(OmnispoolError):
 
     def __init__(self, message: str) -> None:
         super().__init__(Code.UNAVAILABLE, message)
+
+
+class JobDidNotSucceed(OmnispoolError):
+    """A job that was being streamed has failed, with this code, or has been cancelled."""
+
+
+class StreamReset(OmnispoolError):
+    """The segments that a stream has given are no longer the job's."""
 
 
 class SetupError(OmnispoolError):

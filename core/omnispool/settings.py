@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import (
     BeforeValidator,
     ByteSize,
+    Field,
     IPvAnyNetwork,
     NonNegativeFloat,
     NonNegativeInt,
@@ -73,6 +74,8 @@ class Settings(BaseSettings):
     worker_decoders: PositiveInt = 32
     worker_model_helpers: PositiveInt | None = None
     worker_window_bytes: ByteSize = ByteSize(1 * GB)
+    split: Literal["auto", "always", "never"] = "auto"
+    stretch_seconds: float = Field(120, ge=10)
     lease_seconds: PositiveFloat = 30
     republish_seconds: PositiveFloat = 10
     max_attempts: PositiveInt = 5

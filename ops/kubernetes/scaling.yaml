@@ -17,3 +17,11 @@ spec:
         threshold: "500" # jobs for each worker
         activationThreshold: "0"
         ignoreNullValues: "false" # no data is an error, and not a reason to scale to zero
+    - type: prometheus
+      metadata:
+        serverAddress: http://prometheus.monitoring.svc:9090
+        # One long recording is one job, but its steps can keep several workers busy.
+        query: max(omnispool_backlog_steps{model="whisper-large-v3"})
+        threshold: "50" # steps for each worker
+        activationThreshold: "0"
+        ignoreNullValues: "false"

@@ -34,5 +34,6 @@ class Rescuer:
         if time.monotonic() < self._hold_until:
             return
         rescued = transitions.rescue_expired(self._database, self._settings)
+        transitions.requeue_abandoned(self._database)
         if rescued:
             log.warning("leases expired", jobs=rescued)

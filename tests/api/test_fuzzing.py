@@ -31,7 +31,9 @@ def test_schemathesis_finds_no_server_error(cluster, tmp_path):
     # scheduler, which sends webhooks, is away until they are erased.
     with cluster.without(cluster.main_scheduler), cluster.running(api):
         try:
-            fuzz(url, key, tmp_path, "--exclude-tag", "OpenAI")
+            # The stream of a job that no worker takes has no end.
+            never_end = ("--exclude-tag", "OpenAI", "--exclude-operation-id", "stream_job")
+            fuzz(url, key, tmp_path, *never_end)
         finally:
             for table in ("webhook_deliveries", "all_ingestions", "jobs"):
                 cluster.sql(f"DELETE FROM {table} WHERE owner = 'fuzzer'")

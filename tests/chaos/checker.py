@@ -9,10 +9,23 @@ from standardwebhooks.webhooks import Webhook
 ENDINGS = ("succeeded", "failed", "cancelled")
 
 
-def check(cluster, expected, webhooks):
+_LEFT_BEHIND = """
+    SELECT parent_id, 'a step' FROM jobs WHERE parent_id IS NOT NULL
+    UNION SELECT job_id, 'a checkpoint' FROM job_checkpoints
+    UNION SELECT job_id, 'streamed text' FROM job_segments
+"""
+
+
+def check(cluster, expected, webhooks, streamed):
     """`expected` gives each job's right text, or its error code. Returns the problems found."""
-    problems = []
-    jobs = {row.id: row for row in cluster.sql("SELECT id, status, result, error_code FROM jobs")}
+    problems = [f"{job_id}: left {what} behind" for job_id, what in cluster.sql(_LEFT_BEHIND)]
+    problems += [
+        f"{job_id}: its stream gave {text!r} for {expected[job_id]!r}"
+        for job_id, text in streamed.items()
+        if text != expected[job_id]
+    ]
+    query = "SELECT id, status, result, error_code FROM jobs WHERE parent_id IS NULL"
+    jobs = {row.id: row for row in cluster.sql(query)}
     endings = Counter(
         event.job_id
         for event in cluster.sql("SELECT job_id, type FROM job_events")

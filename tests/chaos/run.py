@@ -8,21 +8,24 @@ import random
 import signal
 import sys
 import tempfile
+import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
-from omnispool import Client
+from omnispool import Client, OmnispoolError
 from tests.chaos.checker import check
 from tests.support.cluster import QUICK_SETTINGS, eventually, start_cluster
-from tests.support.media import tone, wav
+from tests.support.media import scale, tone, wav
 from tests.support.scripted import script
 from tests.support.web import web_server
 
 LEASE_SECONDS = float(QUICK_SETTINGS["OMNISPOOL_LEASE_SECONDS"])
 JOBS_A_ROUND = 250
+ONE_SPLIT_JOB_IN = 20
+SPLITTING = {"split": "always", "stretch_seconds": 20}
 
 
 class Faults:
@@ -30,7 +33,7 @@ class Faults:
         self.cluster, self.rng = cluster, rng
         broken = "tests.chaos.sabotage"
         worker = {"module": broken} if sabotage == "fencing" else {}
-        self.workers = [cluster.worker(**worker) for _ in range(2)]
+        self.workers = [cluster.worker(**worker, **SPLITTING) for _ in range(2)]
         self.schedulers = [
             cluster.scheduler(broken if sabotage == "republishing" else None) for _ in range(2)
         ]
@@ -81,10 +84,39 @@ class Faults:
 FAULTS = [name for name in vars(Faults) if not name.startswith("_")]
 
 
-def submit(cluster, client, folder, webhook_url, seed, number):
+class Streams:
+    """Follows jobs from threads that end with the process, in case a job never does."""
+
+    def __init__(self, client):
+        self._client, self._threads, self.texts = client, [], {}
+
+    def open(self, job_id):
+        def follow():
+            try:
+                self.texts[job_id] = " ".join(each.text for each in self._client.stream(job_id))
+            except OmnispoolError as error:
+                self.texts[job_id] = repr(error)
+
+        self.texts[job_id] = "no end"
+        self._threads.append(thread := threading.Thread(target=follow, daemon=True))
+        thread.start()
+
+    def wait(self, seconds):
+        deadline = time.monotonic() + seconds
+        for thread in self._threads:
+            thread.join(max(0, deadline - time.monotonic()))
+
+
+def submit(client, streams, folder, webhook_url, seed, number):
     """The job's id and what it must come to. The client repeats a request until it is accepted."""
     rng = random.Random(f"{seed}-{number}")
-    fields = script(sleep=rng.uniform(0.3, 1.2)) | {"webhook_url": webhook_url}
+    fields = script(sleep=rng.uniform(0.3, 1.2), each_tone=True) | {"webhook_url": webhook_url}
+    if number % ONE_SPLIT_JOB_IN == ONE_SPLIT_JOB_IN - 1:
+        sound, words = scale(20, first=1000 + 2 * (number % 2000))
+        (path := folder / f"{number}.wav").write_bytes(wav(sound))
+        job_id = client.submit(path, **fields).id
+        streams.open(job_id)
+        return job_id, words
     if rng.random() < 0.03:
         return client.submit(f"s3://media/missing/{number}", **fields).id, "input_not_found"
     hertz = 100 + 2 * (number % 3500)
@@ -108,11 +140,11 @@ def run(jobs, seed, sabotage=None, faults=FAULTS, settle_seconds=180):
         Client(cluster.url, cluster.key, retries=10) as client,
         ThreadPoolExecutor(4) as pool,
     ):
-        mischief, submissions = Faults(cluster, rng, sabotage), []
+        mischief, streams, submissions = Faults(cluster, rng, sabotage), Streams(client), []
 
         def paced(number):
             time.sleep(0.15)  # so that submissions are still arriving when the fault strikes
-            return submit(cluster, client, Path(path), receiver.url, seed, number)
+            return submit(client, streams, Path(path), receiver.url, seed, number)
 
         for index, name in enumerate(plan):
             batch = [pool.submit(paced, number) for number in range(index, jobs, len(plan))]
@@ -126,11 +158,15 @@ def run(jobs, seed, sabotage=None, faults=FAULTS, settle_seconds=180):
         )
         with suppress(AssertionError):  # the checker says what is stuck
             eventually(lambda: not cluster.sql(unsettled), settle_seconds)
+        streams.wait(settle_seconds / 3)
         time.sleep(2)  # for any late write
-        causes = cluster.sql("SELECT error_code FROM job_events WHERE type = 'requeued'")
+        causes = cluster.sql("SELECT error_code FROM job_events WHERE type LIKE '%requeued'")
         requeued = dict(Counter(cause for (cause,) in causes))
         print(f"{len(expected)} jobs, {len(plan)} faults; requeued: {requeued}")
-        return check(cluster, expected, receiver.received)
+        ((split,),) = cluster.sql("SELECT count(*) FROM job_events WHERE type = 'split'")
+        print(f"{split} jobs were split, and {len(streams.texts)} streamed")
+        assert split or sabotage
+        return check(cluster, expected, receiver.received, streams.texts)
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ import sys
 
 from omnispool.runtime.logs import configure_logs
 from omnispool.settings import load_settings
-from omnispool.store.jobs import publishing, transitions
+from omnispool.store.jobs import leases, publishing
 from omnispool.store.tables import JobRow
 from omnispool_scheduler.main import run_scheduler
 from omnispool_worker.job_processes import process
@@ -13,15 +13,15 @@ from tests.support import scripted
 
 def worker_without_fencing():
     """It never learns that a lease is lost, and writes to the job whoever has it now."""
-    renew = transitions.renew
+    renew = leases.renew
 
     def renew_blindly(*arguments):
         renew(*arguments)
         return set()
 
-    transitions.renew = renew_blindly
+    leases.renew = renew_blindly
     process.find_lost = lambda *_: set()
-    transitions.held = lambda lease: JobRow.id == lease.job_id
+    leases.held = lambda lease: JobRow.id == lease.job_id
     scripted.main()
 
 

@@ -3,13 +3,15 @@ import os
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 from omnispool.errors import SetupError
 from omnispool.schemas.requests import JobOptions
 from omnispool_cli.stack.lifecycle import parse_model_arguments
 from omnispool_cli.stack.service_components import OMNISPOOL
-from tests.support.media import tone, wav
+from tests.support.media import scale, tone, wav
+from tests.support.scripted import script
 
 
 def omnispool(*arguments, status=0):
@@ -182,3 +184,22 @@ def test_doctor_finds_the_services_and_a_worker_stops_on_what_it_fails(cluster):
     assert (doctor.returncode, worker.returncode) == (1, 1)
     assert "Check that OMNISPOOL_S3_BUCKET exists" in doctor.stdout
     assert "Check that OMNISPOOL_S3_BUCKET exists" in worker.stderr.splitlines()[-1]
+
+
+@pytest.mark.lengthy
+@pytest.mark.parametrize("channels", ["mix", "split"])
+def test_submit_prints_text_as_it_comes_and_the_same_as_the_result(service, tmp_path, channels):
+    sound = np.stack([scale(24)[0], scale(24, first=3005)[0]], axis=1)
+    (path := tmp_path / "call.wav").write_bytes(wav(sound if channels == "split" else sound[:, 0]))
+    hint = script(each_tone=True, hold=[1230, str(gate := tmp_path / "gate")])["hint"]
+    flags = ["--no-voice-detection", f"--hint={hint}", f"--channels={channels}"]
+    with subprocess.Popen([*OMNISPOOL, "submit", path, *flags], stdout=subprocess.PIPE) as command:
+        try:
+            printed = command.stdout.read(7)
+            job = next(service.client.jobs())
+            assert job.status == "running"
+        finally:
+            gate.touch()
+        printed += command.stdout.read()
+    assert command.returncode == 0
+    assert printed.decode() == service.client.result(job.id)

@@ -2,11 +2,11 @@
 
 from sqlalchemy import text
 
-from omnispool.store.jobs import transitions
+from omnispool.store.jobs import leases
 
-_BY_ID = text(transitions._CLAIM.format(chosen="SELECT CAST(:id AS text)"))
+_BY_ID = text(leases._CLAIM.format(chosen="SELECT CAST(:id AS text)"))
 
 
 def claim_job(database, job_id, worker, lease_seconds):
-    claims = transitions._claim(database, _BY_ID, {"id": job_id}, worker, lease_seconds)
+    claims = leases._claim(database, _BY_ID, {"id": job_id}, worker, lease_seconds)
     return claims[0] if claims else None

@@ -10,6 +10,7 @@ from omnispool_worker.media.audio.reader import AudioReader
 from omnispool_worker.media.audio.speech import DecodeSpeech
 from omnispool_worker.media.container import Media, MediaLimits, MediaName
 from omnispool_worker.media.decoder.block_file import BlockFile
+from omnispool_worker.media.time_range import WHOLE_FILE
 from omnispool_worker.media.video.reader import VideoReader
 
 LIMITS = MediaLimits(max_seconds=86_400, max_frame_pixels=8192 * 4320)
@@ -19,13 +20,14 @@ def as_file(data):
     return BlockFile(len(data), lambda offset, length: data[offset : offset + length])
 
 
-def open_media(data, limits=LIMITS):
-    return Media(as_file(data), MediaName("it"), limits)
+def open_media(data, limits=LIMITS, wanted=WHOLE_FILE):
+    file = data if isinstance(data, BlockFile) else as_file(data)
+    return Media(file, MediaName("it"), limits, wanted)
 
 
-def decode_audio(data, limits=LIMITS):
+def decode_audio(data, limits=LIMITS, wanted=WHOLE_FILE):
     """Mono samples, and the warnings by code."""
-    media = open_media(data, limits)
+    media = open_media(data, limits, wanted)
     blocks = AudioReader(media, media.audio_tracks(None)[0]).blocks()
     downmixer = Downmixer()
     samples = np.concatenate([downmixer.mix(block) for block in blocks])

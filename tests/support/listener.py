@@ -7,6 +7,7 @@ translates the rest, writes a sentence once however often it is said, and invent
 import asyncio
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import groupby
 from types import SimpleNamespace
 
@@ -113,13 +114,15 @@ class _PaddingLess(_Played):
 
 def _run(family, window, main_language=None, **options):
     async def run():
-        vote = LanguageVote()
+        vote = LanguageVote(partial(asyncio.sleep, 0))  # which agrees with whatever it is told
         if main_language:
             vote.cast(1, {main_language: 1}, 1000)
         vote.windows_started = 2
         vote.close(2 if main_language else 1)
         spec = JobSpec(task="transcribe", model="m", inputs=[], **options)
-        attempt = SimpleNamespace(spec=spec, family=family, generate=family.generate)
+        attempt = SimpleNamespace(
+            spec=spec, family=family, generate=family.generate, opens_the_job=True
+        )
         return await transcribe_window(attempt, vote, 0, SpeechWindow(window, None, 1, False), None)
 
     return Outcome(asyncio.run(run()), family.requests)

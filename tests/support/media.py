@@ -32,6 +32,13 @@ def silence(seconds):
     return np.zeros(round(seconds * RATE), "f4")
 
 
+def scale(count, first=1000, rate=RATE):
+    """Tones of 4 s that rise by 10 Hz, one every 5 s, and what the scripted engine hears."""
+    pitches = range(first, first + 10 * count, 10)
+    sound = np.concatenate([np.pad(tone(4, hertz, rate), (0, rate)) for hertz in pitches])
+    return sound, " ".join(f"{hertz} Hz" for hertz in pitches)
+
+
 def noise(seconds, level=0.1):
     return np.random.default_rng(7).normal(0, level, round(seconds * RATE)).astype("f4")
 

@@ -10,10 +10,11 @@ import os
 import sys
 from dataclasses import dataclass
 from pathlib import Path
+from uuid import uuid4
 
 import numpy as np
 
-from omnispool.errors import Code, TransientFault
+from omnispool.errors import Code, PermanentFault, TransientFault
 from omnispool.models.catalogue import load_catalogue
 from omnispool.runtime.logs import configure_logs
 from omnispool.settings import load_settings
@@ -26,11 +27,26 @@ from omnispool_worker.engine.interface import (
 )
 from omnispool_worker.families.base import Family, Span, Transcription
 from omnispool_worker.lifecycle import Worker
+from omnispool_worker.media.audio.windows import runs
 
 
 def script(**steps):
     """A job's fields. Tones are not speech, so voice detection is off."""
     return {"hint": json.dumps(steps), "voice_detection": False}
+
+
+def _heard(steps):
+    """With `each_tone`, every tone between silences is named, so a lost or cut one shows."""
+    sound = steps["audio"]
+    starts = [0]
+    if steps.get("each_tone"):
+        loud = np.abs(sound[: len(sound) // 160 * 160]).reshape(-1, 160).max(axis=1) > 0.05
+        starts = [160 * start for start, end in runs(loud) if end - start > 10]
+    seconds = [sound[start : start + 16_000] for start in starts]
+    pitches = [np.abs(np.fft.rfft(each)).argmax() * 16_000 / len(each) for each in seconds]
+    words = " ".join(f"{round(pitch / 2) * 2} Hz" for pitch in pitches)
+    # Another attempt then words a window differently, as a model in another batch may.
+    return f"{words} {uuid4().hex[:4]}x" if steps.get("vary") else words
 
 
 class ScriptedFamily(Family):
@@ -74,9 +90,12 @@ class ScriptedEngine:
         steps = request.prompt
         self._note(steps, "start")
         self._hanging |= steps.get("hang", False)
-        remaining = steps.get("sleep", 0)
+        remaining, heard = steps.get("sleep", 0), _heard(steps)
+        hertz, gate = steps.get("hold", (None, None))  # that tone waits until this file exists
         try:
-            while remaining > 0 or self._hanging:
+            while (
+                remaining > 0 or self._hanging or (f"{hertz} " in heard and not Path(gate).exists())
+            ):
                 await asyncio.sleep(0.02)
                 remaining -= 0.02
                 self._stats.steps += not self._hanging
@@ -91,13 +110,14 @@ class ScriptedEngine:
             raise EngineDied
         if "fail_until" in steps and not Path(steps["fail_until"]).exists():
             raise TransientFault(Code.ENGINE_ERROR, "As scripted.")
+        hertz, gate = steps.get("refuse", (None, None))
+        if f"{hertz} " in heard and not Path(gate).exists():
+            raise PermanentFault(Code.ENGINE_ERROR, "As scripted.")
         if "raise" in steps:
             raise ValueError(steps["raise"])
         self._stats.steps += 1
         self._note(steps, "end")
-        second = steps["audio"][:16_000]
-        pitch = round(np.abs(np.fft.rfft(second)).argmax() * 16_000 / len(second) / 2) * 2
-        return Completion([1], steps.get("say", f"{pitch} Hz"), "stop", 1, [-0.25])
+        return Completion([1], steps.get("say", heard), "stop", 1, [-0.25])
 
     def _note(self, steps, event):
         if "log" in steps:

@@ -4,8 +4,9 @@ from contextlib import suppress
 from datetime import datetime
 from itertools import count
 
+from omnispool.jobs.requirements import IS_A_STEP
 from omnispool.queue.publisher import Lane
-from omnispool.store.jobs.transitions import Claim, Lease
+from omnispool.store.jobs.leases import Claim, Lease
 from omnispool.store.jobs.turns import WaitingLine
 from omnispool_worker.slots import JobSlots, NoJobCanStart
 from tests.support.cluster import eventually
@@ -80,3 +81,21 @@ def test_threads_that_wait_together_claim_in_one_batch_and_as_fairly():
             eventually(lambda: len(slots._callers["normal"]) == 6)
         assert len({call.result().lease for call in calls}) == 6
     assert sorted(batches) == [("a", 2), ("b", 4)]
+
+
+def test_an_owners_next_step_waits_until_one_has_been_decoded_and_holds_up_nothing_else():
+    slots = JobSlots(8, None)
+
+    def next_of(*lines):
+        lane = Lane("m", "normal")
+        waiting = [WaitingLine(lane, owner, False, needs, datetime.min) for owner, needs in lines]
+        with suppress(NoJobCanStart):
+            return slots.claim_next("normal", lambda: waiting, first_of)
+        return None
+
+    first = next_of(("a", []), ("a", [IS_A_STEP]))
+    assert next_of(("a", [IS_A_STEP])) is None
+    assert next_of(("a", [IS_A_STEP]), ("b", [IS_A_STEP])).owner == "b"
+    assert next_of(("a", [IS_A_STEP]), ("a", []))
+    slots.end_decoding(first.lease)
+    assert next_of(("a", [IS_A_STEP]))

@@ -9,8 +9,8 @@ import structlog
 from omnispool.errors import Outage
 from omnispool.settings import Settings
 from omnispool.store.database import Database
-from omnispool.store.jobs import transitions
-from omnispool.store.jobs.transitions import Lease
+from omnispool.store.jobs import leases
+from omnispool.store.jobs.leases import Lease
 from omnispool.store.workers import WorkerReport, report_worker
 
 log = structlog.get_logger()
@@ -78,5 +78,5 @@ class Heartbeat:
 
     def _renew(self) -> None:
         if held := dict(self._stoppers):
-            for lost in transitions.renew(self._database, held, self._lease_seconds):
+            for lost in leases.renew(self._database, held, self._lease_seconds):
                 held[lost]()

@@ -15,8 +15,8 @@ from omnispool.schemas.requests import Priority
 from omnispool.settings import Settings
 from omnispool.storage.objects import ObjectStore
 from omnispool.store.database import Database
-from omnispool.store.jobs import transitions
-from omnispool.store.jobs.transitions import Claim
+from omnispool.store.jobs import leases, transitions
+from omnispool.store.jobs.leases import Claim
 from omnispool.store.jobs.turns import WaitingLine, waiting_lines
 from omnispool_worker.engine.host import EngineHost
 from omnispool_worker.engine.interface import EngineDied
@@ -73,19 +73,20 @@ class JobRunner:
             claim = retry_through_outage(self._claim, Ticket(named_job_id, lane, datetime.now(UTC)))
             if claim is None:
                 return
-            job_id = claim.lease.job_id
+            first_lease = claim.lease
             try:
-                with structlog.contextvars.bound_contextvars(job_id=job_id, attempt=claim.attempt):
-                    self._run_claimed(claim)
+                while claim:  # a job's last step passes its slot on to that job
+                    with structlog.contextvars.bound_contextvars(**claim.log_fields):
+                        claim = self._run_claimed(claim)
             finally:
-                self._slots.release(claim.lease)
+                self._slots.release(first_lease)
         finally:
             self.threads_at_work.discard(threading.get_ident())
 
     def _claim(self, message: Ticket) -> Claim | None:
         def claim_first_of(line: WaitingLine, count: int) -> list[Claim]:
             seconds = self._settings.lease_seconds
-            return transitions.claim_first_of(self._database, line, count, self._worker_id, seconds)
+            return leases.claim_first_of(self._database, line, count, self._worker_id, seconds)
 
         if self.accepting():
             find_lines = partial(waiting_lines, self._database, message.lane)
@@ -95,21 +96,29 @@ class JobRunner:
         self._queue.publish([message])
         return None
 
-    def _run_claimed(self, claim: Claim) -> None:
+    def _run_claimed(self, claim: Claim) -> Claim | None:
         lease = claim.lease
-        name = f"{lease.job_id}-{lease.number}"
+        # The job's id comes first, for the logs of the engine's requests.
+        step = f"{claim.step_number}." if claim.step else ""
+        name = f"{lease.user_job_id}-{step}{lease.number}"
         job = RunningJob(name, claim.spec.priority, claim.owner, Counter(claim.engine_deaths))
-        assigned = AssignedJob(job, partial(self._slots.end_download, lease))
+        assigned = AssignedJob(
+            job, partial(self._slots.end_download, lease), partial(self._slots.end_decoding, lease)
+        )
         work = asyncio.run_coroutine_threadsafe(self._processes.run(claim, assigned), self._loop)
         stop = partial(self._loop.call_soon_threadsafe, self._processes.stop, name, lease)
         with self._heartbeat.holding(lease, stop):
             try:
-                if success := work.result():
-                    success.record()
+                outcome = work.result()
+                if isinstance(outcome, Claim):
+                    return outcome
+                if outcome:
+                    outcome.record()
             except Exception as error:
                 retry_through_outage(self._settle, claim, job, error)
                 if isinstance(error, Outage) and not isinstance(error, JobStopped):
                     self._pause_until_storage_works()
+        return None
 
     def _settle(self, claim: Claim, job: RunningJob, error: Exception) -> None:
         """Each of these does nothing if the lease is gone."""

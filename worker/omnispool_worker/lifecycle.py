@@ -142,7 +142,7 @@ class Worker:
             await processes.ready.wait()
             # Twice a batch: while some jobs are in the engine, others fetch, decode and store.
             count = settings.worker_slots or 2 * model.batch_size
-            self._slots = JobSlots(count, settings.worker_downloads)
+            self._slots = JobSlots(count, settings.worker_downloads, processes.steps_at_once)
             self._runner = JobRunner(
                 self.id, settings, entry.name, self._host, processes, self._heartbeat, self._slots
             )

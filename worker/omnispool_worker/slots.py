@@ -11,7 +11,7 @@ import structlog
 
 from omnispool.runtime.budgets import leaves_room
 from omnispool.schemas.requests import Priority
-from omnispool.store.jobs.transitions import Claim, Lease
+from omnispool.store.jobs.leases import Claim, Lease
 from omnispool.store.jobs.turns import WaitingLine
 
 log = structlog.get_logger()
@@ -23,7 +23,7 @@ _LOOK_AGAIN_SECONDS = 0.25
 
 
 class NoJobCanStart(Exception):
-    """Jobs are waiting, but each needs a download that is not free, or a later release."""
+    """Jobs are waiting, but each needs a download, room for a step, or a later release."""
 
 
 @dataclass
@@ -31,6 +31,11 @@ class _HeldJob:
     owner: str
     priority: Priority
     holds_download: bool  # and otherwise a slot
+    is_decoding_step: bool = False
+
+    @classmethod
+    def of(cls, line: WaitingLine) -> "_HeldJob":
+        return cls(line.owner, line.lane.priority, line.has_urls, line.is_of_steps)
 
 
 class JobSlots:
@@ -38,10 +43,13 @@ class JobSlots:
 
     So a slow server keeps no other job from the engine. If no slot is free when a download ends,
     the job goes on all the same, and keeps the download's place to its own end.
+
+    A few steps fill the engine, so an owner's next is taken only when one has been decoded. The
+    rest stay queued, for whichever worker has room first.
     """
 
-    def __init__(self, count: int, downloads: int | None) -> None:
-        self.count = count
+    def __init__(self, count: int, downloads: int | None, decoding_steps: int = 1) -> None:
+        self.count, self._decoding_steps = count, decoding_steps
         self.downloads = downloads or min(2 * count, _MAX_DEFAULT_DOWNLOADS)
         self._jobs: dict[Lease, _HeldJob] = {}
         self._last_owner: dict[Priority, str] = {}
@@ -97,7 +105,7 @@ class JobSlots:
                 claims = claim_first_of(line, share)
                 for claim in claims:
                     self._last_owner[priority] = line.owner
-                    self._jobs[claim.lease] = _HeldJob(line.owner, priority, line.has_urls)
+                    self._jobs[claim.lease] = _HeldJob.of(line)
                 claimed += claims
                 if len(claims) < share:
                     lines.remove(line)
@@ -114,16 +122,25 @@ class JobSlots:
         shares: Counter[int] = Counter()
         for _ in range(count):
             turns = [
-                (jobs[line.owner], line.owner <= last, line.owner, line.oldest, index)
+                # Work that has begun goes first.
+                (
+                    jobs[line.owner],
+                    line.owner <= last,
+                    line.owner,
+                    not line.is_of_steps,
+                    line.oldest,
+                    index,
+                )
                 for index, line in enumerate(lines)
                 if self._can_start(line, held)
             ]
             if not turns:
                 break
-            *_, last, _oldest, index = min(turns)
+            index = min(turns)[-1]
+            last = lines[index].owner
             shares[index] += 1
             jobs[last] += 1
-            held.append(_HeldJob(last, priority, lines[index].has_urls))
+            held.append(_HeldJob.of(lines[index]))
         return [(lines[index], share) for index, share in shares.items()]
 
     def end_download(self, lease: Lease) -> None:
@@ -135,9 +152,17 @@ class JobSlots:
                 job.holds_download = False
                 self._resting_until.clear()
 
+    def end_decoding(self, lease: Lease) -> None:
+        """Makes room for another step, now that this one has started all of its windows."""
+        job = self._jobs.get(lease)
+        if job and job.is_decoding_step:
+            job.is_decoding_step = False
+            self._resting_until.clear()
+
     def release(self, lease: Lease) -> None:
         """Frees the job's slot or download."""
-        if self._jobs.pop(lease).holds_download:
+        job = self._jobs.pop(lease)
+        if job.holds_download or job.is_decoding_step:
             self._resting_until.clear()
 
     def _priorities_with_a_slot(self, in_slots: Counter[Priority]) -> list[Priority]:
@@ -151,6 +176,8 @@ class JobSlots:
         if line.unsupported:
             self._warn_of(line.unsupported)
             return False
+        if line.is_of_steps:
+            return held.count(_HeldJob.of(line)) < self._decoding_steps
         if not line.has_urls:
             return True
         downloads = [job for job in held if job.holds_download]

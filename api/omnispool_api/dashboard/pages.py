@@ -19,7 +19,9 @@ from omnispool_api.dashboard.rendering import go_to, page, render_transcript
 from omnispool_api.dashboard.sessions import SignedIn
 from omnispool_api.deployment_routes import list_models
 from omnispool_api.http.deadlines import from_database
+from omnispool_api.http.parameters import LastEventId
 from omnispool_api.jobs import lifecycle
+from omnispool_api.jobs.routes import job_stream
 from omnispool_api.services import AppServices
 
 router = APIRouter()
@@ -114,6 +116,14 @@ async def job_page(
         players=players(job, result),
     )
     return services.results.reply(job, [bytes(shown.body)], "text/html", shown.headers)
+
+
+@router.get("/jobs/{job_id}/stream")
+async def job_page_stream(
+    services: AppServices, session: SignedIn, job_id: str, last_event_id: LastEventId = 0
+) -> Response:
+    """Sends a job's page its text as it comes."""
+    return await job_stream(services, session.key, job_id, last_event_id)
 
 
 @router.get("/ingestions")

@@ -19,6 +19,10 @@ IdempotencyKey = Annotated[
         description="For 24 hours, the same key and request give the same answer.",
     ),
 ]
+LastEventId = Annotated[
+    int,
+    Header(alias="Last-Event-ID", ge=0, description="The last id that was received, to resume."),
+]
 
 
 def attachment(filename: str) -> dict[str, str]:

@@ -92,6 +92,7 @@ AUDIO_REQUEST_BODY = request_body(
                     "prompt": {"type": "string"},
                     "temperature": {"type": "number", "minimum": 0, "maximum": 2},
                     "response_format": {"enum": RESPONSE_FORMATS, "default": "json"},
+                    "stream": {"type": "boolean", "default": False},
                     "timestamp_granularities[]": {
                         "type": "array",
                         "items": {"enum": GRANULARITIES},

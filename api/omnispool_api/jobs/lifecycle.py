@@ -20,7 +20,7 @@ async def read_job(services: Services, key: ApiKey, job_id: str, wait: float = 0
     """Returns the job once it has ended, or as it is after `wait` seconds."""
     deadline = asyncio.get_running_loop().time() + wait
     # Watching starts before the first read, so an end between the two is not missed.
-    with services.endings.watch(job_id) as may_have_ended:
+    with services.notifications.watch(job_id) as may_have_ended:
         while True:
             may_have_ended.clear()
             job = await from_database(get_job, services.database, job_id, key.scope)

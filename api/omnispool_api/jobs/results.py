@@ -109,6 +109,13 @@ class Results:
         headers = {**(headers or {}), "content-length": str(size)}
         return StreamingResponse(self._paced(job.owner, parts), status, headers, media_type)
 
+    async def pace(self, owner: str, size_bytes: int) -> None:
+        """Waits for the owner's turn to send this much."""
+        # The turn ends before anything is sent, so a slow reader keeps nobody waiting.
+        with await self._sending.take(owner):
+            await asyncio.sleep(self._next_chunk_at - time.monotonic())
+            self._next_chunk_at = time.monotonic() + size_bytes / _BYTES_A_SECOND
+
     async def _render(
         self, job: JobSummary, renderer: Renderer, arguments: tuple[Hashable, ...]
     ) -> bytes:
@@ -125,10 +132,7 @@ class Results:
         for part in parts:
             for start in range(0, len(part), _CHUNK_BYTES):
                 chunk = memoryview(part)[start : start + _CHUNK_BYTES]
-                # The turn ends before the chunk is sent, so a slow reader keeps nobody waiting.
-                with await self._sending.take(owner):
-                    await asyncio.sleep(self._next_chunk_at - time.monotonic())
-                    self._next_chunk_at = time.monotonic() + len(chunk) / _BYTES_A_SECOND
+                await self.pace(owner, len(chunk))
                 yield chunk
 
 

@@ -1,5 +1,7 @@
 """The routes under /v1/jobs."""
 
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Request, Response
@@ -13,9 +15,11 @@ from omnispool.store.jobs import queries
 from omnispool.store.keys import ApiKey
 from omnispool_api.auth import Caller
 from omnispool_api.http.deadlines import from_database
+from omnispool_api.http.event_streams import encode_event, event_stream
 from omnispool_api.http.parameters import (
     Id,
     IdempotencyKey,
+    LastEventId,
     Subtitles,
     attachment,
     warn_of_unknown_parameters,
@@ -119,6 +123,28 @@ async def result_file(
     headers = attachment(f"{job.id}.{file_format}")
     content = await services.results.file(job, file_format, subtitles)
     return services.results.reply(job, [content], FORMATS[file_format].content_type, headers)
+
+
+@router.get(
+    "/{id}/stream", response_class=Response, responses={200: {"content": {"text/event-stream": {}}}}
+)
+async def stream_job(
+    services: AppServices, key: Caller, job_id: Id, last_event_id: LastEventId = 0
+) -> Response:
+    """Follow the job as server-sent events: `progress`, each `segment` in order, and `end`."""
+    return await job_stream(services, key, job_id, last_event_id)
+
+
+async def job_stream(services: Services, key: ApiKey, job_id: str, last_event_id: int) -> Response:
+    """Answers with the job's events after this one."""
+    await lifecycle.read_job(services, key, job_id)
+
+    async def chunks() -> AsyncGenerator[bytes]:
+        async with aclosing(services.streams.follow(key, job_id, last_event_id)) as stream:
+            async for events in stream:
+                yield b"".join(encode_event(event.data, event.name, event.id) for event in events)
+
+    return event_stream(chunks())
 
 
 @router.get("/{id}/events")

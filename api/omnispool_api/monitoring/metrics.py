@@ -69,6 +69,9 @@ class _FromPostgres:
         of = {model: statistics.Backlog() for model in self._services.catalogue} | backlogs
         gauges: dict[tuple[str, str], dict[str, float]] = {
             ("backlog_jobs", "Waiting, with ingestions' objects."): {m: of[m].queued for m in of},
+            ("backlog_steps", "Waiting steps of jobs that are running."): {
+                m: of[m].queued_steps for m in of
+            },
             ("running_jobs", "Being worked on."): {m: of[m].running for m in of},
             ("oldest_wait_seconds", "Of the jobs that are due."): {
                 m: of[m].oldest_seconds for m in of

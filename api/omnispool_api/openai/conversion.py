@@ -3,11 +3,12 @@
 import json
 import math
 import zlib
-from typing import Any
+from typing import Any, NamedTuple
 
 from omnispool.errors import Code, Refusal
 from omnispool.jobs.validation import parse_model
 from omnispool.models.languages import LANGUAGES
+from omnispool.schemas.jobs import JobSummary
 from omnispool.schemas.requests import JobOptions, Task
 from omnispool.schemas.results import Result, Segment
 from omnispool.text import join_phrases
@@ -19,11 +20,28 @@ DEFAULT_MODEL = "whisper-1"
 _NAMES_OF_THE_DEFAULT = (DEFAULT_MODEL, "gpt-4o-transcribe-diarize")
 
 # Options of which we have only one value. Any other is refused, never ignored.
-_ONLY = {"stream": "false", "chunking_strategy": "auto"}
+_ONLY = {"chunking_strategy": "auto"}
+_STREAMED_FORMATS = ("json", "text", "diarized_json")
+# Failures that are ours and not the file's. Sending the request again starts a new run.
+OUR_FAULTS = (
+    Code.WORKER_LOST,
+    Code.STORAGE_ERROR,
+    Code.INTERNAL_ERROR,
+    Code.ENGINE_ERROR,
+    Code.HELPER_MODEL_UNAVAILABLE,
+    Code.TIMEOUT,
+)
 _OURS = (
     "model", "language", "prompt", "temperature", "response_format", "keywords",
-    "timestamp_granularities",
+    "timestamp_granularities", "stream",
 )  # fmt: skip
+
+
+class ReplyOptions(NamedTuple):
+    """Says how a request wants to be answered."""
+
+    response_format: str
+    stream: bool
 
 
 def _unsupported(name: str, advice: str) -> Refusal:
@@ -37,8 +55,8 @@ def check_field(written: str) -> None:
         raise _unsupported(name, f"is not supported. These are: {', '.join([*_OURS, *_ONLY])}.")
 
 
-def job_options(form: dict[str, list[str]], task: Task) -> tuple[JobOptions, str]:
-    """Returns the job's options and the response format that the form asks for."""
+def job_options(form: dict[str, list[str]], task: Task) -> tuple[JobOptions, ReplyOptions]:
+    """Returns the job's options, and the kind of reply that the form asks for."""
     values = {name.removesuffix("[]"): list(filter(None, texts)) for name, texts in form.items()}
     for name, only in _ONLY.items():
         for value in values.get(name, []):
@@ -63,7 +81,25 @@ def job_options(form: dict[str, list[str]], task: Task) -> tuple[JobOptions, str
         "words": wants_words or None,
         "speakers": response_format == "diarized_json",
     }
-    return parse_model(JobOptions, fields), response_format
+    stream = _wants_stream(last.get("stream", "false"), response_format)
+    return parse_model(JobOptions, fields), ReplyOptions(response_format, stream)
+
+
+def _wants_stream(written: str, response_format: str) -> bool:
+    if written.lower() not in ("true", "false"):
+        raise _unsupported("stream", f"may be true or false, not {written[:50]!r}.")
+    if written.lower() == "true" and response_format not in _STREAMED_FORMATS:
+        raise _unsupported("stream", f"needs one of the formats {', '.join(_STREAMED_FORMATS)}.")
+    return written.lower() == "true"
+
+
+def check_succeeded(job: JobSummary) -> None:
+    """Refuses the request for an ended job that has no result."""
+    if job.error:
+        status = 500 if job.error.code in OUR_FAULTS else 400
+        raise Refusal(job.error.code, job.error.message, param="file", status=status)
+    if job.status != "succeeded":
+        raise Refusal(Code.WRONG_STATUS, f"The job {job.id} was cancelled.", status=409)
 
 
 def _wants_words(granularities: list[str], response_format: str, task: Task) -> bool:

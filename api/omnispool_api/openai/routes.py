@@ -14,30 +14,23 @@ from omnispool.schemas.requests import Task
 from omnispool.store.jobs.submissions import Idempotency
 from omnispool.store.keys import ApiKey
 from omnispool_api.auth import Caller
+from omnispool_api.http.event_streams import event_stream
 from omnispool_api.http.forms import UploadForm
 from omnispool_api.http.request_schemas import AUDIO_REQUEST_BODY
 from omnispool_api.jobs import lifecycle
 from omnispool_api.jobs.submission import enqueue, request_digest
 from omnispool_api.openai import conversion
+from omnispool_api.openai.streaming import transcript_events
 from omnispool_api.services import AppServices, Services
 
 router = APIRouter(prefix="/v1/audio", tags=["OpenAI"])
 
 _TEXT_FORMATS: dict[str, str] = {"text": "txt", "srt": "srt", "vtt": "vtt"}
-# Failures that are ours and not the file's. Sending the request again starts a new run.
-_OUR_FAULTS = (
-    Code.WORKER_LOST,
-    Code.STORAGE_ERROR,
-    Code.INTERNAL_ERROR,
-    Code.ENGINE_ERROR,
-    Code.HELPER_MODEL_UNAVAILABLE,
-    Code.TIMEOUT,
-)
 
 
 async def _submit(
     services: Services, key: ApiKey, request: Request, task: Task
-) -> tuple[JobSummary, str]:
+) -> tuple[JobSummary, conversion.ReplyOptions]:
     await services.require_storage()
     job_id = new_id("job")
     form = UploadForm(services, key.owner, job_id, conversion.check_field)
@@ -45,7 +38,7 @@ async def _submit(
         await form.read(request)
         if len(form.uploads) != 1:
             raise Refusal(Code.INVALID_REQUEST, "Send one `file`.", param="file", status=400)
-        options, response_format = conversion.job_options(form.fields, task)
+        options, reply_options = conversion.job_options(form.fields, task)
         deployed = await services.deployed_models()
         spec = admit(
             options, [form.uploads[0].input], deployed, services.catalogue, services.settings
@@ -59,28 +52,26 @@ async def _submit(
     fields |= spec.model_dump(exclude={"inputs"}, exclude_defaults=True)
     same = request_digest("audio", fields, form.uploads[0].digest)
     job = await enqueue(services, key, job_id, spec, form, Idempotency(same, same))
-    if job.status == "cancelled" or (job.error and job.error.code in _OUR_FAULTS):
+    if job.status == "cancelled" or (job.error and job.error.code in conversion.OUR_FAULTS):
         with suppress(Refusal):  # a rival request has just done so
             await lifecycle.retry_job(services, key, job.id)
-    return job, response_format
+    return job, reply_options
 
 
 async def _run(services: Services, key: ApiKey, request: Request, task: Task) -> Response:
-    job, response_format = await _submit(services, key, request, task)
+    job, (response_format, stream) = await _submit(services, key, request, task)
+    headers = {"X-Request-Id": job.id, "X-Content-Type-Options": "nosniff"}
+    if stream:
+        return event_stream(transcript_events(services, key, job), headers)
     while True:
         job = await lifecycle.read_job(services, key, job.id, wait=30)
         if job.ended:
             break
         if await request.is_disconnected():
             raise ClientDisconnect  # the job goes on, for a retry to rejoin
-    if job.error:
-        status = 500 if job.error.code in _OUR_FAULTS else 400
-        raise Refusal(job.error.code, job.error.message, param="file", status=status)
+    conversion.check_succeeded(job)
     outline = await services.results.outline(job)
-    if outline is None:
-        raise Refusal(Code.WRONG_STATUS, f"The job {job.id} was cancelled.", status=409)
-    headers = {"X-Request-Id": job.id, "X-Content-Type-Options": "nosniff"}
-    if outline.warnings:
+    if outline and outline.warnings:
         headers["Omnispool-Warnings"] = ", ".join(sorted({w.code for w in outline.warnings}))
     if file_format := _TEXT_FORMATS.get(response_format):
         content = await services.results.file(job, file_format)

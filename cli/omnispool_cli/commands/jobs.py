@@ -15,7 +15,7 @@ from omnispool.schemas.ingestions import ExportFormat, ExportRows
 from omnispool_cli.commands.job_options import with_job_options
 from omnispool_cli.commands.subtitle_options import Labels, MaxLines, MaxLineWidth, subtitle_fields
 from omnispool_cli.connection import DataDir, connect
-from omnispool_cli.reports import follow, print_status, report
+from omnispool_cli.reports import follow, follow_and_report, print_status, report
 from omnispool_cli.terminal import (
     AsJson,
     print_json,
@@ -71,7 +71,7 @@ def submit(
                 continue
             if len(groups) > 1 and not as_json:
                 print(f"==> {without_control_characters(queued.inputs[0].label)} <==", flush=True)
-            failed |= not report(client, follow(client, queued), file_format, as_json, subtitles)
+            failed |= not follow_and_report(client, queued, file_format, as_json, subtitles)
     raise typer.Exit(int(failed))
 
 

@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 from urllib.parse import quote
 
+from omnispool.client.streams import read_events
 from omnispool.client.transport import FileBody, Transport, lines
-from omnispool.errors import Code, Refusal, SetupError
+from omnispool.errors import Code, JobDidNotSucceed, Refusal, SetupError, StreamReset
 from omnispool.jobs.validation import parse_model
 from omnispool.schemas.ingestions import (
     ExportFormat,
@@ -20,8 +21,18 @@ from omnispool.schemas.ingestions import (
     Ingestion,
     ObjectOutcome,
 )
-from omnispool.schemas.jobs import Event, EventList, Job, JobPage, JobSummary, ModelInfo, ModelList
+from omnispool.schemas.jobs import (
+    Event,
+    EventList,
+    Job,
+    JobPage,
+    JobProgress,
+    JobSummary,
+    ModelInfo,
+    ModelList,
+)
 from omnispool.schemas.requests import SubtitleOptions
+from omnispool.schemas.results import Segment
 
 Ending = TypeVar("Ending", Job, Ingestion)
 
@@ -101,6 +112,34 @@ class Client:
         """
         longest = 1 if on_progress else 60
         return _until_ended(lambda left: self.get(job_id, min(longest, left)), timeout, on_progress)
+
+    def stream(
+        self,
+        job_id: str,
+        on_progress: Callable[[JobProgress], None] | None = None,
+        on_reset: Callable[[], None] | None = None,
+    ) -> Iterator[Segment]:
+        """Yields each of the job's segments once, in order, as soon as its words are final.
+
+        Raises JobDidNotSucceed after the last if the job failed or was cancelled. If the input has
+        changed and all segments will come again, `on_reset` is called, or else StreamReset raised.
+        """
+        for event in read_events(self._http, f"{_job_path(job_id)}/stream"):
+            if event.event == "segment":
+                yield Segment.model_validate_json(event.data)
+            elif event.event == "progress" and on_progress:
+                on_progress(JobProgress.model_validate_json(event.data))
+            elif event.event == "reset":
+                if on_reset is None:
+                    message = f"The segments of {job_id} so far are void. Stream it again."
+                    raise StreamReset(Code.INPUT_CHANGED, message)
+                on_reset()
+            elif event.event == "end":
+                job = JobSummary.model_validate_json(event.data)
+                if job.error:
+                    raise JobDidNotSucceed(job.error.code, job.error.message)
+                if job.status != "succeeded":
+                    raise JobDidNotSucceed(Code.WRONG_STATUS, f"{job_id} was {job.status}.")
 
     def jobs(self, metadata: dict[str, str] | None = None, **filters: Any) -> Iterator[JobSummary]:
         """Yields every job that matches, newest first. `filters` are those of GET /v1/jobs."""

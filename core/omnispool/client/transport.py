@@ -10,14 +10,14 @@ import httpx
 
 from omnispool.errors import Code, Outage, Refusal
 
-_RETRIED_STATUSES = {429, 502, 503, 504}
+RETRIED_STATUSES = {429, 502, 503, 504}
 
 
 class Transport:
     """Sends the client's requests."""
 
     def __init__(self, url: str, api_key: str, retries: int) -> None:
-        self._retries = retries
+        self.retries = retries
         self._http = httpx.Client(
             base_url=url,
             headers={"Authorization": f"Bearer {api_key.strip()}"},
@@ -32,7 +32,7 @@ class Transport:
         self, method: str, path: str, *, repeatable: bool = True, **options: Any
     ) -> httpx.Response:
         """Returns a successful reply or raises. A lost connection or a busy service is retried."""
-        retries = self._retries if repeatable else 0
+        retries = self.retries if repeatable else 0
         for attempt in range(retries + 1):
             pause = 0.25 * 2**attempt
             try:
@@ -43,17 +43,19 @@ class Transport:
             else:
                 if reply.is_success:
                     return reply
-                if reply.status_code not in _RETRIED_STATUSES or attempt == retries:
+                if reply.status_code not in RETRIED_STATUSES or attempt == retries:
                     break
                 pause = _retry_after(reply) or pause
             time.sleep(min(pause, 60))
         raise _refusal(reply)
 
     @contextmanager
-    def stream(self, path: str, **params: str) -> Iterator[httpx.Response]:
+    def stream(
+        self, path: str, headers: dict[str, str] | None = None, **params: str
+    ) -> Iterator[httpx.Response]:
         """Gives the reply to a GET with its body unread."""
         try:
-            with self._http.stream("GET", path, params=params) as reply:
+            with self._http.stream("GET", path, params=params, headers=headers) as reply:
                 if not reply.is_success:
                     reply.read()
                     raise _refusal(reply)

@@ -16,6 +16,7 @@ from omnispool.settings import Settings
 from omnispool.storage.uris import check_s3_source
 
 MAX_METADATA_BYTES = 64 * 1024
+MIN_RANGE_SECONDS = 0.01
 
 
 def check_source(uri: str, settings: Settings, param: str) -> None:
@@ -54,6 +55,11 @@ def admit(
     entry = _choose_model(task, options.model, deployed, catalogue)
     _check_fields_suit_task(task, options)
     check_speaker_options(options)
+    if options.end is not None and options.end - (options.start or 0) < MIN_RANGE_SECONDS:
+        message = (
+            f"`end` must be at least {MIN_RANGE_SECONDS} s after `start`. Both are in seconds."
+        )
+        raise Refusal(Code.INVALID_REQUEST, message, param="end")
     if any(not any(map(str.isalnum, phrase)) for phrase in options.replacements or {}):
         message = "Each key of `replacements` needs a letter or a digit, since words are replaced."
         raise Refusal(Code.INVALID_REQUEST, message, param="replacements")

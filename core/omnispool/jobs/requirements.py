@@ -46,7 +46,11 @@ def features_known(model: type[BaseModel], prefix: str = "") -> Iterator[str]:
                 yield from features_known(member, f"{prefix}{name}.")
 
 
-SUPPORTED_FOR_JOBS = sorted(set(features_known(JobSpec)) - FIRST_RELEASE_OF_JOBS)
+# These two come from no request. A worker gives them to a job that it splits, and to its steps.
+HAS_STEPS, IS_A_STEP = "has_steps", "is_a_step"
+SUPPORTED_FOR_JOBS = sorted(
+    {*features_known(JobSpec), HAS_STEPS, IS_A_STEP} - FIRST_RELEASE_OF_JOBS
+)
 
 
 def job_requirements(options: JobOptions) -> list[str]:

@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from omnispool.schemas.requests import JobSpec, Task
-from omnispool.schemas.results import Notice, Result
+from omnispool.schemas.results import Notice, Result, is_absent
 
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 UNFINISHED: tuple[Status, ...] = ("queued", "running")
@@ -39,6 +39,13 @@ class Job(JobSummary):
     result: Result | None = None
 
 
+class JobProgress(BaseModel):
+    """Holds the data of a stream's `progress` event."""
+
+    status: Status
+    progress: float = Field(description="From 0 to 1.")
+
+
 class JobPage(BaseModel):
     """Holds one page of jobs, newest first."""
 
@@ -51,6 +58,9 @@ class Event(BaseModel):
     """Represents one entry in a job's history."""
 
     type: str = Field(examples=["queued", "started", "requeued", "succeeded"])
+    step: int | None = Field(
+        None, exclude_if=is_absent, description="Counted from 1, in an event of a step."
+    )
     at: datetime
     run: int
     attempt: int

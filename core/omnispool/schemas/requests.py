@@ -12,6 +12,7 @@ MAX_INPUTS = 32
 MAX_URI_LENGTH = 8192
 MAX_SPEAKERS = 100
 MAX_REPLACEMENTS = 5000
+MAX_TIME_SECONDS = 365 * 86_400
 
 StopStrings = Annotated[
     list[Annotated[str, Field(min_length=1, max_length=200)]],
@@ -74,6 +75,15 @@ class JobOptions(BaseModel):
     )
     replacements: Annotated[Replacements | None, _FOR_TRANSCRIPTS] = Field(
         None, description="Words to replace in the transcript, each with what to put in its place."
+    )
+    start: float | None = Field(
+        None,
+        ge=0,
+        le=MAX_TIME_SECONDS,
+        description="Read from this second on. Times stay the file's.",
+    )
+    end: float | None = Field(
+        None, gt=0, le=MAX_TIME_SECONDS, description="Read up to this second."
     )
     audio_track: int | None = Field(None, ge=0, le=999, description="Counted from 0.")
     channels: Literal["mix", "split"] = Field(

@@ -121,8 +121,14 @@ class InputSummary(BaseModel):
     """Says what one input turned out to hold."""
 
     kind: Literal["audio", "video", "image"]
+    start: float | None = Field(None, exclude_if=is_absent, description="Only if the job set it.")
     duration: float = Field(description="Seconds decoded.")
     track: int | None = Field(None, description="The audio track that was read, counted from 0.")
+
+    @property
+    def end(self) -> float:
+        """Gives the time in the file at which decoding ended."""
+        return round((self.start or 0) + self.duration, 3)
 
 
 class Usage(BaseModel):

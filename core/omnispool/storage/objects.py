@@ -121,6 +121,12 @@ class ObjectStore:
         with self._own_bucket():
             self._s3.put_object(Bucket=self.bucket, Key=key, Body=data, ContentType=content_type)
 
+    def put_large(self, key: str, file: IO[bytes]) -> None:
+        """Writes a file of any size in the service's bucket, in parts if it needs them."""
+        file.seek(0)
+        with self._own_bucket():
+            self._s3.upload_fileobj(file, self.bucket, key)
+
     def read(self, uri: S3Uri, offset: int, length: int, etag: str | None = None) -> ObjectRange:
         """Returns a range of a job's input. With `etag`, the object must still be that version."""
         condition: dict[str, Any] = {"IfMatch": etag} if etag else {}

@@ -95,6 +95,11 @@ def upload_prefix(job_id: str) -> str:
     return f"{UPLOADS}{job_id}/"
 
 
+def download_prefix(job_id: str) -> str:
+    """Returns the prefix of the copy of a URL that a job's steps read."""
+    return f"{upload_prefix(job_id)}download/"
+
+
 def result_prefix(job_id: str, lease: int | None = None) -> str:
     """Returns the prefix of a job's results.
 

@@ -18,9 +18,11 @@ from sqlalchemy import (
     update,
 )
 
+from omnispool.schemas.jobs import UNFINISHED
 from omnispool.settings import DAY_SECONDS
-from omnispool.storage.uris import result_prefix, upload_prefix
+from omnispool.storage.uris import download_prefix, result_prefix, upload_prefix
 from omnispool.store.database import Database, now
+from omnispool.store.jobs.queries import NOT_A_STEP
 from omnispool.store.jobs.submissions import IDEMPOTENCY_SECONDS
 from omnispool.store.statistics import HISTORY_DAYS
 from omnispool.store.tables import (
@@ -65,7 +67,7 @@ def forget_bookkeeping(database: Database) -> None:
 
 
 def _ended_before(days: float) -> ColumnElement[bool]:
-    return JobRow.finished_at < now(-days * DAY_SECONDS)
+    return and_(JobRow.finished_at < now(-days * DAY_SECONDS), NOT_A_STEP)
 
 
 def is_expired(days: float) -> ColumnElement[bool]:
@@ -137,5 +139,7 @@ def owned_prefixes(database: Database, job_ids: Collection[str]) -> dict[str, tu
         prefixes = [upload_prefix(job_id)] if holds_uploads else []
         if status in ("running", "succeeded"):
             prefixes.append(result_prefix(job_id, lease))
+        if status in UNFINISHED:
+            prefixes.append(download_prefix(job_id))
         owned[job_id] = tuple(prefixes)
     return owned

@@ -111,3 +111,9 @@ def webhook_secret(database: Database, owner: str) -> str:
     with database.transaction() as connection:
         query = select(OwnerRow.webhook_secret).where(OwnerRow.name == owner)
         return connection.execute(query).scalar_one()
+
+
+def is_revoked(database: Database, key_id: str) -> bool:
+    """Says whether a key that was valid has been revoked since."""
+    with database.transaction() as connection:
+        return connection.scalar(select(KeyRow.revoked_at).filter_by(id=key_id)) is not None

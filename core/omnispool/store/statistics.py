@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from sqlalchemy import ColumnElement, Float, func, literal_column, select, text
 
 from omnispool.store.database import Database, now
-from omnispool.store.jobs.queries import visible
+from omnispool.store.jobs.queries import NOT_A_STEP, visible
 from omnispool.store.tables import DeliveryRow, IngestionRow, JobRow, MinuteRow
 
 HISTORY_DAYS = 7
@@ -22,7 +22,7 @@ _SUM_MINUTES = text(f"""
         percentile_cont(0.5) WITHIN GROUP (ORDER BY latency) FILTER (WHERE status = 'succeeded'),
         percentile_cont(0.95) WITHIN GROUP (ORDER BY latency) FILTER (WHERE status = 'succeeded')
     FROM jobs, LATERAL (SELECT date_part('epoch', finished_at - queued_at) AS latency) AS derived
-    WHERE finished_at >= (
+    WHERE parent_id IS NULL AND finished_at >= (
         SELECT coalesce(
             max(minute) - interval '1 minute',
             date_trunc('minute', now()) - interval '{HISTORY_DAYS} days'
@@ -43,6 +43,7 @@ class Backlog:
 
     queued: int = 0  # with the objects of ingestions that have no job yet
     running: int = 0
+    queued_steps: int = 0  # of jobs that count as running
     oldest_seconds: float = 0
     per_minute: float = 0  # ended lately
 
@@ -82,12 +83,13 @@ def backlogs(database: Database) -> dict[str, Backlog]:
         .where(
             JobRow.status == literal_column("'queued'"),
             ~JobRow.paused,
+            NOT_A_STEP,
         )
         .group_by(JobRow.model)
     )
-    running = (
-        select(JobRow.model, func.count()).where(JobRow.status == "running").group_by(JobRow.model)
-    )
+    by_model = select(JobRow.model, func.count()).group_by(JobRow.model)
+    running = by_model.where(JobRow.status == "running", NOT_A_STEP)
+    steps = by_model.where(JobRow.status == "queued", ~NOT_A_STEP)
     ingesting = select(IngestionRow.request, IngestionRow.tally).where(
         IngestionRow.status == "running"
     )
@@ -105,6 +107,8 @@ def backlogs(database: Database) -> dict[str, Backlog]:
             found[model] = Backlog(count, oldest_seconds=max(0, wait))
         for model, count in connection.execute(running):
             found[model].running = count
+        for model, count in connection.execute(steps):
+            found[model].queued_steps = count
         for request, tally in connection.execute(ingesting):
             if not request.get("dry_run"):
                 found[request["job"]["model"]].queued += tally.get("pending", 0)

@@ -70,7 +70,7 @@ class KeyRow(Base):
 
 
 class JobRow(Base):
-    """Holds a job: its request, its state, its lease and its result."""
+    """Holds a job or one of its steps: its request, its state, its lease and its result."""
 
     __tablename__ = "jobs"
 
@@ -118,8 +118,26 @@ class JobRow(Base):
     error_message: Mapped[str | None]
     result: Mapped[dict[str, Any] | None]
     media_seconds: Mapped[float | None]
+    # How often text that it gave out while it ran has been withdrawn.
+    edition: Mapped[Counter]
+
+    # Not NULL while the job waits for its steps, and has no worker.
+    steps_left: Mapped[int | None]
+    # Only a step has these: its job, its place from 1, its instructions and its share of the work.
+    parent_id: Mapped[JobId | None]
+    step_number: Mapped[int | None]
+    step: Mapped[dict[str, Any] | None]
+    step_share: Mapped[float | None]
 
     __table_args__ = (
+        CheckConstraint(
+            "num_nulls(parent_id, step_number, step, step_share) IN (0, 4)", "whole_step"
+        ),
+        Index(
+            "jobs_steps", "parent_id", "step_number", unique=True,
+            postgresql_where=text("parent_id IS NOT NULL"),
+        ),
+        Index("jobs_awaiting_steps", "model", postgresql_where=text("steps_left IS NOT NULL")),
         CheckConstraint(
             "status IN ('queued', 'running', 'succeeded', 'failed', 'cancelled')", "known_status"
         ),
@@ -151,7 +169,7 @@ class JobRow(Base):
         Index("jobs_by_uri", "uri_digests", postgresql_using="gin"),
         Index(
             "jobs_queued", "model", "priority", "published_at", "id",
-            postgresql_include=["not_before", "paused"],
+            postgresql_include=["not_before", "paused", "parent_id"],
             postgresql_where=text("status = 'queued'"),
         ),
         Index(
@@ -192,6 +210,7 @@ class EventRow(Base):
     id: Mapped[int] = mapped_column(BigInteger, Identity(), primary_key=True)
     job_id: Mapped[JobId] = mapped_column(index=True)
     type: Mapped[str]
+    step: Mapped[int | None]
     at: Mapped[Stamp]
     run: Mapped[int]
     attempt: Mapped[int]
@@ -201,13 +220,25 @@ class EventRow(Base):
 
 
 class CheckpointRow(Base):
-    """Holds what the model made of one window, until the job ends."""
+    """Holds what the model made of one window, until its job or step succeeds."""
 
     __tablename__ = "job_checkpoints"
 
     job_id: Mapped[JobId] = mapped_column(primary_key=True)
     window: Mapped[str] = mapped_column(primary_key=True)
     content: Mapped[dict[str, Any]]
+
+
+class SegmentBatchRow(Base):
+    """Holds segments for those who stream a job, until it succeeds."""
+
+    __tablename__ = "job_segments"
+
+    job_id: Mapped[JobId] = mapped_column(primary_key=True)
+    step: Mapped[int] = mapped_column(primary_key=True)
+    number: Mapped[int] = mapped_column(primary_key=True)
+    segments: Mapped[list[dict[str, Any]]] = mapped_column(JSON)
+    is_last: Mapped[bool]
 
 
 class IdempotencyRow(Base):

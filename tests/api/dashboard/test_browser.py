@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.media import silence, speech, tone, wav
+from tests.support.media import scale, silence, speech, tone, wav
 from tests.support.scripted import script
 from tests.support.voices import TEXT, dialogue, saying
 
@@ -54,7 +54,7 @@ def test_markup_stays_text_and_the_page_follows_a_job_to_its_end(page, service, 
     (path := tmp_path / "<img src=x onerror=alert(1)>.wav").write_bytes(wav(tone(1)))
     job = service.client.submit(path, **script(say=MARKUP, sleep=3), metadata={MARKUP: MARKUP})
     page.goto(f"/dashboard/jobs/{job.id}")
-    expect(page.get_by_text("The result appears here")).to_be_visible()
+    expect(page.get_by_text("The text appears here")).to_be_visible()
     expect(page.locator(".transcript span")).to_have_text(MARKUP)
     asked = service.client.submit(path, model="qwen2-audio-7b", prompt=MARKUP)
     page.goto(f"/dashboard/jobs/{asked.id}")
@@ -108,3 +108,19 @@ def test_each_page_fits_a_phone(page, path):
     page.set_viewport_size({"width": 360, "height": 740})
     page.goto(f"/dashboard{path}")
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
+
+
+def test_a_running_jobs_page_shows_its_text_as_it_comes(page, service, tmp_path):
+    uri = service.put("streamed/on a page.wav", wav(scale(24)[0]))
+    gate = tmp_path / "gate"
+    job = service.client.submit(uri, **script(each_tone=True, hold=[1230, str(gate)], say=MARKUP))
+    try:
+        page.goto(f"/dashboard/jobs/{job.id}")
+        expect(page.locator("[data-stream] li").first).to_have_text(f"0:00{MARKUP}")
+        with page.expect_response(lambda reply: reply.url.endswith(job.id)):
+            pass  # the page has refreshed itself
+        expect(page.locator("[data-stream] li").first).to_be_visible()
+    finally:
+        gate.touch()
+    expect(page.locator("h1")).to_contain_text("succeeded")
+    expect(page.locator("[data-stream]")).to_have_count(0)

@@ -4,6 +4,7 @@ import json
 import uuid
 from functools import partial
 
+import numpy as np
 import openai
 import pytest
 import srt
@@ -16,7 +17,7 @@ from openai.types.audio import (
     TranslationVerbose,
 )
 
-from tests.support.media import SAMPLE
+from tests.support.media import SAMPLE, silence, speech, wav
 from tests.support.voices import CHANGE, TEXT, dialogue
 
 SAY = json.dumps({"say": "Hello there."})  # the scripted engine's script travels as the prompt
@@ -88,7 +89,7 @@ def test_word_times_and_speakers_follow_the_packages_types(account):
     "option",
     [
         {"timestamp_granularities": ["word"]},
-        {"stream": True},
+        {"stream": True, "response_format": "srt"},
         {"include": ["logprobs"]},
         {"timestamp_granularities": ["letter"]},
         {"chunking_strategy": {"type": "server_vad"}},
@@ -127,3 +128,31 @@ def test_a_failed_job_is_an_error_that_the_client_does_not_repeat(account):
         client.audio.transcriptions.create(file=SAMPLE, model="whisper-1", prompt='{"raise": "x"}')
     assert [job["run"] for job in jobs()] == [1, 1]
     assert "scripted" in [model.id for model in client.models.list()]
+
+
+def test_streamed_deltas_add_up_to_the_text(account):
+    client, _ = account
+    recording = ("talk.wav", wav(np.concatenate([speech(), silence(1)] * 3)))
+    create = partial(client.audio.transcriptions.create, model="whisper-1", stream=True)
+    *deltas, done = create(file=recording, prompt=SAY)
+    assert {delta.type for delta in deltas} == {"transcript.text.delta"}
+    assert done.type == "transcript.text.done"
+    assert "".join(delta.delta for delta in deltas) == done.text
+    assert done.text == " ".join(["Hello there."] * len(deltas))
+    assert len(deltas) > 1
+    with pytest.raises(openai.APIError, match="is not audio"):
+        list(create(file=("notes.mp3", b"no sound here")))
+
+
+@pytest.mark.lengthy
+def test_a_diarized_stream_ends_with_each_speakers_segments(account):
+    client, _ = account
+    events = client.audio.transcriptions.create(
+        file=("talk.wav", dialogue()),
+        model="whisper-1",
+        prompt=json.dumps({"say": f"{TEXT} {TEXT}"}),
+        response_format="diarized_json",
+        stream=True,
+    )
+    segments = [event for event in events if event.type == "transcript.text.segment"]
+    assert [(segment.speaker, segment.text) for segment in segments] == [("A", TEXT), ("B", TEXT)]

@@ -9,7 +9,7 @@ from omnispool.schemas.ingestions import IngestionRequest
 from omnispool.schemas.requests import JobSpec
 from omnispool.store import expiry, keys
 from omnispool.store.ingestions import controls, records
-from omnispool.store.jobs import transitions
+from omnispool.store.jobs import leases, transitions
 from omnispool.store.jobs.submissions import create_job
 from omnispool.store.jobs.turns import waiting_lines
 from tests.support.databases import counting_work, insert_items, insert_jobs, insert_rows, sql
@@ -60,7 +60,7 @@ def test_choosing_whose_turn_it_is_reads_only_the_head_of_each_line(empty):
     with counting_work(empty) as work:
         for _ in range(15):  # by when psycopg has prepared the statements, and plans change
             lines = waiting_lines(empty, Lane("m", "normal"))
-            (claim,) = transitions.claim_first_of(empty, lines[-1], 1, "worker", 60)
+            (claim,) = leases.claim_first_of(empty, lines[-1], 1, "worker", 60)
             assert claim.owner == "owner 4"
     assert len(lines) == 5
     assert work.rows_read < 15 * 30

@@ -9,8 +9,8 @@ from sqlalchemy.exc import IntegrityError
 from omnispool.errors import Code, Outage, TransientFault
 from omnispool.queue.publisher import Lane
 from omnispool.schemas.results import Result
-from omnispool.store.jobs import transitions
-from omnispool.store.jobs.checkpoints import load_checkpoints, save_checkpoint
+from omnispool.store.jobs import leases, transitions
+from omnispool.store.jobs.checkpoints import Advance, load_checkpoints, save_advance
 from omnispool.store.jobs.turns import waiting_lines
 from omnispool.store.tables import JobRow
 from tests.support.claims import claim_job
@@ -37,16 +37,16 @@ def test_one_of_many_claims_wins(cluster, submit):
 
 def test_a_stale_lease_changes_nothing(cluster, claim):
     database, stale = cluster.database, claim.lease
-    transitions.renew(database, [stale], -1)
+    leases.renew(database, [stale], -1)
     fresh = eventually(lambda: claim_job(database, stale.job_id, "second", 60)).lease
     before = cluster.client.get(stale.job_id), cluster.client.events(stale.job_id)
 
-    assert transitions.renew(database, [stale, fresh], 60) == {stale}
+    assert leases.renew(database, [stale, fresh], 60) == {stale}
     assert not transitions.succeed(database, stale, result("stale"))
     transitions.fail(database, stale, FAULT)
     transitions.retry_later(database, claim, FAULT, cluster.settings)
     transitions.hand_back(database, stale, FAULT)
-    save_checkpoint(database, stale, "window", {}, 0.5, 60)
+    save_advance(database, stale, Advance(0.5, {"window": {}}), 60)
 
     assert (cluster.client.get(stale.job_id), cluster.client.events(stale.job_id)) == before
     assert load_checkpoints(database, stale.job_id) == {}
@@ -58,7 +58,7 @@ def test_a_stale_lease_changes_nothing(cluster, claim):
 
 def test_a_lease_is_written_only_once_a_tenth_of_it_is_used(cluster, claim):
     def expiry_after_renewing(seconds):
-        assert transitions.renew(cluster.database, [claim.lease], seconds) == set()
+        assert leases.renew(cluster.database, [claim.lease], seconds) == set()
         query = "SELECT lease_expires_at FROM jobs WHERE id = :id"
         return cluster.sql(query, id=claim.lease.job_id)[0][0]
 
@@ -68,7 +68,7 @@ def test_a_lease_is_written_only_once_a_tenth_of_it_is_used(cluster, claim):
 
 
 def test_a_checkpoint_renews_the_lease(cluster, claim):
-    save_checkpoint(cluster.database, claim.lease, "window", {}, 0.5, 1000)
+    save_advance(cluster.database, claim.lease, Advance(0.5, {"window": {}}), 1000)
     query = "SELECT lease_expires_at - now() FROM jobs WHERE id = :id"
     assert cluster.sql(query, id=claim.lease.job_id)[0][0].total_seconds() > 900
 
@@ -115,7 +115,7 @@ def test_batches_of_claims_take_the_oldest_jobs_and_none_twice(cluster, submit):
     (line,) = [line for line in lines if line.owner == owner]
 
     def claim_four(worker):
-        claims = transitions.claim_first_of(cluster.database, line, 4, worker, 60)
+        claims = leases.claim_first_of(cluster.database, line, 4, worker, 60)
         return [claim.lease.job_id for claim in claims]
 
     assert sorted(claim_four("first")) == jobs[:4]

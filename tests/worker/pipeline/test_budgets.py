@@ -13,8 +13,10 @@ from omnispool.schemas.requests import JobSpec
 from omnispool_worker.engine.request_scheduler import RunningJob
 from omnispool_worker.families.base import Span, Transcription
 from omnispool_worker.media.decoder.pool import Decoders
+from omnispool_worker.pipeline.attempt import Assignment
 from omnispool_worker.pipeline.budgets import WorkerBudgets, make_budgets
 from omnispool_worker.pipeline.executor import PipelineExecutor
+from omnispool_worker.pipeline.recorder import Recorder
 from tests.support.cluster import eventually, until_running
 from tests.support.media import tone, wav
 from tests.support.scripted import ScriptedEngine, ScriptedFamily, script
@@ -62,11 +64,13 @@ class Transcriber:
         return await self.engine.generate(request, job.name)
 
     async def transcribe(self, uri):
-        async def save_checkpoint(*_):
+        async def save(_advance):
             pass
 
         spec = JobSpec(task="transcribe", model="m", inputs=[{"uri": uri}], **script())
-        return await self._pipeline.run(spec, RunningJob(new_id("job")), {}, save_checkpoint)
+        return await self._pipeline.run(
+            Assignment(spec, RunningJob(new_id("job")), Recorder({}, save))
+        )
 
 
 @pytest.fixture

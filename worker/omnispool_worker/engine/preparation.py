@@ -66,6 +66,7 @@ class VllmPreparer:
             encoder_tokens=processor.mm_encoder_cache_size,
             items_per_prompt=dict(limits),
             vllm_model_config=config,
+            batches_slow_each_request=processor.vllm_config.device_config.device_type == "cpu",
         )
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -11,7 +11,7 @@ import structlog
 
 from omnispool.errors import Code, OmnispoolError, Outage, SetupError, TransientFault
 from omnispool.settings import Settings
-from omnispool.store.jobs.transitions import Claim, Lease
+from omnispool.store.jobs.leases import Claim, Lease
 from omnispool_worker.engine.host import EngineHost
 from omnispool_worker.helper_models.pool import ModelHelpers
 from omnispool_worker.job_processes.channel import Channel, ChannelClosed
@@ -24,6 +24,7 @@ log = structlog.get_logger()
 
 # Each keeps about one more core busy with its decoders. On a CPU, the engine needs most of them.
 _CORES_A_PROCESS = {"cuda": 2, "cpu": 16}
+_DECODING_STEPS_A_PROCESS = {"cuda": 2, "cpu": 1}
 _MOST_BY_DEFAULT = 8
 _PING_SECONDS = 10
 
@@ -45,6 +46,7 @@ class JobProcesses:
     ) -> None:
         model = host.engine.model
         self.count = settings.worker_job_processes or default_count(model.device)
+        self.steps_at_once = self.count * _DECODING_STEPS_A_PROCESS[model.device]
         self.ready = asyncio.Event()  # set while at least one can take a job
         self._launcher, self._host = launcher, host
         self._stall_seconds = settings.engine_stall_seconds
@@ -57,14 +59,14 @@ class JobProcesses:
         """Starts them, and replaces any that dies or hangs. Raises if one cannot be started."""
         await asyncio.gather(*(self._keep_one_alive() for _ in range(self.count)))
 
-    async def run(self, claim: Claim, job: AssignedJob) -> Success | None:
+    async def run(self, claim: Claim, job: AssignedJob) -> Success | Claim | None:
         """Runs the job in the process that has the fewest, as `JobProcess.run` does."""
         if not self._living:
             raise Outage("The worker's job processes are being restarted.")
         process, name = min(self._living, key=lambda each: len(each.jobs)), job.running.name
         process.jobs[name] = job
         try:
-            success: Success | None = await process.channel.call("run", claim, name)
+            outcome: Success | Claim | None = await process.channel.call("run", claim, name)
         except ChannelClosed:
             message = (
                 "The process that ran the job died or hung. Check the worker's log, and whether "
@@ -73,7 +75,7 @@ class JobProcesses:
             raise TransientFault(Code.WORKER_LOST, message) from None
         finally:
             del process.jobs[name]
-        return success
+        return outcome
 
     def stop(self, name: str, lease: Lease) -> None:
         """Has the job stopped by whichever process runs it."""

@@ -16,12 +16,14 @@ from threadpoolctl import threadpool_limits
 
 from omnispool.errors import Outage
 from omnispool.models.catalogue import ModelEntry
+from omnispool.queue.publisher import JobQueue
 from omnispool.schemas.results import Result
 from omnispool.settings import Settings
 from omnispool.storage.objects import ObjectStore
 from omnispool.store.database import Database
-from omnispool.store.jobs.checkpoints import load_checkpoints, save_checkpoint
-from omnispool.store.jobs.transitions import Claim, Lease, find_lost
+from omnispool.store.jobs.checkpoints import Advance, load_checkpoints, save_advance
+from omnispool.store.jobs.leases import Claim, Lease, find_lost
+from omnispool.store.jobs.steps import agree
 from omnispool_worker.engine.request_scheduler import RunningJob
 from omnispool_worker.families.base import Family
 from omnispool_worker.job_processes.channel import Channel
@@ -29,8 +31,12 @@ from omnispool_worker.job_processes.proxies import BudgetProxy, EngineProxy, Mod
 from omnispool_worker.job_processes.result_writer import ResultWriter
 from omnispool_worker.media.decoder.pool import Decoders
 from omnispool_worker.metrics import Success
+from omnispool_worker.pipeline.attempt import Assignment
 from omnispool_worker.pipeline.budgets import WorkerBudgets
 from omnispool_worker.pipeline.executor import PipelineExecutor
+from omnispool_worker.pipeline.readings import Reading
+from omnispool_worker.pipeline.recorder import Recorder
+from omnispool_worker.pipeline.splitter import Splitter, StretchStep
 
 log = structlog.get_logger()
 
@@ -38,6 +44,8 @@ log = structlog.get_logger()
 _DATABASE_CONNECTIONS = 3
 _THREADS = 64
 _CANCEL_SECONDS = 0.5  # how soon a job that is no longer ours is stopped
+
+_Outcome = Result | Reading[Any] | None
 
 
 class JobStopped(Outage):
@@ -49,7 +57,7 @@ class JobProcess:
 
     def __init__(self, settings: Settings, entry: ModelEntry, family: type[Family]) -> None:
         self._settings, self._entry, self._family = settings, entry, family
-        self._pipelines: dict[Lease, asyncio.Task[Result]] = {}
+        self._pipelines: dict[Lease, asyncio.Task[_Outcome]] = {}
 
     def serve(self, connection: socket.socket) -> None:
         """Blocks until the main process hangs up."""
@@ -70,6 +78,9 @@ class JobProcess:
         self._engine = EngineProxy(channel, preparer)
         self._database, objects = Database(settings, _DATABASE_CONNECTIONS), ObjectStore(settings)
         self._writer = ResultWriter(self._database, objects)
+        self._new_splitter = partial(
+            Splitter, settings, self._database, objects, JobQueue(settings), family.model.device
+        )
         self._executor = PipelineExecutor(
             settings,
             self._entry,
@@ -90,10 +101,16 @@ class JobProcess:
         """Returns a request that has been given a place in the engine."""
         return await self._engine.prepare(ticket)
 
-    async def run(self, claim: Claim, name: str) -> Success | None:
-        """Returns None if the result came too late, and raises what keeps the job from one."""
-        structlog.contextvars.bind_contextvars(job_id=claim.lease.job_id, attempt=claim.attempt)
-        self._pipelines[claim.lease] = pipeline = asyncio.create_task(self._process(claim, name))
+    async def run(self, claim: Claim, name: str) -> Success | Claim | None:
+        """Runs a job or a step, and raises what keeps it from ending well.
+
+        Returns None if it waits for others or came too late. A job's last step returns a claim of
+        that job.
+        """
+        structlog.contextvars.bind_contextvars(**claim.log_fields)
+        splitter = None if claim.step else self._new_splitter(claim)
+        pipeline = asyncio.create_task(self._process(claim, name, splitter))
+        self._pipelines[claim.lease] = pipeline
         try:
             await asyncio.wait([pipeline])
         finally:
@@ -102,8 +119,12 @@ class JobProcess:
             log.info("job stopped")
             raise JobStopped("The worker was shut down.")
         result, started = pipeline.result(), time.monotonic()
-        if not await self._writer.store(claim.lease, result):
+        if isinstance(result, Reading):
+            return await self._writer.store_step(claim, result, self._settings.lease_seconds)
+        if result is None or not await self._writer.store(claim.lease, result):
             return None
+        if splitter:
+            await splitter.remove_download()
         log.info("job succeeded", media_seconds=result.duration)
         around = {"queue": claim.waited_seconds, "store": time.monotonic() - started}
         return Success(result.model, result.duration, result.usage, result.timings | around)
@@ -121,18 +142,32 @@ class JobProcess:
                     for lost in await asyncio.to_thread(find_lost, self._database, leases):
                         self.stop(lost)
 
-    async def _process(self, claim: Claim, name: str) -> Result:
-        async def save(window: str, content: dict[str, Any], progress: float) -> None:
-            values = (window, content, progress, self._settings.lease_seconds)
-            # A lost checkpoint only costs time, and only after a crash.
-            with suppress(Outage):
-                await asyncio.to_thread(save_checkpoint, self._database, claim.lease, *values)
+    async def _process(self, claim: Claim, name: str, splitter: Splitter | None) -> _Outcome:
+        database, lease = self._database, claim.lease
+
+        async def save(advance: Advance) -> None:
+            seconds = self._settings.lease_seconds
+            await asyncio.to_thread(save_advance, database, lease, advance, seconds)
+
+        async def agree_with_other_steps(name: str, proposal: str | None) -> str | None:
+            return await asyncio.to_thread(agree, database, lease.user_job_id, name, proposal)
 
         checkpoints = {}
-        if claim.lease.number > 1:
-            checkpoints = await asyncio.to_thread(
-                load_checkpoints, self._database, claim.lease.job_id
+        if lease.number > 1 and not claim.has_steps:
+            checkpoints = await asyncio.to_thread(load_checkpoints, database, lease.job_id)
+        work = Assignment(
+            claim.spec,
+            RunningJob(name, claim.spec.priority, claim.owner),
+            Recorder(checkpoints, save, is_step=bool(claim.step)),
+            splitter,
+            on_inputs_fetched=partial(self._channel.tell, "inputs_fetched", name),
+        )
+        if claim.step:
+            work = replace(
+                work,
+                step=StretchStep.model_validate(claim.step),
+                seconds_used=claim.step_age_seconds,
+                agree=agree_with_other_steps,
+                on_decoded=partial(self._channel.tell, "decoded", name),
             )
-        job = RunningJob(name, claim.spec.priority, claim.owner)
-        fetched = partial(self._channel.tell, "inputs_fetched", name)
-        return await self._executor.run(claim.spec, job, checkpoints, save, fetched)
+        return await self._executor.run(work)

@@ -9,6 +9,7 @@ from functools import partial
 from typing import TypeVar
 
 import structlog
+from pydantic import BaseModel
 
 from omnispool.errors import Outage
 from omnispool.formats.table import FORMATS, render
@@ -17,7 +18,8 @@ from omnispool.storage.objects import ObjectStore
 from omnispool.storage.uris import result_prefix
 from omnispool.store.database import Database
 from omnispool.store.jobs import transitions
-from omnispool.store.jobs.transitions import Lease
+from omnispool.store.jobs.leases import Claim, Lease
+from omnispool.store.jobs.steps import succeed_step
 from omnispool_worker.outages import retry_through_outage
 
 log = structlog.get_logger()
@@ -54,6 +56,17 @@ class ResultWriter:
                 self._committed.remove(lease)
                 return True
         return await self._in_thread(self._commit_alone, lease, result, keys)
+
+    async def store_step(
+        self, claim: Claim, outcome: BaseModel, lease_seconds: float
+    ) -> Claim | None:
+        """Commits what came of a step. If it was the last, returns a claim of its job."""
+
+        def commit() -> Claim | None:
+            content = outcome.model_dump(mode="json")
+            return retry_through_outage(succeed_step, self._database, claim, content, lease_seconds)
+
+        return await self._in_thread(commit)
 
     async def _in_thread(self, function: Callable[..., T], *arguments: object) -> T:
         run_in_context = partial(copy_context().run, function, *arguments)

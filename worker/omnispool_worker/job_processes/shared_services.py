@@ -24,6 +24,7 @@ class AssignedJob:
 
     running: RunningJob
     on_inputs_fetched: Callable[[], None]
+    on_decoded: Callable[[], None] = lambda: None
 
 
 class SharedServices:
@@ -70,6 +71,10 @@ class SharedServices:
     def inputs_fetched(self, job_name: str) -> None:
         """Notes that the job no longer downloads."""
         self.jobs[job_name].on_inputs_fetched()
+
+    def decoded(self, job_name: str) -> None:
+        """Notes that all of a step's windows have been started."""
+        self.jobs[job_name].on_decoded()
 
     async def helper_weights(self, role: HelperRole) -> Weights:
         """Returns the helper model for a role."""

@@ -14,6 +14,7 @@ from omnispool_worker.media.audio.wav import WavLength, dialogic_header, wav_len
 from omnispool_worker.media.decoder.block_file import BlockFile
 from omnispool_worker.media.joined_files import declared_end, starts_media
 from omnispool_worker.media.signatures import HEAD_BYTES, START_OF_MEDIA, other_kind_of_file
+from omnispool_worker.media.time_range import WHOLE_FILE, TimeRange
 
 # Self-contained formats only: a playlist (hls, concat, dash) would open other files.
 _IMAGE_FORMATS = "png_pipe jpeg_pipe webp_pipe bmp_pipe tiff_pipe gif_pipe ppm_pipe j2k_pipe"
@@ -54,12 +55,16 @@ class MediaName:
 class Media:
     """Represents an open file, or the first of several that were joined end to end."""
 
-    def __init__(self, whole: BlockFile, name: MediaName, limits: MediaLimits) -> None:
-        self.whole, self.name, self.limits = whole, name, limits
+    def __init__(
+        self, whole: BlockFile, name: MediaName, limits: MediaLimits, wanted: TimeRange = WHOLE_FILE
+    ) -> None:
+        self.whole, self.name, self.limits, self.wanted = whole, name, limits, wanted
         self.notices: list[Notice] = []
+        if not wanted.is_whole:
+            whole.expect_jumps()
         if not whole.size:
             raise self.fault(Code.EMPTY_FILE, "is empty (0 bytes).")
-        self.declared_end = declared_end(whole) or 0
+        self.declared_end = declared_end(whole, sparingly=not wanted.is_whole) or 0
         is_joined = self.declared_end and starts_media(whole, self.declared_end)
         self.size = self.declared_end if is_joined else whole.size
         self.file = whole.part(0, self.size)
@@ -70,6 +75,15 @@ class Media:
         self.oversized = "exceeds specified max pixel count" in log
         self._length_is_a_guess = "Estimating duration from bitrate" in log
         self.origin = (self.container.start_time or 0) / av.time_base
+
+    def reopened(self, wanted: TimeRange | None = None) -> "Media":
+        """Opens the same file again, with a position and warnings of its own."""
+        return Media(self.whole, self.name, self.limits, wanted or self.wanted)
+
+    def rewind(self) -> None:
+        """Goes back to the file's start. Its streams are new objects afterwards."""
+        fresh = self.reopened()
+        self.file, self.container, self._being_read = fresh.file, fresh.container, fresh._being_read
 
     def open_range(self, start: int, end: int | None = None) -> "Media":
         """Opens some of the bytes as a file of their own, whose warnings are added to ours."""
@@ -215,12 +229,12 @@ class Media:
         return seconds if 0 < seconds < self.size * 8 / _MIN_BITS_PER_SECOND else None
 
     def fraction_done(self, seconds_done: float, seconds_decoded: float) -> float:
-        """Returns how far `seconds_done` is through the file, by bytes if its length is unknown."""
+        """Returns how far `seconds_done` is through the range, by bytes if no length is known."""
         total = self.declared_seconds() if self.size == self.whole.size else None
         if total is None or total < seconds_decoded - 1:
             start, file = self._being_read
             total = seconds_decoded * self.whole.size / max(1, start + file.tell())
-        return min(1, seconds_done / total) if total else 0
+        return self.wanted.share_before(seconds_done, total)
 
     def check_declared_length(self) -> None:
         """Raises at once if the header says too long, and the file is large enough to be so."""
@@ -229,8 +243,8 @@ class Media:
             self.check_length(declared)
 
     def check_length(self, seconds: float) -> None:
-        """Raises if this length is over the limit."""
-        if seconds > self.limits.max_seconds:
+        """Raises if this time, or the range's end if that comes first, is over the limit."""
+        if min(seconds, self.wanted.limit) > self.limits.max_seconds:
             raise self.fault(
                 Code.MEDIA_TOO_LONG,
                 f"is longer than the limit of {self.limits.max_seconds:g} seconds "

@@ -10,14 +10,19 @@ _SIGNATURE_BYTES = 32
 _SEARCH_STEP_BYTES = 256 * 1024
 _FIRST_OGG_PAGE = re.compile(rb"OggS\0\x02\0{8}....\0{4}", re.DOTALL)
 _OGG_HEADER_BYTES = 27
+_OGG_PAGE = re.compile(rb"OggS\0[\0-\x07].{8}(....)(....)", re.DOTALL)  # its stream and its number
+_OGG_SAMPLES, _OGG_SAMPLE_BYTES = 8, 64 * 1024
 _TAG = re.compile(rb"ID3[\x02-\x04]\0|APETAGEX|LIST....INFO", re.DOTALL)
 
 
-def declared_end(file: BlockFile) -> int | None:
-    """Returns where the file's own structure says that it ends, in the formats that tell."""
+def declared_end(file: BlockFile, *, sparingly: bool = False) -> int | None:
+    """Returns where the file's own structure says that it ends, in the formats that tell.
+
+    With `sparingly`, an Ogg file is read whole only if samples of its pages suggest a join.
+    """
     head = file.read_at(0, 12)
     if head.startswith(b"OggS"):
-        return _next_ogg_link(file)
+        return None if sparingly and _seems_one_ogg_link(file) else _next_ogg_link(file)
     if head[4:8] == b"ftyp":
         return _end_of_movie(file)
     if head.startswith(b"\x1aE\xdf\xa3"):
@@ -82,6 +87,26 @@ def _search(file: BlockFile, pattern: re.Pattern[bytes], start: int) -> int | No
         if found := pattern.search(file.read_at(offset, step + _SIGNATURE_BYTES)):
             return offset + found.start()
     return None
+
+
+def _seems_one_ogg_link(file: BlockFile) -> bool:
+    """Each link has streams of its own, and counts their pages from 0."""
+    last_sample = file.size - _OGG_SAMPLE_BYTES
+    if last_sample < _OGG_SAMPLES * _OGG_SAMPLE_BYTES:
+        return False
+    latest_page: dict[bytes, int] = {}
+    for index in range(_OGG_SAMPLES + 1):
+        sample = file.read_at(last_sample * index // _OGG_SAMPLES, _OGG_SAMPLE_BYTES)
+        pages = _OGG_PAGE.findall(sample)
+        for stream, written in pages:
+            number = int.from_bytes(written, "little")
+            is_new = stream not in latest_page
+            if (is_new and (index or number)) or number <= latest_page.get(stream, -1):
+                return False
+            latest_page[stream] = number
+        if not pages:
+            return False
+    return True
 
 
 def _next_ogg_link(file: BlockFile) -> int | None:

@@ -97,8 +97,12 @@ class StreamDecoder:
             return 0
         return 0 if holds_only_tags(media.file, end) else unread
 
-    def report(self, seconds: float) -> None:
-        """Warns of what was lost, given where decoding ended."""
+    def forget_damage(self) -> None:
+        """Drops what has been counted, since it lay before the range that is wanted."""
+        self._damaged_packets, self._damaged_seconds, self._damaged_bytes = 0, 0.0, 0
+
+    def report_damage(self) -> None:
+        """Warns of the packets that could not be decoded."""
         media, kind = self._media, self._stream.type
         if self._damaged_packets:
             media.warn(
@@ -107,6 +111,11 @@ class StreamDecoder:
                 f"at least {self._damaged_seconds:.2f} s, and "
                 f"{self._damaged_bytes / media.whole.size:.0%} of the file.",
             )
+
+    def report(self, seconds: float) -> None:
+        """Warns of what was lost, given where the stream ended."""
+        self.report_damage()
+        media, kind = self._media, self._stream.type
         declared = media.declared_seconds(self._stream if self._stream.duration else None)
         if declared and max(seconds, self._others_end) < declared - _LENGTH_TOLERANCE_SECONDS:
             media.warn(

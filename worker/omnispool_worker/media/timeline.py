@@ -19,6 +19,10 @@ class Timeline:
         self._offset = start - media.origin
         self._warned = False
 
+    def anchor(self, timestamp: int, seconds: float) -> None:
+        """Says at what time this timestamp lies, after a jump that left the demuxer guessing."""
+        self._offset = seconds - timestamp * self._tick
+
     def seconds(self, timestamp: int) -> float:
         """Converts a timestamp to seconds since the file's start."""
         return timestamp * self._tick + self._offset

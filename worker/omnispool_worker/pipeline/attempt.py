@@ -1,31 +1,33 @@
 """What one attempt at a job has to work with."""
 
 import asyncio
-import hashlib
-from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from pathlib import PurePosixPath
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 from urllib.parse import unquote, urlsplit
 
 from pydantic import BaseModel
 
 from omnispool.models.catalogue import HelperRole, ModelEntry
-from omnispool.runtime.budgets import Held
 from omnispool.schemas.requests import JobSpec
 from omnispool.schemas.results import Notice, Usage, WarningCode
 from omnispool.storage.uris import without_secrets
 from omnispool_worker.engine.interface import Completion, EngineRequest
-from omnispool_worker.engine.request_scheduler import current_window
+from omnispool_worker.engine.request_scheduler import RunningJob
 from omnispool_worker.families.base import Family
 from omnispool_worker.helper_models.messages import Command, Weights
 from omnispool_worker.media.container import MediaLimits, MediaName
-from omnispool_worker.media.decoder.pool import Decoders, Source
+from omnispool_worker.media.decoder.pool import Decoders
+from omnispool_worker.media.stretches import Splitting, Stretch
+from omnispool_worker.media.time_range import TimeRange
 from omnispool_worker.metrics import stage
 from omnispool_worker.pipeline.budgets import JobBudgets
+from omnispool_worker.pipeline.recorder import Recorder
+from omnispool_worker.pipeline.sources import FileSource, S3Source
+from omnispool_worker.pipeline.splitter import Splitter, StretchStep
 
 
 class WindowOutcome(BaseModel):
@@ -47,7 +49,6 @@ class WindowOutcome(BaseModel):
         )
 
 
-P = TypeVar("P", bound=WindowOutcome)
 T = TypeVar("T")
 
 
@@ -61,22 +62,75 @@ class HelperModels(Protocol):
         """Returns a helper's answer."""
 
 
+async def _keep_own(_name: str, proposal: str | None) -> str | None:
+    return proposal
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """Says what an attempt is to do, and whom it tells. It has a splitter or a step, not both."""
+
+    spec: JobSpec
+    job: RunningJob
+    recorder: Recorder
+    splitter: Splitter | None = None
+    step: StretchStep | None = None
+    seconds_used: float = 0  # of the job's own `timeout`
+    # Gives the value under a name that all of a job's steps use, from this attempt's proposal.
+    agree: Callable[[str, str | None], Awaitable[str | None]] = _keep_own
+    on_inputs_fetched: Callable[[], None] = lambda: None
+    on_decoded: Callable[[], None] = lambda: None
+
+
 @dataclass
 class Attempt:
     """Holds everything that a task or a finishing step may use."""
 
-    spec: JobSpec
+    work: Assignment
     entry: ModelEntry
     family: Family
     limits: MediaLimits
     decoders: Decoders
     model_helpers: HelperModels
     budgets: JobBudgets
-    sources: list[Source]  # one for each input
+    sources: list[S3Source | FileSource]  # one for each input
     generate: Callable[[EngineRequest], Awaitable[Completion]]
-    save_checkpoint: Callable[[str, dict[str, Any], float], Awaitable[None]]
     allow_time_for: Callable[[float], None]  # told of each stretch of media, in seconds
-    checkpoints: dict[str, dict[str, Any]] = field(default_factory=dict)
+
+    @property
+    def spec(self) -> JobSpec:
+        """Gives the job's request."""
+        return self.work.spec
+
+    @property
+    def wanted(self) -> TimeRange:
+        """Gives the range that this attempt reads."""
+        step = self.work.step
+        return step.stretch.wanted if step else TimeRange(self.spec.start or 0, self.spec.end)
+
+    @property
+    def opens_the_job(self) -> bool:
+        """Says whether the job's first words are in this attempt's range."""
+        return self.wanted.start == (self.spec.start or 0)
+
+    @property
+    def known_stretch(self) -> Stretch | None:
+        """Gives this step's stretch, or the last that an earlier attempt at the job planned."""
+        planned = self.work.splitter.planned if self.work.splitter else []
+        step = self.work.step or (planned[-1] if planned else None)
+        return step.stretch if step else None
+
+    async def splitting(self) -> Splitting | None:
+        """Says how the job may be split. One that has been begun whole is left so."""
+        splitter = self.work.splitter
+        if splitter is None or self.work.recorder.checkpoints:
+            return None
+        return await splitter.splitting(self.sources[0].size)
+
+    async def add_step(self, stretch: Stretch) -> None:
+        """Has a step read this stretch of the first input."""
+        if self.work.splitter:
+            await self.work.splitter.add(stretch, self.sources[0])
 
     async def ask_model_helper(self, stage_name: str, command: Command) -> Any:
         """Returns a helper's answer, and counts the wait for it toward this stage."""
@@ -92,52 +146,6 @@ class Attempt:
             label = without_secrets(item.uri)
             path = item.uri if item.uri.startswith("s3://") else unquote(urlsplit(item.uri).path)
         return MediaName(label, PurePosixPath(path.strip()).suffix.lower().removeprefix("."))
-
-
-def window_key(*contents: Any) -> str:
-    """Names a checkpoint by content, so that it is never applied to a file that has changed."""
-    digest = hashlib.blake2b(digest_size=16)
-    for content in contents:
-        digest.update(content.tobytes() if hasattr(content, "tobytes") else repr(content).encode())
-    return digest.hexdigest()
-
-
-class WindowRunner(Generic[P]):
-    """Works on a job's windows side by side, and saves each as it is finished."""
-
-    def __init__(self, attempt: Attempt, kind: type[P], group: asyncio.TaskGroup) -> None:
-        self.tasks: list[asyncio.Task[P]] = []
-        self._attempt, self._kind, self._group = attempt, kind, group
-        self._unreported: deque[tuple[int, float]] = deque()
-        self._finished: set[int] = set()
-        self._progress = 0.0
-
-    def add(
-        self, key: str | None, progress: float, memory: Held, work: Callable[[], Awaitable[P]]
-    ) -> None:
-        """Starts a window, and releases `memory` once it is done. Without a key it is not saved."""
-        try:
-            task = self._group.create_task(self._run(len(self.tasks), key, work))
-        except RuntimeError:  # another window has just failed
-            memory.release()
-            raise
-        task.add_done_callback(lambda _: memory.release())
-        self._unreported.append((len(self.tasks), progress))
-        self.tasks.append(task)
-
-    async def _run(self, index: int, key: str | None, work: Callable[[], Awaitable[P]]) -> P:
-        current_window.set(str(index))
-        saved = self._attempt.checkpoints.pop(key, None) if key else None
-        outcome = await work() if saved is None else self._kind.model_validate(saved)
-        self._finished.add(index)
-        # Progress is the point up to which everything is done. Only the end makes it 1.
-        while self._unreported and self._unreported[0][0] in self._finished:
-            self._progress = max(self._progress, min(0.99, self._unreported.popleft()[1]))
-        if key and saved is None:
-            await self._attempt.save_checkpoint(
-                key, outcome.model_dump(mode="json"), self._progress
-            )
-        return outcome
 
 
 @asynccontextmanager

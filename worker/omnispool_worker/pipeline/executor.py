@@ -8,7 +8,6 @@ from typing import Any
 
 from omnispool.errors import Code, PermanentFault
 from omnispool.models.catalogue import ModelEntry
-from omnispool.schemas.requests import JobSpec
 from omnispool.schemas.results import Result
 from omnispool.settings import Settings
 from omnispool.storage.objects import ObjectStore
@@ -18,10 +17,11 @@ from omnispool_worker.families.base import Family
 from omnispool_worker.media.container import MediaLimits
 from omnispool_worker.media.decoder.pool import Decoders
 from omnispool_worker.metrics import StageClock, job_clock
-from omnispool_worker.pipeline.attempt import Attempt, HelperModels
+from omnispool_worker.pipeline.attempt import Assignment, Attempt, HelperModels
 from omnispool_worker.pipeline.budgets import JobBudgets, WorkerBudgets
 from omnispool_worker.pipeline.finishing import FINISHING_STEPS
-from omnispool_worker.pipeline.sources import open_source
+from omnispool_worker.pipeline.readings import Reading, join_readings
+from omnispool_worker.pipeline.sources import open_source, open_version
 from omnispool_worker.pipeline.tasks import TASK_FUNCTIONS
 
 # Generous, because a job shares the engine. Hangs are the watchdogs' business.
@@ -33,8 +33,9 @@ _SLOWEST_BYTES_A_SECOND = 1_000_000
 class _Deadline:
     """A job's own `timeout` is fixed. The default one grows with what the job has to do."""
 
-    def __init__(self, own_seconds: float | None) -> None:
-        self.timeout = asyncio.timeout(own_seconds or BASE_TIMEOUT_SECONDS)
+    def __init__(self, own_seconds: float | None, seconds_used: float) -> None:
+        seconds = own_seconds - seconds_used if own_seconds else BASE_TIMEOUT_SECONDS
+        self.timeout = asyncio.timeout(seconds)
         self._fixed = own_seconds is not None
 
     def allow_time_for(self, media_seconds: float) -> None:
@@ -69,52 +70,74 @@ class PipelineExecutor:
     budgets: WorkerBudgets
     model_helpers: HelperModels
 
-    async def run(
-        self,
-        spec: JobSpec,
-        job: RunningJob,
-        checkpoints: dict[str, dict[str, Any]],
-        save_checkpoint: Callable[[str, dict[str, Any], float], Awaitable[None]],
-        on_inputs_fetched: Callable[[], None] = lambda: None,
-    ) -> Result:
-        """Opens the job's inputs, runs its task and then the finishing steps."""
-        deadline = _Deadline(spec.timeout)
+    async def run(self, work: Assignment) -> Result | Reading[Any] | None:
+        """Returns a job's result, or a step's reading, or None if the job now waits for steps."""
+        spec = work.spec
+        deadline = _Deadline(spec.timeout, work.seconds_used)
         attempt = Attempt(
-            spec=spec,
+            work=work,
             entry=self.entry,
             family=self.family,
             limits=MediaLimits(self.settings.max_media_seconds, self.settings.max_frame_pixels),
             decoders=self.decoders,
             model_helpers=self.model_helpers,
-            budgets=JobBudgets(self.budgets, self.decoders, job, deadline.paused),
+            budgets=JobBudgets(self.budgets, self.decoders, work.job, deadline.paused),
             sources=[],
-            generate=lambda request: self.generate(request, job),
-            save_checkpoint=save_checkpoint,
+            generate=lambda request: self.generate(request, work.job),
             allow_time_for=deadline.allow_time_for,
-            checkpoints=checkpoints,
         )
         clock = StageClock()
         job_clock.set(clock)
         option_warnings = self.family.check(spec)
         try:
             async with deadline.timeout, AsyncExitStack() as stack:
-                for item in spec.inputs:
-                    opening = open_source(item.uri, self.objects, self.settings)
-                    source = await stack.enter_async_context(opening)
-                    attempt.sources.append(source)
-                    # A huge file takes long to read even if nothing is said in it.
-                    reading_seconds = source.size / _SLOWEST_BYTES_A_SECOND
-                    deadline.allow_time_for(reading_seconds / TIMEOUT_PER_MEDIA_SECOND)
-                on_inputs_fetched()
-                result = await TASK_FUNCTIONS[spec.task](attempt)
+                await self._open_inputs(attempt, stack)
+                work.on_inputs_fetched()
+                reading = await _read(attempt)
+                if reading is None:
+                    return None
+                if work.step:
+                    return reading.model_copy(update={"timings": clock.seconds})
+                result = await TASK_FUNCTIONS[spec.task].conclude(attempt, reading)
                 result.warnings = [*option_warnings, *result.warnings]
-                for step in FINISHING_STEPS:
-                    await step(attempt, result)
+                for finish in FINISHING_STEPS:
+                    await finish(attempt, result)
         except TimeoutError:
             if not deadline.timeout.expired():
                 raise
             allowed = f"{spec.timeout:g} s" if spec.timeout else "the default for its length"
             message = f"The job ran for longer than {allowed}. Submit it with a larger `timeout`."
             raise PermanentFault(Code.TIMEOUT, message) from None
-        result.timings = {name: round(seconds, 3) for name, seconds in clock.seconds.items()}
+        for name in reading.timings | clock.seconds:
+            seconds = reading.timings.get(name, 0) + clock.seconds.get(name, 0)
+            result.timings[name] = round(seconds, 3)
         return result
+
+    async def _open_inputs(self, attempt: Attempt, stack: AsyncExitStack) -> None:
+        work, wants_all = attempt.work, attempt.wanted.is_whole
+        if work.step:
+            attempt.sources.append(await open_version(work.step.source, self.objects))
+        elif work.splitter and (shared := await work.splitter.resume()):
+            attempt.sources.append(shared)
+        else:
+            for item in work.spec.inputs:
+                opening = open_source(item.uri, self.objects, self.settings, wants_all)
+                attempt.sources.append(await stack.enter_async_context(opening))
+        # A huge file takes long to read even if nothing is said in it.
+        reading_seconds = sum(source.size for source in attempt.sources) / _SLOWEST_BYTES_A_SECOND
+        attempt.allow_time_for(reading_seconds / TIMEOUT_PER_MEDIA_SECOND)
+
+
+async def _read(attempt: Attempt) -> Reading[Any] | None:
+    """Reads the media here, or else has steps read it and joins their readings once all are in."""
+    task, splitter = TASK_FUNCTIONS[attempt.spec.task], attempt.work.splitter
+    reading = None if splitter and splitter.is_fully_planned else await task.read(attempt)
+    if reading is not None:
+        await attempt.work.recorder.close()
+        return reading
+    readings = await splitter.outcomes(task.reading_type) if splitter else None
+    if not readings:
+        return None
+    whole = join_readings(readings, attempt.input_name(0))
+    attempt.allow_time_for(whole.inputs[0].duration)
+    return whole

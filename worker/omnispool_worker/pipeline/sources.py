@@ -5,12 +5,14 @@ import os
 import tempfile
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from dataclasses import dataclass
 from typing import IO
 
+from omnispool.errors import Code, PermanentFault, TransientFault
 from omnispool.settings import Settings
 from omnispool.storage.objects import ObjectRange, ObjectStore
 from omnispool.storage.uris import S3Uri
-from omnispool_worker.media.decoder.pool import Source
+from omnispool_worker.media.decoder.block_file import SMALL_BLOCK_BYTES
 from omnispool_worker.metrics import stage
 from omnispool_worker.pipeline.downloads import download, too_large
 
@@ -18,21 +20,29 @@ from omnispool_worker.pipeline.downloads import download, too_large
 _FIRST_READ_BYTES = 512 * 1024
 
 
+@dataclass(frozen=True)
+class ObjectVersion:
+    """Names an object as it was at one time."""
+
+    uri: str
+    etag: str
+
+
 class S3Source:
     """Reads an object by range, always from the version that the first range came from."""
 
-    def __init__(self, objects: ObjectStore, uri: S3Uri, first: ObjectRange) -> None:
+    def __init__(
+        self, objects: ObjectStore, uri: S3Uri, first: ObjectRange, is_shared: bool = False
+    ) -> None:
         self.size = first.object_size
-        self._objects, self._uri, self._etag = objects, uri, first.etag
-        self._whole = first.data if len(first.data) == self.size else None
+        self.version = ObjectVersion(str(uri), first.etag)
+        self._objects, self._head, self._is_shared = objects, first.data, is_shared
 
     async def read(self, offset: int, length: int) -> bytes:
         """Returns this range of the object."""
-        if self._whole is not None:
-            return self._whole[offset : offset + length]
-        read = self._objects.read
-        with stage("fetch"):
-            return (await asyncio.to_thread(read, self._uri, offset, length, self._etag)).data
+        if min(self.size, offset + length) <= len(self._head):
+            return self._head[offset : offset + length]
+        return (await _read(self._objects, self.version, offset, length, self._is_shared)).data
 
 
 class FileSource:
@@ -46,21 +56,53 @@ class FileSource:
         """Returns this range of the file."""
         return await asyncio.to_thread(os.pread, self._file.fileno(), length, offset)
 
+    async def copy_to(self, key: str, objects: ObjectStore) -> ObjectVersion:
+        """Stores the file in the service's bucket."""
+        # On a descriptor of its own, which boto3 closes.
+        with open(os.dup(self._file.fileno()), "rb") as file:  # noqa: PTH123
+            await asyncio.to_thread(objects.put_large, key, file)
+        etag, _ = await asyncio.to_thread(objects.describe, S3Uri(objects.bucket, key))
+        return ObjectVersion(objects.uri(key), etag)
 
-async def _open_object(uri: str, objects: ObjectStore, settings: Settings) -> S3Source:
-    address = S3Uri.parse(uri)
+
+async def _read(
+    objects: ObjectStore, version: ObjectVersion, offset: int, length: int, is_shared: bool
+) -> ObjectRange:
+    try:
+        with stage("fetch"):
+            uri = S3Uri.parse(version.uri)
+            return await asyncio.to_thread(objects.read, uri, offset, length, version.etag)
+    except TransientFault as fault:
+        if is_shared and fault.code == Code.INPUT_CHANGED:  # other steps have read the old one
+            message = f"{fault.message} Retry the job to have the new one read from its start."
+            raise PermanentFault(fault.code, message) from None
+        raise
+
+
+async def open_version(version: ObjectVersion, objects: ObjectStore) -> S3Source:
+    """Opens the object that a job's steps share. Any change to it fails the job."""
+    first = await _read(objects, version, 0, SMALL_BLOCK_BYTES, is_shared=True)
+    return S3Source(objects, S3Uri.parse(version.uri), first, is_shared=True)
+
+
+async def _open_object(
+    uri: str, objects: ObjectStore, settings: Settings, wants_all: bool
+) -> S3Source:
+    address, length = S3Uri.parse(uri), _FIRST_READ_BYTES if wants_all else SMALL_BLOCK_BYTES
     with stage("fetch"):
-        first = await asyncio.to_thread(objects.read, address, 0, _FIRST_READ_BYTES)
+        first = await asyncio.to_thread(objects.read, address, 0, length)
     if first.object_size > settings.max_object_bytes:
         raise too_large(uri, settings.max_object_bytes, "MAX_OBJECT_BYTES")
     return S3Source(objects, address, first)
 
 
 @asynccontextmanager
-async def open_source(uri: str, objects: ObjectStore, settings: Settings) -> AsyncIterator[Source]:
+async def open_source(
+    uri: str, objects: ObjectStore, settings: Settings, wants_all: bool = True
+) -> AsyncIterator[S3Source | FileSource]:
     """Opens an S3 object where it is, or downloads a URL."""
     if uri.startswith("s3://"):
-        yield await _open_object(uri, objects, settings)
+        yield await _open_object(uri, objects, settings, wants_all)
         return
     # The file has no name, so the kernel frees it however this process ends.
     with tempfile.TemporaryFile() as scratch:

@@ -1,15 +1,33 @@
 """The table of tasks as the worker runs them. `omnispool.jobs.tasks` has what each may be given."""
 
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any
 
 from omnispool.schemas.requests import Task
 from omnispool.schemas.results import Result
 from omnispool_worker.pipeline.attempt import Attempt
-from omnispool_worker.pipeline.questions.task import ask
-from omnispool_worker.pipeline.transcription.task import transcribe
+from omnispool_worker.pipeline.questions import task as questions
+from omnispool_worker.pipeline.questions.answer_generator import Answer
+from omnispool_worker.pipeline.readings import Reading
+from omnispool_worker.pipeline.transcription import task as transcription
+from omnispool_worker.pipeline.transcription.merging import WindowTranscript
 
-TASK_FUNCTIONS: dict[Task, Callable[[Attempt], Awaitable[Result]]] = {
-    "transcribe": transcribe,
-    "translate": transcribe,
-    "ask": ask,
+
+@dataclass(frozen=True)
+class TaskFunctions:
+    """Holds a task's two halves. In a job that is split, each step runs the first."""
+
+    read: Callable[[Attempt], Awaitable[Reading[Any] | None]]  # None if it has split the job
+    conclude: Callable[[Attempt, Any], Awaitable[Result]]
+    reading_type: type[Reading[Any]]
+
+
+_TRANSCRIPTION = TaskFunctions(
+    transcription.read, transcription.conclude, Reading[WindowTranscript]
+)
+TASK_FUNCTIONS: dict[Task, TaskFunctions] = {
+    "transcribe": _TRANSCRIPTION,
+    "translate": _TRANSCRIPTION,
+    "ask": TaskFunctions(questions.read, questions.conclude, Reading[Answer]),
 }

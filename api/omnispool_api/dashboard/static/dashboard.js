@@ -14,7 +14,13 @@ function swap(region, fresh) {
   if (reading || region.matches(":active") || region.isEqualNode(fresh)) return;
   const focused = region.contains(document.activeElement) && identify(document.activeElement);
   region.toggleAttribute("data-live", fresh.hasAttribute("data-live"));
+  const text = one("[data-stream]", region);
+  const scrolled = text?.scrollTop;
   region.replaceChildren(...fresh.childNodes);
+  if (text) {
+    one("[data-stream]", region)?.replaceWith(text);
+    text.scrollTop = scrolled;
+  }
   if (focused) all(FOCUSABLE, region).find((c) => identify(c) === focused)?.focus({ preventScroll: true });
 }
 
@@ -36,6 +42,39 @@ async function refresh() {
   setTimeout(refresh, REFRESH_MS);
 }
 setTimeout(refresh, REFRESH_MS / 2);
+
+// A running job's text.
+function clock(seconds) {
+  const time = new Date(1000 * (seconds % 3600)).toISOString().slice(14, 19);
+  return seconds < 3600 ? time.replace(/^0/, "") : `${Math.floor(seconds / 3600)}:${time}`;
+}
+
+function lineFor(segment) {
+  const [item, line, time, words] = ["li", "div", "time", "span"].map((tag) => document.createElement(tag));
+  time.textContent = clock(segment.start);
+  words.textContent = segment.channel === undefined ? segment.text : `Channel ${segment.channel}: ${segment.text}`;
+  words.dir = "auto";
+  line.append(time, words);
+  item.append(line);
+  return item;
+}
+
+const textSoFar = one("[data-stream]");
+if (textSoFar) {
+  let source = null;
+  // Only while the page is seen, since a browser has few connections for all its tabs.
+  const listen = () => {
+    source?.close();
+    if (document.hidden || !textSoFar.isConnected) return;
+    textSoFar.replaceChildren();
+    source = new EventSource(textSoFar.dataset.stream);
+    source.addEventListener("segment", (event) => textSoFar.append(lineFor(JSON.parse(event.data))));
+    source.addEventListener("reset", () => textSoFar.replaceChildren());
+    source.addEventListener("end", () => source.close());
+  };
+  document.addEventListener("visibilitychange", listen);
+  listen();
+}
 
 document.addEventListener("submit", (event) => {
   const question = event.target.dataset.confirm;

@@ -33,7 +33,8 @@ def _vtt_text(part: Part, labels: bool) -> str:
 
 def _segments_of(result: Result) -> list[Segment]:
     # An answer to one question has no segments of its own.
-    return result.segments or [Segment(start=0, end=result.duration, text=result.text)]
+    start = (result.inputs[0].start or 0) if result.inputs else 0
+    return result.segments or [Segment(start=start, end=start + result.duration, text=result.text)]
 
 
 def to_srt(result: Result, options: RenderOptions) -> str:

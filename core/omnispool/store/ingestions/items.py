@@ -20,6 +20,7 @@ from omnispool.store.ingestions.records import change, describe, find, is_suppor
 from omnispool.store.jobs import transitions
 from omnispool.store.jobs.queries import unfinished_of
 from omnispool.store.jobs.results import STORED_BYTES, count_in_a_batch
+from omnispool.store.jobs.state_changes import error_columns
 from omnispool.store.jobs.submissions import insert_jobs
 from omnispool.store.tables import IngestionRow, ItemRow, JobRow, LedgerRow
 
@@ -39,7 +40,7 @@ class EndedItem:
 def fail_item(item: Item, error: OmnispoolError, state: ItemState = "failed") -> Item:
     """Marks an item with an error, in memory, and returns it."""
     item.state = state
-    item.error_code, item.error_message = transitions.error_columns(error).values()
+    item.error_code, item.error_message = error_columns(error).values()
     return item
 
 
@@ -202,7 +203,7 @@ def conclude(database: Database, written: Ingestion, error: OmnispoolError | Non
         if _conclusion(row) != written.status or describe(connection, row).counts != written.counts:
             return
         if error and not row.error_code:
-            change(connection, row, **transitions.error_columns(error))
+            change(connection, row, **error_columns(error))
         if row.status == "running" and written.status != "running":
             controls.end(connection, row, "failed" if error else written.status, summary_due=False)
         else:

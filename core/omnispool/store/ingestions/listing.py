@@ -20,7 +20,7 @@ from omnispool.ingestions.spec import IngestionSpec, Item, digest_of
 from omnispool.store.database import Database, any_of, now
 from omnispool.store.ingestions.outputs import OutputClaim, claim_outputs, holders
 from omnispool.store.ingestions.records import change, find, is_supported, spec_to_work_on
-from omnispool.store.jobs.transitions import error_columns
+from omnispool.store.jobs.state_changes import error_columns
 from omnispool.store.tables import IngestionRow, ItemRow, LedgerRow
 
 _COLUMNS = {

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from sqlalchemy import ColumnElement, Row, and_, or_, select, true
+from sqlalchemy import ColumnElement, Row, and_, or_, select
 
 from omnispool.errors import Code, Refusal
 from omnispool.schemas.jobs import Event, JobPage, JobSummary
@@ -20,6 +20,7 @@ _SHOWN = (
     "created_at", "started_at", "finished_at",
 )  # fmt: skip
 WITHOUT_RESULT = [column for column in JobRow.__table__.columns if column.name != "result"]
+NOT_A_STEP = JobRow.parent_id.is_(None)
 
 
 @dataclass(frozen=True)
@@ -36,8 +37,8 @@ class JobFilter:
 
 
 def visible(scope: str | None) -> ColumnElement[bool]:
-    """Returns the condition for the jobs that this scope may see."""
-    return true() if scope is None else JobRow.owner == scope
+    """Returns the condition for the jobs that this scope may see. Nobody sees a step."""
+    return NOT_A_STEP if scope is None else and_(NOT_A_STEP, JobRow.owner == scope)
 
 
 def unfinished_of(ingestion_id: str) -> ColumnElement[bool]:

@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import text
 
-from omnispool.jobs.requirements import SUPPORTED_FOR_JOBS
+from omnispool.jobs.requirements import IS_A_STEP, SUPPORTED_FOR_JOBS
 from omnispool.queue.publisher import Lane
 from omnispool.store.database import Database
 
@@ -53,6 +53,11 @@ class WaitingLine:
     def unsupported(self) -> list[str]:
         """Lists what these jobs need and this release lacks."""
         return [name for name in self.requires if name not in SUPPORTED_FOR_JOBS]
+
+    @property
+    def is_of_steps(self) -> bool:
+        """Says whether these are the steps of jobs that have begun."""
+        return IS_A_STEP in self.requires
 
     def first_jobs(self, count: int) -> dict[str, Any]:
         """Returns the parameters with which FIRST_JOBS_OF_A_LINE finds this many of them."""

@@ -1,6 +1,7 @@
 """Finding each utterance's language, with a model that has Whisper's habits."""
 
 import asyncio
+from functools import partial
 
 import pytest
 
@@ -74,7 +75,7 @@ def test_one_unsure_utterance_does_not_change_the_language():
 
 
 def test_the_main_language_is_voted_by_the_first_windows_and_their_lengths():
-    vote = LanguageVote()
+    vote = LanguageVote(partial(asyncio.sleep, 0))
     for index, (chances, seconds) in enumerate(
         [({"pt": 0.9}, 4), ({"es": 0.6, "pt": 0.3}, 25), ({}, 30), ({"pt": 1}, 30)]
     ):

@@ -1,30 +1,21 @@
 from omnispool.schemas.results import InputSummary, Segment
-from omnispool_worker.media.decoder.messages import DecodingReport
+from omnispool_worker.pipeline.readings import Reading
 from omnispool_worker.pipeline.transcription.merging import WindowTranscript, merge
 
 
-class SegmentWithANewField(Segment):
-    speaker: str
-
-
-def test_merging_keeps_every_field_of_a_segment_and_holds_its_times_to_the_file():
-    segment = SegmentWithANewField(start=1, end=9, text="Hello", speaker="A")
-    report = DecodingReport(InputSummary(kind="audio", duration=5), [])
-    result = merge([WindowTranscript(segments=[segment], channel=1)], report, "en")
-    assert result.segments == [
-        SegmentWithANewField(start=1, end=5, text="Hello", speaker="A", channel=1)
+def test_the_longest_language_is_the_main_one_also_with_a_checkpoint_of_an_earlier_release():
+    hello = [Segment(start=0, end=1, text="Hello")]
+    windows = [
+        WindowTranscript(segments=hello, language="en", voiced_seconds=9),
+        WindowTranscript(segments=hello, language="es", seconds_by_language={"es": 12, "en": 4}),
+        WindowTranscript(language="cy", voiced_seconds=30),
     ]
-
-
-def test_a_checkpoint_without_segment_languages_gets_them_and_the_longest_is_the_main_one():
-    hello = [{"start": 0, "end": 1, "text": "Hello"}]
-    saved = WindowTranscript.model_validate(
-        {"segments": hello, "language": "en", "voiced_seconds": 9}
+    reading = Reading[WindowTranscript](
+        windows=[window.without_segments() for window in windows],
+        segments=hello * 2,
+        inputs=[InputSummary(kind="audio", duration=90)],
+        notices=[],
     )
-    hola = [Segment(start=30, end=31, text="Hola", language="es")]
-    fresh = WindowTranscript(segments=hola, language="es", seconds_by_language={"es": 12, "en": 4})
-    report = DecodingReport(InputSummary(kind="audio", duration=60), [])
-    result = merge([saved, fresh], report, None)
-    assert [segment.language for segment in result.segments] == ["en", "es"]
+    result = merge(reading, None)
     assert result.language == "en"
     assert [warning.code for warning in result.warnings] == ["mixed_languages"]

@@ -1,8 +1,12 @@
 import pytest
 
 from omnispool.schemas.results import Segment
-from omnispool_worker.pipeline.transcription.replacements import replace_words
+from omnispool_worker.pipeline.transcription.replacements import Replacer
 from tests.support.results import spoken
+
+
+def replace_words(segments, replacements):
+    return Replacer(replacements).apply(segments)
 
 
 @pytest.mark.parametrize(

@@ -41,10 +41,10 @@ class _Run:
 
 
 class AudioReader:
-    """Decodes one audio track, with all of its channels."""
+    """Decodes the media's range of one audio track, with all of its channels."""
 
     def __init__(self, media: Media, track: int) -> None:
-        self.samples_read = 0
+        self.samples_read = 0  # counted from the file's start, with those that were jumped over
         self.channel_names: list[str] = []  # of the latest block that was decoded
         self.track = AudioTrack(media, track)
         self._media = media
@@ -53,22 +53,34 @@ class AudioReader:
 
     @property
     def seconds(self) -> float:
-        """Gives how much has been read so far."""
+        """Gives the time up to which it has been read."""
         return self.samples_read / SAMPLE_RATE
 
     @property
     def duration(self) -> float:
         """Gives the length to report, without the moment by which a track may start late."""
-        return round(self.seconds - (self._lead_in if self._lead_in < _MAX_SKEW_SECONDS else 0), 3)
+        wanted = self._media.wanted
+        late = self._lead_in if self._lead_in < _MAX_SKEW_SECONDS and wanted.is_whole else 0
+        return round(max(0, self.seconds - wanted.start - late), 3)
 
     def blocks(self) -> Iterator[Samples]:
-        """Yields (time, channel) arrays to the end of the track."""
+        """Yields (time, channel) arrays. On the way to the range's start they are empty."""
+        wanted = self._media.wanted
         self._media.check_declared_length()
         for block in self._placed():
+            too_early = max(0, round(wanted.start * SAMPLE_RATE) - self.samples_read)
+            room = (wanted.limit - self.track.drift) * SAMPLE_RATE - self.samples_read
+            is_last = room <= len(block)
+            block = block[: max(0, round(room))] if is_last else block
             self.samples_read += len(block)
             self._media.check_length(self.seconds)
             if len(block):
-                yield block
+                yield block[too_early:]
+            if is_last:
+                self.track.report_damage()
+                break
+        # A range past the end may have had no frames, and its error gives the file's length.
+        self.samples_read = self.samples_read or round(self.track.seconds * SAMPLE_RATE)
         if self._non_finite:
             self._media.warn(
                 WarningCode.NON_FINITE_SAMPLES,
@@ -84,9 +96,11 @@ class AudioReader:
             if run is None or gap or new_shape != shape:
                 if run:
                     yield self._convert(run, last=True)
+                begins = self.track.seconds - frame.samples / frame.rate
+                if run is None:  # after a seek, it is not at 0
+                    self.samples_read, self._lead_in = round((begins - gap) * SAMPLE_RATE), gap
                 if gap:
-                    self._lead_in = self._lead_in if run else gap
-                    yield from self._silence_until(self.track.seconds - frame.samples / frame.rate)
+                    yield from self._silence_until(begins)
                 run, shape = _Run(frame), new_shape
             frame.pts = None  # or the FIFO would insist on an unbroken sequence
             run.fifo.write(frame)

@@ -15,6 +15,8 @@ from omnispool_worker.media.audio.windows import MAX_FRAMES, Window
 from omnispool_worker.media.container import Media, MediaLimits, MediaName
 from omnispool_worker.media.decoder.block_file import BlockFile
 from omnispool_worker.media.decoder.messages import DecodingReport
+from omnispool_worker.media.stretches import Splitting, Stretch, plan_stretches
+from omnispool_worker.media.time_range import WHOLE_FILE, TimeRange
 
 # A track with this much speech is the one to transcribe. Hiss and music have less.
 _ENOUGH_SPEECH_SECONDS = 1
@@ -28,6 +30,7 @@ class SpeechWindow:
     channel: int | None
     progress: float  # the share of the file that lies before this window's end
     more_to_come: bool  # False once the file is read to its end
+    settled_seconds: float = 0  # no later window, of any channel, begins before this
 
 
 @dataclass(frozen=True)
@@ -40,30 +43,43 @@ class DecodeSpeech:
     split: bool = False
     voice_detection: bool = True
     window_frames: int = MAX_FRAMES
+    wanted: TimeRange = WHOLE_FILE
+    splitting: Splitting | None = None
+    track_was_chosen_for_the_job: bool = False  # so the others are still worth a warning
 
-    def run(self, file: BlockFile) -> Iterator[SpeechWindow | DecodingReport | None]:
-        """Yields the windows and then a report, with None as a sign of life between them."""
-        media = Media(file, self.name, self.limits)
+    def run(self, file: BlockFile) -> Iterator[SpeechWindow | DecodingReport | Stretch | None]:
+        """Yields the windows and then a report, or else the stretches to split the file into.
+
+        None is a sign of life between them.
+        """
+        media = Media(file, self.name, self.limits, self.wanted)
         tracks = media.audio_tracks(self.track)
         if not tracks:
             raise media.fault(Code.NO_AUDIO, f"has no audio track; its kind is {media.kind}.")
-        track = tracks[0] if len(tracks) == 1 else (yield from self._best_track(file, tracks))
+        track = tracks[0] if len(tracks) == 1 else (yield from self._best_track(media, tracks))
+        if self.splitting and (yield from plan_stretches(media, track, self.splitting)):
+            return
         reader = AudioReader(media, track)
-        yield from self._windows(media, reader)
-        if self.track is None:
+        finder = SpeechFinder(
+            self.split, self.voice_detection, self.window_frames, self.wanted.start
+        )
+        yield from self._windows(media, reader, finder)
+        if self.track is None or self.track_was_chosen_for_the_job:
             media.note_other_tracks(track, reader.track.stream_ids)
-        summary = InputSummary(kind=media.kind, duration=reader.duration, track=track)
-        yield DecodingReport(summary, media.notices)
+        summary = InputSummary(
+            kind=media.kind, start=self.wanted.start or None, duration=reader.duration, track=track
+        )
+        yield DecodingReport(summary, media.notices, reader.seconds, finder.skipped_seconds)
 
-    def _best_track(self, file: BlockFile, tracks: list[int]) -> Generator[None, None, int]:
+    def _best_track(self, media: Media, tracks: list[int]) -> Generator[None, None, int]:
         """Returns the first that has speech, or else the one that comes nearest to it."""
         found: dict[int, tuple[float, bool]] = {}
         for track in tracks:
-            reader = AudioReader(Media(file, self.name, self.limits), track)
+            reader = AudioReader(media.reopened(), track)
             finder, has_sound = SpeechFinder(False, self.voice_detection), False
             try:
                 for block in reader.blocks():
-                    has_sound |= bool(np.abs(block).max() > SILENT_PEAK)
+                    has_sound |= bool(np.abs(block).max(initial=0) > SILENT_PEAK)
                     deque(finder.feed(block, reader.channel_names), 0)
                     if finder.certain_seconds >= _ENOUGH_SPEECH_SECONDS:
                         return track
@@ -78,16 +94,24 @@ class DecodeSpeech:
             found[track] = (finder.certain_seconds, has_sound)
         return max(found, key=found.__getitem__, default=tracks[0])
 
-    def _windows(self, media: Media, reader: AudioReader) -> Iterator[SpeechWindow | None]:
-        def labelled(channel: int, window: Window, more_to_come: bool) -> SpeechWindow:
-            progress = media.fraction_done(int(window.sources[-1]) * FRAME_SECONDS, reader.seconds)
-            return SpeechWindow(window, channel if self.split else None, progress, more_to_come)
+    def _windows(
+        self, media: Media, reader: AudioReader, finder: SpeechFinder
+    ) -> Iterator[SpeechWindow | None]:
+        def labelled(found: deque[tuple[int, Window]], more: bool) -> Iterator[SpeechWindow]:
+            while found:
+                channel, window = found.popleft()
+                end = int(window.sources[-1]) * FRAME_SECONDS
+                settled = min([finder.earliest_held, *(int(w.sources[0]) for _, w in found)])
+                yield SpeechWindow(
+                    window,
+                    channel if self.split else None,
+                    media.fraction_done(end, reader.seconds),
+                    more,
+                    settled * FRAME_SECONDS if more else 0,
+                )
 
-        finder = SpeechFinder(self.split, self.voice_detection, self.window_frames)
         for block in reader.blocks():
-            for channel, window in finder.feed(block, reader.channel_names):
-                yield labelled(channel, window, more_to_come=True)
+            yield from labelled(deque(finder.feed(block, reader.channel_names)), more=True)
             yield None
-        for channel, window in finder.finish():
-            yield labelled(channel, window, more_to_come=False)
+        yield from labelled(deque(finder.finish()), more=False)
         finder.report(media)

@@ -4,10 +4,16 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from omnispool.schemas.results import WarningCode
+from omnispool.schemas.results import Notice, WarningCode
 from omnispool_worker.media.audio.crosstalk import CrosstalkDetector
 from omnispool_worker.media.audio.downmix import Downmixer, gains_for_speech
-from omnispool_worker.media.audio.mixing import FRAME_SAMPLES, FRAME_SECONDS, SILENT_PEAK, Samples
+from omnispool_worker.media.audio.mixing import (
+    FRAME_SAMPLES,
+    FRAME_SECONDS,
+    SAMPLE_RATE,
+    SILENT_PEAK,
+    Samples,
+)
 from omnispool_worker.media.audio.replays import apart_from_replays
 from omnispool_worker.media.audio.voice_detection import VoiceDetector
 from omnispool_worker.media.audio.windows import (
@@ -18,7 +24,7 @@ from omnispool_worker.media.audio.windows import (
     Window,
     WindowPacker,
 )
-from omnispool_worker.media.container import Media
+from omnispool_worker.media.container import Media, MediaName
 
 _BLOCK_SAMPLES = 128 * FRAME_SAMPLES
 _CONTEXT_SAMPLES = 16 * FRAME_SAMPLES
@@ -49,6 +55,9 @@ class _Channel:
         self.certain_frames += int((probabilities >= _NEVER_MUSIC).sum())
         return self._checked(self.packer.feed(frames, probabilities))
 
+    def flush_if_stale(self) -> Iterator[Window]:
+        return self._checked(self.packer.flush_if_stale())
+
     def finish(self) -> Iterator[Window]:
         return self._checked(self.packer.finish())
 
@@ -60,20 +69,34 @@ class _Channel:
 class SpeechFinder:
     """Takes blocks of any length and number of channels, and yields each channel's windows."""
 
-    def __init__(self, split: bool, voice_detection: bool, window_frames: int = MAX_FRAMES) -> None:
+    def __init__(
+        self, split: bool, voice_detection: bool, window_frames: int = MAX_FRAMES, start: float = 0
+    ) -> None:
         self._window_frames = window_frames
         self._split, self._voice_detection = split, voice_detection
         self._channels: list[_Channel] = []
         self._names: Sequence[str] = []
         self._downmixer, self._crosstalk = Downmixer(), CrosstalkDetector()
-        self._pending = self._earlier = np.empty((0, 1), np.float32)
-        self._frames_done = 0
+        self._earlier = np.empty((0, 1), np.float32)
+        # Frames are counted from the file's start, so the first may begin before the sound does.
+        self._frames_done, before = divmod(round(start * SAMPLE_RATE), FRAME_SAMPLES)
+        self._pending = np.zeros((before, 1), np.float32)
         self._gains: Samples | None = None
 
     @property
     def certain_seconds(self) -> float:
         """Gives how much of the sound so far is speech beyond doubt."""
         return sum(channel.certain_frames for channel in self._channels) * FRAME_SECONDS
+
+    @property
+    def earliest_held(self) -> int:
+        """Gives the first frame that a window which has not been yielded may hold."""
+        return min([self._frames_done, *(each.packer.earliest_held for each in self._channels)])
+
+    @property
+    def skipped_seconds(self) -> float:
+        """Gives how much loud sound was left out for having no voice."""
+        return max(channel.packer.loud_seconds_skipped for channel in self._channels)
 
     def feed(self, samples: Samples, names: Sequence[str]) -> Iterator[tuple[int, Window]]:
         """Takes (time, channel) samples, and yields each window that is now full."""
@@ -95,13 +118,7 @@ class SpeechFinder:
     def report(self, media: Media) -> None:
         """Warns of sound that was left out, and of channels that were not what they seemed."""
         self._downmixer.report(media)
-        skipped = max(channel.packer.loud_seconds_skipped for channel in self._channels)
-        if skipped >= _NOTABLE_SKIP_SECONDS:
-            media.warn(
-                WarningCode.SOUND_SKIPPED,
-                f"has {skipped:.0f} s of sound with no detected voice, such as music or noise, "
-                "which was not transcribed. Set `voice_detection` to false to include it.",
-            )
+        media.notices += skipped_sound_warnings(media.name, self.skipped_seconds)
         copied = self._crosstalk.copied_frames
         voiced = sum(channel.voiced_frames for channel in self._channels)
         if self._split and len(self._channels) == 1:
@@ -126,6 +143,9 @@ class SpeechFinder:
         for index, repeats in enumerate(self._crosstalk.repeats(block)):
             windows = self._channels[index].pack(block[:, index], repeats)
             yield from ((index, window) for window in windows)
+            # Text is given out in order, so one who says little would hold up the others'.
+            if len(self._channels) > 1:
+                yield from ((index, window) for window in self._channels[index].flush_if_stale())
 
     def _mixed(self, block: Samples, ahead: Samples) -> Samples:
         gains = None
@@ -138,6 +158,16 @@ class SpeechFinder:
             gains = latest if outlast else self._gains
             self._earlier = block[-_CONTEXT_SAMPLES:]
         return self._downmixer.mix(block, gains)
+
+
+def skipped_sound_warnings(name: MediaName, seconds: float) -> list[Notice]:
+    """Returns the warning for this much sound without a voice, or none if it is little."""
+    message = (
+        f"{name} has {seconds:.0f} s of sound with no detected voice, such as music or noise, "
+        "which was not transcribed. Set `voice_detection` to false to include it."
+    )
+    warning = Notice(code=WarningCode.SOUND_SKIPPED, message=message)
+    return [warning] if seconds >= _NOTABLE_SKIP_SECONDS else []
 
 
 def _widened(samples: Samples, channels: int) -> Samples:

@@ -1,7 +1,8 @@
 """One audio track from a file's start to its end, through joined files and changes of stream."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain, islice
 from typing import Any
 
 import av
@@ -11,9 +12,12 @@ from omnispool_worker.media.audio.successors import packets_with_successors
 from omnispool_worker.media.container import Media
 from omnispool_worker.media.joined_files import find_media, holds_only_tags
 from omnispool_worker.media.packets import StreamDecoder
+from omnispool_worker.media.seeking import can_seek, seek_to_range
+from omnispool_worker.media.time_range import EntryPoint
 from omnispool_worker.media.timeline import Timeline
 
 _MIN_GAP_SECONDS = 0.1
+_RESAMPLER_RUN_UP_SECONDS = 0.05
 
 
 @dataclass(frozen=True)
@@ -32,23 +36,93 @@ class AudioTrack:
     def __init__(self, media: Media, index: int) -> None:
         self.seconds = 0.0  # how far it has been read
         self.stream_ids: set[int] = set()  # of the streams that took over from its own
+        # By how much the sound read so far falls short of its timestamps, in a file with an index.
+        # A range begins where the timestamps say, so it must end there too, or two would not meet.
+        self.drift = 0.0
         self._media, self._index = media, index
+        self._decoder: StreamDecoder | None = None
 
     def frames(self) -> Iterator[tuple[float, av.AudioFrame]]:
-        """Yields each frame, after the seconds of silence that come before it."""
+        """Yields each frame, after the seconds of silence that come before it.
+
+        They begin at or before the start of the media's range, and go on to the file's end.
+        """
+        wanted = self._media.wanted
+        by_timestamps = not wanted.is_whole and can_seek(self._media)
+        skew = self.skew() if by_timestamps else 0
+        has_sought = by_timestamps and self.seek(skew)
         for part in self._parts():
-            start = self.seconds
+            start, self._decoder = self.seconds, part.decoder
             timeline = Timeline(part.media, part.stream, start)
-            for packet in self._packets(part):
-                for frame in part.decoder.decode(packet):
-                    if frame.samples and frame.sample_rate:
-                        gap = timeline.place(frame.pts, self.seconds) - self.seconds
-                        gap = gap if gap > _MIN_GAP_SECONDS else 0
-                        self.seconds += gap + frame.samples / frame.sample_rate
-                        yield gap, frame
+            frames = self._frames_of(part)
+            if wanted.entry and not part.offset:
+                frames = self._frames_from(wanted.entry, part, timeline)
+            elif has_sought and not part.offset:
+                frames = self._without_run_up(frames, timeline, skew)
+            stamps = Timeline(part.media, part.stream, start - skew)  # which closes no jump
+            for frame in frames:
+                gap = timeline.place(frame.pts, self.seconds) - self.seconds
+                gap = gap if gap > _MIN_GAP_SECONDS else 0
+                if by_timestamps and frame.pts is not None:
+                    self.drift = stamps.seconds(frame.pts) - self.seconds - gap
+                if self.seconds < wanted.start:
+                    part.decoder.forget_damage()
+                self.seconds += gap + frame.samples / frame.sample_rate
+                yield gap, frame
             part.decoder.report(self.seconds - start)
         if not self.seconds:
             raise self._media.fault(Code.UNREADABLE_MEDIA, "holds no audio that can be decoded.")
+
+    def report_damage(self) -> None:
+        """Warns of damaged packets, for a reader that stops before the end."""
+        if self._decoder:
+            self._decoder.report_damage()
+
+    def skew(self) -> float:
+        """Reads the first frame, and returns its time if that is so near 0 as to be taken for 0."""
+        first = self._next_time()
+        return first if first is not None and first <= _MIN_GAP_SECONDS else 0
+
+    def seek(self, skew: float = 0) -> bool:
+        """Moves to just before the media's range, and says whether it could."""
+        return seek_to_range(self._media, lambda: self._next_time(skew))
+
+    def _next_time(self, skew: float = 0) -> float | None:
+        part = _part_of(self._media, 0, self._index)
+        for frame in self._frames_of(part):
+            if frame.pts is not None:
+                return Timeline(part.media, part.stream).seconds(frame.pts) - skew
+        return None
+
+    def _frames_of(
+        self, part: _Part, packets: Iterable["av.Packet[Any]"] | None = None
+    ) -> Iterator[av.AudioFrame]:
+        for packet in packets or self._packets(part):
+            for frame in part.decoder.decode(packet):
+                if frame.samples and frame.sample_rate:
+                    yield frame
+
+    def _frames_from(
+        self, entry: EntryPoint, part: _Part, timeline: Timeline
+    ) -> Iterator[av.AudioFrame]:
+        part.media.container.seek(entry.offset, unsupported_byte_offset=True)
+        packets = self._packets(part)
+        first = list(islice(packets, 1))
+        timeline.anchor((first[0].pts or 0) if first else 0, entry.seconds)
+        return self._without_run_up(self._frames_of(part, chain(first, packets)), timeline, 0)
+
+    def _without_run_up(
+        self, frames: Iterator[av.AudioFrame], timeline: Timeline, skew: float
+    ) -> Iterator[av.AudioFrame]:
+        """Passes over the frames that a jump has landed among, and learns the time from them."""
+        start = self._media.wanted.start
+        for frame in frames:
+            stamped = self.seconds if frame.pts is None else timeline.seconds(frame.pts) - skew
+            self.seconds = stamped + frame.samples / frame.sample_rate
+            if self.seconds > start - _RESAMPLER_RUN_UP_SECONDS:
+                self.seconds = min(stamped, start)
+                return chain([frame], frames)
+        return frames
 
     def packets(self) -> Iterator["av.Packet[Any]"]:
         """Yields the packets, for a count of the track's length that does not decode it."""

@@ -34,6 +34,7 @@ BRIDGE_FRAMES = 48  # a pause up to this long is kept whole
 _MIN_TAIL_FRAMES = 96
 _CONTEXT_FRAMES = BRIDGE_FRAMES + MIN_VOICED_FRAMES
 _LOUD_RMS = 0.01
+_STALE_FRAMES = 4 * MAX_FRAMES
 
 
 @dataclass(frozen=True)
@@ -105,8 +106,8 @@ def runs(mask: Mask) -> list[tuple[int, int]]:
     return list(zip(edges[::2], edges[1::2], strict=True))
 
 
-def _distances(voiced: Mask) -> tuple[Indices, Indices]:
-    """From each frame back, and on, to the nearest voiced one."""
+def distances_to_voice(voiced: Mask) -> tuple[Indices, Indices]:
+    """Returns how far it is from each frame back, and on, to the nearest voiced one."""
     far = 10 * MAX_FRAMES
     index = np.arange(len(voiced))
     previous = np.maximum.accumulate(np.where(voiced, index, -far))
@@ -116,7 +117,7 @@ def _distances(voiced: Mask) -> tuple[Indices, Indices]:
 
 def best_cut(window: Window, earliest: int, latest: int) -> int:
     """Returns the middle of a late, long pause, or failing that the quietest moment."""
-    depth = np.minimum(np.minimum(*_distances(window.voiced)), PAD_FRAMES) / PAD_FRAMES
+    depth = np.minimum(np.minimum(*distances_to_voice(window.voiced)), PAD_FRAMES) / PAD_FRAMES
     energy = (
         np.convolve(np.einsum("fs,fs->f", window.frames, window.frames), np.ones(3), "same") ** 0.5
     )
@@ -149,11 +150,27 @@ class WindowPacker:
         self._decide(len(self._undecided) - _CONTEXT_FRAMES)
         yield from self._cut_while_longer_than(self._max_frames + _MIN_TAIL_FRAMES)
 
+    @property
+    def earliest_held(self) -> int:
+        """Gives the first frame of the recording that a later window may hold."""
+        held = (part for part in (*self._kept, self._undecided) if len(part))
+        return next((int(part.sources[0]) for part in held), self._next_frame)
+
+    def flush_if_stale(self) -> Iterator[Window]:
+        """Yields a window that is not full, if it began long ago and its speaker is now silent."""
+        kept = [part for part in self._kept if len(part)]
+        if kept and self._next_frame - kept[0].sources[0] > _STALE_FRAMES:
+            is_silent = self._next_frame - kept[-1].sources[-1] > 2 * _CONTEXT_FRAMES
+            yield from self._rest() if is_silent else ()
+
     def finish(self) -> Iterator[Window]:
         """Yields the windows that are left at the end of the recording."""
         self._decide(len(self._undecided))
+        yield from self._rest()
+
+    def _rest(self) -> Iterator[Window]:
         yield from self._cut_while_longer_than(self._max_frames)
-        rest = _joined(self._kept)
+        rest, self._kept = _joined(self._kept), [_no_frames()]
         if rest.voiced.any():
             yield rest
 
@@ -164,7 +181,7 @@ class WindowPacker:
         voiced = raw.copy()
         for start, end in runs(raw):
             voiced[start:end] = end - start >= MIN_VOICED_FRAMES
-        back, on = _distances(voiced)
+        back, on = distances_to_voice(voiced)
         keep = (np.minimum(back, on) <= PAD_FRAMES) | (back + on <= BRIDGE_FRAMES)
         these = slice(_CONTEXT_FRAMES, _CONTEXT_FRAMES + count)
         decided = replace(self._undecided[:count], voiced=voiced[these])

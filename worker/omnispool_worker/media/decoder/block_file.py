@@ -2,10 +2,20 @@
 
 import io
 from collections.abc import Callable
-from functools import lru_cache
+from dataclasses import dataclass
 
 BLOCK_BYTES = 4 * 1024 * 1024
-_CACHED_BLOCKS = 4
+SMALL_BLOCK_BYTES = 64 * 1024
+_CACHED_BYTES = 4 * BLOCK_BYTES
+# Reading on fetches this share of what has been read in a row, which bounds what goes unused.
+_READ_AHEAD_SHARE = 0.25
+
+
+@dataclass(frozen=True)
+class _Block:
+    offset: int
+    data: bytes
+    run_start: int  # where the unbroken reading began that led to it
 
 
 class BlockFile(io.RawIOBase):
@@ -14,9 +24,13 @@ class BlockFile(io.RawIOBase):
     def __init__(self, size: int, fetch: Callable[[int, int], bytes]) -> None:
         self.size = size
         self._position = 0
-        self._block = lru_cache(_CACHED_BLOCKS)(
-            lambda index: fetch(index * BLOCK_BYTES, min(BLOCK_BYTES, size - index * BLOCK_BYTES))
-        )
+        self._fetch = fetch
+        self._least_bytes = BLOCK_BYTES
+        self._blocks: list[_Block] = []  # the one that was used last comes first
+
+    def expect_jumps(self) -> None:
+        """Makes blocks start small, for a reader that needs only some of the file."""
+        self._least_bytes = SMALL_BLOCK_BYTES
 
     def part(self, start: int, end: int | None = None, header: bytes = b"") -> "BlockFile":
         """Returns a range of the bytes as a file of its own, with `header` put in front."""
@@ -27,10 +41,26 @@ class BlockFile(io.RawIOBase):
         end = min(self.size, offset + length)
         pieces = []
         while offset < end:
-            index, start = divmod(offset, BLOCK_BYTES)
-            pieces.append(self._block(index)[start : start + end - offset])
+            block = self._block_with(offset)
+            pieces.append(block.data[offset - block.offset : end - block.offset])
             offset += len(pieces[-1])
         return b"".join(pieces)
+
+    def _block_with(self, offset: int) -> _Block:
+        for index, block in enumerate(self._blocks):
+            if block.offset <= offset < block.offset + len(block.data):
+                self._blocks.insert(0, self._blocks.pop(index))
+                return block
+        start = offset - offset % self._least_bytes
+        before = (block for block in self._blocks if block.offset + len(block.data) == start)
+        run_start = next((block.run_start for block in before), start)
+        ahead = int((start - run_start) * _READ_AHEAD_SHARE)
+        length = min(BLOCK_BYTES, max(self._least_bytes, ahead - ahead % self._least_bytes))
+        block = _Block(start, self._fetch(start, min(length, self.size - start)), run_start)
+        self._blocks.insert(0, block)
+        while sum(len(each.data) for each in self._blocks) > _CACHED_BYTES:
+            self._blocks.pop()
+        return block
 
     def readable(self) -> bool:
         """Says that the file can be read."""

@@ -35,6 +35,8 @@ class DecodingReport:
 
     summary: InputSummary
     notices: list[Notice]
+    reached_seconds: float = 0  # the range's end, or the file's if that came first
+    skipped_seconds: float = 0  # of loud sound without a voice
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ from omnispool_worker.media.decoder.messages import (
     Failure,
     ReadRequest,
 )
+from omnispool_worker.media.stretches import Stretch
 from omnispool_worker.media.video.scenes import DecodeScenes, InspectMedia, MediaInfo, Scene
 
 LENGTH = struct.Struct("<Q")
@@ -30,6 +31,7 @@ _TO_WORKER = (
     SpeechWindow,
     MediaInfo,
     Scene,
+    Stretch,
     DecodingReport,
     Failure,
     CommandDone,

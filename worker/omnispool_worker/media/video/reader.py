@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from omnispool.errors import Code
 from omnispool_worker.media.container import IMAGE_PIXEL_FACTOR, Media
 from omnispool_worker.media.packets import StreamDecoder
+from omnispool_worker.media.seeking import can_seek, seek_to_range
 from omnispool_worker.media.timeline import Timeline
 
 Picture = NDArray[np.uint8]  # (height, width, RGB)
@@ -44,10 +45,24 @@ def fit_size(width: float, height: float, max_pixels: int, step: int = 1) -> tup
     return (long * step, short * step) if width >= height else (short * step, long * step)
 
 
+def seek_pictures(media: Media) -> bool:
+    """Moves to the last key frame before the media's range, and says whether it could."""
+
+    def next_time() -> float | None:
+        for packet in StreamDecoder(media, media.video).packets() if media.video else ():
+            if packet.pts is not None:
+                seconds = Timeline(media, packet.stream).seconds(packet.pts)
+                return seconds if packet.is_keyframe else None
+        return None
+
+    return media.wanted.start > 0 and can_seek(media) and seek_to_range(media, next_time)
+
+
 class VideoReader:
     """Decodes pictures that all have the same size, even if the stream's own changes."""
 
     def __init__(self, media: Media, max_pixels: int, step: int = 1) -> None:
+        self._has_sought = seek_pictures(media)
         stream = media.video
         if stream is None or stream.codec_context is None:
             raise media.fault(Code.UNREADABLE_MEDIA, "has video in a codec that cannot be decoded.")
@@ -70,8 +85,12 @@ class VideoReader:
                 "(OMNISPOOL_MAX_FRAME_PIXELS). Scale it down, or raise the limit.",
             )
 
-    def pictures(self, per_second: float) -> Iterator[Picture]:
-        """Yields what is on screen at 0, 1/per_second, 2/per_second and so on, and at least one."""
+    def pictures(self, per_second: float) -> Iterator[Picture | None]:
+        """Yields what is on screen at the range's start and each 1/per_second after it.
+
+        None is a sign of life on the way to that start.
+        """
+        wanted = self._media.wanted
         self._media.check_declared_length()
         decoder = StreamDecoder(self._media, self._stream)
         timeline = Timeline(self._media, self._stream)
@@ -80,38 +99,57 @@ class VideoReader:
         taken, started = 0, 0.0
         for frame in self._frames(decoder, timeline, per_second):
             self._check_size(frame.width, frame.height)
+            if self._has_sought and shown is None and frame.pts is not None:
+                started = timeline.seconds(frame.pts)
             started = timeline.place(frame.pts, self.seconds if frame.pts is None else started)
             self._media.check_length(started)
             # The frame before stays up until this one starts, however long that is.
-            due = _samples_before(started, per_second)
+            due = _samples_before(min(started, wanted.limit) - wanted.start, per_second)
             yield from self._repeated(shown or frame, due - taken)
             taken, shown = max(taken, due), frame
             duration = float((frame.duration or 0) * (self._stream.time_base or 0))
-            self.seconds = max(self.seconds, started + (min(duration, 3600) or usual_duration))
+            ended = started + (min(duration, 3600) or usual_duration)
+            self.seconds = min(wanted.limit, max(self.seconds, ended))
+            if started < wanted.start:
+                decoder.forget_damage()
+                yield None
+            if started >= wanted.limit:
+                decoder.report_damage()
+                break
+        else:
+            self._report_end(decoder)
+        if shown and self.seconds > wanted.start:
+            count = max(1, math.ceil((self.seconds - wanted.start) * per_second - 0.1))
+            yield from self._repeated(shown, count - taken)
+
+    def first_picture(self) -> Picture:
+        """Returns the one picture of an image, or a video's first."""
+        return next(picture for picture in self.pictures(1) if picture is not None)
+
+    def _report_end(self, decoder: StreamDecoder) -> None:
         if self.seconds <= 0:
             raise self._media.fault(Code.UNREADABLE_MEDIA, "holds no video that can be decoded.")
         decoder.report(self.seconds)
         unread = self._media.whole.size - decoder.end + decoder.unread_bytes()
         if unread and self._media.kind == "video":
             self._media.warn_unread(unread, self.seconds, "gave no pictures.")
-        if shown:
-            yield from self._repeated(
-                shown, max(1, math.ceil(self.seconds * per_second - 0.1)) - taken
-            )
 
     def _frames(
         self, decoder: StreamDecoder, timeline: Timeline, per_second: float
     ) -> Iterator[av.VideoFrame]:
         """All but those that are neither on screen at a sample's time nor needed by others."""
-        codec = self._stream.codec_context
+        codec, first_sample = self._stream.codec_context, self._media.wanted.start
         recent: deque[int] = deque(maxlen=16)
         for packet in decoder.packets():
             unseen = False
             if packet.pts is not None:
                 # Frames are stored out of order, so the one that replaces this is often known.
                 if later := [pts for pts in recent if pts > packet.pts]:
-                    start, end = timeline.seconds(packet.pts), timeline.seconds(min(later))
-                    unseen = _samples_before(start, per_second) == _samples_before(end, per_second)
+                    start, end = (
+                        _samples_before(timeline.seconds(pts) - first_sample, per_second)
+                        for pts in (packet.pts, min(later))
+                    )
+                    unseen = start == end
                 recent.append(packet.pts)
             codec.skip_frame = "NONREF" if unseen else "DEFAULT"
             yield from decoder.decode(packet)

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import islice
 from typing import Literal
 
 import numpy as np
@@ -17,7 +16,10 @@ from omnispool_worker.media.container import Media, MediaLimits, MediaName
 from omnispool_worker.media.decoder.block_file import BlockFile
 from omnispool_worker.media.decoder.messages import DecodingReport
 from omnispool_worker.media.packets import StreamDecoder
-from omnispool_worker.media.video.reader import Picture, VideoReader
+from omnispool_worker.media.seeking import can_seek
+from omnispool_worker.media.stretches import Splitting, Stretch, plan_stretches
+from omnispool_worker.media.time_range import WHOLE_FILE, TimeRange
+from omnispool_worker.media.video.reader import Picture, VideoReader, seek_pictures
 
 Kind = Literal["audio", "video", "image"]
 
@@ -45,21 +47,29 @@ class InspectMedia:
     track: int | None
     wants_picture: bool
     horizon_seconds: float
+    wanted: TimeRange = WHOLE_FILE
 
     def run(self, file: BlockFile) -> Iterator[MediaInfo | None]:
-        """Yields signs of life, and then one MediaInfo."""
-        media = Media(file, self.name, self.limits)
+        """Yields signs of life, and then one MediaInfo, whose length is that of the range."""
+        media, wanted = Media(file, self.name, self.limits, self.wanted), self.wanted
         media.check_declared_length()
         track = next(iter(media.audio_tracks(self.track)), None)
         seconds, shape = 0.0, None
         if self.wants_picture and media.video:
-            reader = VideoReader(Media(file, self.name, self.limits), max_pixels=1024)
-            next(reader.pictures(1))
+            reader = VideoReader(media.reopened(TimeRange(end=wanted.end)), max_pixels=1024)
+            reader.first_picture()
             shape = reader.shape
-        streams = [] if track is None else [AudioTrack(media, track).packets()]
+        streams = []
+        if track is not None:
+            sound = AudioTrack(media, track)
+            if wanted.start and can_seek(media):
+                sound.seek()
+            streams.append(sound.packets())
         if shape and media.kind == "video":
-            fresh = Media(file, self.name, self.limits)
+            fresh = media.reopened()
+            seek_pictures(fresh)
             streams += [StreamDecoder(fresh, fresh.video).packets()] if fresh.video else []
+        horizon = wanted.start + self.horizon_seconds
         for packets in streams:
             total = 0.0
             for packet in packets:
@@ -68,13 +78,14 @@ class InspectMedia:
                 total += (packet.duration or 0) * tick
                 end = ((packet.pts or 0) + (packet.duration or 0)) * tick - media.origin
                 seconds = max(seconds, total, end)
-                if seconds > self.horizon_seconds:
+                if seconds > min(horizon, wanted.limit):
                     break
                 yield None
-        longer = seconds > self.horizon_seconds
+        longer = min(seconds, wanted.limit) > horizon
         if longer:
-            seconds = max(self.horizon_seconds, media.declared_seconds() or 0)
-        yield MediaInfo(media.kind, seconds, track, shape, longer)
+            seconds = max(horizon, media.declared_seconds() or 0)
+        length = max(0, min(seconds, wanted.limit) - wanted.start)
+        yield MediaInfo(media.kind, length, track, shape, longer)
 
 
 @dataclass(frozen=True)
@@ -109,25 +120,40 @@ class DecodeScenes:
     per_second: float
     max_seconds: float
     note_other_tracks: bool = True
+    wanted: TimeRange = WHOLE_FILE
+    splitting: Splitting | None = None
 
-    def run(self, file: BlockFile) -> Iterator[Scene | DecodingReport | None]:
-        """Yields the scenes and then a report, with None as a sign of life between them."""
-        # Opened twice, so that neither reader has to buffer the other's packets.
-        for_audio, for_video = (Media(file, self.name, self.limits) for _ in range(2))
+    def run(self, file: BlockFile) -> Iterator[Scene | DecodingReport | Stretch | None]:
+        """Yields the scenes and then a report, or else the stretches to split the file into.
+
+        None is a sign of life between them.
+        """
+        for_audio = Media(file, self.name, self.limits, self.wanted)
+        if self.max_pixels and for_audio.kind == "image":
+            image = for_audio.reopened(WHOLE_FILE)
+            picture = VideoReader(image, self.max_pixels, self.step).first_picture()
+            yield Scene("image", 0, 0, [picture])
+            yield DecodingReport(InputSummary(kind="image", duration=0), image.notices)
+            return
+        if self.splitting and (yield from plan_stretches(for_audio, self.track, self.splitting)):
+            return
+        for_video = for_audio.reopened()  # so that neither reader buffers the other's packets
         audio = None if self.track is None else AudioReader(for_audio, self.track)
         video = VideoReader(for_video, self.max_pixels, self.step) if self.max_pixels else None
-        if video and for_video.kind == "image":
-            yield Scene("image", 0, 0, [next(video.pictures(1))])
-            yield DecodingReport(InputSummary(kind="image", duration=0), for_video.notices)
-            return
         downmixer = Downmixer()
         yield from self._scenes(for_video if video else for_audio, audio, video, downmixer)
         downmixer.report(for_audio)
         if audio and self.track is not None and self.note_other_tracks:
             for_audio.note_other_tracks(self.track, audio.track.stream_ids)
-        duration = round(max(audio.duration if audio else 0, video.seconds if video else 0), 3)
-        summary = InputSummary(kind=for_video.kind, duration=duration, track=self.track)
-        yield DecodingReport(summary, [*for_audio.notices, *(for_video.notices if video else [])])
+        start, seen_until = self.wanted.start, video.seconds if video else 0
+        summary = InputSummary(
+            kind=for_video.kind,
+            start=start or None,
+            duration=round(max(audio.duration if audio else 0, seen_until - start, 0), 3),
+            track=self.track,
+        )
+        notices = [*for_audio.notices, *(for_video.notices if video else [])]
+        yield DecodingReport(summary, notices, max(audio.seconds if audio else 0, seen_until))
 
     def _scenes(
         self,
@@ -140,7 +166,7 @@ class DecodeScenes:
         frames = video.pictures(self.per_second) if video else iter(())
         sound: list[Samples] = []
         pictures: list[Picture] = []
-        start, tail = 0.0, min(_MIN_TAIL_SECONDS, self.max_seconds / 3)
+        start, tail = self.wanted.start, min(_MIN_TAIL_SECONDS, self.max_seconds / 3)
         while True:
             # Read a little past the longest scene, so that the last is never a sliver.
             ahead = self.max_seconds + tail
@@ -150,10 +176,12 @@ class DecodeScenes:
                     break
                 sound.append(downmixer.mix(block))
                 yield None
-            for picture in islice(
-                frames, max(0, math.ceil(ahead * self.per_second) + 1 - len(pictures))
-            ):
-                pictures.append(picture)
+            enough = math.ceil(ahead * self.per_second) + 1
+            for picture in frames if len(pictures) < enough else ():
+                if picture is not None:
+                    pictures.append(picture)
+                if len(pictures) == enough:
+                    break
                 yield None
             samples = np.concatenate([np.empty(0, np.float32), *sound])
             reached = max(audio.seconds if audio else 0, video.seconds if video else 0)

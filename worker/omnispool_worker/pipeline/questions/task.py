@@ -9,14 +9,16 @@ from typing import Any
 
 from omnispool.errors import Code, PermanentFault
 from omnispool.jobs.answer_schemas import parse_answer
-from omnispool.schemas.results import Notice, Result, Usage, WarningCode
+from omnispool.schemas.results import Notice, Result, Segment, Usage, WarningCode
 from omnispool_worker.engine.grammars import check_grammar_cost
 from omnispool_worker.families.chat import ChatFamily
 from omnispool_worker.media.container import MediaName
 from omnispool_worker.media.decoder.messages import DecoderCommand, DecodingReport
 from omnispool_worker.media.decoder.pool import Source
+from omnispool_worker.media.stretches import Splitting, Stretch
+from omnispool_worker.media.time_range import TimeRange
 from omnispool_worker.media.video.scenes import DecodeScenes, InspectMedia, MediaInfo, Scene
-from omnispool_worker.pipeline.attempt import Attempt, WindowRunner, task_group, window_key
+from omnispool_worker.pipeline.attempt import Attempt, task_group
 from omnispool_worker.pipeline.questions.answer_generator import Answer, AnswerGenerator
 from omnispool_worker.pipeline.questions.media_fitting import (
     ScenePlan,
@@ -25,6 +27,8 @@ from omnispool_worker.pipeline.questions.media_fitting import (
     plan_one_input,
     plan_several_inputs,
 )
+from omnispool_worker.pipeline.readings import Reading, check_range_was_inside
+from omnispool_worker.pipeline.window_runner import WindowRunner, window_key
 
 # No model takes this much in one request, so a file need not be measured further.
 _HORIZON_SECONDS = 3600
@@ -39,13 +43,18 @@ class _Input:
     finished: DecodingReport | None = None
 
 
-async def ask(attempt: Attempt) -> Result:
-    """Answers the job's prompt about its inputs."""
-    family, spec = attempt.family, attempt.spec
-    if not isinstance(family, ChatFamily):
-        raise PermanentFault(Code.UNSUPPORTED_TASK, f"{spec.model} cannot answer questions.")
+def _family_of(attempt: Attempt) -> ChatFamily:
+    if not isinstance(attempt.family, ChatFamily):
+        message = f"{attempt.spec.model} cannot answer questions."
+        raise PermanentFault(Code.UNSUPPORTED_TASK, message)
+    return attempt.family
+
+
+async def read(attempt: Attempt) -> Reading[Answer] | None:
+    """Answers the prompt about the inputs, or about each window of a long one, or splits that."""
+    family, spec = _family_of(attempt), attempt.spec
     generator = AnswerGenerator(attempt, family)
-    if spec.json_schema is not None:
+    if spec.json_schema is not None and not attempt.work.step:
         await attempt.budgets.use_helper(partial(check_grammar_cost, spec.json_schema))
     inputs = [
         await _inspect(attempt, family, attempt.input_name(index), source)
@@ -55,18 +64,28 @@ async def ask(attempt: Attempt) -> Result:
         answers = await _ask_about_one(attempt, family, generator, inputs[0])
     else:
         answers = [await _ask_about_several(attempt, family, generator, inputs)]
+    if inputs[0].finished is None:
+        return None
+    attempt.work.recorder.add_segments([], is_last=True)
+    return Reading[Answer](
+        windows=answers,
+        segments=attempt.work.recorder.segments,
+        inputs=[item.finished.summary for item in inputs if item.finished],
+        notices=[notice for item in inputs for notice in item.notices],
+    )
 
-    window_answers = answers if len(answers) > 1 else []
-    warnings = [notice for item in inputs for notice in item.notices]
-    if window_answers:
-        answers = [*window_answers, *await generator.combine(window_answers)]
+
+async def conclude(attempt: Attempt, reading: Reading[Answer]) -> Result:
+    """Makes the result, for which the answers about windows are combined into one."""
+    spec, answers, warnings = attempt.spec, reading.windows, reading.notices
+    if reading.segments:
         message = (
             "The input is too long for one request, so it was asked about in "
-            f"{len(window_answers)} parts. `segments` has their answers, and `text` was made from "
-            "those."
+            f"{len(answers)} parts. `segments` has their answers, and `text` was made from those."
         )
         warnings.append(Notice(code=WarningCode.ASKED_IN_WINDOWS, message=message))
-    summaries = [item.finished.summary for item in inputs if item.finished]
+        generator = AnswerGenerator(attempt, _family_of(attempt))
+        answers = [*answers, *await generator.combine(answers)]
     text, parsed = answers[-1].text, None
     if spec.json_schema is not None:
         parsed = await attempt.budgets.use_helper(partial(parse_answer, text, spec.json_schema))
@@ -74,9 +93,9 @@ async def ask(attempt: Attempt) -> Result:
         text=text,
         parsed=parsed,
         language=spec.language,
-        duration=round(sum(summary.duration for summary in summaries), 3),
-        inputs=summaries,
-        segments=[window_answer.segment for window_answer in window_answers],
+        duration=round(sum(summary.duration for summary in reading.inputs), 3),
+        inputs=reading.inputs,
+        segments=reading.segments,
         warnings=[*warnings, *(notice for answer in answers for notice in answer.notices)],
         usage=sum((answer.usage for answer in answers), Usage()),
     )
@@ -87,9 +106,14 @@ async def _inspect(attempt: Attempt, family: ChatFamily, name: MediaName, source
     model, modalities = attempt.entry.name, attempt.entry.modalities
     horizon = family.max_scene_seconds + 1 if len(attempt.spec.inputs) == 1 else _HORIZON_SECONDS
     wants_picture = "video" in modalities or "image" in modalities
-    command = InspectMedia(name, attempt.limits, attempt.spec.audio_track, wants_picture, horizon)
+    # A file that has been split is known to be long, so a look at its start will do.
+    is_split = attempt.known_stretch is not None
+    wanted = TimeRange(end=1) if is_split else attempt.wanted
+    track = attempt.spec.audio_track
+    command = InspectMedia(name, attempt.limits, track, wants_picture, horizon, wanted)
     async with aclosing(attempt.budgets.decode(command, source)) as messages:
         (info,) = [message async for message in messages]
+    info = replace(info, longer=info.longer or is_split)
     notices = []
     if info.track is not None and "audio" not in modalities:
         info = replace(info, track=None)
@@ -111,6 +135,7 @@ async def _scenes(
     item: _Input,
     plan: ScenePlan,
     decode: Callable[[DecoderCommand, Source], AsyncGenerator[Any]],
+    splitting: Splitting | None = None,
 ) -> AsyncGenerator[Scene]:
     command = DecodeScenes(
         item.name,
@@ -121,10 +146,16 @@ async def _scenes(
         plan.detail.per_second,
         plan.max_seconds,
         note_other_tracks=attempt.spec.audio_track is None,
+        wanted=attempt.wanted,
+        splitting=splitting,
     )
     async with aclosing(decode(command, item.source)) as messages:
         async for message in messages:
-            if isinstance(message, DecodingReport):
+            if isinstance(message, Stretch):
+                await attempt.add_step(message)
+            elif isinstance(message, DecodingReport):
+                if not attempt.work.step:
+                    check_range_was_inside(item.name, message)
                 item.finished = message
                 item.notices += message.notices
             elif message and (message.pictures or message.audio is not None):
@@ -139,16 +170,23 @@ async def _ask_about_one(
     """One final answer if it is one scene; otherwise an answer for each."""
     # In a thread, because planning counts the tokens of a prompt that may be very long.
     plan = await asyncio.to_thread(plan_one_input, family, item.info, generator.excess)
-    scenes = _scenes(attempt, family, item, plan, attempt.budgets.decode)
+    splitting = await attempt.splitting() if item.info.longer else None
+    scenes = _scenes(attempt, family, item, plan, attempt.budgets.decode, splitting)
+
+    async def release(is_about_a_window: bool, answer: Answer) -> list[Segment]:
+        return [answer.segment] if is_about_a_window else []
+
     async with task_group() as group, aclosing(scenes):
-        runner = WindowRunner(attempt, Answer, group)
+        runner = WindowRunner(attempt.work.recorder, Answer, group)
         async for scene in scenes:
             key, work = None, partial(generator.about_all, [scene])
-            if runner.tasks or not scene.last:
+            if runner.tasks or not scene.last or attempt.work.step:
                 key = await asyncio.to_thread(window_key, scene.start, scene.audio, *scene.pictures)
                 work = partial(generator.about_window, scene)
-            runner.add(key, scene.progress, await attempt.budgets.window(scene.size_bytes), work)
+            memory = await attempt.budgets.window(scene.size_bytes)
+            runner.add(key, scene.progress, memory, work, partial(release, key is not None))
             del scene, work
+        attempt.work.on_decoded()
     return [task.result() for task in runner.tasks]
 
 

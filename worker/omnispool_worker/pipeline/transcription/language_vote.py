@@ -2,6 +2,8 @@
 
 import asyncio
 from collections import defaultdict
+from collections.abc import Awaitable, Callable
+from typing import Any
 
 VOTING_WINDOWS = 3
 
@@ -9,8 +11,13 @@ VOTING_WINDOWS = 3
 class LanguageVote:
     """Collects how likely each language is in each of the first windows."""
 
-    def __init__(self) -> None:
+    def __init__(self, agree: Callable[[str | None], Awaitable[str | None]]) -> None:
+        """`agree` turns what these windows say into what all of the job's stretches go by."""
         self.windows_started = 0
+        self._agree = agree
+        self._agreeing = asyncio.Lock()
+        self._agreed: str | None = None
+        self._awaited: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._weights: defaultdict[str, float] = defaultdict(float)
         self._voters, self._voted = VOTING_WINDOWS, 0
         self._decided = asyncio.Event()
@@ -35,8 +42,17 @@ class LanguageVote:
 
     async def winner(self) -> str | None:
         """Waits for the vote's outcome, which is None if no voter heard a language."""
+        if not self._awaited.done():
+            self._awaited.set_result(None)
         await self._decided.wait()
-        return max(sorted(self._weights), key=self._weights.__getitem__, default=None)
+        async with self._agreeing:
+            own = max(sorted(self._weights), key=self._weights.__getitem__, default=None)
+            self._agreed = self._agreed or await self._agree(own)
+        return self._agreed
+
+    async def until_awaited_or(self, window: asyncio.Task[Any]) -> None:
+        """Waits for this window to end, unless it comes to need the votes of others."""
+        await asyncio.wait([window, self._awaited], return_when=asyncio.FIRST_COMPLETED)
 
     def _count(self) -> None:
         if self._voted >= self._voters:

@@ -5,9 +5,8 @@ from itertools import groupby
 
 from omnispool.schemas.results import Notice, Result, Segment, Usage, WarningCode
 from omnispool.text import join_phrases
-from omnispool_worker.media.decoder.messages import DecodingReport
 from omnispool_worker.pipeline.attempt import WindowOutcome
-from omnispool_worker.pipeline.transcription.regrouping import interleave_channels
+from omnispool_worker.pipeline.readings import Reading
 
 _SURE_OF_LANGUAGE = 0.5
 
@@ -23,38 +22,28 @@ class WindowTranscript(WindowOutcome):
     seconds_by_language: dict[str, float] = {}  # empty in a checkpoint from an earlier release
     voices: str | None = None  # an encoded WindowVoices, in Base64
 
+    def without_segments(self) -> "WindowTranscript":
+        """Returns what is still needed once its segments are part of the transcript."""
+        language = self.language if self.segments else None
+        return self.model_copy(update={"segments": [], "language": language})
 
-def merge(
-    windows: list[WindowTranscript], finished: DecodingReport, language: str | None
-) -> Result:
-    """Joins the windows' transcripts into one result, in the order of their times."""
-    duration = finished.summary.duration
-    segments = []
-    for window in windows:
-        for segment in window.segments:
-            # The last window is padded, so its times may lie past the end.
-            start, end = min(segment.start, duration), min(segment.end, duration)
-            placed: dict[str, object] = {"start": start, "end": end, "channel": window.channel}
-            placed["language"] = None if language else segment.language or window.language
-            segments.append(segment.model_copy(update=placed))
-            for word in segment.words or []:
-                word.start, word.end = min(word.start, duration), min(word.end, duration)
-    segments.sort(key=lambda segment: segment.start)
-    if any(segment.words and segment.channel for segment in segments):
-        segments = interleave_channels(segments)
+
+def merge(reading: Reading[WindowTranscript], language: str | None) -> Result:
+    """Makes a result of the segments, with the windows' languages, warnings and usage."""
+    windows, segments = reading.windows, reading.segments
     about_stretches = [notice for window in windows for notice in window.notices]
-    warnings = [*finished.notices, *sorted(about_stretches, key=lambda notice: notice.start or 0)]
+    warnings = [*reading.notices, *sorted(about_stretches, key=lambda notice: notice.start or 0)]
     if not segments:
         warnings.insert(0, Notice(code=WarningCode.NO_SPEECH, message="No speech was found."))
-    with_language = [window for window in windows if window.language and window.segments]
+    with_language = [window for window in windows if window.language]
     if with_language and not language:
         language, doubts = _main_language(with_language)
         warnings += doubts
     return Result(
         text=text_of(segments),
         language=language,
-        duration=duration,
-        inputs=[finished.summary],
+        duration=reading.inputs[0].duration,
+        inputs=reading.inputs,
         segments=segments,
         warnings=warnings,
         usage=sum((window.usage for window in windows), Usage()),

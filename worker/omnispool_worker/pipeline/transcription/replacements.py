@@ -18,7 +18,7 @@ from omnispool.words import (
 )
 
 # A phrase may straddle two segments that are no further apart than this.
-_LONGEST_PAUSE_SECONDS = 1.5
+LONGEST_PAUSE_SECONDS = 1.5
 # "Koon's" holds the word "Koon", and "l'avion" the word "avion", but "don't" has no "don".
 _INSIDE_A_TOKEN = re.compile(
     rf"(?i)(?=['’]s$)|(?<=^[cdjlmnst]['’])|(?<={UNSPACED.pattern})|(?={UNSPACED.pattern})"
@@ -50,16 +50,54 @@ def _tokens(text: str) -> list[_Token]:
     ]
 
 
-class _Table:
+class Replacer:
+    """Holds a job's replacements, ready to be looked up."""
+
     def __init__(self, replacements: dict[str, str]) -> None:
+        self._openings: set[tuple[str, ...]] = set()  # each phrase's, short of the whole
         self._new_text: dict[tuple[str, ...], str] = {}
         self._lengths: defaultdict[str, set[int]] = defaultdict(set)  # by a phrase's first token
         for phrase, new_text in replacements.items():
             key = tuple(token.folded for token in _tokens(phrase))
             self._new_text[key] = " ".join(new_text.split())
             self._lengths[key[0]].add(len(key))
+            self._openings.update(key[:length] for length in range(1, len(key)))
 
-    def edits(self, text: str) -> Iterator[_Edit]:
+    def apply(self, segments: list[Segment]) -> list[Segment]:
+        """Returns the segments with the replacements made, and without any that are left empty."""
+        whole = self._with_phrases_whole(segments)
+        replaced = (_edited(segment, list(self._edits(segment.text))) for segment in whole)
+        return [segment for segment in replaced if segment.text]
+
+    def straddles(self, before: Segment, after: Segment) -> bool:
+        """Says whether a phrase begins in one segment and ends in the next."""
+        if after.start - before.end > LONGEST_PAUSE_SECONDS:
+            return False
+        edits = self._edits(join_phrases([before.text, after.text]))
+        return any(edit.start < len(before.text) < edit.end for edit in edits)
+
+    def may_go_on(self, segment: Segment) -> bool:
+        """Says whether the segment ends with the beginning of a phrase."""
+        folded = tuple(token.folded for token in _tokens(segment.text))
+        return any(folded[index:] in self._openings for index in range(len(folded)))
+
+    def _with_phrases_whole(self, segments: list[Segment]) -> list[Segment]:
+        """Joins each two segments that a phrase straddles."""
+        joined: list[Segment] = []
+        latest: dict[int | None, int] = {}  # each channel's place in the list
+        for segment in segments:
+            before = joined[latest[segment.channel]] if segment.channel in latest else None
+            if before and self.straddles(before, segment):
+                text = join_phrases([before.text, segment.text])
+                words = [*(before.words or []), *(segment.words or [])] or None
+                whole = {"end": max(before.end, segment.end), "text": text, "words": words}
+                joined[latest[segment.channel]] = before.model_copy(update=whole)
+            else:
+                latest[segment.channel] = len(joined)
+                joined.append(segment)
+        return joined
+
+    def _edits(self, text: str) -> Iterator[_Edit]:
         """From left to right, with the longest phrase winning. New text is not looked at again."""
         tokens, done = _tokens(text), 0
         for index, token in enumerate(tokens):
@@ -69,31 +107,6 @@ class _Table:
                 if index >= done and new_text is not None:
                     done = index + len(phrase)
                     yield _Edit(token.start, phrase[-1].end, new_text)
-
-
-def replace_words(segments: list[Segment], replacements: dict[str, str]) -> list[Segment]:
-    """Returns the segments with the replacements made, and without any that are left empty."""
-    table = _Table(replacements)
-    replaced = (_edited(s, list(table.edits(s.text))) for s in _with_phrases_whole(segments, table))
-    return [segment for segment in replaced if segment.text]
-
-
-def _with_phrases_whole(segments: list[Segment], table: _Table) -> list[Segment]:
-    """Joins each two segments that a phrase straddles."""
-    joined: list[Segment] = []
-    latest: dict[int | None, int] = {}  # each channel's place in the list
-    for segment in segments:
-        before = joined[latest[segment.channel]] if segment.channel in latest else None
-        if before and segment.start - before.end <= _LONGEST_PAUSE_SECONDS:
-            text = join_phrases([before.text, segment.text])
-            if any(edit.start < len(before.text) < edit.end for edit in table.edits(text)):
-                words = [*(before.words or []), *(segment.words or [])] or None
-                whole = {"end": max(before.end, segment.end), "text": text, "words": words}
-                joined[latest[segment.channel]] = before.model_copy(update=whole)
-                continue
-        latest[segment.channel] = len(joined)
-        joined.append(segment)
-    return joined
 
 
 def _edited(segment: Segment, edits: list[_Edit]) -> Segment:

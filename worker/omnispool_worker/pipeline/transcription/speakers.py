@@ -65,10 +65,11 @@ def _apply(found: Diarization, result: Result, chosen_names: list[str]) -> None:
     for word, speaker in zip(words, found.word_speakers, strict=True):
         word.speaker = names[speaker]
     result.segments = [piece for segment in result.segments for piece in split_by_speaker(segment)]
+    (read,) = result.inputs
     turns = [
-        Turn(start=start, end=min(end, result.duration), speaker=names[speaker])
+        Turn(start=max(start, read.start or 0), end=min(end, read.end), speaker=names[speaker])
         for start, end, speaker in found.turns
-        if start < result.duration
+        if start < read.end
     ]
     _set_turns(result, turns, names.values())
 

@@ -1,78 +1,132 @@
 """The `transcribe` and `translate` tasks."""
 
 import asyncio
+from collections.abc import Callable
 from contextlib import aclosing
 from functools import partial
+from typing import ParamSpec, TypeVar
 
-from omnispool.schemas.results import Result
+from omnispool.schemas.results import Result, Segment
 from omnispool_worker.helper_models.weights import roles_for
 from omnispool_worker.media.audio.mixing import FRAME_SAMPLES
-from omnispool_worker.media.audio.speech import DecodeSpeech
+from omnispool_worker.media.audio.speech import DecodeSpeech, SpeechWindow
 from omnispool_worker.media.decoder.messages import DecodingReport
-from omnispool_worker.pipeline.attempt import Attempt, WindowRunner, task_group, window_key
+from omnispool_worker.media.stretches import Stretch
+from omnispool_worker.pipeline.attempt import Attempt, task_group
+from omnispool_worker.pipeline.readings import Reading, check_range_was_inside
+from omnispool_worker.pipeline.transcription.assembly import SegmentAssembler
 from omnispool_worker.pipeline.transcription.language_vote import LanguageVote
 from omnispool_worker.pipeline.transcription.merging import WindowTranscript, merge, text_of
-from omnispool_worker.pipeline.transcription.replacements import replace_words
 from omnispool_worker.pipeline.transcription.speakers import (
     name_channels,
     name_voices,
 )
 from omnispool_worker.pipeline.transcription.window_task import transcribe_window
+from omnispool_worker.pipeline.window_runner import WindowRunner, window_key
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+# A recording is long if its second window ends before this share of it.
+_SHARE_IN_A_LONG_RECORDING = 0.25
 
 
-async def transcribe(attempt: Attempt) -> Result:
-    """Transcribes or translates the job's input, with its windows side by side."""
-    spec = attempt.spec
-    command = DecodeSpeech(
-        attempt.input_name(0),
-        attempt.limits,
-        spec.audio_track,
-        spec.channels == "split",
-        spec.voice_detection,
-        attempt.family.max_window_samples // FRAME_SAMPLES,
-    )
+async def read(attempt: Attempt) -> Reading[WindowTranscript] | None:
+    """Transcribes or translates the attempt's range with its windows side by side, or splits it."""
+    spec, recorder = attempt.spec, attempt.work.recorder
     # Before any work, so that a model which cannot be had fails the job at once.
     helper_models = [(await attempt.model_helpers.weights(role)).entry for role in roles_for(spec)]
-    vote = LanguageVote()
+    command, report = await _decoder_command(attempt), None
+    vote = LanguageVote(partial(attempt.work.agree, "language"))
+    # A long table of replacements takes a while to prepare, and to apply.
+    run = asyncio.to_thread if spec.replacements else _run_here
+    assembler = await run(SegmentAssembler, spec, attempt.wanted.start)
+
+    async def release(settled_seconds: float, window: WindowTranscript) -> list[Segment]:
+        return await run(assembler.add, window, settled_seconds)
+
     async with (
         task_group() as group,
         aclosing(attempt.budgets.decode(command, attempt.sources[0])) as messages,
     ):
-        runner = WindowRunner(attempt, WindowTranscript, group)
+        runner = WindowRunner(recorder, WindowTranscript, group)
         async for message in messages:
+            if isinstance(message, Stretch):
+                await attempt.add_step(message)
+                continue
             if isinstance(message, DecodingReport):
-                finished = message
+                report = message
                 continue
             window, index, key = message.window, len(runner.tasks), None
             attempt.allow_time_for(window.seconds)
-            if index or message.more_to_come:  # a short clip has nothing to resume from
+            # A short clip has nothing to resume from.
+            if index or message.more_to_come or attempt.work.step:
                 key = window_key(window.frames, window.sources, message.channel, *helper_models)
-                if saved := attempt.checkpoints.get(key):
+                if saved := recorder.checkpoints.get(key):
                     language, confidence = saved["language"], saved["language_confidence"]
                     vote.cast(
                         index, {language: confidence} if language else {}, window.voiced_seconds
                     )
+            if index == 1 and _first_window_goes_alone(attempt, message):
+                await vote.until_awaited_or(runner.tasks[0])
             # Waiting here holds the decoder back.
             memory = await attempt.budgets.window(window.frames.nbytes)
             work = partial(transcribe_window, attempt, vote, index, message, memory)
-            runner.add(key, message.progress, memory, work)
+            runner.add(
+                key, message.progress, memory, work, partial(release, message.settled_seconds)
+            )
             vote.windows_started = len(runner.tasks)
             del message, window, work  # or each job would keep a window that is no longer counted
         vote.close(len(runner.tasks))
-    windows = [task.result() for task in runner.tasks]
-    if not (helper_models or spec.speaker_names or spec.replacements):
-        return merge(windows, finished, spec.language)
-    result = await asyncio.to_thread(merge, windows, finished, spec.language)
-    if spec.replacements:
-        result.segments = await asyncio.to_thread(replace_words, result.segments, spec.replacements)
-    await _tell_speakers(attempt, result, windows)
+        attempt.work.on_decoded()
+    if report is None:
+        return None
+    if not attempt.work.step:
+        check_range_was_inside(command.name, report)
+    recorder.add_segments(await run(assembler.finish, report.summary.end), is_last=True)
+    return Reading[WindowTranscript](
+        windows=[task.result().without_segments() for task in runner.tasks],
+        segments=recorder.segments,
+        inputs=[report.summary],
+        notices=report.notices,
+        skipped_seconds=report.skipped_seconds,
+    )
+
+
+async def _run_here(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+    return function(*args, **kwargs)
+
+
+async def _decoder_command(attempt: Attempt) -> DecodeSpeech:
+    spec, earlier = attempt.spec, attempt.known_stretch
+    return DecodeSpeech(
+        attempt.input_name(0),
+        attempt.limits,
+        earlier.track if earlier else spec.audio_track,
+        spec.channels == "split",
+        spec.voice_detection,
+        attempt.family.max_window_samples // FRAME_SAMPLES,
+        attempt.wanted,
+        await attempt.splitting(),
+        track_was_chosen_for_the_job=spec.audio_track is None,
+    )
+
+
+def _first_window_goes_alone(attempt: Attempt, second: SpeechWindow) -> bool:
+    """On a CPU it would otherwise wait for a whole batch to be encoded, and so would a stream."""
+    is_long = bool(attempt.work.step) or second.progress < _SHARE_IN_A_LONG_RECORDING
+    return is_long and attempt.opens_the_job and attempt.family.model.batches_slow_each_request
+
+
+async def conclude(attempt: Attempt, reading: Reading[WindowTranscript]) -> Result:
+    """Makes the result, and settles the speakers over the whole recording."""
+    spec = attempt.spec
+    if not (spec.speakers or spec.speaker_names):
+        return merge(reading, spec.language)
+    result = await asyncio.to_thread(merge, reading, spec.language)
+    if spec.tells_voices_apart:
+        await name_voices(attempt, result, [each.voices for each in reading.windows if each.voices])
+    else:
+        await asyncio.to_thread(name_channels, result, spec.speaker_names or [])
     result.text = text_of(result.segments)
     return result
-
-
-async def _tell_speakers(attempt: Attempt, result: Result, windows: list[WindowTranscript]) -> None:
-    spec = attempt.spec
-    if spec.tells_voices_apart:
-        await name_voices(attempt, result, [window.voices for window in windows if window.voices])
-    elif spec.speakers or spec.speaker_names:
-        await asyncio.to_thread(name_channels, result, spec.speaker_names or [])

@@ -14,7 +14,7 @@ from omnispool_worker.pipeline.attempt import Attempt, all_of, task_group
 from omnispool_worker.pipeline.transcription.drafts import Drafter, Passage
 from omnispool_worker.pipeline.transcription.first_draft import first_draft
 from omnispool_worker.pipeline.transcription.hints import respell
-from omnispool_worker.pipeline.transcription.language_choice import believed_languages
+from omnispool_worker.pipeline.transcription.language_choice import SURE, believed_languages
 from omnispool_worker.pipeline.transcription.language_vote import LanguageVote
 from omnispool_worker.pipeline.transcription.merging import WindowTranscript
 from omnispool_worker.pipeline.transcription.plausibility import is_not_speech
@@ -22,6 +22,8 @@ from omnispool_worker.pipeline.transcription.segment_times import to_segments
 from omnispool_worker.pipeline.transcription.speakers import find_window_voices
 from omnispool_worker.pipeline.transcription.window_transcriber import WindowTranscriber
 from omnispool_worker.pipeline.transcription.word_times import align_words, untimed_segment
+
+_SECONDS_TO_NEED_NO_VOTE = 5
 
 
 async def transcribe_window(
@@ -39,9 +41,14 @@ async def transcribe_window(
         if main_language is None and attempt.family.detects_language:
             believed = {} if is_not_speech(draft) else believed_languages(drafter, draft)
             vote.cast(index, believed, window.voiced_seconds)
-            if vote.lacks_voters:
-                memory.release()  # that window may need the room, and we are about to wait for it
-            main_language = await vote.winner()
+            likeliest, chance = next(iter(believed.items()), (None, 0))
+            is_sure = chance >= SURE and window.voiced_seconds >= _SECONDS_TO_NEED_NO_VOTE
+            if is_sure and index == 0 and attempt.opens_the_job:
+                main_language = likeliest  # a stream's first text then waits for no other window
+            else:
+                if vote.lacks_voters:
+                    memory.release()  # that window may need the room, and we will wait for it
+                main_language = await vote.winner()
         heard = await WindowTranscriber(drafter, main_language).complete(draft)
         stretches = list(_by_language(window, heard.passages))
         found = await all_of([_segments(attempt, drafter, *stretch) for stretch in stretches])

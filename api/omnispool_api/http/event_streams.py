@@ -1,0 +1,43 @@
+"""Answering with server-sent events."""
+
+import json
+from collections.abc import AsyncGenerator, Mapping
+from contextlib import aclosing
+
+from fastapi import Response
+from sse_starlette import EventSourceResponse, ServerSentEvent
+
+from omnispool.errors import Refusal
+
+# Proxies commonly close a connection after 30 or 60 s of silence.
+_KEEP_ALIVE_SECONDS = 10
+# A client that reads nothing for this long is dropped, and can resume.
+_SEND_SECONDS = 60
+
+
+def encode_event(data: str, name: str | None = None, event_id: int | None = None) -> bytes:
+    """Returns one event as it is sent."""
+    written_id = None if event_id is None else str(event_id)
+    return ServerSentEvent(data, event=name, id=written_id, sep="\n").encode()
+
+
+def event_stream(
+    chunks: AsyncGenerator[bytes], headers: Mapping[str, str] | None = None
+) -> Response:
+    """Answers with these events. A refusal on the way becomes a last one, named `error`."""
+
+    async def content() -> AsyncGenerator[bytes]:
+        try:
+            async with aclosing(chunks):
+                async for chunk in chunks:
+                    if chunk:
+                        yield chunk
+        except Refusal as refusal:
+            error = {"code": refusal.code, "message": refusal.message, "param": refusal.param}
+            yield encode_event(json.dumps({"error": error}), "error")
+
+    # `no-transform` keeps proxies from compressing, for which they would hold events back.
+    headers = {"Cache-Control": "no-store, no-transform", **(headers or {})}
+    return EventSourceResponse(
+        content(), headers=headers, ping=_KEEP_ALIVE_SECONDS, sep="\n", send_timeout=_SEND_SECONDS
+    )

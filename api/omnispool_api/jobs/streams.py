@@ -1,0 +1,181 @@
+"""Following a job: its progress, each of its segments once and in order, and its end.
+
+While the job runs, segments come from what its workers have stored, and after that from its
+result. Telling speakers apart cuts segments anew, so a place in the text is counted in characters.
+"""
+
+import asyncio
+import json
+from collections.abc import AsyncGenerator, Awaitable, Callable, Hashable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from io import BytesIO
+from itertools import islice
+from typing import Any, Literal, TypeVar
+
+from omnispool.errors import Code, Outage, Refusal
+from omnispool.schemas.jobs import JobProgress, JobSummary
+from omnispool.schemas.results import Result
+from omnispool.store.database import Database
+from omnispool.store.jobs.segments import JobSoFar, Place, read_so_far
+from omnispool.store.keys import ApiKey, is_revoked
+from omnispool_api.http.deadlines import from_database
+from omnispool_api.jobs.notifications import JobNotifications
+from omnispool_api.jobs.results import Results
+
+T = TypeVar("T")
+
+# An event's id is its edition times this, plus the characters up to its end.
+_IDS_AN_EDITION = 10**10
+# So that streams leave the threads and the connections to other requests.
+_READS_AT_ONCE = 2
+_OUTAGE_PAUSE_SECONDS = 1
+_SEGMENTS_AT_ONCE = 100
+
+
+@dataclass(frozen=True)
+class StreamEvent:
+    """Holds one event, with its data as JSON. Only `segment` and `reset` have an id."""
+
+    name: Literal["progress", "segment", "reset", "end"]
+    data: str
+    id: int | None = None
+
+
+@dataclass(frozen=True)
+class _Page:
+    so_far: JobSoFar
+    segments: list[tuple[int, str]]  # each one's length and JSON
+
+
+def _length(text: str) -> int:
+    return max(1, len("".join(text.split())))
+
+
+def _render_segments(result_json: str) -> bytes:
+    """Gives a line for each segment of a result, with its length and its JSON."""
+    segments = Result.model_validate_json(result_json).segments
+    return "".join(f"{_length(each.text)} {each.model_dump_json()}\n" for each in segments).encode()
+
+
+def _rendered_segments(rendered: bytes) -> Iterator[tuple[int, str]]:
+    for line in BytesIO(rendered):
+        length, _, segment = line.rstrip(b"\n").partition(b" ")
+        yield int(length), segment.decode()
+
+
+class _Position:
+    """Knows how much of the text a client has, and how far the reading for it has got."""
+
+    def __init__(self, last_event_id: int) -> None:
+        self.edition, self._sent = divmod(last_event_id, _IDS_AN_EDITION)
+        self.place, self._read = Place(), 0
+
+    def change_edition(self, edition: int) -> list[StreamEvent]:
+        """Begins again, and tells a client that has some text to drop it."""
+        had_text = self._sent > 0
+        self.edition, self._sent = edition, 0
+        self.rewind()
+        return [StreamEvent("reset", "{}", edition * _IDS_AN_EDITION)] if had_text else []
+
+    def rewind(self) -> None:
+        """Goes back to the first segment. Those that the client has are then passed over."""
+        self.place, self._read = Place(), 0
+
+    def events(self, segments: Iterable[tuple[int, str]]) -> list[StreamEvent]:
+        """Takes the next segments, and returns an event for each that the client lacks."""
+        events = []
+        for length, segment in segments:
+            self._read += length
+            if self._read > self._sent:
+                self._sent = self._read
+                event_id = self.edition * _IDS_AN_EDITION + self._sent
+                events.append(StreamEvent("segment", segment, event_id))
+        return events
+
+
+class JobStreams:
+    """Serves an API process's streams. Postgres is read only when it has told of a change."""
+
+    def __init__(
+        self, database: Database, notifications: JobNotifications, results: Results
+    ) -> None:
+        self._database, self._notifications, self._results = database, notifications, results
+        self._reads: dict[Hashable, asyncio.Task[_Page]] = {}
+        self._reading = asyncio.Semaphore(_READS_AT_ONCE)
+
+    async def follow(
+        self, key: ApiKey, job_id: str, last_event_id: int = 0
+    ) -> AsyncGenerator[list[StreamEvent]]:
+        """Yields the events that are ready together, up to `end`. It waits out an outage.
+
+        Raises a Refusal if the job is deleted or the key is revoked.
+        """
+        position, shown = _Position(last_event_id), None
+        # Watching starts before the first read, so a change between the two is not missed.
+        with self._notifications.watch(job_id, advances=True) as may_have_changed:
+            while True:
+                may_have_changed.clear()
+                page = await _through_outage(partial(self._read, key, job_id, position.place))
+                job, edition = page.so_far.job, page.so_far.edition
+                if edition != position.edition:
+                    yield position.change_edition(edition)
+                    continue
+                events = position.events(page.segments)
+                position.place = page.so_far.next_place
+                if not job.ended and shown != (job.status, job.progress):
+                    shown = (job.status, job.progress)
+                    progress = JobProgress(status=job.status, progress=job.progress)
+                    events.append(StreamEvent("progress", progress.model_dump_json()))
+                yield events
+                if page.so_far.has_more:
+                    continue
+                if job.ended:
+                    break
+                await may_have_changed.wait()
+        if job.status == "succeeded":
+            async for events in self._rest_of_result(job, position):
+                yield events
+        yield [StreamEvent("end", job.model_dump_json())]
+
+    async def _rest_of_result(
+        self, job: JobSummary, position: _Position
+    ) -> AsyncGenerator[list[StreamEvent]]:
+        rendered = await _through_outage(partial(self._results.rendered, job, _render_segments))
+        segments = _rendered_segments(rendered)
+        position.rewind()
+        while some := list(islice(segments, _SEGMENTS_AT_ONCE)):
+            events = position.events(some)
+            await self._results.pace(job.owner, sum(len(event.data) for event in events))
+            yield events
+
+    async def _read(self, key: ApiKey, job_id: str, place: Place) -> _Page:
+        """Clients that one notification has woken, and that are equally far, share one read."""
+        same = (key.id, job_id, place, self._notifications.count)
+        if same not in self._reads:
+            self._reads[same] = asyncio.create_task(self._read_in_turn(key, job_id, place))
+            self._reads[same].add_done_callback(lambda _: self._reads.pop(same))
+        return await asyncio.shield(self._reads[same])
+
+    async def _read_in_turn(self, key: ApiKey, job_id: str, place: Place) -> _Page:
+        async with self._reading:
+            return await from_database(_read_page, self._database, key, job_id, place)
+
+
+def _read_page(database: Database, key: ApiKey, job_id: str, place: Place) -> _Page:
+    if is_revoked(database, key.id):
+        raise Refusal(Code.UNAUTHORIZED, "This API key has been revoked.", status=401)
+    so_far = read_so_far(database, job_id, key.scope, place)
+    return _Page(so_far, [(_length(each["text"]), _as_json(each)) for each in so_far.segments])
+
+
+def _as_json(value: dict[str, Any]) -> str:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+
+
+async def _through_outage(call: Callable[[], Awaitable[T]]) -> T:
+    while True:
+        try:
+            return await call()
+        except Outage:
+            await asyncio.sleep(_OUTAGE_PAUSE_SECONDS)

@@ -1,0 +1,183 @@
+"""Claiming jobs and keeping their leases."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from datetime import timedelta
+from typing import Any
+
+from sqlalchemy import ColumnElement, Row, TextClause, and_, text, update
+
+from omnispool.jobs.requirements import HAS_STEPS, SUPPORTED_FOR_JOBS
+from omnispool.schemas.requests import JobSpec
+from omnispool.store.database import Database, now
+from omnispool.store.jobs.notifications import JOB_ADVANCED_CHANNEL
+from omnispool.store.jobs.turns import FIRST_JOBS_OF_A_LINE, WaitingLine
+from omnispool.store.stored_json import read_whole
+from omnispool.store.tables import JobRow
+
+_UNREADABLE_RETRY_SECONDS = 5
+
+# Only leases that are a tenth used up are written, which spares those of most short jobs.
+# A locked row is left for the next time: waiting for it could deadlock with a batch of commits.
+_RENEW = text("""
+    WITH held AS (
+        SELECT id, lease FROM jobs
+        JOIN unnest(CAST(:ids AS text[]), CAST(:numbers AS bigint[])) AS ours (id, lease)
+            USING (id, lease)
+        WHERE status = 'running'
+    ), due AS (
+        SELECT id FROM jobs JOIN held USING (id, lease)
+        WHERE status = 'running'
+            AND lease_expires_at - statement_timestamp() NOT BETWEEN 0.9 * :length AND :length
+        FOR NO KEY UPDATE OF jobs SKIP LOCKED
+    ), extended AS (
+        UPDATE jobs SET lease_expires_at = statement_timestamp() + :length
+        WHERE id = ANY(ARRAY(SELECT id FROM due))
+    )
+    SELECT id, lease FROM held
+""")
+_RUNNING = text("SELECT id, lease FROM jobs WHERE id = ANY(:ids) AND status = 'running'")
+# Written out, since building it for each job would cost a worker more than running it. The attempt
+# is charged now, because a job that kills its worker never gets to report it.
+_CLAIM = """
+    WITH started AS (
+        UPDATE jobs SET
+            status = 'running', lease = lease + 1, checked_lease = lease + 1,
+            lease_expires_at = statement_timestamp() + :length, attempts = attempts + 1,
+            worker = :worker, started_at = coalesce(started_at, statement_timestamp())
+        WHERE id = ANY(ARRAY({chosen})) AND status = 'queued' AND NOT paused
+            AND not_before <= statement_timestamp() AND requires <@ CAST(:supported AS text[])
+        RETURNING id, lease, run, attempts, worker, spec, owner, queued_at, started_at,
+            engine_deaths, suspected_windows, requires, parent_id, step_number, step, created_at
+    ), events AS (
+        INSERT INTO job_events (job_id, type, step, run, attempt, worker)
+        SELECT coalesce(parent_id, id),
+            CASE WHEN parent_id IS NULL THEN 'started' ELSE 'step_started' END,
+            step_number, run, attempts, worker
+        FROM started
+    )
+    SELECT *, statement_timestamp() - created_at AS age, pg_notify(:channel, id)
+    FROM started ORDER BY queued_at, id
+"""
+_CLAIM_OF_LINE = text(_CLAIM.format(chosen=FIRST_JOBS_OF_A_LINE))
+
+
+@dataclass(frozen=True)
+class Lease:
+    """Represents a worker's right to a job or a step. Its number rises with every claim."""
+
+    job_id: str
+    number: int
+    parent_id: str | None = field(default=None, compare=False)  # only a step has one
+
+    @property
+    def user_job_id(self) -> str:
+        """Gives the id of the job that the user made."""
+        return self.parent_id or self.job_id
+
+
+@dataclass(frozen=True)
+class Claim:
+    """Holds what a worker needs to run a job that it has leased."""
+
+    lease: Lease
+    spec: JobSpec
+    owner: str
+    attempt: int
+    engine_deaths: dict[str, int]  # for each window that was inside an engine when it died
+    waited_seconds: float
+    worker: str = ""
+    run: int = 1
+    has_steps: bool = False  # an earlier attempt has split it
+    step: dict[str, Any] | None = None  # a step's instructions
+    step_age_seconds: float = 0  # since it was first queued in this run
+    step_number: int | None = None
+
+    @property
+    def log_fields(self) -> dict[str, Any]:
+        """Gives what each line of the log says about this work."""
+        fields = {"job_id": self.lease.user_job_id, "attempt": self.attempt}
+        return fields | {"step": self.step_number} if self.step else fields
+
+
+def claim_of(row: Row[Any], spec: JobSpec) -> Claim:
+    """Returns the claim of a row that has just been given a lease."""
+    return Claim(
+        Lease(row.id, row.lease, row.parent_id),
+        spec,
+        row.owner,
+        row.attempts,
+        # A new run sets the count to 0, which voids the windows that an earlier suspected.
+        engine_deaths=(row.suspected_windows if row.engine_deaths else None) or {},
+        waited_seconds=(row.started_at - row.queued_at).total_seconds(),
+        worker=row.worker,
+        run=row.run,
+        has_steps=HAS_STEPS in row.requires,
+        step=row.step,
+        step_number=row.step_number,
+        step_age_seconds=row.age.total_seconds() if row.step else 0,
+    )
+
+
+def held(lease: Lease) -> ColumnElement[bool]:
+    """Returns the fence: a condition that holds until the job ends or is taken from this lease."""
+    return and_(JobRow.id == lease.job_id, JobRow.lease == lease.number, JobRow.status == "running")
+
+
+def claim_first_of(
+    database: Database, line: WaitingLine, count: int, worker: str, lease_seconds: float
+) -> list[Claim]:
+    """Takes up to this many of the line's oldest jobs that no other worker is claiming."""
+    return _claim(database, _CLAIM_OF_LINE, line.first_jobs(count), worker, lease_seconds)
+
+
+def _claim(
+    database: Database,
+    statement: TextClause,
+    which: dict[str, Any],
+    worker: str,
+    lease_seconds: float,
+) -> list[Claim]:
+    length = timedelta(seconds=lease_seconds)
+    parameters = which | {"worker": worker, "length": length, "supported": SUPPORTED_FOR_JOBS}
+    parameters["channel"] = JOB_ADVANCED_CHANNEL
+    while True:
+        claims, unreadable = [], []
+        with database.transaction() as connection:
+            for row in connection.execute(statement, parameters).all():
+                spec = read_whole(JobSpec, row.spec)
+                if spec is None:
+                    unreadable.append(row.id)
+                else:
+                    claims.append(claim_of(row, spec))
+            if not unreadable:
+                return claims
+            connection.rollback()
+        for job_id in unreadable:
+            _leave_for_another_release(database, job_id)
+
+
+def _leave_for_another_release(database: Database, job_id: str) -> None:
+    """For what `requires` cannot name, such as a value above this release's limit."""
+    later = {"not_before": now(_UNREADABLE_RETRY_SECONDS), "published_at": None}
+    still_waiting = and_(JobRow.id == job_id, JobRow.status == "queued", ~JobRow.paused)
+    with database.transaction() as connection:
+        connection.execute(update(JobRow).where(still_waiting).values(later))
+
+
+def renew(database: Database, leases: Collection[Lease], lease_seconds: float) -> set[Lease]:
+    """Extends those of the leases that are a tenth used up, and returns those that are lost."""
+    parameters = {
+        "ids": [lease.job_id for lease in leases],
+        "numbers": [lease.number for lease in leases],
+        "length": timedelta(seconds=lease_seconds),
+    }
+    with database.transaction() as connection:
+        return set(leases) - {Lease(*row) for row in connection.execute(_RENEW, parameters)}
+
+
+def find_lost(database: Database, leases: Collection[Lease]) -> set[Lease]:
+    """Returns those of the leases whose jobs have been cancelled or taken away."""
+    with database.transaction() as connection:
+        rows = connection.execute(_RUNNING, {"ids": [lease.job_id for lease in leases]})
+        return set(leases) - {Lease(*row) for row in rows}

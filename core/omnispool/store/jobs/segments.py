@@ -1,0 +1,99 @@
+"""The text that a job has given out while it runs, in batches, until its result takes their place.
+
+A job's batches are in order by step and then by number. A job without steps counts as step 1.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from sqlalchemy import ColumnElement, Connection, delete, insert, select, update
+
+from omnispool.schemas.jobs import JobSummary
+from omnispool.store.database import Database
+from omnispool.store.jobs.notifications import JOB_ADVANCED_CHANNEL, notify
+from omnispool.store.jobs.queries import WITHOUT_RESULT, job_from_row, no_such_job, visible
+from omnispool.store.tables import JobRow, SegmentBatchRow
+
+_BATCHES_A_READ = 50
+
+
+@dataclass(frozen=True)
+class SegmentBatch:
+    """Holds some segments, as JSON values, whose words will not change."""
+
+    number: int  # from 0 in each step
+    segments: list[dict[str, Any]]
+    is_last: bool = False  # of its step
+
+
+class Place(NamedTuple):
+    """Names the batch that a reader wants next."""
+
+    step: int = 1
+    number: int = 0
+
+
+@dataclass(frozen=True)
+class JobSoFar:
+    """Holds a job as it is now, and the next of its segments for one reader."""
+
+    job: JobSummary
+    edition: int  # how often segments that were given out have been withdrawn
+    segments: list[dict[str, Any]]
+    next_place: Place
+    has_more: bool
+
+
+def add_segments(
+    connection: Connection, job_id: str, step: int, batches: list[SegmentBatch]
+) -> None:
+    """Stores consecutive batches of a locked job. An attempt that resumes gives them again.
+
+    They then differ only if the input has changed, and the earlier ones are withdrawn.
+    """
+    of_step = (SegmentBatchRow.job_id == job_id, SegmentBatchRow.step == step)
+    columns = (SegmentBatchRow.number, SegmentBatchRow.segments, SegmentBatchRow.is_last)
+    these = SegmentBatchRow.number.between(batches[0].number, batches[-1].number)
+    rows = connection.execute(select(*columns).where(*of_step, these))
+    stored = {row.number: SegmentBatch(*row) for row in rows}
+    new = next((i for i, batch in enumerate(batches) if stored.get(batch.number) != batch), None)
+    if new is None:
+        return
+    if batches[new].number in stored:
+        from_here = SegmentBatchRow.number >= batches[new].number
+        withdraw_segments(connection, job_id, *of_step, from_here)
+    connection.execute(
+        insert(SegmentBatchRow).values(job_id=job_id, step=step), list(map(vars, batches[new:]))
+    )
+
+
+def withdraw_segments(connection: Connection, job_id: str, *which: ColumnElement[bool]) -> None:
+    """Removes batches of a locked job, and has every reader begin again."""
+    if connection.execute(delete(SegmentBatchRow).filter_by(job_id=job_id).where(*which)).rowcount:
+        connection.execute(update(JobRow).filter_by(id=job_id).values(edition=JobRow.edition + 1))
+        notify(connection, JOB_ADVANCED_CHANNEL, job_id)
+
+
+def read_so_far(database: Database, job_id: str, scope: str | None, place: Place) -> JobSoFar:
+    """Returns the job, with its segments from this place on as far as none is missing."""
+    with database.transaction() as connection:
+        # The job first. Whatever changes after that sends a notification.
+        job = connection.execute(
+            select(*WITHOUT_RESULT).where(JobRow.id == job_id, visible(scope))
+        ).first()
+        if job is None:
+            raise no_such_job(job_id)
+
+        # Later steps may be far ahead, and their batches are of no use until this one's are all in.
+        rows = connection.execute(
+            select(SegmentBatchRow)
+            .filter_by(job_id=job_id, step=place.step)
+            .where(SegmentBatchRow.number >= place.number)
+            .order_by(SegmentBatchRow.number)
+            .limit(_BATCHES_A_READ)
+        ).all()
+    segments = [segment for row in rows for segment in row.segments]
+    step_ended = bool(rows) and rows[-1].is_last
+    place = Place(place.step + 1) if step_ended else Place(place.step, place.number + len(rows))
+    has_more = step_ended or len(rows) == _BATCHES_A_READ
+    return JobSoFar(job_from_row(job), job.edition, segments, place, has_more)

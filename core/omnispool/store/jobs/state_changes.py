@@ -1,0 +1,141 @@
+"""What every change of a job's or a step's state has in common, and what follows from an end.
+
+A transaction that touches both a step and its parent locks the parent first.
+"""
+
+from typing import Any
+
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Row,
+    and_,
+    delete,
+    insert,
+    select,
+    text,
+    update,
+)
+
+from omnispool.errors import OmnispoolError
+from omnispool.jobs.requirements import HAS_STEPS
+from omnispool.runtime.metrics import JOBS_ENDED
+from omnispool.schemas.jobs import UNFINISHED
+from omnispool.store.database import now
+from omnispool.store.jobs.leases import Lease
+from omnispool.store.jobs.notifications import JOB_ENDED_CHANNEL, notify
+from omnispool.store.jobs.queries import WITHOUT_RESULT, error_of
+from omnispool.store.outbox import enqueue_webhook
+from omnispool.store.tables import EventRow, JobRow
+from omnispool.text import redact, storable
+
+# A result holds all that these did. After any other end they stay, for a retry to resume from.
+_FORGET_PARTIAL_WORK = text("""
+    WITH checkpoints AS (DELETE FROM job_checkpoints WHERE job_id = :id)
+    DELETE FROM job_segments WHERE job_id = :id
+""")
+
+
+def lock_job(connection: Connection, job_id: str, *, wait: bool = True) -> bool:
+    """Locks the row against other changes, and says whether it did."""
+    row = select(JobRow.id).filter_by(id=job_id)
+    return bool(connection.scalar(row.with_for_update(key_share=True, skip_locked=not wait)))
+
+
+def lock_parent(connection: Connection, lease: Lease) -> None:
+    """Locks the job that this lease's step belongs to, if it is a step's."""
+    if lease.parent_id:
+        lock_job(connection, lease.parent_id)
+
+
+def change(
+    connection: Connection,
+    guard: ColumnElement[bool],
+    event: str,
+    error: OmnispoolError | None = None,
+    /,
+    **values: Any,
+) -> Row[Any] | None:
+    """Updates the row that the guard lets through, if any, and records the event.
+
+    A step's events are in its parent's history.
+    """
+    statement = update(JobRow).where(guard).values(values).returning(*WITHOUT_RESULT)
+    row = connection.execute(statement).first()
+    if row is not None:
+        connection.execute(
+            insert(EventRow),
+            {
+                "job_id": row.parent_id or row.id,
+                "type": f"step_{event}" if row.parent_id else event,
+                "step": row.step_number,
+                "run": row.run,
+                "attempt": row.attempts,
+                "worker": row.worker,
+                **error_columns(error),
+            },
+        )
+    return row
+
+
+def end(
+    connection: Connection,
+    guard: ColumnElement[bool],
+    status: str,
+    error: OmnispoolError | None = None,
+    **values: Any,
+) -> bool:
+    """Ends the job or step that the guard lets through, and says whether there was one."""
+    row = change(
+        connection,
+        guard,
+        status,
+        error,
+        status=status,
+        finished_at=now(),
+        lease_expires_at=None,
+        steps_left=None,
+        **error_columns(error),
+        **values,
+    )
+    if row is None:
+        return False
+    if status == "succeeded":
+        connection.execute(_FORGET_PARTIAL_WORK, {"id": row.id})
+    if row.parent_id is None:
+        _finish_job(connection, row)
+    elif status == "failed":
+        end(connection, unfinished(row.parent_id), "failed", error)
+    return True
+
+
+def unfinished(job_id: str) -> ColumnElement[bool]:
+    """Returns the guard for this job while it is queued or running."""
+    return and_(JobRow.id == job_id, JobRow.status.in_(UNFINISHED))
+
+
+def _finish_job(connection: Connection, row: Row[Any]) -> None:
+    if row.status != "succeeded":  # a worker's main process counts those for its job processes
+        JOBS_ENDED.labels(row.model, row.status, row.error_code or "").inc()
+    if HAS_STEPS in row.requires:
+        its_steps = JobRow.parent_id == row.id
+        if row.status == "succeeded":
+            connection.execute(delete(JobRow).where(its_steps))
+        else:
+            stop = update(JobRow).where(its_steps, JobRow.status.in_(UNFINISHED))
+            connection.execute(
+                stop.values(status="cancelled", finished_at=now(), lease_expires_at=None)
+            )
+    if row.has_webhook:
+        data = {"id": row.id, "run": row.run, "status": row.status, "error": error_of(row)}
+        data["metadata"] = row.spec.get("metadata", {})
+        enqueue_webhook(connection, "job", row, row.spec["webhook_url"], data)
+    notify(connection, JOB_ENDED_CHANNEL, row.id)
+
+
+def error_columns(error: OmnispoolError | None) -> dict[str, Any]:
+    """Returns an error's code and message as they are stored, without secrets."""
+    return {
+        "error_code": str(error.code) if error else None,
+        "error_message": redact(storable(error.message[:4000])) if error else None,
+    }

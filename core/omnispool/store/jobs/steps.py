@@ -1,0 +1,242 @@
+"""A job that is made of steps: child rows of `jobs`, which are claimed and retried as jobs are.
+
+The job's own attempt adds the steps, and then waits without a worker. Whoever finishes the last
+step takes the job's lease, and makes the result from the steps' outcomes.
+"""
+
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any
+
+from sqlalchemy import Connection, Text, cast, delete, func, select, text, update
+from sqlalchemy.dialects.postgresql import insert
+
+from omnispool.errors import Code, PermanentFault
+from omnispool.ids import new_id
+from omnispool.jobs.requirements import HAS_STEPS, IS_A_STEP
+from omnispool.queue.publisher import Lane, Ticket
+from omnispool.store.database import Database, now
+from omnispool.store.jobs import leases
+from omnispool.store.jobs.leases import Claim, Lease
+from omnispool.store.jobs.queries import WITHOUT_RESULT
+from omnispool.store.jobs.segments import withdraw_segments
+from omnispool.store.jobs.state_changes import change, end, lock_parent
+from omnispool.store.tables import CheckpointRow, JobRow
+from omnispool.store.workers import SILENT_AFTER_SECONDS
+
+# A running job must have a lease. One that waits for its steps has one that nobody holds.
+_NEVER_SECONDS = 100 * 365 * 86_400
+_MOST_COUNTED = 1000
+_DEMAND = text(f"""
+    SELECT
+        (
+            SELECT count(*) FROM workers WHERE model = :model AND state = 'ready'
+                AND seen_at > statement_timestamp() - interval '{SILENT_AFTER_SECONDS} s'
+        ),
+        (
+            SELECT count(*) FROM (
+                SELECT FROM jobs
+                WHERE status = 'queued' AND model = :model AND priority = ANY(:priorities)
+                    AND published_at IS NOT NULL AND NOT paused AND parent_id IS NULL
+                LIMIT {_MOST_COUNTED}
+            ) AS queued
+        ) + (
+            SELECT count(*) FROM jobs
+            WHERE steps_left IS NOT NULL AND model = :model AND priority = ANY(:priorities)
+        )
+""")
+
+
+@dataclass(frozen=True)
+class Step:
+    """Says what one of a job's steps is to do, and which of the job's runs last took it up."""
+
+    number: int
+    instructions: dict[str, Any]
+    run: int
+
+
+@dataclass(frozen=True)
+class Demand:
+    """Says how many workers a model has, and how many jobs wait for them or for their steps."""
+
+    workers: int
+    jobs: int
+
+
+def find_demand(database: Database, model: str, priorities: list[str]) -> Demand:
+    """Returns the demand for a model from jobs of these priorities."""
+    with database.transaction() as connection:
+        row = connection.execute(_DEMAND, {"model": model, "priorities": priorities}).one()
+    return Demand(*row)
+
+
+def _lock_if_held(connection: Connection, lease: Lease) -> Any:
+    query = select(*WITHOUT_RESULT).where(leases.held(lease)).with_for_update(key_share=True)
+    return connection.execute(query).first()
+
+
+def add_step(
+    database: Database,
+    lease: Lease,
+    number: int,
+    instructions: dict[str, Any],
+    share: float,
+    behind_seconds: float,
+) -> list[Ticket]:
+    """Queues a step that does this share of the job's work, unless the lease is lost.
+
+    It takes its turn as if it had come `behind_seconds` after the job, so that the early steps of
+    another job pass the late ones of a long job.
+    """
+    with database.transaction() as connection:
+        job = _lock_if_held(connection, lease)
+        if job is None:
+            return []
+        requires = sorted({*job.requires, HAS_STEPS})
+        if number == 1:
+            change(connection, leases.held(lease), "split", requires=requires)
+        step = insert(JobRow).values(
+            id=new_id("step"),
+            parent_id=job.id,
+            step_number=number,
+            step=instructions,
+            step_share=share,
+            requires=sorted({*requires, IS_A_STEP} - {HAS_STEPS}),
+            queued_at=job.queued_at + timedelta(seconds=behind_seconds),
+            published_at=now(),
+            labels={},
+            uri_digests=[],
+            input_names="",
+            has_webhook=False,
+            holds_uploads=False,
+            **{name: getattr(job, name) for name in ("owner", "model", "priority", "spec", "run")},
+        )
+        added = connection.execute(step.returning(JobRow.id, JobRow.published_at)).one()
+    return [Ticket(added.id, Lane(job.model, job.priority), added.published_at)]
+
+
+def load_steps(database: Database, job_id: str) -> list[Step]:
+    """Returns the job's steps in order."""
+    query = select(JobRow.step_number, JobRow.step, JobRow.run).filter_by(parent_id=job_id)
+    with database.transaction() as connection:
+        rows = connection.execute(query.order_by(JobRow.step_number))
+        return [Step(row.step_number, row.step, row.run) for row in rows]
+
+
+def load_outcome(database: Database, job_id: str, number: int) -> str | None:
+    """Returns what came of a step as JSON text, or None if it has not succeeded."""
+    query = select(cast(JobRow.result, Text)).filter_by(parent_id=job_id, step_number=number)
+    with database.transaction() as connection:
+        outcome: str | None = connection.scalar(query)
+    return outcome
+
+
+def discard_steps(database: Database, lease: Lease) -> None:
+    """Drops all that earlier runs did, for a job that must begin again."""
+    with database.transaction() as connection:
+        if _lock_if_held(connection, lease):
+            connection.execute(delete(JobRow).filter_by(parent_id=lease.job_id))
+            connection.execute(delete(CheckpointRow).filter_by(job_id=lease.job_id))
+            whole = {"progress": 0, "requires": func.array_remove(JobRow.requires, HAS_STEPS)}
+            connection.execute(update(JobRow).filter_by(id=lease.job_id).values(whole))
+            withdraw_segments(connection, lease.job_id)
+
+
+def restart_steps(database: Database, lease: Lease) -> list[Ticket]:
+    """Takes the steps of an earlier run into this one, and queues those that did not succeed."""
+    with database.transaction() as connection:
+        job = _lock_if_held(connection, lease)
+        if job is None:
+            return []
+        earlier = update(JobRow).where(JobRow.parent_id == job.id, JobRow.run < job.run)
+        restarted = connection.execute(
+            earlier.where(JobRow.status.in_(("failed", "cancelled")))
+            .values(
+                status="queued",
+                attempts=0,
+                engine_deaths=0,
+                created_at=now(),
+                not_before=now(),
+                published_at=now(),
+                **dict.fromkeys(["worker", "finished_at", "error_code", "error_message"]),
+            )
+            .returning(JobRow.id, JobRow.published_at)
+        ).all()
+        connection.execute(earlier.values(run=job.run))
+        sum_progress(connection, job.id)
+    return [Ticket(row.id, Lane(job.model, job.priority), row.published_at) for row in restarted]
+
+
+def wait_for_steps(database: Database, lease: Lease) -> bool:
+    """Gives the lease up until the steps have ended. Returns False if all have succeeded."""
+    with database.transaction() as connection:
+        if not _lock_if_held(connection, lease):
+            return True
+        open_steps = connection.execute(
+            select(JobRow.status, JobRow.error_code, JobRow.error_message).where(
+                JobRow.parent_id == lease.job_id, JobRow.status != "succeeded"
+            )
+        ).all()
+        for status, code, message in open_steps:
+            if status in ("failed", "cancelled"):  # by release 0.1.0, which knows of no parent
+                raise PermanentFault(
+                    code or Code.INTERNAL_ERROR, message or "A step was cancelled."
+                )
+        if open_steps:
+            waiting = {"steps_left": len(open_steps), "worker": None}
+            connection.execute(
+                update(JobRow)
+                .where(leases.held(lease))
+                .values(waiting | _next_lease(_NEVER_SECONDS))
+            )
+    return bool(open_steps)
+
+
+def succeed_step(
+    database: Database, claim: Claim, outcome: dict[str, Any], lease_seconds: float
+) -> Claim | None:
+    """Commits a step's outcome. If its job waited for nothing else, returns a claim of that job."""
+    lease, parent = claim.lease, JobRow.id == claim.lease.parent_id
+    with database.transaction() as connection:
+        lock_parent(connection, lease)
+        if not end(connection, leases.held(lease), "succeeded", progress=1, result=outcome):
+            return None
+        sum_progress(connection, lease.user_job_id)
+        left = connection.scalar(
+            update(JobRow)
+            .where(parent, JobRow.status == "running", JobRow.steps_left > 0)
+            .values(steps_left=JobRow.steps_left - 1)
+            .returning(JobRow.steps_left)
+        )
+        if left != 0:
+            return None
+        taken = {"steps_left": None, "worker": claim.worker} | _next_lease(lease_seconds)
+        job = change(connection, parent, "joining", **taken)
+    return leases.claim_of(job, claim.spec) if job else None
+
+
+def sum_progress(connection: Connection, job_id: str) -> None:
+    """Raises a locked job's progress to what its steps have done. Only its end makes it 1."""
+    done = select(func.sum(JobRow.progress * JobRow.step_share)).filter_by(parent_id=job_id)
+    progress = func.greatest(JobRow.progress, min(0.99, connection.scalar(done) or 0))
+    running = update(JobRow).filter_by(id=job_id, status="running")
+    connection.execute(running.values(progress=progress))
+
+
+def agree(database: Database, job_id: str, name: str, proposal: str | None) -> str | None:
+    """Returns the value that the first of a job's steps to have one proposed."""
+    row = {"job_id": job_id, "window": f"agreed {name}"}
+    with database.transaction() as connection:
+        # The lock keeps the job from ending, which would leave this row behind.
+        job = select(JobRow.finished_at.is_(None)).filter_by(id=job_id)
+        if proposal is not None and connection.scalar(job.with_for_update(key_share=True)):
+            first = insert(CheckpointRow).values(**row, content={"value": proposal})
+            connection.execute(first.on_conflict_do_nothing())
+        stored = connection.scalar(select(CheckpointRow.content).filter_by(**row))
+    return stored["value"] if stored else None
+
+
+def _next_lease(seconds: float) -> dict[str, Any]:
+    number = JobRow.lease + 1
+    return {"lease": number, "checked_lease": number, "lease_expires_at": now(seconds)}

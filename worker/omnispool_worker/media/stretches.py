@@ -1,0 +1,170 @@
+"""Choosing where to cut a long recording into stretches that can each be read by themselves."""
+
+import math
+from collections.abc import Generator, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from omnispool_worker.media.audio.mixing import FRAME_SAMPLES, FRAME_SECONDS, Samples
+from omnispool_worker.media.audio.reader import AudioReader
+from omnispool_worker.media.audio.track import AudioTrack
+from omnispool_worker.media.audio.voice_detection import VoiceDetector
+from omnispool_worker.media.audio.windows import VOICE_THRESHOLD, distances_to_voice
+from omnispool_worker.media.container import Media
+from omnispool_worker.media.packets import StreamDecoder
+from omnispool_worker.media.seeking import RUN_UP_SECONDS, can_enter_anywhere, can_seek
+from omnispool_worker.media.time_range import EntryPoint, TimeRange
+from omnispool_worker.media.timeline import Timeline
+from omnispool_worker.media.video.reader import VideoReader
+
+_LONGEST_STRETCH = 10  # in shortest ones
+_REACH_SECONDS = 15  # how far on each side of its place a cut looks for a pause
+_DEEP_PAUSE_FRAMES = 32
+_WARM_UP_FRAMES = 32  # voice detection has not yet heard enough to be believed
+_LOUD_CHANNELS = 8
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """Says what one step is to read."""
+
+    wanted: TimeRange
+    track: int | None
+    done_at_end: float  # the share of the whole that lies before its end, which is 1 for the last
+
+    @property
+    def is_last(self) -> bool:
+        """Says whether no stretch follows it."""
+        return self.done_at_end == 1
+
+
+@dataclass(frozen=True)
+class Splitting:
+    """Says how a recording may be split."""
+
+    shortest_seconds: float
+    workers: int
+    least_seconds: float  # a shorter recording is left whole
+    after: Stretch | None = None  # the last that an earlier attempt planned
+
+
+def plan_stretches(
+    media: Media, track: int | None, splitting: Splitting
+) -> Generator[Stretch | None, None, bool]:
+    """Yields the stretches of the media's range with signs of life, and says if there are any.
+
+    There are none unless each can be reached without decoding what lies before it.
+    """
+    wanted, after = media.wanted, splitting.after
+    scanner = None
+    if track is not None and can_enter_anywhere(media):
+        scanner = _PacketScanner(media, track)
+    length = min(wanted.limit, scanner.length() if scanner else media.declared_seconds() or 0)
+    is_long = length - wanted.start >= splitting.least_seconds
+    if not (after or (is_long and (scanner or can_seek(media)))):
+        return False
+    media.check_declared_length()
+    start = after.wanted.limit if after else wanted.start
+    entry = (yield from scanner.entry_before(start)) if scanner and start else None
+    reach = min(_REACH_SECONDS, splitting.shortest_seconds / 4)
+    while place := _next_place(start, length, splitting, is_first=start == wanted.start):
+        around = TimeRange(place - reach, place + reach)
+        if scanner:
+            around = replace(around, entry=(yield from scanner.entry_before(around.start)))
+            length = min(wanted.limit, scanner.length())
+        cut = None if scanner and not around.entry else _cut_within(media, track, around)
+        if cut is None:  # the file is shorter than it says
+            break
+        done = min(0.999, wanted.share_before(cut, length))
+        yield Stretch(TimeRange(start, cut, entry), track, done)
+        start, entry = cut, around.entry
+    if start > wanted.start:
+        # It has no end of its own, so whatever the header left out is read too.
+        yield Stretch(TimeRange(start, wanted.end, entry), track, 1)
+    return start > wanted.start
+
+
+def _next_place(start: float, length: float, splitting: Splitting, is_first: bool) -> float | None:
+    """The first is short, so that it is planned soon. The rest shrink, so that all end together."""
+    shortest, left = splitting.shortest_seconds, length - start
+    fair_share = 0 if is_first else left / (2 * splitting.workers)
+    seconds = min(_LONGEST_STRETCH * shortest, max(shortest, fair_share))
+    place = math.ceil((start + seconds) / FRAME_SECONDS) * FRAME_SECONDS
+    return place if left - seconds >= shortest / 2 else None
+
+
+def _cut_within(media: Media, track: int | None, around: TimeRange) -> float | None:
+    """Returns the best time in the range for a cut, or None if the file does not reach so far."""
+    if track is not None:
+        blocks = list(AudioReader(media.reopened(around), track).blocks())
+        sound = _loudest_channels(blocks)
+        if len(sound) > 4 * _WARM_UP_FRAMES * FRAME_SAMPLES:
+            frame = math.ceil(around.start / FRAME_SECONDS) + deepest_pause(sound)
+            return round(frame * FRAME_SECONDS, 3)
+    if media.kind != "video":
+        return None
+    middle = round((around.start + around.limit) / 2, 3)
+    pictures = VideoReader(media.reopened(TimeRange(middle, middle + 1)), 1024).pictures(1)
+    return middle if any(picture is not None for picture in pictures) else None
+
+
+def _loudest_channels(blocks: list[Samples]) -> Samples:
+    width = max((block.shape[1] for block in blocks), default=1)
+    widened = [np.pad(block, ((0, 0), (0, width - block.shape[1]))) for block in blocks]
+    sound: Samples = np.concatenate([np.empty((0, width), np.float32), *widened])
+    return sound[:, np.argsort(np.einsum("tc,tc->c", sound, sound))[-_LOUD_CHANNELS:]]
+
+
+def deepest_pause(sound: Samples) -> int:
+    """Returns the frame of (time, channel) sound that lies furthest from a voice on any channel."""
+    count = len(sound) // FRAME_SAMPLES
+    channels = sound[: count * FRAME_SAMPLES].T.reshape(sound.shape[1], count, FRAME_SAMPLES)
+    chances = np.max([VoiceDetector().probabilities(frames) for frames in channels], axis=0)
+    voiced = chances >= VOICE_THRESHOLD
+    voiced[:_WARM_UP_FRAMES] = voiced[-1] = True
+    depth = np.minimum(np.minimum(*distances_to_voice(voiced)) / _DEEP_PAUSE_FRAMES, 1)
+    energy = np.convolve(np.einsum("cfs,cfs->f", channels, channels), np.ones(5), "same") ** 0.5
+    loudness = np.minimum(energy / (np.median(energy) + 1e-9), 1)
+    from_middle = np.abs(np.linspace(-1, 1, count))
+    score = np.sqrt(depth) - 0.5 * loudness - chances - 0.01 * from_middle
+    return _WARM_UP_FRAMES + int(score[_WARM_UP_FRAMES:-_WARM_UP_FRAMES].argmax())
+
+
+class _PacketScanner:
+    """Walks once through a file without an index, and notes where packets lie. It decodes none."""
+
+    def __init__(self, media: Media, track: int) -> None:
+        self._media, self._track = media, track
+        self._entries = self._walk()
+        self._latest: EntryPoint | None = None
+
+    def length(self) -> float:
+        """Returns the file's length, estimated from its bytes so far if it declares none."""
+        media, latest = self._media, self._latest
+        if latest and not media.declared_seconds():
+            return latest.seconds * media.size / latest.offset
+        return media.declared_seconds() or (media.container.duration or 0) / 1e6
+
+    def entry_before(self, seconds: float) -> Generator[None, None, EntryPoint | None]:
+        """Returns a packet shortly before this time, which is later at each call."""
+        if seconds <= 2 * RUN_UP_SECONDS:
+            return None
+        for entry in self._entries:
+            self._latest = entry
+            if entry.seconds >= seconds - 2 * RUN_UP_SECONDS:
+                return entry if entry.seconds < seconds else None
+            yield None
+        return None
+
+    def _walk(self) -> Iterator[EntryPoint]:
+        skew = AudioTrack(self._media.reopened(), self._track).skew()
+        media = self._media.reopened()
+        stream = media.container.streams.audio[self._track]
+        timeline, due = Timeline(media, stream), 0.0
+        for packet in StreamDecoder(media, stream).packets():
+            if packet.pts is not None and packet.pos:
+                seconds = timeline.seconds(packet.pts) - skew
+                if seconds >= due:
+                    due = seconds + RUN_UP_SECONDS / 2
+                    yield EntryPoint(packet.pos, seconds)

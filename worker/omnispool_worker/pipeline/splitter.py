@@ -1,0 +1,156 @@
+"""A job's own part in being split: whether it should be, its steps, and their outcomes."""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import TypeVar, get_args
+
+import structlog
+from pydantic import BaseModel
+
+from omnispool.errors import Code, Outage, PermanentFault, TransientFault
+from omnispool.queue.publisher import JobQueue, Ticket
+from omnispool.schemas.requests import Priority
+from omnispool.settings import Settings
+from omnispool.storage.objects import ObjectStore
+from omnispool.storage.uris import download_prefix
+from omnispool.store.database import Database
+from omnispool.store.jobs import steps
+from omnispool.store.jobs.leases import Claim
+from omnispool.store.jobs.publishing import publish
+from omnispool_worker.media.stretches import Splitting, Stretch
+from omnispool_worker.metrics import stage
+from omnispool_worker.pipeline.sources import FileSource, ObjectVersion, S3Source, open_version
+
+log = structlog.get_logger()
+
+R = TypeVar("R", bound=BaseModel)
+
+# In shortest stretches.
+_LEAST_TO_SPLIT, _LEAST_IF_ALWAYS = 4, 2
+# One worker on a CPU gains nothing, but in this long a recording others may yet come.
+_LEAST_FOR_ONE_CPU = 30
+# A smaller file is taken to be short, which spares clips a query.
+_LEAST_BYTES_A_SECOND = 1500
+# With more jobs waiting than this, every worker has enough to do anyway.
+_MOST_JOBS_A_WORKER = 2
+
+
+class StretchStep(BaseModel):
+    """Holds a step's instructions."""
+
+    stretch: Stretch
+    source: ObjectVersion
+
+
+@dataclass
+class Splitter:
+    """Serves one attempt at a job that is not itself a step."""
+
+    settings: Settings
+    database: Database
+    objects: ObjectStore
+    queue: JobQueue
+    device: str
+    claim: Claim
+    planned: list[StretchStep] = field(default_factory=list)
+
+    @property
+    def is_fully_planned(self) -> bool:
+        """Says whether the job has all of its steps."""
+        return bool(self.planned) and self.planned[-1].stretch.is_last
+
+    async def resume(self) -> S3Source | None:
+        """Takes up the steps of earlier attempts, and returns the input as those read it.
+
+        Returns None if there are none, or if this is a retry and that input is gone.
+        """
+        lease = self.claim.lease
+        if not self.claim.has_steps:
+            return None
+        stored = await asyncio.to_thread(steps.load_steps, self.database, lease.job_id)
+        planned = [StretchStep.model_validate(step.instructions) for step in stored]
+        source = None
+        if stored and stored[-1].number == len(stored):
+            try:
+                source = await open_version(planned[0].source, self.objects)
+            except PermanentFault as fault:
+                is_retry = stored[0].run < self.claim.run
+                if not (is_retry and fault.code in (Code.INPUT_CHANGED, Code.INPUT_NOT_FOUND)):
+                    raise
+        if source:
+            self.planned = planned
+            await self._publish(await asyncio.to_thread(steps.restart_steps, self.database, lease))
+        elif stored:
+            await asyncio.to_thread(steps.discard_steps, self.database, lease)
+        return source
+
+    async def splitting(self, size_bytes: int) -> Splitting | None:
+        """Says how the input is to be split if it proves long. None leaves it whole."""
+        mode, shortest, spec = self.settings.split, self.settings.stretch_seconds, self.claim.spec
+        is_small = size_bytes < _LEAST_TO_SPLIT * shortest * _LEAST_BYTES_A_SECOND
+        if not self.planned and (mode == "never" or (mode == "auto" and is_small)):
+            return None
+        in_order = list(get_args(Priority))
+        rivals = in_order[: in_order.index(spec.priority) + 1]
+        demand = await asyncio.to_thread(steps.find_demand, self.database, spec.model, rivals)
+        workers = max(1, demand.workers)
+        if self.planned:
+            return Splitting(shortest, workers, 0, after=self.planned[-1].stretch)
+        if mode == "always":
+            return Splitting(shortest, workers, _LEAST_IF_ALWAYS * shortest)
+        if demand.jobs >= _MOST_JOBS_A_WORKER * workers:
+            return None
+        # One decoder cannot keep a GPU full, so there even one worker gains.
+        least = _LEAST_FOR_ONE_CPU if workers == 1 and self.device == "cpu" else _LEAST_TO_SPLIT
+        return Splitting(shortest, workers, least * shortest)
+
+    async def add(self, stretch: Stretch, source: S3Source | FileSource) -> None:
+        """Queues a step for the next stretch."""
+        version = self.planned[0].source if self.planned else await self._shared(source)
+        done = self.planned[-1].stretch.done_at_end if self.planned else 0
+        self.planned.append(step := StretchStep(stretch=stretch, source=version))
+        tickets = await asyncio.to_thread(
+            steps.add_step,
+            self.database,
+            self.claim.lease,
+            number=len(self.planned),
+            instructions=step.model_dump(mode="json"),
+            share=stretch.done_at_end - done,
+            behind_seconds=stretch.wanted.start - (self.claim.spec.start or 0),
+        )
+        await self._publish(tickets)
+
+    async def outcomes(self, kind: type[R]) -> list[R] | None:
+        """Returns what came of each step, or None if the job now waits for some."""
+        lease = self.claim.lease
+        if await asyncio.to_thread(steps.wait_for_steps, self.database, lease):
+            log.info("job waits for its steps", steps=len(self.planned))
+            return None
+
+        def load(number: int) -> R:
+            outcome = steps.load_outcome(self.database, lease.job_id, number)
+            if outcome is None:
+                raise TransientFault(Code.INTERNAL_ERROR, f"Step {number} has been erased.")
+            return kind.model_validate_json(outcome)
+
+        return [await asyncio.to_thread(load, index + 1) for index in range(len(self.planned))]
+
+    async def remove_download(self) -> None:
+        """Removes the copy of a URL, which the scheduler would otherwise sweep up later."""
+        if self.claim.has_steps or self.planned:
+            prefix = download_prefix(self.claim.lease.job_id)
+            with suppress(Outage):
+                await asyncio.to_thread(self.objects.delete_prefix, prefix)
+
+    async def _shared(self, source: S3Source | FileSource) -> ObjectVersion:
+        """A download is put in the service's bucket, so that no step fetches the URL again."""
+        if isinstance(source, S3Source):
+            return source.version
+        lease = self.claim.lease
+        key = f"{download_prefix(lease.job_id)}{lease.number}"
+        with stage("fetch"):
+            return await source.copy_to(key, self.objects)
+
+    async def _publish(self, tickets: list[Ticket]) -> None:
+        await asyncio.to_thread(publish, self.database, self.queue, tickets)

@@ -1,0 +1,67 @@
+"""Turning windows' segments into a transcript's, as soon as no later window can change them. Pure.
+
+The result and the stream are both made of what this gives, so their words are the same.
+"""
+
+import math
+
+from omnispool.schemas.requests import JobSpec
+from omnispool.schemas.results import Segment, Word
+from omnispool_worker.pipeline.transcription.merging import WindowTranscript
+from omnispool_worker.pipeline.transcription.regrouping import interleave_channels
+from omnispool_worker.pipeline.transcription.replacements import LONGEST_PAUSE_SECONDS, Replacer
+
+
+class SegmentAssembler:
+    """Takes windows in the order of their decoding, and gives segments in that of their times."""
+
+    def __init__(self, spec: JobSpec, start: float = 0) -> None:
+        self._language_was_given, self._start = bool(spec.language), start
+        self._interleaves = spec.gives_words and spec.channels == "split"
+        self._replacer = Replacer(spec.replacements) if spec.replacements else None
+        self._held: list[Segment] = []
+
+    def add(self, window: WindowTranscript, settled_seconds: float) -> list[Segment]:
+        """Returns what is now final, given that no later window begins before this time."""
+        for segment in window.segments:
+            language = None if self._language_was_given else segment.language or window.language
+            placed = segment.model_copy(update={"channel": window.channel, "language": language})
+            self._held.append(_within(placed, self._start, math.inf))
+        self._held.sort(key=lambda segment: segment.start)
+        count = sum(segment.start < settled_seconds for segment in self._held)
+        while count and not self._can_part(self._held[:count], self._held[count:], settled_seconds):
+            count -= 1
+        final, self._held = self._held[:count], self._held[count:]
+        return self._finished(final)
+
+    def finish(self, end: float) -> list[Segment]:
+        """Returns the rest. The last window is padded, so its times may lie past the end."""
+        return self._finished([_within(segment, 0, end) for segment in self._held])
+
+    def _can_part(self, before: list[Segment], after: list[Segment], settled: float) -> bool:
+        next_start = min(settled, after[0].start if after else settled)
+        if self._interleaves and max(segment.end for segment in before) > next_start:
+            return False
+        if self._replacer is None:
+            return True
+        first_after = {segment.channel: segment for segment in reversed(after)}
+        for channel, last in {segment.channel: segment for segment in before}.items():
+            if channel in first_after:
+                if self._replacer.straddles(last, first_after[channel]):
+                    return False
+            elif settled - last.end <= LONGEST_PAUSE_SECONDS and self._replacer.may_go_on(last):
+                return False
+        return True
+
+    def _finished(self, segments: list[Segment]) -> list[Segment]:
+        if self._interleaves:
+            segments = interleave_channels(segments)
+        return self._replacer.apply(segments) if self._replacer else segments
+
+
+def _within(segment: Segment, start: float, end: float) -> Segment:
+    """Changes a copy that the assembler has made. Its words are the window's, and change too."""
+    with_times: list[Segment | Word] = [segment, *(segment.words or [])]
+    for timed in with_times:
+        timed.start, timed.end = (min(max(time, start), end) for time in (timed.start, timed.end))
+    return segment
