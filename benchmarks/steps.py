@@ -91,9 +91,7 @@ def scaling(cluster: Cluster, talk: np.ndarray, delay: float) -> None:
             flush=True,
         )
     whole, one, four = seconds
-    print(
-        f"  One worker, split against whole: {one / whole:.2f}x. Four against one: {four / one:.2f}x"
-    )
+    print(f"  Split against whole: {one / whole:.3f}x. Four against one: {four / one:.3f}x")
 
 
 def _decode(data: bytes, **options: object) -> tuple[list[object], float, int]:
@@ -122,18 +120,14 @@ def position(talk: np.ndarray) -> None:
                 for _ in range(5)
             ]
             costs.append(f"{median(run[1] for run in runs):.2f} s and {runs[0][2] / 1e6:.1f} MB")
-        print(
-            f"Ten hours of {container}: {len(stretches)} stretches planned in {planning:.1f} s of CPU"
-        )
+        print(f"Ten hours of {container}: {len(stretches)} steps planned in {planning:.1f} s")
         print(f"  Two minutes of a step in hours 2, 6 and 10: {', '.join(costs)}", flush=True)
 
 
 def last_minute(talk: np.ndarray) -> None:
     data = _looped("mp4", talk, 2 * HOUR)
     *_, size = _decode(data, wanted=TimeRange(2 * HOUR - 60), splitting=Splitting(120, 4, 480))
-    print(
-        f"The last minute of a two-hour MP4 of {len(data) / 1e6:.0f} MB: {size / len(data):.1%} read"
-    )
+    print(f"The last minute of a 2 h MP4 of {len(data) / 1e6:.0f} MB: {size / len(data):.1%} read")
 
 
 def first_text(cluster: Cluster, talk: np.ndarray) -> None:
@@ -195,9 +189,7 @@ def open_streams(cluster: Cluster, talk: np.ndarray, delay: float, count: int = 
         idle = sustained_ms()
         ids = [submit() for _ in range(count // 2)] + running * (count // 2 // len(running))
         busy = asyncio.run(with_streams(ids))
-    print(
-        f"{count} open streams: submitting takes {busy:.1f} ms against {idle:.1f}, {busy / idle:.2f}x"
-    )
+    print(f"{count} streams: submitting takes {busy:.1f} ms against {idle:.1f}, {busy / idle:.2f}x")
     cluster.sql("DELETE FROM jobs WHERE finished_at IS NULL")
 
 

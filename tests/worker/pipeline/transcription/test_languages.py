@@ -75,7 +75,7 @@ def test_one_unsure_utterance_does_not_change_the_language():
 
 
 def test_the_main_language_is_voted_by_the_first_windows_and_their_lengths():
-    vote = LanguageVote(partial(asyncio.sleep, 0))
+    vote = LanguageVote(partial(asyncio.sleep, 0))  # no other stretch has a say
     for index, (chances, seconds) in enumerate(
         [({"pt": 0.9}, 4), ({"es": 0.6, "pt": 0.3}, 25), ({}, 30), ({"pt": 1}, 30)]
     ):
@@ -102,3 +102,20 @@ def test_unlikely_words_lead_to_a_language_that_the_window_did_not_show():
     ]
     invented = Reply(Transcription(spans, "en", {"en": 0.98}), logprobs=(-1.05, -0.2))
     assert listen(utterances, first_reply=invented).languages == ["fr", "en"]
+
+
+def test_a_stretch_goes_by_the_language_that_its_job_has_agreed_on():
+    proposals = []
+
+    async def agree(proposal):
+        proposals.append(proposal)
+        return "pt"
+
+    async def two_windows():
+        return [await vote.winner(), await vote.winner()]
+
+    vote = LanguageVote(agree)
+    vote.cast(0, {"es": 0.6, "pt": 0.3}, 25)
+    vote.close(1)
+    assert asyncio.run(two_windows()) == ["pt", "pt"]
+    assert proposals == ["es"]

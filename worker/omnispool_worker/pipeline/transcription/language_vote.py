@@ -17,7 +17,7 @@ class LanguageVote:
         self._agree = agree
         self._agreeing = asyncio.Lock()
         self._agreed: str | None = None
-        self._awaited: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._awaited = asyncio.Event()
         self._weights: defaultdict[str, float] = defaultdict(float)
         self._voters, self._voted = VOTING_WINDOWS, 0
         self._decided = asyncio.Event()
@@ -42,8 +42,7 @@ class LanguageVote:
 
     async def winner(self) -> str | None:
         """Waits for the vote's outcome, which is None if no voter heard a language."""
-        if not self._awaited.done():
-            self._awaited.set_result(None)
+        self._awaited.set()
         await self._decided.wait()
         async with self._agreeing:
             own = max(sorted(self._weights), key=self._weights.__getitem__, default=None)
@@ -52,7 +51,8 @@ class LanguageVote:
 
     async def until_awaited_or(self, window: asyncio.Task[Any]) -> None:
         """Waits for this window to end, unless it comes to need the votes of others."""
-        await asyncio.wait([window, self._awaited], return_when=asyncio.FIRST_COMPLETED)
+        window.add_done_callback(lambda _: self._awaited.set())
+        await self._awaited.wait()
 
     def _count(self) -> None:
         if self._voted >= self._voters:
