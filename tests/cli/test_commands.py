@@ -60,6 +60,8 @@ EVERY_OPTION = {
     "model": (["--model=qwen2-audio-7b"], "qwen2-audio-7b"),
     "language": (["--language=pt"], "pt"),
     "hint": (["--hint=Kew"], "Kew"),
+    "start": (["--start=1.5"], 1.5),
+    "end": (["--end=90"], 90),
     "audio_track": (["--audio-track=1"], 1),
     "channels": (["--channels=mix"], "mix"),  # `ask` takes no other; the next test has `split`
     "voice_detection": (["--no-voice-detection"], False),
