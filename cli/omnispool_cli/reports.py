@@ -70,8 +70,15 @@ def follow_and_report(
     # Names are settled only at the end, so until then their text is shown beside the bar.
     is_final = not (job.speakers or job.speaker_names)
     latest: Segment | None = None
+
+    def begin_again() -> None:
+        nonlocal latest
+        _print_text("\n" if latest else "")
+        print_note("The input has changed, so the text above is void and comes again.", "yellow")
+        latest = None
+
     with _progress_bar(client, job) as bar, suppress(JobDidNotSucceed):
-        for segment in client.stream(job.id, partial(_show, bar)):
+        for segment in client.stream(job.id, partial(_show, bar), begin_again):
             if is_final:
                 if console.is_terminal:
                     bar.stop()  # it would be drawn over the unfinished line

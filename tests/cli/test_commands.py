@@ -205,3 +205,21 @@ def test_submit_prints_text_as_it_comes_and_the_same_as_the_result(service, tmp_
         printed += command.stdout.read()
     assert command.returncode == 0
     assert printed.decode() == service.client.result(job.id)
+
+
+@pytest.mark.lengthy
+def test_submit_prints_the_text_again_if_the_object_was_replaced(service, tmp_path):
+    uri, gate = service.put("replaced.wav", wav(scale(24)[0])), tmp_path / "gate"
+    # The engine dies at the held window, and the job's next attempt reads the new object.
+    hint = script(each_tone=True, hold=[1230, str(gate)], crash_if=str(fuse := tmp_path / "fuse"))
+    command = [*OMNISPOOL, "submit", uri, "--no-voice-detection", f"--hint={hint['hint']}"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as running:
+        try:
+            running.stdout.read(7)
+            service.put("replaced.wav", wav((other := scale(24, first=2000))[0]))
+            fuse.touch()
+        finally:
+            gate.touch()
+        last_line = running.stdout.read().decode().splitlines()[-1]
+    assert running.returncode == 0
+    assert last_line == other[1]

@@ -116,7 +116,7 @@ class JobStreams:
         with self._notifications.watch(job_id, advances=True) as may_have_changed:
             while True:
                 may_have_changed.clear()
-                page = await _through_outage(partial(self._read, key, job_id, position.place))
+                page = await through_outage(partial(self._read, key, job_id, position.place))
                 job, edition = page.so_far.job, page.so_far.edition
                 if edition != position.edition:
                     yield position.change_edition(edition)
@@ -141,7 +141,7 @@ class JobStreams:
     async def _rest_of_result(
         self, job: JobSummary, position: _Position
     ) -> AsyncGenerator[list[StreamEvent]]:
-        rendered = await _through_outage(partial(self._results.rendered, job, _render_segments))
+        rendered = await through_outage(partial(self._results.rendered, job, _render_segments))
         segments = _rendered_segments(rendered)
         position.rewind()
         while some := list(islice(segments, _SEGMENTS_AT_ONCE)):
@@ -173,7 +173,8 @@ def _as_json(value: dict[str, Any]) -> str:
     return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
 
-async def _through_outage(call: Callable[[], Awaitable[T]]) -> T:
+async def through_outage(call: Callable[[], Awaitable[T]]) -> T:
+    """Repeats the call until it meets no outage. A stream that has begun cannot answer 503."""
     while True:
         try:
             return await call()

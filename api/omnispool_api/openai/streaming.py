@@ -3,6 +3,7 @@
 import json
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
+from functools import partial
 from typing import Any
 
 from omnispool.errors import Code, Refusal
@@ -10,6 +11,7 @@ from omnispool.schemas.jobs import JobSummary
 from omnispool.store.keys import ApiKey
 from omnispool.text import join_phrases
 from omnispool_api.http.event_streams import encode_event
+from omnispool_api.jobs.streams import through_outage
 from omnispool_api.openai import conversion
 from omnispool_api.services import Services
 
@@ -38,7 +40,9 @@ async def transcript_events(
                     job = JobSummary.model_validate_json(event.data)
             yield b"".join(_encoded({"type": "transcript.text.delta", "delta": d}) for d in deltas)
     conversion.check_succeeded(job)
-    yield await services.results.rendered(job, _render_last_events, job.speakers)
+    yield await through_outage(
+        partial(services.results.rendered, job, _render_last_events, job.speakers)
+    )
 
 
 def _render_last_events(result_json: str, with_speakers: bool) -> bytes:

@@ -43,9 +43,9 @@ class Backlog:
 
     queued: int = 0  # with the objects of ingestions that have no job yet
     running: int = 0
-    queued_steps: int = 0  # of jobs that count as running
     oldest_seconds: float = 0
     per_minute: float = 0  # ended lately
+    queued_steps: int = 0  # of jobs that count as running
 
     @property
     def drain_seconds(self) -> float | None:

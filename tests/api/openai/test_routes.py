@@ -89,7 +89,6 @@ def test_word_times_and_speakers_follow_the_packages_types(account):
     "option",
     [
         {"timestamp_granularities": ["word"]},
-        {"stream": True, "response_format": "srt"},
         {"include": ["logprobs"]},
         {"timestamp_granularities": ["letter"]},
         {"chunking_strategy": {"type": "server_vad"}},
@@ -140,7 +139,9 @@ def test_streamed_deltas_add_up_to_the_text(account):
     assert "".join(delta.delta for delta in deltas) == done.text
     assert done.text == " ".join(["Hello there."] * len(deltas))
     assert len(deltas) > 1
-    with pytest.raises(openai.APIError, match="is not audio"):
+    with pytest.raises(openai.BadRequestError, match="`stream` needs one of the formats"):
+        create(file=recording, response_format="srt")
+    with pytest.raises(openai.APIError, match="not a recording"):
         list(create(file=("notes.mp3", b"no sound here")))
 
 

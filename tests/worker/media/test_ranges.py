@@ -1,6 +1,7 @@
 """A range holds the same sound and pictures as that stretch of a full decode, and costs less."""
 
 import csv
+import re
 from functools import cache
 
 import numpy as np
@@ -167,3 +168,12 @@ def test_the_pictures_of_a_range_are_those_of_a_full_decode(wanted):
     reader = VideoReader(open_media(data, wanted=TimeRange(start, end)), 1 << 20)
     pictures = [picture for picture in reader.pictures(2) if picture is not None]
     assert np.array_equal(pictures, expected)
+
+
+def test_timestamps_that_start_again_within_a_range_are_warned_of():
+    data = bytearray(encode("matroska", "pcm_s16le", babble(30)))
+    # A cluster's time, in milliseconds, follows its id, its size and its checksum.
+    clusters = list(re.finditer(rb"(?s)\x1fC\xb6u.{1,8}?\xbf\x84....\xe7\x82(..)", data))
+    data[slice(*clusters[len(clusters) // 2].span(1))] = b"\0\x01"
+    _, warnings = decode_audio(bytes(data), wanted=TimeRange(2, 28))
+    assert "timeline_jump" in warnings

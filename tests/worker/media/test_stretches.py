@@ -3,6 +3,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
+from omnispool_worker.media.audio.reader import AudioReader
 from omnispool_worker.media.stretches import Splitting, deepest_pause, plan_stretches
 from omnispool_worker.media.time_range import WHOLE_FILE, TimeRange
 from omnispool_worker.preflight.samples import SENTENCES, speech_samples
@@ -13,8 +14,9 @@ from tests.worker.media.test_ranges import babble, counting, lateness, recorded
 SHORT = Splitting(shortest_seconds=16, workers=2, least_seconds=64)
 
 
-def plan(data, splitting=SHORT, wanted=WHOLE_FILE, track=0):
-    return list(filter(None, plan_stretches(open_media(data, wanted=wanted), track, splitting)))
+def plan(data, splitting=SHORT, wanted=WHOLE_FILE, track=0, uses_pictures=False):
+    media = open_media(data, wanted=wanted)
+    return list(filter(None, plan_stretches(media, track, splitting, uses_pictures)))
 
 
 @pytest.mark.parametrize(
@@ -94,7 +96,7 @@ def test_a_file_that_was_cut_off_ends_with_a_stretch_that_says_so():
 
 
 def test_a_silent_film_is_cut_too():
-    assert len(plan(film(70), track=None)) >= 3
+    assert len(plan(film(70), track=None, uses_pictures=True)) >= 3
 
 
 @pytest.mark.parametrize("kind", ["short", "broadcast", "joined"])
@@ -105,3 +107,16 @@ def test_a_file_is_left_whole_if_it_is_short_or_cannot_be_sought(kind):
         "joined": lambda: encode("flac", "flac", babble(90)) * 2,
     }
     assert plan(make[kind]()) == []
+
+
+def test_a_film_is_not_cut_after_its_sound_unless_its_pictures_are_wanted():
+    data = film(150, babble(30))
+    assert plan(data)[-1].wanted.start < 30
+    assert plan(data, uses_pictures=True)[-1].wanted.start > 100
+
+
+def test_the_blocks_before_a_range_keep_no_sound_alive():
+    media = open_media(wav(babble(30))[: 40 * RATE], wanted=TimeRange(25, 28))
+    blocks = list(AudioReader(media, 0).blocks())
+    assert blocks
+    assert [block.base for block in blocks if block.base is not None] == []

@@ -7,8 +7,8 @@ import av
 
 from omnispool_worker.media.container import Media
 
-# A broadcast's clock may start again at any point, so MPEG-TS and MPEG-PS are not among these.
-_WITH_AN_INDEX = ("mov", "matroska", "ogg", "caf", "asf", "avi", "flv", "wv", "ape")
+# A broadcast's clock may start again at any point, so MPEG-TS, MPEG-PS and FLV are not among these.
+_WITH_AN_INDEX = ("mov", "matroska", "ogg", "caf", "asf", "avi", "wv", "ape")
 _OF_BARE_SAMPLES = ("wav", "w64", "aiff", "au", "nistsphere")
 # These have no times, or only a rough table. But they can be decoded from any packet on.
 _OF_BARE_PACKETS = ("mp3", "aac", "ac3", "eac3", "amr")

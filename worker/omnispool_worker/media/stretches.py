@@ -50,7 +50,7 @@ class Splitting:
 
 
 def plan_stretches(
-    media: Media, track: int | None, splitting: Splitting
+    media: Media, track: int | None, splitting: Splitting, uses_pictures: bool = False
 ) -> Generator[Stretch | None, None, bool]:
     """Yields the stretches of the media's range with signs of life, and says if there are any.
 
@@ -67,13 +67,18 @@ def plan_stretches(
     media.check_declared_length()
     start = after.wanted.limit if after else wanted.start
     entry = (yield from scanner.entry_before(start)) if scanner and start else None
-    reach = min(_REACH_SECONDS, splitting.shortest_seconds / 4)
+    reach, has_sound = min(_REACH_SECONDS, splitting.shortest_seconds / 4), True
     while place := _next_place(start, length, splitting, is_first=start == wanted.start):
         around = TimeRange(place - reach, place + reach)
         if scanner:
             around = replace(around, entry=(yield from scanner.entry_before(around.start)))
             length = min(wanted.limit, scanner.length())
-        cut = None if scanner and not around.entry else _cut_within(media, track, around)
+        cut = None
+        if has_sound and track is not None and (around.entry or not scanner):
+            cut = _cut_in_sound(media.reopened(around), track)
+        has_sound = cut is not None
+        if cut is None and uses_pictures and _has_picture_at(media, place):
+            cut = round(place, 3)
         if cut is None:  # the file is shorter than it says
             break
         done = min(0.999, wanted.share_before(cut, length))
@@ -94,19 +99,18 @@ def _next_place(start: float, length: float, splitting: Splitting, is_first: boo
     return place if left - seconds >= shortest / 2 else None
 
 
-def _cut_within(media: Media, track: int | None, around: TimeRange) -> float | None:
-    """Returns the best time in the range for a cut, or None if the file does not reach so far."""
-    if track is not None:
-        blocks = list(AudioReader(media.reopened(around), track).blocks())
-        sound = _loudest_channels(blocks)
-        if len(sound) > 4 * _WARM_UP_FRAMES * FRAME_SAMPLES:
-            frame = math.ceil(around.start / FRAME_SECONDS) + deepest_pause(sound)
-            return round(frame * FRAME_SECONDS, 3)
-    if media.kind != "video":
+def _cut_in_sound(media: Media, track: int) -> float | None:
+    """Returns the best time for a cut in the media's range, or None if the sound ends before it."""
+    sound = _loudest_channels(list(AudioReader(media, track).blocks()))
+    if len(sound) <= 4 * _WARM_UP_FRAMES * FRAME_SAMPLES:
         return None
-    middle = round((around.start + around.limit) / 2, 3)
-    pictures = VideoReader(media.reopened(TimeRange(middle, middle + 1)), 1024).pictures(1)
-    return middle if any(picture is not None for picture in pictures) else None
+    frame = math.ceil(media.wanted.start / FRAME_SECONDS) + deepest_pause(sound)
+    return round(frame * FRAME_SECONDS, 3)
+
+
+def _has_picture_at(media: Media, seconds: float) -> bool:
+    pictures = VideoReader(media.reopened(TimeRange(seconds, seconds + 1)), 1024).pictures(1)
+    return any(picture is not None for picture in pictures)
 
 
 def _loudest_channels(blocks: list[Samples]) -> Samples:

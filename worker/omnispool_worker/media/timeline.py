@@ -7,7 +7,7 @@ from omnispool_worker.media.container import Media
 
 MAX_GAP_SECONDS = 3600
 # A smaller step back is jitter, which a later frame makes up for.
-_RESET_SECONDS = 1
+RESET_SECONDS = 1
 
 
 class Timeline:
@@ -33,7 +33,7 @@ class Timeline:
             return expected
         seconds = self.seconds(timestamp)
         jump = seconds - expected
-        if -_RESET_SECONDS <= jump <= MAX_GAP_SECONDS:
+        if -RESET_SECONDS <= jump <= MAX_GAP_SECONDS:
             return seconds
         # The clock was reset, as where recordings were joined end to end.
         self._offset -= jump

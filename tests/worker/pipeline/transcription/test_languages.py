@@ -104,7 +104,8 @@ def test_unlikely_words_lead_to_a_language_that_the_window_did_not_show():
     assert listen(utterances, first_reply=invented).languages == ["fr", "en"]
 
 
-def test_a_stretch_goes_by_the_language_that_its_job_has_agreed_on():
+@pytest.mark.parametrize(("windows", "proposed"), [(3, "es"), (1, None)])
+def test_a_stretch_goes_by_the_language_that_its_job_has_agreed_on(windows, proposed):
     proposals = []
 
     async def agree(proposal):
@@ -115,7 +116,8 @@ def test_a_stretch_goes_by_the_language_that_its_job_has_agreed_on():
         return [await vote.winner(), await vote.winner()]
 
     vote = LanguageVote(agree)
-    vote.cast(0, {"es": 0.6, "pt": 0.3}, 25)
-    vote.close(1)
+    for index in range(windows):
+        vote.cast(index, {"es": 0.6, "pt": 0.3}, 25)
+    vote.close(windows)
     assert asyncio.run(two_windows()) == ["pt", "pt"]
-    assert proposals == ["es"]
+    assert proposals == [proposed]

@@ -75,7 +75,7 @@ class AudioReader:
             self.samples_read += len(block)
             self._media.check_length(self.seconds)
             if len(block):
-                yield block[too_early:]
+                yield block[too_early:].copy() if too_early else block  # a view would keep it all
             if is_last:
                 self.track.report_damage()
                 break

@@ -8,13 +8,14 @@ from typing import Any
 import av
 
 from omnispool.errors import Code, PermanentFault
+from omnispool.schemas.results import WarningCode
 from omnispool_worker.media.audio.successors import packets_with_successors
 from omnispool_worker.media.container import Media
 from omnispool_worker.media.joined_files import find_media, holds_only_tags
 from omnispool_worker.media.packets import StreamDecoder
 from omnispool_worker.media.seeking import can_seek, seek_to_range
 from omnispool_worker.media.time_range import EntryPoint
-from omnispool_worker.media.timeline import Timeline
+from omnispool_worker.media.timeline import RESET_SECONDS, Timeline
 
 _MIN_GAP_SECONDS = 0.1
 _RESAMPLER_RUN_UP_SECONDS = 0.05
@@ -64,7 +65,7 @@ class AudioTrack:
                 gap = timeline.place(frame.pts, self.seconds) - self.seconds
                 gap = gap if gap > _MIN_GAP_SECONDS else 0
                 if by_timestamps and frame.pts is not None:
-                    self.drift = stamps.seconds(frame.pts) - self.seconds - gap
+                    self._note_drift(stamps.seconds(frame.pts) - self.seconds - gap)
                 if self.seconds < wanted.start:
                     part.decoder.forget_damage()
                 self.seconds += gap + frame.samples / frame.sample_rate
@@ -72,6 +73,15 @@ class AudioTrack:
             part.decoder.report(self.seconds - start)
         if not self.seconds:
             raise self._media.fault(Code.UNREADABLE_MEDIA, "holds no audio that can be decoded.")
+
+    def _note_drift(self, drift: float) -> None:
+        if drift < self.drift - RESET_SECONDS:
+            self._media.warn(
+                WarningCode.TIMELINE_JUMP,
+                f"has timestamps that jump back at {self.seconds:.1f} s, so sound after that may "
+                "be missing, repeated or misplaced. Convert it to FLAC, and submit that.",
+            )
+        self.drift = drift
 
     def report_damage(self) -> None:
         """Warns of damaged packets, for a reader that stops before the end."""

@@ -135,8 +135,10 @@ class DecodeScenes:
             yield Scene("image", 0, 0, [picture])
             yield DecodingReport(InputSummary(kind="image", duration=0), image.notices)
             return
-        if self.splitting and (yield from plan_stretches(for_audio, self.track, self.splitting)):
-            return
+        if self.splitting:
+            planning = plan_stretches(for_audio, self.track, self.splitting, bool(self.max_pixels))
+            if (yield from planning):
+                return
         for_video = for_audio.reopened()  # so that neither reader buffers the other's packets
         audio = None if self.track is None else AudioReader(for_audio, self.track)
         video = VideoReader(for_video, self.max_pixels, self.step) if self.max_pixels else None

@@ -46,7 +46,8 @@ class LanguageVote:
         await self._decided.wait()
         async with self._agreeing:
             own = max(sorted(self._weights), key=self._weights.__getitem__, default=None)
-            self._agreed = self._agreed or await self._agree(own)
+            proposal = own if self._voters == VOTING_WINDOWS else None  # fewer speak only for here
+            self._agreed = self._agreed or await self._agree(proposal) or own
         return self._agreed
 
     async def until_awaited_or(self, window: asyncio.Task[Any]) -> None:
