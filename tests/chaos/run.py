@@ -94,7 +94,7 @@ class Streams:
         def follow():
             try:
                 self.texts[job_id] = " ".join(each.text for each in self._client.stream(job_id))
-            except OmnispoolError as error:
+            except (OmnispoolError, RuntimeError) as error:  # the second once the client is closed
                 self.texts[job_id] = repr(error)
 
         self.texts[job_id] = "no end"

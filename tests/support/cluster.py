@@ -38,6 +38,8 @@ QUICK_SETTINGS = {
     "OMNISPOOL_RETRY_SECONDS": "0.1",
     "OMNISPOOL_WATCH_SECONDS": "0.5",
     "OMNISPOOL_DRAIN_SECONDS": "1",
+    # Or whether a job is split would depend on workers that earlier tests have just killed.
+    "OMNISPOOL_SPLIT": "never",
     "OMNISPOOL_WEBHOOK_RETRY_SECONDS": "0.1",
     "OMNISPOOL_WEBHOOK_TIMEOUT_SECONDS": "2",
     # 127.0.0.2 stays refused, which lets the guard be tested without leaving loopback.

@@ -12,7 +12,7 @@ LARGE = 10**8
 def least_seconds(cluster, database, device="cpu", size=LARGE, priority="normal", **settings):
     spec = JobSpec(task="transcribe", model="m", inputs=[], priority=priority)
     claim = Claim(Lease("job", 1), spec, "team", 1, {}, 0)
-    settings = cluster.settings.model_copy(update=settings)
+    settings = cluster.settings.model_copy(update={"split": "auto"} | settings)
     splitter = Splitter(settings, database, None, None, device, claim)
     splitting = asyncio.run(splitter.splitting(size))
     return splitting and splitting.least_seconds
