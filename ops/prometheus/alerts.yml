@@ -27,8 +27,8 @@ groups:
       summary: No scheduler is publishing jobs.
       runbook: docs/runbook.md#omnispoolschedulerstalled
   - alert: OmnispoolNoWorker
-    expr: max by (model) (omnispool_backlog_jobs) > 0 and max by (model) (omnispool_workers_ready)
-      == 0
+    expr: (max by (model) (omnispool_backlog_jobs) > 0 or max by (model) (omnispool_backlog_steps) > 0)
+      and max by (model) (omnispool_workers_ready) == 0
     for: 20m
     labels:
       severity: critical

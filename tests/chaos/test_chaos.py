@@ -9,11 +9,13 @@ def test_every_job_survives_one_of_each_fault():
     assert run(jobs=270, seed=1) == []
 
 
+@pytest.mark.slow
 def test_the_checker_notices_when_fencing_is_off():
     problems = run(jobs=60, seed=1, sabotage="fencing", faults=["freeze_worker"])
     assert any("ended 2 times" in problem for problem in problems)
 
 
+@pytest.mark.slow
 def test_the_checker_notices_when_republishing_is_off():
     problems = run(
         jobs=60, seed=1, sabotage="republishing", faults=["wipe_redis"], settle_seconds=15

@@ -1,4 +1,4 @@
-"""whisper-base on one real recording, whole and in stretches over two workers."""
+"""Real models on recordings that are read in stretches."""
 
 from functools import partial
 
@@ -6,15 +6,16 @@ import numpy as np
 import pytest
 
 from benchmarks.corpus import load_clips, read_samples, word_error_rate
-from tests.support.media import RATE, SHARED, needs_recordings, wav
+from tests.support.media import RATE, SHARED, Muxer, colour, needs_recordings, wav
 
-pytestmark = [pytest.mark.engine, pytest.mark.slow, needs_recordings]
+pytestmark = [pytest.mark.engine, pytest.mark.slow]
 
 
 def speakers_at(result, times):
     return [{turn.speaker for turn in result.turns if turn.start <= t < turn.end} for t in times]
 
 
+@needs_recordings
 @pytest.mark.timeout(1800)
 def test_stretches_give_the_words_and_the_speakers_of_the_whole(cluster):
     clips = load_clips(SHARED / "speech/test-other")
@@ -44,3 +45,22 @@ def test_stretches_give_the_words_and_the_speakers_of_the_whole(cluster):
     assert [each.name for each in split.speakers] == [each.name for each in whole.speakers]
     assert agreement > 0.98
     assert {segment.language for segment in split.segments} == {"en"}
+
+
+def test_each_stretch_of_a_video_shows_the_model_its_own_pictures(cluster):
+    muxer, model = Muxer("mp4"), "smolvlm2-256m"
+    pictures = [colour(220, 0, 0) if second < 40 else colour(0, 0, 220) for second in range(70)]
+    muxer.video("libx264", list(enumerate(pictures)), rate=1)
+    uri, client = cluster.put("clips/red then blue.mp4", muxer.finish()), cluster.client
+    ask = partial(
+        client.submit, uri, model=model, prompt="What colour is the screen?", max_tokens=30
+    )
+    settings = {"split": "always", "stretch_seconds": 15, "lease_seconds": 120}
+    with cluster.running(cluster.worker(model, None, **settings)):
+        split, late = (client.wait(job.id, 500) for job in [ask(start=20), ask(start=60, end=64)])
+    assert "split" in [event.type for event in client.events(split.id)]
+    first, *_, last = split.result.segments
+    assert (first.start, last.end) == (20, 70)
+    assert "red" in first.text.lower()
+    assert "blue" in last.text.lower()
+    assert "blue" in late.result.text.lower()

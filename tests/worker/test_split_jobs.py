@@ -163,6 +163,7 @@ def test_a_range_is_split_too_and_keeps_the_times_of_the_file(cluster, start):
     assert result.duration == 100
 
 
+@pytest.mark.slow
 def test_speakers_are_settled_over_all_stretches_without_changing_words(cluster, start):
     turns = [np.pad(voice, (0, 40 * 16_000 - len(voice))) for voice in (ONE, OTHER, ONE)]
     uri = cluster.put("long/dialogue.wav", wav(np.concatenate(turns)))
@@ -194,6 +195,8 @@ def test_a_long_video_question_is_split_and_its_answers_are_combined(cluster):
     with cluster.running(worker):
         job = cluster.client.submit(uri, model="scripted-chat", prompt="What?", start=10)
         streamed = list(cluster.client.stream(job.id))
+        too_late = cluster.client.submit(uri, model="scripted-chat", prompt="What?", start=151)
+        assert "is 150.00 s long" in cluster.client.wait(too_late.id, 60).error.message
     result = cluster.client.get(job.id).result
     assert "step_succeeded" in [event.type for event in cluster.client.events(job.id)]
     assert streamed == result.segments

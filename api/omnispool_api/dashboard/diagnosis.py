@@ -32,7 +32,8 @@ def diagnose(
     ]
     for model, backlog in backlogs.items():
         own_workers = [worker for worker in workers if worker.model == model]
-        banner = _why_waiting(model, backlog, own_workers, down) if backlog.queued else None
+        has_queue = backlog.queued or backlog.queued_steps
+        banner = _why_waiting(model, backlog, own_workers, down) if has_queue else None
         if banner:
             banners.append(banner)
     if banners:
@@ -47,7 +48,8 @@ def diagnose(
 def _why_waiting(
     model: str, backlog: Backlog, workers: list[WorkerReport], down: list[str]
 ) -> Banner | None:
-    waiting = f"{backlog.queued:,} job{' waits' if backlog.queued == 1 else 's wait'} for {model}"
+    count, what = (backlog.queued, "job") if backlog.queued else (backlog.queued_steps, "step")
+    waiting = f"{count:,} {what}{' waits' if count == 1 else 's wait'} for {model}"
     if ready := [worker for worker in workers if worker.state == "ready"]:
         idle = backlog.running < sum(worker.details.slots for worker in ready) / 2
         if idle and backlog.oldest_seconds > _STUCK_SECONDS and not backlog.per_minute and not down:

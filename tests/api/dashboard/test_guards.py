@@ -82,6 +82,7 @@ def worker(state):
     ("backlog", "workers", "down", "said"),
     [
         (Backlog(3), [worker("gone")], [], "which no worker hosts"),
+        (Backlog(0, 1, queued_steps=5), [worker("gone")], [], "5 steps wait for m, which no"),
         (Backlog(3), [worker("loading")], [], "is loading"),
         (Backlog(3), [worker("failed")], [], "failed: No GPU."),
         (Backlog(3, 0, 99), [worker("ready")], [], "scheduler"),

@@ -97,7 +97,7 @@ def test_the_client_resumes_when_its_api_is_restarted(service, start, gate):
     assert " ".join(texts) == WORDS
 
 
-@pytest.mark.lengthy
+@pytest.mark.slow
 def test_a_quiet_stream_is_kept_alive(service, submit):
     job = submit(model="unhosted")
     with service.http.stream("GET", f"/v1/jobs/{job.id}/stream") as reply:

@@ -1,21 +1,19 @@
 """Choosing where to cut a long recording into stretches that can each be read by themselves."""
 
 import math
-from collections.abc import Generator, Iterator
+from collections.abc import Generator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from omnispool_worker.media.audio.mixing import FRAME_SAMPLES, FRAME_SECONDS, Samples
 from omnispool_worker.media.audio.reader import AudioReader
-from omnispool_worker.media.audio.track import AudioTrack
 from omnispool_worker.media.audio.voice_detection import VoiceDetector
 from omnispool_worker.media.audio.windows import VOICE_THRESHOLD, distances_to_voice
 from omnispool_worker.media.container import Media
-from omnispool_worker.media.packets import StreamDecoder
-from omnispool_worker.media.seeking import RUN_UP_SECONDS, can_enter_anywhere, can_seek
-from omnispool_worker.media.time_range import EntryPoint, TimeRange
-from omnispool_worker.media.timeline import Timeline
+from omnispool_worker.media.packet_scanner import PacketScanner
+from omnispool_worker.media.seeking import can_enter_anywhere, can_seek
+from omnispool_worker.media.time_range import TimeRange
 from omnispool_worker.media.video.reader import VideoReader
 
 _LONGEST_STRETCH = 10  # in shortest ones
@@ -59,7 +57,7 @@ def plan_stretches(
     wanted, after = media.wanted, splitting.after
     scanner = None
     if track is not None and can_enter_anywhere(media):
-        scanner = _PacketScanner(media, track)
+        scanner = PacketScanner(media, track)
     length = min(wanted.limit, scanner.length() if scanner else media.declared_seconds() or 0)
     is_long = length - wanted.start >= splitting.least_seconds
     if not (after or (is_long and (scanner or can_seek(media)))):
@@ -133,42 +131,3 @@ def deepest_pause(sound: Samples) -> int:
     from_middle = np.abs(np.linspace(-1, 1, count))
     score = np.sqrt(depth) - 0.5 * loudness - chances - 0.01 * from_middle
     return _WARM_UP_FRAMES + int(score[_WARM_UP_FRAMES:-_WARM_UP_FRAMES].argmax())
-
-
-class _PacketScanner:
-    """Walks once through a file without an index, and notes where packets lie. It decodes none."""
-
-    def __init__(self, media: Media, track: int) -> None:
-        self._media, self._track = media, track
-        self._entries = self._walk()
-        self._latest: EntryPoint | None = None
-
-    def length(self) -> float:
-        """Returns the file's length, estimated from its bytes so far if it declares none."""
-        media, latest = self._media, self._latest
-        if latest and not media.declared_seconds():
-            return latest.seconds * media.size / latest.offset
-        return media.declared_seconds() or (media.container.duration or 0) / 1e6
-
-    def entry_before(self, seconds: float) -> Generator[None, None, EntryPoint | None]:
-        """Returns a packet shortly before this time, which is later at each call."""
-        if seconds <= 2 * RUN_UP_SECONDS:
-            return None
-        for entry in self._entries:
-            self._latest = entry
-            if entry.seconds >= seconds - 2 * RUN_UP_SECONDS:
-                return entry if entry.seconds < seconds else None
-            yield None
-        return None
-
-    def _walk(self) -> Iterator[EntryPoint]:
-        skew = AudioTrack(self._media.reopened(), self._track).skew()
-        media = self._media.reopened()
-        stream = media.container.streams.audio[self._track]
-        timeline, due = Timeline(media, stream), 0.0
-        for packet in StreamDecoder(media, stream).packets():
-            if packet.pts is not None and packet.pos:
-                seconds = timeline.seconds(packet.pts) - skew
-                if seconds >= due:
-                    due = seconds + RUN_UP_SECONDS / 2
-                    yield EntryPoint(packet.pos, seconds)

@@ -1,46 +1,25 @@
 """The `ask` task."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
-from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 from omnispool.errors import Code, PermanentFault
 from omnispool.jobs.answer_schemas import parse_answer
 from omnispool.schemas.results import Notice, Result, Segment, Usage, WarningCode
 from omnispool_worker.engine.grammars import check_grammar_cost
 from omnispool_worker.families.chat import ChatFamily
-from omnispool_worker.media.container import MediaName
-from omnispool_worker.media.decoder.messages import DecoderCommand, DecodingReport
-from omnispool_worker.media.decoder.pool import Source
-from omnispool_worker.media.stretches import Splitting, Stretch
-from omnispool_worker.media.time_range import TimeRange
-from omnispool_worker.media.video.scenes import DecodeScenes, InspectMedia, MediaInfo, Scene
 from omnispool_worker.pipeline.attempt import Attempt, task_group
 from omnispool_worker.pipeline.questions.answer_generator import Answer, AnswerGenerator
+from omnispool_worker.pipeline.questions.inputs import OpenInput, decode_scenes, inspect_input
 from omnispool_worker.pipeline.questions.media_fitting import (
     ScenePlan,
     inputs_too_large,
-    pixels_for,
     plan_one_input,
     plan_several_inputs,
 )
-from omnispool_worker.pipeline.readings import Reading, check_range_was_inside
+from omnispool_worker.pipeline.readings import Reading
 from omnispool_worker.pipeline.window_runner import WindowRunner, window_key
-
-# No model takes this much in one request, so a file need not be measured further.
-_HORIZON_SECONDS = 3600
-
-
-@dataclass
-class _Input:
-    name: MediaName
-    source: Source
-    info: MediaInfo
-    notices: list[Notice]
-    finished: DecodingReport | None = None
 
 
 def _family_of(attempt: Attempt) -> ChatFamily:
@@ -57,7 +36,7 @@ async def read(attempt: Attempt) -> Reading[Answer] | None:
     if spec.json_schema is not None and not attempt.work.step:
         await attempt.budgets.use_helper(partial(check_grammar_cost, spec.json_schema))
     inputs = [
-        await _inspect(attempt, family, attempt.input_name(index), source)
+        await inspect_input(attempt, family, attempt.input_name(index), source)
         for index, source in enumerate(attempt.sources)
     ]
     if len(inputs) == 1:
@@ -101,77 +80,14 @@ async def conclude(attempt: Attempt, reading: Reading[Answer]) -> Result:
     )
 
 
-async def _inspect(attempt: Attempt, family: ChatFamily, name: MediaName, source: Source) -> _Input:
-    """What of the input this model can take in. What it cannot is refused or warned of."""
-    model, modalities = attempt.entry.name, attempt.entry.modalities
-    horizon = family.max_scene_seconds + 1 if len(attempt.spec.inputs) == 1 else _HORIZON_SECONDS
-    wants_picture = "video" in modalities or "image" in modalities
-    # A file that has been split is known to be long, so a look at its start will do.
-    is_split = attempt.known_stretch is not None
-    wanted = TimeRange(end=1) if is_split else attempt.wanted
-    track = attempt.spec.audio_track
-    command = InspectMedia(name, attempt.limits, track, wants_picture, horizon, wanted)
-    async with aclosing(attempt.budgets.decode(command, source)) as messages:
-        (info,) = [message async for message in messages]
-    info = replace(info, longer=info.longer or is_split)
-    notices = []
-    if info.track is not None and "audio" not in modalities:
-        info = replace(info, track=None)
-        message = f"{model} takes no audio, so the sound of {name} was not heard."
-        notices.append(Notice(code=WarningCode.SOUND_NOT_HEARD, message=message))
-    if info.kind != "audio" and info.kind not in modalities:
-        info = replace(info, shape=None)
-        message = f"{model} takes no {info.kind}, so the picture of {name} was not seen."
-        notices.append(Notice(code=WarningCode.PICTURE_NOT_SEEN, message=message))
-    if info.track is None and info.shape is None:
-        message = f"{name} ({info.kind}) has nothing that {model} takes: {', '.join(modalities)}."
-        raise PermanentFault(Code.UNSUPPORTED_INPUT, message)
-    return _Input(name, source, info, notices)
-
-
-async def _scenes(
-    attempt: Attempt,
-    family: ChatFamily,
-    item: _Input,
-    plan: ScenePlan,
-    decode: Callable[[DecoderCommand, Source], AsyncGenerator[Any]],
-    splitting: Splitting | None = None,
-) -> AsyncGenerator[Scene]:
-    command = DecodeScenes(
-        item.name,
-        attempt.limits,
-        item.info.track,
-        pixels_for(item.info, plan.detail),
-        family.picture_step,
-        plan.detail.per_second,
-        plan.max_seconds,
-        note_other_tracks=attempt.spec.audio_track is None,
-        wanted=attempt.wanted,
-        splitting=splitting,
-    )
-    async with aclosing(decode(command, item.source)) as messages:
-        async for message in messages:
-            if isinstance(message, Stretch):
-                await attempt.add_step(message)
-            elif isinstance(message, DecodingReport):
-                if not attempt.work.step:
-                    check_range_was_inside(item.name, message)
-                item.finished = message
-                item.notices += message.notices
-            elif message and (message.pictures or message.audio is not None):
-                attempt.allow_time_for(message.end - message.start)
-                yield message
-            del message  # a scene is large, and may be done with long before the next comes
-
-
 async def _ask_about_one(
-    attempt: Attempt, family: ChatFamily, generator: AnswerGenerator, item: _Input
+    attempt: Attempt, family: ChatFamily, generator: AnswerGenerator, item: OpenInput
 ) -> list[Answer]:
     """One final answer if it is one scene; otherwise an answer for each."""
     # In a thread, because planning counts the tokens of a prompt that may be very long.
     plan = await asyncio.to_thread(plan_one_input, family, item.info, generator.excess)
     splitting = await attempt.splitting() if item.info.longer else None
-    scenes = _scenes(attempt, family, item, plan, attempt.budgets.decode, splitting)
+    scenes = decode_scenes(attempt, family, item, plan, attempt.budgets.decode, splitting)
 
     async def release(is_about_a_window: bool, answer: Answer) -> list[Segment]:
         return [answer.segment] if is_about_a_window else []
@@ -191,7 +107,7 @@ async def _ask_about_one(
 
 
 async def _ask_about_several(
-    attempt: Attempt, family: ChatFamily, generator: AnswerGenerator, inputs: list[_Input]
+    attempt: Attempt, family: ChatFamily, generator: AnswerGenerator, inputs: list[OpenInput]
 ) -> Answer:
     infos = {f"input {index}, {item.name}": item.info for index, item in enumerate(inputs)}
     detail = await asyncio.to_thread(plan_several_inputs, family, infos, generator.excess)
@@ -200,7 +116,7 @@ async def _ask_about_several(
     with await attempt.budgets.decoder():
         for item in inputs:
             plan = ScenePlan(detail, 1.5 * item.info.seconds + 5)
-            decoded = _scenes(attempt, family, item, plan, attempt.decoders.run)
+            decoded = decode_scenes(attempt, family, item, plan, attempt.decoders.run)
             async with aclosing(decoded):
                 async for scene in decoded:
                     if not scene.last:

@@ -1,0 +1,51 @@
+"""Finding the places at which a file without an index can be entered."""
+
+from collections.abc import Generator, Iterator
+
+import av
+
+from omnispool_worker.media.audio.track import AudioTrack
+from omnispool_worker.media.container import Media
+from omnispool_worker.media.packets import StreamDecoder
+from omnispool_worker.media.seeking import RUN_UP_SECONDS
+from omnispool_worker.media.time_range import EntryPoint
+from omnispool_worker.media.timeline import Timeline
+
+
+class PacketScanner:
+    """Walks once through a file without an index, and notes where packets lie. It decodes none."""
+
+    def __init__(self, media: Media, track: int) -> None:
+        self._media, self._track = media, track
+        self._entries = self._walk()
+        self._latest: EntryPoint | None = None
+
+    def length(self) -> float:
+        """Returns the file's length, estimated from its bytes so far if it declares none."""
+        media, latest = self._media, self._latest
+        if latest and not media.declared_seconds():
+            return latest.seconds * media.size / latest.offset
+        return media.declared_seconds() or (media.container.duration or 0) / av.time_base
+
+    def entry_before(self, seconds: float) -> Generator[None, None, EntryPoint | None]:
+        """Returns a packet shortly before this time, which is later at each call."""
+        if seconds <= 2 * RUN_UP_SECONDS:
+            return None
+        for entry in self._entries:
+            self._latest = entry
+            if entry.seconds >= seconds - 2 * RUN_UP_SECONDS:
+                return entry if entry.seconds < seconds else None
+            yield None
+        return None
+
+    def _walk(self) -> Iterator[EntryPoint]:
+        skew = AudioTrack(self._media.reopened(), self._track).skew()
+        media = self._media.reopened()
+        stream = media.container.streams.audio[self._track]
+        timeline, due = Timeline(media, stream), 0.0
+        for packet in StreamDecoder(media, stream).packets():
+            if packet.pts is not None and packet.pos:
+                seconds = timeline.seconds(packet.pts) - skew
+                if seconds >= due:
+                    due = seconds + RUN_UP_SECONDS / 2
+                    yield EntryPoint(packet.pos, seconds)

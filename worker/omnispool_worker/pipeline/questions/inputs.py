@@ -1,0 +1,102 @@
+"""A question's inputs: what the model can take of each, and its scenes."""
+
+from collections.abc import AsyncGenerator, Callable
+from contextlib import aclosing
+from dataclasses import dataclass, replace
+from typing import Any
+
+from omnispool.errors import Code, PermanentFault
+from omnispool.schemas.results import Notice, WarningCode
+from omnispool_worker.families.chat import ChatFamily
+from omnispool_worker.media.container import MediaName
+from omnispool_worker.media.decoder.messages import DecoderCommand, DecodingReport
+from omnispool_worker.media.decoder.pool import Source
+from omnispool_worker.media.stretches import Splitting, Stretch
+from omnispool_worker.media.time_range import TimeRange
+from omnispool_worker.media.video.scenes import DecodeScenes, InspectMedia, MediaInfo, Scene
+from omnispool_worker.pipeline.attempt import Attempt
+from omnispool_worker.pipeline.questions.media_fitting import (
+    ScenePlan,
+    pixels_for,
+)
+from omnispool_worker.pipeline.readings import check_range_was_inside
+
+# No model takes this much in one request, so a file need not be measured further.
+_HORIZON_SECONDS = 3600
+
+
+@dataclass
+class OpenInput:
+    """Holds one input, and what has been found out about it."""
+
+    name: MediaName
+    source: Source
+    info: MediaInfo
+    notices: list[Notice]
+    finished: DecodingReport | None = None
+
+
+async def inspect_input(
+    attempt: Attempt, family: ChatFamily, name: MediaName, source: Source
+) -> OpenInput:
+    """Finds what of the input this model can take in. The rest is refused or warned of."""
+    model, modalities = attempt.entry.name, attempt.entry.modalities
+    horizon = family.max_scene_seconds + 1 if len(attempt.spec.inputs) == 1 else _HORIZON_SECONDS
+    wants_picture = "video" in modalities or "image" in modalities
+    # A file that has been split is known to be long, so a look at its start will do.
+    is_split = attempt.known_stretch is not None
+    wanted = TimeRange(end=1) if is_split else attempt.wanted
+    track = attempt.spec.audio_track
+    command = InspectMedia(name, attempt.limits, track, wants_picture, horizon, wanted)
+    async with aclosing(attempt.budgets.decode(command, source)) as messages:
+        (info,) = [message async for message in messages]
+    info = replace(info, longer=info.longer or is_split)
+    notices = []
+    if info.track is not None and "audio" not in modalities:
+        info = replace(info, track=None)
+        message = f"{model} takes no audio, so the sound of {name} was not heard."
+        notices.append(Notice(code=WarningCode.SOUND_NOT_HEARD, message=message))
+    if info.kind != "audio" and info.kind not in modalities:
+        info = replace(info, shape=None)
+        message = f"{model} takes no {info.kind}, so the picture of {name} was not seen."
+        notices.append(Notice(code=WarningCode.PICTURE_NOT_SEEN, message=message))
+    if info.track is None and info.shape is None:
+        message = f"{name} ({info.kind}) has nothing that {model} takes: {', '.join(modalities)}."
+        raise PermanentFault(Code.UNSUPPORTED_INPUT, message)
+    return OpenInput(name, source, info, notices)
+
+
+async def decode_scenes(
+    attempt: Attempt,
+    family: ChatFamily,
+    item: OpenInput,
+    plan: ScenePlan,
+    decode: Callable[[DecoderCommand, Source], AsyncGenerator[Any]],
+    splitting: Splitting | None = None,
+) -> AsyncGenerator[Scene]:
+    """Yields the input's scenes, or none if it is split into steps instead."""
+    command = DecodeScenes(
+        item.name,
+        attempt.limits,
+        item.info.track,
+        pixels_for(item.info, plan.detail),
+        family.picture_step,
+        plan.detail.per_second,
+        plan.max_seconds,
+        note_other_tracks=attempt.spec.audio_track is None,
+        wanted=attempt.wanted,
+        splitting=splitting,
+    )
+    async with aclosing(decode(command, item.source)) as messages:
+        async for message in messages:
+            if isinstance(message, Stretch):
+                await attempt.add_step(message)
+            elif isinstance(message, DecodingReport):
+                if not attempt.work.step:
+                    check_range_was_inside(item.name, message)
+                item.finished = message
+                item.notices += message.notices
+            elif message and (message.pictures or message.audio is not None):
+                attempt.allow_time_for(message.end - message.start)
+                yield message
+            del message  # a scene is large, and may be done with long before the next comes
