@@ -86,7 +86,8 @@ async def _ask_about_one(
     """One final answer if it is one scene; otherwise an answer for each."""
     # In a thread, because planning counts the tokens of a prompt that may be very long.
     plan = await asyncio.to_thread(plan_one_input, family, item.info, generator.excess)
-    splitting = await attempt.splitting() if item.info.longer else None
+    needs_windows = item.info.longer or item.info.seconds > plan.max_seconds
+    splitting = await attempt.splitting() if needs_windows else None
     scenes = decode_scenes(attempt, family, item, plan, attempt.budgets.decode, splitting)
 
     async def release(is_about_a_window: bool, answer: Answer) -> list[Segment]:
