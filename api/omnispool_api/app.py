@@ -10,7 +10,7 @@ from fastapi import Depends, FastAPI, Request
 from omnispool import __version__
 from omnispool.jobs.validation import check_storable
 from omnispool.settings import Settings
-from omnispool_api import deployment_routes
+from omnispool_api import deployment_routes, search_routes
 from omnispool_api.dashboard.routes import add_dashboard
 from omnispool_api.http.errors import ERROR_RESPONSES, handle_errors
 from omnispool_api.ingestions import folder_routes
@@ -55,6 +55,7 @@ def create_app(settings: Settings) -> FastAPI:
         job_routes,
         ingestion_routes,
         folder_routes,
+        search_routes,
         openai_routes,
         deployment_routes,
         health_routes,

@@ -7,7 +7,7 @@ from anyio.to_thread import run_sync
 from fastapi import Depends, Request
 
 from omnispool.errors import Outage
-from omnispool.jobs.answer_schemas import check_schema
+from omnispool.jobs.answer_schemas import check_schemas
 from omnispool.models.catalogue import load_catalogue
 from omnispool.queue.publisher import JobQueue
 from omnispool.runtime.budgets import Budget
@@ -47,11 +47,11 @@ class Services:
         self.streams = JobStreams(self.database, self.notifications, self.results)
         self._storage_trusted_until = 0.0
 
-    async def check_schema(self, options: JobOptions, owner: str) -> None:
-        """Refuses a `json_schema` that is invalid or too costly."""
-        if options.json_schema is not None:
+    async def check_schemas(self, options: JobOptions, owner: str) -> None:
+        """Refuses a `json_schema`, the job's or a question's, that is invalid or too costly."""
+        if options.json_schema is not None or options.questions:
             with await self._helpers.take(owner):
-                await run_sync(check_schema, options.json_schema)
+                await run_sync(check_schemas, options)
 
     async def require_storage(self) -> None:
         """Raises an Outage unless S3 has answered within the last second."""

@@ -1,6 +1,7 @@
 """Bringing a local folder to the service, and its results back."""
 
 import hashlib
+import json
 import os
 import socket
 from concurrent.futures import ThreadPoolExecutor
@@ -11,9 +12,10 @@ from rich.progress import track
 
 from omnispool.client import Client
 from omnispool.errors import Code, Refusal
+from omnispool.formats.options import Origin
 from omnispool.ingestions.object_filter import ObjectFilter
 from omnispool.jobs.validation import parse_model
-from omnispool.schemas.ingestions import Ingestion, IngestionRequest
+from omnispool.schemas.ingestions import ANSWERS_NAME, Ingestion, IngestionRequest
 from omnispool_cli.terminal import console, print_note
 
 _AT_ONCE = 4
@@ -84,6 +86,16 @@ def download(client: Client, ingestion: Ingestion, folder: Path) -> None:
                 path = folder.joinpath(*(name for name in segments if name not in ("", "..")))
                 path.parent.mkdir(parents=True, exist_ok=True)
                 content = client.result(outcome.job_id, file_format, **ingestion.subtitles)
+                if file_format == "json":
+                    origin = Origin(
+                        source=outcome.uri, job=outcome.job_id, metadata=outcome.metadata
+                    )
+                    content = json.dumps(json.loads(content) | dict(origin), ensure_ascii=False)
                 path.write_text(content, "utf-8")
                 written += 1
+    if ingestion.job.get("questions"):
+        folder.mkdir(parents=True, exist_ok=True)
+        with (folder / f"{ANSWERS_NAME}.csv").open("wb") as table:
+            table.writelines(client.export(ingestion.id, "csv"))
+        print_note(f"The table of answers is at {table.name}")
     print_note(f"Wrote {written} file(s) to {folder}")

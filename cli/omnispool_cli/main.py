@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from omnispool import OmnispoolError, __version__
-from omnispool_cli.commands import bench, components, doctor, ingest, jobs, keys, local
+from omnispool_cli.commands import bench, components, doctor, ingest, jobs, keys, local, search
 from omnispool_cli.terminal import print_note
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -14,7 +14,15 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 _PANELS: dict[str, list[Any]] = {
     "Run it here": [local.install_engine, local.demo, local.up, local.env],
     "Check it": [doctor.doctor, doctor.check_model, bench.bench],
-    "Use it": [jobs.submit, jobs.jobs, jobs.result, jobs.cancel, jobs.retry, jobs.models],
+    "Use it": [
+        jobs.submit,
+        jobs.jobs,
+        jobs.result,
+        search.search,
+        jobs.cancel,
+        jobs.retry,
+        jobs.models,
+    ],
     "In bulk": [ingest.ingest, ingest.pause, ingest.resume],
     "Run one component": [
         components.api,

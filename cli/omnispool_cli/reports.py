@@ -23,7 +23,7 @@ from omnispool.client import Client
 from omnispool.errors import JobDidNotSucceed
 from omnispool.schemas.ingestions import Ingestion
 from omnispool.schemas.jobs import Job, JobProgress
-from omnispool.schemas.results import Segment
+from omnispool.schemas.results import QuestionAnswer, Segment
 from omnispool.text import join_phrases
 from omnispool_cli.terminal import console, print_json, print_note, without_control_characters
 
@@ -33,8 +33,10 @@ _NOTE_SECONDS = 10
 
 @contextmanager
 def _progress_bar(client: Client, job: Job) -> Iterator[Progress]:
-    if not next((info.workers for info in client.models() if info.id == job.model), 0):
-        print_note(f"No worker for {job.model} is ready yet; the job waits for one.", "yellow")
+    ready = {info.id for info in client.models() if info.workers}
+    for model in dict.fromkeys([job.model, *(question.model for question in job.questions or [])]):
+        if model not in ready:
+            print_note(f"No worker for {model} is ready yet; the job waits for one.", "yellow")
     label = TextColumn("{task.description}", markup=False)
     columns: list[Any] = [label, BarColumn(), TaskProgressColumn(), TimeElapsedColumn()]
     bar = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
@@ -111,6 +113,8 @@ def report(
     elif job.result:
         if file_format:
             _print_text(client.result(job.id, file_format, **subtitles or {}))
+        if file_format in (None, "txt"):
+            _print_answers(job.result.answers or {})
         for warning in job.result.warnings:
             print_note(f"Warning: {warning.message} ({warning.code})", "yellow")
     elif job.error:
@@ -118,6 +122,14 @@ def report(
     else:
         print_note(f"Job {job.id} was {job.status}.", "red")
     return job.result is not None
+
+
+def _print_answers(answers: dict[str, QuestionAnswer]) -> None:
+    for name, answer in answers.items():
+        if answer.text is not None:  # or the job has a warning that says why
+            _print_text(f"\n== {name} ==\n{answer.text}\n")
+        for warning in answer.warnings:
+            print_note(f"Warning: {warning.message} ({warning.code})", "yellow")
 
 
 def print_status(job: Job | Ingestion, as_json: bool) -> None:
@@ -189,6 +201,8 @@ def report_ingestion(client: Client, ingestion: Ingestion, as_json: bool) -> Non
         errors = (outcome.error for outcome in client.outcomes(ingestion.id) if outcome.error)
         for error in islice(errors, min(_FAILURES_SHOWN, ingestion.counts.failed)):
             print_note(f"Failed: {error.message} ({error.code})", "red")
+    if ingestion.answers:
+        print_note(f"The table of answers is at {ingestion.answers}")
     if ingestion.summary:
         print_note(f"The summary is at {ingestion.summary}")
     elif not ingestion.dry_run:

@@ -55,6 +55,8 @@ class Code(StrEnum):
     INVALID_OUTPUT = auto()
     ENGINE_ERROR = auto()
     HELPER_MODEL_UNAVAILABLE = auto()
+    CANNOT_REDACT = auto()
+    EMPTY_TRANSCRIPT = auto()
     POISON_INPUT = auto()
     TIMEOUT = auto()
     WORKER_LOST = auto()

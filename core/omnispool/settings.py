@@ -50,6 +50,7 @@ class Settings(BaseSettings):
     alignment_model: str = "whisper-tiny"
     segmentation_model: str = "pyannote-segmentation-3"
     embedding_model: str = "ge2e"
+    entities_model: str = "bert-base-ner"
 
     allowed_sources: Annotated[list[str], NoDecode, CommaSeparated] = []
     allowed_outputs: Annotated[list[str], NoDecode, CommaSeparated] = []

@@ -36,6 +36,13 @@ def redact(text: str) -> str:
     return _API_KEY.sub(r"\1_[redacted]", text)
 
 
+def clock(seconds: float) -> str:
+    """Writes a time in a recording as a player does: 0:07, or 1:02:03."""
+    minutes, second = divmod(int(seconds), 60)
+    hours, minute = divmod(minutes, 60)
+    return f"{hours}:{minute:02}:{second:02}" if hours else f"{minute}:{second:02}"
+
+
 def join_phrases(phrases: list[str]) -> str:
     """Joins with spaces, except between characters of a script that uses none."""
     parts: list[str] = []

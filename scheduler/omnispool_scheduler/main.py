@@ -16,6 +16,7 @@ from omnispool.runtime.metrics import serve_metrics
 from omnispool.settings import DAY_SECONDS, Settings
 from omnispool.storage.objects import ObjectStore
 from omnispool.store.database import Database
+from omnispool.store.search.index import index_earlier_jobs
 from omnispool.store.statistics import sum_minutes
 from omnispool_scheduler.ingestions.collector import collect
 from omnispool_scheduler.ingestions.context import IngestionContext, for_each_ingestion
@@ -78,6 +79,7 @@ def run_scheduler(settings: Settings) -> None:
         at_most=min(settings.republish_seconds / 4, LONGEST_REST_SECONDS),
     )
     for_webhooks = partial(monitor.wait_for, "webhooks")
+    for_unindexed_jobs = partial(monitor.wait_for, "unindexed_jobs")
     loops = [
         _Loop("work_monitor", monitor.look, 0.25),
         _Loop("rescue", Rescuer(database, settings), 1),
@@ -85,6 +87,7 @@ def run_scheduler(settings: Settings) -> None:
         _Loop("feed", partial(for_each_ingestion, context, feed, "running"), 0.2, for_ingestions),
         _Loop("collect", partial(for_each_ingestion, context, collect), 0.5, for_ingestions),
         *(_Loop(f"list-{number}", listers, 1, for_ingestions) for number in range(LISTERS)),
+        _Loop("index", partial(index_earlier_jobs, database), 1, for_unindexed_jobs),
         _Loop("statistics", partial(sum_minutes, database), 2),
         _Loop("webhooks", lambda: asyncio.run(send_webhooks(database, settings, for_webhooks)), 1),
         _Loop(

@@ -8,6 +8,7 @@ from markupsafe import Markup
 from omnispool.errors import Code, Refusal
 from omnispool.formats.table import formats_for
 from omnispool.schemas.jobs import Status
+from omnispool.search import tokens_of
 from omnispool.store import statistics
 from omnispool.store.ingestions.records import list_ingestions
 from omnispool.store.jobs import queries
@@ -22,6 +23,7 @@ from omnispool_api.http.deadlines import from_database
 from omnispool_api.http.parameters import LastEventId
 from omnispool_api.jobs import lifecycle
 from omnispool_api.jobs.routes import job_stream
+from omnispool_api.search_routes import Words, find_hits
 from omnispool_api.services import AppServices
 
 router = APIRouter()
@@ -126,6 +128,27 @@ async def job_page_stream(
     return await job_stream(services, session.key, job_id, last_event_id)
 
 
+@router.get("/search")
+async def search_page(
+    services: AppServices,
+    session: SignedIn,
+    request: Request,
+    q: Words = "",
+    owner: str = "",
+    after: str = "",
+) -> Response:
+    """Shows where something is said. Each hit leads to that moment on its job's page."""
+    found = older = problem = None
+    if tokens_of(q):
+        found = await find_hits(
+            services, session.key, owner, q, queries.JobFilter(), _PAGE_SIZE, after
+        )
+        older = found.has_more and request.url.include_query_params(after=found.last_id).query
+    elif q:
+        problem = "That has no letter or digit to search for."
+    return page(request, "search", words=q, owner=owner, found=found, older=older, problem=problem)
+
+
 @router.get("/ingestions")
 async def ingestions_page(
     services: AppServices, session: SignedIn, request: Request, after: str = ""
@@ -138,5 +161,6 @@ async def ingestions_page(
 @router.get("/try")
 async def try_page(services: AppServices, session: SignedIn, request: Request) -> Response:
     """Shows the upload form."""
-    models = (await list_models(services, session.key)).data
+    listed = (await list_models(services, session.key)).data
+    models = [model for model in listed if not services.catalogue[model.id].reads_transcripts]
     return page(request, "try", models=sorted(models, key=lambda model: not model.workers))

@@ -11,6 +11,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from omnispool import __version__
 from omnispool.errors import Refusal
 from omnispool.schemas.results import Result
+from omnispool.text import clock
 from omnispool_api.dashboard.transcript import transcript_lines
 
 HOME = "/dashboard"
@@ -44,15 +45,6 @@ def number(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 10 else f"{value:.2g}"
 
 
-def _clock(seconds: float) -> str:
-    minutes, second = divmod(int(seconds), 60)
-    return (
-        f"{minutes // 60}:{minutes % 60:02}:{second:02}"
-        if minutes >= 60
-        else f"{minutes}:{second:02}"
-    )
-
-
 def _ago(moment: datetime) -> str:
     seconds = (datetime.now(UTC) - moment).total_seconds()
     return "just now" if seconds < 10 else f"{span(round(seconds))} ago"
@@ -68,7 +60,7 @@ _templates = Environment(
 _templates.filters |= {
     "span": span,
     "number": number,
-    "clock": _clock,
+    "clock": clock,
     "ago": _ago,
     "pretty": lambda value: json.dumps(value, indent=2, ensure_ascii=False),
 }

@@ -6,9 +6,11 @@ from functools import partial
 from omnispool.errors import Code, Refusal
 from omnispool.formats.table import check_format_suits
 from omnispool.jobs.admission import admit
+from omnispool.jobs.tasks import decide_task
+from omnispool.models.catalogue import Catalogue
 from omnispool.net.addresses import check_url
 from omnispool.schemas.ingestions import IngestionRequest
-from omnispool.schemas.requests import JobOptions
+from omnispool.schemas.requests import JOB_SCHEME, JobOptions, StoredInput
 from omnispool.storage.uris import S3Uri, check_s3_output, check_s3_source
 from omnispool_api.services import Services
 
@@ -28,6 +30,17 @@ def _check_prefix(text: str, param: str, check: Callable[[str], None]) -> str:
             raise
         return _check_prefix(f"{text}/", param, check)
     return text
+
+
+def _is_for_a_text_model(options: JobOptions, deployed: list[str], catalogue: Catalogue) -> bool:
+    """Says whether a manifest with these options can only be one of `job://` inputs."""
+    if decide_task(options.task, options.prompt) != "ask":
+        return False
+    names = [options.model] if options.model else deployed
+    able = [
+        catalogue[name] for name in names if name in catalogue and "ask" in catalogue[name].tasks
+    ]
+    return bool(able) and all(entry.reads_transcripts for entry in able)
 
 
 async def admit_ingestion(
@@ -68,9 +81,12 @@ async def admit_ingestion(
         and (options.task == "ask" or options.json_schema)
     )
     checked = options.model_copy(update={"prompt": "?"}) if rows_ask else options
-    spec = admit(checked, [], await services.deployed_models(), services.catalogue, settings)
-    await services.check_schema(spec, owner)
-    decided = {"task": spec.task, "model": spec.model, "language": spec.language}
+    deployed = await services.deployed_models()
+    is_of_jobs = request.manifest and _is_for_a_text_model(checked, deployed, services.catalogue)
+    inputs = [StoredInput(uri=JOB_SCHEME)] if is_of_jobs else []
+    spec = admit(checked, inputs, deployed, services.catalogue, settings)
+    await services.check_schemas(spec, owner)
+    decided = spec.model_dump(include={"task", "model", "language", "redact", "questions"})
     request.job = JobOptions.model_validate(options.model_dump() | decided)
     request.formats = list(dict.fromkeys(request.formats))
     request.extra_formats = [

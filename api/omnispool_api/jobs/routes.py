@@ -2,20 +2,21 @@
 
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from typing import Annotated, Literal
+from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
 from omnispool.errors import Code, Refusal
 from omnispool.formats.table import FORMATS, FormatName, check_format_suits
-from omnispool.jobs.validation import unknown_field
-from omnispool.schemas.jobs import EventList, Job, JobPage, Status
+from omnispool.schemas.jobs import EventList, Job, JobPage, JobSummary
 from omnispool.schemas.requests import SubtitleOptions
+from omnispool.storage.uris import S3Uri
 from omnispool.store.jobs import queries
 from omnispool.store.keys import ApiKey
 from omnispool_api.auth import Caller
 from omnispool_api.http.deadlines import from_database
 from omnispool_api.http.event_streams import encode_event, event_stream
+from omnispool_api.http.media_replies import media_reply
 from omnispool_api.http.parameters import (
     Id,
     IdempotencyKey,
@@ -26,12 +27,11 @@ from omnispool_api.http.parameters import (
 )
 from omnispool_api.http.request_schemas import JOB_REQUEST_BODY
 from omnispool_api.jobs import lifecycle
+from omnispool_api.jobs.filters import After, Filters, PageSize, refuse_unknown_filters
 from omnispool_api.jobs.submission import submit
 from omnispool_api.services import AppServices, Services
 
 router = APIRouter(prefix="/v1/jobs", tags=["jobs"])
-
-_FILTERS = ("status", "model", "uri", "ingestion", "limit", "after")
 
 
 @router.post("", status_code=202, response_model=Job, openapi_extra=JOB_REQUEST_BODY)
@@ -51,22 +51,12 @@ async def list_jobs(
     services: AppServices,
     key: Caller,
     request: Request,
-    status: Status | Literal[""] = "",
-    model: str = "",
-    ingestion: str = "",
-    uri: Annotated[str, Query(description="One of the job's inputs, exactly.")] = "",
-    limit: Annotated[int, Query(ge=1, le=1000)] = 50,
-    after: Annotated[str, Query(description="The `last_id` of the page before.")] = "",
+    wanted: Filters,
+    limit: PageSize = 50,
+    after: After = "",
 ) -> JobPage:
     """List jobs newest first, without results. `metadata.KEY=VALUE` filters by their metadata."""
-    metadata = {}
-    for name, value in request.query_params.items():
-        if name.startswith("metadata."):
-            metadata[name.removeprefix("metadata.")] = value
-        elif name not in _FILTERS:
-            # A misspelt filter would otherwise list every job.
-            raise unknown_field(name, _FILTERS)
-    wanted = queries.JobFilter(status, model, uri, metadata, ingestion)
+    refuse_unknown_filters(request)
     return await from_database(
         queries.list_jobs, services.database, key.scope, wanted, limit, after
     )
@@ -115,14 +105,36 @@ async def result_file(
     """Answers with a job's result as a file to save, or says why there is none."""
     job = await lifecycle.read_job(services, key, job_id)
     check_format_suits(file_format, job.has_speakers)
+    _check_succeeded(job)
+    headers = attachment(f"{job.id}.{file_format}")
+    content = await services.results.file(job, file_format, subtitles)
+    return services.results.reply(job, [content], FORMATS[file_format].content_type, headers)
+
+
+def _check_succeeded(job: JobSummary) -> None:
     if job.status != "succeeded":
         cause = f" {job.error.message}" if job.error else ""
         advice = "" if job.ended else f" Wait for it with GET /v1/jobs/{job.id}?wait=60."
         message = f"The job has no result: its status is {job.status}.{cause}{advice}"
         raise Refusal(Code.WRONG_STATUS, message, status=409)
-    headers = attachment(f"{job.id}.{file_format}")
-    content = await services.results.file(job, file_format, subtitles)
-    return services.results.reply(job, [content], FORMATS[file_format].content_type, headers)
+
+
+@router.get(
+    "/{id}/audio", response_class=Response, responses={200: {"content": {"audio/flac": {}}}}
+)
+async def get_redacted_audio(
+    services: AppServices, key: Caller, request: Request, job_id: Id
+) -> Response:
+    """Get the sound that `redact_audio` has made, or a range of its bytes."""
+    job = await lifecycle.read_job(services, key, job_id)
+    _check_succeeded(job)
+    result = await services.results.outline(job)
+    if result is None or "audio" not in result.artifacts:
+        raise Refusal(Code.NOT_FOUND, "This job has no sound of its own: it lacks `redact_audio`.")
+    uri = S3Uri.parse(result.artifacts["audio"])
+    reply = await media_reply(services.objects, request, uri, "audio/flac")
+    reply.headers.update(attachment(f"{job.id}.flac"))
+    return reply
 
 
 @router.get(

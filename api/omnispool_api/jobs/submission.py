@@ -46,7 +46,7 @@ async def submit(
         options, inputs = _parse(fields, form, services)
         deployed = await services.deployed_models()
         spec = admit(options, inputs, deployed, services.catalogue, services.settings)
-        await services.check_schema(spec, key.owner)
+        await services.check_schemas(spec, key.owner)
     except Exception:
         await form.discard()
         raise

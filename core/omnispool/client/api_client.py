@@ -33,6 +33,7 @@ from omnispool.schemas.jobs import (
 )
 from omnispool.schemas.requests import SubtitleOptions
 from omnispool.schemas.results import Segment
+from omnispool.schemas.search import SearchHit, SearchPage
 
 Ending = TypeVar("Ending", Job, Ingestion)
 
@@ -143,8 +144,7 @@ class Client:
 
     def jobs(self, metadata: dict[str, str] | None = None, **filters: Any) -> Iterator[JobSummary]:
         """Yields every job that matches, newest first. `filters` are those of GET /v1/jobs."""
-        params = {name: value for name, value in filters.items() if value is not None}
-        params |= {f"metadata.{name}": value for name, value in (metadata or {}).items()}
+        params = _filter_parameters(filters, metadata)
         while True:
             reply = self._http.request("GET", "/v1/jobs", params=params)
             page = JobPage.model_validate_json(reply.content)
@@ -152,6 +152,27 @@ class Client:
             if not page.has_more:
                 return
             params["after"] = page.last_id
+
+    def search(
+        self, query: str, metadata: dict[str, str] | None = None, **filters: Any
+    ) -> Iterator[SearchHit]:
+        """Yields every place where these words or "quoted phrases" are said, newest job first.
+
+        `filters` are those of GET /v1/search.
+        """
+        params = _filter_parameters(filters | {"q": query}, metadata)
+        while True:
+            reply = self._http.request("GET", "/v1/search", params=params)
+            page = SearchPage.model_validate_json(reply.content)
+            yield from page.data
+            if not page.has_more:
+                return
+            params["after"] = page.last_id
+
+    def redacted_audio(self, job_id: str) -> Iterator[bytes]:
+        """Yields the bytes of the FLAC file that `redact_audio` has made."""
+        with self._http.stream(f"{_job_path(job_id)}/audio") as reply:
+            yield from reply.iter_bytes()
 
     def result(self, job_id: str, format: str = "txt", **subtitles: Any) -> str:
         """Returns the job's result in an output format, such as `srt`.
@@ -281,6 +302,11 @@ def _until_ended(
             return latest
         if time.monotonic() >= deadline:
             raise TimeoutError(f"{latest.id} is still {latest.status}.")
+
+
+def _filter_parameters(filters: dict[str, Any], metadata: dict[str, str] | None) -> dict[str, Any]:
+    given = {name: value for name, value in filters.items() if value is not None}
+    return given | {f"metadata.{name}": value for name, value in (metadata or {}).items()}
 
 
 def _ingestion_path(ingestion_id: str) -> str:

@@ -4,7 +4,7 @@ import csv
 import io
 import json
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
@@ -47,15 +47,44 @@ def _csv(rows: Iterable[Iterable[Any]]) -> str:
 
 
 def as_csv(ingestion: Ingestion, pages: Iterable[list[ObjectOutcome]]) -> Iterator[str]:
-    """Yields a header and a row for each outcome, with a column for each field of the schema."""
+    """Yields a header and a row for each outcome, with a column for each field of an answer."""
     names_speakers = ingestion.job.get("speakers") or ingestion.job.get("speaker_names")
     columns = (*_COLUMNS, "speakers") if names_speakers else _COLUMNS
     answer_fields = list(ingestion.job.get("json_schema", {}).get("properties", {}))
     headings = [f"json.{name}" if name in columns else name for name in answer_fields]
+    questions = list(_question_columns(ingestion.job.get("questions") or []))
+    headings += [f"answers.{c.heading}" if c.heading in columns else c.heading for c in questions]
     separator = "," if headings else ""
     yield _BYTE_ORDER_MARK + ",".join(columns) + separator + _csv([headings])
     for page in pages:
-        yield _csv(_row(outcome, columns, answer_fields) for outcome in page)
+        yield _csv(
+            [*_row(outcome, columns, answer_fields), *(c.cell(outcome) for c in questions)]
+            for outcome in page
+        )
+
+
+class _QuestionColumn(NamedTuple):
+    question: str
+    field: str | None = None  # of its schema
+
+    @property
+    def heading(self) -> str:
+        return self.question if self.field is None else f"{self.question}.{self.field}"
+
+    def cell(self, outcome: ObjectOutcome) -> Any:
+        answer = (outcome.answers or {}).get(self.question)
+        if answer is None:
+            return None
+        if self.field is not None:
+            return answer.parsed.get(self.field) if isinstance(answer.parsed, dict) else None
+        # A schema may ask for one bare string or number.
+        return answer.parsed if isinstance(answer.parsed, str | int | float) else answer.text
+
+
+def _question_columns(questions: list[dict[str, Any]]) -> Iterator[_QuestionColumn]:
+    for question in questions:
+        fields = (question.get("json_schema") or {}).get("properties") or [None]
+        yield from (_QuestionColumn(question["name"], field) for field in fields)
 
 
 def segments_as_csv(pages: Iterable[list[SegmentOutcome]]) -> Iterator[str]:

@@ -25,7 +25,9 @@ class OutputFormat:
     needs_speakers: bool = False
 
 
-def _to_json(result: Result, _options: RenderOptions) -> str:
+def _to_json(result: Result, options: RenderOptions) -> str:
+    if options.origin:
+        result = result.model_copy(update=dict(options.origin))
     return result.model_dump_json()
 
 

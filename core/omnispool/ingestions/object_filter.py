@@ -7,7 +7,7 @@ from urllib.parse import unquote, urlsplit
 
 from omnispool.formats.table import FORMATS
 from omnispool.jobs.tasks import TASKS, decide_task
-from omnispool.schemas.ingestions import SUMMARY_NAME, IngestionRequest
+from omnispool.schemas.ingestions import ANSWERS_NAME, SUMMARY_NAME, IngestionRequest
 from omnispool.storage.uris import S3Uri
 from omnispool.telephony import HEADERLESS_FORMATS
 from omnispool.text import storable
@@ -59,7 +59,8 @@ class ObjectFilter:
         if is_listed and output and uri.startswith(output):
             # Results may be written beside the sources, and then only their endings tell.
             beside = in_inventory or f"{source}/".startswith(output)
-            if not beside or uri.endswith(_RESULT_ENDINGS):
+            is_the_table = uri.startswith(output + ANSWERS_NAME) and uri.endswith(".csv")
+            if not beside or is_the_table or uri.endswith(_RESULT_ENDINGS):
                 return "own_output"
         if self._include:
             included = self._include.match(name)

@@ -9,10 +9,10 @@ from uuid import UUID
 
 from omnispool.formats.table import FORMATS
 from omnispool.jobs.options import JOB_OPTIONS
-from omnispool.schemas.ingestions import SUMMARY_NAME, IngestionRequest
+from omnispool.schemas.ingestions import ANSWERS_NAME, SUMMARY_NAME, IngestionRequest
 from omnispool.storage.uris import owner_tag
 
-_NOT_PART_OF_A_RESULT = {
+NOT_PART_OF_A_RESULT = {
     name for name, option in JOB_OPTIONS.items() if not option.rules.changes_result
 }
 
@@ -78,7 +78,7 @@ class IngestionSpec:
     def ledger_entry(self, item: Item) -> tuple[UUID, UUID]:
         """Returns hashes of where the item's result goes, and of the work that it stands for."""
         fields = self.job_fields(item.fields)
-        fields = {name: fields[name] for name in fields if name not in _NOT_PART_OF_A_RESULT}
+        fields = {name: fields[name] for name in fields if name not in NOT_PART_OF_A_RESULT}
         output = self.request.output
         target = [output + item.name] if output else [item.uri, fields]
         work = [item.uri, item.version, fields, sorted(self.output_formats)]
@@ -100,7 +100,16 @@ class IngestionSpec:
     @property
     def summary_uri(self) -> str | None:
         """Gives where the summary is written, or None if there is none."""
+        return self._own_file(SUMMARY_NAME, "json")
+
+    @property
+    def answers_uri(self) -> str | None:
+        """Gives where the table of answers is written, or None if there is none."""
+        has_table = self.request.job.questions and not self.request.watch
+        return self._own_file(ANSWERS_NAME, "csv") if has_table else None
+
+    def _own_file(self, name: str, extension: str) -> str | None:
         if self.request.dry_run or not self.request.output:
             return None
         suffix = f"~{owner_tag(self.owner)}" if self.shares_output else ""
-        return f"{self.request.output}{SUMMARY_NAME}{suffix}.json"
+        return f"{self.request.output}{name}{suffix}.{extension}"

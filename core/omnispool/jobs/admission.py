@@ -1,17 +1,19 @@
 """Deciding whether a request can be a job, and with which task and model."""
 
 import json
+import re
 from collections.abc import Sequence
 from typing import Any
 
 from omnispool.errors import Code, Refusal
 from omnispool.jobs.options import JOB_OPTIONS
+from omnispool.jobs.questions import admit_questions, choose_text_model
 from omnispool.jobs.speaker_options import check_speaker_options
 from omnispool.jobs.tasks import TASKS, decide_task
 from omnispool.models.catalogue import Catalogue, ModelEntry
 from omnispool.models.languages import LANGUAGES, language_code
 from omnispool.net.addresses import check_url
-from omnispool.schemas.requests import JobOptions, JobSpec, StoredInput, Task
+from omnispool.schemas.requests import JOB_SCHEME, JobOptions, JobSpec, StoredInput, Task
 from omnispool.settings import Settings
 from omnispool.storage.uris import check_s3_source
 
@@ -25,19 +27,27 @@ def check_source(uri: str, settings: Settings, param: str) -> None:
         check_s3_source(uri, settings, param)
     elif uri.lower().lstrip().startswith(("http://", "https://")):
         check_url(uri, settings.allowed_networks, param)
+    elif uri.startswith(JOB_SCHEME):
+        if not re.fullmatch(r"job_[0-9a-f]{28}", uri.removeprefix(JOB_SCHEME)):
+            message = f"{uri[:100]!r} should be {JOB_SCHEME} and then a job's whole id."
+            raise Refusal(Code.INVALID_URI, message, param=param)
     else:
         raise Refusal(
             Code.INVALID_URI,
-            "An input's uri starts with s3://, http:// or https://. Send a local file as a "
-            "multipart `file` part.",
+            "An input's uri starts with s3://, http://, https:// or job://. Send a local file as "
+            "a multipart `file` part.",
             param=param,
         )
 
 
 def default_model(task: Task, deployed: Sequence[str], catalogue: Catalogue) -> str | None:
-    """Returns the first deployed model that can do the task."""
-    able = (name for name in deployed if name in catalogue and task in catalogue[name].tasks)
-    return next(able, None)
+    """Returns the first deployed model that can do the task with media."""
+    able = _models_for_media(task, catalogue)
+    return next((name for name in deployed if name in able), None)
+
+
+def _models_for_media(task: Task, catalogue: Catalogue) -> list[str]:
+    return [n for n, e in catalogue.items() if task in e.tasks and not e.reads_transcripts]
 
 
 def admit(
@@ -49,12 +59,19 @@ def admit(
 ) -> JobSpec:
     """Checks a request and decides its defaults.
 
-    Callers also use `check_source`, which uploads skip, and `check_schema`, which is slow.
+    Callers also use `check_source`, which uploads skip, and `check_schemas`, which is slow.
     """
     task = decide_task(options.task, options.prompt)
-    entry = _choose_model(task, options.model, deployed, catalogue)
+    if not any(item.uri.startswith(JOB_SCHEME) for item in inputs):
+        entry = _choose_model(task, options.model, deployed, catalogue)
+    elif task == "ask":
+        entry = choose_text_model(options.model, deployed, catalogue, "model")
+    else:
+        message = "A job:// input is a transcript, so it can only be asked about. Give a `prompt`."
+        raise Refusal(Code.UNSUPPORTED_TASK, message, param="prompt")
     _check_fields_suit_task(task, options)
     check_speaker_options(options)
+    _check_redaction_options(options)
     if options.end is not None and options.end - (options.start or 0) < MIN_RANGE_SECONDS:
         message = (
             f"`end` must be at least {MIN_RANGE_SECONDS} s after `start`. Both are in seconds."
@@ -80,22 +97,36 @@ def admit(
     language = _language(options.language, "language")
     languages = _languages(options.languages or [], language, entry)
     fields |= {"task": task, "model": entry.name, "language": language, "languages": languages}
+    fields["redact"] = sorted(set(options.redact or [])) or None
+    fields["questions"] = admit_questions(options.questions or [], deployed, catalogue) or None
     return JobSpec(**fields, inputs=inputs)
+
+
+def _check_redaction_options(options: JobOptions) -> None:
+    if options.redact_audio and not options.redact:
+        message = "`redact_audio` silences what `redact` hides, so it needs `redact` too."
+        raise Refusal(Code.INVALID_REQUEST, message, param="redact_audio")
+    if options.redact_audio and options.words is False:
+        message = "`words` cannot be false with `redact_audio`, which needs word times."
+        raise Refusal(Code.INVALID_REQUEST, message, param="words")
 
 
 def _choose_model(
     task: Task, named: str | None, deployed: Sequence[str], catalogue: Catalogue
 ) -> ModelEntry:
-    able = ", ".join(name for name, entry in catalogue.items() if task in entry.tasks)
+    able = ", ".join(_models_for_media(task, catalogue))
+    by_text = "To ask a text model about a recording's transcript, use `questions`."
     name = default_model(task, deployed, catalogue) if named is None else named
     if name is None:
-        raise Refusal(
-            Code.UNSUPPORTED_TASK,
-            f"No model of this deployment can `{task}`. Start a worker for one of these, or name "
-            f"it in `model`: {able}.",
-            param="task",
+        message = (
+            f"No model of this deployment can `{task}` with media. Start a worker for one of "
+            f"these, or name it in `model`: {able}."
         )
+        message += f" {by_text}" if task == "ask" else ""
+        raise Refusal(Code.UNSUPPORTED_TASK, message, param="task")
     entry = catalogue.find(name)
+    if entry.reads_transcripts:
+        raise Refusal(Code.UNSUPPORTED_TASK, f"{name} takes no media. {by_text}", param="model")
     if task not in entry.tasks:
         advice = "To give names and terms to expect, use `hint`. " if task == "ask" else ""
         message = f"{name} cannot `{task}`. {advice}These can: {able}."

@@ -20,6 +20,7 @@ from referencing.jsonschema import DRAFT202012, SchemaResource
 from omnispool.errors import Code, PermanentFault, Refusal
 from omnispool.jobs.validation import parse_json
 from omnispool.runtime.helpers import Limits, OverLimit, call_in_helper
+from omnispool.schemas.requests import JobOptions
 
 MAX_SCHEMA_BYTES = 64 * 1024
 
@@ -43,6 +44,19 @@ def check_schema(schema: dict[str, Any]) -> None:
     problem = _remembered_problem(schema_json)
     if problem:
         raise Refusal(Code.INVALID_SCHEMA, problem, param="json_schema")
+
+
+def check_schemas(options: JobOptions) -> None:
+    """Does that for the job's own schema, and for each of its questions'."""
+    if options.json_schema is not None:
+        check_schema(options.json_schema)
+    for index, question in enumerate(options.questions or []):
+        try:
+            if question.json_schema is not None:
+                check_schema(question.json_schema)
+        except Refusal as refusal:
+            message = f"Question {question.name!r}: {refusal.message}"
+            raise Refusal(refusal.code, message, param=f"questions.{index}.json_schema") from None
 
 
 @lru_cache(256)  # bulk work sends one schema many times

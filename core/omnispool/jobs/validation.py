@@ -10,6 +10,7 @@ from pydantic import BaseModel, ValidationError
 
 from omnispool.errors import Code, Refusal
 from omnispool.jobs.options import ValueKind, options_of_kind
+from omnispool.schemas.requests import Question
 from omnispool.text import UNSTORABLE
 
 MAX_NESTING = 64
@@ -92,5 +93,6 @@ def parse_model(model: type[Model], value: Any) -> Model:
         problem = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
         path = ".".join(map(str, problem["loc"]))
         if problem["type"] == "extra_forbidden":
-            raise unknown_field(path, [*model.model_fields, "uri"]) from None
+            known = Question.model_fields if "questions." in path else [*model.model_fields, "uri"]
+            raise unknown_field(path, known) from None
         raise Refusal(Code.INVALID_REQUEST, f"`{path}`: {problem['msg']}.", param=path) from None

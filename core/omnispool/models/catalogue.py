@@ -13,8 +13,8 @@ from omnispool.errors import Code, Refusal, SetupError
 from omnispool.schemas.requests import Task
 from omnispool.text import decode_text
 
-Modality = Literal["audio", "image", "video"]
-HelperRole = Literal["alignment", "segmentation", "embedding"]
+Modality = Literal["audio", "image", "video", "text"]
+HelperRole = Literal["alignment", "segmentation", "embedding", "entities"]
 E = TypeVar("E", bound="Entry")
 
 
@@ -51,14 +51,20 @@ class ModelEntry(Entry):
     engine_cpu: dict[str, Any] = {}
     engine_cuda: dict[str, Any] = {}
 
+    @property
+    def reads_transcripts(self) -> bool:
+        """Says whether this is a text model, which is asked about transcripts and not media."""
+        return "text" in self.modalities
+
 
 class HelperEntry(Entry):
-    """Describes a small model that runs beside the engine, to time words or tell voices apart."""
+    """Describes a small model that runs beside the engine, for word times, speakers or names."""
 
-    family: Literal["whisper", "pyannote", "ge2e", "wespeaker"]
+    family: Literal["whisper", "pyannote", "ge2e", "wespeaker", "ner"]
     role: HelperRole
     file: str | None = None
     same_voice_distance: float = Field(0.5, gt=0, lt=2)
+    languages: tuple[str, ...] = ()  # in which it finds names and places
 
 
 class Catalogue(dict[str, ModelEntry]):

@@ -6,9 +6,9 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from omnispool.schemas.requests import MAX_URI_LENGTH, JobOptions, SubtitleOptions
-from omnispool.schemas.results import Notice, ResultFormat, Speaker, is_absent
+from omnispool.schemas.results import Notice, QuestionAnswer, ResultFormat, Speaker, is_absent
 
-SUMMARY_NAME = "_summary"
+SUMMARY_NAME, ANSWERS_NAME = "_summary", "_answers"
 
 IngestionStatus = Literal["running", "paused", "completed", "failed", "cancelled"]
 ExportFormat = Literal["jsonl", "csv"]
@@ -83,6 +83,9 @@ class Ingestion(BaseModel):
     skipped_because: dict[str, int]
     chosen: Chosen
     summary: str | None = Field(description="The URI of the summary file.")
+    answers: str | None = Field(
+        None, exclude_if=is_absent, description="The URI of the table of answers, as CSV."
+    )
     error: Notice | None
     created_at: datetime
     finished_at: datetime | None
@@ -120,6 +123,7 @@ class ObjectOutcome(BaseModel):
     line: int | None = Field(None, description="In the manifest.")
     name: str = Field(description="Its outputs are `<output><name>.<format>`.")
     speakers: list[Speaker] | None = Field(None, exclude_if=is_absent)
+    answers: dict[str, QuestionAnswer] | None = Field(None, exclude_if=is_absent)
 
 
 class SegmentOutcome(BaseModel):

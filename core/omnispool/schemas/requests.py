@@ -7,10 +7,15 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 Task = Literal["transcribe", "translate", "ask"]
 Priority = Literal["high", "normal", "low"]
+Preset = Literal["summary", "chapters"]
+RedactionKind = Literal["number", "email", "name", "place"]
+
+JOB_SCHEME = "job://"
 
 MAX_INPUTS = 32
 MAX_URI_LENGTH = 8192
 MAX_SPEAKERS = 100
+MAX_QUESTIONS = 50
 MAX_REPLACEMENTS = 5000
 MAX_TIME_SECONDS = 365 * 86_400
 
@@ -24,6 +29,11 @@ LineCount = Annotated[int, Field(ge=1, le=10, description="Lines on screen at on
 SpeakerNames = Annotated[
     list[Annotated[str, Field(min_length=1, max_length=100)]], Field(max_length=MAX_SPEAKERS)
 ]
+RedactionKinds = Annotated[
+    list[RedactionKind],
+    Field(max_length=16),
+    BeforeValidator(lambda value: [value] if isinstance(value, str) else value),
+]
 _Phrase = Annotated[str, Field(max_length=200)]
 Replacements = Annotated[dict[_Phrase, _Phrase], Field(max_length=MAX_REPLACEMENTS)]
 
@@ -35,8 +45,23 @@ class Input(BaseModel):
 
     uri: str = Field(
         max_length=MAX_URI_LENGTH,
-        description="`s3://bucket/key` with the key as it is, not URL-encoded; or an http(s) URL.",
+        description="`s3://bucket/key` with the key as it is, not URL-encoded; an http(s) URL; "
+        "or `job://ID`, to ask about that job's transcript.",
     )
+
+
+class Question(BaseModel):
+    """Holds one question for a text model about a job's transcript."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    name: str = Field(pattern=r"^\w[\w -]{0,99}$", description="Its key in `result.answers`.")
+    prompt: str | None = Field(None, max_length=200_000)
+    preset: Preset | None = Field(None, description="In place of a prompt.")
+    system: str | None = Field(None, max_length=200_000, description="The system prompt.")
+    json_schema: dict[str, Any] | None = Field(None, description="The shape of the answer.")
+    model: str | None = Field(None, description="Default: the deployment's first text model.")
+    max_tokens: int | None = Field(None, ge=1, le=131_072, description="For the answer.")
 
 
 @dataclass(frozen=True)
@@ -106,6 +131,15 @@ class JobOptions(BaseModel):
     speaker_names: SpeakerNames | None = Field(
         None, description="By channel when split, and otherwise by first appearance."
     )
+    redact: Annotated[RedactionKinds | None, _FOR_TRANSCRIPTS] = Field(
+        None, description="What to hide in the transcript."
+    )
+    redact_audio: Annotated[bool, _AS_SPOKEN] = Field(
+        False, description="Also make a copy of the sound with what was hidden silenced."
+    )
+    questions: Annotated[list[Question] | None, _FOR_TRANSCRIPTS] = Field(
+        None, max_length=MAX_QUESTIONS, description="For a text model, about the transcript."
+    )
 
     prompt: Annotated[str | None, _IN_QUESTION] = Field(
         None, max_length=200_000, description="The question, for `ask`."
@@ -138,8 +172,8 @@ class JobOptions(BaseModel):
 
     @property
     def gives_words(self) -> bool:
-        """Says whether the result has word times, which `speakers` implies."""
-        return bool(self.words or self.speakers)
+        """Says whether the result has word times, which `speakers` and `redact_audio` imply."""
+        return bool(self.words or self.speakers or self.redact_audio)
 
     @property
     def has_speakers(self) -> bool:
@@ -179,6 +213,12 @@ class JobSpec(JobOptions):
     task: Task
     model: str
     inputs: list[StoredInput]
+
+    @property
+    def asked_job_id(self) -> str | None:
+        """Gives the job whose transcript this one asks about, if its input is a `job://`."""
+        uri = self.inputs[0].uri if self.inputs else ""
+        return uri.removeprefix(JOB_SCHEME) if uri.startswith(JOB_SCHEME) else None
 
 
 class SubtitleOptions(BaseModel):

@@ -38,6 +38,7 @@ class WarningCode(StrEnum):
     CHANNELS_NOT_SEPARATE = auto()
     UNCERTAIN_WORDS = auto()
     OTHER_LANGUAGE = auto()
+    QUESTION_FAILED = auto()
 
 
 def is_absent(value: object) -> bool:
@@ -138,9 +139,36 @@ class Usage(BaseModel):
     completion_tokens: int = 0
     engine_requests: int = 0
     audio_seconds: float = Field(0, description="Sound that was given to the model.")
+    cached_tokens: int = Field(
+        0, exclude_if=lambda count: not count, description="Prompt tokens that were not read anew."
+    )
 
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(**{name: round(value + getattr(other, name), 3) for name, value in self})
+
+
+class Redaction(_Growing):
+    """Says that something of this kind was hidden between two times."""
+
+    kind: str
+    start: float
+    end: float
+
+
+class QuestionAnswer(_Growing):
+    """Holds the answer to one of a job's `questions`, or the error of that question alone."""
+
+    model_config = ConfigDict(serialize_by_alias=True, validate_by_name=True)
+
+    text: str | None = None
+    parsed: Any = Field(
+        None, validation_alias="json", serialization_alias="json", title="Json",
+        description="The answer, when a schema was given.",
+    )  # fmt: skip
+    model: str
+    error: Notice | None = Field(None, exclude_if=is_absent)
+    warnings: list[Notice] = []
+    usage: Usage = Usage()
 
 
 class Result(_Growing):
@@ -155,6 +183,8 @@ class Result(_Growing):
     segments: list[Segment] = []
     turns: list[Turn] | None = Field(None, exclude_if=is_absent)
     speakers: list[Speaker] | None = Field(None, exclude_if=is_absent)
+    redactions: list[Redaction] | None = Field(None, exclude_if=is_absent)
+    answers: dict[str, QuestionAnswer] | None = Field(None, exclude_if=is_absent)
     # `json` is the name of a method of pydantic's.
     parsed: Any = Field(
         None, validation_alias="json", serialization_alias="json", title="Json",

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import islice
+from pathlib import Path
 from typing import IO, Any
 
 import boto3
@@ -121,6 +122,11 @@ class ObjectStore:
         with self._own_bucket():
             self._s3.put_object(Bucket=self.bucket, Key=key, Body=data, ContentType=content_type)
 
+    def copy(self, source: S3Uri, key: str) -> None:
+        """Copies an object of any size into the service's bucket."""
+        with self._users_bucket(source):
+            self._s3.copy({"Bucket": source.bucket, "Key": source.key}, self.bucket, key)
+
     def put_large(self, key: str, file: IO[bytes]) -> None:
         """Writes a file of any size in the service's bucket, in parts if it needs them."""
         file.seek(0)
@@ -169,16 +175,24 @@ class ObjectStore:
             return _reason(error) == "NoSuchKey"
         return False
 
-    def write(self, uri: S3Uri, data: bytes, content_type: str) -> None:
-        """Writes one of an ingestion's outputs."""
-        try:
-            self._s3.put_object(Bucket=uri.bucket, Key=uri.key, Body=data, ContentType=content_type)
-        except (BotoCoreError, ClientError) as error:
-            self.check_round_trip()
-            try:  # once more, now that the store is known to work
+    def write(self, uri: S3Uri, data: bytes | Path, content_type: str) -> None:
+        """Writes one of an ingestion's outputs, from memory or from a file of any size."""
+
+        def send() -> None:
+            if isinstance(data, Path):
+                with data.open("rb") as file:
+                    self._s3.upload_fileobj(file, *uri, {"ContentType": content_type})
+            else:
                 self._s3.put_object(
                     Bucket=uri.bucket, Key=uri.key, Body=data, ContentType=content_type
                 )
+
+        try:
+            send()
+        except (BotoCoreError, ClientError) as error:
+            self.check_round_trip()
+            try:  # once more, now that the store is known to work
+                send()
             except (BotoCoreError, ClientError):
                 message = f"{uri} cannot be written ({_reason(error)})."
                 raise PermanentFault(Code.OUTPUT_FAILED, message) from error

@@ -100,6 +100,16 @@ def download_prefix(job_id: str) -> str:
     return f"{upload_prefix(job_id)}download/"
 
 
+def audio_prefix(job_id: str) -> str:
+    """Returns the prefix of a job's redacted sound, which may be made before its last lease."""
+    return f"{result_prefix(job_id)}audio/"
+
+
+def audio_key(job_id: str, lease: int) -> str:
+    """Returns where one attempt puts that sound."""
+    return f"{audio_prefix(job_id)}{lease}.flac"
+
+
 def result_prefix(job_id: str, lease: int | None = None) -> str:
     """Returns the prefix of a job's results.
 

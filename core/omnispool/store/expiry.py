@@ -20,7 +20,7 @@ from sqlalchemy import (
 
 from omnispool.schemas.jobs import UNFINISHED
 from omnispool.settings import DAY_SECONDS
-from omnispool.storage.uris import download_prefix, result_prefix, upload_prefix
+from omnispool.storage.uris import audio_prefix, download_prefix, result_prefix, upload_prefix
 from omnispool.store.database import Database, now
 from omnispool.store.jobs.queries import NOT_A_STEP
 from omnispool.store.jobs.submissions import IDEMPOTENCY_SECONDS
@@ -73,11 +73,7 @@ def _ended_before(days: float) -> ColumnElement[bool]:
 def is_expired(days: float) -> ColumnElement[bool]:
     """Returns the condition for erasing a job: it is old, and no webhook or ingestion needs it."""
     undelivered = exists().where(DeliveryRow.job_id == JobRow.id)
-    uncollected = exists().where(
-        ItemRow.ingestion_id == JobRow.ingestion_id,
-        ItemRow.state == "active",
-        ItemRow.job_id == JobRow.id,
-    )
+    uncollected = exists().where(ItemRow.state == "active", ItemRow.job_id == JobRow.id)
     return and_(_ended_before(days), ~undelivered, ~uncollected)
 
 
@@ -136,7 +132,9 @@ def owned_prefixes(database: Database, job_ids: Collection[str]) -> dict[str, tu
         rows = connection.execute(query.where(JobRow.id.in_(job_ids))).all()
     owned = {}
     for job_id, status, lease, holds_uploads in rows:
-        prefixes = [upload_prefix(job_id)] if holds_uploads else []
+        prefixes = [audio_prefix(job_id)]
+        if holds_uploads:
+            prefixes.append(upload_prefix(job_id))
         if status in ("running", "succeeded"):
             prefixes.append(result_prefix(job_id, lease))
         if status in UNFINISHED:

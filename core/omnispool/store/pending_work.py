@@ -16,11 +16,12 @@ _WORK = text(f"""
             ) AS first
         ) AS unpublished_jobs,
         EXISTS (SELECT FROM all_ingestions WHERE finished_at IS NULL OR summary_due) AS ingestions,
+        EXISTS (SELECT FROM unindexed_jobs) AS unindexed_jobs,
         (SELECT min(due_at) <= now() FROM webhook_deliveries) AS webhooks
 """)
 
 
 def kinds_of_work(database: Database) -> set[str]:
-    """Returns which of `unpublished_jobs`, `ingestions` and `webhooks` are waiting."""
+    """Returns the kinds of work that are waiting, by the names of the query's columns."""
     with database.transaction() as connection:
         return {kind for kind, found in connection.execute(_WORK).one()._asdict().items() if found}

@@ -17,7 +17,7 @@ from sqlalchemy import (
     func,
     text,
 )
-from sqlalchemy.dialects.postgresql import ARRAY, JSONB
+from sqlalchemy.dialects.postgresql import ARRAY, JSONB, TSVECTOR
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
 from omnispool.ingestions.spec import ItemState
@@ -239,6 +239,33 @@ class SegmentBatchRow(Base):
     number: Mapped[int] = mapped_column(primary_key=True)
     segments: Mapped[list[dict[str, Any]]] = mapped_column(JSON)
     is_last: Mapped[bool]
+
+
+class TranscriptPartRow(Base):
+    """Holds some consecutive segments of a transcript, with the terms by which they are found."""
+
+    __tablename__ = "transcript_parts"
+
+    job_id: Mapped[JobId] = mapped_column(primary_key=True)
+    number: Mapped[int] = mapped_column(primary_key=True)
+    owner: Mapped[str]
+    terms: Mapped[str] = mapped_column(TSVECTOR)
+    # Each is a start, an end and a text. Those after its own are there for phrases that run on.
+    segments: Mapped[list[list[Any]]] = mapped_column(JSON)
+    own_segments: Mapped[int]
+
+    __table_args__ = (
+        Index("parts_by_owner", "owner", "job_id"),
+        Index("parts_by_term", "terms", postgresql_using="gin"),
+    )
+
+
+class UnindexedJobRow(Base):
+    """Names a job that an earlier release finished, until the scheduler has indexed it."""
+
+    __tablename__ = "unindexed_jobs"
+
+    job_id: Mapped[JobId] = mapped_column(primary_key=True)
 
 
 class IdempotencyRow(Base):

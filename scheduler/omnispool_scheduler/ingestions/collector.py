@@ -1,15 +1,19 @@
 """Writing the outputs of ended jobs from their committed results, and the summary."""
 
 import json
+import tempfile
 from itertools import chain, islice
+from pathlib import Path
 
 from omnispool.errors import PermanentFault
+from omnispool.formats.exports import as_csv
+from omnispool.formats.table import FORMATS
 from omnispool.ingestions.spec import IngestionSpec
 from omnispool.schemas.ingestions import Ingestion
 from omnispool.store.ingestions import items as store
 from omnispool.store.ingestions.outcomes import outcomes
 from omnispool_scheduler.ingestions.context import IngestionContext
-from omnispool_scheduler.ingestions.output_writer import write_results, write_summary_file
+from omnispool_scheduler.ingestions.output_writer import write_own_file, write_results
 
 MAX_FAILURES_IN_SUMMARY = 1000
 _BATCH = 200
@@ -24,6 +28,7 @@ def collect(context: IngestionContext, spec: IngestionSpec) -> bool:
         store.settle_items(context.database, spec, ended)
     if summary := store.summary_to_write(context.database, spec):
         try:
+            write_answers(context, spec, summary)
             write_summary(context, spec, summary)
         except PermanentFault as fault:
             store.conclude(context.database, summary, fault)
@@ -47,4 +52,14 @@ def write_summary(context: IngestionContext, spec: IngestionSpec, ingestion: Ing
         for outcome in islice(chain.from_iterable(failed), MAX_FAILURES_IN_SUMMARY)
     ]
     content = json.dumps(summary, indent=1, ensure_ascii=False).encode()
-    write_summary_file(context, spec, spec.summary_uri, content)
+    write_own_file(context, spec, spec.summary_uri, content, FORMATS["json"].content_type)
+
+
+def write_answers(context: IngestionContext, spec: IngestionSpec, ingestion: Ingestion) -> None:
+    """Writes the export as CSV under the output prefix, if the ingestion has questions."""
+    if spec.answers_uri is None:
+        return
+    with tempfile.NamedTemporaryFile("w", encoding="utf-8", newline="") as file:
+        file.writelines(as_csv(ingestion, outcomes(context.database, ingestion)))
+        file.flush()
+        write_own_file(context, spec, spec.answers_uri, Path(file.name), "text/csv; charset=utf-8")

@@ -13,7 +13,7 @@ from omnispool.jobs.admission import admit
 from omnispool.jobs.tasks import decide_task
 from omnispool.jobs.validation import parse_model
 from omnispool.models.catalogue import load_catalogue
-from omnispool.schemas.requests import JobOptions, JobSpec, StoredInput
+from omnispool.schemas.requests import JOB_SCHEME, JobOptions, JobSpec, StoredInput
 from omnispool.settings import Settings
 from omnispool.storage.objects import ObjectStore
 from omnispool.store.database import Database
@@ -41,10 +41,11 @@ class IngestionContext:
         """Returns the job for one object, or raises a Refusal as the API would."""
         fields, own = spec.job_fields(row_fields), json.loads(row_fields or "{}")
         fields["task"] = decide_task(own.get("task"), own.get("prompt"), default=fields["task"])
-        # The ingestion's model was chosen for its own task, and may not suit a row's.
-        entry = self.catalogue.get(fields["model"])
-        if "model" not in own and entry and fields["task"] not in entry.tasks:
-            del fields["model"]
+        # The ingestion's model was chosen for its own task, and may not suit a row's, or its input.
+        if "model" not in own and (entry := self.catalogue.get(fields["model"])):
+            suits_input = entry.reads_transcripts == uri.startswith(JOB_SCHEME)
+            if fields["task"] not in entry.tasks or not suits_input:
+                del fields["model"]
         options = parse_model(JobOptions, fields)
         return admit(options, [StoredInput(uri=uri)], deployed, self.catalogue, self.settings)
 

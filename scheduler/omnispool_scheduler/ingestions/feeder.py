@@ -5,11 +5,14 @@ and neither Redis nor the jobs table ever holds a bulk backlog.
 """
 
 from functools import partial
+from itertools import compress
 
 from omnispool.errors import PermanentFault, Refusal, TransientFault
 from omnispool.ingestions.spec import IngestionSpec, Item
+from omnispool.schemas.requests import JobSpec
 from omnispool.storage.uris import S3Uri
 from omnispool.store.ingestions import items as store
+from omnispool.store.ingestions.reuse import StoredTranscript, find_transcripts
 from omnispool.store.workers import recent_workers
 from omnispool_scheduler.ingestions.context import IngestionContext
 from omnispool_scheduler.ingestions.output_writer import find_unwritable
@@ -23,12 +26,12 @@ def feed(context: IngestionContext, spec: IngestionSpec) -> bool:
 
     Says whether to come back at once, as some needed no worker.
     """
-    workers = recent_workers(context.database)
-    slots = sum(
-        w.details.slots for w in workers if (w.model, w.state) == (spec.request.job.model, "ready")
-    )
+    workers = [worker for worker in recent_workers(context.database) if worker.state == "ready"]
+    slots = sum(each.details.slots for each in workers if each.model == spec.request.job.model)
     depth = _DRY_RUN_DEPTH if spec.request.dry_run else max(MIN_DEPTH, slots)
-    items = store.next_items(context.database, spec, depth)
+    # Or transcripts would pile up without end before a text model that is slower.
+    most_waiting = 2 * max(depth, sum(worker.details.slots for worker in workers))
+    items = store.next_items(context.database, spec, depth, most_waiting)
     if not items:
         return False
     if spec.request.manifest:
@@ -43,8 +46,27 @@ def feed(context: IngestionContext, spec: IngestionSpec) -> bool:
     outputs = {uri: item for item in items for uri in spec.output_uris(item)}
     for uri, fault in find_unwritable(context, spec, outputs).items():
         store.fail_item(outputs[uri], fault)
-    store.start_items(context.database, spec, items, job_specs)
-    return any(item.state != "active" for item in items)
+    transcripts = {} if spec.request.dry_run else _transcripts(context, spec, items, job_specs)
+    store.start_items(context.database, spec, items, job_specs, transcripts)
+    return any(item.state != "active" or item.id in transcripts for item in items)
+
+
+def _transcripts(
+    context: IngestionContext, spec: IngestionSpec, items: list[Item], job_specs: dict[int, JobSpec]
+) -> dict[int, StoredTranscript]:
+    """Returns the stored transcripts that these items can start from."""
+    found = find_transcripts(context.database, spec.owner, items, job_specs)
+    candidates = [item for item in items if item.id in found]
+    # A job reads whatever is there when it runs, which may be newer than what its item listed.
+    unchanged = context.s3_calls.map(partial(_is_unchanged, context), candidates)
+    return {item.id: found[item.id] for item in compress(candidates, unchanged)}
+
+
+def _is_unchanged(context: IngestionContext, item: Item) -> bool:
+    try:
+        return context.objects.describe(S3Uri.parse(item.uri))[0] == item.version
+    except (PermanentFault, TransientFault):
+        return False
 
 
 def _learn_version(context: IngestionContext, item: Item) -> None:

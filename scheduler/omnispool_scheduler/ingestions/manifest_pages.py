@@ -14,7 +14,8 @@ from omnispool.ingestions.manifest_reader import read_manifest
 from omnispool.ingestions.object_filter import ObjectFilter, name_in_manifest
 from omnispool.ingestions.spec import Item, digest_of
 from omnispool.jobs.admission import MAX_METADATA_BYTES, check_source
-from omnispool.jobs.answer_schemas import check_schema
+from omnispool.jobs.answer_schemas import check_schemas
+from omnispool.schemas.requests import JOB_SCHEME
 from omnispool.storage.uris import S3Uri, check_s3_source
 from omnispool.store.ingestions.items import fail_item
 from omnispool.store.ingestions.listing import Cursor, Listing
@@ -55,10 +56,8 @@ def manifest_pages(context: IngestionContext, listing: Listing) -> Iterator[list
     deployed = context.deployed_models()
 
     @lru_cache(1024)
-    def check_fields(fields: str | None) -> None:
-        schema = context.job_spec_for(spec, "", fields, deployed).json_schema
-        if schema is not None:
-            check_schema(schema)
+    def check_fields(scheme: str, fields: str | None) -> None:
+        check_schemas(context.job_spec_for(spec, scheme, fields, deployed))
 
     seconds_between_saves = context.settings.lease_seconds / 4
 
@@ -99,11 +98,12 @@ def manifest_pages(context: IngestionContext, listing: Listing) -> Iterator[list
                     cursor.passed_over[reason] += 1
                     continue
                 fields = canonical_fields(row)
+                scheme = JOB_SCHEME if uri.startswith(JOB_SCHEME) else ""
                 # Notes differ from row to row, and only their size can be wrong.
                 if fields and len(fields) < MAX_METADATA_BYTES / 2:
-                    check_fields(json.dumps(json.loads(fields) | {"metadata": {}}))
+                    check_fields(scheme, json.dumps(json.loads(fields) | {"metadata": {}}))
                 else:
-                    check_fields(fields)
+                    check_fields(scheme, fields)
                 items.append(Item(uri, name, digest_of(name), line=line, fields=fields))
             except Refusal as refusal:
                 item = Item(uri if isinstance(uri, str) else "", "", digest_of(line), line=line)

@@ -1,16 +1,16 @@
 """Writing under an ingestion's output prefix: only where it may, and only the newest result."""
 
 from collections.abc import Collection
-from functools import partial
+from pathlib import Path
 
 from omnispool.errors import Code, OmnispoolError, PermanentFault, Refusal
-from omnispool.formats.options import RenderOptions
+from omnispool.formats.options import Origin, RenderOptions
 from omnispool.formats.table import FORMATS, render_in_helper, render_stored
 from omnispool.ingestions.spec import IngestionSpec
-from omnispool.storage.uris import S3Uri, check_s3_output
+from omnispool.storage.uris import S3Uri, check_s3_output, without_secrets
 from omnispool.store.ingestions import outputs as store
 from omnispool.store.ingestions.items import EndedItem, fail_item
-from omnispool.store.jobs.results import SMALL_RESULT_BYTES, load_results
+from omnispool.store.jobs.results import SMALL_RESULT_BYTES, load_metadata, load_results
 from omnispool_scheduler.ingestions.context import IngestionContext
 
 Faults = dict[str, OmnispoolError]  # by the object's URI
@@ -37,14 +37,14 @@ def find_unwritable(
     return faults
 
 
-def write_summary_file(
-    context: IngestionContext, spec: IngestionSpec, uri: str, content: bytes
+def write_own_file(
+    context: IngestionContext, spec: IngestionSpec, uri: str, content: bytes | Path, kind: str
 ) -> None:
-    """Raises a fault if it cannot."""
+    """Writes a file about the whole ingestion, of this content type, or raises a fault."""
     holders, faults = _claim(context, spec, [store.OutputClaim(uri)])
     if uri not in holders:
         raise faults[uri]
-    context.objects.write(S3Uri.parse(uri), content, FORMATS["json"].content_type)
+    context.objects.write(S3Uri.parse(uri), content, kind)
 
 
 def write_results(context: IngestionContext, spec: IngestionSpec, ended: list[EndedItem]) -> None:
@@ -52,18 +52,29 @@ def write_results(context: IngestionContext, spec: IngestionSpec, ended: list[En
     succeeded = [end for end in ended if end.item.state == "succeeded"]
     claims, renderings = [], {}
     for end in succeeded:
-        options = RenderOptions(subtitles=spec.request.subtitles, recording=end.item.uri)
         for uri, file_format in spec.output_uris(end.item).items():
             claims.append(store.OutputClaim(uri, end.item.job_id, end.started_at))
-            renderings[uri] = (file_format, options.model_dump_json())
+            renderings[uri] = (file_format, end.item.uri)
     holders, faults = _claim(context, spec, claims)
     due = {uri: holder.job_id for uri, holder in holders.items() if holder.job_id}
     written: dict[str, str] = {}
     while due:
         results = load_results(context.database, set(due.values()))
-        write = partial(_write, context, faults)
-        contents = [results.get(job_id) for job_id in due.values()]
-        list(context.s3_calls.map(write, due, map(renderings.get, due), contents))
+        metadata = load_metadata(context.database, set(due.values()))
+        writings = []
+        for uri, job_id in due.items():
+            if job_id in results and job_id in metadata:  # or it has been erased meanwhile
+                file_format, source = renderings[uri]
+                origin = Origin(
+                    source=without_secrets(source), job=job_id, metadata=metadata[job_id]
+                )
+                options = RenderOptions(
+                    subtitles=spec.request.subtitles, recording=source, origin=origin
+                )
+                arguments = (context, faults, uri, results[job_id], file_format, options)
+                writings.append(context.s3_calls.submit(_write, *arguments))
+        for writing in writings:
+            writing.result()
         written |= due
         # Another scheduler may have put a newer result there, just before we put ours.
         due = {
@@ -97,12 +108,11 @@ def _write(
     context: IngestionContext,
     faults: Faults,
     uri: str,
-    rendering: tuple[str, str],
-    result_json: str | None,
+    result_json: str,
+    file_format: str,
+    options: RenderOptions,
 ) -> None:
-    if result_json is None:
-        return  # its job has been erased meanwhile
-    file_format, options_json = rendering
+    options_json = options.model_dump_json()
     if len(result_json) <= SMALL_RESULT_BYTES:
         content = render_stored(result_json, file_format, options_json)
     else:

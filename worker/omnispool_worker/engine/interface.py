@@ -39,6 +39,7 @@ class Completion:
     logprobs: list[float] = field(default_factory=list)
     unknown_tokens: int = 0  # ids that the tokenizer lacks, which add nothing to the text
     first_token_logprobs: dict[int, float] = field(default_factory=dict)
+    cached_tokens: int = 0  # of the prompt, which the engine had read for an earlier request
 
 
 @dataclass(frozen=True)

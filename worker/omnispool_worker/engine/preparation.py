@@ -55,7 +55,8 @@ class VllmPreparer:
         # More threads would fight the engine's, and the other job processes, for cores.
         torch.set_num_threads(1)
         config = processor.model_config
-        limits = self._renderer.mm_processor.info.allowed_mm_limits
+        takes_media = self._renderer.mm_processor is not None
+        limits = self._renderer.mm_processor.info.allowed_mm_limits if takes_media else {}
         self.model = LoadedModel(
             revision=revision,
             tokenizer=self._renderer.get_tokenizer(),

@@ -6,6 +6,7 @@ from omnispool_worker.families.qwen2_audio import Qwen2Audio
 from omnispool_worker.families.qwen_omni import QwenOmni
 from omnispool_worker.families.smolvlm import SmolVlm
 from omnispool_worker.families.speech import Speech
+from omnispool_worker.families.text import Text
 from omnispool_worker.families.whisper import Whisper
 
 FAMILIES: dict[str, type[Family]] = {
@@ -15,4 +16,5 @@ FAMILIES: dict[str, type[Family]] = {
     "qwen2_audio": Qwen2Audio,
     "minicpm_o": MiniCpmO,
     "smolvlm": SmolVlm,
+    "text": Text,
 }

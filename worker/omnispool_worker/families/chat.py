@@ -142,6 +142,10 @@ class ChatFamily(Family):
             prompt_tokens=self.count(prompt),
         )
 
+    def read_answer(self, completion: Completion) -> str:
+        """Returns the part of the output that is meant for the user."""
+        return completion.text
+
     def transcription(self, audio: Samples, spec: JobSpec, language: str | None) -> EngineRequest:
         """Asks the model in words to transcribe or translate one window."""
         if spec.task == "translate":

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from omnispool_worker.helper_models.entities import EntityFinder
 from omnispool_worker.helper_models.speakers.embedding import Embedding
 from omnispool_worker.helper_models.speakers.segmentation import Segmentation
 from omnispool_worker.helper_models.words.aligner import Aligner
@@ -34,6 +35,13 @@ def check_segmentation(segmentation: Segmentation) -> None:
     in_silence, in_speech = np.split(speaks, [len(_SILENCE) // FRAME_SAMPLES])
     if in_silence.mean() > 0.2 or in_speech.mean() < 0.5:
         raise CanaryFailed("It does not tell speech from silence.")
+
+
+def check_entity_finder(finder: EntityFinder) -> None:
+    """It must find a name and a place that are written alike in many languages."""
+    found = finder.find(["Marie Curie lived in Paris."])
+    if "Curie" not in "".join(found.names) or "Paris" not in "".join(found.places):
+        raise CanaryFailed("It does not find a name and a place. It needs the labels PER and LOC.")
 
 
 def check_embedding(embedding: Embedding) -> None:

@@ -84,7 +84,23 @@ class Diarization:
     word_speakers: list[int]
 
 
-Command = TimeWords | FindVoices | SettleSpeakers
+@dataclass(frozen=True)
+class FindEntities:
+    """Asks which names and places some passages of a transcript have."""
+
+    finder: Weights
+    passages: list[str]
+
+
+@dataclass(frozen=True)
+class Entities:
+    """Holds people's names and places, as they are written."""
+
+    names: list[str]
+    places: list[str]
+
+
+Command = TimeWords | FindVoices | SettleSpeakers | FindEntities
 MESSAGE_TYPES: dict[str, type] = {
     kind.__name__: kind
     for kind in (
@@ -94,6 +110,8 @@ MESSAGE_TYPES: dict[str, type] = {
         WindowVoices,
         SettleSpeakers,
         Diarization,
+        FindEntities,
+        Entities,
         Failure,
     )
 }

@@ -80,7 +80,7 @@ class ModelHelpers:
             helper.end()
             what = "made no progress" if isinstance(error, TimeoutError) else "crashed"
             message = (
-                f"The process that times words and finds speakers {what}. See the worker's log."
+                f"The process for word times, speakers and names {what}. See the worker's log."
             )
             raise TransientFault(Code.ENGINE_ERROR, message) from None
         self._idle.append(helper)

@@ -13,9 +13,11 @@ from typing import Any
 from omnispool.errors import Code, PermanentFault
 from omnispool.text import storable
 from omnispool_worker.helper_models import canary
+from omnispool_worker.helper_models.entities import EntityFinder
 from omnispool_worker.helper_models.messages import (
     MESSAGE_TYPES,
     Command,
+    FindEntities,
     FindVoices,
     SettleSpeakers,
     TimeWords,
@@ -39,6 +41,7 @@ _FAMILIES: dict[str, tuple[Callable[[str], Any], Callable[[Any], None]]] = {
     "pyannote": (Segmentation, canary.check_segmentation),
     "ge2e": (Ge2e, canary.check_embedding),
     "wespeaker": (WeSpeaker, canary.check_embedding),
+    "ner": (EntityFinder, canary.check_entity_finder),
 }
 
 
@@ -70,6 +73,8 @@ def _answer(command: Command) -> object:
                 return find_voices(*models, command.window)
             case SettleSpeakers():
                 return settle_speakers(command)
+            case FindEntities():
+                return _model(command.finder).find(command.passages)
     except PermanentFault as fault:
         return Failure(Code(fault.code), fault.message)
 

@@ -10,19 +10,23 @@ from omnispool.settings import Settings
 from omnispool_worker.engine.weights import fetch_from_hub
 
 _PACKAGE = "package:"
-_FILES_OF_A_WHISPER = ["model.safetensors", "*.json", "*.txt"]
+_FILES_OF_A_FOLDER = ["model.safetensors", "*.json", "*.txt"]
+_OPTION_OF_ROLE = {"alignment": "words", "entities": "redact"}
 
 
 def roles_for(options: JobOptions) -> list[HelperRole]:
     """Returns the helper models that a job needs."""
+    roles: list[HelperRole] = ["alignment"] if options.gives_words else []
     if options.tells_voices_apart:
-        return ["alignment", "segmentation", "embedding"]
-    return ["alignment"] if options.gives_words else []
+        roles += ["segmentation", "embedding"]
+    if {"name", "place"} & set(options.redact or []):
+        roles.append("entities")
+    return roles
 
 
 def unavailable(role: HelperRole, cause: str) -> PermanentFault:
     """Returns the fault of a job whose helper model cannot be used."""
-    option = "words" if role == "alignment" else "speakers"
+    option = _OPTION_OF_ROLE.get(role, "speakers")
     message = f"`{option}` needs the {role} model, which this worker cannot use. {cause}"
     return PermanentFault(Code.HELPER_MODEL_UNAVAILABLE, message)
 
@@ -48,14 +52,14 @@ def is_on_the_hub(entry: HelperEntry) -> bool:
 def fetch_helper_weights(entry: HelperEntry, *, download: bool = True) -> Path:
     """Returns the model's file, or its folder if it has several. Raises a SetupError."""
     if is_on_the_hub(entry):
-        wanted = [entry.file] if entry.file else _FILES_OF_A_WHISPER
+        wanted = [entry.file] if entry.file else _FILES_OF_A_FOLDER
         place = fetch_from_hub(entry, wanted, [], download=download)
     elif entry.weights.startswith(_PACKAGE):
         place = _package_folder(entry)
     else:
         place = Path(entry.weights).expanduser()
     path = place / entry.file if entry.file and not place.is_file() else place
-    needed = path / "model.safetensors" if entry.family == "whisper" else path
+    needed = path / "model.safetensors" if entry.family in ("whisper", "ner") else path
     if needed.is_dir():
         raise SetupError(f"{entry.name} needs `file`: the name of its weights in {path}.")
     if not needed.is_file():

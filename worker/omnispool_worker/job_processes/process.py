@@ -9,31 +9,34 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import IO, Any
 
 import structlog
 from threadpoolctl import threadpool_limits
 
-from omnispool.errors import Outage
+from omnispool.errors import Outage, PermanentFault
 from omnispool.models.catalogue import ModelEntry
 from omnispool.queue.publisher import JobQueue
-from omnispool.schemas.results import Result
+from omnispool.schemas.results import QuestionAnswer, Result
 from omnispool.settings import Settings
 from omnispool.storage.objects import ObjectStore
+from omnispool.storage.uris import audio_key
 from omnispool.store.database import Database
 from omnispool.store.jobs.checkpoints import Advance, load_checkpoints, save_advance
-from omnispool.store.jobs.leases import Claim, Lease, find_lost
+from omnispool.store.jobs.leases import Claim, Lease, find_lost, is_question
 from omnispool.store.jobs.steps import agree
 from omnispool_worker.engine.request_scheduler import RunningJob
 from omnispool_worker.families.base import Family
 from omnispool_worker.job_processes.channel import Channel
 from omnispool_worker.job_processes.proxies import BudgetProxy, EngineProxy, ModelHelpersProxy
+from omnispool_worker.job_processes.question_steps import QuestionSteps, answer_of
 from omnispool_worker.job_processes.result_writer import ResultWriter
 from omnispool_worker.media.decoder.pool import Decoders
 from omnispool_worker.metrics import Success
-from omnispool_worker.pipeline.attempt import Assignment
+from omnispool_worker.pipeline.attempt import AskedTranscript, Assignment
 from omnispool_worker.pipeline.budgets import WorkerBudgets
 from omnispool_worker.pipeline.executor import PipelineExecutor
+from omnispool_worker.pipeline.questions.presets import spec_of_question
 from omnispool_worker.pipeline.readings import Reading
 from omnispool_worker.pipeline.recorder import Recorder
 from omnispool_worker.pipeline.splitter import Splitter, StretchStep
@@ -45,7 +48,8 @@ _DATABASE_CONNECTIONS = 3
 _THREADS = 64
 _CANCEL_SECONDS = 0.5  # how soon a job that is no longer ours is stopped
 
-_Outcome = Result | Reading[Any] | None
+# A job's result, or what came of a step, or None for a job that now waits for its steps.
+_Outcome = Result | Reading[Any] | QuestionAnswer | PermanentFault | None
 
 
 class JobStopped(Outage):
@@ -77,9 +81,11 @@ class JobProcess:
         threadpool_limits(1)  # the cores are used by having several of these processes
         self._engine = EngineProxy(channel, preparer)
         self._database, objects = Database(settings, _DATABASE_CONNECTIONS), ObjectStore(settings)
+        self._objects, queue = objects, JobQueue(settings)
         self._writer = ResultWriter(self._database, objects)
+        self._questions = QuestionSteps(self._database, objects, queue)
         self._new_splitter = partial(
-            Splitter, settings, self._database, objects, JobQueue(settings), family.model.device
+            Splitter, settings, self._database, objects, queue, family.model.device
         )
         self._executor = PipelineExecutor(
             settings,
@@ -119,7 +125,7 @@ class JobProcess:
             log.info("job stopped")
             raise JobStopped("The worker was shut down.")
         result, started = pipeline.result(), time.monotonic()
-        if isinstance(result, Reading):
+        if isinstance(result, Reading | QuestionAnswer | PermanentFault):
             return await self._writer.store_step(claim, result, self._settings.lease_seconds)
         if result is None or not await self._writer.store(claim.lease, result):
             return None
@@ -143,7 +149,46 @@ class JobProcess:
                         self.stop(lost)
 
     async def _process(self, claim: Claim, name: str, splitter: Splitter | None) -> _Outcome:
-        database, lease = self._database, claim.lease
+        if is_question(claim.step):
+            return await self._ask_question(claim, name)
+        if await self._questions.have_begun(claim):
+            return await self._questions.result(claim)
+        work = await self._assignment(claim, name)
+        if claim.spec.asked_job_id:
+            transcript = await self._questions.transcript_for(claim)
+            work = replace(work, transcript=AskedTranscript(transcript))
+        elif claim.step:
+            work = replace(work, step=StretchStep.model_validate(claim.step))
+        else:
+            work = replace(work, splitter=splitter)
+        outcome = await self._executor.run(work)
+        if isinstance(outcome, Result) and claim.spec.questions:
+            await self._questions.begin(claim, outcome)
+            return await self._questions.result(claim)
+        return outcome
+
+    async def _ask_question(self, claim: Claim, name: str) -> _Outcome:
+        """A fault that another try would not mend is the step's outcome, which its job survives."""
+        questions = {question.name: question for question in claim.spec.questions or []}
+        question = questions[(claim.step or {})["question"]]
+        work = await self._assignment(claim, name)
+        work.on_decoded()  # it needs no decoder, so the worker may take the next step
+        asked = AskedTranscript(await self._questions.transcript_for(claim), question.preset)
+        work = replace(work, spec=spec_of_question(claim.spec, question), transcript=asked)
+        try:
+            result = await self._executor.run(work)
+        except PermanentFault as fault:
+            log.info("question failed", code=fault.code)
+            return fault
+        return answer_of(result) if isinstance(result, Result) else None
+
+    async def _assignment(self, claim: Claim, name: str) -> Assignment:
+        database, lease, spec = self._database, claim.lease, claim.spec
+
+        def store_audio(file: IO[bytes]) -> str:
+            key = audio_key(lease.job_id, lease.number)
+            self._objects.put_large(key, file)
+            return self._objects.uri(key)
 
         async def save(advance: Advance) -> None:
             seconds = self._settings.lease_seconds
@@ -156,18 +201,17 @@ class JobProcess:
         if lease.number > 1 and not claim.has_steps:
             checkpoints = await asyncio.to_thread(load_checkpoints, database, lease.job_id)
         work = Assignment(
-            claim.spec,
-            RunningJob(name, claim.spec.priority, claim.owner),
-            Recorder(checkpoints, save, is_step=bool(claim.step)),
-            splitter,
+            spec,
+            RunningJob(name, spec.priority, claim.owner),
+            Recorder(checkpoints, save, bool(claim.step or spec.questions), not spec.redact),
             on_inputs_fetched=partial(self._channel.tell, "inputs_fetched", name),
+            store_audio=store_audio,
         )
         if claim.step:
             work = replace(
                 work,
-                step=StretchStep.model_validate(claim.step),
                 seconds_used=claim.step_age_seconds,
                 agree=agree_with_other_steps,
                 on_decoded=partial(self._channel.tell, "decoded", name),
             )
-        return await self._executor.run(work)
+        return work

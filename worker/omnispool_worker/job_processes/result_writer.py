@@ -11,7 +11,7 @@ from typing import TypeVar
 import structlog
 from pydantic import BaseModel
 
-from omnispool.errors import Outage
+from omnispool.errors import Outage, PermanentFault
 from omnispool.formats.table import FORMATS, render
 from omnispool.schemas.results import Result
 from omnispool.storage.objects import ObjectStore
@@ -19,7 +19,7 @@ from omnispool.storage.uris import result_prefix
 from omnispool.store.database import Database
 from omnispool.store.jobs import transitions
 from omnispool.store.jobs.leases import Claim, Lease
-from omnispool.store.jobs.steps import succeed_step
+from omnispool.store.jobs.steps import end_step
 from omnispool_worker.outages import retry_through_outage
 
 log = structlog.get_logger()
@@ -47,7 +47,7 @@ class ResultWriter:
         """Says whether the result is the job's. Objects come first, so a success has them."""
         prefix = result_prefix(lease.job_id, lease.number)
         keys = {name: f"{prefix}result.{name}" for name in _ARTIFACTS}
-        result.artifacts = {name: self._objects.uri(key) for name, key in keys.items()}
+        result.artifacts |= {name: self._objects.uri(key) for name, key in keys.items()}
         await self._in_thread(self._put, keys, result)
         if len(result.text) <= _MAX_CHARACTERS_IN_COMPANY:
             self._pending[lease] = result
@@ -58,13 +58,13 @@ class ResultWriter:
         return await self._in_thread(self._commit_alone, lease, result, keys)
 
     async def store_step(
-        self, claim: Claim, outcome: BaseModel, lease_seconds: float
+        self, claim: Claim, outcome: BaseModel | PermanentFault, lease_seconds: float
     ) -> Claim | None:
         """Commits what came of a step. If it was the last, returns a claim of its job."""
 
         def commit() -> Claim | None:
-            content = outcome.model_dump(mode="json")
-            return retry_through_outage(succeed_step, self._database, claim, content, lease_seconds)
+            content = outcome.model_dump(mode="json") if isinstance(outcome, BaseModel) else outcome
+            return retry_through_outage(end_step, self._database, claim, content, lease_seconds)
 
         return await self._in_thread(commit)
 

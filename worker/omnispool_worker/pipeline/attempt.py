@@ -6,14 +6,14 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import PurePosixPath
-from typing import Any, Protocol, TypeVar
+from typing import IO, Any, Protocol, TypeVar
 from urllib.parse import unquote, urlsplit
 
 from pydantic import BaseModel
 
 from omnispool.models.catalogue import HelperRole, ModelEntry
-from omnispool.schemas.requests import JobSpec
-from omnispool.schemas.results import Notice, Usage, WarningCode
+from omnispool.schemas.requests import JobSpec, Preset
+from omnispool.schemas.results import Notice, Result, Usage, WarningCode
 from omnispool.storage.uris import without_secrets
 from omnispool_worker.engine.interface import Completion, EngineRequest
 from omnispool_worker.engine.request_scheduler import RunningJob
@@ -46,6 +46,7 @@ class WindowOutcome(BaseModel):
             completion_tokens=len(completion.token_ids),
             engine_requests=1,
             audio_seconds=audio_seconds,
+            cached_tokens=completion.cached_tokens,
         )
 
 
@@ -66,20 +67,37 @@ async def _keep_own(_name: str, proposal: str | None) -> str | None:
     return proposal
 
 
+def _nowhere_to_store(_file: IO[bytes]) -> str:
+    raise RuntimeError("This attempt was given no place for its sound.")
+
+
+@dataclass(frozen=True)
+class AskedTranscript:
+    """Holds what a text model is asked about."""
+
+    result: Result
+    preset: Preset | None = None
+
+
 @dataclass(frozen=True)
 class Assignment:
-    """Says what an attempt is to do, and whom it tells. It has a splitter or a step, not both."""
+    """Says what an attempt is to do, and whom it tells.
+
+    It has at most one of a splitter, a step and a transcript.
+    """
 
     spec: JobSpec
     job: RunningJob
     recorder: Recorder
     splitter: Splitter | None = None
     step: StretchStep | None = None
+    transcript: AskedTranscript | None = None
     seconds_used: float = 0  # of the job's own `timeout`
     # Gives the value under a name that all of a job's steps use, from this attempt's proposal.
     agree: Callable[[str, str | None], Awaitable[str | None]] = _keep_own
     on_inputs_fetched: Callable[[], None] = lambda: None
     on_decoded: Callable[[], None] = lambda: None
+    store_audio: Callable[[IO[bytes]], str] = _nowhere_to_store  # blocks, and gives the URI
 
 
 @dataclass

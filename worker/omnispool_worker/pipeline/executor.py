@@ -20,6 +20,7 @@ from omnispool_worker.metrics import StageClock, job_clock
 from omnispool_worker.pipeline.attempt import Assignment, Attempt, HelperModels
 from omnispool_worker.pipeline.budgets import JobBudgets, WorkerBudgets
 from omnispool_worker.pipeline.finishing import FINISHING_STEPS
+from omnispool_worker.pipeline.questions.about_transcript import ask_about_transcript
 from omnispool_worker.pipeline.readings import Reading, join_readings
 from omnispool_worker.pipeline.sources import open_source, open_version
 from omnispool_worker.pipeline.tasks import TASK_FUNCTIONS
@@ -91,14 +92,18 @@ class PipelineExecutor:
         option_warnings = self.family.check(spec)
         try:
             async with deadline.timeout, AsyncExitStack() as stack:
-                await self._open_inputs(attempt, stack)
-                work.on_inputs_fetched()
-                reading = await _read(attempt)
-                if reading is None:
-                    return None
-                if work.step:
-                    return reading.model_copy(update={"timings": clock.seconds})
-                result = await TASK_FUNCTIONS[spec.task].conclude(attempt, reading)
+                if work.transcript:
+                    result = await ask_about_transcript(attempt, work.transcript)
+                else:
+                    await self._open_inputs(attempt, stack)
+                    work.on_inputs_fetched()
+                    reading = await _read(attempt)
+                    if reading is None:
+                        return None
+                    if work.step:
+                        return reading.model_copy(update={"timings": clock.seconds})
+                    result = await TASK_FUNCTIONS[spec.task].conclude(attempt, reading)
+                    result.timings = dict(reading.timings)
                 result.warnings = [*option_warnings, *result.warnings]
                 for finish in FINISHING_STEPS:
                     await finish(attempt, result)
@@ -108,8 +113,8 @@ class PipelineExecutor:
             allowed = f"{spec.timeout:g} s" if spec.timeout else "the default for its length"
             message = f"The job ran for longer than {allowed}. Submit it with a larger `timeout`."
             raise PermanentFault(Code.TIMEOUT, message) from None
-        for name in reading.timings | clock.seconds:
-            seconds = reading.timings.get(name, 0) + clock.seconds.get(name, 0)
+        for name in result.timings | clock.seconds:
+            seconds = result.timings.get(name, 0) + clock.seconds.get(name, 0)
             result.timings[name] = round(seconds, 3)
         return result
 

@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable
 
 from omnispool.schemas.results import Notice, Result
 from omnispool_worker.pipeline.attempt import Attempt
+from omnispool_worker.pipeline.redaction.step import redact
 
 _MAX_WARNINGS_OF_A_KIND = 20
 
@@ -40,5 +41,6 @@ async def abridge_warnings(_attempt: Attempt, result: Result) -> None:
 
 FINISHING_STEPS: list[Callable[[Attempt, Result], Awaitable[None]]] = [
     record_model,
+    redact,
     abridge_warnings,  # last, since any step may add warnings
 ]

@@ -20,14 +20,15 @@ class Recorder:
         self,
         checkpoints: dict[str, dict[str, Any]],
         save: Callable[[Advance], Awaitable[None]],
-        is_step: bool = False,
+        more_follows: bool = False,  # other steps, or the job's questions
+        gives_text: bool = True,  # false if it is yet to be redacted
     ) -> None:
-        self.checkpoints = checkpoints
+        self.checkpoints, self._gives_text = checkpoints, gives_text
         self.segments: list[Segment] = []  # all that have been given out
         self._save = save
         # A stream goes on to the next step only after a last batch, and that batch also shows
         # whether an earlier attempt gave out more. Any other job's rest comes with its result.
-        self._needs_last_batch = is_step or bool(checkpoints)
+        self._needs_last_batch = gives_text and (more_follows or bool(checkpoints))
         self._unsaved, self._batches = Advance(), 0
         self._saving = asyncio.Lock()
 
@@ -38,7 +39,7 @@ class Recorder:
     def add_segments(self, segments: list[Segment], *, is_last: bool = False) -> None:
         """Notes the next segments of the result."""
         self.segments += segments
-        if self._needs_last_batch if is_last else segments:
+        if self._needs_last_batch if is_last else segments and self._gives_text:
             values = [segment.model_dump(mode="json") for segment in segments]
             self._unsaved.batches.append(SegmentBatch(self._batches, values, is_last))
             self._batches += 1

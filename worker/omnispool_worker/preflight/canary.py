@@ -43,9 +43,11 @@ def _requests(entry: ModelEntry, family: Family) -> Iterator[tuple[str, EngineRe
         "image": Scene("image", 0, 0, [picture]),
         "video": Scene("video", 0, 1, [picture] * math.ceil(rate), soundtrack, rate),
     }
-    cases: dict[str, list[Scene]] = {kind: [examples[kind]] for kind in entry.modalities}
+    cases: dict[str, list[Scene]] = {
+        kind: [] if kind == "text" else [examples[kind]] for kind in entry.modalities
+    }
     if len(cases) > 1:
-        cases["mixed"] = [examples[kind] for kind in entry.modalities]
+        cases["mixed"] = [scene for scenes in cases.values() for scene in scenes]
     for name, scenes in cases.items():
         prompt = family.prompt(scenes, "Describe this.", None)
         excess = family.excess(prompt, _TOKENS)
@@ -59,17 +61,21 @@ def _requests(entry: ModelEntry, family: Family) -> Iterator[tuple[str, EngineRe
 
 
 def _distinct_requests(entry: ModelEntry, family: Family) -> list[EngineRequest]:
-    """Requests that differ in their media alone."""
+    """Requests that differ in their media alone, or for a text model in one word."""
     if "audio" in entry.modalities:
         spec = JobSpec(task="transcribe", model=entry.name, inputs=[])
         recordings = map(samples.speech_samples, samples.SPOKEN_WORDS)
         return [family.transcription(audio, spec, "en") for audio in recordings]
     if not isinstance(family, ChatFamily):
         return []
+    kind = entry.modalities[0]
+    if kind == "text":
+        questions = (f"Repeat the word {word}." for word in samples.SPOKEN_WORDS)
+        return [family.request(family.prompt([], each, None), _TOKENS) for each in questions]
     requests = []
     for colour in samples.COLOURS.values():
         picture = np.full((112, 168, 3), colour, np.uint8)
-        scene = Scene(entry.modalities[0], 0, 1, [picture], None, family.details[0].per_second)
+        scene = Scene(kind, 0, 1, [picture], None, family.details[0].per_second)
         prompt = family.prompt([scene], "Name the colour in one word.", None)
         requests.append(family.request(prompt, _TOKENS))
     return requests

@@ -85,12 +85,17 @@ document.addEventListener("submit", (event) => {
 
 // The transcript and the player follow each other.
 document.addEventListener("click", (event) => {
-  const line = event.target.closest("[data-start]");
-  const player = one("audio, video");
-  if (!line || !player) return;
-  player.currentTime = Number(event.target.dataset.from ?? line.dataset.start);
-  player.play().catch(() => {});
+  const line = event.target.closest("[data-start], [data-jump]");
+  if (!line) return;
+  goTo(Number(event.target.dataset.from ?? line.dataset.start ?? line.dataset.jump));
+  one("audio, video")?.play().catch(() => {});
 });
+
+function goTo(seconds) {
+  const player = one("audio, video");
+  if (player) player.currentTime = seconds;
+  follow({ currentTime: seconds });
+}
 
 const LINES_AT_ONCE = 4; // when people talk over each other
 
@@ -117,6 +122,13 @@ setInterval(() => {
   const player = one("audio, video");
   if (player && !player.paused && one("[data-from]")) follow(player);
 }, 80);
+
+// A search hit leads here with its time.
+const moment = /^#t=(\d+(?:\.\d+)?)$/.exec(location.hash);
+if (moment) {
+  goTo(Number(moment[1]));
+  one("[data-start]")?.closest("section").scrollIntoView({ block: "nearest" });
+}
 
 document.addEventListener("error", (event) => {
   if (event.target.matches?.(".player")) one("#unplayable").hidden = false;

@@ -10,13 +10,19 @@ from sqlalchemy.dialects.postgresql import insert
 
 from omnispool.errors import Code, OmnispoolError, PermanentFault
 from omnispool.ids import new_id
-from omnispool.ingestions.spec import IngestionSpec, Item, ItemState
+from omnispool.ingestions.spec import IngestionSpec, Item, ItemState, digest_of
 from omnispool.schemas.ingestions import Ingestion
 from omnispool.schemas.requests import JobSpec
 from omnispool.store.database import Database
 from omnispool.store.ingestions import controls
-from omnispool.store.ingestions.listing import mark_done_already
+from omnispool.store.ingestions.listing import confirm_outputs, mark_done_already
 from omnispool.store.ingestions.records import change, describe, find, is_supported, spec_to_work_on
+from omnispool.store.ingestions.reuse import (
+    HAS_FAILED_ANSWER,
+    StoredTranscript,
+    start_from_transcript,
+    still_stored,
+)
 from omnispool.store.jobs import transitions
 from omnispool.store.jobs.queries import unfinished_of
 from omnispool.store.jobs.results import STORED_BYTES, count_in_a_batch
@@ -34,6 +40,7 @@ class EndedItem:
     item: Item
     run: int | None
     started_at: datetime | None
+    has_failed_answer: bool = False  # so running the ingestion again has that asked again
     superseded: bool = False  # its outputs hold the result of a job that read the source later
 
 
@@ -58,18 +65,31 @@ def _in_state(spec: IngestionSpec, state: ItemState) -> Any:
     return query.order_by(ItemRow.id)
 
 
-def next_items(database: Database, spec: IngestionSpec, depth: int) -> list[Item]:
-    """Returns as many pending items as bring the ingestion's queued jobs up to `depth`."""
-    queued = select(func.count()).where(unfinished_of(spec.id), JobRow.status == "queued")
+def next_items(
+    database: Database, spec: IngestionSpec, depth: int, most_waiting: int = 1_000_000
+) -> list[Item]:
+    """Returns as many pending items as bring the ingestion's queued jobs up to `depth`.
+
+    They are fewer when nearly `most_waiting` of its jobs wait for their steps.
+    """
+    counts = select(func.count().filter(JobRow.status == "queued"), func.count(JobRow.steps_left))
     with database.transaction() as connection:
-        room = max(0, depth - connection.execute(queued).scalar_one())
+        queued, waiting = connection.execute(counts.where(unfinished_of(spec.id))).one()
+        room = max(0, min(depth - queued, most_waiting - waiting))
         return [Item(*row) for row in connection.execute(_in_state(spec, "pending").limit(room))]
 
 
 def start_items(
-    database: Database, spec: IngestionSpec, items: list[Item], job_specs: dict[int, JobSpec]
+    database: Database,
+    spec: IngestionSpec,
+    items: list[Item],
+    job_specs: dict[int, JobSpec],
+    transcripts: dict[int, StoredTranscript] | None = None,
 ) -> None:
-    """Gives the items their jobs, which are left for the republisher to publish."""
+    """Gives the items their jobs, which are left for the republisher to publish.
+
+    An item that has one of the `transcripts` starts from that, and is not transcribed again.
+    """
     with database.transaction() as connection:
         row = find(connection, spec.id, lock=True)
         items = _still(connection, spec, "pending", items) if row.status == "running" else []
@@ -80,17 +100,25 @@ def start_items(
             JobRow.id.in_([i.job_id for i in due if i.job_id])
         )
         statuses = {job.id: job.status for job in connection.execute(earlier)}
-        fresh = {}
+        stored = still_stored(connection, transcripts or {})
+        fresh, copies = {}, {}
         for item in due:
             item.state = "planned" if spec.request.dry_run else "active"
             if item.job_id and item.job_id in statuses:
                 if statuses[item.job_id] in ("failed", "cancelled"):
                     transitions.start_new_run(connection, item.job_id, None, publishing=False)
                 item.size = 0  # counted the first time
+            elif item.id in stored and stored[item.id].does_all_of(job_specs[item.id]):
+                item.job_id = stored[item.id].job_id  # only its outputs are left to write
+                confirm_outputs(connection, spec, [item])
             elif not spec.request.dry_run:
                 item.job_id = new_id("job")
                 fresh[item.job_id] = job_specs[item.id]
-        insert_jobs(connection, fresh, owner=spec.owner, ingestion_id=spec.id)
+                if item.id in stored:
+                    copies[item.job_id] = stored[item.id]
+        for job in insert_jobs(connection, fresh, owner=spec.owner, ingestion_id=spec.id):
+            if job.id in copies:
+                start_from_transcript(connection, job, fresh[job.id], copies[job.id])
         _save(connection, row, "pending", items)
 
 
@@ -109,6 +137,7 @@ def ended_items(
             JobRow.error_message,
             JobRow.run,
             JobRow.started_at,
+            HAS_FAILED_ANSWER,
             STORED_BYTES,
         )
         .outerjoin(JobRow, JobRow.id == ItemRow.job_id)
@@ -119,13 +148,13 @@ def ended_items(
         rows = connection.execute(query).all()
     ended = []
     count = count_in_a_batch([row[-1] for row in rows])
-    for *columns, status, code, message, run, started_at, _ in rows[:count]:
+    for *columns, status, code, message, run, started_at, has_failed_answer, _ in rows[:count]:
         item = Item(*columns)
         item.state, item.error_code, item.error_message = status, code, message
         if status is None:
             erased = PermanentFault(Code.JOB_ERASED, "Its job was deleted before it was taken in.")
             fail_item(item, erased, "cancelled")
-        ended.append(EndedItem(item, run, started_at))
+        ended.append(EndedItem(item, run, started_at, has_failed_answer))
     return ended, len(rows) == limit or count < len(rows)
 
 
@@ -142,8 +171,14 @@ def settle_items(database: Database, spec: IngestionSpec, ended: list[EndedItem]
         unchanged = [e.item for e in ended if runs.get(e.item.job_id or "") == e.run]
         items = _still(connection, spec, "active", unchanged)
         superseded = {e.item.id for e in ended if e.superseded}
+        # A fingerprint that nothing has. With no entry, an older one would still count.
+        unfinished = {e.item.id: digest_of(None) for e in ended if e.has_failed_answer}
         entries = {
-            target: {"target": target, "fingerprint": fingerprint, "job_id": item.job_id}
+            target: {
+                "target": target,
+                "fingerprint": unfinished.get(item.id, fingerprint),
+                "job_id": item.job_id,
+            }
             for item in items
             if item.state == "succeeded" and item.id not in superseded
             for target, fingerprint in [spec.ledger_entry(item)]

@@ -116,9 +116,11 @@ def mark_done_already(connection: Connection, spec: IngestionSpec, items: list[I
             item.state, item.job_id, item.size = "reused", job_id, 0
 
 
-def _confirm_outputs(connection: Connection, spec: IngestionSpec, items: list[Item]) -> None:
-    """An object may have been changed back, while a job for the version in between still runs."""
-    reused = [item for item in items if item.state == "reused"]
+def confirm_outputs(connection: Connection, spec: IngestionSpec, reused: list[Item]) -> None:
+    """Records that these items' earlier jobs are of their sources as those are now.
+
+    An object may have been changed back, while a job for the version in between still runs.
+    """
     if reused:
         as_of = connection.execute(select(now())).scalar_one()
         claims = [OutputClaim(uri, i.job_id, as_of) for i in reused for uri in spec.output_uris(i)]
@@ -140,7 +142,7 @@ def save_page(
             listing.cursor.passed_over["repeated_row"] += len(rivals) - len(renamed)
             added += renamed
         if listing.spec.request.watch:
-            _confirm_outputs(connection, listing.spec, added)
+            confirm_outputs(connection, listing.spec, [i for i in added if i.state == "reused"])
         moved: Counter[str] = Counter(item.state for item in added)
         moved["bytes"] = sum(item.size for item in added)
         change(

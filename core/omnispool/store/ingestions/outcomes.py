@@ -25,7 +25,8 @@ _STATUS_OF_STATE: dict[ItemState, str] = {
 _EXPORTED_FIELDS = text("""
     SELECT id, exported.* FROM jobs, json_to_record(result)
         AS exported (
-            text text, language text, duration float8, "json" json, warnings json, speakers json
+            text text, language text, duration float8, "json" json, warnings json, speakers json,
+            answers json
         )
     WHERE id = ANY(:job_ids) AND result IS NOT NULL
 """)

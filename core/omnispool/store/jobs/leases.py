@@ -100,6 +100,11 @@ class Claim:
         return fields | {"step": self.step_number} if self.step else fields
 
 
+def is_question(instructions: dict[str, Any] | None) -> bool:
+    """Says whether these are of a step that asks a question, whose failure its job survives."""
+    return "question" in (instructions or {})
+
+
 def claim_of(row: Row[Any], spec: JobSpec) -> Claim:
     """Returns the claim of a row that has just been given a lease."""
     return Claim(

@@ -3,9 +3,9 @@
 import json
 import re
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
-from sqlalchemy import ColumnElement, Row, and_, or_, select
+from sqlalchemy import ColumnElement, Row, Select, and_, or_, select
 
 from omnispool.errors import Code, Refusal
 from omnispool.schemas.jobs import Event, JobPage, JobSummary
@@ -14,6 +14,8 @@ from omnispool.store.database import Database
 from omnispool.store.keys import digest
 from omnispool.store.stored_json import read_leniently
 from omnispool.store.tables import EventRow, JobRow
+
+Query = TypeVar("Query", bound=Select[*tuple[Any, ...]])
 
 _SHOWN = (
     "id", "owner", "status", "progress", "run", "attempts",
@@ -54,7 +56,7 @@ def no_such_job(job_id: str) -> Refusal:
     )
 
 
-def error_of(row: Row[Any]) -> dict[str, str] | None:
+def error_of(row: Row[*tuple[Any, ...]]) -> dict[str, str] | None:
     """Returns the error of a job, event, item or ingestion as the API shows it."""
     return {"code": row.error_code, "message": row.error_message} if row.error_code else None
 
@@ -90,7 +92,17 @@ def list_jobs(
     database: Database, scope: str | None, wanted: JobFilter, limit: int, after: str | None
 ) -> JobPage:
     """Returns one page of jobs, newest first."""
-    query = select(*WITHOUT_RESULT).where(visible(scope))
+    query = filtered(select(*WITHOUT_RESULT).where(visible(scope)), wanted)
+    if after:
+        query = query.where(JobRow.id < after)
+    with database.transaction() as connection:
+        rows = connection.execute(query.order_by(JobRow.id.desc()).limit(limit + 1)).all()
+    jobs = [job_from_row(row) for row in rows[:limit]]
+    return JobPage(data=jobs, has_more=len(rows) > limit, last_id=jobs[-1].id if jobs else None)
+
+
+def filtered(query: Query, wanted: JobFilter) -> Query:
+    """Narrows a query over jobs to those that the filter wants."""
     if wanted.status:
         query = query.where(JobRow.status == wanted.status)
     if wanted.model:
@@ -110,12 +122,7 @@ def list_jobs(
     for name, text in wanted.metadata.items():
         matches = (JobRow.labels.contains({name: value}) for value in _readings(text))
         query = query.where(or_(*matches))
-    if after:
-        query = query.where(JobRow.id < after)
-    with database.transaction() as connection:
-        rows = connection.execute(query.order_by(JobRow.id.desc()).limit(limit + 1)).all()
-    jobs = [job_from_row(row) for row in rows[:limit]]
-    return JobPage(data=jobs, has_more=len(rows) > limit, last_id=jobs[-1].id if jobs else None)
+    return query
 
 
 def _readings(text: str) -> list[Any]:

@@ -1,10 +1,13 @@
 """Reading results. A day's transcript is megabytes, so they come only on request, as JSON text."""
 
 from collections.abc import Collection
+from typing import Any
 
-from sqlalchemy import Text, case, cast, func, select
+from sqlalchemy import Connection, Text, case, cast, func, select
 
+from omnispool.errors import Code, Refusal
 from omnispool.store.database import Database
+from omnispool.store.jobs.queries import visible
 from omnispool.store.tables import JobRow
 
 # About a quarter of an hour of speech, which is rendered in some milliseconds.
@@ -22,6 +25,38 @@ def load_results(database: Database, job_ids: Collection[str]) -> dict[str, str]
     query = select(JobRow.id, _AS_TEXT).where(JobRow.id.in_(job_ids), JobRow.result.is_not(None))
     with database.transaction() as connection:
         return {row[0]: row[1] for row in connection.execute(query)}
+
+
+def load_metadata(database: Database, job_ids: Collection[str]) -> dict[str, dict[str, Any]]:
+    """Returns the `metadata` of those of these jobs that exist."""
+    query = select(JobRow.id, JobRow.labels).where(JobRow.id.in_(job_ids))
+    with database.transaction() as connection:
+        return {row.id: row.labels for row in connection.execute(query)}
+
+
+def check_has_transcript(connection: Connection, job_id: str, owner: str) -> None:
+    """Refuses a `job://` input unless it is this owner's own transcript, for admins too."""
+    query = select(JobRow.status, JobRow.spec["task"].as_string().label("task"))
+    job = connection.execute(query.where(JobRow.id == job_id, visible(owner))).first()
+    if job is None:
+        message = (
+            f"This owner has no job {job_id[:100]!r}. Check the id, and that it is not erased."
+        )
+        raise Refusal(Code.NOT_FOUND, message, param="inputs")
+    if job.task == "ask":
+        message = f"{job_id} is a question, and has no transcript to ask about."
+        raise Refusal(Code.INVALID_REQUEST, message, param="inputs")
+    if job.status != "succeeded":
+        message = f"{job_id} has no transcript to ask about: its status is {job.status}."
+        raise Refusal(Code.WRONG_STATUS, message, param="inputs")
+
+
+def load_transcript(database: Database, job_id: str, owner: str) -> str:
+    """Returns the result that a `job://` input names, or refuses as `check_has_transcript` does."""
+    with database.transaction() as connection:
+        result_json: str | None = connection.scalar(select(_AS_TEXT).filter_by(id=job_id))
+        check_has_transcript(connection, job_id, owner)
+    return result_json or load_transcript(database, job_id, owner)  # it has only just succeeded
 
 
 def load_small_result(database: Database, job_id: str) -> str | None:

@@ -22,7 +22,7 @@ from omnispool.jobs.requirements import HAS_STEPS
 from omnispool.runtime.metrics import JOBS_ENDED
 from omnispool.schemas.jobs import UNFINISHED
 from omnispool.store.database import now
-from omnispool.store.jobs.leases import Lease
+from omnispool.store.jobs.leases import Lease, is_question
 from omnispool.store.jobs.notifications import JOB_ENDED_CHANNEL, notify
 from omnispool.store.jobs.queries import WITHOUT_RESULT, error_of
 from omnispool.store.outbox import enqueue_webhook
@@ -33,6 +33,11 @@ from omnispool.text import redact, storable
 _FORGET_PARTIAL_WORK = text("""
     WITH checkpoints AS (DELETE FROM job_checkpoints WHERE job_id = :id)
     DELETE FROM job_segments WHERE job_id = :id
+""")
+# With `redact` they hold what was to be hidden. The steps that are left come after the redaction.
+_FORGET_UNREDACTED_WORK = text("""
+    WITH checkpoints AS (DELETE FROM job_checkpoints WHERE job_id = :id)
+    DELETE FROM jobs WHERE parent_id = :id AND step -> 'stretch' IS NOT NULL
 """)
 
 
@@ -104,8 +109,11 @@ def end(
         connection.execute(_FORGET_PARTIAL_WORK, {"id": row.id})
     if row.parent_id is None:
         _finish_job(connection, row)
-    elif status == "failed":
+    elif status == "failed" and not is_question(row.step):
         end(connection, unfinished(row.parent_id), "failed", error)
+    else:
+        waiting = (JobRow.id == row.parent_id, JobRow.status == "running", JobRow.steps_left > 0)
+        connection.execute(update(JobRow).where(*waiting).values(steps_left=JobRow.steps_left - 1))
     return True
 
 
@@ -117,6 +125,8 @@ def unfinished(job_id: str) -> ColumnElement[bool]:
 def _finish_job(connection: Connection, row: Row[Any]) -> None:
     if row.status != "succeeded":  # a worker's main process counts those for its job processes
         JOBS_ENDED.labels(row.model, row.status, row.error_code or "").inc()
+    if row.status != "succeeded" and row.spec.get("redact"):
+        connection.execute(_FORGET_UNREDACTED_WORK, {"id": row.id})
     if HAS_STEPS in row.requires:
         its_steps = JobRow.parent_id == row.id
         if row.status == "succeeded":

@@ -8,16 +8,16 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
-from sqlalchemy import Connection, Text, cast, delete, func, select, text, update
+from sqlalchemy import Connection, Row, Text, and_, cast, delete, func, select, text, update
 from sqlalchemy.dialects.postgresql import insert
 
-from omnispool.errors import Code, PermanentFault
+from omnispool.errors import Code, OmnispoolError, PermanentFault
 from omnispool.ids import new_id
 from omnispool.jobs.requirements import HAS_STEPS, IS_A_STEP
 from omnispool.queue.publisher import Lane, Ticket
 from omnispool.store.database import Database, now
 from omnispool.store.jobs import leases
-from omnispool.store.jobs.leases import Claim, Lease
+from omnispool.store.jobs.leases import Claim, Lease, is_question
 from omnispool.store.jobs.queries import WITHOUT_RESULT
 from omnispool.store.jobs.segments import withdraw_segments
 from omnispool.store.jobs.state_changes import change, end, lock_parent
@@ -71,7 +71,8 @@ def find_demand(database: Database, model: str, priorities: list[str]) -> Demand
     return Demand(*row)
 
 
-def _lock_if_held(connection: Connection, lease: Lease) -> Any:
+def lock_if_held(connection: Connection, lease: Lease) -> Any:
+    """Locks and returns the job's row, or returns None if the lease is lost."""
     query = select(*WITHOUT_RESULT).where(leases.held(lease)).with_for_update(key_share=True)
     return connection.execute(query).first()
 
@@ -90,30 +91,43 @@ def add_step(
     another job pass the late ones of a long job.
     """
     with database.transaction() as connection:
-        job = _lock_if_held(connection, lease)
+        job = lock_if_held(connection, lease)
         if job is None:
             return []
-        requires = sorted({*job.requires, HAS_STEPS})
         if number == 1:
+            requires = sorted({*job.requires, HAS_STEPS})
             change(connection, leases.held(lease), "split", requires=requires)
-        step = insert(JobRow).values(
-            id=new_id("step"),
-            parent_id=job.id,
-            step_number=number,
-            step=instructions,
-            step_share=share,
-            requires=sorted({*requires, IS_A_STEP} - {HAS_STEPS}),
-            queued_at=job.queued_at + timedelta(seconds=behind_seconds),
-            published_at=now(),
-            labels={},
-            uri_digests=[],
-            input_names="",
-            has_webhook=False,
-            holds_uploads=False,
-            **{name: getattr(job, name) for name in ("owner", "model", "priority", "spec", "run")},
-        )
-        added = connection.execute(step.returning(JobRow.id, JobRow.published_at)).one()
-    return [Ticket(added.id, Lane(job.model, job.priority), added.published_at)]
+        turn = {"queued_at": job.queued_at + timedelta(seconds=behind_seconds)}
+        return [insert_step(connection, job, number, instructions, share, **turn)]
+
+
+def insert_step(
+    connection: Connection,
+    job: Row[Any],
+    number: int,
+    instructions: dict[str, Any],
+    share: float,
+    **changes: Any,
+) -> Ticket:
+    """Adds a queued step to a locked job. `changes` are columns that differ from the usual."""
+    inherited = ("owner", "model", "priority", "spec", "run", "queued_at")
+    values = {name: getattr(job, name) for name in inherited} | {
+        "id": new_id("step"),
+        "parent_id": job.id,
+        "step_number": number,
+        "step": instructions,
+        "step_share": share,
+        "requires": sorted({*job.requires, IS_A_STEP} - {HAS_STEPS}),
+        "published_at": now(),
+        "labels": {},
+        "uri_digests": [],
+        "input_names": "",
+        "has_webhook": False,
+        "holds_uploads": False,
+    }
+    step = insert(JobRow).values(values | changes)
+    added = connection.execute(step.returning(JobRow.id, JobRow.model, JobRow.published_at)).one()
+    return Ticket(added.id, Lane(added.model, job.priority), added.published_at)
 
 
 def load_steps(database: Database, job_id: str) -> list[Step]:
@@ -135,7 +149,7 @@ def load_outcome(database: Database, job_id: str, number: int) -> str | None:
 def discard_steps(database: Database, lease: Lease) -> None:
     """Drops all that earlier runs did, for a job that must begin again."""
     with database.transaction() as connection:
-        if _lock_if_held(connection, lease):
+        if lock_if_held(connection, lease):
             connection.execute(delete(JobRow).filter_by(parent_id=lease.job_id))
             connection.execute(delete(CheckpointRow).filter_by(job_id=lease.job_id))
             whole = {"progress": 0, "requires": func.array_remove(JobRow.requires, HAS_STEPS)}
@@ -146,7 +160,7 @@ def discard_steps(database: Database, lease: Lease) -> None:
 def restart_steps(database: Database, lease: Lease) -> list[Ticket]:
     """Takes the steps of an earlier run into this one, and queues those that did not succeed."""
     with database.transaction() as connection:
-        job = _lock_if_held(connection, lease)
+        job = lock_if_held(connection, lease)
         if job is None:
             return []
         earlier = update(JobRow).where(JobRow.parent_id == job.id, JobRow.run < job.run)
@@ -161,56 +175,55 @@ def restart_steps(database: Database, lease: Lease) -> list[Ticket]:
                 published_at=now(),
                 **dict.fromkeys(["worker", "finished_at", "error_code", "error_message"]),
             )
-            .returning(JobRow.id, JobRow.published_at)
+            .returning(JobRow.id, JobRow.model, JobRow.published_at)
         ).all()
         connection.execute(earlier.values(run=job.run))
         sum_progress(connection, job.id)
-    return [Ticket(row.id, Lane(job.model, job.priority), row.published_at) for row in restarted]
+    return [Ticket(row.id, Lane(row.model, job.priority), row.published_at) for row in restarted]
 
 
 def wait_for_steps(database: Database, lease: Lease) -> bool:
-    """Gives the lease up until the steps have ended. Returns False if all have succeeded."""
+    """Gives the lease up until the steps have ended. Returns False if they have."""
     with database.transaction() as connection:
-        if not _lock_if_held(connection, lease):
+        if not lock_if_held(connection, lease):
             return True
-        open_steps = connection.execute(
-            select(JobRow.status, JobRow.error_code, JobRow.error_message).where(
+        unsuccessful = connection.execute(
+            select(JobRow.status, JobRow.error_code, JobRow.error_message, JobRow.step).where(
                 JobRow.parent_id == lease.job_id, JobRow.status != "succeeded"
             )
-        ).all()
-        for status, code, message in open_steps:
+        )
+        open_steps = [s for s in unsuccessful if not (s.status == "failed" and is_question(s.step))]
+        for status, code, message, _ in open_steps:
             if status in ("failed", "cancelled"):  # by release 0.1.0, which knows of no parent
                 raise PermanentFault(
                     code or Code.INTERNAL_ERROR, message or "A step was cancelled."
                 )
         if open_steps:
-            waiting = {"steps_left": len(open_steps), "worker": None}
-            connection.execute(
-                update(JobRow)
-                .where(leases.held(lease))
-                .values(waiting | _next_lease(_NEVER_SECONDS))
-            )
+            waiting = waiting_columns(len(open_steps))
+            connection.execute(update(JobRow).where(leases.held(lease)).values(waiting))
     return bool(open_steps)
 
 
-def succeed_step(
-    database: Database, claim: Claim, outcome: dict[str, Any], lease_seconds: float
+def waiting_columns(steps_left: int) -> dict[str, Any]:
+    """Returns the changes by which a job waits for this many steps."""
+    return {"steps_left": steps_left, "worker": None} | _next_lease(_NEVER_SECONDS)
+
+
+def end_step(
+    database: Database, claim: Claim, outcome: dict[str, Any] | OmnispoolError, lease_seconds: float
 ) -> Claim | None:
     """Commits a step's outcome. If its job waited for nothing else, returns a claim of that job."""
-    lease, parent = claim.lease, JobRow.id == claim.lease.parent_id
+    lease = claim.lease
     with database.transaction() as connection:
         lock_parent(connection, lease)
-        if not end(connection, leases.held(lease), "succeeded", progress=1, result=outcome):
+        if isinstance(outcome, OmnispoolError):
+            ended = end(connection, leases.held(lease), "failed", outcome)
+        else:
+            ended = end(connection, leases.held(lease), "succeeded", progress=1, result=outcome)
+        if not ended:
             return None
         sum_progress(connection, lease.user_job_id)
-        left = connection.scalar(
-            update(JobRow)
-            .where(parent, JobRow.status == "running", JobRow.steps_left > 0)
-            .values(steps_left=JobRow.steps_left - 1)
-            .returning(JobRow.steps_left)
-        )
-        if left != 0:
-            return None
+        parent = and_(JobRow.id == lease.parent_id, JobRow.steps_left == 0)
         taken = {"steps_left": None, "worker": claim.worker} | _next_lease(lease_seconds)
         job = change(connection, parent, "joining", **taken)
     return leases.claim_of(job, claim.spec) if job else None

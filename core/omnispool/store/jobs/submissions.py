@@ -11,11 +11,12 @@ from omnispool.errors import Code, Refusal
 from omnispool.jobs.requirements import job_requirements
 from omnispool.queue.publisher import Lane, Ticket
 from omnispool.schemas.jobs import JobSummary
-from omnispool.schemas.requests import JobSpec
+from omnispool.schemas.requests import JOB_SCHEME, JobSpec
 from omnispool.settings import DAY_SECONDS
 from omnispool.storage.uris import without_secrets
 from omnispool.store.database import Database, now
 from omnispool.store.jobs.queries import WITHOUT_RESULT, job_from_row
+from omnispool.store.jobs.results import check_has_transcript
 from omnispool.store.keys import ApiKey, digest
 from omnispool.store.tables import BacklogRow, EventRow, IdempotencyRow, JobRow
 
@@ -49,6 +50,8 @@ def create_job(
         if earlier:
             row = connection.execute(select(*WITHOUT_RESULT).where(JobRow.id == earlier)).one()
             return job_from_row(row), None
+        if spec.asked_job_id:
+            check_has_transcript(connection, spec.asked_job_id, key.owner)
         if max_backlog:
             _check_backlog(connection, key, max_backlog)
         (row,) = insert_jobs(
@@ -80,7 +83,7 @@ def insert_jobs(
                 "labels": spec.metadata,
                 "uri_digests": [digest(item.uri) for item in spec.inputs],
                 "input_names": "\n".join(i.filename or without_secrets(i.uri) for i in spec.inputs),
-                "has_urls": any(not item.uri.startswith("s3://") for item in spec.inputs),
+                "has_urls": any(not i.uri.startswith(("s3://", JOB_SCHEME)) for i in spec.inputs),
                 "has_webhook": spec.webhook_url is not None,
             }
             for job_id, spec in specs.items()

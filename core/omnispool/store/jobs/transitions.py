@@ -21,6 +21,7 @@ from omnispool.store.jobs.leases import Claim, Lease
 from omnispool.store.jobs.notifications import JOB_ADVANCED_CHANNEL, JOB_ENDED_CHANNEL, notify
 from omnispool.store.jobs.queries import no_such_job, unfinished_of, visible
 from omnispool.store.jobs.state_changes import change, end, lock_job, lock_parent, unfinished
+from omnispool.store.search import index as search_index
 from omnispool.store.tables import IdempotencyRow, JobRow
 
 MAX_BACKOFF_SECONDS = 300
@@ -28,8 +29,10 @@ MAX_BACKOFF_SECONDS = 300
 
 def succeed(database: Database, lease: Lease, result: Result) -> bool:
     """Commits the result, and says whether it is the job's. This is safe to repeat."""
+    parts = search_index.parts_of(result.segments)
     with database.transaction() as connection:
         if _succeed(connection, lease, result):
+            search_index.add_parts(connection, {lease.job_id: parts})
             return True
         done = select(JobRow.id).filter_by(id=lease.job_id, lease=lease.number, status="succeeded")
         return connection.execute(done).first() is not None
@@ -41,13 +44,16 @@ def succeed_together(database: Database, results: dict[Lease, Result]) -> set[Le
     It waits for no job's row, so the others are to be tried again with `succeed`.
     """
     rows = select(JobRow.id).where(JobRow.id.in_([lease.job_id for lease in results]))
+    parts = {lease: search_index.parts_of(result.segments) for lease, result in results.items()}
     with database.transaction() as connection:
         locked = set(connection.scalars(rows.with_for_update(skip_locked=True, key_share=True)))
-        return {
+        done = {
             lease
             for lease, result in results.items()
             if lease.job_id in locked and _succeed(connection, lease, result)
         }
+        search_index.add_parts(connection, {lease.job_id: parts[lease] for lease in done})
+    return done
 
 
 def _succeed(connection: Connection, lease: Lease, result: Result) -> bool:
@@ -56,7 +62,7 @@ def _succeed(connection: Connection, lease: Lease, result: Result) -> bool:
 
 
 def fail(database: Database, lease: Lease, error: OmnispoolError) -> None:
-    """Ends the job with this error. If it is a step, that ends its job too."""
+    """Ends the job with this error. A step's failure ends its job too, unless it is a question."""
     with database.transaction() as connection:
         lock_parent(connection, lease)
         end(connection, leases.held(lease), "failed", error)
@@ -113,12 +119,13 @@ def rescue_expired(database: Database, settings: Settings, limit: int = 200) -> 
 def requeue_abandoned(database: Database) -> None:
     """Queues the jobs that wait for steps of which none is left.
 
-    Only a scheduler of release 0.1.0 leaves any, by ending a step without a thought of its job.
+    A question that has used up its attempts leaves one, with no worker to take the job on. So does
+    a scheduler of release 0.1.0, which ends a step without a thought of its job.
     """
     step = aliased(JobRow)
     has_work = exists().where(step.parent_id == JobRow.id, step.finished_at.is_(None))
     waiting = select(JobRow.id, JobRow.lease).where(JobRow.steps_left.is_not(None), ~has_work)
-    reason = Outage("A step was ended by an older release.")
+    reason = Outage("Its last step has ended, and a worker is to finish it.")
     with database.transaction() as connection:
         for row in connection.execute(waiting.filter_by(status="running")).all():
             _requeue(connection, Lease(*row), reason, attempts=JobRow.attempts - 1, steps_left=None)

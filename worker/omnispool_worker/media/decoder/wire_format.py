@@ -11,6 +11,7 @@ import msgspec
 import numpy as np
 from pydantic import BaseModel
 
+from omnispool_worker.media.audio.copying import DecodeSound, SoundBlock
 from omnispool_worker.media.audio.speech import DecodeSpeech, SpeechWindow
 from omnispool_worker.media.decoder.messages import (
     CommandDone,
@@ -25,8 +26,9 @@ LENGTH = struct.Struct("<Q")
 # Far above the largest scene that fits a model's context.
 MAX_MESSAGE_BYTES = 2 * 1024**3
 
-_TO_DECODER = (DecodeSpeech, InspectMedia, DecodeScenes, bytes)
+_TO_DECODER = (DecodeSpeech, DecodeSound, InspectMedia, DecodeScenes, bytes)
 _TO_WORKER = (
+    SoundBlock,
     ReadRequest,
     SpeechWindow,
     MediaInfo,

@@ -5,9 +5,11 @@ import json
 import re
 from dataclasses import replace
 from datetime import timedelta
+from typing import Any
 
 from omnispool.errors import Code, PermanentFault
 from omnispool.schemas.results import Notice, Segment, WarningCode
+from omnispool.storage.uris import owner_tag
 from omnispool.text import storable
 from omnispool_worker.families.chat import ChatFamily, Prompt, with_context
 from omnispool_worker.media.video.scenes import Scene
@@ -69,6 +71,31 @@ class AnswerGenerator:
         return await self._ask(
             self._prompt([scene], self._question), answer, audio_seconds, final=False
         )
+
+    def room_for_a_transcript(self) -> int:
+        """Returns how many of a transcript's tokens fit a request beside the question."""
+        used = self._family.count(self._piece_prompt("")) + self._answer_tokens
+        return self._family.model.context_tokens - used
+
+    async def about_transcript(self, transcript: str, schema: dict[str, Any] | None) -> Answer:
+        """Returns the final answer about a transcript that fits one request."""
+        prompt = await asyncio.to_thread(self._transcript_prompt, transcript, self._final_question)
+        return await self._ask(prompt, Answer(), 0, final=True, schema=schema)
+
+    async def about_piece(self, piece: str, start: float, end: float) -> Answer:
+        """Returns a note about one piece of a long transcript, to be combined with the others."""
+        prompt = await asyncio.to_thread(self._piece_prompt, piece)
+        return await self._ask(prompt, Answer(start=start, end=end), 0, final=False)
+
+    def _transcript_prompt(self, transcript: str, question: str) -> Prompt:
+        # The transcript first, since the engine reuses only what two prompts begin with.
+        return self._prompt(
+            [], f"This is the transcript of a recording:\n\n{transcript}\n{question}"
+        )
+
+    def _piece_prompt(self, piece: str) -> Prompt:
+        task = "That is one part of it. Write brief notes on what this part says for this task:"
+        return self._transcript_prompt(piece, f"{task}\n{self._final_question}")
 
     async def combine(self, notes: list[Answer]) -> list[Answer]:
         """Combines notes in stages, and returns every answer made. The last is for the whole."""
@@ -134,12 +161,21 @@ class AnswerGenerator:
         return await self._ask(prompt, answer, 0, final)
 
     async def _ask(
-        self, prompt: Prompt, answer: Answer, audio_seconds: float, final: bool
+        self,
+        prompt: Prompt,
+        answer: Answer,
+        audio_seconds: float,
+        final: bool,
+        schema: dict[str, Any] | None = None,  # in place of the job's
     ) -> Answer:
         spec = self._spec
-        schema = spec.json_schema if final else None
+        schema = schema or (spec.json_schema if final else None)
+        greedy = await asyncio.to_thread(self._family.request, prompt, self._answer_tokens)
+        if self._attempt.entry.reads_transcripts:
+            # Or a quick answer would tell one owner what another's transcripts begin with.
+            greedy.prompt["cache_salt"] = owner_tag(self._attempt.work.job.owner)
         request = replace(
-            await asyncio.to_thread(self._family.request, prompt, self._answer_tokens),
+            greedy,
             temperature=spec.temperature or 0,
             seed=spec.seed,
             stop=(spec.stop or []) if final else [],
@@ -153,7 +189,13 @@ class AnswerGenerator:
         for attempt in (request, *warmer):
             completion = await self._attempt.generate(attempt)
             answer.count(completion, audio_seconds)
-            answer.text = storable(completion.text).strip()
+            # JSON begins at once, and its strings may quote anything.
+            said = self._family.read_answer(completion) if schema is None else completion.text
+            answer.text = storable(said).strip()
+            is_all_thought = completion.finish == "length" and said != completion.text
+            if is_all_thought and not answer.text:
+                message = f"The model thought for all {self._answer_tokens} of its `max_tokens`."
+                raise PermanentFault(Code.INVALID_OUTPUT, f"{message} Raise that.")
             if completion.finish != "repetition" and (answer.text or request.stop):
                 break
         if final and not answer.text and not request.stop:

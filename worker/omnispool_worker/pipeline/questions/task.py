@@ -22,7 +22,8 @@ from omnispool_worker.pipeline.readings import Reading
 from omnispool_worker.pipeline.window_runner import WindowRunner, window_key
 
 
-def _family_of(attempt: Attempt) -> ChatFamily:
+def family_of(attempt: Attempt) -> ChatFamily:
+    """Returns the attempt's family, or raises if that takes no questions."""
     if not isinstance(attempt.family, ChatFamily):
         message = f"{attempt.spec.model} cannot answer questions."
         raise PermanentFault(Code.UNSUPPORTED_TASK, message)
@@ -31,7 +32,7 @@ def _family_of(attempt: Attempt) -> ChatFamily:
 
 async def read(attempt: Attempt) -> Reading[Answer] | None:
     """Answers the prompt about the inputs, or about each window of a long one, or splits that."""
-    family, spec = _family_of(attempt), attempt.spec
+    family, spec = family_of(attempt), attempt.spec
     generator = AnswerGenerator(attempt, family)
     if spec.json_schema is not None and not attempt.work.step:
         await attempt.budgets.use_helper(partial(check_grammar_cost, spec.json_schema))
@@ -63,7 +64,7 @@ async def conclude(attempt: Attempt, reading: Reading[Answer]) -> Result:
             f"{len(answers)} parts. `segments` has their answers, and `text` was made from those."
         )
         warnings.append(Notice(code=WarningCode.ASKED_IN_WINDOWS, message=message))
-        generator = AnswerGenerator(attempt, _family_of(attempt))
+        generator = AnswerGenerator(attempt, family_of(attempt))
         answers = [*answers, *await generator.combine(answers)]
     text, parsed = answers[-1].text, None
     if spec.json_schema is not None:

@@ -14,6 +14,7 @@ from omnispool_worker.media.decoder.messages import DecodingReport
 from omnispool_worker.media.stretches import Stretch
 from omnispool_worker.pipeline.attempt import Attempt, task_group
 from omnispool_worker.pipeline.readings import Reading, check_range_was_inside
+from omnispool_worker.pipeline.redaction.step import check_languages
 from omnispool_worker.pipeline.transcription.assembly import SegmentAssembler
 from omnispool_worker.pipeline.transcription.language_vote import LanguageVote
 from omnispool_worker.pipeline.transcription.merging import WindowTranscript, merge, text_of
@@ -36,6 +37,8 @@ async def read(attempt: Attempt) -> Reading[WindowTranscript] | None:
     spec, recorder = attempt.spec, attempt.work.recorder
     # Before any work, so that a model which cannot be had fails the job at once.
     helper_models = [(await attempt.model_helpers.weights(role)).entry for role in roles_for(spec)]
+    if spec.language and spec.task == "transcribe":
+        await check_languages(attempt, frozenset({spec.language}))
     command, report = await _decoder_command(attempt), None
     vote = LanguageVote(partial(attempt.work.agree, "language"))
     # A long table of replacements takes a while to prepare, and to apply.

@@ -1,0 +1,51 @@
+"""Passing an object through from S3, whole or a range at a time, as players ask for it."""
+
+import re
+from collections.abc import Iterator
+
+from anyio.to_thread import run_sync
+from fastapi import Request, Response
+from fastapi.responses import StreamingResponse
+
+from omnispool.errors import PermanentFault, Refusal, TransientFault
+from omnispool.storage.objects import ObjectStore
+from omnispool.storage.uris import S3Uri
+
+_CHUNK_BYTES = 1024 * 1024
+
+
+def _byte_range(header: str, size: int) -> range | None:
+    asked = re.fullmatch(r"bytes=(\d{0,18})-(\d{0,18})", header)
+    if asked is None or not any(asked.groups()):
+        return None
+    if not asked[1]:
+        return range(max(0, size - int(asked[2])), size)
+    return range(int(asked[1]), min(size, int(asked[2] or size) + 1))
+
+
+async def media_reply(
+    objects: ObjectStore, request: Request, uri: S3Uri, content_type: str
+) -> Response:
+    """Answers with the object, or with the range of it that the request names."""
+    try:
+        etag, size = await run_sync(objects.describe, uri)
+    except (PermanentFault, TransientFault) as fault:
+        raise Refusal(fault.code, fault.message, status=404) from None
+    headers = {
+        "Accept-Ranges": "bytes",
+        "Content-Security-Policy": "sandbox",
+        "X-Content-Type-Options": "nosniff",
+    }
+    part = _byte_range(request.headers.get("Range", ""), size)
+    if part is not None:
+        if not part:
+            return Response(status_code=416, headers={"Content-Range": f"bytes */{size}"})
+        headers["Content-Range"] = f"bytes {part.start}-{part.stop - 1}/{size}"
+    wanted = part or range(size)
+
+    def chunks() -> Iterator[bytes]:
+        for offset in wanted[::_CHUNK_BYTES]:
+            yield objects.read(uri, offset, min(_CHUNK_BYTES, wanted.stop - offset), etag).data
+
+    headers["Content-Length"] = str(len(wanted))
+    return StreamingResponse(chunks(), 206 if part else 200, headers, content_type)

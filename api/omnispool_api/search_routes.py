@@ -1,0 +1,55 @@
+"""GET /v1/search."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request
+
+from omnispool.errors import Code, Refusal
+from omnispool.schemas.search import SearchPage
+from omnispool.search import SearchQuery
+from omnispool.store.jobs.queries import JobFilter
+from omnispool.store.keys import ApiKey
+from omnispool.store.search.queries import search
+from omnispool_api.auth import Caller
+from omnispool_api.http.deadlines import from_database
+from omnispool_api.jobs.filters import After, Filters, PageSize, refuse_unknown_filters
+from omnispool_api.services import AppServices, Services
+
+router = APIRouter()
+
+Words = Annotated[str, Query(max_length=2000, description='Words, and "quoted phrases".')]
+
+
+@router.get("/v1/search", tags=["search"])
+async def search_transcripts(
+    services: AppServices,
+    key: Caller,
+    request: Request,
+    q: Words,
+    wanted: Filters,
+    owner: Annotated[str, Query(description="For admins. Default: the key's own.")] = "",
+    limit: PageSize = 50,
+    after: After = "",
+) -> SearchPage:
+    """Find where something is said, the newest job first. It takes the filters of /v1/jobs."""
+    refuse_unknown_filters(request, "q", "owner")
+    return await find_hits(services, key, owner, q, wanted, limit, after)
+
+
+async def find_hits(
+    services: Services,
+    key: ApiKey,
+    owner: str,
+    words: str,
+    wanted: JobFilter,
+    limit: int,
+    after: str,
+) -> SearchPage:
+    """Returns a page of hits in one owner's transcripts: the key's own, unless one is named."""
+    if owner not in ("", key.owner) and not key.admin:
+        message = "Only an admin key may search another owner's transcripts."
+        raise Refusal(Code.ADMIN_ONLY, message, param="owner", status=403)
+    query = SearchQuery.parse(words)
+    return await from_database(
+        search, services.database, owner or key.owner, query, wanted, limit, after
+    )

@@ -1,0 +1,27 @@
+"""What a search of transcripts gives."""
+
+from pydantic import BaseModel, Field
+
+
+class SearchHit(BaseModel):
+    """Holds the segment in which something was said, or the segments that a phrase spans."""
+
+    job: str = Field(description="The job's id.")
+    uri: str
+    filename: str | None = Field(None, description="The name that an upload came with.")
+    start: float
+    end: float
+    text: str
+
+    @property
+    def label(self) -> str:
+        """Gives the name by which the user knows the file."""
+        return self.filename or self.uri
+
+
+class SearchPage(BaseModel):
+    """Holds one page of hits: the newest job's first, and each job's in order."""
+
+    data: list[SearchHit]
+    has_more: bool
+    last_id: str | None = Field(description="Give it as `after` for the next page.")

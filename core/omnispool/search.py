@@ -1,0 +1,100 @@
+"""What counts as a match in a transcript. Pure.
+
+Text becomes tokens: words, or single characters in a script that has no spaces between its words.
+The index holds each token and each pair of neighbours, which is how it finds phrases.
+"""
+
+import re
+import unicodedata
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+from typing import Self
+
+from omnispool.errors import Code, Refusal
+from omnispool.text import UNSPACED
+from omnispool.words import split_into_tokens
+
+MAX_QUERY_TOKENS = 64
+
+_LONGEST_TOKEN = 60
+# Those of Latin, Greek and Cyrillic, and the optional vowels of Hebrew and Arabic.
+_ACCENTS = re.compile("[\u0300-\u036f\u05b0-\u05c7\u064b-\u0652]")
+# Korean has spaces, but its particles are written onto their words.
+_INSIDE_A_WORD = re.compile(f"['’.,:_@]|({UNSPACED.pattern}|[\uac00-\ud7af])")
+_QUOTATION_MARK = re.compile('["“”„«»「」]')
+_ASCII_WORD = re.compile("[a-z0-9]+")
+
+Phrase = tuple[str, ...]
+
+
+def tokens_of(text: str) -> list[str]:
+    """Returns the text's tokens, without case, accents or punctuation."""
+    if text.isascii():  # the same tokens, at a fraction of the cost
+        return [word[:_LONGEST_TOKEN] for word in _ASCII_WORD.findall(text.lower())]
+    plain = _ACCENTS.sub("", unicodedata.normalize("NFKD", text).casefold())
+    words = split_into_tokens(unicodedata.normalize("NFC", plain))
+    pieces = (piece for word in words for piece in _INSIDE_A_WORD.split(word) if piece)
+    return [piece[:_LONGEST_TOKEN] for piece in pieces if _is_spoken(piece)]
+
+
+def _is_spoken(piece: str) -> bool:
+    return any(unicodedata.category(character)[0] in "LNM" for character in piece)
+
+
+def terms_of(tokens: Sequence[str]) -> set[str]:
+    """Returns what the index holds for these consecutive tokens."""
+    return {*tokens, *map(" ".join, pairwise(tokens))}
+
+
+@dataclass(frozen=True)
+class SearchQuery:
+    """Holds phrases that must all be said. A word by itself is a phrase too."""
+
+    phrases: tuple[Phrase, ...]
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        """Reads words and "quoted phrases". A quotation that is not closed runs to the end."""
+        written: list[str] = []
+        for index, stretch in enumerate(_QUOTATION_MARK.split(text)):
+            written += [stretch] if index % 2 else stretch.split()
+        phrases = [phrase for each in written if (phrase := tuple(tokens_of(each)))]
+        if not 0 < sum(map(len, phrases)) <= MAX_QUERY_TOKENS:
+            message = f"`q` needs from 1 to {MAX_QUERY_TOKENS} words to search for."
+            raise Refusal(Code.INVALID_REQUEST, message, param="q")
+        return cls(tuple(dict.fromkeys(phrases)))
+
+    @property
+    def terms(self) -> set[str]:
+        """Gives the terms that any text which matches has. Some that have them do not match."""
+        pairs = (" ".join(pair) for phrase in self.phrases for pair in pairwise(phrase))
+        return {*pairs, *(phrase[0] for phrase in self.phrases if len(phrase) == 1)}
+
+    def find(self, texts: Sequence[str]) -> list[tuple[int, int]]:
+        """Returns the first and last index of each hit among consecutive segments' texts.
+
+        There are none unless every phrase is said. Hits are the segments with the most of them.
+        """
+        each_texts = [tokens_of(text) for text in texts]
+        tokens = [token for own in each_texts for token in own]
+        ends = list(accumulate(map(len, each_texts)))
+        phrases_in: dict[int, set[Phrase]] = {}
+        reach: dict[int, int] = {}
+        for phrase in self.phrases:
+            starts = list(_occurrences(phrase, tokens))
+            if not starts:
+                return []
+            for start in starts:
+                first, last = bisect_right(ends, start), bisect_right(ends, start + len(phrase) - 1)
+                phrases_in.setdefault(first, set()).add(phrase)
+                reach[first] = max(last, reach.get(first, last))
+        most = max(map(len, phrases_in.values()))
+        return [(first, reach[first]) for first in sorted(reach) if len(phrases_in[first]) == most]
+
+
+def _occurrences(phrase: Phrase, tokens: list[str]) -> Iterator[int]:
+    for start, token in enumerate(tokens):
+        if token == phrase[0] and tuple(tokens[start : start + len(phrase)]) == phrase:
+            yield start

@@ -1,0 +1,118 @@
+"""Starting an ingestion's item from the transcript that an earlier job made of the same object."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import Connection, Row, case, cast, func, select
+from sqlalchemy.dialects.postgresql import JSONB, JSONPATH, array
+from sqlalchemy.orm import aliased
+
+from omnispool.ingestions.spec import NOT_PART_OF_A_RESULT, Item
+from omnispool.jobs.requirements import HAS_STEPS
+from omnispool.schemas.requests import JobSpec
+from omnispool.store.database import Database, now
+from omnispool.store.jobs.question_steps import insert_question_steps
+from omnispool.store.jobs.state_changes import change
+from omnispool.store.jobs.steps import waiting_columns
+from omnispool.store.keys import digest
+from omnispool.store.stored_json import read_whole
+from omnispool.store.tables import ItemRow, JobRow
+
+# Only the results of jobs with questions are parsed.
+_ANSWERS = case((JobRow.requires.contains(["questions"]), JobRow.result["answers"]))
+HAS_FAILED_ANSWER = func.coalesce(
+    func.jsonb_path_exists(cast(_ANSWERS, JSONB), cast("$.*.error", JSONPATH)), False
+)
+_NOT_PART_OF_A_TRANSCRIPT = {*NOT_PART_OF_A_RESULT, "questions", "metadata"}
+
+
+@dataclass(frozen=True)
+class StoredTranscript:
+    """Describes a job that has succeeded."""
+
+    job_id: str
+    spec: JobSpec
+    answers: dict[str, dict[str, Any]]
+
+    def answers_for(self, spec: JobSpec) -> dict[str, dict[str, Any]]:
+        """Returns its answers to those of this job's questions that it was asked too."""
+        same = [q.name for q in spec.questions or [] if q in (self.spec.questions or [])]
+        # Their cost was counted when they were made.
+        return {n: self.answers[n] | {"usage": {}} for n in same if "error" not in self.answers[n]}
+
+    def does_all_of(self, spec: JobSpec) -> bool:
+        """Says whether its result is the very one that this job would have."""
+        same = (self.spec.questions, self.spec.metadata) == (spec.questions, spec.metadata)
+        return same and len(self.answers_for(spec)) == len(spec.questions or [])
+
+
+def find_transcripts(
+    database: Database, owner: str, items: list[Item], job_specs: dict[int, JobSpec]
+) -> dict[int, StoredTranscript]:
+    """Returns, by item, the best of the owner's jobs that transcribed its version in its way."""
+    wanted = [i for i in items if i.version and i.id in job_specs and job_specs[i.id].task != "ask"]
+    if not wanted:
+        return {}
+    # First by the URIs alone, or the planner may go through all of an owner's jobs.
+    of_uris = select(JobRow.id).where(
+        JobRow.uri_digests.has_any(array([digest(item.uri) for item in wanted]))
+    )
+    found: dict[int, StoredTranscript] = {}
+    with database.transaction() as connection:
+        job_ids = connection.scalars(of_uris).all()
+        if not job_ids:
+            return {}
+        rows = connection.execute(
+            select(JobRow.id, JobRow.spec, _ANSWERS.label("answers"), ItemRow.uri, ItemRow.version)
+            .join(ItemRow, ItemRow.job_id == JobRow.id)
+            .where(JobRow.id == func.any(job_ids))
+            .where(JobRow.owner == owner, JobRow.status == "succeeded")
+            .order_by(JobRow.id.desc())
+        ).all()
+    for item in wanted:
+        spec = job_specs[item.id]
+        of_version = [row for row in rows if (row.uri, row.version) == (item.uri, item.version)]
+        if best := _best_of(of_version, spec):
+            found[item.id] = best
+    return found
+
+
+def _best_of(jobs: list[Row[*tuple[Any, ...]]], spec: JobSpec) -> StoredTranscript | None:
+    options, suitable = spec.model_dump(exclude=_NOT_PART_OF_A_TRANSCRIPT), []
+    for job in jobs:
+        earlier = read_whole(JobSpec, job.spec)
+        if earlier and earlier.model_dump(exclude=_NOT_PART_OF_A_TRANSCRIPT) == options:
+            suitable.append(StoredTranscript(job.id, earlier, job.answers or {}))
+    return max(
+        suitable, key=lambda s: (s.does_all_of(spec), len(s.answers_for(spec))), default=None
+    )
+
+
+def still_stored(
+    connection: Connection, transcripts: dict[int, StoredTranscript]
+) -> dict[int, StoredTranscript]:
+    """Returns those whose jobs exist, and keeps them from being erased in this transaction."""
+    if not transcripts:
+        return {}
+    jobs = select(JobRow.id).where(JobRow.id.in_([each.job_id for each in transcripts.values()]))
+    kept = set(
+        connection.scalars(jobs.with_for_update(read=True, key_share=True, skip_locked=True))
+    )
+    return {item: each for item, each in transcripts.items() if each.job_id in kept}
+
+
+def start_from_transcript(
+    connection: Connection, job: Row[Any], spec: JobSpec, stored: StoredTranscript
+) -> None:
+    """Takes a new job straight to its questions. With none to ask, a worker only finishes it."""
+    earlier = aliased(JobRow)
+    transcript = select(earlier.result).where(earlier.id == stored.job_id).scalar_subquery()
+    questions, answers = spec.questions or [], stored.answers_for(spec)
+    unasked = insert_question_steps(
+        connection, job, transcript, questions, answers, published_at=None
+    )
+    values: dict[str, Any] = {"requires": sorted({*job.requires, HAS_STEPS})}
+    if unasked:
+        values |= waiting_columns(len(unasked))
+        values |= {"status": "running", "started_at": now(), "attempts": 1}
+    change(connection, JobRow.id == job.id, "transcript_reused", **values)

@@ -1,0 +1,1 @@
+"""The full-text index of transcripts, and searching it."""

@@ -1,0 +1,93 @@
+"""Putting transcripts into the index. They leave it with their job's row."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from sqlalchemy import Connection, delete, select, text
+
+from omnispool.schemas.results import Segment
+from omnispool.search import MAX_QUERY_TOKENS, terms_of, tokens_of
+from omnispool.store.database import Database
+from omnispool.store.jobs.results import STORED_BYTES, count_in_a_batch
+from omnispool.store.tables import JobRow, UnindexedJobRow
+
+# About a quarter of an hour of speech. A search reads each part that matches whole.
+_TOKENS_A_PART = 2000
+_JOBS_A_BATCH = 200
+# The owner is a term too, so that the index passes over other owners' transcripts.
+_ADD_PART = text("""
+    INSERT INTO transcript_parts (job_id, number, owner, terms, segments, own_segments)
+    SELECT id, :number, owner,
+        array_to_tsvector(string_to_array(:terms, E'\\n') || ('@' || md5(owner))),
+        CAST(:segments AS json), :own_segments
+    FROM jobs WHERE id = :job_id AND spec ->> 'task' <> 'ask'
+    ON CONFLICT DO NOTHING
+""")
+_STORED_SEGMENTS = text("""
+    SELECT id, segment.* FROM jobs, ROWS FROM (
+        json_to_recordset(result -> 'segments') AS (start float8, "end" float8, text text)
+    ) WITH ORDINALITY AS segment
+    WHERE id = ANY(:job_ids) ORDER BY id, ordinality
+""")
+
+
+@dataclass(frozen=True)
+class Part:
+    """Holds one row of the index, ready to be sent."""
+
+    number: int
+    terms: str  # one a line
+    segments: str  # as JSON
+    own_segments: int
+
+
+def parts_of(segments: Sequence[Segment]) -> list[Part]:
+    """Cuts a transcript into parts. Call it outside a transaction: a day's takes seconds."""
+    tokens = [tokens_of(segment.text) for segment in segments]
+
+    def end_of(start: int, wanted: int) -> int:
+        while start < len(tokens) and wanted > 0:
+            start, wanted = start + 1, wanted - len(tokens[start])
+        return start
+
+    parts: list[Part] = []
+    first = 0
+    while first < len(segments):
+        own_end = end_of(first, _TOKENS_A_PART)
+        end = end_of(own_end, MAX_QUERY_TOKENS)
+        terms = terms_of([token for own in tokens[first:end] for token in own])
+        rows = [[segment.start, segment.end, segment.text] for segment in segments[first:end]]
+        as_json = json.dumps(rows, ensure_ascii=False, separators=(",", ":"))
+        parts.append(Part(len(parts), "\n".join(terms), as_json, own_end - first))
+        first = own_end
+    return parts
+
+
+def add_parts(connection: Connection, parts_by_job: dict[str, list[Part]]) -> None:
+    """Indexes locked jobs. The answers of `ask` jobs are passed over."""
+    rows = [{"job_id": id_} | vars(part) for id_, parts in parts_by_job.items() for part in parts]
+    if rows:
+        connection.execute(_ADD_PART, rows)
+
+
+def index_earlier_jobs(database: Database) -> bool:
+    """Indexes a batch of the jobs that an earlier release finished. Says whether there were any."""
+    newest = select(UnindexedJobRow.job_id).order_by(UnindexedJobRow.job_id.desc())
+    with database.transaction() as connection:
+        sizes = connection.execute(
+            select(JobRow.id, STORED_BYTES).where(JobRow.id.in_(newest.limit(_JOBS_A_BATCH)))
+        ).all()
+        job_ids = [job_id for job_id, _ in sizes[: count_in_a_batch([size for _, size in sizes])]]
+        rows = connection.execute(_STORED_SEGMENTS, {"job_ids": job_ids}).all()
+    segments: dict[str, list[Segment]] = {job_id: [] for job_id in job_ids}
+    for row in rows:
+        segments[row.id].append(Segment(start=row.start, end=row.end, text=row.text))
+    parts = {job_id: parts_of(own) for job_id, own in segments.items()}
+    with database.transaction() as connection:
+        # The jobs first, as erasing one locks them. Those that are locked wait for the next time.
+        jobs = select(JobRow.id).where(JobRow.id.in_(job_ids))
+        locked = connection.scalars(jobs.with_for_update(key_share=True, skip_locked=True)).all()
+        connection.execute(delete(UnindexedJobRow).where(UnindexedJobRow.job_id.in_(locked)))
+        add_parts(connection, {job_id: parts[job_id] for job_id in locked})
+    return bool(locked)

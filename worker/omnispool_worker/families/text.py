@@ -1,0 +1,78 @@
+"""Any chat model that vLLM runs, by its own chat template. It reads transcripts, not media."""
+
+import re
+from typing import Any, ClassVar
+
+from jinja2 import TemplateError
+
+from omnispool.errors import SetupError
+from omnispool_worker.engine.interface import Completion, LoadedModel
+from omnispool_worker.families.chat import ChatFamily, Prompt
+from omnispool_worker.media.video.scenes import Scene
+
+# What opens and closes a reasoning model's thinking. The last is how gpt-oss begins its answer.
+_THINKING = {
+    "<think>": "</think>",
+    "[THINK]": "[/THINK]",
+    "<seed:think>": "</seed:think>",
+    "<|channel|>analysis": "<|channel|>final<|message|>",
+}
+_LOOKS_LIKE_MARKUP = re.compile(r"[<\[].+[>\]]")
+
+
+class Text(ChatFamily):
+    """Builds prompts with the chat template that comes with the weights."""
+
+    engine_arguments: ClassVar[dict[str, Any]] = ChatFamily.engine_arguments | {
+        "enable_prefix_caching": True,  # so that several questions read a transcript once
+        "tokenizer_mode": "hf",  # Mistral's own has no template that gives text
+    }
+    stop_tokens = ()  # vLLM takes them from the model's own files
+
+    def __init__(self, model: LoadedModel) -> None:
+        super().__init__(model)
+        tokenizer = model.tokenizer
+        if not tokenizer.chat_template:
+            raise SetupError("These weights have no chat template. Use the model's instruct form.")
+        markup = filter(_LOOKS_LIKE_MARKUP.fullmatch, tokenizer.get_added_vocab())
+        controls = {*tokenizer.all_special_tokens, *markup, *_THINKING, *_THINKING.values()}
+        # By lookahead, so that tokens which overlap are all found.
+        anywhere = "|".join(re.escape(token) for token in controls if len(token) > 1)
+        self._start_of_a_control = re.compile(f"(?={anywhere})(.)", re.DOTALL)
+
+    def prompt(self, scenes: list[Scene], question: str, system: str | None) -> Prompt:
+        """Wraps one user turn. A template that has no system turn gets that text in front."""
+        question, system = self._as_text(question), self._as_text(system or "")
+        try:
+            return [self._rendered(system, question)]
+        except TemplateError:
+            return [self._rendered("", f"{system}\n\n{question}")]
+
+    def _as_text(self, text: str) -> str:
+        """A space inside a control token keeps the tokenizer from finding it."""
+        return self._start_of_a_control.sub(r"\1 ", text)
+
+    def _rendered(self, system: str, question: str) -> str:
+        turns = [{"role": "system", "content": system}] if system else []
+        text: str = self.model.tokenizer.apply_chat_template(
+            [*turns, {"role": "user", "content": question}],
+            tokenize=False,
+            add_generation_prompt=True,
+            enable_thinking=False,
+        )
+        # Some templates open the thinking whatever they are told, and JSON would be put into it.
+        closings = (end for start, end in _THINKING.items() if text.rstrip().endswith(start))
+        return text + "".join(f"\n{closing}\n\n" for closing in closings)
+
+    def read_answer(self, completion: Completion) -> str:
+        """Leaves out the thinking of a model that thinks all the same."""
+        tokenizer = self.model.tokenizer
+        whole: str = tokenizer.decode(completion.token_ids, skip_special_tokens=False)
+        for opening, closing in _THINKING.items():
+            if closing in completion.text:
+                return completion.text.rpartition(closing)[2]
+            if closing in whole:  # a special token, which the text lacks
+                return self.text_of(self.encode(whole.rpartition(closing)[2]))
+            if whole.lstrip().startswith(opening):
+                return ""
+        return completion.text

@@ -1,0 +1,107 @@
+"""A job's own part in its `questions`: having steps ask them, and taking their answers in."""
+
+import asyncio
+from dataclasses import dataclass
+
+import structlog
+
+from omnispool.errors import Code, PermanentFault, TransientFault
+from omnispool.queue.publisher import JobQueue
+from omnispool.schemas.results import Notice, QuestionAnswer, Result, Usage, WarningCode
+from omnispool.storage.objects import ObjectStore
+from omnispool.storage.uris import S3Uri, audio_key
+from omnispool.store.database import Database
+from omnispool.store.jobs import question_steps as store
+from omnispool.store.jobs import steps
+from omnispool.store.jobs.leases import Claim
+from omnispool.store.jobs.publishing import publish
+from omnispool.store.jobs.results import load_transcript
+from omnispool_worker.outages import retry_through_outage
+
+log = structlog.get_logger()
+
+
+@dataclass(frozen=True)
+class QuestionSteps:
+    """Needs no engine, so whichever worker answers a job's last question also finishes that job."""
+
+    database: Database
+    objects: ObjectStore
+    queue: JobQueue
+
+    async def have_begun(self, claim: Claim) -> bool:
+        """Says whether this job's transcript is stored already."""
+        if claim.step or not claim.has_steps:
+            return False
+        return await asyncio.to_thread(store.has_transcript, self.database, claim.lease.job_id)
+
+    async def begin(self, claim: Claim, transcript: Result) -> None:
+        """Stores the transcript, and queues a step for each question."""
+
+        def queue() -> None:
+            stored, questions = transcript.model_dump(mode="json"), claim.spec.questions or []
+            arguments = (self.database, claim.lease, stored, questions)
+            tickets = retry_through_outage(store.queue_questions, *arguments)
+            publish(self.database, self.queue, tickets)
+
+        await asyncio.to_thread(queue)
+
+    async def result(self, claim: Claim) -> Result | None:
+        """Returns the transcript with its answers, or None if the job now waits for some."""
+        return await asyncio.to_thread(self._result, claim)
+
+    async def transcript_for(self, claim: Claim) -> Result:
+        """Returns what a question's step, or a job with a `job://` input, asks about."""
+        return await asyncio.to_thread(self._transcript, claim)
+
+    def _transcript(self, claim: Claim) -> Result:
+        stored: str | None
+        if claim.spec.asked_job_id:
+            stored = load_transcript(self.database, claim.spec.asked_job_id, claim.owner)
+        else:
+            job_id = claim.lease.user_job_id
+            stored = steps.load_outcome(self.database, job_id, store.TRANSCRIPT_STEP)
+        if stored is None:
+            raise TransientFault(Code.INTERNAL_ERROR, "The job's transcript has been erased.")
+        return Result.model_validate_json(stored)
+
+    def _result(self, claim: Claim) -> Result | None:
+        lease = claim.lease
+        publish(self.database, self.queue, steps.restart_steps(self.database, lease))
+        if steps.wait_for_steps(self.database, lease):
+            log.info("job waits for its questions")
+            return None
+        result = self._transcript(claim)
+        if "json" in result.artifacts:  # so it is an earlier job's result
+            self._take_over(claim, result)
+        result.answers = store.load_answers(self.database, lease.job_id) or None
+        for name, answer in (result.answers or {}).items():
+            if answer.error:
+                message = f"The question {name!r} has no answer. {answer.error.message}"
+                result.warnings.append(Notice(code=WarningCode.QUESTION_FAILED, message=message))
+        return result
+
+    def _take_over(self, claim: Claim, result: Result) -> None:
+        result.usage, result.timings = Usage(), {}
+        result.warnings = [w for w in result.warnings if w.code != WarningCode.QUESTION_FAILED]
+        earlier_audio, result.artifacts = result.artifacts.get("audio"), {}
+        if earlier_audio:
+            key = audio_key(claim.lease.job_id, claim.lease.number)
+            try:
+                self.objects.copy(S3Uri.parse(earlier_audio), key)
+            except PermanentFault:
+                steps.discard_steps(self.database, claim.lease)
+                message = "The earlier job's redacted sound is gone, so it is all done again."
+                raise TransientFault(Code.INPUT_NOT_FOUND, message) from None
+            result.artifacts["audio"] = self.objects.uri(key)
+
+
+def answer_of(result: Result) -> QuestionAnswer:
+    """Returns what a question's step stores."""
+    return QuestionAnswer(
+        text=result.text,
+        parsed=result.parsed,
+        model=result.model,
+        warnings=result.warnings,
+        usage=result.usage,
+    )

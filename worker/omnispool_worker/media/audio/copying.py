@@ -1,0 +1,86 @@
+"""Copying a track's sound into a FLAC file, with some stretches silenced."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import IO
+
+import av
+import numpy as np
+
+from omnispool_worker.media.audio.mixing import SAMPLE_RATE, Samples
+from omnispool_worker.media.audio.reader import AudioReader
+from omnispool_worker.media.container import Media, MediaLimits, MediaName
+from omnispool_worker.media.decoder.block_file import BlockFile
+from omnispool_worker.media.time_range import TimeRange
+
+_BLOCK_SAMPLES = 30 * SAMPLE_RATE
+
+
+@dataclass(frozen=True)
+class SoundBlock:
+    """Holds the next samples, as (time, channel)."""
+
+    samples: Samples
+
+
+@dataclass(frozen=True)
+class DecodeSound:
+    """Tells a decoder to give all of a track's sound: in stereo if it is so, and else in mono."""
+
+    name: MediaName
+    limits: MediaLimits
+    track: int
+    wanted: TimeRange
+
+    def run(self, file: BlockFile) -> Iterator[SoundBlock | None]:
+        """Yields the blocks, with None as a sign of life between them."""
+        media = Media(file, self.name, self.limits, self.wanted)
+        reader = AudioReader(media, self.track)
+        channels = 2 if media.container.streams.audio[self.track].channels == 2 else 1
+        gathered: list[Samples] = []
+        for block in reader.blocks():
+            if block.shape[1] != channels:
+                block = block.mean(axis=1, keepdims=True).repeat(channels, axis=1)
+            gathered.append(block)
+            yield None
+            if sum(map(len, gathered)) >= _BLOCK_SAMPLES:
+                yield SoundBlock(np.concatenate(gathered))
+                gathered = []
+        yield SoundBlock(np.concatenate([np.zeros((0, channels), np.float32), *gathered]))
+
+
+class SilencedFlac:
+    """Writes the file. What lies before `start` is silent too, so its times are the input's."""
+
+    def __init__(self, file: IO[bytes], stretches: list[tuple[float, float]], start: float) -> None:
+        self._container = av.open(file, "w", format="flac")
+        self._stream: av.AudioStream | None = None
+        self._silent = [(int(a * SAMPLE_RATE), math.ceil(b * SAMPLE_RATE)) for a, b in stretches]
+        self._start, self._written = round(start * SAMPLE_RATE), 0
+
+    def add(self, samples: Samples) -> None:
+        """Takes the next block. All must have the same channels."""
+        while (missing := self._start - self._written) > 0:
+            self._write(np.zeros((min(missing, _BLOCK_SAMPLES), samples.shape[1]), np.float32))
+        samples = samples.copy()
+        for start, end in self._silent:
+            samples[max(0, start - self._written) : max(0, end - self._written)] = 0
+        self._write(samples)
+
+    def _write(self, samples: Samples) -> None:
+        layout = "stereo" if samples.shape[1] == 2 else "mono"
+        if self._stream is None:
+            self._stream = self._container.add_stream("flac", SAMPLE_RATE, layout=layout)
+        if len(samples):
+            whole = np.rint(samples.clip(-1, 1) * (2**15 - 1)).astype(np.int16).reshape(1, -1)
+            frame = av.AudioFrame.from_ndarray(whole, "s16", layout)
+            frame.sample_rate, frame.pts = SAMPLE_RATE, self._written
+            self._container.mux(self._stream.encode(frame))
+            self._written += len(samples)
+
+    def finish(self) -> None:
+        """Writes the rest, and the header that has the length."""
+        if self._stream:
+            self._container.mux(self._stream.encode(None))
+        self._container.close()

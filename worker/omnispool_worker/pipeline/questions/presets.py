@@ -1,0 +1,62 @@
+"""The questions that a `preset` stands for. Pure."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from omnispool.schemas.requests import JobSpec, Preset, Question
+from omnispool.text import clock
+from omnispool_worker.pipeline.questions.transcript_lines import Line
+
+_PROMPTS: dict[Preset, str] = {
+    "summary": "Summarise this recording in a few sentences, in the language that it is in.",
+    "chapters": "Divide this recording into chapters, one for each topic. Give the time at which "
+    "each begins, and a short title in the language of the recording.",
+}
+_MOST_CHAPTERS_A_PIECE = 10
+_LINES_A_CHAPTER = 4  # at the least, on average
+_LONGEST_TITLE = 80
+
+
+def spec_of_question(job: JobSpec, question: Question) -> JobSpec:
+    """Returns the `ask` job that one of a job's questions amounts to."""
+    return JobSpec(
+        task="ask",
+        model=question.model or "",
+        inputs=[],
+        prompt=_PROMPTS[question.preset] if question.preset else question.prompt,
+        system=question.system,
+        json_schema=question.json_schema,
+        max_tokens=question.max_tokens,
+        priority=job.priority,
+        timeout=job.timeout,
+    )
+
+
+def chapters_schema(lines: Sequence[Line]) -> dict[str, Any]:
+    """Returns a schema by which a chapter can begin only where one of these lines does."""
+    chapter = _object(
+        start={"enum": list(dict.fromkeys(clock(line.start) for line in lines))},
+        title={"type": "string", "minLength": 1, "maxLength": _LONGEST_TITLE},
+    )
+    most = max(1, min(_MOST_CHAPTERS_A_PIECE, len(lines) // _LINES_A_CHAPTER))
+    return _object(chapters={"type": "array", "items": chapter, "minItems": 1, "maxItems": most})
+
+
+def _object(**properties: Any) -> dict[str, Any]:
+    closed = {"required": list(properties), "additionalProperties": False}
+    return {"type": "object", "properties": properties} | closed
+
+
+def timed_chapters(chosen: list[dict[str, str]], lines: Sequence[Line]) -> list[dict[str, Any]]:
+    """Returns the model's chapters in order, without repeats, and covering all of the lines."""
+    start_of = {clock(line.start): line.start for line in reversed(lines)}
+    titles = {start_of[each["start"]]: " ".join(each["title"].split()) for each in chosen[::-1]}
+    chapters: list[dict[str, Any]] = []
+    for start, title in sorted(titles.items()):
+        if not chapters:
+            chapters.append({"start": lines[0].start, "end": None, "title": title})
+        elif title != chapters[-1]["title"]:
+            chapters[-1]["end"] = start
+            chapters.append({"start": start, "end": None, "title": title})
+    chapters[-1]["end"] = max(line.end for line in lines)
+    return chapters

@@ -1,0 +1,55 @@
+"""A transcript as a text model reads it: a line for each segment, in pieces that fit. Pure."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+from omnispool.schemas.results import Segment
+from omnispool.text import clock
+
+
+@dataclass(frozen=True)
+class Line:
+    """Holds one segment, or a part of one that is too long."""
+
+    start: float
+    end: float
+    speaker: str | None
+    text: str
+
+    def __str__(self) -> str:
+        speaker = f"{self.speaker}: " if self.speaker else ""
+        return f"[{clock(self.start)}] {speaker}{self.text}\n"
+
+
+def lines_of(segments: list[Segment], start: float | None, end: float | None) -> list[Line]:
+    """Returns a line for each segment that reaches into the range."""
+    return [
+        Line(segment.start, segment.end, segment.label, " ".join(segment.text.split()))
+        for segment in segments
+        if (start is None or segment.end > start) and (end is None or segment.start < end)
+    ]
+
+
+def cut_into_pieces(lines: list[Line], room: int, count: Callable[[str], int]) -> list[list[Line]]:
+    """Returns runs of lines with at most `room` tokens each, by this way of counting them."""
+    pieces: list[list[Line]] = []
+    used = room
+    for whole in lines:
+        for line, tokens in _within(whole, room, count):
+            if used + tokens > room:
+                pieces.append([])
+                used = 0
+            pieces[-1].append(line)
+            used += tokens
+    return pieces
+
+
+def _within(line: Line, room: int, count: Callable[[str], int]) -> Iterator[tuple[Line, int]]:
+    tokens, middle = count(str(line)), len(line.text) // 2
+    if tokens <= room or not middle:
+        yield line, tokens
+        return
+    space = line.text.rfind(" ", middle // 2, middle)
+    cut = space if space > 0 else middle
+    for half in (line.text[:cut], line.text[cut:]):
+        yield from _within(replace(line, text=half.strip()), room, count)

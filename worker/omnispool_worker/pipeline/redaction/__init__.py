@@ -1,0 +1,1 @@
+"""Hiding private details in a finished transcript, and in its sound."""

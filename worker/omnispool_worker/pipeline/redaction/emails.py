@@ -1,0 +1,66 @@
+"""Finding email addresses, written or as they are said. Pure."""
+
+import re
+from collections.abc import Iterator
+
+from omnispool_worker.pipeline.redaction.masking import TextRange
+
+# For each language, its words for "@" and for "."
+_SIGNS = {
+    "en": ("at", "dot"),
+    "de": ("at|ät|et|klammeraffe", "punkt"),
+    "es": ("arroba", "punto"),
+    "fr": ("arobase|arrobase|at", "point"),
+    "it": ("chiocciola", "punto"),
+    "nl": ("apenstaartje|at", "punt"),
+    "pt": ("arroba", "ponto"),
+}
+LANGUAGES = frozenset(_SIGNS)
+
+_ENDINGS = "com|org|net|edu|gov|io|co|info|biz|me|uk|us|ca|au|de|fr|es|it|nl|pt|br|mx|ch|at|be|eu"
+_PROVIDERS = "g-? ?mail|hotmail|yahoo|outlook|icloud|aol|proton ?mail|gmx"
+# The part before the sign may be written as several words. These are not among them.
+_LEADS_UP_TO_IT = re.compile(
+    r"(?i)(e-?)?mail\w*|address|is|was|be|it|it['’]s|that['’]s|to|me|us|them|him|her|at|on|under"
+    r"|online|website|site|look|available|so|and|or|ist|lautet|es|est|c['’]est|è|é"
+)
+_MOST_WORDS_BEFORE = 3
+_LOOK_BACK = 200  # characters
+
+
+def find_emails(text: str, languages: frozenset[str]) -> Iterator[TextRange]:
+    """Yields each address."""
+    at, dot = ("|".join(_SIGNS[code][index] for code in sorted(languages)) for index in (0, 1))
+    point = rf"(?:\.|,? (?:{dot}),? )"
+    label = r"[\w-]{1,63}"
+    sign_and_domain = re.compile(
+        rf"(?P<written> ?@ ?{label}(?:{point}{label}){{0,8}})"
+        rf"|[,.]? (?:{at}),? (?:(?:{label}(?:{point}| )){{0,3}}{label}(?:{point}(?:{_ENDINGS})\b)+"
+        rf"|(?:{_PROVIDERS})\b(?:{point}\w+)*)",
+        re.IGNORECASE,
+    )
+    for found in sign_and_domain.finditer(text):
+        is_one_word = found[0].startswith("@")
+        start = _start_of_the_name(text, found.start(), dot, is_one_word)
+        if start < found.start() or (found["written"] and "." in found[0]):
+            yield TextRange(start, found.end())
+
+
+def _start_of_the_name(text: str, end: int, dot: str, is_one_word: bool) -> int:
+    """Goes back over spelt letters and signs, and over a few words that may belong to it."""
+    joins = re.compile(rf"{dot}|underscore|dash|hyphen|plus", re.IGNORECASE)
+    words = list(re.compile(r"\S+").finditer(text, max(0, end - _LOOK_BACK), end))
+    start, left = end, 1 if is_one_word else _MOST_WORDS_BEFORE
+    for word in reversed(words):
+        bare = word[0].strip(",.")
+        is_joined = bool(joins.fullmatch(bare))
+        if is_joined:
+            left = max(left, 1)
+        elif (len(bare) > 1 and not bare.isdecimal()) or bare in "èé":
+            is_the_name = is_one_word and start == end
+            ends_a_clause = start < end and word[0][-1] in ",.:;?!"
+            if not is_the_name and (not left or ends_a_clause or _LEADS_UP_TO_IT.fullmatch(bare)):
+                break
+            left -= 1
+        start = word.start()
+    return start + len(text[start:end]) - len(text[start:end].lstrip("\"'“‘(<["))

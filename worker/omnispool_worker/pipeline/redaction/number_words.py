@@ -1,0 +1,118 @@
+"""The words for numbers in a language, from ICU's rules for spelling them out. Pure."""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+from functools import cache
+from typing import NamedTuple
+
+from icu4py.messageformat import MessageFormat
+
+from omnispool.text import UNSPACED
+
+_RULE_SETS = ("", ",%spellout-cardinal-feminine", ",%spellout-cardinal-masculine")
+_LARGER = [*range(100, 1000, 100), 1000, 2000, 5000, 10**4, 10**5, 10**6, 2 * 10**6, 5 * 10**6]
+# ICU puts a soft hyphen or a space of no width between the parts of a compound.
+_BETWEEN_PARTS = re.compile("[\\s\u00ad\u200b-]+")
+_HANGUL = re.compile("[\uac00-\ud7af]")  # its particles are written onto their words
+_ICU_NAMES = {"no": "nb", "tl": "fil", "jw": "jv"}
+
+
+class Meaning(NamedTuple):
+    """Says which digits a word stands for."""
+
+    digits: str
+    is_scale: bool = False
+    is_sure: bool = True
+
+
+_PERHAPS_A_DIGIT, _PERHAPS_TWO = Meaning("0", is_sure=False), Meaning("00", is_sure=False)
+# What people say when they read digits out, and no rule spells.
+_WHEN_READ_OUT: dict[str, dict[str, Meaning]] = {
+    "en": dict.fromkeys(["oh", "o", "nought", "naught", "nil", "double"], _PERHAPS_A_DIGIT)
+    | {"triple": _PERHAPS_TWO, "treble": _PERHAPS_TWO},
+    "de": {"zwo": Meaning("2")},
+    "pt": {"meia": _PERHAPS_A_DIGIT},
+    "zh": {"幺": Meaning("1"), "两": Meaning("2"), "兩": Meaning("2"), "零": Meaning("0")},
+    "ja": {"ゼロ": Meaning("0"), "まる": _PERHAPS_A_DIGIT, "の": Meaning("", is_sure=False)},
+    "ko": {"공": Meaning("0"), "영": Meaning("0")},
+}
+
+
+def _parts(number: int, language: str, rule_set: str = "") -> tuple[str, ...]:
+    rule = MessageFormat(f"{{n,spellout{rule_set}}}", _ICU_NAMES.get(language, language))
+    spelt = unicodedata.normalize("NFC", rule.format({"n": number})).lower()
+    return tuple(filter(None, _BETWEEN_PARTS.split(spelt)))
+
+
+def can_spell(language: str) -> bool:
+    """Says whether ICU has rules for the language. For any other it gives English."""
+    return language == "en" or _parts(7, language) != _parts(7, "en")
+
+
+def _meanings(language: str) -> dict[tuple[str, ...], Meaning]:
+    meanings: dict[tuple[str, ...], Meaning] = {}
+    for rule_set in _RULE_SETS:
+        for number in range(100):
+            meanings.setdefault(_parts(number, language, rule_set), Meaning(str(number)))
+    for number in _LARGER:
+        for part in _parts(number, language):
+            # Spanish has a word for five hundred, where English has one for hundreds.
+            is_scale = str(number).startswith("1") or number > 1000
+            digits = f"1{str(number)[1:]}" if is_scale else str(number)
+            meanings.setdefault((part,), Meaning(digits, is_scale=True))
+    return meanings | {(word,): each for word, each in _WHEN_READ_OUT.get(language, {}).items()}
+
+
+class NumberWords:
+    """Finds the number words of some languages, in any letter case and in compounds."""
+
+    def __init__(self, languages: frozenset[str]) -> None:
+        meanings = {
+            parts: meaning
+            for language in sorted(languages)
+            for parts, meaning in _meanings(language).items()
+            if not any(map(str.isdecimal, parts))
+        }
+        self._meanings = {"".join(parts): meaning for parts, meaning in meanings.items()}
+        longest_first = sorted(meanings, key=lambda parts: -len("".join(parts)))
+        forms = [r"[\s-]?".join(map(re.escape, parts)) for parts in longest_first]
+        self._form = re.compile("|".join(forms), re.IGNORECASE)
+        self._whole_form = re.compile(f"(?:{self._form.pattern})(?![^\\W\\d_])", re.IGNORECASE)
+
+    def find(self, text: str) -> Iterator[tuple[int, int, Meaning]]:
+        """Yields the start, end and meaning of each."""
+        position = 0
+        while first := self._form.search(text, position):
+            start = first.start()
+            is_a_word_start = not (start and _is_a_spaced_letter(text[start - 1]))
+            parts = self._to_the_end_of_the_word(text, start) if is_a_word_start else []
+            for part in parts:
+                key = _BETWEEN_PARTS.sub("", part[0].lower())
+                yield *part.span(), self._meanings.get(key, Meaning("0"))
+            position = parts[-1].end() if parts else start + 1
+
+    def _to_the_end_of_the_word(self, text: str, start: int) -> list[re.Match[str]]:
+        """Returns no parts unless the whole word is made of them, as "someone" is not."""
+        parts: list[re.Match[str]] = []
+        while part := self._form.match(text, start):
+            following = text[part.end() : part.end() + 1]
+            if not _is_a_spaced_letter(following):
+                return [*parts, part]
+            if not self._form.match(text, part.end()):  # as in "twenty fourth"
+                shorter = self._whole_form.match(text, start)
+                return [*parts, shorter] if shorter else []
+            parts.append(part)
+            start = part.end()
+        return []
+
+
+def _is_a_spaced_letter(character: str) -> bool:
+    is_a_letter = bool(character) and unicodedata.category(character)[0] in "LM"
+    return is_a_letter and not (UNSPACED.match(character) or _HANGUL.match(character))
+
+
+@cache
+def number_words(languages: frozenset[str]) -> NumberWords:
+    """Returns the finder for these languages, which takes a moment to make."""
+    return NumberWords(languages)

@@ -1,0 +1,96 @@
+"""Finding runs of four or more digits, written or spelt. Pure.
+
+No checksum or pattern is looked for, since a recogniser drops and adds digits.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from omnispool_worker.pipeline.redaction.masking import TextRange
+from omnispool_worker.pipeline.redaction.number_words import NumberWords
+
+LEAST_DIGITS = 4
+
+_WORD = re.compile(r"[^\W_]+(?:['’-][^\W_]+)*")
+_ONLY_JOINS = re.compile(r"[\s-]*")
+# What people say between the groups of a number, and what those who listen say meanwhile.
+_FILLER = re.compile(
+    r"u+[hm]+|[ae]+[hmr]+|h?m+|mm?-?hm+|uh-huh|ok(ay)?|ye(s|ah|p)|right|alright|sorry|no|so|then"
+    r"|and|dash|hyphen|space|slash|dot|point|it['’]s|that['’]s|is|y|e|et|und|en"
+)
+_MOST_FILLERS = 3
+_AND = {"and", "y", "e", "et", "und", "en"}
+# What a recogniser writes for a digit that it took for a word.
+_MISHEARD_DIGITS = {"to", "too", "for", "fore", "won", "ate", "free", "tree", "sex", "nein"}
+
+
+@dataclass(frozen=True)
+class _Numeral:
+    start: int
+    end: int
+    digits: str
+    is_scale: bool = False  # such as "hundred", which multiplies what is before it
+    is_spelt: bool = False
+    is_sure: bool = True  # "oh" and "double" are digits only among others
+
+
+def find_numbers(text: str, words: NumberWords) -> Iterator[TextRange]:
+    """Yields each part of each run. What is said between the parts is left."""
+    run: list[_Numeral] = []
+    for numeral in _numerals(text, words):
+        if run and (misheard := _misheard_digit(text, run[-1], numeral)):
+            run.append(misheard)
+        elif run and not _goes_on(text, run[-1], numeral):
+            yield from _if_long(text, run)
+            run = []
+        run.append(numeral)
+    yield from _if_long(text, run)
+
+
+def _numerals(text: str, words: NumberWords) -> list[_Numeral]:
+    written = [_Numeral(*found.span(), found[0]) for found in re.finditer(r"\d+", text)]
+    spelt = [
+        _Numeral(start, end, meaning.digits, meaning.is_scale, True, meaning.is_sure)
+        for start, end, meaning in words.find(text)
+    ]
+    return sorted([*written, *spelt], key=lambda numeral: numeral.start)
+
+
+def _misheard_digit(text: str, before: _Numeral, after: _Numeral) -> _Numeral | None:
+    between = list(_WORD.finditer(text, before.end, after.start))
+    is_among_digits = len(before.digits) == len(after.digits) == 1
+    if is_among_digits and len(between) == 1 and between[0][0].lower() in _MISHEARD_DIGITS:
+        return _Numeral(*between[0].span(), "0", is_sure=False)
+    return None
+
+
+def _goes_on(text: str, before: _Numeral, after: _Numeral) -> bool:
+    gap = text[before.end : after.start]
+    between = _WORD.findall(gap.lower())
+    if len(gap) == 1:  # a letter inside a code, too
+        return gap.isascii() or not between
+    are_two_amounts = min(len(before.digits), len(after.digits)) > 1 and not before.is_scale
+    if are_two_amounts and len(between) == 1 and between[0] in _AND:
+        return len(before.digits) > 2  # "between 20 and 30", but "715 and 139"
+    return len(between) <= _MOST_FILLERS and all(map(_FILLER.fullmatch, between))
+
+
+def _if_long(text: str, run: list[_Numeral]) -> Iterator[TextRange]:
+    if any(numeral.is_sure for numeral in run) and _count_digits(text, run) >= LEAST_DIGITS:
+        yield from (TextRange(numeral.start, numeral.end) for numeral in run)
+
+
+def _count_digits(text: str, run: list[_Numeral]) -> int:
+    """Counts as they would be written: "two hundred and five" has three."""
+    count = room = 0  # the room is the zeros at the end, which the next word may fill
+    for index, numeral in enumerate(run):
+        gap = text[run[index - 1].end : numeral.start] if index else ","
+        continues = numeral.is_spelt and (_ONLY_JOINS.fullmatch(gap) or gap.strip() in _AND)
+        digits = numeral.digits
+        if continues and numeral.is_scale:
+            count += len(digits) - 1
+        elif not (continues and len(digits) <= room and digits.strip("0")):
+            count += len(digits)
+        room = len(digits) - 1 if numeral.is_scale else 0
+    return count

@@ -1,0 +1,122 @@
+"""The finishing step of a job with `redact`."""
+
+import asyncio
+from collections.abc import Iterator
+from functools import partial
+from textwrap import wrap
+
+from omnispool.errors import Code, PermanentFault
+from omnispool.schemas.requests import RedactionKind
+from omnispool.schemas.results import Result, Segment, WarningCode
+from omnispool_worker.helper_models.messages import Entities, FindEntities
+from omnispool_worker.pipeline.attempt import Attempt
+from omnispool_worker.pipeline.redaction import emails
+from omnispool_worker.pipeline.redaction.masking import Finding, mask, strands_of
+from omnispool_worker.pipeline.redaction.names import find_names, find_places, introduced_names
+from omnispool_worker.pipeline.redaction.number_words import can_spell, number_words
+from omnispool_worker.pipeline.redaction.numbers import find_numbers
+from omnispool_worker.pipeline.redaction.sound import store_redacted_sound
+from omnispool_worker.pipeline.transcription.merging import text_of
+
+# The model misses more in a long text. And a call stays short, so that other jobs get their turn.
+_CHARACTERS_A_PASSAGE, _PASSAGES_A_CALL = 400, 16
+
+
+async def redact(attempt: Attempt, result: Result) -> None:
+    """Hides what the job asks to have hidden, or raises if it cannot look for that."""
+    kinds = attempt.spec.redact
+    if not kinds:
+        return
+    languages = _languages_of(attempt, result)
+    await check_languages(attempt, languages)
+    entities = Entities([], [])
+    if {"name", "place"} & set(kinds):
+        entities = await _find_entities(attempt, result.segments)
+    findings = _findings(result.segments, kinds, languages, entities)
+    result.redactions = await asyncio.to_thread(mask, result.segments, findings)
+    result.text = await asyncio.to_thread(text_of, result.segments)
+    if attempt.spec.redact_audio:
+        await store_redacted_sound(attempt, result)
+
+
+async def check_languages(attempt: Attempt, languages: frozenset[str]) -> None:
+    """Raises unless each kind that the job asks for can be found in all of these."""
+    for kind in attempt.spec.redact or []:
+        if kind == "number":
+            unable, advice = {code for code in languages if not can_spell(code)}, ""
+        elif kind == "email":
+            unable = set(languages - emails.LANGUAGES)
+            advice = f" It can in: {', '.join(sorted(emails.LANGUAGES))}."
+        else:
+            entry = (await attempt.model_helpers.weights("entities")).entry
+            unable = set(languages) - set(entry.languages)
+            advice = (
+                f" {entry.name} knows: {', '.join(entry.languages)}. OMNISPOOL_ENTITIES_MODEL "
+                "chooses another."
+            )
+        if unable:
+            if not attempt.spec.language:
+                advice += " If that language was misheard, set `language`."
+            raise _cannot(f"`{kind}` cannot be found in {', '.join(sorted(unable))}.{advice}")
+
+
+def _languages_of(attempt: Attempt, result: Result) -> frozenset[str]:
+    if attempt.spec.task == "translate":
+        return frozenset({"en"})
+    for warning in result.warnings:
+        if warning.code == WarningCode.OTHER_LANGUAGE:
+            raise _cannot(warning.message)
+    languages = {segment.language or result.language or "" for segment in result.segments}
+    if "" in languages:
+        raise _cannot(f"{attempt.entry.name} does not say which language it heard. Set `language`.")
+    return frozenset(languages)
+
+
+def _cannot(reason: str) -> PermanentFault:
+    message = f"The transcript cannot be redacted, so none is kept. {reason}"
+    return PermanentFault(Code.CANNOT_REDACT, message)
+
+
+async def _find_entities(attempt: Attempt, segments: list[Segment]) -> Entities:
+    weights, found = await attempt.model_helpers.weights("entities"), Entities([], [])
+    passages = await asyncio.to_thread(_passages, segments)
+    for first in range(0, len(passages), _PASSAGES_A_CALL):
+        command = FindEntities(weights, passages[first : first + _PASSAGES_A_CALL])
+        some: Entities = await attempt.ask_model_helper("redact", command)
+        found.names.extend(some.names)
+        found.places.extend(some.places)
+    return found
+
+
+def _passages(segments: list[Segment]) -> list[str]:
+    """Each speaker's words apart, since a name may be cut in two by what another says."""
+    whole, *each_speakers = strands_of(segments)
+    cut = partial(wrap, width=_CHARACTERS_A_PASSAGE // 2, break_on_hyphens=False)
+    passages = []
+    for strand in each_speakers or [whole]:
+        halves = cut(strand.text)
+        # They overlap, so that each word is in the middle of one.
+        passages += [" ".join(halves[at : at + 2]) for at in range(max(1, len(halves) - 1))]
+    return list(filter(None, passages))
+
+
+def _findings(
+    segments: list[Segment],
+    kinds: list[RedactionKind],
+    languages: frozenset[str],
+    entities: Entities,
+) -> Iterator[Finding]:
+    if not segments:
+        return
+    strands = strands_of(segments)
+    names = {*entities.names, *(name for each in strands for name in introduced_names(each.text))}
+    for strand in strands:
+        text = strand.text
+        if "email" in kinds:
+            yield from strand.findings(emails.find_emails(text, languages), "email")
+        if "number" in kinds:
+            yield from strand.findings(find_numbers(text, number_words(languages)), "number")
+        if "name" in kinds:
+            yield from strand.findings(find_names(text, names), "name")
+        if "place" in kinds:
+            yield from strand.findings(find_places(text, entities.places), "place")
