@@ -10,7 +10,7 @@ CLIPS ?= ../shared/media/speech/test-other
 CONVERSATIONS ?= ../shared/media/conversations
 
 .PHONY: demo setup lint test test-fast test-all chaos bench bench-accuracy bench-path bench-media \
-	bench-scale bench-sharing bench-steps constraints
+	bench-scale bench-search bench-sharing bench-steps constraints
 
 demo: $(READY)
 	$(BIN)/omnispool demo
@@ -56,7 +56,7 @@ bench-accuracy: $(READY)
 bench-path bench-steps: bench-%: $(READY)
 	$(BIN)/python -m benchmarks.$* --clips $(CLIPS) $(ARGS)
 
-bench-media bench-scale bench-sharing: bench-%: $(READY)
+bench-media bench-scale bench-search bench-sharing: bench-%: $(READY)
 	$(BIN)/python -m benchmarks.$* $(ARGS)
 
 # Pins what is installed in .venv. Run it after an upgrade has passed `make test-all`.

@@ -3,19 +3,29 @@
 import asyncio
 import os
 
+from benchmarks.vocabulary import made_up_words
+from omnispool.store.search import index
 from omnispool_worker.engine.interface import Completion, EngineRequest
 from tests.support.scripted import ScriptedEngine, main
 
 DELAY_SECONDS = float(os.environ.get("OMNISPOOL_BENCH_DELAY", 0))
+WORDS_A_WINDOW = int(os.environ.get("OMNISPOOL_BENCH_WORDS", 0))
+
+# Here and not in main(), so that it holds in the job processes too, which import this module.
+if os.environ.get("OMNISPOOL_BENCH_WITHOUT_INDEX"):
+    index.parts_of = lambda _segments: []
 
 
 class InstantEngine(ScriptedEngine):
     async def generate(self, request: EngineRequest, request_id: str) -> Completion:
         await asyncio.sleep(DELAY_SECONDS)
         self.stats().steps += 1
-        return Completion(
-            [1], "About as many words as are said in eight seconds of speech.", "stop", 1
-        )
+        return Completion([1], self._words(), "stop", 1)
+
+    def _words(self) -> str:
+        if WORDS_A_WINDOW:
+            return " ".join(made_up_words(WORDS_A_WINDOW, self.stats().steps))
+        return "About as many words as are said in eight seconds of speech."
 
 
 if __name__ == "__main__":

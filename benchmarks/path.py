@@ -21,11 +21,11 @@ SETTINGS = {"OMNISPOOL_CATALOGUE": QUICK_SETTINGS["OMNISPOOL_CATALOGUE"]}
 CLIP = "s3://media/clip.flac"
 
 
-def _worker(cluster: Cluster, **settings: object) -> Component:
+def instant_worker(cluster: Cluster, **settings: object) -> Component:
     return cluster.worker(module="benchmarks.instant_worker", **settings)
 
 
-def _run_jobs(cluster: Cluster, count: int, uri: str = CLIP) -> float:
+def run_jobs(cluster: Cluster, count: int, uri: str = CLIP) -> float:
     """Jobs a second, from the first POST to the last result stored."""
     started = time.perf_counter()
     with ThreadPoolExecutor(4) as pool:
@@ -40,10 +40,10 @@ def _run_jobs(cluster: Cluster, count: int, uri: str = CLIP) -> float:
 
 
 def throughput(cluster: Cluster, count: int = 500) -> None:
-    with cluster.running(worker := _worker(cluster)):
-        _run_jobs(cluster, 20)
+    with cluster.running(worker := instant_worker(cluster)):
+        run_jobs(cluster, 20)
         before = cpu_seconds(cluster, worker)
-        rate, spent = _run_jobs(cluster, count), cpu_seconds(cluster, worker)
+        rate, spent = run_jobs(cluster, count), cpu_seconds(cluster, worker)
     spent.subtract(before)
     print(f"8 s clips, with an engine that answers at once: {rate:.1f} jobs a second")
     report(spent, count, "job")
@@ -85,11 +85,11 @@ def waiters(cluster: Cluster, count: int = 500) -> None:
 def scaling(cluster: Cluster, delay: float) -> None:
     rates = {}
     for count in (1, 2, 4):
-        with cluster.running(*(_worker(cluster, bench_delay=delay) for _ in range(count))):
-            _run_jobs(cluster, 10 * count)
+        with cluster.running(*(instant_worker(cluster, bench_delay=delay) for _ in range(count))):
+            run_jobs(cluster, 10 * count)
             psutil.cpu_percent()
             # Jobs end in waves, so a run takes a minute for the last one not to matter.
-            rates[count] = _run_jobs(cluster, round(600 / delay) * count)
+            rates[count] = run_jobs(cluster, round(600 / delay) * count)
             busy = psutil.cpu_percent()
         print(
             f"{count} worker(s) with a delay of {delay:g} s: {rates[count]:.1f} jobs a second, "
@@ -98,10 +98,10 @@ def scaling(cluster: Cluster, delay: float) -> None:
 
 
 def memory(cluster: Cluster) -> None:
-    with cluster.running(worker := _worker(cluster)):
+    with cluster.running(worker := instant_worker(cluster)):
         sizes = []
         for count in (1000, 9000):
-            _run_jobs(cluster, count, "s3://media/short.flac")
+            run_jobs(cluster, count, "s3://media/short.flac")
             sizes.append(1000 * memory_of(worker)[0])
     print(
         f"A worker: {sizes[0]:.0f} MB after 1,000 jobs, {sizes[1]:.0f} MB after 10,000, "

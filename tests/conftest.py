@@ -31,6 +31,13 @@ def service(cluster):
         yield cluster
 
 
+@pytest.fixture(scope="session")
+def with_text_model(service):
+    """The service, with a worker for the model `scripted-text` too."""
+    with service.running(service.worker("scripted-text", "tests.support.scripted_text")):
+        yield service
+
+
 @pytest.fixture
 def empty(cluster):
     """A database that no scheduler works on."""

@@ -60,6 +60,11 @@ def _asked(name: str, needs: str, inputs: list[str], prompt: str, *words: str, *
     return Case(name, {"ask", *needs.split()}, inputs, list(words), fields)
 
 
+def _about_transcript(name: str, file: str, prompt: str, word: str, **more: Any) -> Case:
+    question = {"name": "check", "prompt": prompt, "max_tokens": 200, **more}
+    return Case(name, {"text"}, [file], [word], {"questions": [question]})
+
+
 _BOTH = "Name the colour of the picture, then write down what is said."
 CASES = [
     Case("transcribe", {"transcribe"}, ["speech.ogg"], ["good morning", "same way"]),
@@ -95,6 +100,18 @@ CASES = [
         ["speech.ogg", "red.png", "mute.mkv"],
         "Write down what is said, then name the colour of the image and that of the video.",
         *("good morning", "red", "blue"),
+    ),
+    _about_transcript("a question", "speech.ogg", "Quote the speaker's greeting.", "good morning"),
+    _about_transcript(
+        "a choice",
+        "speech.ogg",
+        "In which part of the day does the speaker greet us?",
+        '"morning"',
+        json_schema={"enum": ["evening", "morning", "night"]},
+    ),
+    *(
+        _about_transcript(f"a transcript with {word}", f"{word}.wav", "What is said?", word)
+        for word in SPOKEN_WORDS
     ),
 ]
 
@@ -147,6 +164,13 @@ def _write_inputs(folder: Path) -> None:
     _write_video(folder / "late.mkv", 49, speech, delay=40)
 
 
+def _answer_in(result: Result) -> str:
+    if result.answers is None:
+        return result.text
+    (answer,) = result.answers.values()
+    return answer.text or str(answer.error)
+
+
 def run_cases(client: Client, model: str) -> Iterator[tuple[str, bool, str]]:
     """Runs each case alone and then all at once, since a batch can crash or mix up requests."""
     info = next(info for info in client.models() if info.id == model)
@@ -155,11 +179,12 @@ def run_cases(client: Client, model: str) -> Iterator[tuple[str, bool, str]]:
         _write_inputs(Path(path))
 
         def submit(case: Case) -> Job:
-            return client.submit(*(Path(path, n) for n in case.inputs), model=model, **case.fields)
+            fields = case.fields if "questions" in case.fields else case.fields | {"model": model}
+            return client.submit(*(Path(path, name) for name in case.inputs), **fields)
 
         def judge(case: Case, job: Job, how: str) -> tuple[str, bool, str]:
             job = client.wait(job.id)
-            answer = job.result.text if job.result else str(job.error)
+            answer = _answer_in(job.result) if job.result else str(job.error)
             right = all(word in answer.lower() for word in case.expected)
             right = right and job.result is not None and case.holds(job.result)
             # A crash is survived by a retry, but here it is what we are looking for.

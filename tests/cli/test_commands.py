@@ -78,6 +78,7 @@ EVERY_OPTION = {
     "metadata": (['--metadata={"a": 1}'], {"a": 1}),
     "webhook_url": (["--webhook-url=http://127.0.0.1:9/"], "http://127.0.0.1:9/"),
 }
+QUESTION = {"name": "why", "prompt": "Why?", "model": "scripted-text"}
 # These do not go with `ask`.
 TRANSCRIPT_OPTIONS = {
     "languages": (["--languages=en", "--languages=es"], ["en", "es"]),
@@ -87,6 +88,9 @@ TRANSCRIPT_OPTIONS = {
     "min_speakers": (["--min-speakers=2"], 2),
     "max_speakers": (["--max-speakers=3"], 3),
     "speaker_names": (["--speaker-names=King, Ada", "--speaker-names=Bo"], ["King, Ada", "Bo"]),
+    "redact": (["--redact=name", "--redact=number"], ["name", "number"]),
+    "redact_audio": (["--redact-audio"], True),
+    "questions": ([f"--questions={json.dumps([QUESTION])}"], [QUESTION]),
 }
 EVERY_FLAG = [flag for flags, _ in EVERY_OPTION.values() for flag in flags]
 EVERY_VALUE = {name: value for name, (_, value) in EVERY_OPTION.items()}

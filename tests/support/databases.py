@@ -8,6 +8,7 @@ from sqlalchemy import event, text
 
 from omnispool.store.database import Database
 
+SUCCEEDED = {"status": "'succeeded'", "finished_at": "now()", "result": "'{}'"}  # for insert_jobs
 _WORK_SO_FAR = """
     SELECT sum(pg_stat_get_xact_tuples_returned(oid)),
         sum(pg_stat_get_xact_tuples_updated(oid) + pg_stat_get_xact_tuples_deleted(oid))

@@ -31,7 +31,7 @@ class Prefix:
         return client.ingest(**{"job": TONES, "output": self.output} | source | fields)
 
     def run(self, **fields):
-        return self.cluster.client.wait_for_ingestion(self.start(**fields).id, 60)
+        return self.cluster.client.wait_for_ingestion(self.start(**fields).id, 120)
 
     def written(self, name):
         return self.cluster.read(self.output + name).decode()

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from prometheus_client import Counter, Gauge, Histogram
 
 from omnispool.runtime.metrics import JOBS_ENDED, SECONDS_BUCKETS
-from omnispool.schemas.results import Usage
+from omnispool.schemas.results import QuestionAnswer, Usage
 
 STAGE_SECONDS = Histogram(
     "omnispool_stage_seconds",
@@ -73,6 +73,7 @@ class Success:
     media_seconds: float
     usage: Usage
     seconds_by_stage: dict[str, float]
+    answers: list[QuestionAnswer]
 
     def record(self) -> None:
         """Adds it to this process's metrics."""
@@ -80,5 +81,7 @@ class Success:
         for name, seconds in self.seconds_by_stage.items():
             STAGE_SECONDS.labels(self.model, name).observe(seconds)
         AUDIO_SECONDS.labels(self.model).inc(self.media_seconds)
-        TOKENS.labels(self.model, "prompt").inc(self.usage.prompt_tokens)
-        TOKENS.labels(self.model, "completion").inc(self.usage.completion_tokens)
+        by_text_models = [(answer.model, answer.usage) for answer in self.answers]
+        for model, usage in [(self.model, self.usage), *by_text_models]:
+            TOKENS.labels(model, "prompt").inc(usage.prompt_tokens)
+            TOKENS.labels(model, "completion").inc(usage.completion_tokens)

@@ -37,6 +37,8 @@ def bench(
     from omnispool_cli.stack.lifecycle import throwaway_stack
 
     entry = load_catalogue(load_settings(need_database=False).catalogue).find(model)
+    if entry.reads_transcripts:
+        raise SetupError(f"{model} is a text model, and only models for media can be measured.")
     require_engine()
     from omnispool_cli.bench.advice import advise
     from omnispool_cli.bench.bare_vllm import time_bare_vllm

@@ -47,10 +47,14 @@ def doctor(
 
 def check_model(model: Annotated[str, typer.Argument(help="A name from the catalogue.")]) -> None:
     """Run a model with its real weights on inputs whose right answers are known."""
+    from omnispool.models.catalogue import load_catalogue
+    from omnispool.settings import load_settings
     from omnispool_cli.stack.lifecycle import throwaway_stack
 
+    entry = load_catalogue(load_settings(need_database=False).catalogue).find(model)
+    for_transcripts = ["whisper-base"] if entry.reads_transcripts else []
     passed = False
-    with throwaway_stack(model) as client:
+    with throwaway_stack(*for_transcripts, model) as client:
         from omnispool_cli.acceptance import run_cases
 
         print_note(f"Checking {model}…")

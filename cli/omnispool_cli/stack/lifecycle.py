@@ -123,11 +123,11 @@ def running_stack(
 
 
 @contextmanager
-def throwaway_stack(model: str) -> Iterator[Client]:
+def throwaway_stack(*models: str) -> Iterator[Client]:
     """Runs a stack in a temporary folder, and gives a client for it."""
     with (
         tempfile.TemporaryDirectory(prefix="omnispool-") as path,
-        running_stack(DataFolder(Path(path)), [model], None),
+        running_stack(DataFolder(Path(path)), list(models), None),
         Client() as client,
     ):
         yield client

@@ -46,6 +46,7 @@ class ModelEntry(Entry):
     context_tokens: PositiveInt | None = None
     timestamps: bool | None = None
     padding_seconds: float = Field(30, ge=1, le=30)
+    words_before_json: bool = False
     reserved: list[re.Pattern[str]] = []
     engine: dict[str, Any] = {}
     engine_cpu: dict[str, Any] = {}

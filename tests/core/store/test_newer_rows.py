@@ -20,7 +20,7 @@ from omnispool.store.workers import recent_workers
 from tests.support.claims import claim_job
 from tests.support.databases import insert_rows, sql
 
-NEWER_OPTIONS = [{"redact": ["name"]}, {"channels": "auto"}, {"temperature": 9}]
+NEWER_OPTIONS = [{"redact": ["age"]}, {"mood": true}, {"channels": "auto"}, {"temperature": 9}]
 
 
 @pytest.fixture
@@ -91,10 +91,10 @@ def test_a_job_requires_only_what_the_first_release_lacked():
 
 def test_a_results_newer_fields_are_passed_on():
     segment = {"start": 0.0, "end": 1.0, "text": "Hi", "input": 0, "mood": "calm"}
-    stored = {"text": "Hi", "duration": 1, "inputs": [], "segments": [segment], "redactions": [1]}
+    stored = {"text": "Hi", "duration": 1, "inputs": [], "segments": [segment], "topics": [1]}
     shown = json.loads(render_stored(json.dumps(stored), "json"))
     assert shown["segments"] == [segment]
-    assert shown["redactions"] == [1]
+    assert shown["topics"] == [1]
 
 
 def test_migrating_leaves_a_later_releases_schema_alone(empty):

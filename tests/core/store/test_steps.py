@@ -47,14 +47,14 @@ def test_of_steps_that_end_at_once_exactly_one_takes_the_job(empty, parent):
     assert steps.wait_for_steps(empty, parent.lease)
     assert leases.renew(empty, [parent.lease], 60) == {parent.lease}
     with ThreadPoolExecutor(8) as pool:
-        (taken,) = filter(None, pool.map(lambda c: steps.succeed_step(empty, c, {}, 60), claims))
+        (taken,) = filter(None, pool.map(lambda c: steps.end_step(empty, c, {}, 60), claims))
     assert taken.lease.job_id == JOB
     assert not steps.wait_for_steps(empty, taken.lease)
-    assert steps.succeed_step(empty, claims[0], {}, 60) is None
+    assert steps.end_step(empty, claims[0], {}, 60) is None
 
 
 def test_steps_that_end_while_the_job_is_planned_leave_it_to_its_planner(empty, parent):
-    assert [steps.succeed_step(empty, c, {}, 60) for c in split(empty, parent, 2)] == [None] * 2
+    assert [steps.end_step(empty, c, {}, 60) for c in split(empty, parent, 2)] == [None] * 2
     assert not steps.wait_for_steps(empty, parent.lease)
 
 

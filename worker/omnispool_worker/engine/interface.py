@@ -19,6 +19,7 @@ class EngineRequest:
     json_schema: dict[str, Any] | None = None
     logprobs: bool = False
     first_token_choices: int = 0  # how many of the likeliest to report, with `logprobs`
+    prompt_logprobs: bool = False  # vLLM then reads the whole prompt, whatever it has cached
     detokenize: bool = True
     stop_loops: bool = True
     prompt_tokens: int | None = None  # as we counted them
@@ -39,6 +40,7 @@ class Completion:
     logprobs: list[float] = field(default_factory=list)
     unknown_tokens: int = 0  # ids that the tokenizer lacks, which add nothing to the text
     first_token_logprobs: dict[int, float] = field(default_factory=dict)
+    prompt_logprobs: list[float] = field(default_factory=list)  # of all tokens but the first
     cached_tokens: int = 0  # of the prompt, which the engine had read for an earlier request
 
 

@@ -136,6 +136,7 @@ def _sampling(request: EngineRequest) -> SamplingParams:
         stop_token_ids=request.stop_token_ids,
         allowed_token_ids=request.allowed_token_ids,
         logprobs=request.first_token_choices if request.logprobs else None,
+        prompt_logprobs=0 if request.prompt_logprobs else None,
         flat_logprobs=True,
         detokenize=request.detokenize,
         structured_outputs=None if schema is None else StructuredOutputsParams(json=schema),

@@ -160,6 +160,7 @@ class VllmEngine:
             # Not for Whisper, whose older tokenizers lack the tokens for times.
             unknown_tokens=self._count_unknown(choice.token_ids) if sampling.detokenize else 0,
             first_token_logprobs={token: choice.logprob for token, choice in first_step.items()},
+            prompt_logprobs=list(final.prompt_logprobs.logprobs) if final.prompt_logprobs else [],
             cached_tokens=final.num_cached_tokens or 0,
         )
 

@@ -133,7 +133,8 @@ class JobProcess:
             await splitter.remove_download()
         log.info("job succeeded", media_seconds=result.duration)
         around = {"queue": claim.waited_seconds, "store": time.monotonic() - started}
-        return Success(result.model, result.duration, result.usage, result.timings | around)
+        seconds, answers = result.timings | around, list((result.answers or {}).values())
+        return Success(result.model, result.duration, result.usage, seconds, answers)
 
     def stop(self, lease: Lease) -> None:
         """Stops the job, unless its result is already being stored."""

@@ -11,6 +11,7 @@ from omnispool_worker.engine.grammars import check_grammar_cost
 from omnispool_worker.families.chat import ChatFamily
 from omnispool_worker.pipeline.attempt import AskedTranscript, Attempt, all_of
 from omnispool_worker.pipeline.questions.answer_generator import Answer, AnswerGenerator
+from omnispool_worker.pipeline.questions.json_from_words import json_from_words
 from omnispool_worker.pipeline.questions.presets import chapters_schema, timed_chapters
 from omnispool_worker.pipeline.questions.task import family_of
 from omnispool_worker.pipeline.questions.transcript_lines import Line, cut_into_pieces, lines_of
@@ -33,9 +34,10 @@ async def ask_about_transcript(attempt: Attempt, asked: AskedTranscript) -> Resu
     attempt.allow_time_for(asked.result.duration)
     if spec.json_schema is not None:
         await attempt.budgets.use_helper(partial(check_grammar_cost, spec.json_schema))
-    generator = AnswerGenerator(attempt, family)
+    is_chapters = asked.preset == "chapters"
+    generator = AnswerGenerator(attempt, family, _needs_words_first(attempt) and not is_chapters)
     pieces = await asyncio.to_thread(_pieces, lines, generator, family)
-    ask = _chapters if asked.preset == "chapters" else _answer
+    ask = _chapters if is_chapters else _answer
     result, answers = await ask(attempt, generator, pieces)
     if len(pieces) > 1:
         message = (
@@ -46,6 +48,10 @@ async def ask_about_transcript(attempt: Attempt, asked: AskedTranscript) -> Resu
     result.warnings += [notice for answer in answers for notice in answer.notices]
     result.usage = sum((answer.usage for answer in answers), Usage())
     return result
+
+
+def _needs_words_first(attempt: Attempt) -> bool:
+    return attempt.entry.words_before_json and attempt.spec.json_schema is not None
 
 
 def _text_of(lines: list[Line]) -> str:
@@ -76,12 +82,14 @@ async def _answer(
 ) -> tuple[Result, list[Answer]]:
     schema, notes = attempt.spec.json_schema, []
     if len(pieces) == 1:
-        answers = [await generator.about_transcript(_text_of(pieces[0]), schema)]
+        answers = [await generator.about_transcript(_text_of(pieces[0]))]
     else:
         notes = await all_of(
             [generator.about_piece(_text_of(each), each[0].start, each[-1].end) for each in pieces]
         )
         answers = [*notes, *await generator.combine(notes)]
+    if schema is not None and _needs_words_first(attempt):
+        answers += await json_from_words(attempt, family_of(attempt), schema, answers[-1].text)
     text, parsed = answers[-1].text, None
     if schema is not None:
         parsed = await attempt.budgets.use_helper(partial(parse_answer, text, schema))

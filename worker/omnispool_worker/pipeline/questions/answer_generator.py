@@ -17,6 +17,8 @@ from omnispool_worker.pipeline.attempt import Attempt, WindowOutcome, task_group
 from omnispool_worker.pipeline.transcription.window_transcriber import RETRY_TEMPERATURES
 
 DEFAULT_ANSWER_TOKENS = 1024
+# As models have mostly read it. Held to JSON without these spaces, a small one answers far worse.
+_SPACED_JSON = {"x-guidance": {"item_separator": ", ", "key_separator": ": "}}
 
 
 class Answer(WindowOutcome):
@@ -42,8 +44,11 @@ def neutralise(text: str, reserved: list[re.Pattern[str]]) -> str:
 class AnswerGenerator:
     """Puts one job's question to the model."""
 
-    def __init__(self, attempt: Attempt, family: ChatFamily) -> None:
+    def __init__(self, attempt: Attempt, family: ChatFamily, in_words: bool = False) -> None:
+        """With `in_words`, the job's schema is left out."""
         self._attempt, self._family, self._spec = attempt, family, attempt.spec
+        if in_words:
+            self._spec = self._spec.model_copy(update={"json_schema": None, "stop": None})
         context = family.model.context_tokens
         self._answer_tokens = self._spec.max_tokens or min(DEFAULT_ANSWER_TOKENS, context // 4)
         self._question = with_context(self._spec.prompt or "", self._spec)
@@ -77,7 +82,9 @@ class AnswerGenerator:
         used = self._family.count(self._piece_prompt("")) + self._answer_tokens
         return self._family.model.context_tokens - used
 
-    async def about_transcript(self, transcript: str, schema: dict[str, Any] | None) -> Answer:
+    async def about_transcript(
+        self, transcript: str, schema: dict[str, Any] | None = None
+    ) -> Answer:
         """Returns the final answer about a transcript that fits one request."""
         prompt = await asyncio.to_thread(self._transcript_prompt, transcript, self._final_question)
         return await self._ask(prompt, Answer(), 0, final=True, schema=schema)
@@ -86,6 +93,11 @@ class AnswerGenerator:
         """Returns a note about one piece of a long transcript, to be combined with the others."""
         prompt = await asyncio.to_thread(self._piece_prompt, piece)
         return await self._ask(prompt, Answer(start=start, end=end), 0, final=False)
+
+    async def as_json(self, task: str, schema: dict[str, Any]) -> Answer:
+        """Returns the final answer to a task that needs neither media nor a transcript."""
+        prompt = await asyncio.to_thread(self._prompt, [], task)
+        return await self._ask(prompt, Answer(), 0, final=True, schema=schema)
 
     def _transcript_prompt(self, transcript: str, question: str) -> Prompt:
         # The transcript first, since the engine reuses only what two prompts begin with.
@@ -174,6 +186,7 @@ class AnswerGenerator:
         if self._attempt.entry.reads_transcripts:
             # Or a quick answer would tell one owner what another's transcripts begin with.
             greedy.prompt["cache_salt"] = owner_tag(self._attempt.work.job.owner)
+            schema = None if schema is None else schema | _SPACED_JSON
         request = replace(
             greedy,
             temperature=spec.temperature or 0,

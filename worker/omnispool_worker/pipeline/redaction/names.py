@@ -11,7 +11,10 @@ _INTRODUCED = re.compile(
     r"(?i:\b(?:my|his|her|your|first|last|full|sur) ?name(?: is|['’]s),? |\b(?:mrs?|ms|dr)\.? )"
     r"(?P<first>[^\W\d_][\w'’-]+)(?P<rest>(?: [A-Z][\w'’-]+){0,2})"
 )
-_SPELT = re.compile(r"(?i)(?<![\w'’])[a-z](?:(?:[-,.] ?| )[a-z](?![\w'’])){2,}")
+# Three letters or more with one sign between them all, which "a.m. I" and "I, I, I" are not.
+_SPELT = re.compile(
+    r"(?i)(?<![\w'’])(?!I\W+I\b)[a-z](?P<between>[-,.] ?| )[a-z](?:(?P=between)[a-z](?![\w'’]))+"
+)
 _SMALL_TALK = """
     a actually again also am an and are as at but by can could do dr for from good have he hello
     her here hi his how i i'd i'll i'm i've if in is it just like miss mr mrs ms my no not now

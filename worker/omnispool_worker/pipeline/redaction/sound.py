@@ -2,7 +2,7 @@
 
 import asyncio
 import tempfile
-from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
 from contextlib import aclosing
 
 from omnispool.errors import Code, TransientFault
@@ -11,8 +11,7 @@ from omnispool_worker.media.audio.copying import DecodeSound, SilencedFlac
 from omnispool_worker.metrics import stage
 from omnispool_worker.pipeline.attempt import Attempt
 
-# A word's times may be off, so the silence reaches to its neighbours, and a little into them.
-_MARGIN_SECONDS, _FURTHEST_SECONDS = 0.15, 1.0
+_MARGIN_SECONDS = 0.1  # by which a word's times may be off
 # Nobody knows what was said in these stretches.
 _NOT_WRITTEN_DOWN = (
     WarningCode.SPEECH_NOT_TRANSCRIBED,
@@ -21,30 +20,50 @@ _NOT_WRITTEN_DOWN = (
 )
 
 
-def stretches_to_silence(result: Result) -> list[tuple[float, float]]:
-    """Returns the start and end of each, in seconds. They may overlap."""
-    words = [word for segment in result.segments for word in segment.words or []]
-    starts, ends = sorted(word.start for word in words), sorted(word.end for word in words)
-    stretches = []
-    for hidden in result.redactions or []:
-        start, end = hidden.start - _FURTHEST_SECONDS, hidden.end + _FURTHEST_SECONDS
-        if before := bisect_right(ends, hidden.start):
-            start = max(start, ends[before - 1])
-        if (after := bisect_left(starts, hidden.end)) < len(starts):
-            end = min(end, starts[after])
-        stretches.append((start - _MARGIN_SECONDS, end + _MARGIN_SECONDS))
-    return stretches + [
+_Stretch = tuple[float, float]
+
+
+def stretches_to_silence(result: Result, end_of_sound: float) -> list[_Stretch]:
+    """Returns the start and end of each, in seconds. They may overlap.
+
+    A number that is read out in groups is often written as one word, which has the times of one
+    group. So all is silenced between its speaker's words before and after, but what others say.
+    """
+    hidden = {(each.start, each.end) for each in result.redactions or []}
+    stretches = list(hidden)
+    for label in {segment.label for segment in result.segments}:
+        own = [segment for segment in result.segments if segment.label == label]
+        others = sorted((s.start, s.end) for s in result.segments if s.label != label)
+        words = [(word.start, word.end) for s in own for word in s.words or [s]]
+        ends, starts = [0, *(end for _, end in words)], [*(s for s, _ in words), end_of_sound]
+        for index, word in enumerate(words):
+            if word in hidden:
+                stretches += _without((ends[index], starts[index + 1]), others)
+    return sorted((start - _MARGIN_SECONDS, end + _MARGIN_SECONDS) for start, end in stretches) + [
         (warning.start, warning.end)
         for warning in result.warnings
         if warning.code in _NOT_WRITTEN_DOWN and warning.start is not None and warning.end
     ]
 
 
+def _without(whole: _Stretch, kept: list[_Stretch]) -> Iterator[_Stretch]:
+    start, end = whole
+    for kept_start, kept_end in kept:
+        if kept_start >= end:
+            break
+        if start < kept_start:
+            yield start, kept_start
+        start = max(start, kept_end)
+    if start < end:
+        yield start, end
+
+
 async def store_redacted_sound(attempt: Attempt, result: Result) -> None:
     """Decodes the input once more, and gives the result its `artifacts.audio`."""
     name, track = attempt.input_name(0), result.inputs[0].track or 0
     command = DecodeSound(name, attempt.limits, track, attempt.wanted)
-    stretches = await asyncio.to_thread(stretches_to_silence, result)
+    end_of_sound = attempt.wanted.start + result.duration
+    stretches = await asyncio.to_thread(stretches_to_silence, result, end_of_sound)
     try:
         with tempfile.TemporaryFile() as file:
             flac = SilencedFlac(file, stretches, attempt.wanted.start)

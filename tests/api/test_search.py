@@ -1,0 +1,95 @@
+import uuid
+
+import pytest
+
+from omnispool.errors import Refusal
+from omnispool.schemas.results import Segment
+from omnispool.search import SearchQuery
+from omnispool.store.jobs.queries import JobFilter
+from omnispool.store.search import index
+from omnispool.store.search.queries import search
+from tests.support.cluster import eventually
+from tests.support.databases import SUCCEEDED, counting_work, insert_jobs, sql
+from tests.support.media import scale, tone, wav
+from tests.support.results import long_result, replace_result
+from tests.support.scripted import script
+
+
+@pytest.fixture
+def owner(service):
+    """A client of its own, whose `say` stores a transcript."""
+    client = service.client_of(name := f"searcher-{uuid.uuid4().hex[:8]}")
+
+    def say(text, **fields):
+        uri = service.put(f"said/{uuid.uuid4()}.wav", wav(tone(1)))
+        return client.wait(client.submit(uri, **script(say=text), **fields).id, 60)
+
+    client.say, client.name = say, name
+    return client
+
+
+def test_a_hit_has_its_job_and_time_and_goes_when_the_job_is_erased(service, owner):
+    uri = service.put("said/scale.wav", wav(scale(14)[0]))
+    job = owner.wait(owner.submit(uri, **script(each_tone=True)).id, 60)
+    last = job.result.segments[-1]
+    (hit,) = owner.search("1130")
+    assert (hit.job, hit.uri) == (job.id, uri)
+    assert (hit.start, hit.end, hit.text) == (last.start, last.end, last.text)
+    assert hit.start > 30
+    owner.delete(job.id)
+    assert list(owner.search("1130")) == []
+    assert service.sql("SELECT FROM transcript_parts WHERE job_id = :id", id=job.id) == []
+
+
+def test_only_an_admin_who_names_the_owner_finds_anothers_words(service, owner):
+    job, stranger = owner.say("明日の会議 quokka"), service.client_of("stranger")
+    assert [hit.job for hit in owner.search("会議")] == [job.id]
+    assert list(stranger.search("quokka")) == list(service.client.search("quokka")) == []
+    assert [hit.job for hit in service.client.search("quokka", owner=owner.name)] == [job.id]
+    with pytest.raises(Refusal, match="Only an admin"):
+        list(stranger.search("quokka", owner=owner.name))
+
+
+def test_filters_narrow_and_pages_go_on(owner):
+    jobs = [owner.say("lost card", metadata={"desk": desk}) for desk in "aba"]
+    assert [hit.job for hit in owner.search("card", limit=1)] == [job.id for job in jobs[::-1]]
+    assert [hit.job for hit in owner.search("card", {"desk": "b"})] == [jobs[1].id]
+    assert [hit.job for hit in owner.search("card", uri=jobs[0].inputs[0].uri)] == [jobs[0].id]
+    for mistake, reason in [({"modle": "a"}, "model"), ({"after": "x"}, "last_id")]:
+        with pytest.raises(Refusal, match=reason):
+            list(owner.search("card", **mistake))
+
+
+def test_a_query_is_only_words(owner):
+    job = owner.say("It's a & b | c:* \\ é")
+    assert [hit.job for hit in owner.search("it's !a & (b | c:*) \\ 'é'")] == [job.id]
+
+
+def test_a_transcript_of_an_earlier_release_is_indexed_and_found_across_its_parts(service, owner):
+    job, result = owner.say("replaced"), long_result(1)
+    replace_result(service, job.id, result)
+    service.sql("DELETE FROM transcript_parts WHERE job_id = :id", id=job.id)
+    service.sql("INSERT INTO unindexed_jobs VALUES (:id)", id=job.id)
+    parts = "SELECT own_segments FROM transcript_parts WHERE job_id = :id ORDER BY number"
+    (count,), *_ = eventually(lambda: service.sql(parts, id=job.id))
+    before, after = result.segments[count - 1 : count + 1]
+    phrase = " ".join([*before.text.split()[-2:], *after.text.split()[:2]])
+    assert [(hit.start, hit.end) for hit in owner.search(f'"{phrase}"')] == [
+        (before.start, after.end)
+    ]
+    word = after.text.split()[0]
+    starts = [segment.start for segment in result.segments if word in segment.text.split()]
+    assert [hit.start for hit in owner.search(word, limit=2)] == starts
+
+
+@pytest.mark.parametrize(("query", "hits"), [("common", 10), ("rare", 1), ("absent", 0)])
+def test_a_search_reads_few_of_many_transcripts(empty, query, hits):
+    insert_jobs(empty, 4000, **SUCCEEDED)
+    parts = index.parts_of([Segment(start=0, end=1, text="common")])
+    rare = index.parts_of([Segment(start=0, end=1, text="common rare")])
+    with empty.transaction() as connection:
+        index.add_parts(connection, {f"job_{n}": parts for n in range(2, 4001)} | {"job_1": rare})
+    sql(empty, "SELECT gin_clean_pending_list('parts_by_term')")
+    with counting_work(empty) as work:
+        page = search(empty, "team", SearchQuery.parse(query), JobFilter(), 10, "")
+    assert (len(page.data), work.rows_read < 1500) == (hits, True), work

@@ -1,0 +1,109 @@
+"""Jobs with `redact`. The scripted engine hears tones, and 1000 Hz has four digits."""
+
+import io
+import re
+
+import av
+import numpy as np
+import pytest
+
+from tests.support.cluster import eventually
+from tests.support.media import RATE, scale, silence, wav
+from tests.support.scripted import script
+from tests.support.streams import events_of, text_in
+from tests.support.voices import ONE, TEXT, saying
+
+pytestmark = pytest.mark.lengthy
+
+NUMBERS = {"redact": ["number"], "language": "en"}
+_TABLES_WITH_TEXT = {
+    "jobs": "result",
+    "job_checkpoints": "job_checkpoints",
+    "job_segments": "job_segments",
+    "transcript_parts": "transcript_parts",
+}
+
+
+def tables_that_say(cluster, words):
+    query = "SELECT FROM {} WHERE CAST({} AS text) LIKE :words"
+    return [
+        table
+        for table, column in _TABLES_WITH_TEXT.items()
+        if cluster.sql(query.format(table, column), words=f"%{words}%")
+    ]
+
+
+@pytest.mark.parametrize("split", ["never", "always"])
+def test_nothing_is_streamed_early_or_kept_afterwards(with_text_model, tmp_path, split):
+    cluster, gate = with_text_model, tmp_path / "gate"
+    uri = cluster.put("hidden/tones.wav", wav(scale(20, first=5010)[0]))
+    echo = [{"name": "echo", "prompt": "What?", "model": "scripted-text"}]
+    fields = script(each_tone=True, hold=[5200, str(gate)]) | NUMBERS | {"questions": echo}
+    with cluster.running(cluster.worker("private", split=split, stretch_seconds=20)):
+        cancelled, job = (cluster.client.submit(uri, model="private", **fields) for _ in range(2))
+        for each in (cancelled, job):
+            eventually(lambda each=each: cluster.client.get(each.id).progress > 0.3)
+        assert tables_that_say(cluster, "5010 Hz"), "a worker's death would lose all the work"
+        cluster.client.cancel(cancelled.id)
+        events = events_of(cluster.http, job.id)
+        first = next(events)
+        gate.touch()
+        assert text_in([first, *events]) == " ".join(["[NUMBER] Hz"] * 20)
+    result = cluster.client.get(job.id).result
+    assert [each.kind for each in result.redactions] == ["number"] * 20
+    assert result.answers["echo"].text.count("[NUMBER] Hz") == 20
+    assert text_in(events_of(cluster.http, cancelled.id)) == ""
+    assert tables_that_say(cluster, "5010") == []
+
+
+def test_tokens_are_left_out_and_the_input_is_not_played(service, submit):
+    job = submit(2000, segment_details=True, **NUMBERS)
+    (segment,) = service.client.wait(job.id, 60).result.segments
+    assert (segment.text, segment.details.tokens) == ("[NUMBER] Hz", [])
+    assert service.http.get(f"/v1/jobs/{job.id}/audio").status_code == 404
+
+
+@pytest.mark.parametrize(
+    ("fields", "reason"),
+    [
+        ({"redact": ["number"]}, "does not say which language"),
+        ({"redact": ["number"], "language": "haw"}, "`number` cannot be found in haw"),
+        ({"redact": ["email"], "language": "ja"}, "`email` cannot be found in ja"),
+        ({"redact": ["name"], "language": "de"}, "bert-base-ner knows: en"),
+    ],
+)
+def test_a_language_that_a_kind_cannot_handle_fails_the_job(service, submit, fields, reason):
+    job = service.client.wait(submit(6020, **fields).id, 200)
+    assert (job.error.code, reason in job.error.message) == ("cannot_redact", True), job.error
+    assert tables_that_say(service, "6020 Hz") == []
+
+
+def test_the_model_finds_names_and_places_with_capitals_or_without(service, submit):
+    said = "Yesterday Marta Kowalski flew to Lisbon, so write to marta@example.org about Kowalski."
+    fields = {"redact": ["name", "place", "email"], "language": "en"}
+    for text in (said, said.lower()):
+        job = service.client.wait(submit(steps={"say": text}, **fields).id, 200)
+        assert job.result.text[1:] == (
+            "esterday [NAME] flew to [PLACE], so write to [EMAIL] about [NAME]."
+        )
+
+
+def test_the_redacted_sound_is_silent_there_and_goes_with_its_job(service):
+    sound = np.concatenate([silence(2), ONE])
+    said = saying(re.sub("garden", "one-two-three-four", TEXT))
+    uri = service.put("hidden/voice.wav", wav(sound))
+    job = service.client.submit(uri, redact_audio=True, **NUMBERS, **said)
+    result = service.client.wait(job.id, 200).result
+    flac = b"".join(service.client.redacted_audio(job.id))
+    assert flac == service.read(result.artifacts["audio"])
+    with av.open(io.BytesIO(flac)) as copy:
+        samples = np.concatenate([frame.to_ndarray()[0] for frame in copy.decode()]) / 2**15
+    (hidden,) = result.redactions
+    start, end = round(hidden.start * RATE), round(hidden.end * RATE)
+    assert sound[start:end].any()
+    assert not samples[start:end].any()
+    for kept in (slice(start - 2 * RATE), slice(end + 2 * RATE, None)):
+        np.testing.assert_allclose(samples[kept], sound[kept], atol=1e-3)
+    assert service.http_as(service.new_key("other")[0]).get(f"/v1/jobs/{job.id}/audio").is_error
+    service.client.delete(job.id)
+    assert service.own_keys(f"results/{job.id}/") == []

@@ -1,0 +1,56 @@
+"""Turning an answer in words into JSON, for a model too small to answer in JSON at once.
+
+Shown a list of choices, such a model takes the first. Left to begin one, it takes the commonest
+word. So each choice is scored by how much likelier the answer makes it than the question alone.
+"""
+
+import asyncio
+import json
+from dataclasses import replace
+from typing import Any
+
+from omnispool_worker.families.chat import ChatFamily
+from omnispool_worker.pipeline.attempt import Attempt, all_of
+from omnispool_worker.pipeline.questions.answer_generator import Answer, AnswerGenerator
+
+_MOST_CHOICES = 32  # each costs two requests
+_CHARACTERS_TO_JUDGE_BY = 1000  # an answer that is longer than this has mostly gone astray
+
+
+async def json_from_words(
+    attempt: Attempt, family: ChatFamily, schema: dict[str, Any], words: str
+) -> list[Answer]:
+    """Returns every further answer made. The last is the JSON."""
+    scoring = Answer()
+
+    async def likelihood(text: str, key: str, choice: str) -> float:
+        opening = "{" + json.dumps(key, ensure_ascii=False) + ': "'
+        prompt = [*family.prompt([], f"{text}\n\nWrite that in JSON.", None), opening]
+        request = await asyncio.to_thread(family.request, prompt, 1)
+        ending = family.encode(json.dumps(choice, ensure_ascii=False)[1:])
+        scored = {"prompt_token_ids": request.prompt["prompt_token_ids"] + ending}
+        completion = await attempt.generate(
+            replace(request, prompt=scored, prompt_tokens=None, prompt_logprobs=True)
+        )
+        scoring.count(completion, 0)
+        return sum(completion.prompt_logprobs[-len(ending) :])
+
+    async def gain(key: str, choice: str) -> float:
+        answer = words[:_CHARACTERS_TO_JUDGE_BY]
+        texts = (answer, (attempt.spec.prompt or "")[: len(answer)])
+        after, before = await all_of([likelihood(text, key, choice) for text in texts])
+        return after - before
+
+    async def decided(key: str, field: Any) -> Any:
+        choices = field.get("enum", []) if isinstance(field, dict) else []
+        if not 1 < len(choices) <= _MOST_CHOICES or not all(isinstance(c, str) for c in choices):
+            return field
+        gains = await all_of([gain(key, choice) for choice in choices])
+        return field | {"enum": [choices[gains.index(max(gains))]]}
+
+    narrowed = await decided("answer", schema)
+    fields = {key: await decided(key, each) for key, each in schema.get("properties", {}).items()}
+    keys = ", ".join(json.dumps(key, ensure_ascii=False) for key in fields)
+    task = f"Write that in JSON with the keys {keys}." if fields else "Write that in JSON."
+    narrowed = narrowed | {"properties": fields} if fields else narrowed
+    return [scoring, await AnswerGenerator(attempt, family).as_json(f"{words}\n\n{task}", narrowed)]
