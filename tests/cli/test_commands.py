@@ -227,3 +227,11 @@ def test_submit_prints_the_text_again_if_the_object_was_replaced(service, tmp_pa
         last_line = running.stdout.read().decode().splitlines()[-1]
     assert running.returncode == 0
     assert last_line == other[1]
+
+
+@pytest.mark.lengthy
+def test_search_takes_a_quoted_argument_for_a_phrase(service, submit):
+    job = service.client.wait(submit(steps={"say": "Quinces ripen late."}).id, 60)
+    (hit,) = json.loads(omnispool("search", "quinces ripen", "late", "--json").stdout)
+    assert (hit["job"], hit["text"]) == (job.id, "Quinces ripen late.")
+    assert "No transcript has that" in omnispool("search", "ripen quinces").stderr

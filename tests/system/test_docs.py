@@ -38,6 +38,8 @@ def test_the_example_catalogue_loads(tmp_path):
     assert load_catalogue(path)["qwen2.5-omni-7b"].engine["limit_mm_per_prompt"]["video"] == 1
     path.write_text(examples("speakers.md", "toml")[0])
     assert load_helper_entries(path)["our-voices"].role == "embedding"
+    path.write_text(examples("redaction.md", "toml")[0])
+    assert load_helper_entries(path)["our-names"].role == "entities"
 
 
 @pytest.mark.parametrize(

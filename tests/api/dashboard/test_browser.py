@@ -4,6 +4,7 @@ from playwright.sync_api import expect
 
 from tests.support.media import scale, silence, speech, tone, wav
 from tests.support.scripted import script
+from tests.support.scripted_text import doing
 from tests.support.voices import TEXT, dialogue, saying
 
 pytestmark = pytest.mark.lengthy
@@ -124,3 +125,42 @@ def test_a_running_jobs_page_shows_its_text_as_it_comes(page, service, tmp_path)
         gate.touch()
     expect(page.locator("h1")).to_contain_text("succeeded")
     expect(page.locator("[data-stream]")).to_have_count(0)
+
+
+def test_a_search_hit_opens_the_player_at_its_moment(page, service):
+    uri = service.put("searched/tones.wav", wav(scale(14, first=6010)[0]))
+    job = service.client.wait(service.client.submit(uri, **script(each_tone=True)).id, 60)
+    last = job.result.segments[-1]
+    page.get_by_role("link", name="Search").click()
+    page.get_by_label("Words").fill(last.text.split()[-2])
+    page.keyboard.press("Enter")
+    page.get_by_role("link", name=last.text).click()
+    expect(page.locator(".transcript button").last).to_have_attribute("aria-current", "true")
+    assert last.start > 30
+    assert page.evaluate("document.querySelector('audio').currentTime") == pytest.approx(last.start)
+
+
+def test_a_page_shows_answers_and_plays_only_the_redacted_sound(page, with_text_model):
+    asked = [
+        {"name": "words", "prompt": doing(say=MARKUP)},
+        {"name": "fields", "prompt": doing(say={"who": MARKUP}), "json_schema": {"type": "object"}},
+        {"name": "parts", "preset": "chapters"},
+    ]
+    client = with_text_model.client
+    job = client.submit(
+        with_text_model.put("voices/redacted.wav", dialogue()),
+        questions=[question | {"model": "scripted-text"} for question in asked],
+        **{"redact": ["number"], "redact_audio": True, "language": "en"},
+        **saying(f"{TEXT} 4111 {TEXT}"),
+    )
+    client.wait(job.id, 200)
+    page.goto(f"/dashboard/jobs/{job.id}")
+    answers = page.locator("section", has=page.get_by_role("heading", name="Answers"))
+    expect(answers.locator("p[dir]")).to_have_text(MARKUP)
+    expect(answers.locator("pre")).to_contain_text(f'"who": "{MARKUP}"')
+    expect(answers.get_by_role("button")).to_contain_text("From 0:0")
+    expect(page.locator("audio")).to_have_attribute("src", f"/dashboard/jobs/{job.id}/audio")
+    page.locator("audio").evaluate("player => player.play()")
+    assert page.locator("audio").evaluate("player => player.duration") > 5
+    expect(page.locator(".transcript").last).to_contain_text("[NUMBER]")
+    page.screenshot(path="/tmp/shot.png", full_page=True)
