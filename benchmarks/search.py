@@ -60,7 +60,10 @@ def searching(cluster: Cluster, words: int) -> None:
         "a word that nobody said": "absent",
         "a common word and a rare one": ranks(0, 29_000),
         "four words": ranks(20, 60, 150, 400),
-        "a phrase of common words": f'"{ranks(0, 1, 0)}"',
+        "a phrase of two common words": f'"{ranks(0, 1)}"',
+        "a phrase of a common word and a rare one": f'"{ranks(0, 3000)}"',
+        "a phrase of two common words, with a rare word": f'"{ranks(0, 0)}" {ranks(29_000)}',
+        "a phrase of three common words": f'"{ranks(0, 1, 0)}"',
         "a phrase of six of the commonest": f'"{ranks(0, 1, 0, 0, 2, 0)}"',
         "a phrase from the oldest transcript": f'"{" ".join(made_up_words(words, 1)[:8])}"',
     }

@@ -34,7 +34,8 @@ def service(cluster):
 @pytest.fixture(scope="session")
 def with_text_model(service):
     """The service, with a worker for the model `scripted-text` too."""
-    with service.running(service.worker("scripted-text", "tests.support.scripted_text")):
+    service.text_worker = service.worker("scripted-text", "tests.support.scripted_text")
+    with service.running(service.text_worker):
         yield service
 
 

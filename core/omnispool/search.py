@@ -1,7 +1,8 @@
 """What counts as a match in a transcript. Pure.
 
 Text becomes tokens: words, or single characters in a script that has no spaces between its words.
-The index holds each token and each pair of neighbours, which is how it finds phrases.
+The index holds each token and each three in a row, which is how it finds phrases. Pairs would not
+do: in calls that follow a script, every pair of a phrase that nobody said may be in all of them.
 """
 
 import re
@@ -9,10 +10,11 @@ import unicodedata
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
-from typing import Self
+from itertools import accumulate
+from typing import Self, get_args
 
 from omnispool.errors import Code, Refusal
+from omnispool.schemas.requests import RedactionKind
 from omnispool.text import UNSPACED
 from omnispool.words import split_into_tokens
 
@@ -25,12 +27,14 @@ _ACCENTS = re.compile("[\u0300-\u036f\u05b0-\u05c7\u064b-\u0652]")
 _INSIDE_A_WORD = re.compile(f"['’.,:_@]|({UNSPACED.pattern}|[\uac00-\ud7af])")
 _QUOTATION_MARK = re.compile('["“”„«»「」]')
 _ASCII_WORD = re.compile("[a-z0-9]+")
+_REDACTED = re.compile("|".join(rf"\[{kind.upper()}\]" for kind in get_args(RedactionKind)))
 
 Phrase = tuple[str, ...]
 
 
 def tokens_of(text: str) -> list[str]:
     """Returns the text's tokens, without case, accents or punctuation."""
+    text = _REDACTED.sub(" ", text)
     if text.isascii():  # the same tokens, at a fraction of the cost
         return [word[:_LONGEST_TOKEN] for word in _ASCII_WORD.findall(text.lower())]
     plain = _ACCENTS.sub("", unicodedata.normalize("NFKD", text).casefold())
@@ -45,7 +49,11 @@ def _is_spoken(piece: str) -> bool:
 
 def terms_of(tokens: Sequence[str]) -> set[str]:
     """Returns what the index holds for these consecutive tokens."""
-    return {*tokens, *map(" ".join, pairwise(tokens))}
+    return {*tokens, *_triples([*tokens, ""])}  # so that the last two begin a term too
+
+
+def _triples(tokens: Sequence[str]) -> Iterator[str]:
+    return map(" ".join, zip(tokens, tokens[1:], tokens[2:], strict=False))
 
 
 @dataclass(frozen=True)
@@ -69,8 +77,13 @@ class SearchQuery:
     @property
     def terms(self) -> set[str]:
         """Gives the terms that any text which matches has. Some that have them do not match."""
-        pairs = (" ".join(pair) for phrase in self.phrases for pair in pairwise(phrase))
-        return {*pairs, *(phrase[0] for phrase in self.phrases if len(phrase) == 1)}
+        triples = (triple for phrase in self.phrases for triple in _triples(phrase))
+        return {*triples, *(phrase[0] for phrase in self.phrases if len(phrase) == 1)}
+
+    @property
+    def beginnings(self) -> set[str]:
+        """Gives, for each phrase of two tokens, what one of a matching text's terms begins with."""
+        return {f"{phrase[0]} {phrase[1]} " for phrase in self.phrases if len(phrase) == 2}
 
     def find(self, texts: Sequence[str]) -> list[tuple[int, int]]:
         """Returns the first and last index of each hit among consecutive segments' texts.

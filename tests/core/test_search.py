@@ -29,7 +29,9 @@ from omnispool.search import SearchQuery, terms_of, tokens_of
 )
 def test_what_is_said_is_found_however_it_is_typed(query, said):
     parsed = SearchQuery.parse(query)
-    assert parsed.terms <= terms_of(tokens_of(said)), "the index would pass it over"
+    indexed = terms_of(tokens_of(said))
+    assert parsed.terms <= indexed, "the index would pass it over"
+    assert all(any(term.startswith(each) for term in indexed) for each in parsed.beginnings)
     assert parsed.find([said]) == [(0, 0)]
 
 
@@ -37,6 +39,7 @@ def test_what_is_said_is_found_however_it_is_typed(query, said):
     ("query", "said"),
     [
         ("card", "cardboard"),
+        ('"account number"', "It is account [NUMBER]."),
         ('"card lost"', "I lost my card"),
         ("lost wallet", "I lost my card"),
         ("議会", "明日の会議は十時です"),

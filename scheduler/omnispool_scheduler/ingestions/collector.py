@@ -56,8 +56,11 @@ def write_summary(context: IngestionContext, spec: IngestionSpec, ingestion: Ing
 
 
 def write_answers(context: IngestionContext, spec: IngestionSpec, ingestion: Ingestion) -> None:
-    """Writes the export as CSV under the output prefix, if the ingestion has questions."""
-    if spec.answers_uri is None:
+    """Writes the export as CSV under the output prefix, if the ingestion has questions.
+
+    A run that was cut short does not, since it would replace an earlier run's whole table.
+    """
+    if spec.answers_uri is None or ingestion.status != "completed":
         return
     with tempfile.NamedTemporaryFile("w", encoding="utf-8", newline="") as file:
         file.writelines(as_csv(ingestion, outcomes(context.database, ingestion)))

@@ -64,6 +64,8 @@ def test_a_new_format_needs_no_engine_and_json_says_where_it_came_from(calls):
     assert (written["source"], written["job"]) == (f"{calls.source}a.wav", outcome.job_id)
     assert (written["metadata"], written["text"]) == ({"team": 7}, "500 Hz")
     assert "500 Hz" in calls.written("a.wav.srt")
+    (hit,) = calls.cluster.client.search("500", ingestion=calls.last.id)
+    assert hit.job == outcome.job_id
 
 
 def test_what_would_give_another_transcript_is_transcribed_again(calls):

@@ -164,7 +164,7 @@ class JobProcess:
             work = replace(work, splitter=splitter)
         outcome = await self._executor.run(work)
         if isinstance(outcome, Result) and claim.spec.questions:
-            await self._questions.begin(claim, outcome)
+            await self._questions.begin(claim, outcome, work.etags.get(claim.spec.inputs[0].uri))
             return await self._questions.result(claim)
         return outcome
 
@@ -175,7 +175,9 @@ class JobProcess:
         work = await self._assignment(claim, name)
         work.on_decoded()  # it needs no decoder, so the worker may take the next step
         asked = AskedTranscript(await self._questions.transcript_for(claim), question.preset)
-        work = replace(work, spec=spec_of_question(claim.spec, question), transcript=asked)
+        # The wait for a worker does not count: a job that has lost an answer cannot be retried.
+        spec = spec_of_question(claim.spec, question)
+        work = replace(work, spec=spec, transcript=asked, seconds_used=0)
         try:
             result = await self._executor.run(work)
         except PermanentFault as fault:

@@ -1,6 +1,7 @@
 """A job's own part in its `questions`: having steps ask them, and taking their answers in."""
 
 import asyncio
+from contextlib import suppress
 from dataclasses import dataclass
 
 import structlog
@@ -33,14 +34,27 @@ class QuestionSteps:
         """Says whether this job's transcript is stored already."""
         if claim.step or not claim.has_steps:
             return False
-        return await asyncio.to_thread(store.has_transcript, self.database, claim.lease.job_id)
+        if not await asyncio.to_thread(store.has_transcript, self.database, claim.lease.job_id):
+            return False
+        await asyncio.to_thread(self._begin_again_if_overwritten, claim)
+        return True
 
-    async def begin(self, claim: Claim, transcript: Result) -> None:
-        """Stores the transcript, and queues a step for each question."""
+    def _begin_again_if_overwritten(self, claim: Claim) -> None:
+        etag = store.etag_of_an_earlier_run(self.database, claim.lease.job_id)
+        if etag is None:
+            return
+        with suppress(PermanentFault):  # the object is gone, and the questions do not need it
+            if self.objects.describe(S3Uri.parse(claim.spec.inputs[0].uri))[0] != etag:
+                steps.discard_steps(self.database, claim.lease)
+                message = "The object has changed since it was transcribed, so it is read again."
+                raise TransientFault(Code.INPUT_CHANGED, message)
+
+    async def begin(self, claim: Claim, transcript: Result, etag: str | None) -> None:
+        """Stores the transcript of this version of the input, and queues each question."""
 
         def queue() -> None:
             stored, questions = transcript.model_dump(mode="json"), claim.spec.questions or []
-            arguments = (self.database, claim.lease, stored, questions)
+            arguments = (self.database, claim.lease, stored, etag, questions)
             tickets = retry_through_outage(store.queue_questions, *arguments)
             publish(self.database, self.queue, tickets)
 

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import PurePosixPath
 from typing import IO, Any, Protocol, TypeVar
@@ -96,6 +96,7 @@ class Assignment:
     # Gives the value under a name that all of a job's steps use, from this attempt's proposal.
     agree: Callable[[str, str | None], Awaitable[str | None]] = _keep_own
     on_inputs_fetched: Callable[[], None] = lambda: None
+    etags: dict[str, str] = field(default_factory=dict)  # of the objects it has opened, by URI
     on_decoded: Callable[[], None] = lambda: None
     store_audio: Callable[[IO[bytes]], str] = _nowhere_to_store  # blocks, and gives the URI
 

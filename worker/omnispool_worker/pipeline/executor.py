@@ -22,7 +22,7 @@ from omnispool_worker.pipeline.budgets import JobBudgets, WorkerBudgets
 from omnispool_worker.pipeline.finishing import FINISHING_STEPS
 from omnispool_worker.pipeline.questions.about_transcript import ask_about_transcript
 from omnispool_worker.pipeline.readings import Reading, join_readings
-from omnispool_worker.pipeline.sources import open_source, open_version
+from omnispool_worker.pipeline.sources import S3Source, open_source, open_version
 from omnispool_worker.pipeline.tasks import TASK_FUNCTIONS
 
 # Generous, because a job shares the engine. Hangs are the watchdogs' business.
@@ -128,6 +128,9 @@ class PipelineExecutor:
             for item in work.spec.inputs:
                 opening = open_source(item.uri, self.objects, self.settings, wants_all)
                 attempt.sources.append(await stack.enter_async_context(opening))
+        for source in attempt.sources:
+            if isinstance(source, S3Source):
+                work.etags[source.version.uri] = source.version.etag
         # A huge file takes long to read even if nothing is said in it.
         reading_seconds = sum(source.size for source in attempt.sources) / _SLOWEST_BYTES_A_SECOND
         attempt.allow_time_for(reading_seconds / TIMEOUT_PER_MEDIA_SECOND)

@@ -31,6 +31,7 @@ class StoredTranscript:
     """Describes a job that has succeeded."""
 
     job_id: str
+    etag: str
     spec: JobSpec
     answers: dict[str, dict[str, Any]]
 
@@ -82,7 +83,7 @@ def _best_of(jobs: list[Row[*tuple[Any, ...]]], spec: JobSpec) -> StoredTranscri
     for job in jobs:
         earlier = read_whole(JobSpec, job.spec)
         if earlier and earlier.model_dump(exclude=_NOT_PART_OF_A_TRANSCRIPT) == options:
-            suitable.append(StoredTranscript(job.id, earlier, job.answers or {}))
+            suitable.append(StoredTranscript(job.id, job.version, earlier, job.answers or {}))
     return max(
         suitable, key=lambda s: (s.does_all_of(spec), len(s.answers_for(spec))), default=None
     )
@@ -109,7 +110,7 @@ def start_from_transcript(
     transcript = select(earlier.result).where(earlier.id == stored.job_id).scalar_subquery()
     questions, answers = spec.questions or [], stored.answers_for(spec)
     unasked = insert_question_steps(
-        connection, job, transcript, questions, answers, published_at=None
+        connection, job, transcript, stored.etag, questions, answers, published_at=None
     )
     values: dict[str, Any] = {"requires": sorted({*job.requires, HAS_STEPS})}
     if unasked:

@@ -24,7 +24,11 @@ _SHARE_OF_TRANSCRIPT = 0.9
 
 
 def queue_questions(
-    database: Database, lease: Lease, transcript: dict[str, Any], questions: list[Question]
+    database: Database,
+    lease: Lease,
+    transcript: dict[str, Any],
+    etag: str | None,
+    questions: list[Question],
 ) -> list[Ticket]:
     """Stores the transcript in place of all that it was made from, and queues the questions.
 
@@ -39,13 +43,16 @@ def queue_questions(
         connection.execute(delete(JobRow).where(its_steps))
         connection.execute(delete(CheckpointRow).filter_by(job_id=job.id))
         change(connection, held(lease), "transcribed", requires=sorted({*job.requires, HAS_STEPS}))
-        return insert_question_steps(connection, job, transcript, questions, {}, stretches + 1)
+        return insert_question_steps(
+            connection, job, transcript, etag, questions, {}, stretches + 1
+        )
 
 
 def insert_question_steps(
     connection: Connection,
     job: Row[Any],
     transcript: Any,
+    etag: str | None,
     questions: list[Question],
     answers: dict[str, dict[str, Any]],
     first_number: int = 1,
@@ -58,9 +65,8 @@ def insert_question_steps(
     done: dict[str, Any] = {"status": "succeeded", "progress": 1}
     done |= {"finished_at": now(), "published_at": None}
     kept = done | {"result": transcript}
-    insert_step(
-        connection, job, TRANSCRIPT_STEP, {"transcript": True}, _SHARE_OF_TRANSCRIPT, **kept
-    )
+    holds = {"transcript": True, "etag": etag}
+    insert_step(connection, job, TRANSCRIPT_STEP, holds, _SHARE_OF_TRANSCRIPT, **kept)
     tickets = []
     for number, question in enumerate(questions, first_number):
         share = (1 - _SHARE_OF_TRANSCRIPT) / len(questions)
@@ -81,6 +87,14 @@ def has_transcript(database: Database, job_id: str) -> bool:
 def _has_transcript(connection: Connection, job_id: str) -> bool:
     step = select(JobRow.id).filter_by(parent_id=job_id, step_number=TRANSCRIPT_STEP)
     return connection.scalar(step) is not None
+
+
+def etag_of_an_earlier_run(database: Database, job_id: str) -> str | None:
+    """Returns the version of the object that a job had transcribed before it was retried."""
+    run = select(JobRow.run).filter_by(id=job_id).correlate(None).scalar_subquery()
+    step = select(JobRow.step).filter_by(parent_id=job_id, step_number=TRANSCRIPT_STEP)
+    with database.transaction() as connection:
+        return (connection.scalar(step.where(JobRow.run < run)) or {}).get("etag")
 
 
 def load_answers(database: Database, job_id: str) -> dict[str, QuestionAnswer]:

@@ -3,6 +3,7 @@
 import hashlib
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -15,13 +16,14 @@ from omnispool.search import SearchQuery
 from omnispool.storage.uris import without_secrets
 from omnispool.store.database import Database
 from omnispool.store.jobs.queries import JobFilter, filtered
-from omnispool.store.tables import JobRow, TranscriptPartRow
+from omnispool.store.tables import ItemRow, JobRow, TranscriptPartRow
 from omnispool.text import join_phrases
 
 # The index gives all matches in no order, which is slow for a common word. But a common word
 # fills a page from the newest parts alone, so those are tried first.
 _NEWEST_PARTS = 500
-_PARTS_A_READ = 25
+# Each read goes through the index again, so they grow if their parts give too few hits.
+_FIRST_READ_PARTS, _MOST_PARTS_A_READ = 25, 400
 _PLAN_WITH_THE_INDEX = text("""
     SELECT set_config('enable_seqscan', 'off', true), set_config('jit', 'off', true),
         set_config('work_mem', '32MB', true),
@@ -57,18 +59,19 @@ def _hits(
     database: Database, owner: str, query: SearchQuery, wanted: JobFilter, after: _Place | None
 ) -> Iterator[tuple[_Place, SearchHit]]:
     start = (after.job_id, after.part) if after else None
+    count = _FIRST_READ_PARTS
     while True:
         with database.transaction() as connection:
-            parts = _matching_parts(connection, owner, query, wanted, start)
+            parts = _matching_parts(connection, owner, query, wanted, start, count)
         for part in parts:
             for first, last in query.find([said for _, _, said in part.segments]):
                 place = _Place(part.job_id, part.number, first)
                 was_given = after and place[:2] == after[:2] and first <= after.segment
                 if first < part.own_segments and not was_given:
                     yield place, _hit(part, part.segments[first : last + 1])
-        if len(parts) < _PARTS_A_READ:
+        if len(parts) < count:
             return
-        start = (parts[-1].job_id, parts[-1].number + 1)
+        start, count = (parts[-1].job_id, parts[-1].number + 1), min(2 * count, _MOST_PARTS_A_READ)
 
 
 def _hit(part: Row[Any], segments: list[list[Any]]) -> SearchHit:
@@ -89,8 +92,9 @@ def _matching_parts(
     query: SearchQuery,
     wanted: JobFilter,
     start: tuple[str, int] | None,
+    count: int,
 ) -> list[Row[Any]]:
-    parts, terms = TranscriptPartRow, _all_of(query.terms, owner)
+    parts, terms = TranscriptPartRow, _tsquery(query, owner)
 
     def read(candidates: FromClause, *conditions: ColumnElement[bool]) -> list[Row[Any]]:
         job_id, number = candidates.c.job_id, candidates.c.number
@@ -99,10 +103,13 @@ def _matching_parts(
             chosen = chosen.where(
                 or_(job_id < start[0], and_(job_id == start[0], number >= start[1]))
             )
-        narrowed = filtered(chosen, wanted)
+        if wanted.ingestion:  # by its items, since it may have reused another's jobs
+            its_jobs = select(ItemRow.job_id).filter_by(ingestion_id=wanted.ingestion)
+            chosen = chosen.where(job_id.in_(its_jobs))
+        narrowed = filtered(chosen, replace(wanted, ingestion=""))
         if narrowed is not chosen:
             chosen = narrowed.where(JobRow.id == job_id)
-        first = chosen.order_by(job_id.desc(), number).limit(_PARTS_A_READ).subquery()
+        first = chosen.order_by(job_id.desc(), number).limit(count).subquery()
         whole = (
             select(parts.job_id, parts.number, parts.segments, parts.own_segments)
             .add_columns(JobRow.spec["inputs"].label("inputs"))
@@ -118,13 +125,18 @@ def _matching_parts(
         newest = newest.where(parts.job_id <= start[0])
     recent = newest.order_by(parts.job_id.desc(), parts.number).limit(_NEWEST_PARTS).subquery()
     found = read(recent, recent.c.terms.bool_op("@@")(terms))
-    if len(found) == _PARTS_A_READ:
+    if len(found) == count:
         return found
     return read(keys.where(parts.terms.bool_op("@@")(terms)).cte().prefix_with("MATERIALIZED"))
 
 
-def _all_of(terms: set[str], owner: str) -> ColumnElement[Any]:
-    """Returns a tsquery of these terms as they are, with none of Postgres's own parsing."""
+def _tsquery(query: SearchQuery, owner: str) -> ColumnElement[Any]:
+    """Returns one that needs all the terms as they are, with none of Postgres's own parsing."""
     owners_term = "@" + hashlib.md5(owner.encode(), usedforsecurity=False).hexdigest()
-    escaped = (re.sub(r"['\\]", r"\g<0>\g<0>", term) for term in [*sorted(terms), owners_term])
-    return cast(" & ".join(f"'{term}'" for term in escaped), TSQUERY)
+    whole = map(_quoted, [*sorted(query.terms), owners_term])
+    beginnings = (f"{_quoted(term)}:*" for term in sorted(query.beginnings))
+    return cast(" & ".join([*whole, *beginnings]), TSQUERY)
+
+
+def _quoted(term: str) -> str:
+    return "'" + re.sub(r"['\\]", r"\g<0>\g<0>", term) + "'"

@@ -7,7 +7,7 @@ import pytest
 from omnispool.errors import Refusal
 from omnispool.schemas.results import Result
 from tests.support.cluster import eventually
-from tests.support.media import scale, silence, wav
+from tests.support.media import scale, silence, tone, wav
 from tests.support.results import long_result, replace_result
 from tests.support.scripted import script
 from tests.support.scripted_text import doing
@@ -86,6 +86,27 @@ def test_the_text_streams_before_the_answers_and_a_retry_does_not_transcribe_aga
     assert [segment.text for segment in client.stream(job.id)] == ["440 Hz"]
     assert client.get(job.id).result.answers["slow"].text == "Yes."
     assert log.read_text().count("start") == 1
+
+
+def test_a_retry_during_the_questions_reads_an_object_that_was_overwritten(cluster, client, gate):
+    uri = cluster.put("asked/overwritten.wav", wav(tone(1, 500)))
+    asked = [question("slow", prompt=doing(wait_for=str(gate)))]
+    job = client.submit(uri, questions=asked, **script())
+    eventually(lambda: "transcribed" in [event.type for event in client.events(job.id)])
+    client.cancel(job.id)
+    cluster.put("asked/overwritten.wav", wav(tone(1, 800)))
+    gate.touch()
+    client.retry(job.id)
+    result = client.wait(job.id, 60).result
+    assert (result.text, "800 Hz" in result.answers["slow"].text) == ("800 Hz", True)
+
+
+def test_a_questions_wait_for_its_worker_is_no_part_of_the_timeout(cluster, client, submit):
+    with cluster.frozen(cluster.text_worker):
+        job = submit(questions=[question("late", prompt=doing(say="Yes."))], timeout=600)
+        steps = "UPDATE jobs SET created_at = now() - interval '1 hour' WHERE parent_id = :id"
+        eventually(lambda: cluster.sql(f"{steps} RETURNING id", id=job.id))
+    assert client.wait(job.id, 60).result.answers["late"].text == "Yes."
 
 
 def test_a_recording_without_words_is_not_asked_about(cluster, client):

@@ -1,6 +1,9 @@
 """What is found in a text. Each case marks what must be hidden with ‹ and ›."""
 
+import os
 import re
+import subprocess
+import sys
 
 import pytest
 from hypothesis import given
@@ -44,6 +47,7 @@ def check_numbers(marked, language="en"):
         "‹triple five two›",
         "‹one two›, uh, ‹three four›",
         "‹715›. Okay. ‹139›",
+        "‹415›. Got it. ‹555›. Sure, go ahead. ‹0199›",
         "‹seven one to nine›",
         "‹ONE TWO THREE FOUR›",
         "AB‹12C34›",
@@ -81,6 +85,10 @@ def test_four_digits_in_a_row_are_a_number_however_they_are_said(marked):
         ("zh", "我的电话是‹幺三八零零一›。"),
         ("zh", "我们一起去"),
         ("ja", "番号は‹ゼロ九ゼロ一二›です"),
+        ("ja", "‹いち に さん よん›"),
+        ("ja", "田中さんにご連絡"),
+        ("ar", "‹واحد اثنين ثلاثة أربعة›"),
+        ("hi", "‹पांच छह पांच आठ›"),
         ("ko", "번호는 ‹공일공 일이삼사›입니다"),
         ("hi", "मेरा नंबर ‹नौ आठ सात छह› है"),
     ],
@@ -110,6 +118,7 @@ def test_any_mixture_of_figures_and_words_is_hidden_whole(digits, between):
         ("en", "My email is ‹Ann Lee at gmail.com›."),
         ("en", "That's ‹a n n 4 2 at hotmail›."),
         ("en", "It's ‹ann underscore lee at my bank dot co dot uk›"),
+        ("en", "It is ‹jane at acme dot ai›"),
         ("en", "See you at home. Come at 5."),
         ("en", "Find us online at example.com"),
         ("de", "Sie lautet ‹anna punkt lee at beispiel punkt de›."),
@@ -127,6 +136,13 @@ def test_an_email_address_is_found_written_or_spoken(language, marked):
         (["Ann", "Bo"], "‹Ann›, ‹Bo›, and ‹Ann-Bo›"),
         (["O'Neil"], "‹O’Neil› called"),
         (["Will"], "‹Will› said that he will call"),
+        (["Patricia", "Don"], "‹Patricia›'ll call d'‹Patricia›, but I don't know"),
+        (["张伟", "김민수", "राम"], "我叫‹张伟›。‹김민수›입니다. मेरा नाम ‹राम› है"),
+        (["John"], "我叫‹John›。"),
+        (["mark davis"], "Hello, it's ‹mark davis›. Please mark it."),
+        (["Wei He"], "I am ‹Wei He›. He is not."),
+        ([], "Hi, my name is ‹bill›. Pay the bill."),
+        ([], "Ask Mr. ‹Do›. Do it."),
         (["Hi Ann"], "Hi ‹Ann›, hi"),
         ([], "My name is ‹Summer Day›. Yes, ‹Summer›."),
         ([], "my name is ‹rose› and I lost it"),
@@ -140,5 +156,11 @@ def test_a_name_that_was_found_once_is_hidden_everywhere(found, marked):
 
 
 def test_a_place_is_hidden_only_as_a_whole():
-    marked = "From ‹New York› to the ‹US›. A new card for us, in ‹new york›."
-    check(marked, "place", lambda text: find_places(text, ["New York", "US"]))
+    marked = "From ‹New York› to the ‹US›. A new card for us, in ‹new york›. 在‹北京›市, d'‹Arles›"
+    check(marked, "place", lambda text: find_places(text, ["New York", "US", "北京", "Arles"]))
+
+
+def test_the_machines_own_language_does_not_stand_in_for_one_without_rules():
+    code = f"from {can_spell.__module__} import can_spell as c; print(c('de'), c('en'), c('ln'))"
+    german = os.environ | {"LC_ALL": "de_DE.UTF-8"}
+    assert subprocess.check_output([sys.executable, "-c", code], env=german) == b"True True False\n"

@@ -2,7 +2,6 @@ import io
 
 import av
 import numpy as np
-import pytest
 
 from omnispool.schemas.results import Notice, Result, WarningCode
 from omnispool_worker.media.audio.copying import SilencedFlac
@@ -59,19 +58,19 @@ def silent_seconds(result):
 def test_the_silence_reaches_to_the_neighbours_and_covers_what_was_not_written_down():
     result = hide_numbers(spoken("Call", 1, 1), spoken("1234", 5, 1), spoken("now", 9, 1))
     lost = Notice(code=WarningCode.SPEECH_NOT_TRANSCRIBED, message="", start=20, end=22)
-    result.warnings = [lost]
-    assert silent_seconds(result) == [*range(2, 9), 20, 21]
+    result.warnings = [lost, Notice(code=WarningCode.SOUND_SKIPPED, message="", start=25, end=26)]
+    assert silent_seconds(result) == [*range(2, 9), 20, 21, 25]
 
 
 def test_the_silence_goes_on_behind_what_another_says_between_a_numbers_groups():
     result = hide_numbers(
         spoken("Yes", 0, 1, channel=0),
-        spoken("Your number?", 2, 1, channel=1),
+        spoken("What is your number?", 2, 0.5, channel=1),
         spoken("Okay", 8, 1, channel=1),
         spoken("715-139-0787", 10, 2, channel=0),
         spoken("Right", 11, 2, channel=1),
     )
-    assert silent_seconds(result) == [1, 4, 5, 6, 7, 9, 10, 11, *range(13, 30)]
+    assert silent_seconds(result) == [1, *range(4, 30)]
 
 
 def test_the_copy_keeps_the_times_of_the_input_and_is_silent_where_told():

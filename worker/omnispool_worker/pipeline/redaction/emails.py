@@ -17,7 +17,8 @@ _SIGNS = {
 }
 LANGUAGES = frozenset(_SIGNS)
 
-_ENDINGS = "com|org|net|edu|gov|io|co|info|biz|me|uk|us|ca|au|de|fr|es|it|nl|pt|br|mx|ch|at|be|eu"
+# Any two letters may be a country's.
+_ENDINGS = "com|org|net|edu|gov|mil|info|biz|app|dev|xyz|tech|online|email|shop|cloud|[a-z]{2}"
 _PROVIDERS = "g-? ?mail|hotmail|yahoo|outlook|icloud|aol|proton ?mail|gmx"
 # The part before the sign may be written as several words. These are not among them.
 _LEADS_UP_TO_IT = re.compile(

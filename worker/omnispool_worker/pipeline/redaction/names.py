@@ -1,15 +1,18 @@
 """From what a model found of names and places to every mention of them. Pure."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator
+from itertools import dropwhile
 
 from omnispool_worker.pipeline.redaction.masking import TextRange
 
-_WORD = re.compile(r"[^\W\d_]+(?:['’](?!s\b)[^\W\d_]+)*")
+# In the scripts that have capitals. An apostrophe parts words, but for that of "don't".
+_LETTER = r"(?:(?![\d_])(?=[\x00-\u058f\u1e00-\u1fff])\w)"
+_WORD = re.compile(rf"{_LETTER}+(?:['’]t\b)?")
 # What is said before a name, which catches one that the model takes for an ordinary word.
 _INTRODUCED = re.compile(
     r"(?i:\b(?:my|his|her|your|first|last|full|sur) ?name(?: is|['’]s),? |\b(?:mrs?|ms|dr)\.? )"
-    r"(?P<first>[^\W\d_][\w'’-]+)(?P<rest>(?: [A-Z][\w'’-]+){0,2})"
+    r"(?P<name>(?P<first>[^\W\d_][\w'’-]+)(?: [A-Z][\w'’-]+){0,2})"
 )
 # Three letters or more with one sign between them all, which "a.m. I" and "I, I, I" are not.
 _SPELT = re.compile(
@@ -17,9 +20,9 @@ _SPELT = re.compile(
 )
 _SMALL_TALK = """
     a actually again also am an and are as at but by can could do dr for from good have he hello
-    her here hi his how i i'd i'll i'm i've if in is it just like miss mr mrs ms my no not now
-    of oh ok okay on or please right she sir so sorry spelled spelt thank thanks that the there
-    they this to uh um we well what with would wrong yeah yes you your
+    her here hi his how i if in is it just like ll miss mr mrs ms my no not now
+    of oh ok okay on or please re right she sir so sorry spelled spelt thank thanks that the there
+    they this to uh um ve we well what with would wrong yeah yes you your
 """
 _NEVER_A_NAME = frozenset(_SMALL_TALK.split())
 # Where these are written small in a text that has capitals, they are the ordinary word.
@@ -28,33 +31,54 @@ _ALSO_COMMON_WORDS = frozenset({"will", "may", "bill", "mark", "chase", "grant",
 
 def introduced_names(text: str) -> Iterator[str]:
     """Yields what follows "my name is", "Mr." and their like."""
+    return (text[start:end] for start, end in _introductions(text))
+
+
+def _introductions(text: str) -> Iterator[TextRange]:
     for found in _INTRODUCED.finditer(text):
-        if _folded(found["first"]) not in _NEVER_A_NAME:
-            yield found["first"] + found["rest"]
+        if found["first"].istitle() or _folded(found["first"]) not in _NEVER_A_NAME:
+            yield TextRange(*found.span("name"))
 
 
-def find_names(text: str, names: Iterable[str]) -> Iterator[TextRange]:
-    """Yields each word that is part of any of these names, and any letters that are spelt out."""
-    wanted = {_folded(word) for name in names for word in _WORD.findall(name) if len(word) > 1}
-    wanted -= _NEVER_A_NAME
+def find_names(text: str, names: Collection[str]) -> Iterator[TextRange]:
+    """Yields each of these names and each word of one, and any letters that are spelt out."""
+    whole = [list(dropwhile(_NEVER_A_NAME.__contains__, _words_of(name))) for name in names]
+    yield from _phrases(text, {tuple(words) for words in whole if len(words) > 1})
+    wanted = {word for words in whole for word in words if len(word) > 1} - _NEVER_A_NAME
     for word in _WORD.finditer(text):
-        folded = _folded(word[0])
-        if folded in wanted and not (word[0] in _ALSO_COMMON_WORDS and _has_capitals(text, word)):
+        is_ordinary = word[0] in _ALSO_COMMON_WORDS and _has_capitals(text, word)
+        if _folded(word[0]) in wanted and not is_ordinary:
             yield TextRange(*word.span())
+    yield from _introductions(text)
+    yield from _in_other_scripts(text, {part for name in names for part in name.split()})
     yield from (TextRange(*letters.span()) for letters in _SPELT.finditer(text))
 
 
-def find_places(text: str, places: Iterable[str]) -> Iterator[TextRange]:
+def find_places(text: str, places: Collection[str]) -> Iterator[TextRange]:
     """Yields each mention of one of these places as a whole: "New York", but not "new"."""
-    wanted = {tuple(map(_folded, _WORD.findall(place))) for place in places}
-    wanted = {place for place in wanted if not _NEVER_A_NAME.issuperset(place)}
+    wanted = {words for words in map(_words_of, places) if not _NEVER_A_NAME.issuperset(words)}
+    yield from (found for found in _phrases(text, wanted) if text[slice(*found)] != "us")
+    yield from _in_other_scripts(text, set(places))
+
+
+def _phrases(text: str, wanted: set[tuple[str, ...]]) -> Iterator[TextRange]:
     words = list(_WORD.finditer(text))
     folded = [_folded(word[0]) for word in words]
     for length in set(map(len, wanted)):
         for first in range(len(words) - length + 1):
-            is_the_pronoun = words[first][0] == "us"
-            if tuple(folded[first : first + length]) in wanted and not is_the_pronoun:
+            if tuple(folded[first : first + length]) in wanted:
                 yield TextRange(words[first].start(), words[first + length - 1].end())
+
+
+def _in_other_scripts(text: str, mentions: set[str]) -> Iterator[TextRange]:
+    """Looks inside words too, since these have no spaces or write particles onto a name."""
+    for mention in mentions:
+        if any(map(str.isalpha, _WORD.sub("", mention))):
+            yield from (TextRange(*found.span()) for found in re.finditer(re.escape(mention), text))
+
+
+def _words_of(text: str) -> tuple[str, ...]:
+    return tuple(map(_folded, _WORD.findall(text)))
 
 
 def _folded(word: str) -> str:

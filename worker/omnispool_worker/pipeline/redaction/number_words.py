@@ -1,5 +1,6 @@
 """The words for numbers in a language, from ICU's rules for spelling them out. Pure."""
 
+import os
 import re
 import unicodedata
 from collections.abc import Iterator
@@ -15,6 +16,7 @@ _LARGER = [*range(100, 1000, 100), 1000, 2000, 5000, 10**4, 10**5, 10**6, 2 * 10
 # ICU puts a soft hyphen or a space of no width between the parts of a compound.
 _BETWEEN_PARTS = re.compile("[\\s\u00ad\u200b-]+")
 _HANGUL = re.compile("[\uac00-\ud7af]")  # its particles are written onto their words
+_NO_SUCH_LANGUAGE = "zz"
 _ICU_NAMES = {"no": "nb", "tl": "fil", "jw": "jv"}
 
 
@@ -31,10 +33,15 @@ _PERHAPS_A_DIGIT, _PERHAPS_TWO = Meaning("0", is_sure=False), Meaning("00", is_s
 _WHEN_READ_OUT: dict[str, dict[str, Meaning]] = {
     "en": dict.fromkeys(["oh", "o", "nought", "naught", "nil", "double"], _PERHAPS_A_DIGIT)
     | {"triple": _PERHAPS_TWO, "treble": _PERHAPS_TWO},
+    "ar": {word: Meaning("2") for word in ("اثنين", "اثنان", "إثنين", "اتنين")}
+    | {"اربعة": Meaning("4"), "تلاتة": Meaning("3"), "تمانية": Meaning("8")},
+    "hi": {"पांच": Meaning("5"), "छः": Meaning("6"), "छे": Meaning("6"), "जीरो": Meaning("0")},
     "de": {"zwo": Meaning("2")},
     "pt": {"meia": _PERHAPS_A_DIGIT},
     "zh": {"幺": Meaning("1"), "两": Meaning("2"), "兩": Meaning("2"), "零": Meaning("0")},
-    "ja": {"ゼロ": Meaning("0"), "まる": _PERHAPS_A_DIGIT, "の": Meaning("", is_sure=False)},
+    "ja": {"ゼロ": Meaning("0"), "まる": _PERHAPS_A_DIGIT, "の": Meaning("", is_sure=False)}
+    | dict.fromkeys(["ぜろ", "いち", "よん", "ろく", "なな", "はち", "きゅう"], Meaning("0"))
+    | dict.fromkeys(["に", "さん", "ご"], _PERHAPS_A_DIGIT),
     "ko": {"공": Meaning("0"), "영": Meaning("0")},
 }
 
@@ -46,8 +53,12 @@ def _parts(number: int, language: str, rule_set: str = "") -> tuple[str, ...]:
 
 
 def can_spell(language: str) -> bool:
-    """Says whether ICU has rules for the language. For any other it gives English."""
-    return language == "en" or _parts(7, language) != _parts(7, "en")
+    """Says whether ICU has rules for the language."""
+    # For any other it gives English, or the language of this process's locale.
+    own_locale = next(filter(None, map(os.environ.get, ("LC_ALL", "LC_MESSAGES", "LANG"))), "")
+    spelt, fallback = _parts(7, language), _parts(7, _NO_SUCH_LANGUAGE)
+    is_its_own = spelt != fallback or own_locale.startswith(f"{language}_")
+    return language == "en" or (is_its_own and spelt != _parts(7, "en"))
 
 
 def _meanings(language: str) -> dict[tuple[str, ...], Meaning]:

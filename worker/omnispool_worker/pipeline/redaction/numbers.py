@@ -18,8 +18,12 @@ _ONLY_JOINS = re.compile(r"[\s-]*")
 _FILLER = re.compile(
     r"u+[hm]+|[ae]+[hmr]+|h?m+|mm?-?hm+|uh-huh|ok(ay)?|ye(s|ah|p)|right|alright|sorry|no|so|then"
     r"|and|dash|hyphen|space|slash|dot|point|it['’]s|that['’]s|is|y|e|et|und|en"
+    r"|yup|sure|thanks|great|good|perfect|gotcha|next|ja|sí|oui|vale"
 )
-_MOST_FILLERS = 3
+_FILLER_PHRASE = re.compile(
+    r"\b(got it|go (ahead|on)|thank you|i mean|all right|uh huh|and then)\b"
+)
+_MOST_FILLERS = 5
 _AND = {"and", "y", "e", "et", "und", "en"}
 # What a recogniser writes for a digit that it took for a word.
 _MISHEARD_DIGITS = {"to", "too", "for", "fore", "won", "ate", "free", "tree", "sex", "nein"}
@@ -67,7 +71,7 @@ def _misheard_digit(text: str, before: _Numeral, after: _Numeral) -> _Numeral | 
 
 def _goes_on(text: str, before: _Numeral, after: _Numeral) -> bool:
     gap = text[before.end : after.start]
-    between = _WORD.findall(gap.lower())
+    between = _WORD.findall(_FILLER_PHRASE.sub("okay", gap.lower()))
     if len(gap) == 1:  # a letter inside a code, too
         return gap.isascii() or not between
     are_two_amounts = min(len(before.digits), len(after.digits)) > 1 and not before.is_scale

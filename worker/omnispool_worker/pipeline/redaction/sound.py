@@ -6,15 +6,18 @@ from collections.abc import Iterator
 from contextlib import aclosing
 
 from omnispool.errors import Code, TransientFault
-from omnispool.schemas.results import Result, WarningCode
+from omnispool.schemas.results import Result, Segment, WarningCode, Word
 from omnispool_worker.media.audio.copying import DecodeSound, SilencedFlac
 from omnispool_worker.metrics import stage
 from omnispool_worker.pipeline.attempt import Attempt
 
 _MARGIN_SECONDS = 0.1  # by which a word's times may be off
+# Fewer words than this between two pauses may be a listener's, said over the hidden ones.
+_WORDS_OF_A_REMARK, _PAUSE_SECONDS = 4, 0.5
 # Nobody knows what was said in these stretches.
 _NOT_WRITTEN_DOWN = (
     WarningCode.SPEECH_NOT_TRANSCRIBED,
+    WarningCode.SOUND_SKIPPED,
     WarningCode.OUTPUT_CUT_OFF,
     WarningCode.OUTPUT_LOOPED,
 )
@@ -27,13 +30,13 @@ def stretches_to_silence(result: Result, end_of_sound: float) -> list[_Stretch]:
     """Returns the start and end of each, in seconds. They may overlap.
 
     A number that is read out in groups is often written as one word, which has the times of one
-    group. So all is silenced between its speaker's words before and after, but what others say.
+    group. So all is silenced between its speaker's words before and after, but others' remarks.
     """
     hidden = {(each.start, each.end) for each in result.redactions or []}
     stretches = list(hidden)
     for label in {segment.label for segment in result.segments}:
         own = [segment for segment in result.segments if segment.label == label]
-        others = sorted((s.start, s.end) for s in result.segments if s.label != label)
+        others = list(_remarks([s for s in result.segments if s.label != label]))
         words = [(word.start, word.end) for s in own for word in s.words or [s]]
         ends, starts = [0, *(end for _, end in words)], [*(s for s, _ in words), end_of_sound]
         for index, word in enumerate(words):
@@ -44,6 +47,16 @@ def stretches_to_silence(result: Result, end_of_sound: float) -> list[_Stretch]:
         for warning in result.warnings
         if warning.code in _NOT_WRITTEN_DOWN and warning.start is not None and warning.end
     ]
+
+
+def _remarks(segments: list[Segment]) -> Iterator[_Stretch]:
+    runs: list[list[Word]] = []
+    words = (word for segment in segments for word in segment.words or [])
+    for word in sorted(words, key=lambda word: word.start):
+        if not runs or word.start - runs[-1][-1].end > _PAUSE_SECONDS:
+            runs.append([])
+        runs[-1].append(word)
+    return ((run[0].start, run[-1].end) for run in runs if len(run) >= _WORDS_OF_A_REMARK)
 
 
 def _without(whole: _Stretch, kept: list[_Stretch]) -> Iterator[_Stretch]:
