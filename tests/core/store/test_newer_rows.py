@@ -20,7 +20,7 @@ from omnispool.store.workers import recent_workers
 from tests.support.claims import claim_job
 from tests.support.databases import insert_rows, sql
 
-NEWER_OPTIONS = [{"redact": ["age"]}, {"mood": true}, {"channels": "auto"}, {"temperature": 9}]
+NEWER_OPTIONS = [{"redact": ["age"]}, {"mood": True}, {"channels": "auto"}, {"temperature": 9}]
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""What is found in a text. Each case marks what must be hidden with ‹ and ›."""
+"""What is found in a text. Each case marks what must be hidden with angled quotation marks."""
 
 import os
 import re

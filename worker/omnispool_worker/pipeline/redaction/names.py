@@ -9,10 +9,11 @@ from omnispool_worker.pipeline.redaction.masking import TextRange
 # In the scripts that have capitals. An apostrophe parts words, but for that of "don't".
 _LETTER = r"(?:(?![\d_])(?=[\x00-\u058f\u1e00-\u1fff])\w)"
 _WORD = re.compile(rf"{_LETTER}+(?:['’]t\b)?")
+_REST = r"(?:[\w-]|['’](?!s\b))+"
 # What is said before a name, which catches one that the model takes for an ordinary word.
 _INTRODUCED = re.compile(
     r"(?i:\b(?:my|his|her|your|first|last|full|sur) ?name(?: is|['’]s),? |\b(?:mrs?|ms|dr)\.? )"
-    r"(?P<name>(?P<first>[^\W\d_][\w'’-]+)(?: [A-Z][\w'’-]+){0,2})"
+    rf"(?P<name>(?P<first>[^\W\d_]{_REST})(?: [A-Z]{_REST}){{0,2}})"
 )
 # Three letters or more with one sign between them all, which "a.m. I" and "I, I, I" are not.
 _SPELT = re.compile(

@@ -37,7 +37,7 @@ def stretches_to_silence(result: Result, end_of_sound: float) -> list[_Stretch]:
     for label in {segment.label for segment in result.segments}:
         own = [segment for segment in result.segments if segment.label == label]
         others = list(_remarks([s for s in result.segments if s.label != label]))
-        words = [(word.start, word.end) for s in own for word in s.words or [s]]
+        words = [(word.start, word.end) for s in own for word in s.words or []]
         ends, starts = [0, *(end for _, end in words)], [*(s for s, _ in words), end_of_sound]
         for index, word in enumerate(words):
             if word in hidden:
