@@ -163,4 +163,3 @@ def test_a_page_shows_answers_and_plays_only_the_redacted_sound(page, with_text_
     page.locator("audio").evaluate("player => player.play()")
     assert page.locator("audio").evaluate("player => player.duration") > 5
     expect(page.locator(".transcript").last).to_contain_text("[NUMBER]")
-    page.screenshot(path="/tmp/shot.png", full_page=True)
