@@ -23,8 +23,11 @@ class Release:
     @property
     def environment(self):
         folders = [*(self.root / name for name in _SOURCE_FOLDERS), self.root]
-        # The safe path keeps today's tree, which is the working directory, from being imported.
-        return {"PYTHONPATH": os.pathsep.join(map(str, folders)), "PYTHONSAFEPATH": "1"}
+        return {
+            "PYTHONPATH": os.pathsep.join(map(str, folders)),
+            "PYTHONSAFEPATH": "1",  # keeps today's tree, the working directory, from being imported
+            "OMNISPOOL_CATALOGUE": str(self.root / "tests/support/catalogue.toml"),
+        }
 
     def runs(self, component):
         """Makes a component of a cluster run this release's code."""

@@ -8,7 +8,7 @@ from tests.support.hosting import hosting
 from tests.support.media import RATE, noise, silence, wav
 from tests.support.voices import CHANGE, ONE, TEXT, dialogue
 
-pytestmark = pytest.mark.engine
+pytestmark = [pytest.mark.engine, pytest.mark.slow]
 
 TRANSCRIBE = {"task": "transcribe", "max_tokens": 300}
 
@@ -46,7 +46,6 @@ class TestWhisperAsAnySpeechModel:
         assert error.code == "unknown_language"
 
 
-@pytest.mark.slow
 def test_another_architecture_answers_as_transformers_does(cluster, tmp_path):
     import torch
 

@@ -19,6 +19,6 @@ from omnispool_worker.preflight.checks import check_helper_models
 def test_doctor_says_what_is_wrong_with_a_helper_model(tmp_path, entry, level, detail):
     (path := tmp_path / "models.toml").write_text(f"[helpers.own]\n{entry}")
     settings = Settings(database_url=SecretStr(""), catalogue=path, embedding_model="own")
-    *_, finding = check_helper_models(settings)
-    assert (finding.subject, finding.level) == ("embedding model", level)
+    finding = {each.subject: each for each in check_helper_models(settings)}["embedding model"]
+    assert finding.level == level
     assert detail in finding.detail

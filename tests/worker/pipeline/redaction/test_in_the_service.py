@@ -16,20 +16,23 @@ from tests.support.voices import ONE, TEXT, saying
 pytestmark = pytest.mark.lengthy
 
 NUMBERS = {"redact": ["number"], "language": "en"}
-_TABLES_WITH_TEXT = {
-    "jobs": "result",
-    "job_checkpoints": "job_checkpoints",
-    "job_segments": "job_segments",
-    "transcript_parts": "transcript_parts",
+_TEXT_AND_JOB_BY_TABLE = {
+    "jobs": ("result", "id"),
+    "job_checkpoints": ("job_checkpoints", "job_id"),
+    "job_segments": ("job_segments", "job_id"),
+    "transcript_parts": ("transcript_parts", "job_id"),
 }
 
 
-def tables_that_say(cluster, words):
-    query = "SELECT FROM {} WHERE CAST({} AS text) LIKE :words"
+def tables_that_say(cluster, word, *jobs):
+    """In the rows of these jobs and their steps, since other tests' jobs hear such tones too."""
+    own = "SELECT id FROM jobs WHERE coalesce(parent_id, id) = ANY(:ids)"
+    query = f"SELECT FROM {{}} WHERE CAST({{}} AS text) ~ :word AND {{}} IN ({own})"
+    values = {"word": rf"\m{word}\M", "ids": [job.id for job in jobs]}
     return [
         table
-        for table, column in _TABLES_WITH_TEXT.items()
-        if cluster.sql(query.format(table, column), words=f"%{words}%")
+        for table, columns in _TEXT_AND_JOB_BY_TABLE.items()
+        if cluster.sql(query.format(table, *columns), **values)
     ]
 
 
@@ -43,7 +46,7 @@ def test_nothing_is_streamed_early_or_kept_afterwards(with_text_model, tmp_path,
         cancelled, job = (cluster.client.submit(uri, model="private", **fields) for _ in range(2))
         for each in (cancelled, job):
             eventually(lambda each=each: cluster.client.get(each.id).progress > 0.3)
-        assert tables_that_say(cluster, "5010 Hz"), "a worker's death would lose all the work"
+        assert tables_that_say(cluster, "5010", job), "a worker's death would lose all the work"
         cluster.client.cancel(cancelled.id)
         events = events_of(cluster.http, job.id)
         first = next(events)
@@ -53,7 +56,7 @@ def test_nothing_is_streamed_early_or_kept_afterwards(with_text_model, tmp_path,
     assert [each.kind for each in result.redactions] == ["number"] * 20
     assert result.answers["echo"].text.count("[NUMBER] Hz") == 20
     assert text_in(events_of(cluster.http, cancelled.id)) == ""
-    assert tables_that_say(cluster, "5010") == []
+    assert tables_that_say(cluster, "5010", cancelled, job) == []
 
 
 def test_tokens_are_left_out_and_the_input_is_not_played(service, submit):
@@ -75,7 +78,7 @@ def test_tokens_are_left_out_and_the_input_is_not_played(service, submit):
 def test_a_language_that_a_kind_cannot_handle_fails_the_job(service, submit, fields, reason):
     job = service.client.wait(submit(6020, **fields).id, 200)
     assert (job.error.code, reason in job.error.message) == ("cannot_redact", True), job.error
-    assert tables_that_say(service, "6020 Hz") == []
+    assert tables_that_say(service, "6020", job) == []
 
 
 def test_the_model_finds_names_and_places_with_capitals_or_without(service, submit):
