@@ -1,8 +1,17 @@
 """Identifiers that sort by when they were made, so that they serve as paging cursors."""
 
+import re
 import secrets
 import time
 from datetime import UTC, datetime
+
+
+def id_pattern(prefix: str) -> re.Pattern[str]:
+    """Returns what the identifiers with this prefix look like."""
+    return re.compile(f"{prefix}_[0-9a-f]{{28}}")
+
+
+JOB_ID = id_pattern("job")
 
 
 def new_id(prefix: str) -> str:

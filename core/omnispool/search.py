@@ -15,7 +15,7 @@ from typing import Self, get_args
 
 from omnispool.errors import Code, Refusal
 from omnispool.schemas.requests import RedactionKind
-from omnispool.text import UNSPACED
+from omnispool.text import HANGUL, UNSPACED
 from omnispool.words import split_into_tokens
 
 MAX_QUERY_TOKENS = 64
@@ -24,7 +24,7 @@ _LONGEST_TOKEN = 60
 # Those of Latin, Greek and Cyrillic, and the optional vowels of Hebrew and Arabic.
 _ACCENTS = re.compile("[\u0300-\u036f\u05b0-\u05c7\u064b-\u0652]")
 # Korean has spaces, but its particles are written onto their words.
-_INSIDE_A_WORD = re.compile(f"['’.,:_@]|({UNSPACED.pattern}|[\uac00-\ud7af])")
+_INSIDE_A_WORD = re.compile(f"['’.,:_@]|({UNSPACED.pattern}|{HANGUL.pattern})")
 _QUOTATION_MARK = re.compile('["“”„«»「」]')
 _ASCII_WORD = re.compile("[a-z0-9]+")
 _REDACTED = re.compile("|".join(rf"\[{kind.upper()}\]" for kind in get_args(RedactionKind)))

@@ -14,6 +14,8 @@ _API_KEY = re.compile(r"\b(osk|whsec)_[\w+/=-]{20,}")
 UNSPACED = re.compile(
     "[\u0e00-\u0fff\u1000-\u109f\u1780-\u17ff\u3000-\u30ff\u3400-\u9fff\uff00-\uffef]"
 )
+# Korean has spaces, but its particles are written onto their words.
+HANGUL = re.compile("[\uac00-\ud7af]")
 
 
 def decode_text(data: bytes) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from itertools import islice
 
-from omnispool.ids import made_at
+from omnispool.ids import JOB_ID, made_at
 from omnispool.settings import Settings
 from omnispool.storage.objects import ObjectStore
 from omnispool.storage.uris import FOLDERS, RESULTS, UPLOADS, result_prefix, upload_prefix
@@ -14,7 +14,7 @@ from omnispool.store.database import Database
 from omnispool.store.jobs import transitions
 
 _BATCH = 500
-_JOB_KEY = re.compile(r"(?:uploads|results)/(job_[0-9a-f]{28})/.+")
+_JOB_KEY = re.compile(f"(?:uploads|results)/({JOB_ID.pattern})/.+")
 
 
 def expire(database: Database, objects: ObjectStore, settings: Settings) -> None:

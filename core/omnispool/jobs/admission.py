@@ -1,11 +1,11 @@
 """Deciding whether a request can be a job, and with which task and model."""
 
 import json
-import re
 from collections.abc import Sequence
 from typing import Any
 
 from omnispool.errors import Code, Refusal
+from omnispool.ids import JOB_ID
 from omnispool.jobs.options import JOB_OPTIONS
 from omnispool.jobs.questions import admit_questions, choose_text_model
 from omnispool.jobs.speaker_options import check_speaker_options
@@ -28,7 +28,7 @@ def check_source(uri: str, settings: Settings, param: str) -> None:
     elif uri.lower().lstrip().startswith(("http://", "https://")):
         check_url(uri, settings.allowed_networks, param)
     elif uri.startswith(JOB_SCHEME):
-        if not re.fullmatch(r"job_[0-9a-f]{28}", uri.removeprefix(JOB_SCHEME)):
+        if not JOB_ID.fullmatch(uri.removeprefix(JOB_SCHEME)):
             message = f"{uri[:100]!r} should be {JOB_SCHEME} and then a job's whole id."
             raise Refusal(Code.INVALID_URI, message, param=param)
     else:

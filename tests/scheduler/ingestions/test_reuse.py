@@ -92,3 +92,12 @@ def test_running_again_asks_only_the_question_that_failed(calls, tmp_path):
     (row,) = table_of(calls)
     assert (row["a"], row["b"], row["warnings"]) == ("Yes.", "No.", "")
     assert calls.requests_for(*asked) == (0, 0)
+
+
+def test_a_cancelled_ingestion_names_no_table_of_answers(cluster):
+    prefix = Prefix(cluster)
+    prefix.put({"a.wav": 440})
+    question = {"name": "q", "prompt": "Why?", "model": "scripted-text"}
+    ingestion = prefix.start(job={"model": "unhosted", "questions": [question]})
+    assert ingestion.answers == f"{prefix.output}_answers.csv"
+    assert cluster.client.cancel_ingestion(ingestion.id).answers is None

@@ -66,7 +66,7 @@ def _in_state(spec: IngestionSpec, state: ItemState) -> Any:
 
 
 def next_items(
-    database: Database, spec: IngestionSpec, depth: int, most_waiting: int = 1_000_000
+    database: Database, spec: IngestionSpec, depth: int, most_waiting: int
 ) -> list[Item]:
     """Returns as many pending items as bring the ingestion's queued jobs up to `depth`.
 
@@ -84,7 +84,7 @@ def start_items(
     spec: IngestionSpec,
     items: list[Item],
     job_specs: dict[int, JobSpec],
-    transcripts: dict[int, StoredTranscript] | None = None,
+    transcripts: dict[int, StoredTranscript],
 ) -> None:
     """Gives the items their jobs, which are left for the republisher to publish.
 
@@ -100,7 +100,7 @@ def start_items(
             JobRow.id.in_([i.job_id for i in due if i.job_id])
         )
         statuses = {job.id: job.status for job in connection.execute(earlier)}
-        stored = still_stored(connection, transcripts or {})
+        stored = still_stored(connection, transcripts)
         fresh, copies = {}, {}
         for item in due:
             item.state = "planned" if spec.request.dry_run else "active"

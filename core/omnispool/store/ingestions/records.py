@@ -149,7 +149,7 @@ def describe(connection: Connection, row: Row[Any]) -> Ingestion:
         "skipped_because": skipped,
         "chosen": {"objects": sum(counts.values()) + tally["planned"], "bytes": tally["bytes"]},
         "summary": spec.summary_uri,
-        "answers": spec.answers_uri,
+        "answers": None if row.status in ("cancelled", "failed") else spec.answers_uri,
         "error": error_of(row),
     }
     return Ingestion.model_validate(shown)

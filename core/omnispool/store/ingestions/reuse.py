@@ -1,5 +1,6 @@
 """Starting an ingestion's item from the transcript that an earlier job made of the same object."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
@@ -70,10 +71,11 @@ def find_transcripts(
             .where(JobRow.owner == owner, JobRow.status == "succeeded")
             .order_by(JobRow.id.desc())
         ).all()
+    by_version = defaultdict(list)
+    for row in rows:
+        by_version[row.uri, row.version].append(row)
     for item in wanted:
-        spec = job_specs[item.id]
-        of_version = [row for row in rows if (row.uri, row.version) == (item.uri, item.version)]
-        if best := _best_of(of_version, spec):
+        if best := _best_of(by_version[item.uri, item.version], job_specs[item.id]):
             found[item.id] = best
     return found
 

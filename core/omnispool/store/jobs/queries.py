@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from sqlalchemy import ColumnElement, Row, Select, and_, or_, select
 
 from omnispool.errors import Code, Refusal
+from omnispool.ids import JOB_ID
 from omnispool.schemas.jobs import Event, JobPage, JobSummary
 from omnispool.storage.uris import without_secrets
 from omnispool.store.database import Database
@@ -111,7 +112,7 @@ def filtered(query: Query, wanted: JobFilter) -> Query:
         query = query.where(JobRow.ingestion_id == wanted.ingestion)
     if wanted.error_code:
         query = query.where(JobRow.error_code == wanted.error_code)
-    if re.fullmatch(r"job_[0-9a-f]{28}", wanted.search):
+    if JOB_ID.fullmatch(wanted.search):
         query = query.where(JobRow.id == wanted.search)
     elif wanted.search:
         # Not `icontains`, whose ESCAPE clause and lower() would keep the index from being used.

@@ -9,13 +9,12 @@ from typing import NamedTuple
 
 from icu4py.messageformat import MessageFormat
 
-from omnispool.text import UNSPACED
+from omnispool.text import HANGUL, UNSPACED
 
 _RULE_SETS = ("", ",%spellout-cardinal-feminine", ",%spellout-cardinal-masculine")
 _LARGER = [*range(100, 1000, 100), 1000, 2000, 5000, 10**4, 10**5, 10**6, 2 * 10**6, 5 * 10**6]
 # ICU puts a soft hyphen or a space of no width between the parts of a compound.
 _BETWEEN_PARTS = re.compile("[\\s\u00ad\u200b-]+")
-_HANGUL = re.compile("[\uac00-\ud7af]")  # its particles are written onto their words
 _NO_SUCH_LANGUAGE = "zz"
 _ICU_NAMES = {"no": "nb", "tl": "fil", "jw": "jv"}
 
@@ -120,7 +119,7 @@ class NumberWords:
 
 def _is_a_spaced_letter(character: str) -> bool:
     is_a_letter = bool(character) and unicodedata.category(character)[0] in "LM"
-    return is_a_letter and not (UNSPACED.match(character) or _HANGUL.match(character))
+    return is_a_letter and not (UNSPACED.match(character) or HANGUL.match(character))
 
 
 @cache
