@@ -6,11 +6,14 @@ from contextlib import asynccontextmanager
 
 import uvicorn
 from fastapi import Depends, FastAPI, Request
+from fastapi.middleware.cors import CORSMiddleware
+from fastapi_offline import FastAPIOffline
 
 from omnispool import __version__
 from omnispool.jobs.validation import check_storable
+from omnispool.runtime.tracing import configure_tracing, flush_spans, otlp_endpoint
 from omnispool.settings import Settings
-from omnispool_api import deployment_routes, search_routes
+from omnispool_api import account_routes, deployment_routes, search_routes, upload_routes
 from omnispool_api.dashboard.routes import add_dashboard
 from omnispool_api.http.errors import ERROR_RESPONSES, handle_errors
 from omnispool_api.ingestions import folder_routes
@@ -18,8 +21,14 @@ from omnispool_api.ingestions import routes as ingestion_routes
 from omnispool_api.jobs import routes as job_routes
 from omnispool_api.monitoring import routes as health_routes
 from omnispool_api.monitoring.metrics import CountRequests
-from omnispool_api.openai import routes as openai_routes
+from omnispool_api.monitoring.tracing import TraceRequests
+from omnispool_api.openai import audio_routes, batch_routes, chat_routes, file_routes
 from omnispool_api.services import Services
+
+_HEADERS_FOR_PAGES = [
+    "Location", "Retry-After", "Content-Disposition", "Content-Range", "Folder-Uri",
+    "Omnispool-Warnings", "X-Request-Id",
+]  # fmt: skip
 
 
 async def _refuse_unstorable_text(request: Request) -> None:
@@ -38,8 +47,10 @@ def create_app(settings: Settings) -> FastAPI:
         listener.cancel()
         await asyncio.wait([listener], timeout=1)
         services.database.close()
+        flush_spans()
 
-    app = FastAPI(
+    # It serves the reference's scripts itself, where FastAPI would load them from a CDN.
+    app = FastAPIOffline(
         title="omnispool",
         version=__version__,
         summary="Turns audio and video into transcripts and answers.",
@@ -48,6 +59,7 @@ def create_app(settings: Settings) -> FastAPI:
         responses=ERROR_RESPONSES,
         generate_unique_id_function=lambda route: route.name,
         redoc_url=None,
+        swagger_ui_parameters={"validatorUrl": None},
     )
     app.state.services = services
     handle_errors(app)
@@ -56,18 +68,34 @@ def create_app(settings: Settings) -> FastAPI:
         ingestion_routes,
         folder_routes,
         search_routes,
-        openai_routes,
+        upload_routes,
+        audio_routes,
+        chat_routes,
+        file_routes,
+        batch_routes,
+        account_routes,
         deployment_routes,
         health_routes,
     ):
         app.include_router(module.router)
     add_dashboard(app)
     app.add_middleware(CountRequests)
+    if otlp_endpoint():
+        app.add_middleware(TraceRequests)
+    if settings.cors_origins:
+        app.add_middleware(
+            CORSMiddleware,
+            allow_origins=settings.cors_origins,
+            allow_methods=["*"],
+            allow_headers=["*"],
+            expose_headers=_HEADERS_FOR_PAGES,
+        )
     return app
 
 
 def serve(settings: Settings, host: str, port: int) -> None:
     """Runs the API until the process is told to stop."""
+    configure_tracing("api")
     uvicorn.run(
         create_app(settings),
         host=host,

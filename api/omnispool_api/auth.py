@@ -24,6 +24,8 @@ def admit_key(services: Services, key: ApiKey | None) -> ApiKey:
         raise unauthorized("This API key is not known. Make one with: omnispool keys create")
     if key.revoked_at:
         raise unauthorized("This API key has been revoked. Ask the operator for a new one.")
+    if key.has_expired:
+        raise unauthorized("This API key has expired. Ask for a new one.")
     limit = key.requests_per_minute
     services.rate_limiter.spend(
         key.id, services.settings.requests_per_minute if limit is None else limit
@@ -44,3 +46,20 @@ async def authenticate(services: AppServices, credentials: Credentials) -> ApiKe
 
 
 Caller = Annotated[ApiKey, Depends(authenticate)]
+
+
+async def _require_admin(key: Caller) -> ApiKey:
+    if not key.admin:
+        raise Refusal(Code.ADMIN_ONLY, "Only an admin key may do this.", status=403)
+    return key
+
+
+Admin = Annotated[ApiKey, Depends(_require_admin)]
+
+
+def scope_for(key: ApiKey, owner: str) -> str | None:
+    """Returns the owner that a request names, or without one all whom the key may see."""
+    if owner not in ("", key.owner) and not key.admin:
+        message = "Only an admin key may name another owner."
+        raise Refusal(Code.ADMIN_ONLY, message, param="owner", status=403)
+    return owner or key.scope

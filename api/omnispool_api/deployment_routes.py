@@ -2,12 +2,16 @@
 
 from fastapi import APIRouter, Response
 
+from omnispool.errors import Code, Refusal
 from omnispool.jobs.admission import default_model
+from omnispool.models.catalogue import ModelEntry
+from omnispool.openai.transcriptions import NAMES_OF_THE_DEFAULT
 from omnispool.schemas.jobs import ModelInfo, ModelLimits, ModelList
 from omnispool.store.keys import webhook_secret
 from omnispool.store.workers import ready_counts
 from omnispool_api.auth import Caller
 from omnispool_api.http.deadlines import from_database
+from omnispool_api.http.parameters import Id
 from omnispool_api.services import AppServices
 
 router = APIRouter()
@@ -23,6 +27,8 @@ async def list_models(services: AppServices, _key: Caller) -> ModelList:
         data=[
             ModelInfo(
                 id=name,
+                created=services.started_at,
+                owned_by=_publisher(entry),
                 family=entry.family,
                 tasks=entry.tasks,
                 default_for=[
@@ -40,6 +46,20 @@ async def list_models(services: AppServices, _key: Caller) -> ModelList:
             for name, entry in catalogue.items()
         ]
     )
+
+
+@router.get("/v1/models/{id}", tags=["models"])
+async def get_model(services: AppServices, key: Caller, name: Id) -> ModelInfo:
+    """Get one model. One of OpenAI's names for transcription gives the default model."""
+    for model in (await list_models(services, key)).data:
+        if model.id == name or (name in NAMES_OF_THE_DEFAULT and "transcribe" in model.default_for):
+            return model.model_copy(update={"id": name})
+    raise Refusal(Code.NOT_FOUND, f"There is no model {name[:100]!r}. See /v1/models.", param="id")
+
+
+def _publisher(entry: ModelEntry) -> str:
+    publisher, is_on_the_hub, _ = entry.weights.partition("/")
+    return publisher if is_on_the_hub and not entry.weights_are_a_path else "omnispool"
 
 
 @router.get("/v1/webhook-secret", tags=["webhooks"])

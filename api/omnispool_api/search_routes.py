@@ -4,15 +4,15 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request
 
-from omnispool.errors import Code, Refusal
 from omnispool.schemas.search import SearchPage
 from omnispool.search import SearchQuery
 from omnispool.store.jobs.queries import JobFilter
 from omnispool.store.keys import ApiKey
 from omnispool.store.search.queries import search
-from omnispool_api.auth import Caller
+from omnispool_api.auth import Caller, scope_for
 from omnispool_api.http.deadlines import from_database
-from omnispool_api.jobs.filters import After, Filters, PageSize, refuse_unknown_filters
+from omnispool_api.http.parameters import After, PageSize
+from omnispool_api.jobs.filters import Filters, refuse_unknown_filters
 from omnispool_api.services import AppServices, Services
 
 router = APIRouter()
@@ -32,7 +32,7 @@ async def search_transcripts(
     after: After = "",
 ) -> SearchPage:
     """Find where something is said, the newest job first. It takes the filters of /v1/jobs."""
-    refuse_unknown_filters(request, "q", "owner")
+    refuse_unknown_filters(request, "q")
     return await find_hits(services, key, owner, q, wanted, limit, after)
 
 
@@ -46,10 +46,5 @@ async def find_hits(
     after: str,
 ) -> SearchPage:
     """Returns a page of hits in one owner's transcripts: the key's own, unless one is named."""
-    if owner not in ("", key.owner) and not key.admin:
-        message = "Only an admin key may search another owner's transcripts."
-        raise Refusal(Code.ADMIN_ONLY, message, param="owner", status=403)
-    query = SearchQuery.parse(words)
-    return await from_database(
-        search, services.database, owner or key.owner, query, wanted, limit, after
-    )
+    owner, query = scope_for(key, owner) or key.owner, SearchQuery.parse(words)
+    return await from_database(search, services.database, owner, query, wanted, limit, after)

@@ -7,15 +7,17 @@ from anyio.to_thread import run_sync
 from fastapi import Depends, Request
 
 from omnispool.errors import Outage
+from omnispool.jobs.admission import admit
 from omnispool.jobs.answer_schemas import check_schemas
 from omnispool.models.catalogue import load_catalogue
 from omnispool.queue.publisher import JobQueue
 from omnispool.runtime.budgets import Budget
 from omnispool.runtime.helpers import MAX_HELPERS
-from omnispool.schemas.requests import JobOptions
+from omnispool.schemas.requests import JobOptions, JobSpec, StoredInput
 from omnispool.settings import Settings
 from omnispool.storage.objects import ObjectStore
 from omnispool.store.database import Database
+from omnispool.store.keys import ApiKey
 from omnispool.store.workers import hosted_models
 from omnispool_api.http.deadlines import from_database, within
 from omnispool_api.http.rate_limit import RateLimiter
@@ -32,7 +34,7 @@ class Services:
     """Holds the connections, caches and budgets of one API process."""
 
     def __init__(self, settings: Settings) -> None:
-        self.settings = settings
+        self.settings, self.started_at = settings, int(time.time())
         self.catalogue = load_catalogue(settings.catalogue)
         for name in settings.models:
             self.catalogue.find(name)
@@ -47,11 +49,14 @@ class Services:
         self.streams = JobStreams(self.database, self.notifications, self.results)
         self._storage_trusted_until = 0.0
 
-    async def check_schemas(self, options: JobOptions, owner: str) -> None:
-        """Refuses a `json_schema`, the job's or a question's, that is invalid or too costly."""
-        if options.json_schema is not None or options.questions:
-            with await self._helpers.take(owner):
-                await run_sync(check_schemas, options)
+    async def admit(self, options: JobOptions, inputs: list[StoredInput], key: ApiKey) -> JobSpec:
+        """Checks this key's request for a job, with its schemas, and decides its defaults."""
+        deployed = await self.deployed_models()
+        spec = admit(options, inputs, deployed, self.catalogue, self.settings, key.rights)
+        if spec.json_schema is not None or spec.questions:
+            with await self._helpers.take(key.owner):
+                await run_sync(check_schemas, spec)
+        return spec
 
     async def require_storage(self) -> None:
         """Raises an Outage unless S3 has answered within the last second."""

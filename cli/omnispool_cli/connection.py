@@ -8,6 +8,7 @@ import typer
 
 from omnispool.client import Client
 from omnispool.errors import SetupError
+from omnispool_cli.stack.environment import users_settings
 from omnispool_cli.stack.folder import DataFolder, find_running
 
 DataDir = Annotated[
@@ -20,20 +21,20 @@ DataDir = Annotated[
 ]
 
 
-def _local_environment(data_dir: Path | None, wanted: str) -> dict[str, str]:
+def _running_folder(data_dir: Path | None, wanted: str) -> DataFolder:
     folder = DataFolder(data_dir) if data_dir else find_running()
     if folder is None or not folder.is_running():
         raise SetupError(
             f"No local stack is running. Start one with `omnispool up`, or set {wanted}."
         )
-    return folder.environment()
+    return folder
 
 
 def connect(data_dir: Path | None) -> Client:
     """Returns a client for the service that the environment names, or for a local stack."""
     if data_dir is None and os.environ.get("OMNISPOOL_URL"):
         return Client()
-    local = _local_environment(data_dir, "OMNISPOOL_URL and OMNISPOOL_API_KEY")
+    local = _running_folder(data_dir, "OMNISPOOL_URL and OMNISPOOL_API_KEY").environment()
     own_key = None if data_dir else os.environ.get("OMNISPOOL_API_KEY")
     return Client(local["OMNISPOOL_URL"], own_key or local["OMNISPOOL_API_KEY"])
 
@@ -41,4 +42,7 @@ def connect(data_dir: Path | None) -> Client:
 def adopt_local_stack(data_dir: Path | None) -> None:
     """Takes a local stack's settings, for commands that speak to Postgres and S3 themselves."""
     if data_dir or not os.environ.get("OMNISPOOL_DATABASE_URL"):
-        os.environ.update(_local_environment(data_dir, "OMNISPOOL_DATABASE_URL"))
+        variables = _running_folder(data_dir, "OMNISPOOL_DATABASE_URL").environment(with_aws=False)
+        # What the shell sets, such as another model file, wins over what the stack started with.
+        chosen = users_settings().keys() - {"OMNISPOOL_BUCKETS", "OMNISPOOL_ALLOWED_SOURCES"}
+        os.environ.update({name: value for name, value in variables.items() if name not in chosen})

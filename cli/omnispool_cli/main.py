@@ -6,13 +6,30 @@ from typing import Annotated, Any
 import typer
 
 from omnispool import OmnispoolError, __version__
-from omnispool_cli.commands import bench, components, doctor, ingest, jobs, keys, local, search
+from omnispool_cli.commands import (
+    bench,
+    components,
+    doctor,
+    fetch_models,
+    ingest,
+    jobs,
+    keys,
+    local,
+    search,
+    usage,
+)
 from omnispool_cli.terminal import print_note
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
 _PANELS: dict[str, list[Any]] = {
-    "Run it here": [local.install_engine, local.demo, local.up, local.env],
+    "Run it here": [
+        local.install_engine,
+        fetch_models.fetch_models,
+        local.demo,
+        local.up,
+        local.env,
+    ],
     "Check it": [doctor.doctor, doctor.check_model, bench.bench],
     "Use it": [
         jobs.submit,
@@ -21,7 +38,9 @@ _PANELS: dict[str, list[Any]] = {
         search.search,
         jobs.cancel,
         jobs.retry,
+        jobs.delete,
         jobs.models,
+        usage.usage,
     ],
     "In bulk": [ingest.ingest, ingest.pause, ingest.resume],
     "Run one component": [

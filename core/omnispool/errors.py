@@ -26,11 +26,13 @@ class Code(StrEnum):
     ADMIN_ONLY = auto()
     CROSS_SITE_REQUEST = auto()
     SOURCE_NOT_ALLOWED = auto()
+    PRIORITY_NOT_ALLOWED = auto()
     ADDRESS_NOT_ALLOWED = auto()
     NOT_FOUND = auto()
     METHOD_NOT_ALLOWED = auto()
     IDEMPOTENCY_CONFLICT = auto()
     WRONG_STATUS = auto()
+    UPLOAD_INCOMPLETE = auto()
     RATE_LIMITED = auto()
     BACKLOG_FULL = auto()
     UNAVAILABLE = auto()
@@ -66,6 +68,8 @@ class Code(StrEnum):
     INVALID_MANIFEST = auto()
     OUTPUT_FAILED = auto()
     JOB_ERASED = auto()
+    BATCH_CANCELLED = auto()
+    BATCH_EXPIRED = auto()
     # Commands
     SETUP_FAILED = auto()
 

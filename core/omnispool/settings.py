@@ -1,12 +1,16 @@
 """The `OMNISPOOL_*` variables. docs/settings.md explains each."""
 
+import json
 import os
+import re
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
+    BaseModel,
     BeforeValidator,
     ByteSize,
+    ConfigDict,
     Field,
     IPvAnyNetwork,
     NonNegativeFloat,
@@ -16,6 +20,7 @@ from pydantic import (
     SecretStr,
     ValidationError,
     field_validator,
+    model_validator,
 )
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
@@ -32,6 +37,33 @@ def _split_commas(value: Any) -> Any:
 
 
 CommaSeparated = BeforeValidator(_split_commas)
+FromJson = BeforeValidator(lambda value: json.loads(value) if isinstance(value, str) else value)
+AddressingStyle = Literal["auto", "path", "virtual"]
+WebAddress = Annotated[str, Field(pattern=r"^https?://[^/\s]+")]
+
+OTHER_BUCKETS = "*"
+
+
+class BucketAccess(BaseModel):
+    """Says how a bucket is reached, where that differs from what boto3 finds by itself."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    endpoint_url: WebAddress | None = None
+    region: str | None = None
+    addressing_style: AddressingStyle | None = None
+    profile: str | None = None
+    access_key_id: str | None = None
+    secret_access_key: SecretStr | None = None
+    role_arn: str | None = None
+    external_id: str | None = None
+    requester_pays: bool = False
+
+    @model_validator(mode="after")
+    def _keys_come_together(self) -> Self:
+        if (self.access_key_id is None) != (self.secret_access_key is None):
+            raise ValueError("give both access_key_id and secret_access_key, or neither")
+        return self
 
 
 class Settings(BaseSettings):
@@ -42,7 +74,10 @@ class Settings(BaseSettings):
     database_url: SecretStr
     redis_url: SecretStr = SecretStr("redis://127.0.0.1:6379/0")
     s3_bucket: str = "omnispool"
-    s3_addressing_style: Literal["auto", "path", "virtual"] = "auto"
+    s3_addressing_style: AddressingStyle = "auto"
+    s3_public_url: WebAddress | None = None
+    buckets: Annotated[dict[str, BucketAccess], NoDecode, FromJson] = {}
+    event_queues: Annotated[list[WebAddress], NoDecode, CommaSeparated] = []
 
     models: Annotated[list[str], NoDecode, CommaSeparated] = []
     catalogue: Path | None = None
@@ -55,6 +90,7 @@ class Settings(BaseSettings):
     allowed_sources: Annotated[list[str], NoDecode, CommaSeparated] = []
     allowed_outputs: Annotated[list[str], NoDecode, CommaSeparated] = []
     allowed_networks: Annotated[list[IPvAnyNetwork], NoDecode, CommaSeparated] = []
+    cors_origins: Annotated[list[str], NoDecode, CommaSeparated] = []
 
     max_upload_bytes: ByteSize = ByteSize(10 * GB)
     max_object_bytes: ByteSize = ByteSize(500 * GB)
@@ -66,6 +102,9 @@ class Settings(BaseSettings):
     max_media_seconds: PositiveFloat = DAY_SECONDS
     max_frame_pixels: PositiveInt = 8192 * 4320
     max_body_bytes: ByteSize = ByteSize(1024 * 1024)
+    max_chat_bytes: ByteSize = ByteSize(64 * 1024 * 1024)
+    direct_upload_seconds: int = Field(DAY_SECONDS, gt=0, le=7 * DAY_SECONDS)  # as S3 signs
+    batch_seconds: PositiveFloat = DAY_SECONDS
     requests_per_minute: NonNegativeInt = 12_000
     max_backlog: NonNegativeInt = 100_000
 
@@ -87,6 +126,7 @@ class Settings(BaseSettings):
     worker_memory_limit: ByteSize | None = None
 
     watch_seconds: PositiveFloat = 10
+    watch_with_events_seconds: PositiveFloat = 900
 
     webhook_attempts: PositiveInt = 20
     webhook_retry_seconds: PositiveFloat = 5
@@ -109,6 +149,23 @@ class Settings(BaseSettings):
                 raise ValueError(f"{source!r} should look like s3://bucket or s3://bucket/prefix/")
         return sources
 
+    @field_validator("cors_origins")
+    @classmethod
+    def _origins_are_as_browsers_send_them(cls, written: list[str]) -> list[str]:
+        origins = [origin.lower().removesuffix("/") for origin in written]
+        for origin in origins:
+            if not re.fullmatch(r"\*|[a-z][a-z0-9+.-]*://[^/*\s]+", origin):
+                raise ValueError(f"{origin!r} should look like https://app.example.com")
+        return origins
+
+    def access_to(self, bucket: str) -> BucketAccess:
+        """Returns how this bucket is reached."""
+        return self.buckets.get(bucket) or self.buckets.get(OTHER_BUCKETS) or BucketAccess()
+
+    def is_at_default_store(self, bucket: str) -> bool:
+        """Says whether the bucket is looked for where the service's own is."""
+        return self.access_to(bucket) == self.access_to(self.s3_bucket)
+
 
 def load_settings(need_database: bool = True) -> Settings:
     """Reads the settings, and raises a SetupError that names any which are wrong."""
@@ -119,8 +176,9 @@ def load_settings(need_database: bool = True) -> Settings:
     except ValidationError as error:
         # Values are left out of the message: some are secrets.
         problems = [
-            f"OMNISPOOL_{str(problem['loc'][0]).upper()}: {problem['msg']}"
+            ": ".join([f"OMNISPOOL_{name}".upper(), *map(str, inside), problem["msg"]])
             for problem in error.errors()
+            for name, *inside in [problem["loc"]]
         ]
         raise SetupError(
             f"{'; '.join(problems)}. See docs/settings.md, or take the settings of a local stack "

@@ -13,13 +13,17 @@ import structlog
 from omnispool.errors import Outage
 from omnispool.queue.publisher import JobQueue
 from omnispool.runtime.metrics import serve_metrics
+from omnispool.runtime.tracing import configure_tracing
 from omnispool.settings import DAY_SECONDS, Settings
 from omnispool.storage.objects import ObjectStore
 from omnispool.store.database import Database
 from omnispool.store.search.index import index_earlier_jobs
 from omnispool.store.statistics import sum_minutes
+from omnispool.store.usage import sum_usage
+from omnispool_scheduler.ingestions.announced_objects import take_up_announced
 from omnispool_scheduler.ingestions.collector import collect
 from omnispool_scheduler.ingestions.context import IngestionContext, for_each_ingestion
+from omnispool_scheduler.ingestions.event_queues import EventQueue
 from omnispool_scheduler.ingestions.feeder import feed
 from omnispool_scheduler.ingestions.lister import LISTERS, Listers
 from omnispool_scheduler.metrics import LOOP_ERRORS, LOOP_SUCCEEDED_AT
@@ -78,6 +82,7 @@ def run_scheduler(settings: Settings) -> None:
         "ingestions",
         at_most=min(settings.republish_seconds / 4, LONGEST_REST_SECONDS),
     )
+    for_announced = partial(monitor.wait_for, "announced_objects")
     for_webhooks = partial(monitor.wait_for, "webhooks")
     for_unindexed_jobs = partial(monitor.wait_for, "unindexed_jobs")
     loops = [
@@ -87,13 +92,24 @@ def run_scheduler(settings: Settings) -> None:
         _Loop("feed", partial(for_each_ingestion, context, feed, "running"), 0.2, for_ingestions),
         _Loop("collect", partial(for_each_ingestion, context, collect), 0.5, for_ingestions),
         *(_Loop(f"list-{number}", listers, 1, for_ingestions) for number in range(LISTERS)),
+        _Loop("announced", partial(take_up_announced, context), 0.5, for_announced),
+        *(
+            _Loop(f"queue-{number}", EventQueue(database, url), 0.1)
+            for number, url in enumerate(settings.event_queues)
+        ),
         _Loop("index", partial(index_earlier_jobs, database), 1, for_unindexed_jobs),
         _Loop("statistics", partial(sum_minutes, database), 2),
+        _Loop("usage", partial(sum_usage, database), 10),
         _Loop("webhooks", lambda: asyncio.run(send_webhooks(database, settings, for_webhooks)), 1),
         _Loop(
             "expire",
             partial(expire, database, objects, settings),
-            _pause_for(settings.upload_retention_days, settings.job_retention_days, at_most=60),
+            _pause_for(
+                settings.upload_retention_days,
+                settings.job_retention_days,
+                settings.direct_upload_seconds / DAY_SECONDS,
+                at_most=60,
+            ),
         ),
         _Loop(
             "orphans",
@@ -104,6 +120,7 @@ def run_scheduler(settings: Settings) -> None:
     # Every step is a transaction or can be repeated, so stopping needs no care.
     stop = {signal.SIGTERM, signal.SIGINT}
     signal.pthread_sigmask(signal.SIG_BLOCK, stop)
+    configure_tracing("scheduler")
     serve_metrics(settings, {"/healthz": lambda: True})
     for loop in loops:
         threading.Thread(target=loop.run, name=loop.name, daemon=True).start()

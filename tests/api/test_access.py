@@ -19,11 +19,12 @@ def routes(cluster):
     return found
 
 
-def test_every_route_refuses_a_missing_unknown_or_revoked_key(cluster):
+def test_every_route_refuses_a_missing_unknown_expired_or_revoked_key(cluster):
+    expired, _ = cluster.new_key("late", admin=True, expires_at="2020-01-01T00:00:00Z")
     revoked, key = cluster.new_key("leaver", admin=True)
     assert cluster.http_as(revoked).get("/v1/jobs").status_code == 200
     revoke_key(cluster.database, key.id)
-    for secret in (None, "osk_made_up", revoked):
+    for secret in (None, "osk_made_up", expired, revoked):
         http = cluster.http_as(secret)
         for method, path in routes(cluster):
             reply = http.request(method, path.replace("{id}", "x"))
@@ -31,12 +32,24 @@ def test_every_route_refuses_a_missing_unknown_or_revoked_key(cluster):
 
 
 def test_no_route_shows_or_changes_another_owners_work(service):
-    alice = Client(service.url, service.new_key("alice")[0])
+    secret, alices_key = service.new_key("alice")
+    alice = Client(service.url, secret)
     job = alice.wait(alice.submit(service.put("alice.wav", wav(tone(1))), **script()).id, 60)
-    owned = {"jobs": job.id, "ingestions": alice.ingest("s3://media/nothing/").id}
+    owned = {
+        "jobs": job.id,
+        "ingestions": alice.ingest("s3://media/nothing/").id,
+        "uploads": alice.upload(b"sound").id,
+        "files": (file_id := alice.create_file(b"{}").id),
+        "batches": alice.create_batch(file_id, "/v1/chat/completions").id,
+        "models": "alice",
+    }
+    assert "alice" in service.http.get("/v1/usage").text
     bob = service.http_as(service.new_key("bob")[0])
     for method, path in routes(service):
-        if "{id}" in path:
+        if path.startswith(("/v1/keys", "/metrics")):
+            reply = bob.request(method, path.replace("{id}", alices_key.id))
+            assert (reply.status_code, reply.json()["error"]["code"]) == (403, "admin_only"), path
+        elif "{id}" in path:
             reply = bob.request(method, path.replace("{id}", owned[path.split("/")[2]]))
             assert (reply.status_code, reply.json()["error"]["code"]) == (404, "not_found"), path
         elif method == "get" and "{" not in path:

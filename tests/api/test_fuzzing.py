@@ -4,6 +4,11 @@ from pathlib import Path
 
 import pytest
 
+from omnispool.ids import new_api_secret
+from omnispool.store.keys import create_key
+from omnispool.store.migrate import migrate
+from tests.support.databases import new_database
+
 pytestmark = pytest.mark.lengthy
 
 
@@ -32,12 +37,36 @@ def test_schemathesis_finds_no_server_error(cluster, tmp_path):
     with cluster.without(cluster.main_scheduler), cluster.running(api):
         try:
             # The stream of a job that no worker takes has no end.
-            never_end = ("--exclude-tag", "OpenAI", "--exclude-operation-id", "stream_job")
+            never_end = (
+                "--exclude-tag",
+                "OpenAI",
+                "--exclude-operation-id",
+                "stream_job",
+                "--exclude-tag",
+                "keys",
+            )
             fuzz(url, key, tmp_path, *never_end)
         finally:
-            for table in ("webhook_deliveries", "all_ingestions", "jobs"):
+            unfinished = "SELECT key, multipart_id FROM direct_uploads WHERE owner = 'fuzzer'"
+            for upload in cluster.sql(unfinished):
+                cluster.objects.abort_multipart(*upload)
+            for table in ("webhook_deliveries", "all_ingestions", "jobs", "direct_uploads"):
                 cluster.sql(f"DELETE FROM {table} WHERE owner = 'fuzzer'")
 
 
-def test_schemathesis_finds_none_in_the_routes_that_wait_for_a_worker(service, tmp_path):
-    fuzz(service.url, service.key, tmp_path, "--include-tag", "OpenAI")
+def test_schemathesis_finds_none_in_the_routes_that_wait_for_a_worker(with_text_model, tmp_path):
+    cluster = with_text_model
+    # A chat may name URLs, but no model of this API takes media with a question, so none is called.
+    api, url = cluster.another_api(models="scripted,scripted-text")
+    with cluster.running(api):
+        fuzz(url, cluster.key, tmp_path, "--include-tag", "OpenAI")
+
+
+def test_schemathesis_finds_none_in_the_routes_for_admins(cluster, tmp_path):
+    # The fuzzer would revoke the keys that it finds listed, so it has a database of its own.
+    with new_database(cluster) as database:
+        migrate(database)
+        create_key(database, key := new_api_secret(), "fuzzer", admin=True, requests_per_minute=0)
+        api, url = cluster.another_api(database_url=database.libpq_url)
+        with cluster.running(api):
+            fuzz(url, key, tmp_path, "--include-tag", "keys")

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from standardwebhooks.webhooks import Webhook
 
 ENDINGS = ("succeeded", "failed", "cancelled")
+_AMOUNTS = ("jobs", "media_seconds", "prompt_tokens", "completion_tokens")
 
 
 _LEFT_BEHIND = """
@@ -47,6 +48,7 @@ def check(cluster, expected, webhooks, streamed):
     problems += [
         f"{job_id}: made though never accepted" for job_id in jobs.keys() - expected.keys()
     ]
+    problems += _problems_of_usage(cluster, [job.result for job in jobs.values() if job.result])
     for job_id, right in expected.items():
         if (job := jobs.get(job_id)) is None:
             problems.append(f"{job_id}: lost")
@@ -59,6 +61,19 @@ def check(cluster, expected, webhooks, streamed):
         elif [kind for _, kind in told.get(job_id, ())] != [f"job.{job.status}"]:
             problems.append(f"{job_id}: its webhooks were {told.get(job_id)}")
     return problems
+
+
+def _problems_of_usage(cluster, results):
+    rows = cluster.client.usage()
+    billed = {name: round(sum(getattr(row, name) for row in rows), 3) for name in _AMOUNTS}
+    done = {
+        "jobs": len(results),
+        "media_seconds": round(sum(result["duration"] for result in results), 3),
+        "prompt_tokens": sum(result["usage"]["prompt_tokens"] for result in results),
+        "completion_tokens": sum(result["usage"]["completion_tokens"] for result in results),
+    }
+    print(f"usage: {billed}")
+    return [] if billed == done else [f"usage: {billed}, where the jobs add up to {done}"]
 
 
 def _objects_agree(cluster, result):

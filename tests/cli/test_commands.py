@@ -71,6 +71,9 @@ EVERY_OPTION = {
     "json_schema": (['--json-schema={"type": "object"}'], {"type": "object"}),
     "max_tokens": (["--max-tokens=9"], 9),
     "temperature": (["--temperature=0.5"], 0.5),
+    "top_p": (["--top-p=0.5"], 0.5),
+    "frequency_penalty": (["--frequency-penalty=-1"], -1),
+    "presence_penalty": (["--presence-penalty=1"], 1),
     "seed": (["--seed=0"], 0),
     "stop": (["--stop=a,b", "--stop=c"], ["a,b", "c"]),
     "priority": (["--priority=high"], "high"),
@@ -105,7 +108,19 @@ def start_ingestion(cluster, *flags):
 
 
 def test_the_table_above_has_every_job_option():
-    assert EVERY_OPTION.keys() | TRANSCRIPT_OPTIONS.keys() == JobOptions.model_fields.keys()
+    assert {*EVERY_OPTION, *TRANSCRIPT_OPTIONS, "messages"} == set(JobOptions.model_fields)
+
+
+@pytest.mark.lengthy
+def test_messages_take_the_place_of_a_prompt(with_text_model):
+    transcript = with_text_model.client.submit(wav(tone(1, 700)), **script())
+    with_text_model.client.wait(transcript.id, 60)
+    turns = [("user", "Hello."), ("assistant", "Yes?"), ("user", "Which tone?")]
+    messages = json.dumps([{"role": role, "content": text} for role, text in turns])
+    flags = ["--model=scripted-text", f"--messages={messages}"]
+    echoed = omnispool("submit", f"job://{transcript.id}", *flags).stdout
+    assert echoed.startswith("Hello.<|end|>Yes?<|end|>This is the transcript")
+    assert echoed.endswith("700 Hz\n\nWhich tone?<|end|>\n")
 
 
 @pytest.mark.lengthy
@@ -235,3 +250,47 @@ def test_search_takes_a_quoted_argument_for_a_phrase(service, submit):
     (hit,) = json.loads(omnispool("search", "quinces ripen", "late", "--json").stdout)
     assert (hit["job"], hit["text"]) == (job.id, "Quinces ripen late.")
     assert "No transcript has that" in omnispool("search", "ripen quinces").stderr
+
+
+@pytest.mark.lengthy
+def test_a_deleted_job_is_gone_and_still_in_the_usage(service):
+    client = service.client_of("billed")
+    job = client.wait(client.submit(wav(tone(2)), **script()).id, 60)
+    omnispool("delete", job.id)
+    assert list(client.jobs()) == []
+    (row,) = json.loads(omnispool("usage", "--owner", "billed", "--json").stdout)
+    assert (row["jobs"], row["media_seconds"]) == (1, 2)
+    assert "billed" in omnispool("usage", "--from", row["day"]).stdout
+
+
+@pytest.mark.lengthy
+def test_a_key_from_the_command_reads_the_metrics_unless_it_has_limits(cluster):
+    plain = json.loads(omnispool("keys", "create", "plain", "--json").stdout)
+    limits = [
+        "--source",
+        "s3://media/a",
+        "--max-priority",
+        "low",
+        "--expires-at",
+        "2999-01-01T00:00Z",
+    ]
+    limited = json.loads(omnispool("keys", "create", "limited", "--json", *limits).stdout)
+    assert (plain["metrics"], limited["metrics"]) == (True, False)
+    assert (limited["sources"], limited["max_priority"]) == (["s3://media/a/"], "low")
+
+
+@pytest.mark.lengthy
+def test_env_gives_the_model_file_and_can_leave_aws_alone(cluster):
+    variables = json.loads(omnispool("env", "--json", "--no-aws").stdout)
+    assert variables["OMNISPOOL_CATALOGUE"].endswith("tests/support/catalogue.toml")
+    assert not [name for name in variables if name.startswith("AWS_")]
+    assert "export AWS_ENDPOINT_URL=" in omnispool("env").stdout
+
+
+@pytest.mark.engine
+def test_what_fetch_models_has_fetched_is_found_with_no_hub(cluster, monkeypatch):
+    fetched = omnispool("fetch-models", "whisper-tiny").stdout
+    names = [line.split()[0].rstrip(":") for line in fetched.splitlines()]
+    assert {"whisper-tiny", "pyannote-segmentation-3", "bert-base-ner", "servers"} <= set(names)
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    assert omnispool("fetch-models", "whisper-tiny").stdout == fetched

@@ -68,6 +68,10 @@ class Cluster:
     def __init__(self, folder):
         self.folder = folder
         self.settings = lifecycle.adopt_environment(folder)
+        # For the tests' own S3 client, and for components of the first release.
+        for name in ("AWS_PROFILE", "AWS_SESSION_TOKEN", "AWS_ENDPOINT_URL_S3", "AWS_REGION"):
+            os.environ.pop(name, None)
+        os.environ.update(folder.environment())
         self.url, self.key = os.environ["OMNISPOOL_URL"], os.environ["OMNISPOOL_API_KEY"]
         self.database = Database(self.settings)
         self.objects = ObjectStore(self.settings)

@@ -18,12 +18,14 @@ from tests.support.cluster import ROOT, eventually
 from tests.support.docs import DOCS, examples
 from tests.support.media import encode, speech
 
+PAGES_IN_PYTHON = ("clients.md", "openai.md")
+
 
 @pytest.mark.parametrize(
     "command",
-    [[sys.executable, "-c", code] for code in examples("clients.md", "python")]
+    [[sys.executable, "-c", code] for page in PAGES_IN_PYTHON for code in examples(page, "python")]
     + [["sh", "-ec", code] for code in examples("api.md", "sh")],
-    ids=["python", "openai", "curl"],
+    ids=["python", "asyncio", "openai", "batch", "curl"],
 )
 @pytest.mark.lengthy
 def test_the_examples_run(service, tmp_path, command):

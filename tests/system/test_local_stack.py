@@ -12,7 +12,9 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import boto3
+import httpx
 import numpy as np
+import openai
 import psutil
 import psycopg
 import pytest
@@ -20,8 +22,10 @@ import pytest
 from benchmarks.corpus import word_error_rate
 from omnispool import Client
 from omnispool.runtime.processes import is_alive
+from omnispool_cli.stack.environment import aws_variables
 from omnispool_cli.stack.folder import DataFolder
 from omnispool_cli.stack.service_components import OMNISPOOL
+from tests.support.batches import TRANSCRIPTIONS, bodies_of, data_url, ended, line, start_batch
 from tests.support.cluster import ROOT, eventually
 from tests.support.docs import examples
 from tests.support.media import (
@@ -35,6 +39,7 @@ from tests.support.media import (
     tone,
     wav,
 )
+from tests.support.traces import new_traceparent, otlp_receiver, paths_in
 
 pytestmark = pytest.mark.engine
 
@@ -57,28 +62,34 @@ def environment_without_a_stack():
 
 
 @pytest.fixture(scope="module")
-def started_stacks():
-    with ExitStack() as cleanup:
-        yield SimpleNamespace(cleanup=cleanup, latest=None)
+def started_stacks(cluster):
+    """Each has the cluster's S3 server as its user's own, and sends its traces to `receiver`."""
+    cluster.objects.create_bucket("users-own")
+    with otlp_receiver() as receiver, ExitStack() as cleanup:
+        variables = aws_variables(cluster.folder.load()) | receiver.variables
+        yield SimpleNamespace(cleanup=cleanup, latest=None, receiver=receiver, variables=variables)
 
 
 @pytest.fixture
 def stack(started_stacks):
     """Tests share one stack. If a test has stopped it, the next gets another."""
     if not (started_stacks.latest and is_alive(started_stacks.latest.up)):
-        started_stacks.latest = started_stacks.cleanup.enter_context(running_stack())
+        started_stacks.latest = started_stacks.cleanup.enter_context(
+            running_stack(started_stacks.variables)
+        )
     return started_stacks.latest
 
 
 @contextmanager
-def running_stack():
-    environment = environment_without_a_stack()
+def running_stack(users_variables):
+    environment = environment_without_a_stack() | users_variables
     with tempfile.TemporaryDirectory() as path:
         command = [*OMNISPOOL, "up", "--data-dir", path, "--model", "whisper-tiny"]
+        command += ["--source", "s3://users-own/calls/", "--host", "127.0.0.1"]
         up = subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment)
         try:
             assert "is ready at http://127.0.0.1:" in up.stdout.readline()
-            variables = DataFolder(Path(path)).environment()
+            variables = DataFolder(Path(path)).environment(with_aws=True)
             client = Client(variables["OMNISPOOL_URL"], variables["OMNISPOOL_API_KEY"])
 
             def submit(data, **fields):
@@ -126,6 +137,44 @@ def test_the_words_the_row_and_the_objects(stack):
     assert stored["input"] == SAMPLE.read_bytes()
     assert stored["txt"].decode() == f"{result.text}\n"
     assert json.loads(stored["json"]) == result.model_dump(mode="json")
+
+
+def test_the_users_own_bucket_is_read_and_written_and_an_event_starts_a_job(stack, cluster):
+    client, source = stack.client, "s3://users-own/calls/"
+    for name in ("early.ogg", "día 2.ogg"):
+        cluster.s3.put_object(Bucket="users-own", Key=f"calls/{name}", Body=SAMPLE.read_bytes())
+    request = {"output": f"{source}out/", "formats": ["txt"]}
+    listed = client.ingest(source, include=["early.*"], **request)
+    watch = client.ingest(source, watch=True, listing_interval=0, **request)
+    created = {"bucket": {"name": "users-own"}, "object": {"key": "calls/d%C3%ADa+2.ogg"}}
+    client.post_events(watch.id, {"Records": [{"eventName": "ObjectCreated:Put", "s3": created}]})
+    assert client.wait_for_ingestion(listed.id, 300).counts.succeeded == 1
+    eventually(lambda: client.ingestion(watch.id).counts.succeeded, 300)
+    client.cancel_ingestion(watch.id)
+    for name in ("early.ogg", "día 2.ogg"):
+        assert errors(cluster.read(f"{source}out/{name}.txt").decode()) < 10
+    (job,) = client.jobs(ingestion=watch.id)
+    assert cluster.own_keys(f"results/{job.id}/") == [], "the service's own files stay local"
+    assert not [name for name in DataFolder(Path(stack.data_dir)).environment() if "AWS" in name]
+
+
+def test_a_trace_goes_from_the_caller_into_vllm(stack, started_stacks):
+    trace_id, headers = new_traceparent()
+    headers["Authorization"] = f"Bearer {stack.variables['OMNISPOOL_API_KEY']}"
+    url = f"{stack.variables['OMNISPOOL_URL']}/v1/jobs"
+    httpx.post(url, headers=headers, files={"file": SAMPLE.read_bytes()}).raise_for_status()
+    deepest = "POST /v1/jobs > attempt > inference > llm_request"
+    eventually(lambda: deepest in paths_in(started_stacks.receiver, trace_id), 300)
+    eventually(lambda: None not in paths_in(started_stacks.receiver, trace_id), 10)
+
+
+def test_the_openai_package_runs_a_batch_of_transcriptions(stack):
+    url, key = stack.variables["OMNISPOOL_URL"], stack.variables["OMNISPOOL_API_KEY"]
+    client = openai.OpenAI(base_url=f"{url}/v1", api_key=key)
+    urls = {"inline": data_url(SAMPLE.read_bytes()), "stored": stack.client.upload(SAMPLE).uri}
+    lines = [line(name, TRANSCRIPTIONS, model="whisper-1", file_url=urls[name]) for name in urls]
+    bodies = bodies_of(client, ended(client, start_batch(client, TRANSCRIPTIONS, lines), 300))
+    assert [errors(bodies[name]["text"]) < 10 for name in urls] == [True, True]
 
 
 def test_the_patches_are_logged_and_take_effect(stack):

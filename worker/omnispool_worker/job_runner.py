@@ -2,15 +2,19 @@
 
 import asyncio
 import threading
+import time
 from collections import Counter
 from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 
 import structlog
+from opentelemetry.trace import Span
 
 from omnispool.errors import Code, OmnispoolError, Outage, PermanentFault, TransientFault
 from omnispool.queue.publisher import JobQueue, Lane, Ticket
+from omnispool.runtime.tracing import context_of, headers_of, mark_failed, start_attempt, tracer
 from omnispool.schemas.requests import Priority
 from omnispool.settings import Settings
 from omnispool.storage.objects import ObjectStore
@@ -35,6 +39,15 @@ log = structlog.get_logger()
 DEATHS_OF_A_POISON_JOB = 3
 # One claims, and the others record failures.
 _DATABASE_CONNECTIONS = 3
+
+
+def _traced(claim: Claim, model: str) -> Span:
+    """Sends the span of the wait in the queue, and starts that of the attempt."""
+    if claim.trace and claim.due_seconds:
+        due_at = time.time_ns() - int(claim.due_seconds * 1e9)
+        tracer.start_span("queue", context_of(claim.trace), start_time=due_at).end()
+    facts = claim.log_fields | {"run": claim.run, "model": model, "worker": claim.worker}
+    return start_attempt(claim.trace, str(claim.lease), None, **facts)
 
 
 class JobRunner:
@@ -76,8 +89,11 @@ class JobRunner:
             first_lease = claim.lease
             try:
                 while claim:  # a job's last step passes its slot on to that job
-                    with structlog.contextvars.bound_contextvars(**claim.log_fields):
-                        claim = self._run_claimed(claim)
+                    with (
+                        structlog.contextvars.bound_contextvars(**claim.log_fields),
+                        _traced(claim, self._model) as span,
+                    ):
+                        claim = self._run_claimed(replace(claim, trace=headers_of(span)), span)
             finally:
                 self._slots.release(first_lease)
         finally:
@@ -96,7 +112,7 @@ class JobRunner:
         self._queue.publish([message])
         return None
 
-    def _run_claimed(self, claim: Claim) -> Claim | None:
+    def _run_claimed(self, claim: Claim, span: Span) -> Claim | None:
         lease = claim.lease
         # The job's id comes first, for the logs of the engine's requests.
         step = f"{claim.step_number}." if claim.step else ""
@@ -115,6 +131,7 @@ class JobRunner:
                 if outcome:
                     outcome.record()
             except Exception as error:
+                mark_failed(span, error)
                 retry_through_outage(self._settle, claim, job, error)
                 if isinstance(error, Outage) and not isinstance(error, JobStopped):
                     self._pause_until_storage_works()

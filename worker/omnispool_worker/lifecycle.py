@@ -26,6 +26,7 @@ from omnispool.runtime.processes import (
     memory_with_descendants,
     start_reaper,
 )
+from omnispool.runtime.tracing import configure_tracing, flush_spans
 from omnispool.settings import Settings
 from omnispool.store.workers import WorkerDetails, WorkerReport, WorkerState
 from omnispool.text import redact, storable
@@ -80,6 +81,7 @@ class Worker:
     def run(self) -> NoReturn:
         """Takes jobs until a signal or a failure, then drains and ends the process."""
         log.info("worker starting", worker=self.id, model=self._entry.name)
+        configure_tracing("worker")
         model = self._entry.name
         metrics.SLOTS.labels(model).set_function(lambda: self._slots.count)
         metrics.SLOTS_IN_USE.labels(model).set_function(lambda: self._slots.in_use)
@@ -94,6 +96,7 @@ class Worker:
         self._last_state = "failed" if self._error else "gone"
         farewell = threading.Thread(target=self._heartbeat.report, daemon=True)
         farewell.start()
+        flush_spans()
         self._launcher.close()
         end_processes(psutil.Process().children(), grace_seconds=2)
         farewell.join(_HAND_BACK_SECONDS)
@@ -118,6 +121,7 @@ class Worker:
         self._host.restarting_allowed = False
         if self._runner:
             await self._drain(self._runner)
+            await self._processes.result().flush_spans()
 
     async def _host_model(self) -> None:
         await asyncio.to_thread(self._preflight)

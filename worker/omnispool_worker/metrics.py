@@ -3,13 +3,15 @@
 import time
 from collections import Counter as Tally
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass
 
+from opentelemetry.trace import Span, get_current_span
 from prometheus_client import Counter, Gauge, Histogram
 
 from omnispool.runtime.metrics import JOBS_ENDED, SECONDS_BUCKETS
+from omnispool.runtime.tracing import child_span
 from omnispool.schemas.results import QuestionAnswer, Usage
 
 STAGE_SECONDS = Histogram(
@@ -60,9 +62,21 @@ class StageClock:
 job_clock: ContextVar[StageClock] = ContextVar("job_clock")
 
 
-def stage(name: str) -> AbstractContextManager[None]:
-    """Counts a block's time toward this stage of the current job, whichever task enters it."""
-    return (job_clock.get(None) or StageClock()).stage(name)
+def stage(name: str) -> AbstractContextManager[Span]:
+    """Counts and traces a block as this stage of the current job, whichever task enters it."""
+    clock, attempt = job_clock.get(None) or StageClock(), get_current_span()
+    return _timed(clock, name, attempt)
+
+
+@contextmanager
+def _timed(clock: StageClock, name: str, attempt: Span) -> Iterator[Span]:
+    # Outside a job's trace, as for a canary, a stage would be a trace of its own.
+    is_traced = attempt.get_span_context().is_valid
+    with (
+        clock.stage(name),
+        child_span(name, attempt) if is_traced else nullcontext(attempt) as span,
+    ):
+        yield span
 
 
 @dataclass(frozen=True)

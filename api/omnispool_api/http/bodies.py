@@ -12,12 +12,12 @@ from omnispool.settings import Settings
 from omnispool_api.services import Services
 
 
-def body_too_large(limit: int) -> Refusal:
-    """Returns the refusal for a body above the limit."""
+def body_too_large(limit: int, setting: str = "MAX_BODY_BYTES") -> Refusal:
+    """Returns the refusal for a body above the limit that this setting gives."""
     return Refusal(
         Code.REQUEST_TOO_LARGE,
-        f"A request may hold {limit} bytes besides its files (OMNISPOOL_MAX_BODY_BYTES). "
-        "Send media as a multipart `file` part or by its URI.",
+        f"This request may hold {limit} bytes, besides any `file` parts (OMNISPOOL_{setting}). "
+        "Upload large media by itself, or give its URI.",
         status=413,
     )
 
@@ -45,15 +45,17 @@ async def body_chunks(request: Request, settings: Settings) -> AsyncIterator[byt
         raise Refusal(Code.REQUEST_TIMEOUT, f"The client {stall}.", status=408) from None
 
 
-async def read_body(request: Request, settings: Settings, limit: int) -> bytes:
+async def read_body(
+    request: Request, settings: Settings, limit: int, setting: str = "MAX_BODY_BYTES"
+) -> bytes:
     """Returns the whole body, or refuses it once it passes `limit` bytes."""
     if declared_length(request) > limit:
-        raise body_too_large(limit)
+        raise body_too_large(limit, setting)
     body = bytearray()
     async for chunk in body_chunks(request, settings):
         body += chunk
         if len(body) > limit:
-            raise body_too_large(limit)
+            raise body_too_large(limit, setting)
     return bytes(body)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from fastapi import Request
 from python_multipart.exceptions import FormParserError
@@ -10,7 +11,6 @@ from python_multipart.multipart import MultipartParser, parse_options_header
 from omnispool.errors import Code, Refusal
 from omnispool.jobs.validation import check_storable
 from omnispool.schemas.requests import MAX_INPUTS
-from omnispool.storage.uris import upload_prefix
 from omnispool.text import storable
 from omnispool_api.http.bodies import body_chunks, body_too_large, declared_length
 from omnispool_api.http.uploads import Upload, upload_too_large
@@ -23,6 +23,13 @@ _MAX_PARTS = 200
 class _PartStart:
     name: str
     filename: str | None
+
+
+class FileLimit(NamedTuple):
+    """Says how many bytes a form's files may have, and how more are refused."""
+
+    size: int
+    refusal: Callable[[int], Refusal]
 
 
 def _malformed(reason: str) -> Refusal:
@@ -77,14 +84,20 @@ class UploadForm:
     """
 
     def __init__(
-        self, services: Services, owner: str, job_id: str, check_field: Callable[[str], None]
+        self,
+        services: Services,
+        owner: str,
+        key_of: Callable[[int], str],  # for each file, by its index
+        check_field: Callable[[str], None],
+        limit: FileLimit | None = None,
     ) -> None:
         self.fields: dict[str, list[str]] = {}
         self.uploads: list[Upload] = []
         self._services = services
-        self._owner, self._job_id = owner, job_id
+        self._owner, self._key_of = owner, key_of
         self._check_field = check_field
-        self._max_file_bytes = services.settings.max_upload_bytes
+        usual = FileLimit(services.settings.max_upload_bytes, upload_too_large)
+        self._max_file_bytes, self._too_large = limit or usual
         self._max_field_bytes = services.settings.max_body_bytes
 
     async def read(self, request: Request) -> None:
@@ -123,13 +136,13 @@ class UploadForm:
             raise _malformed("has no boundary. Let your HTTP library set the Content-Type")
         most, received = self._max_file_bytes + self._max_field_bytes, 0
         if declared_length(request) > most:
-            raise upload_too_large(self._max_file_bytes)
+            raise self._too_large(self._max_file_bytes)
         try:
             parser = _PartEvents(options[b"boundary"])
             async for chunk in body_chunks(request, self._services.settings):
                 received += len(chunk)
                 if received > most:
-                    raise upload_too_large(self._max_file_bytes)
+                    raise self._too_large(self._max_file_bytes)
                 for event in parser.feed(chunk):
                     yield event
         except FormParserError as error:
@@ -146,12 +159,12 @@ class UploadForm:
         if part.filename is None:
             message = "`file` came as text, not as a file. With curl, write: -F file=@talk.mp3"
             raise Refusal(Code.INVALID_REQUEST, message, param="file")
-        key = f"{upload_prefix(self._job_id)}{len(self.uploads)}"
+        key = self._key_of(len(self.uploads))
         self.uploads.append(Upload(self._services.uploads, self._owner, key, part.filename))
 
     async def _write_file(self, data: bytes) -> None:
         if sum(upload.size for upload in self.uploads) + len(data) > self._max_file_bytes:
-            raise upload_too_large(self._max_file_bytes)
+            raise self._too_large(self._max_file_bytes)
         await self.uploads[-1].write(data)
 
     async def _finish_file(self) -> None:

@@ -6,11 +6,15 @@ from urllib.parse import quote
 
 from fastapi import Depends, Header, Path, Query, Request
 
+from omnispool.jobs.validation import unknown_field
 from omnispool.schemas.requests import LineCount, LineWidth, SubtitleOptions
 
 _USUAL = SubtitleOptions()
 
 Id = Annotated[str, Path(alias="id")]
+PageSize = Annotated[int, Query(ge=1, le=1000)]
+After = Annotated[str, Query(description="The `last_id` of the page before.")]
+Owner = Annotated[str, Query(description="For admins: only this owner's.")]
 IdempotencyKey = Annotated[
     str | None,
     Header(
@@ -42,6 +46,13 @@ async def _subtitle_options(
 
 
 Subtitles = Annotated[SubtitleOptions, Depends(_subtitle_options)]
+
+
+def refuse_unknown_parameters(request: Request, known: Collection[str]) -> None:
+    """Raises a Refusal for the first parameter that is not one of these."""
+    for name in request.query_params:
+        if name not in known:
+            raise unknown_field(name, known)
 
 
 def warn_of_unknown_parameters(request: Request, known: Collection[str]) -> dict[str, str]:

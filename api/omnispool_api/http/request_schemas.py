@@ -5,9 +5,9 @@ from typing import Any
 from pydantic import BaseModel
 
 from omnispool.jobs.options import ValueKind, options_of_kind
+from omnispool.openai.transcriptions import DEFAULT_MODEL, GRANULARITIES, RESPONSE_FORMATS
 from omnispool.schemas.ingestions import IngestionRequest
 from omnispool.schemas.requests import JobOptions, JobRequest
-from omnispool_api.openai.conversion import DEFAULT_MODEL, GRANULARITIES, RESPONSE_FORMATS
 
 FILE = {"type": "string", "format": "binary"}
 
@@ -29,6 +29,11 @@ def inline_schema(model: type[BaseModel]) -> dict[str, Any]:
 def request_body(content: dict[str, Any]) -> dict[str, Any]:
     """Returns what a route's `openapi_extra` needs to describe this body."""
     return {"requestBody": {"required": True, "content": content}}
+
+
+def json_body(model: type[BaseModel]) -> dict[str, Any]:
+    """Does that for a body of JSON in this shape."""
+    return request_body({"application/json": {"schema": inline_schema(model)}})
 
 
 def _job_form() -> dict[str, Any]:
@@ -75,6 +80,25 @@ INGESTION_REQUEST_BODY = request_body(
                 "output": "s3://media/out/",
                 "formats": ["json", "srt"],
             },
+        }
+    }
+)
+
+_FILE_FORM = {"file": FILE, "purpose": {"enum": ["batch"]}}
+FILE_REQUEST_BODY = request_body(
+    {
+        "multipart/form-data": {
+            "schema": {"type": "object", "required": list(_FILE_FORM), "properties": _FILE_FORM}
+        }
+    }
+)
+
+_CREATED = {"bucket": {"name": "media"}, "object": {"key": "calls/call+1.wav"}}
+S3_EVENTS_BODY = request_body(
+    {
+        "application/json": {
+            "schema": {"type": "object", "properties": {"Records": {"type": "array"}}},
+            "example": {"Records": [{"eventName": "ObjectCreated:Put", "s3": _CREATED}]},
         }
     }
 )

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Callable
 from contextlib import suppress
 from tempfile import SpooledTemporaryFile
+from typing import TypeVar, TypeVarTuple
 
 from anyio.to_thread import run_sync
 
@@ -12,6 +13,9 @@ from omnispool.runtime.budgets import Budget, Grant
 from omnispool.schemas.requests import StoredInput
 from omnispool.settings import Settings
 from omnispool.storage.objects import ObjectStore
+
+T = TypeVar("T")
+Arguments = TypeVarTuple("Arguments")
 
 _MIN_PART_BYTES = 8 * 1024 * 1024
 _MAX_PARTS = 9_000  # S3 allows 10,000
@@ -22,13 +26,13 @@ _COST_OF_MEMORY = 8
 _CALLS_TO_S3_AT_ONCE = 16  # well below the threads that all routes share
 
 
-def upload_too_large(limit: int) -> Refusal:
+def upload_too_large(limit: int, param: str = "file") -> Refusal:
     """Returns the refusal for files above the limit."""
     return Refusal(
         Code.FILE_TOO_LARGE,
         f"A request may upload {limit} bytes (OMNISPOOL_MAX_UPLOAD_BYTES). Put a larger file in S3 "
         "and send its URI.",
-        param="file",
+        param=param,
         status=413,
     )
 
@@ -39,13 +43,22 @@ class Uploads:
     def __init__(self, objects: ObjectStore, settings: Settings) -> None:
         self.objects = objects
         self.part_bytes = max(_MIN_PART_BYTES, settings.max_upload_bytes // _MAX_PARTS)
-        self.calls_to_s3 = Budget(_CALLS_TO_S3_AT_ONCE)
+        self._calls_to_s3 = Budget(_CALLS_TO_S3_AT_ONCE)
         self._buffers = Budget(settings.upload_buffer_bytes, keep_room=True)
 
-    def reserve_buffers(self, owner: str, declared_bytes: int) -> Grant:
-        """Reserves room for a body before it is read, so no upload is refused half way."""
+    async def call_s3(self, owner: str, call: Callable[[*Arguments], T], *given: *Arguments) -> T:
+        """Runs a blocking call to S3 when it is the owner's turn."""
+        with await self._calls_to_s3.take(owner):
+            return await run_sync(call, *given)
+
+    def reserve_buffers(self, owner: str, declared_bytes: int, *, is_kept: bool = False) -> Grant:
+        """Reserves room for a body before it is read, so no upload is refused half way.
+
+        One that `is_kept` in memory counts in full, and another for at most one part.
+        """
         wanted = _COST_OF_MEMORY * declared_bytes or self.part_bytes
-        grant = self._buffers.take_now(owner, amount=min(wanted, self.part_bytes))
+        amount = wanted if is_kept else min(wanted, self.part_bytes)
+        grant = self._buffers.take_now(owner, amount=amount)
         if grant is None:
             raise Refusal(
                 Code.RATE_LIMITED,
@@ -100,8 +113,7 @@ class Upload:
                 await self._call_s3(self._remove)
 
     async def _call_s3(self, call: Callable[[], None]) -> None:
-        with await self._uploads.calls_to_s3.take(self._owner):
-            await run_sync(call)
+        await self._uploads.call_s3(self._owner, call)
 
     def _close(self) -> None:
         with suppress(OSError):  # closing writes what is left, and the disk may be full

@@ -5,13 +5,13 @@ from functools import partial
 
 from omnispool.errors import Code, Refusal
 from omnispool.formats.table import check_format_suits
-from omnispool.jobs.admission import admit
 from omnispool.jobs.tasks import decide_task
 from omnispool.models.catalogue import Catalogue
 from omnispool.net.addresses import check_url
 from omnispool.schemas.ingestions import IngestionRequest
 from omnispool.schemas.requests import JOB_SCHEME, JobOptions, StoredInput
 from omnispool.storage.uris import S3Uri, check_s3_output, check_s3_source
+from omnispool.store.keys import ApiKey
 from omnispool_api.services import Services
 
 
@@ -34,7 +34,7 @@ def _check_prefix(text: str, param: str, check: Callable[[str], None]) -> str:
 
 def _is_for_a_text_model(options: JobOptions, deployed: list[str], catalogue: Catalogue) -> bool:
     """Says whether a manifest with these options can only be one of `job://` inputs."""
-    if decide_task(options.task, options.prompt) != "ask":
+    if decide_task(dict(options)) != "ask":
         return False
     names = [options.model] if options.model else deployed
     able = [
@@ -44,7 +44,7 @@ def _is_for_a_text_model(options: JobOptions, deployed: list[str], catalogue: Ca
 
 
 async def admit_ingestion(
-    services: Services, request: IngestionRequest, owner: str
+    services: Services, request: IngestionRequest, key: ApiKey
 ) -> IngestionRequest:
     """Checks the request, and decides its defaults so that they stay the same while it runs."""
     settings, request = services.settings, request.model_copy()
@@ -54,19 +54,21 @@ async def admit_ingestion(
         raise Refusal(
             Code.INVALID_REQUEST, "`watch` needs a `source`, and no `dry_run`.", param="watch"
         )
+    if request.listing_interval is not None and not request.watch:
+        message = "`listing_interval` is for a `watch`."
+        raise Refusal(Code.INVALID_REQUEST, message, param="listing_interval")
+    check_readable = partial(check_s3_source, settings=settings, owner=key.owner, rights=key.rights)
     if request.source is not None:
-        check = partial(
-            check_s3_source, settings=settings, param="source", owner=owner, is_prefix=True
-        )
+        check = partial(check_readable, param="source", is_prefix=True)
         request.source = _check_prefix(request.source, "source", check)
     elif request.manifest and request.manifest.startswith("s3://"):
-        check_s3_source(request.manifest, settings, "manifest", owner=owner)
+        check_readable(request.manifest, param="manifest")
     else:
         raise Refusal(Code.INVALID_URI, "`manifest` should be s3://bucket/key.", param="manifest")
     if request.output is not None:
         folder = request.output.removesuffix("/") + "/"
         request.output = _check_prefix(
-            folder, "output", partial(check_s3_output, settings=settings)
+            folder, "output", partial(check_s3_output, settings=settings, rights=key.rights)
         )
     if request.webhook_url is not None:
         check_url(request.webhook_url, settings.allowed_networks, "webhook_url")
@@ -77,15 +79,14 @@ async def admit_ingestion(
     # In a manifest, each row may bring the prompt itself.
     rows_ask = (
         request.manifest is not None
-        and not options.prompt
+        and not (options.prompt or options.messages)
         and (options.task == "ask" or options.json_schema)
     )
     checked = options.model_copy(update={"prompt": "?"}) if rows_ask else options
     deployed = await services.deployed_models()
     is_of_jobs = request.manifest and _is_for_a_text_model(checked, deployed, services.catalogue)
-    inputs = [StoredInput(uri=JOB_SCHEME)] if is_of_jobs else []
-    spec = admit(checked, inputs, deployed, services.catalogue, settings)
-    await services.check_schemas(spec, owner)
+    inputs = [StoredInput(uri=JOB_SCHEME if is_of_jobs else "s3://")]
+    spec = await services.admit(checked, inputs, key)
     decided = spec.model_dump(include={"task", "model", "language", "redact", "questions"})
     request.job = JobOptions.model_validate(options.model_dump() | decided)
     request.formats = list(dict.fromkeys(request.formats))

@@ -7,22 +7,24 @@ from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import StreamingResponse
 
 from omnispool.formats import exports
+from omnispool.ingestions.s3_events import read_events
 from omnispool.jobs.validation import parse_model
 from omnispool.schemas.ingestions import (
+    EventReceipt,
     ExportFormat,
     ExportRows,
     Ingestion,
     IngestionPage,
     IngestionRequest,
 )
-from omnispool.store.ingestions import controls, records
+from omnispool.store.ingestions import announcements, controls, records
 from omnispool.store.ingestions.outcomes import outcomes, segment_outcomes
 from omnispool.store.jobs.submissions import Idempotency
 from omnispool_api.auth import Caller
 from omnispool_api.http.bodies import read_json
 from omnispool_api.http.deadlines import from_database
 from omnispool_api.http.parameters import Id, IdempotencyKey, attachment
-from omnispool_api.http.request_schemas import INGESTION_REQUEST_BODY
+from omnispool_api.http.request_schemas import INGESTION_REQUEST_BODY, S3_EVENTS_BODY
 from omnispool_api.ingestions.admission import admit_ingestion
 from omnispool_api.jobs.submission import request_digest
 from omnispool_api.services import AppServices
@@ -43,7 +45,7 @@ async def start_ingestion(
     """Run a job for each object under a prefix or in a manifest. Listing goes on afterwards."""
     await services.require_storage()
     body = await read_json(request, services, key.owner)
-    admitted = await admit_ingestion(services, parse_model(IngestionRequest, body), key.owner)
+    admitted = await admit_ingestion(services, parse_model(IngestionRequest, body), key)
     idempotency = (
         Idempotency(idempotency_key, request_digest("ingestion", body)) if idempotency_key else None
     )
@@ -94,6 +96,17 @@ async def retry_ingestion(services: AppServices, key: Caller, ingestion_id: Id) 
     """Run again what failed or was cancelled."""
     # Without the usual deadline: a million items may have failed.
     return await run_sync(controls.retry, services.database, ingestion_id, key.scope)
+
+
+@router.post("/{id}/events", status_code=202, openapi_extra=S3_EVENTS_BODY)
+async def post_s3_events(
+    services: AppServices, key: Caller, request: Request, ingestion_id: Id
+) -> EventReceipt:
+    """Tell a watch of new objects, in the form of S3's event notifications."""
+    watch = (services.database, ingestion_id, key.scope)
+    await from_database(announcements.check_takes_events, *watch)
+    events = read_events(await read_json(request, services, key.owner))
+    return await from_database(announcements.announce, *watch, events)
 
 
 @router.get(

@@ -1,17 +1,20 @@
 """The query parameters by which a list of jobs, or a search, is narrowed."""
 
+from datetime import datetime
 from typing import Annotated, Literal
 
 from fastapi import Depends, Query, Request
 
-from omnispool.jobs.validation import unknown_field
 from omnispool.schemas.jobs import Status
 from omnispool.store.jobs.queries import JobFilter
+from omnispool_api.http.parameters import refuse_unknown_parameters
 
-PageSize = Annotated[int, Query(ge=1, le=1000)]
-After = Annotated[str, Query(description="The `last_id` of the page before.")]
+_Moment = Annotated[datetime | None, Query(description="ISO 8601. Without a zone it is in UTC.")]
 
-_KNOWN = ("status", "model", "uri", "ingestion", "limit", "after")
+_KNOWN = (
+    "status", "model", "uri", "ingestion", "owner", "created_after", "created_before",
+    "limit", "after",
+)  # fmt: skip
 _METADATA = "metadata."
 
 
@@ -21,10 +24,20 @@ async def _job_filter(
     model: str = "",
     ingestion: str = "",
     uri: Annotated[str, Query(description="One of the job's inputs, exactly.")] = "",
+    created_after: _Moment = None,
+    created_before: _Moment = None,
 ) -> JobFilter:
     given = request.query_params.items()
     metadata = {name.removeprefix(_METADATA): v for name, v in given if name.startswith(_METADATA)}
-    return JobFilter(status, model, uri, metadata, ingestion)
+    return JobFilter(
+        status,
+        model,
+        uri,
+        metadata,
+        ingestion,
+        created_after=created_after,
+        created_before=created_before,
+    )
 
 
 Filters = Annotated[JobFilter, Depends(_job_filter)]
@@ -32,7 +45,5 @@ Filters = Annotated[JobFilter, Depends(_job_filter)]
 
 def refuse_unknown_filters(request: Request, *also_known: str) -> None:
     """Raises a Refusal, since a misspelt filter would otherwise let every job through."""
-    known = (*_KNOWN, *also_known)
-    for name in request.query_params:
-        if name not in known and not name.startswith(_METADATA):
-            raise unknown_field(name, known)
+    of_metadata = [name for name in request.query_params if name.startswith(_METADATA)]
+    refuse_unknown_parameters(request, (*_KNOWN, *also_known, *of_metadata))

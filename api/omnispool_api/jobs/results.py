@@ -59,9 +59,7 @@ class Results:
         self, job: JobSummary, file_format: str, subtitles: SubtitleOptions | None = None
     ) -> bytes:
         """Returns the result in one of the output formats."""
-        options = RenderOptions(
-            subtitles=subtitles or SubtitleOptions(), recording=job.inputs[0].label
-        )
+        options = RenderOptions(subtitles=subtitles or SubtitleOptions(), recording=job.label)
         return await self.rendered(job, render_stored, file_format, options.model_dump_json())
 
     async def outline(self, job: JobSummary) -> Result | None:

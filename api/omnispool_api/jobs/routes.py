@@ -13,21 +13,24 @@ from omnispool.schemas.requests import SubtitleOptions
 from omnispool.storage.uris import S3Uri
 from omnispool.store.jobs import queries
 from omnispool.store.keys import ApiKey
-from omnispool_api.auth import Caller
+from omnispool_api.auth import Caller, scope_for
 from omnispool_api.http.deadlines import from_database
 from omnispool_api.http.event_streams import encode_event, event_stream
 from omnispool_api.http.media_replies import media_reply
 from omnispool_api.http.parameters import (
+    After,
     Id,
     IdempotencyKey,
     LastEventId,
+    Owner,
+    PageSize,
     Subtitles,
     attachment,
     warn_of_unknown_parameters,
 )
 from omnispool_api.http.request_schemas import JOB_REQUEST_BODY
 from omnispool_api.jobs import lifecycle
-from omnispool_api.jobs.filters import After, Filters, PageSize, refuse_unknown_filters
+from omnispool_api.jobs.filters import Filters, refuse_unknown_filters
 from omnispool_api.jobs.submission import submit
 from omnispool_api.services import AppServices, Services
 
@@ -52,13 +55,14 @@ async def list_jobs(
     key: Caller,
     request: Request,
     wanted: Filters,
+    owner: Owner = "",
     limit: PageSize = 50,
     after: After = "",
 ) -> JobPage:
     """List jobs newest first, without results. `metadata.KEY=VALUE` filters by their metadata."""
     refuse_unknown_filters(request)
     return await from_database(
-        queries.list_jobs, services.database, key.scope, wanted, limit, after
+        queries.list_jobs, services.database, scope_for(key, owner), wanted, limit, after
     )
 
 

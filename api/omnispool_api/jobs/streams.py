@@ -163,8 +163,10 @@ class JobStreams:
 
 
 def _read_page(database: Database, key: ApiKey, job_id: str, place: Place) -> _Page:
-    if is_revoked(database, key.id):
-        raise Refusal(Code.UNAUTHORIZED, "This API key has been revoked.", status=401)
+    if key.has_expired or is_revoked(database, key.id):
+        raise Refusal(
+            Code.UNAUTHORIZED, "This API key has been revoked or has expired.", status=401
+        )
     so_far = read_so_far(database, job_id, key.scope, place)
     return _Page(so_far, [(_length(each["text"]), _as_json(each)) for each in so_far.segments])
 

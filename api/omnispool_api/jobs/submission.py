@@ -1,7 +1,9 @@
 """From a request to a job that is committed and published."""
 
 import json
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import structlog
@@ -9,11 +11,12 @@ from fastapi import Request
 
 from omnispool.errors import Code, Outage, Refusal
 from omnispool.ids import new_id
-from omnispool.jobs.admission import admit, check_source
+from omnispool.jobs.admission import check_source
 from omnispool.jobs.validation import fields_from_text, parse_model, unknown_field
 from omnispool.queue.publisher import Ticket
 from omnispool.schemas.jobs import JobSummary
 from omnispool.schemas.requests import JobOptions, JobRequest, JobSpec, StoredInput
+from omnispool.storage.uris import upload_key
 from omnispool.store.jobs.publishing import publish
 from omnispool.store.jobs.submissions import Idempotency, create_job
 from omnispool.store.keys import ApiKey, digest
@@ -36,17 +39,15 @@ async def submit(
     """Reads a request for a job, checks it and queues the job."""
     await services.require_storage()
     job_id = new_id("job")
-    form = UploadForm(services, key.owner, job_id, _check_field)
+    form = UploadForm(services, key.owner, partial(upload_key, job_id), _check_field)
     try:
         if media_type(request) == "multipart/form-data":
             await form.read(request)
             fields = _typed_fields(form)
         else:
             fields = await read_json(request, services, key.owner)
-        options, inputs = _parse(fields, form, services)
-        deployed = await services.deployed_models()
-        spec = admit(options, inputs, deployed, services.catalogue, services.settings)
-        await services.check_schemas(spec, key.owner)
+        options, inputs = _parse(fields, form, services, key)
+        spec = await services.admit(options, inputs, key)
     except Exception:
         await form.discard()
         raise
@@ -56,7 +57,7 @@ async def submit(
         sent = options.model_dump(exclude_defaults=True)
         contents = [upload.digest for upload in form.uploads]
         idempotency = Idempotency(idempotency_key, request_digest("job", sent, contents))
-    return await enqueue(services, key, job_id, spec, form, idempotency)
+    return await enqueue(services, key, job_id, spec, form.discard, idempotency)
 
 
 async def enqueue(
@@ -64,7 +65,7 @@ async def enqueue(
     key: ApiKey,
     job_id: str,
     spec: JobSpec,
-    form: UploadForm,
+    discard_uploads: Callable[[], Awaitable[None]],
     idempotency: Idempotency | None,
 ) -> JobSummary:
     """Commits the job and then publishes it. A repeated request gets the earlier job."""
@@ -76,19 +77,18 @@ async def enqueue(
             job_id,
             spec,
             key,
-            holds_uploads=bool(form.uploads),
             idempotency=idempotency,
             max_backlog=max_backlog,
         )
     except Refusal:
         # Not after an outage: the commit may have gone through, and its job needs the files.
-        await form.discard()
+        await discard_uploads()
         raise
     if ticket:
         log.info("job accepted", job_id=job.id, model=job.model, owner=job.owner)
         await publish_ticket(services, ticket)
     else:
-        await form.discard()
+        await discard_uploads()
     return job
 
 
@@ -112,7 +112,7 @@ def _typed_fields(form: UploadForm) -> dict[str, Any]:
 
 
 def _parse(
-    fields: Any, form: UploadForm, services: Services
+    fields: Any, form: UploadForm, services: Services, key: ApiKey
 ) -> tuple[JobOptions, list[StoredInput]]:
     if form.uploads:
         if "inputs" in fields:
@@ -121,5 +121,5 @@ def _parse(
         return parse_model(JobOptions, fields), [upload.input for upload in form.uploads]
     request = parse_model(JobRequest, fields)
     for index, item in enumerate(request.inputs):
-        check_source(item.uri, services.settings, f"inputs.{index}.uri")
+        check_source(item.uri, services.settings, f"inputs.{index}.uri", key.owner, key.rights)
     return request, [StoredInput(uri=item.uri) for item in request.inputs]

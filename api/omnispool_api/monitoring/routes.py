@@ -6,6 +6,7 @@ from anyio.to_thread import run_sync
 from fastapi import APIRouter, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
+from omnispool.errors import Code, Refusal
 from omnispool_api.auth import Credentials, authenticate
 from omnispool_api.http.deadlines import from_database
 from omnispool_api.monitoring.metrics import exposition
@@ -30,9 +31,12 @@ async def ready(services: AppServices) -> dict[str, str]:
 
 @router.get("/metrics", response_class=Response)
 async def metrics(services: AppServices, credentials: Credentials) -> Response:
-    """Get the metrics for Prometheus. It takes an API key, or the deployment's metrics token."""
+    """Get the metrics for Prometheus. It takes the metrics token, or a key that may read them."""
     token = services.settings.metrics_token
     given = credentials.credentials.encode() if credentials else b""
     if not (token and hmac.compare_digest(given, token.get_secret_value().encode())):
-        await authenticate(services, credentials)
+        key = await authenticate(services, credentials)
+        if not key.admin and not key.metrics:
+            message = "The metrics cover all owners, so they need an admin key or `metrics`."
+            raise Refusal(Code.ADMIN_ONLY, message, status=403)
     return Response(await run_sync(exposition, services), media_type=CONTENT_TYPE_PLAIN_0_0_4)

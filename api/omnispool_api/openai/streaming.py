@@ -7,12 +7,14 @@ from functools import partial
 from typing import Any
 
 from omnispool.errors import Code, Refusal
+from omnispool.openai.calls import check_succeeded
+from omnispool.openai.chats import completion_of, heading_of
+from omnispool.openai.transcriptions import render_reply
 from omnispool.schemas.jobs import JobSummary
 from omnispool.store.keys import ApiKey
 from omnispool.text import join_phrases
 from omnispool_api.http.event_streams import encode_event
 from omnispool_api.jobs.streams import through_outage
-from omnispool_api.openai import conversion
 from omnispool_api.services import Services
 
 
@@ -39,7 +41,7 @@ async def transcript_events(
                 elif event.name == "end":
                     job = JobSummary.model_validate_json(event.data)
             yield b"".join(_encoded({"type": "transcript.text.delta", "delta": d}) for d in deltas)
-    conversion.check_succeeded(job)
+    check_succeeded(job, "file")
     yield await through_outage(
         partial(services.results.rendered, job, _render_last_events, job.speakers)
     )
@@ -48,7 +50,43 @@ async def transcript_events(
 def _render_last_events(result_json: str, with_speakers: bool) -> bytes:
     """Speakers are known only now, so their segments come last."""
     response_format = "diarized_json" if with_speakers else "json"
-    reply = json.loads(conversion.render_reply(result_json, "transcribe", response_format, False))
-    done = {name: reply[name] for name in ("text", "warnings") if name in reply}
+    reply = json.loads(render_reply(result_json, "transcribe", response_format, False))
+    done = {
+        name: reply[name] for name in ("text", "warnings", "answers", "redactions") if name in reply
+    }
     events = [*reply.get("segments", []), {"type": "transcript.text.done", **done}]
     return b"".join(map(_encoded, events))
+
+
+async def completion_chunks(
+    services: Services, key: ApiKey, job: JobSummary, with_usage: bool
+) -> AsyncGenerator[bytes]:
+    """Yields the role at once, and the answer when it is whole, since a bad one is made again."""
+    yield _encoded(_chunk(job.id, job.model, {"role": "assistant", "content": ""}))
+    async with aclosing(services.streams.follow(key, job.id)) as stream:
+        async for events in stream:
+            if events and events[-1].name == "end":
+                job = JobSummary.model_validate_json(events[-1].data)
+    check_succeeded(job, "messages")
+    yield await through_outage(
+        partial(services.results.rendered, job, _render_last_chunks, job.id, with_usage)
+    )
+
+
+def _chunk(
+    job_id: str, model: str, delta: dict[str, str], finish_reason: str | None = None
+) -> dict[str, Any]:
+    choice = {"index": 0, "delta": delta, "logprobs": None, "finish_reason": finish_reason}
+    return heading_of(job_id, model, "chat.completion.chunk") | {"choices": [choice]}
+
+
+def _render_last_chunks(result_json: str, job_id: str, with_usage: bool) -> bytes:
+    completion = completion_of(result_json, job_id)
+    model, (choice,) = completion["model"], completion["choices"]
+    last = _chunk(job_id, model, {}, choice["finish_reason"])
+    chunks = [_chunk(job_id, model, {"content": choice["message"]["content"]}), last]
+    if with_usage:
+        chunks.append(last | {"choices": [], "usage": completion["usage"]})
+    if "warnings" in completion:
+        last["warnings"] = completion["warnings"]
+    return b"".join(map(_encoded, chunks)) + encode_event("[DONE]")

@@ -60,7 +60,8 @@ def migrate(
         list[str] | None, typer.Option("--create-bucket", help="Make it if it is missing.")
     ] = None,
 ) -> None:
-    """Bring the database's schema up to this release."""
+    """Bring the database's schema up to this release, and the bucket's CORS rule up to date."""
+    from omnispool.errors import Outage
     from omnispool.settings import load_settings
     from omnispool.storage.objects import ObjectStore
     from omnispool.store.database import Database
@@ -70,4 +71,9 @@ def migrate(
     upgrade(Database(settings))
     for name in bucket or []:
         ObjectStore(settings).create_bucket(name)
+    if settings.cors_origins:
+        try:
+            ObjectStore(settings).allow_uploads_from(settings.cors_origins)
+        except Outage as outage:  # the right to do this is often kept from a service
+            print_note(f"Set the bucket's CORS rule yourself: see docs/uploads.md. {outage}", "red")
     print_note("The database is up to date.")

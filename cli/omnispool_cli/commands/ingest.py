@@ -53,6 +53,9 @@ def ingest(
         bool, typer.Option("--manifest", help="It is one, whatever its name.")
     ] = False,
     watch: Annotated[bool, typer.Option("--watch", help="Keep picking up new objects.")] = False,
+    listing_interval: Annotated[
+        float | None, typer.Option(min=0, help="Seconds between a watch's listings. 0: never.")
+    ] = None,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Only give the count and size.")
     ] = False,
@@ -73,6 +76,7 @@ def ingest(
         "include": include,
         "exclude": exclude,
         "watch": watch,
+        "listing_interval": listing_interval,
         "dry_run": dry_run,
         "webhook_url": job.pop("webhook_url", None),  # one for the ingestion, not one a file
         "job": job,
@@ -94,7 +98,8 @@ def ingest(
                 if is_uri(source)
                 else local_folders.upload(client, Path(source), request, is_manifest)
             )
-            ingestion = client.ingest(**{"manifest" if is_manifest else "source": uri}, **request)
+            request["manifest" if is_manifest else "source"] = uri
+            ingestion = client.ingest(**request)
         if not wait:
             return print_json(ingestion) if as_json else print(ingestion.id)
         ingestion = follow_ingestion(client, ingestion)

@@ -12,6 +12,7 @@ from omnispool.errors import Code, Refusal
 from omnispool.formats.table import FORMATS, FormatName, check_format_suits
 from omnispool.jobs.tasks import TASKS, decide_task
 from omnispool.schemas.ingestions import ExportFormat, ExportRows
+from omnispool.text import clock
 from omnispool_cli.commands.job_options import with_job_options
 from omnispool_cli.commands.subtitle_options import Labels, MaxLines, MaxLineWidth, subtitle_fields
 from omnispool_cli.connection import DataDir, connect
@@ -51,7 +52,7 @@ def submit(
     for source in sources:
         if not is_uri(source) and not Path(source).is_file():
             raise Refusal(Code.INPUT_NOT_FOUND, f"{source} is not a file.")
-    task = decide_task(job.get("task"), job.get("prompt"))
+    task = decide_task(job)
     together = task in TASKS and TASKS[task].takes_several_inputs
     groups = [sources] if together else [[source] for source in sources]
     failed = False
@@ -118,7 +119,7 @@ def jobs(
         print_json(found)
         return
     print_table(
-        ["ID", "STATUS", "MODEL", "CREATED", "INPUT"],
+        ["ID", "STATUS", "MODEL", "CREATED", "INPUT", "LENGTH"],
         (
             (
                 job.id,
@@ -126,6 +127,7 @@ def jobs(
                 job.model,
                 f"{job.created_at.astimezone():%Y-%m-%d %H:%M}",
                 ", ".join(item.label for item in job.inputs),
+                clock(job.duration) if job.duration else "",
             )
             for job in found
         ),
@@ -150,6 +152,17 @@ def retry(job_id: JobId, as_json: AsJson = False, data_dir: DataDir = None) -> N
         print_status(
             (client.retry_ingestion if _is_ingestion(job_id) else client.retry)(job_id), as_json
         )
+
+
+def delete(
+    job_ids: Annotated[list[str], typer.Argument(metavar="ID...", help="Jobs' ids.")],
+    data_dir: DataDir = None,
+) -> None:
+    """Erase jobs with their uploads and results. What they have used is still counted."""
+    with connect(data_dir) as client:
+        for job_id in job_ids:
+            client.delete(job_id)
+            print_note(f"Erased {job_id}.")
 
 
 def models(as_json: AsJson = False, data_dir: DataDir = None) -> None:

@@ -9,7 +9,7 @@ import typer
 from omnispool.errors import SetupError
 from omnispool_cli.connection import DataDir
 from omnispool_cli.reports import follow, report
-from omnispool_cli.stack.folder import DataFolder, default_data_dir, find_running
+from omnispool_cli.stack.folder import LOOPBACK, DataFolder, default_data_dir, find_running
 from omnispool_cli.terminal import AsJson, print_json, print_note
 
 
@@ -26,14 +26,22 @@ def up(
             show_default="whisper-base; whisper-large-v3 with a GPU",
         ),
     ] = None,
+    host: Annotated[str, typer.Option(help="The API's. 0.0.0.0 for every interface.")] = LOOPBACK,
+    source: Annotated[
+        list[str] | None,
+        typer.Option(help="An s3:// prefix to read and write with your AWS settings; repeatable."),
+    ] = None,
 ) -> None:
     """Run the whole service from a data folder, until Ctrl-C."""
-    from omnispool_cli.stack.lifecycle import running_stack
-    from omnispool_worker.preflight.gpus import list_gpus
+    from omnispool_cli.stack.lifecycle import running_stack, usual_model
+    from omnispool_cli.stack.own_buckets import note_about_buckets, parse_sources
 
-    folder = DataFolder(data_dir or default_data_dir())
-    models = model or ["whisper-large-v3" if list_gpus() else "whisper-base"]
-    with running_stack(folder, models, port) as stack:
+    folder, sources = DataFolder(data_dir or default_data_dir()), parse_sources(source or [])
+    with running_stack(folder, model or [usual_model()], port, host, sources) as stack:
+        if note := note_about_buckets(folder.load()):
+            print_note(note)
+        if host not in (LOOPBACK, "localhost", "::1"):
+            print_note(f"The API listens on {host} without TLS, so keys travel in the clear.")
         url = folder.environment()["OMNISPOOL_URL"]
         where = f" --data-dir {shlex.quote(str(folder.path))}" if data_dir else ""
         print(f"omnispool is ready at {url}. To try it from another terminal:")
@@ -46,15 +54,25 @@ def up(
         stack.supervise()
 
 
-def env(data_dir: DataDir = None, as_json: AsJson = False) -> None:
+def env(
+    data_dir: DataDir = None,
+    as_json: AsJson = False,
+    aws: Annotated[
+        bool | None,
+        typer.Option(
+            help="Also point AWS_* at the stack's own store. omnispool does not need that.",
+            show_default="yes, unless the stack has a --source",
+        ),
+    ] = None,
+) -> None:
     """Print `export` lines for a local stack: eval "$(omnispool env)"."""
     folder = DataFolder(data_dir) if data_dir else find_running() or DataFolder(default_data_dir())
     if not folder.exists():
         raise SetupError(f"There is no stack in {folder.path}. Start one with: omnispool up")
     if as_json:
-        print_json(folder.environment())
+        print_json(folder.environment(aws))
         return
-    for name, value in folder.environment().items():
+    for name, value in folder.environment(aws).items():
         print(f"export {name}={shlex.quote(value)}")
 
 

@@ -5,7 +5,7 @@ import os
 import secrets
 import socket
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from random import SystemRandom
@@ -14,9 +14,9 @@ from pydantic import BaseModel, Field
 
 from omnispool.errors import SetupError
 from omnispool.ids import new_api_secret
+from omnispool_cli.stack.environment import aws_variables, service_variables, users_settings
 
-OWN_BUCKET = "omnispool"
-MEDIA_BUCKET = "media"
+LOOPBACK = "127.0.0.1"
 DEFAULT_API_PORT = 8000
 
 _S3_SERVERS = ("s3", "master", "volume", "filer")
@@ -35,6 +35,9 @@ class StackState(BaseModel):
     format: int = 1
     ports: dict[str, int] = {}
     models: list[str] = []
+    host: str = LOOPBACK  # the API's
+    sources: list[str] = []
+    settings: dict[str, str] = {}  # the user's variables, as they were at the last start
     postgres_password: str = Field(default_factory=_password)
     redis_password: str = Field(default_factory=_password)
     s3_access_key: str = Field(default_factory=lambda: secrets.token_hex(10))
@@ -77,6 +80,14 @@ def free_port(*preferred: int | None, taken: frozenset[int] = frozenset()) -> in
     """Returns the first preferred port that is free, or else a random one."""
     candidates = [*filter(None, preferred), *SystemRandom().sample(_PORT_RANGE, 200)]
     return next(port for port in candidates if port not in taken and port_is_free(port))
+
+
+def _check_can_listen_on(host: str) -> None:
+    try:
+        with socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET) as probe:
+            probe.bind((host, 0))
+    except OSError as error:
+        raise SetupError(f"Cannot listen on {host}: {error.strerror}. Try 0.0.0.0.") from None
 
 
 class DataFolder:
@@ -142,39 +153,34 @@ class DataFolder:
                 with suppress(OSError):
                     link.unlink()
 
-    def prepare(self, models: list[str], api_port: int | None) -> StackState:
+    def prepare(
+        self,
+        models: list[str],
+        api_port: int | None,
+        host: str = LOOPBACK,
+        sources: Sequence[str] = (),
+    ) -> StackState:
         """Chooses the ports and saves the state.
 
         Ports stay as they were while they are free, so that exported settings stay good.
         """
         state = self.load() if self.exists() else StackState()
+        _check_can_listen_on(host)
         if api_port and not port_is_free(api_port):
             raise SetupError(f"Port {api_port} is in use. Choose another with --port.")
         ports = {"api": free_port(api_port, state.ports.get("api"), DEFAULT_API_PORT)}
         for name in _PORTS:
             ports[name] = free_port(state.ports.get(name), taken=frozenset(ports.values()))
         state.ports, state.models = ports, models
+        state.host, state.sources, state.settings = host, list(sources), users_settings()
         self.save(state)
         return state
 
-    def environment(self) -> dict[str, str]:
-        """Returns the variables that point a command or a component at this stack."""
+    def environment(self, with_aws: bool | None = None) -> dict[str, str]:
+        """Returns the variables that point a command or a component at this stack.
+
+        By default they include AWS's, unless the stack needs the user's own for its sources.
+        """
         state = self.load()
-        at = {name: f"127.0.0.1:{port}" for name, port in state.ports.items()}
-        variables = {
-            "OMNISPOOL_URL": f"http://{at['api']}",
-            "OMNISPOOL_API_KEY": state.api_key,
-            "OMNISPOOL_WEBHOOK_SECRET": state.webhook_secret or "",
-            "OMNISPOOL_DATABASE_URL": (
-                f"postgresql://omnispool:{state.postgres_password}@{at['postgres']}/postgres"
-            ),
-            "OMNISPOOL_REDIS_URL": f"redis://:{state.redis_password}@{at['redis']}/0",
-            "OMNISPOOL_S3_BUCKET": OWN_BUCKET,
-            "OMNISPOOL_ALLOWED_SOURCES": f"s3://{MEDIA_BUCKET}",
-            "OMNISPOOL_MODELS": ",".join(state.models),
-            "AWS_ENDPOINT_URL": f"http://{at['s3']}",
-            "AWS_ACCESS_KEY_ID": state.s3_access_key,
-            "AWS_SECRET_ACCESS_KEY": state.s3_secret_key,
-            "AWS_DEFAULT_REGION": "us-east-1",
-        }
-        return {name: value for name, value in variables.items() if value}
+        with_aws = not state.sources if with_aws is None else with_aws
+        return service_variables(state) | (aws_variables(state) if with_aws else {})

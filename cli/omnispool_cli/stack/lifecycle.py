@@ -4,7 +4,7 @@ import os
 import re
 import signal
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -24,7 +24,9 @@ from omnispool.store.migrate import migrate
 from omnispool_cli.engine_install import require_engine
 from omnispool_cli.stack import servers
 from omnispool_cli.stack.component import Component
-from omnispool_cli.stack.folder import DataFolder
+from omnispool_cli.stack.environment import url_of
+from omnispool_cli.stack.folder import LOOPBACK, DataFolder, StackState
+from omnispool_cli.stack.own_buckets import check_sources
 from omnispool_cli.stack.postgres import postgres
 from omnispool_cli.stack.programs import SERVERS, install_programs
 from omnispool_cli.stack.service_components import (
@@ -36,13 +38,12 @@ from omnispool_cli.stack.service_components import (
 )
 from omnispool_cli.stack.supervisor import Supervisor
 from omnispool_cli.terminal import print_note
+from omnispool_worker.preflight.gpus import list_gpus
 
 OWNER = "local"
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _SERVER_START_SECONDS = 180
-# These would win over the stack's own S3 settings.
-_RIVAL_VARIABLES = ("AWS_PROFILE", "AWS_SESSION_TOKEN", "AWS_ENDPOINT_URL_S3", "AWS_REGION")
 
 
 def parse_model_arguments(arguments: list[str]) -> list[tuple[str, str | None]]:
@@ -56,14 +57,15 @@ def parse_model_arguments(arguments: list[str]) -> list[tuple[str, str | None]]:
     return workers
 
 
+def usual_model() -> str:
+    """Returns the model that a stack hosts when none is named."""
+    return "whisper-large-v3" if list_gpus() else "whisper-base"
+
+
 def adopt_environment(folder: DataFolder) -> Settings:
-    """Points this process and its children at the stack. The user's other settings stay."""
-    variables = folder.environment()
-    if more := os.environ.get("OMNISPOOL_ALLOWED_SOURCES"):
-        variables["OMNISPOOL_ALLOWED_SOURCES"] += f",{more}"
+    """Points this process and its children at the stack. The user's AWS settings stay."""
+    variables = folder.environment(with_aws=False)
     variables["no_proxy"] = ",".join(filter(None, [os.environ.get("no_proxy"), "127.0.0.1"]))
-    for name in _RIVAL_VARIABLES:
-        os.environ.pop(name, None)
     os.environ.update(variables)
     return load_settings()
 
@@ -96,7 +98,11 @@ def prepare_database(folder: DataFolder, database: Database) -> None:
 
 @contextmanager
 def running_stack(
-    folder: DataFolder, model_arguments: list[str], port: int | None
+    folder: DataFolder,
+    model_arguments: list[str],
+    port: int | None,
+    host: str = LOOPBACK,
+    sources: Sequence[str] = (),
 ) -> Iterator[Supervisor]:
     """Yields once every component is ready. A stop signal ends the block quietly."""
     workers = parse_model_arguments(model_arguments)
@@ -109,7 +115,7 @@ def running_stack(
     with folder.locked():
         reaper = start_reaper()
         try:
-            _start(supervisor, folder, workers, folder.prepare(models, port).ports["api"])
+            _start(supervisor, folder, workers, folder.prepare(models, port, host, sources))
             with suppress(KeyboardInterrupt):
                 yield supervisor
         finally:
@@ -134,21 +140,29 @@ def throwaway_stack(*models: str) -> Iterator[Client]:
 
 
 def _start(
-    supervisor: Supervisor, folder: DataFolder, workers: list[tuple[str, str | None]], port: int
+    supervisor: Supervisor,
+    folder: DataFolder,
+    workers: list[tuple[str, str | None]],
+    state: StackState,
 ) -> None:
     print_note(f"Data and logs are in {folder.path}")
     settings = adopt_environment(folder)
+    check_sources(state, settings)
     components = server_components(folder, settings)
     supervisor.start(components)
     for component in components:
         supervisor.wait_until_ready(component, _SERVER_START_SECONDS)
+    if settings.cors_origins:
+        ObjectStore(settings).allow_uploads_from(settings.cors_origins)
     with closing(Database(settings, connections=1)) as database:
         prepare_database(folder, database)
-        components = [api_component(folder, port), scheduler_component(folder)]
+        api = api_component(folder, state.ports["api"], state.host)
+        components = [api, scheduler_component(folder)]
         supervisor.start(components)
         for component in components:
             supervisor.wait_until_ready(component, _SERVER_START_SECONDS)
-        print_note(f"http://127.0.0.1:{port} takes jobs now; they run once their model has loaded.")
+        url = url_of(state.host, state.ports["api"])
+        print_note(f"{url} takes jobs now; they run once their model has loaded.")
         supervisor.start([])
         # One by one: vLLM sizes its cache by the memory that it finds free.
         for number, (model, gpus) in enumerate(workers, 1):

@@ -8,7 +8,8 @@ import redis as redis_client
 from omnispool.errors import Outage
 from omnispool.storage.objects import ObjectStore
 from omnispool_cli.stack.component import Component
-from omnispool_cli.stack.folder import MEDIA_BUCKET, OWN_BUCKET, DataFolder
+from omnispool_cli.stack.environment import MEDIA_BUCKET, OWN_BUCKET
+from omnispool_cli.stack.folder import DataFolder
 
 
 def redis(folder: DataFolder, programs: Path) -> Component:

@@ -10,22 +10,22 @@ from omnispool.settings import Settings
 from omnispool.store.database import Database
 from omnispool.store.workers import recent_workers
 from omnispool_cli.stack.component import Component
-from omnispool_cli.stack.folder import DataFolder
+from omnispool_cli.stack.environment import url_of
+from omnispool_cli.stack.folder import LOOPBACK, DataFolder
 
 OMNISPOOL = [sys.executable, "-m", "omnispool_cli"]
 
 
-def api_component(folder: DataFolder, port: int) -> Component:
+def api_component(folder: DataFolder, port: int, host: str = LOOPBACK) -> Component:
     """Returns the component that runs the API on this port."""
 
     def is_ready() -> bool:
         with suppress(httpx.HTTPError):
-            return httpx.get(f"http://127.0.0.1:{port}/readyz", trust_env=False).is_success
+            return httpx.get(f"{url_of(host, port)}/readyz", trust_env=False).is_success
         return False
 
-    return Component(
-        "The API", [*OMNISPOOL, "api", f"--port={port}"], folder.logs / "api.log", is_ready
-    )
+    command = [*OMNISPOOL, "api", f"--host={host}", f"--port={port}"]
+    return Component("The API", command, folder.logs / "api.log", is_ready)
 
 
 def scheduler_component(folder: DataFolder) -> Component:

@@ -1,7 +1,6 @@
 """Reading a job's server-sent events, across lost connections."""
 
 import json
-import time
 from collections.abc import Iterator
 
 from httpx_sse import EventSource, ServerSentEvent
@@ -35,5 +34,5 @@ def read_events(http: Transport, path: str) -> Iterator[ServerSentEvent]:
             if not is_passing or failures == http.retries:
                 raise
             asked = error.retry_after if isinstance(error, Refusal) else None
-            time.sleep(min(asked or 0.25 * 2**failures, _LONGEST_PAUSE_SECONDS))
+            http.sleep(min(asked or 0.25 * 2**failures, _LONGEST_PAUSE_SECONDS))
             failures += 1

@@ -3,8 +3,7 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import httpx
 
@@ -16,13 +15,24 @@ RETRIED_STATUSES = {429, 502, 503, 504}
 class Transport:
     """Sends the client's requests."""
 
-    def __init__(self, url: str, api_key: str, retries: int) -> None:
+    def __init__(
+        self, url: str, api_key: str, retries: int, sender: httpx.BaseTransport | None = None
+    ) -> None:
         self.retries = retries
         self._http = httpx.Client(
             base_url=url,
             headers={"Authorization": f"Bearer {api_key.strip()}"},
             timeout=httpx.Timeout(120, connect=10),
+            transport=sender,
         )
+
+    def sleep(self, seconds: float) -> None:
+        """Pauses between two requests."""
+        time.sleep(seconds)
+
+    def put_signed(self, url: str, content: bytes) -> None:
+        """Sends a part to S3, which must not see the API key."""
+        self.request("PUT", url, content=content, auth=_without_key)
 
     def close(self) -> None:
         """Closes the connections."""
@@ -39,14 +49,14 @@ class Transport:
                 reply = self._http.request(method, path, **options)
             except httpx.TransportError as error:
                 if attempt == retries:
-                    raise Outage(f"Cannot reach {self._http.base_url}: {error}") from error
+                    raise Outage(f"Cannot reach {_origin(error.request)}: {error}") from error
             else:
                 if reply.is_success:
                     return reply
                 if reply.status_code not in RETRIED_STATUSES or attempt == retries:
                     break
                 pause = _retry_after(reply) or pause
-            time.sleep(min(pause, 60))
+            self.sleep(min(pause, 60))
         raise _refusal(reply)
 
     @contextmanager
@@ -67,12 +77,12 @@ class Transport:
 class FileBody:
     """Represents a request body that starts again from the beginning each time it is sent."""
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
 
     def __iter__(self) -> Iterator[bytes]:
-        with self._path.open("rb") as file:
-            yield from iter(lambda: file.read(1 << 20), b"")
+        self._file.seek(0)
+        yield from iter(lambda: self._file.read(1 << 20), b"")
 
 
 def lines(reply: httpx.Response) -> Iterator[bytes]:
@@ -81,6 +91,15 @@ def lines(reply: httpx.Response) -> Iterator[bytes]:
     for chunk in reply.iter_bytes():
         *complete, rest = (rest + chunk).split(b"\n")
         yield from complete
+
+
+def _without_key(request: httpx.Request) -> httpx.Request:
+    del request.headers["Authorization"]
+    return request
+
+
+def _origin(request: httpx.Request) -> str:
+    return f"{request.url.scheme}://{request.url.netloc.decode()}"
 
 
 def _retry_after(reply: httpx.Response) -> int | None:

@@ -47,7 +47,7 @@ class ObjectFilter:
         self._include = _Patterns(request.include) if request.include else None
         self._exclude = _Patterns(request.exclude) if request.exclude else None
         self._extensions = set(MEDIA_EXTENSIONS)
-        if TASKS[decide_task(request.job.task, request.job.prompt)].takes_images:
+        if TASKS[decide_task(dict(request.job))].takes_images:
             self._extensions.update(_IMAGES.split())
 
     def reason_to_skip(self, uri: str, name: str, in_inventory: bool = False) -> str | None:

@@ -16,9 +16,11 @@ _FIRST_RELEASE = {
     *(f"job.{name}" for name in FIRST_RELEASE_OF_JOBS),
 }  # fmt: skip
 
+# These two come from no request: it is one of OpenAI's batches, or its key has rights of its own.
+IS_A_BATCH, HAS_RIGHTS = "is_a_batch", "has_rights"
+_FORMATS = [f"extra_formats={name}" for name in FORMATS]
 SUPPORTED_FOR_INGESTIONS = sorted(
-    {*features_known(IngestionRequest), *(f"extra_formats={name}" for name in FORMATS)}
-    - _FIRST_RELEASE
+    {*features_known(IngestionRequest), *_FORMATS, IS_A_BATCH, HAS_RIGHTS} - _FIRST_RELEASE
 )
 
 

@@ -2,14 +2,16 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 from uuid import UUID
 
 from omnispool.formats.table import FORMATS
 from omnispool.jobs.options import JOB_OPTIONS
+from omnispool.openai.batches import BatchState
 from omnispool.schemas.ingestions import ANSWERS_NAME, SUMMARY_NAME, IngestionRequest
+from omnispool.schemas.keys import KeyRights
 from omnispool.storage.uris import owner_tag
 
 NOT_PART_OF_A_RESULT = {
@@ -60,6 +62,11 @@ class IngestionSpec:
     owner: str
     request: IngestionRequest
     shares_output: bool = False
+    rights: KeyRights = field(default_factory=KeyRights)
+    batch: BatchState | None = None
+    trace: dict[str, str] | None = None
+    has_events: bool = False
+    run: int = 1
 
     @cached_property
     def shared_fields(self) -> dict[str, Any]:

@@ -4,15 +4,20 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
+from pydantic_core import to_jsonable_python
+
 from omnispool.errors import Code, Refusal
 from omnispool.ids import JOB_ID
+from omnispool.jobs.messages import check_messages
 from omnispool.jobs.options import JOB_OPTIONS
 from omnispool.jobs.questions import admit_questions, choose_text_model
+from omnispool.jobs.rights import allowed_priority
 from omnispool.jobs.speaker_options import check_speaker_options
 from omnispool.jobs.tasks import TASKS, decide_task
 from omnispool.models.catalogue import Catalogue, ModelEntry
 from omnispool.models.languages import LANGUAGES, language_code
 from omnispool.net.addresses import check_url
+from omnispool.schemas.keys import ALL_RIGHTS, KeyRights
 from omnispool.schemas.requests import JOB_SCHEME, JobOptions, JobSpec, StoredInput, Task
 from omnispool.settings import Settings
 from omnispool.storage.uris import check_s3_source
@@ -21,10 +26,10 @@ MAX_METADATA_BYTES = 64 * 1024
 MIN_RANGE_SECONDS = 0.01
 
 
-def check_source(uri: str, settings: Settings, param: str) -> None:
-    """Refuses an input that is not a URI which jobs may read."""
+def check_source(uri: str, settings: Settings, param: str, owner: str, rights: KeyRights) -> None:
+    """Refuses an input that is not a URI which this owner's key may read."""
     if uri.startswith("s3://"):
-        check_s3_source(uri, settings, param)
+        check_s3_source(uri, settings, param, owner=owner, rights=rights)
     elif uri.lower().lstrip().startswith(("http://", "https://")):
         check_url(uri, settings.allowed_networks, param)
     elif uri.startswith(JOB_SCHEME):
@@ -56,13 +61,16 @@ def admit(
     deployed: Sequence[str],
     catalogue: Catalogue,
     settings: Settings,
+    rights: KeyRights = ALL_RIGHTS,
 ) -> JobSpec:
     """Checks a request and decides its defaults.
 
     Callers also use `check_source`, which uploads skip, and `check_schemas`, which is slow.
     """
-    task = decide_task(options.task, options.prompt)
-    if not any(item.uri.startswith(JOB_SCHEME) for item in inputs):
+    task = decide_task(dict(options))
+    if options.messages and not inputs:
+        entry = _choose_model_for_text(options.model, deployed, catalogue)
+    elif not any(item.uri.startswith(JOB_SCHEME) for item in inputs):
         entry = _choose_model(task, options.model, deployed, catalogue)
     elif task == "ask":
         entry = choose_text_model(options.model, deployed, catalogue, "model")
@@ -70,6 +78,7 @@ def admit(
         message = "A job:// input is a transcript, so it can only be asked about. Give a `prompt`."
         raise Refusal(Code.UNSUPPORTED_TASK, message, param="prompt")
     _check_fields_suit_task(task, options)
+    check_messages(options, len(inputs))
     check_speaker_options(options)
     _check_redaction_options(options)
     if options.end is not None and options.end - (options.start or 0) < MIN_RANGE_SECONDS:
@@ -87,7 +96,8 @@ def admit(
     for name, option in JOB_OPTIONS.items():
         value = getattr(options, name)
         if value and option.rules.reaches_prompt:
-            _check_not_reserved(value if isinstance(value, str) else json.dumps(value), name, entry)
+            text = value if isinstance(value, str) else json.dumps(to_jsonable_python(value))
+            _check_not_reserved(text, name, entry)
     if options.webhook_url is not None:
         check_url(options.webhook_url, settings.allowed_networks, "webhook_url")
     if len(json.dumps(options.metadata, ensure_ascii=False).encode()) > MAX_METADATA_BYTES:
@@ -97,6 +107,7 @@ def admit(
     language = _language(options.language, "language")
     languages = _languages(options.languages or [], language, entry)
     fields |= {"task": task, "model": entry.name, "language": language, "languages": languages}
+    fields["priority"] = allowed_priority(options, rights)
     fields["redact"] = sorted(set(options.redact or [])) or None
     fields["questions"] = admit_questions(options.questions or [], deployed, catalogue) or None
     return JobSpec(**fields, inputs=inputs)
@@ -134,6 +145,15 @@ def _choose_model(
     return entry
 
 
+def _choose_model_for_text(
+    named: str | None, deployed: Sequence[str], catalogue: Catalogue
+) -> ModelEntry:
+    """A chat without media suits any model that answers questions, and a text model best."""
+    candidates = [catalogue[n] for n in (deployed if named is None else [named]) if n in catalogue]
+    text_model = next((entry for entry in candidates if entry.reads_transcripts), None)
+    return text_model or _choose_model("ask", named, deployed, catalogue)
+
+
 def _check_fields_suit_task(task: Task, options: JobOptions) -> None:
     for name, option in JOB_OPTIONS.items():
         only_for = option.rules.only_for
@@ -141,7 +161,7 @@ def _check_fields_suit_task(task: Task, options: JobOptions) -> None:
             advice = " For names and terms to expect, use `hint`." if name == "prompt" else ""
             message = f"`{name}` is for {_in_words(only_for)}, not `{task}`.{advice}"
             raise Refusal(Code.INVALID_REQUEST, message, param=name)
-    if TASKS[task].needs_prompt and not (options.prompt or "").strip():
+    if TASKS[task].needs_prompt and not (options.prompt or "").strip() and not options.messages:
         raise Refusal(Code.INVALID_REQUEST, f"`{task}` needs a `prompt`.", param="prompt")
     if options.channels == "split" and not TASKS[task].can_split_channels:
         able = [name for name, rules in TASKS.items() if rules.can_split_channels]

@@ -1,6 +1,8 @@
 """The table of tasks, and which one a request means."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from omnispool.schemas.requests import Task
 
@@ -22,8 +24,7 @@ TASKS: dict[Task, TaskRules] = {
 }
 
 
-def decide_task(named: Task | None, prompt: str | None, default: Task = "transcribe") -> Task:
-    """Returns the task that a request names. If it names none, a prompt means `ask`."""
-    if named:
-        return named
-    return "ask" if prompt else default
+def decide_task(fields: Mapping[str, Any], default: Task = "transcribe") -> Task:
+    """Returns the task that a job's fields name. With none, a prompt or messages mean `ask`."""
+    named: Task | None = fields.get("task")
+    return named or ("ask" if fields.get("prompt") or fields.get("messages") else default)

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
-from omnispool.schemas.requests import MAX_URI_LENGTH, JobOptions, SubtitleOptions
+from omnispool.schemas.requests import MAX_TIME_SECONDS, MAX_URI_LENGTH, JobOptions, SubtitleOptions
 from omnispool.schemas.results import Notice, QuestionAnswer, ResultFormat, Speaker, is_absent
 
 SUMMARY_NAME, ANSWERS_NAME = "_summary", "_answers"
@@ -38,6 +38,12 @@ class IngestionRequest(BaseModel):
     )
     subtitles: SubtitleOptions = Field(SubtitleOptions(), description="For `srt` and `vtt`.")
     watch: bool = Field(False, description="Keep picking up new and changed objects.")
+    listing_interval: float | None = Field(
+        None,
+        ge=0,
+        le=MAX_TIME_SECONDS,
+        description="Seconds between a watch's listings. With 0 it never lists, and needs events.",
+    )
     dry_run: bool = Field(False, description="Only count what would be done.")
     webhook_url: str | None = Field(None, max_length=MAX_URI_LENGTH, description="Told at the end.")
 
@@ -76,6 +82,7 @@ class Ingestion(BaseModel):
     extra_formats: list[str] = []
     subtitles: dict[str, Any] = {}
     watch: bool = False
+    listing_interval: float | None = None
     dry_run: bool = False
     webhook_url: str | None = None
     listing: bool = Field(description="Whether more objects may still be found.")
@@ -140,6 +147,13 @@ class SegmentOutcome(BaseModel):
     metadata: dict[str, Any] = {}
     job_id: str | None = None
     line: int | None = Field(None, description="In the manifest.")
+
+
+class EventReceipt(BaseModel):
+    """Says what a watch has made of S3's events."""
+
+    accepted: int = Field(description="New objects under its source, which it will look at.")
+    ignored: int = Field(description="Other events, and objects elsewhere.")
 
 
 class FolderFile(BaseModel):

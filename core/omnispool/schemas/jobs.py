@@ -26,6 +26,7 @@ class JobSummary(JobSpec):
     started_at: datetime | None
     finished_at: datetime | None
     error: Notice | None
+    duration: float | None = Field(None, description="Seconds of media, once it has succeeded.")
 
     @property
     def ended(self) -> bool:
@@ -88,6 +89,8 @@ class ModelInfo(BaseModel):
 
     id: str
     object: Literal["model"] = "model"
+    created: int = Field(0, description="When this API started, in Unix seconds.")
+    owned_by: str = Field("omnispool", description="Who publishes its weights on the hub.")
     family: str
     tasks: list[Task]
     default_for: list[Task]

@@ -16,6 +16,7 @@ MAX_INPUTS = 32
 MAX_URI_LENGTH = 8192
 MAX_SPEAKERS = 100
 MAX_QUESTIONS = 50
+MAX_MESSAGES = 2000
 MAX_REPLACEMENTS = 5000
 MAX_TIME_SECONDS = 365 * 86_400
 
@@ -64,6 +65,35 @@ class Question(BaseModel):
     max_tokens: int | None = Field(None, ge=1, le=131_072, description="For the answer.")
 
 
+class MessagePart(BaseModel):
+    """Holds either some text, or the place of one of the job's inputs."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    text: str | None = Field(None, max_length=200_000)
+    input: int | None = Field(None, ge=0, lt=MAX_INPUTS, description="Counted from 0.")
+
+
+class Message(BaseModel):
+    """Holds one turn of a conversation."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    role: Literal["user", "assistant"]
+    content: Annotated[
+        list[MessagePart],
+        BeforeValidator(
+            lambda value: [{"text": value}] if isinstance(value, str) else value,
+            json_schema_input_type=list[MessagePart] | str,
+        ),
+    ]
+
+    @property
+    def text(self) -> str:
+        """Gives its texts, each on a line of its own."""
+        return "\n".join(part.text for part in self.content if part.text is not None)
+
+
 @dataclass(frozen=True)
 class OptionRules:
     """Says how a job option is treated, where that differs from the usual. It is an annotation."""
@@ -75,6 +105,7 @@ class OptionRules:
 
 _IN_PROMPT = OptionRules(reaches_prompt=True)
 _IN_QUESTION = OptionRules(only_for=("ask",), reaches_prompt=True)
+_FOR_ANSWERS = OptionRules(only_for=("ask",))
 _AS_SPOKEN = OptionRules(only_for=("transcribe",))
 _FOR_TRANSCRIPTS = OptionRules(only_for=("transcribe", "translate"))
 _SAME_RESULT = OptionRules(changes_result=False)
@@ -144,6 +175,9 @@ class JobOptions(BaseModel):
     prompt: Annotated[str | None, _IN_QUESTION] = Field(
         None, max_length=200_000, description="The question, for `ask`."
     )
+    messages: Annotated[list[Message] | None, _IN_QUESTION] = Field(
+        None, max_length=MAX_MESSAGES, description="A conversation, in place of `prompt`."
+    )
     system: Annotated[str | None, _IN_QUESTION] = Field(
         None, max_length=200_000, description="The system prompt."
     )
@@ -154,8 +188,17 @@ class JobOptions(BaseModel):
         None, ge=1, le=131_072, description="The most tokens for each answer or window."
     )
     temperature: float | None = Field(None, ge=0, le=2, description="Default: 0, which is greedy.")
+    top_p: Annotated[float | None, _FOR_ANSWERS] = Field(
+        None, gt=0, le=1, description="Sample among the likeliest tokens, up to this probability."
+    )
+    frequency_penalty: Annotated[float | None, _FOR_ANSWERS] = Field(
+        None, ge=-2, le=2, description="Against a token, for each time that the answer has it."
+    )
+    presence_penalty: Annotated[float | None, _FOR_ANSWERS] = Field(
+        None, ge=-2, le=2, description="Against a token, once the answer has it."
+    )
     seed: int | None = Field(None, ge=0, le=2**53, description="Makes sampling repeatable.")
-    stop: Annotated[StopStrings | None, OptionRules(only_for=("ask",))] = Field(
+    stop: Annotated[StopStrings | None, _FOR_ANSWERS] = Field(
         None, description="Strings that end an answer."
     )
 
@@ -169,6 +212,11 @@ class JobOptions(BaseModel):
     webhook_url: Annotated[str | None, _SAME_RESULT] = Field(
         None, max_length=MAX_URI_LENGTH, description="Told when the work has ended."
     )
+
+    @property
+    def question(self) -> str | None:
+        """Gives the prompt, or the words of the last message."""
+        return self.messages[-1].text if self.messages else self.prompt
 
     @property
     def gives_words(self) -> bool:
@@ -213,6 +261,11 @@ class JobSpec(JobOptions):
     task: Task
     model: str
     inputs: list[StoredInput]
+
+    @property
+    def label(self) -> str:
+        """Gives the name of its first input. A chat may have none."""
+        return self.inputs[0].label if self.inputs else "Chat"
 
     @property
     def asked_job_id(self) -> str | None:

@@ -1,29 +1,32 @@
 """Object storage through plain S3 calls, with its failures sorted into our kinds of error."""
 
-import os
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import islice
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
-import boto3
-from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError, ParamValidationError
 
 from omnispool.errors import Code, Outage, PermanentFault, TransientFault
 from omnispool.settings import Settings
+from omnispool.storage.aws_clients import S3Clients
 from omnispool.storage.uris import UPLOADS, S3Uri
 
 _FAULTS_OF_AN_OBJECT = {
     "NoSuchKey": (Code.INPUT_NOT_FOUND, "does not exist. Check the key; it is not URL-decoded"),
     "NoSuchBucket": (Code.INPUT_NOT_FOUND, "is in a bucket that does not exist"),
     "AccessDenied": (Code.INPUT_FORBIDDEN, "may not be read with the service's S3 credentials"),
+    "InvalidAccessKeyId": (Code.INPUT_FORBIDDEN, "is in a store that does not know our access key"),
+    "SignatureDoesNotMatch": (Code.INPUT_FORBIDDEN, "is in a store that refuses our secret key"),
     "InvalidObjectState": (Code.INPUT_ARCHIVED, "is archived. Restore it, then retry the job"),
     "InvalidRange": (Code.EMPTY_FILE, "is empty (0 bytes)"),
 }
+# Of the keys that begin with an object's, its own comes first, in a store that sorts as AWS does.
+_NEIGHBOURS = 10
+_CORS_RULE = "omnispool-uploads"
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,17 @@ class ListedObject:
     written_at: datetime
 
 
+class Part(NamedTuple):
+    """Names one part of a multipart upload, counted from 1, with its length."""
+
+    number: int
+    size: int
+
+
+def _listed(entry: Any) -> ListedObject:
+    return ListedObject(entry["Key"], entry.get("ETag", ""), entry["Size"], entry["LastModified"])
+
+
 def _reason(error: Exception) -> str:
     if isinstance(error, ClientError):
         code = error.response.get("Error", {}).get("Code", "ClientError")
@@ -60,23 +74,8 @@ class ObjectStore:
 
     def __init__(self, settings: Settings, read_timeout: float = 30) -> None:
         self.bucket = settings.s3_bucket
-        options: dict[str, Any] = {}
-        if os.environ.get("AWS_ENDPOINT_URL") or os.environ.get("AWS_ENDPOINT_URL_S3"):
-            # Some other stores reject the checksum trailers that boto3 adds by default.
-            options["request_checksum_calculation"] = "when_required"
-            options["response_checksum_validation"] = "when_required"
-        self._s3 = boto3.Session().client(
-            "s3",
-            config=Config(
-                signature_version="s3v4",
-                s3={"addressing_style": settings.s3_addressing_style},
-                connect_timeout=3,
-                read_timeout=read_timeout,
-                retries={"mode": "standard", "total_max_attempts": 2},
-                max_pool_connections=64,
-                **options,
-            ),
-        )
+        self._settings, self._clients = settings, S3Clients(settings, read_timeout)
+        self._s3 = self._clients.of(self.bucket)
 
     def uri(self, key: str) -> str:
         """Returns the address of a key in the service's bucket."""
@@ -137,7 +136,7 @@ class ObjectStore:
         """Returns a range of a job's input. With `etag`, the object must still be that version."""
         condition: dict[str, Any] = {"IfMatch": etag} if etag else {}
         with self._users_bucket(uri):
-            reply = self._s3.get_object(
+            reply = self._clients.of(uri.bucket).get_object(
                 Bucket=uri.bucket,
                 Key=uri.key,
                 Range=f"bytes={offset}-{offset + length - 1}",
@@ -156,6 +155,11 @@ class ObjectStore:
             code, explanation = _FAULTS_OF_AN_OBJECT[reason]
             if reason == "NoSuchKey" and uri.key != uri.key.rstrip():
                 explanation = "does not exist. Its key ends with white space, which counts in S3"
+            if reason == "NoSuchBucket" and self._settings.is_at_default_store(uri.bucket):
+                explanation += (
+                    " in the service's own store. For one elsewhere, use `omnispool up --source`, "
+                    "or add it to OMNISPOOL_BUCKETS"
+                )
             return PermanentFault(code, f"{uri} {explanation}.")
         if reason == "PreconditionFailed":
             return TransientFault(Code.INPUT_CHANGED, f"{uri} was overwritten while being read.")
@@ -164,13 +168,13 @@ class ObjectStore:
     def describe(self, uri: S3Uri) -> tuple[str, int]:
         """Returns an object's ETag and size."""
         with self._users_bucket(uri):
-            reply = self._s3.head_object(Bucket=uri.bucket, Key=uri.key)
+            reply = self._clients.of(uri.bucket).head_object(Bucket=uri.bucket, Key=uri.key)
         return reply["ETag"], reply["ContentLength"]
 
     def is_missing(self, uri: S3Uri) -> bool:
         """Says whether the store reports no such object. It is false if we may not look."""
         try:
-            self._s3.head_object(Bucket=uri.bucket, Key=uri.key)
+            self._clients.of(uri.bucket).head_object(Bucket=uri.bucket, Key=uri.key)
         except (BotoCoreError, ClientError) as error:
             return _reason(error) == "NoSuchKey"
         return False
@@ -179,13 +183,12 @@ class ObjectStore:
         """Writes one of an ingestion's outputs, from memory or from a file of any size."""
 
         def send() -> None:
+            s3 = self._clients.of(uri.bucket)
             if isinstance(data, Path):
                 with data.open("rb") as file:
-                    self._s3.upload_fileobj(file, *uri, {"ContentType": content_type})
+                    s3.upload_fileobj(file, *uri, {"ContentType": content_type})
             else:
-                self._s3.put_object(
-                    Bucket=uri.bucket, Key=uri.key, Body=data, ContentType=content_type
-                )
+                s3.put_object(Bucket=uri.bucket, Key=uri.key, Body=data, ContentType=content_type)
 
         try:
             send()
@@ -202,6 +205,13 @@ class ObjectStore:
         with self._users_bucket(prefix):
             return self._list_page(prefix, after)
 
+    def find(self, uri: S3Uri) -> ListedObject | None:
+        """Returns the object exactly as a listing would. HEAD would round its time."""
+        with self._users_bucket(uri):
+            s3 = self._clients.of(uri.bucket)
+            page = s3.list_objects_v2(Bucket=uri.bucket, Prefix=uri.key, MaxKeys=_NEIGHBOURS)
+        return next((_listed(e) for e in page.get("Contents", []) if e["Key"] == uri.key), None)
+
     def list_own(self, prefix: str) -> Iterator[ListedObject]:
         """Yields every object under a prefix of the service's bucket."""
         after, more = "", True
@@ -213,14 +223,10 @@ class ObjectStore:
 
     def _list_page(self, prefix: S3Uri, after: str) -> tuple[list[ListedObject], bool]:
         # By key and not by token, so that a cursor stays good for any length of time.
-        pages = self._s3.get_paginator("list_objects_v2")
+        pages = self._clients.of(prefix.bucket).get_paginator("list_objects_v2")
         for page in pages.paginate(Bucket=prefix.bucket, Prefix=prefix.key, StartAfter=after):
             if entries := page.get("Contents"):  # a page may be empty though more follow
-                found = [
-                    ListedObject(e["Key"], e.get("ETag", ""), e["Size"], e["LastModified"])
-                    for e in entries
-                ]
-                return found, page["IsTruncated"]
+                return list(map(_listed, entries)), page["IsTruncated"]
         return [], False
 
     def delete(self, keys: Iterable[str]) -> None:
@@ -260,8 +266,42 @@ class ObjectStore:
 
     def abort_multipart(self, key: str, upload_id: str) -> None:
         """Drops the parts that have been sent."""
-        with self._own_bucket():
+        with self._own_bucket(), suppress(self._s3.exceptions.NoSuchUpload):
             self._s3.abort_multipart_upload(Bucket=self.bucket, Key=key, UploadId=upload_id)
+
+    def signed_part_url(self, key: str, upload_id: str, part: Part, seconds: int) -> str:
+        """Returns a URL at which anyone may PUT this part, with exactly its length."""
+        request = {"Bucket": self.bucket, "Key": key, "UploadId": upload_id}
+        signed = request | {"PartNumber": part.number, "ContentLength": part.size}
+        with self._own_bucket():
+            return self._clients.for_browsers().generate_presigned_url(
+                "upload_part", signed, seconds
+            )
+
+    def received_parts(self, key: str, upload_id: str) -> dict[Part, str]:
+        """Returns the ETag of each part that S3 holds, which is none once the upload has ended."""
+        pages = self._s3.get_paginator("list_parts")
+        with self._own_bucket(), suppress(self._s3.exceptions.NoSuchUpload):
+            return {
+                Part(part["PartNumber"], part["Size"]): part["ETag"]
+                for page in pages.paginate(Bucket=self.bucket, Key=key, UploadId=upload_id)
+                for part in page.get("Parts", [])
+            }
+        return {}
+
+    def allow_uploads_from(self, origins: list[str]) -> None:
+        """Lets pages of these origins send parts to the service's bucket. Its other rules stay."""
+        rules: list[Any] = []
+        with self._own_bucket():
+            try:
+                rules = self._s3.get_bucket_cors(Bucket=self.bucket)["CORSRules"]
+            except ClientError as error:
+                if _reason(error) != "NoSuchCORSConfiguration":
+                    raise
+            ours = {"AllowedOrigins": origins, "AllowedMethods": ["PUT"], "AllowedHeaders": ["*"]}
+            ours_in_full = ours | {"ID": _CORS_RULE, "ExposeHeaders": ["ETag"]}
+            rules = [*(rule for rule in rules if rule.get("ID") != _CORS_RULE), ours_in_full]
+            self._s3.put_bucket_cors(Bucket=self.bucket, CORSConfiguration={"CORSRules": rules})
 
     def open_multiparts(self, limit: int) -> list[tuple[str, str]]:
         """Returns the key and id of uploads that were started and not finished."""

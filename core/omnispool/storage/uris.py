@@ -5,11 +5,13 @@ import re
 from typing import NamedTuple
 
 from omnispool.errors import Code, Refusal
+from omnispool.schemas.keys import ALL_RIGHTS, KeyRights
 from omnispool.settings import Settings
 from omnispool.text import redact
 
 MAX_KEY_BYTES = 1024
 UPLOADS, RESULTS, FOLDERS = "uploads/", "results/", "folders/"
+FILES = f"{UPLOADS}files/"
 
 _BUCKET = re.compile(r"[\w.-]{3,255}", re.ASCII)
 _DOT_SEGMENT = re.compile(r"(^|[/\\])\.\.?([/\\]|\Z)")
@@ -34,12 +36,37 @@ class S3Uri(NamedTuple):
 
 
 def check_s3_source(
-    text: str, settings: Settings, param: str, *, owner: str | None = None, is_prefix: bool = False
+    text: str,
+    settings: Settings,
+    param: str,
+    *,
+    owner: str | None = None,
+    rights: KeyRights = ALL_RIGHTS,
+    is_prefix: bool = False,
 ) -> None:
     """Refuses an address that jobs may not read.
 
-    With `owner`, that owner's uploaded folders are allowed too.
+    With `owner`, that owner's uploaded folders are allowed too, whatever the key's rights.
     """
+    uri = _checked_address(text, settings, param, owner, is_prefix)
+    if owner is None or not _is_under(uri, [f"s3://{settings.s3_bucket}/{folders_prefix(owner)}"]):
+        _check_listed(uri, param, "sources", settings.allowed_sources, rights.sources)
+
+
+def check_s3_output(
+    text: str, settings: Settings, rights: KeyRights = ALL_RIGHTS, param: str = "output"
+) -> None:
+    """Refuses a prefix or object that may not be written, which includes all uploaded folders."""
+    uri = _checked_address(text, settings, param, None, is_prefix=True)
+    of_key = rights.sources if rights.outputs is None else rights.outputs
+    _check_listed(
+        uri, param, "outputs", settings.allowed_outputs or settings.allowed_sources, of_key
+    )
+
+
+def _checked_address(
+    text: str, settings: Settings, param: str, owner: str | None, is_prefix: bool
+) -> S3Uri:
     uri = S3Uri.parse(text)
     if not _BUCKET.fullmatch(uri.bucket) or not (uri.key or is_prefix) or "\0" in uri.key:
         raise Refusal(Code.INVALID_URI, f"{text!r} should be s3://bucket/key.", param=param)
@@ -52,25 +79,28 @@ def check_s3_source(
     if is_private(uri, settings, owner):
         message = f"{text!r} is among the service's own uploads and results, which are private."
         raise Refusal(Code.SOURCE_NOT_ALLOWED, message, param=param, status=403)
-    setting, listed = "SOURCES", settings.allowed_sources
-    if param == "output":
-        setting, listed = "OUTPUTS", settings.allowed_outputs or listed
-    allowed = list(map(S3Uri.parse, listed))
-    if owner is not None:
-        allowed.append(S3Uri(settings.s3_bucket, folders_prefix(owner)))
-    if not any(uri.bucket == bucket and uri.key.startswith(prefix) for bucket, prefix in allowed):
-        message = f"{text!r} is not under a bucket or prefix in OMNISPOOL_ALLOWED_{setting}."
-        raise Refusal(
-            Code.SOURCE_NOT_ALLOWED,
-            f"{message} Ask the operator to add it.",
-            param=param,
-            status=403,
+    return uri
+
+
+def _is_under(uri: S3Uri, prefixes: list[str]) -> bool:
+    allowed = map(S3Uri.parse, prefixes)
+    return any(uri.bucket == bucket and uri.key.startswith(prefix) for bucket, prefix in allowed)
+
+
+def _check_listed(
+    uri: S3Uri, param: str, kind: str, of_deployment: list[str], of_key: list[str] | None
+) -> None:
+    # The key first, so that its holder learns nothing of what others may use.
+    if of_key is not None and not _is_under(uri, of_key):
+        problem = f"is not under this key's `{kind}`: {', '.join(of_key)[:500] or 'it has none'}."
+    elif not _is_under(uri, of_deployment):
+        problem = (
+            f"is not under a bucket or prefix in OMNISPOOL_ALLOWED_{kind.upper()}. Ask the "
+            "operator to add it, which for a local stack is: omnispool up --source"
         )
-
-
-def check_s3_output(text: str, settings: Settings) -> None:
-    """Refuses a prefix or object that may not be written, which includes all uploaded folders."""
-    check_s3_source(text, settings, "output", is_prefix=True)
+    else:
+        return
+    raise Refusal(Code.SOURCE_NOT_ALLOWED, f"{str(uri)!r} {problem}", param=param, status=403)
 
 
 def is_private(uri: S3Uri, settings: Settings, owner: str | None) -> bool:
@@ -85,6 +115,16 @@ def folders_prefix(owner: str) -> str:
     return f"{FOLDERS}{owner_tag(owner)}/"
 
 
+def direct_upload_prefix(owner: str, upload_id: str) -> str:
+    """Returns the prefix of a file that went straight to S3. It is in an owner's folder."""
+    return f"{folders_prefix(owner)}uploads/{upload_id}/"
+
+
+def file_key(file_id: str) -> str:
+    """Returns the key of a batch's input or output."""
+    return f"{FILES}{file_id}"
+
+
 def owner_tag(owner: str) -> str:
     """Returns a hash that stands for an owner in a key, where its name might not be safe."""
     return hashlib.sha256(owner.encode()).hexdigest()[:24]
@@ -93,6 +133,11 @@ def owner_tag(owner: str) -> str:
 def upload_prefix(job_id: str) -> str:
     """Returns the prefix of a job's uploaded files."""
     return f"{UPLOADS}{job_id}/"
+
+
+def upload_key(job_id: str, index: int) -> str:
+    """Returns the key of one of those files."""
+    return f"{upload_prefix(job_id)}{index}"
 
 
 def download_prefix(job_id: str) -> str:

@@ -17,6 +17,7 @@ from sqlalchemy import (
     select,
     update,
 )
+from sqlalchemy.dialects.postgresql import array
 
 from omnispool.schemas.jobs import UNFINISHED
 from omnispool.settings import DAY_SECONDS
@@ -24,6 +25,7 @@ from omnispool.storage.uris import audio_prefix, download_prefix, result_prefix,
 from omnispool.store.database import Database, now
 from omnispool.store.jobs.queries import NOT_A_STEP
 from omnispool.store.jobs.submissions import IDEMPOTENCY_SECONDS
+from omnispool.store.keys import digest
 from omnispool.store.statistics import HISTORY_DAYS
 from omnispool.store.tables import (
     DeliveryRow,
@@ -103,6 +105,15 @@ def sources_in_use(database: Database) -> tuple[str, ...]:
     query = select(IngestionRow.request).where(IngestionRow.finished_at.is_(None))
     with database.transaction() as connection:
         return tuple(r.get("source") or r["manifest"] for r in connection.scalars(query))
+
+
+def inputs_in_use(database: Database, uris: Collection[str]) -> set[str]:
+    """Returns those of these objects that an unfinished job has as an input."""
+    uri_of = {digest(uri): uri for uri in uris}
+    reading = (JobRow.uri_digests.has_any(array(list(uri_of))), JobRow.finished_at.is_(None))
+    with database.transaction() as connection:
+        found = connection.scalars(select(JobRow.uri_digests).where(*reading))
+        return {uri_of[each] for digests in found for each in digests if each in uri_of}
 
 
 def expired_jobs(database: Database, days: float, limit: int) -> list[str]:

@@ -16,6 +16,10 @@ _WORK = text(f"""
             ) AS first
         ) AS unpublished_jobs,
         EXISTS (SELECT FROM all_ingestions WHERE finished_at IS NULL OR summary_due) AS ingestions,
+        EXISTS (
+            SELECT FROM announced_objects JOIN all_ingestions ON id = ingestion_id
+            WHERE status = 'running'
+        ) AS announced_objects,
         EXISTS (SELECT FROM unindexed_jobs) AS unindexed_jobs,
         (SELECT min(due_at) <= now() FROM webhook_deliveries) AS webhooks
 """)

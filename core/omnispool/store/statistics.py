@@ -110,7 +110,8 @@ def backlogs(database: Database) -> dict[str, Backlog]:
         for model, count in connection.execute(steps):
             found[model].queued_steps = count
         for request, tally in connection.execute(ingesting):
-            if not request.get("dry_run"):
+            # A batch has no model until one of its lines has been read.
+            if not request.get("dry_run") and "model" in request.get("job", {}):
                 found[request["job"]["model"]].queued += tally.get("pending", 0)
         for model, count, span in connection.execute(lately):
             found[model].per_minute = 60 * count / max(10, span)

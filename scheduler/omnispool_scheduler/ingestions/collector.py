@@ -2,6 +2,7 @@
 
 import json
 import tempfile
+import time
 from itertools import chain, islice
 from pathlib import Path
 
@@ -11,7 +12,9 @@ from omnispool.formats.table import FORMATS
 from omnispool.ingestions.spec import IngestionSpec
 from omnispool.schemas.ingestions import Ingestion
 from omnispool.store.ingestions import items as store
+from omnispool.store.ingestions.batches import expire_batch
 from omnispool.store.ingestions.outcomes import outcomes
+from omnispool_scheduler.batches.result_files import write_result_files
 from omnispool_scheduler.ingestions.context import IngestionContext
 from omnispool_scheduler.ingestions.output_writer import write_own_file, write_results
 
@@ -21,6 +24,8 @@ _BATCH = 200
 
 def collect(context: IngestionContext, spec: IngestionSpec) -> bool:
     """Takes in one batch of ended jobs, and says whether more may be waiting."""
+    if spec.batch and not spec.batch.has_expired and time.time() > spec.batch.expires_at:
+        expire_batch(context.database, spec)
     ended, more = store.ended_items(context.database, spec, _BATCH)
     if ended:
         # Written before they are counted. After a crash they are only written again.
@@ -28,6 +33,8 @@ def collect(context: IngestionContext, spec: IngestionSpec) -> bool:
         store.settle_items(context.database, spec, ended)
     if summary := store.summary_to_write(context.database, spec):
         try:
+            if spec.batch and summary.status != "failed":
+                write_result_files(context, spec)
             write_answers(context, spec, summary)
             write_summary(context, spec, summary)
         except PermanentFault as fault:

@@ -40,14 +40,15 @@ class IngestionContext:
     ) -> JobSpec:
         """Returns the job for one object, or raises a Refusal as the API would."""
         fields, own = spec.job_fields(row_fields), json.loads(row_fields or "{}")
-        fields["task"] = decide_task(own.get("task"), own.get("prompt"), default=fields["task"])
+        fields["task"] = decide_task(own, default=fields["task"])
         # The ingestion's model was chosen for its own task, and may not suit a row's, or its input.
         if "model" not in own and (entry := self.catalogue.get(fields["model"])):
             suits_input = entry.reads_transcripts == uri.startswith(JOB_SCHEME)
             if fields["task"] not in entry.tasks or not suits_input:
                 del fields["model"]
         options = parse_model(JobOptions, fields)
-        return admit(options, [StoredInput(uri=uri)], deployed, self.catalogue, self.settings)
+        inputs = [StoredInput(uri=uri)]
+        return admit(options, inputs, deployed, self.catalogue, self.settings, spec.rights)
 
 
 def canonical_fields(row: dict[str, Any]) -> str | None:

@@ -14,6 +14,7 @@ from omnispool.storage.uris import S3Uri
 from omnispool.store.ingestions import items as store
 from omnispool.store.ingestions.reuse import StoredTranscript, find_transcripts
 from omnispool.store.workers import recent_workers
+from omnispool_scheduler.batches.line_jobs import prepare_jobs
 from omnispool_scheduler.ingestions.context import IngestionContext
 from omnispool_scheduler.ingestions.output_writer import find_unwritable
 
@@ -26,6 +27,8 @@ def feed(context: IngestionContext, spec: IngestionSpec) -> bool:
 
     Says whether to come back at once, as some needed no worker.
     """
+    if spec.batch and spec.batch.in_progress_at is None:
+        return False
     workers = [worker for worker in recent_workers(context.database) if worker.state == "ready"]
     slots = sum(each.details.slots for each in workers if each.model == spec.request.job.model)
     depth = _DRY_RUN_DEPTH if spec.request.dry_run else max(MIN_DEPTH, slots)
@@ -34,6 +37,10 @@ def feed(context: IngestionContext, spec: IngestionSpec) -> bool:
     items = store.next_items(context.database, spec, depth, most_waiting)
     if not items:
         return False
+    if spec.batch:
+        job_specs, job_ids = prepare_jobs(context, spec, items)
+        store.start_items(context.database, spec, items, job_specs, {}, job_ids)
+        return any(item.state != "active" for item in items)
     if spec.request.manifest:
         list(context.s3_calls.map(partial(_learn_version, context), items))
     deployed, job_specs = context.deployed_models(), {}
@@ -47,7 +54,7 @@ def feed(context: IngestionContext, spec: IngestionSpec) -> bool:
     for uri, fault in find_unwritable(context, spec, outputs).items():
         store.fail_item(outputs[uri], fault)
     transcripts = {} if spec.request.dry_run else _transcripts(context, spec, items, job_specs)
-    store.start_items(context.database, spec, items, job_specs, transcripts)
+    store.start_items(context.database, spec, items, job_specs, transcripts, {})
     return any(item.state != "active" or item.id in transcripts for item in items)
 
 

@@ -3,18 +3,23 @@
 import threading
 import time
 from collections import Counter
+from collections.abc import Iterator
 from contextlib import suppress
 
 from omnispool.errors import PermanentFault, TransientFault
+from omnispool.ingestions.spec import IngestionSpec, Item
+from omnispool.settings import DAY_SECONDS, Settings
 from omnispool.store.ingestions import listing as store
 from omnispool.store.ingestions.listing import ListingLost
 from omnispool.store.ingestions.records import get_ingestion
+from omnispool_scheduler.batches.line_lister import batch_pages
 from omnispool_scheduler.ingestions.collector import write_summary
 from omnispool_scheduler.ingestions.context import IngestionContext
 from omnispool_scheduler.ingestions.manifest_pages import manifest_pages
 from omnispool_scheduler.ingestions.prefix_pages import prefix_pages
 
 LISTERS = 3
+_NEVER_SECONDS = 100 * 365 * DAY_SECONDS  # with no date at all, the watch would be over
 
 
 class Listers:
@@ -52,14 +57,28 @@ def _list(context: IngestionContext, listing: store.Listing) -> None:
             if cursor.prefix is None and not cursor.after_line:
                 # So that an output that cannot be written fails now, and not after the work.
                 write_summary(context, spec, get_ingestion(database, spec.id, None))
-            pages = manifest_pages if spec.request.manifest else prefix_pages
-            for items in pages(context, listing):
+            for items in _pages(context, listing):
                 store.save_page(database, listing, items, settings.lease_seconds)
         except (PermanentFault, TransientFault) as error:
-            if spec.request.watch and isinstance(error, TransientFault):
+            if (spec.request.watch or spec.batch) and isinstance(error, TransientFault):
                 raise  # it is taken up again when its lease runs out
             store.finish_pass(database, listing, None, error)
             return
-        # A large prefix is listed less often, so that watching takes at most half the time.
-        pause = max(settings.watch_seconds, time.monotonic() - started)
-        store.finish_pass(database, listing, pause if spec.request.watch else None)
+        pause = _pause(spec, settings, time.monotonic() - started) if spec.request.watch else None
+        store.finish_pass(database, listing, pause)
+
+
+def _pages(context: IngestionContext, listing: store.Listing) -> Iterator[list[Item]]:
+    if listing.spec.batch:
+        return batch_pages(context, listing)
+    return (manifest_pages if listing.spec.request.manifest else prefix_pages)(context, listing)
+
+
+def _pause(watch: IngestionSpec, settings: Settings, listing_seconds: float) -> float:
+    wanted = watch.request.listing_interval
+    if wanted == 0:
+        return _NEVER_SECONDS
+    if wanted is None:
+        wanted = settings.watch_with_events_seconds if watch.has_events else 0
+    # A large prefix is listed less often, so that watching takes at most half the time.
+    return max(wanted, settings.watch_seconds, listing_seconds)

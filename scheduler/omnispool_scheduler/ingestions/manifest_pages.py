@@ -6,7 +6,6 @@ import time
 from collections.abc import Iterator
 from functools import lru_cache
 from itertools import islice
-from typing import Any
 
 from omnispool.errors import Code, PermanentFault, Refusal
 from omnispool.ingestions.inventories import InventoryRow
@@ -20,33 +19,9 @@ from omnispool.storage.uris import S3Uri, check_s3_source
 from omnispool.store.ingestions.items import fail_item
 from omnispool.store.ingestions.listing import Cursor, Listing
 from omnispool_scheduler.ingestions.context import IngestionContext, canonical_fields
+from omnispool_scheduler.ingestions.object_reader import open_object
 
 _ROWS_A_PAGE = 2000
-_MANIFEST_BLOCK_BYTES = 4 * 1024 * 1024
-
-
-class _ManifestFile(io.RawIOBase):
-    """Read by range, and always from the version that listing began with."""
-
-    def __init__(self, context: IngestionContext, uri: S3Uri, cursor: Cursor) -> None:
-        self._objects, self._uri, self._cursor = context.objects, uri, cursor
-        self._position, self._size = 0, 1
-        self._unread = memoryview(b"")
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        # Text is read 8 kB at a time, past any buffer above, so the block is kept here.
-        if not self._unread and self._position < self._size:
-            version = self._cursor.manifest_version
-            part = self._objects.read(self._uri, self._position, _MANIFEST_BLOCK_BYTES, version)
-            self._cursor.manifest_version, self._size = part.etag, part.object_size
-            self._position += len(part.data)
-            self._unread = memoryview(part.data)
-        count = min(len(buffer), len(self._unread))
-        buffer[:count], self._unread = self._unread[:count], self._unread[count:]
-        return count
 
 
 def manifest_pages(context: IngestionContext, listing: Listing) -> Iterator[list[Item]]:
@@ -63,15 +38,13 @@ def manifest_pages(context: IngestionContext, listing: Listing) -> Iterator[list
 
     def open_inventory_file(uri: str) -> io.BufferedReader:
         try:
-            check_s3_source(uri, context.settings, "manifest")
+            check_s3_source(uri, context.settings, "manifest", rights=spec.rights)
         except Refusal as refusal:
             raise PermanentFault(Code(refusal.code), refusal.message) from None
         # S3 never changes these, so their versions need not outlast this pass.
-        return io.BufferedReader(_ManifestFile(context, S3Uri.parse(uri), Cursor()))
+        return open_object(context, S3Uri.parse(uri), Cursor())
 
-    rows = read_manifest(
-        io.BufferedReader(_ManifestFile(context, manifest, cursor)), open_inventory_file
-    )
+    rows = read_manifest(open_object(context, manifest, cursor), open_inventory_file)
     while page := list(islice(rows, _ROWS_A_PAGE)):
         items: list[Item] = []
         save_by = time.monotonic() + seconds_between_saves
@@ -92,7 +65,7 @@ def manifest_pages(context: IngestionContext, listing: Listing) -> Iterator[list
                     if reason or not row.is_current:
                         cursor.passed_over[reason or "not_matched"] += 1
                         continue
-                check_source(uri, context.settings, "uri")
+                check_source(uri, context.settings, "uri", spec.owner, spec.rights)
                 name = name_in_manifest(uri, manifest)
                 if reason := object_filter.reason_to_skip(uri, name):
                     cursor.passed_over[reason] += 1

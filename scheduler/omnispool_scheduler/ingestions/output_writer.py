@@ -28,7 +28,7 @@ def find_unwritable(
     faults: Faults = {}
     for uri in uris:
         try:
-            check_s3_output(uri, context.settings)
+            check_s3_output(uri, context.settings, spec.rights)
         except Refusal as refusal:
             faults[uri] = PermanentFault(Code.OUTPUT_FAILED, f"The output {uri}: {refusal.message}")
     for uri, holder in _holders(context, uris).items():

@@ -1,5 +1,6 @@
 """An S3 prefix as pages of items."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from omnispool.errors import Refusal
@@ -22,20 +23,32 @@ def prefix_pages(context: IngestionContext, listing: Listing) -> Iterator[list[I
         folder = S3Uri(bucket, f"{prefix}/")
         is_folder = prefix[-1:] not in ("", "/") and context.objects.list_page(folder, "")[0]
         cursor.prefix = folder.key if is_folder else prefix
-    object_filter, more = ObjectFilter(spec.request), True
+    more = spec.request.listing_interval != 0
     while more:
         found, more = context.objects.list_page(S3Uri(bucket, cursor.prefix), cursor.after_key)
-        items = []
-        for entry in found:
-            uri, name = str(S3Uri(bucket, entry.key)), entry.key[cursor.prefix.rfind("/") + 1 :]
-            if is_private(S3Uri(bucket, entry.key), context.settings, spec.owner):
-                continue
-            if reason := object_filter.reason_to_skip(uri, name):
-                cursor.passed_over[reason] += 1
-            else:
-                items.append(_listed_item(context, spec, entry, uri, name))
         cursor.after_key = found[-1].key if found else cursor.after_key
-        yield items
+        yield items_of(context, spec, cursor.prefix, found, cursor.passed_over)
+
+
+def items_of(
+    context: IngestionContext,
+    spec: IngestionSpec,
+    prefix: str,
+    found: list[ListedObject],
+    passed_over: Counter[str],
+) -> list[Item]:
+    """Returns an item for each of the source's objects that is taken, and counts the others."""
+    bucket, items = S3Uri.parse(spec.request.source or "").bucket, []
+    object_filter = ObjectFilter(spec.request)
+    for entry in found:
+        uri, name = str(S3Uri(bucket, entry.key)), entry.key[prefix.rfind("/") + 1 :]
+        if is_private(S3Uri(bucket, entry.key), context.settings, spec.owner):
+            continue
+        if reason := object_filter.reason_to_skip(uri, name):
+            passed_over[reason] += 1
+        else:
+            items.append(_listed_item(context, spec, entry, uri, name))
+    return items
 
 
 def _listed_item(
@@ -50,7 +63,7 @@ def _listed_item(
         size=entry.size,
     )
     try:
-        check_s3_source(uri, context.settings, "source", owner=spec.owner)
+        check_s3_source(uri, context.settings, "source", owner=spec.owner, rights=spec.rights)
     except Refusal as refusal:
         fail_item(item, refusal, "invalid")
     return item

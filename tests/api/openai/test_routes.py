@@ -3,12 +3,14 @@
 import json
 import uuid
 from functools import partial
+from typing import get_args
 
 import numpy as np
 import openai
 import pytest
 import srt
 import webvtt
+from openai.types import AudioModel
 from openai.types.audio import (
     Transcription,
     TranscriptionDiarized,
@@ -17,7 +19,9 @@ from openai.types.audio import (
     TranslationVerbose,
 )
 
+from omnispool.openai.transcriptions import read_transcription
 from tests.support.media import SAMPLE, silence, speech, wav
+from tests.support.scripted_text import doing
 from tests.support.voices import CHANGE, TEXT, dialogue
 
 SAY = json.dumps({"say": "Hello there."})  # the scripted engine's script travels as the prompt
@@ -157,3 +161,41 @@ def test_a_diarized_stream_ends_with_each_speakers_segments(account):
     )
     segments = [event for event in events if event.type == "transcript.text.segment"]
     assert [(segment.speaker, segment.text) for segment in segments] == [("A", TEXT), ("B", TEXT)]
+
+
+@pytest.mark.parametrize("name", get_args(AudioModel))
+def test_each_of_openais_names_means_the_default_model(service, theirs, name):
+    assert read_transcription({"model": name}, "transcribe").options.model is None
+    assert theirs.models.retrieve(name).family == "whisper"
+
+
+def test_models_fit_the_packages_type_and_can_be_retrieved(theirs):
+    listed = {model.id: model for model in theirs.models.list()}
+    assert theirs.models.retrieve("whisper-base").to_dict() == listed["whisper-base"].to_dict()
+    assert listed["whisper-base"].owned_by == "openai"
+    assert listed["whisper-base"].created > 0
+    with pytest.raises(openai.NotFoundError):
+        theirs.models.retrieve("whisper-bass")
+
+
+@pytest.mark.lengthy
+def test_our_own_options_pass_through_extra_body(with_text_model, theirs):
+    questions = [
+        {"name": name, "prompt": doing(say=f"About {name}"), "model": "scripted-text"}
+        for name in "ab"
+    ]
+    ours = {"replacements": {"there": "you all"}, "metadata": {"a b": "c"}, "questions": questions}
+    ours |= {"priority": "high", "voice_detection": False, "end": 2.5, "redact": ["number"]}
+    ours |= {"language": "en"}
+    create = partial(theirs.audio.transcriptions.create, file=SAMPLE, model="whisper-1", prompt=SAY)
+    reply = create(extra_body=ours)
+    assert reply.text == "Hello you all."
+    assert [answer["text"] for answer in reply.answers.values()] == ["About a", "About b"]
+    job = theirs.ours.get(reply._request_id)
+    assert job.model_dump(include=set(ours), exclude_none=True) == ours
+
+    questions[0]["json_schema"] = {"type": "string", "maxLength": 20}
+    with pytest.raises(openai.BadRequestError, match=r"json\.dumps"):
+        create(extra_body={"questions": questions})
+    as_json = create(extra_body={"questions": json.dumps(questions[1:])})
+    assert list(as_json.answers) == ["b"]

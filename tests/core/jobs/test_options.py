@@ -42,7 +42,7 @@ def test_a_list_in_a_form_is_json_or_one_string(text, value):
     [(None, None, "translate"), (None, "Why?", "ask"), ("transcribe", "Why?", "transcribe")],
 )
 def test_a_prompt_means_ask_unless_a_task_is_named(named, prompt, task):
-    assert decide_task(named, prompt, default="translate") == task
+    assert decide_task({"task": named, "prompt": prompt}, default="translate") == task
 
 
 def test_the_worker_can_run_every_task_that_is_admitted():

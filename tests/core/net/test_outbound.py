@@ -254,6 +254,12 @@ def test_a_webhook_is_signed_for_its_owner_and_retried_until_it_is_taken(service
     payload = Webhook(secret).verify(last.body, last.headers)
     error = payload["data"].pop("error")
     assert (payload["type"], error["code"]) == ("job.failed", "input_not_found")
-    assert payload["data"] == {"id": job.id, "run": 1, "status": "failed", "metadata": {"é": 1}}
+    assert payload["data"] == {
+        "id": job.id,
+        "run": 1,
+        "status": "failed",
+        "metadata": {"é": 1},
+        "duration": None,
+    }
     with pytest.raises(WebhookVerificationError):
         Webhook(service.folder.load().webhook_secret).verify(last.body, last.headers)

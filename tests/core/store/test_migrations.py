@@ -1,14 +1,17 @@
 """The migrations make the declared tables. What release 0.1.0 stored gets the records it needs."""
 
 import json
+from datetime import date
 
 import pytest
 from alembic import command
 
 from omnispool.store.ingestions.outputs import holders
 from omnispool.store.ingestions.records import get_ingestion
+from omnispool.store.keys import digest, find_key, is_limited
 from omnispool.store.migrate import alembic_config, migrate
 from omnispool.store.tables import Base
+from omnispool.store.usage import read_usage
 from tests.support.databases import insert_items, insert_jobs, insert_rows, new_database, sql
 
 OUTPUT = "s3://media/día//"
@@ -81,6 +84,21 @@ def test_unfinished_jobs_are_counted_and_those_with_urls_are_marked(released):
     migrate(released)
     assert sql(released, "SELECT sum(jobs) FROM key_backlogs WHERE key_id = 'key'") == [(4,)]
     assert sql(released, "SELECT id FROM jobs WHERE has_urls") == [("url",)]
+
+
+def test_earlier_jobs_count_toward_usage_and_earlier_keys_keep_their_rights(released):
+    result = """'{"usage": {"prompt_tokens": 3, "completion_tokens": 4}}'"""
+    done = {"status": "'succeeded'", "finished_at": "now()", "media_seconds": "1.5"}
+    insert_jobs(released, 2, result=result, **done)
+    insert_rows(released, "owners", 1, name="'team'", webhook_secret="''")
+    stored = {"id": "'key'", "owner": "'team'", "digest": f"'{digest('secret')}'", "admin": "false"}
+    insert_rows(released, "api_keys", 1, **stored)
+    migrate(released)
+    (row,) = read_usage(released, None, date.min, date.max)
+    assert (row.jobs, row.media_seconds, row.prompt_tokens, row.completion_tokens) == (2, 3, 6, 8)
+    key = find_key(released, "secret")
+    assert key.metrics
+    assert not is_limited(key)
 
 
 def test_outputs_that_exist_belong_to_whoever_wrote_them_last(released):

@@ -1,8 +1,15 @@
 """Real weights, so these check what the answers say."""
 
-import pytest
+import io
 
+import openai
+import pytest
+from PIL import Image
+
+from omnispool.models.catalogue import load_catalogue
 from omnispool_cli.acceptance import run_cases
+from omnispool_worker.engine.weights import fetch_weights
+from tests.support.batches import CHATS, bodies_of, data_url, ended, line, start_batch
 from tests.support.hosting import hosting
 from tests.support.media import SHARED, Muxer, colour, needs_recordings, tone, wav
 
@@ -49,6 +56,41 @@ def test_a_long_video_gives_timed_segments_and_one_answer_in_the_schema(smolvlm)
     assert (first.start, first.end, second.start, second.end) == (0, 32, 32, 44)
     assert ("red" in first.text.lower(), "blue" in second.text.lower()) == (True, True)
     assert result.parsed["colour"] in ("red", "blue")
+
+
+def picture(name):
+    Image.new("RGB", (64, 64), name).save(file := io.BytesIO(), "png")
+    return {"type": "image_url", "image_url": {"url": data_url(file.getvalue(), "image/png")}}
+
+
+def test_the_openai_package_runs_a_batch_of_chats_with_pictures(smolvlm):
+    client = openai.OpenAI(base_url=f"{smolvlm.cluster.url}/v1", api_key=smolvlm.cluster.key)
+    question = {"type": "text", "text": "What colour is this picture?"}
+    earlier = [{"role": "user", "content": "Hello."}, {"role": "assistant", "content": "Hello!"}]
+    chats = {
+        "red": [{"role": "user", "content": [picture("red"), question]}],
+        "blue": [*earlier, {"role": "user", "content": [picture("blue"), question]}],
+    }
+    options = {"model": smolvlm.model, "max_tokens": 16, "top_p": 0.9, "frequency_penalty": 0.1}
+    lines = [line(name, CHATS, messages=chats[name], **options) for name in chats]
+    batch = ended(client, start_batch(client, CHATS, lines), 400)
+    bodies = bodies_of(client, batch)
+    for name in chats:
+        assert name in bodies[name]["choices"][0]["message"]["content"].lower()
+
+    (request,) = smolvlm.outcome(
+        next(smolvlm.cluster.client.jobs(ingestion=batch.ingestion))
+    ).requests
+    from transformers import AutoProcessor
+
+    processor = AutoProcessor.from_pretrained(fetch_weights(load_catalogue()[smolvlm.model])[0])
+    turns = [
+        {"role": turn["role"], "content": [{"type": "text", "text": turn["content"]}]}
+        for turn in earlier
+    ]
+    turns.append({"role": "user", "content": [{"type": "image"}, question]})
+    by_its_template = processor.apply_chat_template(turns, add_generation_prompt=True)
+    assert processor.tokenizer.decode(request.prompt["prompt_token_ids"]) == by_its_template
 
 
 def test_audio_alone_is_refused(smolvlm):

@@ -10,6 +10,7 @@ import psutil
 
 from omnispool.errors import SetupError
 from omnispool.models.catalogue import ModelEntry, overlay
+from omnispool.runtime.tracing import otlp_endpoint, otlp_protocol
 from omnispool_worker.engine.patches import extension_name
 
 GIB = 1024**3
@@ -116,6 +117,8 @@ def engine_arguments(entry: ModelEntry, device: str, of_family: dict[str, Any]) 
     of_entry: dict[str, Any] = {"trust_remote_code": entry.trust_remote_code}
     if entry.context_tokens:
         of_entry["max_model_len"] = entry.context_tokens
+    if endpoint := otlp_endpoint():
+        of_entry["otlp_traces_endpoint"] = endpoint
     # A request's media cannot be split over steps, so a step has room for all of it.
     of_entry["max_num_batched_tokens"] = max(entry.context_tokens or 0, _LEAST_TOKENS_A_STEP)
     return reduce(overlay, [_EVERYWHERE, _BY_DEVICE[device], of_family, own], of_entry)
@@ -139,5 +142,7 @@ def prepare_environment(of_family: dict[str, str]) -> None:
         cores = min(len(os.sched_getaffinity(0)), psutil.cpu_count(logical=False) or 1)
         # The model then runs in the engine's core process, which spares a whole import of vLLM.
         wanted |= {"VLLM_ENABLE_V1_MULTIPROCESSING": "0", "OMP_NUM_THREADS": str(cores)}
+    if otlp_endpoint():  # vLLM reads only this variable, and takes gRPC without it
+        wanted["OTEL_EXPORTER_OTLP_TRACES_PROTOCOL"] = otlp_protocol()
     for name, value in wanted.items():
         os.environ.setdefault(name, value)

@@ -27,6 +27,8 @@ class EngineRequest:
     allowed_token_ids: list[int] | None = None
     # For Whisper: how long to pad the sound to. We then extract its features, in place of vLLM.
     padded_samples: int | None = None
+    sampling: dict[str, float] = field(default_factory=dict)  # more of vLLM's, such as `top_p`
+    trace: dict[str, str] | None = None  # the headers of the span that vLLM's own descends from
 
 
 @dataclass(frozen=True)

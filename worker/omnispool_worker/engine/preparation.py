@@ -89,7 +89,7 @@ class VllmPreparer:
             # two items with one number for the same, and give a job another's sound.
             for feature in message.mm_features or []:
                 feature.identifier = feature.mm_hash = uuid4().hex
-        media = None
+        message.trace_headers, media = request.trace, None
         if message.mm_features and self._core_maps_media:
             media, message.mm_features = MediaFile(message.mm_features), None
             sampling = message.sampling_params
@@ -144,4 +144,5 @@ def _sampling(request: EngineRequest) -> SamplingParams:
         output_kind=RequestOutputKind.FINAL_ONLY,
         extra_args=request.extra_args,
         skip_clone=True,
+        **request.sampling,
     )

@@ -5,7 +5,7 @@ from abc import abstractmethod
 from collections import Counter
 from dataclasses import dataclass, field
 from itertools import groupby
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -52,11 +52,24 @@ def encoder_frames(samples: int) -> int:
     return (math.ceil(samples / _HOP_SAMPLES) + 1) // 2
 
 
+class Turn(NamedTuple):
+    """Holds what the user or the assistant has said."""
+
+    role: str
+    content: Prompt
+
+
 def chatml(system: str | None, user: Prompt, assistant_start: str = "") -> Prompt:
     """Wraps one user turn in the ChatML format."""
-    opening = f"<|im_start|>system\n{system}<|im_end|>\n" if system else ""
-    closing = f"<|im_end|>\n<|im_start|>assistant\n{assistant_start}"
-    return [opening, "<|im_start|>user\n", *user, closing]
+    return chatml_of_turns(system, [Turn("user", user)], assistant_start)
+
+
+def chatml_of_turns(system: str | None, turns: list[Turn], assistant_start: str = "") -> Prompt:
+    """Wraps a conversation in that format."""
+    prompt: Prompt = [f"<|im_start|>system\n{system}<|im_end|>\n" if system else ""]
+    for role, content in turns:
+        prompt += [f"<|im_start|>{role}\n", *content, "<|im_end|>\n"]
+    return [*prompt, f"<|im_start|>assistant\n{assistant_start}"]
 
 
 class ChatFamily(Family):
@@ -161,6 +174,23 @@ class ChatFamily(Family):
         """Takes the whole answer as one span, since these models give no times."""
         text = completion.text.strip()
         return Transcription([Span(0, None, text)] if text else [])
+
+
+class ConversationFamily(ChatFamily):
+    """This is the base of the families that also take `messages`, with media anywhere in them."""
+
+    @abstractmethod
+    def media(self, scenes: list[Scene]) -> list[Prompt]:
+        """Returns what stands for each scene in a turn. It may only look at the media's shapes."""
+
+    @abstractmethod
+    def conversation(self, turns: list[Turn], system: str | None) -> Prompt:
+        """Returns the prompt for the assistant's next turn."""
+
+    def prompt(self, scenes: list[Scene], question: str, system: str | None) -> Prompt:
+        """Puts the media before the question, in one turn."""
+        media = [part for of_scene in self.media(scenes) for part in of_scene]
+        return self.conversation([Turn("user", [*media, question])], system)
 
 
 def with_context(question: str, spec: JobSpec) -> str:

@@ -4,11 +4,12 @@ import math
 
 from omnispool_worker.engine.configuration import VllmChanges
 from omnispool_worker.families.chat import (
-    ChatFamily,
+    ConversationFamily,
     Detail,
     MediaPlaceholder,
     Prompt,
-    chatml,
+    Turn,
+    chatml_of_turns,
     encoder_frames,
 )
 from omnispool_worker.media.audio.mixing import SAMPLE_RATE
@@ -29,12 +30,12 @@ def slice_grid(width: int, height: int) -> tuple[int, int]:
     return min(grids, key=lambda grid: abs(math.log(width / height) - math.log(grid[0] / grid[1])))
 
 
-class MiniCpmO(ChatFamily):
+class MiniCpmO(ConversationFamily):
     """Builds the prompts of MiniCPM-o."""
 
     vllm_changes = VllmChanges(cpu_patches=("without_cuda",))
     # A reply that opens as speech ends as speech.
-    stop_tokens = (*ChatFamily.stop_tokens, "<|tts_eos|>")
+    stop_tokens = (*ConversationFamily.stop_tokens, "<|tts_eos|>")
     # A frame costs the same at any size, so a video is fitted by its rate.
     details = (
         Detail(1, _SLICE_PIXELS, 9 * _SLICE_PIXELS),
@@ -45,10 +46,11 @@ class MiniCpmO(ChatFamily):
     # `max_clip_samples` stays at 30 s: vLLM cuts longer items into pieces, and a batch whose items
     # have different numbers of pieces kills the engine.
 
-    def prompt(self, scenes: list[Scene], question: str, system: str | None) -> Prompt:
-        """Puts each picture and clip on a line of its own, before the question."""
-        placeholders: list[MediaPlaceholder] = []
+    def media(self, scenes: list[Scene]) -> list[Prompt]:
+        """Puts each picture and clip on a line of its own."""
+        of_scenes: list[Prompt] = []
         for index, scene in enumerate(scenes):
+            placeholders: list[MediaPlaceholder] = []
             if scene.kind == "image":
                 placeholders.append(
                     self._image(scene, sum(s.kind == "image" for s in scenes[:index]))
@@ -64,9 +66,14 @@ class MiniCpmO(ChatFamily):
                         "(<audio>./</audio>)", self._audio_tokens(len(clip)), [("audio", clip)]
                     )
                 )
-        user: Prompt = [part for placeholder in placeholders for part in (placeholder, "\n")]
-        has_audio = any(scene.audio is not None for scene in scenes)
-        return chatml(system, [*user, question], self._assistant_start(has_audio))
+            of_scenes.append([part for placeholder in placeholders for part in (placeholder, "\n")])
+        return of_scenes
+
+    def conversation(self, turns: list[Turn], system: str | None) -> Prompt:
+        """Uses ChatML."""
+        media = [p for turn in turns for p in turn.content if isinstance(p, MediaPlaceholder)]
+        has_audio = any(kind == "audio" for placeholder in media for kind, _ in placeholder.items)
+        return chatml_of_turns(system, turns, self._assistant_start(has_audio))
 
     def _assistant_start(self, has_audio: bool) -> str:
         # Its own chat code opens a reply to audio as if to speak it, though only text is made.

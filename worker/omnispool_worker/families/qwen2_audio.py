@@ -2,14 +2,16 @@
 
 import re
 from dataclasses import replace
+from itertools import count
 
 from omnispool_worker.engine.interface import Completion
 from omnispool_worker.families.base import Transcription
 from omnispool_worker.families.chat import (
-    ChatFamily,
+    ConversationFamily,
     MediaPlaceholder,
     Prompt,
-    chatml,
+    Turn,
+    chatml_of_turns,
     encoder_frames,
 )
 from omnispool_worker.media.video.scenes import Scene
@@ -27,18 +29,24 @@ def audio_tokens(samples: int) -> int:
     return encoder_frames(samples) // 2
 
 
-class Qwen2Audio(ChatFamily):
+class Qwen2Audio(ConversationFamily):
     """Builds the prompts of Qwen2-Audio."""
 
     max_scene_seconds = 30
 
-    def prompt(self, scenes: list[Scene], question: str, system: str | None) -> Prompt:
-        """Numbers the clips, and puts them before the question."""
-        user: Prompt = []
-        for number, clip in enumerate((c for scene in scenes for c in self.clips(scene)), 1):
-            media = MediaPlaceholder("<|AUDIO|>", audio_tokens(len(clip)), [("audio", clip)])
-            user += [f"Audio {number}: <|audio_bos|>", media, "<|audio_eos|>\n"]
-        return chatml(system or DEFAULT_SYSTEM, [*user, question])
+    def media(self, scenes: list[Scene]) -> list[Prompt]:
+        """Numbers the clips, through the whole conversation."""
+        of_scenes: list[Prompt] = [[] for _ in scenes]
+        numbers = count(1)
+        for scene, parts in zip(scenes, of_scenes, strict=True):
+            for clip in self.clips(scene):
+                media = MediaPlaceholder("<|AUDIO|>", audio_tokens(len(clip)), [("audio", clip)])
+                parts += [f"Audio {next(numbers)}: <|audio_bos|>", media, "<|audio_eos|>\n"]
+        return of_scenes
+
+    def conversation(self, turns: list[Turn], system: str | None) -> Prompt:
+        """Uses ChatML, which always has a system turn here."""
+        return chatml_of_turns(system or DEFAULT_SYSTEM, turns)
 
     def read_transcription(self, completion: Completion) -> Transcription:
         """Also removes the sentence with which the model presents a transcript."""

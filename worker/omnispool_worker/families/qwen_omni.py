@@ -3,7 +3,14 @@
 from typing import Any, ClassVar
 
 from omnispool_worker.engine.configuration import VllmChanges
-from omnispool_worker.families.chat import ChatFamily, Detail, MediaPlaceholder, Prompt, chatml
+from omnispool_worker.families.chat import (
+    ConversationFamily,
+    Detail,
+    MediaPlaceholder,
+    Prompt,
+    Turn,
+    chatml_of_turns,
+)
 from omnispool_worker.families.qwen2_audio import DEFAULT_SYSTEM, audio_tokens
 from omnispool_worker.media.audio.mixing import SAMPLE_RATE
 from omnispool_worker.media.video.scenes import Scene
@@ -17,10 +24,10 @@ def _detail(frame_tokens: int, image_tokens: int) -> Detail:
     return Detail(2, frame_tokens * _TOKEN_PIXELS, image_tokens * _TOKEN_PIXELS)
 
 
-class QwenOmni(ChatFamily):
+class QwenOmni(ConversationFamily):
     """Builds the prompts of Qwen2.5-Omni."""
 
-    engine_arguments: ClassVar[dict[str, Any]] = ChatFamily.engine_arguments | {
+    engine_arguments: ClassVar[dict[str, Any]] = ConversationFamily.engine_arguments | {
         # Wide enough that the processor keeps our sizes, and so our token counts hold.
         "mm_processor_kwargs": {"min_pixels": _TOKEN_PIXELS, "max_pixels": 1280 * _TOKEN_PIXELS},
     }
@@ -39,12 +46,16 @@ class QwenOmni(ChatFamily):
     picture_step = _TOKEN_SIDE
     max_clip_samples = 300 * SAMPLE_RATE
 
-    def prompt(self, scenes: list[Scene], question: str, system: str | None) -> Prompt:
-        """Puts the media before the question. A lone video is interleaved with its sound."""
+    def conversation(self, turns: list[Turn], system: str | None) -> Prompt:
+        """Uses ChatML, which always has a system turn here."""
+        return chatml_of_turns(system or DEFAULT_SYSTEM, turns)
+
+    def media(self, scenes: list[Scene]) -> list[Prompt]:
+        """Puts each scene's pictures before its sound. A lone video is interleaved with it."""
         # vLLM interleaves only where audio and video items pair off, so only for one of each.
         timed = [scene for scene in scenes if scene.kind != "image"]
-        user: Prompt = []
-        for scene in scenes:
+        of_scenes: list[Prompt] = [[] for _ in scenes]
+        for scene, parts in zip(scenes, of_scenes, strict=True):
             clips = self.clips(scene)
             if scene.pictures:
                 media = self._pictures(scene)
@@ -54,11 +65,11 @@ class QwenOmni(ChatFamily):
                     media = MediaPlaceholder(
                         media.placeholder, tokens, items, {"use_audio_in_video": True}
                     )
-                user += ["<|vision_bos|>", media, "<|vision_eos|>"]
+                parts += ["<|vision_bos|>", media, "<|vision_eos|>"]
             for clip in clips:
                 media = MediaPlaceholder("<|AUDIO|>", audio_tokens(len(clip)), [("audio", clip)])
-                user += ["<|audio_bos|>", media, "<|audio_eos|>"]
-        return chatml(system or DEFAULT_SYSTEM, [*user, question])
+                parts += ["<|audio_bos|>", media, "<|audio_eos|>"]
+        return of_scenes
 
     def _pictures(self, scene: Scene) -> MediaPlaceholder:
         height, width, _ = scene.pictures[0].shape

@@ -5,7 +5,13 @@ from typing import Any, ClassVar
 
 from num2words import num2words
 
-from omnispool_worker.families.chat import ChatFamily, Detail, MediaPlaceholder, Prompt
+from omnispool_worker.families.chat import (
+    ConversationFamily,
+    Detail,
+    MediaPlaceholder,
+    Prompt,
+    Turn,
+)
 from omnispool_worker.media.video.reader import Picture
 from omnispool_worker.media.video.scenes import Scene
 
@@ -13,27 +19,30 @@ _PIXELS = 512 * 512
 _MARKERS = "<fake_token_around_image><global-img><fake_token_around_image>"
 
 
-class SmolVlm(ChatFamily):
+class SmolVlm(ConversationFamily):
     """Builds the prompts of SmolVLM2."""
 
-    engine_arguments: ClassVar[dict[str, Any]] = ChatFamily.engine_arguments | {
+    engine_arguments: ClassVar[dict[str, Any]] = ConversationFamily.engine_arguments | {
         "mm_processor_kwargs": {"do_image_splitting": False}
     }
     stop_tokens = ("<end_of_utterance>",)
     details = tuple(Detail(rate, _PIXELS, _PIXELS) for rate in (1, 0.5, 0.25))
 
-    def prompt(self, scenes: list[Scene], question: str, system: str | None) -> Prompt:
-        """Puts the images, and each video as timed frames, before the question."""
-        user: Prompt = []
-        for scene in scenes:
-            user += (
-                [self._placeholder(scene.pictures[0])]
-                if scene.kind == "image"
-                else self._video(scene)
-            )
+    def media(self, scenes: list[Scene]) -> list[Prompt]:
+        """Gives an image as it is, and a video as timed frames."""
+        return [
+            [self._placeholder(scene.pictures[0])] if scene.kind == "image" else self._video(scene)
+            for scene in scenes
+        ]
+
+    def conversation(self, turns: list[Turn], system: str | None) -> Prompt:
+        """Follows its chat template, which has no space before an image."""
         opening = f"<|im_start|>System: {system}<end_of_utterance>\n" if system else "<|im_start|>"
-        role = "User:" if user and isinstance(user[0], MediaPlaceholder) else "User: "
-        return [opening, role, *user, question, "<end_of_utterance>\nAssistant:"]
+        prompt: Prompt = [opening]
+        for role, content in turns:
+            space = "" if content and isinstance(content[0], MediaPlaceholder) else " "
+            prompt += [f"{role.capitalize()}:{space}", *content, "<end_of_utterance>\n"]
+        return [*prompt, "Assistant:"]
 
     def _video(self, scene: Scene) -> Prompt:
         # The wording that it was trained on, which is part of its prompt format.

@@ -1,13 +1,14 @@
 """Any chat model that vLLM runs, by its own chat template. It reads transcripts, not media."""
 
 import re
+from contextlib import suppress
 from typing import Any, ClassVar
 
 from jinja2 import TemplateError
 
-from omnispool.errors import SetupError
+from omnispool.errors import Code, PermanentFault, SetupError
 from omnispool_worker.engine.interface import Completion, LoadedModel
-from omnispool_worker.families.chat import ChatFamily, Prompt
+from omnispool_worker.families.chat import ConversationFamily, Prompt, Turn
 from omnispool_worker.media.video.scenes import Scene
 
 # What opens and closes a reasoning model's thinking. The last is how gpt-oss begins its answer.
@@ -20,10 +21,10 @@ _THINKING = {
 _LOOKS_LIKE_MARKUP = re.compile(r"[<\[].+[>\]]")
 
 
-class Text(ChatFamily):
+class Text(ConversationFamily):
     """Builds prompts with the chat template that comes with the weights."""
 
-    engine_arguments: ClassVar[dict[str, Any]] = ChatFamily.engine_arguments | {
+    engine_arguments: ClassVar[dict[str, Any]] = ConversationFamily.engine_arguments | {
         "enable_prefix_caching": True,  # so that several questions read a transcript once
         "tokenizer_mode": "hf",  # Mistral's own has no template that gives text
     }
@@ -40,22 +41,29 @@ class Text(ChatFamily):
         anywhere = "|".join(re.escape(token) for token in controls if len(token) > 1)
         self._start_of_a_control = re.compile(f"(?={anywhere})(.)", re.DOTALL)
 
-    def prompt(self, scenes: list[Scene], question: str, system: str | None) -> Prompt:
-        """Wraps one user turn. A template that has no system turn gets that text in front."""
-        question, system = self._as_text(question), self._as_text(system or "")
+    def media(self, scenes: list[Scene]) -> list[Prompt]:
+        """Gives nothing, since a text model is never given a scene."""
+        return []
+
+    def conversation(self, turns: list[Turn], system: str | None) -> Prompt:
+        """Applies the template. One that has no system turn gets that text in front."""
+        said = [(role, self._as_text("".join(map(str, content)))) for role, content in turns]
+        system = self._as_text(system or "")
+        with suppress(TemplateError):
+            return [self._rendered([("system", system), *said] if system else said)]
         try:
-            return [self._rendered(system, question)]
-        except TemplateError:
-            return [self._rendered("", f"{system}\n\n{question}")]
+            return [self._rendered([(said[0][0], f"{system}\n\n{said[0][1]}"), *said[1:]])]
+        except TemplateError as error:
+            message = f"The model's chat template refuses these turns: {error}"
+            raise PermanentFault(Code.INVALID_REQUEST, message) from None
 
     def _as_text(self, text: str) -> str:
         """A space inside a control token keeps the tokenizer from finding it."""
         return self._start_of_a_control.sub(r"\1 ", text)
 
-    def _rendered(self, system: str, question: str) -> str:
-        turns = [{"role": "system", "content": system}] if system else []
+    def _rendered(self, turns: list[tuple[str, str]]) -> str:
         text: str = self.model.tokenizer.apply_chat_template(
-            [*turns, {"role": "user", "content": question}],
+            [{"role": role, "content": content} for role, content in turns],
             tokenize=False,
             add_generation_prompt=True,
             enable_thinking=False,

@@ -27,6 +27,7 @@ _CORES_A_PROCESS = {"cuda": 2, "cpu": 16}
 _DECODING_STEPS_A_PROCESS = {"cuda": 2, "cpu": 1}
 _MOST_BY_DEFAULT = 8
 _PING_SECONDS = 10
+_FLUSH_SECONDS = 2
 
 
 def default_count(device: str) -> int:
@@ -82,6 +83,13 @@ class JobProcesses:
         for process in self._living:
             if name in process.jobs:
                 process.channel.tell("stop", lease)
+
+    async def flush_spans(self) -> None:
+        """Gives each process a moment to send its spans, before the worker ends them."""
+        with suppress(TimeoutError, ChannelClosed):
+            async with asyncio.timeout(_FLUSH_SECONDS):
+                for process in list(self._living):
+                    await process.channel.call("flush_spans")
 
     async def _keep_one_alive(self) -> None:
         while True:

@@ -12,11 +12,13 @@ from functools import partial
 from typing import IO, Any
 
 import structlog
+from opentelemetry.context import attach
 from threadpoolctl import threadpool_limits
 
 from omnispool.errors import Outage, PermanentFault
 from omnispool.models.catalogue import ModelEntry
 from omnispool.queue.publisher import JobQueue
+from omnispool.runtime.tracing import configure_tracing, context_of, flush_spans
 from omnispool.schemas.results import QuestionAnswer, Result
 from omnispool.settings import Settings
 from omnispool.storage.objects import ObjectStore
@@ -32,7 +34,7 @@ from omnispool_worker.job_processes.proxies import BudgetProxy, EngineProxy, Mod
 from omnispool_worker.job_processes.question_steps import QuestionSteps, answer_of
 from omnispool_worker.job_processes.result_writer import ResultWriter
 from omnispool_worker.media.decoder.pool import Decoders
-from omnispool_worker.metrics import Success
+from omnispool_worker.metrics import Success, stage
 from omnispool_worker.pipeline.attempt import AskedTranscript, Assignment
 from omnispool_worker.pipeline.budgets import WorkerBudgets
 from omnispool_worker.pipeline.executor import PipelineExecutor
@@ -65,6 +67,7 @@ class JobProcess:
 
     def serve(self, connection: socket.socket) -> None:
         """Blocks until the main process hangs up."""
+        configure_tracing("worker")
         with closing(Decoders(self._settings.decoder_stall_seconds)) as self._decoders:
             asyncio.new_event_loop().run_until_complete(self._serve(connection))
 
@@ -103,6 +106,10 @@ class JobProcess:
     async def ping(self) -> None:
         """Shows that the event loop still runs."""
 
+    async def flush_spans(self) -> None:
+        """Sends the spans that have ended, since the worker is about to end this process."""
+        await asyncio.to_thread(flush_spans)
+
     async def prepare(self, ticket: int) -> Any:
         """Returns a request that has been given a place in the engine."""
         return await self._engine.prepare(ticket)
@@ -114,6 +121,7 @@ class JobProcess:
         that job.
         """
         structlog.contextvars.bind_contextvars(**claim.log_fields)
+        attach(context_of(claim.trace))  # like the line above, for this task alone
         splitter = None if claim.step else self._new_splitter(claim)
         pipeline = asyncio.create_task(self._process(claim, name, splitter))
         self._pipelines[claim.lease] = pipeline
@@ -125,10 +133,13 @@ class JobProcess:
             log.info("job stopped")
             raise JobStopped("The worker was shut down.")
         result, started = pipeline.result(), time.monotonic()
-        if isinstance(result, Reading | QuestionAnswer | PermanentFault):
-            return await self._writer.store_step(claim, result, self._settings.lease_seconds)
-        if result is None or not await self._writer.store(claim.lease, result):
+        if result is None:
             return None
+        with stage("store"):
+            if isinstance(result, Reading | QuestionAnswer | PermanentFault):
+                return await self._writer.store_step(claim, result, self._settings.lease_seconds)
+            if not await self._writer.store(claim.lease, result):
+                return None
         if splitter:
             await splitter.remove_download()
         log.info("job succeeded", media_seconds=result.duration)

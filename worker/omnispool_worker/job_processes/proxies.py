@@ -3,11 +3,14 @@
 import itertools
 from collections.abc import Callable, Hashable
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
+
+from opentelemetry.trace import Span
 
 from omnispool.errors import Outage
 from omnispool.models.catalogue import HelperRole
+from omnispool.runtime.tracing import headers_of
 from omnispool_worker.engine.interface import Completion, EngineRequest, Preparer
 from omnispool_worker.engine.request_scheduler import RunningJob, current_window
 from omnispool_worker.helper_models.messages import Command, Weights
@@ -22,7 +25,7 @@ class EngineProxy:
 
     def __init__(self, channel: Channel, preparer: Preparer) -> None:
         self._channel, self._preparer = channel, preparer
-        self._waiting: dict[int, tuple[EngineRequest, Callable[[], None]]] = {}
+        self._waiting: dict[int, tuple[EngineRequest, Callable[[], Span]]] = {}
         self._prepared: dict[int, Any] = {}  # kept, since the engine may read their media from here
 
     async def generate(self, request: EngineRequest, job: RunningJob) -> Completion:
@@ -30,9 +33,9 @@ class EngineProxy:
         ticket, inference = next(_tickets), stage("inference")
         with ExitStack() as stages:
 
-            def on_admitted() -> None:
+            def on_admitted() -> Span:
                 stages.close()
-                stages.enter_context(inference)
+                return stages.enter_context(inference)
 
             stages.enter_context(stage("engine_wait"))
             self._waiting[ticket] = request, on_admitted
@@ -50,8 +53,7 @@ class EngineProxy:
         if ticket not in self._waiting:
             raise Outage("The request was cancelled.")  # the main process is about to hear so
         request, on_admitted = self._waiting[ticket]
-        on_admitted()
-        prepared = await self._preparer.prepare(request)
+        prepared = await self._preparer.prepare(replace(request, trace=headers_of(on_admitted())))
         if ticket in self._waiting:
             self._prepared[ticket] = prepared
         return prepared

@@ -1,5 +1,6 @@
 """Every change of an ingestion's status."""
 
+import time
 from collections import Counter
 from typing import Any
 
@@ -101,10 +102,19 @@ def _reopen(connection: Connection, locked: Row[Any], moved: Counter[str]) -> No
     change(connection, locked, moved, **values)
 
 
+def _check_not_expired(row: Row[Any]) -> None:
+    if row.batch and time.time() > row.batch["expires_at"]:
+        message = (
+            "This is a batch whose time has run out. Make a new one of the lines that are left."
+        )
+        raise Refusal(Code.WRONG_STATUS, message)
+
+
 def retry(database: Database, ingestion_id: str, scope: str | None) -> Ingestion:
     """Run again what failed or was cancelled. A bad manifest row stays failed."""
     with database.transaction() as connection:
         row = find(connection, ingestion_id, scope, lock=True)
+        _check_not_expired(row)
         # A cancelled ingestion's jobs were all stopped, though they may not be collected yet.
         uncollected: tuple[ItemState, ...] = ("active",) if row.status == "cancelled" else ()
         moved = _move_items(connection, row, ("failed", "cancelled", *uncollected), "pending")
@@ -129,6 +139,7 @@ def retry_job(database: Database, job_id: str, scope: str | None) -> Ticket:
         if row.status in ("cancelled", "paused"):
             message = f"The job's ingestion is {row.status}. Resume or retry that instead."
             raise Refusal(Code.WRONG_STATUS, message)
+        _check_not_expired(row)
         moved = _move_items(connection, row, ("failed", "cancelled"), "active", job_id=job_id)
         _reopen(connection, row, moved)
         return ticket

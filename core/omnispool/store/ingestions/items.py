@@ -11,6 +11,7 @@ from sqlalchemy.dialects.postgresql import insert
 from omnispool.errors import Code, OmnispoolError, PermanentFault
 from omnispool.ids import new_id
 from omnispool.ingestions.spec import IngestionSpec, Item, ItemState, digest_of
+from omnispool.runtime.tracing import TraceHeaders, new_trace
 from omnispool.schemas.ingestions import Ingestion
 from omnispool.schemas.requests import JobSpec
 from omnispool.store.database import Database
@@ -85,6 +86,7 @@ def start_items(
     items: list[Item],
     job_specs: dict[int, JobSpec],
     transcripts: dict[int, StoredTranscript],
+    job_ids: dict[int, str],  # of jobs whose uploads are stored already
 ) -> None:
     """Gives the items their jobs, which are left for the republisher to publish.
 
@@ -112,11 +114,15 @@ def start_items(
                 item.job_id = stored[item.id].job_id  # only its outputs are left to write
                 confirm_outputs(connection, spec, [item])
             elif not spec.request.dry_run:
-                item.job_id = new_id("job")
+                item.job_id = job_ids.get(item.id) or new_id("job")
                 fresh[item.job_id] = job_specs[item.id]
                 if item.id in stored:
                     copies[item.job_id] = stored[item.id]
-        for job in insert_jobs(connection, fresh, owner=spec.owner, ingestion_id=spec.id):
+
+        def trace_of(job_id: str) -> TraceHeaders | None:
+            return new_trace("ingest", spec.trace, job_id=job_id, ingestion_id=spec.id)
+
+        for job in insert_jobs(connection, fresh, trace_of, owner=spec.owner, ingestion_id=spec.id):
             if job.id in copies:
                 start_from_transcript(connection, job, fresh[job.id], copies[job.id])
         _save(connection, row, "pending", items)
@@ -180,7 +186,7 @@ def settle_items(database: Database, spec: IngestionSpec, ended: list[EndedItem]
                 "job_id": item.job_id,
             }
             for item in items
-            if item.state == "succeeded" and item.id not in superseded
+            if item.state == "succeeded" and item.id not in superseded and not spec.batch
             for target, fingerprint in [spec.ledger_entry(item)]
         }
         if entries:
@@ -215,6 +221,8 @@ def _save(connection: Connection, locked: Row[Any], was: ItemState, items: list[
 def _conclusion(row: Row[Any]) -> str | None:
     """The status to write a summary with; None while there is work, or nothing new to say."""
     tally = Counter(row.tally)
+    if row.batch and row.error_code and row.status == "running":  # none of its lines may start
+        return "failed"
     if tally["active"] or (tally["pending"] and not row.finished_at):
         return None
     if row.status == "running" and row.listing_due_at is None:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 from sqlalchemy import (
@@ -14,7 +14,7 @@ from sqlalchemy import (
     update,
 )
 
-from omnispool.errors import OmnispoolError
+from omnispool.errors import Code, OmnispoolError
 from omnispool.ingestions.requirements import ingestion_requirements
 from omnispool.ingestions.spec import IngestionSpec, Item, digest_of
 from omnispool.store.database import Database, any_of, now
@@ -44,6 +44,7 @@ class Cursor(BaseModel):
     prefix: str | None = None
     after_key: str = ""
     after_line: int = 0
+    requests: int = 0  # of a batch, which has a limit on them
     manifest_version: str | None = None
     passed_over: Counter[str] = Counter()
     last_pass: Counter[str] = Counter()
@@ -135,16 +136,9 @@ def save_page(
         row = _still_ours(connection, listing)
         if row.status == "paused":
             raise ListingLost
-        mark_done_already(connection, listing.spec, items)
-        added, rivals = _insert(connection, row.id, items)
-        if listing.spec.request.manifest and rivals:
-            renamed, _ = _insert(connection, row.id, _rename(connection, row.id, rivals))
-            listing.cursor.passed_over["repeated_row"] += len(rivals) - len(renamed)
-            added += renamed
-        if listing.spec.request.watch:
-            confirm_outputs(connection, listing.spec, [i for i in added if i.state == "reused"])
-        moved: Counter[str] = Counter(item.state for item in added)
-        moved["bytes"] = sum(item.size for item in added)
+        moved, repeats = add_items(connection, listing.spec, items)
+        if repeats and listing.spec.request.manifest:
+            listing.cursor.passed_over["repeated_row"] += repeats
         change(
             connection,
             row,
@@ -154,6 +148,34 @@ def save_page(
             listing=listing.cursor.model_dump(),
             listing_due_at=now(lease_seconds),
         )
+
+
+class Added(NamedTuple):
+    """Says how new items change an ingestion's tally, and how many it had already."""
+
+    moved: Counter[str]
+    repeats: int
+
+
+def add_items(connection: Connection, spec: IngestionSpec, items: list[Item]) -> Added:
+    """Stores those of the items that a locked ingestion does not have."""
+    mark_done_already(connection, spec, items)
+    added, rivals = _insert(connection, spec.id, items)
+    if spec.request.manifest and rivals:
+        kept = list(map(_as_repeat, rivals)) if spec.batch else _rename(connection, spec.id, rivals)
+        added += _insert(connection, spec.id, kept)[0]
+    if spec.request.watch:
+        confirm_outputs(connection, spec, [item for item in added if item.state == "reused"])
+    moved: Counter[str] = Counter(item.state for item in added)
+    moved["bytes"] = sum(item.size for item in added)
+    return Added(moved, len(items) - len(added))
+
+
+def _as_repeat(item: Item) -> Item:
+    item.state, item.identity = "invalid", digest_of(item.line)
+    item.error_code = Code.INVALID_REQUEST
+    item.error_message = f"Line {item.line}: an earlier line has the same `custom_id`."
+    return item
 
 
 def _insert(

@@ -8,9 +8,17 @@ from sqlalchemy import ColumnElement, Connection, Row, and_, func, insert, selec
 
 from omnispool.errors import Code, Refusal
 from omnispool.ids import new_id
-from omnispool.ingestions.requirements import SUPPORTED_FOR_INGESTIONS, ingestion_requirements
+from omnispool.ingestions.requirements import (
+    HAS_RIGHTS,
+    IS_A_BATCH,
+    SUPPORTED_FOR_INGESTIONS,
+    ingestion_requirements,
+)
 from omnispool.ingestions.spec import IngestionSpec
+from omnispool.openai.batches import BatchState
+from omnispool.runtime.tracing import headers_of
 from omnispool.schemas.ingestions import Ingestion, IngestionPage, IngestionRequest
+from omnispool.schemas.keys import KeyRights
 from omnispool.storage.uris import without_secrets
 from omnispool.store.database import Database, now
 from omnispool.store.ingestions.outputs import OutputClaim, claim_outputs
@@ -23,7 +31,8 @@ from omnispool.store.tables import IngestionRow, JobRow
 MAX_UNFINISHED_FOR_AN_OWNER = 100
 
 
-def _visible(scope: str | None) -> ColumnElement[bool]:
+def visible(scope: str | None) -> ColumnElement[bool]:
+    """Returns the condition for the ingestions that this scope may see."""
     return and_(~IngestionRow.expired, true() if scope is None else IngestionRow.owner == scope)
 
 
@@ -36,19 +45,32 @@ def is_supported() -> ColumnElement[bool]:
 def spec_to_work_on(row: Row[Any]) -> IngestionSpec | None:
     """Returns None if the request holds anything that this release does not know."""
     request = read_whole(IngestionRequest, row.request)
-    return IngestionSpec(row.id, row.owner, request, row.shares_output) if request else None
+    return _spec(row, request) if request else None
 
 
 def _spec_to_show(row: Row[Any]) -> IngestionSpec:
-    request = read_leniently(IngestionRequest, row.request)
-    return IngestionSpec(row.id, row.owner, request, row.shares_output)
+    return _spec(row, read_leniently(IngestionRequest, row.request))
+
+
+def _spec(row: Row[Any], request: IngestionRequest) -> IngestionSpec:
+    return IngestionSpec(
+        row.id,
+        row.owner,
+        request,
+        row.shares_output,
+        KeyRights.model_validate(row.rights or {}),
+        BatchState.model_validate(row.batch) if row.batch else None,
+        row.trace,
+        row.has_events,
+        row.run,
+    )
 
 
 def find(
     connection: Connection, ingestion_id: str, scope: str | None = None, *, lock: bool = False
 ) -> Row[Any]:
     """Returns an ingestion's row, or refuses if this scope cannot see it."""
-    query = select(IngestionRow).where(IngestionRow.id == ingestion_id, _visible(scope))
+    query = select(IngestionRow).where(IngestionRow.id == ingestion_id, visible(scope))
     # Not the strongest lock, which would hold up the foreign keys that point here.
     row = connection.execute(query.with_for_update(key_share=True) if lock else query).first()
     if row is None:
@@ -74,10 +96,19 @@ def change(
 
 
 def create_ingestion(
-    database: Database, request: IngestionRequest, key: ApiKey, idempotency: Idempotency | None
+    database: Database,
+    request: IngestionRequest,
+    key: ApiKey,
+    idempotency: Idempotency | None,
+    batch: BatchState | None = None,
 ) -> Ingestion:
     """Records a new ingestion. A repeated request gets the earlier one."""
-    ingestion_id = new_id("ing")
+    ingestion_id, rights = new_id("ing"), key.rights.model_dump(exclude_none=True)
+    requires = ingestion_requirements(request)
+    if rights:
+        requires.append(HAS_RIGHTS)
+    if batch:
+        requires.append(IS_A_BATCH)
     with database.transaction() as connection:
         earlier = reserve(connection, key.owner, idempotency, ingestion_id) if idempotency else None
         if earlier:
@@ -96,7 +127,10 @@ def create_ingestion(
                 id=ingestion_id,
                 owner=key.owner,
                 request=request.model_dump(mode="json", exclude_defaults=True),
-                requires=ingestion_requirements(request),
+                requires=sorted(requires),
+                rights=rights or None,
+                batch=batch.model_dump(mode="json") if batch else None,
+                trace=headers_of(),
                 listing={},
                 listing_due_at=now(),
                 tally={},
@@ -163,9 +197,7 @@ def get_ingestion(database: Database, ingestion_id: str, scope: str | None) -> I
 
 def list_ingestions(database: Database, scope: str | None, limit: int, after: str) -> IngestionPage:
     """Returns one page of ingestions, newest first."""
-    query = select(IngestionRow).where(
-        _visible(scope), IngestionRow.id < after if after else true()
-    )
+    query = select(IngestionRow).where(visible(scope), IngestionRow.id < after if after else true())
     with database.transaction() as connection:
         rows = connection.execute(query.order_by(IngestionRow.id.desc()).limit(limit + 1)).all()
         found = [describe(connection, row) for row in rows[:limit]]

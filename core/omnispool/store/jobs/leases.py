@@ -48,7 +48,8 @@ _CLAIM = """
         WHERE id = ANY(ARRAY({chosen})) AND status = 'queued' AND NOT paused
             AND not_before <= statement_timestamp() AND requires <@ CAST(:supported AS text[])
         RETURNING id, lease, run, attempts, worker, spec, owner, queued_at, started_at,
-            engine_deaths, suspected_windows, requires, parent_id, step_number, step, created_at
+            engine_deaths, suspected_windows, requires, parent_id, step_number, step, created_at,
+            trace, greatest(queued_at, not_before) AS due_at
     ), events AS (
         INSERT INTO job_events (job_id, type, step, run, attempt, worker)
         SELECT coalesce(parent_id, id),
@@ -56,7 +57,8 @@ _CLAIM = """
             step_number, run, attempts, worker
         FROM started
     )
-    SELECT *, statement_timestamp() - created_at AS age, pg_notify(:channel, id)
+    SELECT *, statement_timestamp() - created_at AS age,
+        statement_timestamp() - due_at AS due_for, pg_notify(:channel, id)
     FROM started ORDER BY queued_at, id
 """
 _CLAIM_OF_LINE = text(_CLAIM.format(chosen=FIRST_JOBS_OF_A_LINE))
@@ -69,6 +71,9 @@ class Lease:
     job_id: str
     number: int
     parent_id: str | None = field(default=None, compare=False)  # only a step has one
+
+    def __str__(self) -> str:
+        return f"{self.job_id}/{self.number}"
 
     @property
     def user_job_id(self) -> str:
@@ -92,6 +97,8 @@ class Claim:
     step: dict[str, Any] | None = None  # a step's instructions
     step_age_seconds: float = 0  # since it was first queued in this run
     step_number: int | None = None
+    trace: dict[str, str] | None = None  # the headers of the span that its spans descend from
+    due_seconds: float = 0  # how long it had been ready to start
 
     @property
     def log_fields(self) -> dict[str, Any]:
@@ -121,6 +128,8 @@ def claim_of(row: Row[Any], spec: JobSpec) -> Claim:
         step=row.step,
         step_number=row.step_number,
         step_age_seconds=row.age.total_seconds() if row.step else 0,
+        trace=row.trace,
+        due_seconds=getattr(row, "due_for", timedelta()).total_seconds(),
     )
 
 

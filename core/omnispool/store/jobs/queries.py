@@ -3,9 +3,10 @@
 import json
 import re
 from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
 from typing import Any, TypeVar
 
-from sqlalchemy import ColumnElement, Row, Select, and_, or_, select
+from sqlalchemy import ColumnElement, DateTime, Row, Select, and_, literal, or_, select
 
 from omnispool.errors import Code, Refusal
 from omnispool.ids import JOB_ID
@@ -37,6 +38,8 @@ class JobFilter:
     ingestion: str | None = None
     error_code: str | None = None
     search: str = ""  # a job's id, or part of an input's name
+    created_after: datetime | None = None
+    created_before: datetime | None = None
 
 
 def visible(scope: str | None) -> ColumnElement[bool]:
@@ -70,7 +73,7 @@ def _shown_fields(row: Row[Any]) -> dict[str, Any]:
     return (
         spec
         | {name: getattr(row, name) for name in _SHOWN}
-        | {"error": error_of(row), "ingestion": row.ingestion_id}
+        | {"error": error_of(row), "ingestion": row.ingestion_id, "duration": row.media_seconds}
     )
 
 
@@ -112,6 +115,10 @@ def filtered(query: Query, wanted: JobFilter) -> Query:
         query = query.where(JobRow.ingestion_id == wanted.ingestion)
     if wanted.error_code:
         query = query.where(JobRow.error_code == wanted.error_code)
+    if wanted.created_after:
+        query = query.where(JobRow.created_at > _in_utc(wanted.created_after))
+    if wanted.created_before:
+        query = query.where(JobRow.created_at < _in_utc(wanted.created_before))
     if JOB_ID.fullmatch(wanted.search):
         query = query.where(JobRow.id == wanted.search)
     elif wanted.search:
@@ -124,6 +131,12 @@ def filtered(query: Query, wanted: JobFilter) -> Query:
         matches = (JobRow.labels.contains({name: value}) for value in _readings(text))
         query = query.where(or_(*matches))
     return query
+
+
+def _in_utc(moment: datetime) -> ColumnElement[datetime]:
+    """Postgres would refuse a zone that is more than 16 hours off, which ISO 8601 allows."""
+    as_written = literal(moment.replace(tzinfo=UTC), DateTime(timezone=True))
+    return as_written - (moment.utcoffset() or timedelta())
 
 
 def _readings(text: str) -> list[Any]:

@@ -138,7 +138,7 @@ def _finish_job(connection: Connection, row: Row[Any]) -> None:
             )
     if row.has_webhook:
         data = {"id": row.id, "run": row.run, "status": row.status, "error": error_of(row)}
-        data["metadata"] = row.spec.get("metadata", {})
+        data |= {"metadata": row.spec.get("metadata", {}), "duration": row.media_seconds}
         enqueue_webhook(connection, "job", row, row.spec["webhook_url"], data)
     notify(connection, JOB_ENDED_CHANNEL, row.id)
 

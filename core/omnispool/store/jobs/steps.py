@@ -110,7 +110,7 @@ def insert_step(
     **changes: Any,
 ) -> Ticket:
     """Adds a queued step to a locked job. `changes` are columns that differ from the usual."""
-    inherited = ("owner", "model", "priority", "spec", "run", "queued_at")
+    inherited = ("owner", "model", "priority", "spec", "run", "queued_at", "trace")
     values = {name: getattr(job, name) for name in inherited} | {
         "id": new_id("step"),
         "parent_id": job.id,

@@ -1,6 +1,6 @@
 """Recording a new job, once however often its request is repeated."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +10,7 @@ from sqlalchemy.dialects.postgresql import insert
 from omnispool.errors import Code, Refusal
 from omnispool.jobs.requirements import job_requirements
 from omnispool.queue.publisher import Lane, Ticket
+from omnispool.runtime.tracing import TraceHeaders, headers_of
 from omnispool.schemas.jobs import JobSummary
 from omnispool.schemas.requests import JOB_SCHEME, JobSpec
 from omnispool.settings import DAY_SECONDS
@@ -29,6 +30,7 @@ class Idempotency:
 
     key: str
     request_digest: str
+    is_first_try: bool = False  # so it makes a new job, which only the repeats after it get
 
 
 def create_job(
@@ -37,7 +39,6 @@ def create_job(
     spec: JobSpec,
     key: ApiKey,
     *,
-    holds_uploads: bool = False,
     idempotency: Idempotency | None = None,
     max_backlog: int = 0,
 ) -> tuple[JobSummary, Ticket | None]:
@@ -57,22 +58,25 @@ def create_job(
         (row,) = insert_jobs(
             connection,
             {job_id: spec},
+            lambda _: headers_of(),
             owner=key.owner,
             key_id=key.id,
-            holds_uploads=holds_uploads,
             published_at=now(),
         )
     return job_from_row(row), Ticket(job_id, Lane(spec.model, spec.priority), row.published_at)
 
 
 def insert_jobs(
-    connection: Connection, specs: dict[str, JobSpec], **shared: Any
+    connection: Connection,
+    specs: dict[str, JobSpec],
+    trace_of: Callable[[str], TraceHeaders | None] = lambda _job_id: None,
+    **shared: Any,
 ) -> Sequence[Row[Any]]:
     """Inserts jobs with their first events. `shared` holds columns that are the same for all."""
     if not specs:
         return []
     rows = connection.execute(
-        insert(JobRow).values({"holds_uploads": False} | shared).returning(JobRow),
+        insert(JobRow).values(shared).returning(JobRow),
         [
             {
                 "id": job_id,
@@ -85,6 +89,8 @@ def insert_jobs(
                 "input_names": "\n".join(i.filename or without_secrets(i.uri) for i in spec.inputs),
                 "has_urls": any(not i.uri.startswith(("s3://", JOB_SCHEME)) for i in spec.inputs),
                 "has_webhook": spec.webhook_url is not None,
+                "holds_uploads": any(item.filename is not None for item in spec.inputs),
+                "trace": trace_of(job_id),
             }
             for job_id, spec in specs.items()
         ],
@@ -98,13 +104,14 @@ def reserve(connection: Connection, owner: str, wanted: Idempotency, new_id: str
     """Takes the key for `new_id`, or returns the id that has it. Rivals wait on the row's lock."""
     name = {"owner": owner, "key_digest": digest(wanted.key)}
     claim = {"request_digest": wanted.request_digest, "resource_id": new_id, "created_at": now()}
+    is_old = IdempotencyRow.created_at < now(-IDEMPOTENCY_SECONDS)
     connection.execute(
         insert(IdempotencyRow)
         .values(name | claim)
         .on_conflict_do_update(
             index_elements=list(name),
             set_=claim,
-            where=IdempotencyRow.created_at < now(-IDEMPOTENCY_SECONDS),
+            where=None if wanted.is_first_try else is_old,
         )
     )
     holder = connection.execute(select(IdempotencyRow).filter_by(**name)).one()

@@ -13,16 +13,17 @@ from sqlalchemy.orm import aliased
 from omnispool.errors import Code, OmnispoolError, Outage, Refusal, TransientFault
 from omnispool.queue.publisher import Lane, Ticket
 from omnispool.runtime.metrics import JOBS_REQUEUED
+from omnispool.runtime.tracing import mark_failed, start_attempt
 from omnispool.schemas.results import Result
 from omnispool.settings import Settings
 from omnispool.store.database import Database, now
 from omnispool.store.jobs import leases
 from omnispool.store.jobs.leases import Claim, Lease
 from omnispool.store.jobs.notifications import JOB_ADVANCED_CHANNEL, JOB_ENDED_CHANNEL, notify
-from omnispool.store.jobs.queries import no_such_job, unfinished_of, visible
+from omnispool.store.jobs.queries import WITHOUT_RESULT, no_such_job, unfinished_of, visible
 from omnispool.store.jobs.state_changes import change, end, lock_job, lock_parent, unfinished
 from omnispool.store.search import index as search_index
-from omnispool.store.tables import IdempotencyRow, JobRow
+from omnispool.store.tables import EventRow, IdempotencyRow, JobRow
 
 MAX_BACKOFF_SECONDS = 300
 
@@ -112,8 +113,23 @@ def rescue_expired(database: Database, settings: Settings, limit: int = 200) -> 
                 f"Worker {worker} stopped answering while it ran the job. Check its log and "
                 "whether it ran out of memory.",
             )
+            _report_lost_attempt(connection, Lease(job_id, number, parent_id), error)
             _retry_or_fail(connection, Lease(job_id, number), attempt, error, settings)
     return len(expired)
+
+
+def _report_lost_attempt(connection: Connection, lease: Lease, error: OmnispoolError) -> None:
+    """Sends the span that the attempt's worker did not live to send."""
+    job = connection.execute(select(*WITHOUT_RESULT).filter_by(id=lease.job_id)).one()
+    if job.trace is None:
+        return
+    its_events = (EventRow.job_id == lease.user_job_id, EventRow.step == job.step_number)
+    claimed_at = connection.scalar(select(func.max(EventRow.at)).where(*its_events))
+    start_ns = int(claimed_at.timestamp() * 1e9) if claimed_at else None
+    facts = {"job_id": lease.user_job_id, "attempt": job.attempts, "step": job.step_number}
+    span = start_attempt(job.trace, str(lease), start_ns, worker=job.worker, **facts)
+    mark_failed(span, error)
+    span.end()
 
 
 def requeue_abandoned(database: Database) -> None:

@@ -51,7 +51,8 @@ async def ask_about_transcript(attempt: Attempt, asked: AskedTranscript) -> Resu
 
 
 def _needs_words_first(attempt: Attempt) -> bool:
-    return attempt.entry.words_before_json and attempt.spec.json_schema is not None
+    spec = attempt.spec
+    return attempt.entry.words_before_json and spec.json_schema is not None and not spec.messages
 
 
 def _text_of(lines: list[Line]) -> str:

@@ -14,9 +14,14 @@ from omnispool.text import storable
 from omnispool_worker.families.chat import ChatFamily, Prompt, with_context
 from omnispool_worker.media.video.scenes import Scene
 from omnispool_worker.pipeline.attempt import Attempt, WindowOutcome, task_group
+from omnispool_worker.pipeline.questions.conversations import (
+    conversation_about,
+    conversation_ending_in,
+)
 from omnispool_worker.pipeline.transcription.window_transcriber import RETRY_TEMPERATURES
 
 DEFAULT_ANSWER_TOKENS = 1024
+_SAMPLING_OPTIONS = {"top_p", "frequency_penalty", "presence_penalty"}
 # As models have mostly read it. Held to JSON without these spaces, a small one answers far worse.
 _SPACED_JSON = {"x-guidance": {"item_separator": ", ", "key_separator": ": "}}
 
@@ -51,7 +56,7 @@ class AnswerGenerator:
             self._spec = self._spec.model_copy(update={"json_schema": None, "stop": None})
         context = family.model.context_tokens
         self._answer_tokens = self._spec.max_tokens or min(DEFAULT_ANSWER_TOKENS, context // 4)
-        self._question = with_context(self._spec.prompt or "", self._spec)
+        self._question = with_context(self._spec.question or "", self._spec)
         if self._spec.json_schema is not None:
             # The grammar holds the model to the shape; this tells it what the fields mean.
             schema = json.dumps(self._spec.json_schema, ensure_ascii=False)
@@ -61,11 +66,11 @@ class AnswerGenerator:
 
     def excess(self, scenes: list[Scene]) -> str | None:
         """Says in words which limit a question about these scenes is over, or None if it fits."""
-        return self._family.excess(self._prompt(scenes, self._final_question), self._answer_tokens)
+        return self._family.excess(self._about(scenes, self._final_question), self._answer_tokens)
 
     async def about_all(self, scenes: list[Scene]) -> Answer:
         """Returns the final answer about scenes that fit one request."""
-        prompt = self._prompt(scenes, self._final_question)
+        prompt = self._about(scenes, self._final_question)
         audio_seconds = sum(scene.end - scene.start for scene in scenes if scene.audio is not None)
         return await self._ask(prompt, Answer(), audio_seconds, final=True)
 
@@ -74,7 +79,7 @@ class AnswerGenerator:
         audio_seconds = 0 if scene.audio is None else scene.end - scene.start
         answer = Answer(start=scene.start, end=scene.end)
         return await self._ask(
-            self._prompt([scene], self._question), answer, audio_seconds, final=False
+            self._about([scene], self._question), answer, audio_seconds, final=False
         )
 
     def room_for_a_transcript(self) -> int:
@@ -96,14 +101,12 @@ class AnswerGenerator:
 
     async def as_json(self, task: str, schema: dict[str, Any]) -> Answer:
         """Returns the final answer to a task that needs neither media nor a transcript."""
-        prompt = await asyncio.to_thread(self._prompt, [], task)
+        prompt = await asyncio.to_thread(self._prompt, task)
         return await self._ask(prompt, Answer(), 0, final=True, schema=schema)
 
     def _transcript_prompt(self, transcript: str, question: str) -> Prompt:
         # The transcript first, since the engine reuses only what two prompts begin with.
-        return self._prompt(
-            [], f"This is the transcript of a recording:\n\n{transcript}\n{question}"
-        )
+        return self._prompt(f"This is the transcript of a recording:\n\n{transcript}\n{question}")
 
     def _piece_prompt(self, piece: str) -> Prompt:
         task = "That is one part of it. Write brief notes on what this part says for this task:"
@@ -121,12 +124,22 @@ class AnswerGenerator:
             notes = [task.result() for task in stage]
             made += notes
 
-    def _prompt(self, scenes: list[Scene], question: str) -> Prompt:
-        return self._family.prompt(scenes, question, self._spec.system)
+    def _about(self, scenes: list[Scene], question: str) -> Prompt:
+        """`question` is the job's own, with our additions after it."""
+        spec = self._spec
+        if not spec.messages:
+            return self._family.prompt(scenes, question, spec.system)
+        additions = question.removeprefix(spec.question or "")
+        return conversation_about(self._family, spec, scenes, additions)
+
+    def _prompt(self, text: str) -> Prompt:
+        """This has no media, and the text is in place of the job's question."""
+        if not self._spec.messages:
+            return self._family.prompt([], text, self._spec.system)
+        return conversation_ending_in(self._family, self._spec, text)
 
     def _merging_prompt(self, lines: list[str], final: bool) -> Prompt:
         return self._prompt(
-            [],
             "Notes on consecutive parts of one recording:\n"
             + "".join(lines)
             + "\nUse all the notes to give one answer for the recording as a whole.\n"
@@ -191,6 +204,7 @@ class AnswerGenerator:
             greedy,
             temperature=spec.temperature or 0,
             seed=spec.seed,
+            sampling=spec.model_dump(include=_SAMPLING_OPTIONS, exclude_none=True),
             stop=(spec.stop or []) if final else [],
             json_schema=schema,
             stop_loops=schema is None,  # a list of equal values is no loop

@@ -40,11 +40,13 @@ async def read(attempt: Attempt) -> Reading[Answer] | None:
         await inspect_input(attempt, family, attempt.input_name(index), source)
         for index, source in enumerate(attempt.sources)
     ]
-    if len(inputs) == 1:
+    if not inputs:
+        answers = [await _ask_without_media(generator)]
+    elif len(inputs) == 1:
         answers = await _ask_about_one(attempt, family, generator, inputs[0])
     else:
         answers = [await _ask_about_several(attempt, family, generator, inputs)]
-    if inputs[0].finished is None:
+    if inputs and inputs[0].finished is None:
         return None
     attempt.work.recorder.add_segments([], is_last=True)
     return Reading[Answer](
@@ -79,6 +81,13 @@ async def conclude(attempt: Attempt, reading: Reading[Answer]) -> Result:
         warnings=[*warnings, *(notice for answer in answers for notice in answer.notices)],
         usage=sum((answer.usage for answer in answers), Usage()),
     )
+
+
+async def _ask_without_media(generator: AnswerGenerator) -> Answer:
+    if reason := await asyncio.to_thread(generator.excess, []):
+        message = f"The messages make {reason}. Shorten them, or lower `max_tokens`."
+        raise PermanentFault(Code.CONTEXT_EXCEEDED, message)
+    return await generator.about_all([])
 
 
 async def _ask_about_one(

@@ -1,72 +1,21 @@
-"""The database's tables. A change here needs a migration; a test compares the two."""
+"""Jobs, what belongs to them, and the workers that run them."""
 
 from datetime import datetime
-from typing import Annotated, Any, ClassVar
-from uuid import UUID
+from typing import Any
 
 from sqlalchemy import (
     JSON,
     BigInteger,
     CheckConstraint,
-    DateTime,
-    ForeignKey,
     Identity,
     Index,
-    PrimaryKeyConstraint,
     Text,
-    func,
     text,
 )
-from sqlalchemy.dialects.postgresql import ARRAY, JSONB, TSVECTOR
-from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
+from sqlalchemy.dialects.postgresql import JSONB, TSVECTOR
+from sqlalchemy.orm import Mapped, mapped_column
 
-from omnispool.ingestions.spec import ItemState
-
-# Ids are compared byte by byte, whatever the database's locale.
-Id = Annotated[str, mapped_column(Text(collation="C"), primary_key=True)]
-JobId = Annotated[
-    str, mapped_column(Text(collation="C"), ForeignKey("jobs.id", ondelete="CASCADE"))
-]
-Stamp = Annotated[datetime, mapped_column(server_default=func.now())]
-# What a worker or a scheduler must support to work on the row: see `omnispool.jobs.requirements`.
-Requirements = Annotated[list[str], mapped_column(ARRAY(Text), server_default="{}")]
-Counter = Annotated[int, mapped_column(server_default="0")]
-
-
-class Base(DeclarativeBase):
-    """Maps Python's types to Postgres's for every table."""
-
-    # `json` and not `jsonb`, which would reorder the keys of a schema or of an answer.
-    type_annotation_map: ClassVar = {
-        str: Text,
-        datetime: DateTime(timezone=True),
-        dict[str, Any]: JSON(none_as_null=True),
-    }
-
-
-class OwnerRow(Base):
-    """Holds an owner, to whom keys, jobs and ingestions belong."""
-
-    __tablename__ = "owners"
-
-    name: Mapped[str] = mapped_column(primary_key=True)
-    webhook_secret: Mapped[str]
-
-
-class KeyRow(Base):
-    """Holds an API key, by the digest of its secret."""
-
-    __tablename__ = "api_keys"
-
-    id: Mapped[Id]
-    owner: Mapped[str] = mapped_column(ForeignKey("owners.name"))
-    digest: Mapped[str] = mapped_column(unique=True)
-    admin: Mapped[bool]
-    # NULL: the deployment's setting. 0: no limit.
-    requests_per_minute: Mapped[int | None]
-    max_backlog: Mapped[int | None]
-    created_at: Mapped[Stamp]
-    revoked_at: Mapped[datetime | None]
+from omnispool.store.tables.base import Base, Counter, Id, JobId, Requirements, Stamp
 
 
 class JobRow(Base):
@@ -89,6 +38,8 @@ class JobRow(Base):
     has_urls: Mapped[bool] = mapped_column(server_default="false")
     has_webhook: Mapped[bool]
     holds_uploads: Mapped[bool]
+    # The W3C headers of the span that made the job. Those of all its attempts descend from it.
+    trace: Mapped[dict[str, Any] | None]
 
     status: Mapped[str] = mapped_column(server_default="queued")
     # Its ingestion is paused. The job stays `queued`, and no worker may start it.
@@ -268,31 +219,6 @@ class UnindexedJobRow(Base):
     job_id: Mapped[JobId] = mapped_column(primary_key=True)
 
 
-class IdempotencyRow(Base):
-    """Holds the job or ingestion that an idempotency key has made."""
-
-    __tablename__ = "idempotency_keys"
-
-    owner: Mapped[str] = mapped_column(primary_key=True)
-    key_digest: Mapped[str] = mapped_column(primary_key=True)
-    request_digest: Mapped[str]
-    resource_id: Mapped[str] = mapped_column(index=True)
-    created_at: Mapped[Stamp] = mapped_column(index=True)
-
-
-class WorkerRow(Base):
-    """Holds what a worker last reported."""
-
-    __tablename__ = "workers"
-
-    id: Mapped[Id]
-    model: Mapped[str]
-    state: Mapped[str]
-    details: Mapped[dict[str, Any]]
-    started_at: Mapped[Stamp]
-    seen_at: Mapped[Stamp]
-
-
 class DeliveryRow(Base):
     """Holds a webhook in the outbox, from the end of its job until it is delivered or given up."""
 
@@ -310,99 +236,17 @@ class DeliveryRow(Base):
     __table_args__ = (Index("deliveries_by_owner", "owner", "due_at"),)
 
 
-class IngestionRow(Base):
-    """Holds an ingestion. Release 0.1.0 reads the view `ingestions`, of those that it can run."""
+class WorkerRow(Base):
+    """Holds what a worker last reported."""
 
-    __tablename__ = "all_ingestions"
+    __tablename__ = "workers"
 
     id: Mapped[Id]
-    owner: Mapped[str] = mapped_column(index=True)
-    request: Mapped[dict[str, Any]]
-    requires: Mapped[Requirements]
-    status: Mapped[str] = mapped_column(server_default="running", index=True)
-    run: Mapped[int] = mapped_column(server_default="1")
-    # Where listing has got to, and what it has passed over. Only its lister writes this.
-    listing: Mapped[dict[str, Any]]
-    listing_lease: Mapped[Counter]
-    # When a lister may next take it up; NULL once there is nothing more to list.
-    listing_due_at: Mapped[datetime | None]
-    # How many items are in each state, kept with every change so that reading costs nothing.
-    tally: Mapped[dict[str, Any]]
-    summary_due: Mapped[bool]
-    # Another owner has the usual name of the summary under this output prefix.
-    shares_output: Mapped[bool] = mapped_column(server_default="false")
-    # Past its retention: nobody sees it, while its items are removed a batch at a time.
-    expired: Mapped[bool] = mapped_column(server_default="false")
-    error_code: Mapped[str | None]
-    error_message: Mapped[str | None]
-    created_at: Mapped[Stamp]
-    finished_at: Mapped[datetime | None]
-
-    __table_args__ = (
-        CheckConstraint(
-            "status IN ('running', 'paused', 'completed', 'failed', 'cancelled')", "known_status"
-        ),
-        CheckConstraint(
-            "(status IN ('running', 'paused')) = (finished_at IS NULL)", "end_has_time"
-        ),
-    )
-
-
-class ItemRow(Base):
-    """Holds one object of an ingestion. It gets a job only when its turn is near."""
-
-    __tablename__ = "ingestion_items"
-
-    id: Mapped[int] = mapped_column(BigInteger, Identity())
-    ingestion_id: Mapped[str] = mapped_column(
-        Text(collation="C"), ForeignKey("all_ingestions.id", ondelete="CASCADE")
-    )
-    identity: Mapped[UUID]  # a digest, because keys can be too long for an index
-    state: Mapped[ItemState] = mapped_column(Text)
-    uri: Mapped[str]
-    name: Mapped[str]
-    line: Mapped[int | None]
-    version: Mapped[str | None]
-    fields: Mapped[str | None]  # a manifest row's own, as JSON
-    # No foreign key: the job may be erased while the item's record stays.
-    job_id: Mapped[str | None] = mapped_column(Text(collation="C"))
-    error_code: Mapped[str | None]
-    error_message: Mapped[str | None]
-
-    __table_args__ = (
-        PrimaryKeyConstraint("ingestion_id", "id"),
-        Index("items_once", "ingestion_id", "identity", unique=True),
-        Index("items_by_state", "ingestion_id", "state", "id"),
-        Index("items_by_job", "job_id", postgresql_where=text("job_id IS NOT NULL")),
-        CheckConstraint(
-            "state IN ('pending', 'planned', 'active', 'succeeded', 'failed', 'cancelled', "
-            "'reused', 'invalid')",
-            "known_state",
-        ),
-    )
-
-
-class LedgerRow(Base):
-    """Holds what was last done for each destination, so that it is not done again."""
-
-    __tablename__ = "ingestion_ledger"
-
-    target: Mapped[UUID] = mapped_column(primary_key=True)
-    fingerprint: Mapped[UUID]
-    job_id: Mapped[JobId] = mapped_column(index=True)
-
-
-class OutputRow(Base):
-    """Says whose an output object is, and which job's result belongs in it. It outlives the job."""
-
-    __tablename__ = "ingestion_outputs"
-
-    digest: Mapped[UUID] = mapped_column(primary_key=True)  # of the object's address
-    owner: Mapped[str]
-    job_id: Mapped[str | None] = mapped_column(Text(collation="C"))  # NULL for a summary
-    # That job's result is of the source as it was at this time or later.
-    source_as_of: Mapped[datetime | None]
-    claimed_at: Mapped[Stamp]
+    model: Mapped[str]
+    state: Mapped[str]
+    details: Mapped[dict[str, Any]]
+    started_at: Mapped[Stamp]
+    seen_at: Mapped[Stamp]
 
 
 class MinuteRow(Base):
@@ -418,13 +262,3 @@ class MinuteRow(Base):
     # From being queued to succeeding.
     median_seconds: Mapped[float | None]
     p95_seconds: Mapped[float | None]
-
-
-class SessionRow(Base):
-    """Holds a sign-in to the dashboard."""
-
-    __tablename__ = "dashboard_sessions"
-
-    digest: Mapped[str] = mapped_column(primary_key=True)
-    key_id: Mapped[str] = mapped_column(Text(collation="C"), ForeignKey("api_keys.id"))
-    expires_at: Mapped[datetime]

@@ -1,0 +1,34 @@
+"""A span for each request to /v1, which continues the caller's trace."""
+
+from opentelemetry.trace import SpanKind, StatusCode
+from starlette.datastructures import Headers
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from omnispool.runtime.tracing import context_of, tracer
+
+
+class TraceRequests:
+    """This is ASGI middleware. Unlike the usual one it records no query, which may be secret."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http" or "/v1/" not in scope["path"]:
+            return await self._app(scope, receive, send)
+        method, parent = scope["method"], context_of(dict(Headers(scope=scope)))
+        with tracer.start_as_current_span(
+            method, parent, SpanKind.SERVER, {"http.request.method": method}, record_exception=False
+        ) as span:
+
+            async def noting(message: Message) -> None:
+                if message["type"] == "http.response.start":
+                    span.set_attribute("http.response.status_code", message["status"])
+                    if route := getattr(scope.get("route"), "path", None):
+                        span.update_name(f"{method} {route}")
+                        span.set_attribute("http.route", route)
+                    if message["status"] >= 500:
+                        span.set_status(StatusCode.ERROR)
+                await send(message)
+
+            return await self._app(scope, receive, noting)

@@ -1,0 +1,82 @@
+"""The routes under /v1/batches. A batch is an ingestion whose manifest is one of the files."""
+
+import time
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Query, Request
+
+from omnispool.errors import Code, Refusal
+from omnispool.jobs.validation import parse_model
+from omnispool.openai.batches import BatchState, batch_id_of
+from omnispool.schemas.batches import Batch, BatchPage, BatchRequest
+from omnispool.schemas.ingestions import IngestionRequest
+from omnispool.storage.uris import file_key
+from omnispool.store.files import get_file
+from omnispool.store.ingestions import batches as store
+from omnispool.store.ingestions import controls, records
+from omnispool_api.auth import Caller
+from omnispool_api.http.bodies import read_json
+from omnispool_api.http.deadlines import from_database
+from omnispool_api.http.parameters import After, Id, IdempotencyKey
+from omnispool_api.http.request_schemas import json_body
+from omnispool_api.jobs.submission import request_digest
+from omnispool_api.openai.waiting import Retries, idempotency_for, with_openais_statuses
+from omnispool_api.services import AppServices
+
+router = APIRouter(
+    prefix="/v1/batches", tags=["batches"], dependencies=[Depends(with_openais_statuses)]
+)
+
+
+@router.post("", openapi_extra=json_body(BatchRequest))
+async def create_batch(
+    services: AppServices,
+    key: Caller,
+    request: Request,
+    idempotency_key: IdempotencyKey = None,
+    retries: Retries = "0",
+) -> Batch:
+    """Run a job for each line of a file. The lines are checked afterwards."""
+    body = await read_json(request, services, key.owner)
+    wanted, database = parse_model(BatchRequest, body), services.database
+    # Its own, for an admin too, as the lines are then read in that owner's name.
+    file = await from_database(get_file, database, wanted.input_file_id, key.owner)
+    if file.purpose != "batch":
+        message = f"{file.id} is a batch's output, and its purpose is not batch."
+        raise Refusal(Code.INVALID_REQUEST, message, param="input_file_id")
+    state = BatchState(
+        **wanted.model_dump(include={"endpoint", "input_file_id", "metadata"}),
+        output_seconds=wanted.output_expires_after.seconds,
+        expires_at=int(time.time() + services.settings.batch_seconds),
+    )
+    as_ingestion = IngestionRequest(manifest=services.objects.uri(file_key(file.id)))
+    idempotency = idempotency_for(request_digest("batch", body), idempotency_key, retries)
+    ingestion = await from_database(
+        records.create_ingestion, database, as_ingestion, key, idempotency, state
+    )
+    return await get_batch(services, key, batch_id_of(ingestion.id))
+
+
+@router.get("")
+async def list_batches(
+    services: AppServices,
+    key: Caller,
+    limit: Annotated[int, Query(ge=1, le=100)] = 20,
+    after: After = "",
+) -> BatchPage:
+    """List batches, newest first."""
+    return await from_database(store.list_batches, services.database, key.scope, limit, after)
+
+
+@router.get("/{id}")
+async def get_batch(services: AppServices, key: Caller, batch_id: Id) -> Batch:
+    """Get a batch with its counts."""
+    return await from_database(store.get_batch, services.database, batch_id, key.scope)
+
+
+@router.post("/{id}/cancel")
+async def cancel_batch(services: AppServices, key: Caller, batch_id: Id) -> Batch:
+    """Stop it. The lines that have succeeded are still written to its output file."""
+    batch = await get_batch(services, key, batch_id)
+    await from_database(controls.cancel, services.database, batch.ingestion, key.scope)
+    return await get_batch(services, key, batch_id)

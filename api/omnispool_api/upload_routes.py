@@ -1,0 +1,139 @@
+"""The routes under /v1/uploads, by which a file goes from a browser straight to S3."""
+
+import re
+from datetime import UTC, datetime, timedelta
+
+from anyio.to_thread import run_sync
+from fastapi import APIRouter, Request, Response
+
+from omnispool.errors import Code, Outage, Refusal
+from omnispool.ids import new_id
+from omnispool.jobs.validation import parse_model
+from omnispool.schemas.uploads import DirectUpload, UploadPart, UploadRequest
+from omnispool.storage.objects import ObjectStore, Part
+from omnispool.storage.uris import S3Uri, direct_upload_prefix
+from omnispool.store import direct_uploads as store
+from omnispool.store.direct_uploads import StoredUpload
+from omnispool_api.auth import Caller
+from omnispool_api.http.bodies import read_json
+from omnispool_api.http.deadlines import from_database
+from omnispool_api.http.parameters import Id
+from omnispool_api.http.request_schemas import json_body
+from omnispool_api.http.uploads import upload_too_large
+from omnispool_api.services import AppServices
+
+router = APIRouter(prefix="/v1/uploads", tags=["uploads"])
+
+_MAX_NAME_BYTES = 200  # stores that keep files take 255 for a segment
+
+
+@router.post("", status_code=201, openapi_extra=json_body(UploadRequest))
+async def start_upload(
+    services: AppServices, key: Caller, request: Request, reply: Response
+) -> DirectUpload:
+    """Get a signed URL for each part of a file. PUT the parts in any order, then complete it."""
+    settings, objects = services.settings, services.objects
+    wanted = parse_model(UploadRequest, await read_json(request, services, key.owner))
+    if not wanted.size:
+        raise Refusal(Code.EMPTY_FILE, "The file is empty (0 bytes).", param="size")
+    if wanted.size > settings.max_upload_bytes:
+        raise upload_too_large(settings.max_upload_bytes, "size")
+    await from_database(store.check_room, services.database, key.owner)
+    upload_id = new_id("upl")
+    target = direct_upload_prefix(key.owner, upload_id) + _name_in_a_key(wanted.filename)
+    upload = StoredUpload(
+        upload_id,
+        key.owner,
+        target,
+        await services.uploads.call_s3(key.owner, objects.start_multipart, target),
+        wanted.size,
+        services.uploads.part_bytes,
+        datetime.now(UTC) + timedelta(seconds=settings.direct_upload_seconds),
+    )
+    await from_database(store.add_upload, services.database, upload)
+    reply.headers["Cache-Control"] = "no-store"
+    return await services.uploads.call_s3(key.owner, _describe, objects, upload, upload.parts)
+
+
+@router.get("/{id}")
+async def get_upload(
+    services: AppServices, key: Caller, upload_id: Id, reply: Response
+) -> DirectUpload:
+    """Get the parts that are still to be sent, to resume an upload."""
+    upload = await from_database(store.find_upload, services.database, upload_id, key.scope)
+
+    def look() -> DirectUpload:
+        received = services.objects.received_parts(upload.key, upload.multipart_id)
+        missing = [] if upload.completed else [p for p in upload.parts if p not in received]
+        return _describe(services.objects, upload, missing)
+
+    reply.headers["Cache-Control"] = "no-store"
+    return await services.uploads.call_s3(key.owner, look)
+
+
+@router.post("/{id}/complete")
+async def complete_upload(services: AppServices, key: Caller, upload_id: Id) -> DirectUpload:
+    """Join the parts, after which `uri` can be a job's input. It takes no body."""
+    upload = await from_database(store.find_upload, services.database, upload_id, key.scope)
+    if not upload.completed:
+        await services.uploads.call_s3(key.owner, _join, services.objects, upload)
+        await from_database(store.mark_completed, services.database, upload.id)
+    return _describe(services.objects, upload, []).model_copy(update={"status": "completed"})
+
+
+@router.delete("/{id}", status_code=204)
+async def delete_upload(services: AppServices, key: Caller, upload_id: Id) -> None:
+    """Drop the upload's parts, or its file."""
+    upload = await from_database(store.find_upload, services.database, upload_id, key.scope)
+    if not upload.completed:
+        await run_sync(services.objects.abort_multipart, upload.key, upload.multipart_id)
+    await run_sync(services.objects.delete, [upload.key])
+    await from_database(store.forget_upload, services.database, upload.id)
+
+
+def _name_in_a_key(filename: str) -> str:
+    """It keeps the extension, by which files that have no header are known."""
+    name = re.sub(r"[\x00-\x1f\x7f\ufffe\uffff]", "_", re.split(r"[/\\]", filename)[-1]).strip()
+    name = name.encode()[-_MAX_NAME_BYTES:].decode(errors="ignore")
+    return name if name.strip(".") else "upload"
+
+
+def _describe(objects: ObjectStore, upload: StoredUpload, missing: list[Part]) -> DirectUpload:
+    seconds = max(1, int((upload.expires_at - datetime.now(UTC)).total_seconds()))
+    return DirectUpload(
+        id=upload.id,
+        status="completed" if upload.completed else "pending",
+        uri=objects.uri(upload.key),
+        size=upload.size,
+        part_size=upload.part_size,
+        parts=[
+            UploadPart(
+                number=part.number,
+                offset=(part.number - 1) * upload.part_size,
+                size=part.size,
+                url=objects.signed_part_url(upload.key, upload.multipart_id, part, seconds),
+            )
+            for part in missing
+        ],
+        expires_at=upload.expires_at,
+    )
+
+
+def _join(objects: ObjectStore, upload: StoredUpload) -> None:
+    """The sizes are checked again, for a store that does not hold a sender to what was signed."""
+    received = objects.received_parts(upload.key, upload.multipart_id)
+    missing = [str(part.number) for part in upload.parts if part not in received]
+    try:
+        if missing:
+            raise Refusal(
+                Code.UPLOAD_INCOMPLETE,
+                f"{len(missing)} of the {len(upload.parts)} parts are missing or have another "
+                f"size: {', '.join(missing[:20])}. GET /v1/uploads/{upload.id} gives their URLs.",
+                status=409,
+            )
+        etags = [received[part] for part in upload.parts]
+        objects.finish_multipart(upload.key, upload.multipart_id, etags)
+    except (Refusal, Outage):
+        # Unless a request before this one, or beside it, has joined them.
+        if objects.find(S3Uri(objects.bucket, upload.key)) is None:
+            raise

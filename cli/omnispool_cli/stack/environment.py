@@ -1,0 +1,88 @@
+"""The variables that point a command or a component at a local stack."""
+
+import json
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from omnispool.settings import OTHER_BUCKETS, Settings
+from omnispool.storage.uris import S3Uri
+
+if TYPE_CHECKING:
+    from omnispool_cli.stack.folder import StackState
+
+OWN_BUCKET = "omnispool"
+MEDIA_BUCKET = "media"
+
+_REGION = "us-east-1"
+# The stack decides these, and the last two are one process's own.
+_NOT_KEPT = ("database_url", "redis_url", "s3_bucket", "models", "metrics_port", "metrics_host")
+
+
+def users_settings() -> dict[str, str]:
+    """Returns the settings that this process was given, for a stack to keep."""
+    names = (f"OMNISPOOL_{name.upper()}" for name in Settings.model_fields if name not in _NOT_KEPT)
+    given = {name: os.environ[name] for name in names if os.environ.get(name)}
+    if "OMNISPOOL_CATALOGUE" in given:
+        given["OMNISPOOL_CATALOGUE"] = str(Path(given["OMNISPOOL_CATALOGUE"]).resolve())
+    return given
+
+
+def service_variables(state: "StackState") -> dict[str, str]:
+    """Returns all that a command or a component needs. None of them is one of AWS's."""
+    at = {name: f"127.0.0.1:{port}" for name, port in state.ports.items()}
+    variables = state.settings | {
+        "OMNISPOOL_URL": url_of(state.host, state.ports["api"]),
+        "OMNISPOOL_API_KEY": state.api_key,
+        "OMNISPOOL_WEBHOOK_SECRET": state.webhook_secret or "",
+        "OMNISPOOL_DATABASE_URL": (
+            f"postgresql://omnispool:{state.postgres_password}@{at['postgres']}/postgres"
+        ),
+        "OMNISPOOL_REDIS_URL": f"redis://:{state.redis_password}@{at['redis']}/0",
+        "OMNISPOOL_S3_BUCKET": OWN_BUCKET,
+        "OMNISPOOL_MODELS": ",".join(state.models),
+        **_variables_for_buckets(state),
+    }
+    return {name: value for name, value in variables.items() if value}
+
+
+def aws_variables(state: "StackState") -> dict[str, str]:
+    """Returns what points other programs, such as `aws`, at the stack's own store."""
+    return {
+        "AWS_ENDPOINT_URL": url_of("127.0.0.1", state.ports["s3"]),
+        "AWS_ACCESS_KEY_ID": state.s3_access_key,
+        "AWS_SECRET_ACCESS_KEY": state.s3_secret_key,
+        "AWS_DEFAULT_REGION": _REGION,
+    }
+
+
+def url_of(host: str, port: int) -> str:
+    """Returns the address at which this machine reaches a server that listens there."""
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def _variables_for_buckets(state: "StackState") -> dict[str, str]:
+    """Every bucket is in the stack's own store, but for the sources and any that are listed."""
+    buckets: dict[str, Any] = {S3Uri.parse(source).bucket: {} for source in state.sources}
+    buckets |= json.loads(state.settings.get("OMNISPOOL_BUCKETS", "{}"))
+    buckets.pop(OWN_BUCKET, None)
+    buckets[OTHER_BUCKETS] = {
+        "endpoint_url": url_of("127.0.0.1", state.ports["s3"]),
+        "region": _REGION,
+        "access_key_id": state.s3_access_key,
+        "secret_access_key": state.s3_secret_key,
+    }
+    # If the user has a bucket of that name, only what they have named of it may be used.
+    media = [] if MEDIA_BUCKET in buckets else [f"s3://{MEDIA_BUCKET}"]
+    sources = [*media, *state.sources, state.settings.get("OMNISPOOL_ALLOWED_SOURCES", "")]
+    outputs = state.settings.get("OMNISPOOL_ALLOWED_OUTPUTS")
+    return {
+        "OMNISPOOL_BUCKETS": json.dumps(buckets),
+        "OMNISPOOL_ALLOWED_SOURCES": _joined(sources),
+        "OMNISPOOL_ALLOWED_OUTPUTS": _joined([outputs, *state.sources]) if outputs else "",
+    }
+
+
+def _joined(lists: list[str]) -> str:
+    return ",".join(dict.fromkeys(filter(None, ",".join(lists).split(","))))

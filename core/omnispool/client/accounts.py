@@ -1,0 +1,47 @@
+"""The client's calls about the deployment: its models, its keys and what has been used."""
+
+from collections.abc import Iterator
+from datetime import date
+from typing import Unpack
+
+from omnispool.client.calls import Calls, path_of, without_nulls
+from omnispool.client.options import KeyFields
+from omnispool.schemas.jobs import ModelInfo, ModelList
+from omnispool.schemas.keys import Key, KeyPage, NewKey
+from omnispool.schemas.usage import UsageList, UsageRow
+
+
+class AccountCalls(Calls):
+    """Reads models and usage, and with an admin's key manages keys."""
+
+    def models(self) -> list[ModelInfo]:
+        """Returns the catalogue, with the number of ready workers for each model."""
+        return self._call(ModelList, "GET", "/v1/models").data
+
+    def model(self, name: str) -> ModelInfo:
+        """Returns one model."""
+        return self._call(ModelInfo, "GET", path_of("models", name))
+
+    def create_key(self, owner: str, **fields: Unpack[KeyFields]) -> NewKey:
+        """Makes a key, whose secret is in `key`."""
+        body = without_nulls({"owner": owner, **fields})
+        # Not repeated: a second call could leave a key whose secret nobody has.
+        return self._call(NewKey, "POST", "/v1/keys", json=body, repeatable=False)
+
+    def keys(self, owner: str | None = None) -> Iterator[Key]:
+        """Yields every key, or one owner's, newest first."""
+        return self._pages("/v1/keys", KeyPage, owner=owner)
+
+    def revoke_key(self, key_id: str) -> None:
+        """Has a key refused from now on."""
+        self._http.request("DELETE", path_of("keys", key_id))
+
+    def usage(
+        self,
+        first: date | str | None = None,
+        last: date | str | None = None,
+        owner: str | None = None,
+    ) -> list[UsageRow]:
+        """Returns a row for each day, owner and model. By default, those of the last 30 days."""
+        params = without_nulls({"from": first, "to": last, "owner": owner})
+        return self._call(UsageList, "GET", "/v1/usage", params=params).data

@@ -1,0 +1,169 @@
+"""The Python client for asyncio.
+
+It runs `Client`'s own code under greenback, by which a blocking call awaits on the event loop. So
+the two forms cannot differ, no thread is used, and cancelling a call ends its request.
+"""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from functools import partial, wraps
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar, cast
+
+import httpx
+from greenback import await_, with_portal_run_sync
+
+from omnispool.client.api_client import Client
+from omnispool.client.transport import Transport
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_END: Any = object()
+
+
+class _RequestBody(httpx.AsyncByteStream):
+    def __init__(self, request: httpx.Request) -> None:
+        self._chunks = cast(httpx.SyncByteStream, request.stream)
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        for chunk in self._chunks:
+            yield chunk
+
+
+class _ReplyBody(httpx.SyncByteStream):
+    def __init__(self, reply: httpx.Response) -> None:
+        self._reply = reply
+
+    def __iter__(self) -> Iterator[bytes]:
+        chunks = self._reply.aiter_raw()
+        while (chunk := await_(anext(chunks, None))) is not None:
+            yield chunk
+
+    def close(self) -> None:
+        await_(self._reply.aclose())
+
+
+class _OnTheLoop(httpx.BaseTransport):
+    def __init__(self) -> None:
+        # No limit, since each job that is waited for holds a connection.
+        self._http = httpx.AsyncClient(limits=httpx.Limits(max_keepalive_connections=20))
+
+    def handle_request(self, request: httpx.Request) -> httpx.Response:
+        sent = httpx.Request(
+            request.method,
+            request.url,
+            headers=request.headers,
+            stream=_RequestBody(request),
+            extensions=request.extensions,
+        )
+        reply = await_(self._http.send(sent, stream=True))
+        return httpx.Response(reply.status_code, headers=reply.headers, stream=_ReplyBody(reply))
+
+    def close(self) -> None:
+        await_(self._http.aclose())
+
+
+class _AwaitingTransport(Transport):
+    def __init__(self, url: str, api_key: str, retries: int) -> None:
+        super().__init__(url, api_key, retries, _OnTheLoop())
+
+    def sleep(self, seconds: float) -> None:
+        await_(asyncio.sleep(seconds))
+
+
+class _AwaitingClient(Client):
+    _transport = _AwaitingTransport
+
+
+def _awaited(
+    method: Callable[Concatenate[Client, P], T],
+) -> Callable[Concatenate["AsyncClient", P], Coroutine[Any, Any, T]]:
+    @wraps(method)
+    async def call(self: "AsyncClient", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return await with_portal_run_sync(partial(method, self._client, *args, **kwargs))
+
+    return call
+
+
+def _iterated(
+    method: Callable[Concatenate[Client, P], Iterator[T]],
+) -> Callable[Concatenate["AsyncClient", P], AsyncIterator[T]]:
+    @wraps(method)
+    async def call(self: "AsyncClient", /, *args: P.args, **kwargs: P.kwargs) -> AsyncIterator[T]:
+        items: Any = method(self._client, *args, **kwargs)
+        try:
+            while (item := await with_portal_run_sync(partial(next, items, _END))) is not _END:
+                yield item
+        finally:
+            await with_portal_run_sync(items.close)
+
+    return call
+
+
+class AsyncClient:
+    """Has each of `Client`'s methods. Await it, or where that one yields, use `async for`."""
+
+    def __init__(
+        self, url: str | None = None, api_key: str | None = None, *, retries: int = 5
+    ) -> None:
+        self._client = _AwaitingClient(url, api_key, retries=retries)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_exception: object) -> None:
+        await self.close()
+
+    close = _awaited(Client.close)
+
+    submit = _awaited(Client.submit)
+    get = _awaited(Client.get)
+    wait = _awaited(Client.wait)
+    stream = _iterated(Client.stream)
+    jobs = _iterated(Client.jobs)
+    search = _iterated(Client.search)
+    redacted_audio = _iterated(Client.redacted_audio)
+    result = _awaited(Client.result)
+    events = _awaited(Client.events)
+    cancel = _awaited(Client.cancel)
+    retry = _awaited(Client.retry)
+    delete = _awaited(Client.delete)
+
+    ingest = _awaited(Client.ingest)
+    ingestion = _awaited(Client.ingestion)
+    wait_for_ingestion = _awaited(Client.wait_for_ingestion)
+    pause = _awaited(Client.pause)
+    resume = _awaited(Client.resume)
+    cancel_ingestion = _awaited(Client.cancel_ingestion)
+    retry_ingestion = _awaited(Client.retry_ingestion)
+    post_events = _awaited(Client.post_events)
+    outcomes = _iterated(Client.outcomes)
+    export = _iterated(Client.export)
+    list_folder = _awaited(Client.list_folder)
+    put_folder_file = _awaited(Client.put_folder_file)
+    delete_folder_file = _awaited(Client.delete_folder_file)
+
+    upload = _awaited(Client.upload)
+    start_upload = _awaited(Client.start_upload)
+    get_upload = _awaited(Client.get_upload)
+    complete_upload = _awaited(Client.complete_upload)
+    delete_upload = _awaited(Client.delete_upload)
+
+    chat = _awaited(Client.chat)
+    create_file = _awaited(Client.create_file)
+    file = _awaited(Client.file)
+    files = _iterated(Client.files)
+    file_content = _iterated(Client.file_content)
+    delete_file = _awaited(Client.delete_file)
+    create_batch = _awaited(Client.create_batch)
+    batch = _awaited(Client.batch)
+    batches = _iterated(Client.batches)
+    wait_for_batch = _awaited(Client.wait_for_batch)
+    cancel_batch = _awaited(Client.cancel_batch)
+
+    models = _awaited(Client.models)
+    model = _awaited(Client.model)
+    create_key = _awaited(Client.create_key)
+    keys = _iterated(Client.keys)
+    revoke_key = _awaited(Client.revoke_key)
+    usage = _awaited(Client.usage)

@@ -1,0 +1,82 @@
+"""The client's calls to OpenAI's routes, for programs that do without the `openai` package."""
+
+import uuid
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+from omnispool.client.calls import Calls, path_of, until_ended, without_nulls
+from omnispool.client.sources import Source, opened
+from omnispool.schemas.batches import Batch, BatchPage, Endpoint, File, FilePage
+
+
+class BatchCalls(Calls):
+    """Runs chats and batches, and keeps batches' files."""
+
+    def chat(self, /, messages: Sequence[Mapping[str, Any]], **fields: Any) -> dict[str, Any]:
+        """Returns OpenAI's chat completion, once it has been made. `fields` are OpenAI's too."""
+        body = without_nulls({"messages": messages, **fields, "stream": False})
+        options: dict[str, Any] = {"json": body, "headers": _once(), "timeout": None}
+        completion: dict[str, Any] = self._http.request(
+            "POST", "/v1/chat/completions", **options
+        ).json()
+        return completion
+
+    def create_file(self, source: Source) -> File:
+        """Stores a batch's input."""
+        with opened(source) as file:
+            form = {"data": {"purpose": "batch"}, "files": {"file": file}}
+            return self._call(File, "POST", "/v1/files", **form)
+
+    def file(self, file_id: str) -> File:
+        """Describes one file."""
+        return self._call(File, "GET", path_of("files", file_id))
+
+    def files(self, purpose: str | None = None) -> Iterator[File]:
+        """Yields every file, newest first."""
+        return self._pages("/v1/files", FilePage, purpose=purpose)
+
+    def file_content(self, file_id: str) -> Iterator[bytes]:
+        """Yields a file's bytes."""
+        with self._http.stream(path_of("files", file_id, "content")) as reply:
+            yield from reply.iter_bytes()
+
+    def delete_file(self, file_id: str) -> None:
+        """Removes a file."""
+        self._http.request("DELETE", path_of("files", file_id))
+
+    def create_batch(
+        self, input_file_id: str, endpoint: Endpoint, metadata: Mapping[str, str] | None = None
+    ) -> Batch:
+        """Starts a job for each line of the file."""
+        body = {"input_file_id": input_file_id, "endpoint": endpoint, "metadata": metadata}
+        return self._call(Batch, "POST", "/v1/batches", json=without_nulls(body), headers=_once())
+
+    def batch(self, batch_id: str) -> Batch:
+        """Returns the batch with its current counts."""
+        return self._call(Batch, "GET", path_of("batches", batch_id))
+
+    def batches(self) -> Iterator[Batch]:
+        """Yields every batch, newest first."""
+        return self._pages("/v1/batches", BatchPage, limit=100)
+
+    def wait_for_batch(
+        self,
+        batch_id: str,
+        timeout: float | None = None,
+        on_progress: Callable[[Batch], None] | None = None,
+    ) -> Batch:
+        """Returns the batch once it has ended. Raises TimeoutError after `timeout`."""
+
+        def poll(seconds: float) -> Batch:
+            self._http.sleep(min(seconds, 0.5))
+            return self.batch(batch_id)
+
+        return until_ended(poll, timeout, on_progress)
+
+    def cancel_batch(self, batch_id: str) -> Batch:
+        """Stops a batch. The lines that have succeeded are kept."""
+        return self._call(Batch, "POST", path_of("batches", batch_id, "cancel"))
+
+
+def _once() -> dict[str, str]:
+    return {"Idempotency-Key": str(uuid.uuid4())}

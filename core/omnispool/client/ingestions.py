@@ -1,0 +1,111 @@
+"""The client's calls about ingestions and the folders that they read."""
+
+import uuid
+from collections.abc import Callable, Iterator
+from typing import Any, Unpack
+
+from pydantic_core import to_jsonable_python
+
+from omnispool.client.calls import Calls, path_of, until_ended
+from omnispool.client.options import IngestionFields
+from omnispool.client.sources import Source, opened
+from omnispool.client.transport import FileBody, lines
+from omnispool.schemas.ingestions import (
+    EventReceipt,
+    ExportFormat,
+    ExportRows,
+    FolderFile,
+    Ingestion,
+    ObjectOutcome,
+)
+
+
+class IngestionCalls(Calls):
+    """Starts, controls and reads ingestions."""
+
+    def ingest(
+        self,
+        source: str | None = None,
+        *,
+        idempotency_key: str | None = None,
+        **fields: Unpack[IngestionFields],
+    ) -> Ingestion:
+        """Starts an ingestion. `fields` are those of POST /v1/ingestions."""
+        headers = {"Idempotency-Key": idempotency_key or str(uuid.uuid4())}
+        body = to_jsonable_python({"source": source, **fields})
+        reply = self._http.request("POST", "/v1/ingestions", headers=headers, json=body)
+        return Ingestion.model_validate_json(reply.content)
+
+    def ingestion(self, ingestion_id: str) -> Ingestion:
+        """Returns the ingestion with its current counts."""
+        return Ingestion.model_validate_json(
+            self._http.request("GET", path_of("ingestions", ingestion_id)).content
+        )
+
+    def wait_for_ingestion(
+        self,
+        ingestion_id: str,
+        timeout: float | None = None,
+        on_progress: Callable[[Ingestion], None] | None = None,
+    ) -> Ingestion:
+        """Returns the ingestion once it has ended. Raises TimeoutError after `timeout`."""
+
+        def poll(seconds: float) -> Ingestion:
+            self._http.sleep(min(seconds, 0.5))
+            return self.ingestion(ingestion_id)
+
+        return until_ended(poll, timeout, on_progress)
+
+    def pause(self, ingestion_id: str) -> Ingestion:
+        """Lets an ingestion's running jobs finish, and starts no other."""
+        return self._control(ingestion_id, "pause")
+
+    def resume(self, ingestion_id: str) -> Ingestion:
+        """Goes on with a paused ingestion."""
+        return self._control(ingestion_id, "resume")
+
+    def cancel_ingestion(self, ingestion_id: str) -> Ingestion:
+        """Stops an ingestion, with its queued and running jobs."""
+        return self._control(ingestion_id, "cancel")
+
+    def retry_ingestion(self, ingestion_id: str) -> Ingestion:
+        """Runs again those of an ingestion's objects that failed or were cancelled."""
+        return self._control(ingestion_id, "retry")
+
+    def post_events(self, ingestion_id: str, notification: dict[str, Any]) -> EventReceipt:
+        """Passes one of S3's event notifications on to a watch."""
+        path = path_of("ingestions", ingestion_id, "events")
+        return self._call(EventReceipt, "POST", path, json=notification)
+
+    def outcomes(self, ingestion_id: str) -> Iterator[ObjectOutcome]:
+        """Yields what became of each of an ingestion's objects."""
+        with self._http.stream(path_of("ingestions", ingestion_id, "results")) as reply:
+            yield from map(ObjectOutcome.model_validate_json, lines(reply))
+
+    def export(
+        self, ingestion_id: str, format: ExportFormat = "jsonl", rows: ExportRows = "objects"
+    ) -> Iterator[bytes]:
+        """Yields the bytes of an ingestion's results, as JSON Lines or CSV."""
+        path = path_of("ingestions", ingestion_id, "results")
+        with self._http.stream(path, format=format, rows=rows) as reply:
+            yield from reply.iter_bytes()
+
+    def list_folder(self, name: str) -> tuple[str, dict[str, FolderFile]]:
+        """Returns the URI to ingest an uploaded folder by, and its files by path."""
+        with self._http.stream(f"/v1/folders/{name}") as reply:
+            files = map(FolderFile.model_validate_json, lines(reply))
+            return reply.headers["Folder-Uri"], {file.path: file for file in files}
+
+    def put_folder_file(self, name: str, path: str, file: Source) -> None:
+        """Uploads a file into the named folder."""
+        with opened(file) as (_, content):
+            body = FileBody(content)
+            self._http.request("PUT", f"/v1/folders/{name}", params={"path": path}, content=body)
+
+    def delete_folder_file(self, name: str, path: str) -> None:
+        """Removes one file from the named folder."""
+        self._http.request("DELETE", f"/v1/folders/{name}", params={"path": path})
+
+    def _control(self, ingestion_id: str, action: str) -> Ingestion:
+        reply = self._http.request("POST", path_of("ingestions", ingestion_id, action))
+        return Ingestion.model_validate_json(reply.content)

@@ -1,0 +1,153 @@
+"""The client's calls about jobs."""
+
+import json
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from typing import Unpack
+
+from omnispool.client.calls import Calls, path_of, until_ended, without_nulls
+from omnispool.client.options import JobFields, JobFilters, SubtitleFields
+from omnispool.client.sources import Source, is_uri, opened
+from omnispool.client.streams import read_events
+from omnispool.errors import Code, JobDidNotSucceed, Refusal, StreamReset
+from omnispool.jobs.validation import parse_model
+from omnispool.schemas.jobs import (
+    Event,
+    EventList,
+    Job,
+    JobPage,
+    JobProgress,
+    JobSummary,
+)
+from omnispool.schemas.requests import SubtitleOptions
+from omnispool.schemas.results import Segment
+from omnispool.schemas.search import SearchHit, SearchPage
+
+
+class JobCalls(Calls):
+    """Submits, follows and reads jobs."""
+
+    def submit(
+        self, *sources: Source, idempotency_key: str | None = None, **fields: Unpack[JobFields]
+    ) -> Job:
+        """Submits one job over URIs, or over files. `fields` are those of POST /v1/jobs.
+
+        A file is a path, bytes, an open binary file, or a pair of a name and one of those.
+        """
+        given = without_nulls(dict(fields))
+        headers = {"Idempotency-Key": idempotency_key or str(uuid.uuid4())}
+        uris = [source for source in sources if is_uri(source)]
+        if len(uris) == len(sources):
+            body = given | {"inputs": [{"uri": uri} for uri in uris]}
+            reply = self._http.request("POST", "/v1/jobs", headers=headers, json=body)
+        elif uris:
+            raise Refusal(Code.INVALID_REQUEST, "One job takes local files or URIs, not both.")
+        else:
+            form = {name: v if isinstance(v, str) else json.dumps(v) for name, v in given.items()}
+            with ExitStack() as stack:
+                files = [("file", stack.enter_context(opened(source))) for source in sources]
+                reply = self._http.request(
+                    "POST", "/v1/jobs", headers=headers, data=form, files=files
+                )
+        return Job.model_validate_json(reply.content)
+
+    def get(self, job_id: str, wait: float = 0) -> Job:
+        """Returns the job, waiting up to `wait` seconds for it to end."""
+        reply = self._http.request("GET", path_of("jobs", job_id), params={"wait": wait})
+        return Job.model_validate_json(reply.content)
+
+    def wait(
+        self,
+        job_id: str,
+        timeout: float | None = None,
+        on_progress: Callable[[Job], None] | None = None,
+    ) -> Job:
+        """Returns the job once it has ended, however it did.
+
+        Raises TimeoutError after `timeout`.
+        """
+        longest = 1 if on_progress else 60
+        return until_ended(lambda left: self.get(job_id, min(longest, left)), timeout, on_progress)
+
+    def stream(
+        self,
+        job_id: str,
+        on_progress: Callable[[JobProgress], None] | None = None,
+        on_reset: Callable[[], None] | None = None,
+    ) -> Iterator[Segment]:
+        """Yields each of the job's segments once, in order, as soon as its words are final.
+
+        Raises JobDidNotSucceed after the last if the job failed or was cancelled. If the input has
+        changed and all segments will come again, `on_reset` is called, or else StreamReset raised.
+        """
+        for event in read_events(self._http, path_of("jobs", job_id, "stream")):
+            if event.event == "segment":
+                yield Segment.model_validate_json(event.data)
+            elif event.event == "progress" and on_progress:
+                on_progress(JobProgress.model_validate_json(event.data))
+            elif event.event == "reset":
+                if on_reset is None:
+                    message = f"The segments of {job_id} so far are void. Stream it again."
+                    raise StreamReset(Code.INPUT_CHANGED, message)
+                on_reset()
+            elif event.event == "end":
+                job = JobSummary.model_validate_json(event.data)
+                if job.error:
+                    raise JobDidNotSucceed(job.error.code, job.error.message)
+                if job.status != "succeeded":
+                    raise JobDidNotSucceed(Code.WRONG_STATUS, f"{job_id} was {job.status}.")
+
+    def jobs(
+        self, metadata: dict[str, str] | None = None, **filters: Unpack[JobFilters]
+    ) -> Iterator[JobSummary]:
+        """Yields every job that matches, newest first. `filters` are those of GET /v1/jobs."""
+        return self._pages("/v1/jobs", JobPage, **filters, **_by_metadata(metadata))
+
+    def search(
+        self, query: str, metadata: dict[str, str] | None = None, **filters: Unpack[JobFilters]
+    ) -> Iterator[SearchHit]:
+        """Yields every place where these words or "quoted phrases" are said, newest job first.
+
+        `filters` are those of GET /v1/search.
+        """
+        return self._pages("/v1/search", SearchPage, q=query, **filters, **_by_metadata(metadata))
+
+    def redacted_audio(self, job_id: str) -> Iterator[bytes]:
+        """Yields the bytes of the FLAC file that `redact_audio` has made."""
+        with self._http.stream(path_of("jobs", job_id, "audio")) as reply:
+            yield from reply.iter_bytes()
+
+    def result(self, job_id: str, format: str = "txt", **subtitles: Unpack[SubtitleFields]) -> str:
+        """Returns the job's result in an output format, such as `srt`.
+
+        `subtitles` are `max_line_width`, `max_lines` and `labels`.
+        """
+        layout = parse_model(SubtitleOptions, subtitles).model_dump(exclude_unset=True)
+        params = {"format": format, **layout}
+        return self._http.request("GET", path_of("jobs", job_id, "result"), params=params).text
+
+    def events(self, job_id: str) -> list[Event]:
+        """Returns the job's history, oldest first."""
+        reply = self._http.request("GET", path_of("jobs", job_id, "events"))
+        return EventList.model_validate_json(reply.content).data
+
+    def cancel(self, job_id: str) -> Job:
+        """Stops a queued or running job."""
+        return Job.model_validate_json(
+            self._http.request("POST", path_of("jobs", job_id, "cancel")).content
+        )
+
+    def retry(self, job_id: str) -> Job:
+        """Starts a new run of a failed or cancelled job."""
+        # Not repeated: a second call could start a second run.
+        reply = self._http.request("POST", path_of("jobs", job_id, "retry"), repeatable=False)
+        return Job.model_validate_json(reply.content)
+
+    def delete(self, job_id: str) -> None:
+        """Erases the job with its uploads and results."""
+        self._http.request("DELETE", path_of("jobs", job_id))
+
+
+def _by_metadata(metadata: dict[str, str] | None) -> dict[str, str]:
+    return {f"metadata.{name}": value for name, value in (metadata or {}).items()}

@@ -1,0 +1,29 @@
+"""Checking a job's `messages`."""
+
+from omnispool.errors import Code, Refusal
+from omnispool.schemas.requests import JobOptions
+
+
+def check_messages(options: JobOptions, input_count: int) -> None:
+    """Refuses a conversation that a model could not be given as it is meant."""
+    if options.messages is None:
+        return
+    if options.prompt:
+        raise _refusal("takes the place of `prompt`. Give one of the two.")
+    if not options.messages or options.messages[-1].role != "user":
+        raise _refusal("must end with a user's message, which is the one that is answered.")
+    placed = []
+    for message in options.messages:
+        for part in message.content:
+            if (part.text is None) == (part.input is None):
+                raise _refusal("has a part with neither or both of `text` and `input`.")
+            if part.input is not None and message.role != "user":
+                raise _refusal("may place an input only in a user's message.")
+            if part.input is not None:
+                placed.append(part.input)
+    if placed and placed != list(range(input_count)):
+        raise _refusal(f"must place each of the {input_count} input(s) once and in order, or none.")
+
+
+def _refusal(problem: str) -> Refusal:
+    return Refusal(Code.INVALID_REQUEST, f"`messages` {problem}", param="messages")

@@ -1,0 +1,89 @@
+"""The lines of a batch's input file."""
+
+import io
+import json
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from omnispool.errors import Code, Refusal
+from omnispool.openai.batches import LinePlace
+from omnispool.openai.calls import Call, unsupported
+from omnispool.openai.chats import parse_large_json, read_chat
+from omnispool.openai.transcriptions import read_transcription_line
+from omnispool.schemas.batches import Endpoint
+from omnispool.settings import Settings
+
+MAX_CUSTOM_ID_LENGTH = 512
+
+_SKIPPED_CHARACTERS = 1024 * 1024
+
+
+class Line(NamedTuple):
+    """Holds a line that is not blank. Its text is None if it is over the limit."""
+
+    number: int
+    place: LinePlace
+    text: str | None
+
+
+def _errors_for(encoding: str) -> str:
+    """With these, text encodes back to its bytes, and a bad character fails only its own line."""
+    return "surrogateescape" if encoding == "utf-8" else "surrogatepass"
+
+
+def read_lines(file: io.BufferedReader, longest: int) -> Iterator[Line]:
+    """Yields the lines with their places. Only one is in memory at a time."""
+    encoding = _encoding_of(file.peek(4)[:4])
+    errors, offset, number = _errors_for(encoding), 0, 0
+    text = io.TextIOWrapper(file, encoding, errors, newline="")
+    while line := text.readline(longest + 1):
+        number, rest, length = number + 1, line, len(line.encode(encoding, errors))
+        while rest and rest[-1] not in "\r\n":
+            rest = text.readline(_SKIPPED_CHARACTERS)
+            length += len(rest.encode(encoding, errors))
+        if line.lstrip("\ufeff").strip():
+            place = LinePlace(offset=offset, length=length, encoding=encoding)
+            yield Line(number, place, line if len(line) <= longest else None)
+        offset += length
+
+
+def _encoding_of(head: bytes) -> str:
+    """Gives one that leaves the byte order mark in the text, where it is counted."""
+    encoding = json.detect_encoding(head).removesuffix("-sig")
+    if encoding in ("utf-16", "utf-32"):
+        return f"{encoding}-le" if head.startswith(b"\xff") else f"{encoding}-be"
+    return encoding
+
+
+def text_at(place: LinePlace, content: bytes) -> str:
+    """Returns a line from its bytes."""
+    return content.decode(place.encoding, _errors_for(place.encoding))
+
+
+def read_request(text: str) -> tuple[str, dict[str, Any]]:
+    """Returns a line's `custom_id`, and the whole line."""
+    request = parse_large_json(text.lstrip("\ufeff"))
+    custom_id = request.get("custom_id") if isinstance(request, dict) else None
+    if not isinstance(custom_id, str) or not 0 < len(custom_id) <= MAX_CUSTOM_ID_LENGTH:
+        message = f"It needs a `custom_id`: a string of 1 to {MAX_CUSTOM_ID_LENGTH} characters."
+        raise Refusal(Code.INVALID_REQUEST, message, param="custom_id")
+    return custom_id, request
+
+
+def read_call(request: dict[str, Any], endpoint: Endpoint, settings: Settings) -> Call:
+    """Returns the job that a line asks for, or raises a Refusal."""
+    for name, only in (("method", "POST"), ("url", endpoint)):
+        if request.get(name, only) != only:
+            raise Refusal(Code.INVALID_REQUEST, f"Its `{name}` must be {only}.", param=name)
+    body = request.get("body")
+    if not isinstance(body, dict):
+        raise Refusal(Code.INVALID_REQUEST, "Its `body` must be an object.", param="body")
+    body = body | {"priority": body.get("priority") or "low"}
+    if endpoint == "/v1/chat/completions":
+        call = read_chat(body, settings)
+    else:
+        is_translation = endpoint == "/v1/audio/translations"
+        call = read_transcription_line(body, "translate" if is_translation else "transcribe")
+    if call.stream:
+        raise unsupported("stream", "cannot be true in a batch.")
+    return call

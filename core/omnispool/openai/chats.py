@@ -1,0 +1,171 @@
+"""OpenAI's chat requests as `ask` jobs with `messages`, and their results as its replies."""
+
+import json
+import re
+from typing import Any
+
+from omnispool.errors import Code, Refusal
+from omnispool.ids import made_at
+from omnispool.jobs.options import JOB_OPTIONS
+from omnispool.jobs.validation import parse_json, parse_model
+from omnispool.openai.calls import Call, Media, media_at, media_in_base64, unsupported
+from omnispool.schemas.chats import ChatRequest, ContentPart, ResponseFormat
+from omnispool.schemas.requests import MAX_INPUTS, JobOptions
+from omnispool.schemas.results import Result, WarningCode
+from omnispool.settings import Settings
+
+# Options of which we have only these values. Any other is refused, never ignored.
+_ONLY: dict[str, tuple[Any, ...]] = {
+    "n": (1,),
+    "logprobs": (False,),
+    "top_logprobs": (0,),
+    "logit_bias": ({},),
+    "modalities": (["text"],),
+    "tools": ([],),
+    "tool_choice": ("none", "auto"),
+    "service_tier": ("auto", "default"),
+    "reasoning_effort": ("none",),
+}
+# These do not bear on the answer.
+_IGNORED = (
+    "user", "safety_identifier", "store", "parallel_tool_calls", "prediction",
+    "prompt_cache_key", "prompt_cache_options", "prompt_cache_retention",
+)  # fmt: skip
+_MOST_JSON_ITEMS = 200_000
+
+
+def parse_large_json(document: bytes | str) -> Any:
+    """Parses JSON that may be large for the media inside it, and for nothing else."""
+    commas = document.count(b",") if isinstance(document, bytes) else document.count(",")
+    if commas > _MOST_JSON_ITEMS:
+        message = (
+            f"A request may hold {_MOST_JSON_ITEMS} commas, in its JSON and its text together."
+        )
+        raise Refusal(Code.REQUEST_TOO_LARGE, message, status=413)
+    return parse_json(document)
+
+
+def read_chat(body: Any, settings: Settings) -> Call:
+    """Returns the job that a chat request amounts to, or raises a Refusal."""
+    request = parse_model(ChatRequest, body)
+    fields = _our_options(request.model_extra or {})
+    turns, media, system = _conversation(request)
+    fields |= request.model_dump(include=set(JOB_OPTIONS) - {"messages"}, exclude_none=True)
+    fields |= {"task": "ask", "messages": turns}
+    fields["system"] = "\n\n".join(filter(None, [fields.get("system"), *system])) or None
+    fields["max_tokens"] = request.max_completion_tokens or request.max_tokens
+    if request.response_format and request.response_format.type != "text":
+        fields["json_schema"] = _schema(request.response_format)
+    options = parse_model(JobOptions, fields)
+    if len(options.model_dump_json().encode()) > settings.max_body_bytes:
+        message = (
+            f"A chat may hold {settings.max_body_bytes} bytes besides its media "
+            "(OMNISPOOL_MAX_BODY_BYTES)."
+        )
+        raise Refusal(Code.REQUEST_TOO_LARGE, message, status=413)
+    streams_usage = bool(request.stream_options and request.stream_options.include_usage)
+    return Call(options, media, stream=request.stream, streams_usage=streams_usage)
+
+
+def _our_options(extra: dict[str, Any]) -> dict[str, Any]:
+    for name, value in extra.items():
+        if name in _ONLY and value not in _ONLY[name]:
+            raise unsupported(name, f"may only be {' or '.join(map(json.dumps, _ONLY[name]))}.")
+        if name not in (*_ONLY, *_IGNORED, *JOB_OPTIONS):
+            raise unsupported(name, "is not supported. docs/openai.md lists what is.")
+    if not isinstance(extra.get("system", ""), str):
+        raise Refusal(Code.INVALID_REQUEST, "`system` should be a string.", param="system")
+    return {name: value for name, value in extra.items() if name in JOB_OPTIONS}
+
+
+def _conversation(request: ChatRequest) -> tuple[list[dict[str, Any]], list[Media], list[str]]:
+    """Gives the turns, the media that they place, and the system's texts."""
+    turns: list[dict[str, Any]] = []
+    media: list[Media] = []
+    system: list[str] = []
+    for number, message in enumerate(request.messages):
+        where = f"messages.{number}"
+        if message.role in ("tool", "function") or message.tool_calls or message.function_call:
+            raise unsupported(where, "is about a tool, and tools are not supported.")
+        content, parts = message.content or "", list[dict[str, Any]]()
+        given = [ContentPart(type="text", text=content)] if isinstance(content, str) else content
+        for index, part in enumerate(given):
+            param = f"{where}.content.{index}"
+            if part.type in ("text", "refusal"):
+                parts.append({"text": _required(part, param)})
+            elif message.role != "user":
+                raise unsupported(param, "is media, which only a user's message may hold.")
+            elif len(media) == MAX_INPUTS:
+                raise unsupported(param, f"is beyond the {MAX_INPUTS} files that a chat may hold.")
+            else:
+                parts.append({"input": len(media)})
+                media.append(_media(part, param))
+        if message.role in ("system", "developer"):
+            system += [part["text"] for part in parts]
+        else:
+            turns.append({"role": message.role, "content": parts})
+    return turns, media, system
+
+
+def _required(part: ContentPart, param: str) -> Any:
+    value = getattr(part, part.type)
+    if value is None:
+        message = f"`{param}` has the type {part.type}, so it needs `{part.type}`."
+        raise Refusal(Code.INVALID_REQUEST, message, param=param)
+    return value
+
+
+def _media(part: ContentPart, param: str) -> Media:
+    value, param = _required(part, param), f"{param}.{part.type}"
+    if part.type != "input_audio":
+        return media_at(value if isinstance(value, str) else value.url, param)
+    if value.data.startswith("data:"):
+        return media_at(value.data, param)
+    extension = f".{value.format}" if re.fullmatch(r"[A-Za-z0-9]{1,10}", value.format) else ""
+    return media_in_base64(value.data, param, extension)
+
+
+def _schema(response_format: ResponseFormat) -> dict[str, Any]:
+    if response_format.type == "json_object":
+        return {"type": "object"}
+    if response_format.json_schema is None:
+        message = "`response_format` has the type json_schema, so it needs `json_schema`."
+        raise Refusal(Code.INVALID_REQUEST, message, param="response_format")
+    return response_format.json_schema.shape
+
+
+def completion_of(result_json: str, job_id: str) -> dict[str, Any]:
+    """Returns a result as OpenAI's chat completion."""
+    result = Result.model_validate_json(result_json)
+    usage = result.usage
+    is_cut_off = any(warning.code == WarningCode.OUTPUT_CUT_OFF for warning in result.warnings)
+    choice = {
+        "index": 0,
+        "message": {"role": "assistant", "content": result.text, "refusal": None},
+        "logprobs": None,
+        "finish_reason": "length" if is_cut_off else "stop",
+    }
+    completion = {
+        **heading_of(job_id, result.model, "chat.completion"),
+        "choices": [choice],
+        "usage": {
+            "prompt_tokens": usage.prompt_tokens,
+            "completion_tokens": usage.completion_tokens,
+            "total_tokens": usage.prompt_tokens + usage.completion_tokens,
+            "prompt_tokens_details": {"cached_tokens": usage.cached_tokens},
+        },
+    }
+    if result.warnings:
+        completion["warnings"] = [warning.model_dump() for warning in result.warnings]
+    return completion
+
+
+def heading_of(job_id: str, model: str, kind: str) -> dict[str, Any]:
+    """Returns the fields that a completion and each of its chunks begin with."""
+    created = int(made_at(job_id).timestamp())
+    return {"id": f"chatcmpl-{job_id}", "object": kind, "created": created, "model": model}
+
+
+def render_completion(result_json: str, job_id: str) -> bytes:
+    """Renders that completion as JSON."""
+    return json.dumps(completion_of(result_json, job_id), ensure_ascii=False).encode()

@@ -1,0 +1,106 @@
+"""Making boto3's clients, each with the endpoint, region and credentials of its bucket."""
+
+import os
+import threading
+from typing import TYPE_CHECKING, Any
+
+import boto3
+import botocore.session
+from botocore.awsrequest import AWSRequest
+from botocore.config import Config
+from botocore.credentials import AssumeRoleCredentialFetcher, DeferredRefreshableCredentials
+from botocore.exceptions import NoCredentialsError
+
+from omnispool.settings import BucketAccess, Settings
+
+if TYPE_CHECKING:
+    from mypy_boto3_s3 import S3Client
+
+
+class S3Clients:
+    """Gives the client for each bucket. Buckets that are reached in the same way share one."""
+
+    def __init__(self, settings: Settings, read_timeout: float) -> None:
+        self._settings, self._read_timeout = settings, read_timeout
+        self._clients: dict[BucketAccess, S3Client] = {}
+        self._making = threading.Lock()
+
+    def of(self, bucket: str) -> "S3Client":
+        """Returns the client for this bucket."""
+        return self._with_access(self._settings.access_to(bucket))
+
+    def for_browsers(self) -> "S3Client":
+        """Returns a client that only signs, for the address at which users reach our bucket."""
+        access = self._settings.access_to(self._settings.s3_bucket)
+        endpoint_url = self._settings.s3_public_url or access.endpoint_url
+        return self._with_access(access.model_copy(update={"endpoint_url": endpoint_url}))
+
+    def _with_access(self, access: BucketAccess) -> "S3Client":
+        with self._making:
+            if access not in self._clients:
+                self._clients[access] = self._make(access)
+            return self._clients[access]
+
+    def _make(self, access: BucketAccess) -> "S3Client":
+        options: dict[str, Any] = {}
+        usual_endpoint = os.environ.get("AWS_ENDPOINT_URL") or os.environ.get("AWS_ENDPOINT_URL_S3")
+        if access.endpoint_url or usual_endpoint:
+            # Some other stores reject the checksum trailers that boto3 adds by default.
+            options["request_checksum_calculation"] = "when_required"
+            options["response_checksum_validation"] = "when_required"
+        client = _session(access).client(
+            "s3",
+            endpoint_url=access.endpoint_url,
+            config=Config(
+                signature_version="s3v4",
+                s3={
+                    "addressing_style": access.addressing_style
+                    or self._settings.s3_addressing_style
+                },
+                connect_timeout=3,
+                read_timeout=self._read_timeout,
+                retries={"mode": "standard", "total_max_attempts": 2},
+                max_pool_connections=64,
+                **options,
+            ),
+        )
+        if access.requester_pays:
+            client.meta.events.register("before-sign.s3", _agree_to_pay)
+        return client
+
+
+def _agree_to_pay(request: AWSRequest, **_: Any) -> None:
+    if "x-amz-request-payer" not in request.headers:
+        request.headers["x-amz-request-payer"] = "requester"
+
+
+def _session(access: BucketAccess) -> boto3.Session:
+    # With keys of its own, a bucket must not depend on the profile that the shell names.
+    no_profile: Any = {"profile": (None, None, None, None)} if access.access_key_id else None
+    core = botocore.session.Session(session_vars=no_profile)
+    secret = access.secret_access_key.get_secret_value() if access.secret_access_key else None
+    session = boto3.Session(
+        access.access_key_id,
+        secret,
+        region_name=access.region,
+        botocore_session=core,
+        profile_name=access.profile,
+    )
+    return _in_role(core, access, session.region_name) if access.role_arn else session
+
+
+def _in_role(core: botocore.session.Session, access: BucketAccess, region: str) -> boto3.Session:
+    """Its credentials are fetched on first use, and again before they expire."""
+    own_credentials = core.get_credentials()
+    if own_credentials is None:
+        raise NoCredentialsError
+    arguments = {"RoleSessionName": "omnispool"}
+    if access.external_id:
+        arguments["ExternalId"] = access.external_id
+    fetcher = AssumeRoleCredentialFetcher(
+        core.create_client, own_credentials, access.role_arn or "", arguments
+    )
+    in_role: Any = botocore.session.Session()
+    # botocore has no public way to give a session credentials that refresh.
+    in_role._credentials = DeferredRefreshableCredentials(fetcher.fetch_credentials, "assume-role")
+    return boto3.Session(botocore_session=in_role, region_name=region)

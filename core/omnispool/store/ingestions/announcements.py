@@ -1,0 +1,121 @@
+"""The objects that S3's events have told watches of, until the scheduler has looked at them."""
+
+from collections.abc import Collection
+from typing import Any, NamedTuple
+from uuid import UUID
+
+from sqlalchemy import Connection, Row, delete, exists, func, select, tuple_, update
+from sqlalchemy.dialects.postgresql import insert
+
+from omnispool.errors import Code, Refusal
+from omnispool.ingestions.spec import IngestionSpec, Item, digest_of
+from omnispool.schemas.ingestions import EventReceipt
+from omnispool.storage.uris import S3Uri
+from omnispool.store.database import Database
+from omnispool.store.ingestions.listing import add_items
+from omnispool.store.ingestions.records import change, find, is_supported, spec_to_work_on
+from omnispool.store.tables import AnnouncedObjectRow, IngestionRow
+
+
+class Announcement(NamedTuple):
+    """Names an object that is to be looked at."""
+
+    digest: UUID
+    repeats: int
+    key: str
+
+
+def announce(
+    database: Database, ingestion_id: str, scope: str | None, events: list[list[S3Uri]]
+) -> EventReceipt:
+    """Tells one watch of those of the events' objects that are under its source."""
+    with database.transaction() as connection:
+        row = _open_watch(connection, ingestion_id, scope)
+        added = _add(connection, row, [uri for event in events for uri in event])
+    accepted = sum(not added.isdisjoint(event) for event in events)
+    return EventReceipt(accepted=accepted, ignored=len(events) - accepted)
+
+
+def check_takes_events(database: Database, ingestion_id: str, scope: str | None) -> None:
+    """Refuses unless this is a watch that has not ended, and that this scope may see."""
+    with database.transaction() as connection:
+        _open_watch(connection, ingestion_id, scope)
+
+
+def _open_watch(connection: Connection, ingestion_id: str, scope: str | None) -> Row[Any]:
+    row = find(connection, ingestion_id, scope)
+    if not row.request.get("watch") or row.finished_at:
+        problem = f"is {row.status}" if row.request.get("watch") else "has no `watch`"
+        raise Refusal(Code.WRONG_STATUS, f"The ingestion {problem}, so it takes no events.")
+    return row
+
+
+def announce_to_all(database: Database, uris: Collection[S3Uri]) -> None:
+    """Tells every watch of those of these objects that are under its source."""
+    is_watch = IngestionRow.request["watch"].as_boolean()
+    is_open = IngestionRow.status.in_(("running", "paused"))
+    with database.transaction() as connection:
+        watches = select(IngestionRow).where(is_open, is_watch).order_by(IngestionRow.id)
+        for row in connection.execute(watches).all():
+            _add(connection, row, uris)
+
+
+def _add(connection: Connection, watch: Row[Any], uris: Collection[S3Uri]) -> set[S3Uri]:
+    bucket, prefix = S3Uri.parse(watch.request["source"])
+    prefix = watch.listing.get("prefix") or prefix
+    under = {uri for uri in uris if uri.bucket == bucket and uri.key.startswith(prefix)}
+    if under:
+        # Its row first, in the order that the scheduler takes.
+        unmarked = update(IngestionRow).filter_by(id=watch.id, has_events=False)
+        connection.execute(unmarked.values(has_events=True))
+        connection.execute(
+            insert(AnnouncedObjectRow).on_conflict_do_update(
+                index_elements=["ingestion_id", "digest"],
+                set_={"repeats": AnnouncedObjectRow.repeats + 1},
+            ),
+            [
+                {"ingestion_id": watch.id, "digest": digest, "key": key}
+                for digest, key in sorted((digest_of(uri.key), uri.key) for uri in under)
+            ],
+        )
+    return under
+
+
+def watches_with_announcements(database: Database) -> list[tuple[IngestionSpec, str]]:
+    """Returns each with its prefix. One that has not yet found out what that is has to wait."""
+    has_some = exists().where(AnnouncedObjectRow.ingestion_id == IngestionRow.id)
+    query = select(IngestionRow).where(IngestionRow.status == "running", is_supported(), has_some)
+    with database.transaction() as connection:
+        rows = connection.execute(query).all()
+    found = [(spec_to_work_on(row), row.listing.get("prefix")) for row in rows]
+    return [(spec, prefix) for spec, prefix in found if spec and prefix is not None]
+
+
+def next_announcements(database: Database, spec: IngestionSpec, limit: int) -> list[Announcement]:
+    """Returns some at random, so that those which S3 keeps failing on hold up no others."""
+    table = AnnouncedObjectRow
+    some = select(table.digest, table.repeats, table.key).filter_by(ingestion_id=spec.id)
+    query = select(some.limit(10 * limit).subquery()).order_by(func.random()).limit(limit)
+    with database.transaction() as connection:
+        return [Announcement(*row) for row in connection.execute(query)]
+
+
+def settle_announcements(
+    database: Database, spec: IngestionSpec, looked_at: list[Announcement], items: list[Item]
+) -> None:
+    """Adds the items that were found. An object that was announced again meanwhile stays."""
+    table, versions = AnnouncedObjectRow, [(each.digest, each.repeats) for each in looked_at]
+    with database.transaction() as connection:
+        row = find(connection, spec.id, lock=True)
+        if row.finished_at:
+            return
+        change(connection, row, add_items(connection, spec, items).moved)
+        # One that an event is writing to is left, and is only looked at once more.
+        done = (
+            select(table.digest)
+            .where(table.ingestion_id == spec.id, tuple_(table.digest, table.repeats).in_(versions))
+            .with_for_update(skip_locked=True)
+        )
+        connection.execute(
+            delete(table).where(table.ingestion_id == spec.id, table.digest.in_(done))
+        )

@@ -1,0 +1,170 @@
+"""Ingestions that are OpenAI's batches: how they are shown, and what more they record."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from sqlalchemy import Connection, Row, select
+
+from omnispool.errors import Code, Refusal
+from omnispool.ingestions.spec import IngestionSpec
+from omnispool.openai.batches import BatchState, batch_id_of, ingestion_id_of
+from omnispool.schemas.batches import Batch, BatchPage, BatchStatus, BatchUsage
+from omnispool.store.database import Database
+from omnispool.store.files import put_file
+from omnispool.store.ingestions import controls
+from omnispool.store.ingestions.records import change, find, visible
+from omnispool.store.jobs import transitions
+from omnispool.store.jobs.queries import error_of
+from omnispool.store.jobs.results import STORED_BYTES, count_in_a_batch
+from omnispool.store.tables import IngestionRow, ItemRow, JobRow
+
+_LINES_A_PAGE = 500
+
+
+def _status(row: Row[Any], state: BatchState) -> BatchStatus:
+    if row.status in ("completed", "failed"):
+        return "completed" if row.status == "completed" else "failed"
+    if row.status == "cancelled" and state.has_expired:
+        return "finalizing" if row.summary_due else "expired"
+    if row.status == "cancelled":
+        return "cancelling" if row.summary_due else "cancelled"
+    if row.listing_due_at or row.error_code:
+        return "validating"
+    return "in_progress" if row.tally.get("pending") or row.tally.get("active") else "finalizing"
+
+
+def _described(row: Row[Any]) -> Batch:
+    state, tally = BatchState.model_validate(row.batch), Counter(row.tally)
+    status = _status(row, state)
+    failed = tally["failed"] + tally["invalid"] + tally["cancelled"]
+    waiting = tally["pending"] + tally["active"]
+    fields = state.model_dump(
+        include={"endpoint", "input_file_id", "metadata", "expires_at", "in_progress_at"}
+    ) | {
+        "id": batch_id_of(row.id),
+        "ingestion": row.id,
+        "status": status,
+        "model": row.request.get("job", {}).get("model"),
+        "created_at": int(row.created_at.timestamp()),
+        "request_counts": {
+            "total": tally["succeeded"] + failed + waiting,
+            "completed": tally["succeeded"],
+            "failed": failed + (waiting if status in ("cancelled", "expired") else 0),
+        },
+    }
+    if row.finished_at:
+        name = "cancelling" if status == "cancelled" else status
+        fields[f"{name}_at"] = int(row.finished_at.timestamp())
+    if status == "failed":
+        fields["errors"] = {"data": [error_of(row)]}
+    if status == "cancelled":
+        fields["cancelled_at"] = state.finalized_at
+    if status in ("completed", "cancelled", "expired"):
+        written = {"finalizing_at", "output_file_id", "error_file_id", "usage"}
+        fields |= state.model_dump(include=written)
+    return Batch.model_validate(fields)
+
+
+def _batches_of(scope: str | None) -> Any:
+    return select(IngestionRow).where(visible(scope), IngestionRow.batch.is_not(None))
+
+
+def get_batch(database: Database, batch_id: str, scope: str | None) -> Batch:
+    """Returns one batch, or refuses if this scope cannot see it."""
+    query = _batches_of(scope).where(IngestionRow.id == ingestion_id_of(batch_id))
+    with database.transaction() as connection:
+        row = connection.execute(query).first()
+    if row is None:
+        raise Refusal(
+            Code.NOT_FOUND, f"There is no batch {batch_id[:100]!r} that this key can see."
+        )
+    return _described(row)
+
+
+def list_batches(database: Database, scope: str | None, limit: int, after: str) -> BatchPage:
+    """Returns one page of batches, newest first."""
+    query = _batches_of(scope).order_by(IngestionRow.id.desc()).limit(limit + 1)
+    if after:
+        query = query.where(IngestionRow.id < ingestion_id_of(after))
+    with database.transaction() as connection:
+        rows = connection.execute(query).all()
+    found = list(map(_described, rows[:limit]))
+    first_id, last_id = (found[0].id, found[-1].id) if found else (None, None)
+    return BatchPage(data=found, has_more=len(rows) > limit, first_id=first_id, last_id=last_id)
+
+
+def state_of(database: Database, spec: IngestionSpec) -> BatchState:
+    """Returns the batch's state as it is now, which may be later than the spec's."""
+    with database.transaction() as connection:
+        return BatchState.model_validate(find(connection, spec.id).batch)
+
+
+def _note(connection: Connection, locked: Row[Any], **state: Any) -> None:
+    change(connection, locked, batch=locked.batch | state)
+
+
+def note_model(database: Database, spec: IngestionSpec, model: str) -> None:
+    """Gives the ingestion the model of its first line, by which it is fed and counted."""
+    with database.transaction() as connection:
+        row = find(connection, spec.id, lock=True)
+        job = {"model": model} | row.request.get("job", {})
+        change(connection, row, request=row.request | {"job": job})
+
+
+def note_validated(database: Database, spec: IngestionSpec) -> None:
+    """Lets the batch's lines become jobs, now that the file is known to be within the limits."""
+    with database.transaction() as connection:
+        _note(connection, find(connection, spec.id, lock=True), in_progress_at=int(time.time()))
+
+
+def expire_batch(database: Database, spec: IngestionSpec) -> None:
+    """Cancels what is left of a batch whose time has run out."""
+    with database.transaction() as connection:
+        row = find(connection, spec.id, lock=True)
+        if _status(row, BatchState.model_validate(row.batch)) in ("validating", "in_progress"):
+            transitions.cancel_all_of(connection, row.id)
+            _note(connection, row, has_expired=True)
+            controls.end(connection, row, "cancelled", summary_due=True)
+
+
+def ended_lines(database: Database, spec: IngestionSpec) -> Iterator[list[Row[Any]]]:
+    """Yields the items in the file's order, as many at a time as their results allow."""
+    wants_words = JobRow.spec["words"].as_boolean().label("wants_words")
+    query = (
+        select(ItemRow, wants_words, STORED_BYTES.label("size"))
+        .outerjoin(JobRow, JobRow.id == ItemRow.job_id)
+        .where(ItemRow.ingestion_id == spec.id)
+        .order_by(ItemRow.id)
+        .limit(_LINES_A_PAGE)
+    )
+    after = 0
+    while True:
+        with database.transaction() as connection:
+            rows: list[Any] = list(connection.execute(query.where(ItemRow.id > after)))
+        if not rows:
+            return
+        rows = rows[: count_in_a_batch([row.size for row in rows])]
+        after = rows[-1].id
+        yield rows
+
+
+def note_files(
+    database: Database,
+    spec: IngestionSpec,
+    files: dict[str, tuple[str, int]],
+    usage: BatchUsage,
+    started_at: int,
+) -> None:
+    """Records the files that have been written: for `output` and `error`, an id and a size."""
+    with database.transaction() as connection:
+        row = find(connection, spec.id, lock=True)
+        state: dict[str, Any] = {"output_file_id": None, "error_file_id": None}
+        for kind, (file_id, size) in files.items():
+            name = f"{batch_id_of(spec.id)}_{kind}.jsonl"
+            columns = {"owner": spec.owner, "filename": name, "purpose": "batch_output"}
+            put_file(connection, file_id, row.batch["output_seconds"], size=size, **columns)
+            state[f"{kind}_file_id"] = file_id
+        times = {"finalizing_at": started_at, "finalized_at": int(time.time())}
+        _note(connection, row, usage=usage.model_dump(), **state, **times)

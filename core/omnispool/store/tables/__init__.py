@@ -1,0 +1,59 @@
+"""The database's tables. A change here needs a migration; a test compares the two."""
+
+from omnispool.store.tables.base import Base
+from omnispool.store.tables.ingestions import (
+    AnnouncedObjectRow,
+    IngestionRow,
+    ItemRow,
+    LedgerRow,
+    OutputRow,
+)
+from omnispool.store.tables.jobs import (
+    BacklogRow,
+    CheckpointRow,
+    DeliveryRow,
+    EventRow,
+    JobRow,
+    MinuteRow,
+    SegmentBatchRow,
+    TranscriptPartRow,
+    UnindexedJobRow,
+    WorkerRow,
+)
+from omnispool.store.tables.owners import (
+    DirectUploadRow,
+    FileRow,
+    IdempotencyRow,
+    KeyRow,
+    OwnerRow,
+    SessionRow,
+    UsageDayRow,
+    UsageEntryRow,
+)
+
+__all__ = [
+    "AnnouncedObjectRow",
+    "BacklogRow",
+    "Base",
+    "CheckpointRow",
+    "DeliveryRow",
+    "DirectUploadRow",
+    "EventRow",
+    "FileRow",
+    "IdempotencyRow",
+    "IngestionRow",
+    "ItemRow",
+    "JobRow",
+    "KeyRow",
+    "LedgerRow",
+    "MinuteRow",
+    "OutputRow",
+    "OwnerRow",
+    "SegmentBatchRow",
+    "SessionRow",
+    "TranscriptPartRow",
+    "UnindexedJobRow",
+    "UsageDayRow",
+    "UsageEntryRow",
+    "WorkerRow",
+]

@@ -1,0 +1,35 @@
+"""What the tables share."""
+
+from datetime import datetime
+from typing import Annotated, Any, ClassVar
+
+from sqlalchemy import (
+    JSON,
+    DateTime,
+    ForeignKey,
+    Text,
+    func,
+)
+from sqlalchemy.dialects.postgresql import ARRAY
+from sqlalchemy.orm import DeclarativeBase, mapped_column
+
+# Ids are compared byte by byte, whatever the database's locale.
+Id = Annotated[str, mapped_column(Text(collation="C"), primary_key=True)]
+JobId = Annotated[
+    str, mapped_column(Text(collation="C"), ForeignKey("jobs.id", ondelete="CASCADE"))
+]
+Stamp = Annotated[datetime, mapped_column(server_default=func.now())]
+# What a worker or a scheduler must support to work on the row: see `omnispool.jobs.requirements`.
+Requirements = Annotated[list[str], mapped_column(ARRAY(Text), server_default="{}")]
+Counter = Annotated[int, mapped_column(server_default="0")]
+
+
+class Base(DeclarativeBase):
+    """Maps Python's types to Postgres's for every table."""
+
+    # `json` and not `jsonb`, which would reorder the keys of a schema or of an answer.
+    type_annotation_map: ClassVar = {
+        str: Text,
+        datetime: DateTime(timezone=True),
+        dict[str, Any]: JSON(none_as_null=True),
+    }

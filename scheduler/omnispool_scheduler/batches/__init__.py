@@ -1,0 +1,1 @@
+"""What an ingestion does differently when it is one of OpenAI's batches."""

@@ -1,0 +1,94 @@
+"""Writing an ended batch's output and error files, from its jobs' committed results."""
+
+import json
+import tempfile
+import time
+from typing import IO, Any
+
+from sqlalchemy import Row
+
+from omnispool.errors import Code
+from omnispool.formats.table import render_in_helper
+from omnispool.ingestions.spec import IngestionSpec, digest_of
+from omnispool.openai.batches import BatchState, LinePlace
+from omnispool.openai.calls import OUR_FAULTS
+from omnispool.openai.chats import render_completion
+from omnispool.openai.transcriptions import render_reply
+from omnispool.schemas.batches import BatchUsage
+from omnispool.schemas.results import Usage
+from omnispool.storage.uris import file_key
+from omnispool.store.ingestions import batches as store
+from omnispool.store.jobs.results import SMALL_RESULT_BYTES, load_results
+from omnispool_scheduler.ingestions.context import IngestionContext
+
+
+def write_result_files(context: IngestionContext, spec: IngestionSpec) -> None:
+    """Writes each line once, in one of the two files. After a crash they are only written again."""
+    batch, started_at, usage = store.state_of(context.database, spec), int(time.time()), Usage()
+    with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
+        for lines in store.ended_lines(context.database, spec):
+            succeeded = [line.job_id for line in lines if line.state == "succeeded"]
+            results = load_results(context.database, succeeded)
+            for line in lines:
+                if result_json := results.get(line.job_id):
+                    body = _body(batch, line, result_json)
+                    _write(output, spec, line, _response(line, 200, body), None)
+                    usage += Usage.model_validate(json.loads(result_json).get("usage", {}))
+                else:
+                    _write(errors, spec, line, *_failure(batch, line))
+        files = {}
+        for kind, file in (("output", output), ("error", errors)):
+            if size := file.tell():
+                files[kind] = (_file_id(spec, kind), size)
+                context.objects.put_large(file_key(files[kind][0]), file)
+    tokens = BatchUsage(
+        input_tokens=usage.prompt_tokens,
+        output_tokens=usage.completion_tokens,
+        total_tokens=usage.prompt_tokens + usage.completion_tokens,
+        input_tokens_details={"cached_tokens": usage.cached_tokens},
+    )
+    store.note_files(context.database, spec, files, tokens, started_at)
+
+
+def _file_id(spec: IngestionSpec, kind: str) -> str:
+    """It is the same for each scheduler that writes it, and sorts by when the batch was made."""
+    return f"file_{spec.id.partition('_')[2][:14]}{digest_of(spec.id, spec.run, kind).hex[:14]}"
+
+
+def _body(batch: BatchState, line: Row[Any], result_json: str) -> Any:
+    call: tuple[Any, ...] = (render_completion, result_json, line.job_id)
+    if batch.endpoint != "/v1/chat/completions":
+        task = "translate" if batch.endpoint == "/v1/audio/translations" else "transcribe"
+        response_format = LinePlace.model_validate_json(line.fields).response_format
+        call = (render_reply, result_json, task, response_format, bool(line.wants_words))
+    renderer, *arguments = call
+    is_small = len(result_json) <= SMALL_RESULT_BYTES
+    return json.loads(renderer(*arguments) if is_small else render_in_helper(renderer, *arguments))
+
+
+def _response(line: Row[Any], status: int, body: Any) -> dict[str, Any]:
+    return {"status_code": status, "request_id": line.job_id or "", "body": body}
+
+
+def _failure(batch: BatchState, line: Row[Any]) -> tuple[dict[str, Any] | None, dict[str, str]]:
+    """Gives a line's `response` and its `error`. One that never ran to its end has no response."""
+    if line.state == "succeeded":
+        return None, {"code": Code.JOB_ERASED, "message": "Its job was deleted after it succeeded."}
+    if not line.error_code and batch.has_expired:
+        return None, {
+            "code": Code.BATCH_EXPIRED,
+            "message": "The batch expired before it was done.",
+        }
+    if not line.error_code:
+        return None, {"code": Code.BATCH_CANCELLED, "message": "It was cancelled."}
+    error = {"code": line.error_code, "message": line.error_message}
+    is_ours = line.error_code in OUR_FAULTS
+    kind = {"type": "server_error" if is_ours else "invalid_request_error", "param": None}
+    return _response(line, 500 if is_ours else 400, {"error": error | kind}), error
+
+
+def _write(file: IO[bytes], spec: IngestionSpec, line: Row[Any], response: Any, error: Any) -> None:
+    request_id = f"batch_req_{digest_of(spec.id, line.line).hex}"
+    entry = {"id": request_id, "custom_id": line.name or None, "response": response, "error": error}
+    # In ASCII, since many readers also end a line at characters such as U+2028.
+    file.write(json.dumps(entry).encode() + b"\n")

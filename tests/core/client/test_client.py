@@ -1,0 +1,157 @@
+"""The Python client's sources, its types, and its form for asyncio."""
+
+import asyncio
+import gzip
+import inspect
+import io
+import os
+import subprocess
+import sys
+import threading
+import uuid
+
+import pytest
+
+from omnispool import AsyncClient, Client
+from omnispool.client import options
+from omnispool.errors import Outage, Refusal
+from omnispool.schemas.ingestions import IngestionRequest
+from omnispool.schemas.keys import KeyRequest
+from omnispool.schemas.requests import JobOptions, SubtitleOptions
+from omnispool_cli.stack.folder import free_port
+from tests.support.batches import TRANSCRIPTIONS, line
+from tests.support.media import tone, wav
+from tests.support.scripted import script
+from tests.support.web import web_server
+
+SOUND = wav(tone(1, 700))
+
+
+def pipe(_folder):
+    reading, writing = os.pipe()
+    with os.fdopen(writing, "wb") as file:
+        file.write(SOUND)
+    return os.fdopen(reading, "rb")
+
+
+def just_written(_folder):
+    file = io.BytesIO()
+    file.write(SOUND)
+    return file
+
+
+def compressed(folder):
+    (folder / "a.wav.gz").write_bytes(gzip.compress(SOUND))
+    return gzip.open(folder / "a.wav.gz")
+
+
+def on_disk(folder):
+    (folder / "día.wav").write_bytes(SOUND)
+    return (folder / "día.wav").open("rb")
+
+
+@pytest.mark.parametrize(
+    ("source", "name"),
+    [
+        (lambda _: SOUND, "upload"),
+        (lambda _: ("call.wav", bytearray(SOUND)), "call.wav"),
+        (just_written, "upload"),
+        (pipe, "upload"),
+        (compressed, "a.wav.gz"),
+        (on_disk, "día.wav"),
+    ],
+)
+def test_a_file_may_be_bytes_or_any_binary_file(cluster, tmp_path, source, name):
+    (stored,) = cluster.client.submit(source(tmp_path), model="unhosted").inputs
+    assert (stored.filename, cluster.read(stored.uri)) == (name, SOUND)
+
+
+@pytest.mark.parametrize("source", [io.StringIO("text"), 7, [SOUND]])
+def test_anything_else_is_refused_in_words(source):
+    with pytest.raises(Refusal, match="opened with 'rb'"):
+        Client("http://127.0.0.1:1", "key").submit(source)
+
+
+@pytest.mark.parametrize(
+    ("typed", "schema", "positional"),
+    [
+        (options.JobFields, JobOptions, set()),
+        (options.SubtitleFields, SubtitleOptions, set()),
+        (options.IngestionFields, IngestionRequest, {"source"}),
+        (options.KeyFields, KeyRequest, {"owner"}),
+    ],
+)
+def test_the_typed_options_are_the_apis(typed, schema, positional):
+    assert set(typed.__annotations__) | positional == set(schema.model_fields)
+
+
+def test_importing_it_loads_no_server_library():
+    code = "import sys; from omnispool import AsyncClient, Client; print(*sys.modules)"
+    loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
+    servers = {"boto3", "botocore", "celery", "kombu", "redis", "fastapi", "starlette", "uvicorn"}
+    servers |= {"sqlalchemy", "psycopg", "alembic", "prometheus_client", "opentelemetry", "numpy"}
+    assert "httpx" in loaded
+    assert loaded & servers == set()
+
+
+def test_the_async_form_has_every_method():
+    def methods(kind):
+        found = inspect.getmembers(kind, inspect.isfunction)
+        return {name for name, _ in found if not name.startswith("_")}
+
+    assert methods(AsyncClient) == methods(Client)
+
+
+def test_the_async_form_submits_streams_and_lists_side_by_side_without_threads(service):
+    async def run(client, hertz):
+        job = await client.submit(wav(tone(1, hertz)), **script(sleep=0.2))
+        streamed = [segment.text async for segment in client.stream(job.id)]
+        assert threading.active_count() <= threads
+        return streamed, (await client.wait(job.id, 60)).result.text
+
+    async def main():
+        async with AsyncClient(service.url, service.new_key(str(uuid.uuid4()))[0]) as client:
+            texts = await asyncio.gather(*(run(client, hertz) for hertz in (400, 500, 600)))
+            assert texts == [([text], text) for text in ("400 Hz", "500 Hz", "600 Hz")]
+            assert len([job async for job in client.jobs(limit=2)]) == 3
+            assert service.read((await client.upload(SOUND)).uri) == SOUND
+            await client.put_folder_file("notes", "a.wav", SOUND)
+            assert list((await client.list_folder("notes"))[1]) == ["a.wav"]
+            with pytest.raises(Refusal, match="There is no job"):
+                await client.get("job_none")
+
+    threads = threading.active_count()
+    asyncio.run(main())
+
+
+def test_the_async_form_can_be_cancelled_and_retries_a_lost_connection(cluster):
+    async def main():
+        async with AsyncClient(cluster.url, cluster.key) as client:
+            job = await client.submit("s3://media/a.wav", model="unhosted")
+            with pytest.raises(TimeoutError):
+                await asyncio.wait_for(client.wait(job.id), 0.2)
+            assert (await client.cancel(job.id)).status == "cancelled"
+        async with AsyncClient(f"http://127.0.0.1:{free_port()}", "key", retries=1) as client:
+            with pytest.raises(Outage, match="Cannot reach"):
+                await client.models()
+
+    asyncio.run(main())
+
+
+def test_a_repeated_upload_sends_the_whole_file_again():
+    statuses = iter([503, 400])
+    with web_server(lambda _: (next(statuses), {}, b"")) as api, pytest.raises(Refusal):
+        Client(api.url, "key").submit(pipe(None))
+    assert [SOUND in request.body for request in api.received] == [True, True]
+
+
+@pytest.mark.lengthy
+def test_it_runs_a_batch(service):
+    client = service.client_of(str(uuid.uuid4()))
+    request = line("a", TRANSCRIPTIONS, file_url=client.upload(SOUND).uri, voice_detection=False)
+    file = client.create_file(request.encode())
+    batch = client.wait_for_batch(client.create_batch(file.id, TRANSCRIPTIONS).id, 60)
+    assert b'"text": "700 Hz"' in b"".join(client.file_content(batch.output_file_id))
+    assert list(client.batches()) == [batch]
+    client.delete_file(file.id)
+    assert list(client.files()) == [client.file(batch.output_file_id)]
