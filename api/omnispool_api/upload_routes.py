@@ -85,8 +85,7 @@ async def complete_upload(services: AppServices, key: Caller, upload_id: Id) -> 
 async def delete_upload(services: AppServices, key: Caller, upload_id: Id) -> None:
     """Drop the upload's parts, or its file."""
     upload = await from_database(store.find_upload, services.database, upload_id, key.scope)
-    if not upload.completed:
-        await run_sync(services.objects.abort_multipart, upload.key, upload.multipart_id)
+    await run_sync(services.objects.abort_multipart, upload.key, upload.multipart_id)
     await run_sync(services.objects.delete, [upload.key])
     await from_database(store.forget_upload, services.database, upload.id)
 

@@ -33,8 +33,8 @@ def expire(database: Database, objects: ObjectStore, settings: Settings) -> None
     expiry.forget_bookkeeping(database)
     while uploads := direct_uploads.expired_uploads(database, _BATCH):
         for upload in uploads:
-            if not upload.completed:
-                objects.abort_multipart(upload.key, upload.multipart_id)
+            # Also one that is completed, in case its file came another way.
+            objects.abort_multipart(upload.key, upload.multipart_id)
             direct_uploads.forget_upload(database, upload.id)
     # Rows change first. If we die before the objects go, they are orphans and get swept.
     while file_ids := files.forget_expired_files(database, _BATCH):

@@ -58,6 +58,7 @@ def test_keys_come_in_pages(cluster):
         ({"sources": ["media/a"]}, "invalid_uri"),
         ({"expires_at": "2020-01-01T00:00:00Z"}, "invalid_request"),
         ({"expires_at": "2999-01-01T00:00:00"}, "invalid_request"),
+        ({"expires_at": "9999-12-31T23:59:59-05:00"}, "invalid_request"),
         ({"admin": True, "max_priority": "low"}, "invalid_request"),
         ({"source": ["s3://media/"]}, "unknown_field"),
     ],
@@ -106,6 +107,10 @@ def test_a_priority_above_the_keys_is_refused_and_the_default_is_lowered(custome
     refused = (403, "priority_not_allowed")
     assert refusal_of(client.submit, uri, priority="normal", **PARKED) == refused
     assert refusal_of(client.ingest, "s3://media/a/", job={"priority": "high"}) == refused
+
+
+def test_an_expiry_may_be_in_any_zone(customer):
+    assert customer(expires_at="2999-01-02T00:00+23:00").made.expires_at.hour == 1
 
 
 def test_a_key_stops_at_its_expiry(cluster, customer):

@@ -27,7 +27,7 @@ class Handler(BaseHTTPRequestHandler):
             for chunk in [content] if isinstance(content, bytes) else content:
                 self.wfile.write(chunk)
 
-    do_GET = do_POST = answer
+    do_GET = do_POST = do_PUT = answer
 
     def log_message(self, *_):
         pass

@@ -14,7 +14,14 @@ from opentelemetry.trace import Span
 
 from omnispool.errors import Code, OmnispoolError, Outage, PermanentFault, TransientFault
 from omnispool.queue.publisher import JobQueue, Lane, Ticket
-from omnispool.runtime.tracing import context_of, headers_of, mark_failed, start_attempt, tracer
+from omnispool.runtime.tracing import (
+    context_of,
+    ending,
+    headers_of,
+    mark_failed,
+    start_attempt,
+    tracer,
+)
 from omnispool.schemas.requests import Priority
 from omnispool.settings import Settings
 from omnispool.storage.objects import ObjectStore
@@ -91,7 +98,7 @@ class JobRunner:
                 while claim:  # a job's last step passes its slot on to that job
                     with (
                         structlog.contextvars.bound_contextvars(**claim.log_fields),
-                        _traced(claim, self._model) as span,
+                        ending(_traced(claim, self._model)) as span,
                     ):
                         claim = self._run_claimed(replace(claim, trace=headers_of(span)), span)
             finally:

@@ -1,10 +1,10 @@
 """A span for each request to /v1, which continues the caller's trace."""
 
-from opentelemetry.trace import SpanKind, StatusCode
+from opentelemetry.trace import SpanKind, StatusCode, use_span
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from omnispool.runtime.tracing import context_of, tracer
+from omnispool.runtime.tracing import context_of, ending, tracer
 
 
 class TraceRequests:
@@ -17,9 +17,8 @@ class TraceRequests:
         if scope["type"] != "http" or "/v1/" not in scope["path"]:
             return await self._app(scope, receive, send)
         method, parent = scope["method"], context_of(dict(Headers(scope=scope)))
-        with tracer.start_as_current_span(
-            method, parent, SpanKind.SERVER, {"http.request.method": method}, record_exception=False
-        ) as span:
+        span = tracer.start_span(method, parent, SpanKind.SERVER, {"http.request.method": method})
+        with ending(span), use_span(span, record_exception=False, set_status_on_exception=False):
 
             async def noting(message: Message) -> None:
                 if message["type"] == "http.response.start":

@@ -20,8 +20,9 @@ Retries = Annotated[str, Header(alias="X-Stainless-Retry-Count", include_in_sche
 
 def idempotency_for(same: str, idempotency_key: str | None, retries: str) -> Idempotency:
     """Lets only the package's own retries rejoin a request, since one may well be meant twice."""
-    is_first_try = not idempotency_key and retries == "0"
-    return Idempotency(idempotency_key or same, same, is_first_try)
+    if idempotency_key:
+        return Idempotency(idempotency_key, same)
+    return Idempotency(same, same, "first_try" if retries == "0" else "retry")
 
 
 async def with_openais_statuses() -> AsyncIterator[None]:

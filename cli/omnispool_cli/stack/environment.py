@@ -28,6 +28,15 @@ def users_settings() -> dict[str, str]:
     return given
 
 
+def settings_to_keep(last_start: "StackState") -> dict[str, str]:
+    """Returns those, less what `omnispool env` has added to them for the stack's last start."""
+    given = users_settings()
+    for name, value in _variables_for_buckets(last_start).items() if last_start.ports else []:
+        if given.get(name) == value:
+            given[name] = last_start.settings.get(name, "")
+    return {name: value for name, value in given.items() if value}
+
+
 def service_variables(state: "StackState") -> dict[str, str]:
     """Returns all that a command or a component needs. None of them is one of AWS's."""
     at = {name: f"127.0.0.1:{port}" for name, port in state.ports.items()}
@@ -74,8 +83,13 @@ def _variables_for_buckets(state: "StackState") -> dict[str, str]:
         "secret_access_key": state.s3_secret_key,
     }
     # If the user has a bucket of that name, only what they have named of it may be used.
-    media = [] if MEDIA_BUCKET in buckets else [f"s3://{MEDIA_BUCKET}"]
-    sources = [*media, *state.sources, state.settings.get("OMNISPOOL_ALLOWED_SOURCES", "")]
+    media = f"s3://{MEDIA_BUCKET}"
+    sources = [
+        media,
+        *state.sources,
+        *state.settings.get("OMNISPOOL_ALLOWED_SOURCES", "").split(","),
+    ]
+    sources = [source for source in sources if source != media or MEDIA_BUCKET not in buckets]
     outputs = state.settings.get("OMNISPOOL_ALLOWED_OUTPUTS")
     return {
         "OMNISPOOL_BUCKETS": json.dumps(buckets),

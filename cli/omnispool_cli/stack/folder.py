@@ -14,7 +14,7 @@ from pydantic import BaseModel, Field
 
 from omnispool.errors import SetupError
 from omnispool.ids import new_api_secret
-from omnispool_cli.stack.environment import aws_variables, service_variables, users_settings
+from omnispool_cli.stack.environment import aws_variables, service_variables, settings_to_keep
 
 LOOPBACK = "127.0.0.1"
 DEFAULT_API_PORT = 8000
@@ -171,8 +171,8 @@ class DataFolder:
         ports = {"api": free_port(api_port, state.ports.get("api"), DEFAULT_API_PORT)}
         for name in _PORTS:
             ports[name] = free_port(state.ports.get(name), taken=frozenset(ports.values()))
-        state.ports, state.models = ports, models
-        state.host, state.sources, state.settings = host, list(sources), users_settings()
+        state.settings = settings_to_keep(state)
+        state.ports, state.models, state.host, state.sources = ports, models, host, list(sources)
         self.save(state)
         return state
 

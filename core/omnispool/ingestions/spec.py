@@ -66,7 +66,6 @@ class IngestionSpec:
     batch: BatchState | None = None
     trace: dict[str, str] | None = None
     has_events: bool = False
-    run: int = 1
 
     @cached_property
     def shared_fields(self) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from omnispool.settings import Settings
 from omnispool.storage.uris import check_s3_output, check_s3_source
 
 _HIGHEST_FIRST: tuple[Priority, ...] = get_args(Priority)
+_LATEST_EXPIRY = datetime(9999, 1, 1, tzinfo=UTC)
 
 
 def allowed_priority(options: JobOptions, rights: KeyRights) -> Priority:
@@ -25,8 +26,9 @@ def allowed_priority(options: JobOptions, rights: KeyRights) -> Priority:
 
 def admit_key_request(request: KeyRequest, settings: Settings) -> KeyRequest:
     """Refuses a key that could not work as it is asked for, and ends each folder with a slash."""
-    if request.expires_at and request.expires_at <= datetime.now(UTC):
-        raise Refusal(Code.INVALID_REQUEST, "`expires_at` is in the past.", param="expires_at")
+    if request.expires_at and not datetime.now(UTC) < request.expires_at < _LATEST_EXPIRY:
+        message = "`expires_at` must be in the future, and before the year 9999."
+        raise Refusal(Code.INVALID_REQUEST, message, param="expires_at")
     if request.admin and request.model_dump(include=set(KeyRights.model_fields), exclude_none=True):
         message = (
             "An admin can make any key, so `sources`, `outputs` and `max_priority` would not hold "
@@ -38,7 +40,11 @@ def admit_key_request(request: KeyRequest, settings: Settings) -> KeyRequest:
         check_s3_source(source, settings, "sources", is_prefix=True)
     for output in outputs or []:
         check_s3_output(output, settings, param="outputs")
-    return request.model_copy(update={"sources": sources, "outputs": outputs})
+    # Postgres takes no zone that is more than 16 hours off.
+    expires_at = request.expires_at and request.expires_at.astimezone(UTC)
+    return request.model_copy(
+        update={"sources": sources, "outputs": outputs, "expires_at": expires_at}
+    )
 
 
 def _folders(prefixes: list[str] | None, param: str) -> list[str] | None:

@@ -5,16 +5,17 @@ import json
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from omnispool.errors import Code, Refusal
+from omnispool.errors import Code, PermanentFault, Refusal
 from omnispool.openai.batches import LinePlace
 from omnispool.openai.calls import Call, unsupported
 from omnispool.openai.chats import parse_large_json, read_chat
 from omnispool.openai.transcriptions import read_transcription_line
-from omnispool.schemas.batches import Endpoint
+from omnispool.schemas.batches import MAX_REQUESTS, Endpoint
 from omnispool.settings import Settings
 
 MAX_CUSTOM_ID_LENGTH = 512
 
+_MOST_LINES = 10 * MAX_REQUESTS
 _SKIPPED_CHARACTERS = 1024 * 1024
 
 
@@ -32,12 +33,23 @@ def _errors_for(encoding: str) -> str:
 
 
 def read_lines(file: io.BufferedReader, longest: int) -> Iterator[Line]:
-    """Yields the lines with their places. Only one is in memory at a time."""
+    """Yields the lines with their places, or raises a fault. Only one is in memory at a time."""
+    try:
+        yield from _lines(file, longest)
+    except UnicodeError as error:
+        message = f"The batch's file is not text, or is cut off ({error}). Save it as UTF-8."
+        raise PermanentFault(Code.INVALID_MANIFEST, message) from None
+
+
+def _lines(file: io.BufferedReader, longest: int) -> Iterator[Line]:
     encoding = _encoding_of(file.peek(4)[:4])
     errors, offset, number = _errors_for(encoding), 0, 0
     text = io.TextIOWrapper(file, encoding, errors, newline="")
     while line := text.readline(longest + 1):
         number, rest, length = number + 1, line, len(line.encode(encoding, errors))
+        if number > _MOST_LINES:
+            message = f"A batch's file may have {_MOST_LINES} lines, blank ones included."
+            raise PermanentFault(Code.INVALID_MANIFEST, message)
         while rest and rest[-1] not in "\r\n":
             rest = text.readline(_SKIPPED_CHARACTERS)
             length += len(rest.encode(encoding, errors))

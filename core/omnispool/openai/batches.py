@@ -17,6 +17,7 @@ class BatchState(BaseModel):
     has_expired: bool = False
     finalizing_at: int | None = None
     finalized_at: int | None = None
+    written_for: str | None = None  # the run and the counts that its files are of
     output_file_id: str | None = None
     error_file_id: str | None = None
     usage: BatchUsage | None = None

@@ -25,6 +25,7 @@ OUR_FAULTS = (
     Code.TIMEOUT,
 )
 
+_MOST_ESCAPES = 250_000  # decoding takes some 200 bytes of memory for each
 _DATA_URL = re.compile(r"(?i)data:([^;,]{0,200})([^,]{0,200}),")
 
 
@@ -69,18 +70,27 @@ def media_at(url: object, param: str) -> Media:
     extension, data = mimetypes.guess_extension(header[1].lower()) or "", url[header.end() :]
     if header[2].lower().endswith(";base64"):
         return media_in_base64(data, param, extension)
-    return _not_empty(Media(param, content=unquote_to_bytes(data), extension=extension))
+    return _not_empty(Media(param, content=_unquoted(data, param), extension=extension))
 
 
 def media_in_base64(data: str, param: str, extension: str) -> Media:
     """Decodes either alphabet, with or without line breaks and padding."""
     try:
-        bare = unquote_to_bytes(data).translate(None, b" \t\r\n=")
+        bare = _unquoted(data, param).translate(None, b" \t\r\n=")
         content = base64.b64decode(bare + b"=" * (-len(bare) % 4), b"-_", validate=True)
     except binascii.Error as error:
         message = f"`{param}` is not valid base64: {error}."
         raise Refusal(Code.INVALID_REQUEST, message, param=param) from None
     return _not_empty(Media(param, content=content, extension=extension))
+
+
+def _unquoted(data: str, param: str) -> bytes:
+    if data.count("%") > _MOST_ESCAPES:
+        message = (
+            f"`{param}` has more than {_MOST_ESCAPES} escapes with %. Write it in plain base64."
+        )
+        raise Refusal(Code.REQUEST_TOO_LARGE, message, param=param, status=413)
+    return unquote_to_bytes(data)
 
 
 def _not_empty(media: Media) -> Media:

@@ -4,7 +4,7 @@ import hashlib
 import os
 import random
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from typing import Any
 
@@ -130,10 +130,14 @@ def mark_failed(span: Span, error: Exception) -> None:
     span.set_status(StatusCode.ERROR, code)
 
 
-@contextmanager
-def child_span(name: str, parent: Span) -> Iterator[Span]:
+def child_span(name: str, parent: Span) -> AbstractContextManager[Span]:
     """Times a block without making its span current, so another task may end the block."""
-    span = tracer.start_span(name, trace.set_span_in_context(parent, Context()))
+    return ending(tracer.start_span(name, trace.set_span_in_context(parent, Context())))
+
+
+@contextmanager
+def ending(span: Span) -> Iterator[Span]:
+    """Ends the span with the block. A span's own `with` would record an error's message."""
     try:
         yield span
     except Exception as error:

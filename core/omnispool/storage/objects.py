@@ -8,7 +8,8 @@ from itertools import islice
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-from botocore.exceptions import BotoCoreError, ClientError, ParamValidationError
+from botocore.exceptions import BotoCoreError, ClientError, HTTPClientError, ParamValidationError
+from botocore.exceptions import ConnectionError as NoConnection
 
 from omnispool.errors import Code, Outage, PermanentFault, TransientFault
 from omnispool.settings import Settings
@@ -55,6 +56,20 @@ class Part(NamedTuple):
     size: int
 
 
+class StoreIsAway(TransientFault):
+    """Means that a user's store does not answer, or asks for a pause, while the service's works."""
+
+    def __init__(self, uri: S3Uri, error: Exception) -> None:
+        super().__init__(Code.STORAGE_ERROR, f"S3 could not serve {uri} ({_reason(error)}).")
+
+
+def _is_away(error: Exception) -> bool:
+    """Not for 500, which some stores answer to a name that they will never take."""
+    if isinstance(error, ClientError):
+        return error.response.get("ResponseMetadata", {}).get("HTTPStatusCode") in (502, 503, 504)
+    return isinstance(error, NoConnection | HTTPClientError)
+
+
 def _listed(entry: Any) -> ListedObject:
     return ListedObject(entry["Key"], entry.get("ETag", ""), entry["Size"], entry["LastModified"])
 
@@ -97,7 +112,7 @@ class ObjectStore:
         except ParamValidationError:
             raise PermanentFault(Code.INVALID_URI, f"{uri} is not a valid S3 address.") from None
         except (BotoCoreError, ClientError) as error:
-            raise self._input_fault(uri, _reason(error)) from error
+            raise self._input_fault(uri, error) from error
 
     def ping(self) -> None:
         """Raises an Outage unless the service's bucket answers."""
@@ -148,9 +163,12 @@ class ObjectStore:
         )
         return ObjectRange(data, size, reply["ETag"])
 
-    def _input_fault(self, uri: S3Uri, reason: str) -> Exception:
+    def _input_fault(self, uri: S3Uri, error: Exception) -> Exception:
         # Raises an Outage if the store is at fault: only a working one can blame an object.
         self.check_round_trip()
+        reason = _reason(error)
+        if _is_away(error):
+            return StoreIsAway(uri, error)
         if reason in _FAULTS_OF_AN_OBJECT:
             code, explanation = _FAULTS_OF_AN_OBJECT[reason]
             if reason == "NoSuchKey" and uri.key != uri.key.rstrip():
@@ -196,7 +214,9 @@ class ObjectStore:
             self.check_round_trip()
             try:  # once more, now that the store is known to work
                 send()
-            except (BotoCoreError, ClientError):
+            except (BotoCoreError, ClientError) as second_error:
+                if _is_away(second_error):
+                    raise StoreIsAway(uri, second_error) from error
                 message = f"{uri} cannot be written ({_reason(error)})."
                 raise PermanentFault(Code.OUTPUT_FAILED, message) from error
 

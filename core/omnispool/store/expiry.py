@@ -76,7 +76,13 @@ def is_expired(days: float) -> ColumnElement[bool]:
     """Returns the condition for erasing a job: it is old, and no webhook or ingestion needs it."""
     undelivered = exists().where(DeliveryRow.job_id == JobRow.id)
     uncollected = exists().where(ItemRow.state == "active", ItemRow.job_id == JobRow.id)
-    return and_(_ended_before(days), ~undelivered, ~uncollected)
+    # A batch reads all its results at its end.
+    unwritten = exists().where(
+        IngestionRow.id == JobRow.ingestion_id,
+        IngestionRow.batch.is_not(None),
+        or_(IngestionRow.finished_at.is_(None), IngestionRow.summary_due),
+    )
+    return and_(_ended_before(days), ~undelivered, ~uncollected, ~unwritten)
 
 
 def forget_ingestions(database: Database, days: float) -> None:

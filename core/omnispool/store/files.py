@@ -33,11 +33,9 @@ def _no_such_file(file_id: str) -> Refusal:
 
 
 def put_file(connection: Connection, file_id: str, seconds: int, **columns: Any) -> File:
-    """Records a file whose content is in S3, for this many seconds. It is safe to repeat."""
-    values = columns | {"expires_at": now(seconds)}
-    upsert = insert(FileRow).values(id=file_id, **values)
-    upsert = upsert.on_conflict_do_update(index_elements=["id"], set_=values)
-    return _described(connection.execute(upsert.returning(FileRow)).one())
+    """Records a file whose content is in S3, for this many seconds."""
+    added = insert(FileRow).values(id=file_id, expires_at=now(seconds), **columns)
+    return _described(connection.execute(added.returning(FileRow)).one())
 
 
 def add_file(database: Database, file_id: str, seconds: int, **columns: Any) -> File:

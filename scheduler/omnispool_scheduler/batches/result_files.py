@@ -2,13 +2,13 @@
 
 import json
 import tempfile
-import time
 from typing import IO, Any
 
 from sqlalchemy import Row
 
 from omnispool.errors import Code
 from omnispool.formats.table import render_in_helper
+from omnispool.ids import new_id
 from omnispool.ingestions.spec import IngestionSpec, digest_of
 from omnispool.openai.batches import BatchState, LinePlace
 from omnispool.openai.calls import OUR_FAULTS
@@ -24,7 +24,9 @@ from omnispool_scheduler.ingestions.context import IngestionContext
 
 def write_result_files(context: IngestionContext, spec: IngestionSpec) -> None:
     """Writes each line once, in one of the two files. After a crash they are only written again."""
-    batch, started_at, usage = store.state_of(context.database, spec), int(time.time()), Usage()
+    batch, usage = store.state_to_write(context.database, spec), Usage()
+    if batch is None:
+        return
     with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
         for lines in store.ended_lines(context.database, spec):
             succeeded = [line.job_id for line in lines if line.state == "succeeded"]
@@ -39,20 +41,16 @@ def write_result_files(context: IngestionContext, spec: IngestionSpec) -> None:
         files = {}
         for kind, file in (("output", output), ("error", errors)):
             if size := file.tell():
-                files[kind] = (_file_id(spec, kind), size)
+                files[kind] = (new_id("file"), size)
                 context.objects.put_large(file_key(files[kind][0]), file)
-    tokens = BatchUsage(
+    batch.usage = BatchUsage(
         input_tokens=usage.prompt_tokens,
         output_tokens=usage.completion_tokens,
         total_tokens=usage.prompt_tokens + usage.completion_tokens,
         input_tokens_details={"cached_tokens": usage.cached_tokens},
     )
-    store.note_files(context.database, spec, files, tokens, started_at)
-
-
-def _file_id(spec: IngestionSpec, kind: str) -> str:
-    """It is the same for each scheduler that writes it, and sorts by when the batch was made."""
-    return f"file_{spec.id.partition('_')[2][:14]}{digest_of(spec.id, spec.run, kind).hex[:14]}"
+    if not store.note_files(context.database, spec, files, batch):
+        context.objects.delete(file_key(file_id) for file_id, _ in files.values())
 
 
 def _body(batch: BatchState, line: Row[Any], result_json: str) -> Any:

@@ -1,48 +1,46 @@
 """Taking up the objects that S3's events have told a watch of, without listing its prefix."""
 
 from collections import Counter
+from datetime import datetime
+from functools import partial
 
-import structlog
-
-from omnispool.errors import PermanentFault, TransientFault
-from omnispool.ingestions.spec import IngestionSpec
+from omnispool.errors import PermanentFault
+from omnispool.ingestions.spec import IngestionSpec, Item
+from omnispool.storage.objects import ListedObject
 from omnispool.storage.uris import S3Uri
 from omnispool.store.ingestions import announcements as store
+from omnispool.store.ingestions.items import fail_item
 from omnispool_scheduler.ingestions.context import IngestionContext
 from omnispool_scheduler.ingestions.prefix_pages import items_of
 
-log = structlog.get_logger()
-
-_BATCH = 100
+_BATCH = 32
 
 
 def take_up_announced(context: IngestionContext) -> bool:
     """Looks at some objects for each watch, and says whether more may be waiting."""
-    watches = store.watches_with_announcements(context.database)
-    return _BATCH in [_take_up(context, spec, prefix) for spec, prefix in watches]
+    more = False
+    for spec, prefix in store.watches_with_announcements(context.database):
+        more |= context.run_step(_take_up, spec, prefix)
+    return more
 
 
-def _take_up(context: IngestionContext, spec: IngestionSpec, prefix: str) -> int:
-    """Each object is taken as it is now, so an event that is late or repeated does no harm."""
-    bucket = S3Uri.parse(spec.request.source or "").bucket
-    looks = {
-        each: context.s3_calls.submit(context.objects.find, S3Uri(bucket, each.key))
-        for each in store.next_announcements(context.database, spec, _BATCH)
-    }
-    looked_at, found = [], []
-    for announcement, look in looks.items():
-        try:
-            entry = look.result()
-        except (PermanentFault, TransientFault) as fault:
-            log.warning("an event's object was not read", ingestion_id=spec.id, error=fault.message)
-            if isinstance(fault, TransientFault):
-                continue
-            entry = None
-        looked_at.append(announcement)
-        if entry and entry.key.startswith(prefix):
-            found.append(entry)
-    found.sort(key=lambda entry: entry.written_at)
+def _take_up(context: IngestionContext, spec: IngestionSpec, prefix: str) -> bool:
+    announced = store.next_announcements(context.database, spec, _BATCH)
+    keys = [each.key for each in announced if each.key.startswith(prefix)]
+    found = context.s3_calls.map(partial(_look_at, context, spec, prefix), keys)
+    items = [item for of_key in found for item in of_key]
+    store.settle_announcements(context.database, spec, announced, items)
+    return len(announced) == _BATCH
+
+
+def _look_at(context: IngestionContext, spec: IngestionSpec, prefix: str, key: str) -> list[Item]:
+    """The object is taken as it is now, so an event that is late or repeated does no harm."""
+    uri = S3Uri(S3Uri.parse(spec.request.source or "").bucket, key)
+    try:
+        entry, fault = context.objects.find(uri), None
+    except PermanentFault as error:
+        # An item without a version, which fails in plain sight and can be retried.
+        entry, fault = ListedObject(key, "", 0, datetime.min), error
     # What is skipped is counted by listings alone, or a repeated event would count twice.
-    items = items_of(context, spec, prefix, found, passed_over=Counter())
-    store.settle_announcements(context.database, spec, looked_at, items)
-    return len(looked_at)
+    items = items_of(context, spec, prefix, [entry] if entry else [], passed_over=Counter())
+    return [fail_item(i, fault) if fault and not i.error_code else i for i in items]

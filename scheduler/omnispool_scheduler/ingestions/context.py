@@ -1,13 +1,14 @@
 """What the ingestion loops share."""
 
 import json
+import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import structlog
 
-from omnispool.errors import Outage
+from omnispool.errors import Outage, TransientFault
 from omnispool.ingestions.spec import IngestionSpec
 from omnispool.jobs.admission import admit
 from omnispool.jobs.tasks import decide_task
@@ -22,6 +23,8 @@ from omnispool.store.workers import hosted_models
 
 log = structlog.get_logger()
 
+_LONGEST_PAUSE_SECONDS = 60
+
 
 class IngestionContext:
     """Holds the connections and the catalogue that the ingestion loops use."""
@@ -30,6 +33,36 @@ class IngestionContext:
         self.database, self.objects, self.settings = database, objects, settings
         self.catalogue = load_catalogue(settings.catalogue)
         self.s3_calls = ThreadPoolExecutor(16, "s3")
+        self._postponed: dict[tuple[object, str], tuple[float, float]] = {}
+
+    def run_step(self, step: Callable[..., bool], spec: IngestionSpec, *arguments: Any) -> bool:
+        """Runs a step for one ingestion, and says whether it has more. No fault holds up another.
+
+        While its store is away, the step is tried ever less often, and its work stays as it is.
+        """
+        which, started = (step, spec.id), time.monotonic()
+        due_at, pause = self._postponed.get(which, (0, 0))
+        if started < due_at:
+            return False
+        try:
+            more = step(self, spec, *arguments)
+        except Outage:
+            raise
+        except TransientFault as fault:
+            # Never less than the failure took, so that timeouts leave the loop time for others.
+            pause = max(
+                min(2 * pause or 1, _LONGEST_PAUSE_SECONDS), 2 * (time.monotonic() - started)
+            )
+            self._postponed[which] = (time.monotonic() + pause, pause)
+            log.warning(
+                "an ingestion waits for its store", ingestion_id=spec.id, error=fault.message
+            )
+            return False
+        except Exception:
+            log.exception("an ingestion's step failed", ingestion_id=spec.id)
+            return False
+        self._postponed.pop(which, None)
+        return more
 
     def deployed_models(self) -> list[str]:
         """Returns the deployment's models, in order of preference as a task's default."""
@@ -67,10 +100,5 @@ def for_each_ingestion(
     """Runs `step` for each ingestion, or those with the status `only`. Says if any has more."""
     more = False
     for spec, status in ingestions_with_work(context.database):
-        try:
-            more |= only in (None, status) and step(context, spec)
-        except Outage:
-            raise
-        except Exception:  # one ingestion must not hold up the others
-            log.exception("an ingestion's step failed", ingestion_id=spec.id)
+        more |= only in (None, status) and context.run_step(step, spec)
     return more

@@ -10,6 +10,7 @@ from itertools import compress
 from omnispool.errors import PermanentFault, Refusal, TransientFault
 from omnispool.ingestions.spec import IngestionSpec, Item
 from omnispool.schemas.requests import JobSpec
+from omnispool.storage.objects import StoreIsAway
 from omnispool.storage.uris import S3Uri
 from omnispool.store.ingestions import items as store
 from omnispool.store.ingestions.reuse import StoredTranscript, find_transcripts
@@ -81,5 +82,7 @@ def _learn_version(context: IngestionContext, item: Item) -> None:
     if item.uri.startswith("s3://"):
         try:
             item.version, item.size = context.objects.describe(S3Uri.parse(item.uri))
+        except StoreIsAway:
+            raise  # the item stays pending
         except (PermanentFault, TransientFault) as fault:
             store.fail_item(item, fault)

@@ -10,6 +10,10 @@ import pytest
 from openai.types.chat import ChatCompletion
 
 from omnispool.errors import Refusal
+from omnispool.store.expiry import expired_jobs
+from omnispool.store.ingestions.records import find, spec_to_work_on
+from omnispool_scheduler.batches.result_files import write_result_files
+from omnispool_scheduler.ingestions.context import IngestionContext
 from omnispool_scheduler.retention import expire, sweep_orphans
 from tests.support.batches import (
     CHATS,
@@ -196,3 +200,36 @@ def test_each_line_comes_back_once_though_the_scheduler_is_killed(with_text_mode
     ]
     assert answers == [(str(number), f"To {number}") for number in range(count)]
     assert sum(row.jobs for row in theirs.ours.usage()) == count
+
+
+def test_retention_keeps_the_results_of_a_batch_that_has_yet_to_write_them(with_text_model, theirs):
+    batch = start_batch(theirs, CHATS, [chat("done"), chat("waits", "qwen3-8b")])
+    eventually(lambda: theirs.batches.retrieve(batch.id).request_counts.completed)
+    (done,) = theirs.ours.jobs(status="succeeded")
+    assert done.id not in expired_jobs(with_text_model.database, 1e-9, 10**6)
+    ended(theirs, theirs.batches.cancel(batch.id))
+    assert done.id in expired_jobs(with_text_model.database, 1e-9, 10**6)
+
+
+def test_a_slower_scheduler_brings_no_deleted_file_back(with_text_model, theirs):
+    cluster = with_text_model
+    batch = ended(theirs, start_batch(theirs, CHATS, [chat("a")]))
+    theirs.files.delete(batch.output_file_id)
+    with cluster.database.transaction() as connection:
+        spec = spec_to_work_on(find(connection, batch.ingestion))
+    write_result_files(IngestionContext(cluster.database, cluster.objects, cluster.settings), spec)
+    assert [file.purpose for file in theirs.files.list()] == ["batch"]
+
+
+def test_a_retried_batch_needs_none_of_its_first_runs_uploads(service, theirs, tmp_path):
+    prompt = json.dumps({"refuse": [600, str(tmp_path / "mended")]})
+    lines = [transcription("a", data_url(wav(tone(1, 600))), prompt=prompt)]
+    batch = ended(theirs, start_batch(theirs, TRANSCRIPTIONS, lines))
+    assert counts_of(batch) == (1, 0, 1)
+    service.sql(
+        "UPDATE jobs SET holds_uploads = false WHERE ingestion_id = :id", id=batch.ingestion
+    )
+    (tmp_path / "mended").touch()
+    theirs.ours.retry_ingestion(batch.ingestion)
+    batch = ended(theirs, batch, 15)
+    assert (bodies_of(theirs, batch)["a"]["text"], batch.error_file_id) == ("600 Hz", None)

@@ -92,6 +92,12 @@ def test_the_same_chat_is_a_new_job_but_the_packages_retry_is_not(chat):
     assert first != second == retry
 
 
+def test_a_retry_whose_first_try_never_came_gets_no_old_answer(cluster, chat):
+    old = chat(user("Again"))._request_id
+    cluster.sql("UPDATE jobs SET finished_at = now() - interval '1 h' WHERE id = :id", id=old)
+    assert chat(user("Again"), extra_headers={"x-stainless-retry-count": "1"})._request_id != old
+
+
 def test_sound_comes_inline_or_by_url_and_is_erased_with_its_job(cluster, theirs):
     data = base64.b64encode(SOUND).decode()
     long_data = base64.b64encode(wav(tone(29))).decode()

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from omnispool.errors import Refusal
+from omnispool.errors import PermanentFault, Refusal
 from omnispool.openai.batch_lines import read_lines, read_request, text_at
 from omnispool.openai.calls import media_at
 
@@ -47,3 +47,22 @@ def test_a_data_url_is_read_in_each_way_that_it_is_written(content):
     for data in spellings:
         media = media_at(f"data:image/png;name=a;base64,{data.decode()}", "url")
         assert (media.content, media.extension) == (content, ".png")
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"\0\0\0\x18ftypmp42" * 9, "not text"),
+        ("{}\n".encode("utf-16") + b"\n", "not text"),
+        (b"\n" * 600_000, "blank"),
+    ],
+    ids=["a video", "half a character", "blank lines"],
+)
+def test_a_file_that_cannot_be_read_to_its_end_is_refused(content, cause):
+    with pytest.raises(PermanentFault, match=cause):
+        lines_in(content)
+
+
+def test_a_data_url_cannot_cost_many_times_its_size():
+    with pytest.raises(Refusal, match="base64"):
+        media_at("data:audio/wav," + "%41" * 1_000_000, "url")

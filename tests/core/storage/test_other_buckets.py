@@ -2,17 +2,21 @@
 
 import json
 import os
+import threading
 
 import pytest
 
+from omnispool import Client
 from omnispool.errors import PermanentFault, SetupError
 from omnispool.settings import BucketAccess, load_settings
 from omnispool.storage.objects import ObjectStore
 from omnispool.storage.uris import S3Uri
 from omnispool_cli.stack.environment import service_variables
-from omnispool_cli.stack.folder import StackState
+from omnispool_cli.stack.folder import DataFolder, StackState
 from omnispool_cli.stack.own_buckets import check_sources, note_about_buckets, parse_sources
 from tests.support.aws import moto_server
+from tests.support.cluster import eventually
+from tests.support.prefixes import Prefix
 from tests.support.web import web_server
 
 CALL = S3Uri("calls", "a.wav")
@@ -97,3 +101,40 @@ def test_a_source_that_cannot_be_listed_stops_the_start_with_the_cause(cluster):
 def test_a_user_with_aws_settings_is_told_that_the_stack_has_its_own_store(monkeypatch):
     monkeypatch.setenv("AWS_PROFILE", "work")
     assert "--source" in note_about_buckets(StackState())
+
+
+@pytest.mark.lengthy
+def test_outputs_wait_while_their_store_is_away(service):
+    written, busy = {}, threading.Event()
+
+    def respond(request):
+        if busy.is_set():
+            return 503, {}, b"<Error><Code>SlowDown</Code></Error>"
+        written[request.path] = request.body
+        if request.path.endswith("_summary.json") and len(written) == 1:
+            busy.set()
+        return 200, {"Content-Length": "0"}, b""
+
+    prefix = Prefix(service)
+    prefix.put({"a.wav": 500})
+    with web_server(respond) as store, service.without(service.main_scheduler):
+        buckets = json.dumps({"far": {"endpoint_url": store.url}})
+        api, url = service.another_api(allowed_outputs="s3://far")
+        with service.running(api, service.scheduler(buckets=buckets, allowed_outputs="s3://far")):
+            ingestion = prefix.start(Client(url, service.key), output="s3://far/", formats=["txt"])
+            eventually(lambda: sum(r.path == "/far/a.wav.txt" for r in store.received) >= 4)
+            busy.clear()
+            assert service.client.wait_for_ingestion(ingestion.id, 60).counts.succeeded == 1
+    assert written["/far/a.wav.txt"] == b"500 Hz\n"
+
+
+def test_a_source_of_an_earlier_start_does_not_come_back_through_env(tmp_path, monkeypatch):
+    for name in ("OMNISPOOL_BUCKETS", "OMNISPOOL_ALLOWED_SOURCES"):
+        monkeypatch.delenv(name, raising=False)
+    folder = DataFolder(tmp_path)
+    folder.prepare(["whisper-base"], None, sources=["s3://calls/"])
+    for name, value in folder.environment().items():
+        monkeypatch.setenv(name, value)
+    folder.prepare(["whisper-base"], None, sources=["s3://media/some/"])
+    assert folder.environment()["OMNISPOOL_ALLOWED_SOURCES"] == "s3://media/some/"
+    assert "calls" not in folder.environment()["OMNISPOOL_BUCKETS"]

@@ -140,3 +140,18 @@ def test_a_queue_carries_s3s_own_events_to_the_watch_that_they_concern(service):
             eventually(lambda: {attributes()[name] for name in left} == {"0"})
         assert prefix.written("día 1.wav.txt") == "500 Hz\n"
         assert other.counts().queued + other.counts().running + other.counts().succeeded == 0
+
+
+@pytest.mark.lengthy
+def test_an_announced_object_that_may_not_be_looked_at_fails_in_plain_sight(cluster):
+    prefix = Prefix(cluster)
+    wrong_keys = json.dumps({"media": {"access_key_id": "unknown", "secret_access_key": "secret"}})
+    with (
+        cluster.without(cluster.main_scheduler),
+        cluster.running(cluster.scheduler(buckets=wrong_keys)),
+        watching(prefix, listing_interval=0, output=None) as watch,
+    ):
+        cluster.client.post_events(watch.id, {"Records": [record(f"{prefix.key}a.wav")]})
+        eventually(lambda: prefix.counts().failed, 15)
+        (outcome,) = cluster.client.outcomes(watch.id)
+    assert (outcome.uri, outcome.error.code) == (f"{prefix.source}a.wav", "input_forbidden")

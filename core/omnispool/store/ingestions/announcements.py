@@ -92,7 +92,7 @@ def watches_with_announcements(database: Database) -> list[tuple[IngestionSpec, 
 
 
 def next_announcements(database: Database, spec: IngestionSpec, limit: int) -> list[Announcement]:
-    """Returns some at random, so that those which S3 keeps failing on hold up no others."""
+    """Returns some at random, so that one which S3 keeps failing on is not in every batch."""
     table = AnnouncedObjectRow
     some = select(table.digest, table.repeats, table.key).filter_by(ingestion_id=spec.id)
     query = select(some.limit(10 * limit).subquery()).order_by(func.random()).limit(limit)

@@ -8,9 +8,9 @@ from typing import Any
 from sqlalchemy import Connection, Row, select
 
 from omnispool.errors import Code, Refusal
-from omnispool.ingestions.spec import IngestionSpec
+from omnispool.ingestions.spec import IngestionSpec, digest_of
 from omnispool.openai.batches import BatchState, batch_id_of, ingestion_id_of
-from omnispool.schemas.batches import Batch, BatchPage, BatchStatus, BatchUsage
+from omnispool.schemas.batches import Batch, BatchPage, BatchStatus
 from omnispool.store.database import Database
 from omnispool.store.files import put_file
 from omnispool.store.ingestions import controls
@@ -60,7 +60,7 @@ def _described(row: Row[Any]) -> Batch:
     if status == "failed":
         fields["errors"] = {"data": [error_of(row)]}
     if status == "cancelled":
-        fields["cancelled_at"] = state.finalized_at
+        fields["cancelled_at"] = max(state.finalized_at or 0, int(row.finished_at.timestamp()))
     if status in ("completed", "cancelled", "expired"):
         written = {"finalizing_at", "output_file_id", "error_file_id", "usage"}
         fields |= state.model_dump(include=written)
@@ -95,10 +95,18 @@ def list_batches(database: Database, scope: str | None, limit: int, after: str) 
     return BatchPage(data=found, has_more=len(rows) > limit, first_id=first_id, last_id=last_id)
 
 
-def state_of(database: Database, spec: IngestionSpec) -> BatchState:
-    """Returns the batch's state as it is now, which may be later than the spec's."""
+def _outcome(row: Row[Any]) -> str:
+    return digest_of(row.run, row.tally).hex
+
+
+def state_to_write(database: Database, spec: IngestionSpec) -> BatchState | None:
+    """Returns the state, with what it is `written_for`, or None if its files are up to date."""
     with database.transaction() as connection:
-        return BatchState.model_validate(find(connection, spec.id).batch)
+        row = find(connection, spec.id)
+    if row.batch["written_for"] == _outcome(row):
+        return None
+    started = {"written_for": _outcome(row), "finalizing_at": int(time.time())}
+    return BatchState.model_validate(row.batch | started)
 
 
 def _note(connection: Connection, locked: Row[Any], **state: Any) -> None:
@@ -154,17 +162,22 @@ def note_files(
     database: Database,
     spec: IngestionSpec,
     files: dict[str, tuple[str, int]],
-    usage: BatchUsage,
-    started_at: int,
-) -> None:
-    """Records the files that have been written: for `output` and `error`, an id and a size."""
+    written: BatchState,
+) -> bool:
+    """Records the files, which are an id and a size for `output` and for `error`.
+
+    Returns False if another scheduler has been quicker, or the batch has been retried since.
+    """
     with database.transaction() as connection:
         row = find(connection, spec.id, lock=True)
+        if written.written_for != _outcome(row) or row.batch["written_for"] == _outcome(row):
+            return False
         state: dict[str, Any] = {"output_file_id": None, "error_file_id": None}
         for kind, (file_id, size) in files.items():
             name = f"{batch_id_of(spec.id)}_{kind}.jsonl"
             columns = {"owner": spec.owner, "filename": name, "purpose": "batch_output"}
             put_file(connection, file_id, row.batch["output_seconds"], size=size, **columns)
             state[f"{kind}_file_id"] = file_id
-        times = {"finalizing_at": started_at, "finalized_at": int(time.time())}
-        _note(connection, row, usage=usage.model_dump(), **state, **times)
+        state |= written.model_dump(include={"written_for", "finalizing_at", "usage"})
+        _note(connection, row, finalized_at=int(time.time()), **state)
+    return True

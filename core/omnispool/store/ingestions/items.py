@@ -106,8 +106,10 @@ def start_items(
         fresh, copies = {}, {}
         for item in due:
             item.state = "planned" if spec.request.dry_run else "active"
-            if item.job_id and item.job_id in statuses:
-                if statuses[item.job_id] in ("failed", "cancelled"):
+            must_rerun = statuses.get(item.job_id) in ("failed", "cancelled")
+            # One with a new job's id has new uploads too, and its earlier job's may be gone.
+            if item.job_id and item.job_id in statuses and not (must_rerun and item.id in job_ids):
+                if must_rerun:
                     transitions.start_new_run(connection, item.job_id, None, publishing=False)
                 item.size = 0  # counted the first time
             elif item.id in stored and stored[item.id].does_all_of(job_specs[item.id]):

@@ -62,7 +62,6 @@ def _spec(row: Row[Any], request: IngestionRequest) -> IngestionSpec:
         BatchState.model_validate(row.batch) if row.batch else None,
         row.trace,
         row.has_events,
-        row.run,
     )
 
 

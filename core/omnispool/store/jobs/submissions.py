@@ -2,9 +2,20 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
-from sqlalchemy import Connection, Row, func, select
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Row,
+    Text,
+    exists,
+    func,
+    literal_column,
+    or_,
+    select,
+    true,
+)
 from sqlalchemy.dialects.postgresql import insert
 
 from omnispool.errors import Code, Refusal
@@ -19,9 +30,10 @@ from omnispool.store.database import Database, now
 from omnispool.store.jobs.queries import WITHOUT_RESULT, job_from_row
 from omnispool.store.jobs.results import check_has_transcript
 from omnispool.store.keys import ApiKey, digest
-from omnispool.store.tables import BacklogRow, EventRow, IdempotencyRow, JobRow
+from omnispool.store.tables import BacklogRow, EventRow, IdempotencyRow, IngestionRow, JobRow
 
 IDEMPOTENCY_SECONDS = DAY_SECONDS
+_RETRIED_WITHIN_SECONDS = 20  # OpenAI's clients pause for at most 8 s unless they are told to
 
 
 @dataclass(frozen=True)
@@ -30,7 +42,8 @@ class Idempotency:
 
     key: str
     request_digest: str
-    is_first_try: bool = False  # so it makes a new job, which only the repeats after it get
+    # For a key that no client chose. A first try is never a repeat, and a retry only of fresh work.
+    inferred: Literal["first_try", "retry"] | None = None
 
 
 def create_job(
@@ -104,14 +117,13 @@ def reserve(connection: Connection, owner: str, wanted: Idempotency, new_id: str
     """Takes the key for `new_id`, or returns the id that has it. Rivals wait on the row's lock."""
     name = {"owner": owner, "key_digest": digest(wanted.key)}
     claim = {"request_digest": wanted.request_digest, "resource_id": new_id, "created_at": now()}
-    is_old = IdempotencyRow.created_at < now(-IDEMPOTENCY_SECONDS)
     connection.execute(
         insert(IdempotencyRow)
         .values(name | claim)
         .on_conflict_do_update(
             index_elements=list(name),
             set_=claim,
-            where=None if wanted.is_first_try else is_old,
+            where=_is_free_for(wanted),
         )
     )
     holder = connection.execute(select(IdempotencyRow).filter_by(**name)).one()
@@ -123,6 +135,24 @@ def reserve(connection: Connection, owner: str, wanted: Idempotency, new_id: str
             param="Idempotency-Key",
         )
     return None if holder.resource_id == new_id else str(holder.resource_id)
+
+
+def _is_free_for(wanted: Idempotency) -> ColumnElement[bool]:
+    """A retry's first try may never have come, and the key then names some older request's work."""
+    if wanted.inferred is None:
+        return IdempotencyRow.created_at < now(-IDEMPOTENCY_SECONDS)
+    if wanted.inferred == "first_try":
+        return true()
+    held = literal_column("idempotency_keys.resource_id", Text)
+    fresh = (
+        exists().where(
+            table.id == held,
+            table.status != "cancelled",
+            func.coalesce(table.finished_at, now()) > now(-_RETRIED_WITHIN_SECONDS),
+        )
+        for table in (JobRow, IngestionRow)
+    )
+    return ~or_(*fresh)
 
 
 def _check_backlog(connection: Connection, key: ApiKey, limit: int) -> None:
