@@ -163,7 +163,7 @@ def test_a_trace_goes_from_the_caller_into_vllm(stack, started_stacks):
     headers["Authorization"] = f"Bearer {stack.variables['OMNISPOOL_API_KEY']}"
     url = f"{stack.variables['OMNISPOOL_URL']}/v1/jobs"
     httpx.post(url, headers=headers, files={"file": SAMPLE.read_bytes()}).raise_for_status()
-    deepest = "POST /v1/jobs > attempt > inference > llm_request"
+    deepest = "POST /v1/jobs > attempt > llm_request"
     eventually(lambda: deepest in paths_in(started_stacks.receiver, trace_id), 300)
     eventually(lambda: None not in paths_in(started_stacks.receiver, trace_id), 10)
 

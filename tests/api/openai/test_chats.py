@@ -69,6 +69,11 @@ def test_a_response_format_is_the_jobs_schema(with_text_model, theirs, chat):
         chat(user(doing(say="[1]")), response_format={"type": "json_object"})
 
 
+def test_any_json_object_is_asked_for_without_a_schema_to_copy(chat, tmp_path):
+    chat(user(doing(say={}, log=str(tmp_path / "log"))), response_format={"type": "json_object"})
+    assert (tmp_path / "log").read_text().endswith('Answer with a JSON object.<|end|>"\n')
+
+
 def test_a_stream_adds_up_to_the_answer_and_can_end_with_usage(with_text_model, theirs):
     request = {"model": "scripted-text", "messages": [user(doing(say="Hello there."))]}
     with theirs.chat.completions.stream(

@@ -6,8 +6,6 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from opentelemetry.trace import Span
-
 from omnispool.errors import Outage
 from omnispool.models.catalogue import HelperRole
 from omnispool.runtime.tracing import headers_of
@@ -25,7 +23,7 @@ class EngineProxy:
 
     def __init__(self, channel: Channel, preparer: Preparer) -> None:
         self._channel, self._preparer = channel, preparer
-        self._waiting: dict[int, tuple[EngineRequest, Callable[[], Span]]] = {}
+        self._waiting: dict[int, tuple[EngineRequest, Callable[[], None]]] = {}
         self._prepared: dict[int, Any] = {}  # kept, since the engine may read their media from here
 
     async def generate(self, request: EngineRequest, job: RunningJob) -> Completion:
@@ -33,12 +31,13 @@ class EngineProxy:
         ticket, inference = next(_tickets), stage("inference")
         with ExitStack() as stages:
 
-            def on_admitted() -> Span:
+            def on_admitted() -> None:
                 stages.close()
-                return stages.enter_context(inference)
+                stages.enter_context(inference)
 
             stages.enter_context(stage("engine_wait"))
-            self._waiting[ticket] = request, on_admitted
+            # vLLM's span is the attempt's child: that of the stage is lost if the worker is killed.
+            self._waiting[ticket] = replace(request, trace=headers_of()), on_admitted
             try:
                 completion: Completion = await self._channel.call(
                     "generate", job.name, current_window.get(), ticket
@@ -53,7 +52,8 @@ class EngineProxy:
         if ticket not in self._waiting:
             raise Outage("The request was cancelled.")  # the main process is about to hear so
         request, on_admitted = self._waiting[ticket]
-        prepared = await self._preparer.prepare(replace(request, trace=headers_of(on_admitted())))
+        on_admitted()
+        prepared = await self._preparer.prepare(request)
         if ticket in self._waiting:
             self._prepared[ticket] = prepared
         return prepared

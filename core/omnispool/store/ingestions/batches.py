@@ -14,13 +14,11 @@ from omnispool.schemas.batches import Batch, BatchPage, BatchStatus
 from omnispool.store.database import Database
 from omnispool.store.files import put_file
 from omnispool.store.ingestions import controls
+from omnispool.store.ingestions.outcomes import item_pages
 from omnispool.store.ingestions.records import change, find, visible
 from omnispool.store.jobs import transitions
 from omnispool.store.jobs.queries import error_of
-from omnispool.store.jobs.results import STORED_BYTES, count_in_a_batch
-from omnispool.store.tables import IngestionRow, ItemRow, JobRow
-
-_LINES_A_PAGE = 500
+from omnispool.store.tables import IngestionRow, JobRow
 
 
 def _status(row: Row[Any], state: BatchState) -> BatchStatus:
@@ -140,22 +138,7 @@ def expire_batch(database: Database, spec: IngestionSpec) -> None:
 def ended_lines(database: Database, spec: IngestionSpec) -> Iterator[list[Row[Any]]]:
     """Yields the items in the file's order, as many at a time as their results allow."""
     wants_words = JobRow.spec["words"].as_boolean().label("wants_words")
-    query = (
-        select(ItemRow, wants_words, STORED_BYTES.label("size"))
-        .outerjoin(JobRow, JobRow.id == ItemRow.job_id)
-        .where(ItemRow.ingestion_id == spec.id)
-        .order_by(ItemRow.id)
-        .limit(_LINES_A_PAGE)
-    )
-    after = 0
-    while True:
-        with database.transaction() as connection:
-            rows: list[Any] = list(connection.execute(query.where(ItemRow.id > after)))
-        if not rows:
-            return
-        rows = rows[: count_in_a_batch([row.size for row in rows])]
-        after = rows[-1].id
-        yield rows
+    return item_pages(database, spec.id, [wants_words])
 
 
 def note_files(

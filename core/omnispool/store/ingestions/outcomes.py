@@ -1,10 +1,10 @@
 """What became of each of an ingestion's objects."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from sqlalchemy import Row, select, text, true
+from sqlalchemy import Row, SQLColumnExpression, select, text, true
 
 from omnispool.errors import Code
 from omnispool.ingestions.spec import ItemState
@@ -52,13 +52,24 @@ def outcomes(
     database: Database, ingestion: Ingestion, states: tuple[ItemState, ...] = ()
 ) -> Iterator[list[ObjectOutcome]]:
     """Yields the outcomes page by page, and holds no transaction while a slow client reads."""
+    of_jobs = (JobRow.status.label("job_status"), JobRow.labels)
+    for page in item_pages(database, ingestion.id, of_jobs, states):
+        results = _exported_fields(database, page)
+        yield [_outcome(row, ingestion, results.get(row.job_id)) for row in page]
+
+
+def item_pages(
+    database: Database,
+    ingestion_id: str,
+    of_jobs: Sequence[SQLColumnExpression[Any]],
+    states: tuple[ItemState, ...] = (),
+) -> Iterator[list[Row[Any]]]:
+    """Yields the items in order with these columns, in pages whose results fit in memory."""
     query = (
-        select(
-            ItemRow, JobRow.status.label("job_status"), JobRow.labels, STORED_BYTES.label("size")
-        )
+        select(ItemRow, *of_jobs, STORED_BYTES.label("size"))
         .outerjoin(JobRow, JobRow.id == ItemRow.job_id)
         .where(
-            ItemRow.ingestion_id == ingestion.id, ItemRow.state.in_(states) if states else true()
+            ItemRow.ingestion_id == ingestion_id, ItemRow.state.in_(states) if states else true()
         )
         .order_by(ItemRow.id)
         .limit(_EXPORT_PAGE)
@@ -72,9 +83,8 @@ def outcomes(
         after = rows[-1].id
         while rows:
             count = count_in_a_batch([row.size for row in rows])
-            batch, rows = rows[:count], rows[count:]
-            results = _exported_fields(database, batch)
-            yield [_outcome(row, ingestion, results.get(row.job_id)) for row in batch]
+            page, rows = rows[:count], rows[count:]
+            yield page
 
 
 def segment_outcomes(database: Database, ingestion: Ingestion) -> Iterator[list[SegmentOutcome]]:

@@ -24,6 +24,8 @@ DEFAULT_ANSWER_TOKENS = 1024
 _SAMPLING_OPTIONS = {"top_p", "frequency_penalty", "presence_penalty"}
 # As models have mostly read it. Held to JSON without these spaces, a small one answers far worse.
 _SPACED_JSON = {"x-guidance": {"item_separator": ", ", "key_separator": ": "}}
+# For a chat's `json_object`. Denied a new line after `{`, a model may open its first key with `":`.
+_JSON_IN_ANY_LAYOUT = {"x-guidance": {"whitespace_flexible": True}}
 
 
 class Answer(WindowOutcome):
@@ -57,7 +59,12 @@ class AnswerGenerator:
         context = family.model.context_tokens
         self._answer_tokens = self._spec.max_tokens or min(DEFAULT_ANSWER_TOKENS, context // 4)
         self._question = with_context(self._spec.question or "", self._spec)
-        if self._spec.json_schema is not None:
+        self._wants_any_object = self._spec.messages and self._spec.json_schema == {
+            "type": "object"
+        }
+        if self._wants_any_object:  # shown that schema, a model may answer with it
+            self._final_question = f"{self._question}\nAnswer with a JSON object."
+        elif self._spec.json_schema is not None:
             # The grammar holds the model to the shape; this tells it what the fields mean.
             schema = json.dumps(self._spec.json_schema, ensure_ascii=False)
             self._final_question = f"{self._question}\nAnswer in JSON with this schema: {schema}"
@@ -200,6 +207,8 @@ class AnswerGenerator:
             # Or a quick answer would tell one owner what another's transcripts begin with.
             greedy.prompt["cache_salt"] = owner_tag(self._attempt.work.job.owner)
             schema = None if schema is None else schema | _SPACED_JSON
+        if schema is not None and self._wants_any_object:
+            schema = schema | _JSON_IN_ANY_LAYOUT
         request = replace(
             greedy,
             temperature=spec.temperature or 0,
