@@ -44,6 +44,7 @@ def test_any_name_gives_an_address_that_a_job_may_use(cluster, client, name):
     assert client.submit(uri, model="unhosted").status == "queued"
 
 
+@pytest.mark.lengthy
 def test_a_part_of_another_size_is_refused_and_an_upload_resumes(cluster, client):
     content = bytes(range(256)) * (TWO_PARTS // 256) + b"12345"
     upload = client.start_upload("a.wav", len(content))
@@ -85,6 +86,7 @@ def test_an_abandoned_upload_is_swept_and_a_completed_one_stays(cluster, client)
     assert cluster.read(completed.uri) == b"sound"
 
 
+@pytest.mark.lengthy
 def test_retention_leaves_a_file_that_a_waiting_job_needs(cluster, client):
     needed, unused = (client.upload(b"sound").uri for _ in range(2))
     client.submit(needed, model="unhosted")

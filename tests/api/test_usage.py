@@ -17,6 +17,7 @@ from tests.support.web import web_server
 EVER = (date.min, date.max)
 
 
+@pytest.mark.lengthy
 def test_a_retried_job_counts_once_a_failed_one_never_and_erasing_changes_nothing(
     service, tmp_path
 ):

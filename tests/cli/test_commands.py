@@ -180,6 +180,7 @@ def test_gpus_are_given_to_workers():
         parse_model_arguments(["a@gpu"])
 
 
+@pytest.mark.lengthy
 def test_the_api_scheduler_and_client_need_no_engine_library():
     program = (
         "import sys, omnispool_api.app, omnispool_scheduler.main, omnispool_cli.main, "
@@ -190,6 +191,7 @@ def test_the_api_scheduler_and_client_need_no_engine_library():
 
 
 @pytest.mark.lengthy
+@pytest.mark.slow
 def test_doctor_finds_the_services_and_a_worker_stops_on_what_it_fails(cluster):
     findings = json.loads(omnispool("doctor", "--model", "whisper-tiny", "--json").stdout)
     levels = {finding["subject"]: finding["level"] for finding in findings}
@@ -288,6 +290,7 @@ def test_env_gives_the_model_file_and_can_leave_aws_alone(cluster):
 
 
 @pytest.mark.engine
+@pytest.mark.slow
 def test_what_fetch_models_has_fetched_is_found_with_no_hub(cluster, monkeypatch):
     fetched = omnispool("fetch-models", "whisper-tiny").stdout
     names = [line.split()[0].rstrip(":") for line in fetched.splitlines()]

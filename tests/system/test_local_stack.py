@@ -275,6 +275,7 @@ def test_a_real_videos_sentence(stack):
     )
 
 
+@pytest.mark.slow
 def test_killing_the_engine_core_in_a_batch_loses_no_job_and_leaves_no_process(stack):
     engine = [
         p

@@ -33,12 +33,14 @@ def test_cancel_aborts_the_engines_request(service, submit, tmp_path):
     ]
 
 
+@pytest.mark.lengthy
 def test_a_deadline_aborts_it_too_and_is_final(service, submit, tmp_path):
     job = service.client.wait(started(submit, log := tmp_path / "log", timeout=1.5).id, 60)
     assert (job.error.code, job.attempts) == ("timeout", 1)
     assert log.read_text() == "start\nabort\n"
 
 
+@pytest.mark.lengthy
 def test_a_transient_fault_is_retried_up_to_the_cap_and_retry_starts_a_new_run(
     service, submit, tmp_path
 ):

@@ -74,6 +74,7 @@ def test_subtitles_take_a_layout_and_an_unknown_parameter_is_named(service, job)
     )
 
 
+@pytest.mark.lengthy
 def test_an_ingestion_writes_and_exports_speakers(service):
     client, prefix = service.client, uuid.uuid4()
     service.put(f"{prefix}/in/call.wav", call())

@@ -111,6 +111,7 @@ def test_an_option_that_we_lack_is_refused_by_name(account, option):
     )
 
 
+@pytest.mark.lengthy
 def test_a_retry_rejoins_its_job(account):
     client, jobs = account
     impatient = client.with_options(
@@ -123,6 +124,7 @@ def test_a_retry_rejoins_its_job(account):
     assert [job["id"] for job in jobs()] == [reply.request_id]
 
 
+@pytest.mark.lengthy
 def test_a_failed_job_is_an_error_that_the_client_does_not_repeat(account):
     client, jobs = account
     with pytest.raises(openai.BadRequestError, match="not audio"):

@@ -11,6 +11,7 @@ from tests.support.media import SAMPLE
 pytestmark = pytest.mark.lengthy
 
 
+@pytest.mark.slow
 def test_a_stack_keeps_its_data_and_key_even_if_its_ports_are_taken(tmp_path):
     folder = tmp_path / "a stack"
     with start_cluster(folder) as first:

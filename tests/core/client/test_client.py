@@ -102,6 +102,7 @@ def test_the_async_form_has_every_method():
     assert methods(AsyncClient) == methods(Client)
 
 
+@pytest.mark.lengthy
 def test_the_async_form_submits_streams_and_lists_side_by_side_without_threads(service):
     async def run(client, hertz):
         job = await client.submit(wav(tone(1, hertz)), **script(sleep=0.2))

@@ -104,6 +104,7 @@ def test_a_user_with_aws_settings_is_told_that_the_stack_has_its_own_store(monke
 
 
 @pytest.mark.lengthy
+@pytest.mark.slow
 def test_outputs_wait_while_their_store_is_away(service):
     written, busy = {}, threading.Event()
 

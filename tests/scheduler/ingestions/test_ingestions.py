@@ -29,6 +29,7 @@ def counts(ingestion):
     return {name: count for name, count in ingestion.counts if count}
 
 
+@pytest.mark.lengthy
 def test_a_prefix_becomes_results_and_a_second_run_does_only_what_is_due(service, prefix):
     good = {"a.wav": 300, "a.mp3": 400, "sub/b +%23#?.WAV": 500, "通話\u2028.ogg": 600}
     prefix.put(good | {"broken.wav": b"junk", "empty.wav": b"", "notes.txt": b"x"})

@@ -40,6 +40,7 @@ def table_of(calls):
     return list(csv.DictReader(calls.written("_answers.csv").removeprefix("\ufeff").splitlines()))
 
 
+@pytest.mark.slow
 def test_a_second_question_over_100_transcripts_makes_no_request_for_speech(calls):
     calls.put({f"{number:03}.wav": 400 + 2 * number for number in range(100)})
     first = calls.question("text", "=1+1")

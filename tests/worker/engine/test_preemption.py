@@ -11,7 +11,7 @@ from omnispool_worker.preflight.samples import SPOKEN_WORDS, speech_samples
 from tests.support.hosting import hosting
 from tests.support.media import colour, film, image, tone, wav
 
-pytestmark = pytest.mark.engine
+pytestmark = [pytest.mark.engine, pytest.mark.slow]
 
 CRAMPED_WHISPER = [
     # Several windows may start in one step, and the cache holds seven with two blocks to spare.
@@ -73,7 +73,6 @@ def distinct_inputs(sees):
     return [*(film(4, sound) for sound in sounds[:4]), *map(wav, sounds[4:8]), *pictures]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "caches"),
     [

@@ -36,6 +36,7 @@ def test_real_videos_are_described(smolvlm, video, word):
     assert "sound_not_heard" in outcome.warnings
 
 
+@pytest.mark.slow
 def test_a_long_video_gives_timed_segments_and_one_answer_in_the_schema(smolvlm):
     muxer = Muxer("mp4")
     muxer.video(

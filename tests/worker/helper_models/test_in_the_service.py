@@ -104,6 +104,7 @@ def test_a_real_call_in_mono_has_its_two_sides(service):
     assert sorted(map(sorted, sides.values())) == [["A"], ["B"]]
 
 
+@pytest.mark.slow
 def test_helpers_start_on_demand_and_a_job_outlives_their_death_and_its_workers(
     cluster, worker, tmp_path
 ):

@@ -62,6 +62,7 @@ def test_a_decoder_reads_only_as_far_as_it_is_heard_and_dies_when_dropped(decode
 @pytest.mark.parametrize(
     ("number", "cause"), [(signal.SIGKILL, "crashed"), (signal.SIGSTOP, "no progress")]
 )
+@pytest.mark.lengthy
 def test_a_crash_or_a_hang_fails_that_file_only(decoders, number, cause):
     with pytest.raises(TransientFault, match=cause):
         decode(decoders, BytesSource(LONG), lambda: os.kill(helpers(decoders)[0].pid, number))
