@@ -1,13 +1,16 @@
-# Needs a .env, which ops/make-env.sh writes. See docs/deployment.md.
+# Needs a .env, which ops/make-env.sh writes. Settings go there too. See docs/deployment.md.
 name: omnispool
 
 x-settings: &settings
-  OMNISPOOL_DATABASE_URL: postgresql://omnispool:${POSTGRES_PASSWORD:?run ops/make-env.sh}@postgres:5432/omnispool
-  OMNISPOOL_REDIS_URL: redis://:${REDIS_PASSWORD:?run ops/make-env.sh}@redis:6379/0
-  OMNISPOOL_S3_BUCKET: omnispool
-  OMNISPOOL_S3_ADDRESSING_STYLE: path
-  OMNISPOOL_ALLOWED_SOURCES: s3://media
-  OMNISPOOL_MODELS: ${MODEL:-whisper-base}
+  OMNISPOOL_DATABASE_URL: ${OMNISPOOL_DATABASE_URL:-postgresql://omnispool:${POSTGRES_PASSWORD:?run ops/make-env.sh}@postgres:5432/omnispool}
+  OMNISPOOL_REDIS_URL: ${OMNISPOOL_REDIS_URL:-redis://:${REDIS_PASSWORD:?run ops/make-env.sh}@redis:6379/0}
+  OMNISPOOL_S3_BUCKET: ${OMNISPOOL_S3_BUCKET:-omnispool}
+  OMNISPOOL_S3_ADDRESSING_STYLE: ${OMNISPOOL_S3_ADDRESSING_STYLE:-path}
+  OMNISPOOL_S3_PUBLIC_URL: ${OMNISPOOL_S3_PUBLIC_URL:-http://127.0.0.1:8333}
+  OMNISPOOL_ALLOWED_SOURCES: ${OMNISPOOL_ALLOWED_SOURCES:-s3://media}
+  OMNISPOOL_MODELS: ${OMNISPOOL_MODELS:-${MODEL:-whisper-base}}
+  OMNISPOOL_CATALOGUE: /etc/omnispool/models.toml # in .env it is the file on the host
+  GRAFANA_PASSWORD: "" # .env would hand it to every part
   OMNISPOOL_METRICS_HOST: 0.0.0.0
   OMNISPOOL_METRICS_PORT: "9400"
   AWS_ENDPOINT_URL: http://s3:8333
@@ -15,12 +18,21 @@ x-settings: &settings
   AWS_SECRET_ACCESS_KEY: ${S3_SECRET_KEY:?run ops/make-env.sh}
   AWS_DEFAULT_REGION: us-east-1
 
+x-model-file: &model-file
+  type: bind
+  source: ${OMNISPOOL_CATALOGUE:-./ops/kubernetes/models.toml}
+  target: /etc/omnispool/models.toml
+  read_only: true
+
 x-part: &part
   build:
     context: .
     dockerfile: api/Dockerfile
+  env_file: [{ path: .env, required: false }]
   environment: *settings
+  volumes: [*model-file]
   init: true
+  stop_grace_period: ${STOP_GRACE_PERIOD:-45s} # longer than OMNISPOOL_DRAIN_SECONDS
   restart: unless-stopped
   depends_on:
     migrate:
@@ -32,9 +44,8 @@ x-worker: &worker
   environment:
     <<: *settings
     HF_TOKEN: ${HF_TOKEN:-}
-  volumes: ["models:/models"]
+  volumes: ["models:/models", *model-file]
   shm_size: 4gb # vLLM's processes talk through shared memory
-  stop_grace_period: 45s # longer than OMNISPOOL_DRAIN_SECONDS
   healthcheck:
     test: [CMD, python3, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:9400/readyz')"]
     interval: 15s
@@ -67,16 +78,17 @@ services:
       interval: 3s
       retries: 40
 
-  s3:
-    image: chrislusf/seaweedfs:4.18
-    # Only the S3 port leaves the container: the others have no authentication.
+  seaweedfs:
+    image: chrislusf/seaweedfs:4.48
+    # Its gRPC ports need no password, and one of them is opened wherever S3's port is.
+    network_mode: none
     command:
       - server
       - -dir=/data
       - -ip=127.0.0.1
       - -ip.bind=127.0.0.1
       - -s3
-      - -s3.ip.bind=0.0.0.0
+      - -s3.localSocket=/data/s3.sock
       - -s3.port.iceberg=0
       - -master.telemetry=false
       - -master.volumeSizeLimitMB=1024
@@ -84,7 +96,6 @@ services:
     environment:
       AWS_ACCESS_KEY_ID: ${S3_ACCESS_KEY:?run ops/make-env.sh}
       AWS_SECRET_ACCESS_KEY: ${S3_SECRET_KEY:?run ops/make-env.sh}
-    ports: ["127.0.0.1:8333:8333"] # to put files into the `media` bucket
     volumes: ["s3:/data"]
     restart: unless-stopped
     healthcheck:
@@ -92,9 +103,21 @@ services:
       interval: 3s
       retries: 40
 
+  s3:
+    image: nginx:1.30.0-alpine
+    ports: ["127.0.0.1:8333:8333"] # to put files into the `media` bucket
+    volumes: ["s3:/data:ro", "./ops/nginx/s3-port.conf:/etc/nginx/nginx.conf:ro"]
+    restart: unless-stopped
+    depends_on:
+      seaweedfs: { condition: service_healthy }
+    healthcheck:
+      test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:8333/healthz"]
+      interval: 3s
+      retries: 40
+
   migrate:
     <<: *part
-    command: [migrate, --create-bucket, omnispool, --create-bucket, media]
+    command: [migrate, --create-bucket, "${OMNISPOOL_S3_BUCKET:-omnispool}", --create-bucket, media]
     restart: "no"
     depends_on:
       postgres: { condition: service_healthy }
@@ -106,7 +129,7 @@ services:
     command: [api, --host, 0.0.0.0, --port, "8000"]
     environment:
       <<: *settings
-      OMNISPOOL_METRICS_TOKEN: ${METRICS_TOKEN:?run ops/make-env.sh}
+      OMNISPOOL_METRICS_TOKEN: ${METRICS_TOKEN:?run ops/make-env.sh} # as Prometheus is given it
     ports: ["${API_ADDRESS:-127.0.0.1}:8000:8000"]
     healthcheck:
       test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:8000/readyz')"]

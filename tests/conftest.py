@@ -9,6 +9,7 @@ from omnispool.store.migrate import migrate
 from tests.support.cluster import start_cluster
 from tests.support.databases import new_database
 from tests.support.media import tone, wav
+from tests.support.production import open_folder
 from tests.support.scripted import script
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -37,6 +38,13 @@ def with_text_model(service):
     service.text_worker = service.worker("scripted-text", "tests.support.scripted_text")
     with service.running(service.text_worker):
         yield service
+
+
+@pytest.fixture
+def folder():
+    """For the files of servers that a test starts."""
+    with open_folder() as path:
+        yield path
 
 
 @pytest.fixture

@@ -16,7 +16,6 @@ from omnispool.store import keys
 from omnispool.store.usage import read_usage
 from omnispool_api.auth import Admin, Caller, scope_for
 from omnispool_api.http.bodies import read_json
-from omnispool_api.http.deadlines import from_database
 from omnispool_api.http.parameters import (
     After,
     Id,
@@ -25,6 +24,7 @@ from omnispool_api.http.parameters import (
     refuse_unknown_parameters,
 )
 from omnispool_api.http.request_schemas import json_body
+from omnispool_api.http.threads import from_database
 from omnispool_api.services import AppServices
 
 router = APIRouter()

@@ -1,8 +1,9 @@
 """The FastAPI application and its server."""
 
 import asyncio
+import math
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 import uvicorn
 from fastapi import Depends, FastAPI, Request
@@ -15,7 +16,9 @@ from omnispool.runtime.tracing import configure_tracing, flush_spans, otlp_endpo
 from omnispool.settings import Settings
 from omnispool_api import account_routes, deployment_routes, search_routes, upload_routes
 from omnispool_api.dashboard.routes import add_dashboard
+from omnispool_api.http.draining import AnswerWhenCutShort, DrainingServer, OpenRequests
 from omnispool_api.http.errors import ERROR_RESPONSES, handle_errors
+from omnispool_api.http.root_path import UnderRootPath
 from omnispool_api.ingestions import folder_routes
 from omnispool_api.ingestions import routes as ingestion_routes
 from omnispool_api.jobs import routes as job_routes
@@ -38,12 +41,13 @@ async def _refuse_unstorable_text(request: Request) -> None:
 
 def create_app(settings: Settings) -> FastAPI:
     """Builds the application with all its routes."""
-    services = Services(settings)
+    services, requests = Services(settings), OpenRequests()
 
     @asynccontextmanager
     async def lifespan(_app: FastAPI) -> AsyncIterator[None]:
         listener = asyncio.create_task(services.notifications.listen())
         yield
+        await requests.until_all_are_answered()
         listener.cancel()
         await asyncio.wait([listener], timeout=1)
         services.database.close()
@@ -79,6 +83,7 @@ def create_app(settings: Settings) -> FastAPI:
     ):
         app.include_router(module.router)
     add_dashboard(app)
+    app.add_middleware(AnswerWhenCutShort, requests)
     app.add_middleware(CountRequests)
     if otlp_endpoint():
         app.add_middleware(TraceRequests)
@@ -90,18 +95,23 @@ def create_app(settings: Settings) -> FastAPI:
             allow_headers=["*"],
             expose_headers=_HEADERS_FOR_PAGES,
         )
+    if settings.root_path:
+        app.add_middleware(UnderRootPath, settings.root_path)
     return app
 
 
 def serve(settings: Settings, host: str, port: int) -> None:
     """Runs the API until the process is told to stop."""
     configure_tracing("api")
-    uvicorn.run(
-        create_app(settings),
+    app = create_app(settings)
+    config = uvicorn.Config(
+        app,
         host=host,
         port=port,
         log_config=None,
         access_log=False,  # a query string can hold a signed URL
         timeout_keep_alive=75,
-        timeout_graceful_shutdown=5,
+        timeout_graceful_shutdown=math.ceil(settings.drain_seconds),
     )
+    with suppress(KeyboardInterrupt):  # raised again once the server has stopped
+        DrainingServer(config, app.state.services.begin_to_stop).run()

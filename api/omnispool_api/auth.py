@@ -7,7 +7,7 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from omnispool.errors import Code, Refusal
 from omnispool.store.keys import ApiKey, find_key
-from omnispool_api.http.deadlines import from_database
+from omnispool_api.http.threads import from_database
 from omnispool_api.services import AppServices, Services
 
 _bearer = HTTPBearer(auto_error=False, description="A key from `omnispool keys create`.")

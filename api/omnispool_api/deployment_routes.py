@@ -10,8 +10,8 @@ from omnispool.schemas.jobs import ModelInfo, ModelLimits, ModelList
 from omnispool.store.keys import webhook_secret
 from omnispool.store.workers import ready_counts
 from omnispool_api.auth import Caller
-from omnispool_api.http.deadlines import from_database
 from omnispool_api.http.parameters import Id
+from omnispool_api.http.threads import from_database
 from omnispool_api.services import AppServices
 
 router = APIRouter()

@@ -10,8 +10,8 @@ from omnispool.store.jobs.queries import JobFilter
 from omnispool.store.keys import ApiKey
 from omnispool.store.search.queries import search
 from omnispool_api.auth import Caller, scope_for
-from omnispool_api.http.deadlines import from_database
 from omnispool_api.http.parameters import After, PageSize
+from omnispool_api.http.threads import from_database
 from omnispool_api.jobs.filters import Filters, refuse_unknown_filters
 from omnispool_api.services import AppServices, Services
 

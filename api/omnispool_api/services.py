@@ -1,5 +1,6 @@
 """What routes need."""
 
+import asyncio
 import time
 from typing import Annotated
 
@@ -19,8 +20,8 @@ from omnispool.storage.objects import ObjectStore
 from omnispool.store.database import Database
 from omnispool.store.keys import ApiKey
 from omnispool.store.workers import hosted_models
-from omnispool_api.http.deadlines import from_database, within
 from omnispool_api.http.rate_limit import RateLimiter
+from omnispool_api.http.threads import from_database, within
 from omnispool_api.http.uploads import Uploads
 from omnispool_api.jobs.notifications import JobNotifications
 from omnispool_api.jobs.results import Results
@@ -46,8 +47,14 @@ class Services:
         self.uploads = Uploads(self.objects, settings)
         self._helpers = Budget(MAX_HELPERS, keep_room=True)
         self.results = Results(self.database, self._helpers)
-        self.streams = JobStreams(self.database, self.notifications, self.results)
+        self.stopping = asyncio.Event()
+        self.streams = JobStreams(self.database, self.notifications, self.results, self.stopping)
         self._storage_trusted_until = 0.0
+
+    def begin_to_stop(self) -> None:
+        """Ends the requests that wait for a job, so that their clients turn to another process."""
+        self.stopping.set()
+        self.notifications.wake_all()
 
     async def admit(self, options: JobOptions, inputs: list[StoredInput], key: ApiKey) -> JobSpec:
         """Checks this key's request for a job, with its schemas, and decides its defaults."""

@@ -3,22 +3,22 @@
 import re
 from datetime import UTC, datetime, timedelta
 
-from anyio.to_thread import run_sync
 from fastapi import APIRouter, Request, Response
 
 from omnispool.errors import Code, Outage, Refusal
 from omnispool.ids import new_id
 from omnispool.jobs.validation import parse_model
 from omnispool.schemas.uploads import DirectUpload, UploadPart, UploadRequest
-from omnispool.storage.objects import ObjectStore, Part
+from omnispool.storage.multipart import Part
+from omnispool.storage.objects import ObjectStore
 from omnispool.storage.uris import S3Uri, direct_upload_prefix
 from omnispool.store import direct_uploads as store
 from omnispool.store.direct_uploads import StoredUpload
 from omnispool_api.auth import Caller
 from omnispool_api.http.bodies import read_json
-from omnispool_api.http.deadlines import from_database
 from omnispool_api.http.parameters import Id
 from omnispool_api.http.request_schemas import json_body
+from omnispool_api.http.threads import from_database, from_storage
 from omnispool_api.http.uploads import upload_too_large
 from omnispool_api.services import AppServices
 
@@ -63,9 +63,10 @@ async def get_upload(
     upload = await from_database(store.find_upload, services.database, upload_id, key.scope)
 
     def look() -> DirectUpload:
+        if upload.completed:
+            return _describe(services.objects, upload, [])
         received = services.objects.received_parts(upload.key, upload.multipart_id)
-        missing = [] if upload.completed else [p for p in upload.parts if p not in received]
-        return _describe(services.objects, upload, missing)
+        return _describe(services.objects, upload, [p for p in upload.parts if p not in received])
 
     reply.headers["Cache-Control"] = "no-store"
     return await services.uploads.call_s3(key.owner, look)
@@ -85,8 +86,8 @@ async def complete_upload(services: AppServices, key: Caller, upload_id: Id) -> 
 async def delete_upload(services: AppServices, key: Caller, upload_id: Id) -> None:
     """Drop the upload's parts, or its file."""
     upload = await from_database(store.find_upload, services.database, upload_id, key.scope)
-    await run_sync(services.objects.abort_multipart, upload.key, upload.multipart_id)
-    await run_sync(services.objects.delete, [upload.key])
+    await from_storage(services.objects.abort_multipart, upload.key, upload.multipart_id)
+    await from_storage(services.objects.erase, [upload.key])
     await from_database(store.forget_upload, services.database, upload.id)
 
 

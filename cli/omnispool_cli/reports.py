@@ -23,7 +23,7 @@ from omnispool.client import Client
 from omnispool.errors import JobDidNotSucceed
 from omnispool.schemas.ingestions import Ingestion
 from omnispool.schemas.jobs import Job, JobProgress
-from omnispool.schemas.results import QuestionAnswer, Segment
+from omnispool.schemas.results import Notice, QuestionAnswer, Segment
 from omnispool.text import join_phrases
 from omnispool_cli.terminal import console, print_json, print_note, without_control_characters
 
@@ -156,9 +156,13 @@ def follow_ingestion(client: Client, ingestion: Ingestion) -> Ingestion:
         *columns, console=console, transient=True, disable=not console.is_terminal
     ) as bar:
         row = bar.add_task("listing", total=None)
+        setback: Notice | None = None
 
         def show(now: Ingestion) -> None:
-            nonlocal noted
+            nonlocal noted, setback
+            if now.setback and now.setback != setback:
+                print_note(f"Held up: {now.setback.message} It is tried again.", "yellow")
+            setback = now.setback
             done = now.counts.succeeded + now.counts.failed + now.counts.cancelled
             state = "paused, " if now.status == "paused" else ""
             if now.listing and not now.watch:

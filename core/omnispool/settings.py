@@ -44,6 +44,11 @@ WebAddress = Annotated[str, Field(pattern=r"^https?://[^/\s]+")]
 OTHER_BUCKETS = "*"
 
 
+def is_directory_bucket(bucket: str) -> bool:
+    """Says whether this is one of S3 Express's, which lists in no order and from no key."""
+    return bucket.endswith(("--x-s3", "--xa-s3"))
+
+
 class BucketAccess(BaseModel):
     """Says how a bucket is reached, where that differs from what boto3 finds by itself."""
 
@@ -72,12 +77,14 @@ class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="OMNISPOOL_", env_ignore_empty=True)
 
     database_url: SecretStr
+    statement_timeout_seconds: float = Field(120, ge=0, le=DAY_SECONDS)
     redis_url: SecretStr = SecretStr("redis://127.0.0.1:6379/0")
     s3_bucket: str = "omnispool"
     s3_addressing_style: AddressingStyle = "auto"
     s3_public_url: WebAddress | None = None
     buckets: Annotated[dict[str, BucketAccess], NoDecode, FromJson] = {}
     event_queues: Annotated[list[WebAddress], NoDecode, CommaSeparated] = []
+    root_path: str = ""
 
     models: Annotated[list[str], NoDecode, CommaSeparated] = []
     catalogue: Path | None = None
@@ -131,6 +138,7 @@ class Settings(BaseSettings):
     webhook_attempts: PositiveInt = 20
     webhook_retry_seconds: PositiveFloat = 5
     webhook_timeout_seconds: PositiveFloat = 15
+    webhook_follow_redirects: bool = True
 
     upload_retention_days: PositiveFloat | None = None
     job_retention_days: PositiveFloat | None = None
@@ -148,6 +156,23 @@ class Settings(BaseSettings):
             if not source.startswith("s3://") or source == "s3://":
                 raise ValueError(f"{source!r} should look like s3://bucket or s3://bucket/prefix/")
         return sources
+
+    @field_validator("s3_bucket")
+    @classmethod
+    def _bucket_is_listed_in_order(cls, bucket: str) -> str:
+        if is_directory_bucket(bucket):
+            raise ValueError("a directory bucket cannot be the service's own")
+        return bucket
+
+    @field_validator("root_path")
+    @classmethod
+    def _root_path_is_plain(cls, written: str) -> str:
+        path = f"/{written.strip('/')}".rstrip("/")
+        if not re.fullmatch(r"(/[\w~-][\w.~-]*)*", path, re.ASCII):
+            raise ValueError("it should look like /speech")
+        if path in ("/v1", "/dashboard", "/docs"):
+            raise ValueError(f"{path} is one of the API's own paths")
+        return path
 
     @field_validator("cors_origins")
     @classmethod

@@ -12,6 +12,7 @@ spec:
     spec:
       enableServiceLinks: false # they would add OMNISPOOL_* variables of their own
       securityContext: { runAsNonRoot: true, runAsUser: 10001, fsGroup: 10001 }
+      terminationGracePeriodSeconds: 120 # longer than OMNISPOOL_DRAIN_SECONDS
       initContainers:
         # Replicas take turns, under a lock in Postgres.
         - name: migrate
@@ -42,6 +43,8 @@ spec:
               exec: { command: [sleep, "5"] }
           resources:
             requests: { cpu: 500m, memory: 512Mi }
+          volumeMounts: [{ name: model-file, mountPath: /etc/omnispool, readOnly: true }]
+      volumes: [{ name: model-file, configMap: { name: model-file } }]
 ---
 apiVersion: v1
 kind: Service

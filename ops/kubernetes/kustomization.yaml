@@ -9,8 +9,11 @@ images:
   - { name: omnispool-worker, newName: registry.example.com/omnispool-worker, newTag: 0.2.0 }
 
 configMapGenerator:
+  - name: model-file
+    files: [models.toml]
   - name: settings
     literals:
+      - OMNISPOOL_CATALOGUE=/etc/omnispool/models.toml
       - OMNISPOOL_MODELS=whisper-large-v3
       - OMNISPOOL_S3_BUCKET=my-omnispool-bucket
       - OMNISPOOL_ALLOWED_SOURCES=s3://my-media-bucket

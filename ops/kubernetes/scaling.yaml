@@ -12,9 +12,10 @@ spec:
     - type: prometheus
       metadata:
         serverAddress: http://prometheus.monitoring.svc:9090
-        # The API reports these, so they exist with no worker. Running jobs keep the last one up.
-        query: max(omnispool_backlog_jobs{model="whisper-large-v3"} + omnispool_running_jobs{model="whisper-large-v3"})
-        threshold: "500" # jobs for each worker
+        # The API reports this, so it exists with no worker. Running jobs keep the last one up.
+        query: max(omnispool_backlog_media_seconds{model="whisper-large-v3"})
+        # For each worker: what one does in about ten minutes. `omnispool bench` measures yours.
+        threshold: "36000"
         activationThreshold: "0"
         ignoreNullValues: "false" # no data is an error, and not a reason to scale to zero
     - type: prometheus

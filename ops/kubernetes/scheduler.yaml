@@ -25,5 +25,8 @@ spec:
             httpGet: { path: /healthz, port: metrics }
             initialDelaySeconds: 30
             timeoutSeconds: 10
+            failureThreshold: 30 # it also fails while Postgres is away, which no restart mends
           resources:
             requests: { cpu: 250m, memory: 256Mi }
+          volumeMounts: [{ name: model-file, mountPath: /etc/omnispool, readOnly: true }]
+      volumes: [{ name: model-file, configMap: { name: model-file } }]

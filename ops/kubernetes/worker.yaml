@@ -5,6 +5,10 @@ metadata:
   name: worker-whisper-large-v3
 spec:
   # No `replicas`: KEDA sets it.
+  strategy:
+    # The old worker goes first, since there may be no spare GPU for the new one.
+    rollingUpdate: { maxSurge: 0, maxUnavailable: 1 }
+  progressDeadlineSeconds: 2400 # longer than a drain and the startup probe
   selector:
     matchLabels: { app: omnispool, part: worker, model: whisper-large-v3 }
   template:
@@ -42,7 +46,9 @@ spec:
           volumeMounts:
             - { name: models, mountPath: /models }
             - { name: shared-memory, mountPath: /dev/shm }
+            - { name: model-file, mountPath: /etc/omnispool, readOnly: true }
       volumes:
-        # Use a ReadWriteMany claim here to download the weights only once.
+        - { name: model-file, configMap: { name: model-file } }
+        # Use a ReadWriteMany claim here to download the weights, and compile, only once.
         - { name: models, emptyDir: {} }
         - { name: shared-memory, emptyDir: { medium: Memory, sizeLimit: 4Gi } }

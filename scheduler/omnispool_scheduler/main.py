@@ -20,6 +20,7 @@ from omnispool.store.database import Database
 from omnispool.store.search.index import index_earlier_jobs
 from omnispool.store.statistics import sum_minutes
 from omnispool.store.usage import sum_usage
+from omnispool_scheduler.health import STUCK_SECONDS, Health
 from omnispool_scheduler.ingestions.announced_objects import take_up_announced
 from omnispool_scheduler.ingestions.collector import collect
 from omnispool_scheduler.ingestions.context import IngestionContext, for_each_ingestion
@@ -44,10 +45,13 @@ class _Loop:
     step: Callable[[], object]  # True if it has more to do, and is to be run again at once
     pause_seconds: float
     wait_for_work: Callable[[], None] = lambda: None
+    longest_silence: float = STUCK_SECONDS
 
-    def run(self) -> None:
+    def run(self, health: Health) -> None:
         errors = LOOP_ERRORS.labels(self.name)
+        health.watch(self.name, self.longest_silence + self.pause_seconds)
         while True:
+            health.note_life()
             self.wait_for_work()
             try:
                 pause = 0 if self.step() else self.pause_seconds
@@ -83,11 +87,22 @@ def run_scheduler(settings: Settings) -> None:
         at_most=min(settings.republish_seconds / 4, LONGEST_REST_SECONDS),
     )
     for_announced = partial(monitor.wait_for, "announced_objects")
-    for_webhooks = partial(monitor.wait_for, "webhooks")
     for_unindexed_jobs = partial(monitor.wait_for, "unindexed_jobs")
+    health = Health(settings.lease_seconds)
+    database.after_each_commit(health.note_life)  # a long step commits as it goes
+    rescue = Rescuer(database, settings)
+
+    def rescue_and_note() -> None:
+        rescue()
+        health.note_postgres_works()
+
+    def for_webhooks() -> None:
+        health.note_life("webhooks")
+        monitor.wait_for("webhooks")
+
     loops = [
         _Loop("work_monitor", monitor.look, 0.25),
-        _Loop("rescue", Rescuer(database, settings), 1),
+        _Loop("rescue", rescue_and_note, 1),
         _Loop("republish", Republisher(database, queue, settings), 0.25, for_jobs),
         _Loop("feed", partial(for_each_ingestion, context, feed, "running"), 0.2, for_ingestions),
         _Loop("collect", partial(for_each_ingestion, context, collect), 0.5, for_ingestions),
@@ -115,14 +130,15 @@ def run_scheduler(settings: Settings) -> None:
             "orphans",
             partial(sweep_orphans, database, objects, settings),
             _pause_for(settings.orphan_retention_days, at_most=DAY_SECONDS),
+            longest_silence=DAY_SECONDS,  # it lists the whole bucket
         ),
     ]
     # Every step is a transaction or can be repeated, so stopping needs no care.
     stop = {signal.SIGTERM, signal.SIGINT}
     signal.pthread_sigmask(signal.SIG_BLOCK, stop)
     configure_tracing("scheduler")
-    serve_metrics(settings, {"/healthz": lambda: True})
+    serve_metrics(settings, {"/healthz": health.is_good})
     for loop in loops:
-        threading.Thread(target=loop.run, name=loop.name, daemon=True).start()
+        threading.Thread(target=loop.run, args=(health,), name=loop.name, daemon=True).start()
     log.info("scheduler running")
     signal.sigwait(stop)

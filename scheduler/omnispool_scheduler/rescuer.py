@@ -4,7 +4,6 @@ import time
 
 import structlog
 
-from omnispool.errors import Outage
 from omnispool.settings import Settings
 from omnispool.store.database import Database
 from omnispool.store.jobs import transitions
@@ -27,10 +26,9 @@ class Rescuer:
         try:
             self._database.ping()
             reached = time.monotonic() - started < _SLOW_SECONDS
-        except Outage:
-            pass
-        if not reached:
-            self._hold_until = time.monotonic() + self._settings.lease_seconds
+        finally:
+            if not reached:
+                self._hold_until = time.monotonic() + self._settings.lease_seconds
         if time.monotonic() < self._hold_until:
             return
         rescued = transitions.rescue_expired(self._database, self._settings)

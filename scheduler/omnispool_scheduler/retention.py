@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
-from itertools import islice
+from itertools import chain, islice
 
 from omnispool.ids import JOB_ID, id_pattern, made_at
 from omnispool.settings import Settings
@@ -11,6 +11,7 @@ from omnispool.storage.objects import ObjectStore
 from omnispool.storage.uris import (
     FILES,
     FOLDERS,
+    PROBES,
     RESULTS,
     UPLOADS,
     S3Uri,
@@ -24,7 +25,7 @@ from omnispool.store.jobs import transitions
 
 _BATCH = 500
 _JOB_KEY = re.compile(f"(?:uploads|results)/({JOB_ID.pattern})/.+")
-
+_FOLDER_KEY = re.compile(f"{FOLDERS}[0-9a-f]{{24}}/")
 _FILE_KEY = re.compile(f"{FILES}({id_pattern('file').pattern})")
 
 
@@ -54,10 +55,8 @@ def expire(database: Database, objects: ObjectStore, settings: Settings) -> None
 def sweep_orphans(database: Database, objects: ObjectStore, settings: Settings) -> None:
     """Removes objects that no job owns. Young ones stay, as an upload is stored before its job."""
     cutoff = datetime.now(UTC) - timedelta(days=settings.orphan_retention_days)
-    for key, upload_id in objects.open_multiparts(_BATCH):
-        made_for = _job_of(key) or _file_of(key)
-        if made_for and made_at(made_for) < cutoff:
-            objects.abort_multipart(key, upload_id)
+    _sweep_multiparts(database, objects, cutoff)
+    objects.delete(entry.key for entry in objects.list_own(PROBES) if entry.written_at < cutoff)
     if days := settings.upload_retention_days:
         _sweep_folders(database, objects, datetime.now(UTC) - timedelta(days=days))
     old_files = (_file_of(e.key) for e in objects.list_own(FILES) if e.written_at < cutoff)
@@ -69,6 +68,19 @@ def sweep_orphans(database: Database, objects: ObjectStore, settings: Settings) 
         objects.delete(
             key for key, job_id in batch.items() if not key.startswith(owned.get(job_id, ()))
         )
+
+
+def _sweep_multiparts(database: Database, objects: ObjectStore, cutoff: datetime) -> None:
+    """Drops the parts of uploads that have long had no new one."""
+    for prefix in (UPLOADS, RESULTS, FOLDERS):
+        for upload in list(objects.open_multiparts(prefix)):
+            made_for = _job_of(upload.key) or _file_of(upload.key)
+            if not made_for and not _FOLDER_KEY.match(upload.key):
+                continue
+            active_at = objects.last_active_at(upload) or (made_at(made_for) if made_for else None)
+            is_abandoned = active_at is not None and active_at < cutoff
+            if is_abandoned and not direct_uploads.is_recorded(database, upload.id, upload.key):
+                objects.abort_multipart(upload.key, upload.id)
 
 
 def _sweep_folders(database: Database, objects: ObjectStore, cutoff: datetime) -> None:
@@ -93,7 +105,7 @@ def _job_of(key: str) -> str | None:
 
 def _old_objects(objects: ObjectStore, cutoff: datetime) -> Iterator[tuple[str, str]]:
     for prefix in (UPLOADS, RESULTS):
-        for entry in objects.list_own(prefix):
+        for entry in chain(objects.list_own(prefix), objects.list_hidden(prefix)):
             job_id = _job_of(entry.key)
             if job_id and entry.written_at < cutoff:
                 yield entry.key, job_id

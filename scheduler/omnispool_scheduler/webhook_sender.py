@@ -9,6 +9,8 @@ from datetime import UTC, datetime
 
 import structlog
 from standardwebhooks.webhooks import Webhook
+from urllib3 import Retry
+from urllib3.exceptions import InvalidHeader
 
 from omnispool.errors import Code, OmnispoolError, Outage, PermanentFault, TransientFault
 from omnispool.net.outbound import guarded_request
@@ -25,6 +27,16 @@ log = structlog.get_logger()
 MAX_DELAY_SECONDS = 4 * 3600
 _AT_ONCE = 100
 _POLL_SECONDS = 0.25
+
+
+class _NotTaken(TransientFault):
+    """The receiver has answered with an error, and may have said when to come back."""
+
+    def __init__(self, status: int, retry_after: str) -> None:
+        super().__init__(Code.FETCH_FAILED, f"The receiver answered {status}.")
+        self.retry_after = 0.0
+        with suppress(InvalidHeader, ValueError, OverflowError):
+            self.retry_after = Retry().parse_retry_after(retry_after)
 
 
 class _Places:
@@ -103,7 +115,8 @@ async def deliver(database: Database, settings: Settings, delivery: outbox.Deliv
             log.warning("webhook not delivered", job_id=delivery.job_id, error=error.message)
             if isinstance(error, TransientFault) and delivery.attempt < settings.webhook_attempts:
                 delay = settings.webhook_retry_seconds * 2 ** min(delivery.attempt - 1, 30)
-                delay = min(delay, MAX_DELAY_SECONDS) * random.uniform(1, 1.25)
+                asked = error.retry_after if isinstance(error, _NotTaken) else 0
+                delay = min(max(delay, asked), MAX_DELAY_SECONDS) * random.uniform(1, 1.25)
                 WEBHOOKS.labels("postponed").inc()
                 await asyncio.to_thread(outbox.postpone, database, delivery, delay)
                 return
@@ -130,11 +143,13 @@ async def _post(delivery: outbox.Delivery, settings: Settings) -> None:
                 headers,
                 delivery.body.encode(),
                 settings.webhook_timeout_seconds,
+                follow_redirects=settings.webhook_follow_redirects,
             ) as response,
         ):
             status = response.status_code  # the body is never read
     except TimeoutError:
         raise TransientFault(Code.FETCH_FAILED, "The receiver did not answer in time.") from None
+    if status == 410:
+        raise PermanentFault(Code.FETCH_FAILED, "The receiver answered 410.")
     if not 200 <= status < 300:
-        fault = PermanentFault if status == 410 else TransientFault
-        raise fault(Code.FETCH_FAILED, f"The receiver answered {status}.")
+        raise _NotTaken(status, response.headers.get("Retry-After", ""))

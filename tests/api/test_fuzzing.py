@@ -7,7 +7,7 @@ import pytest
 from omnispool.ids import new_api_secret
 from omnispool.store.keys import create_key
 from omnispool.store.migrate import migrate
-from tests.support.databases import new_database
+from tests.support.databases import new_database, separate_url
 
 pytestmark = pytest.mark.lengthy
 
@@ -67,6 +67,6 @@ def test_schemathesis_finds_none_in_the_routes_for_admins(cluster, tmp_path):
     with new_database(cluster) as database:
         migrate(database)
         create_key(database, key := new_api_secret(), "fuzzer", admin=True, requests_per_minute=0)
-        api, url = cluster.another_api(database_url=database.libpq_url)
+        api, url = cluster.another_api(database_url=separate_url(cluster))
         with cluster.running(api):
             fuzz(url, key, tmp_path, "--include-tag", "keys")

@@ -26,6 +26,7 @@ LEASE_SECONDS = float(QUICK_SETTINGS["OMNISPOOL_LEASE_SECONDS"])
 JOBS_A_ROUND = 250
 ONE_SPLIT_JOB_IN = 20
 SPLITTING = {"split": "always", "stretch_seconds": 20}
+UNSETTLED = "SELECT id FROM jobs WHERE finished_at IS NULL UNION SELECT id FROM webhook_deliveries"
 
 
 class Faults:
@@ -153,11 +154,9 @@ def run(jobs, seed, sabotage=None, faults=FAULTS, settle_seconds=180):
             getattr(mischief, name)()
             submissions += batch
         expected = dict(future.result() for future in submissions)
-        unsettled = (
-            "SELECT id FROM jobs WHERE finished_at IS NULL UNION SELECT id FROM webhook_deliveries"
-        )
+
         with suppress(AssertionError):  # the checker says what is stuck
-            eventually(lambda: not cluster.sql(unsettled), settle_seconds)
+            eventually(lambda: not cluster.sql(UNSETTLED), settle_seconds)
         streams.wait(settle_seconds / 3)
         time.sleep(2)  # for any late write
         causes = cluster.sql("SELECT error_code FROM job_events WHERE type LIKE '%requeued'")

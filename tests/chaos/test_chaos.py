@@ -1,5 +1,6 @@
 import pytest
 
+from tests.chaos import production
 from tests.chaos.run import run
 
 pytestmark = pytest.mark.lengthy
@@ -7,6 +8,11 @@ pytestmark = pytest.mark.lengthy
 
 def test_every_job_survives_one_of_each_fault():
     assert run(jobs=270, seed=1) == []
+
+
+@pytest.mark.slow
+def test_every_job_and_call_survives_failovers_throttling_and_rolling_restarts():
+    assert production.run(seed=1) == []
 
 
 @pytest.mark.slow

@@ -1,15 +1,25 @@
 import shutil
 import subprocess
+from contextlib import suppress
 
+import httpx
 import pytest
 import yaml
 
+from omnispool.errors import Outage
+from omnispool.models.catalogue import load_catalogue
 from omnispool.models.tested_versions import TESTED
 from omnispool.settings import Settings
-from tests.support.cluster import ROOT
+from omnispool.storage.objects import ObjectStore
+from omnispool.store.statistics import backlogs
+from omnispool_cli.stack.component import Component
+from omnispool_cli.stack.folder import free_port
+from tests.support.cluster import ROOT, eventually
+from tests.support.databases import insert_jobs
+from tests.support.production import Nginx, server_program
 from tests.support.tools import OPS, alert_rules, compose_config, missing, new_env_file
 
-ALWAYS = {"postgres", "redis", "s3", "migrate", "api", "scheduler"}
+ALWAYS = {"postgres", "redis", "seaweedfs", "s3", "migrate", "api", "scheduler"}
 
 
 @pytest.mark.parametrize(
@@ -44,6 +54,54 @@ def test_no_secret_has_a_default(secret):
         compose_config(new_env_file() | {secret: "", "COMPOSE_PROFILES": "monitoring"})
 
 
+def test_every_part_gets_the_settings_of_the_env_file_and_the_model_file(tmp_path):
+    shutil.copy(ROOT / "docker-compose.yml", tmp_path)
+    own = {"OMNISPOOL_MAX_ATTEMPTS": "9", "OMNISPOOL_ALLOWED_SOURCES": "s3://calls"}
+    written = new_env_file() | own | {"OMNISPOOL_CATALOGUE": "./mine.toml"}
+    (tmp_path / ".env").write_text("".join(f"{name}={written[name]}\n" for name in written))
+    services = compose_config({"COMPOSE_PROFILES": "gpu"}, tmp_path)
+    for name in ("migrate", "api", "scheduler", "worker"):
+        environment = services[name]["environment"]
+        assert own.items() <= environment.items()
+        assert not environment["GRAFANA_PASSWORD"]
+        sources = {volume["target"]: volume["source"] for volume in services[name]["volumes"]}
+        assert sources[environment["OMNISPOOL_CATALOGUE"]] == str(tmp_path / "mine.toml")
+
+
+@pytest.mark.lengthy
+@pytest.mark.slow
+def test_composes_store_has_no_network_and_serves_s3_through_its_socket(cluster, folder):
+    store = compose_config(secrets := new_env_file())["seaweedfs"]
+    assert store["network_mode"] == "none"
+    flags = [flag.replace("/data", str(folder)) for flag in store["command"]]
+    for server in ("master", "volume", "filer", "s3"):
+        flags += [f"-{server}.port={free_port()}", f"-{server}.port.grpc={free_port()}"]
+    weed = Component("SeaweedFS", [server_program("weed"), *flags], folder / "log")
+    weed.environment, port = store["environment"], Nginx(folder)
+    text = (OPS / "nginx/s3-port.conf").read_text().replace("/data", str(folder))
+    access = {
+        "endpoint_url": port.write_whole(text.replace("8333", f"127.0.0.1:{port.port}")).url,
+        "access_key_id": secrets["S3_ACCESS_KEY"],
+        "secret_access_key": secrets["S3_SECRET_KEY"],
+    }
+    objects = ObjectStore(cluster.settings_with(buckets={"*": access}))
+
+    def works():
+        with suppress(Outage):
+            objects.create_bucket("omnispool")
+            return objects.check_round_trip() is None
+
+    with cluster.running(weed, port):
+        eventually(works)
+        assert httpx.get(f"{port.url}/omnispool").status_code == 403
+
+
+def test_the_gpu_image_has_our_pins_and_keeps_what_it_compiles_on_the_volume():
+    gpu = (ROOT / "worker/Dockerfile").read_text().partition(" AS gpu")[2]
+    assert "--constraint /source/cli/omnispool_cli/constraints.txt" in gpu
+    assert "VLLM_CACHE_ROOT=/models/" in gpu
+
+
 def test_the_worker_image_is_built_on_the_tested_vllm():
     assert f"FROM vllm/vllm-openai:v{TESTED['vllm']} " in (ROOT / "worker/Dockerfile").read_text()
 
@@ -63,16 +121,29 @@ def test_each_alert_fires_and_has_a_runbook_entry():
     assert all(f"## {name}\n" in (ROOT / "docs/runbook.md").read_text() for name in names)
 
 
-def test_kubernetes_gives_a_worker_time_to_drain_and_scales_that_same_worker():
-    files = {
-        path.stem: next(yaml.safe_load_all(path.read_text()))
-        for path in (OPS / "kubernetes").iterdir()
-    }
-    settings = dict(
-        line.split("=") for line in files["kustomization"]["configMapGenerator"][0]["literals"]
-    )
+@pytest.fixture
+def files():
+    paths = (OPS / "kubernetes").glob("*.yaml")
+    return {path.stem: next(yaml.safe_load_all(path.read_text())) for path in paths}
+
+
+@pytest.mark.parametrize("part", ["api", "scheduler", "worker"])
+def test_kubernetes_gives_each_part_the_model_file_and_time_to_drain(files, part):
+    maps = {each["name"]: each for each in files["kustomization"]["configMapGenerator"]}
+    settings = dict(line.split("=") for line in maps["settings"]["literals"])
+    pod = files[part]["spec"]["template"]["spec"]
+    mounts = {mount["name"]: mount["mountPath"] for mount in pod["containers"][0]["volumeMounts"]}
+    (volume,) = (volume for volume in pod["volumes"] if "configMap" in volume)
+    (name,) = maps[volume["configMap"]["name"]]["files"]
+    assert settings["OMNISPOOL_CATALOGUE"] == f"{mounts[volume['name']]}/{name}"
+    assert "whisper-large-v3" in load_catalogue(OPS / "kubernetes" / name)
+    if part != "scheduler":
+        assert pod["terminationGracePeriodSeconds"] > int(settings["OMNISPOOL_DRAIN_SECONDS"]) + 10
+
+
+def test_kubernetes_needs_no_spare_gpu_and_scales_that_same_worker(files):
     pod, scaling = files["worker"]["spec"]["template"]["spec"], files["scaling"]["spec"]
-    assert pod["terminationGracePeriodSeconds"] > int(settings["OMNISPOOL_DRAIN_SECONDS"]) + 10
+    assert files["worker"]["spec"]["strategy"]["rollingUpdate"]["maxSurge"] == 0
     assert (scaling["scaleTargetRef"]["name"], scaling["minReplicaCount"]) == (
         files["worker"]["metadata"]["name"],
         0,
@@ -80,3 +151,17 @@ def test_kubernetes_gives_a_worker_time_to_drain_and_scales_that_same_worker():
     assert (
         f'model="{pod["containers"][0]["args"][-1]}"' in scaling["triggers"][0]["metadata"]["query"]
     )
+
+
+@pytest.mark.parametrize(("seconds", "is_long"), [(3600, True), (None, False)])
+def test_long_recordings_ask_for_every_gpu_and_as_many_clips_for_one(
+    files, empty, seconds, is_long
+):
+    running = {"status": "'running'", "lease_expires_at": "now()"}
+    insert_jobs(empty, 390)
+    insert_jobs(empty, 10, id="'read_' || n", expected_seconds=str(seconds or "NULL"), **running)
+    scaling = files["scaling"]["spec"]
+    trigger = scaling["triggers"][0]["metadata"]
+    assert "omnispool_backlog_media_seconds" in trigger["query"]
+    workers = backlogs(empty)["m"].media_seconds / int(trigger["threshold"])
+    assert workers >= scaling["maxReplicaCount"] if is_long else 0 < workers <= 1

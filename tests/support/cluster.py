@@ -16,6 +16,7 @@ from omnispool import Client
 from omnispool.ids import new_api_secret
 from omnispool.queue.publisher import JobQueue
 from omnispool.runtime.processes import start_reaper
+from omnispool.settings import Settings
 from omnispool.storage.objects import ObjectStore
 from omnispool.store import keys
 from omnispool.store.database import Database
@@ -155,6 +156,9 @@ class Cluster:
         component = api_component(self.folder, port)
         component.environment = _variables(settings)
         return component, f"http://127.0.0.1:{port}"
+
+    def settings_with(self, **changes):
+        return Settings(**self.settings.model_dump() | changes)
 
     def http_as(self, key, url=None):
         headers = {"Authorization": f"Bearer {key}"} if key else {}

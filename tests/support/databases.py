@@ -16,10 +16,15 @@ _WORK_SO_FAR = """
 """
 
 
+def separate_url(cluster):
+    """Of the database that `new_database` makes."""
+    return cluster.settings.database_url.get_secret_value().rpartition("/")[0] + "/separate"
+
+
 @contextmanager
 def new_database(cluster):
     """With no tables."""
-    url = SecretStr(cluster.database.libpq_url.rpartition("/")[0] + "/separate")
+    url = SecretStr(separate_url(cluster))
     with cluster.database.engine.execution_options(isolation_level="AUTOCOMMIT").connect() as admin:
         admin.exec_driver_sql("CREATE DATABASE separate")
         try:

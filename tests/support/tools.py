@@ -1,4 +1,4 @@
-"""Prometheus and Compose, from conda-forge."""
+"""Prometheus, Compose and nginx, from conda-forge."""
 
 import json
 import os
@@ -16,8 +16,8 @@ OPS = ROOT / "ops"
 
 @cache
 def tool(name):
-    prefix = install_programs("test-tools", ["prometheus", "docker-compose"])
-    return prefix / "bin" / name
+    prefix = install_programs("test-tools", ["prometheus", "docker-compose", "nginx"])
+    return prefix / ("sbin" if name == "nginx" else "bin") / name
 
 
 def missing(advice):
@@ -30,9 +30,13 @@ def new_env_file():
     return dict(line.split("=") for line in lines)
 
 
-def compose_config(variables):
-    command = [tool("docker-compose"), "--env-file", os.devnull, "config", "--format", "json"]
-    outcome = subprocess.run(command, cwd=ROOT, env=variables, capture_output=True, text=True)
+def compose_config(variables, folder=None):
+    """Of a copy in this folder with its .env, or of the project's own file without one."""
+    no_file = [] if folder else ["--env-file", os.devnull]
+    command = [tool("docker-compose"), *no_file, "config", "--format", "json"]
+    outcome = subprocess.run(
+        command, cwd=folder or ROOT, env=variables, capture_output=True, text=True
+    )
     if outcome.returncode:
         raise ValueError(outcome.stderr)
     return json.loads(outcome.stdout)["services"]

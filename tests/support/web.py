@@ -27,7 +27,7 @@ class Handler(BaseHTTPRequestHandler):
             for chunk in [content] if isinstance(content, bytes) else content:
                 self.wfile.write(chunk)
 
-    do_GET = do_POST = do_PUT = answer
+    do_GET = do_POST = do_PUT = do_HEAD = do_DELETE = answer
 
     def log_message(self, *_):
         pass

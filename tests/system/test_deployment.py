@@ -53,6 +53,7 @@ class Deployment:
 
         def local(text):
             text = re.sub(r"\b(postgres|redis|s3):\d+", lambda found: self.hosts[found[1]], text)
+            text = text.replace("/etc/omnispool", str(OPS / "kubernetes"))
             return re.sub(r"\b(8000|9400)\b", str(port), text).replace("0.0.0.0", "127.0.0.1")
 
         unset = [

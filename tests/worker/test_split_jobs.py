@@ -101,6 +101,18 @@ def test_a_waiting_job_is_one_running_job_and_holds_no_slot(cluster, start, gate
     assert cluster.client.wait(job.id, 60).result.text == WORDS
 
 
+@pytest.mark.parametrize("model", ["splitting", "scripted"])
+def test_a_running_job_tells_how_long_it_is(service, workers, gate, model):
+    uri = service.put(f"long/{uuid.uuid4()}.wav", wav(SOUND))
+    job = service.client.submit(
+        uri, model=model, **script(each_tone=True, hold=[LAST_TONE, str(gate)])
+    )
+    query = "SELECT expected_seconds FROM jobs WHERE id = :id AND progress > 0.5"
+    ((seconds,),) = eventually(lambda: service.sql(query, id=job.id))
+    gate.touch()
+    assert seconds == pytest.approx(service.client.wait(job.id, 60).duration, rel=0.1)
+
+
 def test_a_retry_redoes_only_the_step_that_failed(cluster, start, gate, tmp_path):
     log, allowed = tmp_path / "log", tmp_path / "allowed"
     steps = {"hold": [LAST_TONE, str(gate)], "refuse": [LAST_TONE, str(allowed)], "log": str(log)}

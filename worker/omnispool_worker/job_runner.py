@@ -24,6 +24,7 @@ from omnispool.runtime.tracing import (
 )
 from omnispool.schemas.requests import Priority
 from omnispool.settings import Settings
+from omnispool.storage.failures import StoreIsBusy
 from omnispool.storage.objects import ObjectStore
 from omnispool.store.database import Database
 from omnispool.store.jobs import leases, transitions
@@ -152,6 +153,8 @@ class JobRunner:
                 self._settle_engine_death(claim, job)
             case Outage():
                 transitions.hand_back(database, lease, error)
+            case StoreIsBusy():
+                transitions.postpone(database, lease, error, self._settings)
             case TransientFault():
                 log.warning("attempt failed", code=error.code, error=error.message)
                 transitions.retry_later(database, claim, error, self._settings)

@@ -13,7 +13,7 @@ from omnispool.schemas.ingestions import ExportFormat, ExportRows
 from omnispool.store.ingestions import controls
 from omnispool.store.jobs import queries
 from omnispool.store.jobs.publishing import publish
-from omnispool_api.dashboard.rendering import HOME, go_to
+from omnispool_api.dashboard.rendering import go_to, home_of
 from omnispool_api.dashboard.sessions import SignedIn, read_form
 from omnispool_api.ingestions.routes import export_results
 from omnispool_api.jobs import lifecycle
@@ -37,7 +37,7 @@ async def _back(request: Request, fallback: str) -> Response:
 async def try_a_file(services: AppServices, session: SignedIn, request: Request) -> dict[str, str]:
     """Submits the upload form, and answers with the new job's page."""
     job = await submit(services, session.key, request, None)
-    return {"page": f"{HOME}/jobs/{job.id}"}
+    return {"page": f"{home_of(request)}/jobs/{job.id}"}
 
 
 @router.post("/jobs/{job_id}/{action}")

@@ -19,8 +19,8 @@ from omnispool_api.dashboard.playback import players
 from omnispool_api.dashboard.rendering import go_to, page, render_transcript
 from omnispool_api.dashboard.sessions import SignedIn
 from omnispool_api.deployment_routes import list_models
-from omnispool_api.http.deadlines import from_database
 from omnispool_api.http.parameters import LastEventId
+from omnispool_api.http.threads import from_database
 from omnispool_api.jobs import lifecycle
 from omnispool_api.jobs.routes import job_stream
 from omnispool_api.search_routes import Words, find_hits

@@ -66,10 +66,15 @@ _templates.filters |= {
 }
 
 
+def home_of(request: Request) -> str:
+    """Returns the dashboard's path as the browser has it."""
+    return f"{request.app.state.services.settings.root_path}{HOME}"
+
+
 def page(request: Request, name: str, status: int = 200, /, **values: Any) -> Response:
     """Renders the template with this name as a response."""
     session = getattr(request.state, "session", None)
-    shared = {"session": session, "name": name, "home": HOME, "version": __version__}
+    shared = {"session": session, "name": name, "home": home_of(request), "version": __version__}
     return HTMLResponse(
         _templates.get_template(f"{name}.html").render(shared | values), status, _HEADERS
     )
@@ -88,7 +93,8 @@ def go_to(path: str) -> Response:
 
 def wants_a_page(request: Request) -> bool:
     """Says whether an error should be answered with HTML and not JSON."""
-    return request.url.path.startswith(HOME) and "json" not in request.headers.get("Accept", "")
+    is_ours = request.url.path.startswith(home_of(request))
+    return is_ours and "json" not in request.headers.get("Accept", "")
 
 
 def error_page(request: Request, refusal: Refusal) -> Response:

@@ -13,9 +13,9 @@ from omnispool.jobs.validation import check_storable
 from omnispool.store import keys
 from omnispool.store.sessions import end_session, find_session, start_session
 from omnispool_api.auth import admit_key, unauthorized
-from omnispool_api.dashboard.rendering import HOME, go_to, page
+from omnispool_api.dashboard.rendering import go_to, home_of, page
 from omnispool_api.http.bodies import read_body
-from omnispool_api.http.deadlines import from_database
+from omnispool_api.http.threads import from_database
 from omnispool_api.services import AppServices
 
 COOKIE = "omnispool_session"
@@ -94,15 +94,21 @@ async def sign_in(services: AppServices, request: Request) -> Response:
     response = go_to("")
     secure = "https" in (request.url.scheme, (origin or "").partition(":")[0])
     response.set_cookie(
-        COOKIE, token, SESSION_SECONDS, path=HOME, secure=secure, httponly=True, samesite="lax"
+        COOKIE,
+        token,
+        SESSION_SECONDS,
+        path=home_of(request),
+        secure=secure,
+        httponly=True,
+        samesite="lax",
     )
     return response
 
 
 @router.post("/sign-out")
-async def sign_out(services: AppServices, session: SignedIn) -> Response:
+async def sign_out(services: AppServices, session: SignedIn, request: Request) -> Response:
     """Ends the session and removes its cookie."""
     await from_database(end_session, services.database, session.token)
     response = go_to("/sign-in")
-    response.delete_cookie(COOKIE, path=HOME)
+    response.delete_cookie(COOKIE, path=home_of(request))
     return response

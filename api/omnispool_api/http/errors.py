@@ -72,7 +72,8 @@ def as_refusal(request: Request, error: Exception) -> Refusal:
     return Refusal(Code.INTERNAL_ERROR, "A fault in omnispool; the API's log has it.", status=500)
 
 
-async def _reply(request: Request, error: Exception) -> Response:
+async def error_reply(request: Request, error: Exception) -> Response:
+    """Answers with an error, as JSON or as a page."""
     refusal = as_refusal(request, error)
     response = error_page(request, refusal) if wants_a_page(request) else _as_json(refusal, error)
     if refusal.status == 408:
@@ -108,4 +109,4 @@ def handle_errors(app: FastAPI) -> None:
         ClientDisconnect,
         Exception,
     ):
-        app.add_exception_handler(kind, _reply)
+        app.add_exception_handler(kind, error_reply)

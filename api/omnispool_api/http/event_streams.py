@@ -7,12 +7,14 @@ from contextlib import aclosing
 from fastapi import Response
 from sse_starlette import EventSourceResponse, ServerSentEvent
 
-from omnispool.errors import Refusal
+from omnispool.errors import Outage, Refusal
 
 # Proxies commonly close a connection after 30 or 60 s of silence.
 _KEEP_ALIVE_SECONDS = 10
 # A client that reads nothing for this long is dropped, and can resume.
 _SEND_SECONDS = 60
+# When the API stops, a stream has this long to say so.
+_FAREWELL_SECONDS = 2
 
 
 def encode_event(data: str, name: str | None = None, event_id: int | None = None) -> bytes:
@@ -32,12 +34,18 @@ def event_stream(
                 async for chunk in chunks:
                     if chunk:
                         yield chunk
-        except Refusal as refusal:
-            error = {"code": refusal.code, "message": refusal.message, "param": refusal.param}
+        except (Refusal, Outage) as cause:
+            param = cause.param if isinstance(cause, Refusal) else None
+            error = {"code": cause.code, "message": cause.message, "param": param}
             yield encode_event(json.dumps({"error": error}), "error")
 
     # `no-transform` keeps proxies from compressing, for which they would hold events back.
     headers = {"Cache-Control": "no-store, no-transform", **(headers or {})}
     return EventSourceResponse(
-        content(), headers=headers, ping=_KEEP_ALIVE_SECONDS, sep="\n", send_timeout=_SEND_SECONDS
+        content(),
+        headers=headers,
+        ping=_KEEP_ALIVE_SECONDS,
+        sep="\n",
+        send_timeout=_SEND_SECONDS,
+        shutdown_grace_period=_FAREWELL_SECONDS,
     )

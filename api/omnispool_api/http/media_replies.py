@@ -3,13 +3,14 @@
 import re
 from collections.abc import Iterator
 
-from anyio.to_thread import run_sync
 from fastapi import Request, Response
 from fastapi.responses import StreamingResponse
 
-from omnispool.errors import PermanentFault, Refusal, TransientFault
+from omnispool.errors import Outage, PermanentFault, Refusal, TransientFault
+from omnispool.storage.failures import StoreIsAway
 from omnispool.storage.objects import ObjectStore
 from omnispool.storage.uris import S3Uri
+from omnispool_api.http.threads import each_from_storage, from_storage
 
 _CHUNK_BYTES = 1024 * 1024
 
@@ -28,7 +29,9 @@ async def media_reply(
 ) -> Response:
     """Answers with the object, or with the range of it that the request names."""
     try:
-        etag, size = await run_sync(objects.describe, uri)
+        etag, size = await from_storage(objects.describe, uri)
+    except StoreIsAway as fault:
+        raise Outage(fault.message) from None
     except (PermanentFault, TransientFault) as fault:
         raise Refusal(fault.code, fault.message, status=404) from None
     headers = {
@@ -48,4 +51,6 @@ async def media_reply(
             yield objects.read(uri, offset, min(_CHUNK_BYTES, wanted.stop - offset), etag).data
 
     headers["Content-Length"] = str(len(wanted))
-    return StreamingResponse(chunks(), 206 if part else 200, headers, content_type)
+    return StreamingResponse(
+        each_from_storage(chunks()), 206 if part else 200, headers, content_type
+    )

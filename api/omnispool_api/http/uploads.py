@@ -13,6 +13,7 @@ from omnispool.runtime.budgets import Budget, Grant
 from omnispool.schemas.requests import StoredInput
 from omnispool.settings import Settings
 from omnispool.storage.objects import ObjectStore
+from omnispool_api.http.threads import from_storage
 
 T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
@@ -23,7 +24,7 @@ _MAX_PARTS = 9_000  # S3 allows 10,000
 _IN_MEMORY_BYTES = 256 * 1024
 # The budget is sized for a disk. JSON and a form's fields stay in memory, and so count for more.
 _COST_OF_MEMORY = 8
-_CALLS_TO_S3_AT_ONCE = 16  # well below the threads that all routes share
+_CALLS_TO_S3_AT_ONCE = 16  # well below the threads for S3, so that downloads have some
 
 
 def upload_too_large(limit: int, param: str = "file") -> Refusal:
@@ -49,7 +50,7 @@ class Uploads:
     async def call_s3(self, owner: str, call: Callable[[*Arguments], T], *given: *Arguments) -> T:
         """Runs a blocking call to S3 when it is the owner's turn."""
         with await self._calls_to_s3.take(owner):
-            return await run_sync(call, *given)
+            return await from_storage(call, *given)
 
     def reserve_buffers(self, owner: str, declared_bytes: int, *, is_kept: bool = False) -> Grant:
         """Reserves room for a body before it is read, so no upload is refused half way.
@@ -92,12 +93,16 @@ class Upload:
     async def write(self, data: bytes) -> None:
         """Adds bytes, and sends a part to S3 once enough have gathered."""
         self.size += len(data)
-        if self.size <= _IN_MEMORY_BYTES:
-            self._append(data)
-        else:
-            await run_sync(self._append, data)
-        if self._buffer.tell() >= self._uploads.part_bytes:
-            await self._call_s3(self._send_part)
+        while data:
+            # Cloudflare R2 refuses parts of different sizes.
+            room = self._uploads.part_bytes - self._buffer.tell()
+            piece, data = data[:room], data[room:]
+            if self.size <= _IN_MEMORY_BYTES:
+                self._append(piece)
+            else:
+                await run_sync(self._append, piece)
+            if len(piece) == room:
+                await self._call_s3(self._send_part)
 
     async def finish(self) -> None:
         """Sends the rest, which completes the object."""

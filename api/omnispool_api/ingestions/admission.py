@@ -10,6 +10,7 @@ from omnispool.models.catalogue import Catalogue
 from omnispool.net.addresses import check_url
 from omnispool.schemas.ingestions import IngestionRequest
 from omnispool.schemas.requests import JOB_SCHEME, JobOptions, StoredInput
+from omnispool.settings import is_directory_bucket
 from omnispool.storage.uris import S3Uri, check_s3_output, check_s3_source
 from omnispool.store.keys import ApiKey
 from omnispool_api.services import Services
@@ -59,6 +60,11 @@ async def admit_ingestion(
         raise Refusal(Code.INVALID_REQUEST, message, param="listing_interval")
     check_readable = partial(check_s3_source, settings=settings, owner=key.owner, rights=key.rights)
     if request.source is not None:
+        if is_directory_bucket(S3Uri.parse(request.source).bucket):
+            message = (
+                "A directory bucket cannot be listed in order. Name its objects in a `manifest`."
+            )
+            raise Refusal(Code.INVALID_URI, message, param="source")
         check = partial(check_readable, param="source", is_prefix=True)
         request.source = _check_prefix(request.source, "source", check)
     elif request.manifest and request.manifest.startswith("s3://"):

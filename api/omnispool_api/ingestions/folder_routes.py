@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from typing import Annotated
 
-from anyio.to_thread import run_sync
 from fastapi import APIRouter, Path, Query, Request, Response
 from fastapi.responses import StreamingResponse
 
@@ -12,6 +11,7 @@ from omnispool.storage.uris import S3Uri, check_s3_source, folders_prefix
 from omnispool_api.auth import Caller
 from omnispool_api.http.bodies import body_chunks, declared_length
 from omnispool_api.http.request_schemas import FILE, request_body
+from omnispool_api.http.threads import each_from_storage, from_storage
 from omnispool_api.http.uploads import Upload, upload_too_large
 from omnispool_api.services import AppServices, Services
 
@@ -66,7 +66,9 @@ async def list_folder(services: AppServices, key: Caller, name: Name) -> Respons
             )
 
     headers = {"Folder-Uri": str(S3Uri(services.objects.bucket, prefix))}
-    return StreamingResponse(lines(), media_type="application/x-ndjson", headers=headers)
+    return StreamingResponse(
+        each_from_storage(lines()), media_type="application/x-ndjson", headers=headers
+    )
 
 
 @router.delete("", status_code=204)
@@ -76,6 +78,6 @@ async def delete_from_folder(
     """Remove one file, or without `path` the whole folder."""
     target = _key(services, key.owner, name, path)
     if path:
-        await run_sync(services.objects.delete, [target])
+        await from_storage(services.objects.erase, [target])
     else:
-        await run_sync(services.objects.delete_prefix, target)
+        await from_storage(services.objects.erase, prefixes=[target])

@@ -22,9 +22,9 @@ from omnispool.store.ingestions.outcomes import outcomes, segment_outcomes
 from omnispool.store.jobs.submissions import Idempotency
 from omnispool_api.auth import Caller
 from omnispool_api.http.bodies import read_json
-from omnispool_api.http.deadlines import from_database
 from omnispool_api.http.parameters import Id, IdempotencyKey, attachment
 from omnispool_api.http.request_schemas import INGESTION_REQUEST_BODY, S3_EVENTS_BODY
+from omnispool_api.http.threads import from_database
 from omnispool_api.ingestions.admission import admit_ingestion
 from omnispool_api.jobs.submission import request_digest
 from omnispool_api.services import AppServices

@@ -3,28 +3,29 @@
 import asyncio
 from contextlib import suppress
 
-from anyio.to_thread import run_sync
-
 from omnispool.schemas.jobs import JobSummary
 from omnispool.storage.uris import result_prefix, upload_prefix
 from omnispool.store.ingestions import controls
 from omnispool.store.jobs import transitions
 from omnispool.store.jobs.queries import get_job
 from omnispool.store.keys import ApiKey
-from omnispool_api.http.deadlines import from_database
+from omnispool_api.http.threads import from_database, from_storage
 from omnispool_api.jobs.submission import publish_ticket
 from omnispool_api.services import Services
 
+_LONGEST_WAIT_SECONDS = 50  # nginx and AWS's load balancers cut a silent request at 60
+
 
 async def read_job(services: Services, key: ApiKey, job_id: str, wait: float = 0) -> JobSummary:
-    """Returns the job once it has ended, or as it is after `wait` seconds."""
-    deadline = asyncio.get_running_loop().time() + wait
+    """Returns the job once it has ended, or as it is after `wait` seconds or when we stop."""
+    deadline = asyncio.get_running_loop().time() + min(wait, _LONGEST_WAIT_SECONDS)
     # Watching starts before the first read, so an end between the two is not missed.
     with services.notifications.watch(job_id) as may_have_ended:
         while True:
             may_have_ended.clear()
             job = await from_database(get_job, services.database, job_id, key.scope)
-            if job.ended or asyncio.get_running_loop().time() >= deadline:
+            is_time = services.stopping.is_set() or asyncio.get_running_loop().time() >= deadline
+            if job.ended or is_time:
                 return job
             with suppress(TimeoutError):
                 async with asyncio.timeout_at(deadline):
@@ -51,5 +52,6 @@ async def erase_job(services: Services, key: ApiKey, job_id: str) -> None:
     await services.require_storage()
     # The row first: a job must never outlive its objects, while orphans are swept up later.
     await from_database(transitions.erase, services.database, [job_id])
-    for prefix in (upload_prefix(job_id), result_prefix(job_id)):
-        await run_sync(services.objects.delete_prefix, prefix)
+    await from_storage(
+        services.objects.erase, prefixes=[upload_prefix(job_id), result_prefix(job_id)]
+    )

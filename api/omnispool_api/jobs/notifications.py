@@ -8,12 +8,13 @@ from contextlib import contextmanager
 import psycopg
 import structlog
 
-from omnispool.store.database import CONNECTION_OPTIONS, Database
+from omnispool.store.database import IS_READ_ONLY, Database, as_outage
 from omnispool.store.jobs.notifications import JOB_ADVANCED_CHANNEL, JOB_ENDED_CHANNEL
 
 log = structlog.get_logger()
 
 _RECONNECT_SECONDS = 1
+_CHECK_SECONDS = 5
 _CHANNELS = (JOB_ENDED_CHANNEL, JOB_ADVANCED_CHANNEL)
 
 
@@ -22,7 +23,7 @@ class JobNotifications:
 
     def __init__(self, database: Database) -> None:
         self.count = 0  # of times that anyone has been woken
-        self._conninfo = psycopg.conninfo.make_conninfo(database.libpq_url, **CONNECTION_OPTIONS)
+        self._parameters = database.parameters
         self._waiters: defaultdict[tuple[str, str], set[asyncio.Event]] = defaultdict(set)
 
     @contextmanager
@@ -45,18 +46,23 @@ class JobNotifications:
         while True:
             try:
                 async with await psycopg.AsyncConnection.connect(
-                    self._conninfo, autocommit=True
+                    autocommit=True, **self._parameters
                 ) as connection:
                     for channel in _CHANNELS:
                         await connection.execute(f"LISTEN {channel}")
-                    # Jobs may have changed while nobody listened.
-                    for topic in self._waiters:
-                        self._wake(topic)
-                    async for notification in connection.notifies():
-                        self._wake((notification.channel, notification.payload))
+                    self.wake_all()  # jobs may have changed while nobody listened
+                    # A server that has been demoted stays connected, and says nothing more.
+                    while await (await connection.execute(IS_READ_ONLY)).fetchone() == (False,):
+                        async for notification in connection.notifies(timeout=_CHECK_SECONDS):
+                            self._wake((notification.channel, notification.payload))
             except psycopg.Error as error:
-                log.warning("not listening for changes to jobs", error=type(error).__name__)
-                await asyncio.sleep(_RECONNECT_SECONDS)
+                log.warning("not listening for changes to jobs", error=as_outage(error).message)
+            await asyncio.sleep(_RECONNECT_SECONDS)
+
+    def wake_all(self) -> None:
+        """Has every request that waits look at its job again."""
+        for topic in self._waiters:
+            self._wake(topic)
 
     def _wake(self, topic: tuple[str, str]) -> None:
         self.count += 1

@@ -22,7 +22,7 @@ from omnispool.schemas.results import Result
 from omnispool.store.database import Database
 from omnispool.store.jobs.queries import no_such_job
 from omnispool.store.jobs.results import load_results, load_small_result
-from omnispool_api.http.deadlines import from_database
+from omnispool_api.http.threads import from_database
 
 _CACHE_BYTES = 128 * 1024**2
 _ENTRY_OVERHEAD_BYTES = 1024

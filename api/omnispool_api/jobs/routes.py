@@ -1,12 +1,12 @@
 """The routes under /v1/jobs."""
 
 from collections.abc import AsyncGenerator
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
-from omnispool.errors import Code, Refusal
+from omnispool.errors import Code, Outage, Refusal
 from omnispool.formats.table import FORMATS, FormatName, check_format_suits
 from omnispool.schemas.jobs import EventList, Job, JobPage, JobSummary
 from omnispool.schemas.requests import SubtitleOptions
@@ -14,7 +14,6 @@ from omnispool.storage.uris import S3Uri
 from omnispool.store.jobs import queries
 from omnispool.store.keys import ApiKey
 from omnispool_api.auth import Caller, scope_for
-from omnispool_api.http.deadlines import from_database
 from omnispool_api.http.event_streams import encode_event, event_stream
 from omnispool_api.http.media_replies import media_reply
 from omnispool_api.http.parameters import (
@@ -29,6 +28,7 @@ from omnispool_api.http.parameters import (
     warn_of_unknown_parameters,
 )
 from omnispool_api.http.request_schemas import JOB_REQUEST_BODY
+from omnispool_api.http.threads import from_database
 from omnispool_api.jobs import lifecycle
 from omnispool_api.jobs.filters import Filters, refuse_unknown_filters
 from omnispool_api.jobs.submission import submit
@@ -71,7 +71,7 @@ async def get_job(
     services: AppServices,
     key: Caller,
     job_id: Id,
-    wait: Annotated[float, Query(ge=0, le=60, description="Seconds to wait for its end.")] = 0,
+    wait: Annotated[float, Query(ge=0, le=60, description="The longest to wait for its end.")] = 0,
 ) -> Response:
     """Get a job. With `wait`, the answer comes the moment the job ends."""
     return await services.results.job_reply(await lifecycle.read_job(services, key, job_id, wait))
@@ -156,9 +156,10 @@ async def job_stream(services: Services, key: ApiKey, job_id: str, last_event_id
     await lifecycle.read_job(services, key, job_id)
 
     async def chunks() -> AsyncGenerator[bytes]:
-        async with aclosing(services.streams.follow(key, job_id, last_event_id)) as stream:
-            async for events in stream:
-                yield b"".join(encode_event(event.data, event.name, event.id) for event in events)
+        with suppress(Outage):  # a client resumes a stream that ends without `end`
+            async with aclosing(services.streams.follow(key, job_id, last_event_id)) as stream:
+                async for events in stream:
+                    yield b"".join(encode_event(e.data, e.name, e.id) for e in events)
 
     return event_stream(chunks())
 

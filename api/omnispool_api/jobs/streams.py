@@ -19,7 +19,8 @@ from omnispool.schemas.results import Result
 from omnispool.store.database import Database
 from omnispool.store.jobs.segments import JobSoFar, Place, read_so_far
 from omnispool.store.keys import ApiKey, is_revoked
-from omnispool_api.http.deadlines import from_database
+from omnispool_api.http.draining import RESTARTING
+from omnispool_api.http.threads import from_database
 from omnispool_api.jobs.notifications import JobNotifications
 from omnispool_api.jobs.results import Results
 
@@ -98,8 +99,13 @@ class JobStreams:
     """Serves an API process's streams. Postgres is read only when it has told of a change."""
 
     def __init__(
-        self, database: Database, notifications: JobNotifications, results: Results
+        self,
+        database: Database,
+        notifications: JobNotifications,
+        results: Results,
+        stopping: asyncio.Event,
     ) -> None:
+        self._stopping = stopping
         self._database, self._notifications, self._results = database, notifications, results
         self._reads: dict[Hashable, asyncio.Task[_Page]] = {}
         self._reading = asyncio.Semaphore(_READS_AT_ONCE)
@@ -109,7 +115,7 @@ class JobStreams:
     ) -> AsyncGenerator[list[StreamEvent]]:
         """Yields the events that are ready together, up to `end`. It waits out an outage.
 
-        Raises a Refusal if the job is deleted or the key is revoked.
+        Raises a Refusal if the job is deleted or the key is revoked, and an Outage when we stop.
         """
         position, shown = _Position(last_event_id), None
         # Watching starts before the first read, so a change between the two is not missed.
@@ -132,6 +138,8 @@ class JobStreams:
                     continue
                 if job.ended:
                     break
+                if self._stopping.is_set():
+                    raise Outage(RESTARTING)
                 await may_have_changed.wait()
         if job.status == "succeeded":
             async for events in self._rest_of_result(job, position):

@@ -21,8 +21,8 @@ from omnispool.store.jobs.publishing import publish
 from omnispool.store.jobs.submissions import Idempotency, create_job
 from omnispool.store.keys import ApiKey, digest
 from omnispool_api.http.bodies import media_type, read_json
-from omnispool_api.http.deadlines import from_database
 from omnispool_api.http.forms import UploadForm
+from omnispool_api.http.threads import from_database
 from omnispool_api.services import Services
 
 log = structlog.get_logger()

@@ -72,6 +72,9 @@ class _FromPostgres:
             ("backlog_steps", "Waiting steps of jobs that are running."): {
                 m: of[m].queued_steps for m in of
             },
+            ("backlog_media_seconds", "Still to be done, of waiting and running jobs."): {
+                m: of[m].media_seconds for m in of
+            },
             ("running_jobs", "Being worked on."): {m: of[m].running for m in of},
             ("oldest_wait_seconds", "Of the jobs that are due."): {
                 m: of[m].oldest_seconds for m in of

@@ -8,7 +8,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from omnispool.errors import Code, Refusal
 from omnispool_api.auth import Credentials, authenticate
-from omnispool_api.http.deadlines import from_database
+from omnispool_api.http.threads import from_database
 from omnispool_api.monitoring.metrics import exposition
 from omnispool_api.services import AppServices
 

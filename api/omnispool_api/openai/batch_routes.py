@@ -16,9 +16,9 @@ from omnispool.store.ingestions import batches as store
 from omnispool.store.ingestions import controls, records
 from omnispool_api.auth import Caller
 from omnispool_api.http.bodies import read_json
-from omnispool_api.http.deadlines import from_database
 from omnispool_api.http.parameters import After, Id, IdempotencyKey
 from omnispool_api.http.request_schemas import json_body
+from omnispool_api.http.threads import from_database
 from omnispool_api.jobs.submission import request_digest
 from omnispool_api.openai.waiting import Retries, idempotency_for, with_openais_statuses
 from omnispool_api.services import AppServices

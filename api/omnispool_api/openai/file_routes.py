@@ -2,7 +2,6 @@
 
 from typing import Annotated, Literal
 
-from anyio.to_thread import run_sync
 from fastapi import APIRouter, Depends, Query, Request, Response
 
 from omnispool.errors import Code, Refusal
@@ -13,11 +12,11 @@ from omnispool.schemas.batches import MAX_FILE_BYTES, DeletedFile, ExpiresAfter,
 from omnispool.storage.uris import S3Uri, file_key
 from omnispool.store import files as store
 from omnispool_api.auth import Caller
-from omnispool_api.http.deadlines import from_database
 from omnispool_api.http.forms import FileLimit, UploadForm
 from omnispool_api.http.media_replies import media_reply
 from omnispool_api.http.parameters import After, Id, attachment
 from omnispool_api.http.request_schemas import FILE_REQUEST_BODY
+from omnispool_api.http.threads import from_database, from_storage
 from omnispool_api.openai.waiting import with_openais_statuses
 from omnispool_api.services import AppServices
 
@@ -108,5 +107,5 @@ async def delete_file(services: AppServices, key: Caller, file_id: Id) -> Delete
     """Remove a file. A batch that is reading it goes on, and its bytes go when that has ended."""
     await services.require_storage()
     if not await from_database(store.expire_file, services.database, file_id, key.scope):
-        await run_sync(services.objects.delete, [file_key(file_id)])
+        await from_storage(services.objects.erase, [file_key(file_id)])
     return DeletedFile(id=file_id)

@@ -7,11 +7,12 @@ from typing import Annotated
 from fastapi import Header, Request
 from starlette.requests import ClientDisconnect
 
-from omnispool.errors import Refusal
+from omnispool.errors import Outage, Refusal
 from omnispool.openai.calls import OUR_FAULTS, check_succeeded
 from omnispool.schemas.jobs import JobSummary
 from omnispool.store.jobs.submissions import Idempotency
 from omnispool.store.keys import ApiKey
+from omnispool_api.http.draining import RESTARTING
 from omnispool_api.jobs import lifecycle
 from omnispool_api.services import Services
 
@@ -51,6 +52,8 @@ async def until_succeeded(
 ) -> tuple[JobSummary, dict[str, str]]:
     """Returns the job with its reply's headers, or raises a Refusal that blames this parameter."""
     while not (job := await lifecycle.read_job(services, key, job.id, wait=30)).ended:
+        if services.stopping.is_set():
+            raise Outage(RESTARTING)
         if await request.is_disconnected():
             raise ClientDisconnect  # the job goes on, for a retry to rejoin
     check_succeeded(job, param)

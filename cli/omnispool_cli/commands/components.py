@@ -15,13 +15,16 @@ def _start() -> "Settings":
     from contextlib import closing, suppress
 
     from omnispool.errors import Outage
+    from omnispool.queue.redis_connections import connection_options
     from omnispool.runtime.logs import configure_logs
     from omnispool.settings import load_settings
     from omnispool.store.database import Database
     from omnispool.store.migrate import require_migrated
 
     settings = load_settings()
+    connection_options(settings)  # refuses a bad OMNISPOOL_REDIS_URL
     with closing(Database(settings)) as database, suppress(Outage):
+        database.require_own_sessions()
         require_migrated(database)
     configure_logs(settings.log_level)
     return settings

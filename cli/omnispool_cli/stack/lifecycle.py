@@ -22,13 +22,14 @@ from omnispool.store import keys
 from omnispool.store.database import Database
 from omnispool.store.migrate import migrate
 from omnispool_cli.engine_install import require_engine
-from omnispool_cli.stack import servers
 from omnispool_cli.stack.component import Component
 from omnispool_cli.stack.environment import url_of
 from omnispool_cli.stack.folder import LOOPBACK, DataFolder, StackState
 from omnispool_cli.stack.own_buckets import check_sources
 from omnispool_cli.stack.postgres import postgres
 from omnispool_cli.stack.programs import SERVERS, install_programs
+from omnispool_cli.stack.redis import redis
+from omnispool_cli.stack.seaweedfs import s3
 from omnispool_cli.stack.service_components import (
     OMNISPOOL,
     api_component,
@@ -76,8 +77,8 @@ def server_components(folder: DataFolder, settings: Settings) -> list[Component]
     objects = ObjectStore(settings, read_timeout=10)
     return [
         postgres(folder, programs),
-        servers.redis(folder, programs),
-        servers.s3(folder, programs, objects),
+        redis(folder, programs),
+        s3(folder, programs, objects),
     ]
 
 

@@ -11,7 +11,8 @@ from omnispool_cli.stack.folder import user_folder
 from omnispool_cli.terminal import print_note
 
 # A data folder is tied to Postgres's major version: changing it needs an upgrade step.
-SERVERS = ["postgresql 18.*", "redis-server 8.*", "seaweedfs 4.18.*"]
+# SeaweedFS is a mended one where the channel has it, and else the one that seaweedfs.py makes safe.
+SERVERS = ["postgresql 18.*", "redis-server 8.*", "seaweedfs 4.18.*|>=4.43,<5"]
 
 
 def install_programs(label: str, specs: list[str]) -> Path:

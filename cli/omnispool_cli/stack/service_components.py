@@ -14,6 +14,7 @@ from omnispool_cli.stack.environment import url_of
 from omnispool_cli.stack.folder import LOOPBACK, DataFolder
 
 OMNISPOOL = [sys.executable, "-m", "omnispool_cli"]
+_API_STOP_SECONDS = 30  # uploads have OMNISPOOL_DRAIN_SECONDS to finish
 
 
 def api_component(folder: DataFolder, port: int, host: str = LOOPBACK) -> Component:
@@ -25,7 +26,9 @@ def api_component(folder: DataFolder, port: int, host: str = LOOPBACK) -> Compon
         return False
 
     command = [*OMNISPOOL, "api", f"--host={host}", f"--port={port}"]
-    return Component("The API", command, folder.logs / "api.log", is_ready)
+    return Component(
+        "The API", command, folder.logs / "api.log", is_ready, stop_seconds=_API_STOP_SECONDS
+    )
 
 
 def scheduler_component(folder: DataFolder) -> Component:

@@ -1,11 +1,11 @@
 """The client's calls to OpenAI's routes, for programs that do without the `openai` package."""
 
-import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from omnispool.client.calls import Calls, path_of, until_ended, without_nulls
+from omnispool.client.calls import Calls, only_once, path_of, without_nulls
 from omnispool.client.sources import Source, opened
+from omnispool.errors import Refusal
 from omnispool.schemas.batches import Batch, BatchPage, Endpoint, File, FilePage
 
 
@@ -15,11 +15,14 @@ class BatchCalls(Calls):
     def chat(self, /, messages: Sequence[Mapping[str, Any]], **fields: Any) -> dict[str, Any]:
         """Returns OpenAI's chat completion, once it has been made. `fields` are OpenAI's too."""
         body = without_nulls({"messages": messages, **fields, "stream": False})
-        options: dict[str, Any] = {"json": body, "headers": _once(), "timeout": None}
-        completion: dict[str, Any] = self._http.request(
-            "POST", "/v1/chat/completions", **options
-        ).json()
-        return completion
+        options: dict[str, Any] = {"json": body, "headers": only_once(), "timeout": None}
+        while True:
+            try:
+                return dict(self._http.request("POST", "/v1/chat/completions", **options).json())
+            except Refusal as refusal:
+                # A proxy has tired of the silence. The same key rejoins the job, which goes on.
+                if refusal.status != 504 or not self._http.retries:
+                    raise
 
     def create_file(self, source: Source) -> File:
         """Stores a batch's input."""
@@ -49,7 +52,9 @@ class BatchCalls(Calls):
     ) -> Batch:
         """Starts a job for each line of the file."""
         body = {"input_file_id": input_file_id, "endpoint": endpoint, "metadata": metadata}
-        return self._call(Batch, "POST", "/v1/batches", json=without_nulls(body), headers=_once())
+        return self._call(
+            Batch, "POST", "/v1/batches", json=without_nulls(body), headers=only_once()
+        )
 
     def batch(self, batch_id: str) -> Batch:
         """Returns the batch with its current counts."""
@@ -66,17 +71,8 @@ class BatchCalls(Calls):
         on_progress: Callable[[Batch], None] | None = None,
     ) -> Batch:
         """Returns the batch once it has ended. Raises TimeoutError after `timeout`."""
-
-        def poll(seconds: float) -> Batch:
-            self._http.sleep(min(seconds, 0.5))
-            return self.batch(batch_id)
-
-        return until_ended(poll, timeout, on_progress)
+        return self._until_ended(self._after_a_pause(self.batch, batch_id), timeout, on_progress)
 
     def cancel_batch(self, batch_id: str) -> Batch:
         """Stops a batch. The lines that have succeeded are kept."""
         return self._call(Batch, "POST", path_of("batches", batch_id, "cancel"))
-
-
-def _once() -> dict[str, str]:
-    return {"Idempotency-Key": str(uuid.uuid4())}

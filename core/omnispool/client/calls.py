@@ -1,6 +1,8 @@
 """What the client's groups of calls share."""
 
+import math
 import time
+import uuid
 from collections.abc import Callable, Iterator
 from typing import Any, Protocol, TypeVar
 from urllib.parse import quote
@@ -8,7 +10,10 @@ from urllib.parse import quote
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
-from omnispool.client.transport import Transport
+from omnispool.client.transport import Patience, Transport
+from omnispool.errors import Outage, Refusal
+
+_POLL_SECONDS = 0.5
 
 
 class _Work(Protocol):
@@ -42,6 +47,38 @@ class Calls:
                 return
             params["after"] = page.last_id
 
+    def _until_ended(
+        self,
+        poll: Callable[[float], Work],
+        timeout: float | None,
+        on_progress: Callable[[Work], None] | None,
+    ) -> Work:
+        """Polls, with the seconds that are left, until the work has ended. Raises TimeoutError."""
+        deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+        patience = Patience(self._http)
+        while True:
+            try:
+                latest = poll(max(0, deadline - time.monotonic()))
+            except (Outage, Refusal) as error:
+                patience.pause_or_raise(error, deadline - time.monotonic())
+                continue
+            patience.note_success()
+            if on_progress:
+                on_progress(latest)
+            if latest.ended:
+                return latest
+            if time.monotonic() >= deadline:
+                raise TimeoutError(f"{latest.id} is still {latest.status}.")
+
+    def _after_a_pause(self, get: Callable[[str], Work], work_id: str) -> Callable[[float], Work]:
+        """Returns a poll for work whose route cannot wait."""
+
+        def poll(seconds_left: float) -> Work:
+            self._http.sleep(min(seconds_left, _POLL_SECONDS))
+            return get(work_id)
+
+        return poll
+
 
 def without_nulls(fields: dict[str, Any]) -> dict[str, Any]:
     """Returns the fields that are set, with dates and models as JSON has them."""
@@ -53,16 +90,6 @@ def path_of(collection: str, identifier: str, *rest: str) -> str:
     return "/".join([f"/v1/{collection}", quote(identifier, safe=""), *rest])
 
 
-def until_ended(
-    poll: Callable[[float], Work], timeout: float | None, on_progress: Callable[[Work], None] | None
-) -> Work:
-    """Polls, with the seconds that are left, until the work has ended. Raises TimeoutError."""
-    deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
-    while True:
-        latest = poll(max(0, deadline - time.monotonic()))
-        if on_progress:
-            on_progress(latest)
-        if latest.ended:
-            return latest
-        if time.monotonic() >= deadline:
-            raise TimeoutError(f"{latest.id} is still {latest.status}.")
+def only_once(key: str | None = None) -> dict[str, str]:
+    """Returns the header by which a request that is repeated makes nothing twice."""
+    return {"Idempotency-Key": key or str(uuid.uuid4())}

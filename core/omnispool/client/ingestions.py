@@ -1,12 +1,11 @@
 """The client's calls about ingestions and the folders that they read."""
 
-import uuid
 from collections.abc import Callable, Iterator
 from typing import Any, Unpack
 
 from pydantic_core import to_jsonable_python
 
-from omnispool.client.calls import Calls, path_of, until_ended
+from omnispool.client.calls import Calls, only_once, path_of
 from omnispool.client.options import IngestionFields
 from omnispool.client.sources import Source, opened
 from omnispool.client.transport import FileBody, lines
@@ -31,16 +30,13 @@ class IngestionCalls(Calls):
         **fields: Unpack[IngestionFields],
     ) -> Ingestion:
         """Starts an ingestion. `fields` are those of POST /v1/ingestions."""
-        headers = {"Idempotency-Key": idempotency_key or str(uuid.uuid4())}
+        headers = only_once(idempotency_key)
         body = to_jsonable_python({"source": source, **fields})
-        reply = self._http.request("POST", "/v1/ingestions", headers=headers, json=body)
-        return Ingestion.model_validate_json(reply.content)
+        return self._call(Ingestion, "POST", "/v1/ingestions", headers=headers, json=body)
 
     def ingestion(self, ingestion_id: str) -> Ingestion:
         """Returns the ingestion with its current counts."""
-        return Ingestion.model_validate_json(
-            self._http.request("GET", path_of("ingestions", ingestion_id)).content
-        )
+        return self._call(Ingestion, "GET", path_of("ingestions", ingestion_id))
 
     def wait_for_ingestion(
         self,
@@ -49,12 +45,9 @@ class IngestionCalls(Calls):
         on_progress: Callable[[Ingestion], None] | None = None,
     ) -> Ingestion:
         """Returns the ingestion once it has ended. Raises TimeoutError after `timeout`."""
-
-        def poll(seconds: float) -> Ingestion:
-            self._http.sleep(min(seconds, 0.5))
-            return self.ingestion(ingestion_id)
-
-        return until_ended(poll, timeout, on_progress)
+        return self._until_ended(
+            self._after_a_pause(self.ingestion, ingestion_id), timeout, on_progress
+        )
 
     def pause(self, ingestion_id: str) -> Ingestion:
         """Lets an ingestion's running jobs finish, and starts no other."""
@@ -107,5 +100,4 @@ class IngestionCalls(Calls):
         self._http.request("DELETE", f"/v1/folders/{name}", params={"path": path})
 
     def _control(self, ingestion_id: str, action: str) -> Ingestion:
-        reply = self._http.request("POST", path_of("ingestions", ingestion_id, action))
-        return Ingestion.model_validate_json(reply.content)
+        return self._call(Ingestion, "POST", path_of("ingestions", ingestion_id, action))

@@ -1,12 +1,11 @@
 """The client's calls about jobs."""
 
 import json
-import uuid
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from typing import Unpack
 
-from omnispool.client.calls import Calls, path_of, until_ended, without_nulls
+from omnispool.client.calls import Calls, only_once, path_of, without_nulls
 from omnispool.client.options import JobFields, JobFilters, SubtitleFields
 from omnispool.client.sources import Source, is_uri, opened
 from omnispool.client.streams import read_events
@@ -24,6 +23,8 @@ from omnispool.schemas.requests import SubtitleOptions
 from omnispool.schemas.results import Segment
 from omnispool.schemas.search import SearchHit, SearchPage
 
+_LONG_POLL_SECONDS = 25  # some proxies cut a silent request at 30
+
 
 class JobCalls(Calls):
     """Submits, follows and reads jobs."""
@@ -36,7 +37,7 @@ class JobCalls(Calls):
         A file is a path, bytes, an open binary file, or a pair of a name and one of those.
         """
         given = without_nulls(dict(fields))
-        headers = {"Idempotency-Key": idempotency_key or str(uuid.uuid4())}
+        headers = only_once(idempotency_key)
         uris = [source for source in sources if is_uri(source)]
         if len(uris) == len(sources):
             body = given | {"inputs": [{"uri": uri} for uri in uris]}
@@ -54,8 +55,7 @@ class JobCalls(Calls):
 
     def get(self, job_id: str, wait: float = 0) -> Job:
         """Returns the job, waiting up to `wait` seconds for it to end."""
-        reply = self._http.request("GET", path_of("jobs", job_id), params={"wait": wait})
-        return Job.model_validate_json(reply.content)
+        return self._call(Job, "GET", path_of("jobs", job_id), params={"wait": wait})
 
     def wait(
         self,
@@ -65,10 +65,12 @@ class JobCalls(Calls):
     ) -> Job:
         """Returns the job once it has ended, however it did.
 
-        Raises TimeoutError after `timeout`.
+        It keeps trying through two minutes with no API. Raises TimeoutError after `timeout`.
         """
-        longest = 1 if on_progress else 60
-        return until_ended(lambda left: self.get(job_id, min(longest, left)), timeout, on_progress)
+        longest = 1 if on_progress else _LONG_POLL_SECONDS
+        return self._until_ended(
+            lambda left: self.get(job_id, min(longest, left)), timeout, on_progress
+        )
 
     def stream(
         self,
@@ -129,20 +131,16 @@ class JobCalls(Calls):
 
     def events(self, job_id: str) -> list[Event]:
         """Returns the job's history, oldest first."""
-        reply = self._http.request("GET", path_of("jobs", job_id, "events"))
-        return EventList.model_validate_json(reply.content).data
+        return self._call(EventList, "GET", path_of("jobs", job_id, "events")).data
 
     def cancel(self, job_id: str) -> Job:
         """Stops a queued or running job."""
-        return Job.model_validate_json(
-            self._http.request("POST", path_of("jobs", job_id, "cancel")).content
-        )
+        return self._call(Job, "POST", path_of("jobs", job_id, "cancel"))
 
     def retry(self, job_id: str) -> Job:
         """Starts a new run of a failed or cancelled job."""
         # Not repeated: a second call could start a second run.
-        reply = self._http.request("POST", path_of("jobs", job_id, "retry"), repeatable=False)
-        return Job.model_validate_json(reply.content)
+        return self._call(Job, "POST", path_of("jobs", job_id, "retry"), repeatable=False)
 
     def delete(self, job_id: str) -> None:
         """Erases the job with its uploads and results."""

@@ -5,21 +5,19 @@ from collections.abc import Iterator
 
 from httpx_sse import EventSource, ServerSentEvent
 
-from omnispool.client.transport import RETRIED_STATUSES, Transport
+from omnispool.client.transport import Patience, Transport
 from omnispool.errors import Outage, Refusal
-
-_LONGEST_PAUSE_SECONDS = 60
 
 
 def read_events(http: Transport, path: str) -> Iterator[ServerSentEvent]:
     """Yields each event once, up to `end`. Raises if the stream stays lost, or sends an error."""
     headers: dict[str, str] = {}
-    failures = 0
+    patience = Patience(http)
     while True:
         try:
             with http.stream(path, headers) as reply:
                 for event in EventSource(reply).iter_sse():
-                    failures = 0
+                    patience.note_success()
                     if event.event == "error":
                         error = json.loads(event.data)["error"]
                         raise Refusal(error["code"], error["message"])
@@ -30,9 +28,4 @@ def read_events(http: Transport, path: str) -> Iterator[ServerSentEvent]:
                         return
             raise Outage("The stream was closed before the job's end.")
         except (Outage, Refusal) as error:
-            is_passing = isinstance(error, Outage) or error.status in RETRIED_STATUSES
-            if not is_passing or failures == http.retries:
-                raise
-            asked = error.retry_after if isinstance(error, Refusal) else None
-            http.sleep(min(asked or 0.25 * 2**failures, _LONGEST_PAUSE_SECONDS))
-            failures += 1
+            patience.pause_or_raise(error)

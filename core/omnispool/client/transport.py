@@ -1,5 +1,6 @@
 """The client's HTTP: retries, streams, and error replies as exceptions."""
 
+import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,7 +10,11 @@ import httpx
 
 from omnispool.errors import Code, Outage, Refusal
 
-RETRIED_STATUSES = {429, 502, 503, 504}
+_RETRIED_STATUSES = {429, 502, 503, 504}
+_LONGEST_PAUSE_SECONDS = 60
+# A caller that is waiting for work to end outlasts an API that is away for this long.
+_PATIENCE_SECONDS = 120
+_PAUSE_WHEN_PATIENT_SECONDS = 5
 
 
 class Transport:
@@ -51,12 +56,13 @@ class Transport:
                 if attempt == retries:
                     raise Outage(f"Cannot reach {_origin(error.request)}: {error}") from error
             else:
-                if reply.is_success:
+                # What a repeated DELETE does not find, the try whose reply was lost has removed.
+                if reply.is_success or (attempt and (method, reply.status_code) == ("DELETE", 404)):
                     return reply
-                if reply.status_code not in RETRIED_STATUSES or attempt == retries:
+                if reply.status_code not in _RETRIED_STATUSES or attempt == retries:
                     break
                 pause = _retry_after(reply) or pause
-            self.sleep(min(pause, 60))
+            self.sleep(min(pause, _LONGEST_PAUSE_SECONDS))
         raise _refusal(reply)
 
     @contextmanager
@@ -72,6 +78,31 @@ class Transport:
                 yield reply
         except httpx.TransportError as error:
             raise Outage(f"The download from {self._http.base_url} broke off: {error}") from error
+
+
+class Patience:
+    """Keeps a wait or a stream going while the API is away, unless the client has no retries."""
+
+    def __init__(self, http: Transport) -> None:
+        self._http = http
+        self._failures, self._failing_since = 0, 0.0
+
+    def note_success(self) -> None:
+        """Starts the count anew."""
+        self._failures = 0
+
+    def pause_or_raise(self, error: Outage | Refusal, seconds_left: float = math.inf) -> None:
+        """Pauses before another try, or raises the error if that would be of no use."""
+        if not self._failures:
+            self._failing_since = time.monotonic()
+        is_passing = isinstance(error, Outage) or error.status in _RETRIED_STATUSES
+        has_lasted = time.monotonic() - self._failing_since > _PATIENCE_SECONDS
+        if not is_passing or has_lasted or seconds_left <= 0 or not self._http.retries:
+            raise error
+        asked = error.retry_after if isinstance(error, Refusal) else None
+        pause = asked or min(0.25 * 2**self._failures, _PAUSE_WHEN_PATIENT_SECONDS)
+        self._http.sleep(min(pause, seconds_left, _LONGEST_PAUSE_SECONDS))
+        self._failures += 1
 
 
 class FileBody:
@@ -113,6 +144,9 @@ def _refusal(reply: httpx.Response) -> Refusal:
         code, message, param = error["code"], error["message"], error["param"]
     except (ValueError, KeyError, TypeError):  # a proxy answered, not the API
         code, message, param = Code.UNAVAILABLE, f"The server answered {reply.status_code}.", None
+        if reply.status_code == 413:
+            code = Code.REQUEST_TOO_LARGE
+            message += " A proxy limits a request's size, as nginx does by `client_max_body_size`."
     return Refusal(
         code, message, param=param, status=reply.status_code, retry_after=_retry_after(reply)
     )

@@ -41,6 +41,8 @@ async def guarded_request(
     headers: dict[str, str] | None = None,
     content: bytes | None = None,
     patience: float = 60,
+    *,
+    follow_redirects: bool = True,
 ) -> AsyncIterator[httpx.Response]:
     """Gives the response with its body unread. Each hop is checked, and reached at that address.
 
@@ -57,7 +59,8 @@ async def guarded_request(
             async with httpx.AsyncHTTPTransport(verify=_tls()) as transport:
                 request = httpx.Request(method, url, headers=headers, content=content)
                 response = await _send(transport, request, addresses, patience)
-                if response.status_code not in followed or "Location" not in response.headers:
+                is_redirect = response.status_code in followed and "Location" in response.headers
+                if not (is_redirect and follow_redirects):
                     yield response
                     return
             url = _redirect_target(url, response.headers["Location"])

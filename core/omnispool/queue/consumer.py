@@ -9,7 +9,7 @@ from typing import Any, Protocol
 from celery import bootsteps
 from celery.concurrency import thread
 from celery.worker import state
-from kombu.transport import redis, virtual
+from kombu.transport import virtual
 
 from omnispool.queue.publisher import PRIORITY_STEPS, TASK_NAME, celery_app, queue_name
 from omnispool.schemas.requests import Priority
@@ -56,7 +56,7 @@ class _Room:
         self.open_steps = [PRIORITY_STEPS[priority] for priority in priorities]
 
 
-def _transport(room: _Room) -> type:
+def _transport(room: _Room, publishers: type[Any]) -> type:
     class QoS(virtual.QoS):  # type: ignore[misc]
         # Postgres knows what is in flight, so kombu's own record in Redis is left out.
         restore_at_shutdown = False
@@ -68,7 +68,7 @@ def _transport(room: _Room) -> type:
         def restore_visible(self, *_args: Any, **_kwargs: Any) -> None:
             pass
 
-    class Channel(redis.Channel):  # type: ignore[misc]
+    class Channel(publishers.Channel):  # type: ignore[misc, name-defined]
         def __init__(self, *args: Any, **kwargs: Any) -> None:
             super().__init__(*args, **kwargs)
             self.QoS = QoS
@@ -81,7 +81,7 @@ def _transport(room: _Room) -> type:
                 all_open = len(steps) == len(PRIORITY_STEPS)
                 super()._brpop_start(timeout=_LONG_POP_SECONDS if all_open else _SHORT_POP_SECONDS)
 
-    return type("Transport", (redis.Transport,), {"Channel": Channel})
+    return type("Transport", (publishers,), {"Channel": Channel})
 
 
 def _pool(room: _Room) -> type:
@@ -134,7 +134,8 @@ def consume(
     app = celery_app(settings, _SOCKET_TIMEOUT_SECONDS)
     del app.conf.broker_transport_options["max_retries"]
     app.conf.update(
-        broker_transport=_transport(room),
+        broker_transport=_transport(room, app.conf.broker_transport),
+        broker_channel_error_retry=True,  # a primary that is demoted ends a wait with one
         broker_connection_retry_on_startup=True,
         broker_connection_max_retries=None,
         worker_disable_prefetch=True,

@@ -3,7 +3,10 @@
 A message names a job, but the worker that takes it starts whichever job's turn it is in that lane.
 """
 
+import os
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -11,8 +14,10 @@ import redis
 import structlog
 from celery import Celery
 from kombu.exceptions import KombuError
+from kombu.transport.redis import Transport
 
 from omnispool.errors import Outage
+from omnispool.queue.redis_connections import address_for_logs, channel_class, redis_client
 from omnispool.schemas.requests import Priority
 from omnispool.settings import Settings
 
@@ -56,9 +61,13 @@ def queue_name(model: str) -> str:
 
 def celery_app(settings: Settings, socket_timeout: float) -> Celery:
     """Returns a Celery application that keeps no results and retries nothing by itself."""
+    # Celery would put these, which are meant for some other program, before our settings.
+    for name in [name for name in os.environ if name.startswith("CELERY_")]:
+        del os.environ[name]
     app = Celery("omnispool", set_as_current=False)
     app.conf.update(
-        broker_url=settings.redis_url.get_secret_value(),
+        broker_url=address_for_logs(settings),
+        broker_transport=type("Transport", (Transport,), {"Channel": channel_class(settings)}),
         broker_transport_options={
             "sep": ":",
             "socket_timeout": socket_timeout,
@@ -78,11 +87,7 @@ class JobQueue:
 
     def __init__(self, settings: Settings) -> None:
         self._celery = celery_app(settings, _TIMEOUT_SECONDS)
-        self._redis = redis.Redis.from_url(
-            settings.redis_url.get_secret_value(),
-            socket_timeout=_TIMEOUT_SECONDS,
-            socket_connect_timeout=_TIMEOUT_SECONDS,
-        )
+        self._redis = redis_client(settings, _TIMEOUT_SECONDS)
         self._resting_until = 0.0
 
     def publish(self, tickets: list[Ticket]) -> list[Ticket]:
@@ -108,12 +113,19 @@ class JobQueue:
         return []
 
     def ping(self) -> None:
-        """Raises an Outage unless Redis answers."""
-        self.length(Lane("", "normal"))
+        """Raises an Outage unless Redis answers and takes writes."""
+        with _as_outage():
+            self._redis.rpop(queue_name(""))  # no model has this name, so nothing is taken
 
     def length(self, lane: Lane) -> int:
         """Returns how many messages wait in a lane."""
-        try:
+        with _as_outage():
             return self._redis.llen(lane.redis_key)
-        except redis.RedisError as error:
-            raise Outage(f"Redis cannot be reached ({error}).") from error
+
+
+@contextmanager
+def _as_outage() -> Iterator[None]:
+    try:
+        yield
+    except redis.RedisError as error:
+        raise Outage(f"Redis cannot be used ({error}).") from error

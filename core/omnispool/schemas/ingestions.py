@@ -94,6 +94,9 @@ class Ingestion(BaseModel):
         None, exclude_if=is_absent, description="The URI of the table of answers, as CSV."
     )
     error: Notice | None
+    setback: Notice | None = Field(
+        None, exclude_if=is_absent, description="What holds it up now. It is tried again by itself."
+    )
     created_at: datetime
     finished_at: datetime | None
 

@@ -1,6 +1,7 @@
 """Making boto3's clients, each with the endpoint, region and credentials of its bucket."""
 
 import os
+import random
 import threading
 from typing import TYPE_CHECKING, Any
 
@@ -10,11 +11,15 @@ from botocore.awsrequest import AWSRequest
 from botocore.config import Config
 from botocore.credentials import AssumeRoleCredentialFetcher, DeferredRefreshableCredentials
 from botocore.exceptions import NoCredentialsError
+from botocore.utils import calculate_md5
 
 from omnispool.settings import BucketAccess, Settings
+from omnispool.storage.failures import ASKS_FOR_A_PAUSE
 
 if TYPE_CHECKING:
     from mypy_boto3_s3 import S3Client
+
+_ATTEMPTS_WHEN_THROTTLED = 4
 
 
 class S3Clients:
@@ -36,19 +41,25 @@ class S3Clients:
         return self._with_access(access.model_copy(update={"endpoint_url": endpoint_url}))
 
     def _with_access(self, access: BucketAccess) -> "S3Client":
-        with self._making:
-            if access not in self._clients:
-                self._clients[access] = self._make(access)
-            return self._clients[access]
+        # Checked first without the lock, since a search for credentials can hold that for seconds.
+        if access not in self._clients:
+            with self._making:
+                if access not in self._clients:
+                    self._clients[access] = self._make(access)
+        return self._clients[access]
 
     def _make(self, access: BucketAccess) -> "S3Client":
         options: dict[str, Any] = {}
         usual_endpoint = os.environ.get("AWS_ENDPOINT_URL") or os.environ.get("AWS_ENDPOINT_URL_S3")
-        if access.endpoint_url or usual_endpoint:
+        is_another_store = access.endpoint_url or usual_endpoint
+        if is_another_store:
             # Some other stores reject the checksum trailers that boto3 adds by default.
-            options["request_checksum_calculation"] = "when_required"
-            options["response_checksum_validation"] = "when_required"
-        client = _session(access).client(
+            for name in ("request_checksum_calculation", "response_checksum_validation"):
+                options[name] = os.environ.get(f"AWS_{name.upper()}", "when_required").lower()
+        session = _session(access)
+        if session.get_credentials() is None:  # a client made now would never look again
+            raise NoCredentialsError
+        client = session.client(
             "s3",
             endpoint_url=access.endpoint_url,
             config=Config(
@@ -66,7 +77,24 @@ class S3Clients:
         )
         if access.requester_pays:
             client.meta.events.register("before-sign.s3", _agree_to_pay)
+        if options.get("request_checksum_calculation") == "when_required":
+            for operation in ("PutObject", "UploadPart"):
+                client.meta.events.register(f"before-call.s3.{operation}", _add_md5)
+        client.meta.events.register("needs-retry.s3", _pause_when_asked)  # type: ignore[arg-type]
         return client
+
+
+def _add_md5(params: dict[str, Any], **_: Any) -> None:
+    """Object Lock needs some checksum, and this is the one that every store takes."""
+    params["headers"]["Content-MD5"] = calculate_md5(params["body"])
+
+
+def _pause_when_asked(response: Any, attempts: int, **_: Any) -> float | None:
+    """Outlasts a short SlowDown, which would otherwise cost a whole upload or attempt."""
+    is_asked = response is not None and response[0].status_code in ASKS_FOR_A_PAUSE
+    if is_asked and attempts < _ATTEMPTS_WHEN_THROTTLED:
+        return 2.0 ** (attempts - 2) * random.uniform(0.5, 0.75)
+    return None
 
 
 def _agree_to_pay(request: AWSRequest, **_: Any) -> None:

@@ -1,20 +1,22 @@
-"""Object storage through plain S3 calls, with its failures sorted into our kinds of error."""
+"""Object storage, with the failures of users' objects sorted into our kinds of error."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import datetime
-from itertools import islice
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import Any
 
-from botocore.exceptions import BotoCoreError, ClientError, HTTPClientError, ParamValidationError
-from botocore.exceptions import ConnectionError as NoConnection
+from botocore.exceptions import ParamValidationError
+from cachetools import TTLCache
 
-from omnispool.errors import Code, Outage, PermanentFault, TransientFault
+from omnispool.errors import Code, PermanentFault, TransientFault
 from omnispool.settings import Settings
-from omnispool.storage.aws_clients import S3Clients
-from omnispool.storage.uris import UPLOADS, S3Uri
+from omnispool.storage.failures import S3_ERRORS, away, code_of, explained, status_of, will_pass
+from omnispool.storage.multipart import MultipartUploads
+from omnispool.storage.own_bucket import ListedObject
+from omnispool.storage.uris import S3Uri
 
 _FAULTS_OF_AN_OBJECT = {
     "NoSuchKey": (Code.INPUT_NOT_FOUND, "does not exist. Check the key; it is not URL-decoded"),
@@ -27,7 +29,8 @@ _FAULTS_OF_AN_OBJECT = {
 }
 # Of the keys that begin with an object's, its own comes first, in a store that sorts as AWS does.
 _NEIGHBOURS = 10
-_CORS_RULE = "omnispool-uploads"
+# For this long a 500 is taken to be the store's fault, and not that of the object's name.
+_DOUBT_SECONDS = 15
 
 
 @dataclass(frozen=True)
@@ -39,71 +42,16 @@ class ObjectRange:
     etag: str
 
 
-@dataclass(frozen=True)
-class ListedObject:
-    """Describes one object of a listing."""
-
-    key: str
-    etag: str
-    size: int
-    written_at: datetime
-
-
-class Part(NamedTuple):
-    """Names one part of a multipart upload, counted from 1, with its length."""
-
-    number: int
-    size: int
-
-
-class StoreIsAway(TransientFault):
-    """Means that a user's store does not answer, or asks for a pause, while the service's works."""
-
-    def __init__(self, uri: S3Uri, error: Exception) -> None:
-        super().__init__(Code.STORAGE_ERROR, f"S3 could not serve {uri} ({_reason(error)}).")
-
-
-def _is_away(error: Exception) -> bool:
-    """Not for 500, which some stores answer to a name that they will never take."""
-    if isinstance(error, ClientError):
-        return error.response.get("ResponseMetadata", {}).get("HTTPStatusCode") in (502, 503, 504)
-    return isinstance(error, NoConnection | HTTPClientError)
-
-
-def _listed(entry: Any) -> ListedObject:
-    return ListedObject(entry["Key"], entry.get("ETag", ""), entry["Size"], entry["LastModified"])
-
-
-def _reason(error: Exception) -> str:
-    if isinstance(error, ClientError):
-        code = error.response.get("Error", {}).get("Code", "ClientError")
-        return {"404": "NoSuchKey", "403": "AccessDenied"}.get(code, code)  # HEAD has no body
-    return type(error).__name__
-
-
-class ObjectStore:
+class ObjectStore(MultipartUploads):
     """Reads and writes S3.
 
-    A failure of the store is an Outage, and one of a user's object is a fault.
+    A failure of the service's store is an Outage, and one of a user's object is a fault.
     """
 
     def __init__(self, settings: Settings, read_timeout: float = 30) -> None:
-        self.bucket = settings.s3_bucket
-        self._settings, self._clients = settings, S3Clients(settings, read_timeout)
-        self._s3 = self._clients.of(self.bucket)
-
-    def uri(self, key: str) -> str:
-        """Returns the address of a key in the service's bucket."""
-        return str(S3Uri(self.bucket, key))
-
-    @contextmanager
-    def _own_bucket(self) -> Iterator[None]:
-        try:
-            yield
-        except (BotoCoreError, ClientError) as error:
-            raise Outage(
-                f"The S3 bucket {self.bucket!r} cannot be used ({_reason(error)})."
-            ) from error
+        super().__init__(settings, read_timeout)
+        self._failing_since: TTLCache[S3Uri, float] = TTLCache(10_000, ttl=600)
+        self._noting_failure = threading.Lock()
 
     @contextmanager
     def _users_bucket(self, uri: S3Uri) -> Iterator[None]:
@@ -111,41 +59,13 @@ class ObjectStore:
             yield
         except ParamValidationError:
             raise PermanentFault(Code.INVALID_URI, f"{uri} is not a valid S3 address.") from None
-        except (BotoCoreError, ClientError) as error:
+        except S3_ERRORS as error:
             raise self._input_fault(uri, error) from error
-
-    def ping(self) -> None:
-        """Raises an Outage unless the service's bucket answers."""
-        with self._own_bucket():
-            self._s3.head_bucket(Bucket=self.bucket)
-
-    def check_round_trip(self) -> None:
-        """Raises an Outage unless an object can be written and read back."""
-        self.put("probe", b"probe", "text/plain")
-        with self._own_bucket():
-            self._s3.get_object(Bucket=self.bucket, Key="probe")["Body"].read()
-
-    def create_bucket(self, name: str) -> None:
-        """Makes the bucket if it is missing."""
-        with self._own_bucket():
-            if name not in {bucket["Name"] for bucket in self._s3.list_buckets()["Buckets"]}:
-                self._s3.create_bucket(Bucket=name)
-
-    def put(self, key: str, data: bytes | IO[bytes], content_type: str) -> None:
-        """Writes an object in the service's bucket."""
-        with self._own_bucket():
-            self._s3.put_object(Bucket=self.bucket, Key=key, Body=data, ContentType=content_type)
 
     def copy(self, source: S3Uri, key: str) -> None:
         """Copies an object of any size into the service's bucket."""
         with self._users_bucket(source):
             self._s3.copy({"Bucket": source.bucket, "Key": source.key}, self.bucket, key)
-
-    def put_large(self, key: str, file: IO[bytes]) -> None:
-        """Writes a file of any size in the service's bucket, in parts if it needs them."""
-        file.seek(0)
-        with self._own_bucket():
-            self._s3.upload_fileobj(file, self.bucket, key)
 
     def read(self, uri: S3Uri, offset: int, length: int, etag: str | None = None) -> ObjectRange:
         """Returns a range of a job's input. With `etag`, the object must still be that version."""
@@ -163,12 +83,25 @@ class ObjectStore:
         )
         return ObjectRange(data, size, reply["ETag"])
 
+    def _is_away(self, uri: S3Uri, error: Exception) -> bool:
+        if status_of(error) != 500:
+            return will_pass(error)
+        with self._noting_failure:
+            since = self._failing_since.setdefault(uri, time.monotonic())
+        if time.monotonic() - since < _DOUBT_SECONDS:
+            return True
+        try:
+            self._clients.of(uri.bucket).head_bucket(Bucket=uri.bucket)
+        except S3_ERRORS as of_the_bucket:
+            return status_of(of_the_bucket) == 500 or will_pass(of_the_bucket)
+        return False
+
     def _input_fault(self, uri: S3Uri, error: Exception) -> Exception:
         # Raises an Outage if the store is at fault: only a working one can blame an object.
-        self.check_round_trip()
-        reason = _reason(error)
-        if _is_away(error):
-            return StoreIsAway(uri, error)
+        self.check_reading()
+        reason = code_of(error)
+        if self._is_away(uri, error):
+            return away(uri, error)
         if reason in _FAULTS_OF_AN_OBJECT:
             code, explanation = _FAULTS_OF_AN_OBJECT[reason]
             if reason == "NoSuchKey" and uri.key != uri.key.rstrip():
@@ -178,10 +111,12 @@ class ObjectStore:
                     " in the service's own store. For one elsewhere, use `omnispool up --source`, "
                     "or add it to OMNISPOOL_BUCKETS"
                 )
+            if code == Code.INPUT_FORBIDDEN:
+                explanation += f" ({explained(error)})"
             return PermanentFault(code, f"{uri} {explanation}.")
         if reason == "PreconditionFailed":
             return TransientFault(Code.INPUT_CHANGED, f"{uri} was overwritten while being read.")
-        return TransientFault(Code.STORAGE_ERROR, f"S3 could not serve {uri} ({reason}).")
+        return TransientFault(Code.STORAGE_ERROR, f"S3 could not serve {uri} ({explained(error)}).")
 
     def describe(self, uri: S3Uri) -> tuple[str, int]:
         """Returns an object's ETag and size."""
@@ -193,8 +128,8 @@ class ObjectStore:
         """Says whether the store reports no such object. It is false if we may not look."""
         try:
             self._clients.of(uri.bucket).head_object(Bucket=uri.bucket, Key=uri.key)
-        except (BotoCoreError, ClientError) as error:
-            return _reason(error) == "NoSuchKey"
+        except S3_ERRORS as error:
+            return code_of(error) == "NoSuchKey"
         return False
 
     def write(self, uri: S3Uri, data: bytes | Path, content_type: str) -> None:
@@ -210,14 +145,17 @@ class ObjectStore:
 
         try:
             send()
-        except (BotoCoreError, ClientError) as error:
+        except S3_ERRORS as error:
+            if will_pass(error):
+                self.check_reading()
+                raise away(uri, error) from error
             self.check_round_trip()
             try:  # once more, now that the store is known to work
                 send()
-            except (BotoCoreError, ClientError) as second_error:
-                if _is_away(second_error):
-                    raise StoreIsAway(uri, second_error) from error
-                message = f"{uri} cannot be written ({_reason(error)})."
+            except S3_ERRORS as second_error:
+                if self._is_away(uri, second_error):
+                    raise away(uri, second_error) from error
+                message = f"{uri} cannot be written ({explained(second_error)})."
                 raise PermanentFault(Code.OUTPUT_FAILED, message) from error
 
     def list_page(self, prefix: S3Uri, after: str) -> tuple[list[ListedObject], bool]:
@@ -230,106 +168,6 @@ class ObjectStore:
         with self._users_bucket(uri):
             s3 = self._clients.of(uri.bucket)
             page = s3.list_objects_v2(Bucket=uri.bucket, Prefix=uri.key, MaxKeys=_NEIGHBOURS)
-        return next((_listed(e) for e in page.get("Contents", []) if e["Key"] == uri.key), None)
-
-    def list_own(self, prefix: str) -> Iterator[ListedObject]:
-        """Yields every object under a prefix of the service's bucket."""
-        after, more = "", True
-        while more:
-            with self._own_bucket():
-                found, more = self._list_page(S3Uri(self.bucket, prefix), after)
-            yield from found
-            after = found[-1].key if found else after
-
-    def _list_page(self, prefix: S3Uri, after: str) -> tuple[list[ListedObject], bool]:
-        # By key and not by token, so that a cursor stays good for any length of time.
-        pages = self._clients.of(prefix.bucket).get_paginator("list_objects_v2")
-        for page in pages.paginate(Bucket=prefix.bucket, Prefix=prefix.key, StartAfter=after):
-            if entries := page.get("Contents"):  # a page may be empty though more follow
-                return list(map(_listed, entries)), page["IsTruncated"]
-        return [], False
-
-    def delete(self, keys: Iterable[str]) -> None:
-        """Removes these keys from the service's bucket."""
-        with self._own_bucket():
-            # One by one: stores disagree about the checksum that a batch delete needs.
-            for key in keys:
-                self._s3.delete_object(Bucket=self.bucket, Key=key)
-
-    def delete_prefix(self, prefix: str) -> None:
-        """Removes everything under a prefix of the service's bucket."""
-        self.delete(entry.key for entry in self.list_own(prefix))
-
-    def start_multipart(self, key: str) -> str:
-        """Starts a multipart upload, and returns its id."""
-        with self._own_bucket():
-            return self._s3.create_multipart_upload(Bucket=self.bucket, Key=key)["UploadId"]
-
-    def put_part(self, key: str, upload_id: str, number: int, data: IO[bytes]) -> str:
-        """Sends one part, and returns its ETag."""
-        with self._own_bucket():
-            return self._s3.upload_part(
-                Bucket=self.bucket, Key=key, UploadId=upload_id, PartNumber=number, Body=data
-            )["ETag"]
-
-    def finish_multipart(self, key: str, upload_id: str, etags: list[str]) -> None:
-        """Joins the parts into the object."""
-        with self._own_bucket():
-            self._s3.complete_multipart_upload(
-                Bucket=self.bucket,
-                Key=key,
-                UploadId=upload_id,
-                MultipartUpload={
-                    "Parts": [{"PartNumber": n, "ETag": tag} for n, tag in enumerate(etags, 1)]
-                },
-            )
-
-    def abort_multipart(self, key: str, upload_id: str) -> None:
-        """Drops the parts that have been sent."""
-        with self._own_bucket(), suppress(self._s3.exceptions.NoSuchUpload):
-            self._s3.abort_multipart_upload(Bucket=self.bucket, Key=key, UploadId=upload_id)
-
-    def signed_part_url(self, key: str, upload_id: str, part: Part, seconds: int) -> str:
-        """Returns a URL at which anyone may PUT this part, with exactly its length."""
-        request = {"Bucket": self.bucket, "Key": key, "UploadId": upload_id}
-        signed = request | {"PartNumber": part.number, "ContentLength": part.size}
-        with self._own_bucket():
-            return self._clients.for_browsers().generate_presigned_url(
-                "upload_part", signed, seconds
-            )
-
-    def received_parts(self, key: str, upload_id: str) -> dict[Part, str]:
-        """Returns the ETag of each part that S3 holds, which is none once the upload has ended."""
-        pages = self._s3.get_paginator("list_parts")
-        with self._own_bucket(), suppress(self._s3.exceptions.NoSuchUpload):
-            return {
-                Part(part["PartNumber"], part["Size"]): part["ETag"]
-                for page in pages.paginate(Bucket=self.bucket, Key=key, UploadId=upload_id)
-                for part in page.get("Parts", [])
-            }
-        return {}
-
-    def allow_uploads_from(self, origins: list[str]) -> None:
-        """Lets pages of these origins send parts to the service's bucket. Its other rules stay."""
-        rules: list[Any] = []
-        with self._own_bucket():
-            try:
-                rules = self._s3.get_bucket_cors(Bucket=self.bucket)["CORSRules"]
-            except ClientError as error:
-                if _reason(error) != "NoSuchCORSConfiguration":
-                    raise
-            ours = {"AllowedOrigins": origins, "AllowedMethods": ["PUT"], "AllowedHeaders": ["*"]}
-            ours_in_full = ours | {"ID": _CORS_RULE, "ExposeHeaders": ["ETag"]}
-            rules = [*(rule for rule in rules if rule.get("ID") != _CORS_RULE), ours_in_full]
-            self._s3.put_bucket_cors(Bucket=self.bucket, CORSConfiguration={"CORSRules": rules})
-
-    def open_multiparts(self, limit: int) -> list[tuple[str, str]]:
-        """Returns the key and id of uploads that were started and not finished."""
-        pages = self._s3.get_paginator("list_multipart_uploads")
-        with self._own_bucket():
-            uploads = (
-                (upload["Key"], upload["UploadId"])
-                for page in pages.paginate(Bucket=self.bucket, Prefix=UPLOADS)
-                for upload in page.get("Uploads", [])
-            )
-            return list(islice(uploads, limit))
+        return next(
+            (ListedObject.of(e) for e in page.get("Contents", []) if e["Key"] == uri.key), None
+        )

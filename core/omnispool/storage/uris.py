@@ -11,7 +11,7 @@ from omnispool.text import redact
 
 MAX_KEY_BYTES = 1024
 UPLOADS, RESULTS, FOLDERS = "uploads/", "results/", "folders/"
-FILES = f"{UPLOADS}files/"
+FILES, PROBES = f"{UPLOADS}files/", f"{UPLOADS}probes/"
 
 _BUCKET = re.compile(r"[\w.-]{3,255}", re.ASCII)
 _DOT_SEGMENT = re.compile(r"(^|[/\\])\.\.?([/\\]|\Z)")

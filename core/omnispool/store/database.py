@@ -1,11 +1,14 @@
 """Connections to Postgres."""
 
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import datetime, timedelta
+from functools import partial
 from typing import Any
 from uuid import UUID
 
+import psycopg
 from sqlalchemy import (
     ARRAY,
     ColumnElement,
@@ -14,26 +17,26 @@ from sqlalchemy import (
     Uuid,
     any_,
     create_engine,
+    event,
     exc,
     func,
     literal,
-    make_url,
     text,
 )
+from sqlalchemy.engine import ExceptionContext
 
 from omnispool.errors import Outage, SetupError
 from omnispool.settings import Settings
+from omnispool.store.database_url import connection_parameters
 
-# Without these, a server that vanishes leaves its connections hanging for many minutes.
-CONNECTION_OPTIONS = {
-    "connect_timeout": 3,
-    "keepalives_idle": 10,
-    "keepalives_interval": 5,
-    "keepalives_count": 3,
-    "tcp_user_timeout": 20_000,
-}
-# A process that freezes in a transaction must not keep its rows locked.
-_SESSION_OPTIONS = "-c idle_in_transaction_session_timeout=10s -c timezone=UTC"
+NEVER_SECONDS = 100 * 365 * 86_400  # for a column that needs some date
+IS_READ_ONLY = "SELECT current_setting('transaction_read_only')::boolean"
+
+_READ_ONLY = "25006"
+_SET_ALL = (
+    "SELECT set_config(name, value, false) FROM unnest(%s::text[], %s::text[]) s(name, value)"
+)
+_BEFORE_THE_CAUSE = re.compile(r"^.*?failed: (?:connection to server .*?failed: )?(?:[A-Z]+: +)?")
 
 
 def now(plus_seconds: float = 0) -> ColumnElement[datetime]:
@@ -55,26 +58,33 @@ class Database:
 
         That takes one round trip in place of four, for a caller that soon asks again anyway.
         """
-        try:
-            url = make_url(settings.database_url.get_secret_value())
-        except (exc.ArgumentError, ValueError):
-            raise SetupError(
-                "OMNISPOOL_DATABASE_URL should look like postgresql://user:password@host/database"
-            ) from None
-        self.libpq_url = url.set(drivername="postgresql").render_as_string(hide_password=False)
+        self.parameters = connection_parameters(settings.database_url.get_secret_value())
+        wanted = {
+            # A process that freezes in a transaction must not keep its rows locked.
+            "idle_in_transaction_session_timeout": "10s",
+            "statement_timeout": f"{round(1000 * settings.statement_timeout_seconds)}ms",
+            "timezone": "UTC",
+        }
+        options = self.parameters.get("options", "")
+        self._session_settings = {name: wanted[name] for name in wanted if name not in options}
         self.engine = create_engine(
-            url.set(drivername="postgresql+psycopg"),
+            "postgresql+psycopg://",
             pool_size=connections,
             max_overflow=0,
             pool_timeout=10,
             pool_pre_ping=not polling,
             isolation_level="AUTOCOMMIT" if polling else None,
             hide_parameters=True,
-            connect_args={
-                **CONNECTION_OPTIONS,
-                "options": f"{_SESSION_OPTIONS} {url.query.get('options', '')}",
-            },
+            connect_args=self.parameters,
         )
+        event.listen(self.engine, "connect", self._set_up_session)
+        event.listen(self.engine, "handle_error", _leave_a_demoted_server)
+
+    def _set_up_session(self, connection: psycopg.Connection, _record: object) -> None:
+        """By a statement, since PgBouncer refuses settings in the start-up message."""
+        settings = self._session_settings
+        connection.execute(_SET_ALL, [list(settings), list(settings.values())])
+        connection.commit()
 
     @contextmanager
     def transaction(self) -> Iterator[Connection]:
@@ -82,27 +92,67 @@ class Database:
         try:
             with self.engine.begin() as connection:
                 yield connection
-        except (exc.DBAPIError, exc.TimeoutError) as error:
+        except exc.TimeoutError as error:
+            raise Outage("Postgres is slow: every connection to it is in use.") from error
+        except exc.DBAPIError as error:
             if _is_outage(error):
-                cause = type(getattr(error, "orig", error)).__name__
-                raise Outage(f"Postgres cannot be reached ({cause}).") from error
+                raise as_outage(error.orig) from error
             raise
 
+    def after_each_commit(self, callback: Callable[[], None]) -> None:
+        """Has this called in the thread of each transaction that comes to its commit."""
+        event.listen(self.engine, "commit", lambda _connection: callback())
+
     def ping(self) -> None:
-        """Raises an Outage unless Postgres answers."""
+        """Raises an Outage unless Postgres answers and takes writes."""
         with self.transaction() as connection:
-            connection.execute(text("SELECT 1"))
+            if connection.scalar(text(IS_READ_ONLY)):
+                connection.invalidate()
+                raise Outage("Postgres cannot be used (session is read-only).")
+
+    def require_own_sessions(self) -> None:
+        """Refuses a pooler in transaction mode, through which LISTEN would hear nothing."""
+        connect = partial(psycopg.connect, autocommit=True, **self.parameters)
+        try:
+            with connect() as one, connect() as other:
+                first, others, second = (
+                    each.execute("SELECT pg_backend_pid()").fetchone() for each in (one, other, one)
+                )
+        except psycopg.OperationalError as error:
+            raise as_outage(error) from error
+        if first == others or first != second:
+            raise SetupError(
+                "OMNISPOOL_DATABASE_URL leads to a pooler in transaction mode. Use session mode "
+                "(in PgBouncer, `pool_mode = session`), or connect to Postgres itself."
+            )
 
     def close(self) -> None:
         """Closes the pool."""
         self.engine.dispose()
 
 
-def _is_outage(error: exc.SQLAlchemyError) -> bool:
-    if not isinstance(error, exc.DBAPIError) or error.connection_invalidated:
-        return True
-    state = getattr(error.orig, "sqlstate", None) or ""
-    if state == "25006":  # read-only, as during a failover
-        return True
+def as_outage(error: BaseException | None) -> Outage:
+    """Returns an Outage with the cause in the server's or libpq's words, less the addresses."""
+    if isinstance(error, psycopg.Error) and error.diag.message_primary:
+        causes = [error.diag.message_primary]
+    else:
+        first, *others = str(error).splitlines() or [type(error).__name__]
+        attempts = [line for line in others if line.startswith("- host")]
+        causes = [_BEFORE_THE_CAUSE.sub("", line) for line in [first, *attempts]]
+    return Outage(f"Postgres cannot be used ({'; '.join(dict.fromkeys(causes))}).")
+
+
+def _state(error: BaseException | None) -> str:
+    return getattr(error, "sqlstate", None) or ""
+
+
+def _leave_a_demoted_server(context: ExceptionContext) -> None:
+    """Has the whole pool made anew, since its address may lead to the new primary by now."""
+    if _state(context.original_exception) == _READ_ONLY:
+        context.is_disconnect = True
+
+
+def _is_outage(error: exc.DBAPIError) -> bool:
     # Class 54 says that one statement was too large, which waiting will not mend.
-    return isinstance(error, exc.OperationalError) and not state.startswith("54")
+    is_passing = isinstance(error, exc.OperationalError) and not _state(error.orig).startswith("54")
+    return is_passing or error.connection_invalidated

@@ -6,7 +6,7 @@ from datetime import datetime
 from sqlalchemy import delete, func, insert, select, update
 
 from omnispool.errors import Code, Refusal
-from omnispool.storage.objects import Part
+from omnispool.storage.multipart import Part
 from omnispool.store.database import Database, now
 from omnispool.store.tables import DirectUploadRow
 
@@ -77,6 +77,13 @@ def expired_uploads(database: Database, limit: int) -> list[StoredUpload]:
     query = select(*_COLUMNS).where(DirectUploadRow.expires_at <= now()).limit(limit)
     with database.transaction() as connection:
         return [StoredUpload(*row) for row in connection.execute(query)]
+
+
+def is_recorded(database: Database, multipart_id: str, key: str) -> bool:
+    """Says whether this is one of these uploads, which have their own time to be completed."""
+    query = select(DirectUploadRow.id).filter_by(multipart_id=multipart_id, key=key)
+    with database.transaction() as connection:
+        return connection.execute(query).first() is not None
 
 
 def forget_upload(database: Database, upload_id: str) -> None:

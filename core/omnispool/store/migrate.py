@@ -25,6 +25,7 @@ def migrate(database: Database) -> None:
     """Applies the missing migrations in one transaction. A later release's schema is left alone."""
     with database.transaction() as connection:
         connection.execute(text("SET LOCAL idle_in_transaction_session_timeout = 0"))
+        connection.execute(text("SET LOCAL statement_timeout = 0"))
         connection.execute(select(func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
         config = alembic_config()
         config.attributes["connection"] = connection

@@ -3,14 +3,16 @@
 from collections import defaultdict
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from typing import Any
 
-from sqlalchemy import ColumnElement, Float, func, literal_column, select, text
+from sqlalchemy import ColumnElement, Connection, Float, func, literal_column, select, text
 
 from omnispool.store.database import Database, now
 from omnispool.store.jobs.queries import NOT_A_STEP, visible
 from omnispool.store.tables import DeliveryRow, IngestionRow, JobRow, MinuteRow
 
 HISTORY_DAYS = 7
+_SECONDS_OF_AN_UNKNOWN_JOB = 30
 
 # From a minute before the last one summed, for runs that committed late.
 _SUM_MINUTES = text(f"""
@@ -46,6 +48,7 @@ class Backlog:
     oldest_seconds: float = 0
     per_minute: float = 0  # ended lately
     queued_steps: int = 0  # of jobs that count as running
+    media_seconds: float = 0  # that are still to be done, as far as can be told
 
     @property
     def drain_seconds(self) -> float | None:
@@ -115,7 +118,29 @@ def backlogs(database: Database) -> dict[str, Backlog]:
                 found[request["job"]["model"]].queued += tally.get("pending", 0)
         for model, count, span in connection.execute(lately):
             found[model].per_minute = 60 * count / max(10, span)
+        _reckon_media(connection, found)
     return dict(found)
+
+
+def _reckon_media(connection: Connection, backlogs: dict[str, Backlog]) -> None:
+    """A job's length is known only once it is being read. Others count as the mean of those."""
+    length = JobRow.expected_seconds
+    measured = select(
+        JobRow.model, func.count(), func.sum(length), func.sum(length * (1 - JobRow.progress))
+    ).where(JobRow.status == "running", NOT_A_STEP, length.is_not(None))
+    ended = select(
+        MinuteRow.model, func.sum(MinuteRow.succeeded), func.sum(MinuteRow.media_seconds)
+    ).where(MinuteRow.minute > now(-5 * 60))
+    running: dict[str, Any] = {
+        row[0]: row[1:] for row in connection.execute(measured.group_by(JobRow.model))
+    }
+    lately = {row[0]: row[1:] for row in connection.execute(ended.group_by(MinuteRow.model))}
+    for model, backlog in backlogs.items():
+        known, their_seconds, seconds_left = running.get(model, (0, 0, 0))
+        done, done_seconds = lately.get(model, (0, 0))
+        mean = (their_seconds + done_seconds) / max(1, known + done) or _SECONDS_OF_AN_UNKNOWN_JOB
+        unknown = max(0, backlog.queued + backlog.running - known)
+        backlog.media_seconds = seconds_left + unknown * mean
 
 
 def history(database: Database, intervals: int, minutes_each: int) -> list[Interval]:

@@ -6,7 +6,7 @@ from functools import partial
 
 from omnispool.errors import PermanentFault
 from omnispool.ingestions.spec import IngestionSpec, Item
-from omnispool.storage.objects import ListedObject
+from omnispool.storage.own_bucket import ListedObject
 from omnispool.storage.uris import S3Uri
 from omnispool.store.ingestions import announcements as store
 from omnispool.store.ingestions.items import fail_item

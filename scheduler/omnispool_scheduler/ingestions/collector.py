@@ -53,7 +53,7 @@ def write_summary(context: IngestionContext, spec: IngestionSpec, ingestion: Ing
         if ingestion.counts.failed
         else []
     )
-    summary = ingestion.model_dump(mode="json", exclude={"finished_at", "listing"})
+    summary = ingestion.model_dump(mode="json", exclude={"finished_at", "listing", "setback"})
     summary["failures"] = [
         outcome.model_dump(include={"uri", "line", "job_id", "error"})
         for outcome in islice(chain.from_iterable(failed), MAX_FAILURES_IN_SUMMARY)

@@ -8,7 +8,7 @@ from typing import Any
 
 import structlog
 
-from omnispool.errors import Outage, TransientFault
+from omnispool.errors import Code, OmnispoolError, Outage, TransientFault
 from omnispool.ingestions.spec import IngestionSpec
 from omnispool.jobs.admission import admit
 from omnispool.jobs.tasks import decide_task
@@ -18,6 +18,7 @@ from omnispool.schemas.requests import JOB_SCHEME, JobOptions, JobSpec, StoredIn
 from omnispool.settings import Settings
 from omnispool.storage.objects import ObjectStore
 from omnispool.store.database import Database
+from omnispool.store.ingestions import setbacks
 from omnispool.store.ingestions.items import ingestions_with_work
 from omnispool.store.workers import hosted_models
 
@@ -33,36 +34,45 @@ class IngestionContext:
         self.database, self.objects, self.settings = database, objects, settings
         self.catalogue = load_catalogue(settings.catalogue)
         self.s3_calls = ThreadPoolExecutor(16, "s3")
-        self._postponed: dict[tuple[object, str], tuple[float, float]] = {}
+        self._due_at: dict[tuple[str, str], float] = {}
 
     def run_step(self, step: Callable[..., bool], spec: IngestionSpec, *arguments: Any) -> bool:
         """Runs a step for one ingestion, and says whether it has more. No fault holds up another.
 
-        While its store is away, the step is tried ever less often, and its work stays as it is.
+        One that fails is tried ever less often, and its work stays as it is.
         """
-        which, started = (step, spec.id), time.monotonic()
-        due_at, pause = self._postponed.get(which, (0, 0))
-        if started < due_at:
+        name, started = step.__name__.lstrip("_"), time.monotonic()
+        if started < self._due_at.get((name, spec.id), 0):
             return False
         try:
             more = step(self, spec, *arguments)
-        except Outage:
-            raise
-        except TransientFault as fault:
+        except Exception as error:
             # Never less than the failure took, so that timeouts leave the loop time for others.
-            pause = max(
-                min(2 * pause or 1, _LONGEST_PAUSE_SECONDS), 2 * (time.monotonic() - started)
-            )
-            self._postponed[which] = (time.monotonic() + pause, pause)
-            log.warning(
-                "an ingestion waits for its store", ingestion_id=spec.id, error=fault.message
-            )
+            pause = max(self.note_setback(name, spec, error), 2 * (time.monotonic() - started))
+            self._due_at[name, spec.id] = time.monotonic() + pause
             return False
-        except Exception:
-            log.exception("an ingestion's step failed", ingestion_id=spec.id)
-            return False
-        self._postponed.pop(which, None)
+        if self._due_at.pop((name, spec.id), None) or name in spec.setbacks:
+            setbacks.clear(self.database, spec.id, name)
         return more
+
+    def note_setback(self, step_name: str, spec: IngestionSpec, error: Exception) -> float:
+        """Shows on the ingestion why a step has failed, and returns how long that is to pause.
+
+        Raises an Outage if Postgres is away.
+        """
+        if isinstance(error, TransientFault | Outage):
+            log.warning("an ingestion waits", ingestion_id=spec.id, error=error.message)
+            cause: OmnispoolError = error
+        else:
+            log.error("an ingestion's step failed", ingestion_id=spec.id, exc_info=error)
+            message = (
+                f"A fault in omnispool ({type(error).__name__} in `{step_name}`); the scheduler's "
+                "log has it."
+            )
+            cause = OmnispoolError(Code.INTERNAL_ERROR, message)
+        failures = setbacks.record(self.database, spec.id, step_name, cause)
+        pause = self.settings.retry_seconds * 2.0 ** min(failures - 1, 20)
+        return min(pause, _LONGEST_PAUSE_SECONDS)
 
     def deployed_models(self) -> list[str]:
         """Returns the deployment's models, in order of preference as a task's default."""

@@ -10,7 +10,7 @@ from itertools import compress
 from omnispool.errors import PermanentFault, Refusal, TransientFault
 from omnispool.ingestions.spec import IngestionSpec, Item
 from omnispool.schemas.requests import JobSpec
-from omnispool.storage.objects import StoreIsAway
+from omnispool.storage.failures import StoreIsAway
 from omnispool.storage.uris import S3Uri
 from omnispool.store.ingestions import items as store
 from omnispool.store.ingestions.reuse import StoredTranscript, find_transcripts

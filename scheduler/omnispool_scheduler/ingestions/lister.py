@@ -6,9 +6,11 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 
-from omnispool.errors import PermanentFault, TransientFault
+from omnispool.errors import OmnispoolError, PermanentFault, TransientFault
 from omnispool.ingestions.spec import IngestionSpec, Item
-from omnispool.settings import DAY_SECONDS, Settings
+from omnispool.settings import Settings
+from omnispool.storage.failures import StoreIsAway
+from omnispool.store.database import NEVER_SECONDS
 from omnispool.store.ingestions import listing as store
 from omnispool.store.ingestions.listing import ListingLost
 from omnispool.store.ingestions.records import get_ingestion
@@ -19,7 +21,6 @@ from omnispool_scheduler.ingestions.manifest_pages import manifest_pages
 from omnispool_scheduler.ingestions.prefix_pages import prefix_pages
 
 LISTERS = 3
-_NEVER_SECONDS = 100 * 365 * DAY_SECONDS  # with no date at all, the watch would be over
 
 
 class Listers:
@@ -59,13 +60,23 @@ def _list(context: IngestionContext, listing: store.Listing) -> None:
                 write_summary(context, spec, get_ingestion(database, spec.id, None))
             for items in _pages(context, listing):
                 store.save_page(database, listing, items, settings.lease_seconds)
-        except (PermanentFault, TransientFault) as error:
-            if (spec.request.watch or spec.batch) and isinstance(error, TransientFault):
-                raise  # it is taken up again when its lease runs out
-            store.finish_pass(database, listing, None, error)
+        except ListingLost:
+            raise
+        except Exception as error:
+            if isinstance(error, OmnispoolError) and _is_final(spec, error):
+                store.finish_pass(database, listing, None, error)
+            else:
+                store.put_off(database, listing, context.note_setback(store.LISTING, spec, error))
             return
         pause = _pause(spec, settings, time.monotonic() - started) if spec.request.watch else None
         store.finish_pass(database, listing, pause)
+
+
+def _is_final(spec: IngestionSpec, error: OmnispoolError) -> bool:
+    """Another transient fault, such as a manifest that has changed, would only come again."""
+    if isinstance(error, TransientFault):
+        return not (isinstance(error, StoreIsAway) or spec.request.watch or spec.batch)
+    return isinstance(error, PermanentFault)
 
 
 def _pages(context: IngestionContext, listing: store.Listing) -> Iterator[list[Item]]:
@@ -77,7 +88,7 @@ def _pages(context: IngestionContext, listing: store.Listing) -> Iterator[list[I
 def _pause(watch: IngestionSpec, settings: Settings, listing_seconds: float) -> float:
     wanted = watch.request.listing_interval
     if wanted == 0:
-        return _NEVER_SECONDS
+        return NEVER_SECONDS  # with no date at all, the watch would be over
     if wanted is None:
         wanted = settings.watch_with_events_seconds if watch.has_events else 0
     # A large prefix is listed less often, so that watching takes at most half the time.

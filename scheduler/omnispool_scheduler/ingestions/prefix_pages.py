@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from omnispool.errors import Refusal
 from omnispool.ingestions.object_filter import ObjectFilter, output_name
 from omnispool.ingestions.spec import IngestionSpec, Item, digest_of
-from omnispool.storage.objects import ListedObject
+from omnispool.storage.own_bucket import ListedObject
 from omnispool.storage.uris import S3Uri, check_s3_source, is_private
 from omnispool.store.ingestions.items import fail_item
 from omnispool.store.ingestions.listing import Listing

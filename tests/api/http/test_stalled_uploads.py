@@ -28,7 +28,7 @@ def test_a_request_whose_body_stalls_is_answered_and_closed(cluster):
             reply = connection.makefile("rb").read()  # to its end, which is the close
             assert reply.startswith(b"HTTP/1.1 408")
             assert b"OMNISPOOL_TRANSFER_STALL_SECONDS" in reply
-    assert cluster.objects.open_multiparts(9) == []
+    assert list(cluster.objects.open_multiparts("uploads/")) == []
 
 
 def test_stalled_uploads_hold_little_memory_and_only_a_share_of_the_buffers(cluster):

@@ -113,7 +113,9 @@ def test_only_old_orphans_are_swept(service, tmp_path):
     def left_after_sweep(days):
         settings = service.settings.model_copy(update={"orphan_retention_days": days})
         sweep_orphans(service.database, service.objects, settings)
-        return set(orphans) & set(service.own_keys("")), len(service.objects.open_multiparts(9))
+        return set(orphans) & set(service.own_keys("")), len(
+            list(service.objects.open_multiparts("uploads/"))
+        )
 
     assert left_after_sweep(1) == (set(orphans), 1)
     assert left_after_sweep(-1) == (set(), 0)
@@ -166,4 +168,4 @@ def test_an_upload_is_refused_at_the_limit_with_or_without_a_declared_length(clu
         for content in (request.read(), iter([request.read()])):
             reply = http.post("/v1/jobs", content=content, headers=headers)
             assert (reply.status_code, reply.json()["error"]["code"]) == (413, "file_too_large")
-    assert cluster.objects.open_multiparts(9) == []
+    assert list(cluster.objects.open_multiparts("uploads/")) == []

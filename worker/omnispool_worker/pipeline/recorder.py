@@ -32,6 +32,11 @@ class Recorder:
         self._unsaved, self._batches = Advance(), 0
         self._saving = asyncio.Lock()
 
+    def note_reading(self, seconds: float, share: float) -> None:
+        """Notes that this much of the media is this share of it, which tells its length."""
+        if share > 0:
+            self._unsaved.expected_seconds = seconds / share
+
     def add_window(self, key: str, outcome: dict[str, Any]) -> None:
         """Notes a window that has been finished."""
         self._unsaved.windows[key] = outcome
@@ -60,7 +65,8 @@ class Recorder:
 
     async def _save_all(self) -> None:
         async with self._saving:
-            advance, self._unsaved = self._unsaved, Advance(self._unsaved.progress)
+            advance = self._unsaved
+            self._unsaved = Advance(advance.progress, advance.expected_seconds)
             try:
                 if advance.windows or advance.batches:
                     await self._save(advance)

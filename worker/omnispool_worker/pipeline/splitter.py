@@ -110,6 +110,7 @@ class Splitter:
         version = self.planned[0].source if self.planned else await self._shared(source)
         done = self.planned[-1].stretch.done_at_end if self.planned else 0
         self.planned.append(step := StretchStep(stretch=stretch, source=version))
+        behind_seconds = stretch.wanted.start - (self.claim.spec.start or 0)
         tickets = await asyncio.to_thread(
             steps.add_step,
             self.database,
@@ -117,7 +118,8 @@ class Splitter:
             number=len(self.planned),
             instructions=step.model_dump(mode="json"),
             share=stretch.done_at_end - done,
-            behind_seconds=stretch.wanted.start - (self.claim.spec.start or 0),
+            behind_seconds=behind_seconds,
+            expected_seconds=behind_seconds / done if done else None,
         )
         await self._publish(tickets)
 

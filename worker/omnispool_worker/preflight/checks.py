@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Literal, get_args
 
 import psutil
-import redis
 
 from omnispool.errors import OmnispoolError, SetupError
 from omnispool.models.catalogue import HelperRole, ModelEntry
 from omnispool.models.tested_versions import TESTED
+from omnispool.queue.publisher import JobQueue
 from omnispool.settings import Settings
 from omnispool.storage.objects import ObjectStore
 from omnispool.store.database import Database
@@ -180,7 +180,7 @@ def check_helper_models(settings: Settings) -> Iterator[Finding]:
 def _probe(subject: str, remedy: str, probe: Callable[[], object]) -> Finding:
     try:
         probe()
-    except (OmnispoolError, redis.RedisError, ValueError) as error:
+    except (OmnispoolError, ValueError) as error:
         return Finding(
             subject, "failed", str(error), "" if isinstance(error, SetupError) else remedy
         )
@@ -192,15 +192,13 @@ def check_services(settings: Settings) -> Iterator[Finding]:
 
     def postgres() -> None:
         with closing(Database(settings)) as database:
+            database.require_own_sessions()
             require_migrated(database)
 
-    def broker() -> None:
-        url = settings.redis_url.get_secret_value()
-        with redis.Redis.from_url(url, socket_timeout=3, socket_connect_timeout=3) as client:
-            client.ping()
-
     yield _probe("Postgres", "Check that it runs, and OMNISPOOL_DATABASE_URL.", postgres)
-    yield _probe("Redis", "Check that it runs, and OMNISPOOL_REDIS_URL.", broker)
+    yield _probe(
+        "Redis", "Check that it runs, and OMNISPOOL_REDIS_URL.", lambda: JobQueue(settings).ping()
+    )
     yield _probe(
         "S3",
         "Check that OMNISPOOL_S3_BUCKET exists, and AWS_ENDPOINT_URL and the credentials.",

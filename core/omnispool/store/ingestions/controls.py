@@ -96,9 +96,12 @@ def _move_items(
 def _reopen(connection: Connection, locked: Row[Any], moved: Counter[str]) -> None:
     values: dict[str, Any] = {}
     if locked.finished_at:
-        values = {"status": "running", "finished_at": None, "run": locked.run + 1}
-    if locked.error_code:  # its listing failed, and is tried again from where it stopped
-        values |= {"error_code": None, "error_message": None, "listing_due_at": now()}
+        values = {"status": "running", "finished_at": None, "run": locked.run + 1, "setbacks": {}}
+    if locked.error_code:
+        values |= {"error_code": None, "error_message": None}
+    # A listing that failed goes on from where it stopped. A fault of ours has left it as it was.
+    if locked.error_code and locked.error_code != Code.INTERNAL_ERROR:
+        values["listing_due_at"] = now()
     change(connection, locked, moved, **values)
 
 

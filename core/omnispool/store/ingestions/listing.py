@@ -23,6 +23,8 @@ from omnispool.store.ingestions.records import change, find, is_supported, spec_
 from omnispool.store.jobs.state_changes import error_columns
 from omnispool.store.tables import IngestionRow, ItemRow, LedgerRow
 
+LISTING = "list"  # the name of its setbacks
+
 _COLUMNS = {
     "identity": "uuid", "state": "text", "uri": "text", "name": "text", "line": "int",
     "version": "text", "fields": "text", "job_id": "text", "error_code": "text",
@@ -147,7 +149,18 @@ def save_page(
             requires=sorted({*row.requires, *ingestion_requirements(listing.spec.request)}),
             listing=listing.cursor.model_dump(),
             listing_due_at=now(lease_seconds),
+            setbacks=_without_the_listings(row),
         )
+
+
+def put_off(database: Database, listing: Listing, seconds: float) -> None:
+    """Has the listing go on from its last saved page after a pause."""
+    with database.transaction() as connection:
+        change(connection, _still_ours(connection, listing), listing_due_at=now(seconds))
+
+
+def _without_the_listings(row: Row[Any]) -> dict[str, Any]:
+    return {step: setback for step, setback in row.setbacks.items() if step != LISTING}
 
 
 class Added(NamedTuple):
@@ -220,6 +233,7 @@ def finish_pass(
     with database.transaction() as connection:
         row = _still_ours(connection, listing)
         values: dict[str, Any] = {"listing_due_at": None if again_in is None else now(again_in)}
+        values["setbacks"] = _without_the_listings(row)
         if error is None:
             fresh = Cursor(prefix=listing.cursor.prefix, last_pass=listing.cursor.passed_over)
             values["listing"] = fresh.model_dump()

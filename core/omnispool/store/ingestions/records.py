@@ -62,6 +62,7 @@ def _spec(row: Row[Any], request: IngestionRequest) -> IngestionSpec:
         BatchState.model_validate(row.batch) if row.batch else None,
         row.trace,
         row.has_events,
+        frozenset(row.setbacks),
     )
 
 
@@ -184,6 +185,7 @@ def describe(connection: Connection, row: Row[Any]) -> Ingestion:
         "summary": spec.summary_uri,
         "answers": None if row.status in ("cancelled", "failed") else spec.answers_uri,
         "error": error_of(row),
+        "setback": None if row.finished_at else next(iter(row.setbacks.values()), None),
     }
     return Ingestion.model_validate(shown)
 

@@ -20,6 +20,7 @@ class Advance:
     """Holds what an attempt has done since it last saved."""
 
     progress: float = 0
+    expected_seconds: float | None = None
     windows: dict[str, dict[str, Any]] = field(default_factory=dict)  # each outcome by its key
     batches: list[SegmentBatch] = field(default_factory=list)
 
@@ -38,6 +39,7 @@ def save_advance(
             .where(leases.held(lease))
             .values(
                 progress=func.greatest(JobRow.progress, advance.progress),
+                expected_seconds=advance.expected_seconds,
                 lease_expires_at=now(lease_seconds),
             )
             .returning(JobRow.step_number)

@@ -15,7 +15,7 @@ from omnispool.errors import Code, OmnispoolError, PermanentFault
 from omnispool.ids import new_id
 from omnispool.jobs.requirements import HAS_STEPS, IS_A_STEP
 from omnispool.queue.publisher import Lane, Ticket
-from omnispool.store.database import Database, now
+from omnispool.store.database import NEVER_SECONDS, Database, now
 from omnispool.store.jobs import leases
 from omnispool.store.jobs.leases import Claim, Lease, is_question
 from omnispool.store.jobs.queries import WITHOUT_RESULT
@@ -24,8 +24,6 @@ from omnispool.store.jobs.state_changes import change, end, lock_parent
 from omnispool.store.tables import CheckpointRow, JobRow
 from omnispool.store.workers import SILENT_AFTER_SECONDS
 
-# A running job must have a lease. One that waits for its steps has one that nobody holds.
-_NEVER_SECONDS = 100 * 365 * 86_400
 _MOST_COUNTED = 1000
 _DEMAND = text(f"""
     SELECT
@@ -84,6 +82,7 @@ def add_step(
     instructions: dict[str, Any],
     share: float,
     behind_seconds: float,
+    expected_seconds: float | None = None,  # of the whole job
 ) -> list[Ticket]:
     """Queues a step that does this share of the job's work, unless the lease is lost.
 
@@ -97,6 +96,10 @@ def add_step(
         if number == 1:
             requires = sorted({*job.requires, HAS_STEPS})
             change(connection, leases.held(lease), "split", requires=requires)
+        if expected_seconds:
+            connection.execute(
+                update(JobRow).filter_by(id=job.id).values(expected_seconds=expected_seconds)
+            )
         turn = {"queued_at": job.queued_at + timedelta(seconds=behind_seconds)}
         return [insert_step(connection, job, number, instructions, share, **turn)]
 
@@ -206,7 +209,8 @@ def wait_for_steps(database: Database, lease: Lease) -> bool:
 
 def waiting_columns(steps_left: int) -> dict[str, Any]:
     """Returns the changes by which a job waits for this many steps."""
-    return {"steps_left": steps_left, "worker": None} | _next_lease(_NEVER_SECONDS)
+    # A running job must have a lease. One that waits for its steps has one that nobody holds.
+    return {"steps_left": steps_left, "worker": None} | _next_lease(NEVER_SECONDS)
 
 
 def end_step(

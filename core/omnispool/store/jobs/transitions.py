@@ -93,6 +93,13 @@ def hand_back(
         _requeue(connection, lease, reason, **values)
 
 
+def postpone(database: Database, lease: Lease, reason: OmnispoolError, settings: Settings) -> None:
+    """Queues the job again, uncharged, after a pause that grows with each of its claims."""
+    due_at = now(_backoff_seconds(lease.number, settings))
+    with database.transaction() as connection:
+        _requeue(connection, lease, reason, attempts=JobRow.attempts - 1, not_before=due_at)
+
+
 def rescue_expired(database: Database, settings: Settings, limit: int = 200) -> int:
     """Takes back the jobs whose worker has gone silent, and returns their number."""
     # While Postgres was down no worker could renew, so each gets a lease's time to do so.
@@ -218,9 +225,13 @@ def _retry_or_fail(
         last = TransientFault(error.code, f"{error.message} Gave up after {attempt} attempts.")
         end(connection, leases.held(lease), "failed", last)
         return
+    _requeue(connection, lease, error, not_before=now(_backoff_seconds(attempt, settings)))
+
+
+def _backoff_seconds(tries: int, settings: Settings) -> float:
     # The jitter spreads out jobs that failed together.
-    delay = settings.retry_seconds * 2 ** min(attempt - 1, 20) * random.uniform(1, 1.5)
-    _requeue(connection, lease, error, not_before=now(min(delay, MAX_BACKOFF_SECONDS)))
+    delay = settings.retry_seconds * 2.0 ** min(tries - 1, 20) * random.uniform(1, 1.5)
+    return min(delay, MAX_BACKOFF_SECONDS)
 
 
 def _requeue(connection: Connection, lease: Lease, reason: OmnispoolError, **values: Any) -> None:

@@ -49,6 +49,8 @@ class IngestionRow(Base):
     trace: Mapped[dict[str, Any] | None]
     # S3 has told it of an object, so its listing is only a safety net.
     has_events: Mapped[bool] = mapped_column(server_default="false")
+    # For each of the scheduler's steps that is failing: why, and how often in a row.
+    setbacks: Mapped[dict[str, Any]] = mapped_column(server_default="{}")
     error_code: Mapped[str | None]
     error_message: Mapped[str | None]
     created_at: Mapped[Stamp]

@@ -69,6 +69,8 @@ class JobRow(Base):
     error_message: Mapped[str | None]
     result: Mapped[dict[str, Any] | None]
     media_seconds: Mapped[float | None]
+    # The length of its media as a worker has reckoned it on the way, if it has several windows.
+    expected_seconds: Mapped[float | None]
     # How often text that it gave out while it ran has been withdrawn.
     edition: Mapped[Counter]
 

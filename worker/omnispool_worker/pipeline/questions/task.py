@@ -111,6 +111,7 @@ async def _ask_about_one(
                 key = await asyncio.to_thread(window_key, scene.start, scene.audio, *scene.pictures)
                 work = partial(generator.about_window, scene)
             memory = await attempt.budgets.window(scene.size_bytes)
+            attempt.work.recorder.note_reading(scene.end - attempt.wanted.start, scene.progress)
             runner.add(key, scene.progress, memory, work, partial(release, key is not None))
             del scene, work
         attempt.work.on_decoded()

@@ -62,6 +62,7 @@ async def read(attempt: Attempt) -> Reading[WindowTranscript] | None:
                 continue
             window, index, key = message.window, len(runner.tasks), None
             attempt.allow_time_for(window.seconds)
+            recorder.note_reading(window.bounds[1] - attempt.wanted.start, message.progress)
             # A short clip has nothing to resume from.
             if index or message.more_to_come or attempt.work.step:
                 key = window_key(window.frames, window.sources, message.channel, *helper_models)

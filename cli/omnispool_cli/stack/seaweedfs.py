@@ -1,43 +1,33 @@
-"""A private Redis and a private S3 (SeaweedFS)."""
+"""A private S3, which is SeaweedFS."""
 
 import json
+import subprocess
+import time
 from pathlib import Path
 
-import redis as redis_client
+import httpx
+import jwt
 
 from omnispool.errors import Outage
 from omnispool.storage.objects import ObjectStore
 from omnispool_cli.stack.component import Component
-from omnispool_cli.stack.environment import MEDIA_BUCKET, OWN_BUCKET
-from omnispool_cli.stack.folder import DataFolder
+from omnispool_cli.stack.environment import MEDIA_BUCKET, OWN_BUCKET, url_of
+from omnispool_cli.stack.folder import LOOPBACK, DataFolder, StackState
 
 
-def redis(folder: DataFolder, programs: Path) -> Component:
-    """Returns the component that runs Redis."""
-    state, data = folder.load(), folder.path / "redis"
-    data.mkdir(mode=0o700, exist_ok=True)
-    # In a file, because any user can read a command line.
-    config = folder.write_private("redis.conf", f"requirepass {state.redis_password}\n")
-    options = {
-        "bind": "127.0.0.1",
-        "port": state.ports["redis"],
-        "dir": data,
-        "appendonly": "yes",
-        "save": "",
-        "maxmemory-policy": "noeviction",
-    }
-    url = folder.environment()["OMNISPOOL_REDIS_URL"]
+def _keep_empty_folders(state: StackState, bucket: str) -> None:
+    """In 4.18, the cleaner of empty folders can take an object that has just been put in one."""
+    token = jwt.encode({"exp": time.time() + 60}, state.s3_signing_key, "HS256")
+    httpx.put(
+        f"{url_of(LOOPBACK, state.ports['filer'])}/buckets/{bucket}?tagging",
+        headers={"Authorization": f"Bearer {token}", "Seaweed-X-Amz-Allow-Empty-Folders": "true"},
+        trust_env=False,
+    ).raise_for_status()
 
-    def is_ready() -> bool:
-        try:
-            with redis_client.Redis.from_url(url, socket_timeout=1) as client:
-                return bool(client.ping())
-        except redis_client.RedisError:
-            return False
 
-    arguments = [str(word) for name, value in options.items() for word in (f"--{name}", value)]
-    command = [str(programs / "bin/redis-server"), str(config), *arguments]
-    return Component("Redis", command, folder.logs / "redis.log", is_ready)
+def _has_flag(weed: Path, name: str) -> bool:
+    usage = subprocess.run([weed, "server", "-h"], capture_output=True, text=True, check=False)
+    return f"-{name} " in usage.stdout + usage.stderr
 
 
 def s3(folder: DataFolder, programs: Path, objects: ObjectStore) -> Component:
@@ -66,19 +56,24 @@ def s3(folder: DataFolder, programs: Path, objects: ObjectStore) -> Component:
     for server in ("s3", "master", "volume", "filer"):
         options[f"{server}.port"] = state.ports[server]
         options[f"{server}.port.grpc"] = state.ports[f"{server}.grpc"]
+    weed, is_mended = programs / "bin/weed", not any(programs.glob("conda-meta/seaweedfs-4.18-*"))
+    if is_mended and _has_flag(weed, "s3.port.lance"):
+        options["s3.port.lance"] = 0
     # Without these, its inner HTTP ports would hand any local user the data.
     signed = ("JWT_SIGNING", "JWT_SIGNING_READ", "JWT_FILER_SIGNING", "JWT_FILER_SIGNING_READ")
     environment = {f"WEED_{name}_KEY": state.s3_signing_key for name in signed}
 
     def is_ready() -> bool:
         try:
-            objects.create_bucket(OWN_BUCKET)
-            objects.create_bucket(MEDIA_BUCKET)
+            for bucket in (OWN_BUCKET, MEDIA_BUCKET):
+                objects.create_bucket(bucket)
+                if not is_mended:
+                    _keep_empty_folders(state, bucket)
             objects.check_round_trip()
-        except Outage:
+        except (Outage, httpx.HTTPError):
             return False
         return True
 
     flags = [f"-{name}={value}" for name, value in options.items()]
-    command = [str(programs / "bin/weed"), "-logtostderr=true", "server", *flags]
+    command = [str(weed), "-logtostderr=true", "server", *flags]
     return Component("S3", command, folder.logs / "s3.log", is_ready, environment)

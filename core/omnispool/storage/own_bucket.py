@@ -1,0 +1,217 @@
+"""The service's own bucket, any failure of which is an Outage."""
+
+import secrets
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from datetime import datetime
+from typing import IO, TYPE_CHECKING, Any
+
+import structlog
+from botocore.exceptions import ClientError
+
+from omnispool.errors import Code, Outage, Refusal
+from omnispool.settings import Settings
+from omnispool.storage.aws_clients import S3Clients
+from omnispool.storage.failures import (
+    CREDENTIALS_ARE_MISSING,
+    S3_ERRORS,
+    code_of,
+    explained,
+    status_of,
+)
+from omnispool.storage.uris import PROBES, S3Uri
+
+if TYPE_CHECKING:
+    from mypy_boto3_s3 import S3Client
+
+log = structlog.get_logger()
+
+_CORS_RULE = "omnispool-uploads"
+_LASTING_PROBE = "probe"
+# Regions for which a new bucket must name none. The last is Cloudflare R2's.
+_UNNAMED_REGIONS = ("us-east-1", "aws-global", "auto")
+_NOT_FOR_US = (403, 501)  # the right is missing, or the store has no such call
+
+
+@dataclass(frozen=True)
+class ListedObject:
+    """Describes one object of a listing."""
+
+    key: str
+    etag: str
+    size: int
+    written_at: datetime
+
+    @classmethod
+    def of(cls, entry: Any) -> "ListedObject":
+        """Reads an entry as boto3 gives it."""
+        return cls(entry["Key"], entry.get("ETag", ""), entry.get("Size", 0), entry["LastModified"])
+
+
+class OwnBucket:
+    """Writes, lists and removes the service's own objects."""
+
+    def __init__(self, settings: Settings, read_timeout: float = 30) -> None:
+        self.bucket = settings.s3_bucket
+        self._settings, self._clients = settings, S3Clients(settings, read_timeout)
+        with suppress(*CREDENTIALS_ARE_MISSING):  # they are looked for again at each use
+            self._clients.of(self.bucket)
+
+    @property
+    def _s3(self) -> "S3Client":
+        return self._clients.of(self.bucket)
+
+    def uri(self, key: str) -> str:
+        """Returns the address of a key in the service's bucket."""
+        return str(S3Uri(self.bucket, key))
+
+    @contextmanager
+    def _own_bucket(self) -> Iterator[None]:
+        try:
+            yield
+        except S3_ERRORS as error:
+            raise Outage(
+                f"The S3 bucket {self.bucket!r} cannot be used ({explained(error)})."
+            ) from error
+
+    def ping(self) -> None:
+        """Raises an Outage unless the service's bucket answers."""
+        with self._own_bucket():
+            self._s3.head_bucket(Bucket=self.bucket)
+
+    def check_reading(self) -> None:
+        """Raises an Outage unless an object can be read. Only the first call ever writes one."""
+        with self._own_bucket():
+            try:
+                self._read_probe(_LASTING_PROBE)
+            except ClientError as error:
+                if status_of(error) not in (403, 404):  # without ListBucket, missing is forbidden
+                    raise
+                self.put(_LASTING_PROBE, b"probe", "text/plain")
+                self._read_probe(_LASTING_PROBE)
+
+    def check_round_trip(self) -> None:
+        """Raises an Outage unless an object can be written and read back."""
+        key = PROBES + secrets.token_hex(8)  # some stores take one write a second to a key
+        self.put(key, b"probe", "text/plain")
+        with self._own_bucket():
+            self._read_probe(key)
+        with suppress(Outage):  # the scheduler sweeps it up
+            self.delete([key])
+
+    def _read_probe(self, key: str) -> None:
+        self._s3.get_object(Bucket=self.bucket, Key=key)["Body"].read()
+
+    def create_bucket(self, name: str) -> None:
+        """Makes the bucket if it is missing, in the region that it is reached in."""
+        with self._own_bucket():
+            s3 = self._clients.of(name)
+            try:
+                s3.head_bucket(Bucket=name)
+            except ClientError as error:
+                if status_of(error) != 404:
+                    raise
+                region, options = s3.meta.region_name, dict[str, Any]()
+                if region not in _UNNAMED_REGIONS:
+                    options["CreateBucketConfiguration"] = {"LocationConstraint": region}
+                s3.create_bucket(Bucket=name, **options)
+
+    def put(self, key: str, data: bytes | IO[bytes], content_type: str) -> None:
+        """Writes an object in the service's bucket."""
+        with self._own_bucket():
+            self._s3.put_object(Bucket=self.bucket, Key=key, Body=data, ContentType=content_type)
+
+    def put_large(self, key: str, file: IO[bytes]) -> None:
+        """Writes a file of any size in the service's bucket, in parts if it needs them."""
+        file.seek(0)
+        with self._own_bucket():
+            self._s3.upload_fileobj(file, self.bucket, key)
+
+    def list_own(self, prefix: str) -> Iterator[ListedObject]:
+        """Yields every object under a prefix of the service's bucket."""
+        after, more = "", True
+        while more:
+            with self._own_bucket():
+                found, more = self._list_page(S3Uri(self.bucket, prefix), after)
+            yield from found
+            after = found[-1].key if found else after
+
+    def _list_page(self, prefix: S3Uri, after: str) -> tuple[list[ListedObject], bool]:
+        # By key and not by token, so that a cursor stays good for any length of time.
+        pages = self._clients.of(prefix.bucket).get_paginator("list_objects_v2")
+        for page in pages.paginate(Bucket=prefix.bucket, Prefix=prefix.key, StartAfter=after):
+            if entries := page.get("Contents"):  # a page may be empty though more follow
+                return list(map(ListedObject.of, entries)), page["IsTruncated"]
+        return [], False
+
+    def list_hidden(self, prefix: str) -> Iterator[ListedObject]:
+        """Yields what a versioned bucket keeps behind a delete marker, if we may look."""
+        with self._own_bucket():
+            try:
+                for page in self._versions(prefix):
+                    markers = page.get("DeleteMarkers", [])
+                    yield from (ListedObject.of(each) for each in markers if each["IsLatest"])
+            except ClientError as error:
+                if status_of(error) not in _NOT_FOR_US:
+                    raise
+
+    def _versions(self, prefix: str) -> Iterable[Any]:
+        pages = self._s3.get_paginator("list_object_versions")
+        return pages.paginate(Bucket=self.bucket, Prefix=prefix)
+
+    def delete(self, keys: Iterable[str]) -> None:
+        """Removes these keys with all their versions, and logs it if some must stay."""
+        if problem := self._delete(keys):
+            log.error("old versions remain", error=problem)
+
+    def delete_prefix(self, prefix: str) -> None:
+        """Removes everything under a prefix."""
+        self.delete(entry.key for entry in self.list_own(prefix))
+
+    def erase(self, keys: Iterable[str] = (), prefixes: Iterable[str] = ()) -> None:
+        """Removes these for a user, who is refused if any version of them remains."""
+        listed = [entry.key for prefix in prefixes for entry in self.list_own(prefix)]
+        if problem := self._delete([*keys, *listed]):
+            raise Refusal(Code.STORAGE_ERROR, problem, status=500)
+
+    def _delete(self, keys: Iterable[str]) -> str | None:
+        problem = None
+        with self._own_bucket():
+            # One by one: stores disagree about the checksum that a batch delete needs.
+            for key in keys:
+                if self._s3.delete_object(Bucket=self.bucket, Key=key).get("DeleteMarker"):
+                    problem = self._delete_versions(key) or problem
+        return problem
+
+    def _delete_versions(self, key: str) -> str | None:
+        """The markers go last, so that no version comes back into view."""
+        try:
+            pages = list(self._versions(key))
+            for kind in ("Versions", "DeleteMarkers"):
+                for found in (v for page in pages for v in page.get(kind, []) if v["Key"] == key):
+                    self._s3.delete_object(
+                        Bucket=self.bucket, Key=key, VersionId=found["VersionId"]
+                    )
+        except ClientError as error:
+            if status_of(error) not in _NOT_FOR_US:
+                raise
+            return (
+                f"It is deleted, but the bucket keeps old versions ({explained(error)}). Removing "
+                "them needs s3:ListBucketVersions, s3:DeleteObjectVersion and no Object Lock."
+            )
+        return None
+
+    def allow_uploads_from(self, origins: list[str]) -> None:
+        """Lets pages of these origins send parts to the service's bucket. Its other rules stay."""
+        rules: list[Any] = []
+        with self._own_bucket():
+            try:
+                rules = self._s3.get_bucket_cors(Bucket=self.bucket)["CORSRules"]
+            except ClientError as error:
+                if code_of(error) != "NoSuchCORSConfiguration":
+                    raise
+            ours = {"AllowedOrigins": origins, "AllowedMethods": ["PUT"], "AllowedHeaders": ["*"]}
+            ours_in_full = ours | {"ID": _CORS_RULE, "ExposeHeaders": ["ETag"]}
+            rules = [*(rule for rule in rules if rule.get("ID") != _CORS_RULE), ours_in_full]
+            self._s3.put_bucket_cors(Bucket=self.bucket, CORSConfiguration={"CORSRules": rules})

@@ -1,0 +1,42 @@
+"""Reading OMNISPOOL_DATABASE_URL into libpq's parameters."""
+
+from typing import Any
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
+from sqlalchemy import exc, make_url
+
+from omnispool.errors import SetupError
+
+_DEFAULTS: dict[str, Any] = {
+    # Without these, a server that vanishes leaves its connections hanging for many minutes.
+    "connect_timeout": 3,
+    "keepalives_idle": 10,
+    "keepalives_interval": 5,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 20_000,
+    # Of several hosts this picks the primary, and it refuses one that has been demoted.
+    "target_session_attrs": "read-write",
+}
+
+
+def connection_parameters(url: str) -> dict[str, Any]:
+    """Returns what every connection is made with. What the URL says goes before our defaults."""
+    try:
+        parameters = _DEFAULTS | _written_in(url)
+        make_conninfo(**parameters)
+    except (exc.ArgumentError, psycopg.ProgrammingError):
+        # The cause is left out, since it may quote the password.
+        raise SetupError(
+            "OMNISPOOL_DATABASE_URL should look like postgresql://user:password@host/database, "
+            "with only libpq's parameters after a `?`."
+        ) from None
+    return parameters
+
+
+def _written_in(url: str) -> dict[str, Any]:
+    try:
+        parsed = make_url(url).set(drivername="postgresql+psycopg")
+        return dict(parsed.get_dialect()().create_connect_args(parsed)[1])
+    except ValueError:  # `a:5432,b:5432`, which only libpq reads
+        return conninfo_to_dict(url)

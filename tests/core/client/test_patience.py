@@ -1,0 +1,82 @@
+"""The client while the API is away, or behind a proxy that gives up. Its clock is the test's."""
+
+from types import SimpleNamespace
+
+import httpx
+import pytest
+
+from omnispool import Client
+from omnispool.errors import Outage, Refusal
+
+
+@pytest.fixture
+def client_of(monkeypatch):
+    """Makes a client whose API is a function of the request and the seconds that have passed."""
+    clock = SimpleNamespace(now=0, monotonic=lambda: clock.now)
+    clock.sleep = lambda seconds: setattr(clock, "now", clock.now + seconds)
+    for module in ("transport", "calls"):
+        monkeypatch.setattr(f"omnispool.client.{module}.time", clock)
+
+    def client_of(api, **options):
+        client = Client("http://api", "key", **options)
+        client._http._http._transport = httpx.MockTransport(lambda request: api(request, clock.now))
+        client._http._http._mounts = {}
+        return client, clock
+
+    return client_of
+
+
+@pytest.fixture(scope="module")
+def job(cluster):
+    return cluster.client.cancel(cluster.client.submit("s3://media/a.wav", model="unhosted").id)
+
+
+def away_for(seconds, reply, status=None):
+    def api(request, now):
+        if now >= seconds:
+            return reply
+        if status is None:
+            raise httpx.ConnectError("refused", request=request)
+        return httpx.Response(status)
+
+    return api
+
+
+@pytest.mark.parametrize("status", [None, 502, 503])
+def test_a_wait_and_a_stream_outlast_a_minute_with_no_api(client_of, job, status):
+    client, _ = client_of(away_for(70, httpx.Response(200, text=job.model_dump_json()), status))
+    assert client.wait(job.id) == job
+    end = (
+        f"event: end\ndata: {job.model_copy(update={'status': 'succeeded'}).model_dump_json()}\n\n"
+    )
+    stream = httpx.Response(200, text=end, headers={"Content-Type": "text/event-stream"})
+    client, _ = client_of(away_for(140, stream, status))
+    assert list(client.stream(job.id)) == []
+
+
+@pytest.mark.parametrize(
+    ("retries", "timeout", "most_seconds"), [(5, None, 150), (5, 20, 35), (0, None, 0)]
+)
+def test_a_wait_gives_up_in_the_end(client_of, retries, timeout, most_seconds):
+    client, clock = client_of(away_for(1e9, None), retries=retries)
+    with pytest.raises(Outage):
+        client.wait("job_a", timeout)
+    assert clock.now <= most_seconds
+
+
+def test_a_chat_rejoins_its_job_however_often_a_proxy_gives_up(client_of):
+    keys = []
+
+    def api(request, _now):
+        keys.append(request.headers["Idempotency-Key"])
+        return httpx.Response(504) if len(keys) < 20 else httpx.Response(200, json={"id": "a"})
+
+    assert client_of(api)[0].chat([]) == {"id": "a"}
+    assert len(set(keys)) == 1
+
+
+def test_a_delete_whose_reply_was_lost_has_succeeded(client_of):
+    client, _ = client_of(away_for(0.1, httpx.Response(404), 502))
+    client.delete("job_a")
+    with pytest.raises(Refusal):
+        client.delete("job_a")

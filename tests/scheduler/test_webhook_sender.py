@@ -1,0 +1,51 @@
+import asyncio
+import time
+from email.utils import formatdate
+
+import pytest
+
+from omnispool.store import outbox
+from omnispool_scheduler.webhook_sender import MAX_DELAY_SECONDS, deliver
+from tests.support.web import web_server
+
+
+@pytest.fixture
+def attempt(cluster, monkeypatch):
+    """Makes one attempt, and gives the pause before the next, or None after the last."""
+
+    def attempt(url, **settings):
+        pauses, secret = [], cluster.folder.load().webhook_secret
+        monkeypatch.setattr(outbox, "postpone", lambda _db, _delivery, pause: pauses.append(pause))
+        delivery = outbox.Delivery("msg_a", None, 1, "team", "", url, "{}", 1, secret)
+        asyncio.run(deliver(cluster.database, cluster.settings_with(**settings), delivery))
+        return pauses[0] if pauses else None
+
+    return attempt
+
+
+@pytest.mark.parametrize(
+    ("header", "seconds"),
+    [
+        (lambda: "120", 120),
+        (lambda: formatdate(time.time() + 620, usegmt=True), 600),
+        (lambda: "9" * 30, MAX_DELAY_SECONDS),
+        (lambda: "0", 0.1),
+        (lambda: "soon", 0.1),
+        (lambda: "Mon, 01 Jan 99999999999 00:00:00 GMT", 0.1),
+    ],
+)
+def test_the_next_attempt_waits_as_long_as_the_receiver_asks(attempt, header, seconds):
+    with web_server(lambda _: (429, {"Retry-After": header()}, b"")) as receiver:
+        assert seconds <= attempt(receiver.url) <= 1.3 * seconds
+
+
+@pytest.mark.parametrize("status", [307, 308])
+def test_redirects_can_be_switched_off(attempt, status):
+    with (
+        web_server() as target,
+        web_server(lambda _: (status, {"Location": target.url}, b"")) as old,
+    ):
+        assert attempt(old.url, webhook_follow_redirects=False) is not None
+        assert target.received == []
+        assert attempt(old.url) is None
+        assert len(target.received) == 1
