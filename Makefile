@@ -9,8 +9,8 @@ INSTALL := $(if $(PIP_INDEX_URL),UV_DEFAULT_INDEX="$$PIP_INDEX_URL") $(BIN)/uv p
 CLIPS ?= ../shared/media/speech/test-other
 CONVERSATIONS ?= ../shared/media/conversations
 
-.PHONY: demo setup lint test test-fast test-all chaos bench bench-accuracy bench-path bench-media \
-	bench-scale bench-search bench-sharing bench-steps constraints
+.PHONY: demo setup lint test test-fast test-all chaos chaos-production bench bench-accuracy \
+	bench-path bench-media bench-scale bench-search bench-sharing bench-steps constraints
 
 demo: $(READY)
 	$(BIN)/omnispool demo
@@ -43,6 +43,9 @@ test-all: $(READY)
 
 chaos: $(READY)
 	$(BIN)/python -m tests.chaos.run $(ARGS)
+
+chaos-production: $(READY)
+	$(BIN)/python -m tests.chaos.production $(ARGS)
 
 bench: $(READY)
 	$(INSTALL) --editable '.[bench]'

@@ -62,21 +62,21 @@ class StageClock:
 job_clock: ContextVar[StageClock] = ContextVar("job_clock")
 
 
-def stage(name: str) -> AbstractContextManager[Span]:
+def stage(name: str) -> AbstractContextManager[None]:
     """Counts and traces a block as this stage of the current job, whichever task enters it."""
     clock, attempt = job_clock.get(None) or StageClock(), get_current_span()
     return _timed(clock, name, attempt)
 
 
 @contextmanager
-def _timed(clock: StageClock, name: str, attempt: Span) -> Iterator[Span]:
+def _timed(clock: StageClock, name: str, attempt: Span) -> Iterator[None]:
     # Outside a job's trace, as for a canary, a stage would be a trace of its own.
     is_traced = attempt.get_span_context().is_valid
     with (
         clock.stage(name),
-        child_span(name, attempt) if is_traced else nullcontext(attempt) as span,
+        child_span(name, attempt) if is_traced else nullcontext(),
     ):
-        yield span
+        yield
 
 
 @dataclass(frozen=True)

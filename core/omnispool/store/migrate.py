@@ -11,6 +11,7 @@ from sqlalchemy import Connection, func, select, text
 from omnispool.errors import SetupError
 from omnispool.store.database import Database
 
+LEAST_POSTGRES = 14  # for date_bin
 _MIGRATION_LOCK = 0x6F6D6E69
 
 
@@ -24,6 +25,7 @@ def alembic_config() -> Config:
 def migrate(database: Database) -> None:
     """Applies the missing migrations in one transaction. A later release's schema is left alone."""
     with database.transaction() as connection:
+        _require_version(connection)
         connection.execute(text("SET LOCAL idle_in_transaction_session_timeout = 0"))
         connection.execute(text("SET LOCAL statement_timeout = 0"))
         connection.execute(select(func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
@@ -38,6 +40,14 @@ def require_migrated(database: Database) -> None:
     with database.transaction() as connection:
         if _is_outdated(connection):
             raise SetupError("The database's schema is not up to date. Run: omnispool migrate")
+
+
+def _require_version(connection: Connection) -> None:
+    major = (connection.dialect.server_version_info or (0,))[0]
+    if major < LEAST_POSTGRES:
+        raise SetupError(
+            f"This is Postgres {major}, and omnispool needs {LEAST_POSTGRES} or later."
+        )
 
 
 def _is_outdated(connection: Connection) -> bool:

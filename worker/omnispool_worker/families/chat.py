@@ -60,7 +60,7 @@ class Turn(NamedTuple):
 
 
 def chatml(system: str | None, user: Prompt, assistant_start: str = "") -> Prompt:
-    """Wraps one user turn in the ChatML format."""
+    """Wraps one user turn in the ChatML format. Families written against release 0.1.0 use it."""
     return chatml_of_turns(system, [Turn("user", user)], assistant_start)
 
 
