@@ -43,7 +43,7 @@ def require_migrated(database: Database) -> None:
 
 
 def _require_version(connection: Connection) -> None:
-    major = (connection.dialect.server_version_info or (0,))[0]
+    major = int((connection.dialect.server_version_info or (0,))[0])
     if major < LEAST_POSTGRES:
         raise SetupError(
             f"This is Postgres {major}, and omnispool needs {LEAST_POSTGRES} or later."
