@@ -2,21 +2,10 @@
 name: omnispool
 
 x-settings: &settings
-  OMNISPOOL_DATABASE_URL: ${OMNISPOOL_DATABASE_URL:-postgresql://omnispool:${POSTGRES_PASSWORD:?run ops/make-env.sh}@postgres:5432/omnispool}
-  OMNISPOOL_REDIS_URL: ${OMNISPOOL_REDIS_URL:-redis://:${REDIS_PASSWORD:?run ops/make-env.sh}@redis:6379/0}
-  OMNISPOOL_S3_BUCKET: ${OMNISPOOL_S3_BUCKET:-omnispool}
-  OMNISPOOL_S3_ADDRESSING_STYLE: ${OMNISPOOL_S3_ADDRESSING_STYLE:-path}
-  OMNISPOOL_S3_PUBLIC_URL: ${OMNISPOOL_S3_PUBLIC_URL:-http://127.0.0.1:8333}
-  OMNISPOOL_ALLOWED_SOURCES: ${OMNISPOOL_ALLOWED_SOURCES:-s3://media}
-  OMNISPOOL_MODELS: ${OMNISPOOL_MODELS:-${MODEL:-whisper-base}}
   OMNISPOOL_CATALOGUE: /etc/omnispool/models.toml # in .env it is the file on the host
   GRAFANA_PASSWORD: "" # .env would hand it to every part
   OMNISPOOL_METRICS_HOST: 0.0.0.0
   OMNISPOOL_METRICS_PORT: "9400"
-  AWS_ENDPOINT_URL: http://s3:8333
-  AWS_ACCESS_KEY_ID: ${S3_ACCESS_KEY:?run ops/make-env.sh}
-  AWS_SECRET_ACCESS_KEY: ${S3_SECRET_KEY:?run ops/make-env.sh}
-  AWS_DEFAULT_REGION: us-east-1
 
 x-model-file: &model-file
   type: bind
@@ -28,7 +17,8 @@ x-part: &part
   build:
     context: .
     dockerfile: api/Dockerfile
-  env_file: [{ path: .env, required: false }]
+  # Files, since a `${…}` here would take a local stack's settings from the shell.
+  env_file: [ops/compose.env, { path: .env, required: false }]
   environment: *settings
   volumes: [*model-file]
   init: true

@@ -2,7 +2,7 @@
 
 from dataclasses import asdict
 from datetime import UTC, date, datetime
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
 
@@ -25,7 +25,7 @@ from omnispool_api.http.parameters import (
 )
 from omnispool_api.http.request_schemas import json_body
 from omnispool_api.http.threads import from_database
-from omnispool_api.services import AppServices
+from omnispool_api.services import AppServices, Services
 
 router = APIRouter()
 
@@ -37,10 +37,15 @@ async def create_key(
     services: AppServices, admin: Admin, request: Request, reply: Response
 ) -> NewKey:
     """Make a key, for admins. Its secret is in `key`, and cannot be shown again."""
-    wanted = parse_model(KeyRequest, await read_json(request, services, admin.owner))
+    reply.headers["Cache-Control"] = "no-store"
+    return await make_key(services, await read_json(request, services, admin.owner))
+
+
+async def make_key(services: Services, fields: Any) -> NewKey:
+    """Checks a request for a key, and makes it."""
+    wanted = parse_model(KeyRequest, fields)
     options, secret = admit_key_request(wanted, services.settings).model_dump(), new_api_secret()
     made = await from_database(keys.create_key, services.database, secret, **options)
-    reply.headers["Cache-Control"] = "no-store"
     return NewKey(**asdict(made), key=secret)
 
 
@@ -75,9 +80,13 @@ async def get_usage(
 ) -> UsageList:
     """Get a row for each day, owner and model. By default, those of the last 30 days."""
     refuse_unknown_parameters(request, ("from", "to", "owner"))
+    scope, days = scope_for(key, owner), days_of_usage(first, last)
+    return UsageList(data=await from_database(read_usage, services.database, scope, *days))
+
+
+def days_of_usage(first: date | None, last: date | None) -> tuple[date, date]:
+    """Returns the first and the last day, with the usual ones for those that are not given."""
     if first and last and first > last:
         raise Refusal(Code.INVALID_REQUEST, "`from` is after `to`.", param="from")
     last = last or datetime.now(UTC).date()
-    first = first or date.fromordinal(max(1, last.toordinal() - _USUAL_DAYS + 1))
-    scope = scope_for(key, owner)
-    return UsageList(data=await from_database(read_usage, services.database, scope, first, last))
+    return first or date.fromordinal(max(1, last.toordinal() - _USUAL_DAYS + 1)), last

@@ -23,13 +23,18 @@ _AT_ONCE = 4
 _CLOCK_SLACK_SECONDS = 2
 
 
+def as_text(name: str) -> str:
+    """Returns a file's name with any bytes that are not UTF-8 written out."""
+    return os.fsencode(name).decode(errors="backslashreplace")
+
+
 def chosen_files(folder: Path, request: dict[str, Any]) -> dict[str, Path]:
     """Returns the files that the service would choose, by relative name, so no others are sent."""
     as_prefix = request | {"source": "/", "output": None}
     object_filter = ObjectFilter(parse_model(IngestionRequest, as_prefix))
     files = {}
     for path in sorted(folder.rglob("*")):
-        name = os.fsencode(path.relative_to(folder).as_posix()).decode(errors="backslashreplace")
+        name = as_text(path.relative_to(folder).as_posix())
         if path.is_file() and not object_filter.reason_to_skip(name, name):
             files[name] = path
     return files

@@ -15,14 +15,12 @@ from typing import Self, get_args
 
 from omnispool.errors import Code, Refusal
 from omnispool.schemas.requests import RedactionKind
-from omnispool.text import HANGUL, UNSPACED
+from omnispool.text import HANGUL, UNSPACED, fold
 from omnispool.words import split_into_tokens
 
 MAX_QUERY_TOKENS = 64
 
 _LONGEST_TOKEN = 60
-# Those of Latin, Greek and Cyrillic, and the optional vowels of Hebrew and Arabic.
-_ACCENTS = re.compile("[\u0300-\u036f\u05b0-\u05c7\u064b-\u0652]")
 # Korean has spaces, but its particles are written onto their words.
 _INSIDE_A_WORD = re.compile(f"['’.,:_@]|({UNSPACED.pattern}|{HANGUL.pattern})")
 _QUOTATION_MARK = re.compile('["“”„«»「」]')
@@ -37,8 +35,7 @@ def tokens_of(text: str) -> list[str]:
     text = _REDACTED.sub(" ", text)
     if text.isascii():  # the same tokens, at a fraction of the cost
         return [word[:_LONGEST_TOKEN] for word in _ASCII_WORD.findall(text.lower())]
-    plain = _ACCENTS.sub("", unicodedata.normalize("NFKD", text).casefold())
-    words = split_into_tokens(unicodedata.normalize("NFC", plain))
+    words = split_into_tokens(fold(text))
     pieces = (piece for word in words for piece in _INSIDE_A_WORD.split(word) if piece)
     return [piece[:_LONGEST_TOKEN] for piece in pieces if _is_spoken(piece)]
 

@@ -1,6 +1,7 @@
 """Making text safe to store and to show."""
 
 import re
+import unicodedata
 
 # Postgres stores neither NUL nor half of a surrogate pair.
 UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
@@ -9,6 +10,12 @@ _URL_CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@")
 # The query is optional, so that a URL is read once and not again from each `http://` inside it.
 _URL = re.compile(r"(?i)(\bhttps?://[^\s?#]*)([?#]\S*)?")
 _API_KEY = re.compile(r"\b(osk|whsec)_[\w+/=-]{20,}")
+
+# Those of Latin, Greek and Cyrillic, and the optional vowels of Hebrew and Arabic.
+_ACCENTS = re.compile("[\u0300-\u036f\u05b0-\u05c7\u064b-\u0652]")
+_IN_AN_UPLOADED_FOLDER = re.compile(
+    r"s3://[^/]+/folders/[0-9a-f]{24}/(?:uploads/upl_[0-9a-f]+|[\w-]+)/(.+)", re.DOTALL
+)
 
 # Scripts that are written without spaces between words: Thai, Lao, Tibetan, Burmese, Khmer, CJK.
 UNSPACED = re.compile(
@@ -24,6 +31,18 @@ def decode_text(data: bytes) -> str:
 
     # Latin-1 takes any bytes, which keeps the library from guessing.
     return UnicodeDammit(data, user_encodings=["utf-8", "cp1252", "latin-1"]).unicode_markup or ""
+
+
+def fold(text: str) -> str:
+    """Returns text without case or accents, however its characters were composed."""
+    plain = _ACCENTS.sub("", unicodedata.normalize("NFKD", text).casefold())
+    return unicodedata.normalize("NFC", plain)
+
+
+def path_in_folder(uri: str) -> str | None:
+    """Returns a file's relative path, if it was uploaded in a folder or straight to S3."""
+    found = _IN_AN_UPLOADED_FOLDER.fullmatch(uri)
+    return found[1] if found else None
 
 
 def storable(text: str) -> str:

@@ -17,8 +17,9 @@ from omnispool.runtime.tracing import configure_tracing
 from omnispool.settings import DAY_SECONDS, Settings
 from omnispool.storage.objects import ObjectStore
 from omnispool.store.database import Database
+from omnispool.store.minutes import sum_minutes
+from omnispool.store.schedulers import REPORT_SECONDS, report_scheduler
 from omnispool.store.search.index import index_earlier_jobs
-from omnispool.store.statistics import sum_minutes
 from omnispool.store.usage import sum_usage
 from omnispool_scheduler.health import STUCK_SECONDS, Health
 from omnispool_scheduler.ingestions.announced_objects import take_up_announced
@@ -76,7 +77,8 @@ def run_scheduler(settings: Settings) -> None:
     """Runs every loop until the process is told to stop."""
     database, objects, queue = Database(settings), ObjectStore(settings), JobQueue(settings)
     context = IngestionContext(database, objects, settings)
-    monitor = WorkMonitor(Database(settings, connections=1, polling=True))
+    polling = Database(settings, connections=1, polling=True)
+    monitor = WorkMonitor(polling)
     listers = Listers(context)
     for_ingestions = partial(monitor.wait_for, "ingestions")
     # Jobs that Redis has lost look published, so they are searched for all the same.
@@ -102,6 +104,7 @@ def run_scheduler(settings: Settings) -> None:
 
     loops = [
         _Loop("work_monitor", monitor.look, 0.25),
+        _Loop("report", partial(report_scheduler, polling), REPORT_SECONDS),
         _Loop("rescue", rescue_and_note, 1),
         _Loop("republish", Republisher(database, queue, settings), 0.25, for_jobs),
         _Loop("feed", partial(for_each_ingestion, context, feed, "running"), 0.2, for_ingestions),

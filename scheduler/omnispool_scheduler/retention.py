@@ -59,7 +59,10 @@ def sweep_orphans(database: Database, objects: ObjectStore, settings: Settings) 
     objects.delete(entry.key for entry in objects.list_own(PROBES) if entry.written_at < cutoff)
     if days := settings.upload_retention_days:
         _sweep_folders(database, objects, datetime.now(UTC) - timedelta(days=days))
-    old_files = (_file_of(e.key) for e in objects.list_own(FILES) if e.written_at < cutoff)
+    hidden = (entry.key for entry in objects.list_hidden(FOLDERS) if entry.written_at < cutoff)
+    objects.delete(filter(_FOLDER_KEY.match, hidden))
+    stored_files = chain(objects.list_own(FILES), objects.list_hidden(FILES))
+    old_files = (_file_of(entry.key) for entry in stored_files if entry.written_at < cutoff)
     while file_ids := set(islice(filter(None, old_files), _BATCH)):
         objects.delete(map(file_key, file_ids - files.existing_files(database, file_ids)))
     old = _old_objects(objects, cutoff)

@@ -1,3 +1,4 @@
+import re
 import shutil
 from pathlib import Path
 
@@ -24,19 +25,32 @@ def browser():
 
 
 @pytest.fixture
-def page(browser, service):
-    """Signed in as an admin. Any error in the browser's console fails the test."""
-    page, errors = browser.new_page(base_url=service.url), []
-    page.on("console", lambda message: message.type == "error" and errors.append(message.text))
-    page.on("pageerror", errors.append)
-    page.on(
-        "dialog",
-        lambda dialog: dialog.accept() if dialog.type == "confirm" else errors.append(dialog),
-    )
-    page.goto("/dashboard")
-    page.get_by_label("API key").fill(service.key)
-    page.keyboard.press("Enter")
-    expect(page.get_by_role("heading", name="Overview")).to_be_visible()
-    yield page
-    page.close()
+def open_page(browser):
+    """Gives a page that is signed in. An error of a script or of the server fails the test."""
+    pages, errors = [], []
+
+    def open_page(url, key, path="/dashboard"):
+        pages.append(page := browser.new_page(base_url=url))
+        page.on("console", note_console)
+        page.on("pageerror", errors.append)
+        page.on("dialog", lambda d: d.accept() if d.type == "confirm" else errors.append(d))
+        page.goto(path)
+        page.get_by_label("API key").fill(key)
+        page.keyboard.press("Enter")
+        expect(page.get_by_role("button", name="Sign out")).to_be_visible()
+        return page
+
+    def note_console(message):
+        if message.type == "error" and not re.search(r"status of 4\d\d", message.text):
+            errors.append(message.text)
+
+    yield open_page
+    for page in pages:
+        page.close()
     assert errors == []
+
+
+@pytest.fixture
+def page(open_page, service):
+    """Signed in as an admin."""
+    return open_page(service.url, service.key)

@@ -56,13 +56,16 @@ def test_no_secret_has_a_default(secret):
 
 def test_every_part_gets_the_settings_of_the_env_file_and_the_model_file(tmp_path):
     shutil.copy(ROOT / "docker-compose.yml", tmp_path)
+    shutil.copytree(OPS, tmp_path / "ops")
     own = {"OMNISPOOL_MAX_ATTEMPTS": "9", "OMNISPOOL_ALLOWED_SOURCES": "s3://calls"}
     written = new_env_file() | own | {"OMNISPOOL_CATALOGUE": "./mine.toml"}
     (tmp_path / ".env").write_text("".join(f"{name}={written[name]}\n" for name in written))
-    services = compose_config({"COMPOSE_PROFILES": "gpu"}, tmp_path)
+    shell = {"COMPOSE_PROFILES": "gpu", "OMNISPOOL_DATABASE_URL": "of a local stack"}
+    services = compose_config(shell, tmp_path)
     for name in ("migrate", "api", "scheduler", "worker"):
         environment = services[name]["environment"]
         assert own.items() <= environment.items()
+        assert f"{written['POSTGRES_PASSWORD']}@postgres" in environment["OMNISPOOL_DATABASE_URL"]
         assert not environment["GRAFANA_PASSWORD"]
         sources = {volume["target"]: volume["source"] for volume in services[name]["volumes"]}
         assert sources[environment["OMNISPOOL_CATALOGUE"]] == str(tmp_path / "mine.toml")
@@ -163,5 +166,5 @@ def test_long_recordings_ask_for_every_gpu_and_as_many_clips_for_one(
     scaling = files["scaling"]["spec"]
     trigger = scaling["triggers"][0]["metadata"]
     assert "omnispool_backlog_media_seconds" in trigger["query"]
-    workers = backlogs(empty)["m"].media_seconds / int(trigger["threshold"])
+    workers = backlogs(empty)["m"].pace.media_seconds_left / int(trigger["threshold"])
     assert workers >= scaling["maxReplicaCount"] if is_long else 0 < workers <= 1

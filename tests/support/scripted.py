@@ -8,6 +8,7 @@ import asyncio
 import json
 import os
 import sys
+import time
 from dataclasses import dataclass
 from pathlib import Path
 from uuid import uuid4
@@ -73,6 +74,8 @@ class ScriptedEngine:
     def __init__(self):
         batch_size = int(os.environ.get("OMNISPOOL_SCRIPTED_BATCH", 8))
         self.model = LoadedModel("scripted", None, None, 448, batch_size, device="cpu")
+        while not Path(os.environ.get("OMNISPOOL_SCRIPTED_LOADS_UNTIL", "/")).exists():
+            time.sleep(0.05)
         self.dead = self._hanging = False
         self._stats = EngineStats()
 

@@ -74,7 +74,7 @@ class Worker:
         self._runner: JobRunner | None = None
         self._slots = JobSlots(0, None)  # until the engine has told its batch size
         self._gpus: list[Gpu] = []
-        self._last_checked = time.monotonic()
+        self._last_checked = self._ready_at = time.monotonic()
         self._last_state: WorkerState | None = None
         self._error: str | None = None
 
@@ -151,6 +151,7 @@ class Worker:
                 self.id, settings, entry.name, self._host, processes, self._heartbeat, self._slots
             )
             threading.Thread(target=self._consume, args=(self._runner, loop), daemon=True).start()
+        self._ready_at = time.monotonic()
         log.info("worker ready", worker=self.id, model=self._entry.name, slots=self._slots.count)
 
     def _consume(self, runner: JobRunner, loop: asyncio.AbstractEventLoop) -> None:
@@ -216,5 +217,6 @@ class Worker:
         if self._runner:
             details = details.model_copy(update=asdict(host.engine.stats()))
             details.device = host.engine.model.device
+            details.ready_seconds = time.monotonic() - self._ready_at
         state = self._last_state or ("ready" if host.ready else waiting)
         return WorkerReport(self.id, self._entry.name, state, details)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from omnispool.store.statistics import Interval
+from omnispool.store.minutes import Interval
 from omnispool_api.dashboard.rendering import number, span
 
 
@@ -24,6 +24,8 @@ class Chart:
     title: str
     top: str
     peak: str | None  # None if there is nothing to show
+    this_minute: str
+    last_minute: str
     series: list[Series]
 
 
@@ -42,33 +44,28 @@ def _bars(values: Sequence[float | None], top: float) -> str:
 
 
 def _chart(
-    title: str, show: Callable[[float], str], *series: tuple[str, str, Sequence[float | None]]
+    title: str,
+    show: Callable[[float], str],
+    history: list[Interval],
+    latest: list[Interval],
+    *series: tuple[str, str, str],
 ) -> Chart:
-    """Each series is drawn in front of the one before."""
-    peak = max(value or 0 for _, _, values in series for value in values)
+    """Each series is a label, a style and a figure's name, and is drawn in front of the last."""
+    values = {name: [getattr(interval, name) for interval in history] for _, _, name in series}
+    peak = max(value or 0 for each in values.values() for value in each)
     top = _round_up(peak) if peak else 1
-    drawn = [Series(label, style, _bars(values, top)) for label, style, values in series]
-    return Chart(title, show(top), show(peak) if peak else None, drawn)
+    drawn = [Series(label, style, _bars(values[name], top)) for label, style, name in series]
+    last_minute, this_minute = (show(getattr(minute, series[0][2])) for minute in latest)
+    return Chart(title, show(top), show(peak) if peak else None, this_minute, last_minute, drawn)
 
 
-def charts(history: list[Interval]) -> list[Chart]:
-    """Returns the overview's charts for these intervals."""
+def charts(history: list[Interval], latest: list[Interval]) -> list[Chart]:
+    """Returns the overview's charts. `latest` holds the last minute and this one."""
+    jobs = (("succeeded", "main", "ended"), ("failed", "bad", "failed"))
+    hours = ("transcribed or asked about", "main", "media_hours")
+    latency = (("95th percentile", "faint", "p95_seconds"), ("median", "main", "median_seconds"))
     return [
-        _chart(
-            "Jobs a minute",
-            number,
-            ("succeeded", "main", [i.succeeded + i.failed for i in history]),
-            ("failed", "bad", [i.failed for i in history]),
-        ),
-        _chart(
-            "Audio hours a minute",
-            number,
-            ("transcribed or asked about", "main", [i.media_hours for i in history]),
-        ),
-        _chart(
-            "Latency, queued to done",
-            span,
-            ("95th percentile", "faint", [i.p95_seconds for i in history]),
-            ("median", "main", [i.median_seconds for i in history]),
-        ),
+        _chart("Jobs a minute", number, history, latest, *jobs),
+        _chart("Audio a minute", lambda value: span(3600 * value), history, latest, hours),
+        _chart("Latency, queued to done", span, history, latest, *latency),
     ]

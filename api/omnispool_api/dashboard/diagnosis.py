@@ -1,70 +1,127 @@
-"""Is work flowing, and if not, why? Pure."""
+"""Is work flowing, and if not, why? Pure. `workers` are always newest first."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
 
+from omnispool.store.ingestions.browsing import OpenIngestion
 from omnispool.store.statistics import Backlog
 from omnispool.store.workers import WorkerReport
+from omnispool_api.dashboard.notices import Banner
 from omnispool_api.dashboard.rendering import span
+from omnispool_api.dashboard.wording import counted
 
 # Longer than lost work takes to be found and published again.
 _STUCK_SECONDS = 30
-
-
-@dataclass(frozen=True)
-class Banner:
-    """Holds one message at the top of the overview, and perhaps a command that would help."""
-
-    level: str
-    text: str
-    command: str | None = None
+NO_SCHEDULER = Banner(
+    "bad",
+    "No scheduler is answering, so ingestions, retries and webhooks wait.",
+    "omnispool scheduler",
+)
 
 
 def diagnose(
-    backlogs: dict[str, Backlog], workers: list[WorkerReport], down: list[str]
+    backlogs: dict[str, Backlog],
+    workers: list[WorkerReport],
+    down: list[str],
+    has_scheduler: bool = True,
+    ingestions: Sequence[OpenIngestion] = (),
 ) -> list[Banner]:
-    """Says whether work is flowing.
-
-    `workers` are newest first, and `down` names the services that do not answer.
-    """
+    """Says whether work is flowing. `down` names the services that do not answer."""
     banners = [
         Banner("bad", f"{name} is not answering. Jobs are safe, and go on when it is back.")
         for name in down
     ]
+    if not has_scheduler:
+        banners.append(NO_SCHEDULER)
+    is_explained = bool(banners)
     for model, backlog in backlogs.items():
-        own_workers = [worker for worker in workers if worker.model == model]
-        has_queue = backlog.queued or backlog.queued_steps
-        banner = _why_waiting(model, backlog, own_workers, down) if has_queue else None
-        if banner:
-            banners.append(banner)
-    if banners:
-        return banners
-    if any(backlog.queued or backlog.running for backlog in backlogs.values()):
-        return [Banner("good", "Work is flowing.")]
+        own = [worker for worker in workers if worker.model == model]
+        found = [_lost_with_a_worker(model, backlog, own), _why_waiting(model, backlog, own)]
+        found.append(None if is_explained else _stuck(model, backlog, own))
+        banners += filter(None, found)
+    setbacks = dict.fromkeys(filter(None, (ingestion.setback for ingestion in ingestions)))
+    banners += [Banner("warn", f"An ingestion is held up. {text}") for text in list(setbacks)[:3]]
+    has_work = any(each.queued or each.running or each.queued_steps for each in backlogs.values())
+    if has_work and not banners:
+        banners.append(Banner("good", "Work is flowing."))
+    if paused := sum(ingestion.is_paused for ingestion in ingestions):
+        banners.append(Banner("warn", f"{_are(paused, 'ingestion')} paused."))
+    listing = sum(ingestion.is_listing and not ingestion.is_paused for ingestion in ingestions)
+    if listing and not has_work:
+        banners.append(Banner("info", f"{_are(listing, 'ingestion')} yet to be listed."))
+    return banners or [_at_rest(workers)]
+
+
+def _are(count: int, noun: str) -> str:
+    return f"{counted(count, noun)} {'is' if count == 1 else 'are'}"
+
+
+def _at_rest(workers: list[WorkerReport]) -> Banner:
+    if loading := sorted({worker.model for worker in workers if worker.state == "loading"}):
+        return Banner("info", f"Nothing is waiting. Loading {', '.join(loading)}.")
     if any(worker.state == "ready" for worker in workers):
-        return [Banner("good", "Nothing is waiting, and workers are ready.")]
-    return [Banner("warn", "Nothing is waiting, and no worker is ready.")]
-
-
-def _why_waiting(
-    model: str, backlog: Backlog, workers: list[WorkerReport], down: list[str]
-) -> Banner | None:
-    count, what = (backlog.queued, "job") if backlog.queued else (backlog.queued_steps, "step")
-    waiting = f"{count:,} {what}{' waits' if count == 1 else 's wait'} for {model}"
-    if ready := [worker for worker in workers if worker.state == "ready"]:
-        idle = backlog.running < sum(worker.details.slots for worker in ready) / 2
-        if idle and backlog.oldest_seconds > _STUCK_SECONDS and not backlog.per_minute and not down:
-            return Banner(
-                "bad",
-                f"{waiting}, one for {span(backlog.oldest_seconds)}, though it has free slots. "
-                "Is a scheduler running?",
-                "omnispool scheduler",
-            )
-        return None
-    for worker in workers:
-        if worker.state in ("loading", "restarting"):
-            return Banner("warn", f"{waiting}, whose worker is {worker.state}.")
+        return Banner("good", "Nothing is waiting, and workers are ready.")
     if workers and workers[0].state == "failed":
-        return Banner("bad", f"{waiting}, whose worker failed: {workers[0].details.error}")
+        return Banner("bad", f"The worker of {workers[0].model} failed: {workers[0].details.error}")
+    return Banner("warn", "Nothing is waiting, and no worker is ready.")
+
+
+def _lost_with_a_worker(model: str, backlog: Backlog, workers: list[WorkerReport]) -> Banner | None:
+    living = {worker.id for worker in workers if worker.is_alive}
+    count = sum(jobs for worker, jobs in backlog.held_by.items() if worker not in living)
+    if not count:
+        return None
+    text = f"A worker of {model} is gone with {counted(count, 'job')}, which will be queued again."
+    if living:
+        return Banner("warn", text)
+    return Banner("bad", f"{text} No other hosts it. Start one:", _start_command(model))
+
+
+def _waiting(model: str, backlog: Backlog) -> str:
+    count, what = (backlog.queued, "job") if backlog.queued else (backlog.queued_steps, "step")
+    return f"{counted(count, what)} {'waits' if count == 1 else 'wait'} for {model}"
+
+
+def _why_waiting(model: str, backlog: Backlog, workers: list[WorkerReport]) -> Banner | None:
+    has_queue = backlog.queued or backlog.queued_steps
+    return without_a_worker(_waiting(model, backlog), model, workers, True) if has_queue else None
+
+
+def _stuck(model: str, backlog: Backlog, workers: list[WorkerReport]) -> Banner | None:
+    ready = [worker.details for worker in workers if worker.state == "ready"]
+    # A job cannot have been passed over for longer than a worker has been there to take it.
+    ready_for = [
+        backlog.oldest_seconds if d.ready_seconds is None else d.ready_seconds for d in ready
+    ]
+    passed_over = min(backlog.oldest_seconds, max(ready_for, default=0))
+    has_room = backlog.running < sum(details.slots for details in ready) / 2
+    if passed_over <= _STUCK_SECONDS or not has_room or backlog.pace.jobs_a_minute:
+        return None
     return Banner(
-        "bad", f"{waiting}, which no worker hosts. Start one:", f"omnispool worker --model {model}"
+        "bad",
+        f"{_waiting(model, backlog)}, one for {span(backlog.oldest_seconds)}, though it has free "
+        "slots. Check that its workers and the scheduler use the same Redis.",
     )
+
+
+def _start_command(model: str) -> str:
+    return f"omnispool worker --model {model}"
+
+
+def without_a_worker(
+    waiting: str, model: str, workers: list[WorkerReport], for_an_admin: bool
+) -> Banner | None:
+    """Finishes the sentence `waiting`, if none of these workers of the model is ready."""
+    states = {worker.state for worker in workers}
+    if "ready" in states:
+        return None
+    if "loading" in states:
+        return Banner("info", f"{waiting}, whose worker is loading.")
+    if "restarting" in states:
+        return Banner("warn", f"{waiting}, whose worker is restarting.")
+    if workers and workers[0].state == "failed":
+        cause = f": {workers[0].details.error}" if for_an_admin else ". Tell the operator."
+        return Banner("bad", f"{waiting}, whose worker failed{cause}")
+    text = f"{waiting}, which no worker hosts."
+    if for_an_admin:
+        return Banner("bad", f"{text} Start one:", _start_command(model))
+    return Banner("bad", f"{text} Ask the operator to start one.")

@@ -10,7 +10,9 @@ from omnispool.schemas.jobs import JobSummary
 from omnispool.schemas.results import Result
 from omnispool.storage.uris import S3Uri
 from omnispool_api.dashboard.sessions import SignedIn
+from omnispool_api.dashboard.titles import name_for_download
 from omnispool_api.http.media_replies import media_reply
+from omnispool_api.http.parameters import attachment
 from omnispool_api.jobs import lifecycle
 from omnispool_api.jobs.routes import get_redacted_audio
 from omnispool_api.services import AppServices
@@ -50,4 +52,7 @@ async def play_redacted_audio(
     services: AppServices, session: SignedIn, request: Request, job_id: str
 ) -> Response:
     """Serves the copy that `redact_audio` has made."""
-    return await get_redacted_audio(services, session.key, request, job_id)
+    job = await lifecycle.read_job(services, session.key, job_id)
+    reply = await get_redacted_audio(services, session.key, request, job_id)
+    reply.headers.update(attachment(name_for_download(job, "redacted.flac")))
+    return reply

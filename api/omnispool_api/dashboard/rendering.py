@@ -5,16 +5,19 @@ from datetime import UTC, datetime
 from typing import Any
 
 from fastapi import Request, Response
-from fastapi.responses import HTMLResponse, RedirectResponse
+from fastapi.responses import HTMLResponse, JSONResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from omnispool import __version__
 from omnispool.errors import Refusal
 from omnispool.schemas.results import Result
-from omnispool.text import clock
+from omnispool.text import clock, path_in_folder, storable
+from omnispool_api.dashboard.addresses import home_of, wants_json
+from omnispool_api.dashboard.notices import forget_notice, waiting_notice
+from omnispool_api.dashboard.return_path import ask_to_sign_in
+from omnispool_api.dashboard.titles import title_of
 from omnispool_api.dashboard.transcript import transcript_lines
-
-HOME = "/dashboard"
+from omnispool_api.dashboard.wording import LABELS, as_prose, counted, in_plain_words
 
 _HEADERS = {
     "Content-Security-Policy": (
@@ -62,22 +65,24 @@ _templates.filters |= {
     "number": number,
     "clock": clock,
     "ago": _ago,
+    "counted": counted,
+    "prose": as_prose,
+    "title_of": title_of,
+    "file_label": lambda uri: path_in_folder(uri) or uri,
     "pretty": lambda value: json.dumps(value, indent=2, ensure_ascii=False),
 }
-
-
-def home_of(request: Request) -> str:
-    """Returns the dashboard's path as the browser has it."""
-    return f"{request.app.state.services.settings.root_path}{HOME}"
+_templates.globals["labels"] = LABELS
 
 
 def page(request: Request, name: str, status: int = 200, /, **values: Any) -> Response:
     """Renders the template with this name as a response."""
-    session = getattr(request.state, "session", None)
-    shared = {"session": session, "name": name, "home": home_of(request), "version": __version__}
-    return HTMLResponse(
-        _templates.get_template(f"{name}.html").render(shared | values), status, _HEADERS
-    )
+    session, notice = getattr(request.state, "session", None), waiting_notice(request)
+    shared = {"session": session, "name": name, "home": home_of(request), "notice": notice}
+    content = _templates.get_template(f"{name}.html").render(shared | values, version=__version__)
+    response = HTMLResponse(content, status, _HEADERS)
+    if notice:
+        forget_notice(request, response)
+    return response
 
 
 def render_transcript(result_json: str) -> bytes:
@@ -86,19 +91,16 @@ def render_transcript(result_json: str) -> bytes:
     return _templates.get_template("transcript.html").render(lines=lines).encode()
 
 
-def go_to(path: str) -> Response:
-    """Redirects to a page of the dashboard."""
-    return RedirectResponse(f"{HOME}{path}", 303)
-
-
-def wants_a_page(request: Request) -> bool:
-    """Says whether an error should be answered with HTML and not JSON."""
-    is_ours = request.url.path.startswith(home_of(request))
-    return is_ours and "json" not in request.headers.get("Accept", "")
+def is_for_the_dashboard(request: Request) -> bool:
+    """Says whether a request's errors are for a person, and not for a program."""
+    return request.url.path.startswith(home_of(request))
 
 
 def error_page(request: Request, refusal: Refusal) -> Response:
     """Shows a refusal, or sends someone who is not signed in to sign in."""
+    if wants_json(request):
+        error = {"code": refusal.code, "message": storable(in_plain_words(refusal.message))}
+        return JSONResponse({"error": error}, refusal.status)
     if refusal.status == 401:
-        return go_to("/sign-in")
+        return ask_to_sign_in(request)
     return page(request, "error", refusal.status, refusal=refusal)

@@ -3,8 +3,17 @@
 from fastapi import FastAPI, Response
 from fastapi.staticfiles import StaticFiles
 
-from omnispool_api.dashboard import actions, pages, playback, sessions
-from omnispool_api.dashboard.rendering import HOME, go_to
+from omnispool_api.dashboard import (
+    account_pages,
+    ingestion_actions,
+    ingestion_pages,
+    job_actions,
+    job_pages,
+    overview_pages,
+    playback,
+    sessions,
+)
+from omnispool_api.dashboard.addresses import HOME, go_to
 
 
 def add_dashboard(app: FastAPI) -> None:
@@ -14,7 +23,16 @@ def add_dashboard(app: FastAPI) -> None:
         return go_to("")
 
     app.get("/", include_in_schema=False)(home)
-    app.get(HOME, include_in_schema=False)(pages.overview)
-    for module in (sessions, pages, actions, playback):
+    app.get(HOME, include_in_schema=False)(overview_pages.overview)
+    for module in (
+        sessions,
+        overview_pages,
+        job_pages,
+        job_actions,
+        playback,
+        ingestion_pages,
+        ingestion_actions,
+        account_pages,
+    ):
         app.include_router(module.router, prefix=HOME, include_in_schema=False)
     app.mount(f"{HOME}/static", StaticFiles(packages=[(__package__ or "", "static")]), "static")

@@ -13,14 +13,16 @@ from omnispool.jobs.validation import check_storable
 from omnispool.store import keys
 from omnispool.store.sessions import end_session, find_session, start_session
 from omnispool_api.auth import admit_key, unauthorized
-from omnispool_api.dashboard.rendering import go_to, home_of, page
+from omnispool_api.dashboard.addresses import go_to, home_of
+from omnispool_api.dashboard.rendering import page
+from omnispool_api.dashboard.return_path import checked_path, forget_path, remembered_path
 from omnispool_api.http.bodies import read_body
 from omnispool_api.http.threads import from_database
 from omnispool_api.services import AppServices
 
 COOKIE = "omnispool_session"
 SESSION_SECONDS = 12 * 3600
-_MAX_FORM_BYTES = 16_384
+_MAX_FORM_BYTES = 256 * 1024
 
 router = APIRouter()
 
@@ -68,10 +70,19 @@ async def _session(services: AppServices, request: Request) -> Session:
 SignedIn = Annotated[Session, Depends(_session)]
 
 
+async def _admins_session(session: SignedIn) -> Session:
+    if not session.key.admin:
+        raise Refusal(Code.ADMIN_ONLY, "This page is for admin keys only.", status=403)
+    return session
+
+
+SignedInAdmin = Annotated[Session, Depends(_admins_session)]
+
+
 @router.get("/sign-in")
 async def sign_in_page(request: Request) -> Response:
     """Shows the form that asks for a key."""
-    return page(request, "sign_in")
+    return page(request, "sign_in", path=remembered_path(request), problem=None)
 
 
 @router.post("/sign-in")
@@ -84,14 +95,19 @@ async def sign_in(services: AppServices, request: Request) -> Response:
         site or (origin and origin.partition("://")[2] != request.url.netloc)
     ):
         raise _forged()
-    secret = (await read_form(request)).get("key", "").strip()
+    form = await read_form(request)
+    secret, path = (
+        form.get("key", "").strip(),
+        checked_path(form.get("path", remembered_path(request))),
+    )
     try:
         key = admit_key(services, await from_database(keys.find_key, services.database, secret))
     except Refusal as refusal:
-        return page(request, "sign_in", refusal.status, problem=refusal.message)
+        return page(request, "sign_in", refusal.status, path=path, problem=refusal.message)
     token = secrets.token_urlsafe(32)
     await from_database(start_session, services.database, token, key, SESSION_SECONDS)
-    response = go_to("")
+    response = go_to(path)
+    forget_path(request, response)
     secure = "https" in (request.url.scheme, (origin or "").partition(":")[0])
     response.set_cookie(
         COOKIE,

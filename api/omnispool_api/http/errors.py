@@ -12,7 +12,7 @@ from starlette.requests import ClientDisconnect
 
 from omnispool.errors import Code, Outage, Refusal
 from omnispool.text import storable
-from omnispool_api.dashboard.rendering import error_page, wants_a_page
+from omnispool_api.dashboard.rendering import error_page, is_for_the_dashboard
 
 log = structlog.get_logger()
 
@@ -75,7 +75,10 @@ def as_refusal(request: Request, error: Exception) -> Refusal:
 async def error_reply(request: Request, error: Exception) -> Response:
     """Answers with an error, as JSON or as a page."""
     refusal = as_refusal(request, error)
-    response = error_page(request, refusal) if wants_a_page(request) else _as_json(refusal, error)
+    if is_for_the_dashboard(request):
+        response = error_page(request, refusal)
+    else:
+        response = _as_json(refusal, error)
     if refusal.status == 408:
         response.headers["Connection"] = "close"  # or the server would go on waiting for the body
     return response

@@ -36,6 +36,11 @@ def _malformed(reason: str) -> Refusal:
     return Refusal(Code.INVALID_REQUEST, f"The multipart form {reason}.", status=400)
 
 
+def _as_named(filename: str) -> str:
+    """Browsers and HTTP libraries write a quotation mark so, and escape nothing else in print."""
+    return filename.replace("%22", '"')
+
+
 class _PartEvents:
     """Turns the parser's callbacks into a list: a part's start, its bytes, and None at its end."""
 
@@ -74,7 +79,7 @@ class _PartEvents:
             storable(options[key].decode(errors="replace"))[:255] if key in options else None
             for key in (b"name", b"filename")
         )
-        self._events.append(_PartStart(name or "", filename))
+        self._events.append(_PartStart(name or "", filename and _as_named(filename)))
 
 
 class UploadForm:

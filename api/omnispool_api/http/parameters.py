@@ -31,10 +31,9 @@ LastEventId = Annotated[
 
 def attachment(filename: str) -> dict[str, str]:
     """Returns headers by which a browser saves users' text, and never shows it as a page."""
-    return {
-        "Content-Disposition": f'attachment; filename="{filename}"',
-        "X-Content-Type-Options": "nosniff",
-    }
+    is_plain = quote(filename, safe="") == filename
+    named = f'filename="{filename}"' if is_plain else f"filename*=UTF-8''{quote(filename, safe='')}"
+    return {"Content-Disposition": f"attachment; {named}", "X-Content-Type-Options": "nosniff"}
 
 
 async def _subtitle_options(

@@ -1,6 +1,6 @@
 """The routes under /v1/ingestions."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from anyio.to_thread import run_sync
 from fastapi import APIRouter, Query, Request, Response
@@ -20,6 +20,7 @@ from omnispool.schemas.ingestions import (
 from omnispool.store.ingestions import announcements, controls, records
 from omnispool.store.ingestions.outcomes import outcomes, segment_outcomes
 from omnispool.store.jobs.submissions import Idempotency
+from omnispool.store.keys import ApiKey
 from omnispool_api.auth import Caller
 from omnispool_api.http.bodies import read_json
 from omnispool_api.http.parameters import Id, IdempotencyKey, attachment
@@ -27,7 +28,7 @@ from omnispool_api.http.request_schemas import INGESTION_REQUEST_BODY, S3_EVENTS
 from omnispool_api.http.threads import from_database
 from omnispool_api.ingestions.admission import admit_ingestion
 from omnispool_api.jobs.submission import request_digest
-from omnispool_api.services import AppServices
+from omnispool_api.services import AppServices, Services
 
 router = APIRouter(prefix="/v1/ingestions", tags=["ingestions"])
 
@@ -43,17 +44,24 @@ async def start_ingestion(
     idempotency_key: IdempotencyKey = None,
 ) -> Ingestion:
     """Run a job for each object under a prefix or in a manifest. Listing goes on afterwards."""
-    await services.require_storage()
     body = await read_json(request, services, key.owner)
+    ingestion = await create_ingestion(services, key, body, idempotency_key)
+    response.headers["Location"] = f"/v1/ingestions/{ingestion.id}"
+    return ingestion
+
+
+async def create_ingestion(
+    services: Services, key: ApiKey, body: Any, idempotency_key: str | None
+) -> Ingestion:
+    """Checks a request for an ingestion, and records it."""
+    await services.require_storage()
     admitted = await admit_ingestion(services, parse_model(IngestionRequest, body), key)
     idempotency = (
         Idempotency(idempotency_key, request_digest("ingestion", body)) if idempotency_key else None
     )
-    ingestion = await from_database(
+    return await from_database(
         records.create_ingestion, services.database, admitted, key, idempotency
     )
-    response.headers["Location"] = f"/v1/ingestions/{ingestion.id}"
-    return ingestion
 
 
 @router.get("")
@@ -123,9 +131,10 @@ async def export_results(
 ) -> Response:
     """Get a row for each chosen object, including those done already, or for each segment."""
     ingestion = await get_ingestion(services, key, ingestion_id)
-    if rows == "segments":
-        write = exports.segments_as_csv if format == "csv" else exports.as_json_lines
-        content = write(segment_outcomes(services.database, ingestion))
+    if rows == "segments" and format == "csv":
+        content = exports.segments_as_csv(ingestion, segment_outcomes(services.database, ingestion))
+    elif rows == "segments":
+        content = exports.as_json_lines(segment_outcomes(services.database, ingestion))
     elif format == "csv":
         content = exports.as_csv(ingestion, outcomes(services.database, ingestion))
     else:

@@ -34,16 +34,24 @@ def request_digest(*parts: Any) -> str:
 
 
 async def submit(
-    services: Services, key: ApiKey, request: Request, idempotency_key: str | None
+    services: Services,
+    key: ApiKey,
+    request: Request,
+    idempotency_key: str | None,
+    read_own_form: Callable[[dict[str, str]], dict[str, Any]] | None = None,
 ) -> JobSummary:
-    """Reads a request for a job, checks it and queues the job."""
+    """Reads a request for a job, checks it and queues the job.
+
+    `read_own_form` gives the job's fields for a form that has other fields than the API's.
+    """
     await services.require_storage()
     job_id = new_id("job")
-    form = UploadForm(services, key.owner, partial(upload_key, job_id), _check_field)
+    check_field = (lambda _name: None) if read_own_form else _check_field
+    form = UploadForm(services, key.owner, partial(upload_key, job_id), check_field)
     try:
         if media_type(request) == "multipart/form-data":
             await form.read(request)
-            fields = _typed_fields(form)
+            fields = (read_own_form or fields_from_text)(_texts(form))
         else:
             fields = await read_json(request, services, key.owner)
         options, inputs = _parse(fields, form, services, key)
@@ -104,11 +112,11 @@ def _check_field(name: str) -> None:
         raise unknown_field(name, [*JobRequest.model_fields, "file"])
 
 
-def _typed_fields(form: UploadForm) -> dict[str, Any]:
+def _texts(form: UploadForm) -> dict[str, str]:
     for name, values in form.fields.items():
         if len(values) > 1:
             raise Refusal(Code.INVALID_REQUEST, f"`{name}` was sent more than once.", param=name)
-    return fields_from_text({name: values[0] for name, values in form.fields.items()})
+    return {name: values[0] for name, values in form.fields.items()}
 
 
 def _parse(

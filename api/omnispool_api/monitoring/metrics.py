@@ -73,7 +73,7 @@ class _FromPostgres:
                 m: of[m].queued_steps for m in of
             },
             ("backlog_media_seconds", "Still to be done, of waiting and running jobs."): {
-                m: of[m].media_seconds for m in of
+                m: of[m].pace.media_seconds_left for m in of
             },
             ("running_jobs", "Being worked on."): {m: of[m].running for m in of},
             ("oldest_wait_seconds", "Of the jobs that are due."): {

@@ -8,6 +8,7 @@ import typer
 from omnispool.client import is_uri
 from omnispool.errors import Code, Refusal
 from omnispool.formats.table import FORMATS, find_format
+from omnispool.ingestions.object_filter import MANIFEST_ENDINGS
 from omnispool.schemas.results import ResultFormat
 from omnispool_cli import local_folders
 from omnispool_cli.commands.job_options import with_job_options
@@ -15,8 +16,6 @@ from omnispool_cli.commands.subtitle_options import Labels, MaxLines, MaxLineWid
 from omnispool_cli.connection import DataDir, connect
 from omnispool_cli.reports import follow_ingestion, print_dry_run, print_status, report_ingestion
 from omnispool_cli.terminal import AsJson, print_json
-
-_MANIFEST_ENDINGS = (".csv", ".tsv", ".txt", ".jsonl", ".ndjson", ".json", ".gz")
 
 Patterns = Annotated[list[str] | None, typer.Option(help="Such as '*.wav'; repeat for more.")]
 
@@ -91,7 +90,7 @@ def ingest(
             return print_dry_run(len(files), sum(p.stat().st_size for p in files.values()), as_json)
         else:
             is_manifest = manifest or (
-                source.lower().endswith(_MANIFEST_ENDINGS) and not Path(source).is_dir()
+                source.lower().endswith(MANIFEST_ENDINGS) and not Path(source).is_dir()
             )
             uri = (
                 source
@@ -99,6 +98,8 @@ def ingest(
                 else local_folders.upload(client, Path(source), request, is_manifest)
             )
             request["manifest" if is_manifest else "source"] = uri
+            if not is_uri(source):
+                request["name"] = local_folders.as_text(Path(source).resolve().name)[:255]
             ingestion = client.ingest(**request)
         if not wait:
             return print_json(ingestion) if as_json else print(ingestion.id)

@@ -5,7 +5,8 @@ from typing import Any
 
 from omnispool.client.calls import Calls, only_once, path_of, without_nulls
 from omnispool.client.sources import Source, opened
-from omnispool.errors import Refusal
+from omnispool.client.transport import Patience
+from omnispool.errors import Outage, Refusal
 from omnispool.schemas.batches import Batch, BatchPage, Endpoint, File, FilePage
 
 
@@ -16,13 +17,14 @@ class BatchCalls(Calls):
         """Returns OpenAI's chat completion, once it has been made. `fields` are OpenAI's too."""
         body = without_nulls({"messages": messages, **fields, "stream": False})
         options: dict[str, Any] = {"json": body, "headers": only_once(), "timeout": None}
+        patience = Patience(self._http)
         while True:
             try:
                 return dict(self._http.request("POST", "/v1/chat/completions", **options).json())
-            except Refusal as refusal:
-                # A proxy has tired of the silence. The same key rejoins the job, which goes on.
-                if refusal.status != 504 or not self._http.retries:
-                    raise
+            except (Outage, Refusal) as error:  # the same key rejoins the job, which goes on
+                if isinstance(error, Refusal) and error.status == 504:
+                    patience.note_success()  # a proxy has only tired of the silence
+                patience.pause_or_raise(error)
 
     def create_file(self, source: Source) -> File:
         """Stores a batch's input."""

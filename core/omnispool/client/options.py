@@ -62,6 +62,7 @@ class SubtitleFields(TypedDict, total=False):
 class IngestionFields(TypedDict, total=False):
     """Holds an ingestion's options, but for its `source`."""
 
+    name: str | None
     manifest: str | None
     include: Sequence[str] | None
     exclude: Sequence[str] | None

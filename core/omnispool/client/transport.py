@@ -47,7 +47,7 @@ class Transport:
         self, method: str, path: str, *, repeatable: bool = True, **options: Any
     ) -> httpx.Response:
         """Returns a successful reply or raises. A lost connection or a busy service is retried."""
-        retries = self.retries if repeatable else 0
+        retries, reply_was_lost = self.retries if repeatable else 0, False
         for attempt in range(retries + 1):
             pause = 0.25 * 2**attempt
             try:
@@ -55,10 +55,13 @@ class Transport:
             except httpx.TransportError as error:
                 if attempt == retries:
                     raise Outage(f"Cannot reach {_origin(error.request)}: {error}") from error
+                reply_was_lost |= not isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)
             else:
                 # What a repeated DELETE does not find, the try whose reply was lost has removed.
-                if reply.is_success or (attempt and (method, reply.status_code) == ("DELETE", 404)):
+                is_gone = reply_was_lost and (method, reply.status_code) == ("DELETE", 404)
+                if reply.is_success or is_gone:
                     return reply
+                reply_was_lost |= reply.status_code in (502, 504)
                 if reply.status_code not in _RETRIED_STATUSES or attempt == retries:
                     break
                 pause = _retry_after(reply) or pause

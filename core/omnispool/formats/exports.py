@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel
 
 from omnispool.schemas.ingestions import Ingestion, ObjectOutcome, SegmentOutcome
+from omnispool.text import path_in_folder
 
 _COLUMNS = (
     "uri", "status", "text", "error", "error_code", "language", "duration", "warnings", "metadata",
@@ -54,13 +55,24 @@ def as_csv(ingestion: Ingestion, pages: Iterable[list[ObjectOutcome]]) -> Iterat
     headings = [f"json.{name}" if name in columns else name for name in answer_fields]
     questions = list(_question_columns(ingestion.job.get("questions") or []))
     headings += [f"answers.{c.heading}" if c.heading in columns else c.heading for c in questions]
+    last = _last_columns(ingestion)
+    headings = [f"json.{name}" if name in last else name for name in headings] + last
     separator = "," if headings else ""
     yield _BYTE_ORDER_MARK + ",".join(columns) + separator + _csv([headings])
     for page in pages:
         yield _csv(
-            [*_row(outcome, columns, answer_fields), *(c.cell(outcome) for c in questions)]
+            [
+                *_row(outcome, columns, answer_fields),
+                *(c.cell(outcome) for c in questions),
+                *(getattr(outcome, name) for name in last),
+            ]
             for outcome in page
         )
+
+
+def _last_columns(ingestion: Ingestion) -> list[str]:
+    """Last, so that every other column stays where release 0.1.0 had it."""
+    return ["path"] if ingestion.source and path_in_folder(f"{ingestion.source}a") else []
 
 
 class _QuestionColumn(NamedTuple):
@@ -87,11 +99,12 @@ def _question_columns(questions: list[dict[str, Any]]) -> Iterator[_QuestionColu
         yield from (_QuestionColumn(question["name"], field) for field in fields)
 
 
-def segments_as_csv(pages: Iterable[list[SegmentOutcome]]) -> Iterator[str]:
+def segments_as_csv(ingestion: Ingestion, pages: Iterable[list[SegmentOutcome]]) -> Iterator[str]:
     """Yields a header and a row for each segment."""
-    yield _BYTE_ORDER_MARK + ",".join(_SEGMENT_COLUMNS) + "\r\n"
+    columns = [*_SEGMENT_COLUMNS, *_last_columns(ingestion)]
+    yield _BYTE_ORDER_MARK + ",".join(columns) + "\r\n"
     for page in pages:
-        yield _csv([cells[name] for name in _SEGMENT_COLUMNS] for cells in map(_cells, page))
+        yield _csv([cells[name] for name in columns] for cells in map(_cells, page))
 
 
 def _cells(outcome: ObjectOutcome | SegmentOutcome) -> dict[str, Any]:

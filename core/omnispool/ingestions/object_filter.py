@@ -18,6 +18,7 @@ _AUDIO_AND_VIDEO = """
     opus qt ra rf64 rm rmvb sph spx ts tta vob voc w64 wav wave weba webm wma wmv wtv wv
 """
 MEDIA_EXTENSIONS = frozenset([*_AUDIO_AND_VIDEO.split(), *HEADERLESS_FORMATS])
+MANIFEST_ENDINGS = (".csv", ".tsv", ".txt", ".jsonl", ".ndjson", ".json", ".gz")
 _IMAGES = "bmp gif jpeg jpg png tif tiff webp"
 _RESULT_ENDINGS = tuple(f".{name}" for name in FORMATS)
 

@@ -91,7 +91,8 @@ def admit(
         raise Refusal(Code.INVALID_REQUEST, message, param="replacements")
     most = entry.max_inputs if TASKS[task].takes_several_inputs else 1
     if len(inputs) > most:
-        message = f"`{task}` on {entry.name} takes at most {most} input(s), not {len(inputs)}."
+        limit = "one input" if most == 1 else f"at most {most} inputs"
+        message = f"`{task}` on {entry.name} takes {limit}, not {len(inputs)}."
         raise Refusal(Code.INVALID_REQUEST, f"{message} Send more jobs.", param="inputs")
     for name, option in JOB_OPTIONS.items():
         value = getattr(options, name)

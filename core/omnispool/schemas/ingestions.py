@@ -14,6 +14,9 @@ IngestionStatus = Literal["running", "paused", "completed", "failed", "cancelled
 ExportFormat = Literal["jsonl", "csv"]
 ExportRows = Literal["objects", "segments"]
 
+PathInFolder = Annotated[
+    str | None, Field(exclude_if=is_absent, description="Of a file in an uploaded folder.")
+]
 Patterns = Annotated[
     list[Annotated[str, Field(min_length=1, max_length=1024)]],
     Field(max_length=200),
@@ -26,6 +29,7 @@ class IngestionRequest(BaseModel):
 
     model_config = ConfigDict(extra="forbid")
 
+    name: str | None = Field(None, max_length=255, description="Its title on the dashboard.")
     source: str | None = Field(None, description="An s3:// prefix.")
     manifest: str | None = Field(None, description="The s3:// URI of a CSV or JSON Lines file.")
     include: Patterns = Field([], description="Such as `*.wav`. Default: all media extensions.")
@@ -72,6 +76,7 @@ class Ingestion(BaseModel):
     id: str
     owner: str
     status: IngestionStatus
+    name: str | None = Field(None, exclude_if=is_absent)
     source: str | None = None
     manifest: str | None = None
     include: list[str] = []
@@ -132,6 +137,7 @@ class ObjectOutcome(BaseModel):
     reused: bool = Field(False, description="An earlier ingestion had done it already.")
     line: int | None = Field(None, description="In the manifest.")
     name: str = Field(description="Its outputs are `<output><name>.<format>`.")
+    path: PathInFolder = None
     speakers: list[Speaker] | None = Field(None, exclude_if=is_absent)
     answers: dict[str, QuestionAnswer] | None = Field(None, exclude_if=is_absent)
 
@@ -150,6 +156,7 @@ class SegmentOutcome(BaseModel):
     metadata: dict[str, Any] = {}
     job_id: str | None = None
     line: int | None = Field(None, description="In the manifest.")
+    path: PathInFolder = None
 
 
 class EventReceipt(BaseModel):

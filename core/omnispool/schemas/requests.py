@@ -5,6 +5,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
+from omnispool.text import path_in_folder
+
 Task = Literal["transcribe", "translate", "ask"]
 Priority = Literal["high", "normal", "low"]
 Preset = Literal["summary", "chapters"]
@@ -249,7 +251,7 @@ class StoredInput(BaseModel):
     @property
     def label(self) -> str:
         """Gives the name by which the user knows the file."""
-        return self.filename or self.uri
+        return self.filename or path_in_folder(self.uri) or self.uri
 
 
 class JobSpec(JobOptions):

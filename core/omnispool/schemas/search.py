@@ -2,6 +2,8 @@
 
 from pydantic import BaseModel, Field
 
+from omnispool.text import path_in_folder
+
 
 class SearchHit(BaseModel):
     """Holds the segment in which something was said, or the segments that a phrase spans."""
@@ -16,7 +18,7 @@ class SearchHit(BaseModel):
     @property
     def label(self) -> str:
         """Gives the name by which the user knows the file."""
-        return self.filename or self.uri
+        return self.filename or path_in_folder(self.uri) or self.uri
 
 
 class SearchPage(BaseModel):

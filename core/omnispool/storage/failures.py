@@ -25,7 +25,9 @@ class StoreIsAway(TransientFault):
     """Means that a user's store does not answer, while the service's own works."""
 
     def __init__(self, uri: S3Uri, error: Exception) -> None:
-        super().__init__(Code.STORAGE_ERROR, f"S3 could not serve {uri} ({explained(error)}).")
+        super().__init__(
+            Code.STORAGE_ERROR, f"S3 could not serve {uri.label} ({explained(error)})."
+        )
 
 
 class StoreIsBusy(StoreIsAway):

@@ -61,11 +61,20 @@ class ObjectStore(MultipartUploads):
             raise PermanentFault(Code.INVALID_URI, f"{uri} is not a valid S3 address.") from None
         except S3_ERRORS as error:
             raise self._input_fault(uri, error) from error
+        self._note_success(uri)
+
+    def _note_success(self, uri: S3Uri) -> None:
+        with self._noting_failure:
+            self._failing_since.pop(uri, None)
 
     def copy(self, source: S3Uri, key: str) -> None:
         """Copies an object of any size into the service's bucket."""
         with self._users_bucket(source):
-            self._s3.copy({"Bucket": source.bucket, "Key": source.key}, self.bucket, key)
+            try:
+                self._s3.copy({"Bucket": source.bucket, "Key": source.key}, self.bucket, key)
+            except S3_ERRORS:
+                self.check_round_trip()  # it may be the writing that has failed
+                raise
 
     def read(self, uri: S3Uri, offset: int, length: int, etag: str | None = None) -> ObjectRange:
         """Returns a range of a job's input. With `etag`, the object must still be that version."""
@@ -113,10 +122,14 @@ class ObjectStore(MultipartUploads):
                 )
             if code == Code.INPUT_FORBIDDEN:
                 explanation += f" ({explained(error)})"
-            return PermanentFault(code, f"{uri} {explanation}.")
+            return PermanentFault(code, f"{uri.label} {explanation}.")
         if reason == "PreconditionFailed":
-            return TransientFault(Code.INPUT_CHANGED, f"{uri} was overwritten while being read.")
-        return TransientFault(Code.STORAGE_ERROR, f"S3 could not serve {uri} ({explained(error)}).")
+            return TransientFault(
+                Code.INPUT_CHANGED, f"{uri.label} was overwritten while being read."
+            )
+        return TransientFault(
+            Code.STORAGE_ERROR, f"S3 could not serve {uri.label} ({explained(error)})."
+        )
 
     def describe(self, uri: S3Uri) -> tuple[str, int]:
         """Returns an object's ETag and size."""
@@ -142,6 +155,7 @@ class ObjectStore(MultipartUploads):
                     s3.upload_fileobj(file, *uri, {"ContentType": content_type})
             else:
                 s3.put_object(Bucket=uri.bucket, Key=uri.key, Body=data, ContentType=content_type)
+            self._note_success(uri)
 
         try:
             send()

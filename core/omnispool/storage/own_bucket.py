@@ -171,7 +171,10 @@ class OwnBucket:
 
     def erase(self, keys: Iterable[str] = (), prefixes: Iterable[str] = ()) -> None:
         """Removes these for a user, who is refused if any version of them remains."""
-        listed = [entry.key for prefix in prefixes for entry in self.list_own(prefix)]
+        listings = [
+            each(prefix) for prefix in prefixes for each in (self.list_own, self.list_hidden)
+        ]
+        listed = [entry.key for listing in listings for entry in listing]
         if problem := self._delete([*keys, *listed]):
             raise Refusal(Code.STORAGE_ERROR, problem, status=500)
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from omnispool.errors import Code, Refusal
 from omnispool.schemas.keys import ALL_RIGHTS, KeyRights
 from omnispool.settings import Settings
-from omnispool.text import redact
+from omnispool.text import path_in_folder, redact
 
 MAX_KEY_BYTES = 1024
 UPLOADS, RESULTS, FOLDERS = "uploads/", "results/", "folders/"
@@ -33,6 +33,12 @@ class S3Uri(NamedTuple):
 
     def __str__(self) -> str:
         return f"s3://{self.bucket}/{self.key}"
+
+    @property
+    def label(self) -> str:
+        """Gives the name by which its user knows the object, for a message."""
+        path = path_in_folder(str(self))
+        return repr(path) if path else str(self)
 
 
 def check_s3_source(

@@ -14,6 +14,8 @@ from sqlalchemy import (
     ColumnElement,
     Connection,
     DateTime,
+    Float,
+    SQLColumnExpression,
     Uuid,
     any_,
     create_engine,
@@ -36,13 +38,21 @@ _READ_ONLY = "25006"
 _SET_ALL = (
     "SELECT set_config(name, value, false) FROM unnest(%s::text[], %s::text[]) s(name, value)"
 )
-_BEFORE_THE_CAUSE = re.compile(r"^.*?failed: (?:connection to server .*?failed: )?(?:[A-Z]+: +)?")
+_ADDRESSES = re.compile(
+    r"^(?:- host.*?hostaddr: \S+: )?(?:connection failed: )?"
+    r"(?:connection to server .*?failed: )?(?:[A-Z]+: +)?|(?<=resolve host) '.*'"
+)
 
 
 def now(plus_seconds: float = 0) -> ColumnElement[datetime]:
     """Returns the database's clock. Leases and delays are measured on no other."""
     clock = func.statement_timestamp(type_=DateTime(timezone=True))
     return clock + timedelta(seconds=plus_seconds) if plus_seconds else clock
+
+
+def seconds_since(moment: SQLColumnExpression[Any]) -> ColumnElement[float]:
+    """Returns how long ago this was, by the database's clock."""
+    return func.date_part("epoch", now() - moment, type_=Float)
 
 
 def any_of(digests: Iterable[UUID]) -> ColumnElement[Any]:
@@ -138,7 +148,7 @@ def as_outage(error: BaseException | None) -> Outage:
     else:
         first, *others = str(error).splitlines() or [type(error).__name__]
         attempts = [line for line in others if line.startswith("- host")]
-        causes = [_BEFORE_THE_CAUSE.sub("", line) for line in [first, *attempts]]
+        causes = [_ADDRESSES.sub("", line) for line in [first, *attempts]]
     return Outage(f"Postgres cannot be used ({'; '.join(dict.fromkeys(causes))}).")
 
 

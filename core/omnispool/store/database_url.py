@@ -25,11 +25,13 @@ def connection_parameters(url: str) -> dict[str, Any]:
     try:
         parameters = _DEFAULTS | _written_in(url)
         make_conninfo(**parameters)
+        if "@" in parameters.get("host", "")[1:]:  # the rest of a password
+            raise exc.ArgumentError
     except (exc.ArgumentError, psycopg.ProgrammingError):
         # The cause is left out, since it may quote the password.
         raise SetupError(
             "OMNISPOOL_DATABASE_URL should look like postgresql://user:password@host/database, "
-            "with only libpq's parameters after a `?`."
+            "with %40 for an @ in the password, and only libpq's parameters after a `?`."
         ) from None
     return parameters
 

@@ -26,7 +26,7 @@ from omnispool.store.database import Database, now
 from omnispool.store.jobs.queries import NOT_A_STEP
 from omnispool.store.jobs.submissions import IDEMPOTENCY_SECONDS
 from omnispool.store.keys import digest
-from omnispool.store.statistics import HISTORY_DAYS
+from omnispool.store.minutes import HISTORY_DAYS
 from omnispool.store.tables import (
     DeliveryRow,
     IdempotencyRow,

@@ -45,6 +45,7 @@ class WorkerDetails(BaseModel):
     batch_size: int = 0
     busy_seconds: float = 0
     full_seconds: float = 0
+    ready_seconds: float | None = None  # since its engine last became ready
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,11 @@ class WorkerReport:
     state: WorkerState
     details: WorkerDetails
     seen_at: datetime | None = None
+
+    @property
+    def is_alive(self) -> bool:
+        """Says whether its process is still there."""
+        return self.state not in ("gone", "failed")
 
 
 def _from_columns(columns: dict[str, Any]) -> WorkerReport:

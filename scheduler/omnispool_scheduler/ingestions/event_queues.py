@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 import boto3
 import structlog
 from botocore.config import Config
-from botocore.exceptions import BotoCoreError, ClientError
+from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
 
 from omnispool.errors import Outage, Refusal
 from omnispool.ingestions.s3_events import read_events
@@ -53,6 +53,8 @@ class EventQueue:
     @cached_property
     def _sqs(self) -> "SQSClient":
         url, session = urlsplit(self._url), boto3.Session()
+        if session.get_credentials() is None:  # a client made now would never look again
+            raise NoCredentialsError
         region = _REGION_IN_HOST.search(url.netloc)
         return session.client(
             "sqs",

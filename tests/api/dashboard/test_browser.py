@@ -82,8 +82,8 @@ def test_failures_are_retried_one_or_all_by_their_cause(page, service):
     page.get_by_role("button", name="Retry").click()
     expect(page.locator("h1 .badge")).to_have_text("succeeded")
     page.goto("/dashboard")
-    with page.expect_navigation():
-        page.get_by_role("row", name="empty_file").get_by_role("button", name="Retry all").click()
+    page.get_by_role("row", name="empty_file").get_by_role("button", name="Retry all").click()
+    expect(page.locator("#notice")).to_contain_text("Retrying")
     assert [(job.status, job.run) for job in (service.client.wait(j.id, 60) for j in jobs)] == [
         ("succeeded", 2)
     ] * 3
@@ -104,11 +104,13 @@ def test_an_ingestion_is_paused_by_keyboard(page, service):
     expect(card.locator(".badge")).to_have_text("cancelled")
 
 
-@pytest.mark.parametrize("path", ["", "/workers", "/jobs", "/ingestions", "/try"])
-def test_each_page_fits_a_phone(page, path):
+def test_each_page_fits_a_phone(page, service):
+    ingestion = service.client.ingest("s3://media/" + "long" * 50)
     page.set_viewport_size({"width": 360, "height": 740})
-    page.goto(f"/dashboard{path}")
-    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+    lists = ["", "/workers", "/jobs", "/ingestions", "/keys", "/usage", "/search"]
+    for path in [*lists, "/try", "/ingestions/new", "/keys/new", f"/ingestions/{ingestion.id}"]:
+        assert page.goto(f"/dashboard{path}").ok
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360, path
 
 
 def test_a_running_jobs_page_shows_its_text_as_it_comes(page, service, tmp_path):
@@ -158,7 +160,7 @@ def test_a_page_shows_answers_and_plays_only_the_redacted_sound(page, with_text_
     answers = page.locator("section", has=page.get_by_role("heading", name="Answers"))
     expect(answers.locator("p[dir]")).to_have_text(MARKUP)
     expect(answers.locator("pre")).to_contain_text(f'"who": "{MARKUP}"')
-    expect(answers.get_by_role("button")).to_contain_text("From 0:0")
+    expect(answers.get_by_role("listitem")).to_contain_text("From 0:0")
     expect(page.locator("audio")).to_have_attribute("src", f"/dashboard/jobs/{job.id}/audio")
     page.locator("audio").evaluate("player => player.play()")
     assert page.locator("audio").evaluate("player => player.duration") > 5

@@ -3,9 +3,6 @@ import re
 import pytest
 
 from omnispool.store.keys import revoke_key
-from omnispool.store.statistics import Backlog
-from omnispool.store.workers import WorkerDetails, WorkerReport
-from omnispool_api.dashboard.diagnosis import diagnose
 from tests.support.media import tone, wav
 
 
@@ -39,7 +36,12 @@ def test_another_site_can_neither_act_nor_sign_someone_in(cluster, submit):
         f"jobs/{job.id}/cancel",
         "jobs",
         "failures/x/retry",
+        f"jobs/{job.id}/erase",
+        "ingestions",
         "ingestions/x/pause",
+        "ingestions/x/causes/y/retry",
+        "keys/new",
+        "keys/x/revoke",
         "sign-out",
     ):
         for form in ({}, {"csrf": anothers}):
@@ -57,9 +59,27 @@ def test_a_plain_key_sees_only_its_own(service, submit):
     http, csrf = signed_in(service, service.new_key("outsider")[0])
     for path in ("", "/result?format=txt", "/inputs/0"):
         assert http.get(f"/dashboard/jobs/{job.id}{path}").status_code == 404
-    assert http.post(f"/dashboard/jobs/{job.id}/retry", data={"csrf": csrf}).status_code == 404
+    ingestion = f"ingestions/{service.client.ingest('s3://media/none/').id}"
+    assert http.get(f"/dashboard/{ingestion}").status_code == 404
+    for path, status in {
+        **{f"jobs/{job.id}/{action}": 404 for action in ("retry", "cancel", "erase")},
+        **{f"{ingestion}/{action}": 404 for action in ("retry", "causes/x/retry")},
+        **{f"keys/{action}": 403 for action in ("new", "x/revoke")},
+    }.items():
+        assert http.post(f"/dashboard/{path}", data={"csrf": csrf}).status_code == status, path
+    assert job.id not in http.get("/dashboard/jobs", headers={"X-Refresh": job.id}).text
     assert "No job matches" in http.get("/dashboard/jobs", params={"search": job.id}).text
-    assert [http.get(f"/dashboard{path}").status_code for path in ("", "/workers")] == [303, 403]
+    assert http.get("/dashboard").status_code == 303
+    for path in ("workers", "keys", "keys/new", "usage"):
+        assert http.get(f"/dashboard/{path}").status_code == 403
+
+
+@pytest.mark.parametrize("path", ["//evil.test", "/../v1/jobs", "@evil.test", "/jobs\r\nA: b"])
+def test_signing_in_leads_only_to_the_dashboard(cluster, path):
+    reply = cluster.http_as(None).post(
+        "/dashboard/sign-in", data={"key": cluster.key, "path": path}
+    )
+    assert reply.headers["location"] == "/dashboard"
 
 
 def test_the_player_serves_ranges_of_media_and_nothing_else(service):
@@ -73,24 +93,3 @@ def test_the_player_serves_ranges_of_media_and_nothing_else(service):
     assert (reply.status_code, reply.content) == (206, content[10:20])
     assert reply.headers["content-type"] == "application/octet-stream"
     assert http.get(f"/dashboard/jobs/{bad.id}/inputs/0").status_code == 404
-
-
-def worker(state):
-    return WorkerReport("w", "m", state, WorkerDetails(slots=8, error="No GPU."))
-
-
-@pytest.mark.parametrize(
-    ("backlog", "workers", "down", "said"),
-    [
-        (Backlog(3), [worker("gone")], [], "which no worker hosts"),
-        (Backlog(0, 1, queued_steps=5), [worker("gone")], [], "5 steps wait for m, which no"),
-        (Backlog(3), [worker("loading")], [], "is loading"),
-        (Backlog(3), [worker("failed")], [], "failed: No GPU."),
-        (Backlog(3, 0, 99), [worker("ready")], [], "scheduler"),
-        (Backlog(3, 0, 99), [worker("ready")], ["Redis"], "Redis is not answering"),
-        (Backlog(3, 8, 99), [worker("ready")], [], "Work is flowing"),
-    ],
-)
-def test_the_banner_says_why_work_waits(backlog, workers, down, said):
-    (banner,) = diagnose({"m": backlog}, workers, down)
-    assert said in banner.text

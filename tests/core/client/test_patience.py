@@ -78,5 +78,7 @@ def test_a_chat_rejoins_its_job_however_often_a_proxy_gives_up(client_of):
 def test_a_delete_whose_reply_was_lost_has_succeeded(client_of):
     client, _ = client_of(away_for(0.1, httpx.Response(404), 502))
     client.delete("job_a")
-    with pytest.raises(Refusal):
+    client, clock = client_of(away_for(0.5, httpx.Response(404), 503))
+    with pytest.raises(Refusal):  # the API itself has said that it did not finish
         client.delete("job_a")
+    assert clock.now >= 0.5

@@ -91,6 +91,22 @@ def test_a_lasting_500_is_the_names_fault_only_if_the_bucket_answers(
             store_with(cluster, "far", s3.url).write(FAR, b"", "text/plain")
 
 
+def test_a_500_after_a_success_is_given_its_time_anew(cluster, no_pauses, monkeypatch):
+    is_failing, clock = [], [0]
+    monkeypatch.setattr(objects_module, "time", type("Clock", (), {"monotonic": lambda: clock[0]}))
+    with web_server(
+        lambda r: (500 if is_failing and "a.wav" in r.path else 200, {"ETag": "1"}, b"")
+    ) as s3:
+        far = store_with(cluster, "far", s3.url)
+        for _ in range(2):
+            is_failing.append(True)
+            with pytest.raises(StoreIsAway):
+                far.read(FAR, 0, 1)
+            is_failing.clear()
+            far.read(FAR, 0, 1)
+            clock[0] += 100
+
+
 def test_input_faults_write_nothing_and_no_probe_is_written_twice(cluster):
     objects, written = ObjectStore(cluster.settings), []
     with pytest.raises(PermanentFault):
@@ -219,6 +235,11 @@ def test_erasing_leaves_no_version(cluster, aws, empty, store):
     objects.delete_prefix(f"uploads/{erased}/")
     s3.delete_object(Bucket="versioned", Key=keys[2])  # as release 0.1.0 erased
     assert versions() == keys[2:] * 3
+    for name in ("erased", "swept"):
+        objects.put(key := f"{folders_prefix('team')}{name}/a.wav", b"sound", "audio/wav")
+        s3.delete_object(Bucket="versioned", Key=key)
+    objects.erase(prefixes=[f"{folders_prefix('team')}erased/"])
+    assert not any("/erased/" in key for key in versions())
     sweep_orphans(empty, objects, settings.model_copy(update={"orphan_retention_days": -1}))
     assert versions() == []
 

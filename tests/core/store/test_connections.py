@@ -69,7 +69,13 @@ def test_each_form_of_url_serves_both_the_pool_and_listen(guest, connect, port, 
 
 
 @pytest.mark.parametrize(
-    "url", ["hush", "postgresql://a:hush@b/c?colour=red", "mysql://a:hush@b:c"]
+    "url",
+    [
+        "hush",
+        "postgresql://a:b@hush@c/d",
+        "postgresql://a:hush@b/c?colour=red",
+        "mysql://a:hush@b:c",
+    ],
 )
 def test_a_url_that_cannot_be_read_is_refused_without_its_password(connect, url):
     with pytest.raises(SetupError, match="should look like") as caught:
@@ -87,6 +93,7 @@ def test_each_cause_is_named_without_the_address(guest, connect, cluster, port):
     assert "password authentication failed" in cause(postgres_url(cluster, port, password="no"))
     assert '"other" does not exist' in cause(postgres_url(cluster, port, database="other"))
     assert "Connection refused" in cause(postgres_url(cluster, free_port(), free_port()))
+    assert "private" not in cause("postgresql://a:b@private..invalid/c")
     cluster.sql("ALTER ROLE guest CONNECTION LIMIT 0")
     assert "too many connections" in cause(f"postgresql://guest:a b%25c@127.0.0.1:{port}/postgres")
 

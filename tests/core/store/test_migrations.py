@@ -8,6 +8,7 @@ from alembic import command
 
 from omnispool.store.ingestions.outputs import holders
 from omnispool.store.ingestions.records import get_ingestion
+from omnispool.store.jobs.queries import JobFilter, list_jobs
 from omnispool.store.keys import digest, find_key, is_limited
 from omnispool.store.migrate import alembic_config, migrate
 from omnispool.store.tables import Base
@@ -99,6 +100,13 @@ def test_earlier_jobs_count_toward_usage_and_earlier_keys_keep_their_rights(rele
     key = find_key(released, "secret")
     assert key.metrics
     assert not is_limited(key)
+
+
+def test_earlier_jobs_are_found_by_a_folded_name(released):
+    insert_jobs(released, 1, input_names="'Übung %221%22 会議.wav'")
+    migrate(released)
+    for search in ("übung", '"1"', "会議"):
+        assert list_jobs(released, None, JobFilter(search=search), 5, None).data, search
 
 
 def test_outputs_that_exist_belong_to_whoever_wrote_them_last(released):

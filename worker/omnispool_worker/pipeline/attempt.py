@@ -15,6 +15,7 @@ from omnispool.models.catalogue import HelperRole, ModelEntry
 from omnispool.schemas.requests import JobSpec, Preset
 from omnispool.schemas.results import Notice, Result, Usage, WarningCode
 from omnispool.storage.uris import without_secrets
+from omnispool.text import path_in_folder
 from omnispool_worker.engine.interface import Completion, EngineRequest
 from omnispool_worker.engine.request_scheduler import RunningJob
 from omnispool_worker.families.base import Family
@@ -159,8 +160,8 @@ class Attempt:
     def input_name(self, index: int) -> MediaName:
         """Returns an input's name, without secrets."""
         item = self.spec.inputs[index]
-        if item.filename is not None:
-            label, path = repr(item.filename), item.filename
+        if item.filename is not None or path_in_folder(item.uri):
+            label, path = repr(item.label), item.filename or item.uri
         else:
             label = without_secrets(item.uri)
             path = item.uri if item.uri.startswith("s3://") else unquote(urlsplit(item.uri).path)

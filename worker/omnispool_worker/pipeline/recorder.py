@@ -66,7 +66,7 @@ class Recorder:
     async def _save_all(self) -> None:
         async with self._saving:
             advance = self._unsaved
-            self._unsaved = Advance(advance.progress, advance.expected_seconds)
+            self._unsaved = Advance(advance.progress, expected_seconds=advance.expected_seconds)
             try:
                 if advance.windows or advance.batches:
                     await self._save(advance)

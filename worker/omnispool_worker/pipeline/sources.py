@@ -92,7 +92,7 @@ async def _open_object(
     with stage("fetch"):
         first = await asyncio.to_thread(objects.read, address, 0, length)
     if first.object_size > settings.max_object_bytes:
-        raise too_large(uri, settings.max_object_bytes, "MAX_OBJECT_BYTES")
+        raise too_large(address.label, settings.max_object_bytes, "MAX_OBJECT_BYTES")
     return S3Source(objects, address, first)
 
 

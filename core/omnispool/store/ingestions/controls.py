@@ -114,7 +114,7 @@ def _check_not_expired(row: Row[Any]) -> None:
 
 
 def retry(database: Database, ingestion_id: str, scope: str | None) -> Ingestion:
-    """Run again what failed or was cancelled. A bad manifest row stays failed."""
+    """Runs again what failed or was cancelled. A bad manifest row stays failed."""
     with database.transaction() as connection:
         row = find(connection, ingestion_id, scope, lock=True)
         _check_not_expired(row)
@@ -124,6 +124,20 @@ def retry(database: Database, ingestion_id: str, scope: str | None) -> Ingestion
         if moved["pending"] or row.status != "completed":
             _reopen(connection, row, moved)
         return describe(connection, find(connection, row.id))
+
+
+def retry_cause(database: Database, ingestion_id: str, scope: str | None, code: str) -> int:
+    """Runs again the objects that failed with this code, and returns their number."""
+    with database.transaction() as connection:
+        row = find(connection, ingestion_id, scope, lock=True)
+        _check_not_expired(row)
+        if row.status == "cancelled":
+            message = "The ingestion is cancelled, so only all that is left of it can be run."
+            raise Refusal(Code.WRONG_STATUS, message)
+        moved = _move_items(connection, row, ("failed",), "pending", error_code=code)
+        if moved["pending"]:
+            _reopen(connection, row, moved)
+        return moved["pending"]
 
 
 def retry_job(database: Database, job_id: str, scope: str | None) -> Ticket:

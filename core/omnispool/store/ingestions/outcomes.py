@@ -14,6 +14,7 @@ from omnispool.store.database import Database
 from omnispool.store.jobs.queries import error_of
 from omnispool.store.jobs.results import STORED_BYTES, count_in_a_batch
 from omnispool.store.tables import ItemRow, JobRow
+from omnispool.text import path_in_folder
 
 _EXPORT_PAGE = 500
 _STATUS_OF_STATE: dict[ItemState, str] = {
@@ -126,6 +127,7 @@ def _outcome(row: Row[Any], ingestion: Ingestion, result: dict[str, Any] | None)
         "reused": row.state == "reused",
         "line": row.line,
         "name": row.name,
+        "path": path_in_folder(row.uri),
     }
     if status == "succeeded":
         fields |= result or _ERASED

@@ -19,8 +19,10 @@ def record(database: Database, ingestion_id: str, step: str, cause: OmnispoolErr
         count: int = last["count"] + 1 if last.get("code") == cause.code else 1
         setback = {"code": cause.code, "message": columns["error_message"], "count": count}
         change(connection, row, setbacks=row.setbacks | {step: setback})
-        if cause.code == Code.INTERNAL_ERROR and count >= MOST_FAULTS_IN_A_ROW:
-            change(connection, row, summary_due=False, **columns)
+        is_lasting = cause.code == Code.INTERNAL_ERROR and count >= MOST_FAULTS_IN_A_ROW
+        if is_lasting and row.status != "paused":
+            # A listing's error stays, since that is what has a retry go on with the listing.
+            change(connection, row, summary_due=False, **{} if row.error_code else columns)
             if row.finished_at is None:
                 controls.end(connection, row, "failed", summary_due=False)
     return count

@@ -20,9 +20,9 @@ class Advance:
     """Holds what an attempt has done since it last saved."""
 
     progress: float = 0
-    expected_seconds: float | None = None
     windows: dict[str, dict[str, Any]] = field(default_factory=dict)  # each outcome by its key
     batches: list[SegmentBatch] = field(default_factory=list)
+    expected_seconds: float | None = None
 
 
 def save_advance(

@@ -2,14 +2,29 @@
 
 import json
 import re
+import string
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import Any, TypeVar
 
-from sqlalchemy import ColumnElement, DateTime, Row, Select, and_, literal, or_, select
+from sqlalchemy import (
+    ARRAY,
+    ColumnElement,
+    DateTime,
+    Row,
+    Select,
+    Text,
+    and_,
+    any_,
+    func,
+    literal,
+    or_,
+    select,
+)
 
 from omnispool.errors import Code, Refusal
 from omnispool.ids import JOB_ID
+from omnispool.jobs.names import SEPARATOR, folded_name, spelt_in_ascii
 from omnispool.schemas.jobs import Event, JobPage, JobSummary
 from omnispool.storage.uris import without_secrets
 from omnispool.store.database import Database
@@ -24,6 +39,7 @@ _SHOWN = (
     "created_at", "started_at", "finished_at",
 )  # fmt: skip
 WITHOUT_RESULT = [column for column in JobRow.__table__.columns if column.name != "result"]
+_AFTER_TWO_CHARACTERS = string.ascii_lowercase + string.digits + string.punctuation + " \t\n"
 NOT_A_STEP = JobRow.parent_id.is_(None)
 
 
@@ -92,6 +108,13 @@ def get_job(database: Database, job_id: str, scope: str | None) -> JobSummary:
     return job_from_row(row)
 
 
+def find_jobs(database: Database, job_ids: list[str], scope: str | None) -> list[JobSummary]:
+    """Returns those of these jobs that exist and that this scope may see."""
+    query = select(*WITHOUT_RESULT).where(JobRow.id.in_(job_ids), visible(scope))
+    with database.transaction() as connection:
+        return [job_from_row(row) for row in connection.execute(query)]
+
+
 def list_jobs(
     database: Database, scope: str | None, wanted: JobFilter, limit: int, after: str | None
 ) -> JobPage:
@@ -122,15 +145,28 @@ def filtered(query: Query, wanted: JobFilter) -> Query:
     if JOB_ID.fullmatch(wanted.search):
         query = query.where(JobRow.id == wanted.search)
     elif wanted.search:
-        # Not `icontains`, whose ESCAPE clause and lower() would keep the index from being used.
-        pattern = re.sub(r"[%_\\]", r"\\\g<0>", wanted.search)
-        query = query.where(JobRow.input_names.ilike(f"%{pattern}%"))
+        query = query.where(_has_in_a_name(folded_name(wanted.search)))
     if wanted.uri:
         query = query.where(JobRow.uri_digests.contains([digest(wanted.uri)]))
     for name, text in wanted.metadata.items():
         matches = (JobRow.labels.contains({name: value}) for value in _readings(text))
         query = query.where(or_(*matches))
     return query
+
+
+def _has_in_a_name(folded: str) -> ColumnElement[bool]:
+    # Not `icontains`, whose ESCAPE clause and lower() would keep the index from being used.
+    def escaped(text: str) -> str:
+        return re.sub(r"[%_\\]", r"\\\g<0>", text)
+
+    names, pattern = JobRow.input_names, f"%{escaped(spelt_in_ascii(folded))}%"
+    as_written = func.split_part(names, SEPARATOR, 1).ilike(f"%{escaped(folded)}%")
+    if len(folded) == 2 and folded.isascii():
+        # Too short for a trigram, unless whatever may follow it is tried too.
+        endings = [f"{escaped(each)}%" for each in _AFTER_TWO_CHARACTERS] + [""]
+        longer = [f"%{escaped(folded)}{ending}" for ending in endings]
+        return and_(as_written, names.ilike(any_(literal(longer, ARRAY(Text)))))
+    return and_(names.ilike(pattern), as_written)
 
 
 def _in_utc(moment: datetime) -> ColumnElement[datetime]:

@@ -19,6 +19,7 @@ from sqlalchemy import (
 from sqlalchemy.dialects.postgresql import insert
 
 from omnispool.errors import Code, Refusal
+from omnispool.jobs.names import searchable_names
 from omnispool.jobs.requirements import job_requirements
 from omnispool.queue.publisher import Lane, Ticket
 from omnispool.runtime.tracing import TraceHeaders, headers_of
@@ -99,7 +100,9 @@ def insert_jobs(
                 "requires": job_requirements(spec),
                 "labels": spec.metadata,
                 "uri_digests": [digest(item.uri) for item in spec.inputs],
-                "input_names": "\n".join(i.filename or without_secrets(i.uri) for i in spec.inputs),
+                "input_names": searchable_names(
+                    "\n".join(i.filename or without_secrets(i.uri) for i in spec.inputs)
+                ),
                 "has_urls": any(not i.uri.startswith(("s3://", JOB_SCHEME)) for i in spec.inputs),
                 "has_webhook": spec.webhook_url is not None,
                 "holds_uploads": any(item.filename is not None for item in spec.inputs),

@@ -251,6 +251,15 @@ class WorkerRow(Base):
     seen_at: Mapped[Stamp]
 
 
+class SchedulerReportRow(Base):
+    """Holds, in its one row, when any scheduler last reported."""
+
+    __tablename__ = "scheduler_reports"
+
+    id: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
+    seen_at: Mapped[datetime]
+
+
 class MinuteRow(Base):
     """Sums up the runs that ended in one minute, so that charts read few rows."""
 

@@ -1,0 +1,110 @@
+"""What the buttons about ingestions do. Each says what it did, and what it left."""
+
+from typing import Any, Literal, get_args
+
+from anyio.to_thread import run_sync
+from fastapi import APIRouter, Request, Response
+
+from omnispool.errors import Code, Refusal
+from omnispool.formats.table import FORMATS
+from omnispool.ingestions.object_filter import MANIFEST_ENDINGS
+from omnispool.schemas.ingestions import Ingestion
+from omnispool.schemas.results import ResultFormat
+from omnispool.store.ingestions import browsing, controls
+from omnispool.store.ingestions.records import get_ingestion
+from omnispool_api.dashboard.job_form import comma_separated, job_fields
+from omnispool_api.dashboard.notices import Banner, report
+from omnispool_api.dashboard.sessions import SignedIn, read_form
+from omnispool_api.dashboard.titles import title_of
+from omnispool_api.dashboard.wording import counted
+from omnispool_api.http.threads import from_database
+from omnispool_api.ingestions.routes import create_ingestion
+from omnispool_api.services import AppServices
+
+router = APIRouter(prefix="/ingestions")
+
+Action = Literal["pause", "resume", "cancel", "retry"]
+
+
+def _request_from(form: dict[str, str]) -> dict[str, Any]:
+    uri = form.get("source", "").strip()
+    formats = [name for name in FORMATS if f"format_{name}" in form]
+    return {
+        "name": form.get("name", "").strip() or None,
+        "manifest" if uri.lower().endswith(MANIFEST_ENDINGS) else "source": uri,
+        "include": comma_separated(form.get("include", "")),
+        "output": form.get("output", "").strip() or None,
+        "formats": [name for name in formats if name in get_args(ResultFormat)],
+        "extra_formats": [name for name in formats if name not in get_args(ResultFormat)],
+        "watch": "watch" in form,
+        "dry_run": "dry_run" in form,
+        "job": job_fields(form),
+    }
+
+
+@router.post("")
+async def start(services: AppServices, session: SignedIn, request: Request) -> Response:
+    """Starts an ingestion from the form. Sending one form twice starts only one."""
+    form = await read_form(request)
+    ingestion = await create_ingestion(
+        services, session.key, _request_from(form), form.get("token")
+    )
+    notice = Banner("good", f"Started {title_of(ingestion)}.")
+    return report(request, notice, f"/ingestions/{ingestion.id}", leave=True)
+
+
+@router.post("/{ingestion_id}/causes/{code}/retry")
+async def retry_cause(
+    services: AppServices, session: SignedIn, request: Request, ingestion_id: str, code: str
+) -> Response:
+    """Retries those of one ingestion's objects that failed with this code."""
+    database, scope = services.database, session.key.scope
+    retried = await run_sync(controls.retry_cause, database, ingestion_id, scope, code)
+    ingestion = await from_database(get_ingestion, database, ingestion_id, scope)
+    causes = await from_database(browsing.list_causes, database, ingestion_id)
+    bad_rows = sum(cause.objects - cause.retriable for cause in causes if cause.code == code)
+    return report(request, _retried(ingestion, retried, bad_rows), f"/ingestions/{ingestion_id}")
+
+
+@router.post("/{ingestion_id}/{action}")
+async def control(
+    services: AppServices, session: SignedIn, request: Request, ingestion_id: str, action: Action
+) -> Response:
+    """Pauses, resumes, cancels or retries an ingestion."""
+    which = (services.database, ingestion_id, session.key.scope)
+    before = await from_database(get_ingestion, *which)
+    try:
+        # Without the usual deadline, since a million objects may be retried.
+        notice = _what_changed(action, before, await run_sync(getattr(controls, action), *which))
+    except Refusal as refusal:
+        if refusal.code != Code.WRONG_STATUS:
+            raise
+        notice = Banner("info", f"Nothing was changed. {refusal.message}")
+    return report(request, notice, f"/ingestions/{ingestion_id}")
+
+
+def _what_changed(action: Action, before: Ingestion, after: Ingestion) -> Banner:
+    title, counts = title_of(after)[-200:], after.counts
+    if action == "retry":
+        again = before.counts.failed + before.counts.cancelled - counts.failed - counts.cancelled
+        return _retried(after, max(0, again), counts.failed, was_failed=before.status == "failed")
+    if before.status == after.status:
+        return Banner("info", f"Nothing was changed: {title} is {after.status} already.")
+    told = {
+        "pause": f"Paused {title}. {counts.running:,} running go on, and {counts.queued:,} wait.",
+        "resume": f"Resumed {title}, with {counted(counts.queued, 'file')} to do.",
+        "cancel": f"Cancelled {title} with {counted(counts.cancelled, 'file')} not done. "
+        f"The {counts.succeeded:,} that succeeded are kept.",
+    }
+    return Banner("good", told[action])
+
+
+def _retried(ingestion: Ingestion, files: int, bad_rows: int, was_failed: bool = False) -> Banner:
+    sentences = [f"Retrying {counted(files, 'file')}." if files else "No file was retried."]
+    if was_failed:
+        sentences.append("The ingestion goes on from where it failed.")
+    if files and ingestion.status == "paused":
+        sentences.append("They start when the ingestion is resumed.")
+    if bad_rows:
+        sentences.append(f"Left {bad_rows:,} with a bad row or address, which would fail again.")
+    return Banner("warn" if bad_rows else "good", " ".join(sentences))

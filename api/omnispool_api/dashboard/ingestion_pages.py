@@ -1,0 +1,107 @@
+"""The pages about ingestions: their list, one with its objects, and the form."""
+
+import secrets
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request, Response
+
+from omnispool.formats.table import FORMATS
+from omnispool.schemas.ingestions import ExportFormat, ExportRows
+from omnispool.store.ingestions import browsing
+from omnispool.store.ingestions.records import get_ingestion, list_ingestions
+from omnispool.store.jobs.holdups import open_work
+from omnispool_api.dashboard.addresses import page_links
+from omnispool_api.dashboard.job_form import form_choices
+from omnispool_api.dashboard.rendering import page
+from omnispool_api.dashboard.sessions import SignedIn
+from omnispool_api.dashboard.titles import name_for_download
+from omnispool_api.dashboard.waiting import read_situation
+from omnispool_api.http.parameters import attachment
+from omnispool_api.http.threads import from_database
+from omnispool_api.ingestions.routes import export_results
+from omnispool_api.services import AppServices
+
+router = APIRouter(prefix="/ingestions")
+
+_INGESTIONS_A_PAGE, _OBJECTS_A_PAGE = 20, 50
+
+
+@router.get("")
+async def ingestions_page(
+    services: AppServices, session: SignedIn, request: Request, after: str = ""
+) -> Response:
+    """Shows one page of ingestions."""
+    scope = session.key.scope
+    found = await from_database(
+        list_ingestions, services.database, scope, _INGESTIONS_A_PAGE, after
+    )
+    links = page_links(request, found.last_id if found.has_more else None)
+    situation = await read_situation(services, session.key)
+    banners = {each.id: situation.of_ingestion(each) for each in found.data}
+    return page(request, "ingestions", ingestions=found.data, links=links, banners=banners)
+
+
+@router.get("/new")
+async def new_ingestion_page(
+    services: AppServices, session: SignedIn, request: Request
+) -> Response:
+    """Shows the form that starts one."""
+    sources = session.key.rights.sources
+    return page(
+        request,
+        "new_ingestion",
+        sources=services.settings.allowed_sources if sources is None else sources,
+        formats=list(FORMATS),
+        token=secrets.token_hex(16),
+        **await form_choices(services, session.key),
+    )
+
+
+@router.get("/{ingestion_id}")
+async def ingestion_page(
+    services: AppServices,
+    session: SignedIn,
+    request: Request,
+    ingestion_id: str,
+    show: str = "",
+    cause: str = "",
+    after: Annotated[int, Query(ge=0, lt=2**63)] = 0,
+) -> Response:
+    """Shows one ingestion with the causes of its failures, and a page of its objects."""
+    database = services.database
+    ingestion = await from_database(get_ingestion, database, ingestion_id, session.key.scope)
+    wanted = (ingestion_id, show, cause, _OBJECTS_A_PAGE + 1, after)
+    items = await from_database(browsing.list_items, database, *wanted)
+    shown = items[:_OBJECTS_A_PAGE]
+    work = [] if ingestion.ended else await from_database(open_work, database, ingestion_id)
+    return page(
+        request,
+        "ingestion",
+        ingestion=ingestion,
+        banners=(await read_situation(services, session.key)).of_ingestion(ingestion, work),
+        causes=await from_database(browsing.list_causes, database, ingestion_id),
+        most_counted=browsing.MOST_FAILURES_COUNTED,
+        items=shown,
+        choices=list(browsing.STATES_SHOWN_AS),
+        show="failed" if cause else show,
+        cause=cause,
+        links=page_links(request, shown[-1].id if len(items) > len(shown) else None),
+    )
+
+
+@router.get("/{ingestion_id}/results")
+async def download_results(
+    services: AppServices,
+    session: SignedIn,
+    ingestion_id: str,
+    format: ExportFormat,
+    rows: ExportRows = "objects",
+) -> Response:
+    """Serves an ingestion's export, named after what it has read."""
+    ingestion = await from_database(
+        get_ingestion, services.database, ingestion_id, session.key.scope
+    )
+    reply = await export_results(services, session.key, ingestion_id, format, rows)
+    extension = format if rows == "objects" else f"segments.{format}"
+    reply.headers.update(attachment(name_for_download(ingestion, extension)))
+    return reply

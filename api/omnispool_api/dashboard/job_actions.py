@@ -1,0 +1,135 @@
+"""What the buttons about jobs do. Each says what it did, and what it left."""
+
+from collections import Counter
+from contextlib import suppress
+from dataclasses import replace
+
+from anyio.to_thread import run_sync
+from fastapi import APIRouter, Request, Response
+from starlette.background import BackgroundTask
+
+from omnispool.errors import Code, Refusal
+from omnispool.schemas.jobs import JobSummary
+from omnispool.store.ingestions import controls
+from omnispool.store.jobs import queries
+from omnispool.store.jobs.holdups import RETRIABLE, UPLOAD_GONE, count_for_retry
+from omnispool.store.jobs.publishing import publish
+from omnispool_api.dashboard.addresses import home_of
+from omnispool_api.dashboard.job_form import job_fields
+from omnispool_api.dashboard.job_pages import ListedJobs
+from omnispool_api.dashboard.notices import Banner, report
+from omnispool_api.dashboard.sessions import SignedIn, read_form
+from omnispool_api.dashboard.wording import counted
+from omnispool_api.http.threads import from_database
+from omnispool_api.jobs import lifecycle
+from omnispool_api.jobs.submission import submit
+from omnispool_api.services import AppServices, Services
+
+router = APIRouter()
+
+_RETRY_PAGE = 100
+_WHY_LEFT = {
+    "paused": "in a paused ingestion",
+    "cancelled": "in a cancelled ingestion",
+    UPLOAD_GONE: "whose upload is no longer stored",
+    "other": "that changed meanwhile, or whose batch has expired",
+}
+
+
+@router.post("/jobs")
+async def try_a_file(services: AppServices, session: SignedIn, request: Request) -> dict[str, str]:
+    """Submits the upload form, and answers with the new job's page."""
+    job = await submit(services, session.key, request, None, job_fields)
+    return {"page": f"{home_of(request)}/jobs/{job.id}"}
+
+
+def _about(request: Request, job: JobSummary, done: str | None) -> Response:
+    name = job.label[-200:]
+    notice = Banner("good", f"{done} {name}.") if done else None
+    unchanged = Banner("info", f"Nothing was changed: the status of {name} is {job.status}.")
+    return report(request, notice or unchanged, f"/jobs/{job.id}")
+
+
+@router.post("/jobs/{job_id}/cancel")
+async def cancel(
+    services: AppServices, session: SignedIn, request: Request, job_id: str
+) -> Response:
+    """Cancels one job, unless it has ended."""
+    job = await lifecycle.read_job(services, session.key, job_id)
+    if not job.ended:
+        with suppress(Refusal):  # it has just ended
+            return _about(
+                request, await lifecycle.cancel_job(services, session.key, job_id), "Cancelled"
+            )
+    return _about(request, await lifecycle.read_job(services, session.key, job_id), None)
+
+
+@router.post("/jobs/{job_id}/retry")
+async def retry(
+    services: AppServices, session: SignedIn, request: Request, job_id: str
+) -> Response:
+    """Retries one job, unless that has been done since the button was shown."""
+    job = await lifecycle.read_job(services, session.key, job_id)
+    shown_run = (await read_form(request)).get("run", str(job.run))
+    if str(job.run) == shown_run:
+        try:
+            await lifecycle.retry_job(services, session.key, job_id)
+        except Refusal as refusal:
+            job = await lifecycle.read_job(services, session.key, job_id)
+            if refusal.code != Code.WRONG_STATUS or (job.ended and str(job.run) == shown_run):
+                raise
+        else:
+            return _about(request, job, "Retrying")
+    return _about(request, job, "Already retried" if str(job.run) != shown_run else None)
+
+
+@router.post("/jobs/{job_id}/erase")
+async def erase(
+    services: AppServices, session: SignedIn, request: Request, job_id: str
+) -> Response:
+    """Erases one job with its uploads and results."""
+    job = await lifecycle.read_job(services, session.key, job_id)
+    await lifecycle.erase_job(services, session.key, job_id)
+    kept = " Its ingestion's output files stay." if job.ingestion else ""
+    text = f"Erased {job.label[-200:]} with its uploads and results.{kept}"
+    return report(request, Banner("good", text), "/jobs", leave=True)
+
+
+def _retry_page(
+    services: Services, scope: str | None, wanted: queries.JobFilter, after: str | None
+) -> tuple[int, str | None]:
+    """Returns the number retried, and a cursor, by which one that fails again is not met again."""
+    database, retried = services.database, 0
+    found = queries.list_jobs(database, scope, wanted, _RETRY_PAGE, after)
+    for job in found.data:
+        with suppress(Refusal):  # the count of those that are left says why
+            publish(database, services.queue, [controls.retry_job(database, job.id, scope)])
+            retried += 1
+    return retried, found.last_id if found.has_more else None
+
+
+def _retry_the_rest(
+    services: Services, scope: str | None, wanted: queries.JobFilter, after: str | None
+) -> None:
+    while after:
+        _, after = _retry_page(services, scope, wanted, after)
+
+
+@router.post("/failures/{code}/retry")
+async def retry_all_with_cause(
+    services: AppServices, session: SignedIn, request: Request, listed: ListedJobs, code: str
+) -> Response:
+    """Retries the listed jobs that failed with this code. A long list is finished afterwards."""
+    scope, wanted = session.key.scope, replace(listed, error_code=code)
+    left = await from_database(count_for_retry, services.database, scope, wanted)
+    retried, after = await run_sync(_retry_page, services, scope, wanted, None)
+    others = max(0, left.pop(RETRIABLE, 0) - retried)
+    left += Counter(other=0 if after else others)
+    sentences = [f"Retrying {counted(retried, 'job')}."]
+    if after and others:
+        sentences.append(f"{others:,} more follow in the background.")
+    sentences += [f"Left {count:,} {_WHY_LEFT[why]}." for why, count in left.items()]
+    notice = Banner("warn" if left else "good", " ".join(sentences))
+    response = report(request, notice, f"/jobs?{request.url.query}" if request.url.query else "")
+    response.background = BackgroundTask(_retry_the_rest, services, scope, wanted, after)
+    return response

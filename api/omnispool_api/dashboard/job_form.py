@@ -1,0 +1,54 @@
+"""The options that the forms for a job and for an ingestion share."""
+
+from typing import Any, get_args
+
+from omnispool.models.languages import LANGUAGES
+from omnispool.schemas.requests import Preset, RedactionKind
+from omnispool.store.keys import ApiKey
+from omnispool_api.deployment_routes import list_models
+from omnispool_api.services import Services
+
+_AS_THEY_ARE = (
+    "model", "task", "language", "hint", "words", "redact_audio", "start", "end", "audio_track",
+    "voice_detection", "priority",
+)  # fmt: skip
+
+
+async def form_choices(services: Services, key: ApiKey) -> dict[str, Any]:
+    """Returns what the template `job_options.html` offers."""
+    listed = (await list_models(services, key)).data
+    for_media = [model for model in listed if not services.catalogue[model.id].reads_transcripts]
+    deployed = [services.catalogue.get(name) for name in await services.deployed_models()]
+    return {
+        "models": sorted(for_media, key=lambda model: not model.workers),
+        "has_text_model": any(entry and entry.reads_transcripts for entry in deployed),
+        "languages": sorted(LANGUAGES.items(), key=lambda language: language[1]),
+        "kinds_to_hide": get_args(RedactionKind),
+    }
+
+
+def job_fields(form: dict[str, str]) -> dict[str, Any]:
+    """Returns the API's fields for what was filled in. The API checks them."""
+    filled = {name: text.strip() for name, text in form.items() if text.strip()}
+    fields: dict[str, Any] = {name: filled[name] for name in _AS_THEY_ARE if name in filled}
+    if filled.get("speakers") == "channels":
+        fields["channels"] = "split"
+    elif "speakers" in filled:
+        fields["speakers"] = True
+    if count := filled.get("speaker_count"):
+        fields |= {"min_speakers": count, "max_speakers": count}
+    if names := comma_separated(filled.get("speaker_names", "")):
+        fields["speaker_names"] = names
+    if hidden := [kind for kind in get_args(RedactionKind) if f"redact_{kind}" in filled]:
+        fields["redact"] = hidden
+    questions = [{"name": name, "preset": name} for name in get_args(Preset) if name in filled]
+    if "prompt" in filled and filled.get("about") == "transcript":
+        questions.append({"name": "answer", "prompt": filled["prompt"]})
+    elif "prompt" in filled:
+        fields["prompt"] = filled["prompt"]
+    return fields | {"questions": questions} if questions else fields
+
+
+def comma_separated(text: str) -> list[str]:
+    """Returns the items of a list as people type one."""
+    return [item.strip() for item in text.split(",") if item.strip()]

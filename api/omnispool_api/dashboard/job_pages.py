@@ -1,0 +1,150 @@
+"""The pages about jobs: their list, one job, a search of transcripts, and the form."""
+
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Depends, Header, Query, Request, Response
+from markupsafe import Markup
+
+from omnispool.formats.table import FormatName, formats_for
+from omnispool.schemas.jobs import Status
+from omnispool.search import tokens_of
+from omnispool.store.jobs import queries
+from omnispool.store.jobs.holdups import open_work
+from omnispool_api.dashboard.addresses import page_links
+from omnispool_api.dashboard.job_form import form_choices
+from omnispool_api.dashboard.playback import players
+from omnispool_api.dashboard.rendering import page, render_transcript
+from omnispool_api.dashboard.sessions import SignedIn
+from omnispool_api.dashboard.titles import name_for_download
+from omnispool_api.dashboard.waiting import read_situation
+from omnispool_api.http.parameters import LastEventId, attachment
+from omnispool_api.http.threads import from_database
+from omnispool_api.jobs import lifecycle
+from omnispool_api.jobs.routes import job_stream, result_file
+from omnispool_api.search_routes import Words, find_hits
+from omnispool_api.services import AppServices
+
+router = APIRouter()
+
+_PAGE_SIZE = 50
+
+
+async def _filter(
+    status: Status | Literal[""] = "",
+    model: str = "",
+    cause: str = "",
+    ingestion: str = "",
+    search: Annotated[str, Query(max_length=1024)] = "",
+) -> queries.JobFilter:
+    return queries.JobFilter(
+        status, model, ingestion=ingestion, error_code=cause, search=search.strip()
+    )
+
+
+ListedJobs = Annotated[queries.JobFilter, Depends(_filter)]
+
+
+@router.get("/jobs")
+async def jobs_page(
+    services: AppServices,
+    session: SignedIn,
+    request: Request,
+    wanted: ListedJobs,
+    after: str = "",
+    rows_in_use: Annotated[str, Header(alias="X-Refresh")] = "",
+) -> Response:
+    """Shows one page of jobs. A refresh also gets those that the reader is pointing at."""
+    database, scope = services.database, session.key.scope
+    found = await from_database(queries.list_jobs, database, scope, wanted, _PAGE_SIZE, after)
+    jobs = found.data
+    if missing := set(rows_in_use.split()[: 2 * _PAGE_SIZE]) - {job.id for job in jobs}:
+        jobs += await from_database(queries.find_jobs, database, list(missing), scope)
+    return page(
+        request,
+        "jobs",
+        jobs=sorted(jobs, key=lambda job: job.id, reverse=True),
+        wanted=wanted,
+        filtered=any(vars(wanted).values()),
+        query=request.url.remove_query_params(["after", "back"]).query,
+        links=page_links(request, found.last_id if found.has_more else None),
+        models=list(services.catalogue),
+    )
+
+
+@router.get("/jobs/{job_id}")
+async def job_page(
+    services: AppServices, session: SignedIn, request: Request, job_id: str
+) -> Response:
+    """Shows one job with its result and its events."""
+    job = await lifecycle.read_job(services, session.key, job_id)
+    events = await from_database(queries.list_events, services.database, job_id, session.key.scope)
+    banners = []
+    if not job.ended:
+        work = await from_database(open_work, services.database, job_id=job_id)
+        banners = (await read_situation(services, session.key)).of_job(work)
+    result = await services.results.outline(job)
+    transcript = await services.results.rendered(job, render_transcript) if result else b""
+    shown = page(
+        request,
+        "job",
+        job=job,
+        banners=banners,
+        result=result,
+        transcript=Markup(transcript.decode()),  # escaped by its own template
+        events=events,
+        formats=formats_for(job.has_speakers),
+        players=players(job, result),
+    )
+    return services.results.reply(job, [bytes(shown.body)], "text/html", shown.headers)
+
+
+@router.get("/jobs/{job_id}/exists", status_code=204)
+async def job_exists(services: AppServices, session: SignedIn, job_id: str) -> None:
+    """Lets the page of a job that has succeeded notice its erasure, and not fetch its text."""
+    await lifecycle.read_job(services, session.key, job_id)
+
+
+@router.get("/jobs/{job_id}/stream")
+async def job_page_stream(
+    services: AppServices, session: SignedIn, job_id: str, last_event_id: LastEventId = 0
+) -> Response:
+    """Sends a job's page its text as it comes."""
+    return await job_stream(services, session.key, job_id, last_event_id)
+
+
+@router.get("/jobs/{job_id}/result")
+async def download_result(
+    services: AppServices, session: SignedIn, job_id: str, format: FormatName
+) -> Response:
+    """Serves a job's result as a file that is named after its recording."""
+    job = await lifecycle.read_job(services, session.key, job_id)
+    reply = await result_file(services, session.key, job_id, format)
+    reply.headers.update(attachment(name_for_download(job, format)))
+    return reply
+
+
+@router.get("/search")
+async def search_page(
+    services: AppServices,
+    session: SignedIn,
+    request: Request,
+    q: Words = "",
+    owner: str = "",
+    after: str = "",
+) -> Response:
+    """Shows where something is said. Each hit leads to that moment on its job's page."""
+    found = problem = None
+    if tokens_of(q):
+        found = await find_hits(
+            services, session.key, owner, q, queries.JobFilter(), _PAGE_SIZE, after
+        )
+    elif q:
+        problem = "That has no letter or digit to search for."
+    links = page_links(request, found.last_id if found and found.has_more else None)
+    return page(request, "search", words=q, owner=owner, found=found, links=links, problem=problem)
+
+
+@router.get("/try")
+async def try_page(services: AppServices, session: SignedIn, request: Request) -> Response:
+    """Shows the upload form."""
+    return page(request, "try", **await form_choices(services, session.key))

@@ -1,0 +1,118 @@
+"use strict";
+// Sends buttons and forms without leaving the page, and shows what came of them.
+
+const NO_ANSWER = "The service did not answer, so it may or may not have been done.";
+const notice = one("#notice");
+
+function tell(level, text) {
+  notice.className = `banner ${level}`;
+  one("span", notice).textContent = text;
+  notice.hidden = false;
+}
+
+one("a", notice).addEventListener("click", (event) => {
+  event.preventDefault();
+  notice.hidden = true;
+});
+
+if (sessionStorage.notice) tell("good", sessionStorage.notice);
+sessionStorage.removeItem("notice");
+
+// A search hit's moment is not sent to the server, and would be lost in signing in.
+if (one("#sign-in")) one("#sign-in").action += location.hash;
+
+document.addEventListener("click", (event) => {
+  if (!event.target.closest("[data-action] button") || !event.detail) return;
+  // By a double click's second half, the button may be another.
+  if (event.detail > 1) return event.preventDefault();
+  const row = rowOf(event.target);
+  const isStill = event.clientX === Math.floor(pointer.x) && event.clientY === Math.floor(pointer.y);
+  if (row && event.pointerType === "mouse" && isStill && row.id !== pointer.row?.id) {
+    event.preventDefault();
+    pointer.row = row;
+    tell("warn", "The page moved under the pointer, so nothing was done.");
+  }
+});
+
+function showProblems(form, problems) {
+  const box = one("[role=alert]", form);
+  if (!box) return problems.forEach((problem) => tell("bad", problem));
+  box.replaceChildren(...problems.map((text) => Object.assign(document.createElement("p"), { textContent: text })));
+  box.hidden = !problems.length;
+}
+
+const sending = new WeakSet();
+
+async function sendAction(form) {
+  const request = { method: "POST", body: new URLSearchParams(new FormData(form)), headers: { Accept: "application/json" } };
+  const answer = await fetch(form.action, request).then((reply) => reply.json()).catch(() => ({ error: { message: NO_ANSWER } }));
+  if (answer.page) return location.assign(answer.page);
+  if (answer.error) showProblems(form, [answer.error.message]);
+  else tell(answer.level, answer.text);
+  await refresh();
+}
+
+function upload(form, file, onProgress) {
+  const body = new FormData(form);
+  body.delete("file");
+  body.append("file", file);
+  return new Promise((resolve) => {
+    const request = new XMLHttpRequest(); // fetch cannot report an upload's progress
+    request.open("POST", form.action);
+    request.responseType = "json";
+    request.setRequestHeader("Accept", "application/json");
+    request.setRequestHeader("X-CSRF-Token", form.dataset.csrf);
+    request.upload.onprogress = (sent) => onProgress(sent.loaded / (sent.total || 1));
+    request.onloadend = () => resolve(request.response ?? { error: { message: "The upload did not get through." } });
+    request.send(body);
+  });
+}
+
+// Each file is a job. Those that were refused stay chosen, so that Run sends only them again.
+async function sendFiles(form) {
+  const [bar, button, files] = [one("progress", form), one("button", form), [...form.elements.file.files]];
+  const [pages, problems, refused] = [[], [], new DataTransfer()];
+  [button.disabled, bar.hidden, bar.max] = [true, false, files.length];
+  for (const [index, file] of files.entries()) {
+    const answer = await upload(form, file, (share) => (bar.value = index + share));
+    if (answer.page) pages.push(answer.page);
+    else {
+      problems.push(files.length > 1 ? `${file.name}: ${answer.error.message}` : answer.error.message);
+      refused.items.add(file);
+    }
+  }
+  [button.disabled, bar.hidden] = [false, true];
+  const queued = `Queued ${pages.length} of ${files.length} files, each as a job.`;
+  if (!problems.length) {
+    if (pages.length > 1) sessionStorage.notice = queued;
+    return location.assign(pages.length > 1 ? form.action : pages[0]);
+  }
+  form.elements.file.files = refused.files;
+  showProblems(form, problems);
+  if (pages.length) tell("warn", queued);
+}
+
+document.addEventListener("submit", async (event) => {
+  const form = event.target;
+  if (!form.matches("[data-action], #try")) return;
+  event.preventDefault();
+  if (sending.has(form) || (form.dataset.confirm && !confirm(form.dataset.confirm))) return;
+  sending.add(form);
+  showProblems(form, []);
+  await (form.id === "try" ? sendFiles(form) : sendAction(form));
+  sending.delete(form);
+});
+
+const dropZone = one(".drop");
+if (dropZone) {
+  document.addEventListener("dragover", (event) => {
+    event.preventDefault();
+    dropZone.classList.add("over");
+  });
+  document.addEventListener("dragleave", () => dropZone.classList.remove("over"));
+  document.addEventListener("drop", (event) => {
+    event.preventDefault();
+    dropZone.classList.remove("over");
+    if (event.dataTransfer.files.length) one("input", dropZone).files = event.dataTransfer.files;
+  });
+}

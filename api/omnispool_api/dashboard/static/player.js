@@ -1,0 +1,115 @@
+"use strict";
+// A job's text: as it comes while the job runs, and in step with the player afterwards.
+
+function clock(seconds) {
+  const time = new Date(1000 * (seconds % 3600)).toISOString().slice(14, 19);
+  return seconds < 3600 ? time.replace(/^0/, "") : `${Math.floor(seconds / 3600)}:${time}`;
+}
+
+function lineFor(segment) {
+  const [line, time, words] = ["li", "time", "span"].map((tag) => document.createElement(tag));
+  time.textContent = clock(segment.start);
+  words.textContent = segment.channel === undefined ? segment.text : `Channel ${segment.channel}: ${segment.text}`;
+  words.dir = "auto";
+  line.append(time, words);
+  return line;
+}
+
+const stream = { list: null, source: null };
+
+// Only while the page is seen, since a browser has few connections for all its tabs.
+function listen() {
+  const list = document.hidden ? null : one("[data-stream]");
+  if (list === stream.list) return;
+  stream.source?.close();
+  stream.list = list;
+  if (!list) return;
+  list.replaceChildren();
+  const source = (stream.source = new EventSource(list.dataset.stream));
+  source.addEventListener("segment", (event) => list.append(lineFor(JSON.parse(event.data))));
+  source.addEventListener("reset", () => list.replaceChildren());
+  source.addEventListener("end", () => source.close());
+  // A browser gives up after an error's status, as in a restart. The next refresh tries again.
+  source.addEventListener("error", (event) => {
+    if (event.data) source.close();
+    else if (source.readyState === EventSource.CLOSED) stream.list = null;
+  });
+}
+document.addEventListener("visibilitychange", listen);
+document.addEventListener("refreshed", listen);
+listen();
+
+const LINES_AT_ONCE = 4; // when people talk over each other
+// The transcript follows the player until the reader scrolls it.
+const following = { isOn: true, scrolledTo: 0 };
+
+function setFollowing(isOn) {
+  following.isOn = isOn;
+  one("#follow").hidden = isOn || !one("audio, video");
+}
+
+function scrollToCurrentLine() {
+  const line = one("[data-start][aria-current]")?.parentElement;
+  if (!line || !following.isOn) return;
+  const list = line.parentElement;
+  list.scrollTop = line.offsetTop - list.clientHeight / 3;
+  following.scrolledTo = list.scrollTop;
+}
+
+function follow(player) {
+  const now = player.currentTime + 0.01;
+  const started = all("[data-start]").filter((time) => Number(time.dataset.start) <= now + 0.04);
+  const said = started.slice(-LINES_AT_ONCE).flatMap((time) => all("[data-from]", time.parentElement))
+    .filter((word) => Number(word.dataset.from) <= now && now < Number(word.dataset.to));
+  for (const word of [...all(".said"), ...said]) word.classList.toggle("said", said.includes(word));
+
+  const [current, before] = [started.at(-1), one("[data-start][aria-current]")];
+  if (current === before) return;
+  before?.removeAttribute("aria-current");
+  current?.setAttribute("aria-current", "true");
+  if (getSelection().isCollapsed) scrollToCurrentLine();
+}
+
+function goTo(seconds) {
+  const player = one("audio, video");
+  if (player) player.currentTime = seconds;
+  if (one("#recording")) setFollowing(true);
+  follow({ currentTime: seconds });
+}
+
+document.addEventListener("click", (event) => {
+  if (event.target.id === "follow") {
+    event.preventDefault();
+    setFollowing(true);
+    return scrollToCurrentLine();
+  }
+  const time = event.target.closest(".transcript li")?.querySelector("button");
+  const hasSelected = !getSelection().isCollapsed && !event.target.closest("button");
+  if (!time || hasSelected) return;
+  goTo(Number(event.target.dataset.from ?? time.dataset.start ?? time.dataset.jump));
+  one("audio, video")?.play().catch(() => {});
+});
+
+document.addEventListener("scroll", ({ target }) => {
+  if (target.matches?.("#recording ol") && Math.abs(target.scrollTop - following.scrolledTo) > 1) setFollowing(false);
+}, true);
+
+const showRecording = () => one("#recording")?.scrollIntoView({ block: "nearest" });
+document.addEventListener("play", showRecording, true);
+document.addEventListener("timeupdate", (event) => follow(event.target), true);
+// That event comes four times a second, which would skip short words.
+setInterval(() => {
+  const player = one("audio, video");
+  if (player && !player.paused && one("[data-from]")) follow(player);
+}, 80);
+
+// A search hit leads here with its time.
+const moment = /^#t=(\d+(?:\.\d+)?)$/.exec(location.hash);
+if (moment) {
+  goTo(Number(moment[1]));
+  showRecording();
+}
+
+document.addEventListener("error", (event) => {
+  if (event.target.matches?.(".player")) one("#unplayable").hidden = false;
+}, true);

@@ -1,0 +1,65 @@
+"""Why one job or ingestion waits, for its own page."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from omnispool.schemas.ingestions import Ingestion
+from omnispool.store.jobs.holdups import OpenWork
+from omnispool.store.keys import ApiKey
+from omnispool.store.schedulers import has_scheduler
+from omnispool.store.workers import WorkerReport, known_workers
+from omnispool_api.dashboard.diagnosis import NO_SCHEDULER, without_a_worker
+from omnispool_api.dashboard.notices import Banner
+from omnispool_api.http.threads import from_database
+from omnispool_api.services import Services
+
+
+@dataclass(frozen=True)
+class Situation:
+    """Holds the state of the service, and tells of it in as much detail as a key may see."""
+
+    workers: list[WorkerReport]
+    has_scheduler: bool
+    for_an_admin: bool
+
+    def of_job(self, work: Sequence[OpenWork]) -> list[Banner]:
+        """Says what holds a job or its steps up, if anything does but its turn."""
+        if any(each.paused for each in work):
+            return [Banner("warn", "Its ingestion is paused.")]
+        living = {worker.id for worker in self.workers if worker.is_alive}
+        waiting = [each for each in work if each.worker not in living]
+        banners = self._without_workers(each.model for each in waiting)
+        if any(each.worker for each in waiting):
+            banners.insert(0, Banner("warn", "Its worker is gone, so it will be queued again."))
+        if any(each.is_backing_off for each in waiting):
+            banners.append(Banner("info", "An attempt has failed. The next comes after a pause."))
+        needs_scheduler = any(each.needs_scheduler or each.worker for each in waiting)
+        return banners + self._without_scheduler() if needs_scheduler else banners
+
+    def of_ingestion(self, ingestion: Ingestion, work: Sequence[OpenWork] = ()) -> list[Banner]:
+        """Does the same for an ingestion, whose rows and questions may name other models."""
+        if ingestion.status != "running":
+            return []
+        models = [each.model for each in work]
+        has_work = ingestion.counts.queued or ingestion.counts.running
+        if has_work and "model" in ingestion.job and not ingestion.dry_run and not work:
+            models.append(ingestion.job["model"])
+        return self._without_workers(models) + self._without_scheduler()
+
+    def _without_workers(self, models: Iterable[str]) -> list[Banner]:
+        banners = []
+        for model in sorted(set(models)):
+            own = [worker for worker in self.workers if worker.model == model]
+            banners.append(without_a_worker(f"It waits for {model}", model, own, self.for_an_admin))
+        return list(filter(None, banners))
+
+    def _without_scheduler(self) -> list[Banner]:
+        if self.has_scheduler:
+            return []
+        return [NO_SCHEDULER if self.for_an_admin else NO_SCHEDULER._replace(command=None)]
+
+
+async def read_situation(services: Services, key: ApiKey) -> Situation:
+    """Asks which workers there are, and whether a scheduler runs."""
+    workers = await from_database(known_workers, services.database)
+    return Situation(workers, await from_database(has_scheduler, services.database), key.admin)

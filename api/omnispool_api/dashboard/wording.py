@@ -1,0 +1,90 @@
+"""The service's messages, which name the API's fields, in the words of the dashboard's forms."""
+
+import re
+
+from markupsafe import Markup, escape
+
+# What the forms call each of the API's fields.
+LABELS = {
+    "model": "Model",
+    "task": "Task",
+    "language": "Language",
+    "speakers": "Speakers",
+    "channels": "By channel",
+    "min_speakers": "Number of speakers",
+    "max_speakers": "Number of speakers",
+    "speaker_names": "Names of the speakers",
+    "words": "Time each word",
+    "hint": "Names and terms to expect",
+    "prompt": "Question",
+    "questions": "Ask about the transcript",
+    "redact": "Hide",
+    "redact_audio": "Silence it in a copy of the sound",
+    "start": "From second",
+    "end": "To second",
+    "audio_track": "Audio track",
+    "voice_detection": "Transcribe all sound",
+    "priority": "Priority",
+    "name": "Name",
+    "source": "Folder or manifest",
+    "manifest": "Folder or manifest",
+    "include": "Only names like",
+    "output": "Write the results under",
+    "formats": "Formats",
+    "watch": "Keep watching for new files",
+    "dry_run": "Only count",
+    "owner": "Owner",
+    "admin": "Admin",
+    "sources": "May read only",
+    "max_priority": "Highest priority",
+    "expires_at": "Expires on",
+    "from": "From",
+    "to": "To",
+}
+# Tried in order, before the names of fields.
+_PHRASES = {
+    "Set `voice_detection` to false": "Tick `voice_detection`",
+    "`channels: split`": "`channels`",
+    "`speakers: true`": "`speakers`",
+    "list the right ones in `languages`": "set `language`",
+    "add it to `languages`": "set `language`",
+    " Each segment has its own `language`.": "",
+    "can `ask` with media": "can answer a question about a recording",
+    "cannot `ask`": "cannot answer questions",
+    "`ask`": "a question",
+    "can `transcribe` with media": "can transcribe",
+    "can `translate` with media": "can translate",
+    "cannot `translate`": "cannot translate",
+    "cannot `transcribe`": "cannot transcribe",
+    "the `transcribe` task": "a transcript",
+    "`transcribe` and `translate`": "a transcript or a translation",
+    "`translate`": "a translation",
+    "`sources`, `outputs` and": "`sources` and",
+    "`watch` needs a `source`": "`watch` needs a folder",
+    " that this key can see. Check the id.": ". It may have been erased.",
+    " See /docs.": "",
+}
+_QUOTED = re.compile("`([^`]+)`")
+
+
+def in_plain_words(message: str) -> str:
+    """Returns a message as text, with each field called what the forms call it."""
+    return _QUOTED.sub(r"\1", _with_labels(message))
+
+
+def as_prose(message: str) -> Markup:
+    """Does the same for a page, on which what is not a field is shown as code."""
+    return Markup(_QUOTED.sub(r"<code>\1</code>", str(escape(_with_labels(message)))))
+
+
+def _with_labels(message: str) -> str:
+    for phrase, plain in _PHRASES.items():
+        message = message.replace(phrase, plain)
+    return _QUOTED.sub(
+        lambda name: f"“{LABELS[name[1]]}”" if name[1] in LABELS else name[0], message
+    )
+
+
+def counted(count: int, noun: str) -> str:
+    """Writes `1 job` or `1,200 jobs`."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

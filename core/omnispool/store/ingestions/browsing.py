@@ -1,0 +1,112 @@
+"""An ingestion's objects a page at a time and by cause, and the ingestions that are under way."""
+
+from dataclasses import dataclass
+
+from sqlalchemy import case, func, select
+
+from omnispool.ingestions.spec import ItemState
+from omnispool.storage.uris import without_secrets
+from omnispool.store.database import Database
+from omnispool.store.tables import IngestionRow, ItemRow, JobRow
+
+MOST_FAILURES_COUNTED = 50_000
+
+STATES_SHOWN_AS: dict[str, tuple[ItemState, ...]] = {
+    "unfinished": ("active", "pending", "planned"),
+    "succeeded": ("succeeded",),
+    "failed": ("failed", "invalid"),
+    "cancelled": ("cancelled",),
+    "skipped": ("reused",),
+}
+
+
+@dataclass(frozen=True)
+class ListedItem:
+    """Describes one object. `job_status` is None if it has no job, or that has been erased."""
+
+    id: int
+    uri: str
+    line: int | None
+    state: ItemState
+    job_id: str | None
+    job_status: str | None
+    error_code: str | None
+    error_message: str | None
+
+
+@dataclass(frozen=True)
+class Cause:
+    """Sums up the objects that have failed with one code."""
+
+    code: str
+    objects: int
+    retriable: int  # the others are bad rows, which would only fail again
+    message: str
+
+
+@dataclass(frozen=True)
+class OpenIngestion:
+    """Says what the overview needs of an ingestion that has not ended."""
+
+    is_paused: bool
+    is_listing: bool  # for the first time
+    setback: str | None
+
+
+def list_items(
+    database: Database, ingestion_id: str, shown_as: str, cause: str, limit: int, after: int
+) -> list[ListedItem]:
+    """Returns up to `limit` objects in their order."""
+    page = select(ItemRow).where(ItemRow.ingestion_id == ingestion_id, ItemRow.id > after)
+    page = (page.filter_by(error_code=cause) if cause else page).order_by(ItemRow.id).limit(limit)
+    states = STATES_SHOWN_AS.get("failed" if cause else shown_as)
+    with database.transaction() as connection:
+        # One state at a time, which the index has in order.
+        queries = [page.filter_by(state=state) for state in states] if states else [page]
+        rows = [row for query in queries for row in connection.execute(query)]
+        rows = sorted(rows, key=lambda row: row.id)[:limit]
+        jobs = select(JobRow.id, JobRow.status).where(JobRow.id.in_([row.job_id for row in rows]))
+        statuses = {job.id: job.status for job in connection.execute(jobs)}
+    return [
+        ListedItem(
+            row.id,
+            without_secrets(row.uri),
+            row.line,
+            row.state,
+            row.job_id,
+            statuses.get(row.job_id),
+            row.error_code,
+            row.error_message,
+        )
+        for row in rows
+    ]
+
+
+def list_causes(database: Database, ingestion_id: str) -> list[Cause]:
+    """Returns the causes of up to MOST_FAILURES_COUNTED failures, the commonest first."""
+    failed = (
+        select(ItemRow.error_code, ItemRow.error_message, ItemRow.state)
+        .where(ItemRow.ingestion_id == ingestion_id, ItemRow.state.in_(STATES_SHOWN_AS["failed"]))
+        .limit(MOST_FAILURES_COUNTED)
+        .subquery()
+    )
+    retriable = func.count(case((failed.c.state == "failed", 1)))
+    query = select(failed.c.error_code, func.count(), retriable, func.min(failed.c.error_message))
+    query = query.group_by(failed.c.error_code).order_by(func.count().desc(), failed.c.error_code)
+    with database.transaction() as connection:
+        return [Cause(*row) for row in connection.execute(query)]
+
+
+def open_ingestions(database: Database) -> list[OpenIngestion]:
+    """Returns those of every owner that are running or paused."""
+    query = select(IngestionRow).where(IngestionRow.status.in_(("running", "paused")))
+    with database.transaction() as connection:
+        rows = connection.execute(query).all()
+    return [
+        OpenIngestion(
+            row.status == "paused",
+            row.listing_due_at is not None and not (row.request.get("watch") and row.listing),
+            next((setback["message"] for setback in row.setbacks.values()), None),
+        )
+        for row in rows
+    ]

@@ -1,0 +1,74 @@
+"""The sums of each minute's jobs, from which the dashboard's charts are drawn."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from sqlalchemy import func, select, text
+
+from omnispool.store.database import Database, now
+from omnispool.store.tables import MinuteRow
+
+HISTORY_DAYS = 7
+
+# From a minute before the last one summed, for runs that committed late.
+_SUM_MINUTES = text(f"""
+    INSERT INTO job_minutes
+    SELECT date_trunc('minute', finished_at), model,
+        count(*) FILTER (WHERE status = 'succeeded'),
+        count(*) FILTER (WHERE status = 'failed'),
+        coalesce(sum(media_seconds), 0),
+        percentile_cont(0.5) WITHIN GROUP (ORDER BY latency) FILTER (WHERE status = 'succeeded'),
+        percentile_cont(0.95) WITHIN GROUP (ORDER BY latency) FILTER (WHERE status = 'succeeded')
+    FROM jobs, LATERAL (SELECT date_part('epoch', finished_at - queued_at) AS latency) AS derived
+    WHERE parent_id IS NULL AND finished_at >= (
+        SELECT coalesce(
+            max(minute) - interval '1 minute',
+            date_trunc('minute', now()) - interval '{HISTORY_DAYS} days'
+        ) FROM job_minutes
+    )
+    GROUP BY 1, 2 ORDER BY 1, 2
+    ON CONFLICT (minute, model) DO UPDATE SET
+        (succeeded, failed, media_seconds, median_seconds, p95_seconds) = (
+            excluded.succeeded, excluded.failed, excluded.media_seconds,
+            excluded.median_seconds, excluded.p95_seconds
+        )
+""")
+
+
+@dataclass(frozen=True)
+class Interval:
+    """Holds, for one step of a chart, the highest that each figure was in any of its minutes."""
+
+    start: datetime
+    ended: float = 0
+    failed: float = 0
+    media_hours: float = 0
+    median_seconds: float | None = None
+    p95_seconds: float | None = None
+
+
+def sum_minutes(database: Database) -> None:
+    """Brings the sums of the latest minutes up to date."""
+    with database.transaction() as connection:
+        connection.execute(_SUM_MINUTES)
+
+
+def history(database: Database, intervals: int, minutes_each: int) -> list[Interval]:
+    """Returns the intervals, oldest first. Several models' percentiles are weighted by jobs."""
+    step, epoch = timedelta(minutes=minutes_each), text("timestamptz 'epoch'")
+    jobs = func.nullif(func.sum(MinuteRow.succeeded), 0)
+    minutes = select(
+        func.date_bin(step, MinuteRow.minute, epoch).label("start"),
+        func.sum(MinuteRow.succeeded + MinuteRow.failed).label("ended"),
+        func.sum(MinuteRow.failed).label("failed"),
+        (func.sum(MinuteRow.media_seconds) / 3600).label("media_hours"),
+        (func.sum(MinuteRow.median_seconds * MinuteRow.succeeded) / jobs).label("median"),
+        (func.sum(MinuteRow.p95_seconds * MinuteRow.succeeded) / jobs).label("p95"),
+    ).group_by(MinuteRow.minute)
+    with database.transaction() as connection:
+        latest = connection.execute(select(func.date_bin(step, now(), epoch))).scalar_one()
+        starts = [latest - step * index for index in reversed(range(intervals))]
+        start, *figures = minutes.where(MinuteRow.minute >= starts[0]).subquery().columns
+        rows = connection.execute(select(start, *map(func.max, figures)).group_by(start))
+        known = {row.start: Interval(*row) for row in rows}
+    return [known.get(at, Interval(at)) for at in starts]

@@ -1,0 +1,44 @@
+"""Time to drain, against a model of a worker that takes windows in batches."""
+
+import pytest
+
+from omnispool.jobs.pace import Run, reckon_pace
+
+
+def runs_at(now, jobs, side_by_side, windows, seconds_a_window):
+    """The jobs that have begun by now, and the number that wait. Each turn begins together."""
+    runs, turn_seconds = [], windows * seconds_a_window
+    for number in range(jobs):
+        since = now - number // side_by_side * turn_seconds
+        if since >= turn_seconds:
+            runs.append(Run(since, since - turn_seconds, 30 * windows, 1))
+        elif since >= 0:
+            done = since // seconds_a_window
+            runs.append(Run(since, None, 30 * windows if done else None, done / windows))
+    return [run for run in runs if (run.ended or 0) < 300], jobs - len(runs)
+
+
+@pytest.mark.parametrize(
+    ("jobs", "side_by_side", "windows", "seconds_a_window"),
+    [(32, 8, 1, 12), (5000, 100, 1, 2), (400, 400, 120, 20), (4, 1, 120, 5), (1, 1, 1200, 3)],
+)
+def test_from_a_quarter_on_it_is_within_a_factor_of_two(
+    jobs, side_by_side, windows, seconds_a_window
+):
+    whole = jobs // side_by_side * windows * seconds_a_window
+    for percent in range(25, 95, 3):
+        now = whole * percent / 100
+        runs, waiting = runs_at(now, jobs, side_by_side, windows, seconds_a_window)
+        assert 0.5 <= reckon_pace(runs, waiting, 300).drain_seconds / (whole - now) <= 2, percent
+
+
+def test_a_job_before_an_idle_time_is_no_basis_and_does_not_slow_the_next():
+    earlier = [Run(185, 180, 8, 1)]
+    assert reckon_pace([*earlier, Run(2, None, None, 0)], 29, 300).drain_seconds is None
+    runs, waiting = runs_at(12, 32, 8, 1, 12)
+    assert reckon_pace(earlier + runs, waiting, 300) == reckon_pace(runs, waiting, 300)
+
+
+def test_clips_that_have_ended_do_not_make_a_long_recording_look_short():
+    clips = [Run(20 - n, 19 - n, 8, 1) for n in range(20)]
+    assert reckon_pace([*clips, Run(5, None, 36_000, 0.001)], 0, 300).drain_seconds > 600
