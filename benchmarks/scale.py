@@ -38,6 +38,13 @@ _MAKE_JOBS = """
                 WHEN n % 10 = 0 THEN 'failed' ELSE 'succeeded' END AS status
     ) AS made
 """
+_MAKE_ITEMS = """
+    INSERT INTO ingestion_items
+        (ingestion_id, identity, state, uri, name, job_id, error_code, error_message)
+    SELECT :id, gen_random_uuid(), replace(status, 'queued', 'pending'), input_names, input_names,
+        id, error_code, error_message
+    FROM jobs
+"""
 
 
 def _api_times(cluster: Cluster, ingestion_id: str) -> dict[str, float]:
@@ -100,16 +107,17 @@ def dashboard(cluster: Cluster, scheduler: Component, count: int) -> None:
         cluster.sql(_MAKE_JOBS, count=count, result=result)
         for _, definition in indexes:
             cluster.sql(definition)
+        ingestion = cluster.client.pause(cluster.client.ingest("s3://media/calls/").id)
+        cluster.sql(_MAKE_ITEMS, id=ingestion.id)
         cluster.sql("DELETE FROM job_minutes")
         with cluster.database.engine.connect().execution_options(
             isolation_level="AUTOCOMMIT"
         ) as connection:
-            connection.exec_driver_sql("VACUUM ANALYZE jobs")
+            connection.exec_driver_sql("VACUUM ANALYZE jobs, ingestion_items")
     eventually(lambda: cluster.sql("SELECT 1 FROM job_minutes LIMIT 1"), 120)
-    cluster.sql(
-        "INSERT INTO job_events (job_id, type, run, attempt) VALUES (:id, 'queued', 1, 0)",
-        id=(one := f"job_{1:028x}"),
-    )
+    for job_id in (one := f"job_{1:028x}", f"job_{count:028x}"):
+        event = "INSERT INTO job_events (job_id, type, run, attempt) VALUES (:id, 'queued', 1, 0)"
+        cluster.sql(event, id=job_id)
     http = cluster.http_as(None)
     http.post("/dashboard/sign-in", data={"key": cluster.key})
     print(
@@ -124,14 +132,22 @@ def dashboard(cluster: Cluster, scheduler: Component, count: int) -> None:
         "cause=timeout",
         "status=running&model=whisper-small",
     ]
-    filters += [f"search={text}" for text in ("calls", "calls/77777.wav", "nothing-like-it", one)]
+    filters += [
+        f"search={text}"
+        for text in ("calls", "calls/77777.wav", "nothing-like-it", "q3", "77", "会議", one)
+    ]
     for path in [
         "",
         "?period=week",
         "/workers",
         "/ingestions",
         "/try",
+        "/keys",
+        "/usage",
+        "/search?q=hello",
         f"/jobs/{one}",
+        f"/jobs/job_{count:028x}",
+        *(f"/ingestions/{ingestion.id}?{query}" for query in ("", "show=failed", "cause=timeout")),
         *(f"/jobs?{f}" for f in filters),
     ]:
         slowest = max(

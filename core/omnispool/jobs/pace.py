@@ -24,6 +24,12 @@ class Run:
     media_seconds: float | None
     progress: float  # 1 if it has ended
 
+    @property
+    def seconds_a_window(self) -> float:
+        """Gives how long each of its windows has taken so far."""
+        windows = max(1, self.progress * (self.media_seconds or 0) / _WINDOW_SECONDS)
+        return (self.began - (self.ended or 0)) / windows
+
     def share_within(self, seconds: float) -> float:
         """Gives the share of the job that was done in the last so many seconds."""
         end = self.ended or 0
@@ -61,6 +67,9 @@ def reckon_pace(runs: Sequence[Run], waiting: int, longest_look_back: float) -> 
     unseen = min(run.ended or 0 for run in runs if run.progress)
     at_the_last_pace = left / done * max(0, seconds - unseen) - unseen
     drain_seconds = max(at_the_last_pace, left / done * seconds / 4)
+    # The last batch takes as long as any, and is on average half empty.
+    batch_seconds = min(run.seconds_a_window for run in runs if run.progress)
+    drain_seconds += min(batch_seconds, drain_seconds) / 2
     return Pace(media_left, 60 * jobs_done / seconds, drain_seconds)
 
 
