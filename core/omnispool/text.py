@@ -14,7 +14,7 @@ _API_KEY = re.compile(r"\b(osk|whsec)_[\w+/=-]{20,}")
 # Those of Latin, Greek and Cyrillic, and the optional vowels of Hebrew and Arabic.
 _ACCENTS = re.compile("[\u0300-\u036f\u05b0-\u05c7\u064b-\u0652]")
 _IN_AN_UPLOADED_FOLDER = re.compile(
-    r"s3://[^/]+/folders/[0-9a-f]{24}/(?:uploads/upl_[0-9a-f]+|[\w-]+)/(.+)", re.DOTALL
+    r"s3://[^/]+/folders/[0-9a-f]{24}/(?:uploads/upl_[0-9a-f]+|[\w-]+)/(.*)", re.DOTALL
 )
 
 # Scripts that are written without spaces between words: Thai, Lao, Tibetan, Burmese, Khmer, CJK.
@@ -42,7 +42,12 @@ def fold(text: str) -> str:
 def path_in_folder(uri: str) -> str | None:
     """Returns a file's relative path, if it was uploaded in a folder or straight to S3."""
     found = _IN_AN_UPLOADED_FOLDER.fullmatch(uri)
-    return found[1] if found else None
+    return found[1] or None if found else None
+
+
+def is_in_an_uploaded_folder(uri: str) -> bool:
+    """Says whether this is such a file, or such a folder itself."""
+    return _IN_AN_UPLOADED_FOLDER.fullmatch(uri) is not None
 
 
 def storable(text: str) -> str:

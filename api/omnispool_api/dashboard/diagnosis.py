@@ -40,7 +40,10 @@ def diagnose(
         banners += filter(None, found)
     setbacks = dict.fromkeys(filter(None, (ingestion.setback for ingestion in ingestions)))
     banners += [Banner("warn", f"An ingestion is held up. {text}") for text in list(setbacks)[:3]]
-    has_work = any(each.queued or each.running or each.queued_steps for each in backlogs.values())
+    has_work = any(
+        each.queued or each.running or each.queued_steps or each.held_by
+        for each in backlogs.values()
+    )
     if has_work and not banners:
         banners.append(Banner("good", "Work is flowing."))
     if paused := sum(ingestion.is_paused for ingestion in ingestions):
@@ -93,8 +96,12 @@ def _stuck(model: str, backlog: Backlog, workers: list[WorkerReport]) -> Banner 
         backlog.oldest_seconds if d.ready_seconds is None else d.ready_seconds for d in ready
     ]
     passed_over = min(backlog.oldest_seconds, max(ready_for, default=0))
-    has_room = backlog.running < sum(details.slots for details in ready) / 2
-    if passed_over <= _STUCK_SECONDS or not has_room or backlog.pace.jobs_a_minute:
+    has_room = (
+        max(backlog.running, backlog.held_by.total()) < sum(details.slots for details in ready) / 2
+    )
+    # A worker takes only a few steps at once, whatever its slots.
+    is_moving = backlog.pace.jobs_a_minute or (backlog.held_by and not backlog.queued)
+    if passed_over <= _STUCK_SECONDS or not has_room or is_moving:
         return None
     return Banner(
         "bad",

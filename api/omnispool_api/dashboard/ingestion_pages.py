@@ -70,7 +70,7 @@ async def ingestion_page(
     """Shows one ingestion with the causes of its failures, and a page of its objects."""
     database = services.database
     ingestion = await from_database(get_ingestion, database, ingestion_id, session.key.scope)
-    wanted = (ingestion_id, show, cause, _OBJECTS_A_PAGE + 1, after)
+    wanted = (ingestion, show, cause, _OBJECTS_A_PAGE + 1, after)
     items = await from_database(browsing.list_items, database, *wanted)
     shown = items[:_OBJECTS_A_PAGE]
     work = [] if ingestion.ended else await from_database(open_work, database, ingestion_id)

@@ -7,7 +7,7 @@ from urllib.parse import unquote, urlsplit
 from omnispool.schemas.ingestions import Ingestion
 from omnispool.schemas.jobs import JobSummary
 from omnispool.storage.uris import FILES, S3Uri
-from omnispool.text import path_in_folder
+from omnispool.text import is_in_an_uploaded_folder
 
 _NOT_IN_A_FILES_NAME = re.compile(r'[\x00-\x1f\x7f/\\:*?"<>|\u202a-\u202e\u2066-\u2069]+')
 _MAX_NAME_BYTES = 200
@@ -20,7 +20,7 @@ def title_of(ingestion: Ingestion) -> str:
         return ingestion.name
     if S3Uri.parse(uri).key.startswith(FILES):
         return "A batch of requests"
-    if path_in_folder(f"{uri}a"):
+    if is_in_an_uploaded_folder(uri):
         return "Uploaded " + uri.split("/", 5)[5].rstrip("/")
     return uri
 

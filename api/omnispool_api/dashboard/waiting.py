@@ -26,8 +26,7 @@ class Situation:
         """Says what holds a job or its steps up, if anything does but its turn."""
         if any(each.paused for each in work):
             return [Banner("warn", "Its ingestion is paused.")]
-        living = {worker.id for worker in self.workers if worker.is_alive}
-        waiting = [each for each in work if each.worker not in living]
+        waiting = self._not_under_way(work)
         banners = self._without_workers(each.model for each in waiting)
         if any(each.worker for each in waiting):
             banners.insert(0, Banner("warn", "Its worker is gone, so it will be queued again."))
@@ -40,11 +39,14 @@ class Situation:
         """Does the same for an ingestion, whose rows and questions may name other models."""
         if ingestion.status != "running":
             return []
-        models = [each.model for each in work]
-        has_work = ingestion.counts.queued or ingestion.counts.running
-        if has_work and "model" in ingestion.job and not ingestion.dry_run and not work:
+        models = [each.model for each in self._not_under_way(work)]
+        if ingestion.counts.queued and "model" in ingestion.job and not (ingestion.dry_run or work):
             models.append(ingestion.job["model"])
         return self._without_workers(models) + self._without_scheduler()
+
+    def _not_under_way(self, work: Sequence[OpenWork]) -> list[OpenWork]:
+        living = {worker.id for worker in self.workers if worker.is_alive}
+        return [each for each in work if each.worker not in living]
 
     def _without_workers(self, models: Iterable[str]) -> list[Banner]:
         banners = []

@@ -1,5 +1,6 @@
 """A row for each place where a worker runs, however often it has been restarted there. Pure."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 
 from omnispool.ids import made_at
@@ -17,17 +18,17 @@ class WorkerRow:
 
 def worker_rows(workers: list[WorkerReport]) -> list[WorkerRow]:
     """A worker takes the row of one of its model that had ended on its host before it began."""
-    rows: list[WorkerRow] = []
+    places: defaultdict[tuple[str, str], list[WorkerRow]] = defaultdict(list)
     for worker in sorted(workers, key=lambda worker: worker.id):
+        rows = places[worker.model, worker.details.host]
         row = next((row for row in reversed(rows) if _replaces(worker, row.worker)), None)
         if row:
             row.worker, row.restarts = worker, row.restarts + 1
         else:
             rows.append(WorkerRow(worker.id, worker))
+    rows = [row for of_place in places.values() for row in of_place]
     return sorted(rows, key=lambda row: (not row.worker.is_alive, row.worker.model, row.id))
 
 
 def _replaces(new: WorkerReport, old: WorkerReport) -> bool:
-    is_same_place = (new.model, new.details.host) == (old.model, old.details.host)
-    had_ended = not old.is_alive and old.seen_at is not None and old.seen_at < made_at(new.id)
-    return is_same_place and had_ended
+    return not old.is_alive and old.seen_at is not None and old.seen_at < made_at(new.id)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel
 
 from omnispool.schemas.ingestions import Ingestion, ObjectOutcome, SegmentOutcome
-from omnispool.text import path_in_folder
+from omnispool.text import is_in_an_uploaded_folder
 
 _COLUMNS = (
     "uri", "status", "text", "error", "error_code", "language", "duration", "warnings", "metadata",
@@ -56,7 +56,7 @@ def as_csv(ingestion: Ingestion, pages: Iterable[list[ObjectOutcome]]) -> Iterat
     questions = list(_question_columns(ingestion.job.get("questions") or []))
     headings += [f"answers.{c.heading}" if c.heading in columns else c.heading for c in questions]
     last = _last_columns(ingestion)
-    headings = [f"json.{name}" if name in last else name for name in headings] + last
+    headings += [f"file.{name}" if name in headings else name for name in last]
     separator = "," if headings else ""
     yield _BYTE_ORDER_MARK + ",".join(columns) + separator + _csv([headings])
     for page in pages:
@@ -72,7 +72,7 @@ def as_csv(ingestion: Ingestion, pages: Iterable[list[ObjectOutcome]]) -> Iterat
 
 def _last_columns(ingestion: Ingestion) -> list[str]:
     """Last, so that every other column stays where release 0.1.0 had it."""
-    return ["path"] if ingestion.source and path_in_folder(f"{ingestion.source}a") else []
+    return ["path"] if is_in_an_uploaded_folder(ingestion.source or "") else []
 
 
 class _QuestionColumn(NamedTuple):

@@ -25,6 +25,11 @@ class Run:
     progress: float  # 1 if it has ended
 
     @property
+    def has_failed(self) -> bool:
+        """Says whether it ended without a length. Such a job tells little of the others."""
+        return self.ended is not None and self.media_seconds is None
+
+    @property
     def seconds_a_window(self) -> float:
         """Gives how long each of its windows has taken so far."""
         windows = max(1, self.progress * (self.media_seconds or 0) / _WINDOW_SECONDS)
@@ -52,7 +57,7 @@ def reckon_pace(runs: Sequence[Run], waiting: int, longest_look_back: float) -> 
     runs, busy_seconds = _since_last_idle(runs)
     seconds = min(busy_seconds, longest_look_back)
     usual = fmean([run.media_seconds for run in runs if run.media_seconds] or [_WINDOW_SECONDS])
-    lengths = [run.media_seconds or usual for run in runs]
+    lengths = [0 if run.has_failed else run.media_seconds or usual for run in runs]
     media_left = waiting * usual
     left, done, jobs_done = waiting * max(usual, _WINDOW_SECONDS), 0.0, 0.0
     for run, length in zip(runs, lengths, strict=True):
@@ -60,7 +65,8 @@ def reckon_pace(runs: Sequence[Run], waiting: int, longest_look_back: float) -> 
         left += max(length, _WINDOW_SECONDS) * (1 - run.progress)
         done += max(length, _WINDOW_SECONDS) * run.share_within(seconds)
         jobs_done += run.share_within(seconds)
-    has_basis = jobs_done >= _ENOUGH_JOBS or done >= _ENOUGH_SHARE * (done + left)
+    sound = sum(run.share_within(seconds) for run in runs if not run.has_failed)
+    has_basis = sound >= _ENOUGH_JOBS or (sound and done >= _ENOUGH_SHARE * (done + left))
     if not (done and seconds >= 1 and (has_basis or seconds >= 60)):
         return Pace(media_left)
     # A batch's clips end together, so the time since the last ended is work that is yet to show.

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
-from sqlalchemy import Connection, func, literal_column, select
+from sqlalchemy import Connection, func, literal, literal_column, null, select
 
 from omnispool.jobs.pace import Pace, Run, reckon_pace
 from omnispool.store.database import Database, now, seconds_since
@@ -27,58 +27,56 @@ class Backlog:
 
 
 def backlogs(database: Database) -> dict[str, Backlog]:
-    """Returns the backlog of each model that has work or had some lately."""
+    """Returns the backlog of each model that has work."""
     found: defaultdict[str, Backlog] = defaultdict(Backlog)
     waiting = (
-        select(JobRow.model, func.count(), seconds_since(func.min(JobRow.not_before)))
-        .where(JobRow.status == literal_column("'queued'"), ~JobRow.paused, NOT_A_STEP)
-        .group_by(JobRow.model)
+        select(JobRow.model, NOT_A_STEP, func.count(), seconds_since(func.min(JobRow.not_before)))
+        .where(JobRow.status == literal_column("'queued'"), ~JobRow.paused)
+        .group_by(JobRow.model, NOT_A_STEP)
     )
-    by_model = select(JobRow.model, func.count()).group_by(JobRow.model)
-    steps = by_model.where(JobRow.status == "queued", ~NOT_A_STEP)
-    held = by_model.add_columns(JobRow.worker).where(JobRow.status == "running")
+    held = select(JobRow.model, JobRow.worker, func.count()).where(JobRow.status == "running")
     ingesting = select(IngestionRow.request, IngestionRow.tally).where(
         IngestionRow.status == "running"
     )
     with database.transaction() as connection:
-        for model, count, wait in connection.execute(waiting):
-            found[model] = Backlog(count, oldest_seconds=max(0, wait))
-        for model, count in connection.execute(steps):
-            found[model].queued_steps = count
-        for model, count, worker in connection.execute(held.group_by(JobRow.worker)):
-            if worker:  # a job that waits for its steps has none
-                found[model].held_by[worker] = count
+        for model, are_jobs, count, wait in connection.execute(waiting):
+            backlog = found[model]
+            backlog.oldest_seconds = max(backlog.oldest_seconds, wait)
+            if are_jobs:
+                backlog.queued = count
+            else:
+                backlog.queued_steps = count
+        for model, worker, count in connection.execute(held.group_by(JobRow.model, JobRow.worker)):
+            # A job that waits for its steps has no worker.
+            found[model].held_by.update({worker: count} if worker else {})
         for request, tally in connection.execute(ingesting):
             # A batch has no model until one of its lines has been read.
             if not request.get("dry_run") and "model" in request.get("job", {}):
                 found[request["job"]["model"]].queued += tally.get("pending", 0)
-        runs, look_back = _recent_runs(connection)
-    for model in {*found, *runs}:
-        found[model].running = sum(run.ended is None for run in runs[model])
-        found[model].pace = reckon_pace(runs[model], found[model].queued, look_back)
+        for model, backlog in found.items():
+            runs, look_back = _recent_runs(connection, model)
+            backlog.running = sum(run.ended is None for run in runs)
+            backlog.pace = reckon_pace(runs, backlog.queued, look_back)
     return dict(found)
 
 
-def _recent_runs(connection: Connection) -> tuple[defaultdict[str, list[Run]], float]:
+def _recent_runs(connection: Connection, model: str) -> tuple[list[Run], float]:
     """Also gives the seconds for which none that ended is missing."""
-    began = func.coalesce(seconds_since(JobRow.started_at), 0)
-    running = select(JobRow.model, began, JobRow.expected_seconds, JobRow.progress)
+    its_jobs = select(func.coalesce(seconds_since(JobRow.started_at), 0)).where(
+        JobRow.model == model, NOT_A_STEP
+    )
+    running = its_jobs.add_columns(null(), JobRow.expected_seconds, JobRow.progress)
     ended = (
-        select(JobRow.model, began, seconds_since(JobRow.finished_at), JobRow.media_seconds)
-        .where(JobRow.finished_at > now(-_LOOK_BACK_SECONDS), JobRow.status != "cancelled")
-        .where(NOT_A_STEP, JobRow.started_at.is_not(None))
+        its_jobs.add_columns(seconds_since(JobRow.finished_at), JobRow.media_seconds, literal(1))
+        .where(JobRow.finished_at > now(-_LOOK_BACK_SECONDS))
+        .where(JobRow.status != "cancelled", JobRow.started_at.is_not(None))
         .order_by(JobRow.finished_at.desc())
         .limit(_LOOK_BACK_JOBS)
     )
-    runs: defaultdict[str, list[Run]] = defaultdict(list)
-    for model, start, length, progress in connection.execute(
-        running.where(JobRow.status == "running", NOT_A_STEP)
-    ):
-        runs[model].append(Run(start, None, length, progress))
-    rows = connection.execute(ended).all()
-    for model, start, end, length in rows:
-        runs[model].append(Run(start, end, length, 1))
-    return runs, rows[-1][2] if len(rows) == _LOOK_BACK_JOBS else _LOOK_BACK_SECONDS
+    runs = [Run(*row) for row in connection.execute(ended)]
+    look_back = (runs[-1].ended or 0) if len(runs) == _LOOK_BACK_JOBS else _LOOK_BACK_SECONDS
+    runs += [Run(*row) for row in connection.execute(running.where(JobRow.status == "running"))]
+    return runs, look_back
 
 
 def failures_by_cause(database: Database, scope: str | None) -> list[tuple[str, int, str]]:

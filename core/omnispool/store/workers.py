@@ -105,7 +105,7 @@ def known_workers(database: Database) -> list[WorkerReport]:
             )
             .where(WorkerRow.seen_at > now(-DAY_SECONDS))
             .order_by(state.in_(("gone", "failed")), WorkerRow.id.desc())
-            .limit(200)
+            .limit(1000)
         )
         return [_from_columns(row._asdict()) for row in rows]
 

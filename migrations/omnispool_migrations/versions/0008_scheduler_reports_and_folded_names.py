@@ -1,4 +1,4 @@
-"""When a scheduler was last heard from, and files' names as a search compares them"""
+"""When a scheduler was last heard from, ingestions' names, and files' names to search by"""
 
 import sqlalchemy as sa
 from alembic import op
@@ -21,6 +21,7 @@ def upgrade() -> None:
         sa.Column("id", sa.Integer(), primary_key=True, autoincrement=False),
         sa.Column("seen_at", sa.DateTime(timezone=True), nullable=False),
     )
+    op.add_column("all_ingestions", sa.Column("name", sa.Text()))
     connection, after = op.get_bind(), ""
     while rows := connection.execute(_NAMES_TO_FOLD, {"after": after}).all():
         changes = [{"id": job_id, "names": searchable_names(names)} for job_id, names in rows]

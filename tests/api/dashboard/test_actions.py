@@ -75,6 +75,16 @@ def test_an_ingestions_page_has_rows_that_never_had_a_job_and_retries_by_cause(s
     expect(page.locator("#notice")).to_contain_text("Retrying 1 file. Left 1 with a bad row")
 
 
+def test_an_ingestions_page_goes_on_once_its_last_cause_is_retried(service, visitor):
+    prefix, page = Prefix(service), visitor.page
+    manifest = service.put(f"{prefix.key}list.csv", f"uri\n{prefix.source}late.wav\n".encode())
+    page.goto(f"/dashboard/ingestions/{prefix.run(client=visitor.client, manifest=manifest).id}")
+    prefix.put({"late.wav": 400})
+    page.get_by_role("button", name="Retry these").click()
+    expect(page.locator("h1 .badge")).to_have_text("completed")
+    expect(page.locator("#causes tr")).to_have_count(0)
+
+
 def test_by_keyboard_alone_the_focus_stays_on_its_job_while_the_list_refreshes(visitor):
     client, page = visitor.client, visitor.page
     jobs = waiting_jobs(client, "first", "second", "third")

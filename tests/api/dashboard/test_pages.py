@@ -12,6 +12,8 @@ from playwright.sync_api import expect
 from omnispool import Client
 from omnispool.errors import Refusal
 from omnispool_cli.stack.service_components import OMNISPOOL
+from tests.support.batches import TRANSCRIPTIONS, line
+from tests.support.cluster import eventually
 from tests.support.media import film, scale, speech, tone, wav
 from tests.support.prefixes import TONES, Prefix
 from tests.support.scripted import script
@@ -65,6 +67,7 @@ def test_a_jobs_status_stays_true_under_a_selection_and_after_an_erasure(visitor
     page.locator("#details code").select_text()
     (tmp_path / "gate").touch()
     expect(page.locator("h1 .badge")).to_have_text("succeeded")
+    assert page.evaluate(SELECTED) == job.id
     queued = client.submit(SOUND, model="unhosted")
     for each in (job, queued):
         page.goto(f"/dashboard/jobs/{each.id}")
@@ -96,6 +99,27 @@ def test_an_ingestion_is_started_from_the_page_and_a_mistyped_prefix_says_so(ser
     expect(page.locator("h1 .badge")).to_have_text("completed")
     expect(page.locator("#skipped")).to_contain_text("do not end as those of audio or video do")
     assert prefix.written("a.wav.txt") == "300 Hz\n"
+
+
+def test_every_kind_of_ingestion_has_its_pages(service, visitor):
+    client, prefix, page = visitor.client, Prefix(service), visitor.page
+    prefix.put({f"calls/{number}.wav": 300 for number in range(40)})
+    file = client.create_file(
+        line("a", TRANSCRIPTIONS, file_url=f"{prefix.source}calls/0.wav").encode()
+    )
+    client.wait_for_batch(client.create_batch(file.id, TRANSCRIPTIONS).id, 60)
+    one_file = prefix.run(client=client, source=f"{prefix.source}calls/1.wav", dry_run=True)
+    stopped = prefix.start(client, job={"model": "unhosted"}, output=None)
+    eventually(lambda: client.ingestion(stopped.id).counts.queued == 40)
+    client.cancel_ingestion(stopped.id)
+    page.goto("/dashboard/ingestions")
+    page.get_by_role("link", name="A batch of requests").click()
+    expect(page.locator("#files .badge")).to_have_text(["succeeded"])
+    page.goto(f"/dashboard/ingestions/{one_file.id}")
+    expect(page.locator("#files tbody th")).to_have_text(["1.wav"])
+    page.goto(f"/dashboard/ingestions/{stopped.id}")
+    page.get_by_role("link", name="40 cancelled").click()
+    expect(page.locator("#files .badge")).to_have_text(["cancelled"] * 40)
 
 
 def test_a_local_folder_and_its_files_go_by_their_own_names(visitor, tmp_path):
@@ -154,7 +178,10 @@ def test_a_transcript_can_be_selected_and_scrolled_and_is_in_view_beside_a_video
     page.evaluate("getSelection().empty()")
 
     def play_at(seconds):
-        page.evaluate(f"follow({{currentTime: {seconds}}})")
+        page.evaluate(f"one('video').currentTime = {seconds}")
+        expect(page.locator("li:has([aria-current=true])")).to_contain_text(
+            f"{1000 + 2 * seconds} Hz"
+        )
         return page.locator("li:has([aria-current=true])")
 
     expect(play_at(400)).to_be_in_viewport(ratio=1)

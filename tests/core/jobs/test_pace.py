@@ -39,6 +39,12 @@ def test_a_job_before_an_idle_time_is_no_basis_and_does_not_slow_the_next():
     assert reckon_pace(earlier + runs, waiting, 300) == reckon_pace(runs, waiting, 300)
 
 
+def test_files_that_fail_at_once_are_not_taken_for_long_recordings_done():
+    failed = [Run(100, 99, None, 1)] * 5
+    assert reckon_pace([*failed, Run(100, None, 3600, 0.1)], 10, 300).drain_seconds > 5450
+    assert reckon_pace([Run(3, 2, None, 1)] * 3, 9, 300).drain_seconds is None
+
+
 def test_clips_that_have_ended_do_not_make_a_long_recording_look_short():
     clips = [Run(20 - n, 19 - n, 8, 1) for n in range(20)]
     assert reckon_pace([*clips, Run(5, None, 36_000, 0.001)], 0, 300).drain_seconds > 600

@@ -94,6 +94,7 @@ async function sendFiles(form) {
 
 document.addEventListener("submit", async (event) => {
   const form = event.target;
+  if (form.matches("[data-once]")) one("button", form).disabled = true;
   if (!form.matches("[data-action], #try")) return;
   event.preventDefault();
   if (sending.has(form) || (form.dataset.confirm && !confirm(form.dataset.confirm))) return;

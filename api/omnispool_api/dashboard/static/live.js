@@ -82,11 +82,8 @@ function update(page) {
   let isHolding = false;
   for (const region of all("[data-live]")) {
     const fresh = page.getElementById(region.id);
-    if (region.contains(held)) {
-      if (!page.getElementById(held.id)) held.closest("table")?.classList.add("gone");
-      isHolding = !page.getElementById(held.id) || holdRows(held, page);
-      if (!page.getElementById(held.id)) continue;
-    }
+    // A list that has become empty has no row to hit by mistake.
+    if (region.contains(held) && page.getElementById(held.id)) isHolding = holdRows(held, page);
     if (fresh) morph(region, fresh);
   }
   one("#held").hidden = !isHolding;
@@ -108,7 +105,10 @@ async function refresh() {
     });
     const page = new DOMParser().parseFromString(await reply.text(), "text/html");
     if (number !== latestRefresh) return;
-    if (reply.redirected || (reply.ok && one("[data-reload]"))) return location.reload();
+    if (reply.redirected || (reply.ok && one("[data-reload]"))) {
+      one("[data-reload]")?.removeAttribute("data-reload"); // a download leaves this page open
+      return location.reload();
+    }
     const isGone = reply.status === 404 && one("main", page);
     one("#offline").hidden = Boolean(reply.ok || isGone || one("[data-reload]"));
     if (isGone) one("main").replaceWith(one("main", page));

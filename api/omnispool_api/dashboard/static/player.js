@@ -70,11 +70,13 @@ function follow(player) {
   if (getSelection().isCollapsed) scrollToCurrentLine();
 }
 
-function goTo(seconds) {
+// A line that was clicked is in view, and must stay where a second click can select its word.
+function goTo(seconds, isInView = false) {
   const player = one("audio, video");
   if (player) player.currentTime = seconds;
-  if (one("#recording")) setFollowing(true);
+  following.isOn = !isInView;
   follow({ currentTime: seconds });
+  if (one("#recording")) setFollowing(true);
 }
 
 document.addEventListener("click", (event) => {
@@ -86,7 +88,7 @@ document.addEventListener("click", (event) => {
   const time = event.target.closest(".transcript li")?.querySelector("button");
   const hasSelected = !getSelection().isCollapsed && !event.target.closest("button");
   if (!time || hasSelected) return;
-  goTo(Number(event.target.dataset.from ?? time.dataset.start ?? time.dataset.jump));
+  goTo(Number(event.target.dataset.from ?? time.dataset.start ?? time.dataset.jump), "start" in time.dataset);
   one("audio, video")?.play().catch(() => {});
 });
 

@@ -5,11 +5,14 @@ from dataclasses import dataclass
 from sqlalchemy import case, func, select
 
 from omnispool.ingestions.spec import ItemState
+from omnispool.schemas.ingestions import Ingestion
 from omnispool.storage.uris import without_secrets
 from omnispool.store.database import Database
+from omnispool.store.ingestions.outcomes import status_of
 from omnispool.store.tables import IngestionRow, ItemRow, JobRow
 
-MOST_FAILURES_COUNTED = 50_000
+MOST_FAILURES_COUNTED = 10_000
+_ONLY_ACTIVE: tuple[ItemState, ...] = ("active",)
 
 STATES_SHOWN_AS: dict[str, tuple[ItemState, ...]] = {
     "unfinished": ("active", "pending", "planned"),
@@ -27,7 +30,7 @@ class ListedItem:
     id: int
     uri: str
     line: int | None
-    state: ItemState
+    status: str
     job_id: str | None
     job_status: str | None
     error_code: str | None
@@ -54,12 +57,16 @@ class OpenIngestion:
 
 
 def list_items(
-    database: Database, ingestion_id: str, shown_as: str, cause: str, limit: int, after: int
+    database: Database, ingestion: Ingestion, shown_as: str, cause: str, limit: int, after: int
 ) -> list[ListedItem]:
     """Returns up to `limit` objects in their order."""
-    page = select(ItemRow).where(ItemRow.ingestion_id == ingestion_id, ItemRow.id > after)
+    page = select(ItemRow).where(ItemRow.ingestion_id == ingestion.id, ItemRow.id > after)
     page = (page.filter_by(error_code=cause) if cause else page).order_by(ItemRow.id).limit(limit)
     states = STATES_SHOWN_AS.get("failed" if cause else shown_as)
+    if ingestion.status == "cancelled" and not cause:  # those without a job are left pending
+        states = {"cancelled": ("cancelled", "pending"), "unfinished": _ONLY_ACTIVE}.get(
+            shown_as, states
+        )
     with database.transaction() as connection:
         # One state at a time, which the index has in order.
         queries = [page.filter_by(state=state) for state in states] if states else [page]
@@ -72,7 +79,9 @@ def list_items(
             row.id,
             without_secrets(row.uri),
             row.line,
-            row.state,
+            "skipped"
+            if row.state == "reused"
+            else status_of(row.state, statuses.get(row.job_id), ingestion),
             row.job_id,
             statuses.get(row.job_id),
             row.error_code,

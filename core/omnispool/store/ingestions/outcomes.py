@@ -112,12 +112,16 @@ def _exported_fields(database: Database, items: list[Row[Any]]) -> dict[str, dic
         return {row.id: row._asdict() for row in rows}
 
 
-def _outcome(row: Row[Any], ingestion: Ingestion, result: dict[str, Any] | None) -> ObjectOutcome:
-    status = _STATUS_OF_STATE.get(row.state, row.state)
+def status_of(state: ItemState, job_status: str | None, ingestion: Ingestion) -> str:
+    """Returns an object's status as users see it."""
+    status = _STATUS_OF_STATE.get(state, state)
     if status == "active":  # it has not ended until its outputs are written
-        status = "queued" if row.job_status == "queued" else "running"
-    if status == "queued" and ingestion.status == "cancelled":
-        status = "cancelled"
+        status = "queued" if job_status == "queued" else "running"
+    return "cancelled" if status == "queued" and ingestion.status == "cancelled" else status
+
+
+def _outcome(row: Row[Any], ingestion: Ingestion, result: dict[str, Any] | None) -> ObjectOutcome:
+    status = status_of(row.state, row.job_status, ingestion)
     fields = {
         "uri": without_secrets(row.uri),
         "status": status,

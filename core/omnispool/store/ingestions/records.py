@@ -104,6 +104,8 @@ def create_ingestion(
 ) -> Ingestion:
     """Records a new ingestion. A repeated request gets the earlier one."""
     ingestion_id, rights = new_id("ing"), key.rights.model_dump(exclude_none=True)
+    # Apart from the request, so that no scheduler needs to know of it.
+    name, request = request.name, request.model_copy(update={"name": None})
     requires = ingestion_requirements(request)
     if rights:
         requires.append(HAS_RIGHTS)
@@ -126,6 +128,7 @@ def create_ingestion(
             insert(IngestionRow).values(
                 id=ingestion_id,
                 owner=key.owner,
+                name=name,
                 request=request.model_dump(mode="json", exclude_defaults=True),
                 requires=sorted(requires),
                 rights=rights or None,
@@ -175,7 +178,7 @@ def describe(connection: Connection, row: Row[Any]) -> Ingestion:
     for fields in (shown, shown["job"]):
         if fields.get("webhook_url"):
             fields["webhook_url"] = without_secrets(fields["webhook_url"])
-    for name in ("id", "owner", "status", "created_at", "finished_at"):
+    for name in ("id", "owner", "name", "status", "created_at", "finished_at"):
         shown[name] = getattr(row, name)
     shown |= {
         "listing": row.listing_due_at is not None and row.finished_at is None,

@@ -3,6 +3,7 @@
 import json
 import re
 import string
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import Any, TypeVar
@@ -10,6 +11,7 @@ from typing import Any, TypeVar
 from sqlalchemy import (
     ARRAY,
     ColumnElement,
+    Connection,
     DateTime,
     Row,
     Select,
@@ -40,6 +42,7 @@ _SHOWN = (
 )  # fmt: skip
 WITHOUT_RESULT = [column for column in JobRow.__table__.columns if column.name != "result"]
 _AFTER_TWO_CHARACTERS = string.ascii_lowercase + string.digits + string.punctuation + " \t\n"
+_NEWEST_TRIED_FIRST = 5000
 NOT_A_STEP = JobRow.parent_id.is_(None)
 
 
@@ -123,9 +126,30 @@ def list_jobs(
     if after:
         query = query.where(JobRow.id < after)
     with database.transaction() as connection:
-        rows = connection.execute(query.order_by(JobRow.id.desc()).limit(limit + 1)).all()
+        if _is_short(folded_name(wanted.search)):
+            rows = _search_short(connection, query, limit + 1)
+        else:
+            rows = connection.execute(query.order_by(JobRow.id.desc()).limit(limit + 1)).all()
     jobs = [job_from_row(row) for row in rows[:limit]]
     return JobPage(data=jobs, has_more=len(rows) > limit, last_id=jobs[-1].id if jobs else None)
+
+
+def _search_short(connection: Connection, query: Select[Any], limit: int) -> Sequence[Row[Any]]:
+    """Postgres cannot tell whether two characters are in most names or in none, so we look."""
+    newest = select(JobRow.id).order_by(JobRow.id.desc()).offset(_NEWEST_TRIED_FIRST).limit(1)
+    among_newest = query.where(JobRow.id > (connection.scalar(newest) or ""))
+    rows = connection.execute(among_newest.order_by(JobRow.id.desc()).limit(limit)).all()
+    if len(rows) == limit:
+        return rows
+    by_the_index = query.with_only_columns(JobRow.id).cte().prefix_with("MATERIALIZED")
+    ids = connection.scalars(select(by_the_index).order_by(by_the_index.c.id.desc()).limit(limit))
+    return connection.execute(
+        query.where(JobRow.id.in_(ids.all())).order_by(JobRow.id.desc())
+    ).all()
+
+
+def _is_short(folded: str) -> bool:
+    return len(folded) == 2 and folded.isascii()
 
 
 def filtered(query: Query, wanted: JobFilter) -> Query:
@@ -161,7 +185,7 @@ def _has_in_a_name(folded: str) -> ColumnElement[bool]:
 
     names, pattern = JobRow.input_names, f"%{escaped(spelt_in_ascii(folded))}%"
     as_written = func.split_part(names, SEPARATOR, 1).ilike(f"%{escaped(folded)}%")
-    if len(folded) == 2 and folded.isascii():
+    if _is_short(folded):
         # Too short for a trigram, unless whatever may follow it is tried too.
         endings = [f"{escaped(each)}%" for each in _AFTER_TWO_CHARACTERS] + [""]
         longer = [f"%{escaped(folded)}{ending}" for ending in endings]

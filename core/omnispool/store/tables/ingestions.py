@@ -27,6 +27,7 @@ class IngestionRow(Base):
 
     id: Mapped[Id]
     owner: Mapped[str] = mapped_column(index=True)
+    name: Mapped[str | None]
     request: Mapped[dict[str, Any]]
     requires: Mapped[Requirements]
     status: Mapped[str] = mapped_column(server_default="running", index=True)
