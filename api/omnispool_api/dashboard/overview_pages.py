@@ -54,7 +54,7 @@ async def overview(
         periods=list(_INTERVALS),
         minutes_a_bar=_INTERVALS[period][1],
         charts=charts(intervals, await from_database(history, database, 2, 1)),
-        failures=await from_database(statistics.failures_by_cause, database, None),
+        failures=await from_database(statistics.failures_by_cause, database),
     )
 
 

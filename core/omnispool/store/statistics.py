@@ -7,7 +7,7 @@ from sqlalchemy import Connection, func, literal, literal_column, null, select
 
 from omnispool.jobs.pace import Pace, Run, reckon_pace
 from omnispool.store.database import Database, now, seconds_since
-from omnispool.store.jobs.queries import NOT_A_STEP, visible
+from omnispool.store.jobs.queries import NOT_A_STEP
 from omnispool.store.tables import DeliveryRow, IngestionRow, JobRow
 
 # The pace is taken from this long at the most, or from this many jobs that have ended.
@@ -29,23 +29,19 @@ class Backlog:
 def backlogs(database: Database) -> dict[str, Backlog]:
     """Returns the backlog of each model that has work."""
     found: defaultdict[str, Backlog] = defaultdict(Backlog)
+    oldest = seconds_since(func.min(JobRow.not_before))
     waiting = (
-        select(JobRow.model, NOT_A_STEP, func.count(), seconds_since(func.min(JobRow.not_before)))
+        select(JobRow.model, func.count(), func.count(JobRow.parent_id), oldest)
         .where(JobRow.status == literal_column("'queued'"), ~JobRow.paused)
-        .group_by(JobRow.model, NOT_A_STEP)
+        .group_by(JobRow.model)
     )
     held = select(JobRow.model, JobRow.worker, func.count()).where(JobRow.status == "running")
     ingesting = select(IngestionRow.request, IngestionRow.tally).where(
         IngestionRow.status == "running"
     )
     with database.transaction() as connection:
-        for model, are_jobs, count, wait in connection.execute(waiting):
-            backlog = found[model]
-            backlog.oldest_seconds = max(backlog.oldest_seconds, wait)
-            if are_jobs:
-                backlog.queued = count
-            else:
-                backlog.queued_steps = count
+        for model, count, steps, wait in connection.execute(waiting):
+            found[model] = Backlog(count - steps, oldest_seconds=max(0, wait), queued_steps=steps)
         for model, worker, count in connection.execute(held.group_by(JobRow.model, JobRow.worker)):
             # A job that waits for its steps has no worker.
             found[model].held_by.update({worker: count} if worker else {})
@@ -79,19 +75,20 @@ def _recent_runs(connection: Connection, model: str) -> tuple[list[Run], float]:
     return runs, look_back
 
 
-def failures_by_cause(database: Database, scope: str | None) -> list[tuple[str, int, str]]:
+def failures_by_cause(database: Database) -> list[tuple[str, int, str]]:
     """Returns each code, how many jobs are failed with it, and the newest one's message."""
-    failed = JobRow.error_code.is_not(None)
-    counts = (
-        select(JobRow.error_code, func.count())
-        .where(failed, visible(scope))
-        .group_by(JobRow.error_code)
-    )
-    newest = select(JobRow.error_message).where(visible(scope)).order_by(JobRow.id.desc()).limit(1)
+    counts = select(JobRow.error_code, func.count()).where(JobRow.error_code.is_not(None))
+    counts = counts.group_by(JobRow.error_code)
+    newest = select(JobRow.error_message).where(NOT_A_STEP).order_by(JobRow.id.desc()).limit(1)
     with database.transaction() as connection:
+        # Steps are taken off afterwards, so that the many are counted from the index alone.
+        with_steps, steps = (
+            Counter({str(row[0]): row[1] for row in connection.execute(query)})
+            for query in (counts, counts.where(~NOT_A_STEP))
+        )
         return [
-            (str(code), count, connection.scalar(newest.where(JobRow.error_code == code)) or "")
-            for code, count in connection.execute(counts.order_by(func.count().desc())).all()
+            (code, count, connection.scalar(newest.where(JobRow.error_code == code)) or "")
+            for code, count in (with_steps - steps).most_common()
         ]
 
 
