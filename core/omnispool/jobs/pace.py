@@ -13,6 +13,7 @@ _WINDOW_SECONDS = 30
 _IDLE_AFTER_SECONDS = 5
 # There is a basis once this many jobs' worth is done, or this share of all the work.
 _ENOUGH_JOBS, _ENOUGH_SHARE = 3, 0.1
+_ENOUGH_SHOWING = 0.25
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,10 @@ def reckon_pace(runs: Sequence[Run], waiting: int, longest_look_back: float) -> 
         jobs_done += run.share_within(seconds)
     sound = sum(run.share_within(seconds) for run in runs if not run.has_failed)
     has_basis = sound >= _ENOUGH_JOBS or (sound and done >= _ENOUGH_SHARE * (done + left))
-    if not (done and seconds >= 1 and (has_basis or seconds >= 60)):
+    # Clips that are in the engine together show nothing until they end, and then all at once.
+    showing = sum(run.progress > 0 for run in runs)
+    shows_enough = showing >= _ENOUGH_SHOWING * len(runs) or any(map(_is_long, runs))
+    if not (done and seconds >= 1 and shows_enough and (has_basis or seconds >= 60)):
         return Pace(media_left)
     # A batch's clips end together, so the time since the last ended is work that is yet to show.
     unseen = min(run.ended or 0 for run in runs if run.progress)
@@ -77,6 +81,10 @@ def reckon_pace(runs: Sequence[Run], waiting: int, longest_look_back: float) -> 
     batch_seconds = min(run.seconds_a_window for run in runs if run.progress)
     drain_seconds += min(batch_seconds, drain_seconds) / 2
     return Pace(media_left, 60 * jobs_done / seconds, drain_seconds)
+
+
+def _is_long(run: Run) -> bool:
+    return run.ended is None and (run.media_seconds or 0) > 4 * _WINDOW_SECONDS
 
 
 def _since_last_idle(runs: Sequence[Run]) -> tuple[list[Run], float]:

@@ -45,6 +45,11 @@ def test_files_that_fail_at_once_are_not_taken_for_long_recordings_done():
     assert reckon_pace([Run(3, 2, None, 1)] * 3, 9, 300).drain_seconds is None
 
 
+def test_a_few_early_clips_of_one_large_batch_are_no_basis():
+    early, inside = [Run(20, 18, 8, 1)] * 4, [Run(20, None, None, 0)] * 26
+    assert reckon_pace(early + inside, 0, 300).drain_seconds is None
+
+
 def test_clips_that_have_ended_do_not_make_a_long_recording_look_short():
     clips = [Run(20 - n, 19 - n, 8, 1) for n in range(20)]
     assert reckon_pace([*clips, Run(5, None, 36_000, 0.001)], 0, 300).drain_seconds > 600
