@@ -1,5 +1,6 @@
 """The pages on which admins see the whole service."""
 
+import asyncio
 from typing import Literal
 
 from fastapi import APIRouter, Request, Response
@@ -31,7 +32,11 @@ async def overview(
     if not session.key.admin:
         return go_to("/jobs")
     database = services.database
-    backlogs = await from_database(statistics.backlogs, database)
+    backlogs, failures, down = await asyncio.gather(
+        from_database(statistics.backlogs, database),
+        from_database(statistics.failures_by_cause, database),
+        services.unreachable(),
+    )
     workers = await from_database(known_workers, database)
     for worker in workers:
         if worker.is_alive:
@@ -39,7 +44,7 @@ async def overview(
     banners = diagnose(
         backlogs,
         workers,
-        await services.unreachable(),
+        down,
         await from_database(has_scheduler, database),
         await from_database(open_ingestions, database),
     )
@@ -54,7 +59,7 @@ async def overview(
         periods=list(_INTERVALS),
         minutes_a_bar=_INTERVALS[period][1],
         charts=charts(intervals, await from_database(history, database, 2, 1)),
-        failures=await from_database(statistics.failures_by_cause, database),
+        failures=failures,
     )
 
 
