@@ -122,7 +122,7 @@ def dashboard(cluster: Cluster, scheduler: Component, count: int) -> None:
     http.post("/dashboard/sign-in", data={"key": cluster.key})
     print(
         f"The dashboard, with {cluster.sql('SELECT count(*) FROM jobs')[0][0]:,} jobs (the "
-        f"slowest of 8 loads):"
+        f"first load, and the slowest of 7 more):"
     )
     filters = [
         "",
@@ -150,11 +150,11 @@ def dashboard(cluster: Cluster, scheduler: Component, count: int) -> None:
         *(f"/ingestions/{ingestion.id}?{query}" for query in ("", "show=failed", "cause=timeout")),
         *(f"/jobs?{f}" for f in filters),
     ]:
-        slowest = max(
+        first, *others = (
             timed(lambda path=path: http.get(f"/dashboard{path}").raise_for_status())[0]
             for _ in range(8)
         )
-        print(f"  {1000 * slowest:5.0f} ms  /dashboard{path}")
+        print(f"  {1000 * first:5.0f} ms  {1000 * max(others):5.0f} ms  /dashboard{path}")
 
 
 def main() -> None:

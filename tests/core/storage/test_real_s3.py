@@ -14,6 +14,7 @@ from omnispool.storage import objects as objects_module
 from omnispool.storage.failures import StoreIsAway
 from omnispool.storage.objects import ObjectStore
 from omnispool.storage.uris import S3Uri, folders_prefix
+from omnispool_scheduler.ingestions.event_queues import EventQueue
 from omnispool_scheduler.retention import sweep_orphans
 from tests.support.aws import moto_server
 from tests.support.cluster import eventually
@@ -135,10 +136,14 @@ def test_credentials_that_come_after_the_start_are_found(cluster, tmp_path, monk
     monkeypatch.setenv("AWS_CONFIG_FILE", os.devnull)
     monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", str(tmp_path / "credentials"))
     objects = ObjectStore(cluster.settings_with(buckets={}))
-    with pytest.raises(Outage, match="NoCredentialsError"):
-        objects.ping()
-    (tmp_path / "credentials").write_text("\n".join(["[default]", *lines]))
-    objects.ping()
+    with web_server(lambda _: (200, {}, b"{}")) as sqs:
+        calls = (objects.ping, EventQueue(cluster.database, f"{sqs.url}/1/events"))
+        for call in calls:
+            with pytest.raises(Outage, match=r"(?i)credentials"):
+                call()
+        (tmp_path / "credentials").write_text("\n".join(["[default]", *lines]))
+        for call in calls:
+            call()
 
 
 @pytest.mark.lengthy

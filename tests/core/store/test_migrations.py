@@ -6,6 +6,7 @@ from datetime import date
 import pytest
 from alembic import command
 
+from omnispool.errors import SetupError
 from omnispool.store.ingestions.outputs import holders
 from omnispool.store.ingestions.records import get_ingestion
 from omnispool.store.jobs.queries import JobFilter, list_jobs
@@ -100,6 +101,12 @@ def test_earlier_jobs_count_toward_usage_and_earlier_keys_keep_their_rights(rele
     key = find_key(released, "secret")
     assert key.metrics
     assert not is_limited(key)
+
+
+def test_a_postgres_that_is_too_old_is_refused_by_its_version(cluster, monkeypatch):
+    monkeypatch.setattr("omnispool.store.migrate.LEAST_POSTGRES", 99)
+    with pytest.raises(SetupError, match=r"This is Postgres \d+, and omnispool needs 99"):
+        migrate(cluster.database)
 
 
 def test_earlier_jobs_are_found_by_a_folded_name(released):
