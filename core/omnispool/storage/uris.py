@@ -37,8 +37,7 @@ class S3Uri(NamedTuple):
     @property
     def label(self) -> str:
         """Gives the name by which its user knows the object, for a message."""
-        path = path_in_folder(str(self))
-        return repr(path) if path else str(self)
+        return path_in_folder(str(self)) or str(self)
 
 
 def check_s3_source(

@@ -25,15 +25,22 @@ def connection_parameters(url: str) -> dict[str, Any]:
     try:
         parameters = _DEFAULTS | _written_in(url)
         make_conninfo(**parameters)
-        if "@" in parameters.get("host", "")[1:]:  # the rest of a password
-            raise exc.ArgumentError
-    except (exc.ArgumentError, psycopg.ProgrammingError):
+        for host in parameters.get("host", "").split(","):
+            _check_host(host)
+    except (exc.ArgumentError, psycopg.ProgrammingError, ValueError):
         # The cause is left out, since it may quote the password.
         raise SetupError(
             "OMNISPOOL_DATABASE_URL should look like postgresql://user:password@host/database, "
             "with %40 for an @ in the password, and only libpq's parameters after a `?`."
         ) from None
     return parameters
+
+
+def _check_host(host: str) -> None:
+    if not host.startswith(("/", "@")):  # those are sockets
+        host.encode("idna")
+        if "@" in host:
+            raise ValueError("this is the rest of a password")
 
 
 def _written_in(url: str) -> dict[str, Any]:

@@ -141,7 +141,7 @@ def test_a_local_folder_and_its_files_go_by_their_own_names(visitor, tmp_path):
     rows = list(csv.DictReader(table.path().read_text("utf-8-sig").splitlines()))
     assert (rows[0]["path"], rows[0]["error"]) == (
         "may/empty.wav",
-        "'may/empty.wav' is empty (0 bytes).",
+        "may/empty.wav is empty (0 bytes).",
     )
     page.get_by_role("link", name="may/Übung 1.wav").click()
     assert saved_as(page, "srt").suggested_filename == "Übung 1.srt"

@@ -12,7 +12,7 @@ def test_the_csv_has_the_schemas_fields_and_no_cell_that_a_spreadsheet_would_run
     outcome = ObjectOutcome(
         uri="s3://m/a", name="a", status="succeeded", text="=cmd()\nx", parsed=answer
     )
-    text = "".join(as_csv(SimpleNamespace(job={"json_schema": schema}), [[outcome]]))
+    text = "".join(as_csv(SimpleNamespace(source=None, job={"json_schema": schema}), [[outcome]]))
     (row,) = csv.DictReader(io.StringIO(text.removeprefix("\ufeff")))
     assert text.startswith("\ufeffuri,status,text,error,")
     assert (row["text"], row["'=topic"], row["score"], row["tags"]) == (

@@ -8,7 +8,7 @@ import pytest
 from sqlalchemy import text
 
 from omnispool.errors import Outage, SetupError
-from omnispool.store.database import Database
+from omnispool.store.database import Database, as_outage
 from omnispool.store.jobs.notifications import JOB_ENDED_CHANNEL
 from omnispool_api.jobs.notifications import JobNotifications
 from omnispool_cli.stack.folder import free_port
@@ -73,6 +73,7 @@ def test_each_form_of_url_serves_both_the_pool_and_listen(guest, connect, port, 
     [
         "hush",
         "postgresql://a:b@hush@c/d",
+        "postgresql://a:hush@b..c/d",
         "postgresql://a:hush@b/c?colour=red",
         "mysql://a:hush@b:c",
     ],
@@ -93,7 +94,8 @@ def test_each_cause_is_named_without_the_address(guest, connect, cluster, port):
     assert "password authentication failed" in cause(postgres_url(cluster, port, password="no"))
     assert '"other" does not exist' in cause(postgres_url(cluster, port, database="other"))
     assert "Connection refused" in cause(postgres_url(cluster, free_port(), free_port()))
-    assert "private" not in cause("postgresql://a:b@private..invalid/c")
+    unresolved = psycopg.OperationalError("failed to resolve host 'private': [Errno -2] Unknown")
+    assert "private" not in as_outage(unresolved).message
     cluster.sql("ALTER ROLE guest CONNECTION LIMIT 0")
     assert "too many connections" in cause(f"postgresql://guest:a b%25c@127.0.0.1:{port}/postgres")
 

@@ -160,10 +160,10 @@ class Attempt:
     def input_name(self, index: int) -> MediaName:
         """Returns an input's name, without secrets."""
         item = self.spec.inputs[index]
-        if item.filename is not None or path_in_folder(item.uri):
-            label, path = repr(item.label), item.filename or item.uri
+        if item.filename is not None:
+            label, path = repr(item.filename), item.filename
         else:
-            label = without_secrets(item.uri)
+            label = path_in_folder(item.uri) or without_secrets(item.uri)
             path = item.uri if item.uri.startswith("s3://") else unquote(urlsplit(item.uri).path)
         return MediaName(label, PurePosixPath(path.strip()).suffix.lower().removeprefix("."))
 
