@@ -51,6 +51,7 @@ def test_a_proxy_may_also_take_the_root_path_off(service, proxy):
     assert direct.get("/dashboard").headers["Location"] == "/speech/dashboard/sign-in"
 
 
+@pytest.mark.slow
 def test_the_dashboard_works_under_it(service, proxy, browser):
     page, failed = browser.new_page(), []
     page.on("response", lambda reply: reply.status >= 400 and failed.append(reply.url))
@@ -69,6 +70,7 @@ def test_the_dashboard_works_under_it(service, proxy, browser):
     assert (failed, page.context.cookies()) == ([], [])
 
 
+@pytest.mark.slow
 def test_openais_routes_outlast_the_usual_timeout(service, proxy):
     theirs = openai.OpenAI(base_url=f"{proxy.root}/v1", api_key=service.key, max_retries=0)
     extra = script(sleep=2)

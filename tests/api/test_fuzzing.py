@@ -54,6 +54,7 @@ def test_schemathesis_finds_no_server_error(cluster, tmp_path):
                 cluster.sql(f"DELETE FROM {table} WHERE owner = 'fuzzer'")
 
 
+@pytest.mark.slow
 def test_schemathesis_finds_none_in_the_routes_that_wait_for_a_worker(with_text_model, tmp_path):
     cluster = with_text_model
     # A chat may name URLs, but no model of this API takes media with a question, so none is called.
@@ -62,6 +63,7 @@ def test_schemathesis_finds_none_in_the_routes_that_wait_for_a_worker(with_text_
         fuzz(url, cluster.key, tmp_path, "--include-tag", "OpenAI")
 
 
+@pytest.mark.slow
 def test_schemathesis_finds_none_in_the_routes_for_admins(cluster, tmp_path):
     # The fuzzer would revoke the keys that it finds listed, so it has a database of its own.
     with new_database(cluster) as database:

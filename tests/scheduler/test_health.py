@@ -26,6 +26,7 @@ def test_a_loop_that_gives_no_sign_of_life_is_noticed(monkeypatch):
 
 
 @pytest.mark.lengthy
+@pytest.mark.slow
 def test_healthz_fails_while_postgres_takes_no_writes(cluster, empty):
     def set_read_only(value):
         cluster.sql(f"ALTER DATABASE separate SET default_transaction_read_only = {value}")

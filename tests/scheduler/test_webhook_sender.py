@@ -8,6 +8,8 @@ from omnispool.store import outbox
 from omnispool_scheduler.webhook_sender import MAX_DELAY_SECONDS, deliver
 from tests.support.web import web_server
 
+pytestmark = pytest.mark.lengthy
+
 
 @pytest.fixture
 def attempt(cluster, monkeypatch):

@@ -102,6 +102,7 @@ def test_a_waiting_job_is_one_running_job_and_holds_no_slot(cluster, start, gate
 
 
 @pytest.mark.parametrize("model", ["splitting", "scripted"])
+@pytest.mark.slow
 def test_a_running_job_tells_how_long_it_is(service, workers, gate, model):
     uri = service.put(f"long/{uuid.uuid4()}.wav", wav(SOUND))
     job = service.client.submit(

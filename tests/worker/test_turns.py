@@ -47,6 +47,7 @@ def owners_started_since(cluster, job):
     return [owner for (owner,) in starts]
 
 
+@pytest.mark.slow
 def test_behind_5000_jobs_of_one_owner_anothers_start_in_turn(cluster, worker, clip):
     queue_backlog(cluster, "busy", 5000, clip)
     client = cluster.client_of("patient")

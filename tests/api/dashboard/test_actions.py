@@ -31,6 +31,7 @@ def runs_of(client, ingestion):
     return [job.run for job in client.jobs(ingestion=ingestion.id)]
 
 
+@pytest.mark.slow
 def test_retry_all_says_what_it_left(service, visitor):
     client, page = visitor.client, visitor.page
     open_one, paused, cancelled = (failing(service, client, count) for count in (1, 2, 3))
@@ -75,6 +76,7 @@ def test_an_ingestions_page_has_rows_that_never_had_a_job_and_retries_by_cause(s
     expect(page.locator("#notice")).to_contain_text("Retrying 1 file. Left 1 with a bad row")
 
 
+@pytest.mark.slow
 def test_an_ingestions_page_goes_on_once_its_last_cause_is_retried(service, visitor):
     prefix, page = Prefix(service), visitor.page
     manifest = service.put(f"{prefix.key}list.csv", f"uri\n{prefix.source}late.wav\n".encode())
@@ -126,6 +128,7 @@ def test_rows_stay_under_the_pointer_and_stay_true(visitor):
     )
 
 
+@pytest.mark.slow
 def test_a_click_on_a_page_that_has_moved_does_nothing(visitor):
     jobs, page = waiting_jobs(visitor.client, "first", "second"), visitor.page
     page.reload()
@@ -150,6 +153,7 @@ def test_a_double_click_on_retry_retries_once_without_an_error(visitor, delay):
     assert visitor.client.get(job.id).run == 2
 
 
+@pytest.mark.slow
 def test_a_button_that_is_out_of_date_changes_nothing(visitor):
     (job,), page = waiting_jobs(visitor.client, "stale"), visitor.page
     visitor.client.cancel(job.id)

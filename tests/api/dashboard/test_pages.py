@@ -76,6 +76,7 @@ def test_a_jobs_status_stays_true_under_a_selection_and_after_an_erasure(visitor
         expect(page.locator(".badge")).to_have_count(0)
 
 
+@pytest.mark.slow
 def test_an_ingestion_is_started_from_the_page_and_a_mistyped_prefix_says_so(service, visitor):
     prefix, page = Prefix(service), visitor.page
     prefix.put({"a.wav": 300, "notes.txt": b"no sound"})
@@ -122,6 +123,7 @@ def test_every_kind_of_ingestion_has_its_pages(service, visitor):
     expect(page.locator("#files .badge")).to_have_text(["cancelled"] * 40)
 
 
+@pytest.mark.slow
 def test_a_local_folder_and_its_files_go_by_their_own_names(visitor, tmp_path):
     folder, page = tmp_path / "Kundengespräche", visitor.page
     (folder / "may").mkdir(parents=True)
@@ -194,6 +196,7 @@ def test_a_transcript_can_be_selected_and_scrolled_and_is_in_view_beside_a_video
     expect(play_at(550)).to_be_in_viewport(ratio=1)
 
 
+@pytest.mark.slow
 def test_the_form_explains_a_refusal_in_its_own_words_and_keeps_only_the_refused_file(visitor):
     page = visitor.page
     page.goto("/dashboard/try")
@@ -216,6 +219,7 @@ def test_the_form_explains_a_refusal_in_its_own_words_and_keeps_only_the_refused
     assert (job.label, job.language, job.hint) == ("good.wav", "de", "Omnispool")
 
 
+@pytest.mark.slow
 def test_the_form_asks_a_question_and_the_page_shows_the_answer(open_page, with_text_model):
     api, url = with_text_model.another_api(models="scripted,scripted-text")
     with with_text_model.running(api):
@@ -227,6 +231,7 @@ def test_the_form_asks_a_question_and_the_page_shows_the_answer(open_page, with_
         page.goto("about:blank")
 
 
+@pytest.mark.slow
 def test_signing_in_returns_to_the_page_and_lists_page_both_ways(open_page, service, visitor):
     for number in range(102):
         visitor.client.submit(f"s3://media/{number}", model="unhosted")

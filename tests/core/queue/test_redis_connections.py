@@ -10,6 +10,8 @@ from omnispool_cli.stack.folder import free_port
 from tests.support.cluster import eventually
 from tests.support.production import Address, Certificates, TlsRedis, open_folder, rediss_url
 
+pytestmark = pytest.mark.lengthy
+
 LANE = Lane("some-model", "normal")
 TICKETS = [Ticket("job_a", LANE, datetime.now(UTC))]
 
@@ -74,7 +76,6 @@ def test_another_programs_celery_settings_are_ignored(cluster, tls, monkeypatch,
     assert is_published(queue_at(cluster, rediss_url(tls.port) + tls.query))
 
 
-@pytest.mark.lengthy
 def test_a_worker_and_a_publisher_follow_a_failover_over_tls(cluster, tls, folder, submit):
     old, name = TlsRedis(folder, tls.certificates), Address(folder)
     url = rediss_url(name.port) + tls.query

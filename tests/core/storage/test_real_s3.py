@@ -21,6 +21,8 @@ from tests.support.cluster import eventually
 from tests.support.uploads import stalled
 from tests.support.web import web_server
 
+pytestmark = pytest.mark.lengthy
+
 FAR = S3Uri("far", "a.wav")
 KEYS = {"access_key_id": "key", "secret_access_key": "secret"}
 DENIED = "User: arn:aws:iam::123456789012:user/us is not authorized to perform: kms:Decrypt"
@@ -146,7 +148,6 @@ def test_credentials_that_come_after_the_start_are_found(cluster, tmp_path, monk
             call()
 
 
-@pytest.mark.lengthy
 def test_what_is_written_to_an_endpoint_has_the_checksum_that_object_lock_needs(cluster, tmp_path):
     (path := tmp_path / "table").write_bytes(b"from a file")
     with web_server(lambda _: (200, {"ETag": "1"}, b"")) as s3:
@@ -162,7 +163,6 @@ def test_what_is_written_to_an_endpoint_has_the_checksum_that_object_lock_needs(
         )
 
 
-@pytest.mark.lengthy
 @pytest.mark.parametrize("region", ["us-east-1", "eu-north-1"])
 def test_a_bucket_is_made_in_its_region(cluster, aws, region):
     url, s3 = aws
@@ -194,7 +194,6 @@ def test_every_part_of_an_upload_but_the_last_has_one_size(cluster):
         assert sizes() == [part, part]
 
 
-@pytest.mark.lengthy
 def test_abandoned_parts_in_a_folder_are_swept_but_not_those_of_a_direct_upload(cluster):
     owner = new_id("owner")
     direct = cluster.client_of(owner).start_upload("a.wav", 5)
@@ -218,7 +217,6 @@ def test_abandoned_parts_in_a_folder_are_swept_but_not_those_of_a_direct_upload(
     cluster.objects.abort_multipart(foreign, upload_id)
 
 
-@pytest.mark.lengthy
 @pytest.mark.parametrize("store", ["moto", "seaweedfs"])
 def test_erasing_leaves_no_version(cluster, aws, empty, store):
     url, s3 = aws if store == "moto" else (None, cluster.s3)
@@ -260,7 +258,6 @@ def test_a_user_is_told_when_versions_could_not_be_erased(cluster):
     assert {"/omnispool/a", "/omnispool/b"} <= {request.path for request in s3.received}
 
 
-@pytest.mark.lengthy
 @pytest.mark.slow
 def test_seaweedfs_cleans_no_folder_of_the_stacks_buckets(cluster):
     cluster.s3.create_bucket(Bucket="control")

@@ -15,6 +15,8 @@ from omnispool_cli.stack.folder import free_port
 from tests.support.databases import sql
 from tests.support.production import Address, PgBouncer, PostgresReplica, postgres_url
 
+pytestmark = pytest.mark.lengthy
+
 A_WRITE = "DELETE FROM workers WHERE false"
 
 
@@ -118,7 +120,6 @@ def test_a_connection_that_has_become_read_only_is_an_outage_once(connect, clust
     use(database)
 
 
-@pytest.mark.lengthy
 def test_pgbouncer_serves_in_session_mode_and_is_refused_in_transaction_mode(
     connect, cluster, folder
 ):
@@ -135,7 +136,6 @@ def test_pgbouncer_serves_in_session_mode_and_is_refused_in_transaction_mode(
             connect(f"{session.url}?options=-cwork_mem%3D5MB").ping()
 
 
-@pytest.mark.lengthy
 @pytest.mark.slow
 def test_a_standby_is_passed_over_and_never_kept(connect, cluster, folder, port):
     replica, name = PostgresReplica(folder, cluster), Address(folder)
@@ -149,7 +149,6 @@ def test_a_standby_is_passed_over_and_never_kept(connect, cluster, folder, port)
         sql(database, A_WRITE)
 
 
-@pytest.mark.lengthy
 @pytest.mark.slow
 def test_listen_leaves_a_server_that_has_become_read_only(connect, cluster, folder, port):
     old, name = PostgresReplica(folder, cluster), Address(folder)

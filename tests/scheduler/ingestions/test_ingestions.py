@@ -185,6 +185,7 @@ def test_a_backlog_is_fed_in_bounded_amounts_and_can_be_cancelled(service, prefi
 
 
 @pytest.mark.lengthy
+@pytest.mark.slow
 def test_ingestions_share_the_workers_yield_to_a_single_job_and_pause(service, prefix, submit):
     client = service.client
     prefix.put({f"{n}.wav": 300 for n in range(150)})

@@ -8,7 +8,7 @@ from tests.support.cluster import eventually
 from tests.support.prefixes import Prefix
 from tests.support.production import ThrottledS3, open_folder
 
-pytestmark = pytest.mark.lengthy
+pytestmark = [pytest.mark.lengthy, pytest.mark.slow]
 
 
 @pytest.fixture(scope="module")
@@ -46,9 +46,7 @@ def assert_completes(service, prefix, ingestion):
     assert prefix.written("b.wav.txt") == "400 Hz\n"
 
 
-@pytest.mark.parametrize(
-    "throttled", [["media"], ["outputs"], pytest.param(["media", "own"], marks=pytest.mark.slow)]
-)
+@pytest.mark.parametrize("throttled", [["media"], ["outputs"], ["media", "own"]])
 def test_a_listing_and_its_outputs_wait_out_a_slowdown(service, s3, prefix, throttled):
     with s3.throttling(*throttled):
         ingestion = prefix.start(formats=["txt"])
@@ -56,7 +54,6 @@ def test_a_listing_and_its_outputs_wait_out_a_slowdown(service, s3, prefix, thro
     assert_completes(service, prefix, ingestion)
 
 
-@pytest.mark.slow
 def test_a_manifests_row_waits_out_a_slowdown(service, s3, prefix):
     rows = "".join(f"{prefix.source}{name}\n" for name in ("a.wav", "b.wav"))
     service.client.put_folder_file("lists", "calls.csv", f"uri\n{rows}".encode())
@@ -67,7 +64,6 @@ def test_a_manifests_row_waits_out_a_slowdown(service, s3, prefix):
     assert service.client.wait_for_ingestion(ingestion.id, 60).counts.succeeded == 2
 
 
-@pytest.mark.slow
 def test_a_job_is_not_charged_for_a_slowdown(service, s3, submit):
     worker = service.worker("private", buckets=s3.buckets, max_attempts=1)
     with service.running(worker):
@@ -84,7 +80,8 @@ def test_a_job_is_not_charged_for_a_slowdown(service, s3, submit):
     "step",
     [
         "start_items",
-        *(pytest.param(s, marks=pytest.mark.slow) for s in ("save_page", "settle_items")),
+        "save_page",
+        "settle_items",
     ],
 )
 def test_a_fault_of_ours_is_shown_and_then_fails_the_ingestion_for_a_retry(

@@ -156,6 +156,7 @@ ALL_ALIKE = """
 """
 
 
+@pytest.mark.slow
 def test_a_model_that_cannot_be_used_stops_its_option_and_nothing_else(cluster, worker, tmp_path):
     weights, catalogue = tmp_path / "own.onnx", tmp_path / "models.toml"
     catalogue.write_text(

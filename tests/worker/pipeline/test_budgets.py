@@ -79,7 +79,9 @@ def decoders():
         yield decoders
 
 
-@pytest.mark.parametrize(("batch", "most"), [(8, 16), (256, 384)])
+@pytest.mark.parametrize(
+    ("batch", "most"), [(8, 16), pytest.param(256, 384, marks=pytest.mark.slow)]
+)
 def test_all_jobs_together_hold_a_batch_and_a_half_of_windows(
     cluster, decoders, long_recording, monkeypatch, batch, most
 ):
@@ -116,6 +118,7 @@ def test_with_the_least_budgets_each_job_still_gets_all_its_words(
     assert asyncio.run(texts(5, worker_decoders=3, worker_window_bytes=1)) == [alone] * 5
 
 
+@pytest.mark.slow
 def test_a_clip_and_another_owners_recording_get_decoders_beside_many_long_ones(
     cluster, worker, submit, long_recording
 ):

@@ -71,6 +71,7 @@ def test_questions_about_one_and_several_inputs_share_the_least_budgets(cluster,
     assert [cluster.client.wait(job.id, 120).result.parsed for job in jobs] == [7] * len(jobs)
 
 
+@pytest.mark.slow
 def test_the_api_answers_others_while_it_reads_a_schema_and_then_refuses_it(cluster, ask):
     with ThreadPoolExecutor(1) as pool:
         submission = pool.submit(ask, SLOW_TO_READ, "")
@@ -80,6 +81,7 @@ def test_the_api_answers_others_while_it_reads_a_schema_and_then_refuses_it(clus
         submission.result()
 
 
+@pytest.mark.slow
 def test_such_a_schema_in_a_manifest_fails_its_row_alone(cluster, ask):
     prefix = Prefix(cluster)
     rows = [{"uri": f"{prefix.source}a.wav", "json_schema": s} for s in (SLOW_TO_READ, {})]
