@@ -1,6 +1,7 @@
 """The FastAPI application and its server."""
 
 import asyncio
+import gc
 import math
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
@@ -104,6 +105,7 @@ def serve(settings: Settings, host: str, port: int) -> None:
     """Runs the API until the process is told to stop."""
     configure_tracing("api")
     app = create_app(settings)
+    gc.freeze()  # or a full collection would go through all that was imported, and hold requests up
     config = uvicorn.Config(
         app,
         host=host,
