@@ -73,6 +73,13 @@ def test_a_checkpoint_renews_the_lease(cluster, claim):
     assert cluster.sql(query, id=claim.lease.job_id)[0][0].total_seconds() > 900
 
 
+def test_a_checkpoint_that_knows_no_length_keeps_the_one_that_was_known(cluster, claim):
+    for advance in (Advance(0.1, expected_seconds=600), Advance(0.2)):
+        save_advance(cluster.database, claim.lease, advance, 60)
+    query = "SELECT expected_seconds FROM jobs WHERE id = :id"
+    assert cluster.sql(query, id=claim.lease.job_id)[0][0] == 600
+
+
 def test_handing_back_is_not_charged_yet_the_lease_rises(cluster, claim):
     transitions.hand_back(cluster.database, claim.lease, Outage("down"))
     again = claim_job(cluster.database, claim.lease.job_id, "second", 60)

@@ -39,7 +39,7 @@ def save_advance(
             .where(leases.held(lease))
             .values(
                 progress=func.greatest(JobRow.progress, advance.progress),
-                expected_seconds=advance.expected_seconds,
+                expected_seconds=func.coalesce(advance.expected_seconds, JobRow.expected_seconds),
                 lease_expires_at=now(lease_seconds),
             )
             .returning(JobRow.step_number)
