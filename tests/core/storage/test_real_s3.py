@@ -61,6 +61,16 @@ def test_the_stores_own_words_name_a_missing_right(cluster):
                 call()
 
 
+def test_a_copy_that_cannot_be_written_is_an_outage_and_not_the_sources_fault(cluster):
+    def only_reading(request):
+        if request.body or "x-amz-copy-source" in request.headers:
+            return error(403, "AccessDenied")
+        return 200, {"ETag": "1", "Content-Length": "5"}, b"sound"
+
+    with web_server(only_reading) as s3, pytest.raises(Outage):
+        store_with(cluster, "omnispool", s3.url).copy(S3Uri("omnispool", "a.flac"), "b.flac")
+
+
 def test_a_short_slowdown_is_outlasted_within_the_call(cluster, no_pauses):
     replies = iter([error(503, "SlowDown"), error(429, "TooMany"), error(503, "SlowDown")])
     with web_server(lambda _: next(replies, (200, {"ETag": "1"}, b"sound"))) as s3:

@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from omnispool.errors import Code, OmnispoolError
+from omnispool.store.ingestions import setbacks
 from tests.support.cluster import eventually
 from tests.support.prefixes import Prefix
 from tests.support.production import ThrottledS3, open_folder
@@ -95,6 +97,16 @@ def test_a_fault_of_ours_is_shown_and_then_fails_the_ingestion_for_a_retry(
     assert "KeyError" in failed.error.message
     assert "secret" not in failed.error.message
     service.client.retry_ingestion(ingestion.id)
+    assert_completes(service, prefix, ingestion)
+
+
+def test_a_fault_of_ours_does_not_end_an_ingestion_that_is_paused(service, s3, prefix):
+    with s3.throttling("media"):
+        ingestion = service.client.pause(prefix.start(formats=["txt"]).id)
+    fault = OmnispoolError(Code.INTERNAL_ERROR, "A fault.")
+    for _ in range(setbacks.MOST_FAULTS_IN_A_ROW):
+        setbacks.record(service.database, ingestion.id, "collect", fault)
+    assert service.client.resume(ingestion.id).status == "running"
     assert_completes(service, prefix, ingestion)
 
 
