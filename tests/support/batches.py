@@ -16,6 +16,11 @@ def line(custom_id, endpoint, **body):
     return json.dumps({"custom_id": custom_id, "method": "POST", "url": endpoint, "body": body})
 
 
+def transcription(custom_id, url, **body):
+    body = {"model": "gpt-4o-transcribe", "voice_detection": False, "file_url": url} | body
+    return line(custom_id, TRANSCRIPTIONS, **body)
+
+
 def start_batch(client, endpoint, lines, **options):
     file = client.files.create(file=("in.jsonl", "\n".join(lines).encode()), purpose="batch")
     return client.batches.create(

@@ -59,11 +59,12 @@ async def retry_cause(
 ) -> Response:
     """Retries those of one ingestion's objects that failed with this code."""
     database, scope = services.database, session.key.scope
+    before = await from_database(get_ingestion, database, ingestion_id, scope)
     retried = await run_sync(controls.retry_cause, database, ingestion_id, scope, code)
-    ingestion = await from_database(get_ingestion, database, ingestion_id, scope)
     causes = await from_database(browsing.list_causes, database, ingestion_id)
     bad_rows = sum(cause.objects - cause.retriable for cause in causes if cause.code == code)
-    return report(request, _retried(ingestion, retried, bad_rows), f"/ingestions/{ingestion_id}")
+    notice = _retried(before, retried, bad_rows, is_reopened=retried > 0)
+    return report(request, notice, f"/ingestions/{ingestion_id}")
 
 
 @router.post("/{ingestion_id}/{action}")
@@ -87,7 +88,7 @@ def _what_changed(action: Action, before: Ingestion, after: Ingestion) -> Banner
     title, counts = title_of(after)[-200:], after.counts
     if action == "retry":
         again = before.counts.failed + before.counts.cancelled - counts.failed - counts.cancelled
-        return _retried(after, max(0, again), counts.failed, was_failed=before.status == "failed")
+        return _retried(before, max(0, again), counts.failed, is_reopened=True)
     if before.status == after.status:
         return Banner("info", f"Nothing was changed: {title} is {after.status} already.")
     told = {
@@ -99,11 +100,11 @@ def _what_changed(action: Action, before: Ingestion, after: Ingestion) -> Banner
     return Banner("good", told[action])
 
 
-def _retried(ingestion: Ingestion, files: int, bad_rows: int, was_failed: bool = False) -> Banner:
+def _retried(before: Ingestion, files: int, bad_rows: int, is_reopened: bool) -> Banner:
     sentences = [f"Retrying {counted(files, 'file')}." if files else "No file was retried."]
-    if was_failed:
+    if is_reopened and before.status == "failed":
         sentences.append("The ingestion goes on from where it failed.")
-    if files and ingestion.status == "paused":
+    if files and before.status == "paused":
         sentences.append("They start when the ingestion is resumed.")
     if bad_rows:
         sentences.append(f"Left {bad_rows:,} with a bad row or address, which would fail again.")

@@ -12,7 +12,7 @@ from omnispool.errors import Code, Refusal
 from omnispool.schemas.jobs import JobSummary
 from omnispool.store.ingestions import controls
 from omnispool.store.jobs import queries
-from omnispool.store.jobs.holdups import RETRIABLE, UPLOAD_GONE, count_for_retry
+from omnispool.store.jobs.holdups import BATCH_EXPIRED, RETRIABLE, UPLOAD_GONE, count_for_retry
 from omnispool.store.jobs.publishing import publish
 from omnispool_api.dashboard.addresses import home_of
 from omnispool_api.dashboard.job_form import job_fields
@@ -32,7 +32,8 @@ _WHY_LEFT = {
     "paused": "in a paused ingestion",
     "cancelled": "in a cancelled ingestion",
     UPLOAD_GONE: "whose upload is no longer stored",
-    "other": "that changed meanwhile, or whose batch has expired",
+    BATCH_EXPIRED: "in a batch whose time has run out",
+    "other": "that changed meanwhile",
 }
 
 

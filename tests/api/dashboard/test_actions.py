@@ -3,6 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
+from tests.support.batches import TRANSCRIPTIONS, transcription
 from tests.support.cluster import eventually
 from tests.support.media import tone, wav
 from tests.support.prefixes import TONES, Prefix
@@ -42,6 +43,31 @@ def test_retry_all_says_what_it_left(service, visitor):
     for words in ("Retrying 1 job.", "Left 2 in a paused ingestion.", "Left 3 in a cancelled"):
         expect(page.locator("#notice")).to_contain_text(words)
     assert [set(runs_of(client, each)) for each in (open_one, paused, cancelled)] == [{2}, {1}, {1}]
+
+
+@pytest.mark.slow
+def test_retry_all_says_that_it_left_the_jobs_of_an_expired_batch(service, visitor):
+    client, page = visitor.client, visitor.page
+    line = transcription("empty", service.put("batch/empty.wav", b""))
+    batch = client.create_batch(client.create_file(line.encode()).id, TRANSCRIPTIONS)
+    client.wait_for_batch(batch.id, 60)
+    sooner = """(batch::jsonb || '{"expires_at": 0}')::json"""
+    service.sql(f"UPDATE all_ingestions SET batch = {sooner} WHERE id = :id", id=batch.ingestion)
+    page.goto("/dashboard/jobs?cause=empty_file")
+    page.get_by_role("button", name="Retry all").click()
+    expect(page.locator("#notice")).to_contain_text("Left 1 in a batch whose time has run out.")
+
+
+@pytest.mark.slow
+def test_retrying_a_cause_says_that_a_failed_ingestion_goes_on(service, visitor):
+    prefix, page = Prefix(service), visitor.page
+    prefix.put({"empty.wav": b""})
+    ingestion = prefix.run(client=visitor.client)
+    failed = "status = 'failed', error_code = 'output_failed', error_message = 'No summary.'"
+    service.sql(f"UPDATE all_ingestions SET {failed} WHERE id = :id", id=ingestion.id)
+    page.goto(f"/dashboard/ingestions/{ingestion.id}")
+    page.get_by_role("button", name="Retry these").click()
+    expect(page.locator("#notice")).to_contain_text("goes on from where it failed")
 
 
 def test_retry_all_inside_an_ingestion_leaves_other_failures_alone(service, visitor, page):

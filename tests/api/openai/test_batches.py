@@ -24,17 +24,13 @@ from tests.support.batches import (
     line,
     lines_of,
     start_batch,
+    transcription,
 )
 from tests.support.cluster import eventually
 from tests.support.media import tone, wav
 from tests.support.scripted_text import doing
 
 pytestmark = pytest.mark.lengthy
-
-
-def transcription(custom_id, url, **body):
-    body = {"model": "gpt-4o-transcribe", "voice_detection": False, "file_url": url} | body
-    return line(custom_id, TRANSCRIPTIONS, **body)
 
 
 def chat(custom_id, model="scripted-text", **steps):

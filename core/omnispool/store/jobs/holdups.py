@@ -1,5 +1,6 @@
 """What keeps jobs from running, or from being run again."""
 
+import time
 from collections import Counter
 from dataclasses import dataclass
 
@@ -9,7 +10,7 @@ from omnispool.store.database import Database, now
 from omnispool.store.jobs.queries import JobFilter, filtered, visible
 from omnispool.store.tables import IngestionRow, JobRow
 
-UPLOAD_GONE, RETRIABLE = "upload_gone", "retriable"
+RETRIABLE, UPLOAD_GONE, BATCH_EXPIRED = "retriable", "upload_gone", "batch_expired"
 
 
 @dataclass(frozen=True)
@@ -42,10 +43,11 @@ def open_work(database: Database, ingestion_id: str = "", job_id: str = "") -> l
 
 
 def count_for_retry(database: Database, scope: str | None, wanted: JobFilter) -> Counter[str]:
-    """Counts these jobs as RETRIABLE, UPLOAD_GONE, or by their ingestion's status."""
+    """Counts these jobs as RETRIABLE, or by why not, which may be their ingestion's status."""
     had_upload = JobRow.spec["inputs"][0]["filename"].as_string().is_not(None)
     verdict = case(
         (IngestionRow.status.in_(("paused", "cancelled")), IngestionRow.status),
+        (IngestionRow.batch["expires_at"].as_float() < time.time(), BATCH_EXPIRED),
         (and_(~JobRow.holds_uploads, had_upload), UPLOAD_GONE),
         else_=RETRIABLE,
     ).label("verdict")
