@@ -58,26 +58,31 @@ class AnswerGenerator:
             self._spec = self._spec.model_copy(update={"json_schema": None, "stop": None})
         context = family.model.context_tokens
         self._answer_tokens = self._spec.max_tokens or min(DEFAULT_ANSWER_TOKENS, context // 4)
-        self._question = with_context(self._spec.question or "", self._spec)
         self._wants_any_object = self._spec.messages and self._spec.json_schema == {
             "type": "object"
         }
+        # What we put after the job's own words: for a note, and for the final answer.
+        self._additions = with_context("", self._spec)
+        self._final_additions = self._additions + self._form_of_the_answer()
+        self._question = (self._spec.question or "") + self._additions
+        self._final_question = (self._spec.question or "") + self._final_additions
+
+    def _form_of_the_answer(self) -> str:
         if self._wants_any_object:  # shown that schema, a model may answer with it
-            self._final_question = f"{self._question}\nAnswer with a JSON object."
-        elif self._spec.json_schema is not None:
-            # The grammar holds the model to the shape; this tells it what the fields mean.
-            schema = json.dumps(self._spec.json_schema, ensure_ascii=False)
-            self._final_question = f"{self._question}\nAnswer in JSON with this schema: {schema}"
-        else:
-            self._final_question = self._question
+            return "\nAnswer with a JSON object."
+        if self._spec.json_schema is None:
+            return ""
+        # The grammar holds the model to the shape; this tells it what the fields mean.
+        schema = json.dumps(self._spec.json_schema, ensure_ascii=False)
+        return f"\nAnswer in JSON with this schema: {schema}"
 
     def excess(self, scenes: list[Scene]) -> str | None:
         """Says in words which limit a question about these scenes is over, or None if it fits."""
-        return self._family.excess(self._about(scenes, self._final_question), self._answer_tokens)
+        return self._family.excess(self._about(scenes, self._final_additions), self._answer_tokens)
 
     async def about_all(self, scenes: list[Scene]) -> Answer:
         """Returns the final answer about scenes that fit one request."""
-        prompt = self._about(scenes, self._final_question)
+        prompt = self._about(scenes, self._final_additions)
         audio_seconds = sum(scene.end - scene.start for scene in scenes if scene.audio is not None)
         return await self._ask(prompt, Answer(), audio_seconds, final=True)
 
@@ -86,7 +91,7 @@ class AnswerGenerator:
         audio_seconds = 0 if scene.audio is None else scene.end - scene.start
         answer = Answer(start=scene.start, end=scene.end)
         return await self._ask(
-            self._about([scene], self._question), answer, audio_seconds, final=False
+            self._about([scene], self._additions), answer, audio_seconds, final=False
         )
 
     def room_for_a_transcript(self) -> int:
@@ -131,12 +136,10 @@ class AnswerGenerator:
             notes = [task.result() for task in stage]
             made += notes
 
-    def _about(self, scenes: list[Scene], question: str) -> Prompt:
-        """`question` is the job's own, with our additions after it."""
+    def _about(self, scenes: list[Scene], additions: str) -> Prompt:
         spec = self._spec
         if not spec.messages:
-            return self._family.prompt(scenes, question, spec.system)
-        additions = question.removeprefix(spec.question or "")
+            return self._family.prompt(scenes, (spec.question or "") + additions, spec.system)
         return conversation_about(self._family, spec, scenes, additions)
 
     def _prompt(self, text: str) -> Prompt:
