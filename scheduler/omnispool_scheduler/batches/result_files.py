@@ -7,7 +7,6 @@ from typing import IO, Any
 from sqlalchemy import Row
 
 from omnispool.errors import Code
-from omnispool.formats.table import render_in_helper
 from omnispool.ids import new_id
 from omnispool.ingestions.spec import IngestionSpec, digest_of
 from omnispool.openai.batches import BatchState, LinePlace
@@ -18,8 +17,9 @@ from omnispool.schemas.batches import BatchUsage
 from omnispool.schemas.results import Usage
 from omnispool.storage.uris import file_key
 from omnispool.store.ingestions import batches as store
-from omnispool.store.jobs.results import SMALL_RESULT_BYTES, load_results
+from omnispool.store.jobs.results import load_results
 from omnispool_scheduler.ingestions.context import IngestionContext
+from omnispool_scheduler.rendering import render
 
 
 def write_result_files(context: IngestionContext, spec: IngestionSpec) -> None:
@@ -54,14 +54,11 @@ def write_result_files(context: IngestionContext, spec: IngestionSpec) -> None:
 
 
 def _body(batch: BatchState, line: Row[Any], result_json: str) -> Any:
-    call: tuple[Any, ...] = (render_completion, result_json, line.job_id)
-    if batch.endpoint != "/v1/chat/completions":
-        task = "translate" if batch.endpoint == "/v1/audio/translations" else "transcribe"
-        response_format = LinePlace.model_validate_json(line.fields).response_format
-        call = (render_reply, result_json, task, response_format, bool(line.wants_words))
-    renderer, *arguments = call
-    is_small = len(result_json) <= SMALL_RESULT_BYTES
-    return json.loads(renderer(*arguments) if is_small else render_in_helper(renderer, *arguments))
+    if batch.endpoint == "/v1/chat/completions":
+        return json.loads(render(render_completion, result_json, line.job_id))
+    task = "translate" if batch.endpoint == "/v1/audio/translations" else "transcribe"
+    form = LinePlace.model_validate_json(line.fields).response_format
+    return json.loads(render(render_reply, result_json, task, form, bool(line.wants_words)))
 
 
 def _response(line: Row[Any], status: int, body: Any) -> dict[str, Any]:

@@ -5,13 +5,14 @@ from pathlib import Path
 
 from omnispool.errors import Code, OmnispoolError, PermanentFault, Refusal
 from omnispool.formats.options import Origin, RenderOptions
-from omnispool.formats.table import FORMATS, render_in_helper, render_stored
+from omnispool.formats.table import FORMATS, render_stored
 from omnispool.ingestions.spec import IngestionSpec
 from omnispool.storage.uris import S3Uri, check_s3_output, without_secrets
 from omnispool.store.ingestions import outputs as store
 from omnispool.store.ingestions.items import EndedItem, fail_item
-from omnispool.store.jobs.results import SMALL_RESULT_BYTES, load_metadata, load_results
+from omnispool.store.jobs.results import load_metadata, load_results
 from omnispool_scheduler.ingestions.context import IngestionContext
+from omnispool_scheduler.rendering import render
 
 Faults = dict[str, OmnispoolError]  # by the object's URI
 
@@ -112,11 +113,7 @@ def _write(
     file_format: str,
     options: RenderOptions,
 ) -> None:
-    options_json = options.model_dump_json()
-    if len(result_json) <= SMALL_RESULT_BYTES:
-        content = render_stored(result_json, file_format, options_json)
-    else:
-        content = render_in_helper(render_stored, result_json, file_format, options_json)
+    content = render(render_stored, result_json, file_format, options.model_dump_json())
     try:
         context.objects.write(S3Uri.parse(uri), content, FORMATS[file_format].content_type)
     except PermanentFault as fault:

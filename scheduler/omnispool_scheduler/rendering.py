@@ -1,0 +1,14 @@
+"""Rendering a stored result without holding up the scheduler's other loops."""
+
+from collections.abc import Callable
+from typing import Any
+
+from omnispool.formats.table import render_in_helper
+from omnispool.store.jobs.results import SMALL_RESULT_BYTES
+
+
+def render(renderer: Callable[..., bytes], result_json: str, *arguments: Any) -> bytes:
+    """Calls the renderer here for a small result, and in a helper process for a large one."""
+    if len(result_json) <= SMALL_RESULT_BYTES:
+        return renderer(result_json, *arguments)
+    return render_in_helper(renderer, result_json, *arguments)
