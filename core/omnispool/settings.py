@@ -25,15 +25,14 @@ from pydantic import (
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from omnispool.errors import SetupError
+from omnispool.text import comma_separated
 
 GB = 1000**3
 DAY_SECONDS = 86_400
 
 
 def _split_commas(value: Any) -> Any:
-    if isinstance(value, str):
-        return [item.strip() for item in value.split(",") if item.strip()]
-    return value
+    return comma_separated(value) if isinstance(value, str) else value
 
 
 CommaSeparated = BeforeValidator(_split_commas)

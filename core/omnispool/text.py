@@ -1,4 +1,4 @@
-"""Making text safe to store and to show."""
+"""Reading the text that people write, and making it safe to store and to show."""
 
 import re
 import unicodedata
@@ -67,6 +67,11 @@ def clock(seconds: float) -> str:
     minutes, second = divmod(int(seconds), 60)
     hours, minute = divmod(minutes, 60)
     return f"{hours}:{minute:02}:{second:02}" if hours else f"{minute}:{second:02}"
+
+
+def comma_separated(text: str) -> list[str]:
+    """Returns the items of a list as people type one."""
+    return [item.strip() for item in text.split(",") if item.strip()]
 
 
 def join_phrases(phrases: list[str]) -> str:

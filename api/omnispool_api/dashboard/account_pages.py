@@ -11,10 +11,10 @@ from pydantic import BeforeValidator
 from omnispool.errors import Refusal
 from omnispool.schemas.usage import UsageRow
 from omnispool.store import keys
-from omnispool.store.usage import read_usage
+from omnispool.store.usage import AMOUNTS, read_usage
+from omnispool.text import comma_separated
 from omnispool_api.account_routes import days_of_usage, make_key
 from omnispool_api.dashboard.addresses import page_links
-from omnispool_api.dashboard.job_form import comma_separated
 from omnispool_api.dashboard.notices import Banner, report
 from omnispool_api.dashboard.rendering import page
 from omnispool_api.dashboard.sessions import SignedInAdmin, read_form
@@ -25,7 +25,6 @@ router = APIRouter()
 
 Day = Annotated[date | None, BeforeValidator(lambda text: text or None)]
 _PAGE_SIZE = 50
-_AMOUNTS = {"jobs", "media_seconds", "prompt_tokens", "completion_tokens"}
 
 
 @router.get("/keys")
@@ -77,7 +76,7 @@ async def revoke_key(
 def _sums(rows: list[UsageRow], group_of: Callable[[UsageRow], Hashable]) -> dict[Any, Any]:
     sums: defaultdict[Any, Counter[str]] = defaultdict(Counter)
     for row in rows:
-        sums[group_of(row)].update({name: getattr(row, name) for name in _AMOUNTS})
+        sums[group_of(row)].update({name: getattr(row, name) for name in AMOUNTS})
     return dict(sorted(sums.items()))
 
 

@@ -12,7 +12,8 @@ from omnispool.schemas.ingestions import Ingestion
 from omnispool.schemas.results import ResultFormat
 from omnispool.store.ingestions import browsing, controls
 from omnispool.store.ingestions.records import get_ingestion
-from omnispool_api.dashboard.job_form import comma_separated, job_fields
+from omnispool.text import comma_separated
+from omnispool_api.dashboard.job_form import job_fields
 from omnispool_api.dashboard.notices import Banner, report
 from omnispool_api.dashboard.sessions import SignedIn, read_form
 from omnispool_api.dashboard.titles import title_of

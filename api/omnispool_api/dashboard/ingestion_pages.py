@@ -16,9 +16,8 @@ from omnispool_api.dashboard.rendering import page
 from omnispool_api.dashboard.sessions import SignedIn
 from omnispool_api.dashboard.titles import name_for_download
 from omnispool_api.dashboard.waiting import read_situation
-from omnispool_api.http.parameters import attachment
 from omnispool_api.http.threads import from_database
-from omnispool_api.ingestions.routes import export_results
+from omnispool_api.ingestions.routes import export_file
 from omnispool_api.services import AppServices
 
 router = APIRouter(prefix="/ingestions")
@@ -101,7 +100,5 @@ async def download_results(
     ingestion = await from_database(
         get_ingestion, services.database, ingestion_id, session.key.scope
     )
-    reply = await export_results(services, session.key, ingestion_id, format, rows)
     extension = format if rows == "objects" else f"segments.{format}"
-    reply.headers.update(attachment(name_for_download(ingestion, extension)))
-    return reply
+    return export_file(services, ingestion, name_for_download(ingestion, extension), format, rows)

@@ -5,6 +5,7 @@ from typing import Any, get_args
 from omnispool.models.languages import LANGUAGES
 from omnispool.schemas.requests import Preset, RedactionKind
 from omnispool.store.keys import ApiKey
+from omnispool.text import comma_separated
 from omnispool_api.deployment_routes import list_models
 from omnispool_api.services import Services
 
@@ -47,8 +48,3 @@ def job_fields(form: dict[str, str]) -> dict[str, Any]:
     elif "prompt" in filled:
         fields["prompt"] = filled["prompt"]
     return fields | {"questions": questions} if questions else fields
-
-
-def comma_separated(text: str) -> list[str]:
-    """Returns the items of a list as people type one."""
-    return [item.strip() for item in text.split(",") if item.strip()]

@@ -17,7 +17,7 @@ from omnispool_api.dashboard.rendering import page, render_transcript
 from omnispool_api.dashboard.sessions import SignedIn
 from omnispool_api.dashboard.titles import name_for_download
 from omnispool_api.dashboard.waiting import read_situation
-from omnispool_api.http.parameters import LastEventId, attachment
+from omnispool_api.http.parameters import LastEventId
 from omnispool_api.http.threads import from_database
 from omnispool_api.jobs import lifecycle
 from omnispool_api.jobs.routes import job_stream, result_file
@@ -118,9 +118,7 @@ async def download_result(
 ) -> Response:
     """Serves a job's result as a file that is named after its recording."""
     job = await lifecycle.read_job(services, session.key, job_id)
-    reply = await result_file(services, session.key, job_id, format)
-    reply.headers.update(attachment(name_for_download(job, format)))
-    return reply
+    return await result_file(services, job, name_for_download(job, format), format)
 
 
 @router.get("/search")

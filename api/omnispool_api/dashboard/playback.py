@@ -12,9 +12,8 @@ from omnispool.storage.uris import S3Uri
 from omnispool_api.dashboard.sessions import SignedIn
 from omnispool_api.dashboard.titles import name_for_download
 from omnispool_api.http.media_replies import media_reply
-from omnispool_api.http.parameters import attachment
 from omnispool_api.jobs import lifecycle
-from omnispool_api.jobs.routes import get_redacted_audio
+from omnispool_api.jobs.routes import redacted_audio_file
 from omnispool_api.services import AppServices
 
 router = APIRouter()
@@ -53,6 +52,5 @@ async def play_redacted_audio(
 ) -> Response:
     """Serves the copy that `redact_audio` has made."""
     job = await lifecycle.read_job(services, session.key, job_id)
-    reply = await get_redacted_audio(services, session.key, request, job_id)
-    reply.headers.update(attachment(name_for_download(job, "redacted.flac")))
-    return reply
+    filename = name_for_download(job, "redacted.flac")
+    return await redacted_audio_file(services, request, job, filename)

@@ -8,7 +8,7 @@ from omnispool.store.jobs.holdups import OpenWork
 from omnispool.store.keys import ApiKey
 from omnispool.store.schedulers import has_scheduler
 from omnispool.store.workers import WorkerReport, known_workers
-from omnispool_api.dashboard.diagnosis import NO_SCHEDULER, without_a_worker
+from omnispool_api.dashboard.diagnosis import NO_SCHEDULER, ids_of_the_living, without_a_worker
 from omnispool_api.dashboard.notices import Banner
 from omnispool_api.http.threads import from_database
 from omnispool_api.services import Services
@@ -45,7 +45,7 @@ class Situation:
         return self._without_workers(models) + self._without_scheduler()
 
     def _not_under_way(self, work: Sequence[OpenWork]) -> list[OpenWork]:
-        living = {worker.id for worker in self.workers if worker.is_alive}
+        living = ids_of_the_living(self.workers)
         return [each for each in work if each.worker not in living]
 
     def _without_workers(self, models: Iterable[str]) -> list[Banner]:

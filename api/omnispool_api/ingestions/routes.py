@@ -131,6 +131,13 @@ async def export_results(
 ) -> Response:
     """Get a row for each chosen object, including those done already, or for each segment."""
     ingestion = await get_ingestion(services, key, ingestion_id)
+    return export_file(services, ingestion, f"{ingestion.id}.{format}", format, rows)
+
+
+def export_file(
+    services: Services, ingestion: Ingestion, filename: str, format: ExportFormat, rows: ExportRows
+) -> Response:
+    """Answers with an ingestion's export as a file to save."""
     if rows == "segments" and format == "csv":
         content = exports.segments_as_csv(ingestion, segment_outcomes(services.database, ingestion))
     elif rows == "segments":
@@ -139,5 +146,5 @@ async def export_results(
         content = exports.as_csv(ingestion, outcomes(services.database, ingestion))
     else:
         content = exports.as_json_lines(outcomes(services.database, ingestion))
-    headers = attachment(f"{ingestion.id}.{format}")
+    headers = attachment(filename)
     return StreamingResponse(content, media_type=_EXPORT_TYPES[format], headers=headers)

@@ -91,7 +91,8 @@ async def get_result(
     format: FormatName = "json",
 ) -> Response:
     """Get the result as a file."""
-    reply = await result_file(services, key, job_id, format, subtitles)
+    job = await lifecycle.read_job(services, key, job_id)
+    reply = await result_file(services, job, f"{job.id}.{format}", format, subtitles)
     known = (
         {"format", *SubtitleOptions.model_fields} if FORMATS[format].is_subtitles else {"format"}
     )
@@ -101,16 +102,15 @@ async def get_result(
 
 async def result_file(
     services: Services,
-    key: ApiKey,
-    job_id: str,
+    job: JobSummary,
+    filename: str,
     file_format: str,
     subtitles: SubtitleOptions | None = None,
 ) -> Response:
     """Answers with a job's result as a file to save, or says why there is none."""
-    job = await lifecycle.read_job(services, key, job_id)
     check_format_suits(file_format, job.has_speakers)
     _check_succeeded(job)
-    headers = attachment(f"{job.id}.{file_format}")
+    headers = attachment(filename)
     content = await services.results.file(job, file_format, subtitles)
     return services.results.reply(job, [content], FORMATS[file_format].content_type, headers)
 
@@ -131,13 +131,20 @@ async def get_redacted_audio(
 ) -> Response:
     """Get the sound that `redact_audio` has made, or a range of its bytes."""
     job = await lifecycle.read_job(services, key, job_id)
+    return await redacted_audio_file(services, request, job, f"{job.id}.flac")
+
+
+async def redacted_audio_file(
+    services: Services, request: Request, job: JobSummary, filename: str
+) -> Response:
+    """Answers with a job's redacted sound, or says why there is none."""
     _check_succeeded(job)
     result = await services.results.outline(job)
     if result is None or "audio" not in result.artifacts:
         raise Refusal(Code.NOT_FOUND, "This job has no sound of its own: it lacks `redact_audio`.")
     uri = S3Uri.parse(result.artifacts["audio"])
     reply = await media_reply(services.objects, request, uri, "audio/flac")
-    reply.headers.update(attachment(f"{job.id}.flac"))
+    reply.headers.update(attachment(filename))
     return reply
 
 

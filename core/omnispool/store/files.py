@@ -9,6 +9,7 @@ from sqlalchemy.dialects.postgresql import insert
 from omnispool.errors import Code, Refusal
 from omnispool.schemas.batches import File, FilePage
 from omnispool.store.database import Database, now
+from omnispool.store.paging import page_fields
 from omnispool.store.tables import FileRow, IngestionRow
 
 _IS_IN_USE = exists().where(
@@ -67,9 +68,7 @@ def list_files(
         query = query.where(FileRow.id > after if oldest_first else FileRow.id < after)
     with database.transaction() as connection:
         rows = connection.execute(query).all()
-    found = list(map(_described, rows[:limit]))
-    first_id, last_id = (found[0].id, found[-1].id) if found else (None, None)
-    return FilePage(data=found, has_more=len(rows) > limit, first_id=first_id, last_id=last_id)
+    return FilePage(**page_fields(rows, limit, _described))
 
 
 def expire_file(database: Database, file_id: str, scope: str | None) -> bool:

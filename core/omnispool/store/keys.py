@@ -15,6 +15,7 @@ from omnispool.ids import new_id
 from omnispool.schemas.keys import Key, KeyOptions, KeyPage, KeyRights
 from omnispool.schemas.requests import Priority
 from omnispool.store.database import Database, now
+from omnispool.store.paging import page_fields
 from omnispool.store.tables import KeyRow, OwnerRow
 from omnispool.text import UNSTORABLE
 
@@ -118,8 +119,7 @@ def page_of_keys(database: Database, owner: str, limit: int, after: str) -> KeyP
         query = query.where(KeyRow.id < after)
     with database.transaction() as connection:
         rows = connection.execute(query).all()
-    found = [Key(**row._asdict()) for row in rows[:limit]]
-    return KeyPage(data=found, has_more=len(rows) > limit, last_id=found[-1].id if found else None)
+    return KeyPage(**page_fields(rows, limit, lambda row: Key(**row._asdict())))
 
 
 def revoke_key(database: Database, key_id: str) -> None:

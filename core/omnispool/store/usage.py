@@ -10,7 +10,7 @@ from omnispool.store.tables import UsageDayRow, UsageEntryRow
 
 _ENTRIES_A_TRANSACTION = 5000
 _GROUP = ("day", "owner", "model")
-_AMOUNTS = ("jobs", "media_seconds", "prompt_tokens", "completion_tokens")
+AMOUNTS = ("jobs", "media_seconds", "prompt_tokens", "completion_tokens")
 # One statement, so that a reader sees each entry either here or there.
 _SUM_ENTRIES = text(f"""
     WITH moved AS (
@@ -44,12 +44,12 @@ def read_usage(database: Database, owner: str | None, first: date, last: date) -
     """Returns the rows of these days and those between, of one owner or of all."""
     both = union_all(
         *(
-            select(*(getattr(table, name) for name in (*_GROUP, *_AMOUNTS)))
+            select(*(getattr(table, name) for name in (*_GROUP, *AMOUNTS)))
             for table in (UsageDayRow, UsageEntryRow)
         )
     ).subquery()
     group = [both.c[name] for name in _GROUP]
-    query = select(*group, *(func.sum(both.c[name]).label(name) for name in _AMOUNTS))
+    query = select(*group, *(func.sum(both.c[name]).label(name) for name in AMOUNTS))
     query = query.where(both.c.day.between(first, last)).group_by(*group).order_by(*group)
     if owner is not None:
         query = query.where(both.c.owner == owner)

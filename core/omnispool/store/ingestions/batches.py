@@ -18,6 +18,7 @@ from omnispool.store.ingestions.outcomes import item_pages
 from omnispool.store.ingestions.records import change, find, visible
 from omnispool.store.jobs import transitions
 from omnispool.store.jobs.queries import error_of
+from omnispool.store.paging import page_fields
 from omnispool.store.tables import IngestionRow, JobRow
 
 
@@ -88,9 +89,7 @@ def list_batches(database: Database, scope: str | None, limit: int, after: str) 
         query = query.where(IngestionRow.id < ingestion_id_of(after))
     with database.transaction() as connection:
         rows = connection.execute(query).all()
-    found = list(map(_described, rows[:limit]))
-    first_id, last_id = (found[0].id, found[-1].id) if found else (None, None)
-    return BatchPage(data=found, has_more=len(rows) > limit, first_id=first_id, last_id=last_id)
+    return BatchPage(**page_fields(rows, limit, _described))
 
 
 def _outcome(row: Row[Any]) -> str:

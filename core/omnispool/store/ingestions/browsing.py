@@ -9,6 +9,7 @@ from omnispool.schemas.ingestions import Ingestion
 from omnispool.storage.uris import without_secrets
 from omnispool.store.database import Database
 from omnispool.store.ingestions.outcomes import status_of
+from omnispool.store.ingestions.records import setback_of
 from omnispool.store.tables import IngestionRow, ItemRow, JobRow
 
 MOST_FAILURES_COUNTED = 10_000
@@ -115,7 +116,7 @@ def open_ingestions(database: Database) -> list[OpenIngestion]:
         OpenIngestion(
             row.status == "paused",
             row.listing_due_at is not None and not (row.request.get("watch") and row.listing),
-            next((setback["message"] for setback in row.setbacks.values()), None),
+            (setback_of(row) or {}).get("message"),
         )
         for row in rows
     ]

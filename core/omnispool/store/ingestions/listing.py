@@ -19,7 +19,13 @@ from omnispool.ingestions.requirements import ingestion_requirements
 from omnispool.ingestions.spec import IngestionSpec, Item, digest_of
 from omnispool.store.database import Database, any_of, now
 from omnispool.store.ingestions.outputs import OutputClaim, claim_outputs, holders
-from omnispool.store.ingestions.records import change, find, is_supported, spec_to_work_on
+from omnispool.store.ingestions.records import (
+    change,
+    find,
+    is_supported,
+    setbacks_without,
+    spec_to_work_on,
+)
 from omnispool.store.jobs.state_changes import error_columns
 from omnispool.store.tables import IngestionRow, ItemRow, LedgerRow
 
@@ -149,7 +155,7 @@ def save_page(
             requires=sorted({*row.requires, *ingestion_requirements(listing.spec.request)}),
             listing=listing.cursor.model_dump(),
             listing_due_at=now(lease_seconds),
-            setbacks=_without_the_listings(row),
+            setbacks=setbacks_without(row, LISTING),
         )
 
 
@@ -157,10 +163,6 @@ def put_off(database: Database, listing: Listing, seconds: float) -> None:
     """Has the listing go on from its last saved page after a pause."""
     with database.transaction() as connection:
         change(connection, _still_ours(connection, listing), listing_due_at=now(seconds))
-
-
-def _without_the_listings(row: Row[Any]) -> dict[str, Any]:
-    return {step: setback for step, setback in row.setbacks.items() if step != LISTING}
 
 
 class Added(NamedTuple):
@@ -233,7 +235,7 @@ def finish_pass(
     with database.transaction() as connection:
         row = _still_ours(connection, listing)
         values: dict[str, Any] = {"listing_due_at": None if again_in is None else now(again_in)}
-        values["setbacks"] = _without_the_listings(row)
+        values["setbacks"] = setbacks_without(row, LISTING)
         if error is None:
             fresh = Cursor(prefix=listing.cursor.prefix, last_pass=listing.cursor.passed_over)
             values["listing"] = fresh.model_dump()

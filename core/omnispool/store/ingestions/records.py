@@ -25,6 +25,7 @@ from omnispool.store.ingestions.outputs import OutputClaim, claim_outputs
 from omnispool.store.jobs.queries import error_of, unfinished_of
 from omnispool.store.jobs.submissions import Idempotency, reserve
 from omnispool.store.keys import ApiKey
+from omnispool.store.paging import page_fields
 from omnispool.store.stored_json import read_leniently, read_whole
 from omnispool.store.tables import IngestionRow, JobRow
 
@@ -153,6 +154,16 @@ def _claim_summary(connection: Connection, spec: IngestionSpec) -> bool:
     return all(holder.owner == spec.owner for holder in holders)
 
 
+def setback_of(row: Row[Any]) -> dict[str, Any] | None:
+    """Returns the one to show of the setbacks of an ingestion that has not ended."""
+    return None if row.finished_at else next(iter(row.setbacks.values()), None)
+
+
+def setbacks_without(row: Row[Any], step: str) -> dict[str, Any]:
+    """Returns an ingestion's setbacks, once this step works again."""
+    return {name: setback for name, setback in row.setbacks.items() if name != step}
+
+
 def describe(connection: Connection, row: Row[Any]) -> Ingestion:
     """Returns an ingestion's row as the API shows it."""
     spec, tally = _spec_to_show(row), Counter(row.tally)
@@ -188,7 +199,7 @@ def describe(connection: Connection, row: Row[Any]) -> Ingestion:
         "summary": spec.summary_uri,
         "answers": None if row.status in ("cancelled", "failed") else spec.answers_uri,
         "error": error_of(row),
-        "setback": None if row.finished_at else next(iter(row.setbacks.values()), None),
+        "setback": setback_of(row),
     }
     return Ingestion.model_validate(shown)
 
@@ -204,7 +215,4 @@ def list_ingestions(database: Database, scope: str | None, limit: int, after: st
     query = select(IngestionRow).where(visible(scope), IngestionRow.id < after if after else true())
     with database.transaction() as connection:
         rows = connection.execute(query.order_by(IngestionRow.id.desc()).limit(limit + 1)).all()
-        found = [describe(connection, row) for row in rows[:limit]]
-    return IngestionPage(
-        data=found, has_more=len(rows) > limit, last_id=found[-1].id if found else None
-    )
+        return IngestionPage(**page_fields(rows, limit, lambda row: describe(connection, row)))

@@ -3,7 +3,7 @@
 from omnispool.errors import Code, OmnispoolError
 from omnispool.store.database import Database
 from omnispool.store.ingestions import controls
-from omnispool.store.ingestions.records import change, find
+from omnispool.store.ingestions.records import change, find, setbacks_without
 from omnispool.store.jobs.state_changes import error_columns
 
 # A store that is away is waited for without end. A fault of ours is not.
@@ -32,4 +32,4 @@ def clear(database: Database, ingestion_id: str, step: str) -> None:
     """Notes that the step works again."""
     with database.transaction() as connection:
         row = find(connection, ingestion_id, lock=True)
-        change(connection, row, setbacks={s: row.setbacks[s] for s in row.setbacks if s != step})
+        change(connection, row, setbacks=setbacks_without(row, step))

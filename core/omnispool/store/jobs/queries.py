@@ -31,6 +31,7 @@ from omnispool.schemas.jobs import Event, JobPage, JobSummary
 from omnispool.storage.uris import without_secrets
 from omnispool.store.database import Database
 from omnispool.store.keys import digest
+from omnispool.store.paging import page_fields
 from omnispool.store.stored_json import read_leniently
 from omnispool.store.tables import EventRow, JobRow
 
@@ -130,8 +131,7 @@ def list_jobs(
             rows = _search_short(connection, query, limit + 1)
         else:
             rows = connection.execute(query.order_by(JobRow.id.desc()).limit(limit + 1)).all()
-    jobs = [job_from_row(row) for row in rows[:limit]]
-    return JobPage(data=jobs, has_more=len(rows) > limit, last_id=jobs[-1].id if jobs else None)
+    return JobPage(**page_fields(rows, limit, job_from_row))
 
 
 def _search_short(connection: Connection, query: Select[Any], limit: int) -> Sequence[Row[Any]]:
