@@ -7,6 +7,7 @@ import pytest
 
 from omnispool.errors import JobDidNotSucceed
 from omnispool.store import expiry, statistics
+from omnispool.store.workers import known_workers
 from tests.support.cluster import eventually
 from tests.support.media import film, scale, tone, wav
 from tests.support.scripted import script
@@ -53,6 +54,11 @@ def until_one_step_is_left(cluster, job):
     eventually(lambda: cluster.sql("SELECT FROM jobs WHERE steps_left = 1 AND id = :id", id=job.id))
 
 
+def slots_held(cluster):
+    ours = [worker for worker in known_workers(cluster.database) if worker.model == "splitting"]
+    return sum(worker.details.jobs for worker in ours if worker.is_alive)
+
+
 def left_behind(cluster, job):
     return cluster.sql(
         "SELECT 'step' FROM jobs WHERE parent_id = :id "
@@ -95,8 +101,7 @@ def test_a_waiting_job_is_one_running_job_and_holds_no_slot(cluster, start, gate
     assert not set(expiry.expired_jobs(cluster.database, 0, 100_000)) & set(step_ids)
     for method, path in [("GET", ""), ("GET", "/stream"), ("POST", "/cancel"), ("DELETE", "")]:
         assert cluster.http.request(method, f"/v1/jobs/{step_ids[-1]}{path}").status_code == 404
-    held = "SELECT sum((details->>'jobs')::int) FROM workers WHERE model = 'splitting'"
-    eventually(lambda: cluster.sql(held) == [(1,)], what="only the last step to be held")
+    eventually(lambda: slots_held(cluster) == 1, what="only the last step to be held")
     gate.touch()
     assert cluster.client.wait(job.id, 60).result.text == WORDS
 
