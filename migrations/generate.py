@@ -1,11 +1,12 @@
 """Draft a migration from the difference between the tables and a running database.
 
-eval "$(omnispool env)" && python migrations/generate.py 0004 "Add a column"
+eval "$(omnispool env)" && python migrations/generate.py "Add a column"
 """
 
 import sys
 
 from alembic import command
+from alembic.script import ScriptDirectory
 
 from omnispool.settings import load_settings
 from omnispool.store.database import Database
@@ -15,4 +16,5 @@ if __name__ == "__main__":
     with Database(load_settings()).transaction() as connection:
         config = alembic_config()
         config.attributes["connection"] = connection
-        command.revision(config, sys.argv[2], autogenerate=True, rev_id=sys.argv[1])
+        number = int(ScriptDirectory.from_config(config).get_current_head() or 0) + 1
+        command.revision(config, sys.argv[-1], autogenerate=True, rev_id=f"{number:04}")
