@@ -1,11 +1,14 @@
 """What holds an ingestion up is shown on it, and loses none of its work."""
 
 import json
+from types import SimpleNamespace
 
 import pytest
 
-from omnispool.errors import Code, OmnispoolError
+from omnispool.errors import Code, OmnispoolError, TransientFault
 from omnispool.store.ingestions import setbacks
+from omnispool.store.ingestions.records import find, spec_to_work_on
+from omnispool_scheduler.ingestions.context import IngestionContext
 from tests.support.cluster import eventually
 from tests.support.prefixes import Prefix
 from tests.support.production import ThrottledS3, open_folder
@@ -108,6 +111,24 @@ def test_a_fault_of_ours_does_not_end_an_ingestion_that_is_paused(service, s3, p
         setbacks.record(service.database, ingestion.id, "collect", fault)
     assert service.client.resume(ingestion.id).status == "running"
     assert_completes(service, prefix, ingestion)
+
+
+def test_a_step_that_fails_is_put_off_for_ever_longer(cluster, prefix, monkeypatch):
+    context = IngestionContext(
+        cluster.database, cluster.objects, cluster.settings_with(retry_seconds=8)
+    )
+    with cluster.database.transaction() as connection:
+        spec = spec_to_work_on(find(connection, prefix.run().id))
+    clock, tried_at = SimpleNamespace(monotonic=lambda: second), []
+    monkeypatch.setattr("omnispool_scheduler.ingestions.context.time", clock)
+
+    def throttled(*_):
+        tried_at.append(second)
+        raise TransientFault(Code.STORAGE_ERROR, "SlowDown")
+
+    for second in range(180):  # noqa: B007 (the clock reads it)
+        context.run_step(throttled, spec)
+    assert tried_at == [0, 8, 24, 56, 116, 176]
 
 
 def test_an_output_name_that_is_too_long_fails_before_any_job(service, s3):
