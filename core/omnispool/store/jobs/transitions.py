@@ -26,6 +26,7 @@ from omnispool.store.search import index as search_index
 from omnispool.store.tables import EventRow, IdempotencyRow, JobRow
 
 MAX_BACKOFF_SECONDS = 300
+_RESCUED_AT_ONCE = 200
 
 
 def succeed(database: Database, lease: Lease, result: Result) -> bool:
@@ -100,7 +101,7 @@ def postpone(database: Database, lease: Lease, reason: OmnispoolError, settings:
         _requeue(connection, lease, reason, attempts=JobRow.attempts - 1, not_before=due_at)
 
 
-def rescue_expired(database: Database, settings: Settings, limit: int = 200) -> int:
+def rescue_expired(database: Database, settings: Settings) -> int:
     """Takes back the jobs whose worker has gone silent, and returns their number."""
     # While Postgres was down no worker could renew, so each gets a lease's time to do so.
     settled = func.pg_postmaster_start_time() < now(-settings.lease_seconds)
@@ -108,7 +109,7 @@ def rescue_expired(database: Database, settings: Settings, limit: int = 200) -> 
         expired = connection.execute(
             select(JobRow.id, JobRow.lease, JobRow.attempts, JobRow.worker, JobRow.parent_id)
             .where(JobRow.status == "running", JobRow.lease_expires_at < now(), settled)
-            .limit(limit)
+            .limit(_RESCUED_AT_ONCE)
             .with_for_update(skip_locked=True, key_share=True)
         ).all()
         for job_id, number, attempt, worker, parent_id in expired:
