@@ -69,6 +69,11 @@ def clock(seconds: float) -> str:
     return f"{hours}:{minute:02}:{second:02}" if hours else f"{minute}:{second:02}"
 
 
+def counted(count: int, noun: str) -> str:
+    """Writes `1 job` or `1,200 jobs`."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def comma_separated(text: str) -> list[str]:
     """Returns the items of a list as people type one."""
     return [item.strip() for item in text.split(",") if item.strip()]

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from omnispool.store.ingestions.browsing import OpenIngestion
 from omnispool.store.statistics import Backlog
 from omnispool.store.workers import WorkerReport
+from omnispool.text import counted
 from omnispool_api.dashboard.notices import Banner
 from omnispool_api.dashboard.rendering import span
-from omnispool_api.dashboard.wording import counted
 
 # Longer than lost work takes to be found and published again.
 _STUCK_SECONDS = 30

@@ -12,12 +12,11 @@ from omnispool.schemas.ingestions import Ingestion
 from omnispool.schemas.results import ResultFormat
 from omnispool.store.ingestions import browsing, controls
 from omnispool.store.ingestions.records import get_ingestion
-from omnispool.text import comma_separated
+from omnispool.text import comma_separated, counted
 from omnispool_api.dashboard.job_form import job_fields
 from omnispool_api.dashboard.notices import Banner, report
 from omnispool_api.dashboard.sessions import SignedIn, read_form
 from omnispool_api.dashboard.titles import title_of
-from omnispool_api.dashboard.wording import counted
 from omnispool_api.http.threads import from_database
 from omnispool_api.ingestions.routes import create_ingestion
 from omnispool_api.services import AppServices

@@ -12,14 +12,20 @@ from omnispool.errors import Code, Refusal
 from omnispool.schemas.jobs import JobSummary
 from omnispool.store.ingestions import controls
 from omnispool.store.jobs import queries
-from omnispool.store.jobs.holdups import BATCH_EXPIRED, RETRIABLE, UPLOAD_GONE, count_for_retry
+from omnispool.store.jobs.holdups import (
+    BATCH_EXPIRED,
+    RETRIABLE,
+    UPLOAD_GONE,
+    count_for_retry,
+    has_failed_ingestion,
+)
 from omnispool.store.jobs.publishing import publish
+from omnispool.text import counted
 from omnispool_api.dashboard.addresses import home_of
 from omnispool_api.dashboard.job_form import job_fields
 from omnispool_api.dashboard.job_pages import ListedJobs
 from omnispool_api.dashboard.notices import Banner, report
 from omnispool_api.dashboard.sessions import SignedIn, read_form
-from omnispool_api.dashboard.wording import counted
 from omnispool_api.http.threads import from_database
 from omnispool_api.jobs import lifecycle
 from omnispool_api.jobs.submission import submit
@@ -44,9 +50,9 @@ async def try_a_file(services: AppServices, session: SignedIn, request: Request)
     return {"page": f"{home_of(request)}/jobs/{job.id}"}
 
 
-def _about(request: Request, job: JobSummary, done: str | None) -> Response:
+def _about(request: Request, job: JobSummary, done: str | None, more: str = "") -> Response:
     name = job.label[-200:]
-    notice = Banner("good", f"{done} {name}.") if done else None
+    notice = Banner("good", f"{done} {name}.{more}") if done else None
     unchanged = Banner("info", f"Nothing was changed: the status of {name} is {job.status}.")
     return report(request, notice or unchanged, f"/jobs/{job.id}")
 
@@ -65,6 +71,13 @@ async def cancel(
     return _about(request, await lifecycle.read_job(services, session.key, job_id), None)
 
 
+async def _is_of_a_failed_ingestion(services: Services, scope: str | None, job: JobSummary) -> bool:
+    if job.ingestion is None:
+        return False
+    its_jobs = queries.JobFilter(ingestion=job.ingestion)
+    return await from_database(has_failed_ingestion, services.database, scope, its_jobs)
+
+
 @router.post("/jobs/{job_id}/retry")
 async def retry(
     services: AppServices, session: SignedIn, request: Request, job_id: str
@@ -73,6 +86,7 @@ async def retry(
     job = await lifecycle.read_job(services, session.key, job_id)
     shown_run = (await read_form(request)).get("run", str(job.run))
     if str(job.run) == shown_run:
+        reopens = await _is_of_a_failed_ingestion(services, session.key.scope, job)
         try:
             await lifecycle.retry_job(services, session.key, job_id)
         except Refusal as refusal:
@@ -80,7 +94,8 @@ async def retry(
             if refusal.code != Code.WRONG_STATUS or (job.ended and str(job.run) == shown_run):
                 raise
         else:
-            return _about(request, job, "Retrying")
+            more = " Its ingestion goes on from where it failed." if reopens else ""
+            return _about(request, job, "Retrying", more)
     return _about(request, job, "Already retried" if str(job.run) != shown_run else None)
 
 
@@ -123,12 +138,15 @@ async def retry_all_with_cause(
     """Retries the listed jobs that failed with this code. A long list is finished afterwards."""
     scope, wanted = session.key.scope, replace(listed, error_code=code)
     left = await from_database(count_for_retry, services.database, scope, wanted)
+    reopens = await from_database(has_failed_ingestion, services.database, scope, wanted)
     retried, after = await run_sync(_retry_page, services, scope, wanted, None)
     others = max(0, left.pop(RETRIABLE, 0) - retried)
     left += Counter(other=0 if after else others)
     sentences = [f"Retrying {counted(retried, 'job')}."]
     if after and others:
         sentences.append(f"{others:,} more follow in the background.")
+    if retried and reopens:
+        sentences.append("Each failed ingestion of theirs goes on from where it failed.")
     sentences += [f"Left {count:,} {_WHY_LEFT[why]}." for why, count in left.items()]
     notice = Banner("warn" if left else "good", " ".join(sentences))
     response = report(request, notice, f"/jobs?{request.url.query}" if request.url.query else "")

@@ -11,13 +11,13 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from omnispool import __version__
 from omnispool.errors import Refusal
 from omnispool.schemas.results import Result
-from omnispool.text import clock, path_in_folder, storable
+from omnispool.text import clock, counted, path_in_folder, storable
 from omnispool_api.dashboard.addresses import home_of, wants_json
 from omnispool_api.dashboard.notices import forget_notice, waiting_notice
 from omnispool_api.dashboard.return_path import ask_to_sign_in
 from omnispool_api.dashboard.titles import title_of
 from omnispool_api.dashboard.transcript import transcript_lines
-from omnispool_api.dashboard.wording import LABELS, as_prose, counted, in_plain_words
+from omnispool_api.dashboard.wording import LABELS, as_prose, in_plain_words
 
 _HEADERS = {
     "Content-Security-Policy": (

@@ -49,8 +49,15 @@ _PHRASES = {
     "list the right ones in `languages`": "set `language`",
     "add it to `languages`": "set `language`",
     " Each segment has its own `language`.": "",
+    "`segments` has their answers, and `text` was made from those.": "Their answers were combined.",
+    "Submit it with a larger `timeout`.": "The API can give a job more time.",
+    "Raise `max_tokens`.": "Ask for a shorter answer.",
+    " of its `max_tokens`": " of its tokens",
+    ", or lower `max_tokens`": "",
+    " or lower `max_tokens`": "",
     "can `ask` with media": "can answer a question about a recording",
     "cannot `ask`": "cannot answer questions",
+    "the `ask` task": "asking about a recording",
     "`ask`": "a question",
     "can `transcribe` with media": "can transcribe",
     "can `translate` with media": "can translate",
@@ -83,8 +90,3 @@ def _with_labels(message: str) -> str:
     return _QUOTED.sub(
         lambda name: f"“{LABELS[name[1]]}”" if name[1] in LABELS else name[0], message
     )
-
-
-def counted(count: int, noun: str) -> str:
-    """Writes `1 job` or `1,200 jobs`."""
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

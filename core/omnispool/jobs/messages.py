@@ -2,6 +2,7 @@
 
 from omnispool.errors import Code, Refusal
 from omnispool.schemas.requests import JobOptions
+from omnispool.text import counted
 
 
 def check_messages(options: JobOptions, input_count: int) -> None:
@@ -22,7 +23,8 @@ def check_messages(options: JobOptions, input_count: int) -> None:
             if part.input is not None:
                 placed.append(part.input)
     if placed and placed != list(range(input_count)):
-        raise _refusal(f"must place each of the {input_count} input(s) once and in order, or none.")
+        inputs = counted(input_count, "input")
+        raise _refusal(f"must place every input once and in order, or none. The job has {inputs}.")
 
 
 def _refusal(problem: str) -> Refusal:

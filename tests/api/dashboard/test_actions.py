@@ -59,15 +59,20 @@ def test_retry_all_says_that_it_left_the_jobs_of_an_expired_batch(service, visit
 
 
 @pytest.mark.slow
-def test_retrying_a_cause_says_that_a_failed_ingestion_goes_on(service, visitor):
+@pytest.mark.parametrize(
+    ("path", "button"),
+    [("ingestions/{}", "Retry these"), ("jobs", "Retry"), ("jobs?cause=empty_file", "Retry all")],
+)
+def test_each_retry_says_that_a_failed_ingestion_goes_on(service, visitor, path, button):
     prefix, page = Prefix(service), visitor.page
     prefix.put({"empty.wav": b""})
     ingestion = prefix.run(client=visitor.client)
     failed = "status = 'failed', error_code = 'output_failed', error_message = 'No summary.'"
     service.sql(f"UPDATE all_ingestions SET {failed} WHERE id = :id", id=ingestion.id)
-    page.goto(f"/dashboard/ingestions/{ingestion.id}")
-    page.get_by_role("button", name="Retry these").click()
-    expect(page.locator("#notice")).to_contain_text("goes on from where it failed")
+    page.goto("/dashboard/" + path.format(ingestion.id))
+    page.get_by_role("button", name=button).click()
+    expect(page.locator("#notice")).to_contain_text("Retrying")
+    assert "on from where it failed" in page.locator("#notice").inner_text()
 
 
 def test_retry_all_inside_an_ingestion_leaves_other_failures_alone(service, visitor, page):
@@ -134,6 +139,20 @@ def test_by_keyboard_alone_the_focus_stays_on_its_job_while_the_list_refreshes(v
     page.keyboard.press("Tab")
     page.keyboard.press("Enter")
     expect(page.locator("#notice")).to_contain_text("Cancelled s3://media/second.")
+
+
+@pytest.mark.slow
+def test_a_refresh_keeps_the_focus_on_the_second_of_two_links_with_one_address(service, visitor):
+    page = visitor.page
+    failing(service, visitor.client)
+    page.reload()
+    links = page.get_by_role("link", name="empty_file")
+    assert links.first.get_attribute("href") == links.last.get_attribute("href")
+    links.last.focus()
+    for _ in range(2):
+        with page.expect_response("**/dashboard/jobs"):
+            pass  # the page has refreshed itself
+    expect(links.nth(1)).to_be_focused()
 
 
 def test_rows_stay_under_the_pointer_and_stay_true(visitor):

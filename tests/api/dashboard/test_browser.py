@@ -108,7 +108,9 @@ def test_each_page_fits_a_phone(page, service):
     ingestion = service.client.ingest("s3://media/" + "long" * 50)
     page.set_viewport_size({"width": 360, "height": 740})
     lists = ["", "/workers", "/jobs", "/ingestions", "/keys", "/usage", "/search"]
-    for path in [*lists, "/try", "/ingestions/new", "/keys/new", f"/ingestions/{ingestion.id}"]:
+    job = service.client.submit((f"{'long' * 50}.wav", wav(scale(2)[0])), **script())
+    single = [f"/ingestions/{ingestion.id}", f"/jobs/{service.client.wait(job.id, 60).id}"]
+    for path in [*lists, "/try", "/ingestions/new", "/keys/new", *single]:
         assert page.goto(f"/dashboard{path}").ok
         assert page.evaluate("document.documentElement.scrollWidth") <= 360, path
 
@@ -162,6 +164,8 @@ def test_a_page_shows_answers_and_plays_only_the_redacted_sound(page, with_text_
     expect(answers.locator("pre")).to_contain_text(f'"who": "{MARKUP}"')
     expect(answers.get_by_role("listitem")).to_contain_text("From 0:0")
     expect(page.locator("audio")).to_have_attribute("src", f"/dashboard/jobs/{job.id}/audio")
+    sound = page.request.get(f"/dashboard/jobs/{job.id}/audio")
+    assert sound.headers["content-disposition"].endswith('"redacted.redacted.flac"')
     page.locator("audio").evaluate("player => player.play()")
     assert page.locator("audio").evaluate("player => player.duration") > 5
     expect(page.locator(".transcript").last).to_contain_text("[NUMBER]")

@@ -10,6 +10,7 @@ from av.stream import Disposition
 from omnispool.errors import Code, PermanentFault
 from omnispool.schemas.results import Notice, WarningCode
 from omnispool.telephony import HEADERLESS_FORMATS, HeaderlessFormat
+from omnispool.text import counted
 from omnispool_worker.media.audio.wav import WavLength, dialogic_header, wav_length
 from omnispool_worker.media.decoder.block_file import BlockFile
 from omnispool_worker.media.joined_files import declared_end, starts_media
@@ -193,9 +194,8 @@ class Media:
         """Returns the tracks that could be read, the best first."""
         tracks = self.container.streams.audio
         if wanted is not None and tracks and wanted >= len(tracks):
-            predicate = (
-                f"has {len(tracks)} audio track(s), counted from 0, and so no track {wanted}."
-            )
+            how_many = counted(len(tracks), "audio track")
+            predicate = f"has {how_many}, counted from 0, and so no track {wanted}."
             raise self.fault(Code.NO_SUCH_TRACK, predicate)
         asked = [index for index in range(len(tracks)) if wanted in (None, index)]
         decodable = [index for index in asked if tracks[index].codec_context is not None]

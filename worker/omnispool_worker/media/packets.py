@@ -6,6 +6,7 @@ from typing import Any
 import av
 
 from omnispool.schemas.results import WarningCode
+from omnispool.text import counted
 from omnispool_worker.media.container import Media
 from omnispool_worker.media.joined_files import JoinWatcher, holds_only_tags
 
@@ -107,7 +108,7 @@ class StreamDecoder:
         if self._damaged_packets:
             media.warn(
                 WarningCode.DAMAGED_MEDIA,
-                f"has {self._damaged_packets} damaged packet(s) of {kind}, which were passed over: "
+                f"has {counted(self._damaged_packets, 'damaged packet')} of {kind}, passed over: "
                 f"at least {self._damaged_seconds:.2f} s, and "
                 f"{self._damaged_bytes / media.whole.size:.0%} of the file.",
             )

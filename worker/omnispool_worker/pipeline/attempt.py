@@ -15,7 +15,7 @@ from omnispool.models.catalogue import HelperRole, ModelEntry
 from omnispool.schemas.requests import JobSpec, Preset
 from omnispool.schemas.results import Notice, Result, Usage, WarningCode
 from omnispool.storage.uris import without_secrets
-from omnispool.text import path_in_folder
+from omnispool.text import counted, path_in_folder
 from omnispool_worker.engine.interface import Completion, EngineRequest
 from omnispool_worker.engine.request_scheduler import RunningJob
 from omnispool_worker.families.base import Family
@@ -40,7 +40,9 @@ class WindowOutcome(BaseModel):
     def count(self, completion: Completion, audio_seconds: float = 0) -> None:
         """Adds one request to the usage."""
         if completion.unknown_tokens:
-            message = f"{completion.unknown_tokens} token(s) of output are not in the vocabulary."
+            message = (
+                f"The vocabulary lacks {counted(completion.unknown_tokens, 'token')} of output."
+            )
             self.notices.append(Notice(code=WarningCode.UNKNOWN_TOKENS, message=message))
         self.usage += Usage(
             prompt_tokens=completion.prompt_tokens,

@@ -42,6 +42,16 @@ def open_work(database: Database, ingestion_id: str = "", job_id: str = "") -> l
         return [OpenWork(*row) for row in connection.execute(query.where(own).distinct())]
 
 
+def has_failed_ingestion(database: Database, scope: str | None, wanted: JobFilter) -> bool:
+    """Says whether a retry of these jobs would take a failed ingestion up again."""
+    its_jobs = select(JobRow.id).where(visible(scope), JobRow.ingestion_id == IngestionRow.id)
+    query = select(IngestionRow.id).where(
+        IngestionRow.status == "failed", ~IngestionRow.expired, filtered(its_jobs, wanted).exists()
+    )
+    with database.transaction() as connection:
+        return connection.scalar(query.limit(1)) is not None
+
+
 def count_for_retry(database: Database, scope: str | None, wanted: JobFilter) -> Counter[str]:
     """Counts these jobs as RETRIABLE, or by why not, which may be their ingestion's status."""
     had_upload = JobRow.spec["inputs"][0]["filename"].as_string().is_not(None)

@@ -204,7 +204,7 @@ def test_non_finite_samples_do_not_spread():
     broken[[100, 5000, 9000]] = np.nan, np.inf, -3e38
     samples, warnings = decode_audio(wav(broken, 44_100, floats=True))
     assert (bool(np.abs(samples).max() < 1), pitch(samples)) == (True, 440)
-    assert "has 3 sample(s)" in warnings["non_finite_samples"]
+    assert "has 3 samples" in warnings["non_finite_samples"]
 
 
 @pytest.mark.parametrize("gain", [0.001, 30_000])

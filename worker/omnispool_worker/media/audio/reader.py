@@ -7,6 +7,7 @@ import numpy as np
 import soxr
 
 from omnispool.schemas.results import WarningCode
+from omnispool.text import counted
 from omnispool_worker.media.audio.mixing import SAMPLE_RATE, Samples
 from omnispool_worker.media.audio.track import AudioTrack
 from omnispool_worker.media.container import Media
@@ -84,8 +85,8 @@ class AudioReader:
         if self._non_finite:
             self._media.warn(
                 WarningCode.NON_FINITE_SAMPLES,
-                f"has {self._non_finite} sample(s) that are NaN, infinite or far out of range. "
-                "They were taken as silence.",
+                f"has {counted(self._non_finite, 'sample')} with NaN, infinity or a value far out "
+                "of range, taken as silence.",
             )
 
     def _placed(self) -> Iterator[Samples]:

@@ -1,0 +1,55 @@
+"""Messages in the words of the dashboard's forms."""
+
+import ast
+import re
+
+import pytest
+
+from omnispool.errors import Refusal
+from omnispool.jobs.admission import admit
+from omnispool.models.catalogue import load_catalogue
+from omnispool.schemas.requests import JobOptions, StoredInput
+from omnispool_api.dashboard.wording import LABELS, in_plain_words
+from tests.support.cluster import ROOT
+
+pytestmark = pytest.mark.lengthy
+
+# A message names these only to a job that has them, and so was made through the API.
+ONLY_IF_GIVEN = {"json_schema", "messages"}
+
+
+def texts_in(*folders):
+    """Every string in the source, or piece of an f-string, that is no docstring."""
+    for path in (path for folder in folders for path in (ROOT / folder).rglob("*.py")):
+        nodes = list(ast.walk(ast.parse(path.read_text())))
+        docstrings = {node.value for node in nodes if isinstance(node, ast.Expr)}
+        for node in nodes:
+            is_text = isinstance(node, ast.Constant) and isinstance(node.value, str)
+            if is_text and node not in docstrings:
+                yield node.value
+
+
+def test_no_message_about_a_job_advises_an_option_that_the_form_lacks():
+    lacking = JobOptions.model_fields.keys() - LABELS.keys() - ONLY_IF_GIVEN
+    folders = [f"worker/omnispool_worker/{name}" for name in ("pipeline", "media", "families")]
+    naming_one = [
+        text for text in texts_in(*folders) if lacking & set(re.findall(r"`(\w+)`", text))
+    ]
+    assert naming_one
+    for text in naming_one:
+        assert lacking.isdisjoint(re.findall(r"\w+", in_plain_words(text))), text
+
+
+def test_no_message_leaves_its_plural_to_the_reader():
+    texts = texts_in("core", "api", "worker", "scheduler")
+    assert [text for text in texts if re.search(r"(?<!http)\(s\)", text)] == []
+
+
+def test_a_question_with_a_translation_is_refused_in_a_whole_sentence(cluster):
+    options = JobOptions(task="translate", prompt="Why?")
+    inputs = [StoredInput(uri="https://example.com/a.wav")]
+    with pytest.raises(Refusal) as refused:
+        admit(options, inputs, ["qwen2.5-omni-7b"], load_catalogue(), cluster.settings)
+    assert in_plain_words(refused.value.message).startswith(
+        "“Question” is for asking about a recording, not a translation."
+    )
