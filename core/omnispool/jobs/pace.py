@@ -11,8 +11,8 @@ from statistics import fmean
 # A shorter clip costs the engine about as much, and a job of unknown length is taken to be one.
 _WINDOW_SECONDS = 30
 _IDLE_AFTER_SECONDS = 5
-# There is a basis once this many jobs' worth is done, or this share of all the work.
-_ENOUGH_JOBS, _ENOUGH_SHARE = 3, 0.1
+# There is a basis once this many jobs' worth is done, or this share, or after this long.
+_ENOUGH_JOBS, _ENOUGH_SHARE, _ENOUGH_SECONDS = 3, 0.1, 60
 _ENOUGH_SHOWING = 0.25
 
 
@@ -53,38 +53,68 @@ class Pace:
     drain_seconds: float | None = None  # None until there is a basis
 
 
+@dataclass
+class _Work:
+    """Sums up a period. `left` and `done` are seconds of media, of which a clip has a window's."""
+
+    seconds: float
+    media_left: float
+    left: float
+    done: float = 0
+    jobs_done: float = 0
+    jobs_done_well: float = 0
+
+
 def reckon_pace(runs: Sequence[Run], waiting: int, longest_look_back: float) -> Pace:
     """Returns the pace from all running jobs, and those that ended within the look back."""
     runs, busy_seconds = _since_last_idle(runs)
-    seconds = min(busy_seconds, longest_look_back)
+    work = _weigh(runs, waiting, min(busy_seconds, longest_look_back))
+    if not (_has_basis(work) and _enough_are_showing(runs)):
+        return Pace(work.media_left)
+    return Pace(work.media_left, 60 * work.jobs_done / work.seconds, _drain_seconds(runs, work))
+
+
+def _weigh(runs: Sequence[Run], waiting: int, seconds: float) -> _Work:
     usual = fmean([run.media_seconds for run in runs if run.media_seconds] or [_WINDOW_SECONDS])
-    lengths = [0 if run.has_failed else run.media_seconds or usual for run in runs]
-    media_left = waiting * usual
-    left, done, jobs_done = waiting * max(usual, _WINDOW_SECONDS), 0.0, 0.0
-    for run, length in zip(runs, lengths, strict=True):
-        media_left += length * (1 - run.progress)
-        left += max(length, _WINDOW_SECONDS) * (1 - run.progress)
-        done += max(length, _WINDOW_SECONDS) * run.share_within(seconds)
-        jobs_done += run.share_within(seconds)
-    sound = sum(run.share_within(seconds) for run in runs if not run.has_failed)
-    has_basis = sound >= _ENOUGH_JOBS or (sound and done >= _ENOUGH_SHARE * (done + left))
-    # Clips that are in the engine together show nothing until they end, and then all at once.
+    work = _Work(seconds, media_left=waiting * usual, left=waiting * max(usual, _WINDOW_SECONDS))
+    for run in runs:
+        length = 0 if run.has_failed else run.media_seconds or usual
+        weight, share = max(length, _WINDOW_SECONDS), run.share_within(seconds)
+        work.media_left += length * (1 - run.progress)
+        work.left += weight * (1 - run.progress)
+        work.done += weight * share
+        work.jobs_done += share
+        work.jobs_done_well += 0 if run.has_failed else share
+    return work
+
+
+def _has_basis(work: _Work) -> bool:
+    if not work.done or work.seconds < 1:
+        return False
+    if work.seconds >= _ENOUGH_SECONDS or work.jobs_done_well >= _ENOUGH_JOBS:
+        return True
+    return work.jobs_done_well > 0 and work.done >= _ENOUGH_SHARE * (work.done + work.left)
+
+
+def _enough_are_showing(runs: Sequence[Run]) -> bool:
+    """Clips that are in the engine together show nothing until they end, and then all at once."""
     showing = sum(run.progress > 0 for run in runs)
-    shows_enough = showing >= _ENOUGH_SHOWING * len(runs) or any(map(_is_long, runs))
-    if not (done and seconds >= 1 and shows_enough and (has_basis or seconds >= 60)):
-        return Pace(media_left)
-    # A batch's clips end together, so the time since the last ended is work that is yet to show.
-    unseen = min(run.ended or 0 for run in runs if run.progress)
-    at_the_last_pace = left / done * max(0, seconds - unseen) - unseen
-    drain_seconds = max(at_the_last_pace, left / done * seconds / 4)
-    # The last batch takes as long as any, and is on average half empty.
-    batch_seconds = min(run.seconds_a_window for run in runs if run.progress)
-    drain_seconds += min(batch_seconds, drain_seconds) / 2
-    return Pace(media_left, 60 * jobs_done / seconds, drain_seconds)
+    return showing >= _ENOUGH_SHOWING * len(runs) or any(map(_is_long, runs))
 
 
 def _is_long(run: Run) -> bool:
     return run.ended is None and (run.media_seconds or 0) > 4 * _WINDOW_SECONDS
+
+
+def _drain_seconds(runs: Sequence[Run], work: _Work) -> float:
+    showing, times_as_much = [run for run in runs if run.progress], work.left / work.done
+    # A batch's clips end together, so the time since the last ended is work that is yet to show.
+    unseen = min(run.ended or 0 for run in showing)
+    at_the_last_pace = times_as_much * max(0, work.seconds - unseen) - unseen
+    seconds = max(at_the_last_pace, times_as_much * work.seconds / 4)
+    # The last batch takes as long as any, and is on average half empty.
+    batch_seconds = min(run.seconds_a_window for run in showing)
+    return seconds + min(batch_seconds, seconds) / 2
 
 
 def _since_last_idle(runs: Sequence[Run]) -> tuple[list[Run], float]:
