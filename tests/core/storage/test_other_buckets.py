@@ -68,7 +68,7 @@ def test_wrong_keys_are_named_and_are_no_outage(cluster):
 
 def test_a_bucket_that_is_missing_from_the_services_store_says_where_it_was_sought(cluster):
     with pytest.raises(PermanentFault, match=r"own store.*--source"):
-        cluster.objects.read(S3Uri("users-own", "a.wav"), 0, 5)
+        cluster.objects.read(S3Uri("no-such-bucket", "a.wav"), 0, 5)
 
 
 @pytest.mark.parametrize(
