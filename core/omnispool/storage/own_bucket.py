@@ -148,6 +148,9 @@ class OwnBucket:
     def list_hidden(self, prefix: str) -> Iterator[ListedObject]:
         """Yields what a versioned bucket keeps behind a delete marker, if we may look."""
         with self._own_bucket():
+            # SeaweedFS is far slower at listing versions than objects, even where it has none.
+            if not self._may_have_versions():
+                return
             try:
                 for page in self._versions(prefix):
                     markers = page.get("DeleteMarkers", [])
@@ -155,6 +158,15 @@ class OwnBucket:
             except ClientError as error:
                 if status_of(error) not in _NOT_FOR_US:
                     raise
+
+    def _may_have_versions(self) -> bool:
+        try:
+            # Only a bucket that never had versions lacks a status.
+            return bool(self._s3.get_bucket_versioning(Bucket=self.bucket).get("Status"))
+        except ClientError as error:
+            if status_of(error) not in _NOT_FOR_US:
+                raise
+            return True
 
     def _versions(self, prefix: str) -> Iterable[Any]:
         pages = self._s3.get_paginator("list_object_versions")

@@ -257,6 +257,23 @@ def test_erasing_leaves_no_version(cluster, aws, empty, store):
     assert versions() == []
 
 
+@pytest.mark.parametrize(
+    ("versioning", "listings"),
+    [("", 0), ("<Status>Enabled</Status>", 1), ("<Status>Suspended</Status>", 1), (None, 1)],
+)
+def test_versions_are_listed_only_in_a_bucket_that_may_have_some(cluster, versioning, listings):
+    def respond(request):
+        if "?versioning" not in request.path:
+            return 200, {}, b"<ListVersionsResult/>"
+        if versioning is None:
+            return error(403, "AccessDenied")
+        return 200, {}, f"<VersioningConfiguration>{versioning}</VersioningConfiguration>".encode()
+
+    with web_server(respond) as s3:
+        assert list(store_with(cluster, "omnispool", s3.url).list_hidden("results/")) == []
+    assert sum("?versions" in request.path for request in s3.received) == listings
+
+
 def test_a_user_is_told_when_versions_could_not_be_erased(cluster):
     def respond(request):
         if "versions" in request.path:
