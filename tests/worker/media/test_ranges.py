@@ -53,6 +53,7 @@ def counting(data):
 
 
 @pytest.mark.parametrize(("container", "codec"), ENCODINGS)
+@pytest.mark.lengthy
 def test_a_range_is_that_stretch_of_a_full_decode(container, codec):
     data = recorded(container, codec, babble(30))
     whole, _ = decode_audio(data)
@@ -116,6 +117,7 @@ def test_a_range_of_files_joined_end_to_end_counts_through_both(container, codec
         ("matroska", "flac"),
     ],
 )
+@pytest.mark.lengthy
 def test_only_the_bytes_near_a_range_are_read(container, codec):
     noise = np.random.default_rng(0).normal(0, 0.1, 600 * RATE).astype("f4")
     file, reads = counting(data := encode(container, codec, noise))

@@ -29,6 +29,7 @@ def plan(data, splitting=SHORT, wanted=WHOLE_FILE, track=0, uses_pictures=False)
         ("adts", "aac"),
     ],
 )
+@pytest.mark.lengthy
 def test_the_stretches_are_the_whole_recording_once(container, codec):
     data = recorded(container, codec, babble(90))
     whole, stretches = decode_audio(data)[0], plan(data)
