@@ -6,7 +6,7 @@ translates the rest, writes a sentence once however often it is said, and invent
 
 import asyncio
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import groupby
 from types import SimpleNamespace
@@ -21,7 +21,8 @@ from omnispool_worker.media.audio.mixing import FRAME_SAMPLES, FRAME_SECONDS
 from omnispool_worker.media.audio.speech import SpeechWindow
 from omnispool_worker.media.audio.windows import Window
 from omnispool_worker.pipeline.transcription.language_vote import LanguageVote
-from omnispool_worker.pipeline.transcription.window_task import transcribe_window
+from omnispool_worker.pipeline.transcription.previous_text import Handover
+from omnispool_worker.pipeline.transcription.window_task import Place, transcribe_window
 
 # Each utterance's samples all have one value, by which the listener knows it.
 _FIRST_VALUE, _STEP = 0.2, 0.01
@@ -112,18 +113,29 @@ class _PaddingLess(_Played):
         return request
 
 
-def _run(family, window, main_language=None, **options):
+class _GivingSecondOpinions(_Played):
+    gives_second_opinions = True
+
+    def after_text(self, request, token_ids):
+        return replace(request, prompt=request.prompt | {"after": token_ids})
+
+    def text_of(self, token_ids):
+        return "".join(map(chr, token_ids))
+
+
+def _run(family, window, main_language=None, before=None, **options):
     async def run():
         vote = LanguageVote(partial(asyncio.sleep, 0))  # which agrees with whatever it is told
         if main_language:
             vote.cast(1, {main_language: 1}, 1000)
         vote.windows_started = 2
         vote.close(2 if main_language else 1)
-        spec = JobSpec(task="transcribe", model="m", inputs=[], **options)
+        spec = JobSpec(model="m", inputs=[], **{"task": "transcribe"} | options)
         attempt = SimpleNamespace(
             spec=spec, family=family, generate=family.generate, opens_the_job=True
         )
-        return await transcribe_window(attempt, vote, 0, SpeechWindow(window, None, 1, False), None)
+        speech = SpeechWindow(window, None, 1, False)
+        return await transcribe_window(attempt, vote, Place(0, before), speech, None)
 
     return Outcome(asyncio.run(run()), family.requests)
 
@@ -134,6 +146,18 @@ def replay(window, *replies, less_padding=False):
     outcome = _run(family(lambda **_: pending.pop(0)), window)
     assert not pending
     return outcome
+
+
+def replay_after(previous, window, *replies, **options):
+    """A token is a character here. Returns also the earlier text that each request was given."""
+    pending, given, before = list(replies), [], Handover()
+    before.give(previous)
+
+    def answer(after=None, **_):
+        given.append(after)
+        return pending.pop(0)
+
+    return _run(_GivingSecondOpinions(answer), window, before=before, **options), given
 
 
 def listen(utterances, main_language=None, first_reply=None, **options):

@@ -46,6 +46,7 @@ class ModelEntry(Entry):
     context_tokens: PositiveInt | None = None
     timestamps: bool | None = None
     padding_seconds: float = Field(30, ge=1, le=30)
+    second_opinions: bool = False
     words_before_json: bool = False
     reserved: list[re.Pattern[str]] = []
     engine: dict[str, Any] = {}

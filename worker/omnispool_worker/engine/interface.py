@@ -5,6 +5,8 @@ from typing import Any, Literal, Protocol
 
 Finish = Literal["stop", "length", "repetition"]
 
+SOUND_ARGUMENT = "sound"  # among a request's extra arguments
+
 
 @dataclass(frozen=True)
 class EngineRequest:
@@ -27,6 +29,7 @@ class EngineRequest:
     allowed_token_ids: list[int] | None = None
     # For Whisper: how long to pad the sound to. We then extract its features, in place of vLLM.
     padded_samples: int | None = None
+    sound_id: str | None = None  # requests with one id have the same sound, and may share work
     sampling: dict[str, float] = field(default_factory=dict)  # more of vLLM's, such as `top_p`
     trace: dict[str, str] | None = None  # the headers of the span that vLLM's own descends from
 
@@ -61,6 +64,7 @@ class LoadedModel:
     vllm_model_config: Any = None
     gives_times: bool = True  # false for weights that have lost their architecture's timestamps
     padding_seconds: float = 30
+    second_opinions: bool = False
     batches_slow_each_request: bool = False  # as on a CPU, where they share the same few cores
 
 

@@ -24,7 +24,7 @@ from vllm.v1.engine.input_processor import InputProcessor
 from vllm.v1.serial_utils import MsgpackEncoder
 
 from omnispool.errors import Code, PermanentFault
-from omnispool_worker.engine.interface import EngineRequest, LoadedModel
+from omnispool_worker.engine.interface import SOUND_ARGUMENT, EngineRequest, LoadedModel
 from omnispool_worker.engine.media_file import ADDRESS_ARGUMENT, MediaFile
 from omnispool_worker.engine.whisper_features import WhisperFeatures
 
@@ -127,7 +127,10 @@ def refusal(error: Exception) -> PermanentFault:
 
 
 def _sampling(request: EngineRequest) -> SamplingParams:
-    schema = request.json_schema
+    schema, extra_args = request.json_schema, request.extra_args
+    if request.sound_id and request.padded_samples:
+        padded_sound = f"{request.sound_id}/{request.padded_samples}"
+        extra_args = (extra_args or {}) | {SOUND_ARGUMENT: padded_sound}
     return SamplingParams(
         max_tokens=request.max_tokens,
         temperature=request.temperature,
@@ -142,7 +145,7 @@ def _sampling(request: EngineRequest) -> SamplingParams:
         structured_outputs=None if schema is None else StructuredOutputsParams(json=schema),
         repetition_detection=_LOOP if request.stop_loops else None,
         output_kind=RequestOutputKind.FINAL_ONLY,
-        extra_args=request.extra_args,
+        extra_args=extra_args,
         skip_clone=True,
         **request.sampling,
     )

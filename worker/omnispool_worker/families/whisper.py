@@ -40,7 +40,7 @@ class Whisper(Family):
     """Builds Whisper's prompts, and reads the times and the language in its output."""
 
     vllm_changes = VllmChanges(
-        patches=("encoder_order", "encoder_lengths"),
+        patches=("encoder_reuse", "encoder_order", "encoder_lengths"),
         cpu_speed_ups=("whisper_cpu",),
         logits_processors=("omnispool_worker.engine.whisper_rules:WhisperRules",),
         # vLLM does not support this for Whisper, but only warns of it.
@@ -130,6 +130,23 @@ class Whisper(Family):
         audio, _ = request.prompt["encoder_prompt"]["multi_modal_data"]["audio"]
         samples = padded_length(len(audio), self.model.padding_seconds)
         return replace(request, padded_samples=samples) if samples < MAX_SAMPLES else None
+
+    @property
+    def gives_second_opinions(self) -> bool:
+        """Says what its entry does, if it gives times: without them earlier text adds errors."""
+        return self.model.second_opinions and self.model.gives_times
+
+    def after_text(self, request: EngineRequest, token_ids: list[int]) -> EngineRequest:
+        """Puts that output's words and times before the start, as in Whisper's training."""
+        tokens = self._tokens
+        kept = [token for token in token_ids if not tokens.end <= token < tokens.first_time]
+        prompt = [tokens.previous_text, *kept[-MAX_HINT_TOKENS:], tokens.start]
+        return replace(
+            request,
+            prompt=request.prompt | {"decoder_prompt": {"prompt_token_ids": prompt}},
+            max_tokens=self.model.context_tokens - len(prompt),
+            prompt_tokens=len(prompt),
+        )
 
     def read_transcription(self, completion: Completion) -> Transcription:
         """Splits the output into spans at its time tokens."""

@@ -13,7 +13,7 @@ from omnispool_worker.engine.patches.table import PATCHES, should_apply
 from omnispool_worker.families import FAMILIES
 
 RELEASED_NAME = "omnispool_worker.engine.{}.Extension"
-FOR_WHISPER = {"encoder_order", "encoder_lengths"}
+FOR_WHISPER = {"encoder_order", "encoder_lengths", "encoder_reuse"}
 
 
 @pytest.fixture

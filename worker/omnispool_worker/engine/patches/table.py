@@ -28,6 +28,7 @@ PATCHES = {
     "mapped_media": Patch("takes features straight from the process that made them", "0.32.0"),
     "start_errors": Patch("passes the cause of a failed start to the worker", "0.32.0"),
     "encoder_order": Patch("keeps each Whisper request with its own audio", "0.32.0"),
+    "encoder_reuse": Patch("spares a CPU encoding a job's sound twice", "0.32.0"),
     "omni_positions": Patch(
         "corrects Qwen2.5-Omni's positions", "0.32.0", suits_untested_versions=False
     ),

@@ -3,6 +3,7 @@
 import zlib
 from dataclasses import dataclass, replace
 from functools import cached_property
+from uuid import uuid4
 
 from omnispool.schemas.results import SegmentDetails
 from omnispool_worker.engine.interface import Completion, EngineRequest
@@ -77,6 +78,12 @@ class Draft:
         """Gives a passage for each span."""
         return [self._passage(span) for span in self.transcription.spans]
 
+    @cached_property
+    def mean_logprob(self) -> float | None:
+        """Gives the mean over the tokens of its words, if the engine gave any."""
+        logprobs = [value for passage in self.passages for value in passage.logprobs]
+        return sum(logprobs) / len(logprobs) if logprobs else None
+
     def _passage(self, span: Span) -> Passage:
         return Passage(
             self.window[slice(*frames_of(span, self.window))],
@@ -94,6 +101,7 @@ class Drafter:
     def __init__(self, attempt: Attempt, outcome: WindowOutcome) -> None:
         self.spec, self.family = attempt.spec, attempt.family
         self._attempt, self._outcome = attempt, outcome
+        self._id = uuid4().hex
 
     async def draft(
         self,
@@ -103,6 +111,7 @@ class Drafter:
         temperature: float | None = None,
         with_hint: bool = False,
         with_less_padding: bool = False,
+        after_tokens: list[int] | None = None,
     ) -> Draft:
         """Transcribes the window once. Without a language, the model detects it."""
         spec, family, audio = self.spec, self.family, window.audio()
@@ -113,6 +122,8 @@ class Drafter:
         if family.hint_may_cost_words and not with_hint:
             spec = spec.model_copy(update={"hint": None})
         request = family.transcription(audio, spec, language)
+        if after_tokens:
+            request = family.after_text(request, after_tokens)
         cheaper = family.with_less_padding(request) if with_less_padding else None
         request = replace(
             cheaper or request,
@@ -137,7 +148,9 @@ class Drafter:
         return await self._run(window, replace(request, max_tokens=1))
 
     async def _run(self, window: Window, request: EngineRequest) -> Draft:
-        completion = await self._attempt.generate(request)
+        # Every stretch is one run of the window's frames.
+        sound_id = f"{self._id}/{window.sources[0]}/{len(window)}"
+        completion = await self._attempt.generate(replace(request, sound_id=sound_id))
         self._outcome.count(completion, window.seconds)
         transcription = self.family.read_transcription(completion)
         return Draft(window, transcription, completion, request.temperature)

@@ -2,7 +2,7 @@
 
 from omnispool_worker.media.audio.windows import Window
 from omnispool_worker.pipeline.transcription.drafts import Draft, Drafter
-from omnispool_worker.pipeline.transcription.language_choice import SURE, heard_languages
+from omnispool_worker.pipeline.transcription.language_choice import has_clear_language
 from omnispool_worker.pipeline.transcription.plausibility import blocks, is_not_speech
 from omnispool_worker.pipeline.transcription.segment_times import untranscribed_stretches
 
@@ -19,12 +19,11 @@ async def first_draft(drafter: Drafter, window: Window) -> Draft:
 
 
 def _is_doubtful(drafter: Drafter, draft: Draft) -> bool:
-    logprobs = [value for passage in draft.passages for value in passage.logprobs]
     return (
         not draft.usable
-        or not logprobs
-        or sum(logprobs) / len(logprobs) < _UNSURE_LOGPROB
-        or max(heard_languages(drafter, draft).values(), default=1) < SURE
+        or draft.mean_logprob is None
+        or draft.mean_logprob < _UNSURE_LOGPROB
+        or not has_clear_language(drafter, draft)
         or _repeats_a_phrase(draft)
         or is_not_speech(draft)
         or any(block.doubt for block in blocks(draft))

@@ -51,6 +51,12 @@ def count_as_one(drafter: Drafter, language: str | None, other: str | None) -> b
     return language == other or (related and not pair <= set(drafter.spec.languages or []))
 
 
+def has_clear_language(drafter: Drafter, draft: Draft) -> bool:
+    """Says whether one language is well ahead, as it is even for a strong accent."""
+    top, rival, *_ = *heard_languages(drafter, draft).values(), 0, 0
+    return not top or (top >= _UNSURE and rival < _CLOSE_TO_THE_TOP * top)
+
+
 def candidates(drafter: Drafter, draft: Draft, main: str | None) -> list[str]:
     """Returns the languages whose transcripts are worth comparing. Most often there is one."""
     believed, seconds = believed_languages(drafter, draft), draft.window.voiced_seconds
@@ -84,8 +90,7 @@ async def in_best_language(drafter: Drafter, draft: Draft, main: str | None) -> 
 
     def score(candidate: Draft) -> tuple[bool, float]:
         passages, language = candidate.passages, candidate.language or ""
-        logprobs = [value for passage in passages for value in passage.logprobs]
-        points = sum(logprobs) / max(1, len(logprobs))
+        points = candidate.mean_logprob or 0.0
         points += _FOR_EACH_LOG_OF_DETECTION * math.log(max(believed.get(language, 0), _POSSIBLE))
         points += _FOR_THE_MAIN_LANGUAGE * (language == main)
         if has_far_too_few_words(candidate.window, passages):

@@ -1,0 +1,45 @@
+"""Spares a CPU the encoder when a job decodes the same sound again.
+
+vLLM keeps no output of Whisper's encoder, which is about half of a window's cost. This has to be
+applied before `encoder_order`, which stops the engine otherwise.
+"""
+
+from copy import copy
+from typing import Any
+
+import torch
+from cachetools import LRUCache
+from vllm.v1.worker.gpu_model_runner import GPUModelRunner
+
+from omnispool_worker.engine.interface import SOUND_ARGUMENT
+
+_BATCHES_KEPT = 2  # a worker holds a batch and a half of windows
+
+# The CPU's runner inherits this method.
+_as_shipped = GPUModelRunner._execute_mm_encoder
+
+
+def _encode_new_sounds(runner: Any, scheduler_output: Any) -> list[torch.Tensor]:
+    if runner.device.type != "cpu":  # a GPU's memory is all planned for
+        return list(_as_shipped(runner, scheduler_output))
+    if not hasattr(runner, "recent_encodings"):
+        runner.recent_encodings = LRUCache(_BATCHES_KEPT * runner.max_num_reqs)
+    scheduled, recent = scheduler_output.scheduled_encoder_inputs, runner.recent_encodings
+    sounds = {
+        name: (runner.requests[name].sampling_params.extra_args or {}).get(SOUND_ARGUMENT)
+        for name in scheduled
+    }
+    encodings = {name: recent[sound] for name, sound in sounds.items() if sound in recent}
+    new = {name: inputs for name, inputs in scheduled.items() if name not in encodings}
+    for_new_sounds = copy(scheduler_output)
+    for_new_sounds.scheduled_encoder_inputs = new
+    for name, encoding in zip(new, _as_shipped(runner, for_new_sounds), strict=True):
+        encodings[name] = encoding
+        if sounds[name]:
+            recent[sounds[name]] = encoding.clone()  # or it would keep its whole batch in memory
+    return [encodings[name] for name in scheduled]
+
+
+def apply() -> None:
+    """Makes the model runner keep the latest encodings, under the names that requests give."""
+    GPUModelRunner._execute_mm_encoder = _encode_new_sounds

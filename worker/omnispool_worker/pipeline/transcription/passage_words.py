@@ -1,0 +1,78 @@
+"""Comparing two transcripts of one sound word by word, and making one of both. Pure."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from difflib import SequenceMatcher
+
+from omnispool.text import UNSPACED
+from omnispool_worker.pipeline.transcription.drafts import Passage
+
+_AROUND_A_WORD = re.compile(r"""^[\s"'“‘«(¿¡「]+|[\s"'”’»).,;:!?…。，、！？」।؟،]+$""")
+
+
+@dataclass(frozen=True)
+class Word:
+    """Holds one word's tokens, and the index of its passage."""
+
+    token_ids: list[int]
+    logprobs: list[float]
+    letters: str
+    passage: int
+
+
+def bare_letters(text: str) -> str:
+    """Returns a word without case, or the punctuation around it."""
+    return _AROUND_A_WORD.sub("", text.casefold())
+
+
+def _words(passages: list[Passage], text_of: Callable[[list[int]], str]) -> Iterator[Word]:
+    """In a script without spaces, each token that completes a character ends a word."""
+    for index, passage in enumerate(passages):
+        tokens, start = passage.token_ids, 0
+        for end in range(1, len(tokens) + 1):
+            text, following = text_of(tokens[start:end]), text_of(tokens[end : end + 1])
+            is_unspaced = UNSPACED.search(text) and not text.endswith("\ufffd")
+            is_cut = following[:1].isspace() or (is_unspaced and _starts_a_word(following))
+            if end == len(tokens) or (is_cut and bare_letters(text)):
+                yield Word(
+                    tokens[start:end], passage.logprobs[start:end], bare_letters(text), index
+                )
+                start = end
+
+
+def _starts_a_word(token_text: str) -> bool:
+    return token_text[:1].isalnum() or token_text[:1] == "\ufffd"
+
+
+def spelt(words: list[Word]) -> str:
+    """Returns their letters in one run."""
+    return "".join(word.letters for word in words)
+
+
+def differences(
+    first: list[Passage], second: list[Passage], text_of: Callable[[list[int]], str]
+) -> list[tuple[str, list[Word], list[Word]]]:
+    """Returns difflib's steps from the first's words to the second's, or none if it has none."""
+    own, theirs = list(_words(first, text_of)), list(_words(second, text_of))
+    matcher = SequenceMatcher(
+        a=[word.letters for word in own], b=[word.letters for word in theirs], autojunk=False
+    )
+    return [(act, own[a:b], theirs[c:d]) for act, a, b, c, d in matcher.get_opcodes() if own]
+
+
+def with_words(
+    passages: list[Passage], words: list[Word], text_of: Callable[[list[int]], str]
+) -> list[Passage]:
+    """Returns the passages with these words in place of their own."""
+    result = []
+    for index, passage in enumerate(passages):
+        own = [word for word in words if word.passage == index]
+        tokens = [token for word in own for token in word.token_ids]
+        logprobs = [value for word in own for value in word.logprobs]
+        if tokens == passage.token_ids:
+            result.append(passage)
+        elif tokens:
+            text = text_of(tokens).strip()
+            result.append(replace(passage, text=text, token_ids=tokens, logprobs=logprobs))
+    return result
