@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
-from benchmarks.accuracy import cost, padding, speakers, subtitles, transcripts, words
+from benchmarks.accuracy import cost, settings, speakers, subtitles, transcripts, words
 from benchmarks.accuracy.bench import Bench
 from omnispool.models.catalogue import load_catalogue
 from tests.support.cluster import start_cluster
@@ -16,7 +16,8 @@ PARTS = {
     "speakers": speakers.run,
     "subtitles": subtitles.run,
     "cost": cost.run,
-    "padding": padding.run,
+    "padding": settings.run_padding,
+    "second-opinions": settings.run_second_opinions,
 }
 
 
@@ -41,9 +42,9 @@ def main() -> None:
     entry = load_catalogue().find(options.model)
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        model_file = padding.write_model_file(entry, scratch / "models.toml")
-        settings = {"OMNISPOOL_CATALOGUE": str(model_file)}
-        cluster = stack.enter_context(start_cluster(scratch / "stack", [entry.name], settings))
+        model_file = settings.write_model_file(entry, scratch / "models.toml")
+        environment = {"OMNISPOOL_CATALOGUE": str(model_file)}
+        cluster = stack.enter_context(start_cluster(scratch / "stack", [entry.name], environment))
         cluster.start(cluster.scheduler())
         bench = Bench(cluster, entry, options.folder.resolve(), scratch)
         if parts := [run for name, run in every_part.items() if name in wanted]:

@@ -105,7 +105,7 @@ def run_scheduler(settings: Settings) -> None:
     loops = [
         _Loop("work_monitor", monitor.look, 0.25),
         _Loop("report", partial(report_scheduler, polling), REPORT_SECONDS),
-        _Loop("rescue", rescue_and_note, 1),
+        _Loop("rescue", rescue_and_note, max(1, min(3, settings.lease_seconds / 10))),
         _Loop("republish", Republisher(database, queue, settings), 0.25, for_jobs),
         _Loop("feed", partial(for_each_ingestion, context, feed, "running"), 0.2, for_ingestions),
         _Loop("collect", partial(for_each_ingestion, context, collect), 0.5, for_ingestions),

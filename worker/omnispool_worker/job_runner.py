@@ -45,8 +45,8 @@ log = structlog.get_logger()
 
 # Of one window: one in company, then two alone, as the first alone could be someone's `kill`.
 DEATHS_OF_A_POISON_JOB = 3
-# One claims, and the others record failures.
-_DATABASE_CONNECTIONS = 3
+# One claims, and the other records failures.
+_DATABASE_CONNECTIONS = 2
 
 
 def _traced(claim: Claim, model: str) -> Span:
@@ -77,6 +77,7 @@ class JobRunner:
         self._host, self._processes, self._heartbeat = host, processes, heartbeat
         self._loop = asyncio.get_running_loop()
         self._database = Database(settings, _DATABASE_CONNECTIONS)
+        self._polling = Database(settings, connections=1, polling=True)
         self._objects = ObjectStore(settings)
         self._slots, self._queue = slots, JobQueue(self._settings)
         self._waiting_for_storage = threading.Lock()
@@ -113,7 +114,7 @@ class JobRunner:
             return leases.claim_first_of(self._database, line, count, self._worker_id, seconds)
 
         if self.accepting():
-            find_lines = partial(waiting_lines, self._database, message.lane)
+            find_lines = partial(waiting_lines, self._polling, message.lane)
             with suppress(NoJobCanStart):
                 return self._slots.claim_next(message.lane.priority, find_lines, claim_first_of)
         # For another worker, or for later. If this fails, the scheduler makes up for it.

@@ -11,7 +11,7 @@ from botocore.awsrequest import AWSRequest
 from botocore.config import Config
 from botocore.credentials import AssumeRoleCredentialFetcher, DeferredRefreshableCredentials
 from botocore.exceptions import NoCredentialsError
-from botocore.utils import calculate_md5
+from botocore.utils import calculate_md5, determine_content_length
 
 from omnispool.settings import BucketAccess, Settings
 from omnispool.storage.failures import ASKS_FOR_A_PAUSE
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from mypy_boto3_s3 import S3Client
 
 _ATTEMPTS_WHEN_THROTTLED = 4
+_SMALL_BODY_BYTES = 32 * 1024
 
 
 class S3Clients:
@@ -80,6 +81,7 @@ class S3Clients:
         if options.get("request_checksum_calculation") == "when_required":
             for operation in ("PutObject", "UploadPart"):
                 client.meta.events.register(f"before-call.s3.{operation}", _add_md5)
+        client.meta.events.register("before-sign.s3.PutObject", _send_a_small_body_at_once)
         client.meta.events.register("needs-retry.s3", _pause_when_asked)  # type: ignore[arg-type]
         return client
 
@@ -87,6 +89,13 @@ class S3Clients:
 def _add_md5(params: dict[str, Any], **_: Any) -> None:
     """Object Lock needs some checksum, and this is the one that every store takes."""
     params["headers"]["Content-MD5"] = calculate_md5(params["body"])
+
+
+def _send_a_small_body_at_once(request: AWSRequest, **_: Any) -> None:
+    """Asking first whether the store would take it costs each result a round trip."""
+    size = determine_content_length(request.data)
+    if size is not None and size <= _SMALL_BODY_BYTES:
+        del request.headers["Expect"]
 
 
 def _pause_when_asked(response: Any, attempts: int, **_: Any) -> float | None:

@@ -218,9 +218,12 @@ class JobProcess:
             spec,
             RunningJob(name, spec.priority, claim.owner),
             Recorder(checkpoints, save, bool(claim.step or spec.questions), not spec.redact),
-            on_inputs_fetched=partial(self._channel.tell, "inputs_fetched", name),
             store_audio=store_audio,
         )
+        # Only a download is waited for, and each message costs the main process.
+        if not all(item.uri.startswith("s3://") for item in spec.inputs):
+            fetched = partial(self._channel.tell, "inputs_fetched", name)
+            work = replace(work, on_inputs_fetched=fetched)
         if claim.step:
             work = replace(
                 work,

@@ -14,6 +14,7 @@ import pytest
 from omnispool.errors import TransientFault
 from omnispool_worker.media.audio.speech import DecodeSpeech
 from omnispool_worker.media.container import MediaName
+from omnispool_worker.media.decoder import pool
 from omnispool_worker.media.decoder.pool import Decoders, _Helper
 from tests.support.cluster import eventually
 from tests.support.decoding import LIMITS, BytesSource
@@ -125,3 +126,54 @@ def test_what_a_decoder_sends_is_only_ever_data(decoders, tmp_path, monkeypatch,
         with pytest.raises(TransientFault, match="crashed"):
             decode(decoders, BytesSource(wav(tone(1))))
     assert list(tmp_path.iterdir()) == []
+
+
+def decode_together(decoders, sources):
+    async def duration(source):
+        return [message async for message in decoders.run(COMMAND, source)][-1].summary.duration
+
+    async def run():
+        return await asyncio.gather(*map(duration, sources))
+
+    return asyncio.run(run())
+
+
+def test_a_burst_of_clips_shares_a_helper_for_each_core(decoders, monkeypatch):
+    monkeypatch.setattr(pool, "_PATIENCE_SECONDS", 60)
+    decoders._cores = 2
+    assert decode_together(decoders, [BytesSource(wav(tone(1)))] * 12) == [1] * 12
+    assert len(helpers(decoders)) <= 4
+
+
+def test_files_that_stall_on_every_core_do_not_keep_a_clip_from_a_helper(decoders):
+    clip_was_read = asyncio.Event()
+
+    class Stalling(BytesSource):
+        async def read(self, offset, length):
+            await asyncio.wait_for(clip_was_read.wait(), 20)
+            return await super().read(offset, length)
+
+    class Clip(BytesSource):
+        async def read(self, offset, length):
+            clip_was_read.set()
+            return await super().read(offset, length)
+
+    decoders._cores, sound = 2, wav(tone(1))
+    assert decode_together(decoders, [Stalling(sound), Stalling(sound), Clip(sound)]) == [1] * 3
+
+
+def test_decoding_starts_no_threads(decoders):
+    for _ in range(3):
+        decode(decoders, BytesSource(wav(tone(1))))
+    assert [helper.num_threads() for helper in helpers(decoders)] == [1]
+
+
+def test_a_clip_that_waits_to_be_taken_keeps_no_helper(decoders):
+    async def run():
+        waiting = [decoders.run(COMMAND, BytesSource(wav(tone(seconds)))) for seconds in (1, 2, 3)]
+        for messages in waiting:
+            await anext(messages)
+        return [[each async for each in messages][-1].summary.duration for messages in waiting]
+
+    assert asyncio.run(run()) == [1, 2, 3]
+    assert len(helpers(decoders)) == 1

@@ -26,7 +26,8 @@ class _Run:
         self.rate = frame.sample_rate
         self.channel_names = [channel.name for channel in frame.layout.channels]
         self.fifo = av.AudioFifo()
-        self._to_float = av.AudioResampler(format="flt")
+        # Or each file would start threads, which live until the garbage is next collected.
+        self._to_float = av.AudioResampler(format="flt", threads=1)
         self.resampler = soxr.ResampleStream(self.rate, SAMPLE_RATE, len(self.channel_names))
 
     def take(self) -> Samples:

@@ -1,6 +1,7 @@
 """The worker's side of the decoder processes."""
 
 import asyncio
+import os
 import socket
 from collections.abc import AsyncGenerator
 from contextlib import suppress
@@ -11,10 +12,12 @@ import psutil
 
 from omnispool.errors import Code, PermanentFault, TransientFault
 from omnispool.runtime.processes import start_helper
+from omnispool_worker.media.audio.speech import SpeechWindow
 from omnispool_worker.media.decoder.block_file import BLOCK_BYTES
 from omnispool_worker.media.decoder.messages import (
     CommandDone,
     DecoderCommand,
+    DecodingReport,
     Failure,
     ReadRequest,
 )
@@ -35,9 +38,12 @@ ENVIRONMENT = {
     "MALLOC_TRIM_THRESHOLD_": str(16 * 1024**2),
 }
 _START_SECONDS = 120
-# A fork costs as much as decoding a short clip, so helpers are reused, but not for ever.
+# A new helper costs as much as several short clips, so helpers are reused, but not for ever.
 _FILES_A_HELPER = 100
 _MAX_IDLE = 16
+# With every core decoding, a file waits this long for a helper before it gets a new one.
+_PATIENCE_SECONDS = 0.1
+_MOST_READ_AHEAD = 4  # messages: a last window or two of each side of a call, and the report
 
 
 class Source(Protocol):
@@ -49,7 +55,7 @@ class Source(Protocol):
         """Returns this range of the input."""
 
 
-@dataclass
+@dataclass(eq=False)
 class _Helper:
     connection: socket.socket
     process: psutil.Process | None = None
@@ -68,6 +74,9 @@ class Decoders:
     def __init__(self, stall_seconds: float) -> None:
         self._stall_seconds = stall_seconds
         self._idle: list[_Helper] = []
+        self._working: set[_Helper] = set()  # and not waiting for a job to take a message
+        self._cores = len(os.sched_getaffinity(0))
+        self._first_in_line, self._one_is_idle = asyncio.Lock(), asyncio.Event()
         self._start_parent()
 
     def _start_parent(self) -> None:
@@ -83,6 +92,16 @@ class Decoders:
         self._control.close()
         self._parent.kill()
         self._parent.wait()
+
+    async def _wait_for_helper(self) -> _Helper:
+        """A burst of clips would otherwise fork a helper each, and be done no sooner."""
+        async with self._first_in_line:
+            if not self._idle and len(self._working) >= self._cores:
+                self._one_is_idle.clear()
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(_PATIENCE_SECONDS):
+                        await self._one_is_idle.wait()
+            return self._take_helper()
 
     def _take_helper(self) -> _Helper:
         while self._idle:
@@ -104,10 +123,13 @@ class Decoders:
 
         The decoder waits while we do, and dies when this is closed.
         """
-        helper, finished = self._take_helper(), False
-        # A duplicate, so that closing the stream leaves the helper usable.
-        reader, writer = await asyncio.open_connection(sock=helper.connection.dup(), limit=1 << 20)
+        helper, finished = await self._wait_for_helper(), False
+        self._working.add(helper)
+        writer, read_ahead = None, list[Any]()
         try:
+            # A duplicate, so that closing the stream leaves the helper usable.
+            connection = helper.connection.dup()
+            reader, writer = await asyncio.open_connection(sock=connection, limit=1 << 20)
             helper.process = helper.process or psutil.Process(
                 await _receive(reader, _START_SECONDS)
             )
@@ -120,11 +142,19 @@ class Decoders:
                         writer.write(encode(await source.read(offset, length)))
                     case CommandDone():
                         finished = True
-                        return
+                        break
                     case Failure(code, explanation):
                         raise PermanentFault(code, explanation)
                     case message:
-                        yield message
+                        read_ahead.append(message)
+                        # Or a clip that waits for room in the engine would keep its helper.
+                        if _is_of_the_end(message) and len(read_ahead) <= _MOST_READ_AHEAD:
+                            continue
+                        self._working.remove(helper)
+                        del message
+                        while read_ahead:
+                            yield read_ahead.pop(0)
+                        self._working.add(helper)
         except (
             EOFError,
             ConnectionError,
@@ -136,12 +166,22 @@ class Decoders:
             message = f"The decoder {what} {command.name}. Try converting it to another format."
             raise TransientFault(Code.DECODER_CRASHED, message) from None
         finally:
-            writer.transport.abort()
+            self._working.discard(helper)
+            if writer:
+                writer.transport.abort()
             helper.files += 1
             if finished and helper.files < _FILES_A_HELPER and len(self._idle) < _MAX_IDLE:
                 self._idle.append(helper)
+                self._one_is_idle.set()
             else:
                 helper.end()
+        while read_ahead:
+            yield read_ahead.pop(0)
+
+
+def _is_of_the_end(message: object) -> bool:
+    is_a_last_window = isinstance(message, SpeechWindow) and not message.more_to_come
+    return is_a_last_window or isinstance(message, DecodingReport)
 
 
 async def _receive(reader: asyncio.StreamReader, seconds: float) -> Any:

@@ -1,4 +1,4 @@
-"""What padding Whisper's short windows only to 15 s gains in speed, and costs in words."""
+"""What Whisper's settings for padding and second opinions do to its speed and its word errors."""
 
 import json
 from collections import defaultdict
@@ -14,29 +14,41 @@ from benchmarks.timing import timed
 from omnispool.models.catalogue import ModelEntry
 from tests.support.media import SAMPLE
 
-_PADDING_SECONDS = {"full-padding": 30, "less-padding": 15}
-_FULL, _LESS = _PADDING_SECONDS
+_ENTRIES = {
+    "full-padding": "padding_seconds = 30",
+    "less-padding": "padding_seconds = 15",
+    "one-opinion": "second_opinions = false",
+    "two-opinions": "second_opinions = true",
+}
 _ROUNDS = 3
 
 
 def write_model_file(entry: ModelEntry, path: Path) -> Path:
-    """Adds two entries for the same weights, so that both can run side by side."""
+    """Adds an entry for each setting, with the same weights, so that they can run side by side."""
     keys = entry.model_dump(include={"family", "weights", "revision"}, exclude_none=True)
     lines = []
-    for name, seconds in _PADDING_SECONDS.items():
-        lines += [f"[models.{name}]", f"padding_seconds = {seconds}"]
+    for name, setting in _ENTRIES.items():
+        lines += [f"[models.{name}]", setting]
         lines += [f"{key} = {json.dumps(value)}" for key, value in keys.items()]
     path.write_text("\n".join(lines))
     return path
 
 
-def run(bench: Bench) -> None:
-    print("\nWord errors in percent with full and with less padding, and the gain in speed")
-    models, cluster = [_FULL, _LESS], bench.cluster
+def run_padding(bench: Bench) -> None:
+    _run(bench, ["full-padding", "less-padding"], ["clips", "calls"])
+
+
+def run_second_opinions(bench: Bench) -> None:
+    _run(bench, ["one-opinion", "two-opinions"], ["joined", "meetings"])
+
+
+def _run(bench: Bench, models: list[str], sets: list[str]) -> None:
+    print(f"\nWord errors in percent, and the speed of {models[1]} against {models[0]}")
+    cluster = bench.cluster
     with cluster.running(*(cluster.worker(model, module=None) for model in models)):
         for model in models:
             bench.run([SAMPLE] * 8, model=model)
-        for name in ("clips", "calls"):
+        for name in sets:
             if clips := transcripts.recordings(bench, name):
                 _compare(bench, name, clips, models)
 
@@ -53,6 +65,6 @@ def _compare(bench: Bench, name: str, clips: list[Clip], models: list[str]) -> N
     for model in models:
         each = " ".join(f"{rate:5.2f}" for rate in errors[model])
         print(f"  {name:9}{model:15}{each}   mean {np.mean(errors[model]):5.2f}")
-    ratios = np.divide(seconds[_FULL], seconds[_LESS])
+    ratios = np.divide(*(seconds[model] for model in models))
     spread = f"{min(ratios):.2f} to {max(ratios):.2f}"
     print(f"  {name:9}{np.median(ratios):.2f}x the speed ({spread})", flush=True)
