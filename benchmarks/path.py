@@ -68,7 +68,8 @@ def waiters(cluster: Cluster, count: int = 500) -> None:
             head = f"GET /v1/jobs/{job_id}?wait=60 HTTP/1.1\r\nHost: a\r\n"
             writer.write(f"{head}Authorization: Bearer {cluster.key}\r\n\r\n".encode())
             connections.append((asyncio.ensure_future(reader.readline()), writer))
-        await asyncio.sleep(13)  # Postgres reports an idle connection's counts after 10 s
+        # Their first reads take some seconds, and Postgres reports those up to 10 s later.
+        await asyncio.sleep(25)
         measured = await asyncio.to_thread(lambda: (transactions_in(4), median_ms(submit)))
         assert not any(reply.done() for reply, _ in connections)
         return measured

@@ -31,7 +31,9 @@ def recordings(cluster: Cluster, count: int = 128) -> None:
     # More owners may have more decoders between them.
     for batch, owners in ((64, 1), (256, 1), (256, 8)):
         clients = [cluster.client_of(f"owner {number}") for number in range(owners)]
-        with cluster.running(worker := cluster.worker("private", scripted_batch=batch)):
+        # The steps of a split recording would stay queued, and hold no memory.
+        worker = cluster.worker("private", scripted_batch=batch, split="never")
+        with cluster.running(worker):
             idle, _ = memory_of(worker)
             for number in range(count):
                 clients[number % owners].submit(uri, **stalling)
