@@ -31,7 +31,9 @@ def fill(cluster: Cluster, count: int, words: int) -> None:
     cluster.sql("DROP INDEX parts_by_term")
     for first in range(1, count + 1, BATCH):
         if first + BATCH > count:
-            cluster.sql(create_index)
+            with cluster.database.transaction() as connection:
+                connection.exec_driver_sql("SET LOCAL statement_timeout = 0")  # it takes minutes
+                connection.exec_driver_sql(create_index)
         numbers = range(first, min(first + BATCH, count + 1))
         parts = {f"job_{n:09}": index.parts_of(_segments(words, n)) for n in numbers}
         with cluster.database.transaction() as connection:
