@@ -18,6 +18,7 @@ PARTS = {
     "cost": cost.run,
     "padding": settings.run_padding,
     "second-opinions": settings.run_second_opinions,
+    "languages": settings.run_languages,
 }
 
 

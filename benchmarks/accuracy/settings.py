@@ -1,7 +1,7 @@
-"""What Whisper's settings for padding and second opinions do to its speed and its word errors."""
+"""What padding, second opinions and the checks of language do to speed and word errors."""
 
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from functools import partial
 from pathlib import Path
 
@@ -19,7 +19,10 @@ _ENTRIES = {
     "less-padding": "padding_seconds = 15",
     "one-opinion": "second_opinions = false",
     "two-opinions": "second_opinions = true",
+    "unchecked": "",
+    "checked": "",
 }
+_WORKER_MODULES = {"unchecked": "benchmarks.one_language_worker"}
 _ROUNDS = 3
 
 
@@ -42,10 +45,14 @@ def run_second_opinions(bench: Bench) -> None:
     _run(bench, ["one-opinion", "two-opinions"], ["joined", "meetings"])
 
 
+def run_languages(bench: Bench) -> None:
+    _run(bench, ["unchecked", "checked"], list(transcripts.SETS))
+
+
 def _run(bench: Bench, models: list[str], sets: list[str]) -> None:
     print(f"\nWord errors in percent, and the speed of {models[1]} against {models[0]}")
     cluster = bench.cluster
-    with cluster.running(*(cluster.worker(model, module=None) for model in models)):
+    with cluster.running(*(cluster.worker(model, _WORKER_MODULES.get(model)) for model in models)):
         for model in models:
             bench.run([SAMPLE] * 8, model=model)
         for name in sets:
@@ -55,16 +62,18 @@ def _run(bench: Bench, models: list[str], sets: list[str]) -> None:
 
 def _compare(bench: Bench, name: str, clips: list[Clip], models: list[str]) -> None:
     references = [clip.reference for clip in clips]
-    seconds, errors = defaultdict(list), defaultdict(list)
+    seconds, errors, requests = defaultdict(list), defaultdict(list), Counter[str]()
     for turn in range(_ROUNDS):
         paths = [transcripts.shifted(bench, clip.path, turn) for clip in clips]
         for model in models[:: -1 if turn % 2 else 1]:
             took, jobs = timed(partial(bench.run, paths, model=model))
             seconds[model].append(took)
             errors[model].append(word_error_rate(references, [job.result.text for job in jobs]))
+            requests[model] += sum(job.result.usage.engine_requests for job in jobs)
     for model in models:
         each = " ".join(f"{rate:5.2f}" for rate in errors[model])
-        print(f"  {name:9}{model:15}{each}   mean {np.mean(errors[model]):5.2f}")
+        mean = np.mean(errors[model])
+        print(f"  {name:9}{model:15}{each}   mean {mean:5.2f}, in {requests[model]} requests")
     ratios = np.divide(*(seconds[model] for model in models))
     spread = f"{min(ratios):.2f} to {max(ratios):.2f}"
     print(f"  {name:9}{np.median(ratios):.2f}x the speed ({spread})", flush=True)
