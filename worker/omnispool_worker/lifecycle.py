@@ -14,6 +14,7 @@ from typing import Any, NoReturn
 
 import psutil
 import structlog
+import uvloop
 
 from omnispool.errors import OmnispoolError
 from omnispool.ids import new_id
@@ -92,7 +93,7 @@ class Worker:
         serve_metrics(self._settings, probes)
         self._reaper = start_reaper()
         self._heartbeat.start()
-        asyncio.new_event_loop().run_until_complete(self._serve())
+        uvloop.new_event_loop().run_until_complete(self._serve())
         self._last_state = "failed" if self._error else "gone"
         farewell = threading.Thread(target=self._heartbeat.report, daemon=True)
         farewell.start()

@@ -1,6 +1,5 @@
 """The Celery side: taking messages from Redis, and only when there is room for their jobs."""
 
-import time
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -81,12 +80,18 @@ def _transport(room: _Room, publishers: type[Any]) -> type:
                 all_open = len(steps) == len(PRIORITY_STEPS)
                 super()._brpop_start(timeout=_LONG_POP_SECONDS if all_open else _SHORT_POP_SECONDS)
 
-    return type("Transport", (publishers,), {"Channel": Channel})
+    def register_with_event_loop(transport: Any, connection: Any, loop: Any) -> None:
+        publishers.register_with_event_loop(transport, connection, loop)
+        # It would wake the process every second, for queues that expire. Ours do not.
+        transport.cycle._binding_expiry_tref.cancel()
+
+    members = {"Channel": Channel, "register_with_event_loop": register_with_event_loop}
+    return type("Transport", (publishers,), members)
 
 
 def _pool(room: _Room) -> type:
     class Pool(thread.TaskPool):  # type: ignore[misc]
-        """Celery's event loop sleeps for up to a second, and would leave a freed slot idle."""
+        """Celery's event loop sleeps for seconds, and would leave a freed slot idle."""
 
         def on_apply(self, *args: Any, **kwargs: Any) -> Any:
             result = super().on_apply(*args, **kwargs)
@@ -102,10 +107,9 @@ def _counting(room: _Room) -> type:
         """Counts the room before each sleep. An alarm notices room that no job's end has made."""
 
         requires = ("celery.worker.consumer.tasks:Tasks",)
-        _alarm_at = 0.0
 
         def start(self, consumer: Any) -> None:
-            room.hub = consumer.hub
+            room.hub, self._alarm_is_set = consumer.hub, False
             self._before_each_sleep()
 
         def stop(self, consumer: Any) -> None:
@@ -114,10 +118,17 @@ def _counting(room: _Room) -> type:
         def _before_each_sleep(self) -> None:
             if room.hub:
                 room.hub.call_soon(self._before_each_sleep)
-                room.update()
-                if not room.open_steps and time.monotonic() >= self._alarm_at:
-                    self._alarm_at = time.monotonic() + _ALARM_SECONDS
-                    room.hub.call_later(_ALARM_SECONDS, lambda: None)
+                self._count()
+
+        def _count(self) -> None:
+            room.update()
+            if room.hub and not (room.open_steps or self._alarm_is_set):
+                self._alarm_is_set = True
+                room.hub.call_later(_ALARM_SECONDS, self._on_alarm)
+
+        def _on_alarm(self) -> None:
+            self._alarm_is_set = False
+            self._count()
 
     return Count
 

@@ -20,6 +20,7 @@ from omnispool.runtime.processes import end_processes, with_descendants
 from omnispool_worker.engine.configuration import VllmChanges, engine_arguments
 from omnispool_worker.engine.gpu_plan import plan_for_gpus
 from omnispool_worker.engine.interface import Completion, EngineDied, EngineStats
+from omnispool_worker.engine.patches.table import apply_patch
 from omnispool_worker.engine.preparation import PreparedRequest, VllmPreparer, refusal
 from omnispool_worker.engine.start_failures import explaining_failures
 from omnispool_worker.engine.weights import fetch_weights
@@ -109,6 +110,7 @@ class VllmEngine:
         self._stats = EngineStats()
         with explaining_failures(entry):
             arguments, revision = vllm_arguments(entry, family_arguments, vllm_changes)
+            apply_patch("bulk_logprobs")
             log.info("starting vLLM", device=_device(), revision=revision)
             self._llm = AsyncLLM.from_engine_args(
                 _parsed(entry, arguments), stat_loggers=[_step_counter(self._stats)]

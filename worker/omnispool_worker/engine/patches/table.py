@@ -23,6 +23,7 @@ class Patch:
 
 
 PATCHES = {
+    "bulk_logprobs": Patch("reads the log-probabilities of held tokens at once", "0.32.0"),
     "encoder_lengths": Patch("lets Whisper encode windows of different lengths", "0.32.0"),
     "held_outputs": Patch("keeps a request's tokens in the core until it ends", "0.32.0"),
     "mapped_media": Patch("takes features straight from the process that made them", "0.32.0"),

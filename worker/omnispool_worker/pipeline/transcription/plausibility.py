@@ -4,6 +4,7 @@ import re
 import unicodedata
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import lru_cache
 from itertools import pairwise
 
 import numpy as np
@@ -54,9 +55,10 @@ class Block:
 
 def letters(passages: list[Passage]) -> float:
     """Returns how long their text takes to say, counted in Latin letters for any script."""
-    return sum(_letters_for(character) for passage in passages for character in passage.text)
+    return sum(map(_letters_for, "".join(passage.text for passage in passages)))
 
 
+@lru_cache(maxsize=8192)
 def _letters_for(character: str) -> float:
     if character.isdigit():
         return _LETTERS_A_DIGIT
