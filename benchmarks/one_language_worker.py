@@ -1,6 +1,7 @@
 """The real worker, but it takes each window to be in the language that was first detected."""
 
 import sys
+from unittest.mock import patch
 
 from omnispool_cli.commands.components import worker
 from omnispool_worker.pipeline.transcription import window_transcriber
@@ -16,8 +17,7 @@ async def _as_it_is(_drafter: Drafter, draft: Draft, _main: str | None) -> Draft
 
 
 if __name__ == "__main__":
-    checks = {"stretches_by_language": _no_stretches, "in_best_language": _as_it_is}
-    for name, replacement in checks.items():
-        assert hasattr(window_transcriber, name), f"{name} has moved"
-        setattr(window_transcriber, name, replacement)
-    worker(sys.argv[1])
+    with patch.multiple(
+        window_transcriber, stretches_by_language=_no_stretches, in_best_language=_as_it_is
+    ):
+        worker(sys.argv[1])

@@ -180,6 +180,7 @@ def test_the_openai_package_runs_a_batch_of_transcriptions(stack):
 def test_the_patches_are_logged_and_take_effect(stack):
     log = stack.worker_log()
     assert "Applied the patch encoder_order" in log
+    assert "Applied the patch bulk_logprobs" in log
     if stack.worker()["device"] == "cpu" and platform.machine() == "x86_64":
         assert "Applied the patch whisper_cpu" in log
         assert "Whisper's encoder runs in int8" in log

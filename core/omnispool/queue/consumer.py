@@ -67,7 +67,7 @@ def _transport(room: _Room, publishers: type[Any]) -> type:
         def restore_visible(self, *_args: Any, **_kwargs: Any) -> None:
             pass
 
-    class Channel(publishers.Channel):  # type: ignore[misc, name-defined]
+    class PriorityChannel(publishers.Channel):  # type: ignore[misc, name-defined]
         def __init__(self, *args: Any, **kwargs: Any) -> None:
             super().__init__(*args, **kwargs)
             self.QoS = QoS
@@ -80,13 +80,15 @@ def _transport(room: _Room, publishers: type[Any]) -> type:
                 all_open = len(steps) == len(PRIORITY_STEPS)
                 super()._brpop_start(timeout=_LONG_POP_SECONDS if all_open else _SHORT_POP_SECONDS)
 
-    def register_with_event_loop(transport: Any, connection: Any, loop: Any) -> None:
-        publishers.register_with_event_loop(transport, connection, loop)
-        # It would wake the process every second, for queues that expire. Ours do not.
-        transport.cycle._binding_expiry_tref.cancel()
+    class Transport(publishers):  # type: ignore[misc]
+        Channel = PriorityChannel
 
-    members = {"Channel": Channel, "register_with_event_loop": register_with_event_loop}
-    return type("Transport", (publishers,), members)
+        def register_with_event_loop(self, connection: Any, loop: Any) -> None:
+            super().register_with_event_loop(connection, loop)
+            # It would wake the process every second, for queues that expire. Ours do not.
+            self.cycle._binding_expiry_tref.cancel()
+
+    return Transport
 
 
 def _pool(room: _Room) -> type:

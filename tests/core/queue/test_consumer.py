@@ -3,7 +3,7 @@ from types import SimpleNamespace
 
 from celery.worker import state
 
-from omnispool.queue.consumer import _pool, _Room
+from omnispool.queue.consumer import _counting, _pool, _Room
 from omnispool.queue.publisher import PRIORITY_STEPS
 
 
@@ -37,3 +37,20 @@ def test_a_jobs_end_wakes_the_consumer_once_celery_has_let_its_message_go():
     pool.on_apply(lambda: events.append("ran"), (), {}, lambda _result: events.append("let go"))
     pool.executor.shutdown()
     assert events == ["ran", "let go", "woken"]
+
+
+def test_one_alarm_at_a_time_looks_for_room_until_there_is_some():
+    before_sleep, alarms, priorities = [], [], []
+    hub = SimpleNamespace(
+        call_soon=before_sleep.append, call_later=lambda _seconds, alarm: alarms.append(alarm)
+    )
+    room = _Room(lambda: True, SimpleNamespace(open_priorities=lambda _taken: priorities))
+    _counting(room)(None).start(SimpleNamespace(hub=hub))
+    before_sleep.pop()()
+    assert len(alarms) == 1
+    alarms.pop()()
+    assert len(alarms) == 1
+    priorities.append("high")
+    alarms.pop()()
+    assert room.open_steps == [PRIORITY_STEPS["high"]]
+    assert alarms == []
