@@ -81,8 +81,10 @@ class StandInWorker(CPUWorker):
         count = max(1, round((end - tokens.first_time) * TIME_STEP_SECONDS / _SENTENCE_SECONDS))
         times = np.linspace(tokens.first_time, end, count + 1).astype(int).tolist()
         said = [tokens.languages[0], options["task"]]
+        if not options["timed"]:
+            said.append(tokens.no_times)
         for start, sentence, stop in zip(times, self._sentences, times[1:], strict=False):
-            said += [start, *sentence, stop]
+            said += [start, *sentence, stop] if options["timed"] else sentence
         return _Answer([*said, tokens.end])
 
     def _next_token(self, answer: _Answer) -> int:

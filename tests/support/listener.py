@@ -86,6 +86,13 @@ def voice(*stretches):
     return Window(frames, sources, np.ones(len(sources), bool), np.ones(len(sources)))
 
 
+def voice_with_pauses(*stretches):
+    """Like `voice`, but the silence between the stretches is kept."""
+    window = voice((stretches[0][0], stretches[-1][1]))
+    voiced = np.isin(window.sources, voice(*stretches).sources)
+    return replace(window, voiced=voiced, probabilities=voiced.astype(float))
+
+
 class _Played(Family):
     def __init__(self, answer):
         self.answer, self.requests, self._replies = answer, [], []
@@ -111,6 +118,14 @@ class _LikeWhisper(_Played):
 class _PaddingLess(_Played):
     def with_less_padding(self, request):
         return request
+
+
+class _Saving(_Played):
+    def with_less_padding(self, request):
+        return replace(request, prompt=request.prompt | {"padding": "less"})
+
+    def without_times(self, request):
+        return replace(request, prompt=request.prompt | {"times": "no times"})
 
 
 class _GivingSecondOpinions(_Played):
@@ -146,6 +161,17 @@ def replay(window, *replies, less_padding=False):
     outcome = _run(family(lambda **_: pending.pop(0)), window)
     assert not pending
     return outcome
+
+
+def replay_saving(window, *replies, **options):
+    """Returns also the padding and the times that each request asked for."""
+    pending, asked = list(replies), []
+
+    def answer(padding="full", times="times", **_):
+        asked.append((padding, times))
+        return pending.pop(0)
+
+    return _run(_Saving(answer), window, **options), asked
 
 
 def replay_after(previous, window, *replies, **options):

@@ -106,6 +106,13 @@ def test_weights_without_times_are_asked_for_text_alone(vocabulary):
     assert vocabulary.decode(said[span.tokens]) == " One. Two."
 
 
+def test_weights_with_times_can_be_asked_for_text_alone(vocabulary):
+    whisper = Whisper(LoadedModel(None, vocabulary, None, 448, 1, "cpu"))
+    request = whisper.transcription(tone(1), spec(), None)
+    assert whisper.without_times(request).extra_args == request.extra_args | {"timed": False}
+    assert request.extra_args["timed"] is True
+
+
 def test_added_tokens_move_no_others_and_are_read_as_words():
     vocabulary = whisper_vocabulary(added=[" dyspnoea"])
     assert WhisperTokens.of(vocabulary) == WhisperTokens(50258, 50364)

@@ -71,6 +71,10 @@ class Family(ABC):
         """Returns a cheaper request for a short window, if the model's entry allows one."""
         return None
 
+    def without_times(self, request: EngineRequest) -> EngineRequest | None:
+        """Returns a request for text alone, if the model gives times and can leave them out."""
+        return None
+
     @property
     def gives_second_opinions(self) -> bool:
         """Says whether an unsure window is worth decoding again after the text before it."""

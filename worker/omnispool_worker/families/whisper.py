@@ -131,6 +131,12 @@ class Whisper(Family):
         samples = padded_length(len(audio), self.model.padding_seconds)
         return replace(request, padded_samples=samples) if samples < MAX_SAMPLES else None
 
+    def without_times(self, request: EngineRequest) -> EngineRequest | None:
+        """Has the rules choose the token that asks for text alone."""
+        if not self.model.gives_times:
+            return None
+        return replace(request, extra_args=(request.extra_args or {}) | {"timed": False})
+
     @property
     def gives_second_opinions(self) -> bool:
         """Says what its entry does, if it gives times: without them earlier text adds errors."""

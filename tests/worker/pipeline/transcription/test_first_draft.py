@@ -1,7 +1,17 @@
+from dataclasses import replace
+
+import numpy as np
 import pytest
 
 from omnispool_worker.families.base import Span, Transcription
-from tests.support.listener import SENTENCES, Reply, replay, voice
+from tests.support.listener import (
+    SENTENCES,
+    Reply,
+    replay,
+    replay_saving,
+    voice,
+    voice_with_pauses,
+)
 
 FIRST, SECOND = SENTENCES[:2]
 
@@ -45,3 +55,43 @@ def test_a_sure_draft_with_less_padding_is_kept(languages):
 def test_a_doubtful_one_is_made_again_with_full_padding(doubtful):
     heard = replay(voice((0, 4)), doubtful, reply(SECOND), less_padding=True)
     assert (heard.texts, heard.requests) == ([SECOND], [(4, 0), (4, 0)])
+
+
+def test_brief_speech_is_asked_for_without_times_and_timed_by_its_pauses():
+    window = voice_with_pauses((20, 23), (24, 27))
+    heard, asked = replay_saving(window, reply(f"{FIRST} {SECOND}", end=None))
+    assert asked == [("less", "no times")]
+    assert heard.segments == [(20, 23, FIRST), (24, 27, SECOND)]
+
+
+AFTER_MUSIC = replace(voice((0, 8)), probabilities=np.repeat([0.5, 1], [60, 190]))
+
+
+@pytest.mark.parametrize(
+    ("window", "options"),
+    [(voice((0, 11)), {}), (AFTER_MUSIC, {}), (voice((0, 8)), {"voice_detection": False})],
+    ids=["longer", "partly unclear", "no voice detection"],
+)
+def test_any_other_window_is_asked_for_with_times(window, options):
+    _, asked = replay_saving(window, reply(" ".join(SENTENCES[:3]), end=11), **options)
+    assert asked == [("less", "times")]
+
+
+def test_too_few_words_for_two_utterances_bring_back_the_times_which_find_the_one_skipped():
+    window, rest = voice_with_pauses((0, 3), (3.4, 4.8)), "Not on Sundays, though."
+    replies = [reply(FIRST, end=None), *[reply(FIRST, end=3)] * 2, reply(rest, end=None)]
+    heard, asked = replay_saving(window, *replies)
+    assert asked[:3] == [("less", "no times"), ("less", "times"), ("full", "times")]
+    assert heard.texts == [FIRST, rest]
+
+
+def test_a_slow_speaker_who_does_not_pause_needs_no_times():
+    heard, asked = replay_saving(voice((0, 4.4)), reply(FIRST, end=None))
+    assert asked == [("less", "no times")]
+    assert heard.texts == [FIRST]
+
+
+def test_unsure_words_get_full_padding_and_still_no_times():
+    heard, asked = replay_saving(voice((0, 3)), reply(FIRST, -0.9, None), reply(SECOND, end=None))
+    assert asked == [("less", "no times"), ("full", "no times")]
+    assert heard.texts == [SECOND]

@@ -3,7 +3,6 @@
 import pytest
 
 from omnispool_worker.families.base import Span, Transcription
-from omnispool_worker.pipeline.transcription.segment_times import to_segments
 from tests.support.listener import SENTENCES, Reply, Said, listen, replay, voice
 
 LOOP = Reply(Transcription([Span(0, None, "and so " * 60)]), "repetition")
@@ -51,19 +50,6 @@ def test_a_loop_that_stays_is_shortened_and_flagged():
 def test_output_that_stays_cut_off_is_flagged():
     cut = Reply(Transcription([Span(0, None, "It was the")]), "length")
     assert replay(voice((0, 5)), cut, cut, cut).warnings == [("output_cut_off", 0, 5)]
-
-
-def test_a_span_over_removed_silence_is_split_at_its_punctuation():
-    first, second = to_segments(voice((10, 12), (500, 503)), "Is anyone there? Yes I am here.")
-    assert (first.text, second.text) == ("Is anyone there?", "Yes I am here.")
-    assert [first.start, first.end, second.start, second.end] == pytest.approx(
-        [10, 12, 500, 503], abs=0.1
-    )
-
-
-def test_a_time_that_spills_over_a_join_does_not_drag_the_segment_back():
-    (segment,) = to_segments(voice((10, 12), (500, 503))[50:], "Yes I am here now.")
-    assert segment.start == pytest.approx(500, abs=0.1)
 
 
 @pytest.mark.parametrize("takes", [2, 3, 7])

@@ -27,6 +27,7 @@ class Passage:
     logprobs: list[float]
     language: str | None = None
     temperature: float = 0
+    skipped_times: bool = False  # as for its draft
 
     @property
     def mean_logprob(self) -> float:
@@ -52,6 +53,7 @@ class Draft:
     completion: Completion
     temperature: float = 0
     is_fully_padded: bool = True
+    skipped_times: bool = False  # the model can give times, and was asked for none
 
     @property
     def language(self) -> str | None:
@@ -92,6 +94,7 @@ class Draft:
             self.completion.logprobs[span.tokens],
             self.language,
             self.temperature,
+            self.skipped_times,
         )
 
 
@@ -111,6 +114,7 @@ class Drafter:
         temperature: float | None = None,
         with_hint: bool = False,
         with_less_padding: bool = False,
+        without_times: bool = False,
         after_tokens: list[int] | None = None,
     ) -> Draft:
         """Transcribes the window once. Without a language, the model detects it."""
@@ -124,6 +128,8 @@ class Drafter:
         request = family.transcription(audio, spec, language)
         if after_tokens:
             request = family.after_text(request, after_tokens)
+        untimed = family.without_times(request) if without_times else None
+        request = untimed or request
         cheaper = family.with_less_padding(request) if with_less_padding else None
         request = replace(
             cheaper or request,
@@ -138,7 +144,12 @@ class Drafter:
             language=language or draft.language,
             language_probabilities=(detected or draft.transcription).language_probabilities,
         )
-        return replace(draft, transcription=transcription, is_fully_padded=cheaper is None)
+        return replace(
+            draft,
+            transcription=transcription,
+            is_fully_padded=cheaper is None,
+            skipped_times=untimed is not None,
+        )
 
     async def probe(self, window: Window) -> Draft:
         """Asks only for the language."""

@@ -10,7 +10,7 @@ from itertools import pairwise
 import numpy as np
 
 from omnispool_worker.media.audio.mixing import FRAME_SECONDS
-from omnispool_worker.media.audio.pauses import pauses
+from omnispool_worker.media.audio.pauses import main_pause, pauses
 from omnispool_worker.media.audio.voice_detection import CERTAIN_VOICE
 from omnispool_worker.media.audio.windows import Window
 from omnispool_worker.pipeline.transcription.drafts import Draft, Passage
@@ -93,6 +93,12 @@ def skips_a_sentence(draft: Draft) -> bool:
     """
     skipped = untranscribed_stretches(draft.window, draft.transcription, slice(None))
     return sum(map(clear_voice_seconds, skipped)) >= _SKIPPED_SENTENCE_SECONDS
+
+
+def may_lack_an_utterance(draft: Draft) -> bool:
+    """Says whether its voice pauses, and it has fewer words than most speakers would say."""
+    is_sparse = letters(draft.passages) < _USUAL_LETTERS * clear_voice_seconds(draft.window)
+    return is_sparse and main_pause(draft.window) is not None
 
 
 def may_hold_two_takes(draft: Draft) -> bool:

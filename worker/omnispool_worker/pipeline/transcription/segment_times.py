@@ -6,9 +6,10 @@ import numpy as np
 
 from omnispool.schemas.results import Segment
 from omnispool.text import storable
-from omnispool.words import ends_a_phrase, split_words
+from omnispool.words import ends_a_phrase, ends_a_sentence, split_words
 from omnispool_worker.families.base import Span, Transcription
 from omnispool_worker.media.audio.mixing import FRAME_SECONDS
+from omnispool_worker.media.audio.pauses import Pause, pauses
 from omnispool_worker.media.audio.windows import BRIDGE_FRAMES, Indices, Window, runs
 
 # Whisper's times are a little loose, so less than this outside them is not a missing word.
@@ -16,6 +17,7 @@ _MIN_LEFT_OUT_SECONDS = 1.0
 _MIN_ANNOUNCED_SECONDS = 0.2
 # How far a split may move to land on punctuation.
 _PUNCTUATION_PULL_SECONDS = 0.8
+_MIN_PAUSE_IN_A_SENTENCE_SECONDS = 0.6
 
 
 def frames_of(span: Span, window: Window) -> tuple[int, int]:
@@ -55,6 +57,29 @@ def to_segments(part: Window, words: str) -> list[Segment]:
         for group, text in zip(groups, _divide_words(storable(words), groups), strict=True)
         if text
     ]
+
+
+def to_phrase_segments(part: Window, text: str) -> list[Segment]:
+    """Also splits a text that has no times at its punctuation, where the voice pauses near it."""
+    words = split_words(text)
+    for count in range(1, len(words)):
+        phrase, rest = "".join(words[:count]), "".join(words[count:])
+        if ends_a_phrase(phrase) and (pause := _pause_after(phrase, text, part)):
+            before, after = part[: pause.frame], part[pause.frame :]
+            return to_segments(before, phrase) + to_phrase_segments(after, rest)
+    return to_segments(part, text)
+
+
+def _pause_after(phrase: str, text: str, part: Window) -> Pause | None:
+    """Returns the longest pause near where this opening of the text should end."""
+    expected = part.voiced_seconds * len(phrase) / len(text)
+    near = [
+        pause
+        for pause in pauses(part)
+        if abs(part[: pause.frame].voiced_seconds - expected) <= _PUNCTUATION_PULL_SECONDS
+        and (ends_a_sentence(phrase) or pause.seconds >= _MIN_PAUSE_IN_A_SENTENCE_SECONDS)
+    ]
+    return max(near, key=lambda pause: pause.seconds, default=None)
 
 
 def _divide_words(text: str, groups: list[Indices]) -> list[str]:

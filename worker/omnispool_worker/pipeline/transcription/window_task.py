@@ -24,7 +24,7 @@ from omnispool_worker.pipeline.transcription.second_opinion import (
     text_for_next_window,
     with_second_opinion,
 )
-from omnispool_worker.pipeline.transcription.segment_times import to_segments
+from omnispool_worker.pipeline.transcription.segment_times import to_phrase_segments, to_segments
 from omnispool_worker.pipeline.transcription.speakers import find_window_voices
 from omnispool_worker.pipeline.transcription.window_transcriber import WindowTranscriber
 from omnispool_worker.pipeline.transcription.word_times import align_words, untimed_segment
@@ -106,6 +106,8 @@ async def _segments(
     for passage in passages:
         if spec.gives_words:
             own = [untimed_segment(passage, family)]
+        elif passage.skipped_times:
+            own = to_phrase_segments(passage.window, passage.text)
         else:
             own = to_segments(passage.window, passage.text)
         for segment in own:
