@@ -8,13 +8,14 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import median
+from statistics import mean, median
 
 import numpy as np
 import psutil
 
 from benchmarks.contenders import BareVllm, Contender, FasterWhisper, Omnispool, VllmServe
 from benchmarks.corpus import Clip, load_clips, read_samples, word_error_rate
+from benchmarks.shifts import shifted
 from omnispool.models.catalogue import load_catalogue
 from omnispool.runtime.processes import with_descendants
 from omnispool_worker.preflight.gpus import list_gpus
@@ -71,23 +72,26 @@ def _alone(name: str, everyone: dict[str, Contender]) -> Iterator[None]:
                 process.resume()
 
 
-def _compare(work: Work, everyone: dict[str, Contender], rounds: int, warm_up: Path) -> None:
+def _compare(
+    work: Work, everyone: dict[str, Contender], rounds: int, warm_up: Path, folder: Path
+) -> None:
     names = [name for name in (OURS, *work.peers) if name in everyone]
     seconds, errors = defaultdict(list), defaultdict(list)
     for turn in range(rounds):
+        paths = [shifted(path, turn, folder) for path in work.paths]
         # In turn and in changing order, so that a machine's moods fall on all alike.
         for name in names[:: -1 if turn % 2 else 1]:
             with _alone(name, everyone):
                 everyone[name]([warm_up])
                 time.sleep(_SETTLE_SECONDS)
-                took, texts = everyone[name](work.paths)
+                took, texts = everyone[name](paths)
             seconds[name].append(took)
             errors[name].append(word_error_rate(work.references, texts))
     for name in names:
         line = (
             f"{work.name:19}{name:15}{median(seconds[name]):7.2f} s "
             f"({min(seconds[name]):.2f} to {max(seconds[name]):.2f})  "
-            f"WER {median(errors[name]):5.2f}%"
+            f"WER {mean(errors[name]):5.2f}% ({' '.join(f'{rate:.2f}' for rate in errors[name])})"
         )
         if name != OURS:
             pairs = list(zip(seconds[OURS], seconds[name], strict=True))
@@ -130,7 +134,7 @@ def main() -> None:
             contender([clip.path for clip in clips[:2]])
         print(f"{entry.name} on {device}, {len(clips)} clips, medians of {options.rounds} rounds")
         for work in _works(clips, folder, engine):
-            _compare(work, everyone, options.rounds * work.repeats, clips[0].path)
+            _compare(work, everyone, options.rounds * work.repeats, clips[0].path, folder)
         batch = cluster.sql("SELECT max((details->>'largest_batch')::int) FROM workers")[0][0]
         print(f"The largest batch in our engine held {batch} requests.")
 

@@ -10,6 +10,7 @@ import numpy as np
 from benchmarks.accuracy import transcripts
 from benchmarks.accuracy.bench import Bench
 from benchmarks.corpus import Clip, word_error_rate
+from benchmarks.shifts import shifted
 from benchmarks.timing import timed
 from omnispool.models.catalogue import ModelEntry
 from tests.support.media import SAMPLE
@@ -64,7 +65,7 @@ def _compare(bench: Bench, name: str, clips: list[Clip], models: list[str]) -> N
     references = [clip.reference for clip in clips]
     seconds, errors, requests = defaultdict(list), defaultdict(list), Counter[str]()
     for turn in range(_ROUNDS):
-        paths = [transcripts.shifted(bench, clip.path, turn) for clip in clips]
+        paths = [shifted(clip.path, turn, bench.scratch) for clip in clips]
         for model in models[:: -1 if turn % 2 else 1]:
             took, jobs = timed(partial(bench.run, paths, model=model))
             seconds[model].append(took)

@@ -7,12 +7,10 @@ import numpy as np
 
 from benchmarks.accuracy.bench import Bench, is_a_call, with_answers
 from benchmarks.contenders import FasterWhisper
-from benchmarks.corpus import Clip, load_clips, read_samples, word_error_rate
-from tests.support.media import wav
+from benchmarks.corpus import Clip, load_clips, word_error_rate
+from benchmarks.shifts import shifted
 
 SETS = ("calls", "meetings", "clips", "joined")
-# Not a whole number of any model's frames.
-_SHIFT_SAMPLES = 107
 
 
 def _spoken(turns: Path) -> str:
@@ -33,16 +31,6 @@ def recordings(bench: Bench, name: str) -> list[Clip]:
     return [Clip(whole, " ".join(clip.reference for clip in clips))]
 
 
-def shifted(bench: Bench, path: Path, shifts: int) -> Path:
-    if not shifts:
-        return path
-    # FFmpeg's mix of two channels may pass full scale.
-    samples = np.pad(read_samples(path), (shifts * _SHIFT_SAMPLES, 0))
-    copy = bench.scratch / f"{path.stem}-{shifts}.wav"
-    copy.write_bytes(wav(samples / max(1, np.abs(samples).max())))
-    return copy
-
-
 def run(bench: Bench, sets: list[str], rounds: int, with_peer: bool) -> None:
     """Each round after the first starts a few milliseconds later, which shows what is chance."""
     print("\nWord errors in percent, and omnispool's requests to the engine")
@@ -52,7 +40,7 @@ def run(bench: Bench, sets: list[str], rounds: int, with_peer: bool) -> None:
         references = [clip.reference for clip in clips]
         ours, theirs, requests = [], [], []
         for shifts in range(rounds if clips else 0):
-            paths = [shifted(bench, clip.path, shifts) for clip in clips]
+            paths = [shifted(clip.path, shifts, bench.scratch) for clip in clips]
             results = [job.result for job in bench.run(paths)]
             ours.append(word_error_rate(references, [result.text for result in results]))
             requests.append(sum(result.usage.engine_requests for result in results))
