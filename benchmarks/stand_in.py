@@ -4,6 +4,7 @@ vLLM loads `StandInWorker` in place of its own worker, so its front end, schedul
 are the real ones.
 """
 
+import math
 import os
 import time
 from dataclasses import dataclass
@@ -78,7 +79,8 @@ class StandInWorker(CPUWorker):
     def _answer(self, options: dict[str, Any]) -> _Answer:
         tokens = self._tokens
         end = min(options["speech_until"] + round(1 / TIME_STEP_SECONDS), tokens.times[-1])
-        count = max(1, round((end - tokens.first_time) * TIME_STEP_SECONDS / _SENTENCE_SECONDS))
+        # Rounded up, or a clip with too few words would be taken for one with skipped speech.
+        count = math.ceil((end - tokens.first_time) * TIME_STEP_SECONDS / _SENTENCE_SECONDS)
         times = np.linspace(tokens.first_time, end, count + 1).astype(int).tolist()
         said = [tokens.languages[0], options["task"]]
         if not options["timed"]:

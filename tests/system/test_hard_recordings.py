@@ -59,6 +59,18 @@ def test_each_take_of_a_sentence_is_given_at_its_time(transcribe):
     assert codes(result) == set()
 
 
+def test_each_sentence_of_a_brief_clip_is_given_at_its_time(transcribe):
+    first, second = speech_samples("river"), speech_samples("window")
+    sound = np.concatenate([silence(1), first, silence(0.7), second])
+    (result,) = transcribe((("brief.wav", wav(sound)), {}))
+    river, window = result.segments
+    assert "river" in river.text
+    assert "window" in window.text
+    assert river.start == pytest.approx(1, abs=0.4)
+    assert window.start == pytest.approx((len(sound) - len(second)) / RATE, abs=0.4)
+    assert codes(result) == set()
+
+
 def test_a_hint_costs_no_word_and_replacements_keep_their_times(transcribe):
     file, first = ("three.wav", wav(ONE)), next(iter(SENTENCES.values()))
     plain, hinted, replaced = transcribe(
