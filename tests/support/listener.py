@@ -121,6 +121,9 @@ class _PaddingLess(_Played):
 
 
 class _Saving(_Played):
+    def text_of(self, token_ids):
+        return "".join(map(chr, token_ids))
+
     def with_less_padding(self, request):
         return replace(request, prompt=request.prompt | {"padding": "less"})
 

@@ -95,3 +95,14 @@ def test_unsure_words_get_full_padding_and_still_no_times():
     heard, asked = replay_saving(voice((0, 3)), reply(FIRST, -0.9, None), reply(SECOND, end=None))
     assert asked == [("less", "no times"), ("full", "no times")]
     assert heard.texts == [SECOND]
+
+
+def test_each_segment_of_one_draft_has_only_its_own_tokens():
+    text = f"{FIRST} {SECOND}"
+    logprobs = (-0.1,) * len(FIRST) + (-0.3,) * (len(SECOND) + 1)
+    draft = Reply(Transcription([Span(0, None, text)]), "stop", logprobs, tuple(map(ord, text)))
+    window = voice_with_pauses((0, 3), (4, 7))
+    heard, _ = replay_saving(window, *[draft] * 2, segment_details=True)
+    details = [segment.details for segment in heard.transcript.segments]
+    assert ["".join(map(chr, each.tokens)).strip() for each in details] == [FIRST, SECOND]
+    assert [each.avg_logprob for each in details] == pytest.approx([-0.1, -0.3], abs=0.01)

@@ -1,6 +1,7 @@
-"""Comparing two transcripts of one sound word by word, and making one of both. Pure."""
+"""Working on passages word by word: comparing two, making one of both, and dividing one. Pure."""
 
 import re
+from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
@@ -59,6 +60,22 @@ def differences(
         a=[word.letters for word in own], b=[word.letters for word in theirs], autojunk=False
     )
     return [(act, own[a:b], theirs[c:d]) for act, a, b, c, d in matcher.get_opcodes() if own]
+
+
+def divided(
+    passage: Passage, texts: list[str], text_of: Callable[[list[int]], str]
+) -> list[Passage]:
+    """Returns a passage for each of the pieces of its text, with only that piece's tokens."""
+    tokens, whole = passage.token_ids, text_of(passage.token_ids)
+    token_ends = [len(text_of(tokens[: index + 1]).rstrip()) for index in range(len(tokens))]
+    cuts, position = [0], 0
+    for text in texts[:-1]:
+        position = max(position, whole.find(text, position)) + len(text)
+        cuts.append(bisect_right(token_ends, position))
+    return [
+        replace(passage, text=text, token_ids=tokens[a:b], logprobs=passage.logprobs[a:b])
+        for text, a, b in zip(texts, cuts, [*cuts[1:], len(tokens)], strict=False)
+    ]
 
 
 def with_words(

@@ -18,6 +18,7 @@ from omnispool_worker.pipeline.transcription.hints import respell
 from omnispool_worker.pipeline.transcription.language_choice import SURE, believed_languages
 from omnispool_worker.pipeline.transcription.language_vote import LanguageVote
 from omnispool_worker.pipeline.transcription.merging import WindowTranscript
+from omnispool_worker.pipeline.transcription.passage_words import divided
 from omnispool_worker.pipeline.transcription.plausibility import is_not_speech
 from omnispool_worker.pipeline.transcription.previous_text import Handover
 from omnispool_worker.pipeline.transcription.second_opinion import (
@@ -112,6 +113,9 @@ async def _segments(
             own = to_segments(passage.window, passage.text)
         for segment in own:
             segment.language = language
-            segment.details = passage.details() if spec.segment_details else None
+        if spec.segment_details:
+            pieces = divided(passage, [segment.text for segment in own], family.text_of)
+            for segment, piece in zip(own, pieces, strict=True):
+                segment.details = piece.details()
         segments += own
     return await align_words(attempt, window, segments, language) if spec.gives_words else segments
