@@ -109,21 +109,16 @@ class _Played(Family):
     def read_transcription(self, completion):
         return self._replies[completion.prompt_tokens].transcription
 
+    def text_of(self, token_ids):
+        return "".join(map(chr, token_ids))
+
 
 class _LikeWhisper(_Played):
     detects_language = is_recogniser = True
     language_weights = Whisper.language_weights
 
 
-class _PaddingLess(_Played):
-    def with_less_padding(self, request):
-        return request
-
-
 class _Saving(_Played):
-    def text_of(self, token_ids):
-        return "".join(map(chr, token_ids))
-
     def with_less_padding(self, request):
         return replace(request, prompt=request.prompt | {"padding": "less"})
 
@@ -136,9 +131,6 @@ class _GivingSecondOpinions(_Played):
 
     def after_text(self, request, token_ids):
         return replace(request, prompt=request.prompt | {"after": token_ids})
-
-    def text_of(self, token_ids):
-        return "".join(map(chr, token_ids))
 
 
 def _run(family, window, main_language=None, before=None, **options):
@@ -158,10 +150,9 @@ def _run(family, window, main_language=None, before=None, **options):
     return Outcome(asyncio.run(run()), family.requests)
 
 
-def replay(window, *replies, less_padding=False):
+def replay(window, *replies):
     pending = list(replies)
-    family = _PaddingLess if less_padding else _Played
-    outcome = _run(family(lambda **_: pending.pop(0)), window)
+    outcome = _run(_Played(lambda **_: pending.pop(0)), window)
     assert not pending
     return outcome
 

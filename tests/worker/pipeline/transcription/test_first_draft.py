@@ -4,14 +4,7 @@ import numpy as np
 import pytest
 
 from omnispool_worker.families.base import Span, Transcription
-from tests.support.listener import (
-    SENTENCES,
-    Reply,
-    replay,
-    replay_saving,
-    voice,
-    voice_with_pauses,
-)
+from tests.support.listener import SENTENCES, Reply, replay_saving, voice, voice_with_pauses
 
 FIRST, SECOND = SENTENCES[:2]
 
@@ -29,8 +22,8 @@ def reply(text, logprob=-0.1, end=4, languages=None):
 
 @pytest.mark.parametrize("languages", [{}, {"en": 0.6, "de": 0.15}], ids=["sure", "an accent"])
 def test_a_sure_draft_with_less_padding_is_kept(languages):
-    draft = reply(FIRST, languages=languages)
-    assert replay(voice((0, 4)), draft, less_padding=True).texts == [FIRST]
+    heard, asked = replay_saving(voice((0, 4)), reply(FIRST, languages=languages))
+    assert (heard.texts, asked) == ([FIRST], [("less", "no times")])
 
 
 @pytest.mark.parametrize(
@@ -53,8 +46,9 @@ def test_a_sure_draft_with_less_padding_is_kept(languages):
     ],
 )
 def test_a_doubtful_one_is_made_again_with_full_padding(doubtful):
-    heard = replay(voice((0, 4)), doubtful, reply(SECOND), less_padding=True)
+    heard, asked = replay_saving(voice((0, 4)), doubtful, reply(SECOND))
     assert (heard.texts, heard.requests) == ([SECOND], [(4, 0), (4, 0)])
+    assert [padding for padding, _ in asked] == ["less", "full"]
 
 
 def test_brief_speech_is_asked_for_without_times_and_timed_by_its_pauses():

@@ -62,12 +62,20 @@ def differences(
     return [(act, own[a:b], theirs[c:d]) for act, a, b, c, d in matcher.get_opcodes() if own]
 
 
+def texts_so_far(passage: Passage, text_of: Callable[[list[int]], str]) -> list[str]:
+    """Returns the text up to each token, since a token alone may be part of a character."""
+    tokens = passage.token_ids
+    return [text_of(tokens[: index + 1]) for index in range(len(tokens))]
+
+
 def divided(
     passage: Passage, texts: list[str], text_of: Callable[[list[int]], str]
 ) -> list[Passage]:
     """Returns a passage for each of the pieces of its text, with only that piece's tokens."""
+    if len(texts) == 1:
+        return [replace(passage, text=texts[0])]
     tokens, whole = passage.token_ids, text_of(passage.token_ids)
-    token_ends = [len(text_of(tokens[: index + 1]).rstrip()) for index in range(len(tokens))]
+    token_ends = [len(text.rstrip()) for text in texts_so_far(passage, text_of)]
     cuts, position = [0], 0
     for text in texts[:-1]:
         position = max(position, whole.find(text, position)) + len(text)

@@ -13,6 +13,7 @@ from omnispool_worker.media.audio.mixing import FRAME_SECONDS
 from omnispool_worker.media.audio.windows import Window
 from omnispool_worker.pipeline.attempt import Attempt
 from omnispool_worker.pipeline.transcription.drafts import Passage
+from omnispool_worker.pipeline.transcription.passage_words import texts_so_far
 from omnispool_worker.pipeline.transcription.regrouping import split_at_pauses
 
 
@@ -33,7 +34,7 @@ def untimed_segment(passage: Passage, family: Family) -> Segment:
 def _probabilities(pieces: list[str], passage: Passage, family: Family) -> list[float]:
     """Each word has the mean over the tokens that spell it, as in Whisper's own code."""
     tokens, logprobs = passage.token_ids, passage.logprobs
-    spelt = [family.text_of(tokens[: count + 1]).lstrip() for count in range(len(tokens))]
+    spelt = [text.lstrip() for text in texts_so_far(passage, family.text_of)]
     # A token may hold part of a character, which then counts for it and for the next.
     ends = [len(text) for text in spelt]
     starts = [0, *(len(text.rstrip("\ufffd")) for text in spelt[:-1])]
