@@ -16,24 +16,25 @@ from omnispool.models.catalogue import ModelEntry
 from tests.support.media import SAMPLE
 
 _ENTRIES = {
-    "full-padding": "padding_seconds = 30",
-    "less-padding": "padding_seconds = 15",
-    "one-opinion": "second_opinions = false",
-    "two-opinions": "second_opinions = true",
-    "unchecked": "",
-    "checked": "",
+    "full-padding": {"padding_seconds": 30},
+    "less-padding": {"padding_seconds": 15},
+    "one-opinion": {"second_opinions": False},
+    "two-opinions": {"second_opinions": True},
+    "unchecked": {},
+    "checked": {},
 }
+_KEYS_OF_THE_MODEL = {"family", "weights", "revision", "padding_seconds", "second_opinions"}
 _WORKER_MODULES = {"unchecked": "benchmarks.one_language_worker"}
 _ROUNDS = 3
 
 
 def write_model_file(entry: ModelEntry, path: Path) -> Path:
-    """Adds an entry for each setting, with the same weights, so that they can run side by side."""
-    keys = entry.model_dump(include={"family", "weights", "revision"}, exclude_none=True)
+    """Adds an entry for each setting, and otherwise the same, so that they can run side by side."""
+    keys = entry.model_dump(include=_KEYS_OF_THE_MODEL, exclude_none=True)
     lines = []
     for name, setting in _ENTRIES.items():
-        lines += [f"[models.{name}]", setting]
-        lines += [f"{key} = {json.dumps(value)}" for key, value in keys.items()]
+        lines.append(f"[models.{name}]")
+        lines += [f"{key} = {json.dumps(value)}" for key, value in (keys | setting).items()]
     path.write_text("\n".join(lines))
     return path
 

@@ -133,7 +133,7 @@ class _GivingSecondOpinions(_Played):
         return replace(request, prompt=request.prompt | {"after": token_ids})
 
 
-def _run(family, window, main_language=None, before=None, **options):
+def _run(family, window, main_language=None, before=(), **options):
     async def run():
         vote = LanguageVote(partial(asyncio.sleep, 0))  # which agrees with whatever it is told
         if main_language:
@@ -168,10 +168,12 @@ def replay_saving(window, *replies, **options):
     return _run(_Saving(answer), window, **options), asked
 
 
-def replay_after(previous, window, *replies, **options):
+def replay_after(earlier_texts, window, *replies, **options):
     """A token is a character here. Returns also the earlier text that each request was given."""
-    pending, given, before = list(replies), [], Handover()
-    before.give(previous)
+    pending, given = list(replies), []
+    before = tuple(Handover() for _ in earlier_texts)
+    for handover, text in zip(before, earlier_texts, strict=True):
+        handover.give(text)
 
     def answer(after=None, **_):
         given.append(after)

@@ -116,7 +116,7 @@ def _load_entries(
         for name in models.keys() & changes.keys():
             if isinstance(changes[name], dict) and _has_other_weights(models[name], changes[name]):
                 # These were about the built-in weights.
-                for key in ("revision", "timestamps", "padding_seconds"):
+                for key in ("revision", "timestamps", "padding_seconds", "second_opinions"):
                     models[name].pop(key, None)
         models = overlay(models, changes)
     entries = {}

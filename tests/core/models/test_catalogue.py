@@ -31,6 +31,16 @@ def test_a_users_file_adds_and_changes_models(tmp_path, encoding, newline):
 
 
 @pytest.mark.parametrize(
+    ("change", "kept"),
+    [("engine.max_num_seqs = 8", (True, 15, True)), ("weights = '/mine'", (None, 30, False))],
+)
+def test_what_was_measured_on_the_built_in_weights_goes_with_them(tmp_path, change, kept):
+    (path := tmp_path / "models.toml").write_text(f"[models.whisper-base]\n{change}")
+    entry = load_catalogue(path)["whisper-base"]
+    assert (entry.timestamps, entry.padding_seconds, entry.second_opinions) == kept
+
+
+@pytest.mark.parametrize(
     ("text", "cause"),
     [
         ("[models.a]\nfamily = 'whisper'", "`weights`"),

@@ -54,13 +54,30 @@ def test_a_second_opinion_changes_words_and_neither_drops_nor_adds_speech(first,
 
 
 def test_an_unsure_window_is_decoded_alone_and_then_after_the_text_before_it():
-    heard, given = replay_after(BEFORE, voice((0, 4)), reply(MISHEARD), reply(RIGHT))
+    heard, given = replay_after([BEFORE], voice((0, 4)), reply(MISHEARD), reply(RIGHT))
     assert (heard.segments, given) == ([(0, 4, RIGHT)], [None, BEFORE.token_ids])
+
+
+@pytest.mark.parametrize(
+    ("earlier", "expected"),
+    [
+        ([("One.", "en"), ("Two.", "en"), ("Three.", "en")], "One. Two. Three."),
+        ([("One.", "en"), ("Zwei.", "de"), ("Three.", "en")], "Three."),
+        ([("One.", "en"), None, ("Three.", "en")], "Three."),
+    ],
+    ids=["one language", "a change of language", "a window without words"],
+)
+def test_the_earlier_text_goes_back_as_far_as_it_is_unbroken(earlier, expected):
+    texts = [
+        each and PreviousText(token_ids=tokens_of(each[0]), language=each[1]) for each in earlier
+    ]
+    _, given = replay_after(texts, voice((0, 4)), reply(MISHEARD), reply(RIGHT))
+    assert given == [None, tokens_of(expected)]
 
 
 def test_a_second_opinion_that_loops_is_passed_over():
     looped = reply(RIGHT, finish="repetition")
-    assert replay_after(BEFORE, voice((0, 4)), reply(MISHEARD), looped)[0].texts == [MISHEARD]
+    assert replay_after([BEFORE], voice((0, 4)), reply(MISHEARD), looped)[0].texts == [MISHEARD]
 
 
 @pytest.mark.parametrize(
@@ -74,16 +91,16 @@ def test_a_second_opinion_that_loops_is_passed_over():
     ids=["sure", "another language", "nothing to go by", "decoded again already"],
 )
 def test_other_windows_get_none(before, replies):
-    assert replay_after(before, voice((0, 4)), *replies)[1] == [None] * len(replies)
+    assert replay_after([before], voice((0, 4)), *replies)[1] == [None] * len(replies)
 
 
 def test_a_checkpoint_keeps_the_first_draft_for_the_next_window_and_a_reading_does_not():
-    transcript = replay_after(BEFORE, voice((0, 4)), reply(MISHEARD), reply(RIGHT))[0].transcript
+    transcript = replay_after([BEFORE], voice((0, 4)), reply(MISHEARD), reply(RIGHT))[0].transcript
     saved = WindowTranscript.model_validate(transcript.model_dump(mode="json"))
     assert saved.for_next_window == PreviousText(token_ids=tokens_of(MISHEARD), language="en")
     assert saved.without_segments().for_next_window is None
 
 
 def test_a_translation_leaves_no_text_for_the_next_window():
-    heard, _ = replay_after(None, voice((0, 4)), reply(RIGHT), task="translate")
+    heard, _ = replay_after([], voice((0, 4)), reply(RIGHT), task="translate")
     assert heard.transcript.for_next_window is None

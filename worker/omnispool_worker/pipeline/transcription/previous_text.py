@@ -1,8 +1,12 @@
-"""Handing each window's first draft to the window after it."""
+"""Handing each window's first draft to the windows after it."""
 
 import asyncio
+from collections.abc import Sequence
 
 from pydantic import BaseModel
+
+# Three windows of speech about fill Whisper's prompt.
+WINDOWS_OF_CONTEXT = 3
 
 
 class PreviousText(BaseModel):
@@ -13,7 +17,7 @@ class PreviousText(BaseModel):
 
 
 class Handover:
-    """Holds what one window leaves for the next of its channel, once that is known."""
+    """Holds what one window leaves for the next ones of its channel, once that is known."""
 
     def __init__(self) -> None:
         self._text: PreviousText | None = None
@@ -28,3 +32,14 @@ class Handover:
         """Waits for it."""
         await self._is_known.wait()
         return self._text
+
+
+async def tokens_before(handovers: Sequence[Handover], language: str | None) -> list[int]:
+    """Returns the latest windows' output in order, back to one with none in this language."""
+    tokens: list[int] = []
+    for handover in reversed(handovers):
+        text = await handover.take()
+        if text is None or text.language != language:
+            break
+        tokens = text.token_ids + tokens
+    return tokens

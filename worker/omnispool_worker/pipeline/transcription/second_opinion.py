@@ -1,10 +1,10 @@
-"""Mending an unsure window's words by decoding it again, after the text of the window before.
+"""Mending an unsure window's words by decoding it again, after the text of the windows before.
 
 With that text Whisper mishears less, but it skips speech that repeats it, often with no sign. So
 the first draft is made without it and decides where words are. The second only says which.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from omnispool_worker.pipeline.transcription.drafts import Draft, Drafter, Passage
@@ -15,9 +15,13 @@ from omnispool_worker.pipeline.transcription.passage_words import (
     with_words,
 )
 from omnispool_worker.pipeline.transcription.plausibility import is_not_speech
-from omnispool_worker.pipeline.transcription.previous_text import Handover, PreviousText
+from omnispool_worker.pipeline.transcription.previous_text import (
+    Handover,
+    PreviousText,
+    tokens_before,
+)
 
-_SURE_LOGPROB = -0.2
+_SURE_LOGPROB = -0.25
 # Two hearings of one sound are about as long.
 _MOST_LETTERS_APART, _LEAST_SHARE_OF_THE_LONGER = 10, 0.5
 _LEAST_SHARE_AGREED = 0.5
@@ -31,18 +35,20 @@ def text_for_next_window(drafter: Drafter, draft: Draft) -> PreviousText | None:
     return PreviousText(token_ids=draft.completion.token_ids, language=draft.language)
 
 
-async def with_second_opinion(drafter: Drafter, draft: Draft, before: Handover) -> list[Passage]:
+async def with_second_opinion(
+    drafter: Drafter, draft: Draft, before: Sequence[Handover]
+) -> list[Passage]:
     """Returns the draft's passages, mended if it was unsure and the text before it may help."""
     is_sure = (draft.mean_logprob or 0) >= _SURE_LOGPROB
-    previous = None if is_sure else await before.take()
-    if previous is None or previous.language != draft.language:
+    earlier_tokens = [] if is_sure else await tokens_before(before, draft.language)
+    if not earlier_tokens:
         return draft.passages
     second = await drafter.draft(
         draft.window,
         draft.language,
         # With the same padding, an engine on a CPU still has its encoding.
         with_less_padding=not draft.is_fully_padded,
-        after_tokens=previous.token_ids,
+        after_tokens=earlier_tokens,
     )
     return mended(draft.passages, second.passages if second.usable else [], drafter.family.text_of)
 

@@ -38,7 +38,7 @@ class Place:
     """Says where a window stands among the others."""
 
     index: int
-    before: Handover | None = None  # from the last window of its channel
+    before: tuple[Handover, ...] = ()  # from the last windows of its channel, in order
     after: Handover = field(default_factory=Handover)
 
 
