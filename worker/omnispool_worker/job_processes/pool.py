@@ -51,7 +51,8 @@ class JobProcesses:
         self.ready = asyncio.Event()  # set while at least one can take a job
         self._launcher, self._host = launcher, host
         self._stall_seconds = settings.engine_stall_seconds
-        self._setup = pickle.dumps(host.engine.preparer), model_changes
+        share_of_batch = model.batch_size // self.count
+        self._setup = pickle.dumps(host.engine.preparer), model_changes, share_of_batch
         self._model_helpers = ModelHelpers(settings, model.device)
         self._budgets = make_budgets(settings, self._model_helpers.capacity)
         self._living: list[SharedServices] = []

@@ -76,13 +76,15 @@ class JobProcess:
         self._channel = Channel(connection, self)
         await self._channel.closed
 
-    async def load(self, pickled_preparer: bytes, model_changes: dict[str, Any]) -> int:
+    async def load(
+        self, pickled_preparer: bytes, model_changes: dict[str, Any], share_of_batch: int
+    ) -> int:
         """Gets ready for jobs, and returns this process's id."""
         settings, channel = self._settings, self._channel
         preparer = pickle.loads(pickled_preparer)
         family = self._family(replace(preparer.model, **model_changes))
         threadpool_limits(1)  # the cores are used by having several of these processes
-        self._engine = EngineProxy(channel, preparer)
+        self._engine = EngineProxy(channel, preparer, share_of_batch)
         self._database, objects = Database(settings, _DATABASE_CONNECTIONS), ObjectStore(settings)
         self._objects, queue = objects, JobQueue(settings)
         self._writer = ResultWriter(self._database, objects)

@@ -19,10 +19,14 @@ _tickets = itertools.count()
 
 
 class EngineProxy:
-    """Sends requests to the engine, and prepares each when its turn has come."""
+    """Sends requests to the engine, and prepares each when its turn has come.
 
-    def __init__(self, channel: Channel, preparer: Preparer) -> None:
-        self._channel, self._preparer = channel, preparer
+    Those within this process's share of a batch need not ask for their turn first, which saves the
+    main process a round trip. The share bounds the memory of what is prepared early.
+    """
+
+    def __init__(self, channel: Channel, preparer: Preparer, share_of_batch: int) -> None:
+        self._channel, self._preparer, self._share_of_batch = channel, preparer, share_of_batch
         self._waiting: dict[int, tuple[EngineRequest, Callable[[], None]]] = {}
         self._prepared: dict[int, Any] = {}  # kept, since the engine may read their media from here
 
@@ -39,8 +43,10 @@ class EngineProxy:
             # vLLM's span is the attempt's child: that of the stage is lost if the worker is killed.
             self._waiting[ticket] = replace(request, trace=headers_of()), on_admitted
             try:
+                has_room = len(self._waiting) <= self._share_of_batch
+                prepared = await self.prepare(ticket) if has_room else None
                 completion: Completion = await self._channel.call(
-                    "generate", job.name, current_window.get(), ticket
+                    "generate", job.name, current_window.get(), ticket, prepared
                 )
             finally:
                 del self._waiting[ticket]

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import structlog
@@ -39,13 +38,16 @@ class SharedServices:
         self._host, self._budgets, self._model_helpers = host, budgets, model_helpers
         self._grants: dict[int, Grant] = {}
 
-    async def generate(self, job_name: str, window: str, ticket: int) -> Completion:
-        """Waits for a place in the engine, and only then has the request prepared."""
+    async def generate(self, job_name: str, window: str, ticket: int, prepared: Any) -> Completion:
+        """Waits for a place in the engine, and only then has the request prepared, unless it is."""
         if job_name not in self.jobs:
             raise Outage("The job has ended.")
         current_window.set(window)
         structlog.contextvars.bind_contextvars(job_id=job_name.rpartition("-")[0])
-        prepare = partial(self.channel.call, "prepare", ticket)
+
+        async def prepare() -> Any:
+            return await self.channel.call("prepare", ticket) if prepared is None else prepared
+
         return await self._host.generate(prepare, self.jobs[job_name].running)
 
     async def take(
