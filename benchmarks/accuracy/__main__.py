@@ -16,6 +16,9 @@ PARTS = {
     "speakers": speakers.run,
     "subtitles": subtitles.run,
     "cost": cost.run,
+}
+# Each starts two workers of its own, and a third engine beside them would fill 24 GB.
+COMPARISONS = {
     "padding": settings.run_padding,
     "second-opinions": settings.run_second_opinions,
     "languages": settings.run_languages,
@@ -28,7 +31,8 @@ def main() -> None:
         "folder", type=Path, help="recordings, each with NAME.rttm, .words.tsv or .turns.tsv"
     )
     parser.add_argument("--model", default="whisper-base")
-    parser.add_argument("--only", action="append", choices=["transcripts", *PARTS, "length"])
+    names = ["transcripts", *PARTS, *COMPARISONS, "length"]
+    parser.add_argument("--only", action="append", choices=names)
     parser.add_argument("--set", action="append", choices=transcripts.SETS, help="of transcripts")
     parser.add_argument("--rounds", type=int, default=1, help="of transcripts")
     parser.add_argument("--no-peer", action="store_true", help="for transcripts")
@@ -39,7 +43,7 @@ def main() -> None:
     sets, with_peer = options.set or transcripts.SETS, not options.no_peer
     texts = partial(transcripts.run, sets=sets, rounds=options.rounds, with_peer=with_peer)
     every_part = {"transcripts": texts, **PARTS}
-    wanted = options.only or [*every_part, "length"]
+    wanted = options.only or names
     entry = load_catalogue().find(options.model)
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
@@ -52,6 +56,9 @@ def main() -> None:
             with cluster.running(cluster.worker(entry.name, module=None)):
                 for run in parts:
                     run(bench)
+        for name, compare in COMPARISONS.items():
+            if name in wanted:
+                compare(bench)
         if "length" in wanted:
             cost.run_long(bench, options.hours)
 
