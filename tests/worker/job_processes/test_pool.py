@@ -1,3 +1,5 @@
+import time
+
 import psutil
 import pytest
 
@@ -29,6 +31,23 @@ def test_jobs_are_spread_and_a_killed_process_costs_only_its_own_an_attempt(
         eventually(lambda: len(job_processes(component)) == 2, what="its replacement")
         eventually(lambda: not any(map(is_alive, decoders)), what="its decoders to end")
         assert is_alive(survivor)
+
+
+def test_a_wait_behind_another_process_requests_is_not_reported_as_inference(
+    cluster, worker, submit, tmp_path
+):
+    log, places = tmp_path / "log", 10  # the scripted engine's batch, and two more
+    log.touch()
+    with worker(worker_job_processes=2) as component:
+        eventually(lambda: component.log_tail(50).count("job process started") == 2)
+        steps = {"hold": (440, str(released := tmp_path / "released")), "log": str(log)}
+        submit(440, seconds=400, steps=steps, model="private", language="en")
+        eventually(lambda: log.read_text().count("start") == places, what="a full engine")
+        until_running(cluster, clip := submit(600, model="private"))
+        time.sleep(3)
+        released.touch()
+        timings = cluster.client.wait(clip.id, 60).result.timings
+    assert timings["engine_wait"] > timings["inference"]
 
 
 @pytest.mark.slow

@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 from collections.abc import Awaitable, Callable
+from contextlib import AbstractContextManager
 from typing import Any
 
 import structlog
@@ -60,14 +61,19 @@ class EngineHost:
                 await asyncio.to_thread(self.engine.shutdown)
             self.restarts += 1
 
-    async def generate(self, prepare: Callable[[], Awaitable[Any]], job: RunningJob) -> Completion:
+    async def generate(
+        self,
+        prepare: Callable[[], Awaitable[Any]],
+        job: RunningJob,
+        while_waiting: AbstractContextManager[None] | None = None,
+    ) -> Completion:
         """Has one request prepared, and runs it, when it is the job's turn.
 
         Raises EngineDied if the engine dies first.
         """
         # Read once: after a restart these belong to the next engine.
         engine, died = self.engine, self._died
-        async with self._requests.enter(job):
+        async with self._requests.enter(job, while_waiting):
             if died.done() or engine.dead:
                 raise EngineDied
             request_id = f"{job.name}-{next(self._request_numbers)}"

@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections import Counter
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AbstractContextManager, asynccontextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 
@@ -68,7 +68,9 @@ class RequestScheduler:
         return [request.job for request in self._inside]
 
     @asynccontextmanager
-    async def enter(self, job: RunningJob) -> AsyncIterator[None]:
+    async def enter(
+        self, job: RunningJob, while_waiting: AbstractContextManager[None] | None = None
+    ) -> AsyncIterator[None]:
         """Waits for the job's turn, and holds a place in the engine until the block ends."""
         window = current_window.get()
         request = _Request(job, window, suspected=window in job.engine_deaths)
@@ -76,7 +78,9 @@ class RequestScheduler:
         line.append(request)
         try:
             self._admit_waiting()
-            await request.admitted.wait()
+            if not request.admitted.is_set():
+                with while_waiting or nullcontext():
+                    await request.admitted.wait()
             yield
         finally:
             if request.admitted.is_set():

@@ -116,6 +116,10 @@ class JobProcess:
         """Returns a request that has been given a place in the engine."""
         return await self._engine.prepare(ticket)
 
+    def enter_stage(self, ticket: int, name: str) -> None:
+        """Counts a request's time toward this stage from now on."""
+        self._engine.enter_stage(ticket, name)
+
     async def run(self, claim: Claim, name: str) -> Success | Claim | None:
         """Runs a job or a step, and raises what keeps it from ending well.
 

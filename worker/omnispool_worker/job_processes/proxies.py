@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Callable, Hashable
 from contextlib import ExitStack
+from contextvars import copy_context
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -27,21 +28,21 @@ class EngineProxy:
 
     def __init__(self, channel: Channel, preparer: Preparer, share_of_batch: int) -> None:
         self._channel, self._preparer, self._share_of_batch = channel, preparer, share_of_batch
-        self._waiting: dict[int, tuple[EngineRequest, Callable[[], None]]] = {}
+        self._waiting: dict[int, tuple[EngineRequest, Callable[[str], None]]] = {}
         self._prepared: dict[int, Any] = {}  # kept, since the engine may read their media from here
 
     async def generate(self, request: EngineRequest, job: RunningJob) -> Completion:
         """Runs one request. Cancelling this aborts it."""
-        ticket, inference = next(_tickets), stage("inference")
+        ticket, of_the_job = next(_tickets), copy_context()
         with ExitStack() as stages:
 
-            def on_admitted() -> None:
+            def enter_stage(name: str) -> None:
                 stages.close()
-                stages.enter_context(inference)
+                stages.enter_context(of_the_job.run(stage, name))
 
-            stages.enter_context(stage("engine_wait"))
+            enter_stage("engine_wait")
             # vLLM's span is the attempt's child: that of the stage is lost if the worker is killed.
-            self._waiting[ticket] = replace(request, trace=headers_of()), on_admitted
+            self._waiting[ticket] = replace(request, trace=headers_of()), enter_stage
             try:
                 has_room = len(self._waiting) <= self._share_of_batch
                 prepared = await self.prepare(ticket) if has_room else None
@@ -57,12 +58,18 @@ class EngineProxy:
         """Returns the request with this ticket, prepared."""
         if ticket not in self._waiting:
             raise Outage("The request was cancelled.")  # the main process is about to hear so
-        request, on_admitted = self._waiting[ticket]
-        on_admitted()
+        request, enter_stage = self._waiting[ticket]
+        enter_stage("inference")
         prepared = await self._preparer.prepare(request)
         if ticket in self._waiting:
             self._prepared[ticket] = prepared
         return prepared
+
+    def enter_stage(self, ticket: int, name: str) -> None:
+        """Counts a request's time toward this stage from now on, unless it was cancelled."""
+        if ticket in self._waiting:
+            _, enter_stage = self._waiting[ticket]
+            enter_stage(name)
 
 
 @dataclass

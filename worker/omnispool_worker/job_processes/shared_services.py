@@ -1,6 +1,7 @@
 """What the main process does for a job process: the things of which a worker has only one."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -48,7 +49,15 @@ class SharedServices:
         async def prepare() -> Any:
             return await self.channel.call("prepare", ticket) if prepared is None else prepared
 
-        return await self._host.generate(prepare, self.jobs[job_name].running)
+        while_waiting = None if prepared is None else self._counted_as_waiting(ticket)
+        return await self._host.generate(prepare, self.jobs[job_name].running, while_waiting)
+
+    @contextmanager
+    def _counted_as_waiting(self, ticket: int) -> Iterator[None]:
+        """The job process takes a request that it has prepared to be in the engine."""
+        self.channel.tell("enter_stage", ticket, "engine_wait")
+        yield
+        self.channel.tell("enter_stage", ticket, "inference")
 
     async def take(
         self, ticket: int, name: str, wait: bool, owner: Hashable, job: Hashable, amount: int
