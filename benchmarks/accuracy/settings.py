@@ -12,7 +12,7 @@ from benchmarks.accuracy.bench import Bench
 from benchmarks.corpus import Clip, word_error_rate
 from benchmarks.shifts import shifted
 from benchmarks.timing import timed
-from omnispool.models.catalogue import ModelEntry
+from omnispool.models.catalogue import KEYS_OF_THE_WEIGHTS, ModelEntry
 from tests.support.media import SAMPLE
 
 _ENTRIES = {
@@ -23,14 +23,13 @@ _ENTRIES = {
     "unchecked": {},
     "checked": {},
 }
-_KEYS_OF_THE_MODEL = {"family", "weights", "revision", "padding_seconds", "second_opinions"}
 _WORKER_MODULES = {"unchecked": "benchmarks.one_language_worker"}
 _ROUNDS = 3
 
 
 def write_model_file(entry: ModelEntry, path: Path) -> Path:
     """Adds an entry for each setting, and otherwise the same, so that they can run side by side."""
-    keys = entry.model_dump(include=_KEYS_OF_THE_MODEL, exclude_none=True)
+    keys = entry.model_dump(include={"family", "weights", *KEYS_OF_THE_WEIGHTS}, exclude_none=True)
     lines = []
     for name, setting in _ENTRIES.items():
         lines.append(f"[models.{name}]")

@@ -17,6 +17,9 @@ Modality = Literal["audio", "image", "video", "text"]
 HelperRole = Literal["alignment", "segmentation", "embedding", "entities"]
 E = TypeVar("E", bound="Entry")
 
+# What an entry says with these holds only for its own weights.
+KEYS_OF_THE_WEIGHTS = ("revision", "timestamps", "padding_seconds", "second_opinions")
+
 
 class Entry(BaseModel):
     """Says where a model's weights are. docs/models.md explains each key."""
@@ -115,8 +118,7 @@ def _load_entries(
         changes = _read_user_file(user_file).get(table, {})
         for name in models.keys() & changes.keys():
             if isinstance(changes[name], dict) and _has_other_weights(models[name], changes[name]):
-                # These were about the built-in weights.
-                for key in ("revision", "timestamps", "padding_seconds", "second_opinions"):
+                for key in KEYS_OF_THE_WEIGHTS:
                     models[name].pop(key, None)
         models = overlay(models, changes)
     entries = {}
