@@ -23,6 +23,18 @@ def torch():
 
 
 @pytest.fixture
+def gpu(torch):
+    if not torch.cuda.is_available():
+        pytest.skip("It needs a GPU.")
+    return "cuda"
+
+
+@pytest.fixture(params=["cpu", "gpu"])
+def device(request):
+    return request.getfixturevalue("gpu") if request.param == "gpu" else "cpu"
+
+
+@pytest.fixture
 def make_rules(torch, monkeypatch):
     from omnispool_worker.engine import whisper_rules
 
@@ -34,7 +46,7 @@ def make_rules(torch, monkeypatch):
         ),
         scheduler_config=SimpleNamespace(max_num_seqs=ROWS),
     )
-    return lambda device="cpu": whisper_rules.WhisperRules(config, torch.device(device), False)
+    return lambda device: whisper_rules.WhisperRules(config, torch.device(device), False)
 
 
 def options(**changes):
@@ -46,8 +58,8 @@ def update(added=(), removed=(), moved=()):
     return SimpleNamespace(added=added, removed=removed, moved=moved)
 
 
-def test_each_request_has_its_own_choice_of_languages(torch, make_rules):
-    rules, (first, second, third) = make_rules(), TOKENS.languages[:3]
+def test_each_request_has_its_own_choice_of_languages(torch, make_rules, device):
+    rules, (first, second, third) = make_rules(device), TOKENS.languages[:3]
     requests = [
         options(),
         options(languages=[second, third]),
@@ -56,7 +68,7 @@ def test_each_request_has_its_own_choice_of_languages(torch, make_rules):
     rules.update_state(update([(row, params, [], []) for row, params in enumerate(requests)]))
     logits = torch.zeros(3, VOCABULARY_SIZE)
     logits[:, [first, second, third]] = torch.tensor([5.0, 3.0, 4.0])
-    found = rules.apply(logits)
+    found = rules.apply(logits.to(device))
     assert found.argmax(-1).tolist() == [first, third, third]
     assert found[1].isfinite().nonzero().flatten().tolist() == [second, third]
 
@@ -91,11 +103,11 @@ def by_the_grammar(torch, logits, output, arguments):
     return only_times if only_times.logsumexp(0) > best_other else wanted
 
 
-def test_requests_keep_their_own_rules_as_they_join_move_and_come_back(torch, make_rules):
+def test_requests_keep_their_own_rules_as_they_join_move_and_come_back(torch, make_rules, device):
     from vllm.v1.sample.logits_processor import MoveDirectionality
     from vllm.v1.sample.logits_processor.builtin import process_dict_updates
 
-    rules, dice, preempted, seen = make_rules(), random.Random(0), [], set()
+    rules, dice, preempted, seen = make_rules(device), random.Random(0), [], set()
     batch = {}  # kept by the function that vLLM's own processors use
 
     def newcomer():
@@ -121,7 +133,7 @@ def test_requests_keep_their_own_rules_as_they_join_move_and_come_back(torch, ma
         logits[:, TOKENS.times.start : TOKENS.times.stop] += dice.choice([-9, -9, 3])
         logits[:, TOKENS.end] = -20
         logits[:, -1] += dice.choice([0, 6])
-        for row, found in enumerate(rules.apply(logits.clone())):
+        for row, found in enumerate(rules.apply(logits.to(device, copy=True)).cpu()):
             params, output = batch[row]
             assert torch.equal(found, by_the_grammar(torch, logits[row], output, params.extra_args))
             output.append(int(found.argmax()))
@@ -129,9 +141,25 @@ def test_requests_keep_their_own_rules_as_they_join_move_and_come_back(torch, ma
     assert {VOCABULARY_SIZE - 1, TOKENS.no_times, TOKENS.translate} <= seen
 
 
+def two_requests():
+    outputs = [[], [TOKENS.languages[0], TOKENS.transcribe, TOKENS.first_time, 11]]
+    return update([(row, options(), [], said) for row, said in enumerate(outputs)])
+
+
 def test_a_step_reads_nothing_back_from_the_device(torch, make_rules):
     """Tensors on this device have no values, so waiting for one would raise."""
     rules = make_rules("meta")
-    outputs = [[], [TOKENS.languages[0], TOKENS.transcribe, TOKENS.first_time, 11]]
-    rules.update_state(update([(row, options(), [], said) for row, said in enumerate(outputs)]))
+    rules.update_state(two_requests())
     assert rules.apply(torch.empty(2, VOCABULARY_SIZE, device="meta")).is_meta
+
+
+def test_a_step_does_not_wait_for_a_gpu(torch, make_rules, gpu):
+    """A plain copy to the device waits too, which only a real one can show."""
+    rules, logits = make_rules(gpu), torch.zeros(2, VOCABULARY_SIZE, device=gpu)
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        rules.update_state(two_requests())
+        rules.apply(logits)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert logits[0].isfinite().sum() == len(TOKENS.languages)
