@@ -27,6 +27,7 @@ class Code(StrEnum):
     CROSS_SITE_REQUEST = auto()
     SOURCE_NOT_ALLOWED = auto()
     PRIORITY_NOT_ALLOWED = auto()
+    OUT_OF_SCOPE = auto()
     ADDRESS_NOT_ALLOWED = auto()
     NOT_FOUND = auto()
     METHOD_NOT_ALLOWED = auto()
@@ -67,6 +68,7 @@ class Code(StrEnum):
     # Failed ingestions
     INVALID_MANIFEST = auto()
     OUTPUT_FAILED = auto()
+    OUTPUT_EXISTS = auto()
     JOB_ERASED = auto()
     BATCH_CANCELLED = auto()
     BATCH_EXPIRED = auto()

@@ -113,6 +113,7 @@ class Settings(BaseSettings):
     batch_seconds: PositiveFloat = DAY_SECONDS
     requests_per_minute: NonNegativeInt = 12_000
     max_backlog: NonNegativeInt = 100_000
+    max_streams: PositiveInt = 2000
 
     worker_slots: PositiveInt | None = None
     worker_downloads: PositiveInt | None = None
@@ -137,7 +138,7 @@ class Settings(BaseSettings):
     webhook_attempts: PositiveInt = 20
     webhook_retry_seconds: PositiveFloat = 5
     webhook_timeout_seconds: PositiveFloat = 15
-    webhook_follow_redirects: bool = True
+    webhook_follow_redirects: bool = False
 
     upload_retention_days: PositiveFloat | None = None
     job_retention_days: PositiveFloat | None = None

@@ -68,6 +68,7 @@ class IngestionFields(TypedDict, total=False):
     exclude: Sequence[str] | None
     job: JobFields | None
     output: str | None
+    overwrite: bool | None
     formats: Sequence[ResultFormat] | None
     extra_formats: Sequence[str] | None
     subtitles: SubtitleFields | None

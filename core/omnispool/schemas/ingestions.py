@@ -36,6 +36,9 @@ class IngestionRequest(BaseModel):
     exclude: Patterns = []
     job: JobOptions = Field(JobOptions(priority="low"), description="The fields of every job.")
     output: str | None = Field(None, description="An s3:// prefix to write the results under.")
+    overwrite: bool = Field(
+        False, description="Replace outputs that omnispool did not write, or that have changed."
+    )
     formats: list[ResultFormat] = Field(["json"], max_length=4)
     extra_formats: list[str] = Field(
         [], max_length=32, description="Output formats other than those that `formats` takes."
@@ -83,6 +86,7 @@ class Ingestion(BaseModel):
     exclude: list[str] = []
     job: dict[str, Any]
     output: str | None = None
+    overwrite: bool = False
     formats: list[ResultFormat]
     extra_formats: list[str] = []
     subtitles: dict[str, Any] = {}
