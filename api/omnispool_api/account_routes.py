@@ -14,7 +14,7 @@ from omnispool.schemas.keys import KeyPage, KeyRequest, NewKey
 from omnispool.schemas.usage import UsageList
 from omnispool.store import keys
 from omnispool.store.usage import read_usage
-from omnispool_api.auth import Admin, Caller, scope_for
+from omnispool_api.auth import Admin, Caller, owner_to_show
 from omnispool_api.http.bodies import read_json
 from omnispool_api.http.parameters import (
     After,
@@ -80,8 +80,8 @@ async def get_usage(
 ) -> UsageList:
     """Get a row for each day, owner and model. By default, those of the last 30 days."""
     refuse_unknown_parameters(request, ("from", "to", "owner"))
-    scope, days = scope_for(key, owner), days_of_usage(first, last)
-    return UsageList(data=await from_database(read_usage, services.database, scope, *days))
+    visible_owner, days = owner_to_show(key, owner), days_of_usage(first, last)
+    return UsageList(data=await from_database(read_usage, services.database, visible_owner, *days))
 
 
 def days_of_usage(first: date | None, last: date | None) -> tuple[date, date]:

@@ -57,9 +57,9 @@ async def _require_admin(key: Caller) -> ApiKey:
 Admin = Annotated[ApiKey, Depends(_require_admin)]
 
 
-def scope_for(key: ApiKey, owner: str) -> str | None:
+def owner_to_show(key: ApiKey, owner: str) -> str | None:
     """Returns the owner that a request names, or without one all whom the key may see."""
     if owner not in ("", key.owner) and not key.admin:
         message = "Only an admin key may name another owner."
         raise Refusal(Code.ADMIN_ONLY, message, param="owner", status=403)
-    return owner or key.scope
+    return owner or key.visible_owner

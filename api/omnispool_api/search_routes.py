@@ -9,7 +9,7 @@ from omnispool.search import SearchQuery
 from omnispool.store.jobs.queries import JobFilter
 from omnispool.store.keys import ApiKey
 from omnispool.store.search.queries import search
-from omnispool_api.auth import Caller, scope_for
+from omnispool_api.auth import Caller, owner_to_show
 from omnispool_api.http.parameters import After, PageSize
 from omnispool_api.http.threads import from_database
 from omnispool_api.jobs.filters import Filters, refuse_unknown_filters
@@ -46,5 +46,5 @@ async def find_hits(
     after: str,
 ) -> SearchPage:
     """Returns a page of hits in one owner's transcripts: the key's own, unless one is named."""
-    owner, query = scope_for(key, owner) or key.owner, SearchQuery.parse(words)
+    owner, query = owner_to_show(key, owner) or key.owner, SearchQuery.parse(words)
     return await from_database(search, services.database, owner, query, wanted, limit, after)

@@ -60,7 +60,7 @@ async def get_upload(
     services: AppServices, key: Caller, upload_id: Id, reply: Response
 ) -> DirectUpload:
     """Get the parts that are still to be sent, to resume an upload."""
-    upload = await from_database(store.find_upload, services.database, upload_id, key.scope)
+    upload = await from_database(store.find_upload, services.database, upload_id, key.visible_owner)
 
     def look() -> DirectUpload:
         if upload.completed:
@@ -75,7 +75,7 @@ async def get_upload(
 @router.post("/{id}/complete")
 async def complete_upload(services: AppServices, key: Caller, upload_id: Id) -> DirectUpload:
     """Join the parts, after which `uri` can be a job's input. It takes no body."""
-    upload = await from_database(store.find_upload, services.database, upload_id, key.scope)
+    upload = await from_database(store.find_upload, services.database, upload_id, key.visible_owner)
     if not upload.completed:
         await services.uploads.call_s3(key.owner, _join, services.objects, upload)
         await from_database(store.mark_completed, services.database, upload.id)
@@ -85,7 +85,7 @@ async def complete_upload(services: AppServices, key: Caller, upload_id: Id) -> 
 @router.delete("/{id}", status_code=204)
 async def delete_upload(services: AppServices, key: Caller, upload_id: Id) -> None:
     """Drop the upload's parts, or its file."""
-    upload = await from_database(store.find_upload, services.database, upload_id, key.scope)
+    upload = await from_database(store.find_upload, services.database, upload_id, key.visible_owner)
     await from_storage(services.objects.abort_multipart, upload.key, upload.multipart_id)
     await from_storage(services.objects.erase, [upload.key])
     await from_database(store.forget_upload, services.database, upload.id)

@@ -58,9 +58,9 @@ async def retry_cause(
     services: AppServices, session: SignedIn, request: Request, ingestion_id: str, code: str
 ) -> Response:
     """Retries those of one ingestion's objects that failed with this code."""
-    database, scope = services.database, session.key.scope
-    before = await from_database(get_ingestion, database, ingestion_id, scope)
-    retried = await run_sync(controls.retry_cause, database, ingestion_id, scope, code)
+    database, visible_owner = services.database, session.key.visible_owner
+    before = await from_database(get_ingestion, database, ingestion_id, visible_owner)
+    retried = await run_sync(controls.retry_cause, database, ingestion_id, visible_owner, code)
     causes = await from_database(browsing.list_causes, database, ingestion_id)
     bad_rows = sum(cause.objects - cause.retriable for cause in causes if cause.code == code)
     notice = _retried(before, retried, bad_rows, is_reopened=retried > 0)
@@ -72,7 +72,7 @@ async def control(
     services: AppServices, session: SignedIn, request: Request, ingestion_id: str, action: Action
 ) -> Response:
     """Pauses, resumes, cancels or retries an ingestion."""
-    which = (services.database, ingestion_id, session.key.scope)
+    which = (services.database, ingestion_id, session.key.visible_owner)
     before = await from_database(get_ingestion, *which)
     try:
         # Without the usual deadline, since a million objects may be retried.

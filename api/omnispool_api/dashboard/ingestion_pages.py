@@ -30,9 +30,9 @@ async def ingestions_page(
     services: AppServices, session: SignedIn, request: Request, after: str = ""
 ) -> Response:
     """Shows one page of ingestions."""
-    scope = session.key.scope
+    visible_owner = session.key.visible_owner
     found = await from_database(
-        list_ingestions, services.database, scope, _INGESTIONS_A_PAGE, after
+        list_ingestions, services.database, visible_owner, _INGESTIONS_A_PAGE, after
     )
     links = page_links(request, found.last_id if found.has_more else None)
     situation = await read_situation(services, session.key)
@@ -68,7 +68,9 @@ async def ingestion_page(
 ) -> Response:
     """Shows one ingestion with the causes of its failures, and a page of its objects."""
     database = services.database
-    ingestion = await from_database(get_ingestion, database, ingestion_id, session.key.scope)
+    ingestion = await from_database(
+        get_ingestion, database, ingestion_id, session.key.visible_owner
+    )
     wanted = (ingestion, show, cause, _OBJECTS_A_PAGE + 1, after)
     items = await from_database(browsing.list_items, database, *wanted)
     shown = items[:_OBJECTS_A_PAGE]
@@ -98,7 +100,7 @@ async def download_results(
 ) -> Response:
     """Serves an ingestion's export, named after what it has read."""
     ingestion = await from_database(
-        get_ingestion, services.database, ingestion_id, session.key.scope
+        get_ingestion, services.database, ingestion_id, session.key.visible_owner
     )
     extension = format if rows == "objects" else f"segments.{format}"
     return export_file(services, ingestion, name_for_download(ingestion, extension), format, rows)

@@ -71,11 +71,13 @@ async def cancel(
     return _about(request, await lifecycle.read_job(services, session.key, job_id), None)
 
 
-async def _is_of_a_failed_ingestion(services: Services, scope: str | None, job: JobSummary) -> bool:
+async def _is_of_a_failed_ingestion(
+    services: Services, visible_owner: str | None, job: JobSummary
+) -> bool:
     if job.ingestion is None:
         return False
     its_jobs = queries.JobFilter(ingestion=job.ingestion)
-    return await from_database(has_failed_ingestion, services.database, scope, its_jobs)
+    return await from_database(has_failed_ingestion, services.database, visible_owner, its_jobs)
 
 
 @router.post("/jobs/{job_id}/retry")
@@ -86,7 +88,7 @@ async def retry(
     job = await lifecycle.read_job(services, session.key, job_id)
     shown_run = (await read_form(request)).get("run", str(job.run))
     if str(job.run) == shown_run:
-        reopens = await _is_of_a_failed_ingestion(services, session.key.scope, job)
+        reopens = await _is_of_a_failed_ingestion(services, session.key.visible_owner, job)
         try:
             await lifecycle.retry_job(services, session.key, job_id)
         except Refusal as refusal:
@@ -112,23 +114,23 @@ async def erase(
 
 
 def _retry_page(
-    services: Services, scope: str | None, wanted: queries.JobFilter, after: str | None
+    services: Services, visible_owner: str | None, wanted: queries.JobFilter, after: str | None
 ) -> tuple[int, str | None]:
     """Returns the number retried, and a cursor, by which one that fails again is not met again."""
     database, retried = services.database, 0
-    found = queries.list_jobs(database, scope, wanted, _RETRY_PAGE, after)
+    found = queries.list_jobs(database, visible_owner, wanted, _RETRY_PAGE, after)
     for job in found.data:
         with suppress(Refusal):  # the count of those that are left says why
-            publish(database, services.queue, [controls.retry_job(database, job.id, scope)])
+            publish(database, services.queue, [controls.retry_job(database, job.id, visible_owner)])
             retried += 1
     return retried, found.last_id if found.has_more else None
 
 
 def _retry_the_rest(
-    services: Services, scope: str | None, wanted: queries.JobFilter, after: str | None
+    services: Services, visible_owner: str | None, wanted: queries.JobFilter, after: str | None
 ) -> None:
     while after:
-        _, after = _retry_page(services, scope, wanted, after)
+        _, after = _retry_page(services, visible_owner, wanted, after)
 
 
 @router.post("/failures/{code}/retry")
@@ -136,10 +138,10 @@ async def retry_all_with_cause(
     services: AppServices, session: SignedIn, request: Request, listed: ListedJobs, code: str
 ) -> Response:
     """Retries the listed jobs that failed with this code. A long list is finished afterwards."""
-    scope, wanted = session.key.scope, replace(listed, error_code=code)
-    left = await from_database(count_for_retry, services.database, scope, wanted)
-    reopens = await from_database(has_failed_ingestion, services.database, scope, wanted)
-    retried, after = await run_sync(_retry_page, services, scope, wanted, None)
+    visible_owner, wanted = session.key.visible_owner, replace(listed, error_code=code)
+    left = await from_database(count_for_retry, services.database, visible_owner, wanted)
+    reopens = await from_database(has_failed_ingestion, services.database, visible_owner, wanted)
+    retried, after = await run_sync(_retry_page, services, visible_owner, wanted, None)
     others = max(0, left.pop(RETRIABLE, 0) - retried)
     left += Counter(other=0 if after else others)
     sentences = [f"Retrying {counted(retried, 'job')}."]
@@ -150,5 +152,5 @@ async def retry_all_with_cause(
     sentences += [f"Left {count:,} {_WHY_LEFT[why]}." for why, count in left.items()]
     notice = Banner("warn" if left else "good", " ".join(sentences))
     response = report(request, notice, f"/jobs?{request.url.query}" if request.url.query else "")
-    response.background = BackgroundTask(_retry_the_rest, services, scope, wanted, after)
+    response.background = BackgroundTask(_retry_the_rest, services, visible_owner, wanted, after)
     return response

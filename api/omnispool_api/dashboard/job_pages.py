@@ -54,11 +54,13 @@ async def jobs_page(
     rows_in_use: Annotated[str, Header(alias="X-Refresh")] = "",
 ) -> Response:
     """Shows one page of jobs. A refresh also gets those that the reader is pointing at."""
-    database, scope = services.database, session.key.scope
-    found = await from_database(queries.list_jobs, database, scope, wanted, _PAGE_SIZE, after)
+    database, visible_owner = services.database, session.key.visible_owner
+    found = await from_database(
+        queries.list_jobs, database, visible_owner, wanted, _PAGE_SIZE, after
+    )
     jobs = found.data
     if missing := set(rows_in_use.split()[: 2 * _PAGE_SIZE]) - {job.id for job in jobs}:
-        jobs += await from_database(queries.find_jobs, database, list(missing), scope)
+        jobs += await from_database(queries.find_jobs, database, list(missing), visible_owner)
     return page(
         request,
         "jobs",
@@ -77,7 +79,9 @@ async def job_page(
 ) -> Response:
     """Shows one job with its result and its events."""
     job = await lifecycle.read_job(services, session.key, job_id)
-    events = await from_database(queries.list_events, services.database, job_id, session.key.scope)
+    events = await from_database(
+        queries.list_events, services.database, job_id, session.key.visible_owner
+    )
     banners = []
     if not job.ended:
         work = await from_database(open_work, services.database, job_id=job_id)

@@ -72,38 +72,42 @@ async def list_ingestions(
     after: str = "",
 ) -> IngestionPage:
     """List ingestions, newest first."""
-    return await from_database(records.list_ingestions, services.database, key.scope, limit, after)
+    return await from_database(
+        records.list_ingestions, services.database, key.visible_owner, limit, after
+    )
 
 
 @router.get("/{id}")
 async def get_ingestion(services: AppServices, key: Caller, ingestion_id: Id) -> Ingestion:
     """Get an ingestion with its counts."""
-    return await from_database(records.get_ingestion, services.database, ingestion_id, key.scope)
+    return await from_database(
+        records.get_ingestion, services.database, ingestion_id, key.visible_owner
+    )
 
 
 @router.post("/{id}/pause")
 async def pause_ingestion(services: AppServices, key: Caller, ingestion_id: Id) -> Ingestion:
     """Pause it. Running jobs finish, and no other starts."""
-    return await from_database(controls.pause, services.database, ingestion_id, key.scope)
+    return await from_database(controls.pause, services.database, ingestion_id, key.visible_owner)
 
 
 @router.post("/{id}/resume")
 async def resume_ingestion(services: AppServices, key: Caller, ingestion_id: Id) -> Ingestion:
     """Go on with a paused ingestion."""
-    return await from_database(controls.resume, services.database, ingestion_id, key.scope)
+    return await from_database(controls.resume, services.database, ingestion_id, key.visible_owner)
 
 
 @router.post("/{id}/cancel")
 async def cancel_ingestion(services: AppServices, key: Caller, ingestion_id: Id) -> Ingestion:
     """Stop it, with its queued and running jobs."""
-    return await from_database(controls.cancel, services.database, ingestion_id, key.scope)
+    return await from_database(controls.cancel, services.database, ingestion_id, key.visible_owner)
 
 
 @router.post("/{id}/retry")
 async def retry_ingestion(services: AppServices, key: Caller, ingestion_id: Id) -> Ingestion:
     """Run again what failed or was cancelled."""
     # Without the usual deadline: a million items may have failed.
-    return await run_sync(controls.retry, services.database, ingestion_id, key.scope)
+    return await run_sync(controls.retry, services.database, ingestion_id, key.visible_owner)
 
 
 @router.post("/{id}/events", status_code=202, openapi_extra=S3_EVENTS_BODY)
@@ -111,7 +115,7 @@ async def post_s3_events(
     services: AppServices, key: Caller, request: Request, ingestion_id: Id
 ) -> EventReceipt:
     """Tell a watch of new objects, in the form of S3's event notifications."""
-    watch = (services.database, ingestion_id, key.scope)
+    watch = (services.database, ingestion_id, key.visible_owner)
     await from_database(announcements.check_takes_events, *watch)
     events = read_events(await read_json(request, services, key.owner))
     return await from_database(announcements.announce, *watch, events)

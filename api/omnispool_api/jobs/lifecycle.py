@@ -23,7 +23,7 @@ async def read_job(services: Services, key: ApiKey, job_id: str, wait: float = 0
     with services.notifications.watch(job_id) as may_have_ended:
         while True:
             may_have_ended.clear()
-            job = await from_database(get_job, services.database, job_id, key.scope)
+            job = await from_database(get_job, services.database, job_id, key.visible_owner)
             is_time = services.stopping.is_set() or asyncio.get_running_loop().time() >= deadline
             if job.ended or is_time:
                 return job
@@ -34,13 +34,13 @@ async def read_job(services: Services, key: ApiKey, job_id: str, wait: float = 0
 
 async def cancel_job(services: Services, key: ApiKey, job_id: str) -> JobSummary:
     """Cancels the job and returns it."""
-    await from_database(transitions.cancel, services.database, job_id, key.scope)
+    await from_database(transitions.cancel, services.database, job_id, key.visible_owner)
     return await read_job(services, key, job_id)
 
 
 async def retry_job(services: Services, key: ApiKey, job_id: str) -> JobSummary:
     """Starts a new run of the job and returns it."""
-    ticket = await from_database(controls.retry_job, services.database, job_id, key.scope)
+    ticket = await from_database(controls.retry_job, services.database, job_id, key.visible_owner)
     job = await read_job(services, key, job_id)
     await publish_ticket(services, ticket)
     return job

@@ -13,7 +13,7 @@ from omnispool.schemas.requests import SubtitleOptions
 from omnispool.storage.uris import S3Uri
 from omnispool.store.jobs import queries
 from omnispool.store.keys import ApiKey
-from omnispool_api.auth import Caller, scope_for
+from omnispool_api.auth import Caller, owner_to_show
 from omnispool_api.http.event_streams import encode_event, event_stream
 from omnispool_api.http.media_replies import media_reply
 from omnispool_api.http.parameters import (
@@ -62,7 +62,7 @@ async def list_jobs(
     """List jobs newest first, without results. `metadata.KEY=VALUE` filters by their metadata."""
     refuse_unknown_filters(request)
     return await from_database(
-        queries.list_jobs, services.database, scope_for(key, owner), wanted, limit, after
+        queries.list_jobs, services.database, owner_to_show(key, owner), wanted, limit, after
     )
 
 
@@ -174,7 +174,7 @@ async def job_stream(services: Services, key: ApiKey, job_id: str, last_event_id
 @router.get("/{id}/events")
 async def list_events(services: AppServices, key: Caller, job_id: Id) -> EventList:
     """List the job's history, oldest first, with each attempt's worker and error."""
-    events = await from_database(queries.list_events, services.database, job_id, key.scope)
+    events = await from_database(queries.list_events, services.database, job_id, key.visible_owner)
     return EventList(data=events)
 
 

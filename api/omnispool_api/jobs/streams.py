@@ -175,7 +175,7 @@ def _read_page(database: Database, key: ApiKey, job_id: str, place: Place) -> _P
         raise Refusal(
             Code.UNAUTHORIZED, "This API key has been revoked or has expired.", status=401
         )
-    so_far = read_so_far(database, job_id, key.scope, place)
+    so_far = read_so_far(database, job_id, key.visible_owner, place)
     return _Page(so_far, [(_length(each["text"]), _as_json(each)) for each in so_far.segments])
 
 

@@ -65,18 +65,20 @@ async def list_batches(
     after: After = "",
 ) -> BatchPage:
     """List batches, newest first."""
-    return await from_database(store.list_batches, services.database, key.scope, limit, after)
+    return await from_database(
+        store.list_batches, services.database, key.visible_owner, limit, after
+    )
 
 
 @router.get("/{id}")
 async def get_batch(services: AppServices, key: Caller, batch_id: Id) -> Batch:
     """Get a batch with its counts."""
-    return await from_database(store.get_batch, services.database, batch_id, key.scope)
+    return await from_database(store.get_batch, services.database, batch_id, key.visible_owner)
 
 
 @router.post("/{id}/cancel")
 async def cancel_batch(services: AppServices, key: Caller, batch_id: Id) -> Batch:
     """Stop it. The lines that have succeeded are still written to its output file."""
     batch = await get_batch(services, key, batch_id)
-    await from_database(controls.cancel, services.database, batch.ingestion, key.scope)
+    await from_database(controls.cancel, services.database, batch.ingestion, key.visible_owner)
     return await get_batch(services, key, batch_id)

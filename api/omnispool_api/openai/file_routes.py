@@ -76,14 +76,20 @@ async def list_files(
 ) -> FilePage:
     """List files, by default newest first."""
     return await from_database(
-        store.list_files, services.database, key.scope, purpose, order == "asc", limit, after
+        store.list_files,
+        services.database,
+        key.visible_owner,
+        purpose,
+        order == "asc",
+        limit,
+        after,
     )
 
 
 @router.get("/{id}")
 async def get_file(services: AppServices, key: Caller, file_id: Id) -> File:
     """Describe a file."""
-    return await from_database(store.get_file, services.database, file_id, key.scope)
+    return await from_database(store.get_file, services.database, file_id, key.visible_owner)
 
 
 @router.get(
@@ -106,6 +112,6 @@ async def get_file_content(
 async def delete_file(services: AppServices, key: Caller, file_id: Id) -> DeletedFile:
     """Remove a file. A batch that is reading it goes on, and its bytes go when that has ended."""
     await services.require_storage()
-    if not await from_database(store.expire_file, services.database, file_id, key.scope):
+    if not await from_database(store.expire_file, services.database, file_id, key.visible_owner):
         await from_storage(services.objects.erase, [file_key(file_id)])
     return DeletedFile(id=file_id)

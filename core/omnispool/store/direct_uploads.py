@@ -53,11 +53,13 @@ def add_upload(database: Database, upload: StoredUpload) -> None:
         connection.execute(insert(DirectUploadRow).values(asdict(upload)))
 
 
-def find_upload(database: Database, upload_id: str, scope: str | None) -> StoredUpload:
-    """Returns the upload, or refuses if this scope cannot see it or it has expired."""
+def find_upload(database: Database, upload_id: str, visible_owner: str | None) -> StoredUpload:
+    """Returns the upload, or refuses if the caller cannot see it or it has expired."""
     query = select(*_COLUMNS).filter_by(id=upload_id).where(DirectUploadRow.expires_at > now())
     with database.transaction() as connection:
-        row = connection.execute(query if scope is None else query.filter_by(owner=scope)).first()
+        row = connection.execute(
+            query if visible_owner is None else query.filter_by(owner=visible_owner)
+        ).first()
     if row is None:
         message = (
             f"There is no upload {upload_id[:100]!r} that this key can see, or it has expired."

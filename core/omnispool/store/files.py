@@ -18,9 +18,9 @@ _IS_IN_USE = exists().where(
 )
 
 
-def _visible(scope: str | None) -> ColumnElement[bool]:
+def _visible(visible_owner: str | None) -> ColumnElement[bool]:
     is_current = FileRow.expires_at > now()
-    return is_current if scope is None else and_(is_current, FileRow.owner == scope)
+    return is_current if visible_owner is None else and_(is_current, FileRow.owner == visible_owner)
 
 
 def _described(row: Row[Any]) -> File:
@@ -45,11 +45,11 @@ def add_file(database: Database, file_id: str, seconds: int, **columns: Any) -> 
         return put_file(connection, file_id, seconds, **columns)
 
 
-def get_file(database: Database, file_id: str, scope: str | None) -> File:
-    """Returns one file, or refuses if this scope cannot see it."""
+def get_file(database: Database, file_id: str, visible_owner: str | None) -> File:
+    """Returns one file, or refuses if the caller cannot see it."""
     with database.transaction() as connection:
         row = connection.execute(
-            select(FileRow).filter_by(id=file_id).where(_visible(scope))
+            select(FileRow).filter_by(id=file_id).where(_visible(visible_owner))
         ).first()
     if row is None:
         raise _no_such_file(file_id)
@@ -57,10 +57,15 @@ def get_file(database: Database, file_id: str, scope: str | None) -> File:
 
 
 def list_files(
-    database: Database, scope: str | None, purpose: str, oldest_first: bool, limit: int, after: str
+    database: Database,
+    visible_owner: str | None,
+    purpose: str,
+    oldest_first: bool,
+    limit: int,
+    after: str,
 ) -> FilePage:
     """Returns one page of files."""
-    query = select(FileRow).where(_visible(scope)).limit(limit + 1)
+    query = select(FileRow).where(_visible(visible_owner)).limit(limit + 1)
     query = query.order_by(FileRow.id if oldest_first else FileRow.id.desc())
     if purpose:
         query = query.where(FileRow.purpose == purpose)
@@ -71,9 +76,14 @@ def list_files(
     return FilePage(**page_fields(rows, limit, _described))
 
 
-def expire_file(database: Database, file_id: str, scope: str | None) -> bool:
+def expire_file(database: Database, file_id: str, visible_owner: str | None) -> bool:
     """Hides a file from now on, and says whether a batch still needs its content."""
-    expire = update(FileRow).filter_by(id=file_id).where(_visible(scope)).values(expires_at=now())
+    expire = (
+        update(FileRow)
+        .filter_by(id=file_id)
+        .where(_visible(visible_owner))
+        .values(expires_at=now())
+    )
     with database.transaction() as connection:
         if not connection.execute(expire).rowcount:
             raise _no_such_file(file_id)

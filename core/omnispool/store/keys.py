@@ -38,7 +38,7 @@ class ApiKey:
     metrics: bool
 
     @property
-    def scope(self) -> str | None:
+    def visible_owner(self) -> str | None:
         """Gives the owner whose jobs this key sees, or None for everyone's."""
         return None if self.admin else self.owner
 

@@ -26,24 +26,24 @@ class Announcement(NamedTuple):
 
 
 def announce(
-    database: Database, ingestion_id: str, scope: str | None, events: list[list[S3Uri]]
+    database: Database, ingestion_id: str, visible_owner: str | None, events: list[list[S3Uri]]
 ) -> EventReceipt:
     """Tells one watch of those of the events' objects that are under its source."""
     with database.transaction() as connection:
-        row = _open_watch(connection, ingestion_id, scope)
+        row = _open_watch(connection, ingestion_id, visible_owner)
         added = _add(connection, row, [uri for event in events for uri in event])
     accepted = sum(not added.isdisjoint(event) for event in events)
     return EventReceipt(accepted=accepted, ignored=len(events) - accepted)
 
 
-def check_takes_events(database: Database, ingestion_id: str, scope: str | None) -> None:
-    """Refuses unless this is a watch that has not ended, and that this scope may see."""
+def check_takes_events(database: Database, ingestion_id: str, visible_owner: str | None) -> None:
+    """Refuses unless this is a watch that has not ended, and that the caller may see."""
     with database.transaction() as connection:
-        _open_watch(connection, ingestion_id, scope)
+        _open_watch(connection, ingestion_id, visible_owner)
 
 
-def _open_watch(connection: Connection, ingestion_id: str, scope: str | None) -> Row[Any]:
-    row = find(connection, ingestion_id, scope)
+def _open_watch(connection: Connection, ingestion_id: str, visible_owner: str | None) -> Row[Any]:
+    row = find(connection, ingestion_id, visible_owner)
     if not row.request.get("watch") or row.finished_at:
         problem = f"is {row.status}" if row.request.get("watch") else "has no `watch`"
         raise Refusal(Code.WRONG_STATUS, f"The ingestion {problem}, so it takes no events.")

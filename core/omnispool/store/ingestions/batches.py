@@ -66,13 +66,13 @@ def _described(row: Row[Any]) -> Batch:
     return Batch.model_validate(fields)
 
 
-def _batches_of(scope: str | None) -> Any:
-    return select(IngestionRow).where(visible(scope), IngestionRow.batch.is_not(None))
+def _batches_of(visible_owner: str | None) -> Any:
+    return select(IngestionRow).where(visible(visible_owner), IngestionRow.batch.is_not(None))
 
 
-def get_batch(database: Database, batch_id: str, scope: str | None) -> Batch:
-    """Returns one batch, or refuses if this scope cannot see it."""
-    query = _batches_of(scope).where(IngestionRow.id == ingestion_id_of(batch_id))
+def get_batch(database: Database, batch_id: str, visible_owner: str | None) -> Batch:
+    """Returns one batch, or refuses if the caller cannot see it."""
+    query = _batches_of(visible_owner).where(IngestionRow.id == ingestion_id_of(batch_id))
     with database.transaction() as connection:
         row = connection.execute(query).first()
     if row is None:
@@ -82,9 +82,11 @@ def get_batch(database: Database, batch_id: str, scope: str | None) -> Batch:
     return _described(row)
 
 
-def list_batches(database: Database, scope: str | None, limit: int, after: str) -> BatchPage:
+def list_batches(
+    database: Database, visible_owner: str | None, limit: int, after: str
+) -> BatchPage:
     """Returns one page of batches, newest first."""
-    query = _batches_of(scope).order_by(IngestionRow.id.desc()).limit(limit + 1)
+    query = _batches_of(visible_owner).order_by(IngestionRow.id.desc()).limit(limit + 1)
     if after:
         query = query.where(IngestionRow.id < ingestion_id_of(after))
     with database.transaction() as connection:

@@ -29,20 +29,20 @@ def _change_queued_jobs(connection: Connection, ingestion_id: str, **values: Any
     connection.execute(update(JobRow).where(*queued).values(published_at=None, **values))
 
 
-def pause(database: Database, ingestion_id: str, scope: str | None) -> Ingestion:
+def pause(database: Database, ingestion_id: str, visible_owner: str | None) -> Ingestion:
     """Lets running jobs finish, and starts no other."""
     with database.transaction() as connection:
-        row = find(connection, ingestion_id, scope, lock=True)
+        row = find(connection, ingestion_id, visible_owner, lock=True)
         _require(row, "paused", "running", "paused")
         _change_queued_jobs(connection, row.id, paused=True)
         change(connection, row, status="paused")
         return describe(connection, find(connection, row.id))
 
 
-def resume(database: Database, ingestion_id: str, scope: str | None) -> Ingestion:
+def resume(database: Database, ingestion_id: str, visible_owner: str | None) -> Ingestion:
     """Lets a paused ingestion's jobs start again."""
     with database.transaction() as connection:
-        row = find(connection, ingestion_id, scope, lock=True)
+        row = find(connection, ingestion_id, visible_owner, lock=True)
         _require(row, "resumed", "running", "paused")
         if row.status == "paused":
             # The date too, since that is how an API of release 0.1.0 pauses them.
@@ -51,13 +51,13 @@ def resume(database: Database, ingestion_id: str, scope: str | None) -> Ingestio
         return describe(connection, find(connection, row.id))
 
 
-def cancel(database: Database, ingestion_id: str, scope: str | None) -> Ingestion:
+def cancel(database: Database, ingestion_id: str, visible_owner: str | None) -> Ingestion:
     """Cancels it with its jobs.
 
     Items without a job are left as they are, and only read as cancelled.
     """
     with database.transaction() as connection:
-        row = find(connection, ingestion_id, scope, lock=True)
+        row = find(connection, ingestion_id, visible_owner, lock=True)
         _require(row, "cancelled", "running", "paused", "cancelled")
         if row.status != "cancelled":
             transitions.cancel_all_of(connection, row.id)
@@ -113,10 +113,10 @@ def _check_not_expired(row: Row[Any]) -> None:
         raise Refusal(Code.WRONG_STATUS, message)
 
 
-def retry(database: Database, ingestion_id: str, scope: str | None) -> Ingestion:
+def retry(database: Database, ingestion_id: str, visible_owner: str | None) -> Ingestion:
     """Runs again what failed or was cancelled. A bad manifest row stays failed."""
     with database.transaction() as connection:
-        row = find(connection, ingestion_id, scope, lock=True)
+        row = find(connection, ingestion_id, visible_owner, lock=True)
         _check_not_expired(row)
         # A cancelled ingestion's jobs were all stopped, though they may not be collected yet.
         uncollected: tuple[ItemState, ...] = ("active",) if row.status == "cancelled" else ()
@@ -126,10 +126,10 @@ def retry(database: Database, ingestion_id: str, scope: str | None) -> Ingestion
         return describe(connection, find(connection, row.id))
 
 
-def retry_cause(database: Database, ingestion_id: str, scope: str | None, code: str) -> int:
+def retry_cause(database: Database, ingestion_id: str, visible_owner: str | None, code: str) -> int:
     """Runs again the objects that failed with this code, and returns their number."""
     with database.transaction() as connection:
-        row = find(connection, ingestion_id, scope, lock=True)
+        row = find(connection, ingestion_id, visible_owner, lock=True)
         _check_not_expired(row)
         if row.status == "cancelled":
             message = "The ingestion is cancelled, so only all that is left of it can be run."
@@ -140,7 +140,7 @@ def retry_cause(database: Database, ingestion_id: str, scope: str | None, code: 
         return moved["pending"]
 
 
-def retry_job(database: Database, job_id: str, scope: str | None) -> Ticket:
+def retry_job(database: Database, job_id: str, visible_owner: str | None) -> Ticket:
     """Starts a new run of any job. If it belongs to an ingestion, that takes it up again."""
     with database.transaction() as connection:
         ingestion_id = connection.scalar(
@@ -150,7 +150,7 @@ def retry_job(database: Database, job_id: str, scope: str | None) -> Ticket:
         )
         # Locked before the job, in the order that everything else takes.
         row = find(connection, ingestion_id, lock=True) if ingestion_id else None
-        ticket = transitions.start_new_run(connection, job_id, scope)
+        ticket = transitions.start_new_run(connection, job_id, visible_owner)
         if row is None:
             return ticket
         if row.status in ("cancelled", "paused"):

@@ -32,9 +32,12 @@ from omnispool.store.tables import IngestionRow, JobRow
 MAX_UNFINISHED_FOR_AN_OWNER = 100
 
 
-def visible(scope: str | None) -> ColumnElement[bool]:
-    """Returns the condition for the ingestions that this scope may see."""
-    return and_(~IngestionRow.expired, true() if scope is None else IngestionRow.owner == scope)
+def visible(visible_owner: str | None) -> ColumnElement[bool]:
+    """Returns the condition for the ingestions that the caller may see."""
+    return and_(
+        ~IngestionRow.expired,
+        true() if visible_owner is None else IngestionRow.owner == visible_owner,
+    )
 
 
 def is_supported() -> ColumnElement[bool]:
@@ -68,10 +71,14 @@ def _spec(row: Row[Any], request: IngestionRequest) -> IngestionSpec:
 
 
 def find(
-    connection: Connection, ingestion_id: str, scope: str | None = None, *, lock: bool = False
+    connection: Connection,
+    ingestion_id: str,
+    visible_owner: str | None = None,
+    *,
+    lock: bool = False,
 ) -> Row[Any]:
-    """Returns an ingestion's row, or refuses if this scope cannot see it."""
-    query = select(IngestionRow).where(IngestionRow.id == ingestion_id, visible(scope))
+    """Returns an ingestion's row, or refuses if the caller cannot see it."""
+    query = select(IngestionRow).where(IngestionRow.id == ingestion_id, visible(visible_owner))
     # Not the strongest lock, which would hold up the foreign keys that point here.
     row = connection.execute(query.with_for_update(key_share=True) if lock else query).first()
     if row is None:
@@ -204,15 +211,19 @@ def describe(connection: Connection, row: Row[Any]) -> Ingestion:
     return Ingestion.model_validate(shown)
 
 
-def get_ingestion(database: Database, ingestion_id: str, scope: str | None) -> Ingestion:
-    """Returns one ingestion, or refuses if this scope cannot see it."""
+def get_ingestion(database: Database, ingestion_id: str, visible_owner: str | None) -> Ingestion:
+    """Returns one ingestion, or refuses if the caller cannot see it."""
     with database.transaction() as connection:
-        return describe(connection, find(connection, ingestion_id, scope))
+        return describe(connection, find(connection, ingestion_id, visible_owner))
 
 
-def list_ingestions(database: Database, scope: str | None, limit: int, after: str) -> IngestionPage:
+def list_ingestions(
+    database: Database, visible_owner: str | None, limit: int, after: str
+) -> IngestionPage:
     """Returns one page of ingestions, newest first."""
-    query = select(IngestionRow).where(visible(scope), IngestionRow.id < after if after else true())
+    query = select(IngestionRow).where(
+        visible(visible_owner), IngestionRow.id < after if after else true()
+    )
     with database.transaction() as connection:
         rows = connection.execute(query.order_by(IngestionRow.id.desc()).limit(limit + 1)).all()
         return IngestionPage(**page_fields(rows, limit, lambda row: describe(connection, row)))

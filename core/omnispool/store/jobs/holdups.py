@@ -42,9 +42,11 @@ def open_work(database: Database, ingestion_id: str = "", job_id: str = "") -> l
         return [OpenWork(*row) for row in connection.execute(query.where(own).distinct())]
 
 
-def has_failed_ingestion(database: Database, scope: str | None, wanted: JobFilter) -> bool:
+def has_failed_ingestion(database: Database, visible_owner: str | None, wanted: JobFilter) -> bool:
     """Says whether a retry of these jobs would take a failed ingestion up again."""
-    its_jobs = select(JobRow.id).where(visible(scope), JobRow.ingestion_id == IngestionRow.id)
+    its_jobs = select(JobRow.id).where(
+        visible(visible_owner), JobRow.ingestion_id == IngestionRow.id
+    )
     query = select(IngestionRow.id).where(
         IngestionRow.status == "failed", ~IngestionRow.expired, filtered(its_jobs, wanted).exists()
     )
@@ -52,7 +54,9 @@ def has_failed_ingestion(database: Database, scope: str | None, wanted: JobFilte
         return connection.scalar(query.limit(1)) is not None
 
 
-def count_for_retry(database: Database, scope: str | None, wanted: JobFilter) -> Counter[str]:
+def count_for_retry(
+    database: Database, visible_owner: str | None, wanted: JobFilter
+) -> Counter[str]:
     """Counts these jobs as RETRIABLE, or by why not, which may be their ingestion's status."""
     had_upload = JobRow.spec["inputs"][0]["filename"].as_string().is_not(None)
     verdict = case(
@@ -68,5 +72,7 @@ def count_for_retry(database: Database, scope: str | None, wanted: JobFilter) ->
         .outerjoin(IngestionRow, of_ingestion)
     )
     with database.transaction() as connection:
-        rows = connection.execute(filtered(query.where(visible(scope)), wanted).group_by("verdict"))
+        rows = connection.execute(
+            filtered(query.where(visible(visible_owner)), wanted).group_by("verdict")
+        )
         return Counter({row.verdict: row.jobs for row in rows})

@@ -1,4 +1,7 @@
-"""Reading jobs, without results. `scope` is the owner whose jobs may be seen, or None for all."""
+"""Reading jobs, without results.
+
+`visible_owner` is the owner whose jobs the caller may see, or None for every owner's.
+"""
 
 import json
 import re
@@ -62,9 +65,9 @@ class JobFilter:
     created_before: datetime | None = None
 
 
-def visible(scope: str | None) -> ColumnElement[bool]:
-    """Returns the condition for the jobs that this scope may see. Nobody sees a step."""
-    return NOT_A_STEP if scope is None else and_(NOT_A_STEP, JobRow.owner == scope)
+def visible(visible_owner: str | None) -> ColumnElement[bool]:
+    """Returns the condition for the jobs that the caller may see. Nobody sees a step."""
+    return NOT_A_STEP if visible_owner is None else and_(NOT_A_STEP, JobRow.owner == visible_owner)
 
 
 def unfinished_of(ingestion_id: str) -> ColumnElement[bool]:
@@ -102,9 +105,9 @@ def job_from_row(row: Row[Any]) -> JobSummary:
     return read_leniently(JobSummary, _shown_fields(row))
 
 
-def get_job(database: Database, job_id: str, scope: str | None) -> JobSummary:
-    """Returns one job, or refuses if this scope cannot see it."""
-    query = select(*WITHOUT_RESULT).where(JobRow.id == job_id, visible(scope))
+def get_job(database: Database, job_id: str, visible_owner: str | None) -> JobSummary:
+    """Returns one job, or refuses if the caller cannot see it."""
+    query = select(*WITHOUT_RESULT).where(JobRow.id == job_id, visible(visible_owner))
     with database.transaction() as connection:
         row = connection.execute(query).first()
     if row is None:
@@ -112,18 +115,20 @@ def get_job(database: Database, job_id: str, scope: str | None) -> JobSummary:
     return job_from_row(row)
 
 
-def find_jobs(database: Database, job_ids: list[str], scope: str | None) -> list[JobSummary]:
-    """Returns those of these jobs that exist and that this scope may see."""
-    query = select(*WITHOUT_RESULT).where(JobRow.id.in_(job_ids), visible(scope))
+def find_jobs(
+    database: Database, job_ids: list[str], visible_owner: str | None
+) -> list[JobSummary]:
+    """Returns those of these jobs that exist and that the caller may see."""
+    query = select(*WITHOUT_RESULT).where(JobRow.id.in_(job_ids), visible(visible_owner))
     with database.transaction() as connection:
         return [job_from_row(row) for row in connection.execute(query)]
 
 
 def list_jobs(
-    database: Database, scope: str | None, wanted: JobFilter, limit: int, after: str | None
+    database: Database, visible_owner: str | None, wanted: JobFilter, limit: int, after: str | None
 ) -> JobPage:
     """Returns one page of jobs, newest first."""
-    query = filtered(select(*WITHOUT_RESULT).where(visible(scope)), wanted)
+    query = filtered(select(*WITHOUT_RESULT).where(visible(visible_owner)), wanted)
     if after:
         query = query.where(JobRow.id < after)
     with database.transaction() as connection:
@@ -209,13 +214,13 @@ def _readings(text: str) -> list[Any]:
     return [text, value] if isinstance(value, bool | int | float) else [text]
 
 
-def list_events(database: Database, job_id: str, scope: str | None) -> list[Event]:
+def list_events(database: Database, job_id: str, visible_owner: str | None) -> list[Event]:
     """Returns a job's history, oldest first."""
     with database.transaction() as connection:
         rows = connection.execute(
             select(EventRow)
             .join(JobRow)
-            .where(JobRow.id == job_id, visible(scope))
+            .where(JobRow.id == job_id, visible(visible_owner))
             .order_by(EventRow.id)
         ).all()
     if not rows:

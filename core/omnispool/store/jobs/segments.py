@@ -74,12 +74,14 @@ def withdraw_segments(connection: Connection, job_id: str, *which: ColumnElement
         notify(connection, JOB_ADVANCED_CHANNEL, job_id)
 
 
-def read_so_far(database: Database, job_id: str, scope: str | None, place: Place) -> JobSoFar:
+def read_so_far(
+    database: Database, job_id: str, visible_owner: str | None, place: Place
+) -> JobSoFar:
     """Returns the job, with its segments from this place on as far as none is missing."""
     with database.transaction() as connection:
         # The job first. Whatever changes after that sends a notification.
         job = connection.execute(
-            select(*WITHOUT_RESULT).where(JobRow.id == job_id, visible(scope))
+            select(*WITHOUT_RESULT).where(JobRow.id == job_id, visible(visible_owner))
         ).first()
         if job is None:
             raise no_such_job(job_id)

@@ -155,12 +155,12 @@ def requeue_abandoned(database: Database) -> None:
             _requeue(connection, Lease(*row), reason, attempts=JobRow.attempts - 1, steps_left=None)
 
 
-def cancel(database: Database, job_id: str, scope: str | None) -> None:
+def cancel(database: Database, job_id: str, visible_owner: str | None) -> None:
     """Ends the job at once. Its worker soon finds that the lease is lost."""
-    guard = and_(unfinished(job_id), visible(scope))
+    guard = and_(unfinished(job_id), visible(visible_owner))
     with database.transaction() as connection:
         if not end(connection, guard, "cancelled"):
-            status = _status(connection, job_id, scope)
+            status = _status(connection, job_id, visible_owner)
             if status != "cancelled":
                 message = f"The job has already {status}, so it cannot be cancelled."
                 raise Refusal(Code.WRONG_STATUS, message)
@@ -173,12 +173,14 @@ def cancel_all_of(connection: Connection, ingestion_id: str) -> None:
 
 
 def start_new_run(
-    connection: Connection, job_id: str, scope: str | None, *, publishing: bool = True
+    connection: Connection, job_id: str, visible_owner: str | None, *, publishing: bool = True
 ) -> Ticket:
     """Queues a failed or cancelled job again, with no attempts used."""
     row = change(
         connection,
-        and_(JobRow.id == job_id, visible(scope), JobRow.status.in_(("failed", "cancelled"))),
+        and_(
+            JobRow.id == job_id, visible(visible_owner), JobRow.status.in_(("failed", "cancelled"))
+        ),
         "queued",
         status="queued",
         run=JobRow.run + 1,
@@ -193,7 +195,7 @@ def start_new_run(
         **dict.fromkeys(["worker", "started_at", "finished_at", "error_code", "error_message"]),
     )
     if row is None:
-        status = _status(connection, job_id, scope)
+        status = _status(connection, job_id, visible_owner)
         message = f"Only a failed or cancelled job can be retried; this one's status is {status}."
         raise Refusal(Code.WRONG_STATUS, message)
     if not row.holds_uploads and any("filename" in item for item in row.spec["inputs"]):
@@ -251,8 +253,10 @@ def _requeue(connection: Connection, lease: Lease, reason: OmnispoolError, **val
         notify(connection, JOB_ADVANCED_CHANNEL, row.id)
 
 
-def _status(connection: Connection, job_id: str, scope: str | None) -> str:
-    status = connection.scalar(select(JobRow.status).where(JobRow.id == job_id, visible(scope)))
+def _status(connection: Connection, job_id: str, visible_owner: str | None) -> str:
+    status = connection.scalar(
+        select(JobRow.status).where(JobRow.id == job_id, visible(visible_owner))
+    )
     if status is None:
         raise no_such_job(job_id)
     return status
