@@ -1,4 +1,4 @@
-"""What a product needs to serve its own customers: their keys, and what they have used."""
+"""What a product needs to serve its own customers: their keys, usage and erasure."""
 
 from dataclasses import asdict
 from datetime import UTC, date, datetime
@@ -8,20 +8,20 @@ from fastapi import APIRouter, Query, Request, Response
 
 from omnispool.errors import Code, Refusal
 from omnispool.ids import new_api_secret
-from omnispool.jobs.rights import admit_key_request
+from omnispool.jobs.rights import admit_key_request, parse_key_changes
 from omnispool.jobs.validation import parse_model
-from omnispool.schemas.keys import KeyPage, KeyRequest, NewKey
+from omnispool.schemas.keys import Key, KeyChanges, KeyPage, KeyRequest, NewKey, OwnerState
 from omnispool.schemas.usage import UsageList
-from omnispool.store import keys
-from omnispool.store.usage import read_usage
-from omnispool_api.auth import Admin, Caller, owner_to_show
+from omnispool.store import key_changes, keys
+from omnispool.store.erasure import owners
+from omnispool.store.usage import page_of_usage
+from omnispool_api.auth import Admin, Caller, VisibleOwner, owner_to_show
 from omnispool_api.http.bodies import read_json
 from omnispool_api.http.parameters import (
     After,
     Id,
     Owner,
     PageSize,
-    refuse_unknown_parameters,
 )
 from omnispool_api.http.request_schemas import json_body
 from omnispool_api.http.threads import from_database
@@ -53,35 +53,73 @@ async def make_key(services: Services, fields: Any) -> NewKey:
 async def list_keys(
     services: AppServices,
     _admin: Admin,
-    request: Request,
     owner: Owner = "",
     limit: PageSize = 1000,
     after: After = "",
 ) -> KeyPage:
     """List keys newest first, without their secrets. It is for admins."""
-    refuse_unknown_parameters(request, ("owner", "limit", "after"))
     return await from_database(keys.page_of_keys, services.database, owner, limit, after)
+
+
+@router.patch("/v1/keys/{id}", tags=["keys"], openapi_extra=json_body(KeyChanges))
+async def update_key(services: AppServices, admin: Admin, request: Request, key_id: Id) -> Key:
+    """Change a key's rights or limits, for admins. Null puts a field back to its default."""
+    changes = parse_key_changes(await read_json(request, services, admin.owner))
+    changed = await from_database(
+        key_changes.update_key, services.database, services.settings, key_id, changes
+    )
+    return Key(**asdict(changed))
 
 
 @router.delete("/v1/keys/{id}", tags=["keys"], status_code=204)
 async def revoke_key(services: AppServices, _admin: Admin, key_id: Id) -> None:
-    """Refuse a key from now on, for admins. Its owner's work stays, and goes on."""
-    await from_database(keys.revoke_key, services.database, key_id)
+    """Refuse a key from now on, for admins. Its watches pause, and its other work goes on."""
+    await from_database(key_changes.revoke_key, services.database, key_id)
+
+
+@router.get("/v1/owners/{owner:path}", tags=["keys"])
+async def get_owner(services: AppServices, _admin: Admin, owner: str) -> OwnerState:
+    """See whether an owner's erasure is done, for admins."""
+    return await from_database(owners.owner_state, services.database, owner)
+
+
+@router.delete("/v1/owners/{owner:path}", tags=["keys"], status_code=202)
+async def erase_owner(services: AppServices, admin: Admin, owner: str) -> OwnerState:
+    """Erase all that the service holds of an owner but the totals of usage, for admins."""
+    return await from_database(owners.begin_erasing, services.database, owner, admin.id)
+
+
+@router.get("/v1/webhook-secret", tags=["webhooks"])
+async def get_webhook_secret(
+    services: AppServices, key: Caller, reply: Response, owner: Owner = ""
+) -> dict[str, str]:
+    """Get the secret that signs the webhooks of this key's owner."""
+    reply.headers["Cache-Control"] = "no-store"
+    owner = owner_to_show(key, owner) or key.owner
+    return {"secret": await from_database(keys.webhook_secret, services.database, owner)}
+
+
+@router.post("/v1/webhook-secret", tags=["webhooks"])
+async def replace_webhook_secret(
+    services: AppServices, key: Caller, reply: Response, owner: Owner = ""
+) -> dict[str, str]:
+    """Replace that secret, as after a key that could read it has leaked."""
+    reply.headers["Cache-Control"] = "no-store"
+    owner = owner_to_show(key, owner) or key.owner
+    return {"secret": await from_database(keys.replace_webhook_secret, services.database, owner)}
 
 
 @router.get("/v1/usage", tags=["usage"])
 async def get_usage(
     services: AppServices,
-    key: Caller,
-    request: Request,
+    visible_owner: VisibleOwner,
     first: Annotated[date | None, Query(alias="from", description="The first day, in UTC.")] = None,
     last: Annotated[date | None, Query(alias="to", description="The last day.")] = None,
-    owner: Owner = "",
+    after: After = "",
 ) -> UsageList:
     """Get a row for each day, owner and model. By default, those of the last 30 days."""
-    refuse_unknown_parameters(request, ("from", "to", "owner"))
-    visible_owner, days = owner_to_show(key, owner), days_of_usage(first, last)
-    return UsageList(data=await from_database(read_usage, services.database, visible_owner, *days))
+    first, last = days_of_usage(first, last)
+    return await from_database(page_of_usage, services.database, visible_owner, first, last, after)
 
 
 def days_of_usage(first: date | None, last: date | None) -> tuple[date, date]:

@@ -19,6 +19,7 @@ from omnispool_api import account_routes, deployment_routes, search_routes, uplo
 from omnispool_api.dashboard.routes import add_dashboard
 from omnispool_api.http.draining import AnswerWhenCutShort, DrainingServer, OpenRequests
 from omnispool_api.http.errors import ERROR_RESPONSES, handle_errors
+from omnispool_api.http.parameters import refuse_unknown_parameters
 from omnispool_api.http.root_path import UnderRootPath
 from omnispool_api.ingestions import folder_routes
 from omnispool_api.ingestions import routes as ingestion_routes
@@ -74,11 +75,15 @@ def create_app(settings: Settings) -> FastAPI:
         folder_routes,
         search_routes,
         upload_routes,
+        account_routes,
+    ):
+        app.include_router(module.router, dependencies=[Depends(refuse_unknown_parameters)])
+    # OpenAI's clients and probes add parameters of their own, such as `api-version`.
+    for module in (
         audio_routes,
         chat_routes,
         file_routes,
         batch_routes,
-        account_routes,
         deployment_routes,
         health_routes,
     ):

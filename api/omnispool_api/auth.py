@@ -6,7 +6,9 @@ from fastapi import Depends
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from omnispool.errors import Code, Refusal
+from omnispool.store.jobs.queries import check_made_by
 from omnispool.store.keys import ApiKey, find_key
+from omnispool_api.http.parameters import Id, Owner
 from omnispool_api.http.threads import from_database
 from omnispool_api.services import AppServices, Services
 
@@ -45,7 +47,37 @@ async def authenticate(services: AppServices, credentials: Credentials) -> ApiKe
     return admit_key(services, key)
 
 
-Caller = Annotated[ApiKey, Depends(authenticate)]
+# Only for routes that hold a key with `scope` to what it has made itself.
+AnyCaller = Annotated[ApiKey, Depends(authenticate)]
+
+
+def out_of_scope(message: str) -> Refusal:
+    """Returns the refusal for something that a key with `scope` may not do."""
+    return Refusal(Code.OUT_OF_SCOPE, f"This key has `scope: upload`, so {message}", status=403)
+
+
+def refuse_scoped(key: ApiKey) -> ApiKey:
+    """Returns the key unless it has a `scope`."""
+    if key.scope:
+        raise out_of_scope("it may only upload files, and submit, read and cancel its own jobs.")
+    return key
+
+
+async def _without_a_scope(key: AnyCaller) -> ApiKey:
+    return refuse_scoped(key)
+
+
+Caller = Annotated[ApiKey, Depends(_without_a_scope)]
+
+
+async def _follower_of_job(services: AppServices, key: AnyCaller, job_id: Id) -> ApiKey:
+    if key.maker:
+        await from_database(check_made_by, services.database, job_id, key.maker)
+    return key
+
+
+# For the routes that read or cancel the job in their path.
+JobFollower = Annotated[ApiKey, Depends(_follower_of_job)]
 
 
 async def _require_admin(key: Caller) -> ApiKey:
@@ -63,3 +95,11 @@ def owner_to_show(key: ApiKey, owner: str) -> str | None:
         message = "Only an admin key may name another owner."
         raise Refusal(Code.ADMIN_ONLY, message, param="owner", status=403)
     return owner or key.visible_owner
+
+
+async def _visible_owner(key: Caller, owner: Owner = "") -> str | None:
+    return owner_to_show(key, owner)
+
+
+# For a list or an erasure: the `owner` that an admin names, or else all whom the key may see.
+VisibleOwner = Annotated[str | None, Depends(_visible_owner)]

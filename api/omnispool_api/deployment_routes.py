@@ -1,13 +1,12 @@
-"""What a client can learn about the deployment: its models, and its webhook secret."""
+"""What a client can learn about the deployment's models."""
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter
 
 from omnispool.errors import Code, Refusal
 from omnispool.jobs.admission import default_model
 from omnispool.models.catalogue import ModelEntry
 from omnispool.openai.transcriptions import NAMES_OF_THE_DEFAULT
 from omnispool.schemas.jobs import ModelInfo, ModelLimits, ModelList
-from omnispool.store.keys import webhook_secret
 from omnispool.store.workers import ready_counts
 from omnispool_api.auth import Caller
 from omnispool_api.http.parameters import Id
@@ -60,10 +59,3 @@ async def get_model(services: AppServices, key: Caller, name: Id) -> ModelInfo:
 def _publisher(entry: ModelEntry) -> str:
     publisher, is_on_the_hub, _ = entry.weights.partition("/")
     return publisher if is_on_the_hub and not entry.weights_are_a_path else "omnispool"
-
-
-@router.get("/v1/webhook-secret", tags=["webhooks"])
-async def get_webhook_secret(services: AppServices, key: Caller, reply: Response) -> dict[str, str]:
-    """Get the secret that signs the webhooks of this key's owner."""
-    reply.headers["Cache-Control"] = "no-store"
-    return {"secret": await from_database(webhook_secret, services.database, key.owner)}

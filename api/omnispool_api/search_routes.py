@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Request
+from fastapi import APIRouter, Query
 
 from omnispool.schemas.search import SearchPage
 from omnispool.search import SearchQuery
@@ -12,7 +12,7 @@ from omnispool.store.search.queries import search
 from omnispool_api.auth import Caller, owner_to_show
 from omnispool_api.http.parameters import After, PageSize
 from omnispool_api.http.threads import from_database
-from omnispool_api.jobs.filters import Filters, refuse_unknown_filters
+from omnispool_api.jobs.filters import TAKES_METADATA, Filters
 from omnispool_api.services import AppServices, Services
 
 router = APIRouter()
@@ -20,11 +20,10 @@ router = APIRouter()
 Words = Annotated[str, Query(max_length=2000, description='Words, and "quoted phrases".')]
 
 
-@router.get("/v1/search", tags=["search"])
+@router.get("/v1/search", tags=["search"], openapi_extra=TAKES_METADATA)
 async def search_transcripts(
     services: AppServices,
     key: Caller,
-    request: Request,
     q: Words,
     wanted: Filters,
     owner: Annotated[str, Query(description="For admins. Default: the key's own.")] = "",
@@ -32,7 +31,6 @@ async def search_transcripts(
     after: After = "",
 ) -> SearchPage:
     """Find where something is said, the newest job first. It takes the filters of /v1/jobs."""
-    refuse_unknown_filters(request, "q")
     return await find_hits(services, key, owner, q, wanted, limit, after)
 
 

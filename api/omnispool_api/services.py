@@ -11,6 +11,7 @@ from omnispool.errors import Outage
 from omnispool.jobs.admission import admit
 from omnispool.jobs.answer_schemas import check_schemas
 from omnispool.models.catalogue import load_catalogue
+from omnispool.object_cleaner import ObjectCleaner
 from omnispool.queue.publisher import JobQueue
 from omnispool.runtime.budgets import Budget
 from omnispool.runtime.helpers import MAX_HELPERS
@@ -41,6 +42,7 @@ class Services:
             self.catalogue.find(name)
         self.database = Database(settings, connections=16)
         self.objects = ObjectStore(settings)
+        self.cleaner = ObjectCleaner(self.database, self.objects)
         self.queue = JobQueue(settings)
         self.notifications = JobNotifications(self.database)
         self.rate_limiter = RateLimiter()
@@ -48,7 +50,9 @@ class Services:
         self._helpers = Budget(MAX_HELPERS, keep_room=True)
         self.results = Results(self.database, self._helpers)
         self.stopping = asyncio.Event()
-        self.streams = JobStreams(self.database, self.notifications, self.results, self.stopping)
+        self.streams = JobStreams(
+            self.database, self.notifications, self.results, self.stopping, settings.max_streams
+        )
         self._storage_trusted_until = 0.0
 
     def begin_to_stop(self) -> None:

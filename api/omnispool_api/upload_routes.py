@@ -14,13 +14,14 @@ from omnispool.storage.objects import ObjectStore
 from omnispool.storage.uris import S3Uri, direct_upload_prefix
 from omnispool.store import direct_uploads as store
 from omnispool.store.direct_uploads import StoredUpload
-from omnispool_api.auth import Caller
+from omnispool.store.keys import ApiKey
+from omnispool_api.auth import AnyCaller, owner_to_show
 from omnispool_api.http.bodies import read_json
-from omnispool_api.http.parameters import Id
+from omnispool_api.http.parameters import Id, Owner
 from omnispool_api.http.request_schemas import json_body
 from omnispool_api.http.threads import from_database, from_storage
 from omnispool_api.http.uploads import upload_too_large
-from omnispool_api.services import AppServices
+from omnispool_api.services import AppServices, Services
 
 router = APIRouter(prefix="/v1/uploads", tags=["uploads"])
 
@@ -29,7 +30,7 @@ _MAX_NAME_BYTES = 200  # stores that keep files take 255 for a segment
 
 @router.post("", status_code=201, openapi_extra=json_body(UploadRequest))
 async def start_upload(
-    services: AppServices, key: Caller, request: Request, reply: Response
+    services: AppServices, key: AnyCaller, request: Request, reply: Response
 ) -> DirectUpload:
     """Get a signed URL for each part of a file. PUT the parts in any order, then complete it."""
     settings, objects = services.settings, services.objects
@@ -49,18 +50,23 @@ async def start_upload(
         wanted.size,
         services.uploads.part_bytes,
         datetime.now(UTC) + timedelta(seconds=settings.direct_upload_seconds),
+        made_by=key.maker,
     )
-    await from_database(store.add_upload, services.database, upload)
+    try:
+        await from_database(store.add_upload, services.database, upload)
+    except Refusal:
+        await from_storage(objects.abort_multipart, upload.key, upload.multipart_id)
+        raise
     reply.headers["Cache-Control"] = "no-store"
     return await services.uploads.call_s3(key.owner, _describe, objects, upload, upload.parts)
 
 
 @router.get("/{id}")
 async def get_upload(
-    services: AppServices, key: Caller, upload_id: Id, reply: Response
+    services: AppServices, key: AnyCaller, upload_id: Id, reply: Response
 ) -> DirectUpload:
     """Get the parts that are still to be sent, to resume an upload."""
-    upload = await from_database(store.find_upload, services.database, upload_id, key.visible_owner)
+    upload = await _find(services, key, upload_id)
 
     def look() -> DirectUpload:
         if upload.completed:
@@ -73,9 +79,9 @@ async def get_upload(
 
 
 @router.post("/{id}/complete")
-async def complete_upload(services: AppServices, key: Caller, upload_id: Id) -> DirectUpload:
+async def complete_upload(services: AppServices, key: AnyCaller, upload_id: Id) -> DirectUpload:
     """Join the parts, after which `uri` can be a job's input. It takes no body."""
-    upload = await from_database(store.find_upload, services.database, upload_id, key.visible_owner)
+    upload = await _find(services, key, upload_id)
     if not upload.completed:
         await services.uploads.call_s3(key.owner, _join, services.objects, upload)
         await from_database(store.mark_completed, services.database, upload.id)
@@ -83,12 +89,19 @@ async def complete_upload(services: AppServices, key: Caller, upload_id: Id) -> 
 
 
 @router.delete("/{id}", status_code=204)
-async def delete_upload(services: AppServices, key: Caller, upload_id: Id) -> None:
+async def delete_upload(
+    services: AppServices, key: AnyCaller, upload_id: Id, owner: Owner = ""
+) -> None:
     """Drop the upload's parts, or its file."""
-    upload = await from_database(store.find_upload, services.database, upload_id, key.visible_owner)
+    upload = await _find(services, key, upload_id, owner)
     await from_storage(services.objects.abort_multipart, upload.key, upload.multipart_id)
     await from_storage(services.objects.erase, [upload.key])
     await from_database(store.forget_upload, services.database, upload.id)
+
+
+async def _find(services: Services, key: ApiKey, upload_id: str, owner: str = "") -> StoredUpload:
+    which = (upload_id, owner_to_show(key, owner), key.maker)
+    return await from_database(store.find_upload, services.database, *which)
 
 
 def _name_in_a_key(filename: str) -> str:

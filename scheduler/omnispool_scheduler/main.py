@@ -17,10 +17,13 @@ from omnispool.runtime.tracing import configure_tracing
 from omnispool.settings import DAY_SECONDS, Settings
 from omnispool.storage.objects import ObjectStore
 from omnispool.store.database import Database
+from omnispool.store.ingestions.watch_keys import pause_watches_of_dead_keys
 from omnispool.store.minutes import sum_minutes
 from omnispool.store.schedulers import REPORT_SECONDS, report_scheduler
 from omnispool.store.search.index import index_earlier_jobs
 from omnispool.store.usage import sum_usage
+from omnispool_scheduler.batches.result_files import write_withdrawn_files
+from omnispool_scheduler.eraser import Eraser
 from omnispool_scheduler.health import STUCK_SECONDS, Health
 from omnispool_scheduler.ingestions.announced_objects import take_up_announced
 from omnispool_scheduler.ingestions.collector import collect
@@ -79,7 +82,7 @@ def run_scheduler(settings: Settings) -> None:
     context = IngestionContext(database, objects, settings)
     polling = Database(settings, connections=1, polling=True)
     monitor = WorkMonitor(polling)
-    listers = Listers(context)
+    listers, eraser = Listers(context), Eraser(database, objects)
     for_ingestions = partial(monitor.wait_for, "ingestions")
     # Jobs that Redis has lost look published, so they are searched for all the same.
     for_jobs = partial(
@@ -114,6 +117,15 @@ def run_scheduler(settings: Settings) -> None:
         *(
             _Loop(f"queue-{number}", EventQueue(database, url), 0.1)
             for number, url in enumerate(settings.event_queues)
+        ),
+        _Loop("watch_keys", partial(pause_watches_of_dead_keys, database), 1, for_ingestions),
+        _Loop("cleanups", eraser.clean_objects, 0.1, partial(monitor.wait_for, "cleanups")),
+        _Loop("erasures", eraser.erase_rows, 0.25, partial(monitor.wait_for, "erasures")),
+        _Loop(
+            "batch_files",
+            partial(write_withdrawn_files, context),
+            0.25,
+            partial(monitor.wait_for, "withdrawn_files"),
         ),
         _Loop("index", partial(index_earlier_jobs, database), 1, for_unindexed_jobs),
         _Loop("statistics", partial(sum_minutes, database), 2),

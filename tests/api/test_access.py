@@ -3,7 +3,7 @@ import pytest
 from omnispool import Client
 from omnispool.errors import Refusal
 from omnispool.storage.uris import check_s3_source
-from omnispool.store.keys import revoke_key
+from omnispool.store.key_changes import revoke_key
 from tests.support.media import tone, wav
 from tests.support.scripted import script
 

@@ -165,7 +165,10 @@ class Cluster:
         return httpx.Client(base_url=url or self.url, headers=headers, timeout=90)
 
     def new_key(self, owner, **options):
+        """Unlike a default key, it may read the bucket `media` and use any priority."""
         secret = new_api_secret()
+        if not options.get("admin"):
+            options = {"sources": ["s3://media/"], "max_priority": "high"} | options
         return secret, keys.create_key(self.database, secret, owner, **options)
 
     def client_of(self, owner):

@@ -1,5 +1,6 @@
 """The pages on which admins manage keys, and see what owners have used."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable
 from datetime import date
@@ -10,9 +11,8 @@ from pydantic import BeforeValidator
 
 from omnispool.errors import Refusal
 from omnispool.schemas.usage import UsageRow
-from omnispool.store import keys
+from omnispool.store import key_changes, keys
 from omnispool.store.usage import AMOUNTS, read_usage
-from omnispool.text import comma_separated
 from omnispool_api.account_routes import days_of_usage, make_key
 from omnispool_api.dashboard.addresses import page_links
 from omnispool_api.dashboard.notices import Banner, report
@@ -43,17 +43,27 @@ async def new_key_page(_admin: SignedInAdmin, request: Request) -> Response:
     return page(request, "new_key", form={}, made=None, problem=None)
 
 
+def _key_fields(form: dict[str, str]) -> dict[str, Any]:
+    as_they_are = ("scope", "max_priority", "requests_per_minute", "max_backlog")
+    fields: dict[str, Any] = {name: form[name] for name in as_they_are if name in form}
+    fields |= {"owner": form.get("owner", "").strip()}
+    fields |= {flag: flag in form for flag in ("admin", "metrics")}
+    for name in ("sources", "outputs"):
+        # A comma parts two folders only before `s3://`, since a folder's name may have one.
+        folders = re.split(r"\n|,(?=\s*s3://)", form.get(name, ""))
+        fields[name] = [folder.strip() for folder in folders if folder.strip()] or None
+    if fields["sources"]:  # the form says where it may write, so that never follows from these
+        fields["outputs"] = fields["outputs"] or []
+    if "expires_at" in form:
+        fields["expires_at"] = f"{form['expires_at']}Z"
+    return fields
+
+
 @router.post("/keys/new")
 async def create_key(services: AppServices, _admin: SignedInAdmin, request: Request) -> Response:
     """Makes a key, and shows its secret this once."""
     form = await read_form(request)
-    fields = {
-        "owner": form.get("owner", "").strip(),
-        "admin": "admin" in form,
-        "sources": comma_separated(form.get("sources", "")) or None,
-        "max_priority": form.get("max_priority"),
-        "expires_at": f"{form['expires_on']}T00:00:00Z" if "expires_on" in form else None,
-    }
+    fields = _key_fields(form)
     try:
         made = await make_key(services, fields)
     except Refusal as refusal:
@@ -68,8 +78,10 @@ async def revoke_key(
     services: AppServices, _admin: SignedInAdmin, request: Request, key_id: str
 ) -> Response:
     """Has a key refused from now on."""
-    await from_database(keys.revoke_key, services.database, key_id)
-    notice = Banner("good", f"Revoked {key_id}. Its owner's work stays, and goes on.")
+    await from_database(key_changes.revoke_key, services.database, key_id)
+    notice = Banner(
+        "good", f"Revoked {key_id}. Its watches are paused, and its other work goes on."
+    )
     return report(request, notice, "/keys")
 
 

@@ -17,6 +17,7 @@ from omnispool_api.dashboard.job_form import job_fields
 from omnispool_api.dashboard.notices import Banner, report
 from omnispool_api.dashboard.sessions import SignedIn, read_form
 from omnispool_api.dashboard.titles import title_of
+from omnispool_api.erasure import erase_ingestion
 from omnispool_api.http.threads import from_database
 from omnispool_api.ingestions.routes import create_ingestion
 from omnispool_api.services import AppServices
@@ -36,6 +37,7 @@ def _request_from(form: dict[str, str]) -> dict[str, Any]:
         "output": form.get("output", "").strip() or None,
         "formats": [name for name in formats if name in get_args(ResultFormat)],
         "extra_formats": [name for name in formats if name not in get_args(ResultFormat)],
+        "overwrite": "overwrite" in form,
         "watch": "watch" in form,
         "dry_run": "dry_run" in form,
         "job": job_fields(form),
@@ -60,11 +62,26 @@ async def retry_cause(
     """Retries those of one ingestion's objects that failed with this code."""
     database, visible_owner = services.database, session.key.visible_owner
     before = await from_database(get_ingestion, database, ingestion_id, visible_owner)
-    retried = await run_sync(controls.retry_cause, database, ingestion_id, visible_owner, code)
+    retried = await run_sync(
+        controls.retry_cause, database, services.settings, ingestion_id, session.key, code
+    )
     causes = await from_database(browsing.list_causes, database, ingestion_id)
     bad_rows = sum(cause.objects - cause.retriable for cause in causes if cause.code == code)
     notice = _retried(before, retried, bad_rows, is_reopened=retried > 0)
     return report(request, notice, f"/ingestions/{ingestion_id}")
+
+
+@router.post("/{ingestion_id}/erase")
+async def erase(
+    services: AppServices, session: SignedIn, request: Request, ingestion_id: str
+) -> Response:
+    """Erases an ingestion with its items and jobs."""
+    visible_owner = session.key.visible_owner
+    ingestion = await from_database(get_ingestion, services.database, ingestion_id, visible_owner)
+    is_gone = await erase_ingestion(services, ingestion_id, visible_owner)
+    text = f"{'Erased' if is_gone else 'Erasing'} {title_of(ingestion)[-200:]} with its jobs."
+    text += " Its output files stay." if ingestion.output else ""
+    return report(request, Banner("good", text), "/ingestions", leave=True)
 
 
 @router.post("/{ingestion_id}/{action}")
@@ -74,9 +91,14 @@ async def control(
     """Pauses, resumes, cancels or retries an ingestion."""
     which = (services.database, ingestion_id, session.key.visible_owner)
     before = await from_database(get_ingestion, *which)
+    # Resuming and retrying run under the key's rights.
+    under_key = (services.database, services.settings, ingestion_id, session.key)
+    arguments = under_key if action in ("resume", "retry") else which
     try:
         # Without the usual deadline, since a million objects may be retried.
-        notice = _what_changed(action, before, await run_sync(getattr(controls, action), *which))
+        notice = _what_changed(
+            action, before, await run_sync(getattr(controls, action), *arguments)
+        )
     except Refusal as refusal:
         if refusal.code != Code.WRONG_STATUS:
             raise
@@ -107,5 +129,7 @@ def _retried(before: Ingestion, files: int, bad_rows: int, is_reopened: bool) ->
     if files and before.status == "paused":
         sentences.append("They start when the ingestion is resumed.")
     if bad_rows:
-        sentences.append(f"Left {bad_rows:,} with a bad row or address, which would fail again.")
+        sentences.append(
+            f"Left {bad_rows:,} with a bad row or an erased job, which would fail again."
+        )
     return Banner("warn" if bad_rows else "good", " ".join(sentences))

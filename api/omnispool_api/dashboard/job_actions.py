@@ -20,12 +20,14 @@ from omnispool.store.jobs.holdups import (
     has_failed_ingestion,
 )
 from omnispool.store.jobs.publishing import publish
+from omnispool.store.keys import ApiKey
 from omnispool.text import counted
 from omnispool_api.dashboard.addresses import home_of
 from omnispool_api.dashboard.job_form import job_fields
 from omnispool_api.dashboard.job_pages import ListedJobs
 from omnispool_api.dashboard.notices import Banner, report
 from omnispool_api.dashboard.sessions import SignedIn, read_form
+from omnispool_api.erasure import erase_job
 from omnispool_api.http.threads import from_database
 from omnispool_api.jobs import lifecycle
 from omnispool_api.jobs.submission import submit
@@ -39,7 +41,7 @@ _WHY_LEFT = {
     "cancelled": "in a cancelled ingestion",
     UPLOAD_GONE: "whose upload is no longer stored",
     BATCH_EXPIRED: "in a batch whose time has run out",
-    "other": "that changed meanwhile",
+    "other": "that changed meanwhile, or that this key's rights or backlog do not allow",
 }
 
 
@@ -107,30 +109,34 @@ async def erase(
 ) -> Response:
     """Erases one job with its uploads and results."""
     job = await lifecycle.read_job(services, session.key, job_id)
-    await lifecycle.erase_job(services, session.key, job_id)
+    await erase_job(services, job_id, session.key.visible_owner)
     kept = " Its ingestion's output files stay." if job.ingestion else ""
     text = f"Erased {job.label[-200:]} with its uploads and results.{kept}"
     return report(request, Banner("good", text), "/jobs", leave=True)
 
 
 def _retry_page(
-    services: Services, visible_owner: str | None, wanted: queries.JobFilter, after: str | None
+    services: Services, key: ApiKey, wanted: queries.JobFilter, after: str | None
 ) -> tuple[int, str | None]:
     """Returns the number retried, and a cursor, by which one that fails again is not met again."""
     database, retried = services.database, 0
-    found = queries.list_jobs(database, visible_owner, wanted, _RETRY_PAGE, after)
+    found = queries.list_jobs(database, key.visible_owner, wanted, _RETRY_PAGE, after)
     for job in found.data:
         with suppress(Refusal):  # the count of those that are left says why
-            publish(database, services.queue, [controls.retry_job(database, job.id, visible_owner)])
+            publish(
+                database,
+                services.queue,
+                [controls.retry_job(database, services.settings, job.id, key)],
+            )
             retried += 1
     return retried, found.last_id if found.has_more else None
 
 
 def _retry_the_rest(
-    services: Services, visible_owner: str | None, wanted: queries.JobFilter, after: str | None
+    services: Services, key: ApiKey, wanted: queries.JobFilter, after: str | None
 ) -> None:
     while after:
-        _, after = _retry_page(services, visible_owner, wanted, after)
+        _, after = _retry_page(services, key, wanted, after)
 
 
 @router.post("/failures/{code}/retry")
@@ -141,7 +147,7 @@ async def retry_all_with_cause(
     visible_owner, wanted = session.key.visible_owner, replace(listed, error_code=code)
     left = await from_database(count_for_retry, services.database, visible_owner, wanted)
     reopens = await from_database(has_failed_ingestion, services.database, visible_owner, wanted)
-    retried, after = await run_sync(_retry_page, services, visible_owner, wanted, None)
+    retried, after = await run_sync(_retry_page, services, session.key, wanted, None)
     others = max(0, left.pop(RETRIABLE, 0) - retried)
     left += Counter(other=0 if after else others)
     sentences = [f"Retrying {counted(retried, 'job')}."]
@@ -152,5 +158,5 @@ async def retry_all_with_cause(
     sentences += [f"Left {count:,} {_WHY_LEFT[why]}." for why, count in left.items()]
     notice = Banner("warn" if left else "good", " ".join(sentences))
     response = report(request, notice, f"/jobs?{request.url.query}" if request.url.query else "")
-    response.background = BackgroundTask(_retry_the_rest, services, visible_owner, wanted, after)
+    response.background = BackgroundTask(_retry_the_rest, services, session.key, wanted, after)
     return response

@@ -11,7 +11,7 @@ from omnispool_api.services import Services
 
 _AS_THEY_ARE = (
     "model", "task", "language", "hint", "words", "redact_audio", "start", "end", "audio_track",
-    "voice_detection", "priority",
+    "voice_detection", "priority", "keep_upload",
 )  # fmt: skip
 
 

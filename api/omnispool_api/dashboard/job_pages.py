@@ -95,9 +95,9 @@ async def job_page(
         banners=banners,
         result=result,
         transcript=Markup(transcript.decode()),  # escaped by its own template
-        events=events,
+        events=events.data,
         formats=formats_for(job.has_speakers),
-        players=players(job, result),
+        players=players(job, result, session.key, services.settings),
     )
     return services.results.reply(job, [bytes(shown.body)], "text/html", shown.headers)
 

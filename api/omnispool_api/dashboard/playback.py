@@ -7,8 +7,11 @@ from fastapi import APIRouter, Request, Response
 
 from omnispool.errors import Code, Refusal
 from omnispool.schemas.jobs import JobSummary
+from omnispool.schemas.requests import StoredInput
 from omnispool.schemas.results import Result
-from omnispool.storage.uris import S3Uri
+from omnispool.settings import Settings
+from omnispool.storage.uris import S3Uri, check_s3_source
+from omnispool.store.keys import ApiKey
 from omnispool_api.dashboard.sessions import SignedIn
 from omnispool_api.dashboard.titles import name_for_download
 from omnispool_api.http.media_replies import media_reply
@@ -21,14 +24,30 @@ router = APIRouter()
 _SAFE_TYPE = re.compile(r"(audio|video)/[\w.-]+|image/(png|jpeg|gif|webp|bmp)")
 
 
-def players(job: JobSummary, result: Result | None) -> list[tuple[int, str]]:
-    """Returns the index and kind of each input that can be played.
+def players(
+    job: JobSummary, result: Result | None, key: ApiKey, settings: Settings
+) -> list[tuple[int, str]]:
+    """Returns the index and kind of each input that this key can play.
 
     Only of a job that succeeded, or naming any object in a job would be a way to download it.
     And never with `redact`, since the input says what was hidden.
     """
+
+    def may_read(item: StoredInput) -> bool:
+        if item.filename is not None:  # the job's own upload
+            return True
+        try:  # the key that made the job may have had rights that this one lacks
+            check_s3_source(item.uri, settings, "uri", owner=job.owner, rights=key.rights)
+        except Refusal:
+            return False
+        return True
+
     summaries = result.inputs if result and not job.redact else []
-    return [(n, s.kind) for n, s in enumerate(summaries) if job.inputs[n].uri.startswith("s3://")]
+    return [
+        (index, summary.kind)
+        for index, summary in enumerate(summaries)
+        if job.inputs[index].uri.startswith("s3://") and may_read(job.inputs[index])
+    ]
 
 
 @router.get("/jobs/{job_id}/inputs/{index}")
@@ -37,7 +56,8 @@ async def play_input(
 ) -> Response:
     """Serves an input, or the range of it that the browser asks for."""
     job = await lifecycle.read_job(services, session.key, job_id)
-    if index not in dict(players(job, await services.results.outline(job))):
+    result = await services.results.outline(job)
+    if index not in dict(players(job, result, session.key, services.settings)):
         raise Refusal(Code.NOT_FOUND, "This job has no such input to play.", status=404)
     # The name is the user's, so it may only ever choose a type that cannot run a script.
     guess = mimetypes.guess_type(job.inputs[index].label)[0] or ""

@@ -12,7 +12,7 @@ from omnispool.errors import Code, Refusal
 from omnispool.jobs.validation import check_storable
 from omnispool.store import keys
 from omnispool.store.sessions import end_session, find_session, start_session
-from omnispool_api.auth import admit_key, unauthorized
+from omnispool_api.auth import admit_key, refuse_scoped, unauthorized
 from omnispool_api.dashboard.addresses import go_to, home_of
 from omnispool_api.dashboard.rendering import page
 from omnispool_api.dashboard.return_path import checked_path, forget_path, remembered_path
@@ -59,7 +59,7 @@ async def _session(services: AppServices, request: Request) -> Session:
     key = await from_database(find_session, services.database, token) if token else None
     if not token or key is None:
         raise unauthorized("Sign in first.")
-    session = request.state.session = Session(admit_key(services, key), token)
+    session = request.state.session = Session(refuse_scoped(admit_key(services, key)), token)
     if request.method != "GET":
         given = request.headers.get("X-CSRF-Token") or (await read_form(request)).get("csrf", "")
         if not hmac.compare_digest(given.encode(), session.csrf.encode()):
@@ -102,6 +102,7 @@ async def sign_in(services: AppServices, request: Request) -> Response:
     )
     try:
         key = admit_key(services, await from_database(keys.find_key, services.database, secret))
+        refuse_scoped(key)
     except Refusal as refusal:
         return page(request, "sign_in", refusal.status, path=path, problem=refusal.message)
     token = secrets.token_urlsafe(32)

@@ -10,6 +10,7 @@ from omnispool.jobs.validation import unknown_field
 from omnispool.schemas.requests import LineCount, LineWidth, SubtitleOptions
 
 _USUAL = SubtitleOptions()
+_PREFIXES = "x-query-prefixes"
 
 Id = Annotated[str, Path(alias="id")]
 PageSize = Annotated[int, Query(ge=1, le=1000)]
@@ -47,15 +48,28 @@ async def _subtitle_options(
 Subtitles = Annotated[SubtitleOptions, Depends(_subtitle_options)]
 
 
-def refuse_unknown_parameters(request: Request, known: Collection[str]) -> None:
-    """Raises a Refusal for the first parameter that is not one of these."""
+async def refuse_unknown_parameters(request: Request) -> None:
+    """Refuses a query parameter that the route does not declare, which would have no effect.
+
+    A misspelt filter would let every job through, and a misspelt `owner` erase the wrong folder.
+    """
+    if not request.query_params:
+        return
+    route = request.scope["route"]
+    operation = request.app.openapi()["paths"][route.path_format][request.method.lower()]
+    known = [each["name"] for each in operation.get("parameters", []) if each["in"] == "query"]
+    prefixes = tuple(operation.get(_PREFIXES, ()))
     for name in request.query_params:
-        if name not in known:
+        if name not in known and not name.startswith(prefixes):
             raise unknown_field(name, known)
 
 
-def warn_of_unknown_parameters(request: Request, known: Collection[str]) -> dict[str, str]:
+def parameters_starting(prefix: str) -> dict[str, list[str]]:
+    """Returns the `openapi_extra` of a route that also takes any parameter with this prefix."""
+    return {_PREFIXES: [prefix]}
+
+
+def warn_of_unused_parameters(request: Request, used: Collection[str]) -> dict[str, str]:
     """Returns a header that names the parameters which had no effect, if there are any."""
-    unknown = [name for name in request.query_params if name not in known]
-    warnings = [f"unknown_parameter={quote(name[:50], safe='')}" for name in unknown[:10]]
+    warnings = [f"unknown_parameter={name}" for name in request.query_params if name not in used]
     return {"Omnispool-Warnings": ", ".join(warnings)} if warnings else {}

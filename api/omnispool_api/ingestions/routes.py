@@ -1,9 +1,9 @@
 """The routes under /v1/ingestions."""
 
-from typing import Annotated, Any
+from typing import Any
 
 from anyio.to_thread import run_sync
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Request, Response
 from fastapi.responses import StreamingResponse
 
 from omnispool.formats import exports
@@ -21,9 +21,10 @@ from omnispool.store.ingestions import announcements, controls, records
 from omnispool.store.ingestions.outcomes import outcomes, segment_outcomes
 from omnispool.store.jobs.submissions import Idempotency
 from omnispool.store.keys import ApiKey
-from omnispool_api.auth import Caller
+from omnispool_api.auth import Caller, VisibleOwner
+from omnispool_api.erasure import ERASURE_GOES_ON, erasure_reply
 from omnispool_api.http.bodies import read_json
-from omnispool_api.http.parameters import Id, IdempotencyKey, attachment
+from omnispool_api.http.parameters import After, Id, IdempotencyKey, PageSize, attachment
 from omnispool_api.http.request_schemas import INGESTION_REQUEST_BODY, S3_EVENTS_BODY
 from omnispool_api.http.threads import from_database
 from omnispool_api.ingestions.admission import admit_ingestion
@@ -66,15 +67,20 @@ async def create_ingestion(
 
 @router.get("")
 async def list_ingestions(
-    services: AppServices,
-    key: Caller,
-    limit: Annotated[int, Query(ge=1, le=1000)] = 50,
-    after: str = "",
+    services: AppServices, visible_owner: VisibleOwner, limit: PageSize = 50, after: After = ""
 ) -> IngestionPage:
     """List ingestions, newest first."""
     return await from_database(
-        records.list_ingestions, services.database, key.visible_owner, limit, after
+        records.list_ingestions, services.database, visible_owner, limit, after
     )
+
+
+@router.delete("/{id}", status_code=204, responses=ERASURE_GOES_ON)
+async def delete_ingestion(
+    services: AppServices, visible_owner: VisibleOwner, ingestion_id: Id
+) -> Response:
+    """Erase it with its items and jobs. Outputs in your bucket stay."""
+    return await erasure_reply(services, ingestion_id, visible_owner)
 
 
 @router.get("/{id}")
@@ -93,8 +99,10 @@ async def pause_ingestion(services: AppServices, key: Caller, ingestion_id: Id) 
 
 @router.post("/{id}/resume")
 async def resume_ingestion(services: AppServices, key: Caller, ingestion_id: Id) -> Ingestion:
-    """Go on with a paused ingestion."""
-    return await from_database(controls.resume, services.database, ingestion_id, key.visible_owner)
+    """Go on with a paused ingestion. A watch moves to this key."""
+    return await from_database(
+        controls.resume, services.database, services.settings, ingestion_id, key
+    )
 
 
 @router.post("/{id}/cancel")
@@ -105,9 +113,9 @@ async def cancel_ingestion(services: AppServices, key: Caller, ingestion_id: Id)
 
 @router.post("/{id}/retry")
 async def retry_ingestion(services: AppServices, key: Caller, ingestion_id: Id) -> Ingestion:
-    """Run again what failed or was cancelled."""
+    """Run again what failed or was cancelled, with this key's rights."""
     # Without the usual deadline: a million items may have failed.
-    return await run_sync(controls.retry, services.database, ingestion_id, key.visible_owner)
+    return await run_sync(controls.retry, services.database, services.settings, ingestion_id, key)
 
 
 @router.post("/{id}/events", status_code=202, openapi_extra=S3_EVENTS_BODY)

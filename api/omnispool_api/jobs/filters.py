@@ -7,14 +7,10 @@ from fastapi import Depends, Query, Request
 
 from omnispool.schemas.jobs import Status
 from omnispool.store.jobs.queries import JobFilter
-from omnispool_api.http.parameters import refuse_unknown_parameters
+from omnispool_api.http.parameters import parameters_starting
 
 _Moment = Annotated[datetime | None, Query(description="ISO 8601. Without a zone it is in UTC.")]
 
-_KNOWN = (
-    "status", "model", "uri", "ingestion", "owner", "created_after", "created_before",
-    "limit", "after",
-)  # fmt: skip
 _METADATA = "metadata."
 
 
@@ -43,7 +39,4 @@ async def _job_filter(
 Filters = Annotated[JobFilter, Depends(_job_filter)]
 
 
-def refuse_unknown_filters(request: Request, *also_known: str) -> None:
-    """Raises a Refusal, since a misspelt filter would otherwise let every job through."""
-    of_metadata = [name for name in request.query_params if name.startswith(_METADATA)]
-    refuse_unknown_parameters(request, (*_KNOWN, *also_known, *of_metadata))
+TAKES_METADATA = parameters_starting(_METADATA)  # for the `openapi_extra` of a route with them

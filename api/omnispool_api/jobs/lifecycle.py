@@ -1,15 +1,14 @@
-"""Waiting for, retrying and erasing a job."""
+"""Waiting for, cancelling and retrying a job."""
 
 import asyncio
 from contextlib import suppress
 
 from omnispool.schemas.jobs import JobSummary
-from omnispool.storage.uris import result_prefix, upload_prefix
 from omnispool.store.ingestions import controls
 from omnispool.store.jobs import transitions
 from omnispool.store.jobs.queries import get_job
 from omnispool.store.keys import ApiKey
-from omnispool_api.http.threads import from_database, from_storage
+from omnispool_api.http.threads import from_database
 from omnispool_api.jobs.submission import publish_ticket
 from omnispool_api.services import Services
 
@@ -40,18 +39,9 @@ async def cancel_job(services: Services, key: ApiKey, job_id: str) -> JobSummary
 
 async def retry_job(services: Services, key: ApiKey, job_id: str) -> JobSummary:
     """Starts a new run of the job and returns it."""
-    ticket = await from_database(controls.retry_job, services.database, job_id, key.visible_owner)
+    ticket = await from_database(
+        controls.retry_job, services.database, services.settings, job_id, key
+    )
     job = await read_job(services, key, job_id)
     await publish_ticket(services, ticket)
     return job
-
-
-async def erase_job(services: Services, key: ApiKey, job_id: str) -> None:
-    """Removes the job with its uploads and results."""
-    await read_job(services, key, job_id)
-    await services.require_storage()
-    # The row first: a job must never outlive its objects, while orphans are swept up later.
-    await from_database(transitions.erase, services.database, [job_id])
-    await from_storage(
-        services.objects.erase, prefixes=[upload_prefix(job_id), result_prefix(job_id)]
-    )

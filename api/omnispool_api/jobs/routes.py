@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
+from dataclasses import replace
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
@@ -13,7 +14,8 @@ from omnispool.schemas.requests import SubtitleOptions
 from omnispool.storage.uris import S3Uri
 from omnispool.store.jobs import queries
 from omnispool.store.keys import ApiKey
-from omnispool_api.auth import Caller, owner_to_show
+from omnispool_api.auth import AnyCaller, Caller, JobFollower, VisibleOwner, owner_to_show
+from omnispool_api.erasure import erase_job
 from omnispool_api.http.event_streams import encode_event, event_stream
 from omnispool_api.http.media_replies import media_reply
 from omnispool_api.http.parameters import (
@@ -25,12 +27,12 @@ from omnispool_api.http.parameters import (
     PageSize,
     Subtitles,
     attachment,
-    warn_of_unknown_parameters,
+    warn_of_unused_parameters,
 )
 from omnispool_api.http.request_schemas import JOB_REQUEST_BODY
 from omnispool_api.http.threads import from_database
 from omnispool_api.jobs import lifecycle
-from omnispool_api.jobs.filters import Filters, refuse_unknown_filters
+from omnispool_api.jobs.filters import TAKES_METADATA, Filters
 from omnispool_api.jobs.submission import submit
 from omnispool_api.services import AppServices, Services
 
@@ -40,7 +42,7 @@ router = APIRouter(prefix="/v1/jobs", tags=["jobs"])
 @router.post("", status_code=202, response_model=Job, openapi_extra=JOB_REQUEST_BODY)
 async def submit_job(
     services: AppServices,
-    key: Caller,
+    key: AnyCaller,
     request: Request,
     idempotency_key: IdempotencyKey = None,
 ) -> Response:
@@ -49,18 +51,17 @@ async def submit_job(
     return await services.results.job_reply(job, 202, {"Location": f"/v1/jobs/{job.id}"})
 
 
-@router.get("")
+@router.get("", openapi_extra=TAKES_METADATA)
 async def list_jobs(
     services: AppServices,
-    key: Caller,
-    request: Request,
+    key: AnyCaller,
     wanted: Filters,
     owner: Owner = "",
     limit: PageSize = 50,
     after: After = "",
 ) -> JobPage:
     """List jobs newest first, without results. `metadata.KEY=VALUE` filters by their metadata."""
-    refuse_unknown_filters(request)
+    wanted = replace(wanted, made_by=key.maker)
     return await from_database(
         queries.list_jobs, services.database, owner_to_show(key, owner), wanted, limit, after
     )
@@ -69,7 +70,7 @@ async def list_jobs(
 @router.get("/{id}", response_model=Job)
 async def get_job(
     services: AppServices,
-    key: Caller,
+    key: JobFollower,
     job_id: Id,
     wait: Annotated[float, Query(ge=0, le=60, description="The longest to wait for its end.")] = 0,
 ) -> Response:
@@ -84,7 +85,7 @@ async def get_job(
 )
 async def get_result(
     services: AppServices,
-    key: Caller,
+    key: JobFollower,
     request: Request,
     job_id: Id,
     subtitles: Subtitles,
@@ -96,7 +97,7 @@ async def get_result(
     known = (
         {"format", *SubtitleOptions.model_fields} if FORMATS[format].is_subtitles else {"format"}
     )
-    reply.headers.update(warn_of_unknown_parameters(request, known))
+    reply.headers.update(warn_of_unused_parameters(request, known))
     return reply
 
 
@@ -127,7 +128,7 @@ def _check_succeeded(job: JobSummary) -> None:
     "/{id}/audio", response_class=Response, responses={200: {"content": {"audio/flac": {}}}}
 )
 async def get_redacted_audio(
-    services: AppServices, key: Caller, request: Request, job_id: Id
+    services: AppServices, key: JobFollower, request: Request, job_id: Id
 ) -> Response:
     """Get the sound that `redact_audio` has made, or a range of its bytes."""
     job = await lifecycle.read_job(services, key, job_id)
@@ -152,7 +153,7 @@ async def redacted_audio_file(
     "/{id}/stream", response_class=Response, responses={200: {"content": {"text/event-stream": {}}}}
 )
 async def stream_job(
-    services: AppServices, key: Caller, job_id: Id, last_event_id: LastEventId = 0
+    services: AppServices, key: JobFollower, job_id: Id, last_event_id: LastEventId = 0
 ) -> Response:
     """Follow the job as server-sent events: `progress`, each `segment` in order, and `end`."""
     return await job_stream(services, key, job_id, last_event_id)
@@ -161,6 +162,7 @@ async def stream_job(
 async def job_stream(services: Services, key: ApiKey, job_id: str, last_event_id: int) -> Response:
     """Answers with the job's events after this one."""
     await lifecycle.read_job(services, key, job_id)
+    services.streams.check_room(key)
 
     async def chunks() -> AsyncGenerator[bytes]:
         with suppress(Outage):  # a client resumes a stream that ends without `end`
@@ -172,14 +174,22 @@ async def job_stream(services: Services, key: ApiKey, job_id: str, last_event_id
 
 
 @router.get("/{id}/events")
-async def list_events(services: AppServices, key: Caller, job_id: Id) -> EventList:
+async def list_events(
+    services: AppServices,
+    key: JobFollower,
+    job_id: Id,
+    after: Annotated[
+        int, Query(ge=0, lt=2**63, description="The `last_id` of the page before.")
+    ] = 0,
+) -> EventList:
     """List the job's history, oldest first, with each attempt's worker and error."""
-    events = await from_database(queries.list_events, services.database, job_id, key.visible_owner)
-    return EventList(data=events)
+    return await from_database(
+        queries.list_events, services.database, job_id, key.visible_owner, after
+    )
 
 
 @router.post("/{id}/cancel", response_model=Job)
-async def cancel_job(services: AppServices, key: Caller, job_id: Id) -> Response:
+async def cancel_job(services: AppServices, key: JobFollower, job_id: Id) -> Response:
     """Stop a queued or running job."""
     return await services.results.job_reply(await lifecycle.cancel_job(services, key, job_id))
 
@@ -191,6 +201,6 @@ async def retry_job(services: AppServices, key: Caller, job_id: Id) -> Response:
 
 
 @router.delete("/{id}", status_code=204)
-async def delete_job(services: AppServices, key: Caller, job_id: Id) -> None:
-    """Erase the job with its uploads and results, stopping it if it runs."""
-    await lifecycle.erase_job(services, key, job_id)
+async def delete_job(services: AppServices, visible_owner: VisibleOwner, job_id: Id) -> None:
+    """Erase the job with its uploads, its results and the jobs that reused its transcript."""
+    await erase_job(services, job_id, visible_owner)

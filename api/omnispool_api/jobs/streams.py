@@ -6,7 +6,9 @@ result. Telling speakers apart cuts segments anew, so a place in the text is cou
 
 import asyncio
 import json
+from collections import Counter
 from collections.abc import AsyncGenerator, Awaitable, Callable, Hashable, Iterable, Iterator
+from contextlib import aclosing
 from dataclasses import dataclass
 from functools import partial
 from io import BytesIO
@@ -19,6 +21,7 @@ from omnispool.schemas.results import Result
 from omnispool.store.database import Database
 from omnispool.store.jobs.segments import JobSoFar, Place, read_so_far
 from omnispool.store.keys import ApiKey, is_revoked
+from omnispool.store.usage import count_streamed
 from omnispool_api.http.draining import RESTARTING
 from omnispool_api.http.threads import from_database
 from omnispool_api.jobs.notifications import JobNotifications
@@ -104,11 +107,22 @@ class JobStreams:
         notifications: JobNotifications,
         results: Results,
         stopping: asyncio.Event,
+        most_for_an_owner: int,
     ) -> None:
-        self._stopping = stopping
+        self._stopping, self._most_for_an_owner = stopping, most_for_an_owner
+        self._open: Counter[str] = Counter()  # by owner
         self._database, self._notifications, self._results = database, notifications, results
         self._reads: dict[Hashable, asyncio.Task[_Page]] = {}
         self._reading = asyncio.Semaphore(_READS_AT_ONCE)
+
+    def check_room(self, key: ApiKey) -> None:
+        """Refuses another stream for an owner that has as many open as it may."""
+        if self._open[key.owner] >= self._most_for_an_owner:
+            message = (
+                f"An owner may have {self._most_for_an_owner} streams open "
+                "(OMNISPOOL_MAX_STREAMS). Close some, or use webhooks."
+            )
+            raise Refusal(Code.RATE_LIMITED, message, status=429, retry_after=5)
 
     async def follow(
         self, key: ApiKey, job_id: str, last_event_id: int = 0
@@ -117,6 +131,18 @@ class JobStreams:
 
         Raises a Refusal if the job is deleted or the key is revoked, and an Outage when we stop.
         """
+        self.check_room(key)  # again, since many requests may have passed the check together
+        self._open[key.owner] += 1
+        try:
+            async with aclosing(self._follow(key, job_id, last_event_id)) as stream:
+                async for events in stream:
+                    yield events
+        finally:
+            self._open -= Counter([key.owner])
+
+    async def _follow(
+        self, key: ApiKey, job_id: str, last_event_id: int
+    ) -> AsyncGenerator[list[StreamEvent]]:
         position, shown = _Position(last_event_id), None
         # Watching starts before the first read, so a change between the two is not missed.
         with self._notifications.watch(job_id, advances=True) as may_have_changed:
@@ -176,6 +202,9 @@ def _read_page(database: Database, key: ApiKey, job_id: str, place: Place) -> _P
             Code.UNAUTHORIZED, "This API key has been revoked or has expired.", status=401
         )
     so_far = read_so_far(database, job_id, key.visible_owner, place)
+    if so_far.segments:
+        last_end = max(segment["end"] for segment in so_far.segments)
+        count_streamed(database, job_id, last_end - (so_far.job.start or 0))
     return _Page(so_far, [(_length(each["text"]), _as_json(each)) for each in so_far.segments])
 
 

@@ -16,10 +16,12 @@ from omnispool.jobs.validation import fields_from_text, parse_model, unknown_fie
 from omnispool.queue.publisher import Ticket
 from omnispool.schemas.jobs import JobSummary
 from omnispool.schemas.requests import JobOptions, JobRequest, JobSpec, StoredInput
-from omnispool.storage.uris import upload_key
+from omnispool.storage.uris import S3Uri, upload_key
+from omnispool.store.direct_uploads import is_made_by
 from omnispool.store.jobs.publishing import publish
 from omnispool.store.jobs.submissions import Idempotency, create_job
 from omnispool.store.keys import ApiKey, digest
+from omnispool_api.auth import out_of_scope
 from omnispool_api.http.bodies import media_type, read_json
 from omnispool_api.http.forms import UploadForm
 from omnispool_api.http.threads import from_database
@@ -55,6 +57,8 @@ async def submit(
         else:
             fields = await read_json(request, services, key.owner)
         options, inputs = _parse(fields, form, services, key)
+        if key.scope and not form.uploads:
+            await from_database(_check_are_own_uploads, services, key, inputs)
         spec = await services.admit(options, inputs, key)
     except Exception:
         await form.discard()
@@ -75,9 +79,10 @@ async def enqueue(
     spec: JobSpec,
     discard_uploads: Callable[[], Awaitable[None]],
     idempotency: Idempotency | None,
+    *,
+    is_ephemeral: bool = False,
 ) -> JobSummary:
     """Commits the job and then publishes it. A repeated request gets the earlier job."""
-    max_backlog = services.settings.max_backlog if key.max_backlog is None else key.max_backlog
     try:
         job, ticket = await from_database(
             create_job,
@@ -86,7 +91,8 @@ async def enqueue(
             spec,
             key,
             idempotency=idempotency,
-            max_backlog=max_backlog,
+            max_backlog=key.backlog_limit(services.settings),
+            is_ephemeral=is_ephemeral,
         )
     except Refusal:
         # Not after an outage: the commit may have gone through, and its job needs the files.
@@ -105,6 +111,14 @@ async def publish_ticket(services: Services, ticket: Ticket) -> None:
     # The job is committed, so whatever fails here, the scheduler will find it.
     with suppress(Outage):
         await from_database(publish, services.database, services.queue, [ticket])
+
+
+def _check_are_own_uploads(services: Services, key: ApiKey, inputs: list[StoredInput]) -> None:
+    for item in inputs:
+        bucket, object_key = S3Uri.parse(item.uri)
+        is_ours = item.uri.startswith("s3://") and bucket == services.objects.bucket
+        if not (is_ours and is_made_by(services.database, key, object_key)):
+            raise out_of_scope("a job's input must be a file that this key has uploaded.")
 
 
 def _check_field(name: str) -> None:

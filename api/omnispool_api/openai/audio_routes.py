@@ -38,6 +38,8 @@ async def _submit(
         if len(form.uploads) != 1:
             raise Refusal(Code.INVALID_REQUEST, "Send one `file`.", param="file", status=400)
         call = read_transcription(fields_of_form(form.fields), task)
+        if call.stream:
+            services.streams.check_room(key)
         spec = await services.admit(call.options, [form.uploads[0].input], key)
     except Exception:
         await form.discard()

@@ -3,7 +3,7 @@
 import time
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, Query, Request
+from fastapi import APIRouter, Depends, Query, Request, Response
 
 from omnispool.errors import Code, Refusal
 from omnispool.jobs.validation import parse_model
@@ -14,7 +14,8 @@ from omnispool.storage.uris import file_key
 from omnispool.store.files import get_file
 from omnispool.store.ingestions import batches as store
 from omnispool.store.ingestions import controls, records
-from omnispool_api.auth import Caller
+from omnispool_api.auth import Caller, VisibleOwner
+from omnispool_api.erasure import ERASURE_GOES_ON, erasure_reply
 from omnispool_api.http.bodies import read_json
 from omnispool_api.http.parameters import After, Id, IdempotencyKey
 from omnispool_api.http.request_schemas import json_body
@@ -60,14 +61,21 @@ async def create_batch(
 @router.get("")
 async def list_batches(
     services: AppServices,
-    key: Caller,
+    visible_owner: VisibleOwner,
     limit: Annotated[int, Query(ge=1, le=100)] = 20,
     after: After = "",
 ) -> BatchPage:
     """List batches, newest first."""
-    return await from_database(
-        store.list_batches, services.database, key.visible_owner, limit, after
-    )
+    return await from_database(store.list_batches, services.database, visible_owner, limit, after)
+
+
+@router.delete("/{id}", status_code=204, responses=ERASURE_GOES_ON)
+async def delete_batch(
+    services: AppServices, visible_owner: VisibleOwner, batch_id: Id
+) -> Response:
+    """Erase it with its jobs and files. Its input file stays if another batch has that too."""
+    batch = await from_database(store.get_batch, services.database, batch_id, visible_owner)
+    return await erasure_reply(services, batch.ingestion, visible_owner)
 
 
 @router.get("/{id}")

@@ -3,23 +3,27 @@
 import hashlib
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from anyio.to_thread import run_sync
 from fastapi import APIRouter, Depends, Request, Response
 
-from omnispool.errors import Outage
+from omnispool.errors import Outage, Refusal
 from omnispool.ids import new_id
 from omnispool.openai.calls import Call, inputs_of
 from omnispool.openai.chats import parse_large_json, read_chat, render_completion
 from omnispool.schemas.chats import ChatRequest
 from omnispool.schemas.jobs import JobSummary
 from omnispool.settings import Settings
+from omnispool.store.erasure.jobs import erase_jobs
+from omnispool.store.expiry import IS_ENDED_CHAT
 from omnispool.store.keys import ApiKey
 from omnispool_api.auth import Caller
 from omnispool_api.http.bodies import declared_length, read_body
 from omnispool_api.http.event_streams import event_stream
 from omnispool_api.http.parameters import IdempotencyKey
 from omnispool_api.http.request_schemas import json_body
+from omnispool_api.http.threads import from_database
 from omnispool_api.jobs.submission import enqueue, request_digest
 from omnispool_api.openai import waiting
 from omnispool_api.openai.streaming import completion_chunks
@@ -42,12 +46,29 @@ async def create_chat_completion(
     length = min(declared_length(request) or limit, limit)
     with services.uploads.reserve_buffers(key.owner, length, is_kept=True):
         job, call = await _submit(services, key, request, idempotency_key, retries)
+    forget = partial(_forget, services, job, call)
     if call.stream:
-        chunks = completion_chunks(services, key, job, call.streams_usage)
+        chunks = completion_chunks(services, key, job, call.streams_usage, forget)
         return event_stream(chunks, waiting.headers_for(job))
-    job, headers = await waiting.until_succeeded(services, key, request, job, "messages")
+    try:
+        job, headers = await waiting.until_succeeded(services, key, request, job, "messages")
+    except Refusal:
+        await forget()
+        raise
     reply = await services.results.rendered(job, render_completion, job.id)
+    if not await request.is_disconnected():  # or it stays, for the client's retry to rejoin
+        await forget()
     return services.results.reply(job, [reply], "application/json", headers)
+
+
+async def _forget(services: Services, job: JobSummary, call: Call) -> None:
+    """Erases a chat with `store: false` that has ended, as its answer goes out.
+
+    The scheduler removes its objects, and later erases any chat that this has to leave.
+    """
+    if call.is_ephemeral:
+        with suppress(Outage):
+            await from_database(erase_jobs, services.database, [job.id], IS_ENDED_CHAT)
 
 
 async def _submit(
@@ -57,6 +78,8 @@ async def _submit(
     settings, objects, job_id = services.settings, services.objects, new_id("job")
     body = await read_body(request, settings, settings.max_chat_bytes, "MAX_CHAT_BYTES")
     call, same = await run_sync(_read, body, settings)
+    if call.stream:
+        services.streams.check_room(key)
     inputs, uploads = inputs_of(call, job_id, settings, key.owner, key.rights)
     spec = await services.admit(call.options, inputs, key)
     for target, content in uploads.items():
@@ -68,7 +91,9 @@ async def _submit(
             await services.uploads.call_s3(key.owner, objects.delete, uploads)
 
     idempotency = waiting.idempotency_for(same, idempotency_key, retries)
-    job = await enqueue(services, key, job_id, spec, discard, idempotency)
+    job = await enqueue(
+        services, key, job_id, spec, discard, idempotency, is_ephemeral=call.is_ephemeral
+    )
     await waiting.revive(services, key, job)
     return job, replace(call, media=[])
 

@@ -1,17 +1,19 @@
 """The routes under /v1/files, which hold batches' inputs and outputs."""
 
+import asyncio
+import time
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Depends, Query, Request, Response
 
-from omnispool.errors import Code, Refusal
+from omnispool.errors import Code, Outage, Refusal
 from omnispool.ids import new_id
 from omnispool.jobs.validation import parse_model
 from omnispool.openai.calls import unsupported
 from omnispool.schemas.batches import MAX_FILE_BYTES, DeletedFile, ExpiresAfter, File, FilePage
 from omnispool.storage.uris import S3Uri, file_key
 from omnispool.store import files as store
-from omnispool_api.auth import Caller
+from omnispool_api.auth import Caller, VisibleOwner
 from omnispool_api.http.forms import FileLimit, UploadForm
 from omnispool_api.http.media_replies import media_reply
 from omnispool_api.http.parameters import After, Id, attachment
@@ -26,6 +28,7 @@ router = APIRouter(
 
 _EXPIRY = {"expires_after[anchor]": "anchor", "expires_after[seconds]": "seconds"}
 _MOST_A_PAGE = 10_000
+_REWRITING_SECONDS = 20  # how long a download waits for a file that is being written again
 
 
 def _check_field(name: str) -> None:
@@ -60,15 +63,19 @@ async def create_file(services: AppServices, key: Caller, request: Request) -> F
         raise
     (upload,) = form.uploads
     columns = {"owner": key.owner, "filename": upload.input.filename, "size": upload.size}
-    return await from_database(
-        store.add_file, services.database, file_id, seconds, purpose="batch", **columns
-    )
+    try:
+        return await from_database(
+            store.add_file, services.database, file_id, seconds, purpose="batch", **columns
+        )
+    except Refusal:
+        await form.discard()
+        raise
 
 
 @router.get("")
 async def list_files(
     services: AppServices,
-    key: Caller,
+    visible_owner: VisibleOwner,
     purpose: str = "",
     order: Literal["asc", "desc"] = "desc",
     limit: Annotated[int, Query(ge=1, le=_MOST_A_PAGE)] = _MOST_A_PAGE,
@@ -78,7 +85,7 @@ async def list_files(
     return await from_database(
         store.list_files,
         services.database,
-        key.visible_owner,
+        visible_owner,
         purpose,
         order == "asc",
         limit,
@@ -101,17 +108,24 @@ async def get_file_content(
     services: AppServices, key: Caller, request: Request, file_id: Id
 ) -> Response:
     """Get a file's bytes, or a range of them."""
-    file = await get_file(services, key, file_id)
-    uri = S3Uri(services.objects.bucket, file_key(file.id))
+    deadline = time.monotonic() + _REWRITING_SECONDS
+    which = (services.database, file_id, key.visible_owner)
+    while not (content_key := await from_database(store.content_key, *which)):
+        if time.monotonic() > deadline or services.stopping.is_set():
+            raise Outage("The file is being written again, without a job that was erased.")
+        await asyncio.sleep(0.25)
+    uri = S3Uri(services.objects.bucket, content_key)
     reply = await media_reply(services.objects, request, uri, "application/octet-stream")
-    reply.headers.update(attachment(f"{file.id}.jsonl"))
+    reply.headers.update(attachment(f"{file_id}.jsonl"))
     return reply
 
 
 @router.delete("/{id}")
-async def delete_file(services: AppServices, key: Caller, file_id: Id) -> DeletedFile:
+async def delete_file(
+    services: AppServices, visible_owner: VisibleOwner, file_id: Id
+) -> DeletedFile:
     """Remove a file. A batch that is reading it goes on, and its bytes go when that has ended."""
     await services.require_storage()
-    if not await from_database(store.expire_file, services.database, file_id, key.visible_owner):
-        await from_storage(services.objects.erase, [file_key(file_id)])
+    cleanups = await from_database(store.erase_file, services.database, file_id, visible_owner)
+    await from_storage(services.cleaner.run, cleanups)
     return DeletedFile(id=file_id)

@@ -1,7 +1,7 @@
 """A job's stream as the events of OpenAI's `stream=true`."""
 
 import json
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing
 from functools import partial
 from typing import Any
@@ -59,7 +59,11 @@ def _render_last_events(result_json: str, with_speakers: bool) -> bytes:
 
 
 async def completion_chunks(
-    services: Services, key: ApiKey, job: JobSummary, with_usage: bool
+    services: Services,
+    key: ApiKey,
+    job: JobSummary,
+    with_usage: bool,
+    on_delivery: Callable[[], Awaitable[None]],
 ) -> AsyncGenerator[bytes]:
     """Yields the role at once, and the answer when it is whole, since a bad one is made again."""
     yield _encoded(_chunk(job.id, job.model, {"role": "assistant", "content": ""}))
@@ -67,10 +71,14 @@ async def completion_chunks(
         async for events in stream:
             if events and events[-1].name == "end":
                 job = JobSummary.model_validate_json(events[-1].data)
+    if job.status != "succeeded":
+        await on_delivery()
     check_succeeded(job, "messages")
-    yield await through_outage(
+    last_chunks = await through_outage(
         partial(services.results.rendered, job, _render_last_chunks, job.id, with_usage)
     )
+    await on_delivery()
+    yield last_chunks
 
 
 def _chunk(

@@ -69,9 +69,10 @@ def migrate(
     from omnispool.storage.objects import ObjectStore
     from omnispool.store.database import Database
     from omnispool.store.migrate import migrate as upgrade
+    from omnispool_cli.narrowed_keys import report_narrowed_keys
 
     settings = load_settings()
-    upgrade(Database(settings))
+    report_narrowed_keys(upgrade(Database(settings)), settings)
     for name in bucket or []:
         ObjectStore(settings).create_bucket(name)
     if settings.cors_origins:

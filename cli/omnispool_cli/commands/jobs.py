@@ -108,13 +108,15 @@ def result(
 def jobs(
     status: Annotated[str | None, typer.Option(help="Such as queued or failed.")] = None,
     model: Annotated[str | None, typer.Option(help="A name from `omnispool models`.")] = None,
+    owner: Annotated[str | None, typer.Option(help="For admins. Default: all.")] = None,
     limit: Annotated[int, typer.Option(min=1)] = 20,
     as_json: AsJson = False,
     data_dir: DataDir = None,
 ) -> None:
     """List jobs, newest first."""
     with connect(data_dir) as client:
-        found = list(islice(client.jobs(status=status, model=model, limit=min(limit, 1000)), limit))
+        listed = client.jobs(status=status, model=model, owner=owner, limit=min(limit, 1000))
+        found = list(islice(listed, limit))
     if as_json:
         print_json(found)
         return
@@ -155,14 +157,26 @@ def retry(job_id: JobId, as_json: AsJson = False, data_dir: DataDir = None) -> N
 
 
 def delete(
-    job_ids: Annotated[list[str], typer.Argument(metavar="ID...", help="Jobs' ids.")],
+    ids: Annotated[
+        list[str] | None, typer.Argument(metavar="ID...", help="Of jobs, ingestions or batches.")
+    ] = None,
+    owner: Annotated[
+        str | None, typer.Option(help="For admins: erase all of this owner's, with its keys.")
+    ] = None,
     data_dir: DataDir = None,
 ) -> None:
-    """Erase jobs with their uploads and results. What they have used is still counted."""
+    """Erase work with its uploads and results. What it has used is still counted."""
+    if bool(ids) == bool(owner):
+        message = "Give either ids, or --owner to erase all that an owner has."
+        raise Refusal(Code.INVALID_REQUEST, message)
     with connect(data_dir) as client:
-        for job_id in job_ids:
-            client.delete(job_id)
-            print_note(f"Erased {job_id}.")
+        if owner:
+            is_done = client.delete_owner(owner).status == "erased"
+            print_note(f"Erased {owner}." if is_done else f"The scheduler is erasing {owner}.")
+        by_prefix = {"ing": client.delete_ingestion, "batch": client.delete_batch}
+        for identifier in ids or []:
+            by_prefix.get(identifier.partition("_")[0], client.delete)(identifier)
+            print_note(f"Erased {identifier}.")
 
 
 def models(as_json: AsJson = False, data_dir: DataDir = None) -> None:

@@ -22,6 +22,7 @@ from omnispool.store import keys
 from omnispool.store.database import Database
 from omnispool.store.migrate import migrate
 from omnispool_cli.engine_install import require_engine
+from omnispool_cli.narrowed_keys import report_narrowed_keys
 from omnispool_cli.stack.component import Component
 from omnispool_cli.stack.environment import url_of
 from omnispool_cli.stack.folder import LOOPBACK, DataFolder, StackState
@@ -84,7 +85,7 @@ def server_components(folder: DataFolder, settings: Settings) -> list[Component]
 
 def prepare_database(folder: DataFolder, database: Database) -> None:
     """Migrates the database, and makes sure that the stack's own key works."""
-    migrate(database)
+    report_narrowed_keys(migrate(database), load_settings())
     state = folder.load()
     key = keys.find_key(database, state.api_key)
     if key and key.revoked_at:

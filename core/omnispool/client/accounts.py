@@ -4,10 +4,12 @@ from collections.abc import Iterator
 from datetime import date
 from typing import Unpack
 
+from pydantic_core import to_jsonable_python
+
 from omnispool.client.calls import Calls, path_of, without_nulls
 from omnispool.client.options import KeyFields
 from omnispool.schemas.jobs import ModelInfo, ModelList
-from omnispool.schemas.keys import Key, KeyPage, NewKey
+from omnispool.schemas.keys import Key, KeyPage, NewKey, OwnerState
 from omnispool.schemas.usage import UsageList, UsageRow
 
 
@@ -32,9 +34,21 @@ class AccountCalls(Calls):
         """Yields every key, or one owner's, newest first."""
         return self._pages("/v1/keys", KeyPage, owner=owner)
 
+    def update_key(self, key_id: str, **changes: Unpack[KeyFields]) -> Key:
+        """Changes these fields of a key. None puts one back to its default."""
+        return self._call(Key, "PATCH", path_of("keys", key_id), json=to_jsonable_python(changes))
+
     def revoke_key(self, key_id: str) -> None:
         """Has a key refused from now on."""
         self._http.request("DELETE", path_of("keys", key_id))
+
+    def delete_owner(self, owner: str) -> OwnerState:
+        """Begins to erase all that the service holds of an owner, but the totals of usage."""
+        return self._call(OwnerState, "DELETE", path_of("owners", owner))
+
+    def owner(self, owner: str) -> OwnerState:
+        """Says whether an owner is active, being erased, or erased."""
+        return self._call(OwnerState, "GET", path_of("owners", owner))
 
     def usage(
         self,
@@ -43,5 +57,5 @@ class AccountCalls(Calls):
         owner: str | None = None,
     ) -> list[UsageRow]:
         """Returns a row for each day, owner and model. By default, those of the last 30 days."""
-        params = without_nulls({"from": first, "to": last, "owner": owner})
-        return self._call(UsageList, "GET", "/v1/usage", params=params).data
+        filters = {"from": first, "to": last, "owner": owner}
+        return list(self._pages("/v1/usage", UsageList, **filters))

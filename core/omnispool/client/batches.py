@@ -36,9 +36,9 @@ class BatchCalls(Calls):
         """Describes one file."""
         return self._call(File, "GET", path_of("files", file_id))
 
-    def files(self, purpose: str | None = None) -> Iterator[File]:
+    def files(self, purpose: str | None = None, owner: str | None = None) -> Iterator[File]:
         """Yields every file, newest first."""
-        return self._pages("/v1/files", FilePage, purpose=purpose)
+        return self._pages("/v1/files", FilePage, purpose=purpose, owner=owner)
 
     def file_content(self, file_id: str) -> Iterator[bytes]:
         """Yields a file's bytes."""
@@ -62,9 +62,9 @@ class BatchCalls(Calls):
         """Returns the batch with its current counts."""
         return self._call(Batch, "GET", path_of("batches", batch_id))
 
-    def batches(self) -> Iterator[Batch]:
+    def batches(self, owner: str | None = None) -> Iterator[Batch]:
         """Yields every batch, newest first."""
-        return self._pages("/v1/batches", BatchPage, limit=100)
+        return self._pages("/v1/batches", BatchPage, limit=100, owner=owner)
 
     def wait_for_batch(
         self,
@@ -78,3 +78,7 @@ class BatchCalls(Calls):
     def cancel_batch(self, batch_id: str) -> Batch:
         """Stops a batch. The lines that have succeeded are kept."""
         return self._call(Batch, "POST", path_of("batches", batch_id, "cancel"))
+
+    def delete_batch(self, batch_id: str) -> None:
+        """Erases a batch with its jobs and files."""
+        self._http.request("DELETE", path_of("batches", batch_id))

@@ -5,7 +5,7 @@ from typing import Any, Unpack
 
 from pydantic_core import to_jsonable_python
 
-from omnispool.client.calls import Calls, only_once, path_of
+from omnispool.client.calls import Calls, only_once, path_of, without_nulls
 from omnispool.client.options import IngestionFields
 from omnispool.client.sources import Source, opened
 from omnispool.client.transport import FileBody, lines
@@ -13,8 +13,11 @@ from omnispool.schemas.ingestions import (
     EventReceipt,
     ExportFormat,
     ExportRows,
+    Folder,
     FolderFile,
+    FolderPage,
     Ingestion,
+    IngestionPage,
     ObjectOutcome,
 )
 
@@ -38,6 +41,10 @@ class IngestionCalls(Calls):
         """Returns the ingestion with its current counts."""
         return self._call(Ingestion, "GET", path_of("ingestions", ingestion_id))
 
+    def ingestions(self, owner: str | None = None) -> Iterator[Ingestion]:
+        """Yields every ingestion, newest first."""
+        return self._pages("/v1/ingestions", IngestionPage, owner=owner)
+
     def wait_for_ingestion(
         self,
         ingestion_id: str,
@@ -54,7 +61,7 @@ class IngestionCalls(Calls):
         return self._control(ingestion_id, "pause")
 
     def resume(self, ingestion_id: str) -> Ingestion:
-        """Goes on with a paused ingestion."""
+        """Goes on with a paused ingestion. A watch moves to this client's key."""
         return self._control(ingestion_id, "resume")
 
     def cancel_ingestion(self, ingestion_id: str) -> Ingestion:
@@ -64,6 +71,10 @@ class IngestionCalls(Calls):
     def retry_ingestion(self, ingestion_id: str) -> Ingestion:
         """Runs again those of an ingestion's objects that failed or were cancelled."""
         return self._control(ingestion_id, "retry")
+
+    def delete_ingestion(self, ingestion_id: str) -> None:
+        """Erases an ingestion with its items and jobs. Its outputs stay."""
+        self._http.request("DELETE", path_of("ingestions", ingestion_id))
 
     def post_events(self, ingestion_id: str, notification: dict[str, Any]) -> EventReceipt:
         """Passes one of S3's event notifications on to a watch."""
@@ -83,9 +94,13 @@ class IngestionCalls(Calls):
         with self._http.stream(path, format=format, rows=rows) as reply:
             yield from reply.iter_bytes()
 
-    def list_folder(self, name: str) -> tuple[str, dict[str, FolderFile]]:
+    def folders(self, owner: str | None = None) -> Iterator[Folder]:
+        """Yields the uploaded folders, by name."""
+        return self._pages("/v1/folders", FolderPage, owner=owner)
+
+    def list_folder(self, name: str, owner: str | None = None) -> tuple[str, dict[str, FolderFile]]:
         """Returns the URI to ingest an uploaded folder by, and its files by path."""
-        with self._http.stream(f"/v1/folders/{name}") as reply:
+        with self._http.stream(f"/v1/folders/{name}", **without_nulls({"owner": owner})) as reply:
             files = map(FolderFile.model_validate_json, lines(reply))
             return reply.headers["Folder-Uri"], {file.path: file for file in files}
 
@@ -98,6 +113,12 @@ class IngestionCalls(Calls):
     def delete_folder_file(self, name: str, path: str) -> None:
         """Removes one file from the named folder."""
         self._http.request("DELETE", f"/v1/folders/{name}", params={"path": path})
+
+    def delete_folder(self, name: str, owner: str | None = None) -> None:
+        """Removes the named folder with all its files."""
+        self._http.request(
+            "DELETE", path_of("folders", name), params=without_nulls({"owner": owner})
+        )
 
     def _control(self, ingestion_id: str, action: str) -> Ingestion:
         return self._call(Ingestion, "POST", path_of("ingestions", ingestion_id, action))

@@ -131,7 +131,7 @@ class JobCalls(Calls):
 
     def events(self, job_id: str) -> list[Event]:
         """Returns the job's history, oldest first."""
-        return self._call(EventList, "GET", path_of("jobs", job_id, "events")).data
+        return list(self._pages(path_of("jobs", job_id, "events"), EventList))
 
     def cancel(self, job_id: str) -> Job:
         """Stops a queued or running job."""
@@ -143,7 +143,7 @@ class JobCalls(Calls):
         return self._call(Job, "POST", path_of("jobs", job_id, "retry"), repeatable=False)
 
     def delete(self, job_id: str) -> None:
-        """Erases the job with its uploads and results."""
+        """Erases the job with its uploads, its results and the jobs that reused its transcript."""
         self._http.request("DELETE", path_of("jobs", job_id))
 
 

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any, Literal, TypedDict
 
+from omnispool.schemas.keys import KeyScope
 from omnispool.schemas.requests import Message, Priority, Question, RedactionKind, Task
 from omnispool.schemas.results import ResultFormat
 
@@ -33,6 +34,7 @@ class JobFields(TypedDict, total=False):
     speaker_names: Sequence[str] | None
     redact: Sequence[RedactionKind] | None
     redact_audio: bool | None
+    keep_upload: bool | None
     questions: Sequence[Question | Mapping[str, Any]] | None
     prompt: str | None
     messages: Sequence[Message | Mapping[str, Any]] | None
@@ -95,6 +97,7 @@ class JobFilters(TypedDict, total=False):
 class KeyFields(TypedDict, total=False):
     """Holds a key's rights and limits."""
 
+    scope: KeyScope | None
     admin: bool | None
     metrics: bool | None
     sources: Sequence[str] | None

@@ -12,6 +12,7 @@ from omnispool.jobs.options import JOB_OPTIONS
 from omnispool.openai.batches import BatchState
 from omnispool.schemas.ingestions import ANSWERS_NAME, SUMMARY_NAME, IngestionRequest
 from omnispool.schemas.keys import KeyRights
+from omnispool.schemas.requests import JobSpec
 from omnispool.storage.uris import owner_tag
 
 NOT_PART_OF_A_RESULT = {
@@ -36,6 +37,12 @@ def digest_of(*parts: Any) -> UUID:
     return UUID(bytes=hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).digest()[:16])
 
 
+def models_of(job: JobSpec) -> str:
+    """Names the models that a job needs, its own first. Items that need the same wait in line."""
+    asked = sorted({question.model for question in job.questions or [] if question.model})
+    return ",".join([job.model, *asked])
+
+
 @dataclass
 class Item:
     """Represents one object of an ingestion."""
@@ -50,6 +57,7 @@ class Item:
     job_id: str | None = None
     error_code: str | None = None
     error_message: str | None = None
+    models: str | None = None  # see `models_of`
     id: int = 0
     size: int = 0
 
@@ -93,6 +101,11 @@ class IngestionSpec:
         if layout and any(FORMATS[name].is_subtitles for name in self.output_formats):
             work.append(layout)  # only then, so that what earlier releases have done still counts
         return digest_of(self.owner, *target), digest_of(*work)
+
+    @property
+    def restores_outputs(self) -> bool:
+        """Says whether an object that is done already has its changed outputs written again."""
+        return self.request.overwrite and bool(self.request.output) and not self.request.dry_run
 
     @property
     def output_formats(self) -> list[str]:

@@ -18,6 +18,7 @@ class BatchState(BaseModel):
     finalizing_at: int | None = None
     finalized_at: int | None = None
     written_for: str | None = None  # the run and the counts that its files are of
+    erasures: int = 0  # how often its jobs have been erased, which outdates a file being written
     output_file_id: str | None = None
     error_file_id: str | None = None
     usage: BatchUsage | None = None

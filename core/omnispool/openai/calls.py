@@ -48,6 +48,7 @@ class Call:
     response_format: str = "json"
     stream: bool = False
     streams_usage: bool = False
+    is_ephemeral: bool = False  # its job is erased once it has been delivered
 
 
 def unsupported(name: str, advice: str) -> Refusal:

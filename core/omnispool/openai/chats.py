@@ -28,7 +28,7 @@ _ONLY: dict[str, tuple[Any, ...]] = {
 }
 # These do not bear on the answer.
 _IGNORED = (
-    "user", "safety_identifier", "store", "parallel_tool_calls", "prediction",
+    "user", "safety_identifier", "parallel_tool_calls", "prediction",
     "prompt_cache_key", "prompt_cache_options", "prompt_cache_retention",
 )  # fmt: skip
 _MOST_JSON_ITEMS = 200_000
@@ -64,7 +64,8 @@ def read_chat(body: Any, settings: Settings) -> Call:
         )
         raise Refusal(Code.REQUEST_TOO_LARGE, message, status=413)
     streams_usage = bool(request.stream_options and request.stream_options.include_usage)
-    return Call(options, media, stream=request.stream, streams_usage=streams_usage)
+    delivery = {"streams_usage": streams_usage, "is_ephemeral": request.store is False}
+    return Call(options, media, "json", request.stream, **delivery)
 
 
 def _our_options(extra: dict[str, Any]) -> dict[str, Any]:

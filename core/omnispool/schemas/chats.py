@@ -70,5 +70,6 @@ class ChatRequest(BaseModel):
     max_completion_tokens: int | None = Field(None, ge=1)
     max_tokens: int | None = Field(None, ge=1)
     response_format: ResponseFormat | None = None
+    store: bool | None = Field(None, description="With false, it is erased once it is delivered.")
     stream: bool = False
     stream_options: StreamOptions | None = None

@@ -106,6 +106,9 @@ class Ingestion(BaseModel):
     setback: Notice | None = Field(
         None, exclude_if=is_absent, description="What holds it up now. It is tried again by itself."
     )
+    paused_because: Notice | None = Field(
+        None, exclude_if=is_absent, description="Why a watch has paused by itself."
+    )
     created_at: datetime
     finished_at: datetime | None
 
@@ -176,3 +179,18 @@ class FolderFile(BaseModel):
     path: str
     size: int
     stored_at: datetime
+
+
+class Folder(BaseModel):
+    """Describes one of an owner's uploaded folders."""
+
+    name: str
+    uri: str = Field(description="The `source` to ingest it by.")
+
+
+class FolderPage(BaseModel):
+    """Holds one page of folders, by name."""
+
+    data: list[Folder]
+    has_more: bool
+    last_id: str | None

@@ -70,9 +70,11 @@ class Event(BaseModel):
 
 
 class EventList(BaseModel):
-    """Holds a job's history, oldest first."""
+    """Holds one page of a job's history, oldest first."""
 
     data: list[Event]
+    has_more: bool = False
+    last_id: str | None = None
 
 
 class ModelLimits(BaseModel):

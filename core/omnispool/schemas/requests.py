@@ -170,6 +170,9 @@ class JobOptions(BaseModel):
     redact_audio: Annotated[bool, _AS_SPOKEN] = Field(
         False, description="Also make a copy of the sound with what was hidden silenced."
     )
+    keep_upload: Annotated[bool, _SAME_RESULT] = Field(
+        False, description="With `redact`: keep the unredacted upload once the job has succeeded."
+    )
     questions: Annotated[list[Question] | None, _FOR_TRANSCRIPTS] = Field(
         None, max_length=MAX_QUESTIONS, description="For a text model, about the transcript."
     )

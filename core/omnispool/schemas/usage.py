@@ -6,7 +6,7 @@ from pydantic import BaseModel, Field
 
 
 class UsageRow(BaseModel):
-    """Sums up what one model did for one owner's jobs that succeeded on one day."""
+    """Sums up what one model did for one owner on one day."""
 
     day: date = Field(description="In UTC.")
     owner: str
@@ -18,6 +18,8 @@ class UsageRow(BaseModel):
 
 
 class UsageList(BaseModel):
-    """Holds the rows of a period, by day, owner and model."""
+    """Holds one page of the rows of a period, by day, owner and model."""
 
     data: list[UsageRow]
+    has_more: bool = False
+    last_id: str | None = None

@@ -1,14 +1,15 @@
 """Object storage, with the failures of users' objects sorted into our kinds of error."""
 
+import hashlib
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, Literal
 
-from botocore.exceptions import ParamValidationError
+from botocore.exceptions import ClientError, ParamValidationError
 from cachetools import TTLCache
 
 from omnispool.errors import Code, PermanentFault, TransientFault
@@ -31,6 +32,10 @@ _FAULTS_OF_AN_OBJECT = {
 _NEIGHBOURS = 10
 # For this long a 500 is taken to be the store's fault, and not that of the object's name.
 _DOUBT_SECONDS = 15
+_CONDITION_FAILED = ("PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey")
+_MARK = "omnispool-digest"
+_MAX_UNMARKED_BYTES, _MAX_KEPT_BYTES = 1024**3, 32 * 1024**2
+_MAX_SINGLE_PUT_BYTES = 4 * 1024**3
 
 
 @dataclass(frozen=True)
@@ -40,6 +45,20 @@ class ObjectRange:
     data: bytes
     object_size: int
     etag: str
+
+
+@dataclass(frozen=True)
+class ExistingOutput:
+    """Describes the object that is where an output is to go."""
+
+    etag: str
+    mark: str | None  # what `write` was given, if it was written by that
+    sha256: str | None  # None if it is too large to be worth reading
+    content: bytes | None  # only if it is small
+
+
+class OutputChanged(Exception):
+    """A conditional write found another object than the one that was looked at."""
 
 
 class ObjectStore(MultipartUploads):
@@ -52,6 +71,7 @@ class ObjectStore(MultipartUploads):
         super().__init__(settings, read_timeout)
         self._failing_since: TTLCache[S3Uri, float] = TTLCache(10_000, ttl=600)
         self._noting_failure = threading.Lock()
+        self._refuse_conditions: set[str] = set()  # buckets
 
     @contextmanager
     def _users_bucket(self, uri: S3Uri) -> Iterator[None]:
@@ -145,16 +165,56 @@ class ObjectStore(MultipartUploads):
             return code_of(error) == "NoSuchKey"
         return False
 
-    def write(self, uri: S3Uri, data: bytes | Path, content_type: str) -> None:
-        """Writes one of an ingestion's outputs, from memory or from a file of any size."""
+    def inspect(self, uri: S3Uri) -> ExistingOutput | None:
+        """Reads what is where an output is to go. None means nothing, or that we may not look."""
+        try:
+            reply = self._clients.of(uri.bucket).get_object(Bucket=uri.bucket, Key=uri.key)
+            with closing(reply["Body"]) as body:
+                etag, size = reply.get("ETag", ""), reply["ContentLength"]
+                metadata = {name.lower(): text for name, text in reply["Metadata"].items()}
+                if _MARK not in metadata and size > _MAX_UNMARKED_BYTES:
+                    return ExistingOutput(etag, None, None, None)
+                content = body.read() if size <= _MAX_KEPT_BYTES else None
+                digest = hashlib.sha256()
+                for chunk in body.iter_chunks(1024**2) if content is None else [content]:
+                    digest.update(chunk)
+        except S3_ERRORS as error:
+            # Without the right to list, S3 answers 403 for a missing object too.
+            if status_of(error) == 404 or code_of(error) == "AccessDenied":
+                return None
+            self.check_reading()
+            if self._is_away(uri, error):
+                raise away(uri, error) from error
+            message = f"{uri} cannot be written, since it cannot be read ({explained(error)})."
+            raise PermanentFault(Code.OUTPUT_FAILED, message) from error
+        return ExistingOutput(etag, metadata.get(_MARK), digest.hexdigest(), content)
+
+    def write(
+        self,
+        uri: S3Uri,
+        data: bytes | Path,
+        content_type: str,
+        mark: str = "",
+        only_over: ExistingOutput | Literal["nothing", "anything"] = "anything",
+    ) -> None:
+        """Writes one of an ingestion's outputs, from memory or from a file of any size.
+
+        Raises OutputChanged if the store has conditional writes, and `only_over` is not there.
+        """
+        options: dict[str, Any] = {"ContentType": content_type, "Metadata": {_MARK: mark}}
+        condition = {"IfNoneMatch": "*"} if only_over == "nothing" else {}
+        if isinstance(only_over, ExistingOutput):
+            condition = {"IfMatch": only_over.etag}
 
         def send() -> None:
-            s3 = self._clients.of(uri.bucket)
-            if isinstance(data, Path):
+            if isinstance(data, bytes):
+                self._put_output(uri, data, options, condition)
+            elif data.stat().st_size <= _MAX_SINGLE_PUT_BYTES:
                 with data.open("rb") as file:
-                    s3.upload_fileobj(file, *uri, {"ContentType": content_type})
-            else:
-                s3.put_object(Bucket=uri.bucket, Key=uri.key, Body=data, ContentType=content_type)
+                    self._put_output(uri, file, options, condition)
+            else:  # boto3's uploads in parts take no condition
+                with data.open("rb") as file:
+                    self._clients.of(uri.bucket).upload_fileobj(file, *uri, options)
             self._note_success(uri)
 
         try:
@@ -171,6 +231,25 @@ class ObjectStore(MultipartUploads):
                     raise away(uri, second_error) from error
                 message = f"{uri} cannot be written ({explained(second_error)})."
                 raise PermanentFault(Code.OUTPUT_FAILED, message) from error
+
+    def _put_output(
+        self,
+        uri: S3Uri,
+        body: bytes | IO[bytes],
+        options: dict[str, Any],
+        condition: dict[str, Any],
+    ) -> None:
+        condition = {} if uri.bucket in self._refuse_conditions else condition
+        try:
+            self._clients.of(uri.bucket).put_object(
+                Bucket=uri.bucket, Key=uri.key, Body=body, **options, **condition
+            )
+        except ClientError as error:
+            if condition and code_of(error) in _CONDITION_FAILED:
+                raise OutputChanged from None
+            if condition and code_of(error) == "NotImplemented":
+                self._refuse_conditions.add(uri.bucket)  # and `write` tries once more
+            raise
 
     def list_page(self, prefix: S3Uri, after: str) -> tuple[list[ListedObject], bool]:
         """Returns the next objects in order, and whether more follow."""

@@ -137,6 +137,14 @@ class OwnBucket:
             yield from found
             after = found[-1].key if found else after
 
+    def list_folders(self, prefix: str) -> Iterator[str]:
+        """Yields the name of each folder right under a prefix of the service's bucket."""
+        with self._own_bucket():
+            pages = self._s3.get_paginator("list_objects_v2")
+            for page in pages.paginate(Bucket=self.bucket, Prefix=prefix, Delimiter="/"):
+                for folder in page.get("CommonPrefixes", []):
+                    yield folder["Prefix"].removeprefix(prefix).rstrip("/")
+
     def _list_page(self, prefix: S3Uri, after: str) -> tuple[list[ListedObject], bool]:
         # By key and not by token, so that a cursor stays good for any length of time.
         pages = self._clients.of(prefix.bucket).get_paginator("list_objects_v2")

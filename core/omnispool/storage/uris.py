@@ -5,6 +5,7 @@ import re
 from typing import NamedTuple
 
 from omnispool.errors import Code, Refusal
+from omnispool.ids import JOB_ID, id_pattern
 from omnispool.schemas.keys import ALL_RIGHTS, KeyRights
 from omnispool.settings import Settings
 from omnispool.text import path_in_folder, redact
@@ -15,6 +16,9 @@ FILES, PROBES = f"{UPLOADS}files/", f"{UPLOADS}probes/"
 
 _BUCKET = re.compile(r"[\w.-]{3,255}", re.ASCII)
 _DOT_SEGMENT = re.compile(r"(^|[/\\])\.\.?([/\\]|\Z)")
+_JOB_KEY = re.compile(f"(?:uploads|results)/({JOB_ID.pattern})/.+")
+_FILE_KEY = re.compile(f"{FILES}({id_pattern('file').pattern})")
+_DIRECT_UPLOAD = re.compile(f"{FOLDERS}[0-9a-f]{{24}}/uploads/{id_pattern('upl').pattern}/")
 _OURS = re.compile(r"[/\\]*(uploads|results|folders)[/\\]")
 
 
@@ -97,7 +101,11 @@ def _check_listed(
 ) -> None:
     # The key first, so that its holder learns nothing of what others may use.
     if of_key is not None and not _is_under(uri, of_key):
-        problem = f"is not under this key's `{kind}`: {', '.join(of_key)[:500] or 'it has none'}."
+        listed = ", ".join(of_key)[:500] or "it has none"
+        problem = (
+            f"is not under this key's `{kind}`: {listed}. An admin can add it with: "
+            "omnispool keys update"
+        )
     elif not _is_under(uri, of_deployment):
         problem = (
             f"is not under a bucket or prefix in OMNISPOOL_ALLOWED_{kind.upper()}. Ask the "
@@ -125,9 +133,27 @@ def direct_upload_prefix(owner: str, upload_id: str) -> str:
     return f"{folders_prefix(owner)}uploads/{upload_id}/"
 
 
-def file_key(file_id: str) -> str:
+def direct_upload_of(key: str, owner: str | None = None) -> str | None:
+    """Returns that prefix if this is such a file's key, and is this owner's if one is named."""
+    found = _DIRECT_UPLOAD.match(key)
+    return found[0] if found and (owner is None or key.startswith(folders_prefix(owner))) else None
+
+
+def file_key(content_id: str) -> str:
     """Returns the key of a batch's input or output."""
-    return f"{FILES}{file_id}"
+    return f"{FILES}{content_id}"
+
+
+def file_of(key: str) -> str | None:
+    """Does the reverse, or returns None for any other key."""
+    found = _FILE_KEY.fullmatch(key)
+    return found[1] if found else None
+
+
+def job_of(key: str) -> str | None:
+    """Returns the id of the job whose upload or result this is, or None for any other key."""
+    found = _JOB_KEY.fullmatch(key)
+    return found[1] if found else None
 
 
 def owner_tag(owner: str) -> str:
@@ -174,3 +200,10 @@ def without_secrets(uri: str) -> str:
     A signed URL loses its signature, and an S3 key stays whole.
     """
     return uri if uri.startswith("s3://") else redact(uri.strip().replace(" ", "%20"))
+
+
+def host_only(webhook_url: str) -> str:
+    """Returns a webhook's address as it may be shown. Chat tools put a secret in its path."""
+    scheme, _, rest = webhook_url.strip().partition("://")
+    authority = re.split(r"[/?#\\]", rest)[0]
+    return f"{scheme}://{authority.rpartition('@')[2]}"

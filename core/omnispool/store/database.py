@@ -14,8 +14,10 @@ from sqlalchemy import (
     ColumnElement,
     Connection,
     DateTime,
+    Delete,
     Float,
     SQLColumnExpression,
+    Update,
     Uuid,
     any_,
     create_engine,
@@ -23,6 +25,8 @@ from sqlalchemy import (
     exc,
     func,
     literal,
+    literal_column,
+    select,
     text,
 )
 from sqlalchemy.engine import ExceptionContext
@@ -35,6 +39,7 @@ NEVER_SECONDS = 100 * 365 * 86_400  # for a column that needs some date
 IS_READ_ONLY = "SELECT current_setting('transaction_read_only')::boolean"
 
 _READ_ONLY = "25006"
+_ROWS_A_TRANSACTION = 2000
 _SET_ALL = (
     "SELECT set_config(name, value, false) FROM unnest(%s::text[], %s::text[]) s(name, value)"
 )
@@ -139,6 +144,25 @@ class Database:
     def close(self) -> None:
         """Closes the pool."""
         self.engine.dispose()
+
+
+def change_in_batches(
+    database: Database, change: Delete | Update, *conditions: ColumnElement[bool]
+) -> None:
+    """Makes a change that turns the conditions false, so that no transaction is long."""
+    ctid: ColumnElement[Any] = literal_column("ctid")
+    batch = (
+        select(ctid)
+        .select_from(change.table)
+        .where(*conditions)
+        .limit(_ROWS_A_TRANSACTION)
+        .correlate(None)
+    )
+    statement = change.where(ctid == any_(func.array(batch.scalar_subquery())))
+    while True:
+        with database.transaction() as connection:
+            if not connection.execute(statement).rowcount:
+                return
 
 
 def as_outage(error: BaseException | None) -> Outage:

@@ -7,7 +7,9 @@ from sqlalchemy import delete, func, insert, select, update
 
 from omnispool.errors import Code, Refusal
 from omnispool.storage.multipart import Part
+from omnispool.storage.uris import direct_upload_of
 from omnispool.store.database import Database, now
+from omnispool.store.keys import ApiKey, check_not_being_erased
 from omnispool.store.tables import DirectUploadRow
 
 MAX_UNFINISHED_FOR_AN_OWNER = 1000
@@ -25,6 +27,7 @@ class StoredUpload:
     part_size: int
     expires_at: datetime
     completed: bool = False
+    made_by: str | None = None  # the id of its key, if that has a `scope`
 
     @property
     def parts(self) -> list[Part]:
@@ -50,22 +53,42 @@ def check_room(database: Database, owner: str) -> None:
 def add_upload(database: Database, upload: StoredUpload) -> None:
     """Records an upload that S3 has begun."""
     with database.transaction() as connection:
+        check_not_being_erased(connection, upload.owner)
         connection.execute(insert(DirectUploadRow).values(asdict(upload)))
 
 
-def find_upload(database: Database, upload_id: str, visible_owner: str | None) -> StoredUpload:
+def find_upload(
+    database: Database, upload_id: str, visible_owner: str | None, made_by: str | None
+) -> StoredUpload:
     """Returns the upload, or refuses if the caller cannot see it or it has expired."""
     query = select(*_COLUMNS).filter_by(id=upload_id).where(DirectUploadRow.expires_at > now())
+    if visible_owner is not None:
+        query = query.filter_by(owner=visible_owner)
     with database.transaction() as connection:
-        row = connection.execute(
-            query if visible_owner is None else query.filter_by(owner=visible_owner)
-        ).first()
+        row = connection.execute(query.filter_by(made_by=made_by) if made_by else query).first()
     if row is None:
         message = (
             f"There is no upload {upload_id[:100]!r} that this key can see, or it has expired."
         )
         raise Refusal(Code.NOT_FOUND, message)
     return StoredUpload(*row)
+
+
+def is_made_by(database: Database, key: ApiKey, object_key: str) -> bool:
+    """Says whether this object is an upload of this key, which has a `scope`."""
+    upload_id = (direct_upload_of(object_key) or "").rstrip("/").rpartition("/")[2]
+    query = select(DirectUploadRow.id).filter_by(id=upload_id, key=object_key, made_by=key.id)
+    with database.transaction() as connection:
+        return connection.scalar(query) is not None
+
+
+def unfinished_of(database: Database, owner: str) -> set[tuple[str, str]]:
+    """Returns the key and the multipart id of each of an owner's uploads that is not completed."""
+    query = select(DirectUploadRow.key, DirectUploadRow.multipart_id).filter_by(owner=owner)
+    with database.transaction() as connection:
+        return {
+            (row[0], row[1]) for row in connection.execute(query.where(~DirectUploadRow.completed))
+        }
 
 
 def mark_completed(database: Database, upload_id: str) -> None:
@@ -92,3 +115,13 @@ def forget_upload(database: Database, upload_id: str) -> None:
     """Removes the record. What is in S3 is the caller's to remove."""
     with database.transaction() as connection:
         connection.execute(delete(DirectUploadRow).filter_by(id=upload_id))
+
+
+def forget_uploads_under(database: Database, owner: str, prefix: str, *, whole_key: bool) -> None:
+    """Removes the records of completed uploads that were deleted as files of their folder."""
+    key = DirectUploadRow.key
+    chosen = key == prefix if whole_key else key.startswith(prefix, autoescape=True)
+    with database.transaction() as connection:
+        connection.execute(
+            delete(DirectUploadRow).filter_by(owner=owner, completed=True).where(chosen)
+        )

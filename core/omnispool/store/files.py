@@ -1,6 +1,5 @@
 """The record of batches' inputs and outputs."""
 
-from collections.abc import Collection
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, and_, delete, exists, or_, select, update
@@ -8,8 +7,11 @@ from sqlalchemy.dialects.postgresql import insert
 
 from omnispool.errors import Code, Refusal
 from omnispool.schemas.batches import File, FilePage
+from omnispool.storage.uris import file_key
 from omnispool.store.database import Database, now
-from omnispool.store.paging import page_fields
+from omnispool.store.erasure.cleanups import Cleanup, add_cleanups
+from omnispool.store.keys import check_not_being_erased
+from omnispool.store.paging import read_page
 from omnispool.store.tables import FileRow, IngestionRow
 
 _IS_IN_USE = exists().where(
@@ -35,6 +37,7 @@ def _no_such_file(file_id: str) -> Refusal:
 
 def put_file(connection: Connection, file_id: str, seconds: int, **columns: Any) -> File:
     """Records a file whose content is in S3, for this many seconds."""
+    columns = {"content_id": file_id} | columns
     added = insert(FileRow).values(id=file_id, expires_at=now(seconds), **columns)
     return _described(connection.execute(added.returning(FileRow)).one())
 
@@ -42,18 +45,28 @@ def put_file(connection: Connection, file_id: str, seconds: int, **columns: Any)
 def add_file(database: Database, file_id: str, seconds: int, **columns: Any) -> File:
     """Does that in a transaction of its own."""
     with database.transaction() as connection:
+        check_not_being_erased(connection, columns["owner"])
         return put_file(connection, file_id, seconds, **columns)
+
+
+def _find(database: Database, file_id: str, visible_owner: str | None) -> Row[Any]:
+    query = select(FileRow).filter_by(id=file_id).where(_visible(visible_owner))
+    with database.transaction() as connection:
+        row = connection.execute(query).first()
+    if row is None:
+        raise _no_such_file(file_id)
+    return row
 
 
 def get_file(database: Database, file_id: str, visible_owner: str | None) -> File:
     """Returns one file, or refuses if the caller cannot see it."""
-    with database.transaction() as connection:
-        row = connection.execute(
-            select(FileRow).filter_by(id=file_id).where(_visible(visible_owner))
-        ).first()
-    if row is None:
-        raise _no_such_file(file_id)
-    return _described(row)
+    return _described(_find(database, file_id, visible_owner))
+
+
+def content_key(database: Database, file_id: str, visible_owner: str | None) -> str | None:
+    """Returns the key of a file's object, or None while that is being written again."""
+    content_id = _find(database, file_id, visible_owner).content_id
+    return file_key(content_id) if content_id else None
 
 
 def list_files(
@@ -65,41 +78,35 @@ def list_files(
     after: str,
 ) -> FilePage:
     """Returns one page of files."""
-    query = select(FileRow).where(_visible(visible_owner)).limit(limit + 1)
+    query = select(FileRow).where(_visible(visible_owner))
     query = query.order_by(FileRow.id if oldest_first else FileRow.id.desc())
     if purpose:
         query = query.where(FileRow.purpose == purpose)
     if after:
         query = query.where(FileRow.id > after if oldest_first else FileRow.id < after)
     with database.transaction() as connection:
-        rows = connection.execute(query).all()
-    return FilePage(**page_fields(rows, limit, _described))
+        return FilePage(**read_page(connection, query, FileRow.id, limit, _described))
 
 
-def expire_file(database: Database, file_id: str, visible_owner: str | None) -> bool:
-    """Hides a file from now on, and says whether a batch still needs its content."""
-    expire = (
-        update(FileRow)
-        .filter_by(id=file_id)
-        .where(_visible(visible_owner))
-        .values(expires_at=now())
-    )
+def erase_file(database: Database, file_id: str, visible_owner: str | None) -> list[Cleanup]:
+    """Hides a file from now on, and removes it unless a batch still reads it."""
+    expire = update(FileRow).filter_by(id=file_id).where(_visible(visible_owner))
     with database.transaction() as connection:
-        if not connection.execute(expire).rowcount:
+        if not connection.execute(expire.values(expires_at=now())).rowcount:
             raise _no_such_file(file_id)
-        return bool(connection.scalar(select(FileRow.id).filter_by(id=file_id).where(_IS_IN_USE)))
+        return delete_files(connection, FileRow.id == file_id, ~_IS_IN_USE)
 
 
-def forget_expired_files(database: Database, limit: int) -> list[str]:
-    """Removes the rows of some that no batch needs. Their objects are the caller's to remove."""
+def forget_expired_files(database: Database, limit: int) -> bool:
+    """Removes some that no batch reads, and says whether there were any."""
     expired = select(FileRow.id).where(FileRow.expires_at <= now(), ~_IS_IN_USE).limit(limit)
     with database.transaction() as connection:
         file_ids = connection.scalars(expired).all()
-        connection.execute(delete(FileRow).where(FileRow.id.in_(file_ids)))
-    return list(file_ids)
+        delete_files(connection, FileRow.id.in_(file_ids))
+    return bool(file_ids)
 
 
-def existing_files(database: Database, file_ids: Collection[str]) -> set[str]:
-    """Returns those of these files that have a row."""
-    with database.transaction() as connection:
-        return set(connection.scalars(select(FileRow.id).where(FileRow.id.in_(file_ids))))
+def delete_files(connection: Connection, *which: ColumnElement[bool]) -> list[Cleanup]:
+    """Removes these files' rows, and returns the cleanups of their objects."""
+    contents = connection.scalars(delete(FileRow).where(*which).returning(FileRow.content_id))
+    return add_cleanups(connection, [file_key(each) for each in contents.all() if each])

@@ -7,15 +7,16 @@ from dataclasses import dataclass, fields
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import func, select, update
+from sqlalchemy import Connection, Executable, Row, and_, func, select, update
 from sqlalchemy.dialects.postgresql import insert
 
 from omnispool.errors import Code, Refusal
 from omnispool.ids import new_id
-from omnispool.schemas.keys import Key, KeyOptions, KeyPage, KeyRights
+from omnispool.schemas.keys import Key, KeyOptions, KeyPage, KeyRights, KeyScope
 from omnispool.schemas.requests import Priority
+from omnispool.settings import Settings
 from omnispool.store.database import Database, now
-from omnispool.store.paging import page_fields
+from omnispool.store.paging import read_page
 from omnispool.store.tables import KeyRow, OwnerRow
 from omnispool.text import UNSTORABLE
 
@@ -36,6 +37,7 @@ class ApiKey:
     max_priority: Priority | None
     expires_at: datetime | None
     metrics: bool
+    scope: KeyScope | None
 
     @property
     def visible_owner(self) -> str | None:
@@ -48,12 +50,22 @@ class ApiKey:
         return KeyRights(sources=self.sources, outputs=self.outputs, max_priority=self.max_priority)
 
     @property
+    def maker(self) -> str | None:
+        """Gives its id if it has a `scope`, and so may only reach what it has made itself."""
+        return self.id if self.scope else None
+
+    def backlog_limit(self, settings: Settings) -> int:
+        """Returns how many unfinished jobs it may have, or 0 if there is no limit."""
+        return settings.max_backlog if self.max_backlog is None else self.max_backlog
+
+    @property
     def has_expired(self) -> bool:
         """Says whether its time has run out."""
         return self.expires_at is not None and self.expires_at <= datetime.now(UTC)
 
 
 KEY_COLUMNS = [getattr(KeyRow, field.name) for field in fields(ApiKey)]
+IS_VALID = and_(KeyRow.revoked_at.is_(None), func.coalesce(KeyRow.expires_at > now(), True))
 
 
 def digest(text: str) -> str:
@@ -62,86 +74,93 @@ def digest(text: str) -> str:
     return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()
 
 
-def digest_of_limited(secret: str) -> str:
-    """Returns a digest that release 0.1.0 cannot look up, as it would ignore the limits."""
-    return f"limited:{digest(secret)}"
-
-
-def is_limited(key: KeyOptions | ApiKey) -> bool:
-    """Says whether the key has an expiry, or fewer rights than the deployment."""
-    return any(getattr(key, name) is not None for name in (*KeyRights.model_fields, "expires_at"))
-
-
 def create_key(database: Database, secret: str, owner: str, **options: Any) -> ApiKey:
     """Stores a key with this secret and these `KeyOptions`. Its owner is made if it is new."""
     if not owner.strip() or len(owner) > 200 or UNSTORABLE.search(owner):
         message = "An owner's name is text of 1 to 200 characters."
         raise Refusal(Code.INVALID_REQUEST, message, param="owner")
-    chosen = KeyOptions(owner=owner, **options)
-    stored = digest_of_limited(secret) if is_limited(chosen) else digest(secret)
-    webhook_secret = f"whsec_{base64.b64encode(secrets.token_bytes(32)).decode()}"
+    chosen = KeyOptions(owner=owner, **options).with_default_rights()
     with database.transaction() as connection:
         connection.execute(
             insert(OwnerRow)
-            .values(name=owner, webhook_secret=webhook_secret)
+            .values(name=owner, webhook_secret=_new_webhook_secret())
             .on_conflict_do_nothing()
         )
+        check_not_being_erased(connection, owner)
         row = connection.execute(
             insert(KeyRow)
-            .values(id=new_id("key"), digest=stored, **chosen.model_dump())
+            .values(id=new_id("key"), digest=digest(secret), **chosen.model_dump())
             .returning(*KEY_COLUMNS)
         ).one()
     return ApiKey(*row)
 
 
+def check_not_being_erased(connection: Connection, owner: str) -> None:
+    """Refuses to add anything for an owner that is being erased, or has been.
+
+    A request may have begun long before, as an upload does. The lock makes an erasure wait for
+    this transaction, so that it finds whatever this adds.
+    """
+    is_being_erased = select(OwnerRow.is_being_erased).filter_by(name=owner)
+    if connection.scalar(is_being_erased.with_for_update(read=True, key_share=True)) is not False:
+        message = "This owner is being erased, or does not exist. Nothing can be added for it now."
+        raise Refusal(Code.WRONG_STATUS, message)
+
+
 def find_key(database: Database, secret: str) -> ApiKey | None:
     """Returns the key with this secret, even if it is revoked or has expired."""
-    has_secret = KeyRow.digest.in_([digest(secret), digest_of_limited(secret)])
     with database.transaction() as connection:
-        row = connection.execute(select(*KEY_COLUMNS).where(has_secret)).first()
+        row = connection.execute(select(*KEY_COLUMNS).filter_by(digest=digest(secret))).first()
     return ApiKey(*row) if row else None
 
 
-def list_keys(database: Database) -> list[ApiKey]:
-    """Returns every key, oldest first."""
+def list_keys(database: Database, owner: str | None = None) -> list[ApiKey]:
+    """Returns every key, or one owner's, oldest first."""
+    query = select(*KEY_COLUMNS).order_by(KeyRow.id)
     with database.transaction() as connection:
-        return [
-            ApiKey(*row) for row in connection.execute(select(*KEY_COLUMNS).order_by(KeyRow.id))
-        ]
+        rows = connection.execute(query.filter_by(owner=owner) if owner else query)
+        return [ApiKey(*row) for row in rows]
 
 
 def page_of_keys(database: Database, owner: str, limit: int, after: str) -> KeyPage:
     """Returns one page of keys, newest first, and only one owner's if one is named."""
-    query = select(*KEY_COLUMNS).order_by(KeyRow.id.desc()).limit(limit + 1)
+    query = select(*KEY_COLUMNS).order_by(KeyRow.id.desc())
     if owner:
         query = query.where(KeyRow.owner == owner)
     if after:
         query = query.where(KeyRow.id < after)
     with database.transaction() as connection:
-        rows = connection.execute(query).all()
-    return KeyPage(**page_fields(rows, limit, lambda row: Key(**row._asdict())))
+        return KeyPage(**read_page(connection, query, KeyRow.id, limit, _described))
 
 
-def revoke_key(database: Database, key_id: str) -> None:
-    """Makes a key unusable from now on."""
-    with database.transaction() as connection:
-        revoked = connection.execute(
-            update(KeyRow)
-            .where(KeyRow.id == key_id)
-            .values(revoked_at=func.coalesce(KeyRow.revoked_at, now()))
-        )
-    if not revoked.rowcount:
-        raise Refusal(Code.NOT_FOUND, f"There is no key {key_id[:100]!r}. See: omnispool keys list")
+def _described(row: Row[Any]) -> Key:
+    return Key(**row._asdict())
 
 
 def webhook_secret(database: Database, owner: str) -> str:
     """Returns the secret that signs this owner's webhooks."""
+    return _secret_of(database, owner, select(OwnerRow.webhook_secret).filter_by(name=owner))
+
+
+def replace_webhook_secret(database: Database, owner: str) -> str:
+    """Returns a new secret, which signs each of this owner's webhooks from now on."""
+    replace = update(OwnerRow).filter_by(name=owner).values(webhook_secret=_new_webhook_secret())
+    return _secret_of(database, owner, replace.returning(OwnerRow.webhook_secret))
+
+
+def _secret_of(database: Database, owner: str, statement: Executable) -> str:
     with database.transaction() as connection:
-        query = select(OwnerRow.webhook_secret).where(OwnerRow.name == owner)
-        return connection.execute(query).scalar_one()
+        secret: str | None = connection.scalar(statement)
+    if secret is None:
+        raise Refusal(Code.NOT_FOUND, f"There is no owner {owner[:200]!r}.", param="owner")
+    return secret
+
+
+def _new_webhook_secret() -> str:
+    return f"whsec_{base64.b64encode(secrets.token_bytes(32)).decode()}"
 
 
 def is_revoked(database: Database, key_id: str) -> bool:
-    """Says whether a key that was valid has been revoked since."""
+    """Says whether a key that was valid has been revoked since, or erased with its owner."""
     with database.transaction() as connection:
-        return connection.scalar(select(KeyRow.revoked_at).filter_by(id=key_id)) is not None
+        return not connection.scalar(select(KeyRow.id).filter_by(id=key_id, revoked_at=None))

@@ -1,6 +1,7 @@
 """Bringing the database's schema up to this release."""
 
 from importlib.resources import files
+from typing import NamedTuple
 
 from alembic import command
 from alembic.config import Config
@@ -22,7 +23,18 @@ def alembic_config() -> Config:
     return config
 
 
-def migrate(database: Database) -> None:
+class NarrowedKey(NamedTuple):
+    """Says which rights an upgrade has taken from a key that had them by default."""
+
+    id: str
+    owner: str
+    lost_sources: bool
+    lost_outputs: bool
+    lost_priority: bool
+    lost_metrics: bool
+
+
+def migrate(database: Database) -> list[NarrowedKey]:
     """Applies the missing migrations in one transaction. A later release's schema is left alone."""
     with database.transaction() as connection:
         _require_version(connection)
@@ -33,6 +45,7 @@ def migrate(database: Database) -> None:
         config.attributes["connection"] = connection
         if _is_outdated(connection):
             command.upgrade(config, "head")
+    return [NarrowedKey(*row) for row in config.attributes.get("narrowed_keys", [])]
 
 
 def require_migrated(database: Database) -> None:

@@ -1,15 +1,56 @@
-"""Making a page of a list from a query that asked for one row more than the page holds."""
+"""Making one page of a list. It ends at its limit of items, or once it is about 5 MB of JSON."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-from sqlalchemy import Row
+from pydantic import BaseModel
+from sqlalchemy import Connection, Row, Select, SQLColumnExpression
+
+MAX_PAGE_BYTES = 5_000_000
+# One row can hold a request of a megabyte, so they are read only as the page takes them.
+_ROWS_A_READ = 25
 
 
-def page_fields(
-    rows: Sequence[Row[Any]], limit: int, describe: Callable[[Row[Any]], Any]
+def fill_page(items: Iterable[BaseModel], limit: int) -> list[Any]:
+    """Returns as many of the first items as a page holds. The last may pass the limit of size."""
+    page, size = [], 0
+    for item in items:
+        page.append(item)
+        size += len(item.model_dump_json().encode())
+        if len(page) == limit or size >= MAX_PAGE_BYTES:
+            break
+    return page
+
+
+def read_page(
+    connection: Connection,
+    query: Select[*tuple[Any, ...]],
+    id_column: SQLColumnExpression[Any],
+    limit: int,
+    describe: Callable[[Row[Any]], BaseModel],
+    ids: Sequence[Any] | None = None,
 ) -> dict[str, Any]:
-    """Returns a page's `data`, `has_more`, `first_id` and `last_id`. Not every page has all."""
-    data = [describe(row) for row in rows[:limit]]
-    first_id, last_id = (data[0].id, data[-1].id) if data else (None, None)
-    return {"data": data, "has_more": len(rows) > limit, "first_id": first_id, "last_id": last_id}
+    """Returns the fields of the first page of an ordered query. Not every kind of page has all.
+
+    A caller that has a quicker way to find them gives the first `limit` + 1 `ids`.
+    """
+    if ids is None:
+        ids = connection.scalars(query.with_only_columns(id_column).limit(limit + 1)).all()
+    wanted, last_read = ids[:limit], None
+
+    def items() -> Iterator[BaseModel]:
+        nonlocal last_read
+        for start in range(0, len(wanted), _ROWS_A_READ):
+            some = query.where(id_column.in_(wanted[start : start + _ROWS_A_READ]))
+            for row in connection.execute(some).all():
+                last_read = row.id
+                yield describe(row)
+
+    data = fill_page(items(), limit)
+    if not data:
+        # Every row has gone or changed since its id was read, so those behind them come first.
+        if len(ids) > limit:
+            return read_page(connection, query, id_column, limit, describe)
+        return {"data": [], "has_more": False, "first_id": None, "last_id": None}
+    ends = {"first_id": data[0].id, "last_id": data[-1].id}
+    return {"data": data, "has_more": last_read != ids[-1], **ends}

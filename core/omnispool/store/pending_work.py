@@ -20,6 +20,10 @@ _WORK = text(f"""
             SELECT FROM announced_objects JOIN all_ingestions ON id = ingestion_id
             WHERE status = 'running'
         ) AS announced_objects,
+        (SELECT min(due_at) <= now() FROM cleanups) AS cleanups,
+        EXISTS (SELECT FROM all_ingestions WHERE expired)
+            OR EXISTS (SELECT FROM owners WHERE is_being_erased) AS erasures,
+        EXISTS (SELECT FROM files WHERE content_id IS NULL) AS withdrawn_files,
         EXISTS (SELECT FROM unindexed_jobs) AS unindexed_jobs,
         (SELECT min(due_at) <= now() FROM webhook_deliveries) AS webhooks
 """)

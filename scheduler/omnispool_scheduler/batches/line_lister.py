@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 
 from omnispool.errors import Code, PermanentFault, Refusal
-from omnispool.ingestions.spec import IngestionSpec, Item, digest_of
+from omnispool.ingestions.spec import IngestionSpec, Item, digest_of, models_of
 from omnispool.jobs.answer_schemas import check_schemas
 from omnispool.openai.batch_lines import Line, read_lines, read_request
 from omnispool.schemas.batches import MAX_REQUESTS
@@ -67,4 +67,5 @@ def _item_of(
         return fail_item(item, error, "invalid"), None
     line.place.response_format = job.response_format
     item.fields, item.size = line.place.model_dump_json(), line.place.length
+    item.models = models_of(job.spec)
     return item, job.spec.model

@@ -2,6 +2,8 @@
 
 import json
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import IO, Any
 
 from sqlalchemy import Row
@@ -16,7 +18,9 @@ from omnispool.openai.transcriptions import render_reply
 from omnispool.schemas.batches import BatchUsage
 from omnispool.schemas.results import Usage
 from omnispool.storage.uris import file_key
-from omnispool.store.ingestions import batches as store
+from omnispool.store.erasure.cleanups import add_cleanups
+from omnispool.store.ingestions import batch_files as store
+from omnispool.store.ingestions.batch_files import Content
 from omnispool.store.jobs.results import load_results
 from omnispool_scheduler.ingestions.context import IngestionContext
 from omnispool_scheduler.rendering import render
@@ -24,33 +28,59 @@ from omnispool_scheduler.rendering import render
 
 def write_result_files(context: IngestionContext, spec: IngestionSpec) -> None:
     """Writes each line once, in one of the two files. After a crash they are only written again."""
-    batch, usage = store.state_to_write(context.database, spec), Usage()
+    batch = store.state_to_write(context.database, spec)
     if batch is None:
         return
-    with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
-        for lines in store.ended_lines(context.database, spec):
-            succeeded = [line.job_id for line in lines if line.state == "succeeded"]
-            results = load_results(context.database, succeeded)
-            for line in lines:
-                if result_json := results.get(line.job_id):
-                    body = _body(batch, line, result_json)
-                    _write(output, spec, line, _response(line, 200, body), None)
-                    usage += Usage.model_validate(json.loads(result_json).get("usage", {}))
-                else:
-                    _write(errors, spec, line, *_failure(batch, line))
-        files = {}
-        for kind, file in (("output", output), ("error", errors)):
-            if size := file.tell():
-                files[kind] = (new_id("file"), size)
-                context.objects.put_large(file_key(files[kind][0]), file)
-    batch.usage = BatchUsage(
-        input_tokens=usage.prompt_tokens,
-        output_tokens=usage.completion_tokens,
-        total_tokens=usage.prompt_tokens + usage.completion_tokens,
-        input_tokens_details={"cached_tokens": usage.cached_tokens},
-    )
-    if not store.note_files(context.database, spec, files, batch):
-        context.objects.delete(file_key(file_id) for file_id, _ in files.values())
+    with _new_contents(context, spec, batch) as (contents, usage):
+        batch.usage = BatchUsage(
+            input_tokens=usage.prompt_tokens,
+            output_tokens=usage.completion_tokens,
+            total_tokens=usage.prompt_tokens + usage.completion_tokens,
+            input_tokens_details={"cached_tokens": usage.cached_tokens},
+        )
+        with_lines = {kind: content for kind, content in contents.items() if content.size}
+        store.note_files(context.database, spec, with_lines, batch)
+
+
+def write_withdrawn_files(context: IngestionContext) -> None:
+    """Writes the files of each batch of which a job has been erased again, without that job."""
+    for spec in store.batches_with_withdrawn_files(context.database):
+        context.run_step(_rewrite, spec)
+
+
+def _rewrite(context: IngestionContext, spec: IngestionSpec) -> bool:
+    assert spec.batch
+    with _new_contents(context, spec, spec.batch) as (contents, _):
+        store.restore_files(context.database, spec, contents, spec.batch)
+    return False
+
+
+@contextmanager
+def _new_contents(
+    context: IngestionContext, spec: IngestionSpec, batch: BatchState
+) -> Iterator[tuple[dict[str, Content], Usage]]:
+    """Stores an object for each kind of file. One that no file has taken by the end is removed."""
+    contents: dict[str, Content] = {}
+    usage = Usage()
+    try:
+        with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
+            for lines in store.ended_lines(context.database, spec):
+                succeeded = [line.job_id for line in lines if line.state == "succeeded"]
+                results = load_results(context.database, succeeded)
+                for line in lines:
+                    if result_json := results.get(line.job_id):
+                        body = _body(batch, line, result_json)
+                        _write(output, spec, line, _response(line, 200, body), None)
+                        usage += Usage.model_validate(json.loads(result_json).get("usage", {}))
+                    else:
+                        _write(errors, spec, line, *_failure(batch, line))
+            for kind, file in zip(store.KINDS, (output, errors), strict=True):
+                contents[kind] = Content(new_id("file"), file.tell())
+                context.objects.put_large(file_key(contents[kind].id), file)
+        yield contents, usage
+    finally:
+        with context.database.transaction() as connection:
+            add_cleanups(connection, [file_key(content.id) for content in contents.values()])
 
 
 def _body(batch: BatchState, line: Row[Any], result_json: str) -> Any:
@@ -67,8 +97,8 @@ def _response(line: Row[Any], status: int, body: Any) -> dict[str, Any]:
 
 def _failure(batch: BatchState, line: Row[Any]) -> tuple[dict[str, Any] | None, dict[str, str]]:
     """Gives a line's `response` and its `error`. One that never ran to its end has no response."""
-    if line.state == "succeeded":
-        return None, {"code": Code.JOB_ERASED, "message": "Its job was deleted after it succeeded."}
+    if line.state == "succeeded" or line.error_code == Code.JOB_ERASED:
+        return None, {"code": Code.JOB_ERASED, "message": "Its job has been erased."}
     if not line.error_code and batch.has_expired:
         return None, {
             "code": Code.BATCH_EXPIRED,

@@ -3,10 +3,11 @@
 import json
 import tempfile
 import time
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 
-from omnispool.errors import PermanentFault
+from omnispool.errors import Code, PermanentFault
 from omnispool.formats.exports import as_csv
 from omnispool.formats.table import FORMATS
 from omnispool.ingestions.spec import IngestionSpec
@@ -14,9 +15,12 @@ from omnispool.schemas.ingestions import Ingestion
 from omnispool.store.ingestions import items as store
 from omnispool.store.ingestions.batches import expire_batch
 from omnispool.store.ingestions.outcomes import outcomes
+from omnispool.store.ingestions.records import rename_summary
 from omnispool_scheduler.batches.result_files import write_result_files
 from omnispool_scheduler.ingestions.context import IngestionContext
+from omnispool_scheduler.ingestions.output_guard import Output
 from omnispool_scheduler.ingestions.output_writer import write_own_file, write_results
+from omnispool_scheduler.ingestions.unmarked_outputs import is_stored_summary, is_stored_table
 
 MAX_FAILURES_IN_SUMMARY = 1000
 _BATCH = 200
@@ -36,7 +40,8 @@ def collect(context: IngestionContext, spec: IngestionSpec) -> bool:
             if spec.batch and summary.status != "failed":
                 write_result_files(context, spec)
             write_answers(context, spec, summary)
-            write_summary(context, spec, summary)
+            if not write_summary(context, spec, summary):
+                return True
         except PermanentFault as fault:
             store.conclude(context.database, summary, fault)
         else:
@@ -44,10 +49,13 @@ def collect(context: IngestionContext, spec: IngestionSpec) -> bool:
     return more
 
 
-def write_summary(context: IngestionContext, spec: IngestionSpec, ingestion: Ingestion) -> None:
-    """Writes the ingestion's counts and first failures under its output prefix."""
+def write_summary(context: IngestionContext, spec: IngestionSpec, ingestion: Ingestion) -> bool:
+    """Writes the ingestion's counts and first failures under its output prefix.
+
+    Returns False if a user's file has its name. It then has another, and is to be written again.
+    """
     if spec.summary_uri is None:
-        return
+        return True
     failed = (
         outcomes(context.database, ingestion, ("failed", "invalid"))
         if ingestion.counts.failed
@@ -59,7 +67,15 @@ def write_summary(context: IngestionContext, spec: IngestionSpec, ingestion: Ing
         for outcome in islice(chain.from_iterable(failed), MAX_FAILURES_IN_SUMMARY)
     ]
     content = json.dumps(summary, indent=1, ensure_ascii=False).encode()
-    write_own_file(context, spec, spec.summary_uri, content, FORMATS["json"].content_type)
+    kind, is_ours = FORMATS["json"].content_type, partial(is_stored_summary, spec)
+    try:
+        write_own_file(context, spec, Output(spec.summary_uri, kind, is_ours), content)
+    except PermanentFault as fault:
+        if fault.code != Code.OUTPUT_EXISTS or spec.shares_output:
+            raise
+        rename_summary(context.database, spec.id)
+        return False
+    return True
 
 
 def write_answers(context: IngestionContext, spec: IngestionSpec, ingestion: Ingestion) -> None:
@@ -72,4 +88,6 @@ def write_answers(context: IngestionContext, spec: IngestionSpec, ingestion: Ing
     with tempfile.NamedTemporaryFile("w", encoding="utf-8", newline="") as file:
         file.writelines(as_csv(ingestion, outcomes(context.database, ingestion)))
         file.flush()
-        write_own_file(context, spec, spec.answers_uri, Path(file.name), "text/csv; charset=utf-8")
+        is_ours = partial(is_stored_table, context, spec)
+        output = Output(spec.answers_uri, "text/csv; charset=utf-8", is_ours)
+        write_own_file(context, spec, output, Path(file.name))

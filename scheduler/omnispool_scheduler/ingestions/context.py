@@ -4,6 +4,7 @@ import json
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any
 
 import structlog
@@ -20,6 +21,7 @@ from omnispool.storage.objects import ObjectStore
 from omnispool.store.database import Database
 from omnispool.store.ingestions import setbacks
 from omnispool.store.ingestions.items import ingestions_with_work
+from omnispool.store.ingestions.records import NoSuchIngestion
 from omnispool.store.workers import hosted_models
 
 log = structlog.get_logger()
@@ -44,16 +46,20 @@ class IngestionContext:
         name, started = step.__name__.lstrip("_"), time.monotonic()
         if started < self._due_at.get((name, spec.id), 0):
             return False
-        try:
-            more = step(self, spec, *arguments)
-        except Exception as error:
-            # Never less than the failure took, so that timeouts leave the loop time for others.
-            pause = max(self.note_setback(name, spec, error), 2 * (time.monotonic() - started))
-            self._due_at[name, spec.id] = time.monotonic() + pause
-            return False
-        if self._due_at.pop((name, spec.id), None) or name in spec.setbacks:
-            setbacks.clear(self.database, spec.id, name)
-        return more
+        with suppress(NoSuchIngestion):
+            try:
+                more = step(self, spec, *arguments)
+            except NoSuchIngestion:
+                raise
+            except Exception as error:
+                # Never less than the failure took, so that timeouts leave the loop time for others.
+                pause = max(self.note_setback(name, spec, error), 2 * (time.monotonic() - started))
+                self._due_at[name, spec.id] = time.monotonic() + pause
+                return False
+            if self._due_at.pop((name, spec.id), None) or name in spec.setbacks:
+                setbacks.clear(self.database, spec.id, name)
+            return more
+        return False
 
     def note_setback(self, step_name: str, spec: IngestionSpec, error: Exception) -> float:
         """Shows on the ingestion why a step has failed, and returns how long that is to pause.

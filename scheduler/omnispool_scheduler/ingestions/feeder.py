@@ -4,19 +4,24 @@ Each ingestion keeps the same small number of jobs queued, so an owner's ingesti
 and neither Redis nor the jobs table ever holds a bulk backlog.
 """
 
+from collections import Counter
 from functools import partial
 from itertools import compress
 
 from omnispool.errors import PermanentFault, Refusal, TransientFault
 from omnispool.ingestions.spec import IngestionSpec, Item
+from omnispool.jobs.admission import check_source
 from omnispool.schemas.requests import JobSpec
 from omnispool.storage.failures import StoreIsAway
-from omnispool.storage.uris import S3Uri
+from omnispool.storage.uris import S3Uri, upload_prefix
+from omnispool.store.erasure.cleanups import add_cleanups
 from omnispool.store.ingestions import items as store
+from omnispool.store.ingestions.listing import done_already
 from omnispool.store.ingestions.reuse import StoredTranscript, find_transcripts
 from omnispool.store.workers import recent_workers
 from omnispool_scheduler.batches.line_jobs import prepare_jobs
 from omnispool_scheduler.ingestions.context import IngestionContext
+from omnispool_scheduler.ingestions.output_guard import is_intact
 from omnispool_scheduler.ingestions.output_writer import find_unwritable
 
 MIN_DEPTH = 32
@@ -31,19 +36,22 @@ def feed(context: IngestionContext, spec: IngestionSpec) -> bool:
     if spec.batch and spec.batch.in_progress_at is None:
         return False
     workers = [worker for worker in recent_workers(context.database) if worker.state == "ready"]
-    slots = sum(each.details.slots for each in workers if each.model == spec.request.job.model)
-    depth = _DRY_RUN_DEPTH if spec.request.dry_run else max(MIN_DEPTH, slots)
+    slots: Counter[str] = Counter()
+    for worker in workers:
+        slots[worker.model] += worker.details.slots
+    least = _DRY_RUN_DEPTH if spec.request.dry_run else MIN_DEPTH
     # Or transcripts would pile up without end before a text model that is slower.
-    most_waiting = 2 * max(depth, sum(worker.details.slots for worker in workers))
-    items = store.next_items(context.database, spec, depth, most_waiting)
+    most_waiting = 2 * max(least, slots.total())
+    items = store.next_items(
+        context.database, spec, lambda model: max(least, slots[model]), most_waiting
+    )
     if not items:
         return False
     if spec.batch:
-        job_specs, job_ids = prepare_jobs(context, spec, items)
-        store.start_items(context.database, spec, items, job_specs, {}, job_ids)
+        _start_lines(context, spec, items)
         return any(item.state != "active" for item in items)
     if spec.request.manifest:
-        list(context.s3_calls.map(partial(_learn_version, context), items))
+        list(context.s3_calls.map(partial(_learn_version, context, spec), items))
     deployed, job_specs = context.deployed_models(), {}
     for item in items:
         try:
@@ -55,8 +63,36 @@ def feed(context: IngestionContext, spec: IngestionSpec) -> bool:
     for uri, fault in find_unwritable(context, spec, outputs).items():
         store.fail_item(outputs[uri], fault)
     transcripts = {} if spec.request.dry_run else _transcripts(context, spec, items, job_specs)
-    store.start_items(context.database, spec, items, job_specs, transcripts, {})
+    to_restore = _with_changed_outputs(context, spec, items) if spec.restores_outputs else ()
+    store.start_items(context.database, spec, items, job_specs, transcripts, {}, to_restore)
     return any(item.state != "active" or item.id in transcripts for item in items)
+
+
+def _start_lines(context: IngestionContext, spec: IngestionSpec, items: list[Item]) -> None:
+    job_specs, job_ids = prepare_jobs(context, spec, items)
+    try:
+        store.start_items(context.database, spec, items, job_specs, {}, job_ids)
+    finally:
+        # The batch may have been cancelled or erased while its lines' media was being stored.
+        unused = set(job_ids.values()) - {item.job_id for item in items}
+        with context.database.transaction() as connection:
+            add_cleanups(connection, map(upload_prefix, unused))
+
+
+def _with_changed_outputs(
+    context: IngestionContext, spec: IngestionSpec, items: list[Item]
+) -> set[int]:
+    """Returns the ids of the items that are done already, and have an output that is not intact."""
+    with context.database.transaction() as connection:
+        done = [item for item, _ in done_already(connection, spec, items)]
+
+    def has_changed(item: Item) -> bool:
+        try:
+            return not all(is_intact(context.objects, spec, uri) for uri in spec.output_uris(item))
+        except PermanentFault:  # writing it will say what is wrong
+            return True
+
+    return {item.id for item in compress(done, context.s3_calls.map(has_changed, done))}
 
 
 def _transcripts(
@@ -77,12 +113,14 @@ def _is_unchanged(context: IngestionContext, item: Item) -> bool:
         return False
 
 
-def _learn_version(context: IngestionContext, item: Item) -> None:
+def _learn_version(context: IngestionContext, spec: IngestionSpec, item: Item) -> None:
     """A URL has no version that we can trust, so it is always done again."""
-    if item.uri.startswith("s3://"):
-        try:
+    try:
+        # The row was checked when it was listed, but a retry may have brought another key.
+        check_source(item.uri, context.settings, "uri", spec.owner, spec.rights)
+        if item.uri.startswith("s3://"):
             item.version, item.size = context.objects.describe(S3Uri.parse(item.uri))
-        except StoreIsAway:
-            raise  # the item stays pending
-        except (PermanentFault, TransientFault) as fault:
-            store.fail_item(item, fault)
+    except StoreIsAway:
+        raise  # the item stays pending
+    except (Refusal, PermanentFault, TransientFault) as fault:
+        store.fail_item(item, fault)

@@ -13,7 +13,7 @@ from omnispool.storage.failures import StoreIsAway
 from omnispool.store.database import NEVER_SECONDS
 from omnispool.store.ingestions import listing as store
 from omnispool.store.ingestions.listing import ListingLost
-from omnispool.store.ingestions.records import get_ingestion
+from omnispool.store.ingestions.records import NoSuchIngestion, get_ingestion
 from omnispool_scheduler.batches.line_lister import batch_pages
 from omnispool_scheduler.ingestions.collector import write_summary
 from omnispool_scheduler.ingestions.context import IngestionContext
@@ -53,14 +53,17 @@ class Listers:
 def _list(context: IngestionContext, listing: store.Listing) -> None:
     settings, database = context.settings, context.database
     spec, cursor, started = listing.spec, listing.cursor, time.monotonic()
-    with suppress(ListingLost):
+    with suppress(ListingLost, NoSuchIngestion):
         try:
             if cursor.prefix is None and not cursor.after_line:
                 # So that an output that cannot be written fails now, and not after the work.
-                write_summary(context, spec, get_ingestion(database, spec.id, None))
+                ingestion = get_ingestion(database, spec.id, None)
+                if not write_summary(context, spec, ingestion):
+                    store.put_off(database, listing, 0)
+                    return
             for items in _pages(context, listing):
                 store.save_page(database, listing, items, settings.lease_seconds)
-        except ListingLost:
+        except (ListingLost, NoSuchIngestion):
             raise
         except Exception as error:
             if isinstance(error, OmnispoolError) and _is_final(spec, error):

@@ -1,17 +1,27 @@
 """Writing under an ingestion's output prefix: only where it may, and only the newest result."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from omnispool.errors import Code, OmnispoolError, PermanentFault, Refusal
-from omnispool.formats.options import Origin, RenderOptions
 from omnispool.formats.table import FORMATS, render_stored
 from omnispool.ingestions.spec import IngestionSpec
-from omnispool.storage.uris import S3Uri, check_s3_output, without_secrets
+from omnispool.storage.uris import S3Uri, check_s3_output
 from omnispool.store.ingestions import outputs as store
 from omnispool.store.ingestions.items import EndedItem, fail_item
+from omnispool.store.ingestions.records import find
 from omnispool.store.jobs.results import load_metadata, load_results
 from omnispool_scheduler.ingestions.context import IngestionContext
+from omnispool_scheduler.ingestions.output_guard import (
+    Output,
+    Replaceable,
+    check_replaceable,
+    write_output,
+)
+from omnispool_scheduler.ingestions.unmarked_outputs import is_stored_result, options_for
 from omnispool_scheduler.rendering import render
 
 Faults = dict[str, OmnispoolError]  # by the object's URI
@@ -39,43 +49,59 @@ def find_unwritable(
 
 
 def write_own_file(
-    context: IngestionContext, spec: IngestionSpec, uri: str, content: bytes | Path, kind: str
+    context: IngestionContext, spec: IngestionSpec, output: Output, content: bytes | Path
 ) -> None:
-    """Writes a file about the whole ingestion, of this content type, or raises a fault."""
-    holders, faults = _claim(context, spec, [store.OutputClaim(uri)])
-    if uri not in holders:
-        raise faults[uri]
-    context.objects.write(S3Uri.parse(uri), content, kind)
+    """Writes a file about the whole ingestion, or raises a fault."""
+    faults = find_unwritable(context, spec, [output.uri])
+    if not faults:
+        over = check_replaceable(context.objects, spec, output)
+        _, faults = _claim(context, spec, [store.OutputClaim(output.uri)])
+    if faults:
+        raise faults[output.uri]
+    write_output(context.objects, spec, output, content, over)
+
+
+@dataclass
+class _ResultOutput:
+    output: Output
+    source: str
+    file_format: str
+    over: Replaceable = "nothing"
 
 
 def write_results(context: IngestionContext, spec: IngestionSpec, ended: list[EndedItem]) -> None:
     """Fails each item whose outputs cannot be written, and marks those that are out of date."""
     succeeded = [end for end in ended if end.item.state == "succeeded"]
-    claims, renderings = [], {}
-    for end in succeeded:
-        for uri, file_format in spec.output_uris(end.item).items():
-            claims.append(store.OutputClaim(uri, end.item.job_id, end.started_at))
-            renderings[uri] = (file_format, end.item.uri)
-    holders, faults = _claim(context, spec, claims)
+    outputs = {
+        uri: _result_output(context, spec, uri, end.item.uri, file_format)
+        for end in succeeded
+        for uri, file_format in spec.output_uris(end.item).items()
+    }
+    faults = find_unwritable(context, spec, outputs)
+    looks = {
+        uri: partial(_look, context, spec, outputs[uri]) for uri in outputs.keys() - faults.keys()
+    }
+    faults |= _faults_of(context, looks)
+    # An item's formats are written all or none, so that they never hold different results.
+    claims = [
+        store.OutputClaim(uri, end.item.job_id, end.started_at)
+        for end in succeeded
+        if faults.keys().isdisjoint(spec.output_uris(end.item))
+        for uri in spec.output_uris(end.item)
+    ]
+    holders, taken = _claim(context, spec, claims)
+    faults |= taken
     due = {uri: holder.job_id for uri, holder in holders.items() if holder.job_id}
     written: dict[str, str] = {}
     while due:
         results = load_results(context.database, set(due.values()))
         metadata = load_metadata(context.database, set(due.values()))
-        writings = []
-        for uri, job_id in due.items():
-            if job_id in results and job_id in metadata:  # or it has been erased meanwhile
-                file_format, source = renderings[uri]
-                origin = Origin(
-                    source=without_secrets(source), job=job_id, metadata=metadata[job_id]
-                )
-                options = RenderOptions(
-                    subtitles=spec.request.subtitles, recording=source, origin=origin
-                )
-                arguments = (context, faults, uri, results[job_id], file_format, options)
-                writings.append(context.s3_calls.submit(_write, *arguments))
-        for writing in writings:
-            writing.result()
+        writings = {
+            uri: partial(_write, context, spec, outputs[uri], job, results[job], metadata[job])
+            for uri, job in due.items()
+            if job in results and job in metadata  # or it has been erased meanwhile
+        }
+        faults |= _faults_of(context, writings)
         written |= due
         # Another scheduler may have put a newer result there, just before we put ours.
         due = {
@@ -84,40 +110,61 @@ def write_results(context: IngestionContext, spec: IngestionSpec, ended: list[En
             if holder.owner == spec.owner and holder.job_id and holder.job_id != written[uri]
         }
     for end in succeeded:
-        for uri in spec.output_uris(end.item):
-            if uri in faults:
-                fail_item(end.item, faults[uri])
-            elif written.get(uri) != end.item.job_id:
-                end.superseded = True
+        uris = spec.output_uris(end.item)
+        if fault := next((faults[uri] for uri in uris if uri in faults), None):
+            fail_item(end.item, fault)
+        else:
+            end.superseded = any(written.get(uri) != end.item.job_id for uri in uris)
+
+
+def _result_output(
+    context: IngestionContext, spec: IngestionSpec, uri: str, source: str, file_format: str
+) -> _ResultOutput:
+    is_ours = partial(is_stored_result, context, spec, uri, source, file_format)
+    return _ResultOutput(
+        Output(uri, FORMATS[file_format].content_type, is_ours), source, file_format
+    )
+
+
+def _faults_of(context: IngestionContext, calls: Mapping[str, Callable[[], None]]) -> Faults:
+    """Makes each object's call to S3, side by side."""
+    faults: Faults = {}
+    for uri, call in {uri: context.s3_calls.submit(calls[uri]) for uri in calls}.items():
+        try:
+            call.result()
+        except PermanentFault as fault:
+            faults[uri] = fault
+    return faults
+
+
+def _look(context: IngestionContext, spec: IngestionSpec, target: _ResultOutput) -> None:
+    target.over = check_replaceable(context.objects, spec, target.output)
 
 
 def _claim(
     context: IngestionContext, spec: IngestionSpec, claims: list[store.OutputClaim]
 ) -> tuple[dict[str, store.Holder], Faults]:
-    """The objects that are now this owner's, and why each of the others is not."""
+    """Returns the objects that are now this owner's, and why each of the others is not."""
     if not claims:
         return {}, {}
-    faults = find_unwritable(context, spec, [claim.uri for claim in claims])
-    allowed = [claim for claim in claims if claim.uri not in faults]
     with context.database.transaction() as connection:
-        holders = store.claim_outputs(connection, spec.owner, allowed)
+        find(connection, spec.id)  # an owner that has just been erased must get no new record
+        holders = store.claim_outputs(connection, spec.owner, claims)
     ours = {uri: holder for uri, holder in holders.items() if holder.owner == spec.owner}
-    return ours, faults | {uri: _belongs_to_another(uri) for uri in holders.keys() - ours.keys()}
+    return ours, {uri: _belongs_to_another(uri) for uri in holders.keys() - ours.keys()}
 
 
 def _write(
     context: IngestionContext,
-    faults: Faults,
-    uri: str,
+    spec: IngestionSpec,
+    target: _ResultOutput,
+    job_id: str,
     result_json: str,
-    file_format: str,
-    options: RenderOptions,
+    metadata: dict[str, Any],
 ) -> None:
-    content = render(render_stored, result_json, file_format, options.model_dump_json())
-    try:
-        context.objects.write(S3Uri.parse(uri), content, FORMATS[file_format].content_type)
-    except PermanentFault as fault:
-        faults[uri] = fault
+    options = options_for(target.source, job_id, metadata, spec.request.subtitles)
+    content = render(render_stored, result_json, target.file_format, options.model_dump_json())
+    write_output(context.objects, spec, target.output, content, target.over)
 
 
 def _holders(context: IngestionContext, uris: Collection[str]) -> dict[str, store.Holder]:

@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from omnispool.store.keys import revoke_key
+from omnispool.store.key_changes import revoke_key
 from tests.support.media import tone, wav
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from omnispool import Client
 from omnispool.errors import Refusal
-from omnispool.store.keys import revoke_key
+from omnispool.store.key_changes import revoke_key
 from tests.support.cluster import eventually
 from tests.support.decoding import decode_speech
 from tests.support.media import scale, wav

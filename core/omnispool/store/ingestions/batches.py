@@ -1,25 +1,22 @@
-"""Ingestions that are OpenAI's batches: how they are shown, and what more they record."""
+"""Ingestions that are OpenAI's batches: how they are shown, and how far they have got."""
 
 import time
 from collections import Counter
-from collections.abc import Iterator
 from typing import Any
 
 from sqlalchemy import Connection, Row, select
 
 from omnispool.errors import Code, Refusal
-from omnispool.ingestions.spec import IngestionSpec, digest_of
+from omnispool.ingestions.spec import IngestionSpec
 from omnispool.openai.batches import BatchState, batch_id_of, ingestion_id_of
 from omnispool.schemas.batches import Batch, BatchPage, BatchStatus
 from omnispool.store.database import Database
-from omnispool.store.files import put_file
 from omnispool.store.ingestions import controls
-from omnispool.store.ingestions.outcomes import item_pages
 from omnispool.store.ingestions.records import change, find, visible
 from omnispool.store.jobs import transitions
 from omnispool.store.jobs.queries import error_of
-from omnispool.store.paging import page_fields
-from omnispool.store.tables import IngestionRow, JobRow
+from omnispool.store.paging import read_page
+from omnispool.store.tables import IngestionRow
 
 
 def _status(row: Row[Any], state: BatchState) -> BatchStatus:
@@ -86,26 +83,11 @@ def list_batches(
     database: Database, visible_owner: str | None, limit: int, after: str
 ) -> BatchPage:
     """Returns one page of batches, newest first."""
-    query = _batches_of(visible_owner).order_by(IngestionRow.id.desc()).limit(limit + 1)
+    query = _batches_of(visible_owner).order_by(IngestionRow.id.desc())
     if after:
         query = query.where(IngestionRow.id < ingestion_id_of(after))
     with database.transaction() as connection:
-        rows = connection.execute(query).all()
-    return BatchPage(**page_fields(rows, limit, _described))
-
-
-def _outcome(row: Row[Any]) -> str:
-    return digest_of(row.run, row.tally).hex
-
-
-def state_to_write(database: Database, spec: IngestionSpec) -> BatchState | None:
-    """Returns the state, with what it is `written_for`, or None if its files are up to date."""
-    with database.transaction() as connection:
-        row = find(connection, spec.id)
-    if row.batch["written_for"] == _outcome(row):
-        return None
-    started = {"written_for": _outcome(row), "finalizing_at": int(time.time())}
-    return BatchState.model_validate(row.batch | started)
+        return BatchPage(**read_page(connection, query, IngestionRow.id, limit, _described))
 
 
 def _note(connection: Connection, locked: Row[Any], **state: Any) -> None:
@@ -134,34 +116,3 @@ def expire_batch(database: Database, spec: IngestionSpec) -> None:
             transitions.cancel_all_of(connection, row.id)
             _note(connection, row, has_expired=True)
             controls.end(connection, row, "cancelled", summary_due=True)
-
-
-def ended_lines(database: Database, spec: IngestionSpec) -> Iterator[list[Row[Any]]]:
-    """Yields the items in the file's order, as many at a time as their results allow."""
-    wants_words = JobRow.spec["words"].as_boolean().label("wants_words")
-    return item_pages(database, spec.id, [wants_words])
-
-
-def note_files(
-    database: Database,
-    spec: IngestionSpec,
-    files: dict[str, tuple[str, int]],
-    written: BatchState,
-) -> bool:
-    """Records the files, which are an id and a size for `output` and for `error`.
-
-    Returns False if another scheduler has been quicker, or the batch has been retried since.
-    """
-    with database.transaction() as connection:
-        row = find(connection, spec.id, lock=True)
-        if written.written_for != _outcome(row) or row.batch["written_for"] == _outcome(row):
-            return False
-        state: dict[str, Any] = {"output_file_id": None, "error_file_id": None}
-        for kind, (file_id, size) in files.items():
-            name = f"{batch_id_of(spec.id)}_{kind}.jsonl"
-            columns = {"owner": spec.owner, "filename": name, "purpose": "batch_output"}
-            put_file(connection, file_id, row.batch["output_seconds"], size=size, **columns)
-            state[f"{kind}_file_id"] = file_id
-        state |= written.model_dump(include={"written_for", "finalizing_at", "usage"})
-        _note(connection, row, finalized_at=int(time.time()), **state)
-    return True

@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass
 
-from sqlalchemy import case, func, select
+from sqlalchemy import and_, case, func, select
 
 from omnispool.ingestions.spec import ItemState
 from omnispool.schemas.ingestions import Ingestion
 from omnispool.storage.uris import without_secrets
 from omnispool.store.database import Database
 from omnispool.store.ingestions.outcomes import status_of
-from omnispool.store.ingestions.records import setback_of
+from omnispool.store.ingestions.records import IS_NOT_BLANK, setback_of
 from omnispool.store.tables import IngestionRow, ItemRow, JobRow
 
 MOST_FAILURES_COUNTED = 10_000
@@ -44,7 +44,7 @@ class Cause:
 
     code: str
     objects: int
-    retriable: int  # the others are bad rows, which would only fail again
+    retriable: int  # the others are bad rows, or have been erased
     message: str
 
 
@@ -94,13 +94,14 @@ def list_items(
 
 def list_causes(database: Database, ingestion_id: str) -> list[Cause]:
     """Returns the causes of up to MOST_FAILURES_COUNTED failures, the commonest first."""
+    can_run = and_(ItemRow.state == "failed", IS_NOT_BLANK)
     failed = (
-        select(ItemRow.error_code, ItemRow.error_message, ItemRow.state)
+        select(ItemRow.error_code, ItemRow.error_message, can_run.label("can_run"))
         .where(ItemRow.ingestion_id == ingestion_id, ItemRow.state.in_(STATES_SHOWN_AS["failed"]))
         .limit(MOST_FAILURES_COUNTED)
         .subquery()
     )
-    retriable = func.count(case((failed.c.state == "failed", 1)))
+    retriable = func.count(case((failed.c.can_run, 1)))
     query = select(failed.c.error_code, func.count(), retriable, func.min(failed.c.error_message))
     query = query.group_by(failed.c.error_code).order_by(func.count().desc(), failed.c.error_code)
     with database.transaction() as connection:

@@ -7,15 +7,29 @@ from typing import Any
 from sqlalchemy import Connection, Row, select, update
 
 from omnispool.errors import Code, Refusal
+from omnispool.ingestions.requirements import HAS_RIGHTS
+from omnispool.ingestions.rights import check_may_run
 from omnispool.ingestions.spec import ItemState
-from omnispool.queue.publisher import Ticket
+from omnispool.jobs.admission import check_source
+from omnispool.jobs.rights import check_priority
+from omnispool.queue.publisher import Lane, Ticket
 from omnispool.schemas.ingestions import Ingestion
+from omnispool.settings import Settings
 from omnispool.store.database import Database, now
-from omnispool.store.ingestions.records import change, describe, find
+from omnispool.store.ingestions.records import (
+    IS_NOT_BLANK,
+    change,
+    check_room_for_another,
+    describe,
+    find,
+    spec_to_show,
+)
 from omnispool.store.jobs import transitions
 from omnispool.store.jobs.queries import unfinished_of
+from omnispool.store.jobs.submissions import check_backlog
+from omnispool.store.keys import IS_VALID, ApiKey
 from omnispool.store.outbox import enqueue_webhook
-from omnispool.store.tables import IngestionRow, ItemRow, JobRow
+from omnispool.store.tables import IngestionRow, ItemRow, JobRow, KeyRow
 
 
 def _require(row: Row[Any], action: str, *statuses: str) -> None:
@@ -34,21 +48,47 @@ def pause(database: Database, ingestion_id: str, visible_owner: str | None) -> I
     with database.transaction() as connection:
         row = find(connection, ingestion_id, visible_owner, lock=True)
         _require(row, "paused", "running", "paused")
-        _change_queued_jobs(connection, row.id, paused=True)
-        change(connection, row, status="paused")
+        pause_locked(connection, row)
         return describe(connection, find(connection, row.id))
 
 
-def resume(database: Database, ingestion_id: str, visible_owner: str | None) -> Ingestion:
-    """Lets a paused ingestion's jobs start again."""
+def pause_locked(connection: Connection, locked: Row[Any], because: Refusal | None = None) -> None:
+    """Pauses a locked ingestion. `because` is shown on it until it is resumed."""
+    _change_queued_jobs(connection, locked.id, paused=True)
+    change(connection, locked, status="paused")
+    if because:
+        change(
+            connection, locked, paused_because={"code": because.code, "message": because.message}
+        )
+
+
+def resume(database: Database, settings: Settings, ingestion_id: str, key: ApiKey) -> Ingestion:
+    """Lets a paused ingestion's jobs start again. A watch moves to this key, also if it runs."""
     with database.transaction() as connection:
-        row = find(connection, ingestion_id, visible_owner, lock=True)
+        row = find(connection, ingestion_id, key.visible_owner, lock=True)
         _require(row, "resumed", "running", "paused")
+        if row.request.get("watch"):
+            move_to_key(connection, settings, row, key)
         if row.status == "paused":
             # The date too, since that is how an API of release 0.1.0 pauses them.
             _change_queued_jobs(connection, row.id, paused=False, not_before=now())
-            change(connection, row, status="running")
+            change(connection, row, status="running", paused_because=None)
         return describe(connection, find(connection, row.id))
+
+
+def move_to_key(connection: Connection, settings: Settings, locked: Row[Any], key: ApiKey) -> None:
+    """Has a locked ingestion run under this key from now on, or refuses if that lacks a right."""
+    if key.owner == locked.owner:
+        check_may_run(spec_to_show(locked), key.rights, settings)
+        rights = key.rights.model_dump(exclude_none=True)
+        requires = sorted({*locked.requires, HAS_RIGHTS}) if rights else locked.requires
+        change(connection, locked, key_id=key.id, rights=rights or None, requires=requires)
+        return
+    # An admin does not lend its rights, since the owner's manifest could name anyone's files. It
+    # only takes the place of a key that can no longer run the ingestion.
+    its_key_works = select(KeyRow.id).where(KeyRow.id == locked.key_id, IS_VALID)
+    if locked.paused_because or (locked.key_id and not connection.scalar(its_key_works)):
+        change(connection, locked, key_id=key.id)
 
 
 def cancel(database: Database, ingestion_id: str, visible_owner: str | None) -> Ingestion:
@@ -87,16 +127,22 @@ def _move_items(
         count = connection.execute(
             update(ItemRow)
             .filter_by(ingestion_id=locked.id, state=state, **only)
+            .where(IS_NOT_BLANK)
             .values(state=to, error_code=None, error_message=None)
         ).rowcount
         moved.update({state: -count, to: count})
     return moved
 
 
-def _reopen(connection: Connection, locked: Row[Any], moved: Counter[str]) -> None:
+def _reopen(
+    connection: Connection, settings: Settings, locked: Row[Any], key: ApiKey, moved: Counter[str]
+) -> None:
+    move_to_key(connection, settings, locked, key)
     values: dict[str, Any] = {}
     if locked.finished_at:
+        check_room_for_another(connection, locked.owner, key)
         values = {"status": "running", "finished_at": None, "run": locked.run + 1, "setbacks": {}}
+        values["paused_because"] = None
     if locked.error_code:
         values |= {"error_code": None, "error_message": None}
     # A listing that failed goes on from where it stopped. A fault of ours has left it as it was.
@@ -113,35 +159,43 @@ def _check_not_expired(row: Row[Any]) -> None:
         raise Refusal(Code.WRONG_STATUS, message)
 
 
-def retry(database: Database, ingestion_id: str, visible_owner: str | None) -> Ingestion:
-    """Runs again what failed or was cancelled. A bad manifest row stays failed."""
+def retry(database: Database, settings: Settings, ingestion_id: str, key: ApiKey) -> Ingestion:
+    """Runs again, under this key, what failed or was cancelled. A bad manifest row stays failed."""
     with database.transaction() as connection:
-        row = find(connection, ingestion_id, visible_owner, lock=True)
+        row = find(connection, ingestion_id, key.visible_owner, lock=True)
         _check_not_expired(row)
+        if row.status == "cancelled" and row.request.get("watch"):
+            message = (
+                "A watch that was cancelled cannot be retried. Start a new ingestion, which skips "
+                "what is done already."
+            )
+            raise Refusal(Code.WRONG_STATUS, message)
         # A cancelled ingestion's jobs were all stopped, though they may not be collected yet.
         uncollected: tuple[ItemState, ...] = ("active",) if row.status == "cancelled" else ()
         moved = _move_items(connection, row, ("failed", "cancelled", *uncollected), "pending")
         if moved["pending"] or row.status != "completed":
-            _reopen(connection, row, moved)
+            _reopen(connection, settings, row, key, moved)
         return describe(connection, find(connection, row.id))
 
 
-def retry_cause(database: Database, ingestion_id: str, visible_owner: str | None, code: str) -> int:
+def retry_cause(
+    database: Database, settings: Settings, ingestion_id: str, key: ApiKey, code: str
+) -> int:
     """Runs again the objects that failed with this code, and returns their number."""
     with database.transaction() as connection:
-        row = find(connection, ingestion_id, visible_owner, lock=True)
+        row = find(connection, ingestion_id, key.visible_owner, lock=True)
         _check_not_expired(row)
         if row.status == "cancelled":
             message = "The ingestion is cancelled, so only all that is left of it can be run."
             raise Refusal(Code.WRONG_STATUS, message)
         moved = _move_items(connection, row, ("failed",), "pending", error_code=code)
         if moved["pending"]:
-            _reopen(connection, row, moved)
+            _reopen(connection, settings, row, key, moved)
         return moved["pending"]
 
 
-def retry_job(database: Database, job_id: str, visible_owner: str | None) -> Ticket:
-    """Starts a new run of any job. If it belongs to an ingestion, that takes it up again."""
+def retry_job(database: Database, settings: Settings, job_id: str, key: ApiKey) -> Ticket:
+    """Starts a new run of any job, under this key. Its ingestion, if any, takes it up again."""
     with database.transaction() as connection:
         ingestion_id = connection.scalar(
             select(IngestionRow.id)
@@ -150,13 +204,23 @@ def retry_job(database: Database, job_id: str, visible_owner: str | None) -> Tic
         )
         # Locked before the job, in the order that everything else takes.
         row = find(connection, ingestion_id, lock=True) if ingestion_id else None
-        ticket = transitions.start_new_run(connection, job_id, visible_owner)
+        counted_for = None if row else key.id  # an ingestion's jobs are in no key's backlog
+        job = transitions.start_new_run(connection, job_id, key.visible_owner, key_id=counted_for)
+        _check_may_submit(job, key, settings)
         if row is None:
-            return ticket
-        if row.status in ("cancelled", "paused"):
+            check_backlog(connection, key, key.backlog_limit(settings))
+        elif row.status in ("cancelled", "paused"):
             message = f"The job's ingestion is {row.status}. Resume or retry that instead."
             raise Refusal(Code.WRONG_STATUS, message)
-        _check_not_expired(row)
-        moved = _move_items(connection, row, ("failed", "cancelled"), "active", job_id=job_id)
-        _reopen(connection, row, moved)
-        return ticket
+        else:
+            _check_not_expired(row)
+            moved = _move_items(connection, row, ("failed", "cancelled"), "active", job_id=job_id)
+            _reopen(connection, settings, row, key, moved)
+        return Ticket(job_id, Lane(job.model, job.priority), job.published_at)
+
+
+def _check_may_submit(job: Row[Any], key: ApiKey, settings: Settings) -> None:
+    check_priority(job.priority, key.rights)
+    for item in job.spec["inputs"]:
+        if "filename" not in item:  # the job's own upload needs no right
+            check_source(item["uri"], settings, "inputs", job.owner, key.rights)

@@ -1,11 +1,23 @@
 """Giving items their jobs, a few at a time, and taking in how those ended."""
 
 from collections import Counter
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, fields
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Connection, Row, bindparam, func, or_, select, update
+from sqlalchemy import (
+    Connection,
+    Row,
+    and_,
+    bindparam,
+    func,
+    literal_column,
+    or_,
+    select,
+    text,
+    update,
+)
 from sqlalchemy.dialects.postgresql import insert
 
 from omnispool.errors import Code, OmnispoolError, PermanentFault
@@ -32,6 +44,18 @@ from omnispool.store.jobs.submissions import insert_jobs
 from omnispool.store.tables import IngestionRow, ItemRow, JobRow, LedgerRow
 
 _ITEM_COLUMNS = [getattr(ItemRow, field.name) for field in fields(Item) if field.name != "size"]
+# Hops through the index from line to line. DISTINCT would read every pending item.
+_LINES = text("""
+    WITH RECURSIVE lines (models) AS (
+        SELECT min(models) FROM ingestion_items WHERE ingestion_id = :id AND state = 'pending'
+        UNION ALL
+        SELECT (
+            SELECT min(models) FROM ingestion_items
+            WHERE ingestion_id = :id AND state = 'pending' AND models > lines.models
+        ) FROM lines WHERE models IS NOT NULL
+    )
+    SELECT models FROM lines WHERE models IS NOT NULL
+""")
 
 
 @dataclass
@@ -62,22 +86,40 @@ def ingestions_with_work(database: Database) -> list[tuple[IngestionSpec, str]]:
 
 
 def _in_state(spec: IngestionSpec, state: ItemState) -> Any:
-    query = select(*_ITEM_COLUMNS).where(ItemRow.ingestion_id == spec.id, ItemRow.state == state)
+    # The state is a literal, so that a prepared statement can still use a partial index.
+    has_state = ItemRow.state == literal_column(f"'{state}'")
+    query = select(*_ITEM_COLUMNS).where(ItemRow.ingestion_id == spec.id, has_state)
     return query.order_by(ItemRow.id)
 
 
 def next_items(
-    database: Database, spec: IngestionSpec, depth: int, most_waiting: int
+    database: Database, spec: IngestionSpec, depth_for: Callable[[str], int], most_waiting: int
 ) -> list[Item]:
-    """Returns as many pending items as bring the ingestion's queued jobs up to `depth`.
+    """Returns as many pending items as bring the ingestion's queued jobs up to each model's depth.
 
-    They are fewer when nearly `most_waiting` of its jobs wait for their steps.
+    Items that need the same models form a line, so a model with no worker holds up only its own.
+    A line also stops when nearly `most_waiting` of its jobs wait for their steps.
     """
-    counts = select(func.count().filter(JobRow.status == "queued"), func.count(JobRow.steps_left))
+    counts = (
+        select(ItemRow.models, func.count().filter(JobRow.status == "queued"))
+        .add_columns(func.count(JobRow.steps_left))
+        .join(ItemRow, and_(ItemRow.job_id == JobRow.id, ItemRow.ingestion_id == spec.id))
+        .where(unfinished_of(spec.id))
+        .group_by(ItemRow.models)
+    )
+    items = []
     with database.transaction() as connection:
-        queued, waiting = connection.execute(counts.where(unfinished_of(spec.id))).one()
-        room = max(0, min(depth - queued, most_waiting - waiting))
-        return [Item(*row) for row in connection.execute(_in_state(spec, "pending").limit(room))]
+        started = {
+            models: (queued, waiting) for models, queued, waiting in connection.execute(counts)
+        }
+        lines = connection.scalars(_LINES, {"id": spec.id}).all() if spec.request.manifest else []
+        for models in lines or [None]:
+            queued, waiting = started.get(models, (0, 0))
+            model = models.partition(",")[0] if models else spec.request.job.model or ""
+            room = max(0, min(depth_for(model) - queued, most_waiting - waiting))
+            line = _in_state(spec, "pending").where(ItemRow.models == models)
+            items += [Item(*row) for row in connection.execute(line.limit(room))]
+    return sorted(items, key=lambda item: item.id)
 
 
 def start_items(
@@ -87,6 +129,7 @@ def start_items(
     job_specs: dict[int, JobSpec],
     transcripts: dict[int, StoredTranscript],
     job_ids: dict[int, str],  # of jobs whose uploads are stored already
+    to_restore: Collection[int] = (),  # items that are done already, but whose outputs have changed
 ) -> None:
     """Gives the items their jobs, which are left for the republisher to publish.
 
@@ -95,8 +138,10 @@ def start_items(
     with database.transaction() as connection:
         row = find(connection, spec.id, lock=True)
         items = _still(connection, spec, "pending", items) if row.status == "running" else []
-        if spec.request.manifest:  # only now are their versions known
-            mark_done_already(connection, spec, items)
+        if spec.request.manifest or spec.restores_outputs:  # the lister could not tell
+            mark_done_already(connection, spec, [i for i in items if i.id not in to_restore])
+        if spec.request.watch:
+            confirm_outputs(connection, spec, [item for item in items if item.state == "reused"])
         due = [item for item in items if item.state == "pending"]
         earlier = select(JobRow.id, JobRow.status).where(
             JobRow.id.in_([i.job_id for i in due if i.job_id])
@@ -110,7 +155,7 @@ def start_items(
             # One with a new job's id has new uploads too, and its earlier job's may be gone.
             if item.job_id and item.job_id in statuses and not (must_rerun and item.id in job_ids):
                 if must_rerun:
-                    transitions.start_new_run(connection, item.job_id, None, publishing=False)
+                    transitions.start_new_run(connection, item.job_id, None, published_at=None)
                 item.size = 0  # counted the first time
             elif item.id in stored and stored[item.id].does_all_of(job_specs[item.id]):
                 item.job_id = stored[item.id].job_id  # only its outputs are left to write

@@ -34,7 +34,7 @@ LISTING = "list"  # the name of its setbacks
 _COLUMNS = {
     "identity": "uuid", "state": "text", "uri": "text", "name": "text", "line": "int",
     "version": "text", "fields": "text", "job_id": "text", "error_code": "text",
-    "error_message": "text",
+    "error_message": "text", "models": "text",
 }  # fmt: skip
 # One array a column: many times faster than a row of parameters for each item.
 _ARRAYS = ", ".join(f"CAST(:{name} AS {kind}[])" for name, kind in _COLUMNS.items())
@@ -106,11 +106,19 @@ def _still_ours(connection: Connection, listing: Listing) -> Row[Any]:
 
 def mark_done_already(connection: Connection, spec: IngestionSpec, items: list[Item]) -> None:
     """Marks as reused the items that an earlier ingestion has done in the same way."""
+    for item, job_id in done_already(connection, spec, items):
+        item.state, item.job_id, item.size = "reused", job_id, 0
+
+
+def done_already(
+    connection: Connection, spec: IngestionSpec, items: list[Item]
+) -> list[tuple[Item, str]]:
+    """Returns those items, each with the job that did it."""
     entries = [
         (item, *spec.ledger_entry(item)) for item in items if item.version and not item.error_code
     ]
     if not entries:
-        return
+        return []
     known = select(LedgerRow).where(
         LedgerRow.target == any_of([target for _, target, _ in entries])
     )
@@ -120,9 +128,7 @@ def mark_done_already(connection: Connection, spec: IngestionSpec, items: list[I
     ]
     held = holders(connection, [uri for item, _ in earlier for uri in spec.output_uris(item)])
     not_ours = {uri for uri, holder in held.items() if holder.owner != spec.owner}
-    for item, job_id in earlier:
-        if not_ours.isdisjoint(spec.output_uris(item)):
-            item.state, item.job_id, item.size = "reused", job_id, 0
+    return [each for each in earlier if not_ours.isdisjoint(spec.output_uris(each[0]))]
 
 
 def confirm_outputs(connection: Connection, spec: IngestionSpec, reused: list[Item]) -> None:
@@ -174,7 +180,8 @@ class Added(NamedTuple):
 
 def add_items(connection: Connection, spec: IngestionSpec, items: list[Item]) -> Added:
     """Stores those of the items that a locked ingestion does not have."""
-    mark_done_already(connection, spec, items)
+    if not spec.restores_outputs:  # for that, the feeder first looks at the outputs
+        mark_done_already(connection, spec, items)
     added, rivals = _insert(connection, spec.id, items)
     if spec.request.manifest and rivals:
         kept = list(map(_as_repeat, rivals)) if spec.batch else _rename(connection, spec.id, rivals)

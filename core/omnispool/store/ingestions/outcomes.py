@@ -39,13 +39,9 @@ _EXPORTED_SEGMENTS = text("""
     ) WITH ORDINALITY AS segment
     WHERE id = ANY(:job_ids) ORDER BY id, ordinality
 """)
-_ERASED = {
-    "status": "failed",
-    "error": {
-        "code": Code.JOB_ERASED,
-        "message": "It succeeded, but its job has since been deleted or has passed its retention, "
-        "and the text with it. Output files were not removed. A new ingestion would do it again.",
-    },
+JOB_ERASED = {
+    "code": Code.JOB_ERASED,
+    "message": "Its job was erased or has passed its retention. Output files were not removed.",
 }
 
 
@@ -134,5 +130,5 @@ def _outcome(row: Row[Any], ingestion: Ingestion, result: dict[str, Any] | None)
         "path": path_in_folder(row.uri),
     }
     if status == "succeeded":
-        fields |= result or _ERASED
+        fields |= result or {"status": "failed", "error": JOB_ERASED}
     return ObjectOutcome.model_validate(fields)

@@ -5,16 +5,20 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any
 from uuid import UUID
 
 from sqlalchemy import Connection, case, delete, func, or_, select
 from sqlalchemy.dialects.postgresql import insert
 
+from omnispool.schemas.requests import SubtitleOptions
+from omnispool.store import keys
 from omnispool.store.database import Database, any_of, now
-from omnispool.store.tables import OutputRow
+from omnispool.store.tables import IngestionRow, ItemRow, JobRow, OutputRow
 
 # An object is claimed before it is written. After this long, one that is missing was deleted.
 _WRITTEN_WITHIN_SECONDS = 600
+_WRITERS_COMPARED = 20
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,16 @@ class Holder:
     owner: str
     job_id: str | None
     is_settled: bool  # nobody can still be about to write it
+
+
+@dataclass(frozen=True)
+class Writer:
+    """Holds what is needed to render a job's outputs as its ingestions did."""
+
+    id: str
+    source: str
+    metadata: dict[str, Any]
+    layouts: list[SubtitleOptions]
 
 
 def output_digest(uri: str) -> UUID:
@@ -92,3 +106,34 @@ def release_output(database: Database, uri: str) -> bool:
     unclaimed = delete(OutputRow).where(OutputRow.digest == output_digest(uri), _IS_SETTLED)
     with database.transaction() as connection:
         return connection.execute(unclaimed).rowcount > 0
+
+
+def possible_writers(database: Database, owner: str, uri: str, source: str) -> list[Writer]:
+    """Returns the owner's latest jobs for this source, and the job that holds this output."""
+    of_source = select(JobRow.id).where(JobRow.uri_digests.contains([keys.digest(source)]))
+    holder = select(OutputRow.job_id).filter_by(digest=output_digest(uri))
+    with database.transaction() as connection:
+        jobs = connection.execute(
+            select(JobRow.id, JobRow.spec["inputs"][0]["uri"].as_string(), JobRow.labels)
+            .where(JobRow.id == func.any(list(connection.scalars(of_source.union(holder)))))
+            .filter_by(owner=owner, status="succeeded")
+            .order_by(JobRow.id.desc())
+            .limit(_WRITERS_COMPARED)
+        ).all()
+        layouts: dict[str, set[str]] = {job.id: {"{}"} for job in jobs}
+        for job_id, layout in connection.execute(
+            select(ItemRow.job_id, IngestionRow.request["subtitles"].as_string())
+            .join(IngestionRow)
+            .where(ItemRow.job_id.in_(layouts))
+            .distinct()
+        ):
+            layouts[job_id or ""].add(layout or "{}")
+    return [
+        Writer(
+            job_id,
+            its_source,
+            metadata,
+            list(map(SubtitleOptions.model_validate_json, layouts[job_id])),
+        )
+        for job_id, its_source, metadata in jobs
+    ]

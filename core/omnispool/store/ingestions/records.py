@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, and_, func, insert, select, true, update
@@ -19,17 +20,27 @@ from omnispool.openai.batches import BatchState
 from omnispool.runtime.tracing import headers_of
 from omnispool.schemas.ingestions import Ingestion, IngestionPage, IngestionRequest
 from omnispool.schemas.keys import KeyRights
-from omnispool.storage.uris import without_secrets
+from omnispool.storage.uris import host_only
 from omnispool.store.database import Database, now
 from omnispool.store.ingestions.outputs import OutputClaim, claim_outputs
 from omnispool.store.jobs.queries import error_of, unfinished_of
 from omnispool.store.jobs.submissions import Idempotency, reserve
-from omnispool.store.keys import ApiKey
-from omnispool.store.paging import page_fields
+from omnispool.store.keys import ApiKey, check_not_being_erased
+from omnispool.store.paging import read_page
 from omnispool.store.stored_json import read_leniently, read_whole
-from omnispool.store.tables import IngestionRow, JobRow
+from omnispool.store.tables import IngestionRow, ItemRow, JobRow
 
 MAX_UNFINISHED_FOR_AN_OWNER = 100
+# An item whose job was erased has no address left, so it can never run again.
+IS_NOT_BLANK = ItemRow.uri != ""
+
+
+class NoSuchIngestion(Refusal):
+    """Means that it is missing or is another owner's. To the scheduler, it has just been erased."""
+
+    def __init__(self, ingestion_id: str) -> None:
+        message = f"There is no ingestion {ingestion_id[:100]!r} that this key can see."
+        super().__init__(Code.NOT_FOUND, message)
 
 
 def visible(visible_owner: str | None) -> ColumnElement[bool]:
@@ -52,7 +63,8 @@ def spec_to_work_on(row: Row[Any]) -> IngestionSpec | None:
     return _spec(row, request) if request else None
 
 
-def _spec_to_show(row: Row[Any]) -> IngestionSpec:
+def spec_to_show(row: Row[Any]) -> IngestionSpec:
+    """Returns it without whatever this release does not know."""
     return _spec(row, read_leniently(IngestionRequest, row.request))
 
 
@@ -82,8 +94,7 @@ def find(
     # Not the strongest lock, which would hold up the foreign keys that point here.
     row = connection.execute(query.with_for_update(key_share=True) if lock else query).first()
     if row is None:
-        message = f"There is no ingestion {ingestion_id[:100]!r} that this key can see."
-        raise Refusal(Code.NOT_FOUND, message)
+        raise NoSuchIngestion(ingestion_id)
     return row
 
 
@@ -120,18 +131,11 @@ def create_ingestion(
     if batch:
         requires.append(IS_A_BATCH)
     with database.transaction() as connection:
+        check_not_being_erased(connection, key.owner)
         earlier = reserve(connection, key.owner, idempotency, ingestion_id) if idempotency else None
         if earlier:
             return describe(connection, find(connection, earlier))
-        unfinished = select(func.count()).where(
-            IngestionRow.owner == key.owner, IngestionRow.finished_at.is_(None)
-        )
-        if (
-            key.max_backlog != 0
-            and connection.execute(unfinished).scalar_one() >= MAX_UNFINISHED_FOR_AN_OWNER
-        ):
-            message = f"An owner may have {MAX_UNFINISHED_FOR_AN_OWNER} unfinished ingestions."
-            raise Refusal(Code.BACKLOG_FULL, message, retry_after=60)
+        check_room_for_another(connection, key.owner, key)
         connection.execute(
             insert(IngestionRow).values(
                 id=ingestion_id,
@@ -139,6 +143,7 @@ def create_ingestion(
                 name=name,
                 request=request.model_dump(mode="json", exclude_defaults=True),
                 requires=sorted(requires),
+                key_id=key.id,
                 rights=rights or None,
                 batch=batch.model_dump(mode="json") if batch else None,
                 trace=headers_of(),
@@ -152,6 +157,22 @@ def create_ingestion(
             )
         )
         return describe(connection, find(connection, ingestion_id))
+
+
+def check_room_for_another(connection: Connection, owner: str, key: ApiKey) -> None:
+    """Refuses one more unfinished ingestion, unless the key has no limit on its backlog."""
+    unfinished = select(func.count()).where(
+        IngestionRow.owner == owner, IngestionRow.finished_at.is_(None)
+    )
+    if key.max_backlog != 0 and (connection.scalar(unfinished) or 0) >= MAX_UNFINISHED_FOR_AN_OWNER:
+        message = f"An owner may have {MAX_UNFINISHED_FOR_AN_OWNER} unfinished ingestions."
+        raise Refusal(Code.BACKLOG_FULL, message, retry_after=60)
+
+
+def rename_summary(database: Database, ingestion_id: str) -> None:
+    """Gives the summary a name of its owner's own, since a user's file has the usual one."""
+    with database.transaction() as connection:
+        change(connection, find(connection, ingestion_id, lock=True), shares_output=True)
 
 
 def _claim_summary(connection: Connection, spec: IngestionSpec) -> bool:
@@ -173,7 +194,7 @@ def setbacks_without(row: Row[Any], step: str) -> dict[str, Any]:
 
 def describe(connection: Connection, row: Row[Any]) -> Ingestion:
     """Returns an ingestion's row as the API shows it."""
-    spec, tally = _spec_to_show(row), Counter(row.tally)
+    spec, tally = spec_to_show(row), Counter(row.tally)
     running = 0
     if tally["active"]:
         of_this = (unfinished_of(row.id), JobRow.status == "running")
@@ -195,7 +216,7 @@ def describe(connection: Connection, row: Row[Any]) -> Ingestion:
     shown: dict[str, Any] = spec.request.model_dump() | {"job": dict(spec.shared_fields)}
     for fields in (shown, shown["job"]):
         if fields.get("webhook_url"):
-            fields["webhook_url"] = without_secrets(fields["webhook_url"])
+            fields["webhook_url"] = host_only(fields["webhook_url"])
     for name in ("id", "owner", "name", "status", "created_at", "finished_at"):
         shown[name] = getattr(row, name)
     shown |= {
@@ -207,6 +228,7 @@ def describe(connection: Connection, row: Row[Any]) -> Ingestion:
         "answers": None if row.status in ("cancelled", "failed") else spec.answers_uri,
         "error": error_of(row),
         "setback": setback_of(row),
+        "paused_because": row.paused_because if row.status == "paused" else None,
     }
     return Ingestion.model_validate(shown)
 
@@ -225,5 +247,23 @@ def list_ingestions(
         visible(visible_owner), IngestionRow.id < after if after else true()
     )
     with database.transaction() as connection:
-        rows = connection.execute(query.order_by(IngestionRow.id.desc()).limit(limit + 1)).all()
-        return IngestionPage(**page_fields(rows, limit, lambda row: describe(connection, row)))
+        newest_first, described = (
+            query.order_by(IngestionRow.id.desc()),
+            partial(describe, connection),
+        )
+        return IngestionPage(
+            **read_page(connection, newest_first, IngestionRow.id, limit, described)
+        )
+
+
+def completed_under(database: Database, spec: IngestionSpec, limit: int) -> list[Ingestion]:
+    """Returns the latest of the owner's completed ingestions with questions and the same output."""
+    query = select(IngestionRow).where(
+        visible(spec.owner),
+        IngestionRow.status == "completed",
+        IngestionRow.request["output"].as_string() == spec.request.output,
+        IngestionRow.requires.contains(["job.questions"]),
+    )
+    with database.transaction() as connection:
+        rows = connection.execute(query.order_by(IngestionRow.finished_at.desc()).limit(limit))
+        return [describe(connection, row) for row in rows.all()]

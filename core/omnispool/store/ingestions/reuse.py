@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Connection, Row, case, cast, func, select
+from sqlalchemy import Connection, Numeric, Row, case, cast, func, select
 from sqlalchemy.dialects.postgresql import JSONB, JSONPATH, array
 from sqlalchemy.orm import aliased
 
@@ -114,7 +114,12 @@ def start_from_transcript(
     unasked = insert_question_steps(
         connection, job, transcript, stored.etag, questions, answers, published_at=None
     )
-    values: dict[str, Any] = {"requires": sorted({*job.requires, HAS_STEPS})}
+    seconds = select(earlier.media_seconds).where(earlier.id == stored.job_id).scalar_subquery()
+    values: dict[str, Any] = {
+        "requires": sorted({*job.requires, HAS_STEPS}),
+        "copy_of": stored.job_id,
+        "counted_seconds": func.round(cast(func.coalesce(seconds, 0), Numeric), 3),
+    }
     if unasked:
         values |= waiting_columns(len(unasked))
         values |= {"status": "running", "started_at": now(), "attempts": 1}

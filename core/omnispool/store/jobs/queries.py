@@ -30,11 +30,11 @@ from sqlalchemy import (
 from omnispool.errors import Code, Refusal
 from omnispool.ids import JOB_ID
 from omnispool.jobs.names import SEPARATOR, folded_name, spelt_in_ascii
-from omnispool.schemas.jobs import Event, JobPage, JobSummary
-from omnispool.storage.uris import without_secrets
+from omnispool.schemas.jobs import Event, EventList, JobPage, JobSummary
+from omnispool.storage.uris import host_only, without_secrets
 from omnispool.store.database import Database
 from omnispool.store.keys import digest
-from omnispool.store.paging import page_fields
+from omnispool.store.paging import fill_page, read_page
 from omnispool.store.stored_json import read_leniently
 from omnispool.store.tables import EventRow, JobRow
 
@@ -47,6 +47,7 @@ _SHOWN = (
 WITHOUT_RESULT = [column for column in JobRow.__table__.columns if column.name != "result"]
 _AFTER_TWO_CHARACTERS = string.ascii_lowercase + string.digits + string.punctuation + " \t\n"
 _NEWEST_TRIED_FIRST = 5000
+_EVENTS_A_PAGE = 10_000
 NOT_A_STEP = JobRow.parent_id.is_(None)
 
 
@@ -63,6 +64,7 @@ class JobFilter:
     search: str = ""  # a job's id, or part of an input's name
     created_after: datetime | None = None
     created_before: datetime | None = None
+    made_by: str | None = None  # the id of a key that has a `scope`
 
 
 def visible(visible_owner: str | None) -> ColumnElement[bool]:
@@ -92,7 +94,7 @@ def _shown_fields(row: Row[Any]) -> dict[str, Any]:
     spec = dict(row.spec)
     spec["inputs"] = [item | {"uri": without_secrets(item["uri"])} for item in spec["inputs"]]
     if spec.get("webhook_url"):
-        spec["webhook_url"] = without_secrets(spec["webhook_url"])
+        spec["webhook_url"] = host_only(spec["webhook_url"])
     return (
         spec
         | {name: getattr(row, name) for name in _SHOWN}
@@ -115,6 +117,13 @@ def get_job(database: Database, job_id: str, visible_owner: str | None) -> JobSu
     return job_from_row(row)
 
 
+def check_made_by(database: Database, job_id: str, key_id: str) -> None:
+    """Refuses a job that this key, which has a `scope`, did not submit."""
+    with database.transaction() as connection:
+        if not connection.scalar(select(JobRow.id).filter_by(id=job_id, made_by=key_id)):
+            raise no_such_job(job_id)
+
+
 def find_jobs(
     database: Database, job_ids: list[str], visible_owner: str | None
 ) -> list[JobSummary]:
@@ -132,25 +141,23 @@ def list_jobs(
     if after:
         query = query.where(JobRow.id < after)
     with database.transaction() as connection:
-        if _is_short(folded_name(wanted.search)):
-            rows = _search_short(connection, query, limit + 1)
-        else:
-            rows = connection.execute(query.order_by(JobRow.id.desc()).limit(limit + 1)).all()
-    return JobPage(**page_fields(rows, limit, job_from_row))
+        is_short = _is_short(folded_name(wanted.search))
+        ids = _search_short(connection, query, limit + 1) if is_short else None
+        newest_first = query.order_by(JobRow.id.desc())
+        return JobPage(**read_page(connection, newest_first, JobRow.id, limit, job_from_row, ids))
 
 
-def _search_short(connection: Connection, query: Select[Any], limit: int) -> Sequence[Row[Any]]:
+def _search_short(connection: Connection, query: Select[Any], limit: int) -> Sequence[str]:
     """Postgres cannot tell whether two characters are in most names or in none, so we look."""
+    matching = query.with_only_columns(JobRow.id)
     newest = select(JobRow.id).order_by(JobRow.id.desc()).offset(_NEWEST_TRIED_FIRST).limit(1)
-    among_newest = query.where(JobRow.id > (connection.scalar(newest) or ""))
-    rows = connection.execute(among_newest.order_by(JobRow.id.desc()).limit(limit)).all()
-    if len(rows) == limit:
-        return rows
-    by_the_index = query.with_only_columns(JobRow.id).cte().prefix_with("MATERIALIZED")
-    ids = connection.scalars(select(by_the_index).order_by(by_the_index.c.id.desc()).limit(limit))
-    return connection.execute(
-        query.where(JobRow.id.in_(ids.all())).order_by(JobRow.id.desc())
-    ).all()
+    among_newest = matching.where(JobRow.id > (connection.scalar(newest) or ""))
+    ids = connection.scalars(among_newest.order_by(JobRow.id.desc()).limit(limit)).all()
+    if len(ids) == limit:
+        return ids
+    by_the_index = matching.cte().prefix_with("MATERIALIZED")
+    in_order = select(by_the_index).order_by(by_the_index.c.id.desc())
+    return connection.scalars(in_order.limit(limit)).all()
 
 
 def _is_short(folded: str) -> bool:
@@ -165,6 +172,8 @@ def filtered(query: Query, wanted: JobFilter) -> Query:
         query = query.where(JobRow.model == wanted.model)
     if wanted.ingestion:
         query = query.where(JobRow.ingestion_id == wanted.ingestion)
+    if wanted.made_by:
+        query = query.where(JobRow.made_by == wanted.made_by)
     if wanted.error_code:
         query = query.where(JobRow.error_code == wanted.error_code)
     if wanted.created_after:
@@ -214,15 +223,18 @@ def _readings(text: str) -> list[Any]:
     return [text, value] if isinstance(value, bool | int | float) else [text]
 
 
-def list_events(database: Database, job_id: str, visible_owner: str | None) -> list[Event]:
-    """Returns a job's history, oldest first."""
+def list_events(
+    database: Database, job_id: str, visible_owner: str | None, after: int = 0
+) -> EventList:
+    """Returns one page of a job's history, oldest first."""
+    query = select(EventRow).where(EventRow.job_id == job_id, EventRow.id > after)
     with database.transaction() as connection:
-        rows = connection.execute(
-            select(EventRow)
-            .join(JobRow)
-            .where(JobRow.id == job_id, visible(visible_owner))
-            .order_by(EventRow.id)
-        ).all()
-    if not rows:
-        raise no_such_job(job_id)
-    return [Event.model_validate(row._asdict() | {"error": error_of(row)}) for row in rows]
+        if not connection.scalar(
+            select(JobRow.id).where(JobRow.id == job_id, visible(visible_owner))
+        ):
+            raise no_such_job(job_id)
+        rows = connection.execute(query.order_by(EventRow.id).limit(_EVENTS_A_PAGE + 1)).all()
+    events = (Event.model_validate(row._asdict() | {"error": error_of(row)}) for row in rows)
+    data = fill_page(events, _EVENTS_A_PAGE)
+    last_id = str(rows[len(data) - 1].id) if data else None
+    return EventList(data=data, has_more=len(data) < len(rows), last_id=last_id)

@@ -17,6 +17,7 @@ from omnispool.store.jobs.queries import error_of
 from omnispool.store.jobs.state_changes import change
 from omnispool.store.jobs.steps import insert_step, lock_if_held
 from omnispool.store.tables import CheckpointRow, JobRow
+from omnispool.store.usage import count_transcript
 
 TRANSCRIPT_STEP = 0
 
@@ -43,6 +44,8 @@ def queue_questions(
         connection.execute(delete(JobRow).where(its_steps))
         connection.execute(delete(CheckpointRow).filter_by(job_id=job.id))
         change(connection, held(lease), "transcribed", requires=sorted({*job.requires, HAS_STEPS}))
+        if not job.spec.get("redact"):  # such a job gives out no text before it has succeeded
+            count_transcript(connection, job, transcript)
         return insert_question_steps(
             connection, job, transcript, etag, questions, {}, stretches + 1
         )

@@ -70,7 +70,9 @@ def add_segments(
 def withdraw_segments(connection: Connection, job_id: str, *which: ColumnElement[bool]) -> None:
     """Removes batches of a locked job, and has every reader begin again."""
     if connection.execute(delete(SegmentBatchRow).filter_by(job_id=job_id).where(*which)).rowcount:
-        connection.execute(update(JobRow).filter_by(id=job_id).values(edition=JobRow.edition + 1))
+        # The input has changed, so the speech that comes now is new and counts toward usage.
+        afresh = {"edition": JobRow.edition + 1, "counted_seconds": 0, "is_counted": False}
+        connection.execute(update(JobRow).filter_by(id=job_id).values(afresh))
         notify(connection, JOB_ADVANCED_CHANNEL, job_id)
 
 

@@ -21,7 +21,9 @@ from omnispool.errors import OmnispoolError
 from omnispool.jobs.requirements import HAS_STEPS
 from omnispool.runtime.metrics import JOBS_ENDED
 from omnispool.schemas.jobs import UNFINISHED
+from omnispool.storage.uris import audio_prefix, upload_prefix
 from omnispool.store.database import now
+from omnispool.store.erasure.cleanups import LATE_WRITE_SECONDS, add_cleanups, direct_uploads_of
 from omnispool.store.jobs.leases import Lease, is_question
 from omnispool.store.jobs.notifications import JOB_ENDED_CHANNEL, notify
 from omnispool.store.jobs.queries import WITHOUT_RESULT, error_of
@@ -125,8 +127,8 @@ def unfinished(job_id: str) -> ColumnElement[bool]:
 def _finish_job(connection: Connection, row: Row[Any]) -> None:
     if row.status != "succeeded":  # a worker's main process counts those for its job processes
         JOBS_ENDED.labels(row.model, row.status, row.error_code or "").inc()
-    if row.status != "succeeded" and row.spec.get("redact"):
-        connection.execute(_FORGET_UNREDACTED_WORK, {"id": row.id})
+    if row.spec.get("redact"):
+        _forget_what_was_hidden(connection, row)
     if HAS_STEPS in row.requires:
         its_steps = JobRow.parent_id == row.id
         if row.status == "succeeded":
@@ -141,6 +143,27 @@ def _finish_job(connection: Connection, row: Row[Any]) -> None:
         data |= {"metadata": row.spec.get("metadata", {}), "duration": row.media_seconds}
         enqueue_webhook(connection, "job", row, row.spec["webhook_url"], data)
     notify(connection, JOB_ENDED_CHANNEL, row.id)
+
+
+def _forget_what_was_hidden(connection: Connection, job: Row[Any]) -> None:
+    """Removes the unredacted text and sound of a job with `redact` that has just ended.
+
+    An upload stays after a failure, for a retry.
+    """
+    succeeded = job.status == "succeeded"
+    prefixes = [upload_prefix(job.id)] if job.has_urls else []  # for the copy that steps read
+    if job.spec.get("redact_audio"):
+        prefixes.append(audio_prefix(job.id))
+    if not succeeded:
+        connection.execute(_FORGET_UNREDACTED_WORK, {"id": job.id})
+        add_cleanups(connection, prefixes, LATE_WRITE_SECONDS)
+    if succeeded and not job.spec.get("keep_upload"):
+        if job.holds_uploads:
+            connection.execute(update(JobRow).filter_by(id=job.id).values(holds_uploads=False))
+            prefixes.append(upload_prefix(job.id))
+        if job.ingestion_id is None:  # to an ingestion, it is a file in a folder
+            prefixes += direct_uploads_of(job.owner, job.spec["inputs"])
+    add_cleanups(connection, prefixes)
 
 
 def error_columns(error: OmnispoolError | None) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """Recording a new job, once however often its request is repeated."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from sqlalchemy import (
@@ -30,7 +30,7 @@ from omnispool.storage.uris import without_secrets
 from omnispool.store.database import Database, now
 from omnispool.store.jobs.queries import WITHOUT_RESULT, job_from_row
 from omnispool.store.jobs.results import check_has_transcript
-from omnispool.store.keys import ApiKey, digest
+from omnispool.store.keys import ApiKey, check_not_being_erased, digest
 from omnispool.store.tables import BacklogRow, EventRow, IdempotencyRow, IngestionRow, JobRow
 
 IDEMPOTENCY_SECONDS = DAY_SECONDS
@@ -55,26 +55,31 @@ def create_job(
     *,
     idempotency: Idempotency | None = None,
     max_backlog: int = 0,
+    is_ephemeral: bool = False,
 ) -> tuple[JobSummary, Ticket | None]:
     """Records a job and returns it with its ticket.
 
     A repeated request gets the earlier job, and no ticket.
     """
     with database.transaction() as connection:
+        check_not_being_erased(connection, key.owner)
+        if idempotency and key.maker:  # or a repeat could show it a job that another key made
+            idempotency = replace(idempotency, key=f"{key.maker} {idempotency.key}")
         earlier = reserve(connection, key.owner, idempotency, job_id) if idempotency else None
         if earlier:
             row = connection.execute(select(*WITHOUT_RESULT).where(JobRow.id == earlier)).one()
             return job_from_row(row), None
         if spec.asked_job_id:
             check_has_transcript(connection, spec.asked_job_id, key.owner)
-        if max_backlog:
-            _check_backlog(connection, key, max_backlog)
+        check_backlog(connection, key, max_backlog)
         (row,) = insert_jobs(
             connection,
             {job_id: spec},
             lambda _: headers_of(),
             owner=key.owner,
             key_id=key.id,
+            made_by=key.maker,
+            is_ephemeral=is_ephemeral,
             published_at=now(),
         )
     return job_from_row(row), Ticket(job_id, Lane(spec.model, spec.priority), row.published_at)
@@ -158,9 +163,10 @@ def _is_free_for(wanted: Idempotency) -> ColumnElement[bool]:
     return ~or_(*fresh)
 
 
-def _check_backlog(connection: Connection, key: ApiKey, limit: int) -> None:
+def check_backlog(connection: Connection, key: ApiKey, limit: int) -> None:
+    """Refuses one more job for a key that has this many unfinished. A limit of 0 is none."""
     unfinished = select(func.sum(BacklogRow.jobs)).where(BacklogRow.key_id == key.id)
-    if (connection.scalar(unfinished) or 0) >= limit:
+    if limit and (connection.scalar(unfinished) or 0) >= limit:
         raise Refusal(
             Code.BACKLOG_FULL,
             f"This key has reached its limit of {limit} unfinished jobs. Wait for some to end.",

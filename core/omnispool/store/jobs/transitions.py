@@ -4,14 +4,12 @@ docs/architecture.md draws them.
 """
 
 import random
-from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, and_, delete, exists, func, select
+from sqlalchemy import Connection, Row, and_, exists, func, select
 from sqlalchemy.orm import aliased
 
 from omnispool.errors import Code, OmnispoolError, Outage, Refusal, TransientFault
-from omnispool.queue.publisher import Lane, Ticket
 from omnispool.runtime.metrics import JOBS_REQUEUED
 from omnispool.runtime.tracing import mark_failed, start_attempt
 from omnispool.schemas.results import Result
@@ -19,11 +17,11 @@ from omnispool.settings import Settings
 from omnispool.store.database import Database, now
 from omnispool.store.jobs import leases
 from omnispool.store.jobs.leases import Claim, Lease
-from omnispool.store.jobs.notifications import JOB_ADVANCED_CHANNEL, JOB_ENDED_CHANNEL, notify
+from omnispool.store.jobs.notifications import JOB_ADVANCED_CHANNEL, notify
 from omnispool.store.jobs.queries import WITHOUT_RESULT, no_such_job, unfinished_of, visible
 from omnispool.store.jobs.state_changes import change, end, lock_job, lock_parent, unfinished
 from omnispool.store.search import index as search_index
-from omnispool.store.tables import EventRow, IdempotencyRow, JobRow
+from omnispool.store.tables import EventRow, JobRow
 
 MAX_BACKOFF_SECONDS = 300
 _RESCUED_AT_ONCE = 200
@@ -173,9 +171,10 @@ def cancel_all_of(connection: Connection, ingestion_id: str) -> None:
 
 
 def start_new_run(
-    connection: Connection, job_id: str, visible_owner: str | None, *, publishing: bool = True
-) -> Ticket:
-    """Queues a failed or cancelled job again, with no attempts used."""
+    connection: Connection, job_id: str, visible_owner: str | None, **changes: Any
+) -> Row[Any]:
+    """Queues a failed or cancelled job again, with no attempts used, and returns its row."""
+    forgotten = ["worker", "started_at", "finished_at", "error_code", "error_message"]
     row = change(
         connection,
         and_(
@@ -191,8 +190,7 @@ def start_new_run(
         paused=False,
         not_before=now(),
         queued_at=now(),
-        published_at=now() if publishing else None,
-        **dict.fromkeys(["worker", "started_at", "finished_at", "error_code", "error_message"]),
+        **dict.fromkeys(forgotten) | {"published_at": now()} | changes,
     )
     if row is None:
         status = _status(connection, job_id, visible_owner)
@@ -201,24 +199,7 @@ def start_new_run(
     if not row.holds_uploads and any("filename" in item for item in row.spec["inputs"]):
         message = "The job's upload has passed its retention and is gone. Submit it again."
         raise Refusal(Code.WRONG_STATUS, message)
-    return Ticket(job_id, Lane(row.model, row.priority), row.published_at)
-
-
-def erase(database: Database, job_ids: Sequence[str], *guards: ColumnElement[bool]) -> list[str]:
-    """Removes jobs' rows and returns their ids. Their objects are the caller's to remove."""
-    with database.transaction() as connection:
-        # Keys first, in the order that a repeated submission takes its locks.
-        doomed = select(JobRow.id).where(JobRow.id.in_(job_ids), *guards)
-        connection.execute(delete(IdempotencyRow).where(IdempotencyRow.resource_id.in_(doomed)))
-        # Steps before their jobs, since one that is being claimed adds to its job's history.
-        locked = connection.scalars(doomed.order_by(JobRow.id).with_for_update(key_share=True))
-        connection.execute(delete(JobRow).where(JobRow.parent_id.in_(locked.all())))
-        erased = connection.scalars(
-            delete(JobRow).where(JobRow.id.in_(job_ids), *guards).returning(JobRow.id)
-        ).all()
-        for job_id in erased:
-            notify(connection, JOB_ENDED_CHANNEL, job_id)
-    return list(erased)
+    return row
 
 
 def _retry_or_fail(

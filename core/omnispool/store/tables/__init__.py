@@ -22,6 +22,7 @@ from omnispool.store.tables.jobs import (
     WorkerRow,
 )
 from omnispool.store.tables.owners import (
+    CleanupRow,
     DirectUploadRow,
     FileRow,
     IdempotencyRow,
@@ -37,6 +38,7 @@ __all__ = [
     "BacklogRow",
     "Base",
     "CheckpointRow",
+    "CleanupRow",
     "DeliveryRow",
     "DirectUploadRow",
     "EventRow",

@@ -40,12 +40,15 @@ class IngestionRow(Base):
     # How many items are in each state, kept with every change so that reading costs nothing.
     tally: Mapped[dict[str, Any]]
     summary_due: Mapped[bool]
-    # Another owner has the usual name of the summary under this output prefix.
+    # The usual name of the summary under this output prefix is taken by someone else's file.
     shares_output: Mapped[bool] = mapped_column(server_default="false")
-    # Past its retention: nobody sees it, while its items are removed a batch at a time.
+    # Erased, or past its retention. Nobody sees it, while it is removed a part at a time.
     expired: Mapped[bool] = mapped_column(server_default="false")
-    # Those of the key that made it, if it has fewer than the deployment.
+    erases_jobs: Mapped[bool] = mapped_column(server_default="false")  # they are removed with it
+    # The key that it runs under, and that key's rights if they are fewer than the deployment's.
+    key_id: Mapped[str | None] = mapped_column(Text(collation="C"))
     rights: Mapped[dict[str, Any] | None]
+    paused_because: Mapped[dict[str, Any] | None]  # a `Notice`, if no user paused it
     batch: Mapped[dict[str, Any] | None]  # a `BatchState`, if it is one of OpenAI's batches
     trace: Mapped[dict[str, Any] | None]
     # S3 has told it of an object, so its listing is only a safety net.
@@ -58,6 +61,7 @@ class IngestionRow(Base):
     finished_at: Mapped[datetime | None]
 
     __table_args__ = (
+        Index("ingestions_expired", "id", postgresql_where=text("expired")),
         CheckConstraint(
             "status IN ('running', 'paused', 'completed', 'failed', 'cancelled')", "known_status"
         ),
@@ -68,7 +72,10 @@ class IngestionRow(Base):
 
 
 class ItemRow(Base):
-    """Holds one object of an ingestion. It gets a job only when its turn is near."""
+    """Holds one object of an ingestion. It gets a job only when its turn is near.
+
+    Erasing its job blanks it. Its `identity` stays, so that a watch does not take it up again.
+    """
 
     __tablename__ = "ingestion_items"
 
@@ -83,6 +90,8 @@ class ItemRow(Base):
     line: Mapped[int | None]
     version: Mapped[str | None]
     fields: Mapped[str | None]  # a manifest row's own, as JSON
+    # Those that its job needs, with commas between. NULL means those of the ingestion's `job`.
+    models: Mapped[str | None]
     # No foreign key: the job may be erased while the item's record stays.
     job_id: Mapped[str | None] = mapped_column(Text(collation="C"))
     error_code: Mapped[str | None]
@@ -92,6 +101,13 @@ class ItemRow(Base):
         PrimaryKeyConstraint("ingestion_id", "id"),
         Index("items_once", "ingestion_id", "identity", unique=True),
         Index("items_by_state", "ingestion_id", "state", "id"),
+        Index(
+            "items_by_models",
+            "ingestion_id",
+            "models",
+            "id",
+            postgresql_where=text("state = 'pending' AND models IS NOT NULL"),
+        ),
         Index("items_by_job", "job_id", postgresql_where=text("job_id IS NOT NULL")),
         CheckConstraint(
             "state IN ('pending', 'planned', 'active', 'succeeded', 'failed', 'cancelled', "

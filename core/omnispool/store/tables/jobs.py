@@ -1,6 +1,7 @@
 """Jobs, what belongs to them, and the workers that run them."""
 
 from datetime import datetime
+from decimal import Decimal
 from typing import Any
 
 from sqlalchemy import (
@@ -25,7 +26,10 @@ class JobRow(Base):
 
     id: Mapped[Id]
     owner: Mapped[str]
-    key_id: Mapped[str | None]
+    key_id: Mapped[str | None]  # the key in whose backlog this run counts
+    made_by: Mapped[str | None]  # the id of the key that submitted it, if that has a `scope`
+    # The job whose stored transcript this one started from. Erasing that job erases this one.
+    copy_of: Mapped[str | None] = mapped_column(Text(collation="C"))
     ingestion_id: Mapped[str | None] = mapped_column(Text(collation="C"))
     model: Mapped[str]
     priority: Mapped[str]
@@ -38,6 +42,8 @@ class JobRow(Base):
     has_urls: Mapped[bool] = mapped_column(server_default="false")
     has_webhook: Mapped[bool]
     holds_uploads: Mapped[bool]
+    # A chat with `store: false`, which is erased once it has been delivered.
+    is_ephemeral: Mapped[bool] = mapped_column(server_default="false")
     # The W3C headers of the span that made the job. Those of all its attempts descend from it.
     trace: Mapped[dict[str, Any] | None]
 
@@ -69,6 +75,10 @@ class JobRow(Base):
     error_message: Mapped[str | None]
     result: Mapped[dict[str, Any] | None]
     media_seconds: Mapped[float | None]
+    # What is in its owner's usage already, and is left out when it succeeds: these seconds of its
+    # media, and with `is_counted` also the job itself and the speech model's tokens.
+    counted_seconds: Mapped[Decimal] = mapped_column(server_default="0")
+    is_counted: Mapped[bool] = mapped_column(server_default="false")
     # The length of its media as a worker has reckoned it on the way, if it has several windows.
     expected_seconds: Mapped[float | None]
     # How often text that it gave out while it ran has been withdrawn.
@@ -103,6 +113,9 @@ class JobRow(Base):
         ),
         CheckConstraint("progress BETWEEN 0 AND 1 AND attempts >= 0", "sane_counts"),
         Index("jobs_by_owner", "owner", "id"),
+        Index("jobs_by_maker", "made_by", "id", postgresql_where=text("made_by IS NOT NULL")),
+        Index("jobs_by_original", "copy_of", postgresql_where=text("copy_of IS NOT NULL")),
+        Index("jobs_ephemeral", "finished_at", postgresql_where=text("is_ephemeral")),
         Index("jobs_by_status", "status", "id"),
         Index(
             "jobs_by_ingestion", "ingestion_id", "id",

@@ -5,6 +5,7 @@ from decimal import Decimal
 
 from sqlalchemy import (
     BigInteger,
+    CheckConstraint,
     ForeignKey,
     Identity,
     Index,
@@ -24,6 +25,12 @@ class OwnerRow(Base):
 
     name: Mapped[str] = mapped_column(primary_key=True)
     webhook_secret: Mapped[str]
+    # All that it has is being erased, and it may add nothing until that is done.
+    is_being_erased: Mapped[bool] = mapped_column(server_default="false")
+
+    __table_args__ = (
+        Index("owners_being_erased", "name", postgresql_where=text("is_being_erased")),
+    )
 
 
 class KeyRow(Base):
@@ -40,14 +47,18 @@ class KeyRow(Base):
     max_backlog: Mapped[int | None]
     created_at: Mapped[Stamp]
     revoked_at: Mapped[datetime | None]
-    # NULL: all that the deployment allows.
+    # NULL means all that the deployment allows, and only an admin's key has that.
     sources: Mapped[list[str] | None] = mapped_column(ARRAY(Text))
-    outputs: Mapped[list[str] | None] = mapped_column(ARRAY(Text))
     max_priority: Mapped[str | None]
+    outputs: Mapped[list[str] | None] = mapped_column(ARRAY(Text))  # NULL: its sources
+    scope: Mapped[str | None]
     expires_at: Mapped[datetime | None]
-    metrics: Mapped[bool] = mapped_column(server_default="true")
+    metrics: Mapped[bool] = mapped_column(server_default="false")
 
-    __table_args__ = (Index("keys_by_owner", "owner", "id"),)
+    __table_args__ = (
+        Index("keys_by_owner", "owner", "id"),
+        CheckConstraint("admin OR num_nulls(sources, max_priority) = 0", "rights_are_listed"),
+    )
 
 
 class SessionRow(Base):
@@ -79,6 +90,7 @@ class DirectUploadRow(Base):
 
     id: Mapped[Id]
     owner: Mapped[str]
+    made_by: Mapped[str | None]  # the id of its key, if that has a `scope`
     key: Mapped[str]
     multipart_id: Mapped[str]
     size: Mapped[int] = mapped_column(BigInteger)
@@ -99,10 +111,26 @@ class FileRow(Base):
     filename: Mapped[str]
     purpose: Mapped[str]
     size: Mapped[int] = mapped_column(BigInteger)
+    # Names its object in S3. NULL while an output is being written again without an erased job.
+    content_id: Mapped[str | None] = mapped_column(index=True)
+    ingestion_id: Mapped[str | None] = mapped_column(index=True)  # of the batch that wrote it
     created_at: Mapped[Stamp]
     expires_at: Mapped[datetime] = mapped_column(index=True)  # deleting it brings this forward
 
     __table_args__ = (Index("files_by_owner", "owner", "id"),)
+
+
+class CleanupRow(Base):
+    """Names a prefix of the service's bucket that may hold objects which nothing needs any more.
+
+    It is added in the transaction that makes them needless, so a crash cannot leave them behind.
+    """
+
+    __tablename__ = "cleanups"
+
+    id: Mapped[int] = mapped_column(BigInteger, Identity(), primary_key=True)
+    prefix: Mapped[str]
+    due_at: Mapped[Stamp] = mapped_column(index=True)
 
 
 class _UsageAmounts:

@@ -1,0 +1,22 @@
+"""Holding an ingestion that exists to the rights of a key that is to run it from now on."""
+
+from omnispool.ingestions.spec import IngestionSpec
+from omnispool.jobs.rights import check_priority
+from omnispool.schemas.keys import KeyRights
+from omnispool.settings import Settings
+from omnispool.storage.uris import check_s3_output, check_s3_source
+
+
+def check_may_run(spec: IngestionSpec, rights: KeyRights, settings: Settings) -> None:
+    """Refuses unless a key with these rights could have started this ingestion.
+
+    The rows of a manifest and the lines of a batch are checked as each gets its job.
+    """
+    if spec.batch:
+        return
+    request = spec.request
+    param, uri = ("source", request.source) if request.source else ("manifest", request.manifest)
+    check_s3_source(uri or "", settings, param, owner=spec.owner, rights=rights, is_prefix=True)
+    if request.output:
+        check_s3_output(request.output, settings, rights)
+    check_priority(request.job.priority, rights)

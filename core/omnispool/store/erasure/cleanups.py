@@ -1,0 +1,131 @@
+"""The queue of prefixes whose needless objects are to go, and the test of what is still needed."""
+
+from collections.abc import Collection, Iterable
+from typing import Any, NamedTuple
+
+from sqlalchemy import Connection, Row, and_, case, delete, insert, select
+from sqlalchemy.dialects.postgresql import array
+from sqlalchemy.orm import aliased
+
+from omnispool.schemas.jobs import UNFINISHED
+from omnispool.storage.uris import (
+    S3Uri,
+    audio_key,
+    direct_upload_of,
+    download_prefix,
+    file_of,
+    job_of,
+    result_prefix,
+    upload_prefix,
+)
+from omnispool.store.database import Database, now
+from omnispool.store.keys import digest
+from omnispool.store.tables import CleanupRow, DirectUploadRow, FileRow, JobRow
+
+# A worker that has lost its job may still be writing an object, so we look again after this long.
+LATE_WRITE_SECONDS = 60
+
+
+class Cleanup(NamedTuple):
+    """Names a prefix of the service's bucket to look under."""
+
+    id: int
+    prefix: str
+
+
+def add_cleanups(
+    connection: Connection, prefixes: Iterable[str], in_seconds: float = 0
+) -> list[Cleanup]:
+    """Queues these prefixes. The scheduler takes up each that its caller does not finish."""
+    rows = [{"prefix": prefix} for prefix in dict.fromkeys(prefixes)]
+    if not rows:
+        return []
+    added = insert(CleanupRow).values(due_at=now(in_seconds))
+    returned = connection.execute(added.returning(CleanupRow.id, CleanupRow.prefix), rows)
+    return [Cleanup(*row) for row in returned]
+
+
+def direct_uploads_of(owner: str, inputs: list[dict[str, Any]]) -> list[str]:
+    """Returns the prefix of each of a job's stored inputs that its owner sent straight to S3."""
+    keys = (S3Uri.parse(item["uri"]).key for item in inputs if item["uri"].startswith("s3://"))
+    return [prefix for key in keys if (prefix := direct_upload_of(key, owner))]
+
+
+def due_cleanups(database: Database, limit: int) -> list[Cleanup]:
+    """Returns the oldest. Two schedulers may run the same one, which does no harm."""
+    due = select(CleanupRow.id, CleanupRow.prefix).where(CleanupRow.due_at <= now())
+    with database.transaction() as connection:
+        rows = connection.execute(due.order_by(CleanupRow.due_at).limit(limit))
+        return [Cleanup(*row) for row in rows]
+
+
+def finish_cleanups(database: Database, cleanups: list[Cleanup], removed: Collection[str]) -> None:
+    """Takes these off the queue, and forgets the direct uploads among the keys that are gone."""
+    with database.transaction() as connection:
+        if uploads := [key for key in removed if direct_upload_of(key)]:
+            connection.execute(delete(DirectUploadRow).where(DirectUploadRow.key.in_(uploads)))
+        connection.execute(delete(CleanupRow).where(CleanupRow.id.in_([c.id for c in cleanups])))
+
+
+def needless_keys(database: Database, bucket: str, keys: Collection[str]) -> list[str]:
+    """Returns those of these objects that no job or file needs.
+
+    List the objects before asking. One that is needless by then is never needed again, since each
+    attempt writes under its own lease's number.
+    """
+    jobs = {key: job_id for key in keys if (job_id := job_of(key))}
+    files = {key: content_id for key in keys if (content_id := file_of(key))}
+    uploads = {key: digest(str(S3Uri(bucket, key))) for key in keys if direct_upload_of(key)}
+    with database.transaction() as connection:
+        prefixes = _needed_prefixes(connection, set(jobs.values())) if jobs else {}
+        stored = select(FileRow.content_id).where(FileRow.content_id.in_(files.values()))
+        contents = set(connection.scalars(stored)) if files else set()
+        inputs = _needed_inputs(connection, list(uploads.values())) if uploads else set()
+    return [
+        *(key for key, job_id in jobs.items() if not key.startswith(prefixes.get(job_id, ()))),
+        *(key for key, content_id in files.items() if content_id not in contents),
+        *(key for key, uri_digest in uploads.items() if uri_digest not in inputs),
+    ]
+
+
+def _needed_prefixes(connection: Connection, job_ids: set[str]) -> dict[str, tuple[str, ...]]:
+    # The redacted sound is named by the result, or before that by the transcript in step 0.
+    step = aliased(JobRow)
+    has_audio = JobRow.requires.contains(["redact_audio"])
+    of_result, of_step = (
+        case((has_audio, table.result["artifacts"]["audio"].as_string()))
+        for table in (JobRow, step)
+    )
+    query = (
+        select(JobRow.id, JobRow.status, JobRow.lease, JobRow.holds_uploads)
+        .add_columns(of_result.label("audio"), of_step.label("audio_of_step"))
+        .outerjoin(step, and_(step.parent_id == JobRow.id, step.step_number == 0))
+        .where(JobRow.id.in_(job_ids))
+    )
+    return {job.id: _prefixes_of(job) for job in connection.execute(query)}
+
+
+def _prefixes_of(job: Row[Any]) -> tuple[str, ...]:
+    prefixes = [S3Uri.parse(uri).key for uri in (job.audio, job.audio_of_step) if uri]
+    if job.holds_uploads:
+        prefixes.append(upload_prefix(job.id))
+    if job.status in ("running", "succeeded"):
+        prefixes += [result_prefix(job.id, job.lease), audio_key(job.id, job.lease)]
+    if job.status in UNFINISHED:
+        prefixes.append(download_prefix(job.id))
+    return tuple(prefixes)
+
+
+def _needed_inputs(connection: Connection, uri_digests: list[str]) -> set[str]:
+    query = select(
+        JobRow.uri_digests, JobRow.status, JobRow.requires, JobRow.ingestion_id,
+        JobRow.spec["keep_upload"].as_boolean().label("keep_upload"),
+    ).where(JobRow.uri_digests.has_any(array(uri_digests)))  # fmt: skip
+    return {
+        each
+        for job in connection.execute(query)
+        if not ("redact" in job.requires and job.status == "succeeded")
+        or job.keep_upload
+        or job.ingestion_id
+        for each in job.uri_digests
+    }

@@ -1,0 +1,86 @@
+"""Never replacing an object that omnispool did not write, or that has changed since.
+
+Each output carries a mark in its S3 metadata: a digest of its owner, address and content. The mark
+is written with the object, so no crash can leave the two out of step, and any edit breaks it.
+"""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from omnispool.errors import Code, PermanentFault
+from omnispool.ingestions.spec import IngestionSpec, digest_of
+from omnispool.storage.objects import ExistingOutput, ObjectStore, OutputChanged
+from omnispool.storage.uris import S3Uri
+from omnispool.store.ingestions.outputs import output_digest
+
+Replaceable = ExistingOutput | Literal["nothing", "anything"]
+_TRIES = 4
+
+
+@dataclass(frozen=True)
+class Output:
+    """Describes an object that is to be written."""
+
+    uri: str
+    content_type: str
+    # Says whether an object with no mark is just what omnispool once wrote there.
+    is_ours_unmarked: Callable[[ExistingOutput], bool]
+
+
+def is_intact(objects: ObjectStore, spec: IngestionSpec, uri: str) -> bool:
+    """Says whether this output is there, just as it was written."""
+    existing = objects.inspect(S3Uri.parse(uri))
+    return existing is not None and existing.mark == _mark(spec, uri, existing.sha256)
+
+
+def check_replaceable(objects: ObjectStore, spec: IngestionSpec, output: Output) -> Replaceable:
+    """Returns what the output may be written over, or raises `output_exists`."""
+    if spec.request.overwrite:
+        return "anything"
+    existing = objects.inspect(S3Uri.parse(output.uri))
+    if existing is None:
+        return "nothing"
+    if existing.mark == _mark(spec, output.uri, existing.sha256):
+        return existing
+    if existing.mark is None and output.is_ours_unmarked(existing):
+        return existing
+    raise _exists(output.uri, "omnispool did not write it, or it has been changed since")
+
+
+def write_output(
+    objects: ObjectStore,
+    spec: IngestionSpec,
+    output: Output,
+    content: bytes | Path,
+    over: Replaceable,
+) -> None:
+    """Writes it over what `check_replaceable` found. If that has changed, it is checked again."""
+    mark = _mark(spec, output.uri, _sha256(content))
+    for _ in range(_TRIES):
+        try:
+            return objects.write(S3Uri.parse(output.uri), content, output.content_type, mark, over)
+        except OutputChanged:
+            over = check_replaceable(objects, spec, output)
+    raise _exists(output.uri, "it keeps changing, or the service lacks s3:GetObject to check it")
+
+
+def _mark(spec: IngestionSpec, uri: str, sha256: str | None) -> str:
+    return digest_of(spec.owner, output_digest(uri).hex, sha256).hex
+
+
+def _sha256(content: bytes | Path) -> str:
+    if isinstance(content, bytes):
+        return hashlib.sha256(content).hexdigest()
+    with content.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _exists(uri: str, why: str) -> PermanentFault:
+    message = (
+        f"{uri} exists, and was left alone: {why}. Move it away and retry, or run the ingestion "
+        "again with `overwrite`."
+    )
+    return PermanentFault(Code.OUTPUT_EXISTS, message)
