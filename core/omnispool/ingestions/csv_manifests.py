@@ -1,10 +1,10 @@
 """The rows of a CSV or TSV manifest, as people and spreadsheets save them. Pure."""
 
 import csv
-import re
 from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import zip_longest
 from typing import Any
 
 from omnispool.errors import Code, PermanentFault, Refusal
@@ -15,18 +15,14 @@ from omnispool.ingestions.manifest_rows import (
     bad_row,
     column_name,
     field_of_name,
-    with_notes,
 )
 from omnispool.ingestions.manifest_text import MAX_LINE_CHARACTERS
-from omnispool.jobs.options import ValueKind, options_of_kind
-from omnispool.jobs.validation import check_storable, fields_from_text
+from omnispool.ingestions.option_values import value_of_cell
+from omnispool.jobs.validation import check_storable
 
 DELIMITERS = ",;\t|"
 NO_DELIMITER = "\x1f"
 _MAX_LINES_IN_A_ROW = 500
-_CHOICES = options_of_kind(ValueKind.CHOICE)
-_NUMBERS = options_of_kind(ValueKind.NUMBER)
-_DECIMAL_COMMA = re.compile(r"0,\d+|\d+,(\d{1,2}|\d{4,})")  # 1,500 could be either
 
 csv.field_size_limit(MAX_LINE_CHARACTERS)
 
@@ -101,8 +97,9 @@ def csv_rows(lines: Iterator[Line], columns: list[str], delimiter: str) -> Itera
             if len(taken[-1][1]) >= MAX_LINE_CHARACTERS:
                 raise csv.Error("it is too long")
             cells = [cell.strip(" \t\n\xa0\u200b\x1a") for cell in cells]
-            is_header = "://" not in taken[0][1] and "uri" in _columns(cells)
-            if any(cells) and not is_header:
+            if "://" not in taken[0][1] and "uri" in _columns(cells):
+                _check_later_header(taken[0][0], columns, _columns(cells))
+            elif any(cells):
                 yield taken[0][0], _fields(columns, cells)
         except (csv.Error, Refusal) as error:
             if isinstance(error, csv.Error):
@@ -112,6 +109,20 @@ def csv_rows(lines: Iterator[Line], columns: list[str], delimiter: str) -> Itera
             yield taken[0][0], error
 
 
+def _check_later_header(line: int, columns: list[str], headings: list[str]) -> None:
+    """Joined files repeat their header. If it differs, later cells would go to wrong columns."""
+    if headings.index("uri") != columns.index("uri"):
+        return  # each row under it fails for its `uri`
+    fields = map(field_of_name, headings)
+    for expected, found in zip_longest(columns, fields, fillvalue=""):
+        if found and found.lower() != expected.lower():
+            raise PermanentFault(
+                Code.INVALID_MANIFEST,
+                f"Line {line} of the manifest is a second header, with other columns. Give all "
+                "rows the same columns, or make two manifests.",
+            )
+
+
 def _fields(columns: list[str], cells: list[str]) -> dict[str, Any]:
     if any(cells[len(columns) :]):
         raise bad_row("It has more cells than the header. Quote a value that holds the separator.")
@@ -119,9 +130,4 @@ def _fields(columns: list[str], cells: list[str]) -> dict[str, Any]:
     if "\n" in texts.get("uri", ""):
         raise csv.Error("its uri runs over several lines")
     check_storable(texts, None)
-    for name in texts.keys() & _CHOICES:
-        texts[name] = texts[name].lower()
-    for name in texts.keys() & _NUMBERS:
-        if _DECIMAL_COMMA.fullmatch(texts[name]):
-            texts[name] = texts[name].replace(",", ".")
-    return with_notes(fields_from_text(texts))
+    return {name: value_of_cell(name, text) for name, text in texts.items()}

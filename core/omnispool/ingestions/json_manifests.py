@@ -7,9 +7,8 @@ from itertools import count
 from typing import Any
 
 from omnispool.errors import Code, PermanentFault, Refusal
-from omnispool.ingestions.manifest_rows import Line, Row, bad_row, field_of_name, with_notes
+from omnispool.ingestions.manifest_rows import Line, Row, bad_row, field_of_name
 from omnispool.ingestions.manifest_text import MAX_LINE_CHARACTERS
-from omnispool.jobs.options import JOB_OPTIONS
 from omnispool.jobs.validation import check_storable, parse_json
 
 _BETWEEN_VALUES = re.compile(r"[\s,\x1a]*")
@@ -71,17 +70,19 @@ def _topped_up(text: str, pieces: Iterator[str]) -> str:
 
 
 def _fields(row: Any) -> dict[str, Any]:
-    """Keys are read as a CSV file's columns are, except that every job option may be bare."""
+    """Keys are read as a CSV file's columns are."""
     if not isinstance(row, dict):
         raise bad_row("It is not a JSON object.")
+    if isinstance(row.get("job"), dict) and row["job"].get("redact"):
+        raise bad_row("Its `job` would be a note, and hide nothing. Put `redact` beside `uri`.")
     address = min(
         (key for key in row if key.lower() in ("uri", "url")), key=str.lower, default=None
     )
     fields = {}
     for key, value in row.items():
         try:
-            name = "uri" if key == address else key if key in JOB_OPTIONS else field_of_name(key)
+            name = "uri" if key == address else field_of_name(key)
         except PermanentFault as misspelt:
             raise Refusal(Code.UNKNOWN_FIELD, misspelt.message) from None
         fields[name] = value
-    return with_notes(fields)
+    return fields

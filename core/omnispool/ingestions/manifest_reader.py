@@ -2,11 +2,13 @@
 
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain, dropwhile, islice
+from typing import NamedTuple
 
 from omnispool.errors import Code, PermanentFault, Refusal
 from omnispool.ingestions import inventories
+from omnispool.ingestions.bare_names import BareNames
 from omnispool.ingestions.csv_manifests import (
     DELIMITERS,
     NO_DELIMITER,
@@ -16,7 +18,7 @@ from omnispool.ingestions.csv_manifests import (
     header_of,
 )
 from omnispool.ingestions.json_manifests import json_lines, json_rows, json_values
-from omnispool.ingestions.manifest_rows import STARTS_WITH_A_URI, Line, Row
+from omnispool.ingestions.manifest_rows import BARE, STARTS_WITH_A_URI, Line, Row, with_notes
 from omnispool.ingestions.manifest_text import numbered_lines, text_pieces
 from omnispool.ingestions.object_filter import MEDIA_EXTENSIONS
 
@@ -29,9 +31,35 @@ def _wrong_form(problem: str) -> PermanentFault:
     return PermanentFault(Code.INVALID_MANIFEST, f"The manifest{problem}")
 
 
-def read_manifest(file: io.BufferedReader, open_object: inventories.OpenObject) -> Iterator[Row]:
-    """Yields each row's number, with its fields or with what is wrong with it."""
-    rows = _rows(text_pieces(file), open_object)
+class _Reading(NamedTuple):
+    rows: Iterator[Row]
+    may_have_bare_names: bool = False
+    is_json: bool = False
+
+
+def read_manifest(
+    open_manifest: Callable[[], io.BufferedReader],
+    open_object: inventories.OpenObject,
+    keep_alive: Callable[[], None] = lambda: None,
+) -> Iterator[Row]:
+    """Yields each row's number, with its fields or with what is wrong with it.
+
+    A manifest that may have bare names is first read to its end, so that it is refused before any
+    row is used. That can take minutes, so `keep_alive` is called for each row.
+    """
+    rows, may_have_bare_names, is_json = _read(text_pieces(open_manifest()), open_object)
+    bare_names = BareNames(is_json)
+    if may_have_bare_names:
+        for line, row in rows:
+            keep_alive()
+            if isinstance(row, dict):
+                bare_names.count(line, row)
+        bare_names.check()
+        rows = _read(text_pieces(open_manifest()), open_object).rows
+    rows = (
+        (line, with_notes(bare_names.settle(row)) if isinstance(row, dict) else row)
+        for line, row in rows
+    )
     first_rows = list(islice(rows, _ROWS_THAT_SHOW_THE_FORM))
     problems = {row.message if isinstance(row, Refusal) else None for _, row in first_rows}
     if len(first_rows) > 1 and len(problems) == 1 and None not in problems:
@@ -40,29 +68,30 @@ def read_manifest(file: io.BufferedReader, open_object: inventories.OpenObject) 
     return chain(first_rows, rows)
 
 
-def _rows(pieces: Iterator[str], open_object: inventories.OpenObject) -> Iterator[Row]:
+def _read(pieces: Iterator[str], open_object: inventories.OpenObject) -> _Reading:
     first_pieces = list(islice(pieces, HEADER_WITHIN_LINES))
     content = list(dropwhile(lambda piece: piece.strip()[:1] in ("", "#", "/"), first_pieces))
     if content and _opens_a_json_document(content[0].strip()):
         values = json_values(chain(content, pieces))
         first = list(islice(values, 1))
         if first and inventories.is_inventory_index(first[0]):
-            return inventories.indexed_rows(first[0], open_object)
-        return json_rows(chain(first, values))
+            return _Reading(inventories.indexed_rows(first[0], open_object))
+        return _Reading(json_rows(chain(first, values)), may_have_bare_names=True, is_json=True)
     lines = numbered_lines(chain(first_pieces, pieces))
     head = list(islice(lines, HEADER_WITHIN_LINES))
     has_uri_column = any(has_uri_heading(line) for _, line in head if "://" not in line)
     for index, (_, line) in enumerate(head):
         if line.lstrip().startswith("{"):
-            return json_lines(chain(head, lines))
+            return _Reading(json_lines(chain(head, lines)), may_have_bare_names=True, is_json=True)
         is_title = has_uri_column and not has_uri_heading(line)  # though it may say URL
         if not is_title and (header := header_of(line)):
-            return csv_rows(chain(head[index + 1 :], lines), *header)
+            rows = csv_rows(chain(head[index + 1 :], lines), *header)
+            return _Reading(rows, any(column.startswith(BARE) for column in header[0]))
         if STARTS_WITH_A_URI.match(line) and not any(header_of(text) for _, text in head[index:]):
             _check_bare_list(head[:index], head[index:])
-            return csv_rows(chain(head[index:], lines), ["uri"], NO_DELIMITER)
+            return _Reading(csv_rows(chain(head[index:], lines), ["uri"], NO_DELIMITER))
     if inventories.is_inventory(head):
-        return inventories.inventory_rows(chain(head, lines))
+        return _Reading(inventories.inventory_rows(chain(head, lines)))
     raise _wrong_form(
         f"'s first {HEADER_WITHIN_LINES} lines hold neither a CSV header with a `uri` "
         'column nor a JSON Lines row such as {"uri": "s3://bucket/key"}.'

@@ -13,11 +13,15 @@ Row = tuple[int, dict[str, Any] | Refusal]
 
 STARTS_WITH_A_URI = re.compile(r'(?i)\s*"?(s3|https?)://')
 
-_METADATA = "metadata."
-_BARE_COLUMNS = {"uri", *FIRST_RELEASE_OPTIONS}
-# Later options need a prefix, because a column with the bare name has always been metadata.
-_FIELD_OF_COLUMN = {name: name for name in _BARE_COLUMNS} | {
-    f"job.{name}": name for name in JOB_OPTIONS if name not in _BARE_COLUMNS
+METADATA = "metadata."
+# Marks a name that may be an option's or the user's own, until `BareNames` has settled which.
+BARE = "bare."
+
+_PLAIN_COLUMNS = {"uri", *FIRST_RELEASE_OPTIONS}
+# Later options need a prefix, because users' own columns already had such names.
+_PREFIXED_OPTIONS = [name for name in JOB_OPTIONS if name not in _PLAIN_COLUMNS]
+_FIELD_OF_COLUMN = {name: name for name in _PLAIN_COLUMNS} | {
+    f"job.{name}": name for name in _PREFIXED_OPTIONS
 }
 
 
@@ -29,37 +33,63 @@ def bad_row(reason: str) -> Refusal:
 def column_name(heading: str) -> str:
     """Returns a heading in our own spelling, if it is one of ours."""
     heading = heading.strip()
-    if heading.lower().startswith(_METADATA):
-        return _METADATA + heading[len(_METADATA) :]
+    if heading.lower().startswith(METADATA):
+        return METADATA + heading[len(METADATA) :]
     plain = re.sub(r"[\s-]+", "_", heading.lower())
     return plain if plain in _FIELD_OF_COLUMN else heading
 
 
+def _letters(name: str) -> str:
+    return re.sub(r"[\W_]+", "", name.lower())
+
+
+@lru_cache(1024)
+def has_the_name_of(heading: str, option: str) -> bool:
+    """Says whether they differ only in case and punctuation, as `Redact?` or `minSpeakers` do."""
+    return _letters(heading) == _letters(option)
+
+
+@lru_cache(1024)
+def option_named_by(heading: str) -> str | None:
+    """Returns the option that needs `job.`, if the heading is its bare name.
+
+    Since ignoring `redact` is a leak, `Redaction` and `redcat` count as names of that.
+    """
+    for option in _PREFIXED_OPTIONS:
+        if has_the_name_of(heading, option):
+            return option
+    letters = _letters(heading[:100])
+    is_alike = "redact" in letters or difflib.get_close_matches(letters, ["redact"], 1, 0.8)
+    return "redact" if is_alike else None
+
+
 @lru_cache(1024)
 def field_of_name(heading: str) -> str:
-    """Returns the job's field for a column or a key. The user's own become `metadata.NAME`."""
+    """Returns the job's field for a column or a key, or `metadata.NAME`, or `bare.NAME`."""
     column = column_name(heading)
     if column in _FIELD_OF_COLUMN:
         return _FIELD_OF_COLUMN[column]
-    if not column or column.startswith(_METADATA):
+    if not column or column.startswith(METADATA):
         return column
     has_prefix = column.lower().startswith("job.")
     alike = [name for name in _FIELD_OF_COLUMN if name.startswith("job.") == has_prefix]
+    option = option_named_by(column)
     close = difflib.get_close_matches(column.lower()[:100], alike, 1, 0.85)
+    if option and (has_the_name_of(column, option) or not close):
+        return BARE + column
     if close:
-        meant = f"job.{column}" if column in JOB_OPTIONS else close[0]
         raise PermanentFault(
             Code.INVALID_MANIFEST,
-            f"Is the manifest's `{column}` meant to be `{meant}`? If it is a note "
+            f"Is the manifest's `{column}` meant to be `{close[0]}`? If it is a note "
             f"of your own, call it `metadata.{column}`.",
         )
-    return _METADATA + column
+    return METADATA + column
 
 
 def with_notes(fields: dict[str, Any]) -> dict[str, Any]:
     """Moves each `metadata.NAME` into `metadata`."""
-    own_names = [name for name in fields if name.startswith(_METADATA)]
-    notes = {name.removeprefix(_METADATA): fields.pop(name) for name in own_names}
+    own_names = [name for name in fields if name.startswith(METADATA)]
+    notes = {name.removeprefix(METADATA): fields.pop(name) for name in own_names}
     if notes and fields.get("metadata") is None:
         fields["metadata"] = {}
     if notes and isinstance(fields["metadata"], dict):

@@ -4,7 +4,7 @@ import io
 import json
 import time
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import islice
 
 from omnispool.errors import Code, PermanentFault, Refusal
@@ -17,7 +17,7 @@ from omnispool.jobs.answer_schemas import check_schemas
 from omnispool.schemas.requests import JOB_SCHEME
 from omnispool.storage.uris import S3Uri, check_s3_source
 from omnispool.store.ingestions.items import fail_item
-from omnispool.store.ingestions.listing import Cursor, Listing
+from omnispool.store.ingestions.listing import Cursor, Listing, save_page
 from omnispool_scheduler.ingestions.context import IngestionContext, canonical_fields
 from omnispool_scheduler.ingestions.object_reader import open_object
 
@@ -44,7 +44,18 @@ def manifest_pages(context: IngestionContext, listing: Listing) -> Iterator[list
         # S3 never changes these, so their versions need not outlast this pass.
         return open_object(context, S3Uri.parse(uri), Cursor())
 
-    rows = read_manifest(open_object(context, manifest, cursor), open_inventory_file)
+    renewed_at = time.monotonic()
+
+    def renew_lease() -> None:
+        nonlocal renewed_at
+        if time.monotonic() - renewed_at > seconds_between_saves:
+            save_page(context.database, listing, [], context.settings.lease_seconds)
+            renewed_at = time.monotonic()
+
+    if not cursor.after_line:
+        cursor.manifest_version = None  # no row has been used, so a retry may read a mended file
+    open_manifest = partial(open_object, context, manifest, cursor)
+    rows = read_manifest(open_manifest, open_inventory_file, renew_lease)
     while page := list(islice(rows, _ROWS_A_PAGE)):
         items: list[Item] = []
         save_by = time.monotonic() + seconds_between_saves

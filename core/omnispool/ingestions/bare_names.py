@@ -1,0 +1,135 @@
+"""Whose a manifest's column or key is, if it has an option's name without `job.` before it.
+
+A column `start` may hold the second to read from, or the date of a meeting. Only its values tell,
+so all of a manifest's rows are counted before the first is used. Pure.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from omnispool.errors import Code, PermanentFault
+from omnispool.ingestions.manifest_rows import BARE, METADATA, has_the_name_of, option_named_by
+from omnispool.ingestions.option_values import could_mean_yes, fits
+from omnispool.jobs.options import JOB_OPTIONS, ValueKind, options_of_kind
+
+_FLAGS = options_of_kind(ValueKind.FLAG)
+# Ignoring one of these is a leak, so `yes` or `PII` is not taken for a note of the user's own.
+_REDACTION_OPTIONS = ("redact", "redact_audio")
+
+
+@dataclass(frozen=True)
+class _Cell:
+    """Holds one value under a bare name."""
+
+    heading: str
+    option: str
+    value: Any
+    may_set_the_option: bool  # only a JSON key that is spelt exactly as the option is
+
+    @property
+    def column(self) -> tuple[str, bool]:
+        """Gives the same for all spellings of a name, since JSON may have any number of them."""
+        return self.option, self.may_set_the_option
+
+    @property
+    def is_blank(self) -> bool:
+        return self.value is None or (isinstance(self.value, str) and not self.value.strip())
+
+    @property
+    def is_flag_or_count(self) -> bool:
+        """Says whether it is a 0 or a 1, which a flag takes and a count of `words` has too."""
+        is_bit = self.value in (0, 1, "0", "1") and not isinstance(self.value, bool)
+        return is_bit and self.option in _FLAGS and not self.asks_for_redaction
+
+    @property
+    def asks_for_redaction(self) -> bool:
+        return (
+            self.option in _REDACTION_OPTIONS
+            and has_the_name_of(self.heading, self.option)
+            and could_mean_yes(self.value)
+        )
+
+
+@dataclass
+class _Column:
+    """Counts the values under one bare name."""
+
+    fitting: int = 0
+    unfitting: int = 0
+    example: tuple[int, _Cell] | None = None  # the first that fits, and its line
+    asks_for_redaction: bool = False
+
+    def add(self, line: int, cell: _Cell) -> None:
+        self.asks_for_redaction |= cell.asks_for_redaction
+        if not (cell.asks_for_redaction or fits(cell.option, cell.value)):
+            self.unfitting += 1
+            return
+        self.example = self.example or (line, cell)
+        self.fitting += not cell.is_flag_or_count
+
+    @property
+    def fits_the_option(self) -> bool:
+        """One value that fits is enough, except for a flag: `no` and `F` turn up in any column."""
+        if self.example is None:
+            return False
+        is_flag = self.example[1].option in _FLAGS
+        return self.asks_for_redaction or not is_flag or self.fitting >= self.unfitting
+
+
+class BareNames:
+    """Is shown each row of a manifest with `count`, and can then `settle` each."""
+
+    def __init__(self, is_json: bool) -> None:
+        self._is_json = is_json
+        self._columns: dict[tuple[str, bool], _Column] = defaultdict(_Column)
+
+    def count(self, line: int, row: dict[str, Any]) -> None:
+        """Takes note of the row's values under bare names."""
+        for cell in self._cells(row):
+            if not cell.is_blank:
+                self._columns[cell.column].add(line, cell)
+
+    def check(self) -> None:
+        """Refuses the manifest if it has columns that seem meant as options, and are not."""
+        examples = [
+            column.example
+            for (_, may_set_the_option), column in self._columns.items()
+            if column.example and column.fits_the_option and not may_set_the_option
+        ]
+        if examples:
+            advice = " ".join(_advice(line, cell) for line, cell in examples)
+            raise PermanentFault(Code.INVALID_MANIFEST, advice)
+
+    def settle(self, row: dict[str, Any]) -> dict[str, Any]:
+        """Returns the row with each bare name changed to the option's, or to `metadata.NAME`."""
+        names = {
+            BARE + cell.heading: cell.option if self._is_option(cell) else METADATA + cell.heading
+            for cell in self._cells(row)
+        }
+        return {names.get(name, name): value for name, value in row.items()} if names else row
+
+    def _cells(self, row: dict[str, Any]) -> Iterator[_Cell]:
+        for name, value in row.items():
+            heading = name.removeprefix(BARE)
+            if heading != name and (option := option_named_by(heading)):
+                yield _Cell(heading, option, value, self._is_json and heading == option)
+
+    def _is_option(self, cell: _Cell) -> bool:
+        if not cell.may_set_the_option or cell.is_blank:
+            return cell.may_set_the_option and cell.value is None
+        column_fits = self._columns[cell.column].fits_the_option
+        if cell.option in _FLAGS and not cell.asks_for_redaction:
+            return isinstance(cell.value, bool) or (column_fits and fits(cell.option, cell.value))
+        # Among values that fit, one that does not is a mistake, for which its row then fails.
+        return column_fits
+
+
+def _advice(line: int, cell: _Cell) -> str:
+    heading, option = cell.heading[:100], JOB_OPTIONS[cell.option]
+    choices = f" (it takes {', '.join(option.choices)})" if option.choices else ""
+    return (
+        f"Is the manifest's `{heading}`, as on line {line}, meant to be `job.{option.name}`? Write "
+        f"that for the option{choices}, or `metadata.{heading}` for a note of your own."
+    )
