@@ -1,7 +1,6 @@
-"""Bringing a local folder to the service, and its results back."""
+"""Bringing a local folder to the service."""
 
 import hashlib
-import json
 import os
 import socket
 from concurrent.futures import ThreadPoolExecutor
@@ -12,10 +11,9 @@ from rich.progress import track
 
 from omnispool.client import Client
 from omnispool.errors import Code, Refusal
-from omnispool.formats.options import Origin
 from omnispool.ingestions.object_filter import ObjectFilter
 from omnispool.jobs.validation import parse_model
-from omnispool.schemas.ingestions import ANSWERS_NAME, Ingestion, IngestionRequest
+from omnispool.schemas.ingestions import IngestionRequest
 from omnispool_cli.terminal import console, print_note
 
 _AT_ONCE = 4
@@ -78,29 +76,3 @@ def upload(client: Client, path: Path, request: dict[str, Any], is_manifest: boo
     for name in stored.keys() - files.keys():
         client.delete_folder_file(folder, name)
     return f"{uri}manifest" if is_manifest else uri
-
-
-def download(client: Client, ingestion: Ingestion, folder: Path) -> None:
-    """Writes each result of an ingestion into the folder."""
-    written = 0
-    for outcome in client.outcomes(ingestion.id):
-        if outcome.job_id and outcome.text is not None:
-            for file_format in [*ingestion.formats, *ingestion.extra_formats]:
-                # A key is not a safe path: it may start with a slash.
-                segments = f"{outcome.name}.{file_format}".split("/")
-                path = folder.joinpath(*(name for name in segments if name not in ("", "..")))
-                path.parent.mkdir(parents=True, exist_ok=True)
-                content = client.result(outcome.job_id, file_format, **ingestion.subtitles)
-                if file_format == "json":
-                    origin = Origin(
-                        source=outcome.uri, job=outcome.job_id, metadata=outcome.metadata
-                    )
-                    content = json.dumps(json.loads(content) | dict(origin), ensure_ascii=False)
-                path.write_text(content, "utf-8")
-                written += 1
-    if ingestion.job.get("questions"):
-        folder.mkdir(parents=True, exist_ok=True)
-        with (folder / f"{ANSWERS_NAME}.csv").open("wb") as table:
-            table.writelines(client.export(ingestion.id, "csv"))
-        print_note(f"The table of answers is at {table.name}")
-    print_note(f"Wrote {written} file(s) to {folder}")

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 from rich.filesize import decimal
@@ -20,11 +21,12 @@ from rich.progress import (
 )
 
 from omnispool.client import Client
-from omnispool.errors import JobDidNotSucceed
+from omnispool.errors import Code, JobDidNotSucceed
 from omnispool.schemas.ingestions import Ingestion
 from omnispool.schemas.jobs import Job, JobProgress
 from omnispool.schemas.results import Notice, QuestionAnswer, Segment
 from omnispool.text import join_phrases
+from omnispool_cli.output_folder import Delivery
 from omnispool_cli.terminal import console, print_json, print_note, without_control_characters
 
 _FAILURES_SHOWN = 10
@@ -189,6 +191,37 @@ def print_dry_run(objects: int, size: int, as_json: bool) -> None:
         print(f"Would do {objects} file(s), {decimal(size)}.")
 
 
+def report_delivery(delivery: Delivery, folder: Path) -> bool:
+    """Prints what became of a local folder's outputs, and says whether none failed."""
+    print_note(f"Wrote {delivery.written} file(s) to {folder}")
+    for path in delivery.corrected[:_FAILURES_SHOWN]:
+        print_note(f"Kept {path}, which has been changed and has no new result.")
+    if len(delivery.corrected) > _FAILURES_SHOWN:
+        print_note(f"Kept {len(delivery.corrected) - _FAILURES_SHOWN} more like these.")
+    # These are all named, since `--overwrite` would replace them and no export lists them.
+    for path in delivery.in_the_way:
+        reason = "omnispool did not write it, or it has changed since"
+        print_note(f"Failed: {path} was not replaced: {reason}. ({Code.OUTPUT_EXISTS})", "red")
+    if delivery.in_the_way:
+        print_note("Move such files away, or add --overwrite to replace all that differ.", "red")
+    for path, reason in delivery.unwritable:
+        print_note(f"Failed: {path} was not written: {reason}. ({Code.OUTPUT_FAILED})", "red")
+    return not (delivery.in_the_way or delivery.unwritable)
+
+
+def _print_failures(client: Client, ingestion: Ingestion) -> None:
+    """A job that was erased after it succeeded is exported as failed, and must not hide others."""
+    errors = (outcome.error for outcome in client.outcomes(ingestion.id) if outcome.error)
+    not_erased = (error for error in errors if error.code != Code.JOB_ERASED)
+    wanted = min(_FAILURES_SHOWN, ingestion.counts.failed)
+    shown = list(islice(not_erased, wanted))
+    for error in shown:
+        print_note(f"Failed: {error.message} ({error.code})", "red")
+    if len(shown) < wanted:
+        erased = ingestion.counts.failed - len(shown)
+        print_note(f"Failed: {erased} job(s) have been erased. ({Code.JOB_ERASED})", "red")
+
+
 def report_ingestion(client: Client, ingestion: Ingestion, as_json: bool) -> None:
     """Prints an ended ingestion's counts and its first failures."""
     if as_json:
@@ -202,9 +235,7 @@ def report_ingestion(client: Client, ingestion: Ingestion, as_json: bool) -> Non
     if ingestion.error:
         print_note(f"Error: {ingestion.error.message} ({ingestion.error.code})", "red")
     if ingestion.counts.failed:
-        errors = (outcome.error for outcome in client.outcomes(ingestion.id) if outcome.error)
-        for error in islice(errors, min(_FAILURES_SHOWN, ingestion.counts.failed)):
-            print_note(f"Failed: {error.message} ({error.code})", "red")
+        _print_failures(client, ingestion)
     if ingestion.answers:
         print_note(f"The table of answers is at {ingestion.answers}")
     if ingestion.summary:

@@ -14,7 +14,14 @@ from omnispool_cli import local_folders
 from omnispool_cli.commands.job_options import with_job_options
 from omnispool_cli.commands.subtitle_options import Labels, MaxLines, MaxLineWidth, subtitle_fields
 from omnispool_cli.connection import DataDir, connect
-from omnispool_cli.reports import follow_ingestion, print_dry_run, print_status, report_ingestion
+from omnispool_cli.downloads import download
+from omnispool_cli.reports import (
+    follow_ingestion,
+    print_dry_run,
+    print_status,
+    report_delivery,
+    report_ingestion,
+)
 from omnispool_cli.terminal import AsJson, print_json
 
 Patterns = Annotated[list[str] | None, typer.Option(help="Such as '*.wav'; repeat for more.")]
@@ -39,6 +46,13 @@ def ingest(
     ],
     job: dict[str, Any],
     output: Annotated[str | None, typer.Option(help="An s3:// prefix or a local folder.")] = None,
+    overwrite: Annotated[
+        bool,
+        typer.Option(
+            "--overwrite",
+            help="Replace outputs that omnispool did not write, or that have changed.",
+        ),
+    ] = False,
     formats: Annotated[
         list[str] | None,
         typer.Option("--format", help=f"{', '.join(FORMATS)}; repeat for more. Default: json."),
@@ -82,6 +96,8 @@ def ingest(
     }
     if subtitles := subtitle_fields(max_line_width, max_lines, labels):
         request["subtitles"] = subtitles
+    if overwrite and request["output"]:
+        request["overwrite"] = True
     with connect(data_dir) as client:
         if source.startswith("ing_") and not Path(source).exists():
             ingestion = client.ingestion(source)
@@ -104,10 +120,13 @@ def ingest(
         if not wait:
             return print_json(ingestion) if as_json else print(ingestion.id)
         ingestion = follow_ingestion(client, ingestion)
+        is_delivered = True
         if local_output and not ingestion.dry_run:
-            local_folders.download(client, ingestion, local_output)
+            delivery = download(client, ingestion, local_output, overwrite)
+            is_delivered = report_delivery(delivery, local_output)
         report_ingestion(client, ingestion, as_json)
-    raise typer.Exit(ingestion.status != "completed" or ingestion.counts.failed > 0)
+    has_succeeded = ingestion.status == "completed" and not ingestion.counts.failed
+    raise typer.Exit(not (has_succeeded and is_delivered))
 
 
 def pause(ingestion_id: str, as_json: AsJson = False, data_dir: DataDir = None) -> None:

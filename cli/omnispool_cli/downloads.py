@@ -1,0 +1,164 @@
+"""Fetching an ingestion's results for a local output folder."""
+
+import csv
+import hashlib
+import io
+import json
+import os
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+from omnispool.client import Client
+from omnispool.errors import Code, Refusal
+from omnispool.formats.options import Origin
+from omnispool.schemas.ingestions import ANSWERS_NAME, Ingestion, ObjectOutcome
+from omnispool_cli.output_folder import Delivery, OutputFolder
+from omnispool_cli.output_record import OutputRecord
+from omnispool_cli.terminal import print_note
+
+
+def download(client: Client, ingestion: Ingestion, folder: Path, overwrite: bool) -> Delivery:
+    """Writes each result of an ingestion into the folder, and says what became of them."""
+    folder = Path(os.path.realpath(folder))
+    erased = 0
+    object_of_name: dict[str, str] = {}
+    with closing(OutputRecord(folder)) as record:
+        outputs = OutputFolder(folder, record, overwrite)
+        for outcome in client.outcomes(ingestion.id):
+            erased += bool(outcome.error and outcome.error.code == Code.JOB_ERASED)
+            if not outcome.job_id or outcome.text is None:
+                continue
+            for file_format in [*ingestion.formats, *ingestion.extra_formats]:
+                name = _name_in_folder(f"{outcome.name}.{file_format}")
+                if object_of_name.setdefault(name, outcome.name) != outcome.name:
+                    outputs.refuse(name, f"It would be the output of {outcome.name} too")
+                    continue
+                try:
+                    outputs.put(_ResultFile(client, ingestion, outcome, file_format, name))
+                except Refusal as refusal:
+                    if refusal.code != Code.NOT_FOUND:
+                        raise
+                    outputs.refuse(name, "Its job has just been erased")
+        table_path = folder / _AnswerTable.name
+        # A run that was cut short must not replace an earlier run's whole table.
+        gives_table = ingestion.job.get("questions") and (
+            ingestion.status == "completed" or not os.path.lexists(table_path)
+        )
+        if gives_table:
+            with _exported(client, ingestion.id) as table:
+                outputs.put(_AnswerTable(client, ingestion, table))
+        delivery = outputs.finish()
+    if gives_table and table_path not in [*delivery.in_the_way, *dict(delivery.unwritable)]:
+        print_note(f"The table of answers is at {table_path}")
+    if erased:
+        print_note(f"{erased} job(s) have been erased, and give no file.", "yellow")
+    return delivery
+
+
+def _name_in_folder(key: str) -> str:
+    """A key is not a safe path: it may start with a slash, or climb with `..`."""
+    return "/".join(segment for segment in key.split("/") if segment not in ("", ".", ".."))
+
+
+class _ResultFile:
+    """Is one object's result in one format."""
+
+    def __init__(
+        self,
+        client: Client,
+        ingestion: Ingestion,
+        outcome: ObjectOutcome,
+        file_format: str,
+        name: str,
+    ) -> None:
+        self._client, self._outcome, self._format = client, outcome, file_format
+        self._job_id, self._layout = outcome.job_id or "", ingestion.subtitles
+        rendered = self._render(self._job_id, outcome.metadata, self._layout)
+        self.name = name
+        self.content: IO[bytes] = io.BytesIO(rendered)
+        self.result_digest = hashlib.sha256(rendered).digest()
+
+    def _render(self, job_id: str, metadata: dict[str, Any], layout: dict[str, Any]) -> bytes:
+        content = self._client.result(job_id, self._format, **layout)
+        if self._format == "json":
+            origin = Origin(source=self._outcome.uri, job=job_id, metadata=metadata)
+            content = json.dumps(json.loads(content) | dict(origin), ensure_ascii=False)
+        return content.encode()
+
+    def is_a_stored_result(self, path: Path) -> bool:
+        size = path.stat().st_size
+        for job in self._client.jobs(uri=self._outcome.uri, status="succeeded"):
+            # An earlier run's layout of subtitles is not known, so the default is tried too.
+            for layout in [self._layout, {}] if self._layout else [{}]:
+                with suppress(Refusal):  # such as `rttm` of a job that has no speakers
+                    stored = self._render(job.id, job.metadata, layout)
+                    if len(stored) == size and stored == path.read_bytes():
+                        return True
+        return False
+
+    def was_ready_before(self, timestamp: float) -> bool:
+        return self._outcome.reused and _ended_before(self._client, self._job_id, timestamp)
+
+
+def _ended_before(client: Client, job_id: str, timestamp: float) -> bool:
+    finished_at = client.get(job_id).finished_at
+    return finished_at is not None and finished_at.timestamp() < timestamp
+
+
+@contextmanager
+def _exported(client: Client, ingestion_id: str) -> Iterator[IO[bytes]]:
+    with tempfile.TemporaryFile() as table:
+        table.writelines(client.export(ingestion_id, "csv"))
+        yield table
+
+
+class _TableSummary(NamedTuple):
+    digest: bytes  # of all but the column `reused`, which alone changes in a plain rerun
+    newest_job_id: str
+
+
+def _summarise(table: IO[bytes]) -> _TableSummary:
+    table.seek(0)
+    digest, newest_job_id = hashlib.sha256(), ""
+    usual_limit = csv.field_size_limit(sys.maxsize)  # one cell holds a whole transcript
+    try:
+        for row in csv.DictReader(line.decode(errors="surrogateescape") for line in table):
+            row.pop("reused", None)
+            digest.update(json.dumps(list(row.items())).encode())
+            newest_job_id = max(newest_job_id, row.get("job_id") or "")  # ids sort by their age
+    finally:
+        csv.field_size_limit(usual_limit)
+    return _TableSummary(digest.digest(), newest_job_id)
+
+
+class _AnswerTable:
+    """Is the ingestion's CSV export."""
+
+    name = f"{ANSWERS_NAME}.csv"
+
+    def __init__(self, client: Client, ingestion: Ingestion, content: IO[bytes]) -> None:
+        self._client, self._ingestion, self.content = client, ingestion, content
+        self.result_digest, self._newest_job_id = _summarise(content)
+
+    def is_a_stored_result(self, path: Path) -> bool:
+        """Compares it with the export of the ingestion that made its newest job."""
+        with suppress(csv.Error, Refusal), path.open("rb") as file:
+            found = _summarise(file)
+            if not found.newest_job_id:
+                return False
+            if found.digest == self.result_digest:
+                return True
+            if ingestion_id := self._client.get(found.newest_job_id).ingestion:
+                with _exported(self._client, ingestion_id) as stored:
+                    return _summarise(stored).digest == found.digest
+        return False
+
+    def was_ready_before(self, timestamp: float) -> bool:
+        is_all_reused = bool(self._newest_job_id) and not self._ingestion.counts.succeeded
+        with suppress(Refusal):  # the job has been erased
+            return is_all_reused and _ended_before(self._client, self._newest_job_id, timestamp)
+        return False
