@@ -6,6 +6,7 @@ x-settings: &settings
   GRAFANA_PASSWORD: "" # .env would hand it to every part
   OMNISPOOL_METRICS_HOST: 0.0.0.0
   OMNISPOOL_METRICS_PORT: "9400"
+  OMNISPOOL_METRICS_TOKEN: ${METRICS_TOKEN:?run ops/make-env.sh} # as Prometheus is given it
 
 x-model-file: &model-file
   type: bind
@@ -117,9 +118,6 @@ services:
   api:
     <<: *part
     command: [api, --host, 0.0.0.0, --port, "8000"]
-    environment:
-      <<: *settings
-      OMNISPOOL_METRICS_TOKEN: ${METRICS_TOKEN:?run ops/make-env.sh} # as Prometheus is given it
     ports: ["${API_ADDRESS:-127.0.0.1}:8000:8000"]
     healthcheck:
       test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:8000/readyz')"]

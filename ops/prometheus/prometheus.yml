@@ -12,9 +12,13 @@ scrape_configs:
       - targets: ["api:8000"]
 
   - job_name: omnispool-scheduler
+    authorization:
+      credentials_file: /run/secrets/metrics_token
     dns_sd_configs:
       - { names: [scheduler], type: A, port: 9400 }
 
   - job_name: omnispool-worker
+    authorization:
+      credentials_file: /run/secrets/metrics_token
     dns_sd_configs:
       - { names: [worker], type: A, port: 9400 }

@@ -71,6 +71,16 @@ def test_every_part_gets_the_settings_of_the_env_file_and_the_model_file(tmp_pat
         assert sources[environment["OMNISPOOL_CATALOGUE"]] == str(tmp_path / "mine.toml")
 
 
+def test_every_part_that_prometheus_scrapes_asks_for_the_token_that_it_sends():
+    secrets = new_env_file()
+    services = compose_config(secrets | {"COMPOSE_PROFILES": "gpu,monitoring"})
+    (secret,) = services["prometheus"]["secrets"]
+    for job in yaml.safe_load((OPS / "prometheus/prometheus.yml").read_text())["scrape_configs"]:
+        part = services[job["job_name"].removeprefix("omnispool-")]
+        assert part["environment"]["OMNISPOOL_METRICS_TOKEN"] == secrets["METRICS_TOKEN"]
+        assert job["authorization"]["credentials_file"] == f"/run/secrets/{secret['source']}"
+
+
 @pytest.mark.lengthy
 @pytest.mark.slow
 def test_composes_store_has_no_network_and_serves_s3_through_its_socket(cluster, folder):

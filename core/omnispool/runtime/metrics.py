@@ -3,6 +3,7 @@
 Labels hold only models, statuses, codes, stages and routes, so their number is bounded.
 """
 
+import hmac
 import threading
 from collections.abc import Callable, Iterable
 from socketserver import ThreadingMixIn
@@ -33,8 +34,17 @@ class _QuietHandler(WSGIRequestHandler):
         pass
 
 
+def _may_read_metrics(settings: Settings, authorization: str) -> bool:
+    if not settings.metrics_token:
+        return True
+    scheme, _, given = authorization.partition(" ")
+    token = settings.metrics_token.get_secret_value().encode()
+    # WSGI has decoded the header's bytes as Latin-1.
+    return scheme.lower() == "bearer" and hmac.compare_digest(given.encode("latin-1"), token)
+
+
 def serve_metrics(settings: Settings, probes: dict[str, Callable[[], bool]]) -> None:
-    """Serves /metrics and the probes, if a port is set. It asks for no key, so keep it private."""
+    """Serves /metrics and the probes, if a port is set. Only the probes never need a token."""
     if settings.metrics_port is None:
         return
     metrics = make_wsgi_app()
@@ -44,6 +54,10 @@ def serve_metrics(settings: Settings, probes: dict[str, Callable[[], bool]]) -> 
             status = "200 OK" if probe() else "503 Service Unavailable"
             start_response(status, [("Content-Type", "text/plain")])
             return [status.encode()]
+        if not _may_read_metrics(settings, environ.get("HTTP_AUTHORIZATION", "")):
+            headers = [("Content-Type", "text/plain"), ("WWW-Authenticate", "Bearer")]
+            start_response("401 Unauthorized", headers)
+            return [b"Send OMNISPOOL_METRICS_TOKEN as a bearer token."]
         return list(metrics(environ, start_response))
 
     try:
