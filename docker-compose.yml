@@ -45,7 +45,15 @@ x-worker: &worker
 services:
   postgres:
     image: postgres:18.6
-    command: [postgres, -c, max_connections=200, -c, shared_buffers=256MB, -c, random_page_cost=1.1, -c, jit=off]
+    command:
+      - postgres
+      - --max_connections=200
+      - --shared_buffers=256MB
+      - --random_page_cost=1.1
+      - --jit=off
+      # Users' values would outlive their erasure in the log. An error's details quote whole rows.
+      - --log_error_verbosity=terse
+      - --log_min_error_statement=panic
     environment:
       POSTGRES_USER: omnispool
       POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?run ops/make-env.sh}
@@ -73,6 +81,7 @@ services:
     image: chrislusf/seaweedfs:4.48
     # Its gRPC ports need no password, and one of them is opened wherever S3's port is.
     network_mode: none
+    logging: { driver: none } # it names objects, and would keep the names of erased ones
     command:
       - server
       - -dir=/data

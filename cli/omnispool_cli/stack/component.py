@@ -3,12 +3,16 @@
 import os
 import signal
 import subprocess
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import IO
 
 _MAX_LOG_BYTES = 50_000_000
+
+LogFilter = Callable[[Iterable[bytes]], Iterable[bytes]]
 
 
 @dataclass
@@ -22,7 +26,10 @@ class Component:
     environment: dict[str, str] = field(default_factory=dict)
     stop_signal: signal.Signals = signal.SIGTERM
     stop_seconds: float = 15
+    umask: int = -1  # that of this process
+    log_filter: LogFilter | None = None  # takes the lines of output, and gives those to keep
     process: subprocess.Popen[bytes] | None = None
+    _log_writer: threading.Thread | None = field(default=None, init=False)
 
     @property
     def running(self) -> bool:
@@ -38,11 +45,24 @@ class Component:
             self.process = subprocess.Popen(
                 self.command,
                 stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
+                stdout=subprocess.PIPE if self.log_filter else log,
+                stderr=subprocess.STDOUT,
                 env=os.environ | self.environment,
                 start_new_session=True,
+                umask=self.umask,
             )
+        if self.log_filter:
+            self._log_writer = threading.Thread(
+                target=self._write_log, args=(self.process.stdout, self.log_filter), daemon=True
+            )
+            self._log_writer.start()
+
+    def _write_log(self, output: IO[bytes], log_filter: LogFilter) -> None:
+        with output:
+            for line in log_filter(output):
+                # Go on reading when the disk is full, or the process would die of a broken pipe.
+                with suppress(OSError), self.log.open("ab") as log:
+                    log.write(line)
 
     def ask_to_stop(self) -> None:
         """Sends the stop signal, and does not wait."""
@@ -66,6 +86,8 @@ class Component:
 
     def log_tail(self, lines: int) -> str:
         """Returns the last lines of the log."""
+        if self._log_writer and not self.running:
+            self._log_writer.join(timeout=2)  # its last words may still be in the pipe
         with self.log.open("rb") as log:
             log.seek(max(0, self.log.stat().st_size - 16_000))
             return "\n".join(log.read().decode(errors="replace").splitlines()[-lines:])

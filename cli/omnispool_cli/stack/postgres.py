@@ -92,7 +92,10 @@ def postgres(folder: DataFolder, programs: Path) -> Component:
         "max_wal_size": "2GB",
         "random_page_cost": 1.1,
         "jit": "off",
+        # Users' values would outlive their erasure in the log. An error's details quote whole rows.
         "log_parameter_max_length": 0,
+        "log_error_verbosity": "terse",
+        "log_min_error_statement": "panic",
     }
     return Component(
         "Postgres",

@@ -1,6 +1,7 @@
 """A private S3, which is SeaweedFS."""
 
 import json
+import ssl
 import subprocess
 import time
 from pathlib import Path
@@ -10,17 +11,42 @@ import jwt
 
 from omnispool.errors import Outage
 from omnispool.storage.objects import ObjectStore
+from omnispool_cli.stack.certificate import new_key_and_certificate
 from omnispool_cli.stack.component import Component
-from omnispool_cli.stack.environment import MEDIA_BUCKET, OWN_BUCKET, url_of
+from omnispool_cli.stack.environment import MEDIA_BUCKET, OWN_BUCKET
 from omnispool_cli.stack.folder import LOOPBACK, DataFolder, StackState
+from omnispool_cli.stack.seaweedfs_log import without_object_names
+
+# Sections of SeaweedFS's security.toml. Its S3 port is not among them: that asks for S3's keys.
+_MUTUAL_TLS = (
+    *("GRPC_MASTER", "GRPC_VOLUME", "GRPC_FILER", "GRPC_S3", "GRPC_CLIENT"),
+    *("HTTPS_MASTER", "HTTPS_VOLUME", "HTTPS_FILER", "HTTPS_CLIENT"),
+)
+_SIGNED = ("JWT_SIGNING", "JWT_SIGNING_READ", "JWT_FILER_SIGNING", "JWT_FILER_SIGNING_READ")
 
 
-def _keep_empty_folders(state: StackState, bucket: str) -> None:
+def _security_variables(state: StackState, certificate: Path) -> dict[str, str]:
+    """Closes the inner ports, which every user of the machine can reach, to all without the key.
+
+    Signed tokens alone would not: gRPC asks for none, and the master gives them to anyone.
+    """
+    files = [f"{section}_{file}" for section in _MUTUAL_TLS for file in ("CERT", "KEY", "CA")]
+    return {
+        **{f"WEED_{name}": str(certificate) for name in [*files, "GRPC_CA"]},
+        **{f"WEED_{name}_KEY": state.s3_signing_key for name in _SIGNED},
+        "WEED_HTTPS_CLIENT_ENABLED": "true",
+    }
+
+
+def _keep_empty_folders(state: StackState, certificate: Path, bucket: str) -> None:
     """In 4.18, the cleaner of empty folders can take an object that has just been put in one."""
     token = jwt.encode({"exp": time.time() + 60}, state.s3_signing_key, "HS256")
+    tls = ssl.create_default_context(cafile=certificate)
+    tls.load_cert_chain(certificate)
     httpx.put(
-        f"{url_of(LOOPBACK, state.ports['filer'])}/buckets/{bucket}?tagging",
+        f"https://{LOOPBACK}:{state.ports['filer']}/buckets/{bucket}?tagging",
         headers={"Authorization": f"Bearer {token}", "Seaweed-X-Amz-Allow-Empty-Folders": "true"},
+        verify=tls,
         trust_env=False,
     ).raise_for_status()
 
@@ -59,21 +85,26 @@ def s3(folder: DataFolder, programs: Path, objects: ObjectStore) -> Component:
     weed, is_mended = programs / "bin/weed", not any(programs.glob("conda-meta/seaweedfs-4.18-*"))
     if is_mended and _has_flag(weed, "s3.port.lance"):
         options["s3.port.lance"] = 0
-    # Without these, its inner HTTP ports would hand any local user the data.
-    signed = ("JWT_SIGNING", "JWT_SIGNING_READ", "JWT_FILER_SIGNING", "JWT_FILER_SIGNING_READ")
-    environment = {f"WEED_{name}_KEY": state.s3_signing_key for name in signed}
+    certificate = folder.write_private("s3.pem", new_key_and_certificate())
 
     def is_ready() -> bool:
         try:
             for bucket in (OWN_BUCKET, MEDIA_BUCKET):
                 objects.create_bucket(bucket)
                 if not is_mended:
-                    _keep_empty_folders(state, bucket)
+                    _keep_empty_folders(state, certificate, bucket)
             objects.check_round_trip()
         except (Outage, httpx.HTTPError):
             return False
         return True
 
     flags = [f"-{name}={value}" for name, value in options.items()]
-    command = [str(weed), "-logtostderr=true", "server", *flags]
-    return Component("S3", command, folder.logs / "s3.log", is_ready, environment)
+    return Component(
+        "S3",
+        [str(weed), "-logtostderr=true", "server", *flags],
+        folder.logs / "s3.log",
+        is_ready,
+        _security_variables(state, certificate),
+        umask=0o077,  # it also listens on sockets in /tmp, not all of which can be moved
+        log_filter=without_object_names,
+    )

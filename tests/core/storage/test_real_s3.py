@@ -3,8 +3,11 @@
 import base64
 import hashlib
 import os
+import ssl
 import time
 
+import httpx
+import jwt
 import pytest
 
 from omnispool.errors import Outage, PermanentFault, Refusal, SetupError
@@ -293,11 +296,15 @@ def test_seaweedfs_cleans_no_folder_of_the_stacks_buckets(cluster):
         cluster.s3.delete_object(Bucket=bucket, Key="emptied/a")
     if " 4.18 " not in cluster.s3_server.log.read_text():
         pytest.skip("This SeaweedFS has a mended cleaner.")
-    cleaned = "deleting empty folder /buckets/{}/".format
-    eventually(
-        lambda: time.sleep(1) or cleaned("control") in cluster.s3_server.log.read_text(), 200
-    )
-    log = cluster.s3_server.log.read_text()
-    assert cleaned("omnispool") not in log
-    assert cleaned("media") not in log
+    state, certificate = cluster.folder.load(), cluster.folder.path / "s3.pem"
+    tls = ssl.create_default_context(cafile=certificate)
+    tls.load_cert_chain(certificate)
+    token = jwt.encode({"exp": time.time() + 600}, state.s3_signing_key, "HS256")
+
+    def folder_status(bucket):
+        url = f"https://127.0.0.1:{state.ports['filer']}/buckets/{bucket}/emptied/"
+        return httpx.get(url, headers={"Authorization": f"Bearer {token}"}, verify=tls).status_code
+
+    eventually(lambda: time.sleep(1) or folder_status("control") == 404, 200)
+    assert folder_status("omnispool") == folder_status("media") == 200
     assert cluster.own_keys("emptied") == []

@@ -1,0 +1,30 @@
+"""Keeping the names of objects out of SeaweedFS's log, where they would outlive their erasure.
+
+It names objects in notes and errors alike, and has no setting that leaves its errors out.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
+
+# Such as `E0102 08:45:00.841935 s3api_object_handlers.go:899`.
+_HEADING = re.compile(rb"(?P<level>[IWEF])\d{4} [\d:.]+ +(?:\d+ )?(?P<source>\S+\.go):\d+")
+# The source files that start the servers and look after the disk. They know objects by number.
+_KNOWS_NO_NAMES = re.compile(rb"(server|s3)\.go|master|volume|store|disk_location|raft|topology")
+_CRASH = (b"panic: ", b"fatal error: ")
+
+
+def without_object_names(lines: Iterable[bytes]) -> Iterator[bytes]:
+    """Passes on what explains a bad start, a full disk or a crash.
+
+    Of other warnings and errors it keeps the time and the place in SeaweedFS's source.
+    """
+    is_kept = True  # a message may have several lines, and only its first has a heading
+    for line in lines:
+        if heading := _HEADING.match(line):
+            is_kept = heading["level"] == b"F" or bool(_KNOWS_NO_NAMES.match(heading["source"]))
+            if not is_kept and heading["level"] != b"I":
+                yield heading[0] + b" [left out, since it may name an object]\n"
+        elif line.startswith(_CRASH):
+            is_kept = True
+        if is_kept:
+            yield line
