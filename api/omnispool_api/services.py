@@ -27,6 +27,7 @@ from omnispool_api.http.uploads import Uploads
 from omnispool_api.jobs.notifications import JobNotifications
 from omnispool_api.jobs.results import Results
 from omnispool_api.jobs.streams import JobStreams
+from omnispool_api.search_turns import SearchTurns
 
 _STORAGE_PING_SECONDS = 4
 _STORAGE_TRUSTED_SECONDS = 1
@@ -49,6 +50,7 @@ class Services:
         self.uploads = Uploads(self.objects, settings)
         self._helpers = Budget(MAX_HELPERS, keep_room=True)
         self.results = Results(self.database, self._helpers)
+        self.search_turns = SearchTurns()
         self.stopping = asyncio.Event()
         self.streams = JobStreams(
             self.database, self.notifications, self.results, self.stopping, settings.max_streams

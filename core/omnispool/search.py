@@ -25,6 +25,8 @@ _LONGEST_TOKEN = 60
 _INSIDE_A_WORD = re.compile(f"['’.,:_@]|({UNSPACED.pattern}|{HANGUL.pattern})")
 _QUOTATION_MARK = re.compile('["“”„«»「」]')
 _ASCII_WORD = re.compile("[a-z0-9]+")
+_NOT_ALPHANUMERIC = re.compile(r"[\W_]+")
+_ASCII_NOT_ALPHANUMERIC = bytes(code for code in range(128) if not chr(code).isalnum())
 _REDACTED = re.compile("|".join(rf"\[{kind.upper()}\]" for kind in get_args(RedactionKind)))
 
 Phrase = tuple[str, ...]
@@ -35,13 +37,20 @@ def tokens_of(text: str) -> list[str]:
     text = _REDACTED.sub(" ", text)
     if text.isascii():  # the same tokens, at a fraction of the cost
         return [word[:_LONGEST_TOKEN] for word in _ASCII_WORD.findall(text.lower())]
-    words = split_into_tokens(fold(text))
+    words = (word for word in split_into_tokens(fold(text)) if word != " ")
     pieces = (piece for word in words for piece in _INSIDE_A_WORD.split(word) if piece)
-    return [piece[:_LONGEST_TOKEN] for piece in pieces if _is_spoken(piece)]
+    return [piece[:_LONGEST_TOKEN] for piece in pieces if piece.isalpha() or _is_spoken(piece)]
 
 
 def _is_spoken(piece: str) -> bool:
     return any(unicodedata.category(character)[0] in "LNM" for character in piece)
+
+
+def _run_together(folded: str) -> str:
+    """Returns only the letters and digits, which are the same wherever tokens begin and end."""
+    # Spaces and ASCII's punctuation first, many times quicker than the pattern would take them.
+    encoded = folded.encode(errors="ignore").translate(None, _ASCII_NOT_ALPHANUMERIC)
+    return encoded.decode() if encoded.isascii() else _NOT_ALPHANUMERIC.sub("", encoded.decode())
 
 
 def terms_of(tokens: Sequence[str]) -> set[str]:
@@ -87,13 +96,21 @@ class SearchQuery:
 
         There are none unless every phrase is said. Hits are the segments with the most of them.
         """
+        if not self._may_be_in(" ".join(texts)):
+            return []
         each_texts = [tokens_of(text) for text in texts]
         tokens = [token for own in each_texts for token in own]
+        places_of: dict[str, list[int]] = {phrase[0]: [] for phrase in self.phrases}
+        for place, token in enumerate(tokens):
+            if token in places_of:
+                places_of[token].append(place)
         ends = list(accumulate(map(len, each_texts)))
         phrases_in: dict[int, set[Phrase]] = {}
         reach: dict[int, int] = {}
         for phrase in self.phrases:
-            starts = list(_occurrences(phrase, tokens))
+            starts = [
+                at for at in places_of[phrase[0]] if tuple(tokens[at : at + len(phrase)]) == phrase
+            ]
             if not starts:
                 return []
             for start in starts:
@@ -103,8 +120,11 @@ class SearchQuery:
         most = max(map(len, phrases_in.values()))
         return [(first, reach[first]) for first in sorted(reach) if len(phrases_in[first]) == most]
 
-
-def _occurrences(phrase: Phrase, tokens: list[str]) -> Iterator[int]:
-    for start, token in enumerate(tokens):
-        if token == phrase[0] and tuple(tokens[start : start + len(phrase)]) == phrase:
-            yield start
+    def _may_be_in(self, text: str) -> bool:
+        """Rules out most texts that lack a phrase, far more cheaply than finding their tokens."""
+        # The index is sure of shorter phrases. And a token that was cut lacks some of its letters.
+        doubtful = [p for p in self.phrases if len(p) > 3 and max(map(len, p)) < _LONGEST_TOKEN]
+        if not doubtful:
+            return True
+        letters = _run_together(fold(_REDACTED.sub(" ", text)))
+        return all(_run_together("".join(phrase)) in letters for phrase in doubtful)

@@ -7,7 +7,7 @@ from omnispool.schemas.results import Segment
 from omnispool.search import SearchQuery
 from omnispool.store.jobs.queries import JobFilter
 from omnispool.store.search import index
-from omnispool.store.search.queries import search
+from omnispool.store.search.pages import search
 from tests.support.cluster import eventually
 from tests.support.databases import SUCCEEDED, counting_work, insert_jobs, sql
 from tests.support.media import scale, tone, wav

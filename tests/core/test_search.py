@@ -1,4 +1,6 @@
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from omnispool.errors import Refusal
 from omnispool.search import SearchQuery, terms_of, tokens_of
@@ -55,6 +57,24 @@ def test_a_hit_spans_its_phrase_and_has_as_many_of_the_words_as_any():
     assert SearchQuery.parse('"credit card"').find(texts) == [(0, 1)]
     assert SearchQuery.parse("card").find(texts) == [(1, 1), (2, 2), (3, 3)]
     assert SearchQuery.parse("card lost").find(texts) == [(3, 3)]
+
+
+AWKWARD = ["a", "É", "e\u0301", "ß", "½", "_", "’", "-", " ", "会", "회", "ि", "[NUMBER]", "x" * 61]
+
+
+@settings(max_examples=300)
+@given(st.lists(st.lists(st.sampled_from(AWKWARD) | st.characters(), min_size=2).map("".join)))
+def test_any_five_tokens_in_a_row_are_found(texts):
+    tokens = [token for text in texts for token in tokens_of(text)]
+    for at in range(len(tokens)):
+        assert SearchQuery((tuple(tokens[at : at + 5]),)).find(texts)
+
+
+def test_a_text_with_only_the_pieces_of_a_phrase_is_not_split_into_tokens(monkeypatch):
+    query, text = SearchQuery.parse('"où est la clé"'), "Où est la porte? Est la clé là?"
+    assert query.terms <= terms_of(tokens_of(text))
+    monkeypatch.delattr("omnispool.search.split_into_tokens")
+    assert query.find([text]) == []
 
 
 @pytest.mark.parametrize("query", ["", '""', "?!", "a " * 65])

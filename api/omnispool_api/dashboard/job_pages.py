@@ -138,7 +138,7 @@ async def search_page(
     found = problem = None
     if tokens_of(q):
         found = await find_hits(
-            services, session.key, owner, q, queries.JobFilter(), _PAGE_SIZE, after
+            services, request, session.key, owner, q, queries.JobFilter(), _PAGE_SIZE, after
         )
     elif q:
         problem = "That has no letter or digit to search for."

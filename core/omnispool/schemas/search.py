@@ -25,5 +25,5 @@ class SearchPage(BaseModel):
     """Holds one page of hits: the newest job's first, and each job's in order."""
 
     data: list[SearchHit]
-    has_more: bool
+    has_more: bool = Field(description="The search goes on, even if this page is short or empty.")
     last_id: str | None = Field(description="Give it as `after` for the next page.")

@@ -1,89 +1,64 @@
-"""Finding hits in one owner's transcripts, the newest job's first."""
+"""Asking the index which parts of one owner's transcripts may have hits."""
 
 import hashlib
 import re
-from collections.abc import Iterator
 from dataclasses import replace
-from itertools import islice
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, FromClause, Row, and_, cast, or_, select, text
+from psycopg.errors import QueryCanceled
+from sqlalchemy import ColumnElement, Connection, FromClause, and_, cast, exc, or_, select, text
 from sqlalchemy.dialects.postgresql import TSQUERY
 
-from omnispool.errors import Code, Refusal
-from omnispool.schemas.search import SearchHit, SearchPage
+from omnispool.errors import Outage
 from omnispool.search import SearchQuery
-from omnispool.storage.uris import without_secrets
 from omnispool.store.database import Database
 from omnispool.store.jobs.queries import JobFilter, filtered
 from omnispool.store.tables import ItemRow, JobRow, TranscriptPartRow
-from omnispool.text import join_phrases
 
 # The index gives all matches in no order, which is slow for a common word. But a common word
 # fills a page from the newest parts alone, so those are tried first.
 _NEWEST_PARTS = 500
-# Each read goes through the index again, so they grow if their parts give too few hits.
-_FIRST_READ_PARTS, _MOST_PARTS_A_READ = 25, 400
+# Less than the API waits for Postgres, so that a lookup does not run on after its request.
+_LOOKUP_SECONDS = 5
 _PLAN_WITH_THE_INDEX = text("""
     SELECT set_config('enable_seqscan', 'off', true), set_config('jit', 'off', true),
         set_config('work_mem', '32MB', true),
-        set_config('plan_cache_mode', 'force_custom_plan', true)
+        set_config('plan_cache_mode', 'force_custom_plan', true),
+        set_config('statement_timeout', :timeout, true)
 """)
 
 
-class _Place(NamedTuple):
+class Candidate(NamedTuple):
+    """Holds a part of a transcript that has all of a query's terms, though perhaps no hit."""
+
     job_id: str
-    part: int
-    segment: int
+    number: int
+    segments: list[list[Any]]
+    own_segments: int
+    uri: str
+    filename: str | None
 
 
-def search(
-    database: Database, owner: str, query: SearchQuery, wanted: JobFilter, limit: int, after: str
-) -> SearchPage:
-    """Returns one page of hits. `after` is the `last_id` of the page before, or empty."""
-    found = list(islice(_hits(database, owner, query, wanted, _parse_place(after)), limit + 1))
-    last_id = ".".join(map(str, found[:limit][-1][0])) if found else None
-    hits = [hit for _, hit in found[:limit]]
-    return SearchPage(data=hits, has_more=len(found) > limit, last_id=last_id)
-
-
-def _parse_place(after: str) -> _Place | None:
-    if not after:
-        return None
-    if place := re.fullmatch(r"(\w+)\.([0-9]{1,9})\.([0-9]{1,9})", after):
-        return _Place(place[1], int(place[2]), int(place[3]))
-    raise Refusal(Code.INVALID_REQUEST, "`after` should be a page's `last_id`.", param="after")
-
-
-def _hits(
-    database: Database, owner: str, query: SearchQuery, wanted: JobFilter, after: _Place | None
-) -> Iterator[tuple[_Place, SearchHit]]:
-    start = (after.job_id, after.part) if after else None
-    count = _FIRST_READ_PARTS
-    while True:
-        with database.transaction() as connection:
-            parts = _matching_parts(connection, owner, query, wanted, start, count)
-        for part in parts:
-            for first, last in query.find([said for _, _, said in part.segments]):
-                place = _Place(part.job_id, part.number, first)
-                was_given = after and place[:2] == after[:2] and first <= after.segment
-                if first < part.own_segments and not was_given:
-                    yield place, _hit(part, part.segments[first : last + 1])
-        if len(parts) < count:
-            return
-        start, count = (parts[-1].job_id, parts[-1].number + 1), min(2 * count, _MOST_PARTS_A_READ)
-
-
-def _hit(part: Row[Any], segments: list[list[Any]]) -> SearchHit:
-    source = part.inputs[0]
-    return SearchHit(
-        job=part.job_id,
-        uri=without_secrets(source["uri"]),
-        filename=source.get("filename"),
-        start=segments[0][0],
-        end=max(end for _, end, _ in segments),
-        text=join_phrases([said for _, _, said in segments]),
-    )
+def read_candidates(
+    database: Database,
+    owner: str,
+    query: SearchQuery,
+    wanted: JobFilter,
+    start: tuple[str, int] | None,
+    count: int,
+) -> list[Candidate]:
+    """Returns the first `count` from this job and part on: the newest job's first, in order."""
+    with database.transaction() as connection:
+        connection.execute(_PLAN_WITH_THE_INDEX, {"timeout": f"{_LOOKUP_SECONDS}s"})
+        try:
+            return _matching_parts(connection, owner, query, wanted, start, count)
+        except exc.OperationalError as error:
+            if not isinstance(error.orig, QueryCanceled):
+                raise
+            raise Outage(
+                f"Looking up this search's words took more than {_LOOKUP_SECONDS} seconds."
+                " Fewer or rarer words are quicker."
+            ) from error
 
 
 def _matching_parts(
@@ -93,10 +68,10 @@ def _matching_parts(
     wanted: JobFilter,
     start: tuple[str, int] | None,
     count: int,
-) -> list[Row[Any]]:
+) -> list[Candidate]:
     parts, terms = TranscriptPartRow, _tsquery(query, owner)
 
-    def read(candidates: FromClause, *conditions: ColumnElement[bool]) -> list[Row[Any]]:
+    def read(candidates: FromClause, *conditions: ColumnElement[bool]) -> list[Candidate]:
         job_id, number = candidates.c.job_id, candidates.c.number
         chosen = select(job_id, number).where(candidates.c.owner == owner, *conditions)
         if start:
@@ -110,15 +85,16 @@ def _matching_parts(
         if narrowed is not chosen:
             chosen = narrowed.where(JobRow.id == job_id)
         first = chosen.order_by(job_id.desc(), number).limit(count).subquery()
+        source = JobRow.spec["inputs"][0]
         whole = (
             select(parts.job_id, parts.number, parts.segments, parts.own_segments)
-            .add_columns(JobRow.spec["inputs"].label("inputs"))
+            .add_columns(source["uri"].as_string(), source["filename"].as_string())
             .join(first, and_(first.c.job_id == parts.job_id, first.c.number == parts.number))
             .join(JobRow, JobRow.id == parts.job_id)
         )
-        return list(connection.execute(whole.order_by(parts.job_id.desc(), parts.number)))
+        rows = connection.execute(whole.order_by(parts.job_id.desc(), parts.number))
+        return list(map(Candidate._make, rows))
 
-    connection.execute(_PLAN_WITH_THE_INDEX)
     keys = select(parts.job_id, parts.number, parts.owner)
     newest = keys.add_columns(parts.terms).filter_by(owner=owner)
     if start:

@@ -1,0 +1,118 @@
+"""One page of a search: checking what the index suggests, until the page is full or its time is up.
+
+A page that ends early says where it stopped, so that following `last_id` never misses a hit.
+"""
+
+import re
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from omnispool.errors import Code, Refusal
+from omnispool.schemas.search import SearchHit, SearchPage
+from omnispool.search import SearchQuery
+from omnispool.storage.uris import without_secrets
+from omnispool.store.database import Database
+from omnispool.store.jobs.queries import JobFilter
+from omnispool.store.search.queries import Candidate, read_candidates
+from omnispool.text import join_phrases
+
+_CPU_SECONDS_A_PAGE = 0.25
+# After this no further read begins. What has been read is still checked, or a slow Postgres would
+# have each page check one part and throw the rest away.
+_READING_SECONDS_A_PAGE = 1.0
+_BYTES_A_PAGE = 5_000_000
+# Each read goes through the index again, so they grow if their parts give too few hits.
+_FIRST_READ_PARTS, _MOST_PARTS_A_READ = 25, 400
+_END_OF_PART = 999_999_999  # in place of a segment's number
+
+
+class _Place(NamedTuple):
+    job_id: str
+    part: int
+    segment: int
+
+    @property
+    def next_to_read(self) -> tuple[str, int]:
+        return self.job_id, self.part + (self.segment == _END_OF_PART)
+
+
+@dataclass
+class _Page:
+    limit: int
+    place: _Place | None  # every hit up to here is on this page or an earlier one
+    hits: list[SearchHit] = field(default_factory=list)
+    size: int = 0
+
+    def add(self, place: _Place, hit: SearchHit) -> bool:
+        """Says whether there was room. The first hit always fits."""
+        size = self.size + len(hit.model_dump_json().encode())
+        if self.hits and (len(self.hits) == self.limit or size > _BYTES_A_PAGE):
+            return False
+        self.hits.append(hit)
+        self.place, self.size = place, size
+        return True
+
+    def finish(self, *, has_more: bool) -> SearchPage:
+        last_id = ".".join(map(str, self.place)) if self.place and (has_more or self.hits) else None
+        return SearchPage(data=self.hits, has_more=has_more, last_id=last_id)
+
+
+def search(
+    database: Database,
+    owner: str,
+    query: SearchQuery,
+    wanted: JobFilter,
+    limit: int,
+    after: str,
+    is_abandoned: Callable[[], bool] = lambda: False,
+) -> SearchPage:
+    """Returns one page of hits. `after` is the `last_id` of the page before, or empty.
+
+    It checks at least one part, however little time there is, so each page gets further.
+    """
+    page, count = _Page(limit, _parse_place(after)), _FIRST_READ_PARTS
+    cpu_limit = time.thread_time() + _CPU_SECONDS_A_PAGE
+    reading_limit = time.monotonic() + _READING_SECONDS_A_PAGE
+    while True:
+        start = page.place.next_to_read if page.place else None
+        parts = read_candidates(database, owner, query, wanted, start, count)
+        has_more_parts = len(parts) == count
+        for part in parts:
+            for place, hit in _hits_in(part, query, page.place):
+                if not page.add(place, hit):
+                    return page.finish(has_more=True)
+            page.place = _Place(part.job_id, part.number, _END_OF_PART)
+            if time.thread_time() >= cpu_limit or is_abandoned():
+                return page.finish(has_more=has_more_parts or part is not parts[-1])
+        if not has_more_parts or time.monotonic() >= reading_limit:
+            return page.finish(has_more=has_more_parts)
+        count = min(2 * count, _MOST_PARTS_A_READ)
+
+
+def _parse_place(after: str) -> _Place | None:
+    if not after:
+        return None
+    if place := re.fullmatch(r"(\w+)\.([0-9]{1,9})\.([0-9]{1,9})", after):
+        return _Place(place[1], int(place[2]), int(place[3]))
+    raise Refusal(Code.INVALID_REQUEST, "`after` should be a page's `last_id`.", param="after")
+
+
+def _hits_in(
+    part: Candidate, query: SearchQuery, after: _Place | None
+) -> Iterator[tuple[_Place, SearchHit]]:
+    for first, last in query.find([said for _, _, said in part.segments]):
+        place = _Place(part.job_id, part.number, first)
+        was_given = after and place[:2] == after[:2] and first <= after.segment
+        if first < part.own_segments and not was_given:
+            segments = part.segments[first : last + 1]
+            hit = SearchHit(
+                job=part.job_id,
+                uri=without_secrets(part.uri),
+                filename=part.filename,
+                start=segments[0][0],
+                end=max(end for _, end, _ in segments),
+                text=join_phrases([said for _, _, said in segments]),
+            )
+            yield place, hit
