@@ -3,11 +3,13 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
-from sqlalchemy import Connection, func, literal, literal_column, null, select
+from sqlalchemy import Connection, and_, exists, func, literal, literal_column, null, select
+from sqlalchemy.orm import aliased
 
 from omnispool.jobs.pace import Pace, Run, reckon_pace
 from omnispool.store.database import Database, now, seconds_since
 from omnispool.store.jobs.queries import NOT_A_STEP
+from omnispool.store.jobs.question_steps import TRANSCRIPT_STEP
 from omnispool.store.tables import DeliveryRow, IngestionRow, JobRow
 
 # The pace is taken from this long at the most, or from this many jobs that have ended.
@@ -19,7 +21,7 @@ class Backlog:
     """Sums up one model's unfinished work. Paused work is left out, as no worker could take it."""
 
     queued: int = 0  # with the objects of ingestions that have no job yet
-    running: int = 0
+    running: int = 0  # without those that only wait for their questions to a text model
     oldest_seconds: float = 0
     queued_steps: int = 0  # of jobs that count as running
     pace: Pace = field(default_factory=Pace)
@@ -61,7 +63,23 @@ def _recent_runs(connection: Connection, model: str) -> tuple[list[Run], float]:
     its_jobs = select(func.coalesce(seconds_since(JobRow.started_at), 0)).where(
         JobRow.model == model, NOT_A_STEP
     )
-    running = its_jobs.add_columns(null(), JobRow.expected_seconds, JobRow.progress)
+    # A job that has its transcript has ended as far as this model is concerned.
+    transcript = aliased(JobRow)
+    is_its_transcript = and_(
+        transcript.parent_id == JobRow.id, transcript.step_number == TRANSCRIPT_STEP
+    )
+    running = its_jobs.add_columns(null(), JobRow.expected_seconds, JobRow.progress).where(
+        JobRow.status == "running", ~exists().where(is_its_transcript)
+    )
+    transcribed = (
+        its_jobs.add_columns(
+            seconds_since(transcript.finished_at),
+            func.coalesce(JobRow.expected_seconds, 0),  # without a length it would count as failed
+            literal(1),
+        )
+        .join_from(JobRow, transcript, is_its_transcript)
+        .where(JobRow.status == "running")
+    )
     ended = (
         its_jobs.add_columns(seconds_since(JobRow.finished_at), JobRow.media_seconds, literal(1))
         .where(JobRow.finished_at > now(-_LOOK_BACK_SECONDS))
@@ -71,7 +89,8 @@ def _recent_runs(connection: Connection, model: str) -> tuple[list[Run], float]:
     )
     runs = [Run(*row) for row in connection.execute(ended)]
     look_back = (runs[-1].ended or 0) if len(runs) == _LOOK_BACK_JOBS else _LOOK_BACK_SECONDS
-    runs += [Run(*row) for row in connection.execute(running.where(JobRow.status == "running"))]
+    lately = transcribed.where(transcript.finished_at > now(-look_back))
+    runs += [Run(*row) for query in (running, lately) for row in connection.execute(query)]
     return runs, look_back
 
 

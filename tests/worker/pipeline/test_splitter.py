@@ -2,6 +2,7 @@ import asyncio
 
 from omnispool.schemas.requests import JobSpec
 from omnispool.store.jobs.leases import Claim, Lease
+from omnispool.store.statistics import backlogs
 from omnispool.store.workers import WorkerDetails, WorkerReport, report_worker
 from omnispool_worker.pipeline.splitter import Splitter
 from tests.support.databases import insert_jobs, sql
@@ -36,3 +37,23 @@ def test_a_recording_is_split_when_that_finishes_it_sooner(cluster, empty):
     assert least_seconds(cluster, empty, split="always") == 240
     sql(empty, "UPDATE jobs SET status = 'running', lease_expires_at = now(), steps_left = 1")
     assert least_seconds(cluster, empty) is None
+
+
+def test_jobs_that_wait_for_their_questions_are_no_work_for_the_speech_model(cluster, empty):
+    running = {"status": "'running'", "lease_expires_at": "now()", "steps_left": "1"}
+    insert_jobs(empty, 4, **running, started_at="now() - interval '20 s'", expected_seconds="600")
+    assert least_seconds(cluster, empty) is None
+    waiting_for_stretches = backlogs(empty)["m"]
+    assert (waiting_for_stretches.running, waiting_for_stretches.pace.media_seconds_left) == (
+        4,
+        2400,
+    )
+
+    step = {"parent_id": "'job_' || n", "step": "'{}'", "step_share": "0.5"}
+    done = {"status": "'succeeded'", "result": "'{}'", "finished_at": "now()"}
+    insert_jobs(empty, 4, id="'transcript_' || n", step_number="0", **step, **done)
+    insert_jobs(empty, 4, id="'question_' || n", step_number="1", model="'text'", **step)
+    assert least_seconds(cluster, empty) == 3600
+    speech, text = (backlogs(empty)[model] for model in ("m", "text"))
+    assert (speech.running, speech.pace.media_seconds_left, text.queued_steps) == (0, 0, 4)
+    assert speech.pace.jobs_a_minute > 0, "their transcripts count as work that was done"

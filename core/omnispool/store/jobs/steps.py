@@ -25,6 +25,7 @@ from omnispool.store.tables import CheckpointRow, JobRow
 from omnispool.store.workers import SILENT_AFTER_SECONDS
 
 _MOST_COUNTED = 1000
+# Step 0 is a job's finished transcript. A job that has one waits only for a text model.
 _DEMAND = text(f"""
     SELECT
         (
@@ -41,6 +42,9 @@ _DEMAND = text(f"""
         ) + (
             SELECT count(*) FROM jobs
             WHERE steps_left IS NOT NULL AND model = :model AND priority = ANY(:priorities)
+                AND NOT EXISTS (
+                    SELECT FROM jobs AS step WHERE step.parent_id = jobs.id AND step.step_number = 0
+                )
         )
 """)
 
@@ -56,7 +60,7 @@ class Step:
 
 @dataclass(frozen=True)
 class Demand:
-    """Says how many workers a model has, and how many jobs wait for them or for their steps."""
+    """Says how many workers a model has, and how many jobs wait for them or for their stretches."""
 
     workers: int
     jobs: int
