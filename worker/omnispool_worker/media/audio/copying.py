@@ -1,6 +1,7 @@
 """Copying a track's sound into a FLAC file, with some stretches silenced."""
 
 import math
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import IO
@@ -56,7 +57,9 @@ class SilencedFlac:
     def __init__(self, file: IO[bytes], stretches: list[tuple[float, float]], start: float) -> None:
         self._container = av.open(file, "w", format="flac")
         self._stream: av.AudioStream | None = None
-        self._silent = [(int(a * SAMPLE_RATE), math.ceil(b * SAMPLE_RATE)) for a, b in stretches]
+        in_samples = ((int(a * SAMPLE_RATE), math.ceil(b * SAMPLE_RATE)) for a, b in stretches)
+        self._to_silence = deque(sorted(in_samples))
+        self._silent_until = 0  # the latest end of the stretches that have begun
         self._start, self._written = round(start * SAMPLE_RATE), 0
 
     def add(self, samples: Samples) -> None:
@@ -64,8 +67,11 @@ class SilencedFlac:
         while (missing := self._start - self._written) > 0:
             self._write(np.zeros((min(missing, _BLOCK_SAMPLES), samples.shape[1]), np.float32))
         samples = samples.copy()
-        for start, end in self._silent:
+        samples[: max(0, self._silent_until - self._written)] = 0
+        while self._to_silence and self._to_silence[0][0] < self._written + len(samples):
+            start, end = self._to_silence.popleft()
             samples[max(0, start - self._written) : max(0, end - self._written)] = 0
+            self._silent_until = max(self._silent_until, end)
         self._write(samples)
 
     def _write(self, samples: Samples) -> None:

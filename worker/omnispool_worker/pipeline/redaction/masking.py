@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from omnispool.schemas.results import Redaction, Segment, Word
 from omnispool.words import split_at_words
+from omnispool_worker.pipeline.excerpts import Excerpt, SegmentEditor
 
 _HAS_A_WORD = re.compile(r"[^\W_]")
 # Two names with a comma between them are two people.
@@ -66,9 +67,9 @@ def mask(segments: list[Segment], findings: Iterable[Finding]) -> list[Redaction
     for finding in sorted(findings, key=lambda each: (each.start, -each.end)):
         by_segment[finding.segment].append(finding)
     redactions = [
-        _hide(segments[index], finding)
+        redaction
         for index, own in by_segment.items()
-        for finding in reversed(_merged(segments[index].text, own))  # so earlier places hold
+        for redaction in _hide_all(segments[index], _merged(segments[index].text, own))
     ]
     for segment in segments:
         if segment.details:
@@ -92,19 +93,32 @@ def _merged(text: str, findings: list[Finding]) -> list[Finding]:
     return merged
 
 
-def _hide(segment: Segment, finding: Finding) -> Redaction:
-    text, words, label = segment.text, segment.words or [], f"[{finding.kind.upper()}]"
-    segment.text = text[: finding.start] + label + text[finding.end :]
+def _hide_all(segment: Segment, findings: list[Finding]) -> list[Redaction]:
+    editor, redactions = SegmentEditor(segment), []
+    excerpts = editor.excerpts([finding.start for finding in findings])
+    for excerpt, finding in zip(excerpts, reversed(findings), strict=True):
+        place = TextRange(finding.start - excerpt.offset, finding.end - excerpt.offset)
+        hidden = _hide(excerpt, place, f"[{finding.kind.upper()}]") or segment
+        redactions.append(Redaction(kind=finding.kind, start=hidden.start, end=hidden.end))
+    segment.text, words = editor.edited()
+    segment.words = words or None
+    return redactions
+
+
+def _hide(excerpt: Excerpt, place: TextRange, label: str) -> Word | None:
+    """Returns the word that takes the place of the hidden ones, if the excerpt has words."""
+    text, words = excerpt.text, excerpt.words
+    excerpt.text = text[: place.start] + label + text[place.end :]
     pieces = split_at_words(text, [word.word for word in words]) if words else None
     if not pieces:
-        segment.words = None  # if it had any, nothing says which of them spell the finding
-        return Redaction(kind=finding.kind, start=segment.start, end=segment.end)
+        excerpt.words = []  # if it had any, nothing says which of them spell the finding
+        return None
     starts = list(accumulate(map(len, pieces), initial=0))
-    first, after = bisect_right(starts, finding.start) - 1, bisect_left(starts, finding.end)
-    spelling = text[starts[first] : finding.start] + label + text[finding.end : starts[after]]
+    first, after = bisect_right(starts, place.start) - 1, bisect_left(starts, place.end)
+    spelling = text[starts[first] : place.start] + label + text[place.end : starts[after]]
     hidden = _as_one_word(words[first:after], spelling.strip())
     words[first:after] = [hidden]
-    return Redaction(kind=finding.kind, start=hidden.start, end=hidden.end)
+    return hidden
 
 
 def _as_one_word(words: list[Word], spelling: str) -> Word:

@@ -1,6 +1,7 @@
 """From what a model found of names and places to every mention of them. Pure."""
 
 import re
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 from itertools import dropwhile
 
@@ -73,9 +74,17 @@ def _phrases(text: str, wanted: set[tuple[str, ...]]) -> Iterator[TextRange]:
 
 def _in_other_scripts(text: str, mentions: set[str]) -> Iterator[TextRange]:
     """Looks inside words too, since these have no spaces or write particles onto a name."""
-    for mention in mentions:
-        if any(map(str.isalpha, _WORD.sub("", mention))):
-            yield from (TextRange(*found.span()) for found in re.finditer(re.escape(mention), text))
+    lengths: defaultdict[str, set[int]] = defaultdict(set)  # by a mention's first character
+    free_from = {each: 0 for each in mentions if any(map(str.isalpha, _WORD.sub("", each)))}
+    for mention in free_from:
+        lengths[mention[0]].add(len(mention))
+    # One pass for all of them, since a longer text also has more names.
+    for start, character in enumerate(text if lengths else ""):
+        for length in lengths.get(character, ()):
+            mention = text[start : start + length]
+            if free_from.get(mention, len(text)) <= start:  # two of one name do not overlap
+                free_from[mention] = start + len(mention)
+                yield TextRange(start, start + len(mention))
 
 
 def _words_of(text: str) -> tuple[str, ...]:

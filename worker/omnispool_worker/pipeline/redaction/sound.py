@@ -2,8 +2,10 @@
 
 import asyncio
 import tempfile
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from contextlib import aclosing
+from itertools import accumulate
 
 from omnispool.errors import Code, TransientFault
 from omnispool.schemas.results import Result, Segment, WarningCode, Word
@@ -37,11 +39,17 @@ def stretches_to_silence(result: Result, end_of_sound: float) -> list[_Stretch]:
     for label in {segment.label for segment in result.segments}:
         own = [segment for segment in result.segments if segment.label == label]
         others = list(_remarks([s for s in result.segments if s.label != label]))
+        starts_of_others = [start for start, _ in others]
+        latest_ends = list(accumulate((end for _, end in others), max))
         words = [(word.start, word.end) for s in own for word in s.words or []]
         ends, starts = [0, *(end for _, end in words)], [*(s for s, _ in words), end_of_sound]
         for index, word in enumerate(words):
             if word in hidden:
-                stretches += _without((ends[index], starts[index + 1]), others)
+                start, end = ends[index], starts[index + 1]
+                nearby = others[
+                    bisect_right(latest_ends, start) : bisect_left(starts_of_others, end)
+                ]
+                stretches += _without((start, end), nearby)
     return sorted((start - _MARGIN_SECONDS, end + _MARGIN_SECONDS) for start, end in stretches) + [
         (warning.start, warning.end)
         for warning in result.warnings
@@ -62,8 +70,6 @@ def _remarks(segments: list[Segment]) -> Iterator[_Stretch]:
 def _without(whole: _Stretch, kept: list[_Stretch]) -> Iterator[_Stretch]:
     start, end = whole
     for kept_start, kept_end in kept:
-        if kept_start >= end:
-            break
         if start < kept_start:
             yield start, kept_start
         start = max(start, kept_end)

@@ -20,6 +20,10 @@ class SegmentAssembler:
         self._interleaves = spec.gives_words and spec.channels == "split"
         self._replacer = Replacer(spec.replacements) if spec.replacements else None
         self._held: list[Segment] = []
+        # Segments before the held ones that can never be parted from them. They are set aside, so
+        # that a long run of them is not examined again for each window.
+        self._bound: list[Segment] = []
+        self._edge_of_bound: list[Segment] = []  # those of them that bear on a later cut
 
     def add(self, window: WindowTranscript, settled_seconds: float) -> list[Segment]:
         """Returns what is now final, given that no later window begins before this time."""
@@ -31,14 +35,29 @@ class SegmentAssembler:
         count = sum(segment.start < settled_seconds for segment in self._held)
         while count and not self._can_part(self._held[:count], self._held[count:], settled_seconds):
             count -= 1
-        final, self._held = self._held[:count], self._held[count:]
+        final = []
+        if count:
+            final, self._held = self._bound + self._held[:count], self._held[count:]
+            self._bound, self._edge_of_bound = [], []
+        self._set_aside(settled_seconds)
         return self._finished(final)
 
     def finish(self, end: float) -> list[Segment]:
         """Returns the rest. The last window is padded, so its times may lie past the end."""
-        return self._finished([_within(segment, 0, end) for segment in self._held])
+        return self._finished([_within(segment, 0, end) for segment in self._bound + self._held])
+
+    def _set_aside(self, settled: float) -> None:
+        """No cut is possible among the held segments, and this far back that cannot change."""
+        held = self._held
+        while len(held) > 1 and max(held[0].end + LONGEST_PAUSE_SECONDS, held[1].start) < settled:
+            self._bound.append(held.pop(0))
+            edge = [*self._edge_of_bound, self._bound[-1]]
+            last_of_each_channel = {segment.channel: segment for segment in edge}.values()
+            ends_latest = max(edge, key=lambda segment: segment.end)
+            self._edge_of_bound = [ends_latest, *last_of_each_channel]
 
     def _can_part(self, before: list[Segment], after: list[Segment], settled: float) -> bool:
+        before = self._edge_of_bound + before
         next_start = min(settled, after[0].start if after else settled)
         if self._interleaves and max(segment.end for segment in before) > next_start:
             return False

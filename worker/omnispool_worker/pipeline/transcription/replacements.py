@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -16,9 +17,11 @@ from omnispool.words import (
     split_into_tokens,
     split_words,
 )
+from omnispool_worker.pipeline.excerpts import SegmentEditor
 
 # A phrase may straddle two segments that are no further apart than this.
 LONGEST_PAUSE_SECONDS = 1.5
+_TITLE_CHARACTERS = 16  # more than "Messrs." and its like have
 # "Koon's" holds the word "Koon", and "l'avion" the word "avion", but "don't" has no "don".
 _INSIDE_A_TOKEN = re.compile(
     rf"(?i)(?=['’]s$)|(?<=^[cdjlmnst]['’])|(?<={UNSPACED.pattern})|(?={UNSPACED.pattern})"
@@ -37,6 +40,21 @@ class _Edit(NamedTuple):
     text: str
 
 
+class _Match(NamedTuple):
+    first: int  # counted in tokens
+    after: int
+    new_text: str
+
+
+@dataclass
+class _Chain:
+    """Holds segments that phrases join into one, and their last tokens, where more could begin."""
+
+    segments: list[Segment]
+    end: float
+    last_tokens: list[str]
+
+
 def _tokens(text: str) -> list[_Token]:
     """Words, and punctuation that counts. In a script without spaces, each character is one."""
     pieces = [p for token in split_into_tokens(text) for p in _INSIDE_A_TOKEN.split(token) if p]
@@ -46,8 +64,12 @@ def _tokens(text: str) -> list[_Token]:
         )
         for piece, end in zip(pieces, accumulate(map(len, pieces)), strict=True)
         if piece.strip() not in ("", ",", "-")
-        and not (piece == "." and ends_with_a_title(text[:end]))
+        and not (piece == "." and ends_with_a_title(text[max(0, end - _TITLE_CHARACTERS) : end]))
     ]
+
+
+def _folded(text: str) -> list[str]:
+    return [token.folded for token in _tokens(text)]
 
 
 class Replacer:
@@ -58,10 +80,11 @@ class Replacer:
         self._new_text: dict[tuple[str, ...], str] = {}
         self._lengths: defaultdict[str, set[int]] = defaultdict(set)  # by a phrase's first token
         for phrase, new_text in replacements.items():
-            key = tuple(token.folded for token in _tokens(phrase))
+            key = tuple(_folded(phrase))
             self._new_text[key] = " ".join(new_text.split())
             self._lengths[key[0]].add(len(key))
             self._openings.update(key[:length] for length in range(1, len(key)))
+        self._longest = max(map(len, self._new_text), default=0)
 
     def apply(self, segments: list[Segment]) -> list[Segment]:
         """Returns the segments with the replacements made, and without any that are left empty."""
@@ -71,54 +94,82 @@ class Replacer:
 
     def straddles(self, before: Segment, after: Segment) -> bool:
         """Says whether a phrase begins in one segment and ends in the next."""
-        if after.start - before.end > LONGEST_PAUSE_SECONDS:
-            return False
-        edits = self._edits(join_phrases([before.text, after.text]))
-        return any(edit.start < len(before.text) < edit.end for edit in edits)
+        is_close = after.start - before.end <= LONGEST_PAUSE_SECONDS
+        return is_close and self._straddles(_folded(before.text), _folded(after.text))
 
     def may_go_on(self, segment: Segment) -> bool:
         """Says whether the segment ends with the beginning of a phrase."""
-        folded = tuple(token.folded for token in _tokens(segment.text))
+        folded = tuple(_folded(segment.text)[-self._longest :])
         return any(folded[index:] in self._openings for index in range(len(folded)))
+
+    def _straddles(self, before: list[str], after: list[str]) -> bool:
+        matches = self._matches(before + after)
+        return any(match.first < len(before) < match.after for match in matches)
 
     def _with_phrases_whole(self, segments: list[Segment]) -> list[Segment]:
         """Joins each two segments that a phrase straddles."""
-        joined: list[Segment] = []
-        latest: dict[int | None, int] = {}  # each channel's place in the list
+        chains: list[_Chain] = []
+        latest: dict[int | None, _Chain] = {}  # of each channel
         for segment in segments:
-            before = joined[latest[segment.channel]] if segment.channel in latest else None
-            if before and self.straddles(before, segment):
-                text = join_phrases([before.text, segment.text])
-                words = [*(before.words or []), *(segment.words or [])] or None
-                whole = {"end": max(before.end, segment.end), "text": text, "words": words}
-                joined[latest[segment.channel]] = before.model_copy(update=whole)
+            chain, tokens = latest.get(segment.channel), _folded(segment.text)
+            if (
+                chain
+                and segment.start - chain.end <= LONGEST_PAUSE_SECONDS
+                and self._straddles(chain.last_tokens, tokens)
+            ):
+                chain.segments.append(segment)
+                chain.end = max(chain.end, segment.end)
+                chain.last_tokens = self._unsettled(chain.last_tokens + tokens)
             else:
-                latest[segment.channel] = len(joined)
-                joined.append(segment)
-        return joined
+                latest[segment.channel] = _Chain([segment], segment.end, tokens)
+                chains.append(latest[segment.channel])
+        return list(map(_as_one_segment, chains))
+
+    def _unsettled(self, tokens: list[str]) -> list[str]:
+        """Drops the first tokens, whose matches stay the same whatever text follows."""
+        first = max(0, len(tokens) - self._longest)
+        cut_in_two = (m.first for m in self._matches(tokens) if m.first < first < m.after)
+        return tokens[next(cut_in_two, first) :]
 
     def _edits(self, text: str) -> Iterator[_Edit]:
+        tokens = _tokens(text)
+        for first, after, new_text in self._matches([token.folded for token in tokens]):
+            yield _Edit(tokens[first].start, tokens[after - 1].end, new_text)
+
+    def _matches(self, tokens: list[str]) -> Iterator[_Match]:
         """From left to right, with the longest phrase winning. New text is not looked at again."""
-        tokens, done = _tokens(text), 0
+        done = 0
         for index, token in enumerate(tokens):
-            for length in sorted(self._lengths.get(token.folded, []), reverse=True):
-                phrase = tokens[index : index + length]
-                new_text = self._new_text.get(tuple(each.folded for each in phrase))
-                if index >= done and new_text is not None:
+            for length in sorted(self._lengths.get(token, []), reverse=True):
+                phrase = tuple(tokens[index : index + length])
+                if index >= done and phrase in self._new_text:
                     done = index + len(phrase)
-                    yield _Edit(token.start, phrase[-1].end, new_text)
+                    yield _Match(index, done, self._new_text[phrase])
+
+
+def _as_one_segment(chain: _Chain) -> Segment:
+    first, *others = chain.segments
+    if not others:
+        return first
+    text = join_phrases([segment.text for segment in chain.segments])
+    words = [word for segment in chain.segments for word in segment.words or []] or None
+    return first.model_copy(update={"end": chain.end, "text": text, "words": words})
 
 
 def _edited(segment: Segment, edits: list[_Edit]) -> Segment:
     if not edits:
         return segment
-    text, words = segment.text, list(segment.words or [])
-    for edit in reversed(edits):  # so that the places of the earlier ones hold
+    editor = SegmentEditor(segment)
+    excerpts = editor.excerpts([edit.start for edit in edits])
+    for excerpt, (start, end, new_text) in zip(excerpts, reversed(edits), strict=True):
+        edit = _Edit(start - excerpt.offset, end - excerpt.offset, new_text)
         if not edit.text:
-            edit = _widened_for_removal(text, edit)
-        words = _edited_words(text, words, edit)
-        text = text[: edit.start] + edit.text + text[edit.end :]
-    return segment.model_copy(update={"text": text.strip(), "words": segment.words and words})
+            edit = _widened_for_removal(excerpt.text, edit)
+        excerpt.words = _edited_words(excerpt.text, excerpt.words, edit)
+        excerpt.text = excerpt.text[: edit.start] + edit.text + excerpt.text[edit.end :]
+    text, words = editor.edited()
+    changes = {"text": text.strip(), "words": words if editor.has_words else segment.words}
+    return segment.model_copy(update=changes)
 
 
 def _widened_for_removal(text: str, edit: _Edit) -> _Edit:
