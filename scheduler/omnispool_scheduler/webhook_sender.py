@@ -6,6 +6,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import UTC, datetime
+from urllib.parse import urlsplit
 
 import structlog
 from standardwebhooks.webhooks import Webhook
@@ -112,7 +113,9 @@ async def deliver(database: Database, settings: Settings, delivery: outbox.Deliv
         try:
             await _post(delivery, settings)
         except OmnispoolError as error:
-            log.warning("webhook not delivered", job_id=delivery.job_id, error=error.message)
+            # No message of `_post` holds more of the URL than its host.
+            about = {"job_id": delivery.job_id, "host": urlsplit(delivery.url).hostname}
+            log.warning("webhook not delivered", **about, code=error.code, reason=error.message)
             if isinstance(error, TransientFault) and delivery.attempt < settings.webhook_attempts:
                 delay = settings.webhook_retry_seconds * 2 ** min(delivery.attempt - 1, 30)
                 asked = error.retry_after if isinstance(error, _NotTaken) else 0

@@ -1,8 +1,11 @@
 import asyncio
+import socket
+import threading
 import time
 from email.utils import formatdate
 
 import pytest
+from structlog.testing import capture_logs
 
 from omnispool.store import outbox
 from omnispool_scheduler.webhook_sender import MAX_DELAY_SECONDS, deliver
@@ -42,12 +45,29 @@ def test_the_next_attempt_waits_as_long_as_the_receiver_asks(attempt, header, se
 
 
 @pytest.mark.parametrize("status", [307, 308])
-def test_redirects_can_be_switched_off(attempt, status):
+def test_redirects_are_followed_only_if_the_operator_says_so(attempt, status):
     with (
         web_server() as target,
         web_server(lambda _: (status, {"Location": target.url}, b"")) as old,
     ):
-        assert attempt(old.url, webhook_follow_redirects=False) is not None
+        assert attempt(old.url) is not None
         assert target.received == []
-        assert attempt(old.url) is None
+        assert attempt(old.url, webhook_follow_redirects=True) is None
         assert len(target.received) == 1
+
+
+def test_a_receiver_that_echoes_the_path_gets_it_into_no_log_or_event(attempt, monkeypatch):
+    def echo():
+        with listener.accept()[0] as connection:
+            connection.sendall(connection.recv(65_536))
+            while connection.recv(65_536):
+                pass
+
+    failures = []
+    monkeypatch.setattr(outbox, "settle", lambda _db, _delivery, failure: failures.append(failure))
+    with socket.create_server(("127.0.0.1", 0)) as listener, capture_logs() as logs:
+        threading.Thread(target=echo, daemon=True).start()
+        attempt(f"http://127.0.0.1:{listener.getsockname()[1]}/hooks/hush", webhook_attempts=1)
+    assert failures[0].message == "The request to 127.0.0.1 failed: illegal status line."
+    assert [line["host"] for line in logs] == ["127.0.0.1"]
+    assert "hush" not in str(logs)

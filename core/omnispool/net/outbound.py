@@ -1,6 +1,7 @@
 """HTTP requests to addresses that users name."""
 
 import asyncio
+import re
 import socket
 import ssl
 from collections.abc import AsyncIterator, Sequence
@@ -17,6 +18,8 @@ from omnispool.net.addresses import Network, is_allowed, not_allowed_message, pa
 
 MAX_REDIRECTS = 10
 _TIMEOUT = httpx.Timeout(None, connect=10)
+# A malformed reply is quoted in the error, and may repeat the URL's path, which can be a secret.
+_QUOTED_BYTES = re.compile(r""":? *(?:bytearray\()?\bb['"].*""", re.DOTALL)
 # A lookup cannot be cancelled, so names that do not resolve must not hold threads that others need.
 _resolvers = ThreadPoolExecutor(256, "dns")
 
@@ -65,7 +68,7 @@ async def guarded_request(
                     return
             url = _redirect_target(url, response.headers["Location"])
     except (httpx.HTTPError, socket.gaierror, ssl.SSLError) as error:
-        cause = str(error) or type(error).__name__
+        cause = _QUOTED_BYTES.sub("", str(error)) or type(error).__name__
         raise TransientFault(
             Code.FETCH_FAILED, f"The request to {url.host} failed: {cause}."
         ) from None
