@@ -121,6 +121,7 @@ class Settings(BaseSettings):
     worker_decoders: PositiveInt = 32
     worker_model_helpers: PositiveInt | None = None
     worker_window_bytes: ByteSize = ByteSize(1 * GB)
+    worker_disk_bytes: Annotated[ByteSize, Field(ge=1000)] | None = None
     split: Literal["auto", "always", "never"] = "auto"
     stretch_seconds: float = Field(120, ge=10)
     lease_seconds: PositiveFloat = 30
@@ -182,6 +183,11 @@ class Settings(BaseSettings):
             if not re.fullmatch(r"\*|[a-z][a-z0-9+.-]*://[^/*\s]+", origin):
                 raise ValueError(f"{origin!r} should look like https://app.example.com")
         return origins
+
+    @property
+    def disk_bytes_of_a_worker(self) -> int:
+        """Gives what a worker's jobs may keep in TMPDIR between them."""
+        return self.worker_disk_bytes or max(100 * GB, 10 * self.max_download_bytes)
 
     def access_to(self, bucket: str) -> BucketAccess:
         """Returns how this bucket is reached."""

@@ -12,6 +12,7 @@ from omnispool.settings import Settings
 from omnispool_worker.engine.request_scheduler import RunningJob
 from omnispool_worker.media.decoder.messages import DecoderCommand
 from omnispool_worker.media.decoder.pool import Decoders, Source
+from omnispool_worker.pipeline.disk_room import DownloadRoom
 
 T = TypeVar("T")
 
@@ -20,8 +21,19 @@ T = TypeVar("T")
 _MESSAGES_OF_A_SHORT_FILE = 10
 
 
+def _shares_of_disk(settings: Settings) -> tuple[int, int]:
+    """For downloads, and for redacted sound.
+
+    A job keeps its downloads while it waits for room for its sound. From one budget, such jobs
+    could hold all of it and wait for each other.
+    """
+    for_sound = settings.disk_bytes_of_a_worker // 5
+    return settings.disk_bytes_of_a_worker - for_sound, for_sound
+
+
 def make_budgets(settings: Settings, model_helpers: int) -> dict[str, Budget]:
     """Returns the one set of budgets that all of a worker's jobs share, by name."""
+    download_bytes, sound_bytes = _shares_of_disk(settings)
     return {
         "windows": Budget(settings.worker_window_bytes),
         "decoders": Budget(settings.worker_decoders, keep_room=True),
@@ -29,6 +41,8 @@ def make_budgets(settings: Settings, model_helpers: int) -> dict[str, Budget]:
         "decoders_of_long_files": Budget(max(1, settings.worker_decoders * 5 // 8), keep_room=True),
         "helpers": Budget(MAX_HELPERS, keep_room=True),
         "model_helpers": Budget(model_helpers),
+        "disk_for_downloads": Budget(download_bytes, keep_room=True),
+        "disk_for_sound": Budget(sound_bytes, keep_room=True),
     }
 
 
@@ -37,22 +51,27 @@ class WorkerBudgets:
     """Gives a process's jobs their way to those budgets."""
 
     least_window_bytes: int
+    download_bytes: int
+    sound_bytes: int
     windows: Lender
     decoders: Lender
     decoders_of_long_files: Lender
     helpers: Lender
     model_helpers: Lender
+    disk_for_downloads: Lender
+    disk_for_sound: Lender
 
     @classmethod
     def of(cls, settings: Settings, batch_size: int, find: Callable[[str], Lender]) -> Self:
         """Finds each budget by its name."""
         # More than a batch and a half would only wait, so a small window counts as this large.
         least = settings.worker_window_bytes // (batch_size + max(8, batch_size // 2))
-        return cls(least, *(find(budget.name) for budget in fields(cls)[1:]))
+        lenders = (find(budget.name) for budget in fields(cls) if budget.type is Lender)
+        return cls(least, *_shares_of_disk(settings), *lenders)
 
 
 class JobBudgets:
-    """Takes from the worker's budgets for one job, which takes its decoder before any window."""
+    """Takes from the worker's budgets for one job, which takes disk, a decoder, then windows."""
 
     def __init__(
         self,
@@ -62,7 +81,21 @@ class JobBudgets:
         queueing: Callable[[], AbstractContextManager[None]],
     ) -> None:
         self._budgets, self._decoders, self._job = budgets, decoders, job
-        self._queueing = queueing  # entered while the job waits for a decoder
+        self._queueing = queueing  # entered while the job waits for a decoder or for disk
+        self.most_sound_bytes = budgets.sound_bytes * 3 // 4  # as one owner may have
+
+    def download_room(self) -> DownloadRoom:
+        """Returns what the job's downloads reserve their room with."""
+        budgets = self._budgets
+        return DownloadRoom(
+            budgets.disk_for_downloads, budgets.download_bytes, self._job.owner, self._queueing
+        )
+
+    async def room_for_sound(self, size_bytes: int) -> Held:
+        """Waits for room in TMPDIR for a file of this size, or of `most_sound_bytes`."""
+        amount = min(size_bytes, self.most_sound_bytes)
+        with self._queueing():
+            return await self._budgets.disk_for_sound.take(self._job.owner, None, amount)
 
     async def window(self, size_bytes: int) -> Held:
         """Waits for room to hold decoded media in memory."""

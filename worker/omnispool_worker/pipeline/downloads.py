@@ -15,6 +15,7 @@ from omnispool.net.outbound import guarded_request
 from omnispool.net.transfers import TransferStalled, TransferTooSlow, at_least_rate
 from omnispool.settings import Settings
 from omnispool.storage.uris import without_secrets
+from omnispool_worker.pipeline.disk_room import DownloadRoom
 
 _STEP_BYTES = 256 * 1024
 _MAX_ENCODINGS = 5
@@ -31,12 +32,14 @@ def too_large(name: str, limit: int, setting: str) -> PermanentFault:
     return PermanentFault(Code.FILE_TOO_LARGE, message)
 
 
-async def download(url: str, file: IO[bytes], settings: Settings) -> None:
+async def download(
+    url: str, file: IO[bytes], settings: Settings, room: DownloadRoom | None
+) -> None:
     """Writes the reply's body, inflated, or raises a fault that names the cause."""
     name, seconds = without_secrets(url), settings.max_download_seconds
     try:
         async with asyncio.timeout(seconds):
-            await _download(url, name, file, settings)
+            await _download(url, name, file, settings, room)
     except TimeoutError:
         message = f"{name} took more than {seconds:g} s (OMNISPOOL_MAX_DOWNLOAD_SECONDS)."
         raise PermanentFault(Code.FETCH_FAILED, message) from None
@@ -52,7 +55,9 @@ async def download(url: str, file: IO[bytes], settings: Settings) -> None:
         raise TransientFault(Code.FETCH_FAILED, message) from None
 
 
-async def _download(url: str, name: str, file: IO[bytes], settings: Settings) -> None:
+async def _download(
+    url: str, name: str, file: IO[bytes], settings: Settings, room: DownloadRoom | None
+) -> None:
     limit = settings.max_download_bytes
     headers = {"Accept": "*/*", "Accept-Encoding": "identity"}
     request = guarded_request(
@@ -63,10 +68,14 @@ async def _download(url: str, name: str, file: IO[bytes], settings: Settings) ->
         declared = response.headers.get("Content-Length", "")
         if declared.isdecimal() and int(declared) > limit:
             raise too_large(name, limit, "MAX_DOWNLOAD_BYTES")
+        if room and declared.isdecimal():
+            await room.expect(int(declared))
         chunks = _limited(at_least_rate(response.aiter_raw(), settings), name, limit)
         for inflater in _inflaters(response, name):
             chunks = _limited(_inflated(chunks, inflater, name), name, limit)
         async for chunk in chunks:
+            if room:
+                await room.use(len(chunk))
             await asyncio.to_thread(file.write, chunk)
     file.flush()
 

@@ -22,7 +22,7 @@ from omnispool_worker.pipeline.budgets import JobBudgets, WorkerBudgets
 from omnispool_worker.pipeline.finishing import FINISHING_STEPS
 from omnispool_worker.pipeline.questions.about_transcript import ask_about_transcript
 from omnispool_worker.pipeline.readings import Reading, join_readings
-from omnispool_worker.pipeline.sources import S3Source, open_source, open_version
+from omnispool_worker.pipeline.sources import S3Source, open_sources, open_version
 from omnispool_worker.pipeline.tasks import TASK_FUNCTIONS
 
 # Generous, because a job shares the engine. Hangs are the watchdogs' business.
@@ -125,9 +125,9 @@ class PipelineExecutor:
         elif work.splitter and (shared := await work.splitter.resume()):
             attempt.sources.append(shared)
         else:
-            for item in work.spec.inputs:
-                opening = open_source(item.uri, self.objects, self.settings, wants_all)
-                attempt.sources.append(await stack.enter_async_context(opening))
+            uris, room = [item.uri for item in work.spec.inputs], attempt.budgets.download_room()
+            opening = open_sources(uris, self.objects, self.settings, wants_all, room)
+            attempt.sources += await stack.enter_async_context(opening)
         for source in attempt.sources:
             if isinstance(source, S3Source):
                 work.etags[source.version.uri] = source.version.etag

@@ -4,9 +4,11 @@ import asyncio
 import os
 import tempfile
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from typing import IO
+
+import structlog
 
 from omnispool.errors import Code, PermanentFault, TransientFault
 from omnispool.settings import Settings
@@ -14,7 +16,10 @@ from omnispool.storage.objects import ObjectRange, ObjectStore
 from omnispool.storage.uris import S3Uri
 from omnispool_worker.media.decoder.block_file import SMALL_BLOCK_BYTES
 from omnispool_worker.metrics import stage
+from omnispool_worker.pipeline.disk_room import DownloadRoom, NoRoomNow
 from omnispool_worker.pipeline.downloads import download, too_large
+
+log = structlog.get_logger()
 
 # A clip then takes one request. It is small because every job holds it while it awaits a decoder.
 _FIRST_READ_BYTES = 512 * 1024
@@ -98,7 +103,11 @@ async def _open_object(
 
 @asynccontextmanager
 async def open_source(
-    uri: str, objects: ObjectStore, settings: Settings, wants_all: bool = True
+    uri: str,
+    objects: ObjectStore,
+    settings: Settings,
+    wants_all: bool = True,
+    room: DownloadRoom | None = None,
 ) -> AsyncIterator[S3Source | FileSource]:
     """Opens an S3 object where it is, or downloads a URL."""
     if uri.startswith("s3://"):
@@ -107,5 +116,25 @@ async def open_source(
     # The file has no name, so the kernel frees it however this process ends.
     with tempfile.TemporaryFile() as scratch:
         with stage("fetch"):
-            await download(uri, scratch, settings)
+            await download(uri, scratch, settings, room)
         yield FileSource(scratch)
+
+
+@asynccontextmanager
+async def open_sources(
+    uris: list[str], objects: ObjectStore, settings: Settings, wants_all: bool, room: DownloadRoom
+) -> AsyncIterator[list[S3Source | FileSource]]:
+    """Opens all of a job's inputs, and waits if the worker's TMPDIR has no room for them."""
+    with room:
+        async with AsyncExitStack() as opened:
+            sources: list[S3Source | FileSource] = []
+            while len(sources) < len(uris):
+                opening = open_source(uris[len(sources)], objects, settings, wants_all, room)
+                try:
+                    sources.append(await opened.enter_async_context(opening))
+                except NoRoomNow as shortage:
+                    sources.clear()
+                    await opened.aclose()
+                    log.info("job waits for room in TMPDIR", bytes=shortage.wanted_bytes)
+                    await room.start_again_with(shortage.wanted_bytes)
+            yield sources

@@ -110,3 +110,11 @@ def test_the_redacted_sound_is_silent_there_and_goes_with_its_job(service):
     assert service.http_as(service.new_key("other")[0]).get(f"/v1/jobs/{job.id}/audio").is_error
     service.client.delete(job.id)
     assert service.own_keys(f"results/{job.id}/") == []
+
+
+def test_redacted_sound_that_outgrows_its_room_fails_the_job(cluster, worker):
+    uri = cluster.put("hidden/large.wav", wav(ONE))
+    fields = {"model": "private", "redact_audio": True, **NUMBERS, **saying(TEXT)}
+    with worker(worker_disk_bytes=100_000):
+        job = cluster.client.wait(cluster.client.submit(uri, **fields).id, 200)
+    assert (job.error.code, "WORKER_DISK_BYTES" in job.error.message) == ("file_too_large", True)

@@ -16,6 +16,7 @@ from omnispool_worker.media.decoder.block_file import BlockFile
 from omnispool_worker.media.time_range import TimeRange
 
 _BLOCK_SAMPLES = 30 * SAMPLE_RATE
+_MOST_BYTES_A_STEREO_SAMPLE, _HEADER_BYTES = 4.2, 16_384  # with FLAC's framing and padding
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,11 @@ class DecodeSound:
                 yield SoundBlock(np.concatenate(gathered))
                 gathered = []
         yield SoundBlock(np.concatenate([np.zeros((0, channels), np.float32), *gathered]))
+
+
+def largest_flac_bytes(seconds: float) -> int:
+    """Returns the size of a `SilencedFlac` of stereo noise, which does not compress."""
+    return math.ceil(seconds * SAMPLE_RATE * _MOST_BYTES_A_STEREO_SAMPLE) + _HEADER_BYTES
 
 
 class SilencedFlac:

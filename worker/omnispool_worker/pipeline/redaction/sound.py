@@ -9,9 +9,10 @@ from itertools import accumulate
 
 from omnispool.errors import Code, TransientFault
 from omnispool.schemas.results import Result, Segment, WarningCode, Word
-from omnispool_worker.media.audio.copying import DecodeSound, SilencedFlac
+from omnispool_worker.media.audio.copying import DecodeSound, SilencedFlac, largest_flac_bytes
 from omnispool_worker.metrics import stage
 from omnispool_worker.pipeline.attempt import Attempt
+from omnispool_worker.pipeline.disk_room import too_large_for_the_disk
 
 _MARGIN_SECONDS = 0.1  # by which a word's times may be off
 # Fewer words than this between two pauses may be a listener's, said over the hidden ones.
@@ -83,13 +84,17 @@ async def store_redacted_sound(attempt: Attempt, result: Result) -> None:
     command = DecodeSound(name, attempt.limits, track, attempt.wanted)
     end_of_sound = attempt.wanted.start + result.duration
     stretches = await asyncio.to_thread(stretches_to_silence, result, end_of_sound)
+    most_bytes = attempt.budgets.most_sound_bytes
+    room = await attempt.budgets.room_for_sound(largest_flac_bytes(end_of_sound))
     try:
-        with tempfile.TemporaryFile() as file:
+        with room, tempfile.TemporaryFile() as file:
             flac = SilencedFlac(file, stretches, attempt.wanted.start)
             async with aclosing(attempt.budgets.decode(command, attempt.sources[0])) as blocks:
                 async for block in blocks:
                     with stage("redact"):
                         await asyncio.to_thread(flac.add, block.samples)
+                    if file.tell() > most_bytes:
+                        raise too_large_for_the_disk("The redacted sound", most_bytes)
             await asyncio.to_thread(flac.finish)
             result.artifacts["audio"] = await asyncio.to_thread(attempt.work.store_audio, file)
     except OSError as error:
