@@ -62,7 +62,7 @@ class _Loop:
                 LOOP_SUCCEEDED_AT.labels(self.name).set_to_current_time()
             except Outage as outage:
                 errors.inc()
-                log.warning("waiting out an outage", loop=self.name, error=outage.message)
+                log.warning("waiting out an outage", loop=self.name, error=outage)
                 pause = max(_AFTER_ERROR_SECONDS, min(self.pause_seconds, 60))
             except Exception:
                 errors.inc()

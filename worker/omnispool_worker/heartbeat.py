@@ -70,7 +70,7 @@ class Heartbeat:
                 self._renew()
                 self.report()
             except Outage as outage:
-                log.warning("leases not renewed", error=outage.message)
+                log.warning("leases not renewed", error=outage)
             except Exception:
                 log.exception("heartbeat failed")
             self._hurried.wait(min(_BEAT_SECONDS, self._lease_seconds / _BEATS_A_LEASE))

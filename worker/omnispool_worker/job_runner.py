@@ -38,6 +38,7 @@ from omnispool_worker.job_processes.channel import internal_fault
 from omnispool_worker.job_processes.pool import JobProcesses
 from omnispool_worker.job_processes.process import JobStopped
 from omnispool_worker.job_processes.shared_services import AssignedJob
+from omnispool_worker.metrics import stage_of
 from omnispool_worker.outages import retry_through_outage
 from omnispool_worker.slots import JobSlots, NoJobCanStart
 
@@ -157,10 +158,10 @@ class JobRunner:
             case StoreIsBusy():
                 transitions.postpone(database, lease, error, self._settings)
             case TransientFault():
-                log.warning("attempt failed", code=error.code, error=error.message)
+                log.warning("attempt failed", code=error.code, stage=stage_of(error))
                 transitions.retry_later(database, claim, error, self._settings)
             case OmnispoolError():
-                log.info("job failed", code=error.code, error=error.message)
+                log.info("job failed", code=error.code, stage=stage_of(error))
                 transitions.fail(database, lease, error)
             case _:
                 transitions.retry_later(database, claim, internal_fault(error), self._settings)

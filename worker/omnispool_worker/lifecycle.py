@@ -16,10 +16,11 @@ import psutil
 import structlog
 import uvloop
 
-from omnispool.errors import OmnispoolError
+from omnispool.errors import Outage, SetupError
 from omnispool.ids import new_id
 from omnispool.models.catalogue import ModelEntry
 from omnispool.queue.consumer import consume
+from omnispool.runtime.log_privacy import describe_error, show_all_while
 from omnispool.runtime.metrics import serve_metrics
 from omnispool.runtime.processes import (
     allow_most_open_files,
@@ -67,12 +68,13 @@ class Worker:
         self._settings, self._entry, self._family = settings, entry, family
         self._preflight = preflight
         allow_most_open_files()  # each request in the engine holds one
+        self._runner: JobRunner | None = None
+        show_all_while(lambda: self._runner is None)
         self._launcher = Launcher(preload, JobProcess(settings, entry, family).serve)
         self._heartbeat = Heartbeat(settings, self._describe)
         self._host = EngineHost(
             launch, settings.engine_stall_seconds, entry.name, self._heartbeat.beat_now
         )
-        self._runner: JobRunner | None = None
         self._slots = JobSlots(0, None)  # until the engine has told its batch size
         self._gpus: list[Gpu] = []
         self._last_checked = self._ready_at = time.monotonic()
@@ -116,8 +118,8 @@ class Worker:
         tasks = [asyncio.create_task(duty) for duty in duties]
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         if error := done.pop().exception():
-            expected = isinstance(error, OmnispoolError)
-            self._error = redact(storable(str(error) if expected else repr(error)))
+            expected = isinstance(error, SetupError | Outage)
+            self._error = redact(storable(str(error) if expected else describe_error(error)))
             log.error("worker failed", error=self._error, exc_info=None if expected else error)
         self._host.restarting_allowed = False
         if self._runner:

@@ -41,11 +41,13 @@ class StageClock:
     def __init__(self) -> None:
         self.seconds: dict[str, float] = {}
         self._inside: Tally[str] = Tally()
+        self._latest: str | None = None
         self._since: dict[str, float] = {}
 
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:
         """Counts the block's time toward this stage."""
+        self._latest = name
         if not self._inside[name]:
             self._since[name] = time.monotonic()
         self._inside[name] += 1
@@ -57,6 +59,15 @@ class StageClock:
                 self.seconds[name] = (
                     self.seconds.get(name, 0) + time.monotonic() - self._since[name]
                 )
+
+    def note_stage_on(self, error: Exception) -> None:
+        """Marks the error with the stage that the job entered last, for `stage_of`."""
+        vars(error)["stage"] = self._latest
+
+
+def stage_of(error: Exception) -> str | None:
+    """Returns how far a job had come when it met this error. That outlasts being pickled."""
+    return vars(error).get("stage")
 
 
 job_clock: ContextVar[StageClock] = ContextVar("job_clock")

@@ -22,5 +22,5 @@ def retry_through_outage(function: Callable[P, T], *args: P.args, **kwargs: P.kw
         try:
             return function(*args, **kwargs)
         except Outage as outage:
-            log.warning("waiting out an outage", error=outage.message)
+            log.warning("waiting out an outage", error=outage)
             time.sleep(_POLL_SECONDS)

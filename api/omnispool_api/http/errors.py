@@ -53,7 +53,7 @@ def as_refusal(request: Request, error: Exception) -> Refusal:
         case Refusal():
             return error
         case Outage():
-            log.warning("outage", error=error.message)
+            log.warning("outage", error=error)
             message = f"{error.message} Try again shortly."
             return Refusal(error.code, message, status=503, retry_after=_OUTAGE_RETRY_SECONDS)
         case RequestValidationError():

@@ -21,6 +21,7 @@ from typing import Any, TypeVar
 import psutil
 from msgspec import msgpack
 
+from omnispool.runtime.log_privacy import keep_helper_private
 from omnispool.runtime.processes import start_helper
 
 T = TypeVar("T")
@@ -89,6 +90,7 @@ def _take_helper() -> _Helper:
 
 def _serve(connection: Connection) -> None:
     """Until the parent hangs up, which it does however it ends."""
+    keep_helper_private()
     os.nice(_NICENESS)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a parent that is draining still needs answers
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))

@@ -4,8 +4,14 @@ import logging
 import sys
 
 import structlog
-from structlog.typing import EventDict, Processor, WrappedLogger
+from structlog.typing import EventDict, ExcInfo, Processor, WrappedLogger
 
+from omnispool.runtime.log_privacy import (
+    describe_error,
+    format_traceback,
+    withhold_users_words,
+    without_object_keys,
+)
 from omnispool.text import redact
 
 # At lower levels these log URLs and headers, or a line for every message.
@@ -13,16 +19,30 @@ _QUIET_LIBRARIES = ("boto3", "botocore", "urllib3", "httpx", "httpcore", "celery
 
 
 def _redact_values(_logger: WrappedLogger, _name: str, event: EventDict) -> EventDict:
-    return {key: redact(value) if isinstance(value, str) else value for key, value in event.items()}
+    return {key: _redacted(value) for key, value in event.items()}
+
+
+def _redacted(value: object) -> object:
+    if isinstance(value, BaseException):
+        value = describe_error(value)
+    return redact(without_object_keys(value)) if isinstance(value, str) else value
+
+
+def _format_exc_info(exc_info: ExcInfo) -> str:
+    return format_traceback(exc_info[1])
 
 
 def configure_logs(level: str) -> None:
-    """Sends all logs to standard error, without secrets."""
+    """Sends all logs to standard error, without secrets and without users' words.
+
+    Log an error as `error=error`, never as its message: it is then shown as far as that is safe.
+    """
+    withhold_users_words()
     shared: list[Processor] = [
         structlog.contextvars.merge_contextvars,
         structlog.stdlib.add_log_level,
         structlog.processors.TimeStamper(fmt="iso"),
-        structlog.processors.format_exc_info,
+        structlog.processors.ExceptionRenderer(_format_exc_info),
         _redact_values,
     ]
     renderer: Processor = (

@@ -67,7 +67,7 @@ class IngestionContext:
         Raises an Outage if Postgres is away.
         """
         if isinstance(error, TransientFault | Outage):
-            log.warning("an ingestion waits", ingestion_id=spec.id, error=error.message)
+            log.warning("an ingestion waits", ingestion_id=spec.id, error=error)
             cause: OmnispoolError = error
         else:
             log.error("an ingestion's step failed", ingestion_id=spec.id, exc_info=error)

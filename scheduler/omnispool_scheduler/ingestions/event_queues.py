@@ -68,5 +68,5 @@ def _objects(body: str) -> list[S3Uri]:
     try:
         return [uri for event in read_events(parse_json(body)) for uri in event]
     except Refusal as refusal:
-        log.warning("dropping a message that is not an S3 event", error=refusal.message)
+        log.warning("dropping a message that is not an S3 event", error=refusal)
         return []

@@ -41,6 +41,7 @@ _ENVIRONMENT = {
     "VLLM_HOST_IP": "127.0.0.1",
     "VLLM_NO_USAGE_STATS": "1",
     "TOKENIZERS_PARALLELISM": "false",
+    "LLGUIDANCE_LOG_LEVEL": "0",  # or it prints parts of schemas and answers, past Python's logging
 }
 # tcmalloc, Intel's OpenMP and bound threads gain nothing beyond these.
 _ENVIRONMENT_ON_CPU = {

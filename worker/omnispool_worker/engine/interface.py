@@ -6,6 +6,7 @@ from typing import Any, Literal, Protocol
 Finish = Literal["stop", "length", "repetition"]
 
 SOUND_ARGUMENT = "sound"  # among a request's extra arguments
+CANARY = "canary"  # how the id of each request that belongs to no job begins
 
 
 @dataclass(frozen=True)

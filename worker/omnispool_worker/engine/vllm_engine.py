@@ -19,9 +19,10 @@ from omnispool.models.catalogue import ModelEntry
 from omnispool.runtime.processes import end_processes, with_descendants
 from omnispool_worker.engine.configuration import VllmChanges, engine_arguments
 from omnispool_worker.engine.gpu_plan import plan_for_gpus
-from omnispool_worker.engine.interface import Completion, EngineDied, EngineStats
+from omnispool_worker.engine.interface import CANARY, Completion, EngineDied, EngineStats
 from omnispool_worker.engine.patches.table import apply_patch
 from omnispool_worker.engine.preparation import PreparedRequest, VllmPreparer, refusal
+from omnispool_worker.engine.private_logs import EngineLogs
 from omnispool_worker.engine.start_failures import explaining_failures
 from omnispool_worker.engine.weights import fetch_weights
 from omnispool_worker.preflight.gpus import list_gpus
@@ -107,14 +108,15 @@ class VllmEngine:
     def __init__(
         self, entry: ModelEntry, family_arguments: dict[str, Any], vllm_changes: VllmChanges
     ) -> None:
-        self._stats = EngineStats()
+        self._stats, self._logs = EngineStats(), EngineLogs()
         with explaining_failures(entry):
             arguments, revision = vllm_arguments(entry, family_arguments, vllm_changes)
             apply_patch("bulk_logprobs")
             log.info("starting vLLM", device=_device(), revision=revision)
-            self._llm = AsyncLLM.from_engine_args(
-                _parsed(entry, arguments), stat_loggers=[_step_counter(self._stats)]
-            )
+            parsed = _parsed(entry, arguments)
+            parsed.logging_config = self._logs.configuration(parsed.create_logging_config())
+            parsed.log_level = parsed.log_config_file = None  # or vLLM would copy that without us
+            self._llm = AsyncLLM.from_engine_args(parsed, stat_loggers=[_step_counter(self._stats)])
         # Noted now: once the core has died, its children can no longer be traced to us.
         self._processes = _engine_processes()
         self.preparer = VllmPreparer(self._llm.input_processor, revision)
@@ -134,6 +136,8 @@ class VllmEngine:
 
     async def generate(self, prepared: PreparedRequest, request_id: str) -> Completion:
         """Runs one request, and turns vLLM's errors into ours."""
+        if not request_id.startswith(CANARY):
+            self._logs.make_private()
         request = self._decoder.decode([memoryview(buffer) for buffer in prepared.buffers])
         request.request_id, sampling = request_id, request.sampling_params
         try:
@@ -179,4 +183,5 @@ class VllmEngine:
         # Killed first: a hung engine would never answer a request to stop.
         end_processes(self._processes, grace_seconds=0.5)
         self._llm.shutdown(timeout=1)
+        self._logs.close()
         gc.unfreeze()

@@ -11,6 +11,7 @@ from socket import socket
 from typing import Any
 
 from omnispool.errors import Code, PermanentFault
+from omnispool.runtime.log_privacy import keep_helper_private
 from omnispool.text import storable
 from omnispool_worker.helper_models import canary
 from omnispool_worker.helper_models.entities import EntityFinder
@@ -55,7 +56,7 @@ def _model(weights: Weights) -> Any:
     except canary.CanaryFailed as failure:
         raise unavailable(entry.role, f"{entry.name} failed its canary: {failure}") from None
     except Exception as error:
-        traceback.print_exc()
+        traceback.print_exc()  # in full, since this model has not been given anything of a job's
         reason = str(error).strip().partition("\n")[0]
         cause = f"{entry.name} does not run as a {entry.family} model: {reason}"
         raise unavailable(entry.role, storable(cause)) from None
@@ -81,6 +82,7 @@ def _answer(command: Command) -> object:
 
 def _serve(connection: socket) -> None:
     """Until the worker hangs up, which it does however it ends."""
+    keep_helper_private()
     os.nice(_NICENESS)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a draining worker still needs its answers
     incoming = connection.makefile("rb")

@@ -10,6 +10,7 @@ import structlog
 from omnispool.errors import Code, OmnispoolError, TransientFault
 from omnispool_worker.engine.interface import EngineDied
 from omnispool_worker.job_processes.transport import Transport
+from omnispool_worker.metrics import stage_of
 
 log = structlog.get_logger()
 
@@ -20,7 +21,7 @@ class ChannelClosed(Exception):
 
 def internal_fault(error: Exception) -> TransientFault:
     """Logs an error that nothing expected, and returns what its job is told."""
-    log.error("unexpected error", exc_info=error)
+    log.error("unexpected error", stage=stage_of(error), exc_info=error)
     message = f"A fault in omnispool ({type(error).__name__}); the worker's log has it."
     return TransientFault(Code.INTERNAL_ERROR, message)
 

@@ -4,11 +4,11 @@ import gc
 import os
 import signal
 import socket
-import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from typing import NoReturn
 
+from omnispool.runtime.log_privacy import print_traceback
 from omnispool.runtime.processes import collect_children, die_with_parent
 from omnispool_worker.job_processes.transport import connected_pair
 
@@ -65,7 +65,7 @@ def _fork_on_demand(
 def _run_and_exit(work: Callable[[], None]) -> NoReturn:
     try:
         work()
-    except BaseException:
-        traceback.print_exc()
+    except BaseException as error:
+        print_traceback(error)
     finally:
         os._exit(0)  # or it would go on with the code of the process that it was copied from

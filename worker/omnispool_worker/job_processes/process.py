@@ -18,6 +18,7 @@ from threadpoolctl import threadpool_limits
 from omnispool.errors import Outage, PermanentFault
 from omnispool.models.catalogue import ModelEntry
 from omnispool.queue.publisher import JobQueue
+from omnispool.runtime.log_privacy import show_all_while
 from omnispool.runtime.tracing import configure_tracing, context_of, flush_spans
 from omnispool.schemas.results import QuestionAnswer, Result
 from omnispool.settings import Settings
@@ -34,7 +35,7 @@ from omnispool_worker.job_processes.proxies import BudgetProxy, EngineProxy, Mod
 from omnispool_worker.job_processes.question_steps import QuestionSteps, answer_of
 from omnispool_worker.job_processes.result_writer import ResultWriter
 from omnispool_worker.media.decoder.pool import Decoders
-from omnispool_worker.metrics import Success, stage
+from omnispool_worker.metrics import Success, stage, stage_of
 from omnispool_worker.pipeline.attempt import AskedTranscript, Assignment
 from omnispool_worker.pipeline.budgets import WorkerBudgets
 from omnispool_worker.pipeline.executor import PipelineExecutor
@@ -64,9 +65,11 @@ class JobProcess:
     def __init__(self, settings: Settings, entry: ModelEntry, family: type[Family]) -> None:
         self._settings, self._entry, self._family = settings, entry, family
         self._pipelines: dict[Lease, asyncio.Task[_Outcome]] = {}
+        self._is_loaded = False
 
     def serve(self, connection: socket.socket) -> None:
         """Blocks until the main process hangs up."""
+        show_all_while(lambda: not self._is_loaded)
         configure_tracing("worker")
         with closing(Decoders(self._settings.decoder_stall_seconds)) as self._decoders:
             asyncio.new_event_loop().run_until_complete(self._serve(connection))
@@ -103,6 +106,7 @@ class JobProcess:
             ModelHelpersProxy(channel),
         )
         self._watching = asyncio.create_task(self._watch_leases())
+        self._is_loaded = True
         return os.getpid()
 
     async def ping(self) -> None:
@@ -198,7 +202,7 @@ class JobProcess:
         try:
             result = await self._executor.run(work)
         except PermanentFault as fault:
-            log.info("question failed", code=fault.code)
+            log.info("question failed", code=fault.code, stage=stage_of(fault))
             return fault
         return answer_of(result) if isinstance(result, Result) else None
 

@@ -73,6 +73,15 @@ class PipelineExecutor:
 
     async def run(self, work: Assignment) -> Result | Reading[Any] | None:
         """Returns a job's result, or a step's reading, or None if the job now waits for steps."""
+        clock = StageClock()
+        job_clock.set(clock)
+        try:
+            return await self._run(work, clock)
+        except Exception as error:
+            clock.note_stage_on(error)
+            raise
+
+    async def _run(self, work: Assignment, clock: StageClock) -> Result | Reading[Any] | None:
         spec = work.spec
         deadline = _Deadline(spec.timeout, work.seconds_used)
         attempt = Attempt(
@@ -87,8 +96,6 @@ class PipelineExecutor:
             generate=lambda request: self.generate(request, work.job),
             allow_time_for=deadline.allow_time_for,
         )
-        clock = StageClock()
-        job_clock.set(clock)
         option_warnings = self.family.check(spec)
         try:
             async with deadline.timeout, AsyncExitStack() as stack:

@@ -13,7 +13,7 @@ from omnispool.errors import OmnispoolError, SetupError
 from omnispool.models.catalogue import ModelEntry
 from omnispool.schemas.requests import JobSpec
 from omnispool_worker.engine.host import EngineHost
-from omnispool_worker.engine.interface import Completion, EngineDied, EngineRequest
+from omnispool_worker.engine.interface import CANARY, Completion, EngineDied, EngineRequest
 from omnispool_worker.engine.request_scheduler import RunningJob
 from omnispool_worker.families.base import Family
 from omnispool_worker.families.chat import ChatFamily
@@ -83,7 +83,7 @@ def _distinct_requests(entry: ModelEntry, family: Family) -> list[EngineRequest]
 
 async def ask_engine(host: EngineHost, request: EngineRequest) -> Completion:
     """Runs a request that belongs to no job, and prepares it in this process."""
-    return await host.generate(partial(host.engine.preparer.prepare, request), RunningJob("canary"))
+    return await host.generate(partial(host.engine.preparer.prepare, request), RunningJob(CANARY))
 
 
 async def run_canary(entry: ModelEntry, family: Family, host: EngineHost) -> None:

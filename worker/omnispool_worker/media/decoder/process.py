@@ -9,10 +9,10 @@ import signal
 import socket
 import sys
 import time
-import traceback
 from typing import Any
 
 from omnispool.errors import Code, PermanentFault
+from omnispool.runtime.log_privacy import keep_helper_private, print_traceback
 from omnispool.runtime.processes import collect_children, die_with_parent
 from omnispool.text import storable
 from omnispool_worker.media.audio import silero
@@ -61,13 +61,14 @@ def _run(command: DecoderCommand, file: BlockFile, connection: socket.socket) ->
     except ConnectionError:
         raise  # the job was stopped
     except Exception as error:
-        traceback.print_exc()
+        print_traceback(error)
         message = f"{command.name} could not be decoded ({type(error).__name__}: {error})."
         connection.sendall(encode(Failure(Code.UNREADABLE_MEDIA, storable(message))))
 
 
 def _serve(control: socket.socket) -> None:
     silero.load_model()
+    keep_helper_private()
     os.nice(_NICENESS)
     signal.signal(signal.SIGCHLD, collect_children)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a draining worker still needs its decoders

@@ -1,0 +1,73 @@
+"""Keeping users' words out of what the engine's own processes log.
+
+When its core dies, vLLM dumps the requests that were in it, with their schemas and stop strings.
+"""
+
+import os
+import sys
+import traceback
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from vllm.config.logging import LoggingConfig
+
+from omnispool.runtime.log_privacy import print_traceback, show_all_while, withhold_users_words
+
+
+class _PrivateLogging(LoggingConfig):  # type: ignore[misc]
+    """Makes the logs of each process that unpickles it private.
+
+    vLLM sends its configuration to every process that it starts. A patch would not do: with
+    `tensor_parallel_size` none reaches the core, which is what dumps the requests.
+    """
+
+    flag_path: str
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        # The worker's own processes unpickle it too, and each knows by itself when it has started.
+        if not _is_private_already():
+            withhold_users_words()
+            show_all_while(lambda: _is_empty(self.flag_path))
+            # multiprocessing prints the error that ends a process with this, past every hook.
+            traceback.print_exc = lambda *_, **__: print_traceback(sys.exception())
+
+
+def _is_empty(path: str) -> bool:
+    try:
+        return Path(path).stat().st_size == 0
+    except OSError:
+        return False
+
+
+def _is_private_already() -> bool:
+    return withhold_users_words.cache_info().currsize > 0
+
+
+class EngineLogs:
+    """Lets an engine log everything until it gets its first job, so that a failed start is clear.
+
+    Its processes know that it has had none for as long as a file in memory is empty.
+    """
+
+    def __init__(self) -> None:
+        self._flag = os.memfd_create("engine-has-jobs")
+        self._is_private = False
+
+    def configuration(self, operators_own: LoggingConfig) -> LoggingConfig:
+        """Returns vLLM's `logging_config`."""
+        private = _PrivateLogging(**asdict(operators_own))
+        private.flag_path = f"/proc/{os.getpid()}/fd/{self._flag}"
+        return private
+
+    def make_private(self) -> None:
+        """Must be called before a job's request is sent. Repeating it does nothing."""
+        if not self._is_private:
+            os.write(self._flag, b".")
+            self._is_private = True
+
+    def close(self) -> None:
+        """Frees the file, once the engine's processes have ended."""
+        self._is_private = True
+        os.close(self._flag)
