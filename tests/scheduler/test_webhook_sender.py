@@ -15,6 +15,14 @@ pytestmark = pytest.mark.lengthy
 
 
 @pytest.fixture
+def failures(monkeypatch):
+    """What each delivery that has ended would store in its event."""
+    failures = []
+    monkeypatch.setattr(outbox, "settle", lambda _db, _delivery, failure: failures.append(failure))
+    return failures
+
+
+@pytest.fixture
 def attempt(cluster, monkeypatch):
     """Makes one attempt, and gives the pause before the next, or None after the last."""
 
@@ -56,15 +64,25 @@ def test_redirects_are_followed_only_if_the_operator_says_so(attempt, status):
         assert len(target.received) == 1
 
 
-def test_a_receiver_that_echoes_the_path_gets_it_into_no_log_or_event(attempt, monkeypatch):
+def test_a_redirect_to_a_refused_address_ends_the_delivery(attempt, failures):
+    with (
+        web_server(host="127.0.0.2") as forbidden,
+        web_server(lambda _: (307, {"Location": forbidden.url}, b"")) as old,
+    ):
+        attempt(old.url, webhook_follow_redirects=True)
+    assert ([failure.code for failure in failures], forbidden.received) == (
+        ["address_not_allowed"],
+        [],
+    )
+
+
+def test_a_receiver_that_echoes_the_path_gets_it_into_no_log_or_event(attempt, failures):
     def echo():
         with listener.accept()[0] as connection:
             connection.sendall(connection.recv(65_536))
             while connection.recv(65_536):
                 pass
 
-    failures = []
-    monkeypatch.setattr(outbox, "settle", lambda _db, _delivery, failure: failures.append(failure))
     with socket.create_server(("127.0.0.1", 0)) as listener, capture_logs() as logs:
         threading.Thread(target=echo, daemon=True).start()
         attempt(f"http://127.0.0.1:{listener.getsockname()[1]}/hooks/hush", webhook_attempts=1)

@@ -88,17 +88,12 @@ def test_a_telephone_file_is_known_by_the_path_of_its_url(service):
         assert fetch(service, f"{server.url}/call%2Ealaw?name=a.wav").result.text == "620 Hz"
 
 
-def test_a_redirect_to_a_refused_address_is_not_followed(service, submit):
+def test_a_redirect_to_a_refused_address_is_not_followed(service):
     with (
         web_server(host="127.0.0.2") as forbidden,
         web_server(lambda _: (307, {"Location": forbidden.url}, b"")) as server,
     ):
         assert fetch(service, server.url).error.code == "address_not_allowed"
-        job = submit(webhook_url=server.url)
-        (event,) = eventually(
-            lambda: [e for e in service.client.events(job.id) if "webhook" in e.type]
-        )
-        assert (event.type, event.error.code) == ("webhook_failed", "address_not_allowed")
         for body in ({"inputs": [{"uri": forbidden.url}]}, {"webhook_url": forbidden.url}):
             reply = service.http.post("/v1/jobs", json={"inputs": [{"uri": server.url}]} | body)
             assert reply.json()["error"]["code"] == "address_not_allowed"
