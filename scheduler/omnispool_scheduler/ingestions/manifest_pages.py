@@ -11,7 +11,7 @@ from omnispool.errors import Code, PermanentFault, Refusal
 from omnispool.ingestions.inventories import InventoryRow
 from omnispool.ingestions.manifest_reader import read_manifest
 from omnispool.ingestions.object_filter import ObjectFilter, name_in_manifest
-from omnispool.ingestions.spec import Item, digest_of
+from omnispool.ingestions.spec import Item, digest_of, models_of
 from omnispool.jobs.admission import MAX_METADATA_BYTES, check_source
 from omnispool.jobs.answer_schemas import check_schemas
 from omnispool.schemas.requests import JOB_SCHEME
@@ -31,8 +31,11 @@ def manifest_pages(context: IngestionContext, listing: Listing) -> Iterator[list
     deployed = context.deployed_models()
 
     @lru_cache(1024)
-    def check_fields(scheme: str, fields: str | None) -> None:
-        check_schemas(context.job_spec_for(spec, scheme, fields, deployed))
+    def check_fields(scheme: str, fields: str | None) -> str:
+        """Refuses a row's bad fields, or returns the models that its job needs."""
+        job = context.job_spec_for(spec, scheme, fields, deployed)
+        check_schemas(job)
+        return models_of(job)
 
     seconds_between_saves = context.settings.lease_seconds / 4
 
@@ -85,10 +88,12 @@ def manifest_pages(context: IngestionContext, listing: Listing) -> Iterator[list
                 scheme = JOB_SCHEME if uri.startswith(JOB_SCHEME) else ""
                 # Notes differ from row to row, and only their size can be wrong.
                 if fields and len(fields) < MAX_METADATA_BYTES / 2:
-                    check_fields(scheme, json.dumps(json.loads(fields) | {"metadata": {}}))
+                    models = check_fields(scheme, json.dumps(json.loads(fields) | {"metadata": {}}))
                 else:
-                    check_fields(scheme, fields)
-                items.append(Item(uri, name, digest_of(name), line=line, fields=fields))
+                    models = check_fields(scheme, fields)
+                items.append(
+                    Item(uri, name, digest_of(name), line=line, fields=fields, models=models)
+                )
             except Refusal as refusal:
                 item = Item(uri if isinstance(uri, str) else "", "", digest_of(line), line=line)
                 error = Refusal(refusal.code, f"Line {line} of the manifest: {refusal.message}")
