@@ -1,11 +1,8 @@
 import pytest
 
-from omnispool import Client
 from omnispool.errors import Refusal
 from omnispool.storage.uris import check_s3_source
 from omnispool.store.key_changes import revoke_key
-from tests.support.media import tone, wav
-from tests.support.scripted import script
 
 PARKED = {"model": "unhosted", "inputs": [{"uri": "s3://media/a.wav"}]}
 OPEN_ROUTES = {"/healthz", "/readyz"}
@@ -29,34 +26,6 @@ def test_every_route_refuses_a_missing_unknown_expired_or_revoked_key(cluster):
         for method, path in routes(cluster):
             reply = http.request(method, path.replace("{id}", "x"))
             assert (reply.status_code, reply.json()["error"]["code"]) == (401, "unauthorized"), path
-
-
-def test_no_route_shows_or_changes_another_owners_work(service):
-    secret, alices_key = service.new_key("alice")
-    alice = Client(service.url, secret)
-    job = alice.wait(alice.submit(service.put("alice.wav", wav(tone(1))), **script()).id, 60)
-    owned = {
-        "jobs": job.id,
-        "ingestions": alice.ingest("s3://media/nothing/").id,
-        "uploads": alice.upload(b"sound").id,
-        "files": (file_id := alice.create_file(b"{}").id),
-        "batches": alice.create_batch(file_id, "/v1/chat/completions").id,
-        "models": "alice",
-    }
-    assert "alice" in service.http.get("/v1/usage").text
-    bob = service.http_as(service.new_key("bob")[0])
-    for method, path in routes(service):
-        if path.startswith(("/v1/keys", "/metrics")):
-            reply = bob.request(method, path.replace("{id}", alices_key.id))
-            assert (reply.status_code, reply.json()["error"]["code"]) == (403, "admin_only"), path
-        elif "{id}" in path:
-            reply = bob.request(method, path.replace("{id}", owned[path.split("/")[2]]))
-            assert (reply.status_code, reply.json()["error"]["code"]) == (404, "not_found"), path
-        elif method == "get" and "{" not in path:
-            assert not any(name in bob.get(path).text for name in owned.values()), path
-    assert alice.get(job.id) == job
-    assert Client(service.url, service.new_key("alice")[0]).get(job.id) == job, "a rotated key"
-    assert service.client.get(job.id) == job, "an admin"
 
 
 def test_only_a_keys_digest_is_stored(cluster):

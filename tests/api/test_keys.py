@@ -2,12 +2,12 @@
 
 import uuid
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 import pytest
 
 from omnispool import Client
 from omnispool.errors import Refusal
-from omnispool.store.keys import digest
 from tests.support.prefixes import TONES, Prefix
 
 PARKED = {"model": "unhosted"}
@@ -60,6 +60,8 @@ def test_keys_come_in_pages(cluster):
         ({"expires_at": "2999-01-01T00:00:00"}, "invalid_request"),
         ({"expires_at": "9999-12-31T23:59:59-05:00"}, "invalid_request"),
         ({"admin": True, "max_priority": "low"}, "invalid_request"),
+        ({"scope": "upload", "admin": True}, "invalid_request"),
+        ({"scope": "upload", "sources": ["s3://media/"]}, "invalid_request"),
         ({"source": ["s3://media/"]}, "unknown_field"),
     ],
 )
@@ -102,7 +104,7 @@ def test_a_manifests_rows_are_held_to_the_key_too(service, customer):
 
 
 def test_a_priority_above_the_keys_is_refused_and_the_default_is_lowered(customer):
-    client, uri = customer(max_priority="low"), "s3://media/a.wav"
+    client, uri = customer(sources=["s3://media/"], max_priority="low"), "s3://media/a.wav"
     assert client.submit(uri, **PARKED).priority == "low"
     refused = (403, "priority_not_allowed")
     assert refusal_of(client.submit, uri, priority="normal", **PARKED) == refused
@@ -126,10 +128,50 @@ def test_the_metrics_need_an_admin_or_the_right(cluster, customer):
     assert cluster.http.get("/metrics").status_code == 200
 
 
-def test_the_first_release_cannot_find_a_key_whose_limits_it_would_ignore(cluster, customer):
-    def is_found(client):
-        query = "SELECT id FROM api_keys WHERE digest = :digest"
-        return bool(cluster.sql(query, digest=digest(client.made.key)))
+def test_a_default_key_reads_urls_and_its_owners_uploads_at_no_more_than_normal_priority(customer):
+    client = customer()
+    made = client.made
+    assert (made.sources, made.max_priority, made.metrics) == ([], "normal", False)
+    assert refusal_of(client.submit, "s3://media/a.wav", **PARKED) == (403, "source_not_allowed")
+    for uri in (client.upload(b"sound").uri, "https://example.com/a.wav"):
+        assert client.submit(uri, **PARKED).priority == "normal"
+        assert refusal_of(client.submit, uri, priority="high")[1] == "priority_not_allowed"
 
-    assert is_found(customer())
-    assert not is_found(customer(sources=[]))
+
+def test_a_keys_rights_are_changed_one_by_one_and_null_means_the_default(cluster, customer):
+    client = customer(max_backlog=5)
+    change = partial(cluster.client.update_key, client.made.id)
+    changed = change(sources=["s3://media/a"], max_priority="high", metrics=True)
+    assert (changed.sources, changed.max_backlog) == (["s3://media/a/"], 5)
+    assert client.submit("s3://media/a/1.wav", priority="high", **PARKED).status == "queued"
+
+    changed = change(max_priority=None, metrics=None)
+    assert (changed.sources, changed.max_priority) == (["s3://media/a/"], "normal")
+    assert client.http.get("/metrics").status_code == 403
+    assert (change(admin=True).sources, change(admin=False).sources) == (None, [])
+    assert refusal_of(change, sources=["s3://elsewhere/"])[1] == "source_not_allowed"
+    assert (
+        refusal_of(change, owner="another")[1]
+        == refusal_of(change, sorces=None)[1]
+        == "unknown_field"
+    )
+    assert change(scope="upload").scope == "upload"
+    assert refusal_of(change, sources=["s3://media/"])[1] == "invalid_request"
+    cluster.client.revoke_key(client.made.id)
+    assert refusal_of(change, metrics=True) == (409, "wrong_status")
+
+
+def test_a_webhook_shows_only_its_host_and_its_secret_can_be_replaced(cluster, customer):
+    client, url = customer(), "https://user:pass@hooks.example.com:8443/T0/secret?token=secret"
+    job = client.submit(b"sound", webhook_url=url, **PARKED)
+    folder = client.list_folder("none")[0]
+    ingestion = client.ingest(folder, webhook_url=url, job={"webhook_url": url}, watch=True)
+    shown = {job.webhook_url, ingestion.webhook_url, ingestion.job["webhook_url"]}
+    assert shown == {"https://hooks.example.com:8443"}
+    client.delete_ingestion(ingestion.id)
+    client.delete(job.id)
+
+    old = client.http.get("/v1/webhook-secret").json()
+    new = client.http.post("/v1/webhook-secret").json()
+    for_admin = cluster.http.get("/v1/webhook-secret", params={"owner": client.made.owner})
+    assert old != new == for_admin.json()

@@ -9,7 +9,8 @@ import pytest
 from omnispool.store.usage import read_usage, sum_usage
 from tests.support.cluster import eventually
 from tests.support.databases import insert_jobs, sql
-from tests.support.media import tone, wav
+from tests.support.media import scale, tone, wav
+from tests.support.prefixes import TONES, Prefix
 from tests.support.scripted import script
 from tests.support.scripted_text import doing
 from tests.support.web import web_server
@@ -52,6 +53,59 @@ def test_questions_add_tokens_under_their_own_model_and_no_job(with_text_model):
     assert (text.model, text.jobs, text.media_seconds) == ("scripted-text", 0, 0)
     assert text.prompt_tokens == sum(a.usage.prompt_tokens for a in job.result.answers.values())
     assert text.completion_tokens == 6
+
+
+def seconds_and_jobs(client):
+    rows = [row for row in client.usage() if row.model == "scripted"]
+    return sum(row.media_seconds for row in rows), sum(row.jobs for row in rows)
+
+
+@pytest.mark.lengthy
+def test_a_transcript_counts_once_though_its_question_has_no_worker_yet(with_text_model):
+    cluster = with_text_model
+    client, question = (
+        cluster.client_of(str(uuid.uuid4())),
+        {"name": "q", "prompt": doing(say="Yes")},
+    )
+    with cluster.without(cluster.text_worker):
+        questions = [question | {"model": "scripted-text"}]
+        job = client.submit(wav(tone(2.5)), questions=questions, **script())
+        assert next(client.stream(job.id)).text == "440 Hz"
+        eventually(lambda: seconds_and_jobs(client) == (2.5, 1))
+        client.retry(client.cancel(job.id).id)
+    assert client.wait(job.id, 60).result.answers["q"].text == "Yes"
+    speech, text = client.usage()
+    assert (speech.media_seconds, speech.jobs, speech.completion_tokens) == (2.5, 1, 1)
+    assert text.completion_tokens == 3
+
+
+@pytest.mark.lengthy
+def test_streamed_speech_counts_though_its_job_is_cancelled_and_not_again_after_a_retry(
+    service, tmp_path
+):
+    client, gate = service.client_of(str(uuid.uuid4())), tmp_path / "gate"
+    sound = wav(scale(20, first=5010)[0])
+    job = client.submit(sound, **script(each_tone=True, hold=[5200, str(gate)]))
+    eventually(lambda: client.get(job.id).progress > 0.3)
+    assert client.usage() == []
+    first = next(client.stream(job.id))
+    client.cancel(job.id)
+    seconds, jobs = seconds_and_jobs(client)
+    assert (seconds >= first.end - 0.001, jobs) == (True, 0)
+    gate.touch()
+    duration = client.wait(client.retry(job.id).id, 60).duration
+    assert seconds < duration
+    assert seconds_and_jobs(client) == (duration, 1)
+
+
+@pytest.mark.lengthy
+def test_a_reused_transcript_does_not_count_its_seconds_again(service):
+    client, prefix = service.client_of(str(uuid.uuid4())), Prefix(service)
+    prefix.put({"a.wav": 440})
+    for run in (1, 2):
+        ingestion = prefix.start(client, job=TONES | {"metadata": {"run": run}})
+        assert client.wait_for_ingestion(ingestion.id, 60).counts.succeeded == 1
+        assert seconds_and_jobs(client) == (1, run)
 
 
 def test_summing_entries_into_days_changes_no_answer(empty):

@@ -12,7 +12,7 @@ import pytest
 from tests.support.cluster import ROOT
 from tests.support.docs import examples
 
-FIRST_RELEASE = "e697253"
+FIRST_RELEASE, SECOND_RELEASE = "e697253", "4d5b23c"
 _SOURCE_FOLDERS = ("core", "api", "worker", "scheduler", "cli", "migrations")
 
 
@@ -47,10 +47,10 @@ class Release:
         return outcome.stdout
 
 
-def check_out_first_release(folder):
-    archive = subprocess.run(["git", "archive", FIRST_RELEASE], cwd=ROOT, capture_output=True)
+def check_out(commit, folder):
+    archive = subprocess.run(["git", "archive", commit], cwd=ROOT, capture_output=True)
     if archive.returncode:
-        pytest.skip(f"This copy lacks the commit {FIRST_RELEASE}. Run: git fetch --unshallow")
+        pytest.skip(f"This copy lacks the commit {commit}. Run: git fetch --unshallow")
     subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
     return Release(folder)
 

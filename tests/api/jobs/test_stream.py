@@ -1,4 +1,5 @@
 import uuid
+from contextlib import ExitStack
 
 import pytest
 
@@ -119,3 +120,30 @@ def test_a_retry_resumes_a_job_that_failed_at_its_last_window(service, start, ga
     after = list(events_of(service.http, job.id, before[-1].id))
     assert text_in(before + after) == service.client.get(job.id).result.text
     assert log.read_text().count("start") == 1
+
+
+@pytest.mark.lengthy
+def test_an_owner_has_a_limit_on_open_streams_which_leaves_others_theirs(cluster):
+    api, url = cluster.another_api(max_streams=2)
+    with cluster.running(api):
+        greedy, other = (
+            cluster.http_as(cluster.new_key(str(uuid.uuid4()))[0], url) for _ in range(2)
+        )
+        parked = {"model": "unhosted", "inputs": [{"uri": "s3://media/a.wav"}]}
+        paths = {
+            http: http.post("/v1/jobs", json=parked).headers["Location"] for http in (greedy, other)
+        }
+
+        def status_of_a_stream(http):
+            with http.stream("GET", f"{paths[http]}/stream") as reply:
+                return reply.status_code
+
+        with ExitStack() as stack:
+            for _ in range(2):
+                lines = stack.enter_context(
+                    greedy.stream("GET", f"{paths[greedy]}/stream")
+                ).iter_lines()
+                stack.callback(lines.close)
+                next(lines)
+            assert (status_of_a_stream(greedy), status_of_a_stream(other)) == (429, 200)
+        eventually(lambda: status_of_a_stream(greedy) == 200)

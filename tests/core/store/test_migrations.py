@@ -10,7 +10,7 @@ from omnispool.errors import SetupError
 from omnispool.store.ingestions.outputs import holders
 from omnispool.store.ingestions.records import get_ingestion
 from omnispool.store.jobs.queries import JobFilter, list_jobs
-from omnispool.store.keys import digest, find_key, is_limited
+from omnispool.store.keys import digest, find_key
 from omnispool.store.migrate import alembic_config, migrate
 from omnispool.store.tables import Base
 from omnispool.store.usage import read_usage
@@ -88,7 +88,7 @@ def test_unfinished_jobs_are_counted_and_those_with_urls_are_marked(released):
     assert sql(released, "SELECT id FROM jobs WHERE has_urls") == [("url",)]
 
 
-def test_earlier_jobs_count_toward_usage_and_earlier_keys_keep_their_rights(released):
+def test_earlier_jobs_count_toward_usage_and_earlier_keys_are_narrowed(released):
     result = """'{"usage": {"prompt_tokens": 3, "completion_tokens": 4}}'"""
     done = {"status": "'succeeded'", "finished_at": "now()", "media_seconds": "1.5"}
     insert_jobs(released, 2, result=result, **done)
@@ -99,8 +99,7 @@ def test_earlier_jobs_count_toward_usage_and_earlier_keys_keep_their_rights(rele
     (row,) = read_usage(released, None, date.min, date.max)
     assert (row.jobs, row.media_seconds, row.prompt_tokens, row.completion_tokens) == (2, 3, 6, 8)
     key = find_key(released, "secret")
-    assert key.metrics
-    assert not is_limited(key)
+    assert (key.sources, key.max_priority, key.metrics) == ([], "normal", False)
 
 
 def test_a_postgres_that_is_too_old_is_refused_by_its_version(cluster, monkeypatch):

@@ -104,9 +104,9 @@ def _blank_items(connection: Connection, erased: Sequence[Row[Any]]) -> list[Cle
             moved.update({unfinished: -count, "cancelled": count})
         connection.execute(items.values(_BLANK_ITEM))
         # A setback may quote an item's address. One that still holds is soon noted again.
-        change(connection, ingestion, moved, setbacks={})
-        if moved["cancelled"] and not ingestion.expired:
-            change(connection, ingestion, summary_due=True)
+        change(connection, ingestion, setbacks={})
+        if moved["cancelled"]:
+            change(connection, ingestion, moved, summary_due=not ingestion.expired)
         if ingestion.batch and not ingestion.expired:
             cleanups += withdraw_files(connection, ingestion.id)
     return cleanups
