@@ -20,7 +20,7 @@ def test_a_page_of_a_named_origin_uploads_in_parts_and_gets_its_transcript(brows
     html = f"<input type=file><script>{script}</script>".encode()
     recording = {"name": "long.wav", "mimeType": "audio/wav", "buffer": wav(tone(280, 700))}
     soon = datetime.now(UTC) + timedelta(minutes=10)
-    key = service.client.create_key(str(uuid.uuid4()), sources=[], expires_at=soon).key
+    key = service.client.create_key(str(uuid.uuid4()), scope="upload", expires_at=soon).key
 
     def serve(_request):
         return 200, {"Content-Type": "text/html"}, html

@@ -60,7 +60,7 @@ def test_everything_is_documented(page, names):
 
 
 def test_links_lead_somewhere():
-    for page in [ROOT / "README.md", *DOCS.glob("*.md")]:
+    for page in [ROOT / "README.md", ROOT / "CHANGELOG.md", *DOCS.glob("*.md")]:
         for path, anchor in re.findall(r"\]\((?!http)([^)#]+)#?([^)]*)\)", page.read_text()):
             assert (target := page.parent / path).exists(), f"{page.name}: {path}"
             assert not anchor or f"# {anchor.replace('-', ' ')}\n" in target.read_text().lower(), (
