@@ -7,7 +7,7 @@ import io
 import re
 from collections.abc import Callable, Iterator
 from typing import Any
-from urllib.parse import unquote_plus
+from urllib.parse import unquote, unquote_plus
 
 from omnispool.errors import Code, PermanentFault
 from omnispool.ingestions.csv_manifests import cells_of
@@ -18,12 +18,18 @@ from omnispool.text import storable
 OpenObject = Callable[[str], io.BufferedReader]
 
 _BUCKET = re.compile(r"[a-z0-9][a-z0-9.-]{1,61}[a-z0-9]")
+# Without versions, an inventory's third field is a size, a time, a flag or a word such as STANDARD.
+# A longer number than any size is a version id, as Google's store gives them.
+_INVENTORY_FIELD = re.compile(
+    r"\d{1,14}|\d{4}-\d\d-\d\d[T ].*|(?i:true|false)|[A-Z][A-Z0-9_-]{2,24}"
+)
 
 
 class InventoryRow(dict[str, Any]):
     """Represents a row that lists whatever a bucket holds, so it is filtered as a prefix's are."""
 
     is_current = True
+    version_id: str | None = None  # the one that a row of Batch Operations asks for
 
 
 def is_inventory(lines: list[Line]) -> bool:
@@ -39,7 +45,15 @@ def is_inventory(lines: list[Line]) -> bool:
     return len({row[0] for row in rows}) < len(rows)
 
 
-def inventory_rows(lines: Iterator[Line]) -> Iterator[Row]:
+def _named_version(cells: list[str]) -> str | None:
+    """Returns the version id in a row of a Batch Operations manifest, or of its report."""
+    version, following, *_ = [cell.strip() for cell in cells[2:4]] + ["", ""]
+    if version in ("", "null") or following not in ("", "succeeded", "failed"):
+        return None
+    return None if _INVENTORY_FIELD.fullmatch(version) else storable(unquote(version))
+
+
+def inventory_rows(lines: Iterator[Line], may_name_versions: bool = True) -> Iterator[Row]:
     """Yields a row for each line that is not blank."""
     for number, line in lines:
         cells = cells_of(line, ",")
@@ -51,6 +65,7 @@ def inventory_rows(lines: Iterator[Line]) -> Iterator[Row]:
         # With versions, the key is followed by VersionId, IsLatest and IsDeleteMarker, not by Size.
         flags = [cell.lower() for cell in cells[3:5] if not cells[2].isdecimal()]
         row.is_current = flags not in (["false", "false"], ["false", "true"], ["true", "true"])
+        row.version_id = _named_version(cells) if may_name_versions else None
         yield number, row
 
 
@@ -74,4 +89,4 @@ def indexed_rows(index: dict[str, Any], open_object: OpenObject) -> Iterator[Row
             Code.INVALID_MANIFEST, "The inventory's `files` each need a `key`."
         ) from None
     lines = (line for uri in uris for _, line in numbered_lines(text_pieces(open_object(uri))))
-    return inventory_rows(enumerate(lines, 1))
+    return inventory_rows(enumerate(lines, 1), may_name_versions=False)

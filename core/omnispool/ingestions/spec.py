@@ -18,7 +18,8 @@ from omnispool.storage.uris import owner_tag
 NOT_PART_OF_A_RESULT = {
     name for name, option in JOB_OPTIONS.items() if not option.rules.changes_result
 }
-
+# The key in an item's `fields` for the S3 version that its row names. It is no option of its job.
+VERSION_ID = "version_id"
 
 ItemState = Literal[
     "pending",  # it is listed, and has no job yet
@@ -61,6 +62,11 @@ class Item:
     id: int = 0
     size: int = 0
 
+    @property
+    def named_version(self) -> str | None:
+        """Gives the id of the S3 version that its row asks for. `version` is an ETag."""
+        return json.loads(self.fields).get(VERSION_ID) if self.fields else None
+
 
 @dataclass(frozen=True)
 class IngestionSpec:
@@ -84,6 +90,7 @@ class IngestionSpec:
     def job_fields(self, row_fields: str | None) -> dict[str, Any]:
         """Returns those options with a manifest row's own laid over them."""
         own = json.loads(row_fields) if row_fields else {}
+        own.pop(VERSION_ID, None)
         fields = self.shared_fields | own
         metadata = self.shared_fields.get("metadata", {}) | own.get("metadata", {})
         if metadata:

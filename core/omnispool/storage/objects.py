@@ -48,6 +48,15 @@ class ObjectRange:
 
 
 @dataclass(frozen=True)
+class ObjectHead:
+    """Describes the current version of an object."""
+
+    etag: str
+    size: int
+    version_id: str | None  # None in a bucket without versions
+
+
+@dataclass(frozen=True)
 class ExistingOutput:
     """Describes the object that is where an output is to go."""
 
@@ -153,9 +162,14 @@ class ObjectStore(MultipartUploads):
 
     def describe(self, uri: S3Uri) -> tuple[str, int]:
         """Returns an object's ETag and size."""
+        head = self.head(uri)
+        return head.etag, head.size
+
+    def head(self, uri: S3Uri) -> ObjectHead:
+        """Returns what a HEAD request says of an object."""
         with self._users_bucket(uri):
             reply = self._clients.of(uri.bucket).head_object(Bucket=uri.bucket, Key=uri.key)
-        return reply["ETag"], reply["ContentLength"]
+        return ObjectHead(reply["ETag"], reply["ContentLength"], reply.get("VersionId"))
 
     def is_missing(self, uri: S3Uri) -> bool:
         """Says whether the store reports no such object. It is false if we may not look."""

@@ -8,11 +8,12 @@ from collections import Counter
 from functools import partial
 from itertools import compress
 
-from omnispool.errors import PermanentFault, Refusal, TransientFault
+from omnispool.errors import Code, PermanentFault, Refusal, TransientFault
 from omnispool.ingestions.spec import IngestionSpec, Item
 from omnispool.jobs.admission import check_source
 from omnispool.schemas.requests import JobSpec
 from omnispool.storage.failures import StoreIsAway
+from omnispool.storage.objects import ObjectHead
 from omnispool.storage.uris import S3Uri, upload_prefix
 from omnispool.store.erasure.cleanups import add_cleanups
 from omnispool.store.ingestions import items as store
@@ -113,13 +114,27 @@ def _is_unchanged(context: IngestionContext, item: Item) -> bool:
         return False
 
 
+def _check_named_version(item: Item, head: ObjectHead) -> None:
+    """A job reads only the current version, so a row that names another must not get one."""
+    # An inventory may have an ETag in that cell, which looks like some stores' version ids.
+    if (named := item.named_version) and named not in (head.version_id, head.etag.strip('"')):
+        raise PermanentFault(
+            Code.INPUT_CHANGED,
+            f"Line {item.line} of the manifest names version {named[:100]!r} of {item.uri}, which "
+            "is not the current one. Copy that version to a key of its own and name that, or "
+            "leave the version out to read the current one.",
+        )
+
+
 def _learn_version(context: IngestionContext, spec: IngestionSpec, item: Item) -> None:
     """A URL has no version that we can trust, so it is always done again."""
     try:
         # The row was checked when it was listed, but a retry may have brought another key.
         check_source(item.uri, context.settings, "uri", spec.owner, spec.rights)
         if item.uri.startswith("s3://"):
-            item.version, item.size = context.objects.describe(S3Uri.parse(item.uri))
+            head = context.objects.head(S3Uri.parse(item.uri))
+            _check_named_version(item, head)
+            item.version, item.size = head.etag, head.size
     except StoreIsAway:
         raise  # the item stays pending
     except (Refusal, PermanentFault, TransientFault) as fault:

@@ -11,7 +11,7 @@ from omnispool.errors import Code, PermanentFault, Refusal
 from omnispool.ingestions.inventories import InventoryRow
 from omnispool.ingestions.manifest_reader import read_manifest
 from omnispool.ingestions.object_filter import ObjectFilter, name_in_manifest
-from omnispool.ingestions.spec import Item, digest_of, models_of
+from omnispool.ingestions.spec import VERSION_ID, Item, digest_of, models_of
 from omnispool.jobs.admission import MAX_METADATA_BYTES, check_source
 from omnispool.jobs.answer_schemas import check_schemas
 from omnispool.schemas.requests import JOB_SCHEME
@@ -91,6 +91,8 @@ def manifest_pages(context: IngestionContext, listing: Listing) -> Iterator[list
                     models = check_fields(scheme, json.dumps(json.loads(fields) | {"metadata": {}}))
                 else:
                     models = check_fields(scheme, fields)
+                if isinstance(row, InventoryRow) and row.version_id:  # it has no other field
+                    fields = json.dumps({VERSION_ID: row.version_id})
                 items.append(
                     Item(uri, name, digest_of(name), line=line, fields=fields, models=models)
                 )

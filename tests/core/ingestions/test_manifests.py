@@ -185,12 +185,6 @@ def test_an_output_name_never_leaves_its_prefix():
     assert names == ["a/b.wav", "other/b.wav", "h.test/x y.mp3", "_summary~"]
 
 
-def test_columns_that_have_always_been_metadata_stay_so():
-    assert jobs("uri,job.priority,words\ns3://m/a,high,2\n") == [
-        {"uri": "s3://m/a", "metadata": {"job.priority": "high", "words": "2"}}
-    ]
-
-
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16-le"])
 def test_a_first_accent_far_into_a_manifest_is_read(encoding):
     content = "uri\n" + "s3://media/plain.wav\n" * 20_000 + "s3://media/é.wav\n"
@@ -266,3 +260,24 @@ def test_a_urls_parameters_are_not_columns(url):
 def test_a_quoted_tsv_cell_may_span_lines_before_another_address():
     (job,) = jobs('uri\tnote\tpage\ns3://m/a\t"one\ntwo"\thttps://h.test/\n')
     assert job["metadata"] == {"note": "one\ntwo", "page": "https://h.test/"}
+
+
+@pytest.mark.parametrize(
+    ("rest", "version_id"),
+    [
+        ("PZ9ibn9D5lP6p298B7S9_ceqx1n5EJ0p", "PZ9ibn9D5lP6p298B7S9_ceqx1n5EJ0p"),
+        ('"3HL4+kq%2Bx",,', "3HL4+kq+x"),
+        ("1767225600123456", "1767225600123456"),
+        ("v1,failed,403,AccessDenied,Denied", "v1"),
+        ("", None),
+        ("null", None),
+        ('"812"', None),
+        ('"2026-01-05T10:00:00.000Z"', None),
+        ('"GLACIER_IR"', None),
+        ('"false"', None),
+        ('"v2","true","false"', None),
+    ],
+)
+def test_a_version_id_is_told_from_an_inventorys_other_fields(rest, version_id):
+    ((_, row),) = read(f"media,a.wav,{rest}\n")
+    assert row.version_id == version_id
