@@ -10,7 +10,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from omnispool.errors import Code, PermanentFault
-from omnispool.ingestions.manifest_rows import BARE, METADATA, has_the_name_of, option_named_by
+from omnispool.ingestions.clock_times import RANGE_OPTIONS, vote_for_a_range
+from omnispool.ingestions.manifest_rows import (
+    BARE,
+    METADATA,
+    has_the_name_of,
+    option_named_by,
+    without_conflicts,
+)
 from omnispool.ingestions.option_values import could_mean_yes, fits
 from omnispool.jobs.options import JOB_OPTIONS, ValueKind, options_of_kind
 
@@ -60,9 +67,14 @@ class _Column:
     unfitting: int = 0
     example: tuple[int, _Cell] | None = None  # the first that fits, and its line
     asks_for_redaction: bool = False
+    clock_example: tuple[int, _Cell] | None = None  # the first clock time, and its line
+    votes_for_a_range: int = 0
 
     def add(self, line: int, cell: _Cell) -> None:
         self.asks_for_redaction |= cell.asks_for_redaction
+        if cell.option in RANGE_OPTIONS and (vote := vote_for_a_range(cell.value)) is not None:
+            self.clock_example = self.clock_example or (line, cell)
+            self.votes_for_a_range += vote
         if not (cell.asks_for_redaction or fits(cell.option, cell.value)):
             self.unfitting += 1
             return
@@ -98,17 +110,40 @@ class BareNames:
             for (_, may_set_the_option), column in self._columns.items()
             if column.example and column.fits_the_option and not may_set_the_option
         ]
+        examples += self._range_of_clock_times()
         if examples:
             advice = " ".join(_advice(line, cell) for line, cell in examples)
             raise PermanentFault(Code.INVALID_MANIFEST, advice)
 
+    def _range_of_clock_times(self) -> list[tuple[int, _Cell]]:
+        """Returns examples if `start` and `end` together read as times in a recording.
+
+        The values vote, since a log of times of day has a few from just after midnight.
+        """
+        with_times = [
+            (option, column)
+            for (option, _), column in self._columns.items()
+            if option in RANGE_OPTIONS and (column.example or column.clock_example)
+        ]
+        is_a_pair = {option for option, _ in with_times} == set(RANGE_OPTIONS)
+        # A column that has seconds too is taken for the option anyway.
+        clocks = [column for _, column in with_times if not column.fits_the_option]
+        if not is_a_pair or sum(column.votes_for_a_range for column in clocks) <= 0:
+            return []
+        return [column.clock_example for column in clocks if column.clock_example]
+
     def settle(self, row: dict[str, Any]) -> dict[str, Any]:
-        """Returns the row with each bare name changed to the option's, or to `metadata.NAME`."""
+        """Returns the row with each bare name changed to the option's, or to `metadata.NAME`.
+
+        Raises a Refusal if an option then has two values.
+        """
         names = {
             BARE + cell.heading: cell.option if self._is_option(cell) else METADATA + cell.heading
             for cell in self._cells(row)
         }
-        return {names.get(name, name): value for name, value in row.items()} if names else row
+        if not names:
+            return row
+        return without_conflicts((names.get(name, name), value) for name, value in row.items())
 
     def _cells(self, row: dict[str, Any]) -> Iterator[_Cell]:
         for name, value in row.items():

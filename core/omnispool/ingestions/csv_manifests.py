@@ -8,6 +8,7 @@ from itertools import zip_longest
 from typing import Any
 
 from omnispool.errors import Code, PermanentFault, Refusal
+from omnispool.ingestions.clock_times import in_seconds
 from omnispool.ingestions.manifest_rows import (
     STARTS_WITH_A_URI,
     Line,
@@ -15,6 +16,7 @@ from omnispool.ingestions.manifest_rows import (
     bad_row,
     column_name,
     field_of_name,
+    without_conflicts,
 )
 from omnispool.ingestions.manifest_text import MAX_LINE_CHARACTERS
 from omnispool.ingestions.option_values import value_of_cell
@@ -126,8 +128,9 @@ def _check_later_header(line: int, columns: list[str], headings: list[str]) -> N
 def _fields(columns: list[str], cells: list[str]) -> dict[str, Any]:
     if any(cells[len(columns) :]):
         raise bad_row("It has more cells than the header. Quote a value that holds the separator.")
-    texts = {name: cell for name, cell in zip(columns, cells, strict=False) if name and cell}
-    if "\n" in texts.get("uri", ""):
+    texts = [(name, cell) for name, cell in zip(columns, cells, strict=False) if name and cell]
+    if "\n" in dict(texts).get("uri", ""):
         raise csv.Error("its uri runs over several lines")
-    check_storable(texts, None)
-    return {name: value_of_cell(name, text) for name, text in texts.items()}
+    check_storable(dict(texts), None)
+    values = ((name, value_of_cell(name, text)) for name, text in texts)
+    return without_conflicts((name, in_seconds(name, value)) for name, value in values)

@@ -7,8 +7,11 @@ from itertools import count
 from typing import Any
 
 from omnispool.errors import Code, PermanentFault, Refusal
-from omnispool.ingestions.manifest_rows import Line, Row, bad_row, field_of_name
+from omnispool.ingestions.clock_times import in_seconds
+from omnispool.ingestions.manifest_rows import Line, Row, bad_row, field_of_name, without_conflicts
 from omnispool.ingestions.manifest_text import MAX_LINE_CHARACTERS
+from omnispool.ingestions.option_values import fits
+from omnispool.jobs.options import JOB_OPTIONS
 from omnispool.jobs.validation import check_storable, parse_json
 
 _BETWEEN_VALUES = re.compile(r"[\s,\x1a]*")
@@ -73,16 +76,28 @@ def _fields(row: Any) -> dict[str, Any]:
     """Keys are read as a CSV file's columns are."""
     if not isinstance(row, dict):
         raise bad_row("It is not a JSON object.")
-    if isinstance(row.get("job"), dict) and row["job"].get("redact"):
-        raise bad_row("Its `job` would be a note, and hide nothing. Put `redact` beside `uri`.")
+    if isinstance(row.get("job"), dict):
+        _check_is_a_note(row["job"])
     address = min(
         (key for key in row if key.lower() in ("uri", "url")), key=str.lower, default=None
     )
-    fields = {}
+    values = []
     for key, value in row.items():
         try:
             name = "uri" if key == address else field_of_name(key)
         except PermanentFault as misspelt:
             raise Refusal(Code.UNKNOWN_FIELD, misspelt.message) from None
-        fields[name] = value
-    return fields
+        values.append((name, in_seconds(name, value)))
+    return without_conflicts(values)
+
+
+def _check_is_a_note(job: dict[str, Any]) -> None:
+    """A row's `job` object goes into its metadata, so options in there would be ignored."""
+    for name, value in job.items():
+        if name not in JOB_OPTIONS or value is None or not str(value).strip():
+            continue
+        if bool(value) if name == "redact" else fits(name, value):
+            raise bad_row(
+                f"Its `job` would be a note, and set nothing. Put `job.{name}` beside `uri`, or "
+                "call the note `metadata.job`."
+            )

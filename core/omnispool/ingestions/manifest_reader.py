@@ -56,16 +56,21 @@ def read_manifest(
                 bare_names.count(line, row)
         bare_names.check()
         rows = _read(text_pieces(open_manifest()), open_object).rows
-    rows = (
-        (line, with_notes(bare_names.settle(row)) if isinstance(row, dict) else row)
-        for line, row in rows
-    )
+    rows = _settled(rows, bare_names)
     first_rows = list(islice(rows, _ROWS_THAT_SHOW_THE_FORM))
     problems = {row.message if isinstance(row, Refusal) else None for _, row in first_rows}
     if len(first_rows) > 1 and len(problems) == 1 and None not in problems:
         raise _wrong_form(f"'s first {len(first_rows)} rows all fail alike. {problems.pop()}")
     _check_addresses([row for _, row in first_rows if isinstance(row, dict)])
     return chain(first_rows, rows)
+
+
+def _settled(rows: Iterator[Row], bare_names: BareNames) -> Iterator[Row]:
+    for line, row in rows:
+        try:
+            yield line, with_notes(bare_names.settle(row)) if isinstance(row, dict) else row
+        except Refusal as refusal:
+            yield line, refusal
 
 
 def _read(pieces: Iterator[str], open_object: inventories.OpenObject) -> _Reading:

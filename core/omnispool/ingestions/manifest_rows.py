@@ -2,6 +2,7 @@
 
 import difflib
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
 
@@ -21,7 +22,7 @@ _PLAIN_COLUMNS = {"uri", *FIRST_RELEASE_OPTIONS}
 # Later options need a prefix, because users' own columns already had such names.
 _PREFIXED_OPTIONS = [name for name in JOB_OPTIONS if name not in _PLAIN_COLUMNS]
 _FIELD_OF_COLUMN = {name: name for name in _PLAIN_COLUMNS} | {
-    f"job.{name}": name for name in _PREFIXED_OPTIONS
+    f"job.{name}": name for name in JOB_OPTIONS
 }
 
 
@@ -84,6 +85,18 @@ def field_of_name(heading: str) -> str:
             f"of your own, call it `metadata.{column}`.",
         )
     return METADATA + column
+
+
+def without_conflicts(values: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    """Returns a row's fields, or refuses it if two spellings of an option's name disagree."""
+    fields: dict[str, Any] = {}
+    for name, value in values:
+        earlier = fields.get(name) if name in JOB_OPTIONS else None
+        if earlier is None:
+            fields[name] = value
+        elif value is not None and value != earlier:
+            raise bad_row(f"It has two values for `{name}`. Keep only one, such as `job.{name}`.")
+    return fields
 
 
 def with_notes(fields: dict[str, Any]) -> dict[str, Any]:

@@ -1,0 +1,43 @@
+"""A manifest's `start` and `end`, when they are written as a clock shows them. Pure."""
+
+import re
+from typing import Any
+
+from omnispool.ingestions.manifest_rows import bad_row
+
+RANGE_OPTIONS = ("start", "end")
+
+# Hours, minutes and seconds, or only minutes, of which there may then be more than 59, and seconds.
+_CLOCK = re.compile(r"(?:(\d{1,3}):(?=[0-5]?\d:))?(\d{1,4}):([0-5]\d(?:[.,]\d{1,9})?)")
+# Few recordings are this long, so 14:05:00 is a time of day, while 01:05:00 may be either.
+_FIRST_HOUR_OF_THE_DAY = 6
+
+
+def _read_clock(value: Any) -> tuple[int, int, float] | None:
+    found = _CLOCK.fullmatch(value.strip()) if isinstance(value, str) else None
+    if found is None:
+        return None
+    return int(found[1] or 0), int(found[2]), float(found[3].replace(",", "."))
+
+
+def in_seconds(name: str, value: Any) -> Any:
+    """Returns a field's value, with a `start` or an `end` such as 1:30.5 changed to seconds."""
+    if name not in RANGE_OPTIONS or not isinstance(value, str) or ":" not in value:
+        return value
+    if (clock := _read_clock(value)) is None:
+        raise bad_row(f"Its `{name}` should be seconds, or a time such as 1:30.5 or 0:01:30.")
+    hours, minutes, seconds = clock
+    return 3600 * hours + 60 * minutes + seconds
+
+
+def vote_for_a_range(value: Any) -> int | None:
+    """Returns 1 for a time in a recording, -1 for a time of day, and 0 if it may be either.
+
+    Returns None if it is not a clock time.
+    """
+    if (clock := _read_clock(value)) is None:
+        return None
+    hours = clock[0]
+    if hours >= _FIRST_HOUR_OF_THE_DAY:
+        return -1
+    return 0 if hours else 1
