@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -22,14 +22,17 @@ from rich.progress import (
 
 from omnispool.client import Client
 from omnispool.errors import Code, JobDidNotSucceed
-from omnispool.schemas.ingestions import Ingestion
+from omnispool.schemas.ingestions import Ingestion, ObjectOutcome
 from omnispool.schemas.jobs import Job, JobProgress
 from omnispool.schemas.results import Notice, QuestionAnswer, Segment
-from omnispool.text import join_phrases
+from omnispool.text import counted, join_phrases
 from omnispool_cli.output_folder import Delivery
 from omnispool_cli.terminal import console, print_json, print_note, without_control_characters
 
 _FAILURES_SHOWN = 10
+_WARNINGS_SHOWN = 10
+# The export holds every transcript, so only this much of it is read to name files with warnings.
+_OBJECTS_SEARCHED = 5000
 _NOTE_SECONDS = 10
 
 
@@ -159,12 +162,15 @@ def follow_ingestion(client: Client, ingestion: Ingestion) -> Ingestion:
     ) as bar:
         row = bar.add_task("listing", total=None)
         setback: Notice | None = None
+        paused_because: Notice | None = None
 
         def show(now: Ingestion) -> None:
-            nonlocal noted, setback
+            nonlocal noted, setback, paused_because
             if now.setback and now.setback != setback:
                 print_note(f"Held up: {now.setback.message} It is tried again.", "yellow")
-            setback = now.setback
+            if now.paused_because and now.paused_because != paused_because:
+                print_note(f"Paused: {now.paused_because.message}", "yellow")
+            setback, paused_because = now.setback, now.paused_because
             done = now.counts.succeeded + now.counts.failed + now.counts.cancelled
             state = "paused, " if now.status == "paused" else ""
             if now.listing and not now.watch:
@@ -222,8 +228,30 @@ def _print_failures(client: Client, ingestion: Ingestion) -> None:
         print_note(f"Failed: {erased} job(s) have been erased. ({Code.JOB_ERASED})", "red")
 
 
+def _warning_lines(outcome: ObjectOutcome) -> Iterator[str]:
+    """Yields a line for the first warning of each code, since a long recording may have many."""
+    of_answers = [each for answer in (outcome.answers or {}).values() for each in answer.warnings]
+    first_of_code: dict[str, str] = {}
+    for warning in [*outcome.warnings, *of_answers]:
+        first_of_code.setdefault(warning.code, warning.message)
+    for code, message in first_of_code.items():
+        yield f"Warning for {outcome.path or outcome.uri}: {message} ({code})"
+
+
+def _print_warnings(client: Client, ingestion: Ingestion) -> None:
+    for code, count in ingestion.warnings.items():
+        print_note(f"{counted(count, 'file')} with the warning {code}", "yellow")
+    outcomes = islice(client.outcomes(ingestion.id), _OBJECTS_SEARCHED)
+    lines = chain.from_iterable(map(_warning_lines, outcomes))
+    shown = list(islice(lines, _WARNINGS_SHOWN))
+    for line in shown:
+        print_note(line, "yellow")
+    if len(shown) == _WARNINGS_SHOWN or len(shown) < sum(ingestion.warnings.values()):
+        print_note(f"For every file's warnings: omnispool result {ingestion.id} --format jsonl")
+
+
 def report_ingestion(client: Client, ingestion: Ingestion, as_json: bool) -> None:
-    """Prints an ended ingestion's counts and its first failures."""
+    """Prints an ended ingestion's counts, and its first warnings and failures."""
     if as_json:
         print_json(ingestion)
         return
@@ -232,6 +260,11 @@ def report_ingestion(client: Client, ingestion: Ingestion, as_json: bool) -> Non
     print(f"{ingestion.id} {ingestion.status}: {_tally(ingestion)}")
     for reason, count in ingestion.skipped_because.items():
         print_note(f"Skipped {count}: {reason.replace('_', ' ')}")
+    # Objects that were done already are not counted again. But with no output in S3 their results
+    # are handed over anew, in a local folder or the export, and so their warnings are too.
+    gives_earlier_results = "done_already" in ingestion.skipped_because and not ingestion.output
+    if ingestion.warnings or (gives_earlier_results and not ingestion.dry_run):
+        _print_warnings(client, ingestion)
     if ingestion.error:
         print_note(f"Error: {ingestion.error.message} ({ingestion.error.code})", "red")
     if ingestion.counts.failed:

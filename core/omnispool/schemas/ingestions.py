@@ -97,6 +97,11 @@ class Ingestion(BaseModel):
     listing: bool = Field(description="Whether more objects may still be found.")
     counts: Counts
     skipped_because: dict[str, int]
+    warnings: dict[str, int] = Field(
+        {},
+        exclude_if=lambda counts: not counts,
+        description="For each code of a warning, how many of the succeeded objects have it.",
+    )
     chosen: Chosen
     summary: str | None = Field(description="The URI of the summary file.")
     answers: str | None = Field(

@@ -264,3 +264,11 @@ def test_an_admin_makes_a_key_sees_its_usage_and_revokes_it(service, page):
     expect(page.get_by_role("row", name=owner).locator(".badge")).to_have_text("revoked")
     with pytest.raises(Refusal, match="revoked"):
         client.models()
+
+
+def test_an_ingestion_shows_its_files_warnings(service, visitor):
+    prefix = Prefix(service)
+    prefix.put({"cut.wav": wav(tone(4))[:40_000], "whole.wav": 300})
+    ingestion = prefix.run(client=visitor.client, output=None)
+    visitor.page.goto(f"/dashboard/ingestions/{ingestion.id}")
+    expect(visitor.page.locator("#warnings dl")).to_have_text("1 file truncated_media")

@@ -1,7 +1,7 @@
 """Giving items their jobs, a few at a time, and taking in how those ended."""
 
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, fields
 from datetime import datetime
 from typing import Any
@@ -29,7 +29,14 @@ from omnispool.schemas.requests import JobSpec
 from omnispool.store.database import Database
 from omnispool.store.ingestions import controls
 from omnispool.store.ingestions.listing import confirm_outputs, mark_done_already
-from omnispool.store.ingestions.records import change, describe, find, is_supported, spec_to_work_on
+from omnispool.store.ingestions.records import (
+    WARNING_PREFIX,
+    change,
+    describe,
+    find,
+    is_supported,
+    spec_to_work_on,
+)
 from omnispool.store.ingestions.reuse import (
     HAS_FAILED_ANSWER,
     StoredTranscript,
@@ -56,6 +63,18 @@ _LINES = text("""
     )
     SELECT models FROM lines WHERE models IS NOT NULL
 """)
+# Picked out by Postgres, so that no transcript is sent or parsed in Python.
+_WARNING_CODES = text("""
+    SELECT id, array_agg(DISTINCT code #>> '{}') AS codes
+    FROM jobs,
+        json_to_record(result) AS parts (warnings jsonb, answers jsonb),
+        jsonb_path_query(
+            jsonb_build_array(warnings, jsonb_path_query_array(answers, '$.*.warnings[*]')),
+            '$[*][*].code'
+        ) AS code
+    WHERE id = ANY(:job_ids)
+    GROUP BY id
+""")
 
 
 @dataclass
@@ -66,6 +85,7 @@ class EndedItem:
     run: int | None
     started_at: datetime | None
     has_failed_answer: bool = False  # so running the ingestion again has that asked again
+    warning_codes: Collection[str] = ()  # of its result and its answers, each once
     superseded: bool = False  # its outputs hold the result of a job that read the source later
 
 
@@ -199,16 +219,24 @@ def ended_items(
     )
     with database.transaction() as connection:
         rows = connection.execute(query).all()
+        count = count_in_a_batch([row[-1] for row in rows])
+        warning_codes = _warning_codes(connection, rows[:count])
     ended = []
-    count = count_in_a_batch([row[-1] for row in rows])
     for *columns, status, code, message, run, started_at, has_failed_answer, _ in rows[:count]:
         item = Item(*columns)
         item.state, item.error_code, item.error_message = status, code, message
         if status is None:
             erased = PermanentFault(Code.JOB_ERASED, "Its job was deleted before it was taken in.")
             fail_item(item, erased, "cancelled")
-        ended.append(EndedItem(item, run, started_at, has_failed_answer))
+        codes = warning_codes.get(item.job_id, ())
+        ended.append(EndedItem(item, run, started_at, has_failed_answer, codes))
     return ended, len(rows) == limit or count < len(rows)
+
+
+def _warning_codes(connection: Connection, ended: Iterable[Any]) -> dict[str | None, list[str]]:
+    job_ids = [row.job_id for row in ended if row.status == "succeeded"]
+    found = connection.execute(_WARNING_CODES, {"job_ids": job_ids}).all() if job_ids else []
+    return {job.id: job.codes for job in found}
 
 
 def settle_items(database: Database, spec: IngestionSpec, ended: list[EndedItem]) -> None:
@@ -240,7 +268,9 @@ def settle_items(database: Database, spec: IngestionSpec, ended: list[EndedItem]
             upsert = insert(LedgerRow).values([entries[target] for target in sorted(entries)])
             latest = {name: upsert.excluded[name] for name in ("fingerprint", "job_id")}
             connection.execute(upsert.on_conflict_do_update(index_elements=["target"], set_=latest))
-        _save(connection, row, "active", items)
+        succeeded = {item.id for item in items if item.state == "succeeded"}
+        warnings = [code for e in ended if e.item.id in succeeded for code in e.warning_codes]
+        _save(connection, row, "active", items, warnings)
 
 
 def _still(
@@ -252,7 +282,13 @@ def _still(
     return [item for item in items if item.id in ids]
 
 
-def _save(connection: Connection, locked: Row[Any], was: ItemState, items: list[Item]) -> None:
+def _save(
+    connection: Connection,
+    locked: Row[Any],
+    was: ItemState,
+    items: list[Item],
+    warning_codes: Iterable[str] = (),
+) -> None:
     if not items:
         return
     changed = ("state", "version", "job_id", "error_code", "error_message")
@@ -262,6 +298,7 @@ def _save(connection: Connection, locked: Row[Any], was: ItemState, items: list[
     )
     moved: Counter[str] = Counter(item.state for item in items)
     moved.update({was: -len(items), "bytes": sum(item.size for item in items)})
+    moved.update(WARNING_PREFIX + code for code in warning_codes)
     change(connection, locked, moved, summary_due=True)
 
 

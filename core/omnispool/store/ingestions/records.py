@@ -33,6 +33,8 @@ from omnispool.store.tables import IngestionRow, ItemRow, JobRow
 MAX_UNFINISHED_FOR_AN_OWNER = 100
 # An item whose job was erased has no address left, so it can never run again.
 IS_NOT_BLANK = ItemRow.uri != ""
+# In a tally, this and a warning's code name the count of succeeded items with that warning.
+WARNING_PREFIX = "warning:"
 
 
 class NoSuchIngestion(Refusal):
@@ -223,6 +225,11 @@ def describe(connection: Connection, row: Row[Any]) -> Ingestion:
         "listing": row.listing_due_at is not None and row.finished_at is None,
         "counts": counts | {"skipped": skipped.total()},
         "skipped_because": skipped,
+        "warnings": {
+            name.removeprefix(WARNING_PREFIX): tally[name]
+            for name in sorted(tally)
+            if name.startswith(WARNING_PREFIX)
+        },
         "chosen": {"objects": sum(counts.values()) + tally["planned"], "bytes": tally["bytes"]},
         "summary": spec.summary_uri,
         "answers": None if row.status in ("cancelled", "failed") else spec.answers_uri,
