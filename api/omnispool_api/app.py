@@ -19,7 +19,7 @@ from omnispool_api import account_routes, deployment_routes, search_routes, uplo
 from omnispool_api.dashboard.routes import add_dashboard
 from omnispool_api.http.draining import AnswerWhenCutShort, DrainingServer, OpenRequests
 from omnispool_api.http.errors import ERROR_RESPONSES, handle_errors
-from omnispool_api.http.parameters import refuse_unknown_parameters
+from omnispool_api.http.parameters import refuse_unknown_parameters, refuse_unused_owner
 from omnispool_api.http.root_path import UnderRootPath
 from omnispool_api.ingestions import folder_routes
 from omnispool_api.ingestions import routes as ingestion_routes
@@ -87,7 +87,7 @@ def create_app(settings: Settings) -> FastAPI:
         deployment_routes,
         health_routes,
     ):
-        app.include_router(module.router)
+        app.include_router(module.router, dependencies=[Depends(refuse_unused_owner)])
     add_dashboard(app)
     app.add_middleware(AnswerWhenCutShort, requests)
     app.add_middleware(CountRequests)

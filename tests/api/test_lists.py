@@ -58,8 +58,10 @@ def test_our_own_routes_refuse_an_unknown_parameter_by_name_and_openais_do_not(c
     for path in paths:
         is_ours = not re.match("/v1/(audio|chat|files|batches|models)|/[^v]", path)
         for method in paths[path]:
+            is_refused = is_ours or (method, path) == ("delete", "/v1/batches/{id}")
             reply = cluster.http.request(method, re.sub(r"{\w+}", "x", path), params={"ownr": "a"})
-            assert ('"param":"ownr"' in reply.text) == is_ours, (method, path)
+            assert ('"param":"ownr"' in reply.text) == is_refused, (method, path)
+    assert cluster.http.post("/v1/files?owner=acme").json()["error"]["param"] == "owner"
 
 
 def pages_of(http, path, **params):

@@ -207,6 +207,8 @@ def test_a_pages_key_reaches_nothing_of_its_own_owners_but_what_it_made(cluster,
                 assert http.request(method, url, params=params).status_code == 404, route
     for uri in [*owner.uris, "https://example.com/a.wav"]:
         assert http.post("/v1/jobs", json={"inputs": [{"uri": uri}]}).status_code == 403, uri
+    hooked = {"files": {"file": SOUND}, "data": {"webhook_url": "https://example.com/"}}
+    assert http.post("/v1/jobs", **hooked).status_code == 403
     assert list(page.jobs()) == []
     sign_in = {"data": {"key": key}, "headers": {"Sec-Fetch-Site": "same-origin"}}
     assert http.post("/dashboard/sign-in", **sign_in).status_code == 403

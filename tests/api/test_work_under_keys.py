@@ -70,6 +70,30 @@ def test_a_watch_that_was_moved_first_outlives_its_old_key_and_stays_cancelled(c
     assert refusal_of(new.retry_ingestion, watch.id) == "wrong_status"
 
 
+def test_a_key_that_has_lost_a_bucket_cannot_resume_an_ingestion_of_it(cluster, new_key):
+    prefix = Prefix(cluster)
+    prefix.put({"a.wav": 440})
+    maker = new_key(sources=[prefix.source])
+    ingestion = maker.pause(prefix.start(maker, job=PARKED).id)
+    cluster.client.update_key(maker.key_id, sources=[])
+    assert refusal_of(maker.resume, ingestion.id) == "source_not_allowed"
+    maker.delete_ingestion(ingestion.id)
+
+
+@pytest.mark.lengthy
+def test_retrying_what_failed_in_a_watch_leaves_the_watch_with_its_key(service, new_key):
+    prefix = Prefix(service)
+    prefix.put({"a.wav": b"not media"})
+    maker, visitor = (new_key(sources=[prefix.source]) for _ in range(2))
+    watch = prefix.start(maker, watch=True)
+    eventually(lambda: maker.ingestion(watch.id).counts.failed)
+    assert refusal_of(new_key().retry_ingestion, watch.id) == "source_not_allowed"
+    visitor.retry(next(maker.jobs()).id)
+    service.client.revoke_key(visitor.key_id)
+    assert maker.ingestion(watch.id).status == "running"
+    maker.delete_ingestion(watch.id)
+
+
 def test_a_job_is_retried_under_the_rights_and_the_backlog_of_the_key_that_asks(new_key):
     rights = {"sources": ["s3://media/"], "max_priority": "high", "max_backlog": 1}
     maker = new_key(**rights)

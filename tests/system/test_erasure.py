@@ -11,6 +11,7 @@ from omnispool import Client
 from omnispool.errors import Refusal
 from omnispool.store.erasure import ingestions, owners
 from omnispool.store.erasure.jobs import erase_jobs
+from omnispool_scheduler.ingestions.feeder import MIN_DEPTH
 from omnispool_scheduler.retention import expire
 from tests.support.batches import CHATS, TRANSCRIPTIONS, data_url, line, transcription
 from tests.support.cluster import eventually
@@ -148,10 +149,11 @@ def test_an_erased_job_leaves_its_items_blank_takes_its_copies_and_is_not_done_a
     watch = prefix.start(**start, watch=True)
     eventually(lambda: client.ingestion(watch.id).counts.succeeded)
     reruns = []
-    for job in (TONES, TONES | {"metadata": {"run": 2}}, TONES | {"metadata": {"run": 3}}):
+    for job in (TONES, *(TONES | {"metadata": {"run": run}} for run in (2, 3, 4))):
         reruns.append(client.wait_for_ingestion(prefix.start(**start, job=job).id, 60))
     *copies, original = client.jobs()
-    assert len(copies) == 2
+    assert len(copies) == 3
+    client.delete(copies[-1].id)
     assert len(list(client.search("880"))) == 3
 
     client.delete(original.id)
@@ -207,6 +209,31 @@ def test_a_direct_upload_goes_with_the_last_job_that_used_it(marked):
     marked.client.delete(first.id)
     assert marked.cluster.read(uri) == marked.sound
     marked.client.delete(last.id)
+    assert marked.places() == []
+
+
+def test_a_direct_upload_stays_for_a_row_that_has_yet_to_get_its_job(marked):
+    client, uri = marked.client, marked.client.upload(marked.file).uri
+    rows = [f"https://example.com/{number}.wav" for number in range(MIN_DEPTH)] + [uri]
+    client.put_folder_file("lists", "rows.txt", "\n".join(rows).encode())
+    manifest = client.list_folder("lists")[0] + "rows.txt"
+    ingestion = client.ingest(manifest=manifest, job={"model": "unhosted"})
+    eventually(lambda: client.ingestion(ingestion.id).counts.queued == len(rows))
+    client.delete(client.submit(uri, model="unhosted").id)
+    assert marked.cluster.read(uri) == marked.sound
+    client.delete_ingestion(ingestion.id)
+
+
+def test_a_batchs_line_that_was_run_again_takes_its_failed_job_with_it(marked, tmp_path):
+    client, gate = marked.client, tmp_path / "gate"
+    fields = marked.fields(refuse=[440, str(gate)])
+    batch = marked.run_batch([transcription("a", data_url(marked.sound), **fields)])
+    gate.touch()
+    client.wait_for_ingestion(client.retry_ingestion(batch.ingestion).id, 60)
+    latest, failed = client.jobs()
+    eventually(lambda: not marked.cluster.own_keys(f"uploads/{failed.id}/"))
+    client.delete_file(batch.input_file_id)
+    client.delete(latest.id)
     assert marked.places() == []
 
 

@@ -64,6 +64,12 @@ async def refuse_unknown_parameters(request: Request) -> None:
             raise unknown_field(name, known)
 
 
+async def refuse_unused_owner(request: Request) -> None:
+    """Is for OpenAI's routes, which ignore unknown parameters but must not seem to honour this."""
+    if request.method == "POST" and "owner" in request.query_params:
+        raise unknown_field("owner", [])
+
+
 def parameters_starting(prefix: str) -> dict[str, list[str]]:
     """Returns the `openapi_extra` of a route that also takes any parameter with this prefix."""
     return {_PREFIXES: [prefix]}

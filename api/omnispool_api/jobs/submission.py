@@ -57,6 +57,9 @@ async def submit(
         else:
             fields = await read_json(request, services, key.owner)
         options, inputs = _parse(fields, form, services, key)
+        if key.scope and options.webhook_url:
+            # Or a page's visitor could have anything signed with the owner's secret.
+            raise out_of_scope("its jobs take no `webhook_url`.")
         if key.scope and not form.uploads:
             await from_database(_check_are_own_uploads, services, key, inputs)
         spec = await services.admit(options, inputs, key)

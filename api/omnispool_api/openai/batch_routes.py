@@ -17,7 +17,7 @@ from omnispool.store.ingestions import controls, records
 from omnispool_api.auth import Caller, VisibleOwner
 from omnispool_api.erasure import ERASURE_GOES_ON, erasure_reply
 from omnispool_api.http.bodies import read_json
-from omnispool_api.http.parameters import After, Id, IdempotencyKey
+from omnispool_api.http.parameters import After, Id, IdempotencyKey, refuse_unknown_parameters
 from omnispool_api.http.request_schemas import json_body
 from omnispool_api.http.threads import from_database
 from omnispool_api.jobs.submission import request_digest
@@ -69,7 +69,12 @@ async def list_batches(
     return await from_database(store.list_batches, services.database, visible_owner, limit, after)
 
 
-@router.delete("/{id}", status_code=204, responses=ERASURE_GOES_ON)
+@router.delete(
+    "/{id}",
+    status_code=204,
+    responses=ERASURE_GOES_ON,
+    dependencies=[Depends(refuse_unknown_parameters)],
+)
 async def delete_batch(
     services: AppServices, visible_owner: VisibleOwner, batch_id: Id
 ) -> Response:

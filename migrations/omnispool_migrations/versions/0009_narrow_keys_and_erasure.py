@@ -119,8 +119,8 @@ def _keep_uploads_of_redacted_jobs() -> None:
 
 
 def _find_copies() -> None:
-    """Links each job that started from a stored transcript to the latest earlier one that has it."""
-    op.add_column("jobs", sa.Column("copy_of", _ID))
+    """Links each job that started from a stored transcript to the first job that has it."""
+    op.add_column("jobs", sa.Column("erased_with", _ID))
     op.add_column(
         "jobs", sa.Column("counted_seconds", sa.Numeric(), server_default="0", nullable=False)
     )
@@ -133,18 +133,18 @@ def _find_copies() -> None:
             LEFT JOIN jobs AS step ON step.parent_id = job.id AND step.step_number = 0
             WHERE job.id IN (SELECT job_id FROM job_events WHERE type = 'transcript_reused')
         )
-        UPDATE jobs SET counted_seconds = coalesce(copies.seconds, 0), copy_of = (
+        UPDATE jobs SET counted_seconds = coalesce(copies.seconds, 0), erased_with = (
             WITH of_same_input AS MATERIALIZED (
                 SELECT id, owner, result FROM jobs AS earlier
                 WHERE earlier.uri_digests @> jobs.uri_digests
             )
-            SELECT max(id) FROM of_same_input AS earlier
+            SELECT min(id) FROM of_same_input AS earlier
             WHERE earlier.id < jobs.id AND earlier.owner = jobs.owner
                 AND earlier.result ->> 'text' = copies.text
         )
         FROM copies WHERE copies.id = jobs.id
     """)
-    _partial_index("jobs_by_original", "jobs", ["copy_of"], "copy_of IS NOT NULL")
+    _partial_index("jobs_erased_with", "jobs", ["erased_with"], "erased_with IS NOT NULL")
 
 
 def _count_speech_once() -> None:
@@ -172,7 +172,7 @@ def _note_models_of_items() -> None:
         SET models = coalesce(CAST(fields AS json) ->> 'model', request -> 'job' ->> 'model')
         FROM all_ingestions AS ingestion
         WHERE ingestion.id = item.ingestion_id AND request ->> 'manifest' IS NOT NULL
-            AND batch IS NULL AND item.state IN ('pending', 'active')
+            AND batch IS NULL AND item.state IN ('pending', 'active', 'failed', 'cancelled')
     """)
     _partial_index(
         "items_by_models",

@@ -20,7 +20,14 @@ from omnispool.storage.uris import (
 )
 from omnispool.store.database import Database, now
 from omnispool.store.keys import digest
-from omnispool.store.tables import CleanupRow, DirectUploadRow, FileRow, JobRow
+from omnispool.store.tables import (
+    CleanupRow,
+    DirectUploadRow,
+    FileRow,
+    IngestionRow,
+    ItemRow,
+    JobRow,
+)
 
 # A worker that has lost its job may still be writing an object, so we look again after this long.
 LATE_WRITE_SECONDS = 60
@@ -68,14 +75,14 @@ def finish_cleanups(database: Database, cleanups: list[Cleanup], removed: Collec
 
 
 def needless_keys(database: Database, bucket: str, keys: Collection[str]) -> list[str]:
-    """Returns those of these objects that no job or file needs.
+    """Returns those of these objects that no job, item or file needs.
 
     List the objects before asking. One that is needless by then is never needed again, since each
     attempt writes under its own lease's number.
     """
     jobs = {key: job_id for key in keys if (job_id := job_of(key))}
     files = {key: content_id for key in keys if (content_id := file_of(key))}
-    uploads = {key: digest(str(S3Uri(bucket, key))) for key in keys if direct_upload_of(key)}
+    uploads = {key: str(S3Uri(bucket, key)) for key in keys if direct_upload_of(key)}
     with database.transaction() as connection:
         prefixes = _needed_prefixes(connection, set(jobs.values())) if jobs else {}
         stored = select(FileRow.content_id).where(FileRow.content_id.in_(files.values()))
@@ -84,7 +91,7 @@ def needless_keys(database: Database, bucket: str, keys: Collection[str]) -> lis
     return [
         *(key for key, job_id in jobs.items() if not key.startswith(prefixes.get(job_id, ()))),
         *(key for key, content_id in files.items() if content_id not in contents),
-        *(key for key, uri_digest in uploads.items() if uri_digest not in inputs),
+        *(key for key, uri in uploads.items() if uri not in inputs),
     ]
 
 
@@ -116,16 +123,30 @@ def _prefixes_of(job: Row[Any]) -> tuple[str, ...]:
     return tuple(prefixes)
 
 
-def _needed_inputs(connection: Connection, uri_digests: list[str]) -> set[str]:
-    query = select(
+def _needed_inputs(connection: Connection, uris: list[str]) -> set[str]:
+    """Returns those of these direct uploads that a job uses, or an item that has yet to get one."""
+    uri_of = {digest(uri): uri for uri in uris}
+    jobs = select(
         JobRow.uri_digests, JobRow.status, JobRow.requires, JobRow.ingestion_id,
         JobRow.spec["keep_upload"].as_boolean().label("keep_upload"),
-    ).where(JobRow.uri_digests.has_any(array(uri_digests)))  # fmt: skip
-    return {
-        each
-        for job in connection.execute(query)
-        if not ("redact" in job.requires and job.status == "succeeded")
-        or job.keep_upload
-        or job.ingestion_id
-        for each in job.uri_digests
+    ).where(JobRow.uri_digests.has_any(array(list(uri_of))))  # fmt: skip
+    needed = {
+        uri_of[each]
+        for job in connection.execute(jobs)
+        if not _has_redacted_its_upload(job)
+        for each in uri_of.keys() & job.uri_digests
     }
+    # Items have no index by URI, so only the ingestions that could name these are looked through.
+    unfinished = select(IngestionRow.id, IngestionRow.owner).where(
+        IngestionRow.status.in_(("running", "paused")), IngestionRow.batch.is_(None)
+    )
+    for ingestion_id, owner in connection.execute(unfinished).all():
+        if its_owners := [uri for uri in uris if direct_upload_of(S3Uri.parse(uri).key, owner)]:
+            pending = select(ItemRow.uri).filter_by(ingestion_id=ingestion_id, state="pending")
+            needed.update(connection.scalars(pending.where(ItemRow.uri.in_(its_owners))))
+    return needed
+
+
+def _has_redacted_its_upload(job: Row[Any]) -> bool:
+    is_redacted = "redact" in job.requires and job.status == "succeeded"
+    return is_redacted and not job.keep_upload and not job.ingestion_id

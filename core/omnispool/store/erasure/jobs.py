@@ -37,14 +37,14 @@ def erase_jobs(
 ) -> list[Cleanup]:
     """Erases those of these jobs that the guards let through, and returns their cleanups.
 
-    Their copies are the jobs that started from their transcripts, and so hold the same words.
+    Their copies are the jobs that hold the same words or sound, and name them in `erased_with`.
     """
     cleanups = []
     with database.transaction() as connection:
         while job_ids:
             erased = _delete_rows(connection, job_ids, guards)
             cleanups += _queue_objects(connection, erased) + _blank_items(connection, erased)
-            copies = select(JobRow.id).where(JobRow.copy_of.in_([job.id for job in erased]))
+            copies = select(JobRow.id).where(JobRow.erased_with.in_([job.id for job in erased]))
             job_ids, guards = connection.scalars(copies).all() if with_copies else [], ()
     return cleanups
 

@@ -31,6 +31,8 @@ from omnispool.store.keys import IS_VALID, ApiKey
 from omnispool.store.outbox import enqueue_webhook
 from omnispool.store.tables import IngestionRow, ItemRow, JobRow, KeyRow
 
+_IN_A_WEBHOOK = {"id", "status", "counts", "warnings", "summary", "error"}
+
 
 def _require(row: Row[Any], action: str, *statuses: str) -> None:
     if row.status not in statuses:
@@ -63,11 +65,12 @@ def pause_locked(connection: Connection, locked: Row[Any], because: Refusal | No
 
 
 def resume(database: Database, settings: Settings, ingestion_id: str, key: ApiKey) -> Ingestion:
-    """Lets a paused ingestion's jobs start again. A watch moves to this key, also if it runs."""
+    """Lets a paused ingestion's jobs start again, under this key. One that runs moves to it too."""
     with database.transaction() as connection:
         row = find(connection, ingestion_id, key.visible_owner, lock=True)
         _require(row, "resumed", "running", "paused")
-        if row.request.get("watch"):
+        # One that has no key was admitted before keys were recorded, and may finish as it is.
+        if row.key_id or row.request.get("watch"):
             move_to_key(connection, settings, row, key)
         if row.status == "paused":
             # The date too, since that is how an API of release 0.1.0 pauses them.
@@ -110,7 +113,7 @@ def end(connection: Connection, locked: Row[Any], status: str, *, summary_due: b
     change(connection, locked, status=status, finished_at=now(), summary_due=summary_due)
     if url := locked.request.get("webhook_url"):
         ended = describe(connection, find(connection, locked.id))
-        data = ended.model_dump(mode="json", include={"id", "status", "counts", "summary", "error"})
+        data = ended.model_dump(mode="json", include=_IN_A_WEBHOOK)
         data |= {"run": locked.run, "metadata": ended.job.get("metadata", {})}
         enqueue_webhook(connection, "ingestion", find(connection, locked.id), url, data)
 
@@ -137,7 +140,11 @@ def _move_items(
 def _reopen(
     connection: Connection, settings: Settings, locked: Row[Any], key: ApiKey, moved: Counter[str]
 ) -> None:
-    move_to_key(connection, settings, locked, key)
+    if locked.request.get("watch") and not locked.finished_at:
+        # Only resuming moves a watch that lives on, or it would pause with a key that only retried.
+        check_may_run(spec_to_show(locked), key.rights, settings)
+    else:
+        move_to_key(connection, settings, locked, key)
     values: dict[str, Any] = {}
     if locked.finished_at:
         check_room_for_another(connection, locked.owner, key)

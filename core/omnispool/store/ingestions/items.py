@@ -26,7 +26,9 @@ from omnispool.ingestions.spec import IngestionSpec, Item, ItemState, digest_of
 from omnispool.runtime.tracing import TraceHeaders, new_trace
 from omnispool.schemas.ingestions import Ingestion
 from omnispool.schemas.requests import JobSpec
+from omnispool.storage.uris import upload_prefix
 from omnispool.store.database import Database
+from omnispool.store.erasure.cleanups import add_cleanups
 from omnispool.store.ingestions import controls
 from omnispool.store.ingestions.listing import confirm_outputs, mark_done_already
 from omnispool.store.ingestions.records import (
@@ -181,7 +183,9 @@ def start_items(
                 item.job_id = stored[item.id].job_id  # only its outputs are left to write
                 confirm_outputs(connection, spec, [item])
             elif not spec.request.dry_run:
-                item.job_id = job_ids.get(item.id) or new_id("job")
+                replaced, item.job_id = item.job_id, job_ids.get(item.id) or new_id("job")
+                if replaced and replaced in statuses:
+                    _retire(connection, replaced, item.job_id)
                 fresh[item.job_id] = job_specs[item.id]
                 if item.id in stored:
                     copies[item.job_id] = stored[item.id]
@@ -193,6 +197,13 @@ def start_items(
             if job.id in copies:
                 start_from_transcript(connection, job, fresh[job.id], copies[job.id])
         _save(connection, row, "pending", items)
+
+
+def _retire(connection: Connection, failed_job_id: str, new_job_id: str) -> None:
+    """Drops the media of a batch line's failed job, since the line's new job has its own."""
+    retired = {"erased_with": new_job_id, "holds_uploads": False}
+    connection.execute(update(JobRow).filter_by(id=failed_job_id).values(retired))
+    add_cleanups(connection, [upload_prefix(failed_job_id)])
 
 
 def ended_items(

@@ -115,9 +115,18 @@ def start_from_transcript(
         connection, job, transcript, stored.etag, questions, answers, published_at=None
     )
     seconds = select(earlier.media_seconds).where(earlier.id == stored.job_id).scalar_subquery()
+    first = aliased(JobRow)
+    first_job = (
+        select(first.id)
+        .join(earlier, earlier.erased_with == first.id)
+        .where(earlier.id == stored.job_id)
+        .scalar_subquery()
+    )
     values: dict[str, Any] = {
         "requires": sorted({*job.requires, HAS_STEPS}),
-        "copy_of": stored.job_id,
+        # With no answer of the earlier job's, this is a copy of the job that transcribed it first.
+        # So erasing one rerun leaves the others.
+        "erased_with": stored.job_id if answers else func.coalesce(first_job, stored.job_id),
         "counted_seconds": func.round(cast(func.coalesce(seconds, 0), Numeric), 3),
     }
     if unasked:

@@ -28,8 +28,9 @@ class JobRow(Base):
     owner: Mapped[str]
     key_id: Mapped[str | None]  # the key in whose backlog this run counts
     made_by: Mapped[str | None]  # the id of the key that submitted it, if that has a `scope`
-    # The job whose stored transcript this one started from. Erasing that job erases this one.
-    copy_of: Mapped[str | None] = mapped_column(Text(collation="C"))
+    # Erasing that job erases this one too. Either this one started from its stored transcript, or
+    # this one failed and that is the same line of a batch, run again.
+    erased_with: Mapped[str | None] = mapped_column(Text(collation="C"))
     ingestion_id: Mapped[str | None] = mapped_column(Text(collation="C"))
     model: Mapped[str]
     priority: Mapped[str]
@@ -114,7 +115,7 @@ class JobRow(Base):
         CheckConstraint("progress BETWEEN 0 AND 1 AND attempts >= 0", "sane_counts"),
         Index("jobs_by_owner", "owner", "id"),
         Index("jobs_by_maker", "made_by", "id", postgresql_where=text("made_by IS NOT NULL")),
-        Index("jobs_by_original", "copy_of", postgresql_where=text("copy_of IS NOT NULL")),
+        Index("jobs_erased_with", "erased_with", postgresql_where=text("erased_with IS NOT NULL")),
         Index("jobs_ephemeral", "finished_at", postgresql_where=text("is_ephemeral")),
         Index("jobs_by_status", "status", "id"),
         Index(
