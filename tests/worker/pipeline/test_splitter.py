@@ -10,8 +10,11 @@ from tests.support.databases import insert_jobs, sql
 LARGE = 10**8
 
 
-def least_seconds(cluster, database, device="cpu", size=LARGE, priority="normal", **settings):
-    spec = JobSpec(task="transcribe", model="m", inputs=[], priority=priority)
+def least_seconds(
+    cluster, database, device="cpu", size=LARGE, priority="normal", replacements=None, **settings
+):
+    options = {"priority": priority, "replacements": replacements}
+    spec = JobSpec(task="transcribe", model="m", inputs=[], **options)
     claim = Claim(Lease("job", 1), spec, "team", 1, {}, 0)
     settings = cluster.settings.model_copy(update={"split": "auto"} | settings)
     splitter = Splitter(settings, database, None, None, device, claim)
@@ -37,6 +40,14 @@ def test_a_recording_is_split_when_that_finishes_it_sooner(cluster, empty):
     assert least_seconds(cluster, empty, split="always") == 240
     sql(empty, "UPDATE jobs SET status = 'running', lease_expires_at = now(), steps_left = 1")
     assert least_seconds(cluster, empty) is None
+
+
+def test_the_load_does_not_decide_whether_a_phrase_is_replaced(cluster, empty):
+    words = {"um": "", "Dr.": "Doctor", "metformine": "metformin tablets"}
+    assert least_seconds(cluster, empty, replacements=words) == 3600
+    for phrase in ("met forming", "follow-up", "东京"):
+        assert least_seconds(cluster, empty, replacements=words | {phrase: "x"}) is None
+    assert least_seconds(cluster, empty, replacements={"met forming": "x"}, split="always") == 240
 
 
 def test_jobs_that_wait_for_their_questions_are_no_work_for_the_speech_model(cluster, empty):

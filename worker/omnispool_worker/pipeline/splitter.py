@@ -21,6 +21,7 @@ from omnispool.store.jobs.publishing import publish
 from omnispool_worker.media.stretches import Splitting, Stretch
 from omnispool_worker.metrics import stage
 from omnispool_worker.pipeline.sources import FileSource, ObjectVersion, S3Source, open_version
+from omnispool_worker.pipeline.transcription.replacements import has_a_phrase
 
 log = structlog.get_logger()
 
@@ -90,6 +91,11 @@ class Splitter:
         mode, shortest, spec = self.settings.split, self.settings.stretch_seconds, self.claim.spec
         is_small = size_bytes < _LEAST_TO_SPLIT * shortest * _LEAST_BYTES_A_SECOND
         if not self.planned and (mode == "never" or (mode == "auto" and is_small)):
+            return None
+        # Each stretch makes its own replacements, so a phrase with a cut inside it is missed.
+        # Whether a phrase is found must not depend on how busy the workers happen to be.
+        may_stay_whole = mode == "auto" and not self.planned
+        if may_stay_whole and await asyncio.to_thread(has_a_phrase, spec.replacements or {}):
             return None
         in_order = list(get_args(Priority))
         rivals = in_order[: in_order.index(spec.priority) + 1]

@@ -72,6 +72,11 @@ def _folded(text: str) -> list[str]:
     return [token.folded for token in _tokens(text)]
 
 
+def has_a_phrase(replacements: dict[str, str]) -> bool:
+    """Says whether any text to replace is several words, and so may straddle two segments."""
+    return any(len(_tokens(text)) > 1 for text in replacements)
+
+
 class Replacer:
     """Holds a job's replacements, ready to be looked up."""
 
