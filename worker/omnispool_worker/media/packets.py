@@ -8,6 +8,7 @@ import av
 from omnispool.schemas.results import WarningCode
 from omnispool.text import counted
 from omnispool_worker.media.container import Media
+from omnispool_worker.media.cut_ends import LARGEST_OGG_PAGE, unfinished_unit
 from omnispool_worker.media.joined_files import JoinWatcher, holds_only_tags
 
 _MAX_READ_ERRORS_IN_A_ROW = 100
@@ -15,7 +16,6 @@ _MAX_READ_ERRORS_IN_A_ROW = 100
 _ENDLESS_FORMATS = ("wav", "au", "flac", "mp3", "aac", "ac3", "amr", "tta", "matroska,webm")
 # An index or a footer may take this much of a file after its last packet.
 _TRAILER_BYTES, _TRAILER_SHARE = 4096, 0.1
-_LARGEST_OGG_PAGE = 65_307  # its packets all give the position of its start
 # Headers are commonly off by a few codec frames.
 _LENGTH_TOLERANCE_SECONDS = 0.5
 
@@ -91,7 +91,8 @@ class StreamDecoder:
         explained = 0 if self._gave_up else min(media.declared_end, media.size)
         end = max(self.bytes_read, explained)
         unread = self.end - end
-        trailer = _LARGEST_OGG_PAGE if media.container.format.name == "ogg" else _TRAILER_BYTES
+        # The packets of an Ogg page all give the position of its start.
+        trailer = LARGEST_OGG_PAGE if media.container.format.name == "ogg" else _TRAILER_BYTES
         if unread <= 0 or (
             unread < max(trailer, _TRAILER_SHARE * media.size) and not self._gave_up
         ):
@@ -99,7 +100,7 @@ class StreamDecoder:
         return 0 if holds_only_tags(media.file, end) else unread
 
     def forget_damage(self) -> None:
-        """Drops what has been counted, since it lay before the range that is wanted."""
+        """Drops what has been counted, since it lay before the range or has been warned of."""
         self._damaged_packets, self._damaged_seconds, self._damaged_bytes = 0, 0.0, 0
 
     def report_damage(self) -> None:
@@ -112,6 +113,7 @@ class StreamDecoder:
                 f"at least {self._damaged_seconds:.2f} s, and "
                 f"{self._damaged_bytes / media.whole.size:.0%} of the file.",
             )
+            self.forget_damage()
 
     def report(self, seconds: float) -> None:
         """Warns of what was lost, given where the stream ended."""
@@ -123,6 +125,12 @@ class StreamDecoder:
                 WarningCode.TRUNCATED_MEDIA,
                 f"seems cut off: {seconds:.1f} s of {kind} were decoded, of the {declared:.1f} s "
                 "that its header declares.",
+            )
+        elif unit := unfinished_unit(media.file.part(0, self.end), media.container.format.name):
+            media.warn(
+                WarningCode.TRUNCATED_MEDIA,
+                f"seems cut off: it ends in the middle of a {unit}, after {seconds:.1f} s of "
+                f"{kind}.",
             )
         if media.wav and media.wav.understated:
             media.warn(

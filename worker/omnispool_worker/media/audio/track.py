@@ -70,7 +70,11 @@ class AudioTrack:
                     part.decoder.forget_damage()
                 self.seconds += gap + frame.samples / frame.sample_rate
                 yield gap, frame
-            part.decoder.report(self.seconds - start)
+            # A reader runs a little ahead, so it may get to an end that its range stops short of.
+            if self.seconds > wanted.limit:
+                part.decoder.report_damage()
+            elif self.seconds >= wanted.start:
+                part.decoder.report(self.seconds - start)
         if not self.seconds:
             raise self._media.fault(Code.UNREADABLE_MEDIA, "holds no audio that can be decoded.")
 
