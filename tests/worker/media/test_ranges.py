@@ -107,6 +107,19 @@ def test_a_range_of_files_joined_end_to_end_counts_through_both(container, codec
         assert lateness(part, whole, start) == pytest.approx(0, abs=0.01), start
 
 
+@pytest.mark.parametrize("container", ["flac", "ogg"])
+@pytest.mark.parametrize("lengths", [(3, 60), (60, 1), (30,) * 9], ids=str)
+def test_a_range_finds_a_join_that_evenly_spaced_samples_would_miss(container, lengths):
+    sound = np.random.default_rng(0).normal(0, 0.1, sum(lengths) * RATE).astype("f4")
+    pieces = np.split(sound, np.cumsum(lengths)[:-1] * RATE)
+    # With `bitexact` every Ogg stream has the same serial number, as from some recorders.
+    data = b"".join(encode(container, "flac", piece, fflags="+bitexact") for piece in pieces)
+    for start in (5, 30, sum(lengths) - 1):
+        part, warnings = decode_audio(data, wanted=TimeRange(start, start + 1))
+        np.testing.assert_allclose(part, sound[start * RATE :][:RATE], atol=1e-3)
+        assert warnings == {}
+
+
 @pytest.mark.parametrize(
     ("container", "codec"),
     [

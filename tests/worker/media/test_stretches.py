@@ -110,6 +110,15 @@ def test_a_file_is_left_whole_if_it_is_short_or_cannot_be_sought(kind):
     assert plan(make[kind]()) == []
 
 
+@pytest.mark.parametrize("container", ["flac", "ogg"])
+def test_a_join_that_no_sample_shows_keeps_a_file_whole(container):
+    # The second is as long as the first but far smaller, so its times overtake the first's.
+    quiet = np.concatenate([silence(67), noise(3)])
+    first, second = (encode(container, "flac", s, fflags="+bitexact") for s in (noise(70), quiet))
+    assert plan(first)
+    assert plan(first + second) == []
+
+
 def test_a_film_is_not_cut_after_its_sound_unless_its_pictures_are_wanted():
     data = film(150, babble(30))
     assert plan(data)[-1].wanted.start < 30

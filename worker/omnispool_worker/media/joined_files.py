@@ -11,7 +11,9 @@ _SEARCH_STEP_BYTES = 256 * 1024
 _FIRST_OGG_PAGE = re.compile(rb"OggS\0\x02\0{8}....\0{4}", re.DOTALL)
 _OGG_HEADER_BYTES = 27
 _OGG_PAGE = re.compile(rb"OggS\0[\0-\x07].{8}(....)(....)", re.DOTALL)  # its stream and its number
-_OGG_SAMPLES, _OGG_SAMPLE_BYTES = 8, 64 * 1024
+_FLAC_HEADER = re.compile(rb"fLaC[\0\x80]\0\0\x22")
+_SAMPLE_BYTES = 64 * 1024  # more than the largest Ogg page
+_LEAST_BYTES_TO_SAMPLE = 16 * _SAMPLE_BYTES
 _TAG = re.compile(rb"ID3[\x02-\x04]\0|APETAGEX|LIST....INFO", re.DOTALL)
 
 
@@ -38,6 +40,27 @@ def find_media(file: BlockFile, start: int, end: int | None = None) -> int | Non
     return _search(
         file.part(0, end and min(end + _SIGNATURE_BYTES, file.size)), START_OF_MEDIA, start
     )
+
+
+def has_second_flac_header(file: BlockFile) -> bool:
+    """Searches all of a FLAC file for the start of another."""
+    first = _search(file, _FLAC_HEADER, 0)  # a tag may come before it
+    return first is not None and _search(file, _FLAC_HEADER, first + 1) is not None
+
+
+def places_to_sample(size: int) -> list[int]:
+    """Returns rising offsets at which to look for a join, or none if it is as quick to read all.
+
+    A join shows as a count, of pages or of time, that starts again. So it stays hidden if the new
+    count overtakes the old one before the next sample. Each gap is therefore only half as long as
+    all that lies before it: to hide in one, a file would have to count twice as fast for its size.
+    """
+    if size < _LEAST_BYTES_TO_SAMPLE:
+        return []
+    places = [size - _SAMPLE_BYTES]
+    while places[-1]:
+        places.append(places[-1] * 2 // 3 // _SAMPLE_BYTES * _SAMPLE_BYTES)
+    return places[::-1]
 
 
 class JoinWatcher:
@@ -91,22 +114,19 @@ def _search(file: BlockFile, pattern: re.Pattern[bytes], start: int) -> int | No
 
 def _seems_one_ogg_link(file: BlockFile) -> bool:
     """Each link has streams of its own, and counts their pages from 0."""
-    last_sample = file.size - _OGG_SAMPLE_BYTES
-    if last_sample < _OGG_SAMPLES * _OGG_SAMPLE_BYTES:
-        return False
+    places = places_to_sample(file.size)
     latest_page: dict[bytes, int] = {}
-    for index in range(_OGG_SAMPLES + 1):
-        sample = file.read_at(last_sample * index // _OGG_SAMPLES, _OGG_SAMPLE_BYTES)
-        pages = _OGG_PAGE.findall(sample)
+    for place in places:
+        pages = _OGG_PAGE.findall(file.read_at(place, _SAMPLE_BYTES))
         for stream, written in pages:
             number = int.from_bytes(written, "little")
             is_new = stream not in latest_page
-            if (is_new and (index or number)) or number <= latest_page.get(stream, -1):
+            if (is_new and (place or number)) or number <= latest_page.get(stream, -1):
                 return False
             latest_page[stream] = number
         if not pages:
             return False
-    return True
+    return bool(places)
 
 
 def _next_ogg_link(file: BlockFile) -> int | None:

@@ -6,6 +6,7 @@ from itertools import islice
 import av
 
 from omnispool_worker.media.container import Media
+from omnispool_worker.media.joined_files import has_second_flac_header, places_to_sample
 
 # A broadcast's clock may start again at any point, so MPEG-TS, MPEG-PS and FLV are not among these.
 _WITH_AN_INDEX = ("mov", "matroska", "ogg", "caf", "asf", "avi", "wv", "ape")
@@ -14,8 +15,6 @@ _OF_BARE_SAMPLES = ("wav", "w64", "aiff", "au", "nistsphere")
 _OF_BARE_PACKETS = ("mp3", "aac", "ac3", "eac3", "amr")
 # A decoder needs the packets before the first that it gets right.
 RUN_UP_SECONDS = 1
-_FLAC_PROBES = 8
-_FLAC_TAIL_BYTES = 64 * 1024
 
 
 def can_seek(media: Media) -> bool:
@@ -28,7 +27,11 @@ def can_seek(media: Media) -> bool:
         codecs = [stream.codec_context for stream in media.container.streams.audio]
         return all(codec is not None and codec.name.startswith("pcm_") for codec in codecs)
     if name == "flac":
-        return _is_one_flac_stream(media.reopened(), declared)
+        # FLAC is searched by halves, which goes astray where two files were joined end to end.
+        # A range reads all of the file only if samples of it leave a doubt.
+        if not media.wanted.is_whole and _seems_one_flac_stream(media.reopened()):
+            return True
+        return not has_second_flac_header(media.file)
     return name in _WITH_AN_INDEX
 
 
@@ -62,17 +65,17 @@ def seek_to_range(media: Media, next_time: Callable[[], float | None]) -> bool:
     return False
 
 
-def _is_one_flac_stream(media: Media, declared_seconds: float) -> bool:
-    """FLAC is searched by halves, which goes astray where two files were joined end to end."""
-    offsets = [media.size * index // _FLAC_PROBES for index in range(1, _FLAC_PROBES)]
-    tail = media.size - _FLAC_TAIL_BYTES
-    times = []
+def _seems_one_flac_stream(media: Media) -> bool:
+    """Its times rise through the file, and end on the very sample that its header declares."""
+    stream = media.container.streams.audio[0]
+    places = places_to_sample(media.size)
+    times: list[int] = []
     try:
-        for offset in [*(offset for offset in offsets if offset < tail), max(0, tail)]:
-            media.container.seek(offset, unsupported_byte_offset=True)
+        for place in places:
+            media.container.seek(place, unsupported_byte_offset=True)
             # The first is what is left of the frame that the offset lies in.
-            packets = islice(media.container.demux(media.container.streams.audio[0]), 1, 2)
-            times += [float(p.pts * (p.time_base or 0)) for p in packets if p.pts is not None]
+            packets = islice(media.container.demux(stream), 1, None if place == places[-1] else 2)
+            times += [p.pts + (p.duration or 0) for p in packets if p.pts is not None]
     except av.FFmpegError:
         return False
-    return bool(times) and times == sorted(times) and times[-1] <= declared_seconds
+    return bool(times) and times == sorted(times) and times[-1] == stream.duration
