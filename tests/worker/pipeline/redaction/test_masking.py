@@ -56,10 +56,27 @@ def silent_seconds(result):
 
 
 def test_the_silence_reaches_to_the_neighbours_and_covers_what_was_not_written_down():
-    result = hide_numbers(spoken("Call", 1, 1), spoken("1234", 5, 1), spoken("now", 9, 1))
+    result = hide_numbers(spoken("Call", 1, 1), spoken("1234", 5, 1), spoken("now " * 21, 9, 1))
     lost = Notice(code=WarningCode.SPEECH_NOT_TRANSCRIBED, message="", start=20, end=22)
     result.warnings = [lost, Notice(code=WarningCode.SOUND_SKIPPED, message="", start=25, end=26)]
     assert silent_seconds(result) == [*range(2, 9), 20, 21, 25]
+
+
+def test_sound_far_from_any_word_is_silenced_though_no_warning_gives_its_times():
+    result = hide_numbers(
+        spoken("Good morning", 4, 1, channel=0),
+        spoken("to you", 8, 1, channel=0),
+        spoken("I said this meanwhile", 7, 1, channel=1),
+        spoken("Goodbye", 20, 1, channel=0),
+    )
+    result.warnings = [Notice(code=WarningCode.SOUND_SKIPPED, message="")]
+    assert silent_seconds(result) == [0, 1, 2, *range(12, 19), *range(22, 30)]
+
+
+def test_with_no_words_all_is_silenced_even_if_the_track_starts_late():
+    ((start, end),) = stretches_to_silence(hide_numbers(), 30)
+    assert start == 0
+    assert end >= 30.5
 
 
 def test_the_silence_goes_on_behind_what_another_says_between_a_numbers_groups():

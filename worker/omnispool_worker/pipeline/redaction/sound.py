@@ -1,4 +1,4 @@
-"""A copy of a recording's sound in which what was hidden is silent."""
+"""A copy of a recording's sound in which what was hidden, or never transcribed, is silent."""
 
 import asyncio
 import tempfile
@@ -15,6 +15,10 @@ from omnispool_worker.pipeline.attempt import Attempt
 from omnispool_worker.pipeline.disk_room import too_large_for_the_disk
 
 _MARGIN_SECONDS = 0.1  # by which a word's times may be off
+# Sound this near a kept word is left, so that no word is clipped and short pauses stay natural.
+_KEPT_AROUND_A_WORD_SECONDS = 1.0
+# A result's `duration` leaves out the moment by which a track may start late.
+_PAST_THE_END_SECONDS = 1.0
 # Fewer words than this between two pauses may be a listener's, said over the hidden ones.
 _WORDS_OF_A_REMARK, _PAUSE_SECONDS = 4, 0.5
 # Nobody knows what was said in these stretches.
@@ -30,12 +34,39 @@ _Stretch = tuple[float, float]
 
 
 def stretches_to_silence(result: Result, end_of_sound: float) -> list[_Stretch]:
-    """Returns the start and end of each, in seconds. They may overlap.
+    """Returns the start and end of each, in seconds. They may overlap."""
+    end_of_sound += _PAST_THE_END_SECONDS
+    hidden = {(each.start, each.end) for each in result.redactions or []}
+    warned_of = [
+        (warning.start, warning.end)
+        for warning in result.warnings
+        if warning.code in _NOT_WRITTEN_DOWN and warning.start is not None and warning.end
+    ]
+    return [
+        *_around_hidden_words(result, hidden, end_of_sound),
+        *_far_from_kept_words(result, hidden, end_of_sound),
+        *warned_of,
+    ]
+
+
+def _far_from_kept_words(
+    result: Result, hidden: set[_Stretch], end_of_sound: float
+) -> Iterator[_Stretch]:
+    """Speech that voice detection or the model missed was never searched for private details."""
+    words = ((word.start, word.end) for segment in result.segments for word in segment.words or [])
+    margin = _KEPT_AROUND_A_WORD_SECONDS
+    kept = [(start - margin, end + margin) for start, end in words if (start, end) not in hidden]
+    return _without((0, end_of_sound), sorted(kept))
+
+
+def _around_hidden_words(
+    result: Result, hidden: set[_Stretch], end_of_sound: float
+) -> list[_Stretch]:
+    """Returns all between their speaker's words before and after, but for others' remarks.
 
     A number that is read out in groups is often written as one word, which has the times of one
-    group. So all is silenced between its speaker's words before and after, but others' remarks.
+    group.
     """
-    hidden = {(each.start, each.end) for each in result.redactions or []}
     stretches = list(hidden)
     for label in {segment.label for segment in result.segments}:
         own = [segment for segment in result.segments if segment.label == label]
@@ -51,11 +82,7 @@ def stretches_to_silence(result: Result, end_of_sound: float) -> list[_Stretch]:
                     bisect_right(latest_ends, start) : bisect_left(starts_of_others, end)
                 ]
                 stretches += _without((start, end), nearby)
-    return sorted((start - _MARGIN_SECONDS, end + _MARGIN_SECONDS) for start, end in stretches) + [
-        (warning.start, warning.end)
-        for warning in result.warnings
-        if warning.code in _NOT_WRITTEN_DOWN and warning.start is not None and warning.end
-    ]
+    return [(start - _MARGIN_SECONDS, end + _MARGIN_SECONDS) for start, end in stretches]
 
 
 def _remarks(segments: list[Segment]) -> Iterator[_Stretch]:
