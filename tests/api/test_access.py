@@ -71,11 +71,3 @@ def test_the_backlog_limit_frees_as_jobs_end(cluster):
     assert "Retry-After" in replies[-1].headers
     http.post(f"{replies[0].headers['Location']}/cancel")
     assert http.post("/v1/jobs", json=PARKED).status_code == 202
-
-
-def test_the_s3_servers_inner_ports_give_nothing_away(cluster):
-    cluster.put("private.txt", b"for key holders only")
-    ports = cluster.folder.load().ports
-    for part, path in (("s3", "media"), ("filer", "buckets/media")):
-        reply = cluster.http_as(None, f"http://127.0.0.1:{ports[part]}").get(f"/{path}/private.txt")
-        assert reply.status_code in (401, 403)

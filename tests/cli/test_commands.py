@@ -10,6 +10,7 @@ from omnispool.errors import SetupError
 from omnispool.schemas.requests import JobOptions
 from omnispool_cli.stack.lifecycle import parse_model_arguments
 from omnispool_cli.stack.service_components import OMNISPOOL
+from tests.support.cluster import eventually
 from tests.support.media import scale, tone, wav
 from tests.support.scripted import script
 
@@ -79,7 +80,7 @@ EVERY_OPTION = {
     "priority": (["--priority=high"], "high"),
     "timeout": (["--timeout=7"], 7),
     "metadata": (['--metadata={"a": 1}'], {"a": 1}),
-    "webhook_url": (["--webhook-url=http://127.0.0.1:9/"], "http://127.0.0.1:9/"),
+    "webhook_url": (["--webhook-url=http://127.0.0.1:9"], "http://127.0.0.1:9"),
 }
 QUESTION = {"name": "why", "prompt": "Why?", "model": "scripted-text"}
 # These do not go with `ask`.
@@ -93,6 +94,7 @@ TRANSCRIPT_OPTIONS = {
     "speaker_names": (["--speaker-names=King, Ada", "--speaker-names=Bo"], ["King, Ada", "Bo"]),
     "redact": (["--redact=name", "--redact=number"], ["name", "number"]),
     "redact_audio": (["--redact-audio"], True),
+    "keep_upload": (["--keep-upload"], True),
     "questions": ([f"--questions={json.dumps([QUESTION])}"], [QUESTION]),
 }
 EVERY_FLAG = [flag for flags, _ in EVERY_OPTION.values() for flag in flags]
@@ -266,19 +268,34 @@ def test_a_deleted_job_is_gone_and_still_in_the_usage(service):
 
 
 @pytest.mark.lengthy
-def test_a_key_from_the_command_reads_the_metrics_unless_it_has_limits(cluster):
-    plain = json.loads(omnispool("keys", "create", "plain", "--json").stdout)
-    limits = [
-        "--source",
-        "s3://media/a",
-        "--max-priority",
-        "low",
-        "--expires-at",
-        "2999-01-01T00:00Z",
-    ]
-    limited = json.loads(omnispool("keys", "create", "limited", "--json", *limits).stdout)
-    assert (plain["metrics"], limited["metrics"]) == (True, False)
-    assert (limited["sources"], limited["max_priority"]) == (["s3://media/a/"], "low")
+def test_the_command_makes_and_changes_each_kind_of_key(cluster):
+    def rights(*arguments):
+        key = json.loads(omnispool("keys", *arguments, "--json").stdout)
+        shown = ("sources", "outputs", "max_priority", "metrics", "scope")
+        return key["id"], tuple(key[name] for name in shown)
+
+    key_id, plain = rights("create", "plain")
+    assert plain == ([], None, "normal", False, None)
+    assert rights("create", "page", "--scope", "upload")[1][-1] == "upload"
+    changes = ["--source", "s3://media/a", "--no-outputs", "--max-priority", "low", "--metrics"]
+    assert rights("update", key_id, *changes)[1] == (["s3://media/a/"], [], "low", True, None)
+    reset = ["--reset", "sources", "--no-metrics"]
+    assert rights("update", key_id, *reset)[1] == ([], [], "low", False, None)
+
+
+@pytest.mark.lengthy
+def test_an_admin_lists_and_erases_an_owners_work(cluster):
+    client = cluster.client_of(owner := "leaving customer")
+    job, ingestion = client.submit(b"sound", model="unhosted"), client.ingest("s3://media/none/")
+    assert [
+        each["id"] for each in json.loads(omnispool("jobs", "--owner", owner, "--json").stdout)
+    ] == [job.id]
+    omnispool("delete", job.id, "--owner", owner, status=1)
+    omnispool("delete", ingestion.id)
+    assert (list(client.ingestions()), len(list(client.jobs()))) == ([], 1)
+    omnispool("delete", "--owner", owner)
+    eventually(lambda: not list(cluster.client.keys(owner)))
+    assert list(cluster.client.jobs(owner=owner)) == []
 
 
 @pytest.mark.lengthy

@@ -82,6 +82,8 @@ def test_the_first_releases_data_opens_whole_and_its_work_is_finished(first_rele
                 == jobs["hooked"]
             )
 
+            (_revoked, narrowed) = cluster.client.keys("team")
+            cluster.client.update_key(narrowed.id, sources=["s3://media/"])
             request = {"output": "s3://media/running-out/", "formats": ["txt"]}
             again = client.ingest("s3://media/running/", job=script(sleep=1), **request)
             assert client.wait_for_ingestion(again.id, 60).skipped_because == {"done_already": 40}

@@ -63,9 +63,8 @@ def test_links_lead_somewhere():
     for page in [ROOT / "README.md", ROOT / "CHANGELOG.md", *DOCS.glob("*.md")]:
         for path, anchor in re.findall(r"\]\((?!http)([^)#]+)#?([^)]*)\)", page.read_text()):
             assert (target := page.parent / path).exists(), f"{page.name}: {path}"
-            assert not anchor or f"# {anchor.replace('-', ' ')}\n" in target.read_text().lower(), (
-                anchor
-            )
+            heading = f"# {anchor}\n".replace("-", " ")
+            assert not anchor or heading in target.read_text().lower().replace("-", " "), anchor
 
 
 def test_the_whole_job_has_exactly_the_fields_of_a_job():

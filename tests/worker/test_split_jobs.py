@@ -98,7 +98,9 @@ def test_a_waiting_job_is_one_running_job_and_holds_no_slot(cluster, start, gate
     ]
     assert statistics.backlogs(cluster.database)["splitting"].running == 1
     step_ids = [step.id for step in steps_of(cluster, job)]
-    assert not set(expiry.expired_jobs(cluster.database, 0, 100_000)) & set(step_ids)
+    assert not set(expiry.find_jobs(cluster.database, expiry.is_expired(0), 100_000)) & set(
+        step_ids
+    )
     for method, path in [("GET", ""), ("GET", "/stream"), ("POST", "/cancel"), ("DELETE", "")]:
         assert cluster.http.request(method, f"/v1/jobs/{step_ids[-1]}{path}").status_code == 404
     eventually(lambda: slots_held(cluster) == 1, what="only the last step to be held")

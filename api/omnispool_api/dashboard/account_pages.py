@@ -54,8 +54,8 @@ def _key_fields(form: dict[str, str]) -> dict[str, Any]:
         fields[name] = [folder.strip() for folder in folders if folder.strip()] or None
     if fields["sources"]:  # the form says where it may write, so that never follows from these
         fields["outputs"] = fields["outputs"] or []
-    if "expires_at" in form:
-        fields["expires_at"] = f"{form['expires_at']}Z"
+    if "expires_on" in form:
+        fields["expires_at"] = f"{form['expires_on']}T{form.get('expiry_time', '00:00')}Z"
     return fields
 
 

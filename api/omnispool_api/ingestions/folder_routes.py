@@ -126,13 +126,13 @@ async def list_folder(services: AppServices, owner: FolderOwner, name: Name) -> 
 
 @router.delete("/{name}", status_code=204)
 async def delete_from_folder(
-    services: AppServices, owner: FolderOwner, name: Name, path: str | None = None
+    services: AppServices, owner: FolderOwner, request: Request, name: Name, path: str = ""
 ) -> None:
     """Remove one file, or without `path` the whole folder."""
-    if path == "":
+    if request.query_params.get("path") == "":
         message = "`path` is empty. Name a file, or leave it out to remove the whole folder."
         raise Refusal(Code.INVALID_REQUEST, message, param="path")
-    target = _key(services, owner, name, path or "")
+    target = _key(services, owner, name, path)
     if path:
         await from_storage(services.objects.erase, [target])
     else:

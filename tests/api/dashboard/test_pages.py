@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import unicodedata
+import uuid
 
 import pytest
 from playwright.sync_api import expect
@@ -272,3 +273,45 @@ def test_an_ingestion_shows_its_files_warnings(service, visitor):
     ingestion = prefix.run(client=visitor.client, output=None)
     visitor.page.goto(f"/dashboard/ingestions/{ingestion.id}")
     expect(visitor.page.locator("#warnings dl")).to_have_text("1 file truncated_media")
+
+
+@pytest.mark.parametrize(
+    ("filled", "wanted"),
+    [
+        ({}, {"sources": [], "max_priority": "normal", "metrics": False, "scope": None}),
+        ({"For a web page": True, "Unfinished jobs": "3"}, {"scope": "upload", "max_backlog": 3}),
+        (
+            {"May read only": "s3://media/a,b\ns3://media/c", "Metrics": True},
+            {"sources": ["s3://media/a,b/", "s3://media/c/"], "outputs": [], "metrics": True},
+        ),
+        (
+            {"May write": "s3://media/out", "Expires on": "2999-01-01", "At, in UTC": "09:30"},
+            {"outputs": ["s3://media/out/"], "expires_at": "2999-01-01T09:30:00Z"},
+        ),
+    ],
+)
+def test_the_form_makes_each_kind_of_key(service, page, filled, wanted):
+    page.goto("/dashboard/keys/new")
+    for label, value in ({"Owner": (owner := str(uuid.uuid4()))} | filled).items():
+        page.get_by_label(label).check() if value is True else page.get_by_label(label).fill(value)
+    page.get_by_role("button", name="Make the key").click()
+    expect(page.get_by_label("API key")).to_be_visible()
+    (key,) = service.client.keys(owner)
+    assert key.model_dump(mode="json", include=set(wanted)) == wanted
+
+
+def test_an_ingestion_is_erased_from_its_page(service, visitor):
+    ingestion = visitor.client.ingest("s3://media/nothing/", watch=True)
+    visitor.page.goto(f"/dashboard/ingestions/{ingestion.id}")
+    visitor.page.get_by_role("button", name="Erase").click()
+    expect(visitor.page.get_by_text("Erased s3://media/nothing/")).to_be_visible()
+    assert list(visitor.client.ingestions()) == []
+
+
+def test_a_key_that_has_lost_a_bucket_cannot_play_its_objects(service, visitor):
+    client = visitor.client
+    job = client.wait(client.submit(service.put("played.wav", wav(tone(1))), **TONES).id, 60)
+    player = f"/dashboard/jobs/{job.id}/inputs/0"
+    assert visitor.page.request.get(player).status == 200
+    service.client.update_key(next(service.client.keys(visitor.owner)).id, sources=[])
+    assert visitor.page.request.get(player).status == 404

@@ -93,7 +93,7 @@ def test_retention_takes_uploads_then_jobs_and_spares_the_young(service, tmp_pat
         )
     retention = {"upload_retention_days": 7, "job_retention_days": 30}
     expire(service.database, service.objects, service.settings.model_copy(update=retention))
-    assert [len(objects_of(service, job)) for job in (young, old, older)] == [3, 2, 0]
+    eventually(lambda: [len(objects_of(service, job)) for job in (young, old, older)] == [3, 2, 0])
     assert [service.http.get(f"/v1/jobs/{job.id}").status_code for job in (old, older)] == [
         200,
         404,

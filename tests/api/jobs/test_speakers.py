@@ -69,9 +69,10 @@ def test_subtitles_take_a_layout_and_an_unknown_parameter_is_named(service, job)
 
     assert "Omnispool-Warnings" not in get("format=vtt&max_lines=3").headers
     assert get("format=vtt&max_lines=0").json()["error"]["param"] == "max_lines"
-    assert get("format=txt&max_lines=3&wi%0Ad=1").headers["Omnispool-Warnings"] == (
-        "unknown_parameter=max_lines, unknown_parameter=wi%0Ad"
+    assert (
+        get("format=txt&max_lines=3").headers["Omnispool-Warnings"] == "unknown_parameter=max_lines"
     )
+    assert get("format=txt&width=1").json()["error"]["param"] == "width"
 
 
 @pytest.mark.lengthy

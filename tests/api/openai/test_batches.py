@@ -64,7 +64,7 @@ def test_files_that_have_expired_or_have_no_row_are_removed(cluster, theirs):
     cluster.sql("UPDATE files SET expires_at = now() WHERE id = :id", id=expired)
     cluster.sql("DELETE FROM files WHERE id = :id", id=orphan)
     expire(cluster.database, cluster.objects, cluster.settings)
-    assert cluster.own_keys(f"uploads/files/{expired}") == []
+    eventually(lambda: not cluster.own_keys(f"uploads/files/{expired}"))
     at_once = cluster.settings.model_copy(update={"orphan_retention_days": 1e-9})
     sweep_orphans(cluster.database, cluster.objects, at_once)
     assert cluster.own_keys(f"uploads/files/{orphan}") == []

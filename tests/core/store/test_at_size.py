@@ -4,11 +4,15 @@ import pytest
 
 from omnispool.errors import Refusal
 from omnispool.ids import new_api_secret, new_id
+from omnispool.ingestions.spec import IngestionSpec
 from omnispool.queue.publisher import Lane
 from omnispool.schemas.ingestions import IngestionRequest
 from omnispool.schemas.requests import JobSpec
 from omnispool.store import expiry, keys
+from omnispool.store.erasure.ingestions import hidden_ingestions, remove_next_part
+from omnispool.store.erasure.jobs import erase_jobs
 from omnispool.store.ingestions import controls, records
+from omnispool.store.ingestions.items import next_items
 from omnispool.store.jobs import leases, transitions
 from omnispool.store.jobs.submissions import create_job
 from omnispool.store.jobs.turns import waiting_lines
@@ -20,7 +24,7 @@ SPEC = JobSpec(task="transcribe", model="m", inputs=[])
 
 @pytest.fixture
 def key(empty):
-    return keys.create_key(empty, new_api_secret(), "team")
+    return keys.create_key(empty, new_api_secret(), "team", sources=["s3://media/"])
 
 
 @pytest.fixture
@@ -34,7 +38,7 @@ def ingestion(empty, key):
     return ingestion
 
 
-def test_the_backlog_limit_is_exact_without_counting_the_backlog(empty, key):
+def test_the_backlog_limit_is_exact_without_counting_the_backlog(cluster, empty, key):
     def is_accepted():
         try:
             create_job(empty, new_id("job"), SPEC, key, max_backlog=MANY + 1)
@@ -48,10 +52,10 @@ def test_the_backlog_limit_is_exact_without_counting_the_backlog(empty, key):
     assert work.rows_read < 100
 
     transitions.cancel(empty, "job_1", None)
-    controls.retry_job(empty, "job_1", None)
+    controls.retry_job(empty, cluster.settings, "job_1", key)
     assert not is_accepted()
     transitions.cancel(empty, "job_1", None)
-    transitions.erase(empty, ["job_1", "job_2"])
+    erase_jobs(empty, ["job_1", "job_2"])
     assert [is_accepted(), is_accepted(), is_accepted()] == [True, True, False]
 
 
@@ -66,9 +70,11 @@ def test_choosing_whose_turn_it_is_reads_only_the_head_of_each_line(empty):
     assert work.rows_read < 15 * 30
 
 
-def test_retrying_one_job_of_an_ingestion_reads_none_of_its_other_items(empty, ingestion):
+def test_retrying_one_job_of_an_ingestion_reads_none_of_its_other_items(
+    cluster, empty, key, ingestion
+):
     with counting_work(empty) as work:
-        controls.retry_job(empty, "job_77", None)
+        controls.retry_job(empty, cluster.settings, "job_77", key)
     assert sql(empty, "SELECT job_id FROM ingestion_items WHERE state = 'active'") == [("job_77",)]
     assert work.rows_read < 100
 
@@ -80,24 +86,32 @@ def test_expiry_changes_a_bounded_number_of_rows_in_each_transaction(empty, inge
     )
     with counting_work(empty) as work:
         expiry.forget_bookkeeping(empty)
-        expiry.forget_ingestions(empty, days=30)
+        expiry.hide_old_ingestions(empty, days=30, limit=10)
+        while remove_next_part(empty, ingestion.id) is not None:
+            pass
     assert max(work.rows_changed) < MANY / 2
     for table in ("idempotency_keys", "all_ingestions", "ingestion_items"):
         assert sql(empty, f"SELECT FROM {table}") == []
     assert sql(empty, "SELECT count(*), count(ingestion_id) FROM jobs") == [(MANY, 0)]
 
 
-def test_an_ingestion_whose_expiry_was_interrupted_is_hidden_and_then_removed(
-    empty, ingestion, monkeypatch
+def test_an_ingestion_that_is_half_removed_is_hidden_and_its_jobs_can_still_be_retried(
+    cluster, empty, key, ingestion
 ):
-    def die(*_):
-        raise KeyboardInterrupt
-
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(expiry, "_in_batches", die)
-        expiry.forget_ingestions(empty, days=30)
+    expiry.hide_old_ingestions(empty, days=30, limit=10)
     with pytest.raises(Refusal, match="no ingestion"):
-        controls.retry(empty, ingestion.id, None)
-    controls.retry_job(empty, "job_1", None)
-    expiry.forget_ingestions(empty, days=100_000)
-    assert sql(empty, "SELECT FROM all_ingestions") == []
+        controls.retry(empty, cluster.settings, ingestion.id, key)
+    controls.retry_job(empty, cluster.settings, "job_1", key)
+    assert hidden_ingestions(empty) == [ingestion.id]
+
+
+def test_feeding_reads_only_the_head_of_each_models_line(empty, key):
+    request = IngestionRequest(manifest="s3://media/rows.csv")
+    spec = IngestionSpec(records.create_ingestion(empty, request, key, None).id, "team", request)
+    pending = {"ingestion_id": f"'{spec.id}'", "state": "'pending'", "job_id": "NULL"}
+    insert_items(empty, MANY, models="CASE WHEN n < 4990 THEN 'idle' ELSE 'busy' END", **pending)
+    with counting_work(empty) as work:
+        for _ in range(15):
+            items = next_items(empty, spec, lambda _model: 3, 100)
+    assert [item.models for item in items] == ["idle"] * 3 + ["busy"] * 3
+    assert work.rows_read < 15 * 30

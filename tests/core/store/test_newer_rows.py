@@ -40,7 +40,7 @@ def test_a_job_that_cannot_be_read_whole_is_shown_but_not_started_or_charged(emp
     job = queries.get_job(empty, "job_1", None)
     assert job.status == "queued"
     assert job.attempts == 0
-    assert [event.type for event in queries.list_events(empty, "job_1", None)] == ["queued"]
+    assert [event.type for event in queries.list_events(empty, "job_1", None).data] == ["queued"]
     assert sql(empty, "SELECT published_at FROM jobs") == [(None,)], "it would hold up its line"
 
 

@@ -147,6 +147,6 @@ def _needed_inputs(connection: Connection, uris: list[str]) -> set[str]:
     return needed
 
 
-def _has_redacted_its_upload(job: Row[Any]) -> bool:
+def _has_redacted_its_upload(job: Row[*tuple[Any, ...]]) -> bool:
     is_redacted = "redact" in job.requires and job.status == "succeeded"
     return is_redacted and not job.keep_upload and not job.ingestion_id

@@ -197,7 +197,7 @@ def start_new_run(
         message = f"Only a failed or cancelled job can be retried; this one's status is {status}."
         raise Refusal(Code.WRONG_STATUS, message)
     if not row.holds_uploads and any("filename" in item for item in row.spec["inputs"]):
-        message = "The job's upload has passed its retention and is gone. Submit it again."
+        message = "The job's upload is gone, as after its retention. Submit it again."
         raise Refusal(Code.WRONG_STATUS, message)
     return row
 
