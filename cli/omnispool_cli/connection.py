@@ -35,7 +35,9 @@ def connect(data_dir: Path | None) -> Client:
     if data_dir is None and os.environ.get("OMNISPOOL_URL"):
         return Client()
     local = _running_folder(data_dir, "OMNISPOOL_URL and OMNISPOOL_API_KEY").environment()
-    own_key = None if data_dir else os.environ.get("OMNISPOOL_API_KEY")
+    # The stack's own key is an admin's, so it never stands in for one that was set for it.
+    is_for_another = os.environ.get("OMNISPOOL_URL") not in (None, "", local["OMNISPOOL_URL"])
+    own_key = None if is_for_another else os.environ.get("OMNISPOOL_API_KEY")
     return Client(local["OMNISPOOL_URL"], own_key or local["OMNISPOOL_API_KEY"])
 
 

@@ -8,6 +8,7 @@ import pytest
 
 from omnispool.errors import SetupError
 from omnispool.schemas.requests import JobOptions
+from omnispool_cli.connection import connect
 from omnispool_cli.stack.lifecycle import parse_model_arguments
 from omnispool_cli.stack.service_components import OMNISPOOL
 from tests.support.cluster import eventually
@@ -314,3 +315,10 @@ def test_what_fetch_models_has_fetched_is_found_with_no_hub(cluster, monkeypatch
     assert {"whisper-tiny", "pyannote-segmentation-3", "bert-base-ner", "servers"} <= set(names)
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     assert omnispool("fetch-models", "whisper-tiny").stdout == fetched
+
+
+def test_naming_the_data_folder_does_not_swap_a_customers_key_for_the_admins(cluster, monkeypatch):
+    monkeypatch.setenv("OMNISPOOL_API_KEY", cluster.new_key("customer")[0])
+    assert connect(cluster.folder.path).submit(b"sound", model="unhosted").owner == "customer"
+    monkeypatch.setenv("OMNISPOOL_URL", "http://127.0.0.1:9")  # so the key is another service's
+    assert connect(cluster.folder.path).submit(b"sound", model="unhosted").owner == "local"
