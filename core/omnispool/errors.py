@@ -151,7 +151,3 @@ class SetupError(OmnispoolError):
 
     def __init__(self, message: str) -> None:
         super().__init__(Code.SETUP_FAILED, message)
-
-
-# Its name in release 0.1.0, which programs may import.
-PassingFault = TransientFault

@@ -18,6 +18,8 @@ from tests.support.media import encode, speech
 
 pytestmark = pytest.mark.lengthy
 
+REMOVED = {"omnispool.errors.PassingFault"}  # each has its upgrade step in the changelog
+
 
 def interfaces_of(release):
     return json.loads(release.python(Path(__file__).with_name("describe_interfaces.py")))
@@ -42,14 +44,14 @@ def test_the_openapi_document_only_grows(released, today):
     [
         ("command line", "omnispool ingest --no-voice-detection"),
         ("command line", "omnispool result --format vtt"),
-        ("python", "omnispool.errors.PassingFault"),
+        ("python", "omnispool.errors.Refusal"),
         ("settings", "lease_seconds"),
         ("codes", "no_speech"),
     ],
 )
 def test_the_other_interfaces_only_grow(released, today, interface, example):
     assert example in released[interface]
-    assert set(released[interface]) - set(today[interface]) == set()
+    assert set(released[interface]) - set(today[interface]) <= REMOVED
 
 
 JOB_REQUEST = ["paths", "/v1/jobs", "post", "requestBody", "content", "application/json", "schema"]

@@ -4,7 +4,6 @@ from contextlib import suppress
 from datetime import datetime
 from itertools import count
 
-from omnispool.jobs.requirements import IS_A_STEP
 from omnispool.queue.publisher import Lane
 from omnispool.store.jobs.leases import Claim, Lease
 from omnispool.store.jobs.turns import WaitingLine
@@ -21,7 +20,7 @@ def first_of(line, count):
 def claim(slots, *owners, priority="normal", has_urls=False):
     """The next claim, when each of these owners has jobs waiting; None if there is no room."""
     lines = [
-        WaitingLine(Lane("m", priority), owner, has_urls, [], datetime.min) for owner in owners
+        WaitingLine(Lane("m", priority), owner, has_urls, False, datetime.min) for owner in owners
     ]
 
     with suppress(NoJobCanStart):
@@ -65,7 +64,7 @@ def test_one_owner_cannot_take_every_download_by_using_each_priority():
 
 def test_threads_that_wait_together_claim_in_one_batch_and_as_fairly():
     slots, batches = JobSlots(16, None), []
-    lines = [WaitingLine(Lane("m", "normal"), owner, False, [], datetime.min) for owner in "ab"]
+    lines = [WaitingLine(Lane("m", "normal"), owner, False, False, datetime.min) for owner in "ab"]
     for _ in range(2):
         claim(slots, "a")
 
@@ -88,14 +87,14 @@ def test_an_owners_next_step_waits_until_one_has_been_decoded_and_holds_up_nothi
 
     def next_of(*lines):
         lane = Lane("m", "normal")
-        waiting = [WaitingLine(lane, owner, False, needs, datetime.min) for owner, needs in lines]
+        waiting = [WaitingLine(lane, owner, False, steps, datetime.min) for owner, steps in lines]
         with suppress(NoJobCanStart):
             return slots.claim_next("normal", lambda: waiting, first_of)
         return None
 
-    first = next_of(("a", []), ("a", [IS_A_STEP]))
-    assert next_of(("a", [IS_A_STEP])) is None
-    assert next_of(("a", [IS_A_STEP]), ("b", [IS_A_STEP])).owner == "b"
-    assert next_of(("a", [IS_A_STEP]), ("a", []))
+    first = next_of(("a", False), ("a", True))
+    assert next_of(("a", True)) is None
+    assert next_of(("a", True), ("b", True)).owner == "b"
+    assert next_of(("a", True), ("a", False))
     slots.end_decoding(first.lease)
-    assert next_of(("a", [IS_A_STEP]))
+    assert next_of(("a", True))

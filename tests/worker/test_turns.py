@@ -35,7 +35,7 @@ def queue_backlog(cluster, owner, count, uri):
         specs = {new_id("job"): spec for _ in range(count)}
         rows = insert_jobs(connection, specs, owner=owner, published_at=now())
     lane = Lane("private", "normal")
-    assert not cluster.queue.publish([Ticket(row.id, lane, row.published_at) for row in rows])
+    assert not cluster.queue.publish([Ticket(row.id, lane) for row in rows])
 
 
 def owners_started_since(cluster, job):

@@ -6,7 +6,6 @@ import time
 from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
-from datetime import UTC, datetime
 from functools import partial
 
 import structlog
@@ -93,7 +92,7 @@ class JobRunner:
         self.threads_at_work.add(threading.get_ident())
         try:
             lane = Lane(self._model, priority)
-            claim = retry_through_outage(self._claim, Ticket(named_job_id, lane, datetime.now(UTC)))
+            claim = retry_through_outage(self._claim, Ticket(named_job_id, lane))
             if claim is None:
                 return
             first_lease = claim.lease

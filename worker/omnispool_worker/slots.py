@@ -7,14 +7,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import get_args
 
-import structlog
-
 from omnispool.runtime.budgets import leaves_room
 from omnispool.schemas.requests import Priority
 from omnispool.store.jobs.leases import Claim, Lease
 from omnispool.store.jobs.turns import WaitingLine
-
-log = structlog.get_logger()
 
 # Low-priority work may hold this share of a worker's slots; the rest wait for other jobs.
 LOW_PRIORITY_FRACTION = 0.75
@@ -23,7 +19,7 @@ _LOOK_AGAIN_SECONDS = 0.25
 
 
 class NoJobCanStart(Exception):
-    """Jobs are waiting, but each needs a download, room for a step, or a later release."""
+    """Jobs are waiting, but each needs a download, or room for a step."""
 
 
 @dataclass
@@ -54,7 +50,6 @@ class JobSlots:
         self._jobs: dict[Lease, _HeldJob] = {}
         self._last_owner: dict[Priority, str] = {}
         self._resting_until: dict[Priority, float] = {}
-        self._warned_of: set[str] = set()
         # One entry for each thread in `claim_next`, and the jobs that are claimed for them.
         self._callers: dict[Priority, list[None]] = {name: [] for name in get_args(Priority)}
         self._claimed: dict[Priority, deque[Claim]] = {name: deque() for name in self._callers}
@@ -173,9 +168,6 @@ class JobSlots:
         return ["high", "normal", "low"]
 
     def _can_start(self, line: WaitingLine, held: list[_HeldJob]) -> bool:
-        if line.unsupported:
-            self._warn_of(line.unsupported)
-            return False
         if line.is_of_steps:
             return held.count(_HeldJob.of(line)) < self._decoding_steps
         if not line.has_urls:
@@ -186,11 +178,6 @@ class JobSlots:
         if own and free <= 1:
             return False  # each priority has a share of its own, but the last is for another owner
         return leaves_room(own.count(line.lane.priority), free)
-
-    def _warn_of(self, requirements: list[str]) -> None:
-        if not self._warned_of.issuperset(requirements):
-            self._warned_of.update(requirements)
-            log.warning("leaving jobs for a worker of a later release", requires=requirements)
 
     def _held(self) -> list[_HeldJob]:
         return list(self._jobs.values())  # a copy, since other threads change it

@@ -6,7 +6,6 @@ from fastapi import APIRouter, Request, Response
 
 from omnispool.errors import Code, Refusal
 from omnispool.ids import new_id
-from omnispool.jobs.options import FIRST_RELEASE_OPTIONS
 from omnispool.openai.calls import Call
 from omnispool.openai.transcriptions import TEXT_FORMATS, read_transcription, render_reply
 from omnispool.schemas.jobs import JobSummary
@@ -45,9 +44,7 @@ async def _submit(
         await form.discard()
         raise
     # These clients retry with no idempotency key, so the content and the options stand for one.
-    # Later options count only when they are set, so that every release gets the same digest.
-    fields = spec.model_dump(include=set(FIRST_RELEASE_OPTIONS))
-    fields |= spec.model_dump(exclude={"inputs"}, exclude_defaults=True)
+    fields = spec.model_dump(exclude={"inputs"}, exclude_defaults=True)
     same = request_digest("audio", fields, form.uploads[0].digest)
     job = await enqueue(services, key, job_id, spec, form.discard, Idempotency(same, same))
     await waiting.revive(services, key, job)

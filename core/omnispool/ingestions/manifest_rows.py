@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from omnispool.errors import Code, PermanentFault, Refusal
-from omnispool.jobs.options import FIRST_RELEASE_OPTIONS, JOB_OPTIONS
+from omnispool.jobs.options import JOB_OPTIONS
 
 Line = tuple[int, str]
 Row = tuple[int, dict[str, Any] | Refusal]
@@ -18,8 +18,12 @@ METADATA = "metadata."
 # Marks a name that may be an option's or the user's own, until `BareNames` has settled which.
 BARE = "bare."
 
-_PLAIN_COLUMNS = {"uri", *FIRST_RELEASE_OPTIONS}
-# Later options need a prefix, because users' own columns already had such names.
+_PLAIN_COLUMNS = {
+    "uri", "task", "model", "language", "hint", "audio_track", "channels", "voice_detection",
+    "segment_details", "prompt", "system", "json_schema", "max_tokens", "temperature", "seed",
+    "stop", "priority", "timeout", "metadata", "webhook_url",
+}  # fmt: skip
+# Every other option needs a prefix, so that a new one never takes over a user's own column.
 _PREFIXED_OPTIONS = [name for name in JOB_OPTIONS if name not in _PLAIN_COLUMNS]
 _FIELD_OF_COLUMN = {name: name for name in _PLAIN_COLUMNS} | {
     f"job.{name}": name for name in JOB_OPTIONS

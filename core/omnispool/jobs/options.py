@@ -10,13 +10,6 @@ from pydantic.fields import FieldInfo
 
 from omnispool.schemas.requests import JobOptions, OptionRules
 
-# This set never changes. Every worker knows these, and a manifest's columns name them bare.
-FIRST_RELEASE_OPTIONS = frozenset([
-    "task", "model", "language", "hint", "audio_track", "channels", "voice_detection",
-    "segment_details", "prompt", "system", "json_schema", "max_tokens", "temperature", "seed",
-    "stop", "priority", "timeout", "metadata", "webhook_url",
-])  # fmt: skip
-
 
 class ValueKind(Enum):
     """Says how an option's value is written in a form, a manifest or a command."""

@@ -8,7 +8,6 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import datetime
 
 import redis
 import structlog
@@ -51,7 +50,6 @@ class Ticket:
 
     job_id: str
     lane: Lane
-    published_at: datetime
 
 
 def queue_name(model: str) -> str:
@@ -101,8 +99,6 @@ class JobQueue:
                     args=[ticket.job_id],
                     queue=queue_name(ticket.lane.model),
                     priority=PRIORITY_STEPS[ticket.lane.priority],
-                    # Read by schedulers of release 0.1.0.
-                    headers={"published_at": ticket.published_at.isoformat()},
                     ignore_result=True,
                 )
             except (KombuError, redis.RedisError, OSError) as error:

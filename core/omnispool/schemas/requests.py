@@ -260,7 +260,7 @@ class StoredInput(BaseModel):
 class JobSpec(JobOptions):
     """Holds an accepted request, with its defaults decided."""
 
-    # Workers and clients must be able to read what a later release wrote.
+    # The Python client reads jobs with this too, and must accept fields that it does not know.
     model_config = ConfigDict(extra="ignore")
 
     task: Task

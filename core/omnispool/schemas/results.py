@@ -47,7 +47,7 @@ def is_absent(value: object) -> bool:
 
 
 class _Growing(BaseModel):
-    """Keeps the fields that a later release has added, so that an older API passes them on."""
+    """Keeps fields that it does not declare: a later server's, and an output file's origin."""
 
     model_config = ConfigDict(extra="allow")
 

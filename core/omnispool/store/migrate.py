@@ -35,7 +35,7 @@ class NarrowedKey(NamedTuple):
 
 
 def migrate(database: Database) -> list[NarrowedKey]:
-    """Applies the missing migrations in one transaction. A later release's schema is left alone."""
+    """Applies the missing migrations in one transaction."""
     with database.transaction() as connection:
         _require_version(connection)
         connection.execute(text("SET LOCAL idle_in_transaction_session_timeout = 0"))
@@ -49,10 +49,13 @@ def migrate(database: Database) -> list[NarrowedKey]:
 
 
 def require_migrated(database: Database) -> None:
-    """Refuses an older schema. A later one passes, so components can be upgraded one at a time."""
+    """Refuses any schema but this release's own."""
     with database.transaction() as connection:
         if _is_outdated(connection):
-            raise SetupError("The database's schema is not up to date. Run: omnispool migrate")
+            raise SetupError(
+                "The database's schema is not up to date. Stop every component, and run: "
+                "omnispool migrate"
+            )
 
 
 def _require_version(connection: Connection) -> None:
@@ -64,7 +67,12 @@ def _require_version(connection: Connection) -> None:
 
 
 def _is_outdated(connection: Connection) -> bool:
+    """Says whether the schema needs migrating, and refuses one that a later release has made."""
     scripts = ScriptDirectory.from_config(alembic_config())
-    outdated = {None} | {script.revision for script in scripts.walk_revisions()}
-    outdated.remove(scripts.get_current_head())
-    return MigrationContext.configure(connection).get_current_revision() in outdated
+    current = MigrationContext.configure(connection).get_current_revision()
+    if current not in {None, *(script.revision for script in scripts.walk_revisions())}:
+        raise SetupError(
+            f"The database has the schema {current}, which is a later release's. Install that "
+            "release, or restore a backup from before it was migrated."
+        )
+    return current != scripts.get_current_head()

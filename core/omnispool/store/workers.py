@@ -10,7 +10,6 @@ from sqlalchemy import case, or_, select, text
 
 from omnispool.settings import DAY_SECONDS
 from omnispool.store.database import Database, now
-from omnispool.store.stored_json import read_leniently
 from omnispool.store.tables import WorkerRow
 
 WorkerState = Literal["loading", "ready", "restarting", "draining", "gone", "failed"]
@@ -27,7 +26,7 @@ _REPORT = text("""
 
 
 class WorkerDetails(BaseModel):
-    """Holds a worker's figures. Each has a default, since another release may not report it."""
+    """Holds a worker's figures. One that is still loading has only some of them."""
 
     host: str = ""
     pid: int = 0
@@ -65,7 +64,7 @@ class WorkerReport:
 
 
 def _from_columns(columns: dict[str, Any]) -> WorkerReport:
-    columns["details"] = read_leniently(WorkerDetails, columns["details"])
+    columns["details"] = WorkerDetails.model_validate(columns["details"])
     return WorkerReport(**columns)
 
 

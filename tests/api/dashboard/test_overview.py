@@ -6,6 +6,7 @@ import time
 
 import pytest
 from playwright.sync_api import expect
+from sqlalchemy import text
 
 from omnispool import Client
 from tests.support.cluster import eventually
@@ -123,12 +124,15 @@ def test_a_model_that_loads_raises_no_alarm(alone, page, tmp_path):
     assert "omnispool worker" not in page.locator("main").inner_text()
     # As if they had waited through a long load, and Redis had yet to hand them over.
     job = alone.client.submit(wav(tone(1)), **script())
-    alone.sql("UPDATE jobs SET not_before = now() - interval '5 min', requires = '{later}'")
-    expect(page.locator("#banners .info")).to_contain_text("whose worker is loading")
-    (tmp_path / "loaded").touch()
-    expect(page.locator("#model-scripted [data-label=Workers]")).to_have_text("1")
-    assert page.locator("#banners .bad").count() == 0
-    assert alone.client.get(job.id).status == "queued"
+    alone.sql("UPDATE jobs SET not_before = now() - interval '5 min'")
+    with alone.database.transaction() as connection:  # a claim passes over locked jobs
+        connection.execute(text("SET LOCAL idle_in_transaction_session_timeout = 0"))
+        connection.execute(text("SELECT FROM jobs FOR UPDATE"))
+        expect(page.locator("#banners .info")).to_contain_text("whose worker is loading")
+        (tmp_path / "loaded").touch()
+        expect(page.locator("#model-scripted [data-label=Workers]")).to_have_text("1")
+        assert page.locator("#banners .bad").count() == 0
+        assert alone.client.get(job.id).status == "queued"
 
 
 def test_charts_give_their_current_values_and_one_peak_for_every_range(alone, page):

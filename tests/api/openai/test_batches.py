@@ -11,7 +11,7 @@ from openai.types.chat import ChatCompletion
 
 from omnispool.errors import Refusal
 from omnispool.store.expiry import find_jobs, is_expired
-from omnispool.store.ingestions.records import find, spec_to_work_on
+from omnispool.store.ingestions.records import find, spec_of
 from omnispool_scheduler.batches.result_files import write_result_files
 from omnispool_scheduler.ingestions.context import IngestionContext
 from omnispool_scheduler.retention import expire, sweep_orphans
@@ -211,7 +211,7 @@ def test_a_slower_scheduler_brings_no_deleted_file_back(with_text_model, theirs)
     batch = ended(theirs, start_batch(theirs, CHATS, [chat("a")]))
     theirs.files.delete(batch.output_file_id)
     with cluster.database.transaction() as connection:
-        spec = spec_to_work_on(find(connection, batch.ingestion))
+        spec = spec_of(find(connection, batch.ingestion))
     write_result_files(IngestionContext(cluster.database, cluster.objects, cluster.settings), spec)
     assert [file.purpose for file in theirs.files.list()] == ["batch"]
 

@@ -1,7 +1,5 @@
 """Redis over TLS and by its socket, and after a failover."""
 
-from datetime import UTC, datetime
-
 import pytest
 
 from omnispool.errors import Outage, SetupError
@@ -13,7 +11,7 @@ from tests.support.production import Address, Certificates, TlsRedis, open_folde
 pytestmark = pytest.mark.lengthy
 
 LANE = Lane("some-model", "normal")
-TICKETS = [Ticket("job_a", LANE, datetime.now(UTC))]
+TICKETS = [Ticket("job_a", LANE)]
 
 
 @pytest.fixture(scope="module")
@@ -83,7 +81,7 @@ def test_a_worker_and_a_publisher_follow_a_failover_over_tls(cluster, tls, folde
 
     def runs_a_job():
         job = submit(model="private")  # whose own message goes to the cluster's Redis
-        ticket = Ticket(job.id, Lane("private", "normal"), datetime.now(UTC))
+        ticket = Ticket(job.id, Lane("private", "normal"))
         eventually(lambda: queue.publish([ticket]) == [], 20)
         return cluster.client.wait(job.id, 30).status == "succeeded"
 

@@ -11,7 +11,7 @@ from omnispool.store.ingestions.outputs import holders
 from omnispool.store.ingestions.records import get_ingestion
 from omnispool.store.jobs.queries import JobFilter, list_jobs
 from omnispool.store.keys import digest, find_key
-from omnispool.store.migrate import alembic_config, migrate
+from omnispool.store.migrate import alembic_config, migrate, require_migrated
 from omnispool.store.tables import Base
 from omnispool.store.usage import read_usage
 from tests.support.databases import insert_items, insert_jobs, insert_rows, new_database, sql
@@ -135,3 +135,14 @@ def test_two_owners_who_are_writing_under_one_prefix_get_a_summary_each(released
     summaries = {get_ingestion(released, owner, None).summary for owner in ("one", "other")}
     assert len(summaries) == 2
     assert f"{OUTPUT}_summary.json" in summaries
+
+
+def test_a_component_refuses_any_schema_but_its_own(released):
+    with pytest.raises(SetupError, match="Stop every component, and run: omnispool migrate"):
+        require_migrated(released)
+    migrate(released)
+    require_migrated(released)
+    sql(released, "UPDATE alembic_version SET version_num = '9999'")
+    for refusing in (require_migrated, migrate):
+        with pytest.raises(SetupError, match="a later release's"):
+            refusing(released)

@@ -7,7 +7,7 @@ import pytest
 
 from omnispool.errors import Code, OmnispoolError, TransientFault
 from omnispool.store.ingestions import setbacks
-from omnispool.store.ingestions.records import find, spec_to_work_on
+from omnispool.store.ingestions.records import find, spec_of
 from omnispool_scheduler.ingestions.context import IngestionContext
 from tests.support.cluster import eventually
 from tests.support.prefixes import Prefix
@@ -118,7 +118,7 @@ def test_a_step_that_fails_is_put_off_for_ever_longer(cluster, prefix, monkeypat
         cluster.database, cluster.objects, cluster.settings_with(retry_seconds=8)
     )
     with cluster.database.transaction() as connection:
-        spec = spec_to_work_on(find(connection, prefix.run().id))
+        spec = spec_of(find(connection, prefix.run().id))
     clock, tried_at = SimpleNamespace(monotonic=lambda: second), []
     monkeypatch.setattr("omnispool_scheduler.ingestions.context.time", clock)
 

@@ -41,9 +41,6 @@ class MediaPlaceholder:
     processor_options: dict[str, Any] = field(default_factory=dict)
 
 
-# Its name in release 0.1.0, which families written for that release import.
-Slot = MediaPlaceholder
-
 Prompt = list[str | MediaPlaceholder]
 
 
@@ -59,13 +56,8 @@ class Turn(NamedTuple):
     content: Prompt
 
 
-def chatml(system: str | None, user: Prompt, assistant_start: str = "") -> Prompt:
-    """Wraps one user turn in the ChatML format. Families written against release 0.1.0 use it."""
-    return chatml_of_turns(system, [Turn("user", user)], assistant_start)
-
-
 def chatml_of_turns(system: str | None, turns: list[Turn], assistant_start: str = "") -> Prompt:
-    """Wraps a conversation in that format."""
+    """Wraps a conversation in the ChatML format."""
     prompt: Prompt = [f"<|im_start|>system\n{system}<|im_end|>\n" if system else ""]
     for role, content in turns:
         prompt += [f"<|im_start|>{role}\n", *content, "<|im_end|>\n"]

@@ -98,7 +98,7 @@ def needless_keys(database: Database, bucket: str, keys: Collection[str]) -> lis
 def _needed_prefixes(connection: Connection, job_ids: set[str]) -> dict[str, tuple[str, ...]]:
     # The redacted sound is named by the result, or before that by the transcript in step 0.
     step = aliased(JobRow)
-    has_audio = JobRow.requires.contains(["redact_audio"])
+    has_audio = JobRow.spec["redact_audio"].as_boolean()
     of_result, of_step = (
         case((has_audio, table.result["artifacts"]["audio"].as_string()))
         for table in (JobRow, step)
@@ -127,7 +127,8 @@ def _needed_inputs(connection: Connection, uris: list[str]) -> set[str]:
     """Returns those of these direct uploads that a job uses, or an item that has yet to get one."""
     uri_of = {digest(uri): uri for uri in uris}
     jobs = select(
-        JobRow.uri_digests, JobRow.status, JobRow.requires, JobRow.ingestion_id,
+        JobRow.uri_digests, JobRow.status, JobRow.ingestion_id,
+        JobRow.spec["redact"].label("redact"),
         JobRow.spec["keep_upload"].as_boolean().label("keep_upload"),
     ).where(JobRow.uri_digests.has_any(array(list(uri_of))))  # fmt: skip
     needed = {
@@ -148,5 +149,5 @@ def _needed_inputs(connection: Connection, uris: list[str]) -> set[str]:
 
 
 def _has_redacted_its_upload(job: Row[*tuple[Any, ...]]) -> bool:
-    is_redacted = "redact" in job.requires and job.status == "succeeded"
+    is_redacted = bool(job.redact) and job.status == "succeeded"
     return is_redacted and not job.keep_upload and not job.ingestion_id

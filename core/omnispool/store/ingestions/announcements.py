@@ -13,7 +13,7 @@ from omnispool.schemas.ingestions import EventReceipt
 from omnispool.storage.uris import S3Uri
 from omnispool.store.database import Database
 from omnispool.store.ingestions.listing import add_items
-from omnispool.store.ingestions.records import change, find, is_supported, spec_to_work_on
+from omnispool.store.ingestions.records import change, find, spec_of
 from omnispool.store.tables import AnnouncedObjectRow, IngestionRow
 
 
@@ -84,11 +84,11 @@ def _add(connection: Connection, watch: Row[Any], uris: Collection[S3Uri]) -> se
 def watches_with_announcements(database: Database) -> list[tuple[IngestionSpec, str]]:
     """Returns each with its prefix. One that has not yet found out what that is has to wait."""
     has_some = exists().where(AnnouncedObjectRow.ingestion_id == IngestionRow.id)
-    query = select(IngestionRow).where(IngestionRow.status == "running", is_supported(), has_some)
+    query = select(IngestionRow).where(IngestionRow.status == "running", has_some)
     with database.transaction() as connection:
         rows = connection.execute(query).all()
-    found = [(spec_to_work_on(row), row.listing.get("prefix")) for row in rows]
-    return [(spec, prefix) for spec, prefix in found if spec and prefix is not None]
+    found = [(spec_of(row), row.listing.get("prefix")) for row in rows]
+    return [(spec, prefix) for spec, prefix in found if prefix is not None]
 
 
 def next_announcements(database: Database, spec: IngestionSpec, limit: int) -> list[Announcement]:

@@ -13,7 +13,7 @@ from omnispool.store.database import Database
 from omnispool.store.erasure.cleanups import Cleanup, add_cleanups
 from omnispool.store.files import delete_files, put_file
 from omnispool.store.ingestions.outcomes import item_pages
-from omnispool.store.ingestions.records import change, find, spec_to_show
+from omnispool.store.ingestions.records import change, find, spec_of
 from omnispool.store.tables import FileRow, IngestionRow, JobRow
 
 KINDS = ("output", "error")
@@ -101,7 +101,7 @@ def batches_with_withdrawn_files(database: Database) -> list[IngestionSpec]:
     withdrawn = select(FileRow.ingestion_id).where(FileRow.content_id.is_(None))
     query = select(IngestionRow).where(IngestionRow.id.in_(withdrawn), ~IngestionRow.expired)
     with database.transaction() as connection:
-        return [spec_to_show(row) for row in connection.execute(query)]
+        return [spec_of(row) for row in connection.execute(query)]
 
 
 def restore_files(

@@ -7,7 +7,6 @@ from typing import Any
 from sqlalchemy import Connection, Row, select, update
 
 from omnispool.errors import Code, Refusal
-from omnispool.ingestions.requirements import HAS_RIGHTS
 from omnispool.ingestions.rights import check_may_run
 from omnispool.ingestions.spec import ItemState
 from omnispool.jobs.admission import check_source
@@ -22,7 +21,7 @@ from omnispool.store.ingestions.records import (
     check_room_for_another,
     describe,
     find,
-    spec_to_show,
+    spec_of,
 )
 from omnispool.store.jobs import transitions
 from omnispool.store.jobs.queries import unfinished_of
@@ -73,7 +72,7 @@ def resume(database: Database, settings: Settings, ingestion_id: str, key: ApiKe
         if row.key_id or row.request.get("watch"):
             move_to_key(connection, settings, row, key)
         if row.status == "paused":
-            # The date too, since that is how an API of release 0.1.0 pauses them.
+            # They are due from now, so that the pause does not count as time in the queue.
             _change_queued_jobs(connection, row.id, paused=False, not_before=now())
             change(connection, row, status="running", paused_because=None)
         return describe(connection, find(connection, row.id))
@@ -82,10 +81,9 @@ def resume(database: Database, settings: Settings, ingestion_id: str, key: ApiKe
 def move_to_key(connection: Connection, settings: Settings, locked: Row[Any], key: ApiKey) -> None:
     """Has a locked ingestion run under this key from now on, or refuses if that lacks a right."""
     if key.owner == locked.owner:
-        check_may_run(spec_to_show(locked), key.rights, settings)
+        check_may_run(spec_of(locked), key.rights, settings)
         rights = key.rights.model_dump(exclude_none=True)
-        requires = sorted({*locked.requires, HAS_RIGHTS}) if rights else locked.requires
-        change(connection, locked, key_id=key.id, rights=rights or None, requires=requires)
+        change(connection, locked, key_id=key.id, rights=rights or None)
         return
     # An admin does not lend its rights, since the owner's manifest could name anyone's files. It
     # only takes the place of a key that can no longer run the ingestion.
@@ -142,7 +140,7 @@ def _reopen(
 ) -> None:
     if locked.request.get("watch") and not locked.finished_at:
         # Only resuming moves a watch that lives on, or it would pause with a key that only retried.
-        check_may_run(spec_to_show(locked), key.rights, settings)
+        check_may_run(spec_of(locked), key.rights, settings)
     else:
         move_to_key(connection, settings, locked, key)
     values: dict[str, Any] = {}
@@ -223,7 +221,7 @@ def retry_job(database: Database, settings: Settings, job_id: str, key: ApiKey) 
             _check_not_expired(row)
             moved = _move_items(connection, row, ("failed", "cancelled"), "active", job_id=job_id)
             _reopen(connection, settings, row, key, moved)
-        return Ticket(job_id, Lane(job.model, job.priority), job.published_at)
+        return Ticket(job_id, Lane(job.model, job.priority))
 
 
 def _check_may_submit(job: Row[Any], key: ApiKey, settings: Settings) -> None:

@@ -36,8 +36,7 @@ from omnispool.store.ingestions.records import (
     change,
     describe,
     find,
-    is_supported,
-    spec_to_work_on,
+    spec_of,
 )
 from omnispool.store.ingestions.reuse import (
     HAS_FAILED_ANSWER,
@@ -99,12 +98,11 @@ def fail_item(item: Item, error: OmnispoolError, state: ItemState = "failed") ->
 
 
 def ingestions_with_work(database: Database) -> list[tuple[IngestionSpec, str]]:
-    """Returns each with its status. Those that need a later release are left for one."""
+    """Returns each with its status."""
     busy = or_(IngestionRow.status.in_(("running", "paused")), IngestionRow.summary_due)
     with database.transaction() as connection:
-        rows = connection.execute(select(IngestionRow).where(busy, is_supported())).all()
-    found = [(spec_to_work_on(row), row.status) for row in rows]
-    return [(spec, status) for spec, status in found if spec is not None]
+        rows = connection.execute(select(IngestionRow).where(busy)).all()
+    return [(spec_of(row), row.status) for row in rows]
 
 
 def _in_state(spec: IngestionSpec, state: ItemState) -> Any:

@@ -15,16 +15,14 @@ from sqlalchemy import (
 )
 
 from omnispool.errors import Code, OmnispoolError
-from omnispool.ingestions.requirements import ingestion_requirements
 from omnispool.ingestions.spec import IngestionSpec, Item, digest_of
 from omnispool.store.database import Database, any_of, now
 from omnispool.store.ingestions.outputs import OutputClaim, claim_outputs, holders
 from omnispool.store.ingestions.records import (
     change,
     find,
-    is_supported,
     setbacks_without,
-    spec_to_work_on,
+    spec_of,
 )
 from omnispool.store.jobs.state_changes import error_columns
 from omnispool.store.tables import IngestionRow, ItemRow, LedgerRow
@@ -78,7 +76,7 @@ def take_listing(
     due = (
         select(IngestionRow.id)
         .where(IngestionRow.status == "running", IngestionRow.listing_due_at <= now())
-        .where(IngestionRow.owner.not_in(except_owners), is_supported())
+        .where(IngestionRow.owner.not_in(except_owners))
         .order_by(IngestionRow.listing_due_at)
         .limit(1)
         .with_for_update(skip_locked=True, key_share=True)
@@ -91,10 +89,9 @@ def take_listing(
             .values(listing_lease=IngestionRow.listing_lease + 1, listing_due_at=now(lease_seconds))
             .returning(IngestionRow)
         ).first()
-    spec = spec_to_work_on(row) if row else None
-    if row is None or spec is None:
-        return None  # one that cannot be read is due again when this lease has run out
-    return Listing(spec, row.listing_lease, Cursor.model_validate(row.listing))
+    if row is None:
+        return None
+    return Listing(spec_of(row), row.listing_lease, Cursor.model_validate(row.listing))
 
 
 def _still_ours(connection: Connection, listing: Listing) -> Row[Any]:
@@ -157,8 +154,6 @@ def save_page(
             connection,
             row,
             moved,
-            # An older API may have accepted it, and these rows may name options that we know.
-            requires=sorted({*row.requires, *ingestion_requirements(listing.spec.request)}),
             listing=listing.cursor.model_dump(),
             listing_due_at=now(lease_seconds),
             setbacks=setbacks_without(row, LISTING),

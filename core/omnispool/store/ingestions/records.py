@@ -9,12 +9,6 @@ from sqlalchemy import ColumnElement, Connection, Row, and_, func, insert, selec
 
 from omnispool.errors import Code, Refusal
 from omnispool.ids import new_id
-from omnispool.ingestions.requirements import (
-    HAS_RIGHTS,
-    IS_A_BATCH,
-    SUPPORTED_FOR_INGESTIONS,
-    ingestion_requirements,
-)
 from omnispool.ingestions.spec import IngestionSpec
 from omnispool.openai.batches import BatchState
 from omnispool.runtime.tracing import headers_of
@@ -27,7 +21,6 @@ from omnispool.store.jobs.queries import error_of, unfinished_of
 from omnispool.store.jobs.submissions import Idempotency, reserve
 from omnispool.store.keys import ApiKey, check_not_being_erased
 from omnispool.store.paging import read_page
-from omnispool.store.stored_json import read_leniently, read_whole
 from omnispool.store.tables import IngestionRow, ItemRow, JobRow
 
 MAX_UNFINISHED_FOR_AN_OWNER = 100
@@ -53,28 +46,12 @@ def visible(visible_owner: str | None) -> ColumnElement[bool]:
     )
 
 
-def is_supported() -> ColumnElement[bool]:
-    """Returns the condition that this release has all that an ingestion requires."""
-    condition: ColumnElement[bool] = IngestionRow.requires.contained_by(SUPPORTED_FOR_INGESTIONS)
-    return condition
-
-
-def spec_to_work_on(row: Row[Any]) -> IngestionSpec | None:
-    """Returns None if the request holds anything that this release does not know."""
-    request = read_whole(IngestionRequest, row.request)
-    return _spec(row, request) if request else None
-
-
-def spec_to_show(row: Row[Any]) -> IngestionSpec:
-    """Returns it without whatever this release does not know."""
-    return _spec(row, read_leniently(IngestionRequest, row.request))
-
-
-def _spec(row: Row[Any], request: IngestionRequest) -> IngestionSpec:
+def spec_of(row: Row[Any]) -> IngestionSpec:
+    """Returns an ingestion's row as the scheduler works with it."""
     return IngestionSpec(
         row.id,
         row.owner,
-        request,
+        IngestionRequest.model_validate(row.request),
         row.shares_output,
         KeyRights.model_validate(row.rights or {}),
         BatchState.model_validate(row.batch) if row.batch else None,
@@ -125,13 +102,7 @@ def create_ingestion(
 ) -> Ingestion:
     """Records a new ingestion. A repeated request gets the earlier one."""
     ingestion_id, rights = new_id("ing"), key.rights.model_dump(exclude_none=True)
-    # Apart from the request, so that no scheduler needs to know of it.
     name, request = request.name, request.model_copy(update={"name": None})
-    requires = ingestion_requirements(request)
-    if rights:
-        requires.append(HAS_RIGHTS)
-    if batch:
-        requires.append(IS_A_BATCH)
     with database.transaction() as connection:
         check_not_being_erased(connection, key.owner)
         earlier = reserve(connection, key.owner, idempotency, ingestion_id) if idempotency else None
@@ -144,7 +115,6 @@ def create_ingestion(
                 owner=key.owner,
                 name=name,
                 request=request.model_dump(mode="json", exclude_defaults=True),
-                requires=sorted(requires),
                 key_id=key.id,
                 rights=rights or None,
                 batch=batch.model_dump(mode="json") if batch else None,
@@ -196,7 +166,7 @@ def setbacks_without(row: Row[Any], step: str) -> dict[str, Any]:
 
 def describe(connection: Connection, row: Row[Any]) -> Ingestion:
     """Returns an ingestion's row as the API shows it."""
-    spec, tally = spec_to_show(row), Counter(row.tally)
+    spec, tally = spec_of(row), Counter(row.tally)
     running = 0
     if tally["active"]:
         of_this = (unfinished_of(row.id), JobRow.status == "running")
@@ -269,7 +239,7 @@ def completed_under(database: Database, spec: IngestionSpec, limit: int) -> list
         visible(spec.owner),
         IngestionRow.status == "completed",
         IngestionRow.request["output"].as_string() == spec.request.output,
-        IngestionRow.requires.contains(["job.questions"]),
+        IngestionRow.request["job"]["questions"].is_not(None),
     )
     with database.transaction() as connection:
         rows = connection.execute(query.order_by(IngestionRow.finished_at.desc()).limit(limit))

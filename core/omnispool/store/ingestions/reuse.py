@@ -9,18 +9,16 @@ from sqlalchemy.dialects.postgresql import JSONB, JSONPATH, array
 from sqlalchemy.orm import aliased
 
 from omnispool.ingestions.spec import NOT_PART_OF_A_RESULT, Item
-from omnispool.jobs.requirements import HAS_STEPS
 from omnispool.schemas.requests import JobSpec
 from omnispool.store.database import Database, now
 from omnispool.store.jobs.question_steps import insert_question_steps
 from omnispool.store.jobs.state_changes import change
 from omnispool.store.jobs.steps import waiting_columns
 from omnispool.store.keys import digest
-from omnispool.store.stored_json import read_whole
 from omnispool.store.tables import ItemRow, JobRow
 
 # Only the results of jobs with questions are parsed.
-_ANSWERS = case((JobRow.requires.contains(["questions"]), JobRow.result["answers"]))
+_ANSWERS = case((JobRow.spec["questions"].is_not(None), JobRow.result["answers"]))
 HAS_FAILED_ANSWER = func.coalesce(
     func.jsonb_path_exists(cast(_ANSWERS, JSONB), cast("$.*.error", JSONPATH)), False
 )
@@ -83,8 +81,8 @@ def find_transcripts(
 def _best_of(jobs: list[Row[*tuple[Any, ...]]], spec: JobSpec) -> StoredTranscript | None:
     options, suitable = spec.model_dump(exclude=_NOT_PART_OF_A_TRANSCRIPT), []
     for job in jobs:
-        earlier = read_whole(JobSpec, job.spec)
-        if earlier and earlier.model_dump(exclude=_NOT_PART_OF_A_TRANSCRIPT) == options:
+        earlier = JobSpec.model_validate(job.spec)
+        if earlier.model_dump(exclude=_NOT_PART_OF_A_TRANSCRIPT) == options:
             suitable.append(StoredTranscript(job.id, job.version, earlier, job.answers or {}))
     return max(
         suitable, key=lambda s: (s.does_all_of(spec), len(s.answers_for(spec))), default=None
@@ -123,7 +121,7 @@ def start_from_transcript(
         .scalar_subquery()
     )
     values: dict[str, Any] = {
-        "requires": sorted({*job.requires, HAS_STEPS}),
+        "has_steps": True,
         # With no answer of the earlier job's, this is a copy of the job that transcribed it first.
         # So erasing one rerun leaves the others.
         "erased_with": stored.job_id if answers else func.coalesce(first_job, stored.job_id),

@@ -5,17 +5,13 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any
 
-from sqlalchemy import ColumnElement, Row, TextClause, and_, text, update
+from sqlalchemy import ColumnElement, Row, and_, text
 
-from omnispool.jobs.requirements import HAS_STEPS, SUPPORTED_FOR_JOBS
 from omnispool.schemas.requests import JobSpec
-from omnispool.store.database import Database, now
+from omnispool.store.database import Database
 from omnispool.store.jobs.notifications import JOB_ADVANCED_CHANNEL
 from omnispool.store.jobs.turns import FIRST_JOBS_OF_A_LINE, WaitingLine
-from omnispool.store.stored_json import read_whole
 from omnispool.store.tables import JobRow
-
-_UNREADABLE_RETRY_SECONDS = 5
 
 # Only leases that are a tenth used up are written, which spares those of most short jobs.
 # A locked row is left for the next time: waiting for it could deadlock with a batch of commits.
@@ -39,16 +35,16 @@ _RENEW = text("""
 _RUNNING = text("SELECT id, lease FROM jobs WHERE id = ANY(:ids) AND status = 'running'")
 # Written out, since building it for each job would cost a worker more than running it. The attempt
 # is charged now, because a job that kills its worker never gets to report it.
-_CLAIM = """
+_CLAIM = text(f"""
     WITH started AS (
         UPDATE jobs SET
-            status = 'running', lease = lease + 1, checked_lease = lease + 1,
+            status = 'running', lease = lease + 1,
             lease_expires_at = statement_timestamp() + :length, attempts = attempts + 1,
             worker = :worker, started_at = coalesce(started_at, statement_timestamp())
-        WHERE id = ANY(ARRAY({chosen})) AND status = 'queued' AND NOT paused
-            AND not_before <= statement_timestamp() AND requires <@ CAST(:supported AS text[])
+        WHERE id = ANY(ARRAY({FIRST_JOBS_OF_A_LINE})) AND status = 'queued' AND NOT paused
+            AND not_before <= statement_timestamp()
         RETURNING id, lease, run, attempts, worker, spec, owner, queued_at, started_at,
-            engine_deaths, suspected_windows, requires, parent_id, step_number, step, created_at,
+            engine_deaths, suspected_windows, has_steps, parent_id, step_number, step, created_at,
             trace, greatest(queued_at, not_before) AS due_at
     ), events AS (
         INSERT INTO job_events (job_id, type, step, run, attempt, worker)
@@ -60,8 +56,7 @@ _CLAIM = """
     SELECT *, statement_timestamp() - created_at AS age,
         statement_timestamp() - due_at AS due_for, pg_notify(:channel, id)
     FROM started ORDER BY queued_at, id
-"""
-_CLAIM_OF_LINE = text(_CLAIM.format(chosen=FIRST_JOBS_OF_A_LINE))
+""")
 
 
 @dataclass(frozen=True)
@@ -124,7 +119,7 @@ def claim_of(row: Row[Any], spec: JobSpec) -> Claim:
         waited_seconds=(row.started_at - row.queued_at).total_seconds(),
         worker=row.worker,
         run=row.run,
-        has_steps=HAS_STEPS in row.requires,
+        has_steps=row.has_steps,
         step=row.step,
         step_number=row.step_number,
         step_age_seconds=row.age.total_seconds() if row.step else 0,
@@ -142,41 +137,11 @@ def claim_first_of(
     database: Database, line: WaitingLine, count: int, worker: str, lease_seconds: float
 ) -> list[Claim]:
     """Takes up to this many of the line's oldest jobs that no other worker is claiming."""
-    return _claim(database, _CLAIM_OF_LINE, line.first_jobs(count), worker, lease_seconds)
-
-
-def _claim(
-    database: Database,
-    statement: TextClause,
-    which: dict[str, Any],
-    worker: str,
-    lease_seconds: float,
-) -> list[Claim]:
-    length = timedelta(seconds=lease_seconds)
-    parameters = which | {"worker": worker, "length": length, "supported": SUPPORTED_FOR_JOBS}
-    parameters["channel"] = JOB_ADVANCED_CHANNEL
-    while True:
-        claims, unreadable = [], []
-        with database.transaction() as connection:
-            for row in connection.execute(statement, parameters).all():
-                spec = read_whole(JobSpec, row.spec)
-                if spec is None:
-                    unreadable.append(row.id)
-                else:
-                    claims.append(claim_of(row, spec))
-            if not unreadable:
-                return claims
-            connection.rollback()
-        for job_id in unreadable:
-            _leave_for_another_release(database, job_id)
-
-
-def _leave_for_another_release(database: Database, job_id: str) -> None:
-    """For what `requires` cannot name, such as a value above this release's limit."""
-    later = {"not_before": now(_UNREADABLE_RETRY_SECONDS), "published_at": None}
-    still_waiting = and_(JobRow.id == job_id, JobRow.status == "queued", ~JobRow.paused)
+    lease = {"worker": worker, "length": timedelta(seconds=lease_seconds)}
+    parameters = line.first_jobs(count) | lease | {"channel": JOB_ADVANCED_CHANNEL}
     with database.transaction() as connection:
-        connection.execute(update(JobRow).where(still_waiting).values(later))
+        rows = connection.execute(_CLAIM, parameters).all()
+    return [claim_of(row, JobSpec.model_validate(row.spec)) for row in rows]
 
 
 def renew(database: Database, leases: Collection[Lease], lease_seconds: float) -> set[Lease]:

@@ -90,6 +90,6 @@ def take_unpublished(database: Database, lane: Lane, limit: int) -> list[Ticket]
             update(JobRow)
             .where(JobRow.id == due.c.id)
             .values(published_at=now())
-            .returning(JobRow.id, JobRow.published_at)
+            .returning(JobRow.id)
         ).all()
-    return [Ticket(row.id, lane, row.published_at) for row in sorted(rows)]
+    return [Ticket(row.id, lane) for row in sorted(rows)]

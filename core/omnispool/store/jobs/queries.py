@@ -35,7 +35,6 @@ from omnispool.storage.uris import host_only, without_secrets
 from omnispool.store.database import Database
 from omnispool.store.keys import digest
 from omnispool.store.paging import fill_page, read_page
-from omnispool.store.stored_json import read_leniently
 from omnispool.store.tables import EventRow, JobRow
 
 Query = TypeVar("Query", bound=Select[*tuple[Any, ...]])
@@ -104,7 +103,7 @@ def _shown_fields(row: Row[Any]) -> dict[str, Any]:
 
 def job_from_row(row: Row[Any]) -> JobSummary:
     """Returns a job's row as the API shows it, without secrets."""
-    return read_leniently(JobSummary, _shown_fields(row))
+    return JobSummary.model_validate(_shown_fields(row))
 
 
 def get_job(database: Database, job_id: str, visible_owner: str | None) -> JobSummary:

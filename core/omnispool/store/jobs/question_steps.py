@@ -7,7 +7,6 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, delete, func, select
 
-from omnispool.jobs.requirements import HAS_STEPS
 from omnispool.queue.publisher import Ticket
 from omnispool.schemas.requests import Question
 from omnispool.schemas.results import QuestionAnswer
@@ -43,7 +42,7 @@ def queue_questions(
         stretches = connection.scalar(select(func.max(JobRow.step_number)).where(its_steps)) or 0
         connection.execute(delete(JobRow).where(its_steps))
         connection.execute(delete(CheckpointRow).filter_by(job_id=job.id))
-        change(connection, held(lease), "transcribed", requires=sorted({*job.requires, HAS_STEPS}))
+        change(connection, held(lease), "transcribed", has_steps=True)
         if not job.spec.get("redact"):  # such a job gives out no text before it has succeeded
             count_transcript(connection, job, transcript)
         return insert_question_steps(

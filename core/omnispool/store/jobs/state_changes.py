@@ -18,7 +18,6 @@ from sqlalchemy import (
 )
 
 from omnispool.errors import OmnispoolError
-from omnispool.jobs.requirements import HAS_STEPS
 from omnispool.runtime.metrics import JOBS_ENDED
 from omnispool.schemas.jobs import UNFINISHED
 from omnispool.storage.uris import audio_prefix, upload_prefix
@@ -129,7 +128,7 @@ def _finish_job(connection: Connection, row: Row[Any]) -> None:
         JOBS_ENDED.labels(row.model, row.status, row.error_code or "").inc()
     if row.spec.get("redact"):
         _forget_what_was_hidden(connection, row)
-    if HAS_STEPS in row.requires:
+    if row.has_steps:
         its_steps = JobRow.parent_id == row.id
         if row.status == "succeeded":
             connection.execute(delete(JobRow).where(its_steps))

@@ -13,7 +13,6 @@ from sqlalchemy.dialects.postgresql import insert
 
 from omnispool.errors import Code, OmnispoolError, PermanentFault
 from omnispool.ids import new_id
-from omnispool.jobs.requirements import HAS_STEPS, IS_A_STEP
 from omnispool.queue.publisher import Lane, Ticket
 from omnispool.store.database import NEVER_SECONDS, Database, now
 from omnispool.store.jobs import leases
@@ -98,8 +97,7 @@ def add_step(
         if job is None:
             return []
         if number == 1:
-            requires = sorted({*job.requires, HAS_STEPS})
-            change(connection, leases.held(lease), "split", requires=requires)
+            change(connection, leases.held(lease), "split", has_steps=True)
         if expected_seconds:
             connection.execute(
                 update(JobRow).filter_by(id=job.id).values(expected_seconds=expected_seconds)
@@ -118,13 +116,13 @@ def insert_step(
 ) -> Ticket:
     """Adds a queued step to a locked job. `changes` are columns that differ from the usual."""
     inherited = ("owner", "model", "priority", "spec", "run", "queued_at", "trace")
-    values = {name: getattr(job, name) for name in inherited} | {
+    values: dict[str, Any] = {name: getattr(job, name) for name in inherited} | {
         "id": new_id("step"),
         "parent_id": job.id,
+        "is_step": True,
         "step_number": number,
         "step": instructions,
         "step_share": share,
-        "requires": sorted({*job.requires, IS_A_STEP} - {HAS_STEPS}),
         "published_at": now(),
         "labels": {},
         "uri_digests": [],
@@ -133,8 +131,8 @@ def insert_step(
         "holds_uploads": False,
     }
     step = insert(JobRow).values(values | changes)
-    added = connection.execute(step.returning(JobRow.id, JobRow.model, JobRow.published_at)).one()
-    return Ticket(added.id, Lane(added.model, job.priority), added.published_at)
+    added = connection.execute(step.returning(JobRow.id, JobRow.model)).one()
+    return Ticket(added.id, Lane(added.model, job.priority))
 
 
 def load_steps(database: Database, job_id: str) -> list[Step]:
@@ -159,7 +157,7 @@ def discard_steps(database: Database, lease: Lease) -> None:
         if lock_if_held(connection, lease):
             connection.execute(delete(JobRow).filter_by(parent_id=lease.job_id))
             connection.execute(delete(CheckpointRow).filter_by(job_id=lease.job_id))
-            whole = {"progress": 0, "requires": func.array_remove(JobRow.requires, HAS_STEPS)}
+            whole = {"progress": 0, "has_steps": False}
             connection.execute(update(JobRow).filter_by(id=lease.job_id).values(whole))
             withdraw_segments(connection, lease.job_id)
 
@@ -182,11 +180,11 @@ def restart_steps(database: Database, lease: Lease) -> list[Ticket]:
                 published_at=now(),
                 **dict.fromkeys(["worker", "finished_at", "error_code", "error_message"]),
             )
-            .returning(JobRow.id, JobRow.model, JobRow.published_at)
+            .returning(JobRow.id, JobRow.model)
         ).all()
         connection.execute(earlier.values(run=job.run))
         sum_progress(connection, job.id)
-    return [Ticket(row.id, Lane(row.model, job.priority), row.published_at) for row in restarted]
+    return [Ticket(row.id, Lane(row.model, job.priority)) for row in restarted]
 
 
 def wait_for_steps(database: Database, lease: Lease) -> bool:
@@ -201,7 +199,7 @@ def wait_for_steps(database: Database, lease: Lease) -> bool:
         )
         open_steps = [s for s in unsuccessful if not (s.status == "failed" and is_question(s.step))]
         for status, code, message, _ in open_steps:
-            if status in ("failed", "cancelled"):  # by release 0.1.0, which knows of no parent
+            if status in ("failed", "cancelled"):  # it will never succeed, so waiting has no end
                 raise PermanentFault(
                     code or Code.INTERNAL_ERROR, message or "A step was cancelled."
                 )
@@ -259,5 +257,4 @@ def agree(database: Database, job_id: str, name: str, proposal: str | None) -> s
 
 
 def _next_lease(seconds: float) -> dict[str, Any]:
-    number = JobRow.lease + 1
-    return {"lease": number, "checked_lease": number, "lease_expires_at": now(seconds)}
+    return {"lease": JobRow.lease + 1, "lease_expires_at": now(seconds)}

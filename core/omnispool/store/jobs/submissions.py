@@ -20,7 +20,6 @@ from sqlalchemy.dialects.postgresql import insert
 
 from omnispool.errors import Code, Refusal
 from omnispool.jobs.names import searchable_names
-from omnispool.jobs.requirements import job_requirements
 from omnispool.queue.publisher import Lane, Ticket
 from omnispool.runtime.tracing import TraceHeaders, headers_of
 from omnispool.schemas.jobs import JobSummary
@@ -82,7 +81,7 @@ def create_job(
             is_ephemeral=is_ephemeral,
             published_at=now(),
         )
-    return job_from_row(row), Ticket(job_id, Lane(spec.model, spec.priority), row.published_at)
+    return job_from_row(row), Ticket(job_id, Lane(spec.model, spec.priority))
 
 
 def insert_jobs(
@@ -102,7 +101,6 @@ def insert_jobs(
                 "model": spec.model,
                 "priority": spec.priority,
                 "spec": spec.model_dump(mode="json", exclude_defaults=True),
-                "requires": job_requirements(spec),
                 "labels": spec.metadata,
                 "uri_digests": [digest(item.uri) for item in spec.inputs],
                 "input_names": searchable_names(

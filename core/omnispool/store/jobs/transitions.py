@@ -141,8 +141,7 @@ def _report_lost_attempt(connection: Connection, lease: Lease, error: OmnispoolE
 def requeue_abandoned(database: Database) -> None:
     """Queues the jobs that wait for steps of which none is left.
 
-    A question that has used up its attempts leaves one, with no worker to take the job on. So does
-    a scheduler of release 0.1.0, which ends a step without a thought of its job.
+    A question that has used up its attempts leaves one, with no worker to take the job on.
     """
     step = aliased(JobRow)
     has_work = exists().where(step.parent_id == JobRow.id, step.finished_at.is_(None))

@@ -6,7 +6,6 @@ from typing import Any
 
 from sqlalchemy import text
 
-from omnispool.jobs.requirements import IS_A_STEP, SUPPORTED_FOR_JOBS
 from omnispool.queue.publisher import Lane
 from omnispool.store.database import Database
 
@@ -18,14 +17,14 @@ _PUBLISHED = """
 _LINES = text(f"""
     WITH RECURSIVE lines AS (
         (
-            SELECT owner, has_urls, requires, queued_at FROM jobs WHERE {_PUBLISHED}
+            SELECT owner, has_urls, is_step, queued_at FROM jobs WHERE {_PUBLISHED}
             ORDER BY 1, 2, 3, 4 LIMIT 1
         )
         UNION ALL
         SELECT next.* FROM lines, LATERAL (
-            SELECT owner, has_urls, requires, queued_at FROM jobs
+            SELECT owner, has_urls, is_step, queued_at FROM jobs
             WHERE {_PUBLISHED}
-                AND (owner, has_urls, requires) > (lines.owner, lines.has_urls, lines.requires)
+                AND (owner, has_urls, is_step) > (lines.owner, lines.has_urls, lines.is_step)
             ORDER BY 1, 2, 3, 4 LIMIT 1
         ) AS next
     )
@@ -33,8 +32,7 @@ _LINES = text(f"""
 """)
 FIRST_JOBS_OF_A_LINE = f"""
     SELECT id FROM jobs
-    WHERE {_PUBLISHED} AND owner = :owner AND has_urls = :has_urls
-        AND requires = CAST(:requires AS text[])
+    WHERE {_PUBLISHED} AND owner = :owner AND has_urls = :has_urls AND is_step = :is_step
     ORDER BY queued_at, id LIMIT :count FOR UPDATE SKIP LOCKED
 """
 
@@ -46,23 +44,13 @@ class WaitingLine:
     lane: Lane
     owner: str
     has_urls: bool
-    requires: list[str]
+    is_of_steps: bool  # they are the steps of jobs that have begun
     oldest: datetime
-
-    @property
-    def unsupported(self) -> list[str]:
-        """Lists what these jobs need and this release lacks."""
-        return [name for name in self.requires if name not in SUPPORTED_FOR_JOBS]
-
-    @property
-    def is_of_steps(self) -> bool:
-        """Says whether these are the steps of jobs that have begun."""
-        return IS_A_STEP in self.requires
 
     def first_jobs(self, count: int) -> dict[str, Any]:
         """Returns the parameters with which FIRST_JOBS_OF_A_LINE finds this many of them."""
         lane = {"model": self.lane.model, "priority": self.lane.priority}
-        line = {"owner": self.owner, "has_urls": self.has_urls, "requires": self.requires}
+        line = {"owner": self.owner, "has_urls": self.has_urls, "is_step": self.is_of_steps}
         return lane | line | {"count": count}
 
 

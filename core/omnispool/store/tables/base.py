@@ -10,7 +10,6 @@ from sqlalchemy import (
     Text,
     func,
 )
-from sqlalchemy.dialects.postgresql import ARRAY
 from sqlalchemy.orm import DeclarativeBase, mapped_column
 
 # Ids are compared byte by byte, whatever the database's locale.
@@ -19,8 +18,6 @@ JobId = Annotated[
     str, mapped_column(Text(collation="C"), ForeignKey("jobs.id", ondelete="CASCADE"))
 ]
 Stamp = Annotated[datetime, mapped_column(server_default=func.now())]
-# What a worker or a scheduler must support to work on the row: see `omnispool.jobs.requirements`.
-Requirements = Annotated[list[str], mapped_column(ARRAY(Text), server_default="{}")]
 Counter = Annotated[int, mapped_column(server_default="0")]
 
 

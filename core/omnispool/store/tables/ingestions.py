@@ -17,11 +17,11 @@ from sqlalchemy import (
 from sqlalchemy.orm import Mapped, mapped_column
 
 from omnispool.ingestions.spec import ItemState
-from omnispool.store.tables.base import Base, Counter, Id, JobId, Requirements, Stamp
+from omnispool.store.tables.base import Base, Counter, Id, JobId, Stamp
 
 
 class IngestionRow(Base):
-    """Holds an ingestion. Release 0.1.0 reads the view `ingestions`, of those that it can run."""
+    """Holds an ingestion."""
 
     __tablename__ = "all_ingestions"
 
@@ -29,7 +29,6 @@ class IngestionRow(Base):
     owner: Mapped[str] = mapped_column(index=True)
     name: Mapped[str | None]
     request: Mapped[dict[str, Any]]
-    requires: Mapped[Requirements]
     status: Mapped[str] = mapped_column(server_default="running", index=True)
     run: Mapped[int] = mapped_column(server_default="1")
     # Where listing has got to, and what it has passed over. Only its lister writes this.

@@ -16,7 +16,7 @@ from sqlalchemy import (
 from sqlalchemy.dialects.postgresql import JSONB, TSVECTOR
 from sqlalchemy.orm import Mapped, mapped_column
 
-from omnispool.store.tables.base import Base, Counter, Id, JobId, Requirements, Stamp
+from omnispool.store.tables.base import Base, Counter, Id, JobId, Stamp
 
 
 class JobRow(Base):
@@ -35,7 +35,6 @@ class JobRow(Base):
     model: Mapped[str]
     priority: Mapped[str]
     spec: Mapped[dict[str, Any]]
-    requires: Mapped[Requirements]
     # Copies from the spec, to filter by.
     labels: Mapped[dict[str, Any]] = mapped_column(JSONB)
     uri_digests: Mapped[list[str]] = mapped_column(JSONB)
@@ -59,9 +58,6 @@ class JobRow(Base):
     engine_deaths: Mapped[Counter]
     # Only ever rises. Every write by a worker names the number that its claim was given.
     lease: Mapped[Counter]
-    # The last lease whose claim looked at `requires` and `paused`. Workers of release 0.1.0 look
-    # at neither, so a trigger drops their claims of such jobs.
-    checked_lease: Mapped[Counter]
     lease_expires_at: Mapped[datetime | None]
     worker: Mapped[str | None]
     not_before: Mapped[Stamp]
@@ -85,8 +81,11 @@ class JobRow(Base):
     # How often text that it gave out while it ran has been withdrawn.
     edition: Mapped[Counter]
 
+    has_steps: Mapped[bool] = mapped_column(server_default="false")
     # Not NULL while the job waits for its steps, and has no worker.
     steps_left: Mapped[int | None]
+    # A column, since Postgres does not read an index on `parent_id IS NOT NULL` in order.
+    is_step: Mapped[bool] = mapped_column(server_default="false")
     # Only a step has these: its job, its place from 1, its instructions and its share of the work.
     parent_id: Mapped[JobId | None]
     step_number: Mapped[int | None]
@@ -140,13 +139,8 @@ class JobRow(Base):
             postgresql_where=text("status = 'queued'"),
         ),
         Index(
-            "jobs_in_turn", "model", "priority", "owner", "has_urls", "requires", "queued_at", "id",
+            "jobs_in_turn", "model", "priority", "owner", "has_urls", "is_step", "queued_at", "id",
             postgresql_where=text("status = 'queued' AND published_at IS NOT NULL AND NOT paused"),
-        ),
-        # For an API of release 0.1.0, which counts a key's jobs at each submission.
-        Index(
-            "jobs_backlog", "key_id",
-            postgresql_where=text("finished_at IS NULL AND key_id IS NOT NULL"),
         ),
         Index("jobs_finished", "finished_at", postgresql_where=text("finished_at IS NOT NULL")),
         Index(
