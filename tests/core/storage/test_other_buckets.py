@@ -111,7 +111,7 @@ def test_outputs_wait_while_their_store_is_away(service):
     def respond(request):
         if busy.is_set():
             return 503, {}, b"<Error><Code>SlowDown</Code></Error>"
-        if request.method != "PUT":
+        if not request.body:  # a look at what is there
             return 404, {"Content-Length": "0"}, b""
         written[request.path] = request.body
         if request.path.endswith("_summary.json") and len(written) == 1:
