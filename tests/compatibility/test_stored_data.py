@@ -49,6 +49,7 @@ def check_paused_ingestion_waits(cluster, ingestion_id):
     assert set(cluster.sql(query, id=ingestion_id)) == {(True,)}
 
 
+@pytest.mark.slow
 def test_the_first_releases_data_opens_whole_and_its_work_is_finished(first_release, tmp_path):
     with web_server() as receiver:
         filler = Path(__file__).with_name("fill_data_folder.py")

@@ -28,6 +28,7 @@ def smolvlm(cluster, tmp_path_factory):
 @pytest.mark.parametrize(
     ("video", "word"), [("flower.webm", "flower"), ("car-detection.mp4", "car")]
 )
+@pytest.mark.slow
 def test_real_videos_are_described(smolvlm, video, word):
     outcome = smolvlm.ask(
         (SHARED / "video" / video).read_bytes(), prompt="What is in this video?", max_tokens=40
