@@ -97,7 +97,7 @@ def backlog(cluster: Cluster, scheduler: Component, count: int) -> None:
 
 def dashboard(cluster: Cluster, scheduler: Component, count: int) -> None:
     with cluster.without(scheduler):
-        cluster.sql("TRUNCATE jobs, all_ingestions CASCADE")  # what the backlog has left
+        cluster.sql("TRUNCATE jobs, ingestions CASCADE")  # what the backlog has left
         indexes = cluster.sql(
             "SELECT indexname, indexdef FROM pg_indexes WHERE indexname LIKE 'jobs%' AND "
             "indexname <> 'jobs_pkey'"

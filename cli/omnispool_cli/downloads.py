@@ -32,7 +32,7 @@ def download(client: Client, ingestion: Ingestion, folder: Path, overwrite: bool
             erased += bool(outcome.error and outcome.error.code == Code.JOB_ERASED)
             if not outcome.job_id or outcome.text is None:
                 continue
-            for file_format in [*ingestion.formats, *ingestion.extra_formats]:
+            for file_format in ingestion.formats:
                 name = _name_in_folder(f"{outcome.name}.{file_format}")
                 if object_of_name.setdefault(name, outcome.name) != outcome.name:
                     outputs.refuse(name, f"It would be the output of {outcome.name} too")

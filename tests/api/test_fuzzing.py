@@ -50,7 +50,7 @@ def test_schemathesis_finds_no_server_error(cluster, tmp_path):
             unfinished = "SELECT key, multipart_id FROM direct_uploads WHERE owner = 'fuzzer'"
             for upload in cluster.sql(unfinished):
                 cluster.objects.abort_multipart(*upload)
-            for table in ("webhook_deliveries", "all_ingestions", "jobs", "direct_uploads"):
+            for table in ("webhook_deliveries", "ingestions", "jobs", "direct_uploads"):
                 cluster.sql(f"DELETE FROM {table} WHERE owner = 'fuzzer'")
 
 

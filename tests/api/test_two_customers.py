@@ -140,7 +140,7 @@ def requests_on(victim, route, operation):
 
 def all_of(cluster, customer):
     """Returns all that is stored for the customer."""
-    tables = ("jobs", "all_ingestions", "files", "direct_uploads", "api_keys")
+    tables = ("jobs", "ingestions", "files", "direct_uploads", "api_keys")
     query = "SELECT t::text FROM {} AS t WHERE owner = :owner ORDER BY id"
     rows = [cluster.sql(query.format(table), owner=customer.owner) for table in tables]
     objects = [cluster.read(uri) for uri in customer.uris if uri.startswith("s3://")]

@@ -18,7 +18,7 @@ def cluster(cluster):
     """Has no scheduler, and no worker for the model `private`: each test starts its own."""
     with cluster.without(cluster.main_scheduler):
         yield cluster
-        cluster.sql("DELETE FROM all_ingestions WHERE request->'job'->>'model' = 'private'")
+        cluster.sql("DELETE FROM ingestions WHERE request->'job'->>'model' = 'private'")
         cluster.sql("DELETE FROM jobs WHERE model = 'private' AND finished_at IS NULL")
         cluster.redis.delete(*(Lane("private", priority).redis_key for priority in PRIORITY_STEPS))
 

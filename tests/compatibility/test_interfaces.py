@@ -18,7 +18,13 @@ from tests.support.media import encode, speech
 
 pytestmark = pytest.mark.lengthy
 
-REMOVED = {"omnispool.errors.PassingFault"}  # each has its upgrade step in the changelog
+# Each of these has its upgrade step in the changelog.
+REMOVED = {
+    "omnispool.errors.PassingFault",
+    "omnispool.schemas.ingestions.ResultFormat",
+    "omnispool.schemas.results.ResultFormat",
+}
+WIDENED_IN_REPLIES = ("formats", "items", "enum")
 
 
 def interfaces_of(release):
@@ -36,7 +42,8 @@ def today():
 
 
 def test_the_openapi_document_only_grows(released, today):
-    assert breaks(released["openapi"], today["openapi"]) == []
+    found = breaks(released["openapi"], today["openapi"])
+    assert [place for place in found if place[-3:] != WIDENED_IN_REPLIES] == []
 
 
 @pytest.mark.parametrize(

@@ -310,7 +310,7 @@ def test_a_batchs_files_and_jobs_go_when_it_has_passed_the_retention(marked):
     marked.run_batch([transcription("a", data_url(marked.sound), **marked.fields())])
     for table, column in (
         ("jobs", "finished_at"),
-        ("all_ingestions", "finished_at"),
+        ("ingestions", "finished_at"),
         ("files", "created_at"),
     ):
         age = f"UPDATE {table} SET {column} = now() - interval '11 days' WHERE owner = :owner"

@@ -1,6 +1,6 @@
 """What the buttons about ingestions do. Each says what it did, and what it left."""
 
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
 from anyio.to_thread import run_sync
 from fastapi import APIRouter, Request, Response
@@ -9,7 +9,6 @@ from omnispool.errors import Code, Refusal
 from omnispool.formats.table import FORMATS
 from omnispool.ingestions.object_filter import MANIFEST_ENDINGS
 from omnispool.schemas.ingestions import Ingestion
-from omnispool.schemas.results import ResultFormat
 from omnispool.store.ingestions import browsing, controls
 from omnispool.store.ingestions.records import get_ingestion
 from omnispool.text import comma_separated, counted
@@ -29,14 +28,12 @@ Action = Literal["pause", "resume", "cancel", "retry"]
 
 def _request_from(form: dict[str, str]) -> dict[str, Any]:
     uri = form.get("source", "").strip()
-    formats = [name for name in FORMATS if f"format_{name}" in form]
     return {
         "name": form.get("name", "").strip() or None,
         "manifest" if uri.lower().endswith(MANIFEST_ENDINGS) else "source": uri,
         "include": comma_separated(form.get("include", "")),
         "output": form.get("output", "").strip() or None,
-        "formats": [name for name in formats if name in get_args(ResultFormat)],
-        "extra_formats": [name for name in formats if name not in get_args(ResultFormat)],
+        "formats": [name for name in FORMATS if f"format_{name}" in form],
         "overwrite": "overwrite" in form,
         "watch": "watch" in form,
         "dry_run": "dry_run" in form,

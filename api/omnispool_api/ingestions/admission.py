@@ -96,11 +96,8 @@ async def admit_ingestion(
     decided = spec.model_dump(include={"task", "model", "language", "redact", "questions"})
     request.job = JobOptions.model_validate(options.model_dump() | decided)
     request.formats = list(dict.fromkeys(request.formats))
-    request.extra_formats = [
-        name for name in dict.fromkeys(request.extra_formats) if name not in request.formats
-    ]
-    for name in request.extra_formats:
-        check_format_suits(name, request.job.has_speakers, "extra_formats")
-    if not request.formats and not request.extra_formats:
+    for name in request.formats:
+        check_format_suits(name, request.job.has_speakers, "formats")
+    if not request.formats:
         raise Refusal(Code.INVALID_REQUEST, "`formats` needs at least one format.", param="formats")
     return request

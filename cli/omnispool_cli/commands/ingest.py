@@ -1,7 +1,7 @@
 """`omnispool ingest`."""
 
 from pathlib import Path
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any
 
 import typer
 
@@ -9,7 +9,6 @@ from omnispool.client import is_uri
 from omnispool.errors import Code, Refusal
 from omnispool.formats.table import FORMATS, find_format
 from omnispool.ingestions.object_filter import MANIFEST_ENDINGS
-from omnispool.schemas.results import ResultFormat
 from omnispool_cli import local_folders
 from omnispool_cli.commands.job_options import with_job_options
 from omnispool_cli.commands.subtitle_options import Labels, MaxLines, MaxLineWidth, subtitle_fields
@@ -27,15 +26,12 @@ from omnispool_cli.terminal import AsJson, print_json
 Patterns = Annotated[list[str] | None, typer.Option(help="Such as '*.wav'; repeat for more.")]
 
 
-def _format_fields(arguments: list[str]) -> dict[str, list[str]]:
-    """Sorts the values of --format into the request's two lists of formats."""
-    fields: dict[str, list[str]] = {"formats": []} if arguments else {}
-    for argument in arguments:
-        for name in argument.split(","):
-            find_format(name)
-            field = "formats" if name in get_args(ResultFormat) else "extra_formats"
-            fields.setdefault(field, []).append(name)
-    return fields
+def _format_names(arguments: list[str]) -> list[str]:
+    """Splits the values of --format, and refuses an unknown one before anything is uploaded."""
+    names = [name for argument in arguments for name in argument.split(",")]
+    for name in names:
+        find_format(name)
+    return names
 
 
 @with_job_options
@@ -85,7 +81,7 @@ def ingest(
         )
     request: dict[str, Any] = {
         "output": None if local_output else output,
-        **_format_fields(formats or []),
+        "formats": _format_names(formats) if formats else None,
         "include": include,
         "exclude": exclude,
         "watch": watch,

@@ -9,7 +9,6 @@ from typing import Any, Literal, TypedDict
 
 from omnispool.schemas.keys import KeyScope
 from omnispool.schemas.requests import Message, Priority, Question, RedactionKind, Task
-from omnispool.schemas.results import ResultFormat
 
 
 class JobFields(TypedDict, total=False):
@@ -71,8 +70,7 @@ class IngestionFields(TypedDict, total=False):
     job: JobFields | None
     output: str | None
     overwrite: bool | None
-    formats: Sequence[ResultFormat] | None
-    extra_formats: Sequence[str] | None
+    formats: Sequence[str] | None
     subtitles: SubtitleFields | None
     watch: bool | None
     listing_interval: float | None

@@ -117,7 +117,7 @@ class IngestionSpec:
     @property
     def output_formats(self) -> list[str]:
         """Lists the formats that are written, which are none without an output prefix."""
-        return [*self.request.formats, *self.request.extra_formats] if self.request.output else []
+        return self.request.formats if self.request.output else []
 
     def output_uris(self, item: Item) -> dict[str, str]:
         """Returns the objects that the item's result is written to, each with its format."""

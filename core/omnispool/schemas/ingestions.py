@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from omnispool.schemas.requests import MAX_TIME_SECONDS, MAX_URI_LENGTH, JobOptions, SubtitleOptions
-from omnispool.schemas.results import Notice, QuestionAnswer, ResultFormat, Speaker, is_absent
+from omnispool.schemas.results import Notice, QuestionAnswer, Speaker, is_absent
 
 SUMMARY_NAME, ANSWERS_NAME = "_summary", "_answers"
 
@@ -39,9 +39,8 @@ class IngestionRequest(BaseModel):
     overwrite: bool = Field(
         False, description="Replace outputs that omnispool did not write, or that have changed."
     )
-    formats: list[ResultFormat] = Field(["json"], max_length=4)
-    extra_formats: list[str] = Field(
-        [], max_length=32, description="Output formats other than those that `formats` takes."
+    formats: list[str] = Field(
+        ["json"], max_length=32, description="Any that a job's result can be downloaded in."
     )
     subtitles: SubtitleOptions = Field(SubtitleOptions(), description="For `srt` and `vtt`.")
     watch: bool = Field(False, description="Keep picking up new and changed objects.")
@@ -87,8 +86,7 @@ class Ingestion(BaseModel):
     job: dict[str, Any]
     output: str | None = None
     overwrite: bool = False
-    formats: list[ResultFormat]
-    extra_formats: list[str] = []
+    formats: list[str]
     subtitles: dict[str, Any] = {}
     watch: bool = False
     listing_interval: float | None = None

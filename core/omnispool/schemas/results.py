@@ -5,10 +5,6 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-# The formats that an ingestion's `formats` may hold. Released clients parse it strictly, so it
-# gets no new values. `omnispool.formats.table` has all formats.
-ResultFormat = Literal["json", "txt", "srt", "vtt"]
-
 
 class WarningCode(StrEnum):
     """Names what a result warns of. The codes are stable, and docs/errors.md explains each."""

@@ -15,13 +15,13 @@ _WORK = text(f"""
                 ORDER BY published_at, id LIMIT 1
             ) AS first
         ) AS unpublished_jobs,
-        EXISTS (SELECT FROM all_ingestions WHERE finished_at IS NULL OR summary_due) AS ingestions,
+        EXISTS (SELECT FROM ingestions WHERE finished_at IS NULL OR summary_due) AS ingestions,
         EXISTS (
-            SELECT FROM announced_objects JOIN all_ingestions ON id = ingestion_id
+            SELECT FROM announced_objects JOIN ingestions ON id = ingestion_id
             WHERE status = 'running'
         ) AS announced_objects,
         (SELECT min(due_at) <= now() FROM cleanups) AS cleanups,
-        EXISTS (SELECT FROM all_ingestions WHERE expired)
+        EXISTS (SELECT FROM ingestions WHERE expired)
             OR EXISTS (SELECT FROM owners WHERE is_being_erased) AS erasures,
         EXISTS (SELECT FROM files WHERE content_id IS NULL) AS withdrawn_files,
         EXISTS (SELECT FROM unindexed_jobs) AS unindexed_jobs,

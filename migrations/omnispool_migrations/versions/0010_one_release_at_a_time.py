@@ -18,7 +18,12 @@ def upgrade() -> None:
         op.execute(f"DROP TRIGGER {trigger} ON jobs")
         op.execute(f"DROP FUNCTION {function}")
     op.execute("DROP VIEW ingestions")
-    op.drop_column("all_ingestions", "requires")
+    op.rename_table("all_ingestions", "ingestions")
+    op.execute("ALTER INDEX all_ingestions_pkey RENAME TO ingestions_pkey")
+    for column in ("owner", "status"):
+        op.execute(f"ALTER INDEX ix_all_ingestions_{column} RENAME TO ix_ingestions_{column}")
+    op.drop_column("ingestions", "requires")
+    _merge_lists_of_formats()
 
     # Release 0.1.0 paused a job by putting it off for a century, also on the schemas after its own.
     op.execute("""
@@ -39,3 +44,13 @@ def upgrade() -> None:
         ["model", "priority", "owner", "has_urls", "is_step", "queued_at", "id"],
         postgresql_where=sa.text("status = 'queued' AND published_at IS NOT NULL AND NOT paused"),
     )
+
+
+def _merge_lists_of_formats() -> None:
+    # Merged in Python, because `jsonb` would reorder the properties of a job's `json_schema`.
+    table = sa.table("ingestions", sa.column("id"), sa.column("request", sa.JSON()))
+    connection = op.get_bind()
+    with_both = sa.select(table).where(table.c.request["extra_formats"].is_not(None))
+    for ingestion_id, request in connection.execute(with_both).all():
+        request["formats"] = request.get("formats", ["json"]) + request.pop("extra_formats")
+        connection.execute(table.update().where(table.c.id == ingestion_id).values(request=request))

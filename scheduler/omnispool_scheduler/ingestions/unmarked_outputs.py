@@ -23,6 +23,8 @@ from omnispool.store.jobs.results import load_results
 from omnispool_scheduler.ingestions.context import IngestionContext
 from omnispool_scheduler.rendering import render
 
+# Summaries that release 0.2.0 stored have `extra_formats`.
+_SUMMARY_FIELDS = {*Ingestion.model_fields, "failures", "extra_formats"}
 _TABLES_COMPARED = 3
 
 
@@ -66,7 +68,7 @@ def is_stored_summary(spec: IngestionSpec, existing: ExistingOutput) -> bool:
     return (
         isinstance(summary, dict)
         and summary.get("owner") == spec.owner
-        and {"id", "counts", "failures"} <= summary.keys() <= {*Ingestion.model_fields, "failures"}
+        and {"id", "counts", "failures"} <= summary.keys() <= _SUMMARY_FIELDS
         and json.dumps(summary, indent=1, ensure_ascii=False).encode(errors="replace")
         == existing.content
     )

@@ -14,7 +14,7 @@ def visitor(open_page, service):
     client = Client(service.url, key)
     yield SimpleNamespace(owner=owner, key=key, client=client, page=open_page(service.url, key))
     for (ingestion_id,) in service.sql(
-        "SELECT id FROM all_ingestions WHERE owner = :owner AND finished_at IS NULL", owner=owner
+        "SELECT id FROM ingestions WHERE owner = :owner AND finished_at IS NULL", owner=owner
     ):
         client.cancel_ingestion(ingestion_id)
     for job in client.jobs(status="queued"):

@@ -52,7 +52,7 @@ def test_retry_all_says_that_it_left_the_jobs_of_an_expired_batch(service, visit
     batch = client.create_batch(client.create_file(line.encode()).id, TRANSCRIPTIONS)
     client.wait_for_batch(batch.id, 60)
     sooner = """(batch::jsonb || '{"expires_at": 0}')::json"""
-    service.sql(f"UPDATE all_ingestions SET batch = {sooner} WHERE id = :id", id=batch.ingestion)
+    service.sql(f"UPDATE ingestions SET batch = {sooner} WHERE id = :id", id=batch.ingestion)
     page.goto("/dashboard/jobs?cause=empty_file")
     page.get_by_role("button", name="Retry all").click()
     expect(page.locator("#notice")).to_contain_text("Left 1 in a batch whose time has run out.")
@@ -68,7 +68,7 @@ def test_each_retry_says_that_a_failed_ingestion_goes_on(service, visitor, path,
     prefix.put({"empty.wav": b""})
     ingestion = prefix.run(client=visitor.client)
     failed = "status = 'failed', error_code = 'output_failed', error_message = 'No summary.'"
-    service.sql(f"UPDATE all_ingestions SET {failed} WHERE id = :id", id=ingestion.id)
+    service.sql(f"UPDATE ingestions SET {failed} WHERE id = :id", id=ingestion.id)
     page.goto("/dashboard/" + path.format(ingestion.id))
     page.get_by_role("button", name=button).click()
     expect(page.locator("#notice")).to_contain_text("Retrying")

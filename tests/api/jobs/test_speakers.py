@@ -56,7 +56,7 @@ def test_rttm_is_refused_where_nobody_is_named(service, submit):
     with pytest.raises(Refusal, match="needs `speakers`"):
         service.client.result(submit().id, "rttm")
     with pytest.raises(Refusal, match="needs `speakers`"):
-        service.client.ingest("s3://media/none/", extra_formats=["rttm"])
+        service.client.ingest("s3://media/none/", formats=["rttm"])
 
 
 def test_subtitles_take_a_layout_and_an_unknown_parameter_is_named(service, job):
@@ -86,8 +86,7 @@ def test_an_ingestion_writes_and_exports_speakers(service):
             f"s3://media/{prefix}/in/",
             job=NAMED,
             output=f"s3://media/{prefix}/out/",
-            formats=["srt"],
-            extra_formats=["rttm"],
+            formats=["srt", "rttm"],
             subtitles=subtitles,
         )
         return client.wait_for_ingestion(started.id, 60)

@@ -131,7 +131,7 @@ def test_a_batch_that_is_cut_short_keeps_what_was_done(with_text_model, theirs, 
         assert theirs.batches.cancel(batch.id).status in ("cancelling", "cancelled")
     else:
         sooner = """(batch::jsonb || '{"expires_at": 0}')::json"""
-        update = f"UPDATE all_ingestions SET batch = {sooner} WHERE id = :id"
+        update = f"UPDATE ingestions SET batch = {sooner} WHERE id = :id"
         with_text_model.sql(update, id=batch.ingestion)
     batch = ended(theirs, batch)
     assert (batch.status, counts_of(batch)) == (status, (51, 1, 50))

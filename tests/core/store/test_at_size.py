@@ -31,7 +31,7 @@ def key(empty):
 def ingestion(empty, key):
     """It ended long ago, with every job failed."""
     ingestion = records.create_ingestion(empty, IngestionRequest(source="s3://media/"), key, None)
-    sql(empty, "UPDATE all_ingestions SET status = 'completed', finished_at = '2020-01-01'")
+    sql(empty, "UPDATE ingestions SET status = 'completed', finished_at = '2020-01-01'")
     failed = {"ingestion_id": f"'{ingestion.id}'", "error_code": "'timeout'"}
     insert_jobs(empty, MANY, status="'failed'", finished_at="now()", **failed)
     insert_items(empty, MANY, state="'failed'", **failed)
@@ -90,7 +90,7 @@ def test_expiry_changes_a_bounded_number_of_rows_in_each_transaction(empty, inge
         while remove_next_part(empty, ingestion.id) is not None:
             pass
     assert max(work.rows_changed) < MANY / 2
-    for table in ("idempotency_keys", "all_ingestions", "ingestion_items"):
+    for table in ("idempotency_keys", "ingestions", "ingestion_items"):
         assert sql(empty, f"SELECT FROM {table}") == []
     assert sql(empty, "SELECT count(*), count(ingestion_id) FROM jobs") == [(MANY, 0)]
 

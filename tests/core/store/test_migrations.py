@@ -137,6 +137,21 @@ def test_two_owners_who_are_writing_under_one_prefix_get_a_summary_each(released
     assert f"{OUTPUT}_summary.json" in summaries
 
 
+def test_an_ingestions_two_lists_of_formats_become_one(released):
+    job = {"json_schema": {"properties": {"reasoning": {}, "a": {}}}}
+    insert_ingestion(released, "default", "NULL", extra_formats=["rttm"], job=job)
+    insert_ingestion(released, "both", "NULL", formats=["srt"], extra_formats=["rttm"])
+    insert_ingestion(released, "only", "NULL", formats=[], extra_formats=["rttm"])
+    migrate(released)
+    default, both, only = (get_ingestion(released, n, None) for n in ("default", "both", "only"))
+    assert [i.formats for i in (default, both, only)] == [
+        ["json", "rttm"],
+        ["srt", "rttm"],
+        ["rttm"],
+    ]
+    assert list(default.job["json_schema"]["properties"]) == ["reasoning", "a"]
+
+
 def test_a_component_refuses_any_schema_but_its_own(released):
     with pytest.raises(SetupError, match="Stop every component, and run: omnispool migrate"):
         require_migrated(released)

@@ -100,12 +100,12 @@ def test_events_slow_the_listing_and_the_two_never_do_an_object_twice(service):
     with watching(prefix) as watch:
         eventually(lambda: prefix.counts().succeeded)
         service.client.post_events(watch.id, {"Records": [record(f"{prefix.key}a.wav")]})
-        slowed = "SELECT 1 FROM all_ingestions WHERE id = :id AND listing_due_at > now() + '10 min'"
+        slowed = "SELECT 1 FROM ingestions WHERE id = :id AND listing_due_at > now() + '10 min'"
         eventually(lambda: is_settled(service, watch) and service.sql(slowed, id=watch.id))
         assert service.client.ingestion(watch.id).chosen.objects == 1
 
         prefix.put({"event lost.wav": 500})
-        service.sql("UPDATE all_ingestions SET listing_due_at = now() WHERE id = :id", id=watch.id)
+        service.sql("UPDATE ingestions SET listing_due_at = now() WHERE id = :id", id=watch.id)
         eventually(lambda: prefix.counts().succeeded == 2)
 
 

@@ -247,11 +247,17 @@ def test_a_folder_marker_is_skipped_and_a_prefix_without_its_slash_means_the_fol
         ({"source": "s3://media/", "job": {"model": "x"}}, "unknown_model"),
         ({"manifest": "s3://media/a.csv", "watch": True}, "invalid_request"),
         ({"source": "s3://media/", "formats": []}, "invalid_request"),
-        ({"source": "s3://media/", "extra_formats": ["doc"]}, "invalid_request"),
+        ({"source": "s3://media/", "formats": ["doc"]}, "invalid_request"),
     ],
 )
 def test_bad_ingestions_are_refused(cluster, fields, code):
     assert cluster.http.post("/v1/ingestions", json=fields).json()["error"]["code"] == code
+
+
+def test_the_former_second_list_of_formats_is_refused_with_the_name_to_use(cluster):
+    fields = {"source": "s3://media/", "extra_formats": ["rttm"]}
+    error = cluster.http.post("/v1/ingestions", json=fields).json()["error"]
+    assert error["message"] == "There is no field `extra_formats`. Did you mean `formats`?"
 
 
 def test_an_idempotency_key_makes_one_ingestion(prefix):

@@ -23,7 +23,7 @@ from omnispool.store.tables.base import Base, Counter, Id, JobId, Stamp
 class IngestionRow(Base):
     """Holds an ingestion."""
 
-    __tablename__ = "all_ingestions"
+    __tablename__ = "ingestions"
 
     id: Mapped[Id]
     owner: Mapped[str] = mapped_column(index=True)
@@ -80,7 +80,7 @@ class ItemRow(Base):
 
     id: Mapped[int] = mapped_column(BigInteger, Identity())
     ingestion_id: Mapped[str] = mapped_column(
-        Text(collation="C"), ForeignKey("all_ingestions.id", ondelete="CASCADE")
+        Text(collation="C"), ForeignKey("ingestions.id", ondelete="CASCADE")
     )
     identity: Mapped[UUID]  # a digest, because keys can be too long for an index
     state: Mapped[ItemState] = mapped_column(Text)
@@ -122,7 +122,7 @@ class AnnouncedObjectRow(Base):
     __tablename__ = "announced_objects"
 
     ingestion_id: Mapped[str] = mapped_column(
-        Text(collation="C"), ForeignKey("all_ingestions.id", ondelete="CASCADE"), primary_key=True
+        Text(collation="C"), ForeignKey("ingestions.id", ondelete="CASCADE"), primary_key=True
     )
     digest: Mapped[UUID] = mapped_column(primary_key=True)
     key: Mapped[str]
