@@ -50,6 +50,7 @@ class ModelEntry(Entry):
     timestamps: bool | None = None
     padding_seconds: float = Field(30, ge=1, le=30)
     second_opinions: bool = False
+    precision: Literal["int8", "float32"] = "int8"  # of Whisper's encoder on a CPU
     words_before_json: bool = False
     reserved: list[re.Pattern[str]] = []
     engine: dict[str, Any] = {}

@@ -19,7 +19,7 @@ CRAMPED_WHISPER = [
     "engine_cpu.block_size = 32",
     "engine_cpu.kv_cache_memory_bytes = 133300224",
     # None of these may take a safeguard away.
-    'engine_cpu.worker_extension_cls = ""',
+    'precision = "float32"',
     "engine_cpu.logits_processors = []",
     "engine_cpu.enable_prefix_caching = true",
 ]

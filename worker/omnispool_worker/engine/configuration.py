@@ -90,8 +90,7 @@ class VllmChanges:
         patches = [*_PATCHES_EVERYWHERE, *self.patches]
         if device == "cpu":
             patches += self.cpu_patches
-            # Setting it to anything, even "", is how a model file asks for plain float32.
-            if "worker_extension_cls" not in entry.engine_cpu:
+            if entry.precision != "float32":
                 patches += self.cpu_speed_ups
         return patches
 
