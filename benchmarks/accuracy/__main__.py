@@ -20,7 +20,6 @@ PARTS = {
 # Each starts two workers of its own, and a third engine beside them would fill 24 GB.
 COMPARISONS = {
     "padding": settings.run_padding,
-    "second-opinions": settings.run_second_opinions,
     "languages": settings.run_languages,
 }
 

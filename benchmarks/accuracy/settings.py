@@ -1,4 +1,4 @@
-"""What padding, second opinions and the checks of language do to speed and word errors."""
+"""What padding and the checks of language do to speed and word errors."""
 
 import json
 from collections import Counter, defaultdict
@@ -18,8 +18,6 @@ from tests.support.media import SAMPLE
 _ENTRIES = {
     "full-padding": {"padding_seconds": 30},
     "less-padding": {"padding_seconds": 15},
-    "one-opinion": {"second_opinions": False},
-    "two-opinions": {"second_opinions": True},
     "unchecked": {},
     "checked": {},
 }
@@ -40,10 +38,6 @@ def write_model_file(entry: ModelEntry, path: Path) -> Path:
 
 def run_padding(bench: Bench) -> None:
     _run(bench, ["full-padding", "less-padding"], ["clips", "calls"])
-
-
-def run_second_opinions(bench: Bench) -> None:
-    _run(bench, ["one-opinion", "two-opinions"], ["joined", "meetings"])
 
 
 def run_languages(bench: Bench) -> None:

@@ -21,8 +21,7 @@ from omnispool_worker.media.audio.mixing import FRAME_SAMPLES, FRAME_SECONDS
 from omnispool_worker.media.audio.speech import SpeechWindow
 from omnispool_worker.media.audio.windows import Window
 from omnispool_worker.pipeline.transcription.language_vote import LanguageVote
-from omnispool_worker.pipeline.transcription.previous_text import Handover
-from omnispool_worker.pipeline.transcription.window_task import Place, transcribe_window
+from omnispool_worker.pipeline.transcription.window_task import transcribe_window
 
 # Each utterance's samples all have one value, by which the listener knows it.
 _FIRST_VALUE, _STEP = 0.2, 0.01
@@ -126,14 +125,7 @@ class _Saving(_Played):
         return replace(request, prompt=request.prompt | {"times": "no times"})
 
 
-class _GivingSecondOpinions(_Played):
-    gives_second_opinions = True
-
-    def after_text(self, request, token_ids):
-        return replace(request, prompt=request.prompt | {"after": token_ids})
-
-
-def _run(family, window, main_language=None, before=(), **options):
+def _run(family, window, main_language=None, **options):
     async def run():
         vote = LanguageVote(partial(asyncio.sleep, 0))  # which agrees with whatever it is told
         if main_language:
@@ -145,7 +137,7 @@ def _run(family, window, main_language=None, before=(), **options):
             spec=spec, family=family, generate=family.generate, opens_the_job=True
         )
         speech = SpeechWindow(window, None, 1, False)
-        return await transcribe_window(attempt, vote, Place(0, before), speech, None)
+        return await transcribe_window(attempt, vote, 0, speech, None)
 
     return Outcome(asyncio.run(run()), family.requests)
 
@@ -166,20 +158,6 @@ def replay_saving(window, *replies, **options):
         return pending.pop(0)
 
     return _run(_Saving(answer), window, **options), asked
-
-
-def replay_after(earlier_texts, window, *replies, **options):
-    """A token is a character here. Returns also the earlier text that each request was given."""
-    pending, given = list(replies), []
-    before = tuple(Handover() for _ in earlier_texts)
-    for handover, text in zip(before, earlier_texts, strict=True):
-        handover.give(text)
-
-    def answer(after=None, **_):
-        given.append(after)
-        return pending.pop(0)
-
-    return _run(_GivingSecondOpinions(answer), window, before=before, **options), given
 
 
 def listen(utterances, main_language=None, first_reply=None, **options):

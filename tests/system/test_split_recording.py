@@ -17,7 +17,7 @@ def speakers_at(result, times):
 
 @needs_recordings
 @pytest.mark.timeout(1800)
-def test_stretches_give_the_words_and_the_speakers_of_the_whole(cluster, tmp_path):
+def test_stretches_give_the_words_and_the_speakers_of_the_whole(cluster):
     clips = load_clips(SHARED / "speech/test-other")
     sound = np.concatenate([read_samples(clip.path) for clip in clips])
     uri, client = cluster.put("clips/as one.wav", wav(sound)), cluster.client
@@ -32,10 +32,7 @@ def test_stretches_give_the_words_and_the_speakers_of_the_whole(cluster, tmp_pat
         errors = word_error_rate([" ".join(clip.reference for clip in clips)], [streamed])
         return result, errors, [e for e in client.events(job.id) if e.type == "step_succeeded"]
 
-    # Half of these short steps' windows open one, and so get no second opinion. That is not a
-    # loss at the cuts, so the whole goes without any.
-    (models := tmp_path / "models.toml").write_text("models.whisper-base.second_opinions = false")
-    whole, whole_errors, _ = transcribe(1, split="never", catalogue=models)
+    whole, whole_errors, _ = transcribe(1, split="never")
     split, split_errors, steps = transcribe(2, split="always", stretch_seconds=45)
     times = np.arange(0, len(sound) / RATE, 0.25)
     pairs = zip(speakers_at(whole, times), speakers_at(split, times), strict=True)

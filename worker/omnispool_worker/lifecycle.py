@@ -142,7 +142,6 @@ class Worker:
             settings, entry = self._settings, self._entry
             gives_times = await choose_timestamps(entry, self._family, self._host)
             changes: dict[str, Any] = {"gives_times": gives_times}
-            changes["second_opinions"] = entry.second_opinions
             if model.device == "cpu":
                 changes["padding_seconds"] = entry.padding_seconds
             processes = JobProcesses(settings, self._launcher, self._host, changes)

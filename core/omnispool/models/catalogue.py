@@ -18,7 +18,7 @@ HelperRole = Literal["alignment", "segmentation", "embedding", "entities"]
 E = TypeVar("E", bound="Entry")
 
 # What an entry says with these holds only for its own weights.
-KEYS_OF_THE_WEIGHTS = ("revision", "timestamps", "padding_seconds", "second_opinions")
+KEYS_OF_THE_WEIGHTS = ("revision", "timestamps", "padding_seconds")
 
 
 class Entry(BaseModel):
@@ -49,7 +49,6 @@ class ModelEntry(Entry):
     context_tokens: PositiveInt | None = None
     timestamps: bool | None = None
     padding_seconds: float = Field(30, ge=1, le=30)
-    second_opinions: bool = False
     precision: Literal["int8", "float32"] = "int8"  # of Whisper's encoder on a CPU
     words_before_json: bool = False
     reserved: list[re.Pattern[str]] = []
@@ -130,6 +129,8 @@ def _load_entries(
                 f"{where}: `family` must be one of {', '.join(families)}. "
                 f'Quote a model name that has a dot in it: [{table}."my-model-1.5"].'
             )
+        if "second_opinions" in fields:
+            raise SetupError(f"{where}: `second_opinions` is gone. Delete that line.")
         try:
             entries[name] = kind.model_validate(
                 overlay(families[fields["family"]], fields) | {"name": name}

@@ -32,12 +32,12 @@ def test_a_users_file_adds_and_changes_models(tmp_path, encoding, newline):
 
 @pytest.mark.parametrize(
     ("change", "kept"),
-    [("engine.max_num_seqs = 8", (True, 15, True)), ("weights = '/mine'", (None, 30, False))],
+    [("engine.max_num_seqs = 8", (True, 15)), ("weights = '/mine'", (None, 30))],
 )
 def test_what_was_measured_on_the_built_in_weights_goes_with_them(tmp_path, change, kept):
     (path := tmp_path / "models.toml").write_text(f"[models.whisper-base]\n{change}")
     entry = load_catalogue(path)["whisper-base"]
-    assert (entry.timestamps, entry.padding_seconds, entry.second_opinions) == kept
+    assert (entry.timestamps, entry.padding_seconds) == kept
 
 
 @pytest.mark.parametrize(
@@ -46,6 +46,7 @@ def test_what_was_measured_on_the_built_in_weights_goes_with_them(tmp_path, chan
         ("[models.a]\nfamily = 'whisper'", "`weights`"),
         ("[models.a]\nfamily = 'wisper'", "`family` must be"),
         ("[models.whisper-base]\nrevison = 'x'", "`revison`"),
+        ("[models.whisper-base]\nsecond_opinions = false", "is gone. Delete that line"),
         ("[models.a-1.5]\nfamily = 'whisper'", "has a dot"),
         ("[model.a]", "only"),
         ("[models", "as TOML"),

@@ -161,23 +161,3 @@ def test_less_padding_keeps_silence_after_the_speech(vocabulary, padding, second
     whisper = Whisper(LoadedModel(None, vocabulary, None, 448, 1, "cpu", padding_seconds=padding))
     request = whisper.with_less_padding(whisper.transcription(tone(seconds), spec(), None))
     assert (request and request.padded_samples / 16_000) == padded
-
-
-def test_earlier_text_keeps_its_times_and_leaves_room_for_the_transcript(whisper, vocabulary):
-    tokens, request = WhisperTokens.of(vocabulary), whisper.transcription(tone(1), spec(), None)
-    said = [tokens.first_time, 262, tokens.first_time + 50]
-    output = [tokens.languages[0], tokens.transcribe, *said, tokens.end]
-    prompt = whisper.after_text(request, output).prompt["decoder_prompt"]["prompt_token_ids"]
-    assert prompt == [tokens.previous_text, *said, tokens.start]
-    long = whisper.after_text(request, said * 140)
-    assert (long.prompt_tokens, long.max_tokens) == (225, 223)
-
-
-@pytest.mark.parametrize(
-    ("asked", "timed", "given"), [(True, True, True), (True, False, False), (False, True, False)]
-)
-def test_second_opinions_need_the_setting_and_times(vocabulary, asked, timed, given):
-    model = LoadedModel(
-        None, vocabulary, None, 448, 1, "cpu", gives_times=timed, second_opinions=asked
-    )
-    assert Whisper(model).gives_second_opinions is given

@@ -65,7 +65,6 @@ class LoadedModel:
     vllm_model_config: Any = None
     gives_times: bool = True  # false for weights that have lost their architecture's timestamps
     padding_seconds: float = 30
-    second_opinions: bool = False
     batches_slow_each_request: bool = False  # as on a CPU, where they share the same few cores
 
 

@@ -75,15 +75,6 @@ class Family(ABC):
         """Returns a request for text alone, if the model gives times and can leave them out."""
         return None
 
-    @property
-    def gives_second_opinions(self) -> bool:
-        """Says whether an unsure window is worth decoding again after the text before it."""
-        return False
-
-    def after_text(self, request: EngineRequest, token_ids: list[int]) -> EngineRequest:
-        """Returns the request with the model's own output for the window before in its prompt."""
-        return request
-
     @abstractmethod
     def read_transcription(self, completion: Completion) -> Transcription:
         """Reads the words, and any times and language, from that request's output."""

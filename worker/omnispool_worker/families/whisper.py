@@ -137,23 +137,6 @@ class Whisper(Family):
             return None
         return replace(request, extra_args=(request.extra_args or {}) | {"timed": False})
 
-    @property
-    def gives_second_opinions(self) -> bool:
-        """Says what its entry does, if it gives times: without them earlier text adds errors."""
-        return self.model.second_opinions and self.model.gives_times
-
-    def after_text(self, request: EngineRequest, token_ids: list[int]) -> EngineRequest:
-        """Puts that output's words and times before the start, as in Whisper's training."""
-        tokens = self._tokens
-        kept = [token for token in token_ids if not tokens.end <= token < tokens.first_time]
-        prompt = [tokens.previous_text, *kept[-MAX_HINT_TOKENS:], tokens.start]
-        return replace(
-            request,
-            prompt=request.prompt | {"decoder_prompt": {"prompt_token_ids": prompt}},
-            max_tokens=self.model.context_tokens - len(prompt),
-            prompt_tokens=len(prompt),
-        )
-
     def read_transcription(self, completion: Completion) -> Transcription:
         """Splits the output into spans at its time tokens."""
         spans: list[Span] = []

@@ -115,7 +115,6 @@ class Drafter:
         with_hint: bool = False,
         with_less_padding: bool = False,
         without_times: bool = False,
-        after_tokens: list[int] | None = None,
     ) -> Draft:
         """Transcribes the window once. Without a language, the model detects it."""
         spec, family, audio = self.spec, self.family, window.audio()
@@ -126,8 +125,6 @@ class Drafter:
         if family.hint_may_cost_words and not with_hint:
             spec = spec.model_copy(update={"hint": None})
         request = family.transcription(audio, spec, language)
-        if after_tokens:
-            request = family.after_text(request, after_tokens)
         untimed = family.without_times(request) if without_times else None
         request = untimed or request
         cheaper = family.with_less_padding(request) if with_less_padding else None

@@ -7,7 +7,6 @@ from omnispool.schemas.results import Notice, Result, Segment, Usage, WarningCod
 from omnispool.text import join_phrases
 from omnispool_worker.pipeline.attempt import WindowOutcome
 from omnispool_worker.pipeline.readings import Reading
-from omnispool_worker.pipeline.transcription.previous_text import PreviousText
 
 _SURE_OF_LANGUAGE = 0.5
 
@@ -22,14 +21,11 @@ class WindowTranscript(WindowOutcome):
     voiced_seconds: float = 0
     seconds_by_language: dict[str, float] = {}  # empty in a checkpoint from an earlier release
     voices: str | None = None  # an encoded WindowVoices, in Base64
-    for_next_window: PreviousText | None = None  # so that a resumed job gives the same words
 
     def without_segments(self) -> "WindowTranscript":
         """Returns what is still needed once its segments are part of the transcript."""
         language = self.language if self.segments else None
-        return self.model_copy(
-            update={"segments": [], "language": language, "for_next_window": None}
-        )
+        return self.model_copy(update={"segments": [], "language": language})
 
 
 def merge(reading: Reading[WindowTranscript], language: str | None) -> Result:

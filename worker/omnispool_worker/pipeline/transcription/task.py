@@ -18,12 +18,11 @@ from omnispool_worker.pipeline.redaction.step import check_languages
 from omnispool_worker.pipeline.transcription.assembly import SegmentAssembler
 from omnispool_worker.pipeline.transcription.language_vote import LanguageVote
 from omnispool_worker.pipeline.transcription.merging import WindowTranscript, merge, text_of
-from omnispool_worker.pipeline.transcription.previous_text import WINDOWS_OF_CONTEXT, Handover
 from omnispool_worker.pipeline.transcription.speakers import (
     name_channels,
     name_voices,
 )
-from omnispool_worker.pipeline.transcription.window_task import Place, transcribe_window
+from omnispool_worker.pipeline.transcription.window_task import transcribe_window
 from omnispool_worker.pipeline.window_runner import WindowRunner, window_key
 
 P = ParamSpec("P")
@@ -42,7 +41,6 @@ async def read(attempt: Attempt) -> Reading[WindowTranscript] | None:
         await check_languages(attempt, frozenset({spec.language}))
     command, report = await _decoder_command(attempt), None
     vote = LanguageVote(partial(attempt.work.agree, "language"))
-    latest_by_channel: dict[int | None, tuple[Handover, ...]] = {}
     # A long table of replacements takes a while to prepare, and to apply.
     run = asyncio.to_thread if spec.replacements else _run_here
     assembler = await run(SegmentAssembler, spec, attempt.wanted.start)
@@ -65,8 +63,6 @@ async def read(attempt: Attempt) -> Reading[WindowTranscript] | None:
             window, index, key = message.window, len(runner.tasks), None
             attempt.allow_time_for(window.seconds)
             recorder.note_reading(window.bounds[1] - attempt.wanted.start, message.progress)
-            place = Place(index, before=latest_by_channel.get(message.channel, ()))
-            latest_by_channel[message.channel] = (*place.before, place.after)[-WINDOWS_OF_CONTEXT:]
             # A short clip has nothing to resume from.
             if index or message.more_to_come or attempt.work.step:
                 key = window_key(window.frames, window.sources, message.channel, *helper_models)
@@ -74,12 +70,11 @@ async def read(attempt: Attempt) -> Reading[WindowTranscript] | None:
                     done = WindowTranscript.model_validate(saved)
                     believed = {done.language: done.language_confidence} if done.language else {}
                     vote.cast(index, believed, window.voiced_seconds)
-                    place.after.give(done.for_next_window)
             if index == 1 and _first_window_goes_alone(attempt, message):
                 await vote.until_awaited_or(runner.tasks[0])
             # Waiting here holds the decoder back.
             memory = await attempt.budgets.window(window.frames.nbytes)
-            work = partial(transcribe_window, attempt, vote, place, message, memory)
+            work = partial(transcribe_window, attempt, vote, index, message, memory)
             runner.add(
                 key, message.progress, memory, work, partial(release, message.settled_seconds)
             )

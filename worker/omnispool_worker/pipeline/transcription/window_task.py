@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from itertools import groupby
 
 import numpy as np
@@ -20,11 +19,6 @@ from omnispool_worker.pipeline.transcription.language_vote import LanguageVote
 from omnispool_worker.pipeline.transcription.merging import WindowTranscript
 from omnispool_worker.pipeline.transcription.passage_words import divided
 from omnispool_worker.pipeline.transcription.plausibility import is_not_speech
-from omnispool_worker.pipeline.transcription.previous_text import Handover
-from omnispool_worker.pipeline.transcription.second_opinion import (
-    text_for_next_window,
-    with_second_opinion,
-)
 from omnispool_worker.pipeline.transcription.segment_times import to_phrase_segments, to_segments
 from omnispool_worker.pipeline.transcription.speakers import find_window_voices
 from omnispool_worker.pipeline.transcription.window_transcriber import WindowTranscriber
@@ -33,20 +27,11 @@ from omnispool_worker.pipeline.transcription.word_times import align_words, unti
 _SECONDS_TO_NEED_NO_VOTE = 5
 
 
-@dataclass(frozen=True)
-class Place:
-    """Says where a window stands among the others."""
-
-    index: int
-    before: tuple[Handover, ...] = ()  # from the last windows of its channel, in order
-    after: Handover = field(default_factory=Handover)
-
-
 async def transcribe_window(
-    attempt: Attempt, vote: LanguageVote, place: Place, speech: SpeechWindow, memory: Held
+    attempt: Attempt, vote: LanguageVote, index: int, speech: SpeechWindow, memory: Held
 ) -> WindowTranscript:
-    """Returns the transcript of the recording's window in this place."""
-    spec, window, index = attempt.spec, speech.window, place.index
+    """Returns the transcript of the recording's window with this index."""
+    spec, window = attempt.spec, speech.window
     transcript = WindowTranscript(channel=speech.channel, voiced_seconds=window.voiced_seconds)
     drafter = Drafter(attempt, transcript)
     async with task_group() as group:
@@ -54,8 +39,6 @@ async def transcribe_window(
         if spec.tells_voices_apart:
             voices = group.create_task(find_window_voices(attempt, window))
         draft, main_language = await first_draft(drafter, window), spec.language
-        transcript.for_next_window = text_for_next_window(drafter, draft)
-        place.after.give(transcript.for_next_window)
         if main_language is None and attempt.family.detects_language:
             believed = {} if is_not_speech(draft) else believed_languages(drafter, draft)
             vote.cast(index, believed, window.voiced_seconds)
@@ -68,9 +51,6 @@ async def transcribe_window(
                     memory.release()  # that window may need the room, and we will wait for it
                 main_language = await vote.winner()
         heard = await WindowTranscriber(drafter, main_language).complete(draft)
-        # Any other draft had more wrong with it than a misheard word.
-        if place.before and heard.is_all_of(draft):
-            heard.passages = await with_second_opinion(drafter, draft, place.before)
         stretches = list(_by_language(window, heard.passages))
         found = await all_of([_segments(attempt, drafter, *stretch) for stretch in stretches])
     transcript.segments = [segment for segments in found for segment in segments]

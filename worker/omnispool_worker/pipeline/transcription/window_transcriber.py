@@ -52,10 +52,6 @@ class Heard:
         confidence = max(self.language_confidence, other.language_confidence)
         return Heard(self.passages + other.passages, self.notices + other.notices, confidence)
 
-    def is_all_of(self, draft: Draft) -> bool:
-        """Says whether this draft passed every check, so that nothing else is here."""
-        return not self.notices and list(map(id, self.passages)) == list(map(id, draft.passages))
-
 
 def _warning(code: WarningCode, window: Window, what: str) -> Heard:
     start, end = window.bounds
