@@ -1,1 +1,1 @@
-"""Results as files: the output formats of a job, and the exports of an ingestion."""
+"""Renders results as files: a job's output formats, and an ingestion's exports."""

@@ -1,4 +1,4 @@
-"""An ingestion's results as a stream of JSON Lines or CSV."""
+"""Streams an ingestion's results as JSON Lines or CSV."""
 
 import csv
 import io
@@ -19,7 +19,7 @@ _SEGMENT_COLUMNS = (
     "uri", "status", "start", "end", "speaker", "channel", "text", "error", "error_code",
     "metadata", "job_id", "line",
 )  # fmt: skip
-_BYTE_ORDER_MARK = "\ufeff"  # by which Excel knows that this is UTF-8
+_BYTE_ORDER_MARK = "\ufeff"  # tells Excel that the file is UTF-8
 _FORMULA_STARTS = tuple("=+-@＝＋－＠")
 
 
@@ -32,7 +32,7 @@ def as_json_lines(pages: Iterable[Sequence[BaseModel]]) -> Iterator[str]:
 def _cell(value: Any) -> Any:
     if isinstance(value, dict | list | bool):
         return json.dumps(value, ensure_ascii=False)
-    # A spreadsheet would run it as a formula. The apostrophe makes it text.
+    # A spreadsheet would run such text as a formula. A leading apostrophe prevents that.
     if isinstance(value, str) and (
         value[:1] in ("\t", "\r") or value.lstrip().startswith(_FORMULA_STARTS)
     ):
@@ -42,7 +42,7 @@ def _cell(value: Any) -> Any:
 
 def _csv(rows: Iterable[Iterable[Any]]) -> str:
     text = io.StringIO()
-    # Text is always quoted, so a semicolon in it cannot start a cell in any locale.
+    # Always quote text, since spreadsheets in some locales split unquoted cells at semicolons.
     csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows(map(_cell, row) for row in rows)
     return text.getvalue()
 
@@ -71,13 +71,17 @@ def as_csv(ingestion: Ingestion, pages: Iterable[list[ObjectOutcome]]) -> Iterat
 
 
 def _last_columns(ingestion: Ingestion) -> list[str]:
-    """Last, so that every other column stays where release 0.1.0 had it."""
+    """Returns the columns that only the ingestion of an uploaded folder has.
+
+    They come last, so that the other columns have the same positions whatever the source.
+    """
     return ["path"] if is_in_an_uploaded_folder(ingestion.source or "") else []
 
 
 class _QuestionColumn(NamedTuple):
     question: str
-    field: str | None = None  # of its schema
+    # a property of the question's JSON schema, or None for the whole answer
+    field: str | None = None
 
     @property
     def heading(self) -> str:
@@ -89,7 +93,7 @@ class _QuestionColumn(NamedTuple):
             return None
         if self.field is not None:
             return answer.parsed.get(self.field) if isinstance(answer.parsed, dict) else None
-        # A schema may ask for one bare string or number.
+        # A schema may ask for a single string or number instead of an object.
         return answer.parsed if isinstance(answer.parsed, str | int | float) else answer.text
 
 

@@ -1,4 +1,4 @@
-"""What a format may need beside the result."""
+"""Options for rendering a result as a file."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ from omnispool.schemas.requests import SubtitleOptions
 
 
 class Origin(BaseModel):
-    """Says where an ingestion's output came from, since nothing else in its bucket does."""
+    """Identifies the source and job of an ingestion's output. It is added to the JSON format."""
 
     source: str
     job: str
@@ -16,7 +16,7 @@ class Origin(BaseModel):
 
 
 class RenderOptions(BaseModel):
-    """Holds the reader's choices, and what the result does not say of itself."""
+    """The user's choices for rendering, and facts that the result itself does not hold."""
 
     subtitles: SubtitleOptions = SubtitleOptions()
     recording: str = ""  # the input's file name or URI

@@ -1,4 +1,4 @@
-"""Who spoke when, in NIST's Rich Transcription Time Marked format."""
+"""Renders who spoke when as RTTM, NIST's Rich Transcription Time Marked format."""
 
 from pathlib import PurePosixPath
 from urllib.parse import urlsplit
@@ -8,13 +8,13 @@ from omnispool.schemas.results import Result, Turn
 
 
 def to_rttm(result: Result, options: RenderOptions) -> str:
-    """Returns a line for each turn. Split channels without names are called by their numbers."""
+    """Returns a line for each speaker turn. A channel without a name is labelled by its number."""
     turns = result.turns or [
         Turn(start=segment.start, end=segment.end, speaker=segment.label)
         for segment in result.segments
         if segment.label
     ]
-    # Scoring tools match a file with its reference by this name.
+    # Scoring tools match a file with its reference by the recording's name.
     is_url = options.recording.lower().startswith(("http://", "https://"))
     name = PurePosixPath(urlsplit(options.recording).path if is_url else options.recording).stem
     recording = _field(name) or "recording"
@@ -26,5 +26,5 @@ def to_rttm(result: Result, options: RenderOptions) -> str:
 
 
 def _field(text: str) -> str:
-    """Fields are parted by spaces, and there are no quotes."""
+    """Replaces white space, since RTTM separates fields with spaces and has no quoting."""
     return "_".join(text.split())

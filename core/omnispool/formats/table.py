@@ -1,4 +1,4 @@
-"""The table of output formats, and rendering a result in one of them."""
+"""The table of output formats, and functions that render a result in one of them."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,13 +11,13 @@ from omnispool.formats.subtitles.files import to_srt, to_vtt
 from omnispool.runtime.helpers import Limits, call_in_helper
 from omnispool.schemas.results import Result
 
-# Far above what the longest recording needs.
+# These limits are far above what the longest recording needs.
 _RENDERING_LIMITS = Limits(cpu_seconds=300, memory_bytes=4 * 1024**3)
 
 
 @dataclass(frozen=True)
 class OutputFormat:
-    """Says how a result becomes a file. The format's name is also the file's extension."""
+    """How to render a result as one kind of file. Its key in `FORMATS` is the file extension."""
 
     content_type: str
     render: Callable[[Result, RenderOptions], str]
@@ -51,7 +51,7 @@ else:
 
 
 def find_format(name: str, param: str = "format") -> OutputFormat:
-    """Returns the format with this name, or raises a Refusal that lists those that exist."""
+    """Returns the named format, or raises a Refusal that lists the valid names."""
     if name not in FORMATS:
         message = f"There is no format {name[:50]!r}. The formats are: {', '.join(FORMATS)}."
         raise Refusal(Code.INVALID_REQUEST, message, param=param)
@@ -59,28 +59,28 @@ def find_format(name: str, param: str = "format") -> OutputFormat:
 
 
 def formats_for(has_speakers: bool) -> list[str]:
-    """Returns the names of the formats that suit a result with speakers, or one without."""
+    """Returns the names of the formats available for a result with or without speakers."""
     return [name for name, entry in FORMATS.items() if has_speakers or not entry.needs_speakers]
 
 
 def check_format_suits(name: str, has_speakers: bool, param: str = "format") -> None:
-    """Refuses a format that does not exist, or that would have nothing to show."""
+    """Refuses an unknown format, or one that needs speakers when the job has none."""
     if find_format(name, param).needs_speakers and not has_speakers:
         message = f"`{name}` tells who spoke, so the job needs `speakers` or `channels: split`."
         raise Refusal(Code.INVALID_REQUEST, message, param=param)
 
 
 def render(result: Result, file_format: str, options: RenderOptions | None = None) -> bytes:
-    """Returns the result as a file in UTF-8."""
+    """Returns the result as the UTF-8 content of a file."""
     return find_format(file_format).render(result, options or RenderOptions()).encode()
 
 
 def render_stored(result_json: str, file_format: str, options_json: str = "{}") -> bytes:
-    """Does the same for a result as Postgres holds it."""
+    """Like `render`, but takes the result and the options as JSON."""
     options = RenderOptions.model_validate_json(options_json)
     return render(Result.model_validate_json(result_json), file_format, options)
 
 
 def render_in_helper(renderer: Callable[..., bytes], result_json: str, *arguments: Any) -> bytes:
-    """Renders a large result in a helper process, since it would hold the interpreter's lock."""
+    """Renders a large result in a limited process, so that it does not hold this one's GIL."""
     return call_in_helper(_RENDERING_LIMITS, renderer, result_json, *arguments)

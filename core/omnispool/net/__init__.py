@@ -1,1 +1,1 @@
-"""HTTP to and from addresses that users control."""
+"""Safeguards for HTTP traffic with peers that users control."""

@@ -1,4 +1,4 @@
-"""HTTP requests to addresses that users name."""
+"""Makes HTTP requests to URLs that users supply, connecting only to allowed addresses."""
 
 import asyncio
 import re
@@ -18,9 +18,11 @@ from omnispool.net.addresses import Network, is_allowed, not_allowed_message, pa
 
 MAX_REDIRECTS = 10
 _TIMEOUT = httpx.Timeout(None, connect=10)
-# A malformed reply is quoted in the error, and may repeat the URL's path, which can be a secret.
+# Matches the raw bytes that httpx quotes in an error about a malformed reply. They are removed
+# because they may echo the URL's path, which can be a secret.
 _QUOTED_BYTES = re.compile(r""":? *(?:bytearray\()?\bb['"].*""", re.DOTALL)
-# A lookup cannot be cancelled, so names that do not resolve must not hold threads that others need.
+# DNS lookups cannot be cancelled. They get a pool of their own, so that slow ones do not use up the
+# event loop's default threads.
 _resolvers = ThreadPoolExecutor(256, "dns")
 
 
@@ -30,7 +32,6 @@ def _tls() -> ssl.SSLContext:
 
 
 async def resolve(host: str) -> list[str]:
-    """Returns the addresses of a host."""
     lookup = _resolvers.submit(socket.getaddrinfo, host, None, type=socket.SOCK_STREAM)
     found = await asyncio.wrap_future(lookup)
     return list(dict.fromkeys(str(info[4][0]) for info in found))
@@ -47,18 +48,20 @@ async def guarded_request(
     *,
     follow_redirects: bool = True,
 ) -> AsyncIterator[httpx.Response]:
-    """Gives the response with its body unread. Each hop is checked, and reached at that address.
+    """Sends a request, and yields the response with its body unread.
 
-    Each hop has `patience` seconds to send its headers. Timing the body is up to the caller.
+    The host of each redirect is resolved and checked, and the connection goes to the checked
+    address, so DNS rebinding cannot bypass the check. Each server has `patience` seconds to send
+    its headers. The caller must limit the time for reading the body.
     """
     url = parse_url(target)
     headers = {"User-Agent": f"omnispool/{__version__}", **(headers or {})}
-    # A POST is repeated only by the redirects that say to keep the method.
+    # Other methods follow only the redirects that preserve the method.
     followed = {301, 302, 303, 307, 308} if method == "GET" else {307, 308}
     try:
         for _ in range(MAX_REDIRECTS + 1):
             addresses = await _checked_addresses(url, allowed_networks)
-            # The bare transport: no proxy, no cookies, no redirect of its own, no shared sockets.
+            # Use a bare transport, which has no proxies, cookies, redirects or shared connections.
             async with httpx.AsyncHTTPTransport(verify=_tls()) as transport:
                 request = httpx.Request(method, url, headers=headers, content=content)
                 response = await _send(transport, request, addresses, patience)
@@ -92,12 +95,12 @@ async def _send(
     url = request.url
     if url.userinfo:
         next(httpx.BasicAuth(url.username, url.password).auth_flow(request))
-    # The Host header and the certificate check keep the name; only the socket gets the address.
+    # Connect to the IP address, but keep the name in the Host header and the certificate check.
     request.extensions = {"sni_hostname": url.raw_host.decode(), "timeout": _TIMEOUT.as_dict()}
     for address in addresses:
         request.url = url.copy_with(host=address)
         try:
-            # For all of the headers, which could otherwise come a byte at a time.
+            # Time the headers as a whole, since a server could send them one byte at a time.
             async with asyncio.timeout(patience):
                 return await transport.handle_async_request(request)
         except TimeoutError:

@@ -1,4 +1,4 @@
-"""Giving up on a peer that has stopped sending, or sends too slowly ever to finish."""
+"""Aborts a transfer when the peer stops sending, or sends too slowly ever to finish."""
 
 import asyncio
 import time
@@ -8,17 +8,17 @@ from omnispool.settings import Settings
 
 
 class TransferStalled(Exception):
-    """Nothing arrived for a whole period. The message completes a sentence about the peer."""
+    """The peer sent nothing for too long. The message is a phrase like "sent nothing for 60 s"."""
 
 
 class TransferTooSlow(TransferStalled):
-    """Bytes did arrive, but at less than the least rate."""
+    """The peer is sending, but below the minimum rate."""
 
 
 async def at_least_rate(chunks: AsyncIterator[bytes], settings: Settings) -> AsyncIterator[bytes]:
-    """Yields the same chunks, and raises if they come too slowly.
+    """Passes `chunks` through, and raises if they arrive too slowly.
 
-    Only time spent waiting for the peer counts.
+    Only time spent waiting for the peer counts, so a slow consumer is not held against it.
     """
     period, least_rate = settings.transfer_stall_seconds, settings.min_transfer_rate
     waited, received = 0.0, 0

@@ -1,1 +1,1 @@
-"""S3, and the addresses of objects in it."""
+"""Access to S3, and the layout of the service's keys in it."""

@@ -1,4 +1,4 @@
-"""Making boto3's clients, each with the endpoint, region and credentials of its bucket."""
+"""Creates boto3 clients with the endpoint, region and credentials configured for each bucket."""
 
 import os
 import random
@@ -24,7 +24,7 @@ _SMALL_BODY_BYTES = 32 * 1024
 
 
 class S3Clients:
-    """Gives the client for each bucket. Buckets that are reached in the same way share one."""
+    """A cache of S3 clients. Buckets with the same access settings share a client."""
 
     def __init__(self, settings: Settings, read_timeout: float) -> None:
         self._settings, self._read_timeout = settings, read_timeout
@@ -32,17 +32,17 @@ class S3Clients:
         self._making = threading.Lock()
 
     def of(self, bucket: str) -> "S3Client":
-        """Returns the client for this bucket."""
         return self._with_access(self._settings.access_to(bucket))
 
     def for_browsers(self) -> "S3Client":
-        """Returns a client that only signs, for the address at which users reach our bucket."""
+        """Returns a client for presigning URLs with the public address of the service's bucket."""
         access = self._settings.access_to(self._settings.s3_bucket)
         endpoint_url = self._settings.s3_public_url or access.endpoint_url
         return self._with_access(access.model_copy(update={"endpoint_url": endpoint_url}))
 
     def _with_access(self, access: BucketAccess) -> "S3Client":
-        # Checked first without the lock, since a search for credentials can hold that for seconds.
+        # Check without the lock first, since another thread's search for credentials can take
+        # seconds.
         if access not in self._clients:
             with self._making:
                 if access not in self._clients:
@@ -54,11 +54,11 @@ class S3Clients:
         usual_endpoint = os.environ.get("AWS_ENDPOINT_URL") or os.environ.get("AWS_ENDPOINT_URL_S3")
         is_another_store = access.endpoint_url or usual_endpoint
         if is_another_store:
-            # Some other stores reject the checksum trailers that boto3 adds by default.
+            # Some S3-compatible stores reject the checksum trailers that boto3 adds by default.
             for name in ("request_checksum_calculation", "response_checksum_validation"):
                 options[name] = os.environ.get(f"AWS_{name.upper()}", "when_required").lower()
         session = _session(access)
-        if session.get_credentials() is None:  # a client made now would never look again
+        if session.get_credentials() is None:  # a client made without credentials never looks again
             raise NoCredentialsError
         client = session.client(
             "s3",
@@ -87,19 +87,19 @@ class S3Clients:
 
 
 def _add_md5(params: dict[str, Any], **_: Any) -> None:
-    """Object Lock needs some checksum, and this is the one that every store takes."""
+    """Adds Content-MD5: Object Lock requires a checksum, and every store accepts this one."""
     params["headers"]["Content-MD5"] = calculate_md5(params["body"])
 
 
 def _send_a_small_body_at_once(request: AWSRequest, **_: Any) -> None:
-    """Asking first whether the store would take it costs each result a round trip."""
+    """Drops `Expect: 100-continue` for small bodies, where it only costs a round trip."""
     size = determine_content_length(request.data)
     if size is not None and size <= _SMALL_BODY_BYTES:
         del request.headers["Expect"]
 
 
 def _pause_when_asked(response: Any, attempts: int, **_: Any) -> float | None:
-    """Outlasts a short SlowDown, which would otherwise cost a whole upload or attempt."""
+    """Retries a throttled request with backoff, so a brief SlowDown fails no upload or job."""
     is_asked = response is not None and response[0].status_code in ASKS_FOR_A_PAUSE
     if is_asked and attempts < _ATTEMPTS_WHEN_THROTTLED:
         return 2.0 ** (attempts - 2) * random.uniform(0.5, 0.75)
@@ -112,7 +112,7 @@ def _agree_to_pay(request: AWSRequest, **_: Any) -> None:
 
 
 def _session(access: BucketAccess) -> boto3.Session:
-    # With keys of its own, a bucket must not depend on the profile that the shell names.
+    # Ignore AWS_PROFILE for a bucket that has its own keys, since that profile may not exist.
     no_profile: Any = {"profile": (None, None, None, None)} if access.access_key_id else None
     core = botocore.session.Session(session_vars=no_profile)
     secret = access.secret_access_key.get_secret_value() if access.secret_access_key else None
@@ -127,7 +127,7 @@ def _session(access: BucketAccess) -> boto3.Session:
 
 
 def _in_role(core: botocore.session.Session, access: BucketAccess, region: str) -> boto3.Session:
-    """Its credentials are fetched on first use, and again before they expire."""
+    """Returns a session that assumes the bucket's role, and renews it before it expires."""
     own_credentials = core.get_credentials()
     if own_credentials is None:
         raise NoCredentialsError

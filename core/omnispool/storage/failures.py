@@ -1,4 +1,4 @@
-"""Reading boto3's errors: what they are called, and whether they will pass."""
+"""Interprets boto3's errors: their codes, and whether they are temporary."""
 
 from botocore.exceptions import (
     BotoCoreError,
@@ -22,7 +22,7 @@ _MAX_MESSAGE_LENGTH = 1000
 
 
 class StoreIsAway(TransientFault):
-    """Means that a user's store does not answer, while the service's own works."""
+    """A user's store is unavailable, while the service's own store works."""
 
     def __init__(self, uri: S3Uri, error: Exception) -> None:
         super().__init__(
@@ -31,7 +31,7 @@ class StoreIsAway(TransientFault):
 
 
 class StoreIsBusy(StoreIsAway):
-    """Means that it asks for a pause, for which no job is charged an attempt."""
+    """A user's store is throttling requests. This does not count as an attempt of the job."""
 
 
 def status_of(error: Exception) -> int | None:
@@ -42,22 +42,26 @@ def status_of(error: Exception) -> int | None:
 
 
 def code_of(error: Exception) -> str:
-    """Returns S3's name for the error."""
+    """Returns S3's error code, or the exception's class name if there was no reply."""
     if isinstance(error, ClientError):
         code = error.response.get("Error", {}).get("Code", "ClientError")
-        return {"404": "NoSuchKey", "403": "AccessDenied"}.get(code, code)  # HEAD has no body
+        # A reply to HEAD has no body, so boto3 gives its status as the code.
+        return {"404": "NoSuchKey", "403": "AccessDenied"}.get(code, code)
     return type(error).__name__
 
 
 def explained(error: Exception) -> str:
-    """Returns the name with the store's own message, in which AWS names a missing right."""
+    """Returns the error code with the store's message, in which AWS names a missing permission."""
     if isinstance(error, ClientError) and (message := error.response["Error"].get("Message")):
         return f"{code_of(error)}: {storable(message)[:_MAX_MESSAGE_LENGTH].rstrip('.')}"
     return code_of(error)
 
 
 def will_pass(error: Exception) -> bool:
-    """Not for 500, which some stores answer to a name that they will never take."""
+    """Returns whether the error is temporary.
+
+    A 500 does not count, because some stores give it every time for a key that they cannot hold.
+    """
     if isinstance(
         error, (NoConnection, HTTPClientError, IncompleteReadError, *CREDENTIALS_ARE_MISSING)
     ):
@@ -67,5 +71,5 @@ def will_pass(error: Exception) -> bool:
 
 
 def away(uri: S3Uri, error: Exception) -> StoreIsAway:
-    """Returns the fault for an error that will pass."""
+    """Returns the fault to raise for a temporary error of a user's store."""
     return (StoreIsBusy if status_of(error) in ASKS_FOR_A_PAUSE else StoreIsAway)(uri, error)

@@ -1,4 +1,4 @@
-"""Uploads to the service's own bucket that come in parts."""
+"""Multipart uploads to the service's own bucket."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -9,22 +9,22 @@ from omnispool.storage.own_bucket import OwnBucket
 
 
 class Part(NamedTuple):
-    """Names one part of a multipart upload, counted from 1, with its length."""
+    """One part of a multipart upload. Parts are numbered from 1."""
 
     number: int
     size: int
 
 
 class OpenUpload(NamedTuple):
-    """Names an upload that was started and not finished."""
+    """A multipart upload that was started and not finished."""
 
     key: str
     id: str
-    started_at: datetime | None  # not every store says
+    started_at: datetime | None  # some stores do not report it
 
 
 class MultipartUploads(OwnBucket):
-    """Starts, feeds, joins and drops multipart uploads."""
+    """Adds multipart uploads to `OwnBucket`."""
 
     def start_multipart(self, key: str) -> str:
         """Starts a multipart upload, and returns its id."""
@@ -39,7 +39,6 @@ class MultipartUploads(OwnBucket):
             )["ETag"]
 
     def finish_multipart(self, key: str, upload_id: str, etags: list[str]) -> None:
-        """Joins the parts into the object."""
         with self._own_bucket():
             self._s3.complete_multipart_upload(
                 Bucket=self.bucket,
@@ -51,12 +50,11 @@ class MultipartUploads(OwnBucket):
             )
 
     def abort_multipart(self, key: str, upload_id: str) -> None:
-        """Drops the parts that have been sent."""
         with self._own_bucket(), suppress(self._s3.exceptions.NoSuchUpload):
             self._s3.abort_multipart_upload(Bucket=self.bucket, Key=key, UploadId=upload_id)
 
     def signed_part_url(self, key: str, upload_id: str, part: Part, seconds: int) -> str:
-        """Returns a URL at which anyone may PUT this part, with exactly its length."""
+        """Returns a presigned URL to PUT this part, valid only for a body of exactly its size."""
         request = {"Bucket": self.bucket, "Key": key, "UploadId": upload_id}
         signed = request | {"PartNumber": part.number, "ContentLength": part.size}
         with self._own_bucket():
@@ -65,12 +63,12 @@ class MultipartUploads(OwnBucket):
             )
 
     def received_parts(self, key: str, upload_id: str) -> dict[Part, str]:
-        """Returns the ETag of each part that S3 holds, which is none once the upload has ended."""
+        """Returns the ETag of each part that S3 holds. An upload that has ended has no parts."""
         parts = self._parts(key, upload_id)
         return {Part(part["PartNumber"], part["Size"]): part["ETag"] for part in parts}
 
     def last_active_at(self, upload: OpenUpload) -> datetime | None:
-        """Returns when the upload was started or last got a part, if the store says."""
+        """Returns when the upload last got a part, or else when it started, if that is known."""
         times = [part["LastModified"] for part in self._parts(upload.key, upload.id)]
         return max(times, default=upload.started_at)
 

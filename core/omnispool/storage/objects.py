@@ -1,4 +1,4 @@
-"""Object storage, with the failures of users' objects sorted into our kinds of error."""
+"""Reads and writes users' S3 objects, and translates failures into the service's errors."""
 
 import hashlib
 import threading
@@ -28,9 +28,10 @@ _FAULTS_OF_AN_OBJECT = {
     "InvalidObjectState": (Code.INPUT_ARCHIVED, "is archived. Restore it, then retry the job"),
     "InvalidRange": (Code.EMPTY_FILE, "is empty (0 bytes)"),
 }
-# Of the keys that begin with an object's, its own comes first, in a store that sorts as AWS does.
+# How many keys `find` lists. On AWS the exact key comes first, but other stores sort differently.
 _NEIGHBOURS = 10
-# For this long a 500 is taken to be the store's fault, and not that of the object's name.
+# A 500 can mean an outage, or a key that the store cannot hold. It counts as an outage for this
+# long. After that the key is blamed, provided that its bucket answers.
 _DOUBT_SECONDS = 15
 _CONDITION_FAILED = ("PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey")
 _MARK = "omnispool-digest"
@@ -40,7 +41,7 @@ _MAX_SINGLE_PUT_BYTES = 4 * 1024**3
 
 @dataclass(frozen=True)
 class ObjectRange:
-    """Holds some bytes of an object, with the size and ETag of the whole."""
+    """A byte range of an object, with the size and ETag of the whole object."""
 
     data: bytes
     object_size: int
@@ -49,38 +50,37 @@ class ObjectRange:
 
 @dataclass(frozen=True)
 class ObjectHead:
-    """Describes the current version of an object."""
-
     etag: str
     size: int
-    version_id: str | None  # None in a bucket without versions
+    version_id: str | None  # None in an unversioned bucket
 
 
 @dataclass(frozen=True)
 class ExistingOutput:
-    """Describes the object that is where an output is to go."""
+    """An object that already exists where an ingestion is about to write an output."""
 
     etag: str
-    mark: str | None  # what `write` was given, if it was written by that
-    sha256: str | None  # None if it is too large to be worth reading
-    content: bytes | None  # only if it is small
+    mark: str | None  # the `mark` that `ObjectStore.write` stored with it, if any
+    sha256: str | None  # None if the object is too large to be worth reading
+    content: bytes | None  # None unless the object is small
 
 
 class OutputChanged(Exception):
-    """A conditional write found another object than the one that was looked at."""
+    """A conditional write failed, because the object changed after it was inspected."""
 
 
 class ObjectStore(MultipartUploads):
-    """Reads and writes S3.
+    """Reads and writes S3, in the service's bucket and in users' buckets.
 
-    A failure of the service's store is an Outage, and one of a user's object is a fault.
+    A failure of the service's own store raises Outage. A failure that concerns only a user's object
+    or store raises a TransientFault or PermanentFault for that job.
     """
 
     def __init__(self, settings: Settings, read_timeout: float = 30) -> None:
         super().__init__(settings, read_timeout)
         self._failing_since: TTLCache[S3Uri, float] = TTLCache(10_000, ttl=600)
         self._noting_failure = threading.Lock()
-        self._refuse_conditions: set[str] = set()  # buckets
+        self._refuse_conditions: set[str] = set()  # buckets that lack conditional writes
 
     @contextmanager
     def _users_bucket(self, uri: S3Uri) -> Iterator[None]:
@@ -102,11 +102,12 @@ class ObjectStore(MultipartUploads):
             try:
                 self._s3.copy({"Bucket": source.bucket, "Key": source.key}, self.bucket, key)
             except S3_ERRORS:
-                self.check_round_trip()  # it may be the writing that has failed
+                # raises Outage if it was the write to our bucket that failed
+                self.check_round_trip()
                 raise
 
     def read(self, uri: S3Uri, offset: int, length: int, etag: str | None = None) -> ObjectRange:
-        """Returns a range of a job's input. With `etag`, the object must still be that version."""
+        """Returns a byte range of a job's input. With `etag`, fails if the object has changed."""
         condition: dict[str, Any] = {"IfMatch": etag} if etag else {}
         with self._users_bucket(uri):
             reply = self._clients.of(uri.bucket).get_object(
@@ -135,7 +136,7 @@ class ObjectStore(MultipartUploads):
         return False
 
     def _input_fault(self, uri: S3Uri, error: Exception) -> Exception:
-        # Raises an Outage if the store is at fault: only a working one can blame an object.
+        # Raise Outage if the service's own store is failing too, rather than blame the object.
         self.check_reading()
         reason = code_of(error)
         if self._is_away(uri, error):
@@ -166,13 +167,12 @@ class ObjectStore(MultipartUploads):
         return head.etag, head.size
 
     def head(self, uri: S3Uri) -> ObjectHead:
-        """Returns what a HEAD request says of an object."""
         with self._users_bucket(uri):
             reply = self._clients.of(uri.bucket).head_object(Bucket=uri.bucket, Key=uri.key)
         return ObjectHead(reply["ETag"], reply["ContentLength"], reply.get("VersionId"))
 
     def is_missing(self, uri: S3Uri) -> bool:
-        """Says whether the store reports no such object. It is false if we may not look."""
+        """Returns True only if the store says that the object does not exist."""
         try:
             self._clients.of(uri.bucket).head_object(Bucket=uri.bucket, Key=uri.key)
         except S3_ERRORS as error:
@@ -180,7 +180,7 @@ class ObjectStore(MultipartUploads):
         return False
 
     def inspect(self, uri: S3Uri) -> ExistingOutput | None:
-        """Reads what is where an output is to go. None means nothing, or that we may not look."""
+        """Returns the object at an output's address, or None if it is missing or forbidden."""
         try:
             reply = self._clients.of(uri.bucket).get_object(Bucket=uri.bucket, Key=uri.key)
             with closing(reply["Body"]) as body:
@@ -193,7 +193,7 @@ class ObjectStore(MultipartUploads):
                 for chunk in body.iter_chunks(1024**2) if content is None else [content]:
                     digest.update(chunk)
         except S3_ERRORS as error:
-            # Without the right to list, S3 answers 403 for a missing object too.
+            # Without permission to list the bucket, S3 answers 403 for a missing object too.
             if status_of(error) == 404 or code_of(error) == "AccessDenied":
                 return None
             self.check_reading()
@@ -213,7 +213,8 @@ class ObjectStore(MultipartUploads):
     ) -> None:
         """Writes one of an ingestion's outputs, from memory or from a file of any size.
 
-        Raises OutputChanged if the store has conditional writes, and `only_over` is not there.
+        `mark` is stored in the object's metadata. `only_over` says what may be overwritten: if the
+        store supports conditional writes and finds something else there, OutputChanged is raised.
         """
         options: dict[str, Any] = {"ContentType": content_type, "Metadata": {_MARK: mark}}
         condition = {"IfNoneMatch": "*"} if only_over == "nothing" else {}
@@ -226,7 +227,7 @@ class ObjectStore(MultipartUploads):
             elif data.stat().st_size <= _MAX_SINGLE_PUT_BYTES:
                 with data.open("rb") as file:
                     self._put_output(uri, file, options, condition)
-            else:  # boto3's uploads in parts take no condition
+            else:  # boto3's multipart uploads cannot be conditional
                 with data.open("rb") as file:
                     self._clients.of(uri.bucket).upload_fileobj(file, *uri, options)
             self._note_success(uri)
@@ -238,7 +239,7 @@ class ObjectStore(MultipartUploads):
                 self.check_reading()
                 raise away(uri, error) from error
             self.check_round_trip()
-            try:  # once more, now that the store is known to work
+            try:  # the service's own store works, so try once more before blaming the output
                 send()
             except S3_ERRORS as second_error:
                 if self._is_away(uri, second_error):
@@ -262,16 +263,16 @@ class ObjectStore(MultipartUploads):
             if condition and code_of(error) in _CONDITION_FAILED:
                 raise OutputChanged from None
             if condition and code_of(error) == "NotImplemented":
-                self._refuse_conditions.add(uri.bucket)  # and `write` tries once more
+                self._refuse_conditions.add(uri.bucket)  # `write` then retries without a condition
             raise
 
     def list_page(self, prefix: S3Uri, after: str) -> tuple[list[ListedObject], bool]:
-        """Returns the next objects in order, and whether more follow."""
+        """Returns a page of the objects whose keys follow `after`, and whether there are more."""
         with self._users_bucket(prefix):
             return self._list_page(prefix, after)
 
     def find(self, uri: S3Uri) -> ListedObject | None:
-        """Returns the object exactly as a listing would. HEAD would round its time."""
+        """Returns the object's entry in a listing, whose time is more precise than HEAD's."""
         with self._users_bucket(uri):
             s3 = self._clients.of(uri.bucket)
             page = s3.list_objects_v2(Bucket=uri.bucket, Prefix=uri.key, MaxKeys=_NEIGHBOURS)

@@ -1,4 +1,4 @@
-"""The service's own bucket, any failure of which is an Outage."""
+"""The service's own bucket. Any failure to use it raises Outage."""
 
 import secrets
 from collections.abc import Iterable, Iterator
@@ -29,15 +29,13 @@ log = structlog.get_logger()
 
 _CORS_RULE = "omnispool-uploads"
 _LASTING_PROBE = "probe"
-# Regions for which a new bucket must name none. The last is Cloudflare R2's.
+# In these regions CreateBucket takes no LocationConstraint. "auto" is Cloudflare R2's region.
 _UNNAMED_REGIONS = ("us-east-1", "aws-global", "auto")
-_NOT_FOR_US = (403, 501)  # the right is missing, or the store has no such call
+_NOT_FOR_US = (403, 501)  # we lack the permission, or the store lacks the operation
 
 
 @dataclass(frozen=True)
 class ListedObject:
-    """Describes one object of a listing."""
-
     key: str
     etag: str
     size: int
@@ -45,7 +43,7 @@ class ListedObject:
 
     @classmethod
     def of(cls, entry: Any) -> "ListedObject":
-        """Reads an entry as boto3 gives it."""
+        """Converts an entry of a boto3 listing."""
         return cls(entry["Key"], entry.get("ETag", ""), entry.get("Size", 0), entry["LastModified"])
 
 
@@ -55,7 +53,7 @@ class OwnBucket:
     def __init__(self, settings: Settings, read_timeout: float = 30) -> None:
         self.bucket = settings.s3_bucket
         self._settings, self._clients = settings, S3Clients(settings, read_timeout)
-        with suppress(*CREDENTIALS_ARE_MISSING):  # they are looked for again at each use
+        with suppress(*CREDENTIALS_ARE_MISSING):  # each later use looks for them again
             self._clients.of(self.bucket)
 
     @property
@@ -81,30 +79,32 @@ class OwnBucket:
             self._s3.head_bucket(Bucket=self.bucket)
 
     def check_reading(self) -> None:
-        """Raises an Outage unless an object can be read. Only the first call ever writes one."""
+        """Raises Outage unless a probe object can be read. The probe is written if missing."""
         with self._own_bucket():
             try:
                 self._read_probe(_LASTING_PROBE)
             except ClientError as error:
-                if status_of(error) not in (403, 404):  # without ListBucket, missing is forbidden
+                # Without the ListBucket permission, a missing object gives 403.
+                if status_of(error) not in (403, 404):
                     raise
                 self.put(_LASTING_PROBE, b"probe", "text/plain")
                 self._read_probe(_LASTING_PROBE)
 
     def check_round_trip(self) -> None:
         """Raises an Outage unless an object can be written and read back."""
-        key = PROBES + secrets.token_hex(8)  # some stores take one write a second to a key
+        # Use a new key each time, since some stores allow only one write a second to a key.
+        key = PROBES + secrets.token_hex(8)
         self.put(key, b"probe", "text/plain")
         with self._own_bucket():
             self._read_probe(key)
-        with suppress(Outage):  # the scheduler sweeps it up
+        with suppress(Outage):  # the scheduler deletes leftover probes
             self.delete([key])
 
     def _read_probe(self, key: str) -> None:
         self._s3.get_object(Bucket=self.bucket, Key=key)["Body"].read()
 
     def create_bucket(self, name: str) -> None:
-        """Makes the bucket if it is missing, in the region that it is reached in."""
+        """Creates the bucket if it is missing, in the region that its client is configured for."""
         with self._own_bucket():
             s3 = self._clients.of(name)
             try:
@@ -118,7 +118,6 @@ class OwnBucket:
                 s3.create_bucket(Bucket=name, **options)
 
     def put(self, key: str, data: bytes | IO[bytes], content_type: str) -> None:
-        """Writes an object in the service's bucket."""
         with self._own_bucket():
             self._s3.put_object(Bucket=self.bucket, Key=key, Body=data, ContentType=content_type)
 
@@ -146,17 +145,17 @@ class OwnBucket:
                     yield folder["Prefix"].removeprefix(prefix).rstrip("/")
 
     def _list_page(self, prefix: S3Uri, after: str) -> tuple[list[ListedObject], bool]:
-        # By key and not by token, so that a cursor stays good for any length of time.
+        # Page by key rather than by continuation token, so that a saved cursor never expires.
         pages = self._clients.of(prefix.bucket).get_paginator("list_objects_v2")
         for page in pages.paginate(Bucket=prefix.bucket, Prefix=prefix.key, StartAfter=after):
-            if entries := page.get("Contents"):  # a page may be empty though more follow
+            if entries := page.get("Contents"):  # a page may be empty although more follow
                 return list(map(ListedObject.of, entries)), page["IsTruncated"]
         return [], False
 
     def list_hidden(self, prefix: str) -> Iterator[ListedObject]:
-        """Yields what a versioned bucket keeps behind a delete marker, if we may look."""
+        """Yields the keys whose old versions a delete marker hides, if we may list versions."""
         with self._own_bucket():
-            # SeaweedFS is far slower at listing versions than objects, even where it has none.
+            # SeaweedFS lists versions far more slowly than objects, even in an unversioned bucket.
             if not self._may_have_versions():
                 return
             try:
@@ -169,7 +168,7 @@ class OwnBucket:
 
     def _may_have_versions(self) -> bool:
         try:
-            # Only a bucket that never had versions lacks a status.
+            # The status is absent only if versioning has never been enabled.
             return bool(self._s3.get_bucket_versioning(Bucket=self.bucket).get("Status"))
         except ClientError as error:
             if status_of(error) not in _NOT_FOR_US:
@@ -181,7 +180,7 @@ class OwnBucket:
         return pages.paginate(Bucket=self.bucket, Prefix=prefix)
 
     def delete(self, keys: Iterable[str]) -> None:
-        """Removes these keys with all their versions, and logs it if some must stay."""
+        """Deletes these keys with all their versions, and logs an error if any version remains."""
         if problem := self._delete(keys):
             log.error("old versions remain", error=problem)
 
@@ -190,7 +189,7 @@ class OwnBucket:
         self.delete(entry.key for entry in self.list_own(prefix))
 
     def erase(self, keys: Iterable[str] = (), prefixes: Iterable[str] = ()) -> None:
-        """Removes these for a user, who is refused if any version of them remains."""
+        """Deletes objects at a user's request, and raises a Refusal if any version remains."""
         listings = [
             each(prefix) for prefix in prefixes for each in (self.list_own, self.list_hidden)
         ]
@@ -201,14 +200,18 @@ class OwnBucket:
     def _delete(self, keys: Iterable[str]) -> str | None:
         problem = None
         with self._own_bucket():
-            # One by one: stores disagree about the checksum that a batch delete needs.
+            # Delete one by one, because stores disagree about the checksum that DeleteObjects
+            # needs.
             for key in keys:
                 if self._s3.delete_object(Bucket=self.bucket, Key=key).get("DeleteMarker"):
                     problem = self._delete_versions(key) or problem
         return problem
 
     def _delete_versions(self, key: str) -> str | None:
-        """The markers go last, so that no version comes back into view."""
+        """Deletes every version of a key, and returns a message for the user if that is refused.
+
+        Delete markers go last, so that no old version becomes visible in between.
+        """
         try:
             pages = list(self._versions(key))
             for kind in ("Versions", "DeleteMarkers"):
@@ -226,7 +229,7 @@ class OwnBucket:
         return None
 
     def allow_uploads_from(self, origins: list[str]) -> None:
-        """Lets pages of these origins send parts to the service's bucket. Its other rules stay."""
+        """Adds a CORS rule that lets these origins upload to the bucket, keeping other rules."""
         rules: list[Any] = []
         with self._own_bucket():
             try:

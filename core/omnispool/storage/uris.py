@@ -1,4 +1,4 @@
-"""S3 addresses, and which of them jobs may read and ingestions may write."""
+"""S3 addresses: which ones users may read and write, and the keys of the service's objects."""
 
 import hashlib
 import re
@@ -23,15 +23,15 @@ _OURS = re.compile(r"[/\\]*(uploads|results|folders)[/\\]")
 
 
 class S3Uri(NamedTuple):
-    """Represents the bucket and key of an object or a prefix."""
+    """The bucket and key of an object or a prefix."""
 
     bucket: str
     key: str
 
     @classmethod
     def parse(cls, uri: str) -> "S3Uri":
-        """Splits `s3://bucket/key`, and leaves the key as it is."""
-        # Not a URL parser: `#`, `?` and `%` are ordinary characters of a key.
+        """Splits `s3://bucket/key`, without decoding the key."""
+        # A URL parser would be wrong here: `#`, `?` and `%` are ordinary characters in a key.
         bucket, _, key = uri.removeprefix("s3://").partition("/")
         return cls(bucket, key)
 
@@ -40,7 +40,7 @@ class S3Uri(NamedTuple):
 
     @property
     def label(self) -> str:
-        """Gives the name by which its user knows the object, for a message."""
+        """The name to show in messages: an uploaded file's own path, or else the full address."""
         return path_in_folder(str(self)) or str(self)
 
 
@@ -55,7 +55,7 @@ def check_s3_source(
 ) -> None:
     """Refuses an address that jobs may not read.
 
-    With `owner`, that owner's uploaded folders are allowed too, whatever the key's rights.
+    With `owner`, that owner's uploaded folders are allowed too, whatever the API key's `rights`.
     """
     uri = _checked_address(text, settings, param, owner, is_prefix)
     if owner is None or not _is_under(uri, [f"s3://{settings.s3_bucket}/{folders_prefix(owner)}"]):
@@ -65,7 +65,7 @@ def check_s3_source(
 def check_s3_output(
     text: str, settings: Settings, rights: KeyRights = ALL_RIGHTS, param: str = "output"
 ) -> None:
-    """Refuses a prefix or object that may not be written, which includes all uploaded folders."""
+    """Refuses an address that may not be written to. Uploaded folders are never writable."""
     uri = _checked_address(text, settings, param, None, is_prefix=True)
     of_key = rights.sources if rights.outputs is None else rights.outputs
     _check_listed(
@@ -81,7 +81,7 @@ def _checked_address(
         raise Refusal(Code.INVALID_URI, f"{text!r} should be s3://bucket/key.", param=param)
     if len(uri.key.encode()) > MAX_KEY_BYTES:
         raise Refusal(Code.INVALID_URI, f"S3 keys have at most {MAX_KEY_BYTES} bytes.", param=param)
-    # Some stores resolve these as a file system would, which would step out of an allowed prefix.
+    # Some stores resolve `..` as a file system does, which could escape an allowed prefix.
     if _DOT_SEGMENT.search(uri.key):
         message = f"{text!r} has a `.` or `..` segment. Copy the object to a key without one."
         raise Refusal(Code.INVALID_URI, message, param=param)
@@ -99,7 +99,7 @@ def _is_under(uri: S3Uri, prefixes: list[str]) -> bool:
 def _check_listed(
     uri: S3Uri, param: str, kind: str, of_deployment: list[str], of_key: list[str] | None
 ) -> None:
-    # The key first, so that its holder learns nothing of what others may use.
+    # Check the API key's list first, so that its holder learns nothing of what others may use.
     if of_key is not None and not _is_under(uri, of_key):
         listed = ", ".join(of_key)[:500] or "it has none"
         problem = (
@@ -117,7 +117,7 @@ def _check_listed(
 
 
 def is_private(uri: S3Uri, settings: Settings, owner: str | None) -> bool:
-    """Says whether this is one of the service's own objects, and not in the owner's folders."""
+    """Returns whether `uri` is one of the service's own objects, outside `owner`'s folders."""
     if uri.bucket.lower() != settings.s3_bucket.lower() or not _OURS.match(uri.key):
         return False
     return owner is None or not uri.key.startswith(folders_prefix(owner))
@@ -129,23 +129,26 @@ def folders_prefix(owner: str) -> str:
 
 
 def direct_upload_prefix(owner: str, upload_id: str) -> str:
-    """Returns the prefix of a file that went straight to S3. It is in an owner's folder."""
+    """Returns the prefix, within the owner's folders, of a file uploaded directly to S3."""
     return f"{folders_prefix(owner)}uploads/{upload_id}/"
 
 
 def direct_upload_of(key: str, owner: str | None = None) -> str | None:
-    """Returns that prefix if this is such a file's key, and is this owner's if one is named."""
+    """Returns the `direct_upload_prefix` that `key` is under, or None.
+
+    With `owner`, another owner's upload gives None too.
+    """
     found = _DIRECT_UPLOAD.match(key)
     return found[0] if found and (owner is None or key.startswith(folders_prefix(owner))) else None
 
 
 def file_key(content_id: str) -> str:
-    """Returns the key of a batch's input or output."""
+    """Returns the key of a batch's input or output file."""
     return f"{FILES}{content_id}"
 
 
 def file_of(key: str) -> str | None:
-    """Does the reverse, or returns None for any other key."""
+    """Returns the content id in a key made by `file_key`, or None for any other key."""
     found = _FILE_KEY.fullmatch(key)
     return found[1] if found else None
 
@@ -157,7 +160,7 @@ def job_of(key: str) -> str | None:
 
 
 def owner_tag(owner: str) -> str:
-    """Returns a hash that stands for an owner in a key, where its name might not be safe."""
+    """Returns a hash of the owner's name, which unlike the name is safe to use in a key."""
     return hashlib.sha256(owner.encode()).hexdigest()[:24]
 
 
@@ -167,43 +170,43 @@ def upload_prefix(job_id: str) -> str:
 
 
 def upload_key(job_id: str, index: int) -> str:
-    """Returns the key of one of those files."""
+    """Returns the key of a job's uploaded file."""
     return f"{upload_prefix(job_id)}{index}"
 
 
 def download_prefix(job_id: str) -> str:
-    """Returns the prefix of the copy of a URL that a job's steps read."""
+    """Returns the prefix under which a job's URL input is copied, for its steps to read."""
     return f"{upload_prefix(job_id)}download/"
 
 
 def audio_prefix(job_id: str) -> str:
-    """Returns the prefix of a job's redacted sound, which may be made before its last lease."""
+    """Returns the prefix of a job's redacted audio.
+
+    It is separate from the results' prefix for a lease, since an earlier lease may write the audio.
+    """
     return f"{result_prefix(job_id)}audio/"
 
 
 def audio_key(job_id: str, lease: int) -> str:
-    """Returns where one attempt puts that sound."""
+    """Returns the key of the redacted audio that is written under one lease."""
     return f"{audio_prefix(job_id)}{lease}.flac"
 
 
 def result_prefix(job_id: str, lease: int | None = None) -> str:
-    """Returns the prefix of a job's results.
+    """Returns the prefix of a job's results, or of those written under one lease.
 
-    Each lease has its own, so a stale worker cannot overwrite one.
+    Each lease has its own prefix, so that a stale worker cannot overwrite a newer result.
     """
     return f"{RESULTS}{job_id}/" if lease is None else f"{RESULTS}{job_id}/{lease}/"
 
 
 def without_secrets(uri: str) -> str:
-    """Returns an address as it may be shown.
-
-    A signed URL loses its signature, and an S3 key stays whole.
-    """
+    """Returns an address that is safe to show: a URL without its credentials or signature."""
     return uri if uri.startswith("s3://") else redact(uri.strip().replace(" ", "%20"))
 
 
 def host_only(webhook_url: str) -> str:
-    """Returns a webhook's address as it may be shown. Chat tools put a secret in its path."""
+    """Returns only the scheme and host of a webhook, since chat tools put a secret in the path."""
     scheme, _, rest = webhook_url.strip().partition("://")
     authority = re.split(r"[/?#\\]", rest)[0]
     return f"{scheme}://{authority.rpartition('@')[2]}"

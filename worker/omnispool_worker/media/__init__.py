@@ -1,1 +1,5 @@
-"""From any file to normalised audio and frames. It runs in helper processes, without torch."""
+"""Turns any media file into normalised audio and video frames.
+
+Files come from users, so this code runs in isolated decoder processes, which do not load torch. A
+decoder's long-running generators yield None now and then to show that they have not hung.
+"""

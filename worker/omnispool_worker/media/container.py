@@ -1,4 +1,4 @@
-"""Opening a file by its content, and finding what it holds."""
+"""Opens a media file with FFmpeg, detecting its format from its content, and inspects it."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -17,7 +17,7 @@ from omnispool_worker.media.joined_files import declared_end, starts_media
 from omnispool_worker.media.signatures import HEAD_BYTES, START_OF_MEDIA, other_kind_of_file
 from omnispool_worker.media.time_range import WHOLE_FILE, TimeRange
 
-# Self-contained formats only: a playlist (hls, concat, dash) would open other files.
+# Only self-contained formats are allowed: a playlist (hls, concat, dash) would open other files.
 _IMAGE_FORMATS = "png_pipe jpeg_pipe webp_pipe bmp_pipe tiff_pipe gif_pipe ppm_pipe j2k_pipe"
 _STREAM_FORMATS = (
     "wav w64 aiff caf au voc nistsphere flac wv ape tta dsf mp3 aac loas ac3 eac3 dts truehd ogg "
@@ -27,16 +27,16 @@ _STREAM_FORMATS = (
 _ALLOWED_FORMATS = ",".join(f"{_IMAGE_FORMATS} {_STREAM_FORMATS}".split())
 _MEDIA_SIGNATURES = (b"RIFF", b"RF64", b"FORM", b"OggS", b"fLaC", b"ID3", b"\x1aE\xdf\xa3", b"caff")
 
-# A still photo may have this many times the pixels of a video's frame: phones take 50 megapixels.
+# The pixel limit for images is this many times that for video, since phones take 50 megapixels.
 IMAGE_PIXEL_FACTOR = 4
-# No real stream is this thin, so a header that implies it is simply wrong.
+# No real stream has a bit rate this low, so a declared duration that implies one is wrong.
 _MIN_BITS_PER_SECOND = 50
 _PLAUSIBLE_BITS_PER_SECOND = 4000
 
 
 @dataclass(frozen=True)
 class MediaLimits:
-    """Holds the operator's limits on one file."""
+    """The operator's limits on one file."""
 
     max_seconds: float
     max_frame_pixels: int
@@ -44,17 +44,19 @@ class MediaLimits:
 
 @dataclass(frozen=True)
 class MediaName:
-    """Holds what a file is called."""
-
-    label: str  # for messages
-    extension: str = ""  # in lower case. It counts only where the content tells nothing.
+    label: str  # names the file in errors and warnings
+    extension: str = ""  # lower case; used only to recognise formats that have no header
 
     def __str__(self) -> str:
         return self.label
 
 
 class Media:
-    """Represents an open file, or the first of several that were joined end to end."""
+    """An open media file, and the warnings collected while reading it.
+
+    `wanted` is the time range to read. If several files were concatenated, `whole` is all of the
+    bytes, while `file`, `size` and `container` cover only the first file.
+    """
 
     def __init__(
         self, whole: BlockFile, name: MediaName, limits: MediaLimits, wanted: TimeRange = WHOLE_FILE
@@ -69,25 +71,26 @@ class Media:
         is_joined = self.declared_end and starts_media(whole, self.declared_end)
         self.size = self.declared_end if is_joined else whole.size
         self.file = whole.part(0, self.size)
-        self._being_read = (0, self.file)  # the latest range to be opened, and where it starts
+        # The offset and bytes of the part that was opened last, for estimating progress.
+        self._being_read = (0, self.file)
         self.wav: WavLength | None = wav_length(self.file, self.size)
         self.container, log = self._open()
-        # FFmpeg tells these two things only in its log.
+        # FFmpeg reports an oversized picture and a guessed duration only in its log.
         self.oversized = "exceeds specified max pixel count" in log
         self._length_is_a_guess = "Estimating duration from bitrate" in log
         self.origin = (self.container.start_time or 0) / av.time_base
 
     def reopened(self, wanted: TimeRange | None = None) -> "Media":
-        """Opens the same file again, with a position and warnings of its own."""
+        """Opens the same file again, with a separate read position and list of warnings."""
         return Media(self.whole, self.name, self.limits, wanted or self.wanted)
 
     def rewind(self) -> None:
-        """Goes back to the file's start. Its streams are new objects afterwards."""
+        """Goes back to the file's start by reopening it, so earlier stream objects become stale."""
         fresh = self.reopened()
         self.file, self.container, self._being_read = fresh.file, fresh.container, fresh._being_read
 
     def open_range(self, start: int, end: int | None = None) -> "Media":
-        """Opens some of the bytes as a file of their own, whose warnings are added to ours."""
+        """Opens a byte range as a file of its own, which shares this file's list of warnings."""
         media = Media(self.whole.part(start, end), MediaName(self.name.label), self.limits)
         media.notices = self.notices
         self._being_read = (start, media.file)
@@ -105,7 +108,8 @@ class Media:
             if headerless is None:
                 raise self._cannot_open(head, error) from None
             return self._open_headerless(headerless)
-        # Bare samples often look a little like MP3, and like other formats that have no header.
+        # FFmpeg often mistakes raw samples for MP3 or the like, so the extension beats a weak
+        # guess.
         if headerless and "detected only with low score" in log:
             return self._open_headerless(headerless)
         return container, log
@@ -159,15 +163,15 @@ class Media:
         )
 
     def fault(self, code: Code, predicate: str) -> PermanentFault:
-        """Returns an error whose message starts with the file's name."""
+        """Returns an error whose message is the file's name followed by `predicate`."""
         return PermanentFault(code, f"{self.name} {predicate}")
 
     def warn(self, code: WarningCode, predicate: str) -> None:
-        """Adds a warning whose message starts with the file's name."""
+        """Adds a warning whose message is the file's name followed by `predicate`."""
         self.notices.append(Notice(code=code, message=f"{self.name} {predicate}"))
 
     def warn_unread(self, size: int, seconds: float, reason: str) -> None:
-        """Warns that this many bytes were left, when reading had got to this time."""
+        """Warns that `size` bytes, which come after the time `seconds`, were not read."""
         self.warn(
             WarningCode.UNREAD_MEDIA,
             f"was not all read: {size / self.whole.size:.0%} of it, after {seconds:.1f} s, "
@@ -176,7 +180,7 @@ class Media:
 
     @property
     def video(self) -> av.VideoStream | None:
-        """Gives the main video stream. Cover art is not one."""
+        """The main video stream, not counting cover art."""
         real = [
             s for s in self.container.streams.video if Disposition.attached_pic not in s.disposition
         ]
@@ -184,14 +188,13 @@ class Media:
 
     @property
     def kind(self) -> Literal["audio", "video", "image"]:
-        """Says whether the file is audio, a video or a still image."""
         if self.video is None:
             return "audio"
         is_still = self.video.frames == 1 and not self.container.streams.audio
         return "image" if is_still or self.container.format.name.endswith("_pipe") else "video"
 
     def audio_tracks(self, wanted: int | None) -> list[int]:
-        """Returns the tracks that could be read, the best first."""
+        """Returns the indices of the decodable tracks, default first, or only `wanted` if given."""
         tracks = self.container.streams.audio
         if wanted is not None and tracks and wanted >= len(tracks):
             how_many = counted(len(tracks), "audio track")
@@ -204,7 +207,7 @@ class Media:
         return sorted(decodable, key=lambda i: Disposition.default not in tracks[i].disposition)
 
     def note_other_tracks(self, track: int, also_read: set[int]) -> None:
-        """Warns of audio tracks that are neither this one nor have one of these stream ids."""
+        """Warns if the file has unread audio tracks. `also_read` holds stream ids, not indices."""
         tracks = self.container.streams.audio
         if any(index != track and other.id not in also_read for index, other in enumerate(tracks)):
             self.warn(
@@ -214,7 +217,7 @@ class Media:
             )
 
     def declared_seconds(self, stream: av.stream.Stream | None = None) -> float | None:
-        """Returns where the header says that a stream or the file ends, if that is credible."""
+        """Returns the end time that the header gives for the stream or file, if it is credible."""
         if self.wav and self.wav.cut_short_of_seconds:
             return self.wav.cut_short_of_seconds
         if self._length_is_a_guess or (self.wav and self.wav.understated):
@@ -229,7 +232,11 @@ class Media:
         return seconds if 0 < seconds < self.size * 8 / _MIN_BITS_PER_SECOND else None
 
     def fraction_done(self, seconds_done: float, seconds_decoded: float) -> float:
-        """Returns how far `seconds_done` is through the range, by bytes if no length is known."""
+        """Returns the share of the wanted range that lies before `seconds_done`.
+
+        If the header gives no usable length, it is estimated from the bytes that `seconds_decoded`
+        took.
+        """
         total = self.declared_seconds() if self.size == self.whole.size else None
         if total is None or total < seconds_decoded - 1:
             start, file = self._being_read
@@ -237,13 +244,13 @@ class Media:
         return self.wanted.share_before(seconds_done, total)
 
     def check_declared_length(self) -> None:
-        """Raises at once if the header says too long, and the file is large enough to be so."""
+        """Rejects an overlong file by its header, unless the file is too small to be that long."""
         declared = self.declared_seconds() or 0
         if self.size * 8 >= declared * _PLAUSIBLE_BITS_PER_SECOND:
             self.check_length(declared)
 
     def check_length(self, seconds: float) -> None:
-        """Raises if this time, or the range's end if that comes first, is over the limit."""
+        """Raises if reading up to `seconds`, within the wanted range, passes the length limit."""
         if min(seconds, self.wanted.limit) > self.limits.max_seconds:
             raise self.fault(
                 Code.MEDIA_TOO_LONG,

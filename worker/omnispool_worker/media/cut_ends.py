@@ -1,7 +1,7 @@
-"""Telling from its last bytes that a file was cut off, in formats that declare no length.
+"""Detects from its last bytes that a file was truncated, in formats that declare no length.
 
-Only a page, packet or frame that is begun and not finished counts. A recorder that is stopped
-leaves whole ones, often with no mark of the end, and tags or padding may follow them.
+Only an incomplete page, packet or frame counts as evidence. A missing end-of-stream mark does not:
+a recorder that is stopped often writes none, and tags or padding may follow the audio.
 """
 
 import re
@@ -12,15 +12,15 @@ _ID3V1_BYTES = 128
 
 LARGEST_OGG_PAGE = 65_307
 _OGG_PAGE_START = re.compile(rb"OggS\0[\0-\x07]")
-_OGG_HEADER_BYTES = 27  # the last of them counts the sizes that follow
+_OGG_HEADER_BYTES = 27  # the last byte gives the length of the segment table that follows
 
 _TS_SYNC_BYTE, _TS_PACKET_BYTES = b"G", 188
-# M2TS puts a time before each packet, and some tuners put error correction after it.
+# Bytes from one packet to the next: M2TS adds a timestamp, and some tuners add error correction.
 _TS_STRIDES = (188, 192, 204)
 
 _MP3_FRAME_START = re.compile(rb"\xff(?=[\xe0-\xff])")
 _MP3_HEADER_BYTES, _LARGEST_MP3_FRAME = 4, 1729
-_MPEG_1, _MPEG_2, _MPEG_2_5 = 3, 2, 0  # as a frame's header numbers them
+_MPEG_1, _MPEG_2, _MPEG_2_5 = 3, 2, 0  # the values of a frame header's version field
 _LAYER_2, _LAYER_3 = 2, 1
 _MPEG_1_RATES = (44_100, 48_000, 32_000)
 _RATE_DIVISORS = {_MPEG_1: 1, _MPEG_2: 2, _MPEG_2_5: 4}
@@ -30,15 +30,16 @@ _MPEG_1_KILOBITS = {
 }
 _MPEG_2_KILOBITS = (8, 16, 24, 32, 40, 48, 56, 64, 80, 96, 112, 128, 144, 160)
 
-# Packets and frames have such short marks that sound or a tag may hold one by chance, but not
-# this many that are each the right distance apart.
+# Sync marks are so short that audio or a tag may contain one by chance. This many in a row, each at
+# the right distance, are taken as real.
 _MARKS_IN_A_ROW = 5
 
 
 def unfinished_unit(file: BlockFile, format_name: str) -> str | None:
-    """Returns what the file ends in the middle of, if its last bytes show that."""
+    """Returns "page", "packet" or "frame" if the file ends in the middle of one, else None."""
     if file.size > _ID3V1_BYTES and file.read_at(file.size - _ID3V1_BYTES, 3) == b"TAG":
-        file = file.part(0, file.size - _ID3V1_BYTES)  # or it could pass for more of the sound
+        # Drop the ID3v1 tag, which could be mistaken for the rest of an incomplete frame.
+        file = file.part(0, file.size - _ID3V1_BYTES)
 
     def tail(length: int) -> bytes:
         return file.read_at(max(0, file.size - length), length)
@@ -61,7 +62,7 @@ def _ends_inside_ogg_page(tail: bytes) -> bool:
         return True
     body = _OGG_HEADER_BYTES + page[_OGG_HEADER_BYTES - 1]
     end = body + sum(page[_OGG_HEADER_BYTES:body])
-    # What follows the page may be too little of the next one for the search to have found it.
+    # The file may also end within the first bytes of a next page, too few for the pattern to match.
     return end > len(page) or (end < len(page) and b"OggS\0".startswith(page[end:]))
 
 
@@ -70,7 +71,7 @@ def _ends_inside_ts_packet(tail: bytes) -> bool:
         marks = tail[-last_bytes::-stride]
         return marks.startswith(_TS_SYNC_BYTE * _MARKS_IN_A_ROW)
 
-    # Another byte of each packet may equal the mark too, so a reading with whole packets wins.
+    # Other bytes may equal the sync byte too, so first see whether whole packets explain the tail.
     if any(has_packets(s, whole) for s in _TS_STRIDES for whole in (_TS_PACKET_BYTES, s)):
         return False
     return any(has_packets(s, part) for s in _TS_STRIDES for part in range(1, _TS_PACKET_BYTES))
@@ -82,7 +83,8 @@ def _ends_inside_mp3_frame(tail: bytes) -> bool:
         while size := _mp3_frame_bytes(tail[offset : offset + _MP3_HEADER_BYTES]):
             offset, frames = offset + size, frames + 1
         if frames >= _MARKS_IN_A_ROW:
-            # What follows the frames may be the start of a header, too short to give a size.
+            # The file may also end inside the next frame's header, before the fields that give its
+            # size.
             rest = tail[offset:]
             is_like_a_header = tail.startswith(rest[:2], found.start())
             return offset > len(tail) or (0 < len(rest) < _MP3_HEADER_BYTES and is_like_a_header)
@@ -90,7 +92,7 @@ def _ends_inside_mp3_frame(tail: bytes) -> bool:
 
 
 def _mp3_frame_bytes(header: bytes) -> int | None:
-    """Returns the size of the MP3 or MP2 frame that begins so, or None if none does."""
+    """Returns the size of the MP3 or MP2 frame with this header, or None if it is not a header."""
     if len(header) < _MP3_HEADER_BYTES or not _MP3_FRAME_START.match(header):
         return None
     version, layer = header[1] >> 3 & 3, header[1] >> 1 & 3

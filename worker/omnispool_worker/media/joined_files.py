@@ -1,4 +1,8 @@
-"""Finding where a file ends, when others were joined on behind it. FFmpeg would stop there."""
+"""Finds the joins in media files that were concatenated, as by `cat a.wav b.wav`.
+
+FFmpeg either stops at the end of the first file, or decodes the next as if it had the same format.
+In Ogg, each of the concatenated files is called a link.
+"""
 
 import re
 import struct
@@ -10,7 +14,8 @@ _SIGNATURE_BYTES = 32
 _SEARCH_STEP_BYTES = 256 * 1024
 _FIRST_OGG_PAGE = re.compile(rb"OggS\0\x02\0{8}....\0{4}", re.DOTALL)
 _OGG_HEADER_BYTES = 27
-_OGG_PAGE = re.compile(rb"OggS\0[\0-\x07].{8}(....)(....)", re.DOTALL)  # its stream and its number
+# The groups are the page's stream serial number and its sequence number.
+_OGG_PAGE = re.compile(rb"OggS\0[\0-\x07].{8}(....)(....)", re.DOTALL)
 _FLAC_HEADER = re.compile(rb"fLaC[\0\x80]\0\0\x22")
 _SAMPLE_BYTES = 64 * 1024  # more than the largest Ogg page
 _LEAST_BYTES_TO_SAMPLE = 16 * _SAMPLE_BYTES
@@ -18,9 +23,10 @@ _TAG = re.compile(rb"ID3[\x02-\x04]\0|APETAGEX|LIST....INFO", re.DOTALL)
 
 
 def declared_end(file: BlockFile, *, sparingly: bool = False) -> int | None:
-    """Returns where the file's own structure says that it ends, in the formats that tell.
+    """Returns the offset at which an Ogg, MP4, Matroska, RIFF or AIFF file says that it ends.
 
-    With `sparingly`, an Ogg file is read whole only if samples of its pages suggest a join.
+    Finding an Ogg file's end means walking all its pages. With `sparingly`, that is done only if a
+    sample of the pages suggests a join.
     """
     head = file.read_at(0, 12)
     if head.startswith(b"OggS"):
@@ -28,7 +34,8 @@ def declared_end(file: BlockFile, *, sparingly: bool = False) -> int | None:
     if head[4:8] == b"ftyp":
         return _end_of_movie(file)
     if head.startswith(b"\x1aE\xdf\xa3"):
-        return _end_of_element(file, _end_of_element(file, 0))  # the header, then the segment
+        # A Matroska file is two elements: the EBML header and the segment.
+        return _end_of_element(file, _end_of_element(file, 0))
     if head.startswith((b"RIFF", b"FORM")):
         end = 8 + int.from_bytes(head[4:8], "little" if head.startswith(b"RIFF") else "big")
         return end if starts_media(file, end) else end + end % 2
@@ -36,24 +43,24 @@ def declared_end(file: BlockFile, *, sparingly: bool = False) -> int | None:
 
 
 def find_media(file: BlockFile, start: int, end: int | None = None) -> int | None:
-    """Returns the first place in this range where a file with a header begins."""
+    """Returns the offset of the first media file header between `start` and `end`."""
     return _search(
         file.part(0, end and min(end + _SIGNATURE_BYTES, file.size)), START_OF_MEDIA, start
     )
 
 
 def has_second_flac_header(file: BlockFile) -> bool:
-    """Searches all of a FLAC file for the start of another."""
-    first = _search(file, _FLAC_HEADER, 0)  # a tag may come before it
+    first = _search(file, _FLAC_HEADER, 0)  # an ID3 tag may come before the header
     return first is not None and _search(file, _FLAC_HEADER, first + 1) is not None
 
 
 def places_to_sample(size: int) -> list[int]:
-    """Returns rising offsets at which to look for a join, or none if it is as quick to read all.
+    """Returns ascending offsets at which to look for a join, or none for a small file.
 
-    A join shows as a count, of pages or of time, that starts again. So it stays hidden if the new
-    count overtakes the old one before the next sample. Each gap is therefore only half as long as
-    all that lies before it: to hide in one, a file would have to count twice as fast for its size.
+    A join shows as a counter (of pages or of time) that restarts. It is missed if the new count
+    overtakes the old one before the next sample. Each gap between samples is therefore about half
+    as long as all that precedes it: to hide there, a file would have to count twice as fast per
+    byte.
     """
     if size < _LEAST_BYTES_TO_SAMPLE:
         return []
@@ -64,7 +71,10 @@ def places_to_sample(size: int) -> list[int]:
 
 
 class JoinWatcher:
-    """Looks just ahead of a demuxer for another file, in a format that would read on into it."""
+    """Searches just ahead of a demuxer for the header of another file.
+
+    It is used for formats with no declared end, whose demuxers would read on into the next file.
+    """
 
     def __init__(self, file: BlockFile) -> None:
         self.join: int | None = None
@@ -73,7 +83,7 @@ class JoinWatcher:
         self._adts_settings: bytes | None = None
 
     def is_past_a_join(self, offset: int, size: int) -> bool:
-        """Takes each packet's place in turn. The file's own header lies before the first."""
+        """Returns whether a packet belongs to an appended file. Packets must come in order."""
         start = offset + 1 if self._searched_to is None else self._searched_to
         if self.join is None and (self._searched_to is None or offset + size > start):
             self._searched_to = offset + size + _SEARCH_STEP_BYTES
@@ -81,7 +91,11 @@ class JoinWatcher:
         return self.join is not None and offset >= self.join
 
     def changes_adts_settings(self, offset: int) -> bool:
-        """Bare AAC has no header but each frame's, and its decoder may miss a change of rate."""
+        """Returns whether the raw AAC frame at `offset` changes the rate or channels.
+
+        Raw AAC has no file header to search for, and its decoder may miss such a change, so the
+        change is recorded as a join.
+        """
         header = self._file.read_at(offset, 4)
         if header[:2] not in (b"\xff\xf1", b"\xff\xf9") or len(header) < 4:
             return False
@@ -93,12 +107,12 @@ class JoinWatcher:
 
 
 def starts_media(file: BlockFile, offset: int) -> bool:
-    """Says whether a file with a header begins at this offset."""
+    """Returns whether a media file's header begins at `offset`."""
     return bool(START_OF_MEDIA.match(file.read_at(offset, _SIGNATURE_BYTES)))
 
 
 def holds_only_tags(file: BlockFile, start: int) -> bool:
-    """Says whether the bytes from `start` on are tags, such as cover art, or padding."""
+    """Guesses whether the bytes from `start` on are only tags (such as cover art) or padding."""
     places = (start, (start + file.size) // 2, max(start, file.size - 256))
     first, middle, last = (file.read_at(place, 256) for place in places)
     return bool(_TAG.search(first)) or b"APETAGEX" in last or not any(middle + last)
@@ -113,7 +127,7 @@ def _search(file: BlockFile, pattern: re.Pattern[bytes], start: int) -> int | No
 
 
 def _seems_one_ogg_link(file: BlockFile) -> bool:
-    """Each link has streams of its own, and counts their pages from 0."""
+    """Returns whether sampled pages show no join: no new stream, and no page count restarting."""
     places = places_to_sample(file.size)
     latest_page: dict[bytes, int] = {}
     for place in places:
@@ -130,7 +144,11 @@ def _seems_one_ogg_link(file: BlockFile) -> bool:
 
 
 def _next_ogg_link(file: BlockFile) -> int | None:
-    """A link opens with one first page for each of its streams, and has none after those."""
+    """Returns the offset of the file that follows the first Ogg link, if there is one.
+
+    A link opens with a beginning-of-stream page for each of its streams. Any later page of that
+    kind therefore starts another link.
+    """
     previous, offset, has_begun = 0, 0, False
     while (header := file.read_at(offset, _OGG_HEADER_BYTES)).startswith(b"OggS"):
         is_first = bool(_FIRST_OGG_PAGE.match(header))
@@ -141,12 +159,16 @@ def _next_ogg_link(file: BlockFile) -> int | None:
         previous, offset = offset, offset + _OGG_HEADER_BYTES + len(sizes) + sum(sizes)
     if starts_media(file, offset):
         return offset
-    # A link that was cut off in a page runs into the next one, so the search starts a page back.
+    # A truncated last page claims bytes of the next link, so search from the start of that page.
     return _search(file, _FIRST_OGG_PAGE, previous + 1) if offset != file.size else None
 
 
 def _end_of_movie(file: BlockFile) -> int:
-    """A fragment of the same movie may have an `ftyp` box too, but a `moof` follows it."""
+    """Returns where the first MP4 file ends, by walking its top-level boxes.
+
+    A second `ftyp` box starts another file, unless a `moof` follows it: then it starts a fragment
+    of the same one.
+    """
     offset, latest_start, has_index = 0, 0, False
     while len(header := file.read_at(offset, 16)) == 16:
         size, name, large_size = struct.unpack(">I4sQ", header)
@@ -165,7 +187,11 @@ def _end_of_movie(file: BlockFile) -> int:
 
 
 def _end_of_element(file: BlockFile, offset: int) -> int:
-    """After a Matroska element's id comes its size, whose leading zeros give its own length."""
+    """Returns where the Matroska element at `offset` ends.
+
+    Its four-byte id is followed by its size, a variable-length integer whose leading zero bits say
+    how many bytes it takes.
+    """
     field = file.read_at(offset + 4, 8) or b"\x80"
     length = 9 - field[0].bit_length()
     size = int.from_bytes(field[:length]) & (1 << 7 * length) - 1

@@ -1,4 +1,4 @@
-"""Finding the places at which a file without an index can be entered."""
+"""Finds the byte offsets at which to start decoding a file that has no index, such as an MP3."""
 
 from collections.abc import Generator, Iterator
 
@@ -13,7 +13,7 @@ from omnispool_worker.media.timeline import Timeline
 
 
 class PacketScanner:
-    """Walks once through a file without an index, and notes where packets lie. It decodes none."""
+    """Reads through a track's packets once, without decoding, to map times to byte offsets."""
 
     def __init__(self, media: Media, track: int) -> None:
         self._media, self._track = media, track
@@ -21,14 +21,17 @@ class PacketScanner:
         self._latest: EntryPoint | None = None
 
     def length(self) -> float:
-        """Returns the file's length, estimated from its bytes so far if it declares none."""
+        """Returns the length in seconds, estimated from the packets so far if none is declared."""
         media, latest = self._media, self._latest
         if latest and not media.declared_seconds():
             return latest.seconds * media.size / latest.offset
         return media.declared_seconds() or (media.container.duration or 0) / av.time_base
 
     def entry_before(self, seconds: float) -> Generator[None, None, EntryPoint | None]:
-        """Returns a packet shortly before this time, which is later at each call."""
+        """Returns an entry point shortly before `seconds`, which must grow from call to call.
+
+        While it scans, it yields None to show that it has not hung.
+        """
         if seconds <= 2 * RUN_UP_SECONDS:
             return None
         for entry in self._entries:

@@ -1,4 +1,4 @@
-"""Decoding one stream to its very end, past whatever is damaged."""
+"""Decodes one stream to its end, skipping damaged packets and reporting what was lost."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -12,16 +12,17 @@ from omnispool_worker.media.cut_ends import LARGEST_OGG_PAGE, unfinished_unit
 from omnispool_worker.media.joined_files import JoinWatcher, holds_only_tags
 
 _MAX_READ_ERRORS_IN_A_ROW = 100
-# Unless a file in one of these declares its end, FFmpeg takes what follows for more of the same.
+# In these formats FFmpeg decodes an appended file as more of the first, unless that declares its
+# end.
 _ENDLESS_FORMATS = ("wav", "au", "flac", "mp3", "aac", "ac3", "amr", "tta", "matroska,webm")
-# An index or a footer may take this much of a file after its last packet.
+# After the last packet, this many bytes or this share of the file may be an index or a footer.
 _TRAILER_BYTES, _TRAILER_SHARE = 4096, 0.1
-# Headers are commonly off by a few codec frames.
+# Declared lengths are commonly off by a few codec frames.
 _LENGTH_TOLERANCE_SECONDS = 0.5
 
 
 class StreamDecoder:
-    """Decodes one stream, and counts what it could not."""
+    """Demuxes and decodes one stream, and counts the packets that fail."""
 
     def __init__(self, media: Media, stream: av.stream.Stream) -> None:
         self._media = media
@@ -32,10 +33,10 @@ class StreamDecoder:
         self._gave_up = False
         self._joins = JoinWatcher(media.file)
         self._damaged_bytes = 0
-        self.bytes_read = 0  # to the end of the latest packet of any stream
+        self.bytes_read = 0  # the offset at which the latest packet, of any stream, ends
 
     def decode(self, packet: "av.Packet[Any]") -> list[Any]:
-        """Returns a packet's frames, which are none if it is damaged."""
+        """Returns a packet's frames, or an empty list if it is damaged."""
         try:
             return packet.decode()
         except av.FFmpegError:
@@ -51,7 +52,7 @@ class StreamDecoder:
         while errors < _MAX_READ_ERRORS_IN_A_ROW:
             try:
                 for packet in self._media.container.demux():
-                    if errors and packet.size:  # errors in a row are one damaged place
+                    if errors and packet.size:  # consecutive errors count as one damaged packet
                         self._damaged_packets, errors = self._damaged_packets + 1, 0
                     if self._is_in_another_file(packet):
                         return
@@ -59,11 +60,13 @@ class StreamDecoder:
                     if packet.stream.index == index:
                         yield packet
                     elif packet.pts is not None and not self._stream.duration:
-                        # Where only the file has a length, any stream may be the one to reach it.
+                        # Only the file declares a length, so it is complete if any stream reaches
+                        # it.
                         end = (packet.pts + (packet.duration or 0)) * float(packet.time_base or 0)
                         self._others_end = max(self._others_end, end - self._media.origin)
                 return
-            except IndexError:  # a stream that began after the file was opened, at the very end
+            except IndexError:
+                # PyAV raises this when it flushes a stream that appeared after the file was opened.
                 return
             except av.FFmpegError:
                 errors += 1
@@ -82,16 +85,16 @@ class StreamDecoder:
 
     @property
     def end(self) -> int:
-        """Gives the size of the file, or of its first part if another has been found in it."""
+        """The offset at which an appended file was found, or otherwise the file's size."""
         return self._joins.join or self._media.size
 
     def unread_bytes(self) -> int:
-        """Returns how much lies after the last packet, if that is more than a trailer explains."""
+        """Returns the number of bytes after the last packet, or 0 if they are a footer or tags."""
         media = self._media
         explained = 0 if self._gave_up else min(media.declared_end, media.size)
         end = max(self.bytes_read, explained)
         unread = self.end - end
-        # The packets of an Ogg page all give the position of its start.
+        # Every packet of an Ogg page reports the page's offset, so a whole page may seem unread.
         trailer = LARGEST_OGG_PAGE if media.container.format.name == "ogg" else _TRAILER_BYTES
         if unread <= 0 or (
             unread < max(trailer, _TRAILER_SHARE * media.size) and not self._gave_up
@@ -100,11 +103,10 @@ class StreamDecoder:
         return 0 if holds_only_tags(media.file, end) else unread
 
     def forget_damage(self) -> None:
-        """Drops what has been counted, since it lay before the range or has been warned of."""
+        """Resets the counts, for damage that was already reported or lies before the range."""
         self._damaged_packets, self._damaged_seconds, self._damaged_bytes = 0, 0.0, 0
 
     def report_damage(self) -> None:
-        """Warns of the packets that could not be decoded."""
         media, kind = self._media, self._stream.type
         if self._damaged_packets:
             media.warn(
@@ -116,7 +118,7 @@ class StreamDecoder:
             self.forget_damage()
 
     def report(self, seconds: float) -> None:
-        """Warns of what was lost, given where the stream ended."""
+        """Warns of damage, truncation or a wrong header, once the stream has ended at `seconds`."""
         self.report_damage()
         media, kind = self._media, self._stream.type
         declared = media.declared_seconds(self._stream if self._stream.duration else None)
@@ -140,5 +142,5 @@ class StreamDecoder:
 
 
 def _is_padding(packet: "av.Packet[Any]") -> bool:
-    """Such is the byte that evens out a WAV's length, and the tag between two joined MP3s."""
+    """Recognises packets that are not damage: a WAV's pad byte, or a tag between joined MP3s."""
     return packet.size == 1 or bytes(packet)[:3] in (b"ID3", b"TAG")

@@ -1,11 +1,11 @@
-"""Telling what a file is from its first bytes."""
+"""Recognises a file's type from its first bytes."""
 
 import re
 
 HEAD_BYTES = 512
 
-# What a whole file starts with, in the formats that have a header. Each is too long to occur by
-# chance inside sound.
+# The signatures of media formats that have a file header. Each is too long to occur by chance
+# inside audio data.
 _HEADERS = [
     rb"(?:RIFF|RF64)....(?:WAVE|AVI )",
     rb"riff\.\x91\xcf\x11",  # Wave64
@@ -48,7 +48,7 @@ _OTHER_KINDS = [
 
 
 def other_kind_of_file(head: bytes) -> str | None:
-    """Says what the file is and what to do, if it is of a well-known kind that holds no media."""
+    """Recognises common files that are not media, and returns the text of the error to show."""
     for pattern, predicate in _OTHER_KINDS:
         if re.match(pattern, head, re.DOTALL):
             return predicate
@@ -56,7 +56,10 @@ def other_kind_of_file(head: bytes) -> str | None:
 
 
 def _is_text(head: bytes) -> bool:
-    """Telephone samples can be printable too, but are not UTF-8 with spaces or lines in it."""
+    """Returns whether the bytes are printable UTF-8 that contains white space.
+
+    White space is required because raw telephone audio can consist of printable bytes too.
+    """
     text = head.decode(errors="replace").rstrip("\ufffd").lstrip("\ufeff")
     words = "".join(text.split())
     return words != text and words.isprintable() and "\ufffd" not in words

@@ -1,4 +1,4 @@
-"""Choosing where to cut a long recording into stretches that can each be read by themselves."""
+"""Chooses where to cut a long recording into stretches, which workers process in parallel."""
 
 import math
 from collections.abc import Generator
@@ -16,43 +16,44 @@ from omnispool_worker.media.seeking import can_enter_anywhere, can_seek
 from omnispool_worker.media.time_range import TimeRange
 from omnispool_worker.media.video.reader import VideoReader
 
-_LONGEST_STRETCH = 10  # in shortest ones
-_REACH_SECONDS = 15  # how far on each side of its place a cut looks for a pause
+_LONGEST_STRETCH = 10  # as a multiple of `Splitting.shortest_seconds`
+_REACH_SECONDS = 15  # how far to look for a pause on each side of a planned cut
 _DEEP_PAUSE_FRAMES = 32
-_WARM_UP_FRAMES = 32  # voice detection has not yet heard enough to be believed
+_WARM_UP_FRAMES = 32  # voice detection is unreliable until it has seen this many frames
 _LOUD_CHANNELS = 8
 
 
 @dataclass(frozen=True)
 class Stretch:
-    """Says what one step is to read."""
+    """The part of a split recording that one step reads."""
 
     wanted: TimeRange
     track: int | None
-    done_at_end: float  # the share of the whole that lies before its end, which is 1 for the last
+    done_at_end: float  # the share of the job that lies before this stretch's end; 1 for the last
 
     @property
     def is_last(self) -> bool:
-        """Says whether no stretch follows it."""
         return self.done_at_end == 1
 
 
 @dataclass(frozen=True)
 class Splitting:
-    """Says how a recording may be split."""
+    """The settings for splitting a recording into stretches."""
 
     shortest_seconds: float
     workers: int
-    least_seconds: float  # a shorter recording is left whole
-    after: Stretch | None = None  # the last that an earlier attempt planned
+    least_seconds: float  # a recording shorter than this is not split
+    # To resume planning after a failed attempt: the last stretch that the attempt planned.
+    after: Stretch | None = None
 
 
 def plan_stretches(
     media: Media, track: int | None, splitting: Splitting, uses_pictures: bool = False
 ) -> Generator[Stretch | None, None, bool]:
-    """Yields the stretches of the media's range with signs of life, and says if there are any.
+    """Yields the stretches of `media.wanted`, and returns whether the recording was split.
 
-    There are none unless each can be reached without decoding what lies before it.
+    A recording is split only if it is long, and each stretch can be reached without decoding what
+    precedes it. None is yielded in between to show that planning has not hung.
     """
     wanted, after = media.wanted, splitting.after
     scanner = None
@@ -77,19 +78,23 @@ def plan_stretches(
         has_sound = cut is not None
         if cut is None and uses_pictures and _has_picture_at(media, place):
             cut = round(place, 3)
-        if cut is None:  # the file is shorter than it says
+        if cut is None:  # the file is shorter than its header declares
             break
         done = min(0.999, wanted.share_before(cut, length))
         yield Stretch(TimeRange(start, cut, entry), track, done)
         start, entry = cut, around.entry
     if start > wanted.start:
-        # It has no end of its own, so whatever the header left out is read too.
+        # The last stretch runs to the real end, which may be later than the header declares.
         yield Stretch(TimeRange(start, wanted.end, entry), track, 1)
     return start > wanted.start
 
 
 def _next_place(start: float, length: float, splitting: Splitting, is_first: bool) -> float | None:
-    """The first is short, so that it is planned soon. The rest shrink, so that all end together."""
+    """Returns roughly where the stretch from `start` should end, or None if it is the last.
+
+    The first stretch is short, so that a worker can begin soon. The others start long and shrink,
+    so that the workers finish at about the same time.
+    """
     shortest, left = splitting.shortest_seconds, length - start
     fair_share = 0 if is_first else left / (2 * splitting.workers)
     seconds = min(_LONGEST_STRETCH * shortest, max(shortest, fair_share))
@@ -98,7 +103,7 @@ def _next_place(start: float, length: float, splitting: Splitting, is_first: boo
 
 
 def _cut_in_sound(media: Media, track: int) -> float | None:
-    """Returns the best time for a cut in the media's range, or None if the sound ends before it."""
+    """Returns the best time to cut within `media.wanted`, or None if the audio ends too soon."""
     sound = _loudest_channels(list(AudioReader(media, track).blocks()))
     if len(sound) <= 4 * _WARM_UP_FRAMES * FRAME_SAMPLES:
         return None
@@ -119,7 +124,7 @@ def _loudest_channels(blocks: list[Samples]) -> Samples:
 
 
 def deepest_pause(sound: Samples) -> int:
-    """Returns the frame of (time, channel) sound that lies furthest from a voice on any channel."""
+    """Returns the frame of (time, channel) samples that is furthest from speech on any channel."""
     count = len(sound) // FRAME_SAMPLES
     channels = sound[: count * FRAME_SAMPLES].T.reshape(sound.shape[1], count, FRAME_SAMPLES)
     chances = np.max([VoiceDetector().probabilities(frames) for frames in channels], axis=0)

@@ -1,4 +1,4 @@
-"""From a stream's timestamps to seconds since the file's start."""
+"""Converts a stream's timestamps to seconds since the file's start."""
 
 import av
 
@@ -6,12 +6,12 @@ from omnispool.schemas.results import WarningCode
 from omnispool_worker.media.container import Media
 
 MAX_GAP_SECONDS = 3600
-# A smaller step back is jitter, which a later frame makes up for.
+# A timestamp that goes back by more than this is a reset of the clock. Less is only jitter.
 RESET_SECONDS = 1
 
 
 class Timeline:
-    """Places one stream's frames in time, and closes absurd jumps."""
+    """Gives each frame of one stream a time, closing implausible jumps in its timestamps."""
 
     def __init__(self, media: Media, stream: av.stream.Stream, start: float = 0) -> None:
         self._media = media
@@ -20,22 +20,21 @@ class Timeline:
         self._warned = False
 
     def anchor(self, timestamp: int, seconds: float) -> None:
-        """Says at what time this timestamp lies, after a jump that left the demuxer guessing."""
+        """Sets the time of `timestamp`, which the demuxer can only guess after a byte seek."""
         self._offset = seconds - timestamp * self._tick
 
     def seconds(self, timestamp: int) -> float:
-        """Converts a timestamp to seconds since the file's start."""
         return timestamp * self._tick + self._offset
 
     def place(self, timestamp: int | None, expected: float) -> float:
-        """Returns when a frame starts. One that cannot be placed goes where the last one ended."""
+        """Returns when a frame starts, or `expected` if its timestamp is missing or implausible."""
         if timestamp is None or not self._tick:
             return expected
         seconds = self.seconds(timestamp)
         jump = seconds - expected
         if -RESET_SECONDS <= jump <= MAX_GAP_SECONDS:
             return seconds
-        # The clock was reset, as where recordings were joined end to end.
+        # The clock was reset, as in concatenated recordings, so shift all later timestamps too.
         self._offset -= jump
         if jump > 0 and not self._warned:
             self._warned = True

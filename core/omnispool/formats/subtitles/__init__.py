@@ -1,1 +1,5 @@
-"""SubRip and WebVTT: from words to tokens, to captions, to timed cues, to files."""
+"""Renders SubRip and WebVTT subtitles.
+
+Words become tokens (`tokens`), one speaker's tokens are broken into captions (`captions`), all
+speakers' captions are timed as cues (`cues`), and the cues are written out (`files`).
+"""

@@ -1,4 +1,4 @@
-"""Choosing where one speaker's words break into captions, and a caption into lines."""
+"""Breaks one speaker's words into captions, and each caption into lines."""
 
 import math
 from bisect import bisect_right
@@ -13,9 +13,9 @@ MAX_SECONDS = 7
 _LONGEST_PAUSE_SECONDS = 1.5
 _PAUSE_SECONDS = 0.2
 _BRIEF_SECONDS = 1.0
-_MOST_TOKENS = 80  # which bounds the work, however wide and many the lines are
+_MOST_TOKENS = 80  # per caption, to bound the search however wide and many the lines are
 
-# The breaks that cost least in all are chosen.
+# The layout with the lowest total of these costs is chosen.
 _COST_OF_A_CAPTION = 2.0
 _COST_OF_EMPTINESS = 2.0
 _COST_OF_BREVITY = 6.0
@@ -26,12 +26,12 @@ _BREAK_AFTER_CLAUSE = 1.5
 _BREAK_IN_PAUSE = 4.0
 _BREAK_AFTER_SEGMENT = 6.0
 _BREAK_IN_PHRASE = 12.0
-_BREAK_AFTER_SHORT_WORD = 3.0  # on top, since in most languages these lead into the next word
+_BREAK_AFTER_SHORT_WORD = 3.0  # added to the above, since a short word usually leads into the next
 
 
 @dataclass(frozen=True)
 class Caption:
-    """Holds lines of one speaker that are shown together, and when they were said."""
+    """Lines of one speaker that are shown together, and when they were spoken."""
 
     start: float
     end: float
@@ -39,12 +39,15 @@ class Caption:
 
 
 class TurnLayout:
-    """Breaks one turn into captions. Positions count the gaps between tokens, from 0."""
+    """Breaks one speaker's turn into captions, by dynamic programming over the breaks' costs.
+
+    Position `n` is the gap before token `n`.
+    """
 
     def __init__(self, tokens: list[Token], line_width: int, label_width: int) -> None:
         self._tokens, self._line_width, self._label_width = tokens, line_width, label_width
         self._starts = list(accumulate((width(token.text) for token in tokens), initial=0))
-        # Without the space after the last word, which takes no room at the end of a line.
+        # The column at which each position ends a line, not counting a trailing space.
         self._ends = [0] + [
             end - token.text.endswith(" ")
             for token, end in zip(tokens, self._starts[1:], strict=True)
@@ -52,9 +55,11 @@ class TurnLayout:
         self._break_costs = [0.0, *(_break_cost(*pair) for pair in pairwise(tokens)), 0.0]
 
     def captions(self, lines_allowed: list[int]) -> list[Caption]:
-        """Returns the captions. One that holds a token has at most that token's lines."""
+        """Returns the cheapest captions. `lines_allowed` has each token's limit on lines."""
         count = len(self._tokens)
-        best = [(0.0, 0)] + [(math.inf, 0)] * count  # the cost up to here, and the break before
+        # For each position: the lowest cost of all captions up to it, and where the last one
+        # starts.
+        best = [(0.0, 0)] + [(math.inf, 0)] * count
         for first in range(count):
             for after, cost in self._choices(first, lines_allowed):
                 best[after] = min(best[after], (best[first][0] + cost, first))
@@ -67,7 +72,7 @@ class TurnLayout:
         return captions[::-1]
 
     def _choices(self, first: int, lines_allowed: list[int]) -> list[tuple[int, float]]:
-        """Lists where a caption that starts here may end, and what each would cost."""
+        """Returns each position at which a caption that starts at `first` may end, and its cost."""
         tokens, choices = self._tokens, []
         lines, most_lines = 1, lines_allowed[first]
         line_end = self._line_end(first, self._label_width)
@@ -81,7 +86,7 @@ class TurnLayout:
             if last > first:
                 pause = token.start - tokens[last - 1].end
                 is_one_segment &= not tokens[last - 1].ends_segment
-                # A long answer with no word times may stay for as long as its segment.
+                # Without word times, a caption may stay on screen for as long as its segment lasts.
                 too_long = seconds > MAX_SECONDS and (token.is_timed or not is_one_segment)
                 if lines > most_lines or too_long or pause > _LONGEST_PAUSE_SECONDS:
                     break
@@ -98,13 +103,14 @@ class TurnLayout:
         return choices
 
     def _line_end(self, first: int, indent: int = 0) -> int:
-        """Returns the furthest position that a line from here reaches."""
+        """Returns the furthest position at which a line that starts at `first` may end."""
         limit = self._starts[first] + self._line_width - indent
         reach = bisect_right(self._ends, limit, lo=first + 1) - 1
-        return reach if indent else max(reach, first + 1)  # a label may have a line to itself
+        # A line holds at least one token, unless it starts with a speaker's label.
+        return reach if indent else max(reach, first + 1)
 
     def _lines(self, first: int, after: int) -> list[str]:
-        """Returns as few lines as hold these tokens, broken by punctuation and balance."""
+        """Wraps a caption into the fewest lines, preferring punctuation and even lengths."""
 
         @cache
         def best(start: int, indent: int) -> tuple[int, float, tuple[int, ...]]:
@@ -122,7 +128,7 @@ class TurnLayout:
         return ["".join(token.text for token in self._tokens[a:b]).rstrip() for a, b in breaks]
 
     def _line_cost(self, start: int, end: int, indent: int) -> float:
-        # Squares add up to the least when the lines are equally long.
+        # A sum of squares is smallest when the lines are equally long.
         columns = indent + self._ends[end] - self._starts[start]
         return _COST_OF_IMBALANCE * (columns / self._line_width) ** 2
 

@@ -1,4 +1,4 @@
-"""Putting all speakers' captions on one timeline, as cues that can be read in time."""
+"""Puts all speakers' captions on one timeline, as cues that stay long enough to be read."""
 
 from bisect import bisect_left
 from collections import defaultdict
@@ -15,30 +15,29 @@ _EASY_CHARACTERS_A_SECOND = 17
 _MOST_CHARACTERS_A_SECOND = 24
 _EASY_SECONDS = 1.0
 _LEAST_SECONDS = 0.3
-# How far from its words a crowded cue may move, to be readable.
+# How far a cue may move from when its words were spoken, to leave time for reading.
 _MOST_EARLY_SECONDS, _MOST_LATE_SECONDS = 1.5, 2.0
 _DASH = "- "
 
 
 @dataclass(frozen=True)
 class Part:
-    """Holds one speaker's share of a cue."""
+    """One speaker's caption within a cue."""
 
     caption: Caption
     speaker: str | None
-    side: str | None  # the speaker, or else the channel
-    prefix: str  # what is written before the first line
+    side: str | None  # the speaker, or failing that the channel
+    prefix: str  # the label or dash before the first line
 
     @property
     def lines(self) -> list[str]:
-        """Gives the lines as they are shown."""
         first, *others = self.caption.lines
         return [f"{self.prefix}{first}".rstrip(), *others]
 
 
 @dataclass
 class Cue:
-    """Holds what is on screen at once, and its times."""
+    """Everything that is on screen at once, and for how long."""
 
     start_ms: int
     end_ms: int
@@ -46,7 +45,6 @@ class Cue:
 
     @property
     def lines(self) -> list[str]:
-        """Gives the lines as they are shown."""
         return _lines_of(self.parts)
 
 
@@ -55,7 +53,7 @@ def make_cues(
 ) -> list[Cue]:
     """Lays segments out as cues that are in order and never overlap.
 
-    With `has_voice_tags` the format names speakers by itself, so their names take no room.
+    `has_voice_tags` means that the format has markup for speakers, so their names take no room.
     """
     segments = sorted(segments, key=lambda segment: segment.start)
     parts = sorted(_parts(segments, options, has_voice_tags), key=lambda part: part.caption.start)
@@ -71,23 +69,24 @@ def _parts(
         is_written = side and options.labels and not (has_voice_tags and speaker)
         prefix = _label(side or "", options.max_line_width) if is_written else ""
         tokens = tokens_of_turn(list(turn), options.max_line_width)
-        # Where two speak at once, each gets half of the lines.
+        # While two people speak at once, each gets half of the lines.
         lines_allowed = [
             max(1, options.max_lines // 2) if others_speak[side](token) else options.max_lines
             for token in tokens
         ]
         layout = TurnLayout(tokens, options.max_line_width, width(prefix))
         for caption in layout.captions(lines_allowed):
-            # So that sorting by time keeps each speaker's words in order.
+            # Never start before the same speaker's previous caption, or sorting would reorder them.
             start = latest_start[side] = max(caption.start, latest_start[side])
-            if len(caption.lines) > options.max_lines:  # one word, with no room for the label
+            # The label and a single long word do not fit together, so drop the label.
+            if len(caption.lines) > options.max_lines:
                 yield Part(Caption(start, caption.end, caption.lines[1:]), speaker, side, "")
             else:
                 yield Part(replace(caption, start=start), speaker, side, prefix)
 
 
 def _speech_of_others(segments: list[Segment], side: str | None) -> Callable[[Token], bool]:
-    """Returns a test of whether anyone else speaks during a token."""
+    """Returns a function that tells whether anyone but `side` speaks during a token."""
     others = [segment for segment in segments if segment.label != side]
     starts = [segment.start for segment in others]
     ends = list(accumulate((segment.end for segment in others), max, initial=0.0))
@@ -95,7 +94,7 @@ def _speech_of_others(segments: list[Segment], side: str | None) -> Callable[[To
 
 
 def _label(name: str, line_width: int) -> str:
-    """A name that would take most of a line loses its middle."""
+    """Returns "[name] ", shortening a name that would take most of a line."""
     name = " ".join(name.split())
     room = line_width * 2 // 3 - len("[] ")
     if width(name) > room:
@@ -115,7 +114,7 @@ def _characters(parts: list[Part]) -> int:
 
 
 def _shared(parts: list[Part], options: SubtitleOptions) -> list[list[Part]]:
-    """Lets two speakers share a cue where the second starts before the first can be read."""
+    """Groups captions into cues. Two speakers share one if the second starts too soon to read."""
     cues: list[list[Part]] = []
     for part in parts:
         if cues and len(cues[-1]) == 1 and _crowds(cues[-1][0], part):
@@ -156,12 +155,13 @@ def _timed(contents: list[list[Part]]) -> list[Cue]:
 
 
 def _spread(starts: list[float], seconds_needed: list[float]) -> list[float]:
-    """Moves starts as little as it can, so that each has the time that it needs before the next.
+    """Moves start times as little as possible, so that each cue gets its time before the next.
 
-    Cues that crowd each other form a block, which moves as one: this is isotonic regression.
+    This is isotonic regression by pooling adjacent violators: cues that crowd each other form a
+    block, which moves as one.
     """
     offsets = list(accumulate(seconds_needed, initial=0.0))[:-1]
-    blocks: list[tuple[float, int]] = []  # the mean of start less offset, and the count of cues
+    blocks: list[tuple[float, int]] = []  # each is (mean of start - offset, number of cues)
     for start, offset in zip(starts, offsets, strict=True):
         mean, count = start - offset, 1
         while blocks and blocks[-1][0] > mean:

@@ -1,4 +1,4 @@
-"""Writing cues as SubRip and as WebVTT."""
+"""Writes cues as SubRip and WebVTT files."""
 
 import html
 
@@ -16,7 +16,7 @@ def _timing(cue: Cue, separator: str) -> str:
     return f"{_clock(cue.start_ms, separator)} --> {_clock(cue.end_ms, separator)}"
 
 
-# SubRip has no escapes, so what players would read as markup is swapped for look-alikes.
+# SubRip has no escapes, so characters that players read as markup are swapped for look-alikes.
 _SRT_LOOK_ALIKES = str.maketrans({"<": "‹", ">": "›"})
 
 
@@ -32,13 +32,12 @@ def _vtt_text(part: Part, labels: bool) -> str:
 
 
 def _segments_of(result: Result) -> list[Segment]:
-    # An answer to one question has no segments of its own.
+    # The result of an `ask` job may have no segments. Its text then spans the whole duration.
     start = (result.inputs[0].start or 0) if result.inputs else 0
     return result.segments or [Segment(start=start, end=start + result.duration, text=result.text)]
 
 
 def to_srt(result: Result, options: RenderOptions) -> str:
-    """Returns the result as SubRip."""
     blocks = []
     for number, cue in enumerate(make_cues(_segments_of(result), options.subtitles), 1):
         lines = [str(number), _timing(cue, ","), *map(_srt_text, cue.lines)]

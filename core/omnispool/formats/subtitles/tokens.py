@@ -1,4 +1,4 @@
-"""A speaker's turn as tokens: timed pieces of text that are never split over lines."""
+"""Splits a speaker's turn into tokens: timed pieces of text that never break across lines."""
 
 import re
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ from omnispool.text import join_phrases
 from omnispool.words import ends_with_a_title, split_at_words, split_for_lines, split_words
 
 _BLANKS = re.compile(r"[\s\x00-\x1f\x7f-\x9f]+")
-# Initials and words that belong with a name, if one follows.
+# Initials and titles, which stay on the same line as a name that follows them.
 _BEFORE_A_NAME = re.compile(
     r"\W*(?:St\.?|[A-HJ-Z]\.|Miss|Mister|Missus|Sir|Dame|Lord|Lady|Doctor|Professor|Captain"
     r"|Herr|Frau|Monsieur|Madame|Mademoiselle|Señora?|Señorita|Don|Doña|Signora?) "
@@ -21,12 +21,12 @@ _BEFORE_A_NAME = re.compile(
 
 @dataclass(frozen=True)
 class Token:
-    """Holds a piece of text, with any space that follows it, and its times in seconds."""
+    """A piece of text, with any space that follows it, and its times in seconds."""
 
     text: str
     start: float
     end: float
-    is_timed: bool  # False where its times are only its share of a segment's
+    is_timed: bool  # False if the times are estimated, because the segment has no word times
     ends_segment: bool = False
 
 
@@ -67,7 +67,7 @@ def _words_of(segment: Segment) -> list[Token]:
 
 
 def _share_time(whole: Token, pieces: list[str]) -> list[Token]:
-    """Gives each piece a share of the time, by its length."""
+    """Splits a token into `pieces`, sharing out its time in proportion to their lengths."""
     marks = list(accumulate(map(len, pieces), initial=0))
     times = [whole.start + (whole.end - whole.start) * mark / (marks[-1] or 1) for mark in marks]
     return [

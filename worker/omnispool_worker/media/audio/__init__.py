@@ -1,1 +1,1 @@
-"""From a file's audio track to windows of speech."""
+"""Decodes a file's audio track and packs its speech into windows for a model."""

@@ -1,4 +1,4 @@
-"""Copying a track's sound into a FLAC file, with some stretches silenced."""
+"""Copies an audio track to a FLAC file with some time spans silenced, for redaction."""
 
 import math
 from collections import deque
@@ -16,19 +16,20 @@ from omnispool_worker.media.decoder.block_file import BlockFile
 from omnispool_worker.media.time_range import TimeRange
 
 _BLOCK_SAMPLES = 30 * SAMPLE_RATE
-_MOST_BYTES_A_STEREO_SAMPLE, _HEADER_BYTES = 4.2, 16_384  # with FLAC's framing and padding
+# The worst case for 16-bit stereo, including FLAC's frame headers and padding.
+_MOST_BYTES_A_STEREO_SAMPLE, _HEADER_BYTES = 4.2, 16_384
 
 
 @dataclass(frozen=True)
 class SoundBlock:
-    """Holds the next samples, as (time, channel)."""
+    """The next decoded samples of a track, shaped (time, channel)."""
 
     samples: Samples
 
 
 @dataclass(frozen=True)
 class DecodeSound:
-    """Tells a decoder to give all of a track's sound: in stereo if it is so, and else in mono."""
+    """A decoder request for a track's samples. Stereo stays stereo; all else becomes mono."""
 
     name: MediaName
     limits: MediaLimits
@@ -36,7 +37,7 @@ class DecodeSound:
     wanted: TimeRange
 
     def run(self, file: BlockFile) -> Iterator[SoundBlock | None]:
-        """Yields the blocks, with None as a sign of life between them."""
+        """Yields the audio in blocks, and None between them to show that decoding has not hung."""
         media = Media(file, self.name, self.limits, self.wanted)
         reader = AudioReader(media, self.track)
         channels = 2 if media.container.streams.audio[self.track].channels == 2 else 1
@@ -53,23 +54,28 @@ class DecodeSound:
 
 
 def largest_flac_bytes(seconds: float) -> int:
-    """Returns the size of a `SilencedFlac` of stereo noise, which does not compress."""
+    """Returns the most bytes that a `SilencedFlac` of this duration can take."""
     return math.ceil(seconds * SAMPLE_RATE * _MOST_BYTES_A_STEREO_SAMPLE) + _HEADER_BYTES
 
 
 class SilencedFlac:
-    """Writes the file. What lies before `start` is silent too, so its times are the input's."""
+    """Writes a FLAC file in which the given time spans are silent.
+
+    The first samples added belong at `start` seconds. The file is padded with silence up to there,
+    so that its times match those of the original recording.
+    """
 
     def __init__(self, file: IO[bytes], stretches: list[tuple[float, float]], start: float) -> None:
         self._container = av.open(file, "w", format="flac")
         self._stream: av.AudioStream | None = None
         in_samples = ((int(a * SAMPLE_RATE), math.ceil(b * SAMPLE_RATE)) for a, b in stretches)
         self._to_silence = deque(sorted(in_samples))
-        self._silent_until = 0  # the latest end of the stretches that have begun
+        # A silenced span may reach into the next block. This is the sample at which it ends.
+        self._silent_until = 0
         self._start, self._written = round(start * SAMPLE_RATE), 0
 
     def add(self, samples: Samples) -> None:
-        """Takes the next block. All must have the same channels."""
+        """Appends a block of samples. Every block must have the same number of channels."""
         while (missing := self._start - self._written) > 0:
             self._write(np.zeros((min(missing, _BLOCK_SAMPLES), samples.shape[1]), np.float32))
         samples = samples.copy()
@@ -92,7 +98,7 @@ class SilencedFlac:
             self._written += len(samples)
 
     def finish(self) -> None:
-        """Writes the rest, and the header that has the length."""
+        """Flushes the encoder and closes the file, which writes its length into the header."""
         if self._stream:
             self._container.mux(self._stream.encode(None))
         self._container.close()

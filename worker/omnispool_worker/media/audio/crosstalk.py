@@ -1,7 +1,9 @@
-"""Finding where a channel only repeats another: an echo, a neighbour's microphone or a copy. Pure.
+"""Detects where one channel only repeats another, so that the words are transcribed once.
 
-Levels cannot tell, since a quiet caller may talk over a loud agent. A repeat has the same harmonics
-as its source, at the same moment or a little later, and another voice has not.
+A repeat is a *leak* (an echo, or a neighbour's voice in the microphone) if it is much quieter than
+its source, and a *copy* if it is about as loud. Levels alone cannot identify either, since a quiet
+caller may talk over a loud agent. So spectra are compared: a repeat has the same harmonics as its
+source, at the same moment or a little later, and a different voice does not.
 """
 
 from collections import defaultdict
@@ -14,9 +16,10 @@ from omnispool_worker.media.audio.windows import Mask, runs
 
 _MAX_DELAY_FRAMES = 24
 _COMPARED_FRAMES = 15
-# Correlations. Two voices seldom pass 0.3, and noise holds a very faint leak down to about 0.5.
+# Thresholds on the correlation of two channels' spectra. Two different voices seldom pass 0.3, and
+# background noise holds a very faint leak down to about 0.5.
 _LIKE_A_FAINT_LEAK, _LIKE_A_LEAK, _LIKE_A_COPY = 0.4, 0.6, 0.7
-# These are ratios of power. A repeat within 10 dB of its source is a copy, and not a leak.
+# A channel's power divided by its source's. A repeat within 10 dB of its source counts as a copy.
 _LEAK_RATIO, _FAINT_LEAK_RATIO = 0.1, 0.002
 _PREFERENCE_FOR_LOWER_CHANNEL = 2
 _ABOVE_THE_LEAK = 5
@@ -24,20 +27,20 @@ _ECHO_DECAY_A_FRAME = 0.6
 _MIN_OWN_FRAMES, _KEPT_AROUND_OWN_FRAMES = 2, 9
 
 _TAPER = np.hanning(2 * FRAME_SAMPLES).astype(np.float32)
-_BINS = slice(13, 231)  # 200 to 3,600 Hz, which a telephone line carries
+_BINS = slice(13, 231)  # FFT bins of 200 to 3,600 Hz, which a telephone line carries
 _BINS_A_BAND = 13
 
 
 class CrosstalkDetector:
-    """Compares a recording's channels block by block."""
+    """Finds crosstalk in a recording that is fed to it block by block."""
 
     def __init__(self) -> None:
-        self.copied_frames = 0  # repeats that were about as loud as their source
+        self.copied_frames = 0  # frames that were copies rather than leaks
         self._earlier = np.empty((0, 0), np.float32)
         self._paths: defaultdict[tuple[int, int], _Path] = defaultdict(_Path)
 
     def repeats(self, block: Samples) -> Mask:
-        """Returns a (channel, frame) mask of the repeats in these (time, channel) samples."""
+        """Takes (time, channel) samples, and returns a (channel, frame) mask of the repeats."""
         channels, count = block.shape[1], len(block) // FRAME_SAMPLES
         context = (_MAX_DELAY_FRAMES + _COMPARED_FRAMES) * FRAME_SAMPLES
         if self._earlier.shape[1] != channels:
@@ -57,7 +60,11 @@ class CrosstalkDetector:
 
 
 def _spectra(samples: Samples) -> tuple[Samples, Samples]:
-    """Each frame's power, and its peaks and troughs without the broad shape that all speech has."""
+    """Returns each frame's power and its spectral detail.
+
+    The detail is the spectrum minus each band's mean. That keeps the harmonics, which differ
+    between voices, and removes the broad shape that all speech shares.
+    """
     padded = np.pad(samples, FRAME_SAMPLES // 2)
     frames = np.lib.stride_tricks.sliding_window_view(padded, len(_TAPER))[::FRAME_SAMPLES]
     magnitudes = np.abs(np.fft.rfft(frames * _TAPER)[:, _BINS])
@@ -65,7 +72,7 @@ def _spectra(samples: Samples) -> tuple[Samples, Samples]:
     bands = roots.reshape(len(roots), -1, _BINS_A_BAND)
     detail = (bands - bands.mean(axis=2, keepdims=True)).reshape(len(roots), -1)
     power = np.einsum("fb,fb->f", magnitudes, magnitudes)
-    # Loud frames count for more, since noise fills the quiet ones.
+    # Loud frames get more weight, since quiet ones are mostly noise.
     return power, detail * power[:, None] ** 0.25
 
 
@@ -78,7 +85,7 @@ def _delayed(values: Samples, frames: int) -> Samples:
 
 
 def _likeness(detail: Samples, other: Samples) -> tuple[int, Samples]:
-    """Returns the delay at which two channels are most alike, and their correlation at it."""
+    """Returns the delay at which two channels match best, and their correlation per frame."""
     size, other_size = (_nearby(np.einsum("fb,fb->f", d, d)) ** 0.5 for d in (detail, other))
     by_delay = [
         _nearby(np.einsum("fb,fb->f", detail, _delayed(other, delay)))
@@ -90,10 +97,10 @@ def _likeness(detail: Samples, other: Samples) -> tuple[int, Samples]:
 
 
 class _Path:
-    """What is known of how one channel's sound reaches another.
+    """Tracks how one channel's sound leaks into another.
 
-    A leak is measured where it is clear. After that it is known by its level alone, also where
-    noise or the channel's own speech hides its harmonics.
+    The leak's delay and level are measured wherever the harmonics show it clearly. Afterwards the
+    leak is predicted from those two figures, even where noise or speech hides its harmonics.
     """
 
     def __init__(self) -> None:
@@ -102,7 +109,11 @@ class _Path:
     def compare(
         self, own: tuple[Samples, Samples], other: tuple[Samples, Samples], is_higher: bool
     ) -> tuple[Mask, Mask]:
-        """Returns where `own` holds only a leak of `other`, and where a copy that gives way."""
+        """Returns two masks: frames in which `own` is only a leak of `other`, and only a copy.
+
+        Of two copies the quieter is marked. `is_higher` says that `own` has the higher channel
+        number, which breaks a near tie against it.
+        """
         (power, detail), (other_power, other_detail) = own, other
         delay, likeness = _likeness(detail, other_detail)
         source = _delayed(other_power, delay)
@@ -116,7 +127,7 @@ class _Path:
         for start, end in runs((likeness >= _LIKE_A_COPY) & ~faint & (ratio <= 1 / _LEAK_RATIO)):
             is_quieter = power[start:end].sum() < allowance * source[start:end].sum()
             copied[start:end] = is_quieter and end - start >= _COMPARED_FRAMES // 2
-        # The likeness fades at a copy's ends, which would leave a syllable behind.
+        # The correlation fades at a copy's ends, so widen the mask to cover those syllables too.
         copied = (_nearby(copied) > 0) & (ratio <= 1 / _LEAK_RATIO)
         clearly_leaked = faint & (likeness >= _LIKE_A_COPY)
         return self._only_leak(power, other_power, clearly_leaked), copied

@@ -1,4 +1,4 @@
-"""From several channels to one, so that no speech is cancelled or drowned."""
+"""Mixes channels down to mono without cancelling or drowning speech."""
 
 from collections.abc import Sequence
 
@@ -10,28 +10,32 @@ from omnispool_worker.media.audio.voice_detection import CERTAIN_VOICE, VoiceDet
 from omnispool_worker.media.container import Media
 
 _SPEECH_PROBABILITY, _MIN_SPEECH_FRAMES = 0.5, 4
-# The channels without speech are turned down until together they are 20 dB below it.
+# Channels without speech are turned down until together they are 20 dB below the speech.
 _BACKGROUND_LEVEL = 0.1
-# Channels that agree this much hold the same sound, so there is nothing to choose between.
+# Channels that correlate this strongly hold the same sound, so none needs turning down.
 _SAME_SOUND = 0.9
 _SHARE_IN_THE_CENTRE = 0.8
-_A_PAUSE = 0.003  # as a share of a channel's power
+# Speech has pauses, in which its power falls below this share of that of its loud frames.
+_A_PAUSE = 0.003
 
 
 class Downmixer:
-    """Averages channels. Their labels are not trusted: recorders call any six channels 5.1."""
+    """Averages channels, or takes the loudest where opposite phases would cancel out.
+
+    Channel labels are ignored, because recorders label any six channels as 5.1.
+    """
 
     def __init__(self) -> None:
         self._cancelled_samples = 0
 
     def mix(self, channels: Samples, gains: Samples | None = None) -> Samples:
-        """Returns mono from (time, channel) samples."""
+        """Returns mono from (time, channel) samples, weighting each channel by its gain."""
         if channels.shape[1] == 1:
             return channels[:, 0]
         weights = np.ones(channels.shape[1], np.float32) if gains is None else gains
         weights = weights / np.float32(len(weights))
         mix = channels @ weights
-        # Each channel's own part of the energy. Unrelated channels add up; opposed ones do not.
+        # A mix with far less energy than one of its channels means that the channels cancel.
         parts = np.einsum("tc,tc->c", channels, channels) * weights**2
         if mix @ mix < 0.25 * parts.max() and np.sqrt(parts.max() / len(mix)) > 3e-5:
             self._cancelled_samples += len(mix)
@@ -39,7 +43,7 @@ class Downmixer:
         return mix
 
     def report(self, media: Media) -> None:
-        """Warns if channels cancelled each other."""
+        """Adds a warning to `media` if channels cancelled each other."""
         if self._cancelled_samples:
             media.warn(
                 WarningCode.OPPOSITE_PHASE,
@@ -60,13 +64,14 @@ def gains_for_speech(sound: Samples, names: Sequence[str]) -> Samples | None:
     chances = np.stack([VoiceDetector().probabilities(channel) for channel in frames])
     speech = chances >= _SPEECH_PROBABILITY
     speaks = speech.sum(axis=1) >= _MIN_SPEECH_FRAMES
-    # Some music passes for a voice, but seldom for a certain one, and it leaves no pauses.
+    # Some music is detected as voice, though seldom with certainty. If any channel has certain
+    # speech, the others count as speech only if they are certain too or have pauses.
     is_certain = speaks & (2 * (chances >= CERTAIN_VOICE).sum(axis=1) > speech.sum(axis=1))
     if is_certain.any():
         quiet, loud = np.percentile(np.square(frames).mean(axis=2), [30, 90], axis=1)
         speaks &= is_certain | (quiet < _A_PAUSE * loud)
     if len(names) == len(speaks) > 2 and "FC" in names:
-        # A film's other channels repeat its dialogue under the music.
+        # In a film, channels that repeat the centre's dialogue under music count as background.
         centre = names.index("FC")
         repeats = (speech & speech[centre]).sum(axis=1) >= _SHARE_IN_THE_CENTRE * speech.sum(axis=1)
         repeats &= products[centre] > (1 - _SAME_SOUND) * levels * levels[centre]

@@ -1,4 +1,4 @@
-"""Cutting a window where its speech pauses. Pure."""
+"""Finds the pauses in a window's speech, and cuts the window at them."""
 
 from typing import NamedTuple
 
@@ -6,20 +6,18 @@ from omnispool_worker.media.audio.mixing import FRAME_SECONDS
 from omnispool_worker.media.audio.windows import Window, best_cut, runs
 
 _MIN_PAUSE_SECONDS = 0.15
-# Languages change between sentences, but less voice than this does not show its language.
+# Speakers change language between sentences, but the language of less speech than this cannot be
+# detected.
 _MIN_UTTERANCE_SECONDS = 1.2
 _PAUSE_BETWEEN_SENTENCES_SECONDS, _LONG_UTTERANCE_SECONDS = 0.5, 6
 
 
 class Pause(NamedTuple):
-    """Represents a pause between two stretches of voice."""
-
-    frame: int  # of the window, in the pause's middle
-    seconds: float  # in the recording, so with any silence that was cut out
+    frame: int  # the index, in the window, of the pause's middle frame
+    seconds: float  # its length in the recording, including silence that the window leaves out
 
 
 def pauses(window: Window) -> list[Pause]:
-    """Returns the window's pauses, in order."""
     found = [
         Pause((start + end) // 2, int(window.sources[end] - window.sources[start]) * FRAME_SECONDS)
         for start, end in runs(~window.voiced)
@@ -29,7 +27,7 @@ def pauses(window: Window) -> list[Pause]:
 
 
 def main_pause(window: Window, min_voice_seconds: float = 0.3) -> Pause | None:
-    """Returns a long pause near the middle, with at least this much voice on each side."""
+    """Returns a long pause near the window's middle, with enough speech on both sides."""
 
     def shorter_side(pause: Pause) -> float:
         return min(window[: pause.frame].voiced_seconds, window[pause.frame :].voiced_seconds)
@@ -39,13 +37,16 @@ def main_pause(window: Window, min_voice_seconds: float = 0.3) -> Pause | None:
 
 
 def halves(window: Window, pause: Pause | None) -> list[Window]:
-    """Cuts the window in this pause, or else at the best place in its middle third."""
+    """Cuts the window at `pause`, or without one at the best place in its middle third.
+
+    A half that has no speech is dropped.
+    """
     cut = pause.frame if pause else best_cut(window, len(window) // 3, 2 * len(window) // 3)
     return [half for half in (window[:cut], window[cut:]) if half.voiced.any()]
 
 
 def utterances(window: Window) -> list[Window]:
-    """Cuts the whole window into pieces that are each likely to be in one language."""
+    """Cuts a window at its pauses into pieces that are each likely to be in one language."""
     pause = main_pause(window, _MIN_UTTERANCE_SECONDS)
     is_long = window.voiced_seconds > _LONG_UTTERANCE_SECONDS
     if pause and (is_long or pause.seconds >= _PAUSE_BETWEEN_SENTENCES_SECONDS):

@@ -1,4 +1,4 @@
-"""An audio track as a stream of finite 16 kHz samples, placed on the file's own timeline."""
+"""Reads an audio track as finite 16 kHz samples, with silence where its timestamps have gaps."""
 
 from collections.abc import Iterator
 
@@ -12,26 +12,27 @@ from omnispool_worker.media.audio.mixing import SAMPLE_RATE, Samples
 from omnispool_worker.media.audio.track import AudioTrack
 from omnispool_worker.media.container import Media
 
-# Codec frames are gathered first: converting each alone would cost more than decoding it.
+# Codec frames are converted in chunks, since converting each alone costs more than decoding it.
 _CHUNK_SECONDS = 2
 _MAX_SKEW_SECONDS = 0.5
-# Some float files hold 16-bit values unscaled. Beyond this, squares would overflow.
+# Samples beyond this are treated as corrupt. The bound is far above 1 because some float files hold
+# unscaled 16-bit values.
 _MAX_MAGNITUDE = 1e5
 
 
 class _Run:
-    """A stretch of frames with one rate, layout and sample format."""
+    """Buffers and converts consecutive frames of one sample rate, layout and sample format."""
 
     def __init__(self, frame: av.AudioFrame) -> None:
         self.rate = frame.sample_rate
         self.channel_names = [channel.name for channel in frame.layout.channels]
         self.fifo = av.AudioFifo()
-        # Or each file would start threads, which live until the garbage is next collected.
+        # By default each resampler starts threads that live until the next garbage collection.
         self._to_float = av.AudioResampler(format="flt", threads=1)
         self.resampler = soxr.ResampleStream(self.rate, SAMPLE_RATE, len(self.channel_names))
 
     def take(self) -> Samples:
-        """All that was gathered, as (time, channel)."""
+        """Empties the buffer, and returns its samples as floats shaped (time, channel)."""
         channels = len(self.channel_names)
         gathered = self.fifo.read()
         arrays = [
@@ -43,11 +44,11 @@ class _Run:
 
 
 class AudioReader:
-    """Decodes the media's range of one audio track, with all of its channels."""
+    """Decodes all channels of one audio track, within the time range `media.wanted`."""
 
     def __init__(self, media: Media, track: int) -> None:
-        self.samples_read = 0  # counted from the file's start, with those that were jumped over
-        self.channel_names: list[str] = []  # of the latest block that was decoded
+        self.samples_read = 0  # counted from the file's start, including any that a seek skipped
+        self.channel_names: list[str] = []  # those of the latest decoded block
         self.track = AudioTrack(media, track)
         self._media = media
         self._lead_in = 0.0
@@ -55,18 +56,18 @@ class AudioReader:
 
     @property
     def seconds(self) -> float:
-        """Gives the time up to which it has been read."""
+        """The time in the file up to which the track has been read."""
         return self.samples_read / SAMPLE_RATE
 
     @property
     def duration(self) -> float:
-        """Gives the length to report, without the moment by which a track may start late."""
+        """The length to report to the user, which leaves out a short delay in the track's start."""
         wanted = self._media.wanted
         late = self._lead_in if self._lead_in < _MAX_SKEW_SECONDS and wanted.is_whole else 0
         return round(max(0, self.seconds - wanted.start - late), 3)
 
     def blocks(self) -> Iterator[Samples]:
-        """Yields (time, channel) arrays. On the way to the range's start they are empty."""
+        """Yields (time, channel) arrays, which are empty until the wanted range begins."""
         wanted = self._media.wanted
         self._media.check_declared_length()
         for block in self._placed():
@@ -77,11 +78,13 @@ class AudioReader:
             self.samples_read += len(block)
             self._media.check_length(self.seconds)
             if len(block):
-                yield block[too_early:].copy() if too_early else block  # a view would keep it all
+                # Copy the slice, since a view would keep the whole block in memory.
+                yield block[too_early:].copy() if too_early else block
             if is_last:
                 self.track.report_damage()
                 break
-        # A range past the end may have had no frames, and its error gives the file's length.
+        # A range that starts past the file's end yields no samples. Record the track's real length,
+        # which the error message for that case quotes.
         self.samples_read = self.samples_read or round(self.track.seconds * SAMPLE_RATE)
         if self._non_finite:
             self._media.warn(
@@ -99,12 +102,12 @@ class AudioReader:
                 if run:
                     yield self._convert(run, last=True)
                 begins = self.track.seconds - frame.samples / frame.rate
-                if run is None:  # after a seek, it is not at 0
+                if run is None:  # the first frame, which is later than 0 after a seek
                     self.samples_read, self._lead_in = round((begins - gap) * SAMPLE_RATE), gap
                 if gap:
                     yield from self._silence_until(begins)
                 run, shape = _Run(frame), new_shape
-            frame.pts = None  # or the FIFO would insist on an unbroken sequence
+            frame.pts = None  # the FIFO rejects timestamps that are not consecutive
             run.fifo.write(frame)
             if run.fifo.samples >= _CHUNK_SECONDS * run.rate:
                 yield self._convert(run, last=False)
@@ -118,9 +121,9 @@ class AudioReader:
     def _convert(self, run: _Run, last: bool) -> Samples:
         samples = run.take()
         self.channel_names = run.channel_names
-        # The comparison is false for NaN too.
+        # Written with `not <=` so that NaN, which fails every comparison, is caught too.
         if len(samples) and not max(samples.max(), -samples.min()) <= _MAX_MAGNITUDE:
-            # Before resampling, which would smear one bad sample over its neighbours.
+            # Zero bad samples before resampling, which would spread them to their neighbours.
             bad = ~(np.abs(samples) <= _MAX_MAGNITUDE)
             self._non_finite += int(bad.sum())
             samples[bad] = 0

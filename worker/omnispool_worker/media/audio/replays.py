@@ -1,6 +1,7 @@
-"""Keeping a sentence and its replay in separate windows. Pure.
+"""Cuts a window so that a sentence and its replay end up in separate windows.
 
-Whisper writes a sentence once however often a window holds it, as an announcement on hold does.
+When a window holds the same recording twice, such as an announcement on hold, Whisper transcribes
+it only once.
 """
 
 import numpy as np
@@ -10,13 +11,13 @@ from omnispool_worker.media.audio.voice_detection import CERTAIN_VOICE
 from omnispool_worker.media.audio.windows import Window
 
 _COMPARED_FRAMES = 40
-# A correlation. One speaker's different sentences stay well below it.
+# The correlation that counts as a replay. One speaker's different sentences stay well below it.
 _SAME_SOUND = 0.7
-_BAND_EDGES = np.geomspace(6, 120, 17).astype(int)  # 200 to 3,700 Hz
+_BAND_EDGES = np.geomspace(6, 120, 17).astype(int)  # FFT bins of 200 to 3,700 Hz
 
 
 def apart_from_replays(window: Window) -> list[Window]:
-    """Returns the window cut, in pauses, so that no part holds the same sound twice."""
+    """Cuts the window at pauses until no part holds the same sound twice."""
     places = pauses(window)
     found = _replay(window) if places else None
     between = [pause for pause in places if found and found[0] <= pause.frame <= found[1]]
@@ -27,7 +28,7 @@ def apart_from_replays(window: Window) -> list[Window]:
 
 
 def _replay(window: Window) -> tuple[int, int] | None:
-    """Returns the last frame of some speech, and the first of its replay."""
+    """Finds speech that occurs twice. Returns the frames at which it ends and starts again."""
     count, length = len(window), _COMPARED_FRAMES
     is_speech = window.probabilities >= CERTAIN_VOICE
     starts = [
@@ -40,7 +41,7 @@ def _replay(window: Window) -> tuple[int, int] | None:
     spectra = np.abs(np.fft.rfft(window.frames * np.hanning(window.frames.shape[1]).astype("f4")))
     bands = np.add.reduceat(spectra[:, : _BAND_EDGES[-1]] ** 2, _BAND_EDGES[:-1], axis=1)
     levels = np.log(bands + 1e-12)
-    # Without each frame's loudness and each band's mean, what is left is the run of speech sounds.
+    # Subtract each frame's loudness and each band's mean, to compare only how the spectrum moves.
     levels -= levels.mean(axis=1, keepdims=True)
     stretches = np.lib.stride_tricks.sliding_window_view(levels, length, axis=0)
     stretches = (stretches - stretches.mean(axis=2, keepdims=True)).reshape(len(stretches), -1)

@@ -1,7 +1,7 @@
-"""Loading Silero VAD from its makers' package, in a form that is three times as quick.
+"""Loads the Silero VAD model from the silero-vad package, rewritten to run three times as fast.
 
-onnxruntime convolves each frame of a batch by itself. Here the frames become the width of one
-picture, which it convolves at once, with the same results.
+onnxruntime convolves each frame of a batch separately. The rewritten graph lays the frames side by
+side as one 2D input, which onnxruntime convolves in one go, with the same results.
 """
 
 import runpy
@@ -16,23 +16,22 @@ _FIRST_AXIS = "first_axis"
 
 
 def model_path() -> Path:
-    """Returns the makers' file. It is located, not imported, since their code needs torch."""
+    """Returns the ONNX file's path without importing `silero_vad`, which would import torch."""
     name = "silero_vad/data/silero_vad_16k_sequence.onnx"
     return Path(str(distribution("silero-vad").locate_file(name)))
 
 
 @cache
 def load_model() -> onnxruntime.InferenceSession:
-    """Loads the model, once for each process."""
     options = onnxruntime.SessionOptions()
-    # No thread pool, so the session survives a fork.
+    # Use no thread pool, so that the session still works in a forked process.
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     model = _with_frames_side_by_side(model_path().read_bytes())
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
 
 def _with_frames_side_by_side(content: bytes) -> bytes:
-    # Only the file format is needed, and importing all of onnx takes a second.
+    # Load only onnx's protobuf classes, since importing the whole package takes a second.
     schema = runpy.run_path(str(distribution("onnx").locate_file("onnx/onnx_ml_pb2.py")))
     original, model = (schema["ModelProto"].FromString(content) for _ in range(2))
     graph, weights = model.graph, {tensor.name: tensor for tensor in model.graph.initializer}
@@ -53,7 +52,7 @@ def _add_convolution_of_all_frames(graph: Any, convolution: Any) -> None:
     (stride,), (before, after) = given["strides"], given["pads"]
     (tensor, *weights), (output,) = convolution.input, convolution.output
     steps: list[tuple[str, list[str], dict[str, list[int]]]] = [
-        ("Transpose", [], {"perm": [1, 2, 0]}),  # from (frame, channel, time)
+        ("Transpose", [], {"perm": [1, 2, 0]}),  # the input is (frame, channel, time)
         ("Unsqueeze", [_FIRST_AXIS], {}),
         ("Conv", weights, {"strides": [stride, 1], "pads": [before, 0, after, 0]}),
         ("Squeeze", [_FIRST_AXIS], {}),

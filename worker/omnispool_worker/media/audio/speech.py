@@ -1,4 +1,4 @@
-"""A file as windows of speech, ready to be transcribed."""
+"""The decoder request that turns a file into windows of speech for transcription."""
 
 from collections import deque
 from collections.abc import Generator, Iterator
@@ -18,24 +18,24 @@ from omnispool_worker.media.decoder.messages import DecodingReport
 from omnispool_worker.media.stretches import Splitting, Stretch, plan_stretches
 from omnispool_worker.media.time_range import WHOLE_FILE, TimeRange
 
-# A track with this much speech is the one to transcribe. Hiss and music have less.
+# When a file has several tracks, the first with this much certain speech is transcribed.
 _ENOUGH_SPEECH_SECONDS = 1
 
 
 @dataclass(frozen=True)
 class SpeechWindow:
-    """Holds a window with its channel and its place in the file."""
+    """A window of speech, with its channel and how far through the file it lies."""
 
     window: Window
     channel: int | None
-    progress: float  # the share of the file that lies before this window's end
-    more_to_come: bool  # False once the file is read to its end
-    settled_seconds: float = 0  # no later window, of any channel, begins before this
+    progress: float  # the share of the wanted range that lies before this window's end
+    more_to_come: bool  # False once the file has been read to its end
+    settled_seconds: float = 0  # no later window, on any channel, begins before this time
 
 
 @dataclass(frozen=True)
 class DecodeSpeech:
-    """Tells a decoder to turn a file into windows of speech."""
+    """A decoder request to turn a file into windows of speech."""
 
     name: MediaName
     limits: MediaLimits
@@ -45,12 +45,14 @@ class DecodeSpeech:
     window_frames: int = MAX_FRAMES
     wanted: TimeRange = WHOLE_FILE
     splitting: Splitting | None = None
-    track_was_chosen_for_the_job: bool = False  # so the others are still worth a warning
+    # True if `track` was picked automatically for the whole job rather than by the user, who is
+    # then still warned that the file has other tracks.
+    track_was_chosen_for_the_job: bool = False
 
     def run(self, file: BlockFile) -> Iterator[SpeechWindow | DecodingReport | Stretch | None]:
-        """Yields the windows and then a report, or else the stretches to split the file into.
+        """Yields the windows and then a report, or only stretches if the file is to be split.
 
-        None is a sign of life between them.
+        None is yielded in between to show that decoding has not hung.
         """
         media = Media(file, self.name, self.limits, self.wanted)
         tracks = media.audio_tracks(self.track)
@@ -72,7 +74,7 @@ class DecodeSpeech:
         yield DecodingReport(summary, media.notices, reader.seconds, finder.skipped_seconds)
 
     def _best_track(self, media: Media, tracks: list[int]) -> Generator[None, None, int]:
-        """Returns the first that has speech, or else the one that comes nearest to it."""
+        """Returns the first track with enough speech, or failing that the one with the most."""
         found: dict[int, tuple[float, bool]] = {}
         for track in tracks:
             reader = AudioReader(media.reopened(), track)

@@ -1,4 +1,4 @@
-"""From a stream of samples to windows of speech, with the channels mixed or kept apart."""
+"""Finds the speech in a stream of samples, with the channels either mixed or kept apart."""
 
 from collections.abc import Iterator, Sequence
 
@@ -28,13 +28,13 @@ from omnispool_worker.media.container import Media, MediaName
 
 _BLOCK_SAMPLES = 128 * FRAME_SAMPLES
 _CONTEXT_SAMPLES = 16 * FRAME_SAMPLES
-_NEVER_MUSIC = 0.995  # as a probability of speech
+_NEVER_MUSIC = 0.995  # a speech probability that music does not reach
 _NOTABLE_SKIP_SECONDS = 10
 _NOTABLE_SHARE_COPIED = 0.2
 
 
 class _Channel:
-    """One channel's way from frames to windows."""
+    """Detects the speech of one channel and packs it into windows."""
 
     def __init__(self, packer: WindowPacker, voice_detection: bool) -> None:
         self.packer = packer
@@ -46,7 +46,8 @@ class _Channel:
         if self._detector:
             probabilities = self._detector.probabilities(frames)
         else:
-            # Any sound counts, and is drawn out so that the shortest is not dropped as a click.
+            # Without voice detection any sound counts as speech. Each sound is lengthened, so that
+            # the packer does not drop a very short one as a click.
             sounding = (np.abs(frames).max(axis=1) > SILENT_PEAK).astype("f4")
             drawn_out = np.convolve(sounding, np.ones(MIN_VOICED_FRAMES, "f4"))[: len(frames)]
             probabilities = np.minimum(drawn_out, 1)
@@ -67,7 +68,7 @@ class _Channel:
 
 
 class SpeechFinder:
-    """Takes blocks of any length and number of channels, and yields each channel's windows."""
+    """Turns blocks of samples, of any length and number of channels, into windows of speech."""
 
     def __init__(
         self, split: bool, voice_detection: bool, window_frames: int = MAX_FRAMES, start: float = 0
@@ -78,45 +79,45 @@ class SpeechFinder:
         self._names: Sequence[str] = []
         self._downmixer, self._crosstalk = Downmixer(), CrosstalkDetector()
         self._earlier = np.empty((0, 1), np.float32)
-        # Frames are counted from the file's start, so the first may begin before the sound does.
+        # Frames are numbered from the file's start, so pad the first if `start` falls inside it.
         self._frames_done, before = divmod(round(start * SAMPLE_RATE), FRAME_SAMPLES)
         self._pending = np.zeros((before, 1), np.float32)
         self._gains: Samples | None = None
 
     @property
     def certain_seconds(self) -> float:
-        """Gives how much of the sound so far is speech beyond doubt."""
+        """How much of the audio so far is speech beyond doubt."""
         return sum(channel.certain_frames for channel in self._channels) * FRAME_SECONDS
 
     @property
     def earliest_held(self) -> int:
-        """Gives the first frame that a window which has not been yielded may hold."""
+        """The earliest frame of the recording that a future window may contain."""
         return min([self._frames_done, *(each.packer.earliest_held for each in self._channels)])
 
     @property
     def skipped_seconds(self) -> float:
-        """Gives how much loud sound was left out for having no voice."""
+        """How much loud audio was left out because no voice was detected in it."""
         return max(channel.packer.loud_seconds_skipped for channel in self._channels)
 
     def feed(self, samples: Samples, names: Sequence[str]) -> Iterator[tuple[int, Window]]:
-        """Takes (time, channel) samples, and yields each window that is now full."""
+        """Takes (time, channel) samples, and yields (channel, window) for each window they fill."""
         self._names = names
         width = max(samples.shape[1], self._pending.shape[1])
         self._pending = np.concatenate([_widened(self._pending, width), _widened(samples, width)])
-        # A short last block would have its level judged from too little, so one is held back.
+        # Hold a block back, so that the last block is never too short to judge its level.
         while len(self._pending) >= 2 * _BLOCK_SAMPLES:
             block, self._pending = np.split(self._pending, [_BLOCK_SAMPLES])
             yield from self._pack(block, self._pending[:_CONTEXT_SAMPLES])
 
     def finish(self) -> Iterator[tuple[int, Window]]:
-        """Yields the windows that are left at the end of the recording."""
+        """Yields the remaining windows at the end of the recording."""
         padding = -len(self._pending) % FRAME_SAMPLES + MIN_VOICED_FRAMES * FRAME_SAMPLES
         yield from self._pack(np.pad(self._pending, ((0, padding), (0, 0))), self._pending[:0])
         for index, channel in enumerate(self._channels):
             yield from ((index, window) for window in channel.finish())
 
     def report(self, media: Media) -> None:
-        """Warns of sound that was left out, and of channels that were not what they seemed."""
+        """Warns `media` of skipped audio, and of channels that cancel or repeat each other."""
         self._downmixer.report(media)
         media.notices += skipped_sound_warnings(media.name, self.skipped_seconds)
         copied = self._crosstalk.copied_frames
@@ -143,17 +144,19 @@ class SpeechFinder:
         for index, repeats in enumerate(self._crosstalk.repeats(block)):
             windows = self._channels[index].pack(block[:, index], repeats)
             yield from ((index, window) for window in windows)
-            # Text is given out in order, so one who says little would hold up the others'.
+            # Text is delivered in time order, so the unfilled window of a speaker who says little
+            # would hold up the text of the other channels.
             if len(self._channels) > 1:
                 yield from ((index, window) for window in self._channels[index].flush_if_stale())
 
     def _mixed(self, block: Samples, ahead: Samples) -> Samples:
         gains = None
         if self._voice_detection and block.shape[1] > 1:
-            # With its surroundings, since a word may just reach into the block.
+            # Include the audio on both sides, since a word may only just reach into the block.
             sound = np.concatenate([_widened(self._earlier, block.shape[1]), block, ahead])
             latest, self._gains = self._gains, gains_for_speech(sound, self._names)
-            # They last a block longer than the speech, or music would burst in on its last word.
+            # Keep the gains for one block after the speech ends, so that music does not drown its
+            # last word.
             outlast = self._gains is None and latest is not None and len(latest) == block.shape[1]
             gains = latest if outlast else self._gains
             self._earlier = block[-_CONTEXT_SAMPLES:]
@@ -161,7 +164,7 @@ class SpeechFinder:
 
 
 def skipped_sound_warnings(name: MediaName, seconds: float) -> list[Notice]:
-    """Returns the warning for this much sound without a voice, or none if it is little."""
+    """Returns a warning if much audio was skipped for having no voice."""
     message = (
         f"{name} has {seconds:.0f} s of sound with no detected voice, such as music or noise, "
         "which was not transcribed. Set `voice_detection` to false to include it."

@@ -1,4 +1,4 @@
-"""Following a broadcast's sound when it moves to another stream, as it may at a new programme."""
+"""Follows a broadcast's audio when it moves to another stream, as it may at a new programme."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ from omnispool.errors import PermanentFault
 from omnispool_worker.media.container import Media
 from omnispool_worker.media.packets import StreamDecoder
 
-# These can be opened at any byte, which also finds streams that the file's start does not name.
+# MPEG-TS and MPEG-PS can be opened at any byte, which reveals streams that begin mid-file.
 _BROADCAST_FORMATS = ("mpegts", "mpeg")
 _MIN_ABSENCE_BYTES, _MIN_ABSENCE_SECONDS = 4096, 1
 _COMPARED_BYTES, _COMPARED_PACKETS = 16 * 1024**2, 8
@@ -24,9 +24,11 @@ def packets_with_successors(
     place: int,
     excluded_ids: frozenset[int] = frozenset(),
 ) -> Iterator["av.Packet[Any]"]:
-    """Yields the stream's packets and, wherever it is absent, those of one that takes its place.
+    """Yields the stream's packets and, wherever it is absent, those of a stream that replaces it.
 
-    `place` is its number among the tracks, since a programme keeps its languages in one order.
+    `place` is the stream's index among the audio tracks. The replacement with the same index is
+    preferred, since broadcasters keep their languages in one order. The ids of the replacements are
+    added to `successor_ids`.
     """
     if media.container.format.name not in _BROADCAST_FORMATS:
         yield from decoder.packets()
@@ -67,7 +69,10 @@ def packets_with_successors(
 
 
 def _ids_alongside(media: Media, stream_id: int, offset: int) -> set[int]:
-    """Streams whose packets alternate with the first of ours are alternatives to it."""
+    """Returns the ids of audio streams that play at the same time as `stream_id`, from `offset`.
+
+    Such a stream is an alternative, like another language, and must not be taken for a successor.
+    """
     try:
         start = media.open_range(offset, min(media.size, offset + _COMPARED_BYTES))
     except PermanentFault:
@@ -84,5 +89,5 @@ def _ids_alongside(media: Media, stream_id: int, offset: int) -> set[int]:
             if turns[stream_id] == _COMPARED_PACKETS:
                 break
     except (av.FFmpegError, IndexError):
-        pass  # what was seen until the damage will do
+        pass  # the packets read before the damage are enough
     return {other for other, count in turns.items() if count > 1}

@@ -1,4 +1,4 @@
-"""One audio track from a file's start to its end, through joined files and changes of stream."""
+"""Decodes one audio track to the file's end, across concatenated files and changes of stream."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ _RESAMPLER_RUN_UP_SECONDS = 0.05
 
 @dataclass(frozen=True)
 class _Part:
-    """One of the files that were joined end to end. Most often there is only one."""
+    """One of several files that were concatenated, or usually the only one."""
 
     offset: int
     media: Media
@@ -32,21 +32,21 @@ class _Part:
 
 
 class AudioTrack:
-    """Reads a track, and goes on in whatever follows it."""
+    """Yields a track's frames, continuing into any file that was appended to the first."""
 
     def __init__(self, media: Media, index: int) -> None:
-        self.seconds = 0.0  # how far it has been read
-        self.stream_ids: set[int] = set()  # of the streams that took over from its own
-        # By how much the sound read so far falls short of its timestamps, in a file with an index.
-        # A range begins where the timestamps say, so it must end there too, or two would not meet.
+        self.seconds = 0.0  # the time up to which the track has been read
+        self.stream_ids: set[int] = set()  # broadcast streams that replaced the track's own
+        # Seconds by which the decoded audio lags its timestamps, in a seekable file. A range starts
+        # where the timestamps say, so it must end by them too, or adjacent ranges would not meet.
         self.drift = 0.0
         self._media, self._index = media, index
         self._decoder: StreamDecoder | None = None
 
     def frames(self) -> Iterator[tuple[float, av.AudioFrame]]:
-        """Yields each frame, after the seconds of silence that come before it.
+        """Yields (seconds of silence before the frame, frame).
 
-        They begin at or before the start of the media's range, and go on to the file's end.
+        The frames start at or before `media.wanted`, and continue to the file's end.
         """
         wanted = self._media.wanted
         by_timestamps = not wanted.is_whole and can_seek(self._media)
@@ -60,7 +60,8 @@ class AudioTrack:
                 frames = self._frames_from(wanted.entry, part, timeline)
             elif has_sought and not part.offset:
                 frames = self._without_run_up(frames, timeline, skew)
-            stamps = Timeline(part.media, part.stream, start - skew)  # which closes no jump
+            # A second timeline gives the raw timestamps, since `timeline.place` closes jumps.
+            stamps = Timeline(part.media, part.stream, start - skew)
             for frame in frames:
                 gap = timeline.place(frame.pts, self.seconds) - self.seconds
                 gap = gap if gap > _MIN_GAP_SECONDS else 0
@@ -70,7 +71,8 @@ class AudioTrack:
                     part.decoder.forget_damage()
                 self.seconds += gap + frame.samples / frame.sample_rate
                 yield gap, frame
-            # A reader runs a little ahead, so it may get to an end that its range stops short of.
+            # The caller reads a little ahead, so it may reach the file's end although its range
+            # stops earlier. A truncated end is reported only by the range that contains it.
             if self.seconds > wanted.limit:
                 part.decoder.report_damage()
             elif self.seconds >= wanted.start:
@@ -88,17 +90,21 @@ class AudioTrack:
         self.drift = drift
 
     def report_damage(self) -> None:
-        """Warns of damaged packets, for a reader that stops before the end."""
+        """Warns of damaged packets. For callers that stop reading before the file's end."""
         if self._decoder:
             self._decoder.report_damage()
 
     def skew(self) -> float:
-        """Reads the first frame, and returns its time if that is so near 0 as to be taken for 0."""
+        """Returns the first frame's time if it is small enough to be treated as 0, and else 0.
+
+        A full decode starts such a track at 0, so times after a seek must be shifted by as much.
+        This reads from the container.
+        """
         first = self._next_time()
         return first if first is not None and first <= _MIN_GAP_SECONDS else 0
 
     def seek(self, skew: float = 0) -> bool:
-        """Moves to just before the media's range, and says whether it could."""
+        """Seeks to just before `media.wanted`, and returns whether that worked."""
         return seek_to_range(self._media, lambda: self._next_time(skew))
 
     def _next_time(self, skew: float = 0) -> float | None:
@@ -128,7 +134,7 @@ class AudioTrack:
     def _without_run_up(
         self, frames: Iterator[av.AudioFrame], timeline: Timeline, skew: float
     ) -> Iterator[av.AudioFrame]:
-        """Passes over the frames that a jump has landed among, and learns the time from them."""
+        """Skips the frames between a seek's landing point and the range, and sets the time."""
         start = self._media.wanted.start
         for frame in frames:
             stamped = self.seconds if frame.pts is None else timeline.seconds(frame.pts) - skew
@@ -139,7 +145,7 @@ class AudioTrack:
         return frames
 
     def packets(self) -> Iterator["av.Packet[Any]"]:
-        """Yields the packets, for a count of the track's length that does not decode it."""
+        """Yields the track's packets, so that its length can be measured without decoding."""
         for part in self._parts():
             yield from self._packets(part)
 
@@ -149,14 +155,14 @@ class AudioTrack:
         )
 
     def _parts(self) -> Iterator[_Part]:
-        """Each part is looked for once the one before it has been read."""
+        """Yields the concatenated files. Each must be read before the next can be found."""
         part: _Part | None = _part_of(self._media, 0, self._index)
         while part:
             yield part
             part = self._part_after(part)
 
     def _part_after(self, part: _Part) -> _Part | None:
-        """Returns the next file that has sound, and warns of what lies before it unread."""
+        """Returns the next concatenated file that has audio, and warns of any bytes skipped."""
         whole, decoder = self._media.whole, part.decoder
         end, unread = part.offset + decoder.end, decoder.unread_bytes()
         start: int | None = end

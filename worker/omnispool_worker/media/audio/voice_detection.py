@@ -5,7 +5,8 @@ import numpy as np
 from omnispool_worker.media.audio.mixing import FRAME_SAMPLES, SILENT_PEAK, Samples, level
 from omnispool_worker.media.audio.silero import load_model
 
-# Speech is above this in half of its frames or more. Music that passes for a voice is not.
+# At least half the frames of real speech score above this. Music that is mistaken for a voice
+# scores lower.
 CERTAIN_VOICE = 0.9
 _CONTEXT_SAMPLES = 64
 
@@ -21,7 +22,7 @@ class VoiceDetector:
         self._context = np.zeros(_CONTEXT_SAMPLES, np.float32)
 
     def probabilities(self, frames: Samples) -> Samples:
-        """Returns how likely each of the next (frame, sample) rows is to be speech."""
+        """Takes the next (frame, sample) rows, and returns each frame's probability of speech."""
         if np.abs(frames).max() < SILENT_PEAK:
             self._reset()
             return np.zeros(len(frames), np.float32)

@@ -1,4 +1,4 @@
-"""WAV headers, where FFmpeg does not say or do enough."""
+"""Checks a WAV header's length against the file, and makes a header for Dialogic audio."""
 
 import io
 import re
@@ -7,22 +7,22 @@ from dataclasses import dataclass
 
 _MAX_CHUNKS = 100
 _OKI_ADPCM = 0x10
-# What writers that cannot seek leave in place of a size.
+# A writer that cannot seek back puts a placeholder at least this large in the size field.
 _UNKNOWN_SIZES = 0x7FFF0000
-# Less than this after the samples is padding or a stray tag.
+# Fewer bytes than this after the declared samples are padding or a stray tag, not more audio.
 _MIN_HIDDEN_BYTES = 256
 
 
 @dataclass(frozen=True)
 class WavLength:
-    """Says whether a WAV file holds more or less than its header declares."""
+    """How a WAV file's real length differs from the one that its header declares."""
 
     understated: bool = False
     cut_short_of_seconds: float | None = None
 
 
 def wav_length(file: io.RawIOBase, size: int) -> WavLength | None:
-    """Compares the header with the file. Returns None if it is no RIFF WAV or gives no length."""
+    """Compares the header with the file's size. Returns None if not a WAV, or of unknown length."""
     file.seek(0)
     head = file.read(12)
     if head[:4] != b"RIFF" or head[8:] != b"WAVE":
@@ -51,7 +51,7 @@ def _samples_follow(file: io.RawIOBase, end: int, size: int) -> bool:
         return False
     file.seek(end)
     following = file.read(9)
-    for tail in (following, following[1:]):  # with and without the padding byte
+    for tail in (following, following[1:]):  # an odd-sized chunk may be followed by a pad byte
         fits = int.from_bytes(tail[4:8], "little") <= size - end
         if tail.startswith(b"ID3") or (re.fullmatch(rb"[\w ]{4}", tail[:4]) and fits):
             return False
@@ -59,7 +59,7 @@ def _samples_follow(file: io.RawIOBase, end: int, size: int) -> bool:
 
 
 def dialogic_header(size: int, rate: int) -> bytes:
-    """Returns the WAV header for this many bytes of Dialogic ADPCM, which FFmpeg reads only so."""
+    """Returns a WAV header for `size` bytes of Dialogic ADPCM, which FFmpeg cannot read raw."""
     form = struct.pack("<4sIHHIIHH", b"fmt ", 16, _OKI_ADPCM, 1, rate, rate // 2, 1, 4)
     size = min(size, _UNKNOWN_SIZES)
     return (

@@ -1,7 +1,7 @@
-"""Packing speech into windows that a model takes whole. Pure: no decoding and no model.
+"""Packs speech into windows, each short enough for one request to the model.
 
-Everything is counted in frames of 32 ms. A window remembers where each of its frames came from,
-so times map back exactly however much silence was left out.
+Everything is counted in frames of 32 ms. A window remembers where each of its frames came from, so
+times map back exactly however much silence was left out.
 """
 
 from collections.abc import Iterator
@@ -21,15 +21,15 @@ from omnispool_worker.media.audio.mixing import (
 Mask = NDArray[np.bool_]
 Indices = NDArray[np.int64]
 
-# Whisper and Qwen2-Audio drop what is beyond 30 s, and MiniCPM-o can crash on it.
+# Whisper and Qwen2-Audio ignore audio beyond 30 s, and MiniCPM-o can crash on it.
 MAX_SAMPLES = 480_000
-# A few hundred samples make no token at all.
+# Shorter audio is padded, since a few hundred samples give the model no audio token at all.
 MIN_SAMPLES = 8_000
 MAX_FRAMES = MAX_SAMPLES // FRAME_SAMPLES
 
 VOICE_THRESHOLD = 0.3
 MIN_VOICED_FRAMES = 3
-PAD_FRAMES = 13  # kept on each side of speech
+PAD_FRAMES = 13  # silence kept on each side of speech
 BRIDGE_FRAMES = 48  # a pause up to this long is kept whole
 _MIN_TAIL_FRAMES = 96
 _CONTEXT_FRAMES = BRIDGE_FRAMES + MIN_VOICED_FRAMES
@@ -39,12 +39,12 @@ _STALE_FRAMES = 4 * MAX_FRAMES
 
 @dataclass(frozen=True)
 class Window:
-    """Holds up to 30 s of sound from which long silences have been cut."""
+    """Up to 30 s of audio from which long silences have been cut out."""
 
     frames: Samples  # (frame, sample)
-    sources: Indices  # each frame's number in the recording
+    sources: Indices  # each frame's index in the recording
     voiced: Mask
-    probabilities: Samples  # of speech
+    probabilities: Samples  # each frame's probability of speech
 
     def __len__(self) -> int:
         return len(self.frames)
@@ -56,21 +56,20 @@ class Window:
 
     @property
     def seconds(self) -> float:
-        """Gives its length as the model gets it."""
+        """The window's length, not counting the silences that were cut out."""
         return len(self) * FRAME_SECONDS
 
     @property
     def voiced_seconds(self) -> float:
-        """Gives how much of it is voice."""
         return int(self.voiced.sum()) * FRAME_SECONDS
 
     def audio(self) -> Samples:
-        """Returns its samples as the model takes them."""
+        """Returns the samples, padded and levelled for the model."""
         return fit_for_model(lift_voice(self.frames.reshape(-1), self.frames[self.voiced]))
 
     @property
     def bounds(self) -> tuple[float, float]:
-        """Gives where its voice starts and ends in the recording, in seconds."""
+        """The times in the recording, in seconds, at which the window's speech starts and ends."""
         frames = self.sources[self.voiced] if self.voiced.any() else self.sources
         return round(int(frames[0]) * FRAME_SECONDS, 3), round(
             int(frames[-1] + 1) * FRAME_SECONDS, 3
@@ -78,7 +77,7 @@ class Window:
 
 
 def fit_for_model(samples: Samples) -> Samples:
-    """Pads sound that is too short, and levels it."""
+    """Pads audio that is too short for a model, and normalises its level."""
     return level(np.pad(samples, (0, max(0, MIN_SAMPLES - len(samples)))))
 
 
@@ -101,13 +100,13 @@ def _no_frames() -> Window:
 
 
 def runs(mask: Mask) -> list[tuple[int, int]]:
-    """Returns the start and end of each stretch of True."""
+    """Returns the start and exclusive end of each run of True."""
     edges = np.flatnonzero(np.diff(mask, prepend=False, append=False)).tolist()
     return list(zip(edges[::2], edges[1::2], strict=True))
 
 
 def distances_to_voice(voiced: Mask) -> tuple[Indices, Indices]:
-    """Returns how far it is from each frame back, and on, to the nearest voiced one."""
+    """Returns each frame's distances to the previous and to the next voiced frame."""
     far = 10 * MAX_FRAMES
     index = np.arange(len(voiced))
     previous = np.maximum.accumulate(np.where(voiced, index, -far))
@@ -116,55 +115,57 @@ def distances_to_voice(voiced: Mask) -> tuple[Indices, Indices]:
 
 
 def best_cut(window: Window, earliest: int, latest: int) -> int:
-    """Returns the middle of a late, long pause, or failing that the quietest moment."""
+    """Returns the best frame to cut at: the middle of a late, long pause, or a quiet moment."""
     depth = np.minimum(np.minimum(*distances_to_voice(window.voiced)), PAD_FRAMES) / PAD_FRAMES
     energy = (
         np.convolve(np.einsum("fs,fs->f", window.frames, window.frames), np.ones(3), "same") ** 0.5
     )
     loudness = np.minimum(energy / (np.median(energy) + 1e-9), 1)
-    # A model's encoder costs the same however full the window is, so the best pause is only worth
-    # going back ten seconds for. A cut in a word is the last resort.
+    # The model's encoder costs the same however full the window is, so late cuts are preferred: a
+    # perfect pause is worth giving up ten seconds for. Cutting a word is the last resort.
     lateness = np.arange(len(window)) * FRAME_SECONDS / 10
     score = np.sqrt(depth) - 0.4 * loudness + lateness - 2 * window.voiced
     return earliest + int(score[earliest : latest + 1].argmax())
 
 
 class WindowPacker:
-    """Packs a stream of frames into windows, in memory that does not grow."""
+    """Packs a stream of frames into windows, dropping long silences. Its memory is bounded."""
 
     def __init__(self, first_frame: int = 0, max_frames: int = MAX_FRAMES) -> None:
         self._max_frames = max_frames
         self.loud_seconds_skipped = 0.0
         self._next_frame = first_frame
-        self._undecided = _no_frames()  # its `voiced` is still the raw threshold
+        # The latest frames, not yet kept or dropped. Their `voiced` mask still includes clicks.
+        self._undecided = _no_frames()
         self._decided_tail = np.zeros(_CONTEXT_FRAMES, bool)
-        self._kept = [_no_frames()]  # joined only to be cut, which spares a copy for each block
+        # A list, joined only when a window is cut, to avoid copying all frames for each block.
+        self._kept = [_no_frames()]
 
     def feed(self, frames: Samples, probabilities: Samples) -> Iterator[Window]:
-        """Takes frames with their speech probabilities, and yields each window that is now full."""
+        """Takes frames with their speech probabilities, and yields each window that they fill."""
         sources = np.arange(len(frames)) + self._next_frame
         self._next_frame += len(frames)
         fresh = Window(frames, sources, probabilities >= VOICE_THRESHOLD, probabilities)
         self._undecided = _joined([self._undecided, fresh])
-        # Whether a frame is kept depends on what follows it.
+        # Leave the last frames undecided, since keeping a frame depends on what follows it.
         self._decide(len(self._undecided) - _CONTEXT_FRAMES)
         yield from self._cut_while_longer_than(self._max_frames + _MIN_TAIL_FRAMES)
 
     @property
     def earliest_held(self) -> int:
-        """Gives the first frame of the recording that a later window may hold."""
+        """The earliest frame of the recording that a future window may contain."""
         held = (part for part in (*self._kept, self._undecided) if len(part))
         return next((int(part.sources[0]) for part in held), self._next_frame)
 
     def flush_if_stale(self) -> Iterator[Window]:
-        """Yields a window that is not full, if it began long ago and its speaker is now silent."""
+        """Yields the unfilled window if it began long ago and its speaker has fallen silent."""
         kept = [part for part in self._kept if len(part)]
         if kept and self._next_frame - kept[0].sources[0] > _STALE_FRAMES:
             is_silent = self._next_frame - kept[-1].sources[-1] > 2 * _CONTEXT_FRAMES
             yield from self._rest() if is_silent else ()
 
     def finish(self) -> Iterator[Window]:
-        """Yields the windows that are left at the end of the recording."""
+        """Yields the remaining windows at the end of the recording."""
         self._decide(len(self._undecided))
         yield from self._rest()
 
@@ -195,7 +196,7 @@ class WindowPacker:
     def _cut_while_longer_than(self, limit: int) -> Iterator[Window]:
         while sum(map(len, self._kept)) > limit:
             kept = _joined(self._kept)
-            # Never leave a sliver: models do badly on a fraction of a word.
+            # Leave enough frames on both sides of the cut, since models do badly on part of a word.
             earliest = self._max_frames // 3
             latest = max(earliest, min(self._max_frames, len(kept) - _MIN_TAIL_FRAMES))
             cut = best_cut(kept, earliest, latest)

@@ -1,1 +1,1 @@
-"""From a file's pictures and sound to scenes that a model can be asked about."""
+"""Decodes a file's pictures and audio into scenes that a model can be asked about."""

@@ -1,4 +1,4 @@
-"""A video's picture as upright RGB frames, taken by presentation time."""
+"""Samples a video at a fixed rate, as upright RGB pictures."""
 
 import math
 import struct
@@ -18,12 +18,12 @@ from omnispool_worker.media.timeline import Timeline
 
 Picture = NDArray[np.uint8]  # (height, width, RGB)
 
-# Models fail on slivers, so a narrower shape is padded to this.
+# Models fail on very narrow pictures, so those are padded to this aspect ratio.
 MAX_ASPECT = 8
 
 
 def _orientation(frame: av.VideoFrame) -> tuple[bool, bool, bool]:
-    """Whether to swap the axes, then mirror left to right, then top to bottom."""
+    """Reads the display matrix as (swap the axes, mirror left to right, flip top to bottom)."""
     matrix = frame.side_data.get("DISPLAYMATRIX")
     if matrix is None:
         return False, False, False
@@ -36,7 +36,7 @@ def _samples_before(seconds: float, per_second: float) -> int:
 
 
 def fit_size(width: float, height: float, max_pixels: int, step: int = 1) -> tuple[int, int]:
-    """Returns the nearest shape within `max_pixels` whose sides are multiples of `step`."""
+    """Returns the closest (width, height) within `max_pixels`, in multiples of `step`."""
     width, height = max(width, height / MAX_ASPECT), max(height, width / MAX_ASPECT)
     scale = min(1, math.sqrt(max_pixels / (width * height)))
     short, long = (max(1, round(side * scale / step)) for side in sorted((width, height)))
@@ -46,7 +46,7 @@ def fit_size(width: float, height: float, max_pixels: int, step: int = 1) -> tup
 
 
 def seek_pictures(media: Media) -> bool:
-    """Moves to the last key frame before the media's range, and says whether it could."""
+    """Seeks to the last key frame before `media.wanted`, and returns whether that worked."""
 
     def next_time() -> float | None:
         for packet in StreamDecoder(media, media.video).packets() if media.video else ():
@@ -59,7 +59,7 @@ def seek_pictures(media: Media) -> bool:
 
 
 class VideoReader:
-    """Decodes pictures that all have the same size, even if the stream's own changes."""
+    """Decodes a video into pictures of one size, even if the stream changes its resolution."""
 
     def __init__(self, media: Media, max_pixels: int, step: int = 1) -> None:
         self._has_sought = seek_pictures(media)
@@ -67,7 +67,8 @@ class VideoReader:
         if stream is None or stream.codec_context is None:
             raise media.fault(Code.UNREADABLE_MEDIA, "has video in a codec that cannot be decoded.")
         self.seconds = 0.0
-        self.shape: tuple[float, float] | None = None  # of the first frame, upright and unscaled
+        # The first frame's width and height, upright and before scaling.
+        self.shape: tuple[float, float] | None = None
         self._media, self._stream = media, stream
         self._max_pixels, self._step = max_pixels, step
         self._reformatter = av.video.reformatter.VideoReformatter()
@@ -86,9 +87,9 @@ class VideoReader:
             )
 
     def pictures(self, per_second: float) -> Iterator[Picture | None]:
-        """Yields what is on screen at the range's start and each 1/per_second after it.
+        """Yields what is on screen at the start of `media.wanted`, and `per_second` times a second.
 
-        None is a sign of life on the way to that start.
+        While decoding up to that start, it yields None to show that it has not hung.
         """
         wanted = self._media.wanted
         self._media.check_declared_length()
@@ -103,7 +104,7 @@ class VideoReader:
                 started = timeline.seconds(frame.pts)
             started = timeline.place(frame.pts, self.seconds if frame.pts is None else started)
             self._media.check_length(started)
-            # The frame before stays up until this one starts, however long that is.
+            # The previous frame stays on screen until this one starts, however long that takes.
             due = _samples_before(min(started, wanted.limit) - wanted.start, per_second)
             yield from self._repeated(shown or frame, due - taken)
             taken, shown = max(taken, due), frame
@@ -123,7 +124,6 @@ class VideoReader:
             yield from self._repeated(shown, count - taken)
 
     def first_picture(self) -> Picture:
-        """Returns the one picture of an image, or a video's first."""
         return next(picture for picture in self.pictures(1) if picture is not None)
 
     def _report_end(self, decoder: StreamDecoder) -> None:
@@ -137,13 +137,14 @@ class VideoReader:
     def _frames(
         self, decoder: StreamDecoder, timeline: Timeline, per_second: float
     ) -> Iterator[av.VideoFrame]:
-        """All but those that are neither on screen at a sample's time nor needed by others."""
+        """Yields frames, without decoding those that are neither sampled nor referred to."""
         codec, first_sample = self._stream.codec_context, self._media.wanted.start
         recent: deque[int] = deque(maxlen=16)
         for packet in decoder.packets():
             unseen = False
             if packet.pts is not None:
-                # Frames are stored out of order, so the one that replaces this is often known.
+                # Frames are stored out of order, so the next one to be shown is often known
+                # already. If no sample falls before it, this frame is never seen.
                 if later := [pts for pts in recent if pts > packet.pts]:
                     start, end = (
                         _samples_before(timeline.seconds(pts) - first_sample, per_second)
@@ -167,7 +168,8 @@ class VideoReader:
             width, height = height, width
         self.shape = self.shape or (width, height)
         columns, rows = fit_size(*self.shape, self._max_pixels, self._step)
-        # A little stretch is what models are used to; more gets bars.
+        # Distort the picture by up to 25% to fill the canvas, which models are used to. Beyond that
+        # it gets black bars.
         scale = 1.25 * min(columns / width, rows / height)
         inner = [
             max(1, min(columns, round(width * scale))),
@@ -187,7 +189,7 @@ class VideoReader:
             frame, width, height, "rgba" if see_through else "rgb24", interpolation="AREA"
         )
         pixels: NDArray[Any] = scaled.to_ndarray()
-        if see_through:  # on white, or black text on nothing would vanish
+        if see_through:  # put it on white, so that black text on a clear background stays visible
             alpha = pixels[..., 3:] / 255
             pixels = pixels[..., :3] * alpha + 255 * (1 - alpha)
         return pixels.astype(np.uint8, copy=False)

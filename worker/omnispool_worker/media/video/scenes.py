@@ -1,4 +1,4 @@
-"""A file as scenes: stretches of its pictures and sound together, ready to be asked about."""
+"""Decoder requests that inspect a file, and cut it into scenes for a model to be asked about."""
 
 import math
 from collections.abc import Iterator
@@ -29,18 +29,18 @@ _AUDIO_STEP_SECONDS = 0.1
 
 @dataclass(frozen=True)
 class MediaInfo:
-    """Says what a file holds. Headers can be wrong, so its length is counted from its packets."""
+    """What a file holds. Its length is measured from its packets, since headers can be wrong."""
 
     kind: Kind
     seconds: float
     track: int | None
-    shape: tuple[float, float] | None  # upright width and height
-    longer: bool = False  # counting stopped at the horizon
+    shape: tuple[float, float] | None  # the picture's upright width and height
+    longer: bool = False  # the file goes on past `horizon_seconds`, so `seconds` is an estimate
 
 
 @dataclass(frozen=True)
 class InspectMedia:
-    """Tells a decoder to find what a file holds, without decoding all of it."""
+    """A decoder request for a file's `MediaInfo`. It reads no further than `horizon_seconds`."""
 
     name: MediaName
     limits: MediaLimits
@@ -50,7 +50,7 @@ class InspectMedia:
     wanted: TimeRange = WHOLE_FILE
 
     def run(self, file: BlockFile) -> Iterator[MediaInfo | None]:
-        """Yields signs of life, and then one MediaInfo, whose length is that of the range."""
+        """Yields None while it works, and then a `MediaInfo` for the wanted range."""
         media, wanted = Media(file, self.name, self.limits, self.wanted), self.wanted
         media.check_declared_length()
         track = next(iter(media.audio_tracks(self.track)), None)
@@ -74,7 +74,7 @@ class InspectMedia:
             total = 0.0
             for packet in packets:
                 tick = float(packet.time_base or 0)
-                # Timestamps see gaps, and the sum sees past a clock that was reset.
+                # Timestamps include gaps, while the sum of durations survives a clock reset.
                 total += (packet.duration or 0) * tick
                 end = ((packet.pts or 0) + (packet.duration or 0)) * tick - media.origin
                 seconds = max(seconds, total, end)
@@ -90,32 +90,31 @@ class InspectMedia:
 
 @dataclass(frozen=True)
 class Scene:
-    """Holds a stretch of a file's pictures and sound, or one image."""
+    """A file's pictures and audio over one time span, or a single image."""
 
     kind: Kind
     start: float
     end: float
     pictures: list[Picture] = field(default_factory=list)
     audio: Samples | None = None
-    per_second: float = 0  # of the pictures
+    per_second: float = 0  # the rate at which the pictures were sampled
     progress: float = 1
     last: bool = True
 
     @property
     def size_bytes(self) -> int:
-        """Gives the memory that its media takes."""
         sound_bytes = 0 if self.audio is None else self.audio.nbytes
         return sound_bytes + sum(picture.nbytes for picture in self.pictures)
 
 
 @dataclass(frozen=True)
 class DecodeScenes:
-    """Tells a decoder to turn a file into scenes of at most `max_seconds`."""
+    """A decoder request to turn a file into scenes of at most `max_seconds`."""
 
     name: MediaName
     limits: MediaLimits
-    track: int | None  # None: no sound is wanted
-    max_pixels: int  # 0: no pictures are wanted
+    track: int | None  # None to leave out the audio
+    max_pixels: int  # 0 to leave out the pictures
     step: int
     per_second: float
     max_seconds: float
@@ -124,9 +123,9 @@ class DecodeScenes:
     splitting: Splitting | None = None
 
     def run(self, file: BlockFile) -> Iterator[Scene | DecodingReport | Stretch | None]:
-        """Yields the scenes and then a report, or else the stretches to split the file into.
+        """Yields the scenes and then a report, or only stretches if the file is to be split.
 
-        None is a sign of life between them.
+        None is yielded in between to show that decoding has not hung.
         """
         for_audio = Media(file, self.name, self.limits, self.wanted)
         if self.max_pixels and for_audio.kind == "image":
@@ -139,7 +138,8 @@ class DecodeScenes:
             planning = plan_stretches(for_audio, self.track, self.splitting, bool(self.max_pixels))
             if (yield from planning):
                 return
-        for_video = for_audio.reopened()  # so that neither reader buffers the other's packets
+        # Open the file twice, so that neither reader has to buffer the other's packets.
+        for_video = for_audio.reopened()
         audio = None if self.track is None else AudioReader(for_audio, self.track)
         video = VideoReader(for_video, self.max_pixels, self.step) if self.max_pixels else None
         downmixer = Downmixer()
@@ -170,7 +170,7 @@ class DecodeScenes:
         pictures: list[Picture] = []
         start, tail = self.wanted.start, min(_MIN_TAIL_SECONDS, self.max_seconds / 3)
         while True:
-            # Read a little past the longest scene, so that the last is never a sliver.
+            # Read a little past the longest scene, so that the last scene is never very short.
             ahead = self.max_seconds + tail
             while audio and audio.seconds - start < ahead:
                 block = next(blocks, None)
@@ -200,8 +200,8 @@ class DecodeScenes:
             start, pictures, sound = start + cut, pictures[count:], [samples[at:]]
 
     def _cut(self, samples: Samples, latest: float, has_pictures: bool) -> float:
-        """The quietest moment near `latest` that keeps sound and pictures in step."""
-        # Whole seconds at least, because some models take frames in pairs.
+        """Returns the quietest time shortly before `latest` at which audio and pictures align."""
+        # With pictures, cut at least a second apart, because some models take frames in pairs.
         grid = max(1, 1 / self.per_second) if has_pictures else _AUDIO_STEP_SECONDS
         last = max(1, math.floor(latest / grid + 1e-6))
         moments = [index * grid for index in range(last, math.ceil(last * 0.8) - 1, -1)]
@@ -216,7 +216,7 @@ class DecodeScenes:
         progress: float,
         last: bool,
     ) -> Scene:
-        # A silent soundtrack would only cost tokens and invite made-up words.
+        # A silent soundtrack would only cost tokens and make the model invent words.
         audible = len(samples) > 0 and (not pictures or np.abs(samples).max() > SILENT_PEAK)
         kind: Kind = "video" if pictures else "audio"
         audio = samples if audible else None

@@ -1,1 +1,1 @@
-"""The `ask` task."""
+"""The `ask` task: answers a question about audio, video, images or a transcript."""

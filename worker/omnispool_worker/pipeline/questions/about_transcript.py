@@ -1,4 +1,4 @@
-"""Asking a text model about a transcript: one of a job's `questions`, or a `job://` input."""
+"""Asks a text model about a transcript, for a job's `questions` or a `job://` input."""
 
 import asyncio
 from functools import partial
@@ -16,15 +16,16 @@ from omnispool_worker.pipeline.questions.presets import chapters_schema, timed_c
 from omnispool_worker.pipeline.questions.task import family_of
 from omnispool_worker.pipeline.questions.transcript_lines import Line, cut_into_pieces, lines_of
 
-# Not all that a question leaves, so that most questions have the same pieces, which are cached.
+# A piece of a long transcript takes a fixed share of the context rather than all the room left.
+# Different questions then get the same pieces, which the engine's prefix cache can reuse.
 _SHARE_FOR_A_PIECE = 0.6
 _LEAST_PIECE_TOKENS = 128
-# Lines are counted apart, and a token may span two.
+# Lines are counted one by one, and may have a few more tokens when they are joined.
 _SLACK_TOKENS = 32
 
 
 async def ask_about_transcript(attempt: Attempt, asked: AskedTranscript) -> Result:
-    """Returns the answer, for which a long transcript is asked about in pieces."""
+    """Answers the question, piece by piece if the transcript is too long for one request."""
     spec, family = attempt.spec, family_of(attempt)
     lines = await asyncio.to_thread(lines_of, asked.result.segments, spec.start, spec.end)
     if not lines:
@@ -74,7 +75,7 @@ def _pieces(lines: list[Line], generator: AnswerGenerator, family: ChatFamily) -
             "tokens of a request. Shorten the prompt or the schema, or lower `max_tokens`.",
         )
     usual = int(_SHARE_FOR_A_PIECE * family.model.context_tokens)
-    # One more for its line break, which some templates trim off a line that is counted alone.
+    # Add a token for the line break, which some chat templates trim from the end of a message.
     return cut_into_pieces(lines, min(room, usual), lambda line: count(line) + 1)
 
 

@@ -1,4 +1,8 @@
-"""Getting one usable answer from the model, and one answer out of many."""
+"""Gets an answer from the model, retrying bad ones, and combines the answers about long inputs.
+
+An input that is too long for one request is asked about part by part. The answer about a part is
+called a note, and the notes are then combined into the final answer.
+"""
 
 import asyncio
 import json
@@ -22,14 +26,16 @@ from omnispool_worker.pipeline.transcription.window_transcriber import RETRY_TEM
 
 DEFAULT_ANSWER_TOKENS = 1024
 _SAMPLING_OPTIONS = {"top_p", "frequency_penalty", "presence_penalty"}
-# As models have mostly read it. Held to JSON without these spaces, a small one answers far worse.
+# Make the grammar put spaces after commas and colons, as in most JSON that models are trained on.
+# Small models answer far worse when forced to write compact JSON.
 _SPACED_JSON = {"x-guidance": {"item_separator": ", ", "key_separator": ": "}}
-# For a chat's `json_object`. Denied a new line after `{`, a model may open its first key with `":`.
+# For OpenAI's `json_object` format. A model that may not write a newline after `{` sometimes starts
+# its first key with `":` instead.
 _JSON_IN_ANY_LAYOUT = {"x-guidance": {"whitespace_flexible": True}}
 
 
 class Answer(WindowOutcome):
-    """Holds the model's answer about one stretch, or about the whole input."""
+    """The model's answer about one part of the input, or about all of it."""
 
     text: str = ""
     start: float = 0
@@ -37,22 +43,21 @@ class Answer(WindowOutcome):
 
     @property
     def segment(self) -> Segment:
-        """Gives the answer as a segment of the result."""
         return Segment(start=self.start, end=self.end, text=self.text)
 
 
 def neutralise(text: str, reserved: list[re.Pattern[str]]) -> str:
-    """Removes control tokens from a model's own words, before those go back into a prompt."""
+    """Removes control tokens from the model's output before it goes into another prompt."""
     while found := next(filter(None, (pattern.search(text) for pattern in reserved)), None):
         text = f"{text[: found.start()]} {text[found.end() :]}"
     return text
 
 
 class AnswerGenerator:
-    """Puts one job's question to the model."""
+    """Builds the prompts for one job's question, and sends them to the model."""
 
     def __init__(self, attempt: Attempt, family: ChatFamily, in_words: bool = False) -> None:
-        """With `in_words`, the job's schema is left out."""
+        """With `in_words`, the job's JSON schema is ignored and the model answers in plain text."""
         self._attempt, self._family, self._spec = attempt, family, attempt.spec
         if in_words:
             self._spec = self._spec.model_copy(update={"json_schema": None, "stop": None})
@@ -61,27 +66,28 @@ class AnswerGenerator:
         self._wants_any_object = self._spec.messages and self._spec.json_schema == {
             "type": "object"
         }
-        # What we put after the job's own words: for a note, and for the final answer.
+        # Text appended to the user's question: one version for notes, and one for the final answer.
         self._additions = with_context("", self._spec)
         self._final_additions = self._additions + self._form_of_the_answer()
         self._question = (self._spec.question or "") + self._additions
         self._final_question = (self._spec.question or "") + self._final_additions
 
     def _form_of_the_answer(self) -> str:
-        if self._wants_any_object:  # shown that schema, a model may answer with it
+        if self._wants_any_object:  # shown `{"type": "object"}`, a model may just repeat it
             return "\nAnswer with a JSON object."
         if self._spec.json_schema is None:
             return ""
-        # The grammar holds the model to the shape; this tells it what the fields mean.
+        # The grammar enforces the schema, but the model must also see it to know what the fields
+        # mean.
         schema = json.dumps(self._spec.json_schema, ensure_ascii=False)
         return f"\nAnswer in JSON with this schema: {schema}"
 
     def excess(self, scenes: list[Scene]) -> str | None:
-        """Says in words which limit a question about these scenes is over, or None if it fits."""
+        """Describes the limit that a question about these scenes exceeds, or returns None."""
         return self._family.excess(self._about(scenes, self._final_additions), self._answer_tokens)
 
     async def about_all(self, scenes: list[Scene]) -> Answer:
-        """Returns the final answer about scenes that fit one request."""
+        """Returns the final answer about scenes that fit in one request."""
         prompt = self._about(scenes, self._final_additions)
         audio_seconds = sum(scene.end - scene.start for scene in scenes if scene.audio is not None)
         return await self._ask(prompt, Answer(), audio_seconds, final=True)
@@ -95,14 +101,14 @@ class AnswerGenerator:
         )
 
     def room_for_a_transcript(self) -> int:
-        """Returns how many of a transcript's tokens fit a request beside the question."""
+        """Returns how many tokens of transcript fit in a request, beside question and answer."""
         used = self._family.count(self._piece_prompt("")) + self._answer_tokens
         return self._family.model.context_tokens - used
 
     async def about_transcript(
         self, transcript: str, schema: dict[str, Any] | None = None
     ) -> Answer:
-        """Returns the final answer about a transcript that fits one request."""
+        """Returns the final answer about a transcript that fits in one request."""
         prompt = await asyncio.to_thread(self._transcript_prompt, transcript, self._final_question)
         return await self._ask(prompt, Answer(), 0, final=True, schema=schema)
 
@@ -112,12 +118,12 @@ class AnswerGenerator:
         return await self._ask(prompt, Answer(start=start, end=end), 0, final=False)
 
     async def as_json(self, task: str, schema: dict[str, Any]) -> Answer:
-        """Returns the final answer to a task that needs neither media nor a transcript."""
+        """Returns JSON in this schema, for a text prompt that replaces the job's question."""
         prompt = await asyncio.to_thread(self._prompt, task)
         return await self._ask(prompt, Answer(), 0, final=True, schema=schema)
 
     def _transcript_prompt(self, transcript: str, question: str) -> Prompt:
-        # The transcript first, since the engine reuses only what two prompts begin with.
+        # The transcript comes first, so that the engine's prefix cache serves further questions.
         return self._prompt(f"This is the transcript of a recording:\n\n{transcript}\n{question}")
 
     def _piece_prompt(self, piece: str) -> Prompt:
@@ -125,7 +131,7 @@ class AnswerGenerator:
         return self._transcript_prompt(piece, f"{task}\n{self._final_question}")
 
     async def combine(self, notes: list[Answer]) -> list[Answer]:
-        """Combines notes in stages, and returns every answer made. The last is for the whole."""
+        """Merges notes in rounds until one is left. Returns all new answers, the final one last."""
         made: list[Answer] = []
         while True:
             groups = await asyncio.to_thread(self._group, notes)
@@ -143,7 +149,7 @@ class AnswerGenerator:
         return conversation_about(self._family, spec, scenes, additions)
 
     def _prompt(self, text: str) -> Prompt:
-        """This has no media, and the text is in place of the job's question."""
+        """Returns a prompt without media, in which `text` replaces the job's question."""
         if not self._spec.messages:
             return self._family.prompt([], text, self._spec.system)
         return conversation_ending_in(self._family, self._spec, text)
@@ -157,7 +163,10 @@ class AnswerGenerator:
         )
 
     def _group(self, notes: list[Answer]) -> list[list[tuple[Answer, str]]]:
-        """Runs of notes that fit one request. Any two fit, so each stage shortens the list."""
+        """Groups consecutive notes, each with its line of the prompt, to fit in one request.
+
+        Lines are shortened until any two fit, so every round of merging leaves fewer notes.
+        """
         family = self._family
         room = family.model.context_tokens - self._answer_tokens
         room -= family.count(self._merging_prompt([], final=True)) + 8
@@ -201,13 +210,14 @@ class AnswerGenerator:
         answer: Answer,
         audio_seconds: float,
         final: bool,
-        schema: dict[str, Any] | None = None,  # in place of the job's
+        schema: dict[str, Any] | None = None,  # overrides the job's schema
     ) -> Answer:
         spec = self._spec
         schema = schema or (spec.json_schema if final else None)
         greedy = await asyncio.to_thread(self._family.request, prompt, self._answer_tokens)
         if self._attempt.entry.reads_transcripts:
-            # Or a quick answer would tell one owner what another's transcripts begin with.
+            # Keep each owner's prefix cache separate. Otherwise a fast reply would reveal to one
+            # owner how another's transcript begins.
             greedy.prompt["cache_salt"] = owner_tag(self._attempt.work.job.owner)
             schema = None if schema is None else schema | _SPACED_JSON
         if schema is not None and self._wants_any_object:
@@ -219,7 +229,8 @@ class AnswerGenerator:
             sampling=spec.model_dump(include=_SAMPLING_OPTIONS, exclude_none=True),
             stop=(spec.stop or []) if final else [],
             json_schema=schema,
-            stop_loops=schema is None,  # a list of equal values is no loop
+            # JSON may rightly repeat itself, as in a list of equal values
+            stop_loops=schema is None,
         )
         warmer = (
             replace(request, temperature=max(heat, request.temperature), seed=spec.seed or 0)
@@ -228,7 +239,7 @@ class AnswerGenerator:
         for attempt in (request, *warmer):
             completion = await self._attempt.generate(attempt)
             answer.count(completion, audio_seconds)
-            # JSON begins at once, and its strings may quote anything.
+            # JSON is used as it is: no reasoning precedes it, and its strings may quote any marker.
             said = self._family.read_answer(completion) if schema is None else completion.text
             answer.text = storable(said).strip()
             is_all_thought = completion.finish == "length" and said != completion.text

@@ -1,4 +1,4 @@
-"""A job's `messages` as a family's prompt."""
+"""Converts a job's `messages` into a prompt for the model's family."""
 
 from omnispool.errors import Code, PermanentFault
 from omnispool.schemas.requests import JobSpec, Message
@@ -9,9 +9,13 @@ from omnispool_worker.media.video.scenes import Scene
 def conversation_about(
     family: ChatFamily, spec: JobSpec, scenes: list[Scene], additions: str
 ) -> Prompt:
-    """Puts each scene where its input is placed, or else at the start of the first user's turn."""
+    """Returns the job's conversation, with each scene where the messages refer to its input.
+
+    If no message refers to an input, all scenes go at the start of the first user message.
+    `additions` is appended to the last message.
+    """
     able, messages = _taking_turns(family, spec), spec.messages or []
-    if len(scenes) != len(spec.inputs):  # the others would take the wrong places
+    if len(scenes) != len(spec.inputs):  # scenes are matched to inputs by position
         message = "One of the inputs has neither sound nor a picture in the range that is read."
         raise PermanentFault(Code.UNSUPPORTED_INPUT, message)
     media = able.media(scenes)
@@ -24,7 +28,7 @@ def conversation_about(
 
 
 def conversation_ending_in(family: ChatFamily, spec: JobSpec, text: str) -> Prompt:
-    """Gives the earlier turns without their media, and this text in place of the last."""
+    """Returns the conversation without its media, and with `text` in place of the last message."""
     earlier = [Turn(message.role, [message.text]) for message in (spec.messages or [])[:-1]]
     return _taking_turns(family, spec).conversation([*earlier, Turn("user", [text])], spec.system)
 

@@ -1,4 +1,4 @@
-"""A question's inputs: what the model can take of each, and its scenes."""
+"""Inspects the inputs of a question, and decodes them into scenes."""
 
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
@@ -21,13 +21,13 @@ from omnispool_worker.pipeline.questions.media_fitting import (
 )
 from omnispool_worker.pipeline.readings import check_range_was_inside
 
-# No model takes this much in one request, so a file need not be measured further.
+# No model takes this much media in one request, so a file is not measured beyond it.
 _HORIZON_SECONDS = 3600
 
 
 @dataclass
 class OpenInput:
-    """Holds one input, and what has been found out about it."""
+    """One input of a question. `finished` is set once it has been decoded to its end."""
 
     name: MediaName
     source: Source
@@ -39,11 +39,14 @@ class OpenInput:
 async def inspect_input(
     attempt: Attempt, family: ChatFamily, name: MediaName, source: Source
 ) -> OpenInput:
-    """Finds what of the input this model can take in. The rest is refused or warned of."""
+    """Finds which of the input's audio and pictures the model can take.
+
+    Anything that the model cannot take gets a warning. If nothing is left, the job fails.
+    """
     model, modalities = attempt.entry.name, attempt.entry.modalities
     horizon = family.max_scene_seconds + 1 if len(attempt.spec.inputs) == 1 else _HORIZON_SECONDS
     wants_picture = "video" in modalities or "image" in modalities
-    # A file that has been split is known to be long, so a look at its start will do.
+    # A recording that was split is already known to be long, so only its start is inspected.
     is_split = attempt.known_stretch is not None
     wanted = TimeRange(end=1) if is_split else attempt.wanted
     track = attempt.spec.audio_track
@@ -74,7 +77,7 @@ async def decode_scenes(
     decode: Callable[[DecoderCommand, Source], AsyncGenerator[Any]],
     splitting: Splitting | None = None,
 ) -> AsyncGenerator[Scene]:
-    """Yields the input's scenes, or none if it is split into steps instead."""
+    """Yields the input's scenes. If the decoder splits it, adds a step for each stretch instead."""
     command = DecodeScenes(
         item.name,
         attempt.limits,
@@ -99,4 +102,4 @@ async def decode_scenes(
             elif message and (message.pictures or message.audio is not None):
                 attempt.allow_time_for(message.end - message.start)
                 yield message
-            del message  # a scene is large, and may be done with long before the next comes
+            del message  # do not keep a large scene alive while waiting for the next

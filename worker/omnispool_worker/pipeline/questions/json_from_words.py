@@ -1,7 +1,8 @@
-"""Turning an answer in words into JSON, for a model too small to answer in JSON at once.
+"""Turns a plain-text answer into JSON, for models too small to answer well in JSON directly.
 
-Shown a list of choices, such a model takes the first. Left to begin one, it takes the commonest
-word. So each choice is scored by how much likelier the answer makes it than the question alone.
+Such a model is bad at enums: shown a list of choices it takes the first, and left to generate one
+it takes the commonest word. So each choice is scored by how much more likely it is after the
+model's answer than after the question alone, and the schema is narrowed to the best choice.
 """
 
 import asyncio
@@ -14,13 +15,13 @@ from omnispool_worker.pipeline.attempt import Attempt, all_of
 from omnispool_worker.pipeline.questions.answer_generator import Answer, AnswerGenerator
 
 _MOST_CHOICES = 32  # each costs two requests
-_CHARACTERS_TO_JUDGE_BY = 1000  # an answer that is longer than this has mostly gone astray
+_CHARACTERS_TO_JUDGE_BY = 1000  # the rest of a longer answer is usually off the point
 
 
 async def json_from_words(
     attempt: Attempt, family: ChatFamily, schema: dict[str, Any], words: str
 ) -> list[Answer]:
-    """Returns every further answer made. The last is the JSON."""
+    """Returns an empty answer that carries the scoring's token usage, and then the JSON answer."""
     scoring = Answer()
 
     async def likelihood(text: str, key: str, choice: str) -> float:

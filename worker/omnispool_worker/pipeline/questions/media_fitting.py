@@ -1,4 +1,4 @@
-"""Fitting a question's media to the model's budget, before any of it is decoded. Pure."""
+"""Plans how to fit a question's media into the model's context, before any of it is decoded."""
 
 import math
 from bisect import bisect_left
@@ -13,9 +13,9 @@ from omnispool_worker.media.audio.mixing import SAMPLE_RATE
 from omnispool_worker.media.video.reader import fit_size
 from omnispool_worker.media.video.scenes import MediaInfo, Scene
 
-# Windows of video are kept about this long, with as much detail as then fits.
+# A long video is cut into windows of about this length, with as much detail as then fits.
 VIDEO_WINDOW_SECONDS = 60
-# Decoding can give a few codec frames more than the packets promised.
+# Decoding can give a few more codec frames than the packets' durations added up to.
 SLACK_SECONDS = 0.25
 
 Excess = Callable[[list[Scene]], str | None]
@@ -23,21 +23,21 @@ Excess = Callable[[list[Scene]], str | None]
 
 @dataclass(frozen=True)
 class ScenePlan:
-    """Says at what detail, and in scenes of what length, an input is decoded."""
+    """The level of detail at which to decode an input, and the longest scene to cut it into."""
 
     detail: Detail
-    max_seconds: float  # of one scene
+    max_seconds: float
 
 
 def pixels_for(info: MediaInfo, detail: Detail) -> int:
-    """Returns the most pixels for each of the input's pictures, or 0 if none are used."""
+    """Returns the pixel limit for each of the input's pictures, or 0 if none are used."""
     if info.shape is None:
         return 0
     return detail.image_pixels if info.kind == "image" else detail.frame_pixels
 
 
 def _stand_in(family: ChatFamily, info: MediaInfo, detail: Detail, seconds: float) -> Scene:
-    """A scene of the right shape that takes no memory."""
+    """Returns a blank scene of the right size, for counting tokens. Its arrays take no memory."""
     pictures, audio = [], None
     if info.shape:
         width, height = fit_size(*info.shape, pixels_for(info, detail), family.picture_step)
@@ -49,7 +49,7 @@ def _stand_in(family: ChatFamily, info: MediaInfo, detail: Detail, seconds: floa
 
 
 def plan_one_input(family: ChatFamily, info: MediaInfo, excess: Excess) -> ScenePlan:
-    """Plans one scene at the closest detail that fits, or failing that several windows."""
+    """Plans one scene at the highest detail that fits, or failing that several windows."""
 
     def over(detail: Detail, seconds: float) -> str | None:
         return excess([_stand_in(family, info, detail, seconds)])
@@ -73,7 +73,7 @@ def plan_one_input(family: ChatFamily, info: MediaInfo, excess: Excess) -> Scene
 
 
 def plan_several_inputs(family: ChatFamily, infos: dict[str, MediaInfo], excess: Excess) -> Detail:
-    """Returns the closest detail at which the inputs fit one request together."""
+    """Returns the highest detail at which all the inputs fit in one request."""
     for slack in (SLACK_SECONDS, 0):
         for detail in family.details:
             scenes = [_stand_in(family, s, detail, s.seconds + slack) for s in infos.values()]
@@ -84,7 +84,7 @@ def plan_several_inputs(family: ChatFamily, infos: dict[str, MediaInfo], excess:
 
 
 def inputs_too_large(infos: dict[str, MediaInfo], reason: str) -> PermanentFault:
-    """Returns the error for inputs that do not fit one request, with their sizes."""
+    """Returns the error for inputs that do not fit in one request, listing their sizes."""
     sizes = "; ".join(
         f"{name}: " + ("an image" if s.kind == "image" else f"{s.seconds:.1f} s of {s.kind}")
         for name, s in infos.items()

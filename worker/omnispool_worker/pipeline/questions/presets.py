@@ -1,4 +1,4 @@
-"""The questions that a `preset` stands for. Pure."""
+"""The prompts and schemas behind a question's `preset`."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -13,12 +13,12 @@ _PROMPTS: dict[Preset, str] = {
     "each begins, and a short title in the language of the recording.",
 }
 _MOST_CHAPTERS_A_PIECE = 10
-_LINES_A_CHAPTER = 4  # at the least, on average
+_LINES_A_CHAPTER = 4  # a piece gets at most one chapter for this many lines
 _LONGEST_TITLE = 80
 
 
 def spec_of_question(job: JobSpec, question: Question) -> JobSpec:
-    """Returns the `ask` job that one of a job's questions amounts to."""
+    """Expresses one of a job's `questions` as the spec of an `ask` job."""
     return JobSpec(
         task="ask",
         model=question.model or "",
@@ -33,7 +33,7 @@ def spec_of_question(job: JobSpec, question: Question) -> JobSpec:
 
 
 def chapters_schema(lines: Sequence[Line]) -> dict[str, Any]:
-    """Returns a schema by which a chapter can begin only where one of these lines does."""
+    """Returns a JSON schema in which a chapter can only start at the time of one of these lines."""
     chapter = _object(
         start={"enum": list(dict.fromkeys(clock(line.start) for line in lines))},
         title={"type": "string", "minLength": 1, "maxLength": _LONGEST_TITLE},
@@ -48,7 +48,7 @@ def _object(**properties: Any) -> dict[str, Any]:
 
 
 def timed_chapters(chosen: list[dict[str, str]], lines: Sequence[Line]) -> list[dict[str, Any]]:
-    """Returns the model's chapters in order, without repeats, and covering all of the lines."""
+    """Sorts the model's chapters, merges repeats, and gives them times that cover all the lines."""
     start_of = {clock(line.start): line.start for line in reversed(lines)}
     titles = {start_of[each["start"]]: " ".join(each["title"].split()) for each in chosen[::-1]}
     chapters: list[dict[str, Any]] = []

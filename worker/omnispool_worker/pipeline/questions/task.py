@@ -1,4 +1,4 @@
-"""The `ask` task."""
+"""Runs the `ask` task on media: decodes the inputs, asks the model, and builds the result."""
 
 import asyncio
 from contextlib import aclosing
@@ -23,7 +23,7 @@ from omnispool_worker.pipeline.window_runner import WindowRunner, window_key
 
 
 def family_of(attempt: Attempt) -> ChatFamily:
-    """Returns the attempt's family, or raises if that takes no questions."""
+    """Returns the model's family, or raises if it cannot answer questions."""
     if not isinstance(attempt.family, ChatFamily):
         message = f"{attempt.spec.model} cannot answer questions."
         raise PermanentFault(Code.UNSUPPORTED_TASK, message)
@@ -31,7 +31,10 @@ def family_of(attempt: Attempt) -> ChatFamily:
 
 
 async def read(attempt: Attempt) -> Reading[Answer] | None:
-    """Answers the prompt about the inputs, or about each window of a long one, or splits that."""
+    """Asks the question about the inputs, or about each window of a long input.
+
+    Returns None if the input was split into stretches, which other steps will read.
+    """
     family, spec = family_of(attempt), attempt.spec
     generator = AnswerGenerator(attempt, family)
     if spec.json_schema is not None and not attempt.work.step:
@@ -58,7 +61,7 @@ async def read(attempt: Attempt) -> Reading[Answer] | None:
 
 
 async def conclude(attempt: Attempt, reading: Reading[Answer]) -> Result:
-    """Makes the result, for which the answers about windows are combined into one."""
+    """Builds the result, first combining the windows' answers if there are several."""
     spec, answers, warnings = attempt.spec, reading.windows, reading.notices
     if reading.segments:
         message = (
@@ -93,8 +96,8 @@ async def _ask_without_media(generator: AnswerGenerator) -> Answer:
 async def _ask_about_one(
     attempt: Attempt, family: ChatFamily, generator: AnswerGenerator, item: OpenInput
 ) -> list[Answer]:
-    """One final answer if it is one scene; otherwise an answer for each."""
-    # In a thread, because planning counts the tokens of a prompt that may be very long.
+    """Returns the final answer if the input is one scene, and otherwise a note on each scene."""
+    # Plan in a thread, since it tokenises a prompt that may be very long.
     plan = await asyncio.to_thread(plan_one_input, family, item.info, generator.excess)
     needs_windows = item.info.longer or item.info.seconds > plan.max_seconds
     splitting = await attempt.splitting() if needs_windows else None
@@ -124,7 +127,8 @@ async def _ask_about_several(
     infos = {f"input {index}, {item.name}": item.info for index, item in enumerate(inputs)}
     detail = await asyncio.to_thread(plan_several_inputs, family, infos, generator.excess)
     scenes = []
-    # One decoder for them all, which is kept until there is room for what it has decoded.
+    # Hold the decoder until the scenes' memory has been granted. That bounds how many jobs can wait
+    # with decoded media in memory.
     with await attempt.budgets.decoder():
         for item in inputs:
             plan = ScenePlan(detail, 1.5 * item.info.seconds + 5)

@@ -1,4 +1,4 @@
-"""A transcript as a text model reads it: a line for each segment, in pieces that fit. Pure."""
+"""Formats a transcript for a text model as timed lines, and cuts it into pieces that fit."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -9,7 +9,7 @@ from omnispool.text import clock
 
 @dataclass(frozen=True)
 class Line:
-    """Holds one segment, or a part of one that is too long."""
+    """One segment of the transcript, or part of a segment that is too long for a piece."""
 
     start: float
     end: float
@@ -22,7 +22,7 @@ class Line:
 
 
 def lines_of(segments: list[Segment], start: float | None, end: float | None) -> list[Line]:
-    """Returns a line for each segment that reaches into the range."""
+    """Returns a line for each segment that overlaps the time range."""
     return [
         Line(segment.start, segment.end, segment.label, " ".join(segment.text.split()))
         for segment in segments
@@ -31,7 +31,7 @@ def lines_of(segments: list[Segment], start: float | None, end: float | None) ->
 
 
 def cut_into_pieces(lines: list[Line], room: int, count: Callable[[str], int]) -> list[list[Line]]:
-    """Returns runs of lines with at most `room` tokens each, by this way of counting them."""
+    """Groups the lines into pieces of at most `room` tokens, as measured by `count`."""
     pieces: list[list[Line]] = []
     used = room
     for whole in lines:

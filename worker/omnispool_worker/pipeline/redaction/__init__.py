@@ -1,1 +1,1 @@
-"""Hiding private details in a finished transcript, and in its sound."""
+"""Redacts private details from a finished transcript, and from a copy of its audio."""

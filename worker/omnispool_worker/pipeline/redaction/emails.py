@@ -1,11 +1,11 @@
-"""Finding email addresses, written or as they are said. Pure."""
+"""Finds email addresses in a transcript, written ("a@b.com") or spoken ("a at b dot com")."""
 
 import re
 from collections.abc import Iterator
 
 from omnispool_worker.pipeline.redaction.masking import TextRange
 
-# For each language, its words for "@" and for "."
+# Each language's spoken words for "@" and for ".".
 _SIGNS = {
     "en": ("at", "dot"),
     "de": ("at|ät|et|klammeraffe", "punkt"),
@@ -17,10 +17,11 @@ _SIGNS = {
 }
 LANGUAGES = frozenset(_SIGNS)
 
-# Any two letters may be a country's.
+# Top-level domains. Any two letters count, since they may be a country code.
 _ENDINGS = "com|org|net|edu|gov|mil|info|biz|app|dev|xyz|tech|online|email|shop|cloud|[a-z]{2}"
 _PROVIDERS = "g-? ?mail|hotmail|yahoo|outlook|icloud|aol|proton ?mail|gmx"
-# The part before the sign may be written as several words. These are not among them.
+# The name before the "@" may be transcribed as several words. These words usually introduce an
+# address, so they are not taken to be part of the name.
 _LEADS_UP_TO_IT = re.compile(
     r"(?i)(e-?)?mail\w*|address|is|was|be|it|it['’]s|that['’]s|to|me|us|them|him|her|at|on|under"
     r"|online|website|site|look|available|so|and|or|ist|lautet|es|est|c['’]est|è|é"
@@ -30,7 +31,6 @@ _LOOK_BACK = 200  # characters
 
 
 def find_emails(text: str, languages: frozenset[str]) -> Iterator[TextRange]:
-    """Yields each address."""
     at, dot = ("|".join(_SIGNS[code][index] for code in sorted(languages)) for index in (0, 1))
     point = rf"(?:\.|,? (?:{dot}),? )"
     label = r"[\w-]{1,63}"
@@ -48,7 +48,10 @@ def find_emails(text: str, languages: frozenset[str]) -> Iterator[TextRange]:
 
 
 def _start_of_the_name(text: str, end: int, dot: str, is_one_word: bool) -> int:
-    """Goes back over spelt letters and signs, and over a few words that may belong to it."""
+    """Returns where the part before the "@" starts, searching back from `end`.
+
+    It takes in any spelt letters, digits and words like "dot", and a few ordinary words.
+    """
     joins = re.compile(rf"{dot}|underscore|dash|hyphen|plus", re.IGNORECASE)
     words = list(re.compile(r"\S+").finditer(text, max(0, end - _LOOK_BACK), end))
     start, left = end, 1 if is_one_word else _MOST_WORDS_BEFORE

@@ -1,4 +1,4 @@
-"""Putting `[NUMBER]` and its like in the place of what was found, with the times kept. Pure."""
+"""Replaces private details in a transcript with labels like `[NUMBER]`, keeping their times."""
 
 import re
 from bisect import bisect_left, bisect_right
@@ -12,19 +12,19 @@ from omnispool.words import split_at_words
 from omnispool_worker.pipeline.excerpts import Excerpt, SegmentEditor
 
 _HAS_A_WORD = re.compile(r"[^\W_]")
-# Two names with a comma between them are two people.
+# Only spaces and hyphens join two findings into one name. A comma between them means two people.
 _JOINS_A_NAME = re.compile(r"[\s-]*")
 
 
 class TextRange(NamedTuple):
-    """Holds the places of a first character, and of the one after the last."""
+    """A range of characters. `end` is exclusive."""
 
     start: int
     end: int
 
 
 class Finding(NamedTuple):
-    """Says what is to be hidden in one segment's text."""
+    """A range of one segment's text that must be redacted."""
 
     segment: int
     start: int
@@ -33,7 +33,7 @@ class Finding(NamedTuple):
 
 
 class Strand:
-    """Holds some of a transcript's segments as one text, so that a finding may span several."""
+    """The text of several segments joined together, so that a search can match across them."""
 
     def __init__(self, segments: list[Segment], indices: Iterable[int]) -> None:
         self._indices = list(indices)
@@ -42,7 +42,7 @@ class Strand:
         self._starts = list(accumulate((len(text) + 1 for text in texts), initial=0))
 
     def findings(self, ranges: Iterable[TextRange], kind: str) -> Iterator[Finding]:
-        """Yields each segment's part of each range of the text."""
+        """Converts ranges of the joined text into one finding for each segment that they touch."""
         starts = self._starts
         for start, end in ranges:
             for place in range(bisect_right(starts, start) - 1, bisect_left(starts, end)):
@@ -53,7 +53,10 @@ class Strand:
 
 
 def strands_of(segments: list[Segment]) -> list[Strand]:
-    """Returns the whole, and each speaker's own words, which go on when another has cut in."""
+    """Returns the texts to search: the whole transcript, and each speaker's words alone.
+
+    A speaker's own text is needed because a name or number can continue after an interruption.
+    """
     by_speaker: defaultdict[str | None, list[int]] = defaultdict(list)
     for index, segment in enumerate(segments):
         by_speaker[segment.label].append(index)
@@ -62,7 +65,7 @@ def strands_of(segments: list[Segment]) -> list[Strand]:
 
 
 def mask(segments: list[Segment], findings: Iterable[Finding]) -> list[Redaction]:
-    """Changes the segments, and returns what was hidden, in order."""
+    """Redacts the findings in place, and returns the redactions in time order."""
     by_segment: defaultdict[int, list[Finding]] = defaultdict(list)
     for finding in sorted(findings, key=lambda each: (each.start, -each.end)):
         by_segment[finding.segment].append(finding)
@@ -73,7 +76,8 @@ def mask(segments: list[Segment], findings: Iterable[Finding]) -> list[Redaction
     ]
     for segment in segments:
         if segment.details:
-            segment.details.tokens = []  # they may spell a neighbour's words too
+            # Drop every segment's tokens, since they may spell a neighbouring segment's words too.
+            segment.details.tokens = []
     return sorted(redactions, key=lambda redaction: (redaction.start, redaction.end))
 
 
@@ -106,12 +110,13 @@ def _hide_all(segment: Segment, findings: list[Finding]) -> list[Redaction]:
 
 
 def _hide(excerpt: Excerpt, place: TextRange, label: str) -> Word | None:
-    """Returns the word that takes the place of the hidden ones, if the excerpt has words."""
+    """Replaces a range with `label`. Returns the label's timed word, if there are word times."""
     text, words = excerpt.text, excerpt.words
     excerpt.text = text[: place.start] + label + text[place.end :]
     pieces = split_at_words(text, [word.word for word in words]) if words else None
     if not pieces:
-        excerpt.words = []  # if it had any, nothing says which of them spell the finding
+        # The words cannot be matched to the text, so any of them could reveal the finding.
+        excerpt.words = []
         return None
     starts = list(accumulate(map(len, pieces), initial=0))
     first, after = bisect_right(starts, place.start) - 1, bisect_left(starts, place.end)

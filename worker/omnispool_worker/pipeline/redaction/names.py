@@ -1,4 +1,4 @@
-"""From what a model found of names and places to every mention of them. Pure."""
+"""Finds every mention in a transcript of the names and places that the NER model detected."""
 
 import re
 from collections import defaultdict
@@ -7,16 +7,17 @@ from itertools import dropwhile
 
 from omnispool_worker.pipeline.redaction.masking import TextRange
 
-# In the scripts that have capitals. An apostrophe parts words, but for that of "don't".
+# A letter of a script that has capitals. An apostrophe ends a word, except in "don't" and the like.
 _LETTER = r"(?:(?![\d_])(?=[\x00-\u058f\u1e00-\u1fff])\w)"
 _WORD = re.compile(rf"{_LETTER}+(?:['’]t\b)?")
 _REST = r"(?:[\w-]|['’](?!s\b))+"
-# What is said before a name, which catches one that the model takes for an ordinary word.
+# Phrases that introduce a name. They catch names that the NER model takes for ordinary words.
 _INTRODUCED = re.compile(
     r"(?i:\b(?:my|his|her|your|first|last|full|sur) ?name(?: is|['’]s),? |\b(?:mrs?|ms|dr)\.? )"
     rf"(?P<name>(?P<first>[^\W\d_]{_REST})(?: [A-Z]{_REST}){{0,2}})"
 )
-# Three letters or more with one sign between them all, which "a.m. I" and "I, I, I" are not.
+# A word being spelt out: three or more letters with the same separator between them. This does not
+# match "a.m. I" or a stammered "I, I, I".
 _SPELT = re.compile(
     r"(?i)(?<![\w'’])(?!I\W+I\b)[a-z](?P<between>[-,.] ?| )[a-z](?:(?P=between)[a-z](?![\w'’]))+"
 )
@@ -27,12 +28,13 @@ _SMALL_TALK = """
     they this to uh um ve we well what with would wrong yeah yes you your
 """
 _NEVER_A_NAME = frozenset(_SMALL_TALK.split())
-# Where these are written small in a text that has capitals, they are the ordinary word.
+# Names that are taken for ordinary words if they are in lower case while the nearby text has
+# capitals.
 _ALSO_COMMON_WORDS = frozenset({"will", "may", "bill", "mark", "chase", "grant", "hope", "sue"})
 
 
 def introduced_names(text: str) -> Iterator[str]:
-    """Yields what follows "my name is", "Mr." and their like."""
+    """Yields the names that follow phrases like "my name is" and "Mr."."""
     return (text[start:end] for start, end in _introductions(text))
 
 
@@ -43,7 +45,7 @@ def _introductions(text: str) -> Iterator[TextRange]:
 
 
 def find_names(text: str, names: Collection[str]) -> Iterator[TextRange]:
-    """Yields each of these names and each word of one, and any letters that are spelt out."""
+    """Yields each mention of these names or of one of their words, and any word spelt out."""
     whole = [list(dropwhile(_NEVER_A_NAME.__contains__, _words_of(name))) for name in names]
     yield from _phrases(text, {tuple(words) for words in whole if len(words) > 1})
     wanted = {word for words in whole for word in words if len(word) > 1} - _NEVER_A_NAME
@@ -57,7 +59,7 @@ def find_names(text: str, names: Collection[str]) -> Iterator[TextRange]:
 
 
 def find_places(text: str, places: Collection[str]) -> Iterator[TextRange]:
-    """Yields each mention of one of these places as a whole: "New York", but not "new"."""
+    """Yields each mention of a whole place name: "New York", but not "new" alone."""
     wanted = {words for words in map(_words_of, places) if not _NEVER_A_NAME.issuperset(words)}
     yield from (found for found in _phrases(text, wanted) if text[slice(*found)] != "us")
     yield from _in_other_scripts(text, set(places))
@@ -73,16 +75,21 @@ def _phrases(text: str, wanted: set[tuple[str, ...]]) -> Iterator[TextRange]:
 
 
 def _in_other_scripts(text: str, mentions: set[str]) -> Iterator[TextRange]:
-    """Looks inside words too, since these have no spaces or write particles onto a name."""
-    lengths: defaultdict[str, set[int]] = defaultdict(set)  # by a mention's first character
+    """Yields mentions in scripts without capitals, such as Chinese, Korean and Arabic.
+
+    Matches inside words count, because these scripts have no spaces or attach particles to names.
+    """
+    lengths: defaultdict[str, set[int]] = defaultdict(set)  # keyed by a mention's first character
     free_from = {each: 0 for each in mentions if any(map(str.isalpha, _WORD.sub("", each)))}
     for mention in free_from:
         lengths[mention[0]].add(len(mention))
-    # One pass for all of them, since a longer text also has more names.
+    # Find all mentions in one pass. A pass for each would be quadratic, as long texts have more
+    # names.
     for start, character in enumerate(text if lengths else ""):
         for length in lengths.get(character, ()):
             mention = text[start : start + length]
-            if free_from.get(mention, len(text)) <= start:  # two of one name do not overlap
+            # Two matches of the same mention may not overlap.
+            if free_from.get(mention, len(text)) <= start:
                 free_from[mention] = start + len(mention)
                 yield TextRange(start, start + len(mention))
 

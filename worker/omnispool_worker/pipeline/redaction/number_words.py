@@ -1,4 +1,4 @@
-"""The words for numbers in a language, from ICU's rules for spelling them out. Pure."""
+"""Recognises spelt-out numbers in many languages, using ICU's rules for spelling numbers."""
 
 import os
 import re
@@ -13,14 +13,18 @@ from omnispool.text import HANGUL, UNSPACED
 
 _RULE_SETS = ("", ",%spellout-cardinal-feminine", ",%spellout-cardinal-masculine")
 _LARGER = [*range(100, 1000, 100), 1000, 2000, 5000, 10**4, 10**5, 10**6, 2 * 10**6, 5 * 10**6]
-# ICU puts a soft hyphen or a space of no width between the parts of a compound.
+# ICU puts a soft hyphen or a zero-width space between the parts of a compound number.
 _BETWEEN_PARTS = re.compile("[\\s\u00ad\u200b-]+")
 _NO_SUCH_LANGUAGE = "zz"
 _ICU_NAMES = {"no": "nb", "tl": "fil", "jw": "jv"}
 
 
 class Meaning(NamedTuple):
-    """Says which digits a word stands for."""
+    """The digits that a number word stands for.
+
+    `is_scale` marks words like "hundred", and `is_sure` is False for words like "oh", which are
+    digits only next to other digits.
+    """
 
     digits: str
     is_scale: bool = False
@@ -28,7 +32,7 @@ class Meaning(NamedTuple):
 
 
 _PERHAPS_A_DIGIT, _PERHAPS_TWO = Meaning("0", is_sure=False), Meaning("00", is_sure=False)
-# What people say when they read digits out, and no rule spells.
+# Words that people use when reading digits aloud, and that ICU's rules do not produce.
 _WHEN_READ_OUT: dict[str, dict[str, Meaning]] = {
     "en": dict.fromkeys(["oh", "o", "nought", "naught", "nil", "double"], _PERHAPS_A_DIGIT)
     | {"triple": _PERHAPS_TWO, "treble": _PERHAPS_TWO},
@@ -52,8 +56,8 @@ def _parts(number: int, language: str, rule_set: str = "") -> tuple[str, ...]:
 
 
 def can_spell(language: str) -> bool:
-    """Says whether ICU has rules for the language."""
-    # For any other it gives English, or the language of this process's locale.
+    """Returns whether ICU has rules for spelling numbers in the language."""
+    # ICU does not fail on an unknown language: it falls back to English or to the process's locale.
     own_locale = next(filter(None, map(os.environ.get, ("LC_ALL", "LC_MESSAGES", "LANG"))), "")
     spelt, fallback = _parts(7, language), _parts(7, _NO_SUCH_LANGUAGE)
     is_its_own = spelt != fallback or own_locale.startswith(f"{language}_")
@@ -67,7 +71,8 @@ def _meanings(language: str) -> dict[tuple[str, ...], Meaning]:
             meanings.setdefault(_parts(number, language, rule_set), Meaning(str(number)))
     for number in _LARGER:
         for part in _parts(number, language):
-            # Spanish has a word for five hundred, where English has one for hundreds.
+            # Spanish has a word for 500 itself. Other words, like "hundred", only give a power of
+            # ten.
             is_scale = str(number).startswith("1") or number > 1000
             digits = f"1{str(number)[1:]}" if is_scale else str(number)
             meanings.setdefault((part,), Meaning(digits, is_scale=True))
@@ -75,7 +80,7 @@ def _meanings(language: str) -> dict[tuple[str, ...], Meaning]:
 
 
 class NumberWords:
-    """Finds the number words of some languages, in any letter case and in compounds."""
+    """Finds the number words of some languages, in any letter case and inside compounds."""
 
     def __init__(self, languages: frozenset[str]) -> None:
         meanings = {
@@ -91,7 +96,7 @@ class NumberWords:
         self._whole_form = re.compile(f"(?:{self._form.pattern})(?![^\\W\\d_])", re.IGNORECASE)
 
     def find(self, text: str) -> Iterator[tuple[int, int, Meaning]]:
-        """Yields the start, end and meaning of each."""
+        """Yields the start, end and meaning of each number word."""
         position = 0
         while first := self._form.search(text, position):
             start = first.start()
@@ -103,13 +108,18 @@ class NumberWords:
             position = parts[-1].end() if parts else start + 1
 
     def _to_the_end_of_the_word(self, text: str, start: int) -> list[re.Match[str]]:
-        """Returns no parts unless the whole word is made of them, as "someone" is not."""
+        """Splits the word at `start` into number words, or returns [] if it has other parts.
+
+        For example, "zweihundert" is made of number words only, while "tenant" merely starts with
+        one.
+        """
         parts: list[re.Match[str]] = []
         while part := self._form.match(text, start):
             following = text[part.end() : part.end() + 1]
             if not _is_a_spaced_letter(following):
                 return [*parts, part]
-            if not self._form.match(text, part.end()):  # as in "twenty fourth"
+            # The longest match ends inside a word, as in "twenty fourth", so try a shorter one.
+            if not self._form.match(text, part.end()):
                 shorter = self._whole_form.match(text, start)
                 return [*parts, shorter] if shorter else []
             parts.append(part)
@@ -124,5 +134,5 @@ def _is_a_spaced_letter(character: str) -> bool:
 
 @cache
 def number_words(languages: frozenset[str]) -> NumberWords:
-    """Returns the finder for these languages, which takes a moment to make."""
+    """Returns the finder for these languages. It is cached, since building it is slow."""
     return NumberWords(languages)

@@ -1,6 +1,6 @@
-"""Finding runs of four or more digits, written or spelt. Pure.
+"""Finds numbers of four or more digits in a transcript, written as digits or as words.
 
-No checksum or pattern is looked for, since a recogniser drops and adds digits.
+No checksum or format is required, because speech recognition drops and adds digits.
 """
 
 import re
@@ -14,7 +14,7 @@ LEAST_DIGITS = 4
 
 _WORD = re.compile(r"[^\W_]+(?:['’-][^\W_]+)*")
 _ONLY_JOINS = re.compile(r"[\s-]*")
-# What people say between the groups of a number, and what those who listen say meanwhile.
+# Words that a speaker or a listener may say between groups of digits without ending the number.
 _FILLER = re.compile(
     r"u+[hm]+|[ae]+[hmr]+|h?m+|mm?-?hm+|uh-huh|ok(ay)?|ye(s|ah|p)|right|alright|sorry|no|so|then"
     r"|and|dash|hyphen|space|slash|dot|point|it['’]s|that['’]s|is|y|e|et|und|en"
@@ -25,7 +25,7 @@ _FILLER_PHRASE = re.compile(
 )
 _MOST_FILLERS = 5
 _AND = {"and", "y", "e", "et", "und", "en"}
-# What a recogniser writes for a digit that it took for a word.
+# Words that speech recognition writes when it mishears a digit.
 _MISHEARD_DIGITS = {"to", "too", "for", "fore", "won", "ate", "free", "tree", "sex", "nein"}
 
 
@@ -34,13 +34,13 @@ class _Numeral:
     start: int
     end: int
     digits: str
-    is_scale: bool = False  # such as "hundred", which multiplies what is before it
+    is_scale: bool = False  # a word like "hundred", which multiplies the numeral before it
     is_spelt: bool = False
-    is_sure: bool = True  # "oh" and "double" are digits only among others
+    is_sure: bool = True  # False for words like "oh" and "double", which need digits nearby
 
 
 def find_numbers(text: str, words: NumberWords) -> Iterator[TextRange]:
-    """Yields each part of each run. What is said between the parts is left."""
+    """Yields the range of each numeral in a long number. Filler words between them are kept."""
     run: list[_Numeral] = []
     for numeral in _numerals(text, words):
         if run and (misheard := _misheard_digit(text, run[-1], numeral)):
@@ -72,11 +72,11 @@ def _misheard_digit(text: str, before: _Numeral, after: _Numeral) -> _Numeral | 
 def _goes_on(text: str, before: _Numeral, after: _Numeral) -> bool:
     gap = text[before.end : after.start]
     between = _WORD.findall(_FILLER_PHRASE.sub("okay", gap.lower()))
-    if len(gap) == 1:  # a letter inside a code, too
+    if len(gap) == 1:  # any one ASCII character joins two numerals, such as a letter in a code
         return gap.isascii() or not between
     are_two_amounts = min(len(before.digits), len(after.digits)) > 1 and not before.is_scale
     if are_two_amounts and len(between) == 1 and between[0] in _AND:
-        return len(before.digits) > 2  # "between 20 and 30", but "715 and 139"
+        return len(before.digits) > 2  # "20 and 30" is two amounts; "715 and 139" is one number
     return len(between) <= _MOST_FILLERS and all(map(_FILLER.fullmatch, between))
 
 
@@ -86,8 +86,8 @@ def _if_long(text: str, run: list[_Numeral]) -> Iterator[TextRange]:
 
 
 def _count_digits(text: str, run: list[_Numeral]) -> int:
-    """Counts as they would be written: "two hundred and five" has three."""
-    count = room = 0  # the room is the zeros at the end, which the next word may fill
+    """Counts the digits that the numerals make when written: "two hundred and five" has three."""
+    count = room = 0  # `room` counts the trailing zeros that the next word may fill
     for index, numeral in enumerate(run):
         gap = text[run[index - 1].end : numeral.start] if index else ","
         continues = numeral.is_spelt and (_ONLY_JOINS.fullmatch(gap) or gap.strip() in _AND)

@@ -1,4 +1,4 @@
-"""A copy of a recording's sound in which what was hidden, or never transcribed, is silent."""
+"""Makes a copy of a recording's audio in which redacted and untranscribed speech is silent."""
 
 import asyncio
 import tempfile
@@ -14,14 +14,15 @@ from omnispool_worker.metrics import stage
 from omnispool_worker.pipeline.attempt import Attempt
 from omnispool_worker.pipeline.disk_room import too_large_for_the_disk
 
-_MARGIN_SECONDS = 0.1  # by which a word's times may be off
-# Sound this near a kept word is left, so that no word is clipped and short pauses stay natural.
+_MARGIN_SECONDS = 0.1  # how far a word's times may be off
+# Audio this close to a kept word stays, so that no word is clipped and short pauses sound natural.
 _KEPT_AROUND_A_WORD_SECONDS = 1.0
-# A result's `duration` leaves out the moment by which a track may start late.
+# Silence reaches this far past the result's `duration`, which omits any delay in the track's start.
 _PAST_THE_END_SECONDS = 1.0
-# Fewer words than this between two pauses may be a listener's, said over the hidden ones.
+# Another speaker's words stay audible near a redaction only if at least this many come without a
+# pause. Fewer may be a listener's "okay", spoken over the private words.
 _WORDS_OF_A_REMARK, _PAUSE_SECONDS = 4, 0.5
-# Nobody knows what was said in these stretches.
+# The spans of these warnings were not transcribed, so they may hold private details.
 _NOT_WRITTEN_DOWN = (
     WarningCode.SPEECH_NOT_TRANSCRIBED,
     WarningCode.SOUND_SKIPPED,
@@ -34,7 +35,7 @@ _Stretch = tuple[float, float]
 
 
 def stretches_to_silence(result: Result, end_of_sound: float) -> list[_Stretch]:
-    """Returns the start and end of each, in seconds. They may overlap."""
+    """Returns the (start, end) of each span to silence, in seconds. The spans may overlap."""
     end_of_sound += _PAST_THE_END_SECONDS
     hidden = {(each.start, each.end) for each in result.redactions or []}
     warned_of = [
@@ -52,7 +53,7 @@ def stretches_to_silence(result: Result, end_of_sound: float) -> list[_Stretch]:
 def _far_from_kept_words(
     result: Result, hidden: set[_Stretch], end_of_sound: float
 ) -> Iterator[_Stretch]:
-    """Speech that voice detection or the model missed was never searched for private details."""
+    """Returns the spans with no kept word nearby, where missed speech could be private."""
     words = ((word.start, word.end) for segment in result.segments for word in segment.words or [])
     margin = _KEPT_AROUND_A_WORD_SECONDS
     kept = [(start - margin, end + margin) for start, end in words if (start, end) not in hidden]
@@ -62,10 +63,10 @@ def _far_from_kept_words(
 def _around_hidden_words(
     result: Result, hidden: set[_Stretch], end_of_sound: float
 ) -> list[_Stretch]:
-    """Returns all between their speaker's words before and after, but for others' remarks.
+    """Returns the spans around redacted words, reaching to the same speaker's adjacent words.
 
-    A number that is read out in groups is often written as one word, which has the times of one
-    group.
+    A word's own times are not enough: a number that is read out in groups is often transcribed as
+    one word, with the times of only one group. Other speakers' remarks in the span stay audible.
     """
     stretches = list(hidden)
     for label in {segment.label for segment in result.segments}:
@@ -106,7 +107,7 @@ def _without(whole: _Stretch, kept: list[_Stretch]) -> Iterator[_Stretch]:
 
 
 async def store_redacted_sound(attempt: Attempt, result: Result) -> None:
-    """Decodes the input once more, and gives the result its `artifacts.audio`."""
+    """Decodes the input again, stores the silenced copy, and sets `result.artifacts["audio"]`."""
     name, track = attempt.input_name(0), result.inputs[0].track or 0
     command = DecodeSound(name, attempt.limits, track, attempt.wanted)
     end_of_sound = attempt.wanted.start + result.duration

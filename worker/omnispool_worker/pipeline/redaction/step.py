@@ -1,4 +1,4 @@
-"""The finishing step of a job with `redact`."""
+"""Applies a job's `redact` option to its finished transcript."""
 
 import asyncio
 from collections.abc import Iterator
@@ -18,12 +18,13 @@ from omnispool_worker.pipeline.redaction.numbers import find_numbers
 from omnispool_worker.pipeline.redaction.sound import store_redacted_sound
 from omnispool_worker.pipeline.transcription.merging import text_of
 
-# The model misses more in a long text. And a call stays short, so that other jobs get their turn.
+# Passages are short because the NER model misses more in long texts. Each call to it is short so
+# that other jobs get their turn.
 _CHARACTERS_A_PASSAGE, _PASSAGES_A_CALL = 400, 16
 
 
 async def redact(attempt: Attempt, result: Result) -> None:
-    """Hides what the job asks to have hidden, or raises if it cannot look for that."""
+    """Redacts the result in place. Raises if a requested kind cannot be found in its language."""
     kinds = attempt.spec.redact
     if not kinds:
         return
@@ -40,7 +41,7 @@ async def redact(attempt: Attempt, result: Result) -> None:
 
 
 async def check_languages(attempt: Attempt, languages: frozenset[str]) -> None:
-    """Raises unless each kind that the job asks for can be found in all of these."""
+    """Raises unless every kind in `redact` is supported in all of these languages."""
     for kind in attempt.spec.redact or []:
         if kind == "number":
             unable, advice = {code for code in languages if not can_spell(code)}, ""
@@ -89,13 +90,16 @@ async def _find_entities(attempt: Attempt, segments: list[Segment]) -> Entities:
 
 
 def _passages(segments: list[Segment]) -> list[str]:
-    """Each speaker's words apart, since a name may be cut in two by what another says."""
+    """Cuts the text into passages for the NER model.
+
+    Each speaker's words are taken separately, since an interruption can cut a name in two.
+    """
     whole, *each_speakers = strands_of(segments)
     cut = partial(wrap, width=_CHARACTERS_A_PASSAGE // 2, break_on_hyphens=False)
     passages = []
     for strand in each_speakers or [whole]:
         halves = cut(strand.text)
-        # They overlap, so that each word is in the middle of one.
+        # Passages overlap by half, so that every word has context on both sides in one of them.
         passages += [" ".join(halves[at : at + 2]) for at in range(max(1, len(halves) - 1))]
     return list(filter(None, passages))
 
