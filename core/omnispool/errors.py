@@ -1,4 +1,4 @@
-"""Every named error. An error's class says what is done about it; its code says what happened."""
+"""The service's errors. An error's class says how it is handled, and its code what happened."""
 
 from enum import StrEnum, auto
 from typing import Any
@@ -76,7 +76,8 @@ class Code(StrEnum):
     SETUP_FAILED = auto()
 
 
-# So that the store can refuse something without knowing HTTP. Other codes default to 422.
+# Default HTTP statuses, so that the store can raise a Refusal without knowing about HTTP. All other
+# codes default to 422.
 _USUAL_STATUS: dict[str, int] = {
     Code.NOT_FOUND: 404,
     Code.IDEMPOTENCY_CONFLICT: 409,
@@ -86,7 +87,7 @@ _USUAL_STATUS: dict[str, int] = {
 
 
 class OmnispoolError(Exception):
-    """This is the root of every error that omnispool raises on purpose."""
+    """The base class of every error that omnispool raises on purpose."""
 
     def __init__(self, code: str, message: str) -> None:
         super().__init__(code, message)
@@ -97,7 +98,7 @@ class OmnispoolError(Exception):
         return self.message
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # Without `__init__`, whose arguments differ from one kind of error to the next.
+        # Unpickle without calling `__init__`, whose arguments differ between subclasses.
         return _unpickled, (type(self), self.args), vars(self)
 
 
@@ -106,7 +107,7 @@ def _unpickled(kind: type[OmnispoolError], arguments: tuple[Any, ...]) -> Omnisp
 
 
 class Refusal(OmnispoolError):
-    """Means that the API turns a request down."""
+    """The API rejects a request. `param` names the field at fault."""
 
     def __init__(
         self,
@@ -124,30 +125,30 @@ class Refusal(OmnispoolError):
 
 
 class PermanentFault(OmnispoolError):
-    """Trying again would give the same outcome, so the job fails at once."""
+    """A job cannot succeed however often it is tried, so it fails at once."""
 
 
 class TransientFault(OmnispoolError):
-    """Means that another attempt may work. This one counts toward the job's attempts."""
+    """A job failed in a way that a retry may cure. The failure counts as an attempt."""
 
 
 class Outage(OmnispoolError):
-    """Something that every job needs is down, so no job is charged for it."""
+    """Something that every job needs is down. The failure does not count as an attempt."""
 
     def __init__(self, message: str) -> None:
         super().__init__(Code.UNAVAILABLE, message)
 
 
 class JobDidNotSucceed(OmnispoolError):
-    """A job that was being streamed has failed, with this code, or has been cancelled."""
+    """The job whose stream a client was following failed or was cancelled."""
 
 
 class StreamReset(OmnispoolError):
-    """The segments that a stream has given are no longer the job's."""
+    """A worker redid part of a job, so the segments already streamed must be discarded."""
 
 
 class SetupError(OmnispoolError):
-    """The installation or its settings need mending by the operator."""
+    """The operator must fix the installation or its settings."""
 
     def __init__(self, message: str) -> None:
         super().__init__(Code.SETUP_FAILED, message)

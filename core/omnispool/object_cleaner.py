@@ -1,4 +1,4 @@
-"""Removing the objects that an erasure, a redaction or the retention has made needless."""
+"""Deletes the S3 objects that are no longer needed after an erasure, a redaction or expiry."""
 
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
@@ -12,16 +12,19 @@ _CALLS_AT_ONCE = 8
 
 
 class ObjectCleaner:
-    """Runs cleanups: for the API those that a request has just added, for the scheduler any."""
+    """Carries out cleanups, which are S3 prefixes queued in Postgres for deletion.
+
+    The API runs those that a request has just queued, and the scheduler runs any that remain.
+    """
 
     def __init__(self, database: Database, objects: ObjectStore) -> None:
         self._database, self._objects = database, objects
 
     def run(self, cleanups: list[Cleanup]) -> None:
-        """Removes the needless objects under these prefixes. After an Outage they stay queued.
+        """Deletes the unneeded objects under the cleanups' prefixes, and dequeues the cleanups.
 
-        Raises a Refusal if a bucket with versions lets an object be hidden, and not removed. The
-        daily sweep tries those again.
+        After an Outage they stay queued. A Refusal means that a versioned bucket would not delete
+        an object's old versions, which the daily sweep tries again.
         """
         if not cleanups:
             return

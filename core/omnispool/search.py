@@ -1,8 +1,8 @@
-"""What counts as a match in a transcript. Pure.
+"""Tokenises transcripts and search queries, and finds a query's hits in a transcript.
 
-Text becomes tokens: words, or single characters in a script that has no spaces between its words.
-The index holds each token and each three in a row, which is how it finds phrases. Pairs would not
-do: in calls that follow a script, every pair of a phrase that nobody said may be in all of them.
+A token is a word, or a single character in a script without spaces. The index holds each token and
+each run of three, by which it finds phrases. Pairs would filter too little: in calls that follow a
+script, every transcript may contain each pair of a phrase that nobody said.
 """
 
 import re
@@ -21,7 +21,8 @@ from omnispool.words import split_into_tokens
 MAX_QUERY_TOKENS = 64
 
 _LONGEST_TOKEN = 60
-# Korean has spaces, but its particles are written onto their words.
+# Where to split a word further: at inner punctuation, and at each character of a script without
+# spaces. Korean is split by character too, because it attaches particles to words.
 _INSIDE_A_WORD = re.compile(f"['’.,:_@]|({UNSPACED.pattern}|{HANGUL.pattern})")
 _QUOTATION_MARK = re.compile('["“”„«»「」]')
 _ASCII_WORD = re.compile("[a-z0-9]+")
@@ -35,7 +36,7 @@ Phrase = tuple[str, ...]
 def tokens_of(text: str) -> list[str]:
     """Returns the text's tokens, without case, accents or punctuation."""
     text = _REDACTED.sub(" ", text)
-    if text.isascii():  # the same tokens, at a fraction of the cost
+    if text.isascii():  # a much faster path that gives the same tokens
         return [word[:_LONGEST_TOKEN] for word in _ASCII_WORD.findall(text.lower())]
     words = (word for word in split_into_tokens(fold(text)) if word != " ")
     pieces = (piece for word in words for piece in _INSIDE_A_WORD.split(word) if piece)
@@ -47,15 +48,16 @@ def _is_spoken(piece: str) -> bool:
 
 
 def _run_together(folded: str) -> str:
-    """Returns only the letters and digits, which are the same wherever tokens begin and end."""
-    # Spaces and ASCII's punctuation first, many times quicker than the pattern would take them.
+    """Returns only the letters and digits, so that the text can be compared without tokenising."""
+    # Remove ASCII spaces and punctuation with `translate`, which is far faster than the regex.
     encoded = folded.encode(errors="ignore").translate(None, _ASCII_NOT_ALPHANUMERIC)
     return encoded.decode() if encoded.isascii() else _NOT_ALPHANUMERIC.sub("", encoded.decode())
 
 
 def terms_of(tokens: Sequence[str]) -> set[str]:
-    """Returns what the index holds for these consecutive tokens."""
-    return {*tokens, *_triples([*tokens, ""])}  # so that the last two begin a term too
+    """Returns the index terms for consecutive tokens: each token, and each run of three."""
+    # The empty token lets the last pair start a term too, for two-word phrases to find.
+    return {*tokens, *_triples([*tokens, ""])}
 
 
 def _triples(tokens: Sequence[str]) -> Iterator[str]:
@@ -64,13 +66,13 @@ def _triples(tokens: Sequence[str]) -> Iterator[str]:
 
 @dataclass(frozen=True)
 class SearchQuery:
-    """Holds phrases that must all be said. A word by itself is a phrase too."""
+    """Phrases that must all occur in a hit's text. A single word counts as a phrase."""
 
     phrases: tuple[Phrase, ...]
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        """Reads words and "quoted phrases". A quotation that is not closed runs to the end."""
+        """Parses words and "quoted phrases". An unclosed quotation runs to the end."""
         written: list[str] = []
         for index, stretch in enumerate(_QUOTATION_MARK.split(text)):
             written += [stretch] if index % 2 else stretch.split()
@@ -82,19 +84,20 @@ class SearchQuery:
 
     @property
     def terms(self) -> set[str]:
-        """Gives the terms that any text which matches has. Some that have them do not match."""
+        """The index terms that every matching text has. A text can have them all and not match."""
         triples = (triple for phrase in self.phrases for triple in _triples(phrase))
         return {*triples, *(phrase[0] for phrase in self.phrases if len(phrase) == 1)}
 
     @property
     def beginnings(self) -> set[str]:
-        """Gives, for each phrase of two tokens, what one of a matching text's terms begins with."""
+        """The prefixes to look up for two-token phrases, since the index has no pairs."""
         return {f"{phrase[0]} {phrase[1]} " for phrase in self.phrases if len(phrase) == 2}
 
     def find(self, texts: Sequence[str]) -> list[tuple[int, int]]:
-        """Returns the first and last index of each hit among consecutive segments' texts.
+        """Takes consecutive segments' texts, and returns each hit's first and last segment index.
 
-        There are none unless every phrase is said. Hits are the segments with the most of them.
+        There are no hits unless every phrase occurs somewhere. The hits are then the segments in
+        which the most different phrases start.
         """
         if not self._may_be_in(" ".join(texts)):
             return []
@@ -121,8 +124,9 @@ class SearchQuery:
         return [(first, reach[first]) for first in sorted(reach) if len(phrases_in[first]) == most]
 
     def _may_be_in(self, text: str) -> bool:
-        """Rules out most texts that lack a phrase, far more cheaply than finding their tokens."""
-        # The index is sure of shorter phrases. And a token that was cut lacks some of its letters.
+        """Cheaply rules out most texts that lack one of the phrases, without tokenising them."""
+        # The index has already confirmed phrases of up to three tokens. A phrase with a truncated
+        # token cannot be checked this way.
         doubtful = [p for p in self.phrases if len(p) > 3 and max(map(len, p)) < _LONGEST_TOKEN]
         if not doubtful:
             return True

@@ -1,20 +1,20 @@
-"""The formats of telephone systems that have no header, and so are known only by their names."""
+"""Telephone audio formats that have no header, and are recognised by file extension alone."""
 
 from typing import NamedTuple
 
 
 class HeaderlessFormat(NamedTuple):
-    """Says how to read a file of bare mono samples."""
+    """How to read a file of raw mono audio."""
 
     description: str
-    demuxer: str  # FFmpeg's name for it, or `vox`, for which it has none
+    demuxer: str  # FFmpeg's name for the format, or "vox", which FFmpeg has no demuxer for
     sample_rate: int
 
 
 _GSM = HeaderlessFormat("GSM 06.10", "gsm", 8000)
 _MU_LAW = HeaderlessFormat("G.711 µ-law", "mulaw", 8000)
 _A_LAW = HeaderlessFormat("G.711 A-law", "alaw", 8000)
-# Asterisk names the rate in kHz, except for 8.
+# Asterisk's extensions give the rate in kHz, as in .sln16. Plain .sln is 8 kHz.
 _LINEAR_RATES = {"": 8000, "12": 12_000, "16": 16_000, "24": 24_000, "32": 32_000, "44": 44_100,
                  "48": 48_000}  # fmt: skip
 

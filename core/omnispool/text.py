@@ -1,17 +1,18 @@
-"""Reading the text that people write, and making it safe to store and to show."""
+"""Small text functions: decoding, normalising, formatting, and removing secrets."""
 
 import re
 import unicodedata
 
-# Postgres stores neither NUL nor half of a surrogate pair.
+# Postgres cannot store NUL or lone surrogates.
 UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
 _URL_CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@")
-# The query is optional, so that a URL is read once and not again from each `http://` inside it.
+# The query is optional so that every URL matches. Otherwise a long URL without one would be scanned
+# again from each `http://` inside it, in quadratic time.
 _URL = re.compile(r"(?i)(\bhttps?://[^\s?#]*)([?#]\S*)?")
 _API_KEY = re.compile(r"\b(osk|whsec)_[\w+/=-]{20,}")
 
-# Those of Latin, Greek and Cyrillic, and the optional vowels of Hebrew and Arabic.
+# Combining accents of Latin, Greek and Cyrillic, and the optional vowels of Hebrew and Arabic.
 _ACCENTS = re.compile("[\u0300-\u036f\u05b0-\u05c7\u064b-\u0652]")
 _IN_AN_UPLOADED_FOLDER = re.compile(
     r"s3://[^/]+/folders/[0-9a-f]{24}/(?:uploads/upl_[0-9a-f]+|[\w-]+)/(.*)", re.DOTALL
@@ -21,32 +22,32 @@ _IN_AN_UPLOADED_FOLDER = re.compile(
 UNSPACED = re.compile(
     "[\u0e00-\u0fff\u1000-\u109f\u1780-\u17ff\u3000-\u30ff\u3400-\u9fff\uff00-\uffef]"
 )
-# Korean has spaces, but its particles are written onto their words.
+# Korean is written with spaces, but attaches particles to its words.
 HANGUL = re.compile("[\uac00-\ud7af]")
 
 
 def decode_text(data: bytes) -> str:
-    """Decodes by the byte order mark, or as UTF-8, or as Windows-1252, which Excel saves."""
-    from bs4.dammit import UnicodeDammit  # here, since few processes need it
+    """Decodes by the byte order mark, or else as UTF-8, or else as Excel's Windows-1252."""
+    from bs4.dammit import UnicodeDammit  # imported late, since few processes need it
 
-    # Latin-1 takes any bytes, which keeps the library from guessing.
+    # Latin-1 accepts any bytes, so the library never gets as far as guessing an encoding.
     return UnicodeDammit(data, user_encodings=["utf-8", "cp1252", "latin-1"]).unicode_markup or ""
 
 
 def fold(text: str) -> str:
-    """Returns text without case or accents, however its characters were composed."""
+    """Returns the text without case or accents, in one Unicode normal form, for comparing."""
     plain = _ACCENTS.sub("", unicodedata.normalize("NFKD", text).casefold())
     return unicodedata.normalize("NFC", plain)
 
 
 def path_in_folder(uri: str) -> str | None:
-    """Returns a file's relative path, if it was uploaded in a folder or straight to S3."""
+    """Returns the user's own path for a file uploaded in a folder or directly to S3, else None."""
     found = _IN_AN_UPLOADED_FOLDER.fullmatch(uri)
     return found[1] or None if found else None
 
 
 def is_in_an_uploaded_folder(uri: str) -> bool:
-    """Says whether this is such a file, or such a folder itself."""
+    """Returns whether `uri` is an uploaded folder or a direct upload, or a file in one."""
     return _IN_AN_UPLOADED_FOLDER.fullmatch(uri) is not None
 
 
@@ -56,26 +57,26 @@ def storable(text: str) -> str:
 
 
 def redact(text: str) -> str:
-    """Removes what grants access: passwords and query strings in URLs, and our own keys."""
+    """Removes secrets: the credentials and queries of URLs, API keys and webhook secrets."""
     text = _URL_CREDENTIALS.sub("", text)
     text = _URL.sub(lambda url: f"{url[1]}?[redacted]" if url[2] else url[1], text)
     return _API_KEY.sub(r"\1_[redacted]", text)
 
 
 def clock(seconds: float) -> str:
-    """Writes a time in a recording as a player does: 0:07, or 1:02:03."""
+    """Formats a time as a media player does: 0:07, or 1:02:03."""
     minutes, second = divmod(int(seconds), 60)
     hours, minute = divmod(minutes, 60)
     return f"{hours}:{minute:02}:{second:02}" if hours else f"{minute}:{second:02}"
 
 
 def counted(count: int, noun: str) -> str:
-    """Writes `1 job` or `1,200 jobs`."""
+    """Formats a count with its noun: `1 job` or `1,200 jobs`."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def comma_separated(text: str) -> list[str]:
-    """Returns the items of a list as people type one."""
+    """Splits at commas, dropping white space around items and empty items."""
     return [item.strip() for item in text.split(",") if item.strip()]
 
 

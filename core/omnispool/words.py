@@ -1,4 +1,4 @@
-"""Finding the words of a text, in any script, by Unicode's rules and ICU's dictionaries."""
+"""Splits text of any script into words, using Unicode's rules and ICU's dictionaries."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -22,7 +22,7 @@ _ENDS_WITH_A_TITLE = re.compile(
 def split_words(text: str) -> list[str]:
     """Splits a text into words, each with its punctuation and the space that follows it.
 
-    Joined without a separator, they are the text. A line may break between any two.
+    Concatenating the words gives the text back. A line may break between any two of them.
     """
     breaks = _ends(LineBreaker(text, _LOCALE)) & _ends(WordBreaker(text, _LOCALE))
     cuts = [
@@ -41,7 +41,7 @@ def split_words(text: str) -> list[str]:
 
 
 def split_into_tokens(text: str) -> list[str]:
-    """Splits a text into bare words, punctuation and spaces. Joined, they are the text."""
+    """Splits a text into words, punctuation and spaces, which concatenate to the text."""
     return list(WordBreaker(text, _LOCALE))
 
 
@@ -51,7 +51,7 @@ def split_for_lines(word: str) -> list[str]:
 
 
 def split_at_words(text: str, words: Sequence[str]) -> list[str] | None:
-    """Cuts the text before each of these words, or returns None if it does not hold them."""
+    """Cuts the text into a piece for each of `words`, or returns None if one is not found."""
     starts, position = [], 0
     for word in words:
         start = text.find(word, position)
@@ -63,22 +63,21 @@ def split_at_words(text: str, words: Sequence[str]) -> list[str] | None:
 
 
 def ends_with_a_title(text: str) -> bool:
-    """Says whether the text ends with "Mr." or its like, which leads on to a name."""
+    """Returns whether the text ends with a title like "Mr.", which a name usually follows."""
     return bool(_ENDS_WITH_A_TITLE.search(text[-12:]))
 
 
 def ends_a_sentence(text: str) -> bool:
-    """Says whether the text ends with a full stop or its like."""
     return bool(_ENDS_A_SENTENCE.search(text[-8:])) and not ends_with_a_title(text)
 
 
 def ends_a_phrase(text: str) -> bool:
-    """Says whether the text ends with punctuation that marks a pause."""
+    """Returns whether the text ends with punctuation that ends a sentence or a clause."""
     return ends_a_sentence(text) or bool(_ENDS_A_CLAUSE.search(text[-8:]))
 
 
 def _ends(pieces: Iterable[str]) -> set[int]:
-    # Counted here, since ICU's own offsets are in UTF-16 units.
+    # Count characters here, since ICU's own offsets are in UTF-16 code units.
     return set(accumulate(map(len, pieces)))
 
 

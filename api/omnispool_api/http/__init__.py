@@ -1,1 +1,1 @@
-"""HTTP plumbing that the features share."""
+"""HTTP plumbing shared by the API's routes."""

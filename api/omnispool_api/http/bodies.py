@@ -1,4 +1,4 @@
-"""Reading request bodies, within the limits on size and rate."""
+"""Reads request bodies, within the limits on size and transfer rate."""
 
 from collections.abc import AsyncIterator
 from typing import Any
@@ -13,7 +13,7 @@ from omnispool_api.services import Services
 
 
 def body_too_large(limit: int, setting: str = "MAX_BODY_BYTES") -> Refusal:
-    """Returns the refusal for a body above the limit that this setting gives."""
+    """Returns the refusal for a body over `limit`, naming the setting that raises the limit."""
     return Refusal(
         Code.REQUEST_TOO_LARGE,
         f"This request may hold {limit} bytes, besides any `file` parts (OMNISPOOL_{setting}). "
@@ -34,9 +34,10 @@ def media_type(request: Request) -> str:
 
 
 async def body_chunks(request: Request, settings: Settings) -> AsyncIterator[bytes]:
-    """Yields a request's body.
+    """Yields a request's body, and refuses it if it arrives too slowly.
 
-    Every body is read through this, so that no sender can hold a request open for ever.
+    Every route reads its body through this function, so that no client can hold a request open
+    forever.
     """
     try:
         async for chunk in at_least_rate(request.stream(), settings):
@@ -60,7 +61,7 @@ async def read_body(
 
 
 async def read_json(request: Request, services: Services, owner: str) -> Any:
-    """Returns the body parsed as JSON, within the owner's share of the buffers."""
+    """Returns the body parsed as JSON. It counts against the owner's share of upload buffers."""
     kind = media_type(request)
     # `curl -d` labels JSON as a form unless told otherwise.
     if not kind.endswith("json") and kind not in ("", "application/x-www-form-urlencoded"):

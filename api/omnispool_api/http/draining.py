@@ -1,4 +1,4 @@
-"""Stopping the API so that every request gets an answer that its client can act on."""
+"""Shuts the API down gracefully, so that a request that is cut short gets a 503 to retry on."""
 
 import asyncio
 import socket
@@ -17,29 +17,32 @@ _LAST_ANSWERS_SECONDS = 2
 
 
 class DrainingServer(uvicorn.Server):
-    """Tells the application that it is to stop, which uvicorn does only after the last request."""
+    """A uvicorn server that tells the application as soon as shutdown begins.
+
+    The usual lifespan event comes only after the last request has ended, which is too late to end
+    long polls and streams.
+    """
 
     def __init__(self, config: uvicorn.Config, begin_to_stop: Callable[[], None]) -> None:
         super().__init__(config)
         self._begin_to_stop = begin_to_stop
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        """Stops listening, and gives open requests their time."""
         self._begin_to_stop()
         await super().shutdown(sockets)
 
 
 class OpenRequests(set[asyncio.Task[object]]):
-    """Holds the task of each request that is being answered."""
+    """The asyncio tasks of the requests that are in progress."""
 
     async def until_all_are_answered(self) -> None:
-        """Gives those that have been cut short a moment to say so."""
+        """Waits briefly for cancelled requests to send their 503."""
         if self:
             await asyncio.wait(self, timeout=_LAST_ANSWERS_SECONDS)
 
 
 class AnswerWhenCutShort:
-    """Answers 503 when the time to drain has run out, where uvicorn would answer 500."""
+    """Middleware that answers 503, not uvicorn's 500, to a request that shutdown cancels."""
 
     def __init__(self, app: ASGIApp, requests: OpenRequests) -> None:
         self._app, self._requests = app, requests

@@ -1,4 +1,4 @@
-"""Every error as `{"error": {"code", "message", "param", "type"}}`."""
+"""Turns every exception into a reply of `{"error": {"code", "message", "param", "type"}}`."""
 
 from typing import Any
 
@@ -36,7 +36,7 @@ class ErrorDetail(BaseModel):
 
 
 class ErrorReply(BaseModel):
-    """Represents the body of every error reply."""
+    """The body of every error reply."""
 
     error: ErrorDetail
 
@@ -48,7 +48,7 @@ ERROR_RESPONSES: dict[int | str, dict[str, Any]] = {
 
 
 def as_refusal(request: Request, error: Exception) -> Refusal:
-    """Turns any exception into the refusal that the client is told of."""
+    """Converts any exception into the Refusal that the client will see."""
     match error:
         case Refusal():
             return error
@@ -68,19 +68,20 @@ def as_refusal(request: Request, error: Exception) -> Refusal:
             return Refusal(Code.INVALID_REQUEST, error.detail, status=error.status_code)
         case ClientDisconnect():
             return Refusal(Code.INVALID_REQUEST, "The request was cut off.", status=400)
-    # The server logs the traceback.
+    # Starlette re-raises an unexpected error after the reply, so uvicorn logs its traceback.
     return Refusal(Code.INTERNAL_ERROR, "A fault in omnispool; the API's log has it.", status=500)
 
 
 async def error_reply(request: Request, error: Exception) -> Response:
-    """Answers with an error, as JSON or as a page."""
+    """Returns an error reply: an HTML page for the dashboard, and JSON for everything else."""
     refusal = as_refusal(request, error)
     if is_for_the_dashboard(request):
         response = error_page(request, refusal)
     else:
         response = _as_json(refusal, error)
     if refusal.status == 408:
-        response.headers["Connection"] = "close"  # or the server would go on waiting for the body
+        # Close the connection, so that the server stops waiting for the rest of the body.
+        response.headers["Connection"] = "close"
     return response
 
 
@@ -96,14 +97,14 @@ def _as_json(refusal: Refusal, error: Exception) -> Response:
     if refusal.retry_after:
         headers["Retry-After"] = str(refusal.retry_after)
     elif refusal.status in (409, 500):
-        headers["x-should-retry"] = "false"  # OpenAI's clients would otherwise repeat these
+        headers["x-should-retry"] = "false"  # OpenAI's clients retry these statuses by default
     if refusal.status == 401:
         headers["WWW-Authenticate"] = "Bearer"
     return JSONResponse(ErrorReply(error=detail).model_dump(), refusal.status, headers)
 
 
 def handle_errors(app: FastAPI) -> None:
-    """Makes the application answer every exception in our error format."""
+    """Registers `error_reply` as the application's handler for every exception."""
     for kind in (
         Refusal,
         Outage,

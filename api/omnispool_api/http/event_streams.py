@@ -1,4 +1,4 @@
-"""Answering with server-sent events."""
+"""Replies that stream server-sent events."""
 
 import json
 from collections.abc import AsyncGenerator, Mapping
@@ -11,14 +11,13 @@ from omnispool.errors import Outage, Refusal
 
 # Proxies commonly close a connection after 30 or 60 s of silence.
 _KEEP_ALIVE_SECONDS = 10
-# A client that reads nothing for this long is dropped, and can resume.
+# A client that reads nothing for this long is disconnected. It can resume the stream later.
 _SEND_SECONDS = 60
-# When the API stops, a stream has this long to say so.
+# When the API shuts down, a stream has this long to send its last event.
 _FAREWELL_SECONDS = 2
 
 
 def encode_event(data: str, name: str | None = None, event_id: int | None = None) -> bytes:
-    """Returns one event as it is sent."""
     written_id = None if event_id is None else str(event_id)
     return ServerSentEvent(data, event=name, id=written_id, sep="\n").encode()
 
@@ -26,7 +25,7 @@ def encode_event(data: str, name: str | None = None, event_id: int | None = None
 def event_stream(
     chunks: AsyncGenerator[bytes], headers: Mapping[str, str] | None = None
 ) -> Response:
-    """Answers with these events. A refusal on the way becomes a last one, named `error`."""
+    """Streams encoded events. A Refusal or Outage ends the stream with an `error` event."""
 
     async def content() -> AsyncGenerator[bytes]:
         try:
@@ -39,7 +38,7 @@ def event_stream(
             error = {"code": cause.code, "message": cause.message, "param": param}
             yield encode_event(json.dumps({"error": error}), "error")
 
-    # `no-transform` keeps proxies from compressing, for which they would hold events back.
+    # `no-transform` stops proxies from compressing the stream, which would delay its events.
     headers = {"Cache-Control": "no-store, no-transform", **(headers or {})}
     return EventSourceResponse(
         content(),

@@ -1,4 +1,4 @@
-"""Multipart forms, read as they arrive: fields are kept, and files go straight on to S3."""
+"""Reads multipart forms as they arrive, keeping fields in memory and streaming files to S3."""
 
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
@@ -26,7 +26,7 @@ class _PartStart:
 
 
 class FileLimit(NamedTuple):
-    """Says how many bytes a form's files may have, and how more are refused."""
+    """The most bytes that a form's files may total, and a function that makes the refusal."""
 
     size: int
     refusal: Callable[[int], Refusal]
@@ -37,12 +37,12 @@ def _malformed(reason: str) -> Refusal:
 
 
 def _as_named(filename: str) -> str:
-    """Browsers and HTTP libraries write a quotation mark so, and escape nothing else in print."""
+    """Undoes the one escape that browsers and HTTP libraries apply to printable characters."""
     return filename.replace("%22", '"')
 
 
 class _PartEvents:
-    """Turns the parser's callbacks into a list: a part's start, its bytes, and None at its end."""
+    """Turns the multipart parser's callbacks into events: `_PartStart`, bytes, None at the end."""
 
     def __init__(self, boundary: bytes) -> None:
         self.complete = False
@@ -83,16 +83,16 @@ class _PartEvents:
 
 
 class UploadForm:
-    """Reads one multipart form.
+    """Reads one multipart form, uploading its files to S3.
 
-    After `read`, either a job holds the uploads or `discard` must be called.
+    If `read` fails, or the uploads are not handed to a job, the caller must call `discard`.
     """
 
     def __init__(
         self,
         services: Services,
         owner: str,
-        key_of: Callable[[int], str],  # for each file, by its index
+        key_of: Callable[[int], str],  # gives the S3 key for the file with this index
         check_field: Callable[[str], None],
         limit: FileLimit | None = None,
     ) -> None:
@@ -131,7 +131,7 @@ class UploadForm:
                 value += event
 
     async def discard(self) -> None:
-        """Removes whatever has been uploaded."""
+        """Deletes whatever has been uploaded to S3."""
         for upload in self.uploads:
             await upload.discard()
 

@@ -1,4 +1,4 @@
-"""Passing an object through from S3, whole or a range at a time, as players ask for it."""
+"""Serves an S3 object through the API, with the Range requests that media players use."""
 
 import re
 from collections.abc import Iterator
@@ -27,7 +27,7 @@ def _byte_range(header: str, size: int) -> range | None:
 async def media_reply(
     objects: ObjectStore, request: Request, uri: S3Uri, content_type: str
 ) -> Response:
-    """Answers with the object, or with the range of it that the request names."""
+    """Streams the object, or the part of it that the request's Range header asks for."""
     try:
         etag, size = await from_storage(objects.describe, uri)
     except StoreIsAway as fault:

@@ -31,7 +31,7 @@ LastEventId = Annotated[
 
 
 def attachment(filename: str) -> dict[str, str]:
-    """Returns headers by which a browser saves users' text, and never shows it as a page."""
+    """Returns headers that make a browser download users' content rather than render it."""
     is_plain = quote(filename, safe="") == filename
     named = f'filename="{filename}"' if is_plain else f"filename*=UTF-8''{quote(filename, safe='')}"
     return {"Content-Disposition": f"attachment; {named}", "X-Content-Type-Options": "nosniff"}
@@ -49,9 +49,10 @@ Subtitles = Annotated[SubtitleOptions, Depends(_subtitle_options)]
 
 
 async def refuse_unknown_parameters(request: Request) -> None:
-    """Refuses a query parameter that the route does not declare, which would have no effect.
+    """Refuses a query parameter that the route does not declare.
 
-    A misspelt filter would let every job through, and a misspelt `owner` erase the wrong folder.
+    Ignoring one is dangerous: a misspelt filter would match every job, and a misspelt `owner` would
+    erase the wrong owner's folder.
     """
     if not request.query_params:
         return
@@ -65,17 +66,21 @@ async def refuse_unknown_parameters(request: Request) -> None:
 
 
 async def refuse_unused_owner(request: Request) -> None:
-    """Is for OpenAI's routes, which ignore unknown parameters but must not seem to honour this."""
+    """Refuses `?owner=` on a POST to OpenAI's routes.
+
+    Those routes ignore unknown parameters, but a caller must not believe that it acted for another
+    owner.
+    """
     if request.method == "POST" and "owner" in request.query_params:
         raise unknown_field("owner", [])
 
 
 def parameters_starting(prefix: str) -> dict[str, list[str]]:
-    """Returns the `openapi_extra` of a route that also takes any parameter with this prefix."""
+    """Returns the `openapi_extra` that lets a route take any query parameter with this prefix."""
     return {_PREFIXES: [prefix]}
 
 
 def warn_of_unused_parameters(request: Request, used: Collection[str]) -> dict[str, str]:
-    """Returns a header that names the parameters which had no effect, if there are any."""
+    """Returns a warning header that names any query parameters that are not in `used`."""
     warnings = [f"unknown_parameter={name}" for name in request.query_params if name not in used]
     return {"Omnispool-Warnings": ", ".join(warnings)} if warnings else {}

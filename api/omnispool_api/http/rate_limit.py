@@ -1,4 +1,4 @@
-"""A token bucket for each key. It is kept in this process, so it works while Redis is down."""
+"""Limits each API key's request rate."""
 
 import math
 import time
@@ -7,15 +7,15 @@ from omnispool.errors import Code, Refusal
 
 
 class RateLimiter:
-    """Counts each key's requests."""
+    """A token bucket for each API key, kept in this process so that it works without Redis."""
 
     def __init__(self) -> None:
         self._buckets: dict[str, tuple[float, float]] = {}
 
     def spend(self, key_id: str, per_minute: int) -> None:
-        """Counts one request, or refuses it.
+        """Counts one request, or refuses it with 429.
 
-        A minute's worth may come at once, and a limit of 0 is none.
+        A whole minute's requests may come in one burst. A `per_minute` of 0 means no limit.
         """
         if not per_minute:
             return

@@ -1,4 +1,7 @@
-"""Request bodies for the OpenAPI document. Routes read bodies themselves, to bound and stream."""
+"""Describes request bodies for the OpenAPI document.
+
+Routes read their own bodies, in order to limit and stream them, so FastAPI cannot infer these.
+"""
 
 from typing import Any
 
@@ -27,12 +30,12 @@ def inline_schema(model: type[BaseModel]) -> dict[str, Any]:
 
 
 def request_body(content: dict[str, Any]) -> dict[str, Any]:
-    """Returns what a route's `openapi_extra` needs to describe this body."""
+    """Returns the `openapi_extra` that describes a body with this content."""
     return {"requestBody": {"required": True, "content": content}}
 
 
 def json_body(model: type[BaseModel]) -> dict[str, Any]:
-    """Does that for a body of JSON in this shape."""
+    """Returns the `openapi_extra` that describes a JSON body of this model."""
     return request_body({"application/json": {"schema": inline_schema(model)}})
 
 

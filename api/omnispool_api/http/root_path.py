@@ -1,11 +1,11 @@
-"""Serving under OMNISPOOL_ROOT_PATH, whether or not the proxy takes it off a request's path."""
+"""Serves the API under OMNISPOOL_ROOT_PATH, whether or not the proxy strips that prefix."""
 
 from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 
 class UnderRootPath:
-    """Puts the root path before each request's path, and before each `Location` of ours."""
+    """Middleware that adds the root path to requests that lack it, and to `Location` headers."""
 
     def __init__(self, app: ASGIApp, root_path: str) -> None:
         self._app, self._root = app, root_path

@@ -1,6 +1,7 @@
-"""Calling Postgres and S3 from a route, each on threads of its own.
+"""Runs a route's blocking calls to Postgres and S3, with separate threads for each service.
 
-With shared threads, a slow S3 would keep calls to Postgres waiting, and be taken for its outage.
+If they shared threads, a slow S3 would make calls to Postgres time out, and look like an outage of
+Postgres.
 """
 
 from collections import defaultdict
@@ -24,23 +25,23 @@ _threads_for: defaultdict[str, anyio.CapacityLimiter] = defaultdict(
 
 
 async def within(seconds: float, service: str, call: Callable[[], T]) -> T:
-    """Runs a blocking call in a thread, and raises an Outage if it takes too long."""
+    """Runs a blocking call on one of `service`'s threads. Raises Outage if it takes too long."""
     with anyio.move_on_after(seconds):
         return await run_sync(call, abandon_on_cancel=True, limiter=_threads_for[service])
     raise Outage(f"{service} did not answer within {seconds} seconds.")
 
 
 async def from_database(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-    """Runs a store function in a thread, and gives up on a Postgres that has frozen."""
+    """Runs a store function in a thread. Raises Outage if Postgres does not answer in time."""
     return await within(_DATABASE_SECONDS, "Postgres", partial(function, *args, **kwargs))
 
 
 async def from_storage(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-    """Runs a function that calls S3 in a thread, for as long as S3's own timeouts let it."""
+    """Runs a function that calls S3 in a thread, limited only by boto3's own timeouts."""
     return await run_sync(partial(function, *args, **kwargs), limiter=_threads_for["transfers"])
 
 
 async def each_from_storage(items: Iterator[T]) -> AsyncIterator[T]:
-    """Yields from an iterator that calls S3. None of its items may be None."""
+    """Iterates in threads over an iterator that calls S3. Its items must not be None."""
     while (item := await from_storage(lambda: next(items, None))) is not None:
         yield item

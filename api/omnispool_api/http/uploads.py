@@ -1,4 +1,4 @@
-"""Uploaded files, passed on to S3 a part at a time."""
+"""Streams uploaded files to S3, one part at a time."""
 
 import hashlib
 from collections.abc import Callable
@@ -20,15 +20,15 @@ Arguments = TypeVarTuple("Arguments")
 
 _MIN_PART_BYTES = 8 * 1024 * 1024
 _MAX_PARTS = 9_000  # S3 allows 10,000
-# The rest of a part waits in a temporary file, so that a slow sender holds little memory.
+# Beyond this size a part is buffered in a temporary file, so a slow client holds little memory.
 _IN_MEMORY_BYTES = 256 * 1024
-# The budget is sized for a disk. JSON and a form's fields stay in memory, and so count for more.
+# OMNISPOOL_UPLOAD_BUFFER_BYTES is sized for disk. JSON and form fields stay in memory, so each of
+# their bytes counts this many times.
 _COST_OF_MEMORY = 8
-_CALLS_TO_S3_AT_ONCE = 16  # well below the threads for S3, so that downloads have some
+_CALLS_TO_S3_AT_ONCE = 16  # well below the number of S3 threads, to leave some for downloads
 
 
 def upload_too_large(limit: int, param: str = "file") -> Refusal:
-    """Returns the refusal for files above the limit."""
     return Refusal(
         Code.FILE_TOO_LARGE,
         f"A request may upload {limit} bytes (OMNISPOOL_MAX_UPLOAD_BYTES). Put a larger file in S3 "
@@ -39,7 +39,7 @@ def upload_too_large(limit: int, param: str = "file") -> Refusal:
 
 
 class Uploads:
-    """Holds the budgets that all of a process's uploads share."""
+    """The limits on buffers and S3 calls that all uploads in this process share."""
 
     def __init__(self, objects: ObjectStore, settings: Settings) -> None:
         self.objects = objects
@@ -48,14 +48,14 @@ class Uploads:
         self._buffers = Budget(settings.upload_buffer_bytes, keep_room=True)
 
     async def call_s3(self, owner: str, call: Callable[[*Arguments], T], *given: *Arguments) -> T:
-        """Runs a blocking call to S3 when it is the owner's turn."""
+        """Runs a blocking call to S3. When all are busy, owners take turns."""
         with await self._calls_to_s3.take(owner):
             return await from_storage(call, *given)
 
     def reserve_buffers(self, owner: str, declared_bytes: int, *, is_kept: bool = False) -> Grant:
-        """Reserves room for a body before it is read, so no upload is refused half way.
+        """Reserves buffer space before a body is read, so that no upload is refused halfway.
 
-        One that `is_kept` in memory counts in full, and another for at most one part.
+        A body that `is_kept` in memory counts in full. A streamed one counts for at most one part.
         """
         wanted = _COST_OF_MEMORY * declared_bytes or self.part_bytes
         amount = wanted if is_kept else min(wanted, self.part_bytes)
@@ -72,7 +72,7 @@ class Uploads:
 
 
 class Upload:
-    """Passes one file on to S3. Either `finish` or `discard` must be called."""
+    """Streams one file to S3. The caller must end with `finish` or `discard`."""
 
     def __init__(self, uploads: Uploads, owner: str, key: str, filename: str) -> None:
         self.input = StoredInput(uri=uploads.objects.uri(key), filename=filename)
@@ -87,14 +87,14 @@ class Upload:
 
     @property
     def digest(self) -> str:
-        """Gives the SHA-256 of what has been written."""
+        """The SHA-256 of the bytes written so far."""
         return self._hash.hexdigest()
 
     async def write(self, data: bytes) -> None:
-        """Adds bytes, and sends a part to S3 once enough have gathered."""
+        """Buffers bytes, and sends a part to S3 whenever the buffer holds a full one."""
         self.size += len(data)
         while data:
-            # Cloudflare R2 refuses parts of different sizes.
+            # Fill each part exactly, because Cloudflare R2 refuses parts of different sizes.
             room = self._uploads.part_bytes - self._buffer.tell()
             piece, data = data[:room], data[room:]
             if self.size <= _IN_MEMORY_BYTES:
@@ -105,14 +105,14 @@ class Upload:
                 await self._call_s3(self._send_part)
 
     async def finish(self) -> None:
-        """Sends the rest, which completes the object."""
+        """Sends the remaining bytes, and completes the object."""
         await self._call_s3(self._finish)
         self._close()
 
     async def discard(self) -> None:
         """Removes whatever has reached S3."""
         self._close()
-        # What is left after an outage has no job, and the scheduler removes it.
+        # If S3 is down, leave the object. The scheduler deletes uploads that have no job.
         with suppress(Outage):
             if self._stored or self._multipart_id:
                 await self._call_s3(self._remove)
@@ -121,7 +121,7 @@ class Upload:
         await self._uploads.call_s3(self._owner, call)
 
     def _close(self) -> None:
-        with suppress(OSError):  # closing writes what is left, and the disk may be full
+        with suppress(OSError):  # closing flushes the buffer, and the disk may be full
             self._buffer.close()
 
     def _append(self, data: bytes) -> None:

@@ -1,1 +1,1 @@
-"""The routes that OpenAI's clients call."""
+"""The OpenAI-compatible routes."""

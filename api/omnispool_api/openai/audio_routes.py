@@ -1,4 +1,4 @@
-"""OpenAI's routes for audio. Each is a durable job that the request waits for."""
+"""OpenAI's audio routes. Each request creates an ordinary job and waits for its result."""
 
 from functools import partial
 
@@ -43,7 +43,7 @@ async def _submit(
     except Exception:
         await form.discard()
         raise
-    # These clients retry with no idempotency key, so the content and the options stand for one.
+    # OpenAI's clients retry without an idempotency key, so derive one from the file and options.
     fields = spec.model_dump(exclude={"inputs"}, exclude_defaults=True)
     same = request_digest("audio", fields, form.uploads[0].digest)
     job = await enqueue(services, key, job_id, spec, form.discard, Idempotency(same, same))

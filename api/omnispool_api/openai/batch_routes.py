@@ -1,4 +1,4 @@
-"""The routes under /v1/batches. A batch is an ingestion whose manifest is one of the files."""
+"""The routes under /v1/batches. A batch runs as an ingestion of a file from /v1/files."""
 
 import time
 from typing import Annotated
@@ -40,7 +40,7 @@ async def create_batch(
     """Run a job for each line of a file. The lines are checked afterwards."""
     body = await read_json(request, services, key.owner)
     wanted, database = parse_model(BatchRequest, body), services.database
-    # Its own, for an admin too, as the lines are then read in that owner's name.
+    # Even an admin may only use their own file, since its requests run as the caller.
     file = await from_database(get_file, database, wanted.input_file_id, key.owner)
     if file.purpose != "batch":
         message = f"{file.id} is a batch's output, and its purpose is not batch."
@@ -78,7 +78,7 @@ async def list_batches(
 async def delete_batch(
     services: AppServices, visible_owner: VisibleOwner, batch_id: Id
 ) -> Response:
-    """Erase it with its jobs and files. Its input file stays if another batch has that too."""
+    """Erase a batch with its jobs and files. An input file that another batch uses is kept."""
     batch = await from_database(store.get_batch, services.database, batch_id, visible_owner)
     return await erasure_reply(services, batch.ingestion, visible_owner)
 
@@ -91,7 +91,7 @@ async def get_batch(services: AppServices, key: Caller, batch_id: Id) -> Batch:
 
 @router.post("/{id}/cancel")
 async def cancel_batch(services: AppServices, key: Caller, batch_id: Id) -> Batch:
-    """Stop it. The lines that have succeeded are still written to its output file."""
+    """Cancel a batch. The lines that have succeeded are still written to its output file."""
     batch = await get_batch(services, key, batch_id)
     await from_database(controls.cancel, services.database, batch.ingestion, key.visible_owner)
     return await get_batch(services, key, batch_id)

@@ -1,4 +1,4 @@
-"""POST /v1/chat/completions. Each request is a durable job that it waits for."""
+"""POST /v1/chat/completions. Each request creates an ordinary job and waits for its result."""
 
 import hashlib
 from contextlib import suppress
@@ -56,15 +56,16 @@ async def create_chat_completion(
         await forget()
         raise
     reply = await services.results.rendered(job, render_completion, job.id)
-    if not await request.is_disconnected():  # or it stays, for the client's retry to rejoin
+    # If the client has gone, keep the job, so that its retry gets the same answer.
+    if not await request.is_disconnected():
         await forget()
     return services.results.reply(job, [reply], "application/json", headers)
 
 
 async def _forget(services: Services, job: JobSummary, call: Call) -> None:
-    """Erases a chat with `store: false` that has ended, as its answer goes out.
+    """Erases the ended job of a chat that was sent with `store: false`.
 
-    The scheduler removes its objects, and later erases any chat that this has to leave.
+    The scheduler deletes the job's S3 objects, and later erases any such job that is missed here.
     """
     if call.is_ephemeral:
         with suppress(Outage):
@@ -74,7 +75,7 @@ async def _forget(services: Services, job: JobSummary, call: Call) -> None:
 async def _submit(
     services: Services, key: ApiKey, request: Request, idempotency_key: str | None, retries: str
 ) -> tuple[JobSummary, Call]:
-    """The call comes back without its media, which a long wait must not hold."""
+    """Creates the chat's job. The returned call has no media, to free that memory for the wait."""
     settings, objects, job_id = services.settings, services.objects, new_id("job")
     body = await read_body(request, settings, settings.max_chat_bytes, "MAX_CHAT_BYTES")
     call, same = await run_sync(_read, body, settings)
@@ -87,7 +88,7 @@ async def _submit(
         await services.uploads.call_s3(key.owner, objects.put, target, content, kind)
 
     async def discard() -> None:
-        with suppress(Outage):  # what is left has no job, and the scheduler removes it
+        with suppress(Outage):  # the scheduler deletes uploads that have no job
             await services.uploads.call_s3(key.owner, objects.delete, uploads)
 
     idempotency = waiting.idempotency_for(same, idempotency_key, retries)

@@ -1,4 +1,4 @@
-"""The routes under /v1/files, which hold batches' inputs and outputs."""
+"""The routes under /v1/files, which hold the inputs and outputs of batches."""
 
 import asyncio
 import time
@@ -28,7 +28,8 @@ router = APIRouter(
 
 _EXPIRY = {"expires_after[anchor]": "anchor", "expires_after[seconds]": "seconds"}
 _MOST_A_PAGE = 10_000
-_REWRITING_SECONDS = 20  # how long a download waits for a file that is being written again
+# When a job is erased, its batch's output is rewritten. A download waits this long for that.
+_REWRITING_SECONDS = 20
 
 
 def _check_field(name: str) -> None:
@@ -124,7 +125,7 @@ async def get_file_content(
 async def delete_file(
     services: AppServices, visible_owner: VisibleOwner, file_id: Id
 ) -> DeletedFile:
-    """Remove a file. A batch that is reading it goes on, and its bytes go when that has ended."""
+    """Delete a file. A batch that is reading it continues, and its content is kept until then."""
     await services.require_storage()
     cleanups = await from_database(store.erase_file, services.database, file_id, visible_owner)
     await from_storage(services.cleaner.run, cleanups)

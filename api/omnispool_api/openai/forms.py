@@ -1,4 +1,4 @@
-"""The `openai` package's forms, in which a list is `name[]` and an object is `name[key]`."""
+"""Parses the `openai` package's forms, where a list is `name[]` and an object `name[key]`."""
 
 import re
 from typing import Any
@@ -12,7 +12,7 @@ _LIST_OF_OBJECTS = re.compile(r"(questions)\[\]\[(\w+)\]")
 
 
 def check_form_field(written: str) -> None:
-    """Refuses a form field that OpenAI has and omnispool lacks."""
+    """Refuses an unsupported field. `written` is its name in the form, with any brackets."""
     name = written.partition("[")[0]
     check_field(name)
     if name == "chunking_strategy" and written != name:
@@ -20,7 +20,7 @@ def check_form_field(written: str) -> None:
 
 
 def fields_of_form(form: dict[str, list[str]]) -> dict[str, Any]:
-    """Returns the fields as JSON would have them, but for numbers and flags, which stay text."""
+    """Rebuilds lists and objects from a form's fields. Numbers and booleans stay as text."""
     fields: dict[str, Any] = {}
     for written, texts in form.items():
         name, _, key = written.removesuffix("]").partition("[")
@@ -53,7 +53,11 @@ def _is_only_keyed(name: str, form: dict[str, list[str]]) -> bool:
 
 
 def _is_a_table(name: str, form: dict[str, list[str]]) -> bool:
-    """The package sends a column for each key, so rows can be told apart only if none lacks one."""
+    """Returns whether a list of objects can be rebuilt from its `name[][key]` fields.
+
+    The form has one list of values for each key, so they line up only if every object has every
+    key.
+    """
     columns = _spellings(name, form)
     lengths = {len(form[written]) for written in columns}
     return len(lengths) == 1 and all(map(_LIST_OF_OBJECTS.fullmatch, columns))

@@ -1,4 +1,4 @@
-"""A job's stream as the events of OpenAI's `stream=true`."""
+"""Translates a job's event stream into the events of OpenAI's `stream=true`."""
 
 import json
 from collections.abc import AsyncGenerator, Awaitable, Callable
@@ -25,7 +25,7 @@ def _encoded(event: dict[str, Any]) -> bytes:
 async def transcript_events(
     services: Services, key: ApiKey, job: JobSummary
 ) -> AsyncGenerator[bytes]:
-    """Yields a delta for each segment, and then the whole text. The deltas add up to that text."""
+    """Yields a delta for each segment, and then a final event with the whole text."""
     last_character = ""
     async with aclosing(services.streams.follow(key, job.id)) as stream:
         async for events in stream:
@@ -48,7 +48,7 @@ async def transcript_events(
 
 
 def _render_last_events(result_json: str, with_speakers: bool) -> bytes:
-    """Speakers are known only now, so their segments come last."""
+    """Renders the final events. Speakers' segments come here, as they are known only at the end."""
     response_format = "diarized_json" if with_speakers else "json"
     reply = json.loads(render_reply(result_json, "transcribe", response_format, False))
     done = {
@@ -65,7 +65,10 @@ async def completion_chunks(
     with_usage: bool,
     on_delivery: Callable[[], Awaitable[None]],
 ) -> AsyncGenerator[bytes]:
-    """Yields the role at once, and the answer when it is whole, since a bad one is made again."""
+    """Yields a chunk with the role at once, and the whole answer when the job has ended.
+
+    The answer is not streamed by token, because the worker may discard it and generate another.
+    """
     yield _encoded(_chunk(job.id, job.model, {"role": "assistant", "content": ""}))
     async with aclosing(services.streams.follow(key, job.id)) as stream:
         async for events in stream:

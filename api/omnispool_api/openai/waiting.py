@@ -1,4 +1,4 @@
-"""How OpenAI's clients expect a route to behave: its statuses, their retries, and its wait."""
+"""Makes routes behave as OpenAI's clients expect: statuses, retries, and waiting for a job."""
 
 from collections.abc import AsyncIterator
 from contextlib import suppress
@@ -20,14 +20,18 @@ Retries = Annotated[str, Header(alias="X-Stainless-Retry-Count", include_in_sche
 
 
 def idempotency_for(same: str, idempotency_key: str | None, retries: str) -> Idempotency:
-    """Lets only the package's own retries rejoin a request, since one may well be meant twice."""
+    """Decides whether a request may be answered by the job of an earlier, identical one.
+
+    `same` is the request's digest. A caller may send one request twice on purpose, so without an
+    Idempotency-Key only the `openai` package's automatic retries reuse a job.
+    """
     if idempotency_key:
         return Idempotency(idempotency_key, same)
     return Idempotency(same, same, "first_try" if retries == "0" else "retry")
 
 
 async def with_openais_statuses() -> AsyncIterator[None]:
-    """Has a route answer 400 for a bad request, which is what OpenAI's clients catch."""
+    """A dependency that turns 422 into 400, the status that OpenAI's clients expect."""
     try:
         yield
     except Refusal as refusal:
@@ -36,26 +40,28 @@ async def with_openais_statuses() -> AsyncIterator[None]:
 
 
 def headers_for(job: JobSummary) -> dict[str, str]:
-    """Returns the headers of a reply that this job gives."""
     return {"X-Request-Id": job.id, "X-Content-Type-Options": "nosniff"}
 
 
 async def revive(services: Services, key: ApiKey, job: JobSummary) -> None:
-    """Starts a new run of a repeated request's job, unless the request was at fault."""
+    """Runs a reused job again if it was cancelled, or failed through the service's own fault."""
     if job.status == "cancelled" or (job.error and job.error.code in OUR_FAULTS):
-        with suppress(Refusal):  # a rival request has just done so
+        with suppress(Refusal):  # a concurrent request has just restarted it
             await lifecycle.retry_job(services, key, job.id)
 
 
 async def until_succeeded(
     services: Services, key: ApiKey, request: Request, job: JobSummary, param: str
 ) -> tuple[JobSummary, dict[str, str]]:
-    """Returns the job with its reply's headers, or raises a Refusal that blames this parameter."""
+    """Waits for the job, and returns it with the reply's headers.
+
+    If the job does not succeed, raises a Refusal that names `param`.
+    """
     while not (job := await lifecycle.read_job(services, key, job.id, wait=30)).ended:
         if services.stopping.is_set():
             raise Outage(RESTARTING)
         if await request.is_disconnected():
-            raise ClientDisconnect  # the job goes on, for a retry to rejoin
+            raise ClientDisconnect  # the job continues, so that a retry can reuse it
     check_succeeded(job, param)
     headers, outline = headers_for(job), await services.results.outline(job)
     if outline and outline.warnings:

@@ -1,4 +1,4 @@
-"""The lines of a batch's input file."""
+"""Reads the requests in a batch's input file, which is JSON Lines."""
 
 import io
 import json
@@ -20,7 +20,7 @@ _SKIPPED_CHARACTERS = 1024 * 1024
 
 
 class Line(NamedTuple):
-    """Holds a line that is not blank. Its text is None if it is over the limit."""
+    """A non-blank line of the file. `text` is None if the line is too long."""
 
     number: int
     place: LinePlace
@@ -28,12 +28,15 @@ class Line(NamedTuple):
 
 
 def _errors_for(encoding: str) -> str:
-    """With these, text encodes back to its bytes, and a bad character fails only its own line."""
+    """Returns the codec error handler that lets decoded text encode back to the same bytes.
+
+    That keeps byte offsets right, and makes an invalid character fail only its own line.
+    """
     return "surrogateescape" if encoding == "utf-8" else "surrogatepass"
 
 
 def read_lines(file: io.BufferedReader, longest: int) -> Iterator[Line]:
-    """Yields the lines with their places, or raises a fault. Only one is in memory at a time."""
+    """Yields the non-blank lines one at a time. `longest` is the limit on a line's characters."""
     try:
         yield from _lines(file, longest)
     except UnicodeError as error:
@@ -60,7 +63,7 @@ def _lines(file: io.BufferedReader, longest: int) -> Iterator[Line]:
 
 
 def _encoding_of(head: bytes) -> str:
-    """Gives one that leaves the byte order mark in the text, where it is counted."""
+    """Detects the encoding, choosing a codec that keeps the byte order mark so offsets count it."""
     encoding = json.detect_encoding(head).removesuffix("-sig")
     if encoding in ("utf-16", "utf-32"):
         return f"{encoding}-le" if head.startswith(b"\xff") else f"{encoding}-be"
@@ -68,12 +71,12 @@ def _encoding_of(head: bytes) -> str:
 
 
 def text_at(place: LinePlace, content: bytes) -> str:
-    """Returns a line from its bytes."""
+    """Decodes the bytes of the line at `place`."""
     return content.decode(place.encoding, _errors_for(place.encoding))
 
 
 def read_request(text: str) -> tuple[str, dict[str, Any]]:
-    """Returns a line's `custom_id`, and the whole line."""
+    """Parses a line, and returns its `custom_id` and the whole JSON object."""
     request = parse_large_json(text.lstrip("\ufeff"))
     custom_id = request.get("custom_id") if isinstance(request, dict) else None
     if not isinstance(custom_id, str) or not 0 < len(custom_id) <= MAX_CUSTOM_ID_LENGTH:
@@ -83,7 +86,7 @@ def read_request(text: str) -> tuple[str, dict[str, Any]]:
 
 
 def read_call(request: dict[str, Any], endpoint: Endpoint, settings: Settings) -> Call:
-    """Returns the job that a line asks for, or raises a Refusal."""
+    """Converts a parsed line into a `Call`, or raises a Refusal."""
     for name, only in (("method", "POST"), ("url", endpoint)):
         if request.get(name, only) != only:
             raise Refusal(Code.INVALID_REQUEST, f"Its `{name}` must be {only}.", param=name)

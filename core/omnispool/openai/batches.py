@@ -1,4 +1,4 @@
-"""What an ingestion keeps when it is a batch."""
+"""The extra state that is stored for an OpenAI batch, which runs as an ingestion."""
 
 from pydantic import BaseModel
 
@@ -6,26 +6,32 @@ from omnispool.schemas.batches import BatchUsage, Endpoint
 
 
 class BatchState(BaseModel):
-    """Holds a batch's request and what its ingestion does not record. Times are Unix seconds."""
+    """A batch's request, and the progress that its ingestion does not record.
+
+    Times are in Unix seconds.
+    """
 
     endpoint: Endpoint
     input_file_id: str
     metadata: dict[str, str] | None = None
     output_seconds: int
     expires_at: int
-    in_progress_at: int | None = None  # once every line has been read
+    in_progress_at: int | None = None  # set once every line of the input has been read
     has_expired: bool = False
     finalizing_at: int | None = None
     finalized_at: int | None = None
-    written_for: str | None = None  # the run and the counts that its files are of
-    erasures: int = 0  # how often its jobs have been erased, which outdates a file being written
+    # Identifies the ingestion's run and counts when the output files were last written.
+    written_for: str | None = None
+    # Goes up whenever some of the batch's jobs are erased. An output file that was begun before
+    # that may hold erased results, and must be written again.
+    erasures: int = 0
     output_file_id: str | None = None
     error_file_id: str | None = None
     usage: BatchUsage | None = None
 
 
 class LinePlace(BaseModel):
-    """Says where an item's line is in the input file, which is read again to make its job."""
+    """The byte range of a request in a batch's input file, from which its job is made later."""
 
     offset: int
     length: int
@@ -34,10 +40,9 @@ class LinePlace(BaseModel):
 
 
 def batch_id_of(ingestion_id: str) -> str:
-    """Returns the id that OpenAI's routes know an ingestion by."""
+    """Returns the id under which OpenAI's batch routes show an ingestion."""
     return ingestion_id.replace("ing_", "batch_", 1)
 
 
 def ingestion_id_of(batch_id: str) -> str:
-    """Does the reverse."""
     return batch_id.replace("batch_", "ing_", 1)

@@ -1,4 +1,4 @@
-"""What OpenAI's transcriptions and chats have in common."""
+"""Types and checks shared by OpenAI's transcription and chat requests."""
 
 import base64
 import binascii
@@ -15,7 +15,8 @@ from omnispool.schemas.requests import MAX_URI_LENGTH, JobOptions, StoredInput
 from omnispool.settings import Settings
 from omnispool.storage.uris import S3Uri, upload_key
 
-# Failures that are ours and not the request's. Sending it again starts a new run.
+# Failures for which the service is to blame, not the request. They answer 500, and sending the same
+# request again runs the job again.
 OUR_FAULTS = (
     Code.WORKER_LOST,
     Code.STORAGE_ERROR,
@@ -25,13 +26,13 @@ OUR_FAULTS = (
     Code.TIMEOUT,
 )
 
-_MOST_ESCAPES = 250_000  # decoding takes some 200 bytes of memory for each
+_MOST_ESCAPES = 250_000  # decoding each %-escape takes about 200 bytes of memory
 _DATA_URL = re.compile(r"(?i)data:([^;,]{0,200})([^,]{0,200}),")
 
 
 @dataclass(frozen=True)
 class Media:
-    """Holds a file that a request names by its URL, or has inside it."""
+    """A media file in a request, given either by `url` or inline as `content`."""
 
     param: str
     url: str = ""
@@ -41,25 +42,25 @@ class Media:
 
 @dataclass(frozen=True)
 class Call:
-    """Holds one of OpenAI's requests as a job, and how it wants to be answered."""
+    """An OpenAI request as a job's options and media, with the form of reply that it wants."""
 
     options: JobOptions
     media: list[Media] = field(default_factory=list)
     response_format: str = "json"
     stream: bool = False
     streams_usage: bool = False
-    is_ephemeral: bool = False  # its job is erased once it has been delivered
+    is_ephemeral: bool = False  # erase the job once its reply has been delivered
 
 
 def unsupported(name: str, advice: str) -> Refusal:
-    """Returns the refusal for something that OpenAI has and omnispool lacks."""
+    """Returns the refusal for an OpenAI option that omnispool does not support."""
     return Refusal(
         Code.UNSUPPORTED_OPTION, f"`{name[:100]}` {advice}", param=name[:100], status=400
     )
 
 
 def media_at(url: object, param: str) -> Media:
-    """Reads a data URL, and keeps any other for a worker to fetch."""
+    """Decodes a data URL. Any other URL is kept for a worker to fetch."""
     if not isinstance(url, str) or not url:
         message = f"`{param}` should be an s3://, http(s):// or data URL."
         raise Refusal(Code.INVALID_REQUEST, message, param=param)
@@ -75,7 +76,7 @@ def media_at(url: object, param: str) -> Media:
 
 
 def media_in_base64(data: str, param: str, extension: str) -> Media:
-    """Decodes either alphabet, with or without line breaks and padding."""
+    """Decodes standard or URL-safe base64, with or without line breaks and padding."""
     try:
         bare = _unquoted(data, param).translate(None, b" \t\r\n=")
         content = base64.b64decode(bare + b"=" * (-len(bare) % 4), b"-_", validate=True)
@@ -103,7 +104,7 @@ def _not_empty(media: Media) -> Media:
 def inputs_of(
     call: Call, job_id: str, settings: Settings, owner: str, rights: KeyRights
 ) -> tuple[list[StoredInput], dict[str, bytes]]:
-    """Returns the job's inputs, and by their keys the uploads that have to be stored for it."""
+    """Returns the job's inputs, and the inline media that the caller must store, by S3 key."""
     inputs, uploads = [], {}
     for index, media in enumerate(call.media):
         if media.url:
@@ -118,7 +119,7 @@ def inputs_of(
 
 
 def check_succeeded(job: JobSummary, param: str) -> None:
-    """Refuses the request for an ended job that has no result."""
+    """Raises a Refusal if the ended job failed or was cancelled."""
     if job.error:
         status = 500 if job.error.code in OUR_FAULTS else 400
         raise Refusal(job.error.code, job.error.message, param=param, status=status)

@@ -1,4 +1,4 @@
-"""OpenAI's chat requests as `ask` jobs with `messages`, and their results as its replies."""
+"""Translates OpenAI's chat requests into `ask` jobs, and their results into completions."""
 
 import json
 import re
@@ -14,7 +14,8 @@ from omnispool.schemas.requests import MAX_INPUTS, JobOptions
 from omnispool.schemas.results import Result, WarningCode
 from omnispool.settings import Settings
 
-# Options of which we have only these values. Any other is refused, never ignored.
+# OpenAI's options for which only these values are supported. Any other value is refused rather than
+# ignored.
 _ONLY: dict[str, tuple[Any, ...]] = {
     "n": (1,),
     "logprobs": (False,),
@@ -26,7 +27,7 @@ _ONLY: dict[str, tuple[Any, ...]] = {
     "service_tier": ("auto", "default"),
     "reasoning_effort": ("none",),
 }
-# These do not bear on the answer.
+# OpenAI's options that are accepted and ignored, because they do not affect the answer.
 _IGNORED = (
     "user", "safety_identifier", "parallel_tool_calls", "prediction",
     "prompt_cache_key", "prompt_cache_options", "prompt_cache_retention",
@@ -35,7 +36,11 @@ _MOST_JSON_ITEMS = 200_000
 
 
 def parse_large_json(document: bytes | str) -> Any:
-    """Parses JSON that may be large for the media inside it, and for nothing else."""
+    """Parses a request that may be large because of inline media.
+
+    Many small JSON values take far more memory than one long string, so commas are counted first as
+    a cheap bound on the number of values.
+    """
     commas = document.count(b",") if isinstance(document, bytes) else document.count(",")
     if commas > _MOST_JSON_ITEMS:
         message = (
@@ -46,7 +51,7 @@ def parse_large_json(document: bytes | str) -> Any:
 
 
 def read_chat(body: Any, settings: Settings) -> Call:
-    """Returns the job that a chat request amounts to, or raises a Refusal."""
+    """Converts a chat request into a `Call`, or raises a Refusal."""
     request = parse_model(ChatRequest, body)
     fields = _our_options(request.model_extra or {})
     turns, media, system = _conversation(request)
@@ -80,7 +85,7 @@ def _our_options(extra: dict[str, Any]) -> dict[str, Any]:
 
 
 def _conversation(request: ChatRequest) -> tuple[list[dict[str, Any]], list[Media], list[str]]:
-    """Gives the turns, the media that they place, and the system's texts."""
+    """Splits the messages into conversation turns, the media in them, and system prompts."""
     turns: list[dict[str, Any]] = []
     media: list[Media] = []
     system: list[str] = []
@@ -168,5 +173,4 @@ def heading_of(job_id: str, model: str, kind: str) -> dict[str, Any]:
 
 
 def render_completion(result_json: str, job_id: str) -> bytes:
-    """Renders that completion as JSON."""
     return json.dumps(completion_of(result_json, job_id), ensure_ascii=False).encode()

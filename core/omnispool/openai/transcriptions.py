@@ -1,4 +1,4 @@
-"""OpenAI's audio requests as our jobs, and our results as its replies."""
+"""Translates OpenAI's audio requests into jobs, and their results into OpenAI's replies."""
 
 import json
 import math
@@ -29,19 +29,20 @@ LIST_FIELDS = ("keywords", "timestamp_granularities")
 
 _STREAMED_FORMATS = ("json", "text", "diarized_json")
 _OPENAIS = ("prompt", "response_format", "stream", "chunking_strategy", *LIST_FIELDS)
-# The route says what the task is.
+# The job options that these routes accept too. The route itself sets `task`, and OpenAI's `prompt`
+# means a hint.
 _OURS = [name for name in JOB_OPTIONS if name not in ("task", "prompt")]
 
 
 def check_field(name: str) -> None:
-    """Refuses a field that OpenAI has and omnispool lacks."""
+    """Refuses a field that is neither a supported OpenAI field nor a job option."""
     if name not in (*_OPENAIS, *_OURS):
         supported = ", ".join(("model", "language", "languages", "temperature", *_OPENAIS))
         raise unsupported(name, f"is not supported. These are: {supported}, and a job's options.")
 
 
 def read_transcription(given: dict[str, Any], task: Task) -> Call:
-    """Returns the job's options, and the kind of reply that these fields ask for."""
+    """Converts the fields of an audio request into a `Call` without media."""
     for name in given:
         check_field(name)
     if str(given.get("chunking_strategy") or "auto").lower() != "auto":
@@ -67,7 +68,7 @@ def read_transcription(given: dict[str, Any], task: Task) -> Call:
 
 
 def read_transcription_line(body: dict[str, Any], task: Task) -> Call:
-    """Does that for a batch's line, which gives its file as `file_url`."""
+    """Converts the body of a batch's audio request, which names its file in `file_url`."""
     media = media_at(body.get("file_url"), "file_url")
     fields = {name: v for name, v in body.items() if name != "file_url" and v is not None}
     return replace(read_transcription(fields, task), media=[media])
@@ -106,7 +107,7 @@ def _segment(index: int, segment: Segment) -> dict[str, Any]:
         "seek": round(segment.start * 100),
         "start": segment.start,
         "end": segment.end,
-        "text": f" {segment.text}",  # with the space, as clients join these without one
+        "text": f" {segment.text}",  # clients join segments without adding spaces
         "compression_ratio": len(text) / len(zlib.compress(text)),
         **segment.model_dump(include={"speaker", "channel"}),
         **(segment.details.model_dump() if segment.details else {}),
@@ -119,7 +120,10 @@ def _diarized_segment(index: int, segment: Segment) -> dict[str, Any]:
 
 
 def render_reply(result_json: str, task: Task, response_format: str, with_words: bool) -> bytes:
-    """Renders a result as JSON. One of the text formats is in `text`, as a batch needs it."""
+    """Renders a result as OpenAI's JSON reply.
+
+    Batches need JSON whatever the format, so for `srt` and `vtt` the subtitles are put in `text`.
+    """
     result = Result.model_validate_json(result_json)
     if response_format in ("srt", "vtt"):
         result.text = render(result, response_format).decode()

@@ -1,4 +1,4 @@
-"""Requests that an engine must answer sanely before it is given a job."""
+"""Test requests that an engine must answer sanely before its worker takes a job."""
 
 import asyncio
 import math
@@ -23,7 +23,8 @@ from omnispool_worker.media.video.scenes import Scene
 from omnispool_worker.preflight import samples
 
 _TOKENS = 8
-# A batch changes the arithmetic a little, so an answer is another's only if it is far closer to it.
+# Batching changes rounding slightly, so an answer counts as swapped only if it is further than this
+# from its own solo answer, and `_CLOSER_BY` times closer to another request's.
 _ROUNDING_DISTANCE = 0.01
 _CLOSER_BY = 10
 
@@ -61,7 +62,7 @@ def _requests(entry: ModelEntry, family: Family) -> Iterator[tuple[str, EngineRe
 
 
 def _distinct_requests(entry: ModelEntry, family: Family) -> list[EngineRequest]:
-    """Requests that differ in their media alone, or for a text model in one word."""
+    """Returns requests that differ only in their media, or for a text model in one word."""
     if "audio" in entry.modalities:
         spec = JobSpec(task="transcribe", model=entry.name, inputs=[])
         recordings = map(samples.speech_samples, samples.SPOKEN_WORDS)
@@ -82,12 +83,15 @@ def _distinct_requests(entry: ModelEntry, family: Family) -> list[EngineRequest]
 
 
 async def ask_engine(host: EngineHost, request: EngineRequest) -> Completion:
-    """Runs a request that belongs to no job, and prepares it in this process."""
+    """Runs a request that belongs to no job, preparing it in this process."""
     return await host.generate(partial(host.engine.preparer.prepare, request), RunningJob(CANARY))
 
 
 async def run_canary(entry: ModelEntry, family: Family, host: EngineHost) -> None:
-    """Raises a SetupError unless the engine answers each modality, and keeps requests apart."""
+    """Raises a SetupError unless the engine answers each modality and keeps requests apart.
+
+    For the latter, some requests run alone and then in one batch, and the answers are compared.
+    """
 
     async def answer(case: str, request: EngineRequest) -> Completion:
         try:
@@ -105,7 +109,7 @@ async def run_canary(entry: ModelEntry, family: Family, host: EngineHost) -> Non
     answered = False
     for case, request in _requests(entry, family):
         completion = await answer(case, request)
-        # A recogniser may rightly have no words for noise.
+        # A speech recognition model may rightly give no words for noise.
         answered |= bool(completion.text.strip()) or family.is_recogniser
     if not answered:
         raise _failed(entry, "every", "All its answers were empty.")
@@ -121,7 +125,7 @@ async def run_canary(entry: ModelEntry, family: Family, host: EngineHost) -> Non
 
 
 def _distance(first: Completion, second: Completion) -> float:
-    """How much two answers differ: in their log-probabilities, and by 1 for other words."""
+    """Returns the difference in two answers' log-probabilities, plus 1 if their words differ."""
     pairs = zip_longest(first.logprobs, second.logprobs, fillvalue=0.0)
     distance = sum(abs(one - other) for one, other in pairs)
     same_words = first.token_ids == second.token_ids and first.text == second.text

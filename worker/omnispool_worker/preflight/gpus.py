@@ -1,4 +1,4 @@
-"""This machine's NVIDIA GPUs, without loading CUDA into this process."""
+"""Lists this machine's NVIDIA GPUs with nvidia-smi, without loading CUDA into this process."""
 
 import os
 import subprocess
@@ -9,25 +9,24 @@ _MIB = 1024**2
 
 @dataclass(frozen=True)
 class Gpu:
-    """Holds a GPU's name, and its memory in bytes."""
+    """One GPU. `used` and `total` are its memory in bytes."""
 
     name: str
     used: int
     total: int
     index: int = 0
-    driver: int | None = None  # its major version
+    driver: int | None = None  # the driver's major version
     capability: float | None = None
 
     @property
     def free(self) -> int:
-        """Gives the bytes that are not in use."""
         return self.total - self.used
 
 
 def list_gpus() -> list[Gpu]:
-    """Returns the GPUs that CUDA_VISIBLE_DEVICES leaves to us, in its order."""
+    """Returns the GPUs that CUDA_VISIBLE_DEVICES allows, in the order that it lists them."""
     rows = _query("index,uuid,driver_version,memory.used,memory.total,name")
-    # Apart, because an old driver refuses the whole query over a field that it does not know.
+    # Query this separately, because an old driver rejects a whole query over an unknown field.
     capabilities = {row[0]: row[1] for row in _query("index,compute_cap")} if rows else {}
     by_name: dict[str, Gpu] = {}
     for index, uuid, driver, used, total, *name in rows:

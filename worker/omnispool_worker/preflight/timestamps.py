@@ -1,6 +1,7 @@
-"""Finding out whether fine-tuned Whisper weights can still give times.
+"""Tests whether fine-tuned Whisper weights can still produce timestamps.
 
-Most were trained on text alone. Made to give times, they stop early, loop or lose words.
+Most fine-tunes are trained on text alone. When made to produce timestamps, they stop early, loop or
+lose words.
 """
 
 from dataclasses import replace
@@ -26,7 +27,11 @@ _NEAR_THE_END_SECONDS = 2.5
 
 
 async def choose_timestamps(entry: ModelEntry, family: type[Family], host: EngineHost) -> bool:
-    """Returns the entry's `timestamps`, or else whether a sample is as well written with times."""
+    """Returns whether to ask the model for timestamps.
+
+    The catalogue entry's `timestamps` decides if it is set. Otherwise a Whisper model transcribes a
+    sample with and without them, and they are used if the two transcripts agree.
+    """
     if entry.timestamps is not None or not issubclass(family, Whisper):
         return entry.timestamps is not False
     pause = np.zeros(SAMPLE_RATE // 2, np.float32)
@@ -46,7 +51,7 @@ async def choose_timestamps(entry: ModelEntry, family: type[Family], host: Engin
 
 
 def are_well_timed(timed: list[Span], plain: list[Span], seconds: float) -> bool:
-    """Says whether the timed spans have the same words, and end where the speech does."""
+    """Returns whether `timed` has about the same words as `plain`, and ends with the audio."""
     if not timed or timed[-1].end is None or abs(timed[-1].end - seconds) > _NEAR_THE_END_SECONDS:
         return False
     with_times, without = (" ".join(span.text for span in each) for each in (timed, plain))

@@ -1,4 +1,4 @@
-"""Putting transcripts into the index. They leave it with their job's row."""
+"""Adds transcripts to the search index. Their rows are deleted along with their job's."""
 
 import json
 from collections.abc import Sequence
@@ -12,10 +12,10 @@ from omnispool.store.database import Database
 from omnispool.store.jobs.results import STORED_BYTES, count_in_a_batch
 from omnispool.store.tables import JobRow, UnindexedJobRow
 
-# About a quarter of an hour of speech. A search reads each part that matches whole.
+# About 15 minutes of speech. Parts are kept small because a search reads each matching one whole.
 _TOKENS_A_PART = 2000
 _JOBS_A_BATCH = 200
-# The owner is a term too, so that the index passes over other owners' transcripts.
+# A hash of the owner is added as a term, so that the index skips other owners' transcripts.
 _ADD_PART = text("""
     INSERT INTO transcript_parts (job_id, number, owner, terms, segments, own_segments)
     SELECT id, :number, owner,
@@ -34,16 +34,20 @@ _STORED_SEGMENTS = text("""
 
 @dataclass(frozen=True)
 class Part:
-    """Holds one row of the index, ready to be sent."""
+    """One row of the index: some consecutive segments of a transcript, and their terms.
+
+    The first `own_segments` belong to this part. The rest repeat the start of the next part, so
+    that a phrase which crosses the boundary is found.
+    """
 
     number: int
-    terms: str  # one a line
+    terms: str  # separated by newlines
     segments: str  # as JSON
     own_segments: int
 
 
 def parts_of(segments: Sequence[Segment]) -> list[Part]:
-    """Cuts a transcript into parts. Call it outside a transaction: a day's takes seconds."""
+    """Cuts a transcript into parts. Call it outside a transaction, since it can take seconds."""
     tokens = [tokens_of(segment.text) for segment in segments]
 
     def end_of(start: int, wanted: int) -> int:
@@ -65,14 +69,14 @@ def parts_of(segments: Sequence[Segment]) -> list[Part]:
 
 
 def add_parts(connection: Connection, parts_by_job: dict[str, list[Part]]) -> None:
-    """Indexes locked jobs. The answers of `ask` jobs are passed over."""
+    """Indexes jobs whose rows the caller has locked. `ask` jobs are skipped."""
     rows = [{"job_id": id_} | vars(part) for id_, parts in parts_by_job.items() for part in parts]
     if rows:
         connection.execute(_ADD_PART, rows)
 
 
 def index_earlier_jobs(database: Database) -> bool:
-    """Indexes a batch of the jobs that an earlier release finished. Says whether there were any."""
+    """Indexes a batch of the jobs that finished before search existed. Returns whether it did."""
     newest = select(UnindexedJobRow.job_id).order_by(UnindexedJobRow.job_id.desc())
     with database.transaction() as connection:
         sizes = connection.execute(
@@ -85,7 +89,8 @@ def index_earlier_jobs(database: Database) -> bool:
         segments[row.id].append(Segment(start=row.start, end=row.end, text=row.text))
     parts = {job_id: parts_of(own) for job_id, own in segments.items()}
     with database.transaction() as connection:
-        # The jobs first, as erasing one locks them. Those that are locked wait for the next time.
+        # Lock the jobs first, in the order that erasure does. Any already locked are left for
+        # later.
         jobs = select(JobRow.id).where(JobRow.id.in_(job_ids))
         locked = connection.scalars(jobs.with_for_update(key_share=True, skip_locked=True)).all()
         connection.execute(delete(UnindexedJobRow).where(UnindexedJobRow.job_id.in_(locked)))

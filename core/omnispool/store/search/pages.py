@@ -1,6 +1,7 @@
-"""One page of a search: checking what the index suggests, until the page is full or its time is up.
+"""Builds one page of search hits, by checking the index's candidates until it is full.
 
-A page that ends early says where it stopped, so that following `last_id` never misses a hit.
+A page also ends when its time is up. Its `last_id` records where it stopped, so the next page
+misses no hit.
 """
 
 import re
@@ -19,13 +20,13 @@ from omnispool.store.search.queries import Candidate, read_candidates
 from omnispool.text import join_phrases
 
 _CPU_SECONDS_A_PAGE = 0.25
-# After this no further read begins. What has been read is still checked, or a slow Postgres would
-# have each page check one part and throw the rest away.
+# No new query to Postgres starts after this long. Parts already fetched are still checked, or with
+# a slow Postgres each page would check one part and discard the rest.
 _READING_SECONDS_A_PAGE = 1.0
 _BYTES_A_PAGE = 5_000_000
-# Each read goes through the index again, so they grow if their parts give too few hits.
+# Each query searches the index again, so the number of parts fetched doubles until the page fills.
 _FIRST_READ_PARTS, _MOST_PARTS_A_READ = 25, 400
-_END_OF_PART = 999_999_999  # in place of a segment's number
+_END_OF_PART = 999_999_999  # a segment number that means "this part is finished"
 
 
 class _Place(NamedTuple):
@@ -46,7 +47,7 @@ class _Page:
     size: int = 0
 
     def add(self, place: _Place, hit: SearchHit) -> bool:
-        """Says whether there was room. The first hit always fits."""
+        """Adds a hit if it fits, and returns whether it did. The first hit always fits."""
         size = self.size + len(hit.model_dump_json().encode())
         if self.hits and (len(self.hits) == self.limit or size > _BYTES_A_PAGE):
             return False
@@ -68,9 +69,9 @@ def search(
     after: str,
     is_abandoned: Callable[[], bool] = lambda: False,
 ) -> SearchPage:
-    """Returns one page of hits. `after` is the `last_id` of the page before, or empty.
+    """Returns one page of hits. `after` is the previous page's `last_id`, or empty.
 
-    It checks at least one part, however little time there is, so each page gets further.
+    At least one part is checked however little time there is, so paging always makes progress.
     """
     page, count = _Page(limit, _parse_place(after)), _FIRST_READ_PARTS
     cpu_limit = time.thread_time() + _CPU_SECONDS_A_PAGE

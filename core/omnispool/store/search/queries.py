@@ -1,4 +1,4 @@
-"""Asking the index which parts of one owner's transcripts may have hits."""
+"""Queries the index for the parts of one owner's transcripts that may contain hits."""
 
 import hashlib
 import re
@@ -15,10 +15,10 @@ from omnispool.store.database import Database
 from omnispool.store.jobs.queries import JobFilter, filtered
 from omnispool.store.tables import ItemRow, JobRow, TranscriptPartRow
 
-# The index gives all matches in no order, which is slow for a common word. But a common word
-# fills a page from the newest parts alone, so those are tried first.
+# The full-text index returns all matches unordered, which is slow for a common word. But a common
+# word fills a page from the newest parts alone, so this many of those are scanned first.
 _NEWEST_PARTS = 500
-# Less than the API waits for Postgres, so that a lookup does not run on after its request.
+# Shorter than the API's wait for Postgres, so that a query does not outlive its request.
 _LOOKUP_SECONDS = 5
 _PLAN_WITH_THE_INDEX = text("""
     SELECT set_config('enable_seqscan', 'off', true), set_config('jit', 'off', true),
@@ -29,7 +29,7 @@ _PLAN_WITH_THE_INDEX = text("""
 
 
 class Candidate(NamedTuple):
-    """Holds a part of a transcript that has all of a query's terms, though perhaps no hit."""
+    """A part of a transcript that has all of a query's terms, though it may contain no hit."""
 
     job_id: str
     number: int
@@ -47,7 +47,7 @@ def read_candidates(
     start: tuple[str, int] | None,
     count: int,
 ) -> list[Candidate]:
-    """Returns the first `count` from this job and part on: the newest job's first, in order."""
+    """Returns up to `count` candidates from `start`, a (job id, part number), newest job first."""
     with database.transaction() as connection:
         connection.execute(_PLAN_WITH_THE_INDEX, {"timeout": f"{_LOOKUP_SECONDS}s"})
         try:
@@ -78,7 +78,8 @@ def _matching_parts(
             chosen = chosen.where(
                 or_(job_id < start[0], and_(job_id == start[0], number >= start[1]))
             )
-        if wanted.ingestion:  # by its items, since it may have reused another's jobs
+        # Filter by the ingestion's items, since it may have reused jobs that another one made.
+        if wanted.ingestion:
             its_jobs = select(ItemRow.job_id).filter_by(ingestion_id=wanted.ingestion)
             chosen = chosen.where(job_id.in_(its_jobs))
         narrowed = filtered(chosen, replace(wanted, ingestion=""))
@@ -107,7 +108,7 @@ def _matching_parts(
 
 
 def _tsquery(query: SearchQuery, owner: str) -> ColumnElement[Any]:
-    """Returns one that needs all the terms as they are, with none of Postgres's own parsing."""
+    """Returns a tsquery that requires all the terms verbatim, bypassing Postgres's own parser."""
     owners_term = "@" + hashlib.md5(owner.encode(), usedforsecurity=False).hexdigest()
     whole = map(_quoted, [*sorted(query.terms), owners_term])
     beginnings = (f"{_quoted(term)}:*" for term in sorted(query.beginnings))

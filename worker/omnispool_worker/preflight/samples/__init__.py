@@ -11,7 +11,7 @@ import numpy as np
 
 from omnispool_worker.media.audio.mixing import Samples
 
-# Each recording is one short sentence, and only that sentence has the word that names it.
+# Each recording is one short sentence, named after a word that only that sentence contains.
 SENTENCES = {
     "river": "The river is cold today.",
     "garden": "My garden needs more water.",
@@ -27,13 +27,13 @@ def speech_file(word: str) -> bytes:
 
 
 def speech_samples(word: str) -> Samples:
-    """Returns the recording as the engine takes it."""
+    """Returns the recording as float samples, ready for the engine."""
     with wave.open(io.BytesIO(speech_file(word))) as recording:
         samples = np.frombuffer(recording.readframes(recording.getnframes()), "<i2")
     return np.asarray(samples / 2**15, np.float32)
 
 
 def deepened(samples: Samples) -> Samples:
-    """Returns the speech slowed down, which makes it sound like another person's."""
+    """Returns the speech slowed down and so deeper, to pass for a second speaker."""
     places = np.arange(0, len(samples), 0.7)
     return np.asarray(np.interp(places, np.arange(len(samples)), samples), np.float32)
