@@ -18,7 +18,7 @@ tests:
         severity: critical
       exp_annotations:
         summary: No API answers.
-        runbook: docs/runbook.md#omnispoolapidown
+        runbook: docs/monitoring.md#omnispoolapidown
 - interval: 1m
   input_series:
   - series: omnispool_postgres_up
@@ -34,7 +34,7 @@ tests:
         severity: critical
       exp_annotations:
         summary: The API cannot reach Postgres.
-        runbook: docs/runbook.md#omnispoolpostgresdown
+        runbook: docs/monitoring.md#omnispoolpostgresdown
 - interval: 1m
   input_series:
   - series: omnispool_scheduler_loop_succeeded_timestamp_seconds{loop="republish"}
@@ -50,7 +50,7 @@ tests:
         severity: critical
       exp_annotations:
         summary: No scheduler is publishing jobs.
-        runbook: docs/runbook.md#omnispoolschedulerstalled
+        runbook: docs/monitoring.md#omnispoolschedulerstalled
 - interval: 1m
   input_series:
   - series: omnispool_backlog_jobs{model="m"}
@@ -69,7 +69,7 @@ tests:
         model: m
       exp_annotations:
         summary: Jobs wait for a model that no worker hosts.
-        runbook: docs/runbook.md#omnispoolnoworker
+        runbook: docs/monitoring.md#omnispoolnoworker
 - interval: 1m
   input_series:
   - series: omnispool_oldest_wait_seconds{model="m"}
@@ -90,7 +90,7 @@ tests:
         model: m
       exp_annotations:
         summary: Jobs wait though slots are free.
-        runbook: docs/runbook.md#omnispoolqueuestuck
+        runbook: docs/monitoring.md#omnispoolqueuestuck
 - interval: 1m
   input_series:
   - series: omnispool_jobs_ended_total{model="m",status="succeeded"}
@@ -109,7 +109,7 @@ tests:
         model: m
       exp_annotations:
         summary: More than a fifth of jobs fail.
-        runbook: docs/runbook.md#omnispoolmanyfailures
+        runbook: docs/monitoring.md#omnispoolmanyfailures
 - interval: 1m
   input_series:
   - series: omnispool_engine_restarts_total{model="m"}
@@ -126,7 +126,7 @@ tests:
         model: m
       exp_annotations:
         summary: An engine keeps dying.
-        runbook: docs/runbook.md#omnispoolenginerestarting
+        runbook: docs/monitoring.md#omnispoolenginerestarting
 - interval: 1m
   input_series:
   - series: omnispool_http_requests_total{status="200"}
@@ -144,7 +144,7 @@ tests:
         severity: warning
       exp_annotations:
         summary: The API answers with errors.
-        runbook: docs/runbook.md#omnispoolapierrors
+        runbook: docs/monitoring.md#omnispoolapierrors
 - interval: 1m
   input_series:
   - series: omnispool_webhook_attempts_total{outcome="given_up"}
@@ -160,4 +160,4 @@ tests:
         severity: warning
       exp_annotations:
         summary: Webhooks were given up on.
-        runbook: docs/runbook.md#omnispoolwebhooksgivenup
+        runbook: docs/monitoring.md#omnispoolwebhooksgivenup

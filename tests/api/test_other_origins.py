@@ -16,7 +16,7 @@ RUN = "([api, key, job]) => transcribe(api, key, document.querySelector('input')
 
 
 def test_a_page_of_a_named_origin_uploads_in_parts_and_gets_its_transcript(browser, service):
-    (script,) = examples("uploads.md", "js")
+    (script,) = examples("customers.md", "js")
     html = f"<input type=file><script>{script}</script>".encode()
     recording = {"name": "long.wav", "mimeType": "audio/wav", "buffer": wav(tone(280, 700))}
     soon = datetime.now(UTC) + timedelta(minutes=10)

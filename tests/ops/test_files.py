@@ -131,7 +131,7 @@ def test_each_alert_fires_and_has_a_runbook_entry():
     ]
     names = {rule["alert"] for rule in alert_rules()}
     assert {case["alertname"] for case in cases if case["exp_alerts"]} == names
-    assert all(f"## {name}\n" in (ROOT / "docs/runbook.md").read_text() for name in names)
+    assert all(f"## {name}\n" in (ROOT / "docs/monitoring.md").read_text() for name in names)
 
 
 @pytest.fixture

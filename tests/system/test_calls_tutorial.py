@@ -111,7 +111,7 @@ def test_the_tutorial_gives_right_answers_and_leaves_nothing_private(tmp_path):
     (folder := tmp_path / "calls").mkdir()
     for path in recordings:
         (folder / path.name).symlink_to(path)
-    upload, ask, hide, search = examples("calls.md", "sh")
+    upload, ask, hide, search = examples("quickstart.md", "sh", "From calls to a table of answers")
     write_questions, ingest, ask = ask.partition("omnispool ingest")
 
     with real_service(tmp_path / "stack") as cluster:

@@ -18,12 +18,10 @@ from tests.support.cluster import ROOT, eventually
 from tests.support.docs import DOCS, examples
 from tests.support.media import encode, speech
 
-PAGES_IN_PYTHON = ("clients.md", "openai.md")
-
 
 @pytest.mark.parametrize(
     "command",
-    [[sys.executable, "-c", code] for page in PAGES_IN_PYTHON for code in examples(page, "python")]
+    [[sys.executable, "-c", code] for code in examples("clients.md", "python")]
     + [["sh", "-ec", code] for code in examples("api.md", "sh")],
     ids=["python", "asyncio", "openai", "batch", "curl"],
 )
@@ -38,9 +36,9 @@ def test_the_examples_run(service, tmp_path, command):
 def test_the_example_catalogue_loads(tmp_path):
     (path := tmp_path / "models.toml").write_text("\n".join(examples("models.md", "toml")))
     assert load_catalogue(path)["qwen2.5-omni-7b"].engine["limit_mm_per_prompt"]["video"] == 1
-    path.write_text(examples("speakers.md", "toml")[0])
+    path.write_text(examples("transcripts.md", "toml")[0])
     assert load_helper_entries(path)["our-voices"].role == "embedding"
-    path.write_text(examples("redaction.md", "toml")[0])
+    path.write_text(examples("privacy.md", "toml")[0])
     assert load_helper_entries(path)["our-names"].role == "entities"
 
 
@@ -51,7 +49,7 @@ def test_the_example_catalogue_loads(tmp_path):
         ("settings.md", [f"OMNISPOOL_{name.upper()}" for name in Settings.model_fields]),
         ("api.md", list(JobOptions.model_fields)),
         ("models.md", list(load_catalogue())),
-        ("speakers.md", list(load_helper_entries())),
+        ("transcripts.md", list(load_helper_entries())),
     ],
 )
 def test_everything_is_documented(page, names):
@@ -59,16 +57,23 @@ def test_everything_is_documented(page, names):
     assert [name for name in names if f"`{name}`" not in text] == []
 
 
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text().lower(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings}
+
+
 def test_links_lead_somewhere():
+    broken = []
     for page in [ROOT / "README.md", ROOT / "CHANGELOG.md", *DOCS.glob("*.md")]:
-        for path, anchor in re.findall(r"\]\((?!http)([^)#]+)#?([^)]*)\)", page.read_text()):
-            assert (target := page.parent / path).exists(), f"{page.name}: {path}"
-            heading = f"# {anchor}\n".replace("-", " ")
-            assert not anchor or heading in target.read_text().lower().replace("-", " "), anchor
+        for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / path if path else page
+            if not target.exists() or (anchor and anchor not in anchors_of(target)):
+                broken.append(f"{page.name}: {path}#{anchor}")
+    assert broken == []
 
 
 def test_the_whole_job_has_exactly_the_fields_of_a_job():
-    shown = json.loads(examples("api.md", "json")[-1])
+    shown = json.loads(examples("api.md", "json", "A whole job")[0])
     assert Job.model_validate(shown).model_dump(mode="json") == shown
 
 
@@ -80,7 +85,7 @@ def test_the_way_of_one_job_names_at_most_ten_files_and_they_exist():
 
 @pytest.mark.lengthy
 def test_the_webhook_receiver_takes_ours_and_refuses_a_forgery(service, submit):
-    (code,) = examples("webhooks.md", "python")
+    (code,) = examples("api.md", "python")
     port = free_port()
     variables = {
         "PORT": str(port),

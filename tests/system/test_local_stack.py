@@ -187,7 +187,8 @@ def test_the_patches_are_logged_and_take_effect(stack):
 
 
 def test_the_tutorials_commands_work(stack, tmp_path):
-    commands = "".join(examples("tutorial.md", "sh")).replace("/tmp/tutorial", str(tmp_path))
+    blocks = examples("quickstart.md", "sh", "A first transcript")
+    commands = "".join(blocks).replace("/tmp/tutorial", str(tmp_path))
     environment = environment_without_a_stack() | {"OMNISPOOL_DATA_DIR": stack.data_dir}
     environment["PATH"] = f"{Path(sys.executable).parent}:{environment['PATH']}"
     printed = subprocess.check_output(["sh", "-ec", commands], cwd=ROOT, env=environment, text=True)

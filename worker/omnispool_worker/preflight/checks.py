@@ -157,7 +157,7 @@ def _check_cards(
 def _whether_it_fits(subject: str, detail: str, fits: bool, may_fit: bool) -> Finding:
     if fits:
         return Finding(subject, "ok", detail)
-    remedy = "Stop what else holds memory, choose a smaller model, or see docs/gpu-memory.md."
+    remedy = "Stop what else holds memory, choose a smaller model, or see docs/models.md."
     return Finding(subject, "warning" if may_fit else "failed", detail, remedy)
 
 
