@@ -9,7 +9,8 @@ import typer
 from omnispool.errors import SetupError
 from omnispool_cli.connection import DataDir
 from omnispool_cli.reports import follow, report
-from omnispool_cli.stack.folder import LOOPBACK, DataFolder, default_data_dir, find_running
+from omnispool_cli.stack.folder import DataFolder, default_data_dir, find_running
+from omnispool_cli.stack.state import LOOPBACK
 from omnispool_cli.terminal import AsJson, print_json, print_note
 
 

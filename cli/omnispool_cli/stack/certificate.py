@@ -8,7 +8,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
-from omnispool_cli.stack.folder import LOOPBACK
+from omnispool_cli.stack.state import LOOPBACK
 
 
 def new_key_and_certificate() -> str:

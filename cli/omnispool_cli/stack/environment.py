@@ -3,13 +3,11 @@
 import json
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from omnispool.settings import OTHER_BUCKETS, Settings
 from omnispool.storage.uris import S3Uri
-
-if TYPE_CHECKING:
-    from omnispool_cli.stack.folder import StackState
+from omnispool_cli.stack.state import StackState
 
 OWN_BUCKET = "omnispool"
 MEDIA_BUCKET = "media"
@@ -28,7 +26,7 @@ def users_settings() -> dict[str, str]:
     return given
 
 
-def settings_to_keep(last_start: "StackState") -> dict[str, str]:
+def settings_to_keep(last_start: StackState) -> dict[str, str]:
     """Returns those, less what `omnispool env` has added to them for the stack's last start."""
     given = users_settings()
     for name, value in _variables_for_buckets(last_start).items() if last_start.ports else []:
@@ -37,7 +35,7 @@ def settings_to_keep(last_start: "StackState") -> dict[str, str]:
     return {name: value for name, value in given.items() if value}
 
 
-def service_variables(state: "StackState") -> dict[str, str]:
+def service_variables(state: StackState) -> dict[str, str]:
     """Returns all that a command or a component needs. None of them is one of AWS's."""
     at = {name: f"127.0.0.1:{port}" for name, port in state.ports.items()}
     variables = state.settings | {
@@ -55,7 +53,7 @@ def service_variables(state: "StackState") -> dict[str, str]:
     return {name: value for name, value in variables.items() if value}
 
 
-def aws_variables(state: "StackState") -> dict[str, str]:
+def aws_variables(state: StackState) -> dict[str, str]:
     """Returns what points other programs, such as `aws`, at the stack's own store."""
     return {
         "AWS_ENDPOINT_URL": url_of("127.0.0.1", state.ports["s3"]),
@@ -71,7 +69,7 @@ def url_of(host: str, port: int) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-def _variables_for_buckets(state: "StackState") -> dict[str, str]:
+def _variables_for_buckets(state: StackState) -> dict[str, str]:
     """Every bucket is in the stack's own store, but for the sources and any that are listed."""
     buckets: dict[str, Any] = {S3Uri.parse(source).bucket: {} for source in state.sources}
     buckets |= json.loads(state.settings.get("OMNISPOOL_BUCKETS", "{}"))

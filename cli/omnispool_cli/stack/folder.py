@@ -2,7 +2,6 @@
 
 import fcntl
 import os
-import secrets
 import socket
 import time
 from collections.abc import Iterator, Sequence
@@ -10,41 +9,16 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from random import SystemRandom
 
-from pydantic import BaseModel, Field
-
 from omnispool.errors import SetupError
-from omnispool.ids import new_api_secret
 from omnispool_cli.stack.environment import aws_variables, service_variables, settings_to_keep
+from omnispool_cli.stack.state import LOOPBACK, StackState
 
-LOOPBACK = "127.0.0.1"
 DEFAULT_API_PORT = 8000
 
 _S3_SERVERS = ("s3", "master", "volume", "filer")
 _PORTS = ("postgres", "redis", *_S3_SERVERS, *(f"{server}.grpc" for server in _S3_SERVERS))
 # Below the kernel's range for outgoing connections, which could take a port between restarts.
 _PORT_RANGE = range(12_000, 32_000)
-
-
-def _password() -> str:
-    return secrets.token_hex(24)
-
-
-class StackState(BaseModel):
-    """Holds what stack.json keeps between starts."""
-
-    format: int = 1
-    ports: dict[str, int] = {}
-    models: list[str] = []
-    host: str = LOOPBACK  # the API's
-    sources: list[str] = []
-    settings: dict[str, str] = {}  # the user's variables, as they were at the last start
-    postgres_password: str = Field(default_factory=_password)
-    redis_password: str = Field(default_factory=_password)
-    s3_access_key: str = Field(default_factory=lambda: secrets.token_hex(10))
-    s3_secret_key: str = Field(default_factory=_password)
-    s3_signing_key: str = Field(default_factory=_password)
-    api_key: str = Field(default_factory=new_api_secret)
-    webhook_secret: str | None = None
 
 
 def user_folder(variable: str, fallback: str) -> Path:

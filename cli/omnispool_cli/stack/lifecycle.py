@@ -25,7 +25,7 @@ from omnispool_cli.engine_install import require_engine
 from omnispool_cli.narrowed_keys import report_narrowed_keys
 from omnispool_cli.stack.component import Component
 from omnispool_cli.stack.environment import url_of
-from omnispool_cli.stack.folder import LOOPBACK, DataFolder, StackState
+from omnispool_cli.stack.folder import DataFolder
 from omnispool_cli.stack.own_buckets import check_sources
 from omnispool_cli.stack.postgres import postgres
 from omnispool_cli.stack.programs import SERVERS, install_programs
@@ -38,6 +38,7 @@ from omnispool_cli.stack.service_components import (
     scheduler_component,
     worker_component,
 )
+from omnispool_cli.stack.state import LOOPBACK, StackState
 from omnispool_cli.stack.supervisor import Supervisor
 from omnispool_cli.terminal import print_note
 from omnispool_worker.preflight.gpus import list_gpus

@@ -10,7 +10,7 @@ from omnispool.settings import Settings
 from omnispool.storage.aws_clients import S3Clients
 from omnispool.storage.uris import S3Uri
 from omnispool_cli.stack.environment import OWN_BUCKET
-from omnispool_cli.stack.folder import StackState
+from omnispool_cli.stack.state import StackState
 
 _SIGNS_OF_AWS = ("AWS_ACCESS_KEY_ID", "AWS_PROFILE", "AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3")
 

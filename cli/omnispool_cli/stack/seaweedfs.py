@@ -14,8 +14,9 @@ from omnispool.storage.objects import ObjectStore
 from omnispool_cli.stack.certificate import new_key_and_certificate
 from omnispool_cli.stack.component import Component
 from omnispool_cli.stack.environment import MEDIA_BUCKET, OWN_BUCKET
-from omnispool_cli.stack.folder import LOOPBACK, DataFolder, StackState
+from omnispool_cli.stack.folder import DataFolder
 from omnispool_cli.stack.seaweedfs_log import without_object_names
+from omnispool_cli.stack.state import LOOPBACK, StackState
 
 # Sections of SeaweedFS's security.toml. Its S3 port is not among them: that asks for S3's keys.
 _MUTUAL_TLS = (

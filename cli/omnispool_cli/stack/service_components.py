@@ -11,7 +11,8 @@ from omnispool.store.database import Database
 from omnispool.store.workers import recent_workers
 from omnispool_cli.stack.component import Component
 from omnispool_cli.stack.environment import url_of
-from omnispool_cli.stack.folder import LOOPBACK, DataFolder
+from omnispool_cli.stack.folder import DataFolder
+from omnispool_cli.stack.state import LOOPBACK
 
 OMNISPOOL = [sys.executable, "-m", "omnispool_cli"]
 _API_STOP_SECONDS = 30  # uploads have OMNISPOOL_DRAIN_SECONDS to finish

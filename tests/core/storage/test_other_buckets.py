@@ -12,8 +12,9 @@ from omnispool.settings import BucketAccess, load_settings
 from omnispool.storage.objects import ObjectStore
 from omnispool.storage.uris import S3Uri
 from omnispool_cli.stack.environment import service_variables
-from omnispool_cli.stack.folder import DataFolder, StackState
+from omnispool_cli.stack.folder import DataFolder
 from omnispool_cli.stack.own_buckets import check_sources, note_about_buckets, parse_sources
+from omnispool_cli.stack.state import StackState
 from tests.support.aws import moto_server
 from tests.support.cluster import eventually
 from tests.support.prefixes import Prefix
