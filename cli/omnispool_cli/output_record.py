@@ -10,8 +10,8 @@ import sqlite3
 from pathlib import Path
 from typing import NamedTuple
 
-from omnispool_cli.stack.folder import user_folder
 from omnispool_cli.terminal import print_note
+from omnispool_cli.user_folders import user_folder
 
 _SETUP = """
     PRAGMA journal_mode = WAL;

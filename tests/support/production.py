@@ -14,9 +14,9 @@ import psycopg
 import redis
 import trustme
 
+from omnispool_cli.programs import SERVERS, install_programs
 from omnispool_cli.stack.component import Component
 from omnispool_cli.stack.folder import free_port
-from omnispool_cli.stack.programs import SERVERS, install_programs
 from tests.support.tools import OPS, missing, tool
 
 

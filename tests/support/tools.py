@@ -8,7 +8,7 @@ from functools import cache
 import pytest
 import yaml
 
-from omnispool_cli.stack.programs import install_programs
+from omnispool_cli.programs import install_programs
 from tests.support.cluster import ROOT
 
 OPS = ROOT / "ops"

@@ -21,8 +21,8 @@ def fetch_models(
     from omnispool.models.catalogue import HelperRole, load_catalogue
     from omnispool.settings import load_settings
     from omnispool_cli.engine_install import ensure_libnuma, require_engine
+    from omnispool_cli.programs import SERVERS, install_programs
     from omnispool_cli.stack.lifecycle import usual_model
-    from omnispool_cli.stack.programs import SERVERS, install_programs
     from omnispool_worker.engine.weights import fetch_weights, what_is_wrong
     from omnispool_worker.helper_models.weights import chosen_entry, fetch_helper_weights
 

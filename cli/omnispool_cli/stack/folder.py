@@ -12,6 +12,7 @@ from random import SystemRandom
 from omnispool.errors import SetupError
 from omnispool_cli.stack.environment import aws_variables, service_variables, settings_to_keep
 from omnispool_cli.stack.state import LOOPBACK, StackState
+from omnispool_cli.user_folders import user_folder
 
 DEFAULT_API_PORT = 8000
 
@@ -19,11 +20,6 @@ _S3_SERVERS = ("s3", "master", "volume", "filer")
 _PORTS = ("postgres", "redis", *_S3_SERVERS, *(f"{server}.grpc" for server in _S3_SERVERS))
 # Below the kernel's range for outgoing connections, which could take a port between restarts.
 _PORT_RANGE = range(12_000, 32_000)
-
-
-def user_folder(variable: str, fallback: str) -> Path:
-    """Returns our folder under the XDG directory that this variable names."""
-    return Path(os.environ.get(variable) or Path.home() / fallback, "omnispool")
 
 
 def default_data_dir() -> Path:

@@ -23,12 +23,12 @@ from omnispool.store.database import Database
 from omnispool.store.migrate import migrate
 from omnispool_cli.engine_install import require_engine
 from omnispool_cli.narrowed_keys import report_narrowed_keys
+from omnispool_cli.programs import SERVERS, install_programs
 from omnispool_cli.stack.component import Component
 from omnispool_cli.stack.environment import url_of
 from omnispool_cli.stack.folder import DataFolder
 from omnispool_cli.stack.own_buckets import check_sources
 from omnispool_cli.stack.postgres import postgres
-from omnispool_cli.stack.programs import SERVERS, install_programs
 from omnispool_cli.stack.redis import redis
 from omnispool_cli.stack.seaweedfs import s3
 from omnispool_cli.stack.service_components import (

@@ -7,8 +7,8 @@ import sys
 from pathlib import Path
 
 from omnispool.errors import SetupError
-from omnispool_cli.stack.folder import user_folder
 from omnispool_cli.terminal import print_note
+from omnispool_cli.user_folders import user_folder
 
 # A data folder is tied to Postgres's major version: changing it needs an upgrade step.
 # SeaweedFS is a mended one where the channel has it, and else the one that seaweedfs.py makes safe.
