@@ -10,7 +10,7 @@ CLIPS ?= ../shared/media/speech/test-other
 CONVERSATIONS ?= ../shared/media/conversations
 
 .PHONY: demo setup lint test test-fast test-all chaos chaos-production bench bench-accuracy \
-	bench-path bench-media bench-scale bench-search bench-sharing bench-steps constraints
+	bench-path bench-media bench-scale bench-search bench-sharing bench-steps client-options constraints
 
 demo: $(READY)
 	$(BIN)/omnispool demo
@@ -61,6 +61,10 @@ bench-path bench-steps: bench-%: $(READY)
 
 bench-media bench-scale bench-search bench-sharing: bench-%: $(READY)
 	$(BIN)/python -m benchmarks.$* $(ARGS)
+
+# Writes the client's typed options. Run it after changing a request's fields.
+client-options: $(READY)
+	$(BIN)/python client/write_options.py
 
 # Pins what is installed in .venv. Run it after an upgrade has passed `make test-all`.
 constraints:

@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterator
 from typing import Any, Protocol, TypeVar
 from urllib.parse import quote
 
-from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from omnispool.client.transport import Patience, Transport
 from omnispool.errors import Outage, Refusal
+from omnispool.schemas.replies import Reply, parse_reply
 
 _POLL_SECONDS = 0.5
 
@@ -25,7 +25,6 @@ class _Work(Protocol):
     def ended(self) -> bool: ...
 
 
-Reply = TypeVar("Reply", bound=BaseModel)
 Work = TypeVar("Work", bound=_Work)
 
 
@@ -35,7 +34,7 @@ class Calls:
     _http: Transport
 
     def _call(self, kind: type[Reply], method: str, path: str, **options: Any) -> Reply:
-        return kind.model_validate_json(self._http.request(method, path, **options).content)
+        return parse_reply(kind, self._http.request(method, path, **options).content)
 
     def _pages(self, path: str, kind: type[Any], /, **filters: Any) -> Iterator[Any]:
         """Yields the `data` of each page. A filter that is None is left out."""

@@ -3,8 +3,6 @@
 from collections.abc import Callable, Iterator
 from typing import Any, Unpack
 
-from pydantic_core import to_jsonable_python
-
 from omnispool.client.calls import Calls, only_once, path_of, without_nulls
 from omnispool.client.options import IngestionFields
 from omnispool.client.sources import Source, opened
@@ -20,6 +18,7 @@ from omnispool.schemas.ingestions import (
     IngestionPage,
     ObjectOutcome,
 )
+from omnispool.schemas.replies import parse_reply
 
 
 class IngestionCalls(Calls):
@@ -34,7 +33,9 @@ class IngestionCalls(Calls):
     ) -> Ingestion:
         """Starts an ingestion. `fields` are those of POST /v1/ingestions."""
         headers = only_once(idempotency_key)
-        body = to_jsonable_python({"source": source, **fields})
+        body = without_nulls({"source": source, **fields})
+        for name in body.keys() & {"job", "subtitles"}:
+            body[name] = without_nulls(body[name])
         return self._call(Ingestion, "POST", "/v1/ingestions", headers=headers, json=body)
 
     def ingestion(self, ingestion_id: str) -> Ingestion:
@@ -84,7 +85,7 @@ class IngestionCalls(Calls):
     def outcomes(self, ingestion_id: str) -> Iterator[ObjectOutcome]:
         """Yields what became of each of an ingestion's objects."""
         with self._http.stream(path_of("ingestions", ingestion_id, "results")) as reply:
-            yield from map(ObjectOutcome.model_validate_json, lines(reply))
+            yield from (parse_reply(ObjectOutcome, line) for line in lines(reply))
 
     def export(
         self, ingestion_id: str, format: ExportFormat = "jsonl", rows: ExportRows = "objects"
@@ -101,7 +102,7 @@ class IngestionCalls(Calls):
     def list_folder(self, name: str, owner: str | None = None) -> tuple[str, dict[str, FolderFile]]:
         """Returns the URI to ingest an uploaded folder by, and its files by path."""
         with self._http.stream(f"/v1/folders/{name}", **without_nulls({"owner": owner})) as reply:
-            files = map(FolderFile.model_validate_json, lines(reply))
+            files = (parse_reply(FolderFile, line) for line in lines(reply))
             return reply.headers["Folder-Uri"], {file.path: file for file in files}
 
     def put_folder_file(self, name: str, path: str, file: Source) -> None:

@@ -3,14 +3,14 @@
 import json
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from typing import Unpack
+from datetime import datetime
+from typing import TypedDict, Unpack
 
 from omnispool.client.calls import Calls, only_once, path_of, without_nulls
-from omnispool.client.options import JobFields, JobFilters, SubtitleFields
+from omnispool.client.options import JobFields, SubtitleFields
 from omnispool.client.sources import Source, is_uri, opened
 from omnispool.client.streams import read_events
 from omnispool.errors import Code, JobDidNotSucceed, Refusal, StreamReset
-from omnispool.jobs.validation import parse_model
 from omnispool.schemas.jobs import (
     Event,
     EventList,
@@ -19,11 +19,25 @@ from omnispool.schemas.jobs import (
     JobProgress,
     JobSummary,
 )
-from omnispool.schemas.requests import SubtitleOptions
+from omnispool.schemas.replies import parse_reply
 from omnispool.schemas.results import Segment
 from omnispool.schemas.search import SearchHit, SearchPage
 
 _LONG_POLL_SECONDS = 25  # some proxies cut a silent request at 30
+
+
+class JobFilters(TypedDict, total=False):
+    """Narrows a list of jobs, or a search. `limit` is the size of each page that is fetched."""
+
+    status: str | None
+    model: str | None
+    ingestion: str | None
+    uri: str | None
+    owner: str | None
+    created_after: datetime | str | None
+    created_before: datetime | str | None
+    limit: int | None
+    after: str | None
 
 
 class JobCalls(Calls):
@@ -51,7 +65,7 @@ class JobCalls(Calls):
                 reply = self._http.request(
                     "POST", "/v1/jobs", headers=headers, data=form, files=files
                 )
-        return Job.model_validate_json(reply.content)
+        return parse_reply(Job, reply.content)
 
     def get(self, job_id: str, wait: float = 0) -> Job:
         """Returns the job, waiting up to `wait` seconds for it to end."""
@@ -85,16 +99,16 @@ class JobCalls(Calls):
         """
         for event in read_events(self._http, path_of("jobs", job_id, "stream")):
             if event.event == "segment":
-                yield Segment.model_validate_json(event.data)
+                yield parse_reply(Segment, event.data)
             elif event.event == "progress" and on_progress:
-                on_progress(JobProgress.model_validate_json(event.data))
+                on_progress(parse_reply(JobProgress, event.data))
             elif event.event == "reset":
                 if on_reset is None:
                     message = f"The segments of {job_id} so far are void. Stream it again."
                     raise StreamReset(Code.INPUT_CHANGED, message)
                 on_reset()
             elif event.event == "end":
-                job = JobSummary.model_validate_json(event.data)
+                job = parse_reply(JobSummary, event.data)
                 if job.error:
                     raise JobDidNotSucceed(job.error.code, job.error.message)
                 if job.status != "succeeded":
@@ -125,8 +139,7 @@ class JobCalls(Calls):
 
         `subtitles` are `max_line_width`, `max_lines` and `labels`.
         """
-        layout = parse_model(SubtitleOptions, subtitles).model_dump(exclude_unset=True)
-        params = {"format": format, **layout}
+        params = without_nulls({"format": format, **subtitles})
         return self._http.request("GET", path_of("jobs", job_id, "result"), params=params).text
 
     def events(self, job_id: str) -> list[Event]:

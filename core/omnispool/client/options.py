@@ -1,20 +1,19 @@
-"""The client's keyword arguments, for editors and type checkers. docs/api.md explains each.
+"""The client's keyword arguments, for editors and type checkers.
 
-A test holds them to the API's own schemas.
+`make client-options` writes this file from the models in `omnispool.schemas`. Do not edit it.
 """
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any, Literal, TypedDict
 
-from omnispool.schemas.keys import KeyScope
-from omnispool.schemas.requests import Message, Priority, Question, RedactionKind, Task
+from omnispool.schemas.requests import Message, Question
 
 
 class JobFields(TypedDict, total=False):
-    """Holds a job's options. One that is None is left out."""
+    """The fields of `JobOptions`. None stands for the default."""
 
-    task: Task | None
+    task: Literal["transcribe", "translate", "ask"] | None
     model: str | None
     language: str | None
     languages: Sequence[str] | None
@@ -31,7 +30,7 @@ class JobFields(TypedDict, total=False):
     min_speakers: int | None
     max_speakers: int | None
     speaker_names: Sequence[str] | None
-    redact: Sequence[RedactionKind] | None
+    redact: Sequence[Literal["number", "email", "name", "place"]] | None
     redact_audio: bool | None
     keep_upload: bool | None
     questions: Sequence[Question | Mapping[str, Any]] | None
@@ -46,14 +45,14 @@ class JobFields(TypedDict, total=False):
     presence_penalty: float | None
     seed: int | None
     stop: Sequence[str] | None
-    priority: Priority | None
+    priority: Literal["high", "normal", "low"] | None
     timeout: float | None
     metadata: Mapping[str, Any] | None
     webhook_url: str | None
 
 
 class SubtitleFields(TypedDict, total=False):
-    """Says how `srt` and `vtt` are laid out."""
+    """The fields of `SubtitleOptions`. None stands for the default."""
 
     max_line_width: int | None
     max_lines: int | None
@@ -61,7 +60,7 @@ class SubtitleFields(TypedDict, total=False):
 
 
 class IngestionFields(TypedDict, total=False):
-    """Holds an ingestion's options, but for its `source`."""
+    """The fields of `IngestionRequest`. None stands for the default."""
 
     name: str | None
     manifest: str | None
@@ -78,29 +77,15 @@ class IngestionFields(TypedDict, total=False):
     webhook_url: str | None
 
 
-class JobFilters(TypedDict, total=False):
-    """Narrows a list of jobs, or a search. `limit` is the size of each page that is fetched."""
-
-    status: str | None
-    model: str | None
-    ingestion: str | None
-    uri: str | None
-    owner: str | None
-    created_after: datetime | str | None
-    created_before: datetime | str | None
-    limit: int | None
-    after: str | None
-
-
 class KeyFields(TypedDict, total=False):
-    """Holds a key's rights and limits."""
+    """The fields of `KeySettings`. None stands for the default."""
 
-    scope: KeyScope | None
-    admin: bool | None
-    metrics: bool | None
     sources: Sequence[str] | None
     outputs: Sequence[str] | None
-    max_priority: Priority | None
+    max_priority: Literal["high", "normal", "low"] | None
+    scope: Literal["upload"] | None
+    admin: bool | None
+    metrics: bool | None
     expires_at: datetime | str | None
     requests_per_minute: int | None
     max_backlog: int | None

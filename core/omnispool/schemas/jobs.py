@@ -1,10 +1,11 @@
 """Jobs and models as the API shows them."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
+from omnispool.schemas.replies import MAY_GROW
 from omnispool.schemas.requests import JobSpec, Task
 from omnispool.schemas.results import Notice, Result, is_absent
 
@@ -94,8 +95,8 @@ class ModelInfo(BaseModel):
     created: int = Field(0, description="When this API started, in Unix seconds.")
     owned_by: str = Field("omnispool", description="Who publishes its weights on the hub.")
     family: str
-    tasks: list[Task]
-    default_for: list[Task]
+    tasks: list[Annotated[Task, MAY_GROW]]
+    default_for: list[Annotated[Task, MAY_GROW]]
     modalities: list[str]
     limits: ModelLimits
     workers: int = Field(description="How many are ready.")

@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
+from omnispool.schemas.replies import MAY_GROW
 from omnispool.schemas.requests import Priority
 
 KeyScope = Literal["upload"]
@@ -24,7 +25,7 @@ class KeyRights(BaseModel):
     outputs: _Folders | None = Field(
         None, description="Those that its ingestions may write. Default: its `sources`."
     )
-    max_priority: Priority | None = Field(
+    max_priority: Annotated[Priority, MAY_GROW] | None = Field(
         None, description="The highest that it may ask for. Default: `normal`."
     )
 
@@ -35,7 +36,7 @@ ALL_RIGHTS = KeyRights()
 class KeySettings(KeyRights):
     """Holds what can be changed about a key."""
 
-    scope: KeyScope | None = Field(
+    scope: Annotated[KeyScope, MAY_GROW] | None = Field(
         None, description="`upload` is for a web page: it may only upload, and follow its own jobs."
     )
     admin: bool = Field(False, description="It sees every owner's work, and manages keys.")

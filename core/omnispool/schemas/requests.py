@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
+from omnispool.schemas.replies import MAY_GROW
 from omnispool.text import path_in_folder
 
 Task = Literal["transcribe", "translate", "ask"]
@@ -33,7 +34,7 @@ SpeakerNames = Annotated[
     list[Annotated[str, Field(min_length=1, max_length=100)]], Field(max_length=MAX_SPEAKERS)
 ]
 RedactionKinds = Annotated[
-    list[RedactionKind],
+    list[Annotated[RedactionKind, MAY_GROW]],
     Field(max_length=16),
     BeforeValidator(lambda value: [value] if isinstance(value, str) else value),
 ]
@@ -60,7 +61,7 @@ class Question(BaseModel):
 
     name: str = Field(pattern=r"^\w[\w -]{0,99}$", description="Its key in `result.answers`.")
     prompt: str | None = Field(None, max_length=200_000)
-    preset: Preset | None = Field(None, description="In place of a prompt.")
+    preset: Annotated[Preset, MAY_GROW] | None = Field(None, description="In place of a prompt.")
     system: str | None = Field(None, max_length=200_000, description="The system prompt.")
     json_schema: dict[str, Any] | None = Field(None, description="The shape of the answer.")
     model: str | None = Field(None, description="Default: the deployment's first text model.")
@@ -81,7 +82,7 @@ class Message(BaseModel):
 
     model_config = ConfigDict(extra="forbid")
 
-    role: Literal["user", "assistant"]
+    role: Annotated[Literal["user", "assistant"], MAY_GROW]
     content: Annotated[
         list[MessagePart],
         BeforeValidator(
@@ -122,7 +123,9 @@ class JobOptions(BaseModel):
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
-    task: Task | None = Field(None, description="Default: `ask` with a prompt, else `transcribe`.")
+    task: Annotated[Task, MAY_GROW] | None = Field(
+        None, description="Default: `ask` with a prompt, else `transcribe`."
+    )
     model: str | None = Field(None, description="Default: the deployment's model for the task.")
     language: str | None = Field(None, description="The spoken language. Default: detected.")
     languages: Annotated[list[str] | None, _FOR_TRANSCRIPTS] = Field(
@@ -144,7 +147,7 @@ class JobOptions(BaseModel):
         None, gt=0, le=MAX_TIME_SECONDS, description="Read up to this second."
     )
     audio_track: int | None = Field(None, ge=0, le=999, description="Counted from 0.")
-    channels: Literal["mix", "split"] = Field(
+    channels: Annotated[Literal["mix", "split"], MAY_GROW] = Field(
         "mix", description="`split` transcribes each channel by itself."
     )
     voice_detection: bool = Field(
@@ -207,7 +210,7 @@ class JobOptions(BaseModel):
         None, description="Strings that end an answer."
     )
 
-    priority: Annotated[Priority, _SAME_RESULT] = Field(
+    priority: Annotated[Priority, MAY_GROW, _SAME_RESULT] = Field(
         "normal", description="Default: `normal`, and `low` in an ingestion."
     )
     timeout: Annotated[float | None, _SAME_RESULT] = Field(
@@ -263,7 +266,7 @@ class JobSpec(JobOptions):
     # The Python client reads jobs with this too, and must accept fields that it does not know.
     model_config = ConfigDict(extra="ignore")
 
-    task: Task
+    task: Annotated[Task, MAY_GROW]
     model: str
     inputs: list[StoredInput]
 

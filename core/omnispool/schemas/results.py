@@ -1,9 +1,11 @@
 """What a job that succeeded gives."""
 
 from enum import StrEnum, auto
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
+
+from omnispool.schemas.replies import MAY_GROW
 
 
 class WarningCode(StrEnum):
@@ -117,7 +119,7 @@ class Segment(_Growing):
 class InputSummary(BaseModel):
     """Says what one input turned out to hold."""
 
-    kind: Literal["audio", "video", "image"]
+    kind: Annotated[Literal["audio", "video", "image"], MAY_GROW]
     start: float | None = Field(None, exclude_if=is_absent, description="Only if the job set it.")
     duration: float = Field(description="Seconds decoded.")
     track: int | None = Field(None, description="The audio track that was read, counted from 0.")

@@ -4,20 +4,21 @@ import asyncio
 import gzip
 import inspect
 import io
+import json
 import os
 import subprocess
 import sys
 import threading
 import uuid
+from typing import Literal, get_args, get_origin
 
 import pytest
+from pydantic import BaseModel
 
+from client.write_options import TARGET, options_source
 from omnispool import AsyncClient, Client
-from omnispool.client import options
 from omnispool.errors import Outage, Refusal
-from omnispool.schemas.ingestions import IngestionRequest
-from omnispool.schemas.keys import KeyRequest
-from omnispool.schemas.requests import JobOptions, SubtitleOptions
+from omnispool.schemas.replies import MAY_GROW
 from omnispool_cli.stack.folder import free_port
 from tests.support.batches import TRANSCRIPTIONS, line
 from tests.support.media import tone, wav
@@ -72,17 +73,57 @@ def test_anything_else_is_refused_in_words(source):
         Client("http://127.0.0.1:1", "key").submit(source)
 
 
-@pytest.mark.parametrize(
-    ("typed", "schema", "positional"),
-    [
-        (options.JobFields, JobOptions, set()),
-        (options.SubtitleFields, SubtitleOptions, set()),
-        (options.IngestionFields, IngestionRequest, {"source"}),
-        (options.KeyFields, KeyRequest, {"owner"}),
-    ],
-)
-def test_the_typed_options_are_the_apis(typed, schema, positional):
-    assert set(typed.__annotations__) | positional == set(schema.model_fields)
+def test_the_typed_options_are_those_of_the_apis_models():
+    assert TARGET.read_text() == options_source(), "Run: make client-options"
+
+
+def test_none_stands_for_the_default_inside_an_ingestions_options_too(cluster):
+    ingestion = cluster.client.ingest(
+        "s3://media/nothing/",
+        job={"model": "unhosted", "speakers": None},
+        subtitles={"max_lines": 1, "labels": None},
+        dry_run=True,
+    )
+    assert ingestion.subtitles == {"max_line_width": 42, "max_lines": 1, "labels": True}
+
+
+def test_a_later_servers_fields_and_choices_are_kept_but_refused_in_a_request(cluster):
+    job = cluster.client.cancel(cluster.client.submit("s3://media/a.wav", model="unhosted").id)
+    later = {
+        "task": "embed",
+        "redact": ["name", "mood"],
+        "questions": [{"name": "a", "preset": "minutes", "language": "pt"}],
+        "colour": "blue",
+    }
+    result = {"text": "", "duration": 1, "inputs": [{"kind": "document", "duration": 1}]}
+    reply = json.dumps(job.model_dump(mode="json") | later | {"result": result}).encode()
+    with web_server(lambda _: (200, {}, reply)) as api:
+        read = Client(api.url, "key").get(job.id)
+    assert (read.task, read.redact, read.colour) == ("embed", ["name", "mood"], "blue")
+    assert (read.questions[0].preset, read.questions[0].language) == ("minutes", "pt")
+    assert json.loads(read.model_dump_json(warnings="error"))["result"]["inputs"][0]["kind"] == (
+        "document"
+    )
+    for name, value in later.items():
+        with pytest.raises(Refusal, match=name):
+            cluster.client.submit("s3://media/a.wav", model="unhosted", **{name: value})
+
+
+def test_every_choice_in_a_reply_may_grow_but_the_statuses():
+    def closed_choices(annotation, where):
+        if MAY_GROW in getattr(annotation, "__metadata__", ()):
+            return
+        if get_origin(annotation) is Literal and len(get_args(annotation)) > 1:
+            yield where
+        elif isinstance(annotation, type) and issubclass(annotation, BaseModel):
+            for name, field in annotation.model_fields.items():
+                yield from closed_choices(field.rebuild_annotation(), name)
+        for argument in get_args(annotation):
+            yield from closed_choices(argument, where)
+
+    methods = inspect.getmembers(Client, inspect.isfunction)
+    replies = [method.__annotations__["return"] for _, method in methods]
+    assert {name for reply in replies for name in closed_choices(reply, "")} == {"status"}
 
 
 def test_importing_it_loads_no_server_library():
