@@ -1,7 +1,6 @@
 """What the components of omnispool share, and its Python client."""
 
 from importlib import import_module
-from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
 from omnispool.errors import OmnispoolError
@@ -10,7 +9,7 @@ if TYPE_CHECKING:
     from omnispool.client import AsyncClient, Client
 
 __all__ = ["AsyncClient", "Client", "OmnispoolError", "__version__"]
-__version__ = version("omnispool")
+__version__ = "0.2.0"
 
 
 def __getattr__(name: str) -> Any:
