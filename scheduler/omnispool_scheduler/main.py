@@ -22,15 +22,15 @@ from omnispool.store.minutes import sum_minutes
 from omnispool.store.schedulers import REPORT_SECONDS, report_scheduler
 from omnispool.store.search.index import index_earlier_jobs
 from omnispool.store.usage import sum_usage
-from omnispool_scheduler.batches.result_files import write_withdrawn_files
 from omnispool_scheduler.eraser import Eraser
 from omnispool_scheduler.health import STUCK_SECONDS, Health
-from omnispool_scheduler.ingestions.announced_objects import take_up_announced
+from omnispool_scheduler.ingestions.batch_results import write_withdrawn_files
 from omnispool_scheduler.ingestions.collector import collect
 from omnispool_scheduler.ingestions.context import IngestionContext, for_each_ingestion
 from omnispool_scheduler.ingestions.event_queues import EventQueue
 from omnispool_scheduler.ingestions.feeder import feed
 from omnispool_scheduler.ingestions.lister import LISTERS, Listers
+from omnispool_scheduler.ingestions.notified_objects import add_notified_objects
 from omnispool_scheduler.metrics import LOOP_ERRORS, LOOP_SUCCEEDED_AT
 from omnispool_scheduler.republisher import Republisher
 from omnispool_scheduler.rescuer import Rescuer
@@ -113,7 +113,7 @@ def run_scheduler(settings: Settings) -> None:
         _Loop("feed", partial(for_each_ingestion, context, feed, "running"), 0.2, for_ingestions),
         _Loop("collect", partial(for_each_ingestion, context, collect), 0.5, for_ingestions),
         *(_Loop(f"list-{number}", listers, 1, for_ingestions) for number in range(LISTERS)),
-        _Loop("announced", partial(take_up_announced, context), 0.5, for_announced),
+        _Loop("announced", partial(add_notified_objects, context), 0.5, for_announced),
         *(
             _Loop(f"queue-{number}", EventQueue(database, url), 0.1)
             for number, url in enumerate(settings.event_queues)

@@ -17,7 +17,7 @@ from omnispool.schemas.ingestions import (
     IngestionPage,
     IngestionRequest,
 )
-from omnispool.store.ingestions import announcements, controls, records
+from omnispool.store.ingestions import controls, notifications, records
 from omnispool.store.ingestions.outcomes import outcomes, segment_outcomes
 from omnispool.store.jobs.submissions import Idempotency
 from omnispool.store.keys import ApiKey
@@ -124,9 +124,9 @@ async def post_s3_events(
 ) -> EventReceipt:
     """Tell a watch of new objects, in the form of S3's event notifications."""
     watch = (services.database, ingestion_id, key.visible_owner)
-    await from_database(announcements.check_takes_events, *watch)
+    await from_database(notifications.check_takes_events, *watch)
     events = read_events(await read_json(request, services, key.owner))
-    return await from_database(announcements.announce, *watch, events)
+    return await from_database(notifications.notify_watch, *watch, events)
 
 
 @router.get(

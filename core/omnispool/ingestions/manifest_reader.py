@@ -31,7 +31,7 @@ def _wrong_form(problem: str) -> PermanentFault:
     return PermanentFault(Code.INVALID_MANIFEST, f"The manifest{problem}")
 
 
-class _Reading(NamedTuple):
+class _ParsedManifest(NamedTuple):
     rows: Iterator[Row]
     may_have_bare_names: bool = False
     is_json: bool = False
@@ -73,30 +73,34 @@ def _settled(rows: Iterator[Row], bare_names: BareNames) -> Iterator[Row]:
             yield line, refusal
 
 
-def _read(pieces: Iterator[str], open_object: inventories.OpenObject) -> _Reading:
+def _read(pieces: Iterator[str], open_object: inventories.OpenObject) -> _ParsedManifest:
     first_pieces = list(islice(pieces, HEADER_WITHIN_LINES))
     content = list(dropwhile(lambda piece: piece.strip()[:1] in ("", "#", "/"), first_pieces))
     if content and _opens_a_json_document(content[0].strip()):
         values = json_values(chain(content, pieces))
         first = list(islice(values, 1))
         if first and inventories.is_inventory_index(first[0]):
-            return _Reading(inventories.indexed_rows(first[0], open_object))
-        return _Reading(json_rows(chain(first, values)), may_have_bare_names=True, is_json=True)
+            return _ParsedManifest(inventories.indexed_rows(first[0], open_object))
+        return _ParsedManifest(
+            json_rows(chain(first, values)), may_have_bare_names=True, is_json=True
+        )
     lines = numbered_lines(chain(first_pieces, pieces))
     head = list(islice(lines, HEADER_WITHIN_LINES))
     has_uri_column = any(has_uri_heading(line) for _, line in head if "://" not in line)
     for index, (_, line) in enumerate(head):
         if line.lstrip().startswith("{"):
-            return _Reading(json_lines(chain(head, lines)), may_have_bare_names=True, is_json=True)
+            return _ParsedManifest(
+                json_lines(chain(head, lines)), may_have_bare_names=True, is_json=True
+            )
         is_title = has_uri_column and not has_uri_heading(line)  # though it may say URL
         if not is_title and (header := header_of(line)):
             rows = csv_rows(chain(head[index + 1 :], lines), *header)
-            return _Reading(rows, any(column.startswith(BARE) for column in header[0]))
+            return _ParsedManifest(rows, any(column.startswith(BARE) for column in header[0]))
         if STARTS_WITH_A_URI.match(line) and not any(header_of(text) for _, text in head[index:]):
             _check_bare_list(head[:index], head[index:])
-            return _Reading(csv_rows(chain(head[index:], lines), ["uri"], NO_DELIMITER))
+            return _ParsedManifest(csv_rows(chain(head[index:], lines), ["uri"], NO_DELIMITER))
     if inventories.is_inventory(head):
-        return _Reading(inventories.inventory_rows(chain(head, lines)))
+        return _ParsedManifest(inventories.inventory_rows(chain(head, lines)))
     raise _wrong_form(
         f"'s first {HEADER_WITHIN_LINES} lines hold neither a CSV header with a `uri` "
         'column nor a JSON Lines row such as {"uri": "s3://bucket/key"}.'

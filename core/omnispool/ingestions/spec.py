@@ -80,7 +80,7 @@ class IngestionSpec:
     batch: BatchState | None = None
     trace: dict[str, str] | None = None
     has_events: bool = False
-    setbacks: frozenset[str] = frozenset()  # the names of its steps that are failing
+    failing_stages: frozenset[str] = frozenset()  # the names of its steps that are failing
 
     @cached_property
     def shared_fields(self) -> dict[str, Any]:

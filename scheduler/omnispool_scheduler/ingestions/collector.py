@@ -16,7 +16,7 @@ from omnispool.store.ingestions import items as store
 from omnispool.store.ingestions.batches import expire_batch
 from omnispool.store.ingestions.outcomes import outcomes
 from omnispool.store.ingestions.records import rename_summary
-from omnispool_scheduler.batches.result_files import write_result_files
+from omnispool_scheduler.ingestions.batch_results import write_result_files
 from omnispool_scheduler.ingestions.context import IngestionContext
 from omnispool_scheduler.ingestions.output_guard import Output
 from omnispool_scheduler.ingestions.output_writer import write_own_file, write_results

@@ -19,7 +19,7 @@ from omnispool.schemas.requests import JOB_SCHEME, JobOptions, JobSpec, StoredIn
 from omnispool.settings import Settings
 from omnispool.storage.objects import ObjectStore
 from omnispool.store.database import Database
-from omnispool.store.ingestions import setbacks
+from omnispool.store.ingestions import stage_failures
 from omnispool.store.ingestions.items import ingestions_with_work
 from omnispool.store.ingestions.records import NoSuchIngestion
 from omnispool.store.workers import hosted_models
@@ -38,31 +38,33 @@ class IngestionContext:
         self.s3_calls = ThreadPoolExecutor(16, "s3")
         self._due_at: dict[tuple[str, str], float] = {}
 
-    def run_step(self, step: Callable[..., bool], spec: IngestionSpec, *arguments: Any) -> bool:
-        """Runs a step for one ingestion, and says whether it has more. No fault holds up another.
+    def run_stage(self, stage: Callable[..., bool], spec: IngestionSpec, *arguments: Any) -> bool:
+        """Runs a stage for one ingestion, and says whether it has more. No fault holds up another.
 
         One that fails is tried ever less often, and its work stays as it is.
         """
-        name, started = step.__name__.lstrip("_"), time.monotonic()
+        name, started = stage.__name__.lstrip("_"), time.monotonic()
         if started < self._due_at.get((name, spec.id), 0):
             return False
         with suppress(NoSuchIngestion):
             try:
-                more = step(self, spec, *arguments)
+                more = stage(self, spec, *arguments)
             except NoSuchIngestion:
                 raise
             except Exception as error:
                 # Never less than the failure took, so that timeouts leave the loop time for others.
-                pause = max(self.note_setback(name, spec, error), 2 * (time.monotonic() - started))
+                pause = max(
+                    self.record_failure(name, spec, error), 2 * (time.monotonic() - started)
+                )
                 self._due_at[name, spec.id] = time.monotonic() + pause
                 return False
-            if self._due_at.pop((name, spec.id), None) or name in spec.setbacks:
-                setbacks.clear(self.database, spec.id, name)
+            if self._due_at.pop((name, spec.id), None) or name in spec.failing_stages:
+                stage_failures.clear(self.database, spec.id, name)
             return more
         return False
 
-    def note_setback(self, step_name: str, spec: IngestionSpec, error: Exception) -> float:
-        """Shows on the ingestion why a step has failed, and returns how long that is to pause.
+    def record_failure(self, stage_name: str, spec: IngestionSpec, error: Exception) -> float:
+        """Shows on the ingestion why a stage has failed, and returns how long that is to pause.
 
         Raises an Outage if Postgres is away.
         """
@@ -70,13 +72,13 @@ class IngestionContext:
             log.warning("an ingestion waits", ingestion_id=spec.id, error=error)
             cause: OmnispoolError = error
         else:
-            log.error("an ingestion's step failed", ingestion_id=spec.id, exc_info=error)
+            log.error("an ingestion's stage failed", ingestion_id=spec.id, exc_info=error)
             message = (
-                f"A fault in omnispool ({type(error).__name__} in `{step_name}`); the scheduler's "
+                f"A fault in omnispool ({type(error).__name__} in `{stage_name}`); the scheduler's "
                 "log has it."
             )
             cause = OmnispoolError(Code.INTERNAL_ERROR, message)
-        failures = setbacks.record(self.database, spec.id, step_name, cause)
+        failures = stage_failures.record(self.database, spec.id, stage_name, cause)
         pause = self.settings.retry_seconds * 2.0 ** min(failures - 1, 20)
         return min(pause, _LONGEST_PAUSE_SECONDS)
 
@@ -110,11 +112,11 @@ def canonical_fields(row: dict[str, Any]) -> str | None:
 
 def for_each_ingestion(
     context: IngestionContext,
-    step: Callable[[IngestionContext, IngestionSpec], bool],
+    stage: Callable[[IngestionContext, IngestionSpec], bool],
     only: str | None = None,
 ) -> bool:
-    """Runs `step` for each ingestion, or those with the status `only`. Says if any has more."""
+    """Runs `stage` for each ingestion, or those with the status `only`. Says if any has more."""
     more = False
     for spec, status in ingestions_with_work(context.database):
-        more |= only in (None, status) and context.run_step(step, spec)
+        more |= only in (None, status) and context.run_stage(stage, spec)
     return more

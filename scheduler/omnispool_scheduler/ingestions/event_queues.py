@@ -15,7 +15,7 @@ from omnispool.ingestions.s3_events import read_events
 from omnispool.jobs.validation import parse_json
 from omnispool.storage.uris import S3Uri
 from omnispool.store.database import Database
-from omnispool.store.ingestions.announcements import announce_to_all
+from omnispool.store.ingestions.notifications import notify_all_watches
 
 if TYPE_CHECKING:
     from mypy_boto3_sqs import SQSClient
@@ -38,7 +38,9 @@ class EventQueue:
                 QueueUrl=self._url, MaxNumberOfMessages=10, WaitTimeSeconds=_WAIT_SECONDS
             ).get("Messages", [])
             if messages:
-                announce_to_all(self._database, {u for m in messages for u in _objects(m["Body"])})
+                notify_all_watches(
+                    self._database, {u for m in messages for u in _objects(m["Body"])}
+                )
                 self._sqs.delete_message_batch(
                     QueueUrl=self._url,
                     Entries=[

@@ -20,10 +20,10 @@ from omnispool.store.ingestions import items as store
 from omnispool.store.ingestions.listing import done_already
 from omnispool.store.ingestions.reuse import StoredTranscript, find_transcripts
 from omnispool.store.workers import recent_workers
-from omnispool_scheduler.batches.line_jobs import prepare_jobs
 from omnispool_scheduler.ingestions.context import IngestionContext
 from omnispool_scheduler.ingestions.output_guard import is_intact
 from omnispool_scheduler.ingestions.output_writer import find_unwritable
+from omnispool_scheduler.ingestions.sources.batch_jobs import prepare_jobs
 
 MIN_DEPTH = 32
 _DRY_RUN_DEPTH = 1000

@@ -14,11 +14,11 @@ from omnispool.store.database import NEVER_SECONDS
 from omnispool.store.ingestions import listing as store
 from omnispool.store.ingestions.listing import ListingLost
 from omnispool.store.ingestions.records import NoSuchIngestion, get_ingestion
-from omnispool_scheduler.batches.line_lister import batch_pages
 from omnispool_scheduler.ingestions.collector import write_summary
 from omnispool_scheduler.ingestions.context import IngestionContext
-from omnispool_scheduler.ingestions.manifest_pages import manifest_pages
-from omnispool_scheduler.ingestions.prefix_pages import prefix_pages
+from omnispool_scheduler.ingestions.sources.batch import batch_pages
+from omnispool_scheduler.ingestions.sources.manifest import manifest_pages
+from omnispool_scheduler.ingestions.sources.prefix import prefix_pages
 
 LISTERS = 3
 
@@ -69,7 +69,7 @@ def _list(context: IngestionContext, listing: store.Listing) -> None:
             if isinstance(error, OmnispoolError) and _is_final(spec, error):
                 store.finish_pass(database, listing, None, error)
             else:
-                store.put_off(database, listing, context.note_setback(store.LISTING, spec, error))
+                store.put_off(database, listing, context.record_failure(store.LISTING, spec, error))
             return
         pause = _pause(spec, settings, time.monotonic() - started) if spec.request.watch else None
         store.finish_pass(database, listing, pause)

@@ -12,7 +12,7 @@ from openai.types.chat import ChatCompletion
 from omnispool.errors import Refusal
 from omnispool.store.expiry import find_jobs, is_expired
 from omnispool.store.ingestions.records import find, spec_of
-from omnispool_scheduler.batches.result_files import write_result_files
+from omnispool_scheduler.ingestions.batch_results import write_result_files
 from omnispool_scheduler.ingestions.context import IngestionContext
 from omnispool_scheduler.retention import expire, sweep_orphans
 from tests.support.batches import (

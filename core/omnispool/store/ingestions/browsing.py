@@ -9,7 +9,7 @@ from omnispool.schemas.ingestions import Ingestion
 from omnispool.storage.uris import without_secrets
 from omnispool.store.database import Database
 from omnispool.store.ingestions.outcomes import status_of
-from omnispool.store.ingestions.records import IS_NOT_BLANK, setback_of
+from omnispool.store.ingestions.records import IS_NOT_BLANK, shown_failure
 from omnispool.store.tables import IngestionRow, ItemRow, JobRow
 
 MOST_FAILURES_COUNTED = 10_000
@@ -117,7 +117,7 @@ def open_ingestions(database: Database) -> list[OpenIngestion]:
         OpenIngestion(
             row.status == "paused",
             row.listing_due_at is not None and not (row.request.get("watch") and row.listing),
-            (setback_of(row) or {}).get("message"),
+            (shown_failure(row) or {}).get("message"),
         )
         for row in rows
     ]

@@ -20,8 +20,8 @@ from omnispool.store.database import Database, any_of, now
 from omnispool.store.ingestions.outputs import OutputClaim, claim_outputs, holders
 from omnispool.store.ingestions.records import (
     change,
+    failures_without,
     find,
-    setbacks_without,
     spec_of,
 )
 from omnispool.store.jobs.state_changes import error_columns
@@ -156,7 +156,7 @@ def save_page(
             moved,
             listing=listing.cursor.model_dump(),
             listing_due_at=now(lease_seconds),
-            setbacks=setbacks_without(row, LISTING),
+            setbacks=failures_without(row, LISTING),
         )
 
 
@@ -237,7 +237,7 @@ def finish_pass(
     with database.transaction() as connection:
         row = _still_ours(connection, listing)
         values: dict[str, Any] = {"listing_due_at": None if again_in is None else now(again_in)}
-        values["setbacks"] = setbacks_without(row, LISTING)
+        values["setbacks"] = failures_without(row, LISTING)
         if error is None:
             fresh = Cursor(prefix=listing.cursor.prefix, last_pass=listing.cursor.passed_over)
             values["listing"] = fresh.model_dump()

@@ -154,14 +154,14 @@ def _claim_summary(connection: Connection, spec: IngestionSpec) -> bool:
     return all(holder.owner == spec.owner for holder in holders)
 
 
-def setback_of(row: Row[Any]) -> dict[str, Any] | None:
+def shown_failure(row: Row[Any]) -> dict[str, Any] | None:
     """Returns the one to show of the setbacks of an ingestion that has not ended."""
     return None if row.finished_at else next(iter(row.setbacks.values()), None)
 
 
-def setbacks_without(row: Row[Any], step: str) -> dict[str, Any]:
-    """Returns an ingestion's setbacks, once this step works again."""
-    return {name: setback for name, setback in row.setbacks.items() if name != step}
+def failures_without(row: Row[Any], stage: str) -> dict[str, Any]:
+    """Returns an ingestion's setbacks, once this stage works again."""
+    return {name: setback for name, setback in row.setbacks.items() if name != stage}
 
 
 def describe(connection: Connection, row: Row[Any]) -> Ingestion:
@@ -204,7 +204,7 @@ def describe(connection: Connection, row: Row[Any]) -> Ingestion:
         "summary": spec.summary_uri,
         "answers": None if row.status in ("cancelled", "failed") else spec.answers_uri,
         "error": error_of(row),
-        "setback": setback_of(row),
+        "setback": shown_failure(row),
         "paused_because": row.paused_because if row.status == "paused" else None,
     }
     return Ingestion.model_validate(shown)

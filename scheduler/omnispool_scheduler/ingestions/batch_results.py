@@ -45,7 +45,7 @@ def write_result_files(context: IngestionContext, spec: IngestionSpec) -> None:
 def write_withdrawn_files(context: IngestionContext) -> None:
     """Writes the files of each batch of which a job has been erased again, without that job."""
     for spec in store.batches_with_withdrawn_files(context.database):
-        context.run_step(_rewrite, spec)
+        context.run_stage(_rewrite, spec)
 
 
 def _rewrite(context: IngestionContext, spec: IngestionSpec) -> bool:

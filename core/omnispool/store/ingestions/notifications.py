@@ -17,7 +17,7 @@ from omnispool.store.ingestions.records import change, find, spec_of
 from omnispool.store.tables import AnnouncedObjectRow, IngestionRow
 
 
-class Announcement(NamedTuple):
+class Notification(NamedTuple):
     """Names an object that is to be looked at."""
 
     digest: UUID
@@ -25,7 +25,7 @@ class Announcement(NamedTuple):
     key: str
 
 
-def announce(
+def notify_watch(
     database: Database, ingestion_id: str, visible_owner: str | None, events: list[list[S3Uri]]
 ) -> EventReceipt:
     """Tells one watch of those of the events' objects that are under its source."""
@@ -50,7 +50,7 @@ def _open_watch(connection: Connection, ingestion_id: str, visible_owner: str | 
     return row
 
 
-def announce_to_all(database: Database, uris: Collection[S3Uri]) -> None:
+def notify_all_watches(database: Database, uris: Collection[S3Uri]) -> None:
     """Tells every watch of those of these objects that are under its source."""
     is_watch = IngestionRow.request["watch"].as_boolean()
     is_open = IngestionRow.status.in_(("running", "paused"))
@@ -81,7 +81,7 @@ def _add(connection: Connection, watch: Row[Any], uris: Collection[S3Uri]) -> se
     return under
 
 
-def watches_with_announcements(database: Database) -> list[tuple[IngestionSpec, str]]:
+def watches_with_notifications(database: Database) -> list[tuple[IngestionSpec, str]]:
     """Returns each with its prefix. One that has not yet found out what that is has to wait."""
     has_some = exists().where(AnnouncedObjectRow.ingestion_id == IngestionRow.id)
     query = select(IngestionRow).where(IngestionRow.status == "running", has_some)
@@ -91,17 +91,17 @@ def watches_with_announcements(database: Database) -> list[tuple[IngestionSpec, 
     return [(spec, prefix) for spec, prefix in found if prefix is not None]
 
 
-def next_announcements(database: Database, spec: IngestionSpec, limit: int) -> list[Announcement]:
+def next_notifications(database: Database, spec: IngestionSpec, limit: int) -> list[Notification]:
     """Returns some at random, so that one which S3 keeps failing on is not in every batch."""
     table = AnnouncedObjectRow
     some = select(table.digest, table.repeats, table.key).filter_by(ingestion_id=spec.id)
     query = select(some.limit(10 * limit).subquery()).order_by(func.random()).limit(limit)
     with database.transaction() as connection:
-        return [Announcement(*row) for row in connection.execute(query)]
+        return [Notification(*row) for row in connection.execute(query)]
 
 
-def settle_announcements(
-    database: Database, spec: IngestionSpec, looked_at: list[Announcement], items: list[Item]
+def settle_notifications(
+    database: Database, spec: IngestionSpec, looked_at: list[Notification], items: list[Item]
 ) -> None:
     """Adds the items that were found. An object that was announced again meanwhile stays."""
     table, versions = AnnouncedObjectRow, [(each.digest, each.repeats) for each in looked_at]

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from omnispool.errors import Code, OmnispoolError, TransientFault
-from omnispool.store.ingestions import setbacks
+from omnispool.store.ingestions import stage_failures
 from omnispool.store.ingestions.records import find, spec_of
 from omnispool_scheduler.ingestions.context import IngestionContext
 from tests.support.cluster import eventually
@@ -69,7 +69,7 @@ def test_a_manifests_row_waits_out_a_slowdown(service, s3, prefix):
     assert service.client.wait_for_ingestion(ingestion.id, 60).counts.succeeded == 2
 
 
-def test_a_job_is_not_charged_for_a_slowdown(service, s3, submit):
+def test_a_job_does_not_count_a_slowdown_as_an_attempt(service, s3, submit):
     worker = service.worker("private", buckets=s3.buckets, max_attempts=1)
     with service.running(worker):
         with s3.throttling("media"):
@@ -82,7 +82,7 @@ def test_a_job_is_not_charged_for_a_slowdown(service, s3, submit):
 
 
 @pytest.mark.parametrize(
-    "step",
+    "function",
     [
         "start_items",
         "save_page",
@@ -90,9 +90,9 @@ def test_a_job_is_not_charged_for_a_slowdown(service, s3, submit):
     ],
 )
 def test_a_fault_of_ours_is_shown_and_then_fails_the_ingestion_for_a_retry(
-    service, s3, prefix, step
+    service, s3, prefix, function
 ):
-    with s3.throttling(step):
+    with s3.throttling(function):
         ingestion = prefix.start(formats=["txt"])
         assert setback_of(service, ingestion)["code"] == "internal_error"
         failed = service.client.wait_for_ingestion(ingestion.id, 60)
@@ -107,13 +107,13 @@ def test_a_fault_of_ours_does_not_end_an_ingestion_that_is_paused(service, s3, p
     with s3.throttling("media"):
         ingestion = service.client.pause(prefix.start(formats=["txt"]).id)
     fault = OmnispoolError(Code.INTERNAL_ERROR, "A fault.")
-    for _ in range(setbacks.MOST_FAULTS_IN_A_ROW):
-        setbacks.record(service.database, ingestion.id, "collect", fault)
+    for _ in range(stage_failures.MOST_FAULTS_IN_A_ROW):
+        stage_failures.record(service.database, ingestion.id, "collect", fault)
     assert service.client.resume(ingestion.id).status == "running"
     assert_completes(service, prefix, ingestion)
 
 
-def test_a_step_that_fails_is_put_off_for_ever_longer(cluster, prefix, monkeypatch):
+def test_a_stage_that_fails_is_put_off_for_ever_longer(cluster, prefix, monkeypatch):
     context = IngestionContext(
         cluster.database, cluster.objects, cluster.settings_with(retry_seconds=8)
     )
@@ -127,7 +127,7 @@ def test_a_step_that_fails_is_put_off_for_ever_longer(cluster, prefix, monkeypat
         raise TransientFault(Code.STORAGE_ERROR, "SlowDown")
 
     for second in range(180):  # noqa: B007 (the clock reads it)
-        context.run_step(throttled, spec)
+        context.run_stage(throttled, spec)
     assert tried_at == [0, 8, 24, 56, 116, 176]
 
 

@@ -12,9 +12,9 @@ from omnispool.storage.uris import S3Uri
 from omnispool.store.ingestions import batches as store
 from omnispool.store.ingestions.items import fail_item
 from omnispool.store.ingestions.listing import Listing
-from omnispool_scheduler.batches.line_jobs import job_of_line
 from omnispool_scheduler.ingestions.context import IngestionContext
 from omnispool_scheduler.ingestions.object_reader import open_object
+from omnispool_scheduler.ingestions.sources.batch_jobs import job_of_line
 
 _LINES_A_PAGE = 2000
 

@@ -8,29 +8,29 @@ from omnispool.errors import PermanentFault
 from omnispool.ingestions.spec import IngestionSpec, Item
 from omnispool.storage.own_bucket import ListedObject
 from omnispool.storage.uris import S3Uri
-from omnispool.store.ingestions import announcements as store
+from omnispool.store.ingestions import notifications as store
 from omnispool.store.ingestions.items import fail_item
 from omnispool_scheduler.ingestions.context import IngestionContext
-from omnispool_scheduler.ingestions.prefix_pages import items_of
+from omnispool_scheduler.ingestions.sources.prefix import items_of
 
 _BATCH = 32
 
 
-def take_up_announced(context: IngestionContext) -> bool:
+def add_notified_objects(context: IngestionContext) -> bool:
     """Looks at some objects for each watch, and says whether more may be waiting."""
     more = False
-    for spec, prefix in store.watches_with_announcements(context.database):
-        more |= context.run_step(_take_up, spec, prefix)
+    for spec, prefix in store.watches_with_notifications(context.database):
+        more |= context.run_stage(_take_up, spec, prefix)
     return more
 
 
 def _take_up(context: IngestionContext, spec: IngestionSpec, prefix: str) -> bool:
-    announced = store.next_announcements(context.database, spec, _BATCH)
-    keys = [each.key for each in announced if each.key.startswith(prefix)]
+    notified = store.next_notifications(context.database, spec, _BATCH)
+    keys = [each.key for each in notified if each.key.startswith(prefix)]
     found = context.s3_calls.map(partial(_look_at, context, spec, prefix), keys)
     items = [item for of_key in found for item in of_key]
-    store.settle_announcements(context.database, spec, announced, items)
-    return len(announced) == _BATCH
+    store.settle_notifications(context.database, spec, notified, items)
+    return len(notified) == _BATCH
 
 
 def _look_at(context: IngestionContext, spec: IngestionSpec, prefix: str, key: str) -> list[Item]:

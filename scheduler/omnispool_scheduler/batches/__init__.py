@@ -1,1 +1,0 @@
-"""What an ingestion does differently when it is one of OpenAI's batches."""

@@ -1,0 +1,1 @@
+"""What differs between the kinds of ingestion, with one module for each kind."""
