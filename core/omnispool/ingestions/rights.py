@@ -12,11 +12,11 @@ def check_may_run(spec: IngestionSpec, rights: KeyRights, settings: Settings) ->
 
     The rows of a manifest and the lines of a batch are checked as each gets its job.
     """
-    if spec.batch:
+    if spec.kind == "batch":
         return
-    request = spec.request
-    param, uri = ("source", request.source) if request.source else ("manifest", request.manifest)
-    check_s3_source(uri or "", settings, param, owner=spec.owner, rights=rights, is_prefix=True)
+    request, param = spec.request, "source" if spec.kind == "prefix" else "manifest"
+    uri = str(spec.source_uri)
+    check_s3_source(uri, settings, param, owner=spec.owner, rights=rights, is_prefix=True)
     if request.output:
         check_s3_output(request.output, settings, rights)
     check_priority(request.job.priority, rights)

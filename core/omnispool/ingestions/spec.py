@@ -13,13 +13,15 @@ from omnispool.openai.batches import BatchState
 from omnispool.schemas.ingestions import ANSWERS_NAME, SUMMARY_NAME, IngestionRequest
 from omnispool.schemas.keys import KeyRights
 from omnispool.schemas.requests import JobSpec
-from omnispool.storage.uris import owner_tag
+from omnispool.storage.uris import S3Uri, owner_tag
 
 NOT_PART_OF_A_RESULT = {
     name for name, option in JOB_OPTIONS.items() if not option.rules.changes_result
 }
 # The key in an item's `fields` for the S3 version that its row names. It is no option of its job.
 VERSION_ID = "version_id"
+
+IngestionKind = Literal["prefix", "manifest", "batch"]
 
 ItemState = Literal[
     "pending",  # it is listed, and has no job yet
@@ -75,12 +77,18 @@ class IngestionSpec:
     id: str
     owner: str
     request: IngestionRequest
+    kind: IngestionKind = "prefix"
     shares_output: bool = False
     rights: KeyRights = field(default_factory=KeyRights)
     batch: BatchState | None = None
     trace: dict[str, str] | None = None
     has_events: bool = False
     failing_stages: frozenset[str] = frozenset()  # the names of its steps that are failing
+
+    @cached_property
+    def source_uri(self) -> S3Uri:
+        """Gives what is listed: the prefix, the manifest, or a batch's input file."""
+        return S3Uri.parse(self.request.source or self.request.manifest or "")
 
     @cached_property
     def shared_fields(self) -> dict[str, Any]:

@@ -3,22 +3,19 @@
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterator
 from contextlib import suppress
 
 from omnispool.errors import OmnispoolError, PermanentFault, TransientFault
-from omnispool.ingestions.spec import IngestionSpec, Item
+from omnispool.ingestions.spec import IngestionSpec
 from omnispool.settings import Settings
-from omnispool.storage.failures import StoreIsAway
 from omnispool.store.database import NEVER_SECONDS
 from omnispool.store.ingestions import listing as store
 from omnispool.store.ingestions.listing import ListingLost
 from omnispool.store.ingestions.records import NoSuchIngestion, get_ingestion
-from omnispool_scheduler.ingestions.collector import write_summary
 from omnispool_scheduler.ingestions.context import IngestionContext
-from omnispool_scheduler.ingestions.sources.batch import batch_pages
-from omnispool_scheduler.ingestions.sources.manifest import manifest_pages
-from omnispool_scheduler.ingestions.sources.prefix import prefix_pages
+from omnispool_scheduler.ingestions.sources.base import Source
+from omnispool_scheduler.ingestions.sources.kinds import source_of
+from omnispool_scheduler.ingestions.summary_files import write_summary
 
 LISTERS = 3
 
@@ -53,6 +50,7 @@ class Listers:
 def _list(context: IngestionContext, listing: store.Listing) -> None:
     settings, database = context.settings, context.database
     spec, cursor, started = listing.spec, listing.cursor, time.monotonic()
+    source = source_of(context, spec)
     with suppress(ListingLost, NoSuchIngestion):
         try:
             if cursor.prefix is None and not cursor.after_line:
@@ -61,12 +59,14 @@ def _list(context: IngestionContext, listing: store.Listing) -> None:
                 if not write_summary(context, spec, ingestion):
                     store.put_off(database, listing, 0)
                     return
-            for items in _pages(context, listing):
-                store.save_page(database, listing, items, settings.lease_seconds)
+            for items in source.list_pages(listing):
+                store.save_page(
+                    database, listing, items, settings.lease_seconds, source.resolve_duplicates
+                )
         except (ListingLost, NoSuchIngestion):
             raise
         except Exception as error:
-            if isinstance(error, OmnispoolError) and _is_final(spec, error):
+            if isinstance(error, OmnispoolError) and _is_final(source, error):
                 store.finish_pass(database, listing, None, error)
             else:
                 store.put_off(database, listing, context.record_failure(store.LISTING, spec, error))
@@ -75,17 +75,10 @@ def _list(context: IngestionContext, listing: store.Listing) -> None:
         store.finish_pass(database, listing, pause)
 
 
-def _is_final(spec: IngestionSpec, error: OmnispoolError) -> bool:
-    """Another transient fault, such as a manifest that has changed, would only come again."""
+def _is_final(source: Source, error: OmnispoolError) -> bool:
     if isinstance(error, TransientFault):
-        return not (isinstance(error, StoreIsAway) or spec.request.watch or spec.batch)
+        return not source.retries_listing_after(error)
     return isinstance(error, PermanentFault)
-
-
-def _pages(context: IngestionContext, listing: store.Listing) -> Iterator[list[Item]]:
-    if listing.spec.batch:
-        return batch_pages(context, listing)
-    return (manifest_pages if listing.spec.request.manifest else prefix_pages)(context, listing)
 
 
 def _pause(watch: IngestionSpec, settings: Settings, listing_seconds: float) -> float:

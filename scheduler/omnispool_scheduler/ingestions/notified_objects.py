@@ -11,7 +11,7 @@ from omnispool.storage.uris import S3Uri
 from omnispool.store.ingestions import notifications as store
 from omnispool.store.ingestions.items import fail_item
 from omnispool_scheduler.ingestions.context import IngestionContext
-from omnispool_scheduler.ingestions.sources.prefix import items_of
+from omnispool_scheduler.ingestions.sources.prefix import PrefixSource
 
 _BATCH = 32
 
@@ -35,12 +35,12 @@ def _take_up(context: IngestionContext, spec: IngestionSpec, prefix: str) -> boo
 
 def _look_at(context: IngestionContext, spec: IngestionSpec, prefix: str, key: str) -> list[Item]:
     """The object is taken as it is now, so an event that is late or repeated does no harm."""
-    uri = S3Uri(S3Uri.parse(spec.request.source or "").bucket, key)
+    uri = S3Uri(spec.source_uri.bucket, key)
     try:
         entry, fault = context.objects.find(uri), None
     except PermanentFault as error:
         # An item without a version, which fails in plain sight and can be retried.
         entry, fault = ListedObject(key, "", 0, datetime.min), error
     # What is skipped is counted by listings alone, or a repeated event would count twice.
-    items = items_of(context, spec, prefix, [entry] if entry else [], passed_over=Counter())
+    items = PrefixSource(context, spec).items_of(prefix, [entry] if entry else [], Counter())
     return [fail_item(i, fault) if fault and not i.error_code else i for i in items]

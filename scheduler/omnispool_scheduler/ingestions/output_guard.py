@@ -5,10 +5,12 @@ is written with the object, so no crash can leave the two out of step, and any e
 """
 
 import hashlib
+import json
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from omnispool.errors import Code, PermanentFault
 from omnispool.ingestions.spec import IngestionSpec, digest_of
@@ -65,6 +67,13 @@ def write_output(
         except OutputChanged:
             over = check_replaceable(objects, spec, output)
     raise _exists(output.uri, "it keeps changing, or the service lacks s3:GetObject to check it")
+
+
+def parsed_json(existing: ExistingOutput) -> Any:
+    """Returns the object's content as parsed JSON, or None if it is not JSON or is too large."""
+    with suppress(ValueError, RecursionError):
+        return json.loads(existing.content or b"")
+    return None
 
 
 def _mark(spec: IngestionSpec, uri: str, sha256: str | None) -> str:

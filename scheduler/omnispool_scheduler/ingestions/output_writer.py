@@ -1,13 +1,10 @@
 """Writing under an ingestion's output prefix: only where it may, and only the newest result."""
 
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from omnispool.errors import Code, OmnispoolError, PermanentFault, Refusal
-from omnispool.formats.table import FORMATS, render_stored
 from omnispool.ingestions.spec import IngestionSpec
 from omnispool.storage.uris import S3Uri, check_s3_output
 from omnispool.store.ingestions import outputs as store
@@ -15,14 +12,8 @@ from omnispool.store.ingestions.items import EndedItem, fail_item
 from omnispool.store.ingestions.records import find
 from omnispool.store.jobs.results import load_metadata, load_results
 from omnispool_scheduler.ingestions.context import IngestionContext
-from omnispool_scheduler.ingestions.output_guard import (
-    Output,
-    Replaceable,
-    check_replaceable,
-    write_output,
-)
-from omnispool_scheduler.ingestions.unmarked_outputs import is_stored_result, options_for
-from omnispool_scheduler.rendering import render
+from omnispool_scheduler.ingestions.output_guard import Output, check_replaceable, write_output
+from omnispool_scheduler.ingestions.result_outputs import ResultOutput
 
 Faults = dict[str, OmnispoolError]  # by the object's URI
 
@@ -61,27 +52,16 @@ def write_own_file(
     write_output(context.objects, spec, output, content, over)
 
 
-@dataclass
-class _ResultOutput:
-    output: Output
-    source: str
-    file_format: str
-    over: Replaceable = "nothing"
-
-
 def write_results(context: IngestionContext, spec: IngestionSpec, ended: list[EndedItem]) -> None:
     """Fails each item whose outputs cannot be written, and marks those that are out of date."""
     succeeded = [end for end in ended if end.item.state == "succeeded"]
     outputs = {
-        uri: _result_output(context, spec, uri, end.item.uri, file_format)
+        uri: ResultOutput(context, spec, uri, end.item.uri, file_format)
         for end in succeeded
         for uri, file_format in spec.output_uris(end.item).items()
     }
     faults = find_unwritable(context, spec, outputs)
-    looks = {
-        uri: partial(_look, context, spec, outputs[uri]) for uri in outputs.keys() - faults.keys()
-    }
-    faults |= _faults_of(context, looks)
+    faults |= _faults_of(context, {uri: outputs[uri].check for uri in outputs if uri not in faults})
     # An item's formats are written all or none, so that they never hold different results.
     claims = [
         store.OutputClaim(uri, end.item.job_id, end.started_at)
@@ -97,7 +77,7 @@ def write_results(context: IngestionContext, spec: IngestionSpec, ended: list[En
         results = load_results(context.database, set(due.values()))
         metadata = load_metadata(context.database, set(due.values()))
         writings = {
-            uri: partial(_write, context, spec, outputs[uri], job, results[job], metadata[job])
+            uri: partial(outputs[uri].write, job, results[job], metadata[job])
             for uri, job in due.items()
             if job in results and job in metadata  # or it has been erased meanwhile
         }
@@ -117,15 +97,6 @@ def write_results(context: IngestionContext, spec: IngestionSpec, ended: list[En
             end.superseded = any(written.get(uri) != end.item.job_id for uri in uris)
 
 
-def _result_output(
-    context: IngestionContext, spec: IngestionSpec, uri: str, source: str, file_format: str
-) -> _ResultOutput:
-    is_ours = partial(is_stored_result, context, spec, uri, source, file_format)
-    return _ResultOutput(
-        Output(uri, FORMATS[file_format].content_type, is_ours), source, file_format
-    )
-
-
 def _faults_of(context: IngestionContext, calls: Mapping[str, Callable[[], None]]) -> Faults:
     """Makes each object's call to S3, side by side."""
     faults: Faults = {}
@@ -135,10 +106,6 @@ def _faults_of(context: IngestionContext, calls: Mapping[str, Callable[[], None]
         except PermanentFault as fault:
             faults[uri] = fault
     return faults
-
-
-def _look(context: IngestionContext, spec: IngestionSpec, target: _ResultOutput) -> None:
-    target.over = check_replaceable(context.objects, spec, target.output)
 
 
 def _claim(
@@ -152,19 +119,6 @@ def _claim(
         holders = store.claim_outputs(connection, spec.owner, claims)
     ours = {uri: holder for uri, holder in holders.items() if holder.owner == spec.owner}
     return ours, {uri: _belongs_to_another(uri) for uri in holders.keys() - ours.keys()}
-
-
-def _write(
-    context: IngestionContext,
-    spec: IngestionSpec,
-    target: _ResultOutput,
-    job_id: str,
-    result_json: str,
-    metadata: dict[str, Any],
-) -> None:
-    options = options_for(target.source, job_id, metadata, spec.request.subtitles)
-    content = render(render_stored, result_json, target.file_format, options.model_dump_json())
-    write_output(context.objects, spec, target.output, content, target.over)
 
 
 def _holders(context: IngestionContext, uris: Collection[str]) -> dict[str, store.Holder]:

@@ -60,7 +60,7 @@ def note_files(
         }
         state |= written.model_dump(include={"written_for", "finalizing_at", "usage"})
         change(connection, row, batch=row.batch | state | {"finalized_at": int(time.time())})
-        if written.erasures != row.batch.get("erasures", 0):
+        if written.erasures != row.batch["erasures"]:
             withdraw_files(connection, row.id)
 
 
@@ -83,7 +83,7 @@ def withdraw_files(connection: Connection, ingestion_id: str) -> list[Cleanup]:
     The latest keep their ids, and are written again. Those of an earlier run cannot be, and go.
     """
     row = find(connection, ingestion_id)
-    change(connection, row, batch=row.batch | {"erasures": row.batch.get("erasures", 0) + 1})
+    change(connection, row, batch=row.batch | {"erasures": row.batch["erasures"] + 1})
     its_files = FileRow.ingestion_id == row.id
     cleanups = delete_files(connection, its_files, FileRow.id.not_in(_latest_files(row)))
     contents = connection.scalars(select(FileRow.content_id).where(its_files)).all()

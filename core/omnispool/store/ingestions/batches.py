@@ -64,7 +64,7 @@ def _described(row: Row[Any]) -> Batch:
 
 
 def _batches_of(visible_owner: str | None) -> Any:
-    return select(IngestionRow).where(visible(visible_owner), IngestionRow.batch.is_not(None))
+    return select(IngestionRow).where(visible(visible_owner), IngestionRow.kind == "batch")
 
 
 def get_batch(database: Database, batch_id: str, visible_owner: str | None) -> Batch:

@@ -157,7 +157,7 @@ def _reopen(
 
 
 def _check_not_expired(row: Row[Any]) -> None:
-    if row.batch and time.time() > row.batch["expires_at"]:
+    if row.kind == "batch" and time.time() > row.batch["expires_at"]:
         message = (
             "This is a batch whose time has run out. Make a new one of the lines that are left."
         )

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from datetime import datetime
 from typing import Any
 
@@ -51,7 +51,7 @@ from omnispool.store.jobs.state_changes import error_columns
 from omnispool.store.jobs.submissions import insert_jobs
 from omnispool.store.tables import IngestionRow, ItemRow, JobRow, LedgerRow
 
-_ITEM_COLUMNS = [getattr(ItemRow, field.name) for field in fields(Item) if field.name != "size"]
+_ITEM_COLUMNS = [getattr(ItemRow, each.name) for each in fields(Item) if each.name != "size"]
 # Hops through the index from line to line. DISTINCT would read every pending item.
 _LINES = text("""
     WITH RECURSIVE lines (models) AS (
@@ -76,6 +76,19 @@ _WARNING_CODES = text("""
     WHERE id = ANY(:job_ids)
     GROUP BY id
 """)
+
+
+@dataclass
+class JobPlan:
+    """Holds what a source has prepared for starting some items. Everything is keyed by item id."""
+
+    job_specs: dict[int, JobSpec] = field(default_factory=dict)
+    # An item with a stored transcript starts from it, and is not transcribed again.
+    transcripts: dict[int, StoredTranscript] = field(default_factory=dict)
+    # A job whose uploads are stored already must get the id that they are stored under.
+    job_ids: dict[int, str] = field(default_factory=dict)
+    # The items that could not be looked up in the ledger when they were listed.
+    may_be_done: Collection[int] = ()
 
 
 @dataclass
@@ -132,7 +145,7 @@ def next_items(
         started = {
             models: (queued, waiting) for models, queued, waiting in connection.execute(counts)
         }
-        lines = connection.scalars(_LINES, {"id": spec.id}).all() if spec.request.manifest else []
+        lines = connection.scalars(_LINES, {"id": spec.id}).all()
         for models in lines or [None]:
             queued, waiting = started.get(models, (0, 0))
             model = models.partition(",")[0] if models else spec.request.job.model or ""
@@ -142,24 +155,13 @@ def next_items(
     return sorted(items, key=lambda item: item.id)
 
 
-def start_items(
-    database: Database,
-    spec: IngestionSpec,
-    items: list[Item],
-    job_specs: dict[int, JobSpec],
-    transcripts: dict[int, StoredTranscript],
-    job_ids: dict[int, str],  # of jobs whose uploads are stored already
-    to_restore: Collection[int] = (),  # items that are done already, but whose outputs have changed
-) -> None:
-    """Gives the items their jobs, which are left for the republisher to publish.
-
-    An item that has one of the `transcripts` starts from that, and is not transcribed again.
-    """
+def start_items(database: Database, spec: IngestionSpec, items: list[Item], plan: JobPlan) -> None:
+    """Gives the items their jobs, which are left for the republisher to publish."""
+    job_specs, job_ids = plan.job_specs, plan.job_ids
     with database.transaction() as connection:
         row = find(connection, spec.id, lock=True)
         items = _still(connection, spec, "pending", items) if row.status == "running" else []
-        if spec.request.manifest or spec.restores_outputs:  # the lister could not tell
-            mark_done_already(connection, spec, [i for i in items if i.id not in to_restore])
+        mark_done_already(connection, spec, [item for item in items if item.id in plan.may_be_done])
         if spec.request.watch:
             confirm_outputs(connection, spec, [item for item in items if item.state == "reused"])
         due = [item for item in items if item.state == "pending"]
@@ -167,7 +169,7 @@ def start_items(
             JobRow.id.in_([i.job_id for i in due if i.job_id])
         )
         statuses = {job.id: job.status for job in connection.execute(earlier)}
-        stored = still_stored(connection, transcripts)
+        stored = still_stored(connection, plan.transcripts)
         fresh, copies = {}, {}
         for item in due:
             item.state = "planned" if spec.request.dry_run else "active"
@@ -270,7 +272,7 @@ def settle_items(database: Database, spec: IngestionSpec, ended: list[EndedItem]
                 "job_id": item.job_id,
             }
             for item in items
-            if item.state == "succeeded" and item.id not in superseded and not spec.batch
+            if item.state == "succeeded" and item.id not in superseded and spec.kind != "batch"
             for target, fingerprint in [spec.ledger_entry(item)]
         }
         if entries:
@@ -314,8 +316,8 @@ def _save(
 def _conclusion(row: Row[Any]) -> str | None:
     """The status to write a summary with; None while there is work, or nothing new to say."""
     tally = Counter(row.tally)
-    if row.batch and row.error_code and row.status == "running":  # none of its lines may start
-        return "failed"
+    if row.kind == "batch" and row.error_code and row.status == "running":
+        return "failed"  # the file was refused, so its pending lines will never start
     if tally["active"] or (tally["pending"] and not row.finished_at):
         return None
     if row.status == "running" and row.listing_due_at is None:

@@ -1,7 +1,7 @@
 """Recording what a lister finds, a page at a time, so that another can go on after a crash."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -14,8 +14,8 @@ from sqlalchemy import (
     update,
 )
 
-from omnispool.errors import Code, OmnispoolError
-from omnispool.ingestions.spec import IngestionSpec, Item, digest_of
+from omnispool.errors import OmnispoolError
+from omnispool.ingestions.spec import IngestionSpec, Item
 from omnispool.store.database import Database, any_of, now
 from omnispool.store.ingestions.outputs import OutputClaim, claim_outputs, holders
 from omnispool.store.ingestions.records import (
@@ -42,6 +42,10 @@ _INSERT_ITEMS = text(f"""
     ON CONFLICT (ingestion_id, identity) DO NOTHING
     RETURNING identity
 """)
+
+
+# Given the items whose identity is taken, returns those that are to be stored under another.
+DuplicateResolver = Callable[[Connection, list[Item]], list[Item]]
 
 
 class Cursor(BaseModel):
@@ -140,15 +144,20 @@ def confirm_outputs(connection: Connection, spec: IngestionSpec, reused: list[It
 
 
 def save_page(
-    database: Database, listing: Listing, items: list[Item], lease_seconds: float
+    database: Database,
+    listing: Listing,
+    items: list[Item],
+    lease_seconds: float,
+    resolve: DuplicateResolver | None = None,
 ) -> None:
     """Stores the items and the cursor that follows them, together or not at all."""
     with database.transaction() as connection:
         row = _still_ours(connection, listing)
         if row.status == "paused":
             raise ListingLost
-        moved, repeats = add_items(connection, listing.spec, items)
-        if repeats and listing.spec.request.manifest:
+        moved, repeats = add_items(connection, listing.spec, items, resolve)
+        # A watch lists the same objects on every pass, which is not worth reporting.
+        if repeats and listing.spec.kind != "prefix":
             listing.cursor.passed_over["repeated_row"] += repeats
         change(
             connection,
@@ -173,26 +182,23 @@ class Added(NamedTuple):
     repeats: int
 
 
-def add_items(connection: Connection, spec: IngestionSpec, items: list[Item]) -> Added:
+def add_items(
+    connection: Connection,
+    spec: IngestionSpec,
+    items: list[Item],
+    resolve: DuplicateResolver | None = None,
+) -> Added:
     """Stores those of the items that a locked ingestion does not have."""
     if not spec.restores_outputs:  # for that, the feeder first looks at the outputs
         mark_done_already(connection, spec, items)
-    added, rivals = _insert(connection, spec.id, items)
-    if spec.request.manifest and rivals:
-        kept = list(map(_as_repeat, rivals)) if spec.batch else _rename(connection, spec.id, rivals)
-        added += _insert(connection, spec.id, kept)[0]
+    added, duplicates = _insert(connection, spec.id, items)
+    if resolve and duplicates:
+        added += _insert(connection, spec.id, resolve(connection, duplicates))[0]
     if spec.request.watch:
         confirm_outputs(connection, spec, [item for item in added if item.state == "reused"])
     moved: Counter[str] = Counter(item.state for item in added)
     moved["bytes"] = sum(item.size for item in added)
     return Added(moved, len(items) - len(added))
-
-
-def _as_repeat(item: Item) -> Item:
-    item.state, item.identity = "invalid", digest_of(item.line)
-    item.error_code = Code.INVALID_REQUEST
-    item.error_message = f"Line {item.line}: an earlier line has the same `custom_id`."
-    return item
 
 
 def _insert(
@@ -206,25 +212,23 @@ def _insert(
         else set()
     )
     added: list[Item] = []
-    rivals: list[Item] = []
+    duplicates: list[Item] = []
     for item in items:
-        (added if item.identity in fresh else rivals).append(item)
+        (added if item.identity in fresh else duplicates).append(item)
         fresh.discard(item.identity)
-    return added, rivals
+    return added, duplicates
 
 
-def _rename(connection: Connection, ingestion_id: str, rivals: list[Item]) -> list[Item]:
-    """Rows that want one output name but differ get their own. True repeats are left out."""
-    holders = select(ItemRow.uri, ItemRow.fields).where(
+def without_exact_repeats(
+    connection: Connection, ingestion_id: str, duplicates: list[Item]
+) -> list[Item]:
+    """Returns the duplicates whose URI or fields differ from those of the stored items."""
+    originals = select(ItemRow.uri, ItemRow.fields).where(
         ItemRow.ingestion_id == ingestion_id,
-        ItemRow.identity == any_of([item.identity for item in rivals]),
+        ItemRow.identity == any_of([item.identity for item in duplicates]),
     )
-    held = set(map(tuple, connection.execute(holders)))
-    different = [item for item in rivals if (item.uri, item.fields) not in held]
-    for item in different:
-        item.name += f"~{digest_of(item.uri, item.fields).hex[:12]}"
-        item.identity = digest_of(item.name)
-    return different
+    stored = set(map(tuple, connection.execute(originals)))
+    return [item for item in duplicates if (item.uri, item.fields) not in stored]
 
 
 def finish_pass(

@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, Connection, Row, and_, func, insert, selec
 
 from omnispool.errors import Code, Refusal
 from omnispool.ids import new_id
-from omnispool.ingestions.spec import IngestionSpec
+from omnispool.ingestions.spec import IngestionKind, IngestionSpec
 from omnispool.openai.batches import BatchState
 from omnispool.runtime.tracing import headers_of
 from omnispool.schemas.ingestions import Ingestion, IngestionPage, IngestionRequest
@@ -52,6 +52,7 @@ def spec_of(row: Row[Any]) -> IngestionSpec:
         row.id,
         row.owner,
         IngestionRequest.model_validate(row.request),
+        row.kind,
         row.shares_output,
         KeyRights.model_validate(row.rights or {}),
         BatchState.model_validate(row.batch) if row.batch else None,
@@ -103,6 +104,7 @@ def create_ingestion(
     """Records a new ingestion. A repeated request gets the earlier one."""
     ingestion_id, rights = new_id("ing"), key.rights.model_dump(exclude_none=True)
     name, request = request.name, request.model_copy(update={"name": None})
+    kind: IngestionKind = "batch" if batch else "manifest" if request.manifest else "prefix"
     with database.transaction() as connection:
         check_not_being_erased(connection, key.owner)
         earlier = reserve(connection, key.owner, idempotency, ingestion_id) if idempotency else None
@@ -113,6 +115,7 @@ def create_ingestion(
             insert(IngestionRow).values(
                 id=ingestion_id,
                 owner=key.owner,
+                kind=kind,
                 name=name,
                 request=request.model_dump(mode="json", exclude_defaults=True),
                 key_id=key.id,
@@ -124,7 +127,7 @@ def create_ingestion(
                 tally={},
                 summary_due=False,
                 shares_output=not _claim_summary(
-                    connection, IngestionSpec(ingestion_id, key.owner, request)
+                    connection, IngestionSpec(ingestion_id, key.owner, request, kind)
                 ),
             )
         )

@@ -16,7 +16,7 @@ from sqlalchemy import (
 )
 from sqlalchemy.orm import Mapped, mapped_column
 
-from omnispool.ingestions.spec import ItemState
+from omnispool.ingestions.spec import IngestionKind, ItemState
 from omnispool.store.tables.base import Base, Counter, Id, JobId, Stamp
 
 
@@ -27,6 +27,7 @@ class IngestionRow(Base):
 
     id: Mapped[Id]
     owner: Mapped[str] = mapped_column(index=True)
+    kind: Mapped[IngestionKind] = mapped_column(Text)
     name: Mapped[str | None]
     request: Mapped[dict[str, Any]]
     status: Mapped[str] = mapped_column(server_default="running", index=True)
@@ -61,6 +62,8 @@ class IngestionRow(Base):
 
     __table_args__ = (
         Index("ingestions_expired", "id", postgresql_where=text("expired")),
+        CheckConstraint("kind IN ('prefix', 'manifest', 'batch')", "known_kind"),
+        CheckConstraint("(kind = 'batch') = (batch IS NOT NULL)", "batch_has_state"),
         CheckConstraint(
             "status IN ('running', 'paused', 'completed', 'failed', 'cancelled')", "known_status"
         ),

@@ -1,0 +1,102 @@
+"""The two files that cover a whole ingestion: its summary and its table of answers."""
+
+import hashlib
+import json
+import tempfile
+from functools import partial
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+from omnispool.errors import Code, PermanentFault
+from omnispool.formats.exports import as_csv
+from omnispool.formats.table import FORMATS
+from omnispool.ingestions.spec import IngestionSpec
+from omnispool.schemas.ingestions import Ingestion
+from omnispool.storage.objects import ExistingOutput
+from omnispool.store.ingestions.outcomes import outcomes
+from omnispool.store.ingestions.records import completed_under, rename_summary
+from omnispool_scheduler.ingestions.context import IngestionContext
+from omnispool_scheduler.ingestions.output_guard import Output, parsed_json
+from omnispool_scheduler.ingestions.output_writer import write_own_file
+
+MAX_FAILURES_IN_SUMMARY = 1000
+# Summaries that release 0.2.0 wrote have `extra_formats`. They are in users' buckets, where no
+# migration reaches them.
+_SUMMARY_FIELDS = {*Ingestion.model_fields, "failures", "extra_formats"}
+_TABLES_COMPARED = 3
+
+
+def write_summary(context: IngestionContext, spec: IngestionSpec, ingestion: Ingestion) -> bool:
+    """Writes the ingestion's counts and first failures under its output prefix.
+
+    Returns False if a user's file has its name. It then has another, and is to be written again.
+    """
+    if spec.summary_uri is None:
+        return True
+    failed = (
+        outcomes(context.database, ingestion, ("failed", "invalid"))
+        if ingestion.counts.failed
+        else []
+    )
+    summary = ingestion.model_dump(mode="json", exclude={"finished_at", "listing", "setback"})
+    summary["failures"] = [
+        outcome.model_dump(include={"uri", "line", "job_id", "error"})
+        for outcome in islice(chain.from_iterable(failed), MAX_FAILURES_IN_SUMMARY)
+    ]
+    is_ours = partial(_is_stored_summary, spec)
+    output = Output(spec.summary_uri, FORMATS["json"].content_type, is_ours)
+    try:
+        write_own_file(context, spec, output, _encode_summary(summary))
+    except PermanentFault as fault:
+        if fault.code != Code.OUTPUT_EXISTS or spec.shares_output:
+            raise
+        rename_summary(context.database, spec.id)
+        return False
+    return True
+
+
+def write_answers(context: IngestionContext, spec: IngestionSpec, ingestion: Ingestion) -> None:
+    """Writes the export as CSV under the output prefix, if the ingestion has questions.
+
+    A run that was cut short does not, since it would replace an earlier run's whole table.
+    """
+    if spec.answers_uri is None or ingestion.status != "completed":
+        return
+    with tempfile.NamedTemporaryFile("w", encoding="utf-8", newline="") as file:
+        file.writelines(as_csv(ingestion, outcomes(context.database, ingestion)))
+        file.flush()
+        is_ours = partial(_is_stored_table, context, spec)
+        output = Output(spec.answers_uri, "text/csv; charset=utf-8", is_ours)
+        write_own_file(context, spec, output, Path(file.name))
+
+
+def _encode_summary(summary: dict[str, Any]) -> bytes:
+    return json.dumps(summary, indent=1, ensure_ascii=False).encode(errors="replace")
+
+
+def _is_stored_summary(spec: IngestionSpec, existing: ExistingOutput) -> bool:
+    """Says whether the object is a summary of this owner's, laid out exactly as we write one.
+
+    Its counts cannot be compared, since it may be from any moment of its ingestion.
+    """
+    summary = parsed_json(existing)
+    return (
+        isinstance(summary, dict)
+        and summary.get("owner") == spec.owner
+        and {"id", "counts", "failures"} <= summary.keys() <= _SUMMARY_FIELDS
+        and _encode_summary(summary) == existing.content
+    )
+
+
+def _is_stored_table(
+    context: IngestionContext, spec: IngestionSpec, existing: ExistingOutput
+) -> bool:
+    """Says whether the object is the export of one of the latest ingestions with this output."""
+    for earlier in completed_under(context.database, spec, _TABLES_COMPARED):
+        digest = hashlib.sha256()
+        for text in as_csv(earlier, outcomes(context.database, earlier)):
+            digest.update(text.encode())
+        if digest.hexdigest() == existing.sha256:
+            return True
+    return False
