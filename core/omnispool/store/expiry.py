@@ -60,7 +60,7 @@ def is_expired(days: float) -> ColumnElement[bool]:
     # A batch's files are made from its jobs, so those stay until the batch goes.
     in_a_batch = exists().where(
         IngestionRow.id == JobRow.ingestion_id,
-        IngestionRow.batch.is_not(None),
+        IngestionRow.kind == "batch",
         ~IngestionRow.expired,
     )
     return and_(_ended_before(days), _HAS_NO_WEBHOOK_WAITING, ~uncollected, ~in_a_batch)

@@ -139,7 +139,7 @@ def _needed_inputs(connection: Connection, uris: list[str]) -> set[str]:
     }
     # Items have no index by URI, so only the ingestions that could name these are looked through.
     unfinished = select(IngestionRow.id, IngestionRow.owner).where(
-        IngestionRow.status.in_(("running", "paused")), IngestionRow.batch.is_(None)
+        IngestionRow.status.in_(("running", "paused")), IngestionRow.kind != "batch"
     )
     for ingestion_id, owner in connection.execute(unfinished).all():
         if its_owners := [uri for uri in uris if direct_upload_of(S3Uri.parse(uri).key, owner)]:

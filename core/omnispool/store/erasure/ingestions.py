@@ -34,7 +34,7 @@ def erase_ingestion(
         connection.execute(queued.values(paused=True, published_at=None))
         its_webhooks = DeliveryRow.job_id.is_(None) & DeliveryRow.body.contains(row.id)
         connection.execute(delete(DeliveryRow).filter_by(owner=row.owner).where(its_webhooks))
-        if row.batch:
+        if row.kind == "batch":
             file_id = row.batch["input_file_id"]
             is_read_by_another = exists().where(
                 IngestionRow.owner == row.owner,

@@ -107,6 +107,6 @@ def _blank_items(connection: Connection, erased: Sequence[Row[Any]]) -> list[Cle
         change(connection, ingestion, setbacks={})
         if moved["cancelled"]:
             change(connection, ingestion, moved, summary_due=not ingestion.expired)
-        if ingestion.batch and not ingestion.expired:
+        if ingestion.kind == "batch" and not ingestion.expired:
             cleanups += withdraw_files(connection, ingestion.id)
     return cleanups
