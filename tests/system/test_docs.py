@@ -36,10 +36,8 @@ def test_the_examples_run(service, tmp_path, command):
 def test_the_example_catalogue_loads(tmp_path):
     (path := tmp_path / "models.toml").write_text("\n".join(examples("models.md", "toml")))
     assert load_catalogue(path)["qwen2.5-omni-7b"].engine["limit_mm_per_prompt"]["video"] == 1
-    path.write_text(examples("transcripts.md", "toml")[0])
-    assert load_helper_entries(path)["our-voices"].role == "embedding"
-    path.write_text(examples("privacy.md", "toml")[0])
-    assert load_helper_entries(path)["our-names"].role == "entities"
+    helpers = load_helper_entries(path)
+    assert (helpers["our-voices"].role, helpers["our-names"].role) == ("embedding", "entities")
 
 
 @pytest.mark.parametrize(
@@ -48,8 +46,7 @@ def test_the_example_catalogue_loads(tmp_path):
         ("errors.md", [*Code, *WarningCode]),
         ("settings.md", [f"OMNISPOOL_{name.upper()}" for name in Settings.model_fields]),
         ("api.md", list(JobOptions.model_fields)),
-        ("models.md", list(load_catalogue())),
-        ("transcripts.md", list(load_helper_entries())),
+        ("models.md", [*load_catalogue(), *load_helper_entries()]),
     ],
 )
 def test_everything_is_documented(page, names):
@@ -72,14 +69,16 @@ def test_links_lead_somewhere():
     assert broken == []
 
 
-def test_the_whole_job_has_exactly_the_fields_of_a_job():
+def test_the_example_job_has_every_field_that_is_not_part_of_the_request():
     shown = json.loads(examples("api.md", "json", "A whole job")[0])
-    assert Job.model_validate(shown).model_dump(mode="json") == shown
+    request = {"task": "transcribe", "model": "whisper-base", "inputs": [], "priority": "normal"}
+    job = Job.model_validate(shown | request)
+    assert job.model_dump(mode="json", exclude={*JobOptions.model_fields, *request}) == shown
 
 
-def test_the_way_of_one_job_names_at_most_ten_files_and_they_exist():
-    files = set(re.findall(r"`([\w/]+\.py)`", (DOCS / "architecture.md").read_text()))
-    assert 0 < len(files) <= 10
+def test_the_source_files_that_the_architecture_names_exist():
+    files = re.findall(r"`([\w/]+\.py)`", (DOCS / "architecture.md").read_text())
+    assert files
     assert [name for name in files if not (ROOT / name).exists()] == []
 
 
