@@ -74,8 +74,8 @@ class SearchQuery:
     def parse(cls, text: str) -> Self:
         """Parses words and "quoted phrases". An unclosed quotation runs to the end."""
         written: list[str] = []
-        for index, stretch in enumerate(_QUOTATION_MARK.split(text)):
-            written += [stretch] if index % 2 else stretch.split()
+        for index, piece in enumerate(_QUOTATION_MARK.split(text)):
+            written += [piece] if index % 2 else piece.split()
         phrases = [phrase for each in written if (phrase := tuple(tokens_of(each)))]
         if not 0 < sum(map(len, phrases)) <= MAX_QUERY_TOKENS:
             message = f"`q` needs from 1 to {MAX_QUERY_TOKENS} words to search for."

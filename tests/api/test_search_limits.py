@@ -53,7 +53,7 @@ def all_pages(database, limit, **options):
     return found
 
 
-@pytest.mark.parametrize("spent", ["_CPU_SECONDS_A_PAGE", "_READING_SECONDS_A_PAGE"])
+@pytest.mark.parametrize("spent", ["_CPU_SECONDS_PER_PAGE", "_READING_SECONDS_PER_PAGE"])
 def test_pages_that_run_out_of_time_give_every_hit_once(empty, monkeypatch, spent):
     long = [HIT, HIT, FILLER, NEAR_MISS, FILLER, HIT, HIT, HIT]
     ids = store(empty, [*[[NEAR_MISS]] * 26, long, [NEAR_MISS], [HIT], [NEAR_MISS]])
@@ -103,7 +103,7 @@ def url(cluster):
 @pytest.fixture
 def behind_an_empty_page(cluster, monkeypatch):
     """An owner whose only hit is on the second of three pages."""
-    monkeypatch.setattr(pages, "_CPU_SECONDS_A_PAGE", 0)
+    monkeypatch.setattr(pages, "_CPU_SECONDS_PER_PAGE", 0)
     owner = uuid.uuid4().hex
     ids = store(cluster.database, [[NEAR_MISS], [HIT], [NEAR_MISS]], owner)
     yield SimpleNamespace(key=cluster.new_key(owner)[0], job=ids[1])

@@ -35,8 +35,8 @@ def decode_audio(data, limits=LIMITS, wanted=WHOLE_FILE):
     return samples, {n.code: n.message for n in media.notices}
 
 
-def decode_pictures(data, per_second=2, max_pixels=1 << 20, step=1, limits=LIMITS):
-    return list(VideoReader(open_media(data, limits), max_pixels, step).pictures(per_second))
+def decode_pictures(data, per_second=2, max_pixels=1 << 20, multiple=1, limits=LIMITS):
+    return list(VideoReader(open_media(data, limits), max_pixels, multiple).pictures(per_second))
 
 
 @dataclass

@@ -14,7 +14,7 @@ _KEEP_ALIVE_SECONDS = 10
 # A client that reads nothing for this long is disconnected. It can resume the stream later.
 _SEND_SECONDS = 60
 # When the API shuts down, a stream has this long to send its last event.
-_FAREWELL_SECONDS = 2
+_SHUTDOWN_GRACE_SECONDS = 2
 
 
 def encode_event(data: str, name: str | None = None, event_id: int | None = None) -> bytes:
@@ -46,5 +46,5 @@ def event_stream(
         ping=_KEEP_ALIVE_SECONDS,
         sep="\n",
         send_timeout=_SEND_SECONDS,
-        shutdown_grace_period=_FAREWELL_SECONDS,
+        shutdown_grace_period=_SHUTDOWN_GRACE_SECONDS,
     )

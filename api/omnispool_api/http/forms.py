@@ -36,7 +36,7 @@ def _malformed(reason: str) -> Refusal:
     return Refusal(Code.INVALID_REQUEST, f"The multipart form {reason}.", status=400)
 
 
-def _as_named(filename: str) -> str:
+def _unescaped(filename: str) -> str:
     """Undoes the one escape that browsers and HTTP libraries apply to printable characters."""
     return filename.replace("%22", '"')
 
@@ -79,7 +79,7 @@ class _PartEvents:
             storable(options[key].decode(errors="replace"))[:255] if key in options else None
             for key in (b"name", b"filename")
         )
-        self._events.append(_PartStart(name or "", filename and _as_named(filename)))
+        self._events.append(_PartStart(name or "", filename and _unescaped(filename)))
 
 
 class UploadForm:

@@ -9,7 +9,7 @@ from fastapi import Depends, Header, Path, Query, Request
 from omnispool.jobs.validation import unknown_field
 from omnispool.schemas.requests import LineCount, LineWidth, SubtitleOptions
 
-_USUAL = SubtitleOptions()
+_DEFAULTS = SubtitleOptions()
 _PREFIXES = "x-query-prefixes"
 
 Id = Annotated[str, Path(alias="id")]
@@ -38,9 +38,11 @@ def attachment(filename: str) -> dict[str, str]:
 
 
 async def _subtitle_options(
-    max_line_width: Annotated[LineWidth, Query()] = _USUAL.max_line_width,
-    max_lines: Annotated[LineCount, Query()] = _USUAL.max_lines,
-    labels: Annotated[bool, Query(description="Name the speaker or the channel.")] = _USUAL.labels,
+    max_line_width: Annotated[LineWidth, Query()] = _DEFAULTS.max_line_width,
+    max_lines: Annotated[LineCount, Query()] = _DEFAULTS.max_lines,
+    labels: Annotated[
+        bool, Query(description="Name the speaker or the channel.")
+    ] = _DEFAULTS.labels,
 ) -> SubtitleOptions:
     return SubtitleOptions(max_line_width=max_line_width, max_lines=max_lines, labels=labels)
 

@@ -45,9 +45,9 @@ async def _submit(
         raise
     # OpenAI's clients retry without an idempotency key, so derive one from the file and options.
     fields = spec.model_dump(exclude={"inputs"}, exclude_defaults=True)
-    same = request_digest("audio", fields, form.uploads[0].digest)
-    job = await enqueue(services, key, job_id, spec, form.discard, Idempotency(same, same))
-    await waiting.revive(services, key, job)
+    digest = request_digest("audio", fields, form.uploads[0].digest)
+    job = await enqueue(services, key, job_id, spec, form.discard, Idempotency(digest, digest))
+    await waiting.rerun_if_needed(services, key, job)
     return job, call
 
 

@@ -46,23 +46,23 @@ async def create_chat_completion(
     length = min(declared_length(request) or limit, limit)
     with services.uploads.reserve_buffers(key.owner, length, is_kept=True):
         job, call = await _submit(services, key, request, idempotency_key, retries)
-    forget = partial(_forget, services, job, call)
+    erase_if_ephemeral = partial(_erase_if_ephemeral, services, job, call)
     if call.stream:
-        chunks = completion_chunks(services, key, job, call.streams_usage, forget)
+        chunks = completion_chunks(services, key, job, call.streams_usage, erase_if_ephemeral)
         return event_stream(chunks, waiting.headers_for(job))
     try:
         job, headers = await waiting.until_succeeded(services, key, request, job, "messages")
     except Refusal:
-        await forget()
+        await erase_if_ephemeral()
         raise
     reply = await services.results.rendered(job, render_completion, job.id)
     # If the client has gone, keep the job, so that its retry gets the same answer.
     if not await request.is_disconnected():
-        await forget()
+        await erase_if_ephemeral()
     return services.results.reply(job, [reply], "application/json", headers)
 
 
-async def _forget(services: Services, job: JobSummary, call: Call) -> None:
+async def _erase_if_ephemeral(services: Services, job: JobSummary, call: Call) -> None:
     """Erases the ended job of a chat that was sent with `store: false`.
 
     The scheduler deletes the job's S3 objects, and later erases any such job that is missed here.
@@ -78,7 +78,7 @@ async def _submit(
     """Creates the chat's job. The returned call has no media, to free that memory for the wait."""
     settings, objects, job_id = services.settings, services.objects, new_id("job")
     body = await read_body(request, settings, settings.max_chat_bytes, "MAX_CHAT_BYTES")
-    call, same = await run_sync(_read, body, settings)
+    call, digest = await run_sync(_read, body, settings)
     if call.stream:
         services.streams.check_room(key)
     inputs, uploads = inputs_of(call, job_id, settings, key.owner, key.rights)
@@ -91,14 +91,14 @@ async def _submit(
         with suppress(Outage):  # the scheduler deletes uploads that have no job
             await services.uploads.call_s3(key.owner, objects.delete, uploads)
 
-    idempotency = waiting.idempotency_for(same, idempotency_key, retries)
+    idempotency = waiting.idempotency_for(digest, idempotency_key, retries)
     job = await enqueue(
         services, key, job_id, spec, discard, idempotency, is_ephemeral=call.is_ephemeral
     )
-    await waiting.revive(services, key, job)
+    await waiting.rerun_if_needed(services, key, job)
     return job, replace(call, media=[])
 
 
 def _read(body: bytes, settings: Settings) -> tuple[Call, str]:
-    same = request_digest("chat", hashlib.sha256(body).hexdigest())
-    return read_chat(parse_large_json(body), settings), same
+    digest = request_digest("chat", hashlib.sha256(body).hexdigest())
+    return read_chat(parse_large_json(body), settings), digest

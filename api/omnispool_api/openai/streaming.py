@@ -8,7 +8,7 @@ from typing import Any
 
 from omnispool.errors import Code, Refusal
 from omnispool.openai.calls import check_succeeded
-from omnispool.openai.chats import completion_of, heading_of
+from omnispool.openai.chats import completion_header, completion_of
 from omnispool.openai.transcriptions import render_reply
 from omnispool.schemas.jobs import JobSummary
 from omnispool.store.keys import ApiKey
@@ -88,7 +88,7 @@ def _chunk(
     job_id: str, model: str, delta: dict[str, str], finish_reason: str | None = None
 ) -> dict[str, Any]:
     choice = {"index": 0, "delta": delta, "logprobs": None, "finish_reason": finish_reason}
-    return heading_of(job_id, model, "chat.completion.chunk") | {"choices": [choice]}
+    return completion_header(job_id, model, "chat.completion.chunk") | {"choices": [choice]}
 
 
 def _render_last_chunks(result_json: str, job_id: str, with_usage: bool) -> bytes:

@@ -19,15 +19,15 @@ from omnispool_api.services import Services
 Retries = Annotated[str, Header(alias="X-Stainless-Retry-Count", include_in_schema=False)]
 
 
-def idempotency_for(same: str, idempotency_key: str | None, retries: str) -> Idempotency:
-    """Decides whether a request may be answered by the job of an earlier, identical one.
+def idempotency_for(digest: str, idempotency_key: str | None, retries: str) -> Idempotency:
+    """Decides whether a request may be answered by the job of an earlier one with this digest.
 
-    `same` is the request's digest. A caller may send one request twice on purpose, so without an
-    Idempotency-Key only the `openai` package's automatic retries reuse a job.
+    A caller may send one request twice on purpose, so without an Idempotency-Key only the `openai`
+    package's automatic retries reuse a job.
     """
     if idempotency_key:
-        return Idempotency(idempotency_key, same)
-    return Idempotency(same, same, "first_try" if retries == "0" else "retry")
+        return Idempotency(idempotency_key, digest)
+    return Idempotency(digest, digest, "first_try" if retries == "0" else "retry")
 
 
 async def with_openais_statuses() -> AsyncIterator[None]:
@@ -43,7 +43,7 @@ def headers_for(job: JobSummary) -> dict[str, str]:
     return {"X-Request-Id": job.id, "X-Content-Type-Options": "nosniff"}
 
 
-async def revive(services: Services, key: ApiKey, job: JobSummary) -> None:
+async def rerun_if_needed(services: Services, key: ApiKey, job: JobSummary) -> None:
     """Runs a reused job again if it was cancelled, or failed through the service's own fault."""
     if job.status == "cancelled" or (job.error and job.error.code in OUR_FAULTS):
         with suppress(Refusal):  # a concurrent request has just restarted it

@@ -44,15 +44,15 @@ async def guarded_request(
     allowed_networks: Sequence[Network],
     headers: dict[str, str] | None = None,
     content: bytes | None = None,
-    patience: float = 60,
+    header_seconds: float = 60,
     *,
     follow_redirects: bool = True,
 ) -> AsyncIterator[httpx.Response]:
     """Sends a request, and yields the response with its body unread.
 
     The host of each redirect is resolved and checked, and the connection goes to the checked
-    address, so DNS rebinding cannot bypass the check. Each server has `patience` seconds to send
-    its headers. The caller must limit the time for reading the body.
+    address, so DNS rebinding cannot bypass the check. Each server has `header_seconds` to send its
+    headers. The caller must limit the time for reading the body.
     """
     url = parse_url(target)
     headers = {"User-Agent": f"omnispool/{__version__}", **(headers or {})}
@@ -64,7 +64,7 @@ async def guarded_request(
             # Use a bare transport, which has no proxies, cookies, redirects or shared connections.
             async with httpx.AsyncHTTPTransport(verify=_tls()) as transport:
                 request = httpx.Request(method, url, headers=headers, content=content)
-                response = await _send(transport, request, addresses, patience)
+                response = await _send(transport, request, addresses, header_seconds)
                 is_redirect = response.status_code in followed and "Location" in response.headers
                 if not (is_redirect and follow_redirects):
                     yield response
@@ -90,7 +90,7 @@ async def _send(
     transport: httpx.AsyncHTTPTransport,
     request: httpx.Request,
     addresses: list[str],
-    patience: float,
+    header_seconds: float,
 ) -> httpx.Response:
     url = request.url
     if url.userinfo:
@@ -101,10 +101,10 @@ async def _send(
         request.url = url.copy_with(host=address)
         try:
             # Time the headers as a whole, since a server could send them one byte at a time.
-            async with asyncio.timeout(patience):
+            async with asyncio.timeout(header_seconds):
                 return await transport.handle_async_request(request)
         except TimeoutError:
-            raise httpx.ReadTimeout(f"no reply within {patience:g} s") from None
+            raise httpx.ReadTimeout(f"no reply within {header_seconds:g} s") from None
         except (httpx.ConnectError, httpx.ConnectTimeout):
             if address == addresses[-1]:
                 raise

@@ -16,7 +16,7 @@ from omnispool.settings import Settings
 
 # OpenAI's options for which only these values are supported. Any other value is refused rather than
 # ignored.
-_ONLY: dict[str, tuple[Any, ...]] = {
+_SUPPORTED_VALUES: dict[str, tuple[Any, ...]] = {
     "n": (1,),
     "logprobs": (False,),
     "top_logprobs": (0,),
@@ -75,9 +75,11 @@ def read_chat(body: Any, settings: Settings) -> Call:
 
 def _our_options(extra: dict[str, Any]) -> dict[str, Any]:
     for name, value in extra.items():
-        if name in _ONLY and value not in _ONLY[name]:
-            raise unsupported(name, f"may only be {' or '.join(map(json.dumps, _ONLY[name]))}.")
-        if name not in (*_ONLY, *_IGNORED, *JOB_OPTIONS):
+        if name in _SUPPORTED_VALUES and value not in _SUPPORTED_VALUES[name]:
+            raise unsupported(
+                name, f"may only be {' or '.join(map(json.dumps, _SUPPORTED_VALUES[name]))}."
+            )
+        if name not in (*_SUPPORTED_VALUES, *_IGNORED, *JOB_OPTIONS):
             raise unsupported(name, "is not supported. docs/openai.md lists what is.")
     if not isinstance(extra.get("system", ""), str):
         raise Refusal(Code.INVALID_REQUEST, "`system` should be a string.", param="system")
@@ -152,7 +154,7 @@ def completion_of(result_json: str, job_id: str) -> dict[str, Any]:
         "finish_reason": "length" if is_cut_off else "stop",
     }
     completion = {
-        **heading_of(job_id, result.model, "chat.completion"),
+        **completion_header(job_id, result.model, "chat.completion"),
         "choices": [choice],
         "usage": {
             "prompt_tokens": usage.prompt_tokens,
@@ -166,7 +168,7 @@ def completion_of(result_json: str, job_id: str) -> dict[str, Any]:
     return completion
 
 
-def heading_of(job_id: str, model: str, kind: str) -> dict[str, Any]:
+def completion_header(job_id: str, model: str, kind: str) -> dict[str, Any]:
     """Returns the fields that a completion and each of its chunks begin with."""
     created = int(made_at(job_id).timestamp())
     return {"id": f"chatcmpl-{job_id}", "object": kind, "created": created, "model": model}

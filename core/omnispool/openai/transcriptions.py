@@ -28,16 +28,16 @@ NAMES_OF_THE_DEFAULT = (
 LIST_FIELDS = ("keywords", "timestamp_granularities")
 
 _STREAMED_FORMATS = ("json", "text", "diarized_json")
-_OPENAIS = ("prompt", "response_format", "stream", "chunking_strategy", *LIST_FIELDS)
+_OPENAI_FIELDS = ("prompt", "response_format", "stream", "chunking_strategy", *LIST_FIELDS)
 # The job options that these routes accept too. The route itself sets `task`, and OpenAI's `prompt`
 # means a hint.
-_OURS = [name for name in JOB_OPTIONS if name not in ("task", "prompt")]
+_JOB_FIELDS = [name for name in JOB_OPTIONS if name not in ("task", "prompt")]
 
 
 def check_field(name: str) -> None:
     """Refuses a field that is neither a supported OpenAI field nor a job option."""
-    if name not in (*_OPENAIS, *_OURS):
-        supported = ", ".join(("model", "language", "languages", "temperature", *_OPENAIS))
+    if name not in (*_OPENAI_FIELDS, *_JOB_FIELDS):
+        supported = ", ".join(("model", "language", "languages", "temperature", *_OPENAI_FIELDS))
         raise unsupported(name, f"is not supported. These are: {supported}, and a job's options.")
 
 
@@ -52,7 +52,7 @@ def read_transcription(given: dict[str, Any], task: Task) -> Call:
         raise unsupported("response_format", f"must be one of: {', '.join(RESPONSE_FORMATS)}.")
     if response_format == "diarized_json" and task != "transcribe":
         raise unsupported("response_format", "may be diarized_json only for a transcription.")
-    fields = {name: value for name, value in given.items() if name in _OURS} | {"task": task}
+    fields = {name: value for name, value in given.items() if name in _JOB_FIELDS} | {"task": task}
     if fields.get("model") in NAMES_OF_THE_DEFAULT:
         del fields["model"]
     hints = [*_texts(given, "prompt"), *_texts(given, "hint"), ", ".join(_texts(given, "keywords"))]

@@ -14,7 +14,7 @@ from botocore.exceptions import NoCredentialsError
 from botocore.utils import calculate_md5, determine_content_length
 
 from omnispool.settings import BucketAccess, Settings
-from omnispool.storage.failures import ASKS_FOR_A_PAUSE
+from omnispool.storage.failures import THROTTLING_STATUSES
 
 if TYPE_CHECKING:
     from mypy_boto3_s3 import S3Client
@@ -77,12 +77,12 @@ class S3Clients:
             ),
         )
         if access.requester_pays:
-            client.meta.events.register("before-sign.s3", _agree_to_pay)
+            client.meta.events.register("before-sign.s3", _add_requester_pays_header)
         if options.get("request_checksum_calculation") == "when_required":
             for operation in ("PutObject", "UploadPart"):
                 client.meta.events.register(f"before-call.s3.{operation}", _add_md5)
         client.meta.events.register("before-sign.s3.PutObject", _send_a_small_body_at_once)
-        client.meta.events.register("needs-retry.s3", _pause_when_asked)  # type: ignore[arg-type]
+        client.meta.events.register("needs-retry.s3", _back_off_when_throttled)  # type: ignore[arg-type]
         return client
 
 
@@ -98,15 +98,15 @@ def _send_a_small_body_at_once(request: AWSRequest, **_: Any) -> None:
         del request.headers["Expect"]
 
 
-def _pause_when_asked(response: Any, attempts: int, **_: Any) -> float | None:
+def _back_off_when_throttled(response: Any, attempts: int, **_: Any) -> float | None:
     """Retries a throttled request with backoff, so a brief SlowDown fails no upload or job."""
-    is_asked = response is not None and response[0].status_code in ASKS_FOR_A_PAUSE
-    if is_asked and attempts < _ATTEMPTS_WHEN_THROTTLED:
+    is_throttled = response is not None and response[0].status_code in THROTTLING_STATUSES
+    if is_throttled and attempts < _ATTEMPTS_WHEN_THROTTLED:
         return 2.0 ** (attempts - 2) * random.uniform(0.5, 0.75)
     return None
 
 
-def _agree_to_pay(request: AWSRequest, **_: Any) -> None:
+def _add_requester_pays_header(request: AWSRequest, **_: Any) -> None:
     if "x-amz-request-payer" not in request.headers:
         request.headers["x-amz-request-payer"] = "requester"
 

@@ -16,7 +16,7 @@ from omnispool.text import storable
 
 S3_ERRORS = (BotoCoreError, ClientError)
 CREDENTIALS_ARE_MISSING = (NoCredentialsError, CredentialRetrievalError)
-ASKS_FOR_A_PAUSE = (429, 503)
+THROTTLING_STATUSES = (429, 503)
 
 _MAX_MESSAGE_LENGTH = 1000
 
@@ -26,7 +26,7 @@ class StoreIsAway(TransientFault):
 
     def __init__(self, uri: S3Uri, error: Exception) -> None:
         super().__init__(
-            Code.STORAGE_ERROR, f"S3 could not serve {uri.label} ({explained(error)})."
+            Code.STORAGE_ERROR, f"S3 could not serve {uri.label} ({error_text(error)})."
         )
 
 
@@ -50,14 +50,14 @@ def code_of(error: Exception) -> str:
     return type(error).__name__
 
 
-def explained(error: Exception) -> str:
+def error_text(error: Exception) -> str:
     """Returns the error code with the store's message, in which AWS names a missing permission."""
     if isinstance(error, ClientError) and (message := error.response["Error"].get("Message")):
         return f"{code_of(error)}: {storable(message)[:_MAX_MESSAGE_LENGTH].rstrip('.')}"
     return code_of(error)
 
 
-def will_pass(error: Exception) -> bool:
+def is_temporary(error: Exception) -> bool:
     """Returns whether the error is temporary.
 
     A 500 does not count, because some stores give it every time for a key that they cannot hold.
@@ -66,10 +66,10 @@ def will_pass(error: Exception) -> bool:
         error, (NoConnection, HTTPClientError, IncompleteReadError, *CREDENTIALS_ARE_MISSING)
     ):
         return True
-    is_passing = status_of(error) in (*ASKS_FOR_A_PAUSE, 408, 502, 504)
+    is_passing = status_of(error) in (*THROTTLING_STATUSES, 408, 502, 504)
     return is_passing or code_of(error) in ("RequestTimeout", "OperationAborted")
 
 
-def away(uri: S3Uri, error: Exception) -> StoreIsAway:
+def temporary_fault(uri: S3Uri, error: Exception) -> StoreIsAway:
     """Returns the fault to raise for a temporary error of a user's store."""
-    return (StoreIsBusy if status_of(error) in ASKS_FOR_A_PAUSE else StoreIsAway)(uri, error)
+    return (StoreIsBusy if status_of(error) in THROTTLING_STATUSES else StoreIsAway)(uri, error)

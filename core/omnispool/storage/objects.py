@@ -14,7 +14,14 @@ from cachetools import TTLCache
 
 from omnispool.errors import Code, PermanentFault, TransientFault
 from omnispool.settings import Settings
-from omnispool.storage.failures import S3_ERRORS, away, code_of, explained, status_of, will_pass
+from omnispool.storage.failures import (
+    S3_ERRORS,
+    code_of,
+    error_text,
+    is_temporary,
+    status_of,
+    temporary_fault,
+)
 from omnispool.storage.multipart import MultipartUploads
 from omnispool.storage.own_bucket import ListedObject
 from omnispool.storage.uris import S3Uri
@@ -29,10 +36,10 @@ _FAULTS_OF_AN_OBJECT = {
     "InvalidRange": (Code.EMPTY_FILE, "is empty (0 bytes)"),
 }
 # How many keys `find` lists. On AWS the exact key comes first, but other stores sort differently.
-_NEIGHBOURS = 10
+_KEYS_TO_LIST = 10
 # A 500 can mean an outage, or a key that the store cannot hold. It counts as an outage for this
 # long. After that the key is blamed, provided that its bucket answers.
-_DOUBT_SECONDS = 15
+_SECONDS_TO_RETRY_500 = 15
 _CONDITION_FAILED = ("PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey")
 _MARK = "omnispool-digest"
 _MAX_UNMARKED_BYTES, _MAX_KEPT_BYTES = 1024**3, 32 * 1024**2
@@ -80,7 +87,7 @@ class ObjectStore(MultipartUploads):
         super().__init__(settings, read_timeout)
         self._failing_since: TTLCache[S3Uri, float] = TTLCache(10_000, ttl=600)
         self._noting_failure = threading.Lock()
-        self._refuse_conditions: set[str] = set()  # buckets that lack conditional writes
+        self._without_conditions: set[str] = set()  # buckets that lack conditional writes
 
     @contextmanager
     def _users_bucket(self, uri: S3Uri) -> Iterator[None]:
@@ -122,25 +129,25 @@ class ObjectStore(MultipartUploads):
         )
         return ObjectRange(data, size, reply["ETag"])
 
-    def _is_away(self, uri: S3Uri, error: Exception) -> bool:
+    def _is_store_down(self, uri: S3Uri, error: Exception) -> bool:
         if status_of(error) != 500:
-            return will_pass(error)
+            return is_temporary(error)
         with self._noting_failure:
             since = self._failing_since.setdefault(uri, time.monotonic())
-        if time.monotonic() - since < _DOUBT_SECONDS:
+        if time.monotonic() - since < _SECONDS_TO_RETRY_500:
             return True
         try:
             self._clients.of(uri.bucket).head_bucket(Bucket=uri.bucket)
         except S3_ERRORS as of_the_bucket:
-            return status_of(of_the_bucket) == 500 or will_pass(of_the_bucket)
+            return status_of(of_the_bucket) == 500 or is_temporary(of_the_bucket)
         return False
 
     def _input_fault(self, uri: S3Uri, error: Exception) -> Exception:
         # Raise Outage if the service's own store is failing too, rather than blame the object.
         self.check_reading()
         reason = code_of(error)
-        if self._is_away(uri, error):
-            return away(uri, error)
+        if self._is_store_down(uri, error):
+            return temporary_fault(uri, error)
         if reason in _FAULTS_OF_AN_OBJECT:
             code, explanation = _FAULTS_OF_AN_OBJECT[reason]
             if reason == "NoSuchKey" and uri.key != uri.key.rstrip():
@@ -151,14 +158,14 @@ class ObjectStore(MultipartUploads):
                     "or add it to OMNISPOOL_BUCKETS"
                 )
             if code == Code.INPUT_FORBIDDEN:
-                explanation += f" ({explained(error)})"
+                explanation += f" ({error_text(error)})"
             return PermanentFault(code, f"{uri.label} {explanation}.")
         if reason == "PreconditionFailed":
             return TransientFault(
                 Code.INPUT_CHANGED, f"{uri.label} was overwritten while being read."
             )
         return TransientFault(
-            Code.STORAGE_ERROR, f"S3 could not serve {uri.label} ({explained(error)})."
+            Code.STORAGE_ERROR, f"S3 could not serve {uri.label} ({error_text(error)})."
         )
 
     def describe(self, uri: S3Uri) -> tuple[str, int]:
@@ -197,9 +204,9 @@ class ObjectStore(MultipartUploads):
             if status_of(error) == 404 or code_of(error) == "AccessDenied":
                 return None
             self.check_reading()
-            if self._is_away(uri, error):
-                raise away(uri, error) from error
-            message = f"{uri} cannot be written, since it cannot be read ({explained(error)})."
+            if self._is_store_down(uri, error):
+                raise temporary_fault(uri, error) from error
+            message = f"{uri} cannot be written, since it cannot be read ({error_text(error)})."
             raise PermanentFault(Code.OUTPUT_FAILED, message) from error
         return ExistingOutput(etag, metadata.get(_MARK), digest.hexdigest(), content)
 
@@ -235,16 +242,16 @@ class ObjectStore(MultipartUploads):
         try:
             send()
         except S3_ERRORS as error:
-            if will_pass(error):
+            if is_temporary(error):
                 self.check_reading()
-                raise away(uri, error) from error
+                raise temporary_fault(uri, error) from error
             self.check_round_trip()
             try:  # the service's own store works, so try once more before blaming the output
                 send()
             except S3_ERRORS as second_error:
-                if self._is_away(uri, second_error):
-                    raise away(uri, second_error) from error
-                message = f"{uri} cannot be written ({explained(second_error)})."
+                if self._is_store_down(uri, second_error):
+                    raise temporary_fault(uri, second_error) from error
+                message = f"{uri} cannot be written ({error_text(second_error)})."
                 raise PermanentFault(Code.OUTPUT_FAILED, message) from error
 
     def _put_output(
@@ -254,7 +261,7 @@ class ObjectStore(MultipartUploads):
         options: dict[str, Any],
         condition: dict[str, Any],
     ) -> None:
-        condition = {} if uri.bucket in self._refuse_conditions else condition
+        condition = {} if uri.bucket in self._without_conditions else condition
         try:
             self._clients.of(uri.bucket).put_object(
                 Bucket=uri.bucket, Key=uri.key, Body=body, **options, **condition
@@ -263,7 +270,7 @@ class ObjectStore(MultipartUploads):
             if condition and code_of(error) in _CONDITION_FAILED:
                 raise OutputChanged from None
             if condition and code_of(error) == "NotImplemented":
-                self._refuse_conditions.add(uri.bucket)  # `write` then retries without a condition
+                self._without_conditions.add(uri.bucket)  # `write` then retries without a condition
             raise
 
     def list_page(self, prefix: S3Uri, after: str) -> tuple[list[ListedObject], bool]:
@@ -275,7 +282,7 @@ class ObjectStore(MultipartUploads):
         """Returns the object's entry in a listing, whose time is more precise than HEAD's."""
         with self._users_bucket(uri):
             s3 = self._clients.of(uri.bucket)
-            page = s3.list_objects_v2(Bucket=uri.bucket, Prefix=uri.key, MaxKeys=_NEIGHBOURS)
+            page = s3.list_objects_v2(Bucket=uri.bucket, Prefix=uri.key, MaxKeys=_KEYS_TO_LIST)
         return next(
             (ListedObject.of(e) for e in page.get("Contents", []) if e["Key"] == uri.key), None
         )

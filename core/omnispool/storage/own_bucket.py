@@ -17,7 +17,7 @@ from omnispool.storage.failures import (
     CREDENTIALS_ARE_MISSING,
     S3_ERRORS,
     code_of,
-    explained,
+    error_text,
     status_of,
 )
 from omnispool.storage.uris import PROBES, S3Uri
@@ -31,7 +31,7 @@ _CORS_RULE = "omnispool-uploads"
 _LASTING_PROBE = "probe"
 # In these regions CreateBucket takes no LocationConstraint. "auto" is Cloudflare R2's region.
 _UNNAMED_REGIONS = ("us-east-1", "aws-global", "auto")
-_NOT_FOR_US = (403, 501)  # we lack the permission, or the store lacks the operation
+_DENIED_OR_UNSUPPORTED = (403, 501)  # we lack the permission, or the store lacks the operation
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ class OwnBucket:
             yield
         except S3_ERRORS as error:
             raise Outage(
-                f"The S3 bucket {self.bucket!r} cannot be used ({explained(error)})."
+                f"The S3 bucket {self.bucket!r} cannot be used ({error_text(error)})."
             ) from error
 
     def ping(self) -> None:
@@ -163,7 +163,7 @@ class OwnBucket:
                     markers = page.get("DeleteMarkers", [])
                     yield from (ListedObject.of(each) for each in markers if each["IsLatest"])
             except ClientError as error:
-                if status_of(error) not in _NOT_FOR_US:
+                if status_of(error) not in _DENIED_OR_UNSUPPORTED:
                     raise
 
     def _may_have_versions(self) -> bool:
@@ -171,7 +171,7 @@ class OwnBucket:
             # The status is absent only if versioning has never been enabled.
             return bool(self._s3.get_bucket_versioning(Bucket=self.bucket).get("Status"))
         except ClientError as error:
-            if status_of(error) not in _NOT_FOR_US:
+            if status_of(error) not in _DENIED_OR_UNSUPPORTED:
                 raise
             return True
 
@@ -220,10 +220,10 @@ class OwnBucket:
                         Bucket=self.bucket, Key=key, VersionId=found["VersionId"]
                     )
         except ClientError as error:
-            if status_of(error) not in _NOT_FOR_US:
+            if status_of(error) not in _DENIED_OR_UNSUPPORTED:
                 raise
             return (
-                f"It is deleted, but the bucket keeps old versions ({explained(error)}). Removing "
+                f"It is deleted, but the bucket keeps old versions ({error_text(error)}). Removing "
                 "them needs s3:ListBucketVersions, s3:DeleteObjectVersion and no Object Lock."
             )
         return None

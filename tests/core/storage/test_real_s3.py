@@ -96,7 +96,7 @@ def test_an_error_that_will_pass_fails_nothing(cluster, no_pauses, reply):
 def test_a_lasting_500_is_the_names_fault_only_if_the_bucket_answers(
     cluster, no_pauses, monkeypatch
 ):
-    monkeypatch.setattr(objects_module, "_DOUBT_SECONDS", 0)
+    monkeypatch.setattr(objects_module, "_SECONDS_TO_RETRY_500", 0)
     for failing, kind in (("/far/a.wav", PermanentFault), ("/far", StoreIsAway)):
         with (
             web_server(

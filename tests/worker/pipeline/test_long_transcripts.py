@@ -12,7 +12,7 @@ from omnispool.schemas.results import Redaction, Result
 from omnispool_worker.media.audio.copying import SilencedFlac
 from omnispool_worker.pipeline.redaction.masking import Finding, mask
 from omnispool_worker.pipeline.redaction.names import find_places
-from omnispool_worker.pipeline.redaction.sound import stretches_to_silence
+from omnispool_worker.pipeline.redaction.sound import spans_to_silence
 from omnispool_worker.pipeline.transcription.assembly import SegmentAssembler
 from omnispool_worker.pipeline.transcription.merging import WindowTranscript
 from tests.support.media import RATE
@@ -49,7 +49,7 @@ def numbers_in_a_conversation(count):
     segments = [spoken("it is 4711 then", 5 * i, 1, speaker="AB"[i % 2]) for i in range(count)]
     hidden = [Redaction(kind="number", start=5 * i + 2, end=5 * i + 3) for i in range(count)]
     result = Result(text="", duration=5 * count, inputs=[], segments=segments, redactions=hidden)
-    return lambda: stretches_to_silence(result, 5 * count)
+    return lambda: spans_to_silence(result, 5 * count)
 
 
 def a_silence_in_each_block(count):

@@ -11,7 +11,7 @@ from omnispool_worker.media.decoder.block_file import BlockFile
 from omnispool_worker.media.signatures import START_OF_MEDIA
 
 _SIGNATURE_BYTES = 32
-_SEARCH_STEP_BYTES = 256 * 1024
+_SEARCH_CHUNK_BYTES = 256 * 1024
 _FIRST_OGG_PAGE = re.compile(rb"OggS\0\x02\0{8}....\0{4}", re.DOTALL)
 _OGG_HEADER_BYTES = 27
 # The groups are the page's stream serial number and its sequence number.
@@ -86,7 +86,7 @@ class JoinWatcher:
         """Returns whether a packet belongs to an appended file. Packets must come in order."""
         start = offset + 1 if self._searched_to is None else self._searched_to
         if self.join is None and (self._searched_to is None or offset + size > start):
-            self._searched_to = offset + size + _SEARCH_STEP_BYTES
+            self._searched_to = offset + size + _SEARCH_CHUNK_BYTES
             self.join = find_media(self._file, start, self._searched_to)
         return self.join is not None and offset >= self.join
 
@@ -119,9 +119,9 @@ def holds_only_tags(file: BlockFile, start: int) -> bool:
 
 
 def _search(file: BlockFile, pattern: re.Pattern[bytes], start: int) -> int | None:
-    step = _SEARCH_STEP_BYTES
-    for offset in range(start, file.size, step):
-        if found := pattern.search(file.read_at(offset, step + _SIGNATURE_BYTES)):
+    chunk_bytes = _SEARCH_CHUNK_BYTES
+    for offset in range(start, file.size, chunk_bytes):
+        if found := pattern.search(file.read_at(offset, chunk_bytes + _SIGNATURE_BYTES)):
             return offset + found.start()
     return None
 

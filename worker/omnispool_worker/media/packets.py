@@ -8,8 +8,8 @@ import av
 from omnispool.schemas.results import WarningCode
 from omnispool.text import counted
 from omnispool_worker.media.container import Media
-from omnispool_worker.media.cut_ends import LARGEST_OGG_PAGE, unfinished_unit
 from omnispool_worker.media.joined_files import JoinWatcher, holds_only_tags
+from omnispool_worker.media.truncation import LARGEST_OGG_PAGE, unfinished_unit
 
 _MAX_READ_ERRORS_IN_A_ROW = 100
 # In these formats FFmpeg decodes an appended file as more of the first, unless that declares its

@@ -61,7 +61,11 @@ async def _download(
     limit = settings.max_download_bytes
     headers = {"Accept": "*/*", "Accept-Encoding": "identity"}
     request = guarded_request(
-        "GET", url, settings.allowed_networks, headers, patience=settings.transfer_stall_seconds
+        "GET",
+        url,
+        settings.allowed_networks,
+        headers,
+        header_seconds=settings.transfer_stall_seconds,
     )
     async with request as response:
         _check_status(response, url, name)

@@ -11,8 +11,8 @@ from omnispool.formats.subtitles.tokens import Token, tokens_of_turn, width
 from omnispool.schemas.requests import SubtitleOptions
 from omnispool.schemas.results import Segment
 
-_EASY_CHARACTERS_A_SECOND = 17
-_MOST_CHARACTERS_A_SECOND = 24
+_EASY_CHARACTERS_PER_SECOND = 17
+_MAX_CHARACTERS_PER_SECOND = 24
 _EASY_SECONDS = 1.0
 _LEAST_SECONDS = 0.3
 # How far a cue may move from when its words were spoken, to leave time for reading.
@@ -57,7 +57,7 @@ def make_cues(
     """
     segments = sorted(segments, key=lambda segment: segment.start)
     parts = sorted(_parts(segments, options, has_voice_tags), key=lambda part: part.caption.start)
-    return _timed(_shared(parts, options))
+    return _timed(_grouped_into_cues(parts, options))
 
 
 def _parts(
@@ -113,11 +113,11 @@ def _characters(parts: list[Part]) -> int:
     return len("\n".join(_lines_of(parts)))
 
 
-def _shared(parts: list[Part], options: SubtitleOptions) -> list[list[Part]]:
+def _grouped_into_cues(parts: list[Part], options: SubtitleOptions) -> list[list[Part]]:
     """Groups captions into cues. Two speakers share one if the second starts too soon to read."""
     cues: list[list[Part]] = []
     for part in parts:
-        if cues and len(cues[-1]) == 1 and _crowds(cues[-1][0], part):
+        if cues and len(cues[-1]) == 1 and _starts_too_soon(cues[-1][0], part):
             pair = [cues[-1][0], part]
             if not options.labels:
                 pair = [replace(each, prefix=_DASH) for each in pair]
@@ -129,22 +129,22 @@ def _shared(parts: list[Part], options: SubtitleOptions) -> list[list[Part]]:
     return cues
 
 
-def _crowds(first: Part, second: Part) -> bool:
+def _starts_too_soon(first: Part, second: Part) -> bool:
     start = first.caption.start
-    reading_seconds = max(_EASY_SECONDS, _characters([first]) / _MOST_CHARACTERS_A_SECOND)
+    reading_seconds = max(_EASY_SECONDS, _characters([first]) / _MAX_CHARACTERS_PER_SECOND)
     is_early = second.caption.start < max(first.caption.end, start + reading_seconds)
     return first.side != second.side and is_early and second.caption.end - start <= MAX_SECONDS
 
 
 def _timed(contents: list[list[Part]]) -> list[Cue]:
     spoken_from = [parts[0].caption.start for parts in contents]
-    needed = [max(_LEAST_SECONDS, _characters(p) / _MOST_CHARACTERS_A_SECOND) for p in contents]
+    needed = [max(_LEAST_SECONDS, _characters(p) / _MAX_CHARACTERS_PER_SECOND) for p in contents]
     cues: list[Cue] = []
     for parts, spoken, start in zip(
         contents, spoken_from, _spread(spoken_from, needed), strict=True
     ):
         start = min(max(start, spoken - _MOST_EARLY_SECONDS), spoken + _MOST_LATE_SECONDS)
-        easy_seconds = max(_EASY_SECONDS, _characters(parts) / _EASY_CHARACTERS_A_SECOND)
+        easy_seconds = max(_EASY_SECONDS, _characters(parts) / _EASY_CHARACTERS_PER_SECOND)
         end = max(start + easy_seconds, *(part.caption.end for part in parts))
         start_ms = round(1000 * start)
         if cues:

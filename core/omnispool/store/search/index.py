@@ -13,8 +13,8 @@ from omnispool.store.jobs.results import STORED_BYTES, count_in_a_batch
 from omnispool.store.tables import JobRow, UnindexedJobRow
 
 # About 15 minutes of speech. Parts are kept small because a search reads each matching one whole.
-_TOKENS_A_PART = 2000
-_JOBS_A_BATCH = 200
+_TOKENS_PER_PART = 2000
+_JOBS_PER_BATCH = 200
 # A hash of the owner is added as a term, so that the index skips other owners' transcripts.
 _ADD_PART = text("""
     INSERT INTO transcript_parts (job_id, number, owner, terms, segments, own_segments)
@@ -58,7 +58,7 @@ def parts_of(segments: Sequence[Segment]) -> list[Part]:
     parts: list[Part] = []
     first = 0
     while first < len(segments):
-        own_end = end_of(first, _TOKENS_A_PART)
+        own_end = end_of(first, _TOKENS_PER_PART)
         end = end_of(own_end, MAX_QUERY_TOKENS)
         terms = terms_of([token for own in tokens[first:end] for token in own])
         rows = [[segment.start, segment.end, segment.text] for segment in segments[first:end]]
@@ -80,7 +80,7 @@ def index_earlier_jobs(database: Database) -> bool:
     newest = select(UnindexedJobRow.job_id).order_by(UnindexedJobRow.job_id.desc())
     with database.transaction() as connection:
         sizes = connection.execute(
-            select(JobRow.id, STORED_BYTES).where(JobRow.id.in_(newest.limit(_JOBS_A_BATCH)))
+            select(JobRow.id, STORED_BYTES).where(JobRow.id.in_(newest.limit(_JOBS_PER_BATCH)))
         ).all()
         job_ids = [job_id for job_id, _ in sizes[: count_in_a_batch([size for _, size in sizes])]]
         rows = connection.execute(_STORED_SEGMENTS, {"job_ids": job_ids}).all()

@@ -19,17 +19,17 @@ from omnispool.store.jobs.queries import JobFilter
 from omnispool.store.search.queries import Candidate, read_candidates
 from omnispool.text import join_phrases
 
-_CPU_SECONDS_A_PAGE = 0.25
+_CPU_SECONDS_PER_PAGE = 0.25
 # No new query to Postgres starts after this long. Parts already fetched are still checked, or with
 # a slow Postgres each page would check one part and discard the rest.
-_READING_SECONDS_A_PAGE = 1.0
-_BYTES_A_PAGE = 5_000_000
+_READING_SECONDS_PER_PAGE = 1.0
+_BYTES_PER_PAGE = 5_000_000
 # Each query searches the index again, so the number of parts fetched doubles until the page fills.
-_FIRST_READ_PARTS, _MOST_PARTS_A_READ = 25, 400
+_FIRST_READ_PARTS, _MAX_PARTS_PER_READ = 25, 400
 _END_OF_PART = 999_999_999  # a segment number that means "this part is finished"
 
 
-class _Place(NamedTuple):
+class _Cursor(NamedTuple):
     job_id: str
     part: int
     segment: int
@@ -42,21 +42,23 @@ class _Place(NamedTuple):
 @dataclass
 class _Page:
     limit: int
-    place: _Place | None  # every hit up to here is on this page or an earlier one
+    cursor: _Cursor | None  # every hit up to here is on this page or an earlier one
     hits: list[SearchHit] = field(default_factory=list)
     size: int = 0
 
-    def add(self, place: _Place, hit: SearchHit) -> bool:
+    def add(self, cursor: _Cursor, hit: SearchHit) -> bool:
         """Adds a hit if it fits, and returns whether it did. The first hit always fits."""
         size = self.size + len(hit.model_dump_json().encode())
-        if self.hits and (len(self.hits) == self.limit or size > _BYTES_A_PAGE):
+        if self.hits and (len(self.hits) == self.limit or size > _BYTES_PER_PAGE):
             return False
         self.hits.append(hit)
-        self.place, self.size = place, size
+        self.cursor, self.size = cursor, size
         return True
 
     def finish(self, *, has_more: bool) -> SearchPage:
-        last_id = ".".join(map(str, self.place)) if self.place and (has_more or self.hits) else None
+        last_id = (
+            ".".join(map(str, self.cursor)) if self.cursor and (has_more or self.hits) else None
+        )
         return SearchPage(data=self.hits, has_more=has_more, last_id=last_id)
 
 
@@ -73,39 +75,39 @@ def search(
 
     At least one part is checked however little time there is, so paging always makes progress.
     """
-    page, count = _Page(limit, _parse_place(after)), _FIRST_READ_PARTS
-    cpu_limit = time.thread_time() + _CPU_SECONDS_A_PAGE
-    reading_limit = time.monotonic() + _READING_SECONDS_A_PAGE
+    page, count = _Page(limit, _parse_cursor(after)), _FIRST_READ_PARTS
+    cpu_limit = time.thread_time() + _CPU_SECONDS_PER_PAGE
+    reading_limit = time.monotonic() + _READING_SECONDS_PER_PAGE
     while True:
-        start = page.place.next_to_read if page.place else None
+        start = page.cursor.next_to_read if page.cursor else None
         parts = read_candidates(database, owner, query, wanted, start, count)
         has_more_parts = len(parts) == count
         for part in parts:
-            for place, hit in _hits_in(part, query, page.place):
-                if not page.add(place, hit):
+            for cursor, hit in _hits_in(part, query, page.cursor):
+                if not page.add(cursor, hit):
                     return page.finish(has_more=True)
-            page.place = _Place(part.job_id, part.number, _END_OF_PART)
+            page.cursor = _Cursor(part.job_id, part.number, _END_OF_PART)
             if time.thread_time() >= cpu_limit or is_abandoned():
                 return page.finish(has_more=has_more_parts or part is not parts[-1])
         if not has_more_parts or time.monotonic() >= reading_limit:
             return page.finish(has_more=has_more_parts)
-        count = min(2 * count, _MOST_PARTS_A_READ)
+        count = min(2 * count, _MAX_PARTS_PER_READ)
 
 
-def _parse_place(after: str) -> _Place | None:
+def _parse_cursor(after: str) -> _Cursor | None:
     if not after:
         return None
-    if place := re.fullmatch(r"(\w+)\.([0-9]{1,9})\.([0-9]{1,9})", after):
-        return _Place(place[1], int(place[2]), int(place[3]))
+    if cursor := re.fullmatch(r"(\w+)\.([0-9]{1,9})\.([0-9]{1,9})", after):
+        return _Cursor(cursor[1], int(cursor[2]), int(cursor[3]))
     raise Refusal(Code.INVALID_REQUEST, "`after` should be a page's `last_id`.", param="after")
 
 
 def _hits_in(
-    part: Candidate, query: SearchQuery, after: _Place | None
-) -> Iterator[tuple[_Place, SearchHit]]:
+    part: Candidate, query: SearchQuery, after: _Cursor | None
+) -> Iterator[tuple[_Cursor, SearchHit]]:
     for first, last in query.find([said for _, _, said in part.segments]):
-        place = _Place(part.job_id, part.number, first)
-        was_given = after and place[:2] == after[:2] and first <= after.segment
+        cursor = _Cursor(part.job_id, part.number, first)
+        was_given = after and cursor[:2] == after[:2] and first <= after.segment
         if first < part.own_segments and not was_given:
             segments = part.segments[first : last + 1]
             hit = SearchHit(
@@ -116,4 +118,4 @@ def _hits_in(
                 end=max(end for _, end, _ in segments),
                 text=join_phrases([said for _, _, said in segments]),
             )
-            yield place, hit
+            yield cursor, hit

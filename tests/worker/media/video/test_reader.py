@@ -97,7 +97,7 @@ def test_what_is_transparent_is_white():
 
 
 def test_a_sliver_is_padded():
-    (picture,) = decode_pictures(film(0.2, width=4000, height=16), max_pixels=200_000, step=28)
+    (picture,) = decode_pictures(film(0.2, width=4000, height=16), max_pixels=200_000, multiple=28)
     assert picture.shape[1] / picture.shape[0] < 10
 
 

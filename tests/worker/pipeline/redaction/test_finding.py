@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from omnispool.schemas.results import Segment
 from omnispool_worker.pipeline.redaction.emails import find_emails
-from omnispool_worker.pipeline.redaction.masking import mask, strands_of
+from omnispool_worker.pipeline.redaction.masking import joined_texts, mask
 from omnispool_worker.pipeline.redaction.names import find_names, find_places, introduced_names
 from omnispool_worker.pipeline.redaction.number_words import can_spell, number_words
 from omnispool_worker.pipeline.redaction.numbers import find_numbers
@@ -21,8 +21,8 @@ DIGITS = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight"
 
 def check(marked, kind, find):
     segments = [Segment(start=0, end=1, text=re.sub("[‹›]", "", marked))]
-    (strand,) = strands_of(segments)
-    mask(segments, strand.findings(find(strand.text), kind))
+    (joined,) = joined_texts(segments)
+    mask(segments, joined.findings(find(joined.text), kind))
     assert segments[0].text == re.sub("‹.*?›", f"[{kind.upper()}]", marked)
 
 

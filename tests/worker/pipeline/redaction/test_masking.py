@@ -5,10 +5,10 @@ import numpy as np
 
 from omnispool.schemas.results import Notice, Result, WarningCode
 from omnispool_worker.media.audio.copying import SilencedFlac
-from omnispool_worker.pipeline.redaction.masking import mask, strands_of
+from omnispool_worker.pipeline.redaction.masking import joined_texts, mask
 from omnispool_worker.pipeline.redaction.number_words import number_words
 from omnispool_worker.pipeline.redaction.numbers import find_numbers
-from omnispool_worker.pipeline.redaction.sound import stretches_to_silence
+from omnispool_worker.pipeline.redaction.sound import spans_to_silence
 from tests.support.media import RATE
 from tests.support.results import spoken
 
@@ -17,8 +17,8 @@ def hide_numbers(*segments):
     words = number_words(frozenset({"en"}))
     findings = [
         finding
-        for strand in strands_of(list(segments))
-        for finding in strand.findings(find_numbers(strand.text, words), "number")
+        for joined in joined_texts(list(segments))
+        for finding in joined.findings(find_numbers(joined.text, words), "number")
     ]
     redactions = mask(list(segments), findings)
     return Result(text="", duration=60, inputs=[], segments=segments, redactions=redactions)
@@ -51,7 +51,7 @@ def test_a_number_goes_on_across_segments_and_across_what_another_says():
 
 
 def silent_seconds(result):
-    stretches = stretches_to_silence(result, 30)
+    stretches = spans_to_silence(result, 30)
     return [s for s in range(30) if any(start <= s + 0.5 <= end for start, end in stretches)]
 
 
@@ -74,7 +74,7 @@ def test_sound_far_from_any_word_is_silenced_though_no_warning_gives_its_times()
 
 
 def test_with_no_words_all_is_silenced_even_if_the_track_starts_late():
-    ((start, end),) = stretches_to_silence(hide_numbers(), 30)
+    ((start, end),) = spans_to_silence(hide_numbers(), 30)
     assert start == 0
     assert end >= 30.5
 

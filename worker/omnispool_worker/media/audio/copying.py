@@ -17,7 +17,7 @@ from omnispool_worker.media.time_range import TimeRange
 
 _BLOCK_SAMPLES = 30 * SAMPLE_RATE
 # The worst case for 16-bit stereo, including FLAC's frame headers and padding.
-_MOST_BYTES_A_STEREO_SAMPLE, _HEADER_BYTES = 4.2, 16_384
+_MAX_BYTES_PER_STEREO_SAMPLE, _HEADER_BYTES = 4.2, 16_384
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class DecodeSound:
 
 def largest_flac_bytes(seconds: float) -> int:
     """Returns the most bytes that a `SilencedFlac` of this duration can take."""
-    return math.ceil(seconds * SAMPLE_RATE * _MOST_BYTES_A_STEREO_SAMPLE) + _HEADER_BYTES
+    return math.ceil(seconds * SAMPLE_RATE * _MAX_BYTES_PER_STEREO_SAMPLE) + _HEADER_BYTES
 
 
 class SilencedFlac:
@@ -65,10 +65,10 @@ class SilencedFlac:
     so that its times match those of the original recording.
     """
 
-    def __init__(self, file: IO[bytes], stretches: list[tuple[float, float]], start: float) -> None:
+    def __init__(self, file: IO[bytes], spans: list[tuple[float, float]], start: float) -> None:
         self._container = av.open(file, "w", format="flac")
         self._stream: av.AudioStream | None = None
-        in_samples = ((int(a * SAMPLE_RATE), math.ceil(b * SAMPLE_RATE)) for a, b in stretches)
+        in_samples = ((int(a * SAMPLE_RATE), math.ceil(b * SAMPLE_RATE)) for a, b in spans)
         self._to_silence = deque(sorted(in_samples))
         # A silenced span may reach into the next block. This is the sample at which it ends.
         self._silent_until = 0

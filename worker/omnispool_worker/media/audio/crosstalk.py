@@ -18,17 +18,17 @@ _MAX_DELAY_FRAMES = 24
 _COMPARED_FRAMES = 15
 # Thresholds on the correlation of two channels' spectra. Two different voices seldom pass 0.3, and
 # background noise holds a very faint leak down to about 0.5.
-_LIKE_A_FAINT_LEAK, _LIKE_A_LEAK, _LIKE_A_COPY = 0.4, 0.6, 0.7
+_FAINT_LEAK_CORRELATION, _LEAK_CORRELATION, _COPY_CORRELATION = 0.4, 0.6, 0.7
 # A channel's power divided by its source's. A repeat within 10 dB of its source counts as a copy.
 _LEAK_RATIO, _FAINT_LEAK_RATIO = 0.1, 0.002
 _PREFERENCE_FOR_LOWER_CHANNEL = 2
-_ABOVE_THE_LEAK = 5
-_ECHO_DECAY_A_FRAME = 0.6
+_OWN_SPEECH_MARGIN = 5
+_ECHO_DECAY_PER_FRAME = 0.6
 _MIN_OWN_FRAMES, _KEPT_AROUND_OWN_FRAMES = 2, 9
 
 _TAPER = np.hanning(2 * FRAME_SAMPLES).astype(np.float32)
 _BINS = slice(13, 231)  # FFT bins of 200 to 3,600 Hz, which a telephone line carries
-_BINS_A_BAND = 13
+_BINS_PER_BAND = 13
 
 
 class CrosstalkDetector:
@@ -37,7 +37,7 @@ class CrosstalkDetector:
     def __init__(self) -> None:
         self.copied_frames = 0  # frames that were copies rather than leaks
         self._earlier = np.empty((0, 0), np.float32)
-        self._paths: defaultdict[tuple[int, int], _Path] = defaultdict(_Path)
+        self._leakages: defaultdict[tuple[int, int], _Leakage] = defaultdict(_Leakage)
 
     def repeats(self, block: Samples) -> Mask:
         """Takes (time, channel) samples, and returns a (channel, frame) mask of the repeats."""
@@ -51,7 +51,7 @@ class CrosstalkDetector:
         if channels > 1:
             spectra = [_spectra(channel) for channel in sound.T]
             for own, other in permutations(range(channels), 2):
-                leaked, copied = self._paths[own, other].compare(
+                leaked, copied = self._leakages[own, other].compare(
                     spectra[own], spectra[other], own > other
                 )
                 self.copied_frames += int((copied & ~found[own])[-count:].sum())
@@ -68,15 +68,15 @@ def _spectra(samples: Samples) -> tuple[Samples, Samples]:
     padded = np.pad(samples, FRAME_SAMPLES // 2)
     frames = np.lib.stride_tricks.sliding_window_view(padded, len(_TAPER))[::FRAME_SAMPLES]
     magnitudes = np.abs(np.fft.rfft(frames * _TAPER)[:, _BINS])
-    roots = np.sqrt(magnitudes[:, : magnitudes.shape[1] // _BINS_A_BAND * _BINS_A_BAND])
-    bands = roots.reshape(len(roots), -1, _BINS_A_BAND)
+    roots = np.sqrt(magnitudes[:, : magnitudes.shape[1] // _BINS_PER_BAND * _BINS_PER_BAND])
+    bands = roots.reshape(len(roots), -1, _BINS_PER_BAND)
     detail = (bands - bands.mean(axis=2, keepdims=True)).reshape(len(roots), -1)
     power = np.einsum("fb,fb->f", magnitudes, magnitudes)
     # Loud frames get more weight, since quiet ones are mostly noise.
     return power, detail * power[:, None] ** 0.25
 
 
-def _nearby(values: Samples | Mask, frames: int = _COMPARED_FRAMES) -> Samples:
+def _moving_sum(values: Samples | Mask, frames: int = _COMPARED_FRAMES) -> Samples:
     return np.convolve(values, np.ones(frames), "same").astype(np.float32)
 
 
@@ -84,11 +84,11 @@ def _delayed(values: Samples, frames: int) -> Samples:
     return np.concatenate([np.zeros_like(values[:frames]), values[: len(values) - frames]])
 
 
-def _likeness(detail: Samples, other: Samples) -> tuple[int, Samples]:
+def _best_correlation(detail: Samples, other: Samples) -> tuple[int, Samples]:
     """Returns the delay at which two channels match best, and their correlation per frame."""
-    size, other_size = (_nearby(np.einsum("fb,fb->f", d, d)) ** 0.5 for d in (detail, other))
+    size, other_size = (_moving_sum(np.einsum("fb,fb->f", d, d)) ** 0.5 for d in (detail, other))
     by_delay = [
-        _nearby(np.einsum("fb,fb->f", detail, _delayed(other, delay)))
+        _moving_sum(np.einsum("fb,fb->f", detail, _delayed(other, delay)))
         / (size * _delayed(other_size, delay) + 1e-20)
         for delay in range(_MAX_DELAY_FRAMES + 1)
     ]
@@ -96,7 +96,7 @@ def _likeness(detail: Samples, other: Samples) -> tuple[int, Samples]:
     return delay, by_delay[delay].astype(np.float32)
 
 
-class _Path:
+class _Leakage:
     """Tracks how one channel's sound leaks into another.
 
     The leak's delay and level are measured wherever the harmonics show it clearly. Afterwards the
@@ -115,32 +115,34 @@ class _Path:
         number, which breaks a near tie against it.
         """
         (power, detail), (other_power, other_detail) = own, other
-        delay, likeness = _likeness(detail, other_detail)
+        delay, correlation = _best_correlation(detail, other_detail)
         source = _delayed(other_power, delay)
-        ratio = _nearby(power) / (_nearby(source) + 1e-20)
-        faint = (likeness >= _LIKE_A_LEAK) & (ratio < _LEAK_RATIO)
-        faint |= (likeness >= _LIKE_A_FAINT_LEAK) & (ratio < _FAINT_LEAK_RATIO)
+        ratio = _moving_sum(power) / (_moving_sum(source) + 1e-20)
+        faint = (correlation >= _LEAK_CORRELATION) & (ratio < _LEAK_RATIO)
+        faint |= (correlation >= _FAINT_LEAK_CORRELATION) & (ratio < _FAINT_LEAK_RATIO)
         if faint.sum() >= _COMPARED_FRAMES:
             self._delay, self._leak = delay, float(np.median(ratio[faint]))
         copied = np.zeros(len(power), bool)
         allowance = _PREFERENCE_FOR_LOWER_CHANNEL ** (1 if is_higher else -1)
-        for start, end in runs((likeness >= _LIKE_A_COPY) & ~faint & (ratio <= 1 / _LEAK_RATIO)):
+        for start, end in runs(
+            (correlation >= _COPY_CORRELATION) & ~faint & (ratio <= 1 / _LEAK_RATIO)
+        ):
             is_quieter = power[start:end].sum() < allowance * source[start:end].sum()
             copied[start:end] = is_quieter and end - start >= _COMPARED_FRAMES // 2
         # The correlation fades at a copy's ends, so widen the mask to cover those syllables too.
-        copied = (_nearby(copied) > 0) & (ratio <= 1 / _LEAK_RATIO)
-        clearly_leaked = faint & (likeness >= _LIKE_A_COPY)
+        copied = (_moving_sum(copied) > 0) & (ratio <= 1 / _LEAK_RATIO)
+        clearly_leaked = faint & (correlation >= _COPY_CORRELATION)
         return self._only_leak(power, other_power, clearly_leaked), copied
 
     def _only_leak(self, power: Samples, other_power: Samples, clearly_leaked: Mask) -> Mask:
         if not self._leak:
             return np.zeros(len(power), bool)
-        echo = _ECHO_DECAY_A_FRAME ** np.arange(_COMPARED_FRAMES)
+        echo = _ECHO_DECAY_PER_FRAME ** np.arange(_COMPARED_FRAMES)
         source = np.convolve(other_power, echo)[: len(power)].astype(np.float32)
         leak = self._leak * _delayed(np.maximum(source, np.roll(source, -1)), self._delay)
         noise = np.percentile(power[power > 0], 10) if power.any() else 0
-        stands_out = (power > _ABOVE_THE_LEAK * (leak + noise)) & ~clearly_leaked
-        is_own = _nearby(stands_out, 3) >= _MIN_OWN_FRAMES
-        is_audible = _nearby(leak > noise) > 0
-        only_leak: Mask = is_audible & (_nearby(is_own, _KEPT_AROUND_OWN_FRAMES) == 0)
+        stands_out = (power > _OWN_SPEECH_MARGIN * (leak + noise)) & ~clearly_leaked
+        is_own = _moving_sum(stands_out, 3) >= _MIN_OWN_FRAMES
+        is_audible = _moving_sum(leak > noise) > 0
+        only_leak: Mask = is_audible & (_moving_sum(is_own, _KEPT_AROUND_OWN_FRAMES) == 0)
         return only_leak

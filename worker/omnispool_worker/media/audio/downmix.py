@@ -13,10 +13,10 @@ _SPEECH_PROBABILITY, _MIN_SPEECH_FRAMES = 0.5, 4
 # Channels without speech are turned down until together they are 20 dB below the speech.
 _BACKGROUND_LEVEL = 0.1
 # Channels that correlate this strongly hold the same sound, so none needs turning down.
-_SAME_SOUND = 0.9
+_SAME_SOUND_CORRELATION = 0.9
 _SHARE_IN_THE_CENTRE = 0.8
 # Speech has pauses, in which its power falls below this share of that of its loud frames.
-_A_PAUSE = 0.003
+_PAUSE_POWER_RATIO = 0.003
 
 
 class Downmixer:
@@ -56,25 +56,25 @@ def gains_for_speech(sound: Samples, names: Sequence[str]) -> Samples | None:
     """Returns gains that turn down the channels without speech, or None if there is no need."""
     products = sound.T @ sound
     levels = np.sqrt(np.diag(products))
-    if (np.abs(products) >= _SAME_SOUND * np.outer(levels, levels)).all():
+    if (np.abs(products) >= _SAME_SOUND_CORRELATION * np.outer(levels, levels)).all():
         return None
     frames = sound[: len(sound) // FRAME_SAMPLES * FRAME_SAMPLES].T.reshape(
         len(levels), -1, FRAME_SAMPLES
     )
-    chances = np.stack([VoiceDetector().probabilities(channel) for channel in frames])
-    speech = chances >= _SPEECH_PROBABILITY
+    scores = np.stack([VoiceDetector().probabilities(channel) for channel in frames])
+    speech = scores >= _SPEECH_PROBABILITY
     speaks = speech.sum(axis=1) >= _MIN_SPEECH_FRAMES
     # Some music is detected as voice, though seldom with certainty. If any channel has certain
     # speech, the others count as speech only if they are certain too or have pauses.
-    is_certain = speaks & (2 * (chances >= CERTAIN_VOICE).sum(axis=1) > speech.sum(axis=1))
+    is_certain = speaks & (2 * (scores >= CERTAIN_VOICE).sum(axis=1) > speech.sum(axis=1))
     if is_certain.any():
         quiet, loud = np.percentile(np.square(frames).mean(axis=2), [30, 90], axis=1)
-        speaks &= is_certain | (quiet < _A_PAUSE * loud)
+        speaks &= is_certain | (quiet < _PAUSE_POWER_RATIO * loud)
     if len(names) == len(speaks) > 2 and "FC" in names:
         # In a film, channels that repeat the centre's dialogue under music count as background.
         centre = names.index("FC")
         repeats = (speech & speech[centre]).sum(axis=1) >= _SHARE_IN_THE_CENTRE * speech.sum(axis=1)
-        repeats &= products[centre] > (1 - _SAME_SOUND) * levels * levels[centre]
+        repeats &= products[centre] > (1 - _SAME_SOUND_CORRELATION) * levels * levels[centre]
         repeats[centre] = False
         speaks &= ~repeats
     if not speaks.any():

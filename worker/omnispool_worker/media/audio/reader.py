@@ -20,7 +20,7 @@ _MAX_SKEW_SECONDS = 0.5
 _MAX_MAGNITUDE = 1e5
 
 
-class _Run:
+class _FrameBuffer:
     """Buffers and converts consecutive frames of one sample rate, layout and sample format."""
 
     def __init__(self, frame: av.AudioFrame) -> None:
@@ -94,40 +94,40 @@ class AudioReader:
             )
 
     def _placed(self) -> Iterator[Samples]:
-        run: _Run | None = None
+        buffer: _FrameBuffer | None = None
         shape = None
         for gap, frame in self.track.frames():
             new_shape = (frame.sample_rate, frame.layout.name, frame.format.name, frame.time_base)
-            if run is None or gap or new_shape != shape:
-                if run:
-                    yield self._convert(run, last=True)
+            if buffer is None or gap or new_shape != shape:
+                if buffer:
+                    yield self._convert(buffer, last=True)
                 begins = self.track.seconds - frame.samples / frame.rate
-                if run is None:  # the first frame, which is later than 0 after a seek
+                if buffer is None:  # the first frame, which is later than 0 after a seek
                     self.samples_read, self._lead_in = round((begins - gap) * SAMPLE_RATE), gap
                 if gap:
                     yield from self._silence_until(begins)
-                run, shape = _Run(frame), new_shape
+                buffer, shape = _FrameBuffer(frame), new_shape
             frame.pts = None  # the FIFO rejects timestamps that are not consecutive
-            run.fifo.write(frame)
-            if run.fifo.samples >= _CHUNK_SECONDS * run.rate:
-                yield self._convert(run, last=False)
-        if run:
-            yield self._convert(run, last=True)
+            buffer.fifo.write(frame)
+            if buffer.fifo.samples >= _CHUNK_SECONDS * buffer.rate:
+                yield self._convert(buffer, last=False)
+        if buffer:
+            yield self._convert(buffer, last=True)
 
     def _silence_until(self, seconds: float) -> Iterator[Samples]:
         while (missing := round(seconds * SAMPLE_RATE) - self.samples_read) > 0:
             yield np.zeros((min(missing, _CHUNK_SECONDS * SAMPLE_RATE), 1), np.float32)
 
-    def _convert(self, run: _Run, last: bool) -> Samples:
-        samples = run.take()
-        self.channel_names = run.channel_names
+    def _convert(self, buffer: _FrameBuffer, last: bool) -> Samples:
+        samples = buffer.take()
+        self.channel_names = buffer.channel_names
         # Written with `not <=` so that NaN, which fails every comparison, is caught too.
         if len(samples) and not max(samples.max(), -samples.min()) <= _MAX_MAGNITUDE:
             # Zero bad samples before resampling, which would spread them to their neighbours.
             bad = ~(np.abs(samples) <= _MAX_MAGNITUDE)
             self._non_finite += int(bad.sum())
             samples[bad] = 0
-        if run.rate == SAMPLE_RATE:
+        if buffer.rate == SAMPLE_RATE:
             return samples
-        resampled: Samples = run.resampler.resample_chunk(samples, last=last)
+        resampled: Samples = buffer.resampler.resample_chunk(samples, last=last)
         return resampled

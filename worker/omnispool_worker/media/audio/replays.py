@@ -12,11 +12,11 @@ from omnispool_worker.media.audio.windows import Window
 
 _COMPARED_FRAMES = 40
 # The correlation that counts as a replay. One speaker's different sentences stay well below it.
-_SAME_SOUND = 0.7
+_REPLAY_CORRELATION = 0.7
 _BAND_EDGES = np.geomspace(6, 120, 17).astype(int)  # FFT bins of 200 to 3,700 Hz
 
 
-def apart_from_replays(window: Window) -> list[Window]:
+def split_at_replays(window: Window) -> list[Window]:
     """Cuts the window at pauses until no part holds the same sound twice."""
     places = pauses(window)
     found = _replay(window) if places else None
@@ -24,7 +24,7 @@ def apart_from_replays(window: Window) -> list[Window]:
     if not between:
         return [window]
     cut = max(between, key=lambda pause: pause.seconds).frame
-    return [*apart_from_replays(window[:cut]), *apart_from_replays(window[cut:])]
+    return [*split_at_replays(window[:cut]), *split_at_replays(window[cut:])]
 
 
 def _replay(window: Window) -> tuple[int, int] | None:
@@ -43,10 +43,10 @@ def _replay(window: Window) -> tuple[int, int] | None:
     levels = np.log(bands + 1e-12)
     # Subtract each frame's loudness and each band's mean, to compare only how the spectrum moves.
     levels -= levels.mean(axis=1, keepdims=True)
-    stretches = np.lib.stride_tricks.sliding_window_view(levels, length, axis=0)
-    stretches = (stretches - stretches.mean(axis=2, keepdims=True)).reshape(len(stretches), -1)
-    stretches /= np.linalg.norm(stretches, axis=1, keepdims=True) + 1e-9
-    likeness = stretches[starts] @ stretches.T
-    likeness[np.arange(len(stretches)) < np.array(starts)[:, None] + length] = 0
-    rows, laters = np.nonzero(likeness >= _SAME_SOUND)
+    spans = np.lib.stride_tricks.sliding_window_view(levels, length, axis=0)
+    spans = (spans - spans.mean(axis=2, keepdims=True)).reshape(len(spans), -1)
+    spans /= np.linalg.norm(spans, axis=1, keepdims=True) + 1e-9
+    correlation = spans[starts] @ spans.T
+    correlation[np.arange(len(spans)) < np.array(starts)[:, None] + length] = 0
+    rows, laters = np.nonzero(correlation >= _REPLAY_CORRELATION)
     return (starts[rows[0]] + length, int(laters[0])) if len(rows) else None

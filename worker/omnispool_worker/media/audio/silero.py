@@ -51,14 +51,14 @@ def _add_convolution_of_all_frames(graph: Any, convolution: Any) -> None:
     given = {attribute.name: attribute.ints for attribute in convolution.attribute}
     (stride,), (before, after) = given["strides"], given["pads"]
     (tensor, *weights), (output,) = convolution.input, convolution.output
-    steps: list[tuple[str, list[str], dict[str, list[int]]]] = [
+    operations: list[tuple[str, list[str], dict[str, list[int]]]] = [
         ("Transpose", [], {"perm": [1, 2, 0]}),  # the input is (frame, channel, time)
         ("Unsqueeze", [_FIRST_AXIS], {}),
         ("Conv", weights, {"strides": [stride, 1], "pads": [before, 0, after, 0]}),
         ("Squeeze", [_FIRST_AXIS], {}),
         ("Transpose", [], {"perm": [2, 0, 1]}),
     ]
-    for operator, others, attributes in steps:
+    for operator, others, attributes in operations:
         inputs, tensor = [tensor, *others], f"{output}/{len(graph.node)}"
         node = graph.node.add(op_type=operator, input=inputs, output=[tensor])
         for name, values in attributes.items():

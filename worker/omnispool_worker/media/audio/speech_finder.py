@@ -14,7 +14,7 @@ from omnispool_worker.media.audio.mixing import (
     SILENT_PEAK,
     Samples,
 )
-from omnispool_worker.media.audio.replays import apart_from_replays
+from omnispool_worker.media.audio.replays import split_at_replays
 from omnispool_worker.media.audio.voice_detection import VoiceDetector
 from omnispool_worker.media.audio.windows import (
     MAX_FRAMES,
@@ -64,7 +64,7 @@ class _Channel:
 
     def _checked(self, windows: Iterator[Window]) -> Iterator[Window]:
         for window in windows:
-            yield from apart_from_replays(window) if self._detector else [window]
+            yield from split_at_replays(window) if self._detector else [window]
 
 
 class SpeechFinder:

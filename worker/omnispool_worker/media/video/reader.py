@@ -35,14 +35,18 @@ def _samples_before(seconds: float, per_second: float) -> int:
     return math.ceil(seconds * per_second - 1e-3)
 
 
-def fit_size(width: float, height: float, max_pixels: int, step: int = 1) -> tuple[int, int]:
-    """Returns the closest (width, height) within `max_pixels`, in multiples of `step`."""
+def fit_size(width: float, height: float, max_pixels: int, multiple: int = 1) -> tuple[int, int]:
+    """Returns the closest (width, height) within `max_pixels`, in multiples of `multiple`."""
     width, height = max(width, height / MAX_ASPECT), max(height, width / MAX_ASPECT)
     scale = min(1, math.sqrt(max_pixels / (width * height)))
-    short, long = (max(1, round(side * scale / step)) for side in sorted((width, height)))
-    short = min(short, max(1, math.isqrt(max_pixels) // step))
-    long = max(1, min(long, max_pixels // (short * step**2)))
-    return (long * step, short * step) if width >= height else (short * step, long * step)
+    short, long = (max(1, round(side * scale / multiple)) for side in sorted((width, height)))
+    short = min(short, max(1, math.isqrt(max_pixels) // multiple))
+    long = max(1, min(long, max_pixels // (short * multiple**2)))
+    return (
+        (long * multiple, short * multiple)
+        if width >= height
+        else (short * multiple, long * multiple)
+    )
 
 
 def seek_pictures(media: Media) -> bool:
@@ -61,7 +65,7 @@ def seek_pictures(media: Media) -> bool:
 class VideoReader:
     """Decodes a video into pictures of one size, even if the stream changes its resolution."""
 
-    def __init__(self, media: Media, max_pixels: int, step: int = 1) -> None:
+    def __init__(self, media: Media, max_pixels: int, multiple: int = 1) -> None:
         self._has_sought = seek_pictures(media)
         stream = media.video
         if stream is None or stream.codec_context is None:
@@ -70,7 +74,7 @@ class VideoReader:
         # The first frame's width and height, upright and before scaling.
         self.shape: tuple[float, float] | None = None
         self._media, self._stream = media, stream
-        self._max_pixels, self._step = max_pixels, step
+        self._max_pixels, self._multiple = max_pixels, multiple
         self._reformatter = av.video.reformatter.VideoReformatter()
         factor = IMAGE_PIXEL_FACTOR if media.kind == "image" else 1
         self._pixel_limit = media.limits.max_frame_pixels * factor
@@ -167,7 +171,7 @@ class VideoReader:
         if swap:
             width, height = height, width
         self.shape = self.shape or (width, height)
-        columns, rows = fit_size(*self.shape, self._max_pixels, self._step)
+        columns, rows = fit_size(*self.shape, self._max_pixels, self._multiple)
         # Distort the picture by up to 25% to fill the canvas, which models are used to. Beyond that
         # it gets black bars.
         scale = 1.25 * min(columns / width, rows / height)

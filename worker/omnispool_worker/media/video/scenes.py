@@ -24,7 +24,7 @@ from omnispool_worker.media.video.reader import Picture, VideoReader, seek_pictu
 Kind = Literal["audio", "video", "image"]
 
 _MIN_TAIL_SECONDS = 3
-_AUDIO_STEP_SECONDS = 0.1
+_AUDIO_CUT_GRID_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
@@ -115,7 +115,7 @@ class DecodeScenes:
     limits: MediaLimits
     track: int | None  # None to leave out the audio
     max_pixels: int  # 0 to leave out the pictures
-    step: int
+    multiple: int  # the pictures' width and height are multiples of this
     per_second: float
     max_seconds: float
     note_other_tracks: bool = True
@@ -130,7 +130,7 @@ class DecodeScenes:
         for_audio = Media(file, self.name, self.limits, self.wanted)
         if self.max_pixels and for_audio.kind == "image":
             image = for_audio.reopened(WHOLE_FILE)
-            picture = VideoReader(image, self.max_pixels, self.step).first_picture()
+            picture = VideoReader(image, self.max_pixels, self.multiple).first_picture()
             yield Scene("image", 0, 0, [picture])
             yield DecodingReport(InputSummary(kind="image", duration=0), image.notices)
             return
@@ -141,7 +141,7 @@ class DecodeScenes:
         # Open the file twice, so that neither reader has to buffer the other's packets.
         for_video = for_audio.reopened()
         audio = None if self.track is None else AudioReader(for_audio, self.track)
-        video = VideoReader(for_video, self.max_pixels, self.step) if self.max_pixels else None
+        video = VideoReader(for_video, self.max_pixels, self.multiple) if self.max_pixels else None
         downmixer = Downmixer()
         yield from self._scenes(for_video if video else for_audio, audio, video, downmixer)
         downmixer.report(for_audio)
@@ -202,7 +202,7 @@ class DecodeScenes:
     def _cut(self, samples: Samples, latest: float, has_pictures: bool) -> float:
         """Returns the quietest time shortly before `latest` at which audio and pictures align."""
         # With pictures, cut at least a second apart, because some models take frames in pairs.
-        grid = max(1, 1 / self.per_second) if has_pictures else _AUDIO_STEP_SECONDS
+        grid = max(1, 1 / self.per_second) if has_pictures else _AUDIO_CUT_GRID_SECONDS
         last = max(1, math.floor(latest / grid + 1e-6))
         moments = [index * grid for index in range(last, math.ceil(last * 0.8) - 1, -1)]
         return min(moments, key=lambda moment: loudness_at(samples, round(moment * SAMPLE_RATE)))

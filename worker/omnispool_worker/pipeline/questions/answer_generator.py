@@ -46,7 +46,7 @@ class Answer(WindowOutcome):
         return Segment(start=self.start, end=self.end, text=self.text)
 
 
-def neutralise(text: str, reserved: list[re.Pattern[str]]) -> str:
+def without_control_tokens(text: str, reserved: list[re.Pattern[str]]) -> str:
     """Removes control tokens from the model's output before it goes into another prompt."""
     while found := next(filter(None, (pattern.search(text) for pattern in reserved)), None):
         text = f"{text[: found.start()]} {text[found.end() :]}"
@@ -184,7 +184,7 @@ class AnswerGenerator:
 
     def _line(self, note: Answer, max_tokens: int) -> str:
         label = f"{timedelta(seconds=int(note.start))} to {timedelta(seconds=int(note.end))}: "
-        text = whole = neutralise(note.text, self._attempt.entry.reserved)
+        text = whole = without_control_tokens(note.text, self._attempt.entry.reserved)
         while len(self._family.encode(f"{label}{text}\n")) > max_tokens:
             if not text:
                 message = "The prompt leaves no room to combine the parts' answers. Shorten it."
@@ -236,8 +236,8 @@ class AnswerGenerator:
             replace(request, temperature=max(heat, request.temperature), seed=spec.seed or 0)
             for heat in RETRY_TEMPERATURES
         )
-        for attempt in (request, *warmer):
-            completion = await self._attempt.generate(attempt)
+        for variant in (request, *warmer):
+            completion = await self._attempt.generate(variant)
             answer.count(completion, audio_seconds)
             # JSON is used as it is: no reasoning precedes it, and its strings may quote any marker.
             said = self._family.read_answer(completion) if schema is None else completion.text

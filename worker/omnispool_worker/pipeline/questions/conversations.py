@@ -14,7 +14,7 @@ def conversation_about(
     If no message refers to an input, all scenes go at the start of the first user message.
     `additions` is appended to the last message.
     """
-    able, messages = _taking_turns(family, spec), spec.messages or []
+    able, messages = _conversation_family(family, spec), spec.messages or []
     if len(scenes) != len(spec.inputs):  # scenes are matched to inputs by position
         message = "One of the inputs has neither sound nor a picture in the range that is read."
         raise PermanentFault(Code.UNSUPPORTED_INPUT, message)
@@ -30,10 +30,12 @@ def conversation_about(
 def conversation_ending_in(family: ChatFamily, spec: JobSpec, text: str) -> Prompt:
     """Returns the conversation without its media, and with `text` in place of the last message."""
     earlier = [Turn(message.role, [message.text]) for message in (spec.messages or [])[:-1]]
-    return _taking_turns(family, spec).conversation([*earlier, Turn("user", [text])], spec.system)
+    return _conversation_family(family, spec).conversation(
+        [*earlier, Turn("user", [text])], spec.system
+    )
 
 
-def _taking_turns(family: ChatFamily, spec: JobSpec) -> ConversationFamily:
+def _conversation_family(family: ChatFamily, spec: JobSpec) -> ConversationFamily:
     if not isinstance(family, ConversationFamily):
         message = f"The family of {spec.model} takes a `prompt`, and no `messages`."
         raise PermanentFault(Code.UNSUPPORTED_OPTION, message)

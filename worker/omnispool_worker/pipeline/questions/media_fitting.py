@@ -36,7 +36,7 @@ def pixels_for(info: MediaInfo, detail: Detail) -> int:
     return detail.image_pixels if info.kind == "image" else detail.frame_pixels
 
 
-def _stand_in(family: ChatFamily, info: MediaInfo, detail: Detail, seconds: float) -> Scene:
+def _blank_scene(family: ChatFamily, info: MediaInfo, detail: Detail, seconds: float) -> Scene:
     """Returns a blank scene of the right size, for counting tokens. Its arrays take no memory."""
     pictures, audio = [], None
     if info.shape:
@@ -52,7 +52,7 @@ def plan_one_input(family: ChatFamily, info: MediaInfo, excess: Excess) -> Scene
     """Plans one scene at the highest detail that fits, or failing that several windows."""
 
     def over(detail: Detail, seconds: float) -> str | None:
-        return excess([_stand_in(family, info, detail, seconds)])
+        return excess([_blank_scene(family, info, detail, seconds)])
 
     longest = int(family.max_scene_seconds)
     whole = [] if info.longer or info.seconds > longest else [info.seconds + SLACK_SECONDS]
@@ -76,7 +76,7 @@ def plan_several_inputs(family: ChatFamily, infos: dict[str, MediaInfo], excess:
     """Returns the highest detail at which all the inputs fit in one request."""
     for slack in (SLACK_SECONDS, 0):
         for detail in family.details:
-            scenes = [_stand_in(family, s, detail, s.seconds + slack) for s in infos.values()]
+            scenes = [_blank_scene(family, s, detail, s.seconds + slack) for s in infos.values()]
             reason = excess(scenes)
             if not reason:
                 return detail

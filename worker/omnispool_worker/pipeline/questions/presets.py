@@ -12,8 +12,8 @@ _PROMPTS: dict[Preset, str] = {
     "chapters": "Divide this recording into chapters, one for each topic. Give the time at which "
     "each begins, and a short title in the language of the recording.",
 }
-_MOST_CHAPTERS_A_PIECE = 10
-_LINES_A_CHAPTER = 4  # a piece gets at most one chapter for this many lines
+_MAX_CHAPTERS_PER_PIECE = 10
+_LINES_PER_CHAPTER = 4  # a piece gets at most one chapter for this many lines
 _LONGEST_TITLE = 80
 
 
@@ -38,7 +38,7 @@ def chapters_schema(lines: Sequence[Line]) -> dict[str, Any]:
         start={"enum": list(dict.fromkeys(clock(line.start) for line in lines))},
         title={"type": "string", "minLength": 1, "maxLength": _LONGEST_TITLE},
     )
-    most = max(1, min(_MOST_CHAPTERS_A_PIECE, len(lines) // _LINES_A_CHAPTER))
+    most = max(1, min(_MAX_CHAPTERS_PER_PIECE, len(lines) // _LINES_PER_CHAPTER))
     return _object(chapters={"type": "array", "items": chapter, "minItems": 1, "maxItems": most})
 
 

@@ -35,7 +35,7 @@ def cut_into_pieces(lines: list[Line], room: int, count: Callable[[str], int]) -
     pieces: list[list[Line]] = []
     used = room
     for whole in lines:
-        for line, tokens in _within(whole, room, count):
+        for line, tokens in _split_to_fit(whole, room, count):
             if used + tokens > room:
                 pieces.append([])
                 used = 0
@@ -44,7 +44,7 @@ def cut_into_pieces(lines: list[Line], room: int, count: Callable[[str], int]) -
     return pieces
 
 
-def _within(line: Line, room: int, count: Callable[[str], int]) -> Iterator[tuple[Line, int]]:
+def _split_to_fit(line: Line, room: int, count: Callable[[str], int]) -> Iterator[tuple[Line, int]]:
     tokens, middle = count(str(line)), len(line.text) // 2
     if tokens <= room or not middle:
         yield line, tokens
@@ -52,4 +52,4 @@ def _within(line: Line, room: int, count: Callable[[str], int]) -> Iterator[tupl
     space = line.text.rfind(" ", middle // 2, middle)
     cut = space if space > 0 else middle
     for half in (line.text[:cut], line.text[cut:]):
-        yield from _within(replace(line, text=half.strip()), room, count)
+        yield from _split_to_fit(replace(line, text=half.strip()), room, count)

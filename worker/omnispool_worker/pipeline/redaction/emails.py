@@ -18,11 +18,11 @@ _SIGNS = {
 LANGUAGES = frozenset(_SIGNS)
 
 # Top-level domains. Any two letters count, since they may be a country code.
-_ENDINGS = "com|org|net|edu|gov|mil|info|biz|app|dev|xyz|tech|online|email|shop|cloud|[a-z]{2}"
+_TLDS = "com|org|net|edu|gov|mil|info|biz|app|dev|xyz|tech|online|email|shop|cloud|[a-z]{2}"
 _PROVIDERS = "g-? ?mail|hotmail|yahoo|outlook|icloud|aol|proton ?mail|gmx"
 # The name before the "@" may be transcribed as several words. These words usually introduce an
 # address, so they are not taken to be part of the name.
-_LEADS_UP_TO_IT = re.compile(
+_INTRODUCING_WORD = re.compile(
     r"(?i)(e-?)?mail\w*|address|is|was|be|it|it['’]s|that['’]s|to|me|us|them|him|her|at|on|under"
     r"|online|website|site|look|available|so|and|or|ist|lautet|es|est|c['’]est|è|é"
 )
@@ -36,7 +36,7 @@ def find_emails(text: str, languages: frozenset[str]) -> Iterator[TextRange]:
     label = r"[\w-]{1,63}"
     sign_and_domain = re.compile(
         rf"(?P<written> ?@ ?{label}(?:{point}{label}){{0,8}})"
-        rf"|[,.]? (?:{at}),? (?:(?:{label}(?:{point}| )){{0,3}}{label}(?:{point}(?:{_ENDINGS})\b)+"
+        rf"|[,.]? (?:{at}),? (?:(?:{label}(?:{point}| )){{0,3}}{label}(?:{point}(?:{_TLDS})\b)+"
         rf"|(?:{_PROVIDERS})\b(?:{point}\w+)*)",
         re.IGNORECASE,
     )
@@ -63,7 +63,7 @@ def _start_of_the_name(text: str, end: int, dot: str, is_one_word: bool) -> int:
         elif (len(bare) > 1 and not bare.isdecimal()) or bare in "èé":
             is_the_name = is_one_word and start == end
             ends_a_clause = start < end and word[0][-1] in ",.:;?!"
-            if not is_the_name and (not left or ends_a_clause or _LEADS_UP_TO_IT.fullmatch(bare)):
+            if not is_the_name and (not left or ends_a_clause or _INTRODUCING_WORD.fullmatch(bare)):
                 break
             left -= 1
         start = word.start()

@@ -32,7 +32,7 @@ class Finding(NamedTuple):
     kind: str
 
 
-class Strand:
+class JoinedText:
     """The text of several segments joined together, so that a search can match across them."""
 
     def __init__(self, segments: list[Segment], indices: Iterable[int]) -> None:
@@ -52,7 +52,7 @@ class Strand:
                     yield Finding(self._indices[place], *own, kind)
 
 
-def strands_of(segments: list[Segment]) -> list[Strand]:
+def joined_texts(segments: list[Segment]) -> list[JoinedText]:
     """Returns the texts to search: the whole transcript, and each speaker's words alone.
 
     A speaker's own text is needed because a name or number can continue after an interruption.
@@ -61,7 +61,7 @@ def strands_of(segments: list[Segment]) -> list[Strand]:
     for index, segment in enumerate(segments):
         by_speaker[segment.label].append(index)
     own = by_speaker.values() if len(by_speaker) > 1 else []
-    return [Strand(segments, indices) for indices in (range(len(segments)), *own)]
+    return [JoinedText(segments, indices) for indices in (range(len(segments)), *own)]
 
 
 def mask(segments: list[Segment], findings: Iterable[Finding]) -> list[Redaction]:

@@ -19,7 +19,7 @@ _NO_SUCH_LANGUAGE = "zz"
 _ICU_NAMES = {"no": "nb", "tl": "fil", "jw": "jv"}
 
 
-class Meaning(NamedTuple):
+class WordValue(NamedTuple):
     """The digits that a number word stands for.
 
     `is_scale` marks words like "hundred", and `is_sure` is False for words like "oh", which are
@@ -31,21 +31,26 @@ class Meaning(NamedTuple):
     is_sure: bool = True
 
 
-_PERHAPS_A_DIGIT, _PERHAPS_TWO = Meaning("0", is_sure=False), Meaning("00", is_sure=False)
+_PERHAPS_A_DIGIT, _PERHAPS_TWO = WordValue("0", is_sure=False), WordValue("00", is_sure=False)
 # Words that people use when reading digits aloud, and that ICU's rules do not produce.
-_WHEN_READ_OUT: dict[str, dict[str, Meaning]] = {
+_WHEN_READ_OUT: dict[str, dict[str, WordValue]] = {
     "en": dict.fromkeys(["oh", "o", "nought", "naught", "nil", "double"], _PERHAPS_A_DIGIT)
     | {"triple": _PERHAPS_TWO, "treble": _PERHAPS_TWO},
-    "ar": {word: Meaning("2") for word in ("اثنين", "اثنان", "إثنين", "اتنين")}
-    | {"اربعة": Meaning("4"), "تلاتة": Meaning("3"), "تمانية": Meaning("8")},
-    "hi": {"पांच": Meaning("5"), "छः": Meaning("6"), "छे": Meaning("6"), "जीरो": Meaning("0")},
-    "de": {"zwo": Meaning("2")},
+    "ar": {word: WordValue("2") for word in ("اثنين", "اثنان", "إثنين", "اتنين")}
+    | {"اربعة": WordValue("4"), "تلاتة": WordValue("3"), "تمانية": WordValue("8")},
+    "hi": {
+        "पांच": WordValue("5"),
+        "छः": WordValue("6"),
+        "छे": WordValue("6"),
+        "जीरो": WordValue("0"),
+    },
+    "de": {"zwo": WordValue("2")},
     "pt": {"meia": _PERHAPS_A_DIGIT},
-    "zh": {"幺": Meaning("1"), "两": Meaning("2"), "兩": Meaning("2"), "零": Meaning("0")},
-    "ja": {"ゼロ": Meaning("0"), "まる": _PERHAPS_A_DIGIT, "の": Meaning("", is_sure=False)}
-    | dict.fromkeys(["ぜろ", "いち", "よん", "ろく", "なな", "はち", "きゅう"], Meaning("0"))
+    "zh": {"幺": WordValue("1"), "两": WordValue("2"), "兩": WordValue("2"), "零": WordValue("0")},
+    "ja": {"ゼロ": WordValue("0"), "まる": _PERHAPS_A_DIGIT, "の": WordValue("", is_sure=False)}
+    | dict.fromkeys(["ぜろ", "いち", "よん", "ろく", "なな", "はち", "きゅう"], WordValue("0"))
     | dict.fromkeys(["に", "さん", "ご"], _PERHAPS_A_DIGIT),
-    "ko": {"공": Meaning("0"), "영": Meaning("0")},
+    "ko": {"공": WordValue("0"), "영": WordValue("0")},
 }
 
 
@@ -64,38 +69,38 @@ def can_spell(language: str) -> bool:
     return language == "en" or (is_its_own and spelt != _parts(7, "en"))
 
 
-def _meanings(language: str) -> dict[tuple[str, ...], Meaning]:
-    meanings: dict[tuple[str, ...], Meaning] = {}
+def _word_values(language: str) -> dict[tuple[str, ...], WordValue]:
+    values: dict[tuple[str, ...], WordValue] = {}
     for rule_set in _RULE_SETS:
         for number in range(100):
-            meanings.setdefault(_parts(number, language, rule_set), Meaning(str(number)))
+            values.setdefault(_parts(number, language, rule_set), WordValue(str(number)))
     for number in _LARGER:
         for part in _parts(number, language):
             # Spanish has a word for 500 itself. Other words, like "hundred", only give a power of
             # ten.
             is_scale = str(number).startswith("1") or number > 1000
             digits = f"1{str(number)[1:]}" if is_scale else str(number)
-            meanings.setdefault((part,), Meaning(digits, is_scale=True))
-    return meanings | {(word,): each for word, each in _WHEN_READ_OUT.get(language, {}).items()}
+            values.setdefault((part,), WordValue(digits, is_scale=True))
+    return values | {(word,): each for word, each in _WHEN_READ_OUT.get(language, {}).items()}
 
 
 class NumberWords:
     """Finds the number words of some languages, in any letter case and inside compounds."""
 
     def __init__(self, languages: frozenset[str]) -> None:
-        meanings = {
-            parts: meaning
+        values = {
+            parts: value
             for language in sorted(languages)
-            for parts, meaning in _meanings(language).items()
+            for parts, value in _word_values(language).items()
             if not any(map(str.isdecimal, parts))
         }
-        self._meanings = {"".join(parts): meaning for parts, meaning in meanings.items()}
-        longest_first = sorted(meanings, key=lambda parts: -len("".join(parts)))
+        self._word_values = {"".join(parts): value for parts, value in values.items()}
+        longest_first = sorted(values, key=lambda parts: -len("".join(parts)))
         forms = [r"[\s-]?".join(map(re.escape, parts)) for parts in longest_first]
         self._form = re.compile("|".join(forms), re.IGNORECASE)
         self._whole_form = re.compile(f"(?:{self._form.pattern})(?![^\\W\\d_])", re.IGNORECASE)
 
-    def find(self, text: str) -> Iterator[tuple[int, int, Meaning]]:
+    def find(self, text: str) -> Iterator[tuple[int, int, WordValue]]:
         """Yields the start, end and meaning of each number word."""
         position = 0
         while first := self._form.search(text, position):
@@ -104,7 +109,7 @@ class NumberWords:
             parts = self._to_the_end_of_the_word(text, start) if is_a_word_start else []
             for part in parts:
                 key = _BETWEEN_PARTS.sub("", part[0].lower())
-                yield *part.span(), self._meanings.get(key, Meaning("0"))
+                yield *part.span(), self._word_values.get(key, WordValue("0"))
             position = parts[-1].end() if parts else start + 1
 
     def _to_the_end_of_the_word(self, text: str, start: int) -> list[re.Match[str]]:

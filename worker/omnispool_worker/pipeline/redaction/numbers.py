@@ -45,18 +45,18 @@ def find_numbers(text: str, words: NumberWords) -> Iterator[TextRange]:
     for numeral in _numerals(text, words):
         if run and (misheard := _misheard_digit(text, run[-1], numeral)):
             run.append(misheard)
-        elif run and not _goes_on(text, run[-1], numeral):
-            yield from _if_long(text, run)
+        elif run and not _is_same_number(text, run[-1], numeral):
+            yield from _ranges_if_long(text, run)
             run = []
         run.append(numeral)
-    yield from _if_long(text, run)
+    yield from _ranges_if_long(text, run)
 
 
 def _numerals(text: str, words: NumberWords) -> list[_Numeral]:
     written = [_Numeral(*found.span(), found[0]) for found in re.finditer(r"\d+", text)]
     spelt = [
-        _Numeral(start, end, meaning.digits, meaning.is_scale, True, meaning.is_sure)
-        for start, end, meaning in words.find(text)
+        _Numeral(start, end, value.digits, value.is_scale, True, value.is_sure)
+        for start, end, value in words.find(text)
     ]
     return sorted([*written, *spelt], key=lambda numeral: numeral.start)
 
@@ -69,7 +69,7 @@ def _misheard_digit(text: str, before: _Numeral, after: _Numeral) -> _Numeral | 
     return None
 
 
-def _goes_on(text: str, before: _Numeral, after: _Numeral) -> bool:
+def _is_same_number(text: str, before: _Numeral, after: _Numeral) -> bool:
     gap = text[before.end : after.start]
     between = _WORD.findall(_FILLER_PHRASE.sub("okay", gap.lower()))
     if len(gap) == 1:  # any one ASCII character joins two numerals, such as a letter in a code
@@ -80,7 +80,7 @@ def _goes_on(text: str, before: _Numeral, after: _Numeral) -> bool:
     return len(between) <= _MOST_FILLERS and all(map(_FILLER.fullmatch, between))
 
 
-def _if_long(text: str, run: list[_Numeral]) -> Iterator[TextRange]:
+def _ranges_if_long(text: str, run: list[_Numeral]) -> Iterator[TextRange]:
     if any(numeral.is_sure for numeral in run) and _count_digits(text, run) >= LEAST_DIGITS:
         yield from (TextRange(numeral.start, numeral.end) for numeral in run)
 

@@ -23,7 +23,7 @@ _PAST_THE_END_SECONDS = 1.0
 # pause. Fewer may be a listener's "okay", spoken over the private words.
 _WORDS_OF_A_REMARK, _PAUSE_SECONDS = 4, 0.5
 # The spans of these warnings were not transcribed, so they may hold private details.
-_NOT_WRITTEN_DOWN = (
+_UNTRANSCRIBED_WARNINGS = (
     WarningCode.SPEECH_NOT_TRANSCRIBED,
     WarningCode.SOUND_SKIPPED,
     WarningCode.OUTPUT_CUT_OFF,
@@ -31,17 +31,17 @@ _NOT_WRITTEN_DOWN = (
 )
 
 
-_Stretch = tuple[float, float]
+_Span = tuple[float, float]
 
 
-def stretches_to_silence(result: Result, end_of_sound: float) -> list[_Stretch]:
+def spans_to_silence(result: Result, end_of_sound: float) -> list[_Span]:
     """Returns the (start, end) of each span to silence, in seconds. The spans may overlap."""
     end_of_sound += _PAST_THE_END_SECONDS
     hidden = {(each.start, each.end) for each in result.redactions or []}
     warned_of = [
         (warning.start, warning.end)
         for warning in result.warnings
-        if warning.code in _NOT_WRITTEN_DOWN and warning.start is not None and warning.end
+        if warning.code in _UNTRANSCRIBED_WARNINGS and warning.start is not None and warning.end
     ]
     return [
         *_around_hidden_words(result, hidden, end_of_sound),
@@ -51,8 +51,8 @@ def stretches_to_silence(result: Result, end_of_sound: float) -> list[_Stretch]:
 
 
 def _far_from_kept_words(
-    result: Result, hidden: set[_Stretch], end_of_sound: float
-) -> Iterator[_Stretch]:
+    result: Result, hidden: set[_Span], end_of_sound: float
+) -> Iterator[_Span]:
     """Returns the spans with no kept word nearby, where missed speech could be private."""
     words = ((word.start, word.end) for segment in result.segments for word in segment.words or [])
     margin = _KEPT_AROUND_A_WORD_SECONDS
@@ -60,15 +60,13 @@ def _far_from_kept_words(
     return _without((0, end_of_sound), sorted(kept))
 
 
-def _around_hidden_words(
-    result: Result, hidden: set[_Stretch], end_of_sound: float
-) -> list[_Stretch]:
+def _around_hidden_words(result: Result, hidden: set[_Span], end_of_sound: float) -> list[_Span]:
     """Returns the spans around redacted words, reaching to the same speaker's adjacent words.
 
     A word's own times are not enough: a number that is read out in groups is often transcribed as
     one word, with the times of only one group. Other speakers' remarks in the span stay audible.
     """
-    stretches = list(hidden)
+    spans = list(hidden)
     for label in {segment.label for segment in result.segments}:
         own = [segment for segment in result.segments if segment.label == label]
         others = list(_remarks([s for s in result.segments if s.label != label]))
@@ -82,11 +80,11 @@ def _around_hidden_words(
                 nearby = others[
                     bisect_right(latest_ends, start) : bisect_left(starts_of_others, end)
                 ]
-                stretches += _without((start, end), nearby)
-    return [(start - _MARGIN_SECONDS, end + _MARGIN_SECONDS) for start, end in stretches]
+                spans += _without((start, end), nearby)
+    return [(start - _MARGIN_SECONDS, end + _MARGIN_SECONDS) for start, end in spans]
 
 
-def _remarks(segments: list[Segment]) -> Iterator[_Stretch]:
+def _remarks(segments: list[Segment]) -> Iterator[_Span]:
     runs: list[list[Word]] = []
     words = (word for segment in segments for word in segment.words or [])
     for word in sorted(words, key=lambda word: word.start):
@@ -96,7 +94,7 @@ def _remarks(segments: list[Segment]) -> Iterator[_Stretch]:
     return ((run[0].start, run[-1].end) for run in runs if len(run) >= _WORDS_OF_A_REMARK)
 
 
-def _without(whole: _Stretch, kept: list[_Stretch]) -> Iterator[_Stretch]:
+def _without(whole: _Span, kept: list[_Span]) -> Iterator[_Span]:
     start, end = whole
     for kept_start, kept_end in kept:
         if start < kept_start:
@@ -111,12 +109,12 @@ async def store_redacted_sound(attempt: Attempt, result: Result) -> None:
     name, track = attempt.input_name(0), result.inputs[0].track or 0
     command = DecodeSound(name, attempt.limits, track, attempt.wanted)
     end_of_sound = attempt.wanted.start + result.duration
-    stretches = await asyncio.to_thread(stretches_to_silence, result, end_of_sound)
+    spans = await asyncio.to_thread(spans_to_silence, result, end_of_sound)
     most_bytes = attempt.budgets.most_sound_bytes
     room = await attempt.budgets.room_for_sound(largest_flac_bytes(end_of_sound))
     try:
         with room, tempfile.TemporaryFile() as file:
-            flac = SilencedFlac(file, stretches, attempt.wanted.start)
+            flac = SilencedFlac(file, spans, attempt.wanted.start)
             async with aclosing(attempt.budgets.decode(command, attempt.sources[0])) as blocks:
                 async for block in blocks:
                     with stage("redact"):

@@ -11,7 +11,7 @@ from omnispool.schemas.results import Result, Segment, WarningCode
 from omnispool_worker.helper_models.messages import Entities, FindEntities
 from omnispool_worker.pipeline.attempt import Attempt
 from omnispool_worker.pipeline.redaction import emails
-from omnispool_worker.pipeline.redaction.masking import Finding, mask, strands_of
+from omnispool_worker.pipeline.redaction.masking import Finding, joined_texts, mask
 from omnispool_worker.pipeline.redaction.names import find_names, find_places, introduced_names
 from omnispool_worker.pipeline.redaction.number_words import can_spell, number_words
 from omnispool_worker.pipeline.redaction.numbers import find_numbers
@@ -20,7 +20,7 @@ from omnispool_worker.pipeline.transcription.merging import text_of
 
 # Passages are short because the NER model misses more in long texts. Each call to it is short so
 # that other jobs get their turn.
-_CHARACTERS_A_PASSAGE, _PASSAGES_A_CALL = 400, 16
+_CHARACTERS_PER_PASSAGE, _PASSAGES_PER_CALL = 400, 16
 
 
 async def redact(attempt: Attempt, result: Result) -> None:
@@ -58,7 +58,9 @@ async def check_languages(attempt: Attempt, languages: frozenset[str]) -> None:
         if unable:
             if not attempt.spec.language:
                 advice += " If that language was misheard, set `language`."
-            raise _cannot(f"`{kind}` cannot be found in {', '.join(sorted(unable))}.{advice}")
+            raise _cannot_redact(
+                f"`{kind}` cannot be found in {', '.join(sorted(unable))}.{advice}"
+            )
 
 
 def _languages_of(attempt: Attempt, result: Result) -> frozenset[str]:
@@ -66,14 +68,16 @@ def _languages_of(attempt: Attempt, result: Result) -> frozenset[str]:
         return frozenset({"en"})
     for warning in result.warnings:
         if warning.code == WarningCode.OTHER_LANGUAGE:
-            raise _cannot(warning.message)
+            raise _cannot_redact(warning.message)
     languages = {segment.language or result.language or "" for segment in result.segments}
     if "" in languages:
-        raise _cannot(f"{attempt.entry.name} does not say which language it heard. Set `language`.")
+        raise _cannot_redact(
+            f"{attempt.entry.name} does not say which language it heard. Set `language`."
+        )
     return frozenset(languages)
 
 
-def _cannot(reason: str) -> PermanentFault:
+def _cannot_redact(reason: str) -> PermanentFault:
     message = f"The transcript cannot be redacted, so none is kept. {reason}"
     return PermanentFault(Code.CANNOT_REDACT, message)
 
@@ -81,8 +85,8 @@ def _cannot(reason: str) -> PermanentFault:
 async def _find_entities(attempt: Attempt, segments: list[Segment]) -> Entities:
     weights, found = await attempt.model_helpers.weights("entities"), Entities([], [])
     passages = await asyncio.to_thread(_passages, segments)
-    for first in range(0, len(passages), _PASSAGES_A_CALL):
-        command = FindEntities(weights, passages[first : first + _PASSAGES_A_CALL])
+    for first in range(0, len(passages), _PASSAGES_PER_CALL):
+        command = FindEntities(weights, passages[first : first + _PASSAGES_PER_CALL])
         some: Entities = await attempt.ask_model_helper("redact", command)
         found.names.extend(some.names)
         found.places.extend(some.places)
@@ -94,11 +98,11 @@ def _passages(segments: list[Segment]) -> list[str]:
 
     Each speaker's words are taken separately, since an interruption can cut a name in two.
     """
-    whole, *each_speakers = strands_of(segments)
-    cut = partial(wrap, width=_CHARACTERS_A_PASSAGE // 2, break_on_hyphens=False)
+    whole, *each_speakers = joined_texts(segments)
+    cut = partial(wrap, width=_CHARACTERS_PER_PASSAGE // 2, break_on_hyphens=False)
     passages = []
-    for strand in each_speakers or [whole]:
-        halves = cut(strand.text)
+    for joined in each_speakers or [whole]:
+        halves = cut(joined.text)
         # Passages overlap by half, so that every word has context on both sides in one of them.
         passages += [" ".join(halves[at : at + 2]) for at in range(max(1, len(halves) - 1))]
     return list(filter(None, passages))
@@ -112,15 +116,18 @@ def _findings(
 ) -> Iterator[Finding]:
     if not segments:
         return
-    strands = strands_of(segments)
-    names = {*entities.names, *(name for each in strands for name in introduced_names(each.text))}
-    for strand in strands:
-        text = strand.text
+    texts = joined_texts(segments)
+    names = {
+        *entities.names,
+        *(name for each in texts for name in introduced_names(each.text)),
+    }
+    for joined in texts:
+        text = joined.text
         if "email" in kinds:
-            yield from strand.findings(emails.find_emails(text, languages), "email")
+            yield from joined.findings(emails.find_emails(text, languages), "email")
         if "number" in kinds:
-            yield from strand.findings(find_numbers(text, number_words(languages)), "number")
+            yield from joined.findings(find_numbers(text, number_words(languages)), "number")
         if "name" in kinds:
-            yield from strand.findings(find_names(text, names), "name")
+            yield from joined.findings(find_names(text, names), "name")
         if "place" in kinds:
-            yield from strand.findings(find_places(text, entities.places), "place")
+            yield from joined.findings(find_places(text, entities.places), "place")

@@ -6,8 +6,8 @@ from functools import cache
 import numpy as np
 import pytest
 
-from omnispool_worker.media.cut_ends import unfinished_unit
 from omnispool_worker.media.time_range import TimeRange
+from omnispool_worker.media.truncation import unfinished_unit
 from tests.support.decoding import as_file, decode_audio, open_media
 from tests.support.media import SHARED, encode, needs_recordings, noise, silence, tone
 from tests.worker.media.test_stretches import plan
