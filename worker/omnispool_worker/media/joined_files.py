@@ -9,11 +9,11 @@ import struct
 
 from omnispool_worker.media.decoder.block_file import BlockFile
 from omnispool_worker.media.signatures import START_OF_MEDIA
+from omnispool_worker.media.truncation import OGG_HEADER_BYTES
 
 _SIGNATURE_BYTES = 32
 _SEARCH_CHUNK_BYTES = 256 * 1024
 _FIRST_OGG_PAGE = re.compile(rb"OggS\0\x02\0{8}....\0{4}", re.DOTALL)
-_OGG_HEADER_BYTES = 27
 # The groups are the page's stream serial number and its sequence number.
 _OGG_PAGE = re.compile(rb"OggS\0[\0-\x07].{8}(....)(....)", re.DOTALL)
 _FLAC_HEADER = re.compile(rb"fLaC[\0\x80]\0\0\x22")
@@ -150,13 +150,13 @@ def _next_ogg_link(file: BlockFile) -> int | None:
     kind therefore starts another link.
     """
     previous, offset, has_begun = 0, 0, False
-    while (header := file.read_at(offset, _OGG_HEADER_BYTES)).startswith(b"OggS"):
+    while (header := file.read_at(offset, OGG_HEADER_BYTES)).startswith(b"OggS"):
         is_first = bool(_FIRST_OGG_PAGE.match(header))
         if is_first and has_begun:
             return offset
         has_begun |= not is_first
-        sizes = file.read_at(offset + _OGG_HEADER_BYTES, header[-1])
-        previous, offset = offset, offset + _OGG_HEADER_BYTES + len(sizes) + sum(sizes)
+        sizes = file.read_at(offset + OGG_HEADER_BYTES, header[-1])
+        previous, offset = offset, offset + OGG_HEADER_BYTES + len(sizes) + sum(sizes)
     if starts_media(file, offset):
         return offset
     # A truncated last page claims bytes of the next link, so search from the start of that page.

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from omnispool_worker.media.audio.mixing import FRAME_SAMPLES, FRAME_SECONDS, Samples
+from omnispool_worker.media.audio.mixing import FRAME_SAMPLES, FRAME_SECONDS, Samples, widened
 from omnispool_worker.media.audio.reader import AudioReader
 from omnispool_worker.media.audio.voice_detection import VoiceDetector
 from omnispool_worker.media.audio.windows import VOICE_THRESHOLD, distances_to_voice
@@ -118,8 +118,8 @@ def _has_picture_at(media: Media, seconds: float) -> bool:
 
 def _loudest_channels(blocks: list[Samples]) -> Samples:
     width = max((block.shape[1] for block in blocks), default=1)
-    widened = [np.pad(block, ((0, 0), (0, width - block.shape[1]))) for block in blocks]
-    sound: Samples = np.concatenate([np.empty((0, width), np.float32), *widened])
+    blocks = [widened(block, width) for block in blocks]
+    sound: Samples = np.concatenate([np.empty((0, width), np.float32), *blocks])
     return sound[:, np.argsort(np.einsum("tc,tc->c", sound, sound))[-_LOUD_CHANNELS:]]
 
 

@@ -12,7 +12,7 @@ _ID3V1_BYTES = 128
 
 LARGEST_OGG_PAGE = 65_307
 _OGG_PAGE_START = re.compile(rb"OggS\0[\0-\x07]")
-_OGG_HEADER_BYTES = 27  # the last byte gives the length of the segment table that follows
+OGG_HEADER_BYTES = 27  # the last byte gives the length of the segment table that follows
 
 _TS_SYNC_BYTE, _TS_PACKET_BYTES = b"G", 188
 # Bytes from one packet to the next: M2TS adds a timestamp, and some tuners add error correction.
@@ -44,7 +44,7 @@ def unfinished_unit(file: BlockFile, format_name: str) -> str | None:
     def tail(length: int) -> bytes:
         return file.read_at(max(0, file.size - length), length)
 
-    if format_name == "ogg" and _ends_inside_ogg_page(tail(LARGEST_OGG_PAGE + _OGG_HEADER_BYTES)):
+    if format_name == "ogg" and _ends_inside_ogg_page(tail(LARGEST_OGG_PAGE + OGG_HEADER_BYTES)):
         return "page"
     if format_name == "mpegts" and _ends_inside_ts_packet(tail(_MARKS_IN_A_ROW * max(_TS_STRIDES))):
         return "packet"
@@ -58,10 +58,10 @@ def _ends_inside_ogg_page(tail: bytes) -> bool:
     if not starts:
         return False
     page = tail[starts[-1] :]
-    if len(page) < _OGG_HEADER_BYTES:
+    if len(page) < OGG_HEADER_BYTES:
         return True
-    body = _OGG_HEADER_BYTES + page[_OGG_HEADER_BYTES - 1]
-    end = body + sum(page[_OGG_HEADER_BYTES:body])
+    body = OGG_HEADER_BYTES + page[OGG_HEADER_BYTES - 1]
+    end = body + sum(page[OGG_HEADER_BYTES:body])
     # The file may also end within the first bytes of a next page, too few for the pattern to match.
     return end > len(page) or (end < len(page) and b"OggS\0".startswith(page[end:]))
 

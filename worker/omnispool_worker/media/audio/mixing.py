@@ -58,3 +58,9 @@ def split_quietly(samples: Samples, max_samples: int) -> list[Samples]:
         clips.append(samples[:cut])
         samples = samples[cut:]
     return [*clips, samples]
+
+
+def widened(samples: Samples, channels: int) -> Samples:
+    """Adds silent channels to (time, channel) samples, up to this many."""
+    missing = channels - samples.shape[1]
+    return np.pad(samples, ((0, 0), (0, missing))) if missing else samples

@@ -13,6 +13,7 @@ from omnispool_worker.media.audio.mixing import (
     SAMPLE_RATE,
     SILENT_PEAK,
     Samples,
+    widened,
 )
 from omnispool_worker.media.audio.replays import split_at_replays
 from omnispool_worker.media.audio.voice_detection import VoiceDetector
@@ -103,7 +104,7 @@ class SpeechFinder:
         """Takes (time, channel) samples, and yields (channel, window) for each window they fill."""
         self._names = names
         width = max(samples.shape[1], self._pending.shape[1])
-        self._pending = np.concatenate([_widened(self._pending, width), _widened(samples, width)])
+        self._pending = np.concatenate([widened(self._pending, width), widened(samples, width)])
         # Hold a block back, so that the last block is never too short to judge its level.
         while len(self._pending) >= 2 * _BLOCK_SAMPLES:
             block, self._pending = np.split(self._pending, [_BLOCK_SAMPLES])
@@ -153,7 +154,7 @@ class SpeechFinder:
         gains = None
         if self._voice_detection and block.shape[1] > 1:
             # Include the audio on both sides, since a word may only just reach into the block.
-            sound = np.concatenate([_widened(self._earlier, block.shape[1]), block, ahead])
+            sound = np.concatenate([widened(self._earlier, block.shape[1]), block, ahead])
             latest, self._gains = self._gains, gains_for_speech(sound, self._names)
             # Keep the gains for one block after the speech ends, so that music does not drown its
             # last word.
@@ -171,8 +172,3 @@ def skipped_sound_warnings(name: MediaName, seconds: float) -> list[Notice]:
     )
     warning = Notice(code=WarningCode.SOUND_SKIPPED, message=message)
     return [warning] if seconds >= _NOTABLE_SKIP_SECONDS else []
-
-
-def _widened(samples: Samples, channels: int) -> Samples:
-    missing = channels - samples.shape[1]
-    return np.pad(samples, ((0, 0), (0, missing))) if missing else samples
