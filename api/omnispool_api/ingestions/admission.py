@@ -17,7 +17,7 @@ from omnispool_api.services import Services
 
 
 def _check_prefix(text: str, param: str, check: Callable[[str], None]) -> str:
-    """The prefix to use: as it is, or as a folder if only that is allowed."""
+    """Returns the prefix if `check` allows it, or else with a trailing slash if that is allowed."""
     if not text.startswith("s3://"):
         advice = "For a local folder, use: omnispool ingest FOLDER"
         raise Refusal(
@@ -34,7 +34,7 @@ def _check_prefix(text: str, param: str, check: Callable[[str], None]) -> str:
 
 
 def _is_for_a_text_model(options: JobOptions, deployed: list[str], catalogue: Catalogue) -> bool:
-    """Says whether a manifest with these options can only be one of `job://` inputs."""
+    """Says whether only models that read transcripts suit the options, so inputs must be jobs."""
     if decide_task(dict(options)) != "ask":
         return False
     names = [options.model] if options.model else deployed

@@ -29,7 +29,8 @@ RelativePath = Annotated[str, Query(min_length=1, description="Within the folder
 
 async def _folder_owner(
     key: Caller,
-    # Not empty, as a variable that was never set would be, since that would name another folder.
+    # An empty owner is refused. It is probably an unset shell variable, and falling back on the
+    # key's own owner would address the wrong folder.
     owner: Annotated[
         str | None, Query(min_length=1, description="For admins. Default: the key's own.")
     ] = None,

@@ -114,7 +114,7 @@ async def cancel_ingestion(services: AppServices, key: Caller, ingestion_id: Id)
 @router.post("/{id}/retry")
 async def retry_ingestion(services: AppServices, key: Caller, ingestion_id: Id) -> Ingestion:
     """Run again what failed or was cancelled, with this key's rights."""
-    # Without the usual deadline: a million items may have failed.
+    # This call skips the usual database deadline, since it may update a million failed items.
     return await run_sync(controls.retry, services.database, services.settings, ingestion_id, key)
 
 

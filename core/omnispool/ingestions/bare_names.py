@@ -1,7 +1,8 @@
-"""Whose a manifest's column or key is, if it has an option's name without `job.` before it.
+"""Deciding whether a bare name in a manifest is a job option or the user's own data.
 
-A column `start` may hold the second to read from, or the date of a meeting. Only its values tell,
-so all of a manifest's rows are counted before the first is used. Pure.
+A bare name is a column or key that has an option's name without `job.` before it. A column `start`
+may hold the second to read from, or the date of a meeting. Only its values can tell, so all of a
+manifest's rows are counted before the first is used.
 """
 
 from collections import defaultdict
@@ -22,7 +23,8 @@ from omnispool.ingestions.option_values import could_mean_yes, fits
 from omnispool.jobs.options import JOB_OPTIONS, ValueKind, options_of_kind
 
 _FLAGS = options_of_kind(ValueKind.FLAG)
-# Ignoring one of these is a leak, so `yes` or `PII` is not taken for a note of the user's own.
+# Ignoring a request for redaction would leak data, so under these names a value such as `yes` or
+# `PII` is never taken for the user's own metadata.
 _REDACTION_OPTIONS = ("redact", "redact_audio")
 
 
@@ -37,7 +39,7 @@ class _Cell:
 
     @property
     def column(self) -> tuple[str, bool]:
-        """Gives the same for all spellings of a name, since JSON may have any number of them."""
+        """Gives one key for all spellings of a name, since JSON rows may spell it many ways."""
         return self.option, self.may_set_the_option
 
     @property
@@ -46,7 +48,7 @@ class _Cell:
 
     @property
     def is_flag_or_count(self) -> bool:
-        """Says whether it is a 0 or a 1, which a flag takes and a count of `words` has too."""
+        """Says whether the value is a 0 or 1 under a flag's name, which could also be a count."""
         is_bit = self.value in (0, 1, "0", "1") and not isinstance(self.value, bool)
         return is_bit and self.option in _FLAGS and not self.asks_for_redaction
 
@@ -83,7 +85,11 @@ class _Column:
 
     @property
     def fits_the_option(self) -> bool:
-        """One value that fits is enough, except for a flag: `no` and `F` turn up in any column."""
+        """Says whether the column's values suit the option of the same name.
+
+        One valid value is enough, except for a flag. There at least half must be valid, since
+        values such as `no` and `F` turn up in any column.
+        """
         if self.example is None:
             return False
         is_flag = self.example[1].option in _FLAGS
@@ -91,7 +97,7 @@ class _Column:
 
 
 class BareNames:
-    """Is shown each row of a manifest with `count`, and can then `settle` each."""
+    """Decides a manifest's bare names. Call `count` for every row, `check`, and then `settle`."""
 
     def __init__(self, is_json: bool) -> None:
         self._is_json = is_json
@@ -104,7 +110,7 @@ class BareNames:
                 self._columns[cell.column].add(line, cell)
 
     def check(self) -> None:
-        """Refuses the manifest if it has columns that seem meant as options, and are not."""
+        """Refuses the manifest if a column looks meant as an option but lacks the `job.` prefix."""
         examples = [
             column.example
             for (_, may_set_the_option), column in self._columns.items()
@@ -157,7 +163,7 @@ class BareNames:
         column_fits = self._columns[cell.column].fits_the_option
         if cell.option in _FLAGS and not cell.asks_for_redaction:
             return isinstance(cell.value, bool) or (column_fits and fits(cell.option, cell.value))
-        # Among values that fit, one that does not is a mistake, for which its row then fails.
+        # In a column that suits the option, an invalid value is a mistake, and its row fails.
         return column_fits
 
 

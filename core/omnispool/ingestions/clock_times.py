@@ -1,4 +1,4 @@
-"""A manifest's `start` and `end`, when they are written as a clock shows them. Pure."""
+"""A manifest's `start` and `end`, when they are written as a clock shows them."""
 
 import re
 from typing import Any
@@ -31,9 +31,9 @@ def in_seconds(name: str, value: Any) -> Any:
 
 
 def vote_for_a_range(value: Any) -> int | None:
-    """Returns 1 for a time in a recording, -1 for a time of day, and 0 if it may be either.
+    """Returns 1 if the value looks like a time in a recording, and -1 for a time of day.
 
-    Returns None if it is not a clock time.
+    Returns 0 if it could be either, and None if it is not a clock time.
     """
     if (clock := _read_clock(value)) is None:
         return None

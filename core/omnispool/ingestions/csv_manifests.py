@@ -1,4 +1,4 @@
-"""The rows of a CSV or TSV manifest, as people and spreadsheets save them. Pure."""
+"""The rows of a CSV or TSV manifest, as people and spreadsheets save them."""
 
 import csv
 from collections import deque
@@ -37,7 +37,7 @@ def cells_of(line: str, delimiter: str) -> list[str]:
 
 
 def _columns(headings: list[str]) -> list[str]:
-    """Beside a `uri` column, `url` is the user's own."""
+    """Returns the column names. `url` stands for `uri`, unless there is a `uri` column too."""
     columns = list(map(column_name, headings))
     return columns if "uri" in columns else ["uri" if c.lower() == "url" else c for c in columns]
 
@@ -112,7 +112,10 @@ def csv_rows(lines: Iterator[Line], columns: list[str], delimiter: str) -> Itera
 
 
 def _check_later_header(line: int, columns: list[str], headings: list[str]) -> None:
-    """Joined files repeat their header. If it differs, later cells would go to wrong columns."""
+    """Refuses a second header with other columns, as in files that were concatenated.
+
+    The cells under such a header would otherwise be read as the wrong fields.
+    """
     if headings.index("uri") != columns.index("uri"):
         return  # each row under it fails for its `uri`
     fields = map(field_of_name, headings)

@@ -26,7 +26,7 @@ _INVENTORY_FIELD = re.compile(
 
 
 class InventoryRow(dict[str, Any]):
-    """Represents a row that lists whatever a bucket holds, so it is filtered as a prefix's are."""
+    """Represents a row that comes from a listing of a bucket, and so is filtered like a prefix."""
 
     is_current = True
     version_id: str | None = None  # the one that a row of Batch Operations asks for

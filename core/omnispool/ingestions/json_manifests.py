@@ -1,4 +1,4 @@
-"""The rows of a manifest in JSON: one object a line, or an array of any length. Pure."""
+"""The rows of a manifest in JSON: one object a line, or an array of any length."""
 
 import json
 import re
@@ -41,7 +41,7 @@ def json_rows(values: Iterator[Any]) -> Iterator[Row]:
 
 
 def json_values(pieces: Iterator[str]) -> Iterator[Any]:
-    """Yields the items of arrays, and any values outside one, holding little more than one."""
+    """Yields each element of a top-level array and each value outside one, in bounded memory."""
     text, place, in_array = "", 0, False
     decoder = json.JSONDecoder()
     for number in count(1):
@@ -73,7 +73,7 @@ def _topped_up(text: str, pieces: Iterator[str]) -> str:
 
 
 def _fields(row: Any) -> dict[str, Any]:
-    """Keys are read as a CSV file's columns are."""
+    """Returns a row's job fields. Its keys are interpreted like a CSV file's columns."""
     if not isinstance(row, dict):
         raise bad_row("It is not a JSON object.")
     if isinstance(row.get("job"), dict):
@@ -92,7 +92,7 @@ def _fields(row: Any) -> dict[str, Any]:
 
 
 def _check_is_a_note(job: dict[str, Any]) -> None:
-    """A row's `job` object goes into its metadata, so options in there would be ignored."""
+    """Refuses a `job` object that holds options, since it would only be stored as metadata."""
     for name, value in job.items():
         if name not in JOB_OPTIONS or value is None or not str(value).strip():
             continue

@@ -1,4 +1,4 @@
-"""Telling a manifest's form, and refusing it once if that is wrong."""
+"""Detecting a manifest's format, and refusing a malformed manifest as a whole, not row by row."""
 
 import io
 import re
@@ -108,14 +108,17 @@ def _read(pieces: Iterator[str], open_object: inventories.OpenObject) -> _Parsed
 
 
 def _opens_a_json_document(line: str) -> bool:
-    """Says whether it opens an array, or objects that are not each on a line of their own."""
+    """Says whether the line starts a JSON array or a JSON document, as opposed to JSON Lines."""
     if line.startswith("{"):
         return line.endswith(("{", "[", ",")) or '"destinationBucket"' in line
     return bool(_JSON_ARRAY.match(line))
 
 
 def _check_bare_list(titles: list[Line], lines: list[Line]) -> None:
-    """A key may hold a comma, but if each has one after its extension, this is a table."""
+    """Refuses a list of URIs without a header that is really a table with several columns.
+
+    An S3 key may contain a delimiter, so this applies only if every line has several cells.
+    """
     for delimiter in DELIMITERS:
         rows = [cells_of(line, delimiter) for _, line in lines if line.strip()]
         headings = cells_of(titles[-1][1], delimiter) if titles else []
@@ -140,7 +143,7 @@ def _names_media(text: str) -> bool:
 
 
 def _check_addresses(rows: list[dict[str, object]]) -> None:
-    """If none of the first rows has an address, the rest will not either."""
+    """Refuses the manifest if none of its first rows has a `uri` with a scheme."""
     addresses = [row["uri"] for row in rows if isinstance(row.get("uri"), str)]
     if rows and not addresses:
         notes = rows[0].get("metadata")

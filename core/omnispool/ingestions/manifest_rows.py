@@ -1,4 +1,4 @@
-"""What the rows of every form of manifest share. Pure."""
+"""Mapping a manifest's column names and JSON keys to the fields of a job."""
 
 import difflib
 import re
@@ -36,7 +36,7 @@ def bad_row(reason: str) -> Refusal:
 
 
 def column_name(heading: str) -> str:
-    """Returns a heading in our own spelling, if it is one of ours."""
+    """Returns the canonical spelling of a heading that names a job field, or else the heading."""
     heading = heading.strip()
     if heading.lower().startswith(METADATA):
         return METADATA + heading[len(METADATA) :]
@@ -50,15 +50,16 @@ def _letters(name: str) -> str:
 
 @lru_cache(1024)
 def has_the_name_of(heading: str, option: str) -> bool:
-    """Says whether they differ only in case and punctuation, as `Redact?` or `minSpeakers` do."""
+    """Says whether the heading is the option's name, ignoring case and punctuation."""
     return _letters(heading) == _letters(option)
 
 
 @lru_cache(1024)
 def option_named_by(heading: str) -> str | None:
-    """Returns the option that needs `job.`, if the heading is its bare name.
+    """Returns the option that the heading names without the `job.` prefix that it needs, if any.
 
-    Since ignoring `redact` is a leak, `Redaction` and `redcat` count as names of that.
+    Ignoring `redact` would leak data, so near misses such as `Redaction` and `redcat` count as
+    names of that option.
     """
     for option in _PREFIXED_OPTIONS:
         if has_the_name_of(heading, option):

@@ -16,10 +16,11 @@ _NOT_TEXT = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1")
 
 
 def text_pieces(file: io.BufferedReader) -> Iterator[str]:
-    """Yields the lines, with one that is over the limit in several pieces.
+    """Yields the lines of a manifest. A line over MAX_LINE_CHARACTERS comes in several pieces.
 
-    A manifest is never in memory whole, and its first accent may come anywhere. So its head only
-    tells where lines end, and each line is decoded by itself.
+    A manifest is never in memory whole, and its first non-ASCII character may come anywhere. So its
+    first bytes only decide between UTF-8, UTF-16 and UTF-32, and a line that is not valid UTF-8 is
+    read as Windows-1252.
     """
     try:
         if file.peek(2).startswith(b"\x1f\x8b"):
@@ -45,7 +46,7 @@ def _pieces(file: io.BufferedReader) -> Iterator[str]:
     if head.startswith(_NOT_TEXT):
         message = "The manifest is a workbook, an archive or Parquet. Save it as CSV or JSON Lines."
         raise PermanentFault(Code.INVALID_MANIFEST, message)
-    # The library wants to start at an ASCII character. A title may not be one, but a URI is.
+    # `json.detect_encoding` expects ASCII at the start. A title row may not be ASCII, but a URI is.
     first_uri = re.search(rb":\0*/\0*/", head)
     encoding = json.detect_encoding(head[first_uri.start() // 4 * 4 :] if first_uri else head)
     errors = "surrogateescape" if encoding.startswith("utf-8") else "replace"

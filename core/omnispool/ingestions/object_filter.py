@@ -1,4 +1,4 @@
-"""Which objects an ingestion takes, and what their outputs are called. Pure."""
+"""Which objects an ingestion takes, and what their outputs are called."""
 
 import fnmatch
 import re
@@ -24,7 +24,7 @@ _RESULT_ENDINGS = tuple(f".{name}" for name in FORMATS)
 
 
 def _folded(text: str) -> str:
-    # macOS writes é as two characters, and keyboards as one.
+    # macOS stores é in file names as two code points, while a typed pattern has one.
     return unicodedata.normalize("NFC", text).casefold()
 
 
@@ -58,7 +58,7 @@ class ObjectFilter:
         if is_listed and uri.endswith("/"):
             return "folder_marker"
         if is_listed and output and uri.startswith(output):
-            # Results may be written beside the sources, and then only their endings tell.
+            # If outputs are written beside the sources, only their endings tell the two apart.
             beside = in_inventory or f"{source}/".startswith(output)
             is_the_table = uri.startswith(output + ANSWERS_NAME) and uri.endswith(".csv")
             if not beside or is_the_table or uri.endswith(_RESULT_ENDINGS):
@@ -76,12 +76,19 @@ class ObjectFilter:
 
 
 def output_name(relative_key: str) -> str:
-    """Names an object's outputs. The extension stays, so a.wav and a.mp3 never collide."""
+    """Returns the stem of an object's outputs, which never equals the summary's.
+
+    The extension stays, so that the outputs of a.wav and a.mp3 do not collide.
+    """
     return f"{relative_key}~" if relative_key.rstrip("~") == SUMMARY_NAME else relative_key
 
 
 def name_in_manifest(uri: str, manifest: S3Uri) -> str:
-    """Names a row's outputs by its key, behind its bucket or host unless that is the manifest's."""
+    """Returns the stem of the outputs of a manifest's row.
+
+    It is the object's key or the URL's path, preceded by its bucket or host. The manifest's own
+    bucket is left out.
+    """
     if uri.startswith("s3://"):
         bucket, key = S3Uri.parse(uri)
         return output_name(key if bucket == manifest.bucket else f"{bucket}/{key}")

@@ -1,4 +1,4 @@
-"""Reading a manifest's values as job options, and telling whether they fit. Pure."""
+"""Reading a manifest's values as job options, and telling whether they fit."""
 
 import re
 from typing import Any
@@ -10,14 +10,14 @@ from omnispool.jobs.options import JOB_OPTIONS, ValueKind
 from omnispool.jobs.validation import fields_from_text
 from omnispool.schemas.requests import JobOptions
 
-_DECIMAL_COMMA = re.compile(r"0,\d+|\d+,(\d{1,2}|\d{4,})")  # 1,500 could be either
+_DECIMAL_COMMA = re.compile(r"0,\d+|\d+,(\d{1,2}|\d{4,})")  # 1,500 could mean 1500
 _A_NUMBER = re.compile(r"[\d.,]+")
 _A_NO = re.compile(r"(?i)no?|f|false|off|none|null|nan|n/?a|-|0(\.0)?|\{\}|\[\]|")
 _A_COUNT_OR_A_DATE = re.compile(r"(?!1(\.0)?$)\d[\d\s.,:/+TZ-]*")
 
 
 def value_of_cell(name: str, cell: str) -> Any:
-    """Returns what a cell that is not blank gives the job's field, or raises a Refusal."""
+    """Converts a non-blank cell to the value of the job field `name`, or raises a Refusal."""
     option = JOB_OPTIONS.get(name)
     if option is None:
         return cell
@@ -31,7 +31,7 @@ def value_of_cell(name: str, cell: str) -> Any:
 
 
 def fits(name: str, value: Any) -> bool:
-    """Says whether the option takes this value, which is not blank. Text is read as a cell is."""
+    """Says whether a non-blank value is valid for the option. Text is converted like a CSV cell."""
     kind = JOB_OPTIONS[name].kind
     if isinstance(value, str) and kind is ValueKind.TEXT_LIST and _A_NUMBER.fullmatch(value):
         return False  # any text would pass as a list of one name, but this is a count

@@ -1,4 +1,4 @@
-"""Holding an ingestion that exists to the rights of a key that is to run it from now on."""
+"""Checking that an API key has the rights to take over an existing ingestion."""
 
 from omnispool.ingestions.spec import IngestionSpec
 from omnispool.jobs.rights import check_priority

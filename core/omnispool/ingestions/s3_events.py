@@ -11,9 +11,10 @@ from omnispool.text import UNSTORABLE
 
 
 def read_events(message: Any) -> list[list[S3Uri]]:
-    """Returns, for each event, where it says that there may be a new object.
+    """Returns, for each event in the message, the URIs at which there may be a new object.
 
-    Nothing else in an event is used, since events repeat and come out of order.
+    An event's other details, such as the ETag, are ignored, since events repeat and arrive out of
+    order.
     """
     try:
         if "Records" not in message and "Message" in message:
@@ -40,7 +41,8 @@ def _from_record(record: Any) -> Iterator[S3Uri]:
 
 def _from_eventbridge(event: Any) -> Iterator[S3Uri]:
     if event.get("detail-type") != "Object Deleted":
-        # AWS does not say whether these keys are encoded. A look for a missing object is harmless.
+        # AWS does not document whether EventBridge URL-encodes keys, so try both forms. Looking up
+        # an object that does not exist is harmless.
         key = event["detail"]["object"]["key"]
         yield from _addresses(event["detail"], *{key, unquote_plus(key)})
 

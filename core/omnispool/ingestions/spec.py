@@ -18,7 +18,7 @@ from omnispool.storage.uris import S3Uri, owner_tag
 NOT_PART_OF_A_RESULT = {
     name for name, option in JOB_OPTIONS.items() if not option.rules.changes_result
 }
-# The key in an item's `fields` for the S3 version that its row names. It is no option of its job.
+# The key in an item's `fields` for the S3 version that its row names. It is not a job option.
 VERSION_ID = "version_id"
 
 IngestionKind = Literal["prefix", "manifest", "batch"]
@@ -41,14 +41,14 @@ def digest_of(*parts: Any) -> UUID:
 
 
 def models_of(job: JobSpec) -> str:
-    """Names the models that a job needs, its own first. Items that need the same wait in line."""
+    """Returns the models that a job needs, separated by commas, with the job's own first."""
     asked = sorted({question.model for question in job.questions or [] if question.model})
     return ",".join([job.model, *asked])
 
 
 @dataclass
 class Item:
-    """Represents one object of an ingestion."""
+    """Represents one object or batch line of an ingestion. `ItemRow` is its stored form."""
 
     uri: str
     name: str
@@ -66,7 +66,7 @@ class Item:
 
     @property
     def named_version(self) -> str | None:
-        """Gives the id of the S3 version that its row asks for. `version` is an ETag."""
+        """Gives the S3 version id that the item's manifest row names. `version` is an ETag."""
         return json.loads(self.fields).get(VERSION_ID) if self.fields else None
 
 
@@ -83,7 +83,7 @@ class IngestionSpec:
     batch: BatchState | None = None
     trace: dict[str, str] | None = None
     has_events: bool = False
-    failing_stages: frozenset[str] = frozenset()  # the names of its steps that are failing
+    failing_stages: frozenset[str] = frozenset()  # as recorded in the `setbacks` column
 
     @cached_property
     def source_uri(self) -> S3Uri:
@@ -96,7 +96,7 @@ class IngestionSpec:
         return self.request.job.model_dump(exclude_defaults=True)
 
     def job_fields(self, row_fields: str | None) -> dict[str, Any]:
-        """Returns those options with a manifest row's own laid over them."""
+        """Returns a job's options: the ingestion's, overridden by a manifest row's own."""
         own = json.loads(row_fields) if row_fields else {}
         own.pop(VERSION_ID, None)
         fields = self.shared_fields | own
@@ -106,7 +106,11 @@ class IngestionSpec:
         return fields
 
     def ledger_entry(self, item: Item) -> tuple[UUID, UUID]:
-        """Returns hashes of where the item's result goes, and of the work that it stands for."""
+        """Returns the item's target and fingerprint, by which the ledger knows finished work.
+
+        The target is a digest of where the result goes, and the fingerprint is a digest of all that
+        decides the result. Both are stored, so changing either makes finished items run again.
+        """
         fields = self.job_fields(item.fields)
         fields = {name: fields[name] for name in fields if name not in NOT_PART_OF_A_RESULT}
         output = self.request.output
@@ -114,7 +118,7 @@ class IngestionSpec:
         work = [item.uri, item.version, fields, sorted(self.output_formats)]
         layout = self.request.subtitles.model_dump(exclude_defaults=True)
         if layout and any(FORMATS[name].is_subtitles for name in self.output_formats):
-            work.append(layout)  # only then, so that what earlier releases have done still counts
+            work.append(layout)
         return digest_of(self.owner, *target), digest_of(*work)
 
     @property

@@ -1,1 +1,1 @@
-"""An ingestion's way: list its objects, feed them as jobs, collect the results."""
+"""The stages of an ingestion: list its items, feed them in as jobs, and collect the results."""

@@ -27,7 +27,11 @@ from omnispool_scheduler.rendering import render
 
 
 def write_result_files(context: IngestionContext, spec: IngestionSpec) -> None:
-    """Writes each line once, in one of the two files. After a crash they are only written again."""
+    """Writes the batch's output and error files, unless they are up to date.
+
+    Each line of the input appears once, in one of the two. The files are recorded only after they
+    are stored, so a crash in between only causes them to be written again.
+    """
     batch = store.state_to_write(context.database, spec)
     if batch is None:
         return
@@ -43,7 +47,7 @@ def write_result_files(context: IngestionContext, spec: IngestionSpec) -> None:
 
 
 def write_withdrawn_files(context: IngestionContext) -> None:
-    """Writes the files of each batch of which a job has been erased again, without that job."""
+    """Rewrites the result files that were withdrawn because one of their jobs was erased."""
     for spec in store.batches_with_withdrawn_files(context.database):
         context.run_stage(_rewrite, spec)
 
@@ -59,7 +63,10 @@ def _rewrite(context: IngestionContext, spec: IngestionSpec) -> bool:
 def _new_contents(
     context: IngestionContext, spec: IngestionSpec, batch: BatchState
 ) -> Iterator[tuple[dict[str, Content], Usage]]:
-    """Stores an object for each kind of file. One that no file has taken by the end is removed."""
+    """Stores new content for both result files, and yields it with the batch's token usage.
+
+    On exit both objects are queued for cleanup, which spares those that a file refers to.
+    """
     contents: dict[str, Content] = {}
     usage = Usage()
     try:
@@ -96,7 +103,7 @@ def _response(line: Row[Any], status: int, body: Any) -> dict[str, Any]:
 
 
 def _failure(batch: BatchState, line: Row[Any]) -> tuple[dict[str, Any] | None, dict[str, str]]:
-    """Gives a line's `response` and its `error`. One that never ran to its end has no response."""
+    """Returns a line's `response` and `error`. A cancelled or erased line has no response."""
     if line.state == "succeeded" or line.error_code == Code.JOB_ERASED:
         return None, {"code": Code.JOB_ERASED, "message": "Its job has been erased."}
     if not line.error_code and batch.has_expired:
@@ -115,5 +122,5 @@ def _failure(batch: BatchState, line: Row[Any]) -> tuple[dict[str, Any] | None, 
 def _write(file: IO[bytes], spec: IngestionSpec, line: Row[Any], response: Any, error: Any) -> None:
     request_id = f"batch_req_{digest_of(spec.id, line.line).hex}"
     entry = {"id": request_id, "custom_id": line.name or None, "response": response, "error": error}
-    # In ASCII, since many readers also end a line at characters such as U+2028.
+    # The JSON is kept ASCII, since many readers also end a line at characters such as U+2028.
     file.write(json.dumps(entry).encode() + b"\n")

@@ -1,4 +1,4 @@
-"""Writing the outputs of ended jobs from their committed results, and the summary."""
+"""Writing the outputs of an ingestion's ended jobs, and ending the ingestion after the last."""
 
 from omnispool.errors import PermanentFault
 from omnispool.ingestions.spec import IngestionSpec
@@ -12,12 +12,13 @@ _BATCH = 200
 
 
 def collect(context: IngestionContext, spec: IngestionSpec) -> bool:
-    """Takes in one batch of ended jobs, and says whether more may be waiting."""
+    """Collects some of the ingestion's ended jobs. Returns True if more may be waiting."""
     source = source_of(context, spec)
     source.enforce_deadline()
     ended, more = store.ended_items(context.database, spec, _BATCH)
     if ended:
-        # Written before they are counted. After a crash they are only written again.
+        # Outputs are written before their items are counted as done, so a crash in between only
+        # causes them to be written again.
         write_results(context, spec, ended)
         store.settle_items(context.database, spec, ended)
     if summary := store.summary_to_write(context.database, spec):

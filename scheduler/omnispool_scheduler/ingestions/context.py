@@ -1,4 +1,4 @@
-"""What the ingestion loops share."""
+"""What the scheduler's ingestion loops share, and how they back off from a failing ingestion."""
 
 import json
 import time
@@ -39,9 +39,11 @@ class IngestionContext:
         self._due_at: dict[tuple[str, str], float] = {}
 
     def run_stage(self, stage: Callable[..., bool], spec: IngestionSpec, *arguments: Any) -> bool:
-        """Runs a stage for one ingestion, and says whether it has more. No fault holds up another.
+        """Runs one stage for one ingestion, and returns True if the stage has more to do.
 
-        One that fails is tried ever less often, and its work stays as it is.
+        A failure is recorded on the ingestion instead of being raised, so that the loop goes on to
+        the other ingestions. The stage is then skipped for this ingestion for a growing pause. The
+        function's name identifies the stage in the ingestion's `setbacks` column.
         """
         name, started = stage.__name__.lstrip("_"), time.monotonic()
         if started < self._due_at.get((name, spec.id), 0):
@@ -52,7 +54,8 @@ class IngestionContext:
             except NoSuchIngestion:
                 raise
             except Exception as error:
-                # Never less than the failure took, so that timeouts leave the loop time for others.
+                # Pause for at least twice as long as the failure took, so that one ingestion's
+                # timeouts cannot take up most of the loop's time.
                 pause = max(
                     self.record_failure(name, spec, error), 2 * (time.monotonic() - started)
                 )
@@ -64,9 +67,9 @@ class IngestionContext:
         return False
 
     def record_failure(self, stage_name: str, spec: IngestionSpec, error: Exception) -> float:
-        """Shows on the ingestion why a stage has failed, and returns how long that is to pause.
+        """Records on the ingestion why a stage failed, and returns the seconds until its next try.
 
-        Raises an Outage if Postgres is away.
+        Raises Outage if Postgres cannot be reached.
         """
         if isinstance(error, TransientFault | Outage):
             log.warning("an ingestion waits", ingestion_id=spec.id, error=error)
@@ -83,7 +86,7 @@ class IngestionContext:
         return min(pause, _LONGEST_PAUSE_SECONDS)
 
     def deployed_models(self) -> list[str]:
-        """Returns the deployment's models, in order of preference as a task's default."""
+        """Returns the deployment's models, in the order in which a job's default is chosen."""
         return self.settings.models or hosted_models(self.database)
 
     def job_spec_for(
@@ -92,7 +95,8 @@ class IngestionContext:
         """Returns the job for one object, or raises a Refusal as the API would."""
         fields, own = spec.job_fields(row_fields), json.loads(row_fields or "{}")
         fields["task"] = decide_task(own, default=fields["task"])
-        # The ingestion's model was chosen for its own task, and may not suit a row's, or its input.
+        # The ingestion's model was chosen for the ingestion's task. If it does not suit this row's
+        # task or input, admission chooses another.
         if "model" not in own and (entry := self.catalogue.get(fields["model"])):
             suits_input = entry.reads_transcripts == uri.startswith(JOB_SCHEME)
             if fields["task"] not in entry.tasks or not suits_input:
@@ -115,7 +119,10 @@ def for_each_ingestion(
     stage: Callable[[IngestionContext, IngestionSpec], bool],
     only: str | None = None,
 ) -> bool:
-    """Runs `stage` for each ingestion, or those with the status `only`. Says if any has more."""
+    """Runs `stage` for each ingestion that has work, or just for those with the status `only`.
+
+    Returns True if the stage has more to do for any of them.
+    """
     more = False
     for spec, status in ingestions_with_work(context.database):
         more |= only in (None, status) and context.run_stage(stage, spec)

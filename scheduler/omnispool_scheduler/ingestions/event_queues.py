@@ -27,7 +27,10 @@ _REGION_IN_HOST = re.compile(r"(?:^|\.)sqs(?:-fips)?\.([a-z0-9-]+)\.")
 
 
 class EventQueue:
-    """Takes some messages each time it is called. They are deleted once Postgres has them."""
+    """Reads one SQS queue, a few messages on each call.
+
+    A message is deleted only once its objects are recorded in Postgres, so a crash loses no event.
+    """
 
     def __init__(self, database: Database, url: str) -> None:
         self._database, self._url = database, url
@@ -55,7 +58,7 @@ class EventQueue:
     @cached_property
     def _sqs(self) -> "SQSClient":
         url, session = urlsplit(self._url), boto3.Session()
-        if session.get_credentials() is None:  # a client made now would never look again
+        if session.get_credentials() is None:  # a client made without them never looks again
             raise NoCredentialsError
         region = _REGION_IN_HOST.search(url.netloc)
         return session.client(

@@ -17,9 +17,9 @@ _DRY_RUN_DEPTH = 1000
 
 
 def feed(context: IngestionContext, spec: IngestionSpec) -> bool:
-    """Makes jobs for the next items.
+    """Makes jobs for the ingestion's next pending items.
 
-    Says whether to come back at once, as some needed no worker.
+    Returns True if some of them needed no worker, in which case there is room for more at once.
     """
     source = source_of(context, spec)
     if not source.may_make_jobs():
@@ -29,7 +29,8 @@ def feed(context: IngestionContext, spec: IngestionSpec) -> bool:
     for worker in workers:
         slots[worker.model] += worker.details.slots
     least = _DRY_RUN_DEPTH if spec.request.dry_run else MIN_DEPTH
-    # Or transcripts would pile up without end before a text model that is slower.
+    # Limit the jobs that wait for their questions to be answered. Otherwise they would pile up
+    # whenever the text model is slower than the speech model.
     most_waiting = 2 * max(least, slots.total())
     items = next_items(context.database, spec, lambda model: max(least, slots[model]), most_waiting)
     return bool(items) and source.make_jobs(items)

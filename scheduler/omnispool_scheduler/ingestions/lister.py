@@ -1,4 +1,4 @@
-"""Finding an ingestion's objects, in a prefix or a manifest."""
+"""Listing the items of ingestions under a lease, one saved page at a time."""
 
 import threading
 import time
@@ -21,10 +21,7 @@ LISTERS = 3
 
 
 class Listers:
-    """This is called by each listing thread.
-
-    One owner's ingestions never have all of the threads.
-    """
+    """Is shared by the listing threads, and keeps one owner from occupying all of them."""
 
     def __init__(self, context: IngestionContext) -> None:
         self._context = context
@@ -32,7 +29,7 @@ class Listers:
         self._lock = threading.Lock()
 
     def __call__(self) -> None:
-        """Take up one ingestion whose listing is due, and go on until it is done or stopped."""
+        """Leases one ingestion whose listing is due, and lists it until it is done or stopped."""
         context, listings = self._context, self._listings_by_owner
         with self._lock:
             busy = [owner for owner, count in listings.items() if count >= LISTERS - 1]
@@ -54,7 +51,8 @@ def _list(context: IngestionContext, listing: store.Listing) -> None:
     with suppress(ListingLost, NoSuchIngestion):
         try:
             if cursor.prefix is None and not cursor.after_line:
-                # So that an output that cannot be written fails now, and not after the work.
+                # Write a first summary before listing, so that an output prefix that cannot be
+                # written fails the ingestion before any job has run.
                 ingestion = get_ingestion(database, spec.id, None)
                 if not write_summary(context, spec, ingestion):
                     store.put_off(database, listing, 0)
@@ -84,7 +82,7 @@ def _is_final(source: Source, error: OmnispoolError) -> bool:
 def _pause(watch: IngestionSpec, settings: Settings, listing_seconds: float) -> float:
     wanted = watch.request.listing_interval
     if wanted == 0:
-        return NEVER_SECONDS  # with no date at all, the watch would be over
+        return NEVER_SECONDS  # not None, since a watch with no next listing would complete
     if wanted is None:
         wanted = settings.watch_with_events_seconds if watch.has_events else 0
     # A large prefix is listed less often, so that watching takes at most half the time.

@@ -1,4 +1,4 @@
-"""Taking up the objects that S3's events have told a watch of, without listing its prefix."""
+"""Adding the objects named in S3's event notifications to their watches, without a listing."""
 
 from collections import Counter
 from datetime import datetime
@@ -17,7 +17,7 @@ _BATCH = 32
 
 
 def add_notified_objects(context: IngestionContext) -> bool:
-    """Looks at some objects for each watch, and says whether more may be waiting."""
+    """Looks up some notified objects for each watch. Returns True if more may be waiting."""
     more = False
     for spec, prefix in store.watches_with_notifications(context.database):
         more |= context.run_stage(_take_up, spec, prefix)
@@ -34,13 +34,13 @@ def _take_up(context: IngestionContext, spec: IngestionSpec, prefix: str) -> boo
 
 
 def _look_at(context: IngestionContext, spec: IngestionSpec, prefix: str, key: str) -> list[Item]:
-    """The object is taken as it is now, so an event that is late or repeated does no harm."""
+    """Makes an item of the object's current version, so a late or repeated event does no harm."""
     uri = S3Uri(spec.source_uri.bucket, key)
     try:
         entry, fault = context.objects.find(uri), None
     except PermanentFault as error:
-        # An item without a version, which fails in plain sight and can be retried.
+        # Make a failed item without a version, so that the user sees the fault and can retry.
         entry, fault = ListedObject(key, "", 0, datetime.min), error
-    # What is skipped is counted by listings alone, or a repeated event would count twice.
+    # Only listings count skipped objects, since a repeated event would be counted twice.
     items = PrefixSource(context, spec).items_of(prefix, [entry] if entry else [], Counter())
     return [fail_item(i, fault) if fault and not i.error_code else i for i in items]

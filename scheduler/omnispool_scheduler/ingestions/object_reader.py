@@ -11,7 +11,7 @@ _BLOCK_BYTES = 4 * 1024 * 1024
 
 
 class _Object(io.RawIOBase):
-    """Read by range, and always from the version that listing began with."""
+    """Reads the object by byte range, always from the version that the listing began with."""
 
     def __init__(self, context: IngestionContext, uri: S3Uri, cursor: Cursor) -> None:
         self._objects, self._uri, self._cursor = context.objects, uri, cursor
@@ -22,7 +22,8 @@ class _Object(io.RawIOBase):
         return True
 
     def readinto(self, buffer: Any) -> int:
-        # Text is read 8 kB at a time, past any buffer above, so the block is kept here.
+        # TextIOWrapper reads 8 kB at a time and bypasses BufferedReader's buffer. The block is kept
+        # here so that each such read is not a request to S3.
         if not self._unread and self._position < self._size:
             version = self._cursor.manifest_version
             part = self._objects.read(self._uri, self._position, _BLOCK_BYTES, version)
@@ -35,5 +36,5 @@ class _Object(io.RawIOBase):
 
 
 def open_object(context: IngestionContext, uri: S3Uri, cursor: Cursor) -> io.BufferedReader:
-    """Opens the version that the cursor names, or else notes in the cursor which it opens."""
+    """Opens the version that the cursor names. If it names none, the first read sets it."""
     return io.BufferedReader(_Object(context, uri, cursor))

@@ -1,7 +1,10 @@
 """Never replacing an object that omnispool did not write, or that has changed since.
 
 Each output carries a mark in its S3 metadata: a digest of its owner, address and content. The mark
-is written with the object, so no crash can leave the two out of step, and any edit breaks it.
+is written with the object, so no crash can separate the two, and any edit invalidates it.
+
+An output has no mark if it was copied by a tool that drops metadata, or was written by release
+0.2.0 or earlier. It is then compared with what can be rendered from the database.
 """
 
 import hashlib
@@ -28,12 +31,12 @@ class Output:
 
     uri: str
     content_type: str
-    # Says whether an object with no mark is just what omnispool once wrote there.
+    # Says whether an object without a mark equals what omnispool once wrote at this address.
     is_ours_unmarked: Callable[[ExistingOutput], bool]
 
 
 def is_intact(objects: ObjectStore, spec: IngestionSpec, uri: str) -> bool:
-    """Says whether this output is there, just as it was written."""
+    """Says whether the output at `uri` exists and is unchanged since omnispool wrote it."""
     existing = objects.inspect(S3Uri.parse(uri))
     return existing is not None and existing.mark == _mark(spec, uri, existing.sha256)
 
@@ -59,7 +62,10 @@ def write_output(
     content: bytes | Path,
     over: Replaceable,
 ) -> None:
-    """Writes it over what `check_replaceable` found. If that has changed, it is checked again."""
+    """Writes the output on the condition that `over`, from `check_replaceable`, is still there.
+
+    If the object has changed since that check, it is checked again before another try.
+    """
     mark = _mark(spec, output.uri, _sha256(content))
     for _ in range(_TRIES):
         try:

@@ -1,4 +1,4 @@
-"""Writing under an ingestion's output prefix: only where it may, and only the newest result."""
+"""Writing an ingestion's outputs, so that each has one owner and holds the newest result."""
 
 from collections.abc import Callable, Collection, Mapping
 from functools import partial
@@ -21,9 +21,10 @@ Faults = dict[str, OmnispoolError]  # by the object's URI
 def find_unwritable(
     context: IngestionContext, spec: IngestionSpec, uris: Collection[str]
 ) -> Faults:
-    """Returns why each of these may not be written.
+    """Returns a fault for each of the URIs that the ingestion may not write.
 
-    A name comes from a user's key, so an allowed prefix is not enough.
+    An output's name comes from an S3 key or a manifest row that the user chose, so each URI is
+    checked, although the output prefix was checked when the ingestion was created.
     """
     if not uris:
         return {}
@@ -42,7 +43,7 @@ def find_unwritable(
 def write_own_file(
     context: IngestionContext, spec: IngestionSpec, output: Output, content: bytes | Path
 ) -> None:
-    """Writes a file about the whole ingestion, or raises a fault."""
+    """Writes the ingestion's summary or table of answers, or raises a PermanentFault."""
     faults = find_unwritable(context, spec, [output.uri])
     if not faults:
         over = check_replaceable(context.objects, spec, output)
@@ -53,7 +54,11 @@ def write_own_file(
 
 
 def write_results(context: IngestionContext, spec: IngestionSpec, ended: list[EndedItem]) -> None:
-    """Fails each item whose outputs cannot be written, and marks those that are out of date."""
+    """Writes the outputs of the items that succeeded, and updates `ended` with what happened.
+
+    An item fails if one of its outputs cannot be written. It is marked `superseded` if an output
+    belongs to a job that read a later version of the source.
+    """
     succeeded = [end for end in ended if end.item.state == "succeeded"]
     outputs = {
         uri: ResultOutput(context, spec, uri, end.item.uri, file_format)
@@ -79,11 +84,12 @@ def write_results(context: IngestionContext, spec: IngestionSpec, ended: list[En
         writings = {
             uri: partial(outputs[uri].write, job, results[job], metadata[job])
             for uri, job in due.items()
-            if job in results and job in metadata  # or it has been erased meanwhile
+            if job in results and job in metadata  # a job may have been erased meanwhile
         }
         faults |= _faults_of(context, writings)
         written |= due
-        # Another scheduler may have put a newer result there, just before we put ours.
+        # Another scheduler may have written a newer result just before this write replaced it.
+        # Write again each output that has meanwhile been claimed for another job.
         due = {
             uri: holder.job_id
             for uri, holder in _holders(context, due).items()
@@ -98,7 +104,7 @@ def write_results(context: IngestionContext, spec: IngestionSpec, ended: list[En
 
 
 def _faults_of(context: IngestionContext, calls: Mapping[str, Callable[[], None]]) -> Faults:
-    """Makes each object's call to S3, side by side."""
+    """Makes the calls in parallel, and returns the permanent faults by URI."""
     faults: Faults = {}
     for uri, call in {uri: context.s3_calls.submit(calls[uri]) for uri in calls}.items():
         try:
@@ -111,11 +117,11 @@ def _faults_of(context: IngestionContext, calls: Mapping[str, Callable[[], None]
 def _claim(
     context: IngestionContext, spec: IngestionSpec, claims: list[store.OutputClaim]
 ) -> tuple[dict[str, store.Holder], Faults]:
-    """Returns the objects that are now this owner's, and why each of the others is not."""
+    """Claims outputs. Returns the holders of this owner's, and a fault for each of the others."""
     if not claims:
         return {}, {}
     with context.database.transaction() as connection:
-        find(connection, spec.id)  # an owner that has just been erased must get no new record
+        find(connection, spec.id)  # raises if the owner was just erased, so that no record is added
         holders = store.claim_outputs(connection, spec.owner, claims)
     ours = {uri: holder for uri, holder in holders.items() if holder.owner == spec.owner}
     return ours, {uri: _belongs_to_another(uri) for uri in holders.keys() - ours.keys()}

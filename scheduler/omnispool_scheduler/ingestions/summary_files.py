@@ -30,7 +30,8 @@ _TABLES_COMPARED = 3
 def write_summary(context: IngestionContext, spec: IngestionSpec, ingestion: Ingestion) -> bool:
     """Writes the ingestion's counts and first failures under its output prefix.
 
-    Returns False if a user's file has its name. It then has another, and is to be written again.
+    If a user's file has the summary's name, the summary is given another name and False is
+    returned. The caller then has to reload the ingestion and call again.
     """
     if spec.summary_uri is None:
         return True
@@ -59,7 +60,8 @@ def write_summary(context: IngestionContext, spec: IngestionSpec, ingestion: Ing
 def write_answers(context: IngestionContext, spec: IngestionSpec, ingestion: Ingestion) -> None:
     """Writes the export as CSV under the output prefix, if the ingestion has questions.
 
-    A run that was cut short does not, since it would replace an earlier run's whole table.
+    A cancelled or failed ingestion writes none, since its partial table would replace an earlier
+    run's complete one.
     """
     if spec.answers_uri is None or ingestion.status != "completed":
         return
@@ -76,9 +78,9 @@ def _encode_summary(summary: dict[str, Any]) -> bytes:
 
 
 def _is_stored_summary(spec: IngestionSpec, existing: ExistingOutput) -> bool:
-    """Says whether the object is a summary of this owner's, laid out exactly as we write one.
+    """Says whether the object is a summary of this owner's, in exactly the layout written here.
 
-    Its counts cannot be compared, since it may be from any moment of its ingestion.
+    The counts cannot be compared, since a summary may date from any moment of its ingestion.
     """
     summary = parsed_json(existing)
     return (

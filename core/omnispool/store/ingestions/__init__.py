@@ -1,1 +1,5 @@
-"""Ingestions in Postgres. Whatever changes one first locks its row, so its tally stays exact."""
+"""Ingestions in Postgres.
+
+Every change to an ingestion or its items first locks the ingestion's row, which keeps the counts in
+its `tally` exact.
+"""

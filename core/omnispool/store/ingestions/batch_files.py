@@ -20,24 +20,25 @@ KINDS = ("output", "error")
 
 
 class Content(NamedTuple):
-    """Names an object that has just been written for one of the files."""
+    """Names the stored S3 object that is to be the content of a batch's output or error file."""
 
     id: str
     size: int
 
 
 def _outcome(row: Row[Any]) -> str:
+    """Returns a digest that changes whenever the batch's result files would."""
     return digest_of(row.run, row.tally).hex
 
 
 def ended_lines(database: Database, spec: IngestionSpec) -> Iterator[list[Row[Any]]]:
-    """Yields the items in the file's order, as many at a time as their results allow."""
+    """Yields the batch's items in file order, in pages whose results fit in memory."""
     wants_words = JobRow.spec["words"].as_boolean().label("wants_words")
     return item_pages(database, spec.id, [wants_words])
 
 
 def state_to_write(database: Database, spec: IngestionSpec) -> BatchState | None:
-    """Returns the state, with what it is `written_for`, or None if its files are up to date."""
+    """Returns the batch's state to write result files for, or None if its files are up to date."""
     with database.transaction() as connection:
         row = find(connection, spec.id)
     if row.batch["written_for"] == _outcome(row):
@@ -49,7 +50,7 @@ def state_to_write(database: Database, spec: IngestionSpec) -> BatchState | None
 def note_files(
     database: Database, spec: IngestionSpec, contents: dict[str, Content], written: BatchState
 ) -> None:
-    """Records new files, unless another scheduler was quicker or the batch has been retried."""
+    """Records new result files, unless another scheduler already has or the batch was retried."""
     with database.transaction() as connection:
         row = find(connection, spec.id, lock=True)
         if written.written_for != _outcome(row) or row.batch["written_for"] == _outcome(row):
@@ -78,9 +79,10 @@ def _add(connection: Connection, batch: Row[Any], kind: str, content: Content) -
 
 
 def withdraw_files(connection: Connection, ingestion_id: str) -> list[Cleanup]:
-    """Drops the content of a locked batch's files, since one of its jobs has been erased.
+    """Deletes the content of a locked batch's result files, because one of its jobs was erased.
 
-    The latest keep their ids, and are written again. Those of an earlier run cannot be, and go.
+    The latest run's files keep their ids, and the scheduler writes them again without that job. An
+    earlier run's files cannot be rebuilt, so they are deleted.
     """
     row = find(connection, ingestion_id)
     change(connection, row, batch=row.batch | {"erasures": row.batch["erasures"] + 1})
@@ -97,7 +99,6 @@ def _latest_files(row: Row[Any]) -> list[str]:
 
 
 def batches_with_withdrawn_files(database: Database) -> list[IngestionSpec]:
-    """Returns those whose files are to be written again."""
     withdrawn = select(FileRow.ingestion_id).where(FileRow.content_id.is_(None))
     query = select(IngestionRow).where(IngestionRow.id.in_(withdrawn), ~IngestionRow.expired)
     with database.transaction() as connection:
@@ -112,7 +113,7 @@ def restore_files(
         row = find(connection, spec.id, lock=True)
         latest = _latest_files(row)
         withdrawn = (FileRow.ingestion_id == row.id, FileRow.content_id.is_(None))
-        delete_files(connection, *withdrawn, FileRow.id.not_in(latest))  # it has been retried
+        delete_files(connection, *withdrawn, FileRow.id.not_in(latest))  # files from before a retry
         now = BatchState.model_validate(row.batch)
         if not latest or (now.erasures, now.written_for) != (written.erasures, written.written_for):
             return

@@ -95,7 +95,7 @@ def _note(connection: Connection, locked: Row[Any], **state: Any) -> None:
 
 
 def note_model(database: Database, spec: IngestionSpec, model: str) -> None:
-    """Gives the ingestion the model of its first line, by which it is fed and counted."""
+    """Sets the batch's model, which is that of its first valid line, unless it has one."""
     with database.transaction() as connection:
         row = find(connection, spec.id, lock=True)
         job = {"model": model} | row.request.get("job", {})

@@ -1,4 +1,4 @@
-"""An ingestion's objects a page at a time and by cause, and the ingestions that are under way."""
+"""The dashboard's queries: an ingestion's items and failures, and all unfinished ingestions."""
 
 from dataclasses import dataclass
 
@@ -26,7 +26,7 @@ STATES_SHOWN_AS: dict[str, tuple[ItemState, ...]] = {
 
 @dataclass(frozen=True)
 class ListedItem:
-    """Describes one object. `job_status` is None if it has no job, or that has been erased."""
+    """Describes one item. `job_status` is None if the item has no job, or its job was erased."""
 
     id: int
     uri: str
@@ -44,32 +44,32 @@ class Cause:
 
     code: str
     objects: int
-    retriable: int  # the others are bad rows, or have been erased
+    retriable: int  # excludes invalid rows and items whose jobs were erased
     message: str
 
 
 @dataclass(frozen=True)
 class OpenIngestion:
-    """Says what the overview needs of an ingestion that has not ended."""
+    """Describes a running or paused ingestion for the dashboard's overview."""
 
     is_paused: bool
-    is_listing: bool  # for the first time
+    is_listing: bool  # a watch counts only during its first listing
     setback: str | None
 
 
 def list_items(
     database: Database, ingestion: Ingestion, shown_as: str, cause: str, limit: int, after: int
 ) -> list[ListedItem]:
-    """Returns up to `limit` objects in their order."""
+    """Returns up to `limit` items after the id `after`, filtered by status or by error code."""
     page = select(ItemRow).where(ItemRow.ingestion_id == ingestion.id, ItemRow.id > after)
     page = (page.filter_by(error_code=cause) if cause else page).order_by(ItemRow.id).limit(limit)
     states = STATES_SHOWN_AS.get("failed" if cause else shown_as)
-    if ingestion.status == "cancelled" and not cause:  # those without a job are left pending
+    if ingestion.status == "cancelled" and not cause:  # cancelling leaves jobless items pending
         states = {"cancelled": ("cancelled", "pending"), "unfinished": _ONLY_ACTIVE}.get(
             shown_as, states
         )
     with database.transaction() as connection:
-        # One state at a time, which the index has in order.
+        # Query each state separately, because the index is ordered by id only within a state.
         queries = [page.filter_by(state=state) for state in states] if states else [page]
         rows = [row for query in queries for row in connection.execute(query)]
         rows = sorted(rows, key=lambda row: row.id)[:limit]
@@ -109,7 +109,7 @@ def list_causes(database: Database, ingestion_id: str) -> list[Cause]:
 
 
 def open_ingestions(database: Database) -> list[OpenIngestion]:
-    """Returns those of every owner that are running or paused."""
+    """Returns every owner's running and paused ingestions."""
     query = select(IngestionRow).where(IngestionRow.status.in_(("running", "paused")))
     with database.transaction() as connection:
         rows = connection.execute(query).all()

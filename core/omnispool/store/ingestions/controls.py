@@ -1,4 +1,4 @@
-"""Every change of an ingestion's status."""
+"""Pausing, resuming, cancelling, ending and retrying ingestions."""
 
 import time
 from collections import Counter
@@ -64,11 +64,12 @@ def pause_locked(connection: Connection, locked: Row[Any], because: Refusal | No
 
 
 def resume(database: Database, settings: Settings, ingestion_id: str, key: ApiKey) -> Ingestion:
-    """Lets a paused ingestion's jobs start again, under this key. One that runs moves to it too."""
+    """Resumes a paused ingestion under the caller's key. A running one only moves to that key."""
     with database.transaction() as connection:
         row = find(connection, ingestion_id, key.visible_owner, lock=True)
         _require(row, "resumed", "running", "paused")
-        # One that has no key was admitted before keys were recorded, and may finish as it is.
+        # Ingestions stored by release 0.2.0 or earlier record no key. They may finish with the
+        # rights that they were admitted with, except for watches, which never finish.
         if row.key_id or row.request.get("watch"):
             move_to_key(connection, settings, row, key)
         if row.status == "paused":
@@ -79,23 +80,25 @@ def resume(database: Database, settings: Settings, ingestion_id: str, key: ApiKe
 
 
 def move_to_key(connection: Connection, settings: Settings, locked: Row[Any], key: ApiKey) -> None:
-    """Has a locked ingestion run under this key from now on, or refuses if that lacks a right."""
+    """Makes a locked ingestion run under this API key, or refuses if the key lacks a right."""
     if key.owner == locked.owner:
         check_may_run(spec_of(locked), key.rights, settings)
         rights = key.rights.model_dump(exclude_none=True)
         change(connection, locked, key_id=key.id, rights=rights or None)
         return
-    # An admin does not lend its rights, since the owner's manifest could name anyone's files. It
-    # only takes the place of a key that can no longer run the ingestion.
+    # An admin's rights are never passed to another owner's ingestion, whose manifest could name
+    # anyone's files. The admin's key only replaces a key that can't run the ingestion, and the
+    # recorded rights stay.
     its_key_works = select(KeyRow.id).where(KeyRow.id == locked.key_id, IS_VALID)
     if locked.paused_because or (locked.key_id and not connection.scalar(its_key_works)):
         change(connection, locked, key_id=key.id)
 
 
 def cancel(database: Database, ingestion_id: str, visible_owner: str | None) -> Ingestion:
-    """Cancels it with its jobs.
+    """Cancels an ingestion and its unfinished jobs.
 
-    Items without a job are left as they are, and only read as cancelled.
+    Items that have no job stay `pending` and are only shown as cancelled, since there may be
+    millions of them.
     """
     with database.transaction() as connection:
         row = find(connection, ingestion_id, visible_owner, lock=True)
@@ -139,7 +142,8 @@ def _reopen(
     connection: Connection, settings: Settings, locked: Row[Any], key: ApiKey, moved: Counter[str]
 ) -> None:
     if locked.request.get("watch") and not locked.finished_at:
-        # Only resuming moves a watch that lives on, or it would pause with a key that only retried.
+        # An unfinished watch keeps its key. Otherwise, revoking a key that had merely retried one
+        # item would pause the whole watch.
         check_may_run(spec_of(locked), key.rights, settings)
     else:
         move_to_key(connection, settings, locked, key)
@@ -150,7 +154,8 @@ def _reopen(
         values["paused_because"] = None
     if locked.error_code:
         values |= {"error_code": None, "error_message": None}
-    # A listing that failed goes on from where it stopped. A fault of ours has left it as it was.
+    # A failed listing continues from its cursor. An internal error leaves `listing_due_at` set if
+    # listing is unfinished, so in that case there is nothing to restart.
     if locked.error_code and locked.error_code != Code.INTERNAL_ERROR:
         values["listing_due_at"] = now()
     change(connection, locked, moved, **values)
@@ -165,7 +170,7 @@ def _check_not_expired(row: Row[Any]) -> None:
 
 
 def retry(database: Database, settings: Settings, ingestion_id: str, key: ApiKey) -> Ingestion:
-    """Runs again, under this key, what failed or was cancelled. A bad manifest row stays failed."""
+    """Runs the failed and cancelled items again under this key. Invalid items stay failed."""
     with database.transaction() as connection:
         row = find(connection, ingestion_id, key.visible_owner, lock=True)
         _check_not_expired(row)
@@ -207,7 +212,7 @@ def retry_job(database: Database, settings: Settings, job_id: str, key: ApiKey) 
             .join(JobRow, JobRow.ingestion_id == IngestionRow.id)
             .where(JobRow.id == job_id, ~IngestionRow.expired)
         )
-        # Locked before the job, in the order that everything else takes.
+        # Lock the ingestion before the job, as all other code does, to avoid a deadlock.
         row = find(connection, ingestion_id, lock=True) if ingestion_id else None
         counted_for = None if row else key.id  # an ingestion's jobs are in no key's backlog
         job = transitions.start_new_run(connection, job_id, key.visible_owner, key_id=counted_for)

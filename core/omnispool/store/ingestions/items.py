@@ -1,4 +1,4 @@
-"""Giving items their jobs, a few at a time, and taking in how those ended."""
+"""Giving an ingestion's items their jobs, a few at a time, and recording how the jobs ended."""
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable
@@ -52,19 +52,20 @@ from omnispool.store.jobs.submissions import insert_jobs
 from omnispool.store.tables import IngestionRow, ItemRow, JobRow, LedgerRow
 
 _ITEM_COLUMNS = [getattr(ItemRow, each.name) for each in fields(Item) if each.name != "size"]
-# Hops through the index from line to line. DISTINCT would read every pending item.
-_LINES = text("""
-    WITH RECURSIVE lines (models) AS (
+# The distinct `models` of an ingestion's pending items, found with one index lookup each. DISTINCT
+# would read every pending item.
+_MODEL_GROUPS = text("""
+    WITH RECURSIVE found (models) AS (
         SELECT min(models) FROM ingestion_items WHERE ingestion_id = :id AND state = 'pending'
         UNION ALL
         SELECT (
             SELECT min(models) FROM ingestion_items
-            WHERE ingestion_id = :id AND state = 'pending' AND models > lines.models
-        ) FROM lines WHERE models IS NOT NULL
+            WHERE ingestion_id = :id AND state = 'pending' AND models > found.models
+        ) FROM found WHERE models IS NOT NULL
     )
-    SELECT models FROM lines WHERE models IS NOT NULL
+    SELECT models FROM found WHERE models IS NOT NULL
 """)
-# Picked out by Postgres, so that no transcript is sent or parsed in Python.
+# Postgres extracts the warning codes, so that no transcript is sent to Python or parsed there.
 _WARNING_CODES = text("""
     SELECT id, array_agg(DISTINCT code #>> '{}') AS codes
     FROM jobs,
@@ -93,14 +94,14 @@ class JobPlan:
 
 @dataclass
 class EndedItem:
-    """Holds an item whose job has ended or is gone. `item` already has the state that follows."""
+    """Holds an item whose job has ended or been erased. `item` already has its new state."""
 
     item: Item
     run: int | None
     started_at: datetime | None
-    has_failed_answer: bool = False  # so running the ingestion again has that asked again
-    warning_codes: Collection[str] = ()  # of its result and its answers, each once
-    superseded: bool = False  # its outputs hold the result of a job that read the source later
+    has_failed_answer: bool = False  # if so, the next ingestion of the object asks again
+    warning_codes: Collection[str] = ()  # from the job's result and answers, without repeats
+    superseded: bool = False  # the outputs hold the result of a job that read the source later
 
 
 def fail_item(item: Item, error: OmnispoolError, state: ItemState = "failed") -> Item:
@@ -111,7 +112,7 @@ def fail_item(item: Item, error: OmnispoolError, state: ItemState = "failed") ->
 
 
 def ingestions_with_work(database: Database) -> list[tuple[IngestionSpec, str]]:
-    """Returns each with its status."""
+    """Returns each ingestion that is unfinished or has a summary due, with its status."""
     busy = or_(IngestionRow.status.in_(("running", "paused")), IngestionRow.summary_due)
     with database.transaction() as connection:
         rows = connection.execute(select(IngestionRow).where(busy)).all()
@@ -130,8 +131,8 @@ def next_items(
 ) -> list[Item]:
     """Returns as many pending items as bring the ingestion's queued jobs up to each model's depth.
 
-    Items that need the same models form a line, so a model with no worker holds up only its own.
-    A line also stops when nearly `most_waiting` of its jobs wait for their steps.
+    Items that need the same models form a group, so a model with no worker holds up only its own
+    group. A group also stops when about `most_waiting` of its jobs wait for their steps.
     """
     counts = (
         select(ItemRow.models, func.count().filter(JobRow.status == "queued"))
@@ -145,13 +146,13 @@ def next_items(
         started = {
             models: (queued, waiting) for models, queued, waiting in connection.execute(counts)
         }
-        lines = connection.scalars(_LINES, {"id": spec.id}).all()
-        for models in lines or [None]:
+        groups = connection.scalars(_MODEL_GROUPS, {"id": spec.id}).all()
+        for models in groups or [None]:
             queued, waiting = started.get(models, (0, 0))
             model = models.partition(",")[0] if models else spec.request.job.model or ""
             room = max(0, min(depth_for(model) - queued, most_waiting - waiting))
-            line = _in_state(spec, "pending").where(ItemRow.models == models)
-            items += [Item(*row) for row in connection.execute(line.limit(room))]
+            group = _in_state(spec, "pending").where(ItemRow.models == models)
+            items += [Item(*row) for row in connection.execute(group.limit(room))]
     return sorted(items, key=lambda item: item.id)
 
 
@@ -174,11 +175,12 @@ def start_items(database: Database, spec: IngestionSpec, items: list[Item], plan
         for item in due:
             item.state = "planned" if spec.request.dry_run else "active"
             must_rerun = statuses.get(item.job_id) in ("failed", "cancelled")
-            # One with a new job's id has new uploads too, and its earlier job's may be gone.
+            # A batch's failed line gets a new job instead of a new run, because the earlier job's
+            # uploads may have expired.
             if item.job_id and item.job_id in statuses and not (must_rerun and item.id in job_ids):
                 if must_rerun:
                     transitions.start_new_run(connection, item.job_id, None, published_at=None)
-                item.size = 0  # counted the first time
+                item.size = 0  # its bytes were counted when it first got a job
             elif item.id in stored and stored[item.id].does_all_of(job_specs[item.id]):
                 item.job_id = stored[item.id].job_id  # only its outputs are left to write
                 confirm_outputs(connection, spec, [item])
@@ -251,7 +253,7 @@ def _warning_codes(connection: Connection, ended: Iterable[Any]) -> dict[str | N
 
 
 def settle_items(database: Database, spec: IngestionSpec, ended: list[EndedItem]) -> None:
-    """Records how these items ended, and notes those that succeeded as done."""
+    """Records how these items ended, and enters those that succeeded in the ledger."""
     with database.transaction() as connection:
         row = find(connection, spec.id, lock=True)
         # A job may have been retried or erased since it was read.
@@ -263,7 +265,8 @@ def settle_items(database: Database, spec: IngestionSpec, ended: list[EndedItem]
         unchanged = [e.item for e in ended if runs.get(e.item.job_id or "") == e.run]
         items = _still(connection, spec, "active", unchanged)
         superseded = {e.item.id for e in ended if e.superseded}
-        # A fingerprint that nothing has. With no entry, an older one would still count.
+        # For an item with a failed answer, store a fingerprint that can't match, so that the item
+        # runs again. Storing nothing would leave an older entry in force.
         unfinished = {e.item.id: digest_of(None) for e in ended if e.has_failed_answer}
         entries = {
             target: {
@@ -287,7 +290,7 @@ def settle_items(database: Database, spec: IngestionSpec, ended: list[EndedItem]
 def _still(
     connection: Connection, spec: IngestionSpec, state: ItemState, items: list[Item]
 ) -> list[Item]:
-    """Those that another scheduler has not dealt with meanwhile."""
+    """Returns the items that are still in `state`. Another scheduler may have moved the others."""
     query = select(ItemRow.id).filter_by(ingestion_id=spec.id, state=state)
     ids = set(connection.scalars(query.where(ItemRow.id.in_([item.id for item in items]))))
     return [item for item in items if item.id in ids]
@@ -314,7 +317,7 @@ def _save(
 
 
 def _conclusion(row: Row[Any]) -> str | None:
-    """The status to write a summary with; None while there is work, or nothing new to say."""
+    """Returns the status for a summary to show, or None if no summary is due yet."""
     tally = Counter(row.tally)
     if row.kind == "batch" and row.error_code and row.status == "running":
         return "failed"  # the file was refused, so its pending lines will never start
@@ -335,7 +338,11 @@ def summary_to_write(database: Database, spec: IngestionSpec) -> Ingestion | Non
 
 
 def conclude(database: Database, written: Ingestion, error: OmnispoolError | None) -> None:
-    """Ends the ingestion once its summary is written, if it is still as that says."""
+    """Records that the summary is written, and ends the ingestion if that summary was its last.
+
+    Does nothing if the ingestion has changed since the summary was made, so that a new one is
+    written.
+    """
     with database.transaction() as connection:
         row = find(connection, written.id, lock=True)
         if _conclusion(row) != written.status or describe(connection, row).counts != written.counts:

@@ -27,14 +27,14 @@ from omnispool.store.ingestions.records import (
 from omnispool.store.jobs.state_changes import error_columns
 from omnispool.store.tables import IngestionRow, ItemRow, LedgerRow
 
-LISTING = "list"  # the name of its setbacks
+LISTING = "list"  # the stage under which a listing's failures are recorded
 
 _COLUMNS = {
     "identity": "uuid", "state": "text", "uri": "text", "name": "text", "line": "int",
     "version": "text", "fields": "text", "job_id": "text", "error_code": "text",
     "error_message": "text", "models": "text",
 }  # fmt: skip
-# One array a column: many times faster than a row of parameters for each item.
+# Sending one array for each column is many times faster than parameters for each item.
 _ARRAYS = ", ".join(f"CAST(:{name} AS {kind}[])" for name, kind in _COLUMNS.items())
 _INSERT_ITEMS = text(f"""
     INSERT INTO ingestion_items (ingestion_id, {", ".join(_COLUMNS)})
@@ -49,12 +49,12 @@ DuplicateResolver = Callable[[Connection, list[Item]], list[Item]]
 
 
 class Cursor(BaseModel):
-    """Says where a listing has got to, and what it has skipped."""
+    """Says where a listing has got to. The two counters hold skipped objects by reason."""
 
     prefix: str | None = None
     after_key: str = ""
     after_line: int = 0
-    requests: int = 0  # of a batch, which has a limit on them
+    requests: int = 0  # how many a batch has so far, to enforce its limit
     manifest_version: str | None = None
     passed_over: Counter[str] = Counter()
     last_pass: Counter[str] = Counter()
@@ -106,7 +106,7 @@ def _still_ours(connection: Connection, listing: Listing) -> Row[Any]:
 
 
 def mark_done_already(connection: Connection, spec: IngestionSpec, items: list[Item]) -> None:
-    """Marks as reused the items that an earlier ingestion has done in the same way."""
+    """Marks as `reused` the items that an earlier ingestion did with the same settings."""
     for item, job_id in done_already(connection, spec, items):
         item.state, item.job_id, item.size = "reused", job_id, 0
 
@@ -114,7 +114,10 @@ def mark_done_already(connection: Connection, spec: IngestionSpec, items: list[I
 def done_already(
     connection: Connection, spec: IngestionSpec, items: list[Item]
 ) -> list[tuple[Item, str]]:
-    """Returns those items, each with the job that did it."""
+    """Returns the items that the ledger shows as done, each with the id of the job that did it.
+
+    An item does not count as done if one of its outputs has since passed to another owner.
+    """
     entries = [
         (item, *spec.ledger_entry(item)) for item in items if item.version and not item.error_code
     ]
@@ -133,9 +136,10 @@ def done_already(
 
 
 def confirm_outputs(connection: Connection, spec: IngestionSpec, reused: list[Item]) -> None:
-    """Records that these items' earlier jobs are of their sources as those are now.
+    """Claims the items' outputs for their reused jobs, as results of the current source.
 
-    An object may have been changed back, while a job for the version in between still runs.
+    An object may have been changed and changed back while the job for the version in between still
+    runs. This claim keeps that job from overwriting the outputs.
     """
     if reused:
         as_of = connection.execute(select(now())).scalar_one()
@@ -150,7 +154,7 @@ def save_page(
     lease_seconds: float,
     resolve: DuplicateResolver | None = None,
 ) -> None:
-    """Stores the items and the cursor that follows them, together or not at all."""
+    """Stores a page of items and the cursor after it in one transaction, and renews the lease."""
     with database.transaction() as connection:
         row = _still_ours(connection, listing)
         if row.status == "paused":
@@ -170,13 +174,13 @@ def save_page(
 
 
 def put_off(database: Database, listing: Listing, seconds: float) -> None:
-    """Has the listing go on from its last saved page after a pause."""
+    """Schedules the listing to continue from its last saved page in this many seconds."""
     with database.transaction() as connection:
         change(connection, _still_ours(connection, listing), listing_due_at=now(seconds))
 
 
 class Added(NamedTuple):
-    """Says how new items change an ingestion's tally, and how many it had already."""
+    """Says how new items change an ingestion's tally, and how many were dropped as repeats."""
 
     moved: Counter[str]
     repeats: int
@@ -188,8 +192,8 @@ def add_items(
     items: list[Item],
     resolve: DuplicateResolver | None = None,
 ) -> Added:
-    """Stores those of the items that a locked ingestion does not have."""
-    if not spec.restores_outputs:  # for that, the feeder first looks at the outputs
+    """Adds the items that a locked ingestion does not have yet. The caller updates its tally."""
+    if not spec.restores_outputs:  # in that case the outputs are checked first, when jobs are made
         mark_done_already(connection, spec, items)
     added, duplicates = _insert(connection, spec.id, items)
     if resolve and duplicates:
@@ -204,7 +208,7 @@ def add_items(
 def _insert(
     connection: Connection, ingestion_id: str, items: list[Item]
 ) -> tuple[list[Item], list[Item]]:
-    """Those that were added, and those whose identity was taken."""
+    """Inserts the items. Returns those that were added, and those whose identity was taken."""
     arrays = {name: [getattr(item, name) for item in items] for name in _COLUMNS}
     fresh = (
         set(connection.scalars(_INSERT_ITEMS, arrays | {"ingestion_id": ingestion_id}))

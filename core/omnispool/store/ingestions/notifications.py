@@ -1,4 +1,4 @@
-"""The objects that S3's events have told watches of, until the scheduler has looked at them."""
+"""Objects named in S3's event notifications, kept until the scheduler has looked them up."""
 
 from collections.abc import Collection
 from typing import Any, NamedTuple
@@ -18,7 +18,7 @@ from omnispool.store.tables import AnnouncedObjectRow, IngestionRow
 
 
 class Notification(NamedTuple):
-    """Names an object that is to be looked at."""
+    """Names an object that a watch was notified of. `repeats` rises with each further event."""
 
     digest: UUID
     repeats: int
@@ -28,7 +28,7 @@ class Notification(NamedTuple):
 def notify_watch(
     database: Database, ingestion_id: str, visible_owner: str | None, events: list[list[S3Uri]]
 ) -> EventReceipt:
-    """Tells one watch of those of the events' objects that are under its source."""
+    """Records for one watch the events' objects that are under its prefix."""
     with database.transaction() as connection:
         row = _open_watch(connection, ingestion_id, visible_owner)
         added = _add(connection, row, [uri for event in events for uri in event])
@@ -37,7 +37,7 @@ def notify_watch(
 
 
 def check_takes_events(database: Database, ingestion_id: str, visible_owner: str | None) -> None:
-    """Refuses unless this is a watch that has not ended, and that the caller may see."""
+    """Refuses unless the ingestion is an unfinished watch that the caller may see."""
     with database.transaction() as connection:
         _open_watch(connection, ingestion_id, visible_owner)
 
@@ -51,7 +51,7 @@ def _open_watch(connection: Connection, ingestion_id: str, visible_owner: str | 
 
 
 def notify_all_watches(database: Database, uris: Collection[S3Uri]) -> None:
-    """Tells every watch of those of these objects that are under its source."""
+    """Records each object for every unfinished watch whose prefix it is under."""
     is_watch = IngestionRow.request["watch"].as_boolean()
     is_open = IngestionRow.status.in_(("running", "paused"))
     with database.transaction() as connection:
@@ -65,7 +65,8 @@ def _add(connection: Connection, watch: Row[Any], uris: Collection[S3Uri]) -> se
     prefix = watch.listing.get("prefix") or prefix
     under = {uri for uri in uris if uri.bucket == bucket and uri.key.startswith(prefix)}
     if under:
-        # Its row first, in the order that the scheduler takes.
+        # Update the ingestion before its notifications. The scheduler locks them in the same order,
+        # which avoids a deadlock.
         unmarked = update(IngestionRow).filter_by(id=watch.id, has_events=False)
         connection.execute(unmarked.values(has_events=True))
         connection.execute(
@@ -82,7 +83,10 @@ def _add(connection: Connection, watch: Row[Any], uris: Collection[S3Uri]) -> se
 
 
 def watches_with_notifications(database: Database) -> list[tuple[IngestionSpec, str]]:
-    """Returns each with its prefix. One that has not yet found out what that is has to wait."""
+    """Returns each running watch that has notifications, with its prefix.
+
+    A watch is left out until its first listing has decided whether its source names a folder.
+    """
     has_some = exists().where(AnnouncedObjectRow.ingestion_id == IngestionRow.id)
     query = select(IngestionRow).where(IngestionRow.status == "running", has_some)
     with database.transaction() as connection:
@@ -92,7 +96,7 @@ def watches_with_notifications(database: Database) -> list[tuple[IngestionSpec, 
 
 
 def next_notifications(database: Database, spec: IngestionSpec, limit: int) -> list[Notification]:
-    """Returns some at random, so that one which S3 keeps failing on is not in every batch."""
+    """Returns a random sample, so that one object that keeps failing cannot block the others."""
     table = AnnouncedObjectRow
     some = select(table.digest, table.repeats, table.key).filter_by(ingestion_id=spec.id)
     query = select(some.limit(10 * limit).subquery()).order_by(func.random()).limit(limit)
@@ -103,14 +107,17 @@ def next_notifications(database: Database, spec: IngestionSpec, limit: int) -> l
 def settle_notifications(
     database: Database, spec: IngestionSpec, looked_at: list[Notification], items: list[Item]
 ) -> None:
-    """Adds the items that were found. An object that was announced again meanwhile stays."""
+    """Adds the items that were found, and deletes the notifications that were looked up.
+
+    A notification stays if another event for its object has arrived meanwhile.
+    """
     table, versions = AnnouncedObjectRow, [(each.digest, each.repeats) for each in looked_at]
     with database.transaction() as connection:
         row = find(connection, spec.id, lock=True)
         if row.finished_at:
             return
         change(connection, row, add_items(connection, spec, items).moved)
-        # One that an event is writing to is left, and is only looked at once more.
+        # Skip a notification that a new event has locked. Its object is looked up once more.
         done = (
             select(table.digest)
             .where(table.ingestion_id == spec.id, tuple_(table.digest, table.repeats).in_(versions))

@@ -22,7 +22,7 @@ _STATUS_OF_STATE: dict[ItemState, str] = {
     "invalid": "failed",
     "pending": "queued",
 }
-# Picked out by Postgres, so that the segments are never sent or parsed.
+# Postgres extracts the exported fields, so that a result's segments are never sent to Python.
 _EXPORTED_FIELDS = text("""
     SELECT id, exported.* FROM jobs, json_to_record(result)
         AS exported (
@@ -31,7 +31,7 @@ _EXPORTED_FIELDS = text("""
         )
     WHERE id = ANY(:job_ids) AND result IS NOT NULL
 """)
-# Likewise without their words.
+# Postgres extracts the segments too, and leaves out their words.
 _EXPORTED_SEGMENTS = text("""
     SELECT id, segment.* FROM jobs, ROWS FROM (
         json_to_recordset(result -> 'segments')
@@ -48,7 +48,10 @@ JOB_ERASED = {
 def outcomes(
     database: Database, ingestion: Ingestion, states: tuple[ItemState, ...] = ()
 ) -> Iterator[list[ObjectOutcome]]:
-    """Yields the outcomes page by page, and holds no transaction while a slow client reads."""
+    """Yields an outcome for each item, a page at a time.
+
+    No transaction is open between pages, since the reader may be a slow client.
+    """
     of_jobs = (JobRow.status.label("job_status"), JobRow.labels)
     for page in item_pages(database, ingestion.id, of_jobs, states):
         results = _exported_fields(database, page)
@@ -61,7 +64,10 @@ def item_pages(
     of_jobs: Sequence[SQLColumnExpression[Any]],
     states: tuple[ItemState, ...] = (),
 ) -> Iterator[list[Row[Any]]]:
-    """Yields the items in order with these columns, in pages whose results fit in memory."""
+    """Yields the items in order, each with the given columns of its job.
+
+    A page is small enough for the results of all its jobs to be loaded at once.
+    """
     query = (
         select(ItemRow, *of_jobs, STORED_BYTES.label("size"))
         .outerjoin(JobRow, JobRow.id == ItemRow.job_id)
@@ -111,7 +117,7 @@ def _exported_fields(database: Database, items: list[Row[Any]]) -> dict[str, dic
 def status_of(state: ItemState, job_status: str | None, ingestion: Ingestion) -> str:
     """Returns an object's status as users see it."""
     status = _STATUS_OF_STATE.get(state, state)
-    if status == "active":  # it has not ended until its outputs are written
+    if status == "active":  # an item runs until its outputs are written, even after its job ends
         status = "queued" if job_status == "queued" else "running"
     return "cancelled" if status == "queued" and ingestion.status == "cancelled" else status
 

@@ -16,7 +16,8 @@ from omnispool.store import keys
 from omnispool.store.database import Database, any_of, now
 from omnispool.store.tables import IngestionRow, ItemRow, JobRow, OutputRow
 
-# An object is claimed before it is written. After this long, one that is missing was deleted.
+# An output is claimed before it is written. If it is missing this long after its claim, it is taken
+# to have been deleted.
 _WRITTEN_WITHIN_SECONDS = 600
 _WRITERS_COMPARED = 20
 
@@ -36,12 +37,12 @@ class Holder:
 
     owner: str
     job_id: str | None
-    is_settled: bool  # nobody can still be about to write it
+    is_settled: bool  # the claim is so old that its write cannot still be under way
 
 
 @dataclass(frozen=True)
 class Writer:
-    """Holds what is needed to render a job's outputs as its ingestions did."""
+    """Describes a job that may have written an output, with what is needed to render it again."""
 
     id: str
     source: str
@@ -72,9 +73,10 @@ def holders(connection: Connection, uris: Collection[str]) -> dict[str, Holder]:
 def claim_outputs(
     connection: Connection, owner: str, claims: Collection[OutputClaim]
 ) -> dict[str, Holder]:
-    """Claims the objects, and returns their holders afterwards.
+    """Claims the outputs for an owner, and returns who holds each of them afterwards.
 
-    An object keeps its owner, and goes to the job with the newest source.
+    An output that has an owner never changes owner here. Among that owner's jobs, it goes to the
+    one that read the source last.
     """
     oldest_first = sorted(claims, key=lambda c: c.source_as_of.timestamp() if c.source_as_of else 0)
     newest = {output_digest(claim.uri): claim for claim in oldest_first}
@@ -95,14 +97,14 @@ def claim_outputs(
         ),
         [
             {"digest": digest, "owner": owner, "job_id": c.job_id, "source_as_of": c.source_as_of}
-            for digest, c in sorted(newest.items())  # in one order, so that rivals cannot deadlock
+            for digest, c in sorted(newest.items())  # a fixed order of locking prevents deadlocks
         ],
     )
     return holders(connection, [claim.uri for claim in claims])
 
 
 def release_output(database: Database, uri: str) -> bool:
-    """Frees an object that has been deleted, unless its owner has just claimed it again."""
+    """Forgets the owner of a deleted output, unless it was just claimed. Returns True if it did."""
     unclaimed = delete(OutputRow).where(OutputRow.digest == output_digest(uri), _IS_SETTLED)
     with database.transaction() as connection:
         return connection.execute(unclaimed).rowcount > 0

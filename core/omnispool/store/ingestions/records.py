@@ -26,12 +26,13 @@ from omnispool.store.tables import IngestionRow, ItemRow, JobRow
 MAX_UNFINISHED_FOR_AN_OWNER = 100
 # An item whose job was erased has no address left, so it can never run again.
 IS_NOT_BLANK = ItemRow.uri != ""
-# In a tally, this and a warning's code name the count of succeeded items with that warning.
+# In a tally, the key of this prefix plus a warning's code counts the succeeded items that have that
+# warning.
 WARNING_PREFIX = "warning:"
 
 
 class NoSuchIngestion(Refusal):
-    """Means that it is missing or is another owner's. To the scheduler, it has just been erased."""
+    """Means that an ingestion does not exist, has been erased, or belongs to another owner."""
 
     def __init__(self, ingestion_id: str) -> None:
         message = f"There is no ingestion {ingestion_id[:100]!r} that this key can see."
@@ -71,7 +72,7 @@ def find(
 ) -> Row[Any]:
     """Returns an ingestion's row, or refuses if the caller cannot see it."""
     query = select(IngestionRow).where(IngestionRow.id == ingestion_id, visible(visible_owner))
-    # Not the strongest lock, which would hold up the foreign keys that point here.
+    # This is FOR NO KEY UPDATE. FOR UPDATE would block inserting rows that refer to the ingestion.
     row = connection.execute(query.with_for_update(key_share=True) if lock else query).first()
     if row is None:
         raise NoSuchIngestion(ingestion_id)
@@ -145,25 +146,25 @@ def check_room_for_another(connection: Connection, owner: str, key: ApiKey) -> N
 
 
 def rename_summary(database: Database, ingestion_id: str) -> None:
-    """Gives the summary a name of its owner's own, since a user's file has the usual one."""
+    """Adds the owner's tag to the summary's name, because a user's file has the usual name."""
     with database.transaction() as connection:
         change(connection, find(connection, ingestion_id, lock=True), shares_output=True)
 
 
 def _claim_summary(connection: Connection, spec: IngestionSpec) -> bool:
-    """False if the summary's usual name is another owner's."""
+    """Claims the summary's usual name. Returns False if another owner holds that name."""
     claims = [OutputClaim(spec.summary_uri)] if spec.summary_uri else []
     holders = claim_outputs(connection, spec.owner, claims).values()
     return all(holder.owner == spec.owner for holder in holders)
 
 
 def shown_failure(row: Row[Any]) -> dict[str, Any] | None:
-    """Returns the one to show of the setbacks of an ingestion that has not ended."""
+    """Returns the failure to show as an unfinished ingestion's `setback`, if a stage is failing."""
     return None if row.finished_at else next(iter(row.setbacks.values()), None)
 
 
 def failures_without(row: Row[Any], stage: str) -> dict[str, Any]:
-    """Returns an ingestion's setbacks, once this stage works again."""
+    """Returns the value of an ingestion's `setbacks` column without this stage's failure."""
     return {name: setback for name, setback in row.setbacks.items() if name != stage}
 
 
@@ -178,7 +179,8 @@ def describe(connection: Connection, row: Row[Any]) -> Ingestion:
         )
     waiting = tally["pending"] + tally["active"] - running
     stopped = row.status == "cancelled"
-    # A watch passes over the same names each time, so passes are compared and not added.
+    # A watch skips the same objects on every pass, so take the larger count of the current and the
+    # last pass instead of their sum.
     passed_over = Counter(row.listing.get("passed_over")) | Counter(row.listing.get("last_pass"))
     skipped = +(passed_over + Counter(done_already=tally["reused"]))
     counts = {

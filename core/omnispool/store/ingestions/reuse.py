@@ -27,7 +27,7 @@ _NOT_PART_OF_A_TRANSCRIPT = {*NOT_PART_OF_A_RESULT, "questions", "metadata"}
 
 @dataclass(frozen=True)
 class StoredTranscript:
-    """Describes a job that has succeeded."""
+    """Describes an earlier job that succeeded, and whose transcript and answers may be reused."""
 
     job_id: str
     etag: str
@@ -35,13 +35,13 @@ class StoredTranscript:
     answers: dict[str, dict[str, Any]]
 
     def answers_for(self, spec: JobSpec) -> dict[str, dict[str, Any]]:
-        """Returns its answers to those of this job's questions that it was asked too."""
+        """Returns the stored answers to the questions that the new job asks in the same way."""
         same = [q.name for q in spec.questions or [] if q in (self.spec.questions or [])]
-        # Their cost was counted when they were made.
+        # The usage is cleared, because it was counted for the job that produced the answer.
         return {n: self.answers[n] | {"usage": {}} for n in same if "error" not in self.answers[n]}
 
     def does_all_of(self, spec: JobSpec) -> bool:
-        """Says whether its result is the very one that this job would have."""
+        """Says whether the stored result is exactly what the new job would produce."""
         same = (self.spec.questions, self.spec.metadata) == (spec.questions, spec.metadata)
         return same and len(self.answers_for(spec)) == len(spec.questions or [])
 
@@ -49,11 +49,15 @@ class StoredTranscript:
 def find_transcripts(
     database: Database, owner: str, items: list[Item], job_specs: dict[int, JobSpec]
 ) -> dict[int, StoredTranscript]:
-    """Returns, by item, the best of the owner's jobs that transcribed its version in its way."""
+    """Returns, by item id, the owner's earlier job with the same object version and options.
+
+    Among several such jobs, the one with the most reusable answers is chosen.
+    """
     wanted = [i for i in items if i.version and i.id in job_specs and job_specs[i.id].task != "ask"]
     if not wanted:
         return {}
-    # First by the URIs alone, or the planner may go through all of an owner's jobs.
+    # Find the jobs by URI in a query of its own. In one query with the other conditions, the
+    # planner may scan all of the owner's jobs.
     of_uris = select(JobRow.id).where(
         JobRow.uri_digests.has_any(array([digest(item.uri) for item in wanted]))
     )
@@ -92,7 +96,7 @@ def _best_of(jobs: list[Row[*tuple[Any, ...]]], spec: JobSpec) -> StoredTranscri
 def still_stored(
     connection: Connection, transcripts: dict[int, StoredTranscript]
 ) -> dict[int, StoredTranscript]:
-    """Returns those whose jobs exist, and keeps them from being erased in this transaction."""
+    """Returns the transcripts whose jobs still exist, and locks those jobs against erasure."""
     if not transcripts:
         return {}
     jobs = select(JobRow.id).where(JobRow.id.in_([each.job_id for each in transcripts.values()]))

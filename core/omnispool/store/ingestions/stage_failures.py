@@ -1,4 +1,8 @@
-"""Showing on an ingestion why the scheduler cannot get on with it."""
+"""Recording on an ingestion which of the scheduler's stages are failing for it, and why.
+
+A stage is one kind of work on an ingestion, such as listing, feeding or collecting. Users see a
+failure as the ingestion's `setback`.
+"""
 
 from omnispool.errors import Code, OmnispoolError
 from omnispool.store.database import Database
@@ -6,12 +10,13 @@ from omnispool.store.ingestions import controls
 from omnispool.store.ingestions.records import change, failures_without, find
 from omnispool.store.jobs.state_changes import error_columns
 
-# A store that is away is waited for without end. A fault of ours is not.
+# This many internal errors in a row fail the ingestion. Other errors, such as an unavailable S3
+# store, are retried without limit.
 MOST_FAULTS_IN_A_ROW = 5
 
 
 def record(database: Database, ingestion_id: str, stage: str, cause: OmnispoolError) -> int:
-    """Notes a stage's failure, and returns how often in a row it has failed with this code."""
+    """Records a stage's failure, and returns how many times in a row it has had this error code."""
     columns = error_columns(cause)
     with database.transaction() as connection:
         row = find(connection, ingestion_id, lock=True)
@@ -21,7 +26,8 @@ def record(database: Database, ingestion_id: str, stage: str, cause: OmnispoolEr
         change(connection, row, setbacks=row.setbacks | {stage: setback})
         is_lasting = cause.code == Code.INTERNAL_ERROR and count >= MOST_FAULTS_IN_A_ROW
         if is_lasting and row.status != "paused":
-            # A listing's error stays, since that is what has a retry go on with the listing.
+            # Keep an earlier error from the listing, because that error is what makes a retry
+            # restart the listing.
             change(connection, row, summary_due=False, **{} if row.error_code else columns)
             if row.finished_at is None:
                 controls.end(connection, row, "failed", summary_due=False)
@@ -29,7 +35,7 @@ def record(database: Database, ingestion_id: str, stage: str, cause: OmnispoolEr
 
 
 def clear(database: Database, ingestion_id: str, stage: str) -> None:
-    """Notes that the stage works again."""
+    """Forgets a stage's failure, once the stage has succeeded."""
     with database.transaction() as connection:
         row = find(connection, ingestion_id, lock=True)
         change(connection, row, setbacks=failures_without(row, stage))

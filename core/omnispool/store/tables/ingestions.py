@@ -21,7 +21,7 @@ from omnispool.store.tables.base import Base, Counter, Id, JobId, Stamp
 
 
 class IngestionRow(Base):
-    """Holds an ingestion."""
+    """Holds a request to run a job for each item of a prefix, a manifest or a batch."""
 
     __tablename__ = "ingestions"
 
@@ -32,28 +32,28 @@ class IngestionRow(Base):
     request: Mapped[dict[str, Any]]
     status: Mapped[str] = mapped_column(server_default="running", index=True)
     run: Mapped[int] = mapped_column(server_default="1")
-    # Where listing has got to, and what it has passed over. Only its lister writes this.
+    # A `Cursor`: where the listing has got to. Only the holder of the listing's lease writes it.
     listing: Mapped[dict[str, Any]]
     listing_lease: Mapped[Counter]
-    # When a lister may next take it up; NULL once there is nothing more to list.
+    # When a lister may next lease the listing. NULL once there is nothing more to list.
     listing_due_at: Mapped[datetime | None]
-    # How many items are in each state, kept with every change so that reading costs nothing.
+    # The number of items in each state, updated with every change so that no read has to count.
     tally: Mapped[dict[str, Any]]
     summary_due: Mapped[bool]
-    # The usual name of the summary under this output prefix is taken by someone else's file.
+    # Another owner or a user's file has the summary's usual name, so the owner's tag is added.
     shares_output: Mapped[bool] = mapped_column(server_default="false")
-    # Erased, or past its retention. Nobody sees it, while it is removed a part at a time.
+    # The ingestion is erased or past its retention. It is hidden while its rows are removed.
     expired: Mapped[bool] = mapped_column(server_default="false")
-    erases_jobs: Mapped[bool] = mapped_column(server_default="false")  # they are removed with it
-    # The key that it runs under, and that key's rights if they are fewer than the deployment's.
+    erases_jobs: Mapped[bool] = mapped_column(server_default="false")  # when it is removed
+    # The API key that the ingestion runs under, and the limits on that key's rights, if any.
     key_id: Mapped[str | None] = mapped_column(Text(collation="C"))
     rights: Mapped[dict[str, Any] | None]
     paused_because: Mapped[dict[str, Any] | None]  # a `Notice`, if no user paused it
     batch: Mapped[dict[str, Any] | None]  # a `BatchState`, if it is one of OpenAI's batches
     trace: Mapped[dict[str, Any] | None]
-    # S3 has told it of an object, so its listing is only a safety net.
+    # The watch has received an S3 event, so it lists its prefix less often.
     has_events: Mapped[bool] = mapped_column(server_default="false")
-    # For each of the scheduler's steps that is failing: why, and how often in a row.
+    # For each of the scheduler's stages that is failing: the error, and how often in a row.
     setbacks: Mapped[dict[str, Any]] = mapped_column(server_default="{}")
     error_code: Mapped[str | None]
     error_message: Mapped[str | None]
@@ -74,9 +74,10 @@ class IngestionRow(Base):
 
 
 class ItemRow(Base):
-    """Holds one object of an ingestion. It gets a job only when its turn is near.
+    """Holds one object or batch line of an ingestion, which gets a job shortly before it runs.
 
-    Erasing its job blanks it. Its `identity` stays, so that a watch does not take it up again.
+    Erasing the job blanks the item. Its `identity` stays, so that a watch does not ingest the
+    object again.
     """
 
     __tablename__ = "ingestion_items"
@@ -91,8 +92,8 @@ class ItemRow(Base):
     name: Mapped[str]
     line: Mapped[int | None]
     version: Mapped[str | None]
-    fields: Mapped[str | None]  # a manifest row's own, as JSON
-    # Those that its job needs, with commas between. NULL means those of the ingestion's `job`.
+    fields: Mapped[str | None]  # JSON: a manifest row's options, or a batch line's place
+    # The models that the item's job needs, separated by commas. NULL means the ingestion's own.
     models: Mapped[str | None]
     # No foreign key: the job may be erased while the item's record stays.
     job_id: Mapped[str | None] = mapped_column(Text(collation="C"))
@@ -120,7 +121,7 @@ class ItemRow(Base):
 
 
 class AnnouncedObjectRow(Base):
-    """Names an object that an event has told a watch of, until the scheduler has looked at it."""
+    """Names an object from an S3 event notification, until the scheduler has looked it up."""
 
     __tablename__ = "announced_objects"
 
@@ -129,12 +130,12 @@ class AnnouncedObjectRow(Base):
     )
     digest: Mapped[UUID] = mapped_column(primary_key=True)
     key: Mapped[str]
-    # Rises with each event, so one that comes during a look is not taken as dealt with.
+    # Rises with each event, so that an event during the scheduler's lookup is not lost.
     repeats: Mapped[Counter]
 
 
 class LedgerRow(Base):
-    """Holds what was last done for each destination, so that it is not done again."""
+    """Records the work last done for each destination, so that later ingestions can skip it."""
 
     __tablename__ = "ingestion_ledger"
 
@@ -144,13 +145,16 @@ class LedgerRow(Base):
 
 
 class OutputRow(Base):
-    """Says whose an output object is, and which job's result belongs in it. It outlives the job."""
+    """Records an output object's owner, and which job's result belongs in it.
+
+    The row outlives the job, so that another owner still cannot overwrite the object.
+    """
 
     __tablename__ = "ingestion_outputs"
 
     digest: Mapped[UUID] = mapped_column(primary_key=True)  # of the object's address
     owner: Mapped[str]
     job_id: Mapped[str | None] = mapped_column(Text(collation="C"))  # NULL for a summary
-    # That job's result is of the source as it was at this time or later.
+    # The job read the source at this time or later.
     source_as_of: Mapped[datetime | None]
     claimed_at: Mapped[Stamp]
