@@ -18,7 +18,7 @@ from omnispool_cli.commands import (
     search,
     usage,
 )
-from omnispool_cli.terminal import print_note
+from omnispool_cli.terminal import print_error
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -76,5 +76,5 @@ def main() -> None:
     try:
         app(prog_name="omnispool")
     except OmnispoolError as error:
-        print_note(f"Error: {error.message} ({error.code})", "red")
+        print_error(error)
         sys.exit(1)

@@ -27,7 +27,13 @@ from omnispool.schemas.jobs import Job, JobProgress
 from omnispool.schemas.results import Notice, QuestionAnswer, Segment
 from omnispool.text import counted, join_phrases
 from omnispool_cli.output_folder import Delivery
-from omnispool_cli.terminal import console, print_json, print_note, without_control_characters
+from omnispool_cli.terminal import (
+    console,
+    print_error,
+    print_json,
+    print_note,
+    without_control_characters,
+)
 
 _FAILURES_SHOWN = 10
 _WARNINGS_SHOWN = 10
@@ -266,7 +272,7 @@ def report_ingestion(client: Client, ingestion: Ingestion, as_json: bool) -> Non
     if ingestion.warnings or (gives_earlier_results and not ingestion.dry_run):
         _print_warnings(client, ingestion)
     if ingestion.error:
-        print_note(f"Error: {ingestion.error.message} ({ingestion.error.code})", "red")
+        print_error(ingestion.error)
     if ingestion.counts.failed:
         _print_failures(client, ingestion)
     if ingestion.answers:

@@ -11,6 +11,9 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from omnispool.errors import OmnispoolError
+from omnispool.schemas.results import Notice
+
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
 
 console = Console(stderr=True, highlight=False, markup=False, emoji=False)
@@ -24,6 +27,11 @@ def without_control_characters(text: str) -> str:
 def print_note(message: str, style: str | None = None) -> None:
     """Prints a message for people to standard error."""
     console.print(without_control_characters(message), style=style, soft_wrap=True)
+
+
+def print_error(error: OmnispoolError | Notice) -> None:
+    """Prints an error with its code, on one line of standard error."""
+    print_note(f"Error: {error.message} ({error.code})", "red")
 
 
 def print_json(value: Any) -> None:

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 def _start() -> "Settings":
-    """Postgres may be down, and is then waited out like any outage; an old schema may not be."""
+    """Checks the settings and the database. If Postgres is down, the component starts anyway."""
     from contextlib import closing, suppress
 
     from omnispool.errors import Outage
@@ -19,13 +19,13 @@ def _start() -> "Settings":
     from omnispool.runtime.logs import configure_logs
     from omnispool.settings import load_settings
     from omnispool.store.database import Database
-    from omnispool.store.migrate import require_migrated
+    from omnispool_cli.schema_guard import guard_connections
 
     settings = load_settings()
     connection_options(settings)  # refuses a bad OMNISPOOL_REDIS_URL
     with closing(Database(settings)) as database, suppress(Outage):
-        database.require_own_sessions()
-        require_migrated(database)
+        guard_connections(database)
+        database.ping()
     configure_logs(settings.log_level)
     return settings
 

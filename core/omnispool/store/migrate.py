@@ -1,5 +1,6 @@
 """Bringing the database's schema up to this release."""
 
+from functools import cache
 from importlib.resources import files
 from typing import NamedTuple
 
@@ -43,7 +44,7 @@ def migrate(database: Database) -> list[NarrowedKey]:
         connection.execute(select(func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
         config = alembic_config()
         config.attributes["connection"] = connection
-        if _is_outdated(connection):
+        if _is_outdated(_revision(connection)):
             command.upgrade(config, "head")
     return [NarrowedKey(*row) for row in config.attributes.get("narrowed_keys", [])]
 
@@ -51,11 +52,16 @@ def migrate(database: Database) -> list[NarrowedKey]:
 def require_migrated(database: Database) -> None:
     """Refuses any schema but this release's own."""
     with database.transaction() as connection:
-        if _is_outdated(connection):
-            raise SetupError(
-                "The database's schema is not up to date. Stop every component, and run: "
-                "omnispool migrate"
-            )
+        require_own_revision(_revision(connection))
+
+
+def require_own_revision(revision: str | None) -> None:
+    """Refuses any Alembic revision but this release's own. None stands for an empty database."""
+    if _is_outdated(revision):
+        raise SetupError(
+            "The database's schema is not up to date. Stop every component, and run: "
+            "omnispool migrate"
+        )
 
 
 def _require_version(connection: Connection) -> None:
@@ -66,10 +72,14 @@ def _require_version(connection: Connection) -> None:
         )
 
 
-def _is_outdated(connection: Connection) -> bool:
+def _revision(connection: Connection) -> str | None:
+    return MigrationContext.configure(connection).get_current_revision()
+
+
+@cache  # it loads every migration, and a component asks for each new connection
+def _is_outdated(current: str | None) -> bool:
     """Says whether the schema needs migrating, and refuses one that a later release has made."""
     scripts = ScriptDirectory.from_config(alembic_config())
-    current = MigrationContext.configure(connection).get_current_revision()
     if current not in {None, *(script.revision for script in scripts.walk_revisions())}:
         raise SetupError(
             f"The database has the schema {current}, which is a later release's. Install that "
