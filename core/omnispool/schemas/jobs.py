@@ -74,8 +74,8 @@ class EventList(BaseModel):
     """Holds one page of a job's history, oldest first."""
 
     data: list[Event]
-    has_more: bool = False
-    last_id: str | None = None
+    has_more: bool
+    last_id: str | None
 
 
 class ModelLimits(BaseModel):

@@ -21,5 +21,5 @@ class UsageList(BaseModel):
     """Holds one page of the rows of a period, by day, owner and model."""
 
     data: list[UsageRow]
-    has_more: bool = False
-    last_id: str | None = None
+    has_more: bool
+    last_id: str | None
