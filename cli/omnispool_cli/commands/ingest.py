@@ -10,8 +10,9 @@ from omnispool.errors import Code, Refusal
 from omnispool.formats.table import FORMATS, find_format
 from omnispool.ingestions.object_filter import MANIFEST_ENDINGS
 from omnispool_cli import local_folders
-from omnispool_cli.commands.job_options import with_job_options
-from omnispool_cli.commands.subtitle_options import Labels, MaxLines, MaxLineWidth, subtitle_fields
+from omnispool_cli.commands.flag_groups import with_flags
+from omnispool_cli.commands.job_options import job_flags
+from omnispool_cli.commands.subtitle_options import subtitle_flags
 from omnispool_cli.connection import DataDir, connect
 from omnispool_cli.downloads import download
 from omnispool_cli.reports import (
@@ -34,12 +35,13 @@ def _format_names(arguments: list[str]) -> list[str]:
     return names
 
 
-@with_job_options
+@with_flags(job=job_flags, subtitles=subtitle_flags)
 def ingest(
     source: Annotated[
         str,
         typer.Argument(help="An s3:// prefix, a local folder, a manifest, or an ingestion's id."),
     ],
+    *,
     job: dict[str, Any],
     output: Annotated[str | None, typer.Option(help="An s3:// prefix or a local folder.")] = None,
     overwrite: Annotated[
@@ -53,9 +55,7 @@ def ingest(
         list[str] | None,
         typer.Option("--format", help=f"{', '.join(FORMATS)}; repeat for more. Default: json."),
     ] = None,
-    max_line_width: MaxLineWidth = None,
-    max_lines: MaxLines = None,
-    labels: Labels = None,
+    subtitles: dict[str, Any],
     include: Patterns = None,
     exclude: Patterns = None,
     manifest: Annotated[
@@ -89,11 +89,9 @@ def ingest(
         "dry_run": dry_run,
         "webhook_url": job.pop("webhook_url", None),  # one for the ingestion, not one a file
         "job": job,
+        "subtitles": subtitles,
+        "overwrite": overwrite and is_uri(output),  # `download` applies it to a local folder
     }
-    if subtitles := subtitle_fields(max_line_width, max_lines, labels):
-        request["subtitles"] = subtitles
-    if overwrite and request["output"]:
-        request["overwrite"] = True
     with connect(data_dir) as client:
         if source.startswith("ing_") and not Path(source).exists():
             ingestion = client.ingestion(source)

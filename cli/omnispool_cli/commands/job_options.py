@@ -1,8 +1,6 @@
 """A job's options as command-line flags."""
 
-from collections.abc import Callable
-from functools import wraps
-from inspect import Parameter, Signature, signature
+from inspect import Parameter, Signature
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -36,31 +34,18 @@ def _as_parameter(option: JobOption) -> Parameter:
     return Parameter(option.name, Parameter.KEYWORD_ONLY, default=None, annotation=flag)
 
 
-def with_job_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Gives a command a flag for each job option. Its parameter `job` gets those that are used."""
-
-    @wraps(command)
-    def run(**arguments: Any) -> None:
-        flags = {name: arguments.pop(name) for name in JOB_OPTIONS}
-        command(job=_job_fields(flags), **arguments)
-
-    parameters: list[Parameter] = []
-    for parameter in signature(command).parameters.values():
-        if parameter.name == "job":
-            parameters += map(_as_parameter, JOB_OPTIONS.values())
-        else:
-            parameters.append(parameter.replace(kind=Parameter.KEYWORD_ONLY))
-    run.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
-    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return run
-
-
-def _job_fields(flags: dict[str, Any]) -> dict[str, Any]:
+def job_flags(**flags: Any) -> dict[str, Any]:
+    """Returns the job options that were given. Its signature has a flag for each option."""
     fields = {name: value for name, value in flags.items() if value is not None}
     check_storable(fields, None)
     for name in options_of_kind(ValueKind.JSON) & set(fields):
         fields[name] = _read_json(name, fields[name])
     return fields
+
+
+job_flags.__signature__ = Signature(  # type: ignore[attr-defined]
+    [_as_parameter(option) for option in JOB_OPTIONS.values()]
+)
 
 
 def _read_json(name: str, json_or_path: str) -> Any:

@@ -13,8 +13,9 @@ from omnispool.formats.table import FORMATS, FormatName, check_format_suits
 from omnispool.jobs.tasks import TASKS, decide_task
 from omnispool.schemas.ingestions import ExportFormat, ExportRows
 from omnispool.text import clock
-from omnispool_cli.commands.job_options import with_job_options
-from omnispool_cli.commands.subtitle_options import Labels, MaxLines, MaxLineWidth, subtitle_fields
+from omnispool_cli.commands.flag_groups import with_flags
+from omnispool_cli.commands.job_options import job_flags
+from omnispool_cli.commands.subtitle_options import subtitle_flags
 from omnispool_cli.connection import DataDir, connect
 from omnispool_cli.reports import follow, follow_and_report, print_status, report
 from omnispool_cli.terminal import (
@@ -34,20 +35,18 @@ else:
 JobId = Annotated[str, typer.Argument(metavar="ID", help="A job's or an ingestion's.")]
 
 
-@with_job_options
+@with_flags(job=job_flags, subtitles=subtitle_flags)
 def submit(
     sources: Annotated[list[str], typer.Argument(metavar="FILE_OR_URI...")],
+    *,
     job: dict[str, Any],
     wait: Annotated[bool, typer.Option(help="Or just print each job's id.")] = True,
     file_format: Annotated[FormatName, typer.Option("--format", help="How to print it.")] = "txt",
-    max_line_width: MaxLineWidth = None,
-    max_lines: MaxLines = None,
-    labels: Labels = None,
+    subtitles: dict[str, Any],
     as_json: AsJson = False,
     data_dir: DataDir = None,
 ) -> None:
     """Run a job for each file and print its text. With --prompt, one job over all of them."""
-    subtitles = subtitle_fields(max_line_width, max_lines, labels)
     check_format_suits(file_format, job.get("speakers") or job.get("channels") == "split")
     for source in sources:
         if not is_uri(source) and not Path(source).is_file():
@@ -76,23 +75,22 @@ def submit(
     raise typer.Exit(int(failed))
 
 
+@with_flags(subtitles=subtitle_flags)
 def result(
     job_id: JobId,
+    *,
     file_format: Annotated[
         AnyFormat | None,
         typer.Option("--format", help="jsonl and csv are for ingestions."),
     ] = None,
     rows: Annotated[ExportRows, typer.Option(help="What an ingestion has a row for.")] = "objects",
-    max_line_width: MaxLineWidth = None,
-    max_lines: MaxLines = None,
-    labels: Labels = None,
+    subtitles: dict[str, Any],
     as_json: AsJson = False,
     data_dir: DataDir = None,
 ) -> None:
     """Print a job's result, waiting for it if need be; or all results of an ingestion."""
     if file_format and (file_format in _EXPORT_FORMATS) != _is_ingestion(job_id):
         raise Refusal(Code.INVALID_REQUEST, "jsonl and csv are the formats of an ingestion, only.")
-    subtitles = subtitle_fields(max_line_width, max_lines, labels)
     with connect(data_dir) as client:
         if _is_ingestion(job_id):
             sys.stdout.buffer.writelines(

@@ -11,6 +11,7 @@ from omnispool.ids import new_api_secret
 from omnispool.jobs.validation import parse_model
 from omnispool.schemas.keys import KeyRequest, KeyScope
 from omnispool.schemas.requests import Priority
+from omnispool_cli.commands.flag_groups import with_flags
 from omnispool_cli.connection import DataDir, adopt_local_stack
 from omnispool_cli.terminal import AsJson, print_json, print_note, print_table
 
@@ -49,16 +50,7 @@ def _database(data_dir: Path | None) -> "Database":
     return database
 
 
-def _given(no_outputs: bool, **fields: Any) -> dict[str, Any]:
-    if no_outputs and fields["outputs"]:
-        raise Refusal(Code.INVALID_REQUEST, "Give either --output or --no-outputs.")
-    given = {name: value for name, value in fields.items() if value is not None}
-    return given | {"outputs": []} if no_outputs else given
-
-
-@app.command()
-def create(
-    owner: Annotated[str, typer.Argument(help="Keys of one owner see the same jobs.")],
+def _key_flags(
     sources: Sources = None,
     outputs: Outputs = None,
     no_outputs: NoOutputs = False,
@@ -69,6 +61,29 @@ def create(
     expires_at: ExpiresAt = None,
     requests_per_minute: Limit = None,
     max_backlog: Limit = None,
+) -> dict[str, Any]:
+    """Returns the key's fields that were given."""
+    if no_outputs and outputs:
+        raise Refusal(Code.INVALID_REQUEST, "Give either --output or --no-outputs.")
+    fields = {
+        "sources": sources,
+        "outputs": [] if no_outputs else outputs,
+        "max_priority": max_priority,
+        "scope": scope,
+        "admin": admin,
+        "metrics": metrics,
+        "expires_at": expires_at,
+        "requests_per_minute": requests_per_minute,
+        "max_backlog": max_backlog,
+    }
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+@app.command()
+@with_flags(fields=_key_flags)
+def create(
+    owner: Annotated[str, typer.Argument(help="Keys of one owner see the same jobs.")],
+    fields: dict[str, Any],
     as_json: AsJson = False,
     data_dir: DataDir = None,
 ) -> None:
@@ -77,11 +92,6 @@ def create(
     from omnispool.settings import load_settings
     from omnispool.store import keys
 
-    fields = _given(
-        no_outputs, sources=sources, outputs=outputs, max_priority=max_priority, scope=scope,
-        admin=admin, metrics=metrics, expires_at=expires_at,
-        requests_per_minute=requests_per_minute, max_backlog=max_backlog,
-    )  # fmt: skip
     request = parse_model(KeyRequest, fields | {"owner": owner})
     database, secret = _database(data_dir), new_api_secret()
     options = admit_key_request(request, load_settings()).model_dump()
@@ -94,18 +104,10 @@ def create(
 
 
 @app.command()
+@with_flags(fields=_key_flags)
 def update(
     key_id: str,
-    sources: Sources = None,
-    outputs: Outputs = None,
-    no_outputs: NoOutputs = False,
-    max_priority: MaxPriority = None,
-    scope: Scope = None,
-    admin: Admin = None,
-    metrics: Metrics = None,
-    expires_at: ExpiresAt = None,
-    requests_per_minute: Limit = None,
-    max_backlog: Limit = None,
+    fields: dict[str, Any],
     reset: Annotated[
         list[str] | None,
         typer.Option(help="A field to put back to its default, such as sources or expires_at."),
@@ -118,11 +120,7 @@ def update(
     from omnispool.settings import load_settings
     from omnispool.store.key_changes import update_key
 
-    fields = dict.fromkeys(name.replace("-", "_") for name in reset or []) | _given(
-        no_outputs, sources=sources, outputs=outputs, max_priority=max_priority, scope=scope,
-        admin=admin, metrics=metrics, expires_at=expires_at,
-        requests_per_minute=requests_per_minute, max_backlog=max_backlog,
-    )  # fmt: skip
+    fields = dict.fromkeys(name.replace("-", "_") for name in reset or []) | fields
     if not fields:
         raise Refusal(Code.INVALID_REQUEST, "Say what to change. See: omnispool keys update --help")
     changes, database = parse_key_changes(fields), _database(data_dir)

@@ -7,16 +7,16 @@ import typer
 from omnispool.jobs.validation import parse_model
 from omnispool.schemas.requests import SubtitleOptions
 
-MaxLineWidth = Annotated[int | None, typer.Option(help="For srt and vtt, in columns. Default: 42.")]
-MaxLines = Annotated[int | None, typer.Option(help="For srt and vtt, in a cue. Default: 2.")]
-Labels = Annotated[bool | None, typer.Option(help="For srt and vtt: name who speaks.")]
 
-
-def subtitle_fields(
-    max_line_width: int | None, max_lines: int | None, labels: bool | None
+def subtitle_flags(
+    max_line_width: Annotated[
+        int | None, typer.Option(help="For srt and vtt, in columns. Default: 42.")
+    ] = None,
+    max_lines: Annotated[
+        int | None, typer.Option(help="For srt and vtt, in a cue. Default: 2.")
+    ] = None,
+    labels: Annotated[bool | None, typer.Option(help="For srt and vtt: name who speaks.")] = None,
 ) -> dict[str, Any]:
     """Returns the flags that were given, and refuses a wrong one before any work is done."""
     flags = {"max_line_width": max_line_width, "max_lines": max_lines, "labels": labels}
-    fields = {name: value for name, value in flags.items() if value is not None}
-    parse_model(SubtitleOptions, fields)
-    return fields
+    return parse_model(SubtitleOptions, flags).model_dump(exclude_unset=True)
