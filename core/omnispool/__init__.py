@@ -13,7 +13,7 @@ __version__ = "0.2.0"
 
 
 def __getattr__(name: str) -> Any:
-    # Lazy, so that small helper processes can import this package without an HTTP stack.
+    # The clients are imported on first use, so that isolated processes do not load httpx.
     if name in ("Client", "AsyncClient"):
         return getattr(import_module("omnispool.client"), name)
     raise AttributeError(f"module 'omnispool' has no attribute {name!r}")

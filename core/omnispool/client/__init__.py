@@ -1,4 +1,4 @@
-"""The Python client. It is public, and `omnispool` exports both its forms too."""
+"""The Python client. `Client` and `AsyncClient` can also be imported from `omnispool`."""
 
 from omnispool.client.api_client import Client
 from omnispool.client.async_client import AsyncClient

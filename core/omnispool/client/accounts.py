@@ -21,13 +21,12 @@ class AccountCalls(Calls):
         return self._call(ModelList, "GET", "/v1/models").data
 
     def model(self, name: str) -> ModelInfo:
-        """Returns one model."""
         return self._call(ModelInfo, "GET", path_of("models", name))
 
     def create_key(self, owner: str, **fields: Unpack[KeyFields]) -> NewKey:
-        """Makes a key, whose secret is in `key`."""
+        """Creates an API key. The reply's `key` is its secret, which cannot be read again."""
         body = without_nulls({"owner": owner, **fields})
-        # Not repeated: a second call could leave a key whose secret nobody has.
+        # The request is not retried, since a lost reply would leave a key with an unknown secret.
         return self._call(NewKey, "POST", "/v1/keys", json=body, repeatable=False)
 
     def keys(self, owner: str | None = None) -> Iterator[Key]:
@@ -35,15 +34,15 @@ class AccountCalls(Calls):
         return self._pages("/v1/keys", KeyPage, owner=owner)
 
     def update_key(self, key_id: str, **changes: Unpack[KeyFields]) -> Key:
-        """Changes these fields of a key. None puts one back to its default."""
+        """Changes the given fields of a key. A field that is None goes back to its default."""
         return self._call(Key, "PATCH", path_of("keys", key_id), json=to_jsonable_python(changes))
 
     def revoke_key(self, key_id: str) -> None:
-        """Has a key refused from now on."""
+        """Revokes a key, so that the API refuses every later request with it."""
         self._http.request("DELETE", path_of("keys", key_id))
 
     def delete_owner(self, owner: str) -> OwnerState:
-        """Begins to erase all that the service holds of an owner, but the totals of usage."""
+        """Begins to erase all of an owner's data except the totals of usage."""
         return self._call(OwnerState, "DELETE", path_of("owners", owner))
 
     def owner(self, owner: str) -> OwnerState:
@@ -56,6 +55,6 @@ class AccountCalls(Calls):
         last: date | str | None = None,
         owner: str | None = None,
     ) -> list[UsageRow]:
-        """Returns a row for each day, owner and model. By default, those of the last 30 days."""
+        """Returns a row for each day, owner and model. The default period is the last 30 days."""
         filters = {"from": first, "to": last, "owner": owner}
         return list(self._pages("/v1/usage", UsageList, **filters))

@@ -1,4 +1,4 @@
-"""The Python client."""
+"""The blocking client, which joins the groups of calls into one class."""
 
 import os
 from collections.abc import Callable
@@ -38,5 +38,4 @@ class Client(JobCalls, IngestionCalls, UploadCalls, BatchCalls, AccountCalls):
         self.close()
 
     def close(self) -> None:
-        """Closes the connections."""
         self._http.close()

@@ -1,7 +1,8 @@
 """The Python client for asyncio.
 
-It runs `Client`'s own code under greenback, by which a blocking call awaits on the event loop. So
-the two forms cannot differ, no thread is used, and cancelling a call ends its request.
+`AsyncClient` runs the code of the blocking `Client` under greenback, a library that lets
+synchronous code await on the running event loop. The two clients therefore cannot differ, no thread
+is used, and cancelling a call ends its request.
 """
 
 import asyncio
@@ -43,9 +44,11 @@ class _ReplyBody(httpx.SyncByteStream):
         await_(self._reply.aclose())
 
 
-class _OnTheLoop(httpx.BaseTransport):
+class _EventLoopTransport(httpx.BaseTransport):
+    """Lets a blocking httpx client send its requests through an async one, on the event loop."""
+
     def __init__(self) -> None:
-        # No limit, since each job that is waited for holds a connection.
+        # Open connections are not limited, since each job that is waited for holds one.
         self._http = httpx.AsyncClient(limits=httpx.Limits(max_keepalive_connections=20))
 
     def handle_request(self, request: httpx.Request) -> httpx.Response:
@@ -65,7 +68,7 @@ class _OnTheLoop(httpx.BaseTransport):
 
 class _AwaitingTransport(Transport):
     def __init__(self, url: str, api_key: str, retries: int) -> None:
-        super().__init__(url, api_key, retries, _OnTheLoop())
+        super().__init__(url, api_key, retries, _EventLoopTransport())
 
     def sleep(self, seconds: float) -> None:
         await_(asyncio.sleep(seconds))
@@ -101,7 +104,7 @@ def _iterated(
 
 
 class AsyncClient:
-    """Has each of `Client`'s methods. Await it, or where that one yields, use `async for`."""
+    """Has the methods of `Client`, to be awaited. Use `async for` with those that yield."""
 
     def __init__(
         self, url: str | None = None, api_key: str | None = None, *, retries: int = 5

@@ -3,37 +3,39 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from omnispool.client.calls import Calls, only_once, path_of, without_nulls
+from omnispool.client.calls import Calls, idempotency_header, path_of, without_nulls
 from omnispool.client.sources import Source, opened
-from omnispool.client.transport import Patience
+from omnispool.client.transport import OutageBackoff
 from omnispool.errors import Outage, Refusal
 from omnispool.schemas.batches import Batch, BatchPage, Endpoint, File, FilePage
 
 
 class BatchCalls(Calls):
-    """Runs chats and batches, and keeps batches' files."""
+    """Runs chats and batches, and manages the input and output files of batches."""
 
     def chat(self, /, messages: Sequence[Mapping[str, Any]], **fields: Any) -> dict[str, Any]:
-        """Returns OpenAI's chat completion, once it has been made. `fields` are OpenAI's too."""
+        """Returns a chat completion. `fields` and the reply are as in OpenAI's API."""
         body = without_nulls({"messages": messages, **fields, "stream": False})
-        options: dict[str, Any] = {"json": body, "headers": only_once(), "timeout": None}
-        patience = Patience(self._http)
+        options: dict[str, Any] = {"json": body, "headers": idempotency_header(), "timeout": None}
+        backoff = OutageBackoff(self._http)
         while True:
             try:
                 return dict(self._http.request("POST", "/v1/chat/completions", **options).json())
-            except (Outage, Refusal) as error:  # the same key rejoins the job, which goes on
+            except (Outage, Refusal) as error:
+                # A retry has the same idempotency key, so it waits for the job that is running.
+                # A 504 means that a proxy timed out on a slow answer, and not that the API is down.
                 if isinstance(error, Refusal) and error.status == 504:
-                    patience.note_success()  # a proxy has only tired of the silence
-                patience.pause_or_raise(error)
+                    backoff.reset()
+                backoff.pause_or_raise(error)
 
     def create_file(self, source: Source) -> File:
-        """Stores a batch's input."""
+        """Uploads a JSON Lines file as the input of a batch."""
         with opened(source) as file:
             form = {"data": {"purpose": "batch"}, "files": {"file": file}}
             return self._call(File, "POST", "/v1/files", **form)
 
     def file(self, file_id: str) -> File:
-        """Describes one file."""
+        """Returns a file's name, size and times."""
         return self._call(File, "GET", path_of("files", file_id))
 
     def files(self, purpose: str | None = None, owner: str | None = None) -> Iterator[File]:
@@ -46,7 +48,6 @@ class BatchCalls(Calls):
             yield from reply.iter_bytes()
 
     def delete_file(self, file_id: str) -> None:
-        """Removes a file."""
         self._http.request("DELETE", path_of("files", file_id))
 
     def create_batch(
@@ -55,7 +56,7 @@ class BatchCalls(Calls):
         """Starts a job for each line of the file."""
         body = {"input_file_id": input_file_id, "endpoint": endpoint, "metadata": metadata}
         return self._call(
-            Batch, "POST", "/v1/batches", json=without_nulls(body), headers=only_once()
+            Batch, "POST", "/v1/batches", json=without_nulls(body), headers=idempotency_header()
         )
 
     def batch(self, batch_id: str) -> Batch:
@@ -73,7 +74,7 @@ class BatchCalls(Calls):
         on_progress: Callable[[Batch], None] | None = None,
     ) -> Batch:
         """Returns the batch once it has ended. Raises TimeoutError after `timeout`."""
-        return self._until_ended(self._after_a_pause(self.batch, batch_id), timeout, on_progress)
+        return self._until_ended(self._poll_with_sleep(self.batch, batch_id), timeout, on_progress)
 
     def cancel_batch(self, batch_id: str) -> Batch:
         """Stops a batch. The lines that have succeeded are kept."""

@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 from pydantic_core import to_jsonable_python
 
-from omnispool.client.transport import Patience, Transport
+from omnispool.client.transport import OutageBackoff, Transport
 from omnispool.errors import Outage, Refusal
 from omnispool.schemas.replies import Reply, parse_reply
 
@@ -29,7 +29,7 @@ Work = TypeVar("Work", bound=_Work)
 
 
 class Calls:
-    """This is the base of each group, which `Client` joins into one."""
+    """The base class of the groups of calls, such as `JobCalls`, that `Client` inherits from."""
 
     _http: Transport
 
@@ -52,16 +52,19 @@ class Calls:
         timeout: float | None,
         on_progress: Callable[[Work], None] | None,
     ) -> Work:
-        """Polls, with the seconds that are left, until the work has ended. Raises TimeoutError."""
+        """Polls a job, an ingestion or a batch until it has ended, and rides out short outages.
+
+        `poll` is given the seconds that are left. Raises TimeoutError after `timeout`.
+        """
         deadline = time.monotonic() + (math.inf if timeout is None else timeout)
-        patience = Patience(self._http)
+        backoff = OutageBackoff(self._http)
         while True:
             try:
                 latest = poll(max(0, deadline - time.monotonic()))
             except (Outage, Refusal) as error:
-                patience.pause_or_raise(error, deadline - time.monotonic())
+                backoff.pause_or_raise(error, deadline - time.monotonic())
                 continue
-            patience.note_success()
+            backoff.reset()
             if on_progress:
                 on_progress(latest)
             if latest.ended:
@@ -69,8 +72,8 @@ class Calls:
             if time.monotonic() >= deadline:
                 raise TimeoutError(f"{latest.id} is still {latest.status}.")
 
-    def _after_a_pause(self, get: Callable[[str], Work], work_id: str) -> Callable[[float], Work]:
-        """Returns a poll for work whose route cannot wait."""
+    def _poll_with_sleep(self, get: Callable[[str], Work], work_id: str) -> Callable[[float], Work]:
+        """Returns a poll that sleeps first, for a route that has no `wait` parameter."""
 
         def poll(seconds_left: float) -> Work:
             self._http.sleep(min(seconds_left, _POLL_SECONDS))
@@ -80,15 +83,15 @@ class Calls:
 
 
 def without_nulls(fields: dict[str, Any]) -> dict[str, Any]:
-    """Returns the fields that are set, with dates and models as JSON has them."""
+    """Drops the fields that are None, and converts dates and models to JSON's types."""
     return {name: to_jsonable_python(value) for name, value in fields.items() if value is not None}
 
 
 def path_of(collection: str, identifier: str, *rest: str) -> str:
-    """Returns the path of one job, ingestion or the like."""
+    """Returns the URL path of one member of a collection, such as `/v1/jobs/ID`."""
     return "/".join([f"/v1/{collection}", quote(identifier, safe=""), *rest])
 
 
-def only_once(key: str | None = None) -> dict[str, str]:
-    """Returns the header by which a request that is repeated makes nothing twice."""
+def idempotency_header(key: str | None = None) -> dict[str, str]:
+    """Returns the header that makes a POST safe to retry. The default key is a random one."""
     return {"Idempotency-Key": key or str(uuid.uuid4())}

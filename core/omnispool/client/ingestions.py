@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import Any, Unpack
 
-from omnispool.client.calls import Calls, only_once, path_of, without_nulls
+from omnispool.client.calls import Calls, idempotency_header, path_of, without_nulls
 from omnispool.client.options import IngestionFields
 from omnispool.client.sources import Source, opened
 from omnispool.client.transport import FileBody, lines
@@ -32,7 +32,7 @@ class IngestionCalls(Calls):
         **fields: Unpack[IngestionFields],
     ) -> Ingestion:
         """Starts an ingestion. `fields` are those of POST /v1/ingestions."""
-        headers = only_once(idempotency_key)
+        headers = idempotency_header(idempotency_key)
         body = without_nulls({"source": source, **fields})
         for name in body.keys() & {"job", "subtitles"}:
             body[name] = without_nulls(body[name])
@@ -54,7 +54,7 @@ class IngestionCalls(Calls):
     ) -> Ingestion:
         """Returns the ingestion once it has ended. Raises TimeoutError after `timeout`."""
         return self._until_ended(
-            self._after_a_pause(self.ingestion, ingestion_id), timeout, on_progress
+            self._poll_with_sleep(self.ingestion, ingestion_id), timeout, on_progress
         )
 
     def pause(self, ingestion_id: str) -> Ingestion:
@@ -62,7 +62,7 @@ class IngestionCalls(Calls):
         return self._control(ingestion_id, "pause")
 
     def resume(self, ingestion_id: str) -> Ingestion:
-        """Goes on with a paused ingestion. A watch moves to this client's key."""
+        """Resumes a paused ingestion. A watch then runs with the rights of this client's key."""
         return self._control(ingestion_id, "resume")
 
     def cancel_ingestion(self, ingestion_id: str) -> Ingestion:
@@ -70,7 +70,7 @@ class IngestionCalls(Calls):
         return self._control(ingestion_id, "cancel")
 
     def retry_ingestion(self, ingestion_id: str) -> Ingestion:
-        """Runs again those of an ingestion's objects that failed or were cancelled."""
+        """Reruns the objects of an ingestion that failed or were cancelled."""
         return self._control(ingestion_id, "retry")
 
     def delete_ingestion(self, ingestion_id: str) -> None:
@@ -78,12 +78,12 @@ class IngestionCalls(Calls):
         self._http.request("DELETE", path_of("ingestions", ingestion_id))
 
     def post_events(self, ingestion_id: str, notification: dict[str, Any]) -> EventReceipt:
-        """Passes one of S3's event notifications on to a watch."""
+        """Forwards an S3 event notification to an ingestion that watches a prefix."""
         path = path_of("ingestions", ingestion_id, "events")
         return self._call(EventReceipt, "POST", path, json=notification)
 
     def outcomes(self, ingestion_id: str) -> Iterator[ObjectOutcome]:
-        """Yields what became of each of an ingestion's objects."""
+        """Yields the status and the result of each of an ingestion's objects."""
         with self._http.stream(path_of("ingestions", ingestion_id, "results")) as reply:
             yield from (parse_reply(ObjectOutcome, line) for line in lines(reply))
 
@@ -100,7 +100,7 @@ class IngestionCalls(Calls):
         return self._pages("/v1/folders", FolderPage, owner=owner)
 
     def list_folder(self, name: str, owner: str | None = None) -> tuple[str, dict[str, FolderFile]]:
-        """Returns the URI to ingest an uploaded folder by, and its files by path."""
+        """Returns an uploaded folder's URI, to pass to `ingest`, and its files by path."""
         with self._http.stream(f"/v1/folders/{name}", **without_nulls({"owner": owner})) as reply:
             files = (parse_reply(FolderFile, line) for line in lines(reply))
             return reply.headers["Folder-Uri"], {file.path: file for file in files}

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from datetime import datetime
 from typing import TypedDict, Unpack
 
-from omnispool.client.calls import Calls, only_once, path_of, without_nulls
+from omnispool.client.calls import Calls, idempotency_header, path_of, without_nulls
 from omnispool.client.options import JobFields, SubtitleFields
 from omnispool.client.sources import Source, is_uri, opened
 from omnispool.client.streams import read_events
@@ -23,7 +23,7 @@ from omnispool.schemas.replies import parse_reply
 from omnispool.schemas.results import Segment
 from omnispool.schemas.search import SearchHit, SearchPage
 
-_LONG_POLL_SECONDS = 25  # some proxies cut a silent request at 30
+_LONG_POLL_SECONDS = 25  # some proxies close a request that has been silent for 30 s
 
 
 class JobFilters(TypedDict, total=False):
@@ -51,7 +51,7 @@ class JobCalls(Calls):
         A file is a path, bytes, an open binary file, or a pair of a name and one of those.
         """
         given = without_nulls(dict(fields))
-        headers = only_once(idempotency_key)
+        headers = idempotency_header(idempotency_key)
         uris = [source for source in sources if is_uri(source)]
         if len(uris) == len(sources):
             body = given | {"inputs": [{"uri": uri} for uri in uris]}
@@ -77,9 +77,10 @@ class JobCalls(Calls):
         timeout: float | None = None,
         on_progress: Callable[[Job], None] | None = None,
     ) -> Job:
-        """Returns the job once it has ended, however it did.
+        """Returns the job once it has succeeded, failed or been cancelled.
 
-        It keeps trying through two minutes with no API. Raises TimeoutError after `timeout`.
+        The wait survives up to two minutes in which the API cannot be reached. Raises TimeoutError
+        after `timeout`.
         """
         longest = 1 if on_progress else _LONG_POLL_SECONDS
         return self._until_ended(
@@ -94,8 +95,9 @@ class JobCalls(Calls):
     ) -> Iterator[Segment]:
         """Yields each of the job's segments once, in order, as soon as its words are final.
 
-        Raises JobDidNotSucceed after the last if the job failed or was cancelled. If the input has
-        changed and all segments will come again, `on_reset` is called, or else StreamReset raised.
+        Raises JobDidNotSucceed after the last segment if the job failed or was cancelled. If the
+        input changes, all segments are sent again: `on_reset` is then called, and without that
+        callback StreamReset is raised.
         """
         for event in read_events(self._http, path_of("jobs", job_id, "stream")):
             if event.event == "segment":
@@ -152,7 +154,7 @@ class JobCalls(Calls):
 
     def retry(self, job_id: str) -> Job:
         """Starts a new run of a failed or cancelled job."""
-        # Not repeated: a second call could start a second run.
+        # The request is not repeated after a lost reply, since that could start a second run.
         return self._call(Job, "POST", path_of("jobs", job_id, "retry"), repeatable=False)
 
     def delete(self, job_id: str) -> None:

@@ -22,7 +22,7 @@ def is_uri(source: object) -> bool:
 
 @contextmanager
 def opened(source: Source) -> Iterator[tuple[str, IO[bytes]]]:
-    """Gives a file's name, and its content from position 0, to be read as often as need be."""
+    """Yields a file's name and its content as a seekable stream, so that a retry can reread it."""
     name, content = source if isinstance(source, tuple) else (_name_of(source), source)
     name = os.fsencode(name).decode(errors="replace")
     if isinstance(content, bytes | bytearray | memoryview):
@@ -39,7 +39,8 @@ def opened(source: Source) -> Iterator[tuple[str, IO[bytes]]]:
         content.seek(0)
         yield name, content
     else:
-        # It may be a pipe, or like gzip's have a descriptor of another length than its content.
+        # Other streams are copied. A pipe cannot be reread, and httpx takes a file's length from
+        # its descriptor, which for a gzip file gives the compressed length.
         with tempfile.TemporaryFile() as copy:
             if getattr(content, "seekable", bool)():
                 content.seek(0)

@@ -5,19 +5,22 @@ from collections.abc import Iterator
 
 from httpx_sse import EventSource, ServerSentEvent
 
-from omnispool.client.transport import Patience, Transport
+from omnispool.client.transport import OutageBackoff, Transport
 from omnispool.errors import Outage, Refusal
 
 
 def read_events(http: Transport, path: str) -> Iterator[ServerSentEvent]:
-    """Yields each event once, up to `end`. Raises if the stream stays lost, or sends an error."""
+    """Yields each event once, up to the event `end`, and reconnects when the connection is lost.
+
+    Raises if the server sends an `error` event, or stays unreachable for too long.
+    """
     headers: dict[str, str] = {}
-    patience = Patience(http)
+    backoff = OutageBackoff(http)
     while True:
         try:
             with http.stream(path, headers) as reply:
                 for event in EventSource(reply).iter_sse():
-                    patience.note_success()
+                    backoff.reset()
                     if event.event == "error":
                         error = json.loads(event.data)["error"]
                         raise Refusal(error["code"], error["message"])
@@ -28,4 +31,4 @@ def read_events(http: Transport, path: str) -> Iterator[ServerSentEvent]:
                         return
             raise Outage("The stream was closed before the job's end.")
         except (Outage, Refusal) as error:
-            patience.pause_or_raise(error)
+            backoff.pause_or_raise(error)

@@ -12,13 +12,12 @@ from omnispool.errors import Code, Outage, Refusal
 
 _RETRIED_STATUSES = {429, 502, 503, 504}
 _LONGEST_PAUSE_SECONDS = 60
-# A caller that is waiting for work to end outlasts an API that is away for this long.
-_PATIENCE_SECONDS = 120
-_PAUSE_WHEN_PATIENT_SECONDS = 5
+_LONGEST_OUTAGE_SECONDS = 120
+_LONGEST_BACKOFF_SECONDS = 5
 
 
 class Transport:
-    """Sends the client's requests."""
+    """Sends the client's requests with its API key, and retries them."""
 
     def __init__(
         self, url: str, api_key: str, retries: int, sender: httpx.BaseTransport | None = None
@@ -32,15 +31,14 @@ class Transport:
         )
 
     def sleep(self, seconds: float) -> None:
-        """Pauses between two requests."""
+        """Pauses between two requests. The asyncio client overrides this method."""
         time.sleep(seconds)
 
     def put_signed(self, url: str, content: bytes) -> None:
-        """Sends a part to S3, which must not see the API key."""
+        """Sends one part of an upload to a presigned S3 URL, without the API key."""
         self.request("PUT", url, content=content, auth=_without_key)
 
     def close(self) -> None:
-        """Closes the connections."""
         self._http.close()
 
     def request(
@@ -57,7 +55,7 @@ class Transport:
                     raise Outage(f"Cannot reach {_origin(error.request)}: {error}") from error
                 reply_was_lost |= not isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)
             else:
-                # What a repeated DELETE does not find, the try whose reply was lost has removed.
+                # A 404 for a retried DELETE means that the try whose reply was lost succeeded.
                 is_gone = reply_was_lost and (method, reply.status_code) == ("DELETE", 404)
                 if reply.is_success or is_gone:
                     return reply
@@ -72,7 +70,7 @@ class Transport:
     def stream(
         self, path: str, headers: dict[str, str] | None = None, **params: str
     ) -> Iterator[httpx.Response]:
-        """Gives the reply to a GET with its body unread."""
+        """Sends a GET, and yields the reply with its body unread. The request is not retried."""
         try:
             with self._http.stream("GET", path, params=params, headers=headers) as reply:
                 if not reply.is_success:
@@ -83,33 +81,37 @@ class Transport:
             raise Outage(f"The download from {self._http.base_url} broke off: {error}") from error
 
 
-class Patience:
-    """Keeps a wait or a stream going while the API is away, unless the client has no retries."""
+class OutageBackoff:
+    """Paces the retries of a long wait or a stream while the API is unavailable.
+
+    `Transport.request` gives up after a few tries. A caller who waits for a job should outlast a
+    restart of the API, so this goes on for two minutes, unless the client has `retries=0`.
+    """
 
     def __init__(self, http: Transport) -> None:
         self._http = http
         self._failures, self._failing_since = 0, 0.0
 
-    def note_success(self) -> None:
-        """Starts the count anew."""
+    def reset(self) -> None:
+        """Records that the API has answered, so that the next failure begins a new outage."""
         self._failures = 0
 
     def pause_or_raise(self, error: Outage | Refusal, seconds_left: float = math.inf) -> None:
-        """Pauses before another try, or raises the error if that would be of no use."""
+        """Sleeps before the next try. Raises the error if it is permanent or time has run out."""
         if not self._failures:
             self._failing_since = time.monotonic()
-        is_passing = isinstance(error, Outage) or error.status in _RETRIED_STATUSES
-        has_lasted = time.monotonic() - self._failing_since > _PATIENCE_SECONDS
-        if not is_passing or has_lasted or seconds_left <= 0 or not self._http.retries:
+        is_transient = isinstance(error, Outage) or error.status in _RETRIED_STATUSES
+        is_overdue = time.monotonic() - self._failing_since > _LONGEST_OUTAGE_SECONDS
+        if not is_transient or is_overdue or seconds_left <= 0 or not self._http.retries:
             raise error
         asked = error.retry_after if isinstance(error, Refusal) else None
-        pause = asked or min(0.25 * 2**self._failures, _PAUSE_WHEN_PATIENT_SECONDS)
+        pause = asked or min(0.25 * 2**self._failures, _LONGEST_BACKOFF_SECONDS)
         self._http.sleep(min(pause, seconds_left, _LONGEST_PAUSE_SECONDS))
         self._failures += 1
 
 
 class FileBody:
-    """Represents a request body that starts again from the beginning each time it is sent."""
+    """A request body that rewinds its file each time it is sent, so that a retry sends it all."""
 
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file
@@ -120,7 +122,10 @@ class FileBody:
 
 
 def lines(reply: httpx.Response) -> Iterator[bytes]:
-    """Splits at newlines only, where httpx would also split at characters that JSON may hold."""
+    """Yields a reply's lines.
+
+    httpx's `iter_lines` also splits at characters such as U+2028, which a JSON string may hold.
+    """
     rest = b""
     for chunk in reply.iter_bytes():
         *complete, rest = (rest + chunk).split(b"\n")

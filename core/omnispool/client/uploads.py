@@ -8,7 +8,7 @@ from omnispool.schemas.uploads import DirectUpload
 
 
 class UploadCalls(Calls):
-    """Sends a file past the API, or has a browser do so."""
+    """Uploads files straight to S3 by presigned URLs, so that they do not pass through the API."""
 
     def upload(self, source: Source) -> DirectUpload:
         """Sends a file to S3 in parts. The `uri` that comes back is an input for any job."""
@@ -29,9 +29,9 @@ class UploadCalls(Calls):
         return self._call(DirectUpload, "GET", path_of("uploads", upload_id))
 
     def complete_upload(self, upload_id: str) -> DirectUpload:
-        """Joins the parts into the file."""
+        """Joins the uploaded parts into one file, which jobs can then read."""
         return self._call(DirectUpload, "POST", path_of("uploads", upload_id, "complete"))
 
     def delete_upload(self, upload_id: str) -> None:
-        """Drops the upload's parts, or its file."""
+        """Deletes the upload's parts, or its file if it has been completed."""
         self._http.request("DELETE", path_of("uploads", upload_id))

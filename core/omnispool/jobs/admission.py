@@ -46,7 +46,7 @@ def check_source(uri: str, settings: Settings, param: str, owner: str, rights: K
 
 
 def default_model(task: Task, deployed: Sequence[str], catalogue: Catalogue) -> str | None:
-    """Returns the first deployed model that can do the task with media."""
+    """Returns the first deployed model that can do the task on audio, video or pictures."""
     able = _models_for_media(task, catalogue)
     return next((name for name in deployed if name in able), None)
 
@@ -63,9 +63,10 @@ def admit(
     settings: Settings,
     rights: KeyRights = ALL_RIGHTS,
 ) -> JobSpec:
-    """Checks a request and decides its defaults.
+    """Checks a request, and returns it with its task, model and other defaults decided.
 
-    Callers also use `check_source`, which uploads skip, and `check_schemas`, which is slow.
+    Two checks are left to the caller: `check_source`, which does not apply to uploads, and
+    `check_schemas`, which is slow.
     """
     task = decide_task(dict(options))
     if options.messages and not inputs:
@@ -149,7 +150,7 @@ def _choose_model(
 def _choose_model_for_text(
     named: str | None, deployed: Sequence[str], catalogue: Catalogue
 ) -> ModelEntry:
-    """A chat without media suits any model that answers questions, and a text model best."""
+    """Chooses the model for a chat without media: a text model, or else one that can `ask`."""
     candidates = [catalogue[n] for n in (deployed if named is None else [named]) if n in catalogue]
     text_model = next((entry for entry in candidates if entry.reads_transcripts), None)
     return text_model or _choose_model("ask", named, deployed, catalogue)
@@ -187,7 +188,7 @@ def _check_not_reserved(text: str, param: str, entry: ModelEntry) -> None:
 
 
 def _languages(written: list[str], language: str | None, entry: ModelEntry) -> list[str] | None:
-    # A form's field or a command's flag may hold several.
+    # One item may hold several languages, separated by commas, as in `--languages en,pt`.
     names = [name for item in written for name in item.split(",")]
     codes = sorted({code for name in names if (code := _language(name, "languages"))})
     if codes and not entry.detects_language:

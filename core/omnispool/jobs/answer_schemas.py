@@ -1,7 +1,7 @@
 """The JSON Schemas that shape answers: checked at submission, and applied to each answer.
 
-A schema is a program, whose patterns and references can take any time. So both steps run in a
-helper process, and block until it answers.
+A user's schema can take any amount of time, through its patterns and references. Both checks
+therefore run in a limited process that can be killed, and they block until it answers.
 """
 
 import json
@@ -47,7 +47,7 @@ def check_schema(schema: dict[str, Any]) -> None:
 
 
 def check_schemas(options: JobOptions) -> None:
-    """Does that for the job's own schema, and for each of its questions'."""
+    """Checks the job's own schema and that of each of its questions."""
     if options.json_schema is not None:
         check_schema(options.json_schema)
     for index, question in enumerate(options.questions or []):
@@ -110,7 +110,8 @@ def _check_references(root: SchemaResource) -> None:
 
 
 def _references(value: Any) -> Iterator[str]:
-    # Everywhere, not only where this draft expects a schema: a reference can point anywhere.
+    # A reference can point at any part of the document, so every part is searched, and not only
+    # those where JSON Schema expects a subschema.
     if isinstance(value, dict):
         yield from (value[key] for key in _REFERENCES if isinstance(value.get(key), str))
     if isinstance(value, dict | list):
@@ -140,7 +141,7 @@ def parse_answer(text: str, schema: dict[str, Any]) -> Any:
 def _problem_of_answer(text: str, schema_json: str) -> tuple[Code, str] | None:
     schema = json.loads(schema_json)
     try:
-        # An empty registry, so that nothing is ever fetched.
+        # With an empty registry, the validator never fetches a remote `$ref`.
         validator = _validator_class(schema)(schema, registry=Registry())
         mismatch = best_match(validator.iter_errors(json.loads(text)))
     except (RecursionError, Unresolvable):

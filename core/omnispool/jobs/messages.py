@@ -6,7 +6,7 @@ from omnispool.text import counted
 
 
 def check_messages(options: JobOptions, input_count: int) -> None:
-    """Refuses a conversation that a model could not be given as it is meant."""
+    """Refuses a conversation that is malformed, or that places the job's inputs wrongly."""
     if options.messages is None:
         return
     if options.prompt:

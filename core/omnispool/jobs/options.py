@@ -1,4 +1,7 @@
-"""The table of job options, derived from `JobOptions` for everything that reads them as text."""
+"""A description of each job option, derived from the fields of `JobOptions`.
+
+Forms, manifests and the command line get options as text, and use this table to parse them.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

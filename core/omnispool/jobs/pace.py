@@ -1,19 +1,21 @@
-"""How fast a model is getting through its jobs, and how much is left. Pure.
+"""Estimating how fast a model gets through its jobs, and when its queue will be empty.
 
-Only the time since it was last idle counts. Work is weighed by the length of its media, and a job
-that is running counts for the part that is done, so the pace is known before a long one ends.
+Only the time since the model was last idle counts. Jobs are weighed by the length of their media,
+and a running job counts for the part that is done, so that there is an estimate before a long job
+ends.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-# A shorter clip costs the engine about as much, and a job of unknown length is taken to be one.
+# A clip shorter than a window costs the engine about as much as a whole window. While no job's
+# length is known, each is assumed to be one window long.
 _WINDOW_SECONDS = 30
 _IDLE_AFTER_SECONDS = 5
-# There is a basis once this many jobs' worth is done, or this share, or after this long.
+# An estimate is given once this many jobs or this share of the work is done, or after this long.
 _ENOUGH_JOBS, _ENOUGH_SHARE, _ENOUGH_SECONDS = 3, 0.1, 60
-_ENOUGH_SHOWING = 0.25
+_ENOUGH_WITH_PROGRESS = 0.25
 
 
 @dataclass(frozen=True)
@@ -27,17 +29,17 @@ class Run:
 
     @property
     def has_failed(self) -> bool:
-        """Says whether it ended without a length. Such a job tells little of the others."""
+        """Says whether the job ended without a media length, which only a success records."""
         return self.ended is not None and self.media_seconds is None
 
     @property
     def seconds_a_window(self) -> float:
-        """Gives how long each of its windows has taken so far."""
+        """Returns how long the job has taken so far for each window of its media."""
         windows = max(1, self.progress * (self.media_seconds or 0) / _WINDOW_SECONDS)
         return (self.began - (self.ended or 0)) / windows
 
     def share_within(self, seconds: float) -> float:
-        """Gives the share of the job that was done in the last so many seconds."""
+        """Returns the share of the job that was done in the last `seconds`."""
         end = self.ended or 0
         if self.began <= seconds:
             return self.progress
@@ -46,30 +48,34 @@ class Run:
 
 @dataclass(frozen=True)
 class Pace:
-    """Holds what is known of a model's speed and of the work before it."""
+    """Holds the estimates of a model's speed and of the work that it has left."""
 
     media_seconds_left: float = 0
     jobs_a_minute: float = 0
-    drain_seconds: float | None = None  # None until there is a basis
+    drain_seconds: float | None = None  # None until enough work has been seen
 
 
 @dataclass
 class _Work:
-    """Sums up a period. `left` and `done` are seconds of media, of which a clip has a window's."""
+    """Sums up the work of the last `seconds`.
+
+    `left` and `done` are in seconds of media, with a short clip counted as a whole window.
+    `media_left` is the true length.
+    """
 
     seconds: float
     media_left: float
     left: float
     done: float = 0
     jobs_done: float = 0
-    jobs_done_well: float = 0
+    jobs_without_failures: float = 0
 
 
 def reckon_pace(runs: Sequence[Run], waiting: int, longest_look_back: float) -> Pace:
-    """Returns the pace from all running jobs, and those that ended within the look back."""
+    """Estimates the pace from the running and recently ended jobs, and the number that wait."""
     runs, busy_seconds = _since_last_idle(runs)
     work = _weigh(runs, waiting, min(busy_seconds, longest_look_back))
-    if not (_has_basis(work) and _enough_are_showing(runs)):
+    if not (_has_seen_enough(work) and _enough_report_progress(runs)):
         return Pace(work.media_left)
     return Pace(work.media_left, 60 * work.jobs_done / work.seconds, _drain_seconds(runs, work))
 
@@ -84,22 +90,26 @@ def _weigh(runs: Sequence[Run], waiting: int, seconds: float) -> _Work:
         work.left += weight * (1 - run.progress)
         work.done += weight * share
         work.jobs_done += share
-        work.jobs_done_well += 0 if run.has_failed else share
+        work.jobs_without_failures += 0 if run.has_failed else share
     return work
 
 
-def _has_basis(work: _Work) -> bool:
+def _has_seen_enough(work: _Work) -> bool:
+    """Says whether enough work has been seen to estimate from."""
     if not work.done or work.seconds < 1:
         return False
-    if work.seconds >= _ENOUGH_SECONDS or work.jobs_done_well >= _ENOUGH_JOBS:
+    if work.seconds >= _ENOUGH_SECONDS or work.jobs_without_failures >= _ENOUGH_JOBS:
         return True
-    return work.jobs_done_well > 0 and work.done >= _ENOUGH_SHARE * (work.done + work.left)
+    return work.jobs_without_failures > 0 and work.done >= _ENOUGH_SHARE * (work.done + work.left)
 
 
-def _enough_are_showing(runs: Sequence[Run]) -> bool:
-    """Clips that are in the engine together show nothing until they end, and then all at once."""
+def _enough_report_progress(runs: Sequence[Run]) -> bool:
+    """Says whether enough of the jobs report progress to estimate from.
+
+    Clips that share the engine's batch report none until they all end at once.
+    """
     showing = sum(run.progress > 0 for run in runs)
-    return showing >= _ENOUGH_SHOWING * len(runs) or any(map(_is_long, runs))
+    return showing >= _ENOUGH_WITH_PROGRESS * len(runs) or any(map(_is_long, runs))
 
 
 def _is_long(run: Run) -> bool:
@@ -108,11 +118,11 @@ def _is_long(run: Run) -> bool:
 
 def _drain_seconds(runs: Sequence[Run], work: _Work) -> float:
     showing, times_as_much = [run for run in runs if run.progress], work.left / work.done
-    # A batch's clips end together, so the time since the last ended is work that is yet to show.
+    # The clips of a batch end together, so the work since the last job ended is not yet visible.
     unseen = min(run.ended or 0 for run in showing)
     at_the_last_pace = times_as_much * max(0, work.seconds - unseen) - unseen
     seconds = max(at_the_last_pace, times_as_much * work.seconds / 4)
-    # The last batch takes as long as any, and is on average half empty.
+    # The last batch takes as long as a full one but is on average half empty, so add half a batch.
     batch_seconds = min(run.seconds_a_window for run in showing)
     return seconds + min(batch_seconds, seconds) / 2
 

@@ -31,7 +31,7 @@ def choose_text_model(
 def admit_questions(
     questions: list[Question], deployed: Sequence[str], catalogue: Catalogue
 ) -> list[Question]:
-    """Returns the questions with their models decided, or raises a Refusal that names one."""
+    """Returns the questions with their models decided. A Refusal names the question at fault."""
     admitted: dict[str, Question] = {}
     for index, question in enumerate(questions):
         param = f"questions.{index}"

@@ -1,4 +1,4 @@
-"""Holding a key, and what it asks for, to its rights."""
+"""Checking requests against an API key's rights, and checking the rights that a key is given."""
 
 from datetime import UTC, datetime
 from typing import Any, TypeVar, get_args
@@ -16,7 +16,11 @@ _Settings = TypeVar("_Settings", bound=KeySettings)
 
 
 def allowed_priority(options: JobOptions, rights: KeyRights) -> Priority:
-    """Returns the job's priority. The default is lowered to the key's limit, and no other is."""
+    """Returns the job's priority.
+
+    A priority that the request names is refused if it is above the key's limit. The default
+    priority is lowered to that limit instead.
+    """
     if "priority" in options.model_fields_set:
         check_priority(options.priority, rights)
     return max(options.priority, rights.max_priority or "high", key=_HIGHEST_FIRST.index)
@@ -41,14 +45,14 @@ def admit_key_request(request: _Settings, settings: Settings) -> _Settings:
         check_s3_source(source, settings, "sources", is_prefix=True)
     for output in outputs or []:
         check_s3_output(output, settings, param="outputs")
-    # Postgres takes no zone that is more than 16 hours off.
+    # Convert to UTC, since Postgres refuses an offset of 16 hours or more.
     expires_at = request.expires_at and request.expires_at.astimezone(UTC)
     tidied = {"sources": sources, "outputs": outputs, "expires_at": expires_at}
     return request.model_copy(update={name: tidied[name] for name in tidied if tidied[name]})
 
 
 def parse_key_changes(fields: Any) -> KeyChanges:
-    """Reads a request to change a key, in which null is not left out but means the default."""
+    """Parses a request to change a key. A field that is null goes back to its default."""
     changes = parse_model(KeyChanges, fields)
     for name in (name for name in fields if fields[name] is None):
         if name not in KeyChanges.model_fields:
@@ -58,7 +62,10 @@ def parse_key_changes(fields: Any) -> KeyChanges:
 
 
 def apply_key_changes(current: KeySettings, changes: KeyChanges) -> KeySettings:
-    """Returns a key's settings after these changes. A new role drops what does not suit it."""
+    """Returns a key's settings after the changes.
+
+    A key that becomes an admin's, or gets a scope, loses the settings that conflict with that.
+    """
     fields = current.model_dump()
     if changes.admin:
         fields |= dict.fromkeys([*KeyRights.model_fields, "scope"])
@@ -85,7 +92,7 @@ def _check_rights_suit_the_role(key: KeySettings) -> None:
 
 
 def _folders(prefixes: list[str] | None, param: str) -> list[str] | None:
-    """So that `customers/1` does not let a key into `customers/12`."""
+    """Ends each prefix with a slash, so that `customers/1` gives no access to `customers/12`."""
     if prefixes is None:
         return None
     for prefix in prefixes:

@@ -1,4 +1,4 @@
-"""Reading JSON and models from outside, with refusals that name the field and the cause."""
+"""Parsing untrusted JSON and requests, with refusals that name the field and the cause."""
 
 import difflib
 import json
@@ -22,7 +22,7 @@ Model = TypeVar("Model", bound=BaseModel)
 
 
 def parse_json(document: bytes | str, param: str | None = None) -> Any:
-    """Parses JSON from outside, and refuses what is malformed or cannot be stored."""
+    """Parses untrusted JSON, and refuses what is malformed or cannot be stored."""
     what = f"`{param}`" if param else "The body"
     try:
         value = json.loads(document)  # given bytes, it takes UTF-16 and a byte order mark too
@@ -36,7 +36,7 @@ def parse_json(document: bytes | str, param: str | None = None) -> Any:
 
 
 def check_storable(value: Any, path: str | None, depth: int = 0) -> None:
-    """Refuses what Python's JSON accepts and Postgres does not."""
+    """Refuses a parsed JSON value that is nested too deeply, or that Postgres cannot store."""
     if depth > MAX_NESTING:
         raise _too_deep(path and path.partition(".")[0])
     found = UNSTORABLE.search(value) if isinstance(value, str) else None
@@ -49,8 +49,8 @@ def check_storable(value: Any, path: str | None, depth: int = 0) -> None:
     if isinstance(value, dict | list):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
             check_storable(key, path, depth)
-            step = str(key)[:100]
-            check_storable(item, f"{path}.{step}" if path else step, depth + 1)
+            name = str(key)[:100]
+            check_storable(item, f"{path}.{name}" if path else name, depth + 1)
 
 
 def fields_from_text(texts: dict[str, str]) -> dict[str, Any]:
@@ -82,14 +82,14 @@ def unknown_field(path: str, known: Iterable[str]) -> Refusal:
 
 
 def parse_model(model: type[Model], value: Any) -> Model:
-    """Validates a request, and refuses it by the field that is most likely at fault."""
+    """Validates a request. A Refusal names the one field that is most likely at fault."""
     if not isinstance(value, dict):
         raise Refusal(Code.INVALID_REQUEST, "The body must be a JSON object.")
     try:
         # Clients often send null for a field that they do not use.
         return model.model_validate({key: item for key, item in value.items() if item is not None})
     except ValidationError as error:
-        # A misspelt field also shows up as a missing one; the spelling is the cause.
+        # A misspelt field is reported both as unknown and as missing. The first is more helpful.
         problem = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
         path = ".".join(map(str, problem["loc"]))
         if problem["type"] == "extra_forbidden":

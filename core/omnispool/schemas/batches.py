@@ -81,7 +81,7 @@ class BatchError(BaseModel):
 
 
 class BatchErrors(BaseModel):
-    """Holds those errors."""
+    """Holds the errors that failed a whole batch."""
 
     object: Literal["list"] = "list"
     data: list[BatchError]
@@ -110,7 +110,7 @@ class Batch(BaseModel):
 
     id: str
     object: Literal["batch"] = "batch"
-    ingestion: str = Field(description="The id of the ingestion that it is underneath.")
+    ingestion: str = Field(description="The id of the ingestion that runs this batch.")
     endpoint: str
     input_file_id: str
     completion_window: str = "24h"
@@ -134,7 +134,7 @@ class Batch(BaseModel):
 
     @property
     def ended(self) -> bool:
-        """Says whether it has completed, failed, expired or been cancelled."""
+        """Says whether the batch has completed, failed, expired or been cancelled."""
         return self.status in ("completed", "failed", "expired", "cancelled")
 
 

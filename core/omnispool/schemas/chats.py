@@ -33,7 +33,7 @@ class ContentPart(BaseModel):
 
 
 class ChatMessage(BaseModel):
-    """Holds one turn. The fields for tools are here only so that they can be refused."""
+    """Holds one turn of a conversation. A request that uses the fields for tools is refused."""
 
     role: Literal["system", "developer", "user", "assistant", "tool", "function"]
     content: list[ContentPart] | str | None = None
@@ -42,7 +42,7 @@ class ChatMessage(BaseModel):
 
 
 class NamedSchema(BaseModel):
-    """Holds the shape of the answer, which is always kept to."""
+    """Holds the JSON Schema of the answer. It is enforced whether or not `strict` is set."""
 
     shape: dict[str, Any] = Field({"type": "object"}, alias="schema")
 
@@ -55,7 +55,7 @@ class ResponseFormat(BaseModel):
 
 
 class StreamOptions(BaseModel):
-    """Says what a stream ends with."""
+    """Says whether a stream ends with a chunk that holds the usage."""
 
     include_usage: bool | None = None
 

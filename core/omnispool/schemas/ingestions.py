@@ -66,7 +66,7 @@ class Counts(BaseModel):
 
 
 class Chosen(BaseModel):
-    """Says what is to be done, skipped objects aside. A manifest's size is learnt as it runs."""
+    """Counts the objects that were not skipped. A manifest's bytes are added as its jobs run."""
 
     objects: int
     bytes: int
@@ -117,7 +117,7 @@ class Ingestion(BaseModel):
 
     @property
     def ended(self) -> bool:
-        """Says whether it has completed, failed or been cancelled."""
+        """Says whether the ingestion has completed, failed or been cancelled."""
         return self.finished_at is not None
 
 
@@ -153,7 +153,10 @@ class ObjectOutcome(BaseModel):
 
 
 class SegmentOutcome(BaseModel):
-    """Represents one row of the results by segment. An object without any has one bare row."""
+    """Represents one segment in an ingestion's results.
+
+    An object without segments has one row, with no times or text.
+    """
 
     uri: str
     status: str
@@ -170,7 +173,7 @@ class SegmentOutcome(BaseModel):
 
 
 class EventReceipt(BaseModel):
-    """Says what a watch has made of S3's events."""
+    """Says how many of the posted S3 events a watching ingestion has accepted."""
 
     accepted: int = Field(description="New objects under its source, which it will look at.")
     ignored: int = Field(description="Other events, and objects elsewhere.")

@@ -22,7 +22,7 @@ class JobSummary(JobSpec):
     status: Status
     progress: float = Field(description="From 0 to 1.")
     run: int = Field(description="Counted from 1; a retry starts the next.")
-    attempts: int = Field(description="Charged attempts of this run.")
+    attempts: int = Field(description="How many tries of this run have counted as an attempt.")
     created_at: datetime
     started_at: datetime | None
     finished_at: datetime | None
@@ -31,7 +31,7 @@ class JobSummary(JobSpec):
 
     @property
     def ended(self) -> bool:
-        """Says whether it has succeeded, failed or been cancelled."""
+        """Says whether the job has succeeded, failed or been cancelled."""
         return self.status not in UNFINISHED
 
 
@@ -99,11 +99,11 @@ class ModelInfo(BaseModel):
     default_for: list[Annotated[Task, MAY_GROW]]
     modalities: list[str]
     limits: ModelLimits
-    workers: int = Field(description="How many are ready.")
+    workers: int = Field(description="How many workers are ready for it.")
 
 
 class ModelList(BaseModel):
-    """Holds the catalogue."""
+    """Holds the models of the catalogue."""
 
     object: Literal["list"] = "list"
     data: list[ModelInfo]

@@ -16,17 +16,17 @@ _Limit = Annotated[int, Field(ge=0, le=2**31 - 1)]
 class KeyRights(BaseModel):
     """Says what a key may use, within what the deployment allows.
 
-    Only in an admin's key are `sources` and `max_priority` None, which stands for all of that.
+    In an admin's key, `sources` and `max_priority` are null, which means no further limit.
     """
 
     sources: _Folders | None = Field(
         None, description="The s3:// folders that it may read. Default: none."
     )
     outputs: _Folders | None = Field(
-        None, description="Those that its ingestions may write. Default: its `sources`."
+        None, description="The folders that its ingestions may write. Default: its `sources`."
     )
     max_priority: Annotated[Priority, MAY_GROW] | None = Field(
-        None, description="The highest that it may ask for. Default: `normal`."
+        None, description="The highest priority that it may ask for. Default: `normal`."
     )
 
 
@@ -46,7 +46,7 @@ class KeySettings(KeyRights):
     max_backlog: _Limit | None = Field(None, description="0 for no limit.")
 
     def with_default_rights(self) -> Self:
-        """Returns a copy in which the rights that were left out are the least."""
+        """Returns a copy in which the rights that were left out have their defaults."""
         if self.admin:
             return self
         least = {"sources": self.sources or [], "max_priority": self.max_priority or "normal"}
@@ -60,7 +60,7 @@ class KeyChanges(KeySettings):
 
 
 class KeyOptions(KeySettings):
-    """Holds everything about a key that its maker chooses."""
+    """Holds a key's owner and settings."""
 
     owner: str = Field(description="Keys of one owner see the same jobs.")
 
@@ -98,5 +98,5 @@ class OwnerState(BaseModel):
 
     owner: str
     status: Literal["active", "erasing", "erased"] = Field(
-        description="Of one that is `erased`, only the totals of usage are left."
+        description="Of an owner that is `erased`, only the totals of usage are left."
     )

@@ -1,4 +1,4 @@
-"""What a client asks for."""
+"""The request for a job, and the accepted form in which it is stored."""
 
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
@@ -69,7 +69,7 @@ class Question(BaseModel):
 
 
 class MessagePart(BaseModel):
-    """Holds either some text, or the place of one of the job's inputs."""
+    """Holds either text, or the index of the job's input that belongs at this place."""
 
     model_config = ConfigDict(extra="forbid")
 
@@ -93,17 +93,22 @@ class Message(BaseModel):
 
     @property
     def text(self) -> str:
-        """Gives its texts, each on a line of its own."""
+        """Returns the message's text parts, joined by newlines."""
         return "\n".join(part.text for part in self.content if part.text is not None)
 
 
 @dataclass(frozen=True)
 class OptionRules:
-    """Says how a job option is treated, where that differs from the usual. It is an annotation."""
+    """An annotation for a field of `JobOptions` that needs special treatment.
 
-    only_for: tuple[Task, ...] = ()  # empty: for every task
-    reaches_prompt: bool = False  # so it may not hold the model's control tokens
-    changes_result: bool = True  # so an ingestion does an object again when it differs
+    `only_for` lists the tasks that take the option, and is empty if all do. An option that
+    `reaches_prompt` must not hold the model's control tokens. If an option that `changes_result`
+    differs from an earlier ingestion's, the object is run again.
+    """
+
+    only_for: tuple[Task, ...] = ()
+    reaches_prompt: bool = False
+    changes_result: bool = True
 
 
 _IN_PROMPT = OptionRules(reaches_prompt=True)
@@ -117,8 +122,8 @@ _SAME_RESULT = OptionRules(changes_result=False)
 class JobOptions(BaseModel):
     """Holds everything about a job but its inputs.
 
-    This is the only declaration of each option. Forms, manifests, the command line and the OpenAPI
-    document derive theirs from it.
+    This is the only declaration of each option. Forms, manifests, the command line, the Python
+    client and the OpenAPI document derive theirs from it.
     """
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
@@ -263,7 +268,7 @@ class StoredInput(BaseModel):
 class JobSpec(JobOptions):
     """Holds an accepted request, with its defaults decided."""
 
-    # The Python client reads jobs with this too, and must accept fields that it does not know.
+    # A spec is read from stored data and not from a request, so an unknown field is no mistake.
     model_config = ConfigDict(extra="ignore")
 
     task: Annotated[Task, MAY_GROW]
@@ -272,7 +277,7 @@ class JobSpec(JobOptions):
 
     @property
     def label(self) -> str:
-        """Gives the name of its first input. A chat may have none."""
+        """Returns the name of the job's first input, or "Chat" for a job without inputs."""
         return self.inputs[0].label if self.inputs else "Chat"
 
     @property

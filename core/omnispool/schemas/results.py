@@ -1,4 +1,4 @@
-"""What a job that succeeded gives."""
+"""The result of a job that has succeeded."""
 
 from enum import StrEnum, auto
 from typing import Annotated, Any, Literal
@@ -40,23 +40,23 @@ class WarningCode(StrEnum):
 
 
 def is_absent(value: object) -> bool:
-    """Says whether a field that only some jobs ask for is left out of the JSON."""
+    """Serves as `exclude_if` for a field that is left out of the JSON when it is None."""
     return value is None
 
 
-class _Growing(BaseModel):
-    """Keeps fields that it does not declare: a later server's, and an output file's origin."""
+class _KeepsUnknownFields(BaseModel):
+    """Keeps undeclared fields, such as those that an output file adds to say where it came from."""
 
     model_config = ConfigDict(extra="allow")
 
 
-class Notice(_Growing):
+class Notice(_KeepsUnknownFields):
     """Represents a message with a code: one of a result's warnings, or a job's error."""
 
     code: str
     message: str
     start: float | None = Field(
-        None, exclude_if=is_absent, description="Only in a warning about a stretch of a recording."
+        None, exclude_if=is_absent, description="Only in a warning about a span of a recording."
     )
     end: float | None = Field(None, exclude_if=is_absent)
 
@@ -70,7 +70,7 @@ class SegmentDetails(BaseModel):
     no_speech_prob: float = Field(description="From voice detection, not from the model.")
 
 
-class Word(_Growing):
+class Word(_KeepsUnknownFields):
     """Holds one word, with its punctuation, and its times in seconds."""
 
     word: str
@@ -80,7 +80,7 @@ class Word(_Growing):
     speaker: str | None = Field(None, exclude_if=is_absent)
 
 
-class Turn(_Growing):
+class Turn(_KeepsUnknownFields):
     """Says that one person spoke from one time to another. Turns may overlap."""
 
     start: float
@@ -88,15 +88,15 @@ class Turn(_Growing):
     speaker: str
 
 
-class Speaker(_Growing):
+class Speaker(_KeepsUnknownFields):
     """Says how long one person spoke in all."""
 
     name: str
     seconds: float
 
 
-class Segment(_Growing):
-    """Holds a stretch of text with its times in seconds."""
+class Segment(_KeepsUnknownFields):
+    """Holds a span of the transcript, with its times in seconds."""
 
     start: float
     end: float
@@ -145,16 +145,16 @@ class Usage(BaseModel):
         return Usage(**{name: round(value + getattr(other, name), 3) for name, value in self})
 
 
-class Redaction(_Growing):
-    """Says that something of this kind was hidden between two times."""
+class Redaction(_KeepsUnknownFields):
+    """Says that a private detail of this kind was hidden between two times."""
 
     kind: str
     start: float
     end: float
 
 
-class QuestionAnswer(_Growing):
-    """Holds the answer to one of a job's `questions`, or the error of that question alone."""
+class QuestionAnswer(_KeepsUnknownFields):
+    """Holds the answer to one of a job's `questions`, or the error if that question failed."""
 
     model_config = ConfigDict(serialize_by_alias=True, validate_by_name=True)
 
@@ -169,7 +169,7 @@ class QuestionAnswer(_Growing):
     usage: Usage = Usage()
 
 
-class Result(_Growing):
+class Result(_KeepsUnknownFields):
     """Holds the transcript or answer of a job that succeeded."""
 
     model_config = ConfigDict(serialize_by_alias=True, validate_by_name=True)
@@ -183,7 +183,7 @@ class Result(_Growing):
     speakers: list[Speaker] | None = Field(None, exclude_if=is_absent)
     redactions: list[Redaction] | None = Field(None, exclude_if=is_absent)
     answers: dict[str, QuestionAnswer] | None = Field(None, exclude_if=is_absent)
-    # `json` is the name of a method of pydantic's.
+    # The field is `json` on the wire, but that name is taken by a method of BaseModel.
     parsed: Any = Field(
         None, validation_alias="json", serialization_alias="json", title="Json",
         description="The answer, when a schema was given.",

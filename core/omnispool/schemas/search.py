@@ -1,4 +1,4 @@
-"""What a search of transcripts gives."""
+"""The hits of a search of transcripts."""
 
 from pydantic import BaseModel, Field
 

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 
 class UploadRequest(BaseModel):
-    """Asks for the URLs by which one file is sent."""
+    """Asks for the presigned URLs to which the parts of one file are sent."""
 
     model_config = ConfigDict(extra="forbid")
 
