@@ -21,7 +21,11 @@ class Clip:
 
 
 def load_clips(folder: Path) -> list[Clip]:
-    """From LibriSpeech's own `*.trans.txt` files, or a `references.tsv` in or above the folder."""
+    """Returns the folder's clips that have a reference transcript.
+
+    References come from LibriSpeech's `*.trans.txt` files, or from a `references.tsv` in the folder
+    or its parent.
+    """
     references = {}
     for listing in folder.rglob("*.trans.txt"):
         references |= dict(line.split(" ", 1) for line in listing.read_text().splitlines())
@@ -34,7 +38,7 @@ def load_clips(folder: Path) -> list[Clip]:
 
 
 def read_samples(path: Path) -> Samples:
-    """Plain PyAV, so that peers do not depend on the code under test."""
+    """Decodes with plain PyAV, so that the other tools' input does not depend on our decoder."""
     resampler = av.AudioResampler("flt", "mono", SAMPLE_RATE)
     with av.open(str(path)) as container:
         frames = [*container.decode(audio=0), None]
@@ -55,5 +59,5 @@ def normalise(text: str) -> str:
 
 
 def word_error_rate(references: list[str], transcripts: list[str]) -> float:
-    """In percent, after Whisper's English normaliser."""
+    """Returns the word error rate in percent, after Whisper's English normaliser."""
     return 100 * jiwer.wer(*(list(map(normalise, texts)) for texts in (references, transcripts)))

@@ -11,7 +11,7 @@ from tests.support.cluster import Cluster
 
 
 def cpu_seconds(cluster: Cluster, worker: Component) -> Counter[str]:
-    """For the worker's kinds of process, and for each other component."""
+    """Returns the CPU time of each kind of the worker's processes, and of each other component."""
     spent = Counter(cpu_seconds_by_role(worker.process.pid))
     for component in cluster.components:
         if component.running and component is not worker:

@@ -1,4 +1,7 @@
-"""What the host pays for each clip and window: beside a stand-in for a GPU, and real vLLM."""
+"""The CPU time that the service spends outside the engine, for each clip and each window.
+
+It is measured with a stand-in for a GPU, and with real vLLM.
+"""
 
 import tempfile
 import time
@@ -29,17 +32,20 @@ _UNFINISHED = "SELECT 1 FROM jobs WHERE status IN ('queued', 'running') LIMIT 1"
 
 
 def _speech(seconds: float) -> np.ndarray:
-    """Sentences at ever other speeds, or they would be cut apart as replays of each other."""
+    """Generates speech from the bundled sentences.
+
+    Each sentence has another speed, or the decoder would take it for a replay.
+    """
     random, parts = np.random.default_rng(0), []
     while sum(map(len, parts)) < seconds * RATE:
         sentence = speech_samples(SPOKEN_WORDS[len(parts) % len(SPOKEN_WORDS)])
-        step = (0.8, 0.9, 1, 1.1, 1.2)[len(parts) % 5] + random.uniform(-0.02, 0.02)
-        parts.append(np.interp(np.arange(0, len(sentence), step), range(len(sentence)), sentence))
+        speed = (0.8, 0.9, 1, 1.1, 1.2)[len(parts) % 5] + random.uniform(-0.02, 0.02)
+        parts.append(np.interp(np.arange(0, len(sentence), speed), range(len(sentence)), sentence))
     return np.concatenate(parts)[: round(seconds * RATE)].astype(np.float32)
 
 
 def _inputs(cluster: Cluster, folder: Path | None) -> tuple[list[str], str]:
-    """Clips of about 8 s and a long recording: those of the folder, or else generated speech."""
+    """Uploads short clips and a long recording, from the folder or else of generated speech."""
     paths = sorted(folder.rglob("*.flac"))[:60] if folder else []
     sounds = [read_samples(path) for path in paths] or [_speech(8)]
     whole = np.concatenate(sounds) if paths else _speech(450)

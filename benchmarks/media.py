@@ -1,4 +1,4 @@
-"""Decoding: its speed, and that its memory and time grow no faster than they must."""
+"""The speed of decoding, and how its time and memory grow with the length of the media."""
 
 import io
 import multiprocessing
@@ -50,7 +50,7 @@ def _looped(piece: bytes, seconds: int, path: Path) -> Path:
 
 
 def _footage() -> bytes:
-    """1080p at 30 frames a second: a texture that drifts, with x264's default frame structure."""
+    """Returns a drifting texture in 1080p at 30 frames a second, with x264's default settings."""
     texture = (
         np.random.default_rng(0).integers(0, 256, (200, 400, 3), np.uint8).repeat(8, 0).repeat(8, 1)
     )
@@ -61,7 +61,7 @@ def _footage() -> bytes:
 
 
 def _decode(command: DecoderCommand, path: Path) -> tuple[float, float, float, float]:
-    """Seconds of media, of the clock and of CPU, and the peak memory in MB."""
+    """Returns the seconds of media, of wall time and of CPU time, and the peak memory in MB."""
     with path.open("rb") as file:
 
         def fetch(offset: int, length: int) -> bytes:
@@ -71,7 +71,7 @@ def _decode(command: DecoderCommand, path: Path) -> tuple[float, float, float, f
         cpu = time.process_time()
         messages = command.run(BlockFile(path.stat().st_size, fetch))
         seconds, end = timed(lambda: next(m for m in messages if isinstance(m, DecodingReport)))
-    # Not getrusage, whose peak is inherited from the parent.
+    # The peak is read from /proc, since that of getrusage is inherited from the parent process.
     peak = int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) / 1000
     return end.summary.duration, seconds, time.process_time() - cpu, peak
 

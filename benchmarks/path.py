@@ -1,4 +1,4 @@
-"""The path around the engine, by itself: a GPU is many times faster than it is on a CPU."""
+"""The cost of everything around the engine, which sets the pace once the engine is on a GPU."""
 
 import argparse
 import asyncio
@@ -26,7 +26,7 @@ def instant_worker(cluster: Cluster, **settings: object) -> Component:
 
 
 def run_jobs(cluster: Cluster, count: int, uri: str = CLIP) -> float:
-    """Jobs a second, from the first POST to the last result stored."""
+    """Runs the jobs and returns jobs a second, from the first POST to the last stored result."""
     started = time.perf_counter()
     with ThreadPoolExecutor(4) as pool:
         jobs = list(pool.map(lambda _: cluster.client.submit(uri), range(count)))
@@ -68,7 +68,7 @@ def waiters(cluster: Cluster, count: int = 500) -> None:
             head = f"GET /v1/jobs/{job_id}?wait=60 HTTP/1.1\r\nHost: a\r\n"
             writer.write(f"{head}Authorization: Bearer {cluster.key}\r\n\r\n".encode())
             connections.append((asyncio.ensure_future(reader.readline()), writer))
-        # Their first reads take some seconds, and Postgres reports those up to 10 s later.
+        # Let the waiters' first queries pass. Postgres counts a transaction up to 10 s late.
         await asyncio.sleep(25)
         measured = await asyncio.to_thread(lambda: (transactions_in(4), median_ms(submit)))
         assert not any(reply.done() for reply, _ in connections)
@@ -89,7 +89,7 @@ def scaling(cluster: Cluster, delay: float) -> None:
         with cluster.running(*(instant_worker(cluster, bench_delay=delay) for _ in range(count))):
             run_jobs(cluster, 10 * count)
             psutil.cpu_percent()
-            # Jobs end in waves, so a run takes a minute for the last one not to matter.
+            # Jobs end in waves, so a run lasts about a minute to make the last wave negligible.
             rates[count] = run_jobs(cluster, round(600 / delay) * count)
             busy = psutil.cpu_percent()
         print(

@@ -1,4 +1,4 @@
-"""Searching many transcripts through the API, and what indexing costs the path."""
+"""The speed of searching many transcripts through the API, and the cost of indexing them."""
 
 import argparse
 import statistics
@@ -22,11 +22,12 @@ BATCH = 1000
 
 
 def fill(cluster: Cluster, count: int, words: int) -> None:
-    """One transcript in a hundred is the small owner's."""
+    """Stores and indexes made-up transcripts. One in a hundred belongs to the small owner."""
     owner = f"CASE WHEN n % 100 = 0 THEN '{SMALL_OWNER}' ELSE '{OWNER}' END"
     ids = "'job_' || lpad(n::text, 9, '0')"
     insert_jobs(cluster.database, count, id=ids, owner=owner, **SUCCEEDED)
-    # Built in one go it takes minutes less. The last rows then go in as a worker's do.
+    # Building the index once at the end saves minutes. The last batch is inserted after it, so
+    # that the index also holds rows that were added as a worker adds them.
     (create_index,) = cluster.sql("SELECT pg_get_indexdef('parts_by_term'::regclass)")[0]
     cluster.sql("DROP INDEX parts_by_term")
     for first in range(1, count + 1, BATCH):
@@ -84,7 +85,7 @@ def searching(cluster: Cluster, words: int) -> None:
 
 
 def indexing(cluster: Cluster, jobs: int = 300, rounds: int = 4) -> None:
-    """Each kind of worker runs in turn, so that a drift of the machine touches both."""
+    """Compares workers that do and do not index, in turns, so that a drift affects both alike."""
     cluster.put("clip.flac", encode("flac", "flac", np.resize(speech(), 8 * RATE)))
     rates: dict[bool, list[float]] = {True: [], False: []}
     for with_index in [True, False, False, True] * (rounds // 2):

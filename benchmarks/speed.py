@@ -58,7 +58,7 @@ def _works(clips: list[Clip], folder: Path, engine: str) -> list[Work]:
 
 @contextmanager
 def _alone(name: str, everyone: dict[str, Contender]) -> Iterator[None]:
-    """The others are frozen: even idle, they would take some of its cores."""
+    """Suspends every other contender, since even an idle one would take some CPU time."""
     pids = [pid for other, contender in everyone.items() if other != name for pid in contender.pids]
     frozen = with_descendants(map(psutil.Process, pids))
     try:
@@ -79,7 +79,7 @@ def _compare(
     seconds, errors = defaultdict(list), defaultdict(list)
     for turn in range(rounds):
         paths = [shifted(path, turn, folder) for path in work.paths]
-        # In turn and in changing order, so that a machine's moods fall on all alike.
+        # The order alternates, so that a drift in the machine's speed affects all alike.
         for name in names[:: -1 if turn % 2 else 1]:
             with _alone(name, everyone):
                 everyone[name]([warm_up])
@@ -115,7 +115,7 @@ def main() -> None:
     device = "cuda" if list_gpus() else "cpu"
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        # The engines all stay loaded.
+        # All contenders stay loaded together, so each gets only a share of the GPU's memory.
         (models := folder / "models.toml").write_text(
             f'[models."{options.model}"]\nengine_cuda.gpu_memory_utilization = 0.25'
         )
@@ -123,7 +123,7 @@ def main() -> None:
         settings = {"OMNISPOOL_CATALOGUE": str(models)}
         cluster = stack.enter_context(start_cluster(folder / "stack", [entry.name], settings))
         everyone: dict[str, Contender] = {OURS: Omnispool(cluster, entry)}
-        # On a GPU we have no kernels of our own, so our engine is bare vLLM.
+        # omnispool's own kernels are for the CPU, so on a GPU its engine is the same as bare vLLM.
         engine = "our engine" if device == "cpu" else "bare vLLM"
         for name in dict.fromkeys(["bare vLLM", engine]):
             bare = BareVllm(entry, device, our_kernels=name == engine)

@@ -1,7 +1,7 @@
-"""A stand-in for Whisper on a GPU, inside real vLLM: it steps at a set rate, and computes nothing.
+"""A stand-in for Whisper on a GPU, inside real vLLM: it answers at a set rate, with no model.
 
-vLLM loads `StandInWorker` in place of its own worker, so its front end, scheduler and messages
-are the real ones.
+vLLM loads `StandInWorker` in place of its own worker, so its front end, scheduler and messages are
+the real ones.
 """
 
 import math
@@ -17,10 +17,10 @@ from vllm.v1.worker.cpu_worker import CPUWorker
 
 from omnispool_worker.families.whisper_tokens import TIME_STEP_SECONDS, WhisperTokens
 
-STEPS_A_SECOND = float(os.environ.get("OMNISPOOL_BENCH_STEPS", 60))
+ITERATIONS_A_SECOND = float(os.environ.get("OMNISPOOL_BENCH_STEPS", 60))
 REQUESTS_A_SECOND = float(os.environ.get("OMNISPOOL_BENCH_REQUESTS", 15))
 
-# Each takes about five seconds to say. They differ enough not to be taken for a loop.
+# Each sentence takes about five seconds to say. They differ enough not to be taken for a loop.
 _SENTENCES = [
     " The ferry leaves the old harbour at nine every morning, whatever the weather.",
     " Nobody could say where her grandfather had kept his maps of those islands.",
@@ -41,12 +41,12 @@ class _Answer:
 
 class StandInWorker(CPUWorker):
     def load_model(self, *args: Any, **kwargs: Any) -> None:
-        super().load_model(*args, **kwargs)  # for the shape of its cache
+        super().load_model(*args, **kwargs)  # vLLM needs the model to know the shape of the cache
         tokenizer = cached_tokenizer_from_config(self.model_config)
         self._tokens = WhisperTokens.of(tokenizer)
         self._sentences = [tokenizer.encode(text, add_special_tokens=False) for text in _SENTENCES]
         self._answers: dict[str, _Answer] = {}
-        self._step_ends = 0.0
+        self._iteration_ends = 0.0
 
     def execute_model(self, scheduler_output: Any) -> ModelRunnerOutput:
         for name in scheduler_output.finished_req_ids:
@@ -55,7 +55,7 @@ class StandInWorker(CPUWorker):
             self._answers[request.req_id] = self._answer(request.sampling_params.extra_args)
         names = list(scheduler_output.num_scheduled_tokens)
         if names:
-            self._take_a_step(len(scheduler_output.scheduled_new_reqs))
+            self._sleep_an_iteration(len(scheduler_output.scheduled_new_reqs))
         chosen = [self._next_token(self._answers[name]) for name in names]
         # The runners-up are text, so that the first token leaves no doubt about the language.
         ids = np.tile(np.arange(_CHOICES, dtype=np.int32), (len(names), 1))
@@ -69,17 +69,17 @@ class StandInWorker(CPUWorker):
             logprobs=LogprobsLists(ids, logprobs, np.ones(len(names), np.int64)),
         )
 
-    def _take_a_step(self, new_requests: int) -> None:
-        """A step that starts requests lasts as long as they take at the set rate."""
-        seconds = max(1 / STEPS_A_SECOND, new_requests / REQUESTS_A_SECOND)
-        # A GPU is given its next step while it runs one, so a host that is a step late loses none.
-        self._step_ends = max(self._step_ends, time.monotonic() - seconds) + seconds
-        time.sleep(max(0, self._step_ends - time.monotonic()))
+    def _sleep_an_iteration(self, new_requests: int) -> None:
+        """Sleeps for one iteration of the engine, which is longer if it starts new requests."""
+        seconds = max(1 / ITERATIONS_A_SECOND, new_requests / REQUESTS_A_SECOND)
+        # A GPU gets its next iteration while it runs one, so a host may be one late at no cost.
+        self._iteration_ends = max(self._iteration_ends, time.monotonic() - seconds) + seconds
+        time.sleep(max(0, self._iteration_ends - time.monotonic()))
 
     def _answer(self, options: dict[str, Any]) -> _Answer:
         tokens = self._tokens
         end = min(options["speech_until"] + round(1 / TIME_STEP_SECONDS), tokens.times[-1])
-        # Rounded up, or a clip with too few words would be taken for one with skipped speech.
+        # Round up, since the worker takes a clip with too few words for one with skipped speech.
         count = math.ceil((end - tokens.first_time) * TIME_STEP_SECONDS / _SENTENCE_SECONDS)
         times = np.linspace(tokens.first_time, end, count + 1).astype(int).tolist()
         said = [tokens.languages[0], options["task"]]

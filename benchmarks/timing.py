@@ -1,4 +1,4 @@
-"""Timing calls, and weighing processes."""
+"""Measuring the time of calls and the memory of processes."""
 
 import statistics
 import time
@@ -26,7 +26,10 @@ def median_ms(call: Callable[[], object], times: int = 30) -> float:
 
 
 def memory_of(component: Component) -> tuple[float, int]:
-    """Gigabytes of the process and its helpers, shared pages counted once; and their number."""
+    """Returns the gigabytes of a process and its descendants, and how many processes they are.
+
+    Pages that the processes share are counted once.
+    """
     family, total = with_descendants([psutil.Process(component.process.pid)]), 0
     for process in family:
         with suppress(psutil.Error):

@@ -1,4 +1,4 @@
-"""Text whose words are as unevenly common as those of speech."""
+"""Made-up text whose word frequencies follow Zipf's law, as those of speech do."""
 
 import numpy as np
 
@@ -7,7 +7,7 @@ _ZIPF = np.cumsum(1 / np.arange(1, _SIZE + 1))
 
 
 def word_of_rank(rank: int) -> str:
-    """The commonest has rank 0."""
+    """Returns the made-up word with this rank. The commonest word has rank 0."""
     return f"w{rank}"
 
 

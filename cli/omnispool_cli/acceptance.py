@@ -1,4 +1,4 @@
-"""Jobs whose right answers are known, to check a model's real weights on real hardware."""
+"""The jobs of `omnispool check-model`, which test real weights on inputs with known answers."""
 
 import tempfile
 import wave
@@ -38,7 +38,7 @@ class Case:
     """Describes one job and the words that its answer must hold."""
 
     name: str
-    needs: set[str]  # tasks and modalities
+    needs: set[str]  # the tasks and modalities that the model must have
     inputs: list[str]
     expected: list[str]  # words that the answer must hold
     fields: dict[str, Any] = field(default_factory=dict)
@@ -85,7 +85,7 @@ CASES = [
         {"speakers": True},
         _has_two_speakers,
     ),
-    # No two of these have the same answer, so in a batch each shows whether it got its own.
+    # Each of these cases has its own answer, so a batch that swaps inputs makes them fail.
     *(Case(f"the word {w}", {"transcribe"}, [f"{w}.wav"], [w]) for w in SPOKEN_WORDS),
     *(_asked(f"a {name} image", "image", [f"{name}.png"], _WHICH_COLOUR, name) for name in COLOURS),
     _asked("audio", "audio", ["speech.ogg"], "Write down what is said.", "good morning"),
@@ -117,7 +117,7 @@ CASES = [
 
 
 def _write_video(path: Path, seconds: float, sound: Path | None = None, delay: float = 0) -> None:
-    """Plain blue, with the sound starting at `delay`."""
+    """Writes a plain blue video. If `sound` is given, it starts `delay` seconds in."""
     picture = np.full((224, 224, 3), COLOURS["blue"], np.uint8)
     with av.open(path, "w") as output:
         video = output.add_stream("mpeg4", rate=4)
@@ -139,7 +139,7 @@ def _write_video(path: Path, seconds: float, sound: Path | None = None, delay: f
 
 
 def _write_two_voices(path: Path, speech: Path) -> None:
-    """The sample, and then other sentences in a much deeper voice."""
+    """Writes the speech sample, followed by other sentences in a much deeper voice."""
     resampler = av.AudioResampler("flt", "mono", SAMPLE_RATE)
     with av.open(speech) as source:
         frames = [out for frame in source.decode(audio=0) for out in resampler.resample(frame)]
@@ -172,7 +172,10 @@ def _answer_in(result: Result) -> str:
 
 
 def run_cases(client: Client, model: str) -> Iterator[tuple[str, bool, str]]:
-    """Runs each case alone and then all at once, since a batch can crash or mix up requests."""
+    """Yields the name, verdict and answer of each case that the model can do.
+
+    The cases run alone and then all at once, since a batch can crash the engine or mix up requests.
+    """
     info = next(info for info in client.models() if info.id == model)
     cases = [case for case in CASES if case.needs <= {*info.tasks, *info.modalities}]
     with tempfile.TemporaryDirectory() as path:
@@ -187,7 +190,7 @@ def run_cases(client: Client, model: str) -> Iterator[tuple[str, bool, str]]:
             answer = _answer_in(job.result) if job.result else str(job.error)
             right = all(word in answer.lower() for word in case.expected)
             right = right and job.result is not None and case.holds(job.result)
-            # A crash is survived by a retry, but here it is what we are looking for.
+            # The service hides a crash by retrying the job, so a retry fails the case.
             undisturbed = all(event.type != "requeued" for event in client.events(job.id))
             return f"{case.name}, {how}", right and undisturbed, answer
 

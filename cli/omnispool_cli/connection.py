@@ -1,4 +1,4 @@
-"""Finding the service: the environment first, then a local stack."""
+"""Finding the service: the one that the environment names, or else a running local stack."""
 
 import os
 from pathlib import Path
@@ -35,16 +35,17 @@ def connect(data_dir: Path | None) -> Client:
     if data_dir is None and os.environ.get("OMNISPOOL_URL"):
         return Client()
     local = _running_folder(data_dir, "OMNISPOOL_URL and OMNISPOOL_API_KEY").environment()
-    # The stack's own key is an admin's, so it never stands in for one that was set for it.
+    # The stack's own key is an admin's, so it must not replace a narrower key that the user has
+    # set. The user's key is ignored only if OMNISPOOL_URL shows that it is for another service.
     is_for_another = os.environ.get("OMNISPOOL_URL") not in (None, "", local["OMNISPOOL_URL"])
     own_key = None if is_for_another else os.environ.get("OMNISPOOL_API_KEY")
     return Client(local["OMNISPOOL_URL"], own_key or local["OMNISPOOL_API_KEY"])
 
 
 def adopt_local_stack(data_dir: Path | None) -> None:
-    """Takes a local stack's settings, for commands that speak to Postgres and S3 themselves."""
+    """Exports a local stack's settings, for commands that use Postgres directly."""
     if data_dir or not os.environ.get("OMNISPOOL_DATABASE_URL"):
         variables = _running_folder(data_dir, "OMNISPOOL_DATABASE_URL").environment(with_aws=False)
-        # What the shell sets, such as another model file, wins over what the stack started with.
+        # A setting in the shell, such as another catalogue, wins over the stack's saved one.
         chosen = users_settings().keys() - {"OMNISPOOL_BUCKETS", "OMNISPOOL_ALLOWED_SOURCES"}
         os.environ.update({name: value for name, value in variables.items() if name not in chosen})

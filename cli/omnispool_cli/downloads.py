@@ -16,12 +16,12 @@ from omnispool.client import Client
 from omnispool.errors import Code, Refusal
 from omnispool.formats.options import Origin
 from omnispool.schemas.ingestions import ANSWERS_NAME, Ingestion, ObjectOutcome
-from omnispool_cli.output_folder import Delivery, OutputFolder
+from omnispool_cli.output_folder import OutputFolder, OutputReport
 from omnispool_cli.output_record import OutputRecord
 from omnispool_cli.terminal import print_note
 
 
-def download(client: Client, ingestion: Ingestion, folder: Path, overwrite: bool) -> Delivery:
+def download(client: Client, ingestion: Ingestion, folder: Path, overwrite: bool) -> OutputReport:
     """Writes each result of an ingestion into the folder, and says what became of them."""
     folder = Path(os.path.realpath(folder))
     erased = 0
@@ -51,21 +51,21 @@ def download(client: Client, ingestion: Ingestion, folder: Path, overwrite: bool
         if gives_table:
             with _exported(client, ingestion.id) as table:
                 outputs.put(_AnswerTable(client, ingestion, table))
-        delivery = outputs.finish()
-    if gives_table and table_path not in [*delivery.in_the_way, *dict(delivery.unwritable)]:
+        report = outputs.finish()
+    if gives_table and table_path not in [*report.conflicting, *dict(report.unwritable)]:
         print_note(f"The table of answers is at {table_path}")
     if erased:
         print_note(f"{erased} job(s) have been erased, and give no file.", "yellow")
-    return delivery
+    return report
 
 
 def _name_in_folder(key: str) -> str:
-    """A key is not a safe path: it may start with a slash, or climb with `..`."""
+    """Makes a safe relative path of an S3 key, which may start with a slash or hold `..`."""
     return "/".join(segment for segment in key.split("/") if segment not in ("", ".", ".."))
 
 
 class _ResultFile:
-    """Is one object's result in one format."""
+    """The `Output` for one object's result in one format."""
 
     def __init__(
         self,
@@ -117,7 +117,7 @@ def _exported(client: Client, ingestion_id: str) -> Iterator[IO[bytes]]:
 
 
 class _TableSummary(NamedTuple):
-    digest: bytes  # of all but the column `reused`, which alone changes in a plain rerun
+    digest: bytes  # leaves out the column `reused`, which changes when nothing else has
     newest_job_id: str
 
 
@@ -136,7 +136,7 @@ def _summarise(table: IO[bytes]) -> _TableSummary:
 
 
 class _AnswerTable:
-    """Is the ingestion's CSV export."""
+    """The `Output` for the table of answers, which is the ingestion's CSV export."""
 
     name = f"{ANSWERS_NAME}.csv"
 
@@ -145,7 +145,7 @@ class _AnswerTable:
         self.result_digest, self._newest_job_id = _summarise(content)
 
     def is_a_stored_result(self, path: Path) -> bool:
-        """Compares it with the export of the ingestion that made its newest job."""
+        """Compares the file with the export of the ingestion that made the file's newest job."""
         with suppress(csv.Error, Refusal), path.open("rb") as file:
             found = _summarise(file)
             if not found.newest_job_id:

@@ -1,4 +1,4 @@
-"""Bringing a local folder to the service."""
+"""Uploading a local folder or manifest, so that the service can ingest it."""
 
 import hashlib
 import os
@@ -22,12 +22,12 @@ _CLOCK_SLACK_SECONDS = 2
 
 
 def as_text(name: str) -> str:
-    """Returns a file's name with any bytes that are not UTF-8 written out."""
+    """Returns a file's name, with a backslash escape for each byte that is not UTF-8."""
     return os.fsencode(name).decode(errors="backslashreplace")
 
 
 def chosen_files(folder: Path, request: dict[str, Any]) -> dict[str, Path]:
-    """Returns the files that the service would choose, by relative name, so no others are sent."""
+    """Returns the files that pass the ingestion's filters, by their relative names."""
     as_prefix = request | {"source": "/", "output": None}
     object_filter = ObjectFilter(parse_model(IngestionRequest, as_prefix))
     files = {}
@@ -39,7 +39,10 @@ def chosen_files(folder: Path, request: dict[str, Any]) -> dict[str, Path]:
 
 
 def upload(client: Client, path: Path, request: dict[str, Any], is_manifest: bool) -> str:
-    """Make the service's copy equal to what is here, sending only what differs. Returns its URI."""
+    """Makes the service's copy equal to the local folder or manifest, and returns its URI.
+
+    Only files that are new or changed are sent, so running it again resumes an upload.
+    """
     if not (path.is_file() if is_manifest else path.is_dir()):
         raise Refusal(Code.INPUT_NOT_FOUND, f"{path} is not a folder, a manifest or an s3:// URI.")
     if request["watch"]:

@@ -72,7 +72,7 @@ def _options(
 
 
 def main() -> None:
-    """Runs the command, and prints one of our errors as a single line."""
+    """Runs the command, and prints an OmnispoolError as one line with no traceback."""
     try:
         app(prog_name="omnispool")
     except OmnispoolError as error:

@@ -1,4 +1,4 @@
-"""Telling the operator which keys an upgrade has narrowed, and how to give their rights back."""
+"""Telling the operator which API keys a migration took rights from, and how to restore them."""
 
 import shlex
 
@@ -8,7 +8,7 @@ from omnispool_cli.terminal import print_note
 
 
 def report_narrowed_keys(keys: list[NarrowedKey], settings: Settings) -> None:
-    """Prints, for each key, the command that gives back all that it has lost."""
+    """Prints, for each key, the command that restores the rights that it has lost."""
     if not keys:
         return
     print_note(

@@ -14,11 +14,11 @@ from omnispool_cli.output_record import OutputRecord
 
 
 class Output(Protocol):
-    """Is one file to be written. Its methods ask the service, so they are called only in doubt."""
+    """One file to write. Its methods call the API, so they are used only as a last resort."""
 
     name: str  # its path inside the folder
     content: IO[bytes]
-    result_digest: bytes  # stays the same for as long as the output has nothing new to say
+    result_digest: bytes  # unlike the content, it changes only when the result does
 
     def is_a_stored_result(self, path: Path) -> bool:
         """Says whether the file holds what an earlier run would have written there."""
@@ -28,12 +28,12 @@ class Output(Protocol):
 
 
 @dataclass
-class Delivery:
-    """Says what became of the outputs, by their paths."""
+class OutputReport:
+    """Lists what became of the outputs of one run."""
 
     written: int = 0
-    corrected: list[Path] = field(default_factory=list)  # by hand, and there is nothing new
-    in_the_way: list[Path] = field(default_factory=list)
+    corrected: list[Path] = field(default_factory=list)  # edited by the user, with no new result
+    conflicting: list[Path] = field(default_factory=list)  # not replaced, to keep the user's data
     unwritable: list[tuple[Path, str]] = field(default_factory=list)  # each with its reason
 
 
@@ -50,7 +50,7 @@ def _digest(file: IO[bytes]) -> bytes:
 
 
 def _digest_of_file(path: Path) -> bytes | None:
-    """Returns None if nothing is there, and no bytes for a link or the like, which is not read."""
+    """Returns a file's SHA-256, None if it is missing, or b"" if it is not a regular file."""
     if not os.path.lexists(path):
         return None
     if path.is_symlink() or not path.is_file():
@@ -60,35 +60,39 @@ def _digest_of_file(path: Path) -> bytes | None:
 
 
 def _replace(path: Path, content: IO[bytes]) -> None:
-    """A reader sees the old file or the whole new one. A link is replaced, and not followed."""
+    """Replaces a file atomically. A symbolic link at `path` is replaced, and not followed."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".omnispool-{secrets.token_hex(8)}")
+    temporary = path.with_name(f".omnispool-{secrets.token_hex(8)}")
     try:
-        with draft.open("xb") as file:
+        with temporary.open("xb") as file:
             if path.is_file() and not path.is_symlink():
-                shutil.copymode(path, draft)
+                shutil.copymode(path, temporary)
             content.seek(0)
             shutil.copyfileobj(content, file)
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(path)
+        temporary.replace(path)
     finally:
         with suppress(FileNotFoundError):
-            draft.unlink()
+            temporary.unlink()
 
 
 class OutputFolder:
-    """Replaces only what omnispool wrote and nobody has changed, unless told to overwrite."""
+    """Writes outputs into a local folder.
+
+    Unless `overwrite` is set, a file is replaced only if omnispool wrote it and nobody has changed
+    it since.
+    """
 
     def __init__(self, folder: Path, record: OutputRecord, overwrite: bool) -> None:
         self._folder, self._record, self._overwrite = folder, record, overwrite
-        self._delivery = Delivery()
+        self._report = OutputReport()
         self._is_on_record = record.knows_the_folder()
         self._has_outputs = self._holds_our_files = False
         self._possible_corrections: list[_PossibleCorrection] = []
 
     def put(self, output: Output) -> None:
-        """Writes the output if it may. If not, `finish` tells why, and the others go on."""
+        """Writes one output if that is safe. A failure is not raised, but reported by `finish`."""
         path, self._has_outputs = self._folder / output.name, True
         try:
             if Path(os.path.realpath(path.parent)).is_relative_to(self._folder):
@@ -100,7 +104,7 @@ class OutputFolder:
 
     def refuse(self, name: str, reason: str) -> None:
         """Counts an output as one that could not be written."""
-        self._delivery.unwritable.append((self._folder / name, reason))
+        self._report.unwritable.append((self._folder / name, reason))
 
     def _put(self, output: Output, path: Path) -> None:
         name, found, wanted = output.name, _digest_of_file(path), _digest(output.content)
@@ -108,8 +112,8 @@ class OutputFolder:
             self._holds_our_files |= found == wanted
         elif since := self._record.since_last_write(name, found, output.result_digest):
             if not since.has_same_file:
-                delivery = self._delivery
-                (delivery.corrected if since.has_same_result else delivery.in_the_way).append(path)
+                report = self._report
+                (report.corrected if since.has_same_result else report.conflicting).append(path)
                 return
         elif self._is_ours(output, path, found):
             self._holds_our_files = True
@@ -118,34 +122,38 @@ class OutputFolder:
             self._possible_corrections.append(correction)
             return
         else:
-            self._delivery.in_the_way.append(path)
+            self._report.conflicting.append(path)
             return
         if found != wanted:
             _replace(path, output.content)
-            self._delivery.written += 1
+            self._report.written += 1
         self._record.add(name, wanted, output.result_digest)
 
     def _is_ours(self, output: Output, path: Path, found: bytes) -> bool:
-        """The record has nothing on this place, as in a copied folder or an earlier release's."""
+        """Says whether omnispool wrote a file whose path is not in the record.
+
+        That happens when a folder has been copied, or was filled before the record existed.
+        """
         if self._record.has_written(output.name, found):
             return True
-        # Asking the service takes time, in which someone may have saved the file.
+        # Read the file again afterwards, since the user may save it while the API is being asked.
         return bool(found) and output.is_a_stored_result(path) and _digest_of_file(path) == found
 
-    def finish(self) -> Delivery:
+    def finish(self) -> OutputReport:
         """Returns what became of the outputs.
 
-        In a folder with no record, a strange file that is newer than its result is either a
-        correction or someone's own. It stays in both cases, but only the second is a failure. It is
-        taken for a correction if the folder is a copy of one of ours, or if the result is from
-        before this record, so that it may have been written here.
+        In a folder that the record does not know, a file that differs from its result and is newer
+        is either a user's correction or an unrelated file. Both are kept, but only the second is a
+        failure. The file counts as a correction if the folder holds other files that omnispool
+        wrote, or if the record has never seen this output, which may then have been written here
+        before the record existed.
         """
         for path, name, content_digest, result_digest in self._possible_corrections:
             if self._holds_our_files or not self._record.has_written(name, content_digest):
                 self._record.add(name, content_digest, result_digest)
-                self._delivery.corrected.append(path)
+                self._report.corrected.append(path)
             else:
-                self._delivery.in_the_way.append(path)
+                self._report.conflicting.append(path)
         if self._has_outputs:
             self._record.add_the_folder()
-        return self._delivery
+        return self._report

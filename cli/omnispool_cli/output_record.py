@@ -1,7 +1,7 @@
 """The record of which files the command has written into local output folders.
 
-It lies in the user's state directory, so that an output folder holds only outputs. It has digests
-alone: no name and no word of a transcript.
+The record is a SQLite file in the user's state directory, so that an output folder holds only
+outputs. It stores only digests, and so reveals no file's name and no word of a transcript.
 """
 
 import hashlib
@@ -41,30 +41,29 @@ def _open_database() -> sqlite3.Connection:
 
 
 class SinceLastWrite(NamedTuple):
-    """Says what is as it was when the command last wrote a file."""
+    """Says whether a file and its result are unchanged since the command last wrote the file."""
 
     has_same_file: bool
     has_same_result: bool
 
 
 class OutputRecord:
-    """Reads and adds to the record for one folder. A name is a file's path inside that."""
+    """Reads and extends the record for one folder. Each `name` is a path inside that folder."""
 
     def __init__(self, folder: Path) -> None:
         self._folder, self._database = folder, _open_database()
 
     def close(self) -> None:
-        """Closes the database."""
         self._database.close()
 
     def has_written(self, name: str, content_digest: bytes) -> bool:
-        """Says whether it wrote these bytes under this name, in this folder or any other."""
+        """Says whether these bytes were ever written under this name, in any folder."""
         return self._finds("SELECT 1 FROM written WHERE file = ?", _key(name, content_digest))
 
     def since_last_write(
         self, name: str, content_digest: bytes, result_digest: bytes
     ) -> SinceLastWrite | None:
-        """Compares a file and a result with what it last put at this place, if anything."""
+        """Compares a file and a result with the last write to this path. None if there was none."""
         query = "SELECT file = ?, result = ? FROM latest WHERE path = ?"
         keys = _key(name, content_digest), _key(name, result_digest), _key(self._folder / name)
         row = self._database.execute(query, keys).fetchone()

@@ -10,8 +10,9 @@ from omnispool.errors import SetupError
 from omnispool_cli.terminal import print_note
 from omnispool_cli.user_folders import user_folder
 
-# A data folder is tied to Postgres's major version: changing it needs an upgrade step.
-# SeaweedFS is a mended one where the channel has it, and else the one that seaweedfs.py makes safe.
+# A data folder is tied to Postgres's major version, so raising that needs an upgrade procedure.
+# SeaweedFS's cleaner of empty folders can delete a new object. Either install a version that has
+# the fix, or 4.18, in which stack/seaweedfs.py turns the cleaner off.
 SERVERS = ["postgresql 18.*", "redis-server 8.*", "seaweedfs 4.18.*|>=4.43,<5"]
 
 
@@ -26,7 +27,7 @@ def install_programs(label: str, specs: list[str]) -> Path:
             print_note(
                 f"Fetching {', '.join(spec.split()[0] for spec in specs)} from conda-forge (once)…"
             )
-            # In a process of its own, so that its threads and memory are gone afterwards.
+            # The installer runs in a child process, so that its threads and memory go with it.
             command = [sys.executable, "-m", __name__, str(prefix), *specs]
             outcome = subprocess.run(command, capture_output=True, text=True, check=False)
             if not (prefix / ".complete").exists():

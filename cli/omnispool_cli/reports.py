@@ -26,7 +26,7 @@ from omnispool.schemas.ingestions import Ingestion, ObjectOutcome
 from omnispool.schemas.jobs import Job, JobProgress
 from omnispool.schemas.results import Notice, QuestionAnswer, Segment
 from omnispool.text import counted, join_phrases
-from omnispool_cli.output_folder import Delivery
+from omnispool_cli.output_folder import OutputReport
 from omnispool_cli.terminal import (
     console,
     print_error,
@@ -77,10 +77,14 @@ def follow(client: Client, job: Job) -> Job:
 def follow_and_report(
     client: Client, job: Job, file_format: str, as_json: bool, subtitles: dict[str, Any]
 ) -> bool:
-    """Prints a transcript as it comes, and any other result at its end. Says if it succeeded."""
+    """Prints a job's result, and says whether the job succeeded.
+
+    A transcript in plain text is printed as it comes, and any other result once the job has ended.
+    """
     if as_json or file_format != "txt" or job.task == "ask":
         return report(client, follow(client, job), file_format, as_json, subtitles)
-    # Names are settled only at the end, so until then their text is shown beside the bar.
+    # Speakers' names are known only at the end. Until then, such a job's text is only a preview on
+    # standard error.
     is_final = not (job.speakers or job.speaker_names)
     latest: Segment | None = None
 
@@ -94,7 +98,7 @@ def follow_and_report(
         for segment in client.stream(job.id, partial(_show, bar), begin_again):
             if is_final:
                 if console.is_terminal:
-                    bar.stop()  # it would be drawn over the unfinished line
+                    bar.stop()  # the bar would be drawn over the unfinished line
                 _print_text(_continuation(latest, segment))
                 latest = segment
             elif console.is_terminal:
@@ -104,7 +108,7 @@ def follow_and_report(
 
 
 def _continuation(latest: Segment | None, segment: Segment) -> str:
-    """Returns what a result's `text` has for this segment after that one."""
+    """Returns the text to print for `segment` after `latest`, joined as in a result's `text`."""
     if latest and latest.label == segment.label:
         return join_phrases([latest.text, segment.text])[len(latest.text.strip()) :]
     label = "" if segment.label is None else f"[{segment.label}] "
@@ -118,7 +122,10 @@ def report(
     as_json: bool,
     subtitles: dict[str, Any] | None = None,
 ) -> bool:
-    """Prints an ended job, and says whether it succeeded. No format leaves its text out."""
+    """Prints a job that has ended, and says whether it succeeded.
+
+    If `file_format` is None, the text has been printed already and is left out.
+    """
     if as_json:
         print_json(job)
     elif job.result:
@@ -137,7 +144,7 @@ def report(
 
 def _print_answers(answers: dict[str, QuestionAnswer]) -> None:
     for name, answer in answers.items():
-        if answer.text is not None:  # or the job has a warning that says why
+        if answer.text is not None:  # a question that failed is among the job's warnings
             _print_text(f"\n== {name} ==\n{answer.text}\n")
         for warning in answer.warnings:
             print_note(f"Warning: {warning.message} ({warning.code})", "yellow")
@@ -203,26 +210,30 @@ def print_dry_run(objects: int, size: int, as_json: bool) -> None:
         print(f"Would do {objects} file(s), {decimal(size)}.")
 
 
-def report_delivery(delivery: Delivery, folder: Path) -> bool:
+def report_outputs(outputs: OutputReport, folder: Path) -> bool:
     """Prints what became of a local folder's outputs, and says whether none failed."""
-    print_note(f"Wrote {delivery.written} file(s) to {folder}")
-    for path in delivery.corrected[:_FAILURES_SHOWN]:
+    print_note(f"Wrote {outputs.written} file(s) to {folder}")
+    for path in outputs.corrected[:_FAILURES_SHOWN]:
         print_note(f"Kept {path}, which has been changed and has no new result.")
-    if len(delivery.corrected) > _FAILURES_SHOWN:
-        print_note(f"Kept {len(delivery.corrected) - _FAILURES_SHOWN} more like these.")
-    # These are all named, since `--overwrite` would replace them and no export lists them.
-    for path in delivery.in_the_way:
+    if len(outputs.corrected) > _FAILURES_SHOWN:
+        print_note(f"Kept {len(outputs.corrected) - _FAILURES_SHOWN} more like these.")
+    # Every conflict is named, since `--overwrite` would replace them and no export lists them.
+    for path in outputs.conflicting:
         reason = "omnispool did not write it, or it has changed since"
         print_note(f"Failed: {path} was not replaced: {reason}. ({Code.OUTPUT_EXISTS})", "red")
-    if delivery.in_the_way:
+    if outputs.conflicting:
         print_note("Move such files away, or add --overwrite to replace all that differ.", "red")
-    for path, reason in delivery.unwritable:
+    for path, reason in outputs.unwritable:
         print_note(f"Failed: {path} was not written: {reason}. ({Code.OUTPUT_FAILED})", "red")
-    return not (delivery.in_the_way or delivery.unwritable)
+    return not (outputs.conflicting or outputs.unwritable)
 
 
 def _print_failures(client: Client, ingestion: Ingestion) -> None:
-    """A job that was erased after it succeeded is exported as failed, and must not hide others."""
+    """Prints the first errors of an ingestion's objects.
+
+    A job that was erased after it succeeded is exported as failed. Those are skipped, so that they
+    do not crowd out the real failures.
+    """
     errors = (outcome.error for outcome in client.outcomes(ingestion.id) if outcome.error)
     not_erased = (error for error in errors if error.code != Code.JOB_ERASED)
     wanted = min(_FAILURES_SHOWN, ingestion.counts.failed)
@@ -266,8 +277,9 @@ def report_ingestion(client: Client, ingestion: Ingestion, as_json: bool) -> Non
     print(f"{ingestion.id} {ingestion.status}: {_tally(ingestion)}")
     for reason, count in ingestion.skipped_because.items():
         print_note(f"Skipped {count}: {reason.replace('_', ' ')}")
-    # Objects that were done already are not counted again. But with no output in S3 their results
-    # are handed over anew, in a local folder or the export, and so their warnings are too.
+    # `ingestion.warnings` leaves out the objects that an earlier ingestion did. Without an output
+    # in S3 the user gets those results again, in a local folder or the export, and so should see
+    # their warnings again too.
     gives_earlier_results = "done_already" in ingestion.skipped_because and not ingestion.output
     if ingestion.warnings or (gives_earlier_results and not ingestion.dry_run):
         _print_warnings(client, ingestion)

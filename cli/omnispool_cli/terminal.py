@@ -1,4 +1,4 @@
-"""Output. Results go to standard output, and everything else to standard error."""
+"""Printing. Results go to standard output, and everything else to standard error."""
 
 import json
 import re
@@ -20,7 +20,7 @@ console = Console(stderr=True, highlight=False, markup=False, emoji=False)
 
 
 def without_control_characters(text: str) -> str:
-    """Replaces the characters by which a file's name could command the terminal."""
+    """Replaces control characters, so that a file's name cannot send escapes to the terminal."""
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\ufffd", text)
 
 
@@ -48,5 +48,5 @@ def print_table(headings: list[str], rows: Iterable[Iterable[object]]) -> None:
             *(Text(without_control_characters("" if cell is None else str(cell))) for cell in row)
         )
     output = Console()
-    # In a pipe nothing is shortened to fit.
+    # In a pipe, use a width at which no cell is wrapped or shortened.
     (output if output.is_terminal else Console(width=10_000)).print(table)

@@ -1,4 +1,4 @@
-"""From a run's figures to what held it back, and to better settings. Pure."""
+"""Finding what limited a benchmark's run, and suggesting better settings."""
 
 import json
 import math
@@ -9,7 +9,9 @@ from omnispool.models.catalogue import ModelEntry
 from omnispool_cli.bench.cpu_time import JOB_PROCESSES, MAIN
 from omnispool_cli.bench.service_run import ServiceRun
 
-# As shares. A run's first and last seconds are never full, and one Python process never gets 1.
+# The shares from which a batch counts as full, the engine or machine as busy, and one Python
+# process as saturated. They are below 1, since a run is not at full load in its first and last
+# seconds, and a Python process never gets a whole core.
 _FULL, _BUSY, _SATURATED = 0.75, 0.9, 0.8
 _LARGEST_BATCH = 1024
 _CACHE_TO_AIM_AT = 0.85
@@ -31,7 +33,10 @@ class Advice:
 
 
 def advise(entry: ModelEntry, run: ServiceRun) -> Advice:
-    """Returns the first cause that the figures show. Where no setting helps, the batch stays."""
+    """Returns the first limit that the run's figures show.
+
+    Where no setting of the model would help, the advice keeps the present batch size.
+    """
     same_batch = {"max_num_seqs": run.batch_size}
     if run.preemptions:
         limit = f"The engine's cache was full, and {run.preemptions} request(s) had to begin again."

@@ -1,4 +1,4 @@
-"""Timing vLLM by itself: the same weights and settings, and all inputs decoded, in one batch."""
+"""Timing vLLM without the service: the same weights and settings, on inputs decoded beforehand."""
 
 import os
 import sys
@@ -28,7 +28,10 @@ from omnispool_worker.media.video.scenes import Scene
 def time_bare_vllm(
     entry: ModelEntry, paths: list[Path], options: dict[str, Any], rounds: int
 ) -> float:
-    """Returns the seconds for this many rounds of the files. Run it in a process of its own."""
+    """Returns the seconds that vLLM takes for `rounds` copies of the files, given all at once.
+
+    Call it in a process of its own, since it discards that process's output and loads the model.
+    """
     # vLLM's log would bury the figures, or spoil their JSON.
     for stream in (sys.stdout, sys.stderr):
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
@@ -43,7 +46,7 @@ def time_bare_vllm(
     with explaining_failures(entry):
         llm = LLM(**vllm_arguments(entry, ours.engine_arguments, corrections_only)[0])
     model = VllmPreparer(llm.llm_engine.input_processor, None).model
-    # For Whisper too, so that it gets vLLM's own prompt.
+    # The generic speech family is used for Whisper too, so that it gets vLLM's own prompt.
     family = Speech(model) if ours.is_recogniser else ours(model)
     spec = JobSpec(model=entry.name, inputs=[], **options)
     requests = [request for path in paths for request in _requests(family, spec, path)]

@@ -9,7 +9,10 @@ MAIN, JOB_PROCESSES, DECODERS, ENGINE = "main process", "job processes", "decode
 
 
 def cpu_seconds_by_role(worker_pid: int) -> dict[str, float]:
-    """Returns the time since each started. A child that has ended counts for its parent."""
+    """Returns the CPU time that each kind of process has used since it started.
+
+    The time of a process that has ended is counted for its parent.
+    """
     main = psutil.Process(worker_pid)
     spent = defaultdict(float, {MAIN: sum(main.cpu_times()[:2])})
     for process in main.children(recursive=True):

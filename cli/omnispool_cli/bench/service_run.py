@@ -1,4 +1,4 @@
-"""Running ever more jobs through a local stack, and watching its worker meanwhile."""
+"""Running a growing number of jobs through a local stack, and measuring its worker meanwhile."""
 
 import os
 import time
@@ -25,7 +25,7 @@ from omnispool_worker.job_processes.pool import default_count
 
 _MOST_JOBS = 20_000
 _SUBMITTING_THREADS = 8
-_REPORT_SECONDS = 3  # by when a worker has stored its latest figures
+_REPORT_SECONDS = 3  # a worker has stored its latest figures after this long
 _WATCH_SECONDS = 1
 
 
@@ -39,21 +39,21 @@ class ServiceRun:
     media_seconds: float
     language: str | None
     batch_size: int
-    busy_share: float  # of the time in which the engine had a request
-    full_share: float  # of its batch, on average
-    cache_share: float  # at its fullest
+    busy_share: float  # the share of the time in which the engine had a request
+    full_share: float  # how full the engine's batch was, on average
+    cache_share: float  # how full the KV cache was at its fullest
     preemptions: int
-    submitting_share: float  # of the time that passed before the last job was submitted
+    submitting_share: float  # the share of the time that went to submitting the jobs
     cores: int
     job_processes: int
-    machine_share: float  # of all the cores' time
+    machine_share: float  # how busy the machine's cores were
     cores_by_role: dict[str, float]
 
 
 def run_service(
     client: Client, model: str, paths: list[Path], options: dict[str, Any], seconds: float
 ) -> ServiceRun:
-    """Raises the number of jobs until a run lasts about this long, and returns that run."""
+    """Raises the number of jobs until a run lasts about `seconds`, and returns that run."""
     settings = load_settings()
     uris = [S3Uri("media", f"bench/{number}/{path.name}") for number, path in enumerate(paths)]
     for path, uri in zip(paths, uris, strict=True):
@@ -61,7 +61,7 @@ def run_service(
     with closing(Database(settings, connections=1)) as database:
         runner = _Runner(client, database, {"model": model} | options)
         rounds = 1
-        runner.run(uris[:1])  # the first job also starts a decoder
+        runner.run(uris[:1])  # warm up, since the first job also starts a decoder
         while True:
             print_note(f"Running {rounds * len(uris)} job(s)…")
             run = runner.run(uris * rounds, settings.worker_job_processes)

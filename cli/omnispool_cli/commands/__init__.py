@@ -1,1 +1,5 @@
-"""Commands import what they need when they run, so that the client ones start quickly."""
+"""The subcommands of `omnispool`.
+
+Each imports the server's modules only when it runs, so that commands that just call the API start
+quickly.
+"""

@@ -1,4 +1,4 @@
-"""One component of the service, against the Postgres, Redis and S3 that the environment names."""
+"""Commands that each run one component, on the Postgres, Redis and S3 of the environment."""
 
 from typing import TYPE_CHECKING, Annotated
 
@@ -78,6 +78,6 @@ def migrate(
     if settings.cors_origins:
         try:
             ObjectStore(settings).allow_uploads_from(settings.cors_origins)
-        except Outage as outage:  # the right to do this is often kept from a service
+        except Outage as outage:  # a service's credentials often may not change CORS rules
             print_note(f"Set the bucket's CORS rule yourself: see docs/uploads.md. {outage}", "red")
     print_note("The database is up to date.")

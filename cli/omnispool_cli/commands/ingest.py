@@ -19,8 +19,8 @@ from omnispool_cli.reports import (
     follow_ingestion,
     print_dry_run,
     print_status,
-    report_delivery,
     report_ingestion,
+    report_outputs,
 )
 from omnispool_cli.terminal import AsJson, print_json
 
@@ -87,7 +87,7 @@ def ingest(
         "watch": watch,
         "listing_interval": listing_interval,
         "dry_run": dry_run,
-        "webhook_url": job.pop("webhook_url", None),  # one for the ingestion, not one a file
+        "webhook_url": job.pop("webhook_url", None),  # called once, and not for each file
         "job": job,
         "subtitles": subtitles,
         "overwrite": overwrite and is_uri(output),  # `download` applies it to a local folder
@@ -114,13 +114,13 @@ def ingest(
         if not wait:
             return print_json(ingestion) if as_json else print(ingestion.id)
         ingestion = follow_ingestion(client, ingestion)
-        is_delivered = True
+        are_all_written = True
         if local_output and not ingestion.dry_run:
-            delivery = download(client, ingestion, local_output, overwrite)
-            is_delivered = report_delivery(delivery, local_output)
+            report = download(client, ingestion, local_output, overwrite)
+            are_all_written = report_outputs(report, local_output)
         report_ingestion(client, ingestion, as_json)
     has_succeeded = ingestion.status == "completed" and not ingestion.counts.failed
-    raise typer.Exit(not (has_succeeded and is_delivered))
+    raise typer.Exit(not (has_succeeded and are_all_written))
 
 
 def pause(ingestion_id: str, as_json: AsJson = False, data_dir: DataDir = None) -> None:

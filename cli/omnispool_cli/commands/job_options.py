@@ -50,7 +50,7 @@ job_flags.__signature__ = Signature(  # type: ignore[attr-defined]
 
 def _read_json(name: str, json_or_path: str) -> Any:
     text = json_or_path.lstrip()
-    # A file's name may start with a bracket, as a list of objects does.
+    # A file's name may also start with `[`, so a list is recognised by both of its ends.
     if text.startswith("{") or (text.startswith("[") and text.rstrip().endswith("]")):
         return parse_json(text, name)
     try:

@@ -1,4 +1,4 @@
-"""The client's commands."""
+"""The commands that submit, list, read and control jobs through the API."""
 
 import sys
 from itertools import islice

@@ -1,4 +1,4 @@
-"""The local stack's commands."""
+"""The commands that install the engine and run the whole service on this machine."""
 
 import shlex
 from importlib.resources import as_file, files

@@ -22,7 +22,7 @@ def search(
     data_dir: DataDir = None,
 ) -> None:
     """Find where something is said in stored transcripts, the newest job first."""
-    # The shell has taken the quotation marks off a phrase.
+    # An argument with a space was quoted in the shell, so quote it again to search for a phrase.
     query = " ".join(f'"{each}"' if " " in each and '"' not in each else each for each in words)
     filters = {"ingestion": ingestion, "model": model, "owner": owner}
     with connect(data_dir) as client:

@@ -1,1 +1,1 @@
-"""`omnispool up`: the whole service, privately, from one data folder."""
+"""The local stack of `omnispool up`: the service and its servers, run from one data folder."""

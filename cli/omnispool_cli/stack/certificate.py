@@ -1,4 +1,4 @@
-"""The certificate by which the parts of a local server know each other."""
+"""The self-signed certificate by which SeaweedFS's internal servers authenticate each other."""
 
 from datetime import UTC, datetime
 from ipaddress import ip_address
@@ -12,7 +12,7 @@ from omnispool_cli.stack.state import LOOPBACK
 
 
 def new_key_and_certificate() -> str:
-    """Returns both as PEM. The certificate serves as server's, client's and their authority."""
+    """Returns a key and certificate as PEM, for use as server, client and authority alike."""
     key = ec.generate_private_key(ec.SECP256R1())
     name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "omnispool")])
     addresses = x509.SubjectAlternativeName([x509.IPAddress(ip_address(LOOPBACK))])
@@ -22,7 +22,7 @@ def new_key_and_certificate() -> str:
         .issuer_name(name)
         .public_key(key.public_key())
         .serial_number(x509.random_serial_number())
-        # Each start replaces it. Until then, neither a long run nor a wrong clock may end it.
+        # Each start makes a new certificate. Neither a long run nor a wrong clock may expire it.
         .not_valid_before(datetime(1970, 1, 1, tzinfo=UTC))
         .not_valid_after(datetime(9999, 12, 31, tzinfo=UTC))
         .add_extension(addresses, critical=False)

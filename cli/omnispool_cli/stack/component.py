@@ -26,14 +26,13 @@ class Component:
     environment: dict[str, str] = field(default_factory=dict)
     stop_signal: signal.Signals = signal.SIGTERM
     stop_seconds: float = 15
-    umask: int = -1  # that of this process
+    umask: int = -1  # -1 keeps the umask of this process
     log_filter: LogFilter | None = None  # takes the lines of output, and gives those to keep
     process: subprocess.Popen[bytes] | None = None
     _log_writer: threading.Thread | None = field(default=None, init=False)
 
     @property
     def running(self) -> bool:
-        """Says whether its process is alive."""
         return self.process is not None and self.process.poll() is None
 
     def start(self) -> None:
@@ -41,7 +40,7 @@ class Component:
         if self.log.exists() and self.log.stat().st_size > _MAX_LOG_BYTES:
             self.log.replace(self.log.with_suffix(".old"))
         with self.log.open("ab") as log:
-            # Its own session: Ctrl-C must reach only us, who stop the components in order.
+            # A new session keeps Ctrl-C from the child, so the supervisor can stop all in order.
             self.process = subprocess.Popen(
                 self.command,
                 stdin=subprocess.DEVNULL,
@@ -87,7 +86,7 @@ class Component:
     def log_tail(self, lines: int) -> str:
         """Returns the last lines of the log."""
         if self._log_writer and not self.running:
-            self._log_writer.join(timeout=2)  # its last words may still be in the pipe
+            self._log_writer.join(timeout=2)  # the process's last lines may still be in the pipe
         with self.log.open("rb") as log:
             log.seek(max(0, self.log.stat().st_size - 16_000))
             return "\n".join(log.read().decode(errors="replace").splitlines()[-lines:])

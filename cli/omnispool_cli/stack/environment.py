@@ -13,12 +13,13 @@ OWN_BUCKET = "omnispool"
 MEDIA_BUCKET = "media"
 
 _REGION = "us-east-1"
-# The stack decides these, and the last two are one process's own.
+# A stack does not save these settings. It decides the first four itself, and the address for
+# metrics belongs to a single process.
 _NOT_KEPT = ("database_url", "redis_url", "s3_bucket", "models", "metrics_port", "metrics_host")
 
 
 def users_settings() -> dict[str, str]:
-    """Returns the settings that this process was given, for a stack to keep."""
+    """Returns the OMNISPOOL_* settings in the environment that a stack should save."""
     names = (f"OMNISPOOL_{name.upper()}" for name in Settings.model_fields if name not in _NOT_KEPT)
     given = {name: os.environ[name] for name in names if os.environ.get(name)}
     if "OMNISPOOL_CATALOGUE" in given:
@@ -27,7 +28,11 @@ def users_settings() -> dict[str, str]:
 
 
 def settings_to_keep(last_start: StackState) -> dict[str, str]:
-    """Returns those, less what `omnispool env` has added to them for the stack's last start."""
+    """Returns the user's settings, without what `omnispool env` exported for the last start.
+
+    In a shell that has evaluated `omnispool env`, the variables for buckets hold the stack's own
+    additions. Saving those as the user's would keep stale ports and sources.
+    """
     given = users_settings()
     for name, value in _variables_for_buckets(last_start).items() if last_start.ports else []:
         if given.get(name) == value:
@@ -36,7 +41,7 @@ def settings_to_keep(last_start: StackState) -> dict[str, str]:
 
 
 def service_variables(state: StackState) -> dict[str, str]:
-    """Returns all that a command or a component needs. None of them is one of AWS's."""
+    """Returns the OMNISPOOL_* variables that a command or a component needs to use the stack."""
     at = {name: f"127.0.0.1:{port}" for name, port in state.ports.items()}
     variables = state.settings | {
         "OMNISPOOL_URL": url_of(state.host, state.ports["api"]),
@@ -54,7 +59,7 @@ def service_variables(state: StackState) -> dict[str, str]:
 
 
 def aws_variables(state: StackState) -> dict[str, str]:
-    """Returns what points other programs, such as `aws`, at the stack's own store."""
+    """Returns the AWS_* variables that point programs such as `aws` at the stack's own S3."""
     return {
         "AWS_ENDPOINT_URL": url_of("127.0.0.1", state.ports["s3"]),
         "AWS_ACCESS_KEY_ID": state.s3_access_key,
@@ -64,13 +69,16 @@ def aws_variables(state: StackState) -> dict[str, str]:
 
 
 def url_of(host: str, port: int) -> str:
-    """Returns the address at which this machine reaches a server that listens there."""
+    """Returns the URL at which this machine reaches a server that listens on the host and port."""
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
 def _variables_for_buckets(state: StackState) -> dict[str, str]:
-    """Every bucket is in the stack's own store, but for the sources and any that are listed."""
+    """Returns the variables that say where each bucket is, and which may be read and written.
+
+    Every bucket is in the stack's own S3, except those of `--source` and of OMNISPOOL_BUCKETS.
+    """
     buckets: dict[str, Any] = {S3Uri.parse(source).bucket: {} for source in state.sources}
     buckets |= json.loads(state.settings.get("OMNISPOOL_BUCKETS", "{}"))
     buckets.pop(OWN_BUCKET, None)
@@ -80,7 +88,7 @@ def _variables_for_buckets(state: StackState) -> dict[str, str]:
         "access_key_id": state.s3_access_key,
         "secret_access_key": state.s3_secret_key,
     }
-    # If the user has a bucket of that name, only what they have named of it may be used.
+    # The stack's `media` bucket is allowed whole, unless the name means a bucket of the user's.
     media = f"s3://{MEDIA_BUCKET}"
     sources = [
         media,

@@ -18,7 +18,7 @@ DEFAULT_API_PORT = 8000
 
 _S3_SERVERS = ("s3", "master", "volume", "filer")
 _PORTS = ("postgres", "redis", *_S3_SERVERS, *(f"{server}.grpc" for server in _S3_SERVERS))
-# Below the kernel's range for outgoing connections, which could take a port between restarts.
+# These ports lie below the ephemeral range, so no outgoing connection takes one between restarts.
 _PORT_RANGE = range(12_000, 32_000)
 
 
@@ -74,21 +74,19 @@ class DataFolder:
         return self._state_file.exists()
 
     def load(self) -> StackState:
-        """Reads the stack's state."""
         return StackState.model_validate_json(self._state_file.read_bytes())
 
     def save(self, state: StackState) -> None:
-        """Replaces the stack's state."""
         self.write_private(self._state_file.name, state.model_dump_json(indent=2))
 
     def write_private(self, name: str, content: str) -> Path:
-        """Writes a file that only this user can read, whole or not at all."""
-        draft = self.path / f"{name}.new"
-        with open(draft, "w", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+        """Atomically writes a file in the folder that only this user can read."""
+        temporary = self.path / f"{name}.new"
+        with open(temporary, "w", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
-        return draft.replace(self.path / name)
+        return temporary.replace(self.path / name)
 
     def is_running(self) -> bool:
         """Says whether a stack holds the folder's lock."""
@@ -114,7 +112,7 @@ class DataFolder:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
                 raise SetupError(f"A stack is already running from {self.path}.") from None
-            with suppress(OSError):  # only so that commands can find us
+            with suppress(OSError):  # the link only helps other commands to find this stack
                 link.parent.mkdir(parents=True, exist_ok=True)
                 link.symlink_to(self.path)
             try:

@@ -50,7 +50,10 @@ _SERVER_START_SECONDS = 180
 
 
 def parse_model_arguments(arguments: list[str]) -> list[tuple[str, str | None]]:
-    """Returns each worker's model and GPUs. `M@0,1` is two workers, and `M@0+1` is one on both."""
+    """Returns each worker's model and GPUs.
+
+    `M@0,1` asks for two workers with one GPU each, and `M@0+1` for one worker with both.
+    """
     workers: list[tuple[str, str | None]] = []
     for argument in arguments:
         name, at, gpus = argument.partition("@")
@@ -166,19 +169,19 @@ def _start(
             supervisor.wait_until_ready(component, _SERVER_START_SECONDS)
         url = url_of(state.host, state.ports["api"])
         print_note(f"{url} takes jobs now; they run once their model has loaded.")
-        supervisor.start([])
-        # One by one: vLLM sizes its cache by the memory that it finds free.
+        supervisor.start([])  # an empty stage, to which the workers are added
+        # Workers start one at a time, since vLLM sizes its cache by the memory that is free.
         for number, (model, gpus) in enumerate(workers, 1):
             command = [*OMNISPOOL, "worker", f"--model={model}"]
             component = worker_component(folder, settings, database, number, command)
             component.name += f" ({model})"
             component.environment = {"CUDA_VISIBLE_DEVICES": gpus} if gpus else {}
-            # Threads that spin starve the other engines, but are quicker on cores of their own.
+            # OpenMP threads that spin while idle are quicker alone, but starve other engines.
             if len(workers) > 1:
                 component.environment["OMP_WAIT_POLICY"] = os.environ.get(
                     "OMP_WAIT_POLICY", "PASSIVE"
                 )
-            if settings.metrics_port:  # the scheduler has that port, and the workers the next
+            if settings.metrics_port:  # the scheduler has this port, and workers those above it
                 component.environment["OMNISPOOL_METRICS_PORT"] = str(
                     settings.metrics_port + number
                 )

@@ -16,7 +16,7 @@ _SIGNS_OF_AWS = ("AWS_ACCESS_KEY_ID", "AWS_PROFILE", "AWS_ENDPOINT_URL", "AWS_EN
 
 
 def parse_sources(arguments: list[str]) -> list[str]:
-    """Returns each value of --source as a folder."""
+    """Checks each value of --source, and returns them with a final slash."""
     for argument in arguments:
         bucket = S3Uri.parse(argument).bucket
         if not argument.startswith("s3://") or not bucket or "," in argument:
@@ -43,7 +43,7 @@ def check_sources(state: StackState, settings: Settings) -> None:
 
 
 def note_about_buckets(state: StackState) -> str | None:
-    """Says which store the stack reads, if the user could expect another."""
+    """Returns a note on which S3 the stack uses, if the user might expect another."""
     if state.sources:
         return f"Jobs read and write {', '.join(state.sources)} with your own AWS settings."
     has_own = any(map(os.environ.get, _SIGNS_OF_AWS)) or Path("~/.aws").expanduser().is_dir()

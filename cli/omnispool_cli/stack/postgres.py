@@ -1,4 +1,4 @@
-"""A private Postgres."""
+"""The Postgres server of a local stack."""
 
 import os
 import pwd
@@ -17,15 +17,18 @@ _UNPRIVILEGED_USER = "nobody"
 
 
 def _as_unprivileged(paths: list[Path]) -> list[str]:
-    """Postgres refuses to run as root. This prefix runs a command as a user who reaches `paths`."""
+    """Returns a command prefix that drops root's privileges, since Postgres refuses to be root.
+
+    The prefix keeps just enough rights to reach `paths`. It is empty if this process is not root.
+    """
     if os.geteuid() != 0:
         return []
     if not shutil.which("setpriv"):
         raise SetupError("As root, Postgres needs `setpriv` (in util-linux) to drop privileges.")
     user = pwd.getpwnam(_UNPRIVILEGED_USER)
     plain = ["setpriv", f"--reuid={user.pw_uid}", f"--regid={user.pw_gid}", "--clear-groups"]
-    # Folders such as /root are closed to that user. Rather than open them to everyone, this one
-    # process keeps the right to pass through. Containers grant only the second, broader one.
+    # Folders such as /root are closed to that user. Rather than open them to everyone, Postgres
+    # keeps a capability to pass through them. Containers grant only the broader `dac_override`.
     keeping = [
         [
             *plain,
@@ -47,17 +50,17 @@ def _as_unprivileged(paths: list[Path]) -> list[str]:
 
 
 def _initialise(folder: DataFolder, programs: Path, run_as: list[str], data: Path) -> None:
-    # Under another name until it is whole, so that an interrupted start leaves nothing half made.
-    draft = data.with_suffix(".new")
-    shutil.rmtree(draft, ignore_errors=True)
-    draft.mkdir(mode=0o700)
+    # Use a temporary name, so that an interrupted start leaves no half-made data directory.
+    temporary = data.with_suffix(".new")
+    shutil.rmtree(temporary, ignore_errors=True)
+    temporary.mkdir(mode=0o700)
     password = folder.write_private("postgres.password", folder.load().postgres_password)
     if run_as:
-        for path in (draft, password):
+        for path in (temporary, password):
             shutil.chown(path, _UNPRIVILEGED_USER)
     options = ["--username=omnispool", "--auth=scram-sha-256", "--encoding=UTF8", "--no-locale"]
     outcome = subprocess.run(
-        [*run_as, programs / "bin/initdb", *options, f"--pwfile={password}", draft],
+        [*run_as, programs / "bin/initdb", *options, f"--pwfile={password}", temporary],
         capture_output=True,
         text=True,
         cwd="/",
@@ -65,7 +68,7 @@ def _initialise(folder: DataFolder, programs: Path, run_as: list[str], data: Pat
     password.unlink()
     if outcome.returncode:
         raise SetupError(f"Postgres could not be set up in {data}: {outcome.stderr.strip()}")
-    draft.rename(data)
+    temporary.rename(data)
 
 
 def postgres(folder: DataFolder, programs: Path) -> Component:
@@ -92,7 +95,8 @@ def postgres(folder: DataFolder, programs: Path) -> Component:
         "max_wal_size": "2GB",
         "random_page_cost": 1.1,
         "jit": "off",
-        # Users' values would outlive their erasure in the log. An error's details quote whole rows.
+        # Keep parameters, statements and errors' details out of the log, where users' data would
+        # outlive its erasure.
         "log_parameter_max_length": 0,
         "log_error_verbosity": "terse",
         "log_min_error_statement": "panic",

@@ -1,4 +1,4 @@
-"""A private Redis."""
+"""The Redis server of a local stack."""
 
 from pathlib import Path
 
@@ -12,7 +12,7 @@ def redis(folder: DataFolder, programs: Path) -> Component:
     """Returns the component that runs Redis."""
     state, data = folder.load(), folder.path / "redis"
     data.mkdir(mode=0o700, exist_ok=True)
-    # In a file, because any user can read a command line.
+    # The password goes in a file, because any user of the machine can read a command line.
     config = folder.write_private("redis.conf", f"requirepass {state.redis_password}\n")
     options = {
         "bind": "127.0.0.1",

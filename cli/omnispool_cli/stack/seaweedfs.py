@@ -1,4 +1,4 @@
-"""A private S3, which is SeaweedFS."""
+"""The S3 server of a local stack, which is SeaweedFS."""
 
 import json
 import ssl
@@ -18,7 +18,7 @@ from omnispool_cli.stack.folder import DataFolder
 from omnispool_cli.stack.seaweedfs_log import without_object_names
 from omnispool_cli.stack.state import LOOPBACK, StackState
 
-# Sections of SeaweedFS's security.toml. Its S3 port is not among them: that asks for S3's keys.
+# These are sections of SeaweedFS's security.toml. The S3 port needs none, as it checks S3's keys.
 _MUTUAL_TLS = (
     *("GRPC_MASTER", "GRPC_VOLUME", "GRPC_FILER", "GRPC_S3", "GRPC_CLIENT"),
     *("HTTPS_MASTER", "HTTPS_VOLUME", "HTTPS_FILER", "HTTPS_CLIENT"),
@@ -27,9 +27,10 @@ _SIGNED = ("JWT_SIGNING", "JWT_SIGNING_READ", "JWT_FILER_SIGNING", "JWT_FILER_SI
 
 
 def _security_variables(state: StackState, certificate: Path) -> dict[str, str]:
-    """Closes the inner ports, which every user of the machine can reach, to all without the key.
+    """Returns the settings that require mutual TLS and signed tokens on SeaweedFS's inner ports.
 
-    Signed tokens alone would not: gRPC asks for none, and the master gives them to anyone.
+    Every user of the machine can reach those ports. Tokens alone would not close them, since gRPC
+    asks for none and the master gives them to anyone.
     """
     files = [f"{section}_{file}" for section in _MUTUAL_TLS for file in ("CERT", "KEY", "CA")]
     return {
@@ -40,7 +41,10 @@ def _security_variables(state: StackState, certificate: Path) -> dict[str, str]:
 
 
 def _keep_empty_folders(state: StackState, certificate: Path, bucket: str) -> None:
-    """In 4.18, the cleaner of empty folders can take an object that has just been put in one."""
+    """Turns off SeaweedFS's cleaner of empty folders for a bucket.
+
+    In version 4.18 the cleaner can delete an object that has just been put in an empty folder.
+    """
     token = jwt.encode({"exp": time.time() + 60}, state.s3_signing_key, "HS256")
     tls = ssl.create_default_context(cafile=certificate)
     tls.load_cert_chain(certificate)
@@ -83,8 +87,11 @@ def s3(folder: DataFolder, programs: Path, objects: ObjectStore) -> Component:
     for server in ("s3", "master", "volume", "filer"):
         options[f"{server}.port"] = state.ports[server]
         options[f"{server}.port.grpc"] = state.ports[f"{server}.grpc"]
-    weed, is_mended = programs / "bin/weed", not any(programs.glob("conda-meta/seaweedfs-4.18-*"))
-    if is_mended and _has_flag(weed, "s3.port.lance"):
+    weed, has_cleaner_fix = (
+        programs / "bin/weed",
+        not any(programs.glob("conda-meta/seaweedfs-4.18-*")),
+    )
+    if has_cleaner_fix and _has_flag(weed, "s3.port.lance"):
         options["s3.port.lance"] = 0
     certificate = folder.write_private("s3.pem", new_key_and_certificate())
 
@@ -92,7 +99,7 @@ def s3(folder: DataFolder, programs: Path, objects: ObjectStore) -> Component:
         try:
             for bucket in (OWN_BUCKET, MEDIA_BUCKET):
                 objects.create_bucket(bucket)
-                if not is_mended:
+                if not has_cleaner_fix:
                     _keep_empty_folders(state, certificate, bucket)
             objects.check_round_trip()
         except (Outage, httpx.HTTPError):
@@ -106,6 +113,6 @@ def s3(folder: DataFolder, programs: Path, objects: ObjectStore) -> Component:
         folder.logs / "s3.log",
         is_ready,
         _security_variables(state, certificate),
-        umask=0o077,  # it also listens on sockets in /tmp, not all of which can be moved
+        umask=0o077,  # SeaweedFS also listens on Unix sockets in /tmp, which must be private
         log_filter=without_object_names,
     )

@@ -1,22 +1,22 @@
 """Keeping the names of objects out of SeaweedFS's log, where they would outlive their erasure.
 
-It names objects in notes and errors alike, and has no setting that leaves its errors out.
+SeaweedFS names objects in notices and errors alike, and has no setting that silences errors.
 """
 
 import re
 from collections.abc import Iterable, Iterator
 
-# Such as `E0102 08:45:00.841935 s3api_object_handlers.go:899`.
+# A log message starts with a heading such as `E0102 08:45:00.841935 s3api_object_handlers.go:899`.
 _HEADING = re.compile(rb"(?P<level>[IWEF])\d{4} [\d:.]+ +(?:\d+ )?(?P<source>\S+\.go):\d+")
-# The source files that start the servers and look after the disk. They know objects by number.
+# These source files start the servers and manage the disk, and know objects only by number.
 _KNOWS_NO_NAMES = re.compile(rb"(server|s3)\.go|master|volume|store|disk_location|raft|topology")
 _CRASH = (b"panic: ", b"fatal error: ")
 
 
 def without_object_names(lines: Iterable[bytes]) -> Iterator[bytes]:
-    """Passes on what explains a bad start, a full disk or a crash.
+    """Yields the log lines that explain a bad start, a full disk or a crash.
 
-    Of other warnings and errors it keeps the time and the place in SeaweedFS's source.
+    Of other warnings and errors, only the time and the place in SeaweedFS's source are kept.
     """
     is_kept = True  # a message may have several lines, and only its first has a heading
     for line in lines:

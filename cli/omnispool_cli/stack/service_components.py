@@ -40,7 +40,7 @@ def scheduler_component(folder: DataFolder) -> Component:
 def worker_component(
     folder: DataFolder, settings: Settings, database: Database, number: int, command: list[str]
 ) -> Component:
-    """Returns the component that runs a worker. It is ready once the worker reports so."""
+    """Returns the component that runs a worker. It is ready once the worker tells Postgres so."""
 
     def is_ready() -> bool:
         with suppress(Outage):
@@ -49,13 +49,13 @@ def worker_component(
         return False
 
     log = folder.logs / f"worker-{number}.log"
-    patience = settings.drain_seconds + 15
-    component = Component(f"Worker {number}", command, log, is_ready, stop_seconds=patience)
+    stop_seconds = settings.drain_seconds + 15
+    component = Component(f"Worker {number}", command, log, is_ready, stop_seconds=stop_seconds)
     return component
 
 
 def loading_stage(component: Component) -> str:
-    """Says what a starting worker is doing, from its log, since vLLM tells it in no other way."""
+    """Says what a starting worker is doing. vLLM reveals that only in the log."""
     stages = {
         "fetching weights": "fetching the weights (slow only the first time)",
         "starting vLLM": "starting vLLM",

@@ -19,7 +19,7 @@ class StackState(BaseModel):
     format: int = 1
     ports: dict[str, int] = {}
     models: list[str] = []
-    host: str = LOOPBACK  # the API's
+    host: str = LOOPBACK  # the address that the API listens on
     sources: list[str] = []
     settings: dict[str, str] = {}  # the user's variables, as they were at the last start
     postgres_password: str = Field(default_factory=_password)

@@ -14,12 +14,12 @@ _STABLE_SECONDS = 120
 
 
 class Supervisor:
-    """Looks after the components of a local stack."""
+    """Runs the components of a local stack, in stages that start and stop together."""
 
     def __init__(self) -> None:
         self._stages: list[list[Component]] = []
         self._watched: list[Component] = []
-        self._restarts: dict[str, tuple[float, float]] = {}  # when last, and the pause before it
+        self._restarts: dict[str, tuple[float, float]] = {}  # the last death's time, and its pause
         self._due: dict[str, float] = {}
 
     def start(self, components: list[Component]) -> None:
@@ -36,7 +36,7 @@ class Supervisor:
     def wait_until_ready(
         self, component: Component, limit_seconds: float, doing: Callable[[], str] | None = None
     ) -> None:
-        """Shows progress until the component is ready. From then on it is restarted if it dies."""
+        """Shows progress until the component is ready, and from then on restarts it if it dies."""
         started = noted = time.monotonic()
         with console.status("") as spinner:
             while not component.is_ready():
@@ -44,7 +44,7 @@ class Supervisor:
                 if not component.running or waited > limit_seconds:
                     what = "did not come up" if component.running else "stopped while starting"
                     last_line = component.log_tail(1)
-                    if last_line.startswith("Error: "):  # it has explained itself
+                    if last_line.startswith("Error: "):  # the component has printed its own reason
                         print_note(f"{component.name} {what}. Its log: {component.log}", "red")
                         raise SetupError(last_line.removeprefix("Error: "))
                     raise SetupError(
