@@ -11,6 +11,7 @@ from benchmarks.path import CLIP, SETTINGS
 from benchmarks.timing import median_ms, timed
 from omnispool_cli.stack.component import Component
 from tests.support.cluster import Cluster, eventually, start_cluster
+from tests.support.databases import add_main_steps
 from tests.support.media import tone, wav
 
 # A day of jobs on two models: one in ten failed, and the last tenth still queued.
@@ -108,6 +109,7 @@ def dashboard(cluster: Cluster, scheduler: Component, count: int) -> None:
         cluster.sql(_MAKE_JOBS, count=count, result=result)
         for _, definition in indexes:
             cluster.sql(definition)
+        add_main_steps(cluster.database)
         ingestion = cluster.client.pause(cluster.client.ingest("s3://media/calls/").id)
         cluster.sql(_MAKE_ITEMS, id=ingestion.id)
         cluster.sql("DELETE FROM job_minutes")

@@ -32,11 +32,11 @@ from omnispool_scheduler.ingestions.feeder import feed
 from omnispool_scheduler.ingestions.lister import LISTERS, Listers
 from omnispool_scheduler.ingestions.notified_objects import add_notified_objects
 from omnispool_scheduler.metrics import LOOP_ERRORS, LOOP_SUCCEEDED_AT
-from omnispool_scheduler.republisher import Republisher
 from omnispool_scheduler.rescuer import Rescuer
 from omnispool_scheduler.retention import expire, sweep_orphans
+from omnispool_scheduler.waker import wake_workers
 from omnispool_scheduler.webhook_sender import send_webhooks
-from omnispool_scheduler.work_monitor import LONGEST_REST_SECONDS, WorkMonitor
+from omnispool_scheduler.work_monitor import WorkMonitor
 
 log = structlog.get_logger()
 
@@ -84,13 +84,7 @@ def run_scheduler(settings: Settings) -> None:
     monitor = WorkMonitor(polling)
     listers, eraser = Listers(context), Eraser(database, objects)
     for_ingestions = partial(monitor.wait_for, "ingestions")
-    # Jobs that Redis has lost look published, so they are searched for all the same.
-    for_jobs = partial(
-        monitor.wait_for,
-        "unpublished_jobs",
-        "ingestions",
-        at_most=min(settings.republish_seconds / 4, LONGEST_REST_SECONDS),
-    )
+    for_due_steps = partial(monitor.wait_for, "due_steps", "ingestions")
     for_announced = partial(monitor.wait_for, "announced_objects")
     for_unindexed_jobs = partial(monitor.wait_for, "unindexed_jobs")
     health = Health(settings.lease_seconds)
@@ -109,7 +103,7 @@ def run_scheduler(settings: Settings) -> None:
         _Loop("work_monitor", monitor.look, 0.25),
         _Loop("report", partial(report_scheduler, polling), REPORT_SECONDS),
         _Loop("rescue", rescue_and_note, max(1, min(3, settings.lease_seconds / 10))),
-        _Loop("republish", Republisher(database, queue, settings), 0.25, for_jobs),
+        _Loop("republish", partial(wake_workers, database, queue), 0.25, for_due_steps),
         _Loop("feed", partial(for_each_ingestion, context, feed, "running"), 0.2, for_ingestions),
         _Loop("collect", partial(for_each_ingestion, context, collect), 0.5, for_ingestions),
         *(_Loop(f"list-{number}", listers, 1, for_ingestions) for number in range(LISTERS)),

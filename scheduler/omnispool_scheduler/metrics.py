@@ -8,5 +8,7 @@ LOOP_SUCCEEDED_AT = Gauge(
     ["loop"],
 )
 LOOP_ERRORS = Counter("omnispool_scheduler_loop_errors", "Outages and faults in a loop.", ["loop"])
-REPUBLISHED = Counter("omnispool_jobs_republished", "Jobs that were missing from Redis.")
+REPUBLISHED = Counter(
+    "omnispool_jobs_republished", "Messages that the scheduler sent to wake workers."
+)
 WEBHOOKS = Counter("omnispool_webhook_attempts", "Attempts to deliver a webhook.", ["outcome"])

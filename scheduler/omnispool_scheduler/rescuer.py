@@ -1,4 +1,4 @@
-"""Taking back the jobs of workers that have gone silent."""
+"""Taking back the steps of workers that have gone silent."""
 
 import time
 
@@ -14,7 +14,7 @@ _SLOW_SECONDS = 2
 
 
 class Rescuer:
-    """Requeues the jobs whose leases have expired, each time it is called."""
+    """Requeues the steps whose leases have expired, each time it is called."""
 
     def __init__(self, database: Database, settings: Settings) -> None:
         self._database, self._settings = database, settings
@@ -32,6 +32,5 @@ class Rescuer:
         if time.monotonic() < self._hold_until:
             return
         rescued = transitions.rescue_expired(self._database, self._settings)
-        transitions.requeue_abandoned(self._database)
         if rescued:
             log.warning("leases expired", jobs=rescued)

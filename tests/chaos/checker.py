@@ -11,7 +11,8 @@ _AMOUNTS = ("jobs", "media_seconds", "prompt_tokens", "completion_tokens")
 
 
 _LEFT_BEHIND = """
-    SELECT parent_id, 'a step' FROM jobs WHERE parent_id IS NOT NULL
+    SELECT job_id, 'a step' FROM steps
+    UNION SELECT job_id, 'a transcript' FROM pending_transcripts
     UNION SELECT job_id, 'a checkpoint' FROM job_checkpoints
     UNION SELECT job_id, 'streamed text' FROM job_segments
 """
@@ -25,7 +26,7 @@ def check(cluster, expected, webhooks, streamed):
         for job_id, text in streamed.items()
         if text != expected[job_id]
     ]
-    query = "SELECT id, status, result, error_code FROM jobs WHERE parent_id IS NULL"
+    query = "SELECT id, status, result, error_code FROM jobs"
     jobs = {row.id: row for row in cluster.sql(query)}
     endings = Counter(
         event.job_id

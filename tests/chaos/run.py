@@ -36,7 +36,7 @@ class Faults:
         worker = {"module": broken} if sabotage == "fencing" else {}
         self.workers = [cluster.worker(**worker, **SPLITTING) for _ in range(2)]
         self.schedulers = [
-            cluster.scheduler(broken if sabotage == "republishing" else None) for _ in range(2)
+            cluster.scheduler(broken if sabotage == "rescuing" else None) for _ in range(2)
         ]
         cluster.start(*self.workers, *self.schedulers)
 
@@ -172,7 +172,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--jobs", type=int, default=2000)
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--without", choices=["fencing", "republishing"])
+    parser.add_argument("--without", choices=["fencing", "rescuing"])
     options = parser.parse_args()
     problems = run(options.jobs, options.seed, options.without)
     print(*problems[:20], f"{len(problems)} problems", sep="\n")

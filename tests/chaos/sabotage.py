@@ -4,7 +4,7 @@ import sys
 
 from omnispool.runtime.logs import configure_logs
 from omnispool.settings import load_settings
-from omnispool.store.jobs import leases, publishing
+from omnispool.store.jobs import leases, transitions
 from omnispool.store.tables import JobRow
 from omnispool_scheduler.main import run_scheduler
 from omnispool_worker.job_processes import process
@@ -21,15 +21,15 @@ def worker_without_fencing():
 
     leases.renew = renew_blindly
     process.find_lost = lambda *_: set()
-    leases.held = lambda lease: JobRow.id == lease.job_id
+    transitions.job_held_by = lambda lease: JobRow.id == lease.job_id
     scripted.main()
 
 
-def scheduler_without_republishing():
-    publishing.mark_lost = lambda *_: 0
+def scheduler_without_rescuing():
+    transitions.rescue_expired = lambda *_: 0
     configure_logs("info")
     run_scheduler(load_settings())
 
 
 if __name__ == "__main__":
-    worker_without_fencing() if sys.argv[1:] else scheduler_without_republishing()
+    worker_without_fencing() if sys.argv[1:] else scheduler_without_rescuing()

@@ -22,8 +22,6 @@ def test_the_checker_notices_when_fencing_is_off():
 
 
 @pytest.mark.slow
-def test_the_checker_notices_when_republishing_is_off():
-    problems = run(
-        jobs=60, seed=1, sabotage="republishing", faults=["wipe_redis"], settle_seconds=15
-    )
-    assert any("ended 0 times, and is queued" in problem for problem in problems)
+def test_the_checker_notices_when_rescuing_is_off():
+    problems = run(jobs=60, seed=1, sabotage="rescuing", faults=["kill_worker"], settle_seconds=15)
+    assert any("ended 0 times, and is running" in problem for problem in problems)

@@ -10,17 +10,33 @@ from pathlib import Path
 from omnispool import Client
 from tests.support.batches import TRANSCRIPTIONS, data_url, transcription
 from tests.support.cluster import eventually, start_cluster
-from tests.support.media import tone, wav
+from tests.support.media import scale, tone, wav
 from tests.support.scripted import script
 from tests.support.scripted_text import doing
 
 QUESTIONS = [{"name": "q", "prompt": doing(say="Yes"), "model": "scripted-text"}]
 FORMATS = ["json", "txt", "srt"]
+SCALE, WORDS_OF_SCALE = scale(20)
+LAST_TONE = 1190
 
 
 def ingest(client, name, **job):
     request = {"output": f"s3://media/{name}-out/", "formats": FORMATS, "job": script() | job}
     return client.wait_for_ingestion(client.ingest(f"s3://media/{name}/", **request).id, 60).id
+
+
+def interrupt_work(cluster, client, gate):
+    """Kills a worker that is in the middle of a split job and of a whole one."""
+    held = script(each_tone=True, hold=[LAST_TONE, str(gate)])
+    worker = cluster.worker("splitting", split="always", stretch_seconds=20)
+    cluster.start(worker)
+    split = client.submit(wav(SCALE), model="splitting", **held).id
+    eventually(lambda: cluster.sql("SELECT FROM jobs WHERE steps_left = 1 AND id = :id", id=split))
+    running = client.submit(wav(tone(1, LAST_TONE)), model="splitting", **held).id
+    eventually(lambda: client.get(running).status == "running")
+    worker.kill()
+    gate.touch()
+    return {"half_split": split, "running": running}
 
 
 def fill(cluster):
@@ -48,6 +64,12 @@ def fill(cluster):
         made["watch"] = client.ingest("s3://media/watched/", job=script(), watch=True).id
         made["asking"] = client.submit(sound, questions=QUESTIONS, **script()).id
         eventually(lambda: "transcribed" in [event.type for event in client.events(made["asking"])])
+        made["paused"] = client.ingest(
+            "s3://media/copied/", job=script() | {"model": "splitting"}
+        ).id
+        eventually(lambda: list(client.jobs(ingestion=made["paused"])))
+        client.pause(made["paused"])
+    made |= interrupt_work(cluster, client, cluster.folder.path / "gate")
     made["to_redact"] = client.submit(sound, **hidden).id
     return {
         "made": made,

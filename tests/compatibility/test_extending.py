@@ -6,7 +6,6 @@ from contextlib import contextmanager
 import pytest
 
 from omnispool import Client
-from omnispool.queue.publisher import PRIORITY_STEPS, Lane
 from tests.compatibility.releases import documented_changes
 from tests.support.media import tone, wav
 
@@ -20,7 +19,6 @@ def cluster(cluster):
         yield cluster
         cluster.sql("DELETE FROM ingestions WHERE request->'job'->>'model' = 'private'")
         cluster.sql("DELETE FROM jobs WHERE model = 'private' AND finished_at IS NULL")
-        cluster.redis.delete(*(Lane("private", priority).redis_key for priority in PRIORITY_STEPS))
 
 
 @contextmanager

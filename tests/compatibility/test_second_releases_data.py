@@ -11,7 +11,7 @@ from omnispool import Client
 from omnispool.errors import Refusal
 from omnispool_cli.stack.service_components import OMNISPOOL
 from omnispool_scheduler.retention import sweep_orphans
-from tests.compatibility.fill_second_data_folder import QUESTIONS, ingest
+from tests.compatibility.fill_second_data_folder import LAST_TONE, QUESTIONS, WORDS_OF_SCALE, ingest
 from tests.support.cluster import eventually, start_cluster
 from tests.support.media import tone, wav
 
@@ -33,6 +33,18 @@ def check_keys_are_narrowed(cluster, keys, printed):
     subprocess.run([*OMNISPOOL, *shlex.split(command)[1:]], check=True)
     plain.submit("s3://media/a/1.wav", priority="high", model="unhosted")
     assert cluster.http_as(keys["plain"]["secret"]).get("/metrics").status_code == 200
+
+
+def check_interrupted_work_finishes(client, made):
+    assert client.wait(made["half_split"], 60).result.text == WORDS_OF_SCALE
+    ended = [e.step for e in client.events(made["half_split"]) if e.type == "step_succeeded"]
+    assert sorted(ended) == list(range(1, len(ended) + 1)), "no stretch is read twice"
+    running = client.wait(made["running"], 60).result
+    assert running.text == f"{LAST_TONE} Hz"
+    assert "/2/" in running.artifacts["json"], "its lease is above the one that was lost"
+    assert [job.status for job in client.jobs(ingestion=made["paused"])] == ["queued"]
+    client.resume(made["paused"])
+    assert client.wait_for_ingestion(made["paused"], 60).counts.succeeded == 1
 
 
 def check_only_unchanged_outputs_are_replaced(cluster, client):
@@ -69,10 +81,12 @@ def test_the_second_releases_data_opens_whole(second_release, tmp_path, capsys):
     with start_cluster(tmp_path) as cluster:
         printed, client = capsys.readouterr().out, Client(cluster.url, keys["plain"]["secret"])
         text_worker = cluster.worker("scripted-text", "tests.support.scripted_text")
-        cluster.start(cluster.scheduler(), cluster.worker(), text_worker)
+        workers = [cluster.worker(), cluster.worker("splitting"), text_worker]
+        cluster.start(cluster.scheduler(), *workers)
         assert client.wait(made["to_redact"], 60).result.text == "[NUMBER] Hz"
         assert client.wait(made["asking"], 60).result.answers["q"].text == "Yes"
-        assert sum(row.media_seconds for row in client.usage()) == stored["seconds"] + 2
+        check_interrupted_work_finishes(client, made)
+        assert sum(row.media_seconds for row in client.usage()) == stored["seconds"] + 104
 
         # The watch has no key, so it goes on reading what its owner's keys no longer may.
         cluster.put("watched/new.wav", wav(tone(1)))

@@ -45,7 +45,8 @@ def check_ingestion_finishes(cluster, client, name, ingestion_id):
 
 
 def check_paused_ingestion_waits(cluster, ingestion_id):
-    query = "SELECT paused FROM jobs WHERE ingestion_id = :id AND lease = 0"
+    query = "SELECT paused FROM steps JOIN jobs ON jobs.id = job_id WHERE ingestion_id = :id"
+    query += " AND lease = 0"
     assert set(cluster.sql(query, id=ingestion_id)) == {(True,)}
 
 

@@ -15,7 +15,7 @@ from omnispool.store.statistics import backlogs
 from omnispool_cli.stack.component import Component
 from omnispool_cli.stack.folder import free_port
 from tests.support.cluster import ROOT, eventually
-from tests.support.databases import insert_jobs
+from tests.support.databases import add_main_steps, insert_jobs
 from tests.support.production import Nginx, server_program
 from tests.support.tools import OPS, alert_rules, compose_config, missing, new_env_file
 
@@ -170,8 +170,9 @@ def test_kubernetes_needs_no_spare_gpu_and_scales_that_same_worker(files):
 def test_long_recordings_ask_for_every_gpu_and_as_many_clips_for_one(
     files, empty, seconds, is_long
 ):
-    running = {"status": "'running'", "lease_expires_at": "now()"}
+    running = {"status": "'running'"}
     insert_jobs(empty, 390)
+    add_main_steps(empty)
     insert_jobs(empty, 10, id="'read_' || n", expected_seconds=str(seconds or "NULL"), **running)
     scaling = files["scaling"]["spec"]
     trigger = scaling["triggers"][0]["metadata"]

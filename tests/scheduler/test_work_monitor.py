@@ -30,12 +30,13 @@ def test_each_kind_of_work_is_seen_and_wakes_its_loops(empty):
     key = keys.create_key(empty, new_api_secret(), "team")
     spec = JobSpec(task="transcribe", model="m", inputs=[], webhook_url="http://127.0.0.1/")
     create_job(empty, "job_1", spec, key)
+    lease = claim_job(empty, "job_1", "w", 60).lease
     assert kinds_of_work(empty) == set()
     (monitor := WorkMonitor(empty)).look()
     sender = waiting(monitor, "webhooks")
 
-    transitions.hand_back(empty, claim_job(empty, "job_1", "w", 60).lease, Outage("down"))
-    assert kinds_of_work(empty) == {"unpublished_jobs"}
+    transitions.hand_back(empty, lease, Outage("down"), pause_seconds=0)
+    assert kinds_of_work(empty) == {"due_steps"}
     monitor.look()
     assert not ends(sender, 0.2)
 

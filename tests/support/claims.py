@@ -1,20 +1,18 @@
-"""Claiming a chosen job, with the statement by which a worker claims the first of a line."""
+"""Claiming a chosen step, with the statement by which a worker claims the first of a line."""
 
-from datetime import timedelta
-
-from sqlalchemy import text
-
-from omnispool.schemas.requests import JobSpec
 from omnispool.store.jobs import leases
-from omnispool.store.jobs.notifications import JOB_ADVANCED_CHANNEL
-from omnispool.store.jobs.turns import FIRST_JOBS_OF_A_LINE
+from tests.support.databases import sql
 
-_BY_ID = text(leases._CLAIM.text.replace(FIRST_JOBS_OF_A_LINE, "SELECT CAST(:id AS text)"))
+_BY_NUMBER = leases._claim_statement("job_id = :job_id AND number = :number", "started")
 
 
-def claim_job(database, job_id, worker, lease_seconds):
-    lease = {"worker": worker, "length": timedelta(seconds=lease_seconds)}
+def claim_job(database, job_id, worker, lease_seconds, step=0):
     with database.transaction() as connection:
-        parameters = {"id": job_id, "channel": JOB_ADVANCED_CHANNEL} | lease
-        row = connection.execute(_BY_ID, parameters).first()
-    return leases.claim_of(row, JobSpec.model_validate(row.spec)) if row else None
+        which = {"job_id": job_id, "number": step}
+        claims = leases._claim(connection, _BY_NUMBER, worker, lease_seconds, **which)
+    return claims[0] if claims else None
+
+
+def end_pauses(database, job_id):
+    """Makes a job's steps due at once, though they have just been queued again."""
+    sql(database, "UPDATE steps SET not_before = now() WHERE job_id = :id", id=job_id)

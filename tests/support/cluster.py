@@ -35,7 +35,6 @@ ROOT = Path(__file__).parents[2]
 QUICK_SETTINGS = {
     "OMNISPOOL_CATALOGUE": str(ROOT / "tests/support/catalogue.toml"),
     "OMNISPOOL_LEASE_SECONDS": "4",
-    "OMNISPOOL_REPUBLISH_SECONDS": "1.5",
     "OMNISPOOL_RETRY_SECONDS": "0.1",
     "OMNISPOOL_WATCH_SECONDS": "0.5",
     "OMNISPOOL_DRAIN_SECONDS": "1",

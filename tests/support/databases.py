@@ -7,6 +7,7 @@ from pydantic import SecretStr
 from sqlalchemy import event, text
 
 from omnispool.store.database import Database
+from omnispool.store.jobs.state_changes import queue_main_steps
 
 SUCCEEDED = {"status": "'succeeded'", "finished_at": "now()", "result": "'{}'"}  # for insert_jobs
 _WORK_SO_FAR = """
@@ -66,6 +67,13 @@ def insert_jobs(database, count, **columns):
         "holds_uploads": "false",
     }
     insert_rows(database, "jobs", count, **defaults | columns)
+
+
+def add_main_steps(database):
+    """Makes the queued jobs that were inserted as rows claimable."""
+    with database.transaction() as connection:
+        query = "SELECT id FROM jobs WHERE status = 'queued' EXCEPT SELECT job_id FROM steps"
+        queue_main_steps(connection, connection.scalars(text(query)).all(), "whole")
 
 
 def insert_items(database, count, **columns):

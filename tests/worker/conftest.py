@@ -2,8 +2,6 @@ from contextlib import contextmanager
 
 import pytest
 
-from omnispool.queue.publisher import PRIORITY_STEPS, Lane
-
 
 @pytest.fixture
 def worker(cluster):
@@ -16,4 +14,3 @@ def worker(cluster):
 
     yield worker
     cluster.sql("DELETE FROM jobs WHERE model = 'private' AND finished_at IS NULL")
-    cluster.redis.delete(*(Lane("private", priority).redis_key for priority in PRIORITY_STEPS))

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from omnispool.errors import JobDidNotSucceed
-from omnispool.store import expiry, statistics
+from omnispool.store import statistics
 from omnispool.store.workers import known_workers
 from tests.support.cluster import eventually
 from tests.support.media import film, scale, tone, wav
@@ -46,12 +46,13 @@ def gate(tmp_path):
 
 
 def steps_of(cluster, job):
-    query = "SELECT id, status FROM jobs WHERE parent_id = :id ORDER BY step_number"
+    query = "SELECT status FROM steps WHERE job_id = :id AND number > 0"
     return cluster.sql(query, id=job.id)
 
 
 def until_one_step_is_left(cluster, job):
-    eventually(lambda: cluster.sql("SELECT FROM jobs WHERE steps_left = 1 AND id = :id", id=job.id))
+    query = "SELECT kind FROM steps WHERE job_id = :id AND status <> 'succeeded'"
+    eventually(lambda: cluster.sql(query, id=job.id) == [("stretch",)])
 
 
 def slots_held(cluster):
@@ -61,7 +62,7 @@ def slots_held(cluster):
 
 def left_behind(cluster, job):
     return cluster.sql(
-        "SELECT 'step' FROM jobs WHERE parent_id = :id "
+        "SELECT 'step' FROM steps WHERE job_id = :id "
         "UNION SELECT 'checkpoint' FROM job_checkpoints WHERE job_id = :id "
         "UNION SELECT 'segments' FROM job_segments WHERE job_id = :id",
         id=job.id,
@@ -97,12 +98,6 @@ def test_a_waiting_job_is_one_running_job_and_holds_no_slot(cluster, start, gate
         job.id
     ]
     assert statistics.backlogs(cluster.database)["splitting"].running == 1
-    step_ids = [step.id for step in steps_of(cluster, job)]
-    assert not set(expiry.find_jobs(cluster.database, expiry.is_expired(0), 100_000)) & set(
-        step_ids
-    )
-    for method, path in [("GET", ""), ("GET", "/stream"), ("POST", "/cancel"), ("DELETE", "")]:
-        assert cluster.http.request(method, f"/v1/jobs/{step_ids[-1]}{path}").status_code == 404
     eventually(lambda: slots_held(cluster) == 1, what="only the last step to be held")
     gate.touch()
     assert cluster.client.wait(job.id, 60).result.text == WORDS

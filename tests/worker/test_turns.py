@@ -7,9 +7,7 @@ from contextlib import contextmanager
 import pytest
 
 from omnispool.ids import new_id
-from omnispool.queue.publisher import Lane, Ticket
 from omnispool.schemas.requests import JobSpec
-from omnispool.store.database import now
 from omnispool.store.jobs.submissions import insert_jobs
 from tests.support.cluster import eventually, until_running
 from tests.support.databases import insert_rows
@@ -33,9 +31,7 @@ def queue_backlog(cluster, owner, count, uri):
     spec = JobSpec(task="transcribe", model="private", inputs=[{"uri": uri}], **script(sleep=0.3))
     with cluster.database.transaction() as connection:
         specs = {new_id("job"): spec for _ in range(count)}
-        rows = insert_jobs(connection, specs, owner=owner, published_at=now())
-    lane = Lane("private", "normal")
-    assert not cluster.queue.publish([Ticket(row.id, lane) for row in rows])
+        insert_jobs(connection, specs, owner=owner)
 
 
 def owners_started_since(cluster, job):
@@ -52,7 +48,7 @@ def test_behind_5000_jobs_of_one_owner_anothers_start_in_turn(cluster, worker, c
     queue_backlog(cluster, "busy", 5000, clip)
     client = cluster.client_of("patient")
     with worker(worker_slots=SLOTS):
-        eventually(lambda: cluster.sql("SELECT FROM jobs WHERE owner = 'busy' AND lease > 0"))
+        eventually(lambda: cluster.sql("SELECT FROM jobs WHERE owner = 'busy' AND attempts > 0"))
         jobs = [client.submit(clip, model="private", **script(sleep=0.3)) for _ in range(12)]
         assert client.wait(jobs[-1].id, 30).status == "succeeded"
     owners = owners_started_since(cluster, jobs[0])
@@ -67,14 +63,7 @@ def test_a_requeued_job_does_not_wait_for_a_long_list_to_shorten(
     queue_backlog(cluster, job.owner, 700, clip)
     with worker(worker_slots=SLOTS):
         assert cluster.client.wait(job.id, 30).attempts == 5
-    assert cluster.queue.length(Lane("private", "normal")) > 500
-
-
-def test_one_lost_message_is_made_up_for_though_the_list_is_never_empty(cluster, worker, clip):
-    lane = Lane("private", "normal")
-    queue_backlog(cluster, "busy", 5, clip)
-    cluster.redis.lpop(lane.redis_key)
-    eventually(lambda: cluster.queue.length(lane) >= 5, 20)
+    assert len(cluster.sql("SELECT FROM steps WHERE model = 'private'")) > 500
 
 
 @contextmanager

@@ -40,11 +40,12 @@ from omnispool_worker.heartbeat import Heartbeat
 from omnispool_worker.job_processes.launcher import Launcher
 from omnispool_worker.job_processes.pool import JobProcesses
 from omnispool_worker.job_processes.process import JobProcess
-from omnispool_worker.job_runner import JobRunner
 from omnispool_worker.preflight.canary import run_canary
 from omnispool_worker.preflight.gpus import Gpu, list_gpus
 from omnispool_worker.preflight.timestamps import choose_timestamps
 from omnispool_worker.slots import JobSlots
+from omnispool_worker.step_claimer import StepClaimer
+from omnispool_worker.step_runner import StepRunner
 
 log = structlog.get_logger()
 
@@ -68,7 +69,7 @@ class Worker:
         self._settings, self._entry, self._family = settings, entry, family
         self._preflight = preflight
         allow_most_open_files()  # each request in the engine holds one
-        self._runner: JobRunner | None = None
+        self._runner: StepRunner | None = None
         show_all_while(lambda: self._runner is None)
         self._launcher = Launcher(preload, JobProcess(settings, entry, family).serve)
         self._heartbeat = Heartbeat(settings, self._describe)
@@ -150,16 +151,18 @@ class Worker:
             # Twice a batch: while some jobs are in the engine, others fetch, decode and store.
             count = settings.worker_slots or 2 * model.batch_size
             self._slots = JobSlots(count, settings.worker_downloads, processes.steps_at_once)
-            self._runner = JobRunner(
-                self.id, settings, entry.name, self._host, processes, self._heartbeat, self._slots
+            self._runner = StepRunner(
+                settings, entry.name, self._host, processes, self._heartbeat, self._slots
             )
-            threading.Thread(target=self._consume, args=(self._runner, loop), daemon=True).start()
+            self._claimer = StepClaimer(self.id, settings, entry.name, self._slots, self._runner)
+            threading.Thread(target=self._claimer.run, name="claimer", daemon=True).start()
+            threading.Thread(target=self._consume, args=(loop,), daemon=True).start()
         self._ready_at = time.monotonic()
         log.info("worker ready", worker=self.id, model=self._entry.name, slots=self._slots.count)
 
-    def _consume(self, runner: JobRunner, loop: asyncio.AbstractEventLoop) -> None:
+    def _consume(self, loop: asyncio.AbstractEventLoop) -> None:
         try:
-            consume(self._settings, self._entry.name, self._slots, runner.accepting, runner.run)
+            consume(self._settings, self._entry.name, self._claimer.on_message)
         finally:
             self._error = "Celery stopped consuming; the log above says why."
             loop.call_soon_threadsafe(self._stop.set)
@@ -181,7 +184,7 @@ class Worker:
     def _loop_is_alive(self) -> bool:
         return time.monotonic() - self._last_checked < self._settings.engine_stall_seconds
 
-    async def _drain(self, runner: JobRunner) -> None:
+    async def _drain(self, runner: StepRunner) -> None:
         runner.draining, self._last_state = True, "draining"
         self._heartbeat.beat_now()
         log.info("draining", jobs=self._heartbeat.jobs)
@@ -189,13 +192,14 @@ class Worker:
         loop = asyncio.get_running_loop()
         # A second signal ends the wait.
         deadline = loop.time() + self._settings.drain_seconds
-        while runner.threads_at_work and loop.time() < deadline and not self._stop.is_set():
+        claimer = self._claimer
+        while claimer.work_in_hand and loop.time() < deadline and not self._stop.is_set():
             await asyncio.sleep(0.05)
         # Hundreds of jobs take a while to hand back, so this ends only when none has been.
         left = math.inf
-        while runner.threads_at_work:
-            if len(runner.threads_at_work) < left:
-                left, deadline = len(runner.threads_at_work), loop.time() + _HAND_BACK_SECONDS
+        while in_hand := claimer.work_in_hand:
+            if in_hand < left:
+                left, deadline = in_hand, loop.time() + _HAND_BACK_SECONDS
             elif loop.time() > deadline:
                 break
             self._heartbeat.stop_all()

@@ -1,9 +1,7 @@
-"""Which job a worker starts next, and whether it has room for one."""
+"""Which steps a worker starts next, and whether it has room for them."""
 
-import threading
-import time
-from collections import Counter, deque
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import get_args
 
@@ -15,169 +13,127 @@ from omnispool.store.jobs.turns import WaitingLine
 # Low-priority work may hold this share of a worker's slots; the rest wait for other jobs.
 LOW_PRIORITY_FRACTION = 0.75
 _MAX_DEFAULT_DOWNLOADS = 64
-_LOOK_AGAIN_SECONDS = 0.25
-
-
-class NoJobCanStart(Exception):
-    """Jobs are waiting, but each needs a download, or room for a step."""
+# A line's length is not known, so planning for every free slot would mostly be wasted.
+_STEPS_A_ROUND = 16
+_HIGHEST_FIRST: tuple[Priority, ...] = get_args(Priority)
 
 
 @dataclass
-class _HeldJob:
+class _HeldStep:
     owner: str
     priority: Priority
     holds_download: bool  # and otherwise a slot
-    is_decoding_step: bool = False
+    is_decoding_stretch: bool
 
     @classmethod
-    def of(cls, line: WaitingLine) -> "_HeldJob":
-        return cls(line.owner, line.lane.priority, line.has_urls, line.is_of_steps)
+    def of(cls, line: WaitingLine) -> "_HeldStep":
+        return cls(line.owner, line.priority, line.needs_download, line.kind == "stretch")
 
 
 class JobSlots:
-    """A job holds a download while it fetches its URLs, and a slot for all else.
+    """A step holds a download while it fetches its URLs, and a slot for all else.
 
     So a slow server keeps no other job from the engine. If no slot is free when a download ends,
-    the job goes on all the same, and keeps the download's place to its own end.
+    the step goes on all the same, and keeps the download's place to its own end.
 
-    A few steps fill the engine, so an owner's next is taken only when one has been decoded. The
-    rest stay queued, for whichever worker has room first.
+    A few stretches fill the engine, so an owner's next is taken only when one has been decoded.
+    The rest stay queued, for whichever worker has room first.
+
+    Only one thread may claim. Any thread may give room back.
     """
 
-    def __init__(self, count: int, downloads: int | None, decoding_steps: int = 1) -> None:
-        self.count, self._decoding_steps = count, decoding_steps
+    def __init__(self, count: int, downloads: int | None, decoding_stretches: int = 1) -> None:
+        self.count, self._decoding_stretches = count, decoding_stretches
         self.downloads = downloads or min(2 * count, _MAX_DEFAULT_DOWNLOADS)
-        self._jobs: dict[Lease, _HeldJob] = {}
+        self._steps: dict[Lease, _HeldStep] = {}
         self._last_owner: dict[Priority, str] = {}
-        self._resting_until: dict[Priority, float] = {}
-        # One entry for each thread in `claim_next`, and the jobs that are claimed for them.
-        self._callers: dict[Priority, list[None]] = {name: [] for name in get_args(Priority)}
-        self._claimed: dict[Priority, deque[Claim]] = {name: deque() for name in self._callers}
-        # One batch at a time, so that each choice sees the ones before it.
-        self._claiming = threading.Lock()
 
     @property
     def in_use(self) -> int:
-        """Gives how many jobs hold a slot."""
-        return sum(not job.holds_download for job in self._held())
+        """Gives how many steps hold a slot."""
+        return sum(not step.holds_download for step in self._held())
 
-    def open_priorities(self, messages_taken: Counter[Priority]) -> list[Priority]:
-        """Returns the priorities of which another message may be taken, beside these."""
-        downloads = Counter(job.priority for job in self._held() if job.holds_download)
-        free = self._priorities_with_a_slot(messages_taken - downloads)
-        return [name for name in free if self._resting_until.get(name, 0) <= time.monotonic()]
+    @property
+    def steps_held(self) -> int:
+        """Gives how many steps hold a slot or a download."""
+        return len(self._steps)
 
-    def claim_next(
-        self,
-        priority: Priority,
-        find_lines: Callable[[], list[WaitingLine]],
-        claim_first_of: Callable[[WaitingLine, int], list[Claim]],
-    ) -> Claim | None:
-        """Claims the oldest job of the owner who holds the fewest here. Equal owners take turns.
-
-        A thread also claims for those that wait behind it, so a busy worker claims in batches.
-        """
-        callers, claimed = self._callers[priority], self._claimed[priority]
-        callers.append(None)
-        with self._claiming:
-            try:
-                if not claimed:
-                    self._claim_several(priority, len(callers), find_lines(), claim_first_of)
-                return claimed.popleft() if claimed else None
-            finally:
-                callers.pop()
-
-    def _claim_several(
-        self,
-        priority: Priority,
-        count: int,
-        lines: list[WaitingLine],
-        claim_first_of: Callable[[WaitingLine, int], list[Claim]],
-    ) -> None:
-        claimed = self._claimed[priority]
-        while shares := self._share_out(priority, count - len(claimed), lines):
-            for line, share in shares:
+    def fill(
+        self, lines: list[WaitingLine], claim_first_of: Callable[[WaitingLine, int], list[Claim]]
+    ) -> Iterator[Claim]:
+        """Claims steps until there is no room for any that is left in these lines."""
+        lines = list(lines)
+        while shares := self._share_out(lines):
+            for line, share in shares.items():
                 claims = claim_first_of(line, share)
-                for claim in claims:
-                    self._last_owner[priority] = line.owner
-                    self._jobs[claim.lease] = _HeldJob.of(line)
-                claimed += claims
                 if len(claims) < share:
                     lines.remove(line)
-        if lines and not claimed:
-            self._resting_until[priority] = time.monotonic() + _LOOK_AGAIN_SECONDS
-            raise NoJobCanStart
+                for claim in claims:
+                    self._last_owner[line.priority] = line.owner
+                    self._steps[claim.lease] = _HeldStep.of(line)
+                    yield claim
 
-    def _share_out(
-        self, priority: Priority, count: int, lines: list[WaitingLine]
-    ) -> list[tuple[WaitingLine, int]]:
-        """Returns how many jobs each line would start if they were chosen one by one."""
-        held, last = self._held(), self._last_owner.get(priority, "")
-        jobs = Counter(job.owner for job in held if job.priority == priority)
-        shares: Counter[int] = Counter()
-        for _ in range(count):
-            turns = [
-                # Work that has begun goes first.
-                (
-                    jobs[line.owner],
-                    line.owner <= last,
-                    line.owner,
-                    not line.is_of_steps,
-                    line.oldest,
-                    index,
-                )
-                for index, line in enumerate(lines)
-                if self._can_start(line, held)
-            ]
-            if not turns:
+    def _share_out(self, lines: list[WaitingLine]) -> Counter[WaitingLine]:
+        """Returns how many steps each line of one priority would start, if chosen one by one.
+
+        Each goes to the owner who holds the fewest here, and equal owners take turns. Among an
+        owner's lines, jobs that have begun go first, and then the oldest.
+        """
+        held = self._held()
+        shares: Counter[WaitingLine] = Counter()
+        for priority in _HIGHEST_FIRST:
+            its_lines = [line for line in lines if line.priority == priority]
+            counts = Counter(step.owner for step in held if step.priority == priority)
+            last = self._last_owner.get(priority, "")
+            while its_lines and shares.total() < _STEPS_A_ROUND and self._has_slot(priority, held):
+                turns = [
+                    (counts[x.owner], x.owner <= last, x.owner, x.kind == "whole", x.oldest, index)
+                    for index, x in enumerate(its_lines)
+                    if self._can_start(x, held)
+                ]
+                if not turns:
+                    break
+                line = its_lines[min(turns)[-1]]
+                last = line.owner
+                shares[line] += 1
+                counts[last] += 1
+                held.append(_HeldStep.of(line))
+            if shares:
                 break
-            index = min(turns)[-1]
-            last = lines[index].owner
-            shares[index] += 1
-            jobs[last] += 1
-            held.append(_HeldJob.of(lines[index]))
-        return [(lines[index], share) for index, share in shares.items()]
+        return shares
 
     def end_download(self, lease: Lease) -> None:
-        """Moves a job whose inputs have arrived to a slot, if one is free."""
-        job = self._jobs.get(lease)
-        if job and job.holds_download:
-            in_slots = Counter(other.priority for other in self._held() if not other.holds_download)
-            if job.priority in self._priorities_with_a_slot(in_slots):
-                job.holds_download = False
-                self._resting_until.clear()
+        """Moves a step whose inputs have arrived to a slot, if one is free."""
+        step = self._steps.get(lease)
+        if step and step.holds_download and self._has_slot(step.priority, self._held()):
+            step.holds_download = False
 
     def end_decoding(self, lease: Lease) -> None:
-        """Makes room for another step, now that this one has started all of its windows."""
-        job = self._jobs.get(lease)
-        if job and job.is_decoding_step:
-            job.is_decoding_step = False
-            self._resting_until.clear()
+        """Makes room for another stretch, now that this one has started all of its windows."""
+        if step := self._steps.get(lease):
+            step.is_decoding_stretch = False
 
     def release(self, lease: Lease) -> None:
-        """Frees the job's slot or download."""
-        job = self._jobs.pop(lease)
-        if job.holds_download or job.is_decoding_step:
-            self._resting_until.clear()
+        del self._steps[lease]
 
-    def _priorities_with_a_slot(self, in_slots: Counter[Priority]) -> list[Priority]:
-        if in_slots.total() >= self.count:
-            return []
-        if in_slots["low"] >= max(1, int(self.count * LOW_PRIORITY_FRACTION)):
-            return ["high", "normal"]
-        return ["high", "normal", "low"]
+    def _has_slot(self, priority: Priority, held: list[_HeldStep]) -> bool:
+        in_slots = [step.priority for step in held if not step.holds_download]
+        most_low = max(1, int(self.count * LOW_PRIORITY_FRACTION))
+        return len(in_slots) < self.count and (
+            priority != "low" or in_slots.count("low") < most_low
+        )
 
-    def _can_start(self, line: WaitingLine, held: list[_HeldJob]) -> bool:
-        if line.is_of_steps:
-            return held.count(_HeldJob.of(line)) < self._decoding_steps
-        if not line.has_urls:
+    def _can_start(self, line: WaitingLine, held: list[_HeldStep]) -> bool:
+        if line.kind == "stretch":
+            return held.count(_HeldStep.of(line)) < self._decoding_stretches
+        if not line.needs_download:
             return True
-        downloads = [job for job in held if job.holds_download]
+        downloads = [step for step in held if step.holds_download]
         free = self.downloads - len(downloads)
-        own = [job.priority for job in downloads if job.owner == line.owner]
+        own = [step.priority for step in downloads if step.owner == line.owner]
         if own and free <= 1:
             return False  # each priority has a share of its own, but the last is for another owner
-        return leaves_room(own.count(line.lane.priority), free)
+        return leaves_room(own.count(line.priority), free)
 
-    def _held(self) -> list[_HeldJob]:
-        return list(self._jobs.values())  # a copy, since other threads change it
+    def _held(self) -> list[_HeldStep]:
+        return list(self._steps.values())  # a copy, since other threads change it

@@ -19,7 +19,6 @@ from omnispool.store.jobs.holdups import (
     count_for_retry,
     has_failed_ingestion,
 )
-from omnispool.store.jobs.publishing import publish
 from omnispool.store.keys import ApiKey
 from omnispool.text import counted
 from omnispool_api.dashboard.addresses import home_of
@@ -123,11 +122,8 @@ def _retry_page(
     found = queries.list_jobs(database, key.visible_owner, wanted, _RETRY_PAGE, after)
     for job in found.data:
         with suppress(Refusal):  # the count of those that are left says why
-            publish(
-                database,
-                services.queue,
-                [controls.retry_job(database, services.settings, job.id, key)],
-            )
+            controls.retry_job(database, services.settings, job.id, key)
+            services.queue.wake(job.model)
             retried += 1
     return retried, found.last_id if found.has_more else None
 

@@ -32,7 +32,7 @@ class Situation:
             banners.insert(0, Banner("warn", "Its worker is gone, so it will be queued again."))
         if any(each.is_backing_off for each in waiting):
             banners.append(Banner("info", "An attempt has failed. The next comes after a pause."))
-        needs_scheduler = any(each.needs_scheduler or each.worker for each in waiting)
+        needs_scheduler = any(each.worker for each in waiting)  # to take the step from that worker
         return banners + self._without_scheduler() if needs_scheduler else banners
 
     def of_ingestion(self, ingestion: Ingestion, work: Sequence[OpenWork] = ()) -> list[Banner]:

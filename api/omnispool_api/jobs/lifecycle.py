@@ -9,7 +9,7 @@ from omnispool.store.jobs import transitions
 from omnispool.store.jobs.queries import get_job
 from omnispool.store.keys import ApiKey
 from omnispool_api.http.threads import from_database
-from omnispool_api.jobs.submission import publish_ticket
+from omnispool_api.jobs.submission import wake_workers
 from omnispool_api.services import Services
 
 _LONGEST_WAIT_SECONDS = 50  # nginx and AWS's load balancers cut a silent request at 60
@@ -39,9 +39,7 @@ async def cancel_job(services: Services, key: ApiKey, job_id: str) -> JobSummary
 
 async def retry_job(services: Services, key: ApiKey, job_id: str) -> JobSummary:
     """Starts a new run of the job and returns it."""
-    ticket = await from_database(
-        controls.retry_job, services.database, services.settings, job_id, key
-    )
+    await from_database(controls.retry_job, services.database, services.settings, job_id, key)
     job = await read_job(services, key, job_id)
-    await publish_ticket(services, ticket)
+    await wake_workers(services, job.model)
     return job

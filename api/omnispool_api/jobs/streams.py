@@ -29,8 +29,8 @@ from omnispool_api.jobs.results import Results
 
 T = TypeVar("T")
 
-# An event's id is its edition times this, plus the characters up to its end.
-_IDS_AN_EDITION = 10**10
+# An event's id is its reset_count times this, plus the characters up to its end.
+_IDS_BETWEEN_RESETS = 10**10
 # So that streams leave the threads and the connections to other requests.
 _READS_AT_ONCE = 2
 _OUTAGE_PAUSE_SECONDS = 1
@@ -72,15 +72,15 @@ class _Position:
     """Knows how much of the text a client has, and how far the reading for it has got."""
 
     def __init__(self, last_event_id: int) -> None:
-        self.edition, self._sent = divmod(last_event_id, _IDS_AN_EDITION)
+        self.reset_count, self._sent = divmod(last_event_id, _IDS_BETWEEN_RESETS)
         self.place, self._read = Place(), 0
 
-    def change_edition(self, edition: int) -> list[StreamEvent]:
+    def reset(self, reset_count: int) -> list[StreamEvent]:
         """Begins again, and tells a client that has some text to drop it."""
         had_text = self._sent > 0
-        self.edition, self._sent = edition, 0
+        self.reset_count, self._sent = reset_count, 0
         self.rewind()
-        return [StreamEvent("reset", "{}", edition * _IDS_AN_EDITION)] if had_text else []
+        return [StreamEvent("reset", "{}", reset_count * _IDS_BETWEEN_RESETS)] if had_text else []
 
     def rewind(self) -> None:
         """Goes back to the first segment. Those that the client has are then passed over."""
@@ -93,7 +93,7 @@ class _Position:
             self._read += length
             if self._read > self._sent:
                 self._sent = self._read
-                event_id = self.edition * _IDS_AN_EDITION + self._sent
+                event_id = self.reset_count * _IDS_BETWEEN_RESETS + self._sent
                 events.append(StreamEvent("segment", segment, event_id))
         return events
 
@@ -149,9 +149,9 @@ class JobStreams:
             while True:
                 may_have_changed.clear()
                 page = await through_outage(partial(self._read, key, job_id, position.place))
-                job, edition = page.so_far.job, page.so_far.edition
-                if edition != position.edition:
-                    yield position.change_edition(edition)
+                job, reset_count = page.so_far.job, page.so_far.reset_count
+                if reset_count != position.reset_count:
+                    yield position.reset(reset_count)
                     continue
                 events = position.events(page.segments)
                 position.place = page.so_far.next_place

@@ -13,21 +13,21 @@ from omnispool.errors import Code, Outage, Refusal
 from omnispool.ids import new_id
 from omnispool.jobs.admission import check_source
 from omnispool.jobs.validation import fields_from_text, parse_model, unknown_field
-from omnispool.queue.publisher import Ticket
 from omnispool.schemas.jobs import JobSummary
 from omnispool.schemas.requests import JobOptions, JobRequest, JobSpec, StoredInput
 from omnispool.storage.uris import S3Uri, upload_key
 from omnispool.store.direct_uploads import is_made_by
-from omnispool.store.jobs.publishing import publish
 from omnispool.store.jobs.submissions import Idempotency, create_job
 from omnispool.store.keys import ApiKey, digest
 from omnispool_api.auth import out_of_scope
 from omnispool_api.http.bodies import media_type, read_json
 from omnispool_api.http.forms import UploadForm
-from omnispool_api.http.threads import from_database
+from omnispool_api.http.threads import from_database, within
 from omnispool_api.services import Services
 
 log = structlog.get_logger()
+
+_REDIS_SECONDS = 3
 
 
 def request_digest(*parts: Any) -> str:
@@ -85,9 +85,9 @@ async def enqueue(
     *,
     is_ephemeral: bool = False,
 ) -> JobSummary:
-    """Commits the job and then publishes it. A repeated request gets the earlier job."""
+    """Commits the job and then wakes a worker. A repeated request gets the earlier job."""
     try:
-        job, ticket = await from_database(
+        job = await from_database(
             create_job,
             services.database,
             job_id,
@@ -101,19 +101,18 @@ async def enqueue(
         # Not after an outage: the commit may have gone through, and its job needs the files.
         await discard_uploads()
         raise
-    if ticket:
+    if job.id == job_id:
         log.info("job accepted", job_id=job.id, model=job.model, owner=job.owner)
-        await publish_ticket(services, ticket)
+        await wake_workers(services, job.model)
     else:
         await discard_uploads()
     return job
 
 
-async def publish_ticket(services: Services, ticket: Ticket) -> None:
-    """Tells Redis of a committed job, if Redis can be reached."""
-    # The job is committed, so whatever fails here, the scheduler will find it.
+async def wake_workers(services: Services, model: str) -> None:
+    """Tells a model's workers of a committed job. If that fails, the scheduler does it."""
     with suppress(Outage):
-        await from_database(publish, services.database, services.queue, [ticket])
+        await within(_REDIS_SECONDS, "Redis", partial(services.queue.wake, model))
 
 
 def _check_are_own_uploads(services: Services, key: ApiKey, inputs: list[StoredInput]) -> None:

@@ -17,7 +17,6 @@ from omnispool.storage.uris import upload_prefix
 from omnispool.store.database import Database, change_in_batches, now
 from omnispool.store.erasure.cleanups import add_cleanups
 from omnispool.store.erasure.ingestions import hide
-from omnispool.store.jobs.queries import NOT_A_STEP
 from omnispool.store.jobs.submissions import IDEMPOTENCY_SECONDS
 from omnispool.store.keys import digest
 from omnispool.store.minutes import HISTORY_DAYS
@@ -49,7 +48,7 @@ def forget_bookkeeping(database: Database) -> None:
 
 
 def _ended_before(days: float) -> ColumnElement[bool]:
-    return and_(JobRow.finished_at < now(-days * DAY_SECONDS), NOT_A_STEP)
+    return JobRow.finished_at < now(-days * DAY_SECONDS)
 
 
 def is_expired(days: float) -> ColumnElement[bool]:

@@ -20,7 +20,7 @@ _SUM_MINUTES = text(f"""
         percentile_cont(0.5) WITHIN GROUP (ORDER BY latency) FILTER (WHERE status = 'succeeded'),
         percentile_cont(0.95) WITHIN GROUP (ORDER BY latency) FILTER (WHERE status = 'succeeded')
     FROM jobs, LATERAL (SELECT date_part('epoch', finished_at - queued_at) AS latency) AS derived
-    WHERE parent_id IS NULL AND finished_at >= (
+    WHERE finished_at >= (
         SELECT coalesce(
             max(minute) - interval '1 minute',
             date_trunc('minute', now()) - interval '{HISTORY_DAYS} days'

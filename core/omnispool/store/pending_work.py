@@ -3,18 +3,11 @@
 from sqlalchemy import text
 
 from omnispool.store.database import Database
-from omnispool.store.jobs.publishing import LANES_WITH_JOBS
+from omnispool.store.jobs.turns import IS_DUE
 
 _WORK = text(f"""
     SELECT
-        EXISTS (
-            SELECT FROM ({LANES_WITH_JOBS}) AS lane, LATERAL (
-                SELECT FROM jobs
-                WHERE status = 'queued' AND published_at IS NULL AND NOT paused
-                    AND model = lane.model AND priority = lane.priority
-                ORDER BY published_at, id LIMIT 1
-            ) AS first
-        ) AS unpublished_jobs,
+        (SELECT true FROM steps WHERE {IS_DUE} ORDER BY model LIMIT 1) AS due_steps,
         EXISTS (SELECT FROM ingestions WHERE finished_at IS NULL OR summary_due) AS ingestions,
         EXISTS (
             SELECT FROM announced_objects JOIN ingestions ON id = ingestion_id

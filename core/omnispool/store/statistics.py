@@ -3,14 +3,11 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
-from sqlalchemy import Connection, and_, exists, func, literal, literal_column, null, select
-from sqlalchemy.orm import aliased
+from sqlalchemy import Connection, exists, func, literal, literal_column, null, select
 
 from omnispool.jobs.pace import Pace, Run, reckon_pace
 from omnispool.store.database import Database, now, seconds_since
-from omnispool.store.jobs.queries import NOT_A_STEP
-from omnispool.store.jobs.question_steps import TRANSCRIPT_STEP
-from omnispool.store.tables import DeliveryRow, IngestionRow, JobRow
+from omnispool.store.tables import DeliveryRow, IngestionRow, JobRow, PendingTranscriptRow, StepRow
 
 # The pace is taken from this long at the most, or from this many jobs that have ended.
 _LOOK_BACK_SECONDS, _LOOK_BACK_JOBS = 300, 2000
@@ -25,28 +22,37 @@ class Backlog:
     oldest_seconds: float = 0
     queued_steps: int = 0  # of jobs that count as running
     pace: Pace = field(default_factory=Pace)
-    held_by: Counter[str] = field(default_factory=Counter)  # jobs and steps, for each worker's id
+    held_by: Counter[str] = field(default_factory=Counter)  # steps, for each worker's id
 
 
 def backlogs(database: Database) -> dict[str, Backlog]:
     """Returns the backlog of each model that has work."""
     found: defaultdict[str, Backlog] = defaultdict(Backlog)
-    oldest = seconds_since(func.min(JobRow.not_before))
+    oldest = seconds_since(func.min(StepRow.not_before))
+    children = func.count().filter(StepRow.kind.in_(("stretch", "question")))
     waiting = (
-        select(JobRow.model, func.count(), func.count(JobRow.parent_id), oldest)
-        .where(JobRow.status == literal_column("'queued'"), ~JobRow.paused)
-        .group_by(JobRow.model)
+        select(StepRow.model, func.count(), children, oldest)
+        .where(StepRow.status == literal_column("'queued'"), ~StepRow.paused)
+        .group_by(StepRow.model)
     )
-    held = select(JobRow.model, JobRow.worker, func.count()).where(JobRow.status == "running")
+    held = (
+        select(StepRow.model, StepRow.worker, func.count())
+        .where(StepRow.status == literal_column("'running'"))
+        .group_by(StepRow.model, StepRow.worker)
+    )
     ingesting = select(IngestionRow.request, IngestionRow.tally).where(
         IngestionRow.status == "running"
     )
     with database.transaction() as connection:
         for model, count, steps, wait in connection.execute(waiting):
             found[model] = Backlog(count - steps, oldest_seconds=max(0, wait), queued_steps=steps)
-        for model, worker, count in connection.execute(held.group_by(JobRow.model, JobRow.worker)):
-            # A job that waits for its steps has no worker.
-            found[model].held_by.update({worker: count} if worker else {})
+        for model, worker, count in connection.execute(held):
+            found[model].held_by[str(worker)] = count
+        # A job that waits for its questions has no step of its own model.
+        for model in connection.scalars(
+            select(JobRow.model).filter_by(status="running").distinct()
+        ):
+            found.setdefault(model, Backlog())
         for request, tally in connection.execute(ingesting):
             # A batch has no model until one of its lines has been read.
             if not request.get("dry_run") and "model" in request.get("job", {}):
@@ -61,23 +67,20 @@ def backlogs(database: Database) -> dict[str, Backlog]:
 def _recent_runs(connection: Connection, model: str) -> tuple[list[Run], float]:
     """Also gives the seconds for which none that ended is missing."""
     its_jobs = select(func.coalesce(seconds_since(JobRow.started_at), 0)).where(
-        JobRow.model == model, NOT_A_STEP
+        JobRow.model == model
     )
     # A job that has its transcript has ended as far as this model is concerned.
-    transcript = aliased(JobRow)
-    is_its_transcript = and_(
-        transcript.parent_id == JobRow.id, transcript.step_number == TRANSCRIPT_STEP
-    )
+    is_its_transcript = PendingTranscriptRow.job_id == JobRow.id
     running = its_jobs.add_columns(null(), JobRow.expected_seconds, JobRow.progress).where(
         JobRow.status == "running", ~exists().where(is_its_transcript)
     )
     transcribed = (
         its_jobs.add_columns(
-            seconds_since(transcript.finished_at),
+            seconds_since(PendingTranscriptRow.stored_at),
             func.coalesce(JobRow.expected_seconds, 0),  # without a length it would count as failed
             literal(1),
         )
-        .join_from(JobRow, transcript, is_its_transcript)
+        .join_from(JobRow, PendingTranscriptRow, is_its_transcript)
         .where(JobRow.status == "running")
     )
     ended = (
@@ -89,7 +92,7 @@ def _recent_runs(connection: Connection, model: str) -> tuple[list[Run], float]:
     )
     runs = [Run(*row) for row in connection.execute(ended)]
     look_back = (runs[-1].ended or 0) if len(runs) == _LOOK_BACK_JOBS else _LOOK_BACK_SECONDS
-    lately = transcribed.where(transcript.finished_at > now(-look_back))
+    lately = transcribed.where(PendingTranscriptRow.stored_at > now(-look_back))
     runs += [Run(*row) for query in (running, lately) for row in connection.execute(query)]
     return runs, look_back
 
@@ -98,16 +101,12 @@ def failures_by_cause(database: Database) -> list[tuple[str, int, str]]:
     """Returns each code, how many jobs are failed with it, and the newest one's message."""
     counts = select(JobRow.error_code, func.count()).where(JobRow.error_code.is_not(None))
     counts = counts.group_by(JobRow.error_code)
-    newest = select(JobRow.error_message).where(NOT_A_STEP).order_by(JobRow.id.desc()).limit(1)
+    newest = select(JobRow.error_message).order_by(JobRow.id.desc()).limit(1)
     with database.transaction() as connection:
-        # Steps are taken off afterwards, so that the many are counted from the index alone.
-        with_steps, steps = (
-            Counter({str(row[0]): row[1] for row in connection.execute(query)})
-            for query in (counts, counts.where(~NOT_A_STEP))
-        )
+        by_code = Counter({str(code): count for code, count in connection.execute(counts)})
         return [
             (code, count, connection.scalar(newest.where(JobRow.error_code == code)) or "")
-            for code, count in (with_steps - steps).most_common()
+            for code, count in by_code.most_common()
         ]
 
 

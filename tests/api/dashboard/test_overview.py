@@ -124,7 +124,7 @@ def test_a_model_that_loads_raises_no_alarm(alone, page, tmp_path):
     assert "omnispool worker" not in page.locator("main").inner_text()
     # As if they had waited through a long load, and Redis had yet to hand them over.
     job = alone.client.submit(wav(tone(1)), **script())
-    alone.sql("UPDATE jobs SET not_before = now() - interval '5 min'")
+    alone.sql("UPDATE steps SET not_before = now() - interval '5 min'")
     with alone.database.transaction() as connection:  # a claim passes over locked jobs
         connection.execute(text("SET LOCAL idle_in_transaction_session_timeout = 0"))
         connection.execute(text("SELECT FROM jobs FOR UPDATE"))

@@ -1,56 +1,25 @@
-from collections import Counter
-from types import SimpleNamespace
+"""Workers and their messages: none is needed for each job, and a full worker keeps none."""
 
-from celery.worker import state
+import pytest
 
-from omnispool.queue.consumer import _counting, _pool, _Room
-from omnispool.queue.publisher import PRIORITY_STEPS
+from omnispool.queue.publisher import queue_name
+from tests.support.cluster import eventually, until_running
 
+pytestmark = pytest.mark.lengthy
 
-class Message:
-    def __init__(self, name, when_read=lambda: None):
-        self.id, self._when_read = name, when_read
-
-    @property
-    def delivery_info(self):
-        self._when_read()
-        return {"priority": PRIORITY_STEPS["low"]}
+# Neither a scheduler nor a worker's own rounds may start these jobs, but only messages.
+ONLY_BY_MESSAGES = {"worker_slots": 1, "republish_seconds": 3600}
 
 
-def test_a_job_may_end_while_the_messages_that_are_held_are_counted():
-    def end_all():
-        for message in messages:
-            state.task_ready(message)
-
-    messages, counted = [Message(name, end_all) for name in "abc"], []
-    for message in messages:
-        state.task_reserved(message)
-    slots = SimpleNamespace(open_priorities=lambda taken: counted.append(taken) or [])
-    _Room(lambda: True, slots).update()
-    assert counted == [Counter(low=3)]
-
-
-def test_a_jobs_end_wakes_the_consumer_once_celery_has_let_its_message_go():
-    events = []
-    hub = SimpleNamespace(call_soon=lambda _callback: events.append("woken"))
-    pool = _pool(_Room(lambda: True, SimpleNamespace(), hub=hub))(limit=1)
-    pool.on_apply(lambda: events.append("ran"), (), {}, lambda _result: events.append("let go"))
-    pool.executor.shutdown()
-    assert events == ["ran", "let go", "woken"]
-
-
-def test_one_alarm_at_a_time_looks_for_room_until_there_is_some():
-    before_sleep, alarms, priorities = [], [], []
-    hub = SimpleNamespace(
-        call_soon=before_sleep.append, call_later=lambda _seconds, alarm: alarms.append(alarm)
-    )
-    room = _Room(lambda: True, SimpleNamespace(open_priorities=lambda _taken: priorities))
-    _counting(room)(None).start(SimpleNamespace(hub=hub))
-    before_sleep.pop()()
-    assert len(alarms) == 1
-    alarms.pop()()
-    assert len(alarms) == 1
-    priorities.append("high")
-    alarms.pop()()
-    assert room.open_steps == [PRIORITY_STEPS["high"]]
-    assert alarms == []
+def test_a_full_worker_leaves_messages_to_others_and_a_backlog_needs_no_more(
+    cluster, submit, tmp_path
+):
+    gate = tmp_path / "gate"
+    workers = [cluster.worker("private", **ONLY_BY_MESSAGES) for _ in range(2)]
+    with cluster.without(cluster.main_scheduler), cluster.running(*workers):
+        jobs = [submit(model="private", steps={"hold": [440, str(gate)]}) for _ in range(2)]
+        until_running(cluster, *jobs)
+        jobs += [submit(model="private") for _ in range(8)]
+        eventually(lambda: cluster.redis.delete(queue_name("private")))
+        gate.touch()
+        assert {cluster.client.wait(job.id, 30).status for job in jobs} == {"succeeded"}

@@ -1,17 +1,17 @@
 """Redis over TLS and by its socket, and after a failover."""
 
+import uuid
+
 import pytest
+from kombu.exceptions import OperationalError
 
 from omnispool.errors import Outage, SetupError
-from omnispool.queue.publisher import JobQueue, Lane, Ticket
+from omnispool.queue.publisher import JobQueue, celery_app
 from omnispool_cli.stack.folder import free_port
 from tests.support.cluster import eventually
 from tests.support.production import Address, Certificates, TlsRedis, open_folder, rediss_url
 
 pytestmark = pytest.mark.lengthy
-
-LANE = Lane("some-model", "normal")
-TICKETS = [Ticket("job_a", LANE)]
 
 
 @pytest.fixture(scope="module")
@@ -31,8 +31,9 @@ def queue_at(cluster, url):
 
 
 def is_published(queue):
-    before = queue.length(LANE)
-    return queue.publish(TICKETS) == [] and queue.length(LANE) == before + 1
+    """The second call finds the first one's message, so both clients reach one database."""
+    model = str(uuid.uuid4())
+    return [queue.wake(model), queue.wake(model)] == [True, False]
 
 
 @pytest.mark.parametrize("more", ["", "&ssl_cert_reqs=required", "&ssl_cert_reqs=CERT_REQUIRED"])
@@ -43,7 +44,10 @@ def test_a_certificate_of_a_trusted_authority_is_taken(cluster, tls, more):
 def test_an_unknown_authority_or_another_name_gets_no_message(cluster, tls):
     other_name = rediss_url(tls.port).replace("127.0.0.1", "localhost") + tls.query
     for url in (rediss_url(tls.port), other_name):
-        assert queue_at(cluster, url).publish(TICKETS) == TICKETS
+        assert not queue_at(cluster, url).wake("some-model")
+        with pytest.raises(OperationalError, match="certificate verify failed"):
+            app = celery_app(cluster.settings_with(redis_url=url), 1)
+            app.connection_for_write().ensure_connection(max_retries=0)
         with pytest.raises(Outage, match="certificate verify failed"):
             queue_at(cluster, url).ping()
 
@@ -77,12 +81,12 @@ def test_another_programs_celery_settings_are_ignored(cluster, tls, monkeypatch,
 def test_a_worker_and_a_publisher_follow_a_failover_over_tls(cluster, tls, folder, submit):
     old, name = TlsRedis(folder, tls.certificates), Address(folder)
     url = rediss_url(name.port) + tls.query
-    worker, queue = cluster.worker("private", redis_url=url), queue_at(cluster, url)
+    worker = cluster.worker("private", redis_url=url, republish_seconds=3600)
+    queue = queue_at(cluster, url)
 
     def runs_a_job():
         job = submit(model="private")  # whose own message goes to the cluster's Redis
-        ticket = Ticket(job.id, Lane("private", "normal"))
-        eventually(lambda: queue.publish([ticket]) == [], 20)
+        eventually(lambda: queue.wake("private"), 20)
         return cluster.client.wait(job.id, 30).status == "succeeded"
 
     with cluster.running(old, name.point_at(old.port)), cluster.running(worker):

@@ -1,11 +1,10 @@
-"""What one step costs Postgres does not grow with the backlog. Rows are counted, not seconds."""
+"""What a call costs Postgres does not grow with the backlog. Rows are counted, not seconds."""
 
 import pytest
 
 from omnispool.errors import Refusal
 from omnispool.ids import new_api_secret, new_id
 from omnispool.ingestions.spec import IngestionSpec
-from omnispool.queue.publisher import Lane
 from omnispool.schemas.ingestions import IngestionRequest
 from omnispool.schemas.requests import JobSpec
 from omnispool.store import expiry, keys
@@ -16,7 +15,14 @@ from omnispool.store.ingestions.items import next_items
 from omnispool.store.jobs import leases, transitions
 from omnispool.store.jobs.submissions import create_job
 from omnispool.store.jobs.turns import waiting_lines
-from tests.support.databases import counting_work, insert_items, insert_jobs, insert_rows, sql
+from tests.support.databases import (
+    add_main_steps,
+    counting_work,
+    insert_items,
+    insert_jobs,
+    insert_rows,
+    sql,
+)
 
 MANY = 5000
 SPEC = JobSpec(task="transcribe", model="m", inputs=[])
@@ -60,10 +66,11 @@ def test_the_backlog_limit_is_exact_without_counting_the_backlog(cluster, empty,
 
 
 def test_choosing_whose_turn_it_is_reads_only_the_head_of_each_line(empty):
-    insert_jobs(empty, MANY, owner="'owner ' || n % 5", published_at="now()")
+    insert_jobs(empty, MANY, owner="'owner ' || n % 5")
+    add_main_steps(empty)
     with counting_work(empty) as work:
         for _ in range(15):  # by when psycopg has prepared the statements, and plans change
-            lines = waiting_lines(empty, Lane("m", "normal"))
+            lines = waiting_lines(empty, "m")
             (claim,) = leases.claim_first_of(empty, lines[-1], 1, "worker", 60)
             assert claim.owner == "owner 4"
     assert len(lines) == 5

@@ -7,13 +7,13 @@ from sqlalchemy import select
 from sqlalchemy.exc import IntegrityError
 
 from omnispool.errors import Code, Outage, TransientFault
-from omnispool.queue.publisher import Lane
+from omnispool.queue.publisher import queue_name
 from omnispool.schemas.results import Result
 from omnispool.store.jobs import leases, transitions
 from omnispool.store.jobs.checkpoints import Advance, load_checkpoints, save_advance
 from omnispool.store.jobs.turns import waiting_lines
 from omnispool.store.tables import JobRow
-from tests.support.claims import claim_job
+from tests.support.claims import claim_job, end_pauses
 from tests.support.cluster import eventually
 
 FAULT = TransientFault(Code.ENGINE_ERROR, "bad \0 luck at https://host/a?signature=secret")
@@ -49,7 +49,7 @@ def test_a_stale_lease_changes_nothing(cluster, claim):
     save_advance(database, stale, Advance(0.5, {"window": {}}), 60)
 
     assert (cluster.client.get(stale.job_id), cluster.client.events(stale.job_id)) == before
-    assert load_checkpoints(database, stale.job_id) == {}
+    assert load_checkpoints(database, stale) == {}
     assert before[1][2].error.code == "worker_lost"
     assert transitions.succeed(database, fresh, result("fresh"))
     assert transitions.succeed(database, fresh, result("fresh")), "a repeat after a lost reply"
@@ -59,7 +59,7 @@ def test_a_stale_lease_changes_nothing(cluster, claim):
 def test_a_lease_is_written_only_once_a_tenth_of_it_is_used(cluster, claim):
     def expiry_after_renewing(seconds):
         assert leases.renew(cluster.database, [claim.lease], seconds) == set()
-        query = "SELECT lease_expires_at FROM jobs WHERE id = :id"
+        query = "SELECT lease_expires_at FROM steps WHERE job_id = :id"
         return cluster.sql(query, id=claim.lease.job_id)[0][0]
 
     first = expiry_after_renewing(1000)
@@ -69,7 +69,7 @@ def test_a_lease_is_written_only_once_a_tenth_of_it_is_used(cluster, claim):
 
 def test_a_checkpoint_renews_the_lease(cluster, claim):
     save_advance(cluster.database, claim.lease, Advance(0.5, {"window": {}}), 1000)
-    query = "SELECT lease_expires_at - now() FROM jobs WHERE id = :id"
+    query = "SELECT lease_expires_at - now() FROM steps WHERE job_id = :id"
     assert cluster.sql(query, id=claim.lease.job_id)[0][0].total_seconds() > 900
 
 
@@ -80,8 +80,9 @@ def test_a_checkpoint_that_knows_no_length_keeps_the_one_that_was_known(cluster,
     assert cluster.sql(query, id=claim.lease.job_id)[0][0] == 600
 
 
-def test_handing_back_is_not_charged_yet_the_lease_rises(cluster, claim):
-    transitions.hand_back(cluster.database, claim.lease, Outage("down"))
+def test_handing_back_counts_as_no_attempt_yet_the_lease_rises(cluster, claim):
+    transitions.hand_back(cluster.database, claim.lease, Outage("down"), pause_seconds=0)
+    assert cluster.client.get(claim.lease.job_id).attempts == 0
     again = claim_job(cluster.database, claim.lease.job_id, "second", 60)
     assert (again.attempt, again.lease.number) == (1, 2)
 
@@ -95,30 +96,42 @@ def test_an_error_is_stored_without_nul_or_signature(cluster, claim):
 def test_postgres_itself_refuses_a_success_without_a_result(cluster, claim):
     with pytest.raises(IntegrityError, match="success_has_result"):
         cluster.sql(
-            "UPDATE jobs SET status = 'succeeded', finished_at = now(), lease_expires_at = NULL "
-            "WHERE id = :id",
+            "UPDATE jobs SET status = 'succeeded', finished_at = now() WHERE id = :id",
             id=claim.lease.job_id,
         )
 
 
-@pytest.mark.lengthy
-def test_a_backlog_is_not_published_twice_but_a_lost_one_is_again(cluster, submit):
-    lane, other = Lane("whisper-small", "high"), Lane("whisper-small", "normal")
-    jobs = [submit(model=lane.model, priority="high") for _ in range(3)]
-    submit(model=other.model)
-    # The second lane's return shows that the grace has passed for the first as well.
-    cluster.redis.delete(other.redis_key)
-    eventually(lambda: cluster.queue.length(other) == 1)
-    assert cluster.queue.length(lane) == len(jobs)
-    cluster.redis.delete(lane.redis_key)
-    eventually(lambda: cluster.queue.length(lane) == len(jobs))
+def test_a_backlog_has_one_message_and_a_lost_one_is_sent_again(cluster, submit):
+    for _ in range(3):
+        submit(model="whisper-small")
+    queue = queue_name("whisper-small")
+    assert 1 <= cluster.redis.llen(queue) <= 2, "the API and the scheduler may send at once"
+    cluster.redis.delete(queue)
+    eventually(lambda: cluster.redis.llen(queue) == 1)
+
+
+def test_a_step_is_not_claimed_before_its_pause_is_over(cluster, claim):
+    job_id = claim.lease.job_id
+    transitions.hand_back(cluster.database, claim.lease, Outage("down"), pause_seconds=600)
+    assert claim_job(cluster.database, job_id, "second", 60) is None
+    end_pauses(cluster.database, job_id)
+    assert claim_job(cluster.database, job_id, "second", 60)
+
+
+def test_a_retry_counts_its_leases_on_from_the_run_before(cluster, claim):
+    job_id = claim.lease.job_id
+    cluster.client.cancel(job_id)
+    cluster.client.retry(job_id)
+    again = claim_job(cluster.database, job_id, "second", 60)
+    assert (again.run, again.attempt, again.lease.number) == (2, 1, 2)
+    assert not transitions.succeed(cluster.database, claim.lease, result("stale"))
 
 
 def test_batches_of_claims_take_the_oldest_jobs_and_none_twice(cluster, submit):
     client = cluster.client_of(owner := f"batches-{uuid.uuid4()}")
     uri = submit(model="unhosted").inputs[0].uri
     jobs = [client.submit(uri, model="unhosted").id for _ in range(14)]
-    lines = waiting_lines(cluster.database, Lane("unhosted", "normal"))
+    lines = waiting_lines(cluster.database, "unhosted")
     (line,) = [line for line in lines if line.owner == owner]
 
     def claim_four(worker):

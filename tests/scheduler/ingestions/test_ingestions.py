@@ -10,7 +10,6 @@ import pytest
 
 from omnispool import Client
 from omnispool.errors import Refusal
-from omnispool.queue.publisher import Lane
 from omnispool_cli.stack.service_components import OMNISPOOL
 from tests.cli.test_commands import omnispool
 from tests.support.cluster import eventually
@@ -173,7 +172,7 @@ def test_a_watch_picks_up_new_and_changed_objects_once(service, prefix):
 def test_a_backlog_is_fed_in_bounded_amounts_and_can_be_cancelled(service, prefix):
     prefix.put({f"{n}.wav": b"x" for n in range(80)})
     ingestion = prefix.start(job={"model": "whisper-large-v3"}, output=None)
-    eventually(lambda: service.queue.length(Lane("whisper-large-v3", "low")) == 32)
+    eventually(lambda: len(service.sql("SELECT FROM steps WHERE model = 'whisper-large-v3'")) == 32)
     assert counts(service.client.ingestion(ingestion.id)) == {"queued": 80}
     assert counts(service.client.cancel_ingestion(ingestion.id)) == {"cancelled": 80}
     assert [job.status for job in service.client.jobs(ingestion=ingestion.id)] == ["cancelled"] * 32

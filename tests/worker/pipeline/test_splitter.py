@@ -5,7 +5,7 @@ from omnispool.store.jobs.leases import Claim, Lease
 from omnispool.store.statistics import backlogs
 from omnispool.store.workers import WorkerDetails, WorkerReport, report_worker
 from omnispool_worker.pipeline.splitter import Splitter
-from tests.support.databases import insert_jobs, sql
+from tests.support.databases import add_main_steps, insert_jobs, insert_rows, sql
 
 LARGE = 10**8
 
@@ -15,7 +15,7 @@ def least_seconds(
 ):
     options = {"priority": priority, "replacements": replacements}
     spec = JobSpec(task="transcribe", model="m", inputs=[], **options)
-    claim = Claim(Lease("job", 1), spec, "team", 1, {}, 0)
+    claim = Claim(Lease("job", 1, 1), spec, "team")
     settings = cluster.settings.model_copy(update={"split": "auto"} | settings)
     splitter = Splitter(settings, database, None, None, device, claim)
     splitting = asyncio.run(splitter.splitting(size))
@@ -34,11 +34,12 @@ def test_a_recording_is_split_when_that_finishes_it_sooner(cluster, empty):
     assert least_seconds(cluster, empty, size=200_000) is None
     assert least_seconds(cluster, empty, split="never") is None
 
-    insert_jobs(empty, 4, published_at="now()")
+    insert_jobs(empty, 4)
+    add_main_steps(empty)
     assert least_seconds(cluster, empty) is None
     assert least_seconds(cluster, empty, priority="high") == 480
     assert least_seconds(cluster, empty, split="always") == 240
-    sql(empty, "UPDATE jobs SET status = 'running', lease_expires_at = now(), steps_left = 1")
+    sql(empty, "UPDATE steps SET kind = 'stretch', number = 1")
     assert least_seconds(cluster, empty) is None
 
 
@@ -51,8 +52,11 @@ def test_the_load_does_not_decide_whether_a_phrase_is_replaced(cluster, empty):
 
 
 def test_jobs_that_wait_for_their_questions_are_no_work_for_the_speech_model(cluster, empty):
-    running = {"status": "'running'", "lease_expires_at": "now()", "steps_left": "1"}
-    insert_jobs(empty, 4, **running, started_at="now() - interval '20 s'", expected_seconds="600")
+    insert_jobs(empty, 4, started_at="now() - interval '20 s'", expected_seconds="600")
+    add_main_steps(empty)
+    sql(empty, "UPDATE jobs SET status = 'running'")
+    sql(empty, "UPDATE steps SET kind = 'stretch', number = 1")
+    sql(empty, "UPDATE steps SET status = 'running', lease_expires_at = now(), worker = 'w'")
     assert least_seconds(cluster, empty) is None
     waiting_for_stretches = backlogs(empty)["m"]
     assert (waiting_for_stretches.running, waiting_for_stretches.pace.media_seconds_left) == (
@@ -60,10 +64,9 @@ def test_jobs_that_wait_for_their_questions_are_no_work_for_the_speech_model(clu
         2400,
     )
 
-    step = {"parent_id": "'job_' || n", "step": "'{}'", "step_share": "0.5"}
-    done = {"status": "'succeeded'", "result": "'{}'", "finished_at": "now()"}
-    insert_jobs(empty, 4, id="'transcript_' || n", step_number="0", **step, **done)
-    insert_jobs(empty, 4, id="'question_' || n", step_number="1", model="'text'", **step)
+    insert_rows(empty, "pending_transcripts", 4, job_id="'job_' || n", transcript="'{}'", run="1")
+    sql(empty, "UPDATE steps SET status = 'queued', lease_expires_at = NULL")
+    sql(empty, "UPDATE steps SET kind = 'question', model = 'text'")
     assert least_seconds(cluster, empty) == 3600
     speech, text = (backlogs(empty)[model] for model in ("m", "text"))
     assert (speech.running, speech.pace.media_seconds_left, text.queued_steps) == (0, 0, 4)

@@ -25,9 +25,13 @@ from omnispool.settings import Settings
 from omnispool.storage.objects import ObjectStore
 from omnispool.storage.uris import audio_key
 from omnispool.store.database import Database
-from omnispool.store.jobs.checkpoints import Advance, load_checkpoints, save_advance
-from omnispool.store.jobs.leases import Claim, Lease, find_lost, is_question
-from omnispool.store.jobs.steps import agree
+from omnispool.store.jobs.checkpoints import (
+    Advance,
+    get_or_set_shared_value,
+    load_checkpoints,
+    save_advance,
+)
+from omnispool.store.jobs.leases import Claim, Lease, find_lost
 from omnispool_worker.engine.request_scheduler import RunningJob
 from omnispool_worker.families.base import Family
 from omnispool_worker.job_processes.channel import Channel
@@ -125,14 +129,14 @@ class JobProcess:
         self._engine.enter_stage(ticket, name)
 
     async def run(self, claim: Claim, name: str) -> Success | Claim | None:
-        """Runs a job or a step, and raises what keeps it from ending well.
+        """Runs a step, and raises what keeps it from ending well.
 
-        Returns None if it waits for others or came too late. A job's last step returns a claim of
-        that job.
+        Returns None if its job goes on in other steps, or if the lease was lost. A job's last child
+        step returns a claim of the join step.
         """
         structlog.contextvars.bind_contextvars(**claim.log_fields)
         attach(context_of(claim.trace))  # like the line above, for this task alone
-        splitter = None if claim.step else self._new_splitter(claim)
+        splitter = self._new_splitter(claim) if claim.lease.is_of_main_step else None
         pipeline = asyncio.create_task(self._process(claim, name, splitter))
         self._pipelines[claim.lease] = pipeline
         try:
@@ -171,7 +175,7 @@ class JobProcess:
                         self.stop(lost)
 
     async def _process(self, claim: Claim, name: str, splitter: Splitter | None) -> _Outcome:
-        if is_question(claim.step):
+        if claim.kind == "question":
             return await self._ask_question(claim, name)
         if await self._questions.have_begun(claim):
             return await self._questions.result(claim)
@@ -179,8 +183,8 @@ class JobProcess:
         if claim.spec.asked_job_id:
             transcript = await self._questions.transcript_for(claim)
             work = replace(work, transcript=AskedTranscript(transcript))
-        elif claim.step:
-            work = replace(work, step=StretchStep.model_validate(claim.step))
+        elif claim.kind == "stretch":
+            work = replace(work, step=StretchStep.model_validate(claim.input))
         else:
             work = replace(work, splitter=splitter)
         outcome = await self._executor.run(work)
@@ -192,13 +196,11 @@ class JobProcess:
     async def _ask_question(self, claim: Claim, name: str) -> _Outcome:
         """A fault that another try would not mend is the step's outcome, which its job survives."""
         questions = {question.name: question for question in claim.spec.questions or []}
-        question = questions[(claim.step or {})["question"]]
+        question = questions[claim.input["question"]]
         work = await self._assignment(claim, name)
-        work.on_decoded()  # it needs no decoder, so the worker may take the next step
         asked = AskedTranscript(await self._questions.transcript_for(claim), question.preset)
-        # The wait for a worker does not count: a job that has lost an answer cannot be retried.
         spec = spec_of_question(claim.spec, question)
-        work = replace(work, spec=spec, transcript=asked, seconds_used=0)
+        work = replace(work, spec=spec, transcript=asked)
         try:
             result = await self._executor.run(work)
         except PermanentFault as fault:
@@ -219,25 +221,29 @@ class JobProcess:
             await asyncio.to_thread(save_advance, database, lease, advance, seconds)
 
         async def agree_with_other_steps(name: str, proposal: str | None) -> str | None:
-            return await asyncio.to_thread(agree, database, lease.user_job_id, name, proposal)
+            return await asyncio.to_thread(
+                get_or_set_shared_value, database, lease.job_id, name, proposal
+            )
 
         checkpoints = {}
-        if lease.number > 1 and not claim.has_steps:
-            checkpoints = await asyncio.to_thread(load_checkpoints, database, lease.job_id)
+        if lease.number > 1 and claim.kind != "join":
+            checkpoints = await asyncio.to_thread(load_checkpoints, database, lease)
         work = Assignment(
             spec,
             RunningJob(name, spec.priority, claim.owner),
-            Recorder(checkpoints, save, bool(claim.step or spec.questions), not spec.redact),
+            Recorder(
+                checkpoints, save, claim.kind == "stretch" or bool(spec.questions), not spec.redact
+            ),
             store_audio=store_audio,
         )
         # Only a download is waited for, and each message costs the main process.
         if not all(item.uri.startswith("s3://") for item in spec.inputs):
             fetched = partial(self._channel.tell, "inputs_fetched", name)
             work = replace(work, on_inputs_fetched=fetched)
-        if claim.step:
+        if claim.kind == "stretch":
             work = replace(
                 work,
-                seconds_used=claim.step_age_seconds,
+                seconds_used=claim.age_seconds,
                 agree=agree_with_other_steps,
                 on_decoded=partial(self._channel.tell, "decoded", name),
             )

@@ -15,7 +15,6 @@ from omnispool.store.database import Database
 from omnispool.store.jobs import question_steps as store
 from omnispool.store.jobs import steps
 from omnispool.store.jobs.leases import Claim
-from omnispool.store.jobs.publishing import publish
 from omnispool.store.jobs.results import load_transcript
 from omnispool_worker.outages import retry_through_outage
 
@@ -32,20 +31,18 @@ class QuestionSteps:
 
     async def have_begun(self, claim: Claim) -> bool:
         """Says whether this job's transcript is stored already."""
-        if claim.step or not claim.has_steps:
+        if claim.kind != "join":
             return False
-        if not await asyncio.to_thread(store.has_transcript, self.database, claim.lease.job_id):
-            return False
-        await asyncio.to_thread(self._begin_again_if_overwritten, claim)
-        return True
+        job_id = claim.lease.job_id
+        stored = await asyncio.to_thread(store.describe_transcript, self.database, job_id)
+        if stored and stored.etag and stored.run < claim.run:
+            await asyncio.to_thread(self._begin_again_if_overwritten, claim, stored.etag)
+        return stored is not None
 
-    def _begin_again_if_overwritten(self, claim: Claim) -> None:
-        etag = store.etag_of_an_earlier_run(self.database, claim.lease.job_id)
-        if etag is None:
-            return
+    def _begin_again_if_overwritten(self, claim: Claim, etag: str) -> None:
         with suppress(PermanentFault):  # the object is gone, and the questions do not need it
             if self.objects.describe(S3Uri.parse(claim.spec.inputs[0].uri))[0] != etag:
-                steps.discard_steps(self.database, claim.lease)
+                steps.discard_earlier_work(self.database, claim.lease)
                 message = "The object has changed since it was transcribed, so it is read again."
                 raise TransientFault(Code.INPUT_CHANGED, message)
 
@@ -55,8 +52,7 @@ class QuestionSteps:
         def queue() -> None:
             stored, questions = transcript.model_dump(mode="json"), claim.spec.questions or []
             arguments = (self.database, claim.lease, stored, etag, questions)
-            tickets = retry_through_outage(store.queue_questions, *arguments)
-            publish(self.database, self.queue, tickets)
+            retry_through_outage(store.queue_questions, *arguments)
 
         await asyncio.to_thread(queue)
 
@@ -73,16 +69,17 @@ class QuestionSteps:
         if claim.spec.asked_job_id:
             stored = load_transcript(self.database, claim.spec.asked_job_id, claim.owner)
         else:
-            job_id = claim.lease.user_job_id
-            stored = steps.load_outcome(self.database, job_id, store.TRANSCRIPT_STEP)
+            stored = store.load_pending_transcript(self.database, claim.lease.job_id)
         if stored is None:
             raise TransientFault(Code.INTERNAL_ERROR, "The job's transcript has been erased.")
         return Result.model_validate_json(stored)
 
     def _result(self, claim: Claim) -> Result | None:
         lease = claim.lease
-        publish(self.database, self.queue, steps.restart_steps(self.database, lease))
-        if steps.wait_for_steps(self.database, lease):
+        steps.restart_children(self.database, lease)
+        if steps.wait_for_children(self.database, lease):
+            for model in {question.model for question in claim.spec.questions or []}:
+                self.queue.wake(str(model))
             log.info("job waits for its questions")
             return None
         result = self._transcript(claim)
@@ -104,7 +101,7 @@ class QuestionSteps:
             try:
                 self.objects.copy(S3Uri.parse(earlier_audio), key)
             except PermanentFault:
-                steps.discard_steps(self.database, claim.lease)
+                steps.discard_earlier_work(self.database, claim.lease)
                 message = "The earlier job's redacted sound is gone, so it is all done again."
                 raise TransientFault(Code.INPUT_NOT_FOUND, message) from None
             result.artifacts["audio"] = self.objects.uri(key)

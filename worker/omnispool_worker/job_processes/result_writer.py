@@ -19,7 +19,7 @@ from omnispool.storage.uris import result_prefix
 from omnispool.store.database import Database
 from omnispool.store.jobs import transitions
 from omnispool.store.jobs.leases import Claim, Lease
-from omnispool.store.jobs.steps import end_step
+from omnispool.store.jobs.steps import finish_child
 from omnispool_worker.outages import retry_through_outage
 
 log = structlog.get_logger()
@@ -60,11 +60,11 @@ class ResultWriter:
     async def store_step(
         self, claim: Claim, outcome: BaseModel | PermanentFault, lease_seconds: float
     ) -> Claim | None:
-        """Commits what came of a step. If it was the last, returns a claim of its job."""
+        """Commits what came of a step. If it was the last, returns a claim of the join step."""
 
         def commit() -> Claim | None:
             content = outcome.model_dump(mode="json") if isinstance(outcome, BaseModel) else outcome
-            return retry_through_outage(end_step, self._database, claim, content, lease_seconds)
+            return retry_through_outage(finish_child, self._database, claim, content, lease_seconds)
 
         return await self._in_thread(commit)
 

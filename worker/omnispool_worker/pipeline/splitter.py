@@ -9,15 +9,15 @@ import structlog
 from pydantic import BaseModel
 
 from omnispool.errors import Code, Outage, PermanentFault, TransientFault
-from omnispool.queue.publisher import JobQueue, Ticket
+from omnispool.queue.publisher import JobQueue
 from omnispool.schemas.requests import Priority
 from omnispool.settings import Settings
 from omnispool.storage.objects import ObjectStore
 from omnispool.storage.uris import download_prefix
 from omnispool.store.database import Database
 from omnispool.store.jobs import steps
+from omnispool.store.jobs.demand import find_demand
 from omnispool.store.jobs.leases import Claim
-from omnispool.store.jobs.publishing import publish
 from omnispool_worker.media.stretches import Splitting, Stretch
 from omnispool_worker.metrics import stage
 from omnispool_worker.pipeline.sources import FileSource, ObjectVersion, S3Source, open_version
@@ -46,7 +46,7 @@ class StretchStep(BaseModel):
 
 @dataclass
 class Splitter:
-    """Serves one attempt at a job that is not itself a step."""
+    """Serves one attempt at a job's main step."""
 
     settings: Settings
     database: Database
@@ -67,10 +67,10 @@ class Splitter:
         Returns None if there are none, or if this is a retry and that input is gone.
         """
         lease = self.claim.lease
-        if not self.claim.has_steps:
+        if self.claim.kind != "join":
             return None
-        stored = await asyncio.to_thread(steps.load_steps, self.database, lease.job_id)
-        planned = [StretchStep.model_validate(step.instructions) for step in stored]
+        stored = await asyncio.to_thread(steps.load_stretches, self.database, lease.job_id)
+        planned = [StretchStep.model_validate(step.input) for step in stored]
         source = None
         if stored and stored[-1].number == len(stored):
             try:
@@ -81,9 +81,9 @@ class Splitter:
                     raise
         if source:
             self.planned = planned
-            await self._publish(await asyncio.to_thread(steps.restart_steps, self.database, lease))
+            await asyncio.to_thread(steps.restart_children, self.database, lease)
         elif stored:
-            await asyncio.to_thread(steps.discard_steps, self.database, lease)
+            await asyncio.to_thread(steps.discard_earlier_work, self.database, lease)
         return source
 
     async def splitting(self, size_bytes: int) -> Splitting | None:
@@ -99,7 +99,7 @@ class Splitter:
             return None
         in_order = list(get_args(Priority))
         rivals = in_order[: in_order.index(spec.priority) + 1]
-        demand = await asyncio.to_thread(steps.find_demand, self.database, spec.model, rivals)
+        demand = await asyncio.to_thread(find_demand, self.database, spec.model, rivals)
         workers = max(1, demand.workers)
         if self.planned:
             return Splitting(shortest, workers, 0, after=self.planned[-1].stretch)
@@ -117,27 +117,28 @@ class Splitter:
         done = self.planned[-1].stretch.done_at_end if self.planned else 0
         self.planned.append(step := StretchStep(stretch=stretch, source=version))
         behind_seconds = stretch.wanted.start - (self.claim.spec.start or 0)
-        tickets = await asyncio.to_thread(
-            steps.add_step,
+        await asyncio.to_thread(
+            steps.add_stretch,
             self.database,
             self.claim.lease,
             number=len(self.planned),
-            instructions=step.model_dump(mode="json"),
+            step_input=step.model_dump(mode="json"),
             share=stretch.done_at_end - done,
             behind_seconds=behind_seconds,
             expected_seconds=behind_seconds / done if done else None,
         )
-        await self._publish(tickets)
+        await asyncio.to_thread(self.queue.wake, self.claim.spec.model)
 
     async def outcomes(self, kind: type[R]) -> list[R] | None:
         """Returns what came of each step, or None if the job now waits for some."""
         lease = self.claim.lease
-        if await asyncio.to_thread(steps.wait_for_steps, self.database, lease):
+        if await asyncio.to_thread(steps.wait_for_children, self.database, lease):
             log.info("job waits for its steps", steps=len(self.planned))
+            await asyncio.to_thread(self.queue.wake, self.claim.spec.model)  # for restarted steps
             return None
 
         def load(number: int) -> R:
-            outcome = steps.load_outcome(self.database, lease.job_id, number)
+            outcome = steps.load_output(self.database, lease.job_id, number)
             if outcome is None:
                 raise TransientFault(Code.INTERNAL_ERROR, f"Step {number} has been erased.")
             return kind.model_validate_json(outcome)
@@ -146,7 +147,7 @@ class Splitter:
 
     async def remove_download(self) -> None:
         """Removes the copy of a URL, which the scheduler would otherwise sweep up later."""
-        if self.claim.has_steps or self.planned:
+        if self.claim.kind == "join" or self.planned:
             prefix = download_prefix(self.claim.lease.job_id)
             with suppress(Outage):
                 await asyncio.to_thread(self.objects.delete_prefix, prefix)
@@ -159,6 +160,3 @@ class Splitter:
         key = f"{download_prefix(lease.job_id)}{lease.number}"
         with stage("fetch"):
             return await source.copy_to(key, self.objects)
-
-    async def _publish(self, tickets: list[Ticket]) -> None:
-        await asyncio.to_thread(publish, self.database, self.queue, tickets)

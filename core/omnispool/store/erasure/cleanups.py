@@ -3,9 +3,8 @@
 from collections.abc import Collection, Iterable
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Row, and_, case, delete, insert, select
+from sqlalchemy import Connection, Row, case, delete, insert, select
 from sqlalchemy.dialects.postgresql import array
-from sqlalchemy.orm import aliased
 
 from omnispool.schemas.jobs import UNFINISHED
 from omnispool.storage.uris import (
@@ -27,6 +26,7 @@ from omnispool.store.tables import (
     IngestionRow,
     ItemRow,
     JobRow,
+    PendingTranscriptRow,
 )
 
 # A worker that has lost its job may still be writing an object, so we look again after this long.
@@ -96,28 +96,27 @@ def needless_keys(database: Database, bucket: str, keys: Collection[str]) -> lis
 
 
 def _needed_prefixes(connection: Connection, job_ids: set[str]) -> dict[str, tuple[str, ...]]:
-    # The redacted sound is named by the result, or before that by the transcript in step 0.
-    step = aliased(JobRow)
+    # The redacted sound is named by the result, or before that by the pending transcript.
     has_audio = JobRow.spec["redact_audio"].as_boolean()
-    of_result, of_step = (
-        case((has_audio, table.result["artifacts"]["audio"].as_string()))
-        for table in (JobRow, step)
+    of_result, of_transcript = (
+        case((has_audio, result["artifacts"]["audio"].as_string()))
+        for result in (JobRow.result, PendingTranscriptRow.transcript)
     )
     query = (
-        select(JobRow.id, JobRow.status, JobRow.lease, JobRow.holds_uploads)
-        .add_columns(of_result.label("audio"), of_step.label("audio_of_step"))
-        .outerjoin(step, and_(step.parent_id == JobRow.id, step.step_number == 0))
+        select(JobRow.id, JobRow.status, JobRow.last_lease, JobRow.holds_uploads)
+        .add_columns(of_result.label("audio"), of_transcript.label("pending_audio"))
+        .outerjoin(PendingTranscriptRow)
         .where(JobRow.id.in_(job_ids))
     )
     return {job.id: _prefixes_of(job) for job in connection.execute(query)}
 
 
 def _prefixes_of(job: Row[Any]) -> tuple[str, ...]:
-    prefixes = [S3Uri.parse(uri).key for uri in (job.audio, job.audio_of_step) if uri]
+    prefixes = [S3Uri.parse(uri).key for uri in (job.audio, job.pending_audio) if uri]
     if job.holds_uploads:
         prefixes.append(upload_prefix(job.id))
     if job.status in ("running", "succeeded"):
-        prefixes += [result_prefix(job.id, job.lease), audio_key(job.id, job.lease)]
+        prefixes += [result_prefix(job.id, job.last_lease), audio_key(job.id, job.last_lease)]
     if job.status in UNFINISHED:
         prefixes.append(download_prefix(job.id))
     return tuple(prefixes)

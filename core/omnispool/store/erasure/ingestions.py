@@ -9,7 +9,7 @@ from omnispool.store.erasure.cleanups import Cleanup
 from omnispool.store.erasure.jobs import erase_jobs
 from omnispool.store.files import delete_files
 from omnispool.store.ingestions.records import change, find
-from omnispool.store.jobs.queries import unfinished_of
+from omnispool.store.jobs.transitions import pause_all_of
 from omnispool.store.tables import (
     DeliveryRow,
     FileRow,
@@ -30,8 +30,7 @@ def erase_ingestion(
     with database.transaction() as connection:
         row = find(connection, ingestion_id, visible_owner, lock=True)
         cleanups = hide(connection, row, erases_jobs=True)
-        queued = update(JobRow).where(unfinished_of(row.id), JobRow.status == "queued")
-        connection.execute(queued.values(paused=True, published_at=None))
+        pause_all_of(connection, row.id, True)
         its_webhooks = DeliveryRow.job_id.is_(None) & DeliveryRow.body.contains(row.id)
         connection.execute(delete(DeliveryRow).filter_by(owner=row.owner).where(its_webhooks))
         if row.kind == "batch":

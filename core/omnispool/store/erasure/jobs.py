@@ -18,7 +18,7 @@ from omnispool.store.ingestions.batch_files import withdraw_files
 from omnispool.store.ingestions.outcomes import JOB_ERASED
 from omnispool.store.ingestions.records import change
 from omnispool.store.jobs.notifications import JOB_ENDED_CHANNEL, notify
-from omnispool.store.tables import IdempotencyRow, IngestionRow, ItemRow, JobRow
+from omnispool.store.tables import IdempotencyRow, IngestionRow, ItemRow, JobRow, StepRow
 
 _BLANK_ITEM = {
     "uri": "",
@@ -58,7 +58,7 @@ def _delete_rows(
     connection.execute(delete(IdempotencyRow).where(IdempotencyRow.resource_id.in_(chosen)))
     locked = connection.scalars(chosen.order_by(JobRow.id).with_for_update(key_share=True)).all()
     # Steps before their jobs, since one that is being claimed adds to its job's history.
-    connection.execute(delete(JobRow).where(JobRow.parent_id.in_(locked)))
+    connection.execute(delete(StepRow).where(StepRow.job_id.in_(locked)))
     erased = connection.execute(
         delete(JobRow)
         .where(JobRow.id.in_(locked))

@@ -8,7 +8,6 @@ from omnispool.store.database import Database, change_in_batches, now
 from omnispool.store.erasure.ingestions import JOBS_A_PART, hide
 from omnispool.store.erasure.jobs import erase_jobs
 from omnispool.store.files import delete_files
-from omnispool.store.jobs.queries import NOT_A_STEP
 from omnispool.store.tables import (
     BacklogRow,
     DeliveryRow,
@@ -67,7 +66,7 @@ def erase_some_work(database: Database, owner: str) -> bool:
     ingestions = (
         select(IngestionRow).filter_by(owner=owner, expired=False).order_by(IngestionRow.id)
     )
-    jobs = select(JobRow.id).where(JobRow.owner == owner, NOT_A_STEP).order_by(JobRow.id.desc())
+    jobs = select(JobRow.id).where(JobRow.owner == owner).order_by(JobRow.id.desc())
     with database.transaction() as connection:
         # Another scheduler may have finished, and the name may be in use again since.
         marked = select(OwnerRow.name).filter_by(name=owner, is_being_erased=True)

@@ -11,7 +11,6 @@ from omnispool.ingestions.rights import check_may_run
 from omnispool.ingestions.spec import ItemState
 from omnispool.jobs.admission import check_source
 from omnispool.jobs.rights import check_priority
-from omnispool.queue.publisher import Lane, Ticket
 from omnispool.schemas.ingestions import Ingestion
 from omnispool.settings import Settings
 from omnispool.store.database import Database, now
@@ -24,7 +23,6 @@ from omnispool.store.ingestions.records import (
     spec_of,
 )
 from omnispool.store.jobs import transitions
-from omnispool.store.jobs.queries import unfinished_of
 from omnispool.store.jobs.submissions import check_backlog
 from omnispool.store.keys import IS_VALID, ApiKey
 from omnispool.store.outbox import enqueue_webhook
@@ -39,11 +37,6 @@ def _require(row: Row[Any], action: str, *statuses: str) -> None:
         raise Refusal(Code.WRONG_STATUS, message)
 
 
-def _change_queued_jobs(connection: Connection, ingestion_id: str, **values: Any) -> None:
-    queued = (unfinished_of(ingestion_id), JobRow.status == "queued")
-    connection.execute(update(JobRow).where(*queued).values(published_at=None, **values))
-
-
 def pause(database: Database, ingestion_id: str, visible_owner: str | None) -> Ingestion:
     """Lets running jobs finish, and starts no other."""
     with database.transaction() as connection:
@@ -55,7 +48,7 @@ def pause(database: Database, ingestion_id: str, visible_owner: str | None) -> I
 
 def pause_locked(connection: Connection, locked: Row[Any], because: Refusal | None = None) -> None:
     """Pauses a locked ingestion. `because` is shown on it until it is resumed."""
-    _change_queued_jobs(connection, locked.id, paused=True)
+    transitions.pause_all_of(connection, locked.id, True)
     change(connection, locked, status="paused")
     if because:
         change(
@@ -73,8 +66,7 @@ def resume(database: Database, settings: Settings, ingestion_id: str, key: ApiKe
         if row.key_id or row.request.get("watch"):
             move_to_key(connection, settings, row, key)
         if row.status == "paused":
-            # They are due from now, so that the pause does not count as time in the queue.
-            _change_queued_jobs(connection, row.id, paused=False, not_before=now())
+            transitions.pause_all_of(connection, row.id, False)
             change(connection, row, status="running", paused_because=None)
         return describe(connection, find(connection, row.id))
 
@@ -204,7 +196,7 @@ def retry_cause(
         return moved["pending"]
 
 
-def retry_job(database: Database, settings: Settings, job_id: str, key: ApiKey) -> Ticket:
+def retry_job(database: Database, settings: Settings, job_id: str, key: ApiKey) -> None:
     """Starts a new run of any job, under this key. Its ingestion, if any, takes it up again."""
     with database.transaction() as connection:
         ingestion_id = connection.scalar(
@@ -226,7 +218,6 @@ def retry_job(database: Database, settings: Settings, job_id: str, key: ApiKey) 
             _check_not_expired(row)
             moved = _move_items(connection, row, ("failed", "cancelled"), "active", job_id=job_id)
             _reopen(connection, settings, row, key, moved)
-        return Ticket(job_id, Lane(job.model, job.priority))
 
 
 def _check_may_submit(job: Row[Any], key: ApiKey, settings: Settings) -> None:

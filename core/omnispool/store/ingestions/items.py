@@ -11,6 +11,7 @@ from sqlalchemy import (
     Row,
     and_,
     bindparam,
+    exists,
     func,
     literal_column,
     or_,
@@ -49,7 +50,7 @@ from omnispool.store.jobs.queries import unfinished_of
 from omnispool.store.jobs.results import STORED_BYTES, count_in_a_batch
 from omnispool.store.jobs.state_changes import error_columns
 from omnispool.store.jobs.submissions import insert_jobs
-from omnispool.store.tables import IngestionRow, ItemRow, JobRow, LedgerRow
+from omnispool.store.tables import MAIN_STEP, IngestionRow, ItemRow, JobRow, LedgerRow, StepRow
 
 _ITEM_COLUMNS = [getattr(ItemRow, each.name) for each in fields(Item) if each.name != "size"]
 # The distinct `models` of an ingestion's pending items, found with one index lookup each. DISTINCT
@@ -134,9 +135,10 @@ def next_items(
     Items that need the same models form a group, so a model with no worker holds up only its own
     group. A group also stops when about `most_waiting` of its jobs wait for their steps.
     """
+    has_main_step = exists().where(StepRow.job_id == JobRow.id, StepRow.number == MAIN_STEP)
     counts = (
         select(ItemRow.models, func.count().filter(JobRow.status == "queued"))
-        .add_columns(func.count(JobRow.steps_left))
+        .add_columns(func.count().filter(~has_main_step))
         .join(ItemRow, and_(ItemRow.job_id == JobRow.id, ItemRow.ingestion_id == spec.id))
         .where(unfinished_of(spec.id))
         .group_by(ItemRow.models)
@@ -179,7 +181,7 @@ def start_items(database: Database, spec: IngestionSpec, items: list[Item], plan
             # uploads may have expired.
             if item.job_id and item.job_id in statuses and not (must_rerun and item.id in job_ids):
                 if must_rerun:
-                    transitions.start_new_run(connection, item.job_id, None, published_at=None)
+                    transitions.start_new_run(connection, item.job_id, None)
                 item.size = 0  # its bytes were counted when it first got a job
             elif item.id in stored and stored[item.id].does_all_of(job_specs[item.id]):
                 item.job_id = stored[item.id].job_id  # only its outputs are left to write

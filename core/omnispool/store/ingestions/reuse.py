@@ -4,18 +4,17 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Connection, Numeric, Row, case, cast, func, select
+from sqlalchemy import Connection, Numeric, Row, case, cast, delete, func, select, update
 from sqlalchemy.dialects.postgresql import JSONB, JSONPATH, array
 from sqlalchemy.orm import aliased
 
 from omnispool.ingestions.spec import NOT_PART_OF_A_RESULT, Item
 from omnispool.schemas.requests import JobSpec
 from omnispool.store.database import Database, now
-from omnispool.store.jobs.question_steps import insert_question_steps
-from omnispool.store.jobs.state_changes import change
-from omnispool.store.jobs.steps import waiting_columns
+from omnispool.store.jobs.question_steps import insert_questions
+from omnispool.store.jobs.state_changes import change_job
 from omnispool.store.keys import digest
-from omnispool.store.tables import ItemRow, JobRow
+from omnispool.store.tables import MAIN_STEP, ItemRow, JobRow, StepRow
 
 # Only the results of jobs with questions are parsed.
 _ANSWERS = case((JobRow.spec["questions"].is_not(None), JobRow.result["answers"]))
@@ -113,9 +112,7 @@ def start_from_transcript(
     earlier = aliased(JobRow)
     transcript = select(earlier.result).where(earlier.id == stored.job_id).scalar_subquery()
     questions, answers = spec.questions or [], stored.answers_for(spec)
-    unasked = insert_question_steps(
-        connection, job, transcript, stored.etag, questions, answers, published_at=None
-    )
+    insert_questions(connection, job, transcript, stored.etag, questions, answers)
     seconds = select(earlier.media_seconds).where(earlier.id == stored.job_id).scalar_subquery()
     first = aliased(JobRow)
     first_job = (
@@ -125,13 +122,15 @@ def start_from_transcript(
         .scalar_subquery()
     )
     values: dict[str, Any] = {
-        "has_steps": True,
         # With no answer of the earlier job's, this is a copy of the job that transcribed it first.
         # So erasing one rerun leaves the others.
         "erased_with": stored.job_id if answers else func.coalesce(first_job, stored.job_id),
         "counted_seconds": func.round(cast(func.coalesce(seconds, 0), Numeric), 3),
     }
-    if unasked:
-        values |= waiting_columns(len(unasked))
+    is_main_step = (StepRow.job_id == job.id, StepRow.number == MAIN_STEP)
+    if len(answers) < len(questions):
+        connection.execute(delete(StepRow).where(*is_main_step))
         values |= {"status": "running", "started_at": now(), "attempts": 1}
-    change(connection, JobRow.id == job.id, "transcript_reused", **values)
+    else:
+        connection.execute(update(StepRow).where(*is_main_step).values(kind="join"))
+    change_job(connection, JobRow.id == job.id, "transcript_reused", **values)

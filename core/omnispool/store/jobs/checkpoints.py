@@ -1,4 +1,4 @@
-"""The finished windows of a job or a step, from which another attempt or a retry resumes."""
+"""The finished windows of a step, from which another attempt or a retry resumes."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,9 +10,9 @@ from omnispool.store.database import Database, now
 from omnispool.store.jobs import leases
 from omnispool.store.jobs.notifications import JOB_ADVANCED_CHANNEL, notify
 from omnispool.store.jobs.segments import SegmentBatch, add_segments
-from omnispool.store.jobs.state_changes import lock_parent
+from omnispool.store.jobs.state_changes import lock_job
 from omnispool.store.jobs.steps import sum_progress
-from omnispool.store.tables import CheckpointRow, JobRow
+from omnispool.store.tables import MAIN_STEP, CheckpointRow, JobRow, StepRow
 
 
 @dataclass
@@ -28,40 +28,58 @@ class Advance:
 def save_advance(
     database: Database, lease: leases.Lease, advance: Advance, lease_seconds: float
 ) -> None:
-    """Stores it if the lease is still held, so no text is given out before its windows are safe.
+    """Stores windows and their text together, so no text is streamed before it is safe.
 
-    It renews the lease too, since the heartbeat passes over a row that is locked.
+    It does nothing if the lease is lost. It renews the lease too, since the heartbeat passes over
+    a row that is locked.
     """
+    job_id = lease.job_id
     with database.transaction() as connection:
-        lock_parent(connection, lease)
-        still_held = connection.execute(
-            update(JobRow)
-            .where(leases.held(lease))
-            .values(
-                progress=func.greatest(JobRow.progress, advance.progress),
-                expected_seconds=func.coalesce(advance.expected_seconds, JobRow.expected_seconds),
-                lease_expires_at=now(lease_seconds),
-            )
-            .returning(JobRow.step_number)
-        ).first()
-        if not still_held:
+        lock_job(connection, job_id)
+        progress = func.greatest(StepRow.progress, advance.progress)
+        renewal = update(StepRow).values(lease_expires_at=now(lease_seconds), progress=progress)
+        if not connection.execute(renewal.where(leases.held(lease))).rowcount:
             return
         if advance.windows:
+            of_step = insert(CheckpointRow).values(job_id=job_id, step=lease.step_number)
             connection.execute(
-                insert(CheckpointRow).values(job_id=lease.job_id).on_conflict_do_nothing(),
+                of_step.on_conflict_do_nothing(),
                 [{"window": key, "content": content} for key, content in advance.windows.items()],
             )
         if advance.batches:
-            add_segments(
-                connection, lease.user_job_id, still_held.step_number or 1, advance.batches
+            add_segments(connection, job_id, lease.step_number or 1, advance.batches)
+        if lease.is_of_main_step:
+            seconds = func.coalesce(advance.expected_seconds, JobRow.expected_seconds)
+            connection.execute(
+                update(JobRow)
+                .filter_by(id=job_id)
+                .values(
+                    progress=func.greatest(JobRow.progress, advance.progress),
+                    expected_seconds=seconds,
+                )
             )
-        if lease.parent_id:
-            sum_progress(connection, lease.parent_id)
-        notify(connection, JOB_ADVANCED_CHANNEL, lease.user_job_id)
+        else:
+            sum_progress(connection, job_id)
+        notify(connection, JOB_ADVANCED_CHANNEL, job_id)
 
 
-def load_checkpoints(database: Database, job_id: str) -> dict[str, dict[str, Any]]:
-    """Returns the stored outcome of each finished window, by its key."""
-    query = select(CheckpointRow.window, CheckpointRow.content).filter_by(job_id=job_id)
+def load_checkpoints(database: Database, lease: leases.Lease) -> dict[str, dict[str, Any]]:
+    """Returns the stored outcome of each of the step's finished windows, by its key."""
+    query = select(CheckpointRow).filter_by(job_id=lease.job_id, step=lease.step_number)
     with database.transaction() as connection:
         return {row.window: row.content for row in connection.execute(query)}
+
+
+def get_or_set_shared_value(
+    database: Database, job_id: str, name: str, proposal: str | None
+) -> str | None:
+    """Returns the first value that any of a job's steps proposed under this name."""
+    row = {"job_id": job_id, "step": MAIN_STEP, "window": f"agreed {name}"}
+    with database.transaction() as connection:
+        # The lock keeps the job from ending, which would leave this row behind.
+        job = select(JobRow.finished_at.is_(None)).filter_by(id=job_id)
+        if proposal is not None and connection.scalar(job.with_for_update(key_share=True)):
+            first = insert(CheckpointRow).values(**row, content={"value": proposal})
+            connection.execute(first.on_conflict_do_nothing())
+        stored = connection.scalar(select(CheckpointRow.content).filter_by(**row))
+    return stored["value"] if stored else None

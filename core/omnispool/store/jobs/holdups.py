@@ -4,42 +4,39 @@ import time
 from collections import Counter
 from dataclasses import dataclass
 
-from sqlalchemy import and_, case, func, or_, select
+from sqlalchemy import and_, case, func, select
 
+from omnispool.schemas.jobs import UNFINISHED
 from omnispool.store.database import Database, now
 from omnispool.store.jobs.queries import JobFilter, filtered, visible
-from omnispool.store.tables import IngestionRow, JobRow
+from omnispool.store.tables import IngestionRow, JobRow, StepRow
 
 RETRIABLE, UPLOAD_GONE, BATCH_EXPIRED = "retriable", "upload_gone", "batch_expired"
 
 
 @dataclass(frozen=True)
 class OpenWork:
-    """Describes a job or a step that waits for a worker, or has one."""
+    """The state of a step that waits for a worker, or has one."""
 
     model: str
     worker: str | None  # only while it runs
     paused: bool
     is_backing_off: bool
-    needs_scheduler: bool
 
 
 def open_work(database: Database, ingestion_id: str = "", job_id: str = "") -> list[OpenWork]:
-    """Returns each distinct state among a job and its steps, or among an ingestion's jobs."""
-    is_open = JobRow.finished_at.is_(None)
+    """Returns each distinct state among the unfinished steps of a job or of an ingestion."""
     chosen = JobRow.ingestion_id == ingestion_id if ingestion_id else JobRow.id == job_id
-    is_queued = JobRow.status == "queued"
+    job_ids = select(JobRow.id).where(chosen, JobRow.finished_at.is_(None)).limit(1000)
+    is_queued = StepRow.status == "queued"
     query = select(
-        JobRow.model,
-        case((~is_queued, JobRow.worker)),
-        JobRow.paused,
-        and_(is_queued, JobRow.not_before > now()),
-        and_(is_queued, JobRow.published_at.is_(None)),
-    ).where(is_open, JobRow.steps_left.is_(None))
+        StepRow.model,
+        case((~is_queued, StepRow.worker)),
+        StepRow.paused,
+        and_(is_queued, StepRow.not_before > now()),
+    ).where(StepRow.status.in_(UNFINISHED), StepRow.job_id.in_(job_ids))
     with database.transaction() as connection:
-        ids = connection.scalars(select(JobRow.id).where(chosen, is_open).limit(1000)).all()
-        own = or_(JobRow.id.in_(ids), JobRow.parent_id.in_(ids))
-        return [OpenWork(*row) for row in connection.execute(query.where(own).distinct())]
+        return [OpenWork(*row) for row in connection.execute(query.distinct())]
 
 
 def has_failed_ingestion(database: Database, visible_owner: str | None, wanted: JobFilter) -> bool:

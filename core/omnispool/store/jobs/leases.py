@@ -1,162 +1,197 @@
-"""Claiming jobs and keeping their leases."""
+"""Claiming steps and keeping their leases."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any
 
-from sqlalchemy import ColumnElement, Row, and_, text
+from sqlalchemy import ColumnElement, Connection, TextClause, and_, text
 
 from omnispool.schemas.requests import JobSpec
 from omnispool.store.database import Database
 from omnispool.store.jobs.notifications import JOB_ADVANCED_CHANNEL
-from omnispool.store.jobs.turns import FIRST_JOBS_OF_A_LINE, WaitingLine
-from omnispool.store.tables import JobRow
+from omnispool.store.jobs.turns import FIRST_STEPS_OF_A_LINE, IS_DUE, StepKind, WaitingLine
+from omnispool.store.tables import MAIN_STEP, StepRow
 
-# Only leases that are a tenth used up are written, which spares those of most short jobs.
+# Only leases that are a tenth used up are written, so most short steps are never renewed.
 # A locked row is left for the next time: waiting for it could deadlock with a batch of commits.
 _RENEW = text("""
     WITH held AS (
-        SELECT id, lease FROM jobs
-        JOIN unnest(CAST(:ids AS text[]), CAST(:numbers AS bigint[])) AS ours (id, lease)
+        SELECT id, lease FROM steps
+        JOIN unnest(CAST(:ids AS bigint[]), CAST(:numbers AS bigint[])) AS ours (id, lease)
             USING (id, lease)
         WHERE status = 'running'
     ), due AS (
-        SELECT id FROM jobs JOIN held USING (id, lease)
+        SELECT id FROM steps JOIN held USING (id, lease)
         WHERE status = 'running'
             AND lease_expires_at - statement_timestamp() NOT BETWEEN 0.9 * :length AND :length
-        FOR NO KEY UPDATE OF jobs SKIP LOCKED
+        FOR NO KEY UPDATE OF steps SKIP LOCKED
     ), extended AS (
-        UPDATE jobs SET lease_expires_at = statement_timestamp() + :length
+        UPDATE steps SET lease_expires_at = statement_timestamp() + :length
         WHERE id = ANY(ARRAY(SELECT id FROM due))
     )
     SELECT id, lease FROM held
 """)
-_RUNNING = text("SELECT id, lease FROM jobs WHERE id = ANY(:ids) AND status = 'running'")
-# Written out, since building it for each job would cost a worker more than running it. The attempt
-# is charged now, because a job that kills its worker never gets to report it.
-_CLAIM = text(f"""
-    WITH started AS (
-        UPDATE jobs SET
-            status = 'running', lease = lease + 1,
-            lease_expires_at = statement_timestamp() + :length, attempts = attempts + 1,
-            worker = :worker, started_at = coalesce(started_at, statement_timestamp())
-        WHERE id = ANY(ARRAY({FIRST_JOBS_OF_A_LINE})) AND status = 'queued' AND NOT paused
-            AND not_before <= statement_timestamp()
-        RETURNING id, lease, run, attempts, worker, spec, owner, queued_at, started_at,
-            engine_deaths, suspected_windows, has_steps, parent_id, step_number, step, created_at,
-            trace, greatest(queued_at, not_before) AS due_at
-    ), events AS (
-        INSERT INTO job_events (job_id, type, step, run, attempt, worker)
-        SELECT coalesce(parent_id, id),
-            CASE WHEN parent_id IS NULL THEN 'started' ELSE 'step_started' END,
-            step_number, run, attempts, worker
-        FROM started
-    )
-    SELECT *, statement_timestamp() - created_at AS age,
-        statement_timestamp() - due_at AS due_for, pg_notify(:channel, id)
-    FROM started ORDER BY queued_at, id
-""")
+_RUNNING = text("SELECT id, lease FROM steps WHERE id = ANY(:ids) AND status = 'running'")
+
+
+def _claim_statement(which_steps: str, event_of_main_step: str) -> TextClause:
+    """Returns the one statement that leases due steps, starts their jobs and records the events.
+
+    It skips rows that are locked, so it cannot deadlock, though it locks a step before its job.
+    The attempt is counted at the claim, because a step that kills its worker cannot report it.
+    """
+    return text(f"""
+        WITH chosen AS (
+            SELECT id, job_id, number FROM steps WHERE {IS_DUE} AND {which_steps}
+            FOR NO KEY UPDATE SKIP LOCKED
+        ), locked_jobs AS (
+            SELECT id FROM jobs WHERE id = ANY(ARRAY(SELECT job_id FROM chosen WHERE number = 0))
+            FOR NO KEY UPDATE SKIP LOCKED
+        ), claimed AS (
+            UPDATE steps SET
+                status = 'running', lease = lease + 1, attempts = attempts + 1, worker = :worker,
+                lease_expires_at = statement_timestamp() + :length
+            WHERE id = ANY(ARRAY(
+                SELECT id FROM chosen WHERE number > 0 OR job_id IN (SELECT id FROM locked_jobs)
+            ))
+            RETURNING *
+        ), started AS (
+            UPDATE jobs SET
+                status = 'running', started_at = coalesce(started_at, statement_timestamp()),
+                (attempts, last_lease) = (
+                    SELECT attempts, lease FROM claimed WHERE job_id = jobs.id AND number = 0
+                )
+            WHERE id = ANY(ARRAY(SELECT job_id FROM claimed WHERE number = 0))
+        ), events AS (
+            INSERT INTO job_events (job_id, type, step, run, attempt, worker)
+            SELECT job_id, CASE number WHEN 0 THEN '{event_of_main_step}' ELSE 'step_started' END,
+                nullif(number, 0), run, attempts, worker
+            FROM claimed ORDER BY queued_at, id
+        )
+        SELECT claimed.*, job.*,
+            statement_timestamp() - created_at AS age,
+            statement_timestamp() - greatest(queued_at, not_before) AS due_for,
+            pg_notify(:channel, job_id)
+        FROM claimed, LATERAL (
+            SELECT spec, trace, coalesce(started_at, statement_timestamp()) - queued_at AS waited
+            FROM jobs WHERE id = claimed.job_id LIMIT 1
+        ) AS job
+        ORDER BY queued_at, id
+    """)
+
+
+_CLAIM_FROM_A_LINE = _claim_statement(FIRST_STEPS_OF_A_LINE, "started")
+_CLAIM_JOIN_STEP = _claim_statement("job_id = :job_id AND number = 0", "joining")
 
 
 @dataclass(frozen=True)
 class Lease:
-    """Represents a worker's right to a job or a step. Its number rises with every claim."""
+    """A worker's right to a step. Its number rises with every claim of that step."""
 
     job_id: str
     number: int
-    parent_id: str | None = field(default=None, compare=False)  # only a step has one
+    step_id: int
+    step_number: int = MAIN_STEP
 
     def __str__(self) -> str:
-        return f"{self.job_id}/{self.number}"
+        return f"{self.job_id}/{self.step_id}/{self.number}"
 
     @property
-    def user_job_id(self) -> str:
-        """Gives the id of the job that the user made."""
-        return self.parent_id or self.job_id
+    def is_of_main_step(self) -> bool:
+        return self.step_number == MAIN_STEP
 
 
 @dataclass(frozen=True)
 class Claim:
-    """Holds what a worker needs to run a job that it has leased."""
+    """What a worker needs to run a step that it has leased."""
 
     lease: Lease
     spec: JobSpec
     owner: str
-    attempt: int
-    engine_deaths: dict[str, int]  # for each window that was inside an engine when it died
-    waited_seconds: float
+    kind: StepKind = "whole"
+    input: dict[str, Any] = field(default_factory=dict)
     worker: str = ""
     run: int = 1
-    has_steps: bool = False  # an earlier attempt has split it
-    step: dict[str, Any] | None = None  # a step's instructions
-    step_age_seconds: float = 0  # since it was first queued in this run
-    step_number: int | None = None
+    attempt: int = 1
+    # For each window, how many engines have died with it inside.
+    engine_deaths: dict[str, int] = field(default_factory=dict)
     trace: dict[str, str] | None = None  # the headers of the span that its spans descend from
-    due_seconds: float = 0  # how long it had been ready to start
+    waited_seconds: float = 0  # from the start of the job's run to its first claim
+    age_seconds: float = 0  # since the step was first queued in this run
+    due_seconds: float = 0  # how long the step had been ready to start
 
     @property
     def log_fields(self) -> dict[str, Any]:
-        """Gives what each line of the log says about this work."""
-        fields = {"job_id": self.lease.user_job_id, "attempt": self.attempt}
-        return fields | {"step": self.step_number} if self.step else fields
-
-
-def is_question(instructions: dict[str, Any] | None) -> bool:
-    """Says whether these are of a step that asks a question, whose failure its job survives."""
-    return "question" in (instructions or {})
-
-
-def claim_of(row: Row[Any], spec: JobSpec) -> Claim:
-    """Returns the claim of a row that has just been given a lease."""
-    return Claim(
-        Lease(row.id, row.lease, row.parent_id),
-        spec,
-        row.owner,
-        row.attempts,
-        # A new run sets the count to 0, which voids the windows that an earlier suspected.
-        engine_deaths=(row.suspected_windows if row.engine_deaths else None) or {},
-        waited_seconds=(row.started_at - row.queued_at).total_seconds(),
-        worker=row.worker,
-        run=row.run,
-        has_steps=row.has_steps,
-        step=row.step,
-        step_number=row.step_number,
-        step_age_seconds=row.age.total_seconds() if row.step else 0,
-        trace=row.trace,
-        due_seconds=getattr(row, "due_for", timedelta()).total_seconds(),
-    )
+        fields = {"job_id": self.lease.job_id, "attempt": self.attempt}
+        return fields if self.lease.is_of_main_step else fields | {"step": self.lease.step_number}
 
 
 def held(lease: Lease) -> ColumnElement[bool]:
-    """Returns the fence: a condition that holds until the job ends or is taken from this lease."""
-    return and_(JobRow.id == lease.job_id, JobRow.lease == lease.number, JobRow.status == "running")
+    """Returns the fence: a condition that holds until the step ends or is taken from this lease."""
+    return and_(
+        StepRow.id == lease.step_id, StepRow.lease == lease.number, StepRow.status == "running"
+    )
 
 
 def claim_first_of(
     database: Database, line: WaitingLine, count: int, worker: str, lease_seconds: float
 ) -> list[Claim]:
-    """Takes up to this many of the line's oldest jobs that no other worker is claiming."""
-    lease = {"worker": worker, "length": timedelta(seconds=lease_seconds)}
-    parameters = line.first_jobs(count) | lease | {"channel": JOB_ADVANCED_CHANNEL}
+    """Takes up to `count` of the line's oldest steps that no other worker is claiming."""
     with database.transaction() as connection:
-        rows = connection.execute(_CLAIM, parameters).all()
-    return [claim_of(row, JobSpec.model_validate(row.spec)) for row in rows]
+        return _claim(
+            connection, _CLAIM_FROM_A_LINE, worker, lease_seconds, count=count, **vars(line)
+        )
+
+
+def claim_join_step(
+    connection: Connection, job_id: str, worker: str, lease_seconds: float
+) -> Claim | None:
+    """Takes the main step of a locked job, which this transaction has queued."""
+    claims = _claim(connection, _CLAIM_JOIN_STEP, worker, lease_seconds, job_id=job_id)
+    return claims[0] if claims else None
+
+
+def _claim(
+    connection: Connection, statement: TextClause, worker: str, lease_seconds: float, **which: Any
+) -> list[Claim]:
+    length = timedelta(seconds=lease_seconds)
+    parameters = which | {"worker": worker, "length": length, "channel": JOB_ADVANCED_CHANNEL}
+    return [
+        Claim(
+            Lease(row.job_id, row.lease, row.id, row.number),
+            JobSpec.model_validate(row.spec),
+            row.owner,
+            row.kind,
+            row.input or {},
+            worker,
+            row.run,
+            row.attempts,
+            row.engine_deaths or {},
+            row.trace,
+            waited_seconds=row.waited.total_seconds(),
+            age_seconds=row.age.total_seconds(),
+            due_seconds=row.due_for.total_seconds(),
+        )
+        for row in connection.execute(statement, parameters)
+    ]
 
 
 def renew(database: Database, leases: Collection[Lease], lease_seconds: float) -> set[Lease]:
     """Extends those of the leases that are a tenth used up, and returns those that are lost."""
-    parameters = {
-        "ids": [lease.job_id for lease in leases],
-        "numbers": [lease.number for lease in leases],
-        "length": timedelta(seconds=lease_seconds),
-    }
-    with database.transaction() as connection:
-        return set(leases) - {Lease(*row) for row in connection.execute(_RENEW, parameters)}
+    numbers, length = [lease.number for lease in leases], timedelta(seconds=lease_seconds)
+    return _not_among(database, _RENEW, leases, numbers=numbers, length=length)
 
 
 def find_lost(database: Database, leases: Collection[Lease]) -> set[Lease]:
-    """Returns those of the leases whose jobs have been cancelled or taken away."""
+    """Returns those of the leases whose steps have been cancelled or taken away."""
+    return _not_among(database, _RUNNING, leases)
+
+
+def _not_among(
+    database: Database, query_of_held: TextClause, leases: Collection[Lease], **parameters: Any
+) -> set[Lease]:
+    parameters["ids"] = [lease.step_id for lease in leases]
     with database.transaction() as connection:
-        rows = connection.execute(_RUNNING, {"ids": [lease.job_id for lease in leases]})
-        return set(leases) - {Lease(*row) for row in rows}
+        still_held = {tuple(row) for row in connection.execute(query_of_held, parameters)}
+    return {lease for lease in leases if (lease.step_id, lease.number) not in still_held}

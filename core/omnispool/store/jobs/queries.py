@@ -25,6 +25,7 @@ from sqlalchemy import (
     literal,
     or_,
     select,
+    true,
 )
 
 from omnispool.errors import Code, Refusal
@@ -47,7 +48,6 @@ WITHOUT_RESULT = [column for column in JobRow.__table__.columns if column.name !
 _AFTER_TWO_CHARACTERS = string.ascii_lowercase + string.digits + string.punctuation + " \t\n"
 _NEWEST_TRIED_FIRST = 5000
 _EVENTS_A_PAGE = 10_000
-NOT_A_STEP = JobRow.parent_id.is_(None)
 
 
 @dataclass(frozen=True)
@@ -67,8 +67,8 @@ class JobFilter:
 
 
 def visible(visible_owner: str | None) -> ColumnElement[bool]:
-    """Returns the condition for the jobs that the caller may see. Nobody sees a step."""
-    return NOT_A_STEP if visible_owner is None else and_(NOT_A_STEP, JobRow.owner == visible_owner)
+    """Returns the condition for the jobs that the caller may see."""
+    return true() if visible_owner is None else JobRow.owner == visible_owner
 
 
 def unfinished_of(ingestion_id: str) -> ColumnElement[bool]:

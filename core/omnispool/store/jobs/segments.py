@@ -1,6 +1,6 @@
 """The text that a job has given out while it runs, in batches, until its result takes their place.
 
-A job's batches are in order by step and then by number. A job without steps counts as step 1.
+A job's batches are in order by step and then by number. A job that is not split counts as step 1.
 """
 
 from dataclasses import dataclass
@@ -38,7 +38,7 @@ class JobSoFar:
     """Holds a job as it is now, and the next of its segments for one reader."""
 
     job: JobSummary
-    edition: int  # how often segments that were given out have been withdrawn
+    reset_count: int  # how often segments that were given out have been withdrawn
     segments: list[dict[str, Any]]
     next_place: Place
     has_more: bool
@@ -71,8 +71,9 @@ def withdraw_segments(connection: Connection, job_id: str, *which: ColumnElement
     """Removes batches of a locked job, and has every reader begin again."""
     if connection.execute(delete(SegmentBatchRow).filter_by(job_id=job_id).where(*which)).rowcount:
         # The input has changed, so the speech that comes now is new and counts toward usage.
-        afresh = {"edition": JobRow.edition + 1, "counted_seconds": 0, "is_counted": False}
-        connection.execute(update(JobRow).filter_by(id=job_id).values(afresh))
+        afresh = {"counted_seconds": 0, "is_counted": False}
+        resets = {"stream_reset_count": JobRow.stream_reset_count + 1}
+        connection.execute(update(JobRow).filter_by(id=job_id).values(afresh | resets))
         notify(connection, JOB_ADVANCED_CHANNEL, job_id)
 
 
@@ -100,4 +101,4 @@ def read_so_far(
     step_ended = bool(rows) and rows[-1].is_last
     place = Place(place.step + 1) if step_ended else Place(place.step, place.number + len(rows))
     has_more = step_ended or len(rows) == _BATCHES_A_READ
-    return JobSoFar(job_from_row(job), job.edition, segments, place, has_more)
+    return JobSoFar(job_from_row(job), job.stream_reset_count, segments, place, has_more)

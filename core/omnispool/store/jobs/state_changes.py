@@ -1,21 +1,13 @@
 """What every change of a job's or a step's state has in common, and what follows from an end.
 
-A transaction that touches both a step and its parent locks the parent first.
+A transaction locks a job before it changes any of the job's steps. The exceptions wait for no
+job's lock, and so cannot deadlock: claiming, renewing a lease, and pausing queued steps.
 """
 
+from collections.abc import Collection
 from typing import Any
 
-from sqlalchemy import (
-    ColumnElement,
-    Connection,
-    Row,
-    and_,
-    delete,
-    insert,
-    select,
-    text,
-    update,
-)
+from sqlalchemy import ColumnElement, Connection, Row, and_, exists, select, text, update
 
 from omnispool.errors import OmnispoolError
 from omnispool.runtime.metrics import JOBS_ENDED
@@ -23,99 +15,67 @@ from omnispool.schemas.jobs import UNFINISHED
 from omnispool.storage.uris import audio_prefix, upload_prefix
 from omnispool.store.database import now
 from omnispool.store.erasure.cleanups import LATE_WRITE_SECONDS, add_cleanups, direct_uploads_of
-from omnispool.store.jobs.leases import Lease, is_question
+from omnispool.store.jobs import leases
+from omnispool.store.jobs.leases import Lease
 from omnispool.store.jobs.notifications import JOB_ENDED_CHANNEL, notify
 from omnispool.store.jobs.queries import WITHOUT_RESULT, error_of
 from omnispool.store.outbox import enqueue_webhook
-from omnispool.store.tables import EventRow, JobRow
+from omnispool.store.tables import JobRow, StepRow
 from omnispool.text import redact, storable
 
-# A result holds all that these did. After any other end they stay, for a retry to resume from.
-_FORGET_PARTIAL_WORK = text("""
-    WITH checkpoints AS (DELETE FROM job_checkpoints WHERE job_id = :id)
-    DELETE FROM job_segments WHERE job_id = :id
+# The claim adds one to `attempts`, so a join step continues the attempt that made the children.
+_QUEUE_MAIN_STEPS = text("""
+    INSERT INTO steps (
+        job_id, number, kind, model, priority, owner, needs_download, queued_at, run,
+        attempts, lease
+    )
+    SELECT id, 0, :kind, model, priority, owner, has_urls, queued_at, run,
+        greatest(attempts - 1, 0), last_lease
+    FROM jobs WHERE id = ANY(:ids) ORDER BY id
 """)
-# With `redact` they hold what was to be hidden. The steps that are left come after the redaction.
+_RECORD_EVENT = text("""
+    INSERT INTO job_events (job_id, type, step, run, attempt, worker, error_code, error_message)
+    VALUES (
+        :job_id, :type, nullif(:step, 0), :run, :attempt,
+        (SELECT worker FROM steps WHERE job_id = :job_id AND number = :step),
+        :error_code, :error_message
+    )
+""")
+_FORGET_PARTIAL_WORK = text("""
+    WITH checkpoints AS (DELETE FROM job_checkpoints WHERE job_id = :id),
+        segments AS (DELETE FROM job_segments WHERE job_id = :id),
+        transcript AS (DELETE FROM pending_transcripts WHERE job_id = :id)
+    DELETE FROM steps WHERE job_id = :id
+""")
+# What the child steps have done stays, for a retry to resume from.
+_STOP_STEPS = text("""
+    WITH main AS (DELETE FROM steps WHERE job_id = :id AND number = 0)
+    UPDATE steps SET status = 'cancelled', lease_expires_at = NULL
+    WHERE job_id = :id AND number > 0 AND status IN ('queued', 'running')
+""")
+# Checkpoints and stretches hold what `redact` was to hide. Questions come after the redaction.
 _FORGET_UNREDACTED_WORK = text("""
     WITH checkpoints AS (DELETE FROM job_checkpoints WHERE job_id = :id)
-    DELETE FROM jobs WHERE parent_id = :id AND step -> 'stretch' IS NOT NULL
+    DELETE FROM steps WHERE job_id = :id AND kind = 'stretch'
 """)
 
 
 def lock_job(connection: Connection, job_id: str, *, wait: bool = True) -> bool:
-    """Locks the row against other changes, and says whether it did."""
+    """Locks the job's row against other changes, and says whether it did."""
     row = select(JobRow.id).filter_by(id=job_id)
     return bool(connection.scalar(row.with_for_update(key_share=True, skip_locked=not wait)))
 
 
-def lock_parent(connection: Connection, lease: Lease) -> None:
-    """Locks the job that this lease's step belongs to, if it is a step's."""
-    if lease.parent_id:
-        lock_job(connection, lease.parent_id)
+def lock_if_held(connection: Connection, lease: Lease) -> Row[Any] | None:
+    """Locks the lease's job and returns its row, or returns None if the lease is lost."""
+    # Two statements, because one that had waited for the lock would see the step as it was before.
+    lock_job(connection, lease.job_id)
+    return connection.execute(select(*WITHOUT_RESULT).where(job_held_by(lease))).first()
 
 
-def change(
-    connection: Connection,
-    guard: ColumnElement[bool],
-    event: str,
-    error: OmnispoolError | None = None,
-    /,
-    **values: Any,
-) -> Row[Any] | None:
-    """Updates the row that the guard lets through, if any, and records the event.
-
-    A step's events are in its parent's history.
-    """
-    statement = update(JobRow).where(guard).values(values).returning(*WITHOUT_RESULT)
-    row = connection.execute(statement).first()
-    if row is not None:
-        connection.execute(
-            insert(EventRow),
-            {
-                "job_id": row.parent_id or row.id,
-                "type": f"step_{event}" if row.parent_id else event,
-                "step": row.step_number,
-                "run": row.run,
-                "attempt": row.attempts,
-                "worker": row.worker,
-                **error_columns(error),
-            },
-        )
-    return row
-
-
-def end(
-    connection: Connection,
-    guard: ColumnElement[bool],
-    status: str,
-    error: OmnispoolError | None = None,
-    **values: Any,
-) -> bool:
-    """Ends the job or step that the guard lets through, and says whether there was one."""
-    row = change(
-        connection,
-        guard,
-        status,
-        error,
-        status=status,
-        finished_at=now(),
-        lease_expires_at=None,
-        steps_left=None,
-        **error_columns(error),
-        **values,
-    )
-    if row is None:
-        return False
-    if status == "succeeded":
-        connection.execute(_FORGET_PARTIAL_WORK, {"id": row.id})
-    if row.parent_id is None:
-        _finish_job(connection, row)
-    elif status == "failed" and not is_question(row.step):
-        end(connection, unfinished(row.parent_id), "failed", error)
-    else:
-        waiting = (JobRow.id == row.parent_id, JobRow.status == "running", JobRow.steps_left > 0)
-        connection.execute(update(JobRow).where(*waiting).values(steps_left=JobRow.steps_left - 1))
-    return True
+def job_held_by(lease: Lease) -> ColumnElement[bool]:
+    """Returns the guard for the lease's job while the lease is held. Lock the job first."""
+    return and_(JobRow.id == lease.job_id, exists().where(leases.held(lease)))
 
 
 def unfinished(job_id: str) -> ColumnElement[bool]:
@@ -123,25 +83,84 @@ def unfinished(job_id: str) -> ColumnElement[bool]:
     return and_(JobRow.id == job_id, JobRow.status.in_(UNFINISHED))
 
 
-def _finish_job(connection: Connection, row: Row[Any]) -> None:
-    if row.status != "succeeded":  # a worker's main process counts those for its job processes
-        JOBS_ENDED.labels(row.model, row.status, row.error_code or "").inc()
-    if row.spec.get("redact"):
-        _forget_what_was_hidden(connection, row)
-    if row.has_steps:
-        its_steps = JobRow.parent_id == row.id
-        if row.status == "succeeded":
-            connection.execute(delete(JobRow).where(its_steps))
-        else:
-            stop = update(JobRow).where(its_steps, JobRow.status.in_(UNFINISHED))
-            connection.execute(
-                stop.values(status="cancelled", finished_at=now(), lease_expires_at=None)
-            )
-    if row.has_webhook:
-        data = {"id": row.id, "run": row.run, "status": row.status, "error": error_of(row)}
-        data |= {"metadata": row.spec.get("metadata", {}), "duration": row.media_seconds}
-        enqueue_webhook(connection, "job", row, row.spec["webhook_url"], data)
-    notify(connection, JOB_ENDED_CHANNEL, row.id)
+def queue_main_steps(connection: Connection, job_ids: Collection[str], kind: str) -> None:
+    """Gives each of these new or locked jobs a main step of the kind `whole` or `join`."""
+    connection.execute(_QUEUE_MAIN_STEPS, {"ids": list(job_ids), "kind": kind})
+
+
+def change_job(
+    connection: Connection,
+    guard: ColumnElement[bool],
+    event: str,
+    error: OmnispoolError | None = None,
+    /,
+    **values: Any,
+) -> Row[Any] | None:
+    """Updates the job that the guard lets through, if any, and records the event."""
+    statement = update(JobRow).where(guard).values(values).returning(*WITHOUT_RESULT)
+    job = connection.execute(statement).first()
+    if job is not None:
+        record_event(connection, job.id, event, job, error)
+    return job
+
+
+def change_step(
+    connection: Connection,
+    lease: Lease,
+    event: str,
+    error: OmnispoolError | None = None,
+    /,
+    **values: Any,
+) -> Row[Any] | None:
+    """Updates the step of a locked job if the lease is held, and records the event."""
+    statement = update(StepRow).where(leases.held(lease)).values(values)
+    returned: list[Any] = [StepRow.kind, StepRow.model, StepRow.run, StepRow.attempts]
+    step: Row[Any] | None = connection.execute(statement.returning(*returned)).first()
+    if step is not None:
+        event = event if lease.is_of_main_step else f"step_{event}"
+        record_event(connection, lease.job_id, event, step, error, lease.step_number)
+    return step
+
+
+def record_event(
+    connection: Connection,
+    job_id: str,
+    event: str,
+    job_or_step: Row[Any],
+    error: OmnispoolError | None = None,
+    step_number: int = 0,
+) -> None:
+    """Adds to a job's history. The event names the worker that last claimed the step, if any."""
+    counts = {"run": job_or_step.run, "attempt": job_or_step.attempts}
+    facts = {"job_id": job_id, "type": event, "step": step_number}
+    connection.execute(_RECORD_EVENT, facts | counts | error_columns(error))
+
+
+def end_job(
+    connection: Connection,
+    guard: ColumnElement[bool],
+    status: str,
+    error: OmnispoolError | None = None,
+    **values: Any,
+) -> bool:
+    """Ends the job that the guard lets through with all its steps, and says if there was one."""
+    values |= {"status": status, "finished_at": now(), **error_columns(error)}
+    job = change_job(connection, guard, status, error, **values)
+    if job is None:
+        return False
+    if status == "succeeded":  # counted by the worker's main process, for its job processes
+        connection.execute(_FORGET_PARTIAL_WORK, {"id": job.id})
+    else:
+        JOBS_ENDED.labels(job.model, status, job.error_code or "").inc()
+        connection.execute(_STOP_STEPS, {"id": job.id})
+    if job.spec.get("redact"):
+        _forget_what_was_hidden(connection, job)
+    if job.has_webhook:
+        data = {"id": job.id, "run": job.run, "status": status, "error": error_of(job)}
+        data |= {"metadata": job.spec.get("metadata", {}), "duration": job.media_seconds}
+        enqueue_webhook(connection, "job", job, job.spec["webhook_url"], data)
+    notify(connection, JOB_ENDED_CHANNEL, job.id)
+    return True
 
 
 def _forget_what_was_hidden(connection: Connection, job: Row[Any]) -> None:

@@ -20,7 +20,6 @@ from sqlalchemy.dialects.postgresql import insert
 
 from omnispool.errors import Code, Refusal
 from omnispool.jobs.names import searchable_names
-from omnispool.queue.publisher import Lane, Ticket
 from omnispool.runtime.tracing import TraceHeaders, headers_of
 from omnispool.schemas.jobs import JobSummary
 from omnispool.schemas.requests import JOB_SCHEME, JobSpec
@@ -29,6 +28,7 @@ from omnispool.storage.uris import without_secrets
 from omnispool.store.database import Database, now
 from omnispool.store.jobs.queries import WITHOUT_RESULT, job_from_row
 from omnispool.store.jobs.results import check_has_transcript
+from omnispool.store.jobs.state_changes import queue_main_steps
 from omnispool.store.keys import ApiKey, check_not_being_erased, digest
 from omnispool.store.tables import BacklogRow, EventRow, IdempotencyRow, IngestionRow, JobRow
 
@@ -55,11 +55,8 @@ def create_job(
     idempotency: Idempotency | None = None,
     max_backlog: int = 0,
     is_ephemeral: bool = False,
-) -> tuple[JobSummary, Ticket | None]:
-    """Records a job and returns it with its ticket.
-
-    A repeated request gets the earlier job, and no ticket.
-    """
+) -> JobSummary:
+    """Records a job and returns it. A repeated request gets the earlier job, with its own id."""
     with database.transaction() as connection:
         check_not_being_erased(connection, key.owner)
         if idempotency and key.maker:  # or a repeat could show it a job that another key made
@@ -67,7 +64,7 @@ def create_job(
         earlier = reserve(connection, key.owner, idempotency, job_id) if idempotency else None
         if earlier:
             row = connection.execute(select(*WITHOUT_RESULT).where(JobRow.id == earlier)).one()
-            return job_from_row(row), None
+            return job_from_row(row)
         if spec.asked_job_id:
             check_has_transcript(connection, spec.asked_job_id, key.owner)
         check_backlog(connection, key, max_backlog)
@@ -79,9 +76,8 @@ def create_job(
             key_id=key.id,
             made_by=key.maker,
             is_ephemeral=is_ephemeral,
-            published_at=now(),
         )
-    return job_from_row(row), Ticket(job_id, Lane(spec.model, spec.priority))
+    return job_from_row(row)
 
 
 def insert_jobs(
@@ -90,7 +86,7 @@ def insert_jobs(
     trace_of: Callable[[str], TraceHeaders | None] = lambda _job_id: None,
     **shared: Any,
 ) -> Sequence[Row[Any]]:
-    """Inserts jobs with their first events. `shared` holds columns that are the same for all."""
+    """Inserts queued jobs with their main steps. `shared` holds columns that all have alike."""
     if not specs:
         return []
     rows = connection.execute(
@@ -116,6 +112,7 @@ def insert_jobs(
     ).all()
     first_event = insert(EventRow).values(type="queued", run=1, attempt=0)
     connection.execute(first_event, [{"job_id": job_id} for job_id in specs])
+    queue_main_steps(connection, specs, "whole")
     return rows
 
 
@@ -144,7 +141,12 @@ def reserve(connection: Connection, owner: str, wanted: Idempotency, new_id: str
 
 
 def _is_free_for(wanted: Idempotency) -> ColumnElement[bool]:
-    """A retry's first try may never have come, and the key then names some older request's work."""
+    """Returns the condition under which a stored idempotency key may be used again.
+
+    A client's own key is free after a day. An inferred key is the same for all identical requests,
+    so a first try always takes it. A retry's first try may never have reached us, and the key then
+    names an older request's work, so a retry joins only work that is running or has just ended.
+    """
     if wanted.inferred is None:
         return IdempotencyRow.created_at < now(-IDEMPOTENCY_SECONDS)
     if wanted.inferred == "first_try":

@@ -1,61 +1,69 @@
-"""Each owner's queued jobs as a line of their own, so that workers can serve owners in turn."""
+"""The steps that are due, as lines from which workers serve each owner in turn."""
 
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import Literal
 
 from sqlalchemy import text
 
-from omnispool.queue.publisher import Lane
+from omnispool.schemas.requests import Priority
 from omnispool.store.database import Database
 
-_PUBLISHED = """
-    status = 'queued' AND published_at IS NOT NULL AND NOT paused
-    AND model = :model AND priority = :priority
+StepKind = Literal["whole", "join", "stretch", "question"]
+
+IS_DUE = "status = 'queued' AND NOT paused AND not_before <= statement_timestamp()"
+# Both queries hop through the index from one value to the next. DISTINCT would read the backlog.
+_MODELS_WITH_DUE_STEPS = text(f"""
+    WITH RECURSIVE models AS (
+        (SELECT model FROM steps WHERE {IS_DUE} ORDER BY model LIMIT 1)
+        UNION ALL
+        SELECT next.* FROM models, LATERAL (
+            SELECT model FROM steps WHERE {IS_DUE} AND model > models.model ORDER BY model LIMIT 1
+        ) AS next
+    )
+    SELECT model FROM models
+""")
+_HEADS = f"""
+    SELECT model, priority, owner, needs_download, kind, queued_at FROM steps
+    WHERE {IS_DUE} AND model = :model
 """
-# Hops through the index from line to line, so a long backlog costs no more than a short one.
 _LINES = text(f"""
     WITH RECURSIVE lines AS (
-        (
-            SELECT owner, has_urls, is_step, queued_at FROM jobs WHERE {_PUBLISHED}
-            ORDER BY 1, 2, 3, 4 LIMIT 1
-        )
+        ({_HEADS} ORDER BY 2, 3, 4, 5, 6 LIMIT 1)
         UNION ALL
         SELECT next.* FROM lines, LATERAL (
-            SELECT owner, has_urls, is_step, queued_at FROM jobs
-            WHERE {_PUBLISHED}
-                AND (owner, has_urls, is_step) > (lines.owner, lines.has_urls, lines.is_step)
-            ORDER BY 1, 2, 3, 4 LIMIT 1
+            {_HEADS} AND (priority, owner, needs_download, kind)
+                > (lines.priority, lines.owner, lines.needs_download, lines.kind)
+            ORDER BY 2, 3, 4, 5, 6 LIMIT 1
         ) AS next
     )
     SELECT * FROM lines
 """)
-FIRST_JOBS_OF_A_LINE = f"""
-    SELECT id FROM jobs
-    WHERE {_PUBLISHED} AND owner = :owner AND has_urls = :has_urls AND is_step = :is_step
-    ORDER BY queued_at, id LIMIT :count FOR UPDATE SKIP LOCKED
+# Its parameters are the fields of a WaitingLine, and `count`.
+FIRST_STEPS_OF_A_LINE = """
+    model = :model AND priority = :priority AND owner = :owner
+    AND needs_download = :needs_download AND kind = :kind
+    ORDER BY queued_at, id LIMIT :count
 """
 
 
 @dataclass(frozen=True)
 class WaitingLine:
-    """Holds those of one owner's jobs in one lane that need the same things of a worker."""
+    """One owner's due steps of one model and priority that need the same things of a worker."""
 
-    lane: Lane
+    model: str
+    priority: Priority
     owner: str
-    has_urls: bool
-    is_of_steps: bool  # they are the steps of jobs that have begun
+    needs_download: bool
+    kind: StepKind
     oldest: datetime
 
-    def first_jobs(self, count: int) -> dict[str, Any]:
-        """Returns the parameters with which FIRST_JOBS_OF_A_LINE finds this many of them."""
-        lane = {"model": self.lane.model, "priority": self.lane.priority}
-        line = {"owner": self.owner, "has_urls": self.has_urls, "is_step": self.is_of_steps}
-        return lane | line | {"count": count}
 
-
-def waiting_lines(database: Database, lane: Lane) -> list[WaitingLine]:
-    """Returns each line of the lane that has a job which could start."""
+def waiting_lines(database: Database, model: str) -> list[WaitingLine]:
     with database.transaction() as connection:
-        rows = connection.execute(_LINES, {"model": lane.model, "priority": lane.priority})
-        return [WaitingLine(lane, *row) for row in rows]
+        return [WaitingLine(*row) for row in connection.execute(_LINES, {"model": model})]
+
+
+def models_with_due_steps(database: Database) -> list[str]:
+    with database.transaction() as connection:
+        return list(connection.scalars(_MODELS_WITH_DUE_STEPS))

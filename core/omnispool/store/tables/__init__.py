@@ -32,8 +32,10 @@ from omnispool.store.tables.owners import (
     UsageDayRow,
     UsageEntryRow,
 )
+from omnispool.store.tables.steps import MAIN_STEP, PendingTranscriptRow, StepRow
 
 __all__ = [
+    "MAIN_STEP",
     "AnnouncedObjectRow",
     "BacklogRow",
     "Base",
@@ -52,9 +54,11 @@ __all__ = [
     "MinuteRow",
     "OutputRow",
     "OwnerRow",
+    "PendingTranscriptRow",
     "SchedulerReportRow",
     "SegmentBatchRow",
     "SessionRow",
+    "StepRow",
     "TranscriptPartRow",
     "UnindexedJobRow",
     "UsageDayRow",

@@ -20,7 +20,7 @@ from omnispool.store.tables.base import Base, Counter, Id, JobId, Stamp
 
 
 class JobRow(Base):
-    """Holds a job or one of its steps: its request, its state, its lease and its result."""
+    """What a user sees of a job: its request, state and result. Workers run its `steps`."""
 
     __tablename__ = "jobs"
 
@@ -48,21 +48,12 @@ class JobRow(Base):
     trace: Mapped[dict[str, Any] | None]
 
     status: Mapped[str] = mapped_column(server_default="queued")
-    # Its ingestion is paused. The job stays `queued`, and no worker may start it.
-    paused: Mapped[bool] = mapped_column(server_default="false")
     progress: Mapped[float] = mapped_column(server_default="0")
     run: Mapped[int] = mapped_column(server_default="1")
+    # These two follow the job's main step, and outlive it. The lease's number names the job's
+    # objects in S3, so each new main step counts on from it.
     attempts: Mapped[Counter]
-    # For each window, how many engines have died with it inside; and the highest of these counts.
-    suspected_windows: Mapped[dict[str, Any] | None]
-    engine_deaths: Mapped[Counter]
-    # Only ever rises. Every write by a worker names the number that its claim was given.
-    lease: Mapped[Counter]
-    lease_expires_at: Mapped[datetime | None]
-    worker: Mapped[str | None]
-    not_before: Mapped[Stamp]
-    # NULL while Redis has no message for a queued job, and no worker may start it.
-    published_at: Mapped[datetime | None]
+    last_lease: Mapped[Counter]
 
     created_at: Mapped[Stamp]
     queued_at: Mapped[Stamp]  # when this run began
@@ -78,34 +69,14 @@ class JobRow(Base):
     is_counted: Mapped[bool] = mapped_column(server_default="false")
     # The length of its media as a worker has reckoned it on the way, if it has several windows.
     expected_seconds: Mapped[float | None]
-    # How often text that it gave out while it ran has been withdrawn.
-    edition: Mapped[Counter]
-
-    has_steps: Mapped[bool] = mapped_column(server_default="false")
-    # Not NULL while the job waits for its steps, and has no worker.
-    steps_left: Mapped[int | None]
-    # A column, since Postgres does not read an index on `parent_id IS NOT NULL` in order.
-    is_step: Mapped[bool] = mapped_column(server_default="false")
-    # Only a step has these: its job, its place from 1, its instructions and its share of the work.
-    parent_id: Mapped[JobId | None]
-    step_number: Mapped[int | None]
-    step: Mapped[dict[str, Any] | None]
-    step_share: Mapped[float | None]
+    # How often streams of the job had to begin again, because text was withdrawn.
+    stream_reset_count: Mapped[Counter]
 
     __table_args__ = (
-        CheckConstraint(
-            "num_nulls(parent_id, step_number, step, step_share) IN (0, 4)", "whole_step"
-        ),
-        Index(
-            "jobs_steps", "parent_id", "step_number", unique=True,
-            postgresql_where=text("parent_id IS NOT NULL"),
-        ),
-        Index("jobs_awaiting_steps", "model", postgresql_where=text("steps_left IS NOT NULL")),
         CheckConstraint(
             "status IN ('queued', 'running', 'succeeded', 'failed', 'cancelled')", "known_status"
         ),
         CheckConstraint("priority IN ('high', 'normal', 'low')", "known_priority"),
-        CheckConstraint("(status = 'running') = (lease_expires_at IS NOT NULL)", "running_leased"),
         CheckConstraint("(status = 'succeeded') = (result IS NOT NULL)", "success_has_result"),
         CheckConstraint("(status = 'failed') = (error_code IS NOT NULL)", "failure_is_named"),
         CheckConstraint(
@@ -133,15 +104,6 @@ class JobRow(Base):
         ),
         Index("jobs_by_label", "labels", postgresql_using="gin"),
         Index("jobs_by_uri", "uri_digests", postgresql_using="gin"),
-        Index(
-            "jobs_queued", "model", "priority", "published_at", "id",
-            postgresql_include=["not_before", "paused", "parent_id"],
-            postgresql_where=text("status = 'queued'"),
-        ),
-        Index(
-            "jobs_in_turn", "model", "priority", "owner", "has_urls", "is_step", "queued_at", "id",
-            postgresql_where=text("status = 'queued' AND published_at IS NOT NULL AND NOT paused"),
-        ),
         Index("jobs_finished", "finished_at", postgresql_where=text("finished_at IS NOT NULL")),
         Index(
             "jobs_holding_uploads", "finished_at",
@@ -186,6 +148,7 @@ class CheckpointRow(Base):
     __tablename__ = "job_checkpoints"
 
     job_id: Mapped[JobId] = mapped_column(primary_key=True)
+    step: Mapped[int] = mapped_column(primary_key=True)
     window: Mapped[str] = mapped_column(primary_key=True)
     content: Mapped[dict[str, Any]]
 

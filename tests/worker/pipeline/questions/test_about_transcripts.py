@@ -69,7 +69,7 @@ def test_a_question_that_fails_leaves_the_transcript_and_the_other_answers(
     }
     assert [warning.code for warning in job.result.warnings] == ["question_failed"] * 2
     assert Result.model_validate_json(cluster.read(job.result.artifacts["json"])) == job.result
-    assert cluster.sql("SELECT FROM jobs WHERE parent_id = :id", id=job.id) == []
+    assert cluster.sql("SELECT FROM steps WHERE job_id = :id", id=job.id) == []
 
 
 def test_the_text_streams_before_the_answers_and_a_retry_does_not_transcribe_again(
@@ -104,7 +104,7 @@ def test_a_retry_during_the_questions_reads_an_object_that_was_overwritten(clust
 def test_a_questions_wait_for_its_worker_is_no_part_of_the_timeout(cluster, client, submit):
     with cluster.frozen(cluster.text_worker):
         job = submit(questions=[question("late", prompt=doing(say="Yes."))], timeout=600)
-        steps = "UPDATE jobs SET created_at = now() - interval '1 hour' WHERE parent_id = :id"
+        steps = "UPDATE steps SET created_at = now() - interval '1 hour' WHERE job_id = :id"
         eventually(lambda: cluster.sql(f"{steps} RETURNING id", id=job.id))
     assert client.wait(job.id, 60).result.answers["late"].text == "Yes."
 

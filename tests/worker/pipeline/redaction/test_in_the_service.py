@@ -18,6 +18,8 @@ pytestmark = pytest.mark.lengthy
 NUMBERS = {"redact": ["number"], "language": "en"}
 _TEXT_AND_JOB_BY_TABLE = {
     "jobs": ("result", "id"),
+    "steps": ("output", "job_id"),
+    "pending_transcripts": ("transcript", "job_id"),
     "job_checkpoints": ("job_checkpoints", "job_id"),
     "job_segments": ("job_segments", "job_id"),
     "transcript_parts": ("transcript_parts", "job_id"),
@@ -26,8 +28,7 @@ _TEXT_AND_JOB_BY_TABLE = {
 
 def tables_that_say(cluster, word, *jobs):
     """In the rows of these jobs and their steps, since other tests' jobs hear such tones too."""
-    own = "SELECT id FROM jobs WHERE coalesce(parent_id, id) = ANY(:ids)"
-    query = f"SELECT FROM {{}} WHERE CAST({{}} AS text) ~ :word AND {{}} IN ({own})"
+    query = "SELECT FROM {} WHERE CAST({} AS text) ~ :word AND {} = ANY(:ids)"
     values = {"word": rf"\m{word}\M", "ids": [job.id for job in jobs]}
     return [
         table

@@ -1,10 +1,12 @@
-"""One job from claim to outcome, in a Celery thread. A job process does its work."""
+"""One step from its claim to its outcome. A job process does the work."""
 
 import asyncio
 import threading
 import time
 from collections import Counter
-from contextlib import suppress
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from dataclasses import replace
 from functools import partial
 
@@ -12,7 +14,6 @@ import structlog
 from opentelemetry.trace import Span
 
 from omnispool.errors import Code, OmnispoolError, Outage, PermanentFault, TransientFault
-from omnispool.queue.publisher import JobQueue, Lane, Ticket
 from omnispool.runtime.tracing import (
     context_of,
     ending,
@@ -21,14 +22,12 @@ from omnispool.runtime.tracing import (
     start_attempt,
     tracer,
 )
-from omnispool.schemas.requests import Priority
 from omnispool.settings import Settings
 from omnispool.storage.failures import StoreIsBusy
 from omnispool.storage.objects import ObjectStore
 from omnispool.store.database import Database
-from omnispool.store.jobs import leases, transitions
-from omnispool.store.jobs.leases import Claim
-from omnispool.store.jobs.turns import WaitingLine, waiting_lines
+from omnispool.store.jobs import transitions
+from omnispool.store.jobs.leases import Claim, Lease
 from omnispool_worker.engine.host import EngineHost
 from omnispool_worker.engine.interface import EngineDied
 from omnispool_worker.engine.request_scheduler import RunningJob
@@ -39,14 +38,14 @@ from omnispool_worker.job_processes.process import JobStopped
 from omnispool_worker.job_processes.shared_services import AssignedJob
 from omnispool_worker.metrics import stage_of
 from omnispool_worker.outages import retry_through_outage
-from omnispool_worker.slots import JobSlots, NoJobCanStart
+from omnispool_worker.slots import JobSlots
 
 log = structlog.get_logger()
 
 # Of one window: one in company, then two alone, as the first alone could be someone's `kill`.
 DEATHS_OF_A_POISON_JOB = 3
-# One claims, and the other records failures.
-_DATABASE_CONNECTIONS = 2
+# They store failures and wait out outages. The loop's own threads are left to the engine.
+_THREADS = 4
 
 
 def _traced(claim: Claim, model: str) -> Span:
@@ -58,12 +57,11 @@ def _traced(claim: Claim, model: str) -> Span:
     return start_attempt(claim.trace, str(claim.lease), None, **facts)
 
 
-class JobRunner:
-    """Claims a job for each message, runs it, and stores how it ended."""
+class StepRunner:
+    """Runs each claimed step as a task on the worker's event loop, and stores how it failed."""
 
     def __init__(
         self,
-        worker_id: str,
         settings: Settings,
         model: str,
         host: EngineHost,
@@ -72,82 +70,73 @@ class JobRunner:
         slots: JobSlots,
     ) -> None:
         self.draining = False
-        self.threads_at_work: set[int] = set()
-        self._worker_id, self._settings, self._model = worker_id, settings, model
+        # Set when there may be a step to claim, or new room for one.
+        self.may_claim = threading.Event()
+        self._settings, self._model, self._slots = settings, model, slots
         self._host, self._processes, self._heartbeat = host, processes, heartbeat
         self._loop = asyncio.get_running_loop()
-        self._database = Database(settings, _DATABASE_CONNECTIONS)
-        self._polling = Database(settings, connections=1, polling=True)
-        self._objects = ObjectStore(settings)
-        self._slots, self._queue = slots, JobQueue(self._settings)
+        self._threads = ThreadPoolExecutor(_THREADS, "failures")
+        self._database, self._objects = Database(settings, connections=2), ObjectStore(settings)
         self._waiting_for_storage = threading.Lock()
 
-    def accepting(self) -> bool:
-        """Says whether the worker may take another message."""
+    def is_accepting(self) -> bool:
         paused = self.draining or self._waiting_for_storage.locked()
         return self._host.ready and self._processes.ready.is_set() and not paused
 
-    def run(self, named_job_id: str, priority: Priority) -> None:
-        """Runs the job whose turn it is, which need not be the one that the message names."""
-        self.threads_at_work.add(threading.get_ident())
+    def start(self, claim: Claim) -> None:
+        """Starts a step that holds a slot, and frees the slot at its end. It is thread-safe."""
+        asyncio.run_coroutine_threadsafe(self._run(claim), self._loop)
+
+    async def _run(self, first: Claim) -> None:
+        claim: Claim | None = first
         try:
-            lane = Lane(self._model, priority)
-            claim = retry_through_outage(self._claim, Ticket(named_job_id, lane))
-            if claim is None:
-                return
-            first_lease = claim.lease
-            try:
-                while claim:  # a job's last step passes its slot on to that job
-                    with (
-                        structlog.contextvars.bound_contextvars(**claim.log_fields),
-                        ending(_traced(claim, self._model)) as span,
-                    ):
-                        claim = self._run_claimed(replace(claim, trace=headers_of(span)), span)
-            finally:
-                self._slots.release(first_lease)
+            while claim:  # a job's last child step passes its slot on to the join step
+                with (
+                    structlog.contextvars.bound_contextvars(**claim.log_fields),
+                    ending(_traced(claim, self._model)) as span,
+                ):
+                    claim = await self._run_claimed(replace(claim, trace=headers_of(span)), span)
+        except Exception:
+            log.exception("a step's end was not stored; its lease will expire")
         finally:
-            self.threads_at_work.discard(threading.get_ident())
+            self._give_back(self._slots.release, first.lease)
 
-    def _claim(self, message: Ticket) -> Claim | None:
-        def claim_first_of(line: WaitingLine, count: int) -> list[Claim]:
-            seconds = self._settings.lease_seconds
-            return leases.claim_first_of(self._database, line, count, self._worker_id, seconds)
+    def _give_back(self, free_room: Callable[[Lease], None], lease: Lease) -> None:
+        free_room(lease)
+        self.may_claim.set()
 
-        if self.accepting():
-            find_lines = partial(waiting_lines, self._polling, message.lane)
-            with suppress(NoJobCanStart):
-                return self._slots.claim_next(message.lane.priority, find_lines, claim_first_of)
-        # For another worker, or for later. If this fails, the scheduler makes up for it.
-        self._queue.publish([message])
-        return None
-
-    def _run_claimed(self, claim: Claim, span: Span) -> Claim | None:
+    async def _run_claimed(self, claim: Claim, span: Span) -> Claim | None:
         lease = claim.lease
         # The job's id comes first, for the logs of the engine's requests.
-        step = f"{claim.step_number}." if claim.step else ""
-        name = f"{lease.user_job_id}-{step}{lease.number}"
+        step = "" if lease.is_of_main_step else f"{lease.step_number}."
+        name = f"{lease.job_id}-{step}{lease.number}"
         job = RunningJob(name, claim.spec.priority, claim.owner, Counter(claim.engine_deaths))
         assigned = AssignedJob(
-            job, partial(self._slots.end_download, lease), partial(self._slots.end_decoding, lease)
+            job,
+            partial(self._give_back, self._slots.end_download, lease),
+            partial(self._give_back, self._slots.end_decoding, lease),
         )
-        work = asyncio.run_coroutine_threadsafe(self._processes.run(claim, assigned), self._loop)
         stop = partial(self._loop.call_soon_threadsafe, self._processes.stop, name, lease)
         with self._heartbeat.holding(lease, stop):
             try:
-                outcome = work.result()
+                outcome = await self._processes.run(claim, assigned)
                 if isinstance(outcome, Claim):
                     return outcome
                 if outcome:
                     outcome.record()
             except Exception as error:
                 mark_failed(span, error)
-                retry_through_outage(self._settle, claim, job, error)
-                if isinstance(error, Outage) and not isinstance(error, JobStopped):
-                    self._pause_until_storage_works()
+                store = partial(copy_context().run, self._store_failure, claim, job, error)
+                await self._loop.run_in_executor(self._threads, store)
         return None
 
+    def _store_failure(self, claim: Claim, job: RunningJob, error: Exception) -> None:
+        retry_through_outage(self._settle, claim, job, error)
+        if isinstance(error, Outage) and not isinstance(error, JobStopped):
+            self._pause_until_storage_works()
+
     def _settle(self, claim: Claim, job: RunningJob, error: Exception) -> None:
-        """Each of these does nothing if the lease is gone."""
+        """Requeues or fails the step, as its error calls for, unless the lease is lost."""
         database, lease = self._database, claim.lease
         match error:
             case EngineDied():
@@ -181,7 +170,7 @@ class JobRunner:
             transitions.hand_back(self._database, claim.lease, reason, engine_deaths=deaths)
 
     def _pause_until_storage_works(self) -> None:
-        """Or the whole queue would be claimed and handed back, over and over."""
+        """Stops claiming while S3 is down, since every step would only be handed back."""
         if self._waiting_for_storage.acquire(blocking=False):
             try:
                 retry_through_outage(self._objects.check_round_trip)

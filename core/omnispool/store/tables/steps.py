@@ -1,0 +1,93 @@
+"""The units of a job that workers claim, and the transcript that a job keeps for its questions."""
+
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import BigInteger, CheckConstraint, Identity, Index, UniqueConstraint, text
+from sqlalchemy.orm import Mapped, mapped_column
+
+from omnispool.store.tables.base import Base, Counter, JobId, Stamp
+
+MAIN_STEP = 0
+
+
+class StepRow(Base):
+    """One unit of a job's work, which one worker at a time holds under a lease.
+
+    A job's *main step* has the number 0, and exists only while it is queued or running. Its kind
+    is `whole`, or `join` once the job has *child steps*, which are numbered from 1. A `stretch`
+    reads a part of a long recording, and a `question` asks a text model about the transcript.
+    The `join` step queues any children that are missing, and makes the result from their outputs.
+    While the job waits for its children it has no main step, and so holds nothing.
+
+    A job's success deletes its steps. After any other end the children stay, for a retry.
+    """
+
+    __tablename__ = "steps"
+
+    id: Mapped[int] = mapped_column(BigInteger, Identity(), primary_key=True)
+    job_id: Mapped[JobId]
+    number: Mapped[int]
+    kind: Mapped[str]
+    # These four are for child steps. The request is always read from the job.
+    input: Mapped[dict[str, Any] | None]
+    output: Mapped[dict[str, Any] | None]
+    share: Mapped[float] = mapped_column(server_default="0")  # of the job's progress
+    progress: Mapped[float] = mapped_column(server_default="0")
+
+    # The claim chooses by these, from the index `steps_in_turn` alone.
+    model: Mapped[str]
+    priority: Mapped[str]
+    owner: Mapped[str]
+    needs_download: Mapped[bool] = mapped_column(server_default="false")
+    queued_at: Mapped[Stamp]
+    not_before: Mapped[Stamp]
+    paused: Mapped[bool] = mapped_column(server_default="false")  # with the job's ingestion
+
+    status: Mapped[str] = mapped_column(server_default="queued")
+    run: Mapped[int] = mapped_column(server_default="1")  # the job's run that last took it up
+    created_at: Mapped[Stamp]  # in that run
+    attempts: Mapped[Counter]
+    # For each window, how many engines have died with it inside.
+    engine_deaths: Mapped[dict[str, Any] | None]
+    # Rises with each claim. Every write by a worker names the number that its claim was given.
+    lease: Mapped[Counter]
+    lease_expires_at: Mapped[datetime | None]
+    worker: Mapped[str | None]
+    error_code: Mapped[str | None]
+    error_message: Mapped[str | None]
+
+    __table_args__ = (
+        UniqueConstraint("job_id", "number", name="steps_of_job"),
+        CheckConstraint("kind IN ('whole', 'join', 'stretch', 'question')", "known_kind"),
+        CheckConstraint(
+            "status IN ('queued', 'running', 'succeeded', 'failed', 'cancelled')", "known_status"
+        ),
+        CheckConstraint("(number = 0) = (kind IN ('whole', 'join'))", "main_is_first"),
+        CheckConstraint("number > 0 OR status IN ('queued', 'running')", "main_is_unfinished"),
+        CheckConstraint("(status = 'running') = (lease_expires_at IS NOT NULL)", "running_leased"),
+        CheckConstraint("(status = 'succeeded') = (output IS NOT NULL)", "success_has_output"),
+        CheckConstraint("(status = 'failed') = (error_code IS NOT NULL)", "failure_is_named"),
+        Index(
+            "steps_in_turn",
+            "model", "priority", "owner", "needs_download", "kind", "queued_at", "id", "not_before",
+            postgresql_where=text("status = 'queued' AND NOT paused"),
+        ),
+        Index("steps_running", "model", postgresql_where=text("status = 'running'")),
+        Index(
+            "steps_unfinished_stretches", "model", "priority", "job_id",
+            postgresql_where=text("kind = 'stretch' AND status IN ('queued', 'running')"),
+        ),
+    )  # fmt: skip
+
+
+class PendingTranscriptRow(Base):
+    """A job's finished transcript, kept while its questions are asked, until it has a result."""
+
+    __tablename__ = "pending_transcripts"
+
+    job_id: Mapped[JobId] = mapped_column(primary_key=True)
+    transcript: Mapped[dict[str, Any]]
+    etag: Mapped[str | None]  # of the S3 object that was transcribed
+    run: Mapped[int]  # the job's run that last took it up
+    stored_at: Mapped[Stamp]
