@@ -1,5 +1,5 @@
 from datetime import datetime
-from itertools import count
+from itertools import count, islice
 
 from omnispool.store.jobs.leases import Claim, Lease
 from omnispool.store.jobs.turns import WaitingLine
@@ -82,3 +82,15 @@ def test_an_owners_next_stretch_waits_until_one_has_been_decoded_and_holds_up_no
     assert [claim.kind for claim in fill(slots, {stretches: 9, line("a"): 1})] == ["whole"]
     slots.end_decoding(first.lease)
     assert len(fill(slots, {stretches: 9})) == 1
+
+
+def test_slots_that_are_freed_during_a_claim_wait_for_a_fresh_look_at_the_lines():
+    slots, claimed = JobSlots(4, None), 0
+
+    def first_of(line, wanted):
+        return [Claim(Lease("job", 1, next(STEP_IDS)), None, line.owner) for _ in range(wanted)]
+
+    for taken in islice(slots.fill([line("a")], first_of), 100):
+        slots.release(taken.lease)
+        claimed += 1
+    assert claimed == 4

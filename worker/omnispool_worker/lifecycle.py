@@ -137,7 +137,7 @@ class Worker:
     async def _prepare(self) -> None:
         """Runs for each engine; the first one also starts the job processes and the consumer."""
         log.info("running canary")
-        model, loop = self._host.engine.model, asyncio.get_running_loop()
+        model = self._host.engine.model
         await run_canary(self._entry, self._family(model), self._host)
         if self._runner is None:
             settings, entry = self._settings, self._entry
@@ -155,17 +155,24 @@ class Worker:
                 settings, entry.name, self._host, processes, self._heartbeat, self._slots
             )
             self._claimer = StepClaimer(self.id, settings, entry.name, self._slots, self._runner)
-            threading.Thread(target=self._claimer.run, name="claimer", daemon=True).start()
-            threading.Thread(target=self._consume, args=(loop,), daemon=True).start()
+            self._run_for_ever("claimer", self._claimer.run)
+            on_message = self._claimer.on_message
+            self._run_for_ever("consumer", lambda: consume(settings, entry.name, on_message))
         self._ready_at = time.monotonic()
         log.info("worker ready", worker=self.id, model=self._entry.name, slots=self._slots.count)
 
-    def _consume(self, loop: asyncio.AbstractEventLoop) -> None:
-        try:
-            consume(self._settings, self._entry.name, self._claimer.on_message)
-        finally:
-            self._error = "Celery stopped consuming; the log above says why."
-            loop.call_soon_threadsafe(self._stop.set)
+    def _run_for_ever(self, name: str, duty: Callable[[], NoReturn]) -> None:
+        """Starts a thread without which the worker is useless, so that its end stops the worker."""
+        loop = asyncio.get_running_loop()
+
+        def run() -> None:
+            try:
+                duty()
+            finally:
+                self._error = f"The {name} has stopped; the log above says why."
+                loop.call_soon_threadsafe(self._stop.set)
+
+        threading.Thread(target=run, name=name, daemon=True).start()
 
     async def _watch_memory(self) -> None:
         limit = self._settings.worker_memory_limit

@@ -61,9 +61,12 @@ class JobSlots:
     def fill(
         self, lines: list[WaitingLine], claim_first_of: Callable[[WaitingLine, int], list[Claim]]
     ) -> Iterator[Claim]:
-        """Claims steps until there is no room for any that is left in these lines."""
-        lines = list(lines)
-        while shares := self._share_out(lines):
+        """Claims steps from these lines until it has used the room that there was at the start.
+
+        Room that is freed meanwhile is left for fresh lines, which may have more urgent work.
+        """
+        lines, held = list(lines), self._held()
+        while shares := self._share_out(lines, list(held)):
             for line, share in shares.items():
                 claims = claim_first_of(line, share)
                 if len(claims) < share:
@@ -71,15 +74,15 @@ class JobSlots:
                 for claim in claims:
                     self._last_owner[line.priority] = line.owner
                     self._steps[claim.lease] = _HeldStep.of(line)
+                    held.append(_HeldStep.of(line))
                     yield claim
 
-    def _share_out(self, lines: list[WaitingLine]) -> Counter[WaitingLine]:
+    def _share_out(self, lines: list[WaitingLine], held: list[_HeldStep]) -> Counter[WaitingLine]:
         """Returns how many steps each line of one priority would start, if chosen one by one.
 
         Each goes to the owner who holds the fewest here, and equal owners take turns. Among an
         owner's lines, jobs that have begun go first, and then the oldest.
         """
-        held = self._held()
         shares: Counter[WaitingLine] = Counter()
         for priority in _HIGHEST_FIRST:
             its_lines = [line for line in lines if line.priority == priority]

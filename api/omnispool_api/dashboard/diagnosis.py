@@ -9,7 +9,7 @@ from omnispool.text import counted
 from omnispool_api.dashboard.notices import Banner
 from omnispool_api.dashboard.rendering import span
 
-# Longer than lost work takes to be found and published again.
+# Longer than lost work takes to be found and queued again.
 _STUCK_SECONDS = 30
 NO_SCHEDULER = Banner(
     "bad",

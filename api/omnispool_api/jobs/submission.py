@@ -1,4 +1,4 @@
-"""From a request to a job that is committed and published."""
+"""From a request to a job that is committed and queued."""
 
 import json
 from collections.abc import Awaitable, Callable

@@ -109,6 +109,13 @@ def _create_tables() -> None:
 
 
 def _copy_steps() -> None:
+    # Release 0.1.0, run beside 0.2.0, ended a job without stopping its steps.
+    op.execute("""
+        UPDATE jobs AS child SET status = 'cancelled', finished_at = now(), lease_expires_at = NULL
+        FROM jobs
+        WHERE jobs.id = child.parent_id AND jobs.finished_at IS NOT NULL
+            AND child.finished_at IS NULL
+    """)
     # A job that waited for its children gets no main step, unless they have all ended.
     op.execute("""
         INSERT INTO steps (

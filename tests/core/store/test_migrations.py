@@ -161,3 +161,27 @@ def test_a_component_refuses_any_schema_but_its_own(released):
     for refusing in (require_migrated, migrate):
         with pytest.raises(SetupError, match="a later release's"):
             refusing(released)
+
+
+def test_steps_leave_the_table_of_jobs_and_none_runs_for_a_job_that_has_ended(released):
+    with released.transaction() as connection:
+        config = alembic_config()
+        config.attributes["connection"] = connection
+        command.upgrade(config, "0008")
+    waiting = {"status": "'running'", "lease_expires_at": "now()", "lease": "4", "steps_left": "1"}
+    insert_jobs(released, 2, **waiting)
+    insert_jobs(released, 1, id="'job_3'", status="'cancelled'", finished_at="now()")
+    step = {"step_number": "1", "step": """'{"stretch": {}}'""", "step_share": "1"}
+    insert_jobs(released, 3, id="'step_' || n", parent_id="'job_' || n", **step)
+    done = "status = 'succeeded', result = '{}', finished_at = now()"
+    sql(released, f"UPDATE jobs SET {done} WHERE id = 'step_2'")
+    sql(released, "INSERT INTO job_checkpoints VALUES ('step_1', 'window', '{}')")
+    migrate(released)
+    assert sql(released, "SELECT job_id, kind, status, lease FROM steps ORDER BY 1, 2") == [
+        ("job_1", "stretch", "queued", 0),
+        ("job_2", "join", "queued", 4),
+        ("job_2", "stretch", "succeeded", 0),
+        ("job_3", "stretch", "cancelled", 0),
+    ]
+    assert sql(released, "SELECT job_id, step FROM job_checkpoints") == [("job_1", 1)]
+    assert sql(released, "SELECT count(*) FROM jobs") == [(3,)]

@@ -159,7 +159,7 @@ def next_items(
 
 
 def start_items(database: Database, spec: IngestionSpec, items: list[Item], plan: JobPlan) -> None:
-    """Gives the items their jobs, which are left for the republisher to publish."""
+    """Gives the items their jobs, for which the scheduler then wakes workers."""
     job_specs, job_ids = plan.job_specs, plan.job_ids
     with database.transaction() as connection:
         row = find(connection, spec.id, lock=True)
