@@ -15,14 +15,12 @@ from omnispool.store.workers import WorkerReport, report_worker
 
 log = structlog.get_logger()
 
-# Seldom, since each beat costs the main process. The job processes look for cancels themselves.
+# Beats are rare, to spare the main process. Job processes poll for cancelled jobs themselves.
 _BEAT_SECONDS = 2.5
 _BEATS_A_LEASE = 8
 
 
 class Heartbeat:
-    """Keeps the worker's leases alive, and reports its state."""
-
     def __init__(self, settings: Settings, describe: Callable[[], WorkerReport]) -> None:
         self._database = Database(settings, connections=1, polling=True)
         self._lease_seconds = settings.lease_seconds
@@ -37,7 +35,6 @@ class Heartbeat:
         return len(self._stoppers)
 
     def start(self) -> None:
-        """Starts the thread."""
         threading.Thread(target=self._run, name="heartbeat", daemon=True).start()
 
     @contextmanager
@@ -50,16 +47,14 @@ class Heartbeat:
             del self._stoppers[lease]
 
     def stop_all(self) -> None:
-        """Stops every job that is held."""
         for stop in list(self._stoppers.values()):
             stop()
 
     def beat_now(self) -> None:
-        """Has a change of the worker's state reported at once, and does not wait for that."""
+        """Makes the heartbeat thread report the worker's state now. It does not block."""
         self._hurried.set()
 
     def report(self) -> None:
-        """Stores the worker's state now."""
         # Locked, so that an older description cannot overwrite the last one.
         with self._reporting, suppress(Outage):
             report_worker(self._database, self._describe())

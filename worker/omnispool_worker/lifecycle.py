@@ -54,8 +54,6 @@ _MEMORY_CHECK_SECONDS = 5
 
 
 class Worker:
-    """Represents the worker process, from loading its model to its exit."""
-
     def __init__(
         self,
         settings: Settings,
@@ -68,7 +66,7 @@ class Worker:
         self.id = new_id("worker")
         self._settings, self._entry, self._family = settings, entry, family
         self._preflight = preflight
-        allow_most_open_files()  # each request in the engine holds one
+        allow_most_open_files()  # each request in the engine keeps a file open
         self._runner: StepRunner | None = None
         show_all_while(lambda: self._runner is None)
         self._launcher = Launcher(preload, JobProcess(settings, entry, family).serve)
@@ -106,7 +104,7 @@ class Worker:
         farewell.join(_HAND_BACK_SECONDS)
         if self._error:
             print(f"Error: {self._error}", file=sys.stderr, flush=True)
-        # Threads may be stuck in a model load or a dead connection, and must not hold us.
+        # Exit without joining threads, which may be stuck in a model load or a dead connection.
         os._exit(1 if self._error else 0)
 
     async def _serve(self) -> None:
@@ -135,7 +133,7 @@ class Worker:
         await (await self._processes).keep_alive()
 
     async def _prepare(self) -> None:
-        """Runs for each engine; the first one also starts the job processes and the consumer."""
+        """Tests each new engine. After the first, it starts the job processes and the claiming."""
         log.info("running canary")
         model = self._host.engine.model
         await run_canary(self._entry, self._family(model), self._host)
@@ -202,7 +200,7 @@ class Worker:
         claimer = self._claimer
         while claimer.work_in_hand and loop.time() < deadline and not self._stop.is_set():
             await asyncio.sleep(0.05)
-        # Hundreds of jobs take a while to hand back, so this ends only when none has been.
+        # Hundreds of steps take a while to hand back, so wait as long as their number falls.
         left = math.inf
         while in_hand := claimer.work_in_hand:
             if in_hand < left:

@@ -42,7 +42,8 @@ from omnispool_worker.slots import JobSlots
 
 log = structlog.get_logger()
 
-# Of one window: one in company, then two alone, as the first alone could be someone's `kill`.
+# Engine deaths with one window inside: one in a shared batch, then two with the window alone,
+# since a single death could be an operator's `kill`.
 DEATHS_OF_A_POISON_JOB = 3
 # They store failures and wait out outages. The loop's own threads are left to the engine.
 _THREADS = 4

@@ -17,7 +17,7 @@ from omnispool.store.tables import MAIN_STEP, CheckpointRow, JobRow, StepRow
 
 @dataclass
 class Advance:
-    """Holds what an attempt has done since it last saved."""
+    """What an attempt has done since it last saved."""
 
     progress: float = 0
     windows: dict[str, dict[str, Any]] = field(default_factory=dict)  # each outcome by its key

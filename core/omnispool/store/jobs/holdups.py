@@ -40,7 +40,7 @@ def open_work(database: Database, ingestion_id: str = "", job_id: str = "") -> l
 
 
 def has_failed_ingestion(database: Database, visible_owner: str | None, wanted: JobFilter) -> bool:
-    """Says whether a retry of these jobs would take a failed ingestion up again."""
+    """Says whether a retry of these jobs would reopen an ingestion that has failed."""
     its_jobs = select(JobRow.id).where(
         visible(visible_owner), JobRow.ingestion_id == IngestionRow.id
     )
@@ -54,7 +54,10 @@ def has_failed_ingestion(database: Database, visible_owner: str | None, wanted: 
 def count_for_retry(
     database: Database, visible_owner: str | None, wanted: JobFilter
 ) -> Counter[str]:
-    """Counts these jobs as RETRIABLE, or by why not, which may be their ingestion's status."""
+    """Counts these jobs by verdict: one of the three constants, `paused` or `cancelled`.
+
+    The last two are the status of the job's ingestion.
+    """
     had_upload = JobRow.spec["inputs"][0]["filename"].as_string().is_not(None)
     verdict = case(
         (IngestionRow.status.in_(("paused", "cancelled")), IngestionRow.status),

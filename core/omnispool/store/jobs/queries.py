@@ -52,8 +52,6 @@ _EVENTS_A_PAGE = 10_000
 
 @dataclass(frozen=True)
 class JobFilter:
-    """Says which jobs a list should hold."""
-
     status: str | None = None
     model: str | None = None
     uri: str | None = None
@@ -72,7 +70,6 @@ def visible(visible_owner: str | None) -> ColumnElement[bool]:
 
 
 def unfinished_of(ingestion_id: str) -> ColumnElement[bool]:
-    """Returns the condition for an ingestion's queued and running jobs."""
     return and_(JobRow.ingestion_id == ingestion_id, JobRow.finished_at.is_(None))
 
 
@@ -107,7 +104,6 @@ def job_from_row(row: Row[Any]) -> JobSummary:
 
 
 def get_job(database: Database, job_id: str, visible_owner: str | None) -> JobSummary:
-    """Returns one job, or refuses if the caller cannot see it."""
     query = select(*WITHOUT_RESULT).where(JobRow.id == job_id, visible(visible_owner))
     with database.transaction() as connection:
         row = connection.execute(query).first()
@@ -147,7 +143,11 @@ def list_jobs(
 
 
 def _search_short(connection: Connection, query: Select[Any], limit: int) -> Sequence[str]:
-    """Postgres cannot tell whether two characters are in most names or in none, so we look."""
+    """Returns the ids of the newest jobs that match a search for two characters.
+
+    Postgres cannot estimate whether they are in most names or in none. So the newest jobs are
+    scanned first, which suits the first case, and then the trigram index is forced.
+    """
     matching = query.with_only_columns(JobRow.id)
     newest = select(JobRow.id).order_by(JobRow.id.desc()).offset(_NEWEST_TRIED_FIRST).limit(1)
     among_newest = matching.where(JobRow.id > (connection.scalar(newest) or ""))
@@ -164,7 +164,6 @@ def _is_short(folded: str) -> bool:
 
 
 def filtered(query: Query, wanted: JobFilter) -> Query:
-    """Narrows a query over jobs to those that the filter wants."""
     if wanted.status:
         query = query.where(JobRow.status == wanted.status)
     if wanted.model:
@@ -186,7 +185,7 @@ def filtered(query: Query, wanted: JobFilter) -> Query:
     if wanted.uri:
         query = query.where(JobRow.uri_digests.contains([digest(wanted.uri)]))
     for name, text in wanted.metadata.items():
-        matches = (JobRow.labels.contains({name: value}) for value in _readings(text))
+        matches = (JobRow.labels.contains({name: value}) for value in _possible_values(text))
         query = query.where(or_(*matches))
     return query
 
@@ -207,13 +206,13 @@ def _has_in_a_name(folded: str) -> ColumnElement[bool]:
 
 
 def _in_utc(moment: datetime) -> ColumnElement[datetime]:
-    """Postgres would refuse a zone that is more than 16 hours off, which ISO 8601 allows."""
+    """Converts in SQL, as Postgres refuses the offsets over 16 hours that ISO 8601 allows."""
     as_written = literal(moment.replace(tzinfo=UTC), DateTime(timezone=True))
     return as_written - (moment.utcoffset() or timedelta())
 
 
-def _readings(text: str) -> list[Any]:
-    """A query string has no types, so `7` finds both the text and the number."""
+def _possible_values(text: str) -> list[Any]:
+    """Returns the JSON values that a query parameter may mean: `7` is a text and a number."""
     try:
         value = json.loads(text[:100])
         json.dumps(value, allow_nan=False)

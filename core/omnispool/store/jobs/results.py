@@ -14,7 +14,7 @@ from omnispool.store.tables import JobRow
 SMALL_RESULT_BYTES = 32 * 1024
 # A result's size as Postgres has compressed it, which is known without reading it.
 STORED_BYTES = func.coalesce(func.pg_column_size(JobRow.result), 0)
-# Whoever reads many results takes this much at a time.
+# A reader of many results loads about this much at a time, to bound its memory.
 STORED_BYTES_A_BATCH = 1024 * 1024
 
 _AS_TEXT = cast(JobRow.result, Text)
@@ -28,7 +28,6 @@ def load_results(database: Database, job_ids: Collection[str]) -> dict[str, str]
 
 
 def load_metadata(database: Database, job_ids: Collection[str]) -> dict[str, dict[str, Any]]:
-    """Returns the `metadata` of those of these jobs that exist."""
     query = select(JobRow.id, JobRow.labels).where(JobRow.id.in_(job_ids))
     with database.transaction() as connection:
         return {row.id: row.labels for row in connection.execute(query)}
@@ -56,7 +55,7 @@ def load_transcript(database: Database, job_id: str, owner: str) -> str:
     with database.transaction() as connection:
         result_json: str | None = connection.scalar(select(_AS_TEXT).filter_by(id=job_id))
         check_has_transcript(connection, job_id, owner)
-    return result_json or load_transcript(database, job_id, owner)  # it has only just succeeded
+    return result_json or load_transcript(database, job_id, owner)  # succeeded meanwhile
 
 
 def load_small_result(database: Database, job_id: str) -> str | None:

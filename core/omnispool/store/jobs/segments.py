@@ -1,4 +1,4 @@
-"""The text that a job has given out while it runs, in batches, until its result takes their place.
+"""The batches of segments that a running job stores for streams, until its result replaces them.
 
 A job's batches are in order by step and then by number. A job that is not split counts as step 1.
 """
@@ -19,7 +19,7 @@ _BATCHES_A_READ = 50
 
 @dataclass(frozen=True)
 class SegmentBatch:
-    """Holds some segments, as JSON values, whose words will not change."""
+    """Segments, as JSON values, that no later window can change."""
 
     number: int  # from 0 in each step
     segments: list[dict[str, Any]]
@@ -27,7 +27,7 @@ class SegmentBatch:
 
 
 class Place(NamedTuple):
-    """Names the batch that a reader wants next."""
+    """The batch that a stream reads next."""
 
     step: int = 1
     number: int = 0
@@ -35,7 +35,7 @@ class Place(NamedTuple):
 
 @dataclass(frozen=True)
 class JobSoFar:
-    """Holds a job as it is now, and the next of its segments for one reader."""
+    """A job as it is now, and the next of its segments for one stream."""
 
     job: JobSummary
     reset_count: int  # how often segments that were given out have been withdrawn
@@ -47,9 +47,10 @@ class JobSoFar:
 def add_segments(
     connection: Connection, job_id: str, step: int, batches: list[SegmentBatch]
 ) -> None:
-    """Stores consecutive batches of a locked job. An attempt that resumes gives them again.
+    """Stores consecutive batches of a locked job.
 
-    They then differ only if the input has changed, and the earlier ones are withdrawn.
+    An attempt that resumes sends the same batches again, and those are skipped. They differ only
+    if the input has changed, and then the stored ones are withdrawn.
     """
     of_step = (SegmentBatchRow.job_id == job_id, SegmentBatchRow.step == step)
     columns = (SegmentBatchRow.number, SegmentBatchRow.segments, SegmentBatchRow.is_last)
@@ -68,7 +69,7 @@ def add_segments(
 
 
 def withdraw_segments(connection: Connection, job_id: str, *which: ColumnElement[bool]) -> None:
-    """Removes batches of a locked job, and has every reader begin again."""
+    """Removes batches of a locked job, and has every stream begin again."""
     if connection.execute(delete(SegmentBatchRow).filter_by(job_id=job_id).where(*which)).rowcount:
         # The input has changed, so the speech that comes now is new and counts toward usage.
         afresh = {"counted_seconds": 0, "is_counted": False}
@@ -82,7 +83,7 @@ def read_so_far(
 ) -> JobSoFar:
     """Returns the job, with its segments from this place on as far as none is missing."""
     with database.transaction() as connection:
-        # The job first. Whatever changes after that sends a notification.
+        # Read the job before its segments. Any later change then comes as a notification.
         job = connection.execute(
             select(*WITHOUT_RESULT).where(JobRow.id == job_id, visible(visible_owner))
         ).first()

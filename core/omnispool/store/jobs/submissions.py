@@ -38,11 +38,11 @@ _RETRIED_WITHIN_SECONDS = 20  # OpenAI's clients pause for at most 8 s unless th
 
 @dataclass(frozen=True)
 class Idempotency:
-    """Holds a client's idempotency key and a hash of the request that it came with."""
+    """A client's idempotency key and a hash of the request that it came with."""
 
     key: str
     request_digest: str
-    # For a key that no client chose. A first try is never a repeat, and a retry only of fresh work.
+    # Set if the key was derived from the request, as for OpenAI's clients, which send none.
     inferred: Literal["first_try", "retry"] | None = None
 
 
@@ -59,7 +59,7 @@ def create_job(
     """Records a job and returns it. A repeated request gets the earlier job, with its own id."""
     with database.transaction() as connection:
         check_not_being_erased(connection, key.owner)
-        if idempotency and key.maker:  # or a repeat could show it a job that another key made
+        if idempotency and key.maker:  # a page's key must not get another key's job this way
             idempotency = replace(idempotency, key=f"{key.maker} {idempotency.key}")
         earlier = reserve(connection, key.owner, idempotency, job_id) if idempotency else None
         if earlier:
@@ -117,7 +117,10 @@ def insert_jobs(
 
 
 def reserve(connection: Connection, owner: str, wanted: Idempotency, new_id: str) -> str | None:
-    """Takes the key for `new_id`, or returns the id that has it. Rivals wait on the row's lock."""
+    """Reserves an idempotency key for `new_id`, or returns the id of the work that holds it.
+
+    Concurrent requests with one key wait for each other on its row.
+    """
     name = {"owner": owner, "key_digest": digest(wanted.key)}
     claim = {"request_digest": wanted.request_digest, "resource_id": new_id, "created_at": now()}
     connection.execute(

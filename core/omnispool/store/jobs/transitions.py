@@ -165,7 +165,6 @@ def cancel(database: Database, job_id: str, visible_owner: str | None) -> None:
 
 
 def cancel_all_of(connection: Connection, ingestion_id: str) -> None:
-    """Cancels an ingestion's unfinished jobs."""
     for job_id in connection.scalars(select(JobRow.id).where(unfinished_of(ingestion_id))).all():
         end_job(connection, unfinished(job_id), "cancelled")
 

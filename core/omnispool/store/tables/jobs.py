@@ -28,14 +28,14 @@ class JobRow(Base):
     owner: Mapped[str]
     key_id: Mapped[str | None]  # the key in whose backlog this run counts
     made_by: Mapped[str | None]  # the id of the key that submitted it, if that has a `scope`
-    # Erasing that job erases this one too. Either this one started from its stored transcript, or
-    # this one failed and that is the same line of a batch, run again.
+    # The id of a job whose erasure erases this one too: the job whose transcript this one reused,
+    # or the later job for the same line of a batch.
     erased_with: Mapped[str | None] = mapped_column(Text(collation="C"))
     ingestion_id: Mapped[str | None] = mapped_column(Text(collation="C"))
     model: Mapped[str]
     priority: Mapped[str]
     spec: Mapped[dict[str, Any]]
-    # Copies from the spec, to filter by.
+    # These six are derived from the spec, so that queries need not parse it.
     labels: Mapped[dict[str, Any]] = mapped_column(JSONB)
     uri_digests: Mapped[list[str]] = mapped_column(JSONB)
     input_names: Mapped[str]
@@ -44,7 +44,7 @@ class JobRow(Base):
     holds_uploads: Mapped[bool]
     # A chat with `store: false`, which is erased once it has been delivered.
     is_ephemeral: Mapped[bool] = mapped_column(server_default="false")
-    # The W3C headers of the span that made the job. Those of all its attempts descend from it.
+    # The W3C headers of the span that made the job, which is the parent of each attempt's span.
     trace: Mapped[dict[str, Any] | None]
 
     status: Mapped[str] = mapped_column(server_default="queued")
@@ -63,11 +63,11 @@ class JobRow(Base):
     error_message: Mapped[str | None]
     result: Mapped[dict[str, Any] | None]
     media_seconds: Mapped[float | None]
-    # What is in its owner's usage already, and is left out when it succeeds: these seconds of its
+    # Usage that was recorded before the job succeeded, and must not be recorded twice: seconds of
     # media, and with `is_counted` also the job itself and the speech model's tokens.
     counted_seconds: Mapped[Decimal] = mapped_column(server_default="0")
     is_counted: Mapped[bool] = mapped_column(server_default="false")
-    # The length of its media as a worker has reckoned it on the way, if it has several windows.
+    # A worker's estimate of the media's length, for jobs of several windows that are still running.
     expected_seconds: Mapped[float | None]
     # How often streams of the job had to begin again, because text was withdrawn.
     stream_reset_count: Mapped[Counter]
@@ -126,8 +126,6 @@ class BacklogRow(Base):
 
 
 class EventRow(Base):
-    """Holds one entry in a job's history."""
-
     __tablename__ = "job_events"
 
     id: Mapped[int] = mapped_column(BigInteger, Identity(), primary_key=True)
@@ -143,7 +141,7 @@ class EventRow(Base):
 
 
 class CheckpointRow(Base):
-    """Holds what the model made of one window, until its job or step succeeds."""
+    """The outcome of one window, kept until its step succeeds, for another attempt to resume."""
 
     __tablename__ = "job_checkpoints"
 
@@ -154,7 +152,7 @@ class CheckpointRow(Base):
 
 
 class SegmentBatchRow(Base):
-    """Holds segments for those who stream a job, until it succeeds."""
+    """Segments for clients that stream a job. The job's result replaces them."""
 
     __tablename__ = "job_segments"
 
@@ -166,7 +164,7 @@ class SegmentBatchRow(Base):
 
 
 class TranscriptPartRow(Base):
-    """Holds some consecutive segments of a transcript, with the terms by which they are found."""
+    """Consecutive segments of a transcript, with their terms for the search index."""
 
     __tablename__ = "transcript_parts"
 
@@ -174,7 +172,8 @@ class TranscriptPartRow(Base):
     number: Mapped[int] = mapped_column(primary_key=True)
     owner: Mapped[str]
     terms: Mapped[str] = mapped_column(TSVECTOR)
-    # Each is a start, an end and a text. Those after its own are there for phrases that run on.
+    # Each is [start, end, text]. After the first `own_segments` come some of the next part's, so
+    # that a phrase is found across the boundary.
     segments: Mapped[list[list[Any]]] = mapped_column(JSON)
     own_segments: Mapped[int]
 
@@ -185,7 +184,7 @@ class TranscriptPartRow(Base):
 
 
 class UnindexedJobRow(Base):
-    """Names a job that an earlier release finished, until the scheduler has indexed it."""
+    """A job that finished before the search index existed, until the scheduler has indexed it."""
 
     __tablename__ = "unindexed_jobs"
 
@@ -193,7 +192,7 @@ class UnindexedJobRow(Base):
 
 
 class DeliveryRow(Base):
-    """Holds a webhook in the outbox, from the end of its job until it is delivered or given up."""
+    """A webhook in the outbox, from the end of its job until it is delivered or given up."""
 
     __tablename__ = "webhook_deliveries"
 
@@ -210,7 +209,7 @@ class DeliveryRow(Base):
 
 
 class WorkerRow(Base):
-    """Holds what a worker last reported."""
+    """What a worker last reported of itself."""
 
     __tablename__ = "workers"
 
@@ -223,7 +222,7 @@ class WorkerRow(Base):
 
 
 class SchedulerReportRow(Base):
-    """Holds, in its one row, when any scheduler last reported."""
+    """The single row that says when any scheduler last reported."""
 
     __tablename__ = "scheduler_reports"
 
