@@ -22,7 +22,7 @@ from omnispool.runtime.processes import end_processes
 from omnispool_cli.stack.component import Component
 from omnispool_cli.stack.folder import free_port
 from omnispool_worker.engine.configuration import engine_arguments, prepare_environment
-from omnispool_worker.engine.patches import extension_name
+from omnispool_worker.engine.patches.plugin import request_patches
 from omnispool_worker.engine.weights import fetch_weights
 from omnispool_worker.families.whisper import Whisper, padded_length
 from tests.support.cluster import Cluster
@@ -39,10 +39,6 @@ class Contender(Protocol):
 def _vllm_arguments(entry: ModelEntry, device: str, our_kernels: bool = False) -> dict[str, Any]:
     """Our own settings, with a batch that may hold every clip."""
     arguments = engine_arguments(entry, device, {}) | {"max_num_seqs": 64}
-    if our_kernels and device == "cpu":
-        arguments["worker_extension_cls"] = extension_name(
-            [*Whisper.vllm_changes.patches, "whisper_cpu"]
-        )
     if not our_kernels:
         # Compiling gains vLLM's own kernels a few percent.
         arguments["enforce_eager"] = device == "cpu" and not shutil.which("g++")
@@ -65,12 +61,16 @@ class Omnispool:
         return timed(run)
 
 
-def _bare_vllm(connection: Connection, entry: ModelEntry, arguments: dict[str, Any]) -> None:
+def _bare_vllm(
+    connection: Connection, entry: ModelEntry, arguments: dict[str, Any], patched: bool
+) -> None:
     from vllm import LLM, RequestOutput, SamplingParams
     from vllm.sampling_params import RepetitionDetectionParams
 
     from omnispool_worker.engine.whisper_features import WhisperFeatures
 
+    if patched:
+        request_patches([*Whisper.vllm_changes.patches, "whisper_cpu"])
     llm = LLM(str(fetch_weights(entry)[0]), **arguments)
     decoder = "<|startoftranscript|><|en|><|transcribe|><|notimestamps|>"
     sampling = SamplingParams(temperature=0, max_tokens=440)
@@ -88,7 +88,7 @@ def _bare_vllm(connection: Connection, entry: ModelEntry, arguments: dict[str, A
         return llm._run_engine(RequestOutput, use_tqdm=False)
 
     generate = as_vllm_pads
-    if "worker_extension_cls" in arguments:
+    if patched:
         filters = llm.renderer.mm_processor.info.get_feature_extractor().mel_filters
         features, generate = WhisperFeatures(filters, llm.model_config.dtype), as_we_pad
         ids = llm.get_tokenizer().encode(decoder, add_special_tokens=False)
@@ -114,7 +114,8 @@ class BareVllm:
         context = multiprocessing.get_context("spawn")
         self._connection, theirs = context.Pipe()
         arguments = _vllm_arguments(entry, device, our_kernels)
-        self._process = context.Process(target=_bare_vllm, args=(theirs, entry, arguments))
+        patched = our_kernels and device == "cpu"
+        self._process = context.Process(target=_bare_vllm, args=(theirs, entry, arguments, patched))
         self._process.start()
         theirs.close()
         self.pids = [self._process.pid]

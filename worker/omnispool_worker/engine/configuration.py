@@ -11,7 +11,7 @@ import psutil
 from omnispool.errors import SetupError
 from omnispool.models.catalogue import ModelEntry, overlay
 from omnispool.runtime.tracing import otlp_endpoint, otlp_protocol
-from omnispool_worker.engine.patches import extension_name
+from omnispool_worker.engine.patches.plugin import PATCHES_VARIABLE
 
 GIB = 1024**3
 _LEAST_TOKENS_A_STEP = 8192
@@ -39,6 +39,7 @@ _ENVIRONMENT = {
     "VLLM_WORKER_MULTIPROC_METHOD": "spawn",
     "CUDA_DEVICE_ORDER": "PCI_BUS_ID",  # as nvidia-smi numbers them, whose figures we plan with
     "VLLM_HOST_IP": "127.0.0.1",
+    "VLLM_RAY_EXTRA_ENV_VARS_TO_COPY": PATCHES_VARIABLE,  # Ray's workers inherit no variables
     "VLLM_NO_USAGE_STATS": "1",
     "TOKENIZERS_PARALLELISM": "false",
     "LLGUIDANCE_LOG_LEVEL": "0",  # or it prints parts of schemas and answers, past Python's logging
@@ -50,7 +51,7 @@ _ENVIRONMENT_ON_CPU = {
     "MALLOC_MMAP_THRESHOLD_": str(32 * 1024**2),
     "MALLOC_TRIM_THRESHOLD_": str(256 * 1024**2),
 }
-_PATCHES_EVERYWHERE = ("start_errors", "held_outputs", "mapped_media")
+_PATCHES_EVERYWHERE = ("start_errors", "held_outputs", "bulk_logprobs", "mapped_media")
 # Its two halves, in the front end and in the core, assume that there is only one front end.
 _FIXED_EVERYWHERE = {"mm_processor_cache_gb": 0}
 _NO_ADAPTERS = "jobs would get the model without its adapter. Merge the adapter into the weights"
@@ -67,6 +68,14 @@ _CANNOT_HONOUR: dict[str, tuple[Any, str]] = {
     "language_model_only": (False, "jobs need the model's encoders"),
     "logprobs_mode": ("raw_logprobs", "the checks of a transcript need the model's own figures"),
     "convert": ("auto", "jobs need a model that generates text"),
+}
+_FAMILY_PATCHES = "the model's family applies that patch by itself"
+# Values of `worker_extension_cls` that earlier releases gave a meaning, and what replaces each.
+_REMOVED_EXTENSIONS: dict[str | None, str] = {
+    "": 'to run Whisper without int8, set `precision = "float32"` beside `weights`',
+    "omnispool_worker.engine.whisper_cpu.Extension": 'the default `precision = "int8"` does that',
+    "omnispool_worker.engine.omni_positions.Extension": _FAMILY_PATCHES,
+    "omnispool_worker.engine.without_cuda.Extension": _FAMILY_PATCHES,
 }
 
 
@@ -94,14 +103,9 @@ class VllmChanges:
                 patches += self.cpu_speed_ups
         return patches
 
-    def applied_to(
-        self, arguments: dict[str, Any], entry: ModelEntry, device: str
-    ) -> dict[str, Any]:
+    def applied_to(self, arguments: dict[str, Any]) -> dict[str, Any]:
         """Returns the engine's arguments with these changes. The user's own additions stay."""
         changed = arguments | self.every_fixed_argument
-        changed["worker_extension_cls"] = extension_name(
-            self.patches_for(entry, device), arguments.get("worker_extension_cls", "")
-        )
         if self.logits_processors:
             processors = [*self.logits_processors, *arguments.get("logits_processors", [])]
             changed["logits_processors"] = list(dict.fromkeys(processors))
@@ -114,6 +118,8 @@ def engine_arguments(entry: ModelEntry, device: str, of_family: dict[str, Any]) 
     for name, (default, reason) in _CANNOT_HONOUR.items():
         if own.get(name, default) != default:
             raise SetupError(f"Take `{name}` out of the `engine` table of {entry.name}: {reason}.")
+    if advice := _REMOVED_EXTENSIONS.get(own.get("worker_extension_cls")):
+        raise SetupError(f"Take `worker_extension_cls` out of the entry {entry.name}: {advice}.")
     of_entry: dict[str, Any] = {"trust_remote_code": entry.trust_remote_code}
     if entry.context_tokens:
         of_entry["max_model_len"] = entry.context_tokens

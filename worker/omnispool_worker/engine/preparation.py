@@ -47,7 +47,7 @@ class VllmPreparer:
     def __init__(self, processor: InputProcessor, revision: str | None) -> None:
         self._processor, self._renderer = processor, processor.renderer
         self._encoder = MsgpackEncoder()
-        # Patches reach the core only where it runs the model itself.
+        # A core with worker processes of its own would have to copy the features to them anyway.
         parallel = processor.vllm_config.parallel_config
         self._core_maps_media = (
             parallel.distributed_executor_backend == "uni" and parallel.data_parallel_size == 1

@@ -18,8 +18,8 @@ from omnispool.runtime.log_privacy import print_traceback, show_all_while, withh
 class _PrivateLogging(LoggingConfig):  # type: ignore[misc]
     """Makes the logs of each process that unpickles it private.
 
-    vLLM sends its configuration to every process that it starts. A patch would not do: with
-    `tensor_parallel_size` none reaches the core, which is what dumps the requests.
+    vLLM sends its configuration to every process that it starts, so this reaches each of them
+    before any plugin does, and brings along the path of this engine's flag.
     """
 
     flag_path: str

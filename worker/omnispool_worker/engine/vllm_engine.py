@@ -17,10 +17,11 @@ from vllm.v1.serial_utils import MsgpackDecoder
 from omnispool.errors import Code, PermanentFault, SetupError, TransientFault
 from omnispool.models.catalogue import ModelEntry
 from omnispool.runtime.processes import end_processes, with_descendants
+from omnispool.settings import load_settings
 from omnispool_worker.engine.configuration import VllmChanges, engine_arguments
 from omnispool_worker.engine.gpu_plan import plan_for_gpus
 from omnispool_worker.engine.interface import CANARY, Completion, EngineDied, EngineStats
-from omnispool_worker.engine.patches.table import apply_patch
+from omnispool_worker.engine.patches.plugin import confirm_patches, request_patches
 from omnispool_worker.engine.preparation import PreparedRequest, VllmPreparer, refusal
 from omnispool_worker.engine.private_logs import EngineLogs
 from omnispool_worker.engine.start_failures import explaining_failures
@@ -76,8 +77,10 @@ def _engine_processes() -> set[psutil.Process]:
 def vllm_arguments(
     entry: ModelEntry, of_family: dict[str, Any], changes: VllmChanges
 ) -> tuple[dict[str, Any], str | None]:
-    """Fetches the weights, and returns all of vLLM's arguments and the weights' commit."""
+    """Patches vLLM, fetches the weights, and returns vLLM's arguments and the weights' commit."""
     device = _device()
+    allow_untested = load_settings(need_database=False).allow_untested_versions
+    request_patches(changes.patches_for(entry, device), allow_untested)
     log.info("fetching weights", weights=entry.weights)
     folder, revision = fetch_weights(entry)
     if device == "cuda" and entry.name not in _planned:
@@ -92,7 +95,7 @@ def vllm_arguments(
     if "max_model_len" not in arguments:
         own = _parsed(entry, arguments).create_model_config().max_model_len
         arguments["max_model_len"] = min(own, _MOST_CONTEXT_TOKENS)
-    return changes.applied_to(arguments, entry, device), revision
+    return changes.applied_to(arguments), revision
 
 
 def _parsed(entry: ModelEntry, arguments: dict[str, Any]) -> AsyncEngineArgs:
@@ -109,9 +112,9 @@ class VllmEngine:
         self, entry: ModelEntry, family_arguments: dict[str, Any], vllm_changes: VllmChanges
     ) -> None:
         self._stats, self._logs = EngineStats(), EngineLogs()
+        self._patches_confirmed = False
         with explaining_failures(entry):
             arguments, revision = vllm_arguments(entry, family_arguments, vllm_changes)
-            apply_patch("bulk_logprobs")
             log.info("starting vLLM", device=_device(), revision=revision)
             parsed = _parsed(entry, arguments)
             parsed.logging_config = self._logs.configuration(parsed.create_logging_config())
@@ -136,6 +139,11 @@ class VllmEngine:
 
     async def generate(self, prepared: PreparedRequest, request_id: str) -> Completion:
         """Runs one request, and turns vLLM's errors into ours."""
+        # The core can only be asked on the event loop, and the constructor runs in a thread. The
+        # first request is the canary's, so a failure here stops the worker before it takes a job.
+        if not self._patches_confirmed:
+            await confirm_patches(self._llm.engine_core)
+            self._patches_confirmed = True
         if not request_id.startswith(CANARY):
             self._logs.make_private()
         request = self._decoder.decode([memoryview(buffer) for buffer in prepared.buffers])

@@ -1,79 +1,61 @@
-import importlib
-import json
-import sys
-
 import pytest
 
 from omnispool.errors import SetupError
 from omnispool.models.catalogue import load_catalogue
 from omnispool.models.tested_versions import TESTED
 from omnispool_worker.engine.configuration import engine_arguments
-from omnispool_worker.engine.patches import extension, extension_name, table
 from omnispool_worker.engine.patches.table import PATCHES, should_apply
 from omnispool_worker.families import FAMILIES
 
-RELEASED_NAME = "omnispool_worker.engine.{}.Extension"
+EVERYWHERE = {"start_errors", "held_outputs", "bulk_logprobs", "mapped_media"}
 FOR_WHISPER = {"encoder_order", "encoder_lengths", "encoder_reuse"}
+OWN_EXTENSION = 'engine.worker_extension_cls = "json.JSONEncoder"'
 
 
-@pytest.fixture
-def applied(monkeypatch):
-    """Lists the patches that are asked for, and applies none to the tests' own process."""
-    names = []
-    monkeypatch.setattr(table, "apply_patch", names.append)
-    monkeypatch.setattr(extension, "apply_patch", names.append)
-    before = set(vars(extension))
-    yield names
-    for name in set(vars(extension)) - before:
-        delattr(extension, name)
-    for name in PATCHES:
-        sys.modules.pop(f"omnispool_worker.engine.{name}", None)
-
-
-def load_as_vllm_does(class_name):
-    module, _, attribute = class_name.rpartition(".")
-    return getattr(importlib.import_module(module), attribute)
-
-
-def extension_for(model, device, setting, folder):
-    line = f'models."{model}".engine_{device}.worker_extension_cls = "{setting}"'
-    (folder / "models.toml").write_text("" if setting is None else line)
-    entry = load_catalogue(folder / "models.toml")[model]
-    family = FAMILIES[entry.family]
-    arguments = engine_arguments(entry, device, family.engine_arguments)
-    changed = family.vllm_changes.applied_to(arguments, entry, device)
-    return load_as_vllm_does(changed["worker_extension_cls"])
+def entry_with(line, model, folder):
+    (folder / "models.toml").write_text(f'[models."{model}"]\n{line}')
+    return load_catalogue(folder / "models.toml")[model]
 
 
 @pytest.mark.parametrize(
-    ("model", "device", "setting", "patches"),
+    ("model", "device", "line", "patches"),
     [
-        ("whisper-tiny", "cpu", None, {*FOR_WHISPER, "whisper_cpu"}),
-        ("whisper-tiny", "cuda", None, FOR_WHISPER),
-        ("whisper-tiny", "cpu", "", FOR_WHISPER),
-        ("whisper-tiny", "cpu", "json.JSONEncoder", FOR_WHISPER),
-        (
-            "whisper-tiny",
-            "cpu",
-            RELEASED_NAME.format("whisper_cpu"),
-            {*FOR_WHISPER, "whisper_cpu"},
-        ),
-        ("qwen2.5-omni-3b", "cuda", "", {"omni_positions"}),
-        ("qwen2.5-omni-3b", "cpu", RELEASED_NAME.format("omni_positions"), {"omni_positions"}),
-        ("minicpm-o-2.6", "cpu", None, {"without_cuda"}),
-        ("minicpm-o-2.6", "cpu", RELEASED_NAME.format("without_cuda"), {"without_cuda"}),
+        ("whisper-tiny", "cpu", "", {*FOR_WHISPER, "whisper_cpu"}),
+        ("whisper-tiny", "cuda", "", FOR_WHISPER),
+        ("whisper-tiny", "cpu", 'precision = "float32"', FOR_WHISPER),
+        ("whisper-tiny", "cpu", OWN_EXTENSION, {*FOR_WHISPER, "whisper_cpu"}),
+        ("qwen2.5-omni-3b", "cuda", OWN_EXTENSION, {"omni_positions"}),
+        ("minicpm-o-2.6", "cpu", 'precision = "float32"', {"without_cuda"}),
+        ("minicpm-o-2.6", "cuda", "", set()),
     ],
 )
 def test_a_model_file_can_remove_a_speed_up_but_no_correction(
-    tmp_path, applied, model, device, setting, patches
+    tmp_path, model, device, line, patches
 ):
-    extension_for(model, device, setting, tmp_path)
-    assert set(applied) == {"start_errors", "held_outputs", "mapped_media", *patches}
+    entry = entry_with(line, model, tmp_path)
+    chosen = FAMILIES[entry.family].vllm_changes.patches_for(entry, device)
+    assert set(chosen) == EVERYWHERE | patches
 
 
-def test_the_extension_has_the_methods_of_the_users_own(applied):
-    loaded = load_as_vllm_does(extension_name(["encoder_order"], "json.JSONEncoder"))
-    assert issubclass(loaded, json.JSONEncoder)
+def test_a_users_own_extension_reaches_vllm_as_it_is_named(tmp_path):
+    arguments = engine_arguments(entry_with(OWN_EXTENSION, "whisper-tiny", tmp_path), "cpu", {})
+    changed = FAMILIES["whisper"].vllm_changes.applied_to(arguments)
+    assert changed["worker_extension_cls"] == "json.JSONEncoder"
+
+
+@pytest.mark.parametrize(
+    ("name", "advice"),
+    [
+        ("", 'set `precision = "float32"`'),
+        ("omnispool_worker.engine.whisper_cpu.Extension", '`precision = "int8"`'),
+        ("omnispool_worker.engine.omni_positions.Extension", "family applies that patch"),
+        ("omnispool_worker.engine.without_cuda.Extension", "family applies that patch"),
+    ],
+)
+def test_a_removed_extension_is_refused_with_the_new_way(tmp_path, name, advice):
+    entry = entry_with(f'engine_cpu.worker_extension_cls = "{name}"', "whisper-tiny", tmp_path)
+    with pytest.raises(SetupError, match=advice):
+        engine_arguments(entry, "cpu", {})
 
 
 @pytest.mark.parametrize("name", PATCHES)
@@ -98,9 +80,8 @@ def test_an_untested_version_that_is_allowed_gets_the_patches_that_cannot_spoil_
     ],
 )
 def test_a_cache_that_would_mix_up_jobs_stays_off(tmp_path, model, argument, value):
-    (tmp_path / "models.toml").write_text(f'models."{model}".engine.{argument} = {value}')
-    entry = load_catalogue(tmp_path / "models.toml")[model]
+    entry = entry_with(f"engine.{argument} = {value}", model, tmp_path)
     family = FAMILIES[entry.family]
     arguments = engine_arguments(entry, "cuda", family.engine_arguments)
     assert arguments[argument]
-    assert not family.vllm_changes.applied_to(arguments, entry, "cuda")[argument]
+    assert not family.vllm_changes.applied_to(arguments)[argument]

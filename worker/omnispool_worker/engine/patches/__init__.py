@@ -1,15 +1,5 @@
-"""Changes to vLLM's own code, which one worker extension applies inside the engine's processes.
+"""Changes to vLLM's own code, one in each module. `plugin` applies them, and `table` lists them.
 
-vLLM imports the class named by `worker_extension_cls` in each of its processes, which may be on
-other machines, before it builds the model. So that name itself carries the list of patches.
+Each patch's docstring cites the line of vLLM 0.32.0 that it works around, as a path inside the
+`vllm` package, and says when the patch can be deleted.
 """
-
-from collections.abc import Iterable
-
-NAME_PREFIX = "applying="
-
-
-def extension_name(patches: Iterable[str], users_class: str = "") -> str:
-    """Names a class that applies these patches, and inherits from the user's own extension."""
-    # vLLM takes all before the last dot for the module.
-    return f"{__name__}.extension.{NAME_PREFIX}{','.join(patches)};{users_class.replace('.', '/')}"

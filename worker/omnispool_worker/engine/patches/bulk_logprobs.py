@@ -1,6 +1,8 @@
-"""Lets vLLM's front end take the log-probabilities of a request's held tokens all at once.
+"""Lets vLLM's front end read the log-probabilities of many tokens at once.
 
-It goes through them token by token, in the worker's main process.
+The patch `held_outputs` delivers all of a request's tokens together, and vLLM would loop over them
+one by one in the worker's main process (v1/engine/logprobs.py:73). Delete this patch when that
+loop is vectorised, or together with `held_outputs`.
 """
 
 from typing import Any
@@ -29,5 +31,5 @@ def add_logprobs(processor: Any, steps: LogprobsLists) -> None:
 
 
 def apply() -> None:
-    """Replaces the method that reads each output. Unlike the others, this is for the front end."""
+    """Replaces the method with which the front end reads each output."""
     LogprobsProcessor._update_sample_logprobs = add_logprobs

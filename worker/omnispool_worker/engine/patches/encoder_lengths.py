@@ -1,4 +1,8 @@
-"""Lets Whisper encode windows of different lengths in one step. vLLM stacks them, and fails."""
+"""Lets Whisper encode windows of different lengths in one iteration of the engine.
+
+vLLM stacks all the windows into one tensor (model_executor/models/whisper.py:587), which fails when
+omnispool has padded some to less than 30 s. Delete this patch when vLLM takes mixed lengths.
+"""
 
 from itertools import groupby
 from typing import Any

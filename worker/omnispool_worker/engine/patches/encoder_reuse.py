@@ -1,7 +1,10 @@
-"""Spares a CPU the encoder when a job decodes the same sound again.
+"""Skips Whisper's encoder on a CPU when a job sends the same sound again.
 
-vLLM keeps no output of Whisper's encoder, which is about half of a window's cost. This has to be
-applied before `encoder_order`, which stops the engine otherwise.
+vLLM runs the encoder for every request (v1/worker/gpu_model_runner.py:3425), and that is about half
+of a window's cost. Delete this patch when vLLM caches the encodings of encoder-decoder models.
+
+Apply it before `encoder_order`, which must see all the starting requests. This patch hides those
+with a known sound from the method that it wraps.
 """
 
 from copy import copy

@@ -1,7 +1,8 @@
 """Keeps a request's tokens in vLLM's core until the request ends.
 
-vLLM sends every step's tokens to the front end, which costs the worker's main process more than
-all else that it does, though only the whole answer is ever read.
+vLLM sends new tokens to the front end after every iteration (v1/core/sched/scheduler.py:2026),
+though omnispool only reads whole answers. Receiving them costs the worker's main process more than
+all its other work. Delete this patch when the core holds back FINAL_ONLY requests by itself.
 """
 
 import time

@@ -1,4 +1,9 @@
-"""Lets vLLM's core take a request's features from a `MediaFile`."""
+"""Lets vLLM's core take a request's features from a `MediaFile`.
+
+The core expects them inside the request (v1/engine/core.py:1089), so they would be copied through
+the worker's main process and a socket. Delete this patch when vLLM can take tensors in shared
+memory from a process other than its front end.
+"""
 
 from typing import Any
 

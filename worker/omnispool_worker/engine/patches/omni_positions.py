@@ -1,7 +1,8 @@
-"""Corrects Qwen2.5-Omni's positions.
+"""Corrects Qwen2.5-Omni's positions for a video that is interleaved with its sound.
 
-For a video interleaved with its sound, vLLM 0.32.0 forgets the two markers around the pair. Every
-patch then gets its neighbour's position, and the output differs from the model's own code.
+vLLM forgets the two markers around the pair (model_executor/models/qwen2_5_omni_thinker.py:1380).
+Every image patch then gets its neighbour's position, and the output differs from that of
+transformers. Delete this patch when `test_omni_equals_transformers` passes without it.
 """
 
 from typing import Any

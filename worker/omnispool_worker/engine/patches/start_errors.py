@@ -1,4 +1,8 @@
-"""Passes the error that stops the engine from starting on to the worker, which explains it."""
+"""Passes the error that stops the engine from starting on to the worker, which explains it.
+
+vLLM only logs that error, and raises "See root cause above" (v1/engine/utils.py:1428). Delete this
+patch when vLLM's own error carries the cause.
+"""
 
 import logging
 import os

@@ -1,15 +1,8 @@
-"""The table of patches. Nothing here imports vLLM until a patch is applied."""
+"""The table of patches, and the versions of vLLM that they may be applied to."""
 
-import logging
 from dataclasses import dataclass
-from functools import cache
-from importlib import import_module
 
 from omnispool.errors import SetupError
-from omnispool.settings import load_settings
-
-# Under vLLM's name, since only its loggers are set up in the engine's processes.
-log = logging.getLogger("vllm.omnispool")
 
 
 @dataclass(frozen=True)
@@ -17,8 +10,8 @@ class Patch:
     """Describes the module of the same name in this package, which has a function `apply`."""
 
     purpose: str
-    written_for: str  # the version of vLLM whose source it was checked against
-    # False if it would spoil a vLLM that has mended the fault itself.
+    written_for: str  # the version of vLLM whose source the patch was checked against
+    # False for a patch that would break a later vLLM in which the fault is fixed.
     suits_untested_versions: bool = True
 
 
@@ -50,16 +43,3 @@ def should_apply(name: str, vllm_version: str, allow_untested: bool) -> bool:
             "OMNISPOOL_ALLOW_UNTESTED_VERSIONS=true)."
         )
     return patch.suits_untested_versions
-
-
-@cache  # a patch that wraps a method must not wrap it twice
-def apply_patch(name: str) -> None:
-    """Applies one patch to the vLLM in this process, and logs it."""
-    import vllm
-
-    allow_untested = load_settings(need_database=False).allow_untested_versions
-    if should_apply(name, vllm.__version__, allow_untested):
-        import_module(f"{__package__}.{name}").apply()
-        log.info("Applied the patch %s, which %s.", name, PATCHES[name].purpose)
-    else:
-        log.warning("Left out the patch %s, which is not for vLLM %s.", name, vllm.__version__)

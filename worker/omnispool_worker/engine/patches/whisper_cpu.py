@@ -4,6 +4,10 @@ Matrix products are over half of Whisper's time in float32. Those over a window'
 are bound by arithmetic, and run in int8. Those over one token a request are bound by memory, and
 read their weights as float16, which OpenAI's are anyway. Most of the rest is the encoder's
 attention, for which the kernel of vLLM's decoders is quicker than torch's, and as exact.
+
+This replaces vLLM's choice of product (model_executor/layers/utils.py:470) and its encoder's
+attention (model_executor/models/whisper.py:111). Delete the patch when `precision = "float32"`,
+which leaves it out, is as fast in `make bench`.
 """
 
 import math
@@ -16,7 +20,7 @@ from vllm import _custom_ops as ops
 from vllm.model_executor.layers import utils
 from vllm.model_executor.models.whisper import WhisperEncoderAttention
 
-from omnispool_worker.engine.patches.table import log
+from omnispool_worker.engine.patches.plugin import log
 
 # Without VNNI the CPU adds pairs of products in 16 bits, which eight-bit weights would overflow.
 _HAS_VNNI = any(torch.cpu.get_capabilities().get(name) for name in ("avx512_vnni", "avx_vnni"))

@@ -1,7 +1,7 @@
 """Keeps MiniCPM-o from calling CUDA on a CPU.
 
-Its resampler asks CUDA whether a graph is being captured, which kills an engine that has no CUDA
-driver.
+Its resampler asks CUDA whether a graph is being captured (model_executor/models/minicpmv.py:228),
+which kills an engine that has no CUDA driver. Delete this patch when that line checks the device.
 """
 
 import torch
