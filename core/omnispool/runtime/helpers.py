@@ -1,32 +1,30 @@
-"""Calling a function in a helper process, for work whose cost a user controls.
+"""Calling a function in a limited process, for work whose cost a user controls.
 
-A thread cannot be stopped, and a regular expression holds the interpreter's lock while it runs. A
-helper has a limit on CPU time and on memory, at which the kernel ends it and nothing else.
-Run as a module, this is the helper.
+A thread cannot be stopped, and a regular expression holds the GIL while it runs. A limited process
+is an isolated process with a limit on CPU time and on memory, at which the kernel ends it and
+nothing else. Run as a module, this file is that process.
 """
 
 import os
 import resource
 import signal
-import subprocess
-import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from multiprocessing.connection import Connection, Pipe
 from pkgutil import resolve_name
 from typing import Any, TypeVar
 
 import psutil
-from msgspec import msgpack
 
-from omnispool.runtime.log_privacy import keep_helper_private
-from omnispool.runtime.processes import start_helper
+from omnispool.runtime.isolated_process import Connection, serve
+from omnispool.runtime.process_pool import ProcessFailed, ProcessPool
+from omnispool.runtime.wire_format import WireFormat
 
 T = TypeVar("T")
 
-# How many run at once in one process. Callers share them between owners with a budget of this size.
+# How many limited processes one process may run at once. Callers share them fairly between owners
+# with a budget of this size.
 MAX_HELPERS = 4
 _NICENESS = 10
 
@@ -44,73 +42,54 @@ class OverLimit(Exception):
 
 
 @dataclass(frozen=True)
-class _Helper:
-    connection: Connection
-    process: subprocess.Popen[bytes]
+class _Call:
+    function: str
+    arguments: tuple[Any, ...]
+    limits: Limits
 
 
+@dataclass(frozen=True)
+class _Returned:
+    value: Any
+
+
+_MESSAGES = WireFormat([_Call, _Returned])
+_pool = ProcessPool(__name__, _MESSAGES)
 _places = threading.Semaphore(MAX_HELPERS)
-_idle: list[_Helper] = []
 
 
 def call_in_helper(limits: Limits, function: Callable[..., T], *arguments: Any) -> T:
-    """Calls a function in a helper process, and blocks.
+    """Calls a function in a limited process, and blocks until it returns.
 
-    The function must be at the top level of its module, and take and give plain data.
+    The function must be at the top level of its module, and take and return plain data.
     """
     name = f"{function.__module__}:{function.__name__}"
-    request = msgpack.encode([name, arguments, limits.cpu_seconds, limits.memory_bytes])
-    with _places:
-        helper = _take_helper()
-        try:
-            helper.connection.send_bytes(request)
-            reply = helper.connection.recv_bytes()
-        except (EOFError, OSError):
-            status = helper.process.wait()
-            helper.connection.close()
-            if status in (-signal.SIGPROF, -signal.SIGABRT):
-                raise OverLimit(name) from None
-            raise RuntimeError(f"The helper for {name} exited with status {status}.") from None
-        _idle.append(helper)
-    value: T = msgpack.decode(reply)
+    try:
+        with _places:
+            value: T = _pool.call(_Call(name, arguments, limits)).value
+    except ProcessFailed as failure:
+        status = failure.process and failure.process.wait()
+        if status in (-signal.SIGPROF, -signal.SIGABRT):
+            raise OverLimit(name) from None
+        raise RuntimeError(f"The process for {name} exited with status {status}.") from None
     return value
 
 
-def _take_helper() -> _Helper:
-    with suppress(IndexError):
-        while True:
-            helper = _idle.pop()
-            if helper.process.poll() is None:
-                return helper
-            helper.connection.close()
-    ours, theirs = Pipe()
-    with theirs:
-        return _Helper(ours, start_helper(__name__, theirs.fileno()))
-
-
-def _serve(connection: Connection) -> None:
-    """Until the parent hangs up, which it does however it ends."""
-    keep_helper_private()
-    os.nice(_NICENESS)
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a parent that is draining still needs answers
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    _, hard_limit = given_limits = resource.getrlimit(resource.RLIMIT_AS)
-    while True:
-        name, arguments, cpu_seconds, memory_bytes = msgpack.decode(connection.recv_bytes())
-        function = resolve_name(name)
-        with suppress(ValueError):  # the operator's own limit is lower
-            allowed = psutil.Process().memory_info().vms + memory_bytes
-            resource.setrlimit(resource.RLIMIT_AS, (allowed, hard_limit))
-        signal.setitimer(signal.ITIMER_PROF, cpu_seconds)  # its signal ends the process
-        try:
-            value = function(*arguments)
-        except MemoryError:
-            os.abort()  # as native code does when it runs out
-        signal.setitimer(signal.ITIMER_PROF, 0)
-        resource.setrlimit(resource.RLIMIT_AS, given_limits)
-        connection.send_bytes(msgpack.encode(value))
+def _run_within_limits(call: _Call, connection: Connection) -> None:
+    function = resolve_name(call.function)
+    _, hard_limit = usual_limits = resource.getrlimit(resource.RLIMIT_AS)
+    with suppress(ValueError):  # the operator's own limit is lower
+        allowed = psutil.Process().memory_info().vms + call.limits.memory_bytes
+        resource.setrlimit(resource.RLIMIT_AS, (allowed, hard_limit))
+    signal.setitimer(signal.ITIMER_PROF, call.limits.cpu_seconds)  # its signal ends the process
+    try:
+        value = function(*call.arguments)
+    except MemoryError:
+        os.abort()  # as native code does when it runs out of memory
+    signal.setitimer(signal.ITIMER_PROF, 0)
+    resource.setrlimit(resource.RLIMIT_AS, usual_limits)
+    connection.send(_Returned(value))
 
 
 if __name__ == "__main__":
-    with suppress(EOFError, ConnectionError):
-        _serve(Connection(int(sys.argv[1])))
+    serve(_run_within_limits, _MESSAGES, _NICENESS)

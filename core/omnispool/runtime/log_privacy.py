@@ -130,8 +130,8 @@ def withhold_users_words() -> None:
     threading.excepthook = on_error_in_thread
 
 
-def keep_helper_private() -> None:
-    """Is `withhold_users_words` for a helper, and drops what its native libraries print too.
+def keep_process_private() -> None:
+    """Calls `withhold_users_words`, and also discards what native libraries print.
 
     FFmpeg's codecs and others write straight to the descriptors, where nothing can check it.
     """

@@ -18,7 +18,6 @@ import psutil
 
 _SCAN_SECONDS = 0.5
 _PR_SET_PDEATHSIG = 1
-_INHERITED_BY_HELPERS = ("PATH", "PYTHONPATH", "PYTHONHOME", "LD_LIBRARY_PATH", "LANG")
 
 
 def start_reaper() -> subprocess.Popen[bytes]:
@@ -28,20 +27,6 @@ def start_reaper() -> subprocess.Popen[bytes]:
         stdin=subprocess.PIPE,
         stdout=subprocess.DEVNULL,
         start_new_session=True,
-    )
-
-
-def start_helper(module: str, descriptor: int, **environment: str) -> subprocess.Popen[bytes]:
-    """Runs a module that handles users' input, with one open socket and none of our secrets."""
-    inherited = {name: os.environ[name] for name in _INHERITED_BY_HELPERS if name in os.environ}
-    return subprocess.Popen(
-        [sys.executable, "-m", module, str(descriptor)],
-        pass_fds=[descriptor],
-        stdin=subprocess.DEVNULL,
-        env=inherited | environment,
-        # Out of the reach of Ctrl-C. Not a new session: Linux may weigh sessions equally, and a
-        # helper's lower priority would then count for nothing.
-        process_group=0,
     )
 
 

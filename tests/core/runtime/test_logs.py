@@ -76,7 +76,9 @@ def test_a_process_that_is_starting_shows_everything(tmp_path, code):
     assert MARKER in log_of(tmp_path, f"log_privacy.show_all_while(lambda: True)\n{code}")
 
 
-def test_what_a_helpers_native_code_prints_is_dropped(tmp_path):
-    code = "log_privacy.keep_helper_private()\nos.write(2, secret.encode())\nfail(KeyError(secret))"
+def test_what_an_isolated_processes_native_code_prints_is_dropped(tmp_path):
+    code = (
+        "log_privacy.keep_process_private()\nos.write(2, secret.encode())\nfail(KeyError(secret))"
+    )
     log = log_of(tmp_path, code)
     assert (MARKER in log, "KeyError" in log) == (False, True)

@@ -3,10 +3,9 @@
 import numpy as np
 import pytest
 
-from omnispool_worker.helper_models.messages import SettleSpeakers, WindowVoices
+from omnispool_worker.helper_models.messages import HELPER_MESSAGES, SettleSpeakers, WindowVoices
 from omnispool_worker.helper_models.speakers.diarization import settle_speakers
 from omnispool_worker.helper_models.speakers.turns import speakers_of_words
-from omnispool_worker.media.decoder.wire_format import LENGTH, encode
 
 PEOPLE = np.eye(8, 32)
 TURN = 100  # frames, which is 3.2 s
@@ -27,7 +26,7 @@ def settle(order, least=None, most=None, frames=TURN):
             embeddings=(vectors / np.linalg.norm(vectors, axis=1, keepdims=True)).astype("f4"),
             seconds_alone=np.full(len(people), frames * 0.032, "f4"),
         )
-        windows.append(encode(voices)[LENGTH.size :])
+        windows.append(HELPER_MESSAGES.encode(voices))
     times = np.arange(len(order))[:, None] * 3200 + [100, 400]
     return settle_speakers(SettleSpeakers(windows, times, np.full(len(order), 2), 0.3, least, most))
 

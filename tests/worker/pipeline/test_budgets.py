@@ -93,7 +93,7 @@ def test_all_jobs_together_hold_a_batch_and_a_half_of_windows(
         jobs = [asyncio.create_task(transcriber.transcribe(long_recording)) for _ in range(48)]
         await asyncio.to_thread(eventually, lambda: transcriber.inside >= most, 120)
         await asyncio.sleep(2)  # for any more to come
-        processes = len(psutil.Process(decoders._parent.pid).children())
+        processes = len(decoders._pool._fork_server.process.children())
         for job in jobs:
             job.cancel()
         await asyncio.wait(jobs)

@@ -1,11 +1,13 @@
 """What a worker and its model helpers say to each other. Times are the recording's seconds."""
 
 from dataclasses import dataclass
+from typing import get_args
 
 from omnispool.models.catalogue import HelperEntry
 from omnispool_worker.media.audio.mixing import Samples
 from omnispool_worker.media.audio.windows import Indices, Window
 from omnispool_worker.media.decoder.messages import Failure
+from omnispool_worker.media.decoder.wire_format import format_with_arrays
 
 
 @dataclass(frozen=True)
@@ -101,17 +103,6 @@ class Entities:
 
 
 Command = TimeWords | FindVoices | SettleSpeakers | FindEntities
-MESSAGE_TYPES: dict[str, type] = {
-    kind.__name__: kind
-    for kind in (
-        TimeWords,
-        WordTimes,
-        FindVoices,
-        WindowVoices,
-        SettleSpeakers,
-        Diarization,
-        FindEntities,
-        Entities,
-        Failure,
-    )
-}
+HELPER_MESSAGES = format_with_arrays(
+    *get_args(Command), WordTimes, WindowVoices, Diarization, Entities, Failure
+)

@@ -5,39 +5,24 @@ None is started, and no weights are fetched, until a job needs them.
 
 import asyncio
 import os
-import socket
-import subprocess
-from dataclasses import dataclass
 from typing import Any
 
 import structlog
 
 from omnispool.errors import Code, PermanentFault, SetupError, TransientFault
 from omnispool.models.catalogue import HelperRole
-from omnispool.runtime.processes import start_helper
+from omnispool.runtime.process_pool import ProcessFailed, ProcessPool
 from omnispool.settings import Settings
-from omnispool_worker.helper_models.messages import MESSAGE_TYPES, Command, Weights
+from omnispool_worker.helper_models.messages import HELPER_MESSAGES, Command, Weights
 from omnispool_worker.helper_models.weights import chosen_entry, fetch_helper_weights, unavailable
 from omnispool_worker.media.decoder.messages import Failure
 from omnispool_worker.media.decoder.pool import ENVIRONMENT
-from omnispool_worker.media.decoder.wire_format import LENGTH, MalformedMessage, decode, encode
 
 log = structlog.get_logger()
 
 _MOST_ON_CPU, _MOST_ON_GPU = 4, 2
 # So that a queue of jobs which need a missing model does not ask the hub once each.
 _SECONDS_BEFORE_FETCHING_AGAIN = 10
-
-
-@dataclass(frozen=True)
-class _Helper:
-    process: subprocess.Popen[bytes]
-    reader: asyncio.StreamReader
-    writer: asyncio.StreamWriter
-
-    def end(self) -> None:
-        self.writer.transport.abort()
-        self.process.kill()
 
 
 class ModelHelpers:
@@ -48,8 +33,8 @@ class ModelHelpers:
             _MOST_ON_GPU if device == "cuda" else min(_MOST_ON_CPU, len(os.sched_getaffinity(0)))
         )
         self.capacity = settings.worker_model_helpers or usual  # callers keep to it, with a budget
-        self._settings, self._device = settings, device
-        self._idle: list[_Helper] = []
+        self._settings = settings
+        self._pool = ProcessPool(f"{__package__}.process", HELPER_MESSAGES, _environment(device))
         self._fetches: dict[HelperRole, asyncio.Task[Weights]] = {}
 
     async def weights(self, role: HelperRole) -> Weights:
@@ -70,40 +55,30 @@ class ModelHelpers:
 
     async def call(self, command: Command) -> Any:
         """Returns a helper's answer. One that crashes or hangs is ended, and later replaced."""
-        helper = await self._take_helper()
         try:
-            async with asyncio.timeout(self._settings.engine_stall_seconds):
-                helper.writer.write(encode(command))
-                (length,) = LENGTH.unpack(await helper.reader.readexactly(LENGTH.size))
-                answer = decode(await helper.reader.readexactly(length), MESSAGE_TYPES)
-        except (EOFError, ConnectionError, MalformedMessage, TimeoutError) as error:
-            helper.end()
-            what = "made no progress" if isinstance(error, TimeoutError) else "crashed"
+            async with self._pool.connect() as helper:
+                helper.send(command)
+                answer = await helper.receive(self._settings.engine_stall_seconds)
+        except ProcessFailed as failure:
+            what = "made no progress" if failure.hung else "crashed"
             message = (
                 f"The process for word times, speakers and names {what}. See the worker's log."
             )
             raise TransientFault(Code.ENGINE_ERROR, message) from None
-        self._idle.append(helper)
         if isinstance(answer, Failure):
             raise PermanentFault(answer.code, answer.message)
         return answer
 
-    async def _take_helper(self) -> _Helper:
-        while self._idle:
-            helper = self._idle.pop()
-            if helper.process.poll() is None:
-                return helper
-            helper.end()
-        gpus = os.environ.get("CUDA_VISIBLE_DEVICES") if self._device == "cuda" else ""
-        environment = ENVIRONMENT | {"HF_HUB_OFFLINE": "1", "TOKENIZERS_PARALLELISM": "false"}
-        # A layer's output is larger than a block of samples.
-        environment["MALLOC_MMAP_THRESHOLD_"] = str(32 * 1024**2)
-        environment["MALLOC_TRIM_THRESHOLD_"] = str(64 * 1024**2)
-        # As for the engine, or the same number could mean another card.
-        environment["CUDA_DEVICE_ORDER"] = os.environ.get("CUDA_DEVICE_ORDER", "PCI_BUS_ID")
-        if gpus is not None:
-            environment["CUDA_VISIBLE_DEVICES"] = gpus
-        ours, theirs = socket.socketpair()
-        with theirs:
-            process = start_helper(f"{__package__}.process", theirs.fileno(), **environment)
-        return _Helper(process, *await asyncio.open_connection(sock=ours, limit=1 << 20))
+
+def _environment(device: str) -> dict[str, str]:
+    environment = ENVIRONMENT | {
+        "HF_HUB_OFFLINE": "1",
+        "TOKENIZERS_PARALLELISM": "false",
+        # Higher than a decoder's, since a layer's output is larger than a block of samples.
+        "MALLOC_MMAP_THRESHOLD_": str(32 * 1024**2),
+        "MALLOC_TRIM_THRESHOLD_": str(64 * 1024**2),
+        # The engine's order, so that a number in CUDA_VISIBLE_DEVICES means the same card.
+        "CUDA_DEVICE_ORDER": os.environ.get("CUDA_DEVICE_ORDER", "PCI_BUS_ID"),
+    }
+    gpus = os.environ.get("CUDA_VISIBLE_DEVICES") if device == "cuda" else ""
+    return environment if gpus is None else environment | {"CUDA_VISIBLE_DEVICES": gpus}

@@ -1,22 +1,17 @@
 """A process that runs helper models. It loads each on its first use, and then keeps it."""
 
-import os
-import signal
-import sys
 import traceback
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cache
-from socket import socket
 from typing import Any
 
 from omnispool.errors import Code, PermanentFault
-from omnispool.runtime.log_privacy import keep_helper_private
+from omnispool.runtime.isolated_process import Connection, serve
 from omnispool.text import storable
 from omnispool_worker.helper_models import canary
 from omnispool_worker.helper_models.entities import EntityFinder
 from omnispool_worker.helper_models.messages import (
-    MESSAGE_TYPES,
+    HELPER_MESSAGES,
     Command,
     FindEntities,
     FindVoices,
@@ -32,7 +27,6 @@ from omnispool_worker.helper_models.weights import unavailable
 from omnispool_worker.helper_models.words.aligner import Aligner
 from omnispool_worker.helper_models.words.timing import time_words
 from omnispool_worker.media.decoder.messages import Failure
-from omnispool_worker.media.decoder.wire_format import LENGTH, decode, encode
 
 _NICENESS = 5  # below the engine, which serves the jobs that need no helper too
 
@@ -80,17 +74,9 @@ def _answer(command: Command) -> object:
         return Failure(Code(fault.code), fault.message)
 
 
-def _serve(connection: socket) -> None:
-    """Until the worker hangs up, which it does however it ends."""
-    keep_helper_private()
-    os.nice(_NICENESS)
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a draining worker still needs its answers
-    incoming = connection.makefile("rb")
-    while header := incoming.read(LENGTH.size):
-        command = decode(incoming.read(*LENGTH.unpack(header)), MESSAGE_TYPES)
-        connection.sendall(encode(_answer(command)))
+def _handle(command: Command, connection: Connection) -> None:
+    connection.send(_answer(command))
 
 
 if __name__ == "__main__":
-    with suppress(ConnectionError):
-        _serve(socket(fileno=int(sys.argv[1])))
+    serve(_handle, HELPER_MESSAGES, _NICENESS)

@@ -12,10 +12,11 @@ import psutil
 import pytest
 
 from omnispool.errors import TransientFault
+from omnispool.runtime.process_pool import _Member
 from omnispool_worker.media.audio.speech import DecodeSpeech
 from omnispool_worker.media.container import MediaName
 from omnispool_worker.media.decoder import pool
-from omnispool_worker.media.decoder.pool import Decoders, _Helper
+from omnispool_worker.media.decoder.pool import Decoders
 from tests.support.cluster import eventually
 from tests.support.decoding import LIMITS, BytesSource
 from tests.support.media import tone, wav
@@ -31,8 +32,12 @@ def decoders():
     decoders.close()
 
 
-def helpers(decoders):
-    return psutil.Process(decoders._parent.pid).children()
+def fork_server(decoders):
+    return decoders._pool._fork_server.process
+
+
+def processes(decoders):
+    return fork_server(decoders).children()
 
 
 def decode(decoders, source, after_first=lambda: None):
@@ -57,7 +62,7 @@ def test_a_decoder_reads_only_as_far_as_it_is_heard_and_dies_when_dropped(decode
 
     decode(decoders, source := Counting(LONG), lambda: "stop")
     assert source.furthest < len(LONG) / 3
-    eventually(lambda: not helpers(decoders))
+    eventually(lambda: not processes(decoders))
 
 
 @pytest.mark.parametrize(
@@ -66,25 +71,25 @@ def test_a_decoder_reads_only_as_far_as_it_is_heard_and_dies_when_dropped(decode
 @pytest.mark.lengthy
 def test_a_crash_or_a_hang_fails_that_file_only(decoders, number, cause):
     with pytest.raises(TransientFault, match=cause):
-        decode(decoders, BytesSource(LONG), lambda: os.kill(helpers(decoders)[0].pid, number))
-    eventually(lambda: not helpers(decoders))
+        decode(decoders, BytesSource(LONG), lambda: os.kill(processes(decoders)[0].pid, number))
+    eventually(lambda: not processes(decoders))
     assert decode(decoders, BytesSource(LONG)) == 900
 
 
-def test_a_helper_is_reused_and_decoding_goes_on_after_their_parent_is_killed(decoders):
+def test_a_decoder_is_reused_and_decoding_goes_on_after_their_parent_is_killed(decoders):
     assert [decode(decoders, BytesSource(wav(tone(seconds)))) for seconds in (2, 3)] == [2, 3]
-    assert len(helpers(decoders)) == 1
-    decoders._parent.kill()
-    decoders._parent.wait()
+    assert len(processes(decoders)) == 1
+    fork_server(decoders).kill()
+    fork_server(decoders).wait()
     assert decode(decoders, BytesSource(wav(tone(1)))) == 1
 
 
 def test_decoders_yield_the_cpu_to_the_engine(decoders):
     decode(decoders, BytesSource(wav(tone(1))))
-    (helper,) = helpers(decoders)
-    assert helper.nice() > psutil.Process().nice()
+    (decoder,) = processes(decoders)
+    assert decoder.nice() > psutil.Process().nice()
     # Where Linux groups processes by session, niceness only counts within one.
-    assert os.getsid(helper.pid) == os.getsid(0)
+    assert os.getsid(decoder.pid) == os.getsid(0)
 
 
 class MakesAFolder:
@@ -120,7 +125,7 @@ def packed(*message):
 def test_what_a_decoder_sends_is_only_ever_data(decoders, tmp_path, monkeypatch, sent):
     ours, theirs = socket.socketpair()
     stand_in = SimpleNamespace(kill=lambda: None)
-    monkeypatch.setattr(decoders, "_take_helper", lambda: _Helper(ours, stand_in))
+    monkeypatch.setattr(decoders._pool, "_start", lambda: _Member(ours, stand_in))
     with theirs:
         theirs.sendall(sent(tmp_path / "made"))
         with pytest.raises(TransientFault, match="crashed"):
@@ -138,14 +143,14 @@ def decode_together(decoders, sources):
     return asyncio.run(run())
 
 
-def test_a_burst_of_clips_shares_a_helper_for_each_core(decoders, monkeypatch):
-    monkeypatch.setattr(pool, "_PATIENCE_SECONDS", 60)
+def test_a_burst_of_clips_shares_a_decoder_for_each_core(decoders, monkeypatch):
+    monkeypatch.setattr(pool, "_WAIT_FOR_IDLE_SECONDS", 60)
     decoders._cores = 2
     assert decode_together(decoders, [BytesSource(wav(tone(1)))] * 12) == [1] * 12
-    assert len(helpers(decoders)) <= 4
+    assert len(processes(decoders)) <= 4
 
 
-def test_files_that_stall_on_every_core_do_not_keep_a_clip_from_a_helper(decoders):
+def test_files_that_stall_on_every_core_do_not_keep_a_clip_from_a_decoder(decoders):
     clip_was_read = asyncio.Event()
 
     class Stalling(BytesSource):
@@ -165,10 +170,10 @@ def test_files_that_stall_on_every_core_do_not_keep_a_clip_from_a_helper(decoder
 def test_decoding_starts_no_threads(decoders):
     for _ in range(3):
         decode(decoders, BytesSource(wav(tone(1))))
-    assert [helper.num_threads() for helper in helpers(decoders)] == [1]
+    assert [decoder.num_threads() for decoder in processes(decoders)] == [1]
 
 
-def test_a_clip_that_waits_to_be_taken_keeps_no_helper(decoders):
+def test_a_clip_that_waits_to_be_taken_keeps_no_decoder(decoders):
     async def run():
         waiting = [decoders.run(COMMAND, BytesSource(wav(tone(seconds)))) for seconds in (1, 2, 3)]
         for messages in waiting:
@@ -176,4 +181,4 @@ def test_a_clip_that_waits_to_be_taken_keeps_no_helper(decoders):
         return [[each async for each in messages][-1].summary.duration for messages in waiting]
 
     assert asyncio.run(run()) == [1, 2, 3]
-    assert len(helpers(decoders)) == 1
+    assert len(processes(decoders)) == 1

@@ -4,7 +4,7 @@ import numpy as np
 
 from omnispool.schemas.requests import MAX_SPEAKERS
 from omnispool_worker.helper_models.messages import (
-    MESSAGE_TYPES,
+    HELPER_MESSAGES,
     Diarization,
     SettleSpeakers,
     WindowVoices,
@@ -18,12 +18,11 @@ from omnispool_worker.helper_models.speakers.turns import (
     vote,
     words_outside_turns,
 )
-from omnispool_worker.media.decoder.wire_format import decode
 
 
 def settle_speakers(command: SettleSpeakers) -> Diarization:
     """Returns the turns, and a speaker for each word. Each word meets a turn of its speaker."""
-    windows = [decode(window, MESSAGE_TYPES) for window in command.windows]
+    windows = [HELPER_MESSAGES.decode(window) for window in command.windows]
     least, most = command.min_speakers or 1, command.max_speakers or MAX_SPEAKERS
     turns = find_turns(windows, command.same_voice_distance, least, most)
     times = command.word_times_ms / 1000

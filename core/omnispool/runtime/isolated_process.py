@@ -1,0 +1,71 @@
+"""The main loop of an isolated process, which a `ProcessPool` has started."""
+
+import gc
+import os
+import resource
+import signal
+import socket
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from omnispool.runtime.log_privacy import keep_process_private
+from omnispool.runtime.processes import collect_children, die_with_parent
+from omnispool.runtime.wire_format import WireFormat
+
+
+@dataclass(frozen=True)
+class Connection:
+    """Exchanges messages with the pool, and blocks meanwhile."""
+
+    _socket: socket.socket
+    _messages: WireFormat
+
+    def send(self, message: object) -> None:
+        self._socket.sendall(self._messages.with_length(message))
+
+    def receive(self) -> Any:
+        return self._messages.read(self._socket)
+
+
+Handler = Callable[[Any, Connection], None]  # takes a request, and sends its answers
+
+
+def serve(handle: Handler, messages: WireFormat, niceness: int) -> None:
+    """Handles requests until the pool hangs up, which happens however its own process ends."""
+    _handle_requests(handle, Connection(_isolate(niceness), messages))
+
+
+def serve_by_forking(handle: Handler, messages: WireFormat, niceness: int) -> None:
+    """Runs a fork server: for each socket that the pool sends, a fork handles its requests."""
+    control = _isolate(niceness)
+    signal.signal(signal.SIGCHLD, collect_children)
+    gc.freeze()  # or each fork's garbage collector would copy the shared pages by scanning them
+    while descriptors := socket.recv_fds(control, 1, 1)[1]:
+        if os.fork() == 0:
+            try:
+                control.close()
+                die_with_parent()
+                connection = Connection(socket.socket(fileno=descriptors[0]), messages)
+                connection.send(os.getpid())
+                _handle_requests(handle, connection)
+            finally:
+                os._exit(0)
+        os.close(descriptors[0])
+
+
+def _isolate(niceness: int) -> socket.socket:
+    """Sets this process up for users' input, and returns its socket to the pool."""
+    keep_process_private()
+    os.nice(niceness)
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a component that drains still needs answers
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a core dump would hold users' input
+    return socket.socket(fileno=int(sys.argv[1]))
+
+
+def _handle_requests(handle: Handler, connection: Connection) -> None:
+    with suppress(EOFError, ConnectionError):
+        while True:
+            handle(connection.receive(), connection)
