@@ -1,4 +1,4 @@
-"""What a product needs to serve its own customers: their keys, usage and erasure."""
+"""The routes for API keys, webhook secrets, usage and the erasure of owners."""
 
 from dataclasses import asdict
 from datetime import UTC, date, datetime
@@ -42,7 +42,6 @@ async def create_key(
 
 
 async def make_key(services: Services, fields: Any) -> NewKey:
-    """Checks a request for a key, and makes it."""
     wanted = parse_model(KeyRequest, fields)
     options, secret = admit_key_request(wanted, services.settings).model_dump(), new_api_secret()
     made = await from_database(keys.create_key, services.database, secret, **options)
@@ -73,7 +72,7 @@ async def update_key(services: AppServices, admin: Admin, request: Request, key_
 
 @router.delete("/v1/keys/{id}", tags=["keys"], status_code=204)
 async def revoke_key(services: AppServices, _admin: Admin, key_id: Id) -> None:
-    """Refuse a key from now on, for admins. Its watches pause, and its other work goes on."""
+    """Revoke a key, for admins. Its watches pause, and its other work goes on."""
     await from_database(key_changes.revoke_key, services.database, key_id)
 
 
@@ -85,7 +84,7 @@ async def get_owner(services: AppServices, _admin: Admin, owner: str) -> OwnerSt
 
 @router.delete("/v1/owners/{owner:path}", tags=["keys"], status_code=202)
 async def erase_owner(services: AppServices, admin: Admin, owner: str) -> OwnerState:
-    """Erase all that the service holds of an owner but the totals of usage, for admins."""
+    """Erase all of an owner's data except the totals of usage, for admins."""
     return await from_database(owners.begin_erasing, services.database, owner, admin.id)
 
 
@@ -103,7 +102,7 @@ async def get_webhook_secret(
 async def replace_webhook_secret(
     services: AppServices, key: Caller, reply: Response, owner: Owner = ""
 ) -> dict[str, str]:
-    """Replace that secret, as after a key that could read it has leaked."""
+    """Replace the secret that signs webhooks, for example after a key has leaked."""
     reply.headers["Cache-Control"] = "no-store"
     owner = owner_to_show(key, owner) or key.owner
     return {"secret": await from_database(keys.replace_webhook_secret, services.database, owner)}
@@ -123,7 +122,7 @@ async def get_usage(
 
 
 def days_of_usage(first: date | None, last: date | None) -> tuple[date, date]:
-    """Returns the first and the last day, with the usual ones for those that are not given."""
+    """Returns the dates of a usage report: by default the last 30 days, up to today."""
     if first and last and first > last:
         raise Refusal(Code.INVALID_REQUEST, "`from` is after `to`.", param="from")
     last = last or datetime.now(UTC).date()

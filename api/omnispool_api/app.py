@@ -42,7 +42,6 @@ async def _refuse_unstorable_text(request: Request) -> None:
 
 
 def create_app(settings: Settings) -> FastAPI:
-    """Builds the application with all its routes."""
     services, requests = Services(settings), OpenRequests()
 
     @asynccontextmanager
@@ -55,7 +54,7 @@ def create_app(settings: Settings) -> FastAPI:
         services.database.close()
         flush_spans()
 
-    # It serves the reference's scripts itself, where FastAPI would load them from a CDN.
+    # FastAPIOffline serves Swagger UI's scripts itself. FastAPI would load them from a CDN.
     app = FastAPIOffline(
         title="omnispool",
         version=__version__,
@@ -78,7 +77,8 @@ def create_app(settings: Settings) -> FastAPI:
         account_routes,
     ):
         app.include_router(module.router, dependencies=[Depends(refuse_unknown_parameters)])
-    # OpenAI's clients and probes add parameters of their own, such as `api-version`.
+    # These routes accept unknown parameters, since OpenAI's clients and health probes add their
+    # own, such as `api-version`.
     for module in (
         audio_routes,
         chat_routes,
@@ -107,10 +107,10 @@ def create_app(settings: Settings) -> FastAPI:
 
 
 def serve(settings: Settings, host: str, port: int) -> None:
-    """Runs the API until the process is told to stop."""
     configure_tracing("api")
     app = create_app(settings)
-    gc.freeze()  # or a full collection would go through all that was imported, and hold requests up
+    # Keep the imported modules out of full garbage collections, which pause all requests.
+    gc.freeze()
     config = uvicorn.Config(
         app,
         host=host,
@@ -120,5 +120,5 @@ def serve(settings: Settings, host: str, port: int) -> None:
         timeout_keep_alive=75,
         timeout_graceful_shutdown=math.ceil(settings.drain_seconds),
     )
-    with suppress(KeyboardInterrupt):  # raised again once the server has stopped
+    with suppress(KeyboardInterrupt):  # uvicorn raises the signal again after it has stopped
         DrainingServer(config, app.state.services.begin_to_stop).run()

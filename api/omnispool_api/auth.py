@@ -1,4 +1,4 @@
-"""Who is calling."""
+"""Authentication by API key, and the dependencies that check a key's rights."""
 
 from typing import Annotated
 
@@ -16,7 +16,6 @@ _bearer = HTTPBearer(auto_error=False, description="A key from `omnispool keys c
 
 
 def unauthorized(message: str) -> Refusal:
-    """Returns the refusal for a missing or bad key."""
     return Refusal(Code.UNAUTHORIZED, message, status=401)
 
 
@@ -39,25 +38,23 @@ Credentials = Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]
 
 
 async def authenticate(services: AppServices, credentials: Credentials) -> ApiKey:
-    """Finds the caller's key from the request's bearer token."""
     if credentials is None:
         raise unauthorized("Send an API key in the header `Authorization: Bearer KEY`.")
-    # Looked up on every request, so that revoking takes effect at once.
+    # The key is not cached, so that revoking it takes effect at once.
     key = await from_database(find_key, services.database, credentials.credentials)
     return admit_key(services, key)
 
 
-# Only for routes that hold a key with `scope` to what it has made itself.
+# This also admits keys with a `scope`. A route that uses it must restrict such a key to the jobs
+# and uploads that the key created.
 AnyCaller = Annotated[ApiKey, Depends(authenticate)]
 
 
 def out_of_scope(message: str) -> Refusal:
-    """Returns the refusal for something that a key with `scope` may not do."""
     return Refusal(Code.OUT_OF_SCOPE, f"This key has `scope: upload`, so {message}", status=403)
 
 
 def refuse_scoped(key: ApiKey) -> ApiKey:
-    """Returns the key unless it has a `scope`."""
     if key.scope:
         raise out_of_scope("it may only upload files, and submit, read and cancel its own jobs.")
     return key
@@ -90,7 +87,7 @@ Admin = Annotated[ApiKey, Depends(_require_admin)]
 
 
 def owner_to_show(key: ApiKey, owner: str) -> str | None:
-    """Returns the owner that a request names, or without one all whom the key may see."""
+    """Returns the owner to filter by, or None (all owners) for an admin who names none."""
     if owner not in ("", key.owner) and not key.admin:
         message = "Only an admin key may name another owner."
         raise Refusal(Code.ADMIN_ONLY, message, param="owner", status=403)
@@ -101,5 +98,4 @@ async def _visible_owner(key: Caller, owner: Owner = "") -> str | None:
     return owner_to_show(key, owner)
 
 
-# For a list or an erasure: the `owner` that an admin names, or else all whom the key may see.
 VisibleOwner = Annotated[str | None, Depends(_visible_owner)]

@@ -1,4 +1,4 @@
-"""What a client can learn about the deployment's models."""
+"""The routes under /v1/models."""
 
 from fastapi import APIRouter
 

@@ -1,4 +1,4 @@
-"""Erasing a job or an ingestion for a request. If that is cut short, the scheduler finishes it."""
+"""Erasing a job or an ingestion during a request. The scheduler finishes whatever is left."""
 
 import time
 from typing import Any
@@ -19,7 +19,6 @@ ERASURE_GOES_ON: dict[int | str, dict[str, Any]] = {
 
 
 async def erase_job(services: Services, job_id: str, visible_owner: str | None) -> None:
-    """Removes the job with its uploads, results and copies."""
     await from_database(get_job, services.database, job_id, visible_owner)
     await services.require_storage()
     cleanups = await from_database(erase_jobs, services.database, [job_id])
@@ -27,7 +26,7 @@ async def erase_job(services: Services, job_id: str, visible_owner: str | None) 
 
 
 async def erase_ingestion(services: Services, ingestion_id: str, visible_owner: str | None) -> bool:
-    """Removes it with its items and jobs. Returns False if some are left for the scheduler."""
+    """Erases an ingestion with its jobs. Returns False if some are left to the scheduler."""
     await services.require_storage()
     database, deadline = services.database, time.monotonic() + _LONGEST_WAIT_SECONDS
     cleanups = await run_sync(ingestions.erase_ingestion, database, ingestion_id, visible_owner)
@@ -43,6 +42,5 @@ async def erase_ingestion(services: Services, ingestion_id: str, visible_owner: 
 async def erasure_reply(
     services: Services, ingestion_id: str, visible_owner: str | None
 ) -> Response:
-    """Does that, and answers 204 if all is gone and 202 if not yet."""
     is_gone = await erase_ingestion(services, ingestion_id, visible_owner)
     return Response(status_code=204 if is_gone else 202)

@@ -45,7 +45,7 @@ async def find_hits(
     limit: int,
     after: str,
 ) -> SearchPage:
-    """Returns a page of hits in one owner's transcripts: the key's own, unless one is named."""
+    """Searches one owner's transcripts: the key's own, unless an admin names another."""
     owner, query = owner_to_show(key, owner) or key.owner, SearchQuery.parse(words)
     find = partial(search, services.database, owner, query, wanted, limit, after)
     return await services.search_turns.run(request, key.owner, find)

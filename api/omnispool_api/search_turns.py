@@ -1,4 +1,4 @@
-"""Sharing an API process's searches between owners, and ending those that nobody waits for."""
+"""Limiting an API process's concurrent searches, and sharing them fairly between owners."""
 
 import asyncio
 from collections.abc import Callable
@@ -10,8 +10,8 @@ from omnispool.runtime.budgets import Budget, Grant
 from omnispool.schemas.search import SearchPage
 from omnispool_api.http.threads import from_database
 
-# One owner may hold two. More would not be quicker, since the threads share Python's lock, and
-# they would take that lock and Postgres's connections from all other requests.
+# One owner may run two of these. More would be no faster, because of the GIL, and would take CPU
+# time and database connections from other requests.
 _SEARCHES_AT_ONCE = 3
 _WAIT_SECONDS = 10
 _RETRY_SECONDS = 5
@@ -26,7 +26,7 @@ class SearchTurns:
     async def run(
         self, request: Request, owner: str, search: Callable[[Callable[[], bool]], SearchPage]
     ) -> SearchPage:
-        """Calls `search` in a thread, with a function that says whether the request has ended."""
+        """Calls `search` in a thread, passing it a function that says when to give up."""
         ended = asyncio.create_task(_until_the_client_leaves(request))
         try:
             with await self._take_turn(owner):
@@ -34,7 +34,7 @@ class SearchTurns:
                     raise ClientDisconnect
                 return await from_database(search, ended.done)
         finally:
-            ended.cancel()  # which also stops a thread that we have given up waiting for
+            ended.cancel()  # this also tells the thread to give up, if it is still searching
 
     async def _take_turn(self, owner: str) -> Grant:
         try:

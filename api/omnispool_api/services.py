@@ -1,4 +1,4 @@
-"""What routes need."""
+"""The state that all routes of an API process share."""
 
 import asyncio
 import time
@@ -34,8 +34,6 @@ _STORAGE_TRUSTED_SECONDS = 1
 
 
 class Services:
-    """Holds the connections, caches and budgets of one API process."""
-
     def __init__(self, settings: Settings) -> None:
         self.settings, self.started_at = settings, int(time.time())
         self.catalogue = load_catalogue(settings.catalogue)
@@ -58,12 +56,12 @@ class Services:
         self._storage_trusted_until = 0.0
 
     def begin_to_stop(self) -> None:
-        """Ends the requests that wait for a job, so that their clients turn to another process."""
+        """Ends long polls and streams, so that their clients reconnect to another process."""
         self.stopping.set()
         self.notifications.wake_all()
 
     async def admit(self, options: JobOptions, inputs: list[StoredInput], key: ApiKey) -> JobSpec:
-        """Checks this key's request for a job, with its schemas, and decides its defaults."""
+        """Validates a job's options and JSON schemas, and fills in the defaults."""
         deployed = await self.deployed_models()
         spec = admit(options, inputs, deployed, self.catalogue, self.settings, key.rights)
         if spec.json_schema is not None or spec.questions:
@@ -78,7 +76,7 @@ class Services:
             self._storage_trusted_until = time.monotonic() + _STORAGE_TRUSTED_SECONDS
 
     async def unreachable(self) -> list[str]:
-        """Returns which of Redis and S3 do not answer."""
+        """Returns the names of the services, among Redis and S3, that do not answer."""
         down = []
         for name, ping in (("Redis", self.queue.ping), ("S3", self.objects.ping)):
             try:

@@ -25,7 +25,7 @@ from omnispool_api.services import AppServices, Services
 
 router = APIRouter(prefix="/v1/uploads", tags=["uploads"])
 
-_MAX_NAME_BYTES = 200  # stores that keep files take 255 for a segment
+_MAX_NAME_BYTES = 200  # stores backed by a file system allow 255 for each part of a key
 
 
 @router.post("", status_code=201, openapi_extra=json_body(UploadRequest))
@@ -105,7 +105,10 @@ async def _find(services: Services, key: ApiKey, upload_id: str, owner: str = ""
 
 
 def _name_in_a_key(filename: str) -> str:
-    """It keeps the extension, by which files that have no header are known."""
+    """Makes a file name safe for an S3 key.
+
+    A long name is cut at the front, since only the extension identifies a headerless format.
+    """
     name = re.sub(r"[\x00-\x1f\x7f\ufffe\uffff]", "_", re.split(r"[/\\]", filename)[-1]).strip()
     name = name.encode()[-_MAX_NAME_BYTES:].decode(errors="ignore")
     return name if name.strip(".") else "upload"
@@ -133,7 +136,7 @@ def _describe(objects: ObjectStore, upload: StoredUpload, missing: list[Part]) -
 
 
 def _join(objects: ObjectStore, upload: StoredUpload) -> None:
-    """The sizes are checked again, for a store that does not hold a sender to what was signed."""
+    """Completes the multipart upload. Sizes are checked here, as some stores ignore signed ones."""
     received = objects.received_parts(upload.key, upload.multipart_id)
     missing = [str(part.number) for part in upload.parts if part not in received]
     try:
@@ -147,6 +150,6 @@ def _join(objects: ObjectStore, upload: StoredUpload) -> None:
         etags = [received[part] for part in upload.parts]
         objects.finish_multipart(upload.key, upload.multipart_id, etags)
     except (Refusal, Outage):
-        # Unless a request before this one, or beside it, has joined them.
+        # An earlier or concurrent request may have completed the upload already.
         if objects.find(S3Uri(objects.bucket, upload.key)) is None:
             raise

@@ -44,12 +44,12 @@ OTHER_BUCKETS = "*"
 
 
 def is_directory_bucket(bucket: str) -> bool:
-    """Says whether this is one of S3 Express's, which lists in no order and from no key."""
+    """Says whether this is an S3 Express bucket, whose listings are unordered."""
     return bucket.endswith(("--x-s3", "--xa-s3"))
 
 
 class BucketAccess(BaseModel):
-    """Says how a bucket is reached, where that differs from what boto3 finds by itself."""
+    """Connection settings for one bucket, which override boto3's defaults."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
@@ -71,8 +71,6 @@ class BucketAccess(BaseModel):
 
 
 class Settings(BaseSettings):
-    """Holds the settings that every component reads from its environment."""
-
     model_config = SettingsConfigDict(env_prefix="OMNISPOOL_", env_ignore_empty=True)
 
     database_url: SecretStr
@@ -109,7 +107,8 @@ class Settings(BaseSettings):
     max_frame_pixels: PositiveInt = 8192 * 4320
     max_body_bytes: ByteSize = ByteSize(1024 * 1024)
     max_chat_bytes: ByteSize = ByteSize(64 * 1024 * 1024)
-    direct_upload_seconds: int = Field(DAY_SECONDS, gt=0, le=7 * DAY_SECONDS)  # as S3 signs
+    # The maximum is the longest that S3 accepts for a presigned URL.
+    direct_upload_seconds: int = Field(DAY_SECONDS, gt=0, le=7 * DAY_SECONDS)
     batch_seconds: PositiveFloat = DAY_SECONDS
     requests_per_minute: NonNegativeInt = 12_000
     max_backlog: NonNegativeInt = 100_000
@@ -186,15 +185,14 @@ class Settings(BaseSettings):
 
     @property
     def disk_bytes_of_a_worker(self) -> int:
-        """Gives what a worker's jobs may keep in TMPDIR between them."""
+        """The space in TMPDIR that all of a worker's jobs may use together."""
         return self.worker_disk_bytes or max(100 * GB, 10 * self.max_download_bytes)
 
     def access_to(self, bucket: str) -> BucketAccess:
-        """Returns how this bucket is reached."""
         return self.buckets.get(bucket) or self.buckets.get(OTHER_BUCKETS) or BucketAccess()
 
     def is_at_default_store(self, bucket: str) -> bool:
-        """Says whether the bucket is looked for where the service's own is."""
+        """Says whether the bucket has the same connection settings as the service's own."""
         return self.access_to(bucket) == self.access_to(self.s3_bucket)
 
 
@@ -205,7 +203,7 @@ def load_settings(need_database: bool = True) -> Settings:
             return Settings(database_url=SecretStr(""))
         return Settings()
     except ValidationError as error:
-        # Values are left out of the message: some are secrets.
+        # The message omits the values, since some are secrets.
         problems = [
             ": ".join([f"OMNISPOOL_{name}".upper(), *map(str, inside), problem["msg"]])
             for problem in error.errors()

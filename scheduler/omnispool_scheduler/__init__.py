@@ -1,1 +1,1 @@
-"""Upkeep loops. Each is safe to run in several schedulers at once."""
+"""The background loops. Each is safe to run in several schedulers at once."""

@@ -1,4 +1,4 @@
-"""Finishing the erasures that the API or the retention has begun, also after a crash."""
+"""Finishing the erasures that the API or a retention setting has begun."""
 
 from itertools import islice
 
@@ -18,14 +18,14 @@ _BATCH = 200
 
 
 class Eraser:
-    """Works a part at a time, so that a large erasure holds up no small one."""
+    """Erases in small parts, so that a large erasure does not delay a small one."""
 
     def __init__(self, database: Database, objects: ObjectStore) -> None:
         self._database, self._objects = database, objects
         self._cleaner = ObjectCleaner(database, objects)
 
     def clean_objects(self) -> bool:
-        """Runs some of the cleanups that are due, and says whether more may be."""
+        """Runs some of the due cleanups. Returns whether more may be due."""
         due = cleanups.due_cleanups(self._database, _BATCH)
         try:
             self._cleaner.run(due)
@@ -34,7 +34,7 @@ class Eraser:
         return len(due) == _BATCH
 
     def erase_rows(self) -> bool:
-        """Removes a part of each hidden ingestion and marked owner, and says if more is left."""
+        """Erases part of each hidden ingestion and marked owner. Returns whether more is left."""
         more = False
         for ingestion_id in ingestions.hidden_ingestions(self._database):
             more |= ingestions.remove_next_part(self._database, ingestion_id) is not None
@@ -43,7 +43,7 @@ class Eraser:
         return more
 
     def _erase_part_of(self, owner: str) -> bool:
-        # Its jobs' objects must be gone too, before the owner is shown as erased.
+        # The S3 objects of the owner's jobs must be gone before the owner is shown as erased.
         if owners.erase_some_work(self._database, owner) or self.clean_objects():
             return True
         prefix = folders_prefix(owner)

@@ -1,4 +1,4 @@
-"""The scheduler process: each loop in a thread of its own, so that none can hold up another."""
+"""The scheduler process. Each loop has its own thread, so that none can block another."""
 
 import asyncio
 import signal
@@ -46,7 +46,7 @@ _AFTER_ERROR_SECONDS = 1
 @dataclass(frozen=True)
 class _Loop:
     name: str
-    step: Callable[[], object]  # True if it has more to do, and is to be run again at once
+    step: Callable[[], object]  # returns True to be called again without a pause
     pause_seconds: float
     wait_for_work: Callable[[], None] = lambda: None
     longest_silence: float = STUCK_SECONDS
@@ -72,7 +72,7 @@ class _Loop:
 
 
 def _pause_for(*retention_days: float | None, at_most: float) -> float:
-    """Often enough that nothing outlives its retention by more than a quarter."""
+    """Returns a pause short enough that no data outlives its retention by over a quarter."""
     return max(1, min([at_most, *(days * DAY_SECONDS / 4 for days in retention_days if days)]))
 
 
@@ -88,7 +88,7 @@ def run_scheduler(settings: Settings) -> None:
     for_announced = partial(monitor.wait_for, "announced_objects")
     for_unindexed_jobs = partial(monitor.wait_for, "unindexed_jobs")
     health = Health(settings.lease_seconds)
-    database.after_each_commit(health.note_life)  # a long step commits as it goes
+    database.after_each_commit(health.note_life)  # a long iteration shows progress by its commits
     rescue = Rescuer(database, settings)
 
     def rescue_and_note() -> None:
@@ -139,10 +139,10 @@ def run_scheduler(settings: Settings) -> None:
             "orphans",
             partial(sweep_orphans, database, objects, settings),
             _pause_for(settings.orphan_retention_days, at_most=DAY_SECONDS),
-            longest_silence=DAY_SECONDS,  # it lists the whole bucket
+            longest_silence=DAY_SECONDS,  # this loop lists the whole bucket
         ),
     ]
-    # Every step is a transaction or can be repeated, so stopping needs no care.
+    # All the loops' work is transactional or can be repeated, so the process may simply exit.
     stop = {signal.SIGTERM, signal.SIGINT}
     signal.pthread_sigmask(signal.SIG_BLOCK, stop)
     configure_tracing("scheduler")

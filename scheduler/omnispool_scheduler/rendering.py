@@ -8,7 +8,7 @@ from omnispool.store.jobs.results import SMALL_RESULT_BYTES
 
 
 def render(renderer: Callable[..., bytes], result_json: str, *arguments: Any) -> bytes:
-    """Calls the renderer here for a small result, and in a helper process for a large one."""
+    """Calls the renderer directly for a small result, and in a limited process otherwise."""
     if len(result_json) <= SMALL_RESULT_BYTES:
         return renderer(result_json, *arguments)
     return render_in_helper(renderer, result_json, *arguments)

@@ -1,4 +1,4 @@
-"""Taking back the steps of workers that have gone silent."""
+"""Requeuing the steps of workers that have stopped renewing their leases."""
 
 import time
 
@@ -14,14 +14,13 @@ _SLOW_SECONDS = 2
 
 
 class Rescuer:
-    """Requeues the steps whose leases have expired, each time it is called."""
-
     def __init__(self, database: Database, settings: Settings) -> None:
         self._database, self._settings = database, settings
         self._hold_until = 0.0
 
     def __call__(self) -> None:
-        # If we could not reach Postgres, the workers probably could not renew. They get their turn.
+        # While Postgres was down or slow, workers probably could not renew their leases either.
+        # Give them one lease period to do so before taking their steps away.
         started, reached = time.monotonic(), False
         try:
             self._database.ping()

@@ -1,4 +1,4 @@
-"""Removing what has passed its retention, and objects that no job owns."""
+"""Deleting data whose retention has ended, and S3 objects that no job owns."""
 
 import re
 from datetime import UTC, datetime, timedelta
@@ -28,14 +28,15 @@ _FOLDER_KEY = re.compile(f"{FOLDERS}[0-9a-f]{{24}}/")
 
 
 def expire(database: Database, objects: ObjectStore, settings: Settings) -> None:
-    """Removes the uploads, jobs and ingestions that have passed their retention."""
     expiry.forget_bookkeeping(database)
     while uploads := direct_uploads.expired_uploads(database, _BATCH):
         for upload in uploads:
-            # Also one that is completed, in case its file came another way.
+            # Abort even a completed upload: its object may have been written by another route,
+            # which leaves the parts behind.
             objects.abort_multipart(upload.key, upload.multipart_id)
             direct_uploads.forget_upload(database, upload.id)
-    # These leave their objects, and the rest of each ingestion, to the eraser.
+    # The calls below only delete or hide rows. The eraser deletes the S3 objects, and the rest of
+    # each ingestion.
     _erase_jobs(database, expiry.IS_UNCOLLECTED_CHAT)
     if days := settings.upload_retention_days:
         expiry.expire_old_files(database, days, "batch")
@@ -52,12 +53,12 @@ def expire(database: Database, objects: ObjectStore, settings: Settings) -> None
 
 def _erase_jobs(database: Database, is_due: ColumnElement[bool]) -> None:
     while job_ids := expiry.find_jobs(database, is_due, _BATCH):
-        # A job that started from one of these is younger, and has its own time.
+        # A job that reused one of these transcripts is newer, and expires by its own age.
         erase_jobs(database, job_ids, is_due, with_copies=False)
 
 
 def sweep_orphans(database: Database, objects: ObjectStore, settings: Settings) -> None:
-    """Removes objects that no job owns. Young ones stay, as an upload is stored before its job."""
+    """Deletes objects that no job owns. Recent ones stay, as an upload precedes its job's row."""
     cutoff = datetime.now(UTC) - timedelta(days=settings.orphan_retention_days)
     _sweep_multiparts(database, objects, cutoff)
     objects.delete(entry.key for entry in objects.list_own(PROBES) if entry.written_at < cutoff)
@@ -76,7 +77,7 @@ def sweep_orphans(database: Database, objects: ObjectStore, settings: Settings) 
 
 
 def _sweep_multiparts(database: Database, objects: ObjectStore, cutoff: datetime) -> None:
-    """Drops the parts of uploads that have long had no new one."""
+    """Aborts the multipart uploads that have received no part since `cutoff`."""
     for prefix in (UPLOADS, RESULTS, FOLDERS):
         for upload in list(objects.open_multiparts(prefix)):
             made_for = job_of(upload.key) or file_of(upload.key)
@@ -89,7 +90,7 @@ def _sweep_multiparts(database: Database, objects: ObjectStore, cutoff: datetime
 
 
 def _sweep_folders(database: Database, objects: ObjectStore, cutoff: datetime) -> None:
-    """Removes owners' old files, but for those that an ingestion or a job has yet to read."""
+    """Deletes owners' old uploaded files, unless an unfinished ingestion or job reads them."""
     in_use = expiry.sources_in_use(database)
     old = (objects.uri(e.key) for e in objects.list_own(FOLDERS) if e.written_at < cutoff)
     unused = (uri for uri in old if not uri.startswith(in_use))

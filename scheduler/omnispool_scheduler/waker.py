@@ -1,4 +1,4 @@
-"""Waking workers for steps that nobody has told them of."""
+"""Waking workers for due steps that have no message in Redis."""
 
 from omnispool.queue.publisher import JobQueue
 from omnispool.store.database import Database
@@ -9,8 +9,8 @@ from omnispool_scheduler.metrics import REPUBLISHED
 def wake_workers(database: Database, queue: JobQueue) -> None:
     """Sends a message for each model that has due steps and an empty queue.
 
-    That starts the jobs of ingestions, the steps whose pause after an error is over, and the work
-    whose message Redis has lost.
+    This starts the jobs of ingestions, the steps whose backoff has ended, and any work whose
+    message Redis has lost.
     """
     queue.ping()  # so that an outage shows in the metrics even with nothing queued
     for model in models_with_due_steps(database):

@@ -1,4 +1,4 @@
-"""Sending the outbox, signed to the Standard Webhooks specification."""
+"""Delivering the webhooks in the outbox, signed as Standard Webhooks specifies."""
 
 import asyncio
 import random
@@ -31,7 +31,7 @@ _POLL_SECONDS = 0.25
 
 
 class _NotTaken(TransientFault):
-    """The receiver has answered with an error, and may have said when to come back."""
+    """The receiver answered with an error status, and perhaps with a Retry-After header."""
 
     def __init__(self, status: int, retry_after: str) -> None:
         super().__init__(Code.FETCH_FAILED, f"The receiver answered {status}.")
@@ -41,9 +41,10 @@ class _NotTaken(TransientFault):
 
 
 class _Places:
-    """The deliveries under way. A dead receiver holds each of its places until the timeout.
+    """Counts the deliveries in progress, to share the `_AT_ONCE` connections fairly.
 
-    So an owner leaves room for other owners, and a receiver for its owner's other receivers.
+    A dead receiver holds each of its connections until the timeout. So an owner must leave some
+    free for other owners, and a receiver for its owner's other receivers.
     """
 
     def __init__(self, under_way: Iterable[outbox.Delivery]) -> None:
@@ -59,7 +60,7 @@ class _Places:
         self._by_receiver[owner, receiver] += 1
 
     def has_room(self, owner: str, receiver: str) -> bool:
-        # Counting a receiver's places double stops it well before its owner is stopped.
+        # Count the receiver's deliveries twice, so that it reaches its limit before its owner does.
         held = self.by_owner[owner] + self._by_receiver[owner, receiver]
         return leaves_room(held, self.free)
 
@@ -70,7 +71,7 @@ class _Places:
 def _take_in_turn(
     database: Database, places: _Places, hold_seconds: float
 ) -> list[outbox.Delivery]:
-    """The owner with the fewest under way goes next, with its oldest delivery that has room."""
+    """Claims due deliveries, each time the oldest of the owner with the fewest in progress."""
     lines: defaultdict[str, deque[outbox.DueDelivery]] = defaultdict(deque)
     for due in outbox.find_due(database, places.free, places.full_receivers()):
         lines[due.owner].append(due)
@@ -89,10 +90,10 @@ def _take_in_turn(
 async def send_webhooks(
     database: Database, settings: Settings, wait_for_work: Callable[[], None]
 ) -> None:
-    """Sends for ever. Deliveries run side by side, so a slow receiver holds up no other."""
+    """Sends webhooks for ever. They run concurrently, so a slow receiver delays no other."""
     sending: dict[asyncio.Task[None], outbox.Delivery] = {}
     for outcome in ("delivered", "postponed", "given_up"):
-        WEBHOOKS.labels(outcome)  # or the first of each would not show as an increase
+        WEBHOOKS.labels(outcome)  # start at zero, or Prometheus misses the first increase
     hold_seconds = settings.webhook_timeout_seconds + 5
     while True:
         await asyncio.to_thread(wait_for_work)
@@ -107,13 +108,13 @@ async def send_webhooks(
 
 
 async def deliver(database: Database, settings: Settings, delivery: outbox.Delivery) -> None:
-    """Makes one attempt, and then settles the delivery or postpones it."""
+    """Makes one attempt, and then removes the delivery from the outbox or postpones it."""
     failure = None
-    with suppress(Outage):  # its hold will run out, and it will be sent again
+    with suppress(Outage):  # the claim then expires, and the webhook is sent again
         try:
             await _post(delivery, settings)
         except OmnispoolError as error:
-            # No message of `_post` holds more of the URL than its host.
+            # The URL may hold secrets. The message is safe to log, as it names only the host.
             about = {"job_id": delivery.job_id, "host": urlsplit(delivery.url).hostname}
             log.warning("webhook not delivered", **about, code=error.code, reason=error.message)
             if isinstance(error, TransientFault) and delivery.attempt < settings.webhook_attempts:

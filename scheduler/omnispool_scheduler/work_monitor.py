@@ -1,4 +1,4 @@
-"""Letting loops rest while they have no work: polling would slow an engine on the same CPU."""
+"""Letting idle loops sleep, since their polling would slow an engine on the same CPU."""
 
 import threading
 
@@ -9,15 +9,15 @@ LONGEST_REST_SECONDS = 10
 
 
 class WorkMonitor:
-    """Asks Postgres what work is waiting, and wakes the loops that have some."""
+    """Polls Postgres on behalf of all loops, and wakes those that have work."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
         self._looked = threading.Condition()
-        self._found: set[str] | None = None  # None if it is not known
+        self._found: set[str] | None = None  # None until a query succeeds, and after one fails
 
     def look(self) -> None:
-        """Asks once. If that fails, every loop is woken."""
+        """Queries the waiting work once. If the query fails, every loop is woken."""
         found = None
         try:
             found = kinds_of_work(self._database)

@@ -1,4 +1,4 @@
-"""Starting a worker on real vLLM."""
+"""The worker's entry point, which connects it to vLLM."""
 
 import time
 from importlib import import_module
@@ -17,7 +17,7 @@ from omnispool_worker.preflight import checks
 
 log = structlog.get_logger()
 
-# Services that start together with the worker may need a moment.
+# How long to wait for Postgres, Redis and S3, which may be starting along with the worker.
 _SERVICE_PATIENCE_SECONDS = 10
 
 
@@ -31,7 +31,7 @@ def launch_engine(entry: ModelEntry) -> Engine:
 
 
 def preload(entry: ModelEntry) -> None:
-    """Imports vLLM's front end once, for all the job processes."""
+    """Imports vLLM's front end before the job processes are forked, so that they share it."""
     prepare_environment(FAMILIES[entry.family].environment)
     import_module("omnispool_worker.engine.preparation")
 
@@ -54,7 +54,6 @@ def preflight(settings: Settings, entry: ModelEntry) -> None:
 
 
 def run_worker(settings: Settings, model: str) -> NoReturn:
-    """Runs a worker for the model with this name, and never returns."""
     entry = load_catalogue(settings.catalogue).find(model)
     Worker(
         settings,

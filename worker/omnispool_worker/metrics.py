@@ -1,4 +1,4 @@
-"""A worker's metrics, and the clock that times a job's stages. vLLM adds its own to these."""
+"""A worker's Prometheus metrics, and the timing of a job's stages."""
 
 import time
 from collections import Counter as Tally
@@ -36,7 +36,11 @@ SLOTS_IN_USE = Gauge(
 
 
 class StageClock:
-    """Measures how long any of a job's work was in each stage. Stages overlap."""
+    """Measures the wall time that a job spends in each stage.
+
+    A job runs many tasks at once. A stage's clock runs while any of them is in it, so stages
+    overlap.
+    """
 
     def __init__(self) -> None:
         self.seconds: dict[str, float] = {}
@@ -46,7 +50,6 @@ class StageClock:
 
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:
-        """Counts the block's time toward this stage."""
         self._latest = name
         if not self._inside[name]:
             self._since[name] = time.monotonic()
@@ -62,11 +65,11 @@ class StageClock:
 
     def note_stage_on(self, error: Exception) -> None:
         """Marks the error with the stage that the job entered last, for `stage_of`."""
-        vars(error)["stage"] = self._latest
+        vars(error)["stage"] = self._latest  # an exception's __dict__ survives pickling
 
 
 def stage_of(error: Exception) -> str | None:
-    """Returns how far a job had come when it met this error. That outlasts being pickled."""
+    """Returns the stage that the job had reached when the error was raised, if noted."""
     return vars(error).get("stage")
 
 
@@ -74,14 +77,14 @@ job_clock: ContextVar[StageClock] = ContextVar("job_clock")
 
 
 def stage(name: str) -> AbstractContextManager[None]:
-    """Counts and traces a block as this stage of the current job, whichever task enters it."""
+    """Times and traces a block as the named stage of the current job."""
     clock, attempt = job_clock.get(None) or StageClock(), get_current_span()
     return _timed(clock, name, attempt)
 
 
 @contextmanager
 def _timed(clock: StageClock, name: str, attempt: Span) -> Iterator[None]:
-    # Outside a job's trace, as for a canary, a stage would be a trace of its own.
+    # Outside a job, as in a start-up self-test, each stage would become a trace of its own.
     is_traced = attempt.get_span_context().is_valid
     with (
         clock.stage(name),
@@ -92,7 +95,7 @@ def _timed(clock: StageClock, name: str, attempt: Span) -> Iterator[None]:
 
 @dataclass(frozen=True)
 class Success:
-    """Holds what the metrics count of a job that has succeeded."""
+    """A successful job's figures, which a job process sends to the main one for its metrics."""
 
     model: str
     media_seconds: float
@@ -101,7 +104,6 @@ class Success:
     answers: list[QuestionAnswer]
 
     def record(self) -> None:
-        """Adds it to this process's metrics."""
         JOBS_ENDED.labels(self.model, "succeeded", "").inc()
         for name, seconds in self.seconds_by_stage.items():
             STAGE_SECONDS.labels(self.model, name).observe(seconds)

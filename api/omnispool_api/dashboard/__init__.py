@@ -1,1 +1,1 @@
-"""Pages for people. Rendered here, and kept live by one small script."""
+"""The web dashboard: pages rendered on the server, which a small script keeps up to date."""

@@ -31,7 +31,6 @@ _PAGE_SIZE = 50
 async def keys_page(
     services: AppServices, _admin: SignedInAdmin, request: Request, owner: str = "", after: str = ""
 ) -> Response:
-    """Shows one page of keys."""
     found = await from_database(keys.page_of_keys, services.database, owner, _PAGE_SIZE, after)
     links = page_links(request, found.last_id if found.has_more else None)
     return page(request, "keys", keys=found.data, owner=owner, links=links)
@@ -39,7 +38,6 @@ async def keys_page(
 
 @router.get("/keys/new")
 async def new_key_page(_admin: SignedInAdmin, request: Request) -> Response:
-    """Shows the form that makes a key."""
     return page(request, "new_key", form={}, made=None, problem=None)
 
 
@@ -49,10 +47,11 @@ def _key_fields(form: dict[str, str]) -> dict[str, Any]:
     fields |= {"owner": form.get("owner", "").strip()}
     fields |= {flag: flag in form for flag in ("admin", "metrics")}
     for name in ("sources", "outputs"):
-        # A comma parts two folders only before `s3://`, since a folder's name may have one.
+        # A comma separates two folders only before `s3://`, since a name may contain one.
         folders = re.split(r"\n|,(?=\s*s3://)", form.get(name, ""))
         fields[name] = [folder.strip() for folder in folders if folder.strip()] or None
-    if fields["sources"]:  # the form says where it may write, so that never follows from these
+    # An empty outputs field means "nowhere". In the API, None would default to the sources.
+    if fields["sources"]:
         fields["outputs"] = fields["outputs"] or []
     if "expires_on" in form:
         fields["expires_at"] = f"{form['expires_on']}T{form.get('expiry_time', '00:00')}Z"
@@ -61,7 +60,6 @@ def _key_fields(form: dict[str, str]) -> dict[str, Any]:
 
 @router.post("/keys/new")
 async def create_key(services: AppServices, _admin: SignedInAdmin, request: Request) -> Response:
-    """Makes a key, and shows its secret this once."""
     form = await read_form(request)
     fields = _key_fields(form)
     try:
@@ -77,7 +75,6 @@ async def create_key(services: AppServices, _admin: SignedInAdmin, request: Requ
 async def revoke_key(
     services: AppServices, _admin: SignedInAdmin, request: Request, key_id: str
 ) -> Response:
-    """Has a key refused from now on."""
     await from_database(key_changes.revoke_key, services.database, key_id)
     notice = Banner(
         "good", f"Revoked {key_id}. Its watches are paused, and its other work goes on."
@@ -101,7 +98,6 @@ async def usage_page(
     last: Annotated[Day, Query(alias="to")] = None,
     owner: str = "",
 ) -> Response:
-    """Shows what was used in a period, by owner and model, and by day."""
     first, last = days_of_usage(first, last)
     rows = await from_database(read_usage, services.database, owner or None, first, last)
     return page(

@@ -1,4 +1,4 @@
-"""Where the dashboard's pages are, and what kind of request has come for one."""
+"""The dashboard's URLs, redirects and paging links, and the kinds of request that it gets."""
 
 from typing import NamedTuple
 
@@ -11,34 +11,36 @@ _MOST_PAGES_REMEMBERED = 40
 
 
 def home_of(request: Request) -> str:
-    """Returns the dashboard's path as the browser has it."""
+    """Returns the dashboard's path, including any prefix that a reverse proxy adds."""
     return f"{request.app.state.services.settings.root_path}{HOME}"
 
 
 def go_to(path: str) -> Response:
-    """Redirects to a page of the dashboard."""
     return RedirectResponse(f"{HOME}{path}", 303)
 
 
 def wants_json(request: Request) -> bool:
-    """Says whether one of our scripts has sent this, and will show the answer itself."""
+    """Says whether the dashboard's JavaScript sent the request, and so expects JSON."""
     return "json" in request.headers.get("Accept", "")
 
 
 def is_refresh(request: Request) -> bool:
-    """Says whether an open page is fetching itself again."""
+    """Says whether the request is the periodic refresh of a page that is already open."""
     return "X-Refresh" in request.headers
 
 
 class PageLinks(NamedTuple):
-    """Holds the queries of the pages before and after this one, where there is one."""
+    """The query strings of a list's previous and next pages. None means that there is none."""
 
     back: str | None
     onward: str | None
 
 
 def page_links(request: Request, next_after: str | int | None) -> PageLinks:
-    """Lists only go forward from a cursor, so the address carries the way back."""
+    """Builds a list's paging links.
+
+    Cursors only lead forward, so the `back` parameter carries the cursors of the earlier pages.
+    """
     url, after = (
         request.url.remove_query_params(["after", "back"]),
         request.query_params.get("after"),

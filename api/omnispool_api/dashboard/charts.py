@@ -1,4 +1,4 @@
-"""Series as the geometry of an SVG chart whose sides run from 0 to 100. Pure."""
+"""Bar charts for the overview page, as SVG geometry with both axes running from 0 to 100."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -10,8 +10,6 @@ from omnispool_api.dashboard.rendering import number, span
 
 @dataclass(frozen=True)
 class Series:
-    """Holds one set of bars as an SVG path."""
-
     label: str
     style: str
     path: str
@@ -19,8 +17,6 @@ class Series:
 
 @dataclass(frozen=True)
 class Chart:
-    """Holds what a template needs to draw one chart."""
-
     title: str
     top: str
     peak: str | None  # None if there is nothing to show
@@ -50,7 +46,7 @@ def _chart(
     latest: list[Interval],
     *series: tuple[str, str, str],
 ) -> Chart:
-    """Each series is a label, a style and a figure's name, and is drawn in front of the last."""
+    """Builds a chart from series of (label, CSS class, field of `Interval`), back to front."""
     values = {name: [getattr(interval, name) for interval in history] for _, _, name in series}
     peak = max(value or 0 for each in values.values() for value in each)
     top = _round_up(peak) if peak else 1
@@ -60,7 +56,7 @@ def _chart(
 
 
 def charts(history: list[Interval], latest: list[Interval]) -> list[Chart]:
-    """Returns the overview's charts. `latest` holds the last minute and this one."""
+    """Returns the overview's charts. `latest` holds the previous minute and the current one."""
     jobs = (("succeeded", "main", "ended"), ("failed", "bad", "failed"))
     hours = ("transcribed or asked about", "main", "media_hours")
     latency = (("95th percentile", "faint", "p95_seconds"), ("median", "main", "median_seconds"))

@@ -1,4 +1,7 @@
-"""Is work flowing, and if not, why? Pure. `workers` are always newest first."""
+"""The banners that say whether jobs are being processed, and if not, why.
+
+Every `workers` argument must be sorted newest first.
+"""
 
 from collections.abc import Sequence
 
@@ -9,7 +12,7 @@ from omnispool.text import counted
 from omnispool_api.dashboard.notices import Banner
 from omnispool_api.dashboard.rendering import span
 
-# Longer than lost work takes to be found and queued again.
+# This is longer than the scheduler takes to find lost work and queue it again.
 _STUCK_SECONDS = 30
 NO_SCHEDULER = Banner(
     "bad",
@@ -25,7 +28,7 @@ def diagnose(
     has_scheduler: bool = True,
     ingestions: Sequence[OpenIngestion] = (),
 ) -> list[Banner]:
-    """Says whether work is flowing. `down` names the services that do not answer."""
+    """Returns the overview's banners. `down` names the services that do not answer."""
     banners = [
         Banner("bad", f"{name} is not answering. Jobs are safe, and go on when it is back.")
         for name in down
@@ -69,7 +72,6 @@ def _at_rest(workers: list[WorkerReport]) -> Banner:
 
 
 def ids_of_the_living(workers: list[WorkerReport]) -> set[str]:
-    """Returns the ids of the workers that may still finish what they hold."""
     return {worker.id for worker in workers if worker.is_alive}
 
 
@@ -96,7 +98,7 @@ def _why_waiting(model: str, backlog: Backlog, workers: list[WorkerReport]) -> B
 
 def _stuck(model: str, backlog: Backlog, workers: list[WorkerReport]) -> Banner | None:
     ready = [worker.details for worker in workers if worker.state == "ready"]
-    # A job cannot have been passed over for longer than a worker has been there to take it.
+    # Count a job's wait only from when a worker was ready to take it.
     ready_for = [
         backlog.oldest_seconds if d.ready_seconds is None else d.ready_seconds for d in ready
     ]
@@ -104,7 +106,7 @@ def _stuck(model: str, backlog: Backlog, workers: list[WorkerReport]) -> Banner 
     has_room = (
         max(backlog.running, backlog.held_by.total()) < sum(details.slots for details in ready) / 2
     )
-    # A worker takes only a few steps at once, whatever its slots.
+    # A worker limits how many stretches it runs at once, so those may wait while slots are free.
     is_moving = backlog.pace.jobs_a_minute or (backlog.held_by and not backlog.queued)
     if passed_over <= _STUCK_SECONDS or not has_room or is_moving:
         return None
@@ -122,7 +124,10 @@ def _start_command(model: str) -> str:
 def without_a_worker(
     waiting: str, model: str, workers: list[WorkerReport], for_an_admin: bool
 ) -> Banner | None:
-    """Finishes the sentence `waiting`, if none of these workers of the model is ready."""
+    """Explains why the model has no ready worker, or returns None if it has one.
+
+    `waiting` is the start of the banner's sentence, such as "3 jobs wait for whisper-tiny".
+    """
     states = {worker.state for worker in workers}
     if "ready" in states:
         return None

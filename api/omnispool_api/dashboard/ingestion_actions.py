@@ -1,4 +1,4 @@
-"""What the buttons about ingestions do. Each says what it did, and what it left."""
+"""The handlers of the dashboard's buttons for ingestions."""
 
 from typing import Any, Literal
 
@@ -43,7 +43,7 @@ def _request_from(form: dict[str, str]) -> dict[str, Any]:
 
 @router.post("")
 async def start(services: AppServices, session: SignedIn, request: Request) -> Response:
-    """Starts an ingestion from the form. Sending one form twice starts only one."""
+    """Starts an ingestion. The form's token is an idempotency key, against double submits."""
     form = await read_form(request)
     ingestion = await create_ingestion(
         services, session.key, _request_from(form), form.get("token")
@@ -56,7 +56,6 @@ async def start(services: AppServices, session: SignedIn, request: Request) -> R
 async def retry_cause(
     services: AppServices, session: SignedIn, request: Request, ingestion_id: str, code: str
 ) -> Response:
-    """Retries those of one ingestion's objects that failed with this code."""
     database, visible_owner = services.database, session.key.visible_owner
     before = await from_database(get_ingestion, database, ingestion_id, visible_owner)
     retried = await run_sync(
@@ -72,7 +71,6 @@ async def retry_cause(
 async def erase(
     services: AppServices, session: SignedIn, request: Request, ingestion_id: str
 ) -> Response:
-    """Erases an ingestion with its items and jobs."""
     visible_owner = session.key.visible_owner
     ingestion = await from_database(get_ingestion, services.database, ingestion_id, visible_owner)
     is_gone = await erase_ingestion(services, ingestion_id, visible_owner)
@@ -85,14 +83,13 @@ async def erase(
 async def control(
     services: AppServices, session: SignedIn, request: Request, ingestion_id: str, action: Action
 ) -> Response:
-    """Pauses, resumes, cancels or retries an ingestion."""
     which = (services.database, ingestion_id, session.key.visible_owner)
     before = await from_database(get_ingestion, *which)
-    # Resuming and retrying run under the key's rights.
+    # Resuming and retrying start new jobs, so they need the key to check its rights.
     under_key = (services.database, services.settings, ingestion_id, session.key)
     arguments = under_key if action in ("resume", "retry") else which
     try:
-        # Without the usual deadline, since a million objects may be retried.
+        # Skip the deadline of `from_database`, since a million objects may be retried.
         notice = _what_changed(
             action, before, await run_sync(getattr(controls, action), *arguments)
         )

@@ -1,4 +1,4 @@
-"""The pages about ingestions: their list, one with its objects, and the form."""
+"""The dashboard's pages for listing, viewing and starting ingestions."""
 
 import secrets
 from typing import Annotated
@@ -29,7 +29,6 @@ _INGESTIONS_A_PAGE, _OBJECTS_A_PAGE = 20, 50
 async def ingestions_page(
     services: AppServices, session: SignedIn, request: Request, after: str = ""
 ) -> Response:
-    """Shows one page of ingestions."""
     visible_owner = session.key.visible_owner
     found = await from_database(
         list_ingestions, services.database, visible_owner, _INGESTIONS_A_PAGE, after
@@ -44,7 +43,6 @@ async def ingestions_page(
 async def new_ingestion_page(
     services: AppServices, session: SignedIn, request: Request
 ) -> Response:
-    """Shows the form that starts one."""
     sources = session.key.rights.sources
     return page(
         request,
@@ -66,7 +64,6 @@ async def ingestion_page(
     cause: str = "",
     after: Annotated[int, Query(ge=0, lt=2**63)] = 0,
 ) -> Response:
-    """Shows one ingestion with the causes of its failures, and a page of its objects."""
     database = services.database
     ingestion = await from_database(
         get_ingestion, database, ingestion_id, session.key.visible_owner
@@ -98,7 +95,6 @@ async def download_results(
     format: ExportFormat,
     rows: ExportRows = "objects",
 ) -> Response:
-    """Serves an ingestion's export, named after what it has read."""
     ingestion = await from_database(
         get_ingestion, services.database, ingestion_id, session.key.visible_owner
     )

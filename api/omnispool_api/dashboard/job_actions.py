@@ -1,4 +1,4 @@
-"""What the buttons about jobs do. Each says what it did, and what it left."""
+"""The handlers of the dashboard's buttons for jobs."""
 
 from collections import Counter
 from contextlib import suppress
@@ -46,7 +46,6 @@ _WHY_LEFT = {
 
 @router.post("/jobs")
 async def try_a_file(services: AppServices, session: SignedIn, request: Request) -> dict[str, str]:
-    """Submits the upload form, and answers with the new job's page."""
     job = await submit(services, session.key, request, None, job_fields)
     return {"page": f"{home_of(request)}/jobs/{job.id}"}
 
@@ -62,10 +61,9 @@ def _about(request: Request, job: JobSummary, done: str | None, more: str = "") 
 async def cancel(
     services: AppServices, session: SignedIn, request: Request, job_id: str
 ) -> Response:
-    """Cancels one job, unless it has ended."""
     job = await lifecycle.read_job(services, session.key, job_id)
     if not job.ended:
-        with suppress(Refusal):  # it has just ended
+        with suppress(Refusal):  # the job may have ended since it was read
             return _about(
                 request, await lifecycle.cancel_job(services, session.key, job_id), "Cancelled"
             )
@@ -85,7 +83,7 @@ async def _is_of_a_failed_ingestion(
 async def retry(
     services: AppServices, session: SignedIn, request: Request, job_id: str
 ) -> Response:
-    """Retries one job, unless that has been done since the button was shown."""
+    """Retries a job, unless it has been retried since the page with the button was shown."""
     job = await lifecycle.read_job(services, session.key, job_id)
     shown_run = (await read_form(request)).get("run", str(job.run))
     if str(job.run) == shown_run:
@@ -106,7 +104,6 @@ async def retry(
 async def erase(
     services: AppServices, session: SignedIn, request: Request, job_id: str
 ) -> Response:
-    """Erases one job with its uploads and results."""
     job = await lifecycle.read_job(services, session.key, job_id)
     await erase_job(services, job_id, session.key.visible_owner)
     kept = " Its ingestion's output files stay." if job.ingestion else ""
@@ -117,11 +114,14 @@ async def erase(
 def _retry_page(
     services: Services, key: ApiKey, wanted: queries.JobFilter, after: str | None
 ) -> tuple[int, str | None]:
-    """Returns the number retried, and a cursor, by which one that fails again is not met again."""
+    """Retries one page of jobs, and returns how many and the cursor of the next page.
+
+    Paging by cursor ensures that a job which quickly fails again is not retried twice.
+    """
     database, retried = services.database, 0
     found = queries.list_jobs(database, key.visible_owner, wanted, _RETRY_PAGE, after)
     for job in found.data:
-        with suppress(Refusal):  # the count of those that are left says why
+        with suppress(Refusal):  # the caller reports how many jobs were left, and why
             controls.retry_job(database, services.settings, job.id, key)
             services.queue.wake(job.model)
             retried += 1
@@ -139,7 +139,7 @@ def _retry_the_rest(
 async def retry_all_with_cause(
     services: AppServices, session: SignedIn, request: Request, listed: ListedJobs, code: str
 ) -> Response:
-    """Retries the listed jobs that failed with this code. A long list is finished afterwards."""
+    """Retries the listed jobs with this error code. All but the first page follow the reply."""
     visible_owner, wanted = session.key.visible_owner, replace(listed, error_code=code)
     left = await from_database(count_for_retry, services.database, visible_owner, wanted)
     reopens = await from_database(has_failed_ingestion, services.database, visible_owner, wanted)

@@ -1,4 +1,4 @@
-"""The options that the forms for a job and for an ingestion share."""
+"""The job options that the dashboard's forms for jobs and for ingestions share."""
 
 from typing import Any, get_args
 
@@ -16,7 +16,7 @@ _AS_THEY_ARE = (
 
 
 async def form_choices(services: Services, key: ApiKey) -> dict[str, Any]:
-    """Returns what the template `job_options.html` offers."""
+    """Returns the variables of the template `job_options.html`."""
     listed = (await list_models(services, key)).data
     for_media = [model for model in listed if not services.catalogue[model.id].reads_transcripts]
     deployed = [services.catalogue.get(name) for name in await services.deployed_models()]
@@ -29,7 +29,7 @@ async def form_choices(services: Services, key: ApiKey) -> dict[str, Any]:
 
 
 def job_fields(form: dict[str, str]) -> dict[str, Any]:
-    """Returns the API's fields for what was filled in. The API checks them."""
+    """Converts a submitted form to the API's job fields, without validating them."""
     filled = {name: text.strip() for name, text in form.items() if text.strip()}
     fields: dict[str, Any] = {name: filled[name] for name in _AS_THEY_ARE if name in filled}
     if filled.get("speakers") == "channels":

@@ -1,4 +1,4 @@
-"""The pages about jobs: their list, one job, a search of transcripts, and the form."""
+"""The dashboard's pages for listing, viewing, searching and submitting jobs."""
 
 from typing import Annotated, Literal
 
@@ -53,7 +53,11 @@ async def jobs_page(
     after: str = "",
     rows_in_use: Annotated[str, Header(alias="X-Refresh")] = "",
 ) -> Response:
-    """Shows one page of jobs. A refresh also gets those that the reader is pointing at."""
+    """Shows one page of jobs.
+
+    A refresh names in `X-Refresh` the rows that the reader is pointing at. Those are included even
+    if they have left the page, so that they do not vanish from under the pointer.
+    """
     database, visible_owner = services.database, session.key.visible_owner
     found = await from_database(
         queries.list_jobs, database, visible_owner, wanted, _PAGE_SIZE, after
@@ -77,7 +81,6 @@ async def jobs_page(
 async def job_page(
     services: AppServices, session: SignedIn, request: Request, job_id: str
 ) -> Response:
-    """Shows one job with its result and its events."""
     job = await lifecycle.read_job(services, session.key, job_id)
     events = await from_database(
         queries.list_events, services.database, job_id, session.key.visible_owner
@@ -94,7 +97,7 @@ async def job_page(
         job=job,
         banners=banners,
         result=result,
-        transcript=Markup(transcript.decode()),  # escaped by its own template
+        transcript=Markup(transcript.decode()),  # transcript.html has escaped the text
         events=events.data,
         formats=formats_for(job.has_speakers),
         players=players(job, result, session.key, services.settings),
@@ -104,7 +107,7 @@ async def job_page(
 
 @router.get("/jobs/{job_id}/exists", status_code=204)
 async def job_exists(services: AppServices, session: SignedIn, job_id: str) -> None:
-    """Lets the page of a job that has succeeded notice its erasure, and not fetch its text."""
+    """Lets a finished job's page notice an erasure without fetching the transcript again."""
     await lifecycle.read_job(services, session.key, job_id)
 
 
@@ -112,7 +115,6 @@ async def job_exists(services: AppServices, session: SignedIn, job_id: str) -> N
 async def job_page_stream(
     services: AppServices, session: SignedIn, job_id: str, last_event_id: LastEventId = 0
 ) -> Response:
-    """Sends a job's page its text as it comes."""
     return await job_stream(services, session.key, job_id, last_event_id)
 
 
@@ -120,7 +122,6 @@ async def job_page_stream(
 async def download_result(
     services: AppServices, session: SignedIn, job_id: str, format: FormatName
 ) -> Response:
-    """Serves a job's result as a file that is named after its recording."""
     job = await lifecycle.read_job(services, session.key, job_id)
     return await result_file(services, job, name_for_download(job, format), format)
 
@@ -134,7 +135,6 @@ async def search_page(
     owner: str = "",
     after: str = "",
 ) -> Response:
-    """Shows where something is said. Each hit leads to that moment on its job's page."""
     found = problem = None
     if tokens_of(q):
         found = await find_hits(
@@ -148,5 +148,4 @@ async def search_page(
 
 @router.get("/try")
 async def try_page(services: AppServices, session: SignedIn, request: Request) -> Response:
-    """Shows the upload form."""
     return page(request, "try", **await form_choices(services, session.key))

@@ -1,4 +1,4 @@
-"""Saying what an action has done, on the page that follows it or to the script that sent it."""
+"""Flash messages, which tell the user what a button has done."""
 
 from typing import Literal, NamedTuple
 from urllib.parse import quote, unquote
@@ -10,11 +10,11 @@ from omnispool_api.dashboard.addresses import go_to, home_of, is_refresh, wants_
 
 _COOKIE = "omnispool_notice"
 _COOKIE_SECONDS = 30
-_MAX_LENGTH = 400  # so that it fits in a cookie in any script
+_MAX_LENGTH = 400  # characters, which fit in a cookie even if they are not ASCII
 
 
 class Banner(NamedTuple):
-    """Holds one message, and perhaps a command that would help."""
+    """A message for the top of a page, optionally with a shell command that would help."""
 
     level: Literal["good", "info", "warn", "bad"]
     text: str
@@ -22,7 +22,11 @@ class Banner(NamedTuple):
 
 
 def report(request: Request, notice: Banner, path: str, *, leave: bool = False) -> Response:
-    """Answers an action. A script stays where it is, unless it has to `leave` for `path`."""
+    """Returns the response to a button's request, carrying the notice.
+
+    JavaScript gets the notice as JSON and stays on its page, unless `leave` is set. Otherwise the
+    browser goes to `path`, and a cookie carries the notice there.
+    """
     if wants_json(request) and not leave:
         return JSONResponse({"level": notice.level, "text": notice.text})
     target = {"page": f"{home_of(request)}{path}"}
@@ -33,11 +37,10 @@ def report(request: Request, notice: Banner, path: str, *, leave: bool = False) 
 
 
 def waiting_notice(request: Request) -> dict[str, str] | None:
-    """Returns what the last action left for this page to show."""
+    """Returns the notice that `report` left in a cookie, if any."""
     level, _, text = unquote(request.cookies.get(_COOKIE, "")).partition(" ")
     return {"level": level, "text": text} if text and not is_refresh(request) else None
 
 
 def forget_notice(request: Request, response: Response) -> None:
-    """Has it shown only once."""
     response.delete_cookie(_COOKIE, path=home_of(request))

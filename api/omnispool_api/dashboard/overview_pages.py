@@ -1,4 +1,4 @@
-"""The pages on which admins see the whole service."""
+"""The dashboard's overview and workers pages, which are for admins."""
 
 import asyncio
 from typing import Literal
@@ -28,7 +28,6 @@ _INTERVALS: dict[Period, tuple[int, int]] = {"hour": (60, 1), "day": (72, 20), "
 async def overview(
     services: AppServices, session: SignedIn, request: Request, period: Period = "hour"
 ) -> Response:
-    """Shows admins the backlog, the charts and the failures."""
     if not session.key.admin:
         return go_to("/jobs")
     database = services.database
@@ -65,6 +64,5 @@ async def overview(
 
 @router.get("/workers")
 async def workers_page(services: AppServices, _admin: SignedInAdmin, request: Request) -> Response:
-    """Shows the workers of the last day."""
     rows = worker_rows(await from_database(known_workers, services.database))
     return page(request, "workers", rows=rows)

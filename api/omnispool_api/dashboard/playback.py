@@ -1,4 +1,4 @@
-"""What a job's page can play."""
+"""Serving a job's media to the player on its dashboard page."""
 
 import mimetypes
 import re
@@ -27,16 +27,16 @@ _SAFE_TYPE = re.compile(r"(audio|video)/[\w.-]+|image/(png|jpeg|gif|webp|bmp)")
 def players(
     job: JobSummary, result: Result | None, key: ApiKey, settings: Settings
 ) -> list[tuple[int, str]]:
-    """Returns the index and kind of each input that this key can play.
+    """Returns the index and kind of each input that this key may play.
 
-    Only of a job that succeeded, or naming any object in a job would be a way to download it.
-    And never with `redact`, since the input says what was hidden.
+    Only a job that succeeded has players, or a user could download any object by naming it in a
+    job. A job with `redact` has none, since its input contains what was redacted.
     """
 
     def may_read(item: StoredInput) -> bool:
         if item.filename is not None:  # the job's own upload
             return True
-        try:  # the key that made the job may have had rights that this one lacks
+        try:  # the key that submitted the job may have had more rights than this one
             check_s3_source(item.uri, settings, "uri", owner=job.owner, rights=key.rights)
         except Refusal:
             return False
@@ -54,12 +54,11 @@ def players(
 async def play_input(
     services: AppServices, session: SignedIn, request: Request, job_id: str, index: int
 ) -> Response:
-    """Serves an input, or the range of it that the browser asks for."""
     job = await lifecycle.read_job(services, session.key, job_id)
     result = await services.results.outline(job)
     if index not in dict(players(job, result, session.key, services.settings)):
         raise Refusal(Code.NOT_FOUND, "This job has no such input to play.", status=404)
-    # The name is the user's, so it may only ever choose a type that cannot run a script.
+    # The user chose the file's name, so allow only content types that cannot run a script.
     guess = mimetypes.guess_type(job.inputs[index].label)[0] or ""
     content_type = guess if _SAFE_TYPE.fullmatch(guess) else "application/octet-stream"
     uri = S3Uri.parse(job.inputs[index].uri)
@@ -70,7 +69,6 @@ async def play_input(
 async def play_redacted_audio(
     services: AppServices, session: SignedIn, request: Request, job_id: str
 ) -> Response:
-    """Serves the copy that `redact_audio` has made."""
     job = await lifecycle.read_job(services, session.key, job_id)
     filename = name_for_download(job, "redacted.flac")
     return await redacted_audio_file(services, request, job, filename)

@@ -1,4 +1,4 @@
-"""Templates, their filters, and the headers that every page carries."""
+"""Rendering the dashboard's Jinja templates, with their filters and security headers."""
 
 import json
 from datetime import UTC, datetime
@@ -32,7 +32,7 @@ _HEADERS = {
 
 
 def span(seconds: float | None) -> str:
-    """Writes a duration in the unit that suits it."""
+    """Formats a duration in a suitable unit, such as "250 ms" or "3.5 h"."""
     if seconds is None:
         return "–"
     if 0 < seconds < 1:
@@ -44,7 +44,7 @@ def span(seconds: float | None) -> str:
 
 
 def number(value: float) -> str:
-    """Writes a number with two significant digits, or whole if it is 10 or more."""
+    """Formats a number with two significant digits, or as an integer from 10 up."""
     return f"{value:,.0f}" if abs(value) >= 10 else f"{value:.2g}"
 
 
@@ -75,7 +75,6 @@ _templates.globals["labels"] = LABELS
 
 
 def page(request: Request, name: str, status: int = 200, /, **values: Any) -> Response:
-    """Renders the template with this name as a response."""
     session, notice = getattr(request.state, "session", None), waiting_notice(request)
     shared = {"session": session, "name": name, "home": home_of(request), "notice": notice}
     content = _templates.get_template(f"{name}.html").render(shared | values, version=__version__)
@@ -86,18 +85,21 @@ def page(request: Request, name: str, status: int = 200, /, **values: Any) -> Re
 
 
 def render_transcript(result_json: str) -> bytes:
-    """Renders the lines of a job's page. This is done apart, since a day's sound has thousands."""
+    """Renders a job's transcript as HTML.
+
+    A long recording has thousands of lines, so this is separate from the job's page: the output is
+    cached, and a large one is rendered in a limited process.
+    """
     lines = transcript_lines(Result.model_validate_json(result_json).segments)
     return _templates.get_template("transcript.html").render(lines=lines).encode()
 
 
 def is_for_the_dashboard(request: Request) -> bool:
-    """Says whether a request's errors are for a person, and not for a program."""
     return request.url.path.startswith(home_of(request))
 
 
 def error_page(request: Request, refusal: Refusal) -> Response:
-    """Shows a refusal, or sends someone who is not signed in to sign in."""
+    """Shows a refusal as a page or as JSON, or redirects to the sign-in form for a 401."""
     if wants_json(request):
         error = {"code": refusal.code, "message": storable(in_plain_words(refusal.message))}
         return JSONResponse({"error": error}, refusal.status)

@@ -1,4 +1,4 @@
-"""Remembering, through signing in, the page that was asked for."""
+"""Returning a user to the page that they asked for, after they have signed in."""
 
 import re
 from urllib.parse import quote, unquote
@@ -9,12 +9,12 @@ from omnispool_api.dashboard.addresses import go_to, home_of, is_refresh
 
 _COOKIE = "omnispool_return"
 _COOKIE_SECONDS = 600
-# What follows the dashboard's own path. So it can lead to no other site, nor to another path.
+# A path below the dashboard's own. Allowing nothing else prevents an open redirect.
 _OF_A_PAGE = re.compile(r"(/[\w-]+)*(\?[\w%&=+.~*-]{0,2000})?", re.ASCII)
 
 
 def ask_to_sign_in(request: Request) -> Response:
-    """Redirects to the form."""
+    """Redirects to the sign-in form, and remembers the requested page in a cookie."""
     response, url = go_to("/sign-in"), request.url
     is_a_part = (
         is_refresh(request) or request.headers.get("Sec-Fetch-Dest", "document") != "document"
@@ -27,15 +27,13 @@ def ask_to_sign_in(request: Request) -> Response:
 
 
 def remembered_path(request: Request) -> str:
-    """Returns the page that led to the form, or else the first page."""
     return checked_path(unquote(request.cookies.get(_COOKIE, "")))
 
 
 def forget_path(request: Request, response: Response) -> None:
-    """Has the next signing in start from the first page."""
     response.delete_cookie(_COOKIE, path=home_of(request))
 
 
 def checked_path(path: str) -> str:
-    """Returns the path if it is one of the dashboard's, and otherwise that of the first page."""
+    """Returns the path if it stays inside the dashboard, and otherwise "" (the home page)."""
     return path if _OF_A_PAGE.fullmatch(path) else ""

@@ -17,7 +17,6 @@ from omnispool_api.dashboard.addresses import HOME, go_to
 
 
 def add_dashboard(app: FastAPI) -> None:
-    """Adds the dashboard to the application."""
 
     def home() -> Response:
         return go_to("")

@@ -1,4 +1,4 @@
-"""Signing in, and telling the dashboard's own requests from those of other sites."""
+"""The dashboard's sign-in, session cookies and protection against cross-site requests."""
 
 import hmac
 import secrets
@@ -29,14 +29,11 @@ router = APIRouter()
 
 @dataclass(frozen=True)
 class Session:
-    """Holds the key and the cookie of someone who is signed in."""
-
     key: keys.ApiKey
     token: str
 
     @property
     def csrf(self) -> str:
-        """Gives the token that this session's forms must carry."""
         return keys.digest(f"csrf {self.token}")
 
 
@@ -46,7 +43,7 @@ def _forged() -> Refusal:
 
 
 async def read_form(request: Request) -> dict[str, str]:
-    """Returns a small URL-encoded form. It may be called twice for one request."""
+    """Returns a small URL-encoded form. It is cached, as a body can be read only once."""
     if not hasattr(request.state, "form"):
         body = await read_body(request, request.app.state.services.settings, _MAX_FORM_BYTES)
         request.state.form = dict(parse_qsl(body.decode(errors="replace")))
@@ -81,15 +78,13 @@ SignedInAdmin = Annotated[Session, Depends(_admins_session)]
 
 @router.get("/sign-in")
 async def sign_in_page(request: Request) -> Response:
-    """Shows the form that asks for a key."""
     return page(request, "sign_in", path=remembered_path(request), problem=None)
 
 
 @router.post("/sign-in")
 async def sign_in(services: AppServices, request: Request) -> Response:
-    """Starts a session for the key in the form."""
-    # There is no token yet, so the browser's own word is what keeps another site from signing
-    # someone in. It sends the first header only over HTTPS or to localhost.
+    # There is no CSRF token before signing in, so rely on the browser's headers. Browsers send
+    # Sec-Fetch-Site only over HTTPS or to localhost, so Origin is the fallback.
     site, origin = request.headers.get("Sec-Fetch-Site"), request.headers.get("Origin")
     if site != "same-origin" and (
         site or (origin and origin.partition("://")[2] != request.url.netloc)
@@ -124,7 +119,6 @@ async def sign_in(services: AppServices, request: Request) -> Response:
 
 @router.post("/sign-out")
 async def sign_out(services: AppServices, session: SignedIn, request: Request) -> Response:
-    """Ends the session and removes its cookie."""
     await from_database(end_session, services.database, session.token)
     response = go_to("/sign-in")
     response.delete_cookie(COOKIE, path=home_of(request))

@@ -1,4 +1,4 @@
-"""What ingestions and downloads are called."""
+"""The titles of ingestions and the names of downloaded files."""
 
 import re
 from pathlib import PurePosixPath
@@ -14,7 +14,7 @@ _MAX_NAME_BYTES = 200
 
 
 def title_of(ingestion: Ingestion) -> str:
-    """Returns its name, or else what it reads, without the parts that only the service knows."""
+    """Returns the ingestion's name, or else its source without the service's own prefixes."""
     uri = ingestion.source or ingestion.manifest or ""
     if ingestion.name:
         return ingestion.name
@@ -26,7 +26,7 @@ def title_of(ingestion: Ingestion) -> str:
 
 
 def name_for_download(work: JobSummary | Ingestion, extension: str) -> str:
-    """Returns a file's name, after the recording or the folder that it is about."""
+    """Returns a safe file name, based on the job's recording or the ingestion's folder."""
     if isinstance(work, Ingestion):
         stem = PurePosixPath(title_of(work)).name
     elif work.inputs and work.label.lower().startswith(("http://", "https://")):

@@ -1,4 +1,4 @@
-"""A result's segments as the lines of a job's page."""
+"""Converting a result's segments to the lines shown on a job's page."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -6,21 +6,18 @@ from dataclasses import dataclass
 from omnispool.schemas.results import Segment, Word
 from omnispool.words import split_at_words
 
-_COLOURS = 8  # the classes `voice-1` and so on of the style sheet
+_COLOURS = 8  # dashboard.css has the classes `voice-1` to `voice-8`
 
 
 @dataclass(frozen=True)
 class Line:
-    """Holds one segment as it is shown."""
-
     start: float
     label: str | None
     colour: int | None
-    pieces: list[tuple[str, Word | None]]  # the text, with the word that times each piece
+    pieces: list[tuple[str, Word | None]]  # the text split into words, each with its times
 
 
 def transcript_lines(segments: list[Segment]) -> Iterator[Line]:
-    """Yields a line for each segment, in its speaker's colour."""
     colours: dict[str, int] = {}
     for segment in segments:
         label = segment.speaker or (segment.label and segment.label.capitalize())

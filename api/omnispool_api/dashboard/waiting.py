@@ -1,4 +1,4 @@
-"""Why one job or ingestion waits, for its own page."""
+"""The banners that explain why one job or ingestion is waiting."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -16,14 +16,14 @@ from omnispool_api.services import Services
 
 @dataclass(frozen=True)
 class Situation:
-    """Holds the state of the service, and tells of it in as much detail as a key may see."""
+    """The state of the workers and the scheduler. Only admins are shown errors and commands."""
 
     workers: list[WorkerReport]
     has_scheduler: bool
     for_an_admin: bool
 
     def of_job(self, work: Sequence[OpenWork]) -> list[Banner]:
-        """Says what holds a job or its steps up, if anything does but its turn."""
+        """Explains what blocks a job's steps. Simply waiting in the queue gets no banner."""
         if any(each.paused for each in work):
             return [Banner("warn", "Its ingestion is paused.")]
         waiting = self._not_under_way(work)
@@ -32,11 +32,12 @@ class Situation:
             banners.insert(0, Banner("warn", "Its worker is gone, so it will be queued again."))
         if any(each.is_backing_off for each in waiting):
             banners.append(Banner("info", "An attempt has failed. The next comes after a pause."))
-        needs_scheduler = any(each.worker for each in waiting)  # to take the step from that worker
+        # only the scheduler requeues the steps of a dead worker
+        needs_scheduler = any(each.worker for each in waiting)
         return banners + self._without_scheduler() if needs_scheduler else banners
 
     def of_ingestion(self, ingestion: Ingestion, work: Sequence[OpenWork] = ()) -> list[Banner]:
-        """Does the same for an ingestion, whose rows and questions may name other models."""
+        """Explains what blocks an ingestion, whose jobs may need several models."""
         if ingestion.status != "running":
             return []
         models = [each.model for each in self._not_under_way(work)]
@@ -62,6 +63,5 @@ class Situation:
 
 
 async def read_situation(services: Services, key: ApiKey) -> Situation:
-    """Asks which workers there are, and whether a scheduler runs."""
     workers = await from_database(known_workers, services.database)
     return Situation(workers, await from_database(has_scheduler, services.database), key.admin)

@@ -1,10 +1,10 @@
-"""The service's messages, which name the API's fields, in the words of the dashboard's forms."""
+"""Rewording the API's messages for the dashboard, whose forms label the fields differently."""
 
 import re
 
 from markupsafe import Markup, escape
 
-# What the forms call each of the API's fields.
+# The label that the forms give to each of the API's fields.
 LABELS = {
     "model": "Model",
     "task": "Task",
@@ -48,7 +48,7 @@ LABELS = {
     "from": "From",
     "to": "To",
 }
-# Tried in order, before the names of fields.
+# These phrases are replaced in order, before the fields' names are replaced by labels.
 _PHRASES = {
     "Set `voice_detection` to false": "Tick `voice_detection`",
     "`channels: split`": "`channels`",
@@ -82,12 +82,12 @@ _QUOTED = re.compile("`([^`]+)`")
 
 
 def in_plain_words(message: str) -> str:
-    """Returns a message as text, with each field called what the forms call it."""
+    """Returns the reworded message as plain text."""
     return _QUOTED.sub(r"\1", _with_labels(message))
 
 
 def as_prose(message: str) -> Markup:
-    """Does the same for a page, on which what is not a field is shown as code."""
+    """Returns the reworded message as HTML, with any remaining backticks as <code>."""
     return Markup(_QUOTED.sub(r"<code>\1</code>", str(escape(_with_labels(message)))))
 
 

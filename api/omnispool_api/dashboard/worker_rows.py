@@ -1,4 +1,4 @@
-"""A row for each place where a worker runs, however often it has been restarted there. Pure."""
+"""The rows of the workers page, in which a restarted worker keeps its predecessor's row."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from omnispool.store.workers import WorkerReport
 
 @dataclass
 class WorkerRow:
-    """Holds the latest worker in a place. `id` is that of the first, and so never changes."""
+    """The latest of a series of restarted workers. `id` is the first one's, so it is stable."""
 
     id: str
     worker: WorkerReport
@@ -17,7 +17,11 @@ class WorkerRow:
 
 
 def worker_rows(workers: list[WorkerReport]) -> list[WorkerRow]:
-    """A worker takes the row of one of its model that had ended on its host before it began."""
+    """Groups workers into rows.
+
+    A worker counts as a restart of an earlier one with the same model and host, if that one had
+    ended before it started.
+    """
     places: defaultdict[tuple[str, str], list[WorkerRow]] = defaultdict(list)
     for worker in sorted(workers, key=lambda worker: worker.id):
         rows = places[worker.model, worker.details.host]

@@ -1,4 +1,4 @@
-"""The query parameters by which a list of jobs, or a search, is narrowed."""
+"""The query parameters that filter a list of jobs or a search."""
 
 from datetime import datetime
 from typing import Annotated, Literal
@@ -39,4 +39,4 @@ async def _job_filter(
 Filters = Annotated[JobFilter, Depends(_job_filter)]
 
 
-TAKES_METADATA = parameters_starting(_METADATA)  # for the `openapi_extra` of a route with them
+TAKES_METADATA = parameters_starting(_METADATA)  # the `openapi_extra` of routes with `Filters`

@@ -16,9 +16,12 @@ _LONGEST_WAIT_SECONDS = 50  # nginx and AWS's load balancers cut a silent reques
 
 
 async def read_job(services: Services, key: ApiKey, job_id: str, wait: float = 0) -> JobSummary:
-    """Returns the job once it has ended, or as it is after `wait` seconds or when we stop."""
+    """Returns the job, after waiting up to `wait` seconds for it to end.
+
+    The wait ends early when the API shuts down.
+    """
     deadline = asyncio.get_running_loop().time() + min(wait, _LONGEST_WAIT_SECONDS)
-    # Watching starts before the first read, so an end between the two is not missed.
+    # Subscribe before the first read, so that no notification falls between the two.
     with services.notifications.watch(job_id) as may_have_ended:
         while True:
             may_have_ended.clear()
@@ -32,13 +35,11 @@ async def read_job(services: Services, key: ApiKey, job_id: str, wait: float = 0
 
 
 async def cancel_job(services: Services, key: ApiKey, job_id: str) -> JobSummary:
-    """Cancels the job and returns it."""
     await from_database(transitions.cancel, services.database, job_id, key.visible_owner)
     return await read_job(services, key, job_id)
 
 
 async def retry_job(services: Services, key: ApiKey, job_id: str) -> JobSummary:
-    """Starts a new run of the job and returns it."""
     await from_database(controls.retry_job, services.database, services.settings, job_id, key)
     job = await read_job(services, key, job_id)
     await wake_workers(services, job.model)

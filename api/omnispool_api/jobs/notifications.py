@@ -1,4 +1,4 @@
-"""Waking clients the moment their job changes, from one LISTEN connection for all of them."""
+"""Waking the requests that wait for a job, from one shared Postgres LISTEN connection."""
 
 import asyncio
 from collections import defaultdict
@@ -19,16 +19,17 @@ _CHANNELS = (JOB_ENDED_CHANNEL, JOB_ADVANCED_CHANNEL)
 
 
 class JobNotifications:
-    """Passes Postgres's notifications about jobs on to the requests that wait for them."""
-
     def __init__(self, database: Database) -> None:
-        self.count = 0  # of times that anyone has been woken
+        self.count = 0  # of wake-ups so far, by which streams tell whether a read is still fresh
         self._parameters = database.parameters
         self._waiters: defaultdict[tuple[str, str], set[asyncio.Event]] = defaultdict(set)
 
     @contextmanager
     def watch(self, job_id: str, *, advances: bool = False) -> Iterator[asyncio.Event]:
-        """Gives an event that is set whenever the job may have ended, or also have advanced."""
+        """Yields an event that is set when the job may have ended.
+
+        With `advances`, it is also set when the job may have new progress or text.
+        """
         event = asyncio.Event()
         topics = [(channel, job_id) for channel in (_CHANNELS if advances else [JOB_ENDED_CHANNEL])]
         for topic in topics:
@@ -50,8 +51,9 @@ class JobNotifications:
                 ) as connection:
                     for channel in _CHANNELS:
                         await connection.execute(f"LISTEN {channel}")
-                    self.wake_all()  # jobs may have changed while nobody listened
-                    # A server that has been demoted stays connected, and says nothing more.
+                    self.wake_all()  # notifications may have been missed while disconnected
+                    # After a failover the old primary stays connected but sends nothing, so check
+                    # regularly that the server still takes writes.
                     while await (await connection.execute(IS_READ_ONLY)).fetchone() == (False,):
                         async for notification in connection.notifies(timeout=_CHECK_SECONDS):
                             self._wake((notification.channel, notification.payload))
@@ -60,7 +62,6 @@ class JobNotifications:
             await asyncio.sleep(_RECONNECT_SECONDS)
 
     def wake_all(self) -> None:
-        """Has every request that waits look at its job again."""
         for topic in self._waiters:
             self._wake(topic)
 

@@ -1,6 +1,6 @@
-"""Serving results so that readers of a large one hold up nobody else.
+"""Serving results so that readers of a large one do not slow down other requests.
 
-Each form of a result is rendered once, in a helper process if it is large, and then kept in memory.
+Each format of a result is rendered once, in a limited process if it is large, and then cached.
 """
 
 import asyncio
@@ -27,10 +27,10 @@ from omnispool_api.http.threads import from_database
 _CACHE_BYTES = 128 * 1024**2
 _ENTRY_OVERHEAD_BYTES = 1024
 _CHUNK_BYTES = 256 * 1024
-# For all large replies together, so that sending them leaves the event loop mostly free.
+# The rate of all large replies together, so that they leave the event loop mostly free.
 _BYTES_A_SECOND = 50 * 1000**2
 
-Renderer = Callable[..., bytes]  # from a result's JSON text, and further plain arguments
+Renderer = Callable[..., bytes]  # takes a result's JSON, then further plain arguments
 
 
 def _render_outline(result_json: str, with_text: bool) -> bytes:
@@ -42,10 +42,7 @@ def _render_outline(result_json: str, with_text: bool) -> bytes:
 
 
 class Results:
-    """Renders and sends results.
-
-    Each method takes a job that the caller has just read, and so is allowed to see.
-    """
+    """Renders and sends results. It checks no rights: pass only jobs that the caller may see."""
 
     def __init__(self, database: Database, helpers: Budget) -> None:
         self._database, self._helpers = database, helpers
@@ -58,7 +55,6 @@ class Results:
     async def file(
         self, job: JobSummary, file_format: str, subtitles: SubtitleOptions | None = None
     ) -> bytes:
-        """Returns the result in one of the output formats."""
         options = RenderOptions(subtitles=subtitles or SubtitleOptions(), recording=job.label)
         return await self.rendered(job, render_stored, file_format, options.model_dump_json())
 
@@ -70,14 +66,14 @@ class Results:
         return Result.model_validate_json(outline)
 
     async def rendered(self, job: JobSummary, renderer: Renderer, *arguments: Hashable) -> bytes:
-        """Returns what the renderer makes of the result, from the cache if it is there."""
+        """Returns the renderer's output. Concurrent callers share one rendering."""
         key = (job.id, renderer, arguments)
         if key in self._cache:
             return self._cache[key]
         if key not in self._rendering:
             self._rendering[key] = asyncio.create_task(self._render(job, renderer, arguments))
             self._rendering[key].add_done_callback(lambda _: self._rendering.pop(key))
-        # Shielded, because other readers may be waiting for it too.
+        # Shield the task, because other readers may be waiting for it too.
         content = await asyncio.shield(self._rendering[key])
         if _size_in_cache(content) <= _CACHE_BYTES:
             self._cache[key] = content
@@ -86,7 +82,7 @@ class Results:
     async def job_reply(
         self, job: JobSummary, status: int = 200, headers: Mapping[str, str] | None = None
     ) -> Response:
-        """Answers with the job as JSON. Its result is spliced in and not parsed."""
+        """Returns the job as JSON. The cached result is spliced in, to avoid parsing it."""
         result = await self.file(job, "json") if job.status == "succeeded" else b"null"
         opening = job.model_dump_json().removesuffix("}") + ',"result":'
         parts = [opening.encode(), result, b"}"]
@@ -100,7 +96,7 @@ class Results:
         headers: Mapping[str, str] | None = None,
         status: int = 200,
     ) -> Response:
-        """Answers with these bytes. Large replies are paced, and owners take turns."""
+        """Returns a response with these bytes, which is throttled if it is large."""
         size = sum(map(len, parts))
         if size <= _CHUNK_BYTES:
             return Response(b"".join(parts), status, headers, media_type)
@@ -108,7 +104,7 @@ class Results:
         return StreamingResponse(self._paced(job.owner, parts), status, headers, media_type)
 
     async def pace(self, owner: str, size_bytes: int) -> None:
-        """Waits for the owner's turn to send this much."""
+        """Waits until the owner may send this many bytes. Owners share the rate in turn."""
         # The turn ends before anything is sent, so a slow reader keeps nobody waiting.
         with await self._sending.take(owner):
             await asyncio.sleep(self._next_chunk_at - time.monotonic())

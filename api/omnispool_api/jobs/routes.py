@@ -108,7 +108,6 @@ async def result_file(
     file_format: str,
     subtitles: SubtitleOptions | None = None,
 ) -> Response:
-    """Answers with a job's result as a file to save, or says why there is none."""
     check_format_suits(file_format, job.has_speakers)
     _check_succeeded(job)
     headers = attachment(filename)
@@ -138,7 +137,6 @@ async def get_redacted_audio(
 async def redacted_audio_file(
     services: Services, request: Request, job: JobSummary, filename: str
 ) -> Response:
-    """Answers with a job's redacted sound, or says why there is none."""
     _check_succeeded(job)
     result = await services.results.outline(job)
     if result is None or "audio" not in result.artifacts:
@@ -160,12 +158,11 @@ async def stream_job(
 
 
 async def job_stream(services: Services, key: ApiKey, job_id: str, last_event_id: int) -> Response:
-    """Answers with the job's events after this one."""
     await lifecycle.read_job(services, key, job_id)
     services.streams.check_room(key)
 
     async def chunks() -> AsyncGenerator[bytes]:
-        with suppress(Outage):  # a client resumes a stream that ends without `end`
+        with suppress(Outage):  # the client reconnects when a stream stops without `end`
             async with aclosing(services.streams.follow(key, job_id, last_event_id)) as stream:
                 async for events in stream:
                     yield b"".join(encode_event(e.data, e.name, e.id) for e in events)

@@ -1,7 +1,8 @@
-"""Following a job: its progress, each of its segments once and in order, and its end.
+"""Streaming a job's progress and segments to clients, each segment once and in order.
 
-While the job runs, segments come from what its workers have stored, and after that from its
-result. Telling speakers apart cuts segments anew, so a place in the text is counted in characters.
+While the job runs, segments come from what its workers have saved, and afterwards from its result.
+Speaker labelling may cut the result's segments differently, so a client's position is counted in
+characters and not in segments.
 """
 
 import asyncio
@@ -29,9 +30,9 @@ from omnispool_api.jobs.results import Results
 
 T = TypeVar("T")
 
-# An event's id is its reset_count times this, plus the characters up to its end.
+# An event's id is the job's reset count times this, plus the characters sent so far.
 _IDS_BETWEEN_RESETS = 10**10
-# So that streams leave the threads and the connections to other requests.
+# Streams must leave most threads and database connections to other requests.
 _READS_AT_ONCE = 2
 _OUTAGE_PAUSE_SECONDS = 1
 _SEGMENTS_AT_ONCE = 100
@@ -39,7 +40,7 @@ _SEGMENTS_AT_ONCE = 100
 
 @dataclass(frozen=True)
 class StreamEvent:
-    """Holds one event, with its data as JSON. Only `segment` and `reset` have an id."""
+    """A server-sent event whose data is JSON. Only `segment` and `reset` have an id."""
 
     name: Literal["progress", "segment", "reset", "end"]
     data: str
@@ -49,7 +50,7 @@ class StreamEvent:
 @dataclass(frozen=True)
 class _Page:
     so_far: JobSoFar
-    segments: list[tuple[int, str]]  # each one's length and JSON
+    segments: list[tuple[int, str]]  # each segment's length and JSON
 
 
 def _length(text: str) -> int:
@@ -57,7 +58,7 @@ def _length(text: str) -> int:
 
 
 def _render_segments(result_json: str) -> bytes:
-    """Gives a line for each segment of a result, with its length and its JSON."""
+    """Renders one line for each segment of a result: its length, a space and its JSON."""
     segments = Result.model_validate_json(result_json).segments
     return "".join(f"{_length(each.text)} {each.model_dump_json()}\n" for each in segments).encode()
 
@@ -69,21 +70,21 @@ def _rendered_segments(rendered: bytes) -> Iterator[tuple[int, str]]:
 
 
 class _Position:
-    """Knows how much of the text a client has, and how far the reading for it has got."""
+    """Tracks how much text a client has been sent, and how much has been read for it."""
 
     def __init__(self, last_event_id: int) -> None:
         self.reset_count, self._sent = divmod(last_event_id, _IDS_BETWEEN_RESETS)
         self.place, self._read = Place(), 0
 
     def reset(self, reset_count: int) -> list[StreamEvent]:
-        """Begins again, and tells a client that has some text to drop it."""
+        """Starts over, and returns a `reset` event if the client must discard its text."""
         had_text = self._sent > 0
         self.reset_count, self._sent = reset_count, 0
         self.rewind()
         return [StreamEvent("reset", "{}", reset_count * _IDS_BETWEEN_RESETS)] if had_text else []
 
     def rewind(self) -> None:
-        """Goes back to the first segment. Those that the client has are then passed over."""
+        """Goes back to the first segment. `events` then skips what the client already has."""
         self.place, self._read = Place(), 0
 
     def events(self, segments: Iterable[tuple[int, str]]) -> list[StreamEvent]:
@@ -99,7 +100,7 @@ class _Position:
 
 
 class JobStreams:
-    """Serves an API process's streams. Postgres is read only when it has told of a change."""
+    """Serves an API process's streams. It reads Postgres only when notified of a change."""
 
     def __init__(
         self,
@@ -116,7 +117,6 @@ class JobStreams:
         self._reading = asyncio.Semaphore(_READS_AT_ONCE)
 
     def check_room(self, key: ApiKey) -> None:
-        """Refuses another stream for an owner that has as many open as it may."""
         if self._open[key.owner] >= self._most_for_an_owner:
             message = (
                 f"An owner may have {self._most_for_an_owner} streams open "
@@ -127,11 +127,12 @@ class JobStreams:
     async def follow(
         self, key: ApiKey, job_id: str, last_event_id: int = 0
     ) -> AsyncGenerator[list[StreamEvent]]:
-        """Yields the events that are ready together, up to `end`. It waits out an outage.
+        """Yields batches of events until `end`, and waits out outages.
 
-        Raises a Refusal if the job is deleted or the key is revoked, and an Outage when we stop.
+        Raises a Refusal if the job is deleted or the key is revoked, and an Outage when the API
+        shuts down.
         """
-        self.check_room(key)  # again, since many requests may have passed the check together
+        self.check_room(key)  # concurrent requests may all have passed the route's check
         self._open[key.owner] += 1
         try:
             async with aclosing(self._follow(key, job_id, last_event_id)) as stream:
@@ -144,7 +145,7 @@ class JobStreams:
         self, key: ApiKey, job_id: str, last_event_id: int
     ) -> AsyncGenerator[list[StreamEvent]]:
         position, shown = _Position(last_event_id), None
-        # Watching starts before the first read, so a change between the two is not missed.
+        # Subscribe before the first read, so that no notification falls between the two.
         with self._notifications.watch(job_id, advances=True) as may_have_changed:
             while True:
                 may_have_changed.clear()
@@ -184,7 +185,7 @@ class JobStreams:
             yield events
 
     async def _read(self, key: ApiKey, job_id: str, place: Place) -> _Page:
-        """Clients that one notification has woken, and that are equally far, share one read."""
+        """Reads the next page. Streams of one key at the same place share one query."""
         same = (key.id, job_id, place, self._notifications.count)
         if same not in self._reads:
             self._reads[same] = asyncio.create_task(self._read_in_turn(key, job_id, place))
@@ -213,7 +214,7 @@ def _as_json(value: dict[str, Any]) -> str:
 
 
 async def through_outage(call: Callable[[], Awaitable[T]]) -> T:
-    """Repeats the call until it meets no outage. A stream that has begun cannot answer 503."""
+    """Retries the call through outages, since a stream that has begun cannot answer 503."""
     while True:
         try:
             return await call()

@@ -1,4 +1,4 @@
-"""From a request to a job that is committed and queued."""
+"""Turning a request into a job that is committed and queued."""
 
 import json
 from collections.abc import Awaitable, Callable
@@ -31,7 +31,7 @@ _REDIS_SECONDS = 3
 
 
 def request_digest(*parts: Any) -> str:
-    """Returns a hash by which a repeated request is recognised."""
+    """Returns the hash that tells whether an idempotency key came with the same request."""
     return digest(json.dumps(parts, sort_keys=True))
 
 
@@ -42,9 +42,9 @@ async def submit(
     idempotency_key: str | None,
     read_own_form: Callable[[dict[str, str]], dict[str, Any]] | None = None,
 ) -> JobSummary:
-    """Reads a request for a job, checks it and queues the job.
+    """Reads a request for a job, validates it and queues the job.
 
-    `read_own_form` gives the job's fields for a form that has other fields than the API's.
+    The dashboard passes `read_own_form` to convert its form's fields to the API's.
     """
     await services.require_storage()
     job_id = new_id("job")
@@ -58,7 +58,8 @@ async def submit(
             fields = await read_json(request, services, key.owner)
         options, inputs = _parse(fields, form, services, key)
         if key.scope and options.webhook_url:
-            # Or a page's visitor could have anything signed with the owner's secret.
+            # Scoped keys are given to browsers, whose users must not be able to get payloads signed
+            # with the owner's webhook secret.
             raise out_of_scope("its jobs take no `webhook_url`.")
         if key.scope and not form.uploads:
             await from_database(_check_are_own_uploads, services, key, inputs)
@@ -68,7 +69,7 @@ async def submit(
         raise
     idempotency = None
     if idempotency_key:
-        # Of what was sent and not of the spec, whose defaults may change between two tries.
+        # Hash what the client sent. The spec includes defaults, which may change before a retry.
         sent = options.model_dump(exclude_defaults=True)
         contents = [upload.digest for upload in form.uploads]
         idempotency = Idempotency(idempotency_key, request_digest("job", sent, contents))
@@ -98,7 +99,8 @@ async def enqueue(
             is_ephemeral=is_ephemeral,
         )
     except Refusal:
-        # Not after an outage: the commit may have gone through, and its job needs the files.
+        # Only a refusal discards the uploads. After an outage the commit may have succeeded, and
+        # the job would need them.
         await discard_uploads()
         raise
     if job.id == job_id:
@@ -110,7 +112,7 @@ async def enqueue(
 
 
 async def wake_workers(services: Services, model: str) -> None:
-    """Tells a model's workers of a committed job. If that fails, the scheduler does it."""
+    """Wakes the model's workers for a committed job. If Redis is down, the scheduler will."""
     with suppress(Outage):
         await within(_REDIS_SECONDS, "Redis", partial(services.queue.wake, model))
 

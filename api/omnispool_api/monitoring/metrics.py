@@ -1,4 +1,4 @@
-"""The API's metrics: its own requests, and the backlog as Postgres has it."""
+"""The API's Prometheus metrics: its own requests, and the backlog read from Postgres."""
 
 import time
 from collections import Counter as Tally
@@ -21,7 +21,7 @@ REQUEST_SECONDS = Histogram(
 
 
 class CountRequests:
-    """Counts and times each request, as ASGI middleware."""
+    """ASGI middleware that counts and times requests."""
 
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
@@ -30,7 +30,7 @@ class CountRequests:
         started, answered = time.monotonic(), False
 
         def count(status: int) -> None:
-            # The route's name and never the path, which anyone can make up.
+            # Label by route and not by path, so that clients cannot create unlimited series.
             route = getattr(scope.get("route"), "name", "other")
             REQUESTS.labels(route, status).inc()
             REQUEST_SECONDS.labels(route).observe(time.monotonic() - started)
@@ -65,7 +65,7 @@ class _FromPostgres:
         yield GaugeMetricFamily("omnispool_postgres_up", "Whether Postgres answers.", 1)
         yield GaugeMetricFamily("omnispool_webhooks_undelivered", "In the outbox.", webhooks)
         ready = Tally(worker.model for worker in workers if worker.state == "ready")
-        # Every model has a series, even at zero, or nothing could scale up from none.
+        # Give every model a series, even at zero, so that an autoscaler can scale up from none.
         of = {model: statistics.Backlog() for model in self._services.catalogue} | backlogs
         gauges: dict[tuple[str, str], dict[str, float]] = {
             ("backlog_jobs", "Waiting, with ingestions' objects."): {m: of[m].queued for m in of},
@@ -89,5 +89,4 @@ class _FromPostgres:
 
 
 def exposition(services: Services) -> bytes:
-    """Returns all of the API's metrics in Prometheus's text format."""
     return generate_latest() + generate_latest(_FromPostgres(services))

@@ -8,7 +8,7 @@ from omnispool.runtime.tracing import context_of, ending, tracer
 
 
 class TraceRequests:
-    """This is ASGI middleware. Unlike the usual one it records no query, which may be secret."""
+    """ASGI middleware that, unlike OpenTelemetry's, omits the query, which may hold secrets."""
 
     def __init__(self, app: ASGIApp) -> None:
         self._app = app

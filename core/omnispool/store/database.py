@@ -35,7 +35,7 @@ from omnispool.errors import Outage, SetupError
 from omnispool.settings import Settings
 from omnispool.store.database_url import connection_parameters
 
-NEVER_SECONDS = 100 * 365 * 86_400  # for a column that needs some date
+NEVER_SECONDS = 100 * 365 * 86_400  # stands for "never" in a column that needs a date
 IS_READ_ONLY = "SELECT current_setting('transaction_read_only')::boolean"
 
 _READ_ONLY = "25006"
@@ -50,28 +50,29 @@ _ADDRESSES = re.compile(
 
 
 def now(plus_seconds: float = 0) -> ColumnElement[datetime]:
-    """Returns the database's clock. Leases and delays are measured on no other."""
+    """Returns the database's clock as SQL. Leases use it, so hosts' clocks do not matter."""
     clock = func.statement_timestamp(type_=DateTime(timezone=True))
     return clock + timedelta(seconds=plus_seconds) if plus_seconds else clock
 
 
 def seconds_since(moment: SQLColumnExpression[Any]) -> ColumnElement[float]:
-    """Returns how long ago this was, by the database's clock."""
     return func.date_part("epoch", now() - moment, type_=Float)
 
 
 def any_of(digests: Iterable[UUID]) -> ColumnElement[Any]:
-    """Returns an ANY to compare a column with. One array is much quicker than many parameters."""
+    """Returns `ANY(array)`, which is much faster than an IN with many parameters."""
     return any_(literal(list(digests), ARRAY(Uuid)))
 
 
 class Database:
-    """Holds a pool of connections, and turns their failures into an Outage."""
+    """A connection pool that raises an Outage when Postgres cannot be used."""
 
     def __init__(self, settings: Settings, connections: int = 10, *, polling: bool = False) -> None:
-        """With `polling`, each statement is a transaction, and a dead connection fails it once.
+        """Creates the pool, without connecting yet.
 
-        That takes one round trip in place of four, for a caller that soon asks again anyway.
+        `polling` turns on autocommit and skips the ping before each use, so a query takes one round
+        trip instead of four. A dead connection then fails one query, which suits a caller that soon
+        asks again anyway.
         """
         self.parameters = connection_parameters(settings.database_url.get_secret_value())
         wanted = {
@@ -96,7 +97,7 @@ class Database:
         event.listen(self.engine, "handle_error", _leave_a_demoted_server)
 
     def _set_up_session(self, connection: psycopg.Connection, _record: object) -> None:
-        """By a statement, since PgBouncer refuses settings in the start-up message."""
+        """Applies the settings by a statement, since PgBouncer refuses them at start-up."""
         settings = self._session_settings
         connection.execute(_SET_ALL, [list(settings), list(settings.values())])
         connection.commit()
@@ -115,7 +116,7 @@ class Database:
             raise
 
     def after_each_commit(self, callback: Callable[[], None]) -> None:
-        """Has this called in the thread of each transaction that comes to its commit."""
+        """Registers a callback, which runs in the committing thread just before each commit."""
         event.listen(self.engine, "commit", lambda _connection: callback())
 
     def ping(self) -> None:
@@ -126,7 +127,7 @@ class Database:
                 raise Outage("Postgres cannot be used (session is read-only).")
 
     def require_own_sessions(self) -> None:
-        """Refuses a pooler in transaction mode, through which LISTEN would hear nothing."""
+        """Refuses a pooler in transaction mode, through which LISTEN does not work."""
         connect = partial(psycopg.connect, autocommit=True, **self.parameters)
         try:
             with connect() as one, connect() as other:
@@ -142,14 +143,16 @@ class Database:
             )
 
     def close(self) -> None:
-        """Closes the pool."""
         self.engine.dispose()
 
 
 def change_in_batches(
     database: Database, change: Delete | Update, *conditions: ColumnElement[bool]
 ) -> None:
-    """Makes a change that turns the conditions false, so that no transaction is long."""
+    """Updates or deletes the matching rows in many short transactions.
+
+    The change must make a row stop matching the conditions, or this never returns.
+    """
     ctid: ColumnElement[Any] = literal_column("ctid")
     batch = (
         select(ctid)
@@ -166,7 +169,7 @@ def change_in_batches(
 
 
 def as_outage(error: BaseException | None) -> Outage:
-    """Returns an Outage with the cause in the server's or libpq's words, less the addresses."""
+    """Returns an Outage that quotes the error without the server's addresses."""
     if isinstance(error, psycopg.Error) and error.diag.message_primary:
         causes = [error.diag.message_primary]
     else:
@@ -181,12 +184,12 @@ def _state(error: BaseException | None) -> str:
 
 
 def _leave_a_demoted_server(context: ExceptionContext) -> None:
-    """Has the whole pool made anew, since its address may lead to the new primary by now."""
+    """Discards the pool on a read-only error, so as to find the new primary after a failover."""
     if _state(context.original_exception) == _READ_ONLY:
         context.is_disconnect = True
 
 
 def _is_outage(error: exc.DBAPIError) -> bool:
-    # Class 54 says that one statement was too large, which waiting will not mend.
+    # SQLSTATE class 54 means that the statement exceeded a limit, so retrying would not help.
     is_passing = isinstance(error, exc.OperationalError) and not _state(error.orig).startswith("54")
     return is_passing or error.connection_invalidated

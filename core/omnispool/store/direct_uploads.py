@@ -17,8 +17,6 @@ MAX_UNFINISHED_FOR_AN_OWNER = 1000
 
 @dataclass(frozen=True)
 class StoredUpload:
-    """Holds what is needed to sign, join or drop an upload's parts."""
-
     id: str
     owner: str
     key: str
@@ -27,11 +25,10 @@ class StoredUpload:
     part_size: int
     expires_at: datetime
     completed: bool = False
-    made_by: str | None = None  # the id of its key, if that has a `scope`
+    made_by: str | None = None  # the id of the API key that started it, if that key has a `scope`
 
     @property
     def parts(self) -> list[Part]:
-        """Lists the parts that make the file."""
         offsets = enumerate(range(0, self.size, self.part_size), 1)
         return [Part(number, min(self.part_size, self.size - at)) for number, at in offsets]
 
@@ -40,7 +37,7 @@ _COLUMNS = [getattr(DirectUploadRow, field.name) for field in fields(StoredUploa
 
 
 def check_room(database: Database, owner: str) -> None:
-    """Refuses an owner who has too many uploads that are neither completed nor dropped."""
+    """Refuses an owner who has too many unfinished uploads."""
     unfinished = select(func.count()).where(
         DirectUploadRow.owner == owner, ~DirectUploadRow.completed
     )
@@ -51,7 +48,6 @@ def check_room(database: Database, owner: str) -> None:
 
 
 def add_upload(database: Database, upload: StoredUpload) -> None:
-    """Records an upload that S3 has begun."""
     with database.transaction() as connection:
         check_not_being_erased(connection, upload.owner)
         connection.execute(insert(DirectUploadRow).values(asdict(upload)))
@@ -75,7 +71,6 @@ def find_upload(
 
 
 def is_made_by(database: Database, key: ApiKey, object_key: str) -> bool:
-    """Says whether this object is an upload of this key, which has a `scope`."""
     upload_id = (direct_upload_of(object_key) or "").rstrip("/").rpartition("/")[2]
     query = select(DirectUploadRow.id).filter_by(id=upload_id, key=object_key, made_by=key.id)
     with database.transaction() as connection:
@@ -83,7 +78,7 @@ def is_made_by(database: Database, key: ApiKey, object_key: str) -> bool:
 
 
 def unfinished_of(database: Database, owner: str) -> set[tuple[str, str]]:
-    """Returns the key and the multipart id of each of an owner's uploads that is not completed."""
+    """Returns the S3 key and multipart id of each of an owner's unfinished uploads."""
     query = select(DirectUploadRow.key, DirectUploadRow.multipart_id).filter_by(owner=owner)
     with database.transaction() as connection:
         return {
@@ -92,33 +87,31 @@ def unfinished_of(database: Database, owner: str) -> set[tuple[str, str]]:
 
 
 def mark_completed(database: Database, upload_id: str) -> None:
-    """Notes that the parts have been joined."""
     with database.transaction() as connection:
         connection.execute(update(DirectUploadRow).filter_by(id=upload_id).values(completed=True))
 
 
 def expired_uploads(database: Database, limit: int) -> list[StoredUpload]:
-    """Returns some of the uploads whose URLs no longer work."""
     query = select(*_COLUMNS).where(DirectUploadRow.expires_at <= now()).limit(limit)
     with database.transaction() as connection:
         return [StoredUpload(*row) for row in connection.execute(query)]
 
 
 def is_recorded(database: Database, multipart_id: str, key: str) -> bool:
-    """Says whether this is one of these uploads, which have their own time to be completed."""
+    """Says whether a multipart upload is a direct upload, which has its own expiry time."""
     query = select(DirectUploadRow.id).filter_by(multipart_id=multipart_id, key=key)
     with database.transaction() as connection:
         return connection.execute(query).first() is not None
 
 
 def forget_upload(database: Database, upload_id: str) -> None:
-    """Removes the record. What is in S3 is the caller's to remove."""
+    """Deletes the upload's row. The caller must delete its data from S3."""
     with database.transaction() as connection:
         connection.execute(delete(DirectUploadRow).filter_by(id=upload_id))
 
 
 def forget_uploads_under(database: Database, owner: str, prefix: str, *, whole_key: bool) -> None:
-    """Removes the records of completed uploads that were deleted as files of their folder."""
+    """Deletes the rows of completed uploads whose files were deleted through the folders API."""
     key = DirectUploadRow.key
     chosen = key == prefix if whole_key else key.startswith(prefix, autoescape=True)
     with database.transaction() as connection:

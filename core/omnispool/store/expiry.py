@@ -1,4 +1,4 @@
-"""Finding what has been kept long enough."""
+"""The queries that find and expire data whose retention has ended."""
 
 from collections.abc import Collection
 
@@ -31,7 +31,7 @@ from omnispool.store.tables import (
     WorkerRow,
 )
 
-# Time for a client that has lost its connection to ask again for a chat with `store: false`.
+# How long a chat with `store: false` is kept, so that a disconnected client can ask again.
 _EPHEMERAL_SECONDS = 600
 _HAS_NO_WEBHOOK_WAITING = ~exists().where(DeliveryRow.job_id == JobRow.id)
 IS_ENDED_CHAT = and_(JobRow.is_ephemeral, JobRow.finished_at.is_not(None), _HAS_NO_WEBHOOK_WAITING)
@@ -56,7 +56,7 @@ def is_expired(days: float) -> ColumnElement[bool]:
     uncollected = exists().where(
         ItemRow.state.in_(("active", "pending")), ItemRow.job_id == JobRow.id
     )
-    # A batch's files are made from its jobs, so those stay until the batch goes.
+    # A batch's output files are rebuilt from its jobs, so the jobs stay as long as the batch.
     in_a_batch = exists().where(
         IngestionRow.id == JobRow.ingestion_id,
         IngestionRow.kind == "batch",
@@ -66,7 +66,7 @@ def is_expired(days: float) -> ColumnElement[bool]:
 
 
 def hide_old_ingestions(database: Database, days: float, limit: int) -> bool:
-    """Hides some that ended this long ago, for the eraser to remove. Says if it found any."""
+    """Hides some old ingestions, for the eraser to delete. Returns whether it found any."""
     old = select(IngestionRow).where(
         IngestionRow.finished_at < now(-days * DAY_SECONDS), ~IngestionRow.expired
     )
@@ -79,7 +79,7 @@ def hide_old_ingestions(database: Database, days: float, limit: int) -> bool:
 
 
 def expire_old_files(database: Database, days: float, *purposes: str) -> None:
-    """Ends the time of batches' files with these purposes that were stored this long ago."""
+    """Marks batch files with these purposes as expired if they are older than `days`."""
     old = (FileRow.created_at < now(-days * DAY_SECONDS), FileRow.expires_at > now())
     expire = update(FileRow).values(expires_at=now())
     change_in_batches(database, expire, FileRow.purpose.in_(purposes), *old)
@@ -102,13 +102,12 @@ def inputs_in_use(database: Database, uris: Collection[str]) -> set[str]:
 
 
 def find_jobs(database: Database, condition: ColumnElement[bool], limit: int) -> list[str]:
-    """Returns the ids of some jobs that are due to be erased by this condition."""
     with database.transaction() as connection:
         return list(connection.scalars(select(JobRow.id).where(condition).limit(limit)))
 
 
 def release_uploads(database: Database, days: float, limit: int) -> bool:
-    """Has the uploads of some jobs that ended this long ago removed. Says if it found any."""
+    """Queues the deletion of some old jobs' uploads. Returns whether it found any."""
     old = (
         select(JobRow.id)
         .where(_ended_before(days), JobRow.holds_uploads)

@@ -1,4 +1,4 @@
-"""The record of batches' inputs and outputs."""
+"""The rows of the OpenAI Files API, which holds batches' inputs and outputs."""
 
 from typing import Any
 
@@ -36,14 +36,13 @@ def _no_such_file(file_id: str) -> Refusal:
 
 
 def put_file(connection: Connection, file_id: str, seconds: int, **columns: Any) -> File:
-    """Records a file whose content is in S3, for this many seconds."""
+    """Records a file whose content is already in S3. It expires after `seconds`."""
     columns = {"content_id": file_id} | columns
     added = insert(FileRow).values(id=file_id, expires_at=now(seconds), **columns)
     return _described(connection.execute(added.returning(FileRow)).one())
 
 
 def add_file(database: Database, file_id: str, seconds: int, **columns: Any) -> File:
-    """Does that in a transaction of its own."""
     with database.transaction() as connection:
         check_not_being_erased(connection, columns["owner"])
         return put_file(connection, file_id, seconds, **columns)
@@ -59,12 +58,11 @@ def _find(database: Database, file_id: str, visible_owner: str | None) -> Row[An
 
 
 def get_file(database: Database, file_id: str, visible_owner: str | None) -> File:
-    """Returns one file, or refuses if the caller cannot see it."""
     return _described(_find(database, file_id, visible_owner))
 
 
 def content_key(database: Database, file_id: str, visible_owner: str | None) -> str | None:
-    """Returns the key of a file's object, or None while that is being written again."""
+    """Returns a file's S3 key, or None while it is being rewritten without an erased job."""
     content_id = _find(database, file_id, visible_owner).content_id
     return file_key(content_id) if content_id else None
 
@@ -77,7 +75,6 @@ def list_files(
     limit: int,
     after: str,
 ) -> FilePage:
-    """Returns one page of files."""
     query = select(FileRow).where(_visible(visible_owner))
     query = query.order_by(FileRow.id if oldest_first else FileRow.id.desc())
     if purpose:
@@ -89,7 +86,7 @@ def list_files(
 
 
 def erase_file(database: Database, file_id: str, visible_owner: str | None) -> list[Cleanup]:
-    """Hides a file from now on, and removes it unless a batch still reads it."""
+    """Hides a file at once, and deletes it unless an unfinished batch reads it."""
     expire = update(FileRow).filter_by(id=file_id).where(_visible(visible_owner))
     with database.transaction() as connection:
         if not connection.execute(expire.values(expires_at=now())).rowcount:
@@ -98,7 +95,7 @@ def erase_file(database: Database, file_id: str, visible_owner: str | None) -> l
 
 
 def forget_expired_files(database: Database, limit: int) -> bool:
-    """Removes some that no batch reads, and says whether there were any."""
+    """Deletes some expired files that no batch reads. Returns whether it found any."""
     expired = select(FileRow.id).where(FileRow.expires_at <= now(), ~_IS_IN_USE).limit(limit)
     with database.transaction() as connection:
         file_ids = connection.scalars(expired).all()
@@ -107,6 +104,6 @@ def forget_expired_files(database: Database, limit: int) -> bool:
 
 
 def delete_files(connection: Connection, *which: ColumnElement[bool]) -> list[Cleanup]:
-    """Removes these files' rows, and returns the cleanups of their objects."""
+    """Deletes the matching files' rows, and returns the cleanups for their S3 objects."""
     contents = connection.scalars(delete(FileRow).where(*which).returning(FileRow.content_id))
     return add_cleanups(connection, [file_key(each) for each in contents.all() if each])

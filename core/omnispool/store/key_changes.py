@@ -1,4 +1,4 @@
-"""Changing and revoking keys, with what follows for the watches that run under them."""
+"""Changing and revoking API keys, and pausing the watching ingestions that depend on them."""
 
 from sqlalchemy import func, select, update
 
@@ -13,7 +13,7 @@ from omnispool.store.tables import KeyRow
 
 
 def update_key(database: Database, settings: Settings, key_id: str, changes: KeyChanges) -> ApiKey:
-    """Changes a key's rights and limits. Its watches that lose a right they need are paused."""
+    """Changes a key, and pauses any of its watches that loses a right which it needs."""
     admitted = admit_key_request(changes, settings)
     with database.transaction() as connection:
         this_key = select(*KEY_COLUMNS).filter_by(id=key_id)
@@ -30,7 +30,6 @@ def update_key(database: Database, settings: Settings, key_id: str, changes: Key
 
 
 def revoke_key(database: Database, key_id: str) -> None:
-    """Makes a key unusable from now on, and pauses its watches."""
     with database.transaction() as connection:
         revoked = connection.execute(
             update(KeyRow)

@@ -23,7 +23,7 @@ from omnispool.text import UNSTORABLE
 
 @dataclass(frozen=True)
 class ApiKey:
-    """Holds a key's owner, rights and limits, but not its secret."""
+    """An API key's owner, rights and limits, without its secret."""
 
     id: str
     owner: str
@@ -41,26 +41,24 @@ class ApiKey:
 
     @property
     def visible_owner(self) -> str | None:
-        """Gives the owner whose jobs this key sees, or None for everyone's."""
+        """The owner whose jobs this key sees, or None for an admin key, which sees all."""
         return None if self.admin else self.owner
 
     @property
     def rights(self) -> KeyRights:
-        """Gives what this key may use."""
         return KeyRights(sources=self.sources, outputs=self.outputs, max_priority=self.max_priority)
 
     @property
     def maker(self) -> str | None:
-        """Gives its id if it has a `scope`, and so may only reach what it has made itself."""
+        """The key's id if it has a `scope`, which limits it to what it created itself."""
         return self.id if self.scope else None
 
     def backlog_limit(self, settings: Settings) -> int:
-        """Returns how many unfinished jobs it may have, or 0 if there is no limit."""
+        """Returns how many unfinished jobs the key may have. Zero means no limit."""
         return settings.max_backlog if self.max_backlog is None else self.max_backlog
 
     @property
     def has_expired(self) -> bool:
-        """Says whether its time has run out."""
         return self.expires_at is not None and self.expires_at <= datetime.now(UTC)
 
 
@@ -69,13 +67,12 @@ IS_VALID = and_(KeyRow.revoked_at.is_(None), func.coalesce(KeyRow.expires_at > n
 
 
 def digest(text: str) -> str:
-    """Returns the SHA-256 of a text."""
     # Keys are 256 random bits, so a slow hash would add nothing.
     return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()
 
 
 def create_key(database: Database, secret: str, owner: str, **options: Any) -> ApiKey:
-    """Stores a key with this secret and these `KeyOptions`. Its owner is made if it is new."""
+    """Stores a key with these `KeyOptions`, and creates its owner if that is new."""
     if not owner.strip() or len(owner) > 200 or UNSTORABLE.search(owner):
         message = "An owner's name is text of 1 to 200 characters."
         raise Refusal(Code.INVALID_REQUEST, message, param="owner")
@@ -96,10 +93,10 @@ def create_key(database: Database, secret: str, owner: str, **options: Any) -> A
 
 
 def check_not_being_erased(connection: Connection, owner: str) -> None:
-    """Refuses to add anything for an owner that is being erased, or has been.
+    """Refuses to add data for an owner that is being erased or has been erased.
 
-    A request may have begun long before, as an upload does. The lock makes an erasure wait for
-    this transaction, so that it finds whatever this adds.
+    Authentication is not enough, because a long upload may have begun before the erasure. The lock
+    makes an erasure wait for this transaction, so that it finds whatever the transaction adds.
     """
     is_being_erased = select(OwnerRow.is_being_erased).filter_by(name=owner)
     if connection.scalar(is_being_erased.with_for_update(read=True, key_share=True)) is not False:
@@ -115,7 +112,6 @@ def find_key(database: Database, secret: str) -> ApiKey | None:
 
 
 def list_keys(database: Database, owner: str | None = None) -> list[ApiKey]:
-    """Returns every key, or one owner's, oldest first."""
     query = select(*KEY_COLUMNS).order_by(KeyRow.id)
     with database.transaction() as connection:
         rows = connection.execute(query.filter_by(owner=owner) if owner else query)
@@ -123,7 +119,6 @@ def list_keys(database: Database, owner: str | None = None) -> list[ApiKey]:
 
 
 def page_of_keys(database: Database, owner: str, limit: int, after: str) -> KeyPage:
-    """Returns one page of keys, newest first, and only one owner's if one is named."""
     query = select(*KEY_COLUMNS).order_by(KeyRow.id.desc())
     if owner:
         query = query.where(KeyRow.owner == owner)
@@ -138,12 +133,10 @@ def _described(row: Row[Any]) -> Key:
 
 
 def webhook_secret(database: Database, owner: str) -> str:
-    """Returns the secret that signs this owner's webhooks."""
     return _secret_of(database, owner, select(OwnerRow.webhook_secret).filter_by(name=owner))
 
 
 def replace_webhook_secret(database: Database, owner: str) -> str:
-    """Returns a new secret, which signs each of this owner's webhooks from now on."""
     replace = update(OwnerRow).filter_by(name=owner).values(webhook_secret=_new_webhook_secret())
     return _secret_of(database, owner, replace.returning(OwnerRow.webhook_secret))
 

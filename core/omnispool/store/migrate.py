@@ -1,4 +1,4 @@
-"""Bringing the database's schema up to this release."""
+"""Migrating the database's schema, and checking that it matches this release."""
 
 from functools import cache
 from importlib.resources import files
@@ -18,14 +18,13 @@ _MIGRATION_LOCK = 0x6F6D6E69
 
 
 def alembic_config() -> Config:
-    """Returns the configuration that finds our migrations."""
     config = Config()
     config.set_main_option("script_location", str(files("omnispool_migrations")).replace("%", "%%"))
     return config
 
 
 class NarrowedKey(NamedTuple):
-    """Says which rights an upgrade has taken from a key that had them by default."""
+    """The rights that a migration has taken from a key which had them only by default."""
 
     id: str
     owner: str
@@ -76,7 +75,7 @@ def _revision(connection: Connection) -> str | None:
     return MigrationContext.configure(connection).get_current_revision()
 
 
-@cache  # it loads every migration, and a component asks for each new connection
+@cache  # this loads every migration script, and is called for each new connection
 def _is_outdated(current: str | None) -> bool:
     """Says whether the schema needs migrating, and refuses one that a later release has made."""
     scripts = ScriptDirectory.from_config(alembic_config())

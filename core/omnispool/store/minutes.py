@@ -1,4 +1,4 @@
-"""The sums of each minute's jobs, from which the dashboard's charts are drawn."""
+"""Per-minute totals of finished jobs, for the dashboard's charts."""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -10,7 +10,7 @@ from omnispool.store.tables import MinuteRow
 
 HISTORY_DAYS = 7
 
-# From a minute before the last one summed, for runs that committed late.
+# This starts one minute before the latest total, to include jobs that committed late.
 _SUM_MINUTES = text(f"""
     INSERT INTO job_minutes
     SELECT date_trunc('minute', finished_at), model,
@@ -37,7 +37,7 @@ _SUM_MINUTES = text(f"""
 
 @dataclass(frozen=True)
 class Interval:
-    """Holds, for one step of a chart, the highest that each figure was in any of its minutes."""
+    """One bar of a chart. Each figure is the highest of any minute in the interval."""
 
     start: datetime
     ended: float = 0
@@ -48,7 +48,6 @@ class Interval:
 
 
 def sum_minutes(database: Database) -> None:
-    """Brings the sums of the latest minutes up to date."""
     with database.transaction() as connection:
         connection.execute(_SUM_MINUTES)
 

@@ -1,4 +1,4 @@
-"""Webhooks that are still to be delivered."""
+"""The transactional outbox of webhooks that are still to be delivered."""
 
 import json
 from collections.abc import Collection
@@ -12,14 +12,12 @@ from omnispool.schemas.results import Notice
 from omnispool.store.database import Database, now
 from omnispool.store.tables import DeliveryRow, EventRow, OwnerRow
 
-# The host and port of the URL.
+# A webhook's "receiver" is the host and port of its URL.
 _RECEIVER = func.split_part(DeliveryRow.url, "/", 3)
 
 
 @dataclass(frozen=True)
 class DueDelivery:
-    """Holds what a sender needs to choose between deliveries."""
-
     id: str
     owner: str
     receiver: str
@@ -27,8 +25,6 @@ class DueDelivery:
 
 @dataclass(frozen=True)
 class Delivery:
-    """Holds what a sender needs to sign and send one webhook."""
-
     id: str
     job_id: str | None
     run: int
@@ -43,7 +39,7 @@ class Delivery:
 def enqueue_webhook(
     connection: Connection, kind: Literal["job", "ingestion"], ended: Row[Any], url: str, data: Any
 ) -> None:
-    """Queues the webhook in the transaction that ends the work, so both happen or neither."""
+    """Queues a webhook. Call it in the transaction that ends the job or ingestion."""
     body = {
         "type": f"{kind}.{ended.status}",
         "timestamp": ended.finished_at.isoformat(),
@@ -66,13 +62,13 @@ def find_due(
 ) -> list[DueDelivery]:
     """Returns the oldest `limit` due deliveries for each of up to `limit` owners.
 
-    A receiver is named with its owner.
+    `except_receivers` holds the (owner, receiver) pairs to leave out.
     """
     is_due = (DeliveryRow.owner == OwnerRow.name) & (DeliveryRow.due_at <= now())
     owners = (
         select(OwnerRow.name)
         .where(select(DeliveryRow.id).where(is_due).exists())
-        .order_by(func.random())  # so that none is left out for long
+        .order_by(func.random())  # so that no owner is left out for long
         .limit(limit)
         .subquery()
     )
@@ -90,7 +86,10 @@ def find_due(
 
 
 def take(database: Database, ids: Collection[str], hold_seconds: float) -> list[Delivery]:
-    """Takes those that no other sender has. Each is due again after `hold_seconds` if we die."""
+    """Claims those of these deliveries that no other scheduler has claimed.
+
+    Each becomes due again after `hold_seconds`, in case this scheduler dies while sending it.
+    """
     due = (
         select(DeliveryRow.id)
         .where(DeliveryRow.id.in_(ids), DeliveryRow.due_at <= now())
@@ -118,7 +117,6 @@ def take(database: Database, ids: Collection[str], hold_seconds: float) -> list[
 
 
 def postpone(database: Database, delivery: Delivery, seconds: float) -> None:
-    """Makes a delivery due again after a pause."""
     with database.transaction() as connection:
         connection.execute(
             update(DeliveryRow).where(DeliveryRow.id == delivery.id).values(due_at=now(seconds))
@@ -126,7 +124,7 @@ def postpone(database: Database, delivery: Delivery, seconds: float) -> None:
 
 
 def settle(database: Database, delivery: Delivery, error: Notice | None) -> None:
-    """Stop trying, and note the outcome in the job's history."""
+    """Removes a delivery from the outbox, and records the outcome in its job's history."""
     with database.transaction() as connection:
         removed = connection.execute(delete(DeliveryRow).where(DeliveryRow.id == delivery.id))
         if removed.rowcount and delivery.job_id:

@@ -1,4 +1,4 @@
-"""Making one page of a list. It ends at its limit of items, or once it is about 5 MB of JSON."""
+"""Paging lists. A page ends at its limit of items, or at about 5 MB of JSON."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
@@ -7,12 +7,12 @@ from pydantic import BaseModel
 from sqlalchemy import Connection, Row, Select, SQLColumnExpression
 
 MAX_PAGE_BYTES = 5_000_000
-# One row can hold a request of a megabyte, so they are read only as the page takes them.
+# A row can be a megabyte, so read a few at a time and stop once the page is full.
 _ROWS_A_READ = 25
 
 
 def fill_page(items: Iterable[BaseModel], limit: int) -> list[Any]:
-    """Returns as many of the first items as a page holds. The last may pass the limit of size."""
+    """Returns the first items that fill a page. The last may exceed the size limit."""
     page, size = [], 0
     for item in items:
         page.append(item)
@@ -30,9 +30,9 @@ def read_page(
     describe: Callable[[Row[Any]], BaseModel],
     ids: Sequence[Any] | None = None,
 ) -> dict[str, Any]:
-    """Returns the fields of the first page of an ordered query. Not every kind of page has all.
+    """Returns `data`, `has_more`, `first_id` and `last_id` for an ordered query's first page.
 
-    A caller that has a quicker way to find them gives the first `limit` + 1 `ids`.
+    A caller that has a faster way to find the first `limit` + 1 ids may pass them as `ids`.
     """
     if ids is None:
         ids = connection.scalars(query.with_only_columns(id_column).limit(limit + 1)).all()
@@ -48,7 +48,7 @@ def read_page(
 
     data = fill_page(items(), limit)
     if not data:
-        # Every row has gone or changed since its id was read, so those behind them come first.
+        # All the rows were deleted or changed after their ids were read, so start again.
         if len(ids) > limit:
             return read_page(connection, query, id_column, limit, describe)
         return {"data": [], "has_more": False, "first_id": None, "last_id": None}

@@ -1,4 +1,4 @@
-"""One query for whether the scheduler's quick loops have anything to do."""
+"""One query that finds which of the scheduler's frequent loops have work."""
 
 from sqlalchemy import text
 
@@ -23,6 +23,6 @@ _WORK = text(f"""
 
 
 def kinds_of_work(database: Database) -> set[str]:
-    """Returns the kinds of work that are waiting, by the names of the query's columns."""
+    """Returns the kinds of work that are waiting, named by the columns of `_WORK`."""
     with database.transaction() as connection:
         return {kind for kind, found in connection.execute(_WORK).one()._asdict().items() if found}

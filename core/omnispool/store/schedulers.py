@@ -1,4 +1,4 @@
-"""When a scheduler was last heard from."""
+"""The schedulers' heartbeat, by which the dashboard knows that one is running."""
 
 from sqlalchemy import select, text
 
@@ -15,13 +15,11 @@ _REPORT = text("""
 
 
 def report_scheduler(database: Database) -> None:
-    """Notes that a scheduler is alive."""
     with database.transaction() as connection:
         connection.execute(_REPORT)
 
 
 def has_scheduler(database: Database) -> bool:
-    """Says whether any has reported lately."""
     with database.transaction() as connection:
         silence = connection.scalar(select(seconds_since(SchedulerReportRow.seen_at)))
     return silence is not None and silence < _SILENT_AFTER_SECONDS

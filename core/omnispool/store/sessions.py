@@ -1,4 +1,4 @@
-"""Who is signed in to the dashboard. Only a token's digest is stored."""
+"""The dashboard's sign-in sessions. Only a token's digest is stored."""
 
 from sqlalchemy import delete, select
 from sqlalchemy.dialects.postgresql import insert
@@ -26,6 +26,5 @@ def find_session(database: Database, token: str) -> ApiKey | None:
 
 
 def end_session(database: Database, token: str) -> None:
-    """Removes a session."""
     with database.transaction() as connection:
         connection.execute(delete(SessionRow).filter_by(digest=digest(token)))

@@ -1,4 +1,4 @@
-"""Figures about all jobs, each cheap enough to ask for every few seconds."""
+"""Statistics over all jobs, each cheap enough to query every few seconds."""
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
@@ -9,24 +9,23 @@ from omnispool.jobs.pace import Pace, Run, reckon_pace
 from omnispool.store.database import Database, now, seconds_since
 from omnispool.store.tables import DeliveryRow, IngestionRow, JobRow, PendingTranscriptRow, StepRow
 
-# The pace is taken from this long at the most, or from this many jobs that have ended.
+# The pace is estimated from recent jobs, within both of these limits.
 _LOOK_BACK_SECONDS, _LOOK_BACK_JOBS = 300, 2000
 
 
 @dataclass
 class Backlog:
-    """Sums up one model's unfinished work. Paused work is left out, as no worker could take it."""
+    """One model's unfinished work. Paused work is left out, since no worker could take it."""
 
-    queued: int = 0  # with the objects of ingestions that have no job yet
-    running: int = 0  # without those that only wait for their questions to a text model
+    queued: int = 0  # includes ingestions' objects that have no job yet
+    running: int = 0  # excludes jobs that only wait for a text model's answers
     oldest_seconds: float = 0
-    queued_steps: int = 0  # of jobs that count as running
+    queued_steps: int = 0  # stretches and questions of jobs that are running
     pace: Pace = field(default_factory=Pace)
-    held_by: Counter[str] = field(default_factory=Counter)  # steps, for each worker's id
+    held_by: Counter[str] = field(default_factory=Counter)  # the running steps of each worker id
 
 
 def backlogs(database: Database) -> dict[str, Backlog]:
-    """Returns the backlog of each model that has work."""
     found: defaultdict[str, Backlog] = defaultdict(Backlog)
     oldest = seconds_since(func.min(StepRow.not_before))
     children = func.count().filter(StepRow.kind.in_(("stretch", "question")))
@@ -48,7 +47,7 @@ def backlogs(database: Database) -> dict[str, Backlog]:
             found[model] = Backlog(count - steps, oldest_seconds=max(0, wait), queued_steps=steps)
         for model, worker, count in connection.execute(held):
             found[model].held_by[str(worker)] = count
-        # A job that waits for its questions has no step of its own model.
+        # A job that waits for its questions has no step for its own model, so add that model here.
         for model in connection.scalars(
             select(JobRow.model).filter_by(status="running").distinct()
         ):
@@ -65,11 +64,11 @@ def backlogs(database: Database) -> dict[str, Backlog]:
 
 
 def _recent_runs(connection: Connection, model: str) -> tuple[list[Run], float]:
-    """Also gives the seconds for which none that ended is missing."""
+    """Returns the running and recently ended jobs, and how many seconds back they reach."""
     its_jobs = select(func.coalesce(seconds_since(JobRow.started_at), 0)).where(
         JobRow.model == model
     )
-    # A job that has its transcript has ended as far as this model is concerned.
+    # Once a job has its transcript, it is finished as far as this model is concerned.
     is_its_transcript = PendingTranscriptRow.job_id == JobRow.id
     running = its_jobs.add_columns(null(), JobRow.expected_seconds, JobRow.progress).where(
         JobRow.status == "running", ~exists().where(is_its_transcript)
@@ -77,7 +76,7 @@ def _recent_runs(connection: Connection, model: str) -> tuple[list[Run], float]:
     transcribed = (
         its_jobs.add_columns(
             seconds_since(PendingTranscriptRow.stored_at),
-            func.coalesce(JobRow.expected_seconds, 0),  # without a length it would count as failed
+            func.coalesce(JobRow.expected_seconds, 0),  # a null length would mean a failed run
             literal(1),
         )
         .join_from(JobRow, PendingTranscriptRow, is_its_transcript)
@@ -98,7 +97,7 @@ def _recent_runs(connection: Connection, model: str) -> tuple[list[Run], float]:
 
 
 def failures_by_cause(database: Database) -> list[tuple[str, int, str]]:
-    """Returns each code, how many jobs are failed with it, and the newest one's message."""
+    """Returns each error code, its number of failed jobs and the newest one's message."""
     counts = select(JobRow.error_code, func.count()).where(JobRow.error_code.is_not(None))
     counts = counts.group_by(JobRow.error_code)
     newest = select(JobRow.error_message).order_by(JobRow.id.desc()).limit(1)
@@ -111,6 +110,5 @@ def failures_by_cause(database: Database) -> list[tuple[str, int, str]]:
 
 
 def undelivered_webhooks(database: Database) -> int:
-    """Returns the size of the outbox."""
     with database.transaction() as connection:
         return connection.execute(select(func.count()).select_from(DeliveryRow)).scalar_one()

@@ -1,7 +1,7 @@
-"""The record of what owners have used.
+"""Recording and reporting what owners have used.
 
-Speech counts when it is delivered: as it is streamed, or once its transcript waits only for
-questions. When a job succeeds, a trigger adds whatever is left of it.
+Audio is counted when its text is delivered: as it is streamed, or when the transcript is stored to
+wait for questions. When a job succeeds, a trigger counts whatever has not been counted yet.
 """
 
 from datetime import date
@@ -32,7 +32,7 @@ from omnispool.store.tables import JobRow, UsageDayRow, UsageEntryRow
 _ENTRIES_A_TRANSACTION = 5000
 _GROUP = ("day", "owner", "model")
 AMOUNTS = ("jobs", "media_seconds", "prompt_tokens", "completion_tokens")
-# One statement, so that a reader sees each entry either here or there.
+# This is one statement, so that a reader sees each entry in exactly one of the two tables.
 _SUM_ENTRIES = text(f"""
     WITH moved AS (
         DELETE FROM usage_entries WHERE id = ANY(ARRAY(
@@ -71,13 +71,13 @@ _POSITION: TypeAdapter[Any] = TypeAdapter(tuple[date, str, str])
 
 
 def count_streamed(database: Database, job_id: str, seconds: float) -> None:
-    """Counts the first seconds of a job's media, whose text is being sent to a client."""
+    """Counts the first `seconds` of a job's media as used, since their text is being streamed."""
     with database.transaction() as connection:
         connection.execute(_COUNT_STREAMED, {"id": job_id, "seconds": Decimal(f"{seconds:.3f}")})
 
 
 def count_transcript(connection: Connection, job: Row[Any], transcript: dict[str, Any]) -> None:
-    """Counts a locked job with all its speech, though it has yet to wait for its questions."""
+    """Counts a job whose transcript waits for its questions. The job's row must be locked."""
     if job.is_counted:
         return
     seconds, tokens = Decimal(f"{transcript['duration']:.3f}"), transcript["usage"]
@@ -97,13 +97,13 @@ def count_transcript(connection: Connection, job: Row[Any], transcript: dict[str
 
 
 def sum_usage(database: Database) -> bool:
-    """Moves some jobs' entries into their days' sums, and says whether more may be left."""
+    """Moves some entries into the daily totals. Returns whether more may be left."""
     with database.transaction() as connection:
         return bool(connection.scalar(_SUM_ENTRIES) == _ENTRIES_A_TRANSACTION)
 
 
 def read_usage(database: Database, owner: str | None, first: date, last: date) -> list[UsageRow]:
-    """Returns the rows of these days and those between, of one owner or of all."""
+    """Returns the usage from `first` to `last` inclusive. An `owner` of None means all."""
     with database.transaction() as connection:
         return [UsageRow(**row._asdict()) for row in connection.execute(_rows(owner, first, last))]
 
@@ -111,7 +111,7 @@ def read_usage(database: Database, owner: str | None, first: date, last: date) -
 def page_of_usage(
     database: Database, owner: str | None, first: date, last: date, after: str
 ) -> UsageList:
-    """Returns one page of those rows. `after` is the `last_id` of the page before, or empty."""
+    """Returns one page of `read_usage`. `after` is the previous page's `last_id`, or empty."""
     query = _rows(owner, first, last).limit(_ROWS_A_PAGE + 1)
     if after:
         try:

@@ -1,4 +1,4 @@
-"""What each worker last said of itself."""
+"""The status reports that workers write regularly, and the queries on them."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ WorkerState = Literal["loading", "ready", "restarting", "draining", "gone", "fai
 
 SILENT_AFTER_SECONDS = 10
 
-# Written out, since SQLAlchemy would compile an upsert afresh for each report.
+# This is plain SQL because SQLAlchemy would compile an upsert again for every report.
 _REPORT = text("""
     INSERT INTO workers (id, model, state, details, seen_at)
     VALUES (:id, :model, :state, CAST(:details AS jsonb), statement_timestamp())
@@ -26,7 +26,7 @@ _REPORT = text("""
 
 
 class WorkerDetails(BaseModel):
-    """Holds a worker's figures. One that is still loading has only some of them."""
+    """A worker's statistics. A worker that is still loading reports only some of them."""
 
     host: str = ""
     pid: int = 0
@@ -49,8 +49,6 @@ class WorkerDetails(BaseModel):
 
 @dataclass(frozen=True)
 class WorkerReport:
-    """Holds what a worker says of itself."""
-
     id: str
     model: str
     state: WorkerState
@@ -59,7 +57,6 @@ class WorkerReport:
 
     @property
     def is_alive(self) -> bool:
-        """Says whether its process is still there."""
         return self.state not in ("gone", "failed")
 
 
@@ -69,7 +66,7 @@ def _from_columns(columns: dict[str, Any]) -> WorkerReport:
 
 
 def report_worker(database: Database, report: WorkerReport) -> None:
-    """Stores a worker's report, which also shows that it is alive."""
+    """Stores a worker's report, which also serves as its heartbeat."""
     with database.transaction() as connection:
         connection.execute(
             _REPORT,
@@ -90,7 +87,7 @@ def recent_workers(database: Database) -> list[WorkerReport]:
 
 
 def known_workers(database: Database) -> list[WorkerReport]:
-    """Returns the workers of the last day: the living first, and the newest first among each."""
+    """Returns the last day's workers: the living ones first, and then newest first."""
     alive = WorkerRow.seen_at > now(-SILENT_AFTER_SECONDS)
     state = case((or_(alive, WorkerRow.state == "failed"), WorkerRow.state), else_="gone")
     with database.transaction() as connection:
@@ -110,12 +107,11 @@ def known_workers(database: Database) -> list[WorkerReport]:
 
 
 def ready_counts(database: Database) -> Counter[str]:
-    """Returns how many workers are ready for each model."""
     return Counter(worker.model for worker in recent_workers(database) if worker.state == "ready")
 
 
 def hosted_models(database: Database) -> list[str]:
-    """Returns the models that have a worker, and then those that had one lately."""
+    """Returns the models that have a living worker, followed by those that recently had one."""
     alive = WorkerRow.seen_at > now(-SILENT_AFTER_SECONDS)
     with database.transaction() as connection:
         query = select(WorkerRow.model).order_by(alive.desc(), WorkerRow.started_at)

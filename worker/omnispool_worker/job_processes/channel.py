@@ -1,4 +1,4 @@
-"""Calls in both directions between the worker's main process and one job process."""
+"""Remote calls in both directions between the worker's main process and a job process."""
 
 import asyncio
 import itertools
@@ -16,18 +16,18 @@ log = structlog.get_logger()
 
 
 class ChannelClosed(Exception):
-    """Means that the process at the other end has gone."""
+    """The process at the other end of the channel has gone."""
 
 
 def internal_fault(error: Exception) -> TransientFault:
-    """Logs an error that nothing expected, and returns what its job is told."""
+    """Logs an unexpected error, and returns the fault to record on its job."""
     log.error("unexpected error", stage=stage_of(error), exc_info=error)
     message = f"A fault in omnispool ({type(error).__name__}); the worker's log has it."
     return TransientFault(Code.INTERNAL_ERROR, message)
 
 
 class Channel:
-    """Lets each side run the methods of an object on the other."""
+    """One end of a connection. The other end calls the methods of `service` by name."""
 
     def __init__(self, connection: socket.socket, service: object) -> None:
         self.closed: asyncio.Future[None] = asyncio.get_running_loop().create_future()
@@ -38,7 +38,7 @@ class Channel:
         self._transport = Transport(connection, self._on_message, self._on_close)
 
     async def call(self, method: str, *arguments: Any) -> Any:
-        """Awaits a coroutine of the other side. Cancelling this cancels that."""
+        """Awaits an async method of the other end. Cancelling the call cancels it there too."""
         if self.closed.done():
             raise ChannelClosed
         number = next(self._numbers)
@@ -51,11 +51,11 @@ class Channel:
                 self._transport.send(("cancel", number, None))
 
     def tell(self, method: str, *arguments: Any) -> None:
-        """Has the other side run a plain method, and does not wait."""
+        """Calls a synchronous method of the other end, without waiting for it."""
         self._transport.send(("tell", None, (method, arguments)))
 
     def close(self) -> None:
-        """Ends every call, on both sides."""
+        """Closes the connection, which ends the pending calls on both sides."""
         self._transport.close()
 
     def _on_message(self, message: tuple[str, int, Any]) -> None:

@@ -1,4 +1,4 @@
-"""Starting job processes by forking, so that they share the memory of what is imported."""
+"""Starting job processes by forking, so that they share the memory of imported modules."""
 
 import gc
 import os
@@ -14,9 +14,10 @@ from omnispool_worker.job_processes.transport import connected_pair
 
 
 class Launcher:
-    """Represents a copy of the worker that does nothing but fork.
+    """A fork server: a copy of the worker that only forks job processes.
 
-    Make it before any thread, since a fork copies none, and their locks would stay held.
+    Create it before starting any thread. A fork copies no other threads, so any lock that they held
+    would stay locked for ever.
     """
 
     def __init__(self, preload: Callable[[], None], serve: Callable[[socket.socket], None]) -> None:
@@ -27,7 +28,7 @@ class Launcher:
                 _run_and_exit(lambda: _fork_on_demand(theirs, preload, serve))
 
     def launch(self) -> socket.socket:
-        """Returns the connection to a new process. It reads as closed if none can be started."""
+        """Starts a job process and returns its socket, which reads as closed on failure."""
         ours, theirs = connected_pair()
         with theirs, suppress(OSError):
             socket.send_fds(self._control, [b"."], [theirs.fileno()])
@@ -42,13 +43,14 @@ def _fork_on_demand(
     control: socket.socket, preload: Callable[[], None], serve: Callable[[socket.socket], None]
 ) -> None:
     die_with_parent()
-    # A signal to the whole group means that the worker drains, for which it needs them.
+    # Ctrl+C or SIGTERM may reach the whole process group. Job processes must survive it, so that
+    # the worker can finish its running jobs.
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, signal.SIG_IGN)
-    with suppress(ImportError):  # the worker's own checks report that
+    with suppress(ImportError):  # the worker's preflight checks report a missing library
         preload()
     signal.signal(signal.SIGCHLD, collect_children)
-    gc.freeze()  # so that children do not copy pages just to scan them
+    gc.freeze()  # or the children's garbage collections would copy the shared pages
 
     def become_job_process(descriptor: int) -> None:
         control.close()
@@ -68,4 +70,4 @@ def _run_and_exit(work: Callable[[], None]) -> NoReturn:
     except BaseException as error:
         print_traceback(error)
     finally:
-        os._exit(0)  # or it would go on with the code of the process that it was copied from
+        os._exit(0)  # a forked child must never return into its parent's code

@@ -1,4 +1,4 @@
-"""The main process's side of the job processes: starting them, and giving each job to one."""
+"""The pool of job processes, as the worker's main process manages it."""
 
 import asyncio
 import os
@@ -22,7 +22,7 @@ from omnispool_worker.pipeline.budgets import make_budgets
 
 log = structlog.get_logger()
 
-# Each keeps about one more core busy with its decoders. On a CPU, the engine needs most of them.
+# A job process and its decoders use about two cores. Without a GPU, the engine needs most cores.
 _CORES_A_PROCESS = {"cuda": 2, "cpu": 16}
 _DECODING_STEPS_A_PROCESS = {"cuda": 2, "cpu": 1}
 _MOST_BY_DEFAULT = 8
@@ -31,13 +31,10 @@ _FLUSH_SECONDS = 2
 
 
 def default_count(device: str) -> int:
-    """Returns how many job processes a worker has on this machine, unless it is told."""
     return max(1, min(_MOST_BY_DEFAULT, len(os.sched_getaffinity(0)) // _CORES_A_PROCESS[device]))
 
 
 class JobProcesses:
-    """Keeps a number of job processes alive."""
-
     def __init__(
         self,
         settings: Settings,
@@ -48,7 +45,7 @@ class JobProcesses:
         model = host.engine.model
         self.count = settings.worker_job_processes or default_count(model.device)
         self.steps_at_once = self.count * _DECODING_STEPS_A_PROCESS[model.device]
-        self.ready = asyncio.Event()  # set while at least one can take a job
+        self.ready = asyncio.Event()  # set while at least one process can take a job
         self._launcher, self._host = launcher, host
         self._stall_seconds = settings.engine_stall_seconds
         share_of_batch = model.batch_size // self.count
@@ -58,11 +55,11 @@ class JobProcesses:
         self._living: list[SharedServices] = []
 
     async def keep_alive(self) -> None:
-        """Starts them, and replaces any that dies or hangs. Raises if one cannot be started."""
+        """Starts the processes and replaces any that dies or hangs. Raises if one cannot start."""
         await asyncio.gather(*(self._keep_one_alive() for _ in range(self.count)))
 
     async def run(self, claim: Claim, job: AssignedJob) -> Success | Claim | None:
-        """Runs the job in the process that has the fewest, as `JobProcess.run` does."""
+        """Calls `JobProcess.run` in the process that has the fewest jobs."""
         if not self._living:
             raise Outage("The worker's job processes are being restarted.")
         process, name = min(self._living, key=lambda each: len(each.jobs)), job.running.name
@@ -80,13 +77,12 @@ class JobProcesses:
         return outcome
 
     def stop(self, name: str, lease: Lease) -> None:
-        """Has the job stopped by whichever process runs it."""
         for process in self._living:
             if name in process.jobs:
                 process.channel.tell("stop", lease)
 
     async def flush_spans(self) -> None:
-        """Gives each process a moment to send its spans, before the worker ends them."""
+        """Gives each process a moment to export its trace spans before the worker exits."""
         with suppress(TimeoutError, ChannelClosed):
             async with asyncio.timeout(_FLUSH_SECONDS):
                 for process in list(self._living):
@@ -109,12 +105,13 @@ class JobProcesses:
             if not self._living:
                 self.ready.clear()
             channel.close()
-            # The calls that it had begun end first, or one could still be given something.
+            # Let the dead process's pending calls be cancelled first. Otherwise one could still be
+            # granted part of a budget after the release below.
             await asyncio.sleep(0)
             process.release_all()
 
     async def _watch(self, channel: Channel, pid: int) -> None:
-        # Checks are counted, not seconds, so that a pause of the whole worker is no hang.
+        # Count missed pings instead of seconds, so that a paused worker does not look like a hang.
         missed = 0
         while missed * _PING_SECONDS < self._stall_seconds:
             ping = asyncio.create_task(channel.call("ping"))

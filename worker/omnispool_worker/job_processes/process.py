@@ -1,4 +1,4 @@
-"""A job process: it runs jobs from their inputs to their stored results, many at once."""
+"""A job process, which runs many steps at once from their inputs to their stored results."""
 
 import asyncio
 import os
@@ -50,21 +50,21 @@ from omnispool_worker.pipeline.splitter import Splitter, StretchStep
 
 log = structlog.get_logger()
 
-# One commits results, and the others checkpoints and results that are large.
+# One connection commits small results. The others serve checkpoints and large results.
 _DATABASE_CONNECTIONS = 3
 _THREADS = 64
-_CANCEL_SECONDS = 0.5  # how soon a job that is no longer ours is stopped
+_CANCEL_SECONDS = 0.5  # how often to look for cancelled jobs and lost leases
 
-# A job's result, or what came of a step, or None for a job that now waits for its steps.
+# A job's result, the output of a stretch or question, or None if the job waits for other steps.
 _Outcome = Result | Reading[Any] | QuestionAnswer | PermanentFault | None
 
 
 class JobStopped(Outage):
-    """Means that the job was cancelled or taken away, or that the worker is shutting down."""
+    """The job was cancelled, its lease was lost, or the worker is shutting down."""
 
 
 class JobProcess:
-    """Does what the main process asks. Its public methods are called through the channel."""
+    """The object whose public methods the main process calls through the channel."""
 
     def __init__(self, settings: Settings, entry: ModelEntry, family: type[Family]) -> None:
         self._settings, self._entry, self._family = settings, entry, family
@@ -72,7 +72,7 @@ class JobProcess:
         self._is_loaded = False
 
     def serve(self, connection: socket.socket) -> None:
-        """Blocks until the main process hangs up."""
+        """Blocks until the main process closes the connection."""
         show_all_while(lambda: not self._is_loaded)
         configure_tracing("worker")
         with closing(Decoders(self._settings.decoder_stall_seconds)) as self._decoders:
@@ -86,11 +86,11 @@ class JobProcess:
     async def load(
         self, pickled_preparer: bytes, model_changes: dict[str, Any], share_of_batch: int
     ) -> int:
-        """Gets ready for jobs, and returns this process's id."""
+        """Prepares the process to run jobs, and returns its pid."""
         settings, channel = self._settings, self._channel
         preparer = pickle.loads(pickled_preparer)
         family = self._family(replace(preparer.model, **model_changes))
-        threadpool_limits(1)  # the cores are used by having several of these processes
+        threadpool_limits(1)  # parallelism comes from having several job processes
         self._engine = EngineProxy(channel, preparer, share_of_batch)
         self._database, objects = Database(settings, _DATABASE_CONNECTIONS), ObjectStore(settings)
         self._objects, queue = objects, JobQueue(settings)
@@ -114,28 +114,26 @@ class JobProcess:
         return os.getpid()
 
     async def ping(self) -> None:
-        """Shows that the event loop still runs."""
+        """Returns at once, which proves that the event loop is not stuck."""
 
     async def flush_spans(self) -> None:
-        """Sends the spans that have ended, since the worker is about to end this process."""
         await asyncio.to_thread(flush_spans)
 
     async def prepare(self, ticket: int) -> Any:
-        """Returns a request that has been given a place in the engine."""
         return await self._engine.prepare(ticket)
 
     def enter_stage(self, ticket: int, name: str) -> None:
-        """Counts a request's time toward this stage from now on."""
         self._engine.enter_stage(ticket, name)
 
     async def run(self, claim: Claim, name: str) -> Success | Claim | None:
-        """Runs a step, and raises what keeps it from ending well.
+        """Runs a step and stores its output. A failure is raised for the main process to record.
 
-        Returns None if its job goes on in other steps, or if the lease was lost. A job's last child
-        step returns a claim of the join step.
+        Returns the job's figures if it has succeeded, or a claim of the join step if this was the
+        job's last child step. Returns None if the job waits for other steps, or if the lease was
+        lost.
         """
         structlog.contextvars.bind_contextvars(**claim.log_fields)
-        attach(context_of(claim.trace))  # like the line above, for this task alone
+        attach(context_of(claim.trace))  # context variables only affect the current asyncio task
         splitter = self._new_splitter(claim) if claim.lease.is_of_main_step else None
         pipeline = asyncio.create_task(self._process(claim, name, splitter))
         self._pipelines[claim.lease] = pipeline
@@ -194,7 +192,7 @@ class JobProcess:
         return outcome
 
     async def _ask_question(self, claim: Claim, name: str) -> _Outcome:
-        """A fault that another try would not mend is the step's outcome, which its job survives."""
+        """Runs a question's step. A permanent fault is returned, as it does not fail the job."""
         questions = {question.name: question for question in claim.spec.questions or []}
         question = questions[claim.input["question"]]
         work = await self._assignment(claim, name)
@@ -236,7 +234,7 @@ class JobProcess:
             ),
             store_audio=store_audio,
         )
-        # Only a download is waited for, and each message costs the main process.
+        # Every message costs the main process time, and it only tracks downloads from URLs.
         if not all(item.uri.startswith("s3://") for item in spec.inputs):
             fetched = partial(self._channel.tell, "inputs_fetched", name)
             work = replace(work, on_inputs_fetched=fetched)

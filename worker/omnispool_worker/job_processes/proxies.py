@@ -1,4 +1,4 @@
-"""A job process's view of the engine, the budgets and the helper models, which it shares."""
+"""A job process's proxies for the engine, budgets and helper models of the main process."""
 
 import itertools
 from collections.abc import Callable, Hashable
@@ -20,19 +20,22 @@ _tickets = itertools.count()
 
 
 class EngineProxy:
-    """Sends requests to the engine, and prepares each when its turn has come.
+    """Sends requests to the engine through the main process.
 
-    Those within this process's share of a batch need not ask for their turn first, which saves the
-    main process a round trip. The share bounds the memory of what is prepared early.
+    Preparing a request takes much memory, so the main process normally calls back `prepare` once
+    the engine has room for it. Up to `share_of_batch` requests are prepared in advance instead,
+    which saves that round trip.
     """
 
     def __init__(self, channel: Channel, preparer: Preparer, share_of_batch: int) -> None:
         self._channel, self._preparer, self._share_of_batch = channel, preparer, share_of_batch
         self._waiting: dict[int, tuple[EngineRequest, Callable[[str], None]]] = {}
-        self._prepared: dict[int, Any] = {}  # kept, since the engine may read their media from here
+        # Prepared requests are kept until they finish, since the engine may read their media from
+        # this process's memory.
+        self._prepared: dict[int, Any] = {}
 
     async def generate(self, request: EngineRequest, job: RunningJob) -> Completion:
-        """Runs one request. Cancelling this aborts it."""
+        """Runs one request. Cancelling the call aborts it in the engine."""
         ticket, of_the_job = next(_tickets), copy_context()
         with ExitStack() as stages:
 
@@ -41,7 +44,8 @@ class EngineProxy:
                 stages.enter_context(of_the_job.run(stage, name))
 
             enter_stage("engine_wait")
-            # vLLM's span is the attempt's child: that of the stage is lost if the worker is killed.
+            # Make the attempt's span the parent of vLLM's. The stage's span would be lost if the
+            # worker were killed.
             self._waiting[ticket] = replace(request, trace=headers_of()), enter_stage
             try:
                 has_room = len(self._waiting) <= self._share_of_batch
@@ -55,9 +59,9 @@ class EngineProxy:
         return completion
 
     async def prepare(self, ticket: int) -> Any:
-        """Returns the request with this ticket, prepared."""
         if ticket not in self._waiting:
-            raise Outage("The request was cancelled.")  # the main process is about to hear so
+            # the cancellation is on its way to the main process
+            raise Outage("The request was cancelled.")
         request, enter_stage = self._waiting[ticket]
         enter_stage("inference")
         prepared = await self._preparer.prepare(request)
@@ -66,7 +70,7 @@ class EngineProxy:
         return prepared
 
     def enter_stage(self, ticket: int, name: str) -> None:
-        """Counts a request's time toward this stage from now on, unless it was cancelled."""
+        """Counts a request's time toward the named stage, unless it has been cancelled."""
         if ticket in self._waiting:
             _, enter_stage = self._waiting[ticket]
             enter_stage(name)
@@ -92,13 +96,12 @@ class _GrantProxy:
 
 @dataclass(frozen=True)
 class BudgetProxy:
-    """Takes from the main process's budget of this name, as `Budget` does."""
+    """A `Budget` of the main process, used from a job process."""
 
     channel: Channel
     name: str
 
     async def take(self, owner: Hashable, job: Hashable = None, amount: int = 1) -> _GrantProxy:
-        """Waits for its turn."""
         grant = await self._ask(True, owner, job, amount)
         assert grant
         return grant
@@ -106,7 +109,6 @@ class BudgetProxy:
     async def take_if_free(
         self, owner: Hashable, job: Hashable = None, amount: int = 1
     ) -> _GrantProxy | None:
-        """Returns None if it would have to wait."""
         return await self._ask(False, owner, job, amount)
 
     async def _ask(self, wait: bool, *request: Any) -> _GrantProxy | None:
@@ -114,24 +116,22 @@ class BudgetProxy:
         try:
             is_granted = await self.channel.call("take", grant.ticket, self.name, wait, *request)
         except BaseException:
-            grant.release()  # the answer may have been on its way
+            grant.release()  # the main process may have granted it just before the cancellation
             raise
         return grant if is_granted else None
 
 
 class ModelHelpersProxy:
-    """Reaches the worker's processes with helper models, as `ModelHelpers` does."""
+    """The main process's `ModelHelpers`, used from a job process."""
 
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
         self._weights: dict[HelperRole, Weights] = {}
 
     async def weights(self, role: HelperRole) -> Weights:
-        """Returns the model for a role."""
         if role not in self._weights:
             self._weights[role] = await self._channel.call("helper_weights", role)
         return self._weights[role]
 
     async def call(self, command: Command) -> Any:
-        """Returns a helper's answer."""
         return await self._channel.call("call_model_helper", command)

@@ -1,4 +1,4 @@
-"""A job's own part in its `questions`: having steps ask them, and taking their answers in."""
+"""Queuing a step for each of a job's `questions`, and adding the answers to its result."""
 
 import asyncio
 from contextlib import suppress
@@ -23,14 +23,17 @@ log = structlog.get_logger()
 
 @dataclass(frozen=True)
 class QuestionSteps:
-    """Needs no engine, so whichever worker answers a job's last question also finishes that job."""
+    """Needs no engine, so the worker that answers a job's last question can finish the job."""
 
     database: Database
     objects: ObjectStore
     queue: JobQueue
 
     async def have_begun(self, claim: Claim) -> bool:
-        """Says whether this job's transcript is stored already."""
+        """Says whether the job's transcript is already stored, so that only questions remain.
+
+        On a retry, raises a TransientFault if the input has changed since it was transcribed.
+        """
         if claim.kind != "join":
             return False
         job_id = claim.lease.job_id
@@ -40,14 +43,15 @@ class QuestionSteps:
         return stored is not None
 
     def _begin_again_if_overwritten(self, claim: Claim, etag: str) -> None:
-        with suppress(PermanentFault):  # the object is gone, and the questions do not need it
+        # the input is gone, but the questions need only the transcript
+        with suppress(PermanentFault):
             if self.objects.describe(S3Uri.parse(claim.spec.inputs[0].uri))[0] != etag:
                 steps.discard_earlier_work(self.database, claim.lease)
                 message = "The object has changed since it was transcribed, so it is read again."
                 raise TransientFault(Code.INPUT_CHANGED, message)
 
     async def begin(self, claim: Claim, transcript: Result, etag: str | None) -> None:
-        """Stores the transcript of this version of the input, and queues each question."""
+        """Stores the transcript with the input's ETag, and queues a step for each question."""
 
         def queue() -> None:
             stored, questions = transcript.model_dump(mode="json"), claim.spec.questions or []
@@ -57,11 +61,11 @@ class QuestionSteps:
         await asyncio.to_thread(queue)
 
     async def result(self, claim: Claim) -> Result | None:
-        """Returns the transcript with its answers, or None if the job now waits for some."""
+        """Returns the transcript with its answers, or None if the job must wait for some."""
         return await asyncio.to_thread(self._result, claim)
 
     async def transcript_for(self, claim: Claim) -> Result:
-        """Returns what a question's step, or a job with a `job://` input, asks about."""
+        """Returns the transcript that a question, or a job with a `job://` input, asks about."""
         return await asyncio.to_thread(self._transcript, claim)
 
     def _transcript(self, claim: Claim) -> Result:
@@ -83,7 +87,7 @@ class QuestionSteps:
             log.info("job waits for its questions")
             return None
         result = self._transcript(claim)
-        if "json" in result.artifacts:  # so it is an earlier job's result
+        if "json" in result.artifacts:  # only a transcript reused from an earlier job has artifacts
             self._take_over(claim, result)
         result.answers = store.load_answers(self.database, lease.job_id) or None
         for name, answer in (result.answers or {}).items():
@@ -108,7 +112,6 @@ class QuestionSteps:
 
 
 def answer_of(result: Result) -> QuestionAnswer:
-    """Returns what a question's step stores."""
     return QuestionAnswer(
         text=result.text,
         parsed=result.parsed,

@@ -1,4 +1,4 @@
-"""Storing the results of jobs that have succeeded."""
+"""Storing the results of jobs and the outputs of steps."""
 
 import asyncio
 from collections.abc import Callable
@@ -28,23 +28,26 @@ T = TypeVar("T")
 
 _THREADS = 32
 _ARTIFACTS = ("json", "txt")
-# A larger result takes long to commit, and would hold up the others.
+# A longer result is committed alone, since it would delay the others in a shared transaction.
 _MAX_CHARACTERS_IN_COMPANY = 20_000
 
 
 class ResultWriter:
-    """Writes each result's objects, and commits those that are ready at once together."""
+    """Writes results to S3, and commits those that are ready together in one transaction."""
 
     def __init__(self, database: Database, objects: ObjectStore) -> None:
         self._database, self._objects = database, objects
         self._pending: dict[Lease, Result] = {}
         self._committed: set[Lease] = set()
         self._committing = asyncio.Lock()
-        # Its own, since they wait out an outage, and the other jobs would be left without any.
+        # These threads block during an outage, so they must not come from the default executor.
         self._threads = ThreadPoolExecutor(_THREADS, "results")
 
     async def store(self, lease: Lease, result: Result) -> bool:
-        """Says whether the result is the job's. Objects come first, so a success has them."""
+        """Stores a job's result, and returns False if the lease was lost.
+
+        S3 is written before the commit, so that a job that has succeeded always has its files.
+        """
         prefix = result_prefix(lease.job_id, lease.number)
         keys = {name: f"{prefix}result.{name}" for name in _ARTIFACTS}
         result.artifacts |= {name: self._objects.uri(key) for name, key in keys.items()}
@@ -60,7 +63,7 @@ class ResultWriter:
     async def store_step(
         self, claim: Claim, outcome: BaseModel | PermanentFault, lease_seconds: float
     ) -> Claim | None:
-        """Commits what came of a step. If it was the last, returns a claim of the join step."""
+        """Commits a child step's output. For the job's last, returns a claim of the join step."""
 
         def commit() -> Claim | None:
             content = outcome.model_dump(mode="json") if isinstance(outcome, BaseModel) else outcome
@@ -79,9 +82,10 @@ class ResultWriter:
 
     async def _commit_pending(self, lease: Lease) -> None:
         async with self._committing:
-            if lease in self._pending:  # and otherwise another job's turn has taken it along
+            if lease in self._pending:  # otherwise an earlier holder of the lock has handled it
                 results, self._pending = self._pending, {}
-                # Each is then tried alone, which waits out an outage and shows whose a fault is.
+                # After any error, `store` commits each result alone. That waits out an outage, and
+                # fails only the job that caused a fault.
                 with suppress(Exception):
                     self._committed |= await self._in_thread(
                         transitions.succeed_together, self._database, results

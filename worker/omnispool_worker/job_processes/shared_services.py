@@ -1,4 +1,4 @@
-"""What the main process does for a job process: the things of which a worker has only one."""
+"""The main process's side of the calls to its engine, budgets and helper models."""
 
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
@@ -20,7 +20,7 @@ from omnispool_worker.job_processes.channel import Channel
 
 @dataclass(frozen=True)
 class AssignedJob:
-    """Holds what the main process keeps of a job that a job process runs."""
+    """The main process's record of a job that runs in a job process."""
 
     running: RunningJob
     on_inputs_fetched: Callable[[], None]
@@ -28,7 +28,7 @@ class AssignedJob:
 
 
 class SharedServices:
-    """Answers one job process. Its methods are called through the channel."""
+    """The object whose methods one job process calls through its channel."""
 
     channel: Channel
 
@@ -40,7 +40,7 @@ class SharedServices:
         self._grants: dict[int, Grant] = {}
 
     async def generate(self, job_name: str, window: str, ticket: int, prepared: Any) -> Completion:
-        """Waits for a place in the engine, and only then has the request prepared, unless it is."""
+        """Runs a request. If `prepared` is None, asks for it once the engine has room."""
         if job_name not in self.jobs:
             raise Outage("The job has ended.")
         current_window.set(window)
@@ -54,7 +54,7 @@ class SharedServices:
 
     @contextmanager
     def _counted_as_waiting(self, ticket: int) -> Iterator[None]:
-        """The job process takes a request that it has prepared to be in the engine."""
+        """Times the block as `engine_wait`, since preparing a request has begun `inference`."""
         self.channel.tell("enter_stage", ticket, "engine_wait")
         yield
         self.channel.tell("enter_stage", ticket, "inference")
@@ -62,7 +62,7 @@ class SharedServices:
     async def take(
         self, ticket: int, name: str, wait: bool, owner: Hashable, job: Hashable, amount: int
     ) -> bool:
-        """Takes from a budget until `release`, and says whether it could."""
+        """Takes from a budget until `release(ticket)`. Returns whether it was granted."""
         budget = self._budgets[name]
         grant = await (budget.take if wait else budget.take_if_free)(owner, job, amount)
         if grant:
@@ -70,27 +70,23 @@ class SharedServices:
         return grant is not None
 
     def release(self, ticket: int) -> None:
-        """Gives back what was taken with this ticket, if anything was."""
         if ticket in self._grants:
             self._grants.pop(ticket).release()
 
     def release_all(self) -> None:
-        """Gives back all that a process held when it died."""
+        """Releases everything that the job process held, after it has died."""
         for ticket in list(self._grants):
             self.release(ticket)
 
     def inputs_fetched(self, job_name: str) -> None:
-        """Notes that the job no longer downloads."""
         self.jobs[job_name].on_inputs_fetched()
 
     def decoded(self, job_name: str) -> None:
-        """Notes that all of a step's windows have been started."""
+        """Notes that a stretch is fully decoded, so the worker may start decoding another."""
         self.jobs[job_name].on_decoded()
 
     async def helper_weights(self, role: HelperRole) -> Weights:
-        """Returns the helper model for a role."""
         return await self._model_helpers.weights(role)
 
     async def call_model_helper(self, command: Command) -> Any:
-        """Returns the answer of a process with helper models."""
         return await self._model_helpers.call(command)

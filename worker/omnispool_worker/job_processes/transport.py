@@ -17,12 +17,12 @@ _MAX_PACKET_BYTES = 64 * 1024
 
 
 def connected_pair() -> tuple[socket.socket, socket.socket]:
-    """Returns the two ends of a connection that keeps messages apart."""
+    """Returns a pair of sockets that preserve message boundaries."""
     return socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
 
 
 def _pack(message: object) -> tuple[bytes, list[int]]:
-    """Returns a packet, and with it a file in memory if the message is large."""
+    """Returns a packet, plus a shared-memory descriptor if the message is large or has arrays."""
     buffers: list[pickle.PickleBuffer] = []
     body = pickle.dumps(message, protocol=5, buffer_callback=buffers.append)
     if not buffers and len(body) < _MAX_PACKET_BYTES:
@@ -35,11 +35,11 @@ def _unpack(packet: bytes, descriptors: list[int]) -> Any:
     if not descriptors:
         return pickle.loads(packet)
     body, *buffers = read_parts(descriptors[0], pickle.loads(packet))
-    return pickle.loads(body, buffers=buffers)  # its arrays are views of that memory
+    return pickle.loads(body, buffers=buffers)  # the arrays are views of the shared memory
 
 
 class Transport:
-    """Sends and receives on the running event loop, and never blocks it."""
+    """Sends and receives messages on the running event loop, without blocking it."""
 
     def __init__(
         self,
@@ -62,7 +62,6 @@ class Transport:
                 self._loop.add_writer(self._connection, self._flush_later)
 
     def close(self) -> None:
-        """Hangs up, which the other side notices."""
         if self.is_open:
             self.is_open = False
             self._loop.remove_reader(self._connection)

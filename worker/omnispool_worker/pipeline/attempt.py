@@ -1,4 +1,4 @@
-"""What one attempt at a job has to work with."""
+"""The inputs and services that one attempt at a step works with."""
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Sequence
@@ -32,13 +32,13 @@ from omnispool_worker.pipeline.splitter import Splitter, StretchStep
 
 
 class WindowOutcome(BaseModel):
-    """Holds what came of one window. It is what a checkpoint stores."""
+    """The outcome of one window, which is saved as a checkpoint."""
 
     notices: list[Notice] = []
     usage: Usage = Usage()
 
     def count(self, completion: Completion, audio_seconds: float = 0) -> None:
-        """Adds one request to the usage."""
+        """Adds an engine request to the usage, and warns of any unknown tokens in its output."""
         if completion.unknown_tokens:
             message = (
                 f"The vocabulary lacks {counted(completion.unknown_tokens, 'token')} of output."
@@ -57,13 +57,13 @@ T = TypeVar("T")
 
 
 class HelperModels(Protocol):
-    """This is the worker's `ModelHelpers`, or a way to them from another process."""
+    """The interface shared by `ModelHelpers` and its proxy in a job process."""
 
     async def weights(self, role: HelperRole) -> Weights:
-        """Returns the model for a role."""
+        """Returns the weights of the helper model with this role."""
 
     async def call(self, command: Command) -> Any:
-        """Returns a helper's answer."""
+        """Runs the command in a helper's process, and returns the answer."""
 
 
 async def _keep_own(_name: str, proposal: str | None) -> str | None:
@@ -76,7 +76,7 @@ def _nowhere_to_store(_file: IO[bytes]) -> str:
 
 @dataclass(frozen=True)
 class AskedTranscript:
-    """Holds what a text model is asked about."""
+    """The transcript that a text model is asked about."""
 
     result: Result
     preset: Preset | None = None
@@ -84,9 +84,10 @@ class AskedTranscript:
 
 @dataclass(frozen=True)
 class Assignment:
-    """Says what an attempt is to do, and whom it tells.
+    """The work of one attempt, and the callbacks through which it reports.
 
-    It has at most one of a splitter, a step and a transcript.
+    At most one of three fields is set: `splitter` for media that may be split, `step` for one
+    stretch of a split job, or `transcript` for a question about text.
     """
 
     spec: JobSpec
@@ -95,18 +96,19 @@ class Assignment:
     splitter: Splitter | None = None
     step: StretchStep | None = None
     transcript: AskedTranscript | None = None
-    seconds_used: float = 0  # of the job's own `timeout`
-    # Gives the value under a name that all of a job's steps use, from this attempt's proposal.
+    seconds_used: float = 0  # how much of the job's `timeout` has already passed
+    # Takes a name and a proposed value, and returns the first value that any step of the job
+    # proposed under that name. This lets all stretches use one language, for example.
     agree: Callable[[str, str | None], Awaitable[str | None]] = _keep_own
     on_inputs_fetched: Callable[[], None] = lambda: None
-    etags: dict[str, str] = field(default_factory=dict)  # of the objects it has opened, by URI
+    etags: dict[str, str] = field(default_factory=dict)  # of the opened S3 inputs, by URI
     on_decoded: Callable[[], None] = lambda: None
-    store_audio: Callable[[IO[bytes]], str] = _nowhere_to_store  # blocks, and gives the URI
+    store_audio: Callable[[IO[bytes]], str] = _nowhere_to_store  # blocks, and returns the S3 URI
 
 
 @dataclass
 class Attempt:
-    """Holds everything that a task or a finishing step may use."""
+    """Everything that a task or a finisher may use."""
 
     work: Assignment
     entry: ModelEntry
@@ -117,50 +119,49 @@ class Attempt:
     budgets: JobBudgets
     sources: list[S3Source | FileSource]  # one for each input
     generate: Callable[[EngineRequest], Awaitable[Completion]]
-    allow_time_for: Callable[[float], None]  # told of each stretch of media, in seconds
+    allow_time_for: Callable[[float], None]  # extends the deadline for so many seconds of media
 
     @property
     def spec(self) -> JobSpec:
-        """Gives the job's request."""
         return self.work.spec
 
     @property
     def wanted(self) -> TimeRange:
-        """Gives the range that this attempt reads."""
+        """The time range of the media that this attempt reads."""
         step = self.work.step
         return step.stretch.wanted if step else TimeRange(self.spec.start or 0, self.spec.end)
 
     @property
     def opens_the_job(self) -> bool:
-        """Says whether the job's first words are in this attempt's range."""
+        """Whether this attempt's range includes the start of the job's range."""
         return self.wanted.start == (self.spec.start or 0)
 
     @property
     def known_stretch(self) -> Stretch | None:
-        """Gives this step's stretch, or the last that an earlier attempt at the job planned."""
+        """This step's stretch, or else the last one that has been planned for the job."""
         planned = self.work.splitter.planned if self.work.splitter else []
         step = self.work.step or (planned[-1] if planned else None)
         return step.stretch if step else None
 
     async def splitting(self) -> Splitting | None:
-        """Says how the job may be split. One that has been begun whole is left so."""
+        """Returns how to split the job, or None. A job with checkpoints stays whole."""
         splitter = self.work.splitter
         if splitter is None or self.work.recorder.checkpoints:
             return None
         return await splitter.splitting(self.sources[0].size)
 
     async def add_step(self, stretch: Stretch) -> None:
-        """Has a step read this stretch of the first input."""
+        """Queues a step that transcribes this stretch of the first input."""
         if self.work.splitter:
             await self.work.splitter.add(stretch, self.sources[0])
 
     async def ask_model_helper(self, stage_name: str, command: Command) -> Any:
-        """Returns a helper's answer, and counts the wait for it toward this stage."""
+        """Calls a helper model, and counts the wait toward the named stage."""
         with stage(stage_name):
             return await self.budgets.use_model_helper(partial(self.model_helpers.call, command))
 
     def input_name(self, index: int) -> MediaName:
-        """Returns an input's name, without secrets."""
+        """Returns an input's name for messages, without any secrets in its URL."""
         item = self.spec.inputs[index]
         if item.filename is not None:
             label, path = repr(item.filename), item.filename
@@ -172,7 +173,7 @@ class Attempt:
 
 @asynccontextmanager
 async def task_group() -> AsyncIterator[asyncio.TaskGroup]:
-    """Gives a task group that raises its first error as itself."""
+    """An asyncio.TaskGroup that raises its first error instead of an ExceptionGroup."""
     try:
         async with asyncio.TaskGroup() as group:
             yield group
@@ -181,7 +182,7 @@ async def task_group() -> AsyncIterator[asyncio.TaskGroup]:
 
 
 async def all_of(work: Sequence[Coroutine[Any, Any, T]]) -> list[T]:
-    """Runs these side by side, and stops them all if one fails."""
+    """Runs the coroutines concurrently, and cancels the rest if one fails."""
     if len(work) == 1:
         return [await work[0]]
     async with task_group() as group:

@@ -1,4 +1,4 @@
-"""What a worker's jobs may hold between them, however many and however long they are."""
+"""The limits on memory, disk and processes that all of a worker's jobs share."""
 
 import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Callable
@@ -16,28 +16,28 @@ from omnispool_worker.pipeline.disk_room import DownloadRoom
 
 T = TypeVar("T")
 
-# A decoder sends a message for each window, and for each half second of CPU time that gives none.
-# So a file is long after some minutes of speech or some seconds of work, whatever its header says.
+# A decoder sends a message for each window, or after half a second of CPU time without one. So a
+# file counts as long after some minutes of speech or seconds of work, whatever its header says.
 _MESSAGES_OF_A_SHORT_FILE = 10
 
 
 def _shares_of_disk(settings: Settings) -> tuple[int, int]:
-    """For downloads, and for redacted sound.
+    """Returns the bytes of disk for downloads, and those for redacted audio.
 
-    A job keeps its downloads while it waits for room for its sound. From one budget, such jobs
-    could hold all of it and wait for each other.
+    A job keeps its downloads while it waits for space for its audio. With a single budget, such
+    jobs could hold all of it and deadlock.
     """
     for_sound = settings.disk_bytes_of_a_worker // 5
     return settings.disk_bytes_of_a_worker - for_sound, for_sound
 
 
 def make_budgets(settings: Settings, model_helpers: int) -> dict[str, Budget]:
-    """Returns the one set of budgets that all of a worker's jobs share, by name."""
+    """Creates the worker's budgets, by name. They live in the main process."""
     download_bytes, sound_bytes = _shares_of_disk(settings)
     return {
         "windows": Budget(settings.worker_window_bytes),
         "decoders": Budget(settings.worker_decoders, keep_room=True),
-        # Long files keep theirs for hours, so they may have fewer than one owner may have in all.
+        # A long file keeps its decoder for hours, so some decoders are reserved for short files.
         "decoders_of_long_files": Budget(max(1, settings.worker_decoders * 5 // 8), keep_room=True),
         "helpers": Budget(MAX_HELPERS, keep_room=True),
         "model_helpers": Budget(model_helpers),
@@ -48,7 +48,7 @@ def make_budgets(settings: Settings, model_helpers: int) -> dict[str, Budget]:
 
 @dataclass(frozen=True)
 class WorkerBudgets:
-    """Gives a process's jobs their way to those budgets."""
+    """One process's handles on the budgets of `make_budgets`, with their sizes."""
 
     least_window_bytes: int
     download_bytes: int
@@ -63,15 +63,18 @@ class WorkerBudgets:
 
     @classmethod
     def of(cls, settings: Settings, batch_size: int, find: Callable[[str], Lender]) -> Self:
-        """Finds each budget by its name."""
-        # More than a batch and a half would only wait, so a small window counts as this large.
+        # Windows beyond one and a half batches would only wait for the engine. Counting each window
+        # as at least this large keeps their number to that.
         least = settings.worker_window_bytes // (batch_size + max(8, batch_size // 2))
         lenders = (find(budget.name) for budget in fields(cls) if budget.type is Lender)
         return cls(least, *_shares_of_disk(settings), *lenders)
 
 
 class JobBudgets:
-    """Takes from the worker's budgets for one job, which takes disk, a decoder, then windows."""
+    """One job's use of the worker's budgets.
+
+    To avoid deadlocks, a job takes them in one order: disk, then a decoder, then window memory.
+    """
 
     def __init__(
         self,
@@ -81,47 +84,47 @@ class JobBudgets:
         queueing: Callable[[], AbstractContextManager[None]],
     ) -> None:
         self._budgets, self._decoders, self._job = budgets, decoders, job
-        self._queueing = queueing  # entered while the job waits for a decoder or for disk
-        self.most_sound_bytes = budgets.sound_bytes * 3 // 4  # as one owner may have
+        self._queueing = queueing  # pauses the job's deadline while it waits for a decoder or disk
+        self.most_sound_bytes = budgets.sound_bytes * 3 // 4  # the budget's limit for one owner
 
     def download_room(self) -> DownloadRoom:
-        """Returns what the job's downloads reserve their room with."""
         budgets = self._budgets
         return DownloadRoom(
             budgets.disk_for_downloads, budgets.download_bytes, self._job.owner, self._queueing
         )
 
     async def room_for_sound(self, size_bytes: int) -> Held:
-        """Waits for room in TMPDIR for a file of this size, or of `most_sound_bytes`."""
+        """Reserves space in TMPDIR for redacted audio, up to `most_sound_bytes`."""
         amount = min(size_bytes, self.most_sound_bytes)
         with self._queueing():
             return await self._budgets.disk_for_sound.take(self._job.owner, None, amount)
 
     async def window(self, size_bytes: int) -> Held:
-        """Waits for room to hold decoded media in memory."""
+        """Reserves memory for a window of decoded media, waiting if necessary."""
         amount = max(size_bytes, self._budgets.least_window_bytes)
         return await self._budgets.windows.take(self._job.tenant, self._job.name, amount)
 
     async def use_helper(self, blocking_call: Callable[[], T]) -> T:
-        """Runs it in a thread, when it is the owner's turn to use a helper process."""
+        """Runs the call in a thread, once the owner may use a limited process."""
         grant = await self._budgets.helpers.take(self._job.owner)
         return await _run_to_its_end(asyncio.to_thread(blocking_call), grant)
 
     async def use_model_helper(self, call: Callable[[], Awaitable[T]]) -> T:
-        """Makes the call, when it is the job's turn to use a process with helper models."""
+        """Makes the call once it is the job's turn to use a helper model."""
         grant = await self._budgets.model_helpers.take(self._job.tenant, self._job.name)
         return await _run_to_its_end(call(), grant)
 
     async def decoder(self) -> Held:
-        """Waits for the right to run one decoder at a time."""
+        """Waits for the job's turn to run a decoder."""
         with self._queueing():
             return await self._budgets.decoders.take(self._job.tenant)
 
     async def decode(self, command: DecoderCommand, source: Source) -> AsyncGenerator[Any]:
-        """Yields the command's messages, from a decoder that is within the budget.
+        """Runs the command in a decoder, within the budgets, and yields its messages.
 
-        A file that turns out to be long, when long files have all that they may, gives its decoder
-        up and waits. Its first minutes are then decoded again, and passed over.
+        If the file turns out to be long while long files hold all the decoders that they may, it
+        gives up its decoder and waits. It is then decoded from the start again, and the messages
+        already yielded are skipped.
         """
         long_files, tenant = self._budgets.decoders_of_long_files, self._job.tenant
         passed_on = 0
@@ -140,7 +143,7 @@ class JobBudgets:
                         yield message
                 else:
                     return
-        del message  # a window, which is not counted and would be kept throughout the wait
+        del message  # or this window's memory would be held, unbudgeted, during the wait
         with self._queueing():
             grant = await long_files.take(tenant)
         with grant, await self.decoder():
@@ -154,7 +157,10 @@ class JobBudgets:
 
 
 async def _run_to_its_end(work: Awaitable[T], grant: Held) -> T:
-    """A helper works on if its job is stopped, and counts as the owner's until it is done."""
+    """Awaits the work, and holds the grant until it ends even if the job is cancelled.
+
+    Cancelling a job does not stop the isolated process that is working for it.
+    """
     running = asyncio.ensure_future(work)
     running.add_done_callback(lambda _: grant.release())
     return await asyncio.shield(running)

@@ -1,7 +1,7 @@
-"""The room in the worker's TMPDIR that one job's downloads have reserved.
+"""Reserving space in the worker's TMPDIR for one job's downloads.
 
-Jobs that each held some room and waited for more could wait for ever. So a job takes more only if
-it is free at once. Otherwise it drops its files, waits with empty hands for all that it needs, and
+Jobs that each held some space and waited for more could deadlock. So a job takes more only if it is
+free at once. Otherwise the job drops its files, waits for all the space that it needs, and
 downloads them again.
 """
 
@@ -16,7 +16,7 @@ _LEAST_GUESS_BYTES = 1024**2
 
 
 class NoRoomNow(Exception):
-    """Means that the job must close its files, and wait for this much room."""
+    """The job must close its downloads, and then wait for `wanted_bytes` of space."""
 
     def __init__(self, wanted_bytes: int) -> None:
         super().__init__(wanted_bytes)
@@ -24,7 +24,6 @@ class NoRoomNow(Exception):
 
 
 def too_large_for_the_disk(what: str, most_bytes: int) -> PermanentFault:
-    """Returns the error for a job that no wait would find room for."""
     message = (
         f"{what} would take more than the {most_bytes} bytes that one job may have for that in "
         "the worker's TMPDIR (OMNISPOOL_WORKER_DISK_BYTES)."
@@ -33,7 +32,7 @@ def too_large_for_the_disk(what: str, most_bytes: int) -> PermanentFault:
 
 
 class DownloadRoom:
-    """Counts the bytes of a job's downloads. Leaving its block gives the room back."""
+    """One job's reserved space. Leaving the `with` block releases it."""
 
     def __init__(
         self,
@@ -43,8 +42,8 @@ class DownloadRoom:
         queueing: Callable[[], AbstractContextManager[None]],
     ) -> None:
         self._budget, self._owner = budget, owner
-        self._queueing = queueing  # entered while the job waits
-        self._most = capacity * 3 // 4  # as much as the budget lets one owner have
+        self._queueing = queueing  # pauses the job's deadline while it waits
+        self._most = capacity * 3 // 4  # the budget's limit for one owner
         self._grants = ExitStack()
         self._reserved = self._used = 0
 
@@ -55,17 +54,17 @@ class DownloadRoom:
         self._grants.close()
 
     async def expect(self, size_bytes: int) -> None:
-        """Reserves room for a file whose size is known, so that none of it is fetched in vain."""
+        """Reserves space for a file of known size, before any of it is downloaded."""
         await self._reserve(self._used + size_bytes, wanted=self._used + size_bytes)
 
     async def use(self, size_bytes: int) -> None:
         """Counts bytes that are about to be written."""
         self._used += size_bytes
-        # The final size is not known. Doubling keeps the requests, and any new starts, few.
+        # The final size is unknown. Doubling keeps reservations and restarts few.
         await self._reserve(self._used, wanted=max(2 * self._used, _LEAST_GUESS_BYTES))
 
     async def start_again_with(self, size_bytes: int) -> None:
-        """Gives all room back, and waits for this much. The job's files must be closed by now."""
+        """Releases all space and waits for this much. Close the job's files first."""
         self._grants.close()
         with self._queueing():
             self._grants.enter_context(await self._budget.take(self._owner, None, size_bytes))

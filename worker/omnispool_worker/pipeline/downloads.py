@@ -20,14 +20,13 @@ from omnispool_worker.pipeline.disk_room import DownloadRoom
 _STEP_BYTES = 256 * 1024
 _MAX_ENCODINGS = 5
 _SIGNATURE = re.compile(r"(?i)[?&][\w-]*(signature|sig|token|expires?|hmac|policy)=")
-# Not httpx's own decoders, which inflate all that a chunk holds at once.
+# Use urllib3's decoders, since httpx's cannot limit their output, which invites zip bombs.
 _INFLATERS = {"gzip": GzipDecoder, "x-gzip": GzipDecoder, "deflate": DeflateDecoder}
-# Few, and apart from the threads that every job needs: a sender decides how much work this is.
+# The remote server decides how much work inflating is, so it gets a small pool of its own.
 _inflating = ThreadPoolExecutor(2, "inflate")
 
 
 def too_large(name: str, limit: int, setting: str) -> PermanentFault:
-    """Returns the error for an input above the limit that this setting gives."""
     message = f"{name} is larger than the limit of {limit} bytes (OMNISPOOL_{setting})."
     return PermanentFault(Code.FILE_TOO_LARGE, message)
 
@@ -35,7 +34,7 @@ def too_large(name: str, limit: int, setting: str) -> PermanentFault:
 async def download(
     url: str, file: IO[bytes], settings: Settings, room: DownloadRoom | None
 ) -> None:
-    """Writes the reply's body, inflated, or raises a fault that names the cause."""
+    """Writes the URL's decompressed content to the file, or raises a fault with the cause."""
     name, seconds = without_secrets(url), settings.max_download_seconds
     try:
         async with asyncio.timeout(seconds):
@@ -85,7 +84,10 @@ async def _download(
 
 
 def _inflaters(response: httpx.Response, name: str) -> list[ContentDecoder]:
-    """Outermost first. Other encodings are passed over, since stores put all sorts there."""
+    """Returns decoders for the response's Content-Encoding, outermost first.
+
+    Unknown encodings are ignored, since object stores return whatever an uploader put there.
+    """
     encodings = response.headers.get_list("Content-Encoding", split_commas=True)
     known = [encoding.lower() for encoding in encodings if encoding.lower() in _INFLATERS]
     if len(known) > _MAX_ENCODINGS:
@@ -105,7 +107,7 @@ async def _inflated(
             inflated, chunk = await asyncio.wrap_future(step), b""
             written += len(inflated)
             yield inflated
-        # Empty blocks cost time and memory, and would never reach the limit on what comes out.
+        # A stream of empty blocks costs time and memory, but never reaches the limit on output.
         if read > 2 * written + _STEP_BYTES:
             message = f"{name} holds compressed data that inflates to almost nothing."
             raise PermanentFault(Code.FETCH_FAILED, message)

@@ -1,7 +1,7 @@
-"""Editing a segment in many places, at a cost that does not grow with the segment's length. Pure.
+"""Making many edits to a segment, each at a cost that is independent of the segment's length.
 
-An edit has to match the text with its words, which reads all of both. So each edit is made in a
-short excerpt, and the excerpts are joined afterwards.
+An edit has to match the text with its timed words, which reads all of both. So each edit is made in
+a short excerpt, and the excerpts are joined afterwards.
 """
 
 import re
@@ -20,7 +20,7 @@ _CHARACTERS_OF_CONTEXT = 16
 
 @dataclass
 class Excerpt:
-    """Holds a part of a segment's text that begins at `offset`, and the words of that part."""
+    """A part of a segment's text that begins at `offset`, with its timed words."""
 
     offset: int
     text: str
@@ -28,7 +28,7 @@ class Excerpt:
 
 
 class SegmentEditor:
-    """Gives excerpts to be changed in place, and then the text and the words with those changes."""
+    """Hands out excerpts of a segment to be edited in place, and then joins them."""
 
     def __init__(self, segment: Segment) -> None:
         self._text, words = segment.text, segment.words or []
@@ -39,13 +39,13 @@ class SegmentEditor:
 
     @property
     def has_words(self) -> bool:
-        """Says whether the segment has words that match its text. If not, no excerpt has any."""
+        """Whether the segment's timed words match its text. If not, excerpts have no words."""
         return bool(self._word_starts)
 
     def excerpts(self, starts: Sequence[int]) -> Iterator[Excerpt]:
-        """Yields an excerpt for each edit, given where they start, from the last to the first.
+        """Yields an excerpt for the edit at each of `starts`, from the last to the first.
 
-        In that order no edit moves the place of one that is still to be made.
+        In that order, no edit shifts the position of one that is still to be made.
         """
         for start, start_of_previous in pairwise([*reversed(starts), 0]):
             self._extend_back_to(max(0, start_of_previous - _CHARACTERS_OF_CONTEXT))
@@ -53,7 +53,6 @@ class SegmentEditor:
             self._finish_beyond(start)
 
     def edited(self) -> tuple[str, list[Word]]:
-        """Returns the whole text and all the words."""
         self._extend_back_to(0)
         parts = [self._excerpt, *reversed(self._finished)]
         return "".join(part.text for part in parts), [word for part in parts for word in part.words]
@@ -69,7 +68,10 @@ class SegmentEditor:
         excerpt.offset = position
 
     def _finish_beyond(self, position: int) -> None:
-        """An earlier edit may remove the punctuation after it, but stops at the next word."""
+        """Sets aside the end of the excerpt, which the remaining edits cannot touch.
+
+        An edit before `position` may remove the punctuation that follows it, but not the next word.
+        """
         excerpt = self._excerpt
         next_word = _LETTER_OR_DIGIT.search(excerpt.text, position - excerpt.offset)
         if next_word is None:

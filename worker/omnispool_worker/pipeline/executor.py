@@ -25,14 +25,14 @@ from omnispool_worker.pipeline.readings import Reading, join_readings
 from omnispool_worker.pipeline.sources import S3Source, open_sources, open_version
 from omnispool_worker.pipeline.tasks import TASK_FUNCTIONS
 
-# Generous, because a job shares the engine. Hangs are the watchdogs' business.
+# The default timeout is generous, because jobs share the engine. Watchdogs catch hangs sooner.
 BASE_TIMEOUT_SECONDS = 3600
 TIMEOUT_PER_MEDIA_SECOND = 30
 _SLOWEST_BYTES_A_SECOND = 1_000_000
 
 
 class _Deadline:
-    """A job's own `timeout` is fixed. The default one grows with what the job has to do."""
+    """A job's timeout. The default grows with the media's length, and a user's is fixed."""
 
     def __init__(self, own_seconds: float | None, seconds_used: float) -> None:
         seconds = own_seconds - seconds_used if own_seconds else BASE_TIMEOUT_SECONDS
@@ -44,7 +44,7 @@ class _Deadline:
 
     @contextmanager
     def paused(self) -> Iterator[None]:
-        """For time spent waiting behind other jobs."""
+        """Stops the default timeout's clock while the job waits behind other jobs."""
         loop = asyncio.get_running_loop()
         left = (self.timeout.when() or 0) - loop.time()
         self._move_to(None)
@@ -72,7 +72,7 @@ class PipelineExecutor:
     model_helpers: HelperModels
 
     async def run(self, work: Assignment) -> Result | Reading[Any] | None:
-        """Returns a job's result, or a step's reading, or None if the job now waits for steps."""
+        """Returns a job's result, a stretch's output, or None if the job waits for its steps."""
         clock = StageClock()
         job_clock.set(clock)
         try:
@@ -138,13 +138,16 @@ class PipelineExecutor:
         for source in attempt.sources:
             if isinstance(source, S3Source):
                 work.etags[source.version.uri] = source.version.etag
-        # A huge file takes long to read even if nothing is said in it.
+        # A huge file takes long to read even if it holds no speech.
         reading_seconds = sum(source.size for source in attempt.sources) / _SLOWEST_BYTES_A_SECOND
         attempt.allow_time_for(reading_seconds / TIMEOUT_PER_MEDIA_SECOND)
 
 
 async def _read(attempt: Attempt) -> Reading[Any] | None:
-    """Reads the media here, or else has steps read it and joins their readings once all are in."""
+    """Processes the media, or joins the outputs of the job's stretches.
+
+    Returns None if the job has been split and some stretches are unfinished.
+    """
     task, splitter = TASK_FUNCTIONS[attempt.spec.task], attempt.work.splitter
     reading = None if splitter and splitter.is_fully_planned else await task.read(attempt)
     if reading is not None:

@@ -1,4 +1,4 @@
-"""The steps that finish a result after its task, in order. Each changes the result in place.
+"""The finishers: functions that change a result in place after its task has run.
 
 They run on a job process's event loop, within the job's deadline and with its inputs still open.
 """
@@ -14,13 +14,12 @@ _MAX_WARNINGS_OF_A_KIND = 20
 
 
 async def record_model(attempt: Attempt, result: Result) -> None:
-    """Names the model, and the commit of its weights."""
     result.model = attempt.entry.name
     result.revision = attempt.family.model.revision
 
 
 async def abridge_warnings(_attempt: Attempt, result: Result) -> None:
-    """Keeps the first warnings of each code, and counts the rest in one that spans them."""
+    """Keeps the first warnings of each code, and replaces the rest with one that counts them."""
     seen: Counter[str] = Counter()
     kept, left_out = [], defaultdict(list)
     for warning in result.warnings:
@@ -42,5 +41,5 @@ async def abridge_warnings(_attempt: Attempt, result: Result) -> None:
 FINISHING_STEPS: list[Callable[[Attempt, Result], Awaitable[None]]] = [
     record_model,
     redact,
-    abridge_warnings,  # last, since any step may add warnings
+    abridge_warnings,  # last, since any finisher may add warnings
 ]

@@ -1,4 +1,4 @@
-"""What a task made of its media, in one stretch or in all, before that becomes a result. Pure."""
+"""A task's output for some media before it becomes a result, and the joining of such outputs."""
 
 from collections import Counter
 from typing import Generic, TypeVar
@@ -15,18 +15,18 @@ W = TypeVar("W", bound=BaseModel)
 
 
 class Reading(BaseModel, Generic[W]):
-    """Holds each window's outcome, and the segments made of them. A step stores one."""
+    """The windows' outcomes and the segments for one stretch, or for all of a job's media."""
 
     windows: list[W]
     segments: list[Segment]
     inputs: list[InputSummary]
-    notices: list[Notice]  # about the inputs
+    notices: list[Notice]  # warnings about the inputs, as opposed to single windows
     skipped_seconds: float = 0
     timings: dict[str, float] = {}
 
 
 def check_range_was_inside(name: MediaName, report: DecodingReport) -> None:
-    """Raises if the file ended before the range began."""
+    """Raises if the file ends before the job's `start`."""
     start = report.summary.start
     if start and not report.summary.duration:
         raise PermanentFault(
@@ -37,7 +37,7 @@ def check_range_was_inside(name: MediaName, report: DecodingReport) -> None:
 
 
 def join_readings(readings: list[Reading[W]], name: MediaName) -> Reading[W]:
-    """Joins the readings of one input's consecutive stretches."""
+    """Joins the outputs of one input's consecutive stretches."""
     first, last = readings[0].inputs[0], readings[-1].inputs[0]
     duration = round(last.end - (first.start or 0), 3)
     skipped = sum(reading.skipped_seconds for reading in readings)
@@ -55,14 +55,18 @@ def join_readings(readings: list[Reading[W]], name: MediaName) -> Reading[W]:
 
 
 def _joined_notices(readings: list[Reading[W]]) -> list[Notice]:
-    """What every stretch says is about the file, and is said once. The rest get their times."""
+    """Merges the stretches' warnings.
+
+    A warning that every stretch gives is about the whole file, and is kept once. Any other gets the
+    times of its stretch.
+    """
     said = Counter(message for each in readings for message in {n.message for n in each.notices})
     notices = []
     for index, reading in enumerate(readings):
         times = {"start": reading.inputs[0].start or 0, "end": reading.inputs[0].end}
         for notice in reading.notices:
             if notice.code == WarningCode.SOUND_SKIPPED:
-                continue  # it is summed over all, since each stretch may have had too little
+                continue  # the caller warns once, from the total over all stretches
             if said[notice.message] < len(readings):
                 notices.append(notice.model_copy(update=times))
             elif index == 0:

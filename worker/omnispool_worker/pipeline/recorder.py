@@ -1,4 +1,4 @@
-"""Saving an attempt's finished windows, and the text that streams give out, as they come."""
+"""Saving an attempt's checkpoints, progress and streamed segments while it runs."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -14,35 +14,34 @@ _OUTAGE_PAUSE_SECONDS = 0.5
 
 
 class Recorder:
-    """Holds an attempt's checkpoints, and what it has yet to save."""
+    """Buffers an attempt's finished windows and segments, and saves them to Postgres."""
 
     def __init__(
         self,
         checkpoints: dict[str, dict[str, Any]],
         save: Callable[[Advance], Awaitable[None]],
-        more_follows: bool = False,  # other steps, or the job's questions
-        gives_text: bool = True,  # false if it is yet to be redacted
+        more_follows: bool = False,  # whether other stretches or the job's questions follow
+        gives_text: bool = True,  # false if the text must be redacted before anyone sees it
     ) -> None:
         self.checkpoints, self._gives_text = checkpoints, gives_text
-        self.segments: list[Segment] = []  # all that have been given out
+        self.segments: list[Segment] = []  # every segment so far, saved or not
         self._save = save
-        # A stream goes on to the next step only after a last batch, and that batch also shows
-        # whether an earlier attempt gave out more. Any other job's rest comes with its result.
+        # A stream moves on to the next step only after a batch marked as the last. That batch also
+        # reveals whether an earlier attempt streamed more text. Otherwise none is needed, since the
+        # job's result delivers the remaining segments.
         self._needs_last_batch = gives_text and (more_follows or bool(checkpoints))
         self._unsaved, self._batches = Advance(), 0
         self._saving = asyncio.Lock()
 
     def note_reading(self, seconds: float, share: float) -> None:
-        """Notes that this much of the media is this share of it, which tells its length."""
+        """Estimates the media's length, given that `seconds` are this `share` of it."""
         if share > 0:
             self._unsaved.expected_seconds = seconds / share
 
     def add_window(self, key: str, outcome: dict[str, Any]) -> None:
-        """Notes a window that has been finished."""
         self._unsaved.windows[key] = outcome
 
     def add_segments(self, segments: list[Segment], *, is_last: bool = False) -> None:
-        """Notes the next segments of the result."""
         self.segments += segments
         if self._needs_last_batch if is_last else segments and self._gives_text:
             values = [segment.model_dump(mode="json") for segment in segments]
@@ -50,7 +49,7 @@ class Recorder:
             self._batches += 1
 
     async def save(self, progress: float = 0) -> None:
-        """Saves what has been noted. In an outage the work goes on, and it waits for the next."""
+        """Saves the buffer. During an outage it is kept for the next call, and work goes on."""
         self._unsaved.progress = max(self._unsaved.progress, progress)
         with suppress(Outage):
             await self._save_all()

@@ -21,20 +21,19 @@ from omnispool_worker.pipeline.downloads import download, too_large
 
 log = structlog.get_logger()
 
-# A clip then takes one request. It is small because every job holds it while it awaits a decoder.
+# This is enough to fetch a short clip in one request. It is no larger because every job holds these
+# bytes while it waits for a decoder.
 _FIRST_READ_BYTES = 512 * 1024
 
 
 @dataclass(frozen=True)
 class ObjectVersion:
-    """Names an object as it was at one time."""
-
     uri: str
     etag: str
 
 
 class S3Source:
-    """Reads an object by range, always from the version that the first range came from."""
+    """Reads an S3 object by range, and fails if its ETag changes between reads."""
 
     def __init__(
         self, objects: ObjectStore, uri: S3Uri, first: ObjectRange, is_shared: bool = False
@@ -44,26 +43,21 @@ class S3Source:
         self._objects, self._head, self._is_shared = objects, first.data, is_shared
 
     async def read(self, offset: int, length: int) -> bytes:
-        """Returns this range of the object."""
         if min(self.size, offset + length) <= len(self._head):
             return self._head[offset : offset + length]
         return (await _read(self._objects, self.version, offset, length, self._is_shared)).data
 
 
 class FileSource:
-    """Reads a file that was downloaded."""
-
     def __init__(self, file: IO[bytes]) -> None:
         self.size = os.fstat(file.fileno()).st_size
         self._file = file
 
     async def read(self, offset: int, length: int) -> bytes:
-        """Returns this range of the file."""
         return await asyncio.to_thread(os.pread, self._file.fileno(), length, offset)
 
     async def copy_to(self, key: str, objects: ObjectStore) -> ObjectVersion:
-        """Stores the file in the service's bucket."""
-        # On a descriptor of its own, which boto3 closes.
+        # Duplicate the descriptor, because boto3 closes the file that it is given.
         with open(os.dup(self._file.fileno()), "rb") as file:  # noqa: PTH123
             await asyncio.to_thread(objects.put_large, key, file)
         etag, _ = await asyncio.to_thread(objects.describe, S3Uri(objects.bucket, key))
@@ -78,14 +72,15 @@ async def _read(
             uri = S3Uri.parse(version.uri)
             return await asyncio.to_thread(objects.read, uri, offset, length, version.etag)
     except TransientFault as fault:
-        if is_shared and fault.code == Code.INPUT_CHANGED:  # other steps have read the old one
+        # The job's other stretches have read the old version, so another attempt cannot help.
+        if is_shared and fault.code == Code.INPUT_CHANGED:
             message = f"{fault.message} Retry the job to have the new one read from its start."
             raise PermanentFault(fault.code, message) from None
         raise
 
 
 async def open_version(version: ObjectVersion, objects: ObjectStore) -> S3Source:
-    """Opens the object that a job's steps share. Any change to it fails the job."""
+    """Opens the object that a split job's steps share. Any change to it fails the job."""
     first = await _read(objects, version, 0, SMALL_BLOCK_BYTES, is_shared=True)
     return S3Source(objects, S3Uri.parse(version.uri), first, is_shared=True)
 
@@ -109,7 +104,7 @@ async def open_source(
     wants_all: bool = True,
     room: DownloadRoom | None = None,
 ) -> AsyncIterator[S3Source | FileSource]:
-    """Opens an S3 object where it is, or downloads a URL."""
+    """Opens an S3 object in place, or downloads a URL to a temporary file."""
     if uri.startswith("s3://"):
         yield await _open_object(uri, objects, settings, wants_all)
         return

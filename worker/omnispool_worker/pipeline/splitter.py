@@ -1,4 +1,4 @@
-"""A job's own part in being split: whether it should be, its steps, and their outcomes."""
+"""Deciding whether to split a long recording, queuing its stretches and loading their outputs."""
 
 import asyncio
 from contextlib import suppress
@@ -27,18 +27,19 @@ log = structlog.get_logger()
 
 R = TypeVar("R", bound=BaseModel)
 
-# In shortest stretches.
+# The least length worth splitting, in multiples of `stretch_seconds`.
 _LEAST_TO_SPLIT, _LEAST_IF_ALWAYS = 4, 2
-# One worker on a CPU gains nothing, but in this long a recording others may yet come.
+# A lone CPU worker gains nothing from splitting. It still splits a recording of this many
+# stretches, since more workers may start before it ends.
 _LEAST_FOR_ONE_CPU = 30
-# A smaller file is taken to be short, which spares clips a query.
+# A file too small to be long at this rate is not split, which saves short clips a query.
 _LEAST_BYTES_A_SECOND = 1500
 # With more jobs waiting than this, every worker has enough to do anyway.
 _MOST_JOBS_A_WORKER = 2
 
 
 class StretchStep(BaseModel):
-    """Holds a step's instructions."""
+    """The input of a step that transcribes one stretch."""
 
     stretch: Stretch
     source: ObjectVersion
@@ -46,7 +47,7 @@ class StretchStep(BaseModel):
 
 @dataclass
 class Splitter:
-    """Serves one attempt at a job's main step."""
+    """Splits a job, on behalf of one attempt at its main step."""
 
     settings: Settings
     database: Database
@@ -58,13 +59,13 @@ class Splitter:
 
     @property
     def is_fully_planned(self) -> bool:
-        """Says whether the job has all of its steps."""
         return bool(self.planned) and self.planned[-1].stretch.is_last
 
     async def resume(self) -> S3Source | None:
-        """Takes up the steps of earlier attempts, and returns the input as those read it.
+        """Loads the stretches that earlier attempts queued, and opens the input that they read.
 
-        Returns None if there are none, or if this is a retry and that input is gone.
+        Returns None if there are none, or if the job is being retried and that input has changed or
+        is gone.
         """
         lease = self.claim.lease
         if self.claim.kind != "join":
@@ -87,13 +88,13 @@ class Splitter:
         return source
 
     async def splitting(self, size_bytes: int) -> Splitting | None:
-        """Says how the input is to be split if it proves long. None leaves it whole."""
+        """Returns how to split the input if it proves long, or None to leave it whole."""
         mode, shortest, spec = self.settings.split, self.settings.stretch_seconds, self.claim.spec
         is_small = size_bytes < _LEAST_TO_SPLIT * shortest * _LEAST_BYTES_A_SECOND
         if not self.planned and (mode == "never" or (mode == "auto" and is_small)):
             return None
-        # Each stretch makes its own replacements, so a phrase with a cut inside it is missed.
-        # Whether a phrase is found must not depend on how busy the workers happen to be.
+        # Each stretch applies `replacements` alone, so a phrase across a cut would be missed. Leave
+        # such a job whole, or its text would depend on how busy the workers are.
         may_stay_whole = mode == "auto" and not self.planned
         if may_stay_whole and await asyncio.to_thread(has_a_phrase, spec.replacements or {}):
             return None
@@ -107,12 +108,11 @@ class Splitter:
             return Splitting(shortest, workers, _LEAST_IF_ALWAYS * shortest)
         if demand.jobs >= _MOST_JOBS_A_WORKER * workers:
             return None
-        # One decoder cannot keep a GPU full, so there even one worker gains.
+        # One decoder cannot keep a GPU busy, so with a GPU even a lone worker gains from splitting.
         least = _LEAST_FOR_ONE_CPU if workers == 1 and self.device == "cpu" else _LEAST_TO_SPLIT
         return Splitting(shortest, workers, least * shortest)
 
     async def add(self, stretch: Stretch, source: S3Source | FileSource) -> None:
-        """Queues a step for the next stretch."""
         version = self.planned[0].source if self.planned else await self._shared(source)
         done = self.planned[-1].stretch.done_at_end if self.planned else 0
         self.planned.append(step := StretchStep(stretch=stretch, source=version))
@@ -130,11 +130,12 @@ class Splitter:
         await asyncio.to_thread(self.queue.wake, self.claim.spec.model)
 
     async def outcomes(self, kind: type[R]) -> list[R] | None:
-        """Returns what came of each step, or None if the job now waits for some."""
+        """Returns the output of each stretch, or None if the job must wait for some."""
         lease = self.claim.lease
         if await asyncio.to_thread(steps.wait_for_children, self.database, lease):
             log.info("job waits for its steps", steps=len(self.planned))
-            await asyncio.to_thread(self.queue.wake, self.claim.spec.model)  # for restarted steps
+            # `resume` may have requeued some stretches.
+            await asyncio.to_thread(self.queue.wake, self.claim.spec.model)
             return None
 
         def load(number: int) -> R:
@@ -146,14 +147,14 @@ class Splitter:
         return [await asyncio.to_thread(load, index + 1) for index in range(len(self.planned))]
 
     async def remove_download(self) -> None:
-        """Removes the copy of a URL, which the scheduler would otherwise sweep up later."""
+        """Deletes the S3 copy of a downloaded input. If that fails, the scheduler does it later."""
         if self.claim.kind == "join" or self.planned:
             prefix = download_prefix(self.claim.lease.job_id)
             with suppress(Outage):
                 await asyncio.to_thread(self.objects.delete_prefix, prefix)
 
     async def _shared(self, source: S3Source | FileSource) -> ObjectVersion:
-        """A download is put in the service's bucket, so that no step fetches the URL again."""
+        """Returns the input's S3 version. A download is copied to S3, for the steps to share."""
         if isinstance(source, S3Source):
             return source.version
         lease = self.claim.lease

@@ -1,4 +1,4 @@
-"""The table of tasks as the worker runs them. `omnispool.jobs.tasks` has what each may be given."""
+"""The functions that run each task. `omnispool.jobs.tasks` declares the tasks' options."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -16,9 +16,10 @@ from omnispool_worker.pipeline.transcription.merging import WindowTranscript
 
 @dataclass(frozen=True)
 class TaskFunctions:
-    """Holds a task's two halves. In a job that is split, each step runs the first."""
+    """A task's two halves. In a split job, each stretch runs `read` and the join `conclude`."""
 
-    read: Callable[[Attempt], Awaitable[Reading[Any] | None]]  # None if it has split the job
+    # `read` returns None if it has split the job.
+    read: Callable[[Attempt], Awaitable[Reading[Any] | None]]
     conclude: Callable[[Attempt, Any], Awaitable[Result]]
     reading_type: type[Reading[Any]]
 

@@ -1,5 +1,5 @@
 "use strict";
-// Sends buttons and forms without leaving the page, and shows what came of them.
+// Submits buttons and forms without leaving the page, and shows the outcome.
 
 const NO_ANSWER = "The service did not answer, so it may or may not have been done.";
 const notice = one("#notice");
@@ -18,12 +18,12 @@ one("a", notice).addEventListener("click", (event) => {
 if (sessionStorage.notice) tell("good", sessionStorage.notice);
 sessionStorage.removeItem("notice");
 
-// A search hit's moment is not sent to the server, and would be lost in signing in.
+// A search hit's time is in the URL's fragment, which the server never sees. Carry it through sign-in.
 if (one("#sign-in")) one("#sign-in").action += location.hash;
 
 document.addEventListener("click", (event) => {
   if (!event.target.closest("[data-action] button") || !event.detail) return;
-  // By a double click's second half, the button may be another.
+  // Ignore the second click of a double click: the first may have changed the button.
   if (event.detail > 1) return event.preventDefault();
   const row = rowOf(event.target);
   const isStill = event.clientX === Math.floor(pointer.x) && event.clientY === Math.floor(pointer.y);
@@ -68,7 +68,7 @@ function upload(form, file, onProgress) {
   });
 }
 
-// Each file is a job. Those that were refused stay chosen, so that Run sends only them again.
+// Submits each file as a job. Refused files stay selected, so that Run sends only those again.
 async function sendFiles(form) {
   const [bar, button, files] = [one("progress", form), one("button", form), [...form.elements.file.files]];
   const [pages, problems, refused] = [[], [], new DataTransfer()];

@@ -1,6 +1,6 @@
 "use strict";
-// Keeps a page true: fetches it again, and changes only what differs, so that focus and a
-// selection stay where they are. An element with an id is only ever matched with itself.
+// Keeps a page up to date by fetching it again and changing only what differs, so that focus and
+// selection survive. An element with an id is only matched with one that has the same id.
 
 const REFRESH_MS = 2000;
 const one = (selector, root = document) => root.querySelector(selector);
@@ -12,7 +12,7 @@ function morph(node, fresh) {
     node.nodeValue = fresh.nodeValue;
     return;
   }
-  if (node.hasAttribute("data-stream")) return; // filled by the stream, and not by the server
+  if (node.hasAttribute("data-stream")) return; // player.js fills this from the job's stream
   for (const { name } of [...node.attributes]) if (!fresh.hasAttribute(name)) node.removeAttribute(name);
   for (const { name, value } of fresh.attributes) if (node.getAttribute(name) !== value) node.setAttribute(name, value);
 
@@ -40,7 +40,8 @@ function removeAndAdvance(node) {
   return following;
 }
 
-// The row that the mouse was last brought to. A refresh does not change it.
+// The row that the user last moved the mouse to. If a refresh puts another row under the mouse,
+// this stays the same, so that actions.js can ignore a click on the wrong row.
 const pointer = { x: null, y: null, row: null };
 const rowOf = (element) => element?.closest("[data-row]") ?? null;
 
@@ -59,7 +60,8 @@ document.addEventListener("scroll", () => {
 const pointedList = () => (pointer.row?.isConnected ? pointer.row.parentElement : null);
 const focusedRow = () => rowOf(one(":focus-visible"));
 
-// Gives the fresh page the rows that are shown now, each as it is now. Says if that changed it.
+// Makes the fetched page keep the rows that are on screen, with their new contents, so that none
+// moves while it is in use. Returns whether any change to the list was held back.
 function holdRows(list, page) {
   const fresh = page.getElementById(list.id);
   const shown = [...list.children];
@@ -82,12 +84,12 @@ function update(page) {
   let isHolding = false;
   for (const region of all("[data-live]")) {
     const fresh = page.getElementById(region.id);
-    // A list that has become empty has no row to hit by mistake.
+    // A list that has become empty is not held, since it has no row to click by mistake.
     if (region.contains(held) && page.getElementById(held.id)) isHolding = holdRows(held, page);
     if (fresh) morph(region, fresh);
   }
   one("#held").hidden = !isHolding;
-  // Its button has gone. The row's link is the nearest thing that does no harm.
+  // If the focused button has gone, focus its row's link, where pressing Enter is harmless.
   if (!focused.isConnected && focusedIn) document.getElementById(focusedIn)?.querySelector("a")?.focus({ preventScroll: true });
   document.dispatchEvent(new Event("refreshed"));
 }
@@ -106,7 +108,7 @@ async function refresh() {
     const page = new DOMParser().parseFromString(await reply.text(), "text/html");
     if (number !== latestRefresh) return;
     if (reply.redirected || (reply.ok && one("[data-reload]"))) {
-      one("[data-reload]")?.removeAttribute("data-reload"); // a download leaves this page open
+      one("[data-reload]")?.removeAttribute("data-reload"); // reload only once: a download would leave this page open
       return location.reload();
     }
     const isGone = reply.status === 404 && one("main", page);

@@ -1,5 +1,5 @@
 "use strict";
-// A job's text: as it comes while the job runs, and in step with the player afterwards.
+// Streams a running job's transcript, and keeps a finished one in sync with the media player.
 
 function clock(seconds) {
   const time = new Date(1000 * (seconds % 3600)).toISOString().slice(14, 19);
@@ -17,7 +17,7 @@ function lineFor(segment) {
 
 const stream = { list: null, source: null };
 
-// Only while the page is seen, since a browser has few connections for all its tabs.
+// Streams only while the page is visible, since all of a browser's tabs share a few connections.
 function listen() {
   const list = document.hidden ? null : one("[data-stream]");
   if (list === stream.list) return;
@@ -29,7 +29,7 @@ function listen() {
   source.addEventListener("segment", (event) => list.append(lineFor(JSON.parse(event.data))));
   source.addEventListener("reset", () => list.replaceChildren());
   source.addEventListener("end", () => source.close());
-  // A browser gives up after an error's status, as in a restart. The next refresh tries again.
+  // EventSource gives up after an HTTP error, as during a restart, so the next refresh reconnects.
   source.addEventListener("error", (event) => {
     if (event.data) source.close();
     else if (source.readyState === EventSource.CLOSED) stream.list = null;
@@ -39,7 +39,7 @@ document.addEventListener("visibilitychange", listen);
 document.addEventListener("refreshed", listen);
 listen();
 
-const LINES_AT_ONCE = 4; // when people talk over each other
+const LINES_AT_ONCE = 4; // how many lines may overlap in time, when people talk over each other
 // The transcript follows the player until the reader scrolls it.
 const following = { isOn: true, scrolledTo: 0 };
 
@@ -70,7 +70,7 @@ function follow(player) {
   if (getSelection().isCollapsed) scrollToCurrentLine();
 }
 
-// A line that was clicked is in view, and must stay where a second click can select its word.
+// Seeks to a time. A clicked line (`isInView`) is not scrolled, so that a double click selects a word.
 function goTo(seconds, isInView = false) {
   const player = one("audio, video");
   if (player) player.currentTime = seconds;
@@ -99,13 +99,13 @@ document.addEventListener("scroll", ({ target }) => {
 const showRecording = () => one("#recording")?.scrollIntoView({ block: "nearest" });
 document.addEventListener("play", showRecording, true);
 document.addEventListener("timeupdate", (event) => follow(event.target), true);
-// That event comes four times a second, which would skip short words.
+// Also poll, since timeupdate fires only about four times a second and would skip short words.
 setInterval(() => {
   const player = one("audio, video");
   if (player && !player.paused && one("[data-from]")) follow(player);
 }, 80);
 
-// A search hit leads here with its time.
+// A search hit links to this page with its time in the URL's fragment.
 const moment = /^#t=(\d+(?:\.\d+)?)$/.exec(location.hash);
 if (moment) {
   goTo(Number(moment[1]));

@@ -1,4 +1,4 @@
-"""The queue of prefixes whose needless objects are to go, and the test of what is still needed."""
+"""The queue of S3 prefixes to clean up, and deciding which objects are still needed."""
 
 from collections.abc import Collection, Iterable
 from typing import Any, NamedTuple
@@ -29,12 +29,12 @@ from omnispool.store.tables import (
     PendingTranscriptRow,
 )
 
-# A worker that has lost its job may still be writing an object, so we look again after this long.
+# The worker of an erased job may still be writing to S3, so clean up again after this long.
 LATE_WRITE_SECONDS = 60
 
 
 class Cleanup(NamedTuple):
-    """Names a prefix of the service's bucket to look under."""
+    """A prefix of the service's bucket that may hold objects which are not needed any more."""
 
     id: int
     prefix: str
@@ -43,7 +43,7 @@ class Cleanup(NamedTuple):
 def add_cleanups(
     connection: Connection, prefixes: Iterable[str], in_seconds: float = 0
 ) -> list[Cleanup]:
-    """Queues these prefixes. The scheduler takes up each that its caller does not finish."""
+    """Queues cleanups. The caller may run them at once, and the scheduler runs any left."""
     rows = [{"prefix": prefix} for prefix in dict.fromkeys(prefixes)]
     if not rows:
         return []
@@ -53,13 +53,13 @@ def add_cleanups(
 
 
 def direct_uploads_of(owner: str, inputs: list[dict[str, Any]]) -> list[str]:
-    """Returns the prefix of each of a job's stored inputs that its owner sent straight to S3."""
+    """Returns the S3 prefixes of those inputs that are this owner's direct uploads."""
     keys = (S3Uri.parse(item["uri"]).key for item in inputs if item["uri"].startswith("s3://"))
     return [prefix for key in keys if (prefix := direct_upload_of(key, owner))]
 
 
 def due_cleanups(database: Database, limit: int) -> list[Cleanup]:
-    """Returns the oldest. Two schedulers may run the same one, which does no harm."""
+    """Returns the oldest due cleanups, unlocked, since running one twice does no harm."""
     due = select(CleanupRow.id, CleanupRow.prefix).where(CleanupRow.due_at <= now())
     with database.transaction() as connection:
         rows = connection.execute(due.order_by(CleanupRow.due_at).limit(limit))
@@ -67,7 +67,7 @@ def due_cleanups(database: Database, limit: int) -> list[Cleanup]:
 
 
 def finish_cleanups(database: Database, cleanups: list[Cleanup], removed: Collection[str]) -> None:
-    """Takes these off the queue, and forgets the direct uploads among the keys that are gone."""
+    """Dequeues the cleanups, and deletes the rows of direct uploads among the `removed` keys."""
     with database.transaction() as connection:
         if uploads := [key for key in removed if direct_upload_of(key)]:
             connection.execute(delete(DirectUploadRow).where(DirectUploadRow.key.in_(uploads)))
@@ -75,10 +75,10 @@ def finish_cleanups(database: Database, cleanups: list[Cleanup], removed: Collec
 
 
 def needless_keys(database: Database, bucket: str, keys: Collection[str]) -> list[str]:
-    """Returns those of these objects that no job, item or file needs.
+    """Returns those of these S3 keys that no job, ingestion item or file needs.
 
-    List the objects before asking. One that is needless by then is never needed again, since each
-    attempt writes under its own lease's number.
+    List the objects before calling this. A key that is not needed by then never will be, since each
+    attempt writes under its own lease number.
     """
     jobs = {key: job_id for key in keys if (job_id := job_of(key))}
     files = {key: content_id for key in keys if (content_id := file_of(key))}
@@ -96,7 +96,8 @@ def needless_keys(database: Database, bucket: str, keys: Collection[str]) -> lis
 
 
 def _needed_prefixes(connection: Connection, job_ids: set[str]) -> dict[str, tuple[str, ...]]:
-    # The redacted sound is named by the result, or before that by the pending transcript.
+    # The redacted audio's URI is in the job's result, or in its pending transcript while the job
+    # waits for its questions.
     has_audio = JobRow.spec["redact_audio"].as_boolean()
     of_result, of_transcript = (
         case((has_audio, result["artifacts"]["audio"].as_string()))
@@ -123,7 +124,7 @@ def _prefixes_of(job: Row[Any]) -> tuple[str, ...]:
 
 
 def _needed_inputs(connection: Connection, uris: list[str]) -> set[str]:
-    """Returns those of these direct uploads that a job uses, or an item that has yet to get one."""
+    """Returns those of these direct uploads that a job or a pending ingestion item uses."""
     uri_of = {digest(uri): uri for uri in uris}
     jobs = select(
         JobRow.uri_digests, JobRow.status, JobRow.ingestion_id,
@@ -136,7 +137,7 @@ def _needed_inputs(connection: Connection, uris: list[str]) -> set[str]:
         if not _has_redacted_its_upload(job)
         for each in uri_of.keys() & job.uri_digests
     }
-    # Items have no index by URI, so only the ingestions that could name these are looked through.
+    # Items have no index by URI, so search only the unfinished ingestions of the uploads' owners.
     unfinished = select(IngestionRow.id, IngestionRow.owner).where(
         IngestionRow.status.in_(("running", "paused")), IngestionRow.kind != "batch"
     )

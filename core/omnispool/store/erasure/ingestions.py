@@ -1,4 +1,4 @@
-"""Removing an ingestion or a batch. It is hidden at once, and then goes a part at a time."""
+"""Erasing an ingestion or a batch: it is hidden at once, and then deleted in parts."""
 
 from typing import Any
 
@@ -26,7 +26,7 @@ _ROWS_A_PART = 2000
 def erase_ingestion(
     database: Database, ingestion_id: str, visible_owner: str | None
 ) -> list[Cleanup]:
-    """Stops and hides it, and marks it and its jobs for `remove_next_part`."""
+    """Stops and hides an ingestion. `remove_next_part` then deletes it with its jobs."""
     with database.transaction() as connection:
         row = find(connection, ingestion_id, visible_owner, lock=True)
         cleanups = hide(connection, row, erases_jobs=True)
@@ -45,9 +45,10 @@ def erase_ingestion(
 
 
 def hide(connection: Connection, locked: Row[Any], *, erases_jobs: bool) -> list[Cleanup]:
-    """Hides a locked ingestion, so that nobody exports or retries half of one.
+    """Hides an ingestion, so that nobody exports or retries it while it is half deleted.
 
-    A batch's output files go at once, and their cleanups are returned.
+    The caller must have locked its row. A batch's output files are deleted at once, and their
+    cleanups are returned.
     """
     stopped = {} if locked.finished_at else {"status": "cancelled", "finished_at": now()}
     change(connection, locked, expired=True, erases_jobs=erases_jobs, summary_due=False, **stopped)
@@ -56,13 +57,12 @@ def hide(connection: Connection, locked: Row[Any], *, erases_jobs: bool) -> list
 
 
 def hidden_ingestions(database: Database) -> list[str]:
-    """Returns the ids of those that have yet to be removed."""
     with database.transaction() as connection:
         return list(connection.scalars(select(IngestionRow.id).where(IngestionRow.expired)))
 
 
 def remove_next_part(database: Database, ingestion_id: str) -> list[Cleanup] | None:
-    """Removes some of a hidden ingestion and returns the cleanups, or None once all is gone."""
+    """Deletes part of a hidden ingestion. Returns the cleanups, or None once all is gone."""
     its_jobs = select(JobRow.id).filter_by(ingestion_id=ingestion_id)
     its_items = select(ItemRow.id).filter_by(ingestion_id=ingestion_id).limit(_ROWS_A_PART)
     this = (IngestionRow.id == ingestion_id, IngestionRow.expired)
@@ -70,7 +70,7 @@ def remove_next_part(database: Database, ingestion_id: str) -> list[Cleanup] | N
         erases_jobs = connection.scalar(select(IngestionRow.erases_jobs).where(*this))
         if erases_jobs is None:
             return None
-        # The newest first, which are those that may still be running.
+        # Take the newest jobs first, since they may still be running.
         newest = its_jobs.order_by(JobRow.id.desc())
         job_ids = connection.scalars(
             newest.limit(JOBS_A_PART if erases_jobs else _ROWS_A_PART)
@@ -78,7 +78,7 @@ def remove_next_part(database: Database, ingestion_id: str) -> list[Cleanup] | N
     if job_ids and erases_jobs:
         return erase_jobs(database, job_ids)
     with database.transaction() as connection:
-        if job_ids:  # they go by their own retention
+        if job_ids:  # these jobs are kept until their own retention ends
             detach = update(JobRow).where(JobRow.id.in_(job_ids)).values(ingestion_id=None)
             connection.execute(detach)
             return []

@@ -35,9 +35,10 @@ def erase_jobs(
     *guards: ColumnElement[bool],
     with_copies: bool = True,
 ) -> list[Cleanup]:
-    """Erases those of these jobs that the guards let through, and returns their cleanups.
+    """Erases those of these jobs that match the guards, and returns their cleanups.
 
-    Their copies are the jobs that hold the same words or sound, and name them in `erased_with`.
+    `with_copies` also erases the jobs that reused their transcript or audio, which point to them
+    through `erased_with`.
     """
     cleanups = []
     with database.transaction() as connection:
@@ -52,12 +53,14 @@ def erase_jobs(
 def _delete_rows(
     connection: Connection, job_ids: Collection[str], guards: Sequence[ColumnElement[bool]]
 ) -> Sequence[Row[Any]]:
-    # Locks are taken in the order that everything else takes: ingestions, idempotency keys, jobs.
+    # To avoid deadlocks, lock in the same order as all other code: ingestions, idempotency keys,
+    # jobs.
     chosen = select(JobRow.id).where(JobRow.id.in_(job_ids), *guards)
     _lock_ingestions(connection, job_ids)
     connection.execute(delete(IdempotencyRow).where(IdempotencyRow.resource_id.in_(chosen)))
     locked = connection.scalars(chosen.order_by(JobRow.id).with_for_update(key_share=True)).all()
-    # Steps before their jobs, since one that is being claimed adds to its job's history.
+    # Delete steps before jobs. A claim locks its step and then inserts an event for the job, so the
+    # other order could deadlock.
     connection.execute(delete(StepRow).where(StepRow.job_id.in_(locked)))
     erased = connection.execute(
         delete(JobRow)
@@ -73,7 +76,7 @@ def _delete_rows(
 def _lock_ingestions(
     connection: Connection, job_ids: Collection[str], also: Collection[str] = ()
 ) -> Sequence[Row[Any]]:
-    """Locks those that have an item for one of the jobs, as a later run that reused it has."""
+    """Locks every ingestion with an item for one of the jobs. Several may share a job."""
     with_items = select(ItemRow.ingestion_id).where(ItemRow.job_id.in_(job_ids))
     ids = {*connection.scalars(with_items.distinct()), *also}
     query = select(IngestionRow).where(IngestionRow.id.in_(ids)).order_by(IngestionRow.id)
@@ -103,7 +106,8 @@ def _blank_items(connection: Connection, erased: Sequence[Row[Any]]) -> list[Cle
             count = connection.execute(stopped).rowcount
             moved.update({unfinished: -count, "cancelled": count})
         connection.execute(items.values(_BLANK_ITEM))
-        # A setback may quote an item's address. One that still holds is soon noted again.
+        # A recorded setback may quote an erased item's URI, so clear them all. Any that still
+        # applies is soon recorded again.
         change(connection, ingestion, setbacks={})
         if moved["cancelled"]:
             change(connection, ingestion, moved, summary_due=not ingestion.expired)

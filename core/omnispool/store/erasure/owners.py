@@ -1,4 +1,4 @@
-"""Erasing all that the service holds of an owner, but the totals of its usage."""
+"""Erasing all of an owner's data, except the totals of its usage."""
 
 from sqlalchemy import delete, exists, func, select, update
 
@@ -26,7 +26,6 @@ from omnispool.store.tables import (
 
 
 def owner_state(database: Database, owner: str) -> OwnerState:
-    """Describes an owner, or refuses if nothing is known of it."""
     has_usage = select(
         exists().where(UsageDayRow.owner == owner) | exists().where(UsageEntryRow.owner == owner)
     )
@@ -41,12 +40,12 @@ def owner_state(database: Database, owner: str) -> OwnerState:
 
 
 def begin_erasing(database: Database, owner: str, asking_key_id: str) -> OwnerState:
-    """Revokes the owner's keys and marks it, and the scheduler does the rest.
+    """Revokes the owner's keys and marks the owner for the scheduler to erase.
 
-    The key that asks is spared, so that an admin who erases its own owner is not locked out.
+    The calling key is spared, so that an admin who erases its own owner is not locked out.
     """
     with database.transaction() as connection:
-        # This waits for whatever `check_not_being_erased` has let through.
+        # This lock waits for the transactions that have passed `check_not_being_erased`.
         if connection.scalar(select(OwnerRow.name).filter_by(name=owner).with_for_update()):
             connection.execute(update(OwnerRow).filter_by(name=owner).values(is_being_erased=True))
             its_keys = update(KeyRow).where(KeyRow.owner == owner, KeyRow.id != asking_key_id)
@@ -56,7 +55,6 @@ def begin_erasing(database: Database, owner: str, asking_key_id: str) -> OwnerSt
 
 
 def owners_being_erased(database: Database) -> list[str]:
-    """Returns their names."""
     with database.transaction() as connection:
         return list(connection.scalars(select(OwnerRow.name).where(OwnerRow.is_being_erased)))
 
@@ -68,7 +66,7 @@ def erase_some_work(database: Database, owner: str) -> bool:
     )
     jobs = select(JobRow.id).where(JobRow.owner == owner).order_by(JobRow.id.desc())
     with database.transaction() as connection:
-        # Another scheduler may have finished, and the name may be in use again since.
+        # Another scheduler may have finished the erasure, and a new owner may have the name.
         marked = select(OwnerRow.name).filter_by(name=owner, is_being_erased=True)
         if not connection.scalar(marked.with_for_update(read=True)):
             return True
@@ -84,7 +82,7 @@ def erase_some_work(database: Database, owner: str) -> bool:
 
 
 def finish_erasing(database: Database, owner: str) -> None:
-    """Removes the owner's last rows, once its work and its objects are gone."""
+    """Deletes the owner's remaining rows. Call it once its jobs and S3 objects are gone."""
     is_marked = exists().where(OwnerRow.name == owner, OwnerRow.is_being_erased)
     for table in (OutputRow, DeliveryRow, IdempotencyRow, DirectUploadRow):
         change_in_batches(database, delete(table), table.owner == owner, is_marked)

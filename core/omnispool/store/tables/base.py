@@ -1,4 +1,4 @@
-"""What the tables share."""
+"""The declarative base and the column types that all tables share."""
 
 from datetime import datetime
 from typing import Annotated, Any, ClassVar
@@ -22,9 +22,7 @@ Counter = Annotated[int, mapped_column(server_default="0")]
 
 
 class Base(DeclarativeBase):
-    """Maps Python's types to Postgres's for every table."""
-
-    # `json` and not `jsonb`, which would reorder the keys of a schema or of an answer.
+    # Use `json`, because `jsonb` would reorder the keys of a user's schema or of an answer.
     type_annotation_map: ClassVar = {
         str: Text,
         datetime: DateTime(timezone=True),

@@ -1,4 +1,4 @@
-"""Owners, their keys, and what they have uploaded and used."""
+"""The tables of owners and their keys, sessions, uploads, files and usage."""
 
 from datetime import date, datetime
 from decimal import Decimal
@@ -19,13 +19,13 @@ from omnispool.store.tables.base import Base, Id, Stamp
 
 
 class OwnerRow(Base):
-    """Holds an owner, to whom keys, jobs and ingestions belong."""
+    """An account, to which keys, jobs and ingestions belong."""
 
     __tablename__ = "owners"
 
     name: Mapped[str] = mapped_column(primary_key=True)
     webhook_secret: Mapped[str]
-    # All that it has is being erased, and it may add nothing until that is done.
+    # While this is set, the scheduler erases the owner's data and nothing may be added.
     is_being_erased: Mapped[bool] = mapped_column(server_default="false")
 
     __table_args__ = (
@@ -34,23 +34,22 @@ class OwnerRow(Base):
 
 
 class KeyRow(Base):
-    """Holds an API key, by the digest of its secret."""
-
     __tablename__ = "api_keys"
 
     id: Mapped[Id]
     owner: Mapped[str] = mapped_column(ForeignKey("owners.name"))
     digest: Mapped[str] = mapped_column(unique=True)
     admin: Mapped[bool]
-    # NULL: the deployment's setting. 0: no limit.
+    # For both limits, NULL means the deployment's setting and 0 means no limit.
     requests_per_minute: Mapped[int | None]
     max_backlog: Mapped[int | None]
     created_at: Mapped[Stamp]
     revoked_at: Mapped[datetime | None]
-    # NULL means all that the deployment allows, and only an admin's key has that.
+    # For both rights, NULL means whatever the deployment allows. Only admin keys may have NULL.
     sources: Mapped[list[str] | None] = mapped_column(ARRAY(Text))
     max_priority: Mapped[str | None]
-    outputs: Mapped[list[str] | None] = mapped_column(ARRAY(Text))  # NULL: its sources
+    # NULL means the same as `sources`.
+    outputs: Mapped[list[str] | None] = mapped_column(ARRAY(Text))
     scope: Mapped[str | None]
     expires_at: Mapped[datetime | None]
     metrics: Mapped[bool] = mapped_column(server_default="false")
@@ -62,8 +61,6 @@ class KeyRow(Base):
 
 
 class SessionRow(Base):
-    """Holds a sign-in to the dashboard."""
-
     __tablename__ = "dashboard_sessions"
 
     digest: Mapped[str] = mapped_column(primary_key=True)
@@ -72,7 +69,7 @@ class SessionRow(Base):
 
 
 class IdempotencyRow(Base):
-    """Holds the job or ingestion that an idempotency key has made."""
+    """Maps an idempotency key to the job or ingestion that it created."""
 
     __tablename__ = "idempotency_keys"
 
@@ -84,13 +81,13 @@ class IdempotencyRow(Base):
 
 
 class DirectUploadRow(Base):
-    """Holds an upload whose parts go straight to S3, until its signed URLs expire."""
+    """An upload whose parts go straight to S3. The row is kept until its signed URLs expire."""
 
     __tablename__ = "direct_uploads"
 
     id: Mapped[Id]
     owner: Mapped[str]
-    made_by: Mapped[str | None]  # the id of its key, if that has a `scope`
+    made_by: Mapped[str | None]  # the id of the API key, if that key has a `scope`
     key: Mapped[str]
     multipart_id: Mapped[str]
     size: Mapped[int] = mapped_column(BigInteger)
@@ -102,7 +99,7 @@ class DirectUploadRow(Base):
 
 
 class FileRow(Base):
-    """Describes a batch's input or one of its outputs. Its content is in S3."""
+    """A batch's input or output file, whose content is in S3."""
 
     __tablename__ = "files"
 
@@ -111,19 +108,20 @@ class FileRow(Base):
     filename: Mapped[str]
     purpose: Mapped[str]
     size: Mapped[int] = mapped_column(BigInteger)
-    # Names its object in S3. NULL while an output is being written again without an erased job.
+    # This names the S3 object. It is NULL while an output is rewritten without an erased job.
     content_id: Mapped[str | None] = mapped_column(index=True)
-    ingestion_id: Mapped[str | None] = mapped_column(index=True)  # of the batch that wrote it
+    ingestion_id: Mapped[str | None] = mapped_column(index=True)  # the batch that wrote the file
     created_at: Mapped[Stamp]
-    expires_at: Mapped[datetime] = mapped_column(index=True)  # deleting it brings this forward
+    expires_at: Mapped[datetime] = mapped_column(index=True)  # deleting the file sets this to now
 
     __table_args__ = (Index("files_by_owner", "owner", "id"),)
 
 
 class CleanupRow(Base):
-    """Names a prefix of the service's bucket that may hold objects which nothing needs any more.
+    """A prefix of the service's bucket that may hold objects which are not needed any more.
 
-    It is added in the transaction that makes them needless, so a crash cannot leave them behind.
+    The row is added in the transaction that deletes what referred to the objects, so a crash cannot
+    leave them behind.
     """
 
     __tablename__ = "cleanups"
@@ -141,9 +139,9 @@ class _UsageAmounts:
 
 
 class UsageEntryRow(_UsageAmounts, Base):
-    """Holds what one job used of one model, until the scheduler adds it to its day.
+    """What one job used of one model, until the scheduler adds it to `usage_days`.
 
-    Jobs only add rows, so their commits never wait for each other.
+    Jobs insert entries instead of updating a total, so their commits never wait for each other.
     """
 
     __tablename__ = "usage_entries"
@@ -155,7 +153,7 @@ class UsageEntryRow(_UsageAmounts, Base):
 
 
 class UsageDayRow(_UsageAmounts, Base):
-    """Sums up what an owner used of a model in a day. It is never removed."""
+    """An owner's total use of a model in one day. These rows are never deleted."""
 
     __tablename__ = "usage_days"
 
