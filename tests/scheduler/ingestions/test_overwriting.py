@@ -102,6 +102,19 @@ def test_outputs_without_a_mark_are_compared_with_their_stored_results(prefix):
     assert prefix.written("_answers.csv").endswith("My own row")
 
 
+def test_a_retry_after_a_blocked_table_of_answers_does_not_read_the_manifest_again(prefix):
+    rows = f"uri\n{prefix.source}a.wav\n".encode()
+    prefix.put({"a.wav": 300, "rows.csv": rows, "out/_answers.csv": b"My own"})
+    questions = [{"name": "q", "prompt": doing(say="Yes"), "model": "scripted-text"}]
+    failed = prefix.run(manifest=f"{prefix.source}rows.csv", job=TONES | {"questions": questions})
+    assert failed.error.code == "output_exists"
+    prefix.cluster.s3.delete_object(Bucket="media", Key=f"{prefix.key}out/_answers.csv")
+    prefix.cluster.http.post(f"/v1/ingestions/{failed.id}/retry").raise_for_status()
+    retried = prefix.cluster.client.wait_for_ingestion(failed.id, 60)
+    assert (retried.status, retried.skipped_because) == ("completed", {})
+    assert "Yes" in prefix.written("_answers.csv")
+
+
 def test_a_users_own_summary_stays_and_ours_gets_another_name(prefix):
     prefix.put({"a.wav": 300, "out/_summary.json": b"{}"})
     ingestion = prefix.run()

@@ -148,7 +148,8 @@ def _reopen(
         values |= {"error_code": None, "error_message": None}
     # A failed listing continues from its cursor. An internal error leaves `listing_due_at` set if
     # listing is unfinished, so in that case there is nothing to restart.
-    if locked.error_code and locked.error_code != Code.INTERNAL_ERROR:
+    is_listed = locked.listing.get("is_complete")
+    if locked.error_code and locked.error_code != Code.INTERNAL_ERROR and not is_listed:
         values["listing_due_at"] = now()
     change(connection, locked, moved, **values)
 

@@ -58,6 +58,7 @@ class Cursor(BaseModel):
     manifest_version: str | None = None
     passed_over: Counter[str] = Counter()
     last_pass: Counter[str] = Counter()
+    is_complete: bool = False  # the source has been listed to its end, and is not watched
 
 
 @dataclass(frozen=True)
@@ -248,5 +249,6 @@ def finish_pass(
         values["setbacks"] = failures_without(row, LISTING)
         if error is None:
             fresh = Cursor(prefix=listing.cursor.prefix, last_pass=listing.cursor.passed_over)
+            fresh.is_complete = again_in is None
             values["listing"] = fresh.model_dump()
         change(connection, row, **values, **error_columns(error))
