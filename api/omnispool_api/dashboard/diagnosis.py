@@ -99,10 +99,8 @@ def _why_waiting(model: str, backlog: Backlog, workers: list[WorkerReport]) -> B
 def _stuck(model: str, backlog: Backlog, workers: list[WorkerReport]) -> Banner | None:
     ready = [worker.details for worker in workers if worker.state == "ready"]
     # Count a job's wait only from when a worker was ready to take it.
-    ready_for = [
-        backlog.oldest_seconds if d.ready_seconds is None else d.ready_seconds for d in ready
-    ]
-    passed_over = min(backlog.oldest_seconds, max(ready_for, default=0))
+    ready_for = max((details.ready_seconds or 0 for details in ready), default=0)
+    passed_over = min(backlog.oldest_seconds, ready_for)
     has_room = (
         max(backlog.running, backlog.held_by.total()) < sum(details.slots for details in ready) / 2
     )

@@ -7,8 +7,9 @@ from omnispool.store.workers import WorkerDetails, WorkerReport
 from omnispool_api.dashboard.diagnosis import diagnose
 
 
-def worker(state, **details):
-    return WorkerReport("w", "m", state, WorkerDetails(slots=8, error="No GPU.", **details))
+def worker(state, ready_seconds=600):
+    details = WorkerDetails(slots=8, error="No GPU.", ready_seconds=ready_seconds)
+    return WorkerReport("w", "m", state, details)
 
 
 @pytest.mark.parametrize(
