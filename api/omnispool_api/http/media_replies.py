@@ -29,11 +29,12 @@ async def media_reply(
 ) -> Response:
     """Streams the object, or the part of it that the request's Range header asks for."""
     try:
-        etag, size = await from_storage(objects.describe, uri)
+        head = await from_storage(objects.head, uri)
     except StoreIsAway as fault:
         raise Outage(fault.message) from None
     except (PermanentFault, TransientFault) as fault:
         raise Refusal(fault.code, fault.message, status=404) from None
+    etag, size = head.etag, head.size
     headers = {
         "Accept-Ranges": "bytes",
         "Content-Security-Policy": "sandbox",

@@ -1,7 +1,6 @@
 """The API's Prometheus metrics: its own requests, and the backlog read from Postgres."""
 
 import time
-from collections import Counter as Tally
 from collections.abc import Iterator
 
 from prometheus_client import Counter, Histogram, generate_latest
@@ -11,7 +10,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from omnispool.errors import Outage
 from omnispool.runtime.metrics import SECONDS_BUCKETS
 from omnispool.store import statistics
-from omnispool.store.workers import recent_workers
+from omnispool.store.workers import ready_counts
 from omnispool_api.services import Services
 
 REQUESTS = Counter("omnispool_http_requests", "Requests answered.", ["route", "status"])
@@ -57,14 +56,13 @@ class _FromPostgres:
     def collect(self) -> Iterator[Metric]:
         database = self._services.database
         try:
-            backlogs, workers = statistics.backlogs(database), recent_workers(database)
+            backlogs, ready = statistics.backlogs(database), ready_counts(database)
             webhooks = statistics.undelivered_webhooks(database)
         except Outage:
             yield GaugeMetricFamily("omnispool_postgres_up", "Whether Postgres answers.", 0)
             return
         yield GaugeMetricFamily("omnispool_postgres_up", "Whether Postgres answers.", 1)
         yield GaugeMetricFamily("omnispool_webhooks_undelivered", "In the outbox.", webhooks)
-        ready = Tally(worker.model for worker in workers if worker.state == "ready")
         # Give every model a series, even at zero, so that an autoscaler can scale up from none.
         of = {model: statistics.Backlog() for model in self._services.catalogue} | backlogs
         gauges: dict[tuple[str, str], dict[str, float]] = {

@@ -168,11 +168,6 @@ class ObjectStore(MultipartUploads):
             Code.STORAGE_ERROR, f"S3 could not serve {uri.label} ({error_text(error)})."
         )
 
-    def describe(self, uri: S3Uri) -> tuple[str, int]:
-        """Returns an object's ETag and size."""
-        head = self.head(uri)
-        return head.etag, head.size
-
     def head(self, uri: S3Uri) -> ObjectHead:
         with self._users_bucket(uri):
             reply = self._clients.of(uri.bucket).head_object(Bucket=uri.bucket, Key=uri.key)

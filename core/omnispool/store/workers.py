@@ -15,6 +15,7 @@ from omnispool.store.tables import WorkerRow
 WorkerState = Literal["loading", "ready", "restarting", "draining", "gone", "failed"]
 
 SILENT_AFTER_SECONDS = 10
+_IS_ALIVE = WorkerRow.seen_at > now(-SILENT_AFTER_SECONDS)
 
 # This is plain SQL because SQLAlchemy would compile an upsert again for every report.
 _REPORT = text("""
@@ -80,7 +81,7 @@ def recent_workers(database: Database) -> list[WorkerReport]:
     with database.transaction() as connection:
         rows = connection.execute(
             select(WorkerRow.id, WorkerRow.model, WorkerRow.state, WorkerRow.details)
-            .where(WorkerRow.seen_at > now(-SILENT_AFTER_SECONDS))
+            .where(_IS_ALIVE)
             .order_by(WorkerRow.id)
         )
         return [_from_columns(row._asdict()) for row in rows]
@@ -88,8 +89,7 @@ def recent_workers(database: Database) -> list[WorkerReport]:
 
 def known_workers(database: Database) -> list[WorkerReport]:
     """Returns the last day's workers: the living ones first, and then newest first."""
-    alive = WorkerRow.seen_at > now(-SILENT_AFTER_SECONDS)
-    state = case((or_(alive, WorkerRow.state == "failed"), WorkerRow.state), else_="gone")
+    state = case((or_(_IS_ALIVE, WorkerRow.state == "failed"), WorkerRow.state), else_="gone")
     with database.transaction() as connection:
         rows = connection.execute(
             select(
@@ -112,7 +112,6 @@ def ready_counts(database: Database) -> Counter[str]:
 
 def hosted_models(database: Database) -> list[str]:
     """Returns the models that have a living worker, followed by those that recently had one."""
-    alive = WorkerRow.seen_at > now(-SILENT_AFTER_SECONDS)
     with database.transaction() as connection:
-        query = select(WorkerRow.model).order_by(alive.desc(), WorkerRow.started_at)
+        query = select(WorkerRow.model).order_by(_IS_ALIVE.desc(), WorkerRow.started_at)
         return list(dict.fromkeys(connection.scalars(query.where(WorkerRow.state != "failed"))))

@@ -87,8 +87,8 @@ def test_a_short_slowdown_is_outlasted_within_the_call(cluster, no_pauses):
 def test_an_error_that_will_pass_fails_nothing(cluster, no_pauses, reply):
     with web_server(lambda _: reply) as s3:
         far = store_with(cluster, "far", s3.url)
-        for call in (far.describe, far.find, lambda uri: far.write(uri, b"", "text/plain")):
-            if call != far.describe or reply[0] != 400:  # the reply to a HEAD has no code
+        for call in (far.head, far.find, lambda uri: far.write(uri, b"", "text/plain")):
+            if call != far.head or reply[0] != 400:  # the reply to a HEAD has no code
                 with pytest.raises(StoreIsAway):
                     call(FAR)
 
@@ -126,14 +126,14 @@ def test_a_500_after_a_success_is_given_its_time_anew(cluster, no_pauses, monkey
 def test_input_faults_write_nothing_and_no_probe_is_written_twice(cluster):
     objects, written = ObjectStore(cluster.settings), []
     with pytest.raises(PermanentFault):
-        objects.describe(S3Uri("media", "missing"))
+        objects.head(S3Uri("media", "missing"))
     events = objects._s3.meta.events
     events.register(
         "provide-client-params.s3.PutObject", lambda params, **_: written.append(params["Key"])
     )
     for _ in range(3):
         with pytest.raises(PermanentFault):
-            objects.describe(S3Uri("media", "missing"))
+            objects.head(S3Uri("media", "missing"))
     assert written == []
     objects.check_round_trip()
     objects.check_round_trip()

@@ -45,7 +45,7 @@ class QuestionSteps:
     def _begin_again_if_overwritten(self, claim: Claim, etag: str) -> None:
         # the input is gone, but the questions need only the transcript
         with suppress(PermanentFault):
-            if self.objects.describe(S3Uri.parse(claim.spec.inputs[0].uri))[0] != etag:
+            if self.objects.head(S3Uri.parse(claim.spec.inputs[0].uri)).etag != etag:
                 steps.discard_earlier_work(self.database, claim.lease)
                 message = "The object has changed since it was transcribed, so it is read again."
                 raise TransientFault(Code.INPUT_CHANGED, message)

@@ -60,8 +60,8 @@ class FileSource:
         # Duplicate the descriptor, because boto3 closes the file that it is given.
         with open(os.dup(self._file.fileno()), "rb") as file:  # noqa: PTH123
             await asyncio.to_thread(objects.put_large, key, file)
-        etag, _ = await asyncio.to_thread(objects.describe, S3Uri(objects.bucket, key))
-        return ObjectVersion(objects.uri(key), etag)
+        head = await asyncio.to_thread(objects.head, S3Uri(objects.bucket, key))
+        return ObjectVersion(objects.uri(key), head.etag)
 
 
 async def _read(

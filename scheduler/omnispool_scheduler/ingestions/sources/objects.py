@@ -74,6 +74,6 @@ class ObjectSource(Source):
 
     def _is_unchanged(self, item: Item) -> bool:
         try:
-            return self.context.objects.describe(S3Uri.parse(item.uri))[0] == item.version
+            return self.context.objects.head(S3Uri.parse(item.uri)).etag == item.version
         except (PermanentFault, TransientFault):
             return False
