@@ -29,7 +29,7 @@ from omnispool_api.services import AppServices, Services
 
 router = APIRouter()
 
-_USUAL_DAYS = 30
+_DEFAULT_USAGE_DAYS = 30
 
 
 @router.post("/v1/keys", tags=["keys"], status_code=201, openapi_extra=json_body(KeyRequest))
@@ -126,4 +126,4 @@ def days_of_usage(first: date | None, last: date | None) -> tuple[date, date]:
     if first and last and first > last:
         raise Refusal(Code.INVALID_REQUEST, "`from` is after `to`.", param="from")
     last = last or datetime.now(UTC).date()
-    return first or date.fromordinal(max(1, last.toordinal() - _USUAL_DAYS + 1)), last
+    return first or date.fromordinal(max(1, last.toordinal() - _DEFAULT_USAGE_DAYS + 1)), last

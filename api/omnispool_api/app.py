@@ -30,7 +30,7 @@ from omnispool_api.monitoring.tracing import TraceRequests
 from omnispool_api.openai import audio_routes, batch_routes, chat_routes, file_routes
 from omnispool_api.services import Services
 
-_HEADERS_FOR_PAGES = [
+_CORS_EXPOSED_HEADERS = [
     "Location", "Retry-After", "Content-Disposition", "Content-Range", "Folder-Uri",
     "Omnispool-Warnings", "X-Request-Id",
 ]  # fmt: skip
@@ -99,7 +99,7 @@ def create_app(settings: Settings) -> FastAPI:
             allow_origins=settings.cors_origins,
             allow_methods=["*"],
             allow_headers=["*"],
-            expose_headers=_HEADERS_FOR_PAGES,
+            expose_headers=_CORS_EXPOSED_HEADERS,
         )
     if settings.root_path:
         app.add_middleware(UnderRootPath, settings.root_path)

@@ -46,8 +46,8 @@ class Services:
         self.notifications = JobNotifications(self.database)
         self.rate_limiter = RateLimiter()
         self.uploads = Uploads(self.objects, settings)
-        self._helpers = Budget(MAX_HELPERS, keep_room=True)
-        self.results = Results(self.database, self._helpers)
+        self._limited_processes = Budget(MAX_HELPERS, keep_room=True)
+        self.results = Results(self.database, self._limited_processes)
         self.search_turns = SearchTurns()
         self.stopping = asyncio.Event()
         self.streams = JobStreams(
@@ -65,7 +65,7 @@ class Services:
         deployed = await self.deployed_models()
         spec = admit(options, inputs, deployed, self.catalogue, self.settings, key.rights)
         if spec.json_schema is not None or spec.questions:
-            with await self._helpers.take(key.owner):
+            with await self._limited_processes.take(key.owner):
                 await run_sync(check_schemas, spec)
         return spec
 

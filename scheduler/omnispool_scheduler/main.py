@@ -46,7 +46,7 @@ _AFTER_ERROR_SECONDS = 1
 @dataclass(frozen=True)
 class _Loop:
     name: str
-    step: Callable[[], object]  # returns True to be called again without a pause
+    run_once: Callable[[], object]  # returns True to be called again without a pause
     pause_seconds: float
     wait_for_work: Callable[[], None] = lambda: None
     longest_silence: float = STUCK_SECONDS
@@ -55,10 +55,10 @@ class _Loop:
         errors = LOOP_ERRORS.labels(self.name)
         health.watch(self.name, self.longest_silence + self.pause_seconds)
         while True:
-            health.note_life()
+            health.heartbeat()
             self.wait_for_work()
             try:
-                pause = 0 if self.step() else self.pause_seconds
+                pause = 0 if self.run_once() else self.pause_seconds
                 LOOP_SUCCEEDED_AT.labels(self.name).set_to_current_time()
             except Outage as outage:
                 errors.inc()
@@ -88,7 +88,7 @@ def run_scheduler(settings: Settings) -> None:
     for_announced = partial(monitor.wait_for, "announced_objects")
     for_unindexed_jobs = partial(monitor.wait_for, "unindexed_jobs")
     health = Health(settings.lease_seconds)
-    database.after_each_commit(health.note_life)  # a long iteration shows progress by its commits
+    database.after_each_commit(health.heartbeat)  # a long iteration shows progress by its commits
     rescue = Rescuer(database, settings)
 
     def rescue_and_note() -> None:
@@ -96,7 +96,7 @@ def run_scheduler(settings: Settings) -> None:
         health.note_postgres_works()
 
     def for_webhooks() -> None:
-        health.note_life("webhooks")
+        health.heartbeat("webhooks")
         monitor.wait_for("webhooks")
 
     loops = [

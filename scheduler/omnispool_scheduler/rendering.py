@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from omnispool.formats.table import render_in_helper
+from omnispool.formats.table import render_in_limited_process
 from omnispool.store.jobs.results import SMALL_RESULT_BYTES
 
 
@@ -11,4 +11,4 @@ def render(renderer: Callable[..., bytes], result_json: str, *arguments: Any) ->
     """Calls the renderer directly for a small result, and in a limited process otherwise."""
     if len(result_json) <= SMALL_RESULT_BYTES:
         return renderer(result_json, *arguments)
-    return render_in_helper(renderer, result_json, *arguments)
+    return render_in_limited_process(renderer, result_json, *arguments)

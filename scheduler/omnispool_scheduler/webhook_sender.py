@@ -30,7 +30,7 @@ _AT_ONCE = 100
 _POLL_SECONDS = 0.25
 
 
-class _NotTaken(TransientFault):
+class _ErrorResponse(TransientFault):
     """The receiver answered with an error status, and perhaps with a Retry-After header."""
 
     def __init__(self, status: int, retry_after: str) -> None:
@@ -40,7 +40,7 @@ class _NotTaken(TransientFault):
             self.retry_after = Retry().parse_retry_after(retry_after)
 
 
-class _Places:
+class _InFlight:
     """Counts the deliveries in progress, to share the `_AT_ONCE` connections fairly.
 
     A dead receiver holds each of its connections until the timeout. So an owner must leave some
@@ -69,18 +69,18 @@ class _Places:
 
 
 def _take_in_turn(
-    database: Database, places: _Places, hold_seconds: float
+    database: Database, in_flight: _InFlight, hold_seconds: float
 ) -> list[outbox.Delivery]:
     """Claims due deliveries, each time the oldest of the owner with the fewest in progress."""
     lines: defaultdict[str, deque[outbox.DueDelivery]] = defaultdict(deque)
-    for due in outbox.find_due(database, places.free, places.full_receivers()):
+    for due in outbox.find_due(database, in_flight.free, in_flight.full_receivers()):
         lines[due.owner].append(due)
     chosen = []
-    while lines and places.free:
-        owner = min(lines, key=lambda owner: places.by_owner[owner])
+    while lines and in_flight.free:
+        owner = min(lines, key=lambda owner: in_flight.by_owner[owner])
         due = lines[owner].popleft()
-        if places.has_room(owner, due.receiver):
-            places.fill(owner, due.receiver)
+        if in_flight.has_room(owner, due.receiver):
+            in_flight.fill(owner, due.receiver)
             chosen.append(due.id)
         if not lines[owner]:
             del lines[owner]
@@ -97,9 +97,9 @@ async def send_webhooks(
     hold_seconds = settings.webhook_timeout_seconds + 5
     while True:
         await asyncio.to_thread(wait_for_work)
-        places, due = _Places(sending.values()), []
+        in_flight, due = _InFlight(sending.values()), []
         with suppress(Outage):
-            due = await asyncio.to_thread(_take_in_turn, database, places, hold_seconds)
+            due = await asyncio.to_thread(_take_in_turn, database, in_flight, hold_seconds)
         for delivery in due:
             task = asyncio.create_task(deliver(database, settings, delivery))
             sending[task] = delivery
@@ -119,7 +119,7 @@ async def deliver(database: Database, settings: Settings, delivery: outbox.Deliv
             log.warning("webhook not delivered", **about, code=error.code, reason=error.message)
             if isinstance(error, TransientFault) and delivery.attempt < settings.webhook_attempts:
                 delay = settings.webhook_retry_seconds * 2 ** min(delivery.attempt - 1, 30)
-                asked = error.retry_after if isinstance(error, _NotTaken) else 0
+                asked = error.retry_after if isinstance(error, _ErrorResponse) else 0
                 delay = min(max(delay, asked), MAX_DELAY_SECONDS) * random.uniform(1, 1.25)
                 WEBHOOKS.labels("postponed").inc()
                 await asyncio.to_thread(outbox.postpone, database, delivery, delay)
@@ -156,4 +156,4 @@ async def _post(delivery: outbox.Delivery, settings: Settings) -> None:
     if status == 410:
         raise PermanentFault(Code.FETCH_FAILED, "The receiver answered 410.")
     if not 200 <= status < 300:
-        raise _NotTaken(status, response.headers.get("Retry-After", ""))
+        raise _ErrorResponse(status, response.headers.get("Retry-After", ""))

@@ -19,9 +19,9 @@ def test_a_loop_that_gives_no_sign_of_life_is_noticed(monkeypatch):
     health.watch(threading.current_thread().name, 600)
     health.watch("collect", 600)
     clock[0] = 601
-    health.note_life()
+    health.heartbeat()
     assert not health.is_good()
-    health.note_life("collect")
+    health.heartbeat("collect")
     assert health.is_good()
 
 

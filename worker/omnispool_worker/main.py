@@ -18,7 +18,7 @@ from omnispool_worker.preflight import checks
 log = structlog.get_logger()
 
 # How long to wait for Postgres, Redis and S3, which may be starting along with the worker.
-_SERVICE_PATIENCE_SECONDS = 10
+_SERVICE_WAIT_SECONDS = 10
 
 
 def launch_engine(entry: ModelEntry) -> Engine:
@@ -40,7 +40,7 @@ def preflight(settings: Settings, entry: ModelEntry) -> None:
     """Raises a SetupError if one of the checks of `omnispool doctor` fails."""
     findings = [*checks.check_versions(settings.allow_untested_versions), checks.check_device()]
     findings += checks.check_model(entry)
-    deadline = time.monotonic() + _SERVICE_PATIENCE_SECONDS
+    deadline = time.monotonic() + _SERVICE_WAIT_SECONDS
     while True:
         services = list(checks.check_services(settings))
         if all(f.level == "ok" for f in services) or time.monotonic() > deadline:

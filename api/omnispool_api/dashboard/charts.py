@@ -27,7 +27,7 @@ class Chart:
 
 def _round_up(value: float) -> float:
     power = 10.0 ** math.floor(math.log10(value))
-    return next(step * power for step in (1, 2, 3, 5, 10) if step * power >= value)
+    return next(factor * power for factor in (1, 2, 3, 5, 10) if factor * power >= value)
 
 
 def _bars(values: Sequence[float | None], top: float) -> str:

@@ -71,12 +71,12 @@ def _at_rest(workers: list[WorkerReport]) -> Banner:
     return Banner("warn", "Nothing is waiting, and no worker is ready.")
 
 
-def ids_of_the_living(workers: list[WorkerReport]) -> set[str]:
+def living_worker_ids(workers: list[WorkerReport]) -> set[str]:
     return {worker.id for worker in workers if worker.is_alive}
 
 
 def _lost_with_a_worker(model: str, backlog: Backlog, workers: list[WorkerReport]) -> Banner | None:
-    living = ids_of_the_living(workers)
+    living = living_worker_ids(workers)
     count = sum(jobs for worker, jobs in backlog.held_by.items() if worker not in living)
     if not count:
         return None

@@ -15,7 +15,7 @@ from omnispool_api.dashboard.job_form import form_choices
 from omnispool_api.dashboard.rendering import page
 from omnispool_api.dashboard.sessions import SignedIn
 from omnispool_api.dashboard.titles import name_for_download
-from omnispool_api.dashboard.waiting import read_situation
+from omnispool_api.dashboard.waiting import read_service_state
 from omnispool_api.http.threads import from_database
 from omnispool_api.ingestions.routes import export_file
 from omnispool_api.services import AppServices
@@ -34,8 +34,8 @@ async def ingestions_page(
         list_ingestions, services.database, visible_owner, _INGESTIONS_A_PAGE, after
     )
     links = page_links(request, found.last_id if found.has_more else None)
-    situation = await read_situation(services, session.key)
-    banners = {each.id: situation.of_ingestion(each) for each in found.data}
+    state = await read_service_state(services, session.key)
+    banners = {each.id: state.of_ingestion(each) for each in found.data}
     return page(request, "ingestions", ingestions=found.data, links=links, banners=banners)
 
 
@@ -76,7 +76,7 @@ async def ingestion_page(
         request,
         "ingestion",
         ingestion=ingestion,
-        banners=(await read_situation(services, session.key)).of_ingestion(ingestion, work),
+        banners=(await read_service_state(services, session.key)).of_ingestion(ingestion, work),
         causes=await from_database(browsing.list_causes, database, ingestion_id),
         most_counted=browsing.MOST_FAILURES_COUNTED,
         items=shown,

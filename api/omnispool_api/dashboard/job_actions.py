@@ -50,7 +50,9 @@ async def try_a_file(services: AppServices, session: SignedIn, request: Request)
     return {"page": f"{home_of(request)}/jobs/{job.id}"}
 
 
-def _about(request: Request, job: JobSummary, done: str | None, more: str = "") -> Response:
+def _report_outcome(
+    request: Request, job: JobSummary, done: str | None, more: str = ""
+) -> Response:
     name = job.label[-200:]
     notice = Banner("good", f"{done} {name}.{more}") if done else None
     unchanged = Banner("info", f"Nothing was changed: the status of {name} is {job.status}.")
@@ -64,10 +66,10 @@ async def cancel(
     job = await lifecycle.read_job(services, session.key, job_id)
     if not job.ended:
         with suppress(Refusal):  # the job may have ended since it was read
-            return _about(
+            return _report_outcome(
                 request, await lifecycle.cancel_job(services, session.key, job_id), "Cancelled"
             )
-    return _about(request, await lifecycle.read_job(services, session.key, job_id), None)
+    return _report_outcome(request, await lifecycle.read_job(services, session.key, job_id), None)
 
 
 async def _is_of_a_failed_ingestion(
@@ -96,8 +98,8 @@ async def retry(
                 raise
         else:
             more = " Its ingestion goes on from where it failed." if reopens else ""
-            return _about(request, job, "Retrying", more)
-    return _about(request, job, "Already retried" if str(job.run) != shown_run else None)
+            return _report_outcome(request, job, "Retrying", more)
+    return _report_outcome(request, job, "Already retried" if str(job.run) != shown_run else None)
 
 
 @router.post("/jobs/{job_id}/erase")

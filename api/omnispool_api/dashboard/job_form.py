@@ -9,7 +9,7 @@ from omnispool.text import comma_separated
 from omnispool_api.deployment_routes import list_models
 from omnispool_api.services import Services
 
-_AS_THEY_ARE = (
+_UNCHANGED_FIELDS = (
     "model", "task", "language", "hint", "words", "redact_audio", "start", "end", "audio_track",
     "voice_detection", "priority", "keep_upload",
 )  # fmt: skip
@@ -31,7 +31,7 @@ async def form_choices(services: Services, key: ApiKey) -> dict[str, Any]:
 def job_fields(form: dict[str, str]) -> dict[str, Any]:
     """Converts a submitted form to the API's job fields, without validating them."""
     filled = {name: text.strip() for name, text in form.items() if text.strip()}
-    fields: dict[str, Any] = {name: filled[name] for name in _AS_THEY_ARE if name in filled}
+    fields: dict[str, Any] = {name: filled[name] for name in _UNCHANGED_FIELDS if name in filled}
     if filled.get("speakers") == "channels":
         fields["channels"] = "split"
     elif "speakers" in filled:

@@ -16,7 +16,7 @@ from omnispool_api.dashboard.playback import players
 from omnispool_api.dashboard.rendering import page, render_transcript
 from omnispool_api.dashboard.sessions import SignedIn
 from omnispool_api.dashboard.titles import name_for_download
-from omnispool_api.dashboard.waiting import read_situation
+from omnispool_api.dashboard.waiting import read_service_state
 from omnispool_api.http.parameters import LastEventId
 from omnispool_api.http.threads import from_database
 from omnispool_api.jobs import lifecycle
@@ -88,7 +88,7 @@ async def job_page(
     banners = []
     if not job.ended:
         work = await from_database(open_work, services.database, job_id=job_id)
-        banners = (await read_situation(services, session.key)).of_job(work)
+        banners = (await read_service_state(services, session.key)).of_job(work)
     result = await services.results.outline(job)
     transcript = await services.results.rendered(job, render_transcript) if result else b""
     shown = page(

@@ -10,7 +10,7 @@ from omnispool_api.dashboard.addresses import go_to, home_of, is_refresh
 _COOKIE = "omnispool_return"
 _COOKIE_SECONDS = 600
 # A path below the dashboard's own. Allowing nothing else prevents an open redirect.
-_OF_A_PAGE = re.compile(r"(/[\w-]+)*(\?[\w%&=+.~*-]{0,2000})?", re.ASCII)
+_DASHBOARD_PATH = re.compile(r"(/[\w-]+)*(\?[\w%&=+.~*-]{0,2000})?", re.ASCII)
 
 
 def ask_to_sign_in(request: Request) -> Response:
@@ -36,4 +36,4 @@ def forget_path(request: Request, response: Response) -> None:
 
 def checked_path(path: str) -> str:
     """Returns the path if it stays inside the dashboard, and otherwise "" (the home page)."""
-    return path if _OF_A_PAGE.fullmatch(path) else ""
+    return path if _DASHBOARD_PATH.fullmatch(path) else ""

@@ -8,14 +8,14 @@ from omnispool.store.jobs.holdups import OpenWork
 from omnispool.store.keys import ApiKey
 from omnispool.store.schedulers import has_scheduler
 from omnispool.store.workers import WorkerReport, known_workers
-from omnispool_api.dashboard.diagnosis import NO_SCHEDULER, ids_of_the_living, without_a_worker
+from omnispool_api.dashboard.diagnosis import NO_SCHEDULER, living_worker_ids, without_a_worker
 from omnispool_api.dashboard.notices import Banner
 from omnispool_api.http.threads import from_database
 from omnispool_api.services import Services
 
 
 @dataclass(frozen=True)
-class Situation:
+class ServiceState:
     """The state of the workers and the scheduler. Only admins are shown errors and commands."""
 
     workers: list[WorkerReport]
@@ -46,7 +46,7 @@ class Situation:
         return self._without_workers(models) + self._without_scheduler()
 
     def _not_under_way(self, work: Sequence[OpenWork]) -> list[OpenWork]:
-        living = ids_of_the_living(self.workers)
+        living = living_worker_ids(self.workers)
         return [each for each in work if each.worker not in living]
 
     def _without_workers(self, models: Iterable[str]) -> list[Banner]:
@@ -62,6 +62,6 @@ class Situation:
         return [NO_SCHEDULER if self.for_an_admin else NO_SCHEDULER._replace(command=None)]
 
 
-async def read_situation(services: Services, key: ApiKey) -> Situation:
+async def read_service_state(services: Services, key: ApiKey) -> ServiceState:
     workers = await from_database(known_workers, services.database)
-    return Situation(workers, await from_database(has_scheduler, services.database), key.admin)
+    return ServiceState(workers, await from_database(has_scheduler, services.database), key.admin)

@@ -14,7 +14,7 @@ from fastapi import Response
 from fastapi.responses import StreamingResponse
 
 from omnispool.formats.options import RenderOptions
-from omnispool.formats.table import render_in_helper, render_stored
+from omnispool.formats.table import render_in_limited_process, render_stored
 from omnispool.runtime.budgets import Budget
 from omnispool.schemas.jobs import JobSummary
 from omnispool.schemas.requests import SubtitleOptions
@@ -44,8 +44,8 @@ def _render_outline(result_json: str, with_text: bool) -> bytes:
 class Results:
     """Renders and sends results. It checks no rights: pass only jobs that the caller may see."""
 
-    def __init__(self, database: Database, helpers: Budget) -> None:
-        self._database, self._helpers = database, helpers
+    def __init__(self, database: Database, limited_processes: Budget) -> None:
+        self._database, self._limited_processes = database, limited_processes
         # A result never changes, so an entry cannot go stale.
         self._cache: LRUCache[Hashable, bytes] = LRUCache(_CACHE_BYTES, _size_in_cache)
         self._rendering: dict[Hashable, asyncio.Task[bytes]] = {}
@@ -116,11 +116,11 @@ class Results:
         result_json = await from_database(load_small_result, self._database, job.id)
         if result_json is not None:
             return await run_sync(renderer, result_json, *arguments)
-        with await self._helpers.take(job.owner):
+        with await self._limited_processes.take(job.owner):
             results = await from_database(load_results, self._database, [job.id])
             if job.id not in results:
                 raise no_such_job(job.id)
-            return await run_sync(render_in_helper, renderer, results[job.id], *arguments)
+            return await run_sync(render_in_limited_process, renderer, results[job.id], *arguments)
 
     async def _paced(self, owner: str, parts: list[bytes]) -> AsyncIterator[memoryview]:
         for part in parts:

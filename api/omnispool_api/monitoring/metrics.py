@@ -49,7 +49,7 @@ class CountRequests:
             raise
 
 
-class _FromPostgres:
+class _BacklogCollector:
     def __init__(self, services: Services) -> None:
         self._services = services
 
@@ -87,4 +87,4 @@ class _FromPostgres:
 
 
 def exposition(services: Services) -> bytes:
-    return generate_latest() + generate_latest(_FromPostgres(services))
+    return generate_latest() + generate_latest(_BacklogCollector(services))

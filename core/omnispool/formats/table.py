@@ -81,6 +81,8 @@ def render_stored(result_json: str, file_format: str, options_json: str = "{}") 
     return render(Result.model_validate_json(result_json), file_format, options)
 
 
-def render_in_helper(renderer: Callable[..., bytes], result_json: str, *arguments: Any) -> bytes:
+def render_in_limited_process(
+    renderer: Callable[..., bytes], result_json: str, *arguments: Any
+) -> bytes:
     """Renders a large result in a limited process, so that it does not hold this one's GIL."""
     return call_in_helper(_RENDERING_LIMITS, renderer, result_json, *arguments)

@@ -54,10 +54,10 @@ def sum_minutes(database: Database) -> None:
 
 def history(database: Database, intervals: int, minutes_each: int) -> list[Interval]:
     """Returns the intervals, oldest first. Several models' percentiles are weighted by jobs."""
-    step, epoch = timedelta(minutes=minutes_each), text("timestamptz 'epoch'")
+    width, epoch = timedelta(minutes=minutes_each), text("timestamptz 'epoch'")
     jobs = func.nullif(func.sum(MinuteRow.succeeded), 0)
     minutes = select(
-        func.date_bin(step, MinuteRow.minute, epoch).label("start"),
+        func.date_bin(width, MinuteRow.minute, epoch).label("start"),
         func.sum(MinuteRow.succeeded + MinuteRow.failed).label("ended"),
         func.sum(MinuteRow.failed).label("failed"),
         (func.sum(MinuteRow.media_seconds) / 3600).label("media_hours"),
@@ -65,8 +65,8 @@ def history(database: Database, intervals: int, minutes_each: int) -> list[Inter
         (func.sum(MinuteRow.p95_seconds * MinuteRow.succeeded) / jobs).label("p95"),
     ).group_by(MinuteRow.minute)
     with database.transaction() as connection:
-        latest = connection.execute(select(func.date_bin(step, now(), epoch))).scalar_one()
-        starts = [latest - step * index for index in reversed(range(intervals))]
+        latest = connection.execute(select(func.date_bin(width, now(), epoch))).scalar_one()
+        starts = [latest - width * index for index in reversed(range(intervals))]
         start, *figures = minutes.where(MinuteRow.minute >= starts[0]).subquery().columns
         rows = connection.execute(select(start, *map(func.max, figures)).group_by(start))
         known = {row.start: Interval(*row) for row in rows}

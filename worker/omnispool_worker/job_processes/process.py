@@ -175,7 +175,7 @@ class JobProcess:
     async def _process(self, claim: Claim, name: str, splitter: Splitter | None) -> _Outcome:
         if claim.kind == "question":
             return await self._ask_question(claim, name)
-        if await self._questions.have_begun(claim):
+        if await self._questions.has_transcript(claim):
             return await self._questions.result(claim)
         work = await self._assignment(claim, name)
         if claim.spec.asked_job_id:

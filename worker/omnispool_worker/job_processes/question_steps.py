@@ -29,7 +29,7 @@ class QuestionSteps:
     objects: ObjectStore
     queue: JobQueue
 
-    async def have_begun(self, claim: Claim) -> bool:
+    async def has_transcript(self, claim: Claim) -> bool:
         """Says whether the job's transcript is already stored, so that only questions remain.
 
         On a retry, raises a TransientFault if the input has changed since it was transcribed.
@@ -88,7 +88,7 @@ class QuestionSteps:
             return None
         result = self._transcript(claim)
         if "json" in result.artifacts:  # only a transcript reused from an earlier job has artifacts
-            self._take_over(claim, result)
+            self._adopt_earlier_result(claim, result)
         result.answers = store.load_answers(self.database, lease.job_id) or None
         for name, answer in (result.answers or {}).items():
             if answer.error:
@@ -96,7 +96,7 @@ class QuestionSteps:
                 result.warnings.append(Notice(code=WarningCode.QUESTION_FAILED, message=message))
         return result
 
-    def _take_over(self, claim: Claim, result: Result) -> None:
+    def _adopt_earlier_result(self, claim: Claim, result: Result) -> None:
         result.usage, result.timings = Usage(), {}
         result.warnings = [w for w in result.warnings if w.code != WarningCode.QUESTION_FAILED]
         earlier_audio, result.artifacts = result.artifacts.get("audio"), {}

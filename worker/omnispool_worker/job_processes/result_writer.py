@@ -29,7 +29,7 @@ T = TypeVar("T")
 _THREADS = 32
 _ARTIFACTS = ("json", "txt")
 # A longer result is committed alone, since it would delay the others in a shared transaction.
-_MAX_CHARACTERS_IN_COMPANY = 20_000
+_MAX_SHARED_COMMIT_CHARACTERS = 20_000
 
 
 class ResultWriter:
@@ -52,7 +52,7 @@ class ResultWriter:
         keys = {name: f"{prefix}result.{name}" for name in _ARTIFACTS}
         result.artifacts |= {name: self._objects.uri(key) for name, key in keys.items()}
         await self._in_thread(self._put, keys, result)
-        if len(result.text) <= _MAX_CHARACTERS_IN_COMPANY:
+        if len(result.text) <= _MAX_SHARED_COMMIT_CHARACTERS:
             self._pending[lease] = result
             await self._commit_pending(lease)
             if lease in self._committed:

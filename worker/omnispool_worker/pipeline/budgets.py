@@ -39,7 +39,7 @@ def make_budgets(settings: Settings, model_helpers: int) -> dict[str, Budget]:
         "decoders": Budget(settings.worker_decoders, keep_room=True),
         # A long file keeps its decoder for hours, so some decoders are reserved for short files.
         "decoders_of_long_files": Budget(max(1, settings.worker_decoders * 5 // 8), keep_room=True),
-        "helpers": Budget(MAX_HELPERS, keep_room=True),
+        "limited_processes": Budget(MAX_HELPERS, keep_room=True),
         "model_helpers": Budget(model_helpers),
         "disk_for_downloads": Budget(download_bytes, keep_room=True),
         "disk_for_sound": Budget(sound_bytes, keep_room=True),
@@ -56,7 +56,7 @@ class WorkerBudgets:
     windows: Lender
     decoders: Lender
     decoders_of_long_files: Lender
-    helpers: Lender
+    limited_processes: Lender
     model_helpers: Lender
     disk_for_downloads: Lender
     disk_for_sound: Lender
@@ -104,15 +104,15 @@ class JobBudgets:
         amount = max(size_bytes, self._budgets.least_window_bytes)
         return await self._budgets.windows.take(self._job.tenant, self._job.name, amount)
 
-    async def use_helper(self, blocking_call: Callable[[], T]) -> T:
+    async def use_limited_process(self, blocking_call: Callable[[], T]) -> T:
         """Runs the call in a thread, once the owner may use a limited process."""
-        grant = await self._budgets.helpers.take(self._job.owner)
-        return await _run_to_its_end(asyncio.to_thread(blocking_call), grant)
+        grant = await self._budgets.limited_processes.take(self._job.owner)
+        return await _hold_until_done(asyncio.to_thread(blocking_call), grant)
 
     async def use_model_helper(self, call: Callable[[], Awaitable[T]]) -> T:
         """Makes the call once it is the job's turn to use a helper model."""
         grant = await self._budgets.model_helpers.take(self._job.tenant, self._job.name)
-        return await _run_to_its_end(call(), grant)
+        return await _hold_until_done(call(), grant)
 
     async def decoder(self) -> Held:
         """Waits for the job's turn to run a decoder."""
@@ -156,7 +156,7 @@ class JobBudgets:
                         yield message
 
 
-async def _run_to_its_end(work: Awaitable[T], grant: Held) -> T:
+async def _hold_until_done(work: Awaitable[T], grant: Held) -> T:
     """Awaits the work, and holds the grant until it ends even if the job is cancelled.
 
     Cancelling a job does not stop the isolated process that is working for it.

@@ -17,7 +17,7 @@ from omnispool.settings import Settings
 from omnispool.storage.uris import without_secrets
 from omnispool_worker.pipeline.disk_room import DownloadRoom
 
-_STEP_BYTES = 256 * 1024
+_CHUNK_BYTES = 256 * 1024
 _MAX_ENCODINGS = 5
 _SIGNATURE = re.compile(r"(?i)[?&][\w-]*(signature|sig|token|expires?|hmac|policy)=")
 # Use urllib3's decoders, since httpx's cannot limit their output, which invites zip bombs.
@@ -103,12 +103,12 @@ async def _inflated(
     async for chunk in chunks:
         read += len(chunk)
         while chunk or inflater.has_unconsumed_tail:
-            step = _inflating.submit(inflater.decompress, chunk, _STEP_BYTES)
-            inflated, chunk = await asyncio.wrap_future(step), b""
+            inflating = _inflating.submit(inflater.decompress, chunk, _CHUNK_BYTES)
+            inflated, chunk = await asyncio.wrap_future(inflating), b""
             written += len(inflated)
             yield inflated
         # A stream of empty blocks costs time and memory, but never reaches the limit on output.
-        if read > 2 * written + _STEP_BYTES:
+        if read > 2 * written + _CHUNK_BYTES:
             message = f"{name} holds compressed data that inflates to almost nothing."
             raise PermanentFault(Code.FETCH_FAILED, message)
     yield inflater.flush()

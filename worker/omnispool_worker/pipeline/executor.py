@@ -19,7 +19,7 @@ from omnispool_worker.media.decoder.pool import Decoders
 from omnispool_worker.metrics import StageClock, job_clock
 from omnispool_worker.pipeline.attempt import Assignment, Attempt, HelperModels
 from omnispool_worker.pipeline.budgets import JobBudgets, WorkerBudgets
-from omnispool_worker.pipeline.finishing import FINISHING_STEPS
+from omnispool_worker.pipeline.finishing import FINISHERS
 from omnispool_worker.pipeline.questions.about_transcript import ask_about_transcript
 from omnispool_worker.pipeline.readings import Reading, join_readings
 from omnispool_worker.pipeline.sources import S3Source, open_sources, open_version
@@ -112,7 +112,7 @@ class PipelineExecutor:
                     result = await TASK_FUNCTIONS[spec.task].conclude(attempt, reading)
                     result.timings = dict(reading.timings)
                 result.warnings = [*option_warnings, *result.warnings]
-                for finish in FINISHING_STEPS:
+                for finish in FINISHERS:
                     await finish(attempt, result)
         except TimeoutError:
             if not deadline.timeout.expired():

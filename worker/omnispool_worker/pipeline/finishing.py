@@ -38,7 +38,7 @@ async def abridge_warnings(_attempt: Attempt, result: Result) -> None:
     result.warnings = kept
 
 
-FINISHING_STEPS: list[Callable[[Attempt, Result], Awaitable[None]]] = [
+FINISHERS: list[Callable[[Attempt, Result], Awaitable[None]]] = [
     record_model,
     redact,
     abridge_warnings,  # last, since any finisher may add warnings

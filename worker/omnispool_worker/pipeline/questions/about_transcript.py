@@ -34,7 +34,7 @@ async def ask_about_transcript(attempt: Attempt, asked: AskedTranscript) -> Resu
         raise PermanentFault(Code.EMPTY_TRANSCRIPT, message)
     attempt.allow_time_for(asked.result.duration)
     if spec.json_schema is not None:
-        await attempt.budgets.use_helper(partial(check_grammar_cost, spec.json_schema))
+        await attempt.budgets.use_limited_process(partial(check_grammar_cost, spec.json_schema))
     is_chapters = asked.preset == "chapters"
     generator = AnswerGenerator(attempt, family, _needs_words_first(attempt) and not is_chapters)
     pieces = await asyncio.to_thread(_pieces, lines, generator, family)
@@ -94,7 +94,7 @@ async def _answer(
         answers += await json_from_words(attempt, family_of(attempt), schema, answers[-1].text)
     text, parsed = answers[-1].text, None
     if schema is not None:
-        parsed = await attempt.budgets.use_helper(partial(parse_answer, text, schema))
+        parsed = await attempt.budgets.use_limited_process(partial(parse_answer, text, schema))
     segments = [note.segment for note in notes]
     return Result(text=text, parsed=parsed, duration=0, inputs=[], segments=segments), answers
 
@@ -106,7 +106,9 @@ async def _chapters(
     answers = await all_of(list(map(generator.about_transcript, map(_text_of, pieces), schemas)))
     chosen = []
     for answer, schema in zip(answers, schemas, strict=True):
-        parsed = await attempt.budgets.use_helper(partial(parse_answer, answer.text, schema))
+        parsed = await attempt.budgets.use_limited_process(
+            partial(parse_answer, answer.text, schema)
+        )
         chosen += parsed["chapters"]
     chapters = timed_chapters(chosen, [line for piece in pieces for line in piece])
     text = "\n".join(f"{clock(chapter['start'])} {chapter['title']}" for chapter in chapters)

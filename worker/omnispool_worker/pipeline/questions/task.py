@@ -38,7 +38,7 @@ async def read(attempt: Attempt) -> Reading[Answer] | None:
     family, spec = family_of(attempt), attempt.spec
     generator = AnswerGenerator(attempt, family)
     if spec.json_schema is not None and not attempt.work.step:
-        await attempt.budgets.use_helper(partial(check_grammar_cost, spec.json_schema))
+        await attempt.budgets.use_limited_process(partial(check_grammar_cost, spec.json_schema))
     inputs = [
         await inspect_input(attempt, family, attempt.input_name(index), source)
         for index, source in enumerate(attempt.sources)
@@ -73,7 +73,9 @@ async def conclude(attempt: Attempt, reading: Reading[Answer]) -> Result:
         answers = [*answers, *await generator.combine(answers)]
     text, parsed = answers[-1].text, None
     if spec.json_schema is not None:
-        parsed = await attempt.budgets.use_helper(partial(parse_answer, text, spec.json_schema))
+        parsed = await attempt.budgets.use_limited_process(
+            partial(parse_answer, text, spec.json_schema)
+        )
     return Result(
         text=text,
         parsed=parsed,
