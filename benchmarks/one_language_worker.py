@@ -5,7 +5,7 @@ from unittest.mock import patch
 
 from omnispool_cli.commands.components import worker
 from omnispool_worker.pipeline.transcription import window_transcriber
-from omnispool_worker.pipeline.transcription.drafts import Draft, Drafter
+from omnispool_worker.pipeline.transcription.recognizers.prompted import Draft, Drafter
 
 
 async def _no_stretches(_drafter: Drafter, _draft: Draft) -> list[object]:

@@ -6,8 +6,8 @@ import pytest
 from tokenizers import Tokenizer
 
 from omnispool_worker.media.audio.windows import Window
-from omnispool_worker.pipeline.transcription.drafts import Passage
-from omnispool_worker.pipeline.transcription.word_times import untimed_segment
+from omnispool_worker.pipeline.transcription.recognizers.prompted import Passage
+from omnispool_worker.pipeline.transcription.segments import untimed_segment
 
 WINDOW = Window(np.zeros((9, 512), "f4"), np.arange(9), np.ones(9, bool), np.ones(9, "f4"))
 

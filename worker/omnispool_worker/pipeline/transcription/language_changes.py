@@ -11,13 +11,13 @@ from itertools import groupby
 from omnispool_worker.media.audio.pauses import utterances
 from omnispool_worker.media.audio.windows import Window
 from omnispool_worker.pipeline.attempt import all_of
-from omnispool_worker.pipeline.transcription.drafts import Draft, Drafter
-from omnispool_worker.pipeline.transcription.language_choice import (
+from omnispool_worker.pipeline.transcription.checks import is_not_speech
+from omnispool_worker.pipeline.transcription.languages import (
     count_as_one,
     heard_languages,
     weight_of,
 )
-from omnispool_worker.pipeline.transcription.plausibility import is_not_speech
+from omnispool_worker.pipeline.transcription.recognizers.prompted import Draft, Drafter
 
 _FAINT_RIVAL, _STRONG_RIVAL = 0.003, 0.25
 _ABOVE_ALL_OTHERS, _FAR_ABOVE_ALL_OTHERS = 1.5, 3

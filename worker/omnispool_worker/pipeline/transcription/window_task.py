@@ -11,18 +11,18 @@ from omnispool.schemas.results import Segment
 from omnispool_worker.media.audio.speech import SpeechWindow
 from omnispool_worker.media.audio.windows import Window
 from omnispool_worker.pipeline.attempt import Attempt, all_of, task_group
-from omnispool_worker.pipeline.transcription.drafts import Drafter, Passage
-from omnispool_worker.pipeline.transcription.first_draft import first_draft
-from omnispool_worker.pipeline.transcription.hints import respell
-from omnispool_worker.pipeline.transcription.language_choice import SURE, believed_languages
+from omnispool_worker.pipeline.transcription.checks import is_not_speech
 from omnispool_worker.pipeline.transcription.language_vote import LanguageVote
+from omnispool_worker.pipeline.transcription.languages import SURE, believed_languages
 from omnispool_worker.pipeline.transcription.merging import WindowTranscript
-from omnispool_worker.pipeline.transcription.passage_words import divided
-from omnispool_worker.pipeline.transcription.plausibility import is_not_speech
+from omnispool_worker.pipeline.transcription.recognizers.hints import respell
+from omnispool_worker.pipeline.transcription.recognizers.prompted import Drafter, Passage
+from omnispool_worker.pipeline.transcription.recognizers.whisper import first_draft
 from omnispool_worker.pipeline.transcription.segment_times import to_phrase_segments, to_segments
+from omnispool_worker.pipeline.transcription.segments import align_words, untimed_segment
 from omnispool_worker.pipeline.transcription.speakers import find_window_voices
+from omnispool_worker.pipeline.transcription.tokens import divided
 from omnispool_worker.pipeline.transcription.window_transcriber import WindowTranscriber
-from omnispool_worker.pipeline.transcription.word_times import align_words, untimed_segment
 
 _SECONDS_TO_NEED_NO_VOTE = 5
 

@@ -7,17 +7,7 @@ from omnispool.schemas.results import Notice, WarningCode
 from omnispool_worker.media.audio.pauses import halves, main_pause
 from omnispool_worker.media.audio.windows import Window
 from omnispool_worker.pipeline.attempt import all_of
-from omnispool_worker.pipeline.transcription.drafts import Draft, Drafter, Passage
-from omnispool_worker.pipeline.transcription.language_changes import stretches_by_language
-from omnispool_worker.pipeline.transcription.language_choice import (
-    NO_IDEA,
-    SURE,
-    believed_languages,
-    count_as_one,
-    heard_languages,
-    in_best_language,
-)
-from omnispool_worker.pipeline.transcription.plausibility import (
+from omnispool_worker.pipeline.transcription.checks import (
     Block,
     Doubt,
     blocks,
@@ -29,6 +19,16 @@ from omnispool_worker.pipeline.transcription.plausibility import (
     may_hold_two_takes,
     skips_a_sentence,
 )
+from omnispool_worker.pipeline.transcription.language_changes import stretches_by_language
+from omnispool_worker.pipeline.transcription.languages import (
+    NO_IDEA,
+    SURE,
+    believed_languages,
+    count_as_one,
+    heard_languages,
+    in_best_language,
+)
+from omnispool_worker.pipeline.transcription.recognizers.prompted import Draft, Drafter, Passage
 from omnispool_worker.pipeline.transcription.segment_times import untranscribed_stretches
 
 RETRY_TEMPERATURES = (0.4, 0.8)

@@ -10,8 +10,8 @@ from dataclasses import replace
 from difflib import SequenceMatcher, get_close_matches
 
 from omnispool.text import UNSPACED
-from omnispool_worker.pipeline.transcription.drafts import Passage
-from omnispool_worker.pipeline.transcription.passage_words import (
+from omnispool_worker.pipeline.transcription.recognizers.prompted import Passage
+from omnispool_worker.pipeline.transcription.tokens import (
     Word,
     bare_letters,
     differences,

@@ -1,14 +1,14 @@
 """A window's first draft, which may be made cheaply if nothing in it is doubtful."""
 
 from omnispool_worker.media.audio.windows import Window
-from omnispool_worker.pipeline.transcription.drafts import Draft, Drafter
-from omnispool_worker.pipeline.transcription.language_choice import has_clear_language
-from omnispool_worker.pipeline.transcription.plausibility import (
+from omnispool_worker.pipeline.transcription.checks import (
     blocks,
     clear_voice_seconds,
     is_not_speech,
     may_lack_an_utterance,
 )
+from omnispool_worker.pipeline.transcription.languages import has_clear_language
+from omnispool_worker.pipeline.transcription.recognizers.prompted import Draft, Drafter
 from omnispool_worker.pipeline.transcription.segment_times import untranscribed_stretches
 
 # Up to here Whisper mishears less if it need not give times, and its own segments are as long.

@@ -3,8 +3,8 @@
 import math
 
 from omnispool_worker.pipeline.attempt import all_of
-from omnispool_worker.pipeline.transcription.drafts import Draft, Drafter
-from omnispool_worker.pipeline.transcription.plausibility import has_far_too_few_words
+from omnispool_worker.pipeline.transcription.checks import has_far_too_few_words
+from omnispool_worker.pipeline.transcription.recognizers.prompted import Draft, Drafter
 
 SURE = 0.9
 # A model wavers between these in one speaker's sentences, so they count as one.

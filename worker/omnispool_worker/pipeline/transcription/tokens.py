@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
 
 from omnispool.text import UNSPACED
-from omnispool_worker.pipeline.transcription.drafts import Passage
+from omnispool_worker.pipeline.transcription.recognizers.prompted import Passage
 
 _AROUND_A_WORD = re.compile(r"""^[\s"'“‘«(¿¡「]+|[\s"'”’»).,;:!?…。，、！？」।؟،]+$""")
 

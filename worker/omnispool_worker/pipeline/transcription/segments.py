@@ -12,9 +12,9 @@ from omnispool_worker.helper_models.messages import Phrase, TimeWords, WordTimes
 from omnispool_worker.media.audio.mixing import FRAME_SECONDS
 from omnispool_worker.media.audio.windows import Window
 from omnispool_worker.pipeline.attempt import Attempt
-from omnispool_worker.pipeline.transcription.drafts import Passage
-from omnispool_worker.pipeline.transcription.passage_words import texts_so_far
+from omnispool_worker.pipeline.transcription.recognizers.prompted import Passage
 from omnispool_worker.pipeline.transcription.regrouping import split_at_pauses
+from omnispool_worker.pipeline.transcription.tokens import texts_so_far
 
 
 def untimed_segment(passage: Passage, family: Family) -> Segment:

@@ -13,7 +13,7 @@ from omnispool_worker.media.audio.mixing import FRAME_SECONDS
 from omnispool_worker.media.audio.pauses import main_pause, pauses
 from omnispool_worker.media.audio.voice_detection import CERTAIN_VOICE
 from omnispool_worker.media.audio.windows import Window
-from omnispool_worker.pipeline.transcription.drafts import Draft, Passage
+from omnispool_worker.pipeline.transcription.recognizers.prompted import Draft, Passage
 from omnispool_worker.pipeline.transcription.segment_times import frames_of, untranscribed_stretches
 
 # In letters for each second of clear voice. Readers and callers give 9 to 18, so a sentence that
