@@ -13,6 +13,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
+from omnispool.models.thresholds import Thresholds
 from omnispool.schemas.requests import JobSpec
 from omnispool_worker.engine.interface import Completion, EngineRequest
 from omnispool_worker.families.base import Family, Span, Transcription
@@ -117,7 +118,9 @@ class _LikeWhisper(_Played):
     language_weights = Whisper.language_weights
 
 
-class _Saving(_Played):
+class _Saving(_Played, Whisper):
+    is_recogniser = False
+
     def with_less_padding(self, request):
         return replace(request, prompt=request.prompt | {"padding": "less"})
 
@@ -125,7 +128,7 @@ class _Saving(_Played):
         return replace(request, prompt=request.prompt | {"times": "no times"})
 
 
-def _run(family, window, main_language=None, **options):
+def _run(family, window, main_language=None, thresholds=None, **options):
     async def run():
         vote = LanguageVote(partial(asyncio.sleep, 0))  # which agrees with whatever it is told
         if main_language:
@@ -133,8 +136,9 @@ def _run(family, window, main_language=None, **options):
         vote.windows_started = 2
         vote.close(2 if main_language else 1)
         spec = JobSpec(model="m", inputs=[], **{"task": "transcribe"} | options)
+        entry = SimpleNamespace(thresholds=Thresholds(**thresholds or {}))
         attempt = SimpleNamespace(
-            spec=spec, family=family, generate=family.generate, opens_the_job=True
+            spec=spec, entry=entry, family=family, generate=family.generate, opens_the_job=True
         )
         speech = SpeechWindow(window, None, 1, False)
         return await transcribe_window(attempt, vote, 0, speech, None)
@@ -142,9 +146,9 @@ def _run(family, window, main_language=None, **options):
     return Outcome(asyncio.run(run()), family.requests)
 
 
-def replay(window, *replies):
+def replay(window, *replies, **options):
     pending = list(replies)
-    outcome = _run(_Played(lambda **_: pending.pop(0)), window)
+    outcome = _run(_Played(lambda **_: pending.pop(0)), window, **options)
     assert not pending
     return outcome
 

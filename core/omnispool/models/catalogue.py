@@ -10,6 +10,7 @@ from typing import Any, Literal, TypeVar
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError
 
 from omnispool.errors import Code, Refusal, SetupError
+from omnispool.models.thresholds import Thresholds
 from omnispool.schemas.requests import Task
 from omnispool.text import decode_text
 
@@ -50,6 +51,7 @@ class ModelEntry(Entry):
     timestamps: bool | None = None
     padding_seconds: float = Field(30, ge=1, le=30)
     precision: Literal["int8", "float32"] = "int8"  # of Whisper's encoder on a CPU
+    thresholds: Thresholds = Thresholds()
     words_before_json: bool = False
     reserved: list[re.Pattern[str]] = []
     engine: dict[str, Any] = {}
@@ -136,9 +138,17 @@ def _load_entries(
                 overlay(families[fields["family"]], fields) | {"name": name}
             )
         except ValidationError as error:
-            problem = error.errors()[0]
-            raise SetupError(f"{where}, `{problem['loc'][0]}`: {problem['msg']}.") from None
+            raise SetupError(f"{where}, {_first_mistake(error)}") from None
     return entries
+
+
+def _first_mistake(error: ValidationError) -> str:
+    mistake = error.errors()[0]
+    path = [part for part in mistake["loc"] if isinstance(part, str)]
+    if path[0] == "thresholds" and mistake["type"] == "extra_forbidden":
+        (closest,) = difflib.get_close_matches(path[1], Thresholds.model_fields, n=1, cutoff=0)
+        return f"`thresholds`: there is no {path[1]!r}. Did you mean {closest!r}?"
+    return f"`{'.'.join(path)}`: {mistake['msg']}."
 
 
 def _has_other_weights(built_in: dict[str, Any], changes: dict[str, Any]) -> bool:

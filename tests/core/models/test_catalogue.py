@@ -3,6 +3,7 @@ import pytest
 from omnispool.errors import SetupError
 from omnispool.models.catalogue import load_catalogue, load_helper_entries
 from omnispool.models.languages import language_code
+from omnispool.models.thresholds import Thresholds
 from omnispool_worker.engine.configuration import engine_arguments
 
 MODELS = """
@@ -47,6 +48,9 @@ def test_what_was_measured_on_the_built_in_weights_goes_with_them(tmp_path, chan
         ("[models.a]\nfamily = 'wisper'", "`family` must be"),
         ("[models.whisper-base]\nrevison = 'x'", "`revison`"),
         ("[models.whisper-base]\nsecond_opinions = false", "is gone. Delete that line"),
+        ("[models.whisper-base.thresholds]\nclear_vioce = 1", "Did you mean 'clear_voice'"),
+        ("[models.whisper-base.thresholds]\nclear_voice = 70", "`thresholds.clear_voice`: .* 1"),
+        ("[models.whisper-base]\nthresholds = 3", "`thresholds`"),
         ("[models.a-1.5]\nfamily = 'whisper'", "has a dot"),
         ("[model.a]", "only"),
         ("[models", "as TOML"),
@@ -56,6 +60,13 @@ def test_a_mistake_in_the_file_is_named(tmp_path, text, cause):
     (path := tmp_path / "models.toml").write_text(text)
     with pytest.raises(SetupError, match=cause):
         load_catalogue(path)
+
+
+def test_an_entry_overrides_only_the_thresholds_that_it_names(tmp_path):
+    (path := tmp_path / "models.toml").write_text("models.whisper-base.thresholds.no_speech = 0.6")
+    catalogue = load_catalogue(path)
+    assert catalogue["whisper-base"].thresholds == Thresholds(no_speech=0.6)
+    assert catalogue["whisper-tiny"].thresholds == Thresholds()
 
 
 def test_the_aligner_is_pinned_to_the_files_of_the_model_of_its_name():

@@ -67,14 +67,6 @@ class Family(ABC):
         """
         return None
 
-    def with_less_padding(self, request: EngineRequest) -> EngineRequest | None:
-        """Returns a cheaper request for a short window, if the model's entry allows one."""
-        return None
-
-    def without_times(self, request: EngineRequest) -> EngineRequest | None:
-        """Returns a request for text alone, if the model gives times and can leave them out."""
-        return None
-
     @abstractmethod
     def read_transcription(self, completion: Completion) -> Transcription:
         """Reads the words, and any times and language, from that request's output."""

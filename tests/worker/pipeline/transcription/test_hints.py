@@ -4,8 +4,8 @@ from functools import partial
 import pytest
 from tokenizers import Tokenizer
 
+from omnispool_worker.pipeline.transcription.recognizer import Passage
 from omnispool_worker.pipeline.transcription.recognizers.hints import respell
-from omnispool_worker.pipeline.transcription.recognizers.prompted import Passage
 from tests.support.listener import voice
 
 HINT = "Fatty Coon, Peter Mink, metformin, SQL, Kew, 东京"

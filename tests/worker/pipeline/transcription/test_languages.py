@@ -5,6 +5,7 @@ from functools import partial
 
 import pytest
 
+from omnispool.models.thresholds import Thresholds
 from omnispool_worker.families.base import Span, Transcription
 from omnispool_worker.pipeline.transcription.language_changes import likeliest_languages
 from omnispool_worker.pipeline.transcription.language_vote import LanguageVote
@@ -71,7 +72,7 @@ def test_a_given_language_is_kept_and_another_one_is_warned_of():
 
 def test_one_unsure_utterance_does_not_change_the_language():
     evidence = [{"en": 0.99}, {"nl": 0.5, "en": 0.3}, {"en": 0.99}, {"es": 0.97, "en": 0.01}]
-    assert likeliest_languages(evidence, [3] * 4, "en") == ["en", "en", "en", "es"]
+    assert likeliest_languages(evidence, [3] * 4, "en", Thresholds()) == ["en", "en", "en", "es"]
 
 
 def test_the_main_language_is_voted_by_the_first_windows_and_their_lengths():

@@ -1,6 +1,12 @@
+from omnispool.models.thresholds import Thresholds
 from omnispool.schemas.results import InputSummary, Segment
 from omnispool_worker.pipeline.readings import Reading
 from omnispool_worker.pipeline.transcription.merging import WindowTranscript, merge
+
+
+def test_a_checkpoint_with_the_text_for_a_second_opinion_still_opens():
+    saved = {"language": "en", "for_next_window": {"token_ids": [1], "language": "en"}}
+    assert WindowTranscript.model_validate(saved) == WindowTranscript(language="en")
 
 
 def test_the_longest_language_is_the_main_one_also_with_a_checkpoint_of_an_earlier_release():
@@ -16,6 +22,6 @@ def test_the_longest_language_is_the_main_one_also_with_a_checkpoint_of_an_earli
         inputs=[InputSummary(kind="audio", duration=90)],
         notices=[],
     )
-    result = merge(reading, None)
+    result = merge(reading, None, Thresholds())
     assert result.language == "en"
     assert [warning.code for warning in result.warnings] == ["mixed_languages"]

@@ -1,8 +1,11 @@
 """What is done when the model skips, loops, translates or invents. The model is played by hand."""
 
 import pytest
+from structlog.testing import capture_logs
 
 from omnispool_worker.families.base import Span, Transcription
+from omnispool_worker.pipeline.transcription.fallbacks import RULES
+from omnispool_worker.pipeline.transcription.findings import Problem
 from tests.support.listener import SENTENCES, Reply, Said, listen, replay, voice
 
 LOOP = Reply(Transcription([Span(0, None, "and so " * 60)]), "repetition")
@@ -104,3 +107,37 @@ def test_a_sentence_that_was_given_the_times_of_a_skipped_one_is_not_trusted():
     first, second = SENTENCES[:2]
     shifted = Reply(Transcription([Span(0, 3.2, second)], "en", {"en": 0.99}))
     assert listen([Said(first, 3), Said(second, 3)], first_reply=shifted).texts == [first, second]
+
+
+def test_every_problem_has_a_rule():
+    assert set(RULES) == set(Problem)
+
+
+@pytest.mark.parametrize("budget", [0, 3, 9])
+def test_retries_stop_at_the_budget_and_each_take_that_is_missing_is_warned_of(budget):
+    heard = listen([Said(SENTENCE, 3)] * 7, thresholds={"max_retry_requests": budget})
+    assert len(heard.requests) <= 1 + budget
+    for start in range(0, 28, 4):
+        is_found = (start, start + 3, SENTENCE) in heard.segments
+        assert is_found != any(first <= start < last for _, first, last in heard.warnings)
+
+
+def test_a_suspicion_that_the_budget_leaves_open_becomes_a_warning():
+    heard = listen([Said(SENTENCE, 3)] * 2, thresholds={"max_retry_requests": 1})
+    assert heard.warnings == [("uncertain_words", 0, 7)]
+
+
+def test_a_model_that_covers_a_little_more_each_time_is_not_followed_for_ever():
+    heard = replay(voice((0, 20)), *[said((0, 1, "A"))] * 6)
+    assert heard.warnings == [("speech_not_transcribed", 6, 20)]
+
+
+def test_each_retry_is_logged_without_its_text():
+    with capture_logs() as lines:
+        replay(voice((0, 20)), LOOP, said((0, None, SENTENCE)), LOOP, said((0, None, SENTENCE)))
+    assert [(line["problem"], line["fallback"], line["requests"]) for line in lines] == [
+        ("loop", "halve_anywhere", 2),
+        ("loop", "raise_temperature", 3),
+    ]
+    assert "silly" not in str(lines)
+    assert "and so" not in str(lines)

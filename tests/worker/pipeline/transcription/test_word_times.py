@@ -1,13 +1,12 @@
 import math
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from tokenizers import Tokenizer
 
 from omnispool_worker.media.audio.windows import Window
-from omnispool_worker.pipeline.transcription.recognizers.prompted import Passage
-from omnispool_worker.pipeline.transcription.segments import untimed_segment
+from omnispool_worker.pipeline.transcription.recognizer import Passage
+from omnispool_worker.pipeline.transcription.tokens import words_of
 
 WINDOW = Window(np.zeros((9, 512), "f4"), np.arange(9), np.ones(9, bool), np.ones(9, "f4"))
 
@@ -24,7 +23,7 @@ def test_a_word_has_the_probability_of_its_own_tokens(pieces, preamble):
         tokens += tokenizer.encode(piece, add_special_tokens=False).ids
         logprobs += [math.log(probability)] * (len(tokens) - len(logprobs))
     passage = Passage(WINDOW, "".join(pieces).strip(), tokens, logprobs)
-    segment = untimed_segment(passage, SimpleNamespace(text_of=tokenizer.decode))
-    assert [(word.word, word.probability) for word in segment.words] == [
+    words = words_of(passage, tokenizer.decode)
+    assert [(word.text.strip(), round(word.probability, 4)) for word in words] == [
         (piece.strip(), probability) for piece, probability in zip(pieces, expected, strict=True)
     ]

@@ -1,36 +1,29 @@
-"""Choosing the language of a stretch that holds only one."""
+"""Pure functions that choose and check the language of sound that holds only one."""
 
 import math
+from collections.abc import Iterator
 
-from omnispool_worker.pipeline.attempt import all_of
-from omnispool_worker.pipeline.transcription.checks import has_far_too_few_words
-from omnispool_worker.pipeline.transcription.recognizers.prompted import Draft, Drafter
+from omnispool_worker.pipeline.transcription.findings import Criteria, Finding, Problem
+from omnispool_worker.pipeline.transcription.measures import ended_well, has_far_too_few_words
+from omnispool_worker.pipeline.transcription.recognizer import Recognition
 
-SURE = 0.9
-# A model wavers between these in one speaker's sentences, so they count as one.
+# Models waver between these within one speaker's sentences, so each group counts as one language.
 _NEAR_RELATIVES = [{"hi", "ur"}, {"no", "nn"}, {"id", "ms"}, {"sr", "hr", "bs"}, {"zh", "yue"}]
-_SURE_OF_A_RELATIVE = 0.95
-# "Yeah" and "ja" sound alike, and accents make for confident mistakes in a few words.
-_MIN_SECONDS_TO_DIFFER, _MIN_SECONDS_TO_BE_SURE = 1.2, 3
-_CLOSE_TO_THE_TOP = 0.4
-_UNSURE = 0.5
-NO_IDEA = 0.25
-_POSSIBLE = 0.005
-# These are added to a transcript's mean log-probability.
-_FOR_THE_MAIN_LANGUAGE, _FOR_EACH_LOG_OF_DETECTION, _FOR_MISSING_WORDS = 0.1, 0.1, -0.5
 
 
-def heard_languages(drafter: Drafter, draft: Draft) -> dict[str, float]:
-    """Returns how likely each language is, the likeliest first."""
-    heard = draft.transcription.language_probabilities
-    weighed = {code: chance * weight_of(drafter, code) for code, chance in heard.items()}
-    return _as_shares(weighed, unlisted=max(0, 1 - sum(heard.values())))
+def detected_languages(recognition: Recognition, criteria: Criteria) -> dict[str, float]:
+    """Returns each language's probability, corrected for the model's bias, the likeliest first."""
+    raw = recognition.language_probabilities
+    weighted = {code: chance * weight_of(code, criteria) for code, chance in raw.items()}
+    return _as_shares(weighted, unlisted=max(0, 1 - sum(raw.values())))
 
 
-def believed_languages(drafter: Drafter, draft: Draft) -> dict[str, float]:
-    """Returns the same within the job's `languages`."""
-    heard, allowed = heard_languages(drafter, draft), drafter.spec.languages
-    return _as_shares({c: heard[c] for c in allowed if c in heard}, 0) if allowed else heard
+def allowed_languages(recognition: Recognition, criteria: Criteria) -> dict[str, float]:
+    """Returns `detected_languages`, narrowed to the job's `languages` if it lists any."""
+    detected, allowed = detected_languages(recognition, criteria), criteria.spec.languages
+    if not allowed:
+        return detected
+    return _as_shares({code: detected[code] for code in allowed if code in detected}, unlisted=0)
 
 
 def _as_shares(chances: dict[str, float], unlisted: float) -> dict[str, float]:
@@ -38,65 +31,97 @@ def _as_shares(chances: dict[str, float], unlisted: float) -> dict[str, float]:
     return {code: chances[code] / total for code in sorted(chances, key=lambda c: -chances[c])}
 
 
-def weight_of(drafter: Drafter, language: str) -> float:
-    """Returns how far the model is believed when it names this language."""
-    is_expected = language == drafter.spec.language or language in (drafter.spec.languages or [])
-    return 1 if is_expected else drafter.family.language_weights.get(language, 1)
+def weight_of(language: str, criteria: Criteria) -> float:
+    """Returns how far to believe the model when it names a language. The job's own count fully."""
+    spec = criteria.spec
+    is_expected = language == spec.language or language in (spec.languages or [])
+    return 1 if is_expected else criteria.language_weights.get(language, 1)
 
 
-def count_as_one(drafter: Drafter, language: str | None, other: str | None) -> bool:
-    """Says whether they are the same, or near relatives that the job does not ask to tell apart."""
+def count_as_one(language: str | None, other: str | None, criteria: Criteria) -> bool:
+    """Says whether two languages are the same, or near relatives that the job does not separate."""
     pair = {language, other}
     related = any(pair <= group for group in _NEAR_RELATIVES)
-    return language == other or (related and not pair <= set(drafter.spec.languages or []))
+    return language == other or (related and not pair <= set(criteria.spec.languages or []))
 
 
-def has_clear_language(drafter: Drafter, draft: Draft) -> bool:
+def language_to_write(spoken: str, criteria: Criteria) -> str | None:
+    """Returns the language in which the job wants such speech. None leaves that to the model."""
+    spec = criteria.spec
+    return spec.language or (spoken if spoken in (spec.languages or [spoken]) else None)
+
+
+def has_clear_language(recognition: Recognition, criteria: Criteria) -> bool:
     """Says whether one language is well ahead, as it is even for a strong accent."""
-    top, rival, *_ = *heard_languages(drafter, draft).values(), 0, 0
-    return not top or (top >= _UNSURE and rival < _CLOSE_TO_THE_TOP * top)
+    limits = criteria.thresholds
+    top, rival, *_ = *detected_languages(recognition, criteria).values(), 0, 0
+    return not top or (top >= limits.unsure_language and rival < limits.close_language_share * top)
 
 
-def candidates(drafter: Drafter, draft: Draft, main: str | None) -> list[str]:
+def candidate_languages(recognition: Recognition, criteria: Criteria) -> list[str]:
     """Returns the languages whose transcripts are worth comparing. Most often there is one."""
-    believed, seconds = believed_languages(drafter, draft), draft.window.voiced_seconds
-    if not believed:
+    chances, seconds = allowed_languages(recognition, criteria), recognition.window.voiced_seconds
+    if not chances:
         return []
-    top, *others = believed
-    main = main or top
-    if count_as_one(drafter, top, main) and top != main:
-        return [top if believed[top] >= _SURE_OF_A_RELATIVE else main]
-    is_too_short = seconds < _MIN_SECONDS_TO_DIFFER and believed[top] < SURE
-    if is_too_short or (believed[top] < NO_IDEA and top != main):
+    top, *others = chances
+    limits, main, chance = criteria.thresholds, criteria.main_language or top, chances[top]
+    if top != main and count_as_one(top, main, criteria):
+        return [top if chance >= limits.sure_related_language else main]
+    is_too_short = seconds < limits.min_language_seconds and chance < limits.sure_language
+    if is_too_short or (chance < limits.unknown_language and top != main):
         return [main]
-    if believed[top] >= SURE and (top == main or seconds >= _MIN_SECONDS_TO_BE_SURE):
+    is_long = seconds >= limits.sure_language_seconds
+    if chance >= limits.sure_language and (top == main or is_long):
         return [top]
-    close = [code for code in others if believed[code] >= _CLOSE_TO_THE_TOP * believed[top]]
-    found = [top, *(code for code in close[:1] if not count_as_one(drafter, code, top))]
-    if believed.get(main, 0) >= _POSSIBLE or seconds < _MIN_SECONDS_TO_BE_SURE:
+    close = [code for code in others if chances[code] >= limits.close_language_share * chance]
+    found = [top, *(code for code in close[:1] if not count_as_one(code, top, criteria))]
+    if chances.get(main, 0) >= limits.possible_language or not is_long:
         found.append(main)
     # English is spoken with more accents than any other language, and they scatter the detection.
-    if believed[top] < _UNSURE and "en" in (drafter.spec.languages or ["en"]):
+    if chance < limits.unsure_language and "en" in (criteria.spec.languages or ["en"]):
         found.append("en")
     return list(dict.fromkeys(found))
 
 
-async def in_best_language(drafter: Drafter, draft: Draft, main: str | None) -> Draft:
-    """Returns this draft or, if its language is wrong or doubtful, the best of the candidates'."""
-    languages, believed = candidates(drafter, draft, main), believed_languages(drafter, draft)
-    others = await all_of(
-        [drafter.draft(draft.window, code) for code in languages if code != draft.language]
-    )
+def best_transcript(
+    transcripts: list[Recognition], chances: dict[str, float], criteria: Criteria
+) -> Recognition:
+    """Returns the likeliest of one sound's transcripts in different languages."""
+    limits = criteria.thresholds
 
-    def score(candidate: Draft) -> tuple[bool, float]:
-        passages, language = candidate.passages, candidate.language or ""
-        points = candidate.mean_logprob or 0.0
-        points += _FOR_EACH_LOG_OF_DETECTION * math.log(max(believed.get(language, 0), _POSSIBLE))
-        points += _FOR_THE_MAIN_LANGUAGE * (language == main)
-        if has_far_too_few_words(candidate.window, passages):
-            points += _FOR_MISSING_WORDS
-        return candidate.usable and bool(passages), points
+    def score(transcript: Recognition) -> tuple[bool, float]:
+        chance = max(chances.get(transcript.language or "", 0), limits.possible_language)
+        points = (transcript.mean_logprob or 0) + limits.detection_weight * math.log(chance)
+        if transcript.language == criteria.main_language:
+            points += limits.main_language_bonus
+        if has_far_too_few_words(transcript.window, transcript.passages, limits):
+            points += limits.missing_words_penalty
+        return ended_well(transcript, limits) and bool(transcript.passages), points
 
-    return max(
-        [draft, *others] if draft.language in languages else others, key=score, default=draft
-    )
+    return max(transcripts, key=score)
+
+
+def check_doubtful_language(recognition: Recognition, criteria: Criteria) -> Iterator[Finding]:
+    if criteria.spec.language:
+        return
+    if set(candidate_languages(recognition, criteria)) - {recognition.language}:
+        yield Finding.in_all_of(recognition, Problem.DOUBTFUL_LANGUAGE)
+
+
+def check_unexpected_language(recognition: Recognition, criteria: Criteria) -> Iterator[Finding]:
+    """Finds speech in no language that the model knows, or in one that the job has ruled out."""
+    limits, written = criteria.thresholds, recognition.language
+    top, chance = next(iter(detected_languages(recognition, criteria).items()), (None, 1))
+    is_long = recognition.window.voiced_seconds >= limits.min_warning_seconds
+    if top is None or not recognition.passages or not is_long:
+        return
+    is_excluded = language_to_write(top, criteria) != top
+    if chance < limits.unknown_language and criteria.voice_means_words:
+        yield Finding.in_all_of(recognition, Problem.UNKNOWN_LANGUAGE)
+    elif (
+        chance >= limits.sure_language and is_excluded and not count_as_one(top, written, criteria)
+    ):
+        remedy = "leave `language` out" if criteria.spec.language else "add it to `languages`"
+        yield Finding.in_all_of(
+            recognition, Problem.EXCLUDED_LANGUAGE, spoken=top, written=written, remedy=remedy
+        )

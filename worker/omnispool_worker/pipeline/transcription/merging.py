@@ -3,12 +3,11 @@
 from collections import defaultdict
 from itertools import groupby
 
+from omnispool.models.thresholds import Thresholds
 from omnispool.schemas.results import Notice, Result, Segment, Usage, WarningCode
 from omnispool.text import join_phrases
 from omnispool_worker.pipeline.attempt import WindowOutcome
 from omnispool_worker.pipeline.readings import Reading
-
-_SURE_OF_LANGUAGE = 0.5
 
 
 class WindowTranscript(WindowOutcome):
@@ -28,7 +27,7 @@ class WindowTranscript(WindowOutcome):
         return self.model_copy(update={"segments": [], "language": language})
 
 
-def merge(reading: Reading[WindowTranscript], language: str | None) -> Result:
+def merge(reading: Reading[WindowTranscript], language: str | None, limits: Thresholds) -> Result:
     """Makes a result of the segments, with the windows' languages, warnings and usage."""
     windows, segments = reading.windows, reading.segments
     about_stretches = [notice for window in windows for notice in window.notices]
@@ -37,7 +36,7 @@ def merge(reading: Reading[WindowTranscript], language: str | None) -> Result:
         warnings.insert(0, Notice(code=WarningCode.NO_SPEECH, message="No speech was found."))
     with_language = [window for window in windows if window.language]
     if with_language and not language:
-        language, doubts = _main_language(with_language)
+        language, doubts = _main_language(with_language, limits)
         warnings += doubts
     return Result(
         text=text_of(segments),
@@ -58,7 +57,9 @@ def text_of(segments: list[Segment]) -> str:
     )
 
 
-def _main_language(windows: list[WindowTranscript]) -> tuple[str | None, list[Notice]]:
+def _main_language(
+    windows: list[WindowTranscript], limits: Thresholds
+) -> tuple[str | None, list[Notice]]:
     spoken: defaultdict[str | None, float] = defaultdict(float)
     for window in windows:
         for code, seconds in window.seconds_by_language.items():
@@ -73,7 +74,7 @@ def _main_language(windows: list[WindowTranscript]) -> tuple[str | None, list[No
             "If one of them is wrong, list the right ones in `languages`."
         )
         return languages[0], [Notice(code=WarningCode.MIXED_LANGUAGES, message=message)]
-    if max(window.language_confidence for window in windows) < _SURE_OF_LANGUAGE:
+    if max(window.language_confidence for window in windows) < limits.unsure_language:
         message = f"The model is unsure that this is {languages[0]!r}. Set `language` if you know."
         return languages[0], [Notice(code=WarningCode.UNCERTAIN_LANGUAGE, message=message)]
     return languages[0], []

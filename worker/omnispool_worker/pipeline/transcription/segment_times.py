@@ -1,4 +1,4 @@
-"""From times in a window to times in the recording, and finding speech with no words. Pure."""
+"""Pure functions that time a passage's text by its voice, when its words have no times."""
 
 from itertools import accumulate
 
@@ -7,41 +7,13 @@ import numpy as np
 from omnispool.schemas.results import Segment
 from omnispool.text import storable
 from omnispool.words import ends_a_phrase, ends_a_sentence, split_words
-from omnispool_worker.families.base import Span, Transcription
 from omnispool_worker.media.audio.mixing import FRAME_SECONDS
 from omnispool_worker.media.audio.pauses import Pause, pauses
-from omnispool_worker.media.audio.windows import BRIDGE_FRAMES, Indices, Window, runs
+from omnispool_worker.media.audio.windows import BRIDGE_FRAMES, Indices, Window
 
-# Whisper's times are a little loose, so less than this outside them is not a missing word.
-_MIN_LEFT_OUT_SECONDS = 1.0
-_MIN_ANNOUNCED_SECONDS = 0.2
 # How far a split may move to land on punctuation.
 _PUNCTUATION_PULL_SECONDS = 0.8
 _MIN_PAUSE_IN_A_SENTENCE_SECONDS = 0.6
-
-
-def frames_of(span: Span, window: Window) -> tuple[int, int]:
-    """Returns the first frame of the window that the span covers, and the one after its last."""
-    start = min(round(span.start / FRAME_SECONDS), len(window) - 1)
-    end = len(window) if span.end is None else round(span.end / FRAME_SECONDS)
-    return start, min(max(end, start + 1), len(window))
-
-
-def untranscribed_stretches(
-    window: Window, transcription: Transcription, within: slice
-) -> list[Window]:
-    """Returns the stretches of voice among these frames that no span covers."""
-    uncovered = np.zeros(len(window), bool)
-    uncovered[within] = True
-    for span in transcription.spans:
-        uncovered[slice(*frames_of(span, window))] = False
-    stretches = []
-    for start, end in runs(uncovered):
-        announced = transcription.says_more_follows and end == len(window)
-        enough = _MIN_ANNOUNCED_SECONDS if announced else _MIN_LEFT_OUT_SECONDS
-        if window[start:end].voiced_seconds >= enough:
-            stretches.append(window[start:end])
-    return stretches
 
 
 def to_segments(part: Window, words: str) -> list[Segment]:

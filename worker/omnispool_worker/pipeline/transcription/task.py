@@ -123,10 +123,10 @@ def _first_window_goes_alone(attempt: Attempt, second: SpeechWindow) -> bool:
 
 async def conclude(attempt: Attempt, reading: Reading[WindowTranscript]) -> Result:
     """Makes the result, and settles the speakers over the whole recording."""
-    spec = attempt.spec
+    spec, limits = attempt.spec, attempt.entry.thresholds
     if not (spec.speakers or spec.speaker_names):
-        return merge(reading, spec.language)
-    result = await asyncio.to_thread(merge, reading, spec.language)
+        return merge(reading, spec.language, limits)
+    result = await asyncio.to_thread(merge, reading, spec.language, limits)
     if spec.tells_voices_apart:
         await name_voices(attempt, result, [each.voices for each in reading.windows if each.voices])
     else:

@@ -1,68 +1,35 @@
-"""Working on passages word by word: comparing two, making one of both, and dividing one. Pure."""
+"""Pure functions that find which of a passage's tokens spell which part of its text."""
 
-import re
-from bisect import bisect_right
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from difflib import SequenceMatcher
+import math
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable
+from dataclasses import replace
+from itertools import accumulate
 
-from omnispool.text import UNSPACED
-from omnispool_worker.pipeline.transcription.recognizers.prompted import Passage
-
-_AROUND_A_WORD = re.compile(r"""^[\s"'“‘«(¿¡「]+|[\s"'”’»).,;:!?…。，、！？」।؟،]+$""")
-
-
-@dataclass(frozen=True)
-class Word:
-    """Holds one word's tokens, and the index of its passage."""
-
-    token_ids: list[int]
-    logprobs: list[float]
-    letters: str
-    passage: int
+from omnispool.text import storable
+from omnispool.words import split_words
+from omnispool_worker.pipeline.transcription.recognizer import Passage, RecognizedWord
 
 
-def bare_letters(text: str) -> str:
-    """Returns a word without case, or the punctuation around it."""
-    return _AROUND_A_WORD.sub("", text.casefold())
+def words_of(passage: Passage, text_of: Callable[[list[int]], str]) -> list[RecognizedWord]:
+    """Splits a passage into words, each with the mean probability of the tokens that spell it."""
+    pieces, logprobs = split_words(storable(passage.text)), passage.logprobs
+    prefixes = [text.lstrip() for text in _prefixes(passage, text_of)]
+    # A token may hold part of a character, which then counts for that token and for the next.
+    ends = [len(text) for text in prefixes]
+    starts = [0, *(len(text.rstrip("\ufffd")) for text in prefixes[:-1])]
+    # The family may have taken a preamble off the text, while the tokens still hold it.
+    offsets = accumulate(map(len, pieces), initial=max(0, prefixes[-1].rfind(passage.text)))
+    words = []
+    for piece, offset in zip(pieces, offsets, strict=False):
+        first = min(bisect_right(ends, offset), len(prefixes) - 1)
+        after = max(bisect_left(starts, offset + len(piece.rstrip())), first + 1)
+        probability = sum(map(math.exp, logprobs[first:after])) / (after - first)
+        words.append(RecognizedWord(piece, probability))
+    return words
 
 
-def _words(passages: list[Passage], text_of: Callable[[list[int]], str]) -> Iterator[Word]:
-    """In a script without spaces, each token that completes a character ends a word."""
-    for index, passage in enumerate(passages):
-        tokens, start = passage.token_ids, 0
-        for end in range(1, len(tokens) + 1):
-            text, following = text_of(tokens[start:end]), text_of(tokens[end : end + 1])
-            is_unspaced = UNSPACED.search(text) and not text.endswith("\ufffd")
-            is_cut = following[:1].isspace() or (is_unspaced and _starts_a_word(following))
-            if end == len(tokens) or (is_cut and bare_letters(text)):
-                yield Word(
-                    tokens[start:end], passage.logprobs[start:end], bare_letters(text), index
-                )
-                start = end
-
-
-def _starts_a_word(token_text: str) -> bool:
-    return token_text[:1].isalnum() or token_text[:1] == "\ufffd"
-
-
-def spelt(words: list[Word]) -> str:
-    """Returns their letters in one run."""
-    return "".join(word.letters for word in words)
-
-
-def differences(
-    first: list[Passage], second: list[Passage], text_of: Callable[[list[int]], str]
-) -> list[tuple[str, list[Word], list[Word]]]:
-    """Returns difflib's steps from the first's words to the second's, or none if it has none."""
-    own, theirs = list(_words(first, text_of)), list(_words(second, text_of))
-    matcher = SequenceMatcher(
-        a=[word.letters for word in own], b=[word.letters for word in theirs], autojunk=False
-    )
-    return [(act, own[a:b], theirs[c:d]) for act, a, b, c, d in matcher.get_opcodes() if own]
-
-
-def texts_so_far(passage: Passage, text_of: Callable[[list[int]], str]) -> list[str]:
+def _prefixes(passage: Passage, text_of: Callable[[list[int]], str]) -> list[str]:
     """Returns the text up to each token, since a token alone may be part of a character."""
     tokens = passage.token_ids
     return [text_of(tokens[: index + 1]) for index in range(len(tokens))]
@@ -75,7 +42,7 @@ def divided(
     if len(texts) == 1:
         return [replace(passage, text=texts[0])]
     tokens, whole = passage.token_ids, text_of(passage.token_ids)
-    token_ends = [len(text.rstrip()) for text in texts_so_far(passage, text_of)]
+    token_ends = [len(text.rstrip()) for text in _prefixes(passage, text_of)]
     cuts, position = [0], 0
     for text in texts[:-1]:
         position = max(position, whole.find(text, position)) + len(text)
@@ -84,20 +51,3 @@ def divided(
         replace(passage, text=text, token_ids=tokens[a:b], logprobs=passage.logprobs[a:b])
         for text, a, b in zip(texts, cuts, [*cuts[1:], len(tokens)], strict=False)
     ]
-
-
-def with_words(
-    passages: list[Passage], words: list[Word], text_of: Callable[[list[int]], str]
-) -> list[Passage]:
-    """Returns the passages with these words in place of their own."""
-    result = []
-    for index, passage in enumerate(passages):
-        own = [word for word in words if word.passage == index]
-        tokens = [token for word in own for token in word.token_ids]
-        logprobs = [value for word in own for value in word.logprobs]
-        if tokens == passage.token_ids:
-            result.append(passage)
-        elif tokens:
-            text = text_of(tokens).strip()
-            result.append(replace(passage, text=text, token_ids=tokens, logprobs=logprobs))
-    return result

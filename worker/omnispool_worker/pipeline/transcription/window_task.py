@@ -2,68 +2,95 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import groupby
 
 import numpy as np
 
 from omnispool.runtime.budgets import Held
-from omnispool.schemas.results import Segment
+from omnispool_worker.engine.interface import Completion, EngineRequest
 from omnispool_worker.media.audio.speech import SpeechWindow
 from omnispool_worker.media.audio.windows import Window
 from omnispool_worker.pipeline.attempt import Attempt, all_of, task_group
-from omnispool_worker.pipeline.transcription.checks import is_not_speech
+from omnispool_worker.pipeline.transcription.findings import Criteria
 from omnispool_worker.pipeline.transcription.language_vote import LanguageVote
-from omnispool_worker.pipeline.transcription.languages import SURE, believed_languages
+from omnispool_worker.pipeline.transcription.languages import allowed_languages
+from omnispool_worker.pipeline.transcription.measures import is_not_speech
 from omnispool_worker.pipeline.transcription.merging import WindowTranscript
-from omnispool_worker.pipeline.transcription.recognizers.hints import respell
-from omnispool_worker.pipeline.transcription.recognizers.prompted import Drafter, Passage
-from omnispool_worker.pipeline.transcription.recognizers.whisper import first_draft
-from omnispool_worker.pipeline.transcription.segment_times import to_phrase_segments, to_segments
-from omnispool_worker.pipeline.transcription.segments import align_words, untimed_segment
+from omnispool_worker.pipeline.transcription.recognizer import Options, Passage, Recognition
+from omnispool_worker.pipeline.transcription.recognizers import recognizer_for
+from omnispool_worker.pipeline.transcription.segments import make_segments
 from omnispool_worker.pipeline.transcription.speakers import find_window_voices
-from omnispool_worker.pipeline.transcription.tokens import divided
 from omnispool_worker.pipeline.transcription.window_transcriber import WindowTranscriber
-
-_SECONDS_TO_NEED_NO_VOTE = 5
 
 
 async def transcribe_window(
     attempt: Attempt, vote: LanguageVote, index: int, speech: SpeechWindow, memory: Held
 ) -> WindowTranscript:
-    """Returns the transcript of the recording's window with this index."""
-    spec, window = attempt.spec, speech.window
+    """Returns the transcript of one window. `index` counts the attempt's windows from 0."""
+    spec, family, window = attempt.spec, attempt.family, speech.window
     transcript = WindowTranscript(channel=speech.channel, voiced_seconds=window.voiced_seconds)
-    drafter = Drafter(attempt, transcript)
+
+    async def generate(request: EngineRequest, audio_seconds: float) -> Completion:
+        completion = await attempt.generate(request)
+        transcript.count(completion, audio_seconds)
+        return completion
+
+    criteria = Criteria(
+        spec,
+        attempt.entry.thresholds,
+        family.language_weights,
+        voice_means_words=spec.voice_detection and family.is_recogniser,
+    )
+    recognizer = recognizer_for(family, criteria, generate)
     async with task_group() as group:
         voices = None
         if spec.tells_voices_apart:
             voices = group.create_task(find_window_voices(attempt, window))
-        draft, main_language = await first_draft(drafter, window), spec.language
-        if main_language is None and attempt.family.detects_language:
-            believed = {} if is_not_speech(draft) else believed_languages(drafter, draft)
-            vote.cast(index, believed, window.voiced_seconds)
-            likeliest, chance = next(iter(believed.items()), (None, 0))
-            is_sure = chance >= SURE and window.voiced_seconds >= _SECONDS_TO_NEED_NO_VOTE
-            if is_sure and index == 0 and attempt.opens_the_job:
-                main_language = likeliest  # a stream's first text then waits for no other window
-            else:
-                if vote.lacks_voters:
-                    memory.release()  # that window may need the room, and we will wait for it
-                main_language = await vote.winner()
-        heard = await WindowTranscriber(drafter, main_language).complete(draft)
-        stretches = list(_by_language(window, heard.passages))
-        found = await all_of([_segments(attempt, drafter, *stretch) for stretch in stretches])
+        first = await recognizer.recognize(window, Options(spec.language, is_retry=False))
+        if spec.language is None and family.detects_language:
+            main = await _main_language(attempt, vote, index, first, criteria, memory)
+            criteria = replace(criteria, main_language=main)
+        transcriber = WindowTranscriber(recognizer, criteria)
+        await transcriber.run(first)
+        parts = _by_language(window, transcriber.passages)
+        found = await all_of([make_segments(attempt, recognizer, *part) for part in parts])
     transcript.segments = [segment for segments in found for segment in segments]
-    transcript.notices += heard.notices
+    transcript.notices += transcriber.warnings
+    transcript.voices = voices.result() if voices else None
     seconds: defaultdict[str, float] = defaultdict(float)
-    for passage in heard.passages:
+    for passage in transcriber.passages:
         if passage.language:
             seconds[passage.language] += passage.window.voiced_seconds
     transcript.seconds_by_language = dict(seconds)
     transcript.language = max(seconds, key=seconds.__getitem__, default=None)
-    transcript.language_confidence = heard.language_confidence
-    transcript.voices = voices.result() if voices else None
+    if transcript.language and family.detects_language:
+        transcript.language_confidence = max(
+            allowed_languages(each, criteria).get(transcript.language, 0)
+            for each in transcriber.recognitions
+        )
     return transcript
+
+
+async def _main_language(
+    attempt: Attempt,
+    vote: LanguageVote,
+    index: int,
+    first: Recognition,
+    criteria: Criteria,
+    memory: Held,
+) -> str | None:
+    """Casts the window's vote for the recording's main language, and returns the outcome."""
+    limits, seconds = criteria.thresholds, first.window.voiced_seconds
+    chances = {} if is_not_speech(first, limits) else allowed_languages(first, criteria)
+    vote.cast(index, chances, seconds)
+    likeliest, chance = next(iter(chances.items()), (None, 0))
+    is_sure = chance >= limits.sure_language and seconds >= limits.no_vote_seconds
+    if is_sure and index == 0 and attempt.opens_the_job:
+        return likeliest  # so that a stream's first text waits for no other window
+    if vote.lacks_voters:
+        memory.release()  # or a voter that has yet to start might wait for this memory for ever
+    return await vote.winner()
 
 
 def _by_language(window: Window, passages: list[Passage]) -> Iterator[tuple[Window, list[Passage]]]:
@@ -74,28 +101,3 @@ def _by_language(window: Window, passages: list[Passage]) -> Iterator[tuple[Wind
         last = max(passage.window.sources[-1] for passage in run)
         start, end = np.searchsorted(window.sources, [run[0].window.sources[0], last + 1])
         yield window[start if index else 0 : end if index < len(runs) - 1 else None], run
-
-
-async def _segments(
-    attempt: Attempt, drafter: Drafter, window: Window, passages: list[Passage]
-) -> list[Segment]:
-    spec, family, language = attempt.spec, attempt.family, passages[0].language
-    if spec.hint and spec.hint.strip() and family.hint_may_cost_words:
-        hinted = await drafter.draft(window, language, with_hint=True)
-        passages = respell(passages, hinted.passages, spec.hint, family.text_of)
-    segments = []
-    for passage in passages:
-        if spec.gives_words:
-            own = [untimed_segment(passage, family)]
-        elif passage.skipped_times:
-            own = to_phrase_segments(passage.window, passage.text)
-        else:
-            own = to_segments(passage.window, passage.text)
-        for segment in own:
-            segment.language = language
-        if spec.segment_details:
-            pieces = divided(passage, [segment.text for segment in own], family.text_of)
-            for segment, piece in zip(own, pieces, strict=True):
-                segment.details = piece.details()
-        segments += own
-    return await align_words(attempt, window, segments, language) if spec.gives_words else segments

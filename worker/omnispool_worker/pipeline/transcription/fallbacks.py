@@ -1,0 +1,196 @@
+"""What to try for each problem in a transcript, and which warning to give if nothing helps."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+from omnispool.schemas.results import WarningCode
+from omnispool_worker.media.audio.pauses import halves, main_pause, utterances
+from omnispool_worker.media.audio.windows import Window
+from omnispool_worker.pipeline.transcription.checks import may_hold_two_takes
+from omnispool_worker.pipeline.transcription.findings import Criteria, Finding, Problem
+from omnispool_worker.pipeline.transcription.language_changes import (
+    is_false_alarm,
+    parts_by_language,
+)
+from omnispool_worker.pipeline.transcription.languages import (
+    allowed_languages,
+    best_transcript,
+    candidate_languages,
+    language_to_write,
+)
+from omnispool_worker.pipeline.transcription.measures import ended_well, has_weak_voice, letters
+from omnispool_worker.pipeline.transcription.recognizer import Options, Recognition
+from omnispool_worker.pipeline.transcription.request_budget import BudgetSpent, RequestBudget
+
+
+@dataclass(frozen=True)
+class Retry:
+    """A problem to mend, and the means of asking the model about it."""
+
+    finding: Finding
+    recognition: Recognition  # in which the problem was found
+    depth: int  # how many retries have narrowed the window down to that recognition's sound
+    criteria: Criteria
+    budget: RequestBudget
+
+    async def recognize(self, parts: list[Window]) -> list[Recognition]:
+        """Transcribes smaller parts of the sound, in the language that it had."""
+        if parts and self.depth >= self.criteria.thresholds.max_retry_depth:
+            raise BudgetSpent
+        options = Options(self.recognition.language)
+        return await self.budget.recognize([(part, options) for part in parts])
+
+
+# A fallback returns the transcripts that replace the finding's block, and those are checked in
+# turn. It returns none if it does not apply, or if its transcripts are no better.
+Fallback = Callable[[Retry], Awaitable[list[Recognition]]]
+
+
+async def alone(retry: Retry) -> list[Recognition]:
+    """Transcribes the block without the sound around it."""
+    window = retry.finding.block.window
+    is_a_part = len(window) < len(retry.recognition.window)
+    return await retry.recognize([window] if is_a_part and window.voiced.any() else [])
+
+
+async def halve_at_pause(retry: Retry) -> list[Recognition]:
+    """Other bounds break most loops, and give each half its own allowance of tokens."""
+    return await retry.recognize(_halves_at_pause(retry.finding.block.window))
+
+
+async def halve_anywhere(retry: Retry) -> list[Recognition]:
+    """May cut a word in two, and so is done only once to a window."""
+    window, limits = retry.finding.block.window, retry.criteria.thresholds
+    applies = retry.depth == 0 and window.seconds >= limits.min_seconds_to_halve
+    return await retry.recognize(halves(window, None) if applies else [])
+
+
+async def halve_if_clear_voice(retry: Retry) -> list[Recognition]:
+    """Music can hide the speech beside it from the model, but not from the voice detector."""
+    parts = _halves_at_pause(retry.finding.block.window)
+    enough = retry.criteria.thresholds.min_word_seconds
+    has_speech = any(not has_weak_voice(part) and part.voiced_seconds >= enough for part in parts)
+    return await retry.recognize(parts if has_speech else [])
+
+
+async def narrow_for_more_words(retry: Retry) -> list[Recognition]:
+    """Keeps smaller parts only if they hold more words, since the speaker may just be slow."""
+    limits = retry.criteria.thresholds
+    parts = await halve_at_pause(retry) or await alone(retry)
+    gained = sum(letters(part.passages) for part in parts) - letters(retry.finding.block.passages)
+    if gained >= limits.min_gained_letters or any(may_hold_two_takes(p, limits) for p in parts):
+        return parts
+    return []
+
+
+async def raise_temperature(retry: Retry) -> list[Recognition]:
+    failed, limits = retry.recognition, retry.criteria.thresholds
+    for temperature in limits.retry_temperatures:
+        options = Options(failed.language, temperature)
+        (warmer,) = await retry.budget.recognize([(failed.window, options)])
+        if ended_well(warmer, limits) and warmer.passages:
+            return [warmer]
+    return []
+
+
+async def compare_languages(retry: Retry) -> list[Recognition]:
+    """Transcribes the sound in each language that it may be in, and keeps the likeliest text."""
+    first, criteria = retry.recognition, retry.criteria
+    languages = candidate_languages(first, criteria)
+    others = await retry.budget.recognize(
+        [(first.window, Options(code)) for code in languages if code != first.language]
+    )
+    transcripts = [first, *others] if first.language in languages else others
+    best = best_transcript(transcripts, allowed_languages(first, criteria), criteria)
+    return [] if best is first else [best]
+
+
+async def divide_by_language(retry: Retry) -> list[Recognition]:
+    """Detects the language of each utterance, unless the most suspect one shows no need to."""
+    whole, suspect, criteria = retry.recognition, retry.finding.window, retry.criteria
+    (first,) = await retry.budget.detect_languages([suspect])
+    if is_false_alarm(whole, first, criteria):
+        return []
+    others = [piece for piece in utterances(whole.window) if piece.bounds != suspect.bounds]
+    detections = [first, *await retry.budget.detect_languages(others)]
+    detections.sort(key=lambda detection: detection.window.bounds)
+    parts = parts_by_language(whole, detections, criteria)
+    if len(parts) == 1:
+        return []
+    return await retry.budget.recognize(
+        [(part, Options(language_to_write(code, criteria))) for part, code in parts]
+    )
+
+
+def _halves_at_pause(window: Window) -> list[Window]:
+    pause = main_pause(window)
+    return halves(window, pause) if pause else []
+
+
+@dataclass(frozen=True)
+class Rule:
+    """How a problem is handled: the fallbacks in order, and what happens if none of them helps.
+
+    A rule without a warning is for a suspicion that a failed retry clears, or for a problem whose
+    remains a later check reports.
+    """
+
+    fallbacks: tuple[Fallback, ...] = ()
+    warning: WarningCode | None = None
+    message: str = ""  # continues "The stretch from 1.0 s to 2.0 s"
+    drops_words: bool = False
+
+
+RULES: dict[Problem, Rule] = {
+    Problem.NOT_SPEECH: Rule(
+        (halve_if_clear_voice,),
+        WarningCode.SOUND_SKIPPED,
+        "seems to be music or noise, and was not transcribed",
+        drops_words=True,
+    ),
+    Problem.BRIEF_NOISE: Rule(drops_words=True),
+    Problem.MIXED_LANGUAGES: Rule((divide_by_language,)),
+    Problem.DOUBTFUL_LANGUAGE: Rule((compare_languages,)),
+    Problem.UNKNOWN_LANGUAGE: Rule(
+        (),
+        WarningCode.UNCERTAIN_WORDS,
+        "is in no language that the model recognised, so its words may be wrong",
+    ),
+    Problem.EXCLUDED_LANGUAGE: Rule(
+        (),
+        WarningCode.OTHER_LANGUAGE,
+        "seems to be in {spoken!r}, but was written as {written!r}. To mend that, {remedy}",
+    ),
+    Problem.LOOP: Rule(
+        (halve_at_pause, halve_anywhere, raise_temperature),
+        WarningCode.OUTPUT_LOOPED,
+        "has text that repeats itself and may be wrong",
+    ),
+    Problem.CUT_OFF: Rule(
+        (halve_at_pause, halve_anywhere, raise_temperature),
+        WarningCode.OUTPUT_CUT_OFF,
+        "ran out of tokens, so words are missing",
+    ),
+    Problem.NO_WORDS: Rule((halve_at_pause, halve_anywhere)),
+    Problem.SKIPPED_SENTENCE: Rule((halve_at_pause,)),
+    Problem.FAR_TOO_FEW_WORDS: Rule(
+        (halve_at_pause, alone),
+        WarningCode.SPEECH_NOT_TRANSCRIBED,
+        "has far fewer words than its voice suggests",
+    ),
+    Problem.FEW_WORDS: Rule((narrow_for_more_words,)),
+    Problem.ECHO: Rule((alone, halve_at_pause)),
+    Problem.WEAK_VOICE: Rule((alone, halve_at_pause)),
+    Problem.GUESSED_WORDS: Rule(
+        (), WarningCode.UNCERTAIN_WORDS, "has words that the model guessed"
+    ),
+    Problem.GAP: Rule(
+        (alone,),
+        WarningCode.SPEECH_NOT_TRANSCRIBED,
+        "has a voice for which the model gave no words",
+    ),
+}
+# Takes the place of a rule that has no warning, when the budget does not allow its fallbacks.
+UNCHECKED = Rule(
+    (), WarningCode.UNCERTAIN_WORDS, "has doubtful words, and its window had no retries left"
+)

@@ -1,0 +1,65 @@
+"""What the checks of a transcript go by, and what they return."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum, auto
+
+from omnispool.models.thresholds import Thresholds
+from omnispool.schemas.requests import JobSpec
+from omnispool_worker.media.audio.windows import Window
+from omnispool_worker.pipeline.transcription.recognizer import Passage, Recognition
+
+
+@dataclass(frozen=True)
+class Criteria:
+    """Everything that a check may know besides the transcript itself."""
+
+    spec: JobSpec
+    thresholds: Thresholds
+    language_weights: Mapping[str, float]
+    # Whether all voice should have words. That takes voice detection, without which any sound
+    # counts as voice, and a model that writes verbatim.
+    voice_means_words: bool
+    main_language: str | None = None  # of the whole recording
+
+
+class Problem(StrEnum):
+    NOT_SPEECH = auto()  # the sound is music or noise, so its words are invented
+    BRIEF_NOISE = auto()  # the same, and too short to have hidden a word
+    MIXED_LANGUAGES = auto()  # the language may change within the sound
+    DOUBTFUL_LANGUAGE = auto()  # another language may give a better transcript
+    UNKNOWN_LANGUAGE = auto()
+    EXCLUDED_LANGUAGE = auto()  # the speech is in a language that the job does not allow
+    LOOP = auto()
+    CUT_OFF = auto()  # the model ran out of tokens
+    NO_WORDS = auto()
+    SKIPPED_SENTENCE = auto()
+    FAR_TOO_FEW_WORDS = auto()
+    FEW_WORDS = auto()  # as when a sentence that was said twice is written once
+    ECHO = auto()  # a passage repeats the one before, and may not have been said again
+    WEAK_VOICE = auto()  # a passage's sound may be music
+    GUESSED_WORDS = auto()
+    GAP = auto()  # voice that lies outside every passage
+
+
+@dataclass(frozen=True)
+class Block:
+    """A range of sound and its passages, which can be replaced without cutting a word."""
+
+    window: Window
+    passages: list[Passage]
+
+
+@dataclass(frozen=True)
+class Finding:
+    problem: Problem
+    window: Window  # where the problem is, and what a warning names
+    block: Block  # the range around the problem that a retry replaces
+    details: dict[str, str | None] = field(default_factory=dict)  # for the warning's message
+
+    @classmethod
+    def in_all_of(
+        cls, recognition: Recognition, problem: Problem, **details: str | None
+    ) -> "Finding":
+        block = Block(recognition.window, recognition.passages)
+        return cls(problem, recognition.window, block, details)
