@@ -18,7 +18,7 @@ Modality = Literal["audio", "image", "video", "text"]
 HelperRole = Literal["alignment", "segmentation", "embedding", "entities"]
 E = TypeVar("E", bound="Entry")
 
-# What an entry says with these holds only for its own weights.
+# These keys of a built-in entry describe its weights, and are dropped if those are replaced.
 KEYS_OF_THE_WEIGHTS = ("revision", "timestamps", "padding_seconds")
 
 
@@ -39,7 +39,7 @@ class Entry(BaseModel):
 
 
 class ModelEntry(Entry):
-    """Describes a model that vLLM runs."""
+    """Describes a model that a worker's engine runs."""
 
     family: str
     trust_remote_code: bool = False
@@ -71,7 +71,7 @@ class HelperEntry(Entry):
     role: HelperRole
     file: str | None = None
     same_voice_distance: float = Field(0.5, gt=0, lt=2)
-    languages: tuple[str, ...] = ()  # in which it finds names and places
+    languages: tuple[str, ...] = ()  # in which a `ner` model finds names and places
 
 
 class Catalogue(dict[str, ModelEntry]):
@@ -105,7 +105,7 @@ def load_catalogue(user_file: Path | None = None) -> Catalogue:
 
 
 def load_helper_entries(user_file: Path | None = None) -> dict[str, HelperEntry]:
-    """Does the same for the helper models."""
+    """Returns the built-in helper models with the operator's file laid over them."""
     return _load_entries(HelperEntry, "helpers", "helper_families", user_file)
 
 

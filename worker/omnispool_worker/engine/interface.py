@@ -1,19 +1,19 @@
-"""What the rest of the worker knows of an engine. Nothing here imports vLLM."""
+"""What the rest of the worker knows of an engine, whichever library runs the model."""
 
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
 Finish = Literal["stop", "length", "repetition"]
 
-SOUND_ARGUMENT = "sound"  # among a request's extra arguments
+SOUND_ARGUMENT = "sound"  # the key under which `sound_id` reaches the engine's core
 CANARY = "canary"  # how the id of each request that belongs to no job begins
 
 
 @dataclass(frozen=True)
 class EngineRequest:
-    """Holds one prompt and how to sample from it."""
+    """One prompt and how to sample from it. An engine ignores the fields that it has no use for."""
 
-    prompt: dict[str, Any]  # in vLLM's own form
+    prompt: dict[str, Any]  # in a form that only the family and its engine need to know
     max_tokens: int
     temperature: float = 0
     seed: int | None = None
@@ -22,23 +22,21 @@ class EngineRequest:
     json_schema: dict[str, Any] | None = None
     logprobs: bool = False
     first_token_choices: int = 0  # how many of the likeliest to report, with `logprobs`
-    prompt_logprobs: bool = False  # vLLM then reads the whole prompt, whatever it has cached
+    prompt_logprobs: bool = False  # the whole prompt is then read, whatever is cached
     detokenize: bool = True
     stop_loops: bool = True
-    prompt_tokens: int | None = None  # as we counted them
+    prompt_tokens: int | None = None  # the family's count, which the engine's is compared with
     extra_args: dict[str, Any] | None = None  # for logits processors
     allowed_token_ids: list[int] | None = None
-    # For Whisper: how long to pad the sound to. We then extract its features, in place of vLLM.
+    # The length to which Whisper's sound is padded. The preparer then extracts the features itself.
     padded_samples: int | None = None
     sound_id: str | None = None  # requests with one id have the same sound, and may share work
-    sampling: dict[str, float] = field(default_factory=dict)  # more of vLLM's, such as `top_p`
-    trace: dict[str, str] | None = None  # the headers of the span that vLLM's own descends from
+    sampling: dict[str, float] = field(default_factory=dict)  # further options, such as `top_p`
+    trace: dict[str, str] | None = None  # the headers of the parent of the engine's tracing span
 
 
 @dataclass(frozen=True)
 class Completion:
-    """Holds the engine's output for one request."""
-
     token_ids: list[int]
     text: str
     finish: Finish
@@ -60,30 +58,31 @@ class LoadedModel:
     context_tokens: int
     batch_size: int
     device: str
-    encoder_tokens: int = 0  # the most media that one request may hold
+    encoder_tokens: int = 0  # the most tokens of media that one request may hold
     items_per_prompt: dict[str, int] = field(default_factory=dict)
     vllm_model_config: Any = None
     gives_times: bool = True  # false for weights that have lost their architecture's timestamps
     padding_seconds: float = 30
-    batches_slow_each_request: bool = False  # as on a CPU, where they share the same few cores
+    batches_slow_each_request: bool = False  # true on a CPU, where a batch shares a few cores
 
 
 @dataclass
 class EngineStats:
-    """Holds the engine's running figures."""
-
-    steps: int = 0  # rises as long as the engine is getting anywhere
+    steps: int = 0  # iterations of the engine; the watchdog takes a standstill for a hang
     kv_cache_usage: float = 0
     largest_batch: int = 0
     preemptions: int = 0  # requests that lost their place in a full cache, and began again
 
 
 class EngineDied(Exception):
-    """Means that the engine crashed or hung before the request was answered."""
+    """The engine crashed or hung before it answered the request."""
 
 
 class Preparer(Protocol):
-    """Does the costly part of a request. It is pickled, to work in each job process."""
+    """Does a request's costly preparation, such as extracting features.
+
+    A preparer is pickled and sent to each job process, which spreads that work over the cores.
+    """
 
     model: LoadedModel
 
@@ -92,20 +91,20 @@ class Preparer(Protocol):
 
 
 class Engine(Protocol):
-    """This is what runs a model: vLLM, or in tests a scripted one."""
+    """Runs one model, and batches the requests of many jobs."""
 
     model: LoadedModel
 
     @property
     def preparer(self) -> Preparer:
-        """Gives what prepares this engine's requests."""
+        """The preparer whose output `generate` takes."""
 
     @property
     def dead(self) -> bool:
         """Says whether the engine can take no more requests."""
 
     def stats(self) -> EngineStats:
-        """Returns the engine's running figures."""
+        """Returns the engine's current figures, for the watchdog and the metrics."""
 
     async def generate(self, prepared: Any, request_id: str) -> Completion:
         """Runs one prepared request. Cancelling this aborts the request in the engine."""

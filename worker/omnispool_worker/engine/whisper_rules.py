@@ -1,10 +1,9 @@
-"""Whisper's decoding rules, as a vLLM logits processor. It runs inside the engine.
+"""Whisper's decoding rules, as a vLLM logits processor that runs inside the engine.
 
-vLLM has none, and without them timestamps run backwards or stop. They also let one request both
-detect the language and transcribe, where two would run the encoder twice.
-
-A step works on whole arrays, and reads nothing back from the device. So it costs about the same at
-any batch size, and the host can prepare the next step while the device works on this one.
+vLLM has no such rules, and without them timestamps run backwards or stop. They also let one request
+both detect the language and transcribe, where two would run the encoder twice. Each iteration works
+on whole arrays and reads nothing back from the device, so it costs about the same at any batch
+size, and the host can prepare the next iteration while the device is busy.
 """
 
 from itertools import compress
@@ -36,9 +35,9 @@ class WhisperRules(LogitsProcessor):  # type: ignore[misc]
                 ("language_biases", np.float32, len(tokens.languages)),
             ],
         )
-        self._outputs: list[list[int]] = [[] for _ in range(rows)]  # vLLM's own, which it extends
+        self._outputs: list[list[int]] = [[] for _ in range(rows)]  # vLLM appends to these lists
         self._mark_ids = torch.arange(tokens.end, tokens.times.stop, device=device)
-        # Symbols that only begin notes such as "(music)". The list also names control tokens.
+        # The model lists the symbols that only begin notes such as "(music)", and control tokens.
         listed = model.try_get_generation_config().get("suppress_tokens") or []
         not_speech = [token for token in listed if token < tokens.end]
         self._not_speech = torch.tensor(not_speech, dtype=torch.long, device=device)
@@ -84,7 +83,7 @@ class WhisperRules(LogitsProcessor):  # type: ignore[misc]
             entry["tokens_seen"] += 1
 
     def apply(self, logits: torch.Tensor) -> torch.Tensor:
-        """Masks one step's logits in place."""
+        """Masks the logits for the batch's next tokens, in place."""
         rows, tokens = self._rows[: len(logits)], self._tokens
         if not rows["is_ours"].any():
             return logits
@@ -106,7 +105,7 @@ class WhisperRules(LogitsProcessor):  # type: ignore[misc]
         rows["tokens_seen"] += has_grown
 
     def _to_device(self, values: np.ndarray) -> torch.Tensor:
-        # From pinned memory and without blocking, as vLLM's own processors do it.
+        # This copies from pinned memory without blocking, as vLLM's own processors do.
         return async_tensor_h2d(values, device=self._device)
 
     def _mask(self, logits: torch.Tensor, bounds: torch.Tensor) -> None:

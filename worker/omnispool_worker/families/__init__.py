@@ -1,4 +1,4 @@
-"""A family knows one architecture's prompts, limits and output. All of it is pure."""
+"""The model families. Each builds one architecture's prompts and reads its output."""
 
 from omnispool_worker.families.base import Family
 from omnispool_worker.families.minicpm_o import MiniCpmO

@@ -14,24 +14,24 @@ from omnispool_worker.media.audio.windows import MAX_SAMPLES
 
 @dataclass(frozen=True)
 class Span:
-    """Holds words with their times in a window. `end` is None where the model gave none."""
+    """A text with its times, in seconds into a window. `end` is None if the model gave none."""
 
     start: float
     end: float | None
     text: str
-    tokens: slice = field(default_factory=lambda: slice(None), compare=False)  # of the completion
+    tokens: slice = field(default_factory=lambda: slice(None), compare=False)  # in the output
 
 
 @dataclass(frozen=True)
 class Transcription:
-    """Holds what the model made of one window in one request."""
+    """A family's reading of the model's output for one request."""
 
     spans: list[Span]
     language: str | None = None  # that the text was written in
     # The likeliest few, as the model judged them before any choice was narrowed or forced.
     language_probabilities: dict[str, float] = field(default_factory=dict)
     no_speech_probability: float = 0
-    says_more_follows: bool = False
+    says_more_follows: bool = False  # the model signalled that it stopped before the speech did
 
 
 class Family(ABC):
@@ -41,12 +41,14 @@ class Family(ABC):
     vllm_changes: ClassVar[VllmChanges] = VllmChanges()
     environment: ClassVar[dict[str, str]] = {}
     detects_language = False
-    # It writes down what it hears and nothing else, so its words can be checked against the voice.
+    # True if the model writes all that it hears and nothing else, which a chat model may not do.
+    # Its words can then be checked against the voice.
     is_recogniser = False
     max_window_samples = MAX_SAMPLES
-    # The model takes a hint for what was said just before, and so may skip words that repeat it.
+    # True if the model takes a hint for what was said just before, and so may skip speech
+    # that repeats the hint.
     hint_may_cost_words: ClassVar[bool] = False
-    # How much to believe the languages that the model names too readily.
+    # Factors below 1 for the probabilities of languages that the model detects too readily.
     language_weights: ClassVar[dict[str, float]] = {}
 
     def __init__(self, model: LoadedModel) -> None:
@@ -69,7 +71,7 @@ class Family(ABC):
 
     @abstractmethod
     def read_transcription(self, completion: Completion) -> Transcription:
-        """Reads the words, and any times and language, from that request's output."""
+        """Reads the text, and any times and language, from the output for a `transcription`."""
 
     def text_of(self, token_ids: list[int]) -> str:
         """Returns what these tokens of an answer spell."""

@@ -45,13 +45,11 @@ Prompt = list[str | MediaPlaceholder]
 
 
 def encoder_frames(samples: int) -> int:
-    """Returns the frames that a Whisper-style encoder makes of them, one for each 20 ms."""
+    """Returns how many frames of 20 ms a Whisper-style encoder makes of this many samples."""
     return (math.ceil(samples / _HOP_SAMPLES) + 1) // 2
 
 
 class Turn(NamedTuple):
-    """Holds what the user or the assistant has said."""
-
     role: str
     content: Prompt
 
@@ -65,7 +63,7 @@ def chatml_of_turns(system: str | None, turns: list[Turn], assistant_start: str 
 
 
 class ChatFamily(Family):
-    """This is the base of the families that take a question in words."""
+    """The base of the families that take a question in words."""
 
     engine_arguments: ClassVar[dict[str, Any]] = {
         # Left free, a model can pad its JSON with whitespace until it runs out of tokens.
@@ -73,8 +71,8 @@ class ChatFamily(Family):
     }
     stop_tokens: ClassVar[tuple[str, ...]] = ("<|im_end|>", "<|endoftext|>")
     system_prompts: ClassVar[dict[str, str]] = {}  # for `transcribe` and `translate`
-    details: ClassVar[tuple[Detail, ...]] = (Detail(0, 0, 0),)  # the closest first
-    picture_step: ClassVar[int] = 1
+    details: ClassVar[tuple[Detail, ...]] = (Detail(0, 0, 0),)  # the finest first
+    picture_step: ClassVar[int] = 1  # a picture's sides are multiples of this many pixels
     max_clip_samples: ClassVar[int] = MAX_SAMPLES
     # A single input that is longer than this is asked about window by window.
     max_scene_seconds: ClassVar[float] = 300
@@ -86,9 +84,10 @@ class ChatFamily(Family):
 
     @abstractmethod
     def prompt(self, scenes: list[Scene], question: str, system: str | None) -> Prompt:
-        """Returns the prompt.
+        """Returns the prompt for a question about the scenes.
 
-        It may only look at the media's shapes, as fitting passes empty ones.
+        This may only look at the media's shapes, since it is also called with empty media to find
+        out what fits the context.
         """
 
     def clips(self, scene: Scene) -> list[Samples]:
@@ -99,7 +98,6 @@ class ChatFamily(Family):
         return [np.pad(c, (0, MIN_SAMPLES - len(c))) if len(c) < MIN_SAMPLES else c for c in clips]
 
     def encode(self, text: str) -> list[int]:
-        """Returns the token ids of a text."""
         return list(self.model.tokenizer.encode(text, add_special_tokens=False))
 
     def count(self, prompt: Prompt) -> int:
@@ -169,11 +167,11 @@ class ChatFamily(Family):
 
 
 class ConversationFamily(ChatFamily):
-    """This is the base of the families that also take `messages`, with media anywhere in them."""
+    """The base of the families that also take `messages`, with media anywhere in them."""
 
     @abstractmethod
     def media(self, scenes: list[Scene]) -> list[Prompt]:
-        """Returns what stands for each scene in a turn. It may only look at the media's shapes."""
+        """Returns each scene's part of a prompt. Like `prompt`, this may only look at shapes."""
 
     @abstractmethod
     def conversation(self, turns: list[Turn], system: str | None) -> Prompt:
@@ -202,5 +200,5 @@ def _placeholders(prompt: Prompt) -> list[MediaPlaceholder]:
 def _for_vllm(kind: str, item: Any) -> Any:
     if kind == "audio":
         return fit_for_model(item), SAMPLE_RATE
-    # As PIL images, whose channel order vLLM cannot mistake.
+    # An image is passed as a PIL image, since vLLM could mistake an array's order of axes.
     return Image.fromarray(item) if kind == "image" else np.stack(item)

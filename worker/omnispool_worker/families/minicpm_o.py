@@ -17,7 +17,7 @@ from omnispool_worker.media.video.scenes import Scene
 
 _SLICE_PIXELS = 448 * 448
 _MAX_SLICES = 9
-_MARKERS = 2  # around each slice, each second of audio and each image's number
+_MARKERS = 2  # tokens around each slice, each second of audio and each image's number
 
 
 def slice_grid(width: int, height: int) -> tuple[int, int]:
@@ -31,10 +31,8 @@ def slice_grid(width: int, height: int) -> tuple[int, int]:
 
 
 class MiniCpmO(ConversationFamily):
-    """Builds the prompts of MiniCPM-o."""
-
     vllm_changes = VllmChanges(cpu_patches=("without_cuda",))
-    # A reply that opens as speech ends as speech.
+    # A reply to audio opens with <|tts_bos|>, and so may end with its counterpart.
     stop_tokens = (*ConversationFamily.stop_tokens, "<|tts_eos|>")
     # A frame costs the same at any size, so a video is fitted by its rate.
     details = (
@@ -70,13 +68,12 @@ class MiniCpmO(ConversationFamily):
         return of_scenes
 
     def conversation(self, turns: list[Turn], system: str | None) -> Prompt:
-        """Uses ChatML."""
         media = [p for turn in turns for p in turn.content if isinstance(p, MediaPlaceholder)]
         has_audio = any(kind == "audio" for placeholder in media for kind, _ in placeholder.items)
         return chatml_of_turns(system, turns, self._assistant_start(has_audio))
 
     def _assistant_start(self, has_audio: bool) -> str:
-        # Its own chat code opens a reply to audio as if to speak it, though only text is made.
+        # MiniCPM-o's own code opens a reply to audio as if to speak it, even for text output.
         if str(self.model.config.version) == "2.6":
             return "<|spk_bos|><|spk|><|spk_eos|><|tts_bos|>" if has_audio else ""
         return "<think>\n\n</think>\n\n" + ("<|tts_bos|>" if has_audio else "")

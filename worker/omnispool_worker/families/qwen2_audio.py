@@ -18,7 +18,7 @@ from omnispool_worker.media.video.scenes import Scene
 
 DEFAULT_SYSTEM = "You are a helpful assistant."
 
-# It tends to present a transcript, as in: The content of this audio is: '…'
+# The model tends to present a transcript, as in: The content of this audio is: '…'
 _PRESENTED = re.compile(
     r"""The [\w ]{0,50}\b(?:audio|speech)\b[\w ]{0,30}: ?['"](.*)['"]\.?""", re.S
 )
@@ -30,12 +30,10 @@ def audio_tokens(samples: int) -> int:
 
 
 class Qwen2Audio(ConversationFamily):
-    """Builds the prompts of Qwen2-Audio."""
-
     max_scene_seconds = 30
 
     def media(self, scenes: list[Scene]) -> list[Prompt]:
-        """Numbers the clips, through the whole conversation."""
+        """Labels each clip with a number, which runs on through the whole conversation."""
         of_scenes: list[Prompt] = [[] for _ in scenes]
         numbers = count(1)
         for scene, parts in zip(scenes, of_scenes, strict=True):
@@ -45,11 +43,10 @@ class Qwen2Audio(ConversationFamily):
         return of_scenes
 
     def conversation(self, turns: list[Turn], system: str | None) -> Prompt:
-        """Uses ChatML, which always has a system turn here."""
         return chatml_of_turns(system or DEFAULT_SYSTEM, turns)
 
     def read_transcription(self, completion: Completion) -> Transcription:
-        """Also removes the sentence with which the model presents a transcript."""
+        """Removes the sentence with which the model presents a transcript."""
         if presented := _PRESENTED.fullmatch(completion.text.strip()):
             completion = replace(completion, text=presented[1])
         return super().read_transcription(completion)

@@ -25,19 +25,17 @@ def _detail(frame_tokens: int, image_tokens: int) -> Detail:
 
 
 class QwenOmni(ConversationFamily):
-    """Builds the prompts of Qwen2.5-Omni."""
-
     engine_arguments: ClassVar[dict[str, Any]] = ConversationFamily.engine_arguments | {
-        # Wide enough that the processor keeps our sizes, and so our token counts hold.
+        # The processor resizes no picture within these limits, so our token counts hold.
         "mm_processor_kwargs": {"min_pixels": _TOKEN_PIXELS, "max_pixels": 1280 * _TOKEN_PIXELS},
     }
     vllm_changes = VllmChanges(
         patches=("omni_positions",),
-        # That cache knows an interleaved video by its pictures and not always by its sound, so a
-        # job could be answered from another's sound.
+        # The prefix cache identifies an interleaved video by its pictures and not always by its
+        # sound, so a job could be answered from another job's sound.
         fixed_arguments={"enable_prefix_caching": False},
     )
-    # As in Qwen's own examples.
+    # These are the system prompts of Qwen's own examples.
     system_prompts: ClassVar[dict[str, str]] = {
         "transcribe": "You are a speech recognition model.",
         "translate": "You are a speech translation model.",
@@ -47,7 +45,6 @@ class QwenOmni(ConversationFamily):
     max_clip_samples = 300 * SAMPLE_RATE
 
     def conversation(self, turns: list[Turn], system: str | None) -> Prompt:
-        """Uses ChatML, which always has a system turn here."""
         return chatml_of_turns(system or DEFAULT_SYSTEM, turns)
 
     def media(self, scenes: list[Scene]) -> list[Prompt]:
@@ -76,5 +73,6 @@ class QwenOmni(ConversationFamily):
         tokens = height * width // _TOKEN_PIXELS
         if scene.kind == "image":
             return MediaPlaceholder("<|IMAGE|>", tokens, [("image", scene.pictures[0])])
-        frames = scene.pictures + scene.pictures[-1:] * (len(scene.pictures) % 2)  # in pairs
+        # The model takes frames in pairs, so an odd last frame is repeated.
+        frames = scene.pictures + scene.pictures[-1:] * (len(scene.pictures) % 2)
         return MediaPlaceholder("<|VIDEO|>", tokens * len(frames) // 2, [("video", frames)])

@@ -20,8 +20,6 @@ _MARKERS = "<fake_token_around_image><global-img><fake_token_around_image>"
 
 
 class SmolVlm(ConversationFamily):
-    """Builds the prompts of SmolVLM2."""
-
     engine_arguments: ClassVar[dict[str, Any]] = ConversationFamily.engine_arguments | {
         "mm_processor_kwargs": {"do_image_splitting": False}
     }
@@ -36,7 +34,7 @@ class SmolVlm(ConversationFamily):
         ]
 
     def conversation(self, turns: list[Turn], system: str | None) -> Prompt:
-        """Follows its chat template, which has no space before an image."""
+        """Follows SmolVLM2's chat template, which has no space before an image."""
         opening = f"<|im_start|>System: {system}<end_of_utterance>\n" if system else "<|im_start|>"
         prompt: Prompt = [opening]
         for role, content in turns:
@@ -45,7 +43,7 @@ class SmolVlm(ConversationFamily):
         return [*prompt, "Assistant:"]
 
     def _video(self, scene: Scene) -> Prompt:
-        # The wording that it was trained on, which is part of its prompt format.
+        # The model was trained on exactly this wording.
         count, length = (
             num2words(len(scene.pictures)),
             timedelta(seconds=int(scene.end - scene.start)),

@@ -23,12 +23,12 @@ _LANGUAGES_REPORTED = 8
 class Speech(Family):
     """Lets the model's own class in vLLM build its prompts and clean its output."""
 
-    # The patch is for those with an encoder and a decoder, and leaves the others alone.
+    # The patch only affects encoder-decoder models, and is harmless for the others.
     vllm_changes = VllmChanges(
         patches=("encoder_order",), fixed_arguments={"enable_prefix_caching": False}
     )
     is_recogniser = True
-    hint_may_cost_words = True  # not known of each, and so assumed
+    hint_may_cost_words = True  # assumed, since it is not known for each architecture
 
     def __init__(self, model: LoadedModel) -> None:
         from vllm.config.speech_to_text import SpeechToTextParams
@@ -128,7 +128,7 @@ class Speech(Family):
         return self._architecture.get_generation_prompt(parameters)
 
     def _prompt_text(self, language: str | None, hint: str) -> object:
-        """The interface does not say what a model takes, so its prompts are compared."""
+        """Returns a sample prompt. Comparing two is the only way to learn what a model accepts."""
         prompt = self._prompt(samples.speech_samples("river"), "transcribe", language, hint)
         prompt = prompt.get("decoder_prompt", prompt)
         return prompt.get("prompt"), prompt.get("prompt_token_ids")

@@ -26,7 +26,7 @@ class Text(ConversationFamily):
 
     engine_arguments: ClassVar[dict[str, Any]] = ConversationFamily.engine_arguments | {
         "enable_prefix_caching": True,  # so that several questions read a transcript once
-        "tokenizer_mode": "hf",  # Mistral's own has no template that gives text
+        "tokenizer_mode": "hf",  # Mistral's own tokenizer cannot render a template as text
     }
     stop_tokens = ()  # vLLM takes them from the model's own files
 
@@ -37,7 +37,7 @@ class Text(ConversationFamily):
             raise SetupError("These weights have no chat template. Use the model's instruct form.")
         markup = filter(_LOOKS_LIKE_MARKUP.fullmatch, tokenizer.get_added_vocab())
         controls = {*tokenizer.all_special_tokens, *markup, *_THINKING, *_THINKING.values()}
-        # By lookahead, so that tokens which overlap are all found.
+        # A lookahead finds control tokens even where they overlap.
         anywhere = "|".join(re.escape(token) for token in controls if len(token) > 1)
         self._start_of_a_control = re.compile(f"(?={anywhere})(.)", re.DOTALL)
 
@@ -46,7 +46,7 @@ class Text(ConversationFamily):
         return []
 
     def conversation(self, turns: list[Turn], system: str | None) -> Prompt:
-        """Applies the template. One that has no system turn gets that text in front."""
+        """Applies the chat template. If it refuses a system turn, that text opens the first."""
         said = [(role, self._as_text("".join(map(str, content)))) for role, content in turns]
         system = self._as_text(system or "")
         with suppress(TemplateError):
@@ -58,7 +58,7 @@ class Text(ConversationFamily):
             raise PermanentFault(Code.INVALID_REQUEST, message) from None
 
     def _as_text(self, text: str) -> str:
-        """A space inside a control token keeps the tokenizer from finding it."""
+        """Puts a space into each control token in a user's text, so that it is read as text."""
         return self._start_of_a_control.sub(r"\1 ", text)
 
     def _rendered(self, turns: list[tuple[str, str]]) -> str:
@@ -73,7 +73,7 @@ class Text(ConversationFamily):
         return text + "".join(f"\n{closing}\n\n" for closing in closings)
 
     def read_answer(self, completion: Completion) -> str:
-        """Leaves out the thinking of a model that thinks all the same."""
+        """Leaves out any thinking, which some models do even when they are told not to."""
         tokenizer = self.model.tokenizer
         whole: str = tokenizer.decode(completion.token_ids, skip_special_tokens=False)
         for opening, closing in _THINKING.items():

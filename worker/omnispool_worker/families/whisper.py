@@ -31,7 +31,8 @@ _LEAST_PADDING_SAMPLES = 3 * SAMPLE_RATE
 def padded_length(samples: int, padding_seconds: float) -> int:
     """Returns how many samples the encoder is first given for a sound of this many."""
     if samples > padding_seconds * SAMPLE_RATE:
-        return MAX_SAMPLES  # less would save little, and more words make a second try likelier
+        # A longer sound would save little, and its many words make a second try likelier.
+        return MAX_SAMPLES
     seconds = math.ceil((samples + _LEAST_PADDING_SAMPLES) / SAMPLE_RATE)
     return min(MAX_SAMPLES, max(seconds, math.ceil(padding_seconds)) * SAMPLE_RATE)
 
@@ -43,14 +44,14 @@ class Whisper(Family):
         patches=("encoder_reuse", "encoder_order", "encoder_lengths"),
         cpu_speed_ups=("whisper_cpu",),
         logits_processors=("omnispool_worker.engine.whisper_rules:WhisperRules",),
-        # vLLM does not support this for Whisper, but only warns of it.
+        # vLLM does not support prefix caching for Whisper, but only warns when it is on.
         fixed_arguments={"enable_prefix_caching": False},
     )
-    # vLLM's two model runners have different logits processors. Ours is for the one on all devices.
+    # `WhisperRules` is a logits processor for vLLM's V1 model runner, and V2 has another interface.
     environment: ClassVar[dict[str, str]] = {"VLLM_USE_V2_MODEL_RUNNER": "0"}
     is_recogniser = hint_may_cost_words = True
-    # Whisper had little or mislabelled speech in these, and gives them to accents and to noise.
-    # Its paper tells that most of its "Welsh" was English.
+    # Whisper was trained on little or mislabelled speech in these languages, and detects them in
+    # accents and noise. Its paper tells that most of its "Welsh" was English.
     language_weights: ClassVar[dict[str, float]] = dict.fromkeys(
         ["br", "cy", "haw", "jw", "la", "mi", "nn", "sa", "sn", "yi"], 0.05
     )
@@ -88,11 +89,12 @@ class Whisper(Family):
     def transcription(self, audio: Samples, spec: JobSpec, language: str | None) -> EngineRequest:
         """Returns the request for one window. Without a language, the model detects it.
 
-        A language is forced by the rules and not by the prompt, which shows what was detected too.
+        A given language is forced by `WhisperRules` and not by the prompt, so that the first
+        token's probabilities still show which language the model heard.
         """
         tokens = self._tokens
         task = tokens.translate if spec.task == "translate" else tokens.transcribe
-        # Built here: vLLM's own builder marks a hint with a token that Whisper does not have.
+        # The prompt is built here, since vLLM marks a hint with a token that Whisper does not have.
         hint = self._hint_ids(spec)[-MAX_HINT_TOKENS:]
         prompt = [tokens.previous_text, *hint, tokens.start] if hint else [tokens.start]
         choices = [language] if language else spec.languages or []
@@ -126,13 +128,13 @@ class Whisper(Family):
         )
 
     def with_less_padding(self, request: EngineRequest) -> EngineRequest | None:
-        """Pads a sound that fits in `padding_seconds` only to that, or a little past its end."""
+        """Returns the request with less than 30 s of padding, or None if the sound is too long."""
         audio, _ = request.prompt["encoder_prompt"]["multi_modal_data"]["audio"]
         samples = padded_length(len(audio), self.model.padding_seconds)
         return replace(request, padded_samples=samples) if samples < MAX_SAMPLES else None
 
     def without_times(self, request: EngineRequest) -> EngineRequest | None:
-        """Has the rules choose the token that asks for text alone."""
+        """Returns the request without timestamps, or None if these weights never give any."""
         if not self.model.gives_times:
             return None
         return replace(request, extra_args=(request.extra_args or {}) | {"timed": False})

@@ -12,8 +12,8 @@ TIME_STEP_SECONDS = 0.02
 _TIME_TOKENS = 1501  # 0.00 to 30.00
 _LATEST_FIRST_TIME = 50
 
-# What the grammar needs to know of a request. Its output is a language, a task, and then either
-# any number of (time, text…, later time) or "no times" and text.
+# What `allowed_next` needs to know of a request. Whisper's output is a language, a task, and then
+# either any number of (time, text…, later time) or "no times" and text.
 DECODING_STATE = np.dtype(
     [
         ("position", np.int64),  # in that output. English-only weights begin after the task
@@ -54,46 +54,40 @@ class WhisperTokens:
 
     @property
     def end(self) -> int:
-        """Gives the id that ends a transcript."""
         return self.start - 1
 
     @property
     def languages(self) -> range:
-        """Gives the ids that name languages."""
         return range(self.start + 1, self.translate)
 
     @property
     def translate(self) -> int:
-        """Gives the id that asks for English."""
         return self.first_time - 6
 
     @property
     def transcribe(self) -> int:
-        """Gives the id that asks for the spoken language."""
         return self.first_time - 5
 
     @property
     def previous_text(self) -> int:
-        """Gives the id that marks a hint."""
+        """The token that opens the text before the sound, which is where a hint goes."""
         return self.first_time - 3
 
     @property
     def no_speech(self) -> int:
-        """Gives the id that stands in place of a language where nobody speaks."""
+        """The token that stands in place of a language when nobody speaks."""
         return self.first_time - 2
 
     @property
     def no_times(self) -> int:
-        """Gives the id that asks for text alone."""
         return self.first_time - 1
 
     @property
     def times(self) -> range:
-        """Gives the ids that are times."""
         return range(self.first_time, self.first_time + _TIME_TOKENS)
 
     def advance(self, states: NDArray[Any], rows: NDArray[Any], tokens: NDArray[Any]) -> None:
-        """Adds a token to each of these rows of states."""
+        """Updates these rows of `DECODING_STATE` with one new token each."""
         states["position"][rows] += 1
         states["before_last"][rows] = states["last"][rows]
         states["last"][rows] = tokens
@@ -109,7 +103,7 @@ class WhisperTokens:
         )
         is_first_segment = position == AT_OPENING + 1
         # Having opened a segment late in a window, Whisper often stops and leaves it for the next
-        # one. Ours end in pauses, so it is made to go on, which spares a second encoder pass.
+        # one. Our windows end in pauses, so Whisper is made to go on, which spares a retry.
         must_go_on = ~is_first_segment & (last < states["speech_until"])
         opened = np.maximum(states["latest_time"], times.start)
         cases: list[tuple[Any, tuple[Any, ...]]] = [

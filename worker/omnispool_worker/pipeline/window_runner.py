@@ -1,4 +1,4 @@
-"""Working on a job's windows side by side, and giving their text out in order."""
+"""Running a job's windows side by side, and passing their segments on in order."""
 
 import asyncio
 import hashlib
@@ -81,5 +81,5 @@ class WindowRunner(Generic[P]):
             while self._unreleased and (outcome := self._unreleased[0].outcome) is not None:
                 window = self._unreleased.popleft()
                 self._recorder.add_segments(await window.release(outcome))
-                # Progress is the point up to which everything is done. Only the end makes it 1.
+                # Progress is the point up to which all windows are done. Only a result makes it 1.
                 self._progress = max(self._progress, min(0.99, window.progress))

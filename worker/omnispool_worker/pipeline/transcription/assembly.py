@@ -1,6 +1,7 @@
-"""Turning windows' segments into a transcript's, as soon as no later window can change them. Pure.
+"""Passing on each window's segments as soon as no later window can change them.
 
-The result and the stream are both made of what this gives, so their words are the same.
+A later window can do that when channels interleave, or when a phrase to replace straddles two
+segments. A job's result and its stream are both made of this output, so their words are the same.
 """
 
 import math
@@ -13,20 +14,21 @@ from omnispool_worker.pipeline.transcription.replacements import LONGEST_PAUSE_S
 
 
 class SegmentAssembler:
-    """Takes windows in the order of their decoding, and gives segments in that of their times."""
+    """Takes windows in the order in which they were decoded, and gives segments in time order."""
 
     def __init__(self, spec: JobSpec, start: float = 0) -> None:
         self._language_was_given, self._start = bool(spec.language), start
         self._interleaves = spec.gives_words and spec.channels == "split"
         self._replacer = Replacer(spec.replacements) if spec.replacements else None
         self._held: list[Segment] = []
-        # Segments before the held ones that can never be parted from them. They are set aside, so
-        # that a long run of them is not examined again for each window.
+        # Earlier segments that can only be passed on together with the first held one. They are
+        # kept apart, so that a long run of them is not examined again for each window.
         self._bound: list[Segment] = []
-        self._edge_of_bound: list[Segment] = []  # those of them that bear on a later cut
+        # The few of `_bound` that `_can_part` needs: the last to end, and each channel's last.
+        self._edge_of_bound: list[Segment] = []
 
     def add(self, window: WindowTranscript, settled_seconds: float) -> list[Segment]:
-        """Returns what is now final, given that no later window begins before this time."""
+        """Returns the segments that are final, given that no window to come begins earlier."""
         for segment in window.segments:
             language = None if self._language_was_given else segment.language or window.language
             placed = segment.model_copy(update={"channel": window.channel, "language": language})
@@ -43,11 +45,11 @@ class SegmentAssembler:
         return self._finished(final)
 
     def finish(self, end: float) -> list[Segment]:
-        """Returns the rest. The last window is padded, so its times may lie past the end."""
+        """Returns the remaining segments, clipped to `end`, since the last frame is padded."""
         return self._finished([_within(segment, 0, end) for segment in self._bound + self._held])
 
     def _set_aside(self, settled: float) -> None:
-        """No cut is possible among the held segments, and this far back that cannot change."""
+        """Moves the held segments that are too old for any later window to affect into `_bound`."""
         held = self._held
         while len(held) > 1 and max(held[0].end + LONGEST_PAUSE_SECONDS, held[1].start) < settled:
             self._bound.append(held.pop(0))
@@ -79,7 +81,7 @@ class SegmentAssembler:
 
 
 def _within(segment: Segment, start: float, end: float) -> Segment:
-    """Changes a copy that the assembler has made. Its words are the window's, and change too."""
+    """Clips the times of a segment and its words to a range, in place."""
     with_times: list[Segment | Word] = [segment, *(segment.words or [])]
     for timed in with_times:
         timed.start, timed.end = (min(max(time, start), end) for time in (timed.start, timed.end))

@@ -12,7 +12,10 @@ class LanguageVote:
     """Collects how likely each language is in each of the first windows."""
 
     def __init__(self, agree: Callable[[str | None], Awaitable[str | None]]) -> None:
-        """`agree` turns what these windows say into what all of the job's stretches go by."""
+        """`agree` takes this vote's winner, and returns the language that the whole job uses.
+
+        The stretches of a split recording vote separately, and the first proposal holds for all.
+        """
         self.windows_started = 0
         self._agree = agree
         self._agreeing = asyncio.Lock()
@@ -41,17 +44,18 @@ class LanguageVote:
             self._count()
 
     async def winner(self) -> str | None:
-        """Waits for the vote's outcome, which is None if no voter heard a language."""
+        """Waits for the vote's outcome, which is None if no voter detected a language."""
         self._awaited.set()
         await self._decided.wait()
         async with self._agreeing:
             own = max(sorted(self._weights), key=self._weights.__getitem__, default=None)
-            proposal = own if self._voters == VOTING_WINDOWS else None  # fewer speak only for here
+            # A vote of fewer windows is too weak to bind the job's other stretches.
+            proposal = own if self._voters == VOTING_WINDOWS else None
             self._agreed = self._agreed or await self._agree(proposal) or own
         return self._agreed
 
     async def until_awaited_or(self, window: asyncio.Task[Any]) -> None:
-        """Waits for this window to end, unless it comes to need the votes of others."""
+        """Waits until a window's task ends, or until any window waits for the vote's outcome."""
         window.add_done_callback(lambda _: self._awaited.set())
         await self._awaited.wait()
 

@@ -1,4 +1,4 @@
-"""Joining the windows' transcripts into one result. Pure."""
+"""Pure functions that join the windows' transcripts into one result."""
 
 from collections import defaultdict
 from itertools import groupby
@@ -11,18 +11,18 @@ from omnispool_worker.pipeline.readings import Reading
 
 
 class WindowTranscript(WindowOutcome):
-    """Holds the segments and the languages of one window."""
+    """One window's segments and languages. Checkpoints store it, so its fields keep their names."""
 
     segments: list[Segment] = []
     channel: int | None = None
-    language: str | None = None  # the main one
+    language: str | None = None  # the one that is spoken longest
     language_confidence: float = 1
     voiced_seconds: float = 0
-    seconds_by_language: dict[str, float] = {}  # empty in a checkpoint from an earlier release
+    seconds_by_language: dict[str, float] = {}  # older checkpoints have only `language`
     voices: str | None = None  # an encoded WindowVoices, in Base64
 
     def without_segments(self) -> "WindowTranscript":
-        """Returns what is still needed once its segments are part of the transcript."""
+        """Returns a copy to keep once the window's segments have joined the transcript."""
         language = self.language if self.segments else None
         return self.model_copy(update={"segments": [], "language": language})
 
@@ -30,8 +30,8 @@ class WindowTranscript(WindowOutcome):
 def merge(reading: Reading[WindowTranscript], language: str | None, limits: Thresholds) -> Result:
     """Makes a result of the segments, with the windows' languages, warnings and usage."""
     windows, segments = reading.windows, reading.segments
-    about_stretches = [notice for window in windows for notice in window.notices]
-    warnings = [*reading.notices, *sorted(about_stretches, key=lambda notice: notice.start or 0)]
+    about_windows = [notice for window in windows for notice in window.notices]
+    warnings = [*reading.notices, *sorted(about_windows, key=lambda notice: notice.start or 0)]
     if not segments:
         warnings.insert(0, Notice(code=WarningCode.NO_SPEECH, message="No speech was found."))
     with_language = [window for window in windows if window.language]

@@ -13,14 +13,12 @@ _PAUSE_IN_A_SENTENCE_SECONDS, _PAUSE_AFTER_A_SENTENCE_SECONDS = 0.6, 0.15
 
 
 def split_at_pauses(segment: Segment) -> list[Segment]:
-    """Cuts a segment at each long pause."""
     return _split(
         segment, lambda _, before, after: after.start - before.end > _LONGEST_PAUSE_SECONDS
     )
 
 
 def split_by_speaker(segment: Segment) -> list[Segment]:
-    """Cuts a segment where its words' speaker changes."""
     return _split(segment, lambda _, before, after: before.speaker != after.speaker)
 
 
@@ -47,7 +45,10 @@ def _gives_way_to(word_starts: list[float]) -> Callable[[Word, Word, Word], bool
 
 
 def _split(segment: Segment, is_cut: Callable[[Word, Word, Word], bool]) -> list[Segment]:
-    """`is_cut` gets the first word since the last cut, and the words on each side of a gap."""
+    """Cuts a segment between each two words for which `is_cut` is true.
+
+    `is_cut` gets the first word since the last cut, and the words on each side of the gap.
+    """
     words = segment.words or []
     texts = split_at_words(segment.text, [word.word for word in words])
     if not words or not texts:

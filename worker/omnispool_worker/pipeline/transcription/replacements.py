@@ -1,4 +1,4 @@
-"""A job's `replacements`: whole words changed in any letter case, with their times kept. Pure."""
+"""Applying a job's `replacements` to whole words, in any letter case, and keeping their times."""
 
 import re
 import unicodedata
@@ -21,7 +21,7 @@ from omnispool_worker.pipeline.excerpts import SegmentEditor
 
 # A phrase may straddle two segments that are no further apart than this.
 LONGEST_PAUSE_SECONDS = 1.5
-_TITLE_CHARACTERS = 16  # more than "Messrs." and its like have
+_TITLE_CHARACTERS = 16  # enough to hold any title, such as "Messrs."
 # "Koon's" holds the word "Koon", and "l'avion" the word "avion", but "don't" has no "don".
 _INSIDE_A_TOKEN = re.compile(
     rf"(?i)(?=['’]s$)|(?<=^[cdjlmnst]['’])|(?<={UNSPACED.pattern})|(?={UNSPACED.pattern})"
@@ -48,7 +48,7 @@ class _Match(NamedTuple):
 
 @dataclass
 class _Chain:
-    """Holds segments that phrases join into one, and their last tokens, where more could begin."""
+    """Segments that straddling phrases join, and the last tokens, in which another may begin."""
 
     segments: list[Segment]
     end: float
@@ -56,7 +56,11 @@ class _Chain:
 
 
 def _tokens(text: str) -> list[_Token]:
-    """Words, and punctuation that counts. In a script without spaces, each character is one."""
+    """Splits a text into the units that are matched: words, and most punctuation.
+
+    Commas, hyphens and a title's full stop are left out. In a script without spaces, each character
+    is a unit.
+    """
     pieces = [p for token in split_into_tokens(text) for p in _INSIDE_A_TOKEN.split(token) if p]
     return [
         _Token(
@@ -78,10 +82,8 @@ def has_a_phrase(replacements: dict[str, str]) -> bool:
 
 
 class Replacer:
-    """Holds a job's replacements, ready to be looked up."""
-
     def __init__(self, replacements: dict[str, str]) -> None:
-        self._openings: set[tuple[str, ...]] = set()  # each phrase's, short of the whole
+        self._openings: set[tuple[str, ...]] = set()  # every proper prefix of each phrase
         self._new_text: dict[tuple[str, ...], str] = {}
         self._lengths: defaultdict[str, set[int]] = defaultdict(set)  # by a phrase's first token
         for phrase, new_text in replacements.items():
@@ -142,7 +144,7 @@ class Replacer:
             yield _Edit(tokens[first].start, tokens[after - 1].end, new_text)
 
     def _matches(self, tokens: list[str]) -> Iterator[_Match]:
-        """From left to right, with the longest phrase winning. New text is not looked at again."""
+        """Yields matches from left to right. The longest phrase wins, and matches never overlap."""
         done = 0
         for index, token in enumerate(tokens):
             for length in sorted(self._lengths.get(token, []), reverse=True):
@@ -178,7 +180,7 @@ def _edited(segment: Segment, edits: list[_Edit]) -> Segment:
 
 
 def _widened_for_removal(text: str, edit: _Edit) -> _Edit:
-    """A word that is taken out takes a comma and a space with it."""
+    """Widens the removal of a word to the punctuation and space that would be left dangling."""
     before, after = text[: edit.start], text[edit.end :]
     opens_a_sentence = not before or ends_a_sentence(before)
     rest = after.lstrip(",.!?… " if opens_a_sentence else ", ")
@@ -207,7 +209,7 @@ def _edited_words(text: str, words: list[Word], edit: _Edit) -> list[Word]:
 
 
 def _timed(spellings: list[str], old: list[Word]) -> list[Word]:
-    """As many words as before keep their own times. Any others share them by their lengths."""
+    """Gives new words the times of the old ones: one for one, or else shared out by length."""
     if len(spellings) == len(old):
         return [w.model_copy(update={"word": new}) for w, new in zip(old, spellings, strict=True)]
     start, seconds = old[0].start, old[-1].end - old[0].start

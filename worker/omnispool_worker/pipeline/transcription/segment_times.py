@@ -17,7 +17,7 @@ _MIN_PAUSE_IN_A_SENTENCE_SECONDS = 0.6
 
 
 def to_segments(part: Window, words: str) -> list[Segment]:
-    """Trims a span's frames to their voice, and splits it at silence that was cut out."""
+    """Times a text by the voice in its sound, with a new segment after each removed silence."""
     frames = part.sources[part.voiced] if part.voiced.any() else part.sources
     groups = np.split(frames, np.flatnonzero(np.diff(frames) > BRIDGE_FRAMES) + 1)
     return [
@@ -32,7 +32,7 @@ def to_segments(part: Window, words: str) -> list[Segment]:
 
 
 def to_phrase_segments(part: Window, text: str) -> list[Segment]:
-    """Also splits a text that has no times at its punctuation, where the voice pauses near it."""
+    """Works like `to_segments`, and also splits where the text's punctuation meets a pause."""
     words = split_words(text)
     for count in range(1, len(words)):
         phrase, rest = "".join(words[:count]), "".join(words[count:])
@@ -43,7 +43,7 @@ def to_phrase_segments(part: Window, text: str) -> list[Segment]:
 
 
 def _pause_after(phrase: str, text: str, part: Window) -> Pause | None:
-    """Returns the longest pause near where this opening of the text should end."""
+    """Returns the longest pause near where `phrase`, which opens `text`, should end."""
     expected = part.voiced_seconds * len(phrase) / len(text)
     near = [
         pause
@@ -55,7 +55,7 @@ def _pause_after(phrase: str, text: str, part: Window) -> Pause | None:
 
 
 def _divide_words(text: str, groups: list[Indices]) -> list[str]:
-    """The model gave no time for these words, so they are shared by the length of the voice."""
+    """Shares a text among groups of frames by their lengths, cutting at punctuation if near."""
     words = split_words(text)
     seconds = sum(map(len, groups)) * FRAME_SECONDS
     times = [seconds * length / len(text) for length in accumulate(map(len, words), initial=0)]

@@ -21,7 +21,7 @@ _LONGEST_PAUSE_IN_A_TURN_SECONDS = 0.5
 
 
 async def find_window_voices(attempt: Attempt, window: Window) -> str:
-    """Returns the window's voices as text, which is how a checkpoint and a long job keep them."""
+    """Returns the window's voices in Base64, so that a checkpoint can store them as JSON."""
     weights = attempt.model_helpers.weights
     command = FindVoices(await weights("segmentation"), await weights("embedding"), window)
     voices = await attempt.ask_model_helper("speakers", command)
@@ -29,7 +29,7 @@ async def find_window_voices(attempt: Attempt, window: Window) -> str:
 
 
 async def name_voices(attempt: Attempt, result: Result, voices: list[str]) -> None:
-    """Settles the speakers over the whole recording, and gives each word its own."""
+    """Clusters the voices of all windows into speakers, and gives each word its speaker."""
     spec = attempt.spec
     result.turns, result.speakers = [], []
     if not result.segments:
@@ -47,7 +47,7 @@ async def name_voices(attempt: Attempt, result: Result, voices: list[str]) -> No
             max_speakers=spec.max_speakers,
         )
 
-    # In threads, since a day's recording has a quarter of a million words.
+    # The loops over words run in threads, since a day's recording has a quarter of a million.
     found = await attempt.ask_model_helper("speakers", await asyncio.to_thread(command))
     await asyncio.to_thread(_apply, found, result, spec.speaker_names or [])
     if len(result.speakers) < (spec.min_speakers or 0):
@@ -84,8 +84,8 @@ def name_channels(result: Result, chosen_names: list[str]) -> None:
         name = segment.speaker = names[segment.channel or 0]
         for word in segment.words or []:
             word.speaker = name
-        stretches: Sequence[Word | Segment] = segment.words or [segment]
-        for spoken in stretches:
+        spans: Sequence[Word | Segment] = segment.words or [segment]
+        for spoken in spans:
             if (
                 name in latest
                 and spoken.start - latest[name].end < _LONGEST_PAUSE_IN_A_TURN_SECONDS
@@ -98,7 +98,7 @@ def name_channels(result: Result, chosen_names: list[str]) -> None:
 
 
 def _names(in_order: Iterable[int], chosen_names: list[str]) -> dict[int, str]:
-    """Someone without a chosen name gets the letter of their place: A to Z, then AA and so on."""
+    """Names speakers. One without a chosen name gets a letter: A to Z, then AA and so on."""
     letters = ("".join(name) for size in count(1) for name in product(ascii_uppercase, repeat=size))
     chosen = dict(enumerate(chosen_names))
     names = {}

@@ -33,15 +33,18 @@ _SHARE_IN_A_LONG_RECORDING = 0.25
 
 
 async def read(attempt: Attempt) -> Reading[WindowTranscript] | None:
-    """Transcribes or translates the attempt's range with its windows side by side, or splits it."""
+    """Transcribes or translates the attempt's range, with its windows side by side.
+
+    Returns None if the decoder has split the recording into stretches instead.
+    """
     spec, recorder = attempt.spec, attempt.work.recorder
-    # Before any work, so that a model which cannot be had fails the job at once.
+    # Fetch the helper models first, so that one which is unavailable fails the job at once.
     helper_models = [(await attempt.model_helpers.weights(role)).entry for role in roles_for(spec)]
     if spec.language and spec.task == "transcribe":
         await check_languages(attempt, frozenset({spec.language}))
     command, report = await _decoder_command(attempt), None
     vote = LanguageVote(partial(attempt.work.agree, "language"))
-    # A long table of replacements takes a while to prepare, and to apply.
+    # A long table of replacements is slow to prepare and to apply, so it runs in a thread.
     run = asyncio.to_thread if spec.replacements else _run_here
     assembler = await run(SegmentAssembler, spec, attempt.wanted.start)
 
@@ -63,23 +66,24 @@ async def read(attempt: Attempt) -> Reading[WindowTranscript] | None:
             window, index, key = message.window, len(runner.tasks), None
             attempt.allow_time_for(window.seconds)
             recorder.note_reading(window.bounds[1] - attempt.wanted.start, message.progress)
-            # A short clip has nothing to resume from.
+            # A clip of one window gets no checkpoint, since there would be nothing to resume.
             if index or message.more_to_come or attempt.work.step:
                 key = window_key(window.frames, window.sources, message.channel, *helper_models)
                 if saved := recorder.checkpoints.get(key):
                     done = WindowTranscript.model_validate(saved)
-                    believed = {done.language: done.language_confidence} if done.language else {}
-                    vote.cast(index, believed, window.voiced_seconds)
+                    chances = {done.language: done.language_confidence} if done.language else {}
+                    vote.cast(index, chances, window.voiced_seconds)
             if index == 1 and _first_window_goes_alone(attempt, message):
                 await vote.until_awaited_or(runner.tasks[0])
-            # Waiting here holds the decoder back.
+            # Waiting here for memory also pauses the decoder, which bounds what a job holds.
             memory = await attempt.budgets.window(window.frames.nbytes)
             work = partial(transcribe_window, attempt, vote, index, message, memory)
             runner.add(
                 key, message.progress, memory, work, partial(release, message.settled_seconds)
             )
             vote.windows_started = len(runner.tasks)
-            del message, window, work  # or each job would keep a window that is no longer counted
+            # These names would keep the sound alive after its memory has been given back.
+            del message, window, work
         vote.close(len(runner.tasks))
         attempt.work.on_decoded()
     if report is None:
@@ -116,13 +120,17 @@ async def _decoder_command(attempt: Attempt) -> DecodeSpeech:
 
 
 def _first_window_goes_alone(attempt: Attempt, second: SpeechWindow) -> bool:
-    """On a CPU it would otherwise wait for a whole batch to be encoded, and so would a stream."""
+    """Says whether a long recording's other windows should wait for its first.
+
+    On a CPU the first window would otherwise wait for a whole batch to be encoded, which delays a
+    stream's first text.
+    """
     is_long = bool(attempt.work.step) or second.progress < _SHARE_IN_A_LONG_RECORDING
     return is_long and attempt.opens_the_job and attempt.family.model.batches_slow_each_request
 
 
 async def conclude(attempt: Attempt, reading: Reading[WindowTranscript]) -> Result:
-    """Makes the result, and settles the speakers over the whole recording."""
+    """Makes the result, and assigns speakers over the whole recording if the job asks for them."""
     spec, limits = attempt.spec, attempt.entry.thresholds
     if not (spec.speakers or spec.speaker_names):
         return merge(reading, spec.language, limits)

@@ -38,7 +38,7 @@ def _prefixes(passage: Passage, text_of: Callable[[list[int]], str]) -> list[str
 def divided(
     passage: Passage, texts: list[str], text_of: Callable[[list[int]], str]
 ) -> list[Passage]:
-    """Returns a passage for each of the pieces of its text, with only that piece's tokens."""
+    """Cuts a passage into these pieces of its text, each with only its own tokens."""
     if len(texts) == 1:
         return [replace(passage, text=texts[0])]
     tokens, whole = passage.token_ids, text_of(passage.token_ids)

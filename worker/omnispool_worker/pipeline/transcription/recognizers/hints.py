@@ -1,7 +1,7 @@
-"""Taking a hint's spellings into a transcript that was made without it. Pure.
+"""Pure functions that take a hint's spellings into a transcript that was made without it.
 
 Whisper reads a hint as what was said just before, and skips speech that seems to repeat it. So the
-transcript without the hint decides which words there are, and the one with it how they are written.
+plain transcript decides which words there are, and the hinted one how they are written.
 """
 
 import re
@@ -12,51 +12,50 @@ from difflib import SequenceMatcher, get_close_matches
 from omnispool.text import UNSPACED
 from omnispool_worker.pipeline.transcription.recognizer import Passage
 
+# By difflib's ratio, how like a term of the hint a new word must be, and how like the old word.
 _LIKE_A_HINTED_WORD, _LIKE_WHAT_IT_REPLACES = 0.8, 0.4
 _MAX_WORDS_FOR_ONE = 5
-_MAX_PAIRS = 100  # where more differs, the hinted transcript has gone astray
-# More differences than this are no mishearing: the hint has asked for another script.
+_MAX_PAIRS = 100  # of old and new words; with more, the hinted transcript has gone astray
+# More changed characters than this mean that the hint chose a script, such as simplified Chinese.
 _MAX_MISHEARD_CHARACTERS = 2
 _AROUND_A_WORD = re.compile(r"""^[\s"'“‘«(¿¡「]+|[\s"'”’»).,;:!?…。，、！？」।؟،]+$""")
 
 
 @dataclass(frozen=True)
 class _Word:
-    """Holds one word's tokens, and the index of its passage."""
-
     token_ids: list[int]
     logprobs: list[float]
     letters: str
-    passage: int
+    passage: int  # the index of the passage that it belongs to
 
 
 def respell(
     plain: list[Passage], hinted: list[Passage], hint: str, text_of: Callable[[list[int]], str]
 ) -> list[Passage]:
-    """Returns the plain passages, with the hinted form of each word that both have heard."""
-    steps = _differences(plain, hinted, text_of)
-    if not steps:
+    """Returns the plain passages, with the hinted form of each word that both transcripts have."""
+    edits = _differences(plain, hinted, text_of)
+    if not edits:
         return plain
     exchanged = sum(
         len(_spelt(new))
-        for act, old, new in steps
+        for act, old, new in edits
         if act == "replace" and _are_as_many_characters(old, new)
     )
     other_script = bool(UNSPACED.search(hint)) and exchanged > _MAX_MISHEARD_CHARACTERS
     terms = [_bare_letters(term) for term in re.split(r"[\s,;/]+", hint)]
     merged: list[_Word] = []
     after_restored = False
-    for action, old, new in steps:
+    for action, old, new in edits:
         if action == "equal":
             chosen = [replace(n, passage=o.passage) for o, n in zip(old, new, strict=True)]
-            # After words that it skipped, the hinted transcript starts a sentence anew.
+            # The hinted transcript may capitalise the word after a skip, so the plain one stays.
             merged += [old[0] if after_restored else chosen[0], *chosen[1:]]
         elif _are_as_many_characters(old, new):
             # Characters that sound alike do not look alike, so they are matched by their place.
             is_hinted = other_script or _spelt(new) in hint
             merged += [replace(word, passage=old[0].passage) for word in new] if is_hinted else old
         elif len(old) == len(new) == 1 and new[0].letters in terms:
-            # One word for another loses none, and "queue" for "Kew" shares hardly a letter.
+            # Swapping one word for one loses none, so they need not look alike: "queue", "Kew".
             merged.append(replace(new[0], passage=old[0].passage))
         else:
             merged += _with_terms(old, [word for word in new if _is_a_term(word, terms)])
@@ -73,7 +72,7 @@ def _is_a_term(word: _Word, terms: list[str]) -> bool:
 
 
 def _with_terms(old: list[_Word], terms: list[_Word]) -> list[_Word]:
-    """Puts each of the hint's words in place of those that are most like it. None is only added."""
+    """Puts hinted words in place of the old words that are most like them, and adds no word."""
 
     def ranges(count: int) -> list[tuple[int, int]]:
         return [
@@ -82,7 +81,7 @@ def _with_terms(old: list[_Word], terms: list[_Word]) -> list[_Word]:
             for b in range(a + 1, min(count, a + _MAX_WORDS_FOR_ONE) + 1)
         ]
 
-    # One word for several or several for one, since several for several could hide a lost word.
+    # One side must be a single word, since swapping several for several could hide a lost word.
     pairs = (
         (SequenceMatcher(None, _spelt(old[a:b]), _spelt(terms[c:d])).ratio(), a, b, c, d)
         for a, b in ranges(len(old))
@@ -103,7 +102,7 @@ def _bare_letters(text: str) -> str:
 
 
 def _words(passages: list[Passage], text_of: Callable[[list[int]], str]) -> Iterator[_Word]:
-    """In a script without spaces, each token that completes a character ends a word."""
+    """Groups tokens into words. In a script without spaces, any whole character may end one."""
     for index, passage in enumerate(passages):
         tokens, start = passage.token_ids, 0
         for end in range(1, len(tokens) + 1):
@@ -122,14 +121,13 @@ def _starts_a_word(token_text: str) -> bool:
 
 
 def _spelt(words: list[_Word]) -> str:
-    """Returns their letters in one run."""
     return "".join(word.letters for word in words)
 
 
 def _differences(
     first: list[Passage], second: list[Passage], text_of: Callable[[list[int]], str]
 ) -> list[tuple[str, list[_Word], list[_Word]]]:
-    """Returns difflib's steps from the first's words to the second's, or none if it has none."""
+    """Returns difflib's edits from one transcript's words to another's, if the first has any."""
     own, theirs = list(_words(first, text_of)), list(_words(second, text_of))
     matcher = SequenceMatcher(
         a=[word.letters for word in own], b=[word.letters for word in theirs], autojunk=False
