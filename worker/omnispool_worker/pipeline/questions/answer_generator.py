@@ -22,9 +22,9 @@ from omnispool_worker.pipeline.questions.conversations import (
     conversation_about,
     conversation_ending_in,
 )
-from omnispool_worker.pipeline.transcription.window_transcriber import RETRY_TEMPERATURES
 
 DEFAULT_ANSWER_TOKENS = 1024
+_RETRY_TEMPERATURES = (0.4, 0.8)  # tried in turn when an answer loops
 _SAMPLING_OPTIONS = {"top_p", "frequency_penalty", "presence_penalty"}
 # Make the grammar put spaces after commas and colons, as in most JSON that models are trained on.
 # Small models answer far worse when forced to write compact JSON.
@@ -234,7 +234,7 @@ class AnswerGenerator:
         )
         warmer = (
             replace(request, temperature=max(heat, request.temperature), seed=spec.seed or 0)
-            for heat in RETRY_TEMPERATURES
+            for heat in _RETRY_TEMPERATURES
         )
         for variant in (request, *warmer):
             completion = await self._attempt.generate(variant)

@@ -4,7 +4,6 @@ from collections import deque
 
 import structlog
 
-from omnispool.models.thresholds import Thresholds
 from omnispool.schemas.results import Notice, WarningCode
 from omnispool_worker.pipeline.transcription.checks import find_problems
 from omnispool_worker.pipeline.transcription.fallbacks import RULES, UNCHECKED, Retry, Rule
@@ -13,8 +12,6 @@ from omnispool_worker.pipeline.transcription.recognizer import Passage, Recognit
 from omnispool_worker.pipeline.transcription.request_budget import BudgetSpent, RequestBudget
 
 log = structlog.get_logger()
-
-RETRY_TEMPERATURES = Thresholds().retry_temperatures
 
 
 class WindowTranscriber:
