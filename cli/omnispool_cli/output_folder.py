@@ -4,7 +4,6 @@ import hashlib
 import os
 import secrets
 import shutil
-from contextlib import suppress
 from dataclasses import dataclass, field
 from io import BufferedIOBase
 from pathlib import Path
@@ -73,8 +72,7 @@ def _replace(path: Path, content: IO[bytes]) -> None:
             os.fsync(file.fileno())
         temporary.replace(path)
     finally:
-        with suppress(FileNotFoundError):
-            temporary.unlink()
+        temporary.unlink(missing_ok=True)
 
 
 class OutputFolder:

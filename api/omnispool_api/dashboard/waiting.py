@@ -28,13 +28,12 @@ class ServiceState:
             return [Banner("warn", "Its ingestion is paused.")]
         waiting = self._not_under_way(work)
         banners = self._without_workers(each.model for each in waiting)
-        if any(each.worker for each in waiting):
+        if has_lost_its_worker := any(each.worker for each in waiting):
             banners.insert(0, Banner("warn", "Its worker is gone, so it will be queued again."))
         if any(each.is_backing_off for each in waiting):
             banners.append(Banner("info", "An attempt has failed. The next comes after a pause."))
         # only the scheduler requeues the steps of a dead worker
-        needs_scheduler = any(each.worker for each in waiting)
-        return banners + self._without_scheduler() if needs_scheduler else banners
+        return banners + self._without_scheduler() if has_lost_its_worker else banners
 
     def of_ingestion(self, ingestion: Ingestion, work: Sequence[OpenWork] = ()) -> list[Banner]:
         """Explains what blocks an ingestion, whose jobs may need several models."""

@@ -102,11 +102,11 @@ class Upload:
             else:
                 await run_sync(self._append, piece)
             if len(piece) == room:
-                await self._call_s3(self._send_part)
+                await self._uploads.call_s3(self._owner, self._send_part)
 
     async def finish(self) -> None:
         """Sends the remaining bytes, and completes the object."""
-        await self._call_s3(self._finish)
+        await self._uploads.call_s3(self._owner, self._finish)
         self._close()
 
     async def discard(self) -> None:
@@ -115,10 +115,7 @@ class Upload:
         # If S3 is down, leave the object. The scheduler deletes uploads that have no job.
         with suppress(Outage):
             if self._stored or self._multipart_id:
-                await self._call_s3(self._remove)
-
-    async def _call_s3(self, call: Callable[[], None]) -> None:
-        await self._uploads.call_s3(self._owner, call)
+                await self._uploads.call_s3(self._owner, self._remove)
 
     def _close(self) -> None:
         with suppress(OSError):  # closing flushes the buffer, and the disk may be full

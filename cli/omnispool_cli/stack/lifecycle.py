@@ -46,7 +46,6 @@ from omnispool_worker.preflight.gpus import list_gpus
 OWNER = "local"
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-_SERVER_START_SECONDS = 180
 
 
 def parse_model_arguments(arguments: list[str]) -> list[tuple[str, str | None]]:
@@ -154,19 +153,13 @@ def _start(
     print_note(f"Data and logs are in {folder.path}")
     settings = adopt_environment(folder)
     check_sources(state, settings)
-    components = server_components(folder, settings)
-    supervisor.start(components)
-    for component in components:
-        supervisor.wait_until_ready(component, _SERVER_START_SECONDS)
+    supervisor.start(server_components(folder, settings))
     if settings.cors_origins:
         ObjectStore(settings).allow_uploads_from(settings.cors_origins)
     with closing(Database(settings, connections=1)) as database:
         prepare_database(folder, database)
         api = api_component(folder, state.ports["api"], state.host)
-        components = [api, scheduler_component(folder)]
-        supervisor.start(components)
-        for component in components:
-            supervisor.wait_until_ready(component, _SERVER_START_SECONDS)
+        supervisor.start([api, scheduler_component(folder)])
         url = url_of(state.host, state.ports["api"])
         print_note(f"{url} takes jobs now; they run once their model has loaded.")
         supervisor.start([])  # an empty stage, to which the workers are added

@@ -9,6 +9,7 @@ from omnispool_cli.terminal import console, print_note, without_control_characte
 
 _POLL_SECONDS = 0.1
 _NOTE_SECONDS = 20
+_SERVER_START_SECONDS = 180
 _MAX_RESTART_PAUSE_SECONDS = 60
 _STABLE_SECONDS = 120
 
@@ -23,10 +24,12 @@ class Supervisor:
         self._due: dict[str, float] = {}
 
     def start(self, components: list[Component]) -> None:
-        """Starts a stage. Its components stop together, and before those of earlier stages."""
+        """Starts a stage and waits until it is ready. It will stop before the earlier stages."""
         self._stages.append(components)
         for component in components:
             component.start()
+        for component in components:
+            self.wait_until_ready(component, _SERVER_START_SECONDS)
 
     def add(self, component: Component) -> None:
         """Starts one more component in the latest stage."""

@@ -17,7 +17,7 @@ from omnispool.storage.uris import owner_tag
 from omnispool.text import storable
 from omnispool_worker.families.chat import ChatFamily, Prompt, with_context
 from omnispool_worker.media.video.scenes import Scene
-from omnispool_worker.pipeline.attempt import Attempt, WindowOutcome, task_group
+from omnispool_worker.pipeline.attempt import Attempt, WindowOutcome, all_of
 from omnispool_worker.pipeline.questions.conversations import (
     conversation_about,
     conversation_ending_in,
@@ -137,9 +137,7 @@ class AnswerGenerator:
             groups = await asyncio.to_thread(self._group, notes)
             if len(groups) == 1:
                 return [*made, await self._merge(groups[0], final=True)]
-            async with task_group() as tasks:
-                stage = [tasks.create_task(self._merge(group, final=False)) for group in groups]
-            notes = [task.result() for task in stage]
+            notes = await all_of([self._merge(group, final=False) for group in groups])
             made += notes
 
     def _about(self, scenes: list[Scene], additions: str) -> Prompt:
