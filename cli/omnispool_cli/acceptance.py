@@ -35,8 +35,6 @@ _SCHEMA = {
 
 @dataclass(frozen=True)
 class Case:
-    """Describes one job and the words that its answer must hold."""
-
     name: str
     needs: set[str]  # the tasks and modalities that the model must have
     inputs: list[str]

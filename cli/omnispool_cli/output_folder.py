@@ -28,8 +28,6 @@ class Output(Protocol):
 
 @dataclass
 class OutputReport:
-    """Lists what became of the outputs of one run."""
-
     written: int = 0
     corrected: list[Path] = field(default_factory=list)  # edited by the user, with no new result
     conflicting: list[Path] = field(default_factory=list)  # not replaced, to keep the user's data

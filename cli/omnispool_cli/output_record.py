@@ -70,7 +70,6 @@ class OutputRecord:
         return SinceLastWrite(*map(bool, row)) if row else None
 
     def add(self, name: str, content_digest: bytes, result_digest: bytes) -> None:
-        """Records that a file has been written."""
         file = _key(name, content_digest)
         self._database.execute("INSERT OR IGNORE INTO written VALUES (?)", [file])
         latest = _key(self._folder / name), file, _key(name, result_digest)

@@ -151,7 +151,6 @@ def _print_answers(answers: dict[str, QuestionAnswer]) -> None:
 
 
 def print_status(job: Job | Ingestion, as_json: bool) -> None:
-    """Prints a job's or an ingestion's id and status."""
     print_json(job) if as_json else print(job.id, job.status)
 
 
@@ -203,7 +202,6 @@ def follow_ingestion(client: Client, ingestion: Ingestion) -> Ingestion:
 
 
 def print_dry_run(objects: int, size: int, as_json: bool) -> None:
-    """Prints how much a dry run found."""
     if as_json:
         print_json({"chosen": {"objects": objects, "bytes": size}})
     else:

@@ -35,12 +35,10 @@ def print_error(error: OmnispoolError | Notice) -> None:
 
 
 def print_json(value: Any) -> None:
-    """Prints one line of JSON to standard output."""
     print(json.dumps(to_jsonable_python(value), ensure_ascii=False), flush=True)
 
 
 def print_table(headings: list[str], rows: Iterable[Iterable[object]]) -> None:
-    """Prints a table to standard output."""
     table = Table(*headings, box=None, pad_edge=False)
     table.columns[0].no_wrap = True
     for row in rows:

@@ -82,7 +82,6 @@ _QUOTED = re.compile("`([^`]+)`")
 
 
 def in_plain_words(message: str) -> str:
-    """Returns the reworded message as plain text."""
     return _QUOTED.sub(r"\1", _with_labels(message))
 
 

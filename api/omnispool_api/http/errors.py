@@ -48,7 +48,6 @@ ERROR_RESPONSES: dict[int | str, dict[str, Any]] = {
 
 
 def as_refusal(request: Request, error: Exception) -> Refusal:
-    """Converts any exception into the Refusal that the client will see."""
     match error:
         case Refusal():
             return error
@@ -104,7 +103,6 @@ def _as_json(refusal: Refusal, error: Exception) -> Response:
 
 
 def handle_errors(app: FastAPI) -> None:
-    """Registers `error_reply` as the application's handler for every exception."""
     for kind in (
         Refusal,
         Outage,

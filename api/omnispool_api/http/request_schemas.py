@@ -30,12 +30,10 @@ def inline_schema(model: type[BaseModel]) -> dict[str, Any]:
 
 
 def request_body(content: dict[str, Any]) -> dict[str, Any]:
-    """Returns the `openapi_extra` that describes a body with this content."""
     return {"requestBody": {"required": True, "content": content}}
 
 
 def json_body(model: type[BaseModel]) -> dict[str, Any]:
-    """Returns the `openapi_extra` that describes a JSON body of this model."""
     return request_body({"application/json": {"schema": inline_schema(model)}})
 
 

@@ -54,7 +54,6 @@ async def start_ingestion(
 async def create_ingestion(
     services: Services, key: ApiKey, body: Any, idempotency_key: str | None
 ) -> Ingestion:
-    """Checks a request for an ingestion, and records it."""
     await services.require_storage()
     admitted = await admit_ingestion(services, parse_model(IngestionRequest, body), key)
     idempotency = (
@@ -149,7 +148,6 @@ async def export_results(
 def export_file(
     services: Services, ingestion: Ingestion, filename: str, format: ExportFormat, rows: ExportRows
 ) -> Response:
-    """Answers with an ingestion's export as a file to save."""
     if rows == "segments" and format == "csv":
         content = exports.segments_as_csv(ingestion, segment_outcomes(services.database, ingestion))
     elif rows == "segments":

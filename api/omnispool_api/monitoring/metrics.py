@@ -20,8 +20,6 @@ REQUEST_SECONDS = Histogram(
 
 
 class CountRequests:
-    """ASGI middleware that counts and times requests."""
-
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
 

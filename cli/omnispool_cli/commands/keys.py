@@ -62,7 +62,6 @@ def _key_flags(
     requests_per_minute: Limit = None,
     max_backlog: Limit = None,
 ) -> dict[str, Any]:
-    """Returns the key's fields that were given."""
     if no_outputs and outputs:
         raise Refusal(Code.INVALID_REQUEST, "Give either --output or --no-outputs.")
     fields = {

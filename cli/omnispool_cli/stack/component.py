@@ -36,7 +36,6 @@ class Component:
         return self.process is not None and self.process.poll() is None
 
     def start(self) -> None:
-        """Starts the process, which writes to the component's log."""
         if self.log.exists() and self.log.stat().st_size > _MAX_LOG_BYTES:
             self.log.replace(self.log.with_suffix(".old"))
         with self.log.open("ab") as log:
@@ -84,7 +83,6 @@ class Component:
             self.process = None
 
     def log_tail(self, lines: int) -> str:
-        """Returns the last lines of the log."""
         if self._log_writer and not self.running:
             self._log_writer.join(timeout=2)  # the process's last lines may still be in the pipe
         with self.log.open("rb") as log:

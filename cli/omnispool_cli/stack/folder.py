@@ -23,7 +23,6 @@ _PORT_RANGE = range(12_000, 32_000)
 
 
 def default_data_dir() -> Path:
-    """Returns the data folder that is used when none is named."""
     return user_folder("XDG_DATA_HOME", ".local/share")
 
 
@@ -38,7 +37,6 @@ def find_running() -> "DataFolder | None":
 
 
 def port_is_free(port: int) -> bool:
-    """Says whether the port can be bound on loopback."""
     with socket.socket() as probe, suppress(OSError):
         probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         probe.bind(("127.0.0.1", port))
@@ -61,8 +59,6 @@ def _check_can_listen_on(host: str) -> None:
 
 
 class DataFolder:
-    """Represents the folder with one stack's data, secrets and logs."""
-
     def __init__(self, path: Path) -> None:
         self.path = path.expanduser().resolve()
         self.logs = self.path / "logs"

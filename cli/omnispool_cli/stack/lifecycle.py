@@ -135,7 +135,6 @@ def running_stack(
 
 @contextmanager
 def throwaway_stack(*models: str) -> Iterator[Client]:
-    """Runs a stack in a temporary folder, and gives a client for it."""
     with (
         tempfile.TemporaryDirectory(prefix="omnispool-") as path,
         running_stack(DataFolder(Path(path)), list(models), None),

@@ -9,7 +9,6 @@ from omnispool_cli.stack.folder import DataFolder
 
 
 def redis(folder: DataFolder, programs: Path) -> Component:
-    """Returns the component that runs Redis."""
     state, data = folder.load(), folder.path / "redis"
     data.mkdir(mode=0o700, exist_ok=True)
     # The password goes in a file, because any user of the machine can read a command line.

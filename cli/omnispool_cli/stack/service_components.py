@@ -19,7 +19,6 @@ _API_STOP_SECONDS = 30  # uploads have OMNISPOOL_DRAIN_SECONDS to finish
 
 
 def api_component(folder: DataFolder, port: int, host: str = LOOPBACK) -> Component:
-    """Returns the component that runs the API on this port."""
 
     def is_ready() -> bool:
         with suppress(httpx.HTTPError):
@@ -33,7 +32,6 @@ def api_component(folder: DataFolder, port: int, host: str = LOOPBACK) -> Compon
 
 
 def scheduler_component(folder: DataFolder) -> Component:
-    """Returns the component that runs a scheduler."""
     return Component("The scheduler", [*OMNISPOOL, "scheduler"], folder.logs / "scheduler.log")
 
 

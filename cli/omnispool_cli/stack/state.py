@@ -14,8 +14,6 @@ def _password() -> str:
 
 
 class StackState(BaseModel):
-    """Holds what stack.json keeps between starts."""
-
     format: int = 1
     ports: dict[str, int] = {}
     models: list[str] = []

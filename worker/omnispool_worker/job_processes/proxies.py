@@ -96,8 +96,6 @@ class _GrantProxy:
 
 @dataclass(frozen=True)
 class BudgetProxy:
-    """A `Budget` of the main process, used from a job process."""
-
     channel: Channel
     name: str
 
@@ -122,8 +120,6 @@ class BudgetProxy:
 
 
 class ModelHelpersProxy:
-    """The main process's `ModelHelpers`, used from a job process."""
-
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
         self._weights: dict[HelperRole, Weights] = {}

@@ -107,7 +107,6 @@ class JoinWatcher:
 
 
 def starts_media(file: BlockFile, offset: int) -> bool:
-    """Returns whether a media file's header begins at `offset`."""
     return bool(START_OF_MEDIA.match(file.read_at(offset, _SIGNATURE_BYTES)))
 
 

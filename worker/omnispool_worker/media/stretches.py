@@ -38,8 +38,6 @@ class Stretch:
 
 @dataclass(frozen=True)
 class Splitting:
-    """The settings for splitting a recording into stretches."""
-
     shortest_seconds: float
     workers: int
     least_seconds: float  # a recording shorter than this is not split

@@ -76,8 +76,6 @@ def _nowhere_to_store(_file: IO[bytes]) -> str:
 
 @dataclass(frozen=True)
 class AskedTranscript:
-    """The transcript that a text model is asked about."""
-
     result: Result
     preset: Preset | None = None
 
@@ -127,7 +125,6 @@ class Attempt:
 
     @property
     def wanted(self) -> TimeRange:
-        """The time range of the media that this attempt reads."""
         step = self.work.step
         return step.stretch.wanted if step else TimeRange(self.spec.start or 0, self.spec.end)
 

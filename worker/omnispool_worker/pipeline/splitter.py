@@ -39,8 +39,6 @@ _MOST_JOBS_A_WORKER = 2
 
 
 class StretchStep(BaseModel):
-    """The input of a step that transcribes one stretch."""
-
     stretch: Stretch
     source: ObjectVersion
 

@@ -32,8 +32,6 @@ _PACKAGES_OF_CUDA_13 = ("nvidia-cudnn-cu13", "nvidia-nccl-cu13")
 
 @dataclass(frozen=True)
 class Finding:
-    """Holds the outcome of one check, and how to mend it."""
-
     subject: str
     level: Literal["ok", "warning", "failed"]
     detail: str
@@ -71,7 +69,6 @@ def check_versions(allow_untested: bool) -> Iterator[Finding]:
 
 
 def check_device() -> Finding:
-    """Checks that the vLLM build suits this machine."""
     gpus = list_gpus()
     listing = "; ".join(f"{gpu.name}, {gpu.free / _GB:.1f} GB free" for gpu in gpus)
     if not is_cpu_build():
@@ -188,7 +185,6 @@ def _probe(subject: str, remedy: str, probe: Callable[[], object]) -> Finding:
 
 
 def check_services(settings: Settings) -> Iterator[Finding]:
-    """Checks that Postgres, Redis and S3 answer."""
 
     def postgres() -> None:
         with closing(Database(settings)) as database:

@@ -43,7 +43,6 @@ class Downmixer:
         return mix
 
     def report(self, media: Media) -> None:
-        """Adds a warning to `media` if channels cancelled each other."""
         if self._cancelled_samples:
             media.warn(
                 WarningCode.OPPOSITE_PHASE,

@@ -35,8 +35,6 @@ class SpeechWindow:
 
 @dataclass(frozen=True)
 class DecodeSpeech:
-    """A decoder request to turn a file into windows of speech."""
-
     name: MediaName
     limits: MediaLimits
     track: int | None = None

@@ -111,7 +111,6 @@ class SpeechFinder:
             yield from self._pack(block, self._pending[:_CONTEXT_SAMPLES])
 
     def finish(self) -> Iterator[tuple[int, Window]]:
-        """Yields the remaining windows at the end of the recording."""
         padding = -len(self._pending) % FRAME_SAMPLES + MIN_VOICED_FRAMES * FRAME_SAMPLES
         yield from self._pack(np.pad(self._pending, ((0, padding), (0, 0))), self._pending[:0])
         for index, channel in enumerate(self._channels):
@@ -165,7 +164,6 @@ class SpeechFinder:
 
 
 def skipped_sound_warnings(name: MediaName, seconds: float) -> list[Notice]:
-    """Returns a warning if much audio was skipped for having no voice."""
     message = (
         f"{name} has {seconds:.0f} s of sound with no detected voice, such as music or noise, "
         "which was not transcribed. Set `voice_detection` to false to include it."

@@ -165,7 +165,6 @@ class WindowPacker:
             yield from self._rest() if is_silent else ()
 
     def finish(self) -> Iterator[Window]:
-        """Yields the remaining windows at the end of the recording."""
         self._decide(len(self._undecided))
         yield from self._rest()
 

@@ -18,7 +18,6 @@ _LONGEST_TITLE = 80
 
 
 def spec_of_question(job: JobSpec, question: Question) -> JobSpec:
-    """Expresses one of a job's `questions` as the spec of an `ask` job."""
     return JobSpec(
         task="ask",
         model=question.model or "",

@@ -27,7 +27,6 @@ def speech_file(word: str) -> bytes:
 
 
 def speech_samples(word: str) -> Samples:
-    """Returns the recording as float samples, ready for the engine."""
     with wave.open(io.BytesIO(speech_file(word))) as recording:
         samples = np.frombuffer(recording.readframes(recording.getnframes()), "<i2")
     return np.asarray(samples / 2**15, np.float32)
