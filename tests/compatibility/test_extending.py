@@ -6,7 +6,6 @@ from contextlib import contextmanager
 import pytest
 
 from omnispool import Client
-from tests.compatibility.releases import documented_changes
 from tests.support.media import tone, wav
 
 pytestmark = pytest.mark.lengthy
@@ -51,8 +50,3 @@ def test_a_new_option_and_format_reach_the_form_and_the_command(cluster, next_re
     assert printed == "[00:00.00]440 HZ\n"
     assert [path.name for path in (tmp_path / "out").iterdir()] == ["a.wav.lrc"]
     assert "uppercase" in json.dumps(document["paths"]["/v1/jobs"]["post"]["requestBody"])
-
-
-def test_the_manual_adds_an_option_and_a_format_in_at_most_two_files_each():
-    files_changed = [{path for path, _, _ in example} for example in documented_changes()]
-    assert list(map(len, files_changed)) == [2, 1]

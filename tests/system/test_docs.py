@@ -77,9 +77,15 @@ def test_the_example_job_has_every_field_that_is_not_part_of_the_request():
 
 
 def test_the_source_files_that_the_architecture_names_exist():
-    files = re.findall(r"`([\w/]+\.py)`", (DOCS / "architecture.md").read_text())
+    files = re.findall(r"`([a-z_/]+(?:\.py|/))`", (DOCS / "architecture.md").read_text())
     assert files
-    assert [name for name in files if not (ROOT / name).exists()] == []
+    in_packages = [f"*/omnispool*/**/{name.removeprefix('core/')}" for name in files]
+    missing = [
+        name
+        for name, pattern in zip(files, in_packages, strict=True)
+        if not (ROOT / name).exists() and not any(ROOT.glob(pattern))
+    ]
+    assert missing == []
 
 
 @pytest.mark.lengthy

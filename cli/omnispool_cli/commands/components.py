@@ -79,5 +79,7 @@ def migrate(
         try:
             ObjectStore(settings).allow_uploads_from(settings.cors_origins)
         except Outage as outage:  # a service's credentials often may not change CORS rules
-            print_note(f"Set the bucket's CORS rule yourself: see docs/uploads.md. {outage}", "red")
+            print_note(
+                f"Set the bucket's CORS rule yourself: see docs/customers.md. {outage}", "red"
+            )
     print_note("The database is up to date.")

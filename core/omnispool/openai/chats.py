@@ -80,7 +80,7 @@ def _our_options(extra: dict[str, Any]) -> dict[str, Any]:
                 name, f"may only be {' or '.join(map(json.dumps, _SUPPORTED_VALUES[name]))}."
             )
         if name not in (*_SUPPORTED_VALUES, *_IGNORED, *JOB_OPTIONS):
-            raise unsupported(name, "is not supported. docs/openai.md lists what is.")
+            raise unsupported(name, "is not supported. docs/clients.md lists what is.")
     if not isinstance(extra.get("system", ""), str):
         raise Refusal(Code.INVALID_REQUEST, "`system` should be a string.", param="system")
     return {name: value for name, value in extra.items() if name in JOB_OPTIONS}
