@@ -1,5 +1,9 @@
 """The database's tables. A change here needs a migration; a test compares the two."""
 
+# Every name that is imported here is re-exported.
+# ruff: noqa: F401
+# mypy: implicit-reexport
+
 from omnispool.store.tables.base import Base
 from omnispool.store.tables.ingestions import (
     AnnouncedObjectRow,
@@ -33,35 +37,3 @@ from omnispool.store.tables.owners import (
     UsageEntryRow,
 )
 from omnispool.store.tables.steps import MAIN_STEP, PendingTranscriptRow, StepRow
-
-__all__ = [
-    "MAIN_STEP",
-    "AnnouncedObjectRow",
-    "BacklogRow",
-    "Base",
-    "CheckpointRow",
-    "CleanupRow",
-    "DeliveryRow",
-    "DirectUploadRow",
-    "EventRow",
-    "FileRow",
-    "IdempotencyRow",
-    "IngestionRow",
-    "ItemRow",
-    "JobRow",
-    "KeyRow",
-    "LedgerRow",
-    "MinuteRow",
-    "OutputRow",
-    "OwnerRow",
-    "PendingTranscriptRow",
-    "SchedulerReportRow",
-    "SegmentBatchRow",
-    "SessionRow",
-    "StepRow",
-    "TranscriptPartRow",
-    "UnindexedJobRow",
-    "UsageDayRow",
-    "UsageEntryRow",
-    "WorkerRow",
-]
