@@ -4,28 +4,21 @@ import math
 import time
 import uuid
 from collections.abc import Callable, Iterator
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 from urllib.parse import quote
 
 from pydantic_core import to_jsonable_python
 
 from omnispool.client.transport import OutageBackoff, Transport
 from omnispool.errors import Outage, Refusal
+from omnispool.schemas.batches import Batch
+from omnispool.schemas.ingestions import Ingestion
+from omnispool.schemas.jobs import Job
 from omnispool.schemas.replies import Reply, parse_reply
 
 _POLL_SECONDS = 0.5
 
-
-class _Work(Protocol):
-    @property
-    def id(self) -> str: ...
-    @property
-    def status(self) -> str: ...
-    @property
-    def ended(self) -> bool: ...
-
-
-Work = TypeVar("Work", bound=_Work)
+Work = TypeVar("Work", bound=Job | Ingestion | Batch)
 
 
 class Calls:
