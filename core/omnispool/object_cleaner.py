@@ -37,8 +37,7 @@ class ObjectCleaner:
             raise problem
 
     def _keys_under(self, cleanup: Cleanup) -> list[str]:
-        listings = (self._objects.list_own, self._objects.list_hidden)
-        return [entry.key for listing in listings for entry in listing(cleanup.prefix)]
+        return [entry.key for entry in self._objects.list_own_and_hidden(cleanup.prefix)]
 
     def _remove(self, key: str) -> Refusal | None:
         try:

@@ -66,11 +66,7 @@ def sweep_orphans(database: Database, objects: ObjectStore, settings: Settings) 
         _sweep_folders(database, objects, datetime.now(UTC) - timedelta(days=days))
     hidden = (entry.key for entry in objects.list_hidden(FOLDERS) if entry.written_at < cutoff)
     objects.delete(filter(_FOLDER_KEY.match, hidden))
-    listings = (
-        listing(prefix)
-        for prefix in (UPLOADS, RESULTS)
-        for listing in (objects.list_own, objects.list_hidden)
-    )
+    listings = map(objects.list_own_and_hidden, (UPLOADS, RESULTS))
     old = (entry.key for entry in chain.from_iterable(listings) if entry.written_at < cutoff)
     while keys := list(islice(old, _BATCH)):
         objects.delete(needless_keys(database, objects.bucket, keys))

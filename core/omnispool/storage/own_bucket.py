@@ -50,7 +50,7 @@ class ListedObject:
 class OwnBucket:
     """Writes, lists and removes the service's own objects."""
 
-    def __init__(self, settings: Settings, read_timeout: float = 30) -> None:
+    def __init__(self, settings: Settings, read_timeout: float) -> None:
         self.bucket = settings.s3_bucket
         self._settings, self._clients = settings, S3Clients(settings, read_timeout)
         with suppress(*CREDENTIALS_ARE_MISSING):  # each later use looks for them again
@@ -166,6 +166,10 @@ class OwnBucket:
                 if status_of(error) not in _DENIED_OR_UNSUPPORTED:
                     raise
 
+    def list_own_and_hidden(self, prefix: str) -> Iterator[ListedObject]:
+        yield from self.list_own(prefix)
+        yield from self.list_hidden(prefix)
+
     def _may_have_versions(self) -> bool:
         try:
             # The status is absent only if versioning has never been enabled.
@@ -190,10 +194,7 @@ class OwnBucket:
 
     def erase(self, keys: Iterable[str] = (), prefixes: Iterable[str] = ()) -> None:
         """Deletes objects at a user's request, and raises a Refusal if any version remains."""
-        listings = [
-            each(prefix) for prefix in prefixes for each in (self.list_own, self.list_hidden)
-        ]
-        listed = [entry.key for listing in listings for entry in listing]
+        listed = [entry.key for prefix in prefixes for entry in self.list_own_and_hidden(prefix)]
         if problem := self._delete([*keys, *listed]):
             raise Refusal(Code.STORAGE_ERROR, problem, status=500)
 
