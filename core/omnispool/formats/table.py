@@ -75,7 +75,7 @@ def render(result: Result, file_format: str, options: RenderOptions | None = Non
     return find_format(file_format).render(result, options or RenderOptions()).encode()
 
 
-def render_stored(result_json: str, file_format: str, options_json: str = "{}") -> bytes:
+def render_stored(result_json: str, file_format: str, options_json: str) -> bytes:
     """Like `render`, but takes the result and the options as JSON."""
     options = RenderOptions.model_validate_json(options_json)
     return render(Result.model_validate_json(result_json), file_format, options)

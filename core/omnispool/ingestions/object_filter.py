@@ -33,7 +33,7 @@ class _Patterns:
 
     def __init__(self, patterns: list[str]) -> None:
         self._literal = set(map(_folded, patterns))  # a name may hold [ or ? itself
-        self._regex = re.compile("|".join(map(fnmatch.translate, self._literal)) or "(?!)")
+        self._regex = re.compile("|".join(map(fnmatch.translate, self._literal)))
 
     def match(self, name: str) -> bool:
         names = (_folded(name), _folded(name.rpartition("/")[2]))

@@ -4,7 +4,7 @@ import time
 from collections import Counter
 from typing import Any
 
-from sqlalchemy import Connection, Row, select
+from sqlalchemy import Row, select
 
 from omnispool.errors import Code, Refusal
 from omnispool.ingestions.spec import IngestionSpec
@@ -90,10 +90,6 @@ def list_batches(
         return BatchPage(**read_page(connection, query, IngestionRow.id, limit, _described))
 
 
-def _note(connection: Connection, locked: Row[Any], **state: Any) -> None:
-    change(connection, locked, batch=locked.batch | state)
-
-
 def note_model(database: Database, spec: IngestionSpec, model: str) -> None:
     """Sets the batch's model, which is that of its first valid line, unless it has one."""
     with database.transaction() as connection:
@@ -105,7 +101,8 @@ def note_model(database: Database, spec: IngestionSpec, model: str) -> None:
 def note_validated(database: Database, spec: IngestionSpec) -> None:
     """Lets the batch's lines become jobs, now that the file is known to be within the limits."""
     with database.transaction() as connection:
-        _note(connection, find(connection, spec.id, lock=True), in_progress_at=int(time.time()))
+        row = find(connection, spec.id, lock=True)
+        change(connection, row, batch=row.batch | {"in_progress_at": int(time.time())})
 
 
 def expire_batch(database: Database, spec: IngestionSpec) -> None:
@@ -114,5 +111,5 @@ def expire_batch(database: Database, spec: IngestionSpec) -> None:
         row = find(connection, spec.id, lock=True)
         if _status(row, BatchState.model_validate(row.batch)) in ("validating", "in_progress"):
             transitions.cancel_all_of(connection, row.id)
-            _note(connection, row, has_expired=True)
+            change(connection, row, batch=row.batch | {"has_expired": True})
             controls.end(connection, row, "cancelled", summary_due=True)
