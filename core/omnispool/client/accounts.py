@@ -14,8 +14,6 @@ from omnispool.schemas.usage import UsageList, UsageRow
 
 
 class AccountCalls(Calls):
-    """Reads models and usage, and with an admin's key manages keys."""
-
     def models(self) -> list[ModelInfo]:
         """Returns the catalogue, with the number of ready workers for each model."""
         return self._call(ModelList, "GET", "/v1/models").data

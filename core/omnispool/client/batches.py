@@ -11,8 +11,6 @@ from omnispool.schemas.batches import Batch, BatchPage, Endpoint, File, FilePage
 
 
 class BatchCalls(Calls):
-    """Runs chats and batches, and manages the input and output files of batches."""
-
     def chat(self, /, messages: Sequence[Mapping[str, Any]], **fields: Any) -> dict[str, Any]:
         """Returns a chat completion. `fields` and the reply are as in OpenAI's API."""
         body = without_nulls({"messages": messages, **fields, "stream": False})

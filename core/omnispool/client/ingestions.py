@@ -22,8 +22,6 @@ from omnispool.schemas.replies import parse_reply
 
 
 class IngestionCalls(Calls):
-    """Starts, controls and reads ingestions."""
-
     def ingest(
         self,
         source: str | None = None,

@@ -41,8 +41,6 @@ class JobFilters(TypedDict, total=False):
 
 
 class JobCalls(Calls):
-    """Submits, follows and reads jobs."""
-
     def submit(
         self, *sources: Source, idempotency_key: str | None = None, **fields: Unpack[JobFields]
     ) -> Job:

@@ -24,7 +24,6 @@ _FORMULA_STARTS = tuple("=+-@＝＋－＠")
 
 
 def as_json_lines(pages: Iterable[Sequence[BaseModel]]) -> Iterator[str]:
-    """Yields a line of JSON for each outcome, a page at a time."""
     for page in pages:
         yield "".join(f"{outcome.model_dump_json()}\n" for outcome in page)
 
@@ -104,7 +103,6 @@ def _question_columns(questions: list[dict[str, Any]]) -> Iterator[_QuestionColu
 
 
 def segments_as_csv(ingestion: Ingestion, pages: Iterable[list[SegmentOutcome]]) -> Iterator[str]:
-    """Yields a header and a row for each segment."""
     columns = [*_SEGMENT_COLUMNS, *_last_columns(ingestion)]
     yield _BYTE_ORDER_MARK + ",".join(columns) + "\r\n"
     for page in pages:

@@ -59,7 +59,6 @@ def find_format(name: str, param: str = "format") -> OutputFormat:
 
 
 def formats_for(has_speakers: bool) -> list[str]:
-    """Returns the names of the formats available for a result with or without speakers."""
     return [name for name, entry in FORMATS.items() if has_speakers or not entry.needs_speakers]
 
 
@@ -76,7 +75,6 @@ def render(result: Result, file_format: str, options: RenderOptions | None = Non
 
 
 def render_stored(result_json: str, file_format: str, options_json: str) -> bytes:
-    """Like `render`, but takes the result and the options as JSON."""
     options = RenderOptions.model_validate_json(options_json)
     return render(Result.model_validate_json(result_json), file_format, options)
 

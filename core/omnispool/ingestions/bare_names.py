@@ -104,7 +104,6 @@ class BareNames:
         self._columns: dict[tuple[str, bool], _Column] = defaultdict(_Column)
 
     def count(self, line: int, row: dict[str, Any]) -> None:
-        """Takes note of the row's values under bare names."""
         for cell in self._cells(row):
             if not cell.is_blank:
                 self._columns[cell.column].add(line, cell)

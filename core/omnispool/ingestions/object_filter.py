@@ -41,8 +41,6 @@ class _Patterns:
 
 
 class ObjectFilter:
-    """Decides which objects an ingestion takes."""
-
     def __init__(self, request: IngestionRequest) -> None:
         self._request = request
         self._include = _Patterns(request.include) if request.include else None

@@ -138,12 +138,10 @@ class IngestionSpec:
 
     @property
     def summary_uri(self) -> str | None:
-        """Gives where the summary is written, or None if there is none."""
         return self._own_file(SUMMARY_NAME, "json")
 
     @property
     def answers_uri(self) -> str | None:
-        """Gives where the table of answers is written, or None if there is none."""
         has_table = self.request.job.questions and not self.request.watch
         return self._own_file(ANSWERS_NAME, "csv") if has_table else None
 

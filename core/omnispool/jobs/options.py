@@ -36,8 +36,6 @@ _KIND_OF_TYPE = {
 
 @dataclass(frozen=True)
 class JobOption:
-    """Describes one field of `JobOptions`."""
-
     name: str
     description: str
     kind: ValueKind
@@ -93,5 +91,4 @@ JOB_OPTIONS = {name: _describe(name, field) for name, field in JobOptions.model_
 
 
 def options_of_kind(*kinds: ValueKind) -> set[str]:
-    """Returns the names of the options that are written in one of these ways."""
     return {name for name, option in JOB_OPTIONS.items() if option.kind in kinds}

@@ -48,8 +48,6 @@ class Run:
 
 @dataclass(frozen=True)
 class Pace:
-    """Holds the estimates of a model's speed and of the work that it has left."""
-
     media_seconds_left: float = 0
     jobs_a_minute: float = 0
     drain_seconds: float | None = None  # None until enough work has been seen
@@ -95,7 +93,6 @@ def _weigh(runs: Sequence[Run], waiting: int, seconds: float) -> _Work:
 
 
 def _has_seen_enough(work: _Work) -> bool:
-    """Says whether enough work has been seen to estimate from."""
     if not work.done or work.seconds < 1:
         return False
     if work.seconds >= _ENOUGH_SECONDS or work.jobs_without_failures >= _ENOUGH_JOBS:

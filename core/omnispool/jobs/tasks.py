@@ -9,8 +9,6 @@ from omnispool.schemas.requests import Task
 
 @dataclass(frozen=True)
 class TaskRules:
-    """Says what a job with this task may and must be given."""
-
     needs_prompt: bool = False
     takes_several_inputs: bool = False
     takes_images: bool = False

@@ -71,7 +71,6 @@ def _encoding_of(head: bytes) -> str:
 
 
 def text_at(place: LinePlace, content: bytes) -> str:
-    """Decodes the bytes of the line at `place`."""
     return content.decode(place.encoding, _errors_for(place.encoding))
 
 

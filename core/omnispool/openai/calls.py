@@ -53,7 +53,6 @@ class Call:
 
 
 def unsupported(name: str, advice: str) -> Refusal:
-    """Returns the refusal for an OpenAI option that omnispool does not support."""
     return Refusal(
         Code.UNSUPPORTED_OPTION, f"`{name[:100]}` {advice}", param=name[:100], status=400
     )

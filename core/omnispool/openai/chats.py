@@ -143,7 +143,6 @@ def _schema(response_format: ResponseFormat) -> dict[str, Any]:
 
 
 def completion_of(result_json: str, job_id: str) -> dict[str, Any]:
-    """Returns a result as OpenAI's chat completion."""
     result = Result.model_validate_json(result_json)
     usage = result.usage
     is_cut_off = any(warning.code == WarningCode.OUTPUT_CUT_OFF for warning in result.warnings)

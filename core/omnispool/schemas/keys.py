@@ -46,7 +46,6 @@ class KeySettings(KeyRights):
     max_backlog: _Limit | None = Field(None, description="0 for no limit.")
 
     def with_default_rights(self) -> Self:
-        """Returns a copy in which the rights that were left out have their defaults."""
         if self.admin:
             return self
         least = {"sources": self.sources or [], "max_priority": self.max_priority or "normal"}

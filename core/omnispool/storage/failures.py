@@ -35,7 +35,6 @@ class StoreIsBusy(StoreIsAway):
 
 
 def status_of(error: Exception) -> int | None:
-    """Returns the HTTP status of the store's reply, if there was one."""
     if isinstance(error, ClientError):
         return error.response.get("ResponseMetadata", {}).get("HTTPStatusCode")
     return None

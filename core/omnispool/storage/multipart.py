@@ -24,8 +24,6 @@ class OpenUpload(NamedTuple):
 
 
 class MultipartUploads(OwnBucket):
-    """Adds multipart uploads to `OwnBucket`."""
-
     def start_multipart(self, key: str) -> str:
         """Starts a multipart upload, and returns its id."""
         with self._own_bucket():

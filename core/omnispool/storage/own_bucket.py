@@ -48,8 +48,6 @@ class ListedObject:
 
 
 class OwnBucket:
-    """Writes, lists and removes the service's own objects."""
-
     def __init__(self, settings: Settings, read_timeout: float) -> None:
         self.bucket = settings.s3_bucket
         self._settings, self._clients = settings, S3Clients(settings, read_timeout)
@@ -61,7 +59,6 @@ class OwnBucket:
         return self._clients.of(self.bucket)
 
     def uri(self, key: str) -> str:
-        """Returns the address of a key in the service's bucket."""
         return str(S3Uri(self.bucket, key))
 
     @contextmanager
@@ -128,7 +125,6 @@ class OwnBucket:
             self._s3.upload_fileobj(file, self.bucket, key)
 
     def list_own(self, prefix: str) -> Iterator[ListedObject]:
-        """Yields every object under a prefix of the service's bucket."""
         after, more = "", True
         while more:
             with self._own_bucket():
@@ -189,7 +185,6 @@ class OwnBucket:
             log.error("old versions remain", error=problem)
 
     def delete_prefix(self, prefix: str) -> None:
-        """Removes everything under a prefix."""
         self.delete(entry.key for entry in self.list_own(prefix))
 
     def erase(self, keys: Iterable[str] = (), prefixes: Iterable[str] = ()) -> None:

@@ -23,8 +23,6 @@ _OURS = re.compile(r"[/\\]*(uploads|results|folders)[/\\]")
 
 
 class S3Uri(NamedTuple):
-    """The bucket and key of an object or a prefix."""
-
     bucket: str
     key: str
 
@@ -124,7 +122,6 @@ def is_private(uri: S3Uri, settings: Settings, owner: str | None) -> bool:
 
 
 def folders_prefix(owner: str) -> str:
-    """Returns the prefix of an owner's uploaded folders."""
     return f"{FOLDERS}{owner_tag(owner)}/"
 
 
@@ -165,12 +162,10 @@ def owner_tag(owner: str) -> str:
 
 
 def upload_prefix(job_id: str) -> str:
-    """Returns the prefix of a job's uploaded files."""
     return f"{UPLOADS}{job_id}/"
 
 
 def upload_key(job_id: str, index: int) -> str:
-    """Returns the key of a job's uploaded file."""
     return f"{upload_prefix(job_id)}{index}"
 
 
@@ -188,7 +183,6 @@ def audio_prefix(job_id: str) -> str:
 
 
 def audio_key(job_id: str, lease: int) -> str:
-    """Returns the key of the redacted audio that is written under one lease."""
     return f"{audio_prefix(job_id)}{lease}.flac"
 
 

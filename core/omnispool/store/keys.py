@@ -23,8 +23,6 @@ from omnispool.text import UNSTORABLE
 
 @dataclass(frozen=True)
 class ApiKey:
-    """An API key's owner, rights and limits, without its secret."""
-
     id: str
     owner: str
     admin: bool

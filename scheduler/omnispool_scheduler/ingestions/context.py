@@ -30,8 +30,6 @@ _LONGEST_PAUSE_SECONDS = 60
 
 
 class IngestionContext:
-    """Holds the connections and the catalogue that the ingestion loops use."""
-
     def __init__(self, database: Database, objects: ObjectStore, settings: Settings) -> None:
         self.database, self.objects, self.settings = database, objects, settings
         self.catalogue = load_catalogue(settings.catalogue)

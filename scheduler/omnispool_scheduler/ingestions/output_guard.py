@@ -27,8 +27,6 @@ _TRIES = 4
 
 @dataclass(frozen=True)
 class Output:
-    """Describes an object that is to be written."""
-
     uri: str
     content_type: str
     # Says whether an object without a mark equals what omnispool once wrote at this address.

@@ -50,8 +50,6 @@ class Cause:
 
 @dataclass(frozen=True)
 class OpenIngestion:
-    """Describes a running or paused ingestion for the dashboard's overview."""
-
     is_paused: bool
     is_listing: bool  # a watch counts only during its first listing
     setback: str | None

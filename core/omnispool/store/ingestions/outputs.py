@@ -33,8 +33,6 @@ class OutputClaim:
 
 @dataclass(frozen=True)
 class Holder:
-    """Says which owner and job an output belongs to."""
-
     owner: str
     job_id: str | None
     is_settled: bool  # the claim is so old that its write cannot still be under way
@@ -60,7 +58,6 @@ _IS_SETTLED = OutputRow.claimed_at < now(-_WRITTEN_WITHIN_SECONDS)
 
 
 def holders(connection: Connection, uris: Collection[str]) -> dict[str, Holder]:
-    """Returns the holder of each of these objects that has one."""
     if not uris:
         return {}
     digests = {uri: output_digest(uri) for uri in uris}

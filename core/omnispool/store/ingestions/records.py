@@ -48,7 +48,6 @@ def visible(visible_owner: str | None) -> ColumnElement[bool]:
 
 
 def spec_of(row: Row[Any]) -> IngestionSpec:
-    """Returns an ingestion's row as the scheduler works with it."""
     return IngestionSpec(
         row.id,
         row.owner,

@@ -35,7 +35,6 @@ def record(database: Database, ingestion_id: str, stage: str, cause: OmnispoolEr
 
 
 def clear(database: Database, ingestion_id: str, stage: str) -> None:
-    """Forgets a stage's failure, once the stage has succeeded."""
     with database.transaction() as connection:
         row = find(connection, ingestion_id, lock=True)
         change(connection, row, setbacks=failures_without(row, stage))
