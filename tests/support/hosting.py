@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tests.support.cluster import eventually
+from tests.support.forked_workers import forked
 from tests.support.media import noise, tone
 
 
@@ -31,8 +32,8 @@ class Outcome:
 
 
 class Hosted:
-    def __init__(self, cluster, model, folder):
-        self.cluster, self.model, self.folder = cluster, model, folder
+    def __init__(self, cluster, model, folder, worker):
+        self.cluster, self.model, self.folder, self.worker = cluster, model, folder, worker
 
     def submit(self, *inputs, **fields):
         uris = [self.cluster.put(f"asked/{uuid.uuid4()}", data) for data in inputs]
@@ -91,15 +92,14 @@ def model_worker(cluster, model, folder, *settings, miniature=True):
     """Returns a worker for a catalogue model, with its weights in `folder`."""
     lines = [f'[models."{model}"]', f'weights = "{folder}"' * miniature, *settings]
     (catalogue := folder / "models.toml").write_text("\n".join(lines))
-    return cluster.worker(
-        model, "tests.support.recording", catalogue=catalogue, recordings=folder, lease_seconds=120
-    )
+    settings = {"catalogue": catalogue, "recordings": folder, "lease_seconds": 120}
+    return forked(cluster.worker(model, "tests.support.recording", **settings))
 
 
 @contextmanager
 def hosting(cluster, model, folder, *settings, **options):
-    with cluster.running(model_worker(cluster, model, folder, *settings, **options)):
-        yield Hosted(cluster, model, folder)
+    with cluster.running(model_worker(cluster, model, folder, *settings, **options)) as worker:
+        yield Hosted(cluster, model, folder, worker)
 
 
 def transformers_greedy(model, processor, outcome, **options):

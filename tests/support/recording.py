@@ -5,6 +5,7 @@ import pickle
 import sys
 from dataclasses import replace
 from pathlib import Path
+from uuid import uuid4
 
 from omnispool_worker import main
 
@@ -17,7 +18,9 @@ class KeepingRequests:
         return KeepingRequests, (self._preparer,)
 
     async def prepare(self, request):
-        return pickle.dumps(request), await self._preparer.prepare(replace(request, logprobs=True))
+        prepared = await self._preparer.prepare(replace(request, logprobs=True))
+        Path(os.environ["OMNISPOOL_RECORDINGS"], f"{uuid4()}.prepared").touch()
+        return pickle.dumps(request), prepared
 
 
 def recording(launch):

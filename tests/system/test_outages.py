@@ -26,7 +26,7 @@ def test_without_redis_jobs_are_accepted_and_run_once_it_is_back(service, submit
     assert_unharmed(service, [*jobs, submit()])
 
 
-@pytest.mark.parametrize("server", ["postgres", pytest.param("s3_server", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("server", ["postgres", "s3_server"])
 def test_without_postgres_or_s3_the_api_says_503_and_no_job_is_charged(service, submit, server):
     uri = service.put("outage.wav", wav(tone(1)))
     jobs = [service.client.submit(uri, **script(sleep=1.5)) for _ in range(30)]

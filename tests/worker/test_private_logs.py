@@ -3,6 +3,7 @@ import json
 import pytest
 
 from tests.support.cluster import eventually
+from tests.support.forked_workers import forked
 from tests.support.media import speech, wav
 from tests.support.web import web_server
 
@@ -33,14 +34,13 @@ def test_a_failure_is_logged_by_its_code_and_stage_and_never_by_its_message(
 
 
 @pytest.mark.engine
-@pytest.mark.slow
 def test_an_engine_logs_its_start_in_full_and_its_death_without_its_requests(cluster, tmp_path):
     (catalogue := tmp_path / "models.toml").write_text(
         '[models.whisper-tiny.engine]\nworker_extension_cls = "tests.support.dying_core.Extension"'
     )
     component = cluster.worker("whisper-tiny", None, catalogue=catalogue, lease_seconds=120)
     component.environment["SECRET"] = MARKER
-    with cluster.running(component):
+    with cluster.running(forked(component)):
         job = cluster.client.submit(cluster.put("dies.wav", wav(speech())), model="whisper-tiny")
         eventually(lambda: "the engine died" in component.log.read_text(), 120)
         cluster.client.cancel(job.id)

@@ -3,10 +3,10 @@ import pytest
 from tests.support.hosting import hosting, with_last_second_changed
 from tests.support.media import SAMPLE, colour, film, image, noise, tone, wav
 
-pytestmark = [pytest.mark.engine, pytest.mark.slow]
+pytestmark = pytest.mark.engine
 
 
-@pytest.fixture(scope="module", params=["2.6", "4.5"])
+@pytest.fixture(scope="module", params=["2.6", pytest.param("4.5", marks=pytest.mark.slow)])
 def minicpm(cluster, tmp_path_factory, request):
     from tests.support.miniatures.minicpm import build_minicpm
 

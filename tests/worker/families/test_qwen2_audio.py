@@ -3,7 +3,7 @@ import pytest
 from tests.support.hosting import hosting, transformers_greedy, with_last_second_changed
 from tests.support.media import SAMPLE, colour, film, image, noise, tone, wav
 
-pytestmark = [pytest.mark.engine, pytest.mark.slow]
+pytestmark = pytest.mark.engine
 
 
 @pytest.fixture(scope="module")
@@ -65,6 +65,7 @@ def test_qwen2_audio_is_asked_window_by_window_with_no_sample_lost(qwen2_audio, 
     assert "asked_in_windows" in outcome.warnings
 
 
+@pytest.mark.slow
 def test_qwen2_audio_names_the_sizes_of_what_cannot_fit(qwen2_audio):
     assert len(qwen2_audio.ask(wav(noise(45)), wav(noise(70))).media("audio")) == 5
     error = qwen2_audio.ask(wav(noise(95)), wav(noise(70))).job.error
@@ -88,6 +89,7 @@ def test_qwen2_audio_transcribes_and_translates(qwen2_audio, task):
     assert "output_cut_off" in outcome.warnings, "a miniature never stops by itself"
 
 
+@pytest.mark.slow
 def test_qwen2_audio_gets_word_times_though_it_gives_none(qwen2_audio):
     result = qwen2_audio.ask(SAMPLE.read_bytes(), task="transcribe", words=True).result
     words = [word for segment in result.segments for word in segment.words]

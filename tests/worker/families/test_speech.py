@@ -8,11 +8,12 @@ from tests.support.hosting import hosting
 from tests.support.media import RATE, noise, silence, wav
 from tests.support.voices import CHANGE, ONE, TEXT, dialogue
 
-pytestmark = [pytest.mark.engine, pytest.mark.slow]
+pytestmark = pytest.mark.engine
 
 TRANSCRIBE = {"task": "transcribe", "max_tokens": 300}
 
 
+@pytest.mark.slow
 class TestWhisperAsAnySpeechModel:
     @pytest.fixture(scope="class")
     @classmethod

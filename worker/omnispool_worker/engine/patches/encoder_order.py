@@ -3,7 +3,7 @@
 vLLM's V1 model runner encodes audio in the scheduler's order (v1/worker/gpu_model_runner.py:2754),
 and stores the outputs for cross-attention in the order of the batch's rows. The two differ when a
 preempted request resumes beside a new one, and those requests then transcribe each other's audio.
-Delete this patch when tests/worker/engine/test_preemption.py passes without it.
+Delete this patch when tests/worker/engine/test_whisper_engine.py passes without it.
 """
 
 from typing import Any
