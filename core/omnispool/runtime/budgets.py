@@ -1,4 +1,4 @@
-"""Sharing something of which a process has only so much, so that no owner can take it all."""
+"""A fair semaphore, which shares a limited resource so that no owner can take it all."""
 
 import asyncio
 from collections import Counter
@@ -8,19 +8,19 @@ from typing import Protocol, Self
 
 
 def leaves_room(held: int, free: int, amount: int = 1) -> bool:
-    """Says whether someone who holds `held` may take `amount` more of what is held for long.
+    """Says whether an owner who holds `held` may take `amount` more of the `free` remainder.
 
-    The first may take three quarters, the next three quarters of the rest, and so on. So a newcomer
-    finds a place at once, however long the others keep theirs.
+    One owner may take about three quarters of a budget, the next three quarters of the rest, and so
+    on. So a new owner finds room at once, however long the others keep theirs.
     """
     return amount <= free and (held == 0 or held < 3 * (free - amount))
 
 
 class Held(Protocol):
-    """Represents something that is held until it is released, or until its block ends."""
+    """A share of a budget, which is held until it is released or its `with` block ends."""
 
     def release(self) -> None:
-        """Gives it back. Repeating this does nothing."""
+        """Returns the share to its budget. Repeating this does nothing."""
 
     def __enter__(self) -> Self: ...
 
@@ -28,7 +28,7 @@ class Held(Protocol):
 
 
 class Lender(Protocol):
-    """This is a `Budget`, or a way to one in another process."""
+    """A `Budget`, or a proxy for one that lives in another process."""
 
     async def take(self, owner: Hashable, job: Hashable = None, amount: int = 1) -> Held:
         """Waits for its turn."""
@@ -36,12 +36,12 @@ class Lender(Protocol):
     async def take_if_free(
         self, owner: Hashable, job: Hashable = None, amount: int = 1
     ) -> Held | None:
-        """Returns None if it would have to wait."""
+        """Takes the amount, or returns None if that would mean waiting."""
 
 
 @dataclass(eq=False)
 class Grant:
-    """Represents an amount taken from a budget. As a context manager, it is released on leaving."""
+    """An amount that was requested from a budget. As a context manager, it is released on exit."""
 
     budget: "Budget"
     owner: Hashable
@@ -51,7 +51,7 @@ class Grant:
     released: bool = False
 
     def release(self) -> None:
-        """Gives it back, or stops waiting for it. Repeating this does nothing."""
+        """Returns the amount, or withdraws a request that is waiting. It may be repeated."""
         if not self.released:
             self.released = True
             self.budget.give_back(self)
@@ -64,10 +64,10 @@ class Grant:
 
 
 class Budget:
-    """Represents a semaphore for one event loop, at which the owner who holds least goes next.
+    """A semaphore for one event loop, at which the owner who holds least goes next.
 
-    Equal owners take turns, and among one owner's jobs the one that holds least goes next.
-    With `keep_room`, an owner also has to leave some free for others, as `leaves_room` says.
+    Owners who hold equally much take turns, and among one owner's jobs the one that holds least
+    goes next. With `keep_room`, an owner must also leave some free for others: see `leaves_room`.
     """
 
     def __init__(self, capacity: int, *, keep_room: bool = False) -> None:
@@ -79,7 +79,7 @@ class Budget:
         self._waiting: dict[Hashable, list[Grant]] = {}  # owners in the order of their turns
 
     async def take(self, owner: Hashable, job: Hashable = None, amount: int = 1) -> Grant:
-        """Waits for its turn. An amount above the whole budget waits until it can have all."""
+        """Waits for the owner's turn. An amount above the capacity counts as the whole budget."""
         grant = self._request(owner, job, amount)
         try:
             await grant.granted.wait()
@@ -91,7 +91,7 @@ class Budget:
     async def take_if_free(
         self, owner: Hashable, job: Hashable = None, amount: int = 1
     ) -> Grant | None:
-        """Is `take_now` for callers whose budget may be in another process."""
+        """Calls `take_now`. It is async because a proxy has to ask another process."""
         return self.take_now(owner, job, amount)
 
     def take_now(self, owner: Hashable, job: Hashable = None, amount: int = 1) -> Grant | None:
@@ -124,7 +124,7 @@ class Budget:
             grant = min(self._waiting[owner], key=lambda grant: self._held_by_job[grant.job])
             held = self._held_by_owner[owner] if self._keep_room else 0
             if not leaves_room(held, self.capacity - self.used, grant.amount):
-                return  # nobody overtakes, or a large amount could wait for ever
+                return  # smaller requests may not overtake, or a large one could wait for ever
             others = [other for other in self._waiting.pop(owner) if other is not grant]
             if others:
                 self._waiting[owner] = others

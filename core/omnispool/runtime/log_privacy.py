@@ -22,13 +22,13 @@ from omnispool.errors import OmnispoolError, Outage, SetupError
 
 WITHHELD = "[withheld]"
 
-# The text of these is about the installation, and never about a job.
+# The messages of these errors describe the installation and never a job, so they may be shown.
 _ERRORS_OF_THE_INSTALLATION = (Outage, SetupError, ImportError, MemoryError)
-# torch has no class for most failures of a device.
+# torch raises a plain RuntimeError for most failures of a device, so they are known by their text.
 _FAILURE_OF_A_DEVICE = re.compile(
     r"(?:CUDA|HIP|NCCL|cuDNN) (?:error|out of memory).*|.*DefaultCPUAllocator: can't allocate.*"
 )
-# These files log only about our own connections, which an operator has to see.
+# These libraries' files log only about our own connections, which an operator has to see.
 _HARMLESS_SOURCES = re.compile(
     r"/(?:celery/worker/consumer/|kombu/|uvicorn/(?:server|lifespan/on)\.py"
     r"|opentelemetry/exporter/|huggingface_hub/)"
@@ -66,7 +66,7 @@ def _harmless_detail(error: BaseException) -> str | None:
     if _is_starting():
         return text
     if isinstance(error, Outage) and isinstance(earlier, OmnispoolError) and str(earlier) in text:
-        return describe_error(earlier)  # it passes on the message of a fault about a user's file
+        return describe_error(earlier)  # the outage quotes a fault about a user's file
     if isinstance(error, _ERRORS_OF_THE_INSTALLATION):
         return without_object_keys(text)
     if isinstance(error, OmnispoolError):
@@ -104,7 +104,7 @@ def print_traceback(error: BaseException | None) -> None:
 
 @cache  # the record factory must not be wrapped twice
 def withhold_users_words() -> None:
-    """Takes over each way by which Python writes to this process's log."""
+    """Filters this process's log records, warnings and uncaught exceptions from now on."""
     make_record, format_warning = logging.getLogRecordFactory(), warnings.formatwarning
 
     def make_private_record(*arguments: Any, **keywords: Any) -> logging.LogRecord:
@@ -122,7 +122,7 @@ def withhold_users_words() -> None:
         if failure.exc_type is not SystemExit:
             print_traceback(failure.exc_value)
 
-    # A factory and not a filter, since vLLM, torch and transformers have handlers of their own.
+    # A filter on our handler would miss vLLM, torch and transformers, which have their own.
     logging.setLogRecordFactory(make_private_record)
     warnings.formatwarning = format_private_warning
     sys.excepthook = lambda _type, error, _traceback: print_traceback(error)
@@ -145,7 +145,8 @@ def keep_process_private() -> None:
 
 def _make_private(record: logging.LogRecord) -> None:
     if record.exc_info and record.exc_info[1]:
-        record.exc_text = format_traceback(record.exc_info[1])  # formatters use this if it is set
+        # formatters prefer this to `exc_info`
+        record.exc_text = format_traceback(record.exc_info[1])
     is_our_own = isinstance(record.msg, dict) and "event" in record.msg  # structlog's form
     if is_our_own or _HARMLESS_SOURCES.search(record.pathname):
         return
@@ -165,5 +166,5 @@ def _harmless_value(value: object) -> object:
 
 
 def _is_written_in(path: str, message: object) -> bool:
-    """A message without arguments may still have been put together, as an f-string is."""
+    """Says whether the message is literal text in that source file, which an f-string isn't."""
     return isinstance(message, str) and any(message in line for line in linecache.getlines(path))

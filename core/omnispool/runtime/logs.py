@@ -14,7 +14,7 @@ from omnispool.runtime.log_privacy import (
 )
 from omnispool.text import redact
 
-# At lower levels these log URLs and headers, or a line for every message.
+# Below WARNING, these libraries log URLs and headers, or a line for every message.
 _QUIET_LIBRARIES = ("boto3", "botocore", "urllib3", "httpx", "httpcore", "celery", "kombu")
 
 

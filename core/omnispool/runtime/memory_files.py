@@ -1,4 +1,4 @@
-"""Files in memory with no name in any folder, so the kernel frees them however processes end."""
+"""Anonymous files in memory, which the kernel frees however the processes that hold them end."""
 
 import mmap
 import os

@@ -68,5 +68,5 @@ def serve_metrics(settings: Settings, probes: dict[str, Callable[[], bool]]) -> 
         raise SetupError(
             f"OMNISPOOL_METRICS_PORT={settings.metrics_port}: {error.strerror}."
         ) from None
-    # It polls only to learn of a shutdown, which never comes.
+    # The long poll interval is harmless: the server polls only for a shutdown, which never comes.
     threading.Thread(target=server.serve_forever, args=(3600,), name="metrics", daemon=True).start()

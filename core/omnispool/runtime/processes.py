@@ -43,7 +43,7 @@ def die_with_parent() -> None:
 
 
 def collect_children(*_signal: object) -> None:
-    """Handles SIGCHLD. Ignoring it would leave their CPU time out of this process's account."""
+    """Reaps children on SIGCHLD. Ignoring the signal would lose the record of their CPU time."""
     with suppress(ChildProcessError):
         while os.waitpid(-1, os.WNOHANG)[0]:
             pass
@@ -79,11 +79,11 @@ def memory_with_descendants() -> int:
 def end_processes(processes: Iterable[psutil.Process], grace_seconds: float = 0) -> None:
     """Sends SIGTERM, then SIGKILL to any that outlast the grace, and returns when they are gone."""
     remaining = with_descendants(processes) - {psutil.Process()}
-    for stop, patience in ((psutil.Process.terminate, grace_seconds), (psutil.Process.kill, 10)):
+    for stop, seconds in ((psutil.Process.terminate, grace_seconds), (psutil.Process.kill, 10)):
         for process in remaining:
             with suppress(psutil.Error):
                 stop(process)
-        for _ in range(round(patience / 0.05)):
+        for _ in range(round(seconds / 0.05)):
             remaining = set(filter(is_alive, remaining))
             if not remaining:
                 return
@@ -104,7 +104,8 @@ def _reap(parent_pid: int) -> None:
         family.add(psutil.Process(parent_pid))
     seen: set[int] = set()
     while True:
-        # A scan reads every process of the machine, so it waits for a birth in the family.
+        # Listing descendants reads every process of the machine, so it is done only after one of
+        # the known processes has started a child.
         pids = set(psutil.pids())
         if not _parents_of(pids - seen).isdisjoint(process.pid for process in family):
             family = with_descendants(family)

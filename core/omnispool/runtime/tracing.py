@@ -1,4 +1,4 @@
-"""OpenTelemetry, which its own standard variables switch on. Without them it does nothing."""
+"""Tracing with OpenTelemetry. It is off unless the standard OTEL_* variables name an endpoint."""
 
 import hashlib
 import os
@@ -88,19 +88,22 @@ def flush_spans() -> None:
 
 
 def headers_of(span: Span | None = None) -> TraceHeaders | None:
-    """Returns what continues the trace from this span or the current one, if there is a trace."""
+    """Returns the headers that continue the trace from this span or the current one, if any."""
     headers: TraceHeaders = {}
     _PROPAGATOR.inject(headers, trace.set_span_in_context(span) if span else None)
     return headers or None
 
 
 def context_of(headers: TraceHeaders | None) -> Context:
-    """Returns the context in which spans continue that trace, or begin a new one."""
+    """Returns a context whose spans continue the headers' trace, or begin a new one."""
     return _PROPAGATOR.extract(headers or {}, Context())
 
 
 def new_trace(name: str, cause: TraceHeaders | None, **attributes: str) -> TraceHeaders | None:
-    """Begins a trace that is only linked to its cause, which may have a million others."""
+    """Begins a trace that links to its cause and is not its child.
+
+    One ingestion may cause a million jobs, which would be far too many for a single trace.
+    """
     links = [Link(trace.get_current_span(context_of(cause)).get_span_context())] if cause else []
     span = tracer.start_span(name, Context(), SpanKind.PRODUCER, _named(attributes), links)
     span.end()
@@ -110,10 +113,10 @@ def new_trace(name: str, cause: TraceHeaders | None, **attributes: str) -> Trace
 def start_attempt(
     of_job: TraceHeaders | None, lease: str, start_ns: int | None = None, **attributes: Any
 ) -> Span:
-    """Starts the span of one lease on a job.
+    """Starts the span of one attempt.
 
-    Its id follows from the lease. So when a worker is killed, the scheduler can send the span in
-    its place, and the stages that were sent already have their parent.
+    The span's id is a hash of the lease. So when a worker is killed, the scheduler can send the
+    span in its place, and the child spans that the worker has already sent get their parent.
     """
     token = _chosen_span_id.set(int.from_bytes(hashlib.sha256(lease.encode()).digest()[:8]))
     try:

@@ -47,7 +47,7 @@ def plan(tmp_path):
 
 def test_the_cache_is_counted_as_vllm_counts_it(tmp_path):
     size = read_model_size(hollow_model(tmp_path, *MODELS["whisper-large-v3"]))
-    assert round(2 * size.cache_a_token * size.encoder_positions / MIB) == 234
+    assert round(2 * size.cache_per_token * size.encoder_positions / MIB) == 234
 
 
 @pytest.mark.parametrize("model", MODELS)

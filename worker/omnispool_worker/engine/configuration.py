@@ -14,16 +14,17 @@ from omnispool.runtime.tracing import otlp_endpoint, otlp_protocol
 from omnispool_worker.engine.patches.plugin import PATCHES_VARIABLE
 
 GIB = 1024**3
-_LEAST_TOKENS_A_STEP = 8192
+_MIN_BATCHED_TOKENS = 8192
 
 _EVERYWHERE: dict[str, Any] = {
     "mm_processor_cache_gb": 0,
-    "enable_prefix_caching": False,  # our inputs seldom repeat
-    # Or a model's own file could turn on sampling or a repetition penalty behind a job's back.
+    "enable_prefix_caching": False,  # jobs' prompts and media seldom repeat
+    # Ignore the model's generation_config.json, which could turn on sampling or a repetition
+    # penalty that the job did not ask for.
     "generation_config": "vllm",
 }
 _BY_DEVICE: dict[str, dict[str, Any]] = {
-    # For a card whose memory is not known. Others get what `gpu_plan` works out.
+    # These apply when the card's memory is unknown. Otherwise `gpu_plan` overrides them.
     "cuda": {"max_num_seqs": 64, "gpu_memory_utilization": 0.85},
     "cpu": {
         "dtype": "float32",
@@ -37,26 +38,26 @@ _BY_DEVICE: dict[str, dict[str, Any]] = {
 }
 _ENVIRONMENT = {
     "VLLM_WORKER_MULTIPROC_METHOD": "spawn",
-    "CUDA_DEVICE_ORDER": "PCI_BUS_ID",  # as nvidia-smi numbers them, whose figures we plan with
+    "CUDA_DEVICE_ORDER": "PCI_BUS_ID",  # the order of nvidia-smi, whose figures `gpu_plan` uses
     "VLLM_HOST_IP": "127.0.0.1",
     "VLLM_RAY_EXTRA_ENV_VARS_TO_COPY": PATCHES_VARIABLE,  # Ray's workers inherit no variables
     "VLLM_NO_USAGE_STATS": "1",
     "TOKENIZERS_PARALLELISM": "false",
-    "LLGUIDANCE_LOG_LEVEL": "0",  # or it prints parts of schemas and answers, past Python's logging
+    "LLGUIDANCE_LOG_LEVEL": "0",  # llguidance would print parts of users' schemas and answers
 }
-# tcmalloc, Intel's OpenMP and bound threads gain nothing beyond these.
+# With these set, tcmalloc, Intel's OpenMP and binding threads to cores gain nothing more.
 _ENVIRONMENT_ON_CPU = {
-    "VLLM_CPU_NUM_OF_RESERVED_CPU": "0",  # by default it leaves a core idle
-    # Or glibc hands each layer's output back to the kernel, and the next layer faults it in again.
+    "VLLM_CPU_NUM_OF_RESERVED_CPU": "0",  # by default vLLM leaves a core idle
+    # Without these, glibc returns each layer's output to the kernel and faults the next one in.
     "MALLOC_MMAP_THRESHOLD_": str(32 * 1024**2),
     "MALLOC_TRIM_THRESHOLD_": str(256 * 1024**2),
 }
 _PATCHES_EVERYWHERE = ("start_errors", "held_outputs", "bulk_logprobs", "mapped_media")
-# Its two halves, in the front end and in the core, assume that there is only one front end.
+# vLLM's cache of processed media assumes one front end, but each job process prepares requests.
 _FIXED_EVERYWHERE = {"mm_processor_cache_gb": 0}
 _NO_ADAPTERS = "jobs would get the model without its adapter. Merge the adapter into the weights"
 _OWN_REVISION = "omnispool fetches the files itself. Set `revision` beside `weights`"
-# Each with its default, which is harmless, and the reason against any other value.
+# Arguments that a model file may not change: each one's default, and why no other value works.
 _CANNOT_HONOUR: dict[str, tuple[Any, str]] = {
     "enable_lora": (False, _NO_ADAPTERS),
     "default_mm_loras": ({}, _NO_ADAPTERS),
@@ -81,7 +82,10 @@ _REMOVED_EXTENSIONS: dict[str | None, str] = {
 
 @dataclass(frozen=True)
 class VllmChanges:
-    """Lists what a family changes in vLLM. A model file can turn off only the speed-ups."""
+    """Lists what a family changes in vLLM.
+
+    A model file can turn off only `cpu_speed_ups`, with `precision = "float32"`.
+    """
 
     patches: tuple[str, ...] = ()
     cpu_patches: tuple[str, ...] = ()
@@ -125,8 +129,9 @@ def engine_arguments(entry: ModelEntry, device: str, of_family: dict[str, Any]) 
         of_entry["max_model_len"] = entry.context_tokens
     if endpoint := otlp_endpoint():
         of_entry["otlp_traces_endpoint"] = endpoint
-    # A request's media cannot be split over steps, so a step has room for all of it.
-    of_entry["max_num_batched_tokens"] = max(entry.context_tokens or 0, _LEAST_TOKENS_A_STEP)
+    # The engine cannot split a request's media over iterations, so one must have room for a whole
+    # context.
+    of_entry["max_num_batched_tokens"] = max(entry.context_tokens or 0, _MIN_BATCHED_TOKENS)
     return reduce(overlay, [_EVERYWHERE, _BY_DEVICE[device], of_family, own], of_entry)
 
 
@@ -146,9 +151,9 @@ def prepare_environment(of_family: dict[str, str]) -> None:
     wanted = _ENVIRONMENT | (_ENVIRONMENT_ON_CPU if is_cpu_build() else {}) | of_family
     if is_cpu_build() and "VLLM_CPU_OMP_THREADS_BIND" not in os.environ:
         cores = min(len(os.sched_getaffinity(0)), psutil.cpu_count(logical=False) or 1)
-        # The model then runs in the engine's core process, which spares a whole import of vLLM.
+        # The model then runs in the engine's core process, which saves starting another process.
         wanted |= {"VLLM_ENABLE_V1_MULTIPROCESSING": "0", "OMP_NUM_THREADS": str(cores)}
-    if otlp_endpoint():  # vLLM reads only this variable, and takes gRPC without it
+    if otlp_endpoint():  # vLLM reads only this variable, and defaults to gRPC
         wanted["OTEL_EXPORTER_OTLP_TRACES_PROTOCOL"] = otlp_protocol()
     for name, value in wanted.items():
         os.environ.setdefault(name, value)

@@ -1,6 +1,7 @@
 """Choosing vLLM's dtype, context, token budget and batch from a card's memory and a model's size.
 
-It is an estimate. vLLM measures what a step really takes, and gives all the rest to its cache.
+The plan is an estimate. At its start, vLLM measures what an iteration really takes, and gives all
+the remaining memory to its cache.
 """
 
 from contextlib import suppress
@@ -15,22 +16,22 @@ from omnispool_worker.preflight.gpus import Gpu
 
 _LEFT_FOR_HELPERS_BYTES = 2 * GIB
 _MOST_OF_A_CARD = 0.92
-_OVERHEAD_BYTES = GIB  # CUDA's own, and its graphs
+_OVERHEAD_BYTES = GIB  # for CUDA's context and graphs
 _LARGEST_BATCH = 256
 _TOKEN_BUDGETS = (32768, 16384, 8192, 4096)
-_SHARE_FOR_A_STEP = 0.15
-_CONTEXT_STEP, _LEAST_CONTEXT = 1024, 2048
+_SHARE_FOR_ACTIVATIONS = 0.15
+_CONTEXT_INCREMENT, _LEAST_CONTEXT = 1024, 2048
 _WINDOW_TOKENS = 1024  # a usual request: 30 s of sound, and its transcript
 _BFLOAT16_CAPABILITY = 8
 
 
 @dataclass(frozen=True)
 class GpuPlan:
-    """Holds the arguments for one card, and the sum behind them in bytes."""
+    """Holds vLLM's arguments for one card, and the bytes that are usable and needed on it."""
 
     arguments: dict[str, Any]
     usable: int
-    needed: int  # for one request of the full context
+    needed: int  # to start with room for one request of the full context
 
     @property
     def fits(self) -> bool:
@@ -53,7 +54,7 @@ def plan_for_gpus(entry: ModelEntry, folder: Path, gpus: list[Gpu]) -> GpuPlan |
 
 
 def plan_for_gpu(entry: ModelEntry, size: ModelSize, gpu: Gpu) -> GpuPlan:
-    """Works out what the entry leaves open, and counts with what it sets."""
+    """Chooses the arguments that the entry leaves open, given those that it sets."""
     own, cards = own_arguments(entry, "cuda"), cards_needed(entry)
     left_free = min(_LEFT_FOR_HELPERS_BYTES, gpu.free // 8)
     share = round(min(_MOST_OF_A_CARD, (gpu.free - left_free) / gpu.total), 3)
@@ -64,35 +65,39 @@ def plan_for_gpu(entry: ModelEntry, size: ModelSize, gpu: Gpu) -> GpuPlan:
     is_quantised_on_loading = "quantization" in own and not size.quantised_bytes
     weights = size.weight_bytes(1 if is_quantised_on_loading else number_bytes) // cards
     room = usable - weights - _OVERHEAD_BYTES
-    step_a_token = size.activations_a_token * number_bytes
-    cache_a_token = size.cache_a_token * number_bytes // cards
-    affordable = (b for b in _TOKEN_BUDGETS if b * step_a_token <= _SHARE_FOR_A_STEP * room)
+    activation_bytes_per_token = size.activations_per_token * number_bytes
+    cache_per_token = size.cache_per_token * number_bytes // cards
+    affordable = (
+        b for b in _TOKEN_BUDGETS if b * activation_bytes_per_token <= _SHARE_FOR_ACTIVATIONS * room
+    )
     budget = next(affordable, _LEAST_CONTEXT)
 
-    def tokens_a_step(context: int) -> int:
+    def batched_tokens(context: int) -> int:
         return int(own.get("max_num_batched_tokens", max(budget, context)))
 
     def cache_tokens(context: int) -> int:
-        cache = room - tokens_a_step(context) * step_a_token
-        return int(own.get("kv_cache_memory_bytes", cache)) // cache_a_token
+        cache = room - batched_tokens(context) * activation_bytes_per_token
+        return int(own.get("kv_cache_memory_bytes", cache)) // cache_per_token
 
     context = own.get("max_model_len")
     if not isinstance(context, int) or context < 1:  # vLLM also takes "8k", and -1
         context = entry.context_tokens or _LEAST_CONTEXT
         while context > _LEAST_CONTEXT and cache_tokens(context) < context:
-            context -= _CONTEXT_STEP
+            context -= _CONTEXT_INCREMENT
     usual_request = size.encoder_positions + min(context, _WINDOW_TOKENS)
     arguments = {
         "dtype": dtype,
         "gpu_memory_utilization": share,
-        "max_num_batched_tokens": tokens_a_step(context),
+        "max_num_batched_tokens": batched_tokens(context),
         "max_num_seqs": max(1, min(_LARGEST_BATCH, cache_tokens(context) // usual_request)),
     }
     if entry.context_tokens:
         arguments["max_model_len"] = context
-    one_request = (size.encoder_positions + context) * cache_a_token
+    one_request = (size.encoder_positions + context) * cache_per_token
     cache = max(one_request, own.get("kv_cache_memory_bytes", 0))
-    needed = weights + _OVERHEAD_BYTES + tokens_a_step(context) * step_a_token + cache
+    needed = (
+        weights + _OVERHEAD_BYTES + batched_tokens(context) * activation_bytes_per_token + cache
+    )
     return GpuPlan(
         {name: own.get(name, value) for name, value in arguments.items()}, usable, needed
     )

@@ -1,7 +1,7 @@
-"""Trying out a schema's grammar where it can do no harm, before vLLM compiles it.
+"""Compiling a schema's grammar in a limited process first, to see that vLLM can afford it.
 
-vLLM compiles it in the worker's own process and again in the engine's. A short schema can ask for
-an array of a million items, and running out of memory for that grammar aborts the process.
+vLLM compiles the grammar in a job process and again in the engine. A short schema can ask for an
+array of a million items, and running out of memory for that grammar aborts the process.
 """
 
 import json
@@ -16,10 +16,7 @@ _LIMITS = Limits(cpu_seconds=2, memory_bytes=256 * 1024**2)
 
 
 def check_grammar_cost(schema: dict[str, Any]) -> None:
-    """Raises if the grammar costs too much to compile, and blocks meanwhile.
-
-    Whether it is valid is left for vLLM to say.
-    """
+    """Blocks, and raises if the grammar costs too much to compile. vLLM checks its validity."""
     if not _is_affordable(json.dumps(schema)):
         raise PermanentFault(
             Code.INVALID_SCHEMA,

@@ -32,7 +32,7 @@ class EngineHost:
         model: str,
         on_change: Callable[[], None],
     ) -> None:
-        self.ready = False  # alive, and past its canary
+        self.ready = False  # true while the engine is alive and has passed its canary
         self.restarts = 0
         self.restarting_allowed = True
         self._launch, self._on_change = launch, on_change
@@ -42,11 +42,11 @@ class EngineHost:
         self._request_numbers = itertools.count()
 
     async def run(self, canary: Callable[[], Awaitable[None]]) -> None:
-        """Raises if an engine cannot be started or fails its canary."""
+        """Starts an engine, and another whenever it dies. Raises if a start or a canary fails."""
         while self.restarting_allowed:
             self.engine = await asyncio.to_thread(self._launch)
             batch_size = self.occupancy.batch_size = self.engine.model.batch_size
-            # A little over a batch, so that the next requests are prepared when places free.
+            # Admit a little over a batch, so that the next requests are ready when places free up.
             self._requests = RequestScheduler(batch_size + max(2, batch_size // 8))
             self._died: asyncio.Future[None] = asyncio.get_running_loop().create_future()
             watchdog = asyncio.create_task(self._watch())
@@ -71,7 +71,7 @@ class EngineHost:
 
         Raises EngineDied if the engine dies first.
         """
-        # Read once: after a restart these belong to the next engine.
+        # Keep this engine's objects, since a restart replaces the attributes.
         engine, died = self.engine, self._died
         async with self._requests.enter(job, while_waiting):
             if died.done() or engine.dead:

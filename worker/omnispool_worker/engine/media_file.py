@@ -1,6 +1,6 @@
 """A request's features as a file in memory, which vLLM's core maps from the process that made it.
 
-So they never pass through the worker's main process.
+This keeps large tensors out of the worker's main process, which only passes the file's address on.
 """
 
 import os
@@ -18,7 +18,7 @@ ADDRESS_ARGUMENT = "omnispool_media"
 
 
 class MediaFile:
-    """Holds features for as long as it lives. A pickled copy does not."""
+    """Keeps the file open while this object lives. It is pickled as None, since it can't move."""
 
     def __init__(self, features: list[MultiModalFeatureSpec]) -> None:
         name = uuid4().hex
@@ -33,7 +33,8 @@ class MediaFile:
 
 def read_features(path: str, name: str, places: list[Any]) -> list[MultiModalFeatureSpec]:
     """Returns the features at an address. Their tensors are views of the file."""
-    # Not opened at first, since a cancelled request's descriptor may by now be anything.
+    # If the request was cancelled, its descriptor may have been reused for any file. So pin the
+    # path without opening it, and check the file's name first.
     handle = os.open(path, os.O_PATH)
     try:
         pinned = Path(f"/proc/self/fd/{handle}")

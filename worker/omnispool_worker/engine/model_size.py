@@ -18,21 +18,21 @@ _DEFAULTS = {"hidden_size": 4096, "num_hidden_layers": 32, "num_attention_heads"
 
 @dataclass(frozen=True)
 class ModelSize:
-    """Holds a model's sizes as counts of numbers, since its dtype is yet to be chosen."""
+    """Holds a model's sizes as numbers of values and not bytes, since the dtype is chosen later."""
 
     parameters: int
-    quantised_bytes: int  # of weights that are loaded as they are stored
-    cache_a_token: int
-    activations_a_token: int
-    encoder_positions: int  # that each request keeps in the cache, for cross-attention
+    quantised_bytes: int  # quantised weights keep their stored size, whatever the dtype
+    cache_per_token: int
+    activations_per_token: int
+    encoder_positions: int  # the cache positions that each request takes for cross-attention
 
-    def weight_bytes(self, bytes_a_parameter: int) -> int:
+    def weight_bytes(self, bytes_per_parameter: int) -> int:
         """Returns what the weights take once they are loaded."""
-        return self.parameters * bytes_a_parameter + self.quantised_bytes
+        return self.parameters * bytes_per_parameter + self.quantised_bytes
 
 
 def read_model_size(folder: Path) -> ModelSize:
-    """Raises a ValueError or an OSError if a file cannot be read."""
+    """Reads the configuration and the weights' headers. Raises a ValueError or an OSError."""
     config = json.loads((folder / "config.json").read_bytes())
     parameters = quantised_bytes = 0
     for path in weight_files(folder):
@@ -51,7 +51,7 @@ def read_model_size(folder: Path) -> ModelSize:
 
 
 def _tensors(path: Path) -> dict[str, Any]:
-    """Only the header, since the library's own reader needs torch for bfloat16."""
+    """Reads a safetensors header by hand, since that library needs torch for bfloat16."""
     with path.open("rb") as file:
         length = int.from_bytes(file.read(8), "little")
         if length > path.stat().st_size:
@@ -65,7 +65,7 @@ def _tensors(path: Path) -> dict[str, Any]:
 
 
 def _decoder_sizes(config: dict[str, Any]) -> tuple[int, int, int]:
-    if "decoder_layers" in config:  # as Whisper's
+    if "decoder_layers" in config:  # an encoder-decoder model such as Whisper
         width, inner = config["d_model"], config["encoder_ffn_dim"]
         cache = 2 * config["decoder_layers"] * width
         return cache, _activations(width, inner), config["max_source_positions"]
@@ -80,5 +80,5 @@ def _decoder_sizes(config: dict[str, Any]) -> tuple[int, int, int]:
 
 
 def _activations(width: int, inner: int) -> int:
-    """What one layer holds at its peak, doubled for the encoders and for fragmentation."""
+    """Estimates a layer's peak values per token, doubled for the encoders and fragmentation."""
     return 2 * (6 * width + 3 * inner)

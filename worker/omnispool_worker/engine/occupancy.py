@@ -6,12 +6,12 @@ from omnispool_worker.metrics import ENGINE_BUSY_SECONDS, ENGINE_FULL_SECONDS
 
 
 class Occupancy:
-    """Counts the requests that the engine itself has, and for how long it had how many."""
+    """Counts the requests in the engine, and adds up how long it has been busy and how full."""
 
     def __init__(self, model: str) -> None:
         self.requests, self.batch_size = 0, 1
-        self.busy_seconds = 0.0  # in which it had any
-        self.full_seconds = 0.0  # the same, weighted by how full its batch was
+        self.busy_seconds = 0.0  # time with at least one request in the engine
+        self.full_seconds = 0.0  # busy time, weighted by how full the batch was
         self._busy_metric = ENGINE_BUSY_SECONDS.labels(model)
         self._full_metric = ENGINE_FULL_SECONDS.labels(model)
         self._changed_at = 0.0

@@ -28,7 +28,8 @@ from omnispool_worker.engine.interface import SOUND_ARGUMENT, EngineRequest, Loa
 from omnispool_worker.engine.media_file import ADDRESS_ARGUMENT, MediaFile
 from omnispool_worker.engine.whisper_features import WhisperFeatures
 
-# Shorter patterns still count, as their multiples: a row of ten zeros is no loop, but 32 are.
+# Stops an answer that repeats a pattern of 4 to 24 tokens 8 times. A shorter pattern counts as its
+# multiples, so ten zeros in a row are no loop, but 32 are.
 _LOOP = RepetitionDetectionParams(min_pattern_size=4, max_pattern_size=24, min_count=8)
 
 
@@ -36,9 +37,9 @@ _LOOP = RepetitionDetectionParams(min_pattern_size=4, max_pattern_size=24, min_c
 class PreparedRequest:
     """Holds vLLM's own message to its core, and how many prompt tokens we counted."""
 
-    buffers: list[Any]  # the first is MessagePack, and the others are its tensors
+    buffers: list[Any]  # a MessagePack message, followed by its tensors
     prompt_tokens: int | None
-    media: MediaFile | None  # so whoever prepares a request keeps this until it has ended
+    media: MediaFile | None  # must stay referenced until the request ends, to keep the file open
 
 
 class VllmPreparer:
@@ -71,22 +72,23 @@ class VllmPreparer:
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # cloudpickle, as vLLM itself uses, since a repository's own classes cannot be imported.
+        # Plain pickle fails on classes from a model's repository, which cannot be imported.
         return _rebuilt, (cloudpickle.dumps(self._processor.vllm_config), self.model.revision)
 
     async def prepare(self, request: EngineRequest) -> PreparedRequest:
-        """Raises a PermanentFault if vLLM refuses the request."""
+        """Renders and encodes the request. Raises a PermanentFault if vLLM refuses it."""
         try:
             arguments = ("", await self._render(request), _sampling(request), ("generate",))
             if request.json_schema is None:
                 message = self._processor.process_inputs(*arguments)
-            else:  # it compiles the schema's grammar, which would hold up the other jobs
+            else:  # vLLM compiles the schema's grammar here, which would block the event loop
                 message = await asyncio.to_thread(self._processor.process_inputs, *arguments)
         except Exception as error:
             raise refusal(error) from error
         if not self._processor.cache_config.enable_prefix_caching:
-            # vLLM then numbers the media, and every process counts from 1. Its core would take
-            # two items with one number for the same, and give a job another's sound.
+            # Without prefix caching, vLLM identifies media by a counter, which starts anew in each
+            # job process. The core would take two items with one number for the same, and give a
+            # job another's sound.
             for feature in message.mm_features or []:
                 feature.identifier = feature.mm_hash = uuid4().hex
         message.trace_headers, media = request.trace, None

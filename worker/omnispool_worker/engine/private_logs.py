@@ -26,11 +26,11 @@ class _PrivateLogging(LoggingConfig):  # type: ignore[misc]
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
-        # The worker's own processes unpickle it too, and each knows by itself when it has started.
+        # The job processes unpickle the configuration too, but have set up their logs already.
         if not _is_private_already():
             withhold_users_words()
             show_all_while(lambda: _is_empty(self.flag_path))
-            # multiprocessing prints the error that ends a process with this, past every hook.
+            # multiprocessing prints a process's fatal error with this, and bypasses sys.excepthook.
             traceback.print_exc = lambda *_, **__: print_traceback(sys.exception())
 
 
@@ -48,7 +48,7 @@ def _is_private_already() -> bool:
 class EngineLogs:
     """Lets an engine log everything until it gets its first job, so that a failed start is clear.
 
-    Its processes know that it has had none for as long as a file in memory is empty.
+    The flag is a file in memory. The engine's processes withhold nothing while that file is empty.
     """
 
     def __init__(self) -> None:
@@ -62,7 +62,7 @@ class EngineLogs:
         return private
 
     def make_private(self) -> None:
-        """Must be called before a job's request is sent. Repeating it does nothing."""
+        """Makes the engine's logs private. Call it before sending any job's request."""
         if not self._is_private:
             os.write(self._flag, b".")
             self._is_private = True

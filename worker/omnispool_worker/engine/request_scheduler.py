@@ -10,10 +10,10 @@ from dataclasses import dataclass, field
 
 from omnispool.schemas.requests import Priority
 
-# A head start rather than a strict order, so that a running job is never starved.
+# A priority makes a request count as older. Unlike a strict order, this starves no running job.
 _HEAD_START_SECONDS: dict[Priority, float] = {"high": 60, "normal": 30, "low": 0}
 
-# Names the window that the running task's requests are about, the same way in every attempt.
+# The window that the current task's requests are about. Its name is the same in every attempt.
 current_window: ContextVar[str] = ContextVar("current_window", default="whole")
 
 
@@ -30,9 +30,10 @@ class RunningJob:
 
     @property
     def tenant(self) -> tuple[str, Priority]:
-        """Gives who takes turns.
+        """Gives the key by which jobs share the engine and the budgets fairly.
 
-        An owner's bulk work must not use up the share of its urgent work.
+        It includes the priority, so that an owner's bulk work does not use up the share of the same
+        owner's urgent work.
         """
         return self.owner, self.priority
 
@@ -47,11 +48,14 @@ class _Request:
 
 
 class RequestScheduler:
-    """Keeps vLLM's own first-come queue short, so that the order of requests is ours to choose.
+    """Admits requests to the engine fairly, and keeps vLLM's own first-come queue short.
 
-    The owner with the fewest requests in the engine goes next, and among its jobs the one with the
-    fewest. A window that was inside when an engine died meets no other job's requests, so that a
-    second death names its cause. Such turns alternate with a full batch of other work.
+    The tenant with the fewest requests in the engine goes next, and among its jobs the one with the
+    fewest.
+
+    A window that was in the engine when it died is a suspect. Suspects run with no other job's
+    requests, so that a second death shows which job is the cause. These isolated runs alternate
+    with a full batch of other work.
     """
 
     def __init__(self, capacity: int) -> None:
@@ -106,7 +110,7 @@ class RequestScheduler:
             if not eligible:
                 break
             if self._suspects_waiting and self._admissions_before_isolation <= 0:
-                break  # the engine empties for them
+                break  # let the engine empty, so that the suspects can run alone
             self._admissions_before_isolation -= 1
             self._admit_request(min(eligible, key=self._rank), self._waiting)
         if self._suspects_waiting and not self._inside:
@@ -114,12 +118,12 @@ class RequestScheduler:
             self._isolate(self._suspects_waiting[0].job)
 
     def _eligible(self) -> list[_Request]:
-        """A job's other windows wait for its suspected ones: they may be just as fatal."""
+        """Leaves out the jobs with a suspect waiting, whose other windows may be fatal too."""
         under_suspicion = {request.job for request in self._suspects_waiting}
         return [request for request in self._waiting if request.job not in under_suspicion]
 
     def _isolate(self, job: RunningJob) -> None:
-        # Together, since it is the job that is blamed and not the window.
+        # A job's suspects run together, since a death is blamed on the job and not on one window.
         own = [request for request in self._suspects_waiting if request.job is job]
         for request in own[: self._capacity - len(self._inside)]:
             self._admit_request(request, self._suspects_waiting)

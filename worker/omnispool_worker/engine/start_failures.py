@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from omnispool.errors import OmnispoolError, SetupError
 from omnispool.models.catalogue import ModelEntry
 
-# Names the file to which the engine's processes add their errors, through `start_errors`.
+# This variable names the file to which the patch `start_errors` appends the engine's errors.
 ERRORS_FILE_VARIABLE = "ENGINE_ERRORS_FILE"
 LEAST_DRIVER = 580  # for CUDA 13, which vLLM is built with
 DRIVER_REMEDY = (
@@ -19,7 +19,7 @@ DRIVER_REMEDY = (
 )
 _MAX_CAUSE_CHARACTERS = 300
 
-# Each is a pattern in a traceback, what it means, and the remedy. The first that matches counts.
+# Each cause is a pattern in a traceback, its meaning and its remedy. The first match is used.
 _CAUSES = [
     (
         r"driver on your system is too old|driver version is insufficient|"
@@ -98,5 +98,5 @@ def explaining_failures(entry: ModelEntry) -> Iterator[None]:
 
 
 def describe(error: BaseException) -> str:
-    """Returns the error's own words, a NUL, and its traceback."""
+    """Returns the error's type and message, a NUL as a separator, and its traceback."""
     return f"{type(error).__name__}: {error}\0{''.join(traceback.format_exception(error))}"

@@ -30,14 +30,15 @@ from omnispool_worker.preflight.gpus import list_gpus
 
 log = structlog.get_logger()
 
-# For an entry without `context_tokens`. It holds a window, its transcript and a long hint.
+# The limit for an entry without `context_tokens`: enough for a window, its text and a long hint.
 _MOST_CONTEXT_TOKENS = 4096
-# Kept for a restart, since the job processes go on with the first engine's limits.
+# Each model's GPU plan is reused for a restart, since the job processes keep the first engine's
+# limits.
 _planned: dict[str, dict[str, Any]] = {}
 
 
-def _step_counter(stats: EngineStats) -> type:
-    class StepCounter(StatLoggerBase):  # type: ignore[misc]
+def _stats_logger(stats: EngineStats) -> type:
+    class StatsLogger(StatLoggerBase):  # type: ignore[misc]
         def __init__(self, vllm_config: Any, engine_index: int = 0) -> None:
             pass
 
@@ -52,7 +53,7 @@ def _step_counter(stats: EngineStats) -> type:
                 stats.kv_cache_usage = scheduler_stats.kv_cache_usage
                 stats.largest_batch = max(stats.largest_batch, scheduler_stats.num_running_reqs)
 
-    return StepCounter
+    return StatsLogger
 
 
 def _device() -> str:
@@ -118,15 +119,16 @@ class VllmEngine:
             log.info("starting vLLM", device=_device(), revision=revision)
             parsed = _parsed(entry, arguments)
             parsed.logging_config = self._logs.configuration(parsed.create_logging_config())
-            parsed.log_level = parsed.log_config_file = None  # or vLLM would copy that without us
-            self._llm = AsyncLLM.from_engine_args(parsed, stat_loggers=[_step_counter(self._stats)])
-        # Noted now: once the core has died, its children can no longer be traced to us.
+            # with these, vLLM would replace the config
+            parsed.log_level = parsed.log_config_file = None
+            self._llm = AsyncLLM.from_engine_args(parsed, stat_loggers=[_stats_logger(self._stats)])
+        # List the processes now: once the core has died, its children can't be traced to this one.
         self._processes = _engine_processes()
         self.preparer = VllmPreparer(self._llm.input_processor, revision)
         self.model = self.preparer.model
         self._decoder = MsgpackDecoder(EngineCoreRequest)
         self._vocabulary_size = max(self.model.tokenizer.get_vocab().values()) + 1
-        gc.freeze()  # or each full collection would scan all that vLLM has imported
+        gc.freeze()  # keeps full collections from scanning all that vLLM has imported
 
     @property
     def dead(self) -> bool:
@@ -134,7 +136,7 @@ class VllmEngine:
         return bool(self._llm.errored)
 
     def stats(self) -> EngineStats:
-        """Returns the figures from vLLM's latest step."""
+        """Returns the figures from the engine's latest iteration."""
         return self._stats
 
     async def generate(self, prepared: PreparedRequest, request_id: str) -> Completion:
@@ -163,23 +165,27 @@ class VllmEngine:
             message = f"vLLM gave up on the request (finish reason: {choice.finish_reason})."
             raise TransientFault(Code.ENGINE_ERROR, message)
         logprobs = choice.logprobs
-        first_step = logprobs[0] if logprobs else {}
+        first_token = logprobs[0] if logprobs else {}
         return Completion(
             token_ids=list(choice.token_ids),
             text=choice.text,
             finish=choice.finish_reason,
             prompt_tokens=actual,
-            # The token that was chosen comes first among each step's.
+            # At each position, the chosen token comes before its runners-up.
             logprobs=[logprobs.logprobs[at] for at in logprobs.start_indices] if logprobs else [],
-            # Not for Whisper, whose older tokenizers lack the tokens for times.
+            # Whisper's output is not detokenized or checked, since its older tokenizers lack the
+            # timestamp tokens.
             unknown_tokens=self._count_unknown(choice.token_ids) if sampling.detokenize else 0,
-            first_token_logprobs={token: choice.logprob for token, choice in first_step.items()},
+            first_token_logprobs={token: choice.logprob for token, choice in first_token.items()},
             prompt_logprobs=list(final.prompt_logprobs.logprobs) if final.prompt_logprobs else [],
             cached_tokens=final.num_cached_tokens or 0,
         )
 
     def _count_unknown(self, token_ids: list[int]) -> int:
-        """Weights often have more rows than there are tokens, and a broken model picks them."""
+        """Counts ids that the tokenizer lacks, and raises if they are the majority.
+
+        A model often has more output rows than there are tokens, and a broken one picks them.
+        """
         unknown = sum(not 0 <= token < self._vocabulary_size for token in token_ids)
         if 2 * unknown > len(token_ids):
             message = "The model's output is mostly ids that are outside its vocabulary."
@@ -188,7 +194,7 @@ class VllmEngine:
 
     def shutdown(self) -> None:
         """Ends all of vLLM's processes."""
-        # Killed first: a hung engine would never answer a request to stop.
+        # Kill the processes first, since a hung engine would never answer a request to stop.
         end_processes(self._processes, grace_seconds=0.5)
         self._llm.shutdown(timeout=1)
         self._logs.close()

@@ -8,7 +8,7 @@ from omnispool.models.catalogue import Entry, ModelEntry
 
 _WEIGHT_FILES = ["*.safetensors", "*.json", "*.txt", "*.jinja", "*.model", "*.tiktoken"]
 _OLDER_WEIGHT_FILES = "pytorch_model*.bin"
-# What other tools keep their weights in, and whose format that is.
+# Patterns of weight files that vLLM can't load, and the tool or format that each belongs to.
 _FOREIGN_FILES = {
     "model.bin": "CTranslate2, as faster-whisper uses",
     "ggml*.bin": "whisper.cpp",

@@ -11,7 +11,7 @@ from omnispool_worker.media.audio.mixing import Samples
 
 _FOURIER_SAMPLES, _HOP_SAMPLES = 400, 160
 _FRAMES_A_POSITION = 2
-_SILENCE, _RANGE = 1e-10, 8  # as a power, and in powers of ten below the peak
+_SILENCE, _RANGE = 1e-10, 8  # the lowest power, and the powers of ten kept below the peak
 
 
 class WhisperFeatures:
@@ -42,7 +42,7 @@ class WhisperFeatures:
     def engine_input(
         self, audio: Samples, padded_samples: int, prompt: list[int]
     ) -> EncoderDecoderInput:
-        """Returns what vLLM's renderer would, but leaves the prompt's tokens as they are."""
+        """Returns the input that vLLM's renderer would make, with the prompt's tokens unchanged."""
         features = self.log_mel(audio, padded_samples).to(self._dtype)
         positions = features.shape[1] // _FRAMES_A_POSITION
         items = MultiModalKwargsItems.from_hf_inputs(

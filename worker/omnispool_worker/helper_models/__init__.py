@@ -1,1 +1,1 @@
-"""Small models beside the engine, which time words and tell voices apart."""
+"""Helper models, which run beside the engine to time words, tell voices apart and find names."""

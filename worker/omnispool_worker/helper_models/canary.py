@@ -6,7 +6,7 @@ from omnispool_worker.helper_models.entities import EntityFinder
 from omnispool_worker.helper_models.speakers.embedding import Embedding
 from omnispool_worker.helper_models.speakers.segmentation import Segmentation
 from omnispool_worker.helper_models.words.aligner import Aligner
-from omnispool_worker.helper_models.words.warping import STEP_SAMPLES
+from omnispool_worker.helper_models.words.warping import POSITION_SAMPLES
 from omnispool_worker.media.audio.mixing import FRAME_SAMPLES, SAMPLE_RATE
 from omnispool_worker.preflight.samples import SENTENCES, deepened, speech_samples
 
@@ -14,22 +14,22 @@ _SILENCE = np.zeros(3 * SAMPLE_RATE, np.float32)
 
 
 class CanaryFailed(Exception):
-    """Means that the model runs, and gives answers that no working one would."""
+    """A helper model runs, but gives answers that no working one would."""
 
 
 def check_aligner(aligner: Aligner) -> None:
-    """Given two sentences, it must look for each one's words in its own half of the sound."""
+    """Checks that the aligner attends to each of two sentences in that sentence's own sound."""
     first, second = speech_samples("river"), speech_samples("garden")
     opening = aligner.tokens_of(f" {SENTENCES['river']}")
     tokens = opening + aligner.tokens_of(f" {SENTENCES['garden']}")
     attention = aligner.attention(np.concatenate([first, second]), tokens, "en")
-    in_first = attention[:-1, : len(first) // STEP_SAMPLES].sum(axis=1)
+    in_first = attention[:-1, : len(first) // POSITION_SAMPLES].sum(axis=1)
     if not in_first[: len(opening)].mean() > 2 * in_first[len(opening) :].mean():
         raise CanaryFailed("Its alignment heads do not follow the speech.")
 
 
 def check_segmentation(segmentation: Segmentation) -> None:
-    """It must hear a voice in a sentence, and none in the silence before it."""
+    """Checks that the model finds a voice in a sentence, and none in the silence before it."""
     sound = np.concatenate([_SILENCE, speech_samples("river")])
     speaks = segmentation.activity(sound[None])[0].any(axis=0)
     in_silence, in_speech = np.split(speaks, [len(_SILENCE) // FRAME_SAMPLES])
@@ -38,14 +38,14 @@ def check_segmentation(segmentation: Segmentation) -> None:
 
 
 def check_entity_finder(finder: EntityFinder) -> None:
-    """It must find a name and a place that are written alike in many languages."""
+    """Checks that the model finds a name and a place that many languages write alike."""
     found = finder.find(["Marie Curie lived in Paris."])
     if "Curie" not in "".join(found.names) or "Paris" not in "".join(found.places):
         raise CanaryFailed("It does not find a name and a place. It needs the labels PER and LOC.")
 
 
 def check_embedding(embedding: Embedding) -> None:
-    """It must put one voice closer to itself than to the same voice made much deeper."""
+    """Checks that the model puts a voice closer to itself than to a much deeper copy of it."""
     one, same = speech_samples("river"), speech_samples("garden")
     vectors = embedding.embed([one, same, deepened(same)])
     if not vectors[0] @ vectors[1] > vectors[0] @ vectors[2] + 0.05:

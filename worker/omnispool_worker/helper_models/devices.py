@@ -3,7 +3,7 @@
 import onnxruntime
 import torch
 
-# The pool hides the GPUs from the helpers of a worker that uses none.
+# If the engine runs on a CPU, the pool hides the GPUs from this process.
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
 

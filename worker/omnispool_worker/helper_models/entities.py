@@ -12,7 +12,8 @@ from omnispool_worker.helper_models.devices import DEVICE
 from omnispool_worker.helper_models.messages import Entities
 
 _LABELS = {"names": re.compile(r"(.-)?(PER|PERSON)"), "places": re.compile(r"(.-)?(LOC|GPE)")}
-# Under a half, since a name that is missed costs more than a word that is hidden for nothing.
+# The threshold is below a half, since a missed name costs more than a word that is hidden
+# needlessly.
 _LIKELY_ENOUGH = 0.3
 # With every word capitalised, the model sees more names than there are.
 _LIKELY_ENOUGH_IF_CAPITALISED = 0.9
@@ -38,12 +39,12 @@ class EntityFinder:
         """Returns each name and place as it is written."""
         found: dict[str, list[str]] = {kind: [] for kind in _LABELS}
         for passage in passages:
-            readings = [(passage, _LIKELY_ENOUGH)]
-            # Such a model leans on capitals, and a recogniser sometimes writes none.
+            variants = [(passage, _LIKELY_ENOUGH)]
+            # These models rely on capitals, and a recogniser sometimes writes none.
             if _SMALL_LETTERS_ONLY.search(passage):
                 capitalised = re.sub(r"(?<![\w'’])\w", lambda first: first[0].upper(), passage)
-                readings.append((capitalised, _LIKELY_ENOUGH_IF_CAPITALISED))
-            for text, enough in readings:
+                variants.append((capitalised, _LIKELY_ENOUGH_IF_CAPITALISED))
+            for text, enough in variants:
                 for kind, mention in self._mentions(text, enough):
                     found[kind].append(mention)
         return Entities(**found)

@@ -1,4 +1,4 @@
-"""What a worker and its model helpers say to each other. Times are the recording's seconds."""
+"""The messages between a worker and its helper models. Times are seconds into the recording."""
 
 from dataclasses import dataclass
 from typing import get_args
@@ -61,7 +61,7 @@ class WindowVoices:
     chunks: Indices  # (chunk, 2): the frames that the segmentation model took at once
     chunk_of_clip: Indices
     voice_of_clip: Indices  # a voice belongs to one chunk
-    activity: Indices  # (stretch, 3): a clip, a frame in which it speaks, and where that ends
+    activity: Indices  # (span, 3): a clip, the frame at which it starts speaking, and the end
     embeddings: Samples  # (clip, dimension), each of length 1
     seconds_alone: Samples  # how much speech without overlap each embedding comes from
 

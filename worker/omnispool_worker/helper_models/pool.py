@@ -21,7 +21,7 @@ from omnispool_worker.media.decoder.pool import ENVIRONMENT
 log = structlog.get_logger()
 
 _MOST_ON_CPU, _MOST_ON_GPU = 4, 2
-# So that a queue of jobs which need a missing model does not ask the hub once each.
+# A failed download is remembered this long, so that queued jobs don't each ask the hub again.
 _SECONDS_BEFORE_FETCHING_AGAIN = 10
 
 
@@ -32,7 +32,7 @@ class ModelHelpers:
         usual = (
             _MOST_ON_GPU if device == "cuda" else min(_MOST_ON_CPU, len(os.sched_getaffinity(0)))
         )
-        self.capacity = settings.worker_model_helpers or usual  # callers keep to it, with a budget
+        self.capacity = settings.worker_model_helpers or usual  # callers enforce this with a budget
         self._settings = settings
         self._pool = ProcessPool(f"{__package__}.process", HELPER_MESSAGES, _environment(device))
         self._fetches: dict[HelperRole, asyncio.Task[Weights]] = {}
@@ -41,7 +41,7 @@ class ModelHelpers:
         """Returns the model for a role, or raises a fault that says why there is none."""
         if role not in self._fetches:
             self._fetches[role] = asyncio.create_task(self._fetch(role))
-        return await asyncio.shield(self._fetches[role])  # other jobs wait for it too
+        return await asyncio.shield(self._fetches[role])  # other jobs may be waiting for this fetch
 
     async def _fetch(self, role: HelperRole) -> Weights:
         try:
@@ -54,7 +54,7 @@ class ModelHelpers:
             raise unavailable(role, str(error)) from None
 
     async def call(self, command: Command) -> Any:
-        """Returns a helper's answer. One that crashes or hangs is ended, and later replaced."""
+        """Runs the command in a helper's process. One that crashes or hangs is replaced."""
         try:
             async with self._pool.connect() as helper:
                 helper.send(command)

@@ -28,7 +28,7 @@ from omnispool_worker.helper_models.words.aligner import Aligner
 from omnispool_worker.helper_models.words.timing import time_words
 from omnispool_worker.media.decoder.messages import Failure
 
-_NICENESS = 5  # below the engine, which serves the jobs that need no helper too
+_NICENESS = 5  # helpers yield to the engine, which also serves the jobs that need no helper
 
 # How each family is loaded, and how it is checked before it gets a job's sound.
 _FAMILIES: dict[str, tuple[Callable[[str], Any], Callable[[Any], None]]] = {
@@ -50,7 +50,7 @@ def _model(weights: Weights) -> Any:
     except canary.CanaryFailed as failure:
         raise unavailable(entry.role, f"{entry.name} failed its canary: {failure}") from None
     except Exception as error:
-        traceback.print_exc()  # in full, since this model has not been given anything of a job's
+        traceback.print_exc()  # the message is safe to log: this model has seen no job's data
         reason = str(error).strip().partition("\n")[0]
         cause = f"{entry.name} does not run as a {entry.family} model: {reason}"
         raise unavailable(entry.role, storable(cause)) from None

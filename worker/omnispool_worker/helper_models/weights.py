@@ -69,7 +69,8 @@ def fetch_helper_weights(entry: HelperEntry, *, download: bool = True) -> Path:
 
 def _package_folder(entry: HelperEntry) -> Path:
     name = entry.weights.removeprefix(_PACKAGE)
-    # Located, not imported: only its weights are used, and not its code or its requirements.
+    # The package is located and not imported: only its weights are used, so its own requirements
+    # need not be installed.
     found = find_spec(name) if name.isidentifier() else None
     if found is None or not found.submodule_search_locations:
         raise SetupError(

@@ -29,7 +29,7 @@ def step():
             name: SimpleNamespace(sampling_params=SimpleNamespace(stop=name in with_stop_strings))
             for name in set(names) - set(ending)
         }
-        sent = held.after_step(outputs, running)
+        sent = held.after_iteration(outputs, running)
         for output in sent or []:
             assert (-output.new_logprobs.logprobs[:, 0]).tolist() == output.new_token_ids
         return sent and [(output.request_id, output.new_token_ids) for output in sent]

@@ -14,18 +14,18 @@ from vllm.v1.outputs import LogprobsLists
 _as_shipped = LogprobsProcessor._update_sample_logprobs
 
 
-def add_logprobs(processor: Any, steps: LogprobsLists) -> None:
-    """Gives what vLLM would. Steps with runners-up, or whose tokens need text, are left to it."""
-    flat, (count, width) = processor.logprobs, steps.logprobs.shape
+def add_logprobs(processor: Any, tokens: LogprobsLists) -> None:
+    """Appends all the tokens at once. Those with runners-up or decoded text are left to vLLM."""
+    flat, (count, width) = processor.logprobs, tokens.logprobs.shape
     if width > 1 or processor.tokenizer is not None or not isinstance(flat, FlatLogprobs):
-        _as_shipped(processor, steps)
+        _as_shipped(processor, tokens)
         return
-    first, values = len(flat.logprobs), steps.logprobs[:, 0].tolist()
+    first, values = len(flat.logprobs), tokens.logprobs[:, 0].tolist()
     flat.start_indices += range(first, first + count)
     flat.end_indices += range(first + 1, first + count + 1)
-    flat.token_ids += steps.logprob_token_ids[:, 0].tolist()
+    flat.token_ids += tokens.logprob_token_ids[:, 0].tolist()
     flat.logprobs += values
-    flat.ranks += steps.sampled_token_ranks.tolist()
+    flat.ranks += tokens.sampled_token_ranks.tolist()
     flat.decoded_tokens += [None] * count
     processor.cumulative_logprob = sum(values, processor.cumulative_logprob)
 

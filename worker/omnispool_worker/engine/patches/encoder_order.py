@@ -18,14 +18,14 @@ def _encode_in_row_order(runner: Any, scheduler_output: Any) -> Any:
     if not runner.model_config.is_encoder_decoder:
         return _as_shipped(runner, scheduler_output)
     batch, scheduled = runner.input_batch, scheduler_output.scheduled_encoder_inputs
-    # These are the rows that cross-attention fills in this step.
+    # These are the rows whose cross-attention is filled in this iteration.
     starting = [
         request_id
         for row, request_id in enumerate(batch.req_ids)
         if batch.num_computed_tokens_cpu[row] == 0
     ]
     if set(starting) != set(scheduled):
-        # A dead engine loses no job, while going on would give one the words of another.
+        # Kill the engine, whose jobs are retried. Going on would give a job another's words.
         raise RuntimeError(f"The requests {starting} start, but {list(scheduled)} are encoded.")
     scheduler_output.scheduled_encoder_inputs = {name: scheduled[name] for name in starting}
     return _as_shipped(runner, scheduler_output)

@@ -23,7 +23,7 @@ _as_shipped = GPUModelRunner._execute_mm_encoder
 
 
 def _encode_new_sounds(runner: Any, scheduler_output: Any) -> list[torch.Tensor]:
-    if runner.device.type != "cpu":  # a GPU's memory is all planned for
+    if runner.device.type != "cpu":  # the GPU's plan leaves no memory for this cache
         return list(_as_shipped(runner, scheduler_output))
     if not hasattr(runner, "recent_encodings"):
         runner.recent_encodings = LRUCache(_BATCHES_KEPT * runner.max_num_reqs)
@@ -39,10 +39,10 @@ def _encode_new_sounds(runner: Any, scheduler_output: Any) -> list[torch.Tensor]
     for name, encoding in zip(new, _as_shipped(runner, for_new_sounds), strict=True):
         encodings[name] = encoding
         if sounds[name]:
-            recent[sounds[name]] = encoding.clone()  # or it would keep its whole batch in memory
+            recent[sounds[name]] = encoding.clone()  # a view would keep its whole batch alive
     return [encodings[name] for name in scheduled]
 
 
 def apply() -> None:
-    """Makes the model runner keep the latest encodings, under the names that requests give."""
+    """Makes the model runner cache the latest encodings, by the `sound_id` of their requests."""
     GPUModelRunner._execute_mm_encoder = _encode_new_sounds

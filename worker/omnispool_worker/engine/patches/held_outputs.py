@@ -15,14 +15,15 @@ from vllm.v1.outputs import LogprobsLists
 
 from omnispool.settings import load_settings
 
-# The worker takes an engine that is silent for long to hang, and its metrics need news too.
+# Send something at least this often: the worker restarts a silent engine as hung, and its metrics
+# are updated from these messages.
 _REPORT_SECONDS = 5
 
 _as_shipped = Scheduler.update_from_output
 
 
 class HeldOutputs:
-    """Gathers each request's outputs, and says which are to be sent after a step."""
+    """Gathers each request's outputs, and chooses which to send after each iteration."""
 
     def __init__(self, report_seconds: float) -> None:
         self._report_seconds = report_seconds
@@ -30,10 +31,10 @@ class HeldOutputs:
         self._ready: list[EngineCoreOutput] = []
         self._report_due = 0.0
 
-    def after_step(
+    def after_iteration(
         self, outputs: list[EngineCoreOutput], running: dict[str, Any]
     ) -> list[EngineCoreOutput] | None:
-        """Returns None if the front end need not hear of this step."""
+        """Returns the outputs to send now, or None if no message is needed."""
         is_urgent = not running
         for output in outputs:
             name = output.request_id
@@ -42,7 +43,7 @@ class HeldOutputs:
                 is_urgent = True
             elif name in self._later_tokens:
                 self._later_tokens[name].append(output)
-            else:  # by itself, since only the first token's runners-up are read
+            else:  # the first token stays apart, since joining drops the runners-up
                 self._ready.append(output)
                 self._later_tokens[name] = []
             if output.finished:
@@ -68,26 +69,26 @@ class HeldOutputs:
 
 def _joined(outputs: list[EngineCoreOutput]) -> EngineCoreOutput:
     last = outputs[-1]
-    if steps := [output.new_logprobs for output in outputs if output.new_logprobs]:
+    if parts := [output.new_logprobs for output in outputs if output.new_logprobs]:
         last.new_logprobs = LogprobsLists(
-            np.concatenate([step.logprob_token_ids[:, :1] for step in steps]),
-            np.concatenate([step.logprobs[:, :1] for step in steps]),
-            np.concatenate([step.sampled_token_ranks for step in steps]),
+            np.concatenate([part.logprob_token_ids[:, :1] for part in parts]),
+            np.concatenate([part.logprobs[:, :1] for part in parts]),
+            np.concatenate([part.sampled_token_ranks for part in parts]),
         )
     last.new_token_ids = [token for output in outputs for token in output.new_token_ids]
     last.events = [event for output in outputs for event in output.events or []] or None
     return last
 
 
-def _update_and_hold(scheduler: Any, *step: Any) -> dict[int, EngineCoreOutputs]:
-    by_front_end: dict[int, EngineCoreOutputs] = _as_shipped(scheduler, *step)
+def _update_and_hold(scheduler: Any, *arguments: Any) -> dict[int, EngineCoreOutputs]:
+    by_front_end: dict[int, EngineCoreOutputs] = _as_shipped(scheduler, *arguments)
     if not hasattr(scheduler, "held_outputs"):
         stall_seconds = load_settings(need_database=False).engine_stall_seconds
         scheduler.held_outputs = HeldOutputs(min(_REPORT_SECONDS, stall_seconds / 4))
     if not by_front_end:
         return by_front_end
     (message,) = by_front_end.values()  # a worker is its engine's only front end
-    ready = scheduler.held_outputs.after_step(message.outputs, scheduler.requests)
+    ready = scheduler.held_outputs.after_iteration(message.outputs, scheduler.requests)
     if ready is None and not message.finished_requests:
         return {}
     message.outputs = ready or []

@@ -35,13 +35,13 @@ _as_shipped = utils.dispatch_cpu_unquantized_gemm
 class Int8Product:
     """Multiplies in int8, with a scale for each position.
 
-    So a job's result does not depend on its batch. One scale for a whole window would also be many
-    times as far from float32.
+    With one scale for a batch, a job's result would depend on the other jobs. One scale for a
+    window would have many times the error.
     """
 
     def __init__(self, weight: torch.Tensor, *, symmetric: bool = True) -> None:
         """An input that is not symmetric about zero also gets a zero point for each position."""
-        # Kept, because the handler only points at them.
+        # Keep a reference to the scales, since the oneDNN handler holds only a pointer.
         self._scales = weight.abs().amax(dim=1, keepdim=True).clamp(min=1e-12) / _LARGEST_WEIGHT
         levels = (weight / self._scales).round()
         self._weight_sums = None if symmetric else (levels * self._scales).sum(dim=1)
@@ -123,7 +123,7 @@ def attend(layer: Any, query: torch.Tensor, key: torch.Tensor, value: torch.Tens
 
 @cache
 def _log_first_use() -> None:
-    # Applying only replaces a function. This line shows that vLLM still calls it.
+    # The patch only replaces a function, so this log line is the proof that vLLM calls it.
     log.info("Whisper's encoder runs in int8.")
 
 
@@ -146,5 +146,5 @@ def apply() -> None:
     """Makes vLLM choose these kernels, which are for x86 only."""
     if platform.machine() == "x86_64":
         utils.dispatch_cpu_unquantized_gemm = _choose_product
-    if _HAS_AVX512:  # its AVX2 build takes twice as long as torch
+    if _HAS_AVX512:  # with AVX2 alone, vLLM's kernel takes twice as long as torch's
         WhisperEncoderAttention.forward = attend

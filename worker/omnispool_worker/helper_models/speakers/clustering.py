@@ -1,8 +1,8 @@
 """Deciding how many people speak, and which clips are whose.
 
-No one distance between embeddings parts all people and joins all that one person says. So two
-groups are judged by how far apart their centres are, given how much speech each has, and by what
-the segmentation model said where it met both.
+No single threshold on the distance between embeddings both separates all people and joins all of
+one person's speech. So two groups of clips are compared by the distance between their centres, by
+how much speech each has, and by whether the segmentation model heard them as one voice or as two.
 """
 
 import math
@@ -19,7 +19,7 @@ from omnispool_worker.media.audio.windows import Indices
 _RELIABLE_SECONDS = 1.0  # a shorter clip is given to a speaker, but does not define one
 # A long recording has more odd sounds, so a speaker in it needs more speech.
 _LEAST_SHARE_OF_A_SPEAKER, _LEAST_SECONDS_OF_A_SPEAKER = 0.003, (1.5, 10)
-# It is first grouped in blocks, so that time and memory grow only with its length.
+# Clips are first clustered in blocks, so that time and memory grow linearly with the recording.
 _CLIPS_A_BLOCK, _MOST_GROUPS = 2000, 1200
 
 # These are in units of the embedding model's `same_voice_distance`.
@@ -27,7 +27,7 @@ _SURELY_THE_SAME = 0.45
 _ONE_PERSON_VARIES_BY = 0.32
 _ERROR_OF_ONE_SECOND = 0.9
 _WEIGHT_OF_TOGETHER, _WEIGHT_OF_APART = 0.3, 0.25
-# A little speech that is near a lot is more likely that person laughing than someone new.
+# A small group near a large one is more likely that person laughing than a new speaker.
 _WEIGHT_OF_IMBALANCE, _MOST_IMBALANCE = 0.11, 50
 _COST_OF_LEAVING = 0.33
 
@@ -52,7 +52,7 @@ def cluster_voices(evidence: Evidence, scale: float, least: int, most: int) -> I
 
 
 def _tight_groups(embeddings: Samples, distance: float, least: int) -> Indices:
-    """Average linkage, stopped well before it could join two people."""
+    """Clusters by average linkage, and stops well before two people could be joined."""
     blocks = np.array_split(embeddings, math.ceil(len(embeddings) / _CLIPS_A_BLOCK))
     labels, taken = [], 0
     for block in blocks:
@@ -78,7 +78,7 @@ class _Groups:
         self._least_seconds = np.clip(share, *_LEAST_SECONDS_OF_A_SPEAKER)
 
     def merge(self, least: int, most: int) -> None:
-        """Joins the closest two that may be one person, for as long as there are such."""
+        """Keeps joining the closest two groups that may be one person, within the given counts."""
         rows = [self._compare(group) for group in range(len(self._seconds))]
         distances, excesses = (np.array(column) for column in zip(*rows, strict=True))
         while self._is_left.sum() > least:
@@ -104,11 +104,11 @@ class _Groups:
         return unit_length(sums[np.argsort(-seconds)[:count]])
 
     def _compare(self, group: int) -> tuple[Samples, Samples]:
-        """How far each group is from this one, and by how much that is too far for one person."""
+        """Returns each group's distance from this one, and its excess over one person's range."""
         seconds, lengths = self._seconds, np.linalg.norm(self._sums, axis=1) + 1e-9
         distance = 1 - self._sums @ self._sums[group] / (lengths * lengths[group])
         smaller = np.minimum(seconds, seconds[group])
-        # The 1 makes little evidence count for little.
+        # Adding a second to the divisor discounts evidence that comes from very little speech.
         together = self._together[group] / (smaller + 1)
         apart = self._apart[group] / (smaller + 1)
         opinion = _WEIGHT_OF_APART * np.sqrt(apart) - _WEIGHT_OF_TOGETHER * np.sqrt(together)
@@ -133,8 +133,8 @@ class _Groups:
 
 
 def _assign(evidence: Evidence, centres: Samples, scale: float) -> Indices:
-    """Each voice goes to a speaker as a whole, and a clip leaves it only for a much closer one."""
-    # A longer clip is surer of its speaker.
+    """Assigns each chunk's voices to speakers. A clip may leave its voice for a much closer one."""
+    # A longer clip's embedding is more reliable, so its distances weigh more.
     sureness = np.sqrt(evidence.clip_seconds[:, None] + 0.1)
     similarity = evidence.embeddings @ centres.T
     losses = (similarity.max(axis=1, keepdims=True) - similarity) * sureness / scale

@@ -13,7 +13,7 @@ from omnispool_worker.media.audio.mixing import SAMPLE_RATE, SILENT_PEAK, Sample
 
 
 class Embedding(Protocol):
-    """Represents any such model."""
+    """A speaker embedding model."""
 
     def embed(self, clips: list[Samples]) -> Samples:
         """Returns a vector of length 1 for each clip of one voice."""
@@ -22,8 +22,9 @@ class Embedding(Protocol):
 class Ge2e:
     """Runs Resemblyzer's weights: an LSTM over 1.6 s of a mel spectrogram at a time."""
 
-    _LEVEL = 10 ** (-30 / 20)  # what it was trained on, as it takes power and not its logarithm
-    _PART_STEPS, _STRIDE_STEPS = 160, 80
+    # The model takes power and not its logarithm, so clips are scaled to its training level.
+    _LEVEL = 10 ** (-30 / 20)
+    _PART_FRAMES, _STRIDE_FRAMES = 160, 80
 
     def __init__(self, path: str) -> None:
         layers = {
@@ -49,15 +50,15 @@ class Ge2e:
     def _parts(self, clip: Samples) -> torch.Tensor:
         gain = self._LEVEL / max(float(np.sqrt(np.square(clip).mean())), SILENT_PEAK)
         # A clip that is too short is repeated.
-        samples = np.resize(clip * gain, max(len(clip), self._PART_STEPS * 160))
-        steps = self._spectrogram(torch.from_numpy(samples)).T
-        last = len(steps) - self._PART_STEPS
-        starts = np.linspace(0, last, round(last / self._STRIDE_STEPS) + 1).astype(int)
-        return torch.stack([steps[start : start + self._PART_STEPS] for start in starts])
+        samples = np.resize(clip * gain, max(len(clip), self._PART_FRAMES * 160))
+        frames = self._spectrogram(torch.from_numpy(samples)).T
+        last = len(frames) - self._PART_FRAMES
+        starts = np.linspace(0, last, round(last / self._STRIDE_FRAMES) + 1).astype(int)
+        return torch.stack([frames[start : start + self._PART_FRAMES] for start in starts])
 
 
 class WeSpeaker:
-    """Runs an ONNX model that takes (batch, step, 80) Kaldi filter banks, as WeSpeaker's do."""
+    """Runs an ONNX model that takes (batch, frame, 80) Kaldi filter banks, as WeSpeaker's do."""
 
     def __init__(self, path: str) -> None:
         self._session = onnx_session(path)

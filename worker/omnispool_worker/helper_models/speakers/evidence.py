@@ -1,4 +1,4 @@
-"""What all windows' voices say about who is who, as arrays over the whole recording."""
+"""The clips of all windows, gathered into the arrays that clustering works on."""
 
 from dataclasses import dataclass
 
@@ -12,15 +12,15 @@ from omnispool_worker.media.audio.windows import Indices, Mask
 
 @dataclass(frozen=True)
 class Evidence:
-    """Holds a row for each clip."""
+    """Holds a row for each clip, which is a few seconds of one voice in one chunk of a window."""
 
     embeddings: Samples
-    clip_seconds: Samples  # of speech alone, from which the embedding was made
-    seconds: Samples  # its share of those, since other chunks hold the same sound
+    clip_seconds: Samples  # the speech without overlap that the clip's embedding was made from
+    seconds: Samples  # the same, but divided among the overlapping chunks that hold that sound
     chunks: Indices
-    voices: Indices  # within its window
-    together: sparse.csr_array  # seconds in which two chunks' clips are the same sound
-    apart: sparse.csr_array  # seconds by which one chunk tells two clips' voices apart
+    voices: Indices  # each clip's voice, numbered within its window
+    together: sparse.csr_array  # (clip, clip): seconds of the same sound in different chunks
+    apart: sparse.csr_array  # (clip, clip): seconds as different voices of one chunk
 
 
 def activity_of(window: WindowVoices) -> Mask:

@@ -7,11 +7,11 @@ from omnispool_worker.media.audio.mixing import FRAME_SAMPLES, Samples
 from omnispool_worker.media.audio.windows import Mask
 
 CHUNK_FRAMES = 312
-# The model names one of these sets of voices at each of its steps.
+# For each of its output frames, the model predicts one of these sets of voices.
 _VOICES_OF_CLASS = np.array(
     [[0, 0, 0], [1, 0, 0], [0, 1, 0], [0, 0, 1], [1, 1, 0], [1, 0, 1], [0, 1, 1]], bool
 )
-_STEP_SAMPLES, _FIRST_CENTRE = 270, 495
+_HOP_SAMPLES, _FIRST_CENTRE = 270, 495
 
 
 class Segmentation:
@@ -30,6 +30,6 @@ class Segmentation:
         if scores.shape[-1] != len(_VOICES_OF_CLASS):
             raise ValueError(f"It gives {scores.shape[-1]} classes, and pyannote's gives 7.")
         centres = (np.arange(frames) + 0.5) * FRAME_SAMPLES
-        steps = np.rint((centres - _FIRST_CENTRE) / _STEP_SAMPLES).astype(int)
-        classes = scores.argmax(axis=-1)[:, steps.clip(0, scores.shape[1] - 1)]
+        outputs = np.rint((centres - _FIRST_CENTRE) / _HOP_SAMPLES).astype(int)
+        classes = scores.argmax(axis=-1)[:, outputs.clip(0, scores.shape[1] - 1)]
         return np.asarray(_VOICES_OF_CLASS[classes].transpose(0, 2, 1))

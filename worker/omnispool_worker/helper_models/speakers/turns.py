@@ -1,4 +1,4 @@
-"""From each chunk's opinion to turns, and from turns to each word's speaker. Pure."""
+"""Merging the overlapping chunks' speakers into turns, and giving each word a speaker."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -14,7 +14,7 @@ from omnispool_worker.media.audio.windows import Indices, runs
 Turn = tuple[float, float, int]
 
 _LONGEST_PAUSE_SECONDS = 0.5
-_SHARE_OF_VOTES = 0.4  # for a second voice to be heard over the first
+_SHARE_OF_VOTES = 0.4  # the share of the chunks that must hear one more speaker in a frame
 # What a change of speaker between two words costs, in seconds of speech given to the wrong one:
 # inside a phrase, after one, and after a sentence. A pause makes it cheaper.
 _COST_OF_A_CHANGE = np.array([0.3, 0.1, 0.02])
@@ -23,25 +23,25 @@ _NEAR_SECONDS = 1.0
 
 
 def vote(window: WindowVoices, speakers: Indices) -> Iterator[Turn]:
-    """Yields the stretches of a window in which most chunks hear each speaker."""
+    """Yields the spans of a window in which most chunks hear each speaker."""
     present, rows = np.unique(speakers, return_inverse=True)
-    heard = np.zeros((len(present), len(window.chunks), len(window.sources)), bool)
-    np.logical_or.at(heard, (rows, window.chunk_of_clip), activity_of(window))
-    votes = heard.sum(axis=1) / coverage_of(window)
+    active = np.zeros((len(present), len(window.chunks), len(window.sources)), bool)
+    np.logical_or.at(active, (rows, window.chunk_of_clip), activity_of(window))
+    votes = active.sum(axis=1) / coverage_of(window)
     at_once = np.floor(votes.sum(axis=0) + 1 - _SHARE_OF_VOTES)
     ranks = np.argsort(np.argsort(-votes, axis=0, kind="stable"), axis=0)
     for speaker, speaks in zip(present, (ranks < at_once) & (votes > 0), strict=True):
         for first, end in runs(speaks):
             frames = window.sources[first:end]
-            # Not across silence that was cut out.
+            # A turn must not span silence that was cut out of the window.
             for part in np.split(frames, np.flatnonzero(np.diff(frames) > 1) + 1):
                 yield int(part[0]) * FRAME_SECONDS, int(part[-1] + 1) * FRAME_SECONDS, int(speaker)
 
 
-def join_turns(stretches: Iterable[Turn]) -> list[Turn]:
-    """Joins each speaker's stretches across short pauses, and sorts them by their starts."""
+def join_turns(spans: Iterable[Turn]) -> list[Turn]:
+    """Joins each speaker's spans across short pauses, and sorts them by their starts."""
     of_speaker: defaultdict[int, list[Turn]] = defaultdict(list)
-    for start, end, speaker in sorted(stretches):
+    for start, end, speaker in sorted(spans):
         own = of_speaker[speaker]
         if own and start - own[-1][1] <= _LONGEST_PAUSE_SECONDS:
             own[-1] = (own[-1][0], max(end, own[-1][1]), speaker)
@@ -83,16 +83,16 @@ def words_outside_turns(
 
 
 def _fit(turns: list[Turn], speaker: int, times: NDArray[np.float64]) -> NDArray[np.float64]:
-    """The seconds of each word in which the speaker talks, and a little for talking near it."""
+    """Scores each word by the seconds that the speaker talks in it, plus a little for nearby."""
     nearby = times + np.array([-_NEAR_SECONDS, _NEAR_SECONDS])
     return _seconds_spoken(turns, speaker, times) + 0.02 * _seconds_spoken(turns, speaker, nearby)
 
 
 def _seconds_spoken(
-    turns: list[Turn], speaker: int, stretches: NDArray[np.float64]
+    turns: list[Turn], speaker: int, spans: NDArray[np.float64]
 ) -> NDArray[np.float64]:
     bounds = np.array([turn[:2] for turn in turns if turn[2] == speaker] or [(0, 0)])
     totals = np.cumsum(bounds[:, 1] - bounds[:, 0])
     spoken_before = np.stack([np.concatenate([[0], totals[:-1]]), totals], axis=1)
-    at = np.interp(stretches, bounds.ravel(), spoken_before.ravel())
+    at = np.interp(spans, bounds.ravel(), spoken_before.ravel())
     return np.asarray(at[:, 1] - at[:, 0])

@@ -10,7 +10,7 @@ from omnispool_worker.helper_models.speakers.segmentation import CHUNK_FRAMES, S
 from omnispool_worker.media.audio.mixing import FRAME_SECONDS, Samples, level
 from omnispool_worker.media.audio.windows import Mask, Window, runs
 
-_STEP_FRAMES = CHUNK_FRAMES // 4
+_STRIDE_FRAMES = CHUNK_FRAMES // 4
 _LEAST_FRAMES = 3
 # With less speech alone than this, a clip's embedding also takes in where others talk over it.
 _ENOUGH_FRAMES_ALONE = 12
@@ -23,7 +23,7 @@ def find_voices(segmentation: Segmentation, embedding: Embedding, window: Window
     frames = level(window.frames.reshape(-1)).reshape(window.frames.shape)
     length = min(CHUNK_FRAMES, len(frames))
     last = len(frames) - length
-    starts = np.linspace(0, last, math.ceil(last / _STEP_FRAMES) + 1).astype(np.int64)
+    starts = np.linspace(0, last, math.ceil(last / _STRIDE_FRAMES) + 1).astype(np.int64)
     chunks = np.array([frames[start : start + length].reshape(-1) for start in starts])
     loudness = np.convolve(np.square(frames).sum(axis=1), np.ones(5))[2:-2]
     owners: list[tuple[int, int]] = []
@@ -35,7 +35,7 @@ def find_voices(segmentation: Segmentation, embedding: Embedding, window: Window
             for speaks in _clips(voices[voice], is_solo, loudness):
                 alone = speaks & is_solo
                 used = alone if alone.sum() >= _ENOUGH_FRAMES_ALONE else speaks
-                activity += [(len(owners), *stretch) for stretch in runs(speaks)]
+                activity += [(len(owners), *span) for span in runs(speaks)]
                 owners.append((chunk, chunk * len(voices) + int(voice)))
                 sounds.append(frames[used].reshape(-1))
                 frames_alone.append(alone.sum())
@@ -52,7 +52,7 @@ def find_voices(segmentation: Segmentation, embedding: Embedding, window: Window
 
 
 def _clips(speaks: Mask, is_solo: Mask, loudness: Samples) -> list[Mask]:
-    """Cuts a voice at its pauses, since the model often takes two alike people for one."""
+    """Cuts a voice at its pauses, since the model often takes two similar people for one voice."""
     alone = np.flatnonzero(speaks & is_solo)
     places = np.arange(_SHORTEST_CLIP_FRAMES, len(alone) - _SHORTEST_CLIP_FRAMES)
     if not len(places):

@@ -1,1 +1,1 @@
-"""When each word was said."""
+"""Word times: finding when each word of a transcript was said."""

@@ -1,4 +1,4 @@
-"""One forced pass of a small Whisper, to see where in the sound it looks for each token."""
+"""Forced alignment: a small Whisper reads a known text, and its attention locates each token."""
 
 from collections.abc import Callable
 from typing import Any
@@ -15,12 +15,12 @@ from transformers import (
 from transformers.utils import logging
 
 from omnispool_worker.helper_models.devices import DEVICE
-from omnispool_worker.helper_models.words.warping import STEP_SAMPLES
+from omnispool_worker.helper_models.words.warping import POSITION_SAMPLES
 from omnispool_worker.media.audio.mixing import SAMPLE_RATE, Samples
 
-_FEWEST_STEPS, _PADDING_STEPS = 500, 100
+_FEWEST_POSITIONS, _PADDING_POSITIONS = 500, 100
 _TOKENS_A_PASS = 340
-_EARLIER_TOKENS = 100  # read again before each pass after the first
+_EARLIER_TOKENS = 100  # the context that each pass repeats from the pass before
 
 
 class Aligner:
@@ -55,10 +55,10 @@ class Aligner:
         return tokens
 
     def attention(self, audio: Samples, tokens: list[int], language: str | None) -> Samples:
-        """Returns the heads' mean (token, step) weights, and a last row for the text's end."""
+        """Returns the heads' mean (token, position) weights, and a last row for the text's end."""
         with torch.inference_mode():
-            steps = -(-len(audio) // STEP_SAMPLES)
-            encoded = self._encode(audio, steps)
+            length = -(-len(audio) // POSITION_SAMPLES)
+            encoded = self._encode(audio, length)
             prompt = self._prompt(encoded, language)
             rows = []
             for first in range(0, len(tokens) + 1, _TOKENS_A_PASS):
@@ -66,17 +66,19 @@ class Aligner:
                 self._decode(encoded, [*prompt, *earlier, *tokens[first : first + _TOKENS_A_PASS]])
                 # The model looks for a token while it reads the one before it.
                 skipped = len(prompt) + len(earlier) - 1
-                rows.append(self._weights(slice(skipped, skipped + _TOKENS_A_PASS), steps))
+                rows.append(self._weights(slice(skipped, skipped + _TOKENS_A_PASS), length))
             return np.asarray(torch.cat(rows).cpu())
 
-    def _encode(self, audio: Samples, steps: int) -> torch.Tensor:
-        """The encoder's own `forward` takes only 30 s, which for a clip is mostly padding."""
+    def _encode(self, audio: Samples, length: int) -> torch.Tensor:
+        """Runs the encoder's layers directly, since its `forward` demands padding to 30 s."""
         encoder = self._model.encoder
-        positions = encoder.embed_positions.weight[: max(_FEWEST_STEPS, steps + _PADDING_STEPS)]
+        positions = encoder.embed_positions.weight[
+            : max(_FEWEST_POSITIONS, length + _PADDING_POSITIONS)
+        ]
         features = self._features(
             audio,
             sampling_rate=SAMPLE_RATE,
-            max_length=len(positions) * STEP_SAMPLES,
+            max_length=len(positions) * POSITION_SAMPLES,
             return_tensors="pt",
         )
         states = gelu(encoder.conv2(gelu(encoder.conv1(features.input_features.to(DEVICE)))))
@@ -90,11 +92,11 @@ class Aligner:
         decoded = self._model.decoder(ids, encoder_hidden_states=encoded, use_cache=False)
         return decoded.last_hidden_state[0]
 
-    def _weights(self, rows: slice, steps: int) -> torch.Tensor:
+    def _weights(self, rows: slice, length: int) -> torch.Tensor:
         weights = []
         for layer, head in self._heads:
             queries = self._projections["queries", layer][rows, head]
-            keys = self._projections["keys", layer][:steps, head]
+            keys = self._projections["keys", layer][:length, head]
             weights.append((queries @ keys.T / queries.shape[-1] ** 0.5).softmax(dim=-1))
         return torch.stack(weights).mean(dim=0)
 

@@ -1,6 +1,7 @@
-"""From where the aligner looks for each token to when each word starts and ends. Pure.
+"""Turning the aligner's attention into each word's start and end, by dynamic time warping.
 
-Everything is counted in steps of 20 ms, of which only those with a voice may go to a word.
+Time is counted in positions of Whisper's encoder, which are 20 ms long. Only positions with a voice
+may be given to a word.
 """
 
 from dataclasses import dataclass
@@ -12,10 +13,10 @@ from scipy import ndimage
 from omnispool_worker.media.audio.mixing import FRAME_SAMPLES, FRAME_SECONDS, SAMPLE_RATE, Samples
 from omnispool_worker.media.audio.windows import Indices, Mask, Window, runs
 
-STEP_SAMPLES = 320  # of one position of Whisper's encoder
-_STEP_SECONDS = STEP_SAMPLES / SAMPLE_RATE
+POSITION_SAMPLES = 320
+_POSITION_SECONDS = POSITION_SAMPLES / SAMPLE_RATE
 
-_ATTENTION_LAGS_BY_STEPS = 2
+_ATTENTION_LAG_POSITIONS = 2
 # Sound that draws less attention than this goes to no word: a laugh, or an "um" that was left out.
 _FAINT_ATTENTION, _LEAST_SHARE = 0.03, 0.2
 # Whisper's own times are loose, so a word may lie this far outside its phrase at no cost.
@@ -24,12 +25,14 @@ _COST_OF_A_SECOND_OUTSIDE = 0.5
 _PAUSE_BETWEEN_SENTENCES_SECONDS, _OPENING_SECONDS = 1.0, 0.3
 _COST_OF_AN_ENDING_THAT_OPENS = 0.3
 
-_QUIET_DECIBELS, _NEARBY_STEPS = 35, 100  # below the loudest sound nearby
-_SHORTEST_PAUSE_STEPS = 6
+# A position is quiet if it is this far below the loudest of the nearby positions.
+_QUIET_DECIBELS, _NEARBY_POSITIONS = 35, 100
+_SHORTEST_PAUSE_POSITIONS = 6
 _LONGEST_PAUSE_IN_A_WORD_SECONDS = 0.3
-# Attention is on the middle of a word, which then grows into sound that no other word has.
-_GROWTH_BACK_STEPS, _GROWTH_ON_STEPS = 5, 15
-_FADING_STEPS = 3
+# Attention marks only the middle of a word, so each word is then extended into neighbouring sound
+# that no other word has.
+_GROWTH_BACK_POSITIONS, _GROWTH_FORWARD_POSITIONS = 5, 15
+_FADING_POSITIONS = 3
 
 
 @dataclass(frozen=True)
@@ -47,15 +50,15 @@ def place_words(
 ) -> list[tuple[float, float]]:
     """Returns times in the recording that are in order, and neither lie in a silence nor span one.
 
-    `attention` is (token, step).
+    `attention` is (token, position).
     """
-    steps = np.arange(len(window) * FRAME_SAMPLES // STEP_SAMPLES)
-    frames = (steps * STEP_SAMPLES + STEP_SAMPLES // 2) // FRAME_SAMPLES
-    times = (window.sources[frames] - frames) * FRAME_SECONDS + steps * _STEP_SECONDS
+    positions = np.arange(len(window) * FRAME_SAMPLES // POSITION_SAMPLES)
+    frames = (positions * POSITION_SAMPLES + POSITION_SAMPLES // 2) // FRAME_SAMPLES
+    times = (window.sources[frames] - frames) * FRAME_SECONDS + positions * _POSITION_SECONDS
     is_voice = _voice(window, frames)
-    scores = _scores(attention[:, : len(steps)], words, times)
-    # Each token needs a step of its own, however many words were given to however little sound.
-    usable = steps[is_voice].repeat(-(-len(scores) // int(is_voice.sum())))
+    scores = _scores(attention[:, : len(positions)], words, times)
+    # Each token needs a position of its own, so positions are repeated if there are too few.
+    usable = positions[is_voice].repeat(-(-len(scores) // int(is_voice.sum())))
     scores = scores[:, usable]
     rows = list(pairwise(accumulate((len(word.tokens) for word in words), initial=0)))
     _keep_sentences_together(scores, words, rows, times[usable])
@@ -66,26 +69,32 @@ def place_words(
         shares = scores[top:bottom].max(axis=0) + _LEAST_SHARE
         main = parts[int(np.argmax([shares[part].sum() for part in parts]))]
         cores.append((int(usable[main[0]]), int(usable[main[-1]]) + 1))
-    spans = _grown(cores, is_voice, is_after_a_cut=np.diff(times, prepend=0) > 2 * _STEP_SECONDS)
+    spans = _grown(
+        cores, is_voice, is_after_a_cut=np.diff(times, prepend=0) > 2 * _POSITION_SECONDS
+    )
     return _in_seconds(spans, times)
 
 
 def _voice(window: Window, frames: Indices) -> Mask:
-    """Voice detection holds on through short pauses, which the sound's level shows."""
-    samples = window.frames.reshape(-1)[: len(frames) * STEP_SAMPLES].reshape(-1, STEP_SAMPLES)
+    """Marks the positions with a voice. Loudness finds the pauses that voice detection misses."""
+    samples = window.frames.reshape(-1)[: len(frames) * POSITION_SAMPLES].reshape(
+        -1, POSITION_SAMPLES
+    )
     decibels = 10 * np.log10(samples.var(axis=1) + 1e-14)
-    is_loud = decibels > ndimage.maximum_filter1d(decibels, _NEARBY_STEPS) - _QUIET_DECIBELS
+    is_loud = decibels > ndimage.maximum_filter1d(decibels, _NEARBY_POSITIONS) - _QUIET_DECIBELS
     is_voice: Mask = is_loud & window.voiced[frames]
     if not is_voice.any():
         return np.ones(len(frames), bool)
     for first, end in runs(~is_voice):
-        is_voice[first:end] = first > 0 and end < min(len(frames), first + _SHORTEST_PAUSE_STEPS)
+        is_voice[first:end] = first > 0 and end < min(
+            len(frames), first + _SHORTEST_PAUSE_POSITIONS
+        )
     return is_voice
 
 
 def _scores(attention: Samples, words: list[SpeltWord], times: Samples) -> Samples:
-    """What each of the words' tokens gains from each step, which is mostly its share of it."""
-    later = np.pad(attention[:, _ATTENTION_LAGS_BY_STEPS:], ((0, 0), (0, _ATTENTION_LAGS_BY_STEPS)))
+    """Scores each token at each position, mainly by its share of the attention there."""
+    later = np.pad(attention[:, _ATTENTION_LAG_POSITIONS:], ((0, 0), (0, _ATTENTION_LAG_POSITIONS)))
     weights = later[:, : len(times)]
     shares = weights / (np.linalg.norm(weights, axis=0) + _FAINT_ATTENTION)
     rows = []
@@ -98,7 +107,10 @@ def _scores(attention: Samples, words: list[SpeltWord], times: Samples) -> Sampl
 def _keep_sentences_together(
     scores: Samples, words: list[SpeltWord], rows: list[tuple[int, int]], times: Samples
 ) -> None:
-    """A sentence's last word is often faint, and should not be put after the pause that follows."""
+    """Lowers the score of a sentence's last word just after a long pause.
+
+    That word is often faint, and would otherwise be placed at the start of the next sentence.
+    """
     is_after_pause = np.diff(times, prepend=-np.inf) > _PAUSE_BETWEEN_SENTENCES_SECONDS
     resumed_at = np.maximum.accumulate(np.where(is_after_pause, times, -np.inf))
     is_opening = times - resumed_at < _OPENING_SECONDS
@@ -108,12 +120,13 @@ def _keep_sentences_together(
 
 
 def _best_path(scores: Samples, words: list[tuple[int, int]]) -> list[tuple[int, int]]:
-    """Gives each token a run of steps, in order, with the highest sum, and returns the words' runs.
+    """Finds the best-scoring run of positions for each token, and returns the words' runs.
 
-    This is dynamic time warping in which steps may be passed over between words.
+    This is dynamic time warping, in which positions may be skipped between words.
     """
     sums = np.pad(scores.cumsum(axis=1, dtype=np.float64), ((0, 0), (1, 0)))
-    # The best sum if a token ends at each step; and if it starts there, less its own sum so far.
+    # `endings` has the best total if a token ends at each position. `startings` has the best total
+    # before a token that starts there, less that token's own cumulative score.
     endings, startings = np.full(sums.shape, -np.inf), np.empty(sums.shape)
     best = np.zeros(sums.shape[1])
     for top, bottom in words:
@@ -122,12 +135,12 @@ def _best_path(scores: Samples, words: list[tuple[int, int]]) -> list[tuple[int,
             startings[token] = best - sums[token]
             endings[token, 1:] = sums[token, 1:] + np.maximum.accumulate(startings[token, :-1])
             best = endings[token]
-    found, step = [], scores.shape[1]
+    found, position = [], scores.shape[1]
     for top, bottom in reversed(words):
-        end = step = int(endings[bottom - 1, : step + 1].argmax())
+        end = position = int(endings[bottom - 1, : position + 1].argmax())
         for token in reversed(range(top, bottom)):
-            step = int(startings[token, :step].argmax())
-        found.append((step, end))
+            position = int(startings[token, :position].argmax())
+        found.append((position, end))
     return found[::-1]
 
 
@@ -137,14 +150,14 @@ def _grown(
     spans: list[tuple[int, int]] = []
     next_starts = [*(first for first, _ in cores[1:]), len(is_voice)]
     for (first, end), next_start in zip(cores, next_starts, strict=True):
-        earliest = max(first - _GROWTH_BACK_STEPS, spans[-1][1] if spans else 0)
+        earliest = max(first - _GROWTH_BACK_POSITIONS, spans[-1][1] if spans else 0)
         while first > earliest and is_voice[first - 1] and not is_after_a_cut[first]:
             first -= 1
-        latest = min(end + _GROWTH_ON_STEPS, next_start)
+        latest = min(end + _GROWTH_FORWARD_POSITIONS, next_start)
         while (
             end < latest
             and not is_after_a_cut[end]
-            and is_voice[max(0, end - _FADING_STEPS) : end + 1].any()
+            and is_voice[max(0, end - _FADING_POSITIONS) : end + 1].any()
         ):
             end += 1
         spans.append((first, end))
@@ -154,7 +167,7 @@ def _grown(
 def _in_seconds(spans: list[tuple[int, int]], times: Samples) -> list[tuple[float, float]]:
     found, reached = [], 0.0
     for first, end in spans:
-        start = max(reached, round(float(times[first]), 3))  # words may have had to share a step
-        reached = max(start, round(float(times[end - 1]) + _STEP_SECONDS, 3))
+        start = max(reached, round(float(times[first]), 3))  # words may share a position
+        reached = max(start, round(float(times[end - 1]) + _POSITION_SECONDS, 3))
         found.append((start, reached))
     return found

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 BLOCK_BYTES = 4 * 1024 * 1024
 SMALL_BLOCK_BYTES = 64 * 1024
 _CACHED_BYTES = 4 * BLOCK_BYTES
-# Reading on fetches this share of what has been read in a row, which bounds what goes unused.
+# A sequential read fetches ahead by this share of what it has read so far, which bounds the waste.
 _READ_AHEAD_SHARE = 0.25
 
 
@@ -15,18 +15,18 @@ _READ_AHEAD_SHARE = 0.25
 class _Block:
     offset: int
     data: bytes
-    run_start: int  # where the unbroken reading began that led to it
+    run_start: int  # the offset at which the sequential read that reached this block began
 
 
 class BlockFile(io.RawIOBase):
-    """Represents a read-only file for FFmpeg that keeps its latest few blocks."""
+    """A read-only file for FFmpeg that caches its latest few blocks."""
 
     def __init__(self, size: int, fetch: Callable[[int, int], bytes]) -> None:
         self.size = size
         self._position = 0
         self._fetch = fetch
         self._least_bytes = BLOCK_BYTES
-        self._blocks: list[_Block] = []  # the one that was used last comes first
+        self._blocks: list[_Block] = []  # most recently used first
 
     def expect_jumps(self) -> None:
         """Makes blocks start small, for a reader that needs only some of the file."""
@@ -67,14 +67,12 @@ class BlockFile(io.RawIOBase):
         return True
 
     def seekable(self) -> bool:
-        """Says that the file can be read in any order."""
         return True
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        """Moves the position, and returns it."""
         target = offset + (0, self._position, self.size)[whence]
         if target < 0:
-            return -1  # what FFmpeg expects; it would not survive an exception
+            return -1  # FFmpeg expects this, and would not survive an exception
         self._position = target
         return target
 
@@ -86,11 +84,11 @@ class BlockFile(io.RawIOBase):
 
 
 class _Part(BlockFile):
-    """Reads through the whole file's blocks, so it keeps none itself."""
+    """A range of another file. It reads through that file's cache, and has none of its own."""
 
     def __init__(self, whole: BlockFile, start: int, end: int, header: bytes) -> None:
         self.size, self._position = len(header) + end - start, 0
-        # Parts of parts would otherwise nest as deep as a chain is long.
+        # Refer to the underlying file directly, so that parts of parts don't nest ever deeper.
         if isinstance(whole, _Part) and not whole._header:
             start += whole._start
             whole = whole._whole

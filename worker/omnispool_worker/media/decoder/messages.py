@@ -15,7 +15,7 @@ class DecoderCommand(Protocol):
 
     @property
     def name(self) -> MediaName:
-        """Gives the file's name."""
+        """Gives the file's name, as error messages show it."""
 
     def run(self, file: BlockFile) -> Iterator[Any]:
         """Yields the messages for the worker, with None as a sign of life between them."""
@@ -35,13 +35,13 @@ class DecodingReport:
 
     summary: InputSummary
     notices: list[Notice]
-    reached_seconds: float = 0  # the range's end, or the file's if that came first
-    skipped_seconds: float = 0  # of loud sound without a voice
+    reached_seconds: float = 0  # where decoding stopped: the end of the range, or of the file
+    skipped_seconds: float = 0  # loud sound that was left out for having no voice
 
 
 @dataclass(frozen=True)
 class Failure:
-    """The file cannot be decoded, and trying again would not help."""
+    """Reports a PermanentFault from a decoder or a helper model: a retry would not help."""
 
     code: Code
     message: str

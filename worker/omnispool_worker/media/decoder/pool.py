@@ -37,7 +37,7 @@ _MAX_BUFFERED = 4
 
 
 class Source(Protocol):
-    """Represents an input whose bytes can be read in any order."""
+    """An input whose bytes can be read in any order."""
 
     size: int
 
