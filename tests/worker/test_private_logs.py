@@ -34,6 +34,7 @@ def test_a_failure_is_logged_by_its_code_and_stage_and_never_by_its_message(
 
 
 @pytest.mark.engine
+@pytest.mark.slow
 def test_an_engine_logs_its_start_in_full_and_its_death_without_its_requests(cluster, tmp_path):
     (catalogue := tmp_path / "models.toml").write_text(
         '[models.whisper-tiny.engine]\nworker_extension_cls = "tests.support.dying_core.Extension"'
