@@ -11,7 +11,7 @@ import psutil
 from omnispool.errors import SetupError
 from omnispool.models.catalogue import ModelEntry, overlay
 from omnispool.runtime.tracing import otlp_endpoint, otlp_protocol
-from omnispool_worker.engine.patches.plugin import PATCHES_VARIABLE
+from omnispool_worker.engine.patches.table import PATCHES_VARIABLE
 
 GIB = 1024**3
 _MIN_BATCHED_TOKENS = 8192

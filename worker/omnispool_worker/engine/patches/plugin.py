@@ -15,9 +15,8 @@ from importlib import import_module
 from typing import Any
 
 from omnispool.errors import SetupError
-from omnispool_worker.engine.patches.table import PATCHES, should_apply
+from omnispool_worker.engine.patches.table import PATCHES, PATCHES_VARIABLE, should_apply
 
-PATCHES_VARIABLE = "OMNISPOOL_VLLM_PATCHES"
 # The plugin adds a method of this name to vLLM's core and workers, for vLLM's remote calls.
 _REPORT_METHOD = "omnispool_patches"
 

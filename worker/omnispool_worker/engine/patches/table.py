@@ -4,6 +4,9 @@ from dataclasses import dataclass
 
 from omnispool.errors import SetupError
 
+# This variable tells the plugin which patches to apply in the processes of an engine.
+PATCHES_VARIABLE = "OMNISPOOL_VLLM_PATCHES"
+
 
 @dataclass(frozen=True)
 class Patch:
