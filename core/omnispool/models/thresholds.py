@@ -55,10 +55,7 @@ class Thresholds(BaseModel):
     low_speech_rate: LettersPerSecond = 8
     # Even the slowest speaker says more than this.
     impossible_speech_rate: LettersPerSecond = 4.5
-    # A low rate must also be below this share of the window's highest, or everything that a slow
-    # speaker says would be transcribed twice.
-    share_of_speakers_rate: Ratio = 0.7
-    # Less voice than this is too little to measure a rate, or to tell from music.
+    # Less voice than this is too little to measure a rate.
     min_judged_seconds: Seconds = 2
     # A retry for missing words must find this many more letters, about two words, to be kept.
     min_gained_letters: NonNegativeInt = 8
@@ -72,8 +69,6 @@ class Thresholds(BaseModel):
     turn_silence_seconds: Seconds = 2
     # Models' times are loose, so less voice than this outside every passage is no missing word.
     min_gap_seconds: Seconds = 1
-    # The same at the end of the sound, when the model has said that it stopped early.
-    min_announced_gap_seconds: Seconds = 0.2
     # This much clear voice without words is a whole sentence. A model that has skipped one may
     # give its times to the next, so the rest of the transcript is not trusted.
     skipped_sentence_seconds: Seconds = 2.5
@@ -82,8 +77,6 @@ class Thresholds(BaseModel):
 
     # --- Doubtful words
 
-    # A repeat of the preceding passage with fewer letters, such as "yes, yes", is ordinary speech.
-    min_echo_letters: NonNegativeInt = 10
     # Below this the model is guessing. OpenAI's Whisper uses the same figure.
     guessed_logprob: Logprob = -1
     # Doubts about less voice than this would warn of every "hm" in a conversation.
@@ -100,21 +93,13 @@ class Thresholds(BaseModel):
     # Below this, a detection says nothing, and the recording's main language is used.
     unknown_language: Probability = 0.25
     # The main language is worth a transcript of its own if it has at least this much.
-    possible_language: Annotated[Probability, Field(gt=0)] = 0.005
+    possible_language: Probability = 0.005
     # The runner-up is worth a transcript of its own if it has this share of the leader's chance.
     close_language_share: Ratio = 0.4
-    # "Yeah" and "ja" sound alike, so less voice than this keeps the main language unless sure.
-    min_language_seconds: Seconds = 1.2
     # Accents cause confident mistakes in a few words, so only this much voice counts in full.
     sure_language_seconds: Seconds = 3
     # A first window with this much voice and a sure language does not wait for the next windows.
     no_vote_seconds: Seconds = 5
-    # Transcripts in different languages are compared by their mean log-probability. These three
-    # are added to it: for the main language, for each unit of the detection's log-probability,
-    # and for a transcript that is short, and thus likely, only because it lacks most words.
-    main_language_bonus: NonNegativeFloat = 0.1
-    detection_weight: Ratio = 0.1
-    missing_words_penalty: Logprob = -0.5
 
     # --- Finding a change of language within a window
 
@@ -122,16 +107,11 @@ class Thresholds(BaseModel):
     faint_rival: Probability = 0.003
     # The same for a language that the model is known to name too readily.
     faint_unreliable_rival: Probability = 0.1
-    # A runner-up above this is always examined.
+    # A runner-up above this, or above half of the leader, has every utterance examined.
     strong_rival: Probability = 0.25
     # Noise and accents spread their doubt over many languages, and a second language does not. A
     # runner-up with this many times the chance of all later ones has one utterance examined.
-    rival_lead: Ratio = 1.5
-    # With this lead, all utterances are examined even if the first one was in the usual language.
-    decisive_rival_lead: Ratio = 3
-    # If one utterance in the usual language has this share of the window's runner-up, the
-    # runner-up is the speaker's accent.
-    accent_share: Ratio = 0.2
+    rival_lead: Annotated[Ratio, Field(gt=0)] = 1.5
     # Words this unlikely may be a translation of speech in another language.
     translated_logprob: Logprob = -0.9
     # What a change of language costs, in log-probability, so that one unsure utterance makes none.
@@ -141,8 +121,3 @@ class Thresholds(BaseModel):
 
     # Up to here Whisper mishears less without timestamps, and its own segments are as long.
     max_untimed_seconds: Seconds = 10
-    # With more unclear voice than this, the voice detector may have taken music for speech, and
-    # cannot time the words in Whisper's place.
-    max_untimed_unclear_seconds: Seconds = 1
-    # Whisper was trained on 30 s only, so with less padding its words must be surer than this.
-    short_padding_logprob: Logprob = -0.7

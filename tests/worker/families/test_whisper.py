@@ -46,14 +46,14 @@ def test_a_language_that_these_weights_lack_is_named(whisper):
 
 
 @pytest.mark.parametrize(
-    ("ending", "last", "more"),
+    ("ending", "last"),
     [
-        (" Two<|4.00|>", Span(2.5, 4, "Two"), False),
-        (" Two", Span(2.5, None, "Two"), False),
-        ("", Span(0, 2, "One."), True),
+        (" Two<|4.00|>", Span(2.5, 4, "Two")),
+        (" Two", Span(2.5, None, "Two")),
+        ("", Span(0, 2, "One.")),
     ],
 )
-def test_output_is_read_into_spans(whisper, vocabulary, ending, last, more):
+def test_output_is_read_into_spans(whisper, vocabulary, ending, last):
     ids = vocabulary.encode(
         f"<|fr|><|transcribe|><|0.00|> One.<|2.00|><|2.50|>{ending}<|endoftext|>"
     )
@@ -62,7 +62,7 @@ def test_output_is_read_into_spans(whisper, vocabulary, ending, last, more):
         Completion(ids, "", "stop", 1, first_token_logprobs=first)
     )
     assert (transcription.spans[0], transcription.spans[-1]) == (Span(0, 2, "One."), last)
-    assert (transcription.language, transcription.says_more_follows) == ("fr", more)
+    assert transcription.language == "fr"
     assert transcription.language_probabilities == pytest.approx({"fr": 1, "de": 0})
     assert transcription.no_speech_probability == 1
 

@@ -31,7 +31,6 @@ class Transcription:
     # The likeliest few, as the model judged them before any choice was narrowed or forced.
     language_probabilities: dict[str, float] = field(default_factory=dict)
     no_speech_probability: float = 0
-    says_more_follows: bool = False  # the model signalled that it stopped before the speech did
 
 
 class Family(ABC):

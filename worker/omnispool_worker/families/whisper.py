@@ -143,7 +143,7 @@ class Whisper(Family):
         """Splits the output into spans at its time tokens."""
         spans: list[Span] = []
         words: list[int] = []
-        start, opened, times_in_a_row = 0.0, -1, 0
+        start, opened = 0.0, -1
         for index, token in enumerate(completion.token_ids):
             if token in self._tokens.times:
                 time = (token - self._tokens.first_time) * TIME_STEP_SECONDS
@@ -151,11 +151,10 @@ class Whisper(Family):
                     spans.append(
                         Span(start, time, self._text(words), slice(index - len(words), index))
                     )
-                start, words, times_in_a_row = time, [], times_in_a_row + 1
+                start, words = time, []
             elif token < self._tokens.end or token >= self._tokens.times.stop:
                 opened = opened if words else index - 1
                 words.append(token)
-                times_in_a_row = 0
         if words:
             spans.append(
                 Span(start, None, self._text(words), slice(opened + 1, opened + 1 + len(words)))
@@ -170,8 +169,6 @@ class Whisper(Family):
                 if token in self._languages and self.detects_language
             },
             no_speech_probability=first.get(self._tokens.no_speech, 0),
-            # Opening a segment and then stopping is how Whisper leaves a sentence for later.
-            says_more_follows=times_in_a_row > 1,
         )
 
     def _text(self, token_ids: list[int]) -> str:

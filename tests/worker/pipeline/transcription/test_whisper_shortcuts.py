@@ -1,6 +1,3 @@
-from dataclasses import replace
-
-import numpy as np
 import pytest
 
 from omnispool_worker.families.base import Span, Transcription
@@ -29,20 +26,16 @@ def test_a_sure_draft_with_less_padding_is_kept(languages):
 @pytest.mark.parametrize(
     "doubtful",
     [
-        reply(FIRST, logprob=-0.9),
-        reply(f"{FIRST} {FIRST}"),
+        reply(FIRST * 5),
         reply(FIRST, end=1),
         reply("Well."),
-        reply(FIRST, languages={"en": 0.6, "de": 0.3}),
-        reply(FIRST, languages={"en": 0.4}),
+        Reply(Transcription([Span(0, 4, FIRST)], "en", {"en": 0.1}, no_speech_probability=0.6)),
     ],
     ids=[
-        "unsure",
-        "said twice",
+        "a loop",
         "ends early",
         "too few words",
-        "a rival language",
-        "no clear language",
+        "music",
     ],
 )
 def test_a_doubtful_one_is_made_again_with_full_padding(doubtful):
@@ -58,13 +51,10 @@ def test_brief_speech_is_asked_for_without_times_and_timed_by_its_pauses():
     assert heard.segments == [(20, 23, FIRST), (24, 27, SECOND)]
 
 
-AFTER_MUSIC = replace(voice((0, 8)), probabilities=np.repeat([0.5, 1], [60, 190]))
-
-
 @pytest.mark.parametrize(
     ("window", "options"),
-    [(voice((0, 11)), {}), (AFTER_MUSIC, {}), (voice((0, 8)), {"voice_detection": False})],
-    ids=["longer", "partly unclear", "no voice detection"],
+    [(voice((0, 11)), {}), (voice((0, 8)), {"voice_detection": False})],
+    ids=["longer", "no voice detection"],
 )
 def test_any_other_window_is_asked_for_with_times(window, options):
     _, asked = replay_saving(window, reply(" ".join(SENTENCES[:3]), end=11), **options)
@@ -85,8 +75,8 @@ def test_a_slow_speaker_who_does_not_pause_needs_no_times():
     assert heard.texts == [FIRST]
 
 
-def test_unsure_words_get_full_padding_and_still_no_times():
-    heard, asked = replay_saving(voice((0, 3)), reply(FIRST, -0.9, None), reply(SECOND, end=None))
+def test_doubtful_words_get_full_padding_and_still_no_times():
+    heard, asked = replay_saving(voice((0, 3)), reply(FIRST * 5, end=None), reply(SECOND, end=None))
     assert asked == [("less", "no times"), ("full", "no times")]
     assert heard.texts == [SECOND]
 

@@ -12,8 +12,8 @@ LOOP = Reply(Transcription([Span(0, None, "and so " * 60)]), "repetition")
 SENTENCE = "You do not mean that you thought me so silly."
 
 
-def said(*spans, more=False):
-    return Reply(Transcription([Span(*span) for span in spans], says_more_follows=more))
+def said(*spans):
+    return Reply(Transcription([Span(*span) for span in spans]))
 
 
 def test_speech_after_the_last_segment_is_decoded_again():
@@ -27,10 +27,8 @@ def test_a_hole_between_segments_is_decoded_again():
     assert heard.texts == ["A", "B", "C"]
 
 
-def test_a_short_tail_is_decoded_only_if_the_model_announced_it():
+def test_a_short_tail_is_taken_for_loose_times():
     assert len(replay(voice((0, 10)), said((0, 9.5, "A"))).requests) == 1
-    announced = replay(voice((0, 10)), said((0, 9.5, "A"), more=True), said((0, 0.5, "B")))
-    assert announced.texts == ["A", "B"]
 
 
 def test_a_voice_that_never_gives_words_is_flagged_with_its_times():
@@ -94,13 +92,6 @@ def test_music_gives_no_words_and_the_speech_beside_it_stays(options):
 
 def test_without_voice_detection_the_words_for_music_are_kept():
     assert listen([MUSIC], voice_detection=False).texts == [MUSIC.text]
-
-
-def test_words_that_echo_the_ones_before_are_decoded_again_with_them():
-    first, second = SENTENCES[:2]
-    drifted = [Said(first, 3), Said(second, 3)]
-    echo = Reply(Transcription([Span(0, 3.4, first), Span(3.4, 7, first)], "en", {"en": 0.99}))
-    assert listen(drifted, first_reply=echo).texts == [first, second]
 
 
 def test_a_sentence_that_was_given_the_times_of_a_skipped_one_is_not_trusted():

@@ -1,6 +1,5 @@
 """Pure checks of a transcript against its sound. Each yields problems with their ranges."""
 
-import re
 from collections.abc import Iterator
 from itertools import pairwise
 
@@ -18,8 +17,6 @@ from omnispool_worker.pipeline.transcription.languages import (
 )
 from omnispool_worker.pipeline.transcription.measures import (
     clear_voice_seconds,
-    has_far_too_few_words,
-    has_weak_voice,
     is_not_speech,
     letters,
     loops,
@@ -74,36 +71,25 @@ def check_gaps(recognition: Recognition, within: Window, limits: Thresholds) -> 
     for passage in recognition.passages:
         uncovered[recognition.frames_of(passage)] = False
     for start, end in runs(uncovered):
-        is_announced = recognition.says_more_follows and end == len(window)
-        enough = limits.min_announced_gap_seconds if is_announced else limits.min_gap_seconds
-        if (gap := window[start:end]).voiced_seconds >= enough:
+        if (gap := window[start:end]).voiced_seconds >= limits.min_gap_seconds:
             yield Finding(Problem.GAP, gap, Block(gap, []))
 
 
 def check_passages(recognition: Recognition, limits: Thresholds) -> Iterator[Finding]:
     """Judges each passage, and finds the gaps around it."""
-    problems = _problems_of_passages(recognition.passages, limits)
-    for block in _blocks(recognition, problems, limits):
+    for block in _blocks(recognition, limits):
         for passage in block.passages:
-            if problem := problems[passage]:
-                yield Finding(problem, passage.window, block)
-        for passage in block.passages:
-            if problems[passage] is not Problem.FAR_TOO_FEW_WORDS and _is_guessed(passage, limits):
+            if _is_slower_than(limits.impossible_speech_rate, passage, limits):
+                yield Finding(Problem.FAR_TOO_FEW_WORDS, passage.window, block)
+                continue
+            if _may_lack_a_take(passage, limits) or _may_lack_a_reply(passage, limits):
+                yield Finding(Problem.FEW_WORDS, passage.window, block)
+            if _is_guessed(passage, limits):
                 yield Finding(Problem.GUESSED_WORDS, passage.window, block)
         yield from check_gaps(recognition, block.window, limits)
 
 
-def may_hold_two_takes(recognition: Recognition, limits: Thresholds) -> bool:
-    """Says whether a doubtful passage bridges a pause as long as one between sentences."""
-    return any(
-        problem and any(p.seconds >= limits.turn_pause_seconds for p in pauses(passage.window))
-        for passage, problem in _problems_of_passages(recognition.passages, limits).items()
-    )
-
-
-def _blocks(
-    recognition: Recognition, problems: dict[Passage, Problem | None], limits: Thresholds
-) -> list[Block]:
+def _blocks(recognition: Recognition, limits: Thresholds) -> list[Block]:
     """Divides the window at each pause in which a passage ends."""
     window, passages = recognition.window, recognition.passages
     pause_frames = [pause.frame for pause in pauses(window)]
@@ -111,9 +97,7 @@ def _blocks(
     cuts = [(0, 0)]  # each is a frame, and the index of the first passage after it
     for index, (before, after) in enumerate(pairwise(map(recognition.frames_of, passages)), 1):
         earliest, latest = before.stop - tolerance, after.start + tolerance
-        near = [f for f in pause_frames if earliest <= f <= latest and f > cuts[-1][0]]
-        # An echo comes of times that have drifted, so it stays in one block with its original.
-        if near and problems[passages[index]] is not Problem.ECHO:
+        if near := [f for f in pause_frames if earliest <= f <= latest and f > cuts[-1][0]]:
             cuts.append((min(near, key=lambda frame: abs(frame - before.stop)), index))
     return [
         Block(window[start:end], passages[first:last])
@@ -121,33 +105,14 @@ def _blocks(
     ]
 
 
-def _problems_of_passages(
-    passages: list[Passage], limits: Thresholds
-) -> dict[Passage, Problem | None]:
-    rates = {
-        passage: letters([passage]) / seconds
-        for passage in passages
-        if (seconds := clear_voice_seconds(passage.window, limits)) >= limits.min_judged_seconds
-    }
-    speakers_rate = max(rates.values()) if len(rates) > 2 else np.inf
-    low_rate = min(limits.low_speech_rate, limits.share_of_speakers_rate * speakers_rate)
-    problems: dict[Passage, Problem | None] = {}
-    previous_text = ""
-    for passage in passages:
-        window, text = passage.window, re.sub(r"\W", "", passage.text.casefold())
-        is_slow = rates.get(passage, low_rate) < low_rate and pauses(window)
-        if has_far_too_few_words(window, [passage], limits):
-            problems[passage] = Problem.FAR_TOO_FEW_WORDS
-        elif is_slow or _may_lack_a_reply(passage, limits):
-            problems[passage] = Problem.FEW_WORDS
-        elif len(text) >= limits.min_echo_letters and previous_text.endswith(text):
-            problems[passage] = Problem.ECHO
-        elif window.voiced_seconds >= limits.min_judged_seconds and has_weak_voice(window):
-            problems[passage] = Problem.WEAK_VOICE
-        else:
-            problems[passage] = None
-        previous_text = text
-    return problems
+def _is_slower_than(rate: float, passage: Passage, limits: Thresholds) -> bool:
+    seconds = clear_voice_seconds(passage.window, limits)
+    return seconds >= limits.min_judged_seconds and letters([passage]) < rate * seconds
+
+
+def _may_lack_a_take(passage: Passage, limits: Thresholds) -> bool:
+    """Says whether a slow passage has a pause, as when two takes of a sentence are written once."""
+    return _is_slower_than(limits.low_speech_rate, passage, limits) and bool(pauses(passage.window))
 
 
 def _may_lack_a_reply(passage: Passage, limits: Thresholds) -> bool:

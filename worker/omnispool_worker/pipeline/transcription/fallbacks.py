@@ -6,15 +6,12 @@ from dataclasses import dataclass
 from omnispool.schemas.results import WarningCode
 from omnispool_worker.media.audio.pauses import halves, main_pause, utterances
 from omnispool_worker.media.audio.windows import Window
-from omnispool_worker.pipeline.transcription.checks import may_hold_two_takes
 from omnispool_worker.pipeline.transcription.findings import Criteria, Finding, Problem
 from omnispool_worker.pipeline.transcription.language_changes import (
     is_false_alarm,
     parts_by_language,
 )
 from omnispool_worker.pipeline.transcription.languages import (
-    allowed_languages,
-    best_transcript,
     candidate_languages,
     language_to_write,
 )
@@ -75,12 +72,9 @@ async def halve_if_clear_voice(retry: Retry) -> list[Recognition]:
 
 async def narrow_for_more_words(retry: Retry) -> list[Recognition]:
     """Keeps smaller parts only if they hold more words, since the speaker may just be slow."""
-    limits = retry.criteria.thresholds
     parts = await halve_at_pause(retry) or await alone(retry)
     gained = sum(letters(part.passages) for part in parts) - letters(retry.finding.block.passages)
-    if gained >= limits.min_gained_letters or any(may_hold_two_takes(p, limits) for p in parts):
-        return parts
-    return []
+    return parts if gained >= retry.criteria.thresholds.min_gained_letters else []
 
 
 async def raise_temperature(retry: Retry) -> list[Recognition]:
@@ -101,7 +95,13 @@ async def compare_languages(retry: Retry) -> list[Recognition]:
         [(first.window, Options(code)) for code in languages if code != first.language]
     )
     transcripts = [first, *others] if first.language in languages else others
-    best = best_transcript(transcripts, allowed_languages(first, criteria), criteria)
+    best = max(
+        transcripts,
+        key=lambda each: (
+            ended_well(each, criteria.thresholds) and bool(each.passages),
+            each.mean_logprob or 0,
+        ),
+    )
     return [] if best is first else [best]
 
 
@@ -179,8 +179,6 @@ RULES: dict[Problem, Rule] = {
         "has far fewer words than its voice suggests",
     ),
     Problem.FEW_WORDS: Rule((narrow_for_more_words,)),
-    Problem.ECHO: Rule((alone, halve_at_pause)),
-    Problem.WEAK_VOICE: Rule((alone, halve_at_pause)),
     Problem.GUESSED_WORDS: Rule(
         (), WarningCode.UNCERTAIN_WORDS, "has words that the model guessed"
     ),

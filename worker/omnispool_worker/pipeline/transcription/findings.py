@@ -36,8 +36,6 @@ class Problem(StrEnum):
     SKIPPED_SENTENCE = auto()
     FAR_TOO_FEW_WORDS = auto()
     FEW_WORDS = auto()  # as when a sentence that was said twice is written once
-    ECHO = auto()  # a passage repeats the one before, and may not have been said again
-    WEAK_VOICE = auto()  # a passage's sound may be music
     GUESSED_WORDS = auto()
     GAP = auto()  # voice that lies outside every passage
 

@@ -32,7 +32,7 @@ def check_mixed_languages(recognition: Recognition, criteria: Criteria) -> Itera
     if len(pieces) < 2:
         return
     scored = [(_logprob_in(piece, recognition, limits), piece) for piece in pieces]
-    if not _rival_stands_out(recognition, criteria, limits.rival_lead):
+    if not _has_rival(recognition, criteria, limits.rival_lead):
         # An utterance with no words at all is transcribed again anyway, which shows its language.
         scored = [pair for pair in scored if -math.inf < pair[0] < limits.translated_logprob]
     if scored:
@@ -43,15 +43,12 @@ def check_mixed_languages(recognition: Recognition, criteria: Criteria) -> Itera
 
 def is_false_alarm(recognition: Recognition, detection: Recognition, criteria: Criteria) -> bool:
     """Says whether the detection of the most suspect utterance clears the whole window."""
-    limits = criteria.thresholds
     usual = next(iter(detected_languages(recognition, criteria)))
-    rival, rival_chance = _rival(recognition, criteria)
-    chances = _evidence(detection, usual, criteria)
-    has_words = _logprob_in(detection.window, recognition, limits) > -math.inf
-    if next(iter(chances), usual) != usual or not has_words:
-        return False
-    is_accent = limits.accent_share * rival_chance <= chances.get(rival, 0) < limits.strong_rival
-    return is_accent or not _rival_stands_out(recognition, criteria, limits.decisive_rival_lead)
+    return (
+        next(iter(_evidence(detection, usual, criteria)), usual) == usual
+        and _logprob_in(detection.window, recognition, criteria.thresholds) > -math.inf
+        and not _has_rival(recognition, criteria, lead=math.inf)
+    )
 
 
 def parts_by_language(
@@ -87,24 +84,17 @@ def likeliest_languages(
     return max(paths.values(), key=lambda path: path[0])[1]
 
 
-def _rival(recognition: Recognition, criteria: Criteria) -> tuple[str, float]:
-    """Returns the runner-up language and its probability, or ("", 0) if there is none to heed."""
-    limits, chances = criteria.thresholds, detected_languages(recognition, criteria)
-    top = next(iter(chances))
-    for code, chance in chances.items():
+def _has_rival(recognition: Recognition, criteria: Criteria, lead: float) -> bool:
+    """Says whether the runner-up language is strong, or `lead` times as likely as all the rest."""
+    limits = criteria.thresholds
+    (top, top_chance), *others = detected_languages(recognition, criteria).items()
+    for code, chance in others:
         is_unreliable = weight_of(code, criteria) < 1
         enough = limits.faint_unreliable_rival if is_unreliable else limits.faint_rival
         if chance >= enough and not count_as_one(code, top, criteria):
-            return code, chance
-    return "", 0
-
-
-def _rival_stands_out(recognition: Recognition, criteria: Criteria, lead: float) -> bool:
-    """Says whether the runner-up is strong, or `lead` times as likely as all that follow it."""
-    top = max(detected_languages(recognition, criteria).values())
-    rival, chance = _rival(recognition, criteria)
-    enough = min(criteria.thresholds.strong_rival, lead * (1 - top - chance), top / 2)
-    return bool(rival) and chance >= enough
+            is_strong = chance >= min(limits.strong_rival, top_chance / 2)
+            return is_strong or chance / lead >= 1 - top_chance - chance
+    return False
 
 
 def _evidence(detection: Recognition, usual: str, criteria: Criteria) -> dict[str, float]:

@@ -1,10 +1,8 @@
 """Pure functions that choose and check the language of sound that holds only one."""
 
-import math
 from collections.abc import Iterator
 
 from omnispool_worker.pipeline.transcription.findings import Criteria, Finding, Problem
-from omnispool_worker.pipeline.transcription.measures import ended_well, has_far_too_few_words
 from omnispool_worker.pipeline.transcription.recognizer import Recognition
 
 # Models waver between these within one speaker's sentences, so each group counts as one language.
@@ -51,13 +49,6 @@ def language_to_write(spoken: str, criteria: Criteria) -> str | None:
     return spec.language or (spoken if spoken in (spec.languages or [spoken]) else None)
 
 
-def has_clear_language(recognition: Recognition, criteria: Criteria) -> bool:
-    """Says whether one language is well ahead, as it is even for a strong accent."""
-    limits = criteria.thresholds
-    top, rival, *_ = *detected_languages(recognition, criteria).values(), 0, 0
-    return not top or (top >= limits.unsure_language and rival < limits.close_language_share * top)
-
-
 def candidate_languages(recognition: Recognition, criteria: Criteria) -> list[str]:
     """Returns the languages whose transcripts are worth comparing. Most often there is one."""
     chances, seconds = allowed_languages(recognition, criteria), recognition.window.voiced_seconds
@@ -67,8 +58,7 @@ def candidate_languages(recognition: Recognition, criteria: Criteria) -> list[st
     limits, main, chance = criteria.thresholds, criteria.main_language or top, chances[top]
     if top != main and count_as_one(top, main, criteria):
         return [top if chance >= limits.sure_related_language else main]
-    is_too_short = seconds < limits.min_language_seconds and chance < limits.sure_language
-    if is_too_short or (chance < limits.unknown_language and top != main):
+    if chance < limits.unknown_language and top != main:
         return [main]
     is_long = seconds >= limits.sure_language_seconds
     if chance >= limits.sure_language and (top == main or is_long):
@@ -81,24 +71,6 @@ def candidate_languages(recognition: Recognition, criteria: Criteria) -> list[st
     if chance < limits.unsure_language and "en" in (criteria.spec.languages or ["en"]):
         found.append("en")
     return list(dict.fromkeys(found))
-
-
-def best_transcript(
-    transcripts: list[Recognition], chances: dict[str, float], criteria: Criteria
-) -> Recognition:
-    """Returns the likeliest of one sound's transcripts in different languages."""
-    limits = criteria.thresholds
-
-    def score(transcript: Recognition) -> tuple[bool, float]:
-        chance = max(chances.get(transcript.language or "", 0), limits.possible_language)
-        points = (transcript.mean_logprob or 0) + limits.detection_weight * math.log(chance)
-        if transcript.language == criteria.main_language:
-            points += limits.main_language_bonus
-        if has_far_too_few_words(transcript.window, transcript.passages, limits):
-            points += limits.missing_words_penalty
-        return ended_well(transcript, limits) and bool(transcript.passages), points
-
-    return max(transcripts, key=score)
 
 
 def check_doubtful_language(recognition: Recognition, criteria: Criteria) -> Iterator[Finding]:

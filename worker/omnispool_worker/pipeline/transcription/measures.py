@@ -48,13 +48,6 @@ def has_weak_voice(window: Window) -> bool:
     return bool(voice.size and np.median(voice) < CERTAIN_VOICE)
 
 
-def has_far_too_few_words(window: Window, passages: list[Passage], limits: Thresholds) -> bool:
-    """Says whether even the slowest speaker would have said more than the passages hold."""
-    seconds = clear_voice_seconds(window, limits)
-    is_judged = seconds >= limits.min_judged_seconds
-    return is_judged and letters(passages) < limits.impossible_speech_rate * seconds
-
-
 def is_not_speech(recognition: Recognition, limits: Thresholds) -> bool:
     """Says whether the model heard no language, and it or the voice detector doubts the voice."""
     likeliest = max(recognition.language_probabilities.values(), default=1)

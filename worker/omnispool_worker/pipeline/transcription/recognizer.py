@@ -52,7 +52,6 @@ class Recognition:
     # The likeliest few languages as the model heard them, even if it was told to write another.
     language_probabilities: dict[str, float] = field(default_factory=dict)
     no_speech_probability: float = 0
-    says_more_follows: bool = False  # the model signalled that it stopped before the speech did
 
     @property
     def mean_logprob(self) -> float | None:

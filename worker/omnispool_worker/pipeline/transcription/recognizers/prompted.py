@@ -106,7 +106,6 @@ class PromptedRecognizer:
             language,
             transcription.language_probabilities,
             transcription.no_speech_probability,
-            transcription.says_more_follows,
         )
 
     def _with_words(self, passage: Passage) -> Passage:

@@ -14,7 +14,6 @@ from omnispool_worker.media.audio.pauses import main_pause
 from omnispool_worker.media.audio.windows import Window
 from omnispool_worker.pipeline.transcription.checks import check_passages
 from omnispool_worker.pipeline.transcription.findings import Problem
-from omnispool_worker.pipeline.transcription.languages import has_clear_language
 from omnispool_worker.pipeline.transcription.measures import (
     clear_voice_seconds,
     ended_well,
@@ -26,8 +25,6 @@ from omnispool_worker.pipeline.transcription.recognizers.prompted import Prompte
 
 log = structlog.get_logger()
 
-_PHRASE_TOKENS = 4
-
 
 class WhisperRecognizer(PromptedRecognizer):
     _family: Whisper
@@ -36,7 +33,10 @@ class WhisperRecognizer(PromptedRecognizer):
         if options.is_retry:
             return await super().recognize(window, options)
         full = self._request(window, options)
-        untimed = self._family.without_times(full) if self._is_brief_speech(window) else None
+        is_brief = window.seconds <= self._criteria.thresholds.max_untimed_seconds
+        # Without timestamps, the pauses that the voice detector found are what times the words.
+        may_skip_times = is_brief and self._spec.voice_detection
+        untimed = self._family.without_times(full) if may_skip_times else None
         may_pad_less = True
         while True:
             request = untimed or full
@@ -54,16 +54,6 @@ class WhisperRecognizer(PromptedRecognizer):
             may_pad_less = may_pad_less and not needs_padding
             untimed = None if needs_times else untimed
 
-    def _is_brief_speech(self, window: Window) -> bool:
-        """Says whether the voice detector can time the window's words in Whisper's place."""
-        limits = self._criteria.thresholds
-        unclear_seconds = window.voiced_seconds - clear_voice_seconds(window, limits)
-        return (
-            self._spec.voice_detection
-            and window.seconds <= limits.max_untimed_seconds
-            and unclear_seconds <= limits.max_untimed_unclear_seconds
-        )
-
     def _may_lack_an_utterance(self, result: Recognition) -> bool:
         """Says whether a voice that pauses got few words. Only times can show what was skipped."""
         limits = self._criteria.thresholds
@@ -72,20 +62,10 @@ class WhisperRecognizer(PromptedRecognizer):
 
     def _is_doubtful(self, result: Recognition) -> bool:
         """Says whether anything is amiss in a transcript that was made with less padding."""
-        limits, logprob = self._criteria.thresholds, result.mean_logprob
+        limits = self._criteria.thresholds
         return (
             not ended_well(result, limits)
-            or logprob is None
-            or logprob < limits.short_padding_logprob
-            or not has_clear_language(result, self._criteria)
-            or _repeats_a_phrase(result)
+            or not result.passages
             or is_not_speech(result, limits)
             or any(f.problem is not Problem.GUESSED_WORDS for f in check_passages(result, limits))
         )
-
-
-def _repeats_a_phrase(result: Recognition) -> bool:
-    """With little silence to end on, Whisper may confidently write a sentence a second time."""
-    tokens = [token for passage in result.passages for token in passage.token_ids]
-    starts = range(len(tokens) - _PHRASE_TOKENS + 1)
-    return len({tuple(tokens[at : at + _PHRASE_TOKENS]) for at in starts}) < len(starts)
