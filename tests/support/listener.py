@@ -128,6 +128,13 @@ class _Saving(_Played, Whisper):
         return replace(request, prompt=request.prompt | {"times": "no times"})
 
 
+class _DetectingFirst(_Played):
+    detects_language = True
+
+    def language_detection(self, audio, spec):
+        return EngineRequest({"audio": audio, "language": "to be detected"}, 1)
+
+
 def _run(family, window, main_language=None, thresholds=None, **options):
     async def run():
         vote = LanguageVote(partial(asyncio.sleep, 0))  # which agrees with whatever it is told
@@ -162,6 +169,17 @@ def replay_saving(window, *replies, **options):
         return pending.pop(0)
 
     return _run(_Saving(answer), window, **options), asked
+
+
+def replay_detecting_first(window, *replies):
+    """Returns also the language that each request asked for."""
+    pending, asked = list(replies), []
+
+    def answer(language, **_):
+        asked.append(language)
+        return pending.pop(0)
+
+    return _run(_DetectingFirst(answer), window), asked
 
 
 def listen(utterances, main_language=None, first_reply=None, **options):

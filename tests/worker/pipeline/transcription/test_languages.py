@@ -9,7 +9,7 @@ from omnispool.models.thresholds import Thresholds
 from omnispool_worker.families.base import Span, Transcription
 from omnispool_worker.pipeline.transcription.language_changes import likeliest_languages
 from omnispool_worker.pipeline.transcription.language_vote import LanguageVote
-from tests.support.listener import SENTENCES, Reply, Said, listen
+from tests.support.listener import SENTENCES, Reply, Said, listen, replay_detecting_first, voice
 
 
 def speaking(*languages, **habits):
@@ -122,3 +122,12 @@ def test_a_stretch_goes_by_the_language_that_its_job_has_agreed_on(windows, prop
     vote.close(windows)
     assert asyncio.run(two_windows()) == ["pt", "pt"]
     assert proposals == [proposed]
+
+
+def test_a_model_that_detects_in_a_request_of_its_own_is_then_told_the_language():
+    detection = Reply(Transcription([], "de", {"de": 0.95}))
+    heard, asked = replay_detecting_first(
+        voice((0, 4)), detection, Reply(Transcription([Span(0, None, "Guten Tag.")]))
+    )
+    assert (asked, heard.languages) == (["to be detected", "de"], ["de"])
+    assert heard.transcript.language_confidence == pytest.approx(0.95)
