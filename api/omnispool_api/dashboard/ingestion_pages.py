@@ -9,7 +9,7 @@ from omnispool.formats.table import FORMATS
 from omnispool.schemas.ingestions import ExportFormat, ExportRows
 from omnispool.store.ingestions import browsing
 from omnispool.store.ingestions.records import get_ingestion, list_ingestions
-from omnispool.store.jobs.holdups import open_work
+from omnispool.store.jobs.diagnosis import open_work
 from omnispool_api.dashboard.addresses import page_links
 from omnispool_api.dashboard.job_form import form_choices
 from omnispool_api.dashboard.rendering import page

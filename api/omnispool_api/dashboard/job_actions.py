@@ -12,7 +12,7 @@ from omnispool.errors import Code, Refusal
 from omnispool.schemas.jobs import JobSummary
 from omnispool.store.ingestions import controls
 from omnispool.store.jobs import queries
-from omnispool.store.jobs.holdups import (
+from omnispool.store.jobs.diagnosis import (
     BATCH_EXPIRED,
     RETRIABLE,
     UPLOAD_GONE,

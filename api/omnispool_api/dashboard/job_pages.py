@@ -9,7 +9,7 @@ from omnispool.formats.table import FormatName, formats_for
 from omnispool.schemas.jobs import Status
 from omnispool.search import tokens_of
 from omnispool.store.jobs import queries
-from omnispool.store.jobs.holdups import open_work
+from omnispool.store.jobs.diagnosis import open_work
 from omnispool_api.dashboard.addresses import page_links
 from omnispool_api.dashboard.job_form import form_choices
 from omnispool_api.dashboard.playback import players

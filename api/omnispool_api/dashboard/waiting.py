@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from omnispool.schemas.ingestions import Ingestion
-from omnispool.store.jobs.holdups import OpenWork
+from omnispool.store.jobs.diagnosis import OpenWork
 from omnispool.store.keys import ApiKey
 from omnispool.store.schedulers import has_scheduler
 from omnispool.store.workers import WorkerReport, known_workers

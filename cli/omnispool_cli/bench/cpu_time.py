@@ -26,4 +26,4 @@ def _role(process: psutil.Process, main: psutil.Process) -> str:
         return ENGINE
     if process.cmdline() == main.cmdline():
         return JOB_PROCESSES
-    return DECODERS if "decoder.process" in " ".join(process.cmdline()) else "other helpers"
+    return DECODERS if "decoder.process" in " ".join(process.cmdline()) else "other processes"

@@ -1,4 +1,4 @@
-"""What keeps jobs from running, or from being run again."""
+"""Queries with which the dashboard explains why jobs wait, or cannot be retried."""
 
 import time
 from collections import Counter
