@@ -116,7 +116,7 @@ def dashboard(cluster: Cluster, scheduler: Component, count: int) -> None:
         with cluster.database.engine.connect().execution_options(
             isolation_level="AUTOCOMMIT"
         ) as connection:
-            connection.exec_driver_sql("VACUUM ANALYZE jobs, ingestion_items")
+            connection.exec_driver_sql("VACUUM ANALYZE jobs, steps, ingestion_items")
     eventually(lambda: cluster.sql("SELECT 1 FROM job_minutes LIMIT 1"), 120)
     for job_id in (one := f"job_{1:028x}", f"job_{count:028x}"):
         event = "INSERT INTO job_events (job_id, type, run, attempt) VALUES (:id, 'queued', 1, 0)"
