@@ -19,12 +19,12 @@ if os.environ.get("OMNISPOOL_BENCH_WITHOUT_INDEX"):
 class InstantEngine(ScriptedEngine):
     async def generate(self, request: EngineRequest, request_id: str) -> Completion:
         await asyncio.sleep(DELAY_SECONDS)
-        self.stats().steps += 1
+        self.stats().iterations += 1
         return Completion([1], self._words(), "stop", 1)
 
     def _words(self) -> str:
         if WORDS_A_WINDOW:
-            return " ".join(made_up_words(WORDS_A_WINDOW, self.stats().steps))
+            return " ".join(made_up_words(WORDS_A_WINDOW, self.stats().iterations))
         return "About as many words as are said in eight seconds of speech."
 
 

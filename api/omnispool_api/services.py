@@ -14,7 +14,7 @@ from omnispool.models.catalogue import load_catalogue
 from omnispool.object_cleaner import ObjectCleaner
 from omnispool.queue.publisher import JobQueue
 from omnispool.runtime.budgets import Budget
-from omnispool.runtime.helpers import MAX_HELPERS
+from omnispool.runtime.limited_processes import MAX_LIMITED_PROCESSES
 from omnispool.schemas.requests import JobOptions, JobSpec, StoredInput
 from omnispool.settings import Settings
 from omnispool.storage.objects import ObjectStore
@@ -46,7 +46,7 @@ class Services:
         self.notifications = JobNotifications(self.database)
         self.rate_limiter = RateLimiter()
         self.uploads = Uploads(self.objects, settings)
-        self._limited_processes = Budget(MAX_HELPERS, keep_room=True)
+        self._limited_processes = Budget(MAX_LIMITED_PROCESSES, keep_room=True)
         self.results = Results(self.database, self._limited_processes)
         self.search_turns = SearchTurns()
         self.stopping = asyncio.Event()

@@ -101,7 +101,7 @@ class ScriptedEngine:
             ):
                 await asyncio.sleep(0.02)
                 remaining -= 0.02
-                self._stats.steps += not self._hanging
+                self._stats.iterations += not self._hanging
         except asyncio.CancelledError:
             self._note(steps, "abort")
             raise
@@ -118,7 +118,7 @@ class ScriptedEngine:
             raise PermanentFault(Code.ENGINE_ERROR, "As scripted.")
         if "raise" in steps:
             raise ValueError(steps["raise"])
-        self._stats.steps += 1
+        self._stats.iterations += 1
         self._note(steps, "end")
         return Completion([1], steps.get("say", heard), "stop", 1, [-0.25])
 

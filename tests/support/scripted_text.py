@@ -55,7 +55,7 @@ class ScriptedTextEngine(ScriptedEngine):
                 print(json.dumps(prompt), file=log)
         while "wait_for" in steps and not Path(steps["wait_for"]).exists():
             await asyncio.sleep(0.02)
-            self._stats.steps += 1
+            self._stats.iterations += 1
         if "fail_until" in steps and not Path(steps["fail_until"]).exists():
             raise TransientFault(Code.ENGINE_ERROR, "As scripted.")
         answer = steps.get("say", _last_chapter(request.json_schema) or prompt)

@@ -27,7 +27,7 @@ def test_without_redis_jobs_are_accepted_and_run_once_it_is_back(service, submit
 
 
 @pytest.mark.parametrize("server", ["postgres", "s3_server"])
-def test_without_postgres_or_s3_the_api_says_503_and_no_job_is_charged(service, submit, server):
+def test_without_postgres_or_s3_the_api_says_503_and_no_attempt_is_counted(service, submit, server):
     uri = service.put("outage.wav", wav(tone(1)))
     jobs = [service.client.submit(uri, **script(sleep=1.5)) for _ in range(30)]
     eventually(lambda: list(service.client.jobs(uri=uri, status="running")))

@@ -91,7 +91,9 @@ def test_a_frozen_worker_that_wakes_after_its_lease_changes_nothing(cluster, wor
     )
 
 
-def test_sigterm_finishes_what_it_can_and_hands_the_rest_back_uncharged(cluster, worker, submit):
+def test_sigterm_finishes_what_it_can_and_hands_the_rest_back_without_counting_an_attempt(
+    cluster, worker, submit
+):
     with worker(drain_seconds=4) as component:
         until_running(
             cluster, slow := submit(steps={"sleep": 300}), quick := submit(steps={"sleep": 1.5})

@@ -23,7 +23,7 @@ from omnispool.runtime.tracing import (
     tracer,
 )
 from omnispool.settings import Settings
-from omnispool.storage.failures import StoreIsBusy
+from omnispool.storage.failures import StoreThrottled
 from omnispool.storage.objects import ObjectStore
 from omnispool.store.database import Database
 from omnispool.store.jobs import transitions
@@ -144,7 +144,7 @@ class StepRunner:
                 self._settle_engine_death(claim, job)
             case Outage():
                 transitions.hand_back(database, lease, error)
-            case StoreIsBusy():
+            case StoreThrottled():
                 transitions.postpone(database, lease, error, self._settings)
             case TransientFault():
                 log.warning("attempt failed", code=error.code, stage=stage_of(error))

@@ -7,7 +7,7 @@ from fastapi import Request, Response
 from fastapi.responses import StreamingResponse
 
 from omnispool.errors import Outage, PermanentFault, Refusal, TransientFault
-from omnispool.storage.failures import StoreIsAway
+from omnispool.storage.failures import StoreUnavailable
 from omnispool.storage.objects import ObjectStore
 from omnispool.storage.uris import S3Uri
 from omnispool_api.http.threads import each_from_storage, from_storage
@@ -30,7 +30,7 @@ async def media_reply(
     """Streams the object, or the part of it that the request's Range header asks for."""
     try:
         head = await from_storage(objects.head, uri)
-    except StoreIsAway as fault:
+    except StoreUnavailable as fault:
         raise Outage(fault.message) from None
     except (PermanentFault, TransientFault) as fault:
         raise Refusal(fault.code, fault.message, status=404) from None

@@ -8,7 +8,7 @@ from omnispool.errors import Code, Refusal
 from omnispool.formats.options import RenderOptions
 from omnispool.formats.rttm import to_rttm
 from omnispool.formats.subtitles.files import to_srt, to_vtt
-from omnispool.runtime.helpers import Limits, call_in_helper
+from omnispool.runtime.limited_processes import Limits, call_in_limited_process
 from omnispool.schemas.results import Result
 
 # These limits are far above what the longest recording needs.
@@ -83,4 +83,4 @@ def render_in_limited_process(
     renderer: Callable[..., bytes], result_json: str, *arguments: Any
 ) -> bytes:
     """Renders a large result in a limited process, so that it does not hold this one's GIL."""
-    return call_in_helper(_RENDERING_LIMITS, renderer, result_json, *arguments)
+    return call_in_limited_process(_RENDERING_LIMITS, renderer, result_json, *arguments)

@@ -19,7 +19,7 @@ from referencing.jsonschema import DRAFT202012, SchemaResource
 
 from omnispool.errors import Code, PermanentFault, Refusal
 from omnispool.jobs.validation import parse_json
-from omnispool.runtime.helpers import Limits, OverLimit, call_in_helper
+from omnispool.runtime.limited_processes import Limits, OverLimit, call_in_limited_process
 from omnispool.schemas.requests import JobOptions
 
 MAX_SCHEMA_BYTES = 64 * 1024
@@ -62,7 +62,7 @@ def check_schemas(options: JobOptions) -> None:
 @lru_cache(256)  # bulk work sends one schema many times
 def _remembered_problem(schema_json: str) -> str | None:
     try:
-        return call_in_helper(_LIMITS, _problem_of_schema, schema_json)
+        return call_in_limited_process(_LIMITS, _problem_of_schema, schema_json)
     except OverLimit:
         reason = f"takes more than {_LIMITS.cpu_seconds:g} s to read. Simplify it"
         return _invalid(reason).message
@@ -123,7 +123,7 @@ def parse_answer(text: str, schema: dict[str, Any]) -> Any:
     """Returns the answer as JSON. Raises a PermanentFault unless it fits the schema."""
     try:
         answer = parse_json(text, "answer")
-        problem = call_in_helper(_LIMITS, _problem_of_answer, text, json.dumps(schema))
+        problem = call_in_limited_process(_LIMITS, _problem_of_answer, text, json.dumps(schema))
     except Refusal as refusal:
         raise PermanentFault(Code.INVALID_OUTPUT, f"The model's {refusal.message}") from None
     except OverLimit:

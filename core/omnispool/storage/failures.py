@@ -21,7 +21,7 @@ THROTTLING_STATUSES = (429, 503)
 _MAX_MESSAGE_LENGTH = 1000
 
 
-class StoreIsAway(TransientFault):
+class StoreUnavailable(TransientFault):
     """A user's store is unavailable, while the service's own store works."""
 
     def __init__(self, uri: S3Uri, error: Exception) -> None:
@@ -30,7 +30,7 @@ class StoreIsAway(TransientFault):
         )
 
 
-class StoreIsBusy(StoreIsAway):
+class StoreThrottled(StoreUnavailable):
     """A user's store is throttling requests. This does not count as an attempt of the job."""
 
 
@@ -69,6 +69,8 @@ def is_temporary(error: Exception) -> bool:
     return is_passing or code_of(error) in ("RequestTimeout", "OperationAborted")
 
 
-def temporary_fault(uri: S3Uri, error: Exception) -> StoreIsAway:
+def temporary_fault(uri: S3Uri, error: Exception) -> StoreUnavailable:
     """Returns the fault to raise for a temporary error of a user's store."""
-    return (StoreIsBusy if status_of(error) in THROTTLING_STATUSES else StoreIsAway)(uri, error)
+    return (StoreThrottled if status_of(error) in THROTTLING_STATUSES else StoreUnavailable)(
+        uri, error
+    )

@@ -38,7 +38,7 @@ class WorkerDetails(BaseModel):
     error: str | None = None
     gpu_memory_used: int = 0
     gpu_memory_total: int = 0
-    steps: int = 0
+    iterations: int = 0
     kv_cache_usage: float = 0
     largest_batch: int = 0
     preemptions: int = 0

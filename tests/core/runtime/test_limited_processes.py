@@ -5,8 +5,13 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
-from omnispool.runtime import helpers
-from omnispool.runtime.helpers import MAX_HELPERS, Limits, OverLimit, call_in_helper
+from omnispool.runtime import limited_processes
+from omnispool.runtime.limited_processes import (
+    MAX_LIMITED_PROCESSES,
+    Limits,
+    OverLimit,
+    call_in_limited_process,
+)
 from omnispool.runtime.processes import is_alive
 from tests.support import limited_work
 from tests.support.cluster import ROOT, eventually
@@ -18,13 +23,17 @@ LIMITS = Limits(cpu_seconds=0.5, memory_bytes=100_000_000)
 def importable_work(monkeypatch):
     """Ends the processes that other tests left idle, which may not find `limited_work`."""
     monkeypatch.setenv("PYTHONPATH", str(ROOT), prepend=":")
-    helpers._pool.close()
+    limited_processes._pool.close()
 
 
 def test_a_process_is_reused_and_has_none_of_our_secrets(monkeypatch):
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "secret")
-    assert call_in_helper(LIMITS, os.getenv, "AWS_SECRET_ACCESS_KEY") is None
-    assert call_in_helper(LIMITS, os.getpid) == call_in_helper(LIMITS, os.getpid) != os.getpid()
+    assert call_in_limited_process(LIMITS, os.getenv, "AWS_SECRET_ACCESS_KEY") is None
+    assert (
+        call_in_limited_process(LIMITS, os.getpid)
+        == call_in_limited_process(LIMITS, os.getpid)
+        != os.getpid()
+    )
 
 
 @pytest.mark.parametrize(
@@ -36,25 +45,25 @@ def test_a_process_is_reused_and_has_none_of_our_secrets(monkeypatch):
     ],
 )
 def test_a_failed_call_costs_only_its_own_process(work, error):
-    before = call_in_helper(LIMITS, os.getpid)
+    before = call_in_limited_process(LIMITS, os.getpid)
     with pytest.raises(error):
-        call_in_helper(LIMITS, work)
+        call_in_limited_process(LIMITS, work)
     assert not psutil.pid_exists(before)
-    assert call_in_helper(LIMITS, os.getpid) != before
+    assert call_in_limited_process(LIMITS, os.getpid) != before
 
 
 def test_a_process_that_died_while_idle_is_replaced():
-    process = psutil.Process(call_in_helper(LIMITS, os.getpid))
+    process = psutil.Process(call_in_limited_process(LIMITS, os.getpid))
     process.send_signal(signal.SIGKILL)
     eventually(lambda: not is_alive(process))
-    assert call_in_helper(LIMITS, os.getpid) != process.pid
+    assert call_in_limited_process(LIMITS, os.getpid) != process.pid
 
 
 def test_threads_get_their_own_large_answers_from_a_bounded_number_of_processes():
-    sent = [bytes([number]) * 1_000_000 for number in range(3 * MAX_HELPERS)]
+    sent = [bytes([number]) * 1_000_000 for number in range(3 * MAX_LIMITED_PROCESSES)]
     with ThreadPoolExecutor(len(sent)) as threads:
         answers = list(
-            threads.map(lambda one: call_in_helper(LIMITS, limited_work.echo, one), sent)
+            threads.map(lambda one: call_in_limited_process(LIMITS, limited_work.echo, one), sent)
         )
     assert [data for _, data in answers] == sent
-    assert len({pid for pid, _ in answers}) <= MAX_HELPERS
+    assert len({pid for pid, _ in answers}) <= MAX_LIMITED_PROCESSES

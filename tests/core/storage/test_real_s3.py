@@ -14,7 +14,7 @@ from omnispool.errors import Outage, PermanentFault, Refusal, SetupError
 from omnispool.ids import new_id
 from omnispool.settings import load_settings
 from omnispool.storage import objects as objects_module
-from omnispool.storage.failures import StoreIsAway
+from omnispool.storage.failures import StoreUnavailable
 from omnispool.storage.objects import ObjectStore
 from omnispool.storage.uris import S3Uri, folders_prefix
 from omnispool_scheduler.ingestions.event_queues import EventQueue
@@ -89,7 +89,7 @@ def test_an_error_that_will_pass_fails_nothing(cluster, no_pauses, reply):
         far = store_with(cluster, "far", s3.url)
         for call in (far.head, far.find, lambda uri: far.write(uri, b"", "text/plain")):
             if call != far.head or reply[0] != 400:  # the reply to a HEAD has no code
-                with pytest.raises(StoreIsAway):
+                with pytest.raises(StoreUnavailable):
                     call(FAR)
 
 
@@ -97,7 +97,7 @@ def test_a_lasting_500_is_the_names_fault_only_if_the_bucket_answers(
     cluster, no_pauses, monkeypatch
 ):
     monkeypatch.setattr(objects_module, "_SECONDS_TO_RETRY_500", 0)
-    for failing, kind in (("/far/a.wav", PermanentFault), ("/far", StoreIsAway)):
+    for failing, kind in (("/far/a.wav", PermanentFault), ("/far", StoreUnavailable)):
         with (
             web_server(
                 lambda r, failing=failing: (500 if failing in r.path else 200, {}, b"")
@@ -116,7 +116,7 @@ def test_a_500_after_a_success_is_given_its_time_anew(cluster, no_pauses, monkey
         far = store_with(cluster, "far", s3.url)
         for _ in range(2):
             is_failing.append(True)
-            with pytest.raises(StoreIsAway):
+            with pytest.raises(StoreUnavailable):
                 far.read(FAR, 0, 1)
             is_failing.clear()
             far.read(FAR, 0, 1)

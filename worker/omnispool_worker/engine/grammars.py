@@ -10,7 +10,7 @@ from functools import lru_cache
 from typing import Any
 
 from omnispool.errors import Code, PermanentFault
-from omnispool.runtime.helpers import Limits, OverLimit, call_in_helper
+from omnispool.runtime.limited_processes import Limits, OverLimit, call_in_limited_process
 
 _LIMITS = Limits(cpu_seconds=2, memory_bytes=256 * 1024**2)
 
@@ -29,7 +29,7 @@ def check_grammar_cost(schema: dict[str, Any]) -> None:
 @lru_cache(256)
 def _is_affordable(schema_json: str) -> bool:
     try:
-        call_in_helper(_LIMITS, _compile, schema_json)
+        call_in_limited_process(_LIMITS, _compile, schema_json)
     except OverLimit:
         return False
     return True

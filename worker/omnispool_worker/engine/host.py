@@ -111,10 +111,13 @@ class EngineHost:
 
     async def _watch(self) -> None:
         # Checks are counted, not seconds, so that a pause of this process is not taken for a hang.
-        steps, idle_checks, interval = -1, 0, min(_CHECK_SECONDS, self._stall_seconds / 4)
+        iterations, idle_checks, interval = -1, 0, min(_CHECK_SECONDS, self._stall_seconds / 4)
         while not self._died.done():
-            stuck = self.occupancy.requests and steps == self.engine.stats().steps
-            steps, idle_checks = self.engine.stats().steps, idle_checks + 1 if stuck else 0
+            stuck = self.occupancy.requests and iterations == self.engine.stats().iterations
+            iterations, idle_checks = (
+                self.engine.stats().iterations,
+                idle_checks + 1 if stuck else 0,
+            )
             if self.engine.dead:
                 self._declare_dead("the engine died")
             elif idle_checks * interval > self._stall_seconds:

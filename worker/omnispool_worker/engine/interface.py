@@ -68,7 +68,7 @@ class LoadedModel:
 
 @dataclass
 class EngineStats:
-    steps: int = 0  # iterations of the engine; the watchdog takes a standstill for a hang
+    iterations: int = 0  # of the engine; the watchdog takes a standstill for a hang
     kv_cache_usage: float = 0
     largest_batch: int = 0
     preemptions: int = 0  # requests that lost their place in a full cache, and began again

@@ -47,7 +47,7 @@ def _stats_logger(stats: EngineStats) -> type:
 
         def record(self, scheduler_stats: Any, iteration_stats: Any, **_: Any) -> None:
             if iteration_stats is not None:
-                stats.steps += 1
+                stats.iterations += 1
                 stats.preemptions += iteration_stats.num_preempted_reqs
             if scheduler_stats is not None:
                 stats.kv_cache_usage = scheduler_stats.kv_cache_usage

@@ -72,7 +72,7 @@ class ChatFamily(Family):
     stop_tokens: ClassVar[tuple[str, ...]] = ("<|im_end|>", "<|endoftext|>")
     system_prompts: ClassVar[dict[str, str]] = {}  # for `transcribe` and `translate`
     details: ClassVar[tuple[Detail, ...]] = (Detail(0, 0, 0),)  # the finest first
-    picture_step: ClassVar[int] = 1  # a picture's sides are multiples of this many pixels
+    picture_multiple: ClassVar[int] = 1  # a picture's sides are multiples of this many pixels
     max_clip_samples: ClassVar[int] = MAX_SAMPLES
     # A single input that is longer than this is asked about window by window.
     max_scene_seconds: ClassVar[float] = 300

@@ -40,7 +40,7 @@ class MiniCpmO(ConversationFamily):
         Detail(0.5, _SLICE_PIXELS, 4 * _SLICE_PIXELS),
         Detail(0.25, _SLICE_PIXELS, _SLICE_PIXELS),
     )
-    picture_step = 14
+    picture_multiple = 14
     # `max_clip_samples` stays at 30 s: vLLM cuts longer items into pieces, and a batch whose items
     # have different numbers of pieces kills the engine.
 

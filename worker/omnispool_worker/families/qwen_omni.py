@@ -41,7 +41,7 @@ class QwenOmni(ConversationFamily):
         "translate": "You are a speech translation model.",
     }
     details = (_detail(768, 1280), _detail(384, 1024), _detail(192, 512), _detail(96, 128))
-    picture_step = _TOKEN_SIDE
+    picture_multiple = _TOKEN_SIDE
     max_clip_samples = 300 * SAMPLE_RATE
 
     def conversation(self, turns: list[Turn], system: str | None) -> Prompt:

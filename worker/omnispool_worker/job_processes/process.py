@@ -44,9 +44,9 @@ from omnispool_worker.pipeline.attempt import AskedTranscript, Assignment
 from omnispool_worker.pipeline.budgets import WorkerBudgets
 from omnispool_worker.pipeline.executor import PipelineExecutor
 from omnispool_worker.pipeline.questions.presets import spec_of_question
-from omnispool_worker.pipeline.readings import Reading
 from omnispool_worker.pipeline.recorder import Recorder
 from omnispool_worker.pipeline.splitter import Splitter, StretchStep
+from omnispool_worker.pipeline.task_output import TaskOutput
 
 log = structlog.get_logger()
 
@@ -56,7 +56,7 @@ _THREADS = 64
 _CANCEL_SECONDS = 0.5  # how often to look for cancelled jobs and lost leases
 
 # A job's result, the output of a stretch or question, or None if the job waits for other steps.
-_Outcome = Result | Reading[Any] | QuestionAnswer | PermanentFault | None
+_Outcome = Result | TaskOutput[Any] | QuestionAnswer | PermanentFault | None
 
 
 class JobStopped(Outage):
@@ -148,7 +148,7 @@ class JobProcess:
         if result is None:
             return None
         with stage("store"):
-            if isinstance(result, Reading | QuestionAnswer | PermanentFault):
+            if isinstance(result, TaskOutput | QuestionAnswer | PermanentFault):
                 return await self._writer.store_step(claim, result, self._settings.lease_seconds)
             if not await self._writer.store(claim.lease, result):
                 return None
@@ -218,7 +218,7 @@ class JobProcess:
             seconds = self._settings.lease_seconds
             await asyncio.to_thread(save_advance, database, lease, advance, seconds)
 
-        async def agree_with_other_steps(name: str, proposal: str | None) -> str | None:
+        async def shared_value(name: str, proposal: str | None) -> str | None:
             return await asyncio.to_thread(
                 get_or_set_shared_value, database, lease.job_id, name, proposal
             )
@@ -242,7 +242,7 @@ class JobProcess:
             work = replace(
                 work,
                 seconds_used=claim.age_seconds,
-                agree=agree_with_other_steps,
+                get_or_set_shared_value=shared_value,
                 on_decoded=partial(self._channel.tell, "decoded", name),
             )
         return work

@@ -97,7 +97,7 @@ class Assignment:
     seconds_used: float = 0  # how much of the job's `timeout` has already passed
     # Takes a name and a proposed value, and returns the first value that any step of the job
     # proposed under that name. This lets all stretches use one language, for example.
-    agree: Callable[[str, str | None], Awaitable[str | None]] = _accept_proposal
+    get_or_set_shared_value: Callable[[str, str | None], Awaitable[str | None]] = _accept_proposal
     on_inputs_fetched: Callable[[], None] = lambda: None
     etags: dict[str, str] = field(default_factory=dict)  # of the opened S3 inputs, by URI
     on_decoded: Callable[[], None] = lambda: None

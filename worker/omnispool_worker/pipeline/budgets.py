@@ -7,7 +7,7 @@ from dataclasses import dataclass, fields
 from typing import Any, Self, TypeVar
 
 from omnispool.runtime.budgets import Budget, Held, Lender
-from omnispool.runtime.helpers import MAX_HELPERS
+from omnispool.runtime.limited_processes import MAX_LIMITED_PROCESSES
 from omnispool.settings import Settings
 from omnispool_worker.engine.request_scheduler import RunningJob
 from omnispool_worker.media.decoder.messages import DecoderCommand
@@ -39,7 +39,7 @@ def make_budgets(settings: Settings, model_helpers: int) -> dict[str, Budget]:
         "decoders": Budget(settings.worker_decoders, keep_room=True),
         # A long file keeps its decoder for hours, so some decoders are reserved for short files.
         "decoders_of_long_files": Budget(max(1, settings.worker_decoders * 5 // 8), keep_room=True),
-        "limited_processes": Budget(MAX_HELPERS, keep_room=True),
+        "limited_processes": Budget(MAX_LIMITED_PROCESSES, keep_room=True),
         "model_helpers": Budget(model_helpers),
         "disk_for_downloads": Budget(download_bytes, keep_room=True),
         "disk_for_sound": Budget(sound_bytes, keep_room=True),

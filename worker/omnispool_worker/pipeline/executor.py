@@ -21,8 +21,8 @@ from omnispool_worker.pipeline.attempt import Assignment, Attempt, HelperModels
 from omnispool_worker.pipeline.budgets import JobBudgets, WorkerBudgets
 from omnispool_worker.pipeline.finishing import FINISHERS
 from omnispool_worker.pipeline.questions.about_transcript import ask_about_transcript
-from omnispool_worker.pipeline.readings import Reading, join_readings
 from omnispool_worker.pipeline.sources import S3Source, open_sources, open_version
+from omnispool_worker.pipeline.task_output import TaskOutput, join_outputs
 from omnispool_worker.pipeline.tasks import TASK_FUNCTIONS
 
 # The default timeout is generous, because jobs share the engine. Watchdogs catch hangs sooner.
@@ -71,7 +71,7 @@ class PipelineExecutor:
     budgets: WorkerBudgets
     model_helpers: HelperModels
 
-    async def run(self, work: Assignment) -> Result | Reading[Any] | None:
+    async def run(self, work: Assignment) -> Result | TaskOutput[Any] | None:
         """Returns a job's result, a stretch's output, or None if the job waits for its steps."""
         clock = StageClock()
         job_clock.set(clock)
@@ -81,7 +81,7 @@ class PipelineExecutor:
             clock.note_stage_on(error)
             raise
 
-    async def _run(self, work: Assignment, clock: StageClock) -> Result | Reading[Any] | None:
+    async def _run(self, work: Assignment, clock: StageClock) -> Result | TaskOutput[Any] | None:
         spec = work.spec
         deadline = _Deadline(spec.timeout, work.seconds_used)
         attempt = Attempt(
@@ -104,13 +104,13 @@ class PipelineExecutor:
                 else:
                     await self._open_inputs(attempt, stack)
                     work.on_inputs_fetched()
-                    reading = await _read(attempt)
-                    if reading is None:
+                    output = await _read(attempt)
+                    if output is None:
                         return None
                     if work.step:
-                        return reading.model_copy(update={"timings": clock.seconds})
-                    result = await TASK_FUNCTIONS[spec.task].conclude(attempt, reading)
-                    result.timings = dict(reading.timings)
+                        return output.model_copy(update={"timings": clock.seconds})
+                    result = await TASK_FUNCTIONS[spec.task].conclude(attempt, output)
+                    result.timings = dict(output.timings)
                 result.warnings = [*option_warnings, *result.warnings]
                 for finish in FINISHERS:
                     await finish(attempt, result)
@@ -143,19 +143,19 @@ class PipelineExecutor:
         attempt.allow_time_for(reading_seconds / TIMEOUT_PER_MEDIA_SECOND)
 
 
-async def _read(attempt: Attempt) -> Reading[Any] | None:
+async def _read(attempt: Attempt) -> TaskOutput[Any] | None:
     """Processes the media, or joins the outputs of the job's stretches.
 
     Returns None if the job has been split and some stretches are unfinished.
     """
     task, splitter = TASK_FUNCTIONS[attempt.spec.task], attempt.work.splitter
-    reading = None if splitter and splitter.is_fully_planned else await task.read(attempt)
-    if reading is not None:
+    output = None if splitter and splitter.is_fully_planned else await task.read(attempt)
+    if output is not None:
         await attempt.work.recorder.close()
-        return reading
-    readings = await splitter.outcomes(task.reading_type) if splitter else None
-    if not readings:
+        return output
+    outputs = await splitter.outcomes(task.output_type) if splitter else None
+    if not outputs:
         return None
-    whole = join_readings(readings, attempt.input_name(0))
+    whole = join_outputs(outputs, attempt.input_name(0))
     attempt.allow_time_for(whole.inputs[0].duration)
     return whole

@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable
 
 from omnispool.schemas.results import Notice, Result
 from omnispool_worker.pipeline.attempt import Attempt
-from omnispool_worker.pipeline.redaction.step import redact
+from omnispool_worker.pipeline.redaction.apply import redact
 
 _MAX_WARNINGS_OF_A_KIND = 20
 

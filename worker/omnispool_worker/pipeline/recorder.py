@@ -33,7 +33,7 @@ class Recorder:
         self._unsaved, self._batches = Advance(), 0
         self._saving = asyncio.Lock()
 
-    def note_reading(self, seconds: float, share: float) -> None:
+    def estimate_length(self, seconds: float, share: float) -> None:
         """Estimates the media's length, given that `seconds` are this `share` of it."""
         if share > 0:
             self._unsaved.expected_seconds = seconds / share

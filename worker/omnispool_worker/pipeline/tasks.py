@@ -9,7 +9,7 @@ from omnispool.schemas.results import Result
 from omnispool_worker.pipeline.attempt import Attempt
 from omnispool_worker.pipeline.questions import task as questions
 from omnispool_worker.pipeline.questions.answer_generator import Answer
-from omnispool_worker.pipeline.readings import Reading
+from omnispool_worker.pipeline.task_output import TaskOutput
 from omnispool_worker.pipeline.transcription import task as transcription
 from omnispool_worker.pipeline.transcription.merging import WindowTranscript
 
@@ -19,16 +19,16 @@ class TaskFunctions:
     """A task's two halves. In a split job, each stretch runs `read` and the join `conclude`."""
 
     # `read` returns None if it has split the job.
-    read: Callable[[Attempt], Awaitable[Reading[Any] | None]]
+    read: Callable[[Attempt], Awaitable[TaskOutput[Any] | None]]
     conclude: Callable[[Attempt, Any], Awaitable[Result]]
-    reading_type: type[Reading[Any]]
+    output_type: type[TaskOutput[Any]]
 
 
 _TRANSCRIPTION = TaskFunctions(
-    transcription.read, transcription.conclude, Reading[WindowTranscript]
+    transcription.read, transcription.conclude, TaskOutput[WindowTranscript]
 )
 TASK_FUNCTIONS: dict[Task, TaskFunctions] = {
     "transcribe": _TRANSCRIPTION,
     "translate": _TRANSCRIPTION,
-    "ask": TaskFunctions(questions.read, questions.conclude, Reading[Answer]),
+    "ask": TaskFunctions(questions.read, questions.conclude, TaskOutput[Answer]),
 }

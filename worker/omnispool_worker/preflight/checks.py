@@ -74,7 +74,7 @@ def check_device() -> Finding:
     if not is_cpu_build():
         if gpus:
             return _check_driver(gpus[0].driver, listing)
-        # Only a warning: vLLM may have a GPU that this tool does not see, and fails if not.
+        # Only warn: vLLM may see a GPU that nvidia-smi does not, and fails by itself if not.
         remedy = "Check the driver, or run: omnispool install-engine --device cpu"
         return Finding("GPU", "warning", "nvidia-smi shows none for this GPU build.", remedy)
     if gpus:
@@ -88,14 +88,14 @@ def _check_driver(driver: int | None, listing: str) -> Finding:
     is_compatible = os.environ.get("VLLM_ENABLE_CUDA_COMPATIBILITY", "0").lower() in ("1", "true")
     if driver is None or driver >= LEAST_DRIVER or is_compatible:
         return Finding("GPU", "ok", listing)
-    # A wheel of the user's own may be built for an older CUDA.
+    # Only warn without CUDA 13's packages: the user's own vLLM build may suit an older driver.
     needs_newer = any(_installed(name) for name in _PACKAGES_OF_CUDA_13)
     detail = f"Its driver, {driver}, is too old for CUDA 13."
     return Finding("GPU", "failed" if needs_newer else "warning", detail, DRIVER_REMEDY)
 
 
 def check_model(entry: ModelEntry) -> Iterator[Finding]:
-    """Checks the model's arguments and files, and that it may fit each card or the memory."""
+    """Checks a model's engine arguments and files, and whether it fits in memory."""
     gpus = [] if is_cpu_build() else list_gpus()
     try:
         engine_arguments(entry, "cpu" if is_cpu_build() else "cuda", {})
@@ -141,7 +141,8 @@ def _check_cards(
     subject: str, entry: ModelEntry, size: ModelSize, gpus: list[Gpu]
 ) -> Iterator[Finding]:
     plans = [plan_for_gpu(entry, size, gpu) for gpu in gpus]
-    # The sum is an estimate, and a card may be full only because this model's worker runs on it.
+    # Fail only if the weights could never fit: the plan is an estimate, and this model's own
+    # worker may be what fills the GPU.
     may_fit = any(size.weight_bytes(1) / cards_needed(entry) < gpu.total for gpu in gpus)
     for gpu, plan in zip(gpus, plans, strict=True):
         detail = f"It needs about {plan.needed / _GB:.1f} GB, and may use {plan.usable / _GB:.1f}."

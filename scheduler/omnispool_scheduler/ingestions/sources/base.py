@@ -8,7 +8,7 @@ from sqlalchemy import Connection
 from omnispool.errors import TransientFault
 from omnispool.ingestions.spec import IngestionSpec, Item
 from omnispool.schemas.ingestions import Ingestion
-from omnispool.storage.failures import StoreIsAway
+from omnispool.storage.failures import StoreUnavailable
 from omnispool.store.ingestions.listing import Listing
 from omnispool_scheduler.ingestions.context import IngestionContext
 
@@ -48,7 +48,7 @@ class Source(ABC):
         By default only an unavailable store is waited for. Any other fault, such as a manifest
         that changed while it was read, would happen again.
         """
-        return isinstance(fault, StoreIsAway)
+        return isinstance(fault, StoreUnavailable)
 
     def may_make_jobs(self) -> bool:
         """Says whether items may get jobs yet. By default they may while the listing goes on."""

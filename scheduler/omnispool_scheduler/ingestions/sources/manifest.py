@@ -20,7 +20,7 @@ from omnispool.ingestions.spec import VERSION_ID, IngestionSpec, Item, digest_of
 from omnispool.jobs.admission import MAX_METADATA_BYTES, check_source
 from omnispool.jobs.answer_schemas import check_schemas
 from omnispool.schemas.requests import JOB_SCHEME
-from omnispool.storage.failures import StoreIsAway
+from omnispool.storage.failures import StoreUnavailable
 from omnispool.storage.objects import ObjectHead
 from omnispool.storage.uris import S3Uri, check_s3_source
 from omnispool.store.ingestions.items import fail_item
@@ -74,7 +74,7 @@ class ManifestSource(ObjectSource):
                 head = context.objects.head(S3Uri.parse(item.uri))
                 _check_named_version(item, head)
                 item.version, item.size = head.etag, head.size
-        except StoreIsAway:
+        except StoreUnavailable:
             raise  # the item stays pending
         except (Refusal, PermanentFault, TransientFault) as fault:
             fail_item(item, fault)

@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from omnispool.errors import Refusal
-from omnispool.runtime.helpers import MAX_HELPERS
+from omnispool.runtime.limited_processes import MAX_LIMITED_PROCESSES
 from tests.support.media import tone, wav
 from tests.support.prefixes import Prefix
 
@@ -63,7 +63,7 @@ def test_jobs_that_time_out_in_a_helper_still_count_as_their_owners(cluster, ask
         for p in ask.worker.children(recursive=True)
         if p.status() == psutil.STATUS_RUNNING and p.nice() >= 10
     ]
-    assert len(busy) < MAX_HELPERS
+    assert len(busy) < MAX_LIMITED_PROCESSES
 
 
 def test_questions_about_one_and_several_inputs_share_the_least_budgets(cluster, ask):

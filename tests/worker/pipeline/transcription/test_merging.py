@@ -1,6 +1,6 @@
 from omnispool.models.thresholds import Thresholds
 from omnispool.schemas.results import InputSummary, Segment
-from omnispool_worker.pipeline.readings import Reading
+from omnispool_worker.pipeline.task_output import TaskOutput
 from omnispool_worker.pipeline.transcription.merging import WindowTranscript, merge
 
 
@@ -16,12 +16,12 @@ def test_the_longest_language_is_the_main_one_also_with_a_checkpoint_of_an_earli
         WindowTranscript(segments=hello, language="es", seconds_by_language={"es": 12, "en": 4}),
         WindowTranscript(language="cy", voiced_seconds=30),
     ]
-    reading = Reading[WindowTranscript](
+    output = TaskOutput[WindowTranscript](
         windows=[window.without_segments() for window in windows],
         segments=hello * 2,
         inputs=[InputSummary(kind="audio", duration=90)],
         notices=[],
     )
-    result = merge(reading, None, Thresholds())
+    result = merge(output, None, Thresholds())
     assert result.language == "en"
     assert [warning.code for warning in result.warnings] == ["mixed_languages"]

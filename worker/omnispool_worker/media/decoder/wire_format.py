@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel
 
-from omnispool.runtime.wire_format import LENGTH as LENGTH
 from omnispool.runtime.wire_format import WireFormat
 from omnispool_worker.media.audio.copying import DecodeSound, SoundBlock
 from omnispool_worker.media.audio.speech import DecodeSpeech, SpeechWindow
@@ -57,4 +56,3 @@ def _from_plain(wanted: Any, value: Any) -> Any:
 
 
 DECODER_MESSAGES = format_with_arrays(*_TO_DECODER, *_TO_WORKER)
-encode = DECODER_MESSAGES.with_length

@@ -19,7 +19,7 @@ from omnispool_worker.pipeline.questions.media_fitting import (
     ScenePlan,
     pixels_for,
 )
-from omnispool_worker.pipeline.readings import check_range_was_inside
+from omnispool_worker.pipeline.task_output import check_range_was_inside
 
 # No model takes this much media in one request, so a file is not measured beyond it.
 _HORIZON_SECONDS = 3600
@@ -83,7 +83,7 @@ async def decode_scenes(
         attempt.limits,
         item.info.track,
         pixels_for(item.info, plan.detail),
-        family.picture_step,
+        family.picture_multiple,
         plan.detail.per_second,
         plan.max_seconds,
         note_other_tracks=attempt.spec.audio_track is None,

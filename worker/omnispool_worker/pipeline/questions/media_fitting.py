@@ -40,7 +40,7 @@ def _blank_scene(family: ChatFamily, info: MediaInfo, detail: Detail, seconds: f
     """Returns a blank scene of the right size, for counting tokens. Its arrays take no memory."""
     pictures, audio = [], None
     if info.shape:
-        width, height = fit_size(*info.shape, pixels_for(info, detail), family.picture_step)
+        width, height = fit_size(*info.shape, pixels_for(info, detail), family.picture_multiple)
         count = 1 if info.kind == "image" else max(1, math.ceil(seconds * detail.per_second))
         pictures = [np.broadcast_to(np.uint8(0), (height, width, 3))] * count
     if info.track is not None:

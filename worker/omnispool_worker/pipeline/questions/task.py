@@ -18,7 +18,7 @@ from omnispool_worker.pipeline.questions.media_fitting import (
     plan_one_input,
     plan_several_inputs,
 )
-from omnispool_worker.pipeline.readings import Reading
+from omnispool_worker.pipeline.task_output import TaskOutput
 from omnispool_worker.pipeline.window_runner import WindowRunner, window_key
 
 
@@ -30,7 +30,7 @@ def family_of(attempt: Attempt) -> ChatFamily:
     return attempt.family
 
 
-async def read(attempt: Attempt) -> Reading[Answer] | None:
+async def read(attempt: Attempt) -> TaskOutput[Answer] | None:
     """Asks the question about the inputs, or about each window of a long input.
 
     Returns None if the input was split into stretches, which other steps will read.
@@ -52,7 +52,7 @@ async def read(attempt: Attempt) -> Reading[Answer] | None:
     if inputs and inputs[0].finished is None:
         return None
     attempt.work.recorder.add_segments([], is_last=True)
-    return Reading[Answer](
+    return TaskOutput[Answer](
         windows=answers,
         segments=attempt.work.recorder.segments,
         inputs=[item.finished.summary for item in inputs if item.finished],
@@ -60,10 +60,10 @@ async def read(attempt: Attempt) -> Reading[Answer] | None:
     )
 
 
-async def conclude(attempt: Attempt, reading: Reading[Answer]) -> Result:
+async def conclude(attempt: Attempt, output: TaskOutput[Answer]) -> Result:
     """Builds the result, first combining the windows' answers if there are several."""
-    spec, answers, warnings = attempt.spec, reading.windows, reading.notices
-    if reading.segments:
+    spec, answers, warnings = attempt.spec, output.windows, output.notices
+    if output.segments:
         message = (
             "The input is too long for one request, so it was asked about in "
             f"{len(answers)} parts. `segments` has their answers, and `text` was made from those."
@@ -80,9 +80,9 @@ async def conclude(attempt: Attempt, reading: Reading[Answer]) -> Result:
         text=text,
         parsed=parsed,
         language=spec.language,
-        duration=round(sum(summary.duration for summary in reading.inputs), 3),
-        inputs=reading.inputs,
-        segments=reading.segments,
+        duration=round(sum(summary.duration for summary in output.inputs), 3),
+        inputs=output.inputs,
+        segments=output.segments,
         warnings=[*warnings, *(notice for answer in answers for notice in answer.notices)],
         usage=sum((answer.usage for answer in answers), Usage()),
     )
@@ -116,7 +116,7 @@ async def _ask_about_one(
                 key = await asyncio.to_thread(window_key, scene.start, scene.audio, *scene.pictures)
                 work = partial(generator.about_window, scene)
             memory = await attempt.budgets.window(scene.size_bytes)
-            attempt.work.recorder.note_reading(scene.end - attempt.wanted.start, scene.progress)
+            attempt.work.recorder.estimate_length(scene.end - attempt.wanted.start, scene.progress)
             runner.add(key, scene.progress, memory, work, partial(release, key is not None))
             del scene, work
         attempt.work.on_decoded()

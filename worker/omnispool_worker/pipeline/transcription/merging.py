@@ -7,7 +7,7 @@ from omnispool.models.thresholds import Thresholds
 from omnispool.schemas.results import Notice, Result, Segment, Usage, WarningCode
 from omnispool.text import join_phrases
 from omnispool_worker.pipeline.attempt import WindowOutcome
-from omnispool_worker.pipeline.readings import Reading
+from omnispool_worker.pipeline.task_output import TaskOutput
 
 
 class WindowTranscript(WindowOutcome):
@@ -27,11 +27,11 @@ class WindowTranscript(WindowOutcome):
         return self.model_copy(update={"segments": [], "language": language})
 
 
-def merge(reading: Reading[WindowTranscript], language: str | None, limits: Thresholds) -> Result:
+def merge(output: TaskOutput[WindowTranscript], language: str | None, limits: Thresholds) -> Result:
     """Makes a result of the segments, with the windows' languages, warnings and usage."""
-    windows, segments = reading.windows, reading.segments
+    windows, segments = output.windows, output.segments
     about_windows = [notice for window in windows for notice in window.notices]
-    warnings = [*reading.notices, *sorted(about_windows, key=lambda notice: notice.start or 0)]
+    warnings = [*output.notices, *sorted(about_windows, key=lambda notice: notice.start or 0)]
     if not segments:
         warnings.insert(0, Notice(code=WarningCode.NO_SPEECH, message="No speech was found."))
     with_language = [window for window in windows if window.language]
@@ -41,8 +41,8 @@ def merge(reading: Reading[WindowTranscript], language: str | None, limits: Thre
     return Result(
         text=text_of(segments),
         language=language,
-        duration=reading.inputs[0].duration,
-        inputs=reading.inputs,
+        duration=output.inputs[0].duration,
+        inputs=output.inputs,
         segments=segments,
         warnings=warnings,
         usage=sum((window.usage for window in windows), Usage()),

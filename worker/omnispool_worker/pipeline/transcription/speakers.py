@@ -11,9 +11,13 @@ import numpy as np
 
 from omnispool.schemas.results import Notice, Result, Segment, Speaker, Turn, WarningCode, Word
 from omnispool.words import ends_a_phrase, ends_a_sentence
-from omnispool_worker.helper_models.messages import Diarization, FindVoices, SettleSpeakers
+from omnispool_worker.helper_models.messages import (
+    HELPER_MESSAGES,
+    Diarization,
+    FindVoices,
+    SettleSpeakers,
+)
 from omnispool_worker.media.audio.windows import Window
-from omnispool_worker.media.decoder.wire_format import LENGTH, encode
 from omnispool_worker.pipeline.attempt import Attempt
 from omnispool_worker.pipeline.transcription.regrouping import split_by_speaker
 
@@ -25,7 +29,7 @@ async def find_window_voices(attempt: Attempt, window: Window) -> str:
     weights = attempt.model_helpers.weights
     command = FindVoices(await weights("segmentation"), await weights("embedding"), window)
     voices = await attempt.ask_model_helper("speakers", command)
-    return base64.b64encode(encode(voices)[LENGTH.size :]).decode()
+    return base64.b64encode(HELPER_MESSAGES.encode(voices)).decode()
 
 
 async def name_voices(attempt: Attempt, result: Result, voices: list[str]) -> None:

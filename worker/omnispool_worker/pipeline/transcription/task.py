@@ -13,8 +13,8 @@ from omnispool_worker.media.audio.speech import DecodeSpeech, SpeechWindow
 from omnispool_worker.media.decoder.messages import DecodingReport
 from omnispool_worker.media.stretches import Stretch
 from omnispool_worker.pipeline.attempt import Attempt, task_group
-from omnispool_worker.pipeline.readings import Reading, check_range_was_inside
-from omnispool_worker.pipeline.redaction.step import check_languages
+from omnispool_worker.pipeline.redaction.apply import check_languages
+from omnispool_worker.pipeline.task_output import TaskOutput, check_range_was_inside
 from omnispool_worker.pipeline.transcription.assembly import SegmentAssembler
 from omnispool_worker.pipeline.transcription.language_vote import LanguageVote
 from omnispool_worker.pipeline.transcription.merging import WindowTranscript, merge, text_of
@@ -32,7 +32,7 @@ T = TypeVar("T")
 _SHARE_IN_A_LONG_RECORDING = 0.25
 
 
-async def read(attempt: Attempt) -> Reading[WindowTranscript] | None:
+async def read(attempt: Attempt) -> TaskOutput[WindowTranscript] | None:
     """Transcribes or translates the attempt's range, with its windows side by side.
 
     Returns None if the decoder has split the recording into stretches instead.
@@ -43,7 +43,7 @@ async def read(attempt: Attempt) -> Reading[WindowTranscript] | None:
     if spec.language and spec.task == "transcribe":
         await check_languages(attempt, frozenset({spec.language}))
     command, report = await _decoder_command(attempt), None
-    vote = LanguageVote(partial(attempt.work.agree, "language"))
+    vote = LanguageVote(partial(attempt.work.get_or_set_shared_value, "language"))
     # A long table of replacements is slow to prepare and to apply, so it runs in a thread.
     run = asyncio.to_thread if spec.replacements else _run_here
     assembler = await run(SegmentAssembler, spec, attempt.wanted.start)
@@ -65,7 +65,7 @@ async def read(attempt: Attempt) -> Reading[WindowTranscript] | None:
                 continue
             window, index, key = message.window, len(runner.tasks), None
             attempt.allow_time_for(window.seconds)
-            recorder.note_reading(window.bounds[1] - attempt.wanted.start, message.progress)
+            recorder.estimate_length(window.bounds[1] - attempt.wanted.start, message.progress)
             # A clip of one window gets no checkpoint, since there would be nothing to resume.
             if index or message.more_to_come or attempt.work.step:
                 key = window_key(window.frames, window.sources, message.channel, *helper_models)
@@ -91,7 +91,7 @@ async def read(attempt: Attempt) -> Reading[WindowTranscript] | None:
     if not attempt.work.step:
         check_range_was_inside(command.name, report)
     recorder.add_segments(await run(assembler.finish, report.summary.end), is_last=True)
-    return Reading[WindowTranscript](
+    return TaskOutput[WindowTranscript](
         windows=[task.result().without_segments() for task in runner.tasks],
         segments=recorder.segments,
         inputs=[report.summary],
@@ -129,14 +129,14 @@ def _first_window_goes_alone(attempt: Attempt, second: SpeechWindow) -> bool:
     return is_long and attempt.opens_the_job and attempt.family.model.batches_slow_each_request
 
 
-async def conclude(attempt: Attempt, reading: Reading[WindowTranscript]) -> Result:
+async def conclude(attempt: Attempt, output: TaskOutput[WindowTranscript]) -> Result:
     """Makes the result, and assigns speakers over the whole recording if the job asks for them."""
     spec, limits = attempt.spec, attempt.entry.thresholds
     if not (spec.speakers or spec.speaker_names):
-        return merge(reading, spec.language, limits)
-    result = await asyncio.to_thread(merge, reading, spec.language, limits)
+        return merge(output, spec.language, limits)
+    result = await asyncio.to_thread(merge, output, spec.language, limits)
     if spec.tells_voices_apart:
-        await name_voices(attempt, result, [each.voices for each in reading.windows if each.voices])
+        await name_voices(attempt, result, [each.voices for each in output.windows if each.voices])
     else:
         await asyncio.to_thread(name_channels, result, spec.speaker_names or [])
     result.text = text_of(result.segments)

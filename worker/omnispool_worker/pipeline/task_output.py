@@ -14,7 +14,7 @@ from omnispool_worker.media.decoder.messages import DecodingReport
 W = TypeVar("W", bound=BaseModel)
 
 
-class Reading(BaseModel, Generic[W]):
+class TaskOutput(BaseModel, Generic[W]):
     """The windows' outcomes and the segments for one stretch, or for all of a job's media."""
 
     windows: list[W]
@@ -36,38 +36,38 @@ def check_range_was_inside(name: MediaName, report: DecodingReport) -> None:
         )
 
 
-def join_readings(readings: list[Reading[W]], name: MediaName) -> Reading[W]:
+def join_outputs(outputs: list[TaskOutput[W]], name: MediaName) -> TaskOutput[W]:
     """Joins the outputs of one input's consecutive stretches."""
-    first, last = readings[0].inputs[0], readings[-1].inputs[0]
+    first, last = outputs[0].inputs[0], outputs[-1].inputs[0]
     duration = round(last.end - (first.start or 0), 3)
-    skipped = sum(reading.skipped_seconds for reading in readings)
+    skipped = sum(output.skipped_seconds for output in outputs)
     timings: Counter[str] = Counter()
-    for reading in readings:
-        timings.update(reading.timings)
-    return type(readings[0])(
-        windows=[window for reading in readings for window in reading.windows],
-        segments=[segment for reading in readings for segment in reading.segments],
+    for output in outputs:
+        timings.update(output.timings)
+    return type(outputs[0])(
+        windows=[window for output in outputs for window in output.windows],
+        segments=[segment for output in outputs for segment in output.segments],
         inputs=[first.model_copy(update={"duration": duration})],
-        notices=[*_joined_notices(readings), *skipped_sound_warnings(name, skipped)],
+        notices=[*_joined_notices(outputs), *skipped_sound_warnings(name, skipped)],
         skipped_seconds=skipped,
         timings=timings,
     )
 
 
-def _joined_notices(readings: list[Reading[W]]) -> list[Notice]:
+def _joined_notices(outputs: list[TaskOutput[W]]) -> list[Notice]:
     """Merges the stretches' warnings.
 
     A warning that every stretch gives is about the whole file, and is kept once. Any other gets the
     times of its stretch.
     """
-    said = Counter(message for each in readings for message in {n.message for n in each.notices})
+    said = Counter(message for each in outputs for message in {n.message for n in each.notices})
     notices = []
-    for index, reading in enumerate(readings):
-        times = {"start": reading.inputs[0].start or 0, "end": reading.inputs[0].end}
-        for notice in reading.notices:
+    for index, output in enumerate(outputs):
+        times = {"start": output.inputs[0].start or 0, "end": output.inputs[0].end}
+        for notice in output.notices:
             if notice.code == WarningCode.SOUND_SKIPPED:
                 continue  # the caller warns once, from the total over all stretches
-            if said[notice.message] < len(readings):
+            if said[notice.message] < len(outputs):
                 notices.append(notice.model_copy(update=times))
             elif index == 0:
                 notices.append(notice)

@@ -25,7 +25,7 @@ T = TypeVar("T")
 
 # How many limited processes one process may run at once. Callers share them fairly between owners
 # with a budget of this size.
-MAX_HELPERS = 4
+MAX_LIMITED_PROCESSES = 4
 _NICENESS = 10
 
 
@@ -55,10 +55,10 @@ class _Returned:
 
 _MESSAGES = WireFormat([_Call, _Returned])
 _pool = ProcessPool(__name__, _MESSAGES)
-_places = threading.Semaphore(MAX_HELPERS)
+_places = threading.Semaphore(MAX_LIMITED_PROCESSES)
 
 
-def call_in_helper(limits: Limits, function: Callable[..., T], *arguments: Any) -> T:
+def call_in_limited_process(limits: Limits, function: Callable[..., T], *arguments: Any) -> T:
     """Calls a function in a limited process, and blocks until it returns.
 
     The function must be at the top level of its module, and take and return plain data.
