@@ -16,7 +16,7 @@ import numpy as np
 from benchmarks.corpus import read_samples
 from benchmarks.cpu_shares import cpu_seconds, report
 from omnispool_cli.stack.component import Component
-from omnispool_worker.preflight.samples import SPOKEN_WORDS, speech_samples
+from omnispool_worker.samples import SPOKEN_WORDS, speech_samples
 from tests.support.cluster import Cluster
 from tests.support.media import RATE, encode
 

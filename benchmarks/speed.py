@@ -18,7 +18,7 @@ from benchmarks.corpus import Clip, load_clips, read_samples, word_error_rate
 from benchmarks.shifts import shifted
 from omnispool.models.catalogue import load_catalogue
 from omnispool.runtime.processes import with_descendants
-from omnispool_worker.preflight.gpus import list_gpus
+from omnispool_worker.gpus import list_gpus
 from tests.support.cluster import start_cluster
 from tests.support.media import wav
 

@@ -15,7 +15,7 @@ from vllm.tokenizers import cached_tokenizer_from_config
 from vllm.v1.outputs import LogprobsLists, ModelRunnerOutput
 from vllm.v1.worker.cpu_worker import CPUWorker
 
-from omnispool_worker.families.whisper_tokens import TIME_STEP_SECONDS, WhisperTokens
+from omnispool_worker.engine.whisper_tokens import TIME_STEP_SECONDS, WhisperTokens
 
 ITERATIONS_A_SECOND = float(os.environ.get("OMNISPOOL_BENCH_STEPS", 60))
 REQUESTS_A_SECOND = float(os.environ.get("OMNISPOOL_BENCH_REQUESTS", 15))

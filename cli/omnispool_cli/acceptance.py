@@ -16,7 +16,7 @@ from omnispool.client import Client
 from omnispool.schemas.jobs import Job
 from omnispool.schemas.results import Result
 from omnispool_worker.media.audio.mixing import SAMPLE_RATE
-from omnispool_worker.preflight.samples import (
+from omnispool_worker.samples import (
     COLOURS,
     SPOKEN_WORDS,
     deepened,

@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 
-from omnispool_worker.preflight.samples import SENTENCES, deepened, speech_samples
+from omnispool_worker.samples import SENTENCES, deepened, speech_samples
 from tests.support.media import RATE, silence, wav
 
 ONE = np.concatenate([speech_samples(word) for word in SENTENCES])

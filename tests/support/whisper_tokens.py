@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 from tokenizers import Tokenizer
 
-from omnispool_worker.families.whisper_tokens import DECODING_STATE
+from omnispool_worker.engine.whisper_tokens import DECODING_STATE
 
 
 def whisper_vocabulary(added=()):

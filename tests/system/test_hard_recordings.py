@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from benchmarks.corpus import read_samples
-from omnispool_worker.preflight.samples import SENTENCES, speech_samples
+from omnispool_worker.samples import SENTENCES, speech_samples
 from tests.support.media import RATE, SHARED, encode, music, needs_recordings, noise, silence, wav
 from tests.support.mixed_recordings import check, random_recording, share_heard, source_clips
 from tests.support.voices import ONE

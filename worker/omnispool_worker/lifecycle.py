@@ -36,12 +36,12 @@ from omnispool_worker import metrics
 from omnispool_worker.engine.host import EngineHost
 from omnispool_worker.engine.interface import Engine
 from omnispool_worker.families.base import Family
+from omnispool_worker.gpus import Gpu, list_gpus
 from omnispool_worker.heartbeat import Heartbeat
 from omnispool_worker.job_processes.launcher import Launcher
 from omnispool_worker.job_processes.pool import JobProcesses
 from omnispool_worker.job_processes.process import JobProcess
 from omnispool_worker.preflight.canary import run_canary
-from omnispool_worker.preflight.gpus import Gpu, list_gpus
 from omnispool_worker.preflight.timestamps import choose_timestamps
 from omnispool_worker.slots import JobSlots
 from omnispool_worker.step_claimer import StepClaimer

@@ -98,7 +98,7 @@ def install_engine(
 ) -> None:
     """Install the tested vLLM build for this machine into the current environment."""
     from omnispool_cli import engine_install
-    from omnispool_worker.preflight.gpus import list_gpus
+    from omnispool_worker.gpus import list_gpus
 
     if device == "auto":
         device = "cuda" if list_gpus() else "cpu"

@@ -41,7 +41,7 @@ from omnispool_cli.stack.service_components import (
 from omnispool_cli.stack.state import LOOPBACK, StackState
 from omnispool_cli.stack.supervisor import Supervisor
 from omnispool_cli.terminal import print_note
-from omnispool_worker.preflight.gpus import list_gpus
+from omnispool_worker.gpus import list_gpus
 
 OWNER = "local"
 

@@ -6,7 +6,7 @@ from omnispool.models.catalogue import load_catalogue
 from omnispool_worker.engine.configuration import GIB
 from omnispool_worker.engine.gpu_plan import plan_for_gpu
 from omnispool_worker.engine.model_size import read_model_size
-from omnispool_worker.preflight.gpus import Gpu
+from omnispool_worker.gpus import Gpu
 from tests.support.gpus import MIB, hollow_model
 
 QWEN_7B = {

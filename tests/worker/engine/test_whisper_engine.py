@@ -10,7 +10,7 @@ from scipy.signal import resample_poly
 from benchmarks.corpus import load_clips, word_error_rate
 from omnispool.runtime.processes import is_alive, with_descendants
 from omnispool_cli.acceptance import run_cases
-from omnispool_worker.preflight.samples import SPOKEN_WORDS, speech_samples
+from omnispool_worker.samples import SPOKEN_WORDS, speech_samples
 from tests.support.cluster import eventually
 from tests.support.hosting import hosting
 from tests.support.media import RATE, SHARED, encode, needs_recordings, noise, speech, wav

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from omnispool_worker.families.whisper_tokens import WhisperTokens
+from omnispool_worker.engine.whisper_tokens import WhisperTokens
 from tests.support.whisper_tokens import whisper_vocabulary
 
 pytestmark = pytest.mark.engine

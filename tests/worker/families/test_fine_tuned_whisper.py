@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from benchmarks.corpus import word_error_rate
-from omnispool_worker.preflight.samples import SPOKEN_WORDS, speech_samples
+from omnispool_worker.samples import SPOKEN_WORDS, speech_samples
 from tests.support.hosting import hosting
 from tests.support.media import RATE, wav
 from tests.support.voices import ONE, TEXT

@@ -5,9 +5,9 @@ import pytest
 from omnispool.errors import PermanentFault, SetupError
 from omnispool.schemas.requests import JobSpec
 from omnispool_worker.engine.interface import Completion, LoadedModel
+from omnispool_worker.engine.whisper_tokens import WhisperTokens
 from omnispool_worker.families.base import Span
 from omnispool_worker.families.whisper import Whisper
-from omnispool_worker.families.whisper_tokens import WhisperTokens
 from tests.support.media import tone
 from tests.support.whisper_tokens import allowed_after, whisper_vocabulary
 

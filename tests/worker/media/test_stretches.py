@@ -6,7 +6,7 @@ import pytest
 from omnispool_worker.media.audio.reader import AudioReader
 from omnispool_worker.media.stretches import Splitting, deepest_pause, plan_stretches
 from omnispool_worker.media.time_range import WHOLE_FILE, TimeRange
-from omnispool_worker.preflight.samples import SENTENCES, speech_samples
+from omnispool_worker.samples import SENTENCES, speech_samples
 from tests.support.decoding import decode_audio, open_media
 from tests.support.media import RATE, encode, film, noise, silence, wav
 from tests.worker.media.test_ranges import babble, counting, lateness, recorded

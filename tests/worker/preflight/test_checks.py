@@ -1,8 +1,8 @@
 import pytest
 
 from omnispool.models.catalogue import load_catalogue
+from omnispool_worker.gpus import list_gpus
 from omnispool_worker.preflight import checks
-from omnispool_worker.preflight.gpus import list_gpus
 from tests.support.gpus import hollow_model, install_nvidia_smi
 
 SMALL, LARGE = ("Tesla T4", 15360, 0, 7.5), ("NVIDIA H100, PCIe", 81559, 500, 9.0)

@@ -12,7 +12,7 @@ from typing import Any
 from omnispool.models.catalogue import ModelEntry
 from omnispool_worker.engine.configuration import GIB, own_arguments
 from omnispool_worker.engine.model_size import ModelSize, read_model_size
-from omnispool_worker.preflight.gpus import Gpu
+from omnispool_worker.gpus import Gpu
 
 _LEFT_FOR_HELPERS_BYTES = 2 * GIB
 _MOST_OF_A_CARD = 0.92

@@ -26,7 +26,7 @@ from omnispool_worker.engine.preparation import PreparedRequest, VllmPreparer, r
 from omnispool_worker.engine.private_logs import EngineLogs
 from omnispool_worker.engine.start_failures import explaining_failures
 from omnispool_worker.engine.weights import fetch_weights
-from omnispool_worker.preflight.gpus import list_gpus
+from omnispool_worker.gpus import list_gpus
 
 log = structlog.get_logger()
 

@@ -16,7 +16,7 @@ from vllm.tokenizers import cached_tokenizer_from_config
 from vllm.utils.torch_utils import async_tensor_h2d
 from vllm.v1.sample.logits_processor import LogitsProcessor, MoveDirectionality
 
-from omnispool_worker.families.whisper_tokens import AT_LANGUAGE, DECODING_STATE, WhisperTokens
+from omnispool_worker.engine.whisper_tokens import AT_LANGUAGE, DECODING_STATE, WhisperTokens
 
 
 class WhisperRules(LogitsProcessor):  # type: ignore[misc]

@@ -8,12 +8,12 @@ import soxr
 from omnispool.errors import Code, PermanentFault, SetupError
 from omnispool.schemas.requests import JobSpec
 from omnispool.schemas.results import Notice, WarningCode
+from omnispool_worker import samples
 from omnispool_worker.engine.configuration import VllmChanges
 from omnispool_worker.engine.interface import Completion, EngineRequest, LoadedModel
 from omnispool_worker.families.base import Family, Span, Transcription
 from omnispool_worker.media.audio.mixing import SAMPLE_RATE, Samples
 from omnispool_worker.media.audio.windows import MAX_SAMPLES
-from omnispool_worker.preflight import samples
 
 _TRANSCRIPT_TOKENS = 512
 _MAX_HINT_TOKENS = 200

@@ -9,13 +9,13 @@ from omnispool.schemas.requests import JobSpec
 from omnispool.schemas.results import Notice, WarningCode
 from omnispool_worker.engine.configuration import VllmChanges
 from omnispool_worker.engine.interface import Completion, EngineRequest, LoadedModel
-from omnispool_worker.families.base import Family, Span, Transcription
-from omnispool_worker.families.whisper_tokens import (
+from omnispool_worker.engine.whisper_tokens import (
     AT_LANGUAGE,
     AT_OPENING,
     TIME_STEP_SECONDS,
     WhisperTokens,
 )
+from omnispool_worker.families.base import Family, Span, Transcription
 from omnispool_worker.media.audio.mixing import SAMPLE_RATE, Samples
 from omnispool_worker.media.audio.windows import MAX_SAMPLES
 

@@ -8,7 +8,7 @@ from omnispool_worker.helper_models.speakers.segmentation import Segmentation
 from omnispool_worker.helper_models.words.aligner import Aligner
 from omnispool_worker.helper_models.words.warping import POSITION_SAMPLES
 from omnispool_worker.media.audio.mixing import FRAME_SAMPLES, SAMPLE_RATE
-from omnispool_worker.preflight.samples import SENTENCES, deepened, speech_samples
+from omnispool_worker.samples import SENTENCES, deepened, speech_samples
 
 _SILENCE = np.zeros(3 * SAMPLE_RATE, np.float32)
 

@@ -12,6 +12,7 @@ import numpy as np
 from omnispool.errors import OmnispoolError, SetupError
 from omnispool.models.catalogue import ModelEntry
 from omnispool.schemas.requests import JobSpec
+from omnispool_worker import samples
 from omnispool_worker.engine.host import EngineHost
 from omnispool_worker.engine.interface import CANARY, Completion, EngineDied, EngineRequest
 from omnispool_worker.engine.request_scheduler import RunningJob
@@ -20,7 +21,6 @@ from omnispool_worker.families.chat import ChatFamily
 from omnispool_worker.media.audio.mixing import SAMPLE_RATE
 from omnispool_worker.media.audio.windows import MAX_SAMPLES
 from omnispool_worker.media.video.scenes import Scene
-from omnispool_worker.preflight import samples
 
 _TOKENS = 8
 # Batching changes rounding slightly, so an answer counts as swapped only if it is further than this

@@ -23,8 +23,8 @@ from omnispool_worker.engine.gpu_plan import cards_needed, plan_for_gpu
 from omnispool_worker.engine.model_size import ModelSize, read_model_size
 from omnispool_worker.engine.start_failures import DRIVER_REMEDY, LEAST_DRIVER
 from omnispool_worker.engine.weights import fetch_weights, what_is_wrong
+from omnispool_worker.gpus import Gpu, list_gpus
 from omnispool_worker.helper_models.weights import chosen_entry, fetch_helper_weights, is_on_the_hub
-from omnispool_worker.preflight.gpus import Gpu, list_gpus
 
 _GB = 1e9
 _PACKAGES_OF_CUDA_13 = ("nvidia-cudnn-cu13", "nvidia-nccl-cu13")

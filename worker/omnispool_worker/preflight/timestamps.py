@@ -12,11 +12,11 @@ import structlog
 
 from omnispool.models.catalogue import ModelEntry
 from omnispool.schemas.requests import JobSpec
+from omnispool_worker import samples
 from omnispool_worker.engine.host import EngineHost
 from omnispool_worker.families.base import Family, Span
 from omnispool_worker.families.whisper import Whisper
 from omnispool_worker.media.audio.mixing import SAMPLE_RATE
-from omnispool_worker.preflight import samples
 from omnispool_worker.preflight.canary import ask_engine
 
 log = structlog.get_logger()

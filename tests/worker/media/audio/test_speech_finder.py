@@ -7,7 +7,7 @@ from scipy import signal
 
 from benchmarks.corpus import read_samples
 from omnispool_worker.media.audio.mixing import FRAME_SECONDS
-from omnispool_worker.preflight.samples import SENTENCES, speech_samples
+from omnispool_worker.samples import SENTENCES, speech_samples
 from tests.support.decoding import decode_speech
 from tests.support.media import RATE, SHARED, Muxer, music, needs_recordings, noise, silence, wav
 from tests.support.voices import ONE, OTHER
