@@ -8,6 +8,7 @@ import pytest
 
 from benchmarks.corpus import read_samples
 from omnispool_worker.samples import SENTENCES, speech_samples
+from tests.support.forked_workers import forked
 from tests.support.media import RATE, SHARED, encode, music, needs_recordings, noise, silence, wav
 from tests.support.mixed_recordings import check, random_recording, share_heard, source_clips
 from tests.support.voices import ONE
@@ -37,7 +38,7 @@ def transcribe(cluster, tmp_path_factory):
         assert [job.error for job in jobs if not job.result] == []
         return [job.result for job in jobs]
 
-    with cluster.running(cluster.worker("whisper-base", module=None, lease_seconds=120)):
+    with cluster.running(forked(cluster.worker("whisper-base", module=None, lease_seconds=120))):
         yield transcribe
 
 
