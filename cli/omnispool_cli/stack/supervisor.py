@@ -101,6 +101,6 @@ class Supervisor:
                 component.wait_or_kill()
 
     def hurry(self) -> None:
-        """Signals the workers again, so that they hand back their jobs without waiting for them."""
+        """Signals the workers again, which makes them requeue their running jobs at once."""
         for component in self._stages[-1] if self._stages else []:
             component.ask_to_stop()

@@ -110,7 +110,7 @@ class RequestScheduler:
             if not eligible:
                 break
             if self._suspects_waiting and self._admissions_before_isolation <= 0:
-                break  # let the engine empty, so that the suspects can run alone
+                break  # let the engine empty, so windows suspected of killing it can run alone
             self._admissions_before_isolation -= 1
             self._admit_request(min(eligible, key=self._rank), self._waiting)
         if self._suspects_waiting and not self._inside:

@@ -102,7 +102,8 @@ class EndedItem:
     started_at: datetime | None
     has_failed_answer: bool = False  # if so, the next ingestion of the object asks again
     warning_codes: Collection[str] = ()  # from the job's result and answers, without repeats
-    superseded: bool = False  # the outputs hold the result of a job that read the source later
+    # Its output files hold another job's result, which was made from a later read of the source.
+    superseded: bool = False
 
 
 def fail_item(item: Item, error: OmnispoolError, state: ItemState = "failed") -> Item:

@@ -48,7 +48,7 @@ _SUM_PROGRESS = text(f"""
 class StoredStep:
     number: int
     input: dict[str, Any]
-    run: int  # the job's run that last took it up
+    run: int  # below the job's own `run` if a retry has yet to restart this step
 
 
 def add_stretch(

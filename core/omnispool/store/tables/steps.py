@@ -45,7 +45,8 @@ class StepRow(Base):
     paused: Mapped[bool] = mapped_column(server_default="false")  # with the job's ingestion
 
     status: Mapped[str] = mapped_column(server_default="queued")
-    run: Mapped[int] = mapped_column(server_default="1")  # the job's run that last took it up
+    # Below the job's own `run` if the job has been retried, and has yet to restart this step.
+    run: Mapped[int] = mapped_column(server_default="1")
     created_at: Mapped[Stamp]  # in that run
     attempts: Mapped[Counter]
     # For each window, how many engines have died with it inside.
@@ -89,5 +90,5 @@ class PendingTranscriptRow(Base):
     job_id: Mapped[JobId] = mapped_column(primary_key=True)
     transcript: Mapped[dict[str, Any]]
     etag: Mapped[str | None]  # of the S3 object that was transcribed
-    run: Mapped[int]  # the job's run that last took it up
+    run: Mapped[int]  # below the job's own `run` if a retry has yet to check the `etag`
     stored_at: Mapped[Stamp]
