@@ -29,6 +29,7 @@ def fuzz(url, key, folder, *selection):
     assert outcome.returncode == 0, outcome.stdout[-6000:]
 
 
+@pytest.mark.slow
 def test_schemathesis_finds_no_server_error(cluster, tmp_path):
     key = cluster.new_key("fuzzer", requests_per_minute=0, max_backlog=0)[0]
     api, url = cluster.another_api(models="unhosted", allowed_networks="")

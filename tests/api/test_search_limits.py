@@ -27,6 +27,8 @@ from omnispool_cli.stack.service_components import OMNISPOOL
 from tests.support.cluster import eventually
 from tests.support.databases import SUCCEEDED, insert_jobs, sql
 
+pytestmark = pytest.mark.lengthy
+
 PHRASE = '"one two three four"'
 HIT, NEAR_MISS = "one two three four.", "one two three, and two three four."
 FILLER = "so " * 2000  # which ends a part

@@ -10,6 +10,8 @@ from omnispool_cli.main import app
 from tests.support.prefixes import Prefix
 from tests.support.scripted_text import doing
 
+pytestmark = pytest.mark.lengthy
+
 
 class User:
     """Has two recordings, an output folder, and a state directory of their own."""
@@ -54,7 +56,6 @@ def test_a_file_that_was_there_stays_and_the_others_are_written(user):
     assert sorted(user.out.rglob("*")) == [user.a, user.b.parent, user.b]
 
 
-@pytest.mark.lengthy
 @pytest.mark.parametrize("has_record", [True, False])
 def test_a_correction_is_kept_and_fails_only_a_new_result(user, has_record):
     user.ingest("--format=json")
@@ -73,7 +74,6 @@ def test_a_correction_is_kept_and_fails_only_a_new_result(user, has_record):
     assert user.b.stat().st_mode & 0o777 == 0o600
 
 
-@pytest.mark.lengthy
 def test_a_copy_of_the_folder_is_known_even_when_its_jobs_are_erased(service, user, tmp_path):
     first = json.loads(user.ingest("--json").stdout)["id"]
     user.a.write_text("corrected")
@@ -92,7 +92,6 @@ def test_a_copy_of_the_folder_is_known_even_when_its_jobs_are_erased(service, us
     assert not any(word in recorded for word in (b"00 Hz", b".wav", b"copy"))
 
 
-@pytest.mark.lengthy
 def test_a_file_in_a_second_folder_is_not_taken_for_a_correction(user, tmp_path):
     user.ingest()
     (other := tmp_path / "other").mkdir()
@@ -119,7 +118,6 @@ def test_an_output_that_cannot_be_written_leaves_no_draft_and_needs_no_record(us
     assert sorted(user.out.rglob("*")) == [user.a, user.b.parent, user.b]
 
 
-@pytest.mark.lengthy
 @pytest.mark.parametrize("has_record", [True, False])
 def test_the_table_of_answers_is_kept_in_the_same_way(with_text_model, user, has_record):
     table = user.out / "_answers.csv"

@@ -34,6 +34,7 @@ def worker_and_scheduler_of(release, cluster):
     )
 
 
+@pytest.mark.slow
 def test_a_new_option_and_format_reach_the_form_and_the_command(cluster, next_release, tmp_path):
     (tmp_path / "a.wav").write_bytes(wav(tone(1)))
     flags = ["--model=private", "--no-voice-detection", "--uppercase", "--format=lrc"]

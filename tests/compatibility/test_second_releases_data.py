@@ -73,6 +73,7 @@ def check_erasure_reaches_copies_and_batch_files(client, made, output):
     assert b"".join(client.file_content(file_id)).decode() == second
 
 
+@pytest.mark.slow
 def test_the_second_releases_data_opens_whole(second_release, tmp_path, capsys):
     filler = Path(__file__).with_name("fill_second_data_folder.py")
     stored = json.loads(second_release.python(filler, tmp_path))

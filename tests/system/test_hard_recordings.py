@@ -140,6 +140,7 @@ def test_real_files_give_what_is_said_in_them_and_nothing_else(transcribe):
 
 
 @needs_recordings
+@pytest.mark.slow
 def test_real_recordings_have_each_stretch_in_its_own_language(transcribe):
     expected = {
         "hard/switch_en_es.flac": ["en", "es"],

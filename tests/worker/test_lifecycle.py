@@ -16,7 +16,7 @@ def submit(submit):
     return partial(submit, model="private")
 
 
-@pytest.mark.parametrize("poison", ["crash", "hang"])
+@pytest.mark.parametrize("poison", ["crash", pytest.param("hang", marks=pytest.mark.slow)])
 def test_one_poison_job_among_fifty_fails_alone(cluster, worker, submit, poison):
     jobs = [submit(200 + 2 * n, steps={"sleep": 0.1, poison: n == 20}) for n in range(50)]
     with worker(engine_stall_seconds=1):

@@ -5,6 +5,8 @@ import pytest
 from omnispool.store.key_changes import revoke_key
 from tests.support.media import tone, wav
 
+pytestmark = pytest.mark.lengthy
+
 
 def signed_in(cluster, key):
     http = cluster.http_as(None)
@@ -28,7 +30,6 @@ def test_a_session_ends_with_its_key_or_a_sign_out(cluster):
     assert cluster.http_as(None).post("/dashboard/sign-in", data={"key": secret}).status_code == 401
 
 
-@pytest.mark.lengthy
 def test_another_site_can_neither_act_nor_sign_someone_in(cluster, submit):
     job, (http, _) = submit(model="unhosted"), signed_in(cluster, cluster.key)
     _, anothers = signed_in(cluster, cluster.key)

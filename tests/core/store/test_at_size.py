@@ -24,6 +24,8 @@ from tests.support.databases import (
     sql,
 )
 
+pytestmark = pytest.mark.lengthy
+
 MANY = 5000
 SPEC = JobSpec(task="transcribe", model="m", inputs=[])
 

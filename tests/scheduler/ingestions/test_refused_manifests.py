@@ -4,7 +4,7 @@ from tests.support.prefixes import Prefix
 
 
 # The second is read for so long that the lister has to renew its lease meanwhile.
-@pytest.mark.parametrize("rows", [4500, pytest.param(400_000, marks=pytest.mark.lengthy)])
+@pytest.mark.parametrize("rows", [4500, pytest.param(400_000, marks=pytest.mark.slow)])
 def test_a_late_bare_redact_is_refused_before_any_job_and_can_be_mended(service, rows):
     prefix, client = Prefix(service), service.client
     row = f"{prefix.source}a.wav"
