@@ -1,13 +1,16 @@
 """Databases beside the cluster's own, rows in bulk, and a count of the work that Postgres does."""
 
+import json
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 
+from alembic import command
 from pydantic import SecretStr
 from sqlalchemy import event, text
 
 from omnispool.store.database import Database
 from omnispool.store.jobs.state_changes import queue_main_steps
+from omnispool.store.migrate import alembic_config
 
 SUCCEEDED = {"status": "'succeeded'", "finished_at": "now()", "result": "'{}'"}  # for insert_jobs
 _WORK_SO_FAR = """
@@ -35,6 +38,13 @@ def new_database(cluster):
                 yield new
         finally:
             admin.exec_driver_sql("DROP DATABASE separate WITH (FORCE)")
+
+
+def upgrade_to(database, revision):
+    with database.transaction() as connection:
+        config = alembic_config()
+        config.attributes["connection"] = connection
+        command.upgrade(config, revision)
 
 
 def sql(database, statement, **parameters):
@@ -74,6 +84,11 @@ def add_main_steps(database):
     with database.transaction() as connection:
         query = "SELECT id FROM jobs WHERE status = 'queued' EXCEPT SELECT job_id FROM steps"
         queue_main_steps(connection, connection.scalars(text(query)).all(), "whole")
+
+
+def insert_ingestion(database, request, **columns):
+    defaults = {"owner": "'team'", "listing": "'{}'", "tally": "'{}'", "summary_due": "false"}
+    insert_rows(database, "ingestions", 1, request=f"'{json.dumps(request)}'", **defaults | columns)
 
 
 def insert_items(database, count, **columns):

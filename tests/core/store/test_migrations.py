@@ -1,48 +1,41 @@
 """The migrations make the declared tables. What release 0.1.0 stored gets the records it needs."""
 
-import json
 from datetime import date
 
 import pytest
-from alembic import command
 
 from omnispool.errors import SetupError
 from omnispool.store.ingestions.outputs import holders
 from omnispool.store.ingestions.records import get_ingestion
 from omnispool.store.jobs.queries import JobFilter, list_jobs
 from omnispool.store.keys import digest, find_key
-from omnispool.store.migrate import alembic_config, migrate, require_migrated
+from omnispool.store.migrate import migrate, require_migrated
 from omnispool.store.tables import Base
 from omnispool.store.usage import read_usage
-from tests.support.databases import insert_items, insert_jobs, insert_rows, new_database, sql
+from tests.support.databases import (
+    insert_ingestion,
+    insert_items,
+    insert_jobs,
+    insert_rows,
+    new_database,
+    sql,
+    upgrade_to,
+)
 
 OUTPUT = "s3://media/día//"
 
 
-def insert_ingestion(database, owner, finished_at, **request):
+def insert_owned(database, owner, finished_at, **request):
     request = {"source": "s3://media/", "output": OUTPUT} | request
-    insert_rows(
-        database,
-        "ingestions",
-        1,
-        id=f"'{owner}'",
-        owner=f"'{owner}'",
-        request=f"'{json.dumps(request)}'",
-        status="'running'" if finished_at == "NULL" else "'completed'",
-        finished_at=finished_at,
-        listing="'{}'",
-        tally="'{}'",
-        summary_due="false",
-    )
+    status = "'running'" if finished_at == "NULL" else "'completed'"
+    names = {"id": f"'{owner}'", "owner": f"'{owner}'"}
+    insert_ingestion(database, request, status=status, finished_at=finished_at, **names)
 
 
 @pytest.fixture
 def released(cluster):
     with new_database(cluster) as database:
-        with database.transaction() as connection:
-            config = alembic_config()
-            config.attributes["connection"] = connection
-            command.upgrade(config, "0001")
+        upgrade_to(database, "0001")
         yield database
 
 
@@ -116,11 +109,11 @@ def test_earlier_jobs_are_found_by_a_folded_name(released):
 
 
 def test_outputs_that_exist_belong_to_whoever_wrote_them_last(released):
-    insert_ingestion(released, "early", "'2020-01-01'", formats=["txt", "json"])
+    insert_owned(released, "early", "'2020-01-01'", formats=["txt", "json"])
     insert_items(released, 2, ingestion_id="'early'", state="'succeeded'")
-    insert_ingestion(released, "late", "'2020-01-02'")
+    insert_owned(released, "late", "'2020-01-02'")
     insert_items(released, 1, ingestion_id="'late'", state="'succeeded'")
-    insert_ingestion(released, "dry", "'2020-01-03'", dry_run=True)
+    insert_owned(released, "dry", "'2020-01-03'", dry_run=True)
     migrate(released)
     names = ["1.wav.txt", "1.wav.json", "2.wav.json", "_summary.json", "3.wav.json"]
     with released.transaction() as connection:
@@ -130,7 +123,7 @@ def test_outputs_that_exist_belong_to_whoever_wrote_them_last(released):
 
 def test_two_owners_who_are_writing_under_one_prefix_get_a_summary_each(released):
     for owner in ("one", "other"):
-        insert_ingestion(released, owner, "NULL")
+        insert_owned(released, owner, "NULL")
     migrate(released)
     summaries = {get_ingestion(released, owner, None).summary for owner in ("one", "other")}
     assert len(summaries) == 2
@@ -139,9 +132,9 @@ def test_two_owners_who_are_writing_under_one_prefix_get_a_summary_each(released
 
 def test_an_ingestions_two_lists_of_formats_become_one(released):
     job = {"json_schema": {"properties": {"reasoning": {}, "a": {}}}}
-    insert_ingestion(released, "default", "NULL", extra_formats=["rttm"], job=job)
-    insert_ingestion(released, "both", "NULL", formats=["srt"], extra_formats=["rttm"])
-    insert_ingestion(released, "only", "NULL", formats=[], extra_formats=["rttm"])
+    insert_owned(released, "default", "NULL", extra_formats=["rttm"], job=job)
+    insert_owned(released, "both", "NULL", formats=["srt"], extra_formats=["rttm"])
+    insert_owned(released, "only", "NULL", formats=[], extra_formats=["rttm"])
     migrate(released)
     default, both, only = (get_ingestion(released, n, None) for n in ("default", "both", "only"))
     assert [i.formats for i in (default, both, only)] == [
@@ -164,10 +157,7 @@ def test_a_component_refuses_any_schema_but_its_own(released):
 
 
 def test_steps_leave_the_table_of_jobs_and_none_runs_for_a_job_that_has_ended(released):
-    with released.transaction() as connection:
-        config = alembic_config()
-        config.attributes["connection"] = connection
-        command.upgrade(config, "0008")
+    upgrade_to(released, "0008")
     waiting = {"status": "'running'", "lease_expires_at": "now()", "lease": "4", "steps_left": "1"}
     insert_jobs(released, 2, **waiting)
     insert_jobs(released, 1, id="'job_3'", status="'cancelled'", finished_at="now()")

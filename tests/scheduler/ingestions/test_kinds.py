@@ -3,16 +3,15 @@
 import json
 
 import pytest
-from alembic import command
 from sqlalchemy.exc import IntegrityError
 
 from omnispool.store.ingestions.batch_files import withdraw_files
 from omnispool.store.ingestions.batches import list_batches
 from omnispool.store.ingestions.items import ingestions_with_work
-from omnispool.store.migrate import alembic_config, migrate
+from omnispool.store.migrate import migrate
 from omnispool_scheduler.ingestions.context import IngestionContext
 from omnispool_scheduler.ingestions.sources.kinds import source_of
-from tests.support.databases import insert_rows, new_database, sql
+from tests.support.databases import insert_ingestion, new_database, sql, upgrade_to
 
 # As release 0.2.0 stored it, without `erasures`.
 BATCH = {
@@ -27,31 +26,18 @@ BATCH = {
 }
 
 
-def insert_ingestion(database, name, request, batch=None):
-    insert_rows(
-        database,
-        "ingestions",
-        1,
-        id=f"'ing_{name}'",
-        owner="'team'",
-        request=f"'{json.dumps(request)}'",
-        batch=f"'{json.dumps(batch)}'" if batch else "NULL",
-        listing="'{}'",
-        tally="'{}'",
-        summary_due="false",
-    )
+def insert_named(database, name, request, batch=None):
+    stored_batch = f"'{json.dumps(batch)}'" if batch else "NULL"
+    insert_ingestion(database, request, id=f"'ing_{name}'", batch=stored_batch)
 
 
 @pytest.fixture
 def migrated(cluster):
     with new_database(cluster) as database:
-        with database.transaction() as connection:
-            config = alembic_config()
-            config.attributes["connection"] = connection
-            command.upgrade(config, "0010")
-        insert_ingestion(database, "calls", {"source": "s3://media/", "manifest": None})
-        insert_ingestion(database, "rows", {"manifest": "s3://media/rows.csv"})
-        insert_ingestion(database, "lines", {"manifest": "s3://omnispool/files/1"}, BATCH)
+        upgrade_to(database, "0010")
+        insert_named(database, "calls", {"source": "s3://media/", "manifest": None})
+        insert_named(database, "rows", {"manifest": "s3://media/rows.csv"})
+        insert_named(database, "lines", {"manifest": "s3://omnispool/files/1"}, BATCH)
         migrate(database)
         yield database
 
