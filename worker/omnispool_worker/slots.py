@@ -54,6 +54,10 @@ class JobSlots:
         return sum(not step.holds_download for step in self._held())
 
     @property
+    def has_free_slot(self) -> bool:
+        return self.in_use < self.count
+
+    @property
     def steps_held(self) -> int:
         """Gives how many steps hold a slot or a download."""
         return len(self._steps)

@@ -58,7 +58,7 @@ class StepClaimer:
                 log.warning("waiting out an outage", error=outage)
             except Exception:
                 log.exception("claiming failed, and will go on")
-            if has_looked and self._slots.in_use < self._slots.count:
+            if has_looked and self._slots.has_free_slot:
                 self._has_spare_slot.set()
             elif self._has_spare_slot.is_set():
                 self._has_spare_slot.clear()
@@ -72,7 +72,7 @@ class StepClaimer:
         with self._claiming:
             if not self._runner.is_accepting():
                 return False
-            if self._slots.in_use < self._slots.count:
+            if self._slots.has_free_slot:
                 lines = waiting_lines(self._database, self._model)
                 for claim in self._slots.fill(lines, self._claim_first_of):
                     self._runner.start(claim)

@@ -100,7 +100,7 @@ def change_job(
     statement = update(JobRow).where(guard).values(values).returning(*WITHOUT_RESULT)
     job = connection.execute(statement).first()
     if job is not None:
-        record_event(connection, job.id, event, job, error)
+        _record_event(connection, job.id, event, job, error)
     return job
 
 
@@ -118,11 +118,11 @@ def change_step(
     step: Row[Any] | None = connection.execute(statement.returning(*returned)).first()
     if step is not None:
         event = event if lease.is_of_main_step else f"step_{event}"
-        record_event(connection, lease.job_id, event, step, error, lease.step_number)
+        _record_event(connection, lease.job_id, event, step, error, lease.step_number)
     return step
 
 
-def record_event(
+def _record_event(
     connection: Connection,
     job_id: str,
     event: str,
