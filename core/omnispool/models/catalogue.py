@@ -47,6 +47,7 @@ class ModelEntry(Entry):
     modalities: list[Modality]
     max_inputs: PositiveInt
     detects_language: bool = False
+    languages: tuple[str, ...] | None = None  # all that the model knows, where that is few
     context_tokens: PositiveInt | None = None
     timestamps: bool | None = None
     padding_seconds: float = Field(30, ge=1, le=30)

@@ -19,6 +19,7 @@ class WindowTranscript(WindowOutcome):
     language_confidence: float = 1
     voiced_seconds: float = 0
     seconds_by_language: dict[str, float] = {}  # older checkpoints have only `language`
+    unsupported_language: str | None = None  # that was spoken, and which the model cannot write
     voices: str | None = None  # an encoded WindowVoices, in Base64
 
     def without_segments(self) -> "WindowTranscript":
