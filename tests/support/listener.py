@@ -220,7 +220,7 @@ def _hear(utterances, audio, language, among):
     spans, logprobs = [], []
     for said, start, end in heard:
         is_right = said.language in (language, None)
-        text = said.text if is_right else f"{said.text} (put into {language})"
+        text = said.text if is_right else f"{said.text} (put into {language}.)"
         if spans and spans[-1].text == text:
             spans[-1] = Span(spans[-1].start, end, text, spans[-1].tokens)
         else:

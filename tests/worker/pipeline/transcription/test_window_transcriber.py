@@ -23,8 +23,8 @@ def test_speech_after_the_last_segment_is_decoded_again():
 
 
 def test_a_hole_between_segments_is_decoded_again():
-    heard = replay(voice((0, 20)), said((0, 5, "A"), (12, 20, "C")), said((0, 7, "B")))
-    assert heard.texts == ["A", "B", "C"]
+    heard = replay(voice((0, 20)), said((0, 5, "A!"), (12, 20, "C!")), said((0, 7, "B!")))
+    assert heard.texts == ["A!", "B!", "C!"]
 
 
 def test_a_short_tail_is_taken_for_loose_times():

@@ -7,15 +7,8 @@ from itertools import pairwise
 from omnispool.schemas.results import Segment, Word
 from omnispool.words import ends_a_sentence, split_at_words
 
-_LONGEST_PAUSE_SECONDS = 1.5
 # How long a pause must be for a reply on another channel to be put into it.
 _PAUSE_IN_A_SENTENCE_SECONDS, _PAUSE_AFTER_A_SENTENCE_SECONDS = 0.6, 0.15
-
-
-def split_at_pauses(segment: Segment) -> list[Segment]:
-    return _split(
-        segment, lambda _, before, after: after.start - before.end > _LONGEST_PAUSE_SECONDS
-    )
 
 
 def split_by_speaker(segment: Segment) -> list[Segment]:

@@ -1,16 +1,21 @@
 """Turning a window's checked passages into segments, with times in the recording."""
 
+from collections import defaultdict
+from dataclasses import replace
+from itertools import groupby
+
 from omnispool.schemas.results import Segment, SegmentDetails, Word
-from omnispool.text import storable
-from omnispool.words import split_words
+from omnispool.text import join_phrases, storable
 from omnispool_worker.helper_models.messages import Phrase, TimeWords, WordTimes
 from omnispool_worker.media.audio.mixing import FRAME_SECONDS
 from omnispool_worker.media.audio.windows import Window
 from omnispool_worker.pipeline.attempt import Attempt
 from omnispool_worker.pipeline.transcription.recognizer import Passage, Recognizer
-from omnispool_worker.pipeline.transcription.regrouping import split_at_pauses
-from omnispool_worker.pipeline.transcription.segment_times import to_phrase_segments, to_segments
+from omnispool_worker.pipeline.transcription.segment_cuts import Piece, group_into_segments
+from omnispool_worker.pipeline.transcription.segment_times import to_phrase_segments
 from omnispool_worker.pipeline.transcription.tokens import divided
+
+_Times = tuple[float, float]
 
 
 async def make_segments(
@@ -19,64 +24,105 @@ async def make_segments(
     """Returns the segments for passages in one language, which were heard in this sound."""
     spec, language = attempt.spec, passages[0].language
     passages = await recognizer.apply_hint(window, passages)
-    segments = []
-    for passage in passages:
-        if spec.gives_words:
-            own = [_segment_with_words(passage)]
-        elif passage.is_unsegmented:
-            own = to_phrase_segments(passage.window, passage.text)
-        else:
-            own = to_segments(passage.window, passage.text)
-        for segment in own:
-            segment.language = language
-        if spec.segment_details:
-            pieces = divided(passage, [segment.text for segment in own], recognizer.text_of)
-            for segment, piece in zip(own, pieces, strict=True):
-                segment.details = _details(piece)
-        segments += own
-    if not spec.gives_words:
-        return segments
-    segments = sorted((s for s in segments if s.words), key=lambda segment: segment.start)
-    if any(word.times is None for passage in passages for word in passage.words):
-        await _align_words(attempt, window, segments, language)
-    return [piece for segment in segments for piece in split_at_pauses(segment)]
+    if spec.gives_words and not all(map(_has_word_times, passages)):
+        pieces = await _aligned_words(attempt, window, passages, language)
+    else:
+        pieces = [piece for passage in passages for piece in _timed_pieces(passage)]
+    groups = group_into_segments(pieces)
+    segments = [
+        Segment(
+            start=group[0].start,
+            end=max(piece.end for piece in group),
+            text=join_phrases(list(_text_by_passage(group).values())),
+            language=language,
+            words=[piece.word for piece in group if piece.word] if spec.gives_words else None,
+        )
+        for group in groups
+    ]
+    if spec.segment_details:
+        for segment, shares in zip(segments, _shares_of_passages(groups, recognizer), strict=True):
+            segment.details = _details(shares)
+    return segments
 
 
-def _segment_with_words(passage: Passage) -> Segment:
-    """A word that the model has not timed gets the passage's times, until it is aligned."""
-    window, whole = passage.window, (0, passage.window.seconds)
-    words = []
-    for word in passage.words:
-        start, end = _times_in_recording(window, *word.times or whole)
-        text, probability = storable(word.text).strip(), round(word.probability, 4)
-        words.append(Word(word=text, start=start, end=end, probability=probability))
-    start, end = _times_in_recording(window, *whole)
-    return Segment(start=start, end=end, text=storable(passage.text), words=words)
+def _has_word_times(passage: Passage) -> bool:
+    return bool(passage.words) and all(word.times for word in passage.words)
 
 
-def _times_in_recording(window: Window, start: float, end: float) -> tuple[float, float]:
+def _timed_pieces(passage: Passage) -> list[Piece]:
+    """Returns the words if the model timed them, and otherwise phrases timed by the voice."""
+    if _has_word_times(passage):
+        times = [_times_in_recording(passage.window, *w.times) for w in passage.words if w.times]
+        return _words(passage, times)
+    phrases, pieces, position = to_phrase_segments(passage.window, passage.text), [], 0
+    whole = storable(passage.text)
+    for phrase in phrases:
+        position = whole.index(phrase.text, position) + len(phrase.text)
+        space = " " if whole[position : position + 1].isspace() else ""
+        pieces.append(Piece(phrase.text + space, phrase.start, phrase.end, passage))
+    return pieces
+
+
+async def _aligned_words(
+    attempt: Attempt, window: Window, passages: list[Passage], language: str | None
+) -> list[Piece]:
+    """Returns the passages' words, timed by the aligner."""
+    passages = [passage for passage in passages if passage.words]
+    if not passages:
+        return []
+    phrases = [
+        Phrase([word.text for word in p.words], *_times_in_recording(p.window, 0, p.window.seconds))
+        for p in passages
+    ]
+    command = TimeWords(await attempt.model_helpers.weights("alignment"), window, phrases, language)
+    answer: WordTimes = await attempt.ask_model_helper("align", command)
+    times = iter(answer.times)
+    return [piece for p in passages for piece in _words(p, [next(times) for _ in p.words])]
+
+
+def _words(passage: Passage, times: list[_Times]) -> list[Piece]:
+    pieces = []
+    for recognized, (start, end) in zip(passage.words, times, strict=True):
+        text, probability = storable(recognized.text), round(recognized.probability, 4)
+        word = Word(word=text.strip(), start=start, end=end, probability=probability)
+        pieces.append(Piece(text, start, end, passage, word))
+    return pieces
+
+
+def _times_in_recording(window: Window, start: float, end: float) -> _Times:
     """Maps a range to the nearest frames' times, which puts back any silence that was cut out."""
     first = min(round(start / FRAME_SECONDS), len(window) - 1)
     sources = window.sources[first : max(round(end / FRAME_SECONDS), first + 1)]
     return round(int(sources[0]) * FRAME_SECONDS, 3), round(int(sources[-1] + 1) * FRAME_SECONDS, 3)
 
 
-def _details(passage: Passage) -> SegmentDetails:
+def _text_by_passage(pieces: list[Piece]) -> dict[Passage, str]:
+    return {
+        passage: "".join(piece.text for piece in own).strip()
+        for passage, own in groupby(pieces, key=lambda piece: piece.passage)
+    }
+
+
+def _shares_of_passages(groups: list[list[Piece]], recognizer: Recognizer) -> list[list[Passage]]:
+    """Returns, for each segment, the parts of passages that it holds, with their own tokens."""
+    texts: defaultdict[Passage, dict[int, str]] = defaultdict(dict)
+    for index, group in enumerate(groups):
+        for passage, text in _text_by_passage(group).items():
+            texts[passage][index] = text
+    shares: list[list[Passage]] = [[] for _ in groups]
+    for passage, by_segment in texts.items():
+        parts = divided(passage, list(by_segment.values()), recognizer.text_of)
+        for index, part in zip(by_segment, parts, strict=True):
+            shares[index].append(part)
+    return shares
+
+
+def _details(shares: list[Passage]) -> SegmentDetails:
+    whole = replace(shares[0], logprobs=[value for share in shares for value in share.logprobs])
+    speech = sum(float(share.window.probabilities.sum()) for share in shares)
     return SegmentDetails(
-        tokens=passage.token_ids,
-        avg_logprob=passage.mean_logprob,
-        temperature=passage.temperature,
-        no_speech_prob=1 - float(passage.window.probabilities.mean()),
+        tokens=[token for share in shares for token in share.token_ids],
+        avg_logprob=whole.mean_logprob,
+        temperature=max(share.temperature for share in shares),
+        no_speech_prob=1 - speech / sum(len(share.window) for share in shares),
     )
-
-
-async def _align_words(
-    attempt: Attempt, window: Window, segments: list[Segment], language: str | None
-) -> None:
-    """Has the aligner time the segments' words, in place."""
-    phrases = [Phrase(split_words(s.text), s.start, s.end) for s in segments]
-    command = TimeWords(await attempt.model_helpers.weights("alignment"), window, phrases, language)
-    answer: WordTimes = await attempt.ask_model_helper("align", command)
-    words = [word for segment in segments for word in segment.words or []]
-    for word, times in zip(words, answer.times, strict=True):
-        word.start, word.end = times

@@ -4,6 +4,7 @@ import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable
 from dataclasses import replace
+from difflib import SequenceMatcher
 from itertools import accumulate
 
 from omnispool.text import storable
@@ -38,15 +39,20 @@ def _prefixes(passage: Passage, text_of: Callable[[list[int]], str]) -> list[str
 def divided(
     passage: Passage, texts: list[str], text_of: Callable[[list[int]], str]
 ) -> list[Passage]:
-    """Cuts a passage into these pieces of its text, each with only its own tokens."""
+    """Cuts a passage into these pieces of its text, each with only its own tokens.
+
+    The text may differ from what the tokens spell, as when a number is written in digits.
+    """
     if len(texts) == 1:
         return [replace(passage, text=texts[0])]
     tokens, whole = passage.token_ids, text_of(passage.token_ids)
     token_ends = [len(text.rstrip()) for text in _prefixes(passage, text_of)]
+    blocks = SequenceMatcher(None, passage.text, whole, autojunk=False).get_opcodes()
     cuts, position = [0], 0
     for text in texts[:-1]:
-        position = max(position, whole.find(text, position)) + len(text)
-        cuts.append(bisect_right(token_ends, position))
+        position = max(position, passage.text.find(text, position)) + len(text)
+        kind, _, end, _, spelt_end = next((b for b in blocks if position <= b[2]), blocks[-1])
+        cuts.append(bisect_right(token_ends, spelt_end - (end - position) * (kind == "equal")))
     return [
         replace(passage, text=text, token_ids=tokens[a:b], logprobs=passage.logprobs[a:b])
         for text, a, b in zip(texts, cuts, [*cuts[1:], len(tokens)], strict=False)
