@@ -51,9 +51,11 @@ bench: $(READY)
 	$(INSTALL) --editable '.[bench]'
 	$(BIN)/python -m benchmarks.speed $(CLIPS) $(ARGS)
 
-# Senko is built here, with a C++ compiler, since its wheel crashes on a CPU without AVX-512.
+# Only the part `speakers` needs Senko. It is built here, with a C++ compiler, since its wheel
+# crashes on a CPU without AVX-512.
 bench-accuracy: $(READY)
-	$(INSTALL) --no-binary senko --editable '.[bench,bench-accuracy]'
+	$(INSTALL) --editable '.[bench]'
+	$(if $(filter speakers --only=speakers,$(ARGS)),$(INSTALL) --no-binary senko --editable '.[bench-accuracy]')
 	$(BIN)/python -m benchmarks.accuracy $(CONVERSATIONS) $(ARGS)
 
 bench-path bench-steps: bench-%: $(READY)

@@ -1,1 +1,1 @@
-"""Word times, speakers and subtitles against right answers and peers, and what they cost."""
+"""Transcripts, word times, speakers and subtitles against right answers and peers."""

@@ -1,64 +1,107 @@
-"""Words, their times, speakers and subtitles against right answers and peers, and their cost."""
+"""Transcripts, word times, speakers and subtitles against right answers and peers."""
 
 import argparse
+import sys
 import tempfile
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
-from benchmarks.accuracy import cost, settings, speakers, subtitles, transcripts, words
+from benchmarks.accuracy import (
+    cost,
+    hard,
+    numbers,
+    other_languages,
+    settings,
+    subtitles,
+    transcripts,
+    words,
+)
 from benchmarks.accuracy.bench import Bench
 from omnispool.models.catalogue import load_catalogue
 from tests.support.cluster import start_cluster
 
-PARTS = {
+
+def _run_speakers(bench: Bench) -> None:
+    from benchmarks.accuracy import speakers  # its libraries are installed only for this part
+
+    speakers.run(bench)
+
+
+USUAL_PARTS = {
+    "transcripts": transcripts.run,
+    "fleurs": other_languages.run_fleurs,
+    "numbers": numbers.run,
+    "hard": hard.run,
+    "unspaced": other_languages.run_unspaced,
+}
+FURTHER_PARTS = {
     "words": words.run,
-    "speakers": speakers.run,
+    "speakers": _run_speakers,
     "subtitles": subtitles.run,
     "cost": cost.run,
 }
-# Each starts two workers of its own, and a third engine beside them would fill 24 GB.
+# Each starts two Whisper workers of its own, and a third engine beside them would fill 24 GB.
 COMPARISONS = {
     "padding": settings.run_padding,
     "languages": settings.run_languages,
 }
 
 
-def main() -> None:
+def _options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "folder", type=Path, help="recordings, each with NAME.rttm, .words.tsv or .turns.tsv"
     )
-    parser.add_argument("--model", default="whisper-base")
-    names = ["transcripts", *PARTS, *COMPARISONS, "length"]
-    parser.add_argument("--only", action="append", choices=names)
-    parser.add_argument("--set", action="append", choices=transcripts.SETS, help="of transcripts")
+    parser.add_argument(
+        "--model",
+        nargs="+",
+        default=["parakeet-v3", "whisper-base"],
+        help="the models to deploy, in order. No job names one. Default: %(default)s",
+    )
+    parser.add_argument(
+        "--only",
+        nargs="+",
+        choices=[*USUAL_PARTS, *FURTHER_PARTS, *COMPARISONS, "length"],
+        default=list(USUAL_PARTS),
+        help="default: %(default)s",
+    )
+    sets = transcripts.SETS
+    parser.add_argument("--set", nargs="+", choices=sets, default=sets, help="of transcripts")
     parser.add_argument("--rounds", type=int, default=1, help="of transcripts")
-    parser.add_argument("--no-peer", action="store_true", help="for transcripts")
+    parser.add_argument("--no-peer", action="store_true", help="for a Whisper's transcripts")
     parser.add_argument("--hours", type=float, default=10, help="of the longest recording")
-    options = parser.parse_args()
+    return parser.parse_args()
+
+
+def main() -> None:
+    sys.stdout.reconfigure(line_buffering=True)
+    options = _options()
     if not any(options.folder.glob("*.rttm")) and not any(options.folder.glob("*.tsv")):
-        parser.error(f"{options.folder} has no right answers. Set CONVERSATIONS=folder.")
-    sets, with_peer = options.set or transcripts.SETS, not options.no_peer
-    texts = partial(transcripts.run, sets=sets, rounds=options.rounds, with_peer=with_peer)
-    every_part = {"transcripts": texts, **PARTS}
-    wanted = options.only or names
-    entry = load_catalogue().find(options.model)
+        sys.exit(f"{options.folder} has no right answers. Set CONVERSATIONS=folder.")
+    entry = load_catalogue().find(options.model[0])
+    comparisons = [compare for name, compare in COMPARISONS.items() if name in options.only]
+    if comparisons and entry.family != "whisper":
+        sys.exit(f"The parts {' and '.join(COMPARISONS)} need a Whisper as --model.")
+    with_peer = entry.family == "whisper" and not options.no_peer
+    texts = partial(transcripts.run, sets=options.set, rounds=options.rounds, with_peer=with_peer)
+    every_part = USUAL_PARTS | FURTHER_PARTS | {"transcripts": texts}
+    print(f"Deployed: {', '.join(options.model)}")
     with ExitStack() as stack:
-        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        model_file = settings.write_model_file(entry, scratch / "models.toml")
-        environment = {"OMNISPOOL_CATALOGUE": str(model_file)}
-        cluster = stack.enter_context(start_cluster(scratch / "stack", [entry.name], environment))
+        scratch, environment = Path(stack.enter_context(tempfile.TemporaryDirectory())), {}
+        if comparisons:
+            model_file = settings.write_model_file(entry, scratch / "models.toml")
+            environment["OMNISPOOL_CATALOGUE"] = str(model_file)
+        cluster = stack.enter_context(start_cluster(scratch / "stack", options.model, environment))
         cluster.start(cluster.scheduler())
         bench = Bench(cluster, entry, options.folder.resolve(), scratch)
-        if parts := [run for name, run in every_part.items() if name in wanted]:
-            with cluster.running(cluster.worker(entry.name, module=None)):
+        if parts := [run for name, run in every_part.items() if name in options.only]:
+            with cluster.running(*(cluster.worker(name, module=None) for name in options.model)):
                 for run in parts:
                     run(bench)
-        for name, compare in COMPARISONS.items():
-            if name in wanted:
-                compare(bench)
-        if "length" in wanted:
+        for compare in comparisons:
+            compare(bench)
+        if "length" in options.only:
             cost.run_long(bench, options.hours)
 
 

@@ -1,4 +1,4 @@
-"""What words and speakers cost over the plain transcript, and how that grows with length."""
+"""What speakers cost over the plain transcript, and how that grows with length."""
 
 import json
 import time
@@ -16,7 +16,7 @@ from benchmarks.timing import memory_of, timed
 from tests.support.media import RATE, SAMPLE
 
 _ROUNDS = 3
-_OPTIONS = {"plain": {}, "words": {"words": True}, "speakers": {"speakers": True}}
+_OPTIONS = {"plain": {}, "speakers": {"speakers": True}}
 # About as many words as are said in a window.
 _SCRIPT = json.dumps(
     {
@@ -48,13 +48,11 @@ def run(bench: Bench) -> None:
         for turn in range(_ROUNDS):
             for name in list(_OPTIONS)[:: -1 if turn % 2 else 1]:
                 seconds[name].append(timed(partial(bench.run, paths, **_OPTIONS[name]))[0])
-        print(f"  {work}: plain {median(seconds['plain']):.1f} s")
-        for name in ("words", "speakers"):
-            ratios = np.divide(seconds[name], seconds["plain"])
-            print(
-                f"    {name}: {median(ratios):.2f}x ({min(ratios):.2f} to {max(ratios):.2f})",
-                flush=True,
-            )
+        ratios = np.divide(seconds["speakers"], seconds["plain"])
+        print(
+            f"  {work}: plain {median(seconds['plain']):.1f} s, with speakers "
+            f"{median(ratios):.2f}x ({min(ratios):.2f} to {max(ratios):.2f})"
+        )
 
 
 def _write_repeated(path: Path, sound: np.ndarray, hours: float) -> None:
@@ -86,6 +84,6 @@ def run_long(bench: Bench, hours: float) -> None:
             figures.append((time.monotonic() - started, most))
         job = cluster.client.get(job.id)
         found = f"{len(job.result.speakers)} speakers" if job.result else job.error
-        print(f"  {length:g} h: {figures[-1][0]:.0f} s, {most:.2f} GB, {found}", flush=True)
+        print(f"  {length:g} h: {figures[-1][0]:.0f} s, {most:.2f} GB, {found}")
     time_ratio, memory_ratio = np.divide(figures[1], figures[0])
     print(f"  Ten times the length: {time_ratio:.1f}x the time, {memory_ratio:.2f}x the memory")

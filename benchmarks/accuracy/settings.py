@@ -71,4 +71,4 @@ def _compare(bench: Bench, name: str, clips: list[Clip], models: list[str]) -> N
         print(f"  {name:9}{model:15}{each}   mean {mean:5.2f}, in {requests[model]} requests")
     ratios = np.divide(*(seconds[model] for model in models))
     spread = f"{min(ratios):.2f} to {max(ratios):.2f}"
-    print(f"  {name:9}{np.median(ratios):.2f}x the speed ({spread})", flush=True)
+    print(f"  {name:9}{np.median(ratios):.2f}x the speed ({spread})")

@@ -46,7 +46,7 @@ def run(bench: Bench) -> None:
             f"{name} {metrics[name](reference, turns, uem=whole):6.1%} ({len(turns.labels())})"
             for name, turns in found.items()
         ]
-        print(f"  {path.stem:24}{len(reference.labels())} speakers: {', '.join(cells)}", flush=True)
+        print(f"  {path.stem:24}{len(reference.labels())} speakers: {', '.join(cells)}")
     for kind, metrics in totals.items():
         cells = [f"{name} {100 * abs(metric):.1f}%" for name, metric in metrics.items()]
         print(f"  All {kind}: {', '.join(cells)}")
@@ -62,4 +62,4 @@ def _count_readers(bench: Bench) -> None:
         recordings[f"{len(bench.readers('test-other'))} readers taking turns"] = in_turn
     jobs = bench.run(list(recordings.values()), speakers=True)
     for name, job in zip(recordings, jobs, strict=True):
-        print(f"  {name}: {len(job.result.speakers)} speaker(s)", flush=True)
+        print(f"  {name}: {len(job.result.speakers)} speaker(s)")

@@ -45,10 +45,10 @@ def run(bench: Bench) -> None:
             words = [word for segment in with_words.result.segments for word in segment.words]
             counts = count_faults(list(srt.parse(client.result(job.id, "srt"))), words)
             shares = (f"{n} {what} ({100 * n / counts['cues']:.0f}%)" for what, n in counts.items())
-            print(f"  {job.inputs[0].label}, {name}: {', '.join(shares)}", flush=True)
+            print(f"  {job.inputs[0].label}, {name}: {', '.join(shares)}")
     if (call := bench.beside("hard") / "call_overlap.wav").exists():
         split = {"channels": "split"}
         for options in (split, split | {"words": True}, {"speakers": True}):
             cues = list(srt.parse(client.result(bench.run([call], **options)[0].id, "srt")))
             rate = max(len(cue.content) / (cue.end - cue.start).total_seconds() for cue in cues)
-            print(f"  {call.name}, {options}: at most {rate:.1f} characters a second", flush=True)
+            print(f"  {call.name}, {options}: at most {rate:.1f} characters a second")

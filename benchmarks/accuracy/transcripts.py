@@ -1,21 +1,22 @@
-"""Word errors on calls, meetings and read speech, beside faster-whisper's with the same weights."""
+"""Word errors on calls, meetings and read speech, and faster-whisper's beside a Whisper's."""
 
-import csv
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.accuracy.bench import Bench, is_a_call, with_answers
-from benchmarks.contenders import FasterWhisper
+from benchmarks.accuracy.bench import Bench, is_a_call, read_table, with_answers
+from benchmarks.accuracy.outcomes import describe, text_of
+from benchmarks.accuracy.scoring import join_digits
+from benchmarks.contenders.faster_whisper import FasterWhisper
 from benchmarks.corpus import Clip, load_clips, word_error_rate
+from benchmarks.joining import joined
 from benchmarks.shifts import shifted
 
 SETS = ("calls", "meetings", "clips", "joined")
 
 
 def _spoken(turns: Path) -> str:
-    rows = csv.DictReader(turns.read_text().splitlines(), delimiter="\t", quoting=csv.QUOTE_NONE)
-    in_order = sorted(rows, key=lambda row: float(row["start"]))
+    in_order = sorted(read_table(turns), key=lambda row: float(row["start"]))
     return " ".join(row["text"] for row in in_order).replace("_", " ")  # as in T_V_
 
 
@@ -27,29 +28,34 @@ def recordings(bench: Bench, name: str) -> list[Clip]:
     clips = load_clips(bench.beside("speech") / "test-other")
     if name == "clips" or not clips:
         return clips
-    whole = bench.joined("clips", [clip.path for clip in clips])
-    return [Clip(whole, " ".join(clip.reference for clip in clips))]
+    return [joined(clips, bench.scratch / "clips.wav")]
 
 
 def run(bench: Bench, sets: list[str], rounds: int, with_peer: bool) -> None:
     """Each round after the first starts a few milliseconds later, which shows what is chance."""
-    print("\nWord errors in percent, and omnispool's requests to the engine")
-    peer = FasterWhisper(bench.entry, "cpu", bench.scratch / "for-text") if with_peer else None
+    print("\nWord errors in English, after Whisper's normaliser")
+    peer = FasterWhisper(bench.entry, "cpu") if with_peer else None
     for name in sets:
         clips = recordings(bench, name)
-        references = [clip.reference for clip in clips]
-        ours, theirs, requests = [], [], []
+        ours, theirs, jobs = [], [], []
         for shifts in range(rounds if clips else 0):
             paths = [shifted(clip.path, shifts, bench.scratch) for clip in clips]
-            results = [job.result for job in bench.run(paths)]
-            ours.append(word_error_rate(references, [result.text for result in results]))
-            requests.append(sum(result.usage.engine_requests for result in results))
+            jobs += bench.attempt((path, {}) for path in paths)
+            ours.append([text_of(job) for job in jobs[-len(paths) :]])
             if peer:
-                theirs.append(word_error_rate(references, peer.transcripts(paths)))
-        for tool, rates in (("omnispool", ours), ("faster-whisper", theirs)):
-            if rates:
-                each = " ".join(f"{rate:5.2f}" for rate in rates)
-                print(f"  {name:9}{tool:15}{each}   mean {np.mean(rates):5.2f}", flush=True)
-        print(
-            f"  {name:9}{'requests':15}{' '.join(f'{count:5}' for count in requests)}", flush=True
-        )
+                theirs.append(peer.transcripts(paths))
+        if ours:
+            print(f"  {name:9}{'omnispool':15}{_rates(clips, ours)}  {describe(jobs)}")
+        if theirs:
+            print(f"  {name:9}{'faster-whisper':15}{_rates(clips, theirs)}")
+
+
+def _rates(clips: list[Clip], rounds: list[list[str]]) -> str:
+    references = [clip.reference for clip in clips]
+    rates = [word_error_rate(references, texts) for texts in rounds]
+    alike = [
+        word_error_rate(*(list(map(join_digits, side)) for side in (references, texts)))
+        for texts in rounds
+    ]
+    each = f" ({' '.join(f'{rate:.2f}' for rate in rates)})" if len(rates) > 1 else ""
+    return f"{np.mean(rates):5.2f}%{each}, and {np.mean(alike):5.2f}% with groups of digits joined"

@@ -1,11 +1,12 @@
 """How many words have both ends where the reference has them."""
 
-import csv
 import re
 from dataclasses import dataclass
 from pathlib import Path
 
 import jiwer
+
+from benchmarks.accuracy.bench import read_table
 
 TOLERANCE_SECONDS = 0.2
 
@@ -18,7 +19,7 @@ class TimedWord:
 
 
 def read_words(path: Path) -> list[TimedWord]:
-    rows = csv.DictReader(path.read_text().splitlines(), delimiter="\t", quoting=csv.QUOTE_NONE)
+    rows = read_table(path)
     words = [TimedWord(row["word"], float(row["start"]), float(row["end"])) for row in rows]
     return sorted((word for word in words if word.text != "<unk>"), key=lambda word: word.start)
 

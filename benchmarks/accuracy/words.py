@@ -1,13 +1,17 @@
-"""Word times, beside faster-whisper's."""
+"""Word times, beside faster-whisper's with the same weights, or else with whisper-base's."""
 
 from benchmarks.accuracy.bench import Bench, with_answers
 from benchmarks.accuracy.word_scores import TimedWord, heard_right, read_words, share_on_time
-from benchmarks.contenders import FasterWhisper
+from benchmarks.contenders.faster_whisper import FasterWhisper
+from omnispool.models.catalogue import load_catalogue
 
 
 def run(bench: Bench) -> None:
     print("\nWords that were heard right, and have both ends within 0.2 s")
-    peer = FasterWhisper(bench.entry, "cpu", bench.scratch / "converted")
+    whisper = (
+        bench.entry if bench.entry.family == "whisper" else load_catalogue().find("whisper-base")
+    )
+    peer = FasterWhisper(whisper, "cpu")
     for folder in (bench.beside("words"), bench.conversations):
         answers = with_answers(folder, ".words.tsv")
         ours, theirs = [], []
@@ -23,5 +27,4 @@ def run(bench: Bench) -> None:
                 f"  {folder.name:15}omnispool {share_on_time(ours):.1f}% of {len(ours)}, "
                 f"faster-whisper {share_on_time(theirs):.1f}% of {len(theirs)}: "
                 f"{share_on_time(ours) - share_on_time(theirs):+.1f} points",
-                flush=True,
             )

@@ -9,16 +9,19 @@ import pytest
 from benchmarks.corpus import read_samples
 from omnispool_worker.samples import SENTENCES, speech_samples
 from tests.support.forked_workers import forked
+from tests.support.hard_recordings import (
+    HARD,
+    HINT,
+    HINTED_PHRASES,
+    LANGUAGES,
+    MUSIC_SECONDS,
+    SPLIT,
+)
 from tests.support.media import RATE, SHARED, encode, music, needs_recordings, noise, silence, wav
 from tests.support.mixed_recordings import check, random_recording, share_heard, source_clips
 from tests.support.voices import ONE
 
 pytestmark = pytest.mark.engine
-
-A = "I really liked that account of himself better than anything else he said"
-B = "He should make inquiries as to symptoms and time at which food or medicine was last taken"
-C = "You don't mean that you thought me so silly"
-SPLIT = {"channels": "split"}
 
 
 @pytest.fixture(scope="module")
@@ -106,28 +109,6 @@ def test_a_telephone_file_is_known_by_the_name_of_its_upload(transcribe):
     assert codes(result) == {"format_assumed"}
 
 
-# Each file's options, what is said on each channel, and its warnings.
-HARD = {
-    "takes_3_apart.flac": ({}, [f"{C} " * 3], set()),
-    "said_10.flac": ({}, [f"{C} " * 10], set()),
-    "bleed_20.flac": (SPLIT, [A, B], set()),
-    "bleed_40.flac": (SPLIT, [A, B], set()),
-    "dual_mono.flac": (SPLIT, [A], {"channels_not_separate"}),
-    "six_channels.flac": ({}, [A], set()),
-    "surround.ac3": ({}, [B], set()),
-    "tracks_hiss_then_mic.mkv": ({}, [B], {"other_tracks"}),
-    "wav49_odd.wav": ({}, [A], set()),
-    **{f"call.{end}": ({}, [A], {"format_assumed"}) for end in ("gsm", "g722", "sln", "vox")},
-    **dict.fromkeys(
-        [
-            "six_channels_two_microphones.wav", "joined.wav", "joined.m4a", "joined_fragmented.mp4",
-            "chained_mono_stereo.opus", "chained_vorbis_rate_change.ogg", "pid_change.ts",
-        ],
-        ({}, [f"{A} {B}"], set()),
-    ),
-}  # fmt: skip
-
-
 @needs_recordings
 def test_real_files_give_what_is_said_in_them_and_nothing_else(transcribe):
     results = transcribe(*((SHARED / "hard" / name, case[0]) for name, case in HARD.items()))
@@ -142,31 +123,22 @@ def test_real_files_give_what_is_said_in_them_and_nothing_else(transcribe):
 @needs_recordings
 @pytest.mark.slow
 def test_real_recordings_have_each_stretch_in_its_own_language(transcribe):
-    expected = {
-        "hard/switch_en_es.flac": ["en", "es"],
-        "hard/switch_en_fr.flac": ["en", "fr"],
-        "hard/switch_long.flac": ["en", "de", "es", "en"],
-        "hard/music_intro_es.flac": ["es"],
-        "conversations/trn04.flac": ["en"],
-    }
     results = dict(
-        zip(expected, transcribe(*((SHARED / name, {}) for name in expected)), strict=True)
+        zip(LANGUAGES, transcribe(*((SHARED / name, {}) for name in LANGUAGES)), strict=True)
     )
     for name, result in results.items():
-        assert [code for code, _ in groupby(s.language for s in result.segments)] == expected[name]
-    assert results["hard/music_intro_es.flac"].segments[0].start > 42
+        assert [code for code, _ in groupby(s.language for s in result.segments)] == LANGUAGES[name]
+    assert results["hard/music_intro_es.flac"].segments[0].start > MUSIC_SECONDS
 
 
 @needs_recordings
 def test_a_real_name_in_the_hint_is_kept_and_a_real_call_loses_its_bleed(transcribe):
-    hint = {"language": "en", "hint": "Fatty Coon, Mr. Crow, Brownie Beaver, Peter Mink"}
     hinted, clean, leaky = transcribe(
-        (SHARED / "hard/hinted_name.flac", hint),
+        (SHARED / "hard/hinted_name.flac", HINT),
         (SHARED / "hard/call_overlap.wav", SPLIT),
         (SHARED / "hard/call_bleed_35.wav", SPLIT),
     )
-    assert "Peter Mink caught a monstrous eel" in hinted.text
-    assert "Fatty Coon was confined" in hinted.text
+    assert [phrase for phrase in HINTED_PHRASES if phrase not in hinted.text] == []
     for channel in (0, 1):
         one, other = (
             " ".join(s.text for s in r.segments if s.channel == channel) for r in (clean, leaky)

@@ -1,4 +1,4 @@
-"""Each way to transcribe a list of files: the same weights and cores, and greedy decoding."""
+"""Whisper on vLLM without omnispool: as a library, with our patches, and as a server."""
 
 import json
 import multiprocessing
@@ -9,12 +9,13 @@ from contextlib import suppress
 from functools import partial
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import httpx
 import numpy as np
 import psutil
 
+from benchmarks.contenders import Run
 from benchmarks.corpus import read_samples
 from benchmarks.timing import timed
 from omnispool.models.catalogue import ModelEntry
@@ -27,14 +28,6 @@ from omnispool_worker.engine.weights import fetch_weights
 from omnispool_worker.families.whisper import Whisper, padded_length
 from tests.support.cluster import Cluster
 
-Run = tuple[float, list[str]]  # seconds, and each file's transcript
-
-
-class Contender(Protocol):
-    pids: list[int]  # of the processes that it has started
-
-    def __call__(self, paths: list[Path]) -> Run: ...
-
 
 def _vllm_arguments(entry: ModelEntry, device: str, our_kernels: bool = False) -> dict[str, Any]:
     """Our own settings, with a batch that may hold every clip."""
@@ -43,22 +36,6 @@ def _vllm_arguments(entry: ModelEntry, device: str, our_kernels: bool = False) -
         # Compiling gains vLLM's own kernels a few percent.
         arguments["enforce_eager"] = device == "cpu" and not shutil.which("g++")
     return arguments
-
-
-class Omnispool:
-    def __init__(self, cluster: Cluster, entry: ModelEntry) -> None:
-        cluster.start(cluster.scheduler(), cluster.worker(entry.name, module=None))
-        self.pids = [component.process.pid for component in cluster.components]
-        self._client = cluster.client
-
-    def __call__(self, paths: list[Path]) -> Run:
-        def run() -> list[str]:
-            with ThreadPoolExecutor(4) as pool:
-                jobs = list(pool.map(self._client.submit, paths))
-            results = [self._client.wait(job.id).result for job in jobs]
-            return [result.text if result else "" for result in results]
-
-        return timed(run)
 
 
 def _bare_vllm(
@@ -167,53 +144,4 @@ class VllmServe:
             return reply.raise_for_status().json()["text"]
 
         with httpx.Client(base_url=self._url, timeout=3600) as http, ThreadPoolExecutor(64) as pool:
-            return timed(lambda: list(pool.map(transcribe, paths)))
-
-
-class FasterWhisper:
-    """int8. Clips go through one model for each core; a long recording, batched on all cores."""
-
-    def __init__(self, entry: ModelEntry, device: str, folder: Path) -> None:
-        from ctranslate2.converters import TransformersConverter
-        from faster_whisper import BatchedInferencePipeline, WhisperModel
-
-        extras = ["tokenizer.json", "preprocessor_config.json"]
-        TransformersConverter(str(fetch_weights(entry)[0]), copy_files=extras).convert(str(folder))
-        self.pids: list[int] = []
-        self._cores = len(psutil.Process().cpu_affinity())
-        common = {"model_size_or_path": str(folder), "device": device, "compute_type": "int8"}
-        self._parallel = WhisperModel(**common, cpu_threads=1, num_workers=self._cores)
-        self._batched = BatchedInferencePipeline(WhisperModel(**common, cpu_threads=self._cores))
-
-    def words(self, path: Path) -> list[Any]:
-        """With its own defaults, as its users would get them."""
-        segments, _ = self._batched.model.transcribe(str(path), language="en", word_timestamps=True)
-        return [word for segment in segments for word in segment.words]
-
-    def transcripts(self, paths: list[Path]) -> list[str]:
-        """At its most accurate for greedy decoding: in order, and with voice detection."""
-
-        def transcribe(path: Path) -> str:
-            options = {"language": "en", "beam_size": 1, "best_of": 1, "vad_filter": True}
-            return "".join(segment.text for segment in model.transcribe(str(path), **options)[0])
-
-        model = self._parallel if len(paths) > 1 else self._batched.model
-        with ThreadPoolExecutor(self._cores) as pool:
-            return list(pool.map(transcribe, paths))
-
-    def __call__(self, paths: list[Path]) -> Run:
-        def transcribe(path: Path) -> str:
-            greedy = {
-                "language": "en",
-                "beam_size": 1,
-                "temperature": 0,
-                "without_timestamps": True,
-            }
-            if len(paths) == 1:
-                segments, _ = self._batched.transcribe(str(path), batch_size=16, **greedy)
-            else:
-                segments, _ = self._parallel.transcribe(str(path), **greedy)
-            return "".join(segment.text for segment in segments)
-
-        with ThreadPoolExecutor(self._cores) as pool:
             return timed(lambda: list(pool.map(transcribe, paths)))

@@ -1,0 +1,1 @@
+"""omnispool against the tools that people would use instead, with its queue included."""
