@@ -3,7 +3,7 @@
 from fastapi import APIRouter
 
 from omnispool.errors import Code, Refusal
-from omnispool.jobs.admission import default_model
+from omnispool.jobs.model_choice import default_model
 from omnispool.models.catalogue import ModelEntry
 from omnispool.openai.transcriptions import NAMES_OF_THE_DEFAULT
 from omnispool.schemas.jobs import ModelInfo, ModelLimits, ModelList

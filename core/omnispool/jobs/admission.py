@@ -4,11 +4,10 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from pydantic_core import to_jsonable_python
-
 from omnispool.errors import Code, Refusal
 from omnispool.ids import JOB_ID
 from omnispool.jobs.messages import check_messages
+from omnispool.jobs.model_choice import check_model_suits, choose_model
 from omnispool.jobs.options import JOB_OPTIONS
 from omnispool.jobs.questions import admit_questions, choose_text_model
 from omnispool.jobs.rights import allowed_priority
@@ -45,16 +44,6 @@ def check_source(uri: str, settings: Settings, param: str, owner: str, rights: K
         )
 
 
-def default_model(task: Task, deployed: Sequence[str], catalogue: Catalogue) -> str | None:
-    """Returns the first deployed model that can do the task on audio, video or pictures."""
-    able = _models_for_media(task, catalogue)
-    return next((name for name in deployed if name in able), None)
-
-
-def _models_for_media(task: Task, catalogue: Catalogue) -> list[str]:
-    return [n for n, e in catalogue.items() if task in e.tasks and not e.reads_transcripts]
-
-
 def admit(
     options: JobOptions,
     inputs: list[StoredInput],
@@ -68,11 +57,13 @@ def admit(
     Two checks are left to the caller: `check_source`, which does not apply to uploads, and
     `check_schemas`, which is slow.
     """
-    task = decide_task(dict(options))
+    task, language = decide_task(dict(options)), _language(options.language, "language")
+    languages = _languages(options.languages or [], language)
+    options = options.model_copy(update={"language": language, "languages": languages})
     if options.messages and not inputs:
-        entry = _choose_model_for_text(options.model, deployed, catalogue)
+        entry = _choose_model_for_text(options, deployed, catalogue)
     elif not any(item.uri.startswith(JOB_SCHEME) for item in inputs):
-        entry = _choose_model(task, options.model, deployed, catalogue)
+        entry = choose_model(task, options, len(inputs), deployed, catalogue)
     elif task == "ask":
         entry = choose_text_model(options.model, deployed, catalogue, "model")
     else:
@@ -90,25 +81,14 @@ def admit(
     if any(not any(map(str.isalnum, phrase)) for phrase in options.replacements or {}):
         message = "Each key of `replacements` needs a letter or a digit, since words are replaced."
         raise Refusal(Code.INVALID_REQUEST, message, param="replacements")
-    most = entry.max_inputs if TASKS[task].takes_several_inputs else 1
-    if len(inputs) > most:
-        limit = "one input" if most == 1 else f"at most {most} inputs"
-        message = f"`{task}` on {entry.name} takes {limit}, not {len(inputs)}."
-        raise Refusal(Code.INVALID_REQUEST, f"{message} Send more jobs.", param="inputs")
-    for name, option in JOB_OPTIONS.items():
-        value = getattr(options, name)
-        if value and option.rules.reaches_prompt:
-            text = value if isinstance(value, str) else json.dumps(to_jsonable_python(value))
-            _check_not_reserved(text, name, entry)
+    check_model_suits(entry, task, options, len(inputs))
     if options.webhook_url is not None:
         check_url(options.webhook_url, settings.allowed_networks, "webhook_url")
     if len(json.dumps(options.metadata, ensure_ascii=False).encode()) > MAX_METADATA_BYTES:
         message = f"`metadata` may take at most {MAX_METADATA_BYTES} bytes as JSON."
         raise Refusal(Code.INVALID_REQUEST, message, param="metadata")
     fields: dict[str, Any] = {name: getattr(options, name) for name in JobOptions.model_fields}
-    language = _language(options.language, "language")
-    languages = _languages(options.languages or [], language, entry)
-    fields |= {"task": task, "model": entry.name, "language": language, "languages": languages}
+    fields |= {"task": task, "model": entry.name, "model_was_named": options.model is not None}
     fields["priority"] = allowed_priority(options, rights)
     fields["redact"] = sorted(set(options.redact or [])) or None
     fields["questions"] = admit_questions(options.questions or [], deployed, catalogue) or None
@@ -124,36 +104,14 @@ def _check_redaction_options(options: JobOptions) -> None:
         raise Refusal(Code.INVALID_REQUEST, message, param="words")
 
 
-def _choose_model(
-    task: Task, named: str | None, deployed: Sequence[str], catalogue: Catalogue
-) -> ModelEntry:
-    able = ", ".join(_models_for_media(task, catalogue))
-    by_text = "To ask a text model about a recording's transcript, use `questions`."
-    name = default_model(task, deployed, catalogue) if named is None else named
-    if name is None:
-        message = (
-            f"No model of this deployment can `{task}` with media. Start a worker for one of "
-            f"these, or name it in `model`: {able}."
-        )
-        message += f" {by_text}" if task == "ask" else ""
-        raise Refusal(Code.UNSUPPORTED_TASK, message, param="task")
-    entry = catalogue.find(name)
-    if entry.reads_transcripts:
-        raise Refusal(Code.UNSUPPORTED_TASK, f"{name} takes no media. {by_text}", param="model")
-    if task not in entry.tasks:
-        advice = "To give names and terms to expect, use `hint`. " if task == "ask" else ""
-        message = f"{name} cannot `{task}`. {advice}These can: {able}."
-        raise Refusal(Code.UNSUPPORTED_TASK, message, param="task")
-    return entry
-
-
 def _choose_model_for_text(
-    named: str | None, deployed: Sequence[str], catalogue: Catalogue
+    options: JobOptions, deployed: Sequence[str], catalogue: Catalogue
 ) -> ModelEntry:
     """Chooses the model for a chat without media: a text model, or else one that can `ask`."""
-    candidates = [catalogue[n] for n in (deployed if named is None else [named]) if n in catalogue]
+    names = deployed if options.model is None else [options.model]
+    candidates = [catalogue[name] for name in names if name in catalogue]
     text_model = next((entry for entry in candidates if entry.reads_transcripts), None)
-    return text_model or _choose_model("ask", named, deployed, catalogue)
+    return text_model or choose_model("ask", options, 0, deployed, catalogue)
 
 
 def _check_fields_suit_task(task: Task, options: JobOptions) -> None:
@@ -176,24 +134,10 @@ def _in_words(tasks: Sequence[Task]) -> str:
     return f"the {names} task" if len(tasks) == 1 else names
 
 
-def _check_not_reserved(text: str, param: str, entry: ModelEntry) -> None:
-    for pattern in entry.reserved:
-        if found := pattern.search(text):
-            raise Refusal(
-                Code.RESERVED_TEXT,
-                f"`{param}` holds {found[0][:60]!r}, which {entry.name} would take as a control "
-                "token. Remove it: media is placed in the prompt for you.",
-                param=param,
-            )
-
-
-def _languages(written: list[str], language: str | None, entry: ModelEntry) -> list[str] | None:
+def _languages(written: list[str], language: str | None) -> list[str] | None:
     # One item may hold several languages, separated by commas, as in `--languages en,pt`.
     names = [name for item in written for name in item.split(",")]
     codes = sorted({code for name in names if (code := _language(name, "languages"))})
-    if codes and not entry.detects_language:
-        message = f"{entry.name} does not detect the language, so it takes `language` only."
-        raise Refusal(Code.INVALID_REQUEST, message, param="languages")
     if codes and language and language not in codes:
         message = (
             f"`language` is {language!r}, which is not among `languages`. Give one of the two."

@@ -273,6 +273,9 @@ class JobSpec(JobOptions):
 
     task: Annotated[Task, MAY_GROW]
     model: str
+    model_was_named: bool | None = Field(
+        None, description="If false, other models may take speech in a language that `model` lacks."
+    )
     inputs: list[StoredInput]
 
     @property

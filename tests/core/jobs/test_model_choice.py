@@ -1,0 +1,75 @@
+"""Which model gets a job."""
+
+import pytest
+
+from omnispool.errors import Refusal
+from omnispool.jobs.admission import admit
+from omnispool.jobs.model_choice import models_to_move_to
+from omnispool.models.catalogue import load_catalogue
+from omnispool.openai.transcriptions import read_transcription
+from omnispool.schemas.requests import JobOptions, JobSpec, StoredInput
+from omnispool.settings import Settings
+
+PARAKEET, WHISPER = "parakeet-v3", "whisper-base"
+CATALOGUE = load_catalogue()
+
+
+def admitted(deployed=(PARAKEET, WHISPER), **fields):
+    inputs = [StoredInput(uri="s3://media/a.wav")]
+    return admit(JobOptions(**fields), inputs, deployed, CATALOGUE, Settings.model_construct())
+
+
+@pytest.mark.parametrize(
+    ("fields", "model"),
+    [
+        ({}, PARAKEET),
+        ({"language": "pt-BR", "words": True, "hint": "Ada"}, PARAKEET),
+        ({"language": "auto", "languages": ["en,Dutch"]}, PARAKEET),
+        ({"language": "Japanese"}, WHISPER),
+        ({"languages": ["en,zh"]}, WHISPER),
+        ({"task": "translate", "language": "de"}, WHISPER),
+    ],
+)
+def test_a_job_goes_to_the_first_model_that_can_do_all_of_it(fields, model):
+    spec = admitted(**fields)
+    assert (spec.model, spec.model_was_named) == (model, False)
+
+
+def test_a_model_that_detects_no_language_is_passed_over_for_languages():
+    assert admitted(["qwen3-asr-0.6b", WHISPER], languages=["en", "de"]).model == WHISPER
+
+
+def test_openais_name_for_the_default_names_no_model():
+    options = read_transcription({"model": "whisper-1", "language": "ja"}, "transcribe").options
+    spec = admitted(**dict(options))
+    assert (spec.model, spec.model_was_named) == (WHISPER, False)
+
+
+@pytest.mark.parametrize(
+    ("fields", "param", "remedy"),
+    [
+        ({"model": PARAKEET, "language": "ja"}, "language", "Leave `model` out"),
+        ({"model": PARAKEET, "languages": ["en", "ja"]}, "languages", "Leave `model` out"),
+        ({"deployed": [PARAKEET], "language": "ja"}, "language", "Deploy a model"),
+    ],
+)
+def test_a_language_that_the_model_lacks_is_refused_with_a_remedy(fields, param, remedy):
+    with pytest.raises(Refusal, match=f"does not know Japanese. {remedy}") as caught:
+        admitted(**fields)
+    assert (caught.value.code, caught.value.param) == ("unknown_language", param)
+
+
+def test_a_spec_records_a_named_model_and_an_old_one_does_not_tell():
+    assert admitted(model=PARAKEET).model_was_named is True
+    assert JobSpec(task="transcribe", model=WHISPER, inputs=[]).model_was_named is None
+
+
+def test_a_step_moves_only_to_a_model_that_can_do_the_rest_of_its_job():
+    def others(**fields):
+        deployed = [PARAKEET, "smollm2-360m", "qwen3-asr-0.6b", WHISPER]
+        spec = admitted([PARAKEET], **fields)
+        return [entry.name for entry in models_to_move_to(spec, deployed, CATALOGUE)]
+
+    assert others() == [WHISPER]
+    assert others(language="en") == ["qwen3-asr-0.6b", WHISPER]
+    assert others(hint="<|endoftext|>") == []
