@@ -14,6 +14,7 @@ import structlog
 from opentelemetry.trace import Span
 
 from omnispool.errors import Code, OmnispoolError, Outage, PermanentFault, TransientFault
+from omnispool.queue.publisher import JobQueue
 from omnispool.runtime.tracing import (
     context_of,
     ending,
@@ -38,6 +39,7 @@ from omnispool_worker.job_processes.process import JobStopped
 from omnispool_worker.job_processes.shared_services import AssignedJob
 from omnispool_worker.metrics import stage_of
 from omnispool_worker.outages import retry_through_outage
+from omnispool_worker.pipeline.transcription.handover import StepMoves
 from omnispool_worker.slots import JobSlots
 
 log = structlog.get_logger()
@@ -78,6 +80,7 @@ class StepRunner:
         self._loop = asyncio.get_running_loop()
         self._threads = ThreadPoolExecutor(_THREADS, "failures")
         self._database, self._objects = Database(settings, connections=2), ObjectStore(settings)
+        self._queue = JobQueue(settings)
         self._waiting_for_storage = threading.Lock()
 
     def is_accepting(self) -> bool:
@@ -142,6 +145,10 @@ class StepRunner:
         match error:
             case EngineDied():
                 self._settle_engine_death(claim, job)
+            case StepMoves():
+                log.info("step moves to another model", model=error.model)
+                transitions.move(database, lease, error.model, error)
+                self._queue.wake(error.model)
             case Outage():
                 transitions.hand_back(database, lease, error)
             case StoreThrottled():

@@ -104,6 +104,9 @@ class Segment(_KeepsUnknownFields):
     input: int = Field(0, description="The index of the input that it comes from.")
     channel: int | None = Field(None, exclude_if=is_absent, description="Only when split.")
     language: str | None = Field(None, exclude_if=is_absent, description="Only when detected.")
+    model: str | None = Field(
+        None, exclude_if=is_absent, description="Only in a result that several models made."
+    )
     speaker: str | None = Field(None, exclude_if=is_absent)
     words: list[Word] | None = Field(None, exclude_if=is_absent)
     details: SegmentDetails | None = Field(None, exclude_if=is_absent)

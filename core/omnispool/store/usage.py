@@ -85,7 +85,7 @@ def count_transcript(connection: Connection, job: Row[Any], transcript: dict[str
         insert(UsageEntryRow).values(
             day=text(_TODAY),
             owner=job.owner,
-            model=job.model,
+            model=transcript.get("model") or job.model,
             jobs=1,
             media_seconds=max(0, seconds - job.counted_seconds),
             prompt_tokens=tokens["prompt_tokens"],

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from pydantic import BaseModel
 from sqlalchemy import case, or_, select, text
 
-from omnispool.settings import DAY_SECONDS
+from omnispool.settings import DAY_SECONDS, Settings
 from omnispool.store.database import Database, now
 from omnispool.store.tables import WorkerRow
 
@@ -108,6 +108,11 @@ def known_workers(database: Database) -> list[WorkerReport]:
 
 def ready_counts(database: Database) -> Counter[str]:
     return Counter(worker.model for worker in recent_workers(database) if worker.state == "ready")
+
+
+def deployed_models(database: Database, settings: Settings) -> list[str]:
+    """Returns the deployment's models, in the order in which a job's default is chosen."""
+    return settings.models or hosted_models(database)
 
 
 def hosted_models(database: Database) -> list[str]:

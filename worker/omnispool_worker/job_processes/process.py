@@ -16,10 +16,12 @@ from opentelemetry.context import attach
 from threadpoolctl import threadpool_limits
 
 from omnispool.errors import Outage, PermanentFault
-from omnispool.models.catalogue import ModelEntry
+from omnispool.jobs.model_choice import models_to_move_to
+from omnispool.models.catalogue import ModelEntry, load_catalogue
 from omnispool.queue.publisher import JobQueue
 from omnispool.runtime.log_privacy import show_all_while
 from omnispool.runtime.tracing import configure_tracing, context_of, flush_spans
+from omnispool.schemas.requests import JobSpec
 from omnispool.schemas.results import QuestionAnswer, Result
 from omnispool.settings import Settings
 from omnispool.storage.objects import ObjectStore
@@ -32,6 +34,7 @@ from omnispool.store.jobs.checkpoints import (
     save_advance,
 )
 from omnispool.store.jobs.leases import Claim, Lease, find_lost
+from omnispool.store.workers import deployed_models
 from omnispool_worker.engine.request_scheduler import RunningJob
 from omnispool_worker.families.base import Family
 from omnispool_worker.job_processes.channel import Channel
@@ -94,6 +97,7 @@ class JobProcess:
         self._engine = EngineProxy(channel, preparer, share_of_batch)
         self._database, objects = Database(settings, _DATABASE_CONNECTIONS), ObjectStore(settings)
         self._objects, queue = objects, JobQueue(settings)
+        self._catalogue = load_catalogue(settings.catalogue)
         self._writer = ResultWriter(self._database, objects)
         self._questions = QuestionSteps(self._database, objects, queue)
         self._new_splitter = partial(
@@ -206,6 +210,10 @@ class JobProcess:
             return fault
         return answer_of(result) if isinstance(result, Result) else None
 
+    async def _other_models(self, spec: JobSpec) -> list[ModelEntry]:
+        deployed = await asyncio.to_thread(deployed_models, self._database, self._settings)
+        return models_to_move_to(spec, deployed, self._catalogue)
+
     async def _assignment(self, claim: Claim, name: str) -> Assignment:
         database, lease, spec = self._database, claim.lease, claim.spec
 
@@ -234,6 +242,8 @@ class JobProcess:
             ),
             store_audio=store_audio,
         )
+        if spec.model_was_named is False:
+            work = replace(work, find_other_models=partial(self._other_models, spec))
         # Every message costs the main process time, and it only tracks downloads from URLs.
         if not all(item.uri.startswith("s3://") for item in spec.inputs):
             fetched = partial(self._channel.tell, "inputs_fetched", name)

@@ -37,6 +37,11 @@ class WindowOutcome(BaseModel):
     notices: list[Notice] = []
     usage: Usage = Usage()
 
+    @property
+    def is_worth_saving(self) -> bool:
+        """Says whether a later attempt may skip the window, whichever model it runs on."""
+        return True
+
     def count(self, completion: Completion, audio_seconds: float = 0) -> None:
         """Adds an engine request to the usage, and warns of any unknown tokens in its output."""
         if completion.unknown_tokens:
@@ -70,6 +75,10 @@ async def _accept_proposal(_name: str, proposal: str | None) -> str | None:
     return proposal
 
 
+async def _no_other_models() -> list[ModelEntry]:
+    return []
+
+
 def _nowhere_to_store(_file: IO[bytes]) -> str:
     raise RuntimeError("This attempt was given no place for its sound.")
 
@@ -98,6 +107,8 @@ class Assignment:
     # Takes a name and a proposed value, and returns the first value that any step of the job
     # proposed under that name. This lets all stretches use one language, for example.
     get_or_set_shared_value: Callable[[str, str | None], Awaitable[str | None]] = _accept_proposal
+    # Returns the models to which the step may move for a language that this one lacks.
+    find_other_models: Callable[[], Awaitable[list[ModelEntry]]] = _no_other_models
     on_inputs_fetched: Callable[[], None] = lambda: None
     etags: dict[str, str] = field(default_factory=dict)  # of the opened S3 inputs, by URI
     on_decoded: Callable[[], None] = lambda: None

@@ -14,8 +14,8 @@ _MAX_WARNINGS_OF_A_KIND = 20
 
 
 async def record_model(attempt: Attempt, result: Result) -> None:
-    result.model = attempt.entry.name
-    result.revision = attempt.family.model.revision
+    if not result.model:  # a transcript takes its model from its windows
+        result.model, result.revision = attempt.entry.name, attempt.family.model.revision
 
 
 async def abridge_warnings(_attempt: Attempt, result: Result) -> None:

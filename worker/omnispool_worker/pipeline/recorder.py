@@ -44,7 +44,8 @@ class Recorder:
     def add_segments(self, segments: list[Segment], *, is_last: bool = False) -> None:
         self.segments += segments
         if self._needs_last_batch if is_last else segments and self._gives_text:
-            values = [segment.model_dump(mode="json") for segment in segments]
+            # A segment shows its model only if the job has several, which is known at its end.
+            values = [segment.model_dump(mode="json", exclude={"model"}) for segment in segments]
             self._unsaved.batches.append(SegmentBatch(self._batches, values, is_last))
             self._batches += 1
 
@@ -55,12 +56,16 @@ class Recorder:
             await self._save_all()
 
     async def close(self) -> None:
-        """Saves the last batch if one is needed, and waits out an outage for it."""
-        while self._needs_last_batch:
+        """Saves the last batch if one is needed."""
+        if self._needs_last_batch:
+            await self.flush()
+
+    async def flush(self) -> None:
+        """Saves the buffer, and waits out an outage for it."""
+        while True:
             with suppress(Outage):
                 return await self._save_all()
             await asyncio.sleep(_OUTAGE_PAUSE_SECONDS)
-        return None
 
     async def _save_all(self) -> None:
         async with self._saving:

@@ -144,6 +144,11 @@ class Splitter:
 
         return [await asyncio.to_thread(load, index + 1) for index in range(len(self.planned))]
 
+    async def discard(self) -> None:
+        """Drops the job's stretches, so that a retry reads the recording again."""
+        if self.planned:
+            await asyncio.to_thread(steps.discard_earlier_work, self.database, self.claim.lease)
+
     async def remove_download(self) -> None:
         """Deletes the S3 copy of a downloaded input. If that fails, the scheduler does it later."""
         if self.claim.kind == "join" or self.planned:

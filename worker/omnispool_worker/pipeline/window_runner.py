@@ -31,10 +31,22 @@ class _Window(Generic[P]):
     outcome: P | None = None
 
 
+async def _never(_index: int, _outcome: WindowOutcome) -> bool:
+    return False
+
+
 class WindowRunner(Generic[P]):
     """Runs each window as a task, and saves it as soon as it is finished."""
 
-    def __init__(self, recorder: Recorder, kind: type[P], group: asyncio.TaskGroup) -> None:
+    def __init__(
+        self,
+        recorder: Recorder,
+        kind: type[P],
+        group: asyncio.TaskGroup,
+        is_deferred: Callable[[int, P], Awaitable[bool]] = _never,
+    ) -> None:
+        """Text and progress stop before a window that `is_deferred` leaves to a later attempt."""
+        self._is_deferred = is_deferred
         self.tasks: list[asyncio.Task[P]] = []
         self._recorder, self._kind, self._group = recorder, kind, group
         self._unreleased: deque[_Window[P]] = deque()
@@ -69,7 +81,9 @@ class WindowRunner(Generic[P]):
         current_window.set(str(index))
         saved = self._recorder.checkpoints.pop(key, None) if key else None
         outcome = await work() if saved is None else self._kind.model_validate(saved)
-        if key and saved is None:
+        if await self._is_deferred(index, outcome):
+            return outcome
+        if key and saved is None and outcome.is_worth_saving:
             self._recorder.add_window(key, outcome.model_dump(mode="json"))
         window.outcome = outcome
         await self._release_in_order()

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, TextClause, and_, text
+from sqlalchemy import ColumnElement, Connection, Row, TextClause, and_, text
 
 from omnispool.schemas.requests import JobSpec
 from omnispool.store.database import Database
@@ -160,7 +160,7 @@ def _claim(
     return [
         Claim(
             Lease(row.job_id, row.lease, row.id, row.number),
-            JobSpec.model_validate(row.spec),
+            _spec_of_step(row),
             row.owner,
             row.kind,
             row.input or {},
@@ -175,6 +175,13 @@ def _claim(
         )
         for row in connection.execute(statement, parameters)
     ]
+
+
+def _spec_of_step(step: Row[Any]) -> JobSpec:
+    """Returns the job's request. A step on another model is bound to it, so it moves only once."""
+    is_elsewhere = step.model != step.spec["model"]
+    bound = {"model": step.model, "model_was_named": True} if is_elsewhere else {}
+    return JobSpec.model_validate(step.spec | bound)
 
 
 def renew(database: Database, leases: Collection[Lease], lease_seconds: float) -> set[Lease]:

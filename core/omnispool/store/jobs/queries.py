@@ -41,7 +41,7 @@ from omnispool.store.tables import EventRow, JobRow
 Query = TypeVar("Query", bound=Select[*tuple[Any, ...]])
 
 _SHOWN = (
-    "id", "owner", "status", "progress", "run", "attempts",
+    "id", "owner", "model", "status", "progress", "run", "attempts",
     "created_at", "started_at", "finished_at",
 )  # fmt: skip
 WITHOUT_RESULT = [column for column in JobRow.__table__.columns if column.name != "result"]

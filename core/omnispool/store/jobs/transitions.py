@@ -67,7 +67,11 @@ def succeed_together(database: Database, results: dict[Lease, Result]) -> set[Le
 
 
 def _succeed(connection: Connection, lease: Lease, result: Result) -> bool:
-    values = {"result": result.model_dump(mode="json"), "media_seconds": result.duration}
+    values: dict[str, Any] = {
+        "result": result.model_dump(mode="json"),
+        "media_seconds": result.duration,
+    }
+    values["model"] = result.model or JobRow.model  # usage is counted for this one
     return end_job(connection, job_held_by(lease), "succeeded", None, progress=1, **values)
 
 
@@ -102,6 +106,15 @@ def hand_back(
     with database.transaction() as connection:
         lock_job(connection, lease.job_id)
         _requeue(connection, lease, reason, pause_seconds, **values)
+
+
+def move(database: Database, lease: Lease, model: str, reason: OmnispoolError) -> None:
+    """Hands the step back for another model. A job follows its main step, also in a retry."""
+    with database.transaction() as connection:
+        lock_job(connection, lease.job_id)
+        if lease.is_of_main_step:
+            connection.execute(update(JobRow).where(job_held_by(lease)).values(model=model))
+        _requeue(connection, lease, reason, 0, model=model, attempts=StepRow.attempts - 1)
 
 
 def postpone(database: Database, lease: Lease, reason: OmnispoolError, settings: Settings) -> None:

@@ -21,6 +21,12 @@ class WindowTranscript(WindowOutcome):
     seconds_by_language: dict[str, float] = {}  # older checkpoints have only `language`
     unsupported_language: str | None = None  # that was spoken, and which the model cannot write
     voices: str | None = None  # an encoded WindowVoices, in Base64
+    model: str | None = None  # older checkpoints have neither this nor `revision`
+    revision: str | None = None
+
+    @property
+    def is_worth_saving(self) -> bool:
+        return self.unsupported_language is None
 
     def without_segments(self) -> "WindowTranscript":
         """Returns a copy to keep once the window's segments have joined the transcript."""
@@ -29,7 +35,7 @@ class WindowTranscript(WindowOutcome):
 
 
 def merge(output: TaskOutput[WindowTranscript], language: str | None, limits: Thresholds) -> Result:
-    """Makes a result of the segments, with the windows' languages, warnings and usage."""
+    """Makes a result of the segments, with the windows' languages, models, warnings and usage."""
     windows, segments = output.windows, output.segments
     about_windows = [notice for window in windows for notice in window.notices]
     warnings = [*output.notices, *sorted(about_windows, key=lambda notice: notice.start or 0)]
@@ -39,6 +45,11 @@ def merge(output: TaskOutput[WindowTranscript], language: str | None, limits: Th
     if with_language and not language:
         language, doubts = _main_language(with_language, limits)
         warnings += doubts
+    models = _models_by_share(segments)
+    model = next(iter(models), "")
+    if len(models) == 1:
+        for segment in segments:
+            segment.model = None
     return Result(
         text=text_of(segments),
         language=language,
@@ -47,6 +58,8 @@ def merge(output: TaskOutput[WindowTranscript], language: str | None, limits: Th
         segments=segments,
         warnings=warnings,
         usage=sum((window.usage for window in windows), Usage()),
+        model=model,
+        revision=next((window.revision for window in windows if window.model == model), None),
     )
 
 
@@ -56,6 +69,15 @@ def text_of(segments: list[Segment]) -> str:
         ("" if label is None else f"[{label}] ") + join_phrases([segment.text for segment in turn])
         for label, turn in groupby(segments, key=lambda segment: segment.label)
     )
+
+
+def _models_by_share(segments: list[Segment]) -> list[str]:
+    """Returns the models that wrote the segments, the one with the most speech first."""
+    seconds: defaultdict[str, float] = defaultdict(float)
+    for segment in segments:
+        if segment.model:
+            seconds[segment.model] += segment.end - segment.start
+    return sorted(seconds, key=seconds.__getitem__, reverse=True)
 
 
 def _main_language(

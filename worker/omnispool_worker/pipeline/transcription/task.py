@@ -4,8 +4,10 @@ import asyncio
 from collections.abc import Callable
 from contextlib import aclosing
 from functools import partial
-from typing import ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
+from omnispool.models.catalogue import HelperEntry
+from omnispool.runtime.budgets import Held
 from omnispool.schemas.results import Result, Segment
 from omnispool_worker.helper_models.weights import roles_for
 from omnispool_worker.media.audio.mixing import FRAME_SAMPLES
@@ -16,6 +18,7 @@ from omnispool_worker.pipeline.attempt import Attempt, task_group
 from omnispool_worker.pipeline.redaction.apply import check_languages
 from omnispool_worker.pipeline.task_output import TaskOutput, check_range_was_inside
 from omnispool_worker.pipeline.transcription.assembly import SegmentAssembler
+from omnispool_worker.pipeline.transcription.handover import Handover, check_no_language_was_lacking
 from omnispool_worker.pipeline.transcription.language_vote import LanguageVote
 from omnispool_worker.pipeline.transcription.merging import WindowTranscript, merge, text_of
 from omnispool_worker.pipeline.transcription.speakers import (
@@ -35,15 +38,17 @@ _SHARE_IN_A_LONG_RECORDING = 0.25
 async def read(attempt: Attempt) -> TaskOutput[WindowTranscript] | None:
     """Transcribes or translates the attempt's range, with its windows side by side.
 
-    Returns None if the decoder has split the recording into stretches instead.
+    Returns None if the decoder has split the recording into stretches instead. Raises StepMoves if
+    some of the speech is left to another model.
     """
     spec, recorder = attempt.spec, attempt.work.recorder
-    # Fetch the helper models first, so that one which is unavailable fails the job at once.
-    helper_models = [(await attempt.model_helpers.weights(role)).entry for role in roles_for(spec)]
+    helper_models = await _fetch_helper_models(attempt)
     if spec.language and spec.task == "transcribe":
         await check_languages(attempt, frozenset({spec.language}))
     command, report = await _decoder_command(attempt), None
-    vote = LanguageVote(partial(attempt.work.get_or_set_shared_value, "language"))
+    # Each model has a vote of its own, since a second one gets just the speech in other languages.
+    model, handover = attempt.entry.name, Handover(attempt.work.find_other_models)
+    vote = LanguageVote(partial(attempt.work.get_or_set_shared_value, f"language on {model}"))
     # A long table of replacements is slow to prepare and to apply, so it runs in a thread.
     run = asyncio.to_thread if spec.replacements else _run_here
     assembler = await run(SegmentAssembler, spec, attempt.wanted.start)
@@ -55,7 +60,7 @@ async def read(attempt: Attempt) -> TaskOutput[WindowTranscript] | None:
         task_group() as group,
         aclosing(attempt.budgets.decode(command, attempt.sources[0])) as messages,
     ):
-        runner = WindowRunner(recorder, WindowTranscript, group)
+        runner = WindowRunner(recorder, WindowTranscript, group, handover.takes)
         async for message in messages:
             if isinstance(message, Stretch):
                 await attempt.add_step(message)
@@ -70,14 +75,12 @@ async def read(attempt: Attempt) -> TaskOutput[WindowTranscript] | None:
             if index or message.more_to_come or attempt.work.step:
                 key = window_key(window.frames, window.sources, message.channel, *helper_models)
                 if saved := recorder.checkpoints.get(key):
-                    done = WindowTranscript.model_validate(saved)
-                    chances = {done.language: done.language_confidence} if done.language else {}
-                    vote.cast(index, chances, window.voiced_seconds)
+                    vote.cast(index, _ballot_of(saved, model), window.voiced_seconds)
             if index == 1 and _first_window_goes_alone(attempt, message):
                 await vote.until_awaited_or(runner.tasks[0])
             # Waiting here for memory also pauses the decoder, which bounds what a job holds.
             memory = await attempt.budgets.window(window.frames.nbytes)
-            work = partial(transcribe_window, attempt, vote, index, message, memory)
+            work = partial(_transcribe, attempt, vote, index, message, memory)
             runner.add(
                 key, message.progress, memory, work, partial(release, message.settled_seconds)
             )
@@ -86,6 +89,9 @@ async def read(attempt: Attempt) -> TaskOutput[WindowTranscript] | None:
             del message, window, work
         vote.close(len(runner.tasks))
         attempt.work.on_decoded()
+    if handover.move:
+        await recorder.flush()
+        raise handover.move
     if report is None:
         return None
     if not attempt.work.step:
@@ -98,6 +104,38 @@ async def read(attempt: Attempt) -> TaskOutput[WindowTranscript] | None:
         notices=report.notices,
         skipped_seconds=report.skipped_seconds,
     )
+
+
+async def _fetch_helper_models(attempt: Attempt) -> list[HelperEntry]:
+    """Fetches the job's helper models first, so that one which is unavailable fails it at once.
+
+    Returns those that go into a checkpoint's key. The aligner does not, since only some models need
+    it, and a step keeps its checkpoints when it moves to another model.
+    """
+    roles = roles_for(attempt.spec)
+    if "alignment" in roles:
+        await attempt.model_helpers.weights("alignment")
+    others = [role for role in roles if role != "alignment"]
+    return [(await attempt.model_helpers.weights(role)).entry for role in others]
+
+
+def _ballot_of(checkpoint: dict[str, Any], model: str) -> dict[str, float]:
+    """Returns a saved window's vote on the language. Another model's window abstains."""
+    done = WindowTranscript.model_validate(checkpoint)
+    if done.language and done.model in (None, model):
+        return {done.language: done.language_confidence}
+    return {}
+
+
+async def _transcribe(
+    attempt: Attempt, vote: LanguageVote, index: int, speech: SpeechWindow, memory: Held
+) -> WindowTranscript:
+    """Transcribes a window, and marks it and its segments as this model's."""
+    transcript = await transcribe_window(attempt, vote, index, speech, memory)
+    transcript.model, transcript.revision = attempt.entry.name, attempt.family.model.revision
+    for segment in transcript.segments:
+        segment.model = transcript.model
+    return transcript
 
 
 async def _run_here(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
@@ -132,6 +170,8 @@ def _first_window_goes_alone(attempt: Attempt, second: SpeechWindow) -> bool:
 async def conclude(attempt: Attempt, output: TaskOutput[WindowTranscript]) -> Result:
     """Makes the result, and assigns speakers over the whole recording if the job asks for them."""
     spec, limits = attempt.spec, attempt.entry.thresholds
+    if not output.segments:
+        await check_no_language_was_lacking(attempt, output.windows)
     if not (spec.speakers or spec.speaker_names):
         return merge(output, spec.language, limits)
     result = await asyncio.to_thread(merge, output, spec.language, limits)
