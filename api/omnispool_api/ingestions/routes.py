@@ -1,5 +1,6 @@
 """The routes under /v1/ingestions."""
 
+from functools import partial
 from typing import Any
 
 from anyio.to_thread import run_sync
@@ -55,13 +56,13 @@ async def create_ingestion(
     services: Services, key: ApiKey, body: Any, idempotency_key: str | None
 ) -> Ingestion:
     await services.require_storage()
-    admitted = await admit_ingestion(services, parse_model(IngestionRequest, body), key)
+    request = parse_model(IngestionRequest, body)
+    admitted = await admit_ingestion(services, request, key)
     idempotency = (
         Idempotency(idempotency_key, request_digest("ingestion", body)) if idempotency_key else None
     )
-    return await from_database(
-        records.create_ingestion, services.database, admitted, key, idempotency
-    )
+    create = partial(records.create_ingestion, model_was_named=request.job.model is not None)
+    return await from_database(create, services.database, admitted, key, idempotency)
 
 
 @router.get("")

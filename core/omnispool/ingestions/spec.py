@@ -65,6 +65,11 @@ class Item:
     size: int = 0
 
     @property
+    def names_a_model(self) -> bool:
+        """Says whether the item's manifest row has a `model` of its own."""
+        return "model" in json.loads(self.fields or "{}")
+
+    @property
     def named_version(self) -> str | None:
         """Gives the S3 version id that the item's manifest row names. `version` is an ETag."""
         return json.loads(self.fields).get(VERSION_ID) if self.fields else None
@@ -84,6 +89,7 @@ class IngestionSpec:
     trace: dict[str, str] | None = None
     has_events: bool = False
     failing_stages: frozenset[str] = frozenset()  # as recorded in the `setbacks` column
+    model_was_named: bool | None = None
 
     @cached_property
     def source_uri(self) -> S3Uri:
@@ -106,12 +112,21 @@ class IngestionSpec:
         return fields
 
     def ledger_entry(self, item: Item) -> tuple[UUID, UUID]:
+        """Returns the entry under which this ingestion records the item as done."""
+        named = None if self.model_was_named is False else self.request.job.model
+        return self.ledger_entry_under(named, item)
+
+    def ledger_entry_under(self, model: str | None, item: Item) -> tuple[UUID, UUID]:
         """Returns the item's target and fingerprint, by which the ledger knows finished work.
 
         The target is a digest of where the result goes, and the fingerprint is a digest of all that
         decides the result. Both are stored, so changing either makes finished items run again.
+        `model` stands in for the ingestion's own, and is None for one that names no model.
         """
         fields = self.job_fields(item.fields)
+        if not item.names_a_model:
+            fields.pop("model", None)
+            fields |= {"model": model} if model else {}
         fields = {name: fields[name] for name in fields if name not in NOT_PART_OF_A_RESULT}
         output = self.request.output
         target = [output + item.name] if output else [item.uri, fields]

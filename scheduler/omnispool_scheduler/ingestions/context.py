@@ -22,7 +22,7 @@ from omnispool.store.database import Database
 from omnispool.store.ingestions import stage_failures
 from omnispool.store.ingestions.items import ingestions_with_work
 from omnispool.store.ingestions.records import NoSuchIngestion
-from omnispool.store.workers import hosted_models
+from omnispool.store.workers import deployed_models
 
 log = structlog.get_logger()
 
@@ -84,8 +84,7 @@ class IngestionContext:
         return min(pause, _LONGEST_PAUSE_SECONDS)
 
     def deployed_models(self) -> list[str]:
-        """Returns the deployment's models, in the order in which a job's default is chosen."""
-        return self.settings.models or hosted_models(self.database)
+        return deployed_models(self.database, self.settings)
 
     def job_spec_for(
         self, spec: IngestionSpec, uri: str, row_fields: str | None, deployed: list[str]
@@ -93,15 +92,25 @@ class IngestionContext:
         """Returns the job for one object, or raises a Refusal as the API would."""
         fields, own = spec.job_fields(row_fields), json.loads(row_fields or "{}")
         fields["task"] = decide_task(own, default=fields["task"])
-        # The ingestion's model was chosen for the ingestion's task. If it does not suit this row's
-        # task or input, admission chooses another.
-        if "model" not in own and (entry := self.catalogue.get(fields["model"])):
+        inherits_model, model = "model" not in own, fields["model"]
+        if inherits_model and spec.model_was_named is False:
+            del fields["model"]
+            # The ingestion keeps to its default while that is deployed, unless the row needs a
+            # choice of its own. With no worker left at all, its jobs wait for that model.
+            keeps = model in deployed and own.keys().isdisjoint(("task", "language", "languages"))
+            deployed = [model, *deployed] if keeps else [*deployed, model]
+        elif inherits_model and (entry := self.catalogue.get(model)):
+            # The model is meant for the ingestion's task. If it does not suit this row's task or
+            # input, admission chooses another.
             suits_input = entry.reads_transcripts == uri.startswith(JOB_SCHEME)
             if fields["task"] not in entry.tasks or not suits_input:
                 del fields["model"]
         options = parse_model(JobOptions, fields)
         inputs = [StoredInput(uri=uri)]
-        return admit(options, inputs, deployed, self.catalogue, self.settings, spec.rights)
+        job = admit(options, inputs, deployed, self.catalogue, self.settings, spec.rights)
+        if inherits_model and job.model_was_named:
+            job.model_was_named = spec.model_was_named  # which an old ingestion does not know
+        return job
 
 
 def canonical_fields(row: dict[str, Any]) -> str | None:

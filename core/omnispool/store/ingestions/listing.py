@@ -3,12 +3,15 @@
 from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
+from uuid import UUID
 
 from pydantic import BaseModel
 from sqlalchemy import (
     Connection,
     Row,
+    func,
     select,
     text,
     update,
@@ -17,6 +20,11 @@ from sqlalchemy import (
 from omnispool.errors import OmnispoolError
 from omnispool.ingestions.spec import IngestionSpec, Item
 from omnispool.store.database import Database, any_of, now
+from omnispool.store.ingestions.earlier_models import (
+    MODEL_COLUMNS,
+    has_suitable_model,
+    models_of_jobs,
+)
 from omnispool.store.ingestions.outputs import OutputClaim, claim_outputs, holders
 from omnispool.store.ingestions.records import (
     change,
@@ -25,7 +33,7 @@ from omnispool.store.ingestions.records import (
     spec_of,
 )
 from omnispool.store.jobs.state_changes import error_columns
-from omnispool.store.tables import IngestionRow, ItemRow, LedgerRow
+from omnispool.store.tables import IngestionRow, ItemRow, JobRow, LedgerRow
 
 LISTING = "list"  # the stage under which a listing's failures are recorded
 
@@ -119,21 +127,56 @@ def done_already(
 
     An item does not count as done if one of its outputs has since passed to another owner.
     """
-    entries = [
-        (item, *spec.ledger_entry(item)) for item in items if item.version and not item.error_code
-    ]
+    candidates = [item for item in items if item.version and not item.error_code]
+    earlier = _in_ledger(connection, candidates, spec.ledger_entry)
+    earlier += _done_under_another_model(connection, spec, _without(candidates, earlier))
+    held = holders(connection, [uri for item, _ in earlier for uri in spec.output_uris(item)])
+    not_ours = {uri for uri, holder in held.items() if holder.owner != spec.owner}
+    return [each for each in earlier if not_ours.isdisjoint(spec.output_uris(each[0]))]
+
+
+def _in_ledger(
+    connection: Connection, items: list[Item], entry_of: Callable[[Item], tuple[UUID, UUID]]
+) -> list[tuple[Item, str]]:
+    entries = [(item, *entry_of(item)) for item in items]
     if not entries:
         return []
     known = select(LedgerRow).where(
         LedgerRow.target == any_of([target for _, target, _ in entries])
     )
     done = {(row.target, row.fingerprint): row.job_id for row in connection.execute(known)}
-    earlier = [
-        (item, done[target, mark]) for item, target, mark in entries if (target, mark) in done
-    ]
-    held = holders(connection, [uri for item, _ in earlier for uri in spec.output_uris(item)])
-    not_ours = {uri for uri, holder in held.items() if holder.owner != spec.owner}
-    return [each for each in earlier if not_ours.isdisjoint(spec.output_uris(each[0]))]
+    return [(item, done[target, mark]) for item, target, mark in entries if (target, mark) in done]
+
+
+def _done_under_another_model(
+    connection: Connection, spec: IngestionSpec, items: list[Item]
+) -> list[tuple[Item, str]]:
+    """Returns the items whose entry differs only in the model, and whose job's model will do.
+
+    An entry is a digest, so each model that it may have been made with is tried.
+    """
+    if not items:
+        return []
+    is_named, found = spec.model_was_named is not False, []
+    for model in [None] if is_named else models_of_jobs(connection):
+        done = _in_ledger(connection, items, partial(spec.ledger_entry_under, model))
+        if done:
+            jobs = select(JobRow.id, *MODEL_COLUMNS).where(
+                JobRow.id == func.any([job_id for _, job_id in done])
+            )
+            suitable = {
+                job.id
+                for job in connection.execute(jobs)
+                if has_suitable_model(job, spec.request.job.model, is_named)
+            }
+            found += [(item, job_id) for item, job_id in done if job_id in suitable]
+            items = _without(items, found)
+    return found
+
+
+def _without(items: list[Item], done: list[tuple[Item, str]]) -> list[Item]:
+    left_out = {id(item) for item, _ in done}
+    return [item for item in items if id(item) not in left_out]
 
 
 def confirm_outputs(connection: Connection, spec: IngestionSpec, reused: list[Item]) -> None:

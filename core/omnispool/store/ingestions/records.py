@@ -59,6 +59,7 @@ def spec_of(row: Row[Any]) -> IngestionSpec:
         row.trace,
         row.has_events,
         frozenset(row.setbacks),
+        row.model_was_named,
     )
 
 
@@ -100,6 +101,7 @@ def create_ingestion(
     key: ApiKey,
     idempotency: Idempotency | None,
     batch: BatchState | None = None,
+    model_was_named: bool | None = None,
 ) -> Ingestion:
     """Records a new ingestion. A repeated request gets the earlier one."""
     ingestion_id, rights = new_id("ing"), key.rights.model_dump(exclude_none=True)
@@ -118,6 +120,7 @@ def create_ingestion(
                 kind=kind,
                 name=name,
                 request=request.model_dump(mode="json", exclude_defaults=True),
+                model_was_named=model_was_named,
                 key_id=key.id,
                 rights=rights or None,
                 batch=batch.model_dump(mode="json") if batch else None,

@@ -11,6 +11,7 @@ from sqlalchemy.orm import aliased
 from omnispool.ingestions.spec import NOT_PART_OF_A_RESULT, Item
 from omnispool.schemas.requests import JobSpec
 from omnispool.store.database import Database, now
+from omnispool.store.ingestions.earlier_models import MODEL_COLUMNS, has_suitable_model
 from omnispool.store.jobs.question_steps import insert_questions
 from omnispool.store.jobs.state_changes import change_job
 from omnispool.store.keys import digest
@@ -22,6 +23,7 @@ HAS_FAILED_ANSWER = func.coalesce(
     func.jsonb_path_exists(cast(_ANSWERS, JSONB), cast("$.*.error", JSONPATH)), False
 )
 _NOT_PART_OF_A_TRANSCRIPT = {*NOT_PART_OF_A_RESULT, "questions", "metadata"}
+_NOT_COMPARED = {*_NOT_PART_OF_A_TRANSCRIPT, "model", "model_was_named"}
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,7 @@ def find_transcripts(
             return {}
         rows = connection.execute(
             select(JobRow.id, JobRow.spec, _ANSWERS.label("answers"), ItemRow.uri, ItemRow.version)
+            .add_columns(*MODEL_COLUMNS)
             .join(ItemRow, ItemRow.job_id == JobRow.id)
             .where(JobRow.id == func.any(job_ids))
             .where(JobRow.owner == owner, JobRow.status == "succeeded")
@@ -82,10 +85,11 @@ def find_transcripts(
 
 
 def _best_of(jobs: list[Row[*tuple[Any, ...]]], spec: JobSpec) -> StoredTranscript | None:
-    options, suitable = spec.model_dump(exclude=_NOT_PART_OF_A_TRANSCRIPT), []
+    options, suitable = spec.model_dump(exclude=_NOT_COMPARED), []
     for job in jobs:
         earlier = JobSpec.model_validate(job.spec)
-        if earlier.model_dump(exclude=_NOT_PART_OF_A_TRANSCRIPT) == options:
+        has_model = has_suitable_model(job, spec.model, spec.model_was_named is not False)
+        if has_model and earlier.model_dump(exclude=_NOT_COMPARED) == options:
             suitable.append(StoredTranscript(job.id, job.version, earlier, job.answers or {}))
     return max(
         suitable, key=lambda s: (s.does_all_of(spec), len(s.answers_for(spec))), default=None

@@ -30,6 +30,8 @@ class IngestionRow(Base):
     kind: Mapped[IngestionKind] = mapped_column(Text)
     name: Mapped[str | None]
     request: Mapped[dict[str, Any]]
+    # False if the model in `request` is the default. NULL for a batch, and where it is not known.
+    model_was_named: Mapped[bool | None]
     status: Mapped[str] = mapped_column(server_default="running", index=True)
     run: Mapped[int] = mapped_column(server_default="1")
     # A `Cursor`: where the listing has got to. Only the holder of the listing's lease writes it.
