@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
+from omnispool_worker.samples import SENTENCES
 from tests.support.media import scale, silence, speech, tone, wav
 from tests.support.scripted import script
 from tests.support.scripted_text import doing
@@ -37,10 +38,11 @@ def test_speakers_have_colours_and_a_click_on_a_word_seeks(page, service):
     fields = {"speakers": True, "speaker_names": [MARKUP], **saying(f"{TEXT} {TEXT}")}
     job = service.client.wait(service.client.submit(uri, **fields).id, 200)
     page.goto(f"/dashboard/jobs/{job.id}")
-    expect(page.locator(".transcript span")).to_have_text([f"{MARKUP} {TEXT}", f"B {TEXT}"])
+    lines = [f"{name} {sentence}" for name in (MARKUP, "B") for sentence in SENTENCES.values()]
+    expect(page.locator(".transcript span")).to_have_text(lines)
     names = page.locator(".transcript b").all()
     assert len({name.evaluate("name => getComputedStyle(name).color") for name in names}) == 2
-    garden = job.result.segments[1].words[6]
+    garden = job.result.segments[4].words[1]
     page.evaluate("document.querySelector('audio').play = async () => {}")
     page.locator(".transcript").get_by_text("garden").last.click()
     assert page.evaluate("document.querySelector('audio').currentTime") == pytest.approx(

@@ -8,6 +8,7 @@ import pytest
 import srt
 
 from omnispool.errors import Refusal
+from omnispool_worker.samples import SENTENCES
 from tests.support.voices import TEXT, call, saying
 
 NAMED = {"channels": "split", "speaker_names": ["=agent 1", "caller"], **saying(TEXT)}
@@ -46,7 +47,7 @@ def test_each_format_names_the_speakers(service, job):
     assert client.result(job.id, "txt") == f"[caller] {TEXT}\n[=agent 1] {TEXT}\n"
     assert "[=agent 1] The river" in client.result(job.id, "srt")
     assert "<v =agent 1>The river" in client.result(job.id, "vtt")
-    caller, agent = client.result(job.id, "rttm").splitlines()
+    caller, *_, agent = client.result(job.id, "rttm").splitlines()
     times = f"{first.start:.3f} {first.end - first.start:.3f}"
     assert caller == f"SPEAKER my_call? 1 {times} <NA> <NA> caller <NA> <NA>"
     assert agent.split()[7:] == ["=agent_1", "<NA>", "<NA>"]
@@ -103,12 +104,12 @@ def test_an_ingestion_writes_and_exports_speakers(service):
     assert list(json.loads(whole["speakers"])) == ["caller", "=agent 1"]
     rows = list(csv.DictReader(exported("csv", "segments")))
     assert [(row["speaker"], row["channel"], row["text"], row["status"]) for row in rows] == [
-        ("caller", "1", TEXT, "succeeded"),
-        ("'=agent 1", "0", TEXT, "succeeded"),
+        *(("caller", "1", sentence, "succeeded") for sentence in SENTENCES.values()),
+        *(("'=agent 1", "0", sentence, "succeeded") for sentence in SENTENCES.values()),
         ("", "", "", "failed"),
     ]
     as_json = list(map(json.loads, exported("jsonl", "segments")))
-    assert [row["start"] for row in as_json] == [*(float(row["start"]) for row in rows[:2]), None]
+    assert [row["start"] for row in as_json] == [*(float(row["start"]) for row in rows[:-1]), None]
 
     assert ingest().skipped_because["done_already"] == 1
     assert ingest(labels=False).counts.succeeded == 1

@@ -8,6 +8,7 @@ import onnx
 import psutil
 import pytest
 
+from omnispool_worker.samples import SENTENCES
 from tests.support.cluster import eventually
 from tests.support.media import RATE, SHARED, needs_recordings, silence, tone, wav
 from tests.support.scripted import script
@@ -40,11 +41,12 @@ def test_words_lie_in_the_speech_on_each_side_of_a_long_silence(service):
     fields = {"words": True, "voice_detection": False, **saying(f"{TEXT} {TEXT}")}
     result = finish(service, wav(sound), **fields).result
     seconds = len(ONE) / RATE
-    assert [segment.text for segment in result.segments] == [TEXT, TEXT]
-    for segment, offset in zip(result.segments, (3, 63 + seconds), strict=True):
+    assert [segment.text for segment in result.segments] == [*SENTENCES.values()] * 2
+    for segment in result.segments:
         assert (segment.start, segment.end) == (segment.words[0].start, segment.words[-1].end)
-        assert (segment.start, segment.end) == pytest.approx((offset, offset + seconds), abs=0.3)
-    first, second = (np.array([word.start for word in s.words]) for s in result.segments)
+    for side, offset in [(result.segments[:3], 3), (result.segments[3:], 63 + seconds)]:
+        assert (side[0].start, side[-1].end) == pytest.approx((offset, offset + seconds), abs=0.3)
+    first, second = np.reshape([word.start for word in words_of(result)], (2, -1))
     assert second - first == pytest.approx(60 + seconds, abs=0.15)
     assert {word.probability for word in words_of(result)} == {0.7788}
     assert (result.turns, result.speakers) == (None, None)
