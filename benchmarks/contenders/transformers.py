@@ -13,7 +13,8 @@ from omnispool.models.catalogue import ModelEntry
 from omnispool_worker.engine.weights import fetch_weights
 from omnispool_worker.media.audio.mixing import SAMPLE_RATE, Samples
 
-_BATCH_SIZES = {"cpu": 8, "cuda": 64}
+# A larger batch is no faster on a CPU, and holds more padding.
+_BATCH_SIZES = {"cpu": 4, "cuda": 64}
 
 
 class Transformers:
