@@ -12,7 +12,7 @@ def text_of(job: Job) -> str:
 
 
 def _models(result: Result) -> set[str]:
-    named = {getattr(segment, "model", None) or result.model for segment in result.segments}
+    named = {segment.model or result.model for segment in result.segments}
     return named or {result.model}
 
 
