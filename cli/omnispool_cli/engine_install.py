@@ -23,14 +23,26 @@ _CPU_WHEEL_HASHES = (
     "a7f68369d80b3e2fb609f032fd53481fd706f82b4986f62aab6b102c88c975b7",  # aarch64
 )
 # librosa is imported by the code in MiniCPM-o's repository.
-_COMPANIONS = ("av", "librosa", "num2words", "onnx", "scipy", "silero-vad", "soxr", "torchvision")
+_COMPANIONS = (
+    "av", "librosa", "num2words", "onnx", "py3langid", "scipy", "silero-vad", "soxr", "text2num",
+    "torchvision",
+)  # fmt: skip
 # Only this package's weights are used, so it is installed without its outdated requirements.
 _SPEAKER_WEIGHTS = "resemblyzer"
 
 
 def require_engine() -> None:
     """Raises a SetupError unless vLLM and the media libraries are installed."""
-    for name in ("vllm", "av", "onnx", "onnxruntime", "silero_vad", "soxr"):
+    for name in (
+        "vllm",
+        "av",
+        "onnx",
+        "onnxruntime",
+        "py3langid",
+        "silero_vad",
+        "soxr",
+        "text_to_num",
+    ):
         if not find_spec(name):
             raise SetupError(f"{name} is not installed here. Run: omnispool install-engine")
 

@@ -1,4 +1,4 @@
-"""The worker's entry point, which connects it to vLLM."""
+"""The worker's entry point, which connects it to its engine."""
 
 import time
 from importlib import import_module
@@ -12,7 +12,9 @@ from omnispool.settings import Settings
 from omnispool_worker.engine.configuration import prepare_environment
 from omnispool_worker.engine.interface import Engine
 from omnispool_worker.families import FAMILIES
+from omnispool_worker.helper_models.weights import chosen_entry, fetch_helper_weights
 from omnispool_worker.lifecycle import Worker
+from omnispool_worker.pipeline.transcription.text_languages import text_classifier
 from omnispool_worker.preflight import checks
 
 log = structlog.get_logger()
@@ -22,8 +24,12 @@ _SERVICE_WAIT_SECONDS = 10
 
 
 def launch_engine(entry: ModelEntry) -> Engine:
-    """Starts vLLM with this model, and blocks until it is loaded."""
+    """Starts the engine of this model's family, and blocks until the model is loaded."""
     family = FAMILIES[entry.family]
+    if family.engine == "parakeet":
+        from omnispool_worker.engine.parakeet.engine import ParakeetEngine
+
+        return ParakeetEngine(entry)
     prepare_environment(family.environment)
     from omnispool_worker.engine.vllm_engine import VllmEngine
 
@@ -31,9 +37,13 @@ def launch_engine(entry: ModelEntry) -> Engine:
 
 
 def preload(entry: ModelEntry) -> None:
-    """Imports vLLM's front end before the job processes are forked, so that they share it."""
-    prepare_environment(FAMILIES[entry.family].environment)
-    import_module("omnispool_worker.engine.preparation")
+    """Loads what the job processes need before they are forked, so that they share it."""
+    family = FAMILIES[entry.family]
+    if family.engine == "vllm":
+        prepare_environment(family.environment)
+        import_module("omnispool_worker.engine.preparation")
+    if not family.takes_language:
+        text_classifier(entry.languages)
 
 
 def preflight(settings: Settings, entry: ModelEntry) -> None:
@@ -51,6 +61,9 @@ def preflight(settings: Settings, entry: ModelEntry) -> None:
             log.warning(str(finding))
     if failed := [str(f) for f in [*findings, *services] if f.level == "failed"]:
         raise SetupError(" ".join(failed))
+    if not FAMILIES[entry.family].takes_language:
+        # Any job may need this helper to identify a language, so it must be there from the start.
+        fetch_helper_weights(chosen_entry(settings, "alignment"))
 
 
 def run_worker(settings: Settings, model: str) -> NoReturn:

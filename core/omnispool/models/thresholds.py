@@ -117,6 +117,11 @@ class Thresholds(BaseModel):
     # What a change of language costs, in log-probability, so that one unsure utterance makes none.
     language_change_cost: NonNegativeFloat = 1.2
 
+    # --- A model that cannot be told the language
+
+    # Words less sure than this may be gibberish, so the language of their sound is identified.
+    suspect_logprob: Logprob = -0.2
+
     # --- Whisper's shortcuts
 
     # Up to here Whisper mishears less without timestamps, and its own segments are as long.

@@ -162,19 +162,24 @@ class ProcessPool:
         return _Member(ours, None)
 
     def _run_module(self) -> _Member:
-        inherited = {name: os.environ[name] for name in _INHERITED_VARIABLES if name in os.environ}
-        ours, theirs = socket.socketpair()
-        with theirs:
-            process = psutil.Popen(
-                [sys.executable, "-m", self._module, str(theirs.fileno())],
-                pass_fds=[theirs.fileno()],
-                stdin=subprocess.DEVNULL,
-                env=inherited | self._environment,
-                # Its own group keeps Ctrl-C from it. Its own session would too, but Linux may weigh
-                # sessions equally, and the process's lower priority would then count for nothing.
-                process_group=0,
-            )
-        return _Member(ours, process)
+        return _Member(*start_isolated(self._module, self._environment))
+
+
+def start_isolated(module: str, environment: dict[str, str]) -> tuple[socket.socket, psutil.Popen]:
+    """Runs a module that calls `serve` or `serve_by_forking`. Returns its socket and process."""
+    inherited = {name: os.environ[name] for name in _INHERITED_VARIABLES if name in os.environ}
+    ours, theirs = socket.socketpair()
+    with theirs:
+        process = psutil.Popen(
+            [sys.executable, "-m", module, str(theirs.fileno())],
+            pass_fds=[theirs.fileno()],
+            stdin=subprocess.DEVNULL,
+            env=inherited | environment,
+            # Its own group keeps Ctrl-C from it. Its own session would too, but Linux may weigh
+            # sessions equally, and the process's lower priority would then count for nothing.
+            process_group=0,
+        )
+    return ours, process
 
 
 def _is_alive(member: _Member) -> bool:

@@ -46,6 +46,9 @@ class Completion:
     first_token_logprobs: dict[int, float] = field(default_factory=dict)
     prompt_logprobs: list[float] = field(default_factory=list)  # of all tokens but the first
     cached_tokens: int = 0  # of the prompt, which the engine had read for an earlier request
+    # Each token's start and end, in seconds into the sound, if the model is a transducer.
+    token_times: list[tuple[float, float]] = field(default_factory=list)
+    boosted: "Completion | None" = None  # a transducer's answer with the hint's words favoured
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from omnispool_worker.families.base import Family
 from omnispool_worker.families.minicpm_o import MiniCpmO
+from omnispool_worker.families.parakeet import Parakeet
 from omnispool_worker.families.qwen2_audio import Qwen2Audio
 from omnispool_worker.families.qwen_omni import QwenOmni
 from omnispool_worker.families.smolvlm import SmolVlm
@@ -11,6 +12,7 @@ from omnispool_worker.families.whisper import Whisper
 
 FAMILIES: dict[str, type[Family]] = {
     "whisper": Whisper,
+    "parakeet": Parakeet,
     "speech": Speech,
     "qwen_omni": QwenOmni,
     "qwen2_audio": Qwen2Audio,

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 from omnispool.schemas.requests import JobSpec
 from omnispool.schemas.results import Notice
@@ -36,10 +36,14 @@ class Transcription:
 class Family(ABC):
     """Knows one architecture's prompts and output."""
 
+    engine: ClassVar[Literal["vllm", "parakeet"]] = "vllm"
     engine_arguments: ClassVar[dict[str, Any]] = {}
     vllm_changes: ClassVar[VllmChanges] = VllmChanges()
     environment: ClassVar[dict[str, str]] = {}
     detects_language = False
+    # False if the model writes in whichever language it hears, and cannot be told one.
+    takes_language = True
+    times_words = False  # otherwise the aligner does
     # True if the model writes all that it hears and nothing else, which a chat model may not do.
     # Its words can then be checked against the voice.
     is_recogniser = False

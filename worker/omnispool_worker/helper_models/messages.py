@@ -45,6 +45,20 @@ class WordTimes:
 
 
 @dataclass(frozen=True)
+class IdentifyLanguage:
+    """Asks the aligner, which is a small Whisper, which language is spoken."""
+
+    aligner: Weights
+    window: Window
+
+
+@dataclass(frozen=True)
+class SpokenLanguage:
+    probabilities: dict[str, float]  # of each language that Whisper knows
+    no_speech_probability: float
+
+
+@dataclass(frozen=True)
 class FindVoices:
     """Asks which voices a window holds, and when each speaks."""
 
@@ -102,7 +116,7 @@ class Entities:
     places: list[str]
 
 
-Command = TimeWords | FindVoices | SettleSpeakers | FindEntities
+Command = TimeWords | IdentifyLanguage | FindVoices | SettleSpeakers | FindEntities
 HELPER_MESSAGES = format_with_arrays(
-    *get_args(Command), WordTimes, WindowVoices, Diarization, Entities, Failure
+    *get_args(Command), WordTimes, SpokenLanguage, WindowVoices, Diarization, Entities, Failure
 )

@@ -15,6 +15,7 @@ from omnispool_worker.helper_models.messages import (
     Command,
     FindEntities,
     FindVoices,
+    IdentifyLanguage,
     SettleSpeakers,
     TimeWords,
     Weights,
@@ -63,6 +64,8 @@ def _answer(command: Command) -> object:
             case TimeWords():
                 aligner = _model(command.aligner)
                 return time_words(aligner, command.window, command.phrases, command.language)
+            case IdentifyLanguage():
+                return _model(command.aligner).identify_language(command.window.audio())
             case FindVoices():
                 models = _model(command.segmentation), _model(command.embedding)
                 return find_voices(*models, command.window)

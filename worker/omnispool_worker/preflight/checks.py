@@ -21,12 +21,15 @@ from omnispool.store.migrate import require_migrated
 from omnispool_worker.engine.configuration import engine_arguments, is_cpu_build
 from omnispool_worker.engine.gpu_plan import cards_needed, plan_for_gpu
 from omnispool_worker.engine.model_size import ModelSize, read_model_size
+from omnispool_worker.engine.parakeet.batching import batch_sizes
 from omnispool_worker.engine.start_failures import DRIVER_REMEDY, LEAST_DRIVER
 from omnispool_worker.engine.weights import fetch_weights, what_is_wrong
+from omnispool_worker.families import FAMILIES
 from omnispool_worker.gpus import Gpu, list_gpus
 from omnispool_worker.helper_models.weights import chosen_entry, fetch_helper_weights, is_on_the_hub
 
 _GB = 1e9
+_PARAKEET_BYTES_BESIDE_WEIGHTS = 1.8 * _GB
 _PACKAGES_OF_CUDA_13 = ("nvidia-cudnn-cu13", "nvidia-nccl-cu13")
 
 
@@ -97,8 +100,12 @@ def _check_driver(driver: int | None, listing: str) -> Finding:
 def check_model(entry: ModelEntry) -> Iterator[Finding]:
     """Checks a model's engine arguments and files, and whether it fits in memory."""
     gpus = [] if is_cpu_build() else list_gpus()
+    is_parakeet = FAMILIES[entry.family].engine == "parakeet"
     try:
-        engine_arguments(entry, "cpu" if is_cpu_build() else "cuda", {})
+        if is_parakeet:
+            batch_sizes(entry)
+        else:
+            engine_arguments(entry, "cpu" if is_cpu_build() else "cuda", {})
     except SetupError as error:
         yield Finding(entry.name, "failed", error.message)
         return
@@ -126,7 +133,9 @@ def check_model(entry: ModelEntry) -> Iterator[Finding]:
             yield Finding(entry.name, "warning", str(error), "Its worker resumes the download.")
         return
     subject = f"{entry.name} ({revision or folder})"
-    if 0 < len(gpus) < cards_needed(entry):
+    if is_parakeet:
+        yield _check_parakeet_memory(subject, entry, size, gpus)
+    elif 0 < len(gpus) < cards_needed(entry):
         detail = f"It is to be spread over {cards_needed(entry)} GPUs, and {len(gpus)} are visible."
         yield Finding(subject, "failed", detail, "Lower `tensor_parallel_size`.")
     elif gpus and all(gpu.total for gpu in gpus):
@@ -135,6 +144,16 @@ def check_model(entry: ModelEntry) -> Iterator[Finding]:
         weights, free = size.weight_bytes(2 if gpus else 4), psutil.virtual_memory().available
         detail = f"{weights / _GB:.1f} GB of weights once loaded, {free / _GB:.1f} GB free."
         yield _whether_it_fits(subject, detail, weights <= free, weights <= 2 * free)
+
+
+def _check_parakeet_memory(
+    subject: str, entry: ModelEntry, size: ModelSize, gpus: list[Gpu]
+) -> Finding:
+    bytes_a_weight = 2 if gpus else 4 if entry.precision == "float32" else 1
+    needed = size.weight_bytes(bytes_a_weight) + _PARAKEET_BYTES_BESIDE_WEIGHTS
+    free = gpus[0].free if gpus and gpus[0].total else psutil.virtual_memory().available
+    detail = f"It needs about {needed / _GB:.1f} GB, and {free / _GB:.1f} GB are free."
+    return _whether_it_fits(subject, detail, needed <= free, may_fit=True)
 
 
 def _check_cards(

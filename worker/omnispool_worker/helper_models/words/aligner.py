@@ -15,6 +15,7 @@ from transformers import (
 from transformers.utils import logging
 
 from omnispool_worker.helper_models.devices import DEVICE
+from omnispool_worker.helper_models.messages import SpokenLanguage
 from omnispool_worker.helper_models.words.warping import POSITION_SAMPLES
 from omnispool_worker.media.audio.mixing import SAMPLE_RATE, Samples
 
@@ -69,6 +70,19 @@ class Aligner:
                 rows.append(self._weights(slice(skipped, skipped + _TOKENS_A_PASS), length))
             return np.asarray(torch.cat(rows).cpu())
 
+    def identify_language(self, audio: Samples) -> SpokenLanguage:
+        with torch.inference_mode():
+            return self._language_of(self._encode(audio, -(-len(audio) // POSITION_SAMPLES)))
+
+    def _language_of(self, encoded: torch.Tensor) -> SpokenLanguage:
+        generation, embeddings = self._generation, self._model.decoder.embed_tokens.weight
+        # The token for "no speech" has had two names, but always this place.
+        tokens = [*generation.lang_to_id.values(), generation.no_timestamps_token_id - 1]
+        scores = embeddings[tokens] @ self._decode(encoded, [generation.decoder_start_token_id])[0]
+        codes = [name.strip("<|>") for name in generation.lang_to_id]
+        chances = dict(zip(codes, scores[:-1].softmax(dim=0).tolist(), strict=True))
+        return SpokenLanguage(chances, float(scores.softmax(dim=0)[-1]))
+
     def _encode(self, audio: Samples, length: int) -> torch.Tensor:
         """Runs the encoder's layers directly, since its `forward` demands padding to 30 s."""
         encoder = self._model.encoder
@@ -102,13 +116,12 @@ class Aligner:
 
     def _prompt(self, encoded: torch.Tensor, language: str | None) -> list[int]:
         generation = self._generation
-        start = generation.decoder_start_token_id
-        language_token = generation.lang_to_id.get(f"<|{language}|>")
-        if language_token is None:
-            known = list(generation.lang_to_id.values())
-            scores = (
-                self._model.decoder.embed_tokens.weight[known] @ self._decode(encoded, [start])[0]
-            )
-            language_token = known[int(scores.argmax())]
-        task = generation.task_to_id["transcribe"]
-        return [start, language_token, task, generation.no_timestamps_token_id]
+        if f"<|{language}|>" not in generation.lang_to_id:
+            chances = self._language_of(encoded).probabilities
+            language = max(chances, key=chances.__getitem__)
+        return [
+            generation.decoder_start_token_id,
+            generation.lang_to_id[f"<|{language}|>"],
+            generation.task_to_id["transcribe"],
+            generation.no_timestamps_token_id,
+        ]

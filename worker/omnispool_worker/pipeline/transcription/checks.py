@@ -10,6 +10,7 @@ from omnispool_worker.media.audio.mixing import FRAME_SECONDS
 from omnispool_worker.media.audio.pauses import pauses
 from omnispool_worker.media.audio.windows import Window, runs
 from omnispool_worker.pipeline.transcription.findings import Block, Criteria, Finding, Problem
+from omnispool_worker.pipeline.transcription.foreign_speech import check_foreign_speech
 from omnispool_worker.pipeline.transcription.language_changes import check_mixed_languages
 from omnispool_worker.pipeline.transcription.languages import (
     check_doubtful_language,
@@ -27,14 +28,19 @@ from omnispool_worker.pipeline.transcription.recognizer import Passage, Recognit
 def find_problems(recognition: Recognition, criteria: Criteria) -> Iterator[Finding]:
     """Runs every check, beginning with those whose retry replaces the whole transcript."""
     limits = criteria.thresholds
-    if criteria.voice_means_words:
+    # A model that takes no language invents no words for noise, so any that it gives are kept.
+    if criteria.voice_means_words and (criteria.takes_language or not recognition.passages):
         yield from check_speech(recognition, limits)
-    yield from check_mixed_languages(recognition, criteria)
-    yield from check_doubtful_language(recognition, criteria)
+    if criteria.takes_language:
+        yield from check_mixed_languages(recognition, criteria)
+        yield from check_doubtful_language(recognition, criteria)
+    else:
+        yield from check_foreign_speech(recognition, criteria)
     yield from check_ending(recognition, limits)
     if criteria.voice_means_words:
         yield from check_skipped_sentence(recognition, limits)
-    yield from check_unexpected_language(recognition, criteria)
+    if criteria.takes_language:
+        yield from check_unexpected_language(recognition, criteria)
     if criteria.voice_means_words:
         yield from check_passages(recognition, limits)
     else:

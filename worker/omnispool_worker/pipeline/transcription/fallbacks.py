@@ -1,12 +1,16 @@
 """What to try for each problem in a transcript, and which warning to give if nothing helps."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from omnispool.schemas.results import WarningCode
 from omnispool_worker.media.audio.pauses import halves, main_pause, utterances
 from omnispool_worker.media.audio.windows import Window
 from omnispool_worker.pipeline.transcription.findings import Criteria, Finding, Problem
+from omnispool_worker.pipeline.transcription.foreign_speech import (
+    likeliest_languages_of,
+    unsupported_language,
+)
 from omnispool_worker.pipeline.transcription.language_changes import (
     is_false_alarm,
     parts_by_language,
@@ -15,7 +19,12 @@ from omnispool_worker.pipeline.transcription.languages import (
     candidate_languages,
     language_to_write,
 )
-from omnispool_worker.pipeline.transcription.measures import ended_well, has_weak_voice, letters
+from omnispool_worker.pipeline.transcription.measures import (
+    ended_well,
+    has_weak_voice,
+    is_not_speech,
+    letters,
+)
 from omnispool_worker.pipeline.transcription.recognizer import Options, Recognition
 from omnispool_worker.pipeline.transcription.request_budget import BudgetSpent, RequestBudget
 
@@ -122,6 +131,27 @@ async def divide_by_language(retry: Retry) -> list[Recognition]:
     )
 
 
+async def identify_language(retry: Retry) -> list[Recognition]:
+    """Replaces the block with no words, if it is in a language that the model failed to write."""
+    block, criteria = retry.finding.block, retry.criteria
+    (detection,) = await retry.budget.detect_languages([block.window])
+    if is_not_speech(detection, criteria.thresholds):
+        return [] if block.passages else [detection]
+    spoken = unsupported_language(block, detection, criteria)
+    return [Recognition(block.window, [], unsupported_language=spoken)] if spoken else []
+
+
+async def name_language(retry: Retry) -> list[Recognition]:
+    """Gives a short text the recording's language, or else the one that its sound suggests."""
+    unnamed, criteria = retry.recognition, retry.criteria
+    if criteria.main_language:
+        return await retry.budget.recognize([(unnamed.window, Options(criteria.main_language))])
+    (detection,) = await retry.budget.detect_languages([unnamed.window])
+    chances = likeliest_languages_of(unnamed, detection, criteria)
+    (named,) = await retry.budget.recognize([(unnamed.window, Options(next(iter(chances))))])
+    return [replace(named, language_probabilities=chances)]
+
+
 def _halves_at_pause(window: Window) -> list[Window]:
     pause = main_pause(window)
     return halves(window, pause) if pause else []
@@ -137,7 +167,7 @@ class Rule:
 
     fallbacks: tuple[Fallback, ...] = ()
     warning: WarningCode | None = None
-    message: str = ""  # continues "The stretch from 1.0 s to 2.0 s"
+    message: str = ""  # continues "The sound from 1.0 s to 2.0 s"
     drops_words: bool = False
 
 
@@ -160,6 +190,19 @@ RULES: dict[Problem, Rule] = {
         (),
         WarningCode.OTHER_LANGUAGE,
         "seems to be in {spoken!r}, but was written as {written!r}. To mend that, {remedy}",
+    ),
+    Problem.UNNAMED_LANGUAGE: Rule((name_language,)),
+    Problem.SUSPECT_LANGUAGE: Rule((identify_language,)),
+    Problem.UNSUPPORTED_LANGUAGE: Rule(
+        (),
+        WarningCode.OTHER_LANGUAGE,
+        "seems to be in {spoken!r}, which the model could not write, so it was left out",
+        drops_words=True,
+    ),
+    Problem.UNEXPECTED_LANGUAGE: Rule(
+        (),
+        WarningCode.OTHER_LANGUAGE,
+        "is in {spoken!r}, which the job did not expect, and was written in that language",
     ),
     Problem.LOOP: Rule(
         (halve_at_pause, halve_anywhere, raise_temperature),

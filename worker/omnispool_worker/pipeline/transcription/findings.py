@@ -21,6 +21,8 @@ class Criteria:
     # counts as voice, and a model that writes verbatim.
     voice_means_words: bool
     main_language: str | None = None  # of the whole recording
+    model_languages: tuple[str, ...] | None = None  # None if the catalogue states no limit
+    takes_language: bool = True  # whether the model can be told which language to write
 
 
 class Problem(StrEnum):
@@ -30,6 +32,11 @@ class Problem(StrEnum):
     DOUBTFUL_LANGUAGE = auto()  # another language may give a better transcript
     UNKNOWN_LANGUAGE = auto()
     EXCLUDED_LANGUAGE = auto()  # the speech is in a language that the job does not allow
+    # The next four are for a model that cannot be told the language.
+    UNNAMED_LANGUAGE = auto()  # the text is too short to show its language
+    SUSPECT_LANGUAGE = auto()  # the words may be gibberish, or be missing for their language
+    UNSUPPORTED_LANGUAGE = auto()  # the model cannot write what was spoken
+    UNEXPECTED_LANGUAGE = auto()  # the words are right, but not in the job's language
     LOOP = auto()
     CUT_OFF = auto()  # the model ran out of tokens
     NO_WORDS = auto()

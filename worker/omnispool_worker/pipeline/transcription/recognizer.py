@@ -33,7 +33,6 @@ class Passage:
     words: list[RecognizedWord] = field(default_factory=list)  # needed if the job gives words
     language: str | None = None
     temperature: float = 0
-    is_unsegmented: bool = False  # asks for a segment wherever its punctuation meets a pause
 
     @property
     def mean_logprob(self) -> float:
@@ -52,6 +51,7 @@ class Recognition:
     # The likeliest few languages as the model heard them, even if it was told to write another.
     language_probabilities: dict[str, float] = field(default_factory=dict)
     no_speech_probability: float = 0
+    unsupported_language: str | None = None  # in which the sound is, if the model failed at it
 
     @property
     def mean_logprob(self) -> float | None:

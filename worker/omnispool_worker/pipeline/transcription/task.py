@@ -113,7 +113,7 @@ async def _fetch_helper_models(attempt: Attempt) -> list[HelperEntry]:
     it, and a step keeps its checkpoints when it moves to another model.
     """
     roles = roles_for(attempt.spec)
-    if "alignment" in roles:
+    if "alignment" in roles and not attempt.family.times_words:
         await attempt.model_helpers.weights("alignment")
     others = [role for role in roles if role != "alignment"]
     return [(await attempt.model_helpers.weights(role)).entry for role in others]

@@ -3,12 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import groupby
 
 import numpy as np
 
 from omnispool.runtime.budgets import Held
 from omnispool_worker.engine.interface import Completion, EngineRequest
+from omnispool_worker.helper_models.messages import IdentifyLanguage, SpokenLanguage
 from omnispool_worker.media.audio.speech import SpeechWindow
 from omnispool_worker.media.audio.windows import Window
 from omnispool_worker.pipeline.attempt import Attempt, all_of, task_group
@@ -41,8 +43,10 @@ async def transcribe_window(
         attempt.entry.thresholds,
         family.language_weights,
         voice_means_words=spec.voice_detection and family.is_recogniser,
+        model_languages=attempt.entry.languages,
+        takes_language=family.takes_language,
     )
-    recognizer = recognizer_for(family, criteria, generate)
+    recognizer = recognizer_for(family, criteria, generate, partial(_identify_language, attempt))
     async with task_group() as group:
         voices = None
         if spec.tells_voices_apart:
@@ -57,6 +61,8 @@ async def transcribe_window(
         found = await all_of([make_segments(attempt, recognizer, *part) for part in parts])
     transcript.segments = [segment for segments in found for segment in segments]
     transcript.notices += transcriber.warnings
+    unsupported = (each.unsupported_language for each in transcriber.recognitions)
+    transcript.unsupported_language = next(filter(None, unsupported), None)
     transcript.voices = voices.result() if voices else None
     seconds: defaultdict[str, float] = defaultdict(float)
     for passage in transcriber.passages:
@@ -70,6 +76,12 @@ async def transcribe_window(
             for each in transcriber.recognitions
         )
     return transcript
+
+
+async def _identify_language(attempt: Attempt, window: Window) -> SpokenLanguage:
+    command = IdentifyLanguage(await attempt.model_helpers.weights("alignment"), window)
+    spoken: SpokenLanguage = await attempt.ask_model_helper("align", command)
+    return spoken
 
 
 async def _main_language(

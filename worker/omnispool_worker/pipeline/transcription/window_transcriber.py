@@ -92,5 +92,5 @@ class WindowTranscriber:
 
 def _warning(code: WarningCode, template: str, finding: Finding) -> Notice:
     start, end = finding.window.bounds
-    message = f"The stretch from {start:.1f} s to {end:.1f} s {template.format(**finding.details)}."
+    message = f"The sound from {start:.1f} s to {end:.1f} s {template.format(**finding.details)}."
     return Notice(code=code, message=message, start=start, end=end)

@@ -5,8 +5,6 @@ work. Brief speech is transcribed without timestamps, which makes Whisper mishea
 shortcut is undone if the transcript shows a need, so a first try takes up to three requests.
 """
 
-from dataclasses import replace
-
 import structlog
 
 from omnispool_worker.families.whisper import Whisper
@@ -45,8 +43,7 @@ class WhisperRecognizer(PromptedRecognizer):
             needs_padding = bool(shorter) and self._is_doubtful(result)
             needs_times = bool(untimed) and self._may_lack_an_utterance(result)
             if not (needs_padding or needs_times):
-                passages = [replace(p, is_unsegmented=bool(untimed)) for p in result.passages]
-                return replace(result, passages=passages)
+                return result
             start, end = window.bounds
             log.info(
                 "undoing a shortcut", padding=needs_padding, times=needs_times, start=start, end=end

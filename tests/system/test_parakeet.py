@@ -1,0 +1,208 @@
+"""The real Parakeet through the whole service. One worker serves all of these tests."""
+
+import re
+from itertools import groupby
+
+import numpy as np
+import psutil
+import pytest
+from scipy.signal import resample_poly
+
+from benchmarks.corpus import load_clips, read_samples, word_error_rate
+from omnispool.runtime.processes import is_alive, with_descendants
+from omnispool_cli.acceptance import run_cases
+from omnispool_worker.samples import SENTENCES, SPOKEN_WORDS, speech_samples
+from tests.support.cluster import eventually
+from tests.support.hard_recordings import HARD, HINT, HINTED_PHRASES, LANGUAGES, MUSIC_SECONDS
+from tests.support.media import (
+    RATE,
+    SHARED,
+    encode,
+    music,
+    needs_recordings,
+    noise,
+    silence,
+    speech,
+    wav,
+)
+from tests.support.mixed_recordings import share_heard
+from tests.support.voices import ONE, TEXT
+
+pytestmark = pytest.mark.engine
+
+MODEL = "parakeet-v3"
+JAPANESE = SHARED / "multilingual/fleurs_ja_1837_clip4.wav"
+MANDARIN = SHARED / "multilingual/fleurs_zh_1883_clip5.wav"
+
+
+@pytest.fixture(scope="module")
+def worker(cluster):
+    with cluster.running(cluster.worker(MODEL, module=None, lease_seconds=120)) as component:
+        yield component
+
+
+@pytest.fixture(scope="module")
+def submit(cluster, worker, tmp_path_factory):
+    """Takes a path, a file's bytes or samples."""
+    folder = tmp_path_factory.mktemp("parakeet")
+
+    def submit(sound, **options):
+        if isinstance(sound, np.ndarray | bytes):
+            data, sound = sound, folder / f"{len(list(folder.iterdir()))}.wav"
+            sound.write_bytes(data if isinstance(data, bytes) else wav(data))
+        return cluster.client.submit(sound, model=MODEL, **options)
+
+    return submit
+
+
+@pytest.fixture(scope="module")
+def results(cluster):
+    def results(*jobs):
+        jobs = [cluster.client.wait(job.id, 300) for job in jobs]
+        assert [job.error for job in jobs if not job.result] == []
+        return [job.result for job in jobs]
+
+    return results
+
+
+def codes(result):
+    return {warning.code for warning in result.warnings}
+
+
+def processes_of(worker):
+    return with_descendants([psutil.Process(worker.process.pid)])
+
+
+def engine_of(worker):
+    (engine,) = (p for p in processes_of(worker) if "parakeet.process" in " ".join(p.cmdline()))
+    return engine
+
+
+def test_no_process_loads_vllm_and_only_the_engine_loads_torch(worker):
+    maps = {p: " ".join(m.path for m in p.memory_maps()) for p in processes_of(worker)}
+    assert not any("/vllm/" in paths for paths in maps.values())
+    assert [p for p, paths in maps.items() if "libtorch" in paths] == [engine_of(worker)]
+
+
+def test_it_passes_the_check_that_users_run(cluster, worker):
+    outcomes = list(run_cases(cluster.client, MODEL))
+    assert outcomes
+    assert [outcome for outcome in outcomes if not outcome[1]] == []
+
+
+def test_each_sentence_is_a_segment_with_its_language_and_timed_words(submit, results):
+    parts = [part for word in SPOKEN_WORDS for part in (silence(2), speech_samples(word))]
+    sound, edges = np.concatenate(parts), np.cumsum(list(map(len, parts))) / RATE
+    plain, timed = results(submit(sound), submit(sound, words=True, segment_details=True))
+    assert [segment.text for segment in timed.segments] == list(SENTENCES.values())
+    assert [(s.start, s.end, s.language) for s in plain.segments] == [
+        (s.words[0].start, s.words[-1].end, "en") for s in timed.segments
+    ]
+    bounds = [time for segment in plain.segments for time in (segment.start, segment.end)]
+    assert bounds == pytest.approx(edges.tolist(), abs=0.35)
+    assert min(word.probability for s in timed.segments for word in s.words) > 0.5
+    assert (timed.model, timed.language, timed.warnings) == (MODEL, "en", [])
+    assert (timed.usage.engine_requests, "align" in timed.timings) == (1, False)
+
+
+def test_words_survive_noise_a_phone_and_faintness_and_noise_alone_gives_none(submit, results):
+    hiss = noise(len(ONE) / RATE)[: len(ONE)]
+    *spoken, tune, hum = results(
+        submit(ONE / 1000),
+        submit(ONE + hiss * ONE.std() / hiss.std() / 6),
+        submit(encode("wav", "pcm_mulaw", resample_poly(ONE, 1, 2), rate=8000)),
+        submit(np.concatenate([ONE, silence(5)]), voice_detection=False),
+        submit(music(8)),
+        submit(noise(4), voice_detection=False),
+    )
+    assert word_error_rate([TEXT] * len(spoken), [result.text for result in spoken]) < 4
+    assert (tune.text, hum.text) == ("", "")
+
+
+def test_a_job_gives_exactly_the_same_alone_and_in_a_batch(cluster, worker, submit, results):
+    (alone,) = results(submit(speech(), words=True))
+    engine_of(worker).suspend()
+    try:
+        jobs = [submit(sound, words=True) for sound in (ONE * 3, speech(), ONE[:RATE], ONE / 9)]
+        eventually(lambda: {cluster.client.get(job.id).status for job in jobs} == {"running"})
+    finally:
+        engine_of(worker).resume()
+    assert results(*jobs)[1].segments == alone.segments
+
+
+def test_a_hint_changes_no_word_that_is_unlike_it(submit, results):
+    hint = "Kubernetes, Thanks, Windsor. Thank you for calling, and welcome to our gardening show."
+    (hinted,) = results(submit(np.concatenate([ONE, silence(3)]), hint=hint, voice_detection=False))
+    assert hinted.text == TEXT
+
+
+@needs_recordings
+def test_a_hint_spells_a_name_and_keeps_its_time(submit, results):
+    clip = SHARED / "speech/test-other/1688-142285-0005.flac"
+    found = results(submit(clip, words=True), submit(clip, words=True, hint="Milton, Hellstonne"))
+    plain, hinted = (result.segments[-1].words for result in found)
+    assert (hinted[-1].word, hinted[-1].start) == ("Hellstonne.", plain[-1].start)
+    assert hinted[:-1] == plain[:-1]
+
+
+def test_text_in_another_language_than_the_jobs_is_warned_of(submit, results):
+    (result,) = results(submit(ONE, language="de"))
+    assert (result.text, codes(result)) == (TEXT, {"other_language"})
+
+
+def test_a_single_word_gets_its_language(submit, results):
+    (result,) = results(submit(speech_samples("window")[: round(0.45 * RATE)]))
+    assert (re.sub(r"\W", "", result.text).lower(), result.language) == ("please", "en")
+
+
+@needs_recordings
+def test_word_errors_and_numbers_on_real_recordings(submit, results):
+    clips = load_clips(SHARED / "speech/test-other")[::5]
+    phone, *found = results(
+        submit(SHARED / "numbers/00.ogg", words=True), *(submit(clip.path) for clip in clips)
+    )
+    assert word_error_rate([clip.reference for clip in clips], [each.text for each in found]) < 6
+    (number,) = (w for s in phone.segments for w in s.words if w.word == "291-417-7763")
+    assert number.end - number.start > 3
+
+
+@needs_recordings
+def test_a_language_that_it_lacks_fails_the_job_or_is_left_out(cluster, submit, results):
+    jobs = [submit(path) for path in (JAPANESE, MANDARIN)]
+    (mixed,) = results(submit(np.concatenate([ONE, silence(1), read_samples(JAPANESE)])))
+    errors = [cluster.client.wait(job.id, 120).error for job in jobs]
+    assert [error.code for error in errors] == ["unknown_language"] * 2
+    assert "Japanese" in errors[0].message
+    assert (mixed.text, codes(mixed)) == (TEXT, {"other_language"})
+    assert mixed.warnings[0].start == pytest.approx(len(ONE) / RATE + 2, abs=2.5)
+
+
+@needs_recordings
+@pytest.mark.slow
+def test_the_hard_recordings(submit, results):
+    found = results(*(submit(SHARED / "hard" / name, **case[0]) for name, case in HARD.items()))
+    for (name, (_, channels, warnings)), result in zip(HARD.items(), found, strict=True):
+        assert codes(result) == warnings, name
+        for channel, said in enumerate(channels):
+            heard = " ".join(s.text for s in result.segments if (s.channel or 0) == channel)
+            assert min(share_heard(said, heard), share_heard(heard, said)) > 0.7, (name, heard)
+    for name, languages in LANGUAGES.items():
+        (result,) = results(submit(SHARED / name))
+        assert [code for code, _ in groupby(s.language for s in result.segments)] == languages
+        assert "music" not in name or result.segments[0].start > MUSIC_SECONDS
+    (hinted,) = results(submit(SHARED / "hard/hinted_name.flac", **HINT))
+    assert [phrase for phrase in HINTED_PHRASES if phrase not in hinted.text] == []
+
+
+def test_an_engine_that_dies_in_a_batch_loses_no_job(cluster, worker, submit):
+    client, engine = cluster.client, engine_of(worker)
+    engine.suspend()
+    jobs = [submit(speech_samples(word)) for word in SPOKEN_WORDS]
+    query = "SELECT details FROM workers WHERE model = :model ORDER BY id DESC"
+    eventually(lambda: {client.get(job.id).status for job in jobs} == {"running"})
+    engine.kill()
+    jobs = [client.wait(job.id, 300) for job in jobs]
+    assert {(job.status, job.attempts) for job in jobs} == {("succeeded", 1)}
+    assert [job.result.text for job in jobs] == list(SENTENCES.values())
+    assert not is_alive(engine)
+    eventually(lambda: cluster.sql(query, model=MODEL)[0].details["restarts"] == 1)

@@ -1,0 +1,1 @@
+"""The engine for Parakeet, a transducer that vLLM cannot run."""

@@ -1,0 +1,60 @@
+"""Choosing which waiting windows go through the model together."""
+
+from dataclasses import dataclass
+
+from omnispool.errors import SetupError
+from omnispool.models.catalogue import ModelEntry
+from omnispool_worker.engine.configuration import own_arguments
+from omnispool_worker.engine.parakeet.messages import Transcribe
+
+_FEATURES_A_SECOND = 100
+
+
+@dataclass(frozen=True)
+class Limits:
+    requests: int  # in a batch, unless the catalogue says otherwise
+    # The decoder reads all its weights for each token, so it gains most from a large batch. On a
+    # CPU that is paid for by the wait of a request that comes meanwhile.
+    seconds_a_batch: int
+    # The encoder takes a batch in passes, small enough for a CPU's cache or for a GPU's memory.
+    seconds_a_pass: int
+
+
+LIMITS = {"cpu": Limits(16, 120, 60), "cuda": Limits(128, 3840, 600)}
+
+
+def batch_sizes(entry: ModelEntry) -> dict[str, int]:
+    """Returns the most requests in a batch on each device, which is this engine's one argument."""
+    sizes = {}
+    for device, limits in LIMITS.items():
+        arguments = {"max_num_seqs": limits.requests} | own_arguments(entry, device)
+        sizes[device] = size = arguments.pop("max_num_seqs")
+        if arguments or type(size) is not int or size < 1:
+            raise SetupError(
+                f"{entry.name} does not run on vLLM. Its `engine` table takes only `max_num_seqs`, "
+                "which is a whole number above 0."
+            )
+    return sizes
+
+
+def next_batch(waiting: list[Transcribe], limits: Limits) -> list[list[Transcribe]]:
+    """Returns a batch in passes of the encoder, sorted by length to save padding.
+
+    It holds the oldest request, so that none waits for ever, and those nearest to it in length.
+    """
+    oldest = len(waiting[0].features)
+    nearest = sorted(waiting, key=lambda request: abs(len(request.features) - oldest))
+    batch = _groups(nearest[: limits.requests], limits.seconds_a_batch)[0]
+    return _groups(sorted(batch, key=lambda each: len(each.features)), limits.seconds_a_pass)
+
+
+def _groups(requests: list[Transcribe], seconds: int) -> list[list[Transcribe]]:
+    groups: list[list[Transcribe]] = []
+    room = 0
+    for request in requests:
+        if len(request.features) > room:
+            groups.append([])
+            room = seconds * _FEATURES_A_SECOND
+        groups[-1].append(request)
+        room -= len(request.features)
+    return groups

@@ -1,0 +1,76 @@
+"""The messages between a worker's main process and Parakeet's process."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from omnispool_worker.engine.parakeet.features import LogMel
+from omnispool_worker.media.audio.mixing import Samples
+from omnispool_worker.media.decoder.wire_format import format_with_arrays
+
+# Of the encoder's output, for one request. That is 32 s: a window with its margins.
+MAX_FRAMES = 400
+
+
+class Boost(NamedTuple):
+    """One token of a hint's phrases, and what is added to its score where it may come next."""
+
+    token: int
+    bonus: float
+    may_start: bool  # otherwise it must follow the token before it
+
+
+class Token(NamedTuple):
+    id: int
+    logprob: float
+    frame: int  # of the encoder's output
+    duration: int  # in such frames
+
+
+@dataclass(frozen=True)
+class Load:
+    folder: str
+    precision: str
+    batch_sizes: dict[str, int]  # by device
+
+
+@dataclass(frozen=True)
+class Loaded:
+    device: str
+    precision: str
+    batch_size: int
+    log_mel: LogMel
+    frame_seconds: float  # of the encoder's output
+
+
+@dataclass(frozen=True)
+class LoadFailed:
+    reason: str
+
+
+@dataclass(frozen=True)
+class Transcribe:
+    request_id: str
+    features: Samples  # (frame, band)
+    boosts: list[Boost]
+
+
+@dataclass(frozen=True)
+class Cancel:
+    request_id: str
+
+
+@dataclass(frozen=True)
+class Transcribed:
+    plain: list[Token]
+    boosted: list[Token] | None  # from decoding the same frames again, if there are boosts
+
+
+@dataclass(frozen=True)
+class Iteration:
+    """Reports a pass of the encoder or the decoder, with the tokens of the requests that ended."""
+
+    batch: int
+    finished: dict[str, Transcribed]
+
+
+PARAKEET_MESSAGES = format_with_arrays(Load, Loaded, LoadFailed, Transcribe, Cancel, Iteration)

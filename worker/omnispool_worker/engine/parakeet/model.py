@@ -1,0 +1,78 @@
+"""Loading Parakeet with transformers, in the precision that is quickest on this device."""
+
+import json
+import platform
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch.nn.functional import linear
+from torch.nn.utils.rnn import pad_sequence
+from transformers import ParakeetForTDT
+from transformers.audio_utils import mel_filter_bank
+from transformers.utils import logging
+
+from omnispool_worker.engine.parakeet.decoding import GreedyDecoder
+from omnispool_worker.engine.parakeet.features import LogMel
+from omnispool_worker.engine.parakeet.int8 import Int8Linear
+from omnispool_worker.engine.parakeet.messages import MAX_FRAMES
+from omnispool_worker.engine.parakeet.packed_encoder import PackedEncoder
+from omnispool_worker.media.audio.mixing import SAMPLE_RATE
+
+
+@dataclass(frozen=True)
+class Model:
+    encode: Callable[[list[torch.Tensor]], list[torch.Tensor]]  # from features to frames
+    decode: GreedyDecoder
+    log_mel: LogMel
+    frame_seconds: float
+
+
+def quickest_precision(device: str) -> str:
+    if device == "cuda":
+        return "bfloat16" if torch.cuda.is_bf16_supported(including_emulation=False) else "float16"
+    # Each x86 CPU that has instructions for bfloat16 does twice as many in int8.
+    if platform.machine() == "x86_64":
+        return "int8"
+    return "bfloat16" if torch.cpu.get_capabilities().get("bf16") else "float32"
+
+
+def load_model(folder: str, device: str, precision: str) -> Model:
+    logging.disable_progress_bar()
+    dtype = torch.float32 if precision == "int8" else getattr(torch, precision)
+    model, report = ParakeetForTDT.from_pretrained(folder, dtype=dtype, output_loading_info=True)
+    if missing := sorted(report["missing_keys"]):  # transformers would make these up
+        raise ValueError(f"they lack {missing[0]}, which a Parakeet TDT model needs.")
+    model = model.requires_grad_(False).eval().to(device)
+    log_mel = _log_mel(Path(folder))
+    seconds = model.config.encoder_config.subsampling_factor * log_mel.hop_samples / SAMPLE_RATE
+    if precision == "int8":
+        encoder, decoder = PackedEncoder(model, MAX_FRAMES), GreedyDecoder(model, Int8Linear)
+        return Model(encoder, decoder, log_mel, seconds)
+    decoder = GreedyDecoder(model, lambda weight, bias: partial(linear, weight=weight, bias=bias))
+    return Model(partial(_encode_padded, model), decoder, log_mel, seconds)
+
+
+def _log_mel(folder: Path) -> LogMel:
+    # transformers' own extractor would import librosa, which takes seconds.
+    settings = json.loads((folder / "processor_config.json").read_bytes())["feature_extractor"]
+    size, length, bands = settings["n_fft"], settings["win_length"], settings["feature_size"]
+    filters = mel_filter_bank(
+        size // 2 + 1, bands, 0, SAMPLE_RATE / 2, SAMPLE_RATE, norm="slaney", mel_scale="slaney"
+    )
+    window = np.pad(np.hanning(length).astype(np.float32), (size - length) // 2)
+    return LogMel(
+        filters.astype(np.float32), window, settings["hop_length"], settings["preemphasis"]
+    )
+
+
+def _encode_padded(model: Any, features: list[torch.Tensor]) -> list[torch.Tensor]:
+    batch = pad_sequence(features, batch_first=True).to(model.device, model.dtype)
+    mask = torch.arange(batch.shape[1]) < torch.tensor(list(map(len, features)))[:, None]
+    frames = model.get_audio_features(batch, mask.to(model.device)).pooler_output
+    factor = model.config.encoder_config.subsampling_factor
+    return [row[: -(-len(each) // factor)] for row, each in zip(frames, features, strict=True)]
