@@ -15,7 +15,7 @@ class PreparedRequest:
     max_tokens: int
 
 
-@dataclass(frozen=True)
+@dataclass
 class ParakeetPreparer:
     """Implements `Preparer` for a prompt that has `audio`, and the `boosts` of a hint."""
 

@@ -13,6 +13,7 @@ from omnispool.runtime.isolated_process import Connection, serve
 from omnispool_worker.engine.parakeet.batching import LIMITS, Limits, next_batch
 from omnispool_worker.engine.parakeet.messages import (
     PARAKEET_MESSAGES,
+    Boost,
     Iteration,
     Load,
     Loaded,
@@ -60,7 +61,7 @@ def _run_batch(model: Model, limits: Limits, inbox: _Inbox, connection: Connecti
             connection.send(Iteration(len(batch), {}))
     if batch:
         hinted = [index for index, request in enumerate(batch) if request.boosts]
-        boosts = [[] for _ in batch] + [batch[index].boosts for index in hinted]
+        boosts: list[list[Boost]] = [[] for _ in batch] + [batch[index].boosts for index in hinted]
         tokens = model.decode(frames + [frames[index] for index in hinted], boosts)
         boosted = dict(zip(hinted, tokens[len(batch) :], strict=True))
         finished = {
@@ -72,7 +73,6 @@ def _run_batch(model: Model, limits: Limits, inbox: _Inbox, connection: Connecti
         connection.send(Iteration(len(batch), finished))
 
 
-@torch.inference_mode()
 def _run(load: Load, connection: Connection) -> None:
     device = "cuda" if torch.cuda.is_available() else "cpu"
     is_exact = load.precision == "float32" and device == "cpu"
@@ -94,4 +94,5 @@ def _run(load: Load, connection: Connection) -> None:
 
 
 if __name__ == "__main__":
-    serve(_run, PARAKEET_MESSAGES, niceness=0)
+    with torch.inference_mode():
+        serve(_run, PARAKEET_MESSAGES, niceness=0)

@@ -45,13 +45,14 @@ def unsupported_language(block: Block, detection: Recognition, criteria: Criteri
         return None  # the helper names a language for noise too
     is_long = clear_voice_seconds(block.window, limits) >= limits.sure_language_seconds
     enough = limits.unsure_language if is_long else limits.sure_language
-    foreign = {code: chance for code, chance in heard.items() if not _is_known(code, criteria)}
+    foreign = [code for code in heard if not _is_known(code, criteria)]
     # Noise spreads the probability over all languages, most of which are foreign. So one of them
     # must stand out, unless the words are guesses too.
     is_guessed = any(passage.mean_logprob < limits.guessed_logprob for passage in block.passages)
-    stands_out = max(foreign.values(), default=0) >= limits.unknown_language
-    if sum(foreign.values()) >= enough and (stands_out or is_guessed):
-        return next(iter(foreign))
+    if sum(heard[code] for code in foreign) >= enough and (
+        is_guessed or detection.language_probabilities[foreign[0]] >= limits.unknown_language
+    ):
+        return foreign[0]
     (likeliest, chance), expected = next(iter(heard.items())), _expected(criteria)
     is_told = bool(criteria.spec.language or criteria.spec.languages)
     if likeliest not in expected and chance < (enough if is_told else limits.sure_language):
