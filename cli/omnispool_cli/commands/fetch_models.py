@@ -4,7 +4,6 @@ from typing import Annotated, get_args
 
 import typer
 
-from omnispool.errors import SetupError
 from omnispool_cli.terminal import print_note
 
 
@@ -21,21 +20,19 @@ def fetch_models(
     from omnispool.models.catalogue import HelperRole, load_catalogue
     from omnispool.settings import load_settings
     from omnispool_cli.engine_install import ensure_libnuma, require_engine
+    from omnispool_cli.model_files import fetch_model
     from omnispool_cli.programs import SERVERS, install_programs
-    from omnispool_cli.stack.lifecycle import usual_model
-    from omnispool_worker.engine.weights import fetch_weights, what_is_wrong
+    from omnispool_cli.stack.usual_models import usual_models
     from omnispool_worker.helper_models.weights import chosen_entry, fetch_helper_weights
 
     settings = load_settings(need_database=False)
     catalogue = load_catalogue(settings.catalogue)
-    wanted = [*(names or []), *(model or [])] or settings.models or [usual_model()]
+    wanted = [*(names or []), *(model or [])] or settings.models
+    wanted = wanted or [usual.name for usual in usual_models()]
     entries = [catalogue.find(name.partition("@")[0]) for name in wanted]
     require_engine()
     for entry in entries:
-        folder, _ = fetch_weights(entry)
-        if problem := what_is_wrong(folder):
-            raise SetupError(problem)
-        print(f"{entry.name}: {folder}")
+        print(f"{entry.name}: {fetch_model(entry, settings)}")
     if helpers and any("transcribe" in entry.tasks for entry in entries):
         for role in get_args(HelperRole):
             helper = chosen_entry(settings, role)

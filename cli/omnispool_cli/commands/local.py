@@ -24,7 +24,7 @@ def up(
         list[str] | None,
         typer.Option(
             help="A model to host; repeat for more. NAME@0,1 starts a worker on each GPU.",
-            show_default="whisper-base; whisper-large-v3 with a GPU",
+            show_default="parakeet-v3 and whisper-base; whisper-large-v3 with a GPU",
         ),
     ] = None,
     host: Annotated[str, typer.Option(help="The API's. 0.0.0.0 for every interface.")] = LOOPBACK,
@@ -34,11 +34,11 @@ def up(
     ] = None,
 ) -> None:
     """Run the whole service from a data folder, until Ctrl-C."""
-    from omnispool_cli.stack.lifecycle import running_stack, usual_model
+    from omnispool_cli.stack.lifecycle import running_stack
     from omnispool_cli.stack.own_buckets import note_about_buckets, parse_sources
 
     folder, sources = DataFolder(data_dir or default_data_dir()), parse_sources(source or [])
-    with running_stack(folder, model or [usual_model()], port, host, sources) as stack:
+    with running_stack(folder, model or [], port, host, sources) as stack:
         if note := note_about_buckets(folder.load()):
             print_note(note)
         if host not in (LOOPBACK, "localhost", "::1"):

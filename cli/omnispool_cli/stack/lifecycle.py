@@ -21,7 +21,9 @@ from omnispool.storage.objects import ObjectStore
 from omnispool.store import keys
 from omnispool.store.database import Database
 from omnispool.store.migrate import migrate
+from omnispool.store.statistics import backlogs
 from omnispool_cli.engine_install import require_engine
+from omnispool_cli.model_files import download_if_missing
 from omnispool_cli.narrowed_keys import report_narrowed_keys
 from omnispool_cli.programs import SERVERS, install_programs
 from omnispool_cli.stack.component import Component
@@ -40,8 +42,8 @@ from omnispool_cli.stack.service_components import (
 )
 from omnispool_cli.stack.state import LOOPBACK, StackState
 from omnispool_cli.stack.supervisor import Supervisor
+from omnispool_cli.stack.usual_models import prepare_usual_models
 from omnispool_cli.terminal import print_note
-from omnispool_worker.gpus import list_gpus
 
 OWNER = "local"
 
@@ -60,11 +62,6 @@ def parse_model_arguments(arguments: list[str]) -> list[tuple[str, str | None]]:
             raise SetupError(f"Write GPUs as in {name}@0,1 and not {argument!r}.")
         workers += [(name, gpu.replace("+", ",") or None) for gpu in gpus.split(",")]
     return workers
-
-
-def usual_model() -> str:
-    """Returns the model that a stack hosts when none is named."""
-    return "whisper-large-v3" if list_gpus() else "whisper-base"
 
 
 def adopt_environment(folder: DataFolder) -> Settings:
@@ -109,28 +106,39 @@ def running_stack(
     host: str = LOOPBACK,
     sources: Sequence[str] = (),
 ) -> Iterator[Supervisor]:
-    """Yields once every component is ready. A stop signal ends the block quietly."""
+    """Yields once every component is ready. A stop signal ends the block quietly.
+
+    With no model named, the stack runs the usual ones. It then yields as soon as the first is
+    ready, and `supervise` starts the others.
+    """
     workers = parse_model_arguments(model_arguments)
-    catalogue = load_catalogue(load_settings(need_database=False).catalogue)
-    models = list(dict.fromkeys(catalogue.find(name).name for name, _ in workers))
+    settings = load_settings(need_database=False)
+    catalogue = load_catalogue(settings.catalogue)
+    named = [catalogue.find(name) for name in dict.fromkeys(name for name, _ in workers)]
     require_engine()
-    supervisor = Supervisor()
-    for number in _STOP_SIGNALS:
-        signal.signal(number, signal.default_int_handler)
-    with folder.locked():
-        reaper = start_reaper()
-        try:
-            _start(supervisor, folder, workers, folder.prepare(models, port, host, sources))
+    with folder.locked(), _supervising() as supervisor:
+        # Downloads come first: a worker's progress would go to its log, where nobody sees it.
+        for entry in named:
+            download_if_missing(entry, settings)
+        models = [entry.name for entry in named] or prepare_usual_models(catalogue, settings)
+        state = folder.prepare(models, port, host, sources)
+        settings = _start_servers(supervisor, folder, state)
+        with closing(Database(settings, connections=1)) as database:
+            _start_api_and_scheduler(supervisor, folder, state, database)
+            workers = workers or parse_model_arguments(models)
+            supervisor.start([])  # an empty stage, to which the workers are added
+            # Workers start one at a time, since vLLM sizes its cache by the memory that is free,
+            # and since the first is ready sooner with the cores to itself.
+            for number, worker in enumerate(
+                _worker_components(folder, settings, database, workers)
+            ):
+                if named or number == 0:
+                    supervisor.add(worker, partial(loading_stage, worker))
+                else:
+                    supervisor.add_later(worker, partial(loading_stage, worker))
+            report_work_without_a_worker(database, models)
             with suppress(KeyboardInterrupt):
                 yield supervisor
-        finally:
-            for number in _STOP_SIGNALS:
-                signal.signal(number, lambda *_: supervisor.hurry())
-            with suppress(OSError):  # the terminal may be gone
-                print_note("Stopping…")
-            supervisor.stop()
-            end_processes(psutil.Process().children())
-            reaper.wait()
 
 
 @contextmanager
@@ -143,39 +151,70 @@ def throwaway_stack(*models: str) -> Iterator[Client]:
         yield client
 
 
-def _start(
-    supervisor: Supervisor,
-    folder: DataFolder,
-    workers: list[tuple[str, str | None]],
-    state: StackState,
-) -> None:
+@contextmanager
+def _supervising() -> Iterator[Supervisor]:
+    """Yields a supervisor, and afterwards ends every process that this one has started."""
+    supervisor = Supervisor()
+    for number in _STOP_SIGNALS:
+        signal.signal(number, signal.default_int_handler)
+    reaper = start_reaper()
+    try:
+        yield supervisor
+    finally:
+        for number in _STOP_SIGNALS:
+            signal.signal(number, lambda *_: supervisor.hurry())
+        with suppress(OSError):  # the terminal may be gone
+            print_note("Stopping…")
+        supervisor.stop()
+        end_processes(psutil.Process().children())
+        reaper.wait()
+
+
+def _start_servers(supervisor: Supervisor, folder: DataFolder, state: StackState) -> Settings:
     print_note(f"Data and logs are in {folder.path}")
     settings = adopt_environment(folder)
     check_sources(state, settings)
     supervisor.start(server_components(folder, settings))
     if settings.cors_origins:
         ObjectStore(settings).allow_uploads_from(settings.cors_origins)
-    with closing(Database(settings, connections=1)) as database:
-        prepare_database(folder, database)
-        api = api_component(folder, state.ports["api"], state.host)
-        supervisor.start([api, scheduler_component(folder)])
-        url = url_of(state.host, state.ports["api"])
-        print_note(f"{url} takes jobs now; they run once their model has loaded.")
-        supervisor.start([])  # an empty stage, to which the workers are added
-        # Workers start one at a time, since vLLM sizes its cache by the memory that is free.
-        for number, (model, gpus) in enumerate(workers, 1):
-            command = [*OMNISPOOL, "worker", f"--model={model}"]
-            component = worker_component(folder, settings, database, number, command)
-            component.name += f" ({model})"
-            component.environment = {"CUDA_VISIBLE_DEVICES": gpus} if gpus else {}
-            # OpenMP threads that spin while idle are quicker alone, but starve other engines.
-            if len(workers) > 1:
-                component.environment["OMP_WAIT_POLICY"] = os.environ.get(
-                    "OMP_WAIT_POLICY", "PASSIVE"
-                )
-            if settings.metrics_port:  # the scheduler has this port, and workers those above it
-                component.environment["OMNISPOOL_METRICS_PORT"] = str(
-                    settings.metrics_port + number
-                )
-            supervisor.add(component)
-            supervisor.wait_until_ready(component, float("inf"), partial(loading_stage, component))
+    return settings
+
+
+def _start_api_and_scheduler(
+    supervisor: Supervisor, folder: DataFolder, state: StackState, database: Database
+) -> None:
+    prepare_database(folder, database)
+    api = api_component(folder, state.ports["api"], state.host)
+    supervisor.start([api, scheduler_component(folder)])
+    url = url_of(state.host, state.ports["api"])
+    print_note(f"{url} takes jobs now; they run once their model has loaded.")
+
+
+def _worker_components(
+    folder: DataFolder,
+    settings: Settings,
+    database: Database,
+    workers: list[tuple[str, str | None]],
+) -> Iterator[Component]:
+    for number, (model, gpus) in enumerate(workers, 1):
+        command = [*OMNISPOOL, "worker", f"--model={model}"]
+        component = worker_component(folder, settings, database, number, command)
+        component.name += f" ({model})"
+        component.environment = {"CUDA_VISIBLE_DEVICES": gpus} if gpus else {}
+        # OpenMP threads that spin while idle are quicker alone, but starve other engines.
+        if len(workers) > 1:
+            component.environment["OMP_WAIT_POLICY"] = os.environ.get("OMP_WAIT_POLICY", "PASSIVE")
+        if settings.metrics_port:  # the scheduler has this port, and workers those above it
+            component.environment["OMNISPOOL_METRICS_PORT"] = str(settings.metrics_port + number)
+        yield component
+
+
+def report_work_without_a_worker(database: Database, models: list[str]) -> None:
+    """Says so if an earlier start, with other models, has left work that would wait for ever."""
+    for model, backlog in backlogs(database).items():
+        if model not in models and (backlog.queued or backlog.queued_steps or backlog.held_by):
+            print_note(
+                f"Unfinished jobs wait for {model}, which this stack does not run. To finish "
+                f"them, start it again with: --model {model}",
+                "yellow",
+            )

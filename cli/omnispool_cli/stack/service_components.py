@@ -62,4 +62,6 @@ def loading_stage(component: Component) -> str:
         "running canary": "answering a test request",
     }
     log = component.log_tail(200).rpartition("worker starting")[2]
-    return next((stages[mark] for mark in reversed(stages) if mark in log), "importing vLLM")
+    return next(
+        (stages[mark] for mark in reversed(stages) if mark in log), "importing its libraries"
+    )

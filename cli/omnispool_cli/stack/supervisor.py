@@ -20,6 +20,7 @@ class Supervisor:
     def __init__(self) -> None:
         self._stages: list[list[Component]] = []
         self._watched: list[Component] = []
+        self._later: list[tuple[Component, Callable[[], str]]] = []
         self._restarts: dict[str, tuple[float, float]] = {}  # the last death's time, and its pause
         self._due: dict[str, float] = {}
 
@@ -29,14 +30,19 @@ class Supervisor:
         for component in components:
             component.start()
         for component in components:
-            self.wait_until_ready(component, _SERVER_START_SECONDS)
+            self._wait_until_ready(component, _SERVER_START_SECONDS)
 
-    def add(self, component: Component) -> None:
-        """Starts one more component in the latest stage."""
+    def add(self, component: Component, doing: Callable[[], str]) -> None:
+        """Starts one more component in the latest stage, and waits for as long as it takes."""
         self._stages[-1].append(component)
         component.start()
+        self._wait_until_ready(component, float("inf"), doing)
 
-    def wait_until_ready(
+    def add_later(self, component: Component, doing: Callable[[], str]) -> None:
+        """Has `supervise` add a component, and go on without it if it does not come up."""
+        self._later.append((component, doing))
+
+    def _wait_until_ready(
         self, component: Component, limit_seconds: float, doing: Callable[[], str] | None = None
     ) -> None:
         """Shows progress until the component is ready, and from then on restarts it if it dies."""
@@ -67,7 +73,16 @@ class Supervisor:
         print_note(f"{component.name} is ready.", "green")
 
     def supervise(self) -> None:
-        """Restarts components that die, until it is interrupted."""
+        """Starts what was left for later, and restarts what dies, until it is interrupted."""
+        for component, doing in self._later:
+            try:
+                self.add(component, doing)
+            except SetupError as error:
+                component.kill()
+                print_note(error.message, "red")
+                print_note(
+                    f"Going on without {component.name}. Its jobs wait for the next start.", "red"
+                )
         while True:
             self._restart_dead()
             time.sleep(2 * _POLL_SECONDS)

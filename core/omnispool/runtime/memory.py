@@ -1,0 +1,37 @@
+"""How much more memory this process and its children can have."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+# For each version of cgroups, by the controller that /proc/self/cgroup names: its folder, the
+# files with the limit and the usage, and how the totals in `memory.stat` begin.
+_VERSIONS = {
+    "": ("sys/fs/cgroup", "memory.max", "memory.current", ""),
+    "memory": ("sys/fs/cgroup/memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "total_"),
+}
+
+
+def available_memory(root: Path = Path("/")) -> int:
+    """Returns the bytes that the machine has free, or fewer if a container or systemd limits it."""
+    return min([psutil.virtual_memory().available, *_room_in_cgroups(root)])
+
+
+def _room_in_cgroups(root: Path) -> Iterator[int]:
+    listing = root / "proc/self/cgroup"
+    for line in listing.read_text().splitlines() if listing.exists() else []:
+        _, controller, path = line.split(":", 2)
+        if controller not in _VERSIONS:
+            continue
+        mount, limit_file, usage_file, prefix = _VERSIONS[controller]
+        own = Path(path.lstrip("/"))
+        for folder in (root / mount / group for group in (own, *own.parents)):
+            # A container does not see every group, and a group with no limit says "max".
+            with suppress(OSError, ValueError):
+                limit, usage = (int((folder / n).read_text()) for n in (limit_file, usage_file))
+                figures = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
+                # The usage includes cached files, which the kernel gives up when memory is needed.
+                cached = sum(int(figures.get(f"{prefix}{n}active_file", 0)) for n in ("", "in"))
+                yield max(0, limit - usage + cached)
