@@ -148,13 +148,22 @@ services:
         reservations:
           devices: [{ driver: nvidia, count: 1, capabilities: [gpu] }]
 
-  worker-cpu:
+  worker-cpu: &worker-cpu
     <<: *worker
     profiles: [cpu]
     build: { context: ., dockerfile: worker/Dockerfile, target: cpu }
     networks:
       default:
         aliases: [worker] # the name that Prometheus finds workers by
+
+  # For what MODEL cannot do, such as the languages that Parakeet lacks. It runs on the CPU, since
+  # vLLM would claim most of a GPU. Beside the profile `gpu`, it needs the profile `second`.
+  second-worker:
+    <<: *worker-cpu
+    profiles: [cpu, second]
+    command: [worker, --model, "${SECOND_MODEL:-}"]
+    deploy:
+      replicas: "0${SECOND_MODEL:+1}" # none unless SECOND_MODEL is set
 
   prometheus:
     image: prom/prometheus:v3.5.0

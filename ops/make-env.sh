@@ -9,5 +9,7 @@ done
 if nvidia-smi -L >/dev/null 2>&1; then
     printf 'COMPOSE_PROFILES=gpu\nMODEL=whisper-large-v3\n'
 else
-    printf 'COMPOSE_PROFILES=cpu\nMODEL=whisper-base\n'
+    printf 'COMPOSE_PROFILES=cpu\nMODEL=parakeet-v3\nSECOND_MODEL=whisper-base\n'
+    # OpenMP threads that spin while idle would starve the other engine.
+    echo OMP_WAIT_POLICY=PASSIVE
 fi

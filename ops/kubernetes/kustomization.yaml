@@ -2,11 +2,19 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: omnispool
-resources: [api.yaml, scheduler.yaml, worker.yaml, scaling.yaml]
+resources:
+  - api.yaml
+  - scheduler.yaml
+  - worker
+  # For Parakeet, add one of these, and put parakeet-v3 first in OMNISPOOL_MODELS. Whisper's worker
+  # then starts only for other languages and translation.
+  # - parakeet-gpu
+  # - parakeet-cpu
 
 images:
   - { name: omnispool, newName: registry.example.com/omnispool, newTag: 0.2.0 }
   - { name: omnispool-worker, newName: registry.example.com/omnispool-worker, newTag: 0.2.0 }
+  - { name: omnispool-worker-cpu, newName: registry.example.com/omnispool-worker-cpu, newTag: 0.2.0 }
 
 configMapGenerator:
   - name: model-file

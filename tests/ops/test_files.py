@@ -17,9 +17,10 @@ from omnispool_cli.stack.folder import free_port
 from tests.support.cluster import ROOT, eventually
 from tests.support.databases import add_main_steps, insert_jobs
 from tests.support.production import Nginx, server_program
-from tests.support.tools import OPS, alert_rules, compose_config, missing, new_env_file
+from tests.support.tools import OPS, alert_rules, compose_config, missing, new_env_file, tool
 
 ALWAYS = {"postgres", "redis", "seaweedfs", "s3", "migrate", "api", "scheduler"}
+NOT_SECRET = ("MODEL", "SECOND_MODEL", "COMPOSE_PROFILES", "OMP_WAIT_POLICY")
 
 
 @pytest.mark.parametrize(
@@ -27,7 +28,8 @@ ALWAYS = {"postgres", "redis", "seaweedfs", "s3", "migrate", "api", "scheduler"}
     [
         ("", set()),
         ("gpu", {"worker"}),
-        ("cpu", {"worker-cpu"}),
+        ("cpu", {"worker-cpu", "second-worker"}),
+        ("gpu,second", {"worker", "second-worker"}),
         ("monitoring", {"prometheus", "grafana"}),
     ],
 )
@@ -46,9 +48,20 @@ def test_compose_accepts_each_profile(profile, added):
         assert all(variable[10:].lower() in Settings.model_fields for variable in ours)
 
 
-@pytest.mark.parametrize(
-    "secret", [name for name in new_env_file() if name not in ("MODEL", "COMPOSE_PROFILES")]
-)
+@pytest.mark.parametrize("second", ["whisper-base", ""])
+def test_compose_deploys_the_models_that_have_workers_in_their_order(second):
+    chosen = {"COMPOSE_PROFILES": "cpu", "MODEL": "parakeet-v3", "SECOND_MODEL": second}
+    services = compose_config(new_env_file() | chosen)
+    hosted = [
+        service["command"][-1]
+        for service in (services["worker-cpu"], services["second-worker"])
+        if service.get("deploy", {}).get("replicas", 1) == 1
+    ]
+    assert hosted == ["parakeet-v3", second][: 2 if second else 1]
+    assert services["api"]["environment"]["OMNISPOOL_MODELS"] == ",".join(hosted)
+
+
+@pytest.mark.parametrize("secret", [name for name in new_env_file() if name not in NOT_SECRET])
 def test_no_secret_has_a_default(secret):
     with pytest.raises(ValueError, match=secret):
         compose_config(new_env_file() | {secret: "", "COMPOSE_PROFILES": "monitoring"})
@@ -136,7 +149,7 @@ def test_each_alert_fires_and_has_a_runbook_entry():
 
 @pytest.fixture
 def files():
-    paths = (OPS / "kubernetes").glob("*.yaml")
+    paths = [*(OPS / "kubernetes/worker").glob("*.yaml"), *(OPS / "kubernetes").glob("*.yaml")]
     return {path.stem: next(yaml.safe_load_all(path.read_text())) for path in paths}
 
 
@@ -164,6 +177,27 @@ def test_kubernetes_needs_no_spare_gpu_and_scales_that_same_worker(files):
     assert (
         f'model="{pod["containers"][0]["args"][-1]}"' in scaling["triggers"][0]["metadata"]["query"]
     )
+
+
+@pytest.mark.parametrize(
+    ("device", "image", "limits"),
+    [("gpu", "omnispool-worker", {"nvidia.com/gpu": 1}), ("cpu", "omnispool-worker-cpu", None)],
+)
+def test_kubernetes_runs_parakeet_beside_whisper(tmp_path, device, image, limits):
+    folder = shutil.copytree(OPS / "kubernetes", tmp_path / "kubernetes")
+    top = folder / "kustomization.yaml"
+    top.write_text(top.read_text().replace(f"# - parakeet-{device}", f"- parakeet-{device}"))
+    built = yaml.safe_load_all(subprocess.check_output([tool("kustomize"), "build", folder]))
+    specs = {(each["kind"], each["metadata"]["name"]): each.get("spec") for each in built}
+    worker, scaling = (specs[kind, "worker-parakeet-v3"] for kind in ("Deployment", "ScaledObject"))
+    assert "whisper" not in str([worker, scaling])
+    assert "parakeet" not in str(specs["Deployment", "worker-whisper-large-v3"])
+    assert worker["selector"]["matchLabels"] == worker["template"]["metadata"]["labels"]
+    (container,) = worker["template"]["spec"]["containers"]
+    assert container["args"] == ["worker", "--model", "parakeet-v3"]
+    assert container["image"].startswith(f"registry.example.com/{image}:")
+    assert container["resources"].get("limits") == limits
+    assert ("ConfigMap", container["envFrom"][0]["configMapRef"]["name"]) in specs
 
 
 @pytest.mark.parametrize(("seconds", "is_long"), [(3600, True), (None, False)])

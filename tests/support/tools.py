@@ -1,4 +1,4 @@
-"""Prometheus, Compose and nginx, from conda-forge."""
+"""Prometheus, Compose, Kustomize and nginx, from conda-forge."""
 
 import json
 import os
@@ -16,7 +16,7 @@ OPS = ROOT / "ops"
 
 @cache
 def tool(name):
-    prefix = install_programs("test-tools", ["prometheus", "docker-compose", "nginx"])
+    prefix = install_programs("test-tools", ["prometheus", "docker-compose", "kustomize", "nginx"])
     return prefix / ("sbin" if name == "nginx" else "bin") / name
 
 

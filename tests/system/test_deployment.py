@@ -40,6 +40,7 @@ class Deployment:
             "S3_SECRET_KEY": state.s3_secret_key,
             "COMPOSE_PROFILES": "cpu",
             "MODEL": "whisper-tiny",
+            "SECOND_MODEL": "",
         }
         self.services = compose_config(self.secrets)
         self.hosts = {
@@ -145,7 +146,8 @@ def test_every_dashboard_alert_and_scaling_query_finds_its_series(deployment):
         deployment.client.wait(deployment.client.submit(source).id, 300)
     eventually(lambda: len(deployment.query("up == 1")) == 4)
     panels = json.loads((OPS / "grafana/dashboards/omnispool.json").read_text())["panels"]
-    scaling = yaml.safe_load((OPS / "kubernetes/scaling.yaml").read_text())["spec"]["triggers"][0]
+    scaled = yaml.safe_load((OPS / "kubernetes/worker/scaling.yaml").read_text())
+    scaling = scaled["spec"]["triggers"][0]
     for expression in [target["expr"] for panel in panels for target in panel["targets"]] + [
         scaling["metadata"]["query"]
     ]:

@@ -1,4 +1,3 @@
-# One model. For another, copy this and its ScaledObject.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
