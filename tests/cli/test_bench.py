@@ -3,6 +3,7 @@ import subprocess
 from dataclasses import replace
 
 import pytest
+from omnispool_worker.engine.parakeet.batching import batch_sizes
 
 from omnispool.models.catalogue import load_catalogue
 from omnispool_cli.bench.advice import advise
@@ -56,6 +57,13 @@ def test_the_advice_names_the_limit_in_a_model_file_that_loads(tmp_path, figures
     assert limit in advice.limit
     entry = entry_after(advice.model_file(name, "cuda"), name, tmp_path)
     assert entry.engine_cuda["max_num_seqs"] == batch
+
+
+def test_the_advice_for_parakeet_is_what_its_engine_takes(tmp_path):
+    name = "parakeet-v3"
+    advice = advise(load_catalogue()[name], replace(FULL_GPU, cache_share=0))
+    assert "cache" not in advice.limit
+    assert batch_sizes(entry_after(advice.model_file(name, "cuda"), name, tmp_path))["cuda"] == 128
 
 
 @pytest.mark.engine

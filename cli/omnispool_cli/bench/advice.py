@@ -8,6 +8,7 @@ from typing import Any
 from omnispool.models.catalogue import ModelEntry
 from omnispool_cli.bench.cpu_time import JOB_PROCESSES, MAIN
 from omnispool_cli.bench.service_run import ServiceRun
+from omnispool_worker.families import FAMILIES
 
 # The shares from which a batch counts as full, the engine or machine as busy, and one Python
 # process as saturated. They are below 1, since a run is not at full load in its first and last
@@ -32,6 +33,10 @@ class Advice:
         return "\n".join([f"[models.{json.dumps(name)}]", *lines])
 
 
+def runs_on_vllm(entry: ModelEntry) -> bool:
+    return FAMILIES[entry.family].engine == "vllm"
+
+
 def advise(entry: ModelEntry, run: ServiceRun) -> Advice:
     """Returns the first limit that the run's figures show.
 
@@ -45,6 +50,9 @@ def advise(entry: ModelEntry, run: ServiceRun) -> Advice:
         return _for_a_busy_cpu(entry, run)
     if run.full_share < _FULL:
         return Advice(_why_it_was_not_full(run), same_batch)
+    if not runs_on_vllm(entry):  # only vLLM has a cache
+        doubled = min(_LARGEST_BATCH, 2 * run.batch_size)
+        return Advice("The engine's batch was full.", {"max_num_seqs": doubled})
     room = math.floor(run.batch_size * _CACHE_TO_AIM_AT / max(run.cache_share, 0.01))
     larger = min(_LARGEST_BATCH, 2 * run.batch_size, room)
     if larger <= run.batch_size:

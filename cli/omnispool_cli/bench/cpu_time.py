@@ -22,8 +22,9 @@ def cpu_seconds_by_role(worker_pid: int) -> dict[str, float]:
 
 
 def _role(process: psutil.Process, main: psutil.Process) -> str:
-    if process.name().startswith("VLLM"):
+    command = " ".join(process.cmdline())
+    if process.name().startswith("VLLM") or "omnispool_worker.engine." in command:
         return ENGINE
     if process.cmdline() == main.cmdline():
         return JOB_PROCESSES
-    return DECODERS if "decoder.process" in " ".join(process.cmdline()) else "other processes"
+    return DECODERS if "decoder.process" in command else "other processes"

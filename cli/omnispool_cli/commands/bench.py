@@ -30,7 +30,7 @@ def bench(
     language: Annotated[str | None, typer.Option(help="Of the recordings.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Measure a model on this machine against bare vLLM, and suggest better settings."""
+    """Measure a model on this machine against its bare engine, and suggest better settings."""
     from omnispool.models.catalogue import load_catalogue
     from omnispool.settings import load_settings
     from omnispool_cli.engine_install import ensure_libnuma, require_engine
@@ -40,8 +40,8 @@ def bench(
     if entry.reads_transcripts:
         raise SetupError(f"{model} is a text model, and only models for media can be measured.")
     require_engine()
-    from omnispool_cli.bench.advice import advise
-    from omnispool_cli.bench.bare_vllm import time_bare_vllm
+    from omnispool_cli.bench.advice import advise, runs_on_vllm
+    from omnispool_cli.bench.bare_run import time_bare_run
     from omnispool_cli.bench.service_run import run_service
 
     with tempfile.TemporaryDirectory() as folder:
@@ -51,19 +51,20 @@ def bench(
             run = run_service(client, model, paths, options, seconds)
         if run is None:
             raise typer.Abort
-        print_note("Running the same through bare vLLM…")
+        print_note("Running the same through the bare engine…")
         ensure_libnuma()
         told = options | {"language": language or run.language or "en"}
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
             rounds = run.jobs // len(paths)
-            bare_seconds = process.submit(time_bare_vllm, entry, paths, told, rounds).result()
+            bare_seconds = process.submit(time_bare_run, entry, paths, told, rounds).result()
     advice = advise(entry, run)
     model_file = advice.model_file(entry.name, run.device)
     if as_json:
-        more = {"bare_vllm_seconds": bare_seconds, "limit": advice.limit, "model_file": model_file}
+        bare = "bare_vllm_seconds" if runs_on_vllm(entry) else "bare_engine_seconds"
+        more = {bare: bare_seconds, "limit": advice.limit, "model_file": model_file}
         print_json(asdict(run) | more)
     else:
-        _print_figures(model, run, bare_seconds)
+        _print_figures(model, run, bare_seconds, runs_on_vllm(entry))
         print(f"What held it back: {advice.limit}\n")
         print(f"Add this to the file in OMNISPOOL_CATALOGUE, and measure again:\n\n{model_file}")
 
@@ -84,17 +85,19 @@ def _work(
     return [folder / "picture.png"], _QUESTION
 
 
-def _print_figures(model: str, run: "ServiceRun", bare_seconds: float) -> None:
+def _print_figures(model: str, run: "ServiceRun", bare_seconds: float, on_vllm: bool) -> None:
+    bare = "bare vLLM" if on_vllm else "the bare engine"
+    cache = f", and its cache at most {run.cache_share:.0%}" if on_vllm else ""
     print(f"{model} on {run.device}: {run.jobs} jobs with {run.media_seconds:.0f} s of media")
-    for name, seconds in (("omnispool", run.seconds), ("bare vLLM", bare_seconds)):
+    for name, seconds in (("omnispool", run.seconds), (bare, bare_seconds)):
         print(
             f"  {name}: {seconds:.1f} s, {run.jobs / seconds:.1f} jobs a second, "
             f"{run.media_seconds / seconds:.0f} times real time"
         )
-    print(f"  omnispool has {bare_seconds / run.seconds:.2f} times the speed of bare vLLM")
+    print(f"  omnispool has {bare_seconds / run.seconds:.2f} times the speed of {bare}")
     print(
         f"The engine had work {run.busy_share:.0%} of the time. Its batch of {run.batch_size} was "
-        f"{run.full_share:.0%} full on average, and its cache at most {run.cache_share:.0%}."
+        f"{run.full_share:.0%} full on average{cache}."
     )
     cores = ", ".join(f"{role} {share:.2f}" for role, share in run.cores_by_role.items())
     print(f"Cores in use: {cores}; {run.machine_share * run.cores:.2f} of {run.cores} in all.")

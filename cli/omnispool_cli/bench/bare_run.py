@@ -1,8 +1,10 @@
-"""Timing vLLM without the service: the same weights and settings, on inputs decoded beforehand."""
+"""Timing an engine without the service: the same weights and settings, on decoded inputs."""
 
+import asyncio
 import os
 import sys
 import time
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,28 +15,62 @@ from PIL import Image
 from omnispool.models.catalogue import ModelEntry
 from omnispool.schemas.requests import JobSpec
 from omnispool_worker.engine.configuration import prepare_environment
-from omnispool_worker.engine.interface import EngineRequest
+from omnispool_worker.engine.interface import Engine, EngineRequest
 from omnispool_worker.engine.start_failures import explaining_failures
 from omnispool_worker.families import FAMILIES
 from omnispool_worker.families.base import Family
 from omnispool_worker.families.chat import ChatFamily
 from omnispool_worker.families.speech import Speech
+from omnispool_worker.main import launch_engine
 from omnispool_worker.media.audio.speech import DecodeSpeech, SpeechWindow
 from omnispool_worker.media.container import MediaLimits, MediaName
 from omnispool_worker.media.decoder.block_file import BlockFile
 from omnispool_worker.media.video.scenes import Scene
 
+MakeRequests = Callable[[Family], list[EngineRequest]]
 
-def time_bare_vllm(
+
+def time_bare_run(
     entry: ModelEntry, paths: list[Path], options: dict[str, Any], rounds: int
 ) -> float:
-    """Returns the seconds that vLLM takes for `rounds` copies of the files, given all at once.
+    """Returns the engine's seconds for `rounds` copies of the files, given all at once.
 
     Call it in a process of its own, since it discards that process's output and loads the model.
     """
-    # vLLM's log would bury the figures, or spoil their JSON.
+    # The engine's log would bury the figures, or spoil their JSON.
     for stream in (sys.stdout, sys.stderr):
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+    spec = JobSpec(model=entry.name, inputs=[], **options)
+
+    def make_requests(family: Family) -> list[EngineRequest]:
+        return [request for path in paths for request in _requests(family, spec, path)]
+
+    family = FAMILIES[entry.family]
+    if family.engine == "vllm":
+        return _time_vllm(entry, make_requests, rounds)
+    engine = launch_engine(entry)
+    try:
+        return asyncio.run(_time_engine(engine, make_requests(family(engine.model)), rounds))
+    finally:
+        engine.shutdown()
+
+
+async def _time_engine(engine: Engine, requests: list[EngineRequest], rounds: int) -> float:
+    # A few batches give the engine its choice of lengths, and keep few features in memory.
+    places = asyncio.Semaphore(4 * engine.model.batch_size)
+
+    async def run(request: EngineRequest, request_id: str) -> None:
+        async with places:
+            await engine.generate(await engine.preparer.prepare(request), request_id)
+
+    await run(requests[0], "warm-up")
+    started = time.perf_counter()
+    await asyncio.gather(*(run(request, str(n)) for n, request in enumerate(requests * rounds)))
+    return time.perf_counter() - started
+
+
+def _time_vllm(entry: ModelEntry, make_requests: MakeRequests, rounds: int) -> float:
+    """Uses vLLM as its own users do, since our `Engine` for it would bring our speed-ups along."""
     ours = FAMILIES[entry.family]
     prepare_environment({})
     from vllm import LLM, SamplingParams
@@ -47,9 +83,7 @@ def time_bare_vllm(
         llm = LLM(**vllm_arguments(entry, ours.engine_arguments, corrections_only)[0])
     model = VllmPreparer(llm.llm_engine.input_processor, None).model
     # The generic speech family is used for Whisper too, so that it gets vLLM's own prompt.
-    family = Speech(model) if ours.is_recogniser else ours(model)
-    spec = JobSpec(model=entry.name, inputs=[], **options)
-    requests = [request for path in paths for request in _requests(family, spec, path)]
+    requests = make_requests(Speech(model) if ours.is_recogniser else ours(model))
 
     def run(batch: list[EngineRequest]) -> float:
         samplings = [
