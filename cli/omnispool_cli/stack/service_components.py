@@ -55,7 +55,7 @@ def worker_component(
 def loading_stage(component: Component) -> str:
     """Says what a starting worker is doing. vLLM reveals that only in the log."""
     stages = {
-        "fetching weights": "fetching the weights (slow only the first time)",
+        "fetching weights": "starting its engine",
         "starting vLLM": "starting vLLM",
         "Starting to load model": "loading the weights",
         "KV cache size": "warming up",

@@ -22,10 +22,10 @@ class UsualModel:
     memory_gb: float  # of its whole worker under load, not counting a GPU's
 
 
-_ON_A_GPU = [UsualModel("whisper-large-v3", "99 languages and translation", 3.1, 6)]
+_ON_A_GPU = [UsualModel("whisper-large-v3", "99 languages and translation", 3.1, 7)]
 _ON_A_CPU = [
     UsualModel("parakeet-v3", "25 European languages", 2.7, 2.5),
-    UsualModel("whisper-base", "99 languages and translation", 0.3, 5),
+    UsualModel("whisper-base", "99 languages and translation", 0.3, 6),
 ]
 
 

@@ -61,7 +61,7 @@ def test_a_small_machine_gets_parakeet_alone_and_is_told_so(choose, free_gb, may
 
 @pytest.mark.lengthy
 @pytest.mark.parametrize(
-    ("free_gb", "absent", "left"), [(6.5, PARAKEET, BASE), (16, HELPER, BASE), (16, BASE, PARAKEET)]
+    ("free_gb", "absent", "left"), [(7, PARAKEET, BASE), (16, HELPER, BASE), (16, BASE, PARAKEET)]
 )
 def test_a_model_that_cannot_be_fetched_is_left_out(choose, tmp_path, free_gb, absent, left):
     names, said = choose(free_gb, absent={absent})
