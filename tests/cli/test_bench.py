@@ -3,13 +3,13 @@ import subprocess
 from dataclasses import replace
 
 import pytest
-from omnispool_worker.engine.parakeet.batching import batch_sizes
 
 from omnispool.models.catalogue import load_catalogue
 from omnispool_cli.bench.advice import advise
 from omnispool_cli.bench.cpu_time import JOB_PROCESSES, MAIN
 from omnispool_cli.bench.service_run import ServiceRun
 from omnispool_cli.stack.service_components import OMNISPOOL
+from omnispool_worker.engine.parakeet.batching import batch_sizes
 from tests.system.test_local_stack import environment_without_a_stack
 
 FULL_GPU = ServiceRun(
