@@ -138,9 +138,7 @@ def test_stretches_move_by_themselves_and_the_join_names_the_main_model(client, 
     assert {event.type for event in moves(client, job)} == {"step_requeued"}
 
 
-@pytest.mark.parametrize(
-    "parts", [MIXED, pytest.param(LONG_MIXED, marks=pytest.mark.slow)], ids=["whole", "split"]
-)
+@pytest.mark.parametrize("parts", [MIXED, LONG_MIXED], ids=["whole", "split"])
 def test_a_moved_step_waits_for_its_model_and_survives_a_cancel_and_a_retry(
     cluster, deployment, client, start, parts
 ):

@@ -30,11 +30,7 @@ def choose_model(
     if options.model is not None:
         return _named_model(task, options.model, catalogue)
     if candidates := _deployed_for(task, deployed, catalogue):
-        able = _those_that_suit(candidates, task, options, inputs) or candidates
-        # Many of OpenAI's clients always send a `temperature`, so a job is not refused for it.
-        return next(
-            (entry for entry in able if entry.can_sample or not options.temperature), able[0]
-        )
+        return (_those_that_suit(candidates, task, options, inputs) or candidates)[0]
     message = (
         f"No model of this deployment can `{task}` with media. Start a worker for one of "
         f"these, or name it in `model`: {', '.join(_models_for_media(task, catalogue))}."

@@ -48,7 +48,6 @@ class ModelEntry(Entry):
     max_inputs: PositiveInt
     detects_language: bool = False
     languages: tuple[str, ...] | None = None  # all that the model knows, where that is few
-    can_sample: bool = True  # false if it is greedy whatever the `temperature`
     context_tokens: PositiveInt | None = None
     timestamps: bool | None = None
     padding_seconds: float = Field(30, ge=1, le=30)
