@@ -148,6 +148,7 @@ def test_a_hint_spells_a_name_and_keeps_its_time(submit, results):
 def test_text_in_another_language_than_the_jobs_is_warned_of(submit, results):
     (result,) = results(submit(ONE, language="de"))
     assert (result.text, codes(result)) == (TEXT, {"other_language"})
+    assert {segment.language for segment in result.segments} == {"en"}
 
 
 def test_a_single_word_gets_its_language(submit, results):

@@ -16,8 +16,9 @@ from omnispool_worker.pipeline.transcription.replacements import LONGEST_PAUSE_S
 class SegmentAssembler:
     """Takes windows in the order in which they were decoded, and gives segments in time order."""
 
-    def __init__(self, spec: JobSpec, start: float = 0) -> None:
-        self._language_was_given, self._start = bool(spec.language), start
+    def __init__(self, spec: JobSpec, start: float = 0, takes_language: bool = True) -> None:
+        # A model that was told the language has detected none, so its segments show none.
+        self._language_was_given, self._start = bool(spec.language) and takes_language, start
         self._interleaves = spec.gives_words and spec.channels == "split"
         self._replacer = Replacer(spec.replacements) if spec.replacements else None
         self._held: list[Segment] = []

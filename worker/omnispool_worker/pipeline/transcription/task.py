@@ -51,7 +51,9 @@ async def read(attempt: Attempt) -> TaskOutput[WindowTranscript] | None:
     vote = LanguageVote(partial(attempt.work.get_or_set_shared_value, f"language on {model}"))
     # A long table of replacements is slow to prepare and to apply, so it runs in a thread.
     run = asyncio.to_thread if spec.replacements else _run_here
-    assembler = await run(SegmentAssembler, spec, attempt.wanted.start)
+    assembler = await run(
+        SegmentAssembler, spec, attempt.wanted.start, attempt.family.takes_language
+    )
 
     async def release(settled_seconds: float, window: WindowTranscript) -> list[Segment]:
         return await run(assembler.add, window, settled_seconds)
