@@ -1,6 +1,8 @@
 """Loading Parakeet with transformers, in the precision that is quickest on this device."""
 
+import ctypes
 import json
+import mmap
 import platform
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -51,10 +53,22 @@ def load_model(folder: str, device: str, precision: str) -> Model:
     log_mel = _log_mel(Path(folder))
     seconds = model.config.encoder_config.subsampling_factor * log_mel.hop_samples / SAMPLE_RATE
     if precision == "int8":
-        encoder, decoder = PackedEncoder(model, MAX_FRAMES), GreedyDecoder(model, Int8Linear)
-        return Model(encoder, decoder, log_mel, seconds)
+        encoder = PackedEncoder(model, MAX_FRAMES, on_copied=_release_pages)
+        return Model(encoder, GreedyDecoder(model, Int8Linear), log_mel, seconds)
     decoder = GreedyDecoder(model, lambda weight, bias: partial(linear, weight=weight, bias=bias))
     return Model(partial(_encode_padded, model), decoder, log_mel, seconds)
+
+
+def _release_pages(module: Any) -> None:
+    """Gives back the memory of a module's weights, which must not be read again.
+
+    transformers maps the whole file at once, so all 2.5 GB would otherwise stay until the end.
+    """
+    for weight in module.parameters():
+        start = weight.data_ptr() + -weight.data_ptr() % mmap.PAGESIZE
+        pages = max(0, (weight.data_ptr() + weight.nbytes - start) // mmap.PAGESIZE)
+        length = ctypes.c_size_t(pages * mmap.PAGESIZE)
+        ctypes.CDLL(None).madvise(ctypes.c_void_p(start), length, mmap.MADV_DONTNEED)
 
 
 def _log_mel(folder: Path) -> LogMel:

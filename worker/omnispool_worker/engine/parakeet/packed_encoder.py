@@ -5,6 +5,7 @@ attention and convolutions look at a frame's neighbours, and they take one windo
 window's output is exactly the same in any batch.
 """
 
+from collections.abc import Callable
 from copy import deepcopy
 from typing import Any
 
@@ -104,14 +105,18 @@ class _Block:
 class PackedEncoder:
     """Copies what it needs of transformers' model, so that the float32 weights can be freed."""
 
-    def __init__(self, model: Any, max_frames: int) -> None:
+    def __init__(self, model: Any, max_frames: int, on_copied: Callable[[Any], None]) -> None:
+        """`on_copied` is called with each of the model's blocks, once that is no longer needed."""
         encoder = model.encoder
         self._subsampling = deepcopy(encoder.subsampling).to(memory_format=torch.channels_last)
         for layer in self._subsampling.layers:
             layer.inplace = True  # of ReLU, whose first input is 100 MB for a full window
         self._input_scale = encoder.input_scale
         (distances,) = encoder.encode_positions(torch.empty(1, max_frames, 0))
-        self._blocks = [_Block(layer, distances) for layer in encoder.layers]
+        self._blocks = []
+        for layer in encoder.layers:
+            self._blocks.append(_Block(layer, distances))
+            on_copied(layer)
         self._projector = _fused(model.encoder_projector)
 
     def __call__(self, features: list[torch.Tensor]) -> list[torch.Tensor]:

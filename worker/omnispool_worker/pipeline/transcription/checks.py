@@ -64,6 +64,8 @@ def check_ending(recognition: Recognition, limits: Thresholds) -> Iterator[Findi
 
 
 def check_skipped_sentence(recognition: Recognition, limits: Thresholds) -> Iterator[Finding]:
+    if any(word.times for passage in recognition.passages for word in passage.words):
+        return  # a model that times each word gives none another's time, so only the gap is redone
     gaps = check_gaps(recognition, recognition.window, limits)
     seconds = sum(clear_voice_seconds(gap.window, limits) for gap in gaps)
     if recognition.passages and seconds >= limits.skipped_sentence_seconds:

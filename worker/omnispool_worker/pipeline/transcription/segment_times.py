@@ -5,7 +5,6 @@ from itertools import accumulate
 import numpy as np
 
 from omnispool.schemas.results import Segment
-from omnispool.text import storable
 from omnispool.words import ends_a_phrase, ends_a_sentence, split_words
 from omnispool_worker.media.audio.mixing import FRAME_SECONDS
 from omnispool_worker.media.audio.pauses import Pause, pauses
@@ -26,7 +25,7 @@ def to_segments(part: Window, words: str) -> list[Segment]:
             end=round((int(group[-1]) + 1) * FRAME_SECONDS, 3),
             text=text,
         )
-        for group, text in zip(groups, _divide_words(storable(words), groups), strict=True)
+        for group, text in zip(groups, _divide_words(words, groups), strict=True)
         if text
     ]
 

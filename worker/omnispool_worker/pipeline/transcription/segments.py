@@ -54,9 +54,8 @@ def _timed_pieces(passage: Passage) -> list[Piece]:
     if _has_word_times(passage):
         times = [_times_in_recording(passage.window, *w.times) for w in passage.words if w.times]
         return _words(passage, times)
-    phrases, pieces, position = to_phrase_segments(passage.window, passage.text), [], 0
-    whole = storable(passage.text)
-    for phrase in phrases:
+    whole, pieces, position = storable(passage.text), [], 0
+    for phrase in to_phrase_segments(passage.window, whole):
         position = whole.index(phrase.text, position) + len(phrase.text)
         space = " " if whole[position : position + 1].isspace() else ""
         pieces.append(Piece(phrase.text + space, phrase.start, phrase.end, passage))
