@@ -19,7 +19,6 @@ from omnispool_worker.media.audio.mixing import SAMPLE_RATE, Samples
 # or in digital silence, would be blown up into patterns. Noise this faint fills it instead.
 _NOISE = 0.001
 _MAX_TOKENS = 10 * MAX_FRAMES
-_EARLY_SECONDS = 0.2  # by which the model's tokens come before their sound
 
 # What a hint adds to the score of a term's first token, and of each token that continues it.
 _BONUS_TO_START, _BONUS_TO_GO_ON = 4.0, 10.0
@@ -86,8 +85,7 @@ class Parakeet(Family):
             spoken, own = spoken or [first], slice(first, after)
             if text := self.text_of(tokens[own]).strip():
                 start, end = (
-                    max(0, time + _EARLY_SECONDS - lead_seconds)
-                    for time in (times[first][0], times[spoken[-1]][1])
+                    max(0, time - lead_seconds) for time in (times[first][0], times[spoken[-1]][1])
                 )
                 chance = sum(math.exp(logprobs[at]) for at in spoken) / len(spoken)
                 words.append(TimedWord(text, start, end, chance, tokens[own], logprobs[own]))

@@ -8,12 +8,11 @@ from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Literal, get_args
 
-import psutil
-
 from omnispool.errors import OmnispoolError, SetupError
 from omnispool.models.catalogue import HelperRole, ModelEntry
 from omnispool.models.tested_versions import TESTED
 from omnispool.queue.publisher import JobQueue
+from omnispool.runtime.memory import available_memory
 from omnispool.settings import Settings
 from omnispool.storage.objects import ObjectStore
 from omnispool.store.database import Database
@@ -83,7 +82,7 @@ def check_device() -> Finding:
     if gpus:
         remedy = "Run: omnispool install-engine --device cuda"
         return Finding("GPU", "warning", f"The CPU build leaves this idle: {listing}.", remedy)
-    free = psutil.virtual_memory().available / _GB
+    free = available_memory() / _GB
     return Finding("GPU", "ok", f"None. Models run on the CPU, with {free:.1f} GB of memory free.")
 
 
@@ -141,7 +140,7 @@ def check_model(entry: ModelEntry) -> Iterator[Finding]:
     elif gpus and all(gpu.total for gpu in gpus):
         yield from _check_cards(subject, entry, size, gpus)
     else:
-        weights, free = size.weight_bytes(2 if gpus else 4), psutil.virtual_memory().available
+        weights, free = size.weight_bytes(2 if gpus else 4), available_memory()
         detail = f"{weights / _GB:.1f} GB of weights once loaded, {free / _GB:.1f} GB free."
         yield _whether_it_fits(subject, detail, weights <= free, weights <= 2 * free)
 
@@ -151,7 +150,7 @@ def _check_parakeet_memory(
 ) -> Finding:
     bytes_a_weight = 2 if gpus else 4 if entry.precision == "float32" else 1
     needed = size.weight_bytes(bytes_a_weight) + _PARAKEET_BYTES_BESIDE_WEIGHTS
-    free = gpus[0].free if gpus and gpus[0].total else psutil.virtual_memory().available
+    free = gpus[0].free if gpus and gpus[0].total else available_memory()
     detail = f"It needs about {needed / _GB:.1f} GB, and {free / _GB:.1f} GB are free."
     return _whether_it_fits(subject, detail, needed <= free, may_fit=True)
 
