@@ -28,7 +28,8 @@ from omnispool_worker.pipeline.transcription.recognizer import Passage, Recognit
 def find_problems(recognition: Recognition, criteria: Criteria) -> Iterator[Finding]:
     """Runs every check, beginning with those whose retry replaces the whole transcript."""
     limits = criteria.thresholds
-    # A model that takes no language invents no words for noise, so any that it gives are kept.
+    # The language of a text says nothing of whether its sound is speech. For a model that takes no
+    # language, only the helper's detection does, and that has no passages.
     if criteria.voice_means_words and (criteria.takes_language or not recognition.passages):
         yield from check_speech(recognition, limits)
     if criteria.takes_language:

@@ -8,6 +8,7 @@ from omnispool_worker.media.audio.pauses import halves, main_pause, utterances
 from omnispool_worker.media.audio.windows import Window
 from omnispool_worker.pipeline.transcription.findings import Criteria, Finding, Problem
 from omnispool_worker.pipeline.transcription.foreign_speech import (
+    is_guessed,
     likeliest_languages_of,
     unsupported_language,
 )
@@ -132,11 +133,11 @@ async def divide_by_language(retry: Retry) -> list[Recognition]:
 
 
 async def identify_language(retry: Retry) -> list[Recognition]:
-    """Replaces the block with no words, if it is in a language that the model failed to write."""
+    """Drops the block's words if they are guesses about music, or gibberish for a language."""
     block, criteria = retry.finding.block, retry.criteria
     (detection,) = await retry.budget.detect_languages([block.window])
     if is_not_speech(detection, criteria.thresholds):
-        return [] if block.passages else [detection]
+        return [detection] if is_guessed(block, criteria) or not block.passages else []
     spoken = unsupported_language(block, detection, criteria)
     return [Recognition(block.window, [], unsupported_language=spoken)] if spoken else []
 

@@ -48,9 +48,9 @@ def unsupported_language(block: Block, detection: Recognition, criteria: Criteri
     foreign = [code for code in heard if not _is_known(code, criteria)]
     # Noise spreads the probability over all languages, most of which are foreign. So one of them
     # must stand out, unless the words are guesses too.
-    is_guessed = any(passage.mean_logprob < limits.guessed_logprob for passage in block.passages)
     if sum(heard[code] for code in foreign) >= enough and (
-        is_guessed or detection.language_probabilities[foreign[0]] >= limits.unknown_language
+        is_guessed(block, criteria)
+        or detection.language_probabilities[foreign[0]] >= limits.unknown_language
     ):
         return foreign[0]
     (likeliest, chance), expected = next(iter(heard.items())), _expected(criteria)
@@ -61,6 +61,11 @@ def unsupported_language(block: Block, detection: Recognition, criteria: Criteri
         likeliest = max(expected, key=lambda code: heard.get(code, 0))
     is_miswritten = any(_cannot_be_in([likeliest], each, criteria) for each in block.passages)
     return likeliest if is_miswritten else None
+
+
+def is_guessed(block: Block, criteria: Criteria) -> bool:
+    logprob = Recognition(block.window, block.passages).mean_logprob
+    return logprob is not None and logprob < criteria.thresholds.guessed_logprob
 
 
 def likeliest_languages_of(

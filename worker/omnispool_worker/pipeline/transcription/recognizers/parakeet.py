@@ -41,11 +41,12 @@ class ParakeetRecognizer:
     ) -> None:
         self._family, self._criteria = family, criteria
         self._generate, self._identify = generate, identify
+        # No option can change these answers, so each is asked for once, by the sound's range.
         self._answers: dict[tuple[int, int], tuple[list[TimedWord], Finish]] = {}
+        self._languages: dict[tuple[float, float], SpokenLanguage] = {}
 
     async def recognize(self, window: Window, options: Options) -> Recognition:
         """Takes `options.language` for the language of text that is too short to show its own."""
-        # No option can change the engine's answer, so it is asked once for each sound.
         key = int(window.sources[0]), len(window)
         if key not in self._answers:
             self._answers[key] = await self._transcribe(window)
@@ -62,7 +63,9 @@ class ParakeetRecognizer:
         return Recognition(window, passages, finish, language, chances)
 
     async def detect_language(self, window: Window) -> Recognition:
-        spoken = await self._identify(window)
+        if window.bounds not in self._languages:
+            self._languages[window.bounds] = await self._identify(window)
+        spoken = self._languages[window.bounds]
         return Recognition(
             window,
             [],
