@@ -74,7 +74,7 @@ def processes_of(worker):
 
 
 def engine_of(worker):
-    (engine,) = (p for p in processes_of(worker) if "parakeet.process" in " ".join(p.cmdline()))
+    (engine,) = (p for p in processes_of(worker) if "engine.parakeet" in " ".join(p.cmdline()))
     return engine
 
 

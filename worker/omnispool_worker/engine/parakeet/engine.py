@@ -36,6 +36,9 @@ _INHERITED = ("CUDA_", "OMP_", "GOMP_", "MKL_", "ONEDNN_", "PYTORCH_", "MALLOC_"
 _ENVIRONMENT = {
     "HF_HUB_OFFLINE": "1",
     "CUDA_DEVICE_ORDER": "PCI_BUS_ID",
+    # oneDNN and torch each keep a kernel for up to 1,024 shapes, and few lengths come twice.
+    "ONEDNN_PRIMITIVE_CACHE_CAPACITY": "64",
+    "LRU_CACHE_CAPACITY": "64",
     # Without these, glibc returns each layer's output to the kernel and faults the next one in.
     "MALLOC_MMAP_THRESHOLD_": str(32 * 1024**2),
     "MALLOC_TRIM_THRESHOLD_": str(256 * 1024**2),
@@ -50,9 +53,7 @@ class ParakeetEngine:
             name: value for name, value in os.environ.items() if name.startswith(_INHERITED)
         }
         # The process starts first, so that it imports torch while the weights are fetched.
-        self._socket, self._process = start_isolated(
-            f"{__package__}.process", _ENVIRONMENT | inherited
-        )
+        self._socket, self._process = start_isolated(str(__package__), _ENVIRONMENT | inherited)
         try:
             log.info("fetching weights", weights=entry.weights)
             folder, revision = fetch_weights(entry)

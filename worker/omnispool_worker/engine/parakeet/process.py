@@ -93,6 +93,6 @@ def _run(load: Load, connection: Connection) -> None:
         _run_batch(model, limits, inbox, connection)
 
 
-if __name__ == "__main__":
+def main() -> None:
     with torch.inference_mode():
         serve(_run, PARAKEET_MESSAGES, niceness=0)

@@ -1,5 +1,6 @@
 """All the work on one window: its language, its words, their spelling and times, and its voices."""
 
+import asyncio
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
@@ -24,6 +25,9 @@ from omnispool_worker.pipeline.transcription.recognizers import recognizer_for
 from omnispool_worker.pipeline.transcription.segments import make_segments
 from omnispool_worker.pipeline.transcription.speakers import find_window_voices
 from omnispool_worker.pipeline.transcription.window_transcriber import WindowTranscriber
+
+# Identifying a language is rare and quick, so it is not worth the memory of a second helper.
+_one_identification = asyncio.Lock()
 
 
 async def transcribe_window(
@@ -80,7 +84,8 @@ async def transcribe_window(
 
 async def _identify_language(attempt: Attempt, window: Window) -> SpokenLanguage:
     command = IdentifyLanguage(await attempt.model_helpers.weights("alignment"), window)
-    spoken: SpokenLanguage = await attempt.ask_model_helper("align", command)
+    async with _one_identification:
+        spoken: SpokenLanguage = await attempt.ask_model_helper("align", command)
     return spoken
 
 
