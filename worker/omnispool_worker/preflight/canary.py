@@ -34,7 +34,9 @@ def _requests(entry: ModelEntry, family: Family) -> Iterator[tuple[str, EngineRe
     sound = random.normal(0, 0.1, MAX_SAMPLES).astype(np.float32)
     if not isinstance(family, ChatFamily):
         spec = JobSpec(task="transcribe", model=entry.name, inputs=[])
-        yield "audio", family.transcription(sound[: family.max_window_samples], spec, "en")
+        # A full window shows that vLLM's limits allow one. Another engine has none to set wrongly.
+        length = family.max_window_samples if family.engine == "vllm" else SAMPLE_RATE
+        yield "audio", family.transcription(sound[:length], spec, "en")
         return
     picture = random.integers(0, 256, (112, 168, 3), np.uint8)
     rate = family.details[0].per_second

@@ -36,6 +36,8 @@ _INHERITED = ("CUDA_", "OMP_", "GOMP_", "MKL_", "ONEDNN_", "PYTORCH_", "MALLOC_"
 _ENVIRONMENT = {
     "HF_HUB_OFFLINE": "1",
     "CUDA_DEVICE_ORDER": "PCI_BUS_ID",
+    # Threads that spin while they wait would take the cores from the decoders, and then be late.
+    "OMP_WAIT_POLICY": "PASSIVE",
     # oneDNN and torch each keep a kernel for up to 1,024 shapes, and few lengths come twice.
     "ONEDNN_PRIMITIVE_CACHE_CAPACITY": "64",
     "LRU_CACHE_CAPACITY": "64",
