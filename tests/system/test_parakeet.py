@@ -4,6 +4,7 @@ import re
 from itertools import groupby
 
 import numpy as np
+import openai
 import psutil
 import pytest
 from scipy.signal import resample_poly
@@ -37,7 +38,8 @@ MANDARIN = SHARED / "multilingual/fleurs_zh_1883_clip5.wav"
 
 @pytest.fixture(scope="module")
 def worker(cluster):
-    with cluster.running(cluster.worker(MODEL, module=None, lease_seconds=120)) as component:
+    settings = {"lease_seconds": 120, "split": "always", "stretch_seconds": 60}
+    with cluster.running(cluster.worker(MODEL, module=None, **settings)) as component:
         yield component
 
 
@@ -139,10 +141,34 @@ def test_a_hint_changes_no_word_that_is_unlike_it(submit, results):
 @needs_recordings
 def test_a_hint_spells_a_name_and_keeps_its_time(submit, results):
     clip = SHARED / "speech/test-other/1688-142285-0005.flac"
-    found = results(submit(clip, words=True), submit(clip, words=True, hint="Milton, Hellstonne"))
+    found = results(submit(clip, words=True), submit(clip, words=True, hint="Milton, Helstone"))
     plain, hinted = (result.segments[-1].words for result in found)
-    assert (hinted[-1].word, hinted[-1].start) == ("Hellstonne.", plain[-1].start)
+    assert (hinted[-1].word, hinted[-1].start) == ("Helstone.", plain[-1].start)
     assert hinted[:-1] == plain[:-1]
+
+
+def test_a_range_of_a_split_recording_is_streamed_and_subtitled(cluster, submit, results):
+    sound = np.concatenate([np.pad(ONE, (0, 50 * RATE - len(ONE)))] * 4)
+    job = submit(sound, start=40)
+    streamed = list(cluster.client.stream(job.id))
+    (result,) = results(job)
+    assert [segment.text for segment in streamed] == list(SENTENCES.values()) * 3
+    assert [s.start for s in result.segments[::3]] == pytest.approx([50, 100, 150], abs=0.35)
+    assert "split" in [event.type for event in cluster.client.events(job.id)]
+    assert cluster.client.result(job.id, "srt").count(" --> ") >= 3
+
+
+def test_openais_package_gets_timed_words(cluster, worker):
+    client = openai.OpenAI(base_url=f"{cluster.url}/v1", api_key=cluster.key)
+    reply = client.audio.transcriptions.create(
+        model=MODEL,
+        file=("three.wav", wav(ONE)),
+        temperature=0.2,
+        response_format="verbose_json",
+        timestamp_granularities=["word", "segment"],
+    )
+    assert (reply.text, len(reply.words), len(reply.segments)) == (TEXT, len(TEXT.split()), 3)
+    assert all(segment.tokens and -1 < segment.avg_logprob < 0 for segment in reply.segments)
 
 
 def test_text_in_another_language_than_the_jobs_is_warned_of(submit, results):
@@ -165,6 +191,16 @@ def test_word_errors_and_numbers_on_real_recordings(submit, results):
     assert word_error_rate([clip.reference for clip in clips], [each.text for each in found]) < 6
     (number,) = (w for s in phone.segments for w in s.words if w.word == "291-417-7763")
     assert number.end - number.start > 3
+
+
+@needs_recordings
+def test_a_number_is_hidden_in_the_text_and_for_all_of_its_sound(cluster, submit, results):
+    job = submit(SHARED / "numbers/00.ogg", redact=["number"], redact_audio=True)
+    (hidden,) = results(job)
+    (again,) = results(submit(b"".join(cluster.client.redacted_audio(job.id))))
+    assert hidden.text == "You can reach me on [NUMBER] after lunch."
+    assert word_error_rate(["You can reach me on after lunch"], [again.text]) < 30
+    assert not re.search(r"\d|two|three|seven", again.text)
 
 
 @needs_recordings

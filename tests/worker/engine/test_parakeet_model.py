@@ -100,7 +100,7 @@ def test_the_tokens_and_their_times_are_those_of_generate(miniature, load, featu
 
 
 def test_in_int8_a_window_gives_exactly_the_same_in_any_batch(load, features):
-    model, hint = load("int8"), [Boost(5, 3, True), Boost(6, 9, False)]
+    model, hint = load("int8"), [Boost(5, 3, 0, 1), Boost(6, 9, 1, 2)]
     loud = features[1] * 50
     (alone,) = model.decode(model.encode(features[:1]), [[]])
     _, together, _ = model.decode(model.encode([loud, features[0], features[2]]), [hint, [], hint])
@@ -111,7 +111,7 @@ def test_a_boost_leads_into_its_term_and_never_replaces_a_blank(torch, miniature
     from omnispool_worker.engine.parakeet.decoding import GreedyDecoder
 
     frames = miniature[0].get_audio_features(features[0][None]).pooler_output[0]
-    hint = [Boost(5, 100, True), Boost(6, 200, False), Boost(7, 200, False)]
+    hint = [Boost(5, 100, 0, 1), Boost(6, 200, 1, 2), Boost(7, 200, 2, 3)]
     (tokens,) = GreedyDecoder(miniature[0], _linear_with(torch, {}))([frames], [hint])
     assert [token.id for token in tokens] == ([5, 6, 7] * 20)[: len(tokens)]
     assert len(tokens) > 3

@@ -20,11 +20,12 @@ from omnispool_worker.media.audio.mixing import SAMPLE_RATE, Samples
 _NOISE = 0.001
 _MAX_TOKENS = 10 * MAX_FRAMES
 
-# What a hint adds to the score of a term's first token, and of each token that continues it.
-_BONUS_TO_START, _BONUS_TO_GO_ON = 4.0, 10.0
+# What a hint adds to the score of a token that spells a part of a term. It rises with each letter
+# before that part, since few other words begin like a long part of a term.
+_FIRST_BONUS, _BONUS_A_LETTER, _MOST_BONUS = 4.0, 2.0, 12.0
 _BETWEEN_PHRASES = re.compile(r"[,;\n]|[.!?:](?:\s|$)")
 _WORD = re.compile(r"\w+(?:['.-]\w+)*")
-_MAX_WORDS_OF_A_NAME = 3
+_MAX_WORDS_OF_A_NAME, _MAX_LETTERS_OF_A_TOKEN = 3, 16
 
 _SPACE = "▁"
 _CONTROL_TOKEN = re.compile("<[^<>]+>")
@@ -58,15 +59,12 @@ class Parakeet(Family):
         samples = self.max_window_samples + 2 * SAMPLE_RATE
         # It is the same noise for every request, so that a job run again gives the same words.
         self._noise = np.random.default_rng(0).normal(0, _NOISE, samples).astype(np.float32)
-        self.terms_of = lru_cache(64)(self._terms_of)
+        self.terms_of = lru_cache(16)(self._find_terms)
+        self._boosts_of = lru_cache(16)(self._make_boosts)
 
     def transcription(self, audio: Samples, spec: JobSpec, language: str | None) -> EngineRequest:
-        boosts = [
-            Boost(token, _BONUS_TO_GO_ON if index else _BONUS_TO_START, not index)
-            for tokens in self.terms_of(spec.hint or "").values()
-            for index, token in enumerate(tokens)
-        ]
-        prompt = {"audio": audio + self._noise[: len(audio)], "boosts": boosts}
+        sound = audio + self._noise[: len(audio)]
+        prompt = {"audio": sound, "boosts": self._boosts_of(spec.hint or "")}
         return EngineRequest(prompt, spec.max_tokens or _MAX_TOKENS, logprobs=True)
 
     def read_transcription(self, completion: Completion) -> Transcription:
@@ -99,16 +97,30 @@ class Parakeet(Family):
             text = re.sub(place, letter, text)
         return _CONTROL_TOKEN.sub("", text)
 
-    def _terms_of(self, hint: str) -> dict[str, list[int]]:
-        """Returns the tokens of each word of the hint that is worth boosting.
+    def _find_terms(self, hint: str) -> list[str]:
+        """Returns the words of the hint that are worth boosting.
 
-        Common words have few tokens. They are left out, the more so from a hint in prose.
+        Common words have few tokens. They are left out, the more so from a hint in prose, where
+        a capital letter marks a name.
         """
-        terms = {}
+        terms = []
         for words in map(_WORD.findall, _BETWEEN_PHRASES.split(hint)):
-            fewest_tokens = 2 if len(words) <= _MAX_WORDS_OF_A_NAME else 3
-            for word in words:
-                tokens = self.model.tokenizer.encode(word, add_special_tokens=False).ids
-                if len(tokens) >= fewest_tokens:
-                    terms[word] = tokens
-        return terms
+            for index, word in enumerate(words):
+                is_a_name = len(words) <= _MAX_WORDS_OF_A_NAME or (index and not word.islower())
+                tokens = self.model.tokenizer.encode(word, add_special_tokens=False)
+                if len(tokens) >= (2 if is_a_name else 4):
+                    terms.append(word)
+        return list(dict.fromkeys(terms))
+
+    def _make_boosts(self, hint: str) -> list[Boost]:
+        """Boosts each way of spelling a term, since the model may divide a rare word anywhere."""
+        boosts, offset = [], 0
+        for term in self.terms_of(hint):
+            spelt = _SPACE + term
+            for start in range(len(spelt)):
+                bonus = min(_FIRST_BONUS + _BONUS_A_LETTER * max(0, start - 1), _MOST_BONUS)
+                for end in range(start + 1, min(len(spelt), start + _MAX_LETTERS_OF_A_TOKEN) + 1):
+                    if (token := self.model.tokenizer.token_to_id(spelt[start:end])) is not None:
+                        boosts.append(Boost(token, bonus, start and offset + start, offset + end))
+            offset += len(spelt)
+        return boosts

@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-from omnispool_worker.engine.parakeet.boosting import PhraseMatcher
+from omnispool_worker.engine.parakeet.boosting import TermMatcher
 from omnispool_worker.engine.parakeet.messages import Boost, Token
 
 Linear = Callable[[torch.Tensor], torch.Tensor]
@@ -67,7 +67,7 @@ class GreedyDecoder:
         at = starts = ends - lengths
         stayed = torch.zeros_like(at)  # the tokens that the present frame has given
         state = after_first = self._predict.first_state.expand(len(windows), -1, -1)
-        matcher = PhraseMatcher(boosts, device) if any(boosts) else None
+        matcher = TermMatcher(boosts, device) if any(boosts) else None
         records = []
         while len(running):
             for _ in range(_ITERATIONS_BETWEEN_LOOKS[device.type]):
@@ -101,14 +101,14 @@ class GreedyDecoder:
         return kept
 
     def _choose(
-        self, output: torch.Tensor, matcher: PhraseMatcher | None
+        self, output: torch.Tensor, matcher: TermMatcher | None
     ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
         """Returns each window's token, the model's own log-probability for it, and its duration."""
         logits = output[:, : self._vocabulary_size]
         tokens = logits.argmax(dim=1)
         if matcher:
             # A hint only chooses between tokens. If it could outbid a blank, it would put its
-            # phrases into silence.
+            # terms into silence.
             boosted = (logits + matcher.bonuses(logits)).argmax(dim=1)
             tokens = torch.where(tokens == self._blank, tokens, boosted)
         logprobs = logits.log_softmax(dim=1).gather(1, tokens[:, None])[:, 0]

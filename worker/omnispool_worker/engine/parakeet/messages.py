@@ -12,11 +12,15 @@ MAX_FRAMES = 400
 
 
 class Boost(NamedTuple):
-    """One token of a hint's phrases, and what is added to its score where it may come next."""
+    """A token that spells a part of a hinted term, and what is added to its score there.
+
+    It leads from one place in the terms to another. Place 0 is before any term.
+    """
 
     token: int
     bonus: float
-    may_start: bool  # otherwise it must follow the token before it
+    source: int
+    target: int
 
 
 class Token(NamedTuple):
