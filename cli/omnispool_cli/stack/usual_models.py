@@ -24,7 +24,7 @@ class UsualModel:
 
 _ON_A_GPU = [UsualModel("whisper-large-v3", "99 languages and translation", 3.1, 7)]
 _ON_A_CPU = [
-    UsualModel("parakeet-v3", "25 European languages", 2.7, 3.2),
+    UsualModel("parakeet-v3", "25 European languages", 2.7, 3.7),
     UsualModel("whisper-base", "99 languages and translation", 0.3, 6),
 ]
 

@@ -12,7 +12,7 @@ patches:
       - { op: remove, path: /spec/template/spec/tolerations }
       - op: replace
         path: /spec/template/spec/containers/0/resources
-        value: { requests: { cpu: "4", memory: 4Gi } }
+        value: { requests: { cpu: "4", memory: 5Gi } }
       # A pod sees every core of its node, and shares them with other pods.
       - op: add
         path: /spec/template/spec/containers/0/env
