@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 from playwright.sync_api import expect
@@ -164,7 +166,7 @@ def test_a_page_shows_answers_and_plays_only_the_redacted_sound(page, with_text_
     answers = page.locator("section", has=page.get_by_role("heading", name="Answers"))
     expect(answers.locator("p[dir]")).to_have_text(MARKUP)
     expect(answers.locator("pre")).to_contain_text(f'"who": "{MARKUP}"')
-    expect(answers.get_by_role("listitem")).to_contain_text("From 0:0")
+    expect(answers.get_by_role("listitem")).to_have_text(re.compile(r"0:00From 0:\d\d"))
     expect(page.locator("audio")).to_have_attribute("src", f"/dashboard/jobs/{job.id}/audio")
     sound = page.request.get(f"/dashboard/jobs/{job.id}/audio")
     assert sound.headers["content-disposition"].endswith('"redacted.redacted.flac"')

@@ -20,11 +20,14 @@ from openai.types.audio import (
 )
 
 from omnispool.openai.transcriptions import read_transcription
+from omnispool_worker.samples import SENTENCES
 from tests.support.media import SAMPLE, silence, speech, wav
 from tests.support.scripted_text import doing
 from tests.support.voices import CHANGE, TEXT, dialogue
 
 SAY = json.dumps({"say": "Hello there."})  # the scripted engine's script travels as the prompt
+
+SAID_BY_EACH = [(speaker, text) for speaker in "AB" for text in SENTENCES.values()]
 
 
 @pytest.fixture
@@ -85,7 +88,7 @@ def test_word_times_and_speakers_follow_the_packages_types(account):
         model="gpt-4o-transcribe-diarize", response_format="diarized_json", chunking_strategy="auto"
     )
     diarized = TranscriptionDiarized.model_validate(diarized.to_dict())
-    assert [(s.speaker, s.text) for s in diarized.segments] == [("A", TEXT), ("B", TEXT)]
+    assert [(s.speaker, s.text) for s in diarized.segments] == SAID_BY_EACH
     assert diarized.text == f"{TEXT} {TEXT}"
 
 
@@ -162,7 +165,7 @@ def test_a_diarized_stream_ends_with_each_speakers_segments(account):
         stream=True,
     )
     segments = [event for event in events if event.type == "transcript.text.segment"]
-    assert [(segment.speaker, segment.text) for segment in segments] == [("A", TEXT), ("B", TEXT)]
+    assert [(segment.speaker, segment.text) for segment in segments] == SAID_BY_EACH
 
 
 @pytest.mark.parametrize("name", get_args(AudioModel))

@@ -1,13 +1,17 @@
 """Our encoder, features and decoding loop beside transformers', on random weights."""
 
+import asyncio
 import json
 
 import numpy as np
+import psutil
 import pytest
 
 from omnispool.errors import SetupError
 from omnispool.models.catalogue import load_catalogue
+from omnispool_worker.engine.interface import EngineDied, EngineRequest
 from omnispool_worker.engine.parakeet.batching import Limits, batch_sizes, next_batch
+from omnispool_worker.engine.parakeet.engine import ParakeetEngine
 from omnispool_worker.engine.parakeet.messages import Boost, Transcribe
 from omnispool_worker.samples import SPOKEN_WORDS, speech_samples
 
@@ -162,3 +166,47 @@ def test_only_the_batch_size_can_be_set():
     assert batch_sizes(entry.model_copy(update={"engine_cpu": {"max_num_seqs": 3}}))["cpu"] == 3
     with pytest.raises(SetupError, match="only `max_num_seqs`"):
         batch_sizes(entry.model_copy(update={"engine": {"dtype": "float16"}}))
+
+
+def test_a_cancelled_request_is_not_run_and_a_death_fails_those_that_wait(miniature):
+    from tokenizers import Tokenizer, models
+
+    Tokenizer(models.BPE()).save(str(miniature[2] / "tokenizer.json"))
+    entry = load_catalogue()["parakeet-v3"].model_copy(update={"weights": str(miniature[2])})
+    others = set(psutil.Process().children())
+    engine = ParakeetEngine(entry.model_copy(update={"engine": {"max_num_seqs": 1}}))
+    (process,) = set(psutil.Process().children()) - others
+
+    async def run():
+        request = EngineRequest({"audio": np.tile(speech_samples("river"), 15), "boosts": []}, 9)
+        prepared = await engine.preparer.prepare(request)
+        process.suspend()
+        *cancelled, kept = (
+            asyncio.create_task(engine.generate(prepared, str(number))) for number in range(40)
+        )
+        await asyncio.sleep(0)
+        for task in cancelled:
+            task.cancel()
+        await asyncio.sleep(0.1)
+        process.resume()
+        await kept
+        # Each request takes two iterations, and a few may start before their cancellation is read.
+        assert engine.stats().iterations < 40
+        process.suspend()
+        waiting = asyncio.create_task(engine.generate(prepared, "last"))
+        await asyncio.sleep(0.1)
+        process.kill()
+        with pytest.raises(EngineDied):
+            await waiting
+        assert engine.dead
+
+    try:
+        asyncio.run(run())
+    finally:
+        engine.shutdown()
+
+
+def test_bfloat16_decodes_with_a_hint(load, features):
+    model = load("bfloat16")
+    (tokens,) = model.decode(model.encode(features[:1]), [[Boost(5, 100, 0, 1)]])
+    assert {token.id for token in tokens} == {5}
