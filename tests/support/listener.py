@@ -143,7 +143,7 @@ def _run(family, window, main_language=None, thresholds=None, **options):
         vote.windows_started = 2
         vote.close(2 if main_language else 1)
         spec = JobSpec(model="m", inputs=[], **{"task": "transcribe"} | options)
-        entry = SimpleNamespace(thresholds=Thresholds(**thresholds or {}))
+        entry = SimpleNamespace(thresholds=Thresholds(**thresholds or {}), languages=None)
         attempt = SimpleNamespace(
             spec=spec, entry=entry, family=family, generate=family.generate, opens_the_job=True
         )
