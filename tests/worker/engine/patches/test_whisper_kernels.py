@@ -41,7 +41,7 @@ def test_int8_is_close_for_loud_and_quiet_rows_whatever_shares_their_batch(torch
 
 def test_a_zero_point_halves_the_error_on_what_gelu_gives(torch, kernels):
     weight, bias = torch.randint(-63, 64, (96, 512)).float(), torch.randn(96)
-    weight[:, 0] = kernels._LARGEST_WEIGHT  # so the weights are exact
+    weight[:, 0] = kernels.LARGEST_WEIGHT  # so the weights are exact
     x = torch.nn.functional.gelu(3 * torch.randn(50, 512))
     x[0] = 0
     products = [kernels.Int8Product(weight, symmetric=symmetric) for symmetric in (True, False)]

@@ -20,12 +20,10 @@ from vllm import _custom_ops as ops
 from vllm.model_executor.layers import utils
 from vllm.model_executor.models.whisper import WhisperEncoderAttention
 
+from omnispool_worker.engine.int8_range import LARGEST_WEIGHT
 from omnispool_worker.engine.patches.plugin import log
 
-# Without VNNI the CPU adds pairs of products in 16 bits, which eight-bit weights would overflow.
-_HAS_VNNI = any(torch.cpu.get_capabilities().get(name) for name in ("avx512_vnni", "avx_vnni"))
 _HAS_AVX512 = torch.cpu.get_capabilities().get("avx512_f", False)
-_LARGEST_WEIGHT = 127 if _HAS_VNNI else 63
 
 _BLOCK_POSITIONS = 128
 
@@ -42,7 +40,7 @@ class Int8Product:
     def __init__(self, weight: torch.Tensor, *, symmetric: bool = True) -> None:
         """An input that is not symmetric about zero also gets a zero point for each position."""
         # Keep a reference to the scales, since the oneDNN handler holds only a pointer.
-        self._scales = weight.abs().amax(dim=1, keepdim=True).clamp(min=1e-12) / _LARGEST_WEIGHT
+        self._scales = weight.abs().amax(dim=1, keepdim=True).clamp(min=1e-12) / LARGEST_WEIGHT
         levels = (weight / self._scales).round()
         self._weight_sums = None if symmetric else (levels * self._scales).sum(dim=1)
         self._handler = ops.create_onednn_scaled_mm(
