@@ -63,6 +63,12 @@ class Window:
     def voiced_seconds(self) -> float:
         return int(self.voiced.sum()) * FRAME_SECONDS
 
+    def frames_between(self, start: float, end: float | None) -> slice:
+        """Returns the frames nearest to a range in seconds of this sound. There is at least one."""
+        first = min(round(start / FRAME_SECONDS), len(self) - 1)
+        after = len(self) if end is None else round(end / FRAME_SECONDS)
+        return slice(first, max(after, first + 1))
+
     def audio(self) -> Samples:
         """Returns the samples, padded and levelled for the model."""
         return fit_for_model(lift_voice(self.frames.reshape(-1), self.frames[self.voiced]))

@@ -90,8 +90,7 @@ def _words(passage: Passage, times: list[_Times]) -> list[Piece]:
 
 def _times_in_recording(window: Window, start: float, end: float) -> _Times:
     """Maps a range to the nearest frames' times, which puts back any silence that was cut out."""
-    first = min(round(start / FRAME_SECONDS), len(window) - 1)
-    sources = window.sources[first : max(round(end / FRAME_SECONDS), first + 1)]
+    sources = window.sources[window.frames_between(start, end)]
     return round(int(sources[0]) * FRAME_SECONDS, 3), round(int(sources[-1] + 1) * FRAME_SECONDS, 3)
 
 

@@ -156,11 +156,10 @@ def _passage(
     spoken: list[TimedWord],
     language: str | None,
 ) -> Passage:
-    first = min(round(_times(words[0])[0] / FRAME_SECONDS), len(window) - 1)
-    after = max(round(_times(words[-1])[1] / FRAME_SECONDS), first + 1)
-    offset = first * FRAME_SECONDS
+    frames = window.frames_between(_times(words[0])[0], _times(words[-1])[1])
+    offset = frames.start * FRAME_SECONDS
     return Passage(
-        window[first:after],
+        window[frames],
         "".join(word.text for word in words).strip(),
         [token for word in spoken for token in word.token_ids],
         [logprob for word in spoken for logprob in word.logprobs],

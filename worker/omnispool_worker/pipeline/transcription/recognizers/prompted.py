@@ -6,8 +6,7 @@ from dataclasses import replace
 from uuid import uuid4
 
 from omnispool_worker.engine.interface import Completion, EngineRequest
-from omnispool_worker.families.base import Family, Span
-from omnispool_worker.media.audio.mixing import FRAME_SECONDS
+from omnispool_worker.families.base import Family
 from omnispool_worker.media.audio.windows import Window
 from omnispool_worker.pipeline.transcription.findings import Criteria
 from omnispool_worker.pipeline.transcription.measures import loops
@@ -90,7 +89,7 @@ class PromptedRecognizer:
         language = language or transcription.language
         passages = [
             Passage(
-                _sound_of(span, window),
+                window[window.frames_between(span.start, span.end)],
                 span.text,
                 completion.token_ids[span.tokens],
                 completion.logprobs[span.tokens],
@@ -112,10 +111,3 @@ class PromptedRecognizer:
         if not self._spec.gives_words:
             return passage
         return replace(passage, words=words_of(passage, self.text_of))
-
-
-def _sound_of(span: Span, window: Window) -> Window:
-    """Returns the frames that a span covers. There is at least one, whatever times it has."""
-    start = min(round(span.start / FRAME_SECONDS), len(window) - 1)
-    end = len(window) if span.end is None else round(span.end / FRAME_SECONDS)
-    return window[start : max(end, start + 1)]
