@@ -1,8 +1,8 @@
 """Greedy decoding of a batch, for a token-and-duration transducer.
 
 In each iteration, the joint network looks at one frame of each window and at the tokens so far. It
-gives a token or a blank, and the number of frames to skip. transformers' `generate` is several
-times slower, and has no limit on the tokens of one frame, so it can repeat a digit without end.
+gives a token or a blank, and the number of frames to skip. transformers' `generate` has no limit on
+the tokens of one frame, so it can repeat a digit without end.
 """
 
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""Parakeet's encoder in int8, which is about twice as fast on a CPU as transformers' own code.
+"""Parakeet's encoder in int8, for a CPU.
 
 The frames of all windows are packed into one matrix without padding, for the linear layers. Only
 attention and convolutions look at a frame's neighbours, and they take one window at a time. So a
