@@ -31,6 +31,7 @@ class WarningCode(StrEnum):
     PICTURE_NOT_SEEN = auto()
     ASKED_IN_WINDOWS = auto()
     FEWER_SPEAKERS = auto()
+    UNCERTAIN_SPEAKERS = auto()
     UNREAD_MEDIA = auto()
     FORMAT_ASSUMED = auto()
     CHANNELS_NOT_SEPARATE = auto()
