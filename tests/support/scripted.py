@@ -77,7 +77,7 @@ class ScriptedEngine:
         while not Path(os.environ.get("OMNISPOOL_SCRIPTED_LOADS_UNTIL", "/")).exists():
             time.sleep(0.05)
         self.dead = self._hanging = False
-        self._stats = EngineStats()
+        self._stats, self.processes = EngineStats(), set()
 
     @property
     def preparer(self):

@@ -27,6 +27,10 @@ T = TypeVar("T")
 # with a budget of this size.
 MAX_LIMITED_PROCESSES = 4
 _NICENESS = 10
+# A call that is stopped or blocked never reaches its limit on CPU time. It is killed as hung this
+# much later, which also leaves it time to import its function.
+_EXTRA_STALL_SECONDS = 60
+_IDLE_SECONDS = 300
 
 
 @dataclass(frozen=True)
@@ -54,7 +58,7 @@ class _Returned:
 
 
 _MESSAGES = WireFormat([_Call, _Returned])
-_pool = ProcessPool(__name__, _MESSAGES)
+_pool = ProcessPool(__name__, _MESSAGES, idle_seconds=_IDLE_SECONDS)
 _places = threading.Semaphore(MAX_LIMITED_PROCESSES)
 
 
@@ -66,8 +70,11 @@ def call_in_limited_process(limits: Limits, function: Callable[..., T], *argumen
     name = f"{function.__module__}:{function.__name__}"
     try:
         with _places:
-            value: T = _pool.call(_Call(name, arguments, limits)).value
+            stall_seconds = limits.cpu_seconds + _EXTRA_STALL_SECONDS
+            value: T = _pool.call(_Call(name, arguments, limits), stall_seconds).value
     except ProcessFailed as failure:
+        if failure.hung:
+            raise RuntimeError(f"The process for {name} hung.") from None
         status = failure.process and failure.process.wait()
         if status in (-signal.SIGPROF, -signal.SIGABRT):
             raise OverLimit(name) from None

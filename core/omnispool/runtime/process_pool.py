@@ -11,19 +11,23 @@ import os
 import socket
 import subprocess
 import sys
-from collections.abc import AsyncIterator, Iterator
+import threading
+import time
+from collections.abc import AsyncIterator, Iterable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
 import psutil
 
-from omnispool.runtime.processes import is_alive
+from omnispool.runtime.processes import is_alive, with_descendants
+from omnispool.runtime.stalls import Stall
 from omnispool.runtime.wire_format import MalformedMessage, WireFormat
 
 _INHERITED_VARIABLES = ("PATH", "PYTHONPATH", "PYTHONHOME", "LD_LIBRARY_PATH", "LANG")
 _FORK_SECONDS = 120  # the first fork waits until the fork server has loaded its libraries
 _MAX_IDLE = 16
+_CHECK_SECONDS = 0.5
 _PROCESS_ID = WireFormat([int])
 
 
@@ -32,6 +36,23 @@ class _Member:
     connection: socket.socket
     process: psutil.Process | None  # unknown until a forked process has sent its id
     uses: int = 0
+    idle_checks: int = 0
+    stall: Stall | None = None  # while a message from it is awaited
+    hung: bool = False
+
+    @contextmanager
+    def awaited(self, stall_seconds: float) -> Iterator[None]:
+        self.stall = Stall(stall_seconds)
+        try:
+            yield
+        finally:
+            self.stall = None
+
+    def give_up(self) -> None:
+        """Ends the borrower's wait. A kill would not, if the process is stuck in the kernel."""
+        self.hung = True
+        with suppress(OSError):
+            self.connection.shutdown(socket.SHUT_RDWR)
 
     def kill(self) -> None:
         if self.process:
@@ -52,6 +73,7 @@ class ProcessFailed(Exception):
 class AsyncConnection:
     """Exchanges messages with one isolated process, on an event loop."""
 
+    _member: _Member
     _reader: asyncio.StreamReader
     _writer: asyncio.StreamWriter
     _messages: WireFormat
@@ -59,8 +81,8 @@ class AsyncConnection:
     def send(self, message: object) -> None:
         self._writer.write(self._messages.with_length(message))
 
-    async def receive(self, timeout_seconds: float) -> Any:
-        async with asyncio.timeout(timeout_seconds):
+    async def receive(self, stall_seconds: float) -> Any:
+        with self._member.awaited(stall_seconds):
             return await self._messages.read_async(self._reader)
 
 
@@ -68,7 +90,9 @@ class ProcessPool:
     """Starts, reuses, kills and replaces the processes that run one module.
 
     A process is started whenever none is idle. Callers bound their number with a `Budget`, which
-    also shares the processes fairly between owners.
+    also shares the processes fairly between owners. All but `min_idle` are ended once they have
+    been idle for `idle_seconds`, to free their memory. One that sends no message for the
+    `stall_seconds` of a wait, as `Stall` counts them, is killed as hung.
 
     With `forks`, the module is run once, as a fork server, and each process is forked from that in
     milliseconds. The module must then call `serve_by_forking` in place of `serve`, and the pool is
@@ -83,19 +107,23 @@ class ProcessPool:
         *,
         forks: bool = False,
         max_uses: float = math.inf,
+        idle_seconds: float = math.inf,
+        min_idle: int = 0,
     ) -> None:
         self._module, self._messages, self._environment = module, messages, environment or {}
-        self._max_uses = max_uses
+        self._max_uses, self._idle_seconds, self._min_idle = max_uses, idle_seconds, min_idle
         self._idle: list[_Member] = []
+        self._lent: set[_Member] = set()
+        self._is_watched, self._watch_lock = False, threading.Lock()
         self._fork_server = self._run_module() if forks else None
 
     @property
     def has_idle(self) -> bool:
         return bool(self._idle)
 
-    def call(self, request: object) -> Any:
+    def call(self, request: object, stall_seconds: float) -> Any:
         """Sends one message and blocks until the answer comes. Threads may call this together."""
-        with self._borrow() as member:
+        with self._borrow() as member, member.awaited(stall_seconds):
             member.connection.sendall(self._messages.with_length(request))
             return self._messages.read(member.connection)
 
@@ -111,16 +139,16 @@ class ProcessPool:
             reader, writer = await asyncio.open_connection(sock=duplicate, limit=1 << 20)
             try:
                 if member.process is None:
-                    async with asyncio.timeout(_FORK_SECONDS):
+                    with member.awaited(_FORK_SECONDS):
                         member.process = psutil.Process(await _PROCESS_ID.read_async(reader))
-                yield AsyncConnection(reader, writer, self._messages)
+                yield AsyncConnection(member, reader, writer, self._messages)
             finally:
                 writer.transport.abort()
 
     def close(self) -> None:
         """Kills the idle processes and the fork server, whose forks die with it."""
-        while self._idle:
-            self._idle.pop().kill()
+        for member in self._idle.copy():
+            self._retire(member)
         if self._fork_server and (process := self._fork_server.process):
             self._fork_server.kill()
             process.wait()
@@ -129,18 +157,61 @@ class ProcessPool:
     def _borrow(self) -> Iterator[_Member]:
         member, is_reusable = self._take_idle() or self._start(), False
         try:
+            self._watch(member)
             yield member
-            member.uses += 1
-            is_reusable = member.uses < self._max_uses and len(self._idle) < _MAX_IDLE
+            member.uses, member.idle_checks = member.uses + 1, 0
+            is_worn = member.hung or member.uses >= self._max_uses
+            is_reusable = not is_worn and len(self._idle) < _MAX_IDLE
         except (EOFError, ConnectionError, MalformedMessage, psutil.NoSuchProcess):
-            raise ProcessFailed(member.process, hung=False) from None
-        except TimeoutError:
-            raise ProcessFailed(member.process, hung=True) from None
+            if member.hung and member.process is None:
+                self.close()  # it is the fork server that hangs, and the next request replaces it
+            raise ProcessFailed(member.process, member.hung) from None
         finally:
-            if is_reusable:
-                self._idle.append(member)
-            else:
+            with self._watch_lock:
+                self._lent.discard(member)
+                if is_reusable:
+                    self._idle.append(member)
+            if not is_reusable:
                 member.kill()
+
+    def _watch(self, member: _Member) -> None:
+        with self._watch_lock:
+            self._lent.add(member)
+            if not self._is_watched:
+                threading.Thread(target=self._check_members, name="pool", daemon=True).start()
+                self._is_watched = True
+
+    def _check_members(self) -> None:
+        """Gives up on hung processes and ends idle ones, for as long as there are any."""
+        while True:
+            time.sleep(_CHECK_SECONDS)
+            with self._watch_lock:
+                if not self._lent and len(self._idle) <= self._min_idle:
+                    self._is_watched = False
+                    return
+            for member in self._lent.copy():
+                stall = member.stall
+                if stall and stall.is_hung_after(_CHECK_SECONDS, self._processes_of(member)):
+                    member.give_up()
+            for member in self._idle[: -self._min_idle or None]:  # the last was used last
+                member.idle_checks += 1
+                if member.idle_checks * _CHECK_SECONDS > self._idle_seconds:
+                    self._retire(member)
+                    with suppress(psutil.Error):  # or it would stay as a zombie
+                        if member.process:
+                            member.process.wait(_CHECK_SECONDS)
+
+    def _processes_of(self, member: _Member) -> Iterable[psutil.Process]:
+        if member.process:
+            return [member.process]
+        # A fork that has not sent its id is one of the fork server's children, if it exists yet.
+        server = self._fork_server and self._fork_server.process
+        return with_descendants([server] if server else [])
+
+    def _retire(self, member: _Member) -> None:
+        with suppress(ValueError):  # another thread may just have taken it
+            self._idle.remove(member)
+            member.kill()
 
     def _take_idle(self) -> _Member | None:
         if self._fork_server and not _is_alive(self._fork_server):

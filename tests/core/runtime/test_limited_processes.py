@@ -67,3 +67,11 @@ def test_threads_get_their_own_large_answers_from_a_bounded_number_of_processes(
         )
     assert [data for _, data in answers] == sent
     assert len({pid for pid, _ in answers}) <= MAX_LIMITED_PROCESSES
+
+
+def test_a_blocked_call_is_killed_though_it_uses_no_cpu_time(monkeypatch):
+    before = psutil.Process(call_in_limited_process(LIMITS, os.getpid))
+    monkeypatch.setattr(limited_processes, "_EXTRA_STALL_SECONDS", 0)
+    with pytest.raises(RuntimeError, match="hung"):
+        call_in_limited_process(LIMITS, signal.pause)
+    eventually(lambda: not is_alive(before))

@@ -8,6 +8,7 @@ from typing import Any
 
 import structlog
 
+from omnispool.runtime.stalls import Stall
 from omnispool_worker.engine.interface import Completion, Engine, EngineDied
 from omnispool_worker.engine.occupancy import Occupancy
 from omnispool_worker.engine.request_scheduler import RequestScheduler, RunningJob
@@ -110,16 +111,15 @@ class EngineHost:
         self._died.set_result(None)
 
     async def _watch(self) -> None:
-        # Checks are counted, not seconds, so that a pause of this process is not taken for a hang.
-        iterations, idle_checks, interval = -1, 0, min(_CHECK_SECONDS, self._stall_seconds / 4)
+        iterations, interval = -1, min(_CHECK_SECONDS, self._stall_seconds / 4)
+        stall = Stall(self._stall_seconds)
         while not self._died.done():
             stuck = self.occupancy.requests and iterations == self.engine.stats().iterations
-            iterations, idle_checks = (
-                self.engine.stats().iterations,
-                idle_checks + 1 if stuck else 0,
-            )
+            iterations = self.engine.stats().iterations
             if self.engine.dead:
                 self._declare_dead("the engine died")
-            elif idle_checks * interval > self._stall_seconds:
+            elif not stuck:
+                stall = Stall(self._stall_seconds)
+            elif stall.is_hung_after(interval, self.engine.processes):
                 self._declare_dead("the engine hangs")
             await asyncio.sleep(interval)

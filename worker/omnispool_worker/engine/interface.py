@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
+import psutil
+
 Finish = Literal["stop", "length", "repetition"]
 
 SOUND_ARGUMENT = "sound"  # the key under which `sound_id` reaches the engine's core
@@ -97,6 +99,7 @@ class Engine(Protocol):
     """Runs one model, and batches the requests of many jobs."""
 
     model: LoadedModel
+    processes: set[psutil.Process]  # in which the watchdog looks for a wait for a core
 
     @property
     def preparer(self) -> Preparer:

@@ -123,7 +123,7 @@ class VllmEngine:
             parsed.log_level = parsed.log_config_file = None
             self._llm = AsyncLLM.from_engine_args(parsed, stat_loggers=[_stats_logger(self._stats)])
         # List the processes now: once the core has died, its children can't be traced to this one.
-        self._processes = _engine_processes()
+        self.processes = _engine_processes()
         self.preparer = VllmPreparer(self._llm.input_processor, revision)
         self.model = self.preparer.model
         self._decoder = MsgpackDecoder(EngineCoreRequest)
@@ -195,7 +195,7 @@ class VllmEngine:
     def shutdown(self) -> None:
         """Ends all of vLLM's processes."""
         # Kill the processes first, since a hung engine would never answer a request to stop.
-        end_processes(self._processes, grace_seconds=0.5)
+        end_processes(self.processes, grace_seconds=0.5)
         self._llm.shutdown(timeout=1)
         self._logs.close()
         gc.unfreeze()

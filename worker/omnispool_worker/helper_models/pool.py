@@ -23,6 +23,8 @@ log = structlog.get_logger()
 _MOST_ON_CPU, _MOST_ON_GPU = 4, 2
 # A failed download is remembered this long, so that queued jobs don't each ask the hub again.
 _SECONDS_BEFORE_FETCHING_AGAIN = 10
+# An idle helper holds half a gigabyte or more, and a new one takes seconds to start.
+_IDLE_SECONDS = 300
 
 
 class ModelHelpers:
@@ -34,7 +36,12 @@ class ModelHelpers:
         )
         self.capacity = settings.worker_model_helpers or usual  # callers enforce this with a budget
         self._settings = settings
-        self._pool = ProcessPool(f"{__package__}.process", HELPER_MESSAGES, _environment(device))
+        self._pool = ProcessPool(
+            f"{__package__}.process",
+            HELPER_MESSAGES,
+            _environment(device),
+            idle_seconds=_IDLE_SECONDS,
+        )
         self._fetches: dict[HelperRole, asyncio.Task[Weights]] = {}
 
     async def weights(self, role: HelperRole) -> Weights:

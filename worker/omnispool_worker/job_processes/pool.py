@@ -3,13 +3,14 @@
 import asyncio
 import os
 import pickle
-import signal
 from contextlib import suppress
 from typing import Any
 
+import psutil
 import structlog
 
 from omnispool.errors import Code, OmnispoolError, Outage, SetupError, TransientFault
+from omnispool.runtime.stalls import Stall
 from omnispool.settings import Settings
 from omnispool.store.jobs.leases import Claim, Lease
 from omnispool_worker.engine.host import EngineHost
@@ -99,7 +100,8 @@ class JobProcesses:
             self._living.append(process)
             log.info("job process started", pid=pid)
             self.ready.set()
-            await self._watch(channel, pid)
+            with suppress(psutil.NoSuchProcess):
+                await self._watch(channel, psutil.Process(pid))
             log.error("a job process died or hung", pid=pid, jobs=len(process.jobs))
             self._living.remove(process)
             if not self._living:
@@ -110,15 +112,18 @@ class JobProcesses:
             await asyncio.sleep(0)
             process.release_all()
 
-    async def _watch(self, channel: Channel, pid: int) -> None:
-        # Count missed pings instead of seconds, so that a paused worker does not look like a hang.
-        missed = 0
-        while missed * _PING_SECONDS < self._stall_seconds:
+    async def _watch(self, channel: Channel, process: psutil.Process) -> None:
+        """Returns when the process has died, or has been killed for answering no ping."""
+        stall = Stall(self._stall_seconds)
+        while True:
             ping = asyncio.create_task(channel.call("ping"))
             await asyncio.wait([channel.closed], timeout=_PING_SECONDS)
-            missed = 0 if ping.done() and not ping.exception() else missed + 1
+            has_answered = ping.done() and not ping.exception()
             ping.cancel()
             if channel.closed.done():
                 return
-        with suppress(ProcessLookupError):
-            os.kill(pid, signal.SIGKILL)
+            if has_answered:
+                stall = Stall(self._stall_seconds)
+            elif stall.is_hung_after(_PING_SECONDS, [process]):
+                process.kill()
+                return

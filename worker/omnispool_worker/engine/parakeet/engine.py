@@ -74,6 +74,7 @@ class ParakeetEngine:
             device=loaded.device,
             batches_slow_each_request=loaded.device == "cpu",
         )
+        self.processes: set[psutil.Process] = {self._process}
         self.preparer = ParakeetPreparer(self.model, loaded.log_mel)
         self._frame_seconds, self._stats = loaded.frame_seconds, EngineStats()
         self._answers: dict[str, asyncio.Future[Transcribed]] = {}

@@ -30,6 +30,7 @@ ENVIRONMENT = {
 }
 # A new decoder costs as much as several short clips, so decoders are reused, but not for ever.
 _FILES_PER_DECODER = 100
+_IDLE_SECONDS = 5
 # While every core is decoding, a file waits this long for an idle decoder before it gets a new one.
 _WAIT_FOR_IDLE_SECONDS = 0.1
 # Enough messages for the last window or two of each channel of a call, and the report.
@@ -56,6 +57,8 @@ class Decoders:
             ENVIRONMENT,
             forks=True,
             max_uses=_FILES_PER_DECODER,
+            idle_seconds=_IDLE_SECONDS,
+            min_idle=1,
         )
         # One token for each command whose decoder is not waiting for its job to take a message.
         self._working: set[object] = set()
