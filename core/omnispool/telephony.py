@@ -21,6 +21,7 @@ _LINEAR_RATES = {"": 8000, "12": 12_000, "16": 16_000, "24": 24_000, "32": 32_00
 HEADERLESS_FORMATS = {
     "gsm": _GSM,
     "g722": HeaderlessFormat("G.722", "g722", 16_000),
+    "g729": HeaderlessFormat("G.729", "g729", 8000),
     "vox": HeaderlessFormat("Dialogic ADPCM", "vox", 8000),
     **dict.fromkeys(["ulaw", "mulaw", "ul", "pcmu"], _MU_LAW),
     **dict.fromkeys(["alaw", "al", "pcma"], _A_LAW),

@@ -21,7 +21,7 @@ from omnispool_api.services import AppServices
 
 router = APIRouter()
 
-_SAFE_TYPE = re.compile(r"(audio|video)/[\w.-]+|image/(png|jpeg|gif|webp|bmp)")
+_SAFE_TYPE = re.compile(r"(audio|video)/[\w.-]+|image/(png|jpeg|gif|webp|avif|bmp)")
 
 
 def players(

@@ -2,6 +2,7 @@ import pytest
 
 from tests.support.hosting import hosting, with_last_second_changed
 from tests.support.media import SAMPLE, colour, film, image, noise, tone, wav
+from tests.support.pictures import saved
 
 pytestmark = pytest.mark.engine
 
@@ -27,6 +28,7 @@ def test_minicpm_counts_tokens_as_vllm_does(minicpm):
     requests += [
         [wav(tone(1)), image(colour(9, 9, 9)), film(2, tone(2))],
         [image(colour(9, 9, 9))] * 11,
+        [saved("TIFF", colour(9, 9, 9), colour(9, 9, 9, 600, 900)), image(colour(9, 9, 9))],
     ]
     assert all(outcome.result.text for outcome in minicpm.ask_together(requests))
 

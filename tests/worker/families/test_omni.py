@@ -9,6 +9,7 @@ from tests.support.hosting import (
     with_last_second_changed,
 )
 from tests.support.media import SAMPLE, colour, film, image, noise, silence, tone, wav
+from tests.support.pictures import saved
 
 pytestmark = pytest.mark.engine
 
@@ -48,6 +49,7 @@ class TestOmni:
                 [film(seconds, tone(seconds))],
                 [film(seconds, tone(3), 320, 180)],
             ]
+        requests += [[saved("TIFF", colour(9, 9, 9), colour(9, 9, 9, 600, 900)), wav(tone(1))]]
         requests += [MIXED] * 2 + [[film(1, tone(1))] * 2]
         assert all(outcome.result.text for outcome in omni.ask_together(requests))
 

@@ -12,6 +12,7 @@ from omnispool_worker.engine.weights import fetch_weights
 from tests.support.batches import CHATS, bodies_of, data_url, ended, line, start_batch
 from tests.support.hosting import hosting
 from tests.support.media import SHARED, Muxer, colour, needs_recordings, tone, wav
+from tests.support.pictures import saved
 
 pytestmark = pytest.mark.engine
 
@@ -93,6 +94,12 @@ def test_the_openai_package_runs_a_batch_of_chats_with_pictures(smolvlm):
     turns.append({"role": "user", "content": [{"type": "image"}, question]})
     by_its_template = processor.apply_chat_template(turns, add_generation_prompt=True)
     assert processor.tokenizer.decode(request.prompt["prompt_token_ids"]) == by_its_template
+
+
+def test_a_scan_gives_the_pages_that_fit_and_a_warning_of_the_rest(smolvlm):
+    outcome = smolvlm.ask(saved("TIFF", *(colour(20 * page, 0, 0) for page in range(10))))
+    assert [page.getpixel((0, 0))[0] // 20 for page in outcome.media("image")] == list(range(8))
+    assert "picture_not_seen" in outcome.warnings
 
 
 def test_audio_alone_is_refused(smolvlm):

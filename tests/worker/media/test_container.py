@@ -2,13 +2,15 @@
 
 import gzip
 import io
+import struct
 import zipfile
 
+import av
 import numpy as np
 import pytest
 
 from omnispool.errors import PermanentFault
-from tests.support.decoding import decode_speech, pitch
+from tests.support.decoding import decode_audio, decode_speech, pitch
 from tests.support.media import RATE, encode, silence, speech, tone, wav
 
 # The sizes of the steps of Dialogic's ADPCM, which FFmpeg cannot write.
@@ -47,6 +49,27 @@ def test_a_telephone_file_is_taken_by_its_name_and_says_so(extension):
 def test_gsm_is_counted_in_frames_of_33_bytes():
     found = decode_speech((b"\xd8" + bytes(32)) * 150, extension="gsm")
     assert (found.summary.duration, found.warnings) == (3, {"format_assumed"})
+
+
+# FFmpeg cannot write G.729, but any ten bytes are a frame of it, which lasts 10 ms.
+G729 = np.random.default_rng(0).bytes(3000)
+
+
+def test_g729_is_counted_in_frames_of_10_bytes():
+    found = decode_speech(G729, extension="g729")
+    assert (found.summary.duration, found.warnings) == (3, {"format_assumed"})
+
+
+@pytest.mark.parametrize("tag", [0x83, 0x133, 0x134])
+@pytest.mark.parametrize("before", [b"", b"JUNK\x04\0\0\0\0\0\0\0"], ids=["plain", "padded"])
+def test_g729_in_a_wav_is_read_under_each_of_its_tags(tag, before):
+    body = b"WAVE" + before + b"fmt " + struct.pack("<IHHIIHHH", 18, tag, 1, 8000, 1000, 10, 0, 0)
+    body += b"data" + struct.pack("<I", len(G729)) + G729
+    samples, warnings = decode_audio(b"RIFF" + struct.pack("<I", len(body)) + body)
+    with av.open(io.BytesIO(G729), format="g729") as raw:
+        expected = np.concatenate([frame.to_ndarray()[0] for frame in raw.decode()])
+    assert (len(samples), warnings) == (3 * RATE, {})
+    assert np.corrcoef(samples[::2], expected)[0, 1] > 0.95
 
 
 def test_samples_that_look_like_another_format_are_still_samples():

@@ -1,5 +1,6 @@
 """MiniCPM-o 2.6 and 4.5: audio, images and video."""
 
+import itertools
 import math
 
 from omnispool_worker.engine.configuration import VllmChanges
@@ -13,6 +14,7 @@ from omnispool_worker.families.chat import (
     encoder_frames,
 )
 from omnispool_worker.media.audio.mixing import SAMPLE_RATE
+from omnispool_worker.media.video.canvas import Picture
 from omnispool_worker.media.video.scenes import Scene
 
 _SLICE_PIXELS = 448 * 448
@@ -47,12 +49,11 @@ class MiniCpmO(ConversationFamily):
     def media(self, scenes: list[Scene]) -> list[Prompt]:
         """Puts each picture and clip on a line of its own."""
         of_scenes: list[Prompt] = []
-        for index, scene in enumerate(scenes):
+        image_numbers = itertools.count()
+        for scene in scenes:
             placeholders: list[MediaPlaceholder] = []
             if scene.kind == "image":
-                placeholders.append(
-                    self._image(scene, sum(s.kind == "image" for s in scenes[:index]))
-                )
+                placeholders += [self._image(page, next(image_numbers)) for page in scene.pictures]
             elif scene.pictures:
                 tokens = len(scene.pictures) * (self.model.config.query_num + _MARKERS)
                 placeholders.append(
@@ -83,9 +84,9 @@ class MiniCpmO(ConversationFamily):
         tokens, per_second = encoder_frames(samples) // pool, encoder_frames(SAMPLE_RATE) // pool
         return tokens + _MARKERS * math.ceil(tokens / per_second)
 
-    def _image(self, scene: Scene, number: int) -> MediaPlaceholder:
-        height, width, _ = scene.pictures[0].shape
+    def _image(self, picture: Picture, number: int) -> MediaPlaceholder:
+        height, width, _ = picture.shape
         columns, rows = slice_grid(width, height)
         tokens = (1 + columns * rows) * (self.model.config.query_num + _MARKERS)
         tokens += max(0, rows - 1) + _MARKERS + len(self.encode(str(number)))
-        return MediaPlaceholder("(<image>./</image>)", tokens, [("image", scene.pictures[0])])
+        return MediaPlaceholder("(<image>./</image>)", tokens, [("image", picture)])

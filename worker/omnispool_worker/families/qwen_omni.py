@@ -13,6 +13,7 @@ from omnispool_worker.families.chat import (
 )
 from omnispool_worker.families.qwen2_audio import DEFAULT_SYSTEM, audio_tokens
 from omnispool_worker.media.audio.mixing import SAMPLE_RATE
+from omnispool_worker.media.video.canvas import Picture
 from omnispool_worker.media.video.scenes import Scene
 
 _TOKEN_SIDE = 28
@@ -54,8 +55,7 @@ class QwenOmni(ConversationFamily):
         of_scenes: list[Prompt] = [[] for _ in scenes]
         for scene, parts in zip(scenes, of_scenes, strict=True):
             clips = self.clips(scene)
-            if scene.pictures:
-                media = self._pictures(scene)
+            for media in self._pictures(scene):
                 if len(timed) == len(clips) == 1:
                     tokens = media.tokens + audio_tokens(len(clips[0])) + 2  # with its two markers
                     items = [*media.items, ("audio", clips.pop())]
@@ -68,11 +68,18 @@ class QwenOmni(ConversationFamily):
                 parts += ["<|audio_bos|>", media, "<|audio_eos|>"]
         return of_scenes
 
-    def _pictures(self, scene: Scene) -> MediaPlaceholder:
-        height, width, _ = scene.pictures[0].shape
-        tokens = height * width // _TOKEN_PIXELS
-        if scene.kind == "image":
-            return MediaPlaceholder("<|IMAGE|>", tokens, [("image", scene.pictures[0])])
+    def _pictures(self, scene: Scene) -> list[MediaPlaceholder]:
+        if scene.kind != "video":
+            return [
+                MediaPlaceholder("<|IMAGE|>", _tokens(page), [("image", page)])
+                for page in scene.pictures
+            ]
         # The model takes frames in pairs, so an odd last frame is repeated.
         frames = scene.pictures + scene.pictures[-1:] * (len(scene.pictures) % 2)
-        return MediaPlaceholder("<|VIDEO|>", tokens * len(frames) // 2, [("video", frames)])
+        tokens = _tokens(frames[0]) * len(frames) // 2
+        return [MediaPlaceholder("<|VIDEO|>", tokens, [("video", frames)])]
+
+
+def _tokens(picture: Picture) -> int:
+    height, width, _ = picture.shape
+    return int(height * width // _TOKEN_PIXELS)

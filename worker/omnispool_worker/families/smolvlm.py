@@ -12,7 +12,7 @@ from omnispool_worker.families.chat import (
     Prompt,
     Turn,
 )
-from omnispool_worker.media.video.reader import Picture
+from omnispool_worker.media.video.canvas import Picture
 from omnispool_worker.media.video.scenes import Scene
 
 _PIXELS = 512 * 512
@@ -27,9 +27,11 @@ class SmolVlm(ConversationFamily):
     details = tuple(Detail(rate, _PIXELS, _PIXELS) for rate in (1, 0.5, 0.25))
 
     def media(self, scenes: list[Scene]) -> list[Prompt]:
-        """Gives an image as it is, and a video as timed frames."""
+        """Gives an image's pages as they are, and a video as timed frames."""
         return [
-            [self._placeholder(scene.pictures[0])] if scene.kind == "image" else self._video(scene)
+            [*map(self._placeholder, scene.pictures)]
+            if scene.kind == "image"
+            else self._video(scene)
             for scene in scenes
         ]
 

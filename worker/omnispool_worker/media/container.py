@@ -11,20 +11,25 @@ from omnispool.errors import Code, PermanentFault
 from omnispool.schemas.results import Notice, WarningCode
 from omnispool.telephony import HEADERLESS_FORMATS, HeaderlessFormat
 from omnispool.text import counted
-from omnispool_worker.media.audio.wav import WavLength, dialogic_header, wav_length
+from omnispool_worker.media.audio import silk
+from omnispool_worker.media.audio.wav import WavLength, dialogic_header, wav_length, with_known_tag
 from omnispool_worker.media.decoder.block_file import BlockFile
 from omnispool_worker.media.joined_files import declared_end, starts_media
-from omnispool_worker.media.signatures import HEAD_BYTES, START_OF_MEDIA, other_kind_of_file
+from omnispool_worker.media.signatures import (
+    HEAD_BYTES,
+    START_OF_MEDIA,
+    image_formats,
+    other_kind_of_file,
+)
 from omnispool_worker.media.time_range import WHOLE_FILE, TimeRange
 
 # Only self-contained formats are allowed: a playlist (hls, concat, dash) would open other files.
-_IMAGE_FORMATS = "png_pipe jpeg_pipe webp_pipe bmp_pipe tiff_pipe gif_pipe ppm_pipe j2k_pipe"
 _STREAM_FORMATS = (
     "wav w64 aiff caf au voc nistsphere flac wv ape tta dsf mp3 aac loas ac3 eac3 dts truehd ogg "
-    "amr dss mpc mpc8 mov matroska asf avi flv mpegts mpeg mxf rm nut dv wtv gif apng h264 hevc "
-    "ivf mpegvideo yuv4mpegpipe"
+    "amr dss mpc mpc8 mov matroska asf avi flv mpegts mpeg mxf rm nut dv wtv h264 hevc ivf "
+    "mpegvideo yuv4mpegpipe"
 )
-_ALLOWED_FORMATS = ",".join(f"{_IMAGE_FORMATS} {_STREAM_FORMATS}".split())
+_ALLOWED_FORMATS = ",".join(_STREAM_FORMATS.split())
 _MEDIA_SIGNATURES = (b"RIFF", b"RF64", b"FORM", b"OggS", b"fLaC", b"ID3", b"\x1aE\xdf\xa3", b"caff")
 
 # The pixel limit for images is this many times that for video, since phones take 50 megapixels.
@@ -51,8 +56,40 @@ class MediaName:
         return self.label
 
 
-class Media:
-    """An open media file, and the warnings collected while reading it.
+class MediaFile:
+    """A file that is being read within limits, and the warnings collected while reading it."""
+
+    def __init__(self, name: MediaName, limits: MediaLimits, wanted: TimeRange) -> None:
+        self.name, self.limits, self.wanted = name, limits, wanted
+        self.notices: list[Notice] = []
+
+    def fault(self, code: Code, predicate: str) -> PermanentFault:
+        """Returns an error whose message is the file's name followed by `predicate`."""
+        return PermanentFault(code, f"{self.name} {predicate}")
+
+    def warn(self, code: WarningCode, predicate: str) -> None:
+        """Adds a warning whose message is the file's name followed by `predicate`."""
+        self.notices.append(Notice(code=code, message=f"{self.name} {predicate}"))
+
+    def too_many_pixels(self, limit: int) -> PermanentFault:
+        return self.fault(
+            Code.FRAME_TOO_LARGE,
+            f"has a picture of more than {limit} pixels (OMNISPOOL_MAX_FRAME_PIXELS). Scale it "
+            "down, or raise the limit.",
+        )
+
+    def check_length(self, seconds: float) -> None:
+        """Raises if reading up to `seconds`, within the wanted range, passes the length limit."""
+        if min(seconds, self.wanted.limit) > self.limits.max_seconds:
+            raise self.fault(
+                Code.MEDIA_TOO_LONG,
+                f"is longer than the limit of {self.limits.max_seconds:g} seconds "
+                "(OMNISPOOL_MAX_MEDIA_SECONDS). Split it, or raise the limit.",
+            )
+
+
+class Media(MediaFile):
+    """An audio or video file that FFmpeg has opened.
 
     `wanted` is the time range to read. If several files were concatenated, `whole` is all of the
     bytes, while `file`, `size` and `container` cover only the first file.
@@ -61,16 +98,20 @@ class Media:
     def __init__(
         self, whole: BlockFile, name: MediaName, limits: MediaLimits, wanted: TimeRange = WHOLE_FILE
     ) -> None:
-        self.whole, self.name, self.limits, self.wanted = whole, name, limits, wanted
-        self.notices: list[Notice] = []
+        super().__init__(name, limits, wanted)
         if not wanted.is_whole:
             whole.expect_jumps()
         if not whole.size:
             raise self.fault(Code.EMPTY_FILE, "is empty (0 bytes).")
+        if image_formats(whole, name.extension):
+            raise self.fault(Code.NO_AUDIO, "has no audio track; its kind is image.")
+        if whole.read_at(0, HEAD_BYTES).startswith(silk.SIGNATURES):
+            whole = self._silk_as_wav(whole)
+        self.whole = whole
         self.declared_end = declared_end(whole, sparingly=not wanted.is_whole) or 0
         is_joined = self.declared_end and starts_media(whole, self.declared_end)
         self.size = self.declared_end if is_joined else whole.size
-        self.file = whole.part(0, self.size)
+        self.file = with_known_tag(whole.part(0, self.size))
         # The offset and bytes of the part that was opened last, for estimating progress.
         self._being_read = (0, self.file)
         self.wav: WavLength | None = wav_length(self.file, self.size)
@@ -95,6 +136,21 @@ class Media:
         media.notices = self.notices
         self._being_read = (start, media.file)
         return media
+
+    def _silk_as_wav(self, file: BlockFile) -> BlockFile:
+        note = silk.decode_silk(file)
+        if note.seconds > silk.MAX_SECONDS:
+            predicate = f"is SILK of more than {silk.MAX_SECONDS} seconds. Convert it to WAV."
+            raise self.fault(Code.MEDIA_TOO_LONG, predicate)
+        if note.damaged_packets == note.packets:
+            raise self.fault(Code.UNREADABLE_MEDIA, "is SILK with no audio that can be decoded.")
+        if note.damaged_packets:
+            packets = counted(note.damaged_packets, "damaged packet")
+            self.warn(WarningCode.DAMAGED_MEDIA, f"has {packets} of audio, of {note.packets}.")
+        if note.is_cut_off:
+            predicate = f"seems cut off: it ends in the middle of a packet, after {note.seconds} s."
+            self.warn(WarningCode.TRUNCATED_MEDIA, predicate)
+        return BlockFile(len(note.wav), lambda offset, length: note.wav[offset : offset + length])
 
     def _open(self) -> tuple[av.container.InputContainer, str]:
         head = self.file.read_at(0, HEAD_BYTES)
@@ -162,14 +218,6 @@ class Media:
             "header, save it as WAV, or give it its telephone format's extension, such as .ulaw.",
         )
 
-    def fault(self, code: Code, predicate: str) -> PermanentFault:
-        """Returns an error whose message is the file's name followed by `predicate`."""
-        return PermanentFault(code, f"{self.name} {predicate}")
-
-    def warn(self, code: WarningCode, predicate: str) -> None:
-        """Adds a warning whose message is the file's name followed by `predicate`."""
-        self.notices.append(Notice(code=code, message=f"{self.name} {predicate}"))
-
     def warn_unread(self, size: int, seconds: float, reason: str) -> None:
         """Warns that `size` bytes, which come after the time `seconds`, were not read."""
         self.warn(
@@ -184,14 +232,19 @@ class Media:
         real = [
             s for s in self.container.streams.video if Disposition.attached_pic not in s.disposition
         ]
-        return min(real, key=lambda s: Disposition.default not in s.disposition, default=None)
+        # A sequence of HEIF images also holds a still, which stands for it in a gallery.
+        return min(
+            real,
+            key=lambda s: (s.frames == 1, Disposition.default not in s.disposition),
+            default=None,
+        )
 
     @property
     def kind(self) -> Literal["audio", "video", "image"]:
         if self.video is None:
             return "audio"
         is_still = self.video.frames == 1 and not self.container.streams.audio
-        return "image" if is_still or self.container.format.name.endswith("_pipe") else "video"
+        return "image" if is_still else "video"
 
     def audio_tracks(self, wanted: int | None) -> list[int]:
         """Returns the indices of the decodable tracks, default first, or only `wanted` if given."""
@@ -248,12 +301,3 @@ class Media:
         declared = self.declared_seconds() or 0
         if self.size * 8 >= declared * _PLAUSIBLE_BITS_PER_SECOND:
             self.check_length(declared)
-
-    def check_length(self, seconds: float) -> None:
-        """Raises if reading up to `seconds`, within the wanted range, passes the length limit."""
-        if min(seconds, self.wanted.limit) > self.limits.max_seconds:
-            raise self.fault(
-                Code.MEDIA_TOO_LONG,
-                f"is longer than the limit of {self.limits.max_seconds:g} seconds "
-                "(OMNISPOOL_MAX_MEDIA_SECONDS). Split it, or raise the limit.",
-            )

@@ -24,7 +24,11 @@ _LENGTH_TOLERANCE_SECONDS = 0.5
 class StreamDecoder:
     """Demuxes and decodes one stream, and counts the packets that fail."""
 
-    def __init__(self, media: Media, stream: av.stream.Stream) -> None:
+    def __init__(
+        self, media: Media, stream: av.stream.Stream, codec: av.VideoCodecContext | None = None
+    ) -> None:
+        """`codec` replaces the decoder that FFmpeg chose for the stream."""
+        self._codec = codec
         self._media = media
         self._stream = stream
         self._damaged_packets = 0
@@ -38,7 +42,7 @@ class StreamDecoder:
     def decode(self, packet: "av.Packet[Any]") -> list[Any]:
         """Returns a packet's frames, or an empty list if it is damaged."""
         try:
-            return packet.decode()
+            return self._codec.decode(packet) if self._codec else packet.decode()
         except av.FFmpegError:
             if not _is_padding(packet):
                 self._damaged_packets += 1

@@ -2,6 +2,9 @@
 
 import re
 
+from omnispool.telephony import HEADERLESS_FORMATS
+from omnispool_worker.media.decoder.block_file import BlockFile
+
 HEAD_BYTES = 512
 
 # The signatures of media formats that have a file header. Each is too long to occur by chance
@@ -25,6 +28,21 @@ _HEADERS = [
 ]
 START_OF_MEDIA = re.compile(b"|".join(_HEADERS), re.DOTALL)
 
+# Pillow is allowed these formats only. Of its others, EPS would start Ghostscript.
+_IMAGE_FORMATS = {
+    "JPEG": rb"\xff\xd8\xff",
+    "PNG": rb"\x89PNG\r\n\x1a\n",
+    "GIF": rb"GIF8[79]a",
+    "WEBP": rb"RIFF....WEBP",
+    "TIFF": rb"II[*+]\0|MM\0[*+]",
+    "BMP": rb"BM.{12}[\x0c-\x7c]\0\0\0",
+    "PPM": rb"P[1-6]\s+[#\d]",
+    "JPEG2000": rb"\xff\x4f\xff\x51|\0\0\0\x0cjP  ",
+    "AVIF": rb"....ftyp(?:(?:mif1|msf1)(?:....){1,8})?avi[fs]",
+    # A sequence of HEIF images has other brands, and is read as the video that it is.
+    "HEIF": rb"....ftyp(?:hei[cxms]|mif1)",
+}
+
 _TEXT_START = rb"(?i)(?:\xef\xbb\xbf)?\s*"
 _NOT_THE_FILE_ITSELF = "Give the address of the file itself, and not of a page that shows it."
 _OTHER_KINDS = [
@@ -38,6 +56,8 @@ _OTHER_KINDS = [
      "is JSON, and not a recording. It may be a server's error message, or a manifest."),
     (rb"version https://git-lfs",
      "is a Git LFS pointer. Fetch the recording with `git lfs pull`."),
+    (rb"\0\0\0\x0cJXL |8BPS\0|%!PS|\xc5\xd0\xd3\xc6",
+     "is a JPEG XL, Photoshop or PostScript image, which cannot be read. Save it as PNG or JPEG."),
     (rb"%PDF-", "is a PDF document, and not a recording."),
     (rb"\xd0\xcf\x11\xe0|PK\x03\x04.{26}(?:\[Content_Types]|_rels/|docProps/|mimetype)",
      "is an office document, and not a recording."),
@@ -45,6 +65,14 @@ _OTHER_KINDS = [
     (rb"\x1f\x8b\x08|7z\xbc\xaf|Rar!\x1a|BZh\d1AY|\xfd7zXZ|\(\xb5/\xfd|.{257}ustar",
      "is an archive or a compressed file. Unpack it, and send the recordings inside."),
 ]  # fmt: skip
+
+
+def image_formats(file: BlockFile, extension: str) -> list[str]:
+    """Returns Pillow's names for the image formats that the file may be in, the likeliest first."""
+    if extension in HEADERLESS_FORMATS:  # raw samples can begin with the same bytes as a JPEG
+        return []
+    head = file.read_at(0, HEAD_BYTES)
+    return [name for name, start in _IMAGE_FORMATS.items() if re.match(start, head, re.DOTALL)]
 
 
 def other_kind_of_file(head: bytes) -> str | None:

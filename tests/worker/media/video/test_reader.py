@@ -4,14 +4,11 @@ import struct
 import av
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from omnispool.errors import PermanentFault
 from omnispool_worker.media.container import MediaLimits
-from omnispool_worker.media.video.reader import fit_size
 from tests.support.decoding import decode_pictures, open_media
-from tests.support.media import Muxer, colour, film, image
+from tests.support.media import Muxer, colour, film
 
 
 def brightness(pictures):
@@ -81,41 +78,13 @@ def test_a_change_of_size_keeps_one_picture_size():
     assert (len(pictures), len({picture.shape for picture in pictures})) == (8, 1)
 
 
-@pytest.mark.parametrize(
-    ("codec", "pixel_format"), [("png", "rgb24"), ("mjpeg", "yuvj420p"), ("bmp", "bgr24")]
-)
-def test_images_are_told_by_content(codec, pixel_format):
-    data = image(colour(200, 0, 0), codec, pixel_format)
-    (picture,) = decode_pictures(data)
-    assert open_media(data).kind == "image"
-    assert picture[0, 0] == pytest.approx([200, 0, 0], abs=4)
-
-
-def test_what_is_transparent_is_white():
-    (picture,) = decode_pictures(image(np.zeros((48, 64, 4), np.uint8), "png", "rgba"))
-    assert picture.min() == 255
-
-
 def test_a_sliver_is_padded():
     (picture,) = decode_pictures(film(0.2, width=4000, height=16), max_pixels=200_000, multiple=28)
     assert picture.shape[1] / picture.shape[0] < 10
 
 
-@pytest.mark.parametrize(
-    "data",
-    [film(1, width=640, height=480), image(colour(0, 0, 0, 640, 480))],
-    ids=["video", "image"],
-)
 @pytest.mark.parametrize("limit", [1000, 70_000])
-def test_a_picture_over_the_limit_is_refused(data, limit):
+def test_a_picture_over_the_limit_is_refused(limit):
     with pytest.raises(PermanentFault) as caught:
-        decode_pictures(data, limits=MediaLimits(60, limit))
+        decode_pictures(film(1, width=640, height=480), limits=MediaLimits(60, limit))
     assert caught.value.code == "frame_too_large"
-
-
-@given(st.integers(1, 9000), st.integers(1, 9000), st.integers(3136, 2_000_000))
-def test_any_shape_fits_the_budget(width, height, budget):
-    columns, rows = fit_size(width, height, budget, 28)
-    assert (columns % 28, rows % 28) == (0, 0)
-    assert 0 < columns * rows <= budget
-    assert max(columns / rows, rows / columns) < 16

@@ -1,12 +1,18 @@
-"""Checks a WAV header's length against the file, and makes a header for Dialogic audio."""
+"""Checks a WAV header's length against the file, and supplies headers that FFmpeg can read."""
 
 import io
 import re
 import struct
+from collections.abc import Iterator
 from dataclasses import dataclass
+
+from omnispool_worker.media.decoder.block_file import BlockFile
 
 _MAX_CHUNKS = 100
 _OKI_ADPCM = 0x10
+# FFmpeg knows G.729 by the first of these format tags, but not by Sipro Lab's two.
+_G729, _OTHER_G729_TAGS = b"\x83\0", (b"\x33\x01", b"\x34\x01")
+_MAX_BYTES_BEFORE_FORMAT = 1024**2
 # A writer that cannot seek back puts a placeholder at least this large in the size field.
 _UNKNOWN_SIZES = 0x7FFF0000
 # Fewer bytes than this after the declared samples are padding or a stray tag, not more audio.
@@ -23,17 +29,9 @@ class WavLength:
 
 def wav_length(file: io.RawIOBase, size: int) -> WavLength | None:
     """Compares the header with the file's size. Returns None if not a WAV, or of unknown length."""
-    file.seek(0)
-    head = file.read(12)
-    if head[:4] != b"RIFF" or head[8:] != b"WAVE":
-        return None
     bytes_per_second = 0
-    for _ in range(_MAX_CHUNKS):
-        header = file.read(8)
-        if len(header) < 8:
-            return None
-        name, length = struct.unpack("<4sI", header)
-        end = file.tell() + length
+    for name, start, length in _chunks(file):
+        end = start + length
         if name == b"fmt ":
             bytes_per_second = int.from_bytes(file.read(12)[8:], "little")
         elif name == b"data":
@@ -42,8 +40,31 @@ def wav_length(file: io.RawIOBase, size: int) -> WavLength | None:
             if length >= _UNKNOWN_SIZES or not bytes_per_second:
                 return None
             return WavLength(cut_short_of_seconds=length / bytes_per_second)
-        file.seek(end + length % 2)
     return None
+
+
+def with_known_tag(file: BlockFile) -> BlockFile:
+    """Returns the file, or for a WAV of G.729 the same under the tag that FFmpeg knows."""
+    start = next((start for name, start, _ in _chunks(file) if name == b"fmt "), 0)
+    if 0 < start < _MAX_BYTES_BEFORE_FORMAT and file.read_at(start, 2) in _OTHER_G729_TAGS:
+        return file.part(start + 2, header=file.read_at(0, start) + _G729)
+    return file
+
+
+def _chunks(file: io.RawIOBase) -> Iterator[tuple[bytes, int, int]]:
+    """Seeks to the content of each chunk of a WAV, and yields its name, offset and length."""
+    file.seek(0)
+    head = file.read(12)
+    if head[:4] != b"RIFF" or head[8:] != b"WAVE":
+        return
+    for _ in range(_MAX_CHUNKS):
+        header = file.read(8)
+        if len(header) < 8:
+            return
+        name, length = struct.unpack("<4sI", header)
+        start = file.tell()
+        yield name, start, length
+        file.seek(start + length + length % 2)
 
 
 def _samples_follow(file: io.RawIOBase, end: int, size: int) -> bool:

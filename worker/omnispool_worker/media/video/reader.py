@@ -4,7 +4,6 @@ import math
 import struct
 from collections import deque
 from collections.abc import Iterator
-from typing import Any
 
 import av
 import numpy as np
@@ -15,38 +14,40 @@ from omnispool_worker.media.container import IMAGE_PIXEL_FACTOR, Media
 from omnispool_worker.media.packets import StreamDecoder
 from omnispool_worker.media.seeking import can_seek, seek_to_range
 from omnispool_worker.media.timeline import Timeline
+from omnispool_worker.media.video.canvas import Canvas, Picture, Shape, Turn
+from omnispool_worker.media.video.tone_mapping import ColourTags, to_standard_colours
 
-Picture = NDArray[np.uint8]  # (height, width, RGB)
-
-# Models fail on very narrow pictures, so those are padded to this aspect ratio.
-MAX_ASPECT = 8
+# FFmpeg's own decoders of these codecs ignore the alpha channel that WebM stores beside a frame.
+_DECODERS_WITH_ALPHA = {"vp8": "libvpx", "vp9": "libvpx-vp9"}
 
 
-def _orientation(frame: av.VideoFrame) -> tuple[bool, bool, bool]:
-    """Reads the display matrix as (swap the axes, mirror left to right, flip top to bottom)."""
+def _orientation(frame: av.VideoFrame) -> Turn:
     matrix = frame.side_data.get("DISPLAYMATRIX")
     if matrix is None:
-        return False, False, False
+        return Turn()
     a, b, _, c, d = struct.unpack_from("5i", bytes(matrix))
-    return (True, c < 0, b < 0) if abs(b) > abs(a) else (False, a < 0, d < 0)
+    return Turn(True, c < 0, b < 0) if abs(b) > abs(a) else Turn(False, a < 0, d < 0)
 
 
-def _samples_before(seconds: float, per_second: float) -> int:
+def samples_before(seconds: float, per_second: float) -> int:
     return math.ceil(seconds * per_second - 1e-3)
 
 
-def fit_size(width: float, height: float, max_pixels: int, multiple: int = 1) -> tuple[int, int]:
-    """Returns the closest (width, height) within `max_pixels`, in multiples of `multiple`."""
-    width, height = max(width, height / MAX_ASPECT), max(height, width / MAX_ASPECT)
-    scale = min(1, math.sqrt(max_pixels / (width * height)))
-    short, long = (max(1, round(side * scale / multiple)) for side in sorted((width, height)))
-    short = min(short, max(1, math.isqrt(max_pixels) // multiple))
-    long = max(1, min(long, max_pixels // (short * multiple**2)))
-    return (
-        (long * multiple, short * multiple)
-        if width >= height
-        else (short * multiple, long * multiple)
+def samples_in_all(seconds: float, per_second: float) -> int:
+    """Returns how many pictures a video gives: at least one, and none from its last instant."""
+    return max(1, math.ceil(seconds * per_second - 0.1))
+
+
+def _codec_for(stream: av.VideoStream) -> av.VideoCodecContext:
+    has_alpha = any(
+        key.lower() == "alpha_mode" and value == "1" for key, value in stream.metadata.items()
     )
+    own = stream.codec_context
+    if not has_alpha or own.name not in _DECODERS_WITH_ALPHA:
+        return own
+    codec = av.CodecContext.create(_DECODERS_WITH_ALPHA[own.name], "r")
+    assert isinstance(codec, av.VideoCodecContext)
+    return codec
 
 
 def seek_pictures(media: Media) -> bool:
@@ -71,24 +72,20 @@ class VideoReader:
         if stream is None or stream.codec_context is None:
             raise media.fault(Code.UNREADABLE_MEDIA, "has video in a codec that cannot be decoded.")
         self.seconds = 0.0
-        # The first frame's width and height, upright and before scaling.
-        self.shape: tuple[float, float] | None = None
+        self.shape: Shape | None = None  # that of the first frame, before scaling
         self._media, self._stream = media, stream
         self._max_pixels, self._multiple = max_pixels, multiple
         self._reformatter = av.video.reformatter.VideoReformatter()
         factor = IMAGE_PIXEL_FACTOR if media.kind == "image" else 1
         self._pixel_limit = media.limits.max_frame_pixels * factor
         self._check_size(stream.width, stream.height)
-        stream.codec_context.options = {"max_pixels": str(self._pixel_limit * 2)}
-        stream.thread_type = "AUTO"
+        self._codec = _codec_for(stream)
+        self._codec.options = {"max_pixels": str(self._pixel_limit * 2)}
+        self._codec.thread_type = "AUTO"
 
     def _check_size(self, width: int, height: int) -> None:
         if width * height > self._pixel_limit or self._media.oversized:
-            raise self._media.fault(
-                Code.FRAME_TOO_LARGE,
-                f"has a picture of more than {self._pixel_limit} pixels "
-                "(OMNISPOOL_MAX_FRAME_PIXELS). Scale it down, or raise the limit.",
-            )
+            raise self._media.too_many_pixels(self._pixel_limit)
 
     def pictures(self, per_second: float) -> Iterator[Picture | None]:
         """Yields what is on screen at the start of `media.wanted`, and `per_second` times a second.
@@ -97,7 +94,7 @@ class VideoReader:
         """
         wanted = self._media.wanted
         self._media.check_declared_length()
-        decoder = StreamDecoder(self._media, self._stream)
+        decoder = StreamDecoder(self._media, self._stream, self._codec)
         timeline = Timeline(self._media, self._stream)
         usual_duration = 1 / float(self._stream.guessed_rate or 25)
         shown: av.VideoFrame | None = None
@@ -109,7 +106,7 @@ class VideoReader:
             started = timeline.place(frame.pts, self.seconds if frame.pts is None else started)
             self._media.check_length(started)
             # The previous frame stays on screen until this one starts, however long that takes.
-            due = _samples_before(min(started, wanted.limit) - wanted.start, per_second)
+            due = samples_before(min(started, wanted.limit) - wanted.start, per_second)
             yield from self._repeated(shown or frame, due - taken)
             taken, shown = max(taken, due), frame
             duration = float((frame.duration or 0) * (self._stream.time_base or 0))
@@ -124,7 +121,7 @@ class VideoReader:
         else:
             self._report_end(decoder)
         if shown and self.seconds > wanted.start:
-            count = max(1, math.ceil((self.seconds - wanted.start) * per_second - 0.1))
+            count = samples_in_all(self.seconds - wanted.start, per_second)
             yield from self._repeated(shown, count - taken)
 
     def first_picture(self) -> Picture:
@@ -142,7 +139,7 @@ class VideoReader:
         self, decoder: StreamDecoder, timeline: Timeline, per_second: float
     ) -> Iterator[av.VideoFrame]:
         """Yields frames, without decoding those that are neither sampled nor referred to."""
-        codec, first_sample = self._stream.codec_context, self._media.wanted.start
+        codec, first_sample = self._codec, self._media.wanted.start
         recent: deque[int] = deque(maxlen=16)
         for packet in decoder.packets():
             unseen = False
@@ -151,7 +148,7 @@ class VideoReader:
                 # already. If no sample falls before it, this frame is never seen.
                 if later := [pts for pts in recent if pts > packet.pts]:
                     start, end = (
-                        _samples_before(timeline.seconds(pts) - first_sample, per_second)
+                        samples_before(timeline.seconds(pts) - first_sample, per_second)
                         for pts in (packet.pts, min(later))
                     )
                     unseen = start == end
@@ -163,37 +160,27 @@ class VideoReader:
         return [self._upright(frame)] * times if times > 0 else []
 
     def _upright(self, frame: av.VideoFrame) -> Picture:
-        swap, mirror, flip = _orientation(frame)
+        turn = _orientation(frame)
         width, height = (
             frame.width * float(self._stream.sample_aspect_ratio or 1),
             float(frame.height),
         )
-        if swap:
+        if turn.swap:
             width, height = height, width
         self.shape = self.shape or (width, height)
-        columns, rows = fit_size(*self.shape, self._max_pixels, self._multiple)
-        # Distort the picture by up to 25% to fill the canvas, which models are used to. Beyond that
-        # it gets black bars.
-        scale = 1.25 * min(columns / width, rows / height)
-        inner = [
-            max(1, min(columns, round(width * scale))),
-            max(1, min(rows, round(height * scale))),
-        ]
-        picture = self._rgb(frame, *(reversed(inner) if swap else inner))
-        picture = picture.transpose(1, 0, 2) if swap else picture
-        picture = picture[:: -1 if flip else 1, :: -1 if mirror else 1]
-        canvas = np.zeros((rows, columns, 3), np.uint8)
-        top, left = (rows - inner[1]) // 2, (columns - inner[0]) // 2
-        canvas[top : top + inner[1], left : left + inner[0]] = picture
-        return canvas
+        canvas = Canvas(self.shape, self._max_pixels, self._multiple)
+        size = canvas.size_for((width, height))
+        pixels = self._scaled(frame, *(reversed(size) if turn.swap else size))
+        return canvas.holding(turn.applied_to(pixels))
 
-    def _rgb(self, frame: av.VideoFrame, width: int, height: int) -> Picture:
-        see_through = frame.format.has_palette or any(c.is_alpha for c in frame.format.components)
-        scaled = self._reformatter.reformat(
-            frame, width, height, "rgba" if see_through else "rgb24", interpolation="AREA"
-        )
-        pixels: NDArray[Any] = scaled.to_ndarray()
-        if see_through:  # put it on white, so that black text on a clear background stays visible
-            alpha = pixels[..., 3:] / 255
-            pixels = pixels[..., :3] * alpha + 255 * (1 - alpha)
-        return pixels.astype(np.uint8, copy=False)
+    def _scaled(self, frame: av.VideoFrame, width: int, height: int) -> NDArray[np.uint8]:
+        """Returns RGB or RGBA pixels in the colours of an ordinary screen."""
+        has_alpha = frame.format.has_palette or any(c.is_alpha for c in frame.format.components)
+        tags = ColourTags(frame.color_primaries, frame.color_trc)
+        shallow, deep = ("rgba", "rgba64le") if has_alpha else ("rgb24", "rgb48le")
+        pixels = self._reformatter.reformat(
+            frame, width, height, shallow if tags.is_standard else deep, interpolation="AREA"
+        ).to_ndarray()
+        if tags.is_standard:
+            return pixels.astype(np.uint8, copy=False)
+        return to_standard_colours(pixels, tags)

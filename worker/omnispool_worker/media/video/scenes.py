@@ -1,13 +1,13 @@
 """Decoder requests that inspect a file, and cut it into scenes for a model to be asked about."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, Protocol
 
 import numpy as np
 
-from omnispool.schemas.results import InputSummary
+from omnispool.schemas.results import InputSummary, WarningCode
 from omnispool_worker.media.audio.downmix import Downmixer
 from omnispool_worker.media.audio.mixing import SAMPLE_RATE, SILENT_PEAK, Samples, loudness_at
 from omnispool_worker.media.audio.reader import AudioReader
@@ -17,9 +17,11 @@ from omnispool_worker.media.decoder.block_file import BlockFile
 from omnispool_worker.media.decoder.messages import DecodingReport
 from omnispool_worker.media.packets import StreamDecoder
 from omnispool_worker.media.seeking import can_seek
+from omnispool_worker.media.signatures import image_formats
 from omnispool_worker.media.stretches import Splitting, Stretch, plan_stretches
 from omnispool_worker.media.time_range import WHOLE_FILE, TimeRange
-from omnispool_worker.media.video.reader import Picture, VideoReader, seek_pictures
+from omnispool_worker.media.video.canvas import Picture, Shape
+from omnispool_worker.media.video.reader import VideoReader, seek_pictures
 
 Kind = Literal["audio", "video", "image"]
 
@@ -34,8 +36,17 @@ class MediaInfo:
     kind: Kind
     seconds: float
     track: int | None
-    shape: tuple[float, float] | None  # the picture's upright width and height
+    shape: Shape | None
     longer: bool = False  # the file goes on past `horizon_seconds`, so `seconds` is an estimate
+    later_pages: tuple[Shape, ...] = ()
+
+
+class _PictureSource(Protocol):
+    """A video or an animation, which has been read up to `seconds`."""
+
+    seconds: float
+
+    def pictures(self, per_second: float) -> Iterator[Picture | None]: ...
 
 
 @dataclass(frozen=True)
@@ -51,6 +62,9 @@ class InspectMedia:
 
     def run(self, file: BlockFile) -> Iterator[MediaInfo | None]:
         """Yields None while it works, and then a `MediaInfo` for the wanted range."""
+        if image_formats(file, self.name.extension):
+            yield from self._inspect_image(file)
+            return
         media, wanted = Media(file, self.name, self.limits, self.wanted), self.wanted
         media.check_declared_length()
         track = next(iter(media.audio_tracks(self.track)), None)
@@ -87,10 +101,28 @@ class InspectMedia:
         length = max(0, min(seconds, wanted.limit) - wanted.start)
         yield MediaInfo(media.kind, length, track, shape, longer)
 
+    def _inspect_image(self, file: BlockFile) -> Iterator[MediaInfo | None]:
+        from omnispool_worker.media.video.animations import AnimationReader
+        from omnispool_worker.media.video.images import ImageReader
+
+        image = ImageReader(file, self.name, self.limits, self.wanted)
+        if not image.is_animated:
+            first, *later = image.pages().values()
+            yield MediaInfo("image", 0, None, first, later_pages=tuple(later))
+            return
+        animation, start = AnimationReader(image, max_pixels=0), self.wanted.start
+        for end in animation.frame_ends():
+            if end - start > self.horizon_seconds:
+                seconds = max(end, min(animation.estimated_length, self.wanted.limit))
+                yield MediaInfo("video", seconds - start, None, animation.shape, longer=True)
+                return
+            yield None
+        yield MediaInfo("video", max(0, animation.seconds - start), None, animation.shape)
+
 
 @dataclass(frozen=True)
 class Scene:
-    """A file's pictures and audio over one time span, or a single image."""
+    """A file's pictures and audio over one time span, or the pages of an image."""
 
     kind: Kind
     start: float
@@ -121,12 +153,16 @@ class DecodeScenes:
     note_other_tracks: bool = True
     wanted: TimeRange = WHOLE_FILE
     splitting: Splitting | None = None
+    max_pages: int | None = None
 
     def run(self, file: BlockFile) -> Iterator[Scene | DecodingReport | Stretch | None]:
         """Yields the scenes and then a report, or only stretches if the file is to be split.
 
         None is yielded in between to show that decoding has not hung.
         """
+        if image_formats(file, self.name.extension):
+            yield from self._decode_image(file)
+            return
         for_audio = Media(file, self.name, self.limits, self.wanted)
         if self.max_pixels and for_audio.kind == "image":
             image = for_audio.reopened(WHOLE_FILE)
@@ -143,7 +179,8 @@ class DecodeScenes:
         audio = None if self.track is None else AudioReader(for_audio, self.track)
         video = VideoReader(for_video, self.max_pixels, self.multiple) if self.max_pixels else None
         downmixer = Downmixer()
-        yield from self._scenes(for_video if video else for_audio, audio, video, downmixer)
+        fraction_done = (for_video if video else for_audio).fraction_done
+        yield from self._scenes(fraction_done, audio, video, downmixer)
         downmixer.report(for_audio)
         if audio and self.track is not None and self.note_other_tracks:
             for_audio.note_other_tracks(self.track, audio.track.stream_ids)
@@ -157,11 +194,37 @@ class DecodeScenes:
         notices = [*for_audio.notices, *(for_video.notices if video else [])]
         yield DecodingReport(summary, notices, max(audio.seconds if audio else 0, seen_until))
 
+    def _decode_image(self, file: BlockFile) -> Iterator[Scene | DecodingReport | None]:
+        from omnispool_worker.media.video.animations import AnimationReader
+        from omnispool_worker.media.video.images import ImageReader
+
+        image = ImageReader(file, self.name, self.limits, self.wanted)
+        if image.is_animated:
+            animation = AnimationReader(image, self.max_pixels, self.multiple)
+            yield from self._scenes(animation.fraction_done, None, animation, Downmixer())
+            start, end = self.wanted.start, animation.seconds
+            duration = round(max(0, end - start), 3)
+            summary = InputSummary(kind="video", start=start or None, duration=duration)
+            yield DecodingReport(summary, image.notices, end)
+            return
+        frames, pictures = list(image.pages()), []
+        for frame in frames[: self.max_pages]:
+            pictures.append(image.picture(image.go_to(frame), self.max_pixels, self.multiple))
+            yield None
+        if len(pictures) < len(frames):
+            image.warn(
+                WarningCode.PICTURE_NOT_SEEN,
+                f"has {len(frames)} pages, of which a request to the model holds {len(pictures)}. "
+                f"Those from page {len(pictures) + 1} on were not seen. Send them as another file.",
+            )
+        yield Scene("image", 0, 0, pictures)
+        yield DecodingReport(InputSummary(kind="image", duration=0), image.notices)
+
     def _scenes(
         self,
-        media: Media,
+        fraction_done: Callable[[float, float], float],
         audio: AudioReader | None,
-        video: VideoReader | None,
+        video: _PictureSource | None,
         downmixer: Downmixer,
     ) -> Iterator[Scene | None]:
         blocks = audio.blocks() if audio else iter(())
@@ -193,7 +256,7 @@ class DecodeScenes:
                 return
             cut = self._cut(samples, min(self.max_seconds, length - tail), bool(video))
             count, at = round(cut * self.per_second), round(cut * SAMPLE_RATE)
-            progress = media.fraction_done(start + cut, reached)
+            progress = fraction_done(start + cut, reached)
             yield self._scene(
                 start, start + cut, pictures[:count], samples[:at], progress, last=False
             )

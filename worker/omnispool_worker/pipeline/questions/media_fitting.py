@@ -3,14 +3,14 @@
 import math
 from bisect import bisect_left
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from omnispool.errors import Code, PermanentFault
 from omnispool_worker.families.chat import ChatFamily, Detail
 from omnispool_worker.media.audio.mixing import SAMPLE_RATE
-from omnispool_worker.media.video.reader import fit_size
+from omnispool_worker.media.video.canvas import fit_size
 from omnispool_worker.media.video.scenes import MediaInfo, Scene
 
 # A long video is cut into windows of about this length, with as much detail as then fits.
@@ -27,6 +27,7 @@ class ScenePlan:
 
     detail: Detail
     max_seconds: float
+    max_pages: int | None = None
 
 
 def pixels_for(info: MediaInfo, detail: Detail) -> int:
@@ -39,17 +40,27 @@ def pixels_for(info: MediaInfo, detail: Detail) -> int:
 def _blank_scene(family: ChatFamily, info: MediaInfo, detail: Detail, seconds: float) -> Scene:
     """Returns a blank scene of the right size, for counting tokens. Its arrays take no memory."""
     pictures, audio = [], None
-    if info.shape:
-        width, height = fit_size(*info.shape, pixels_for(info, detail), family.picture_multiple)
+    for shape in (info.shape, *info.later_pages) if info.shape else ():
+        width, height = fit_size(*shape, pixels_for(info, detail), family.picture_multiple)
         count = 1 if info.kind == "image" else max(1, math.ceil(seconds * detail.per_second))
-        pictures = [np.broadcast_to(np.uint8(0), (height, width, 3))] * count
+        pictures += [np.broadcast_to(np.uint8(0), (height, width, 3))] * count
     if info.track is not None:
         audio = np.broadcast_to(np.float32(0), round(seconds * SAMPLE_RATE))
     return Scene(info.kind if pictures else "audio", 0, seconds, pictures, audio, detail.per_second)
 
 
 def plan_one_input(family: ChatFamily, info: MediaInfo, excess: Excess) -> ScenePlan:
-    """Plans one scene at the highest detail that fits, or failing that several windows."""
+    """Plans one scene at the highest detail that fits, or failing that several windows.
+
+    Of an image with pages, it plans as many of the first as fit at the lowest detail.
+    """
+
+    def has_too_many(later_pages: int) -> bool:
+        first_pages = replace(info, later_pages=info.later_pages[:later_pages])
+        return bool(excess([_blank_scene(family, first_pages, family.details[-1], 0)]))
+
+    later = bisect_left(range(1, len(info.later_pages) + 1), True, key=has_too_many)
+    info = replace(info, later_pages=info.later_pages[:later])
 
     def over(detail: Detail, seconds: float) -> str | None:
         return excess([_blank_scene(family, info, detail, seconds)])
@@ -59,7 +70,7 @@ def plan_one_input(family: ChatFamily, info: MediaInfo, excess: Excess) -> Scene
     for seconds in [*whole, VIDEO_WINDOW_SECONDS if info.shape else longest]:
         for detail in family.details:
             if not over(detail, min(seconds, longest)):
-                return ScenePlan(detail, min(seconds, longest))
+                return ScenePlan(detail, min(seconds, longest), max_pages=1 + later)
     detail = family.details[-1]
     seconds = bisect_left(range(1, longest + 1), True, key=lambda n: bool(over(detail, n)))
     shortest = max(2, 1 / detail.per_second) if info.shape else 2
@@ -85,12 +96,15 @@ def plan_several_inputs(family: ChatFamily, infos: dict[str, MediaInfo], excess:
 
 def inputs_too_large(infos: dict[str, MediaInfo], reason: str) -> PermanentFault:
     """Returns the error for inputs that do not fit in one request, listing their sizes."""
-    sizes = "; ".join(
-        f"{name}: " + ("an image" if s.kind == "image" else f"{s.seconds:.1f} s of {s.kind}")
-        for name, s in infos.items()
-    )
+    sizes = "; ".join(f"{name}: {_size_in_words(info)}" for name, info in infos.items())
     return PermanentFault(
         Code.CONTEXT_EXCEEDED,
         f"At the lowest detail the inputs make {reason}. They are: {sizes}. Send fewer or shorter "
         "ones. A single input may be of any length.",
     )
+
+
+def _size_in_words(info: MediaInfo) -> str:
+    if info.kind != "image":
+        return f"{info.seconds:.1f} s of {info.kind}"
+    return f"{1 + len(info.later_pages)} pages" if info.later_pages else "an image"
