@@ -19,8 +19,11 @@ from omnispool_cli.commands import (
     usage,
 )
 from omnispool_cli.terminal import print_error
+from omnispool_cli.unknown_flags import AdvisingGroup
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app = typer.Typer(
+    cls=AdvisingGroup, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
+)
 
 _PANELS: dict[str, list[Any]] = {
     "Run it here": [

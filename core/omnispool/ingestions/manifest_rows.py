@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from omnispool.errors import Code, PermanentFault, Refusal
+from omnispool.jobs.field_advice import advice_by_meaning, misspelt_name
 from omnispool.jobs.options import JOB_OPTIONS
 
 Line = tuple[int, str]
@@ -83,12 +84,18 @@ def field_of_name(heading: str) -> str:
     close = difflib.get_close_matches(column.lower()[:100], alike, 1, 0.85)
     if option and (has_the_name_of(column, option) or not close):
         return BARE + column
-    if close:
-        raise PermanentFault(
-            Code.INVALID_MANIFEST,
-            f"Is the manifest's `{column}` meant to be `{close[0]}`? If it is a note "
-            f"of your own, call it `metadata.{column}`.",
-        )
+    # Without the prefix, a name from another service may well be the user's own note.
+    advice = (
+        advice_by_meaning(column.partition(".")[2] or column, JOB_OPTIONS)
+        if close or has_prefix
+        else None
+    )
+    if advice or close:
+        meant = None if advice else misspelt_name(column, alike)
+        problem = f"The manifest's `{column}` is no option. {advice or ''}".strip()
+        problem = f"Is the manifest's `{column}` meant to be `{meant}`?" if meant else problem
+        message = f"{problem} If it is a note of your own, call it `metadata.{column}`."
+        raise PermanentFault(Code.INVALID_MANIFEST, message)
     return METADATA + column
 
 

@@ -1,16 +1,15 @@
 """Parsing untrusted JSON and requests, with refusals that name the field and the cause."""
 
-import difflib
 import json
 import math
-from collections.abc import Iterable
+from collections.abc import Collection
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
 from omnispool.errors import Code, Refusal
-from omnispool.jobs.options import ValueKind, options_of_kind
-from omnispool.schemas.requests import Question
+from omnispool.jobs.field_advice import advice_on_name
+from omnispool.jobs.options import JOB_OPTIONS, ValueKind, member_types, options_of_kind
 from omnispool.text import UNSTORABLE
 
 MAX_NESTING = 64
@@ -73,12 +72,27 @@ def _too_deep(param: str | None) -> Refusal:
     return Refusal(Code.INVALID_REQUEST, message, param=param)
 
 
-def unknown_field(path: str, known: Iterable[str]) -> Refusal:
-    """Returns the refusal for a field that does not exist, suggesting the closest that does."""
+def unknown_field(path: str, known: Collection[str]) -> Refusal:
+    """Returns the refusal for a field that does not exist, with how to get what was meant."""
     path = path[:100]
-    close = difflib.get_close_matches(path.rpartition(".")[2], list(known), n=1)
-    advice = f"Did you mean `{close[0]}`?" if close else "Remove it; /docs lists the fields."
+    name = path.rpartition(".")[2]
+    advice = advice_on_name(name, known)
+    if not advice and "job" in known:
+        if name in JOB_OPTIONS:
+            advice = "Put it inside `job`."
+        elif inside := advice_on_name(name, JOB_OPTIONS):
+            advice = f"{inside} A job's options go inside `job`."
+    advice = advice or "Remove it; /docs lists the fields."
     return Refusal(Code.UNKNOWN_FIELD, f"There is no field `{path}`. {advice}", param=path)
+
+
+def _fields_at(model: type[BaseModel], location: tuple[int | str, ...]) -> Collection[str]:
+    """Returns the names of the fields of the object at this place in a request."""
+    for part in location:
+        if field := model.model_fields.get(str(part)):
+            members = (each for each in member_types(field.annotation) if isinstance(each, type))
+            model = next((each for each in members if issubclass(each, BaseModel)), model)
+    return model.model_fields
 
 
 def parse_model(model: type[Model], value: Any) -> Model:
@@ -93,6 +107,5 @@ def parse_model(model: type[Model], value: Any) -> Model:
         problem = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
         path = ".".join(map(str, problem["loc"]))
         if problem["type"] == "extra_forbidden":
-            known = Question.model_fields if "questions." in path else [*model.model_fields, "uri"]
-            raise unknown_field(path, known) from None
+            raise unknown_field(path, _fields_at(model, problem["loc"][:-1])) from None
         raise Refusal(Code.INVALID_REQUEST, f"`{path}`: {problem['msg']}.", param=path) from None

@@ -8,6 +8,7 @@ from typing import Any
 
 from omnispool.errors import Code, Refusal
 from omnispool.formats.table import render
+from omnispool.jobs.field_advice import advice_on_name
 from omnispool.jobs.options import JOB_OPTIONS
 from omnispool.jobs.validation import parse_model
 from omnispool.models.languages import LANGUAGES
@@ -38,7 +39,10 @@ def check_field(name: str) -> None:
     """Refuses a field that is neither a supported OpenAI field nor a job option."""
     if name not in (*_OPENAI_FIELDS, *_JOB_FIELDS):
         supported = ", ".join(("model", "language", "languages", "temperature", *_OPENAI_FIELDS))
-        raise unsupported(name, f"is not supported. These are: {supported}, and a job's options.")
+        advice = advice_on_name(name, (*_OPENAI_FIELDS, *_JOB_FIELDS))
+        advice = advice or f"These are: {supported}, and a job's options."
+        advice = advice.replace("`task: translate`", "/v1/audio/translations")
+        raise unsupported(name, f"is not supported. {advice}")
 
 
 def read_transcription(given: dict[str, Any], task: Task) -> Call:
