@@ -12,9 +12,11 @@ from rich.progress import track
 from omnispool.client import Client
 from omnispool.errors import Code, Refusal
 from omnispool.ingestions.object_filter import ObjectFilter
+from omnispool.ingestions.skips import NOT_FOLLOWED, SkipCounter, counts_by_reason
 from omnispool.jobs.validation import parse_model
-from omnispool.schemas.ingestions import IngestionRequest
-from omnispool_cli.terminal import console, print_note
+from omnispool.schemas.ingestions import IngestionRequest, Skip
+from omnispool_cli.reports import nothing_to_do, print_dry_run, print_skips
+from omnispool_cli.terminal import console, print_json, print_note
 
 _AT_ONCE = 4
 # S3 gives times in whole seconds, so a file changed just after its upload could look older.
@@ -26,16 +28,34 @@ def as_text(name: str) -> str:
     return os.fsencode(name).decode(errors="backslashreplace")
 
 
-def chosen_files(folder: Path, request: dict[str, Any]) -> dict[str, Path]:
-    """Returns the files that pass the ingestion's filters, by their relative names."""
-    as_prefix = request | {"source": "/", "output": None}
-    object_filter = ObjectFilter(parse_model(IngestionRequest, as_prefix))
-    files = {}
+def _choose_files(folder: Path, request: dict[str, Any]) -> tuple[dict[str, Path], list[Skip]]:
+    """Returns the files that pass the ingestion's filters by their relative names, and the rest."""
+    as_prefix = parse_model(IngestionRequest, request | {"source": "/", "output": None})
+    object_filter, files, skipped = ObjectFilter(as_prefix), {}, SkipCounter()
     for path in sorted(folder.rglob("*")):
         name = as_text(path.relative_to(folder).as_posix())
-        if path.is_file() and not object_filter.reason_to_skip(name, name):
+        if not path.is_file():
+            if path.is_symlink() or not os.access(path, os.R_OK):
+                skipped.add(NOT_FOLLOWED, name)
+        elif reason := object_filter.reason_to_skip(name, name):
+            skipped.add(reason, name)
+        else:
             files[name] = path
-    return files
+    return files, skipped.explained(as_prefix)
+
+
+def report_dry_run(folder: Path, request: dict[str, Any], as_json: bool) -> None:
+    """Prints what an ingestion of the folder would take and skip, without uploading anything."""
+    files, skips = _choose_files(folder, request)
+    size = sum(path.stat().st_size for path in files.values())
+    if as_json:
+        chosen = {"objects": len(files), "bytes": size}
+        print_json({"chosen": chosen, "skipped_because": counts_by_reason(skips), "skips": skips})
+    else:
+        print_dry_run(len(files), size)
+        print_skips(skips)
+    if not files:
+        raise nothing_to_do(as_text(str(folder)), bool(skips))
 
 
 def upload(client: Client, path: Path, request: dict[str, Any], is_manifest: bool) -> str:
@@ -47,7 +67,8 @@ def upload(client: Client, path: Path, request: dict[str, Any], is_manifest: boo
         raise Refusal(Code.INPUT_NOT_FOUND, f"{path} is not a folder, a manifest or an s3:// URI.")
     if request["watch"]:
         raise Refusal(Code.INVALID_REQUEST, "--watch is for an s3:// prefix.")
-    files = {"manifest": path} if is_manifest else chosen_files(path, request)
+    files, skips = ({"manifest": path}, []) if is_manifest else _choose_files(path, request)
+    print_skips(skips)
     origin = os.fsencode(f"{socket.gethostname()}:{path.resolve()}")
     folder = hashlib.sha256(origin).hexdigest()[:20]
     uri, stored = client.list_folder(folder)
@@ -70,7 +91,8 @@ def upload(client: Client, path: Path, request: dict[str, Any], is_manifest: boo
             ) from None
 
     due = [name for name in files if not is_current(name)]
-    print_note(f"Uploading {len(due)} of {len(files)} file(s). A rerun resumes this.")
+    if files:
+        print_note(f"Uploading {len(due)} of {len(files)} file(s). A rerun resumes this.")
     pool = ThreadPoolExecutor(_AT_ONCE)
     try:
         list(track(pool.map(send, due), "Uploading", len(due), console=console, transient=True))
@@ -78,4 +100,6 @@ def upload(client: Client, path: Path, request: dict[str, Any], is_manifest: boo
         pool.shutdown(wait=False, cancel_futures=True)
     for name in stored.keys() - files.keys():
         client.delete_folder_file(folder, name)
+    if not files:
+        raise nothing_to_do(as_text(str(path)), bool(skips))
     return f"{uri}manifest" if is_manifest else uri

@@ -21,8 +21,8 @@ from rich.progress import (
 )
 
 from omnispool.client import Client
-from omnispool.errors import Code, JobDidNotSucceed
-from omnispool.schemas.ingestions import Ingestion, ObjectOutcome
+from omnispool.errors import Code, JobDidNotSucceed, Refusal
+from omnispool.schemas.ingestions import Ingestion, ObjectOutcome, Skip
 from omnispool.schemas.jobs import Job, JobProgress
 from omnispool.schemas.results import Notice, QuestionAnswer, Segment
 from omnispool.text import counted, join_phrases
@@ -155,9 +155,9 @@ def print_status(job: Job | Ingestion, as_json: bool) -> None:
 
 
 def _tally(ingestion: Ingestion) -> str:
-    return (
-        ", ".join(f"{count} {name}" for name, count in ingestion.counts if count) or "nothing found"
-    )
+    to_do = ingestion.chosen.objects - ingestion.counts.failed if ingestion.dry_run else 0
+    counts = [("to do", to_do), *ingestion.counts]
+    return ", ".join(f"{count} {name}" for name, count in counts if count) or "nothing found"
 
 
 def follow_ingestion(client: Client, ingestion: Ingestion) -> Ingestion:
@@ -201,11 +201,21 @@ def follow_ingestion(client: Client, ingestion: Ingestion) -> Ingestion:
             raise
 
 
-def print_dry_run(objects: int, size: int, as_json: bool) -> None:
-    if as_json:
-        print_json({"chosen": {"objects": objects, "bytes": size}})
-    else:
-        print(f"Would do {objects} file(s), {decimal(size)}.")
+def print_dry_run(objects: int, size: int) -> None:
+    print(f"Would do {objects} file(s), {decimal(size)}.")
+
+
+def print_skips(skips: list[Skip]) -> None:
+    for skip in skips:
+        such_as = "" if skip.count == 1 else "such as "
+        example = f" ({such_as}{skip.example})" if skip.example else ""
+        print_note(f"Skipped {counted(skip.count, 'file')}{example}: {skip.message}")
+
+
+def nothing_to_do(source: str, has_skipped: bool) -> Refusal:
+    """Returns the error for a source in which no file was taken."""
+    cause = "every file in it was skipped" if has_skipped else "it has no file"
+    return Refusal(Code.INPUT_NOT_FOUND, f"There is nothing to do in {source}: {cause}.")
 
 
 def report_outputs(outputs: OutputReport, folder: Path) -> bool:
@@ -271,10 +281,9 @@ def report_ingestion(client: Client, ingestion: Ingestion, as_json: bool) -> Non
         print_json(ingestion)
         return
     if ingestion.dry_run:
-        print_dry_run(ingestion.chosen.objects, ingestion.chosen.bytes, as_json)
+        print_dry_run(ingestion.chosen.objects, ingestion.chosen.bytes)
     print(f"{ingestion.id} {ingestion.status}: {_tally(ingestion)}")
-    for reason, count in ingestion.skipped_because.items():
-        print_note(f"Skipped {count}: {reason.replace('_', ' ')}")
+    print_skips(ingestion.skips)
     # `ingestion.warnings` leaves out the objects that an earlier ingestion did. Without an output
     # in S3 the user gets those results again, in a local folder or the export, and so should see
     # their warnings again too.
@@ -289,5 +298,5 @@ def report_ingestion(client: Client, ingestion: Ingestion, as_json: bool) -> Non
         print_note(f"The table of answers is at {ingestion.answers}")
     if ingestion.summary:
         print_note(f"The summary is at {ingestion.summary}")
-    elif not ingestion.dry_run:
+    elif not (ingestion.dry_run or ingestion.took_nothing):
         print_note(f"For all results in one file: omnispool result {ingestion.id} --format csv")

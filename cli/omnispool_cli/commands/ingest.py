@@ -17,7 +17,7 @@ from omnispool_cli.connection import DataDir, connect
 from omnispool_cli.downloads import download
 from omnispool_cli.reports import (
     follow_ingestion,
-    print_dry_run,
+    nothing_to_do,
     print_status,
     report_ingestion,
     report_outputs,
@@ -96,8 +96,7 @@ def ingest(
         if source.startswith("ing_") and not Path(source).exists():
             ingestion = client.ingestion(source)
         elif Path(source).is_dir() and dry_run:
-            files = local_folders.chosen_files(Path(source), request)
-            return print_dry_run(len(files), sum(p.stat().st_size for p in files.values()), as_json)
+            return local_folders.report_dry_run(Path(source), request, as_json)
         else:
             is_manifest = manifest or (
                 source.lower().endswith(MANIFEST_ENDINGS) and not Path(source).is_dir()
@@ -119,6 +118,8 @@ def ingest(
             report = download(client, ingestion, local_output, overwrite)
             are_all_written = report_outputs(report, local_output)
         report_ingestion(client, ingestion, as_json)
+    if ingestion.took_nothing:
+        raise nothing_to_do(source, bool(ingestion.skips))
     has_succeeded = ingestion.status == "completed" and not ingestion.counts.failed
     raise typer.Exit(not (has_succeeded and are_all_written))
 

@@ -6,6 +6,7 @@ import unicodedata
 from urllib.parse import unquote, urlsplit
 
 from omnispool.formats.table import FORMATS
+from omnispool.ingestions import skips
 from omnispool.jobs.tasks import TASKS, decide_task
 from omnispool.schemas.ingestions import ANSWERS_NAME, SUMMARY_NAME, IngestionRequest
 from omnispool.storage.uris import S3Uri
@@ -19,7 +20,10 @@ _AUDIO_AND_VIDEO = """
 """
 MEDIA_EXTENSIONS = frozenset([*_AUDIO_AND_VIDEO.split(), *HEADERLESS_FORMATS])
 MANIFEST_ENDINGS = (".csv", ".tsv", ".txt", ".jsonl", ".ndjson", ".json", ".gz")
-_IMAGES = "bmp gif jpeg jpg png tif tiff webp"
+_IMAGES = "avif bmp gif heic heif jpeg jpg png tif tiff webp"
+_ARCHIVES = "7z bz2 cab dmg gz iso lz4 rar tar tbz2 tgz txz xz zip zipx zst"
+_SKIPS_BY_EXTENSION = dict.fromkeys(_IMAGES.split(), skips.PICTURE)
+_SKIPS_BY_EXTENSION |= dict.fromkeys(_ARCHIVES.split(), skips.ARCHIVE)
 _RESULT_ENDINGS = tuple(f".{name}" for name in FORMATS)
 
 
@@ -50,7 +54,7 @@ class ObjectFilter:
             self._extensions.update(_IMAGES.split())
 
     def reason_to_skip(self, uri: str, name: str, in_inventory: bool = False) -> str | None:
-        """Returns why the object is skipped, or None if it is taken."""
+        """Returns one of the causes in `skips` if the object is skipped, or None if it is taken."""
         source, output = self._request.source, self._request.output
         is_listed = source or in_inventory
         if is_listed and uri.endswith("/"):
@@ -61,16 +65,21 @@ class ObjectFilter:
             is_the_table = uri.startswith(output + ANSWERS_NAME) and uri.endswith(".csv")
             if not beside or is_the_table or uri.endswith(_RESULT_ENDINGS):
                 return "own_output"
+        if self._exclude and self._exclude.match(name):
+            return skips.EXCLUDED
         if self._include:
-            included = self._include.match(name)
-        else:  # a manifest names its files itself, whatever they are called
-            stem, dot, extension = name.rpartition("/")[2].rpartition(".")
-            is_resource_fork = stem.startswith("._")
-            included = not is_listed or (
-                bool(dot) and extension.lower() in self._extensions and not is_resource_fork
-            )
-        excluded = self._exclude is not None and self._exclude.match(name)
-        return None if included and not excluded else "not_matched"
+            return None if self._include.match(name) else skips.NOT_INCLUDED
+        # A manifest names its files itself, whatever they are called.
+        return self._reason_by_extension(name) if is_listed else None
+
+    def _reason_by_extension(self, name: str) -> str | None:
+        stem, dot, extension = name.lower().rpartition("/")[2].rpartition(".")
+        is_resource_fork = stem.startswith("._")
+        if not dot or is_resource_fork:
+            return skips.NOT_MEDIA
+        if extension in self._extensions:
+            return None
+        return _SKIPS_BY_EXTENSION.get(extension, skips.NOT_MEDIA)
 
 
 def output_name(relative_key: str) -> str:

@@ -72,6 +72,15 @@ class Chosen(BaseModel):
     bytes: int
 
 
+class Skip(BaseModel):
+    """Explains why some of an ingestion's objects were skipped."""
+
+    reason: str = Field(description="The key of `skipped_because` that they are counted under.")
+    count: int
+    message: str
+    example: str | None = Field(None, description="The name of one of them.")
+
+
 class Ingestion(BaseModel):
     """Holds an ingestion's request, status and counts."""
 
@@ -95,6 +104,9 @@ class Ingestion(BaseModel):
     listing: bool = Field(description="Whether more objects may still be found.")
     counts: Counts
     skipped_because: dict[str, int]
+    skips: list[Skip] = Field(
+        [], exclude_if=lambda skips: not skips, description="Why objects were skipped, in words."
+    )
     warnings: dict[str, int] = Field(
         {},
         exclude_if=lambda counts: not counts,
@@ -119,6 +131,12 @@ class Ingestion(BaseModel):
     def ended(self) -> bool:
         """Says whether the ingestion has completed, failed or been cancelled."""
         return self.finished_at is not None
+
+    @property
+    def took_nothing(self) -> bool:
+        """Says whether it has completed without one file to do, or one that was done already."""
+        has_files = self.chosen.objects or self.skipped_because.get("done_already")
+        return self.status == "completed" and not has_files
 
 
 class IngestionPage(BaseModel):

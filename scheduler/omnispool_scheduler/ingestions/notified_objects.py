@@ -1,10 +1,10 @@
 """Adding the objects named in S3's event notifications to their watches, without a listing."""
 
-from collections import Counter
 from datetime import datetime
 from functools import partial
 
 from omnispool.errors import PermanentFault
+from omnispool.ingestions.skips import SkipCounter
 from omnispool.ingestions.spec import IngestionSpec, Item
 from omnispool.storage.own_bucket import ListedObject
 from omnispool.storage.uris import S3Uri
@@ -42,5 +42,5 @@ def _look_at(context: IngestionContext, spec: IngestionSpec, prefix: str, key: s
         # Make a failed item without a version, so that the user sees the fault and can retry.
         entry, fault = ListedObject(key, "", 0, datetime.min), error
     # Only listings count skipped objects, since a repeated event would be counted twice.
-    items = PrefixSource(context, spec).items_of(prefix, [entry] if entry else [], Counter())
+    items = PrefixSource(context, spec).items_of(prefix, [entry] if entry else [], SkipCounter())
     return [fail_item(i, fault) if fault and not i.error_code else i for i in items]

@@ -91,6 +91,11 @@ def test_an_ingestion_is_started_from_the_page_and_a_mistyped_prefix_says_so(ser
     expect(page.locator("#state .warn")).to_contain_text("Nothing matched")
     expect(page.locator("progress, .badge.completed")).to_have_count(0)
 
+    (packed := Prefix(service)).put({"calls.zip": b"PK"})
+    page.goto(f"/dashboard/ingestions/{packed.run(client=visitor.client, dry_run=True).id}")
+    expect(page.locator("#state .warn")).to_contain_text("Skipped 1 file: Archives are not opened")
+    expect(page.locator("#skipped")).to_contain_text("calls.zip")
+
     page.goto("/dashboard/ingestions/new")
     page.get_by_label("Folder or manifest").fill(prefix.source)
     page.get_by_label("Write the results under").fill(prefix.output)

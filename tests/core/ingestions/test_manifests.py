@@ -5,6 +5,7 @@ import json
 import pytest
 
 from omnispool.errors import PermanentFault, Refusal
+from omnispool.ingestions import skips
 from omnispool.ingestions.manifest_reader import read_manifest
 from omnispool.ingestions.object_filter import ObjectFilter, name_in_manifest
 from omnispool.schemas.ingestions import IngestionRequest
@@ -130,6 +131,8 @@ def test_a_bad_row_is_told_by_its_line_and_the_others_are_read():
         ("uri,langauge\ns3://m/a,en\n", "meant to be `language`"),
         ("uri,URI\n", "two `uri` columns"),
         (b"PK\x03\x04", "workbook"),
+        ("uri,job.target_language\ns3://m/a,fr\n", "no option. Speech is translated only into"),
+        ("uri,job.min_tokens\ns3://m/a,9\n", "is no option. If it is a note"),
         ("uri,languages\ns3://m/a,en\n", "meant to be `job.languages`"),
         ("audio,language\ns3://m/a.wav,en\ns3://m/b.wav,en\n", "Rename `audio` to `uri`"),
         ("s3://m/a.wav\ten\ns3://m/b.wav\tde\n", "several columns and no header"),
@@ -156,14 +159,17 @@ def test_a_manifest_that_cannot_be_used_says_why(content, cause):
     [
         ({}, "a/B.WAV", None),
         ({}, "a/call.G722", None),
-        ({}, "a/notes.pdf", "not_matched"),
-        ({}, "a/._b.wav", "not_matched"),
-        ({}, "photo.jpg", "not_matched"),
+        ({}, "a/notes.pdf", skips.NOT_MEDIA),
+        ({}, "calls.TAR.GZ", skips.ARCHIVE),
+        ({"include": ["*.wav"]}, "a.mp3", skips.NOT_INCLUDED),
+        ({"job": {"task": "ask"}}, "IMG_1.HEIC", None),
+        ({}, "a/._b.wav", skips.NOT_MEDIA),
+        ({}, "photo.jpg", skips.PICTURE),
         ({"job": {"task": "ask"}}, "photo.jpg", None),
         ({}, "a.wav/", "folder_marker"),
         ({"include": ["call-*"]}, "2026/CALL-7", None),
         ({"include": ["e\u0301[1].wav"]}, "É[1].wav", None),
-        ({"exclude": ["old/*"]}, "Old/a.wav", "not_matched"),
+        ({"exclude": ["old/*"]}, "Old/a.wav", skips.EXCLUDED),
         ({"output": "s3://m/in/out/", "include": "*"}, "out/a.wav", "own_output"),
         ({"output": "s3://m/in/", "include": "*"}, "a.wav.json", "own_output"),
         ({"output": "s3://m/"}, "a.wav", None),

@@ -18,6 +18,7 @@ from sqlalchemy import (
 )
 
 from omnispool.errors import OmnispoolError
+from omnispool.ingestions.skips import SkipCounter
 from omnispool.ingestions.spec import IngestionSpec, Item
 from omnispool.store.database import Database, any_of, now
 from omnispool.store.ingestions.earlier_models import (
@@ -57,7 +58,7 @@ DuplicateResolver = Callable[[Connection, list[Item]], list[Item]]
 
 
 class Cursor(BaseModel):
-    """Says where a listing has got to. The two counters hold skipped objects by reason."""
+    """Says where a listing has got to. The two counters hold skipped objects by cause."""
 
     prefix: str | None = None
     after_key: str = ""
@@ -66,7 +67,13 @@ class Cursor(BaseModel):
     manifest_version: str | None = None
     passed_over: Counter[str] = Counter()
     last_pass: Counter[str] = Counter()
+    examples: dict[str, str] = {}  # a skipped object's name for each cause
     is_complete: bool = False  # the source has been listed to its end, and is not watched
+
+    @property
+    def skipped(self) -> SkipCounter:
+        """Gives a counter that counts into this cursor."""
+        return SkipCounter(self.passed_over, self.examples)
 
 
 @dataclass(frozen=True)
@@ -292,6 +299,7 @@ def finish_pass(
         values["setbacks"] = failures_without(row, LISTING)
         if error is None:
             fresh = Cursor(prefix=listing.cursor.prefix, last_pass=listing.cursor.passed_over)
+            fresh.examples = listing.cursor.examples
             fresh.is_complete = again_in is None
             values["listing"] = fresh.model_dump()
         change(connection, row, **values, **error_columns(error))

@@ -9,6 +9,7 @@ from sqlalchemy import ColumnElement, Connection, Row, and_, func, insert, selec
 
 from omnispool.errors import Code, Refusal
 from omnispool.ids import new_id
+from omnispool.ingestions.skips import SkipCounter, counts_by_reason
 from omnispool.ingestions.spec import IngestionKind, IngestionSpec
 from omnispool.openai.batches import BatchState
 from omnispool.runtime.tracing import headers_of
@@ -185,6 +186,7 @@ def describe(connection: Connection, row: Row[Any]) -> Ingestion:
     # last pass instead of their sum.
     passed_over = Counter(row.listing.get("passed_over")) | Counter(row.listing.get("last_pass"))
     skipped = +(passed_over + Counter(done_already=tally["reused"]))
+    skips = SkipCounter(skipped, row.listing.get("examples", {})).explained(spec.request)
     counts = {
         "queued": 0 if stopped else waiting,
         "running": running,
@@ -201,7 +203,8 @@ def describe(connection: Connection, row: Row[Any]) -> Ingestion:
     shown |= {
         "listing": row.listing_due_at is not None and row.finished_at is None,
         "counts": counts | {"skipped": skipped.total()},
-        "skipped_because": skipped,
+        "skipped_because": counts_by_reason(skips),
+        "skips": skips,
         "warnings": {
             name.removeprefix(WARNING_PREFIX): tally[name]
             for name in sorted(tally)

@@ -3,7 +3,6 @@
 import io
 import json
 import time
-from collections import Counter
 from collections.abc import Iterator
 from functools import lru_cache, partial
 from itertools import islice
@@ -16,6 +15,7 @@ from omnispool.ingestions.inventories import InventoryRow
 from omnispool.ingestions.manifest_reader import read_manifest
 from omnispool.ingestions.manifest_rows import Row
 from omnispool.ingestions.object_filter import ObjectFilter, name_in_manifest
+from omnispool.ingestions.skips import OLD_VERSION, SkipCounter
 from omnispool.ingestions.spec import VERSION_ID, IngestionSpec, Item, digest_of, models_of
 from omnispool.jobs.admission import MAX_METADATA_BYTES, check_source
 from omnispool.jobs.answer_schemas import check_schemas
@@ -37,7 +37,7 @@ class ManifestSource(ObjectSource):
 
     def list_pages(self, listing: Listing) -> Iterator[list[Item]]:
         cursor, seconds_between_saves = listing.cursor, self.context.settings.lease_seconds / 4
-        checker = _RowChecker(self.context, self.spec, cursor.passed_over)
+        checker = _RowChecker(self.context, self.spec, cursor.skipped)
         rows = self._read_rows(listing, seconds_between_saves)
         while page := list(islice(rows, _ROWS_A_PAGE)):
             items: list[Item] = []
@@ -106,9 +106,9 @@ class _RowChecker:
     """Checks a manifest's rows as the API would check their jobs, and turns them into items."""
 
     def __init__(
-        self, context: IngestionContext, spec: IngestionSpec, passed_over: Counter[str]
+        self, context: IngestionContext, spec: IngestionSpec, skipped: SkipCounter
     ) -> None:
-        self._context, self._spec, self._passed_over = context, spec, passed_over
+        self._context, self._spec, self._skipped = context, spec, skipped
         self._filter, self._deployed = ObjectFilter(spec.request), context.deployed_models()
         self._cached_check = lru_cache(1024)(self._check_fields)
 
@@ -130,14 +130,15 @@ class _RowChecker:
         spec = self._spec
         if isinstance(row, InventoryRow):
             # Filtered before rights are checked, as an inventory may list more than the key reads.
-            reason = self._filter.reason_to_skip(uri, name_in_manifest(uri, spec.source_uri), True)
+            name = name_in_manifest(uri, spec.source_uri)
+            reason = self._filter.reason_to_skip(uri, name, True)
             if reason or not row.is_current:
-                self._passed_over[reason or "not_matched"] += 1
+                self._skipped.add(reason or OLD_VERSION, name)
                 return None
         check_source(uri, self._context.settings, "uri", spec.owner, spec.rights)
         name = name_in_manifest(uri, spec.source_uri)
         if reason := self._filter.reason_to_skip(uri, name):
-            self._passed_over[reason] += 1
+            self._skipped.add(reason, name)
             return None
         fields = checked = canonical_fields(row)
         # Metadata differs from row to row and would defeat the cache. Only its size can be wrong.

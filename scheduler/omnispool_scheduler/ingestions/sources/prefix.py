@@ -1,10 +1,10 @@
 """Ingestions of the objects under an S3 prefix, listed once or watched."""
 
-from collections import Counter
 from collections.abc import Iterator
 
 from omnispool.errors import Refusal, TransientFault
 from omnispool.ingestions.object_filter import ObjectFilter, output_name
+from omnispool.ingestions.skips import SkipCounter
 from omnispool.ingestions.spec import Item, digest_of
 from omnispool.storage.own_bucket import ListedObject
 from omnispool.storage.uris import S3Uri, check_s3_source, is_private
@@ -29,7 +29,7 @@ class PrefixSource(ObjectSource):
         while more:
             found, more = objects.list_page(S3Uri(bucket, cursor.prefix), cursor.after_key)
             cursor.after_key = found[-1].key if found else cursor.after_key
-            yield self.items_of(cursor.prefix, found, cursor.passed_over)
+            yield self.items_of(cursor.prefix, found, cursor.skipped)
 
     def retries_listing_after(self, fault: TransientFault) -> bool:
         return self.spec.request.watch or super().retries_listing_after(fault)
@@ -37,10 +37,8 @@ class PrefixSource(ObjectSource):
     def look_up_versions(self, items: list[Item]) -> list[Item]:
         return []  # S3's listing has the ETags
 
-    def items_of(
-        self, prefix: str, found: list[ListedObject], passed_over: Counter[str]
-    ) -> list[Item]:
-        """Returns an item for each object to ingest, and counts the others in `passed_over`."""
+    def items_of(self, prefix: str, found: list[ListedObject], skipped: SkipCounter) -> list[Item]:
+        """Returns an item for each object to ingest, and counts the others in `skipped`."""
         bucket, items = self.spec.source_uri.bucket, []
         object_filter = ObjectFilter(self.spec.request)
         for entry in found:
@@ -48,7 +46,7 @@ class PrefixSource(ObjectSource):
             if is_private(S3Uri(bucket, entry.key), self.context.settings, self.spec.owner):
                 continue
             if reason := object_filter.reason_to_skip(uri, name):
-                passed_over[reason] += 1
+                skipped.add(reason, name)
             else:
                 items.append(self._item_of(entry, uri, name))
         return items
