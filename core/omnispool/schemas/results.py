@@ -17,6 +17,7 @@ class WarningCode(StrEnum):
     MIXED_LANGUAGES = auto()
     UNCERTAIN_LANGUAGE = auto()
     HINT_SHORTENED = auto()
+    OPTION_IGNORED = auto()
     OUTPUT_LOOPED = auto()
     OUTPUT_CUT_OFF = auto()
     UNKNOWN_TOKENS = auto()

@@ -82,3 +82,9 @@ def test_only_a_whole_term_is_taken_and_only_for_words_like_it(plain, boosted, e
     words = with_terms(timed(plain), timed(boosted), ["Helstone", "Manor"])
     assert " ".join(word.text for word in words) == expected
     assert [word.end for word in words[-1:]] == [word.end for word in timed(plain)[-1:]]
+
+
+@pytest.mark.parametrize(("temperature", "codes"), [(None, []), (0, []), (0.2, ["option_ignored"])])
+def test_a_temperature_is_warned_of(parakeet, temperature, codes):
+    spec = JobSpec(task="transcribe", model="parakeet-v3", inputs=[], temperature=temperature)
+    assert [warning.code for warning in parakeet.check(spec)] == codes

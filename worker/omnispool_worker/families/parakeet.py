@@ -9,6 +9,7 @@ from itertools import pairwise
 import numpy as np
 
 from omnispool.schemas.requests import JobSpec
+from omnispool.schemas.results import Notice, WarningCode
 from omnispool_worker.engine.interface import Completion, EngineRequest, LoadedModel
 from omnispool_worker.engine.parakeet.messages import MAX_FRAMES, Boost
 from omnispool_worker.families.base import Family, Span, Transcription
@@ -61,6 +62,12 @@ class Parakeet(Family):
         self._noise = np.random.default_rng(0).normal(0, _NOISE, samples).astype(np.float32)
         self.terms_of = lru_cache(16)(self._find_terms)
         self._boosts_of = lru_cache(16)(self._make_boosts)
+
+    def check(self, spec: JobSpec) -> list[Notice]:
+        if not spec.temperature:
+            return []
+        message = f"{spec.model} always writes the likeliest words, so `temperature` was ignored."
+        return [Notice(code=WarningCode.OPTION_IGNORED, message=message)]
 
     def transcription(self, audio: Samples, spec: JobSpec, language: str | None) -> EngineRequest:
         sound = audio + self._noise[: len(audio)]
