@@ -9,6 +9,7 @@ from omnispool.settings import Settings
 from omnispool_cli.model_files import download_if_missing, is_downloaded
 from omnispool_cli.terminal import print_note
 from omnispool_worker.gpus import list_gpus
+from omnispool_worker.preflight.memory_needs import WORKER_GB
 
 # What Postgres, Redis, S3, the API and the scheduler take together.
 _SERVERS_GB = 0.8
@@ -19,13 +20,16 @@ class UsualModel:
     name: str
     purpose: str
     download_gb: float  # with its essential helpers
-    memory_gb: float  # of its whole worker under load, not counting a GPU's
+
+    @property
+    def memory_gb(self) -> float:
+        return WORKER_GB[self.name]
 
 
-_ON_A_GPU = [UsualModel("whisper-large-v3", "99 languages and translation", 3.1, 7)]
+_ON_A_GPU = [UsualModel("whisper-large-v3", "99 languages and translation", 3.1)]
 _ON_A_CPU = [
-    UsualModel("parakeet-v3", "25 European languages", 2.7, 3.7),
-    UsualModel("whisper-base", "99 languages and translation", 0.3, 6),
+    UsualModel("parakeet-v3", "25 European languages", 2.7),
+    UsualModel("whisper-base", "99 languages and translation", 0.3),
 ]
 
 
@@ -91,7 +95,7 @@ def _announce(
         if model not in chosen:
             print_note(
                 f"Too little memory for {model.name} too ({model.purpose}), which needs "
-                f"{model.memory_gb} GB more. Jobs that need it will fail. To run it instead: "
+                f"{model.memory_gb:g} GB more. Jobs that need it will fail. To run it instead: "
                 f"omnispool up --model {model.name}",
                 "yellow",
             )

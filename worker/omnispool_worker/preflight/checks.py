@@ -26,9 +26,10 @@ from omnispool_worker.engine.weights import fetch_weights, what_is_wrong
 from omnispool_worker.families import FAMILIES
 from omnispool_worker.gpus import Gpu, list_gpus
 from omnispool_worker.helper_models.weights import chosen_entry, fetch_helper_weights, is_on_the_hub
+from omnispool_worker.preflight.memory_needs import parakeet_worker_gb
 
 _GB = 1e9
-_PARAKEET_BYTES_BESIDE_WEIGHTS = 1.8 * _GB
+_PARAKEET_GPU_BYTES_BESIDE_WEIGHTS = 1.8 * _GB
 _PACKAGES_OF_CUDA_13 = ("nvidia-cudnn-cu13", "nvidia-nccl-cu13")
 
 
@@ -148,8 +149,8 @@ def check_model(entry: ModelEntry) -> Iterator[Finding]:
 def _check_parakeet_memory(
     subject: str, entry: ModelEntry, size: ModelSize, gpus: list[Gpu]
 ) -> Finding:
-    bytes_a_weight = 2 if gpus else 4 if entry.precision == "float32" else 1
-    needed = size.weight_bytes(bytes_a_weight) + _PARAKEET_BYTES_BESIDE_WEIGHTS
+    on_a_gpu = size.weight_bytes(2) + _PARAKEET_GPU_BYTES_BESIDE_WEIGHTS
+    needed = on_a_gpu if gpus else parakeet_worker_gb(entry, size) * _GB
     free = gpus[0].free if gpus and gpus[0].total else available_memory()
     detail = f"It needs about {needed / _GB:.1f} GB, and {free / _GB:.1f} GB are free."
     return _whether_it_fits(subject, detail, needed <= free, may_fit=True)
