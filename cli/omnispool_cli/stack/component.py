@@ -28,12 +28,19 @@ class Component:
     stop_seconds: float = 15
     umask: int = -1  # -1 keeps the umask of this process
     log_filter: LogFilter | None = None  # takes the lines of output, and gives those to keep
+    on_failed_start: Callable[[str], None] = lambda _cause: None
     process: subprocess.Popen[bytes] | None = None
     _log_writer: threading.Thread | None = field(default=None, init=False)
 
     @property
     def running(self) -> bool:
         return self.process is not None and self.process.poll() is None
+
+    @property
+    def killed_by(self) -> signal.Signals | None:
+        """Gives the signal that has ended the process, if one has."""
+        status = self.process.poll() if self.process else None
+        return next((each for each in signal.Signals if status == -each), None)
 
     def start(self) -> None:
         if self.log.exists() and self.log.stat().st_size > _MAX_LOG_BYTES:

@@ -4,7 +4,7 @@ import os
 import re
 import signal
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -41,7 +41,7 @@ from omnispool_cli.stack.service_components import (
     worker_component,
 )
 from omnispool_cli.stack.state import LOOPBACK, StackState
-from omnispool_cli.stack.supervisor import Supervisor
+from omnispool_cli.stack.supervisor import Supervisor, report_going_on_without
 from omnispool_cli.stack.usual_models import prepare_usual_models
 from omnispool_cli.terminal import print_note
 
@@ -105,11 +105,13 @@ def running_stack(
     port: int | None,
     host: str = LOOPBACK,
     sources: Sequence[str] = (),
+    needs_every_worker: bool = False,
 ) -> Iterator[Supervisor]:
     """Yields once every component is ready. A stop signal ends the block quietly.
 
     With no model named, the stack runs the usual ones. It then yields as soon as the first is
-    ready, and `supervise` starts the others.
+    ready, and `supervise` starts the others. It goes on without a worker that does not come up,
+    as long as there is another.
     """
     workers = parse_model_arguments(model_arguments)
     settings = load_settings(need_database=False)
@@ -124,19 +126,22 @@ def running_stack(
         state = folder.prepare(models, port, host, sources)
         settings = _start_servers(supervisor, folder, state)
         with closing(Database(settings, connections=1)) as database:
-            _start_api_and_scheduler(supervisor, folder, state, database)
+            services = _start_api_and_scheduler(supervisor, folder, state, database)
             workers = workers or parse_model_arguments(models)
-            supervisor.start([])  # an empty stage, to which the workers are added
-            # Workers start one at a time, since vLLM sizes its cache by the memory that is free,
-            # and since the first is ready sooner with the cores to itself.
-            for number, worker in enumerate(
-                _worker_components(folder, settings, database, workers)
-            ):
-                if named or number == 0:
-                    supervisor.add(worker, partial(loading_stage, worker))
-                else:
-                    supervisor.add_later(worker, partial(loading_stage, worker))
-            report_work_without_a_worker(database, models)
+            components = _worker_components(folder, settings, database, workers)
+            hosted = [model for model, _ in workers]
+
+            def go_on_without(worker: Component, model: str, error: SetupError) -> None:
+                hosted.remove(model)
+                if needs_every_worker or not hosted:
+                    raise error
+                report_going_on_without(worker, error)
+                if model not in hosted:
+                    _withdraw_model(model, folder)
+                    supervisor.restart(services)
+
+            _start_workers(supervisor, components, bool(named), go_on_without)
+            report_work_without_a_worker(database, hosted)
             with suppress(KeyboardInterrupt):
                 yield supervisor
 
@@ -145,7 +150,7 @@ def running_stack(
 def throwaway_stack(*models: str) -> Iterator[Client]:
     with (
         tempfile.TemporaryDirectory(prefix="omnispool-") as path,
-        running_stack(DataFolder(Path(path)), list(models), None),
+        running_stack(DataFolder(Path(path)), list(models), None, needs_every_worker=True),
         Client() as client,
     ):
         yield client
@@ -182,12 +187,47 @@ def _start_servers(supervisor: Supervisor, folder: DataFolder, state: StackState
 
 def _start_api_and_scheduler(
     supervisor: Supervisor, folder: DataFolder, state: StackState, database: Database
-) -> None:
+) -> list[Component]:
     prepare_database(folder, database)
     api = api_component(folder, state.ports["api"], state.host)
-    supervisor.start([api, scheduler_component(folder)])
+    services = [api, scheduler_component(folder)]
+    supervisor.start(services)
     url = url_of(state.host, state.ports["api"])
     print_note(f"{url} takes jobs now; they run once their model has loaded.")
+    return services
+
+
+def _start_workers(
+    supervisor: Supervisor,
+    workers: Iterable[tuple[Component, str]],
+    waits_for_all: bool,
+    on_failure: Callable[[Component, str, SetupError], None],
+) -> None:
+    """Starts each worker, or else starts them until one is ready and leaves the rest for later.
+
+    They start one at a time, since vLLM sizes its cache by the memory that is free, and since the
+    first is ready sooner with the cores to itself.
+    """
+    supervisor.start([])  # an empty stage, to which the workers are added
+    is_one_ready = False
+    for worker, model in workers:
+        doing = partial(loading_stage, worker)
+        if is_one_ready and not waits_for_all:
+            supervisor.add_later(worker, doing)
+            continue
+        try:
+            supervisor.add(worker, doing)
+            is_one_ready = True
+        except SetupError as error:
+            on_failure(worker, model, error)
+
+
+def _withdraw_model(model: str, folder: DataFolder) -> None:
+    """Keeps the components that start from here on from choosing the model for a job."""
+    state = folder.load()
+    state.models.remove(model)
+    folder.save(state)
+    adopt_environment(folder)
 
 
 def _worker_components(
@@ -195,7 +235,8 @@ def _worker_components(
     settings: Settings,
     database: Database,
     workers: list[tuple[str, str | None]],
-) -> Iterator[Component]:
+) -> Iterator[tuple[Component, str]]:
+    """Yields each worker with its model."""
     for number, (model, gpus) in enumerate(workers, 1):
         command = [*OMNISPOOL, "worker", f"--model={model}"]
         component = worker_component(folder, settings, database, number, command)
@@ -206,7 +247,7 @@ def _worker_components(
             component.environment["OMP_WAIT_POLICY"] = os.environ.get("OMP_WAIT_POLICY", "PASSIVE")
         if settings.metrics_port:  # the scheduler has this port, and workers those above it
             component.environment["OMNISPOOL_METRICS_PORT"] = str(settings.metrics_port + number)
-        yield component
+        yield component, model
 
 
 def report_work_without_a_worker(database: Database, models: list[str]) -> None:

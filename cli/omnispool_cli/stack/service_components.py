@@ -2,13 +2,15 @@
 
 import sys
 from contextlib import suppress
+from dataclasses import replace
 
 import httpx
 
 from omnispool.errors import Outage
 from omnispool.settings import Settings
 from omnispool.store.database import Database
-from omnispool.store.workers import recent_workers
+from omnispool.store.workers import recent_workers, report_worker
+from omnispool.text import storable
 from omnispool_cli.stack.component import Component
 from omnispool_cli.stack.environment import url_of
 from omnispool_cli.stack.folder import DataFolder
@@ -46,9 +48,19 @@ def worker_component(
             return component.process is not None and component.process.pid in ready
         return False
 
+    def report_failure(cause: str) -> None:
+        """Reports for a worker that was killed, so that the dashboard can show the cause."""
+        pid = component.process and component.process.pid
+        with suppress(Outage):
+            for worker in recent_workers(database):
+                if worker.details.pid == pid and worker.is_alive:
+                    details = worker.details.model_copy(update={"error": storable(cause)})
+                    report_worker(database, replace(worker, state="failed", details=details))
+
     log = folder.logs / f"worker-{number}.log"
     stop_seconds = settings.drain_seconds + 15
     component = Component(f"Worker {number}", command, log, is_ready, stop_seconds=stop_seconds)
+    component.on_failed_start = report_failure
     return component
 
 

@@ -1,9 +1,11 @@
 """Starting components, restarting those that die, and stopping them in order."""
 
+import signal
 import time
 from collections.abc import Callable
 
 from omnispool.errors import SetupError
+from omnispool.runtime.memory import MEMORY_REMEDY
 from omnispool_cli.stack.component import Component
 from omnispool_cli.terminal import console, print_note, without_control_characters
 
@@ -36,7 +38,23 @@ class Supervisor:
         """Starts one more component in the latest stage, and waits for as long as it takes."""
         self._stages[-1].append(component)
         component.start()
-        self._wait_until_ready(component, float("inf"), doing)
+        try:
+            self._wait_until_ready(component, float("inf"), doing)
+        except SetupError as error:
+            component.on_failed_start(error.message)
+            component.kill()
+            raise
+
+    def restart(self, components: list[Component]) -> None:
+        """Starts running components afresh, so that they read a changed environment."""
+        for component in components:
+            self._watched.remove(component)
+            component.ask_to_stop()
+        for component in components:
+            component.wait_or_kill()
+            component.start()
+        for component in components:
+            self._wait_until_ready(component, _SERVER_START_SECONDS)
 
     def add_later(self, component: Component, doing: Callable[[], str]) -> None:
         """Has `supervise` add a component, and go on without it if it does not come up."""
@@ -51,15 +69,7 @@ class Supervisor:
             while not component.is_ready():
                 waited = time.monotonic() - started
                 if not component.running or waited > limit_seconds:
-                    what = "did not come up" if component.running else "stopped while starting"
-                    last_line = component.log_tail(1)
-                    if last_line.startswith("Error: "):  # the component has printed its own reason
-                        print_note(f"{component.name} {what}. Its log: {component.log}", "red")
-                        raise SetupError(last_line.removeprefix("Error: "))
-                    raise SetupError(
-                        f"{component.name} {what}. The end of {component.log}:\n"
-                        + component.log_tail(12)
-                    )
+                    raise _failure_to_start(component)
                 note = without_control_characters(
                     f"{component.name}: {doing() if doing else 'starting'} ({waited:.0f} s)"
                 )
@@ -78,11 +88,7 @@ class Supervisor:
             try:
                 self.add(component, doing)
             except SetupError as error:
-                component.kill()
-                print_note(error.message, "red")
-                print_note(
-                    f"Going on without {component.name}. Its jobs wait for the next start.", "red"
-                )
+                report_going_on_without(component, error)
         while True:
             self._restart_dead()
             time.sleep(2 * _POLL_SECONDS)
@@ -91,8 +97,11 @@ class Supervisor:
         now = time.monotonic()
         for component in self._watched:
             if component.process and not component.running:
+                killer = component.killed_by
+                how = f"was killed by {killer.name}" if killer else "stopped"
                 print_note(
-                    f"{component.name} stopped, and will be restarted. Its log: {component.log}",
+                    f"{component.name} {how}, and will be restarted. {_on_memory(component)}"
+                    f"Its log: {component.log}",
                     "yellow",
                 )
                 component.kill()
@@ -119,3 +128,28 @@ class Supervisor:
         """Signals the workers again, which makes them requeue their running jobs at once."""
         for component in self._stages[-1] if self._stages else []:
             component.ask_to_stop()
+
+
+def report_going_on_without(component: Component, error: SetupError) -> None:
+    print_note(error.message, "red")
+    print_note(f"Going on without {component.name}. Its jobs wait for the next start.", "red")
+
+
+def _on_memory(component: Component) -> str:
+    """The kernel ends a process with SIGKILL when memory runs out, so its log cannot say so."""
+    is_likely = component.killed_by == signal.SIGKILL
+    return f"Memory has probably run out. {MEMORY_REMEDY} " if is_likely else ""
+
+
+def _failure_to_start(component: Component) -> SetupError:
+    what = "did not come up" if component.running else "stopped while starting"
+    if component.killed_by:
+        what = f"was killed by {component.killed_by.name} while starting"
+    elif (last_line := component.log_tail(1)).startswith("Error: "):  # the component's own reason
+        print_note(f"{component.name} {what}. Its log: {component.log}", "red")
+        return SetupError(last_line.removeprefix("Error: "))
+    if on_memory := _on_memory(component):
+        return SetupError(f"{component.name} {what}. {on_memory}Its log: {component.log}")
+    return SetupError(
+        f"{component.name} {what}. The end of {component.log}:\n{component.log_tail(12)}"
+    )

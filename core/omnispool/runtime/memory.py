@@ -6,6 +6,11 @@ from pathlib import Path
 
 import psutil
 
+MEMORY_REMEDY = (
+    "Close other programs, give the machine or container more memory, or run fewer or smaller "
+    "models. `omnispool doctor` shows what is free."
+)
+
 # For each version of cgroups, by the controller that /proc/self/cgroup names: its folder, the
 # files with the limit and the usage, and how the totals in `memory.stat` begin.
 _VERSIONS = {

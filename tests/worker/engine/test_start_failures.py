@@ -18,6 +18,7 @@ from tests.system.test_local_stack import environment_without_a_stack
         ("No valid attention backend found for cuda with AttentionSelectorConfig", "TRITON_ATTN"),
         ("CUDA error: no kernel image is available for execution on the device", "float16"),
         ("cannot import name 'X' from 'transformers_modules.abc.processing'", "`revision`"),
+        ("Engine core initialization failed. Failed core proc(s): {}", "more memory"),
         ("Something\nnew", "omnispool doctor"),
     ],
 )

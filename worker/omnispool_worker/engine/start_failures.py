@@ -9,6 +9,7 @@ from contextlib import contextmanager
 
 from omnispool.errors import OmnispoolError, SetupError
 from omnispool.models.catalogue import ModelEntry
+from omnispool.runtime.memory import MEMORY_REMEDY
 
 # This variable names the file to which the patch `start_errors` appends the engine's errors.
 ERRORS_FILE_VARIABLE = "ENGINE_ERRORS_FILE"
@@ -61,6 +62,12 @@ _CAUSES = [
         r"contains custom code|trust_remote_code=True",
         "the model needs code from its repository",
         "If you trust it, set `trust_remote_code = true` and pin `revision`.",
+    ),
+    (
+        # This is the first error only if the engine's process has ended without one of its own.
+        r"\ARuntimeError: Engine core initialization failed",
+        "its process died without an error, probably because memory ran out",
+        MEMORY_REMEDY,
     ),
 ]
 
