@@ -40,8 +40,8 @@ def test_submit_then_list_then_fetch(service, tmp_path):
 def test_a_failure_is_one_line_and_exit_1(service, tmp_path):
     (path := tmp_path / "notes.mp3").write_text("no sound here")
     assert "(not_media)" in omnispool("submit", path, status=1).stderr
-    refused = omnispool("submit", path, "--model", "whisper-bass", status=1).stderr
-    assert "Did you mean 'whisper-base'" in refused
+    refused = omnispool("submit", path, "--model", "scriptd", status=1).stderr
+    assert "Did you mean 'scripted'" in refused
     assert len(refused.splitlines()) == 1
 
 

@@ -173,7 +173,7 @@ def test_a_named_model_keeps_its_job_and_fails_only_if_it_wrote_nothing(client, 
     failed, partial = (client.wait(job.id, 60) for job in jobs)
     assert failed.error.code == "unknown_language"
     assert "Japanese" in failed.error.message
-    assert "Leave `model` out" in failed.error.message
+    assert failed.error.message.endswith(f"a deployed one that can do this job: {ALL}.")
     assert partial.result.text.startswith("1000 Hz")
     assert not any(map(is_japanese, partial.result.segments))
     assert "other_language" in [warning.code for warning in partial.result.warnings]
@@ -187,7 +187,7 @@ def test_a_job_that_no_model_could_do_succeeds_in_a_retry_once_one_is_deployed(
     with cluster.frozen(deployment[1][FEW]), cluster.running(worker(cluster, FEW, models=FEW)):
         job = client.wait(start(recording).id, 60)
     assert job.error.code == "unknown_language"
-    assert "Deploy a model" in job.error.message
+    assert "No deployed model can do this job" in job.error.message
     assert "split" in [event.type for event in client.events(job.id)]
     client.retry(job.id)
     result = client.wait(job.id, 60).result

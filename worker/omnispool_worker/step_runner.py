@@ -168,7 +168,7 @@ class StepRunner:
         if max(deaths.values(), default=0) >= DEATHS_OF_A_POISON_JOB:
             message = (
                 "The engine crashed or hung twice with only this job in it. The worker's log has "
-                "vLLM's error. Try converting the input, or another model."
+                "vLLM's error. Try converting the input."
             )
             transitions.fail(
                 self._database, claim.lease, PermanentFault(Code.POISON_INPUT, message)

@@ -17,7 +17,7 @@ from omnispool_api.dashboard.rendering import page
 from omnispool_api.dashboard.sessions import SignedIn, SignedInAdmin
 from omnispool_api.dashboard.worker_rows import worker_rows
 from omnispool_api.http.threads import from_database
-from omnispool_api.services import AppServices
+from omnispool_api.services import AppServices, Services
 
 router = APIRouter()
 
@@ -59,10 +59,16 @@ async def overview(
         minutes_a_bar=_INTERVALS[period][1],
         charts=charts(intervals, await from_database(history, database, 2, 1)),
         failures=failures,
+        model_to_start=_model_to_start(services),
     )
 
 
 @router.get("/workers")
 async def workers_page(services: AppServices, _admin: SignedInAdmin, request: Request) -> Response:
     rows = worker_rows(await from_database(known_workers, services.database))
-    return page(request, "workers", rows=rows)
+    return page(request, "workers", rows=rows, model_to_start=_model_to_start(services))
+
+
+def _model_to_start(services: Services) -> str:
+    """Returns the model that jobs go to by default, or else one that runs on any machine."""
+    return next(iter(services.settings.models), "whisper-base")

@@ -81,7 +81,7 @@ def admit(
     if any(not any(map(str.isalnum, phrase)) for phrase in options.replacements or {}):
         message = "Each key of `replacements` needs a letter or a digit, since words are replaced."
         raise Refusal(Code.INVALID_REQUEST, message, param="replacements")
-    check_model_suits(entry, task, options, len(inputs))
+    check_model_suits(entry, task, options, len(inputs), deployed, catalogue)
     if options.webhook_url is not None:
         check_url(options.webhook_url, settings.allowed_networks, "webhook_url")
     if len(json.dumps(options.metadata, ensure_ascii=False).encode()) > MAX_METADATA_BYTES:

@@ -1,18 +1,18 @@
 """Which models can do a job, and which of them gets a job that names none."""
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from pydantic_core import to_jsonable_python
 
 from omnispool.errors import Code, Refusal
+from omnispool.jobs.model_advice import advice_on_models, find_model
 from omnispool.jobs.options import JOB_OPTIONS
+from omnispool.jobs.questions import text_models
 from omnispool.jobs.tasks import TASKS
 from omnispool.models.catalogue import Catalogue, ModelEntry
 from omnispool.models.languages import LANGUAGES
 from omnispool.schemas.requests import JobOptions, JobSpec, Task
-
-_ASK_BY_TEXT = "To ask a text model about a recording's transcript, use `questions`."
 
 
 def default_model(task: Task, deployed: Sequence[str], catalogue: Catalogue) -> str | None:
@@ -28,14 +28,10 @@ def choose_model(
     If none can, it returns the task's default, and `check_model_suits` says what that one lacks.
     """
     if options.model is not None:
-        return _named_model(task, options.model, catalogue)
+        return _named_model(task, options.model, options, inputs, deployed, catalogue)
     if candidates := _deployed_for(task, deployed, catalogue):
         return (_those_that_suit(candidates, task, options, inputs) or candidates)[0]
-    message = (
-        f"No model of this deployment can `{task}` with media. Start a worker for one of "
-        f"these, or name it in `model`: {', '.join(_models_for_media(task, catalogue))}."
-    )
-    message += f" {_ASK_BY_TEXT}" if task == "ask" else ""
+    message = _advice_on_task(task, options, inputs, deployed, catalogue)
     raise Refusal(Code.UNSUPPORTED_TASK, message, param="task")
 
 
@@ -55,44 +51,97 @@ def models_to_move_to(
     return _those_that_suit(candidates, spec.task, spec, len(spec.inputs))
 
 
-def check_model_suits(entry: ModelEntry, task: Task, options: JobOptions, inputs: int) -> None:
+def check_model_suits(
+    entry: ModelEntry,
+    task: Task,
+    options: JobOptions,
+    inputs: int,
+    deployed: Sequence[str],
+    catalogue: Catalogue,
+) -> None:
     """Refuses a job that asks for more than this model can do. Its languages must be codes."""
     for refusal in _shortcomings(entry, task, options, inputs):
+        if refusal.code == Code.UNKNOWN_LANGUAGE:
+            advice = advice_on_languages(task, options, inputs, (), deployed, catalogue)
+            known = f" {entry.name} knows: {', '.join(entry.languages)}." if entry.languages else ""
+            raise Refusal(refusal.code, f"{refusal.message} {advice}{known}", param=refusal.param)
         raise refusal
 
 
 def knows(entry: ModelEntry, languages: Iterable[str]) -> bool:
     """Says whether a model has all of these languages, as far as the catalogue tells."""
-    return entry.languages is None or set(languages) <= set(entry.languages)
+    return all(
+        code not in entry.missing_languages and (entry.languages is None or code in entry.languages)
+        for code in languages
+    )
 
 
-def advice_on_language(model_was_named: bool) -> str:
-    """Returns the remedy for a language that a job's model lacks."""
-    if model_was_named:
-        return "Leave `model` out, or name a model that has it, such as a Whisper."
-    return "Deploy a model that has it, such as a Whisper."
+def models_that_suit(
+    task: Task, options: JobOptions, inputs: int, catalogue: Catalogue
+) -> list[ModelEntry]:
+    """Returns the models for media that could do all of a job, whether or not they are deployed."""
+    return _those_that_suit(_models_for_media(task, catalogue), task, options, inputs)
 
 
-def _models_for_media(task: Task, catalogue: Catalogue) -> list[str]:
-    return [n for n, e in catalogue.items() if task in e.tasks and not e.reads_transcripts]
+def advice_on_languages(
+    task: Task,
+    options: JobOptions,
+    inputs: int,
+    heard: Collection[str],
+    deployed: Sequence[str],
+    catalogue: Catalogue,
+) -> str:
+    """Returns the remedy for a language that a job names, or that was `heard` in its input."""
+    # The catalogue lists no languages for the models that detect none, so one of those is worth
+    # trying if it is there, but not worth deploying.
+    able = [
+        entry
+        for entry in models_that_suit(task, options, inputs, catalogue)
+        if knows(entry, heard) and (entry.detects_language or entry.name in deployed)
+    ]
+    return advice_on_models(able, deployed, "do this job")
+
+
+def _models_for_media(task: Task, catalogue: Catalogue) -> list[ModelEntry]:
+    return [e for e in catalogue.values() if task in e.tasks and not e.reads_transcripts]
 
 
 def _deployed_for(task: Task, deployed: Sequence[str], catalogue: Catalogue) -> list[ModelEntry]:
-    able = _models_for_media(task, catalogue)
-    return [catalogue[name] for name in deployed if name in able]
+    able = {entry.name: entry for entry in _models_for_media(task, catalogue)}
+    return [able[name] for name in deployed if name in able]
 
 
-def _named_model(task: Task, name: str, catalogue: Catalogue) -> ModelEntry:
-    entry = catalogue.find(name)
+def _named_model(
+    task: Task,
+    name: str,
+    options: JobOptions,
+    inputs: int,
+    deployed: Sequence[str],
+    catalogue: Catalogue,
+) -> ModelEntry:
+    entry = find_model(name, deployed, catalogue, "model")
+    if task in entry.tasks and not entry.reads_transcripts:
+        return entry
+    advice = _advice_on_task(task, options, inputs, deployed, catalogue)
     if entry.reads_transcripts:
-        message = f"{name} takes no media. {_ASK_BY_TEXT}"
-        raise Refusal(Code.UNSUPPORTED_TASK, message, param="model")
-    if task not in entry.tasks:
-        advice = "To give names and terms to expect, use `hint`. " if task == "ask" else ""
-        able = ", ".join(_models_for_media(task, catalogue))
-        message = f"{name} cannot `{task}`. {advice}These can: {able}."
-        raise Refusal(Code.UNSUPPORTED_TASK, message, param="task")
-    return entry
+        raise Refusal(Code.UNSUPPORTED_TASK, f"{name} takes no media. {advice}", param="model")
+    on_hints = "To give names and terms to expect, use `hint`. " if task == "ask" else ""
+    raise Refusal(
+        Code.UNSUPPORTED_TASK, f"{name} cannot `{task}`. {on_hints}{advice}", param="task"
+    )
+
+
+def _advice_on_task(
+    task: Task, options: JobOptions, inputs: int, deployed: Sequence[str], catalogue: Catalogue
+) -> str:
+    # A job that suits no model has another fault, which is reported once it has a model.
+    able = models_that_suit(task, options, inputs, catalogue) or _models_for_media(task, catalogue)
+    advice = advice_on_models(able, deployed, f"`{task}` with media")
+    if task != "ask":
+        return advice
+    is_there = any(entry.name in deployed for entry in text_models(catalogue))
+    text_model = "a text model" if is_there else "a text model, of which none is deployed"
+    return f"{advice} To ask about a recording's transcript, use `questions` and {text_model}."
 
 
 def _those_that_suit(
@@ -115,11 +164,7 @@ def _shortcomings(
         yield Refusal(Code.INVALID_REQUEST, message, param="languages")
     for code in filter(None, [options.language, *(options.languages or [])]):
         if not knows(entry, [code]):
-            message = (
-                f"{entry.name} does not know {LANGUAGES[code]}. "
-                f"{advice_on_language(options.model is not None)} "
-                f"{entry.name} knows: {', '.join(entry.languages or ())}."
-            )
+            message = f"{entry.name} does not know {LANGUAGES[code]}."
             param = "language" if code == options.language else "languages"
             yield Refusal(Code.UNKNOWN_LANGUAGE, message, param=param)
 

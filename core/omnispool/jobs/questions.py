@@ -3,29 +3,29 @@
 from collections.abc import Sequence
 
 from omnispool.errors import Code, Refusal
+from omnispool.jobs.model_advice import advice_on_models, find_model
 from omnispool.models.catalogue import Catalogue, ModelEntry
 from omnispool.schemas.requests import Question
+
+
+def text_models(catalogue: Catalogue) -> list[ModelEntry]:
+    return [entry for entry in catalogue.values() if entry.reads_transcripts]
 
 
 def choose_text_model(
     named: str | None, deployed: Sequence[str], catalogue: Catalogue, param: str
 ) -> ModelEntry:
     """Returns the model that is named, or else the deployment's first text model."""
-    able = [name for name, entry in catalogue.items() if entry.reads_transcripts]
+    able = [entry.name for entry in text_models(catalogue)]
     name = next((name for name in deployed if name in able), None) if named is None else named
     if name is None:
-        raise Refusal(
-            Code.UNSUPPORTED_TASK,
-            "A question about a transcript needs a text model, and this deployment has none. Start "
-            f"a worker for one, as with `omnispool up --model whisper-base --model {able[0]}`, and "
-            f"add it to OMNISPOOL_MODELS if that is set. The text models are: {', '.join(able)}.",
-            param=param,
-        )
-    entry = catalogue.find(name)
-    if not entry.reads_transcripts:
-        message = f"{name} does not read transcripts. These do: {', '.join(able)}."
-        raise Refusal(Code.UNSUPPORTED_TASK, message, param=param)
-    return entry
+        problem = "A question about a transcript needs a text model."
+    elif (entry := find_model(name, deployed, catalogue, param)).reads_transcripts:
+        return entry
+    else:
+        problem = f"{name} does not read transcripts."
+    advice = advice_on_models(text_models(catalogue), deployed, "read transcripts")
+    raise Refusal(Code.UNSUPPORTED_TASK, f"{problem} {advice}", param=param)
 
 
 def admit_questions(

@@ -19,7 +19,7 @@ HelperRole = Literal["alignment", "segmentation", "embedding", "entities"]
 E = TypeVar("E", bound="Entry")
 
 # These keys of a built-in entry describe its weights, and are dropped if those are replaced.
-KEYS_OF_THE_WEIGHTS = ("revision", "timestamps", "padding_seconds")
+KEYS_OF_THE_WEIGHTS = ("revision", "timestamps", "padding_seconds", "missing_languages")
 
 
 class Entry(BaseModel):
@@ -48,6 +48,7 @@ class ModelEntry(Entry):
     max_inputs: PositiveInt
     detects_language: bool = False
     languages: tuple[str, ...] | None = None  # all that the model knows, where that is few
+    missing_languages: tuple[str, ...] = ()  # those that it lacks, where it knows nearly all
     context_tokens: PositiveInt | None = None
     timestamps: bool | None = None
     padding_seconds: float = Field(30, ge=1, le=30)

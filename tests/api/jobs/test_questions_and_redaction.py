@@ -12,7 +12,7 @@ NO_JOB = "job://job_" + "0" * 28
     ("fields", "param", "remedy"),
     [
         ({"questions": [ASKED | {"model": None}]}, "questions.0.model", "--model smollm2-360m"),
-        ({"questions": [ASKED | {"model": "scripted"}]}, "questions.0.model", "These do: smollm2"),
+        ({"questions": [ASKED | {"model": "scripted"}]}, "questions.0.model", "No deployed model"),
         ({"questions": [ASKED, ASKED]}, "questions.1.name", "its own name"),
         ({"questions": [ASKED | {"preset": "summary"}]}, "questions.0.prompt", "either a `prompt`"),
         ({"questions": [ASKED | {"promt": "?"}]}, "questions.0.promt", "prompt"),

@@ -1,5 +1,7 @@
 """Which model gets a job."""
 
+import re
+
 import pytest
 
 from omnispool.errors import Refusal
@@ -12,6 +14,7 @@ from omnispool.settings import Settings
 
 PARAKEET, WHISPER = "parakeet-v3", "whisper-base"
 CATALOGUE = load_catalogue()
+SET_WHISPER = f"Set `model` to a deployed one that can do this job: {WHISPER}. "
 
 
 def admitted(deployed=(PARAKEET, WHISPER), **fields):
@@ -48,15 +51,75 @@ def test_openais_name_for_the_default_names_no_model():
 @pytest.mark.parametrize(
     ("fields", "param", "remedy"),
     [
-        ({"model": PARAKEET, "language": "ja"}, "language", "Leave `model` out"),
-        ({"model": PARAKEET, "languages": ["en", "ja"]}, "languages", "Leave `model` out"),
-        ({"deployed": [PARAKEET], "language": "ja"}, "language", "Deploy a model"),
+        ({"model": PARAKEET, "language": "ja"}, "language", SET_WHISPER),
+        ({"model": PARAKEET, "languages": ["en", "ja"]}, "languages", SET_WHISPER),
+        ({"deployed": [PARAKEET], "language": "ja"}, "language", "No deployed model can"),
     ],
 )
 def test_a_language_that_the_model_lacks_is_refused_with_a_remedy(fields, param, remedy):
     with pytest.raises(Refusal, match=f"does not know Japanese. {remedy}") as caught:
         admitted(**fields)
     assert (caught.value.code, caught.value.param) == ("unknown_language", param)
+
+
+SUMMARY = {"name": "summary", "preset": "summary"}
+TEXT, PICTURES, TURBO = "smollm2-360m", "smolvlm2-256m", "whisper-large-v3-turbo"
+
+
+@pytest.mark.parametrize(
+    ("deployed", "fields", "suggested"),
+    [
+        ([PARAKEET, TURBO, WHISPER], {"model": PARAKEET, "task": "translate"}, [WHISPER]),
+        ([PARAKEET, WHISPER, TURBO], {"model": PARAKEET, "language": "yue"}, [TURBO]),
+        ([PARAKEET, WHISPER, TEXT], {"model": TEXT, "language": "ja"}, [WHISPER]),
+        ([WHISPER, PICTURES, TEXT], {"model": WHISPER, "prompt": "?"}, [f"{PICTURES} (no sound)"]),
+        ([WHISPER, TEXT], {"questions": [SUMMARY | {"model": WHISPER}]}, [TEXT]),
+    ],
+)
+def test_a_refusal_suggests_just_the_deployed_models_that_can_do_the_job(
+    deployed, fields, suggested
+):
+    with pytest.raises(Refusal) as caught:
+        admitted(deployed, **fields)
+    assert re.search(r"deployed one that can .*?: (.*?)\.( |$)", caught.value.message)[1] == (
+        ", ".join(suggested)
+    )
+    assert not [name for name in CATALOGUE.keys() - deployed if f" {name}," in caught.value.message]
+
+
+@pytest.mark.parametrize(
+    ("fields", "could_start", "could_not"),
+    [
+        ({"task": "translate"}, WHISPER, TURBO),
+        ({"model": PARAKEET, "task": "translate"}, WHISPER, TURBO),
+        ({"model": PARAKEET, "language": "ja"}, WHISPER, "qwen"),
+        ({"language": "Cantonese"}, TURBO, WHISPER),
+        ({"prompt": "Why?"}, "qwen2-audio-7b", WHISPER),
+        ({"questions": [SUMMARY]}, TEXT, WHISPER),
+    ],
+)
+def test_with_no_able_model_deployed_a_refusal_says_what_to_start(fields, could_start, could_not):
+    with pytest.raises(Refusal, match="No deployed model can") as caught:
+        admitted([PARAKEET], **fields)
+    to_start = caught.value.message.partition("An operator could start")[2]
+    assert could_start in to_start
+    assert could_not not in to_start
+    assert "Set `model`" not in caught.value.message
+
+
+@pytest.mark.parametrize(
+    ("name", "advice"),
+    [
+        ("whisper-bass", f"Did you mean '{WHISPER}'?"),
+        ("whisper-large", "The closest, whisper-large-v3, is not deployed."),
+    ],
+)
+def test_an_unknown_model_is_answered_with_the_deployed_ones(name, advice):
+    with pytest.raises(Refusal) as caught:
+        admitted(model=name)
+    assert caught.value.message.endswith(
+        f"{advice} The deployed models are: {PARAKEET}, {WHISPER}."
+    )
 
 
 def test_a_spec_records_a_named_model_and_an_old_one_does_not_tell():

@@ -75,7 +75,9 @@ def test_qwen2_audio_names_the_sizes_of_what_cannot_fit(qwen2_audio):
 
 def test_qwen2_audio_says_that_it_cannot_see(qwen2_audio):
     assert "picture_not_seen" in qwen2_audio.ask(film(1, tone(1))).warnings
-    assert qwen2_audio.ask(image(colour(9, 9, 9))).job.error.code == "unsupported_input"
+    error = qwen2_audio.ask(image(colour(9, 9, 9))).job.error
+    assert error.code == "unsupported_input"
+    assert "can answer about this image" in error.message
 
 
 @pytest.mark.parametrize("task", ["transcribe", "translate"])

@@ -79,7 +79,7 @@ class Whisper(Family):
                 message = f"{spec.model} knows only English, and not {language!r}."
                 raise PermanentFault(Code.UNKNOWN_LANGUAGE, message)
             if language not in self._language_ids:
-                message = f"{spec.model} does not know the language {language!r}; large-v3 does."
+                message = f"{spec.model} does not know the language {language!r}."
                 raise PermanentFault(Code.UNKNOWN_LANGUAGE, message)
         if len(self._hint_ids(spec)) <= MAX_HINT_TOKENS:
             return []

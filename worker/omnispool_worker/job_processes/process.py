@@ -16,12 +16,10 @@ from opentelemetry.context import attach
 from threadpoolctl import threadpool_limits
 
 from omnispool.errors import Outage, PermanentFault
-from omnispool.jobs.model_choice import models_to_move_to
-from omnispool.models.catalogue import ModelEntry, load_catalogue
+from omnispool.models.catalogue import Catalogue, ModelEntry, load_catalogue
 from omnispool.queue.publisher import JobQueue
 from omnispool.runtime.log_privacy import show_all_while
 from omnispool.runtime.tracing import configure_tracing, context_of, flush_spans
-from omnispool.schemas.requests import JobSpec
 from omnispool.schemas.results import QuestionAnswer, Result
 from omnispool.settings import Settings
 from omnispool.storage.objects import ObjectStore
@@ -210,9 +208,9 @@ class JobProcess:
             return fault
         return answer_of(result) if isinstance(result, Result) else None
 
-    async def _other_models(self, spec: JobSpec) -> list[ModelEntry]:
+    async def _find_models(self) -> tuple[list[str], Catalogue]:
         deployed = await asyncio.to_thread(deployed_models, self._database, self._settings)
-        return models_to_move_to(spec, deployed, self._catalogue)
+        return deployed, self._catalogue
 
     async def _assignment(self, claim: Claim, name: str) -> Assignment:
         database, lease, spec = self._database, claim.lease, claim.spec
@@ -240,10 +238,9 @@ class JobProcess:
             Recorder(
                 checkpoints, save, claim.kind == "stretch" or bool(spec.questions), not spec.redact
             ),
+            find_models=self._find_models,
             store_audio=store_audio,
         )
-        if spec.model_was_named is False:
-            work = replace(work, find_other_models=partial(self._other_models, spec))
         # Every message costs the main process time, and it only tracks downloads from URLs.
         if not all(item.uri.startswith("s3://") for item in spec.inputs):
             fetched = partial(self._channel.tell, "inputs_fetched", name)

@@ -11,7 +11,8 @@ from urllib.parse import unquote, urlsplit
 
 from pydantic import BaseModel
 
-from omnispool.models.catalogue import HelperRole, ModelEntry
+from omnispool.jobs.model_choice import models_to_move_to
+from omnispool.models.catalogue import Catalogue, HelperRole, ModelEntry
 from omnispool.schemas.requests import JobSpec, Preset
 from omnispool.schemas.results import Notice, Result, Usage, WarningCode
 from omnispool.storage.uris import without_secrets
@@ -75,8 +76,8 @@ async def _accept_proposal(_name: str, proposal: str | None) -> str | None:
     return proposal
 
 
-async def _no_other_models() -> list[ModelEntry]:
-    return []
+async def _nothing_deployed() -> tuple[list[str], Catalogue]:
+    return [], Catalogue()
 
 
 def _nowhere_to_store(_file: IO[bytes]) -> str:
@@ -107,12 +108,18 @@ class Assignment:
     # Takes a name and a proposed value, and returns the first value that any step of the job
     # proposed under that name. This lets all stretches use one language, for example.
     get_or_set_shared_value: Callable[[str, str | None], Awaitable[str | None]] = _accept_proposal
-    # Returns the models to which the step may move for a language that this one lacks.
-    find_other_models: Callable[[], Awaitable[list[ModelEntry]]] = _no_other_models
+    # Returns the names of the deployed models, and the catalogue.
+    find_models: Callable[[], Awaitable[tuple[list[str], Catalogue]]] = _nothing_deployed
     on_inputs_fetched: Callable[[], None] = lambda: None
     etags: dict[str, str] = field(default_factory=dict)  # of the opened S3 inputs, by URI
     on_decoded: Callable[[], None] = lambda: None
     store_audio: Callable[[IO[bytes]], str] = _nowhere_to_store  # blocks, and returns the S3 URI
+
+    async def find_other_models(self) -> list[ModelEntry]:
+        """Returns the models to which the step may move for a language that this one lacks."""
+        if self.spec.model_was_named is not False:
+            return []
+        return models_to_move_to(self.spec, *await self.find_models())
 
 
 @dataclass

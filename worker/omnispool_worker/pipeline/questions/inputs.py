@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from omnispool.errors import Code, PermanentFault
+from omnispool.jobs.model_advice import advice_on_models
+from omnispool.jobs.model_choice import models_that_suit
 from omnispool.schemas.results import Notice, WarningCode
 from omnispool_worker.families.chat import ChatFamily
 from omnispool_worker.media.container import MediaName
@@ -65,8 +67,16 @@ async def inspect_input(
         notices.append(Notice(code=WarningCode.PICTURE_NOT_SEEN, message=message))
     if info.track is None and info.shape is None:
         message = f"{name} ({info.kind}) has nothing that {model} takes: {', '.join(modalities)}."
-        raise PermanentFault(Code.UNSUPPORTED_INPUT, message)
+        advice = await _advice_on_kind(attempt, info.kind)
+        raise PermanentFault(Code.UNSUPPORTED_INPUT, f"{message} {advice}")
     return OpenInput(name, source, info, notices)
+
+
+async def _advice_on_kind(attempt: Attempt, kind: str) -> str:
+    spec, (deployed, catalogue) = attempt.spec, await attempt.work.find_models()
+    suitable = models_that_suit(spec.task, spec, len(spec.inputs), catalogue)
+    able = [entry for entry in suitable if kind in entry.modalities]
+    return advice_on_models(able, deployed, f"answer about this {kind}")
 
 
 async def decode_scenes(

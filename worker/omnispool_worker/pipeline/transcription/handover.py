@@ -7,7 +7,7 @@ The step then moves to the other model's queue, whose worker resumes it from tho
 from collections.abc import Awaitable, Callable
 
 from omnispool.errors import Code, OmnispoolError, PermanentFault
-from omnispool.jobs.model_choice import advice_on_language, knows
+from omnispool.jobs.model_choice import advice_on_languages, knows
 from omnispool.models.catalogue import ModelEntry
 from omnispool.models.languages import LANGUAGES
 from omnispool_worker.pipeline.attempt import Attempt
@@ -64,7 +64,8 @@ async def check_no_language_was_lacking(attempt: Attempt, windows: list[WindowTr
     if spec.language and knows(attempt.entry, codes):
         message = f"The speech is in {names}, but `language` is {spec.language!r}. Leave it out."
     else:
-        advice = advice_on_language(bool(spec.model_was_named))
+        deployed, catalogue = await attempt.work.find_models()
+        advice = advice_on_languages(spec.task, spec, len(spec.inputs), codes, deployed, catalogue)
         message = f"The speech is in {names}, which {spec.model} does not know. {advice}"
     raise PermanentFault(Code.UNKNOWN_LANGUAGE, message)
 
