@@ -40,7 +40,9 @@ def hdr_video(nits, transfer):
     chroma = [((rgb[..., 2] - luma) / 1.8814)[::2, ::2], ((rgb[..., 0] - luma) / 1.4746)[::2, ::2]]
     planes = np.concatenate([64 + 876 * luma, *(512 + 896 * plane for plane in chroma)], axis=None)
     with av.open(file := io.BytesIO(), "w", "mov") as output:
-        stream = output.add_stream("libx265", 10, {"x265-params": "lossless=1:log-level=none"})
+        # With B-frames, x265 gives so short a video timestamps that cannot be muxed.
+        options = {"x265-params": "lossless=1:bframes=0:log-level=none"}
+        stream = output.add_stream("libx265", 10, options)
         stream.height, stream.width, stream.pix_fmt = *luma.shape, "yuv420p10le"
         codec = stream.codec_context
         codec.color_primaries, codec.colorspace, codec.color_trc = BT2020, BT2020, transfer
