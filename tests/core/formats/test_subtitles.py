@@ -82,7 +82,8 @@ def test_any_segments_make_valid_ordered_short_cues(segments):
     assert [round(cue.start.total_seconds() * 1000) for cue in as_srt] == [c.start_ms for c in cues]
     assert not any("<" in cue.content or "{\\" in cue.content for cue in as_srt)
     as_vtt = webvtt.from_string(as_file("vtt", segments))
-    assert [html.unescape(cue.text) for cue in as_vtt] == ["\n".join(cue.lines) for cue in cues]
+    shown = [re.sub("[\u200f\u202b\u202c]", "", html.unescape(cue.text)) for cue in as_vtt]
+    assert shown == ["\n".join(cue.lines) for cue in cues]
 
 
 @settings(max_examples=150)
@@ -130,6 +131,70 @@ def test_cues_are_timed_by_their_words_and_break_in_a_pause():
     first, second = make_cues([whole])
     assert (" ".join(first.lines), second.lines) == (before.text, [after.text])
     assert (first.start_ms, second.start_ms) == (1000, round(1000 * after.start))
+
+
+def as_one_segment(segments):
+    text, words = " ".join(s.text for s in segments), [w for s in segments for w in s.words]
+    return [Segment(start=segments[0].start, end=segments[-1].end, text=text, words=words)]
+
+
+def without_words(segments):
+    return [segment.model_copy(update={"words": None}) for segment in segments]
+
+
+def with_the_pause_in_the_first(segments):
+    first, second = without_words(segments)
+    return [first.model_copy(update={"end": second.start}), second]
+
+
+@pytest.mark.parametrize("pause", [0.8, 1.4])
+@pytest.mark.parametrize(
+    "sentences", [("No.", "Thanks."), ("Is it?", "It is, yes."), ("はい。", "そう。")]
+)
+@pytest.mark.parametrize(
+    "told",
+    [
+        list,
+        as_one_segment,
+        without_words,
+        with_the_pause_in_the_first,
+        lambda segments: without_words(as_one_segment(segments)),
+    ],
+)
+def test_no_cue_runs_across_a_sentences_end_and_a_pause(told, sentences, pause):
+    first = spoken(sentences[0], 1)
+    second = spoken(sentences[1], first.end + pause)
+    cues = make_cues(told([first, second]))
+    assert [cue.lines for cue in cues] == [[first.text], [second.text]]
+    assert cues[0].end_ms - cues[0].start_ms >= 700
+    assert abs(cues[1].start_ms / 1000 - second.start) <= pause + 0.001
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        (spoken("Plan B.", 0), spoken("Fine.", 1.4)),
+        (spoken("ครับ", 0), spoken("ค่ะ", 1)),
+        (spoken("No.", 0, speaker="A"), spoken("Why?", 0.9, speaker="B")),
+    ],
+    ids=["like an initial", "no full stop", "another speaker"],
+)
+def test_a_pause_parts_any_kind_of_sentences(first, second):
+    cues = make_cues([first, second], labels=False)
+    assert [cue.lines for cue in cues] == [[first.text], [second.text]]
+
+
+@pytest.mark.parametrize(
+    "segments",
+    [
+        [spoken("No.", 0), spoken("Thanks.", 0.4)],
+        [Segment(start=0, end=0.8, text="No. Thanks.")],
+        [Segment(start=0, end=4, text="At 5 p.m. on Monday")],
+        [spoken("Well,", 0), spoken("maybe.", 0.9)],
+    ],
+)
+def test_a_stop_or_a_pause_alone_makes_no_cue_that_is_too_brief(segments):
+    assert len(make_cues(segments)) == 1
 
 
 @pytest.mark.parametrize("title", ["Mr.", "Mrs", "Dr.", "Miss", "J."])

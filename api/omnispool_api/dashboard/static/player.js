@@ -7,9 +7,10 @@ function clock(seconds) {
 }
 
 function lineFor(segment) {
-  const [line, time, words] = ["li", "time", "span"].map((tag) => document.createElement(tag));
+  const [line, time, words, label] = ["li", "time", "span", "bdi"].map((tag) => document.createElement(tag));
   time.textContent = clock(segment.start);
-  words.textContent = segment.channel === undefined ? segment.text : `Channel ${segment.channel}: ${segment.text}`;
+  label.textContent = `Channel ${segment.channel}`;
+  words.append(...(segment.channel === undefined ? [] : [label, ": "]), segment.text);
   words.dir = "auto";
   line.append(time, words);
   return line;

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 from itertools import accumulate, pairwise
 
-from omnispool.formats.subtitles.tokens import Token, width
+from omnispool.formats.subtitles.tokens import Token, are_parted, width
 from omnispool.words import ends_a_phrase, ends_a_sentence
 
 MAX_SECONDS = 7
@@ -36,6 +36,7 @@ class Caption:
     start: float
     end: float
     lines: list[str]
+    is_right_to_left: bool
 
 
 class TurnLayout:
@@ -53,6 +54,7 @@ class TurnLayout:
             for token, end in zip(tokens, self._starts[1:], strict=True)
         ]
         self._break_costs = [0.0, *(_break_cost(*pair) for pair in pairwise(tokens)), 0.0]
+        self._must_break = [False, *(are_parted(*pair) for pair in pairwise(tokens))]
 
     def captions(self, lines_allowed: list[int]) -> list[Caption]:
         """Returns the cheapest captions. `lines_allowed` has each token's limit on lines."""
@@ -67,7 +69,8 @@ class TurnLayout:
         while after:
             first = best[after][1]
             start, end = self._tokens[first].start, self._tokens[after - 1].end
-            captions.append(Caption(start, end, self._lines(first, after)))
+            from_the_right = any(token.is_right_to_left for token in self._tokens[first:after])
+            captions.append(Caption(start, end, self._lines(first, after), from_the_right))
             after = first
         return captions[::-1]
 
@@ -88,7 +91,8 @@ class TurnLayout:
                 is_one_segment &= not tokens[last - 1].ends_segment
                 # Without word times, a caption may stay on screen for as long as its segment lasts.
                 too_long = seconds > MAX_SECONDS and (token.is_timed or not is_one_segment)
-                if lines > most_lines or too_long or pause > _LONGEST_PAUSE_SECONDS:
+                is_parted = self._must_break[last] or pause > _LONGEST_PAUSE_SECONDS
+                if lines > most_lines or too_long or is_parted:
                     break
                 pauses += max(0, pause - _PAUSE_SECONDS)
             fill = (self._ends[last + 1] - self._starts[first]) / (most_lines * self._line_width)

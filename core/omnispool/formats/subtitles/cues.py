@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 from itertools import accumulate, groupby
 
 from omnispool.formats.subtitles.captions import MAX_SECONDS, Caption, TurnLayout
-from omnispool.formats.subtitles.tokens import Token, tokens_of_turn, width
+from omnispool.formats.subtitles.direction import direction_in, marked_right_to_left
+from omnispool.formats.subtitles.tokens import PARTING_PAUSE_SECONDS, Token, tokens_of_turn, width
 from omnispool.schemas.requests import SubtitleOptions
 from omnispool.schemas.results import Segment
 
@@ -34,6 +35,14 @@ class Part:
         first, *others = self.caption.lines
         return [f"{self.prefix}{first}".rstrip(), *others]
 
+    @property
+    def marked_lines(self) -> list[str]:
+        """The lines with any marks of direction, which take no room and no time to read."""
+        if not self.caption.is_right_to_left:
+            return self.lines
+        first, *others = self.caption.lines
+        return [marked_right_to_left(first, self.prefix), *map(marked_right_to_left, others)]
+
 
 @dataclass
 class Cue:
@@ -49,26 +58,34 @@ class Cue:
 
 
 def make_cues(
-    segments: list[Segment], options: SubtitleOptions, *, has_voice_tags: bool = False
+    segments: list[Segment],
+    options: SubtitleOptions,
+    language: str | None = None,
+    *,
+    has_voice_tags: bool = False,
 ) -> list[Cue]:
     """Lays segments out as cues that are in order and never overlap.
 
-    `has_voice_tags` means that the format has markup for speakers, so their names take no room.
+    `language` is that of the segments that have none. `has_voice_tags` means that the format has
+    markup for speakers, so their names take no room.
     """
     segments = sorted(segments, key=lambda segment: segment.start)
-    parts = sorted(_parts(segments, options, has_voice_tags), key=lambda part: part.caption.start)
+    parts = sorted(
+        _parts(segments, options, language, has_voice_tags), key=lambda part: part.caption.start
+    )
     return _timed(_grouped_into_cues(parts, options))
 
 
 def _parts(
-    segments: list[Segment], options: SubtitleOptions, has_voice_tags: bool
+    segments: list[Segment], options: SubtitleOptions, language: str | None, has_voice_tags: bool
 ) -> Iterator[Part]:
     others_speak = {side: _speech_of_others(segments, side) for side in {s.label for s in segments}}
+    is_right_to_left = direction_in(segments, language)
     latest_start: defaultdict[str | None, float] = defaultdict(float)
     for (side, speaker, _), turn in groupby(segments, lambda s: (s.label, s.speaker, s.input)):
         is_written = side and options.labels and not (has_voice_tags and speaker)
         prefix = _label(side or "", options.max_line_width) if is_written else ""
-        tokens = tokens_of_turn(list(turn), options.max_line_width)
+        tokens = tokens_of_turn(list(turn), options.max_line_width, is_right_to_left)
         # While two people speak at once, each gets half of the lines.
         lines_allowed = [
             max(1, options.max_lines // 2) if others_speak[side](token) else options.max_lines
@@ -80,7 +97,9 @@ def _parts(
             start = latest_start[side] = max(caption.start, latest_start[side])
             # The label and a single long word do not fit together, so drop the label.
             if len(caption.lines) > options.max_lines:
-                yield Part(Caption(start, caption.end, caption.lines[1:]), speaker, side, "")
+                yield Part(
+                    replace(caption, start=start, lines=caption.lines[1:]), speaker, side, ""
+                )
             else:
                 yield Part(replace(caption, start=start), speaker, side, prefix)
 
@@ -133,6 +152,7 @@ def _starts_too_soon(first: Part, second: Part) -> bool:
     start = first.caption.start
     reading_seconds = max(_EASY_SECONDS, _characters([first]) / _MAX_CHARACTERS_PER_SECOND)
     is_early = second.caption.start < max(first.caption.end, start + reading_seconds)
+    is_early &= round(second.caption.start - first.caption.end, 3) < PARTING_PAUSE_SECONDS
     return first.side != second.side and is_early and second.caption.end - start <= MAX_SECONDS
 
 

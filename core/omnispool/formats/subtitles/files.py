@@ -25,7 +25,7 @@ def _srt_text(line: str) -> str:
 
 
 def _vtt_text(part: Part, labels: bool) -> str:
-    text = html.escape("\n".join(part.lines), quote=False)
+    text = html.escape("\n".join(part.marked_lines), quote=False)
     if labels and part.speaker:
         return f"<v {html.escape(part.speaker, quote=False)}>{text}</v>"
     return text
@@ -39,8 +39,10 @@ def _segments_of(result: Result) -> list[Segment]:
 
 def to_srt(result: Result, options: RenderOptions) -> str:
     blocks = []
-    for number, cue in enumerate(make_cues(_segments_of(result), options.subtitles), 1):
-        lines = [str(number), _timing(cue, ","), *map(_srt_text, cue.lines)]
+    cues = make_cues(_segments_of(result), options.subtitles, result.language)
+    for number, cue in enumerate(cues, 1):
+        texts = [_srt_text(line) for part in cue.parts for line in part.marked_lines]
+        lines = [str(number), _timing(cue, ","), *texts]
         blocks.append("\n".join(lines) + "\n\n")
     return "".join(blocks)
 
@@ -48,7 +50,8 @@ def to_srt(result: Result, options: RenderOptions) -> str:
 def to_vtt(result: Result, options: RenderOptions) -> str:
     """Returns the result as WebVTT, with speakers in voice tags."""
     blocks = ["WEBVTT\n\n"]
-    for cue in make_cues(_segments_of(result), options.subtitles, has_voice_tags=True):
+    cues = make_cues(_segments_of(result), options.subtitles, result.language, has_voice_tags=True)
+    for cue in cues:
         texts = [_vtt_text(part, options.subtitles.labels) for part in cue.parts]
         blocks.append("\n".join([_timing(cue, "."), *texts]) + "\n\n")
     return "".join(blocks)

@@ -1,7 +1,7 @@
 """Splits a speaker's turn into tokens: timed pieces of text that never break across lines."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
 
@@ -9,7 +9,20 @@ import wcwidth
 
 from omnispool.schemas.results import Segment
 from omnispool.text import join_phrases
-from omnispool.words import ends_with_a_title, split_at_words, split_for_lines, split_words
+from omnispool.words import (
+    ends_a_phrase,
+    ends_a_sentence,
+    ends_with_a_title,
+    split_at_words,
+    split_for_lines,
+    split_words,
+)
+
+# A sentence's end and a pause of this length part two captions.
+PARTING_PAUSE_SECONDS = 0.5
+# Without word times, the time that brisk speech would leave over may have been a pause.
+_COLUMNS_A_SECOND = 17
+_LONGEST_ASSUMED_PAUSE_SECONDS = 1.0
 
 _BLANKS = re.compile(r"[\s\x00-\x1f\x7f-\x9f]+")
 # Initials and titles, which stay on the same line as a name that follows them.
@@ -28,6 +41,23 @@ class Token:
     end: float
     is_timed: bool  # False if the times are estimated, because the segment has no word times
     ends_segment: bool = False
+    is_right_to_left: bool = False  # as its segment is
+    hidden_pause: float = 0  # seconds that may lie anywhere in a segment without word times
+
+
+def are_parted(before: Token, after: Token) -> bool:
+    """Returns whether a sentence ends and a pause follows, so that no caption may have both."""
+    pause = after.start - before.end
+    if not ends_a_sentence(before.text):
+        # Some scripts and some models have no full stop, and a segment's end stands for it.
+        return _is_long(pause) and before.ends_segment and not ends_a_phrase(before.text)
+    # A small letter shows that the stop ends an abbreviation, where no pause need be assumed.
+    hidden = 0 if after.text[0].islower() else before.hidden_pause
+    return _is_long(pause + hidden)
+
+
+def _is_long(pause: float) -> bool:
+    return round(pause, 3) >= PARTING_PAUSE_SECONDS
 
 
 def width(text: str) -> int:
@@ -35,11 +65,13 @@ def width(text: str) -> int:
     return wcwidth.width(text, control_codes="ignore")
 
 
-def tokens_of_turn(segments: list[Segment], widest: int) -> list[Token]:
+def tokens_of_turn(
+    segments: list[Segment], widest: int, is_right_to_left: Callable[[Segment], bool]
+) -> list[Token]:
     """Returns the words of these segments as tokens, none of them wider than `widest`."""
     tokens: list[Token] = []
     for segment in segments:
-        words = _words_of(segment)
+        words = _words_of(segment, is_right_to_left(segment))
         if not words:
             continue
         if tokens and " " in join_phrases([tokens[-1].text[-1], words[0].text[0]]):
@@ -54,24 +86,43 @@ def tokens_of_turn(segments: list[Segment], widest: int) -> list[Token]:
     return tokens
 
 
-def _words_of(segment: Segment) -> list[Token]:
+def _words_of(segment: Segment, from_the_right: bool) -> list[Token]:
     text = _BLANKS.sub(" ", segment.text).strip()
     words = segment.words or []
     pieces = split_at_words(text, [_BLANKS.sub(" ", word.word).strip() for word in words])
     if words and pieces and all(piece.strip() for piece in pieces):
         return [
-            Token(piece, word.start, word.end, is_timed=True)
+            Token(piece, word.start, word.end, is_timed=True, is_right_to_left=from_the_right)
             for piece, word in zip(pieces, words, strict=True)
         ]
-    return _share_time(Token(text, segment.start, segment.end, is_timed=False), split_words(text))
+    pause = max(0, segment.end - segment.start - width(text) / _COLUMNS_A_SECOND)
+    whole = Token(
+        text,
+        segment.start,
+        segment.end,
+        is_timed=False,
+        is_right_to_left=from_the_right,
+        hidden_pause=pause,
+    )
+    return _share_time(whole, split_words(text))
 
 
 def _share_time(whole: Token, pieces: list[str]) -> list[Token]:
-    """Splits a token into `pieces`, sharing out its time in proportion to their lengths."""
+    """Splits a token into `pieces`, sharing out its time in proportion to their lengths.
+
+    A hidden pause goes to the ends of its sentences, so that a short one stays to be read.
+    """
+    seconds = whole.end - whole.start
+    stops = list(accumulate(map(ends_a_sentence, [*pieces[:-1], ""]), initial=0))
+    pause = min(min(whole.hidden_pause, seconds) / (stops[-1] or 1), _LONGEST_ASSUMED_PAUSE_SECONDS)
+    speech = seconds - pause * stops[-1]
     marks = list(accumulate(map(len, pieces), initial=0))
-    times = [whole.start + (whole.end - whole.start) * mark / (marks[-1] or 1) for mark in marks]
+    times = [
+        whole.start + speech * mark / (marks[-1] or 1) + pause * stop
+        for mark, stop in zip(marks, stops, strict=False)
+    ]
     return [
-        Token(piece, start, end, whole.is_timed)
+        replace(whole, text=piece, start=start, end=end, ends_segment=False)
         for piece, (start, end) in zip(pieces, pairwise(times), strict=True)
     ]
 
@@ -80,6 +131,9 @@ def _is_title_and_name(before: Token, word: Token, widest: int) -> bool:
     last_word = before.text[before.text.rfind(" ", 0, -1) + 1 :]
     is_name = word.text[0].isupper() and _BEFORE_A_NAME.fullmatch(last_word)
     if not (is_name or ends_with_a_title(last_word)):
+        return False
+    # The letter of "plan B." is no initial if a pause follows it.
+    if ends_a_sentence(before.text) and _is_long(word.start - before.end):
         return False
     return width((before.text + word.text).rstrip()) <= widest
 
@@ -93,7 +147,8 @@ def _narrow_pieces(word: Token, widest: int) -> list[Token]:
             pieces[-1] += piece
         else:
             pieces.append(piece)
-    return _share_time(word, pieces)
+    *others, last = _share_time(word, pieces)
+    return [*others, replace(last, ends_segment=word.ends_segment)]
 
 
 def _breakable(text: str, widest: int) -> Iterator[str]:
