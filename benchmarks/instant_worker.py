@@ -13,7 +13,7 @@ WORDS_A_WINDOW = int(os.environ.get("OMNISPOOL_BENCH_WORDS", 0))
 
 # Here and not in main(), so that it holds in the job processes too, which import this module.
 if os.environ.get("OMNISPOOL_BENCH_WITHOUT_INDEX"):
-    index.parts_of = lambda _segments: []
+    index.parts_of = lambda *_arguments: []
 
 
 class InstantEngine(ScriptedEngine):

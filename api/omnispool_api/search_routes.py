@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request
 
 from omnispool.schemas.search import SearchPage
-from omnispool.search import SearchQuery
+from omnispool.search.query import SearchQuery
 from omnispool.store.jobs.queries import JobFilter
 from omnispool.store.keys import ApiKey
 from omnispool.store.search.pages import search

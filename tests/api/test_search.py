@@ -1,15 +1,24 @@
+import json
 import uuid
 
 import pytest
 
 from omnispool.errors import Refusal
 from omnispool.schemas.results import Segment
-from omnispool.search import SearchQuery
+from omnispool.search.query import SearchQuery
 from omnispool.store.jobs.queries import JobFilter
+from omnispool.store.migrate import migrate
 from omnispool.store.search import index
 from omnispool.store.search.pages import search
 from tests.support.cluster import eventually
-from tests.support.databases import SUCCEEDED, counting_work, insert_jobs, sql
+from tests.support.databases import (
+    SUCCEEDED,
+    counting_work,
+    insert_jobs,
+    new_database,
+    sql,
+    upgrade_to,
+)
 from tests.support.media import scale, tone, wav
 from tests.support.results import long_result, replace_result
 from tests.support.scripted import script
@@ -60,6 +69,19 @@ def test_filters_narrow_and_pages_go_on(owner):
             list(owner.search("card", **mistake))
 
 
+def test_other_forms_of_a_word_are_found_in_the_language_of_the_text(owner):
+    english = owner.say("We don’t give refunds of $5,000 for the Wi-Fi in Łódź")
+    german = owner.say("Zwei Rechnungen", language="de")
+    translated = owner.say("Two invoices", language="de", task="translate")
+    for query, job in [
+        ("dont refund 5000 wifi Lodz", english),
+        ("rechnung", german),
+        ("invoicing", translated),
+    ]:
+        assert [hit.job for hit in owner.search(query)] == [job.id], query
+    assert list(owner.search('"refund"')) == []
+
+
 def test_a_query_is_only_words(owner):
     job = owner.say("It's a & b | c:* \\ é")
     assert [hit.job for hit in owner.search("it's !a & (b | c:*) \\ 'é'")] == [job.id]
@@ -82,7 +104,33 @@ def test_a_transcript_of_an_earlier_release_is_indexed_and_found_across_its_part
     assert [hit.start for hit in owner.search(word, limit=2)] == starts
 
 
-@pytest.mark.parametrize(("query", "hits"), [("common", 10), ("rare", 1), ("absent", 0)])
+def test_an_upgrade_keeps_plain_words_and_warns_until_it_has_indexed_the_rest(cluster):
+    segments = [{"start": 0, "end": 1, "text": "Rechnungen"}]
+    segments += [{"start": 1, "end": 2, "text": "5,000 refunds", "language": "en"}]
+    result = f"'{json.dumps({'language': 'de', 'segments': segments})}'"
+    with new_database(cluster) as database:
+        upgrade_to(database, "0008")
+        insert_jobs(database, 1, **SUCCEEDED | {"result": result})
+        as_stored = json.dumps([[each["start"], each["end"], each["text"]] for each in segments])
+        terms = "array_to_tsvector(ARRAY['rechnungen', '5', '000', 'refunds', '@' || md5('team')])"
+        part = f"'job_1', 0, 'team', {terms}, :segments, 2"
+        sql(database, f"INSERT INTO transcript_parts VALUES ({part})", segments=as_stored)
+        migrate(database)
+
+        def found(query, owner="team"):
+            page = search(database, owner, SearchQuery.parse(query), JobFilter(), 10, "")
+            return [hit.start for hit in page.data], [notice.code for notice in page.warnings]
+
+        assert found("refunds") == ([1], ["still_indexing"])
+        assert found("refunds", "stranger") == ([], [])
+        assert index.index_earlier_jobs(database)
+        assert (found("rechnung"), found("5000 refund")) == (([0], []), ([1], []))
+
+
+@pytest.mark.parametrize(
+    ("query", "hits"),
+    [("common", 10), ("rare", 1), ("absent", 0), ("rares common", 1), ("commona", 0)],
+)
 def test_a_search_reads_few_of_many_transcripts(empty, query, hits):
     insert_jobs(empty, 4000, **SUCCEEDED)
     parts = index.parts_of([Segment(start=0, end=1, text="common")])

@@ -17,7 +17,7 @@ from omnispool import Client
 from omnispool.errors import Outage
 from omnispool.schemas.results import Segment
 from omnispool.schemas.search import SearchPage
-from omnispool.search import SearchQuery
+from omnispool.search.query import SearchQuery
 from omnispool.store.jobs.queries import JobFilter
 from omnispool.store.search import index, pages, queries
 from omnispool_api import search_routes, search_turns
@@ -121,6 +121,22 @@ def test_the_client_and_the_command_go_on_after_an_empty_page(
     monkeypatch.setenv("OMNISPOOL_API_KEY", behind_an_empty_page.key)
     printed = subprocess.check_output([*OMNISPOOL, "search", PHRASE, "--json"])
     assert [hit["job"] for hit in json.loads(printed)] == [behind_an_empty_page.job]
+
+
+def test_the_client_the_command_and_the_dashboard_say_that_the_index_is_not_complete(
+    cluster, url, behind_an_empty_page, monkeypatch
+):
+    key, said = behind_an_empty_page.key, "still indexing"
+    monkeypatch.setattr(pages, "has_unindexed_jobs", lambda *_: True)
+    with Client(url, key) as client, pytest.warns(UserWarning, match=said):
+        list(client.search("absent"))
+    monkeypatch.setenv("OMNISPOOL_URL", url)
+    monkeypatch.setenv("OMNISPOOL_API_KEY", key)
+    printed = subprocess.run([*OMNISPOOL, "search", PHRASE], capture_output=True, text=True)
+    assert printed.stderr.count(said) == 1
+    with cluster.http_as(None, url) as http:
+        http.post("/dashboard/sign-in", data={"key": key})
+        assert said in http.get("/dashboard/search?q=absent").text
 
 
 def test_the_dashboard_does_not_take_an_empty_page_for_no_hits(cluster, url, behind_an_empty_page):

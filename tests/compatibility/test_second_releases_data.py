@@ -87,6 +87,8 @@ def test_the_second_releases_data_opens_whole(second_release, tmp_path, capsys):
         assert client.wait(made["to_redact"], 60).result.text == "[NUMBER] Hz"
         assert client.wait(made["asking"], 60).result.answers["q"].text == "Yes"
         check_interrupted_work_finishes(client, made)
+        eventually(lambda: not cluster.sql("SELECT FROM unindexed_jobs"))
+        assert len(list(client.search("300 hz", ingestion=made["calls"]))) == 2
         assert sum(row.media_seconds for row in client.usage()) == stored["seconds"] + 104
 
         # The watch has no key, so it goes on reading what its owner's keys no longer may.

@@ -69,6 +69,8 @@ def test_the_first_releases_data_opens_whole_and_its_work_is_finished(first_rele
             check_nothing_has_changed(cluster, client, stored)
 
             cluster.start(cluster.scheduler(), cluster.worker())
+            eventually(lambda: not cluster.sql("SELECT FROM unindexed_jobs"))
+            assert jobs["succeeded"] in [hit.job for hit in client.search("500")]
             client.retry(jobs["cancelled"])
             for name in ("running", "queued", "cancelled"):
                 assert client.wait(jobs[name], 120).result.text == "500 Hz"

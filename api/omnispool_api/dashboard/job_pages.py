@@ -7,7 +7,7 @@ from markupsafe import Markup
 
 from omnispool.formats.table import FormatName, formats_for
 from omnispool.schemas.jobs import Status
-from omnispool.search import tokens_of
+from omnispool.search.analysis import AnalysedText
 from omnispool.store.jobs import queries
 from omnispool.store.jobs.diagnosis import open_work
 from omnispool_api.dashboard.addresses import page_links
@@ -136,7 +136,7 @@ async def search_page(
     after: str = "",
 ) -> Response:
     found = problem = None
-    if tokens_of(q):
+    if AnalysedText(q).tokens:
         found = await find_hits(
             services, request, session.key, owner, q, queries.JobFilter(), _PAGE_SIZE, after
         )

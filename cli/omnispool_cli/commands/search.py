@@ -1,5 +1,6 @@
 """`omnispool search`."""
 
+import warnings
 from itertools import islice
 from typing import Annotated
 
@@ -25,7 +26,8 @@ def search(
     # An argument with a space was quoted in the shell, so quote it again to search for a phrase.
     query = " ".join(f'"{each}"' if " " in each and '"' not in each else each for each in words)
     filters = {"ingestion": ingestion, "model": model, "owner": owner}
-    with connect(data_dir) as client:
+    with connect(data_dir) as client, warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
         found = client.search(query, None, limit=min(limit + 1, 1000), **filters)
         hits = list(islice(found, limit + 1))
     if as_json:
@@ -35,5 +37,7 @@ def search(
         print_table(["JOB", "INPUT", "AT", "TEXT"], rows)
     else:
         print_note("No transcript has that.")
+    for message in {str(each.message) for each in caught if each.category is UserWarning}:
+        print_note(f"Warning: {message}", "yellow")
     if len(hits) > limit:
         print_note("There are more. Raise --limit to see them.")

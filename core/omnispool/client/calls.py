@@ -3,6 +3,7 @@
 import math
 import time
 import uuid
+import warnings
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 from urllib.parse import quote
@@ -30,10 +31,15 @@ class Calls:
         return parse_reply(kind, self._http.request(method, path, **options).content)
 
     def _pages(self, path: str, kind: type[Any], /, **filters: Any) -> Iterator[Any]:
-        """Yields the `data` of each page. A filter that is None is left out."""
+        """Yields the `data` of each page. A filter that is None is left out.
+
+        A page's `warnings` become Python's.
+        """
         params = without_nulls(filters)
         while True:
             page = self._call(kind, "GET", path, params=params)
+            for notice in getattr(page, "warnings", []):
+                warnings.warn(notice.message, stacklevel=2)
             yield from page.data
             if not page.has_more:
                 return

@@ -2,6 +2,7 @@
 
 from pydantic import BaseModel, Field
 
+from omnispool.schemas.results import Notice
 from omnispool.text import path_in_folder
 
 
@@ -27,3 +28,4 @@ class SearchPage(BaseModel):
     data: list[SearchHit]
     has_more: bool = Field(description="The search goes on, even if this page is short or empty.")
     last_id: str | None = Field(description="Give it as `after` for the next page.")
+    warnings: list[Notice] = Field([], description="Says if the index is not complete yet.")

@@ -38,11 +38,11 @@ _RESCUED_AT_ONCE = 200
 
 def succeed(database: Database, lease: Lease, result: Result) -> bool:
     """Commits the result of a main step, and says whether it is the job's. It is safe to repeat."""
-    parts = search_index.parts_of(result.segments)
+    parts = search_index.parts_of_results(database, {lease.job_id: result})
     with database.transaction() as connection:
         lock_job(connection, lease.job_id)
         if _succeed(connection, lease, result):
-            search_index.add_parts(connection, {lease.job_id: parts})
+            search_index.add_parts(connection, parts)
             return True
         done = select(JobRow.id).filter_by(id=lease.job_id, last_lease=lease.number)
         return connection.execute(done.filter_by(status="succeeded")).first() is not None
@@ -54,7 +54,8 @@ def succeed_together(database: Database, results: dict[Lease, Result]) -> set[Le
     It waits for no job's row, so the others are to be tried again with `succeed`.
     """
     rows = select(JobRow.id).where(JobRow.id.in_([lease.job_id for lease in results]))
-    parts = {lease: search_index.parts_of(result.segments) for lease, result in results.items()}
+    by_job = {lease.job_id: result for lease, result in results.items()}
+    parts = search_index.parts_of_results(database, by_job)
     with database.transaction() as connection:
         locked = set(connection.scalars(rows.with_for_update(skip_locked=True, key_share=True)))
         done = {
@@ -62,7 +63,7 @@ def succeed_together(database: Database, results: dict[Lease, Result]) -> set[Le
             for lease, result in results.items()
             if lease.job_id in locked and _succeed(connection, lease, result)
         }
-        search_index.add_parts(connection, {lease.job_id: parts[lease] for lease in done})
+        search_index.add_parts(connection, {lease.job_id: parts[lease.job_id] for lease in done})
     return done
 
 

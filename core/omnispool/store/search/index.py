@@ -6,11 +6,13 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection, delete, select, text
 
-from omnispool.schemas.results import Segment
-from omnispool.search import MAX_QUERY_TOKENS, terms_of, tokens_of
+from omnispool.schemas.results import Result, Segment
+from omnispool.search.analysis import AnalysedText
+from omnispool.search.query import MAX_QUERY_TOKENS
+from omnispool.search.terms import terms_of
 from omnispool.store.database import Database
 from omnispool.store.jobs.results import STORED_BYTES, count_in_a_batch
-from omnispool.store.tables import JobRow, UnindexedJobRow
+from omnispool.store.tables import JobRow, TranscriptPartRow, UnindexedJobRow
 
 # About 15 minutes of speech. Parts are kept small because a search reads each matching one whole.
 _TOKENS_PER_PART = 2000
@@ -24,9 +26,11 @@ _ADD_PART = text("""
     FROM jobs WHERE id = :job_id AND spec ->> 'task' <> 'ask'
     ON CONFLICT DO NOTHING
 """)
+_IS_TRANSLATION = JobRow.spec["task"].as_string() == "translate"
 _STORED_SEGMENTS = text("""
     SELECT id, segment.* FROM jobs, ROWS FROM (
-        json_to_recordset(result -> 'segments') AS (start float8, "end" float8, text text)
+        json_to_recordset(result -> 'segments')
+            AS (start float8, "end" float8, text text, language text)
     ) WITH ORDINALITY AS segment
     WHERE id = ANY(:job_ids) ORDER BY id, ordinality
 """)
@@ -46,13 +50,37 @@ class Part:
     own_segments: int
 
 
-def parts_of(segments: Sequence[Segment]) -> list[Part]:
-    """Cuts a transcript into parts. Call it outside a transaction, since it can take seconds."""
-    tokens = [tokens_of(segment.text) for segment in segments]
+def parts_of_results(database: Database, results: dict[str, Result]) -> dict[str, list[Part]]:
+    """Takes results by job id. Call it outside a transaction, since it can take seconds."""
+    # Only a job's row says that it is a translation, which matters only if the speech is foreign.
+    foreign = [
+        job_id
+        for job_id, result in results.items()
+        if {result.language, *(segment.language for segment in result.segments)} - {None, "en"}
+    ]
+    translations: Sequence[str] = []
+    if foreign:
+        with database.transaction() as connection:
+            jobs = select(JobRow.id).where(JobRow.id.in_(foreign), _IS_TRANSLATION)
+            translations = connection.scalars(jobs).all()
+    return {
+        job_id: parts_of(result.segments, result.language, job_id in translations)
+        for job_id, result in results.items()
+    }
+
+
+def parts_of(
+    segments: Sequence[Segment], language: str | None = None, is_translation: bool = False
+) -> list[Part]:
+    """Cuts a transcript into parts. `language` is that of the segments that have none."""
+    # A translation is in English, though its segments have the language that was spoken.
+    languages = ["en" if is_translation else each.language or language for each in segments]
+    words = [AnalysedText(segment.text) for segment in segments]
+    sizes = [len(each.tokens) for each in words]
 
     def end_of(start: int, wanted: int) -> int:
-        while start < len(tokens) and wanted > 0:
-            start, wanted = start + 1, wanted - len(tokens[start])
+        while start < len(words) and wanted > 0:
+            start, wanted = start + 1, wanted - sizes[start]
         return start
 
     parts: list[Part] = []
@@ -60,8 +88,11 @@ def parts_of(segments: Sequence[Segment]) -> list[Part]:
     while first < len(segments):
         own_end = end_of(first, _TOKENS_PER_PART)
         end = end_of(own_end, MAX_QUERY_TOKENS)
-        terms = terms_of([token for own in tokens[first:end] for token in own])
-        rows = [[segment.start, segment.end, segment.text] for segment in segments[first:end]]
+        terms = terms_of(list(zip(words[first:end], languages[first:end], strict=True)))
+        rows = [
+            [segment.start, segment.end, segment.text, its_language]
+            for segment, its_language in zip(segments[first:end], languages[first:end], strict=True)
+        ]
         as_json = json.dumps(rows, ensure_ascii=False, separators=(",", ":"))
         parts.append(Part(len(parts), "\n".join(terms), as_json, own_end - first))
         first = own_end
@@ -76,7 +107,7 @@ def add_parts(connection: Connection, parts_by_job: dict[str, list[Part]]) -> No
 
 
 def index_earlier_jobs(database: Database) -> bool:
-    """Indexes a batch of the jobs that finished before search existed. Returns whether it did."""
+    """Indexes a batch of an earlier release's jobs anew. Returns whether it did."""
     newest = select(UnindexedJobRow.job_id).order_by(UnindexedJobRow.job_id.desc())
     with database.transaction() as connection:
         sizes = connection.execute(
@@ -84,15 +115,22 @@ def index_earlier_jobs(database: Database) -> bool:
         ).all()
         job_ids = [job_id for job_id, _ in sizes[: count_in_a_batch([size for _, size in sizes])]]
         rows = connection.execute(_STORED_SEGMENTS, {"job_ids": job_ids}).all()
+        about = select(JobRow.id, JobRow.result["language"].as_string(), _IS_TRANSLATION)
+        stored = connection.execute(about.where(JobRow.id.in_(job_ids))).all()
     segments: dict[str, list[Segment]] = {job_id: [] for job_id in job_ids}
     for row in rows:
-        segments[row.id].append(Segment(start=row.start, end=row.end, text=row.text))
-    parts = {job_id: parts_of(own) for job_id, own in segments.items()}
+        segment = Segment(start=row.start, end=row.end, text=row.text, language=row.language)
+        segments[row.id].append(segment)
+    parts = {
+        job_id: parts_of(segments[job_id], language, is_translation)
+        for job_id, language, is_translation in stored
+    }
     with database.transaction() as connection:
         # Lock the jobs first, in the order that erasure does. Any already locked are left for
         # later.
         jobs = select(JobRow.id).where(JobRow.id.in_(job_ids))
         locked = connection.scalars(jobs.with_for_update(key_share=True, skip_locked=True)).all()
         connection.execute(delete(UnindexedJobRow).where(UnindexedJobRow.job_id.in_(locked)))
+        connection.execute(delete(TranscriptPartRow).where(TranscriptPartRow.job_id.in_(locked)))
         add_parts(connection, {job_id: parts[job_id] for job_id in locked})
     return bool(locked)

@@ -11,12 +11,13 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from omnispool.errors import Code, Refusal
+from omnispool.schemas.results import Notice
 from omnispool.schemas.search import SearchHit, SearchPage
-from omnispool.search import SearchQuery
+from omnispool.search.query import SearchQuery, Text
 from omnispool.storage.uris import without_secrets
 from omnispool.store.database import Database
 from omnispool.store.jobs.queries import JobFilter
-from omnispool.store.search.queries import Candidate, read_candidates
+from omnispool.store.search.queries import Candidate, has_unindexed_jobs, read_candidates
 from omnispool.text import join_phrases
 
 _CPU_SECONDS_PER_PAGE = 0.25
@@ -27,6 +28,11 @@ _BYTES_PER_PAGE = 5_000_000
 # Each query searches the index again, so the number of parts fetched doubles until the page fills.
 _FIRST_READ_PARTS, _MAX_PARTS_PER_READ = 25, 400
 _END_OF_PART = 999_999_999  # a segment number that means "this part is finished"
+_STILL_INDEXING = Notice(
+    code="still_indexing",
+    message="Hits may be missing: the scheduler is still indexing transcripts from before the"
+    " upgrade, the newest first.",
+)
 
 
 class _Cursor(NamedTuple):
@@ -43,6 +49,7 @@ class _Cursor(NamedTuple):
 class _Page:
     limit: int
     cursor: _Cursor | None  # every hit up to here is on this page or an earlier one
+    warnings: list[Notice]
     hits: list[SearchHit] = field(default_factory=list)
     size: int = 0
 
@@ -59,7 +66,9 @@ class _Page:
         last_id = (
             ".".join(map(str, self.cursor)) if self.cursor and (has_more or self.hits) else None
         )
-        return SearchPage(data=self.hits, has_more=has_more, last_id=last_id)
+        return SearchPage(
+            data=self.hits, has_more=has_more, last_id=last_id, warnings=self.warnings
+        )
 
 
 def search(
@@ -75,7 +84,8 @@ def search(
 
     At least one part is checked however little time there is, so paging always makes progress.
     """
-    page, count = _Page(limit, _parse_cursor(after)), _FIRST_READ_PARTS
+    warnings = [_STILL_INDEXING] if has_unindexed_jobs(database, owner) else []
+    page, count = _Page(limit, _parse_cursor(after), warnings), _FIRST_READ_PARTS
     cpu_limit = time.thread_time() + _CPU_SECONDS_PER_PAGE
     reading_limit = time.monotonic() + _READING_SECONDS_PER_PAGE
     while True:
@@ -105,7 +115,7 @@ def _parse_cursor(after: str) -> _Cursor | None:
 def _hits_in(
     part: Candidate, query: SearchQuery, after: _Cursor | None
 ) -> Iterator[tuple[_Cursor, SearchHit]]:
-    for first, last in query.find([said for _, _, said in part.segments]):
+    for first, last in query.find([Text(*segment[2:]) for segment in part.segments]):
         cursor = _Cursor(part.job_id, part.number, first)
         was_given = after and cursor[:2] == after[:2] and first <= after.segment
         if first < part.own_segments and not was_given:
@@ -115,7 +125,7 @@ def _hits_in(
                 uri=without_secrets(part.uri),
                 filename=part.filename,
                 start=segments[0][0],
-                end=max(end for _, end, _ in segments),
-                text=join_phrases([said for _, _, said in segments]),
+                end=max(end for _, end, *_ in segments),
+                text=join_phrases([said for _, _, said, *_ in segments]),
             )
             yield cursor, hit

@@ -10,10 +10,11 @@ from sqlalchemy import ColumnElement, Connection, FromClause, and_, cast, exc, o
 from sqlalchemy.dialects.postgresql import TSQUERY
 
 from omnispool.errors import Outage
-from omnispool.search import SearchQuery
+from omnispool.search.query import SearchQuery
+from omnispool.search.terms import AllOf, Condition, StartsWith
 from omnispool.store.database import Database
 from omnispool.store.jobs.queries import JobFilter, filtered
-from omnispool.store.tables import ItemRow, JobRow, TranscriptPartRow
+from omnispool.store.tables import ItemRow, JobRow, TranscriptPartRow, UnindexedJobRow
 
 # The full-text index returns all matches unordered, which is slow for a common word. But a common
 # word fills a page from the newest parts alone, so this many of those are scanned first.
@@ -29,7 +30,7 @@ _PLAN_WITH_THE_INDEX = text("""
 
 
 class Candidate(NamedTuple):
-    """A part of a transcript that has all of a query's terms, though it may contain no hit."""
+    """A part of a transcript that the index finds for a query, though it may contain no hit."""
 
     job_id: str
     number: int
@@ -59,6 +60,13 @@ def read_candidates(
                 f"Looking up this search's words took more than {_LOOKUP_SECONDS} seconds."
                 " Fewer or rarer words are quicker."
             ) from error
+
+
+def has_unindexed_jobs(database: Database, owner: str) -> bool:
+    """Returns whether any of the owner's transcripts waits to be indexed after an upgrade."""
+    jobs = select(UnindexedJobRow).join(JobRow).where(JobRow.owner == owner)
+    with database.transaction() as connection:
+        return bool(connection.scalar(select(jobs.exists())))
 
 
 def _matching_parts(
@@ -108,11 +116,18 @@ def _matching_parts(
 
 
 def _tsquery(query: SearchQuery, owner: str) -> ColumnElement[Any]:
-    """Returns a tsquery that requires all the terms verbatim, bypassing Postgres's own parser."""
+    """Returns a tsquery with the terms verbatim, bypassing Postgres's own parser."""
     owners_term = "@" + hashlib.md5(owner.encode(), usedforsecurity=False).hexdigest()
-    whole = map(_quoted, [*sorted(query.terms), owners_term])
-    beginnings = (f"{_quoted(term)}:*" for term in sorted(query.beginnings))
-    return cast(" & ".join([*whole, *beginnings]), TSQUERY)
+    return cast(f"{_written(query.condition)} & {_quoted(owners_term)}", TSQUERY)
+
+
+def _written(condition: Condition) -> str:
+    if isinstance(condition, str):
+        return _quoted(condition)
+    if isinstance(condition, StartsWith):
+        return f"{_quoted(condition.prefix)}:*"
+    operator = " & " if isinstance(condition, AllOf) else " | "
+    return f"({operator.join(map(_written, condition.conditions))})"
 
 
 def _quoted(term: str) -> str:

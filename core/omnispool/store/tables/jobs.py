@@ -172,8 +172,9 @@ class TranscriptPartRow(Base):
     number: Mapped[int] = mapped_column(primary_key=True)
     owner: Mapped[str]
     terms: Mapped[str] = mapped_column(TSVECTOR)
-    # Each is [start, end, text]. After the first `own_segments` come some of the next part's, so
-    # that a phrase is found across the boundary.
+    # Each is [start, end, text, language], but has no language while its job is in
+    # `unindexed_jobs`. After the first `own_segments` come some of the next part's, so that a
+    # phrase is found across the boundary.
     segments: Mapped[list[list[Any]]] = mapped_column(JSON)
     own_segments: Mapped[int]
 
@@ -184,7 +185,7 @@ class TranscriptPartRow(Base):
 
 
 class UnindexedJobRow(Base):
-    """A job that finished before the search index existed, until the scheduler has indexed it."""
+    """A job that an earlier release finished, until the scheduler has indexed it anew."""
 
     __tablename__ = "unindexed_jobs"
 

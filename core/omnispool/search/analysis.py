@@ -1,0 +1,160 @@
+"""Splits a text into the tokens and forms by which a search compares it.
+
+A token is a run of letters and digits, or one character of a script without spaces. It has no case
+and no accents. A compound is tokens with only punctuation between them, such as "Wi-Fi", "don't" or
+the groups of a phone number. A form is a spelling without punctuation, or a stem.
+"""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator
+from functools import cached_property, lru_cache
+from itertools import accumulate, chain, repeat, takewhile
+from typing import get_args
+
+from omnispool.schemas.requests import RedactionKind
+from omnispool.search.numbers import join_digits
+from omnispool.search.stems import stem
+from omnispool.text import UNSPACED, fold
+
+_LONGEST_TOKEN = 60
+# Only runs this short are indexed from inside a compound, which may be a thousand numbers in a row.
+_LONGEST_RUN = 20
+_STEM_MARK = "~"  # so that a quoted word is never looked up among the stems
+
+_REDACTED = re.compile("|".join(rf"\[{kind.upper()}\]" for kind in get_args(RedactionKind)))
+# After `_Characters`, all that is not ASCII is part of a token.
+_WORD = re.compile(r"[^\x00-/:-`{-\x7f]+(?:[-'./_@&][^\x00-/:-`{-\x7f]+)*")
+_ASCII_SEPARATORS = bytes(code for code in range(128) if not chr(code).isalnum())
+# Letters that Unicode does not take apart into a plain letter and an accent, and the variants of
+# Arabic letters that writers and keyboards exchange.
+_PLAIN_LETTERS = str.maketrans(
+    dict(zip("łøđðħıŧأإآیىک", "loddhitاااييك", strict=True)) | {"æ": "ae", "œ": "oe", "þ": "th"}
+)
+_HAS_PLAIN_LETTER = re.compile(f"[{''.join(map(chr, _PLAIN_LETTERS))}]")
+# Apostrophes, the Arabic separators in numbers, and the joints inside Catalan and Persian words.
+_AS_ASCII = dict(zip("‘’ʼʻ׳״٬٫·\u200c", "'''''',.--", strict=True))
+
+Phrase = tuple[str, ...]  # consecutive tokens
+
+
+class _Characters(dict[int, str]):
+    """A table for `str.translate` that makes digits and punctuation ASCII, filled as it is used."""
+
+    def __missing__(self, code: int) -> str:
+        replacement = _replacement_of(chr(code))
+        if code <= 0xFFFF:  # which bounds the table's size
+            self[code] = replacement
+        return replacement
+
+
+def _replacement_of(character: str) -> str:
+    category = unicodedata.category(character)
+    if character.isascii() or character in _AS_ASCII:
+        return _AS_ASCII.get(character, character)
+    if category == "Nd":
+        return str(unicodedata.decimal(character))
+    if category == "Pd" and character not in "—―":
+        return "-"
+    if (category == "Cf" and character != "\u200b") or character == "\N{ARABIC TATWEEL}":
+        return ""
+    if category[0] not in "LNM":
+        return ";"
+    # Korean is wide, and so is split by character too, because it attaches particles to words.
+    is_unspaced = UNSPACED.match(character) or unicodedata.east_asian_width(character) == "W"
+    return f";{character};" if is_unspaced else character
+
+
+_CHARACTERS = _Characters()
+
+
+class AnalysedText:
+    """A text's words, in the forms that a search compares."""
+
+    def __init__(self, text: str) -> None:
+        # Words have spaces between them, and a compound has hyphens or apostrophes inside.
+        self._line = " ".join(_WORD.findall(join_digits(_normalised(text))))
+        for mark in "./_@&":
+            self._line = self._line.replace(mark, "-")
+
+    @cached_property
+    def tokens(self) -> list[str]:
+        return _tokens_in(self._line.replace("-", " ").replace("'", " "))
+
+    @property
+    def joined_tokens(self) -> list[str]:
+        """The tokens if hyphens are dropped: "wifi" for "Wi-Fi". "we're" must not become "were"."""
+        if "-" not in self._line:
+            return self.tokens
+        return _tokens_in(self._line.replace("-", "").replace("'", " "))
+
+    @property
+    def as_one_word(self) -> str | None:
+        """The spelling without punctuation, if the text is a single word or compound."""
+        word = self._line.replace("-", "").replace("'", "")
+        return word if self.tokens and " " not in word else None
+
+    def forms(self, stemmer: str | None) -> set[str]:
+        """Returns the forms of all its words. A typed word matches if it has one of them."""
+        return set(chain.from_iterable(map(_forms_of_word, self._line.split(), repeat(stemmer))))
+
+
+def forms_of_typed_word(word: str, stemmer: str | None) -> set[str]:
+    """Returns the forms that match a word from `as_one_word`, in a text with this stemmer."""
+    plain = _tokens_in(word)
+    roots = {*plain, *_stems([word, *plain], stemmer)}
+    return roots | {_STEM_MARK + root for root in roots}
+
+
+# Stemming costs more than all the rest, and a few thousand words make up most of any speech.
+@lru_cache(maxsize=20_000)
+def _forms_of_word(word: str, stemmer: str | None) -> tuple[str, ...]:
+    """Returns each spelling of a token or compound, and each stem that is not one of those."""
+    written = set(_runs_in(word))
+    plain = set(_tokens_in(" ".join(written)))
+    # A stemmer needs the accents to know an ending, but a searcher may leave them out.
+    return (*plain, *(_STEM_MARK + each for each in _stems(written | plain, stemmer) - plain))
+
+
+def _stems(words: Iterable[str], stemmer: str | None) -> set[str]:
+    return set(_tokens_in(" ".join(stem(words, stemmer)))) if stemmer else set()
+
+
+def _runs_in(word: str) -> Iterator[str]:
+    tokens = word.replace("'", "-").split("-")
+    yield from [*tokens, "".join(tokens)]
+    for first in range(len(tokens) - 1):
+        runs = accumulate(tokens[first : first + _LONGEST_RUN])
+        yield from takewhile(lambda run: len(run) <= _LONGEST_RUN, runs)
+
+
+def may_have_phrases(text: str, groups: Iterable[Iterable[Phrase]]) -> bool:
+    """Cheaply rules out most texts that lack a phrase from each of these groups."""
+    # Deleting bytes is many times quicker than finding the tokens.
+    letters = _without_accents(_normalised(text)).encode().translate(None, _ASCII_SEPARATORS)
+    return all(
+        any(_LONGEST_TOKEN in map(len, each) or "".join(each).encode() in letters for each in group)
+        for group in groups
+    )
+
+
+def _normalised(text: str) -> str:
+    text = _REDACTED.sub(";", text)
+    if text.isascii():
+        return text.lower()
+    # Some keyboards give an acute accent for an apostrophe. Turkish İ would fold to i and a dot,
+    # which its stemmer does not know.
+    text = unicodedata.normalize("NFKC", text.replace("´", "'").replace("İ", "i"))
+    return text.casefold().translate(_CHARACTERS)
+
+
+def _tokens_in(line: str) -> list[str]:
+    return [token[:_LONGEST_TOKEN] for token in _without_accents(line).split()]
+
+
+def _without_accents(text: str) -> str:
+    if text.isascii():
+        return text
+    text = fold(text)
+    # The search is far quicker than translating every text.
+    return text.translate(_PLAIN_LETTERS) if _HAS_PLAIN_LETTER.search(text) else text
