@@ -24,8 +24,8 @@ _CPU_WHEEL_HASHES = (
 )
 # librosa is imported by the code in MiniCPM-o's repository.
 _COMPANIONS = (
-    "av", "librosa", "num2words", "onnx", "py3langid", "scipy", "silero-vad", "soxr", "text2num",
-    "torchvision",
+    "av", "librosa", "num2words", "onnx", "pillow", "pillow-heif", "py3langid", "scipy",
+    "silero-vad", "silk-python", "soxr", "text2num", "torchvision",
 )  # fmt: skip
 # Only this package's weights are used, so it is installed without its outdated requirements.
 _SPEAKER_WEIGHTS = "resemblyzer"
@@ -38,7 +38,9 @@ def require_engine() -> None:
         "av",
         "onnx",
         "onnxruntime",
+        "pillow_heif",
         "py3langid",
+        "pysilk",
         "silero_vad",
         "soxr",
         "text_to_num",
