@@ -15,10 +15,15 @@ _PUNCTUATION_PULL_SECONDS = 0.8
 _MIN_PAUSE_IN_A_SENTENCE_SECONDS = 0.6
 
 
+def voice_groups(part: Window) -> list[Indices]:
+    """Returns the recording's frames that have the voice, in groups between removed silences."""
+    frames = part.sources[part.voiced] if part.voiced.any() else part.sources
+    return np.split(frames, np.flatnonzero(np.diff(frames) > BRIDGE_FRAMES) + 1)
+
+
 def to_segments(part: Window, words: str) -> list[Segment]:
     """Times a text by the voice in its sound, with a new segment after each removed silence."""
-    frames = part.sources[part.voiced] if part.voiced.any() else part.sources
-    groups = np.split(frames, np.flatnonzero(np.diff(frames) > BRIDGE_FRAMES) + 1)
+    groups = voice_groups(part)
     return [
         Segment(
             start=round(int(group[0]) * FRAME_SECONDS, 3),

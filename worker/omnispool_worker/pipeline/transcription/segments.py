@@ -4,6 +4,9 @@ from collections import defaultdict
 from dataclasses import replace
 from itertools import groupby
 
+import structlog
+
+from omnispool.errors import Code, PermanentFault
 from omnispool.schemas.results import Segment, SegmentDetails, Word
 from omnispool.text import join_phrases, storable
 from omnispool_worker.helper_models.messages import Phrase, TimeWords, WordTimes
@@ -12,8 +15,10 @@ from omnispool_worker.media.audio.windows import Window
 from omnispool_worker.pipeline.attempt import Attempt
 from omnispool_worker.pipeline.transcription.recognizer import Passage, Recognizer
 from omnispool_worker.pipeline.transcription.segment_cuts import Piece, group_into_segments
-from omnispool_worker.pipeline.transcription.segment_times import to_phrase_segments
-from omnispool_worker.pipeline.transcription.tokens import divided
+from omnispool_worker.pipeline.transcription.segment_times import to_phrase_segments, voice_groups
+from omnispool_worker.pipeline.transcription.tokens import divided, words_of
+
+log = structlog.get_logger()
 
 _Times = tuple[float, float]
 
@@ -24,11 +29,7 @@ async def make_segments(
     """Returns the segments for passages in one language, which were heard in this sound."""
     spec, language = attempt.spec, passages[0].language
     passages = await recognizer.apply_hint(window, passages)
-    if spec.gives_words and not all(map(_has_word_times, passages)):
-        pieces = await _aligned_words(attempt, window, passages, language)
-    else:
-        pieces = [piece for passage in passages for piece in _timed_pieces(passage)]
-    groups = group_into_segments(pieces)
+    groups = group_into_segments(await _pieces(attempt, recognizer, window, passages))
     segments = [
         Segment(
             start=group[0].start,
@@ -43,6 +44,36 @@ async def make_segments(
         for segment, shares in zip(segments, _shares_of_passages(groups, recognizer), strict=True):
             segment.details = _details(shares)
     return segments
+
+
+async def _pieces(
+    attempt: Attempt, recognizer: Recognizer, window: Window, passages: list[Passage]
+) -> list[Piece]:
+    """Times the text by the model's own times, or by the aligner where those will not do."""
+    is_wanted = attempt.spec.gives_words
+    if not all(map(_has_word_times, passages)) and (is_wanted or _is_in_doubt(attempt, passages)):
+        try:
+            return await _aligned_words(attempt, recognizer, window, passages)
+        except PermanentFault as fault:
+            if is_wanted or fault.code != Code.HELPER_MODEL_UNAVAILABLE:
+                raise
+            log.warning("timing words around a long silence without the aligner", why=fault.message)
+    return [piece for passage in passages for piece in _timed_pieces(passage)]
+
+
+def _is_in_doubt(attempt: Attempt, passages: list[Passage]) -> bool:
+    """Says whether a channel's passage has no voice, or has it on both sides of a long silence.
+
+    A passage's times are often a second off, so its words may then belong on either side. With
+    split channels, the other side's turn lies between the two, so a wrong guess changes the order
+    of the talk. The aligner can tell, provided that the text is what was said, word for word.
+    """
+    return (
+        attempt.spec.channels == "split"
+        and attempt.spec.task == "transcribe"
+        and attempt.family.is_recogniser
+        and any(len(voice_groups(p.window)) > 1 or not p.window.voiced.any() for p in passages)
+    )
 
 
 def _has_word_times(passage: Passage) -> bool:
@@ -63,9 +94,11 @@ def _timed_pieces(passage: Passage) -> list[Piece]:
 
 
 async def _aligned_words(
-    attempt: Attempt, window: Window, passages: list[Passage], language: str | None
+    attempt: Attempt, recognizer: Recognizer, window: Window, passages: list[Passage]
 ) -> list[Piece]:
     """Returns the passages' words, timed by the aligner."""
+    language = passages[0].language
+    passages = [replace(p, words=p.words or words_of(p, recognizer.text_of)) for p in passages]
     passages = [passage for passage in passages if passage.words]
     if not passages:
         return []

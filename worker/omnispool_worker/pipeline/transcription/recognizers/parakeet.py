@@ -23,6 +23,7 @@ from omnispool_worker.pipeline.transcription.recognizer import (
 )
 from omnispool_worker.pipeline.transcription.recognizers.boosted_terms import with_terms
 from omnispool_worker.pipeline.transcription.recognizers.prompted import Generate
+from omnispool_worker.pipeline.transcription.recognizers.voiced_words import on_the_voice
 from omnispool_worker.pipeline.transcription.text_languages import (
     languages_of_sentences,
     sure_language_of,
@@ -87,7 +88,7 @@ class ParakeetRecognizer:
         if completion.boosted:
             boosted = family.read_words(completion.boosted, lead)
             words = with_terms(words, boosted, family.terms_of(spec.hint))
-        return [_within_its_voice(word, window) for word in words], completion.finish
+        return on_the_voice(words, window), completion.finish
 
     def _passages(
         self, window: Window, spoken: list[TimedWord], language: str | None
@@ -123,17 +124,6 @@ def _with_margins(window: Window) -> tuple[Samples, float]:
     tail = max(0, _FRAMES_AFTER - int(window.voiced[::-1].argmax()))
     before, after = (np.resize(quiet, count * FRAME_SAMPLES) for count in (lead, tail))
     return np.concatenate([before, audio, after]), lead * FRAME_SECONDS
-
-
-def _within_its_voice(word: TimedWord, window: Window) -> TimedWord:
-    """Trims the silence off a word's ends, since the model lets a word run on into a pause."""
-    first, after = (round(time / FRAME_SECONDS) for time in (word.start, word.end))
-    voice = first + np.flatnonzero(window.voiced[first:after])
-    if not voice.size:
-        return word
-    return replace(
-        word, start=int(voice[0]) * FRAME_SECONDS, end=int(voice[-1] + 1) * FRAME_SECONDS
-    )
 
 
 def _sentences(words: list[TimedWord]) -> list[list[TimedWord]]:
