@@ -24,8 +24,8 @@ _CPU_WHEEL_HASHES = (
 )
 # librosa is imported by the code in MiniCPM-o's repository.
 _COMPANIONS = (
-    "av", "librosa", "num2words", "onnx", "pillow", "pillow-heif", "py3langid", "scipy",
-    "silero-vad", "silk-python", "soxr", "text2num", "torchvision",
+    "anyascii", "av", "jellyfish", "librosa", "num2words", "onnx", "pillow", "pillow-heif",
+    "py3langid", "scipy", "silero-vad", "silk-python", "soxr", "text2num", "torchvision",
 )  # fmt: skip
 # Only this package's weights are used, so it is installed without its outdated requirements.
 _SPEAKER_WEIGHTS = "resemblyzer"
@@ -35,7 +35,9 @@ def require_engine() -> None:
     """Raises a SetupError unless vLLM and the media libraries are installed."""
     for name in (
         "vllm",
+        "anyascii",
         "av",
+        "jellyfish",
         "onnx",
         "onnxruntime",
         "pillow_heif",

@@ -1,14 +1,21 @@
 """Reading Parakeet's tokens as words, and its hints, with its real tokenizer and no model."""
 
+import asyncio
+from dataclasses import replace
+
 import pytest
 from huggingface_hub import hf_hub_download
 from tokenizers import Tokenizer
 
 from omnispool.models.catalogue import load_catalogue
+from omnispool.models.thresholds import Thresholds
 from omnispool.schemas.requests import JobSpec
 from omnispool_worker.engine.interface import Completion, LoadedModel
-from omnispool_worker.families.parakeet import Parakeet, TimedWord
-from omnispool_worker.pipeline.transcription.recognizers.boosted_terms import with_terms
+from omnispool_worker.families.parakeet import Parakeet
+from omnispool_worker.pipeline.transcription.findings import Criteria
+from omnispool_worker.pipeline.transcription.recognizer import Options
+from omnispool_worker.pipeline.transcription.recognizers.parakeet import ParakeetRecognizer
+from tests.support.listener import voice
 from tests.support.media import tone
 
 
@@ -63,25 +70,25 @@ def test_each_way_of_spelling_a_term_is_boosted(parakeet, pieces):
     assert places == {len("▁Zyrtec▁Helstone")}
 
 
-@pytest.mark.parametrize(
-    ("plain", "boosted", "expected"),
-    [
-        ("at Hilston.", "at Helstone.", "at Helstone."),
-        ("at Hilston.", "at Helston.", "at Helstone."),
-        ("at hell stone", "at Helstone", "at Helstone"),
-        ("the cows came", "the Helstone came", "the cows came"),
-        ("the hills came", "the Helst came", "the hills came"),
-        ("at helstonmanner now", "at Helstone Manor now", "at Helstone Manor now"),
-        ("", "Helstone", ""),
-    ],
-)
-def test_only_a_whole_term_is_taken_and_only_for_words_like_it(plain, boosted, expected):
-    def timed(text):
-        return [TimedWord(word, at, at + 1, 1, [], []) for at, word in enumerate(text.split())]
+def test_a_hint_changes_only_words_like_its_terms_and_keeps_their_times(parakeet):
+    def completion(text):
+        tokens = parakeet.model.tokenizer.encode(text, add_special_tokens=False).ids
+        times = [(index / 4, (index + 1) / 4) for index in range(len(tokens))]
+        return Completion(tokens, "", "stop", 0, [-0.1] * len(tokens), token_times=times)
 
-    words = with_terms(timed(plain), timed(boosted), ["Helstone", "Manor"])
-    assert " ".join(word.text for word in words) == expected
-    assert [word.end for word in words[-1:]] == [word.end for word in timed(plain)[-1:]]
+    def recognized(boosted):
+        async def generate(request, seconds):
+            return replace(completion("The cows came to Hilston."), boosted=boosted)
+
+        spec = JobSpec(task="transcribe", model="m", inputs=[], hint="Zyrtec, Helstone")
+        criteria = Criteria(spec, Thresholds(), {}, True, model_languages=("en",))
+        recognizer = ParakeetRecognizer(parakeet, criteria, generate, None)
+        (passage,) = asyncio.run(recognizer.recognize(voice((0, 5)), Options("en"))).passages
+        return passage
+
+    plain, hinted = recognized(None), recognized(completion("The Zyrtec came to Helston."))
+    assert hinted.text == "The cows came to Helstone."
+    assert [word.times for word in hinted.words] == [word.times for word in plain.words]
 
 
 @pytest.mark.parametrize(("temperature", "codes"), [(None, []), (0, []), (0.2, ["option_ignored"])])

@@ -1,152 +1,148 @@
 """Pure functions that take a hint's spellings into a transcript that was made without it.
 
-Whisper reads a hint as what was said just before, and skips speech that seems to repeat it. So the
-plain transcript decides which words there are, and the hinted one how they are written.
+A hint leads a model to skip speech, or to write words that nobody said. So each window is decoded
+without the hint and with it. The plain transcript decides which words there are, and takes a term
+from the hinted one only in place of words that sound like it.
 """
 
 import re
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from difflib import SequenceMatcher, get_close_matches
+from dataclasses import replace
+from difflib import SequenceMatcher
+from itertools import combinations, product
+from statistics import fmean
 
 from omnispool.text import UNSPACED
-from omnispool_worker.pipeline.transcription.recognizer import Passage
+from omnispool.words import ends_a_phrase
+from omnispool_worker.pipeline.transcription.recognizer import RecognizedWord
+from omnispool_worker.pipeline.transcription.recognizers.likeness import likeness, romanized
 
-# By difflib's ratio, how like a term of the hint a new word must be, and how like the old word.
-_LIKE_A_HINTED_WORD, _LIKE_WHAT_IT_REPLACES = 0.8, 0.4
-_MAX_WORDS_FOR_ONE = 5
-_MAX_PAIRS = 100  # of old and new words; with more, the hinted transcript has gone astray
-# More changed characters than this mean that the hint chose a script, such as simplified Chinese.
+Words = list[RecognizedWord]
+
+_LEAST_LIKENESS = 0.6
+_NEARLY_WHOLE = 0.8
+_LETTERS_OF_A_SHORT_WORD = 4
+_MAX_WORDS_THAT_DIFFER = 10  # in a row; with more, the hinted transcript has gone astray
+# More new characters than this mean that the hint chose a script, such as simplified Chinese.
 _MAX_MISHEARD_CHARACTERS = 2
-_AROUND_A_WORD = re.compile(r"""^[\s"'“‘«(¿¡「]+|[\s"'”’»).,;:!?…。，、！？」।؟،]+$""")
+_IN_PUNCTUATION = re.compile(r"""([\s"'“‘«(¿¡「]*)(.*?)([\s"'”’»).,;:!?…。，、！？」।؟،]*)""", re.S)
 
 
-@dataclass(frozen=True)
-class _Word:
-    token_ids: list[int]
-    logprobs: list[float]
-    letters: str
-    passage: int  # the index of the passage that it belongs to
+def respell(plain: Words, hinted: Words, terms: list[str]) -> list[Words]:
+    """Returns the words to write for each plain word, or none if it joins the one before."""
+    if UNSPACED.search("".join(terms)):
+        plain = _in_the_script_of(hinted, plain)
+    stems = {_stem(term): term for term in terms if any(map(str.isalpha, term))}
+    heard = {_stem(word.text) for word in plain}
+    lacks_punctuation = not any(ends_a_phrase(word.text) for word in plain)
+    keys = [[romanized(word.text) for word in words] for words in (plain, hinted)]
+
+    def merged(old: Words, new: Words) -> list[Words]:
+        found = (_as_a_term(word, stems, heard) for word in new)
+        return _with_terms(old, [term for term in found if term])
+
+    written: list[Words] = []
+    for action, a, b, c, d in SequenceMatcher(None, keys[0], keys[1], autojunk=False).get_opcodes():
+        if action != "equal":
+            is_astray = max(b - a, d - c) > _MAX_WORDS_THAT_DIFFER
+            written += merged(plain[a:b], [] if is_astray else hinted[c:d])
+            continue
+        for old, new in zip(plain[a:b], hinted[c:d], strict=True):
+            written += merged([_punctuated(old, new) if lacks_punctuation else old], [new])
+    return written
 
 
-def respell(
-    plain: list[Passage], hinted: list[Passage], hint: str, text_of: Callable[[list[int]], str]
-) -> list[Passage]:
-    """Returns the plain passages, with the hinted form of each word that both transcripts have."""
-    edits = _differences(plain, hinted, text_of)
-    if not edits:
+def _in_the_script_of(hinted: Words, plain: Words) -> Words:
+    """Takes each character that sounds the same, if the hint has changed many."""
+    own, theirs = _text(plain), _text(hinted)
+    if len(set(UNSPACED.findall(theirs)) - set(own)) <= _MAX_MISHEARD_CHARACTERS:
         return plain
-    exchanged = sum(
-        len(_spelt(new))
-        for act, old, new in edits
-        if act == "replace" and _are_as_many_characters(old, new)
-    )
-    other_script = bool(UNSPACED.search(hint)) and exchanged > _MAX_MISHEARD_CHARACTERS
-    terms = [_bare_letters(term) for term in re.split(r"[\s,;/]+", hint)]
-    merged: list[_Word] = []
-    after_restored = False
-    for action, old, new in edits:
-        if action == "equal":
-            chosen = [replace(n, passage=o.passage) for o, n in zip(old, new, strict=True)]
-            # The hinted transcript may capitalise the word after a skip, so the plain one stays.
-            merged += [old[0] if after_restored else chosen[0], *chosen[1:]]
-        elif _are_as_many_characters(old, new):
-            # Characters that sound alike do not look alike, so they are matched by their place.
-            is_hinted = other_script or _spelt(new) in hint
-            merged += [replace(word, passage=old[0].passage) for word in new] if is_hinted else old
-        elif len(old) == len(new) == 1 and new[0].letters in terms:
-            # Swapping one word for one loses none, so they need not look alike: "queue", "Kew".
-            merged.append(replace(new[0], passage=old[0].passage))
-        else:
-            merged += _with_terms(old, [word for word in new if _is_a_term(word, terms)])
-        after_restored = bool(old) and merged[-1] is old[-1]
-    return _with_words(plain, merged, text_of)
+    sounds = [[romanized(c) if UNSPACED.match(c) else c for c in text] for text in (own, theirs)]
+    characters = list(own)
+    for a, b, size in SequenceMatcher(None, sounds[0], sounds[1], False).get_matching_blocks():
+        characters[a : a + size] = theirs[b : b + size]
+    rest = iter(characters)
+    return [replace(word, text="".join(next(rest) for _ in word.text)) for word in plain]
 
 
-def _are_as_many_characters(old: list[_Word], new: list[_Word]) -> bool:
-    return 0 < len(_spelt(old)) == len(_spelt(new)) and all(map(UNSPACED.match, _spelt(new)))
+def _punctuated(old: RecognizedWord, new: RecognizedWord) -> RecognizedWord:
+    """Takes the hinted punctuation and capitals, which Whisper may otherwise leave out."""
+    if _parts(old.text)[1].casefold() != _parts(new.text)[1].casefold():
+        return old
+    return replace(old, text=new.text.rstrip() + old.text[len(old.text.rstrip()) :])
 
 
-def _is_a_term(word: _Word, terms: list[str]) -> bool:
-    return bool(get_close_matches(word.letters, terms, 1, _LIKE_A_HINTED_WORD))
+def _as_a_term(
+    word: RecognizedWord, stems: dict[str, str], heard: set[str]
+) -> RecognizedWord | None:
+    """Returns the word without its punctuation, if it is a term or nearly the whole of one."""
+    stem, text = _stem(word.text), _parts(word.text)[1]
+    if stem in stems:
+        return replace(word, text=text.lower() if stems[stem].islower() else text)
+    for own, term in stems.items() if stem not in heard else []:
+        shorter, longer = sorted([stem, own], key=len)
+        if longer.startswith(shorter) and len(shorter) >= _NEARLY_WHOLE * len(longer):
+            # A model leaves off a term's silent last letters, and may add an ending of its own.
+            return replace(word, text=term if longer == own else text)
+    return None
 
 
-def _with_terms(old: list[_Word], terms: list[_Word]) -> list[_Word]:
-    """Puts hinted words in place of the old words that are most like them, and adds no word."""
-
-    def ranges(count: int) -> list[tuple[int, int]]:
-        return [
-            (a, b)
-            for a in range(count)
-            for b in range(a + 1, min(count, a + _MAX_WORDS_FOR_ONE) + 1)
-        ]
-
+def _with_terms(old: Words, terms: Words) -> list[Words]:
+    """Puts terms in place of the old words that sound most like them, and adds no word."""
+    ranges = product(*(combinations(range(len(words) + 1), 2) for words in (old, terms)))
     # One side must be a single word, since swapping several for several could hide a lost word.
     pairs = (
-        (SequenceMatcher(None, _spelt(old[a:b]), _spelt(terms[c:d])).ratio(), a, b, c, d)
-        for a, b in ranges(len(old))
-        for c, d in ranges(len(terms))
+        (likeness(_text(old[a:b]), _text(terms[c:d])), a, b, c, d)
+        for (a, b), (c, d) in ranges
         if 1 in (b - a, d - c)
     )
-    is_small = len(old) * len(terms) <= _MAX_PAIRS
-    likeness, a, b, c, d = max(pairs if is_small else [], default=(0, 0, 0, 0, 0))
-    if likeness < _LIKE_WHAT_IT_REPLACES:
+    alike, a, b, c, d = max(pairs, default=(0, 0, 0, 0, 0))
+    if not alike or alike < _needed_likeness(old[a:b], terms[c:d]):
+        return [[word] for word in old]
+    return [
+        *_with_terms(old[:a], terms[:c]),
+        _in_place_of(old[a:b], terms[c:d]),
+        *([] for _ in old[a + 1 : b]),
+        *_with_terms(old[b:], terms[d:]),
+    ]
+
+
+def _needed_likeness(old: Words, terms: Words) -> float:
+    """A short word is like many others, so it needs more if the model is surer of it."""
+    if len(romanized(_text(old))) > _LETTERS_OF_A_SHORT_WORD:
+        return _LEAST_LIKENESS
+    plain, hinted = (fmean(word.probability for word in words) for words in (old, terms))
+    return _LEAST_LIKENESS + max(0, plain - hinted)
+
+
+def _in_place_of(old: Words, terms: Words) -> Words:
+    """Gives terms the old words' punctuation and capital, and equal shares of their time."""
+    (opening, first, _), closing = _parts(old[0].text), _parts(old[-1].text)[2]
+    texts = [term.text + ("" if UNSPACED.search(term.text) else " ") for term in terms]
+    is_capital = first[:1].isupper() and texts[0].islower()
+    texts[0] = opening + (texts[0].capitalize() if is_capital else texts[0])
+    texts[-1] = texts[-1].rstrip() + closing
+    if _text(old) == "".join(texts):
         return old
-    chosen = [replace(word, passage=old[a].passage) for word in terms[c:d]]
-    return [*_with_terms(old[:a], terms[:c]), *chosen, *_with_terms(old[b:], terms[d:])]
+    words = []
+    for index, (term, text) in enumerate(zip(terms, texts, strict=True)):
+        times = None
+        if old[0].times and old[-1].times:
+            start, share = old[0].times[0], (old[-1].times[1] - old[0].times[0]) / len(terms)
+            times = (start + index * share, start + (index + 1) * share)
+        words.append(RecognizedWord(text, term.probability, times))
+    return words
 
 
-def _bare_letters(text: str) -> str:
-    """Returns a word without case, or the punctuation around it."""
-    return _AROUND_A_WORD.sub("", text.casefold())
+def _text(words: Words) -> str:
+    return "".join(word.text for word in words)
 
 
-def _words(passages: list[Passage], text_of: Callable[[list[int]], str]) -> Iterator[_Word]:
-    """Groups tokens into words. In a script without spaces, any whole character may end one."""
-    for index, passage in enumerate(passages):
-        tokens, start = passage.token_ids, 0
-        for end in range(1, len(tokens) + 1):
-            text, following = text_of(tokens[start:end]), text_of(tokens[end : end + 1])
-            is_unspaced = UNSPACED.search(text) and not text.endswith("\ufffd")
-            is_cut = following[:1].isspace() or (is_unspaced and _starts_a_word(following))
-            if end == len(tokens) or (is_cut and _bare_letters(text)):
-                yield _Word(
-                    tokens[start:end], passage.logprobs[start:end], _bare_letters(text), index
-                )
-                start = end
+def _parts(text: str) -> tuple[str, ...]:
+    """Returns the punctuation before a word, the word, and what follows it."""
+    parts = _IN_PUNCTUATION.fullmatch(text)
+    assert parts
+    return parts.groups()
 
 
-def _starts_a_word(token_text: str) -> bool:
-    return token_text[:1].isalnum() or token_text[:1] == "\ufffd"
-
-
-def _spelt(words: list[_Word]) -> str:
-    return "".join(word.letters for word in words)
-
-
-def _differences(
-    first: list[Passage], second: list[Passage], text_of: Callable[[list[int]], str]
-) -> list[tuple[str, list[_Word], list[_Word]]]:
-    """Returns difflib's edits from one transcript's words to another's, if the first has any."""
-    own, theirs = list(_words(first, text_of)), list(_words(second, text_of))
-    matcher = SequenceMatcher(
-        a=[word.letters for word in own], b=[word.letters for word in theirs], autojunk=False
-    )
-    return [(act, own[a:b], theirs[c:d]) for act, a, b, c, d in matcher.get_opcodes() if own]
-
-
-def _with_words(
-    passages: list[Passage], words: list[_Word], text_of: Callable[[list[int]], str]
-) -> list[Passage]:
-    """Returns the passages with these words in place of their own."""
-    result = []
-    for index, passage in enumerate(passages):
-        own = [word for word in words if word.passage == index]
-        tokens = [token for word in own for token in word.token_ids]
-        logprobs = [value for word in own for value in word.logprobs]
-        if tokens == passage.token_ids:
-            result.append(passage)
-        elif tokens:
-            text = text_of(tokens).strip()
-            result.append(replace(passage, text=text, token_ids=tokens, logprobs=logprobs))
-    return result
+def _stem(text: str) -> str:
+    return re.sub(r"['’]s\b|[^\w]", "", text.casefold())

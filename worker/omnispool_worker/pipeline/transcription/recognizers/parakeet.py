@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from itertools import groupby, pairwise
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from omnispool_worker.pipeline.transcription.recognizer import (
     Recognition,
     RecognizedWord,
 )
-from omnispool_worker.pipeline.transcription.recognizers.boosted_terms import with_terms
+from omnispool_worker.pipeline.transcription.recognizers.hints import respell
 from omnispool_worker.pipeline.transcription.recognizers.prompted import Generate
 from omnispool_worker.pipeline.transcription.recognizers.voiced_words import on_the_voice
 from omnispool_worker.pipeline.transcription.text_languages import (
@@ -36,6 +36,12 @@ Identify = Callable[[Window], Awaitable[SpokenLanguage]]
 _FRAMES_BEFORE, _FRAMES_AFTER, _QUIET_FRAMES = 8, 16, 4
 
 
+class _Answer(NamedTuple):
+    words: list[TimedWord]
+    boosted: list[TimedWord]  # from decoding again with the hint's terms favoured
+    finish: Finish
+
+
 class ParakeetRecognizer:
     def __init__(
         self, family: Parakeet, criteria: Criteria, generate: Generate, identify: Identify
@@ -43,7 +49,7 @@ class ParakeetRecognizer:
         self._family, self._criteria = family, criteria
         self._generate, self._identify = generate, identify
         # No option can change these answers, so each is asked for once, by the sound's range.
-        self._answers: dict[tuple[int, int], tuple[list[TimedWord], Finish]] = {}
+        self._answers: dict[tuple[int, int], _Answer] = {}
         self._languages: dict[tuple[float, float], SpokenLanguage] = {}
 
     async def recognize(self, window: Window, options: Options) -> Recognition:
@@ -51,7 +57,7 @@ class ParakeetRecognizer:
         key = int(window.sources[0]), len(window)
         if key not in self._answers:
             self._answers[key] = await self._transcribe(window)
-        words, finish = self._answers[key]
+        words, boosted, finish = self._answers[key]
         criteria, sentences = self._criteria, _sentences(words)
         texts = [" ".join(word.text for word in sentence) for sentence in sentences]
         chances = sure_language_of(" ".join(texts), criteria)
@@ -60,7 +66,7 @@ class ParakeetRecognizer:
         passages = []
         for code, run in groupby(zip(languages, sentences, strict=True), key=lambda pair: pair[0]):
             own = [word for _, sentence in run for word in sentence]
-            passages += self._passages(window, own, code)
+            passages += self._passages(window, own, boosted, code)
         return Recognition(window, passages, finish, language, chances)
 
     async def detect_language(self, window: Window) -> Recognition:
@@ -80,21 +86,26 @@ class ParakeetRecognizer:
     def text_of(self, token_ids: list[int]) -> str:
         return self._family.text_of(token_ids)
 
-    async def _transcribe(self, window: Window) -> tuple[list[TimedWord], Finish]:
+    async def _transcribe(self, window: Window) -> _Answer:
         family, spec = self._family, self._criteria.spec
         audio, lead = _with_margins(window)
         completion = await self._generate(family.transcription(audio, spec, None), window.seconds)
-        words = family.read_words(completion, lead)
-        if completion.boosted:
-            boosted = family.read_words(completion.boosted, lead)
-            words = with_terms(words, boosted, family.terms_of(spec.hint))
-        return on_the_voice(words, window), completion.finish
+        words = on_the_voice(family.read_words(completion, lead), window)
+        boosted = family.read_words(completion.boosted, lead) if completion.boosted else []
+        return _Answer(words, boosted, completion.finish)
 
     def _passages(
-        self, window: Window, spoken: list[TimedWord], language: str | None
+        self,
+        window: Window,
+        spoken: list[TimedWord],
+        boosted: list[TimedWord],
+        language: str | None,
     ) -> list[Passage]:
         """Makes a passage of each sentence, and ends one wherever words may have been skipped."""
-        plain = [RecognizedWord(f"{w.text} ", w.probability, (w.start, w.end)) for w in spoken]
+        plain = _recognized(spoken)
+        if boosted:
+            terms = self._family.terms_of(self._criteria.spec.hint)
+            plain = [word for own in respell(plain, _recognized(boosted), terms) for word in own]
         written = to_written_forms(plain, language)
         gap = self._criteria.thresholds.min_gap_seconds
         cuts = [
@@ -124,6 +135,10 @@ def _with_margins(window: Window) -> tuple[Samples, float]:
     tail = max(0, _FRAMES_AFTER - int(window.voiced[::-1].argmax()))
     before, after = (np.resize(quiet, count * FRAME_SAMPLES) for count in (lead, tail))
     return np.concatenate([before, audio, after]), lead * FRAME_SECONDS
+
+
+def _recognized(words: list[TimedWord]) -> list[RecognizedWord]:
+    return [RecognizedWord(f"{w.text} ", w.probability, (w.start, w.end)) for w in words]
 
 
 def _sentences(words: list[TimedWord]) -> list[list[TimedWord]]:

@@ -11,6 +11,7 @@ from omnispool_worker.media.audio.windows import Window
 from omnispool_worker.pipeline.transcription.findings import Criteria
 from omnispool_worker.pipeline.transcription.measures import loops
 from omnispool_worker.pipeline.transcription.recognizer import Options, Passage, Recognition
+from omnispool_worker.pipeline.transcription.recognizers.hint_terms import find_terms
 from omnispool_worker.pipeline.transcription.recognizers.hints import respell
 from omnispool_worker.pipeline.transcription.tokens import words_of
 
@@ -49,7 +50,16 @@ class PromptedRecognizer:
             return passages
         request = self._request(window, Options(language), with_hint=True)
         hinted = await self._transcribe(window, request, language)
-        return list(map(self._with_words, respell(passages, hinted.passages, hint, self.text_of)))
+        plain = [words_of(passage, self.text_of) for passage in passages]
+        theirs = [word for passage in hinted.passages for word in words_of(passage, self.text_of)]
+        terms = find_terms(hint, self._family.model.tokenizer)
+        written = iter(respell([word for own in plain for word in own], theirs, terms))
+        respelt = []
+        for passage, own in zip(passages, plain, strict=True):
+            if words := [word for _ in own for word in next(written)]:
+                text = "".join(word.text for word in words).strip()
+                respelt.append(replace(passage, text=text, words=words))
+        return respelt
 
     def text_of(self, token_ids: list[int]) -> str:
         return self._family.text_of(token_ids)
@@ -59,9 +69,10 @@ class PromptedRecognizer:
         holds_back_hint = self._family.hint_may_cost_words and not with_hint
         spec = self._spec_without_hint if holds_back_hint else self._spec
         request = self._family.transcription(window.audio(), spec, options.language)
+        needs_words = self._spec.gives_words or bool(self._spec.hint)
         return replace(
             request,
-            logprobs=request.logprobs or spec.segment_details or spec.gives_words,
+            logprobs=request.logprobs or spec.segment_details or needs_words,
             max_tokens=min(request.max_tokens, spec.max_tokens or request.max_tokens),
             temperature=max(options.temperature, spec.temperature or 0),
             # A warmer retry is seeded, so that running a job again gives the same words.
@@ -77,7 +88,7 @@ class PromptedRecognizer:
         if result.finish != "stop" and loops(result, self._criteria.thresholds):
             passages = [replace(p, text=_REPEATS.sub(r"\1\1", p.text)) for p in result.passages]
             result = replace(result, passages=passages, finish="repetition")
-        return replace(result, passages=list(map(self._with_words, result.passages)))
+        return result
 
     async def _run(
         self, window: Window, request: EngineRequest, language: str | None = None
@@ -106,8 +117,3 @@ class PromptedRecognizer:
             transcription.language_probabilities,
             transcription.no_speech_probability,
         )
-
-    def _with_words(self, passage: Passage) -> Passage:
-        if not self._spec.gives_words:
-            return passage
-        return replace(passage, words=words_of(passage, self.text_of))

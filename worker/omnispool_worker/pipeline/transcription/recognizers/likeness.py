@@ -1,0 +1,31 @@
+"""How alike two pieces of text sound, in any script."""
+
+import re
+from difflib import SequenceMatcher
+
+from anyascii import anyascii
+from jellyfish import metaphone
+
+
+def romanized(text: str) -> str:
+    """Returns the text's letters and digits in lower-case ASCII. Chinese becomes pinyin."""
+    return re.sub("[^a-z0-9]", "", anyascii(text).lower())
+
+
+def likeness(heard: str, term: str) -> float:
+    """Returns from 0 to 1, as the mean of how alike the letters and the consonants' sounds are.
+
+    Letters alone would keep "queue" from "Kew", and consonants alone would match "go" with it.
+    There is no likeness between different numbers, or where the term is what was heard with a
+    part cut off, as "faithful" is of "unfaithful".
+    """
+    numbers = [re.findall(r"\d+", text) for text in (heard, term)]
+    if all(numbers) and numbers[0] != numbers[1]:
+        return 0
+    heard, term = romanized(heard), romanized(term)
+    sounds = metaphone(heard) or heard, metaphone(term) or term
+    # One more letter at the end is a usual mishearing, as in "met forming".
+    is_a_part = term in heard[1:] or term in heard[:-2]
+    if is_a_part and sounds[0] != sounds[1]:
+        return 0
+    return (SequenceMatcher(None, heard, term).ratio() + SequenceMatcher(None, *sounds).ratio()) / 2
