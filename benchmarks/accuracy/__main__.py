@@ -10,6 +10,7 @@ from pathlib import Path
 from benchmarks.accuracy import (
     cost,
     hard,
+    hints,
     numbers,
     other_languages,
     settings,
@@ -36,6 +37,7 @@ USUAL_PARTS = {
     "unspaced": other_languages.run_unspaced,
 }
 FURTHER_PARTS = {
+    "hints": hints.run,
     "words": words.run,
     "speakers": _run_speakers,
     "subtitles": subtitles.run,
@@ -68,7 +70,7 @@ def _options() -> argparse.Namespace:
     )
     sets = transcripts.SETS
     parser.add_argument("--set", nargs="+", choices=sets, default=sets, help="of transcripts")
-    parser.add_argument("--rounds", type=int, default=1, help="of transcripts")
+    parser.add_argument("--rounds", type=int, default=1, help="of transcripts and of hints")
     parser.add_argument("--no-peer", action="store_true", help="for a Whisper's transcripts")
     parser.add_argument("--hours", type=float, default=10, help="of the longest recording")
     return parser.parse_args()
@@ -85,7 +87,8 @@ def main() -> None:
         sys.exit(f"The parts {' and '.join(COMPARISONS)} need a Whisper as --model.")
     with_peer = entry.family == "whisper" and not options.no_peer
     texts = partial(transcripts.run, sets=options.set, rounds=options.rounds, with_peer=with_peer)
-    every_part = USUAL_PARTS | FURTHER_PARTS | {"transcripts": texts}
+    with_options = {"transcripts": texts, "hints": partial(hints.run, rounds=options.rounds)}
+    every_part = USUAL_PARTS | FURTHER_PARTS | with_options
     print(f"Deployed: {', '.join(options.model)}")
     with ExitStack() as stack:
         scratch, environment = Path(stack.enter_context(tempfile.TemporaryDirectory())), {}
