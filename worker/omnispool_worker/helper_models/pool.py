@@ -14,7 +14,12 @@ from omnispool.models.catalogue import HelperRole
 from omnispool.runtime.process_pool import ProcessFailed, ProcessPool
 from omnispool.settings import Settings
 from omnispool_worker.helper_models.messages import HELPER_MESSAGES, Command, Weights
-from omnispool_worker.helper_models.weights import chosen_entry, fetch_helper_weights, unavailable
+from omnispool_worker.helper_models.weights import (
+    chosen_entry,
+    fetch_helper_weights,
+    is_on_the_hub,
+    unavailable,
+)
 from omnispool_worker.media.decoder.messages import Failure
 from omnispool_worker.media.decoder.pool import ENVIRONMENT
 
@@ -51,6 +56,7 @@ class ModelHelpers:
         return await asyncio.shield(self._fetches[role])  # other jobs may be waiting for this fetch
 
     async def _fetch(self, role: HelperRole) -> Weights:
+        entry = None
         try:
             entry = await asyncio.to_thread(chosen_entry, self._settings, role)
             log.info("fetching helper model", role=role, model=entry.name)
@@ -58,7 +64,10 @@ class ModelHelpers:
         except (SetupError, OSError) as error:
             loop = asyncio.get_running_loop()
             loop.call_later(_SECONDS_BEFORE_FETCHING_AGAIN, self._fetches.pop, role)
-            raise unavailable(role, str(error)) from None
+            fault = unavailable(role, str(error))
+            if entry and is_on_the_hub(entry):  # a download may well succeed at the next attempt
+                raise TransientFault(fault.code, fault.message) from None
+            raise fault from None
 
     async def call(self, command: Command) -> Any:
         """Runs the command in a helper's process. One that crashes or hangs is replaced."""
@@ -67,7 +76,7 @@ class ModelHelpers:
                 helper.send(command)
                 answer = await helper.receive(self._settings.engine_stall_seconds)
         except ProcessFailed as failure:
-            what = "made no progress" if failure.hung else "crashed"
+            what = "made no progress" if failure.hung else "crashed or ran out of memory"
             message = (
                 f"The process for word times, speakers and names {what}. See the worker's log."
             )

@@ -1,5 +1,6 @@
 """A process that runs helper models. It loads each on its first use, and then keeps it."""
 
+import re
 import traceback
 from collections.abc import Callable
 from functools import cache
@@ -30,6 +31,14 @@ from omnispool_worker.helper_models.words.timing import time_words
 from omnispool_worker.media.decoder.messages import Failure
 
 _NICENESS = 5  # helpers yield to the engine, which also serves the jobs that need no helper
+# What torch, onnxruntime and the system say of a shortage or a failing device. Such an error says
+# nothing about the weights.
+_PASSING_TROUBLE = re.compile(
+    r"MemoryError|out of memory|(cannot|can't|failed to|unable to) allocate|ALLOC_FAILED|bad_alloc|"
+    r"busy or unavailable|temporarily unavailable|too many open files|input/output error|"
+    r"stale file handle|can't start new thread",
+    re.IGNORECASE,
+)
 
 # How each family is loaded, and how it is checked before it gets a job's sound.
 _FAMILIES: dict[str, tuple[Callable[[str], Any], Callable[[Any], None]]] = {
@@ -51,6 +60,8 @@ def _model(weights: Weights) -> Any:
     except canary.CanaryFailed as failure:
         raise unavailable(entry.role, f"{entry.name} failed its canary: {failure}") from None
     except Exception as error:
+        if _PASSING_TROUBLE.search(f"{type(error).__name__}: {error}"):
+            raise  # ending the process frees its memory, and the pool has the job tried again
         traceback.print_exc()  # the message is safe to log: this model has seen no job's data
         reason = str(error).strip().partition("\n")[0]
         cause = f"{entry.name} does not run as a {entry.family} model: {reason}"
