@@ -33,7 +33,7 @@ _PANELS: dict[str, list[Any]] = {
         local.up,
         local.env,
     ],
-    "Check it": [doctor.doctor, doctor.check_model, bench.bench],
+    "Check it": [doctor.doctor, doctor.diagnose, doctor.check_model, bench.bench],
     "Use it": [
         jobs.submit,
         jobs.jobs,

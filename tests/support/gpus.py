@@ -1,4 +1,4 @@
-"""A program that answers as nvidia-smi does, and folders whose weights are all holes."""
+"""Programs that answer as nvidia-smi and nvcc do, and folders whose weights are all holes."""
 
 import json
 import math
@@ -19,6 +19,15 @@ def install_nvidia_smi(folder, monkeypatch, *cards, driver="580.65.06"):
     program.chmod(0o755)
     monkeypatch.setenv("PATH", f"{folder}:{os.environ['PATH']}")
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+
+
+def install_nvcc(folder, monkeypatch, release):
+    """Makes `folder` the machine's CUDA toolkit, which is empty if `release` is None."""
+    monkeypatch.setenv("CUDA_HOME", str(folder))
+    if release:
+        (program := folder / "bin/nvcc").parent.mkdir(exist_ok=True)
+        program.write_text(f"#!/bin/sh\necho Cuda compilation tools, release {release}")
+        program.chmod(0o755)
 
 
 def hollow_model(folder, config, parameters):

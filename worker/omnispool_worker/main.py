@@ -16,6 +16,7 @@ from omnispool_worker.helper_models.weights import chosen_entry, fetch_helper_we
 from omnispool_worker.lifecycle import Worker
 from omnispool_worker.pipeline.transcription.text_languages import text_classifier
 from omnispool_worker.preflight import checks
+from omnispool_worker.preflight.machine import check_machine
 
 log = structlog.get_logger()
 
@@ -48,8 +49,7 @@ def preload(entry: ModelEntry) -> None:
 
 def preflight(settings: Settings, entry: ModelEntry) -> None:
     """Raises a SetupError if one of the checks of `omnispool doctor` fails."""
-    findings = [*checks.check_versions(settings.allow_untested_versions), checks.check_device()]
-    findings += checks.check_model(entry)
+    findings = [*check_machine(settings.allow_untested_versions), *checks.check_model(entry)]
     deadline = time.monotonic() + _SERVICE_WAIT_SECONDS
     while True:
         services = list(checks.check_services(settings))

@@ -99,9 +99,15 @@ def install_engine(
     """Install the tested vLLM build for this machine into the current environment."""
     from omnispool_cli import engine_install
     from omnispool_worker.gpus import list_gpus
+    from omnispool_worker.preflight.machine import check_device
 
     if device == "auto":
         device = "cuda" if list_gpus() else "cpu"
     print_note(f"Installing vLLM for {device}. It takes about 6 GB.")
     engine_install.install(device, wheel)
-    print_note("The engine is installed. Try: omnispool demo")
+    if failed := [finding for finding in check_device() if finding.level == "failed"]:
+        print_note("The engine is installed, but a worker cannot start yet.", "yellow")
+        for finding in failed:
+            print_note(str(finding), "yellow")
+    else:
+        print_note("The engine is installed. Try: omnispool demo")

@@ -24,7 +24,7 @@ from omnispool.runtime.processes import is_alive, with_descendants
 from omnispool.runtime.stalls import Stall
 from omnispool.runtime.wire_format import MalformedMessage, WireFormat
 
-_INHERITED_VARIABLES = ("PATH", "PYTHONPATH", "PYTHONHOME", "LD_LIBRARY_PATH", "LANG")
+_INHERITED_VARIABLES = ("PATH", "PYTHONPATH", "PYTHONHOME", "LD_LIBRARY_PATH", "LANG", "CC")
 _FORK_SECONDS = 120  # the first fork waits until the fork server has loaded its libraries
 _MAX_IDLE = 16
 _CHECK_SECONDS = 0.5

@@ -7,7 +7,7 @@ from omnispool_worker.engine.configuration import GIB
 from omnispool_worker.engine.gpu_plan import plan_for_gpu
 from omnispool_worker.engine.model_size import read_model_size
 from omnispool_worker.gpus import Gpu
-from tests.support.gpus import MIB, hollow_model
+from tests.support.gpus import MIB, hollow_model, install_nvcc
 
 QWEN_7B = {
     "hidden_size": 3584,
@@ -29,6 +29,11 @@ MODELS = {
     ),
     "minicpm-o-2.6": (QWEN_7B, {"llm.all": 8.4e9, "tts.all": 0.3e9}),
 }
+QWEN3_8B = (
+    {"hidden_size": 4096, "num_hidden_layers": 36, "num_attention_heads": 32}
+    | {"num_key_value_heads": 8, "head_dim": 128, "intermediate_size": 12288},
+    {"all": 8.19e9},
+)
 T4, CARD_24, H100 = (
     Gpu("card", 0, total * MIB, capability=capability)
     for total, capability in ((15360, 7.5), (24564, 8.9), (81559, 9))
@@ -39,7 +44,8 @@ T4, CARD_24, H100 = (
 def plan(tmp_path):
     def plan(model, gpu, *lines):
         (tmp_path / "models.toml").write_text("\n".join([f'[models."{model}"]', *lines]))
-        size = read_model_size(hollow_model(tmp_path / model, *MODELS[model]))
+        files = QWEN3_8B if model == "qwen3-8b" else MODELS[model]
+        size = read_model_size(hollow_model(tmp_path / model, *files))
         return plan_for_gpu(load_catalogue(tmp_path / "models.toml")[model], size, gpu)
 
     return plan
@@ -85,3 +91,22 @@ def test_the_entrys_own_settings_stay_and_are_counted(plan):
     assert own.needed > plan("qwen2-audio-7b", CARD_24).needed
     shared = plan("whisper-large-v3", H100, "engine_cuda.gpu_memory_utilization = 0.15")
     assert shared.arguments["max_num_seqs"] < 32
+
+
+def test_a_text_models_memory_goes_to_its_context_and_not_to_one_step(plan):
+    small, large = plan("qwen3-8b", CARD_24), plan("qwen3-8b", H100)
+    assert small.fits
+    assert small.arguments["max_num_batched_tokens"] <= 4096
+    assert small.arguments["max_model_len"] > 30_000
+    assert large.arguments["max_num_batched_tokens"] == 8192
+
+
+def test_a_b200_does_without_flashinfer_unless_it_can_be_built(plan, tmp_path, monkeypatch):
+    b200 = Gpu("card", 0, 180 * GIB, capability=10.0)
+    install_nvcc(tmp_path, monkeypatch, release=None)
+    assert plan("qwen3-8b", b200).arguments["attention_backend"] == "TRITON_ATTN"
+    assert "attention_backend" not in plan("qwen3-8b", H100).arguments
+    own = plan("qwen3-8b", b200, 'engine.attention_config = { backend = "FLASH_ATTN" }')
+    assert "attention_backend" not in own.arguments
+    install_nvcc(tmp_path, monkeypatch, release="13.0")
+    assert "attention_backend" not in plan("qwen3-8b", b200).arguments

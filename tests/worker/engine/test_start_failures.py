@@ -19,7 +19,9 @@ from tests.system.test_local_stack import environment_without_a_stack
         ("CUDA error: no kernel image is available for execution on the device", "float16"),
         ("cannot import name 'X' from 'transformers_modules.abc.processing'", "`revision`"),
         ("Engine core initialization failed. Failed core proc(s): {}", "more memory"),
-        ("Something\nnew", "omnispool doctor"),
+        ("Something\nnew", "omnispool diagnose whisper-base"),
+        ("Failed to find C compiler. Please specify via CC environment", "build-essential"),
+        ("Could not find nvcc and default cuda_home='/usr/local/cuda' doesn't exist", "toolkit"),
     ],
 )
 def test_each_cause_gets_one_short_line_with_its_remedy(error, remedy):
@@ -50,3 +52,15 @@ def test_a_local_stack_ends_with_the_cause_and_its_remedy_and_no_traceback(tmp_p
     last_line = outcome.stderr.splitlines()[-1]
     assert "its cache cannot hold one request" in last_line
     assert "Raise `kv_cache_memory_bytes`" in last_line
+
+
+@pytest.mark.engine
+@pytest.mark.slow
+def test_diagnose_starts_an_engine_with_no_services_and_no_compiler(tmp_path):
+    environment = environment_without_a_stack() | {"CXX": str(tmp_path / "none")}
+    environment["TORCHINDUCTOR_CACHE_DIR"] = str(tmp_path)
+    command = [*OMNISPOOL, "diagnose", "whisper-tiny"]
+    outcome = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=500)
+    assert (outcome.returncode, outcome.stderr) == (0, ""), outcome.stdout
+    assert "Applied the patch encoder_order" in outcome.stdout
+    assert "whisper-tiny started, and passed its canary." in outcome.stdout

@@ -75,15 +75,6 @@ def test_cards_come_in_the_order_that_vllm_takes_them(cards, monkeypatch):
     assert [(gpu.name, gpu.capability) for gpu in list_gpus()] == [(LARGE[0], 9), (SMALL[0], 7.5)]
 
 
-def test_an_old_driver_is_named_with_its_remedy(cards, monkeypatch):
-    cards(LARGE, driver="550.54.15")
-    finding = checks.check_device()
-    assert finding.level != "ok"
-    assert "580" in finding.remedy
-    monkeypatch.setenv("VLLM_ENABLE_CUDA_COMPATIBILITY", "1")
-    assert checks.check_device().level == "ok"
-
-
 @pytest.mark.parametrize(
     "line", ["enable_lora = true", 'revision = "main"', 'logprobs_mode = "raw_logits"']
 )
@@ -100,11 +91,3 @@ def test_remote_code_is_pinned_unless_the_weights_are_others(tmp_path):
     entry = load_catalogue(tmp_path / "models.toml")["minicpm-o-2.6"]
     assert entry.revision is None
     assert "Pin" in next(checks.check_model(entry)).remedy
-
-
-def test_version_skew_fails_unless_it_is_allowed(monkeypatch):
-    assert {finding.level for finding in checks.check_versions(False)} == {"ok"}
-    monkeypatch.setitem(checks.TESTED, "transformers", "4.0.0")
-    for allowed, level in ((False, "failed"), (True, "warning")):
-        (skewed,) = [finding for finding in checks.check_versions(allowed) if finding.level != "ok"]
-        assert (skewed.level, "install-engine" in skewed.remedy) == (level, True)

@@ -11,6 +11,7 @@ import psutil
 from omnispool.errors import SetupError
 from omnispool.models.catalogue import ModelEntry, overlay
 from omnispool.runtime.tracing import otlp_endpoint, otlp_protocol
+from omnispool_worker.engine.compilers import add_own_programs_to_path, environment_for_compilers
 from omnispool_worker.engine.patches.table import PATCHES_VARIABLE
 
 GIB = 1024**3
@@ -147,8 +148,11 @@ def is_cpu_build() -> bool:
 
 
 def prepare_environment(of_family: dict[str, str]) -> None:
-    """Sets vLLM's variables, before it is imported. What the operator has set stays."""
-    wanted = _ENVIRONMENT | (_ENVIRONMENT_ON_CPU if is_cpu_build() else {}) | of_family
+    """Sets vLLM's variables, before it is imported. The operator's override all but a family's."""
+    os.environ.update(of_family)
+    wanted = _ENVIRONMENT | (_ENVIRONMENT_ON_CPU if is_cpu_build() else {})
+    add_own_programs_to_path()
+    wanted |= environment_for_compilers(is_cpu_build())
     if is_cpu_build() and "VLLM_CPU_OMP_THREADS_BIND" not in os.environ:
         cores = min(len(os.sched_getaffinity(0)), psutil.cpu_count(logical=False) or 1)
         # The model then runs in the engine's core process, which saves starting another process.

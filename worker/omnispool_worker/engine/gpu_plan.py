@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from omnispool.models.catalogue import ModelEntry
+from omnispool_worker.engine.compilers import has_cuda_toolkit
 from omnispool_worker.engine.configuration import GIB, own_arguments
 from omnispool_worker.engine.model_size import ModelSize, read_model_size
 from omnispool_worker.gpus import Gpu
@@ -19,10 +20,12 @@ _MOST_OF_A_CARD = 0.92
 _OVERHEAD_BYTES = GIB  # for CUDA's context and graphs
 _LARGEST_BATCH = 256
 _TOKEN_BUDGETS = (32768, 16384, 8192, 4096)
+_TEXT_TOKEN_BUDGET = 8192  # more would only delay the answers that are being written
 _SHARE_FOR_ACTIVATIONS = 0.15
 _CONTEXT_INCREMENT, _LEAST_CONTEXT = 1024, 2048
 _WINDOW_TOKENS = 1024  # a usual request: 30 s of sound, and its transcript
 _BFLOAT16_CAPABILITY = 8
+_DATACENTRE_BLACKWELL = 10  # the major compute capability of the B200 and B300
 
 
 @dataclass(frozen=True)
@@ -73,7 +76,10 @@ def plan_for_gpu(entry: ModelEntry, size: ModelSize, gpu: Gpu) -> GpuPlan:
     budget = next(affordable, _LEAST_CONTEXT)
 
     def batched_tokens(context: int) -> int:
-        return int(own.get("max_num_batched_tokens", max(budget, context)))
+        # Text is read in pieces, but all of a request's media must fit one iteration.
+        is_text = entry.reads_transcripts
+        tokens = min(budget, _TEXT_TOKEN_BUDGET) if is_text else max(budget, context)
+        return int(own.get("max_num_batched_tokens", tokens))
 
     def cache_tokens(context: int) -> int:
         cache = room - batched_tokens(context) * activation_bytes_per_token
@@ -93,6 +99,10 @@ def plan_for_gpu(entry: ModelEntry, size: ModelSize, gpu: Gpu) -> GpuPlan:
     }
     if entry.context_tokens:
         arguments["max_model_len"] = context
+    # On these cards vLLM chooses FlashInfer even where it cannot be built (platforms/cuda.py:158).
+    prefers_flashinfer = int(gpu.capability or 0) == _DATACENTRE_BLACKWELL
+    if prefers_flashinfer and "attention_config" not in own and not has_cuda_toolkit():
+        arguments["attention_backend"] = "TRITON_ATTN"
     one_request = (size.encoder_positions + context) * cache_per_token
     cache = max(one_request, own.get("kv_cache_memory_bytes", 0))
     needed = (

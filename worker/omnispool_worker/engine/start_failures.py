@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from omnispool.errors import OmnispoolError, SetupError
 from omnispool.models.catalogue import ModelEntry
 from omnispool.runtime.memory import MEMORY_REMEDY
+from omnispool_worker.engine.compilers import COMPILER_REMEDY
 
 # This variable names the file to which the patch `start_errors` appends the engine's errors.
 ERRORS_FILE_VARIABLE = "ENGINE_ERRORS_FILE"
@@ -27,6 +28,17 @@ _CAUSES = [
         r"unsupported display driver|PTX was compiled with an unsupported toolchain",
         "the GPU's driver is too old",
         DRIVER_REMEDY,
+    ),
+    (
+        r"Failed to find C compiler|Python\.h: No such file|InvalidCxxCompiler|cuda_utils\.c",
+        "it could not compile its kernels",
+        COMPILER_REMEDY,
+    ),
+    (
+        r"Could not find nvcc|nvcc: not found|Ninja build failed|No such file or directory: .ninja",
+        "a kernel of FlashInfer's could not be built",
+        'Install the CUDA toolkit 13, or set `attention_backend = "TRITON_ATTN"` in {table} and '
+        "leave VLLM_USE_FLASHINFER_SAMPLER unset.",
     ),
     (
         r"Free memory on device|Available memory on node",
@@ -82,7 +94,8 @@ def explain(entry: ModelEntry, tracebacks: str, cause: str) -> str:
         if re.search(pattern, tracebacks):
             advice = remedy.format(table=table)
             return f"vLLM could not start {entry.name}: {meaning} ({cause}). {advice}"
-    return f"vLLM could not start {entry.name} ({cause}). Check {table}, and run: omnispool doctor"
+    advice = f"Check {table}, and run: omnispool diagnose {entry.name}"
+    return f"vLLM could not start {entry.name} ({cause}). {advice}"
 
 
 @contextmanager

@@ -39,7 +39,7 @@ class Family(ABC):
     engine: ClassVar[Literal["vllm", "parakeet"]] = "vllm"
     engine_arguments: ClassVar[dict[str, Any]] = {}
     vllm_changes: ClassVar[VllmChanges] = VllmChanges()
-    environment: ClassVar[dict[str, str]] = {}
+    environment: ClassVar[dict[str, str]] = {}  # which the operator cannot override
     detects_language = False
     # False if the model writes in whichever language it hears, and cannot be told one.
     takes_language = True

@@ -1,7 +1,7 @@
 """Any architecture that has vLLM's transcription interface, which supplies its prompts."""
 
 import math
-from typing import Any
+from typing import Any, ClassVar
 
 import soxr
 
@@ -27,6 +27,8 @@ class Speech(Family):
     vllm_changes = VllmChanges(
         patches=("encoder_order",), fixed_arguments={"enable_prefix_caching": False}
     )
+    # The patch is for vLLM's V1 model runner, and which kind a model is shows only once it loads.
+    environment: ClassVar[dict[str, str]] = {"VLLM_USE_V2_MODEL_RUNNER": "0"}
     is_recogniser = True
     hint_may_cost_words = True  # assumed, since it is not known for each architecture
 

@@ -1,16 +1,12 @@
-"""What `omnispool doctor` and a starting worker check. Nothing here imports torch."""
+"""Checks of models and services, for `omnispool doctor` and a starting worker, without torch."""
 
-import os
 from collections.abc import Callable, Iterator
 from contextlib import closing
-from dataclasses import dataclass
-from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
-from typing import Literal, get_args
+from typing import get_args
 
 from omnispool.errors import OmnispoolError, SetupError
 from omnispool.models.catalogue import HelperRole, ModelEntry
-from omnispool.models.tested_versions import TESTED
 from omnispool.queue.publisher import JobQueue
 from omnispool.runtime.memory import available_memory
 from omnispool.settings import Settings
@@ -21,80 +17,15 @@ from omnispool_worker.engine.configuration import engine_arguments, is_cpu_build
 from omnispool_worker.engine.gpu_plan import cards_needed, plan_for_gpu
 from omnispool_worker.engine.model_size import ModelSize, read_model_size
 from omnispool_worker.engine.parakeet.batching import batch_sizes
-from omnispool_worker.engine.start_failures import DRIVER_REMEDY, LEAST_DRIVER
 from omnispool_worker.engine.weights import fetch_weights, what_is_wrong
 from omnispool_worker.families import FAMILIES
 from omnispool_worker.gpus import Gpu, list_gpus
 from omnispool_worker.helper_models.weights import chosen_entry, fetch_helper_weights, is_on_the_hub
+from omnispool_worker.preflight.machine import Finding
 from omnispool_worker.preflight.memory_needs import parakeet_worker_gb
 
 _GB = 1e9
 _PARAKEET_GPU_BYTES_BESIDE_WEIGHTS = 1.8 * _GB
-_PACKAGES_OF_CUDA_13 = ("nvidia-cudnn-cu13", "nvidia-nccl-cu13")
-
-
-@dataclass(frozen=True)
-class Finding:
-    subject: str
-    level: Literal["ok", "warning", "failed"]
-    detail: str
-    remedy: str = ""
-
-    def __str__(self) -> str:
-        return f"{self.subject}: {self.detail} {self.remedy}".strip()
-
-
-def _installed(*names: str) -> tuple[str, str] | None:
-    for name in names:
-        try:
-            return name, version(name)
-        except PackageNotFoundError:
-            continue
-    return None
-
-
-def check_versions(allow_untested: bool) -> Iterator[Finding]:
-    """Compares the engine's libraries with the tested versions."""
-    install = "Run: omnispool install-engine"
-    for name, tested in TESTED.items():
-        found = _installed(name, f"{name}-cpu")
-        if found is None:
-            yield Finding(name, "failed", "It is not installed.", install)
-        elif found[1].partition("+")[0] == tested:
-            yield Finding(name, "ok", " ".join(found))
-        else:
-            yield Finding(
-                name,
-                "warning" if allow_untested else "failed",
-                f"{found[1]} is installed, and {tested} is the tested version.",
-                f"{install} (or set OMNISPOOL_ALLOW_UNTESTED_VERSIONS=true).",
-            )
-
-
-def check_device() -> Finding:
-    gpus = list_gpus()
-    listing = "; ".join(f"{gpu.name}, {gpu.free / _GB:.1f} GB free" for gpu in gpus)
-    if not is_cpu_build():
-        if gpus:
-            return _check_driver(gpus[0].driver, listing)
-        # Only warn: vLLM may see a GPU that nvidia-smi does not, and fails by itself if not.
-        remedy = "Check the driver, or run: omnispool install-engine --device cpu"
-        return Finding("GPU", "warning", "nvidia-smi shows none for this GPU build.", remedy)
-    if gpus:
-        remedy = "Run: omnispool install-engine --device cuda"
-        return Finding("GPU", "warning", f"The CPU build leaves this idle: {listing}.", remedy)
-    free = available_memory() / _GB
-    return Finding("GPU", "ok", f"None. Models run on the CPU, with {free:.1f} GB of memory free.")
-
-
-def _check_driver(driver: int | None, listing: str) -> Finding:
-    is_compatible = os.environ.get("VLLM_ENABLE_CUDA_COMPATIBILITY", "0").lower() in ("1", "true")
-    if driver is None or driver >= LEAST_DRIVER or is_compatible:
-        return Finding("GPU", "ok", listing)
-    # Only warn without CUDA 13's packages: the user's own vLLM build may suit an older driver.
-    needs_newer = any(_installed(name) for name in _PACKAGES_OF_CUDA_13)
-    detail = f"Its driver, {driver}, is too old for CUDA 13."
-    return Finding("GPU", "failed" if needs_newer else "warning", detail, DRIVER_REMEDY)
 
 
 def check_model(entry: ModelEntry) -> Iterator[Finding]:
@@ -174,7 +105,7 @@ def _check_cards(
 def _whether_it_fits(subject: str, detail: str, fits: bool, may_fit: bool) -> Finding:
     if fits:
         return Finding(subject, "ok", detail)
-    remedy = "Stop what else holds memory, choose a smaller model, or see docs/models.md."
+    remedy = "Stop what else holds memory, choose a smaller model, or see docs/gpu.md."
     return Finding(subject, "warning" if may_fit else "failed", detail, remedy)
 
 
