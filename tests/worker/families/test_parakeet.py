@@ -59,6 +59,7 @@ def test_punctuation_takes_no_time_and_does_not_count_in_the_probability(parakee
 
 def test_a_hint_in_prose_boosts_only_its_rare_words(parakeet):
     assert parakeet.terms_of("Thank you for calling about Zyrtec. Mink") == ["Zyrtec", "Mink"]
+    assert parakeet.terms_of("THE TRUE STORY OF KUBERNETES") == ["kubernetes"]
 
 
 @pytest.mark.parametrize("pieces", ["▁H el st one", "▁ H e l s t o n e"])

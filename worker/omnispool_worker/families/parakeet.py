@@ -108,11 +108,12 @@ class Parakeet(Family):
         """Returns the words of the hint that are worth boosting.
 
         Common words have few tokens. They are left out, the more so from a hint in prose, where
-        a capital letter marks a name.
+        a capital letter marks a name unless all are capitals.
         """
         terms = []
         for words in map(_WORD.findall, _BETWEEN_PHRASES.split(hint)):
-            for index, word in enumerate(words):
+            is_shouted = len(words) > _MAX_WORDS_OF_A_NAME and "".join(words).isupper()
+            for index, word in enumerate(map(str.lower, words) if is_shouted else words):
                 is_a_name = len(words) <= _MAX_WORDS_OF_A_NAME or (index and not word.islower())
                 tokens = self.model.tokenizer.encode(word, add_special_tokens=False)
                 if len(tokens) >= (2 if is_a_name else 4):

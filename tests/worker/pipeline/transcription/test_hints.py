@@ -107,6 +107,7 @@ def test_a_hint_gives_spellings(merge, plain, hinted, expected):
         ("我明天不去冬景", "我明天要去冬景", HINT),
         ("我明天不去。", "我明天要去。", "我要去东京。"),
         ("东京很大，人很多。", "很大，人很多。", HINT),
+        ("NASA saw the predecessors.", "NASA SAW THE PREDECESSORS.", "NASA HAD ITS PREDECESSORS"),
         ("He was faithless.", "He was faith.", "faith"),
         ("He was unfaithful.", "He was faithful.", "faithful"),
         ("It was the book.", "It was Thank book.", PROSE),

@@ -118,6 +118,8 @@ def _in_place_of(old: Words, terms: Words) -> Words:
     """Gives terms the old words' punctuation and capital, and equal shares of their time."""
     (opening, first, _), closing = _parts(old[0].text), _parts(old[-1].text)[2]
     texts = [term.text + ("" if UNSPACED.search(term.text) else " ") for term in terms]
+    if len(old) == 1 and first.lower() == _text(terms):
+        return old  # a term in small letters says nothing against the model's capitals
     is_capital = first[:1].isupper() and texts[0].islower()
     texts[0] = opening + (texts[0].capitalize() if is_capital else texts[0])
     texts[-1] = texts[-1].rstrip() + closing
