@@ -1,65 +1,71 @@
-"""Diarization error, beside Senko's, and the count of readers."""
+"""Diarization error and the count of speakers, beside Senko's, on both parts of the recordings."""
 
+from collections import Counter
 from collections.abc import Iterable
+from itertools import groupby
 
 import senko
 from pyannote.core import Annotation, Segment, Timeline
 from pyannote.metrics.diarization import DiarizationErrorRate
 
-from benchmarks.accuracy.bench import Bench, is_a_call, with_answers
+from benchmarks.accuracy.bench import Bench
+from benchmarks.accuracy.conversations import Turn
+from benchmarks.accuracy.speaker_data import PARTS, read_rttm, recordings
+from benchmarks.joining import write_in_a_row
+from omnispool.schemas.results import WarningCode
 
 _COLLAR_SECONDS = 0.5  # a quarter on each side of a boundary
 
 
-def _annotation(turns: Iterable[tuple[float, float, str]]) -> Annotation:
+class _Score:
+    """Adds up one tool's errors on some recordings."""
+
+    def __init__(self) -> None:
+        self._errors = DiarizationErrorRate(collar=_COLLAR_SECONDS)
+        self._right_counts = self._recordings = 0
+
+    def add(self, reference: Annotation, found: Annotation, seconds: float) -> None:
+        self._errors(reference, found, uem=Timeline([Segment(0, seconds)]))
+        self._right_counts += len(found.labels()) == len(reference.labels())
+        self._recordings += 1
+
+    def __str__(self) -> str:
+        return f"{abs(self._errors):.1%} ({self._right_counts} of {self._recordings})"
+
+
+def _annotation(turns: Iterable[Turn]) -> Annotation:
     annotation = Annotation()
     for track, (start, end, speaker) in enumerate(turns):
         annotation[Segment(start, end), track] = speaker
     return annotation
 
 
-def _from_rttm(text: str) -> Annotation:
-    rows = [line.split() for line in text.splitlines() if line.startswith("SPEAKER")]
-    return _annotation((float(row[3]), float(row[3]) + float(row[4]), row[7]) for row in rows)
-
-
 def run(bench: Bench) -> None:
-    print("\nDiarization error in mono, with the count not given (and the speakers found)")
-    answers = with_answers(bench.conversations, ".rttm")
-    mixed = {path: bench.joined(path.stem, [path]) for path in answers}
-    jobs = bench.run(list(mixed.values()), speakers=True)
+    print("\nDiarization error in mono, with the count not given (and how often it was right)")
     peer = senko.Diarizer(device="cpu", warmup=False, quiet=True)
-    totals: dict[str, dict[str, DiarizationErrorRate]] = {}
-    for path, job in zip(answers, jobs, strict=True):
-        reference = _from_rttm(answers[path].read_text())
-        segments = (peer.diarize(str(mixed[path])) or {}).get("merged_segments", [])
-        found = {
-            "omnispool": _from_rttm(bench.cluster.client.result(job.id, "rttm")),
-            "Senko": _annotation((s["start"], s["end"], s["speaker"]) for s in segments),
+    for part in PARTS:
+        _run_part(bench, peer, part)
+
+
+def _run_part(bench: Bench, peer: senko.Diarizer, part: str) -> None:
+    talks = sorted(recordings(bench.conversations, part), key=lambda each: each[0])
+    totals, warned = (_Score(), _Score()), Counter[tuple[bool, bool]]()
+    for kind, of_kind in groupby(talks, key=lambda each: each[0]):
+        paths = {
+            write_in_a_row([talk.sound], bench.scratch / f"{part}_{kind}_{name}.wav"): talk
+            for _, name, talk in of_kind
         }
-        metrics = totals.setdefault(
-            "calls" if is_a_call(path) else "meetings",
-            {name: DiarizationErrorRate(collar=_COLLAR_SECONDS) for name in found},
-        )
-        whole = Timeline([Segment(0, job.result.duration)])
-        cells = [
-            f"{name} {metrics[name](reference, turns, uem=whole):6.1%} ({len(turns.labels())})"
-            for name, turns in found.items()
-        ]
-        print(f"  {path.stem:24}{len(reference.labels())} speakers: {', '.join(cells)}")
-    for kind, metrics in totals.items():
-        cells = [f"{name} {100 * abs(metric):.1f}%" for name, metric in metrics.items()]
-        print(f"  All {kind}: {', '.join(cells)}")
-    _count_readers(bench)
-
-
-def _count_readers(bench: Bench) -> None:
-    recordings = {
-        f"The chapter of reader {reader}": bench.joined(reader, clips)
-        for reader, clips in bench.readers("train-clean-100").items()
-    }
-    if in_turn := bench.readers_in_turn():
-        recordings[f"{len(bench.readers('test-other'))} readers taking turns"] = in_turn
-    jobs = bench.run(list(recordings.values()), speakers=True)
-    for name, job in zip(recordings, jobs, strict=True):
-        print(f"  {name}: {len(job.result.speakers)} speaker(s)")
+        scores = _Score(), _Score()
+        for path, job in zip(paths, bench.run(list(paths), speakers=True), strict=True):
+            reference = _annotation(paths[path].turns)
+            ours = _annotation(read_rttm(bench.cluster.client.result(job.id, "rttm")))
+            segments = (peer.diarize(str(path)) or {}).get("merged_segments", [])
+            theirs = _annotation((s["start"], s["end"], s["speaker"]) for s in segments)
+            for score, found in zip((*scores, *totals), (ours, theirs) * 2, strict=True):
+                score.add(reference, found, job.result.duration)
+            codes = {warning.code for warning in job.result.warnings}
+            is_right = len(ours.labels()) == len(reference.labels())
+            warned[is_right, WarningCode.UNCERTAIN_SPEAKERS in codes] += 1
+        print(f"  {part}, {kind}: omnispool {scores[0]}, Senko {scores[1]}")
+    print(f"  {part}, all: omnispool {totals[0]}, Senko {totals[1]}")
+    print(f"  {part}: warned of {warned[False, True]} wrong counts and {warned[True, True]} right")

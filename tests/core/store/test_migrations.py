@@ -1,5 +1,6 @@
 """The migrations make the declared tables. What release 0.1.0 stored gets the records it needs."""
 
+import json
 from datetime import date
 
 import pytest
@@ -175,3 +176,21 @@ def test_steps_leave_the_table_of_jobs_and_none_runs_for_a_job_that_has_ended(re
     ]
     assert sql(released, "SELECT job_id, step FROM job_checkpoints") == [("job_1", 1)]
     assert sql(released, "SELECT count(*) FROM jobs") == [(3,)]
+
+
+def test_voices_of_the_earlier_form_are_found_again_and_other_work_is_kept(released):
+    upgrade_to(released, "0014")
+    insert_jobs(released, 2, status="'running'")
+    insert_jobs(released, 1, id="'job_3'", status="'cancelled'", finished_at="now()")
+    voices = json.dumps({"text": "\0", "voices": "AAAA"})
+    plain = json.dumps({"text": '"voices": "', "voices": None})
+    of_job = f"CASE n WHEN 1 THEN '{plain}' ELSE '{voices}' END::json"
+    stretch = {"number": "1", "kind": "'stretch'", "status": "'succeeded'", "output": of_job}
+    line = {"model": "'m'", "priority": "'normal'", "owner": "'team'"}
+    insert_rows(released, "steps", 3, job_id="'job_' || n", **stretch, **line)
+    window = {"step": "2", '"window"': "'w'", "content": of_job}
+    insert_rows(released, "job_checkpoints", 3, job_id="'job_' || n", **window)
+    migrate(released)
+    statuses = sql(released, "SELECT status FROM steps ORDER BY job_id")
+    assert statuses == [("succeeded",), ("queued",), ("cancelled",)]
+    assert sql(released, "SELECT job_id FROM job_checkpoints") == [("job_1",)]

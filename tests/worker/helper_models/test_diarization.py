@@ -1,5 +1,7 @@
 """Naming voices, on made-up embeddings whose owners are known."""
 
+from itertools import groupby
+
 import numpy as np
 import pytest
 
@@ -11,20 +13,25 @@ PEOPLE = np.eye(8, 32)
 TURN = 100  # frames, which is 3.2 s
 
 
-def settle(order, least=None, most=None, frames=TURN):
-    """Each window has two turns, and each turn has one word in its middle."""
+def unit(vectors):
+    return (vectors / np.linalg.norm(vectors, axis=1, keepdims=True)).astype("f4")
+
+
+def settle(order, least=None, most=None, people=PEOPLE):
+    """Each window has one turn, and each turn has one word."""
     random, windows = np.random.default_rng(0), []
-    for first in range(0, len(order), 2):
-        people = order[first : first + 2]
-        vectors = PEOPLE[people] + random.normal(0, 0.06, (len(people), 32))
+    for turn, person in enumerate(order):
+        vector = unit(people[[person]] + random.normal(0, 0.06, (1, 32)))
         voices = WindowVoices(
-            sources=np.arange(2 * TURN) + first * TURN,
-            chunks=np.array([[0, 2 * TURN]]),
-            chunk_of_clip=np.zeros(len(people), int),
-            voice_of_clip=np.unique(people, return_inverse=True)[1],
-            activity=np.array([(n, n * TURN, n * TURN + frames) for n in range(len(people))]),
-            embeddings=(vectors / np.linalg.norm(vectors, axis=1, keepdims=True)).astype("f4"),
-            seconds_alone=np.full(len(people), frames * 0.032, "f4"),
+            sources=np.arange(TURN) + turn * TURN,
+            at_once=np.ones(TURN, "u1"),
+            clip_of_frame=np.zeros(TURN, int),
+            chunk_starts=np.array([0]),
+            voices=np.full((1, 1, TURN), 100, "u1"),
+            embeddings=vector,
+            narrowband_embeddings=-vector,
+            is_narrowband=np.array([False]),
+            is_utterance=np.array([True]),
         )
         windows.append(HELPER_MESSAGES.encode(voices))
     times = np.arange(len(order))[:, None] * 3200 + [100, 400]
@@ -51,9 +58,26 @@ def test_the_count_keeps_to_its_bounds(least, most, count):
     assert {speaker for _, _, speaker in found.turns} == set(range(count))
 
 
-@pytest.mark.parametrize("order", [[0], [0, 1, 2]])
-def test_too_little_speech_gives_one_speaker(order):
-    assert set(settle(order, least=2, frames=15).word_speakers) == {0}
+def test_there_are_no_more_speakers_than_clips():
+    assert settle([0, 0], least=3).word_speakers == [0, 1]
+
+
+def test_the_count_is_in_doubt_only_between_clearly_two_voices_and_clearly_one():
+    def counts(similarity, **bounds):
+        people = np.array(
+            [PEOPLE[0], similarity * PEOPLE[0] + (1 - similarity**2) ** 0.5 * PEOPLE[1]]
+        )
+        found = settle([0, 1] * 10, people=people, **bounds)
+        return len(set(found.word_speakers)), found.other_count
+
+    similarities = np.linspace(0.5, 1, 21)
+    assert [key for key, _ in groupby(map(counts, similarities))] == [
+        (2, None),
+        (2, 1),
+        (1, 2),
+        (1, None),
+    ]
+    assert {counts(each, least=2, most=2) for each in similarities} == {(2, None)}
 
 
 def test_words_with_no_voice_found_are_one_speakers_turn():

@@ -8,7 +8,8 @@ import onnx
 import psutil
 import pytest
 
-from omnispool_worker.samples import SENTENCES
+from benchmarks.accuracy.conversations import by_telephone
+from omnispool_worker.samples import SENTENCES, deepened, speech_samples
 from tests.support.cluster import eventually
 from tests.support.media import RATE, SHARED, needs_recordings, silence, tone, wav
 from tests.support.scripted import script
@@ -71,6 +72,33 @@ def test_two_voices_are_told_apart_and_named(service):
         assert 0.7 < speaker.seconds / (len(sound) / RATE) < 1.05  # pauses are not counted
     bounded = finish(service, dialogue(), max_speakers=1, **fields).result
     assert bounded.text == f"[Ann] {TEXT} {TEXT}"
+
+
+def with_pauses(*sounds):
+    """Returns them in a row, and the time of the middle of each."""
+    parts = [np.concatenate([sound, silence(0.6)]) for sound in sounds]
+    starts = np.cumsum([0, *map(len, parts)])
+    return wav(np.concatenate(parts)), [
+        (start + len(sound) / 2) / RATE for start, sound in zip(starts, sounds, strict=False)
+    ]
+
+
+def speakers_at(service, recording, times):
+    turns = finish(service, recording, speakers=True, **saying("The river")).result.turns
+    return "".join(t.speaker for time in times for t in turns if t.start <= time <= t.end)
+
+
+@pytest.mark.parametrize(("voice", "speakers"), [(deepened, "ABABA"), (np.asarray, "AAAAA")])
+def test_answers_of_one_word_are_credited_to_whoever_gave_them(service, voice, speakers):
+    river, garden, window = map(speech_samples, SENTENCES)
+    one, other = voice(garden[2400:9600]), voice(river[1600:8000])  # "garden" and "river"
+    assert speakers_at(service, *with_pauses(river, one, garden, other, window)) == speakers
+
+
+def test_a_voice_that_goes_on_by_telephone_is_one_person_and_another_there_is_not(service):
+    river, garden, window = map(speech_samples, SENTENCES)
+    called = map(by_telephone, (window, river, garden, deepened(window), deepened(garden)))
+    assert speakers_at(service, *with_pauses(river, garden, window, *called)) == "AAAAAABB"
 
 
 def test_too_little_speech_is_one_speaker_and_none_is_nobody(service):

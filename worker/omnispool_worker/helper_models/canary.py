@@ -31,7 +31,7 @@ def check_aligner(aligner: Aligner) -> None:
 def check_segmentation(segmentation: Segmentation) -> None:
     """Checks that the model finds a voice in a sentence, and none in the silence before it."""
     sound = np.concatenate([_SILENCE, speech_samples("river")])
-    speaks = segmentation.activity(sound[None])[0].any(axis=0)
+    speaks = segmentation.activity(sound[None]).speech[0] > 0.5
     in_silence, in_speech = np.split(speaks, [len(_SILENCE) // FRAME_SAMPLES])
     if in_silence.mean() > 0.2 or in_speech.mean() < 0.5:
         raise CanaryFailed("It does not tell speech from silence.")

@@ -3,9 +3,12 @@
 from dataclasses import dataclass
 from typing import get_args
 
+import numpy as np
+from numpy.typing import NDArray
+
 from omnispool.models.catalogue import HelperEntry
 from omnispool_worker.media.audio.mixing import Samples
-from omnispool_worker.media.audio.windows import Indices, Window
+from omnispool_worker.media.audio.windows import Indices, Mask, Window
 from omnispool_worker.media.decoder.messages import Failure
 from omnispool_worker.media.decoder.wire_format import format_with_arrays
 
@@ -69,15 +72,17 @@ class FindVoices:
 
 @dataclass(frozen=True)
 class WindowVoices:
-    """Holds a window's voices, which have no names yet, cut into clips of a few seconds."""
+    """Holds a window's speech as clips, in each of which one person speaks alone."""
 
     sources: Indices  # each frame's number in the recording
-    chunks: Indices  # (chunk, 2): the frames that the segmentation model took at once
-    chunk_of_clip: Indices
-    voice_of_clip: Indices  # a voice belongs to one chunk
-    activity: Indices  # (span, 3): a clip, the frame at which it starts speaking, and the end
+    at_once: NDArray[np.uint8]  # how many people speak in each frame
+    clip_of_frame: Indices  # or -1
+    chunk_starts: Indices  # the first frame of each part that the segmentation model took at once
+    voices: NDArray[np.uint8]  # (chunk, voice, its frame): the percent chance that the voice speaks
     embeddings: Samples  # (clip, dimension), each of length 1
-    seconds_alone: Samples  # how much speech without overlap each embedding comes from
+    narrowband_embeddings: Samples  # of the same clips, as they would sound by telephone
+    is_narrowband: Mask  # whether a clip has no sound above a telephone's band
+    is_utterance: Mask  # whether it is whole, and not a fragment or a noise
 
 
 @dataclass(frozen=True)
@@ -98,6 +103,7 @@ class Diarization:
 
     turns: list[tuple[float, float, int]]
     word_speakers: list[int]
+    other_count: int | None  # a count of speakers that fits the voices nearly as well
 
 
 @dataclass(frozen=True)

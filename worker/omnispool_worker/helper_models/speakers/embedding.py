@@ -8,8 +8,13 @@ from torchaudio.compliance import kaldi
 from torchaudio.transforms import MelSpectrogram
 
 from omnispool_worker.helper_models.devices import DEVICE, onnx_session
-from omnispool_worker.helper_models.speakers.clustering import unit_length
 from omnispool_worker.media.audio.mixing import SAMPLE_RATE, SILENT_PEAK, Samples
+
+
+def unit_length(vectors: Samples) -> Samples:
+    """Scales each vector to length 1, and leaves one of zeros as it is."""
+    lengths = np.linalg.norm(vectors, axis=-1, keepdims=True)
+    return np.asarray(vectors / np.maximum(lengths, 1e-9), np.float32)
 
 
 class Embedding(Protocol):

@@ -1,4 +1,4 @@
-"""The clips of all windows, gathered into the arrays that clustering works on."""
+"""What the models say about which clips are one person's, as sums that groups of clips add up."""
 
 from dataclasses import dataclass
 
@@ -9,60 +9,98 @@ from omnispool_worker.helper_models.messages import WindowVoices
 from omnispool_worker.media.audio.mixing import FRAME_SECONDS, Samples
 from omnispool_worker.media.audio.windows import Indices, Mask
 
+# A short clip's embedding says more about its words than about its voice. At this length it shows
+# half of the voice.
+_HALF_RELIABLE_SECONDS = 0.55
+# How far strangers' embeddings lie apart, in units of the model's `same_voice_distance`. Voices
+# differ less by telephone.
+_STRANGERS, _STRANGERS_BY_TELEPHONE = 1.75, 1.5
+
 
 @dataclass(frozen=True)
 class Evidence:
-    """Holds a row for each clip, which is a few seconds of one voice in one chunk of a window."""
+    """Holds a row for each group of clips.
 
-    embeddings: Samples
-    clip_seconds: Samples  # the speech without overlap that the clip's embedding was made from
-    seconds: Samples  # the same, but divided among the overlapping chunks that hold that sound
-    chunks: Indices
-    voices: Indices  # each clip's voice, numbered within its window
-    together: sparse.csr_array  # (clip, clip): seconds of the same sound in different chunks
-    apart: sparse.csr_array  # (clip, clip): seconds as different voices of one chunk
+    Two groups' *likeness* is about 1 for one person and about 0 for strangers, whatever the length
+    and band of their clips. It is `left[a] @ right[b] / (weights[a] * weights[b])`.
+    """
 
+    left: Samples
+    right: Samples
+    weights: Samples  # under 1 for each clip, and less for a shorter one
+    sureness: Samples  # the same, but 1 for a whole utterance, however short
+    # (group, group): how much the segmentation model heard of both at once, and as different voices
+    compared: sparse.csr_array
+    apart: sparse.csr_array
 
-def activity_of(window: WindowVoices) -> Mask:
-    """Returns (clip, frame) for when each clip is spoken."""
-    speaks = np.zeros((len(window.chunk_of_clip), len(window.sources)), bool)
-    for clip, first, end in window.activity:
-        speaks[clip, first:end] = True
-    return speaks
+    @property
+    def of_rows(self) -> tuple[Samples, Samples, Samples, Samples]:
+        return self.left, self.right, self.weights, self.sureness
 
+    def __len__(self) -> int:
+        return len(self.weights)
 
-def coverage_of(window: WindowVoices) -> Samples:
-    """Returns how many chunks hold each frame."""
-    coverage = np.zeros(len(window.sources), np.float32)
-    for first, end in window.chunks:
-        coverage[first:end] += 1
-    return coverage
+    def __getitem__(self, rows: slice) -> "Evidence":
+        relations = (pairs[rows, rows] for pairs in (self.compared, self.apart))
+        return Evidence(*(each[rows] for each in self.of_rows), *relations)
 
-
-def gather_evidence(windows: list[WindowVoices]) -> Evidence:
-    """Joins windows that each have at least one voice."""
-    seconds, together, apart = zip(*map(_relations, windows), strict=True)
-    first_chunks = np.cumsum([0, *(len(window.chunks) for window in windows[:-1])])
-    return Evidence(
-        embeddings=np.concatenate([window.embeddings for window in windows]),
-        clip_seconds=np.concatenate([window.seconds_alone for window in windows]),
-        seconds=np.concatenate(seconds),
-        chunks=np.concatenate(
-            [first + w.chunk_of_clip for first, w in zip(first_chunks, windows, strict=True)]
-        ),
-        voices=np.concatenate([window.voice_of_clip for window in windows]),
-        together=sparse.block_diag(together, "csr"),
-        apart=sparse.block_diag(apart, "csr"),
-    )
+    def grouped(self, labels: Indices) -> "Evidence":
+        """Adds up the rows that have the same label."""
+        members = members_of(labels)
+        relations = (members @ pairs @ members.T for pairs in (self.compared, self.apart))
+        return Evidence(*(members @ each for each in self.of_rows), *relations)
 
 
-def _relations(window: WindowVoices) -> tuple[Samples, sparse.csr_array, sparse.csr_array]:
-    speaks = activity_of(window).astype(np.float32)
-    in_one_chunk = window.chunk_of_clip[:, None] == window.chunk_of_clip
-    alone = speaks * (in_one_chunk @ speaks == 1)
-    coverage = coverage_of(window)
-    seconds = (alone / coverage).sum(axis=1) * FRAME_SECONDS
-    together = (alone / coverage**2) @ alone.T * FRAME_SECONDS * ~in_one_chunk
-    apart = np.minimum.outer(seconds, seconds) * in_one_chunk
-    apart *= window.voice_of_clip[:, None] != window.voice_of_clip
-    return seconds, sparse.csr_array(together), sparse.csr_array(apart)
+def members_of(labels: Indices) -> sparse.csr_array:
+    """Returns (label, row), which is 1 where the row has the label."""
+    return sparse.csr_array((np.ones(len(labels), np.float32), (labels, np.arange(len(labels)))))
+
+
+def gather_evidence(windows: list[WindowVoices], same_voice_distance: float) -> Evidence:
+    """Returns a row for each clip. Every window must have one."""
+    parts = [_of_window(window, same_voice_distance) for window in windows]
+    rows = zip(*(part.of_rows for part in parts), strict=True)
+    left, right, weights, sureness = (np.concatenate(each, dtype=np.float32) for each in rows)
+    compared = sparse.block_diag([part.compared for part in parts], "csr", np.float32)
+    apart = sparse.block_diag([part.apart for part in parts], "csr", np.float32)
+    return Evidence(left, right, weights, sureness, compared, apart)
+
+
+def _of_window(window: WindowVoices, distance: float) -> Evidence:
+    owns = window.clip_of_frame == np.arange(len(window.embeddings))[:, None]
+    seconds = owns.sum(axis=1, keepdims=True, dtype=np.float32) * FRAME_SECONDS
+    reliability = seconds / (seconds + _HALF_RELIABLE_SECONDS)
+    # A clip may lack only its low tones, and then the telephone's band changes it little.
+    change = 1 - (window.embeddings * window.narrowband_embeddings).sum(axis=1, keepdims=True)
+    narrowness = np.maximum(window.is_narrowband[:, None], 2 - 2 * change / distance).clip(0, 1)
+
+    def sides(embeddings: Samples, strangers: float) -> Samples:
+        """Returns two sets of rows, whose product is a similarity above that of strangers."""
+        constants = np.ones_like(seconds), np.full_like(seconds, strangers - 1)
+        scale = reliability / strangers**0.5
+        return np.stack([np.hstack([embeddings, each]) * scale for each in constants])
+
+    wide = sides(window.embeddings, _STRANGERS * distance)
+    narrow = sides(window.narrowband_embeddings, _STRANGERS_BY_TELEPHONE * distance)
+    # Two clips are compared in the telephone's band if either has no more, and else in the whole.
+    wideness = 1 - narrowness
+    left = np.hstack([wide[0] * wideness, narrow[0] * wideness, narrow[0] * narrowness])
+    right = np.hstack([wide[1] * wideness, narrow[1] * narrowness, narrow[1]])
+    weights = reliability[:, 0] ** 2
+    sureness = np.maximum(weights, window.is_utterance)
+    compared, apart = _relations(window, owns)
+    # The segmentation model takes a change of band for a change of voice.
+    apart *= 1 - np.abs(narrowness - narrowness.T)
+    return Evidence(left, right, weights, sureness, *map(sparse.csr_array, (compared, apart)))
+
+
+def _relations(window: WindowVoices, owns: Mask) -> Samples:
+    """Returns for each two clips how far a chunk holds both, and does so as different voices."""
+    places = window.chunk_starts[:, None] + np.arange(window.voices.shape[2])
+    parts = owns / owns.sum(axis=1, keepdims=True)
+    shares = np.einsum("icf,cvf->icv", parts[:, places], window.voices / 100)
+    in_chunks = shares.sum(axis=2) @ shares.sum(axis=2).T
+    as_one_voice = np.einsum("icv,jcv->ij", shares, shares)
+    # Chunks overlap, so those that hold the same two clips count as one.
+    once = (1 - np.eye(len(owns))) / np.maximum(in_chunks, 1)
+    return np.stack([in_chunks * once, (in_chunks - as_one_voice) * once])

@@ -1,10 +1,12 @@
 """pyannote's segmentation model: up to three voices in ten seconds, two of them at once."""
 
+from dataclasses import dataclass
+
 import numpy as np
+from scipy.special import softmax
 
 from omnispool_worker.helper_models.devices import onnx_session
 from omnispool_worker.media.audio.mixing import FRAME_SAMPLES, Samples
-from omnispool_worker.media.audio.windows import Mask
 
 CHUNK_FRAMES = 312
 # For each of its output frames, the model predicts one of these sets of voices.
@@ -14,14 +16,23 @@ _VOICES_OF_CLASS = np.array(
 _HOP_SAMPLES, _FIRST_CENTRE = 270, 495
 
 
+@dataclass(frozen=True)
+class Activity:
+    """Holds probabilities."""
+
+    voices: Samples  # (chunk, voice, frame): that this voice speaks
+    speech: Samples  # (chunk, frame): that anyone does
+    overlap: Samples  # (chunk, frame): that two do
+
+
 class Segmentation:
     """Tells the voices of one chunk apart. Their order means nothing in another chunk."""
 
     def __init__(self, path: str) -> None:
         self._session = onnx_session(path)
 
-    def activity(self, chunks: Samples) -> Mask:
-        """Takes (chunk, sample) sound, and returns (chunk, voice, frame) for who speaks."""
+    def activity(self, chunks: Samples) -> Activity:
+        """Takes (chunk, sample) sound, and returns who speaks in each of its frames."""
         frames = chunks.shape[1] // FRAME_SAMPLES
         padding = CHUNK_FRAMES * FRAME_SAMPLES - chunks.shape[1]
         padded = np.pad(chunks, ((0, 0), (0, padding)))[:, None]
@@ -31,5 +42,10 @@ class Segmentation:
             raise ValueError(f"It gives {scores.shape[-1]} classes, and pyannote's gives 7.")
         centres = (np.arange(frames) + 0.5) * FRAME_SAMPLES
         outputs = np.rint((centres - _FIRST_CENTRE) / _HOP_SAMPLES).astype(int)
-        classes = scores.argmax(axis=-1)[:, outputs.clip(0, scores.shape[1] - 1)]
-        return np.asarray(_VOICES_OF_CLASS[classes].transpose(0, 2, 1))
+        classes = softmax(scores[:, outputs.clip(0, scores.shape[1] - 1)], axis=-1)
+        counts = _VOICES_OF_CLASS.sum(axis=1)
+        return Activity(
+            voices=(classes @ _VOICES_OF_CLASS).transpose(0, 2, 1),
+            speech=classes @ (counts >= 1),
+            overlap=classes @ (counts >= 2),
+        )

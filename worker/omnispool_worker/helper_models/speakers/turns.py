@@ -7,14 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from omnispool_worker.helper_models.messages import WindowVoices
-from omnispool_worker.helper_models.speakers.evidence import activity_of, coverage_of
 from omnispool_worker.media.audio.mixing import FRAME_SECONDS
-from omnispool_worker.media.audio.windows import Indices, runs
+from omnispool_worker.media.audio.windows import Indices, distances_to_voice, runs
 
 Turn = tuple[float, float, int]
 
 _LONGEST_PAUSE_SECONDS = 0.5
-_SHARE_OF_VOTES = 0.4  # the share of the chunks that must hear one more speaker in a frame
 # What a change of speaker between two words costs, in seconds of speech given to the wrong one:
 # inside a phrase, after one, and after a sentence. A pause makes it cheaper.
 _COST_OF_A_CHANGE = np.array([0.3, 0.1, 0.02])
@@ -23,14 +21,19 @@ _NEAR_SECONDS = 1.0
 
 
 def vote(window: WindowVoices, speakers: Indices) -> Iterator[Turn]:
-    """Yields the spans of a window in which most chunks hear each speaker."""
+    """Yields each speaker's spans in a window, given the speaker of each of its clips."""
     present, rows = np.unique(speakers, return_inverse=True)
-    active = np.zeros((len(present), len(window.chunks), len(window.sources)), bool)
-    np.logical_or.at(active, (rows, window.chunk_of_clip), activity_of(window))
-    votes = active.sum(axis=1) / coverage_of(window)
-    at_once = np.floor(votes.sum(axis=0) + 1 - _SHARE_OF_VOTES)
+    alone = np.append(rows, -1)[window.clip_of_frame] == np.arange(len(present))[:, None]
+    # Outside the clips, as where two speak at once, a chunk's voice is whoever it is in the clips.
+    votes = np.where(alone, np.inf, 0)
+    for start, voices in zip(window.chunk_starts, window.voices / 100, strict=True):
+        chunk = slice(start, start + voices.shape[1])
+        shared = alone[:, chunk] @ voices.T
+        votes[:, chunk] += shared / (shared.sum(axis=0) + 1) @ voices
+    # A voice that is never heard alone is most likely that of someone who speaks nearby.
+    votes += 1 / (1 + np.array([np.minimum(*distances_to_voice(own)) for own in alone]))
     ranks = np.argsort(np.argsort(-votes, axis=0, kind="stable"), axis=0)
-    for speaker, speaks in zip(present, (ranks < at_once) & (votes > 0), strict=True):
+    for speaker, speaks in zip(present, ranks < window.at_once, strict=True):
         for first, end in runs(speaks):
             frames = window.sources[first:end]
             # A turn must not span silence that was cut out of the window.

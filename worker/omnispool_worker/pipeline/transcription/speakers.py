@@ -60,6 +60,12 @@ async def name_voices(attempt: Attempt, result: Result, voices: list[str]) -> No
             f"{len(result.speakers)} could be found."
         )
         result.warnings.append(Notice(code=WarningCode.FEWER_SPEAKERS, message=message))
+    elif found.other_count:
+        message = (
+            f"The count of speakers is in doubt: it is {len(result.speakers)} here, and may be "
+            f"{found.other_count}. If you know it, set `min_speakers` and `max_speakers`."
+        )
+        result.warnings.append(Notice(code=WarningCode.UNCERTAIN_SPEAKERS, message=message))
 
 
 def _apply(found: Diarization, result: Result, chosen_names: list[str]) -> None:
