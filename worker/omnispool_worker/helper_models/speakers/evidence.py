@@ -81,11 +81,18 @@ def _of_window(window: WindowVoices, distance: float) -> Evidence:
         return np.stack([np.hstack([embeddings, each]) * scale for each in constants])
 
     wide = sides(window.embeddings, _STRANGERS * distance)
+    as_called = sides(window.embeddings, _STRANGERS_BY_TELEPHONE * distance)
     narrow = sides(window.narrowband_embeddings, _STRANGERS_BY_TELEPHONE * distance)
-    # Two clips are compared in the telephone's band if either has no more, and else in the whole.
-    wideness = 1 - narrowness
-    left = np.hstack([wide[0] * wideness, narrow[0] * wideness, narrow[0] * narrowness])
-    right = np.hstack([wide[1] * wideness, narrow[1] * narrowness, narrow[1]])
+    # Two wide clips are compared as they are, and a wide and a narrow one in the telephone's band.
+    # Two narrow ones get the mean of both ways, since many calls keep low tones that tell much.
+    wideness, half = 1 - narrowness, narrowness / 2
+    comparisons = [
+        (wide[0] * wideness, wide[1] * wideness),
+        (narrow[0] * wideness, narrow[1] * narrowness),
+        (narrow[0] * narrowness, narrow[1] * (1 - half)),
+        (as_called[0] * narrowness, as_called[1] * half),
+    ]
+    left, right = map(np.hstack, zip(*comparisons, strict=True))
     weights = reliability[:, 0] ** 2
     sureness = np.maximum(weights, window.is_utterance)
     compared, apart = _relations(window, owns)
