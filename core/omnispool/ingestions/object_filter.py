@@ -16,11 +16,16 @@ from omnispool.text import storable
 _AUDIO_AND_VIDEO = """
     3g2 3gp 3gpp aac ac3 aif aifc aiff amr ape asf au avi awb bwf caf dsf dss dts dv eac3 f4a f4v
     flac flv m2ts m4a m4b m4r m4v mka mkv mov mp2 mp3 mp4 mpc mpeg mpg mpga mts mxf oga ogg ogv
-    opus qt ra rf64 rm rmvb sph spx ts tta vob voc w64 wav wave weba webm wma wmv wtv wv
+    opus qt ra rf64 rm rmvb silk slk sph spx ts tta vob voc w64 wav wave weba webm wma wmv wtv
+    wv
 """
 MEDIA_EXTENSIONS = frozenset([*_AUDIO_AND_VIDEO.split(), *HEADERLESS_FORMATS])
 MANIFEST_ENDINGS = (".csv", ".tsv", ".txt", ".jsonl", ".ndjson", ".json", ".gz")
-_IMAGES = "avif bmp gif heic heif jpeg jpg png tif tiff webp"
+_IMAGES = (
+    """
+    apng avif bmp gif heic heics heif hif j2k jfif jp2 jpeg jpg pbm pgm png ppm tif tiff webp
+"""
+)
 _ARCHIVES = "7z bz2 cab dmg gz iso lz4 rar tar tbz2 tgz txz xz zip zipx zst"
 _SKIPS_BY_EXTENSION = dict.fromkeys(_IMAGES.split(), skips.PICTURE)
 _SKIPS_BY_EXTENSION |= dict.fromkeys(_ARCHIVES.split(), skips.ARCHIVE)

@@ -99,6 +99,7 @@ async def decode_scenes(
         note_other_tracks=attempt.spec.audio_track is None,
         wanted=attempt.wanted,
         splitting=splitting,
+        max_pages=plan.max_pages,
     )
     async with aclosing(decode(command, item.source)) as messages:
         async for message in messages:

@@ -1,18 +1,14 @@
 """Runs the `ask` task on media: decodes the inputs, asks the model, and builds the result."""
 
 import asyncio
-from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from dataclasses import replace
 from functools import partial
-from typing import Any
 
 from omnispool.errors import Code, PermanentFault
 from omnispool.jobs.answer_schemas import parse_answer
 from omnispool.schemas.results import Notice, Result, Segment, Usage, WarningCode
 from omnispool_worker.engine.grammars import check_grammar_cost
 from omnispool_worker.families.chat import ChatFamily
-from omnispool_worker.media.decoder.pool import Source
 from omnispool_worker.pipeline.attempt import Attempt, task_group
 from omnispool_worker.pipeline.questions.answer_generator import Answer, AnswerGenerator
 from omnispool_worker.pipeline.questions.inputs import OpenInput, decode_scenes, inspect_input
@@ -107,11 +103,7 @@ async def _ask_about_one(
     plan = await asyncio.to_thread(plan_one_input, family, item.info, generator.excess)
     needs_windows = item.info.longer or item.info.seconds > plan.max_seconds
     splitting = await attempt.splitting() if needs_windows else None
-
-    def decode(command: Any, source: Source) -> AsyncGenerator[Any]:
-        return attempt.budgets.decode(replace(command, max_pages=plan.max_pages), source)
-
-    scenes = decode_scenes(attempt, family, item, plan, decode, splitting)
+    scenes = decode_scenes(attempt, family, item, plan, attempt.budgets.decode, splitting)
 
     async def release(is_about_a_window: bool, answer: Answer) -> list[Segment]:
         return [answer.segment] if is_about_a_window else []
