@@ -56,6 +56,7 @@ bench: $(READY)
 bench-accuracy: $(READY)
 	$(INSTALL) --editable '.[bench]'
 	$(if $(filter speakers --only=speakers,$(ARGS)),$(INSTALL) --no-binary senko --editable '.[bench-accuracy]')
+	$(if $(filter redaction --only=redaction,$(ARGS)),$(INSTALL) piper-tts)
 	$(BIN)/python -m benchmarks.accuracy $(CONVERSATIONS) $(ARGS)
 
 bench-path bench-steps: bench-%: $(READY)

@@ -29,6 +29,12 @@ def _run_speakers(bench: Bench) -> None:
     speakers.run(bench)
 
 
+def _run_redaction(bench: Bench, models: list[str]) -> None:
+    from benchmarks.accuracy.redaction import run  # Piper is installed only for this part
+
+    run.run(bench, models)
+
+
 USUAL_PARTS = {
     "transcripts": transcripts.run,
     "fleurs": other_languages.run_fleurs,
@@ -64,7 +70,7 @@ def _options() -> argparse.Namespace:
     parser.add_argument(
         "--only",
         nargs="+",
-        choices=[*USUAL_PARTS, *FURTHER_PARTS, *COMPARISONS, "length"],
+        choices=[*USUAL_PARTS, *FURTHER_PARTS, *COMPARISONS, "redaction", "length"],
         default=list(USUAL_PARTS),
         help="default: %(default)s",
     )
@@ -89,6 +95,7 @@ def main() -> None:
     texts = partial(transcripts.run, sets=options.set, rounds=options.rounds, with_peer=with_peer)
     with_options = {"transcripts": texts, "hints": partial(hints.run, rounds=options.rounds)}
     every_part = USUAL_PARTS | FURTHER_PARTS | with_options
+    every_part["redaction"] = partial(_run_redaction, models=options.model)
     print(f"Deployed: {', '.join(options.model)}")
     with ExitStack() as stack:
         scratch, environment = Path(stack.enter_context(tempfile.TemporaryDirectory())), {}

@@ -30,7 +30,7 @@ class JobFields(TypedDict, total=False):
     min_speakers: int | None
     max_speakers: int | None
     speaker_names: Sequence[str] | None
-    redact: Sequence[Literal["number", "email", "name", "place"]] | None
+    redact: Sequence[Literal["number", "email", "name", "place", "date"]] | None
     redact_audio: bool | None
     keep_upload: bool | None
     questions: Sequence[Question | Mapping[str, Any]] | None

@@ -11,7 +11,7 @@ from omnispool.text import path_in_folder
 Task = Literal["transcribe", "translate", "ask"]
 Priority = Literal["high", "normal", "low"]
 Preset = Literal["summary", "chapters"]
-RedactionKind = Literal["number", "email", "name", "place"]
+RedactionKind = Literal["number", "email", "name", "place", "date"]
 
 JOB_SCHEME = "job://"
 

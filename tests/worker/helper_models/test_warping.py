@@ -5,6 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from omnispool_worker.helper_models.messages import Phrase
+from omnispool_worker.helper_models.words.timing import time_words
 from omnispool_worker.helper_models.words.warping import SpeltWord, place_words
 from omnispool_worker.media.audio.windows import Window
 from tests.support.media import noise
@@ -78,3 +80,24 @@ def test_a_faint_last_word_stays_with_its_sentence():
     attention[1] = 0.1 * attention[1] + 0.02 * looking_at(120, (36, 42))[0]
     words = [SpeltWord(range(token, token + 1), 0, 9, token == 1) for token in range(3)]
     assert place_words(attention, words, window)[1][1] < 1
+
+
+class AlignerOfOneTokenAWord:
+    def __init__(self, attention):
+        self._attention = attention
+
+    def tokens_of(self, text):
+        return [0] * len(text.split())
+
+    def attention(self, audio, tokens, language):
+        return self._attention
+
+
+def test_a_number_is_timed_from_its_first_digit_to_its_last_across_pauses():
+    window = window_of(
+        (0, 50, True), (50, 25, False), (75, 25, True), (100, 25, False), (125, 50, True)
+    )
+    call, digits, now = (2, 40), [(42, 60), (62, 80), (122, 160), (202, 240)], (242, 280)
+    aligner = AlignerOfOneTokenAWord(looking_at(280, call, *digits, now))
+    times = time_words(aligner, window, [Phrase(["Call ", "41-5-9 ", "now"], 0, 6)], "en").times
+    assert np.ravel(times) == pytest.approx([0, 0.8, 0.8, 4.8, 4.8, 5.6], abs=0.07)

@@ -3,6 +3,7 @@ import pytest
 from omnispool.models.catalogue import load_catalogue
 from omnispool_worker.gpus import list_gpus
 from omnispool_worker.preflight import checks
+from omnispool_worker.preflight.memory_needs import WORKER_GB
 from tests.support.gpus import hollow_model, install_nvidia_smi
 
 SMALL, LARGE = ("Tesla T4", 15360, 0, 7.5), ("NVIDIA H100, PCIe", 81559, 500, 9.0)
@@ -91,3 +92,10 @@ def test_remote_code_is_pinned_unless_the_weights_are_others(tmp_path):
     entry = load_catalogue(tmp_path / "models.toml")["minicpm-o-2.6"]
     assert entry.revision is None
     assert "Pin" in next(checks.check_model(entry)).remedy
+
+
+def test_doctor_gives_parakeet_the_memory_that_up_allows_for(tmp_path, findings, monkeypatch):
+    monkeypatch.setattr(checks, "is_cpu_build", lambda: True)
+    folder = hollow_model(tmp_path / "model", {}, {"encoder": 627e6})
+    (finding,) = findings(folder, model="parakeet-v3")
+    assert f"It needs about {WORKER_GB['parakeet-v3']:.1f} GB" in finding.detail

@@ -4,30 +4,31 @@ import os
 import re
 import subprocess
 import sys
+from typing import get_args
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from omnispool.schemas.requests import RedactionKind
 from omnispool.schemas.results import Segment
-from omnispool_worker.pipeline.redaction.emails import find_emails
-from omnispool_worker.pipeline.redaction.masking import joined_texts, mask
-from omnispool_worker.pipeline.redaction.names import find_names, find_places, introduced_names
-from omnispool_worker.pipeline.redaction.number_words import can_spell, number_words
-from omnispool_worker.pipeline.redaction.numbers import find_numbers
+from omnispool_worker.helper_models.messages import Entities
+from omnispool_worker.pipeline.redaction.findings import find_details
+from omnispool_worker.pipeline.redaction.masking import mask
+from omnispool_worker.pipeline.redaction.number_words import can_spell
 
 DIGITS = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"]
 
 
-def check(marked, kind, find):
+def check(marked, kind, language="en", names=(), places=()):
     segments = [Segment(start=0, end=1, text=re.sub("[‹›]", "", marked))]
-    (joined,) = joined_texts(segments)
-    mask(segments, joined.findings(find(joined.text), kind))
+    entities = Entities(list(names), list(places))
+    mask(segments, find_details(segments, [kind], frozenset({language}), entities))
     assert segments[0].text == re.sub("‹.*?›", f"[{kind.upper()}]", marked)
 
 
 def check_numbers(marked, language="en"):
-    check(marked, "number", lambda text: find_numbers(text, number_words(frozenset({language}))))
+    check(marked, "number", language)
 
 
 @pytest.mark.parametrize(
@@ -50,7 +51,7 @@ def check_numbers(marked, language="en"):
         "‹415›. Got it. ‹555›. Sure, go ahead. ‹0199›",
         "‹seven one to nine›",
         "‹ONE TWO THREE FOUR›",
-        "AB‹12C34›",
+        "‹AB12C34›",
         "$‹1,250.00›",
         "‹１２３４› and so ‹٠١٢٣›",
         "one hundred and thirty five dollars",
@@ -58,7 +59,7 @@ def check_numbers(marked, language="en"):
         "a hundred and twenty-one",
         "It costs $135.",
         "twenty one, or 22 or 23",
-        "twenty one two",
+        "twenty one two years ago",
         "between 20 and 30",
         "someone, anyone, no one, often",
         "Oh, oh, oh, oh!",
@@ -97,6 +98,68 @@ def test_numbers_are_spelt_in_other_languages_too(language, marked):
     check_numbers(marked, language)
 
 
+@pytest.mark.parametrize(
+    ("language", "marked"),
+    [
+        ("en", "It starts ‹582›. Let me find a pen for that. ‹94›. Right, I have it, go on. ‹31›"),
+        ("en", "First ‹58›, and I will wait while you write. Then ‹9463›."),
+        ("en", "And the code on the back? Let me look. It says ‹seven three nine› on mine."),
+        ("en", "Turn it over for me. ‹739›."),
+        ("en", "Which extension? ‹Seven›. Is that the blue one?"),
+        ("en", "When does it expire? ‹March twenty nine›."),
+        ("en", "It is valid until the end of ‹May›, I think."),
+        ("en", "What is the expiry? ‹9/28›. Your card will come in 5 to 10 working days."),
+        ("en", "Your account has $45 in it, and I will call at 9:30, in 20 minutes."),
+        ("en", "It is ‹47b as in Bravo 29k as in Kilo 613›. One moment."),
+        ("en", "It is ‹eight three, Diaz and Delta five one›."),
+        ("en", "Take down ‹QQ 12 34 56 C›. I think so."),
+        ("en", "Take down ‹x7k2p›, and after it comes ‹alpha tango four seven lima›."),
+        ("en", "Your PIN is ‹for 9-1›. I have that."),
+        ("en", "My seat number is ‹4B›."),
+        ("en", "The label says ‹Vx, 208-417›. Hmm, or ‹J P 42 Bn›."),
+        ("en", "Take 500mg of B12 and play the MP3."),
+        ("en", "In ‹2019› we had 12, and now we have 15."),
+        ("de", "Und die Prüfziffer? Die ‹73› steht da."),
+        ("fr", "Et la date d'expiration ? ‹Mars vingt-neuf›."),
+        ("pl", "To będzie ‹582›. Chwileczkę, zapisuję. ‹94›"),
+    ],
+)
+def test_short_numbers_and_ids_are_hidden_by_what_is_said_around_them(language, marked):
+    check_numbers(marked, language)
+
+
+@pytest.mark.parametrize(
+    ("language", "marked"),
+    [
+        ("en", "It's the ‹14th of March, 1982›. And his? ‹June 3, 79›."),
+        ("en", "On the ‹twenty third of june nineteen seventy one› it rained."),
+        ("en", "From ‹03/14/1985› to ‹2020-1-5›, or ‹4.7.99›."),
+        ("en", "Your date of birth? ‹Oh two, seventeen, eighty eight›. And your PIN? 4471."),
+        ("en", "We met in ‹May›, on ‹Sep 3›, and again on the ‹sixteenth›."),
+        ("en", "I was born in ‹nineteen eighty four›."),
+        ("en", "May I march on for the first time? You may. Call 415-555-0182 about the $1999."),
+        ("de", "Ich kam am ‹dritten März 1990› und ging am ‹4. Mai›."),
+        ("es", "Nací el ‹catorce de marzo de mil novecientos ochenta y dos›."),
+        ("fr", "Le ‹premier août 2003›, il pleuvait."),
+        ("ru", "Это было ‹двадцать третьего сентября 2001› года."),
+        ("zh", "我是‹1990年5月3日›出生的。"),
+        ("ja", "‹2001年9月23日›です"),
+    ],
+)
+def test_a_date_is_hidden_whole(language, marked):
+    check(marked, "date", language)
+
+
+def test_a_date_and_an_id_keep_their_own_labels_when_all_kinds_are_hidden():
+    text = "Born 03/14/1985. And the policy number? 47B as in Bravo 29."
+    segments = [Segment(start=0, end=1, text=text)]
+    found = find_details(
+        segments, get_args(RedactionKind), frozenset({"en"}), Entities(["Bravo"], [])
+    )
+    mask(segments, found)
+    assert segments[0].text == "Born [DATE]. And the policy number? [NUMBER]."
+
+
 def test_a_language_without_rules_is_not_taken_for_english():
     assert [can_spell(code) for code in ("en", "de", "no", "haw", "ln")] == [True] * 3 + [False] * 2
 
@@ -119,6 +182,11 @@ def test_any_mixture_of_figures_and_words_is_hidden_whole(digits, between):
         ("en", "That's ‹a n n 4 2 at hotmail›."),
         ("en", "It's ‹ann underscore lee at my bank dot co dot uk›"),
         ("en", "It is ‹jane at acme dot ai›"),
+        ("en", "Mine is ‹ann.leeatexample.org›. Yours is ‹boatgmail.com›."),
+        ("en", "And your email? It is ‹annlee example.org›."),
+        ("en", "Your email, please. Sure, ‹a, b, Lee, 42 at example.net›."),
+        ("en", "Send it to ‹ann at example dot orc›"),
+        ("en", "I ordered it from example.com, or www.weather.example.com"),
         ("en", "See you at home. Come at 5."),
         ("en", "Find us online at example.com"),
         ("de", "Sie lautet ‹anna punkt lee at beispiel punkt de›."),
@@ -126,7 +194,7 @@ def test_any_mixture_of_figures_and_words_is_hidden_whole(digits, between):
     ],
 )
 def test_an_email_address_is_found_written_or_spoken(language, marked):
-    check(marked, "email", lambda text: find_emails(text, frozenset({language})))
+    check(marked, "email", language)
 
 
 @pytest.mark.parametrize(
@@ -148,16 +216,24 @@ def test_an_email_address_is_found_written_or_spoken(language, marked):
         ([], "my name is ‹rose› and I lost it"),
         ([], "My name is not on it."),
         ([], "That is ‹G-A-R-C-I-A›, or ‹l, e, e›."),
+        ([], "That is ‹V for Victor, A for apple, are for Robert, and for November›."),
+        ([], "It's ‹B as in boy›, then ‹O, double L, Y›."),
+        ([], "Could you spell it? ‹GARCIA›. Thank you."),
+        ([], "How is it spelt? With ‹K, like king›."),
+        ([], "Go ahead. ‹Lima, Echo, Echo›."),
+        ([], "And your last name? Sure, it's ‹Winter›. Thanks, ‹Winter›."),
+        ([], "What was your name again? Sorry, I did not hear."),
+        ([], "Thank you for using the BBC. A for effort. Are you for it?"),
         ([], "At 11 a.m. I, I, I have it."),
     ],
 )
 def test_a_name_that_was_found_once_is_hidden_everywhere(found, marked):
-    check(marked, "name", lambda text: find_names(text, [*found, *introduced_names(text)]))
+    check(marked, "name", names=found)
 
 
 def test_a_place_is_hidden_only_as_a_whole():
     marked = "From ‹New York› to the ‹US›. A new card for us, in ‹new york›. 在‹北京›市, d'‹Arles›"
-    check(marked, "place", lambda text: find_places(text, ["New York", "US", "北京", "Arles"]))
+    check(marked, "place", places=["New York", "US", "北京", "Arles"])
 
 
 def test_the_machines_own_language_does_not_stand_in_for_one_without_rules():

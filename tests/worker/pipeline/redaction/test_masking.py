@@ -4,22 +4,17 @@ import av
 import numpy as np
 
 from omnispool.schemas.results import Notice, Result, WarningCode
+from omnispool_worker.helper_models.messages import Entities
 from omnispool_worker.media.audio.copying import SilencedFlac
-from omnispool_worker.pipeline.redaction.masking import joined_texts, mask
-from omnispool_worker.pipeline.redaction.number_words import number_words
-from omnispool_worker.pipeline.redaction.numbers import find_numbers
+from omnispool_worker.pipeline.redaction.findings import find_details
+from omnispool_worker.pipeline.redaction.masking import mask
 from omnispool_worker.pipeline.redaction.sound import spans_to_silence
 from tests.support.media import RATE
 from tests.support.results import spoken
 
 
 def hide_numbers(*segments):
-    words = number_words(frozenset({"en"}))
-    findings = [
-        finding
-        for joined in joined_texts(list(segments))
-        for finding in joined.findings(find_numbers(joined.text, words), "number")
-    ]
+    findings = find_details(list(segments), ["number"], frozenset({"en"}), Entities([], []))
     redactions = mask(list(segments), findings)
     return Result(text="", duration=60, inputs=[], segments=segments, redactions=redactions)
 

@@ -5,8 +5,9 @@ import pytest
 from num2words import num2words
 
 from omnispool.words import split_words
-from omnispool_worker.pipeline.redaction.number_words import number_words
 from omnispool_worker.pipeline.redaction.numbers import find_numbers
+from omnispool_worker.pipeline.redaction.runs import find_runs
+from omnispool_worker.pipeline.redaction.symbols import find_symbols
 from omnispool_worker.pipeline.transcription.recognizer import RecognizedWord
 from omnispool_worker.pipeline.transcription.written_forms import to_written_forms
 
@@ -140,8 +141,8 @@ def test_any_digits_that_are_read_out_stay_those_digits_and_can_be_redacted():
         text = written(f"The number is {said}, thank you.")
         assert re.fullmatch(r"The number is [\d-]+, thank you\.", text), said
         assert digits_of(text) == "".join(map("".join, groups)), said
-        hidden = find_numbers(text, number_words(frozenset(["en"])))
-        assert "".join(text[start:end] for start, end in hidden) == digits_of(text)
+        hidden = find_numbers(text, list(find_runs(text, find_symbols(text, frozenset(["en"])))))
+        assert digits_of("".join(text[start:end] for start, end in hidden)) == digits_of(text)
 
 
 def test_any_amount_keeps_its_value():

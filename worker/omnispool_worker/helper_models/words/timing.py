@@ -9,6 +9,7 @@ from omnispool_worker.helper_models.words.warping import SpeltWord, place_words
 from omnispool_worker.media.audio.windows import Window
 
 _WORD_AND_PUNCTUATION = re.compile(r"(.+?)([.,;:!?…。，、！？\"”’)»」]*)\s*", re.DOTALL)
+_DIGIT_OR_LETTERS = re.compile(r"\d|[^\W\d]+")
 
 
 def time_words(
@@ -16,18 +17,29 @@ def time_words(
 ) -> WordTimes:
     """Returns a start and an end for each word of the phrases."""
     tokens: list[int] = []
-    words = []
+    parts: list[SpeltWord] = []
+    parts_of_words: list[range] = []
     for phrase in phrases:
         space = " "
         for piece in phrase.words:
-            parts = _WORD_AND_PUNCTUATION.fullmatch(piece)
-            spoken, punctuation = parts.groups() if parts else (piece, "")
-            first = len(tokens)
-            tokens += aligner.tokens_of(space + spoken)
-            own = range(first, len(tokens))
-            words.append(SpeltWord(own, phrase.start, phrase.end, ends_a_sentence(piece)))
+            found = _WORD_AND_PUNCTUATION.fullmatch(piece)
+            spoken, punctuation = found.groups() if found else (piece, "")
+            own = _parts_of(spoken)
+            parts_of_words.append(range(len(parts), len(parts) + len(own)))
+            for index, part in enumerate(own):
+                first = len(tokens)
+                tokens += aligner.tokens_of((" " if index else space) + part)
+                is_last = index == len(own) - 1 and ends_a_sentence(piece)
+                parts.append(
+                    SpeltWord(range(first, len(tokens)), phrase.start, phrase.end, is_last)
+                )
             # The aligner reads punctuation, but no time is given to it.
             tokens += aligner.tokens_of(punctuation)
             space = " " if piece[-1].isspace() else ""
-    attention = aligner.attention(window.audio(), tokens, language)
-    return WordTimes(place_words(attention, words, window))
+    times = place_words(aligner.attention(window.audio(), tokens, language), parts, window)
+    return WordTimes([(times[own[0]][0], times[own[-1]][1]) for own in parts_of_words])
+
+
+def _parts_of(word: str) -> list[str]:
+    """Splits a number into its digits, which are timed one by one since pauses may part them."""
+    return _DIGIT_OR_LETTERS.findall(word) if sum(map(str.isdecimal, word)) > 2 else [word]

@@ -1,20 +1,17 @@
 """Applies a job's `redact` option to its finished transcript."""
 
 import asyncio
-from collections.abc import Iterator
 from functools import partial
 from textwrap import wrap
 
 from omnispool.errors import Code, PermanentFault
-from omnispool.schemas.requests import RedactionKind
 from omnispool.schemas.results import Result, Segment, WarningCode
 from omnispool_worker.helper_models.messages import Entities, FindEntities
 from omnispool_worker.pipeline.attempt import Attempt
 from omnispool_worker.pipeline.redaction import emails
-from omnispool_worker.pipeline.redaction.masking import Finding, joined_texts, mask
-from omnispool_worker.pipeline.redaction.names import find_names, find_places, introduced_names
-from omnispool_worker.pipeline.redaction.number_words import can_spell, number_words
-from omnispool_worker.pipeline.redaction.numbers import find_numbers
+from omnispool_worker.pipeline.redaction.findings import find_details
+from omnispool_worker.pipeline.redaction.masking import joined_texts, mask
+from omnispool_worker.pipeline.redaction.number_words import can_spell
 from omnispool_worker.pipeline.redaction.sound import store_redacted_sound
 from omnispool_worker.pipeline.transcription.merging import text_of
 
@@ -33,7 +30,7 @@ async def redact(attempt: Attempt, result: Result) -> None:
     entities = Entities([], [])
     if {"name", "place"} & set(kinds):
         entities = await _find_entities(attempt, result.segments)
-    findings = _findings(result.segments, kinds, languages, entities)
+    findings = find_details(result.segments, kinds, languages, entities)
     result.redactions = await asyncio.to_thread(mask, result.segments, findings)
     result.text = await asyncio.to_thread(text_of, result.segments)
     if attempt.spec.redact_audio:
@@ -43,7 +40,7 @@ async def redact(attempt: Attempt, result: Result) -> None:
 async def check_languages(attempt: Attempt, languages: frozenset[str]) -> None:
     """Raises unless every kind in `redact` is supported in all of these languages."""
     for kind in attempt.spec.redact or []:
-        if kind == "number":
+        if kind in ("number", "date"):
             unable, advice = {code for code in languages if not can_spell(code)}, ""
         elif kind == "email":
             unable = set(languages - emails.LANGUAGES)
@@ -106,28 +103,3 @@ def _passages(segments: list[Segment]) -> list[str]:
         # Passages overlap by half, so that every word has context on both sides in one of them.
         passages += [" ".join(halves[at : at + 2]) for at in range(max(1, len(halves) - 1))]
     return list(filter(None, passages))
-
-
-def _findings(
-    segments: list[Segment],
-    kinds: list[RedactionKind],
-    languages: frozenset[str],
-    entities: Entities,
-) -> Iterator[Finding]:
-    if not segments:
-        return
-    texts = joined_texts(segments)
-    names = {
-        *entities.names,
-        *(name for each in texts for name in introduced_names(each.text)),
-    }
-    for joined in texts:
-        text = joined.text
-        if "email" in kinds:
-            yield from joined.findings(emails.find_emails(text, languages), "email")
-        if "number" in kinds:
-            yield from joined.findings(find_numbers(text, number_words(languages)), "number")
-        if "name" in kinds:
-            yield from joined.findings(find_names(text, names), "name")
-        if "place" in kinds:
-            yield from joined.findings(find_places(text, entities.places), "place")

@@ -5,21 +5,27 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from itertools import dropwhile
 
+from omnispool_worker.pipeline.redaction import topics
 from omnispool_worker.pipeline.redaction.masking import TextRange
+from omnispool_worker.pipeline.redaction.runs import Run
+from omnispool_worker.pipeline.redaction.symbols import Form
 
 # A letter of a script that has capitals. An apostrophe ends a word, except in "don't" and the like.
 _LETTER = r"(?:(?![\d_])(?=[\x00-\u058f\u1e00-\u1fff])\w)"
 _WORD = re.compile(rf"{_LETTER}+(?:['’]t\b)?")
 _REST = r"(?:[\w-]|['’](?!s\b))+"
-# Phrases that introduce a name. They catch names that the NER model takes for ordinary words.
+_NAME = rf"(?P<name>(?P<first>[^\W\d_]{_REST})(?: [A-Z]{_REST}){{0,2}})"
+_WHOSE_NAME = r"(?:my|his|her|your|first|last|full|maiden|middle|family|sur) ?name"
+# Phrases that introduce a name or ask for one. They catch names that the NER model takes for
+# ordinary words.
 _INTRODUCED = re.compile(
-    r"(?i:\b(?:my|his|her|your|first|last|full|sur) ?name(?: is|['’]s),? |\b(?:mrs?|ms|dr)\.? )"
-    rf"(?P<name>(?P<first>[^\W\d_]{_REST})(?: [A-Z]{_REST}){{0,2}})"
+    rf"(?i:\b{_WHOSE_NAME}(?: is|['’]s),? |\b(?:mrs?|ms|dr)\.? |\bmis(?:ter|sus) "
+    rf"|\b(?-i:Miss) ){_NAME}"
 )
-# A word being spelt out: three or more letters with the same separator between them. This does not
-# match "a.m. I" or a stammered "I, I, I".
-_SPELT = re.compile(
-    r"(?i)(?<![\w'’])(?!I\W+I\b)[a-z](?P<between>[-,.] ?| )[a-z](?:(?P=between)[a-z](?![\w'’]))+"
+_ASKED_FOR = re.compile(
+    rf"(?i:\b(?:{_WHOSE_NAME}(?! is|['’]s)|name on the|who am I speaking)[^.?!]{{0,30}}[.?] "
+    rf"(?:(?:sure|yes|yeah|okay|of course|u[hm]|it['’]s|it is|that['’]s|this is)[,.]? ){{0,3}})"
+    rf"(?=[A-Z]){_NAME}(?=[,.]|$)"
 )
 _SMALL_TALK = """
     a actually again also am an and are as at but by can could do dr for from good have he hello
@@ -42,10 +48,13 @@ def _introductions(text: str) -> Iterator[TextRange]:
     for found in _INTRODUCED.finditer(text):
         if found["first"].istitle() or _folded(found["first"]) not in _NEVER_A_NAME:
             yield TextRange(*found.span("name"))
+    for found in _ASKED_FOR.finditer(text):
+        if _folded(found["first"]) not in _NEVER_A_NAME:
+            yield TextRange(*found.span("name"))
 
 
 def find_names(text: str, names: Collection[str]) -> Iterator[TextRange]:
-    """Yields each mention of these names or of one of their words, and any word spelt out."""
+    """Yields each mention of these names or of one of their words."""
     whole = [list(dropwhile(_NEVER_A_NAME.__contains__, _words_of(name))) for name in names]
     yield from _phrases(text, {tuple(words) for words in whole if len(words) > 1})
     wanted = {word for words in whole for word in words if len(word) > 1} - _NEVER_A_NAME
@@ -55,7 +64,23 @@ def find_names(text: str, names: Collection[str]) -> Iterator[TextRange]:
             yield TextRange(*word.span())
     yield from _introductions(text)
     yield from _in_other_scripts(text, {part for name in names for part in name.split()})
-    yield from (TextRange(*letters.span()) for letters in _SPELT.finditer(text))
+
+
+def find_spelt_words(text: str, runs: list[Run]) -> Iterator[TextRange]:
+    """Yields each word that is spelt out, since that is mostly done for names."""
+    asked = topics.Topic(topics.SPELLING, text)
+    for run in runs:
+        forms = [each.form for each in run.symbols if not each.is_digits]
+        letters = {each.value for each in run.symbols if not each.is_digits}
+        if asked.covers(run.start):
+            is_spelt = run.letter_count > 1 or Form.LETTER_WITH_EXAMPLE in forms
+        else:
+            # Capitals by themselves are an acronym, and "I, I, I" is a stammer.
+            is_spelt = len(letters) > 1 and (
+                Form.LETTER_WITH_EXAMPLE in forms or min(len(forms), run.letter_count) >= 3
+            )
+        if is_spelt and run.letter_count > run.digit_count:
+            yield from run.ranges()
 
 
 def find_places(text: str, places: Collection[str]) -> Iterator[TextRange]:

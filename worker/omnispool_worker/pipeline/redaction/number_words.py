@@ -4,6 +4,7 @@ import os
 import re
 import unicodedata
 from collections.abc import Iterator
+from datetime import datetime
 from functools import cache
 from typing import NamedTuple
 
@@ -54,9 +55,13 @@ _WHEN_READ_OUT: dict[str, dict[str, WordValue]] = {
 }
 
 
-def _parts(number: int, language: str, rule_set: str = "") -> tuple[str, ...]:
-    rule = MessageFormat(f"{{n,spellout{rule_set}}}", _ICU_NAMES.get(language, language))
-    spelt = unicodedata.normalize("NFC", rule.format({"n": number})).lower()
+def formatted(value: int | datetime, style: str, language: str) -> str:
+    rule = MessageFormat(f"{{value,{style}}}", _ICU_NAMES.get(language, language))
+    return unicodedata.normalize("NFC", rule.format({"value": value})).lower()
+
+
+def spelt_parts(number: int, language: str, rule_set: str = "") -> tuple[str, ...]:
+    spelt = formatted(number, f"spellout{rule_set}", language)
     return tuple(filter(None, _BETWEEN_PARTS.split(spelt)))
 
 
@@ -64,18 +69,18 @@ def can_spell(language: str) -> bool:
     """Returns whether ICU has rules for spelling numbers in the language."""
     # ICU does not fail on an unknown language: it falls back to English or to the process's locale.
     own_locale = next(filter(None, map(os.environ.get, ("LC_ALL", "LC_MESSAGES", "LANG"))), "")
-    spelt, fallback = _parts(7, language), _parts(7, _NO_SUCH_LANGUAGE)
+    spelt, fallback = spelt_parts(7, language), spelt_parts(7, _NO_SUCH_LANGUAGE)
     is_its_own = spelt != fallback or own_locale.startswith(f"{language}_")
-    return language == "en" or (is_its_own and spelt != _parts(7, "en"))
+    return language == "en" or (is_its_own and spelt != spelt_parts(7, "en"))
 
 
 def _word_values(language: str) -> dict[tuple[str, ...], WordValue]:
     values: dict[tuple[str, ...], WordValue] = {}
     for rule_set in _RULE_SETS:
         for number in range(100):
-            values.setdefault(_parts(number, language, rule_set), WordValue(str(number)))
+            values.setdefault(spelt_parts(number, language, rule_set), WordValue(str(number)))
     for number in _LARGER:
-        for part in _parts(number, language):
+        for part in spelt_parts(number, language):
             # Spanish has a word for 500 itself. Other words, like "hundred", only give a power of
             # ten.
             is_scale = str(number).startswith("1") or number > 1000

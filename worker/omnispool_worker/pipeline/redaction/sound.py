@@ -63,10 +63,10 @@ def _far_from_kept_words(
 def _around_hidden_words(result: Result, hidden: set[_Span], end_of_sound: float) -> list[_Span]:
     """Returns the spans around redacted words, reaching to the same speaker's adjacent words.
 
-    A word's own times are not enough: a number that is read out in groups is often transcribed as
-    one word, with the times of only one group. Other speakers' remarks in the span stay audible.
+    A word's own times are not enough, since the model may have left out some of a number's digits.
+    Other speakers' remarks in the span stay audible.
     """
-    spans = list(hidden)
+    spans = [(start - _MARGIN_SECONDS, end + _MARGIN_SECONDS) for start, end in hidden]
     for label in {segment.label for segment in result.segments}:
         own = [segment for segment in result.segments if segment.label == label]
         others = list(_remarks([s for s in result.segments if s.label != label]))
@@ -81,7 +81,7 @@ def _around_hidden_words(result: Result, hidden: set[_Span], end_of_sound: float
                     bisect_right(latest_ends, start) : bisect_left(starts_of_others, end)
                 ]
                 spans += _without((start, end), nearby)
-    return [(start - _MARGIN_SECONDS, end + _MARGIN_SECONDS) for start, end in spans]
+    return spans
 
 
 def _remarks(segments: list[Segment]) -> Iterator[_Span]:
