@@ -128,6 +128,10 @@ class _Saving(_Played, Whisper):
         return replace(request, prompt=request.prompt | {"times": "no times"})
 
 
+class _AnySpeechModel(_Played):
+    is_recogniser = True
+
+
 class _DetectingFirst(_Played):
     detects_language = True
 
@@ -158,6 +162,11 @@ def replay(window, *replies, **options):
     outcome = _run(_Played(lambda **_: pending.pop(0)), window, **options)
     assert not pending
     return outcome
+
+
+def replay_any_speech_model(window, reply):
+    """Gives the same reply to every request."""
+    return _run(_AnySpeechModel(lambda **_: reply), window)
 
 
 def replay_saving(window, *replies, **options):

@@ -39,7 +39,7 @@ def test_a_job_goes_to_the_first_model_that_can_do_all_of_it(fields, model):
 
 
 def test_a_model_that_detects_no_language_is_passed_over_for_languages():
-    assert admitted(["qwen3-asr-0.6b", WHISPER], languages=["en", "de"]).model == WHISPER
+    assert admitted(["glm-asr-nano", WHISPER], languages=["en", "de"]).model == WHISPER
 
 
 def test_openais_name_for_the_default_names_no_model():
@@ -92,7 +92,7 @@ def test_a_refusal_suggests_just_the_deployed_models_that_can_do_the_job(
     [
         ({"task": "translate"}, WHISPER, TURBO),
         ({"model": PARAKEET, "task": "translate"}, WHISPER, TURBO),
-        ({"model": PARAKEET, "language": "ja"}, WHISPER, "qwen"),
+        ({"model": PARAKEET, "language": "ja"}, WHISPER, "glm"),
         ({"language": "Cantonese"}, TURBO, WHISPER),
         ({"prompt": "Why?"}, "qwen2-audio-7b", WHISPER),
         ({"questions": [SUMMARY]}, TEXT, WHISPER),
@@ -129,10 +129,10 @@ def test_a_spec_records_a_named_model_and_an_old_one_does_not_tell():
 
 def test_a_step_moves_only_to_a_model_that_can_do_the_rest_of_its_job():
     def others(**fields):
-        deployed = [PARAKEET, "smollm2-360m", "qwen3-asr-0.6b", WHISPER]
+        deployed = [PARAKEET, "smollm2-360m", "glm-asr-nano", WHISPER]
         spec = admitted([PARAKEET], **fields)
         return [entry.name for entry in models_to_move_to(spec, deployed, CATALOGUE)]
 
     assert others() == [WHISPER]
-    assert others(language="en") == ["qwen3-asr-0.6b", WHISPER]
+    assert others(language="en") == ["glm-asr-nano", WHISPER]
     assert others(hint="<|endoftext|>") == []

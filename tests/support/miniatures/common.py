@@ -1,3 +1,5 @@
+import json
+
 from tokenizers.pre_tokenizers import ByteLevel
 from transformers import Qwen2Tokenizer
 
@@ -36,3 +38,20 @@ def only_letters(head, tokenizer):
     kept = head.weight.data[letters].clone()
     head.weight.data.zero_()
     head.weight.data[letters] = kept
+
+
+def write_json(path, content):
+    path.write_text(json.dumps(content))
+
+
+def chatml_template(media, default_system):
+    """A template with the form of Qwen's. `media` gives what stands for each kind of part."""
+    opening = f"<|im_start|>system\n{default_system}<|im_end|>\n" if default_system else ""
+    return (
+        f"{{% if messages[0].role != 'system' %}}{opening}{{% endif %}}"
+        "{% for turn in messages %}<|im_start|>{{ turn.role }}\n"
+        "{% for part in ([{'text': turn.content}] if turn.content is string else turn.content) %}"
+        f"{{{{ part.text or {json.dumps(media)}[part.type] }}}}"
+        "{% endfor %}<|im_end|>\n{% endfor %}"
+        "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
+    )

@@ -4,12 +4,17 @@ from safetensors.torch import load_file, save_file
 
 from tests.support.miniatures.common import TEXT_MODEL, byte_tokenizer, only_letters
 
-TEMPLATE = "{% for message in messages %}<|im_start|>{{ message.content }}{% endfor %}<|im_start|>"
+# The published form of a prompt: each turn opens with its role and a new line, and nothing ends it.
+TEMPLATE = (
+    "{% for turn in messages %}<|{{ turn.role }}|>\n{{ turn.content }}{% endfor %}"
+    "{% if add_generation_prompt %}<|assistant|>{{ '\\n' }}{% endif %}"
+)
+TOKENS = ["<|pad|>", "<|begin_of_audio|>", "<|end_of_audio|>", "<|user|>", "<|assistant|>"]
 
 
 def build_glm_asr(folder):
     torch.manual_seed(0)
-    tokenizer = byte_tokenizer(["<|pad|>", "<|begin_of_audio|>", "<|end_of_audio|>"])
+    tokenizer = byte_tokenizer(TOKENS)
     tokenizer.chat_template = TEMPLATE
     audio = {"hidden_size": 64, "intermediate_size": 256, "initializer_range": 0.2}
     config = hf.GlmAsrConfig(

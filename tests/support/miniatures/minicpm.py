@@ -82,8 +82,12 @@ def build_minicpm(folder, version):
         | {
             "model_type": "minicpmo",
             "architectures": ["MiniCPMO"],
-            "auto_map": {"AutoConfig": "remote.Config"},
+            "auto_map": {"AutoConfig": "remote.MiniCPMOConfig"},
             "version": version,
+            "image_size": 448,
+            "patch_size": minicpm_remote.PATCH,
+            "slice_config": {"max_slice_nums": 9},
+            "vision_batch_size": 16,
             "query_num": minicpm_remote.QUERIES,
             "drop_vision_last_layer": False,
             "audio_pool_step": 2 if version == "2.6" else 5,
@@ -94,15 +98,27 @@ def build_minicpm(folder, version):
     )
     write(
         "tokenizer_config.json",
-        {"tokenizer_class": "Tokenizer", "auto_map": {"AutoTokenizer": [None, "remote.Tokenizer"]}},
+        {
+            "tokenizer_class": "MiniCPMOTokenizerFast",
+            "auto_map": {"AutoTokenizer": [None, "remote.MiniCPMOTokenizerFast"]},
+        },
     )
+    classes = {"AutoProcessor": "MiniCPMOProcessor", "AutoImageProcessor": "MiniCPMVImageProcessor"}
+    extractor = "WhisperFeatureExtractor"
+    if version != "2.6":
+        extractor = classes["AutoFeatureExtractor"] = "MiniCPMAAudioProcessor"
     write(
         "preprocessor_config.json",
         {
-            "feature_extractor_type": "WhisperFeatureExtractor",
-            "auto_map": {
-                "AutoProcessor": "remote.Processor",
-                "AutoImageProcessor": "remote.ImageProcessor",
-            },
+            "processor_class": "MiniCPMOProcessor",
+            "image_processor_type": "MiniCPMVImageProcessor",
+            "feature_extractor_type": extractor,
+            "auto_map": {auto: f"remote.{name}" for auto, name in classes.items()},
+            "max_slice_nums": 9,
+            "scale_resolution": 448,
+            "patch_size": minicpm_remote.PATCH,
+            "use_image_id": True,
+            "image_feature_size": minicpm_remote.QUERIES,
+            "version": float(version),
         },
     )

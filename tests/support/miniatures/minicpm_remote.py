@@ -1,6 +1,7 @@
 """Stands in for the code in MiniCPM-o's repository: the least that vLLM's own classes call.
 
-It is copied into the miniature's folder and loaded from there as remote code.
+It is copied into the miniature's folder and loaded from there as remote code. The classes have the
+published names, since vLLM chooses by name between the repository's classes and its own.
 """
 
 import numpy as np
@@ -14,6 +15,7 @@ from transformers import (
     Qwen2Tokenizer,
     SiglipVisionConfig,
     WhisperConfig,
+    WhisperFeatureExtractor,
 )
 
 MARKERS = {
@@ -30,7 +32,7 @@ PATCH = 14
 QUERIES = 64
 
 
-class Config(Qwen2Config):
+class MiniCPMOConfig(Qwen2Config):
     model_type = "minicpmo"
 
     def __init__(self, vision_config=None, audio_config=None, **fields):
@@ -39,18 +41,17 @@ class Config(Qwen2Config):
         self.audio_config = WhisperConfig(**audio_config or {})
 
 
-class Tokenizer(Qwen2Tokenizer):
+class MiniCPMOTokenizerFast(Qwen2Tokenizer):
     pass
 
 
 for _name, _token in MARKERS.items():
-    setattr(Tokenizer, _name, _token)
-    setattr(
-        Tokenizer, f"{_name}_id", property(lambda self, t=_token: self.convert_tokens_to_ids(t))
-    )
+    setattr(MiniCPMOTokenizerFast, _name, _token)
+    _id = property(lambda self, token=_token: self.convert_tokens_to_ids(token))
+    setattr(MiniCPMOTokenizerFast, f"{_name}_id", _id)
 
 
-class ImageProcessor(BaseImageProcessor):
+class MiniCPMVImageProcessor(BaseImageProcessor):
     max_slice_nums = 9
     image_feature_size = QUERIES
 
@@ -88,6 +89,15 @@ class ImageProcessor(BaseImageProcessor):
         return batch
 
 
-class Processor(ProcessorMixin):
-    def __init__(self, feature_extractor=None, tokenizer=None):
-        super().__init__(feature_extractor, tokenizer)
+class MiniCPMAAudioProcessor(WhisperFeatureExtractor):
+    """Only version 4.5 has this."""
+
+
+class MiniCPMOProcessor(ProcessorMixin):
+    """As in version 4.5, which has no `feature_extractor` for vLLM to read.
+
+    vLLM takes its own class instead, because the configuration has a `processor_class`.
+    """
+
+    def __init__(self, image_processor=None, audio_processor=None, tokenizer=None):
+        super().__init__(image_processor, audio_processor, tokenizer)

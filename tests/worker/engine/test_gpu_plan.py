@@ -101,6 +101,18 @@ def test_a_text_models_memory_goes_to_its_context_and_not_to_one_step(plan):
     assert large.arguments["max_num_batched_tokens"] == 8192
 
 
+def test_qwen3_omni_needs_80_gb(tmp_path):
+    text = {"hidden_size": 2048, "num_hidden_layers": 48, "head_dim": 128, "intermediate_size": 768}
+    text |= {"num_key_value_heads": 4, "moe_intermediate_size": 768, "num_experts_per_tok": 8}
+    parts = {"thinker.all": 31.7e9, "talker.all": 3.3e9, "code2wav.all": 0.2e9}
+    size = read_model_size(hollow_model(tmp_path, {"thinker_config": {"text_config": text}}, parts))
+    assert size.parameters == 31.7e9
+    entry = load_catalogue()["qwen3-omni-30b"]
+    assert plan_for_gpu(entry, size, H100).fits
+    assert plan_for_gpu(entry, size, H100).arguments["max_model_len"] == 32768
+    assert not plan_for_gpu(entry, size, Gpu("card", 0, 48 * GIB)).fits
+
+
 def test_a_b200_does_without_flashinfer_unless_it_can_be_built(plan, tmp_path, monkeypatch):
     b200 = Gpu("card", 0, 180 * GIB, capability=10.0)
     install_nvcc(tmp_path, monkeypatch, release=None)

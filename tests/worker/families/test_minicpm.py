@@ -53,3 +53,11 @@ def test_minicpm_transcribes_and_would_stop_where_its_speech_ends(minicpm):
     outcome = minicpm.ask(SAMPLE.read_bytes(), task="transcribe")
     assert outcome.result.segments
     assert "<|tts_eos|>" in minicpm.text_of(outcome.requests[0].stop_token_ids)
+
+
+def test_minicpm_sees_the_last_of_slices_that_are_encoded_in_several_batches(minicpm):
+    def pages(changed):
+        return saved("TIFF", *(colour(250 * (n == changed), 9, 9, 600, 600) for n in range(6)))
+
+    # Each page is an overview and two slices, so the last page ends in the second batch of 16.
+    assert minicpm.notices_difference(pages(None), pages(5))

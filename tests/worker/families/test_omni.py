@@ -13,25 +13,26 @@ from tests.support.pictures import saved
 
 pytestmark = pytest.mark.engine
 
-MODEL = "qwen2.5-omni-3b"
+MODEL, QWEN3 = "qwen2.5-omni-3b", "qwen3-omni-30b"
 PICTURE = image(np.random.default_rng(0).integers(0, 256, (100, 150, 3), np.uint8))
 MIXED = [wav(noise(2.54)), PICTURE, film(2, tone(2))]
 
 
-def build(folder, **options):
-    from tests.support.miniatures.qwen import build_omni
+def build(folder, model=MODEL, **options):
+    from tests.support.miniatures.qwen import build_omni, build_qwen3_omni
 
-    return build_omni(folder, **options)
+    return (build_qwen3_omni if model == QWEN3 else build_omni)(folder, **options)
 
 
 class TestOmni:
-    @pytest.fixture(scope="class")
+    @pytest.fixture(scope="class", params=[MODEL, pytest.param(QWEN3, marks=pytest.mark.slow)])
     @classmethod
-    def omni(cls, cluster, tmp_path_factory):
-        folder = tmp_path_factory.mktemp("omni")
-        reference = build(folder)
+    def omni(cls, cluster, tmp_path_factory, request):
+        folder, model = tmp_path_factory.mktemp("omni"), request.param
+        reference = build(folder, model)
+        small_cache = "engine_cpu.kv_cache_memory_bytes = 300_000_000"
         # A small context, so that fitting and windows are reached with small files.
-        with hosting(cluster, MODEL, folder, "engine.max_model_len = 4096") as hosted:
+        with hosting(cluster, model, folder, "engine.max_model_len = 4096", small_cache) as hosted:
             hosted.reference = reference
             yield hosted
 
@@ -72,7 +73,8 @@ class TestOmni:
     )
     def test_omni_equals_transformers(self, omni, inputs):
         outcome = omni.ask(*inputs)
-        expected = transformers_greedy(*omni.reference, outcome, min_pixels=784, max_pixels=10**6)
+        options = {"min_pixels": 784, "max_pixels": 10**6, "fps": 2}
+        expected = transformers_greedy(*omni.reference, outcome, **options)
         assert outcome.completions[0].token_ids == expected
         assert len(outcome.result.inputs) == len(inputs)
 
@@ -121,7 +123,14 @@ class TestOmni:
         outcome = omni.ask(SAMPLE.read_bytes(), task="transcribe")
         assert outcome.result.segments
         prompt = omni.text_of(outcome.requests[0].prompt["prompt_token_ids"])
-        assert "system\nYou are a speech recognition model." in prompt
+        assert ("system\nYou are a speech recognition model." in prompt) == (omni.model == MODEL)
+
+    def test_omni_gets_the_prompt_that_its_chat_template_makes(self, omni):
+        parts = [{"type": kind} for kind in ("audio", "image", "video")]
+        turn = {"role": "user", "content": [*parts, {"type": "text", "text": "Why?"}]}
+        expected = omni.reference[1].apply_chat_template([turn], add_generation_prompt=True)
+        outcome = omni.ask(wav(tone(1)), PICTURE, film(1), prompt="Why?")
+        assert omni.text_of(outcome.requests[0].prompt["prompt_token_ids"]) == expected
 
 
 @pytest.mark.slow

@@ -57,8 +57,10 @@ def test_another_architecture_answers_as_transformers_does(cluster, tmp_path):
     fields = {"task": "transcribe", "voice_detection": False}
     with hosting(cluster, "glm-asr-nano", tmp_path, small_cache) as hosted:
         short = hosted.ask(wav(ONE), hint="Katz", **fields)
+        unhinted = hosted.ask(wav(ONE), **fields)
         long = hosted.ask(wav(noise(70)), **fields)
     assert "hint_shortened" in short.warnings
+    assert len(short.requests) == len(unhinted.requests)
     heard = {request.prompt["multi_modal_data"]["audio"].tobytes() for request in long.requests}
     assert sum(map(len, heard)) / 4 >= 70 * RATE
     assert max(map(len, heard)) / 4 <= 30 * RATE

@@ -1,4 +1,5 @@
 import asyncio
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -50,7 +51,10 @@ def canary_on_a_batching_engine(answer_for):
         completion = answer_for(len(samples), list(batch))
         await asyncio.sleep(0)
         batch.remove(len(samples))
-        return completion
+        most = request.max_tokens
+        return replace(
+            completion, token_ids=completion.token_ids[:most], logprobs=completion.logprobs[:most]
+        )
 
     canary_on(generate)
 
@@ -75,3 +79,15 @@ def test_the_canary_allows_for_a_batchs_rounding():
         return Completion([own, len(batch)], f"{own} {len(batch)}", "stop", 1, logprobs)
 
     canary_on_a_batching_engine(rounded_differently)
+
+
+def test_the_canary_reads_past_a_preamble_that_every_transcript_has():
+    def presented(own, batch):
+        # In a batch, rounding happens to give the preamble the probabilities that it had for
+        # the first of the recordings.
+        preamble = [-0.1 - batch[0] % 97 / 500] * 10
+        return Completion([*range(10), own], "The", "stop", 1, [*preamble, -0.2])
+
+    canary_on_a_batching_engine(presented)
+    with pytest.raises(SetupError, match="answer to another"):
+        canary_on_a_batching_engine(lambda _, batch: presented(batch[0], batch))

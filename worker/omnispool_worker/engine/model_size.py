@@ -9,7 +9,7 @@ from typing import Any
 from omnispool_worker.engine.weights import weight_files
 
 # Parts that make speech, which vLLM does not load.
-_UNUSED_PARTS = ("talker.", "token2wav.", "tts.")
+_UNUSED_PARTS = ("talker.", "token2wav.", "code2wav.", "tts.")
 _FLOATS = ("F64", "F32", "F16", "BF16")
 _TABLES_OF_THE_DECODER = ("thinker_config", "text_config", "llm_config")
 # A saved configuration leaves out what equals these defaults of transformers' Llama and Qwen2.
@@ -76,6 +76,8 @@ def _decoder_sizes(config: dict[str, Any]) -> tuple[int, int, int]:
     keys = (config.get("num_key_value_heads") or heads) * (config.get("head_dim") or width // heads)
     inner = config.get("intermediate_size")
     inner = inner if isinstance(inner, int) else 4 * width
+    if isinstance(expert := config.get("moe_intermediate_size"), int):
+        inner = max(inner, expert * (config.get("num_experts_per_tok") or 1))
     return 2 * config["num_hidden_layers"] * keys, _activations(width, inner), 0
 
 

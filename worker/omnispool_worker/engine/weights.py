@@ -6,8 +6,9 @@ from pathlib import Path
 from omnispool.errors import SetupError
 from omnispool.models.catalogue import Entry, ModelEntry
 
-_WEIGHT_FILES = ["*.safetensors", "*.json", "*.txt", "*.jinja", "*.model", "*.tiktoken"]
+_SMALL_FILES = ["*.json", "*.txt", "*.jinja", "*.model", "*.tiktoken"]
 _OLDER_WEIGHT_FILES = "pytorch_model*.bin"
+_MISTRALS_WEIGHT_FILES = "consolidated*.safetensors"
 # Patterns of weight files that vLLM can't load, and the tool or format that each belongs to.
 _FOREIGN_FILES = {
     "model.bin": "CTranslate2, as faster-whisper uses",
@@ -59,11 +60,16 @@ def fetch_weights(entry: ModelEntry, *, download: bool = True) -> tuple[Path, st
         return folder, entry.revision
     if entry.weights_are_a_path:
         raise SetupError(f"The `weights` folder of {entry.name}, {folder}, does not exist.")
-    wanted = [*_WEIGHT_FILES, "*.py"] if entry.trust_remote_code else _WEIGHT_FILES
+    small = [*_SMALL_FILES, "*.py"] if entry.trust_remote_code else _SMALL_FILES
     left_out = ["*.fp32*", "*/*"]  # second copies of the weights, and samples
-    snapshot = fetch_from_hub(entry, wanted, left_out, download=download)
-    if not weight_files(snapshot):
-        snapshot = fetch_from_hub(entry, [_OLDER_WEIGHT_FILES], left_out, download=download)
+    # A repository may hold the weights in several formats, and vLLM loads the first that it finds.
+    formats = [_MISTRALS_WEIGHT_FILES, "*.safetensors", _OLDER_WEIGHT_FILES]
+    if entry.engine.get("load_format", "auto") not in ("auto", "mistral"):
+        left_out.append(formats.pop(0))
+    for pattern in formats:
+        snapshot = fetch_from_hub(entry, [*small, pattern], left_out, download=download)
+        if any(snapshot.glob(pattern)) and weight_files(snapshot):
+            break
     return snapshot, snapshot.name
 
 

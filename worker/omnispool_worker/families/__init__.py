@@ -4,6 +4,7 @@ from omnispool_worker.families.base import Family
 from omnispool_worker.families.minicpm_o import MiniCpmO
 from omnispool_worker.families.parakeet import Parakeet
 from omnispool_worker.families.qwen2_audio import Qwen2Audio
+from omnispool_worker.families.qwen3_omni import Qwen3Omni
 from omnispool_worker.families.qwen_omni import QwenOmni
 from omnispool_worker.families.smolvlm import SmolVlm
 from omnispool_worker.families.speech import Speech
@@ -15,6 +16,7 @@ FAMILIES: dict[str, type[Family]] = {
     "parakeet": Parakeet,
     "speech": Speech,
     "qwen_omni": QwenOmni,
+    "qwen3_omni": Qwen3Omni,
     "qwen2_audio": Qwen2Audio,
     "minicpm_o": MiniCpmO,
     "smolvlm": SmolVlm,

@@ -50,7 +50,7 @@ class Family(ABC):
     max_window_samples = MAX_SAMPLES
     # True if the model takes a hint for what was said just before, and so may skip speech
     # that repeats the hint.
-    hint_may_cost_words: ClassVar[bool] = False
+    hint_may_cost_words = False
     # Factors below 1 for the probabilities of languages that the model detects too readily.
     language_weights: ClassVar[dict[str, float]] = {}
 

@@ -33,7 +33,9 @@ def slice_grid(width: int, height: int) -> tuple[int, int]:
 
 
 class MiniCpmO(ConversationFamily):
-    vllm_changes = VllmChanges(cpu_patches=("without_cuda",))
+    vllm_changes = VllmChanges(
+        patches=("padded_clips", "slice_batches"), cpu_patches=("without_cuda",)
+    )
     # A reply to audio opens with <|tts_bos|>, and so may end with its counterpart.
     stop_tokens = (*ConversationFamily.stop_tokens, "<|tts_eos|>")
     # A frame costs the same at any size, so a video is fitted by its rate.

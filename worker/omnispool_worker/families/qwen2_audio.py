@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 from itertools import count
 
+from omnispool_worker.engine.configuration import VllmChanges
 from omnispool_worker.engine.interface import Completion
 from omnispool_worker.families.base import Transcription
 from omnispool_worker.families.chat import (
@@ -30,6 +31,7 @@ def audio_tokens(samples: int) -> int:
 
 
 class Qwen2Audio(ConversationFamily):
+    vllm_changes = VllmChanges(patches=("padded_clips",))
     max_scene_seconds = 30
 
     def media(self, scenes: list[Scene]) -> list[Prompt]:

@@ -1,6 +1,6 @@
 """Qwen2.5-Omni: audio, images, video, and a video interleaved with its own sound."""
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from omnispool_worker.engine.configuration import VllmChanges
 from omnispool_worker.families.chat import (
@@ -17,18 +17,33 @@ from omnispool_worker.media.video.canvas import Picture
 from omnispool_worker.media.video.scenes import Scene
 
 _TOKEN_SIDE = 28
-_TOKEN_PIXELS = _TOKEN_SIDE**2
+# Always this rate: at any other, vLLM silently misaligns sound and picture.
+FRAMES_A_SECOND = 2
+# The most tokens for a video's frame and for an image, from the finest detail to the coarsest.
+_PICTURE_TOKENS = ((768, 1280), (384, 1024), (192, 512), (96, 128))
 
 
-def _detail(frame_tokens: int, image_tokens: int) -> Detail:
-    # Always 2 frames a second: at any other rate vLLM silently misaligns sound and picture.
-    return Detail(2, frame_tokens * _TOKEN_PIXELS, image_tokens * _TOKEN_PIXELS)
+class Markers(NamedTuple):
+    audio: str
+    image: str
+    video: str
+    around_audio: tuple[str, str]
+    around_pictures: tuple[str, str]
+
+
+def details_for(token_side: int) -> tuple[Detail, ...]:
+    pixels = token_side**2
+    return tuple(Detail(FRAMES_A_SECOND, a * pixels, b * pixels) for a, b in _PICTURE_TOKENS)
+
+
+def pixel_limits_for(token_side: int) -> dict[str, int]:
+    """Returns limits within which the processor resizes no picture, so that our counts hold."""
+    return {"min_pixels": token_side**2, "max_pixels": details_for(token_side)[0].image_pixels}
 
 
 class QwenOmni(ConversationFamily):
     engine_arguments: ClassVar[dict[str, Any]] = ConversationFamily.engine_arguments | {
-        # The processor resizes no picture within these limits, so our token counts hold.
-        "mm_processor_kwargs": {"min_pixels": _TOKEN_PIXELS, "max_pixels": 1280 * _TOKEN_PIXELS},
+        "mm_processor_kwargs": pixel_limits_for(_TOKEN_SIDE),
     }
     vllm_changes = VllmChanges(
         patches=("omni_positions",),
@@ -41,9 +56,19 @@ class QwenOmni(ConversationFamily):
         "transcribe": "You are a speech recognition model.",
         "translate": "You are a speech translation model.",
     }
-    details = (_detail(768, 1280), _detail(384, 1024), _detail(192, 512), _detail(96, 128))
+    details = details_for(_TOKEN_SIDE)
     picture_multiple = _TOKEN_SIDE
     max_clip_samples = 300 * SAMPLE_RATE
+    markers: ClassVar[Markers] = Markers(
+        audio="<|AUDIO|>",
+        image="<|IMAGE|>",
+        video="<|VIDEO|>",
+        around_audio=("<|audio_bos|>", "<|audio_eos|>"),
+        around_pictures=("<|vision_bos|>", "<|vision_eos|>"),
+    )
+
+    def audio_tokens(self, samples: int) -> int:
+        return audio_tokens(samples)
 
     def conversation(self, turns: list[Turn], system: str | None) -> Prompt:
         return chatml_of_turns(system or DEFAULT_SYSTEM, turns)
@@ -53,33 +78,38 @@ class QwenOmni(ConversationFamily):
         # vLLM interleaves only where audio and video items pair off, so only for one of each.
         timed = [scene for scene in scenes if scene.kind != "image"]
         of_scenes: list[Prompt] = [[] for _ in scenes]
+        markers = self.markers
         for scene, parts in zip(scenes, of_scenes, strict=True):
             clips = self.clips(scene)
             for media in self._pictures(scene):
                 if len(timed) == len(clips) == 1:
-                    tokens = media.tokens + audio_tokens(len(clips[0])) + 2  # with its two markers
+                    tokens = media.tokens + self.audio_tokens(len(clips[0])) + 2  # and two markers
                     items = [*media.items, ("audio", clips.pop())]
                     media = MediaPlaceholder(
                         media.placeholder, tokens, items, {"use_audio_in_video": True}
                     )
-                parts += ["<|vision_bos|>", media, "<|vision_eos|>"]
+                parts += _between(markers.around_pictures, media)
             for clip in clips:
-                media = MediaPlaceholder("<|AUDIO|>", audio_tokens(len(clip)), [("audio", clip)])
-                parts += ["<|audio_bos|>", media, "<|audio_eos|>"]
+                tokens = self.audio_tokens(len(clip))
+                media = MediaPlaceholder(markers.audio, tokens, [("audio", clip)])
+                parts += _between(markers.around_audio, media)
         return of_scenes
 
     def _pictures(self, scene: Scene) -> list[MediaPlaceholder]:
         if scene.kind != "video":
             return [
-                MediaPlaceholder("<|IMAGE|>", _tokens(page), [("image", page)])
+                MediaPlaceholder(self.markers.image, self._tokens(page), [("image", page)])
                 for page in scene.pictures
             ]
         # The model takes frames in pairs, so an odd last frame is repeated.
         frames = scene.pictures + scene.pictures[-1:] * (len(scene.pictures) % 2)
-        tokens = _tokens(frames[0]) * len(frames) // 2
-        return [MediaPlaceholder("<|VIDEO|>", tokens, [("video", frames)])]
+        tokens = self._tokens(frames[0]) * len(frames) // 2
+        return [MediaPlaceholder(self.markers.video, tokens, [("video", frames)])]
+
+    def _tokens(self, picture: Picture) -> int:
+        height, width, _ = picture.shape
+        return int(height * width // self.picture_multiple**2)
 
 
-def _tokens(picture: Picture) -> int:
-    height, width, _ = picture.shape
-    return int(height * width // _TOKEN_PIXELS)
+def _between(markers: tuple[str, str], media: MediaPlaceholder) -> Prompt:
+    return [markers[0], media, markers[1]]

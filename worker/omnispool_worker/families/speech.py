@@ -11,7 +11,8 @@ from omnispool.schemas.results import Notice, WarningCode
 from omnispool_worker import samples
 from omnispool_worker.engine.configuration import VllmChanges
 from omnispool_worker.engine.interface import Completion, EngineRequest, LoadedModel
-from omnispool_worker.families.base import Family, Span, Transcription
+from omnispool_worker.families.base import Family, Transcription
+from omnispool_worker.families.speech_formats import format_for
 from omnispool_worker.media.audio.mixing import SAMPLE_RATE, Samples
 from omnispool_worker.media.audio.windows import MAX_SAMPLES
 
@@ -23,14 +24,13 @@ _LANGUAGES_REPORTED = 8
 class Speech(Family):
     """Lets the model's own class in vLLM build its prompts and clean its output."""
 
-    # The patch only affects encoder-decoder models, and is harmless for the others.
+    # `encoder_order` only affects encoder-decoder models, and is harmless for the others.
     vllm_changes = VllmChanges(
-        patches=("encoder_order",), fixed_arguments={"enable_prefix_caching": False}
+        patches=("encoder_order", "padded_clips"), fixed_arguments={"enable_prefix_caching": False}
     )
-    # The patch is for vLLM's V1 model runner, and which kind a model is shows only once it loads.
+    # That patch is for vLLM's V1 model runner, and which kind a model is shows only once it loads.
     environment: ClassVar[dict[str, str]] = {"VLLM_USE_V2_MODEL_RUNNER": "0"}
     is_recogniser = True
-    hint_may_cost_words = True  # assumed, since it is not known for each architecture
 
     def __init__(self, model: LoadedModel) -> None:
         from vllm.config.speech_to_text import SpeechToTextParams
@@ -50,19 +50,22 @@ class Speech(Family):
         }
         longest = self._settings["transcribe"].max_audio_clip_s or math.inf
         self.max_window_samples = int(min(MAX_SAMPLES, longest * SAMPLE_RATE))
-        self.detects_language = architecture.supports_explicit_language_detection
+        self._format = format_for(architecture, model.tokenizer)
+        self._detects_apart = architecture.supports_explicit_language_detection
+        self.detects_language = self._detects_apart or self._format.opens_with_language
         self._languages: dict[int, str] = {}
-        if self.detects_language:
+        if self._detects_apart:
             for token in architecture.get_language_token_ids(model.tokenizer):
                 self._languages[token] = architecture.parse_language_detection_output(
                     [token], model.tokenizer
                 )
         self._needs_language = not self.detects_language and self._assumes_a_language()
         self._takes_hint = self._prompt_text("en", "a hint") != self._prompt_text("en", "")
+        self.hint_may_cost_words = self._takes_hint  # assumed, since it is not known for each model
 
     def check(self, spec: JobSpec) -> list[Notice]:
         """Refuses a language that the model lacks, and warns of what it cannot honour."""
-        known = self._architecture.supported_languages
+        known = self._format.languages
         for language in filter(None, [spec.language, *(spec.languages or [])]):
             if language not in known:
                 message = f"{spec.model} does not know {language!r}, but: {', '.join(known)}."
@@ -81,7 +84,7 @@ class Speech(Family):
 
     def language_detection(self, audio: Samples, spec: JobSpec) -> EngineRequest | None:
         """Returns a request for one token, which names the language."""
-        if not self.detects_language:
+        if not self._detects_apart:
             return None
         settings = self._settings["transcribe"]
         among = [t for t, code in self._languages.items() if code in (spec.languages or [code])]
@@ -97,10 +100,10 @@ class Speech(Family):
         """Returns the request that vLLM's own server would make for this window."""
         hint = self.text_of(self._hint_ids(spec)[-_MAX_HINT_TOKENS:])
         prompt = self._prompt(audio, spec.task, language, hint)
-        return EngineRequest(prompt, _TRANSCRIPT_TOKENS, logprobs=True)
+        choices = _LANGUAGES_REPORTED if self._format.opens_with_language and not language else 0
+        return EngineRequest(prompt, _TRANSCRIPT_TOKENS, logprobs=True, first_token_choices=choices)
 
     def read_transcription(self, completion: Completion) -> Transcription:
-        """Takes the whole answer as one span, since most of these models give no times."""
         first = completion.token_ids[0]
         if first in self._languages and len(completion.token_ids) == 1:
             chances = {
@@ -109,8 +112,7 @@ class Speech(Family):
                 if token in self._languages
             }
             return Transcription([], self._languages[first], chances)
-        text = self._architecture.post_process_output(completion.text).strip()
-        return Transcription([Span(0, None, text)] if text else [])
+        return self._format.read(completion)
 
     def _hint_ids(self, spec: JobSpec) -> list[int]:
         hint = " ".join((spec.hint or "").split())
@@ -127,7 +129,7 @@ class Speech(Family):
             request_prompt=hint,
             to_language="en" if task == "translate" else None,
         )
-        return self._architecture.get_generation_prompt(parameters)
+        return self._format.prompt(parameters)
 
     def _prompt_text(self, language: str | None, hint: str) -> object:
         """Returns a sample prompt. Comparing two is the only way to learn what a model accepts."""

@@ -23,9 +23,11 @@ from omnispool_worker.media.audio.windows import MAX_SAMPLES
 from omnispool_worker.media.video.scenes import Scene
 
 _TOKENS = 8
-# Batching changes rounding slightly, so an answer counts as swapped only if it is further than this
-# from its own solo answer, and `_CLOSER_BY` times closer to another request's.
-_ROUNDING_DISTANCE = 0.01
+# A transcript may open alike for any sound, as Qwen2-Audio's "The content of this audio is" does.
+_TRANSCRIPT_TOKENS = 32
+# Batching changes rounding slightly, so an answer counts as swapped only if it is further from its
+# own solo answer than rounding explains, and `_CLOSER_BY` times closer to another request's.
+_ROUNDING_A_TOKEN = 0.01
 _CLOSER_BY = 10
 
 
@@ -95,9 +97,9 @@ async def run_canary(entry: ModelEntry, family: Family, host: EngineHost) -> Non
     For the latter, some requests run alone and then in one batch, and the answers are compared.
     """
 
-    async def answer(case: str, request: EngineRequest) -> Completion:
+    async def answer(case: str, request: EngineRequest, tokens: int = _TOKENS) -> Completion:
         try:
-            completion = await ask_engine(host, replace(request, max_tokens=_TOKENS, logprobs=True))
+            completion = await ask_engine(host, replace(request, max_tokens=tokens, logprobs=True))
         except OmnispoolError as error:
             raise _failed(entry, case, error.message) from error
         except EngineDied as error:
@@ -117,12 +119,13 @@ async def run_canary(entry: ModelEntry, family: Family, host: EngineHost) -> Non
         raise _failed(entry, "every", "All its answers were empty.")
 
     requests = _distinct_requests(entry, family)
-    alone = [await answer("alone", request) for request in requests]
-    together = await asyncio.gather(*(answer("batch", request) for request in requests))
+    tokens = _TRANSCRIPT_TOKENS if "audio" in entry.modalities else _TOKENS
+    alone = [await answer("alone", request, tokens) for request in requests]
+    together = await asyncio.gather(*(answer("batch", request, tokens) for request in requests))
     for own, batched in zip(alone, together, strict=True):
         to_own = _distance(batched, own)
         to_closest = min(_distance(batched, other) for other in alone)
-        if to_own > max(_ROUNDING_DISTANCE, _CLOSER_BY * to_closest):
+        if to_own > max(_ROUNDING_A_TOKEN * len(own.token_ids), _CLOSER_BY * to_closest):
             raise _failed(entry, "batch", "One request was given the answer to another.")
 
 

@@ -9,6 +9,7 @@ from omnispool_worker.families import FAMILIES
 
 EVERYWHERE = {"start_errors", "held_outputs", "bulk_logprobs", "mapped_media"}
 FOR_WHISPER = {"encoder_order", "encoder_lengths", "encoder_reuse"}
+FOR_MINICPM = {"padded_clips", "slice_batches"}
 OWN_EXTENSION = 'engine.worker_extension_cls = "json.JSONEncoder"'
 
 
@@ -25,8 +26,8 @@ def entry_with(line, model, folder):
         ("whisper-tiny", "cpu", 'precision = "float32"', FOR_WHISPER),
         ("whisper-tiny", "cpu", OWN_EXTENSION, {*FOR_WHISPER, "whisper_cpu"}),
         ("qwen2.5-omni-3b", "cuda", OWN_EXTENSION, {"omni_positions"}),
-        ("minicpm-o-2.6", "cpu", 'precision = "float32"', {"without_cuda"}),
-        ("minicpm-o-2.6", "cuda", "", set()),
+        ("minicpm-o-2.6", "cpu", 'precision = "float32"', {*FOR_MINICPM, "without_cuda"}),
+        ("minicpm-o-2.6", "cuda", "", FOR_MINICPM),
     ],
 )
 def test_a_model_file_can_remove_a_speed_up_but_no_correction(

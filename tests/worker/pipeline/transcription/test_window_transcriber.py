@@ -1,12 +1,25 @@
 """What is done when the model skips, loops, translates or invents. The model is played by hand."""
 
+from dataclasses import replace
+
 import pytest
 from structlog.testing import capture_logs
 
+from omnispool.errors import Code, TransientFault
 from omnispool_worker.families.base import Span, Transcription
+from omnispool_worker.helper_models.messages import SpokenLanguage
+from omnispool_worker.pipeline.transcription import window_task
 from omnispool_worker.pipeline.transcription.fallbacks import RULES
 from omnispool_worker.pipeline.transcription.findings import Problem
-from tests.support.listener import SENTENCES, Reply, Said, listen, replay, voice
+from tests.support.listener import (
+    SENTENCES,
+    Reply,
+    Said,
+    listen,
+    replay,
+    replay_any_speech_model,
+    voice,
+)
 
 LOOP = Reply(Transcription([Span(0, None, "and so " * 60)]), "repetition")
 SENTENCE = "You do not mean that you thought me so silly."
@@ -132,3 +145,28 @@ def test_each_retry_is_logged_without_its_text():
     ]
     assert "silly" not in str(lines)
     assert "and so" not in str(lines)
+
+
+@pytest.mark.parametrize(
+    ("sureness", "identified", "texts"),
+    [
+        (0.8, {"en": 0.2}, []),
+        (0.8, {"de": 0.9}, [SENTENCE]),
+        (0.8, TransientFault(Code.ENGINE_ERROR, "The helper is missing."), [SENTENCE]),
+        (1.0, AssertionError("A clear voice needs no helper."), [SENTENCE]),
+    ],
+)
+def test_music_is_found_for_a_model_that_names_no_language(
+    sureness, identified, texts, monkeypatch
+):
+    async def identify(_attempt, _window):
+        if isinstance(identified, Exception):
+            raise identified
+        return SpokenLanguage(identified, 0)
+
+    monkeypatch.setattr(window_task, "_identify_language", identify)
+    window = voice((0, 3))
+    window = replace(window, probabilities=window.probabilities * sureness)
+    heard = replay_any_speech_model(window, said((0, None, SENTENCE)))
+    assert heard.texts == texts
+    assert heard.warnings == ([] if texts else [("sound_skipped", 0, 3)])

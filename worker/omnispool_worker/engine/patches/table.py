@@ -29,6 +29,8 @@ PATCHES = {
     "omni_positions": Patch(
         "corrects Qwen2.5-Omni's positions", "0.32.0", suits_untested_versions=False
     ),
+    "padded_clips": Patch("limits how many short clips are encoded at once", "0.32.0"),
+    "slice_batches": Patch("encodes MiniCPM-o's pictures a few slices at a time", "0.32.0"),
     "whisper_cpu": Patch("runs Whisper with quicker kernels on a CPU", "0.32.0"),
     "without_cuda": Patch("keeps MiniCPM-o from calling CUDA on a CPU", "0.32.0"),
 }

@@ -13,6 +13,7 @@ from omnispool_worker.pipeline.transcription.recognizers.prompted import (
     Generate,
     PromptedRecognizer,
 )
+from omnispool_worker.pipeline.transcription.recognizers.speech import SpeechRecognizer
 from omnispool_worker.pipeline.transcription.recognizers.whisper import WhisperRecognizer
 
 
@@ -23,4 +24,6 @@ def recognizer_for(
         return ParakeetRecognizer(family, criteria, generate, identify)
     if isinstance(family, Whisper):
         return WhisperRecognizer(family, criteria, generate)
+    if family.is_recogniser:
+        return SpeechRecognizer(family, criteria, generate, identify)
     return PromptedRecognizer(family, criteria, generate)

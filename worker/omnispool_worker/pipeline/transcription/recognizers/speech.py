@@ -1,0 +1,38 @@
+"""The recognizer for the family `speech`, most of whose models cannot say that they hear music."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+from omnispool.errors import PermanentFault, TransientFault
+from omnispool_worker.families.base import Family
+from omnispool_worker.media.audio.windows import Window
+from omnispool_worker.pipeline.transcription.findings import Criteria
+from omnispool_worker.pipeline.transcription.measures import has_weak_voice, is_not_speech
+from omnispool_worker.pipeline.transcription.recognizer import Options, Recognition
+from omnispool_worker.pipeline.transcription.recognizers.parakeet import Identify
+from omnispool_worker.pipeline.transcription.recognizers.prompted import (
+    Generate,
+    PromptedRecognizer,
+)
+
+
+class SpeechRecognizer(PromptedRecognizer):
+    def __init__(
+        self, family: Family, criteria: Criteria, generate: Generate, identify: Identify
+    ) -> None:
+        super().__init__(family, criteria, generate)
+        self._identify = identify
+
+    async def recognize(self, window: Window, options: Options) -> Recognition:
+        """Asks the helper that identifies languages about sound that the voice detector doubts."""
+        result = await super().recognize(window, options)
+        is_unjudged = self._criteria.voice_means_words and not result.language_probabilities
+        if is_unjudged and result.passages and has_weak_voice(window):
+            # A worker without the helper still transcribes, and only lacks this check.
+            with suppress(PermanentFault, TransientFault):
+                spoken = await self._identify(window)
+                judged = replace(result, language_probabilities=spoken.probabilities)
+                # Otherwise its probabilities are left out, or they would choose the language too.
+                if is_not_speech(judged, self._criteria.thresholds):
+                    return judged
+        return result
