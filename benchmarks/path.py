@@ -12,6 +12,7 @@ import psutil
 
 from benchmarks.cpu_shares import cpu_seconds, report
 from benchmarks.host import with_real_model, with_stand_in
+from benchmarks.omni_inputs import omni_inputs
 from benchmarks.timing import median_ms, memory_of
 from omnispool_cli.stack.component import Component
 from tests.support.cluster import QUICK_SETTINGS, Cluster, eventually, start_cluster
@@ -114,6 +115,7 @@ def main() -> None:
     measures = {
         "stand-in": lambda cluster: with_stand_in(cluster, options.clips, options.rate),
         "real": lambda cluster: with_real_model(cluster, options.clips),
+        "omni": lambda _cluster: omni_inputs(),
         "throughput": throughput,
         "waiters": waiters,
         "scaling": lambda cluster: scaling(cluster, options.delay),

@@ -24,6 +24,7 @@ from vllm.v1.engine.input_processor import InputProcessor
 from vllm.v1.serial_utils import MsgpackEncoder
 
 from omnispool.errors import Code, PermanentFault
+from omnispool_worker.engine.clip_padding import pad_no_more_than_needed
 from omnispool_worker.engine.interface import SOUND_ARGUMENT, EngineRequest, LoadedModel
 from omnispool_worker.engine.media_file import ADDRESS_ARGUMENT, MediaFile
 from omnispool_worker.engine.whisper_features import WhisperFeatures
@@ -56,6 +57,7 @@ class VllmPreparer:
         # More threads would fight the engine's, and the other job processes, for cores.
         torch.set_num_threads(1)
         config = processor.model_config
+        pad_no_more_than_needed(config.hf_config.model_type)
         takes_media = self._renderer.mm_processor is not None
         limits = self._renderer.mm_processor.info.allowed_mm_limits if takes_media else {}
         self.model = LoadedModel(
