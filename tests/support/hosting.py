@@ -88,11 +88,18 @@ def with_last_second_changed(seconds):
     return sound, np.concatenate([sound[:-16_000], tone(1)])
 
 
-def model_worker(cluster, model, folder, *settings, miniature=True):
-    """Returns a worker for a catalogue model, with its weights in `folder`."""
+def model_worker(cluster, model, folder, *settings, miniature=True, gpu_runner=None):
+    """Returns a worker for a catalogue model, with its weights in `folder`.
+
+    `gpu_runner` is "V1" or "V2": that model runner of vLLM's then runs as it does on a GPU.
+    """
     lines = [f'[models."{model}"]', f'weights = "{folder}"' * miniature, *settings]
     (catalogue := folder / "models.toml").write_text("\n".join(lines))
     settings = {"catalogue": catalogue, "recordings": folder, "lease_seconds": 120}
+    if gpu_runner:
+        worker = cluster.worker(model, "tests.support.gpu_runner_on_cpu", **settings)
+        worker.environment["VLLM_USE_V2_MODEL_RUNNER"] = str(int(gpu_runner == "V2"))
+        return worker
     return forked(cluster.worker(model, "tests.support.recording", **settings))
 
 

@@ -1,6 +1,7 @@
 """Starting a model's engine by itself, to show why its worker does not start."""
 
 import asyncio
+import logging
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -17,6 +18,7 @@ def try_starting(entry: ModelEntry, launch: Callable[[], Engine], stall_seconds:
 
     async def canary() -> None:
         await run_canary(entry, FAMILIES[entry.family](host.engine.model), host)
+        logging.getLogger("vllm").setLevel(logging.CRITICAL)  # it would report our stop as a crash
         raise _Ready
 
     with suppress(_Ready):
