@@ -21,11 +21,9 @@ _AUDIO_AND_VIDEO = """
 """
 MEDIA_EXTENSIONS = frozenset([*_AUDIO_AND_VIDEO.split(), *HEADERLESS_FORMATS])
 MANIFEST_ENDINGS = (".csv", ".tsv", ".txt", ".jsonl", ".ndjson", ".json", ".gz")
-_IMAGES = (
-    """
+_IMAGES = """
     apng avif bmp gif heic heics heif hif j2k jfif jp2 jpeg jpg pbm pgm png ppm tif tiff webp
 """
-)
 _ARCHIVES = "7z bz2 cab dmg gz iso lz4 rar tar tbz2 tgz txz xz zip zipx zst"
 _SKIPS_BY_EXTENSION = dict.fromkeys(_IMAGES.split(), skips.PICTURE)
 _SKIPS_BY_EXTENSION |= dict.fromkeys(_ARCHIVES.split(), skips.ARCHIVE)
