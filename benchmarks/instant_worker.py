@@ -17,7 +17,9 @@ if os.environ.get("OMNISPOOL_BENCH_WITHOUT_INDEX"):
 
 
 class InstantEngine(ScriptedEngine):
-    async def generate(self, request: EngineRequest, request_id: str) -> Completion:
+    async def generate(
+        self, request: EngineRequest, request_id: str, on_delta: object = None
+    ) -> Completion:
         await asyncio.sleep(DELAY_SECONDS)
         self.stats().iterations += 1
         return Completion([1], self._words(), "stop", 1)

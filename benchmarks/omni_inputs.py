@@ -59,7 +59,7 @@ async def _milliseconds(name: str, folder: Path, lengths: list[int]) -> list[flo
     arguments = engine_arguments(entry, "cpu", family_class.engine_arguments)
     arguments = family_class.vllm_changes.applied_to(arguments)
     config = AsyncEngineArgs(model=str(folder), **arguments).create_engine_config()
-    preparer = VllmPreparer(InputProcessor(config, renderer_from_config(config)), None)
+    preparer = VllmPreparer(InputProcessor(config, renderer_from_config(config)), None, {})
     family, medians = family_class(preparer.model), []
     for seconds in lengths:
         times = []

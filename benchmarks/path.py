@@ -11,6 +11,7 @@ import numpy as np
 import psutil
 
 from benchmarks.cpu_shares import cpu_seconds, report
+from benchmarks.first_token import first_token
 from benchmarks.host import with_real_model, with_stand_in
 from benchmarks.omni_inputs import omni_inputs
 from benchmarks.timing import median_ms, memory_of
@@ -116,6 +117,7 @@ def main() -> None:
         "stand-in": lambda cluster: with_stand_in(cluster, options.clips, options.rate),
         "real": lambda cluster: with_real_model(cluster, options.clips),
         "omni": lambda _cluster: omni_inputs(),
+        "first-token": first_token,
         "throughput": throughput,
         "waiters": waiters,
         "scaling": lambda cluster: scaling(cluster, options.delay),

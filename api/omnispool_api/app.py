@@ -27,7 +27,13 @@ from omnispool_api.jobs import routes as job_routes
 from omnispool_api.monitoring import routes as health_routes
 from omnispool_api.monitoring.metrics import CountRequests
 from omnispool_api.monitoring.tracing import TraceRequests
-from omnispool_api.openai import audio_routes, batch_routes, chat_routes, file_routes
+from omnispool_api.openai import (
+    audio_routes,
+    batch_routes,
+    chat_routes,
+    file_routes,
+    response_routes,
+)
 from omnispool_api.services import Services
 
 _CORS_EXPOSED_HEADERS = [
@@ -82,6 +88,7 @@ def create_app(settings: Settings) -> FastAPI:
     for module in (
         audio_routes,
         chat_routes,
+        response_routes,
         file_routes,
         batch_routes,
         deployment_routes,

@@ -9,7 +9,9 @@ from fastapi import Depends, Request
 
 from omnispool.errors import Outage
 from omnispool.jobs.admission import admit
+from omnispool.jobs.answer_options import must_call_a_tool
 from omnispool.jobs.answer_schemas import check_schemas
+from omnispool.jobs.model_advice import check_is_deployed
 from omnispool.models.catalogue import load_catalogue
 from omnispool.object_cleaner import ObjectCleaner
 from omnispool.queue.publisher import JobQueue
@@ -20,7 +22,7 @@ from omnispool.settings import Settings
 from omnispool.storage.objects import ObjectStore
 from omnispool.store.database import Database
 from omnispool.store.keys import ApiKey
-from omnispool.store.workers import hosted_models
+from omnispool.store.workers import hosted_models, served_models
 from omnispool_api.http.rate_limit import RateLimiter
 from omnispool_api.http.threads import from_database, within
 from omnispool_api.http.uploads import Uploads
@@ -38,7 +40,7 @@ class Services:
         self.settings, self.started_at = settings, int(time.time())
         self.catalogue = load_catalogue(settings.catalogue)
         for name in settings.models:
-            self.catalogue.find(name)
+            self.catalogue.find_hosted(name)
         self.database = Database(settings, connections=16)
         self.objects = ObjectStore(settings)
         self.cleaner = ObjectCleaner(self.database, self.objects)
@@ -64,10 +66,16 @@ class Services:
         """Validates a job's options and JSON schemas, and fills in the defaults."""
         deployed = await self.deployed_models()
         spec = admit(options, inputs, deployed, self.catalogue, self.settings, key.rights)
-        if spec.json_schema is not None or spec.questions:
+        if spec.json_schema is not None or spec.questions or must_call_a_tool(spec):
             with await self._limited_processes.take(key.owner):
                 await run_sync(check_schemas, spec)
         return spec
+
+    async def require_deployed(self, spec: JobSpec) -> None:
+        if spec.model_was_named and spec.hosted_model not in self.settings.models:
+            check_is_deployed(
+                spec, await from_database(served_models, self.database, self.settings)
+            )
 
     async def require_storage(self) -> None:
         """Raises an Outage unless S3 has answered within the last second."""

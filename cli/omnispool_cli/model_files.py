@@ -11,6 +11,7 @@ from omnispool.errors import SetupError
 from omnispool.models.catalogue import HelperRole, ModelEntry, load_catalogue
 from omnispool.settings import Settings, load_settings
 from omnispool_cli.terminal import print_note
+from omnispool_worker.engine.adapters import fetch_adapters
 from omnispool_worker.engine.weights import fetch_weights, what_is_wrong
 from omnispool_worker.helper_models.weights import chosen_entry, fetch_helper_weights
 
@@ -28,6 +29,7 @@ def fetch_model(entry: ModelEntry, settings: Settings, *, download: bool = True)
     folder, _ = fetch_weights(entry, download=download)
     if problem := what_is_wrong(folder):
         raise SetupError(f"{problem} It needs the whole model, in the format of transformers.")
+    fetch_adapters(entry, download=download)
     for role in essential_helpers(entry):
         fetch_helper_weights(chosen_entry(settings, role), download=download)
     return folder

@@ -56,7 +56,7 @@ def test_every_list_and_erasure_honours_an_admins_owner(cluster):
 def test_our_own_routes_refuse_an_unknown_parameter_by_name_and_openais_do_not(cluster):
     paths = cluster.http.get("/openapi.json").json()["paths"]
     for path in paths:
-        is_ours = not re.match("/v1/(audio|chat|files|batches|models)|/[^v]", path)
+        is_ours = not re.match("/v1/(audio|chat|responses|files|batches|models)|/[^v]", path)
         for method in paths[path]:
             is_refused = is_ours or (method, path) == ("delete", "/v1/batches/{id}")
             reply = cluster.http.request(method, re.sub(r"{\w+}", "x", path), params={"ownr": "a"})

@@ -63,7 +63,9 @@ def new_customer(cluster):
     backend.wait_for_ingestion(bucket.start(backend, job=says).id, 60)
     eventually(lambda: client.ingestion(watch.id).counts.succeeded)
     client.pause(watch.id)
+    chat = client.chat([{"role": "user", "content": word}], model="scripted-text")
     ids = {
+        "responses": [chat["id"].replace("chatcmpl-", "resp_")],
         "jobs": [job.id],
         "ingestions": [watch.id, batch.ingestion],
         "uploads": [upload.id],
@@ -117,6 +119,10 @@ def bodies_naming(victim, own_source):
             *({"json": {"source": own_source, "output": each}} for each in victim.prefixes),
         ],
         "POST /v1/chat/completions": list(map(chat, victim.uris)),
+        "POST /v1/responses": [
+            {"json": {"model": "scripted-text", "input": "What?", "previous_response_id": each}}
+            for each in victim.ids["responses"]
+        ],
         "POST /v1/audio/transcriptions": forms,
         "POST /v1/audio/translations": forms,
         "POST /v1/batches": [

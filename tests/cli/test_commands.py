@@ -56,6 +56,7 @@ def test_keys_are_made_listed_and_revoked(cluster):
     assert cluster.http_as(made["key"]).get("/v1/jobs").status_code == 401
 
 
+TOOL = {"name": "f", "description": "Does it.", "parameters": {}}
 # None of these is the option's default, so a flag that is dropped shows.
 EVERY_OPTION = {
     "task": (["--task=ask"], "ask"),
@@ -78,6 +79,15 @@ EVERY_OPTION = {
     "presence_penalty": (["--presence-penalty=1"], 1),
     "seed": (["--seed=0"], 0),
     "stop": (["--stop=a,b", "--stop=c"], ["a,b", "c"]),
+    "n": (["--n=2"], 2),
+    "beams": (["--beams=1"], 1),
+    "logprobs": (["--logprobs"], True),
+    "top_logprobs": (["--top-logprobs=3"], 3),
+    "tools": (
+        ['--tools=[{"name": "f"}]'],
+        [{"name": "f", "description": None, "parameters": None}],
+    ),
+    "tool_choice": (["--tool-choice=none"], "none"),
     "priority": (["--priority=high"], "high"),
     "timeout": (["--timeout=7"], 7),
     "metadata": (['--metadata={"a": 1}'], {"a": 1}),

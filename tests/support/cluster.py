@@ -135,6 +135,19 @@ class Cluster:
         finally:
             os.killpg(component.process.pid, signal.SIGCONT)
 
+    @contextmanager
+    def deploying(self, model):
+        """Has a worker for the model seem to be loading, so that OpenAI's routes wait for it."""
+        self.sql(
+            "INSERT INTO workers (id, model, state, details, seen_at) "
+            "VALUES ('worker_loading', :model, 'loading', '{}', now() + interval '1 h')",
+            model=model,
+        )
+        try:
+            yield
+        finally:
+            self.sql("DELETE FROM workers WHERE id = 'worker_loading'")
+
     def worker(self, model="scripted", module="tests.support.scripted", **settings):
         """With `module=None`, the real worker on real vLLM."""
         program = [sys.executable, "-m", module] if module else [*OMNISPOOL, "worker", "--model"]

@@ -28,9 +28,9 @@ def recording(launch):
         engine = launch(entry)
         generate, engine.preparer = engine.generate, KeepingRequests(engine.preparer)
 
-        async def generate_and_record(kept, request_id):
+        async def generate_and_record(kept, request_id, on_delta=None):
             request, prepared = kept
-            completion = await generate(prepared, request_id)
+            completion = await generate(prepared, request_id, on_delta)
             path = Path(os.environ["OMNISPOOL_RECORDINGS"], f"{request_id}.pickle")
             path.write_bytes(pickle.dumps((pickle.loads(request), completion)))
             return completion

@@ -89,7 +89,7 @@ class ScriptedEngine:
     def shutdown(self):
         self.dead = True
 
-    async def generate(self, request, request_id):
+    async def generate(self, request, request_id, on_delta=None):
         steps = request.prompt
         self._note(steps, "start")
         self._hanging |= steps.get("hang", False)

@@ -20,7 +20,7 @@ class ScriptedChatEngine(ScriptedEngine):
         super().__init__()
         self.model = LoadedModel(None, Characters(), None, 8192, 4, "cpu", 8192, {"audio": 5})
 
-    async def generate(self, request, request_id):
+    async def generate(self, request, request_id, on_delta=None):
         prompt = "".join(map(chr, request.prompt["prompt_token_ids"]))
         answer = re.search("«(.*)»", prompt)
         return Completion([1], answer[1] if answer else "Yes.", "stop", request.prompt_tokens)

@@ -31,12 +31,17 @@ class Characters:
 
     get_added_vocab = get_vocab
 
-    def apply_chat_template(self, turns, **_):
-        return "".join(f"{turn['content']}<|end|>" for turn in turns)
+    def apply_chat_template(self, turns, tools=None, **_):
+        about_tools = [*(tools or []), *(turn for turn in turns if len(turn) > 2)]
+        opening = json.dumps(about_tools) if about_tools else ""
+        return opening + "".join(f"{turn['content']}<|end|>" for turn in turns)
 
 
 def doing(**steps):
-    """A prompt. The steps are `say`, `log`, `wait_for` a file, and `fail_until` a file exists."""
+    """A prompt. The steps are `say`, `log`, `wait_for` a file, and `fail_until` a file exists.
+
+    A stream gets `begin` before any waiting, and `loop` makes the greedy answer end as a loop.
+    """
     return f"«{json.dumps(steps)}»"
 
 
@@ -45,7 +50,7 @@ class ScriptedTextEngine(ScriptedEngine):
         super().__init__()
         self.model = LoadedModel(None, Characters(), None, CONTEXT_TOKENS, 4, "cpu", 0, {})
 
-    async def generate(self, request, request_id):
+    async def generate(self, request, request_id, on_delta=None):
         prompt = Characters().decode(request.prompt["prompt_token_ids"])
         assert len(prompt) + request.max_tokens <= CONTEXT_TOKENS
         script = re.search("«(.*)»", prompt)
@@ -53,14 +58,33 @@ class ScriptedTextEngine(ScriptedEngine):
         if "log" in steps:
             with Path(steps["log"]).open("a") as log:
                 print(json.dumps(prompt), file=log)
+        for character in steps.get("begin", "") if request.streams else "":
+            on_delta(_completion(character, "unfinished", request))
+        if "loop" in steps and not request.temperature:
+            await asyncio.sleep(0.3)
+            return _completion(steps["loop"], "repetition", request)
         while "wait_for" in steps and not Path(steps["wait_for"]).exists():
             await asyncio.sleep(0.02)
             self._stats.iterations += 1
         if "fail_until" in steps and not Path(steps["fail_until"]).exists():
             raise TransientFault(Code.ENGINE_ERROR, "As scripted.")
         answer = steps.get("say", _last_chapter(request.json_schema) or prompt)
+        answer = str(request.adapter) if "say_adapter" in steps else answer
         answer = answer if isinstance(answer, str) else json.dumps(answer)
-        return Completion(Characters().encode(answer), answer, "stop", request.prompt_tokens)
+        return _completion(answer.replace("<seed>", str(request.seed)), "stop", request)
+
+
+def _completion(text, finish, request):
+    """Each character is a token, and its runners-up are the two after it in Unicode."""
+    tokens = Characters().encode(text)
+    top = [{token + rank: -0.5 - rank for rank in (0, 2, 1)} for token in tokens]
+    logprobs = [-0.5] * len(tokens)
+    return Completion(tokens, text, finish, request.prompt_tokens, logprobs, top_logprobs=top)
+
+
+class ScriptedText(FAMILIES["text"]):
+    def bytes_of(self, token_id):
+        return chr(token_id).encode()
 
 
 def _last_chapter(schema):
@@ -72,4 +96,4 @@ def _last_chapter(schema):
 
 
 if __name__ == "__main__":
-    main(FAMILIES["text"], ScriptedTextEngine)
+    main(ScriptedText, ScriptedTextEngine)

@@ -67,7 +67,7 @@ def preflight(settings: Settings, entry: ModelEntry) -> None:
 
 
 def run_worker(settings: Settings, model: str) -> NoReturn:
-    entry = load_catalogue(settings.catalogue).find(model)
+    entry = load_catalogue(settings.catalogue).find_hosted(model)
     Worker(
         settings,
         entry,

@@ -125,7 +125,7 @@ def _retry_page(
     for job in found.data:
         with suppress(Refusal):  # the caller reports how many jobs were left, and why
             controls.retry_job(database, services.settings, job.id, key)
-            services.queue.wake(job.model)
+            services.queue.wake(job.hosted_model)
             retried += 1
     return retried, found.last_id if found.has_more else None
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from omnispool.models.catalogue import Catalogue
 from omnispool.schemas.ingestions import Ingestion
 from omnispool.store.jobs.diagnosis import OpenWork
 from omnispool.store.keys import ApiKey
@@ -21,6 +22,7 @@ class ServiceState:
     workers: list[WorkerReport]
     has_scheduler: bool
     for_an_admin: bool
+    catalogue: Catalogue
 
     def of_job(self, work: Sequence[OpenWork]) -> list[Banner]:
         """Explains what blocks a job's steps. Simply waiting in the queue gets no banner."""
@@ -41,7 +43,8 @@ class ServiceState:
             return []
         models = [each.model for each in self._not_under_way(work)]
         if ingestion.counts.queued and "model" in ingestion.job and not (ingestion.dry_run or work):
-            models.append(ingestion.job["model"])
+            entry = self.catalogue.get(ingestion.job["model"])
+            models.append(entry.hosted_model if entry else ingestion.job["model"])
         return self._without_workers(models) + self._without_scheduler()
 
     def _not_under_way(self, work: Sequence[OpenWork]) -> list[OpenWork]:
@@ -63,4 +66,5 @@ class ServiceState:
 
 async def read_service_state(services: Services, key: ApiKey) -> ServiceState:
     workers = await from_database(known_workers, services.database)
-    return ServiceState(workers, await from_database(has_scheduler, services.database), key.admin)
+    is_scheduled = await from_database(has_scheduler, services.database)
+    return ServiceState(workers, is_scheduled, key.admin, services.catalogue)

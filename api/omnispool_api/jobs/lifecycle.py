@@ -42,5 +42,5 @@ async def cancel_job(services: Services, key: ApiKey, job_id: str) -> JobSummary
 async def retry_job(services: Services, key: ApiKey, job_id: str) -> JobSummary:
     await from_database(controls.retry_job, services.database, services.settings, job_id, key)
     job = await read_job(services, key, job_id)
-    await wake_workers(services, job.model)
+    await wake_workers(services, job.hosted_model)
     return job

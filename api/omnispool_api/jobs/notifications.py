@@ -9,28 +9,42 @@ import psycopg
 import structlog
 
 from omnispool.store.database import IS_READ_ONLY, Database, as_outage
-from omnispool.store.jobs.notifications import JOB_ADVANCED_CHANNEL, JOB_ENDED_CHANNEL
+from omnispool.store.jobs.notifications import (
+    JOB_ADVANCED_CHANNEL,
+    JOB_DRAFTED_CHANNEL,
+    JOB_ENDED_CHANNEL,
+)
 
 log = structlog.get_logger()
 
 _RECONNECT_SECONDS = 1
 _CHECK_SECONDS = 5
-_CHANNELS = (JOB_ENDED_CHANNEL, JOB_ADVANCED_CHANNEL)
+_CHANNELS = (JOB_ENDED_CHANNEL, JOB_ADVANCED_CHANNEL, JOB_DRAFTED_CHANNEL)
+
+
+class Change(asyncio.Event):
+    """Is set when a job may have changed."""
+
+    is_only_of_drafts = True
+
+    def clear(self) -> None:
+        super().clear()
+        self.is_only_of_drafts = True
 
 
 class JobNotifications:
     def __init__(self, database: Database) -> None:
         self.count = 0  # of wake-ups so far, by which streams tell whether a read is still fresh
         self._parameters = database.parameters
-        self._waiters: defaultdict[tuple[str, str], set[asyncio.Event]] = defaultdict(set)
+        self._waiters: defaultdict[tuple[str, str], set[Change]] = defaultdict(set)
 
     @contextmanager
-    def watch(self, job_id: str, *, advances: bool = False) -> Iterator[asyncio.Event]:
+    def watch(self, job_id: str, *, advances: bool = False) -> Iterator[Change]:
         """Yields an event that is set when the job may have ended.
 
         With `advances`, it is also set when the job may have new progress or text.
         """
-        event = asyncio.Event()
+        event = Change()
         topics = [(channel, job_id) for channel in (_CHANNELS if advances else [JOB_ENDED_CHANNEL])]
         for topic in topics:
             self._waiters[topic].add(event)
@@ -66,6 +80,8 @@ class JobNotifications:
             self._wake(topic)
 
     def _wake(self, topic: tuple[str, str]) -> None:
-        self.count += 1
+        is_of_drafts = topic[0] == JOB_DRAFTED_CHANNEL
+        self.count += not is_of_drafts
         for event in self._waiters.get(topic, ()):
+            event.is_only_of_drafts &= is_of_drafts
             event.set()

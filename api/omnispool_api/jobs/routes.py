@@ -153,7 +153,7 @@ async def redacted_audio_file(
 async def stream_job(
     services: AppServices, key: JobFollower, job_id: Id, last_event_id: LastEventId = 0
 ) -> Response:
-    """Follow the job as server-sent events: `progress`, each `segment` in order, and `end`."""
+    """Follow the job as server-sent events: `progress`, each `segment` or `delta`, and `end`."""
     return await job_stream(services, key, job_id, last_event_id)
 
 

@@ -1,4 +1,4 @@
-"""Streaming a job's progress and segments to clients, each segment once and in order.
+"""Streaming a job's progress, segments and answer to clients, each segment once and in order.
 
 While the job runs, segments come from what its workers have saved, and afterwards from its result.
 Speaker labelling may cut the result's segments differently, so a client's position is counted in
@@ -17,7 +17,7 @@ from itertools import islice
 from typing import Any, Literal, TypeVar
 
 from omnispool.errors import Code, Outage, Refusal
-from omnispool.schemas.jobs import JobProgress, JobSummary
+from omnispool.schemas.jobs import AnswerDelta, JobProgress, JobSummary
 from omnispool.schemas.results import Result
 from omnispool.store.database import Database
 from omnispool.store.jobs.segments import JobSoFar, Place, read_so_far
@@ -25,6 +25,7 @@ from omnispool.store.keys import ApiKey, is_revoked
 from omnispool.store.usage import count_streamed
 from omnispool_api.http.draining import RESTARTING
 from omnispool_api.http.threads import from_database
+from omnispool_api.jobs.answer_streams import CHOICES, AnswerPosition, DraftReader, render_choices
 from omnispool_api.jobs.notifications import JobNotifications
 from omnispool_api.jobs.results import Results
 
@@ -42,7 +43,7 @@ _SEGMENTS_AT_ONCE = 100
 class StreamEvent:
     """A server-sent event whose data is JSON. Only `segment` and `reset` have an id."""
 
-    name: Literal["progress", "segment", "reset", "end"]
+    name: Literal["progress", "segment", "reset", "delta", "end"]
     data: str
     id: int | None = None
 
@@ -51,6 +52,10 @@ class StreamEvent:
 class _Page:
     so_far: JobSoFar
     segments: list[tuple[int, str]]  # each segment's length and JSON
+
+
+def _delta_events(deltas: list[AnswerDelta]) -> list[StreamEvent]:
+    return [StreamEvent("delta", delta.model_dump_json()) for delta in deltas]
 
 
 def _length(text: str) -> int:
@@ -115,6 +120,7 @@ class JobStreams:
         self._database, self._notifications, self._results = database, notifications, results
         self._reads: dict[Hashable, asyncio.Task[_Page]] = {}
         self._reading = asyncio.Semaphore(_READS_AT_ONCE)
+        self._drafts = DraftReader(database)
 
     def check_room(self, key: ApiKey) -> None:
         if self._open[key.owner] >= self._most_for_an_owner:
@@ -144,7 +150,7 @@ class JobStreams:
     async def _follow(
         self, key: ApiKey, job_id: str, last_event_id: int
     ) -> AsyncGenerator[list[StreamEvent]]:
-        position, shown = _Position(last_event_id), None
+        position, answer, shown = _Position(last_event_id), AnswerPosition(), None
         # Subscribe before the first read, so that no notification falls between the two.
         with self._notifications.watch(job_id, advances=True) as may_have_changed:
             while True:
@@ -167,10 +173,21 @@ class JobStreams:
                     break
                 if self._stopping.is_set():
                     raise Outage(RESTARTING)
-                await may_have_changed.wait()
+                # Drafts change many times a second, and the job need not be read again for them.
+                while may_have_changed.is_only_of_drafts:
+                    may_have_changed.clear()
+                    if job.token_stream:
+                        read = partial(self._drafts.read, (job_id, answer.last_row))
+                        yield _delta_events(answer.after_pieces(await through_outage(read)))
+                    await may_have_changed.wait()
         if job.status == "succeeded":
             async for events in self._rest_of_result(job, position):
                 yield events
+            if job.task == "ask":
+                rendered = await through_outage(
+                    partial(self._results.rendered, job, render_choices)
+                )
+                yield _delta_events(answer.after_result(CHOICES.validate_json(rendered)))
         yield [StreamEvent("end", job.model_dump_json())]
 
     async def _rest_of_result(

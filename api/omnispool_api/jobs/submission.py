@@ -67,6 +67,8 @@ async def submit(
     except Exception:
         await form.discard()
         raise
+    if spec.task == "ask":
+        spec.token_stream = "restartable"
     idempotency = None
     if idempotency_key:
         # Hash what the client sent. The spec includes defaults, which may change before a retry.
@@ -105,7 +107,7 @@ async def enqueue(
         raise
     if job.id == job_id:
         log.info("job accepted", job_id=job.id, model=job.model, owner=job.owner)
-        await wake_workers(services, job.model)
+        await wake_workers(services, job.hosted_model)
     else:
         await discard_uploads()
     return job

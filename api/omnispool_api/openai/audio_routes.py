@@ -20,7 +20,7 @@ from omnispool_api.http.request_schemas import AUDIO_REQUEST_BODY
 from omnispool_api.jobs.submission import enqueue, request_digest
 from omnispool_api.openai import waiting
 from omnispool_api.openai.forms import check_form_field, fields_of_form
-from omnispool_api.openai.streaming import transcript_events
+from omnispool_api.openai.transcript_events import transcript_events
 from omnispool_api.services import AppServices, Services
 
 router = APIRouter(prefix="/v1/audio", tags=["OpenAI"])
@@ -40,6 +40,7 @@ async def _submit(
         if call.stream:
             services.streams.check_room(key)
         spec = await services.admit(call.options, [form.uploads[0].input], key)
+        await services.require_deployed(spec)
     except Exception:
         await form.discard()
         raise
@@ -67,7 +68,7 @@ async def _run(services: Services, key: ApiKey, request: Request, task: Task) ->
 
 @router.post("/transcriptions", openapi_extra=AUDIO_REQUEST_BODY)
 async def create_transcription(services: AppServices, key: Caller, request: Request) -> Response:
-    """Transcribe a file. The call waits while its model has no worker. `prompt` is a `hint`."""
+    """Transcribe a file. The call waits for a deployed model's worker. `prompt` is a `hint`."""
     return await _run(services, key, request, "transcribe")
 
 

@@ -81,7 +81,7 @@ def _time_vllm(entry: ModelEntry, make_requests: MakeRequests, rounds: int) -> f
     corrections_only = replace(ours.vllm_changes, cpu_speed_ups=(), logits_processors=())
     with explaining_failures(entry):
         llm = LLM(**vllm_arguments(entry, ours.engine_arguments, corrections_only)[0])
-    model = VllmPreparer(llm.llm_engine.input_processor, None).model
+    model = VllmPreparer(llm.llm_engine.input_processor, None, {}).model
     # The generic speech family is used for Whisper too, so that it gets vLLM's own prompt.
     requests = make_requests(Speech(model) if ours.is_recogniser else ours(model))
 

@@ -36,7 +36,7 @@ def bench(
     from omnispool_cli.engine_install import ensure_libnuma, require_engine
     from omnispool_cli.stack.lifecycle import throwaway_stack
 
-    entry = load_catalogue(load_settings(need_database=False).catalogue).find(model)
+    entry = load_catalogue(load_settings(need_database=False).catalogue).find_hosted(model)
     if entry.reads_transcripts:
         raise SetupError(f"{model} is a text model, and only models for media can be measured.")
     require_engine()

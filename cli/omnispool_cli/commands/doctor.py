@@ -53,7 +53,7 @@ def _check_deployment(settings: "Settings", models: Iterable[str]) -> Iterator["
 
     catalogue = load_catalogue(settings.catalogue)
     for name in models:
-        yield from checks.check_model(catalogue.find(name))
+        yield from checks.check_model(catalogue.find_hosted(name))
     yield from checks.check_helper_models(settings)
     if os.environ.get("OMNISPOOL_DATABASE_URL"):
         yield from checks.check_services(settings)
@@ -78,7 +78,7 @@ def diagnose(model: Annotated[str, typer.Argument(help="A name from the catalogu
     print(*describe_machine(), sep="\n", flush=True)
     settings = load_settings(need_database=False)
     _print_findings(check_machine(settings.allow_untested_versions))
-    entry = load_catalogue(settings.catalogue).find(model)
+    entry = load_catalogue(settings.catalogue).find_hosted(model)
     require_engine()
     ensure_libnuma()
     from omnispool_worker.main import launch_engine
@@ -97,7 +97,7 @@ def check_model(model: Annotated[str, typer.Argument(help="A name from the catal
     from omnispool.settings import load_settings
     from omnispool_cli.stack.lifecycle import throwaway_stack
 
-    entry = load_catalogue(load_settings(need_database=False).catalogue).find(model)
+    entry = load_catalogue(load_settings(need_database=False).catalogue).find_hosted(model)
     for_transcripts = ["whisper-base"] if entry.reads_transcripts else []
     passed = False
     with throwaway_stack(*for_transcripts, model) as client:

@@ -177,10 +177,16 @@ def delete(
             print_note(f"Erased {identifier}.")
 
 
-def models(as_json: AsJson = False, data_dir: DataDir = None) -> None:
-    """List the models, and how many workers are ready for each."""
+def models(
+    whole_catalogue: Annotated[
+        bool, typer.Option("--all", help="Also those not deployed.")
+    ] = False,
+    as_json: AsJson = False,
+    data_dir: DataDir = None,
+) -> None:
+    """List the deployed models, and how many workers are ready for each."""
     with connect(data_dir) as client:
-        found = client.models()
+        found = client.models(whole_catalogue)
     if as_json:
         print_json(found)
         return

@@ -116,7 +116,7 @@ def running_stack(
     workers = parse_model_arguments(model_arguments)
     settings = load_settings(need_database=False)
     catalogue = load_catalogue(settings.catalogue)
-    named = [catalogue.find(name) for name in dict.fromkeys(name for name, _ in workers)]
+    named = [catalogue.find_hosted(name) for name in dict.fromkeys(name for name, _ in workers)]
     require_engine()
     with folder.locked(), _supervising() as supervisor:
         # Downloads come first: a worker's progress would go to its log, where nobody sees it.

@@ -14,9 +14,9 @@ from omnispool.schemas.usage import UsageList, UsageRow
 
 
 class AccountCalls(Calls):
-    def models(self) -> list[ModelInfo]:
-        """Returns the catalogue, with the number of ready workers for each model."""
-        return self._call(ModelList, "GET", "/v1/models").data
+    def models(self, all: bool = False) -> list[ModelInfo]:
+        """Returns the deployed models, or `all` of the catalogue, each with its ready workers."""
+        return self._call(ModelList, "GET", "/v1/models", params={"all": all}).data
 
     def model(self, name: str) -> ModelInfo:
         return self._call(ModelInfo, "GET", path_of("models", name))

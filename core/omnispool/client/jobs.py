@@ -12,6 +12,7 @@ from omnispool.client.sources import Source, is_uri, opened
 from omnispool.client.streams import read_events
 from omnispool.errors import Code, JobDidNotSucceed, Refusal, StreamReset
 from omnispool.schemas.jobs import (
+    AnswerDelta,
     Event,
     EventList,
     Job,
@@ -90,18 +91,21 @@ class JobCalls(Calls):
         job_id: str,
         on_progress: Callable[[JobProgress], None] | None = None,
         on_reset: Callable[[], None] | None = None,
+        on_delta: Callable[[AnswerDelta], None] | None = None,
     ) -> Iterator[Segment]:
         """Yields each of the job's segments once, in order, as soon as its words are final.
 
         Raises JobDidNotSucceed after the last segment if the job failed or was cancelled. If the
         input changes, all segments are sent again: `on_reset` is then called, and without that
-        callback StreamReset is raised.
+        callback StreamReset is raised. `on_delta` gets each piece of an `ask` job's answer.
         """
         for event in read_events(self._http, path_of("jobs", job_id, "stream")):
             if event.event == "segment":
                 yield parse_reply(Segment, event.data)
             elif event.event == "progress" and on_progress:
                 on_progress(parse_reply(JobProgress, event.data))
+            elif event.event == "delta" and on_delta:
+                on_delta(parse_reply(AnswerDelta, event.data))
             elif event.event == "reset":
                 if on_reset is None:
                     message = f"The segments of {job_id} so far are void. Stream it again."

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any, Literal, TypedDict
 
-from omnispool.schemas.requests import Message, Question
+from omnispool.schemas.requests import Message, Question, Tool
 
 
 class JobFields(TypedDict, total=False):
@@ -45,6 +45,12 @@ class JobFields(TypedDict, total=False):
     presence_penalty: float | None
     seed: int | None
     stop: Sequence[str] | None
+    n: int | None
+    beams: int | None
+    logprobs: bool | None
+    top_logprobs: int | None
+    tools: Sequence[Tool | Mapping[str, Any]] | None
+    tool_choice: str | None
     priority: Literal["high", "normal", "low"] | None
     timeout: float | None
     metadata: Mapping[str, Any] | None

@@ -6,6 +6,7 @@ from typing import Any
 
 from omnispool.errors import Code, Refusal
 from omnispool.ids import JOB_ID
+from omnispool.jobs.answer_options import check_answer_options, must_call_a_tool
 from omnispool.jobs.messages import check_messages
 from omnispool.jobs.model_choice import check_model_suits, choose_model
 from omnispool.jobs.options import JOB_OPTIONS
@@ -71,6 +72,7 @@ def admit(
         raise Refusal(Code.UNSUPPORTED_TASK, message, param="prompt")
     _check_fields_suit_task(task, options)
     check_messages(options, len(inputs))
+    check_answer_options(options)
     check_speaker_options(options)
     _check_redaction_options(options)
     if options.end is not None and options.end - (options.start or 0) < MIN_RANGE_SECONDS:
@@ -92,7 +94,9 @@ def admit(
     fields["priority"] = allowed_priority(options, rights)
     fields["redact"] = sorted(set(options.redact or [])) or None
     fields["questions"] = admit_questions(options.questions or [], deployed, catalogue) or None
-    return JobSpec(**fields, inputs=inputs)
+    models = [entry.name, *(question.model for question in fields["questions"] or [])]
+    bases = {name: base for name in models if (base := catalogue[name].base_model)}
+    return JobSpec(**fields, base_models=bases, inputs=inputs)
 
 
 def _check_redaction_options(options: JobOptions) -> None:
@@ -110,6 +114,7 @@ def _choose_model_for_text(
     """Chooses the model for a chat without media: a text model, or else one that can `ask`."""
     names = deployed if options.model is None else [options.model]
     candidates = [catalogue[name] for name in names if name in catalogue]
+    candidates.sort(key=lambda entry: must_call_a_tool(options) and not entry.tool_parser)
     text_model = next((entry for entry in candidates if entry.reads_transcripts), None)
     return text_model or choose_model("ask", options, 0, deployed, catalogue)
 

@@ -18,6 +18,7 @@ from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012, SchemaResource
 
 from omnispool.errors import Code, PermanentFault, Refusal
+from omnispool.jobs.answer_options import must_call_a_tool, schema_of_a_call
 from omnispool.jobs.validation import parse_json
 from omnispool.runtime.limited_processes import Limits, OverLimit, call_in_limited_process
 from omnispool.schemas.requests import JobOptions
@@ -47,9 +48,15 @@ def check_schema(schema: dict[str, Any]) -> None:
 
 
 def check_schemas(options: JobOptions) -> None:
-    """Checks the job's own schema and that of each of its questions."""
+    """Checks the job's own schema, that of a required tool, and that of each question."""
     if options.json_schema is not None:
         check_schema(options.json_schema)
+    if must_call_a_tool(options):
+        try:
+            check_schema(schema_of_a_call(options))
+        except Refusal as refusal:
+            message = refusal.message.replace("`json_schema`", "The schema of `tools`")
+            raise Refusal(refusal.code, message, param="tools") from None
     for index, question in enumerate(options.questions or []):
         try:
             if question.json_schema is not None:

@@ -11,10 +11,14 @@ def check_messages(options: JobOptions, input_count: int) -> None:
         return
     if options.prompt:
         raise _refusal("takes the place of `prompt`. Give one of the two.")
-    if not options.messages or options.messages[-1].role != "user":
-        raise _refusal("must end with a user's message, which is the one that is answered.")
+    if not options.messages or options.messages[-1].role == "assistant":
+        raise _refusal("must end with a user's or a tool's message, which is answered.")
+    if not any(message.role == "user" for message in options.messages):
+        raise _refusal("needs a user's message.")
     placed = []
     for message in options.messages:
+        if message.tool_calls and message.role != "assistant":
+            raise _refusal("may have `tool_calls` only in an assistant's message.")
         for part in message.content:
             if (part.text is None) == (part.input is None):
                 raise _refusal("has a part with neither or both of `text` and `input`.")

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 from omnispool.errors import Code, Refusal
 from omnispool.models.catalogue import Catalogue, ModelEntry
+from omnispool.schemas.requests import JobSpec
 
 
 def advice_on_models(able: Sequence[ModelEntry], deployed: Sequence[str], ability: str) -> str:
@@ -18,7 +19,7 @@ def advice_on_models(able: Sequence[ModelEntry], deployed: Sequence[str], abilit
     """
     if ready := [entry for name in deployed for entry in able if entry.name == name]:
         return f"Set `model` to a deployed one that can {ability}: {_listed(ready)}."
-    if not able:
+    if not (able := [entry for entry in able if not entry.base_model]):
         return f"No model in the catalogue can {ability}."
     flags = " ".join(f"--model {name}" for name in [*deployed, able[0].name])
     return (
@@ -41,8 +42,16 @@ def find_model(name: str, deployed: Sequence[str], catalogue: Catalogue, param: 
     if deployed:
         sentences.append(f"The deployed models are: {', '.join(deployed)}.")
     else:
-        sentences.append("No model is deployed. /v1/models lists those that could be.")
+        sentences.append("No model is deployed. /v1/models?all=true lists those that could be.")
     raise Refusal(Code.UNKNOWN_MODEL, " ".join(sentences), param=param)
+
+
+def check_is_deployed(spec: JobSpec, deployed: Sequence[str]) -> None:
+    """Refuses a job that would wait for ever, for callers who wait with it."""
+    if spec.hosted_model not in deployed:
+        others = f"The deployed models are: {', '.join(deployed)}." if deployed else "None is."
+        message = f"{spec.model} is not deployed. {others}"
+        raise Refusal(Code.UNKNOWN_MODEL, message, param="model", status=400)
 
 
 def _listed(entries: Sequence[ModelEntry]) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from pydantic_core import to_jsonable_python
 
 from omnispool.errors import Code, Refusal
+from omnispool.jobs.answer_options import must_call_a_tool
 from omnispool.jobs.model_advice import advice_on_models, find_model
 from omnispool.jobs.options import JOB_OPTIONS
 from omnispool.jobs.questions import text_models
@@ -159,6 +160,9 @@ def _shortcomings(
         message = f"`{task}` on {entry.name} takes {limit}, not {inputs}. Send more jobs."
         yield Refusal(Code.INVALID_REQUEST, message, param="inputs")
     yield from _reserved_texts(entry, options)
+    if must_call_a_tool(options) and not entry.tool_parser:
+        message = f"{entry.name} cannot call tools, so `tool_choice` may only be `auto` or `none`."
+        yield Refusal(Code.UNSUPPORTED_OPTION, message, param="tool_choice", status=400)
     if options.languages and not entry.detects_language:
         message = f"{entry.name} does not detect the language, so it takes `language` only."
         yield Refusal(Code.INVALID_REQUEST, message, param="languages")
@@ -172,7 +176,8 @@ def _shortcomings(
 def _reserved_texts(entry: ModelEntry, options: JobOptions) -> Iterator[Refusal]:
     for name, option in JOB_OPTIONS.items():
         value = getattr(options, name)
-        if not (value and option.rules.reaches_prompt):
+        is_offered = name == "tools" and entry.tool_parser  # other models never see them
+        if not (value and (option.rules.reaches_prompt or is_offered)):
             continue
         text = value if isinstance(value, str) else json.dumps(to_jsonable_python(value))
         for pattern in entry.reserved:

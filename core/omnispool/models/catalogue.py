@@ -7,7 +7,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError, field_validator
 
 from omnispool.errors import Code, Refusal, SetupError
 from omnispool.models.thresholds import Thresholds
@@ -20,6 +20,8 @@ E = TypeVar("E", bound="Entry")
 
 # These keys of a built-in entry describe its weights, and are dropped if those are replaced.
 KEYS_OF_THE_WEIGHTS = ("revision", "timestamps", "padding_seconds", "missing_languages")
+# vLLM has no LoRA for Qwen2-Audio, and applies it wrongly to the encoders of `speech`'s models.
+_WITHOUT_ADAPTERS = ("parakeet", "qwen2_audio", "speech")
 
 
 class Entry(BaseModel):
@@ -55,10 +57,33 @@ class ModelEntry(Entry):
     precision: Literal["int8", "float32"] = "int8"  # of Whisper's encoder on a CPU
     thresholds: Thresholds = Thresholds()
     words_before_json: bool = False
+    tool_parser: str | None = None  # vLLM's name for the form in which the model calls tools
+    adapters: dict[str, Entry] = {}
+    base_model: str | None = None  # in the entry that is made for each adapter
     reserved: list[re.Pattern[str]] = []
     engine: dict[str, Any] = {}
     engine_cpu: dict[str, Any] = {}
     engine_cuda: dict[str, Any] = {}
+
+    @field_validator("adapters", mode="before")
+    @classmethod
+    def _name_adapters(cls, adapters: Any) -> Any:
+        """Lets an adapter be given as just its `weights`."""
+        if not isinstance(adapters, dict):
+            return adapters
+        return {
+            name: (given if isinstance(given, dict) else {"weights": given}) | {"name": name}
+            for name, given in adapters.items()
+        }
+
+    @property
+    def hosted_model(self) -> str:
+        """Gives the model whose workers run this one."""
+        return self.base_model or self.name
+
+    def adapted(self, adapter: str) -> "ModelEntry":
+        """Returns the entry under which jobs know one of this model's adapters."""
+        return self.model_copy(update={"name": adapter, "base_model": self.name, "adapters": {}})
 
     @property
     def reads_transcripts(self) -> bool:
@@ -91,6 +116,13 @@ class Catalogue(dict[str, ModelEntry]):
             param="model",
         )
 
+    def find_hosted(self, name: str) -> ModelEntry:
+        """Returns the entry of a model that is to be deployed, which an adapter cannot be."""
+        entry = self.find(name)
+        if entry.base_model:
+            raise SetupError(f"{name} is an adapter. Deploy {entry.base_model}, which serves it.")
+        return entry
+
 
 def overlay(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
     """Returns `base` with `changes` applied. Tables are merged key by key."""
@@ -103,7 +135,16 @@ def overlay(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
 
 def load_catalogue(user_file: Path | None = None) -> Catalogue:
     """Returns the built-in catalogue with the operator's file laid over it."""
-    return Catalogue(_load_entries(ModelEntry, "models", "families", user_file))
+    catalogue = Catalogue()
+    for entry in _load_entries(ModelEntry, "models", "families", user_file).values():
+        if entry.base_model:
+            raise SetupError(f"{user_file}: list {entry.name} among its model's `adapters`.")
+        if entry.adapters and entry.family in _WITHOUT_ADAPTERS:
+            raise SetupError(f"{user_file}: the family {entry.family} takes no `adapters`.")
+        for each in (entry, *map(entry.adapted, entry.adapters)):
+            if catalogue.setdefault(each.name, each) is not each:
+                raise SetupError(f"{user_file}: an adapter's name, {each.name}, is already taken.")
+    return catalogue
 
 
 def load_helper_entries(user_file: Path | None = None) -> dict[str, HelperEntry]:

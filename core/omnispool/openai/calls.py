@@ -5,6 +5,7 @@ import binascii
 import mimetypes
 import re
 from dataclasses import dataclass, field
+from typing import Any
 from urllib.parse import unquote_to_bytes
 
 from omnispool.errors import Code, Refusal
@@ -32,12 +33,13 @@ _DATA_URL = re.compile(r"(?i)data:([^;,]{0,200})([^,]{0,200}),")
 
 @dataclass(frozen=True)
 class Media:
-    """A media file in a request, given either by `url` or inline as `content`."""
+    """A media file in a request, given by `url`, inline as `content`, or as an earlier upload."""
 
     param: str
     url: str = ""
     content: bytes = b""
     extension: str = ""
+    earlier_upload: S3Uri | None = None
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,8 @@ class Call:
     stream: bool = False
     streams_usage: bool = False
     is_ephemeral: bool = False  # erase the job once its reply has been delivered
+    follows_job: str | None = None  # whose conversation and answer come before this one's turns
+    runs_in_background: bool = False
 
 
 def unsupported(name: str, advice: str) -> Refusal:
@@ -102,8 +106,8 @@ def _not_empty(media: Media) -> Media:
 
 def inputs_of(
     call: Call, job_id: str, settings: Settings, owner: str, rights: KeyRights
-) -> tuple[list[StoredInput], dict[str, bytes]]:
-    """Returns the job's inputs, and the inline media that the caller must store, by S3 key."""
+) -> tuple[list[StoredInput], dict[str, Any]]:
+    """Returns the job's inputs, and the bytes or objects that the caller must store, by S3 key."""
     inputs, uploads = [], {}
     for index, media in enumerate(call.media):
         if media.url:
@@ -111,7 +115,7 @@ def inputs_of(
             inputs.append(StoredInput(uri=media.url))
         else:
             key = upload_key(job_id, index)
-            uploads[key] = media.content
+            uploads[key] = media.earlier_upload or media.content
             uri = str(S3Uri(settings.s3_bucket, key))
             inputs.append(StoredInput(uri=uri, filename=f"input-{index}{media.extension}"))
     return inputs, uploads

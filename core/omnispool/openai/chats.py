@@ -1,29 +1,22 @@
-"""Translates OpenAI's chat requests into `ask` jobs, and their results into completions."""
+"""Translates OpenAI's chat requests into `ask` jobs."""
 
 import json
 import re
 from typing import Any
 
 from omnispool.errors import Code, Refusal
-from omnispool.ids import made_at
 from omnispool.jobs.options import JOB_OPTIONS
 from omnispool.jobs.validation import parse_json, parse_model
 from omnispool.openai.calls import Call, Media, media_at, media_in_base64, unsupported
-from omnispool.schemas.chats import ChatRequest, ContentPart, ResponseFormat
+from omnispool.schemas.chats import ChatRequest, ChatTool, ContentPart, ResponseFormat
 from omnispool.schemas.requests import MAX_INPUTS, JobOptions
-from omnispool.schemas.results import Result, WarningCode
 from omnispool.settings import Settings
 
 # OpenAI's options for which only these values are supported. Any other value is refused rather than
 # ignored.
 _SUPPORTED_VALUES: dict[str, tuple[Any, ...]] = {
-    "n": (1,),
-    "logprobs": (False,),
-    "top_logprobs": (0,),
     "logit_bias": ({},),
     "modalities": (["text"],),
-    "tools": ([],),
-    "tool_choice": ("none", "auto"),
     "service_tier": ("auto", "default"),
     "reasoning_effort": ("none",),
 }
@@ -55,27 +48,29 @@ def read_chat(body: Any, settings: Settings) -> Call:
     request = parse_model(ChatRequest, body)
     fields = _our_options(request.model_extra or {})
     turns, media, system = _conversation(request)
-    fields |= request.model_dump(include=set(JOB_OPTIONS) - {"messages"}, exclude_none=True)
-    fields |= {"task": "ask", "messages": turns}
+    fields |= {"task": "ask", "model": request.model, "messages": turns} | _tool_options(request)
     fields["system"] = "\n\n".join(filter(None, [fields.get("system"), *system])) or None
     fields["max_tokens"] = request.max_completion_tokens or request.max_tokens
     if request.response_format and request.response_format.type != "text":
         fields["json_schema"] = _schema(request.response_format)
     options = parse_model(JobOptions, fields)
+    check_size(options, settings)
+    streams_usage = bool(request.stream_options and request.stream_options.include_usage)
+    return Call(options, media, "json", request.stream, streams_usage, request.store is False)
+
+
+def check_size(options: JobOptions, settings: Settings) -> None:
     if len(options.model_dump_json().encode()) > settings.max_body_bytes:
         message = (
             f"A chat may hold {settings.max_body_bytes} bytes besides its media "
             "(OMNISPOOL_MAX_BODY_BYTES)."
         )
         raise Refusal(Code.REQUEST_TOO_LARGE, message, status=413)
-    streams_usage = bool(request.stream_options and request.stream_options.include_usage)
-    delivery = {"streams_usage": streams_usage, "is_ephemeral": request.store is False}
-    return Call(options, media, "json", request.stream, **delivery)
 
 
 def _our_options(extra: dict[str, Any]) -> dict[str, Any]:
     for name, value in extra.items():
-        if name in _SUPPORTED_VALUES and value not in _SUPPORTED_VALUES[name]:
+        if name in _SUPPORTED_VALUES and value not in (None, *_SUPPORTED_VALUES[name]):
             raise unsupported(
                 name, f"may only be {' or '.join(map(json.dumps, _SUPPORTED_VALUES[name]))}."
             )
@@ -83,7 +78,22 @@ def _our_options(extra: dict[str, Any]) -> dict[str, Any]:
             raise unsupported(name, "is not supported. docs/clients.md lists what is.")
     if not isinstance(extra.get("system", ""), str):
         raise Refusal(Code.INVALID_REQUEST, "`system` should be a string.", param="system")
-    return {name: value for name, value in extra.items() if name in JOB_OPTIONS}
+    return {
+        name: value for name, value in extra.items() if name in JOB_OPTIONS and value is not None
+    }
+
+
+def _tool_options(request: ChatRequest) -> dict[str, Any]:
+    """Leaves out tools of other types, such as a web search, which a model need never use."""
+    tools = [tool.function.model_dump() for tool in request.tools or [] if tool.function]
+    choice = request.tool_choice
+    if not isinstance(choice, ChatTool):
+        return {"tools": tools or None, "tool_choice": choice}
+    if choice.function is None:
+        raise unsupported("tool_choice", "can choose only a tool of the type `function`.")
+    # Offering just that tool also holds for one that is named `auto`.
+    chosen = [tool for tool in tools if tool["name"] == choice.function.name]
+    return {"tools": chosen or None, "tool_choice": "required"}
 
 
 def _conversation(request: ChatRequest) -> tuple[list[dict[str, Any]], list[Media], list[str]]:
@@ -93,8 +103,8 @@ def _conversation(request: ChatRequest) -> tuple[list[dict[str, Any]], list[Medi
     system: list[str] = []
     for number, message in enumerate(request.messages):
         where = f"messages.{number}"
-        if message.role in ("tool", "function") or message.tool_calls or message.function_call:
-            raise unsupported(where, "is about a tool, and tools are not supported.")
+        if message.role == "function" or message.function_call:
+            raise unsupported(where, "has the older form of a call. Use `tool_calls` and `tool`.")
         content, parts = message.content or "", list[dict[str, Any]]()
         given = [ContentPart(type="text", text=content)] if isinstance(content, str) else content
         for index, part in enumerate(given):
@@ -111,7 +121,9 @@ def _conversation(request: ChatRequest) -> tuple[list[dict[str, Any]], list[Medi
         if message.role in ("system", "developer"):
             system += [part["text"] for part in parts]
         else:
-            turns.append({"role": message.role, "content": parts})
+            calls = [{"id": call.id, **dict(call.function)} for call in message.tool_calls or []]
+            about_tools = {"tool_calls": calls or None, "tool_call_id": message.tool_call_id}
+            turns.append({"role": message.role, "content": parts, **about_tools})
     return turns, media, system
 
 
@@ -140,38 +152,3 @@ def _schema(response_format: ResponseFormat) -> dict[str, Any]:
         message = "`response_format` has the type json_schema, so it needs `json_schema`."
         raise Refusal(Code.INVALID_REQUEST, message, param="response_format")
     return response_format.json_schema.shape
-
-
-def completion_of(result_json: str, job_id: str) -> dict[str, Any]:
-    result = Result.model_validate_json(result_json)
-    usage = result.usage
-    is_cut_off = any(warning.code == WarningCode.OUTPUT_CUT_OFF for warning in result.warnings)
-    choice = {
-        "index": 0,
-        "message": {"role": "assistant", "content": result.text, "refusal": None},
-        "logprobs": None,
-        "finish_reason": "length" if is_cut_off else "stop",
-    }
-    completion = {
-        **completion_header(job_id, result.model, "chat.completion"),
-        "choices": [choice],
-        "usage": {
-            "prompt_tokens": usage.prompt_tokens,
-            "completion_tokens": usage.completion_tokens,
-            "total_tokens": usage.prompt_tokens + usage.completion_tokens,
-            "prompt_tokens_details": {"cached_tokens": usage.cached_tokens},
-        },
-    }
-    if result.warnings:
-        completion["warnings"] = [warning.model_dump() for warning in result.warnings]
-    return completion
-
-
-def completion_header(job_id: str, model: str, kind: str) -> dict[str, Any]:
-    """Returns the fields that a completion and each of its chunks begin with."""
-    created = int(made_at(job_id).timestamp())
-    return {"id": f"chatcmpl-{job_id}", "object": kind, "created": created, "model": model}
-
-
-def render_completion(result_json: str, job_id: str) -> bytes:
-    return json.dumps(completion_of(result_json, job_id), ensure_ascii=False).encode()

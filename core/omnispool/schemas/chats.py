@@ -32,12 +32,42 @@ class ContentPart(BaseModel):
     video_url: MediaUrl | str | None = None
 
 
+class FunctionCall(BaseModel):
+    """Names a function, and holds the arguments for it as JSON text."""
+
+    name: str
+    arguments: str = ""
+
+
+class ChatToolCall(BaseModel):
+    """Holds a call that an assistant made earlier."""
+
+    id: str = ""
+    function: FunctionCall
+
+
+class Function(BaseModel):
+    """Describes a function that the model may call."""
+
+    name: str
+    description: str | None = None
+    parameters: dict[str, Any] | None = None
+
+
+class ChatTool(BaseModel):
+    """Offers a tool, or chooses one. Only the type `function` can be called."""
+
+    type: str
+    function: Function | None = None
+
+
 class ChatMessage(BaseModel):
-    """Holds one turn of a conversation. A request that uses the fields for tools is refused."""
+    """Holds one turn of a conversation. The older `function` role and calls are refused."""
 
     role: Literal["system", "developer", "user", "assistant", "tool", "function"]
     content: list[ContentPart] | str | None = None
-    tool_calls: list[Any] | None = None
+    tool_calls: list[ChatToolCall] | None = None
+    tool_call_id: str | None = None
     function_call: Any = None
 
 
@@ -73,3 +103,5 @@ class ChatRequest(BaseModel):
     store: bool | None = Field(None, description="With false, it is erased once it is delivered.")
     stream: bool = False
     stream_options: StreamOptions | None = None
+    tools: list[ChatTool] | None = None
+    tool_choice: Literal["none", "auto", "required"] | ChatTool | None = None

@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 
 from omnispool.schemas.replies import MAY_GROW
 from omnispool.schemas.requests import JobSpec, Task
-from omnispool.schemas.results import Notice, Result, is_absent
+from omnispool.schemas.results import ChosenToken, Notice, Result, is_absent
 
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 UNFINISHED: tuple[Status, ...] = ("queued", "running")
@@ -46,6 +46,15 @@ class JobProgress(BaseModel):
 
     status: Status
     progress: float = Field(description="From 0 to 1.")
+
+
+class AnswerDelta(BaseModel):
+    """Holds the data of a stream's `delta` event, which is the next piece of an answer."""
+
+    choice: int = 0
+    first: bool = Field(description="An answer begins here, so drop any earlier text of `choice`.")
+    text: str
+    logprobs: list[ChosenToken] | None = Field(None, exclude_if=is_absent)
 
 
 class JobPage(BaseModel):
@@ -100,10 +109,13 @@ class ModelInfo(BaseModel):
     modalities: list[str]
     limits: ModelLimits
     workers: int = Field(description="How many workers are ready for it.")
+    deployed: bool = Field(True, description="False if a job for it would find no worker.")
+    base_model: str | None = Field(None, description="The model that an adapter changes.")
+    calls_tools: bool = False
 
 
 class ModelList(BaseModel):
-    """Holds the models of the catalogue."""
+    """Holds the deployed models, or all of the catalogue."""
 
     object: Literal["list"] = "list"
     data: list[ModelInfo]

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from omnispool.schemas.replies import MAY_GROW
+from omnispool.schemas.results import ToolCall, is_absent
 from omnispool.text import path_in_folder
 
 Task = Literal["transcribe", "translate", "ask"]
@@ -21,6 +22,10 @@ MAX_SPEAKERS = 100
 MAX_QUESTIONS = 50
 MAX_MESSAGES = 2000
 MAX_REPLACEMENTS = 5000
+MAX_TOOLS = 128
+MAX_CHOICES = 16
+MAX_BEAMS = 10
+MAX_TOP_LOGPROBS = 20
 MAX_TIME_SECONDS = 365 * 86_400
 
 StopStrings = Annotated[
@@ -82,7 +87,7 @@ class Message(BaseModel):
 
     model_config = ConfigDict(extra="forbid")
 
-    role: Annotated[Literal["user", "assistant"], MAY_GROW]
+    role: Annotated[Literal["user", "assistant", "tool"], MAY_GROW]
     content: Annotated[
         list[MessagePart],
         BeforeValidator(
@@ -90,11 +95,27 @@ class Message(BaseModel):
             json_schema_input_type=list[MessagePart] | str,
         ),
     ]
+    tool_calls: list[ToolCall] | None = Field(
+        None, max_length=MAX_TOOLS, exclude_if=is_absent, description="Those an assistant made."
+    )
+    tool_call_id: str | None = Field(
+        None, max_length=200, exclude_if=is_absent, description="The call that a tool answers."
+    )
 
     @property
     def text(self) -> str:
         """Returns the message's text parts, joined by newlines."""
         return "\n".join(part.text for part in self.content if part.text is not None)
+
+
+class Tool(BaseModel):
+    """Describes a function that the model may ask its user to call."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    name: str = Field(min_length=1, max_length=200)
+    description: str | None = Field(None, max_length=200_000)
+    parameters: dict[str, Any] | None = Field(None, description="The arguments' JSON Schema.")
 
 
 @dataclass(frozen=True)
@@ -214,6 +235,24 @@ class JobOptions(BaseModel):
     stop: Annotated[StopStrings | None, _FOR_ANSWERS] = Field(
         None, description="Strings that end an answer."
     )
+    n: Annotated[int | None, _FOR_ANSWERS] = Field(
+        None, ge=1, le=MAX_CHOICES, description="How many answers to give, in `result.choices`."
+    )
+    beams: Annotated[int | None, _FOR_ANSWERS] = Field(
+        None, ge=1, le=MAX_BEAMS, description="Find the answer by a beam search of this width."
+    )
+    logprobs: Annotated[bool, _FOR_ANSWERS] = Field(
+        False, description="Give the log-probability of each of the answer's tokens."
+    )
+    top_logprobs: Annotated[int | None, _FOR_ANSWERS] = Field(
+        None, ge=0, le=MAX_TOP_LOGPROBS, description="Also give so many likeliest tokens for each."
+    )
+    tools: Annotated[list[Tool] | None, _FOR_ANSWERS] = Field(
+        None, max_length=MAX_TOOLS, description="Functions that the model may call."
+    )
+    tool_choice: Annotated[str | None, _FOR_ANSWERS] = Field(
+        None, max_length=200, description="`auto` (default), `none`, `required` or a tool's name."
+    )
 
     priority: Annotated[Priority, MAY_GROW, _SAME_RESULT] = Field(
         "normal", description="Default: `normal`, and `low` in an ingestion."
@@ -276,7 +315,21 @@ class JobSpec(JobOptions):
     model_was_named: bool | None = Field(
         None, description="If false, other models may take speech in a language that `model` lacks."
     )
+    base_models: dict[str, str] = Field(
+        {}, exclude_if=lambda bases: not bases, description="That of each adapter which it uses."
+    )
+    token_stream: Annotated[Literal["restartable", "once"], MAY_GROW] | None = Field(
+        None,
+        exclude_if=is_absent,
+        description="Only if the answer is streamed as it is made. With `once`, an answer that "
+        "loops is not made again.",
+    )
     inputs: list[StoredInput]
+
+    @property
+    def hosted_model(self) -> str:
+        """Gives the model whose workers run the job."""
+        return self.base_models.get(self.model, self.model)
 
     @property
     def label(self) -> str:

@@ -174,6 +174,43 @@ class QuestionAnswer(_KeepsUnknownFields):
     usage: Usage = Usage()
 
 
+class ToolCall(BaseModel):
+    """Holds the model's request that its user call a function."""
+
+    id: str = Field(max_length=200)
+    name: str = Field(max_length=200)
+    arguments: str = Field(description="As JSON text.")
+
+
+class TokenLogprob(BaseModel):
+    """Says how likely the model found a token."""
+
+    token: str
+    logprob: float
+    bytes: list[int] = Field(description="In UTF-8. A token may hold only a part of a character.")
+
+
+class ChosenToken(TokenLogprob):
+    """Holds one of an answer's tokens, and the likeliest ones at its place."""
+
+    top_logprobs: list[TokenLogprob] = []
+
+
+class Choice(_KeepsUnknownFields):
+    """Holds one of the answers to an `ask` job."""
+
+    model_config = ConfigDict(serialize_by_alias=True, validate_by_name=True)
+
+    text: str
+    parsed: Any = Field(
+        None, validation_alias="json", serialization_alias="json", title="Json",
+        description="The answer, when a schema was given.",
+    )  # fmt: skip
+    finish_reason: Annotated[Literal["stop", "length", "tool_calls"], MAY_GROW] = "stop"
+    logprobs: list[ChosenToken] | None = Field(None, exclude_if=is_absent)
+    tool_calls: list[ToolCall] | None = Field(None, exclude_if=is_absent)
+
+
 class Result(_KeepsUnknownFields):
     """Holds the transcript or answer of a job that succeeded."""
 
@@ -188,6 +225,11 @@ class Result(_KeepsUnknownFields):
     speakers: list[Speaker] | None = Field(None, exclude_if=is_absent)
     redactions: list[Redaction] | None = Field(None, exclude_if=is_absent)
     answers: dict[str, QuestionAnswer] | None = Field(None, exclude_if=is_absent)
+    choices: list[Choice] | None = Field(
+        None,
+        exclude_if=is_absent,
+        description="Only with `n`, `logprobs` or a call of a tool. `text` is the first one's.",
+    )
     # The field is `json` on the wire, but that name is taken by a method of BaseModel.
     parsed: Any = Field(
         None, validation_alias="json", serialization_alias="json", title="Json",

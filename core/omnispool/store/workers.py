@@ -115,6 +115,12 @@ def deployed_models(database: Database, settings: Settings) -> list[str]:
     return settings.models or hosted_models(database)
 
 
+def served_models(database: Database, settings: Settings) -> list[str]:
+    """Returns the deployment's models, and then any others for which a worker is alive."""
+    alive = (worker.model for worker in recent_workers(database) if worker.is_alive)
+    return list(dict.fromkeys([*deployed_models(database, settings), *alive]))
+
+
 def hosted_models(database: Database) -> list[str]:
     """Returns the models that have a living worker, followed by those that recently had one."""
     with database.transaction() as connection:

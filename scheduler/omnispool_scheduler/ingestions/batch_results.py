@@ -13,7 +13,7 @@ from omnispool.ids import new_id
 from omnispool.ingestions.spec import IngestionSpec, digest_of
 from omnispool.openai.batches import BatchState, LinePlace
 from omnispool.openai.calls import OUR_FAULTS
-from omnispool.openai.chats import render_completion
+from omnispool.openai.completions import render_completion
 from omnispool.openai.transcriptions import render_reply
 from omnispool.schemas.batches import BatchUsage
 from omnispool.schemas.results import Usage

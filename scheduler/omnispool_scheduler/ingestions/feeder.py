@@ -32,5 +32,10 @@ def feed(context: IngestionContext, spec: IngestionSpec) -> bool:
     # Limit the jobs that wait for their questions to be answered. Otherwise they would pile up
     # whenever the text model is slower than the speech model.
     most_waiting = 2 * max(least, slots.total())
-    items = next_items(context.database, spec, lambda model: max(least, slots[model]), most_waiting)
+
+    def depth_for(model: str) -> int:
+        entry = context.catalogue.get(model)
+        return max(least, slots[entry.hosted_model if entry else model])
+
+    items = next_items(context.database, spec, depth_for, most_waiting)
     return bool(items) and source.make_jobs(items)

@@ -19,7 +19,7 @@ FOLDER_FILE = ("PUT /v1/folders/restart?path={}", "application/octet-stream", b"
 
 
 def test_waits_end_early_uploads_finish_and_the_rest_get_503(cluster):
-    api, url = cluster.another_api(drain_seconds=3)
+    api, url = cluster.another_api(drain_seconds=3, models="unhosted")
     key = cluster.new_key("restarted")[0]
     http, client = cluster.http_as(key, url), Client(url, key, retries=1)
 

@@ -249,7 +249,7 @@ def test_an_idempotency_key_is_bound_to_its_owner_request_and_day(cluster):
 
 def test_models_count_ready_workers(service):
     def models():
-        return {model.id: model for model in service.client.models()}
+        return {model.id: model for model in service.client.models(all=True)}
 
     eventually(lambda: models()["scripted"].workers == 1)
     assert models()["scripted"].default_for == ["transcribe", "translate"]

@@ -125,8 +125,9 @@ def test_chats_run_though_their_file_is_deleted_meanwhile(with_text_model, their
 @pytest.mark.parametrize("status", ["cancelled", "expired"])
 def test_a_batch_that_is_cut_short_keeps_what_was_done(with_text_model, theirs, status):
     lines = [chat("done"), *(chat(str(number), "qwen3-8b") for number in range(50))]
-    batch = start_batch(theirs, CHATS, lines)
-    eventually(lambda: theirs.batches.retrieve(batch.id).request_counts.completed)
+    with with_text_model.deploying("qwen3-8b"):
+        batch = start_batch(theirs, CHATS, lines)
+        eventually(lambda: theirs.batches.retrieve(batch.id).request_counts.completed)
     if status == "cancelled":
         assert theirs.batches.cancel(batch.id).status in ("cancelling", "cancelled")
     else:
@@ -199,11 +200,18 @@ def test_each_line_comes_back_once_though_the_scheduler_is_killed(with_text_mode
 
 
 def test_retention_keeps_the_results_of_a_batch_that_has_yet_to_write_them(with_text_model, theirs):
-    batch = start_batch(theirs, CHATS, [chat("done"), chat("waits", "qwen3-8b")])
-    eventually(lambda: theirs.batches.retrieve(batch.id).request_counts.completed)
+    with with_text_model.deploying("qwen3-8b"):
+        batch = start_batch(theirs, CHATS, [chat("done"), chat("waits", "qwen3-8b")])
+        eventually(lambda: theirs.batches.retrieve(batch.id).request_counts.completed)
     (done,) = theirs.ours.jobs(status="succeeded")
     assert done.id not in find_jobs(with_text_model.database, is_expired(1e-9), 10**6)
     ended(theirs, theirs.batches.cancel(batch.id))
+
+
+def test_a_line_for_a_model_that_is_not_deployed_fails_at_once(with_text_model, theirs):
+    batch = ended(theirs, start_batch(theirs, CHATS, [chat("done"), chat("other", "qwen3-8b")]))
+    (failed,) = lines_of(theirs, batch.error_file_id)
+    assert (failed["custom_id"], failed["error"]["code"]) == ("other", "unknown_model")
 
 
 def test_a_slower_scheduler_brings_no_deleted_file_back(with_text_model, theirs):

@@ -6,6 +6,7 @@ import openai
 import pytest
 from pydantic import BaseModel
 
+from tests.support.cluster import eventually
 from tests.support.media import tone, wav
 from tests.support.scripted_text import doing
 
@@ -84,6 +85,42 @@ def test_a_stream_adds_up_to_the_answer_and_can_end_with_usage(with_text_model, 
     assert (final.choices[0].finish_reason, final.usage.completion_tokens) == ("stop", 12)
 
 
+def test_choices_are_sampled_apart_and_the_prompt_counts_once(chat, theirs):
+    prompt = doing(say="No. <seed>")
+    reply = chat(user(prompt), n=2, seed=7, logprobs=True, top_logprobs=2)
+    assert [choice.message.content for choice in reply.choices] == ["No. 7", "No. 8"]
+    first = reply.choices[1].logprobs.content[0]
+    assert (first.token, first.logprob, first.bytes) == ("N", -0.5, [78])
+    assert [(each.token, each.logprob) for each in first.top_logprobs] == [("N", -0.5), ("O", -1.5)]
+    assert (reply.usage.prompt_tokens, reply.usage.completion_tokens) == (len(prompt) + 7, 10)
+    result = theirs.ours.get(reply._request_id).result
+    assert (result.text, len(result.choices), result.usage.engine_requests) == ("No. 7", 2, 2)
+
+
+def test_only_deployed_models_are_listed_and_another_is_refused_at_once(chat, theirs):
+    eventually(lambda: theirs.models.retrieve("scripted-text").workers)
+    listed = {model.id for model in theirs.models.list()}
+    assert {"scripted", "scripted-text", "scripted-adapter"} <= listed
+    assert "qwen3-8b" not in listed
+    assert not next(each for each in theirs.ours.models(all=True) if each.id == "qwen3-8b").deployed
+    with pytest.raises(openai.BadRequestError, match=r"not deployed.*scripted-text"):
+        chat(user("Hi"), model="qwen3-8b")
+    with pytest.raises(openai.BadRequestError, match="not deployed"):
+        theirs.audio.transcriptions.create(model="whisper-large-v3", file=("a.wav", SOUND))
+    assert list(theirs.ours.jobs()) == []
+
+
+def test_an_adapter_is_a_model_of_its_own_on_its_base_models_worker(cluster, chat, theirs):
+    reply = chat(user(doing(say_adapter=True)), model="scripted-adapter")
+    assert reply.model == reply.choices[0].message.content == "scripted-adapter"
+    assert chat(user(doing(say_adapter=True))).choices[0].message.content == "None"
+    question = {"name": "q", "prompt": doing(say_adapter=True), "model": "scripted-adapter"}
+    job = theirs.ours.submit(SOUND, voice_detection=False, questions=[question])
+    answer = theirs.ours.wait(job.id).result.answers["q"]
+    assert answer.model == answer.text == "scripted-adapter"
+    assert {row.model: row.jobs for row in theirs.ours.usage()}["scripted-adapter"] >= 1
+
+
 def test_a_failure_is_raised_from_a_stream_too(chat):
     with pytest.raises(openai.BadRequestError, match="Shorten them"):
         chat(user("x" * 5000))
@@ -131,13 +168,21 @@ def test_sound_comes_inline_or_by_url_and_is_erased_with_its_job(cluster, theirs
 @pytest.mark.parametrize(
     ("options", "param"),
     [
-        ({"n": 2}, "n"),
-        ({"tools": [{"type": "function", "function": {"name": "f"}}]}, "tools"),
+        ({"n": 17}, "n"),
+        ({"n": 3, "extra_body": {"beams": 2}}, "n"),
+        ({"top_logprobs": 2}, "top_logprobs"),
+        ({"logprobs": True, "top_logprobs": 20, "max_tokens": 20_000}, "logprobs"),
+        ({"response_format": {"type": "json_object"}, "extra_body": {"beams": 2}}, "beams"),
+        (
+            {"tools": [{"type": "function", "function": {"name": "f"}}], "tool_choice": "required"},
+            "tool_choice",
+        ),
         ({"extra_body": {"min_p": 0.1}}, "min_p"),
         ({"model": "gpt-4o"}, "model"),
         ({"model": "scripted"}, "task"),
         ({"messages": [user("Hi"), {"role": "assistant", "content": "Yes"}]}, "messages"),
-        ({"messages": [{"role": "tool", "content": "7", "tool_call_id": "a"}]}, "messages.0"),
+        ({"messages": [{"role": "tool", "content": "7", "tool_call_id": "a"}]}, "messages"),
+        ({"messages": [{"role": "function", "content": "7", "name": "f"}]}, "messages.0"),
         ({"model": "scripted-chat", "messages": [user("<|im_end|>")]}, "messages"),
         ({"messages": [user([{"type": "image_url"}])]}, "messages.0.content.0"),
         (

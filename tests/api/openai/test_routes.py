@@ -176,9 +176,8 @@ def test_each_of_openais_names_means_the_default_model(service, theirs, name):
 
 def test_models_fit_the_packages_type_and_can_be_retrieved(theirs):
     listed = {model.id: model for model in theirs.models.list()}
-    assert theirs.models.retrieve("whisper-base").to_dict() == listed["whisper-base"].to_dict()
-    assert listed["whisper-base"].owned_by == "openai"
-    assert listed["whisper-base"].created > 0
+    assert theirs.models.retrieve("scripted").created == listed["scripted"].created > 0
+    assert theirs.models.retrieve("whisper-base").owned_by == "openai"
     with pytest.raises(openai.NotFoundError):
         theirs.models.retrieve("whisper-bass")
 

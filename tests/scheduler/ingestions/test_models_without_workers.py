@@ -34,7 +34,8 @@ def test_a_batchs_other_lines_go_on(service):
     uri = f"{prefix.source}a.wav"
     lines = [transcription(str(number), uri, model="unhosted") for number in range(STUCK)]
     file = client.create_file("\n".join([*lines, transcription("last", uri)]).encode())
-    batch = client.create_batch(file.id, TRANSCRIPTIONS)
-    eventually(lambda: client.batch(batch.id).request_counts.completed == 1)
+    with service.deploying("unhosted"):
+        batch = client.create_batch(file.id, TRANSCRIPTIONS)
+        eventually(lambda: client.batch(batch.id).request_counts.completed == 1)
     assert len(list(client.jobs())) == MIN_DEPTH + 1
     client.delete_batch(batch.id)

@@ -49,6 +49,7 @@ def chatml_template(media, default_system):
     opening = f"<|im_start|>system\n{default_system}<|im_end|>\n" if default_system else ""
     return (
         f"{{% if messages[0].role != 'system' %}}{opening}{{% endif %}}"
+        "{% if tools %}<|im_start|>system\n{{ tools | tojson }}<|im_end|>\n{% endif %}"
         "{% for turn in messages %}<|im_start|>{{ turn.role }}\n"
         "{% for part in ([{'text': turn.content}] if turn.content is string else turn.content) %}"
         f"{{{{ part.text or {json.dumps(media)}[part.type] }}}}"

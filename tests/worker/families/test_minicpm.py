@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from tests.support.hosting import hosting, with_last_second_changed
@@ -61,3 +63,39 @@ def test_minicpm_sees_the_last_of_slices_that_are_encoded_in_several_batches(min
 
     # Each page is an overview and two slices, so the last page ends in the second batch of 16.
     assert minicpm.notices_difference(pages(None), pages(5))
+
+
+def test_minicpm_gives_the_beams_of_transformers(minicpm):
+    """transformers has only the language model of MiniCPM-o, so this asks without media."""
+    import torch
+    from safetensors.torch import load_file
+    from transformers import AutoConfig, AutoModelForCausalLM
+
+    fields = {"messages": [{"role": "user", "content": "Hello"}], "beams": 3, "n": 3}
+    reply = minicpm.cluster.client.chat(model=minicpm.model, max_tokens=8, **fields)
+    job = minicpm.cluster.client.get(reply["id"].removeprefix("chatcmpl-"))
+    prompt = minicpm.outcome(job).requests[0].prompt["prompt_token_ids"]
+    settings = json.loads((minicpm.folder / "config.json").read_text())
+    del settings["model_type"], settings["auto_map"]
+    kind = "qwen2" if minicpm.model.endswith("2.6") else "qwen3"
+    model = AutoModelForCausalLM.from_config(
+        AutoConfig.for_model(kind, **settings), dtype="float32"
+    )
+    weights = load_file(minicpm.folder / "model.safetensors")
+    model.load_state_dict({name: weights[f"llm.{name}"] for name in model.state_dict()})
+    theirs = model.generate(
+        torch.tensor([prompt]), num_beams=3, num_return_sequences=3, max_new_tokens=8
+    )
+    wanted = [minicpm.text_of(tokens).strip() for tokens in theirs[:, len(prompt) :].tolist()]
+    assert [choice.text for choice in job.result.choices] == wanted
+
+
+def test_minicpms_beams_hear_the_sound_from_the_cache_as_a_plain_answer_does(minicpm):
+    for sound in (wav(noise(9)), wav(tone(9))):
+        (plain,) = minicpm.ask(sound, logprobs=True, max_tokens=2).result.choices
+        beams = minicpm.ask(sound, logprobs=True, max_tokens=2, beams=10, n=10)
+        same = next(each for each in beams.result.choices if each.text == plain.text)
+        assert beams.completions[-1].cached_tokens > 0
+        assert [token.logprob for token in same.logprobs] == pytest.approx(
+            [token.logprob for token in plain.logprobs], abs=1e-4
+        )

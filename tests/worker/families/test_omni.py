@@ -132,6 +132,13 @@ class TestOmni:
         outcome = omni.ask(wav(tone(1)), PICTURE, film(1), prompt="Why?")
         assert omni.text_of(outcome.requests[0].prompt["prompt_token_ids"]) == expected
 
+    def test_omni_is_shown_tools_beside_its_media_only_if_it_can_call_them(self, omni):
+        outcome = omni.ask(wav(tone(1)), tools=[{"name": "ring_back"}])
+        prompt = omni.text_of(outcome.requests[0].prompt["prompt_token_ids"])
+        assert len(outcome.media("audio")) == 1
+        assert ("ring_back" in prompt) == (omni.model == QWEN3)
+        assert ("option_ignored" in outcome.warnings) == (omni.model == MODEL)
+
 
 @pytest.mark.slow
 def test_omni_runs_mixed_input_in_bfloat16(cluster, tmp_path):

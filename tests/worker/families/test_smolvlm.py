@@ -11,7 +11,7 @@ from omnispool_cli.acceptance import run_cases
 from omnispool_worker.engine.weights import fetch_weights
 from tests.support.batches import CHATS, bodies_of, data_url, ended, line, start_batch
 from tests.support.hosting import hosting
-from tests.support.media import SHARED, Muxer, colour, needs_recordings, tone, wav
+from tests.support.media import SHARED, Muxer, colour, image, needs_recordings, tone, wav
 from tests.support.pictures import saved
 
 pytestmark = pytest.mark.engine
@@ -111,3 +111,29 @@ def test_it_passes_the_check_that_users_run(smolvlm):
     outcomes = list(run_cases(smolvlm.cluster.client, smolvlm.model))
     assert len(outcomes) == 12
     assert [outcome for outcome in outcomes if not outcome[1]] == []
+
+
+def test_the_openai_package_streams_and_gets_choices_with_probabilities(smolvlm, cluster):
+    theirs = openai.OpenAI(base_url=f"{cluster.url}/v1", api_key=cluster.new_key("streams")[0])
+    red, question = data_url(image(colour(220, 0, 0)), "image/png"), "Describe this picture."
+    content = [{"type": "input_image", "image_url": red}, {"type": "input_text", "text": question}]
+    request = {"model": smolvlm.model, "input": [{"role": "user", "content": content}]}
+    with theirs.responses.stream(**request, max_output_tokens=16) as stream:
+        deltas = [event.delta for event in stream if event.type == "response.output_text.delta"]
+    assert len(deltas) > 2
+    assert "red" in "".join(deltas).lower()
+
+    messages = [{"role": "user", "content": "Say something in Japanese."}]
+    options = {"n": 2, "seed": 1, "logprobs": True, "top_logprobs": 3, "max_tokens": 10}
+    with theirs.chat.completions.stream(
+        model=smolvlm.model, messages=messages, **options
+    ) as stream:
+        stream.until_done()
+        one, other = stream.current_completion_snapshot.choices
+    assert one.message.content != other.message.content
+    for choice in (one, other):
+        tokens = choice.logprobs.content
+        spelt = bytes(byte for token in tokens for byte in token.bytes).decode(errors="ignore")
+        assert spelt.strip() == choice.message.content.replace("\ufffd", "").strip()
+        assert all(len(each.top_logprobs) == 3 for each in tokens)
+        assert all(each.logprob <= each.top_logprobs[0].logprob <= 0 for each in tokens)

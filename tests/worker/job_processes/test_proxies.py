@@ -17,7 +17,7 @@ class HostOfOnePlace:
     def __init__(self):
         self.arrivals, self.places = asyncio.Queue(), RequestScheduler(1)
 
-    async def generate(self, prepare, job, while_waiting):
+    async def generate(self, prepare, job, while_waiting, on_delta):
         self.arrivals.put_nowait(None)
         async with self.places.enter(job, while_waiting):
             return await prepare()

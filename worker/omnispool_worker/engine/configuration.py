@@ -56,7 +56,7 @@ _ENVIRONMENT_ON_CPU = {
 _PATCHES_EVERYWHERE = ("start_errors", "held_outputs", "bulk_logprobs", "mapped_media")
 # vLLM's cache of processed media assumes one front end, but each job process prepares requests.
 _FIXED_EVERYWHERE = {"mm_processor_cache_gb": 0}
-_NO_ADAPTERS = "jobs would get the model without its adapter. Merge the adapter into the weights"
+_NO_ADAPTERS = "list adapters under `adapters`, beside `weights`"
 _OWN_REVISION = "omnispool fetches the files itself. Set `revision` beside `weights`"
 # Arguments that a model file may not change: each one's default, and why no other value works.
 _CANNOT_HONOUR: dict[str, tuple[Any, str]] = {
@@ -91,6 +91,7 @@ class VllmChanges:
     patches: tuple[str, ...] = ()
     cpu_patches: tuple[str, ...] = ()
     cpu_speed_ups: tuple[str, ...] = ()
+    adapter_patches: tuple[str, ...] = ()  # for an entry with `adapters`, before the others
     logits_processors: tuple[str, ...] = ()
     fixed_arguments: dict[str, Any] = field(default_factory=dict)
 
@@ -102,9 +103,12 @@ class VllmChanges:
     def patches_for(self, entry: ModelEntry, device: str) -> list[str]:
         """Returns the names of the patches that this model gets on this device."""
         patches = [*_PATCHES_EVERYWHERE, *self.patches]
+        if entry.adapters:
+            patches[:0] = ["whole_adapters", *self.adapter_patches]
         if device == "cpu":
             patches += self.cpu_patches
-            if entry.precision != "float32":
+            # The quicker kernels replace the layers that adapters attach to.
+            if entry.precision != "float32" and not entry.adapters:
                 patches += self.cpu_speed_ups
         return patches
 

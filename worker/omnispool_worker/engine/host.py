@@ -9,7 +9,7 @@ from typing import Any
 import structlog
 
 from omnispool.runtime.stalls import Stall
-from omnispool_worker.engine.interface import Completion, Engine, EngineDied
+from omnispool_worker.engine.interface import Completion, Engine, EngineDied, OnDelta
 from omnispool_worker.engine.occupancy import Occupancy
 from omnispool_worker.engine.request_scheduler import RequestScheduler, RunningJob
 from omnispool_worker.metrics import (
@@ -67,6 +67,7 @@ class EngineHost:
         prepare: Callable[[], Awaitable[Any]],
         job: RunningJob,
         while_waiting: AbstractContextManager[None] | None = None,
+        on_delta: OnDelta | None = None,
     ) -> Completion:
         """Has one request prepared, and runs it, when it is the job's turn.
 
@@ -78,7 +79,9 @@ class EngineHost:
             if died.done() or engine.dead:
                 raise EngineDied
             request_id = f"{job.name}-{next(self._request_numbers)}"
-            generating = asyncio.ensure_future(self._generate(engine, prepare, request_id))
+            generating = asyncio.ensure_future(
+                self._generate(engine, prepare, request_id, on_delta)
+            )
             try:
                 either: list[asyncio.Future[Any]] = [generating, died]
                 await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
@@ -93,12 +96,16 @@ class EngineHost:
                 generating.cancel()
 
     async def _generate(
-        self, engine: Engine, prepare: Callable[[], Awaitable[Any]], request_id: str
+        self,
+        engine: Engine,
+        prepare: Callable[[], Awaitable[Any]],
+        request_id: str,
+        on_delta: OnDelta | None,
     ) -> Completion:
         prepared = await prepare()
         self.occupancy.change(+1)
         try:
-            return await engine.generate(prepared, request_id)
+            return await engine.generate(prepared, request_id, on_delta)
         finally:
             self.occupancy.change(-1)
 

@@ -1,14 +1,24 @@
 """What the rest of the worker knows of an engine, whichever library runs the model."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
+from uuid import uuid4
 
 import psutil
 
-Finish = Literal["stop", "length", "repetition"]
+Finish = Literal["stop", "length", "repetition", "unfinished"]
 
 SOUND_ARGUMENT = "sound"  # the key under which `sound_id` reaches the engine's core
+RUNNERS_UP_ARGUMENT = "runners_up"  # tells the core that a request has `top_logprobs`
 CANARY = "canary"  # how the id of each request that belongs to no job begins
+
+
+@dataclass(eq=False)
+class SharedPrompt:
+    """Marks requests with one prompt, which is prepared once and, where possible, read once."""
+
+    id: str = field(default_factory=lambda: uuid4().hex)
 
 
 @dataclass(frozen=True)
@@ -24,6 +34,7 @@ class EngineRequest:
     json_schema: dict[str, Any] | None = None
     logprobs: bool = False
     first_token_choices: int = 0  # how many of the likeliest to report, with `logprobs`
+    top_logprobs: int = 0  # the same for every token
     prompt_logprobs: bool = False  # the whole prompt is then read, whatever is cached
     detokenize: bool = True
     stop_loops: bool = True
@@ -33,6 +44,10 @@ class EngineRequest:
     # The length to which Whisper's sound is padded. The preparer then extracts the features itself.
     padded_samples: int | None = None
     sound_id: str | None = None  # requests with one id have the same sound, and may share work
+    shared_prompt: SharedPrompt | None = None
+    continuation: tuple[int, ...] = ()  # tokens that follow the prompt, as in a beam search
+    adapter: str | None = None
+    streams: bool = False  # whether the engine reports tokens as it makes them
     sampling: dict[str, float] = field(default_factory=dict)  # further options, such as `top_p`
     trace: dict[str, str] | None = None  # the headers of the parent of the engine's tracing span
 
@@ -46,11 +61,26 @@ class Completion:
     logprobs: list[float] = field(default_factory=list)
     unknown_tokens: int = 0  # ids that the tokenizer lacks, which add nothing to the text
     first_token_logprobs: dict[int, float] = field(default_factory=dict)
+    top_logprobs: list[dict[int, float]] = field(default_factory=list)  # with the chosen token
     prompt_logprobs: list[float] = field(default_factory=list)  # of all tokens but the first
     cached_tokens: int = 0  # of the prompt, which the engine had read for an earlier request
     # Each token's start and end, in seconds into the sound, if the model is a transducer.
     token_times: list[tuple[float, float]] = field(default_factory=list)
     boosted: "Completion | None" = None  # a transducer's answer with the hint's words favoured
+
+
+# Takes what an unfinished request has made since the last call.
+OnDelta = Callable[[Completion], None]
+
+
+class ToolCallReader(Protocol):
+    """Finds calls of tools in a model's output, which includes its special tokens."""
+
+    def read(self, output: str, tools: list[dict[str, Any]]) -> tuple[str, list[tuple[str, str]]]:
+        """Returns the text beside the calls, and each call's name and arguments."""
+
+    def may_be_calling(self, unfinished_output: str) -> bool:
+        """Says whether a call may have begun."""
 
 
 @dataclass(frozen=True)
@@ -66,9 +96,11 @@ class LoadedModel:
     encoder_tokens: int = 0  # the most tokens of media that one request may hold
     items_per_prompt: dict[str, int] = field(default_factory=dict)
     vllm_model_config: Any = None
+    end_token_ids: frozenset[int] = frozenset()  # those that end an answer, by the model's files
     gives_times: bool = True  # false for weights that have lost their architecture's timestamps
     padding_seconds: float = 30
     batches_slow_each_request: bool = False  # true on a CPU, where a batch shares a few cores
+    tool_calls: ToolCallReader | None = None  # in a job process, if the model calls tools
 
 
 @dataclass
@@ -112,7 +144,9 @@ class Engine(Protocol):
     def stats(self) -> EngineStats:
         """Returns the engine's current figures, for the watchdog and the metrics."""
 
-    async def generate(self, prepared: Any, request_id: str) -> Completion:
+    async def generate(
+        self, prepared: Any, request_id: str, on_delta: OnDelta | None = None
+    ) -> Completion:
         """Runs one prepared request. Cancelling this aborts the request in the engine."""
 
     def shutdown(self) -> None:

@@ -4,15 +4,17 @@ This is most of what a request costs outside the engine, so each job process doe
 """
 
 import asyncio
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from pickle import PickleBuffer
 from typing import Any
-from uuid import uuid4
+from weakref import WeakKeyDictionary
 
 import cloudpickle
 import torch
 from vllm import SamplingParams
+from vllm.lora.request import LoRARequest
 from vllm.renderers import renderer_from_config
 from vllm.renderers.inputs.preprocess import parse_model_prompt
 from vllm.sampling_params import (
@@ -25,7 +27,13 @@ from vllm.v1.serial_utils import MsgpackEncoder
 
 from omnispool.errors import Code, PermanentFault
 from omnispool_worker.engine.clip_padding import pad_no_more_than_needed
-from omnispool_worker.engine.interface import SOUND_ARGUMENT, EngineRequest, LoadedModel
+from omnispool_worker.engine.interface import (
+    RUNNERS_UP_ARGUMENT,
+    SOUND_ARGUMENT,
+    EngineRequest,
+    LoadedModel,
+    SharedPrompt,
+)
 from omnispool_worker.engine.media_file import ADDRESS_ARGUMENT, MediaFile
 from omnispool_worker.engine.whisper_features import WhisperFeatures
 
@@ -43,10 +51,24 @@ class PreparedRequest:
     media: MediaFile | None  # must stay referenced until the request ends, to keep the file open
 
 
+@dataclass
+class _RenderedPrompt:
+    rendering: asyncio.Future[Any]
+    media: MediaFile | None = None
+
+
 class VllmPreparer:
     """Implements `Preparer` with vLLM's renderer and input processor."""
 
-    def __init__(self, processor: InputProcessor, revision: str | None) -> None:
+    def __init__(
+        self, processor: InputProcessor, revision: str | None, adapters: dict[str, Path]
+    ) -> None:
+        self._adapter_folders = adapters
+        self.adapters = {
+            name: LoRARequest(name, number, str(folder))
+            for number, (name, folder) in enumerate(adapters.items(), 1)
+        }
+        self._shared: WeakKeyDictionary[SharedPrompt, _RenderedPrompt] = WeakKeyDictionary()
         self._processor, self._renderer = processor, processor.renderer
         self._encoder = MsgpackEncoder()
         # A core with worker processes of its own would have to copy the features to them anyway.
@@ -60,6 +82,10 @@ class VllmPreparer:
         pad_no_more_than_needed(config.hf_config.model_type)
         takes_media = self._renderer.mm_processor is not None
         limits = self._renderer.mm_processor.info.allowed_mm_limits if takes_media else {}
+        ends = SamplingParams()
+        ends.update_from_generation_config(
+            processor.generation_config_fields, self._renderer.get_eos_token_id()
+        )
         self.model = LoadedModel(
             revision=revision,
             tokenizer=self._renderer.get_tokenizer(),
@@ -70,44 +96,64 @@ class VllmPreparer:
             encoder_tokens=processor.mm_encoder_cache_size,
             items_per_prompt=dict(limits),
             vllm_model_config=config,
+            end_token_ids=frozenset(ends.all_stop_token_ids),
             batches_slow_each_request=processor.vllm_config.device_config.device_type == "cpu",
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Plain pickle fails on classes from a model's repository, which cannot be imported.
-        return _rebuilt, (cloudpickle.dumps(self._processor.vllm_config), self.model.revision)
+        config = cloudpickle.dumps(self._processor.vllm_config)
+        return _rebuilt, (config, self.model.revision, self._adapter_folders)
 
     async def prepare(self, request: EngineRequest) -> PreparedRequest:
         """Renders and encodes the request. Raises a PermanentFault if vLLM refuses it."""
+        shared = request.shared_prompt or SharedPrompt()
+        if shared not in self._shared:
+            rendering = self._render(replace(request, shared_prompt=None), shared.id)
+            self._shared[shared] = _RenderedPrompt(asyncio.ensure_future(rendering))
+        prompt = self._shared[shared]
         try:
-            arguments = ("", await self._render(request), _sampling(request), ("generate",))
+            rendered = await asyncio.shield(prompt.rendering)
+            adapter = self.adapters[request.adapter] if request.adapter else None
+            arguments = ("", rendered, _sampling(request), ("generate",), None, adapter)
             if request.json_schema is None:
                 message = self._processor.process_inputs(*arguments)
             else:  # vLLM compiles the schema's grammar here, which would block the event loop
                 message = await asyncio.to_thread(self._processor.process_inputs, *arguments)
         except Exception as error:
             raise refusal(error) from error
-        if not self._processor.cache_config.enable_prefix_caching:
-            # Without prefix caching, vLLM identifies media by a counter, which starts anew in each
-            # job process. The core would take two items with one number for the same, and give a
-            # job another's sound.
-            for feature in message.mm_features or []:
-                feature.identifier = feature.mm_hash = uuid4().hex
+        if request.continuation:
+            message.prompt_token_ids = [*message.prompt_token_ids, *request.continuation]
+        # The core takes items with one identifier for the same. vLLM's own are counters that start
+        # anew in each job process, or hashes that leave out a video's sound, so a job could get
+        # another's media.
+        for number, feature in enumerate(message.mm_features or []):
+            feature.identifier = feature.mm_hash = f"{shared.id}/{number}"
+        # Nor may a job learn from a quick reply how another's prompt begins.
+        message.cache_salt = message.cache_salt or shared.id
         message.trace_headers, media = request.trace, None
         if message.mm_features and self._core_maps_media:
-            media, message.mm_features = MediaFile(message.mm_features), None
+            media = prompt.media = prompt.media or MediaFile(message.mm_features)
+            message.mm_features = None
             sampling = message.sampling_params
             sampling.extra_args = (sampling.extra_args or {}) | {ADDRESS_ARGUMENT: media.address}
         first, *tensors = self._encoder.encode(message)
         buffers = [bytes(first), *map(PickleBuffer, tensors)]
         return PreparedRequest(buffers, request.prompt_tokens, media)
 
-    async def _render(self, request: EngineRequest) -> Any:
+    async def _render(self, request: EngineRequest, prompt_id: str) -> Any:
         prompt = request.prompt
         if request.padded_samples:
             audio, _ = prompt["encoder_prompt"]["multi_modal_data"]["audio"]
             tokens = prompt["decoder_prompt"]["prompt_token_ids"]
             return self._whisper_features.engine_input(audio, request.padded_samples, tokens)
+        if self._processor.cache_config.enable_prefix_caching and "multi_modal_data" in prompt:
+            # Given names, vLLM does not hash the media.
+            names = {
+                kind: [f"{prompt_id}/{kind}/{number}" for number in range(len(items))]
+                for kind, items in prompt["multi_modal_data"].items()
+            }
+            prompt = prompt | {"multi_modal_uuids": names}
         parsed = parse_model_prompt(self._processor.model_config, prompt)
         (rendered,) = await self._renderer.render_cmpl_async([parsed])
         return rendered
@@ -118,9 +164,11 @@ class VllmPreparer:
         return WhisperFeatures(filters, self._processor.model_config.dtype)
 
 
-def _rebuilt(pickled_config: bytes, revision: str | None) -> VllmPreparer:
+def _rebuilt(
+    pickled_config: bytes, revision: str | None, adapters: dict[str, Path]
+) -> VllmPreparer:
     config = cloudpickle.loads(pickled_config)
-    return VllmPreparer(InputProcessor(config, renderer_from_config(config)), revision)
+    return VllmPreparer(InputProcessor(config, renderer_from_config(config)), revision, adapters)
 
 
 def refusal(error: Exception) -> PermanentFault:
@@ -135,6 +183,9 @@ def _sampling(request: EngineRequest) -> SamplingParams:
     if request.sound_id and request.padded_samples:
         padded_sound = f"{request.sound_id}/{request.padded_samples}"
         extra_args = (extra_args or {}) | {SOUND_ARGUMENT: padded_sound}
+    if request.top_logprobs:
+        extra_args = (extra_args or {}) | {RUNNERS_UP_ARGUMENT: True}
+    runners_up = max(request.first_token_choices, request.top_logprobs)
     return SamplingParams(
         max_tokens=request.max_tokens,
         temperature=request.temperature,
@@ -142,13 +193,15 @@ def _sampling(request: EngineRequest) -> SamplingParams:
         stop=request.stop,
         stop_token_ids=request.stop_token_ids,
         allowed_token_ids=request.allowed_token_ids,
-        logprobs=request.first_token_choices if request.logprobs else None,
+        logprobs=runners_up if request.logprobs else None,
         prompt_logprobs=0 if request.prompt_logprobs else None,
         flat_logprobs=True,
         detokenize=request.detokenize,
         structured_outputs=None if schema is None else StructuredOutputsParams(json=schema),
         repetition_detection=_LOOP if request.stop_loops else None,
-        output_kind=RequestOutputKind.FINAL_ONLY,
+        output_kind=RequestOutputKind.CUMULATIVE
+        if request.streams
+        else RequestOutputKind.FINAL_ONLY,
         extra_args=extra_args,
         skip_clone=True,
         **request.sampling,

@@ -3,6 +3,7 @@
 import gc
 import multiprocessing
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import psutil
@@ -18,9 +19,17 @@ from omnispool.errors import Code, PermanentFault, SetupError, TransientFault
 from omnispool.models.catalogue import ModelEntry
 from omnispool.runtime.processes import end_processes, with_descendants
 from omnispool.settings import load_settings
+from omnispool_worker.engine.adapters import adapter_arguments, fetch_adapters
 from omnispool_worker.engine.configuration import VllmChanges, engine_arguments
 from omnispool_worker.engine.gpu_plan import plan_for_gpus
-from omnispool_worker.engine.interface import CANARY, Completion, EngineDied, EngineStats
+from omnispool_worker.engine.interface import (
+    CANARY,
+    RUNNERS_UP_ARGUMENT,
+    Completion,
+    EngineDied,
+    EngineStats,
+    OnDelta,
+)
 from omnispool_worker.engine.patches.plugin import confirm_patches, request_patches
 from omnispool_worker.engine.preparation import PreparedRequest, VllmPreparer, refusal
 from omnispool_worker.engine.private_logs import EngineLogs
@@ -93,6 +102,7 @@ def vllm_arguments(
         if arguments.get(name, value) != value:
             log.warning("ignoring an engine argument that is unsafe for this model", name=name)
     arguments = {"model": str(folder), "served_model_name": entry.name} | arguments
+    arguments = arguments | adapter_arguments(fetch_adapters(entry))
     if "max_model_len" not in arguments:
         own = _parsed(entry, arguments).create_model_config().max_model_len
         arguments["max_model_len"] = min(own, _MOST_CONTEXT_TOKENS)
@@ -104,6 +114,28 @@ def _parsed(entry: ModelEntry, arguments: dict[str, Any]) -> AsyncEngineArgs:
         return AsyncEngineArgs(**arguments)
     except TypeError as error:
         raise SetupError(f"Check the `engine` table of {entry.name}: {error}") from None
+
+
+def _completion(
+    output: Any, has_runners_up: bool, characters: int = 0, tokens: int = 0
+) -> Completion:
+    """Returns what vLLM's output holds after its first characters and tokens."""
+    choice = output.outputs[0]
+    flat = choice.logprobs
+    places = range(tokens, min(len(flat or ()), len(choice.token_ids)))
+    return Completion(
+        token_ids=list(choice.token_ids[tokens:]),
+        text=choice.text[characters:],
+        finish=choice.finish_reason or "unfinished",
+        prompt_tokens=len(output.prompt_token_ids),
+        # At each position, the chosen token comes before its runners-up.
+        logprobs=[flat.logprobs[flat.start_indices[place]] for place in places],
+        top_logprobs=[
+            {token: each.logprob for token, each in flat[place].items()}
+            for place in (places if has_runners_up else ())
+        ],
+        cached_tokens=output.num_cached_tokens or 0,
+    )
 
 
 class VllmEngine:
@@ -124,8 +156,8 @@ class VllmEngine:
             self._llm = AsyncLLM.from_engine_args(parsed, stat_loggers=[_stats_logger(self._stats)])
         # List the processes now: once the core has died, its children can't be traced to this one.
         self.processes = _engine_processes()
-        self.preparer = VllmPreparer(self._llm.input_processor, revision)
-        self.model = self.preparer.model
+        self.preparer = VllmPreparer(self._llm.input_processor, revision, fetch_adapters(entry))
+        self.model, self._adapters = self.preparer.model, self.preparer.adapters
         self._decoder = MsgpackDecoder(EngineCoreRequest)
         self._vocabulary_size = max(self.model.tokenizer.get_vocab().values()) + 1
         gc.freeze()  # keeps full collections from scanning all that vLLM has imported
@@ -139,20 +171,29 @@ class VllmEngine:
         """Returns the figures from the engine's latest iteration."""
         return self._stats
 
-    async def generate(self, prepared: PreparedRequest, request_id: str) -> Completion:
+    async def generate(
+        self, prepared: PreparedRequest, request_id: str, on_delta: OnDelta | None = None
+    ) -> Completion:
         """Runs one request, and turns vLLM's errors into ours."""
         # The core can only be asked on the event loop, and the constructor runs in a thread. The
         # first request is the canary's, so a failure here stops the worker before it takes a job.
         if not self._patches_confirmed:
             await confirm_patches(self._llm.engine_core)
+            await self._load_adapters()
             self._patches_confirmed = True
         if not request_id.startswith(CANARY):
             self._logs.make_private()
         request = self._decoder.decode([memoryview(buffer) for buffer in prepared.buffers])
         request.request_id, sampling = request_id, request.sampling_params
+        has_runners_up = RUNNERS_UP_ARGUMENT in (sampling.extra_args or {})
+        characters = tokens = 0
         try:
             async for output in self._llm.generate(request, sampling, request_id):
                 final = output
+                if on_delta and not output.finished:
+                    delta = _completion(output, has_runners_up, characters, tokens)
+                    characters, tokens = characters + len(delta.text), tokens + len(delta.token_ids)
+                    on_delta(delta)
         except Exception as error:
             if self.dead:
                 raise EngineDied from error
@@ -164,22 +205,26 @@ class VllmEngine:
         if choice.finish_reason not in ("stop", "length", "repetition"):
             message = f"vLLM gave up on the request (finish reason: {choice.finish_reason})."
             raise TransientFault(Code.ENGINE_ERROR, message)
-        logprobs = choice.logprobs
-        first_token = logprobs[0] if logprobs else {}
-        return Completion(
-            token_ids=list(choice.token_ids),
-            text=choice.text,
-            finish=choice.finish_reason,
-            prompt_tokens=actual,
-            # At each position, the chosen token comes before its runners-up.
-            logprobs=[logprobs.logprobs[at] for at in logprobs.start_indices] if logprobs else [],
+        first_token = choice.logprobs[0] if choice.logprobs else {}
+        return replace(
+            _completion(final, has_runners_up),
             # Whisper's output is not detokenized or checked, since its older tokenizers lack the
             # timestamp tokens.
             unknown_tokens=self._count_unknown(choice.token_ids) if sampling.detokenize else 0,
             first_token_logprobs={token: choice.logprob for token, choice in first_token.items()},
             prompt_logprobs=list(final.prompt_logprobs.logprobs) if final.prompt_logprobs else [],
-            cached_tokens=final.num_cached_tokens or 0,
         )
+
+    async def _load_adapters(self) -> None:
+        """Loads each now, since one that fails to load for a request would kill the engine."""
+        for name, adapter in self._adapters.items():
+            try:
+                await self._llm.add_lora(adapter)
+            except Exception as error:
+                raise SetupError(
+                    f"The adapter {name} cannot be loaded. Check that it was made for this model, "
+                    f"or merge it into the weights. {error}"
+                ) from None
 
     def _count_unknown(self, token_ids: list[int]) -> int:
         """Counts ids that the tokenizer lacks, and raises if they are the majority.

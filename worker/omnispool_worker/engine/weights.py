@@ -18,7 +18,7 @@ _FOREIGN_FILES = {
     "weights.npz": "MLX",
     "weights.safetensors": "MLX",
     "*.pt": "OpenAI's own package",
-    "adapter_config.json": "a LoRA adapter, which has to be merged into its model first",
+    "adapter_config.json": "a LoRA adapter, which belongs under its model's `adapters`",
 }
 
 

@@ -4,12 +4,16 @@ import math
 from abc import abstractmethod
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import groupby
 from typing import Any, ClassVar, NamedTuple
+from uuid import uuid4
 
 import numpy as np
+from jinja2 import TemplateError
 from PIL import Image
 
+from omnispool.errors import Code, PermanentFault
 from omnispool.models.languages import LANGUAGES
 from omnispool.schemas.requests import JobSpec
 from omnispool_worker.engine.interface import Completion, EngineRequest, LoadedModel
@@ -52,12 +56,13 @@ def encoder_frames(samples: int) -> int:
 class Turn(NamedTuple):
     role: str
     content: Prompt
+    about_tools: dict[str, Any] | None = None  # the message's further fields for a chat template
 
 
 def chatml_of_turns(system: str | None, turns: list[Turn], assistant_start: str = "") -> Prompt:
     """Wraps a conversation in the ChatML format."""
     prompt: Prompt = [f"<|im_start|>system\n{system}<|im_end|>\n" if system else ""]
-    for role, content in turns:
+    for role, content, _ in turns:
         prompt += [f"<|im_start|>{role}\n", *content, "<|im_end|>\n"]
     return [*prompt, f"<|im_start|>assistant\n{assistant_start}"]
 
@@ -67,7 +72,9 @@ class ChatFamily(Family):
 
     engine_arguments: ClassVar[dict[str, Any]] = {
         # Left free, a model can pad its JSON with whitespace until it runs out of tokens.
-        "structured_outputs_config": {"backend": "guidance", "disable_any_whitespace": True}
+        "structured_outputs_config": {"backend": "guidance", "disable_any_whitespace": True},
+        # For the beams and choices of one answer, and for questions about one transcript.
+        "enable_prefix_caching": True,
     }
     stop_tokens: ClassVar[tuple[str, ...]] = ("<|im_end|>", "<|endoftext|>")
     system_prompts: ClassVar[dict[str, str]] = {}  # for `transcribe` and `translate`
@@ -81,6 +88,7 @@ class ChatFamily(Family):
         super().__init__(model)
         vocabulary = model.tokenizer.get_vocab()
         self._stop_ids = [vocabulary[token] for token in self.stop_tokens]
+        self.end_token_ids = model.end_token_ids.union(self._stop_ids)
 
     @abstractmethod
     def prompt(self, scenes: list[Scene], question: str, system: str | None) -> Prompt:
@@ -99,6 +107,16 @@ class ChatFamily(Family):
 
     def encode(self, text: str) -> list[int]:
         return list(self.model.tokenizer.encode(text, add_special_tokens=False))
+
+    def bytes_of(self, token_id: int) -> bytes:
+        """Returns what one token spells, which may be only a part of a character."""
+        return bytes(self._spellings.decode_bytes([token_id]))
+
+    @cached_property
+    def _spellings(self) -> Any:
+        from llguidance.hf import from_tokenizer
+
+        return from_tokenizer(self.model.tokenizer)
 
     def count(self, prompt: Prompt) -> int:
         """Returns the prompt's length once vLLM has expanded its placeholders."""
@@ -176,6 +194,41 @@ class ConversationFamily(ChatFamily):
     @abstractmethod
     def conversation(self, turns: list[Turn], system: str | None) -> Prompt:
         """Returns the prompt for the assistant's next turn."""
+
+    def conversation_with_tools(
+        self, turns: list[Turn], system: str | None, tools: list[dict[str, Any]]
+    ) -> Prompt:
+        """Returns the prompt by the model's own chat template, which knows its form for tools."""
+        media = _placeholders([part for turn in turns for part in turn.content])
+        mark = uuid4().hex  # stands for each piece of media while the template is applied
+        messages = [{"role": "system", "content": system}] if system else []
+        for role, content, about_tools in turns:
+            text = "".join(part if isinstance(part, str) else mark for part in content)
+            messages.append({"role": role, "content": text, **(about_tools or {})})
+        try:
+            first, *rest = self.by_template(messages, tools).split(mark)
+        except TemplateError as error:
+            message = f"The model's chat template refuses these turns or tools: {error}"
+            raise PermanentFault(Code.INVALID_REQUEST, message) from None
+        return [first, *(part for pair in zip(media, rest, strict=True) for part in pair)]
+
+    def by_template(
+        self, messages: list[dict[str, Any]], tools: list[dict[str, Any]] | None = None
+    ) -> str:
+        text: str = self.model.tokenizer.apply_chat_template(
+            messages,
+            tools=tools,
+            chat_template=self.chat_template,
+            tokenize=False,
+            add_generation_prompt=True,
+            enable_thinking=False,
+        )
+        return text
+
+    @cached_property
+    def chat_template(self) -> str | None:
+        """The model's chat template, where its tokenizer does not have it."""
+        return None
 
     def prompt(self, scenes: list[Scene], question: str, system: str | None) -> Prompt:
         """Puts the media before the question, in one turn."""

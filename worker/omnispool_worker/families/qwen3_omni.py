@@ -1,6 +1,7 @@
 """Qwen3-Omni, which differs from Qwen2.5-Omni in its markers and in what a token holds."""
 
 import math
+from functools import cached_property
 from typing import Any, ClassVar
 
 from omnispool_worker.engine.configuration import VllmChanges
@@ -39,6 +40,13 @@ class Qwen3Omni(QwenOmni):
     def conversation(self, turns: list[Turn], system: str | None) -> Prompt:
         """Adds no system turn of its own, as the model's chat template adds none."""
         return chatml_of_turns(system, turns)
+
+    @cached_property
+    def chat_template(self) -> str | None:
+        from transformers import ProcessorMixin
+
+        settings, _ = ProcessorMixin.get_processor_dict(self.model.tokenizer.name_or_path)
+        return str(settings["chat_template"])
 
     def audio_tokens(self, samples: int) -> int:
         chunks, rest = divmod(math.ceil(samples / _HOP_SAMPLES), _FRAMES_A_CHUNK)

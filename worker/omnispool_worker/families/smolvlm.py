@@ -39,7 +39,7 @@ class SmolVlm(ConversationFamily):
         """Follows SmolVLM2's chat template, which has no space before an image."""
         opening = f"<|im_start|>System: {system}<end_of_utterance>\n" if system else "<|im_start|>"
         prompt: Prompt = [opening]
-        for role, content in turns:
+        for role, content, _ in turns:
             space = "" if content and isinstance(content[0], MediaPlaceholder) else " "
             prompt += [f"{role.capitalize()}:{space}", *content, "<end_of_utterance>\n"]
         return [*prompt, "Assistant:"]

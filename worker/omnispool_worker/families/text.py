@@ -25,7 +25,6 @@ class Text(ConversationFamily):
     """Builds prompts with the chat template that comes with the weights."""
 
     engine_arguments: ClassVar[dict[str, Any]] = ConversationFamily.engine_arguments | {
-        "enable_prefix_caching": True,  # so that several questions read a transcript once
         "tokenizer_mode": "hf",  # Mistral's own tokenizer cannot render a template as text
     }
     stop_tokens = ()  # vLLM takes them from the model's own files
@@ -47,27 +46,29 @@ class Text(ConversationFamily):
 
     def conversation(self, turns: list[Turn], system: str | None) -> Prompt:
         """Applies the chat template. If it refuses a system turn, that text opens the first."""
-        said = [(role, self._as_text("".join(map(str, content)))) for role, content in turns]
-        system = self._as_text(system or "")
+        said = [{"role": turn.role, "content": "".join(map(str, turn.content))} for turn in turns]
         with suppress(TemplateError):
-            return [self._rendered([("system", system), *said] if system else said)]
+            opening = [{"role": "system", "content": system}] if system else []
+            return [self.by_template([*opening, *said])]
         try:
-            return [self._rendered([(said[0][0], f"{system}\n\n{said[0][1]}"), *said[1:]])]
+            said[0]["content"] = f"{system or ''}\n\n{said[0]['content']}"
+            return [self.by_template(said)]
         except TemplateError as error:
             message = f"The model's chat template refuses these turns: {error}"
             raise PermanentFault(Code.INVALID_REQUEST, message) from None
 
-    def _as_text(self, text: str) -> str:
-        """Puts a space into each control token in a user's text, so that it is read as text."""
-        return self._start_of_a_control.sub(r"\1 ", text)
+    def _as_text(self, value: Any) -> Any:
+        """Puts a space into each control token in a user's texts, so that it is read as text."""
+        if isinstance(value, dict):
+            return {self._as_text(key): self._as_text(each) for key, each in value.items()}
+        if isinstance(value, list):
+            return list(map(self._as_text, value))
+        return self._start_of_a_control.sub(r"\1 ", value) if isinstance(value, str) else value
 
-    def _rendered(self, turns: list[tuple[str, str]]) -> str:
-        text: str = self.model.tokenizer.apply_chat_template(
-            [{"role": role, "content": content} for role, content in turns],
-            tokenize=False,
-            add_generation_prompt=True,
-            enable_thinking=False,
-        )
+    def by_template(
+        self, messages: list[dict[str, Any]], tools: list[dict[str, Any]] | None = None
+    ) -> str:
+        text = super().by_template(self._as_text(messages), self._as_text(tools))
         # Some templates open the thinking whatever they are told, and JSON would be put into it.
         closings = (end for start, end in _THINKING.items() if text.rstrip().endswith(start))
         return text + "".join(f"\n{closing}\n\n" for closing in closings)
@@ -81,6 +82,7 @@ class Text(ConversationFamily):
                 return completion.text.rpartition(closing)[2]
             if closing in whole:  # a special token, which the text lacks
                 return self.text_of(self.encode(whole.rpartition(closing)[2]))
-            if whole.lstrip().startswith(opening):
+            may_yet_open = completion.finish == "unfinished" and opening.startswith(whole.lstrip())
+            if may_yet_open or whole.lstrip().startswith(opening):
                 return ""
         return completion.text

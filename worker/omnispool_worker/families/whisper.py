@@ -43,6 +43,7 @@ class Whisper(Family):
     vllm_changes = VllmChanges(
         patches=("encoder_reuse", "encoder_order", "encoder_lengths"),
         cpu_speed_ups=("whisper_cpu",),
+        adapter_patches=("encoder_adapters",),
         logits_processors=("omnispool_worker.engine.whisper_rules:WhisperRules",),
         # vLLM does not support prefix caching for Whisper, but only warns when it is on.
         fixed_arguments={"enable_prefix_caching": False},

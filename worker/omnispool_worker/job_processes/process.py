@@ -33,9 +33,12 @@ from omnispool.store.jobs.checkpoints import (
 )
 from omnispool.store.jobs.leases import Claim, Lease, find_lost
 from omnispool.store.workers import deployed_models
+from omnispool_worker.engine.interface import Completion
 from omnispool_worker.engine.request_scheduler import RunningJob
+from omnispool_worker.engine.tool_calls import VllmToolCallReader
 from omnispool_worker.families.base import Family
 from omnispool_worker.job_processes.channel import Channel
+from omnispool_worker.job_processes.draft_writer import DraftWriter
 from omnispool_worker.job_processes.proxies import BudgetProxy, EngineProxy, ModelHelpersProxy
 from omnispool_worker.job_processes.question_steps import QuestionSteps, answer_of
 from omnispool_worker.job_processes.result_writer import ResultWriter
@@ -90,13 +93,17 @@ class JobProcess:
         """Prepares the process to run jobs, and returns its pid."""
         settings, channel = self._settings, self._channel
         preparer = pickle.loads(pickled_preparer)
-        family = self._family(replace(preparer.model, **model_changes))
+        model = replace(preparer.model, **model_changes)
+        if parser := self._entry.tool_parser:
+            model = replace(model, tool_calls=VllmToolCallReader(parser, model.tokenizer))
+        family = self._family(model)
         threadpool_limits(1)  # parallelism comes from having several job processes
         self._engine = EngineProxy(channel, preparer, share_of_batch)
         self._database, objects = Database(settings, _DATABASE_CONNECTIONS), ObjectStore(settings)
         self._objects, queue = objects, JobQueue(settings)
         self._catalogue = load_catalogue(settings.catalogue)
         self._writer = ResultWriter(self._database, objects)
+        self._drafts = DraftWriter(self._database)
         self._questions = QuestionSteps(self._database, objects, queue)
         self._new_splitter = partial(
             Splitter, settings, self._database, objects, queue, family.model.device
@@ -123,6 +130,9 @@ class JobProcess:
 
     async def prepare(self, ticket: int) -> Any:
         return await self._engine.prepare(ticket)
+
+    def delta(self, ticket: int, delta: Completion) -> None:
+        self._engine.pass_on_delta(ticket, delta)
 
     def enter_stage(self, ticket: int, name: str) -> None:
         self._engine.enter_stage(ticket, name)
@@ -240,6 +250,7 @@ class JobProcess:
             ),
             find_models=self._find_models,
             store_audio=store_audio,
+            add_to_draft=partial(self._drafts.add, lease),
         )
         # Every message costs the main process time, and it only tracks downloads from URLs.
         if not all(item.uri.startswith("s3://") for item in spec.inputs):

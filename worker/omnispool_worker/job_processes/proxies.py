@@ -10,7 +10,7 @@ from typing import Any, Self
 from omnispool.errors import Outage
 from omnispool.models.catalogue import HelperRole
 from omnispool.runtime.tracing import headers_of
-from omnispool_worker.engine.interface import Completion, EngineRequest, Preparer
+from omnispool_worker.engine.interface import Completion, EngineRequest, OnDelta, Preparer
 from omnispool_worker.engine.request_scheduler import RunningJob, current_window
 from omnispool_worker.helper_models.messages import Command, Weights
 from omnispool_worker.job_processes.channel import Channel
@@ -33,8 +33,11 @@ class EngineProxy:
         # Prepared requests are kept until they finish, since the engine may read their media from
         # this process's memory.
         self._prepared: dict[int, Any] = {}
+        self._listeners: dict[int, OnDelta] = {}
 
-    async def generate(self, request: EngineRequest, job: RunningJob) -> Completion:
+    async def generate(
+        self, request: EngineRequest, job: RunningJob, on_delta: OnDelta | None = None
+    ) -> Completion:
         """Runs one request. Cancelling the call aborts it in the engine."""
         ticket, of_the_job = next(_tickets), copy_context()
         with ExitStack() as stages:
@@ -46,7 +49,10 @@ class EngineProxy:
             enter_stage("engine_wait")
             # Make the attempt's span the parent of vLLM's. The stage's span would be lost if the
             # worker were killed.
-            self._waiting[ticket] = replace(request, trace=headers_of()), enter_stage
+            request = replace(request, trace=headers_of(), streams=on_delta is not None)
+            self._waiting[ticket] = request, enter_stage
+            if on_delta:
+                self._listeners[ticket] = on_delta
             try:
                 has_room = len(self._waiting) <= self._share_of_batch
                 prepared = await self.prepare(ticket) if has_room else None
@@ -56,7 +62,12 @@ class EngineProxy:
             finally:
                 del self._waiting[ticket]
                 self._prepared.pop(ticket, None)
+                self._listeners.pop(ticket, None)
         return completion
+
+    def pass_on_delta(self, ticket: int, delta: Completion) -> None:
+        if ticket in self._listeners:
+            self._listeners[ticket](delta)
 
     async def prepare(self, ticket: int) -> Any:
         if ticket not in self._waiting:

@@ -82,8 +82,8 @@ class QuestionSteps:
         lease = claim.lease
         steps.restart_children(self.database, lease)
         if steps.wait_for_children(self.database, lease):
-            for model in {question.model for question in claim.spec.questions or []}:
-                self.queue.wake(str(model))
+            for model in {str(question.model) for question in claim.spec.questions or []}:
+                self.queue.wake(claim.spec.base_models.get(model, model))
             log.info("job waits for its questions")
             return None
         result = self._transcript(claim)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import structlog
@@ -50,7 +51,8 @@ class SharedServices:
             return await self.channel.call("prepare", ticket) if prepared is None else prepared
 
         while_waiting = None if prepared is None else self._counted_as_waiting(ticket)
-        return await self._host.generate(prepare, self.jobs[job_name].running, while_waiting)
+        job, on_delta = self.jobs[job_name].running, partial(self.channel.tell, "delta", ticket)
+        return await self._host.generate(prepare, job, while_waiting, on_delta)
 
     @contextmanager
     def _counted_as_waiting(self, ticket: int) -> Iterator[None]:

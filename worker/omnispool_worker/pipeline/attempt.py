@@ -16,8 +16,9 @@ from omnispool.models.catalogue import Catalogue, HelperRole, ModelEntry
 from omnispool.schemas.requests import JobSpec, Preset
 from omnispool.schemas.results import Notice, Result, Usage, WarningCode
 from omnispool.storage.uris import without_secrets
+from omnispool.store.jobs.drafts import Addition
 from omnispool.text import counted, path_in_folder
-from omnispool_worker.engine.interface import Completion, EngineRequest
+from omnispool_worker.engine.interface import Completion, EngineRequest, OnDelta
 from omnispool_worker.engine.request_scheduler import RunningJob
 from omnispool_worker.families.base import Family
 from omnispool_worker.helper_models.messages import Command, Weights
@@ -72,6 +73,11 @@ class HelperModels(Protocol):
         """Runs the command in a helper's process, and returns the answer."""
 
 
+class Generate(Protocol):
+    async def __call__(self, request: EngineRequest, on_delta: OnDelta | None = None) -> Completion:
+        """Runs one request in the engine, when it is the job's turn."""
+
+
 async def _accept_proposal(_name: str, proposal: str | None) -> str | None:
     return proposal
 
@@ -114,6 +120,7 @@ class Assignment:
     etags: dict[str, str] = field(default_factory=dict)  # of the opened S3 inputs, by URI
     on_decoded: Callable[[], None] = lambda: None
     store_audio: Callable[[IO[bytes]], str] = _nowhere_to_store  # blocks, and returns the S3 URI
+    add_to_draft: Callable[[Addition], None] = lambda _addition: None
 
     async def find_other_models(self) -> list[ModelEntry]:
         """Returns the models to which the step may move for a language that this one lacks."""
@@ -134,7 +141,7 @@ class Attempt:
     model_helpers: HelperModels
     budgets: JobBudgets
     sources: list[S3Source | FileSource]  # one for each input
-    generate: Callable[[EngineRequest], Awaitable[Completion]]
+    generate: Generate
     allow_time_for: Callable[[float], None]  # extends the deadline for so many seconds of media
 
     @property

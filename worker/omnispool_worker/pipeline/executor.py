@@ -3,15 +3,16 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import AsyncExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from omnispool.errors import Code, PermanentFault
 from omnispool.models.catalogue import ModelEntry
+from omnispool.schemas.requests import JobSpec
 from omnispool.schemas.results import Result
 from omnispool.settings import Settings
 from omnispool.storage.objects import ObjectStore
-from omnispool_worker.engine.interface import Completion, EngineRequest
+from omnispool_worker.engine.interface import Completion, EngineRequest, OnDelta
 from omnispool_worker.engine.request_scheduler import RunningJob
 from omnispool_worker.families.base import Family
 from omnispool_worker.media.container import MediaLimits
@@ -65,7 +66,7 @@ class PipelineExecutor:
     settings: Settings
     entry: ModelEntry
     family: Family
-    generate: Callable[[EngineRequest, RunningJob], Awaitable[Completion]]
+    generate: Callable[[EngineRequest, RunningJob, OnDelta | None], Awaitable[Completion]]
     decoders: Decoders
     objects: ObjectStore
     budgets: WorkerBudgets
@@ -84,16 +85,21 @@ class PipelineExecutor:
     async def _run(self, work: Assignment, clock: StageClock) -> Result | TaskOutput[Any] | None:
         spec = work.spec
         deadline = _Deadline(spec.timeout, work.seconds_used)
+        adapter = self._adapter_for(spec)
+
+        async def generate(request: EngineRequest, on_delta: OnDelta | None = None) -> Completion:
+            return await self.generate(replace(request, adapter=adapter), work.job, on_delta)
+
         attempt = Attempt(
             work=work,
-            entry=self.entry,
+            entry=self.entry.adapted(adapter) if adapter else self.entry,
             family=self.family,
             limits=MediaLimits(self.settings.max_media_seconds, self.settings.max_frame_pixels),
             decoders=self.decoders,
             model_helpers=self.model_helpers,
             budgets=JobBudgets(self.budgets, self.decoders, work.job, deadline.paused),
             sources=[],
-            generate=lambda request: self.generate(request, work.job),
+            generate=generate,
             allow_time_for=deadline.allow_time_for,
         )
         option_warnings = self.family.check(spec)
@@ -124,6 +130,18 @@ class PipelineExecutor:
             seconds = result.timings.get(name, 0) + clock.seconds.get(name, 0)
             result.timings[name] = round(seconds, 3)
         return result
+
+    def _adapter_for(self, spec: JobSpec) -> str | None:
+        # The worker that joins a job's stretches may have another model, and asks it nothing.
+        if spec.base_models.get(spec.model) != self.entry.name:
+            return None
+        if spec.model not in self.entry.adapters:
+            message = (
+                f"The worker of {self.entry.name} has no adapter {spec.model}. Give it the same "
+                "OMNISPOOL_CATALOGUE as the API, and start it again."
+            )
+            raise PermanentFault(Code.UNKNOWN_MODEL, message)
+        return spec.model
 
     async def _open_inputs(self, attempt: Attempt, stack: AsyncExitStack) -> None:
         work, wants_all = attempt.work, attempt.wanted.is_whole

@@ -98,7 +98,7 @@ class Splitter:
             return None
         in_order = list(get_args(Priority))
         rivals = in_order[: in_order.index(spec.priority) + 1]
-        demand = await asyncio.to_thread(find_demand, self.database, spec.model, rivals)
+        demand = await asyncio.to_thread(find_demand, self.database, spec.hosted_model, rivals)
         workers = max(1, demand.workers)
         if self.planned:
             return Splitting(shortest, workers, 0, after=self.planned[-1].stretch)
@@ -125,7 +125,7 @@ class Splitter:
             behind_seconds=behind_seconds,
             expected_seconds=behind_seconds / done if done else None,
         )
-        await asyncio.to_thread(self.queue.wake, self.claim.spec.model)
+        await asyncio.to_thread(self.queue.wake, self.claim.spec.hosted_model)
 
     async def outcomes(self, kind: type[R]) -> list[R] | None:
         """Returns the output of each stretch, or None if the job must wait for some."""
@@ -133,7 +133,7 @@ class Splitter:
         if await asyncio.to_thread(steps.wait_for_children, self.database, lease):
             log.info("job waits for its steps", steps=len(self.planned))
             # `resume` may have requeued some stretches.
-            await asyncio.to_thread(self.queue.wake, self.claim.spec.model)
+            await asyncio.to_thread(self.queue.wake, self.claim.spec.hosted_model)
             return None
 
         def load(number: int) -> R:

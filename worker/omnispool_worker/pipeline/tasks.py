@@ -8,7 +8,7 @@ from omnispool.schemas.requests import Task
 from omnispool.schemas.results import Result
 from omnispool_worker.pipeline.attempt import Attempt
 from omnispool_worker.pipeline.questions import task as questions
-from omnispool_worker.pipeline.questions.answer_generator import Answer
+from omnispool_worker.pipeline.questions.sampling import Answer
 from omnispool_worker.pipeline.task_output import TaskOutput
 from omnispool_worker.pipeline.transcription import task as transcription
 from omnispool_worker.pipeline.transcription.merging import WindowTranscript

@@ -17,6 +17,7 @@ from omnispool.store.erasure.cleanups import (
 from omnispool.store.ingestions.batch_files import withdraw_files
 from omnispool.store.ingestions.outcomes import JOB_ERASED
 from omnispool.store.ingestions.records import change
+from omnispool.store.jobs.drafts import count_drafts
 from omnispool.store.jobs.notifications import JOB_ENDED_CHANNEL, notify
 from omnispool.store.tables import IdempotencyRow, IngestionRow, ItemRow, JobRow, StepRow
 
@@ -59,6 +60,7 @@ def _delete_rows(
     _lock_ingestions(connection, job_ids)
     connection.execute(delete(IdempotencyRow).where(IdempotencyRow.resource_id.in_(chosen)))
     locked = connection.scalars(chosen.order_by(JobRow.id).with_for_update(key_share=True)).all()
+    count_drafts(connection, locked)
     # Delete steps before jobs. A claim locks its step and then inserts an event for the job, so the
     # other order could deadlock.
     connection.execute(delete(StepRow).where(StepRow.job_id.in_(locked)))

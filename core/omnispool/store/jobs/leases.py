@@ -179,9 +179,10 @@ def _claim(
 
 def _spec_of_step(step: Row[Any]) -> JobSpec:
     """Returns the job's request. A step on another model is bound to it, so it moves only once."""
-    is_elsewhere = step.model != step.spec["model"]
-    bound = {"model": step.model, "model_was_named": True} if is_elsewhere else {}
-    return JobSpec.model_validate(step.spec | bound)
+    spec = JobSpec.model_validate(step.spec)
+    if step.model != spec.hosted_model:
+        spec.model, spec.model_was_named = step.model, True
+    return spec
 
 
 def renew(database: Database, leases: Collection[Lease], lease_seconds: float) -> set[Lease]:

@@ -4,6 +4,7 @@ from sqlalchemy import Connection, func, select
 
 JOB_ENDED_CHANNEL = "omnispool_job_ended"
 JOB_ADVANCED_CHANNEL = "omnispool_job_advanced"  # a job's status, progress or text has changed
+JOB_DRAFTED_CHANNEL = "omnispool_job_drafted"  # its answer has grown
 
 
 def notify(connection: Connection, channel: str, job_id: str) -> None:

@@ -32,6 +32,7 @@ from omnispool.errors import Code, Refusal
 from omnispool.ids import JOB_ID
 from omnispool.jobs.names import SEPARATOR, folded_name, spelt_in_ascii
 from omnispool.schemas.jobs import Event, EventList, JobPage, JobSummary
+from omnispool.schemas.requests import JobSpec
 from omnispool.storage.uris import host_only, without_secrets
 from omnispool.store.database import Database
 from omnispool.store.keys import digest
@@ -110,6 +111,16 @@ def get_job(database: Database, job_id: str, visible_owner: str | None) -> JobSu
     if row is None:
         raise no_such_job(job_id)
     return job_from_row(row)
+
+
+def load_spec(database: Database, job_id: str) -> tuple[JobSpec, bool]:
+    """Returns the job's request with any secrets in its URLs, and whether it has its uploads."""
+    with database.transaction() as connection:
+        query = select(JobRow.spec, JobRow.holds_uploads).filter_by(id=job_id)
+        row = connection.execute(query).first()
+    if row is None:
+        raise no_such_job(job_id)
+    return JobSpec.model_validate(row.spec), row.holds_uploads
 
 
 def check_made_by(database: Database, job_id: str, key_id: str) -> None:

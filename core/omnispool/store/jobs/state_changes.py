@@ -16,6 +16,7 @@ from omnispool.storage.uris import audio_prefix, upload_prefix
 from omnispool.store.database import now
 from omnispool.store.erasure.cleanups import LATE_WRITE_SECONDS, add_cleanups, direct_uploads_of
 from omnispool.store.jobs import leases
+from omnispool.store.jobs.drafts import count_drafts
 from omnispool.store.jobs.leases import Lease
 from omnispool.store.jobs.notifications import JOB_ENDED_CHANNEL, notify
 from omnispool.store.jobs.queries import WITHOUT_RESULT, error_of
@@ -29,8 +30,8 @@ _QUEUE_MAIN_STEPS = text("""
         job_id, number, kind, model, priority, owner, needs_download, queued_at, run,
         attempts, lease
     )
-    SELECT id, 0, :kind, model, priority, owner, has_urls, queued_at, run,
-        greatest(attempts - 1, 0), last_lease
+    SELECT id, 0, :kind, coalesce(spec -> 'base_models' ->> model, model), priority, owner,
+        has_urls, queued_at, run, greatest(attempts - 1, 0), last_lease
     FROM jobs WHERE id = ANY(:ids) ORDER BY id
 """)
 _RECORD_EVENT = text("""
@@ -152,6 +153,8 @@ def end_job(
         connection.execute(_FORGET_PARTIAL_WORK, {"id": job.id})
     else:
         JOBS_ENDED.labels(job.model, status, job.error_code or "").inc()
+        if "token_stream" in job.spec:
+            count_drafts(connection, [job.id])
         connection.execute(_STOP_STEPS, {"id": job.id})
     if job.spec.get("redact"):
         _forget_what_was_hidden(connection, job)

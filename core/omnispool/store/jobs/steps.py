@@ -84,6 +84,7 @@ def insert_child(connection: Connection, job: Row[Any], number: int, **values: A
     """Adds a queued step to a locked job. It is in the job's line unless `values` say otherwise."""
     inherited = ("owner", "model", "priority", "run", "queued_at")
     values = {name: getattr(job, name) for name in inherited} | values
+    values["model"] = job.spec.get("base_models", {}).get(values["model"], values["model"])
     connection.execute(insert(StepRow).values(job_id=job.id, number=number, **values))
 
 

@@ -36,4 +36,4 @@ from omnispool.store.tables.owners import (
     UsageDayRow,
     UsageEntryRow,
 )
-from omnispool.store.tables.steps import MAIN_STEP, PendingTranscriptRow, StepRow
+from omnispool.store.tables.steps import MAIN_STEP, DraftRow, PendingTranscriptRow, StepRow

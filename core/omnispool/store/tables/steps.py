@@ -3,7 +3,17 @@
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import BigInteger, CheckConstraint, Identity, Index, UniqueConstraint, text
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    CheckConstraint,
+    ForeignKeyConstraint,
+    Identity,
+    Index,
+    Text,
+    UniqueConstraint,
+    text,
+)
 from sqlalchemy.orm import Mapped, mapped_column
 
 from omnispool.store.tables.base import Base, Counter, JobId, Stamp
@@ -80,6 +90,27 @@ class StepRow(Base):
             postgresql_where=text("kind = 'stretch' AND status IN ('queued', 'running')"),
         ),
     )  # fmt: skip
+
+
+class DraftRow(Base):
+    """What has been added to an answer that is being made, for clients that stream its tokens."""
+
+    __tablename__ = "answer_drafts"
+
+    job_id: Mapped[str] = mapped_column(Text(collation="C"), primary_key=True)
+    step: Mapped[int] = mapped_column(primary_key=True)
+    id: Mapped[int] = mapped_column(BigInteger, Identity(), primary_key=True)
+    pieces: Mapped[list[dict[str, Any]]] = mapped_column(JSON)
+    # For the usage of a job that does not succeed.
+    prompt_tokens: Mapped[int]
+    completion_tokens: Mapped[int]
+
+    # Every end of a job deletes its main step, and so these rows.
+    __table_args__ = (
+        ForeignKeyConstraint(
+            ["job_id", "step"], ["steps.job_id", "steps.number"], ondelete="CASCADE"
+        ),
+    )
 
 
 class PendingTranscriptRow(Base):

@@ -11,6 +11,7 @@ from omnispool.ids import new_id
 from omnispool.ingestions.spec import IngestionSpec, Item, digest_of, models_of
 from omnispool.jobs.admission import admit
 from omnispool.jobs.answer_schemas import check_schemas
+from omnispool.jobs.model_advice import check_is_deployed
 from omnispool.openai.batch_lines import Line, read_call, read_lines, read_request, text_at
 from omnispool.openai.batches import LinePlace
 from omnispool.openai.calls import inputs_of
@@ -22,6 +23,7 @@ from omnispool.store.erasure.cleanups import add_cleanups
 from omnispool.store.ingestions import batches
 from omnispool.store.ingestions import items as store
 from omnispool.store.ingestions.listing import Listing
+from omnispool.store.workers import served_models
 from omnispool_scheduler.ingestions.batch_results import write_result_files
 from omnispool_scheduler.ingestions.context import IngestionContext
 from omnispool_scheduler.ingestions.object_reader import open_object
@@ -131,6 +133,10 @@ class BatchSource(Source):
             item.identity = digest_of(item.name)
             job = self._job_of(request, deployed)
             check_schemas(job.spec)
+            # Only here, so that a line which was accepted waits out a worker's restart.
+            if job.spec.hosted_model not in deployed:
+                served = served_models(self.context.database, self.context.settings)
+                check_is_deployed(job.spec, served)
         except Refusal as refusal:
             error = Refusal(refusal.code, f"Line {line.number}: {refusal.message}")
             return store.fail_item(item, error, "invalid"), None

@@ -25,7 +25,7 @@ def spec_of(*contents, **fields):
 
 def turns_of(spec):
     """Each clip is shown as its tokens, which tell the two apart."""
-    prompt = conversation_about(FAMILY, spec, CLIPS, "\nAdded.")
+    prompt = conversation_about(FAMILY, spec, CLIPS, "\nAdded.", [])
     text = "".join(part if isinstance(part, str) else str(part.tokens) for part in prompt)
     text = text.replace("<|audio_bos|>", "(").replace("<|audio_eos|>", ")")
     return [turn.removesuffix("<|im_end|>\n") for turn in text.split("<|im_start|>")[1:]]

@@ -17,7 +17,7 @@ FAVOURITE, CHOICES = "bill", {"enum": ["bill", "card", "loan"]}
 def schema_sent_for(words, schema):
     schemas = []
 
-    async def generate(request):
+    async def generate(request, on_delta=None):
         tokens = request.prompt["prompt_token_ids"]
         if not request.prompt_logprobs:
             schemas.append(request.json_schema)
@@ -27,7 +27,7 @@ def schema_sent_for(words, schema):
         return Completion([], "", "length", len(tokens), prompt_logprobs=[each] * (len(tokens) - 1))
 
     spec = JobSpec(task="ask", model="m", inputs=[], prompt="Why?", json_schema=schema)
-    entry = SimpleNamespace(reads_transcripts=False)
+    entry = SimpleNamespace(name="text", reads_transcripts=False, tool_parser=None)
     attempt = SimpleNamespace(spec=spec, entry=entry, generate=generate)
     family = Text(LoadedModel(None, Characters(), None, 4096, 4, "cpu"))
     asyncio.run(json_from_words(attempt, family, schema, words))

@@ -32,7 +32,7 @@ def code_of(function, *arguments):
 def generator(reply, **fields):
     prompts = []
 
-    async def generate(request):
+    async def generate(request, on_delta=None):
         prompts.append("".join(map(chr, request.prompt["prompt_token_ids"])))
         assert request.prompt_tokens + request.max_tokens <= 2000
         text, finish = reply(prompts[-1])

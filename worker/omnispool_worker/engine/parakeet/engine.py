@@ -13,7 +13,13 @@ from omnispool.errors import SetupError
 from omnispool.models.catalogue import ModelEntry
 from omnispool.runtime.process_pool import start_isolated
 from omnispool.runtime.processes import is_alive
-from omnispool_worker.engine.interface import Completion, EngineDied, EngineStats, LoadedModel
+from omnispool_worker.engine.interface import (
+    Completion,
+    EngineDied,
+    EngineStats,
+    LoadedModel,
+    OnDelta,
+)
 from omnispool_worker.engine.parakeet.batching import batch_sizes
 from omnispool_worker.engine.parakeet.messages import (
     PARAKEET_MESSAGES,
@@ -101,7 +107,9 @@ class ParakeetEngine:
     def stats(self) -> EngineStats:
         return self._stats
 
-    async def generate(self, prepared: PreparedRequest, request_id: str) -> Completion:
+    async def generate(
+        self, prepared: PreparedRequest, request_id: str, on_delta: OnDelta | None = None
+    ) -> Completion:
         # The constructor runs in a thread, so the first request starts the exchange.
         self._exchange = self._exchange or asyncio.create_task(self._exchange_messages())
         if self._exchange.done():

@@ -1,23 +1,27 @@
-"""Keeps a request's tokens in vLLM's core until the request ends.
+"""Keeps a request's tokens in vLLM's core until the request ends, or a stream is due to get them.
 
 vLLM sends new tokens to the front end after every iteration (v1/core/sched/scheduler.py:2026),
-though omnispool only reads whole answers. Receiving them costs the worker's main process more than
-all its other work. Delete this patch when the core holds back FINAL_ONLY requests by itself.
+though omnispool mostly reads whole answers. Receiving them costs the worker's main process more
+than all its other work. Delete this patch when the core holds back FINAL_ONLY requests by itself.
 """
 
 import time
 from typing import Any
 
 import numpy as np
+from vllm.sampling_params import RequestOutputKind
 from vllm.v1.core.sched.scheduler import Scheduler
 from vllm.v1.engine import EngineCoreOutput, EngineCoreOutputs
 from vllm.v1.outputs import LogprobsLists
 
 from omnispool.settings import load_settings
+from omnispool_worker.engine.interface import RUNNERS_UP_ARGUMENT
 
 # Send something at least this often: the worker restarts a silent engine as hung, and its metrics
 # are updated from these messages.
 _REPORT_SECONDS = 5
+# All streams together get this many outputs, so in a full batch each output holds several tokens.
+_STREAMED_OUTPUTS_A_SECOND = 2000
 
 _as_shipped = Scheduler.update_from_output
 
@@ -29,26 +33,37 @@ class HeldOutputs:
         self._report_seconds = report_seconds
         self._later_tokens: dict[str, list[EngineCoreOutput]] = {}
         self._ready: list[EngineCoreOutput] = []
-        self._report_due = 0.0
+        self._report_due = self._streams_due = 0.0
 
     def after_iteration(
         self, outputs: list[EngineCoreOutput], running: dict[str, Any]
     ) -> list[EngineCoreOutput] | None:
         """Returns the outputs to send now, or None if no message is needed."""
-        is_urgent = not running
+        is_urgent, streamed = not running, []
         for output in outputs:
             name = output.request_id
-            if not output.finished and running[name].sampling_params.stop:
-                self._ready.append(output)  # the front end looks for the stop strings
+            sampling = None if output.finished else running[name].sampling_params
+            is_streamed = sampling and sampling.output_kind != RequestOutputKind.FINAL_ONLY
+            # The front end looks for the stop strings, and joining would drop the runners-up.
+            if sampling and (sampling.stop or RUNNERS_UP_ARGUMENT in (sampling.extra_args or {})):
+                self._ready.append(output)
                 is_urgent = True
             elif name in self._later_tokens:
                 self._later_tokens[name].append(output)
-            else:  # the first token stays apart, since joining drops the runners-up
+                if is_streamed:
+                    streamed.append(name)
+            else:  # the first token stays apart, with its runners-up
                 self._ready.append(output)
                 self._later_tokens[name] = []
+                is_urgent |= bool(is_streamed)
             if output.finished:
                 self._release(name)
                 is_urgent = True
+        if streamed and time.monotonic() >= self._streams_due:
+            for name in streamed:
+                self._release(name, keep_place=True)
+            self._streams_due = time.monotonic() + len(streamed) / _STREAMED_OUTPUTS_A_SECOND
+            is_urgent = True
         if outputs and time.monotonic() >= self._report_due:
             self._release(outputs[0].request_id, keep_place=True)
         elif not is_urgent:

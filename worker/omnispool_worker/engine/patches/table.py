@@ -21,16 +21,18 @@ class Patch:
 PATCHES = {
     "bulk_logprobs": Patch("reads the log-probabilities of held tokens at once", "0.32.0"),
     "encoder_lengths": Patch("lets Whisper encode windows of different lengths", "0.32.0"),
-    "held_outputs": Patch("keeps a request's tokens in the core until it ends", "0.32.0"),
+    "held_outputs": Patch("keeps a request's tokens in the core until they are needed", "0.32.0"),
     "mapped_media": Patch("takes features straight from the process that made them", "0.32.0"),
     "start_errors": Patch("passes the cause of a failed start to the worker", "0.32.0"),
     "encoder_order": Patch("keeps each Whisper request with its own audio", "0.32.0"),
+    "encoder_adapters": Patch("gives each Whisper request's audio its own adapter", "0.32.0"),
     "encoder_reuse": Patch("spares a CPU encoding a job's sound twice", "0.32.0"),
     "omni_positions": Patch(
         "corrects Qwen2.5-Omni's positions", "0.32.0", suits_untested_versions=False
     ),
     "padded_clips": Patch("limits how many short clips are encoded at once", "0.32.0"),
     "slice_batches": Patch("encodes MiniCPM-o's pictures a few slices at a time", "0.32.0"),
+    "whole_adapters": Patch("refuses an adapter that would be applied only in part", "0.32.0"),
     "whisper_cpu": Patch("runs Whisper with quicker kernels on a CPU", "0.32.0"),
     "without_cuda": Patch("keeps MiniCPM-o from calling CUDA on a CPU", "0.32.0"),
 }

@@ -7,12 +7,13 @@ from omnispool.errors import Code, PermanentFault
 from omnispool.jobs.answer_schemas import parse_answer
 from omnispool.schemas.results import Notice, Result, Usage, WarningCode
 from omnispool.text import clock
-from omnispool_worker.engine.grammars import check_grammar_cost
 from omnispool_worker.families.chat import ChatFamily
 from omnispool_worker.pipeline.attempt import AskedTranscript, Attempt, all_of
-from omnispool_worker.pipeline.questions.answer_generator import Answer, AnswerGenerator
+from omnispool_worker.pipeline.questions.answer_generator import AnswerGenerator
 from omnispool_worker.pipeline.questions.json_from_words import json_from_words
 from omnispool_worker.pipeline.questions.presets import chapters_schema, timed_chapters
+from omnispool_worker.pipeline.questions.results import check_grammar, result_of
+from omnispool_worker.pipeline.questions.sampling import Answer
 from omnispool_worker.pipeline.questions.task import family_of
 from omnispool_worker.pipeline.questions.transcript_lines import Line, cut_into_pieces, lines_of
 
@@ -33,8 +34,7 @@ async def ask_about_transcript(attempt: Attempt, asked: AskedTranscript) -> Resu
         message = f"The transcript has no words{where}, so there is nothing to ask about."
         raise PermanentFault(Code.EMPTY_TRANSCRIPT, message)
     attempt.allow_time_for(asked.result.duration)
-    if spec.json_schema is not None:
-        await attempt.budgets.use_limited_process(partial(check_grammar_cost, spec.json_schema))
+    await check_grammar(attempt)
     is_chapters = asked.preset == "chapters"
     generator = AnswerGenerator(attempt, family, _needs_words_first(attempt) and not is_chapters)
     pieces = await asyncio.to_thread(_pieces, lines, generator, family)
@@ -92,11 +92,9 @@ async def _answer(
         answers = [*notes, *await generator.combine(notes)]
     if schema is not None and _needs_words_first(attempt):
         answers += await json_from_words(attempt, family_of(attempt), schema, answers[-1].text)
-    text, parsed = answers[-1].text, None
-    if schema is not None:
-        parsed = await attempt.budgets.use_limited_process(partial(parse_answer, text, schema))
-    segments = [note.segment for note in notes]
-    return Result(text=text, parsed=parsed, duration=0, inputs=[], segments=segments), answers
+    result = await result_of(attempt, answers[-1])
+    result.segments = [note.segment for note in notes]
+    return result, answers
 
 
 async def _chapters(

@@ -1,4 +1,4 @@
-"""Gets an answer from the model, retrying bad ones, and combines the answers about long inputs.
+"""Builds the requests for a job's question, and combines the answers about long inputs.
 
 An input that is too long for one request is asked about part by part. The answer about a part is
 called a note, and the notes are then combined into the final answer.
@@ -12,19 +12,20 @@ from datetime import timedelta
 from typing import Any
 
 from omnispool.errors import Code, PermanentFault
-from omnispool.schemas.results import Notice, Segment, WarningCode
+from omnispool.jobs.answer_options import DEFAULT_ANSWER_TOKENS, must_call_a_tool, schema_of_a_call
+from omnispool.schemas.results import Notice, WarningCode
 from omnispool.storage.uris import owner_tag
-from omnispool.text import storable
 from omnispool_worker.families.chat import ChatFamily, Prompt, with_context
 from omnispool_worker.media.video.scenes import Scene
-from omnispool_worker.pipeline.attempt import Attempt, WindowOutcome, all_of
+from omnispool_worker.pipeline.attempt import Attempt, all_of
+from omnispool_worker.pipeline.questions.choices import ChoiceReader
 from omnispool_worker.pipeline.questions.conversations import (
     conversation_about,
     conversation_ending_in,
 )
+from omnispool_worker.pipeline.questions.sampling import Answer, Sampler
+from omnispool_worker.pipeline.questions.tools import offered_tools
 
-DEFAULT_ANSWER_TOKENS = 1024
-_RETRY_TEMPERATURES = (0.4, 0.8)  # tried in turn when an answer loops
 _SAMPLING_OPTIONS = {"top_p", "frequency_penalty", "presence_penalty"}
 # Make the grammar put spaces after commas and colons, as in most JSON that models are trained on.
 # Small models answer far worse when forced to write compact JSON.
@@ -32,18 +33,6 @@ _SPACED_JSON = {"x-guidance": {"item_separator": ", ", "key_separator": ": "}}
 # For OpenAI's `json_object` format. A model that may not write a newline after `{` sometimes starts
 # its first key with `":` instead.
 _JSON_IN_ANY_LAYOUT = {"x-guidance": {"whitespace_flexible": True}}
-
-
-class Answer(WindowOutcome):
-    """The model's answer about one part of the input, or about all of it."""
-
-    text: str = ""
-    start: float = 0
-    end: float = 0
-
-    @property
-    def segment(self) -> Segment:
-        return Segment(start=self.start, end=self.end, text=self.text)
 
 
 def without_control_tokens(text: str, reserved: list[re.Pattern[str]]) -> str:
@@ -59,6 +48,7 @@ class AnswerGenerator:
     def __init__(self, attempt: Attempt, family: ChatFamily, in_words: bool = False) -> None:
         """With `in_words`, the job's JSON schema is ignored and the model answers in plain text."""
         self._attempt, self._family, self._spec = attempt, family, attempt.spec
+        self._in_words, self._tools = in_words, offered_tools(attempt.spec, attempt.entry)
         if in_words:
             self._spec = self._spec.model_copy(update={"json_schema": None, "stop": None})
         context = family.model.context_tokens
@@ -73,6 +63,8 @@ class AnswerGenerator:
         self._final_question = (self._spec.question or "") + self._final_additions
 
     def _form_of_the_answer(self) -> str:
+        if must_call_a_tool(self._spec):
+            return '\nAnswer with a call of a tool, as JSON with its "name" and "arguments".'
         if self._wants_any_object:  # shown `{"type": "object"}`, a model may just repeat it
             return "\nAnswer with a JSON object."
         if self._spec.json_schema is None:
@@ -84,11 +76,11 @@ class AnswerGenerator:
 
     def excess(self, scenes: list[Scene]) -> str | None:
         """Describes the limit that a question about these scenes exceeds, or returns None."""
-        return self._family.excess(self._about(scenes, self._final_additions), self._answer_tokens)
+        return self._family.excess(self._about(scenes, final=True), self._answer_tokens)
 
     async def about_all(self, scenes: list[Scene]) -> Answer:
         """Returns the final answer about scenes that fit in one request."""
-        prompt = self._about(scenes, self._final_additions)
+        prompt = self._about(scenes, final=True)
         audio_seconds = sum(scene.end - scene.start for scene in scenes if scene.audio is not None)
         return await self._ask(prompt, Answer(), audio_seconds, final=True)
 
@@ -97,19 +89,22 @@ class AnswerGenerator:
         audio_seconds = 0 if scene.audio is None else scene.end - scene.start
         answer = Answer(start=scene.start, end=scene.end)
         return await self._ask(
-            self._about([scene], self._additions), answer, audio_seconds, final=False
+            self._about([scene], final=False), answer, audio_seconds, final=False
         )
 
     def room_for_a_transcript(self) -> int:
         """Returns how many tokens of transcript fit in a request, beside question and answer."""
-        used = self._family.count(self._piece_prompt("")) + self._answer_tokens
+        prompts = self._piece_prompt(""), self._transcript_prompt("", self._final_question, True)
+        used = max(map(self._family.count, prompts)) + self._answer_tokens
         return self._family.model.context_tokens - used
 
     async def about_transcript(
         self, transcript: str, schema: dict[str, Any] | None = None
     ) -> Answer:
         """Returns the final answer about a transcript that fits in one request."""
-        prompt = await asyncio.to_thread(self._transcript_prompt, transcript, self._final_question)
+        prompt = await asyncio.to_thread(
+            self._transcript_prompt, transcript, self._final_question, True
+        )
         return await self._ask(prompt, Answer(), 0, final=True, schema=schema)
 
     async def about_piece(self, piece: str, start: float, end: float) -> Answer:
@@ -119,16 +114,17 @@ class AnswerGenerator:
 
     async def as_json(self, task: str, schema: dict[str, Any]) -> Answer:
         """Returns JSON in this schema, for a text prompt that replaces the job's question."""
-        prompt = await asyncio.to_thread(self._prompt, task)
+        prompt = await asyncio.to_thread(self._prompt, task, True)
         return await self._ask(prompt, Answer(), 0, final=True, schema=schema)
 
-    def _transcript_prompt(self, transcript: str, question: str) -> Prompt:
+    def _transcript_prompt(self, transcript: str, question: str, final: bool) -> Prompt:
         # The transcript comes first, so that the engine's prefix cache serves further questions.
-        return self._prompt(f"This is the transcript of a recording:\n\n{transcript}\n{question}")
+        text = f"This is the transcript of a recording:\n\n{transcript}\n{question}"
+        return self._prompt(text, final)
 
     def _piece_prompt(self, piece: str) -> Prompt:
         task = "That is one part of it. Write brief notes on what this part says for this task:"
-        return self._transcript_prompt(piece, f"{task}\n{self._final_question}")
+        return self._transcript_prompt(piece, f"{task}\n{self._final_question}", final=False)
 
     async def combine(self, notes: list[Answer]) -> list[Answer]:
         """Merges notes in rounds until one is left. Returns all new answers, the final one last."""
@@ -140,17 +136,19 @@ class AnswerGenerator:
             notes = await all_of([self._merge(group, final=False) for group in groups])
             made += notes
 
-    def _about(self, scenes: list[Scene], additions: str) -> Prompt:
-        spec = self._spec
-        if not spec.messages:
+    def _about(self, scenes: list[Scene], final: bool) -> Prompt:
+        spec, tools = self._spec, self._tools if final else []
+        additions = self._final_additions if final else self._additions
+        if not (spec.messages or tools):
             return self._family.prompt(scenes, (spec.question or "") + additions, spec.system)
-        return conversation_about(self._family, spec, scenes, additions)
+        return conversation_about(self._family, spec, scenes, additions, tools)
 
-    def _prompt(self, text: str) -> Prompt:
+    def _prompt(self, text: str, final: bool) -> Prompt:
         """Returns a prompt without media, in which `text` replaces the job's question."""
-        if not self._spec.messages:
+        tools = self._tools if final else []
+        if not (self._spec.messages or tools):
             return self._family.prompt([], text, self._spec.system)
-        return conversation_ending_in(self._family, self._spec, text)
+        return conversation_ending_in(self._family, self._spec, text, tools)
 
     def _merging_prompt(self, lines: list[str], final: bool) -> Prompt:
         return self._prompt(
@@ -158,6 +156,7 @@ class AnswerGenerator:
             + "".join(lines)
             + "\nUse all the notes to give one answer for the recording as a whole.\n"
             + (self._final_question if final else self._question),
+            final,
         )
 
     def _group(self, notes: list[Answer]) -> list[list[tuple[Answer, str]]]:
@@ -210,8 +209,10 @@ class AnswerGenerator:
         final: bool,
         schema: dict[str, Any] | None = None,  # overrides the job's schema
     ) -> Answer:
-        spec = self._spec
+        spec, is_the_jobs = self._spec, final and not self._in_words
         schema = schema or (spec.json_schema if final else None)
+        if final and must_call_a_tool(spec):
+            schema = schema_of_a_call(spec)
         greedy = await asyncio.to_thread(self._family.request, prompt, self._answer_tokens)
         if self._attempt.entry.reads_transcripts:
             # Keep each owner's prefix cache separate. Otherwise a fast reply would reveal to one
@@ -229,32 +230,19 @@ class AnswerGenerator:
             json_schema=schema,
             # JSON may rightly repeat itself, as in a list of equal values
             stop_loops=schema is None,
+            logprobs=is_the_jobs and spec.logprobs,
+            top_logprobs=(spec.top_logprobs or 0) if is_the_jobs else 0,
         )
-        warmer = (
-            replace(request, temperature=max(heat, request.temperature), seed=spec.seed or 0)
-            for heat in _RETRY_TEMPERATURES
+        reader = await asyncio.to_thread(
+            ChoiceReader, self._attempt, self._family, request, self._tools if final else []
         )
-        for variant in (request, *warmer):
-            completion = await self._attempt.generate(variant)
-            answer.count(completion, audio_seconds)
-            # JSON is used as it is: no reasoning precedes it, and its strings may quote any marker.
-            said = self._family.read_answer(completion) if schema is None else completion.text
-            answer.text = storable(said).strip()
-            is_all_thought = completion.finish == "length" and said != completion.text
-            if is_all_thought and not answer.text:
-                message = f"The model thought for all {self._answer_tokens} of its `max_tokens`."
-                raise PermanentFault(Code.INVALID_OUTPUT, f"{message} Raise that.")
-            if completion.finish != "repetition" and (answer.text or request.stop):
-                break
-        if final and not answer.text and not request.stop:
-            raise PermanentFault(Code.INVALID_OUTPUT, "The model's answer was empty three times.")
         what = "The answer" if final else f"The answer for {answer.start:g} s to {answer.end:g} s"
-        if completion.finish == "length":
-            message = f"{what} was cut off at {self._answer_tokens} tokens. Raise `max_tokens`."
-            if schema is not None:
-                raise PermanentFault(Code.INVALID_OUTPUT, message)
-            answer.notices.append(Notice(code=WarningCode.OUTPUT_CUT_OFF, message=message))
-        elif completion.finish == "repetition":
-            message = f"{what} kept repeating itself, and was stopped."
-            answer.notices.append(Notice(code=WarningCode.OUTPUT_LOOPED, message=message))
+        sampler = Sampler(self._attempt, self._family, request, reader, answer, what)
+        if is_the_jobs:
+            choices = answer.choices = await sampler.choices(audio_seconds)
+        else:
+            choices = [await sampler.sample(audio_seconds)]
+        answer.text = choices[0].text
+        if final and not request.stop and not any(each.text or each.tool_calls for each in choices):
+            raise PermanentFault(Code.INVALID_OUTPUT, "The model's answer was empty each time.")
         return answer

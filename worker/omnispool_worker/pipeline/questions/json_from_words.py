@@ -12,7 +12,8 @@ from typing import Any
 
 from omnispool_worker.families.chat import ChatFamily
 from omnispool_worker.pipeline.attempt import Attempt, all_of
-from omnispool_worker.pipeline.questions.answer_generator import Answer, AnswerGenerator
+from omnispool_worker.pipeline.questions.answer_generator import AnswerGenerator
+from omnispool_worker.pipeline.questions.sampling import Answer
 
 _MOST_CHOICES = 32  # each costs two requests
 _CHARACTERS_TO_JUDGE_BY = 1000  # the rest of a longer answer is usually off the point

@@ -21,6 +21,7 @@ def spec_of_question(job: JobSpec, question: Question) -> JobSpec:
     return JobSpec(
         task="ask",
         model=question.model or "",
+        base_models=job.base_models,
         inputs=[],
         prompt=_PROMPTS[question.preset] if question.preset else question.prompt,
         system=question.system,

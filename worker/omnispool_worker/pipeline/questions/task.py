@@ -5,12 +5,10 @@ from contextlib import aclosing
 from functools import partial
 
 from omnispool.errors import Code, PermanentFault
-from omnispool.jobs.answer_schemas import parse_answer
 from omnispool.schemas.results import Notice, Result, Segment, Usage, WarningCode
-from omnispool_worker.engine.grammars import check_grammar_cost
 from omnispool_worker.families.chat import ChatFamily
 from omnispool_worker.pipeline.attempt import Attempt, task_group
-from omnispool_worker.pipeline.questions.answer_generator import Answer, AnswerGenerator
+from omnispool_worker.pipeline.questions.answer_generator import AnswerGenerator
 from omnispool_worker.pipeline.questions.inputs import OpenInput, decode_scenes, inspect_input
 from omnispool_worker.pipeline.questions.media_fitting import (
     ScenePlan,
@@ -18,6 +16,8 @@ from omnispool_worker.pipeline.questions.media_fitting import (
     plan_one_input,
     plan_several_inputs,
 )
+from omnispool_worker.pipeline.questions.results import check_grammar, result_of
+from omnispool_worker.pipeline.questions.sampling import Answer
 from omnispool_worker.pipeline.task_output import TaskOutput
 from omnispool_worker.pipeline.window_runner import WindowRunner, window_key
 
@@ -35,10 +35,10 @@ async def read(attempt: Attempt) -> TaskOutput[Answer] | None:
 
     Returns None if the input was split into stretches, which other steps will read.
     """
-    family, spec = family_of(attempt), attempt.spec
+    family = family_of(attempt)
     generator = AnswerGenerator(attempt, family)
-    if spec.json_schema is not None and not attempt.work.step:
-        await attempt.budgets.use_limited_process(partial(check_grammar_cost, spec.json_schema))
+    if not attempt.work.step:
+        await check_grammar(attempt)
     inputs = [
         await inspect_input(attempt, family, attempt.input_name(index), source)
         for index, source in enumerate(attempt.sources)
@@ -71,21 +71,12 @@ async def conclude(attempt: Attempt, output: TaskOutput[Answer]) -> Result:
         warnings.append(Notice(code=WarningCode.ASKED_IN_WINDOWS, message=message))
         generator = AnswerGenerator(attempt, family_of(attempt))
         answers = [*answers, *await generator.combine(answers)]
-    text, parsed = answers[-1].text, None
-    if spec.json_schema is not None:
-        parsed = await attempt.budgets.use_limited_process(
-            partial(parse_answer, text, spec.json_schema)
-        )
-    return Result(
-        text=text,
-        parsed=parsed,
-        language=spec.language,
-        duration=round(sum(summary.duration for summary in output.inputs), 3),
-        inputs=output.inputs,
-        segments=output.segments,
-        warnings=[*warnings, *(notice for answer in answers for notice in answer.notices)],
-        usage=sum((answer.usage for answer in answers), Usage()),
-    )
+    result = await result_of(attempt, answers[-1])
+    result.language, result.inputs, result.segments = spec.language, output.inputs, output.segments
+    result.duration = round(sum(summary.duration for summary in output.inputs), 3)
+    result.warnings += [*warnings, *(notice for answer in answers for notice in answer.notices)]
+    result.usage = sum((answer.usage for answer in answers), Usage())
+    return result
 
 
 async def _ask_without_media(generator: AnswerGenerator) -> Answer:

@@ -1,14 +1,13 @@
-"""Translates a job's event stream into the events of OpenAI's `stream=true`."""
+"""Translates a transcript's stream into the events of OpenAI's `stream=true`."""
 
 import json
-from collections.abc import AsyncGenerator, Awaitable, Callable
+from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from functools import partial
 from typing import Any
 
 from omnispool.errors import Code, Refusal
 from omnispool.openai.calls import check_succeeded
-from omnispool.openai.chats import completion_header, completion_of
 from omnispool.openai.transcriptions import render_reply
 from omnispool.schemas.jobs import JobSummary
 from omnispool.store.keys import ApiKey
@@ -56,48 +55,3 @@ def _render_last_events(result_json: str, with_speakers: bool) -> bytes:
     }
     events = [*reply.get("segments", []), {"type": "transcript.text.done", **done}]
     return b"".join(map(_encoded, events))
-
-
-async def completion_chunks(
-    services: Services,
-    key: ApiKey,
-    job: JobSummary,
-    with_usage: bool,
-    on_delivery: Callable[[], Awaitable[None]],
-) -> AsyncGenerator[bytes]:
-    """Yields a chunk with the role at once, and the whole answer when the job has ended.
-
-    The answer is not streamed by token, because the worker may discard it and generate another.
-    """
-    yield _encoded(_chunk(job.id, job.model, {"role": "assistant", "content": ""}))
-    async with aclosing(services.streams.follow(key, job.id)) as stream:
-        async for events in stream:
-            if events and events[-1].name == "end":
-                job = JobSummary.model_validate_json(events[-1].data)
-    if job.status != "succeeded":
-        await on_delivery()
-    check_succeeded(job, "messages")
-    last_chunks = await through_outage(
-        partial(services.results.rendered, job, _render_last_chunks, job.id, with_usage)
-    )
-    await on_delivery()
-    yield last_chunks
-
-
-def _chunk(
-    job_id: str, model: str, delta: dict[str, str], finish_reason: str | None = None
-) -> dict[str, Any]:
-    choice = {"index": 0, "delta": delta, "logprobs": None, "finish_reason": finish_reason}
-    return completion_header(job_id, model, "chat.completion.chunk") | {"choices": [choice]}
-
-
-def _render_last_chunks(result_json: str, job_id: str, with_usage: bool) -> bytes:
-    completion = completion_of(result_json, job_id)
-    model, (choice,) = completion["model"], completion["choices"]
-    last = _chunk(job_id, model, {}, choice["finish_reason"])
-    chunks = [_chunk(job_id, model, {"content": choice["message"]["content"]}), last]
-    if with_usage:
-        chunks.append(last | {"choices": [], "usage": completion["usage"]})
-    if "warnings" in completion:
-        last["warnings"] = completion["warnings"]
-    return b"".join(map(_encoded, chunks)) + encode_event("[DONE]")
