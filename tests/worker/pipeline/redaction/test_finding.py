@@ -240,3 +240,7 @@ def test_the_machines_own_language_does_not_stand_in_for_one_without_rules():
     code = f"from {can_spell.__module__} import can_spell as c; print(c('de'), c('en'), c('ln'))"
     german = os.environ | {"LC_ALL": "de_DE.UTF-8"}
     assert subprocess.check_output([sys.executable, "-c", code], env=german) == b"True True False\n"
+
+
+def test_an_ordinal_that_counts_nothing_is_a_day():
+    check("It came Friday the ‹9th›, or the ‹eleventh›. Take the 9th floor.", "date")

@@ -84,7 +84,10 @@ def _makes_a_date(text: str, part: _Part, is_alone: bool, is_asked_for: bool) ->
     if part["short_month"]:
         return not is_alone and part[0].istitle()
     is_a_day = is_asked_for or bool(_BEFORE_A_DAY.search(before))
-    return is_a_day and (not is_ambiguous or bool(_ENDS_A_CLAUSE.match(text, part.end())))
+    ends_a_clause = bool(_ENDS_A_CLAUSE.match(text, part.end()))
+    if is_ambiguous:
+        return is_a_day and ends_a_clause
+    return is_a_day or (ends_a_clause and before.lower().endswith("the "))  # as in "Monday the 9th"
 
 
 @cache
