@@ -66,7 +66,10 @@ _NO_SYMBOL = re.compile(
     r"|(?i:\bthank you|\bone (?:moment|second|sec|minute|thing|of))\b"
 )
 _TWO_WORDS = re.compile(rf",? (?P<words>{_LETTERS}(?: {_LETTERS})?),? ")
-_UNPRONOUNCEABLE = re.compile(r"(?!(?:mrs?|ms|dr|h*m+)$)[b-df-hj-np-tv-xz]{2,4}")  # as in "Rx, 306"
+# As in "Rx, 306", but no title, hum or unit.
+_UNPRONOUNCEABLE = re.compile(
+    r"(?!(?:mrs?|ms|dr|h*m+|[kmg]?hz|[kmc][gml])$)[b-df-hj-np-tv-xz]{2,4}"
+)
 _ONE_LETTER_WORDS = frozenset("aAiIyYeEoO")
 NEXT_IS_A_WORD = re.compile(rf" {_LETTERS}['’\w]")
 
