@@ -9,6 +9,7 @@ import typer
 from omnispool.errors import Code, Refusal
 from omnispool.jobs.options import JOB_OPTIONS, JobOption, ValueKind, options_of_kind
 from omnispool.jobs.validation import check_storable, parse_json
+from omnispool.text import decode_text
 
 _FLAG_TYPES: dict[ValueKind, Any] = {
     ValueKind.TEXT: str,
@@ -39,7 +40,7 @@ def job_flags(**flags: Any) -> dict[str, Any]:
     fields = {name: value for name, value in flags.items() if value is not None}
     check_storable(fields, None)
     for name in options_of_kind(ValueKind.JSON) & set(fields):
-        fields[name] = _read_json(name, fields[name])
+        fields[name] = read_json(name, fields[name])
     return fields
 
 
@@ -48,13 +49,13 @@ job_flags.__signature__ = Signature(  # type: ignore[attr-defined]
 )
 
 
-def _read_json(name: str, json_or_path: str) -> Any:
+def read_json(name: str, json_or_path: str) -> Any:
     text = json_or_path.lstrip()
     # A file's name may also start with `[`, so a list is recognised by both of its ends.
     if text.startswith("{") or (text.startswith("[") and text.rstrip().endswith("]")):
         return parse_json(text, name)
     try:
-        return parse_json(Path(json_or_path).read_bytes(), name)
+        return parse_json(decode_text(Path(json_or_path).read_bytes()), name)
     except OSError as error:
         message = f"`{name}` is neither JSON nor a file: {error}"
         raise Refusal(Code.INVALID_REQUEST, message) from None
