@@ -10,7 +10,7 @@ CLIPS ?= ../shared/media/speech/test-other
 CONVERSATIONS ?= ../shared/media/conversations
 
 .PHONY: demo setup lint test test-fast test-all chaos chaos-production bench bench-accuracy \
-	bench-path bench-media bench-scale bench-search bench-sharing bench-steps client-options constraints
+	bench-path bench-datasets bench-media bench-scale bench-search bench-sharing bench-steps client-options constraints
 
 demo: $(READY)
 	$(BIN)/omnispool demo
@@ -62,7 +62,7 @@ bench-accuracy: $(READY)
 bench-path bench-steps: bench-%: $(READY)
 	$(BIN)/python -m benchmarks.$* --clips $(CLIPS) $(ARGS)
 
-bench-media bench-scale bench-search bench-sharing: bench-%: $(READY)
+bench-datasets bench-media bench-scale bench-search bench-sharing: bench-%: $(READY)
 	$(BIN)/python -m benchmarks.$* $(ARGS)
 
 # Writes the client's typed options. Run it after changing a request's fields.

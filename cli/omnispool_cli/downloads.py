@@ -15,7 +15,13 @@ from typing import IO, Any, NamedTuple
 from omnispool.client import Client
 from omnispool.errors import Code, Refusal
 from omnispool.formats.options import Origin
-from omnispool.schemas.ingestions import ANSWERS_NAME, Ingestion, ObjectOutcome
+from omnispool.schemas.ingestions import (
+    ANSWERS_NAME,
+    TABLE_FORMAT,
+    ExportFormat,
+    Ingestion,
+    ObjectOutcome,
+)
 from omnispool_cli.output_folder import OutputFolder, OutputReport
 from omnispool_cli.output_record import OutputRecord
 from omnispool_cli.terminal import print_note
@@ -28,11 +34,12 @@ def download(client: Client, ingestion: Ingestion, folder: Path, overwrite: bool
     object_of_name: dict[str, str] = {}
     with closing(OutputRecord(folder)) as record:
         outputs = OutputFolder(folder, record, overwrite)
-        for outcome in client.outcomes(ingestion.id):
+        formats = [name for name in ingestion.formats if name != TABLE_FORMAT]
+        for outcome in client.outcomes(ingestion.id) if formats else ():
             erased += bool(outcome.error and outcome.error.code == Code.JOB_ERASED)
-            if not outcome.job_id or outcome.text is None:
+            if not outcome.job_id or outcome.text is None or outcome.repeated:
                 continue
-            for file_format in ingestion.formats:
+            for file_format in formats:
                 name = _name_in_folder(f"{outcome.name}.{file_format}")
                 if object_of_name.setdefault(name, outcome.name) != outcome.name:
                     outputs.refuse(name, f"It would be the output of {outcome.name} too")
@@ -51,6 +58,9 @@ def download(client: Client, ingestion: Ingestion, folder: Path, overwrite: bool
         if gives_table:
             with _exported(client, ingestion.id) as table:
                 outputs.put(_AnswerTable(client, ingestion, table))
+        if TABLE_FORMAT in ingestion.formats and ingestion.status == "completed":
+            with _exported(client, ingestion.id, "parquet") as table:
+                outputs.put(_ResultTable(ingestion, table))
         report = outputs.finish()
     if gives_table and table_path not in [*report.conflicting, *dict(report.unwritable)]:
         print_note(f"The table of answers is at {table_path}")
@@ -110,9 +120,11 @@ def _ended_before(client: Client, job_id: str, timestamp: float) -> bool:
 
 
 @contextmanager
-def _exported(client: Client, ingestion_id: str) -> Iterator[IO[bytes]]:
+def _exported(
+    client: Client, ingestion_id: str, file_format: ExportFormat = "csv"
+) -> Iterator[IO[bytes]]:
     with tempfile.TemporaryFile() as table:
-        table.writelines(client.export(ingestion_id, "csv"))
+        table.writelines(client.export(ingestion_id, file_format))
         yield table
 
 
@@ -161,4 +173,20 @@ class _AnswerTable:
         is_all_reused = bool(self._newest_job_id) and not self._ingestion.counts.succeeded
         with suppress(Refusal):  # the job has been erased
             return is_all_reused and _ended_before(self._client, self._newest_job_id, timestamp)
+        return False
+
+
+class _ResultTable:
+    """The `Output` for the Parquet export. Only the record of outputs can tell that it is ours."""
+
+    def __init__(self, ingestion: Ingestion, content: IO[bytes]) -> None:
+        source = [ingestion.source, ingestion.manifest, ingestion.include, ingestion.exclude]
+        tag = hashlib.sha256(json.dumps(source).encode()).hexdigest()[:8]
+        self.name, self.content = f"results-{tag}.parquet", content
+        self.result_digest = ingestion.id.encode()
+
+    def is_a_stored_result(self, path: Path) -> bool:
+        return False
+
+    def was_ready_before(self, timestamp: float) -> bool:
         return False

@@ -15,6 +15,7 @@ from omnispool.ingestions.object_filter import ObjectFilter
 from omnispool.ingestions.skips import NOT_FOLLOWED, SkipCounter, counts_by_reason
 from omnispool.jobs.validation import parse_model
 from omnispool.schemas.ingestions import IngestionRequest, Skip
+from omnispool_cli.local_manifests import gather
 from omnispool_cli.reports import nothing_to_do, print_dry_run, print_skips
 from omnispool_cli.terminal import console, print_json, print_note
 
@@ -63,11 +64,15 @@ def upload(client: Client, path: Path, request: dict[str, Any], is_manifest: boo
 
     Only files that are new or changed are sent, so running it again resumes an upload.
     """
-    if not (path.is_file() if is_manifest else path.is_dir()):
+    if not (path.is_dir() or (is_manifest and path.is_file())):
         raise Refusal(Code.INPUT_NOT_FOUND, f"{path} is not a folder, a manifest or an s3:// URI.")
     if request["watch"]:
         raise Refusal(Code.INVALID_REQUEST, "--watch is for an s3:// prefix.")
-    files, skips = ({"manifest": path}, []) if is_manifest else _choose_files(path, request)
+    if is_manifest:
+        start, found = gather(path, parse_model(IngestionRequest, request | {"manifest": "/"}))
+        files, skips = {as_text(name): file for name, file in found.items()}, list[Skip]()
+    else:
+        start, (files, skips) = "", _choose_files(path, request)
     print_skips(skips)
     origin = os.fsencode(f"{socket.gethostname()}:{path.resolve()}")
     folder = hashlib.sha256(origin).hexdigest()[:20]
@@ -102,4 +107,4 @@ def upload(client: Client, path: Path, request: dict[str, Any], is_manifest: boo
         client.delete_folder_file(folder, name)
     if not files:
         raise nothing_to_do(as_text(str(path)), bool(skips))
-    return f"{uri}manifest" if is_manifest else uri
+    return uri + as_text(start)

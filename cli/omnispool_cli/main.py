@@ -8,6 +8,7 @@ import typer
 from omnispool import OmnispoolError, __version__
 from omnispool_cli.commands import (
     bench,
+    compare,
     components,
     doctor,
     fetch_models,
@@ -45,7 +46,7 @@ _PANELS: dict[str, list[Any]] = {
         jobs.models,
         usage.usage,
     ],
-    "In bulk": [ingest.ingest, ingest.pause, ingest.resume],
+    "In bulk": [ingest.ingest, ingest.pause, ingest.resume, compare.compare],
     "Run one component": [
         components.api,
         components.worker,

@@ -17,7 +17,6 @@ from rich.progress import (
     TaskProgressColumn,
     TextColumn,
     TimeElapsedColumn,
-    TimeRemainingColumn,
 )
 
 from omnispool.client import Client
@@ -25,7 +24,7 @@ from omnispool.errors import Code, JobDidNotSucceed, Refusal
 from omnispool.schemas.ingestions import Ingestion, ObjectOutcome, Skip
 from omnispool.schemas.jobs import Job, JobProgress
 from omnispool.schemas.results import Notice, QuestionAnswer, Segment
-from omnispool.text import counted, join_phrases
+from omnispool.text import clock, counted, join_phrases
 from omnispool_cli.output_folder import OutputReport
 from omnispool_cli.terminal import (
     console,
@@ -160,13 +159,28 @@ def _tally(ingestion: Ingestion) -> str:
     return ", ".join(f"{count} {name}" for name, count in counts if count) or "nothing found"
 
 
+def estimate_in_words(ingestion: Ingestion) -> str:
+    estimate = ingestion.estimate
+    if estimate is None:
+        return ""
+    hours = f"{estimate.hours:,.0f}" if estimate.hours >= 100 else f"{estimate.hours:.3g}"
+    so_far = " so far" if ingestion.listing else " in all" if ingestion.sample else ""
+    text = f"About {hours} hours of media{so_far}"
+    if estimate.seconds_left and not ingestion.ended:
+        text += f", {clock(estimate.seconds_left)} left"
+    if estimate.seconds_for_the_rest is not None and ingestion.ended:
+        text += (
+            f". At this rate, all but the sample would take {clock(estimate.seconds_for_the_rest)}"
+        )
+    return f"{text}."
+
+
 def follow_ingestion(client: Client, ingestion: Ingestion) -> Ingestion:
     """Shows a progress bar until the ingestion ends."""
     columns: list[Any] = [
         BarColumn(20),
         MofNCompleteColumn(),
         TextColumn("{task.description}"),
-        TimeRemainingColumn(),
     ]
     noted = time.monotonic()
     with Progress(
@@ -188,6 +202,7 @@ def follow_ingestion(client: Client, ingestion: Ingestion) -> Ingestion:
             if now.listing and not now.watch:
                 state += "listing, "
             text = f"{state}{_tally(now)}, {bar.tasks[0].speed or 0:.1f}/s"
+            text += f". {estimate_in_words(now)}" if now.estimate else ""
             bar.update(row, completed=done, total=now.chosen.objects, description=text)
             if not console.is_terminal and time.monotonic() - noted > _NOTE_SECONDS:
                 noted = time.monotonic()
@@ -242,7 +257,9 @@ def _print_failures(client: Client, ingestion: Ingestion) -> None:
     A job that was erased after it succeeded is exported as failed. Those are skipped, so that they
     do not crowd out the real failures.
     """
-    errors = (outcome.error for outcome in client.outcomes(ingestion.id) if outcome.error)
+    errors = (
+        each.error for each in client.outcomes(ingestion.id) if each.error and not each.repeated
+    )
     not_erased = (error for error in errors if error.code != Code.JOB_ERASED)
     wanted = min(_FAILURES_SHOWN, ingestion.counts.failed)
     shown = list(islice(not_erased, wanted))
@@ -283,6 +300,11 @@ def report_ingestion(client: Client, ingestion: Ingestion, as_json: bool) -> Non
     if ingestion.dry_run:
         print_dry_run(ingestion.chosen.objects, ingestion.chosen.bytes)
     print(f"{ingestion.id} {ingestion.status}: {_tally(ingestion)}")
+    if scores := ingestion.scores:
+        rows = counted(scores.rows, "row")
+        print(f"Word errors {scores.wer:.2%}, character errors {scores.cer:.2%}, in {rows}")
+    if ingestion.estimate:
+        print_note(estimate_in_words(ingestion))
     print_skips(ingestion.skips)
     # `ingestion.warnings` leaves out the objects that an earlier ingestion did. Without an output
     # in S3 the user gets those results again, in a local folder or the export, and so should see
@@ -294,6 +316,8 @@ def report_ingestion(client: Client, ingestion: Ingestion, as_json: bool) -> Non
         print_error(ingestion.error)
     if ingestion.counts.failed:
         _print_failures(client, ingestion)
+    if ingestion.files:
+        print_note(f"Wrote {counted(len(ingestion.files), 'file')}, from {ingestion.files[0]} on")
     if ingestion.answers:
         print_note(f"The table of answers is at {ingestion.answers}")
     if ingestion.summary:

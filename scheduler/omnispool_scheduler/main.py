@@ -25,8 +25,9 @@ from omnispool.store.usage import sum_usage
 from omnispool_scheduler.eraser import Eraser
 from omnispool_scheduler.health import STUCK_SECONDS, Health
 from omnispool_scheduler.ingestions.batch_results import write_withdrawn_files
-from omnispool_scheduler.ingestions.collector import collect
+from omnispool_scheduler.ingestions.collector import collect, conclude_slowly
 from omnispool_scheduler.ingestions.context import IngestionContext, for_each_ingestion
+from omnispool_scheduler.ingestions.datasets.packer import pack
 from omnispool_scheduler.ingestions.event_queues import EventQueue
 from omnispool_scheduler.ingestions.feeder import feed
 from omnispool_scheduler.ingestions.lister import LISTERS, Listers
@@ -106,6 +107,8 @@ def run_scheduler(settings: Settings) -> None:
         _Loop("republish", partial(wake_workers, database, queue), 0.25, for_due_steps),
         _Loop("feed", partial(for_each_ingestion, context, feed, "running"), 0.2, for_ingestions),
         _Loop("collect", partial(for_each_ingestion, context, collect), 0.5, for_ingestions),
+        _Loop("conclude", partial(for_each_ingestion, context, conclude_slowly), 1, for_ingestions),
+        _Loop("pack", partial(for_each_ingestion, context, pack, "running"), 0.5, for_ingestions),
         *(_Loop(f"list-{number}", listers, 1, for_ingestions) for number in range(LISTERS)),
         _Loop("announced", partial(add_notified_objects, context), 0.5, for_announced),
         *(

@@ -3,20 +3,33 @@
 Rounding differs between kinds of CPU and can change a word, so no test demands an exact text.
 """
 
+import io
+import json
+import os
 import re
+import subprocess
+import sys
+from functools import partial
 from itertools import groupby
+from pathlib import Path
 
 import numpy as np
 import openai
 import psutil
+import pyarrow.parquet as pq
 import pytest
+import soundfile
 from scipy.signal import resample_poly
 
 from benchmarks.corpus import load_clips, read_samples, word_error_rate
+from omnispool.datasets.clip_archives import read_clips
 from omnispool.runtime.processes import is_alive, with_descendants
 from omnispool_cli.acceptance import run_cases
-from omnispool_worker.samples import SPOKEN_WORDS, speech_samples
+from omnispool_worker.samples import SENTENCES, SPOKEN_WORDS, speech_samples
 from tests.support.cluster import eventually
+from tests.support.datasets import Dataset, parquet
+from tests.support.docs import examples
+from tests.support.forked_workers import forked
 from tests.support.hard_recordings import HARD, HINT, HINTED_PHRASES, LANGUAGES, MUSIC_SECONDS
 from tests.support.media import (
     RATE,
@@ -249,6 +262,64 @@ def test_the_hard_recordings(submit, results):
         assert "music" not in name or result.segments[0].start > MUSIC_SECONDS
     (hinted,) = results(submit(SHARED / "hard/hinted_name.flac", **HINT))
     assert [phrase for phrase in HINTED_PHRASES if phrase not in hinted.text] == []
+
+
+def test_the_tutorial_compares_two_models_and_filters_a_data_set(cluster, worker, tmp_path):
+    audio = [{"bytes": wav(speech_samples(word)), "path": "a.wav"} for word in SENTENCES]
+    sentences = [*SENTENCES.values(), "This is the label of some other clip."]
+    (tmp_path / "speech.parquet").write_bytes(
+        parquet({"audio": [*audio, audio[0]], "sentence": sentences})
+    )
+    section = "Compare two models, and filter a data set"
+    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    run = partial(subprocess.check_output, cwd=tmp_path, env=os.environ | {"PATH": path}, text=True)
+    with cluster.running(forked(cluster.worker("whisper-base", module=None, lease_seconds=120))):
+        printed = run(["sh", "-ec", "".join(examples("datasets.md", "sh", section))])
+    assert re.search(r"A +ing_\w+ +parakeet-v3 .*%\s+B +ing_\w+ +whisper-base .*%", printed)
+    run([sys.executable, "-c", *examples("datasets.md", "python", section)])
+    assert pq.read_table(tmp_path / "clean.parquet")["sentence"].to_pylist() == sentences[:-1]
+
+
+def test_clips_are_utterances_at_the_sources_rate_that_others_can_read(
+    cluster, worker, submit, results, tmp_path
+):
+    import datasets
+    import webdataset
+
+    data, clips = Dataset(cluster), {"min_seconds": 0.5, "max_seconds": 10}
+    data.put({"talk.wav": wav(resample_poly(ONE, 441, 160), 44_100)})
+    ingestion = data.run(job={"model": MODEL}, clips=clips)
+    shard, manifest = ingestion.files
+    (tmp_path / "a.tar").write_bytes(cluster.read(shard))
+    samples = list(webdataset.WebDataset(str(tmp_path / "a.tar"), shardshuffle=False))
+    rows = list(map(json.loads, cluster.read(manifest).splitlines()))
+    assert [row["audio_filepath"] for row in rows] == [f"{s['__key__']}.flac" for s in samples]
+    assert sentences_in([row["text"] for row in rows]) == sentences_in(SENTENCES.values())
+    for row, sample in zip(rows, samples, strict=True):
+        sound, rate = soundfile.read(io.BytesIO(sample["flac"]))
+        assert (rate, len(sound) / rate) == (44_100, pytest.approx(row["duration"]))
+        assert 0.5 < row["confidence"] <= 1
+    heard = results(*(submit(sample["flac"]) for sample in samples))
+    assert is_the_bundled_text(" ".join(result.text for result in heard))
+    files = {"data_files": str(tmp_path / "a.tar"), "cache_dir": tmp_path, "split": "train"}
+    assert list(datasets.load_dataset("webdataset", **files)["txt"]) == [r["text"] for r in rows]
+    again = data.ingest(
+        "a.tar", cluster.read(shard), job={"model": MODEL}, columns={"reference": "txt"}
+    )
+    assert (again.scores.rows, again.scores.wer < 0.2) == (len(rows), True)
+    assert data.run(job={"model": MODEL}, clips=clips, include="talk.wav").counts.succeeded == 0
+
+
+@needs_recordings
+def test_a_redacted_jobs_clips_are_redacted(cluster, worker, submit, results):
+    data = Dataset(cluster)
+    data.put({"call.flac": (SHARED / "wrong/phone_number_times.flac").read_bytes()})
+    ingestion = data.run(job={"model": MODEL, "redact": ["number"]}, clips={"format": "wav"})
+    clips = list(read_clips(io.BytesIO(cluster.read(ingestion.files[0]))))
+    heard = " ".join(result.text for result in results(*(submit(clip.sound) for clip in clips)))
+    written = " ".join(clip.facts["text"] for clip in clips)
+    assert "[NUMBER]" in written and len(heard.split()) > 10
+    assert not re.search(r"\d\d|five", written + heard)
 
 
 def test_an_engine_that_dies_in_a_batch_loses_no_job(cluster, worker, submit):

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Request, Response
 from omnispool.errors import Code, Refusal
 from omnispool.formats.table import FORMATS
 from omnispool.ingestions.object_filter import MANIFEST_ENDINGS
-from omnispool.schemas.ingestions import Ingestion
+from omnispool.schemas.ingestions import TABLE_FORMAT, Ingestion
 from omnispool.store.ingestions import browsing, controls
 from omnispool.store.ingestions.records import get_ingestion
 from omnispool.text import comma_separated, counted
@@ -33,7 +33,7 @@ def _request_from(form: dict[str, str]) -> dict[str, Any]:
         "manifest" if uri.lower().endswith(MANIFEST_ENDINGS) else "source": uri,
         "include": comma_separated(form.get("include", "")),
         "output": form.get("output", "").strip() or None,
-        "formats": [name for name in FORMATS if f"format_{name}" in form],
+        "formats": [name for name in (*FORMATS, TABLE_FORMAT) if f"format_{name}" in form],
         "overwrite": "overwrite" in form,
         "watch": "watch" in form,
         "dry_run": "dry_run" in form,

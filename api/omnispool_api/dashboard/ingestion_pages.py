@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 
 from omnispool.formats.table import FORMATS
-from omnispool.schemas.ingestions import ExportFormat, ExportRows
+from omnispool.schemas.ingestions import TABLE_FORMAT, ExportFormat, ExportRows
 from omnispool.store.ingestions import browsing
 from omnispool.store.ingestions.records import get_ingestion, list_ingestions
 from omnispool.store.jobs.diagnosis import open_work
@@ -48,7 +48,7 @@ async def new_ingestion_page(
         request,
         "new_ingestion",
         sources=services.settings.allowed_sources if sources is None else sources,
-        formats=list(FORMATS),
+        formats=[*FORMATS, TABLE_FORMAT],
         token=secrets.token_hex(16),
         **await form_choices(services, session.key),
     )

@@ -36,6 +36,8 @@ def players(
     def may_read(item: StoredInput) -> bool:
         if item.filename is not None:  # the job's own upload
             return True
+        if item.place:  # media inside a data set is no object of its own
+            return False
         try:  # the key that submitted the job may have had more rights than this one
             check_s3_source(item.uri, settings, "uri", owner=job.owner, rights=key.rights)
         except Refusal:

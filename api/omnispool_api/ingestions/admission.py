@@ -2,13 +2,15 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import NoReturn
 
+from omnispool.datasets.files import SHARD_ENDINGS
 from omnispool.errors import Code, Refusal
 from omnispool.formats.table import check_format_suits
 from omnispool.jobs.tasks import decide_task
 from omnispool.models.catalogue import Catalogue
 from omnispool.net.addresses import check_url
-from omnispool.schemas.ingestions import IngestionRequest
+from omnispool.schemas.ingestions import TABLE_FORMAT, IngestionRequest
 from omnispool.schemas.requests import JOB_SCHEME, JobOptions, StoredInput
 from omnispool.settings import is_directory_bucket
 from omnispool.storage.uris import S3Uri, check_s3_output, check_s3_source
@@ -44,6 +46,28 @@ def _is_for_a_text_model(options: JobOptions, deployed: list[str], catalogue: Ca
     return bool(able) and all(entry.reads_transcripts for entry in able)
 
 
+def _check_dataset_fields(request: IngestionRequest) -> None:
+    def refuse(param: str, message: str) -> NoReturn:
+        raise Refusal(Code.INVALID_REQUEST, message, param=param)
+
+    for name in ("columns", "templates"):
+        if getattr(request, name) and not request.manifest:
+            refuse(name, f"`{name}` is for the rows of a `manifest`.")
+    for name in ("sample", "clips"):
+        if getattr(request, name) and request.watch:
+            refuse(name, f"`{name}` needs an end, which a `watch` never has.")
+    if TABLE_FORMAT in request.formats and request.watch:
+        refuse("formats", "Parquet is written at the end, which a `watch` never has. Export it.")
+    if request.clips is None:
+        return
+    if not request.output:
+        refuse("clips", "`clips` are written under an `output` in S3. Give one.")
+    if request.clips.min_seconds > request.clips.max_seconds:
+        refuse("clips", "In `clips`, `min_seconds` must not be above `max_seconds`.")
+    if decide_task(dict(request.job)) != "transcribe" or request.job.words is False:
+        refuse("clips", "`clips` are cut between words, so they need `transcribe` with `words`.")
+
+
 async def admit_ingestion(
     services: Services, request: IngestionRequest, key: ApiKey
 ) -> IngestionRequest:
@@ -58,6 +82,7 @@ async def admit_ingestion(
     if request.listing_interval is not None and not request.watch:
         message = "`listing_interval` is for a `watch`."
         raise Refusal(Code.INVALID_REQUEST, message, param="listing_interval")
+    _check_dataset_fields(request)
     check_readable = partial(check_s3_source, settings=settings, owner=key.owner, rights=key.rights)
     if request.source is not None:
         if is_directory_bucket(S3Uri.parse(request.source).bucket):
@@ -68,7 +93,7 @@ async def admit_ingestion(
         check = partial(check_readable, param="source", is_prefix=True)
         request.source = _check_prefix(request.source, "source", check)
     elif request.manifest and request.manifest.startswith("s3://"):
-        check_readable(request.manifest, param="manifest")
+        check_readable(request.manifest, param="manifest", is_prefix=request.manifest.endswith("/"))
     else:
         raise Refusal(Code.INVALID_URI, "`manifest` should be s3://bucket/key.", param="manifest")
     if request.output is not None:
@@ -82,6 +107,8 @@ async def admit_ingestion(
     options = request.job
     if "priority" not in options.model_fields_set:
         options = options.model_copy(update={"priority": "low"})
+    if request.clips:
+        options = options.model_copy(update={"words": True})
     # In a manifest, each row may bring the prompt itself.
     rows_ask = (
         request.manifest is not None
@@ -95,9 +122,14 @@ async def admit_ingestion(
     spec = await services.admit(checked, inputs, key)
     decided = spec.model_dump(include={"task", "model", "language", "redact", "questions"})
     request.job = JobOptions.model_validate(options.model_dump() | decided)
+    # The scheduler decides this default anew, once it has seen what the manifest holds.
+    may_hold_media = (request.manifest or "").lower().endswith((*SHARD_ENDINGS, "/"))
+    if may_hold_media and "formats" not in request.model_fields_set:
+        request.formats = [TABLE_FORMAT]
     request.formats = list(dict.fromkeys(request.formats))
     for name in request.formats:
-        check_format_suits(name, request.job.has_speakers, "formats")
+        if name != TABLE_FORMAT:
+            check_format_suits(name, request.job.has_speakers, "formats")
     if not request.formats:
         raise Refusal(Code.INVALID_REQUEST, "`formats` needs at least one format.", param="formats")
     return request

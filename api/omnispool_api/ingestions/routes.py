@@ -19,7 +19,7 @@ from omnispool.schemas.ingestions import (
     IngestionRequest,
 )
 from omnispool.store.ingestions import controls, notifications, records
-from omnispool.store.ingestions.outcomes import outcomes, segment_outcomes
+from omnispool.store.ingestions.exporting import export
 from omnispool.store.jobs.submissions import Idempotency
 from omnispool.store.keys import ApiKey
 from omnispool_api.auth import Caller, VisibleOwner
@@ -33,8 +33,6 @@ from omnispool_api.jobs.submission import request_digest
 from omnispool_api.services import AppServices, Services
 
 router = APIRouter(prefix="/v1/ingestions", tags=["ingestions"])
-
-_EXPORT_TYPES = {"jsonl": "application/x-ndjson", "csv": "text/csv; charset=utf-8"}
 
 
 @router.post("", status_code=202, openapi_extra=INGESTION_REQUEST_BODY)
@@ -61,7 +59,11 @@ async def create_ingestion(
     idempotency = (
         Idempotency(idempotency_key, request_digest("ingestion", body)) if idempotency_key else None
     )
-    create = partial(records.create_ingestion, model_was_named=request.job.model is not None)
+    create = partial(
+        records.create_ingestion,
+        model_was_named=request.job.model is not None,
+        formats_were_named=not request.manifest or "formats" in request.model_fields_set,
+    )
     return await from_database(create, services.database, admitted, key, idempotency)
 
 
@@ -132,7 +134,7 @@ async def post_s3_events(
 @router.get(
     "/{id}/results",
     response_class=Response,
-    responses={200: {"content": {kind: {} for kind in _EXPORT_TYPES.values()}}},
+    responses={200: {"content": {kind: {} for kind in exports.CONTENT_TYPES.values()}}},
 )
 async def export_results(
     services: AppServices,
@@ -149,13 +151,6 @@ async def export_results(
 def export_file(
     services: Services, ingestion: Ingestion, filename: str, format: ExportFormat, rows: ExportRows
 ) -> Response:
-    if rows == "segments" and format == "csv":
-        content = exports.segments_as_csv(ingestion, segment_outcomes(services.database, ingestion))
-    elif rows == "segments":
-        content = exports.as_json_lines(segment_outcomes(services.database, ingestion))
-    elif format == "csv":
-        content = exports.as_csv(ingestion, outcomes(services.database, ingestion))
-    else:
-        content = exports.as_json_lines(outcomes(services.database, ingestion))
+    content = export(services.database, ingestion, format, rows)
     headers = attachment(filename)
-    return StreamingResponse(content, media_type=_EXPORT_TYPES[format], headers=headers)
+    return StreamingResponse(content, media_type=exports.CONTENT_TYPES[format], headers=headers)

@@ -9,12 +9,15 @@ from omnispool.client import is_uri
 from omnispool.errors import Code, Refusal
 from omnispool.formats.table import FORMATS, find_format
 from omnispool.ingestions.object_filter import MANIFEST_ENDINGS
+from omnispool.schemas.ingestions import TABLE_FORMAT
+from omnispool.text import comma_separated
 from omnispool_cli import local_folders
 from omnispool_cli.commands.flag_groups import with_flags
-from omnispool_cli.commands.job_options import job_flags
+from omnispool_cli.commands.job_options import job_flags, read_json
 from omnispool_cli.commands.subtitle_options import subtitle_flags
 from omnispool_cli.connection import DataDir, connect
 from omnispool_cli.downloads import download
+from omnispool_cli.local_manifests import holds_only_shards
 from omnispool_cli.reports import (
     follow_ingestion,
     nothing_to_do,
@@ -30,16 +33,31 @@ Patterns = Annotated[list[str] | None, typer.Option(help="Such as '*.wav'; repea
 def _format_names(arguments: list[str]) -> list[str]:
     """Splits the values of --format, and refuses an unknown one before anything is uploaded."""
     names = [name for argument in arguments for name in argument.split(",")]
-    for name in names:
+    for name in set(names) - {TABLE_FORMAT}:
         find_format(name)
     return names
+
+
+def _read_object(name: str, argument: str | None) -> Any:
+    """Reads `a=1,b=2`, or JSON, or a file of it."""
+    if argument is None:
+        return None
+    if "=" not in argument or argument.lstrip().startswith("{"):
+        return read_json(name, argument)
+    return dict(pair.partition("=")[::2] for pair in comma_separated(argument))
+
+
+def _seems_a_manifest(source: str) -> bool:
+    if is_uri(source) or not Path(source).is_dir():
+        return source.lower().endswith(MANIFEST_ENDINGS)
+    return holds_only_shards(Path(source))
 
 
 @with_flags(job=job_flags, subtitles=subtitle_flags)
 def ingest(
     source: Annotated[
         str,
-        typer.Argument(help="An s3:// prefix, a local folder, a manifest, or an ingestion's id."),
+        typer.Argument(help="A folder, prefix, manifest or data set, or an ingestion's id."),
     ],
     *,
     job: dict[str, Any],
@@ -53,14 +71,28 @@ def ingest(
     ] = False,
     formats: Annotated[
         list[str] | None,
-        typer.Option("--format", help=f"{', '.join(FORMATS)}; repeat for more. Default: json."),
+        typer.Option("--format", help=f"{', '.join(FORMATS)}, parquet; repeat for more."),
     ] = None,
     subtitles: dict[str, Any],
     include: Patterns = None,
     exclude: Patterns = None,
     manifest: Annotated[
-        bool, typer.Option("--manifest", help="It is one, whatever its name.")
+        bool, typer.Option("--manifest", help="It is one, or a data set, whatever its name.")
     ] = False,
+    columns: Annotated[
+        str | None,
+        typer.Option(help="Which column is which: media=audio,reference=sentence,id=utt, or JSON."),
+    ] = None,
+    templates: Annotated[
+        bool, typer.Option("--templates", help="Put a row's value for {{column}} in prompts.")
+    ] = False,
+    sample: Annotated[
+        int | None, typer.Option(min=1, help="Take only so many, the same ones each time.")
+    ] = None,
+    clips: Annotated[
+        str | None,
+        typer.Option(help="Cut utterances: min_seconds=1,max_seconds=30,format=flac, or JSON."),
+    ] = None,
     watch: Annotated[bool, typer.Option("--watch", help="Keep picking up new objects.")] = False,
     listing_interval: Annotated[
         float | None, typer.Option(min=0, help="Seconds between a watch's listings. 0: never.")
@@ -84,6 +116,10 @@ def ingest(
         "formats": _format_names(formats) if formats else None,
         "include": include,
         "exclude": exclude,
+        "columns": _read_object("columns", columns),
+        "templates": templates or None,
+        "sample": sample,
+        "clips": _read_object("clips", clips),
         "watch": watch,
         "listing_interval": listing_interval,
         "dry_run": dry_run,
@@ -92,15 +128,16 @@ def ingest(
         "subtitles": subtitles,
         "overwrite": overwrite and is_uri(output),  # `download` applies it to a local folder
     }
+    request = {name: value for name, value in request.items() if value is not None}
+    if clips is not None and not is_uri(output):
+        raise Refusal(Code.INVALID_REQUEST, "--clips needs an s3:// prefix as --output.")
+    is_manifest = manifest or columns is not None or _seems_a_manifest(source)
     with connect(data_dir) as client:
         if source.startswith("ing_") and not Path(source).exists():
             ingestion = client.ingestion(source)
-        elif Path(source).is_dir() and dry_run:
+        elif Path(source).is_dir() and dry_run and not is_manifest:
             return local_folders.report_dry_run(Path(source), request, as_json)
         else:
-            is_manifest = manifest or (
-                source.lower().endswith(MANIFEST_ENDINGS) and not Path(source).is_dir()
-            )
             uri = (
                 source
                 if is_uri(source)

@@ -3,7 +3,7 @@
 import sys
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args
+from typing import TYPE_CHECKING, Annotated, Any, Literal, cast, get_args
 
 import typer
 
@@ -81,7 +81,7 @@ def result(
     *,
     file_format: Annotated[
         AnyFormat | None,
-        typer.Option("--format", help="jsonl and csv are for ingestions."),
+        typer.Option("--format", help="jsonl, csv and parquet are for ingestions."),
     ] = None,
     rows: Annotated[ExportRows, typer.Option(help="What an ingestion has a row for.")] = "objects",
     subtitles: dict[str, Any],
@@ -90,12 +90,14 @@ def result(
 ) -> None:
     """Print a job's result, waiting for it if need be; or all results of an ingestion."""
     if file_format and (file_format in _EXPORT_FORMATS) != _is_ingestion(job_id):
-        raise Refusal(Code.INVALID_REQUEST, "jsonl and csv are the formats of an ingestion, only.")
+        message = "jsonl, csv and parquet are the formats of an ingestion, only."
+        raise Refusal(Code.INVALID_REQUEST, message)
+    if file_format == "parquet" and sys.stdout.isatty():
+        raise Refusal(Code.INVALID_REQUEST, "Parquet is not text. Add: > results.parquet")
     with connect(data_dir) as client:
         if _is_ingestion(job_id):
-            sys.stdout.buffer.writelines(
-                client.export(job_id, "csv" if file_format == "csv" else "jsonl", rows)
-            )
+            export_format = cast("ExportFormat", file_format or "jsonl")
+            sys.stdout.buffer.writelines(client.export(job_id, export_format, rows))
             return
         job = client.get(job_id)
         job = job if job.ended else follow(client, job)

@@ -88,7 +88,7 @@ class IngestionCalls(Calls):
     def export(
         self, ingestion_id: str, format: ExportFormat = "jsonl", rows: ExportRows = "objects"
     ) -> Iterator[bytes]:
-        """Yields the bytes of an ingestion's results, as JSON Lines or CSV."""
+        """Yields the bytes of an ingestion's results, as JSON Lines, CSV or Parquet."""
         path = path_of("ingestions", ingestion_id, "results")
         with self._http.stream(path, format=format, rows=rows) as reply:
             yield from reply.iter_bytes()

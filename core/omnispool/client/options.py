@@ -7,7 +7,8 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any, Literal, TypedDict
 
-from omnispool.schemas.requests import Message, Question, Tool
+from omnispool.schemas.ingestions import Columns
+from omnispool.schemas.requests import ClipOptions, Message, Question, Tool
 
 
 class JobFields(TypedDict, total=False):
@@ -70,6 +71,9 @@ class IngestionFields(TypedDict, total=False):
 
     name: str | None
     manifest: str | None
+    columns: Columns | Mapping[str, Any] | None
+    templates: bool | None
+    sample: int | None
     include: Sequence[str] | None
     exclude: Sequence[str] | None
     job: JobFields | None
@@ -77,6 +81,7 @@ class IngestionFields(TypedDict, total=False):
     overwrite: bool | None
     formats: Sequence[str] | None
     subtitles: SubtitleFields | None
+    clips: ClipOptions | Mapping[str, Any] | None
     watch: bool | None
     listing_interval: float | None
     dry_run: bool | None

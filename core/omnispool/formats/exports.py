@@ -3,14 +3,20 @@
 import csv
 import io
 import json
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import Any
 
 from pydantic import BaseModel
 
+from omnispool.formats.export_columns import answer_columns, own_headings
 from omnispool.schemas.ingestions import Ingestion, ObjectOutcome, SegmentOutcome
 from omnispool.text import is_in_an_uploaded_folder
 
+CONTENT_TYPES = {
+    "jsonl": "application/x-ndjson",
+    "csv": "text/csv; charset=utf-8",
+    "parquet": "application/vnd.apache.parquet",
+}
 _COLUMNS = (
     "uri", "status", "text", "error", "error_code", "language", "duration", "warnings", "metadata",
     "job_id", "reused", "line",
@@ -46,24 +52,29 @@ def _csv(rows: Iterable[Iterable[Any]]) -> str:
     return text.getvalue()
 
 
-def as_csv(ingestion: Ingestion, pages: Iterable[list[ObjectOutcome]]) -> Iterator[str]:
+def as_csv(
+    ingestion: Ingestion, pages: Iterable[list[ObjectOutcome]], own_columns: Collection[str] = ()
+) -> Iterator[str]:
     """Yields a header and a row for each outcome, with a column for each field of an answer."""
     names_speakers = ingestion.job.get("speakers") or ingestion.job.get("speaker_names")
     columns = (*_COLUMNS, "speakers") if names_speakers else _COLUMNS
-    answer_fields = list(ingestion.job.get("json_schema", {}).get("properties", {}))
-    headings = [f"json.{name}" if name in columns else name for name in answer_fields]
-    questions = list(_question_columns(ingestion.job.get("questions") or []))
-    headings += [f"answers.{c.heading}" if c.heading in columns else c.heading for c in questions]
+    answers = answer_columns(ingestion, columns)
+    headings = [column.heading for column in answers]
     last = _last_columns(ingestion)
     headings += [f"file.{name}" if name in headings else name for name in last]
+    if own_columns:
+        more = ["shard", "confidence", *(["wer", "cer"] if ingestion.reference_column else [])]
+        headings, last = headings + [f"row.{n}" if n in headings else n for n in more], last + more
+        headings += own_headings(own_columns, [*columns, *headings])
     separator = "," if headings else ""
     yield _BYTE_ORDER_MARK + ",".join(columns) + separator + _csv([headings])
     for page in pages:
         yield _csv(
             [
-                *_row(outcome, columns, answer_fields),
-                *(c.cell(outcome) for c in questions),
+                *_row(outcome, columns),
+                *(column.cell(outcome) for column in answers),
                 *(getattr(outcome, name) for name in last),
+                *map(outcome.metadata.get, own_columns),
             ]
             for outcome in page
         )
@@ -72,34 +83,9 @@ def as_csv(ingestion: Ingestion, pages: Iterable[list[ObjectOutcome]]) -> Iterat
 def _last_columns(ingestion: Ingestion) -> list[str]:
     """Returns the columns that only the ingestion of an uploaded folder has.
 
-    They come last, so that the other columns have the same positions whatever the source.
+    They come late, so that the earlier columns have the same positions whatever the source.
     """
     return ["path"] if is_in_an_uploaded_folder(ingestion.source or "") else []
-
-
-class _QuestionColumn(NamedTuple):
-    question: str
-    # a property of the question's JSON schema, or None for the whole answer
-    field: str | None = None
-
-    @property
-    def heading(self) -> str:
-        return self.question if self.field is None else f"{self.question}.{self.field}"
-
-    def cell(self, outcome: ObjectOutcome) -> Any:
-        answer = (outcome.answers or {}).get(self.question)
-        if answer is None:
-            return None
-        if self.field is not None:
-            return answer.parsed.get(self.field) if isinstance(answer.parsed, dict) else None
-        # A schema may ask for a single string or number instead of an object.
-        return answer.parsed if isinstance(answer.parsed, str | int | float) else answer.text
-
-
-def _question_columns(questions: list[dict[str, Any]]) -> Iterator[_QuestionColumn]:
-    for question in questions:
-        fields = (question.get("json_schema") or {}).get("properties") or [None]
-        yield from (_QuestionColumn(question["name"], field) for field in fields)
 
 
 def segments_as_csv(ingestion: Ingestion, pages: Iterable[list[SegmentOutcome]]) -> Iterator[str]:
@@ -117,10 +103,9 @@ def _cells(outcome: ObjectOutcome | SegmentOutcome) -> dict[str, Any]:
     }
 
 
-def _row(outcome: ObjectOutcome, columns: Sequence[str], answer_fields: list[str]) -> list[Any]:
+def _row(outcome: ObjectOutcome, columns: Sequence[str]) -> list[Any]:
     cells = _cells(outcome) | {
         "warnings": " ".join(warning.code for warning in outcome.warnings),
         "speakers": {speaker.name: speaker.seconds for speaker in outcome.speakers or []} or None,
     }
-    answer = outcome.parsed if isinstance(outcome.parsed, dict) else {}
-    return [*(cells[name] for name in columns), *map(answer.get, answer_fields)]
+    return [cells[name] for name in columns]

@@ -19,6 +19,7 @@ from omnispool.ingestions.manifest_rows import (
     without_conflicts,
 )
 from omnispool.ingestions.manifest_text import MAX_LINE_CHARACTERS
+from omnispool.ingestions.object_filter import names_media
 from omnispool.ingestions.option_values import value_of_cell
 from omnispool.jobs.validation import check_storable
 
@@ -73,9 +74,9 @@ def csv_rows(lines: Iterator[Line], columns: list[str], delimiter: str) -> Itera
             taken.append(line)
             yield line[1]
 
-    def is_a_row(line: str) -> bool:
-        place = columns.index("uri")
-        return any(map(STARTS_WITH_A_URI.match, line.split("\t")[place : place + 1]))
+    def is_a_row(cells: list[str]) -> bool:
+        address = "".join(cells[columns.index("uri") :][:1])
+        return bool(STARTS_WITH_A_URI.match(address)) or names_media(address)
 
     def next_cells() -> list[str] | None:
         reader = csv.reader(feed(), delimiter=delimiter, skipinitialspace=True, strict=True)
@@ -84,7 +85,7 @@ def csv_rows(lines: Iterator[Line], columns: list[str], delimiter: str) -> Itera
         # Spreadsheets quote a TSV's cells, and other programs leave quotation marks bare.
         with suppress(csv.Error):
             cells = next(reader, None)
-            if not any(is_a_row(line) for _, line in taken[1:]):
+            if not any(is_a_row(line.split("\t")) for _, line in taken[1:]):
                 return cells
         returned.extendleft(reversed(taken[1:]))
         del taken[1:]
@@ -99,7 +100,7 @@ def csv_rows(lines: Iterator[Line], columns: list[str], delimiter: str) -> Itera
             if len(taken[-1][1]) >= MAX_LINE_CHARACTERS:
                 raise csv.Error("it is too long")
             cells = [cell.strip(" \t\n\xa0\u200b\x1a") for cell in cells]
-            if "://" not in taken[0][1] and "uri" in _columns(cells):
+            if "://" not in taken[0][1] and not is_a_row(cells) and "uri" in _columns(cells):
                 _check_later_header(taken[0][0], columns, _columns(cells))
             elif any(cells):
                 yield taken[0][0], _fields(columns, cells)

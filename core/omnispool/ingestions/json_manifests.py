@@ -15,7 +15,12 @@ from omnispool.jobs.options import JOB_OPTIONS
 from omnispool.jobs.validation import check_storable, parse_json
 
 _BETWEEN_VALUES = re.compile(r"[\s,\x1a]*")
+_JSON_ARRAY = re.compile(r'\s*\[\s*(?:[{\]]|"[^"]*://|$)')
 _TOO_LONG = f"longer than {MAX_LINE_CHARACTERS} characters"
+
+
+def opens_a_json_array(line: str) -> bool:
+    return bool(_JSON_ARRAY.match(line))
 
 
 def json_lines(lines: Iterator[Line]) -> Iterator[Row]:
@@ -78,6 +83,11 @@ def _fields(row: Any) -> dict[str, Any]:
         raise bad_row("It is not a JSON object.")
     if isinstance(row.get("job"), dict):
         _check_is_a_note(row["job"])
+    if all(isinstance(row.get(name), int | float) for name in ("offset", "duration")):
+        raise bad_row(
+            "Its `offset` and `duration` would only be notes. To read just those seconds, as NeMo "
+            'does, set `columns` to {"media": "uri"}. Otherwise call one `metadata.offset`.'
+        )
     address = min(
         (key for key in row if key.lower() in ("uri", "url")), key=str.lower, default=None
     )

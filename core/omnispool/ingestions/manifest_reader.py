@@ -1,7 +1,6 @@
 """Detecting a manifest's format, and refusing a malformed manifest as a whole, not row by row."""
 
 import io
-import re
 from collections.abc import Callable, Iterator
 from itertools import chain, dropwhile, islice
 from typing import NamedTuple
@@ -17,14 +16,19 @@ from omnispool.ingestions.csv_manifests import (
     has_uri_heading,
     header_of,
 )
-from omnispool.ingestions.json_manifests import json_lines, json_rows, json_values
+from omnispool.ingestions.json_manifests import (
+    json_lines,
+    json_rows,
+    json_values,
+    opens_a_json_array,
+)
 from omnispool.ingestions.manifest_rows import BARE, STARTS_WITH_A_URI, Line, Row, with_notes
 from omnispool.ingestions.manifest_text import numbered_lines, text_pieces
-from omnispool.ingestions.object_filter import MEDIA_EXTENSIONS
+from omnispool.ingestions.object_filter import names_media
 
 HEADER_WITHIN_LINES = 50
 _ROWS_THAT_SHOW_THE_FORM = 1000
-_JSON_ARRAY = re.compile(r'\s*\[\s*(?:[{\]]|"[^"]*://|$)')
+_OR_NAME_THE_COLUMN = "For a data set, name its column of media in `columns.media`."
 
 
 def _wrong_form(problem: str) -> PermanentFault:
@@ -103,7 +107,8 @@ def _read(pieces: Iterator[str], open_object: inventories.OpenObject) -> _Parsed
         return _ParsedManifest(inventories.inventory_rows(chain(head, lines)))
     raise _wrong_form(
         f"'s first {HEADER_WITHIN_LINES} lines hold neither a CSV header with a `uri` "
-        'column nor a JSON Lines row such as {"uri": "s3://bucket/key"}.'
+        'column nor a JSON Lines row such as {"uri": "s3://bucket/key"}. '
+        f"{_OR_NAME_THE_COLUMN}"
     )
 
 
@@ -111,7 +116,7 @@ def _opens_a_json_document(line: str) -> bool:
     """Says whether the line starts a JSON array or a JSON document, as opposed to JSON Lines."""
     if line.startswith("{"):
         return line.endswith(("{", "[", ",")) or '"destinationBucket"' in line
-    return bool(_JSON_ARRAY.match(line))
+    return opens_a_json_array(line)
 
 
 def _check_bare_list(titles: list[Line], lines: list[Line]) -> None:
@@ -125,8 +130,9 @@ def _check_bare_list(titles: list[Line], lines: list[Line]) -> None:
         if not all(map(_has_columns, rows)):
             continue
         if len(headings) == len(rows[0]):
-            raise _wrong_form(f" has no `uri` column. Rename `{headings[0][:50]}` to `uri`.")
-        if all(_names_media(row[0]) for row in rows):
+            advice = f"Rename `{headings[0][:50]}` to `uri`. {_OR_NAME_THE_COLUMN}"
+            raise _wrong_form(f" has no `uri` column. {advice}")
+        if all(names_media(row[0]) for row in rows):
             raise _wrong_form(
                 " has several columns and no header. Add one, such as `uri,language`."
             )
@@ -135,25 +141,16 @@ def _check_bare_list(titles: list[Line], lines: list[Line]) -> None:
 def _has_columns(cells: list[str]) -> bool:
     if len(cells) < 2 or "?" in cells[0] or "=" in cells[1]:  # these are a URL's parameters
         return False
-    return not _names_media(cells[-1]) or "://" in cells[-1]
-
-
-def _names_media(text: str) -> bool:
-    return text.strip().rpartition(".")[2].lower() in MEDIA_EXTENSIONS
+    return not names_media(cells[-1]) or "://" in cells[-1]
 
 
 def _check_addresses(rows: list[dict[str, object]]) -> None:
-    """Refuses the manifest if none of its first rows has a `uri` with a scheme."""
-    addresses = [row["uri"] for row in rows if isinstance(row.get("uri"), str)]
-    if rows and not addresses:
+    """Refuses the manifest if none of its first rows has a `uri`."""
+    if rows and not any(isinstance(row.get("uri"), str) for row in rows):
         notes = rows[0].get("metadata")
         names = [*rows[0].keys() - {"metadata"}, *(notes if isinstance(notes, dict) else [])]
         raise _wrong_form(
             f"'s rows have no `uri`. The first has: {', '.join(names)[:200]}. "
-            'Each should be like {"uri": "s3://bucket/key"}, on its own line or in one array.'
-        )
-    if len(addresses) > 1 and not any("://" in str(address) for address in addresses):
-        raise _wrong_form(
-            f" names files by paths such as {str(addresses[0])[:100]!r}. Each `uri` should start "
-            "with s3://, http:// or https://."
+            'Each should be like {"uri": "s3://bucket/key"}, on its own line or in one array. '
+            f"{_OR_NAME_THE_COLUMN}"
         )

@@ -12,7 +12,7 @@ from omnispool.text import decode_text
 
 MAX_LINE_CHARACTERS = 1024 * 1024
 
-_NOT_TEXT = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1")
+_NOT_TEXT = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
 def text_pieces(file: io.BufferedReader) -> Iterator[str]:
@@ -44,7 +44,7 @@ def numbered_lines(pieces: Iterator[str]) -> Iterator[tuple[int, str]]:
 def _pieces(file: io.BufferedReader) -> Iterator[str]:
     head = file.peek(4096)[:4096]
     if head.startswith(_NOT_TEXT):
-        message = "The manifest is a workbook, an archive or Parquet. Save it as CSV or JSON Lines."
+        message = "The manifest is a workbook or a ZIP archive. Save it as CSV or JSON Lines."
         raise PermanentFault(Code.INVALID_MANIFEST, message)
     # `json.detect_encoding` expects ASCII at the start. A title row may not be ASCII, but a URI is.
     first_uri = re.search(rb":\0*/\0*/", head)

@@ -5,6 +5,7 @@ import re
 import unicodedata
 from urllib.parse import unquote, urlsplit
 
+from omnispool.datasets.files import SHARD_ENDINGS
 from omnispool.formats.table import FORMATS
 from omnispool.ingestions import skips
 from omnispool.jobs.tasks import TASKS, decide_task
@@ -20,13 +21,15 @@ _AUDIO_AND_VIDEO = """
     wv
 """
 MEDIA_EXTENSIONS = frozenset([*_AUDIO_AND_VIDEO.split(), *HEADERLESS_FORMATS])
-MANIFEST_ENDINGS = (".csv", ".tsv", ".txt", ".jsonl", ".ndjson", ".json", ".gz")
+MANIFEST_ENDINGS = (".csv", ".tsv", ".txt", ".jsonl", ".ndjson", ".json", ".gz", *SHARD_ENDINGS)
 _IMAGES = """
     apng avif bmp gif heic heics heif hif j2k jfif jp2 jpeg jpg pbm pgm png ppm tif tiff webp
 """
-_ARCHIVES = "7z bz2 cab dmg gz iso lz4 rar tar tbz2 tgz txz xz zip zipx zst"
-_SKIPS_BY_EXTENSION = dict.fromkeys(_IMAGES.split(), skips.PICTURE)
+_ARCHIVES = "7z bz2 cab dmg gz iso lz4 rar tbz2 tgz txz xz zip zipx zst"
+IMAGE_EXTENSIONS = frozenset(_IMAGES.split())
+_SKIPS_BY_EXTENSION = dict.fromkeys(IMAGE_EXTENSIONS, skips.PICTURE)
 _SKIPS_BY_EXTENSION |= dict.fromkeys(_ARCHIVES.split(), skips.ARCHIVE)
+_SKIPS_BY_EXTENSION |= {ending[1:]: skips.SHARD for ending in SHARD_ENDINGS}
 _RESULT_ENDINGS = tuple(f".{name}" for name in FORMATS)
 
 
@@ -54,7 +57,7 @@ class ObjectFilter:
         self._exclude = _Patterns(request.exclude) if request.exclude else None
         self._extensions = set(MEDIA_EXTENSIONS)
         if TASKS[decide_task(dict(request.job))].takes_images:
-            self._extensions.update(_IMAGES.split())
+            self._extensions.update(IMAGE_EXTENSIONS)
 
     def reason_to_skip(self, uri: str, name: str, in_inventory: bool = False) -> str | None:
         """Returns one of the causes in `skips` if the object is skipped, or None if it is taken."""
@@ -83,6 +86,11 @@ class ObjectFilter:
         if extension in self._extensions:
             return None
         return _SKIPS_BY_EXTENSION.get(extension, skips.NOT_MEDIA)
+
+
+def names_media(text: str) -> bool:
+    """Says whether a path or a URL ends as the name of a recording does."""
+    return text.strip().rpartition(".")[2].lower() in MEDIA_EXTENSIONS
 
 
 def output_name(relative_key: str) -> str:

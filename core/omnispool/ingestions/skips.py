@@ -8,6 +8,8 @@ from omnispool.text import storable
 
 # A cause is a key of an ingestion's `skipped_because`, with any finer cause after a colon.
 ARCHIVE = "not_matched:archive"
+SHARD = "not_matched:shard"
+NOT_SAMPLED = "not_sampled"
 PICTURE = "not_matched:picture"
 NOT_INCLUDED = "not_matched:not_included"
 EXCLUDED = "not_matched:excluded"
@@ -17,6 +19,8 @@ NOT_FOLLOWED = "not_matched:not_followed"
 
 _MESSAGES = {
     ARCHIVE: "Archives are not opened. Unpack them first.",
+    SHARD: "Parquet files and tar archives are read as a data set. Give them as the `manifest`.",
+    NOT_SAMPLED: "They are not in the sample.",
     PICTURE: "Pictures are taken only for a question, which needs a `prompt`.",
     NOT_INCLUDED: "Their names are not like {include}.",
     EXCLUDED: "Their names are like {exclude}, which is excluded.",

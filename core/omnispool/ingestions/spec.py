@@ -10,7 +10,7 @@ from uuid import UUID
 from omnispool.formats.table import FORMATS
 from omnispool.jobs.options import JOB_OPTIONS
 from omnispool.openai.batches import BatchState
-from omnispool.schemas.ingestions import ANSWERS_NAME, SUMMARY_NAME, IngestionRequest
+from omnispool.schemas.ingestions import ANSWERS_NAME, SUMMARY_NAME, TABLE_FORMAT, IngestionRequest
 from omnispool.schemas.keys import KeyRights
 from omnispool.schemas.requests import JobSpec
 from omnispool.storage.uris import S3Uri, owner_tag
@@ -21,7 +21,7 @@ NOT_PART_OF_A_RESULT = {
 # The key in an item's `fields` for the S3 version that its row names. It is not a job option.
 VERSION_ID = "version_id"
 
-IngestionKind = Literal["prefix", "manifest", "batch"]
+IngestionKind = Literal["prefix", "manifest", "dataset", "batch"]
 
 ItemState = Literal[
     "pending",  # it is listed, and has no job yet
@@ -32,6 +32,7 @@ ItemState = Literal[
     "cancelled",
     "reused",  # an earlier ingestion has done it
     "invalid",  # it can never be a job, such as a bad row of a manifest
+    "repeated",  # it is the same as an earlier row of its manifest, and shares that one's outcome
 ]
 
 
@@ -61,8 +62,15 @@ class Item:
     error_code: str | None = None
     error_message: str | None = None
     models: str | None = None  # see `models_of`
+    shard: str | None = None  # the file that has its row, if the manifest is a prefix
+    columns: str | None = None  # JSON: all of its row's own columns, unless `fields` has them
+    member: str | None = None  # JSON: a `Member`, if its media is inside the data set
+    repeats: UUID | None = None  # the identity of the earlier row, if it is `repeated`
+    weight: float | None = None  # its presumed share of the work: its seconds or bytes, or else 1
     id: int = 0
+    # These two are not stored.
     size: int = 0
+    weighs_its_seconds: bool = False
 
     @property
     def names_a_model(self) -> bool:
@@ -128,8 +136,10 @@ class IngestionSpec:
             fields.pop("model", None)
             fields |= {"model": model} if model else {}
         fields = {name: fields[name] for name in fields if name not in NOT_PART_OF_A_RESULT}
-        output = self.request.output
-        target = [output + item.name] if output else [item.uri, fields]
+        if self.request.clips:
+            fields["clips"] = self.request.clips.model_dump()
+        has_outputs = bool(self.output_formats)
+        target = [f"{self.request.output}{item.name}"] if has_outputs else [item.uri, fields]
         work = [item.uri, item.version, fields, sorted(self.output_formats)]
         layout = self.request.subtitles.model_dump(exclude_defaults=True)
         if layout and any(FORMATS[name].is_subtitles for name in self.output_formats):
@@ -139,12 +149,27 @@ class IngestionSpec:
     @property
     def restores_outputs(self) -> bool:
         """Says whether an object that is done already has its changed outputs written again."""
-        return self.request.overwrite and bool(self.request.output) and not self.request.dry_run
+        return self.request.overwrite and bool(self.output_formats) and not self.request.dry_run
 
     @property
     def output_formats(self) -> list[str]:
-        """Lists the formats that are written, which are none without an output prefix."""
-        return self.request.formats if self.request.output else []
+        """Lists the formats that are written for each item, which needs an output prefix."""
+        formats = self.request.formats if self.request.output else []
+        return [name for name in formats if name != TABLE_FORMAT]
+
+    @property
+    def writes_tables(self) -> bool:
+        request = self.request
+        return TABLE_FORMAT in request.formats and bool(request.output) and not request.dry_run
+
+    @property
+    def source_tag(self) -> str:
+        """Gives a hash for the names of files that cover all rows.
+
+        With it, a run replaces those of an earlier one on the same source, and no others.
+        """
+        request = self.request
+        return digest_of(self.owner, str(self.source_uri), request.include, request.exclude).hex[:8]
 
     def output_uris(self, item: Item) -> dict[str, str]:
         """Returns the objects that the item's result is written to, each with its format."""

@@ -5,13 +5,22 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
-from omnispool.schemas.requests import MAX_TIME_SECONDS, MAX_URI_LENGTH, JobOptions, SubtitleOptions
+from omnispool.schemas.requests import (
+    MAX_TIME_SECONDS,
+    MAX_URI_LENGTH,
+    ClipOptions,
+    JobOptions,
+    SubtitleOptions,
+)
 from omnispool.schemas.results import Notice, QuestionAnswer, Speaker, is_absent
 
 SUMMARY_NAME, ANSWERS_NAME = "_summary", "_answers"
+# The one of an ingestion's `formats` that gives tables of all rows, and not a file for each.
+TABLE_FORMAT = "parquet"
+MAX_SAMPLE = 100_000
 
 IngestionStatus = Literal["running", "paused", "completed", "failed", "cancelled"]
-ExportFormat = Literal["jsonl", "csv"]
+ExportFormat = Literal["jsonl", "csv", "parquet"]
 ExportRows = Literal["objects", "segments"]
 
 PathInFolder = Annotated[
@@ -24,6 +33,22 @@ Patterns = Annotated[
 ]
 
 
+_ColumnName = Annotated[str | None, Field(min_length=1, max_length=1024, exclude_if=is_absent)]
+Shard = Annotated[
+    str | None, Field(exclude_if=is_absent, description="Its file, if `manifest` is a prefix.")
+]
+
+
+class Columns(BaseModel):
+    """Says which of a manifest's columns is which."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    media: _ColumnName = Field(None, description="Default: found in the usual layouts.")
+    reference: _ColumnName = Field(None, description="The right text. Default: `reference`.")
+    id: _ColumnName = Field(None, description="What each row's outputs are named by.")
+
+
 class IngestionRequest(BaseModel):
     """Asks for a job for each object under a prefix or in a manifest."""
 
@@ -31,7 +56,14 @@ class IngestionRequest(BaseModel):
 
     name: str | None = Field(None, max_length=255, description="Its title on the dashboard.")
     source: str | None = Field(None, description="An s3:// prefix.")
-    manifest: str | None = Field(None, description="The s3:// URI of a CSV or JSON Lines file.")
+    manifest: str | None = Field(
+        None, description="The s3:// URI of a list of files, or of a data set or its prefix."
+    )
+    columns: Columns | None = None
+    templates: bool = Field(False, description="Put each row's value for `{{column}}` in prompts.")
+    sample: int | None = Field(
+        None, ge=1, le=MAX_SAMPLE, description="Take only so many objects, the same each time."
+    )
     include: Patterns = Field([], description="Such as `*.wav`. Default: all media extensions.")
     exclude: Patterns = []
     job: JobOptions = Field(JobOptions(priority="low"), description="The fields of every job.")
@@ -40,9 +72,10 @@ class IngestionRequest(BaseModel):
         False, description="Replace outputs that omnispool did not write, or that have changed."
     )
     formats: list[str] = Field(
-        ["json"], max_length=32, description="Any that a job's result can be downloaded in."
+        ["json"], max_length=32, description="`parquet`, and any of a job's result."
     )
     subtitles: SubtitleOptions = Field(SubtitleOptions(), description="For `srt` and `vtt`.")
+    clips: ClipOptions | None = Field(None, description="Cut the recordings into a data set.")
     watch: bool = Field(False, description="Keep picking up new and changed objects.")
     listing_interval: float | None = Field(
         None,
@@ -81,6 +114,24 @@ class Skip(BaseModel):
     example: str | None = Field(None, description="The name of one of them.")
 
 
+class Estimate(BaseModel):
+    """Extrapolates from the objects that are done to those that have been listed."""
+
+    hours: float = Field(description="Of media, including what a `sample` left out.")
+    seconds_left: float | None = Field(description="At the present rate, once that is known.")
+    seconds_for_the_rest: float | None = Field(
+        None, exclude_if=is_absent, description="What a `sample` left out would take so long."
+    )
+
+
+class Scores(BaseModel):
+    """Compares the rows that succeeded with their references."""
+
+    wer: float = Field(description="Word errors, as a fraction of the references' words.")
+    cer: float = Field(description="The same for characters.")
+    rows: int
+
+
 class Ingestion(BaseModel):
     """Holds an ingestion's request, status and counts."""
 
@@ -90,6 +141,9 @@ class Ingestion(BaseModel):
     name: str | None = Field(None, exclude_if=is_absent)
     source: str | None = None
     manifest: str | None = None
+    columns: Columns | None = Field(None, exclude_if=is_absent)
+    templates: bool = Field(False, exclude_if=lambda is_on: not is_on)
+    sample: int | None = Field(None, exclude_if=is_absent)
     include: list[str] = []
     exclude: list[str] = []
     job: dict[str, Any]
@@ -97,6 +151,7 @@ class Ingestion(BaseModel):
     overwrite: bool = False
     formats: list[str]
     subtitles: dict[str, Any] = {}
+    clips: ClipOptions | None = Field(None, exclude_if=is_absent)
     watch: bool = False
     listing_interval: float | None = None
     dry_run: bool = False
@@ -113,6 +168,13 @@ class Ingestion(BaseModel):
         description="For each code of a warning, how many of the succeeded objects have it.",
     )
     chosen: Chosen
+    estimate: Estimate | None = Field(None, exclude_if=is_absent)
+    scores: Scores | None = Field(None, exclude_if=is_absent, description="Once it has ended.")
+    files: list[str] = Field(
+        [],
+        exclude_if=lambda uris: not uris,
+        description="The URIs of its Parquet tables and its clips, once it has completed.",
+    )
     summary: str | None = Field(description="The URI of the summary file.")
     answers: str | None = Field(
         None, exclude_if=is_absent, description="The URI of the table of answers, as CSV."
@@ -131,6 +193,10 @@ class Ingestion(BaseModel):
     def ended(self) -> bool:
         """Says whether the ingestion has completed, failed or been cancelled."""
         return self.finished_at is not None
+
+    @property
+    def reference_column(self) -> str | None:
+        return self.columns.reference if self.columns else None
 
     @property
     def took_nothing(self) -> bool:
@@ -158,11 +224,20 @@ class ObjectOutcome(BaseModel):
     error: Notice | None = None
     language: str | None = None
     duration: float | None = None
+    confidence: float | None = Field(None, exclude_if=is_absent)
+    wer: float | None = Field(None, exclude_if=is_absent, description="If it has a reference.")
+    cer: float | None = Field(None, exclude_if=is_absent)
     parsed: Any = Field(None, validation_alias="json", serialization_alias="json")
     warnings: list[Notice] = []
     metadata: dict[str, Any] = {}
     job_id: str | None = None
     reused: bool = Field(False, description="An earlier ingestion had done it already.")
+    repeated: bool = Field(
+        False,
+        exclude_if=lambda is_repeated: not is_repeated,
+        description="An earlier row is the same, and this is its outcome.",
+    )
+    shard: Shard = None
     line: int | None = Field(None, description="In the manifest.")
     name: str = Field(description="Its outputs are `<output><name>.<format>`.")
     path: PathInFolder = None
@@ -186,6 +261,7 @@ class SegmentOutcome(BaseModel):
     error: Notice | None = None
     metadata: dict[str, Any] = {}
     job_id: str | None = None
+    shard: Shard = None
     line: int | None = Field(None, description="In the manifest.")
     path: PathInFolder = None
 

@@ -292,11 +292,33 @@ class JobRequest(JobOptions):
     inputs: list[Input] = Field(min_length=1, max_length=MAX_INPUTS)
 
 
+class ClipOptions(BaseModel):
+    """Says how an ingestion cuts its recordings into utterances."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    min_seconds: float = Field(1, ge=0, le=600, description="A shorter clip is left out.")
+    max_seconds: float = Field(30, ge=1, le=600)
+    format: Annotated[Literal["flac", "wav"], MAY_GROW] = "flac"
+
+
+class ByteRange(BaseModel):
+    """Says where in one version of an S3 object some media lies."""
+
+    uri: str
+    etag: str
+    offset: int
+    length: int
+
+
 class StoredInput(BaseModel):
     """Names one file of an accepted job. An upload has an address in the service's bucket."""
 
     uri: str
     filename: str | None = Field(None, description="The name that an upload came with.")
+    place: ByteRange | None = Field(
+        None, exclude_if=is_absent, description="Of media inside a data set, which `uri` names."
+    )
 
     @property
     def label(self) -> str:
@@ -324,6 +346,7 @@ class JobSpec(JobOptions):
         description="Only if the answer is streamed as it is made. With `once`, an answer that "
         "loops is not made again.",
     )
+    clips: ClipOptions | None = Field(None, exclude_if=is_absent, description="Its ingestion's.")
     inputs: list[StoredInput]
 
     @property

@@ -218,6 +218,9 @@ class Result(_KeepsUnknownFields):
 
     text: str
     language: str | None = None
+    confidence: float | None = Field(
+        None, exclude_if=is_absent, description="The geometric mean of its tokens' probabilities."
+    )
     duration: float = Field(description="Seconds decoded, summed over the inputs.")
     inputs: list[InputSummary]
     segments: list[Segment] = []

@@ -12,7 +12,9 @@ from omnispool.text import path_in_folder, redact
 
 MAX_KEY_BYTES = 1024
 UPLOADS, RESULTS, FOLDERS = "uploads/", "results/", "folders/"
-FILES, PROBES = f"{UPLOADS}files/", f"{UPLOADS}probes/"
+FILES, PROBES, PACKS = f"{UPLOADS}files/", f"{UPLOADS}probes/", f"{UPLOADS}packs/"
+# The artifacts of a result that hold sound, with the extension of each.
+AUDIO_ARTIFACTS = {"audio": "flac", "clips": "tar"}
 
 _BUCKET = re.compile(r"[\w.-]{3,255}", re.ASCII)
 _DOT_SEGMENT = re.compile(r"(^|[/\\])\.\.?([/\\]|\Z)")
@@ -175,15 +177,15 @@ def download_prefix(job_id: str) -> str:
 
 
 def audio_prefix(job_id: str) -> str:
-    """Returns the prefix of a job's redacted audio.
+    """Returns the prefix of a job's redacted audio and clips.
 
     It is separate from the results' prefix for a lease, since an earlier lease may write the audio.
     """
     return f"{result_prefix(job_id)}audio/"
 
 
-def audio_key(job_id: str, lease: int) -> str:
-    return f"{audio_prefix(job_id)}{lease}.flac"
+def audio_key(job_id: str, lease: int, artifact: str) -> str:
+    return f"{audio_prefix(job_id)}{lease}.{AUDIO_ARTIFACTS[artifact]}"
 
 
 def result_prefix(job_id: str, lease: int | None = None) -> str:

@@ -30,6 +30,7 @@ from omnispool.store.tables import (
     MinuteRow,
     WorkerRow,
 )
+from omnispool.text import path_in_folder
 
 # How long a chat with `store: false` is kept, so that a disconnected client can ask again.
 _EPHEMERAL_SECONDS = 600
@@ -86,10 +87,14 @@ def expire_old_files(database: Database, days: float, *purposes: str) -> None:
 
 
 def sources_in_use(database: Database) -> tuple[str, ...]:
-    """Returns the source or manifest of each unfinished ingestion."""
+    """Returns each unfinished ingestion's source, or its manifest's uploaded folder."""
     query = select(IngestionRow.request).where(IngestionRow.finished_at.is_(None))
     with database.transaction() as connection:
-        return tuple(r.get("source") or r["manifest"] for r in connection.scalars(query))
+        requests = connection.scalars(query).all()
+    return tuple(
+        r.get("source") or r["manifest"].removesuffix(path_in_folder(r["manifest"]) or "")
+        for r in requests
+    )
 
 
 def inputs_in_use(database: Database, uris: Collection[str]) -> set[str]:

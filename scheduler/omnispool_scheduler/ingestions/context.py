@@ -9,7 +9,7 @@ from typing import Any
 
 import structlog
 
-from omnispool.errors import Code, OmnispoolError, Outage, TransientFault
+from omnispool.errors import Code, OmnispoolError, Outage, Refusal, TransientFault
 from omnispool.ingestions.spec import IngestionSpec
 from omnispool.jobs.admission import admit
 from omnispool.jobs.tasks import decide_task
@@ -110,6 +110,11 @@ class IngestionContext:
         job = admit(options, inputs, deployed, self.catalogue, self.settings, spec.rights)
         if inherits_model and job.model_was_named:
             job.model_was_named = spec.model_was_named  # which an old ingestion does not know
+        if spec.request.clips:
+            if job.task != "transcribe" or not job.words:
+                message = "`clips` are cut between words, so they need `transcribe` with `words`."
+                raise Refusal(Code.INVALID_REQUEST, message, param="clips")
+            job.clips = spec.request.clips
         return job
 
 

@@ -5,7 +5,7 @@ import time
 from collections import Counter
 from contextlib import suppress
 
-from omnispool.errors import OmnispoolError, PermanentFault, TransientFault
+from omnispool.errors import OmnispoolError, PermanentFault, Refusal, TransientFault
 from omnispool.ingestions.spec import IngestionSpec
 from omnispool.settings import Settings
 from omnispool.store.database import NEVER_SECONDS
@@ -13,6 +13,7 @@ from omnispool.store.ingestions import listing as store
 from omnispool.store.ingestions.listing import ListingLost
 from omnispool.store.ingestions.records import NoSuchIngestion, get_ingestion
 from omnispool_scheduler.ingestions.context import IngestionContext
+from omnispool_scheduler.ingestions.sampling import sampled_pages
 from omnispool_scheduler.ingestions.sources.base import Source
 from omnispool_scheduler.ingestions.sources.kinds import source_of
 from omnispool_scheduler.ingestions.summary_files import write_summary
@@ -28,38 +29,44 @@ class Listers:
         self._listings_by_owner: Counter[str] = Counter()
         self._lock = threading.Lock()
 
-    def __call__(self) -> None:
-        """Leases one ingestion whose listing is due, and lists it until it is done or stopped."""
+    def __call__(self) -> bool:
+        """Leases one ingestion whose listing is due, and lists it until it is done or stopped.
+
+        Returns True if it is due again at once.
+        """
         context, listings = self._context, self._listings_by_owner
         with self._lock:
             busy = [owner for owner, count in listings.items() if count >= LISTERS - 1]
             listing = store.take_listing(context.database, context.settings.lease_seconds, busy)
             if listing is None:
-                return
+                return False
             listings[listing.spec.owner] += 1
         try:
-            _list(context, listing)
+            return _list(context, listing)
         finally:
             with self._lock:
                 listings[listing.spec.owner] -= 1
 
 
-def _list(context: IngestionContext, listing: store.Listing) -> None:
+def _list(context: IngestionContext, listing: store.Listing) -> bool:
     settings, database = context.settings, context.database
     spec, cursor, started = listing.spec, listing.cursor, time.monotonic()
-    source = source_of(context, spec)
+    source, sample = source_of(context, spec), spec.request.sample
     with suppress(ListingLost, NoSuchIngestion):
         try:
-            if cursor.prefix is None and not cursor.after_line:
+            if cursor.prefix is None and not cursor.after_line and not cursor.sampled:
                 # Write a first summary before listing, so that an output prefix that cannot be
                 # written fails the ingestion before any job has run.
                 ingestion = get_ingestion(database, spec.id, None)
                 if not write_summary(context, spec, ingestion):
                     store.put_off(database, listing, 0)
-                    return
-            for items in source.list_pages(listing):
+                    return True
+                if source.turns_out_another_kind(listing):
+                    return True
+            pages = sampled_pages(source, listing, sample) if sample else source.list_pages(listing)
+            for items in pages:
                 store.save_page(
-                    database, listing, items, settings.lease_seconds, source.resolve_duplicates
+                    database, listing, items, settings.lease_seconds, source.resolve_duplicate
                 )
         except (ListingLost, NoSuchIngestion):
             raise
@@ -68,15 +75,16 @@ def _list(context: IngestionContext, listing: store.Listing) -> None:
                 store.finish_pass(database, listing, None, error)
             else:
                 store.put_off(database, listing, context.record_failure(store.LISTING, spec, error))
-            return
+            return False
         pause = _pause(spec, settings, time.monotonic() - started) if spec.request.watch else None
         store.finish_pass(database, listing, pause)
+    return False
 
 
 def _is_final(source: Source, error: OmnispoolError) -> bool:
     if isinstance(error, TransientFault):
         return not source.retries_listing_after(error)
-    return isinstance(error, PermanentFault)
+    return isinstance(error, PermanentFault | Refusal)
 
 
 def _pause(watch: IngestionSpec, settings: Settings, listing_seconds: float) -> float:

@@ -1,40 +1,50 @@
-"""An S3 object as a file that is read from start to end."""
+"""One version of an S3 object, as a file that is read by byte range."""
 
 import io
-from typing import Any
+from collections.abc import Callable
 
+from omnispool.datasets.files import open_stream
+from omnispool.errors import PermanentFault
+from omnispool.storage.objects import ObjectStore
 from omnispool.storage.uris import S3Uri
 from omnispool.store.ingestions.listing import Cursor
 from omnispool_scheduler.ingestions.context import IngestionContext
 
-_BLOCK_BYTES = 4 * 1024 * 1024
+_HEAD_BYTES = 4096
 
 
-class _Object(io.RawIOBase):
-    """Reads the object by byte range, always from the version that the listing began with."""
+class StoredFile:
+    """Implements `DataFile`. A read fails if the object is no longer the version `etag`."""
 
-    def __init__(self, context: IngestionContext, uri: S3Uri, cursor: Cursor) -> None:
-        self._objects, self._uri, self._cursor = context.objects, uri, cursor
-        self._position, self._size = 0, 1
-        self._unread = memoryview(b"")
+    def __init__(
+        self,
+        objects: ObjectStore,
+        uri: S3Uri,
+        etag: str | None = None,
+        keep_alive: Callable[[], None] = lambda: None,
+    ) -> None:
+        first = objects.read(uri, 0, _HEAD_BYTES, etag)
+        self.uri, self.name = uri, uri.key.rpartition("/")[2]
+        self.etag, self.size = first.etag, first.object_size
+        self._objects, self._head, self._keep_alive = objects, first.data, keep_alive
 
-    def readable(self) -> bool:
+    def read(self, offset: int, length: int) -> bytes:
+        if offset >= self.size or min(self.size, offset + length) <= len(self._head):
+            return self._head[offset : offset + length]
+        self._keep_alive()
+        return self._objects.read(self.uri, offset, length, self.etag).data
+
+    def has_neighbour(self, path: str) -> bool:
+        key = self.uri.key.removesuffix(self.name) + path
+        try:
+            self._objects.head(S3Uri(self.uri.bucket, key))
+        except PermanentFault:
+            return False
         return True
-
-    def readinto(self, buffer: Any) -> int:
-        # TextIOWrapper reads 8 kB at a time and bypasses BufferedReader's buffer. The block is kept
-        # here so that each such read is not a request to S3.
-        if not self._unread and self._position < self._size:
-            version = self._cursor.manifest_version
-            part = self._objects.read(self._uri, self._position, _BLOCK_BYTES, version)
-            self._cursor.manifest_version, self._size = part.etag, part.object_size
-            self._position += len(part.data)
-            self._unread = memoryview(part.data)
-        count = min(len(buffer), len(self._unread))
-        buffer[:count], self._unread = self._unread[:count], self._unread[count:]
-        return count
 
 
 def open_object(context: IngestionContext, uri: S3Uri, cursor: Cursor) -> io.BufferedReader:
-    """Opens the version that the cursor names. If it names none, the first read sets it."""
-    return io.BufferedReader(_Object(context, uri, cursor))
+    """Opens the version that the cursor names. If it names none, this sets it."""
+    file = StoredFile(context.objects, uri, cursor.manifest_version)
+    cursor.manifest_version = file.etag
+    return open_stream(file)

@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from omnispool.errors import Code, PermanentFault
-from omnispool.formats.exports import as_csv
 from omnispool.formats.table import FORMATS
 from omnispool.ingestions.spec import IngestionSpec
 from omnispool.schemas.ingestions import Ingestion
 from omnispool.storage.objects import ExistingOutput
+from omnispool.store.ingestions.exporting import export
 from omnispool.store.ingestions.outcomes import outcomes
 from omnispool.store.ingestions.records import completed_under, rename_summary
 from omnispool_scheduler.ingestions.context import IngestionContext
@@ -24,6 +24,7 @@ MAX_FAILURES_IN_SUMMARY = 1000
 # Summaries that release 0.2.0 wrote have `extra_formats`. They are in users' buckets, where no
 # migration reaches them.
 _SUMMARY_FIELDS = {*Ingestion.model_fields, "failures", "extra_formats"}
+_NOT_IN_A_SUMMARY = {"finished_at", "listing", "setback", "estimate"}
 _TABLES_COMPARED = 3
 
 
@@ -40,9 +41,9 @@ def write_summary(context: IngestionContext, spec: IngestionSpec, ingestion: Ing
         if ingestion.counts.failed
         else []
     )
-    summary = ingestion.model_dump(mode="json", exclude={"finished_at", "listing", "setback"})
+    summary = ingestion.model_dump(mode="json", exclude=_NOT_IN_A_SUMMARY)
     summary["failures"] = [
-        outcome.model_dump(include={"uri", "line", "job_id", "error"})
+        outcome.model_dump(include={"uri", "shard", "line", "job_id", "error"})
         for outcome in islice(chain.from_iterable(failed), MAX_FAILURES_IN_SUMMARY)
     ]
     is_ours = partial(_is_stored_summary, spec)
@@ -65,8 +66,8 @@ def write_answers(context: IngestionContext, spec: IngestionSpec, ingestion: Ing
     """
     if spec.answers_uri is None or ingestion.status != "completed":
         return
-    with tempfile.NamedTemporaryFile("w", encoding="utf-8", newline="") as file:
-        file.writelines(as_csv(ingestion, outcomes(context.database, ingestion)))
+    with tempfile.NamedTemporaryFile() as file:
+        file.writelines(export(context.database, ingestion, "csv", "objects"))
         file.flush()
         is_ours = partial(_is_stored_table, context, spec)
         output = Output(spec.answers_uri, "text/csv; charset=utf-8", is_ours)
@@ -97,8 +98,8 @@ def _is_stored_table(
     """Says whether the object is the export of one of the latest ingestions with this output."""
     for earlier in completed_under(context.database, spec, _TABLES_COMPARED):
         digest = hashlib.sha256()
-        for text in as_csv(earlier, outcomes(context.database, earlier)):
-            digest.update(text.encode())
+        for part in export(context.database, earlier, "csv", "objects"):
+            digest.update(part)
         if digest.hexdigest() == existing.sha256:
             return True
     return False

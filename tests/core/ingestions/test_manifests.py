@@ -136,7 +136,7 @@ def test_a_bad_row_is_told_by_its_line_and_the_others_are_read():
         ("uri,languages\ns3://m/a,en\n", "meant to be `job.languages`"),
         ("audio,language\ns3://m/a.wav,en\ns3://m/b.wav,en\n", "Rename `audio` to `uri`"),
         ("s3://m/a.wav\ten\ns3://m/b.wav\tde\n", "several columns and no header"),
-        ("uri\nclips/a.mp3\nclips/b.mp3\n", "by paths such as 'clips/a.mp3'"),
+        ('{"uri": "a.wav", "offset": 0, "duration": 2}\n' * 2, "would only be notes"),
         ('{"audio_filepath": "a.wav"}\n{"audio_filepath": "b.wav"}\n', "has: audio_filepath"),
         (json.dumps({"files": JOBS}, indent=1), "no `uri`. The first has: files"),
         ('{"uri": "s3://m/a", "langauge": "en"}\n' * 2, "all fail alike.*meant to be `language`"),

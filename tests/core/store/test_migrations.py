@@ -194,3 +194,15 @@ def test_voices_of_the_earlier_form_are_found_again_and_other_work_is_kept(relea
     statuses = sql(released, "SELECT status FROM steps ORDER BY job_id")
     assert statuses == [("succeeded",), ("queued",), ("cancelled",)]
     assert sql(released, "SELECT job_id FROM job_checkpoints") == [("job_1",)]
+
+
+def test_a_waiting_transcript_that_was_reused_is_still_known_for_that(released):
+    upgrade_to(released, "0016")
+    insert_jobs(released, 2, status="'running'")
+    reused, fresh = (json.dumps({"artifacts": {name: "s3://a/b"}}) for name in ("json", "audio"))
+    transcript = f"CASE n WHEN 1 THEN '{reused}' ELSE '{fresh}' END::json"
+    insert_rows(
+        released, "pending_transcripts", 2, job_id="'job_' || n", transcript=transcript, run="1"
+    )
+    migrate(released)
+    assert sql(released, "SELECT job_id FROM pending_transcripts WHERE is_reused") == [("job_1",)]

@@ -12,7 +12,7 @@ import pytest
 from omnispool.errors import PermanentFault
 from omnispool.settings import GB
 from omnispool_worker.engine.request_scheduler import RunningJob
-from omnispool_worker.media.audio.copying import SilencedFlac, largest_flac_bytes
+from omnispool_worker.media.audio.copying import SilencedFlac, SoundBlock, largest_flac_bytes
 from omnispool_worker.pipeline.budgets import JobBudgets, WorkerBudgets, make_budgets
 from omnispool_worker.pipeline.sources import open_sources
 from tests.support.cluster import eventually
@@ -110,7 +110,9 @@ def test_by_default_one_owner_can_keep_six_of_the_largest_downloads(cluster, lar
 
 def test_the_room_for_redacted_sound_holds_even_noise():
     flac = SilencedFlac(file := io.BytesIO(), [], 0)
-    flac.add(np.random.default_rng(1).uniform(-1, 1, (30 * RATE, 2)).astype(np.float32))
+    flac.add(
+        SoundBlock(np.random.default_rng(1).uniform(-1, 1, (30 * RATE, 2)).astype(np.float32), RATE)
+    )
     flac.finish()
     assert 0.9 < len(file.getvalue()) / largest_flac_bytes(30) <= 1
 

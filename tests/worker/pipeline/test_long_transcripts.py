@@ -9,7 +9,7 @@ import pytest
 
 from omnispool.schemas.requests import JobSpec
 from omnispool.schemas.results import Redaction, Result
-from omnispool_worker.media.audio.copying import SilencedFlac
+from omnispool_worker.media.audio.copying import SilencedFlac, SoundBlock
 from omnispool_worker.pipeline.redaction.masking import Finding, mask
 from omnispool_worker.pipeline.redaction.names import find_places
 from omnispool_worker.pipeline.redaction.sound import spans_to_silence
@@ -54,7 +54,9 @@ def numbers_in_a_conversation(count):
 
 def a_silence_in_each_block(count):
     flac = SilencedFlac(io.BytesIO(), [(i / 100, i / 100 + 0.001) for i in range(count)], 0)
-    return lambda: [flac.add(np.ones((RATE // 100, 1), np.float32)) for _ in range(count)]
+    return lambda: [
+        flac.add(SoundBlock(np.ones((RATE // 100, 1), np.float32), RATE)) for _ in range(count)
+    ]
 
 
 @pytest.mark.parametrize(

@@ -162,7 +162,9 @@ class JobProcess:
         with stage("store"):
             if isinstance(result, TaskOutput | QuestionAnswer | PermanentFault):
                 return await self._writer.store_step(claim, result, self._settings.lease_seconds)
-            if not await self._writer.store(claim.lease, result):
+            # A data set's results are read as tables, so two small files for each row are waste.
+            has_files = not any(item.place for item in claim.spec.inputs)
+            if not await self._writer.store(claim.lease, result, has_files):
                 return None
         if splitter:
             await splitter.remove_download()
@@ -225,8 +227,8 @@ class JobProcess:
     async def _assignment(self, claim: Claim, name: str) -> Assignment:
         database, lease, spec = self._database, claim.lease, claim.spec
 
-        def store_audio(file: IO[bytes]) -> str:
-            key = audio_key(lease.job_id, lease.number)
+        def store_audio(artifact: str, file: IO[bytes]) -> str:
+            key = audio_key(lease.job_id, lease.number, artifact)
             self._objects.put_large(key, file)
             return self._objects.uri(key)
 

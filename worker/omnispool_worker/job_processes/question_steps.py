@@ -10,7 +10,7 @@ from omnispool.errors import Code, PermanentFault, TransientFault
 from omnispool.queue.publisher import JobQueue
 from omnispool.schemas.results import Notice, QuestionAnswer, Result, Usage, WarningCode
 from omnispool.storage.objects import ObjectStore
-from omnispool.storage.uris import S3Uri, audio_key
+from omnispool.storage.uris import AUDIO_ARTIFACTS, S3Uri, audio_key
 from omnispool.store.database import Database
 from omnispool.store.jobs import question_steps as store
 from omnispool.store.jobs import steps
@@ -87,7 +87,8 @@ class QuestionSteps:
             log.info("job waits for its questions")
             return None
         result = self._transcript(claim)
-        if "json" in result.artifacts:  # only a transcript reused from an earlier job has artifacts
+        stored = store.describe_transcript(self.database, lease.job_id)
+        if stored and stored.is_reused:
             self._adopt_earlier_result(claim, result)
         result.answers = store.load_answers(self.database, lease.job_id) or None
         for name, answer in (result.answers or {}).items():
@@ -99,16 +100,16 @@ class QuestionSteps:
     def _adopt_earlier_result(self, claim: Claim, result: Result) -> None:
         result.usage, result.timings = Usage(), {}
         result.warnings = [w for w in result.warnings if w.code != WarningCode.QUESTION_FAILED]
-        earlier_audio, result.artifacts = result.artifacts.get("audio"), {}
-        if earlier_audio:
-            key = audio_key(claim.lease.job_id, claim.lease.number)
+        earlier, result.artifacts = result.artifacts, {}
+        for name in earlier.keys() & AUDIO_ARTIFACTS:
+            key = audio_key(claim.lease.job_id, claim.lease.number, name)
             try:
-                self.objects.copy(S3Uri.parse(earlier_audio), key)
+                self.objects.copy(S3Uri.parse(earlier[name]), key)
             except PermanentFault:
                 steps.discard_earlier_work(self.database, claim.lease)
-                message = "The earlier job's redacted sound is gone, so it is all done again."
+                message = "The earlier job's copy of the sound is gone, so it is all done again."
                 raise TransientFault(Code.INPUT_NOT_FOUND, message) from None
-            result.artifacts["audio"] = self.objects.uri(key)
+            result.artifacts[name] = self.objects.uri(key)
 
 
 def answer_of(result: Result) -> QuestionAnswer:

@@ -43,15 +43,16 @@ class ResultWriter:
         # These threads block during an outage, so they must not come from the default executor.
         self._threads = ThreadPoolExecutor(_THREADS, "results")
 
-    async def store(self, lease: Lease, result: Result) -> bool:
+    async def store(self, lease: Lease, result: Result, has_files: bool = True) -> bool:
         """Stores a job's result, and returns False if the lease was lost.
 
         S3 is written before the commit, so that a job that has succeeded always has its files.
         """
         prefix = result_prefix(lease.job_id, lease.number)
-        keys = {name: f"{prefix}result.{name}" for name in _ARTIFACTS}
+        keys = {name: f"{prefix}result.{name}" for name in _ARTIFACTS if has_files}
         result.artifacts |= {name: self._objects.uri(key) for name, key in keys.items()}
-        await self._in_thread(self._put, keys, result)
+        if keys:
+            await self._in_thread(self._put, keys, result)
         if len(result.text) <= _MAX_SHARED_COMMIT_CHARACTERS:
             self._pending[lease] = result
             await self._commit_pending(lease)

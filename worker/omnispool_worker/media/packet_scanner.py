@@ -1,15 +1,20 @@
 """Finds the byte offsets at which to start decoding a file that has no index, such as an MP3."""
 
 from collections.abc import Generator, Iterator
+from dataclasses import dataclass
+from itertools import islice
 
 import av
 
 from omnispool_worker.media.audio.track import AudioTrack
-from omnispool_worker.media.container import Media
+from omnispool_worker.media.container import Media, MediaLimits, MediaName
+from omnispool_worker.media.decoder.block_file import BlockFile
 from omnispool_worker.media.packets import StreamDecoder
-from omnispool_worker.media.seeking import RUN_UP_SECONDS
+from omnispool_worker.media.seeking import RUN_UP_SECONDS, can_enter_anywhere
 from omnispool_worker.media.time_range import EntryPoint
 from omnispool_worker.media.timeline import Timeline
+
+_POINTS_FOR_EACH_KEPT = 10
 
 
 class PacketScanner:
@@ -17,7 +22,7 @@ class PacketScanner:
 
     def __init__(self, media: Media, track: int) -> None:
         self._media, self._track = media, track
-        self._entries = self._walk()
+        self._entries = _walk(media, track)
         self._latest: EntryPoint | None = None
 
     def length(self) -> float:
@@ -41,14 +46,39 @@ class PacketScanner:
             yield None
         return None
 
-    def _walk(self) -> Iterator[EntryPoint]:
-        skew = AudioTrack(self._media.reopened(), self._track).skew()
-        media = self._media.reopened()
-        stream = media.container.streams.audio[self._track]
-        timeline, due = Timeline(media, stream), 0.0
-        for packet in StreamDecoder(media, stream).packets():
-            if packet.pts is not None and packet.pos:
-                seconds = timeline.seconds(packet.pts) - skew
-                if seconds >= due:
-                    due = seconds + RUN_UP_SECONDS / 2
-                    yield EntryPoint(packet.pos, seconds)
+
+def _walk(whole: Media, track: int) -> Iterator[EntryPoint]:
+    skew = AudioTrack(whole.reopened(), track).skew()
+    media = whole.reopened()
+    stream = media.container.streams.audio[track]
+    timeline, due = Timeline(media, stream), 0.0
+    for packet in StreamDecoder(media, stream).packets():
+        if packet.pts is not None and packet.pos:
+            seconds = timeline.seconds(packet.pts) - skew
+            if seconds >= due:
+                due = seconds + RUN_UP_SECONDS / 2
+                yield EntryPoint(packet.pos, seconds)
+
+
+@dataclass(frozen=True)
+class FoundEntryPoints:
+    points: list[EntryPoint]
+
+
+@dataclass(frozen=True)
+class FindEntryPoints:
+    """A decoder request for a file's entry points, a few seconds apart. It may have none."""
+
+    name: MediaName
+    limits: MediaLimits
+    until_seconds: float
+
+    def run(self, file: BlockFile) -> Iterator[FoundEntryPoints | None]:
+        media, points = Media(file, self.name, self.limits), list[EntryPoint]()
+        if can_enter_anywhere(media) and media.container.streams.audio:
+            for point in islice(_walk(media, 0), 0, None, _POINTS_FOR_EACH_KEPT):
+                if point.seconds > self.until_seconds:
+                    break
+                points.append(point)
+                yield None
+        yield FoundEntryPoints(points)

@@ -25,7 +25,7 @@ from omnispool_worker.helper_models.messages import Command, Weights
 from omnispool_worker.media.container import MediaLimits, MediaName
 from omnispool_worker.media.decoder.pool import Decoders
 from omnispool_worker.media.stretches import Splitting, Stretch
-from omnispool_worker.media.time_range import TimeRange
+from omnispool_worker.media.time_range import EntryPoint, TimeRange
 from omnispool_worker.metrics import stage
 from omnispool_worker.pipeline.budgets import JobBudgets
 from omnispool_worker.pipeline.recorder import Recorder
@@ -86,7 +86,7 @@ async def _nothing_deployed() -> tuple[list[str], Catalogue]:
     return [], Catalogue()
 
 
-def _nowhere_to_store(_file: IO[bytes]) -> str:
+def _nowhere_to_store(_artifact: str, _file: IO[bytes]) -> str:
     raise RuntimeError("This attempt was given no place for its sound.")
 
 
@@ -119,7 +119,8 @@ class Assignment:
     on_inputs_fetched: Callable[[], None] = lambda: None
     etags: dict[str, str] = field(default_factory=dict)  # of the opened S3 inputs, by URI
     on_decoded: Callable[[], None] = lambda: None
-    store_audio: Callable[[IO[bytes]], str] = _nowhere_to_store  # blocks, and returns the S3 URI
+    # Takes the name of an artifact and its content, blocks, and returns its S3 URI.
+    store_audio: Callable[[str, IO[bytes]], str] = _nowhere_to_store
     add_to_draft: Callable[[Addition], None] = lambda _addition: None
 
     async def find_other_models(self) -> list[ModelEntry]:
@@ -143,6 +144,7 @@ class Attempt:
     sources: list[S3Source | FileSource]  # one for each input
     generate: Generate
     allow_time_for: Callable[[float], None]  # extends the deadline for so many seconds of media
+    entry_point: EntryPoint | None = None  # for the job's `start`, in a file without an index
 
     @property
     def spec(self) -> JobSpec:
@@ -150,8 +152,9 @@ class Attempt:
 
     @property
     def wanted(self) -> TimeRange:
-        step = self.work.step
-        return step.stretch.wanted if step else TimeRange(self.spec.start or 0, self.spec.end)
+        if step := self.work.step:
+            return step.stretch.wanted
+        return TimeRange(self.spec.start or 0, self.spec.end, self.entry_point)
 
     @property
     def opens_the_job(self) -> bool:

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import AsyncExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from omnispool.errors import Code, PermanentFault
@@ -20,9 +20,10 @@ from omnispool_worker.media.decoder.pool import Decoders
 from omnispool_worker.metrics import StageClock, job_clock
 from omnispool_worker.pipeline.attempt import Assignment, Attempt, HelperModels
 from omnispool_worker.pipeline.budgets import JobBudgets, WorkerBudgets
+from omnispool_worker.pipeline.entry_points import EntryPoints
 from omnispool_worker.pipeline.finishing import FINISHERS
 from omnispool_worker.pipeline.questions.about_transcript import ask_about_transcript
-from omnispool_worker.pipeline.sources import S3Source, open_sources, open_version
+from omnispool_worker.pipeline.sources import S3Source, open_member, open_sources, open_version
 from omnispool_worker.pipeline.task_output import TaskOutput, join_outputs
 from omnispool_worker.pipeline.tasks import TASK_FUNCTIONS
 
@@ -71,6 +72,7 @@ class PipelineExecutor:
     objects: ObjectStore
     budgets: WorkerBudgets
     model_helpers: HelperModels
+    entry_points: EntryPoints = field(default_factory=EntryPoints)
 
     async def run(self, work: Assignment) -> Result | TaskOutput[Any] | None:
         """Returns a job's result, a stretch's output, or None if the job waits for its steps."""
@@ -110,6 +112,7 @@ class PipelineExecutor:
                 else:
                     await self._open_inputs(attempt, stack)
                     work.on_inputs_fetched()
+                    attempt.entry_point = await self.entry_points.find(attempt)
                     output = await _read(attempt)
                     if output is None:
                         return None
@@ -149,6 +152,8 @@ class PipelineExecutor:
             attempt.sources.append(await open_version(work.step.source, self.objects))
         elif work.splitter and (shared := await work.splitter.resume()):
             attempt.sources.append(shared)
+        elif work.spec.inputs and (place := work.spec.inputs[0].place):
+            attempt.sources.append(await open_member(work.spec.inputs[0], place, self.objects))
         else:
             uris, room = [item.uri for item in work.spec.inputs], attempt.budgets.download_room()
             opening = open_sources(uris, self.objects, self.settings, wants_all, room)

@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable
 
 from omnispool.schemas.results import Notice, Result
 from omnispool_worker.pipeline.attempt import Attempt
+from omnispool_worker.pipeline.clips.cutting import cut_clips
 from omnispool_worker.pipeline.redaction.apply import redact
 
 _MAX_WARNINGS_OF_A_KIND = 20
@@ -41,5 +42,6 @@ async def abridge_warnings(_attempt: Attempt, result: Result) -> None:
 FINISHERS: list[Callable[[Attempt, Result], Awaitable[None]]] = [
     record_model,
     redact,
+    cut_clips,
     abridge_warnings,  # last, since any finisher may add warnings
 ]

@@ -11,6 +11,7 @@ from typing import IO
 import structlog
 
 from omnispool.errors import Code, PermanentFault, TransientFault
+from omnispool.schemas.requests import ByteRange, StoredInput
 from omnispool.settings import Settings
 from omnispool.storage.objects import ObjectRange, ObjectStore
 from omnispool.storage.uris import S3Uri
@@ -28,18 +29,25 @@ _FIRST_READ_BYTES = 512 * 1024
 
 @dataclass(frozen=True)
 class ObjectVersion:
+    """Names one version of an S3 object, or of the range in it that is a job's media."""
+
     uri: str
     etag: str
+    offset: int = 0
+    length: int | None = None
 
 
 class S3Source:
     """Reads an S3 object by range, and fails if its ETag changes between reads."""
 
     def __init__(
-        self, objects: ObjectStore, uri: S3Uri, first: ObjectRange, is_shared: bool = False
+        self,
+        objects: ObjectStore,
+        version: ObjectVersion,
+        first: ObjectRange,
+        is_shared: bool = False,
     ) -> None:
-        self.size = first.object_size
-        self.version = ObjectVersion(str(uri), first.etag)
+        self.size, self.version = version.length or first.object_size, version
         self._objects, self._head, self._is_shared = objects, first.data, is_shared
 
     async def read(self, offset: int, length: int) -> bytes:
@@ -69,9 +77,13 @@ async def _read(
 ) -> ObjectRange:
     try:
         with stage("fetch"):
-            uri = S3Uri.parse(version.uri)
-            return await asyncio.to_thread(objects.read, uri, offset, length, version.etag)
+            uri, start = S3Uri.parse(version.uri), version.offset + offset
+            length = length if version.length is None else min(length, version.length - offset)
+            return await asyncio.to_thread(objects.read, uri, start, length, version.etag)
     except TransientFault as fault:
+        if version.length and fault.code == Code.INPUT_CHANGED:
+            message = f"{fault.message} Its rows may have moved, so run the ingestion again."
+            raise PermanentFault(fault.code, message) from None
         # The job's other stretches have read the old version, so another attempt cannot help.
         if is_shared and fault.code == Code.INPUT_CHANGED:
             message = f"{fault.message} Retry the job to have the new one read from its start."
@@ -82,7 +94,7 @@ async def _read(
 async def open_version(version: ObjectVersion, objects: ObjectStore) -> S3Source:
     """Opens the object that a split job's steps share. Any change to it fails the job."""
     first = await _read(objects, version, 0, SMALL_BLOCK_BYTES, is_shared=True)
-    return S3Source(objects, S3Uri.parse(version.uri), first, is_shared=True)
+    return S3Source(objects, version, first, is_shared=True)
 
 
 async def _open_object(
@@ -93,7 +105,15 @@ async def _open_object(
         first = await asyncio.to_thread(objects.read, address, 0, length)
     if first.object_size > settings.max_object_bytes:
         raise too_large(address.label, settings.max_object_bytes, "MAX_OBJECT_BYTES")
-    return S3Source(objects, address, first)
+    return S3Source(objects, ObjectVersion(str(address), first.etag), first)
+
+
+async def open_member(item: StoredInput, place: ByteRange, objects: ObjectStore) -> S3Source:
+    """Opens media that is inside a data set, as if it were a file of its own."""
+    if not place.length:
+        raise PermanentFault(Code.EMPTY_FILE, f"{item.label} is empty (0 bytes).")
+    version = ObjectVersion(**dict(place))
+    return S3Source(objects, version, await _read(objects, version, 0, _FIRST_READ_BYTES, False))
 
 
 @asynccontextmanager

@@ -8,6 +8,8 @@ from sqlalchemy.dialects.postgresql import array
 
 from omnispool.schemas.jobs import UNFINISHED
 from omnispool.storage.uris import (
+    AUDIO_ARTIFACTS,
+    PACKS,
     S3Uri,
     audio_key,
     direct_upload_of,
@@ -26,6 +28,7 @@ from omnispool.store.tables import (
     IngestionRow,
     ItemRow,
     JobRow,
+    PackRow,
     PendingTranscriptRow,
 )
 
@@ -75,7 +78,7 @@ def finish_cleanups(database: Database, cleanups: list[Cleanup], removed: Collec
 
 
 def needless_keys(database: Database, bucket: str, keys: Collection[str]) -> list[str]:
-    """Returns those of these S3 keys that no job, ingestion item or file needs.
+    """Returns those of these S3 keys that no job, ingestion or file needs.
 
     List the objects before calling this. A key that is not needed by then never will be, since each
     attempt writes under its own lease number.
@@ -83,7 +86,10 @@ def needless_keys(database: Database, bucket: str, keys: Collection[str]) -> lis
     jobs = {key: job_id for key in keys if (job_id := job_of(key))}
     files = {key: content_id for key in keys if (content_id := file_of(key))}
     uploads = {key: str(S3Uri(bucket, key)) for key in keys if direct_upload_of(key)}
+    packs = {key for key in keys if key.startswith(PACKS)}
     with database.transaction() as connection:
+        if packs:
+            packs -= set(connection.scalars(select(PackRow.key).where(PackRow.key.in_(packs))))
         prefixes = _needed_prefixes(connection, set(jobs.values())) if jobs else {}
         stored = select(FileRow.content_id).where(FileRow.content_id.in_(files.values()))
         contents = set(connection.scalars(stored)) if files else set()
@@ -92,20 +98,21 @@ def needless_keys(database: Database, bucket: str, keys: Collection[str]) -> lis
         *(key for key, job_id in jobs.items() if not key.startswith(prefixes.get(job_id, ()))),
         *(key for key, content_id in files.items() if content_id not in contents),
         *(key for key, uri in uploads.items() if uri not in inputs),
+        *packs,
     ]
 
 
 def _needed_prefixes(connection: Connection, job_ids: set[str]) -> dict[str, tuple[str, ...]]:
-    # The redacted audio's URI is in the job's result, or in its pending transcript while the job
-    # waits for its questions.
-    has_audio = JobRow.spec["redact_audio"].as_boolean()
+    # The URIs of the redacted audio and the clips are in the job's result, or in its pending
+    # transcript while the job waits for its questions.
+    has_audio = JobRow.spec["redact_audio"].as_boolean() | JobRow.spec["clips"].is_not(None)
     of_result, of_transcript = (
-        case((has_audio, result["artifacts"]["audio"].as_string()))
+        case((has_audio, result["artifacts"]))
         for result in (JobRow.result, PendingTranscriptRow.transcript)
     )
     query = (
         select(JobRow.id, JobRow.status, JobRow.last_lease, JobRow.holds_uploads)
-        .add_columns(of_result.label("audio"), of_transcript.label("pending_audio"))
+        .add_columns(of_result.label("artifacts"), of_transcript.label("pending_artifacts"))
         .outerjoin(PendingTranscriptRow)
         .where(JobRow.id.in_(job_ids))
     )
@@ -113,11 +120,13 @@ def _needed_prefixes(connection: Connection, job_ids: set[str]) -> dict[str, tup
 
 
 def _prefixes_of(job: Row[Any]) -> tuple[str, ...]:
-    prefixes = [S3Uri.parse(uri).key for uri in (job.audio, job.pending_audio) if uri]
+    artifacts = [*(job.artifacts or {}).items(), *(job.pending_artifacts or {}).items()]
+    prefixes = [S3Uri.parse(uri).key for name, uri in artifacts if name in AUDIO_ARTIFACTS]
     if job.holds_uploads:
         prefixes.append(upload_prefix(job.id))
     if job.status in ("running", "succeeded"):
-        prefixes += [result_prefix(job.id, job.last_lease), audio_key(job.id, job.last_lease)]
+        prefixes.append(result_prefix(job.id, job.last_lease))
+        prefixes += [audio_key(job.id, job.last_lease, name) for name in AUDIO_ARTIFACTS]
     if job.status in UNFINISHED:
         prefixes.append(download_prefix(job.id))
     return tuple(prefixes)

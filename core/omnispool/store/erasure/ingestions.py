@@ -8,6 +8,7 @@ from omnispool.store.database import Database, now
 from omnispool.store.erasure.cleanups import Cleanup
 from omnispool.store.erasure.jobs import erase_jobs
 from omnispool.store.files import delete_files
+from omnispool.store.ingestions.packs import drop_packs
 from omnispool.store.ingestions.records import change, find
 from omnispool.store.jobs.transitions import pause_all_of
 from omnispool.store.tables import (
@@ -47,13 +48,14 @@ def erase_ingestion(
 def hide(connection: Connection, locked: Row[Any], *, erases_jobs: bool) -> list[Cleanup]:
     """Hides an ingestion, so that nobody exports or retries it while it is half deleted.
 
-    The caller must have locked its row. A batch's output files are deleted at once, and their
-    cleanups are returned.
+    The caller must have locked its row. Its packs and a batch's output files are deleted at once,
+    and their cleanups are returned.
     """
     stopped = {} if locked.finished_at else {"status": "cancelled", "finished_at": now()}
     change(connection, locked, expired=True, erases_jobs=erases_jobs, summary_due=False, **stopped)
     connection.execute(delete(IdempotencyRow).filter_by(resource_id=locked.id))
-    return delete_files(connection, FileRow.ingestion_id == locked.id)
+    packs = drop_packs(connection, locked.id)
+    return packs + delete_files(connection, FileRow.ingestion_id == locked.id)
 
 
 def hidden_ingestions(database: Database) -> list[str]:

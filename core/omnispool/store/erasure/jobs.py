@@ -24,7 +24,7 @@ from omnispool.store.tables import IdempotencyRow, IngestionRow, ItemRow, JobRow
 _BLANK_ITEM = {
     "uri": "",
     "name": "",
-    **dict.fromkeys(["version", "fields", "job_id"]),
+    **dict.fromkeys(["version", "fields", "job_id", "columns", "member"]),
     "error_code": JOB_ERASED["code"],
     "error_message": JOB_ERASED["message"],
 }

@@ -68,7 +68,8 @@ def list_items(
         )
     with database.transaction() as connection:
         # Query each state separately, because the index is ordered by id only within a state.
-        queries = [page.filter_by(state=state) for state in states] if states else [page]
+        queries = [page.filter_by(state=state) for state in states or ()]
+        queries = queries or [page.where(ItemRow.state != "repeated")]
         rows = [row for query in queries for row in connection.execute(query)]
         rows = sorted(rows, key=lambda row: row.id)[:limit]
         jobs = select(JobRow.id, JobRow.status).where(JobRow.id.in_([row.job_id for row in rows]))

@@ -14,6 +14,7 @@ from omnispool.jobs.rights import check_priority
 from omnispool.schemas.ingestions import Ingestion
 from omnispool.settings import Settings
 from omnispool.store.database import Database, now
+from omnispool.store.ingestions.packs import drop_packs
 from omnispool.store.ingestions.records import (
     IS_NOT_BLANK,
     change,
@@ -28,7 +29,7 @@ from omnispool.store.keys import IS_VALID, ApiKey
 from omnispool.store.outbox import enqueue_webhook
 from omnispool.store.tables import IngestionRow, ItemRow, JobRow, KeyRow
 
-_IN_A_WEBHOOK = {"id", "status", "counts", "warnings", "summary", "error"}
+_IN_A_WEBHOOK = {"id", "status", "counts", "warnings", "scores", "summary", "error"}
 
 
 def _require(row: Row[Any], action: str, *statuses: str) -> None:
@@ -104,6 +105,7 @@ def cancel(database: Database, ingestion_id: str, visible_owner: str | None) -> 
 def end(connection: Connection, locked: Row[Any], status: str, *, summary_due: bool) -> None:
     """Gives a locked ingestion its final status, and queues its webhook."""
     change(connection, locked, status=status, finished_at=now(), summary_due=summary_due)
+    drop_packs(connection, locked.id)
     if url := locked.request.get("webhook_url"):
         ended = describe(connection, find(connection, locked.id))
         data = ended.model_dump(mode="json", include=_IN_A_WEBHOOK)
@@ -143,7 +145,7 @@ def _reopen(
     if locked.finished_at:
         check_room_for_another(connection, locked.owner, key)
         values = {"status": "running", "finished_at": None, "run": locked.run + 1, "setbacks": {}}
-        values["paused_because"] = None
+        values |= {"paused_because": None, "conclusions": None}
     if locked.error_code:
         values |= {"error_code": None, "error_message": None}
     # A failed listing continues from its cursor. An internal error leaves `listing_due_at` set if
@@ -224,5 +226,8 @@ def retry_job(database: Database, settings: Settings, job_id: str, key: ApiKey) 
 def _check_may_submit(job: Row[Any], key: ApiKey, settings: Settings) -> None:
     check_priority(job.priority, key.rights)
     for item in job.spec["inputs"]:
+        if "place" in item:
+            message = "Its media is inside a data set. Retry the ingestion, which reads it again."
+            raise Refusal(Code.WRONG_STATUS, message)
         if "filename" not in item:  # the job's own upload needs no right
             check_source(item["uri"], settings, "inputs", job.owner, key.rights)

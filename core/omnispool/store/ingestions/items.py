@@ -1,7 +1,7 @@
 """Giving an ingestion's items their jobs, a few at a time, and recording how the jobs ended."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field, fields
 from datetime import datetime
 from typing import Any
@@ -31,6 +31,7 @@ from omnispool.storage.uris import upload_prefix
 from omnispool.store.database import Database
 from omnispool.store.erasure.cleanups import add_cleanups
 from omnispool.store.ingestions import controls
+from omnispool.store.ingestions.estimates import change_of_rate, sums_of_done
 from omnispool.store.ingestions.listing import confirm_outputs, mark_done_already
 from omnispool.store.ingestions.records import (
     WARNING_PREFIX,
@@ -52,7 +53,8 @@ from omnispool.store.jobs.state_changes import error_columns
 from omnispool.store.jobs.submissions import insert_jobs
 from omnispool.store.tables import MAIN_STEP, IngestionRow, ItemRow, JobRow, LedgerRow, StepRow
 
-_ITEM_COLUMNS = [getattr(ItemRow, each.name) for each in fields(Item) if each.name != "size"]
+_MEMBERS_A_PAGE = 128
+_ITEM_COLUMNS = [getattr(ItemRow, f.name) for f in fields(Item) if hasattr(ItemRow, f.name)]
 # The distinct `models` of an ingestion's pending items, found with one index lookup each. DISTINCT
 # would read every pending item.
 _MODEL_GROUPS = text("""
@@ -87,7 +89,8 @@ class JobPlan:
     job_specs: dict[int, JobSpec] = field(default_factory=dict)
     # An item with a stored transcript starts from it, and is not transcribed again.
     transcripts: dict[int, StoredTranscript] = field(default_factory=dict)
-    # A job whose uploads are stored already must get the id that they are stored under.
+    # These items get a new job even if an earlier one failed, since its media may be gone. A job
+    # whose uploads are stored already must get the id that they are stored under.
     job_ids: dict[int, str] = field(default_factory=dict)
     # The items that could not be looked up in the ledger when they were listed.
     may_be_done: Collection[int] = ()
@@ -126,6 +129,19 @@ def _in_state(spec: IngestionSpec, state: ItemState) -> Any:
     has_state = ItemRow.state == literal_column(f"'{state}'")
     query = select(*_ITEM_COLUMNS).where(ItemRow.ingestion_id == spec.id, has_state)
     return query.order_by(ItemRow.id)
+
+
+def pending_members(database: Database, spec: IngestionSpec, first_id: int) -> Iterator[Item]:
+    """Yields the pending items from this one on, without their rows' columns."""
+    light = [column for column in _ITEM_COLUMNS if column.key not in ("fields", "columns")]
+    query = _in_state(spec, "pending").with_only_columns(*light).limit(_MEMBERS_A_PAGE)
+    while True:
+        with database.transaction() as connection:
+            rows = connection.execute(query.where(ItemRow.id >= first_id)).all()
+        if not rows:
+            return
+        yield from (Item(**row._asdict()) for row in rows)
+        first_id = rows[-1].id + 1
 
 
 def next_items(
@@ -178,8 +194,6 @@ def start_items(database: Database, spec: IngestionSpec, items: list[Item], plan
         for item in due:
             item.state = "planned" if spec.request.dry_run else "active"
             must_rerun = statuses.get(item.job_id) in ("failed", "cancelled")
-            # A batch's failed line gets a new job instead of a new run, because the earlier job's
-            # uploads may have expired.
             if item.job_id and item.job_id in statuses and not (must_rerun and item.id in job_ids):
                 if must_rerun:
                     transitions.start_new_run(connection, item.job_id, None)
@@ -205,7 +219,7 @@ def start_items(database: Database, spec: IngestionSpec, items: list[Item], plan
 
 
 def _retire(connection: Connection, failed_job_id: str, new_job_id: str) -> None:
-    """Drops the media of a batch line's failed job, since the line's new job has its own."""
+    """Drops the media of an item's failed job, since the item's new job has its own."""
     retired = {"erased_with": new_job_id, "holds_uploads": False}
     connection.execute(update(JobRow).filter_by(id=failed_job_id).values(retired))
     add_cleanups(connection, [upload_prefix(failed_job_id)])
@@ -287,7 +301,10 @@ def settle_items(database: Database, spec: IngestionSpec, ended: list[EndedItem]
             connection.execute(upsert.on_conflict_do_update(index_elements=["target"], set_=latest))
         succeeded = {item.id for item in items if item.state == "succeeded"}
         warnings = [code for e in ended if e.item.id in succeeded for code in e.warning_codes]
-        _save(connection, row, "active", items, warnings)
+        sums: dict[str, float] = {**Counter(WARNING_PREFIX + code for code in warnings)}
+        if starts := [e.started_at for e in ended if e.started_at]:
+            sums |= change_of_rate(connection, row.tally, items, min(starts))
+        _save(connection, row, "active", items, sums)
 
 
 def _still(
@@ -304,7 +321,7 @@ def _save(
     locked: Row[Any],
     was: ItemState,
     items: list[Item],
-    warning_codes: Iterable[str] = (),
+    sums: dict[str, float] | None = None,
 ) -> None:
     if not items:
         return
@@ -315,8 +332,8 @@ def _save(
     )
     moved: Counter[str] = Counter(item.state for item in items)
     moved.update({was: -len(items), "bytes": sum(item.size for item in items)})
-    moved.update(WARNING_PREFIX + code for code in warning_codes)
-    change(connection, locked, moved, summary_due=True)
+    sums = (sums or {}) | sums_of_done(connection, items)
+    change(connection, locked, {**moved, **sums}, summary_due=True)
 
 
 def _conclusion(row: Row[Any]) -> str | None:
@@ -350,6 +367,8 @@ def conclude(database: Database, written: Ingestion, error: OmnispoolError | Non
         row = find(connection, written.id, lock=True)
         if _conclusion(row) != written.status or describe(connection, row).counts != written.counts:
             return
+        conclusions = written.model_dump(mode="json", include={"scores", "files"})
+        change(connection, row, conclusions=conclusions or None)
         if error and not row.error_code:
             change(connection, row, **error_columns(error))
         if row.status == "running" and written.status != "running":

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 from uuid import UUID
 
 from pydantic import BaseModel
@@ -17,6 +17,7 @@ from sqlalchemy import (
     update,
 )
 
+from omnispool.datasets.column_types import ColumnTypes
 from omnispool.errors import OmnispoolError
 from omnispool.ingestions.skips import SkipCounter
 from omnispool.ingestions.spec import IngestionSpec, Item
@@ -26,6 +27,7 @@ from omnispool.store.ingestions.earlier_models import (
     has_suitable_model,
     models_of_jobs,
 )
+from omnispool.store.ingestions.estimates import sums_of_done, sums_of_listed
 from omnispool.store.ingestions.outputs import OutputClaim, claim_outputs, holders
 from omnispool.store.ingestions.records import (
     change,
@@ -38,10 +40,12 @@ from omnispool.store.tables import IngestionRow, ItemRow, JobRow, LedgerRow
 
 LISTING = "list"  # the stage under which a listing's failures are recorded
 
+_KEPT_AFTER_A_PASS = {"prefix", "examples", "column_types", "unsampled_weight"}
 _COLUMNS = {
     "identity": "uuid", "state": "text", "uri": "text", "name": "text", "line": "int",
     "version": "text", "fields": "text", "job_id": "text", "error_code": "text",
-    "error_message": "text", "models": "text",
+    "error_message": "text", "models": "text", "shard": "text", "columns": "text",
+    "member": "text", "repeats": "uuid", "weight": "float8",
 }  # fmt: skip
 # Sending one array for each column is many times faster than parameters for each item.
 _ARRAYS = ", ".join(f"CAST(:{name} AS {kind}[])" for name, kind in _COLUMNS.items())
@@ -53,15 +57,15 @@ _INSERT_ITEMS = text(f"""
 """)
 
 
-# Given the items whose identity is taken, returns those that are to be stored under another.
-DuplicateResolver = Callable[[Connection, list[Item]], list[Item]]
+# Takes an item and the earlier one that has its identity, and gives the item another.
+DuplicateResolver = Callable[[Item, Item], None]
 
 
 class Cursor(BaseModel):
     """Says where a listing has got to. The two counters hold skipped objects by cause."""
 
     prefix: str | None = None
-    after_key: str = ""
+    after_key: str = ""  # in a data set, `after_line` is in this file unless it is 0
     after_line: int = 0
     requests: int = 0  # how many a batch has so far, to enforce its limit
     manifest_version: str | None = None
@@ -69,6 +73,12 @@ class Cursor(BaseModel):
     last_pass: Counter[str] = Counter()
     examples: dict[str, str] = {}  # a skipped object's name for each cause
     is_complete: bool = False  # the source has been listed to its end, and is not watched
+    may_choose_formats: bool = False  # the request named none, so the kind of manifest decides
+    endings: tuple[str, ...] = ()  # of the files that make up a data set under `prefix`
+    has_rows: bool = False  # some of a data set's have been read, and suit the request
+    column_types: ColumnTypes = {}
+    sampled: int = 0  # how many items of the sample are stored
+    unsampled_weight: float = 0
 
     @property
     def skipped(self) -> SkipCounter:
@@ -210,10 +220,7 @@ def save_page(
         row = _still_ours(connection, listing)
         if row.status == "paused":
             raise ListingLost
-        moved, repeats = add_items(connection, listing.spec, items, resolve)
-        # A watch lists the same objects on every pass, which is not worth reporting.
-        if repeats and listing.spec.kind != "prefix":
-            listing.cursor.passed_over["repeated_row"] += repeats
+        moved = add_items(connection, listing.spec, items, resolve)
         change(
             connection,
             row,
@@ -224,17 +231,28 @@ def save_page(
         )
 
 
+def renew_lease(database: Database, listing: Listing, lease_seconds: float) -> None:
+    with database.transaction() as connection:
+        row = _still_ours(connection, listing)
+        if row.status == "paused":
+            raise ListingLost
+        change(connection, row, listing_due_at=now(lease_seconds))
+
+
+def list_as_a_dataset(database: Database, listing: Listing, formats: list[str]) -> None:
+    """Changes the kind of an ingestion that has no item yet, and makes its listing due again."""
+    with database.transaction() as connection:
+        row = _still_ours(connection, listing)
+        request, cursor = row.request | {"formats": formats}, listing.cursor.model_dump()
+        change(
+            connection, row, kind="dataset", request=request, listing=cursor, listing_due_at=now()
+        )
+
+
 def put_off(database: Database, listing: Listing, seconds: float) -> None:
     """Schedules the listing to continue from its last saved page in this many seconds."""
     with database.transaction() as connection:
         change(connection, _still_ours(connection, listing), listing_due_at=now(seconds))
-
-
-class Added(NamedTuple):
-    """Says how new items change an ingestion's tally, and how many were dropped as repeats."""
-
-    moved: Counter[str]
-    repeats: int
 
 
 def add_items(
@@ -242,48 +260,40 @@ def add_items(
     spec: IngestionSpec,
     items: list[Item],
     resolve: DuplicateResolver | None = None,
-) -> Added:
-    """Adds the items that a locked ingestion does not have yet. The caller updates its tally."""
+) -> dict[str, float]:
+    """Adds items to a locked ingestion in their order, and returns what to add to its tally.
+
+    Without `resolve`, an item whose identity is taken is dropped, as when a watch lists again.
+    """
+    if not items:
+        return {}
+    if resolve:
+        _resolve_duplicates(connection, spec, items, resolve)
     if not spec.restores_outputs:  # in that case the outputs are checked first, when jobs are made
         mark_done_already(connection, spec, items)
-    added, duplicates = _insert(connection, spec.id, items)
-    if resolve and duplicates:
-        added += _insert(connection, spec.id, resolve(connection, duplicates))[0]
+    arrays = {name: [getattr(item, name) for item in items] for name in _COLUMNS}
+    fresh = set(connection.scalars(_INSERT_ITEMS, arrays | {"ingestion_id": spec.id}))
+    added = list({item.identity: item for item in items if item.identity in fresh}.values())
     if spec.request.watch:
         confirm_outputs(connection, spec, [item for item in added if item.state == "reused"])
-    moved: Counter[str] = Counter(item.state for item in added)
-    moved["bytes"] = sum(item.size for item in added)
-    return Added(moved, len(items) - len(added))
+    sums = sums_of_listed(added) | sums_of_done(connection, added)
+    return {**Counter(item.state for item in added), "bytes": sum(i.size for i in added), **sums}
 
 
-def _insert(
-    connection: Connection, ingestion_id: str, items: list[Item]
-) -> tuple[list[Item], list[Item]]:
-    """Inserts the items. Returns those that were added, and those whose identity was taken."""
-    arrays = {name: [getattr(item, name) for item in items] for name in _COLUMNS}
-    fresh = (
-        set(connection.scalars(_INSERT_ITEMS, arrays | {"ingestion_id": ingestion_id}))
-        if items
-        else set()
-    )
-    added: list[Item] = []
-    duplicates: list[Item] = []
-    for item in items:
-        (added if item.identity in fresh else duplicates).append(item)
-        fresh.discard(item.identity)
-    return added, duplicates
-
-
-def without_exact_repeats(
-    connection: Connection, ingestion_id: str, duplicates: list[Item]
-) -> list[Item]:
-    """Returns the duplicates whose URI or fields differ from those of the stored items."""
-    originals = select(ItemRow.uri, ItemRow.fields).where(
-        ItemRow.ingestion_id == ingestion_id,
-        ItemRow.identity == any_of([item.identity for item in duplicates]),
-    )
-    stored = set(map(tuple, connection.execute(originals)))
-    return [item for item in duplicates if (item.uri, item.fields) not in stored]
+def _resolve_duplicates(
+    connection: Connection, spec: IngestionSpec, items: list[Item], resolve: DuplicateResolver
+) -> None:
+    holder_of: dict[UUID, Item] = {}
+    while items:  # a new identity may be taken too
+        stored = select(ItemRow.uri, ItemRow.identity, ItemRow.fields, ItemRow.columns).where(
+            ItemRow.ingestion_id == spec.id,
+            ItemRow.identity == any_of([item.identity for item in items]),
+        )
+        for row in connection.execute(stored):
+            holder_of[row.identity] = Item(name="", **row._asdict())
+        items = [item for item in items if holder_of.setdefault(item.identity, item) is not item]
+        for item in items:
+            resolve(item, holder_of[item.identity])
 
 
 def finish_pass(
@@ -298,8 +308,8 @@ def finish_pass(
         values: dict[str, Any] = {"listing_due_at": None if again_in is None else now(again_in)}
         values["setbacks"] = failures_without(row, LISTING)
         if error is None:
-            fresh = Cursor(prefix=listing.cursor.prefix, last_pass=listing.cursor.passed_over)
-            fresh.examples = listing.cursor.examples
+            kept = listing.cursor.model_dump(include=_KEPT_AFTER_A_PASS)
+            fresh = Cursor(**kept, last_pass=listing.cursor.passed_over)
             fresh.is_complete = again_in is None
             values["listing"] = fresh.model_dump()
         change(connection, row, **values, **error_columns(error))

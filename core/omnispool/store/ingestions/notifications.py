@@ -116,7 +116,7 @@ def settle_notifications(
         row = find(connection, spec.id, lock=True)
         if row.finished_at:
             return
-        change(connection, row, add_items(connection, spec, items).moved)
+        change(connection, row, add_items(connection, spec, items))
         # Skip a notification that a new event has locked. Its object is looked up once more.
         done = (
             select(table.digest)

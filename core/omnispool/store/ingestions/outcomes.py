@@ -1,36 +1,40 @@
 """What became of each of an ingestion's objects."""
 
+import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-from sqlalchemy import Row, SQLColumnExpression, select, text, true
+from sqlalchemy import Row, SQLColumnExpression, and_, case, func, select, text, true
+from sqlalchemy.orm import aliased
 
+from omnispool.datasets.column_types import ColumnTypes
+from omnispool.datasets.scores import Errors, errors_of
 from omnispool.errors import Code
 from omnispool.ingestions.spec import ItemState
-from omnispool.schemas.ingestions import Ingestion, ObjectOutcome, SegmentOutcome
+from omnispool.schemas.ingestions import Ingestion, ObjectOutcome, Scores, SegmentOutcome
 from omnispool.storage.uris import without_secrets
 from omnispool.store.database import Database
 from omnispool.store.jobs.queries import error_of
 from omnispool.store.jobs.results import STORED_BYTES, count_in_a_batch
-from omnispool.store.tables import ItemRow, JobRow
+from omnispool.store.tables import IngestionRow, ItemRow, JobRow
 from omnispool.text import path_in_folder
 
-_EXPORT_PAGE = 500
+_FIRST_PAGE, _EXPORT_PAGE, _COLUMN_BYTES_A_PAGE = 50, 1000, 32 * 1024**2
 _STATUS_OF_STATE: dict[ItemState, str] = {
     "reused": "succeeded",
     "invalid": "failed",
     "pending": "queued",
 }
-# Postgres extracts the exported fields, so that a result's segments are never sent to Python.
-_EXPORTED_FIELDS = text("""
+# Postgres extracts the exported fields, so that a result's segments are sent only when wanted.
+_EXPORTED_FIELDS = """
     SELECT id, exported.* FROM jobs, json_to_record(result)
         AS exported (
-            text text, language text, duration float8, "json" json, warnings json, speakers json,
-            answers json
+            text text, language text, duration float8, confidence float8, "json" json,
+            warnings json, speakers json, answers json{more}
         )
     WHERE id = ANY(:job_ids) AND result IS NOT NULL
-""")
+"""
 # Postgres extracts the segments too, and leaves out their words.
 _EXPORTED_SEGMENTS = text("""
     SELECT id, segment.* FROM jobs, ROWS FROM (
@@ -45,17 +49,73 @@ JOB_ERASED = {
 }
 
 
+class WholeOutcome(ObjectOutcome):
+    segments: Any = None  # as they are stored
+
+
+class Extent(NamedTuple):
+    """Says how far an ingestion has been listed, and which columns its rows have up to there."""
+
+    last_item: int
+    column_types: ColumnTypes
+
+
+def extent_of(database: Database, ingestion_id: str) -> Extent:
+    last = select(func.max(ItemRow.id)).filter_by(ingestion_id=ingestion_id).scalar_subquery()
+    query = select(last, IngestionRow.listing["column_types"]).where(
+        IngestionRow.id == ingestion_id
+    )
+    with database.transaction() as connection:
+        last_item, column_types = connection.execute(query).first() or (None, None)
+    return Extent(last_item or 0, column_types or {})
+
+
 def outcomes(
-    database: Database, ingestion: Ingestion, states: tuple[ItemState, ...] = ()
+    database: Database,
+    ingestion: Ingestion,
+    states: tuple[ItemState, ...] = (),
+    *,
+    up_to: int | None = None,
+    with_segments: bool = False,
 ) -> Iterator[list[ObjectOutcome]]:
     """Yields an outcome for each item, a page at a time.
 
     No transaction is open between pages, since the reader may be a slow client.
     """
+    for page, _ in _scored_outcomes(database, ingestion, states, up_to, with_segments):
+        yield page
+
+
+def scores_of(database: Database, ingestion: Ingestion) -> Scores | None:
+    """Returns the errors of all rows that have succeeded, if they have references."""
+    if not ingestion.reference_column:
+        return None
+    return sum(
+        (errors for _, errors in _scored_outcomes(database, ingestion)), Errors()
+    ).as_scores()
+
+
+def _scored_outcomes(
+    database: Database,
+    ingestion: Ingestion,
+    states: tuple[ItemState, ...] = (),
+    up_to: int | None = None,
+    with_segments: bool = False,
+) -> Iterator[tuple[list[ObjectOutcome], Errors]]:
     of_jobs = (JobRow.status.label("job_status"), JobRow.labels)
-    for page in item_pages(database, ingestion.id, of_jobs, states):
-        results = _exported_fields(database, page)
-        yield [_outcome(row, ingestion, results.get(row.job_id)) for row in page]
+    kind = WholeOutcome if with_segments else ObjectOutcome
+    for rows in item_pages(database, ingestion.id, of_jobs, states, up_to):
+        results = _exported_fields(database, rows, with_segments)
+        page = [kind.model_validate(_fields(r, ingestion, results.get(r.job_id))) for r in rows]
+        errors = (_score(outcome, ingestion) for outcome in page if ingestion.reference_column)
+        yield page, sum(errors, Errors())
+
+
+def _score(outcome: ObjectOutcome, ingestion: Ingestion) -> Errors:
+    errors = errors_of(outcome, ingestion)
+    if errors.rows:
+        outcome.wer, outcome.cer = errors.wer, errors.cer
+    return errors
 
 
 def item_pages(
@@ -63,36 +123,55 @@ def item_pages(
     ingestion_id: str,
     of_jobs: Sequence[SQLColumnExpression[Any]],
     states: tuple[ItemState, ...] = (),
+    up_to: int | None = None,
 ) -> Iterator[list[Row[Any]]]:
     """Yields the items in order, each with the given columns of its job.
 
-    A page is small enough for the results of all its jobs to be loaded at once.
+    A repeated row has its own place, and all else of the row that it repeats. A page is small
+    enough for the results of all its jobs to be loaded at once.
     """
+    its_own = ("id", "line", "shard", "repeats")
+    earlier = aliased(ItemRow)
+    columns = [
+        column
+        if column.name in its_own
+        else case((earlier.id.is_(None), column), else_=getattr(earlier, column.name))
+        for column in ItemRow.__table__.columns
+    ]
+    is_earlier = and_(earlier.ingestion_id == ingestion_id, earlier.identity == ItemRow.repeats)
     query = (
-        select(ItemRow, *of_jobs, STORED_BYTES.label("size"))
-        .outerjoin(JobRow, JobRow.id == ItemRow.job_id)
-        .where(
-            ItemRow.ingestion_id == ingestion_id, ItemRow.state.in_(states) if states else true()
+        select(
+            *(c.label(own.name) for c, own in zip(columns, ItemRow.__table__.columns, strict=True))
         )
+        .add_columns(*of_jobs, STORED_BYTES.label("size"))
+        .select_from(ItemRow)
+        .outerjoin(earlier, is_earlier)
+        .outerjoin(JobRow, JobRow.id == func.coalesce(earlier.job_id, ItemRow.job_id))
+        .where(ItemRow.ingestion_id == ingestion_id)
+        .where(ItemRow.state.in_(states) if states else true())
+        .where(true() if up_to is None else ItemRow.id <= up_to)
         .order_by(ItemRow.id)
-        .limit(_EXPORT_PAGE)
     )
-    after = 0
+    after, limit = 0, _FIRST_PAGE
     while True:
         with database.transaction() as connection:
-            rows: list[Any] = list(connection.execute(query.where(ItemRow.id > after)))
+            rows: list[Any] = list(connection.execute(query.where(ItemRow.id > after).limit(limit)))
         if not rows:
             return
-        after = rows[-1].id
+        # A row's own columns may be large too.
+        after, longest = rows[-1].id, max(len(row.columns or "") for row in rows)
+        limit = min(_EXPORT_PAGE, _COLUMN_BYTES_A_PAGE // (longest + 1))
         while rows:
             count = count_in_a_batch([row.size for row in rows])
             page, rows = rows[:count], rows[count:]
             yield page
 
 
-def segment_outcomes(database: Database, ingestion: Ingestion) -> Iterator[list[SegmentOutcome]]:
+def segment_outcomes(
+    database: Database, ingestion: Ingestion, up_to: int | None = None
+) -> Iterator[list[SegmentOutcome]]:
     """Yields a row for each segment, page by page, in the order of the objects."""
-    for page in outcomes(database, ingestion):
+    for page in outcomes(database, ingestion, up_to=up_to):
         job_ids = [outcome.job_id for outcome in page if outcome.status == "succeeded"]
         segments = defaultdict(list)
         with database.transaction() as connection:
@@ -105,12 +184,15 @@ def segment_outcomes(database: Database, ingestion: Ingestion) -> Iterator[list[
         ]
 
 
-def _exported_fields(database: Database, items: list[Row[Any]]) -> dict[str, dict[str, Any]]:
+def _exported_fields(
+    database: Database, items: list[Row[Any]], with_segments: bool
+) -> dict[str, dict[str, Any]]:
     job_ids = [item.job_id for item in items if item.state in ("succeeded", "reused")]
     if not job_ids:
         return {}
     with database.transaction() as connection:
-        rows = connection.execute(_EXPORTED_FIELDS, {"job_ids": job_ids})
+        query = text(_EXPORTED_FIELDS.format(more=", segments json" if with_segments else ""))
+        rows = connection.execute(query, {"job_ids": job_ids})
         return {row.id: row._asdict() for row in rows}
 
 
@@ -122,19 +204,30 @@ def status_of(state: ItemState, job_status: str | None, ingestion: Ingestion) ->
     return "cancelled" if status == "queued" and ingestion.status == "cancelled" else status
 
 
-def _outcome(row: Row[Any], ingestion: Ingestion, result: dict[str, Any] | None) -> ObjectOutcome:
+def _metadata(row: Row[Any], ingestion: Ingestion) -> dict[str, Any]:
+    """Returns a row's own columns, whether or not it has got a job."""
+    if row.labels is not None and row.columns is None:
+        return dict(row.labels)
+    own = json.loads(row.columns) if row.columns else json.loads(row.fields or "{}").get("metadata")
+    is_erased = row.error_code == Code.JOB_ERASED
+    return {} if is_erased else ingestion.job.get("metadata", {}) | (own or {})
+
+
+def _fields(row: Row[Any], ingestion: Ingestion, result: dict[str, Any] | None) -> dict[str, Any]:
     status = status_of(row.state, row.job_status, ingestion)
     fields = {
         "uri": without_secrets(row.uri),
         "status": status,
         "error": error_of(row),
-        "metadata": row.labels or {},
+        "metadata": _metadata(row, ingestion),
         "job_id": row.job_id,
         "reused": row.state == "reused",
+        "repeated": row.repeats is not None,
+        "shard": row.shard,
         "line": row.line,
         "name": row.name,
         "path": path_in_folder(row.uri),
     }
     if status == "succeeded":
         fields |= result or {"status": "failed", "error": JOB_ERASED}
-    return ObjectOutcome.model_validate(fields)
+    return fields

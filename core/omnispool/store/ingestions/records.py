@@ -17,6 +17,7 @@ from omnispool.schemas.ingestions import Ingestion, IngestionPage, IngestionRequ
 from omnispool.schemas.keys import KeyRights
 from omnispool.storage.uris import host_only
 from omnispool.store.database import Database, now
+from omnispool.store.ingestions.estimates import estimate_of
 from omnispool.store.ingestions.outputs import OutputClaim, claim_outputs
 from omnispool.store.jobs.queries import error_of, unfinished_of
 from omnispool.store.jobs.submissions import Idempotency, reserve
@@ -30,6 +31,7 @@ IS_NOT_BLANK = ItemRow.uri != ""
 # In a tally, the key of this prefix plus a warning's code counts the succeeded items that have that
 # warning.
 WARNING_PREFIX = "warning:"
+_REFERENCE = "reference"  # the column that is scored against, unless the request names another
 
 
 class NoSuchIngestion(Refusal):
@@ -83,15 +85,14 @@ def find(
 def change(
     connection: Connection,
     locked: Row[Any],
-    moved: Mapping[str, int] | None = None,
+    moved: Mapping[str, float] | None = None,
     /,
     **values: Any,
 ) -> None:
     """Updates a locked ingestion, adding `moved` to its tally."""
     if moved:
-        tally = Counter(locked.tally)
-        tally.update(moved)
-        values["tally"] = dict(tally)
+        sums = {name: locked.tally.get(name, 0) + amount for name, amount in moved.items()}
+        values["tally"] = locked.tally | sums
     if values:
         connection.execute(update(IngestionRow).where(IngestionRow.id == locked.id).values(values))
 
@@ -103,6 +104,7 @@ def create_ingestion(
     idempotency: Idempotency | None,
     batch: BatchState | None = None,
     model_was_named: bool | None = None,
+    formats_were_named: bool = True,
 ) -> Ingestion:
     """Records a new ingestion. A repeated request gets the earlier one."""
     ingestion_id, rights = new_id("ing"), key.rights.model_dump(exclude_none=True)
@@ -126,7 +128,7 @@ def create_ingestion(
                 rights=rights or None,
                 batch=batch.model_dump(mode="json") if batch else None,
                 trace=headers_of(),
-                listing={},
+                listing={} if formats_were_named else {"may_choose_formats": True},
                 listing_due_at=now(),
                 tally={},
                 summary_due=False,
@@ -185,7 +187,7 @@ def describe(connection: Connection, row: Row[Any]) -> Ingestion:
     # A watch skips the same objects on every pass, so take the larger count of the current and the
     # last pass instead of their sum.
     passed_over = Counter(row.listing.get("passed_over")) | Counter(row.listing.get("last_pass"))
-    skipped = +(passed_over + Counter(done_already=tally["reused"]))
+    skipped = +(passed_over + Counter(done_already=tally["reused"], repeated_row=tally["repeated"]))
     skips = SkipCounter(skipped, row.listing.get("examples", {})).explained(spec.request)
     counts = {
         "queued": 0 if stopped else waiting,
@@ -198,6 +200,8 @@ def describe(connection: Connection, row: Row[Any]) -> Ingestion:
     for fields in (shown, shown["job"]):
         if fields.get("webhook_url"):
             fields["webhook_url"] = host_only(fields["webhook_url"])
+    if _REFERENCE in row.listing.get("column_types", {}) and spec.request.job.task != "ask":
+        shown["columns"] = {"reference": _REFERENCE} | (shown["columns"] or {})
     for name in ("id", "owner", "name", "status", "created_at", "finished_at"):
         shown[name] = getattr(row, name)
     shown |= {
@@ -211,6 +215,8 @@ def describe(connection: Connection, row: Row[Any]) -> Ingestion:
             if name.startswith(WARNING_PREFIX)
         },
         "chosen": {"objects": sum(counts.values()) + tally["planned"], "bytes": tally["bytes"]},
+        "estimate": estimate_of(row),
+        **(row.conclusions or {}),
         "summary": spec.summary_uri,
         "answers": None if row.status in ("cancelled", "failed") else spec.answers_uri,
         "error": error_of(row),

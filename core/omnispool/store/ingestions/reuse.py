@@ -23,7 +23,7 @@ HAS_FAILED_ANSWER = func.coalesce(
     func.jsonb_path_exists(cast(_ANSWERS, JSONB), cast("$.*.error", JSONPATH)), False
 )
 _NOT_PART_OF_A_TRANSCRIPT = {*NOT_PART_OF_A_RESULT, "questions", "metadata"}
-_NOT_COMPARED = {*_NOT_PART_OF_A_TRANSCRIPT, "model", "model_was_named"}
+_NOT_COMPARED = {*_NOT_PART_OF_A_TRANSCRIPT, "model", "model_was_named", "inputs"}
 
 
 @dataclass(frozen=True)
@@ -62,6 +62,9 @@ def find_transcripts(
     of_uris = select(JobRow.id).where(
         JobRow.uri_digests.has_any(array([digest(item.uri) for item in wanted]))
     )
+    # One recording may have thousands of jobs, each for a range of its own.
+    starts = {job_specs[item.id].start or 0 for item in wanted}
+    has_a_wanted_start = func.coalesce(JobRow.spec["start"].as_float(), 0).in_(starts)
     found: dict[int, StoredTranscript] = {}
     with database.transaction() as connection:
         job_ids = connection.scalars(of_uris).all()
@@ -72,14 +75,15 @@ def find_transcripts(
             .add_columns(*MODEL_COLUMNS)
             .join(ItemRow, ItemRow.job_id == JobRow.id)
             .where(JobRow.id == func.any(job_ids))
-            .where(JobRow.owner == owner, JobRow.status == "succeeded")
+            .where(JobRow.owner == owner, JobRow.status == "succeeded", has_a_wanted_start)
             .order_by(JobRow.id.desc())
         ).all()
     by_version = defaultdict(list)
     for row in rows:
-        by_version[row.uri, row.version].append(row)
+        by_version[row.uri, row.version, row.spec.get("start")].append(row)
     for item in wanted:
-        if best := _best_of(by_version[item.uri, item.version], job_specs[item.id]):
+        spec = job_specs[item.id]
+        if best := _best_of(by_version[item.uri, item.version, spec.start], spec):
             found[item.id] = best
     return found
 
@@ -116,7 +120,7 @@ def start_from_transcript(
     earlier = aliased(JobRow)
     transcript = select(earlier.result).where(earlier.id == stored.job_id).scalar_subquery()
     questions, answers = spec.questions or [], stored.answers_for(spec)
-    insert_questions(connection, job, transcript, stored.etag, questions, answers)
+    insert_questions(connection, job, transcript, stored.etag, questions, answers, is_reused=True)
     seconds = select(earlier.media_seconds).where(earlier.id == stored.job_id).scalar_subquery()
     first = aliased(JobRow)
     first_job = (

@@ -47,13 +47,14 @@ def insert_questions(
     questions: list[Question],
     answers: dict[str, dict[str, Any]],
     first_number: int = 1,
+    is_reused: bool = False,
 ) -> None:
     """Gives a locked job its transcript, as JSON or as SQL, and a step for each question.
 
     The step of a question that is among `answers` is inserted as one that has succeeded.
     """
     stored = {"job_id": job.id, "transcript": transcript, "etag": etag, "run": job.run}
-    connection.execute(insert(PendingTranscriptRow).values(stored))
+    connection.execute(insert(PendingTranscriptRow).values(stored | {"is_reused": is_reused}))
     for number, question in enumerate(questions, first_number):
         values: dict[str, Any] = {
             "kind": "question",
@@ -66,15 +67,17 @@ def insert_questions(
         insert_child(connection, job, number, **values)
 
 
-def describe_transcript(database: Database, job_id: str) -> Row[str | None, int] | None:
-    """Returns the `etag` and `run` of the job's pending transcript, if it has one."""
+def describe_transcript(database: Database, job_id: str) -> Row[str | None, int, bool] | None:
+    """Returns the `etag`, `run` and `is_reused` of the job's pending transcript, if it has one."""
     with database.transaction() as connection:
         return _describe_transcript(connection, job_id)
 
 
-def _describe_transcript(connection: Connection, job_id: str) -> Row[str | None, int] | None:
-    query = select(PendingTranscriptRow.etag, PendingTranscriptRow.run).filter_by(job_id=job_id)
-    return connection.execute(query).first()
+def _describe_transcript(connection: Connection, job_id: str) -> Row[str | None, int, bool] | None:
+    query = select(
+        PendingTranscriptRow.etag, PendingTranscriptRow.run, PendingTranscriptRow.is_reused
+    )
+    return connection.execute(query.filter_by(job_id=job_id)).first()
 
 
 def load_pending_transcript(database: Database, job_id: str) -> str | None:

@@ -173,7 +173,7 @@ def _forget_what_was_hidden(connection: Connection, job: Row[Any]) -> None:
     """
     succeeded = job.status == "succeeded"
     prefixes = [upload_prefix(job.id)] if job.has_urls else []  # for the copy that steps read
-    if job.spec.get("redact_audio"):
+    if job.spec.get("redact_audio") or "clips" in job.spec:
         prefixes.append(audio_prefix(job.id))
     if not succeeded:
         connection.execute(_FORGET_UNREDACTED_WORK, {"id": job.id})

@@ -11,6 +11,7 @@ from omnispool.store.tables.ingestions import (
     ItemRow,
     LedgerRow,
     OutputRow,
+    PackRow,
 )
 from omnispool.store.tables.jobs import (
     BacklogRow,

@@ -21,7 +21,7 @@ from omnispool.store.tables.base import Base, Counter, Id, JobId, Stamp
 
 
 class IngestionRow(Base):
-    """Holds a request to run a job for each item of a prefix, a manifest or a batch."""
+    """Holds a request to run a job for each item of a prefix, manifest, data set or batch."""
 
     __tablename__ = "ingestions"
 
@@ -42,6 +42,10 @@ class IngestionRow(Base):
     # The number of items in each state, updated with every change so that no read has to count.
     tally: Mapped[dict[str, Any]]
     summary_due: Mapped[bool]
+    # The fields of an `Ingestion` that are worked out as it ends: its `scores` and `files`.
+    conclusions: Mapped[dict[str, Any] | None]
+    # Until then, one scheduler has the turn to copy media out of its Parquet files.
+    packing_until: Mapped[datetime | None]
     # Another owner or a user's file has the summary's usual name, so the owner's tag is added.
     shares_output: Mapped[bool] = mapped_column(server_default="false")
     # The ingestion is erased or past its retention. It is hidden while its rows are removed.
@@ -64,7 +68,7 @@ class IngestionRow(Base):
 
     __table_args__ = (
         Index("ingestions_expired", "id", postgresql_where=text("expired")),
-        CheckConstraint("kind IN ('prefix', 'manifest', 'batch')", "known_kind"),
+        CheckConstraint("kind IN ('prefix', 'manifest', 'dataset', 'batch')", "known_kind"),
         CheckConstraint("(kind = 'batch') = (batch IS NOT NULL)", "batch_has_state"),
         CheckConstraint(
             "status IN ('running', 'paused', 'completed', 'failed', 'cancelled')", "known_status"
@@ -97,6 +101,12 @@ class ItemRow(Base):
     fields: Mapped[str | None]  # JSON: a manifest row's options, or a batch line's place
     # The models that the item's job needs, separated by commas. NULL means the ingestion's own.
     models: Mapped[str | None]
+    # `Item` explains these five.
+    shard: Mapped[str | None]
+    columns: Mapped[str | None]
+    member: Mapped[str | None]
+    repeats: Mapped[UUID | None]
+    weight: Mapped[float | None]
     # No foreign key: the job may be erased while the item's record stays.
     job_id: Mapped[str | None] = mapped_column(Text(collation="C"))
     error_code: Mapped[str | None]
@@ -116,10 +126,24 @@ class ItemRow(Base):
         Index("items_by_job", "job_id", postgresql_where=text("job_id IS NOT NULL")),
         CheckConstraint(
             "state IN ('pending', 'planned', 'active', 'succeeded', 'failed', 'cancelled', "
-            "'reused', 'invalid')",
+            "'reused', 'invalid', 'repeated')",
             "known_state",
         ),
     )
+
+
+class PackRow(Base):
+    """Describes an S3 object with the media of some Parquet rows, whose jobs read it by range."""
+
+    __tablename__ = "ingestion_packs"
+
+    key: Mapped[Id]
+    ingestion_id: Mapped[str] = mapped_column(
+        Text(collation="C"), ForeignKey("ingestions.id"), index=True
+    )
+    etag: Mapped[str]
+    # By item id: the offset and length of its media, or null if its row has no bytes.
+    places: Mapped[dict[str, Any]]
 
 
 class AnnouncedObjectRow(Base):

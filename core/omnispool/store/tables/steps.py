@@ -122,4 +122,5 @@ class PendingTranscriptRow(Base):
     transcript: Mapped[dict[str, Any]]
     etag: Mapped[str | None]  # of the S3 object that was transcribed
     run: Mapped[int]  # below the job's own `run` if a retry has yet to check the `etag`
+    is_reused: Mapped[bool] = mapped_column(server_default="false")  # it is an earlier job's result
     stored_at: Mapped[Stamp]

@@ -3,13 +3,11 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 
-from sqlalchemy import Connection
-
 from omnispool.errors import TransientFault
 from omnispool.ingestions.spec import IngestionSpec, Item
 from omnispool.schemas.ingestions import Ingestion
 from omnispool.storage.failures import StoreUnavailable
-from omnispool.store.ingestions.listing import Listing
+from omnispool.store.ingestions.listing import DuplicateResolver, Listing
 from omnispool_scheduler.ingestions.context import IngestionContext
 
 
@@ -36,11 +34,19 @@ class Source(ABC):
 
     @abstractmethod
     def finish(self, summary: Ingestion) -> None:
-        """Writes the files that cover the whole ingestion, once none of its jobs is unfinished."""
+        """Writes the files that cover the whole ingestion, once none of its jobs is unfinished.
 
-    def resolve_duplicates(self, connection: Connection, duplicates: list[Item]) -> list[Item]:
-        """Takes listed items whose identity is in use, and returns those to keep, with new ones."""
-        return []
+        It sets the summary's `scores` and `files`.
+        """
+
+    def turns_out_another_kind(self, listing: Listing) -> bool:
+        """May change the kind of an ingestion that has no item yet, and says whether it did."""
+        return False
+
+    @property
+    def resolve_duplicate(self) -> DuplicateResolver | None:
+        """Gives what is done with an item whose identity is in use. By default it is dropped."""
+        return None
 
     def retries_listing_after(self, fault: TransientFault) -> bool:
         """Says whether the listing is tried again after this fault, or fails the ingestion.

@@ -4,8 +4,6 @@ import time
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection
-
 from omnispool.errors import Code, PermanentFault, Refusal, TransientFault
 from omnispool.ids import new_id
 from omnispool.ingestions.spec import IngestionSpec, Item, digest_of, models_of
@@ -22,7 +20,7 @@ from omnispool.storage.uris import upload_prefix
 from omnispool.store.erasure.cleanups import add_cleanups
 from omnispool.store.ingestions import batches
 from omnispool.store.ingestions import items as store
-from omnispool.store.ingestions.listing import Listing
+from omnispool.store.ingestions.listing import DuplicateResolver, Listing
 from omnispool.store.workers import served_models
 from omnispool_scheduler.ingestions.batch_results import write_result_files
 from omnispool_scheduler.ingestions.context import IngestionContext
@@ -84,12 +82,9 @@ class BatchSource(Source):
             raise PermanentFault(Code.INVALID_MANIFEST, "The batch's file has only blank lines.")
         batches.note_validated(context.database, spec)
 
-    def resolve_duplicates(self, connection: Connection, duplicates: list[Item]) -> list[Item]:
-        for item in duplicates:
-            item.identity = digest_of(item.line)
-            message = f"Line {item.line}: an earlier line has the same `custom_id`."
-            store.fail_item(item, Refusal(Code.INVALID_REQUEST, message), "invalid")
-        return duplicates
+    @property
+    def resolve_duplicate(self) -> DuplicateResolver:
+        return _refuse_duplicate
 
     def retries_listing_after(self, fault: TransientFault) -> bool:
         return True  # the input file never changes, and the deadline ends the retries
@@ -181,6 +176,12 @@ class BatchSource(Source):
             ]
         for upload in uploading:
             upload.result()
+
+
+def _refuse_duplicate(item: Item, _earlier: Item) -> None:
+    item.identity = digest_of(item.line)
+    message = f"Line {item.line}: an earlier line has the same `custom_id`."
+    store.fail_item(item, Refusal(Code.INVALID_REQUEST, message), "invalid")
 
 
 def _by_read(lines: list[_Placed]) -> Iterator[list[_Placed]]:

@@ -4,12 +4,14 @@ from omnispool.ingestions.spec import IngestionKind, IngestionSpec
 from omnispool_scheduler.ingestions.context import IngestionContext
 from omnispool_scheduler.ingestions.sources.base import Source
 from omnispool_scheduler.ingestions.sources.batch import BatchSource
+from omnispool_scheduler.ingestions.sources.dataset import DatasetSource
 from omnispool_scheduler.ingestions.sources.manifest import ManifestSource
 from omnispool_scheduler.ingestions.sources.prefix import PrefixSource
 
 SOURCES: dict[IngestionKind, type[Source]] = {
     "prefix": PrefixSource,
     "manifest": ManifestSource,
+    "dataset": DatasetSource,
     "batch": BatchSource,
 }
 

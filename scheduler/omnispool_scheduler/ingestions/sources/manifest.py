@@ -8,42 +8,47 @@ from functools import lru_cache, partial
 from itertools import islice
 from typing import Any
 
-from sqlalchemy import Connection
-
-from omnispool.errors import Code, PermanentFault, Refusal, TransientFault
+from omnispool.datasets.column_types import note_types
+from omnispool.datasets.paths import resolve
+from omnispool.errors import Code, PermanentFault, Refusal
 from omnispool.ingestions.inventories import InventoryRow
 from omnispool.ingestions.manifest_reader import read_manifest
 from omnispool.ingestions.manifest_rows import Row
 from omnispool.ingestions.object_filter import ObjectFilter, name_in_manifest
 from omnispool.ingestions.skips import OLD_VERSION, SkipCounter
-from omnispool.ingestions.spec import VERSION_ID, IngestionSpec, Item, digest_of, models_of
+from omnispool.ingestions.spec import VERSION_ID, Item, digest_of, models_of
 from omnispool.jobs.admission import MAX_METADATA_BYTES, check_source
 from omnispool.jobs.answer_schemas import check_schemas
 from omnispool.schemas.requests import JOB_SCHEME
-from omnispool.storage.failures import StoreUnavailable
-from omnispool.storage.objects import ObjectHead
-from omnispool.storage.uris import S3Uri, check_s3_source
+from omnispool.storage.uris import S3Uri, check_s3_source, without_secrets
 from omnispool.store.ingestions.items import fail_item
-from omnispool.store.ingestions.listing import Cursor, Listing, save_page, without_exact_repeats
-from omnispool_scheduler.ingestions.context import IngestionContext, canonical_fields
+from omnispool.store.ingestions.listing import Cursor, Listing
+from omnispool_scheduler.ingestions.context import canonical_fields
+from omnispool_scheduler.ingestions.datasets.recognition import recognise_dataset
 from omnispool_scheduler.ingestions.object_reader import open_object
-from omnispool_scheduler.ingestions.sources.objects import ObjectSource
-
-_ROWS_A_PAGE = 2000
+from omnispool_scheduler.ingestions.sources.rows import ROWS_A_PAGE, RowSource, columns_as_json
 
 
-class ManifestSource(ObjectSource):
-    """Makes an item of each row. A bad row fails alone, and a repeated row is skipped."""
+class ManifestSource(RowSource):
+    """Reads a manifest with a `uri` column, whose other columns may be options of its jobs."""
+
+    def turns_out_another_kind(self, listing: Listing) -> bool:
+        return recognise_dataset(self.context, listing, self.lease_keeper(listing))
 
     def list_pages(self, listing: Listing) -> Iterator[list[Item]]:
         cursor, seconds_between_saves = listing.cursor, self.context.settings.lease_seconds / 4
-        checker = _RowChecker(self.context, self.spec, cursor.skipped)
-        rows = self._read_rows(listing, seconds_between_saves)
-        while page := list(islice(rows, _ROWS_A_PAGE)):
+        checker = _RowChecker(self, cursor.skipped)
+        rows = self._read_rows(listing)
+        while page := list(islice(rows, ROWS_A_PAGE)):
+            good_rows = [row for _, row in page if isinstance(row, dict)]
+            if good_rows and not cursor.after_line:
+                self.check_columns({name: None for row in good_rows for name in _values_of(row)})
+            for row in good_rows:
+                note_types(cursor.column_types, _notes_of(row), {})
             items: list[Item] = []
             save_by = time.monotonic() + seconds_between_saves
-            for line, row in page:
-                if line > cursor.after_line and (item := checker.item_of(line, row)):
+            for line, each in page:
+                if line > cursor.after_line and (item := checker.item_of(line, each)):
                     items.append(item)
                 if items and time.monotonic() > save_by:  # a row's own schema can be slow to check
                     cursor.after_line = line
@@ -52,46 +57,12 @@ class ManifestSource(ObjectSource):
             cursor.after_line = max(cursor.after_line, page[-1][0])
             yield items
 
-    def resolve_duplicates(self, connection: Connection, duplicates: list[Item]) -> list[Item]:
-        """Gives a different row whose output name is taken a name of its own."""
-        different = without_exact_repeats(connection, self.spec.id, duplicates)
-        for item in different:
-            item.name += f"~{digest_of(item.uri, item.fields).hex[:12]}"
-            item.identity = digest_of(item.name)
-        return different
-
-    def look_up_versions(self, items: list[Item]) -> list[Item]:
-        list(self.context.s3_calls.map(self._look_up_version, items))
-        return items
-
-    def _look_up_version(self, item: Item) -> None:
-        """A URL has no version that can be trusted. It gets none, and so is never skipped."""
-        context, spec = self.context, self.spec
-        try:
-            # The row was checked when it was listed, but a retry may have changed the API key.
-            check_source(item.uri, context.settings, "uri", spec.owner, spec.rights)
-            if item.uri.startswith("s3://"):
-                head = context.objects.head(S3Uri.parse(item.uri))
-                _check_named_version(item, head)
-                item.version, item.size = head.etag, head.size
-        except StoreUnavailable:
-            raise  # the item stays pending
-        except (Refusal, PermanentFault, TransientFault) as fault:
-            fail_item(item, fault)
-
-    def _read_rows(self, listing: Listing, seconds_between_saves: float) -> Iterator[Row]:
-        context, cursor, renewed_at = self.context, listing.cursor, time.monotonic()
-
-        def renew_lease() -> None:
-            nonlocal renewed_at
-            if time.monotonic() - renewed_at > seconds_between_saves:
-                save_page(context.database, listing, [], context.settings.lease_seconds)
-                renewed_at = time.monotonic()
-
+    def _read_rows(self, listing: Listing) -> Iterator[Row]:
+        cursor = listing.cursor
         if not cursor.after_line:
             cursor.manifest_version = None  # no row is used yet, so a retry may read a fixed file
-        open_manifest = partial(open_object, context, self.spec.source_uri, cursor)
-        return read_manifest(open_manifest, self._open_inventory_file, renew_lease)
+        open_manifest = partial(open_object, self.context, self.spec.source_uri, cursor)
+        return read_manifest(open_manifest, self._open_inventory_file, self.lease_keeper(listing))
 
     def _open_inventory_file(self, uri: str) -> io.BufferedReader:
         try:
@@ -102,15 +73,24 @@ class ManifestSource(ObjectSource):
         return open_object(self.context, S3Uri.parse(uri), Cursor())
 
 
+def _notes_of(row: dict[str, Any]) -> dict[str, Any]:
+    return notes if isinstance(notes := row.get("metadata"), dict) else {}
+
+
+def _values_of(row: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in row.items() if name != "metadata"} | _notes_of(row)
+
+
 class _RowChecker:
     """Checks a manifest's rows as the API would check their jobs, and turns them into items."""
 
-    def __init__(
-        self, context: IngestionContext, spec: IngestionSpec, skipped: SkipCounter
-    ) -> None:
-        self._context, self._spec, self._skipped = context, spec, skipped
-        self._filter, self._deployed = ObjectFilter(spec.request), context.deployed_models()
-        self._cached_check = lru_cache(1024)(self._check_fields)
+    def __init__(self, source: RowSource, skipped: SkipCounter) -> None:
+        self._source, self._context, self._spec = source, source.context, source.spec
+        self._filter, self._deployed = (
+            ObjectFilter(self._spec.request),
+            self._context.deployed_models(),
+        )
+        self._cached_check, self._skipped = lru_cache(1024)(self._check_fields), skipped
 
     def item_of(self, line: int, row: dict[str, Any] | Refusal) -> Item | None:
         """Returns the row's item, which is `invalid` if the row is bad, or None to skip the row."""
@@ -123,11 +103,13 @@ class _RowChecker:
             return self._checked_item(line, uri, row)
         except Refusal as refusal:
             item = Item(uri if isinstance(uri, str) else "", "", digest_of(line), line=line)
+            item.columns = columns_as_json(row.get("metadata")) if isinstance(row, dict) else None
             error = Refusal(refusal.code, f"Line {line} of the manifest: {refusal.message}")
             return fail_item(item, error, "invalid")
 
-    def _checked_item(self, line: int, uri: str, row: dict[str, Any]) -> Item | None:
-        spec = self._spec
+    def _checked_item(self, line: int, address: str, row: dict[str, Any]) -> Item | None:
+        source, spec = self._source, self._spec
+        uri = resolve(address, spec.source_uri)
         if isinstance(row, InventoryRow):
             # Filtered before rights are checked, as an inventory may list more than the key reads.
             name = name_in_manifest(uri, spec.source_uri)
@@ -136,33 +118,25 @@ class _RowChecker:
                 self._skipped.add(reason or OLD_VERSION, name)
                 return None
         check_source(uri, self._context.settings, "uri", spec.owner, spec.rights)
-        name = name_in_manifest(uri, spec.source_uri)
+        name = source.name_of(address, uri)
         if reason := self._filter.reason_to_skip(uri, name):
             self._skipped.add(reason, name)
             return None
-        fields = checked = canonical_fields(row)
+        name, filled = source.name_by_id(_notes_of(row)) or name, {}
+        if source.templates.columns:  # a blank cell is not among a row's fields
+            values = dict.fromkeys(source.templates.columns) | _values_of(row)
+            filled = source.templates.fields_for(values | {"uri": without_secrets(address)})
+        fields = checked = canonical_fields(filled | row)
         # Metadata differs from row to row and would defeat the cache. Only its size can be wrong.
         if fields and len(fields) < MAX_METADATA_BYTES / 2:
             checked = json.dumps(json.loads(fields) | {"metadata": {}})
         models = self._cached_check(JOB_SCHEME if uri.startswith(JOB_SCHEME) else "", checked)
         if isinstance(row, InventoryRow) and row.version_id:  # such a row has no other field
             fields = json.dumps({VERSION_ID: row.version_id})
-        return Item(uri, name, digest_of(name), line=line, fields=fields, models=models)
+        return Item(uri, name, digest_of(name), line=line, fields=fields, models=models, weight=1)
 
     def _check_fields(self, scheme: str, fields: str | None) -> str:
         """Refuses a row's bad fields, or returns the models that its job needs."""
         job = self._context.job_spec_for(self._spec, scheme, fields, self._deployed)
         check_schemas(job)
         return models_of(job)
-
-
-def _check_named_version(item: Item, head: ObjectHead) -> None:
-    """A job reads only the current version, so a row that names another must not get one."""
-    # An inventory may have an ETag in that cell, which looks like some stores' version ids.
-    if (named := item.named_version) and named not in (head.version_id, head.etag.strip('"')):
-        raise PermanentFault(
-            Code.INPUT_CHANGED,
-            f"Line {item.line} of the manifest names version {named[:100]!r} of {item.uri}, which "
-            "is not the current one. Copy that version to a key of its own and name that, or "
-            "leave the version out to read the current one.",
-        )

@@ -4,13 +4,17 @@ from abc import abstractmethod
 from itertools import compress
 
 from omnispool.errors import PermanentFault, Refusal, TransientFault
+from omnispool.ids import new_id
 from omnispool.ingestions.spec import Item
 from omnispool.schemas.ingestions import Ingestion
 from omnispool.schemas.requests import JobSpec
 from omnispool.storage.uris import S3Uri
 from omnispool.store.ingestions import items as store
 from omnispool.store.ingestions.listing import done_already
+from omnispool.store.ingestions.outcomes import scores_of
 from omnispool.store.ingestions.reuse import StoredTranscript, find_transcripts
+from omnispool_scheduler.ingestions.datasets.clip_shards import write_clips
+from omnispool_scheduler.ingestions.datasets.result_tables import write_tables
 from omnispool_scheduler.ingestions.output_guard import is_intact
 from omnispool_scheduler.ingestions.output_writer import find_unwritable
 from omnispool_scheduler.ingestions.sources.base import Source
@@ -30,7 +34,7 @@ class ObjectSource(Source):
         deployed, job_specs = context.deployed_models(), {}
         for item in items:
             try:
-                job_specs[item.id] = context.job_spec_for(spec, item.uri, item.fields, deployed)
+                job_specs[item.id] = self.job_spec_for(item, deployed)
             except Refusal as refusal:  # the catalogue or the settings changed after the listing
                 store.fail_item(item, refusal)
         # Checking outputs here, as well as before writing, saves work that could not be kept.
@@ -41,11 +45,21 @@ class ObjectSource(Source):
         if spec.restores_outputs:
             may_be_done = self._without_changed_outputs(items)
         plan = store.JobPlan(job_specs, transcripts, may_be_done={item.id for item in may_be_done})
+        plan.job_ids = {item.id: new_id("job") for item in items if item.member}
         store.start_items(context.database, spec, items, plan)
         return any(item.state != "active" or item.id in transcripts for item in items)
 
+    def job_spec_for(self, item: Item, deployed: list[str]) -> JobSpec:
+        return self.context.job_spec_for(self.spec, item.uri, item.fields, deployed)
+
     def finish(self, summary: Ingestion) -> None:
-        write_answers(self.context, self.spec, summary)
+        context, spec = self.context, self.spec
+        summary.scores = scores_of(context.database, summary)
+        write_answers(context, spec, summary)
+        # The rows of a cancelled or failed ingestion would replace an earlier run's complete ones.
+        if summary.status == "completed" and not spec.request.dry_run and not summary.took_nothing:
+            tables = write_tables(context, spec, summary) if spec.writes_tables else []
+            summary.files = tables + (write_clips(context, spec) if spec.request.clips else [])
 
     def _without_changed_outputs(self, items: list[Item]) -> list[Item]:
         """Leaves out each item that is done already, but has an output missing or changed."""
@@ -73,6 +87,8 @@ class ObjectSource(Source):
         return {item.id: found[item.id] for item in compress(candidates, unchanged)}
 
     def _is_unchanged(self, item: Item) -> bool:
+        if item.member:  # its job could read no other version than the listed one
+            return True
         try:
             return self.context.objects.head(S3Uri.parse(item.uri)).etag == item.version
         except (PermanentFault, TransientFault):

@@ -60,9 +60,10 @@ class PrefixSource(ObjectSource):
             state="planned" if spec.request.dry_run else "pending",
             version=entry.etag,
             size=entry.size,
+            weight=entry.size,
         )
         try:
             check_s3_source(uri, settings, "source", owner=spec.owner, rights=spec.rights)
         except Refusal as refusal:
-            fail_item(item, refusal, "invalid")
+            fail_item(item, refusal, "invalid").weight = None
         return item

@@ -5,7 +5,7 @@ import numpy as np
 
 from omnispool.schemas.results import Notice, Result, WarningCode
 from omnispool_worker.helper_models.messages import Entities
-from omnispool_worker.media.audio.copying import SilencedFlac
+from omnispool_worker.media.audio.copying import SilencedFlac, SoundBlock
 from omnispool_worker.pipeline.redaction.findings import find_details
 from omnispool_worker.pipeline.redaction.masking import mask
 from omnispool_worker.pipeline.redaction.sound import spans_to_silence
@@ -88,7 +88,7 @@ def test_the_silence_goes_on_behind_what_another_says_between_a_numbers_groups()
 def test_the_copy_keeps_the_times_of_the_input_and_is_silent_where_told():
     flac = SilencedFlac(file := io.BytesIO(), [(-0.5, 1.25), (2.5, 3.5)], start=1)
     for _ in range(3):
-        flac.add(np.full((RATE, 2), 0.5, np.float32))
+        flac.add(SoundBlock(np.full((RATE, 2), 0.5, np.float32), RATE))
     flac.finish()
     with av.open(io.BytesIO(file.getvalue())) as copy:
         samples = np.concatenate([frame.to_ndarray()[0] for frame in copy.decode()]).reshape(-1, 2)

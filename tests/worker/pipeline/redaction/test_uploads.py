@@ -66,6 +66,6 @@ def test_a_failed_run_leaves_neither_its_download_nor_the_sound_that_it_made(ser
     assert service.own_keys(f"uploads/{job.id}/") == []
 
     job = service.client.submit(SOUND, model="unhosted", redact_audio=True, **NUMBERS)
-    service.objects.put(audio_key(job.id, 1), b"of an attempt that was lost", "audio/flac")
+    service.objects.put(audio_key(job.id, 1, "audio"), b"of an attempt that was lost", "audio/flac")
     settled(service, service.client.cancel(job.id))
     assert service.own_keys(f"results/{job.id}/") == []

@@ -1,4 +1,4 @@
-"""Reads an audio track as finite 16 kHz samples, with silence where its timestamps have gaps."""
+"""Reads an audio track as finite samples at a rate, with silence for gaps in its timestamps."""
 
 from collections.abc import Iterator
 
@@ -23,13 +23,13 @@ _MAX_MAGNITUDE = 1e5
 class _FrameBuffer:
     """Buffers and converts consecutive frames of one sample rate, layout and sample format."""
 
-    def __init__(self, frame: av.AudioFrame) -> None:
+    def __init__(self, frame: av.AudioFrame, wanted_rate: int) -> None:
         self.rate = frame.sample_rate
         self.channel_names = [channel.name for channel in frame.layout.channels]
         self.fifo = av.AudioFifo()
         # By default each resampler starts threads that live until the next garbage collection.
         self._to_float = av.AudioResampler(format="flt", threads=1)
-        self.resampler = soxr.ResampleStream(self.rate, SAMPLE_RATE, len(self.channel_names))
+        self.resampler = soxr.ResampleStream(self.rate, wanted_rate, len(self.channel_names))
 
     def take(self) -> Samples:
         """Empties the buffer, and returns its samples as floats shaped (time, channel)."""
@@ -46,7 +46,8 @@ class _FrameBuffer:
 class AudioReader:
     """Decodes all channels of one audio track, within the time range `media.wanted`."""
 
-    def __init__(self, media: Media, track: int) -> None:
+    def __init__(self, media: Media, track: int, rate: int = SAMPLE_RATE) -> None:
+        self.rate = rate
         self.samples_read = 0  # counted from the file's start, including any that a seek skipped
         self.channel_names: list[str] = []  # those of the latest decoded block
         self.track = AudioTrack(media, track)
@@ -57,7 +58,7 @@ class AudioReader:
     @property
     def seconds(self) -> float:
         """The time in the file up to which the track has been read."""
-        return self.samples_read / SAMPLE_RATE
+        return self.samples_read / self.rate
 
     @property
     def duration(self) -> float:
@@ -71,8 +72,8 @@ class AudioReader:
         wanted = self._media.wanted
         self._media.check_declared_length()
         for block in self._placed():
-            too_early = max(0, round(wanted.start * SAMPLE_RATE) - self.samples_read)
-            room = (wanted.limit - self.track.drift) * SAMPLE_RATE - self.samples_read
+            too_early = max(0, round(wanted.start * self.rate) - self.samples_read)
+            room = (wanted.limit - self.track.drift) * self.rate - self.samples_read
             is_last = room <= len(block)
             block = block[: max(0, round(room))] if is_last else block
             self.samples_read += len(block)
@@ -85,7 +86,7 @@ class AudioReader:
                 break
         # A range that starts past the file's end yields no samples. Record the track's real length,
         # which the error message for that case quotes.
-        self.samples_read = self.samples_read or round(self.track.seconds * SAMPLE_RATE)
+        self.samples_read = self.samples_read or round(self.track.seconds * self.rate)
         if self._non_finite:
             self._media.warn(
                 WarningCode.NON_FINITE_SAMPLES,
@@ -103,10 +104,10 @@ class AudioReader:
                     yield self._convert(buffer, last=True)
                 begins = self.track.seconds - frame.samples / frame.rate
                 if buffer is None:  # the first frame, which is later than 0 after a seek
-                    self.samples_read, self._lead_in = round((begins - gap) * SAMPLE_RATE), gap
+                    self.samples_read, self._lead_in = round((begins - gap) * self.rate), gap
                 if gap:
                     yield from self._silence_until(begins)
-                buffer, shape = _FrameBuffer(frame), new_shape
+                buffer, shape = _FrameBuffer(frame, self.rate), new_shape
             frame.pts = None  # the FIFO rejects timestamps that are not consecutive
             buffer.fifo.write(frame)
             if buffer.fifo.samples >= _CHUNK_SECONDS * buffer.rate:
@@ -115,8 +116,8 @@ class AudioReader:
             yield self._convert(buffer, last=True)
 
     def _silence_until(self, seconds: float) -> Iterator[Samples]:
-        while (missing := round(seconds * SAMPLE_RATE) - self.samples_read) > 0:
-            yield np.zeros((min(missing, _CHUNK_SECONDS * SAMPLE_RATE), 1), np.float32)
+        while (missing := round(seconds * self.rate) - self.samples_read) > 0:
+            yield np.zeros((min(missing, _CHUNK_SECONDS * self.rate), 1), np.float32)
 
     def _convert(self, buffer: _FrameBuffer, last: bool) -> Samples:
         samples = buffer.take()
@@ -127,7 +128,7 @@ class AudioReader:
             bad = ~(np.abs(samples) <= _MAX_MAGNITUDE)
             self._non_finite += int(bad.sum())
             samples[bad] = 0
-        if buffer.rate == SAMPLE_RATE:
+        if buffer.rate == self.rate:
             return samples
         resampled: Samples = buffer.resampler.resample_chunk(samples, last=last)
         return resampled

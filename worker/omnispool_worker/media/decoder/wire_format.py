@@ -14,10 +14,11 @@ from omnispool_worker.media.decoder.messages import (
     Failure,
     ReadRequest,
 )
+from omnispool_worker.media.packet_scanner import FindEntryPoints, FoundEntryPoints
 from omnispool_worker.media.stretches import Stretch
 from omnispool_worker.media.video.scenes import DecodeScenes, InspectMedia, MediaInfo, Scene
 
-_TO_DECODER = (DecodeSpeech, DecodeSound, InspectMedia, DecodeScenes, int, bytes)
+_TO_DECODER = (DecodeSpeech, DecodeSound, InspectMedia, DecodeScenes, FindEntryPoints, int, bytes)
 _TO_WORKER = (
     SoundBlock,
     ReadRequest,
@@ -25,6 +26,7 @@ _TO_WORKER = (
     MediaInfo,
     Scene,
     Stretch,
+    FoundEntryPoints,
     DecodingReport,
     Failure,
     CommandDone,

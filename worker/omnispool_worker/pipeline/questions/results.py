@@ -1,5 +1,7 @@
 """The steps that every question shares: checking its grammar, and making a result of its answer."""
 
+import math
+import statistics
 from functools import partial
 
 from omnispool.jobs.answer_options import must_call_a_tool, schema_of_a_call
@@ -26,8 +28,10 @@ async def result_of(attempt: Attempt, answer: Answer) -> Result:
             parse = partial(parse_answer, choice.text, spec.json_schema)
             choice.parsed = await attempt.budgets.use_limited_process(parse)
     is_plain = not (spec.n or spec.logprobs or choices[0].tool_calls)
+    logprobs = [token.logprob for token in choices[0].logprobs or []]
     return Result(
         text=answer.text,
+        confidence=round(math.exp(statistics.fmean(logprobs)), 4) if logprobs else None,
         parsed=choices[0].parsed,
         choices=None if is_plain else choices,
         duration=0,

@@ -1,18 +1,15 @@
 """Makes a copy of a recording's audio in which redacted and untranscribed speech is silent."""
 
 import asyncio
-import tempfile
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
-from contextlib import aclosing
+from functools import partial
 from itertools import accumulate
 
-from omnispool.errors import Code, TransientFault
 from omnispool.schemas.results import Result, Segment, WarningCode, Word
-from omnispool_worker.media.audio.copying import DecodeSound, SilencedFlac, largest_flac_bytes
-from omnispool_worker.metrics import stage
+from omnispool_worker.media.audio.copying import SilencedFlac, largest_flac_bytes
 from omnispool_worker.pipeline.attempt import Attempt
-from omnispool_worker.pipeline.disk_room import too_large_for_the_disk
+from omnispool_worker.pipeline.sound_copies import SoundCopy, store_copy
 
 _MARGIN_SECONDS = 0.1  # how far a word's times may be off
 # Audio this close to a kept word stays, so that no word is clipped and short pauses sound natural.
@@ -106,23 +103,10 @@ def _without(whole: _Span, kept: list[_Span]) -> Iterator[_Span]:
 
 async def store_redacted_sound(attempt: Attempt, result: Result) -> None:
     """Decodes the input again, stores the silenced copy, and sets `result.artifacts["audio"]`."""
-    name, track = attempt.input_name(0), result.inputs[0].track or 0
-    command = DecodeSound(name, attempt.limits, track, attempt.wanted)
     end_of_sound = attempt.wanted.start + result.duration
     spans = await asyncio.to_thread(spans_to_silence, result, end_of_sound)
-    most_bytes = attempt.budgets.most_sound_bytes
-    room = await attempt.budgets.room_for_sound(largest_flac_bytes(end_of_sound))
-    try:
-        with room, tempfile.TemporaryFile() as file:
-            flac = SilencedFlac(file, spans, attempt.wanted.start)
-            async with aclosing(attempt.budgets.decode(command, attempt.sources[0])) as blocks:
-                async for block in blocks:
-                    with stage("redact"):
-                        await asyncio.to_thread(flac.add, block.samples)
-                    if file.tell() > most_bytes:
-                        raise too_large_for_the_disk("The redacted sound", most_bytes)
-            await asyncio.to_thread(flac.finish)
-            result.artifacts["audio"] = await asyncio.to_thread(attempt.work.store_audio, file)
-    except OSError as error:
-        message = f"The redacted sound could not be saved in the worker's TMPDIR: {error.strerror}."
-        raise TransientFault(Code.INTERNAL_ERROR, message) from None
+    writer_to = partial(SilencedFlac, spans=spans, start=attempt.wanted.start)
+    size = largest_flac_bytes(end_of_sound)
+    await store_copy(
+        attempt, result, SoundCopy("audio", "The redacted sound", "redact", size, writer_to)
+    )

@@ -1,5 +1,6 @@
 """Pure functions that join the windows' transcripts into one result."""
 
+import math
 from collections import defaultdict
 from itertools import groupby
 
@@ -18,6 +19,8 @@ class WindowTranscript(WindowOutcome):
     language: str | None = None  # the one that is spoken longest
     language_confidence: float = 1
     voiced_seconds: float = 0
+    scored_tokens: int = 0  # those of its text for which the model gave a probability
+    sum_of_logprobs: float = 0
     seconds_by_language: dict[str, float] = {}  # older checkpoints have only `language`
     unsupported_language: str | None = None  # that was spoken, and which the model cannot write
     voices: str | None = None  # an encoded WindowVoices, in Base64
@@ -53,6 +56,7 @@ def merge(output: TaskOutput[WindowTranscript], language: str | None, limits: Th
     return Result(
         text=text_of(segments),
         language=language,
+        confidence=_confidence(windows) if segments else None,
         duration=output.inputs[0].duration,
         inputs=output.inputs,
         segments=segments,
@@ -69,6 +73,12 @@ def text_of(segments: list[Segment]) -> str:
         ("" if label is None else f"[{label}] ") + join_phrases([segment.text for segment in turn])
         for label, turn in groupby(segments, key=lambda segment: segment.label)
     )
+
+
+def _confidence(windows: list[WindowTranscript]) -> float | None:
+    tokens = sum(window.scored_tokens for window in windows)
+    total = sum(window.sum_of_logprobs for window in windows)
+    return round(math.exp(total / tokens), 4) if tokens else None
 
 
 def _models_by_share(segments: list[Segment]) -> list[str]:

@@ -70,6 +70,8 @@ async def transcribe_window(
     transcript.voices = voices.result() if voices else None
     seconds: defaultdict[str, float] = defaultdict(float)
     for passage in transcriber.passages:
+        transcript.scored_tokens += len(passage.logprobs)
+        transcript.sum_of_logprobs += passage.mean_logprob * len(passage.logprobs)
         if passage.language:
             seconds[passage.language] += passage.window.voiced_seconds
     transcript.seconds_by_language = dict(seconds)

@@ -1,0 +1,1 @@
+"""Data sets: reading their rows, scoring results against them, and writing tables."""

@@ -1,0 +1,34 @@
+"""The form in which clips are kept, by each job and in an ingestion's WebDataset shards."""
+
+import io
+import json
+import tarfile
+from collections.abc import Iterator
+from typing import IO, Any, NamedTuple
+
+
+class Clip(NamedTuple):
+    facts: dict[str, Any]  # its `text`, times and so on
+    extension: str
+    sound: bytes
+
+
+def add_clip(archive: tarfile.TarFile, key: str, clip: Clip) -> None:
+    contents = {
+        clip.extension: clip.sound,
+        "json": json.dumps(clip.facts, ensure_ascii=False).encode(),
+        "txt": clip.facts["text"].encode(),
+    }
+    for extension, content in contents.items():
+        entry = tarfile.TarInfo(f"{key}.{extension}")
+        entry.size = len(content)
+        archive.addfile(entry, io.BytesIO(content))
+
+
+def read_clips(file: IO[bytes]) -> Iterator[Clip]:
+    """Yields the clips of an archive that `add_clip` has filled."""
+    with tarfile.open(fileobj=file, mode="r|") as archive:
+        files = ((entry.name, archive.extractfile(entry)) for entry in archive)
+        contents = ((name, content.read()) for name, content in files if content)
+        for (name, sound), (_, facts), _ in zip(contents, contents, contents, strict=True):
+            yield Clip(json.loads(facts), name.rpartition(".")[2], sound)

@@ -1,0 +1,63 @@
+"""A data set's rows, as the reader of every format gives them."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import msgspec
+
+from omnispool.errors import Code, PermanentFault
+
+MAX_ROW_BYTES = 1024 * 1024  # of all columns but the media
+ROW_TOO_LARGE = f"Its columns take more than {MAX_ROW_BYTES} bytes, besides the media."
+
+
+class Member(msgspec.Struct, omit_defaults=True):
+    """Says where a row's media lies inside its file. An ingestion's items store it as JSON.
+
+    In a tar archive that is a range of bytes. Parquet compresses its values together, so there it
+    is a row of a row group, and `length` is only the mean of that group.
+    """
+
+    label: str  # tells it from the file's other members, and ends as its own file's name did
+    length: int
+    offset: int | None = None
+    row_group: int | None = None
+    row: int = 0  # counted from 0, within the row group
+    path: str | None = None  # where the media is, should the row turn out to have no bytes
+    file: str = ""  # its URI, which the reader does not know
+
+
+@dataclass
+class DatasetRow:
+    number: int  # its line or place in the file, counted from 1
+    media: str | Member | None = None  # text is a path or a URL
+    columns: dict[str, Any] = field(default_factory=dict)  # as JSON holds them
+    start: float | None = None
+    end: float | None = None
+    problem: str | None = None  # why it cannot be a job
+
+
+class Reader(Protocol):
+    """Reads one file. It raises a PermanentFault where the file is too damaged to go on."""
+
+    holds_media: bool
+    types: dict[str, str]  # the columns' types as in `column_types`, if the format declares them
+
+    def rows(self, after: int) -> Iterator[DatasetRow]:
+        """Yields the rows in order. It may leave out those up to the number `after`."""
+
+
+class WrongColumns(PermanentFault):
+    """The request does not fit the data set's columns, so no row can be done."""
+
+    def __init__(self, problem: str, names: Iterable[str]) -> None:
+        super().__init__(Code.INVALID_MANIFEST, f"{problem} It has: {', '.join(names)[:1000]}.")
+
+    @classmethod
+    def lacking(cls, name: str, names: Iterable[str]) -> "WrongColumns":
+        return cls(f"The manifest has no column `{name[:100]}`.", names)
+
+
+def damaged(problem: str) -> PermanentFault:
+    return PermanentFault(Code.INVALID_MANIFEST, problem)

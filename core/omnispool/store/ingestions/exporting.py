@@ -1,0 +1,29 @@
+"""Streaming an ingestion's results from Postgres in one of the export formats."""
+
+from collections.abc import Iterator
+
+from omnispool.formats import exports
+from omnispool.schemas.ingestions import ExportFormat, ExportRows, Ingestion
+from omnispool.store.database import Database
+from omnispool.store.ingestions.outcomes import extent_of, outcomes, segment_outcomes
+
+
+def export(
+    database: Database, ingestion: Ingestion, file_format: ExportFormat, rows: ExportRows
+) -> Iterator[bytes]:
+    """Yields the file with the rows that have been listed by now, since their columns are known."""
+    up_to, own_types = extent_of(database, ingestion.id)
+    is_parquet = file_format == "parquet"
+    objects = outcomes(database, ingestion, up_to=up_to, with_segments=is_parquet)
+    segments = segment_outcomes(database, ingestion, up_to)
+    pages = objects if rows == "objects" else segments
+    if is_parquet:
+        from omnispool.formats.parquet_exports import ResultTable  # pyarrow takes 60 MB
+
+        yield from ResultTable(ingestion, own_types, rows).stream(pages)
+    elif file_format == "jsonl":
+        yield from map(str.encode, exports.as_json_lines(pages))
+    elif rows == "objects":
+        yield from map(str.encode, exports.as_csv(ingestion, objects, own_types))
+    else:
+        yield from map(str.encode, exports.segments_as_csv(ingestion, segments))

@@ -1,0 +1,1 @@
+"""Cutting a recording into utterances, for an ingestion's `clips`."""
