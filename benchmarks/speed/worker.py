@@ -1,5 +1,6 @@
 """A worker's time to ready, and its memory."""
 
+import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import partial
@@ -11,6 +12,8 @@ from omnispool_cli.stack.component import Component
 from tests.support.cluster import Cluster
 
 _SAMPLE_SECONDS = 0.25
+# Spare decoders have ended by then, and heaps are trimmed. A helper stays for minutes more.
+_SETTLE_SECONDS = 10
 
 
 def _peak_during(call: Callable[[], object], worker: Component) -> float:
@@ -40,5 +43,9 @@ def start_and_measure(cluster: Cluster, worker: Component, works: dict[str, Work
     for name, work in works.items():
         paths = [clip.path for clip in work.clips]
         peak = _peak_during(partial(Omnispool(cluster), paths), worker)
+        time.sleep(_SETTLE_SECONDS)
         after, processes = memory_of(worker)
-        print(f"  {name}: {peak:.2f} GB at the peak, {after:.2f} GB after, {processes} processes")
+        print(
+            f"  {name}: {peak:.2f} GB at the peak, and {after:.2f} GB in {processes} processes "
+            f"{_SETTLE_SECONDS} s after"
+        )

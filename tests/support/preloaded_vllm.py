@@ -9,6 +9,8 @@ from tests.support.forked_workers import WITHOUT_COMPILING
 prepare_environment(WITHOUT_COMPILING)
 for module in (
     "omnispool_worker.main",
+    "omnispool_worker.lifecycle",
+    "omnispool_worker.preflight.checks",
     "omnispool_worker.engine.vllm_engine",
     "vllm.v1.engine.core",
     "vllm.v1.worker.gpu_worker",

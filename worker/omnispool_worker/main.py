@@ -1,4 +1,7 @@
-"""The worker's entry point, which connects it to its engine."""
+"""The worker's entry point, which connects it to its engine.
+
+Most of the worker is imported inside the functions, so that the engine's process can start first.
+"""
 
 import time
 from importlib import import_module
@@ -11,12 +14,9 @@ from omnispool.models.catalogue import ModelEntry, load_catalogue
 from omnispool.settings import Settings
 from omnispool_worker.engine.configuration import prepare_environment
 from omnispool_worker.engine.interface import Engine
+from omnispool_worker.engine.parakeet.starting import start_early
 from omnispool_worker.families import FAMILIES
 from omnispool_worker.helper_models.weights import chosen_entry, fetch_helper_weights
-from omnispool_worker.lifecycle import Worker
-from omnispool_worker.pipeline.transcription.text_languages import text_classifier
-from omnispool_worker.preflight import checks
-from omnispool_worker.preflight.machine import check_machine
 
 log = structlog.get_logger()
 
@@ -44,11 +44,16 @@ def preload(entry: ModelEntry) -> None:
         prepare_environment(family.environment)
         import_module("omnispool_worker.engine.preparation")
     if not family.takes_language:
+        from omnispool_worker.pipeline.transcription.text_languages import text_classifier
+
         text_classifier(entry.languages)
 
 
 def preflight(settings: Settings, entry: ModelEntry) -> None:
     """Raises a SetupError if one of the checks of `omnispool doctor` fails."""
+    from omnispool_worker.preflight import checks
+    from omnispool_worker.preflight.machine import check_machine
+
     findings = [*check_machine(settings.allow_untested_versions), *checks.check_model(entry)]
     deadline = time.monotonic() + _SERVICE_WAIT_SECONDS
     while True:
@@ -68,6 +73,10 @@ def preflight(settings: Settings, entry: ModelEntry) -> None:
 
 def run_worker(settings: Settings, model: str) -> NoReturn:
     entry = load_catalogue(settings.catalogue).find_hosted(model)
+    if FAMILIES[entry.family].engine == "parakeet":
+        start_early()
+    from omnispool_worker.lifecycle import Worker
+
     Worker(
         settings,
         entry,

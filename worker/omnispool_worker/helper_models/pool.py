@@ -42,7 +42,7 @@ class ModelHelpers:
         self.capacity = settings.worker_model_helpers or usual  # callers enforce this with a budget
         self._settings = settings
         self._pool = ProcessPool(
-            f"{__package__}.process",
+            str(__package__),
             HELPER_MESSAGES,
             _environment(device),
             idle_seconds=_IDLE_SECONDS,
@@ -90,6 +90,9 @@ def _environment(device: str) -> dict[str, str]:
     environment = ENVIRONMENT | {
         "HF_HUB_OFFLINE": "1",
         "TOKENIZERS_PARALLELISM": "false",
+        # oneDNN and torch each keep a kernel for up to 1,024 shapes, and few lengths come twice.
+        "ONEDNN_PRIMITIVE_CACHE_CAPACITY": "64",
+        "LRU_CACHE_CAPACITY": "64",
         # Higher than a decoder's, since a layer's output is larger than a block of samples.
         "MALLOC_MMAP_THRESHOLD_": str(32 * 1024**2),
         "MALLOC_TRIM_THRESHOLD_": str(64 * 1024**2),

@@ -7,6 +7,7 @@ from functools import cache
 from typing import Any
 
 from omnispool.errors import Code, PermanentFault
+from omnispool.runtime.heap import trim_heap_when_idle
 from omnispool.runtime.isolated_process import Connection, serve
 from omnispool.text import storable
 from omnispool_worker.helper_models import canary
@@ -92,5 +93,6 @@ def _handle(command: Command, connection: Connection) -> None:
     connection.send(_answer(command))
 
 
-if __name__ == "__main__":
+def main() -> None:
+    trim_heap_when_idle()
     serve(_handle, HELPER_MESSAGES, _NICENESS)

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NoReturn
 
+from omnispool.runtime.heap import trim_heap_when_idle
 from omnispool.runtime.log_privacy import print_traceback
 from omnispool.runtime.processes import collect_children, die_with_parent
 from omnispool_worker.job_processes.transport import connected_pair
@@ -22,6 +23,7 @@ class Launcher:
 
     def __init__(self, preload: Callable[[], None], serve: Callable[[socket.socket], None]) -> None:
         self._control, theirs = connected_pair()
+        gc.freeze()  # or this process's garbage collections would copy the pages that it shares
         with theirs:
             if os.fork() == 0:
                 self._control.close()
@@ -56,6 +58,7 @@ def _fork_on_demand(
         control.close()
         die_with_parent()
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        trim_heap_when_idle()
         serve(socket.socket(fileno=descriptor))
 
     while descriptors := socket.recv_fds(control, 1, 1)[1]:

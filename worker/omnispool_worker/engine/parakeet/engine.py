@@ -1,7 +1,6 @@
 """The worker's side of Parakeet's process."""
 
 import asyncio
-import os
 from contextlib import suppress
 from dataclasses import replace
 
@@ -11,7 +10,6 @@ from tokenizers import Tokenizer
 
 from omnispool.errors import SetupError
 from omnispool.models.catalogue import ModelEntry
-from omnispool.runtime.process_pool import start_isolated
 from omnispool.runtime.processes import is_alive
 from omnispool_worker.engine.interface import (
     Completion,
@@ -33,35 +31,18 @@ from omnispool_worker.engine.parakeet.messages import (
     Transcribed,
 )
 from omnispool_worker.engine.parakeet.preparation import ParakeetPreparer, PreparedRequest
+from omnispool_worker.engine.parakeet.starting import start_process
 from omnispool_worker.engine.weights import fetch_weights
 
 log = structlog.get_logger()
-
-# The operator's variables that begin like this reach the process, and override those below.
-_INHERITED = ("CUDA_", "OMP_", "GOMP_", "MKL_", "ONEDNN_", "PYTORCH_", "MALLOC_")
-_ENVIRONMENT = {
-    "HF_HUB_OFFLINE": "1",
-    "CUDA_DEVICE_ORDER": "PCI_BUS_ID",
-    # Threads that spin while they wait would take the cores from the decoders, and then be late.
-    "OMP_WAIT_POLICY": "PASSIVE",
-    # oneDNN and torch each keep a kernel for up to 1,024 shapes, and few lengths come twice.
-    "ONEDNN_PRIMITIVE_CACHE_CAPACITY": "64",
-    "LRU_CACHE_CAPACITY": "64",
-    # Without these, glibc returns each layer's output to the kernel and faults the next one in.
-    "MALLOC_MMAP_THRESHOLD_": str(32 * 1024**2),
-    "MALLOC_TRIM_THRESHOLD_": str(256 * 1024**2),
-}
 
 
 class ParakeetEngine:
     """Implements `Engine`. Making one loads the model, and blocks until it is ready."""
 
     def __init__(self, entry: ModelEntry) -> None:
-        inherited = {
-            name: value for name, value in os.environ.items() if name.startswith(_INHERITED)
-        }
         # The process starts first, so that it imports torch while the weights are fetched.
-        self._socket, self._process = start_isolated(str(__package__), _ENVIRONMENT | inherited)
+        self._socket, self._process = start_process()
         try:
             log.info("fetching weights", weights=entry.weights)
             folder, revision = fetch_weights(entry)

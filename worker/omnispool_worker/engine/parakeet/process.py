@@ -1,14 +1,13 @@
 """The process that runs Parakeet. It is the only one of its worker that needs torch."""
 
-import ctypes
 import gc
 import os
 import threading
-from contextlib import suppress
 from dataclasses import replace
 
 import torch
 
+from omnispool.runtime.heap import trim_heap, trim_heap_when_idle
 from omnispool.runtime.isolated_process import Connection, serve
 from omnispool_worker.engine.parakeet.batching import LIMITS, Limits, next_batch
 from omnispool_worker.engine.parakeet.messages import (
@@ -83,8 +82,8 @@ def _run(load: Load, connection: Connection) -> None:
         connection.send(LoadFailed(str(error).strip().partition("\n")[0]))
         return
     gc.collect()
-    with suppress(AttributeError):  # only glibc has it, and keeps what converting has freed
-        ctypes.CDLL(None).malloc_trim(0)
+    trim_heap()
+    trim_heap_when_idle()
     gc.freeze()
     limits = replace(LIMITS[device], requests=load.batch_sizes[device])
     connection.send(Loaded(device, precision, limits.requests, model.log_mel, model.frame_seconds))

@@ -1,0 +1,25 @@
+"""Importing a module that runs a model of transformers, in less time and memory."""
+
+import gc
+import sys
+from importlib import import_module
+from types import ModuleType
+
+# With any model, transformers imports each of these that is installed, for features that are not
+# used here. It looks for each only once, so they need to be hidden only while it is imported.
+_UNUSED = ("scipy", "sklearn", "torchaudio", "torchvision", "triton")
+
+
+def import_leanly(module: str) -> ModuleType:
+    gc.disable()  # it would scan the growing heap again and again, and find next to nothing
+    import_module("torch")
+    hidden = [name for name in _UNUSED if name not in sys.modules]
+    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
+    import_module("transformers.modeling_layers")
+    import_module("transformers.generation.utils")
+    for name in hidden:
+        del sys.modules[name]
+    imported = import_module(module)
+    gc.freeze()
+    gc.enable()
+    return imported
