@@ -15,7 +15,7 @@ from tests.support.cluster import ROOT
 pytestmark = pytest.mark.lengthy
 
 # A message names these only to a job that has them, and so was made through the API.
-ONLY_IF_GIVEN = {"json_schema", "messages"}
+ONLY_IF_GIVEN = {"json_schema", "messages", "temperature", "tools"}
 
 
 def texts_in(*folders):
