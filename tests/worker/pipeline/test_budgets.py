@@ -57,7 +57,7 @@ class Transcriber:
             model_helpers=None,
         )
 
-    async def _generate(self, request, job):
+    async def _generate(self, request, job, _on_delta):
         self.inside += 1
         if self.stalled:
             await asyncio.Event().wait()
