@@ -25,7 +25,8 @@ _CPU_WHEEL_HASHES = (
 # librosa is imported by the code in MiniCPM-o's repository.
 _COMPANIONS = (
     "anyascii", "av", "jellyfish", "librosa", "num2words", "onnx", "pillow", "pillow-heif",
-    "py3langid", "scipy", "silero-vad", "silk-python", "soxr", "text2num", "torchvision",
+    "py3langid", "rapidocr", "scipy", "silero-vad", "silk-python", "soxr", "text2num",
+    "torchvision",
 )  # fmt: skip
 # Only this package's weights are used, so it is installed without its outdated requirements.
 _SPEAKER_WEIGHTS = "resemblyzer"
@@ -44,6 +45,7 @@ def require_engine() -> None:
         "pillow_heif",
         "py3langid",
         "pysilk",
+        "rapidocr",
         "silero_vad",
         "soxr",
         "text_to_num",

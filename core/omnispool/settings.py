@@ -90,6 +90,7 @@ class Settings(BaseSettings):
     segmentation_model: str = "pyannote-segmentation-3"
     embedding_model: str = "ge2e"
     entities_model: str = "bert-base-ner"
+    ocr_model: str = "pp-ocr-v6"
 
     allowed_sources: Annotated[list[str], NoDecode, CommaSeparated] = []
     allowed_outputs: Annotated[list[str], NoDecode, CommaSeparated] = []

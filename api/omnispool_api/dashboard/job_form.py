@@ -11,7 +11,7 @@ from omnispool_api.services import Services
 
 _UNCHANGED_FIELDS = (
     "model", "task", "language", "hint", "words", "redact_audio", "start", "end", "audio_track",
-    "voice_detection", "priority", "keep_upload",
+    "voice_detection", "priority", "keep_upload", "shots", "screen_text",
 )  # fmt: skip
 
 
@@ -23,6 +23,7 @@ async def form_choices(services: Services, key: ApiKey) -> dict[str, Any]:
     return {
         "models": sorted(for_media, key=lambda model: not model.workers),
         "has_text_model": any(entry and entry.reads_transcripts for entry in deployed),
+        "has_model_that_sees": any(entry and entry.sees for entry in deployed),
         "languages": sorted(LANGUAGES.items(), key=lambda language: language[1]),
         "kinds_to_hide": get_args(RedactionKind),
     }
@@ -45,6 +46,8 @@ def job_fields(form: dict[str, str]) -> dict[str, Any]:
     questions = [{"name": name, "preset": name} for name in get_args(Preset) if name in filled]
     if "prompt" in filled and filled.get("about") == "transcript":
         questions.append({"name": "answer", "prompt": filled["prompt"]})
+    elif "prompt" in filled and filled.get("about") == "shots":
+        questions.append({"name": "answer", "prompt": filled["prompt"], "per": "shot"})
     elif "prompt" in filled:
         fields["prompt"] = filled["prompt"]
     return fields | {"questions": questions} if questions else fields

@@ -99,7 +99,7 @@ async def job_page(
         result=result,
         transcript=Markup(transcript.decode()),  # transcript.html has escaped the text
         events=events.data,
-        formats=formats_for(job.has_speakers),
+        formats=formats_for(job),
         players=players(job, result, session.key, services.settings),
     )
     return services.results.reply(job, [bytes(shown.body)], "text/html", shown.headers)

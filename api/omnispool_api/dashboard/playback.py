@@ -16,7 +16,7 @@ from omnispool_api.dashboard.sessions import SignedIn
 from omnispool_api.dashboard.titles import name_for_download
 from omnispool_api.http.media_replies import media_reply
 from omnispool_api.jobs import lifecycle
-from omnispool_api.jobs.routes import redacted_audio_file
+from omnispool_api.jobs.routes import keyframe_file, redacted_audio_file
 from omnispool_api.services import AppServices
 
 router = APIRouter()
@@ -74,3 +74,11 @@ async def play_redacted_audio(
     job = await lifecycle.read_job(services, session.key, job_id)
     filename = name_for_download(job, "redacted.flac")
     return await redacted_audio_file(services, request, job, filename)
+
+
+@router.get("/jobs/{job_id}/shots/{index}")
+async def show_keyframe(
+    services: AppServices, session: SignedIn, request: Request, job_id: str, index: int
+) -> Response:
+    job = await lifecycle.read_job(services, session.key, job_id)
+    return await keyframe_file(services, request, job, index)

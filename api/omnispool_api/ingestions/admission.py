@@ -129,7 +129,7 @@ async def admit_ingestion(
     request.formats = list(dict.fromkeys(request.formats))
     for name in request.formats:
         if name != TABLE_FORMAT:
-            check_format_suits(name, request.job.has_speakers, "formats")
+            check_format_suits(name, request.job, "formats")
     if not request.formats:
         raise Refusal(Code.INVALID_REQUEST, "`formats` needs at least one format.", param="formats")
     return request

@@ -4,6 +4,7 @@ Each format of a result is rendered once, in a limited process if it is large, a
 """
 
 import asyncio
+import json
 import time
 from collections.abc import AsyncIterator, Callable, Hashable, Mapping
 from typing import Any
@@ -41,6 +42,12 @@ def _render_outline(result_json: str, with_text: bool) -> bytes:
     return result.model_copy(update=left_out).model_dump_json().encode()
 
 
+def _render_keyframes(result_json: str) -> bytes:
+    return json.dumps(
+        [shot["keyframe"] for shot in json.loads(result_json).get("shots", [])]
+    ).encode()
+
+
 class Results:
     """Renders and sends results. It checks no rights: pass only jobs that the caller may see."""
 
@@ -64,6 +71,10 @@ class Results:
             return None
         outline = await self.rendered(job, _render_outline, job.task == "ask")
         return Result.model_validate_json(outline)
+
+    async def keyframes(self, job: JobSummary) -> list[str | None]:
+        """Returns the S3 URI of each shot's keyframe, for a job that has succeeded."""
+        return list(json.loads(await self.rendered(job, _render_keyframes)))
 
     async def rendered(self, job: JobSummary, renderer: Renderer, *arguments: Hashable) -> bytes:
         """Returns the renderer's output. Concurrent callers share one rendering."""

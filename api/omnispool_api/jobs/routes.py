@@ -5,7 +5,7 @@ from contextlib import aclosing, suppress
 from dataclasses import replace
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Path, Query, Request, Response
 
 from omnispool.errors import Code, Outage, Refusal
 from omnispool.formats.table import FORMATS, FormatName, check_format_suits
@@ -108,7 +108,7 @@ async def result_file(
     file_format: str,
     subtitles: SubtitleOptions | None = None,
 ) -> Response:
-    check_format_suits(file_format, job.has_speakers)
+    check_format_suits(file_format, job)
     _check_succeeded(job)
     headers = attachment(filename)
     content = await services.results.file(job, file_format, subtitles)
@@ -145,6 +145,35 @@ async def redacted_audio_file(
     reply = await media_reply(services.objects, request, uri, "audio/flac")
     reply.headers.update(attachment(filename))
     return reply
+
+
+@router.get(
+    "/{id}/shots/{index}", response_class=Response, responses={200: {"content": {"image/jpeg": {}}}}
+)
+async def get_keyframe(
+    services: AppServices,
+    key: JobFollower,
+    request: Request,
+    job_id: Id,
+    index: Annotated[int, Path(ge=0, description="In `result.shots`, counted from 0.")],
+) -> Response:
+    """Get a shot's keyframe."""
+    return await keyframe_file(
+        services, request, await lifecycle.read_job(services, key, job_id), index
+    )
+
+
+async def keyframe_file(
+    services: Services, request: Request, job: JobSummary, index: int
+) -> Response:
+    _check_succeeded(job)
+    keyframes = await services.results.keyframes(job)
+    if not 0 <= index < len(keyframes):
+        how_many = f"it has {len(keyframes)}, counted from 0" if job.shots else "it lacks `shots`"
+        raise Refusal(Code.NOT_FOUND, f"This job has no shot {index}: {how_many}.")
+    if (uri := keyframes[index]) is None:
+        raise Refusal(Code.NOT_FOUND, "This keyframe was not kept: it showed what `redact` hides.")
+    return await media_reply(services.objects, request, S3Uri.parse(uri), "image/jpeg")
 
 
 @router.get(

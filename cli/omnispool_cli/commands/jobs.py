@@ -11,7 +11,9 @@ from omnispool.client import is_uri
 from omnispool.errors import Code, Refusal
 from omnispool.formats.table import FORMATS, FormatName, check_format_suits
 from omnispool.jobs.tasks import TASKS, decide_task
+from omnispool.jobs.validation import parse_model
 from omnispool.schemas.ingestions import ExportFormat, ExportRows
+from omnispool.schemas.requests import JobOptions
 from omnispool.text import clock
 from omnispool_cli.commands.flag_groups import with_flags
 from omnispool_cli.commands.job_options import job_flags
@@ -47,7 +49,7 @@ def submit(
     data_dir: DataDir = None,
 ) -> None:
     """Run a job for each file and print its text. With --prompt, one job over all of them."""
-    check_format_suits(file_format, job.get("speakers") or job.get("channels") == "split")
+    check_format_suits(file_format, parse_model(JobOptions, job))
     for source in sources:
         if not is_uri(source) and not Path(source).is_file():
             raise Refusal(Code.INPUT_NOT_FOUND, f"{source} is not a file.")

@@ -138,6 +138,10 @@ class JobCalls(Calls):
         with self._http.stream(path_of("jobs", job_id, "audio")) as reply:
             yield from reply.iter_bytes()
 
+    def keyframe(self, job_id: str, index: int) -> bytes:
+        """Returns the JPEG of a shot, by its index in `result.shots`."""
+        return self._http.request("GET", path_of("jobs", job_id, "shots", str(index))).content
+
     def result(self, job_id: str, format: str = "txt", **subtitles: Unpack[SubtitleFields]) -> str:
         """Returns the job's result in an output format, such as `srt`.
 

@@ -34,6 +34,8 @@ class JobFields(TypedDict, total=False):
     redact: Sequence[Literal["number", "email", "name", "place", "date"]] | None
     redact_audio: bool | None
     keep_upload: bool | None
+    shots: bool | None
+    screen_text: bool | None
     questions: Sequence[Question | Mapping[str, Any]] | None
     prompt: str | None
     messages: Sequence[Message | Mapping[str, Any]] | None

@@ -35,12 +35,21 @@ def answer_columns(ingestion: Ingestion, taken: Collection[str]) -> list[AnswerC
         for name, schema in _properties(ingestion.job.get("json_schema")).items()
     ]
     for question in ingestion.job.get("questions") or []:
-        name, whole = question["name"], question.get("json_schema")
+        # The answers to a question with `per` come together, as timed lines of text.
+        name, whole = question["name"], None if question.get("per") else question.get("json_schema")
         columns += [
             AnswerColumn(f"{name}.{field}", name, field, schema)
             for field, schema in _properties(whole).items()
         ] or [AnswerColumn(f"answers.{name}" if name in taken else name, name, None, whole)]
     return columns
+
+
+def questions_per_shot(ingestion: Ingestion) -> dict[str, Any]:
+    """Returns the schema, or None, of each question that has an answer for each shot."""
+    questions = ingestion.job.get("questions") or []
+    return {
+        each["name"]: each.get("json_schema") for each in questions if each.get("per") == "shot"
+    }
 
 
 def _properties(schema: dict[str, Any] | None) -> dict[str, Any]:

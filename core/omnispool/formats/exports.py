@@ -8,8 +8,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from omnispool.formats.export_columns import answer_columns, own_headings
-from omnispool.schemas.ingestions import Ingestion, ObjectOutcome, SegmentOutcome
+from omnispool.formats.export_columns import answer_columns, own_headings, questions_per_shot
+from omnispool.schemas.ingestions import Ingestion, ObjectOutcome, SegmentOutcome, ShotOutcome
 from omnispool.text import is_in_an_uploaded_folder
 
 CONTENT_TYPES = {
@@ -23,6 +23,10 @@ _COLUMNS = (
 )  # fmt: skip
 _SEGMENT_COLUMNS = (
     "uri", "status", "start", "end", "speaker", "channel", "text", "error", "error_code",
+    "metadata", "job_id", "line",
+)  # fmt: skip
+_SHOT_COLUMNS = (
+    "uri", "status", "shot", "start", "end", "keyframe", "text", "said", "error", "error_code",
     "metadata", "job_id", "line",
 )  # fmt: skip
 _BYTE_ORDER_MARK = "\ufeff"  # tells Excel that the file is UTF-8
@@ -95,7 +99,17 @@ def segments_as_csv(ingestion: Ingestion, pages: Iterable[list[SegmentOutcome]])
         yield _csv([cells[name] for name in columns] for cells in map(_cells, page))
 
 
-def _cells(outcome: ObjectOutcome | SegmentOutcome) -> dict[str, Any]:
+def shots_as_csv(ingestion: Ingestion, pages: Iterable[list[ShotOutcome]]) -> Iterator[str]:
+    columns, questions = [*_SHOT_COLUMNS, *_last_columns(ingestion)], questions_per_shot(ingestion)
+    yield _BYTE_ORDER_MARK + _csv([[*columns, *(f"answers.{name}" for name in questions)]])
+    for page in pages:
+        yield _csv(
+            [*map(cells.get, columns), *map(cells["answers"].get, questions)]
+            for cells in map(_cells, page)
+        )
+
+
+def _cells(outcome: ObjectOutcome | SegmentOutcome | ShotOutcome) -> dict[str, Any]:
     return dict(outcome) | {
         "error": outcome.error and outcome.error.message,
         "error_code": outcome.error and outcome.error.code,

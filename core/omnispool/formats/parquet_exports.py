@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from omnispool.datasets.arrow_values import common_type, typed_array
 from omnispool.datasets.column_types import ColumnTypes
-from omnispool.formats.export_columns import answer_columns, own_headings
+from omnispool.formats.export_columns import answer_columns, own_headings, questions_per_shot
 from omnispool.formats.schema_types import arrow_type_of
 from omnispool.schemas.ingestions import ExportRows, Ingestion
 
@@ -64,6 +64,8 @@ _OF_OBJECTS = [
     *_attributes([("reused", pa.bool_()), ("repeated", pa.bool_())]),
 ]
 _OF_SEGMENTS = [*_STATUS, *_attributes(_OF_A_SEGMENT), *_PLACE]
+_OF_A_SHOT = [("shot", _COUNT), *_TIMES, ("keyframe", _TEXT), ("text", _TEXT), ("said", _TEXT)]
+_OF_SHOTS = [*_STATUS, *_attributes(_OF_A_SHOT), *_PLACE]
 
 
 class ResultTable:
@@ -74,13 +76,15 @@ class ResultTable:
             rest = {name: each for name, each in outcome.metadata.items() if name not in own_types}
             return _as_json(rest or None)
 
-        ours = [*(_OF_OBJECTS if rows == "objects" else _OF_SEGMENTS)]
+        ours = [*{"objects": _OF_OBJECTS, "segments": _OF_SEGMENTS, "shots": _OF_SHOTS}[rows]]
         ours.append(_Column("metadata", _TEXT, other_metadata))
         if ingestion.source:  # an uploaded folder's files are known by this, as rows are by theirs
             ours.append(_Column("path", _TEXT, attrgetter("path")))
         if rows == "objects":
             answers = answer_columns(ingestion, [column.heading for column in ours])
             ours += [_Column(c.heading, arrow_type_of(c.schema), c.value) for c in answers]
+        for name, schema in questions_per_shot(ingestion).items() if rows == "shots" else ():
+            ours.append(_Column(f"answers.{name}", arrow_type_of(schema), _answer_to(name)))
         headings = own_headings(own_types, (column.heading for column in ours))
         own = [
             _Column(heading, common_type(own_types[name]), _own_value(name))
@@ -113,6 +117,10 @@ class ResultTable:
                 writer.write_table(group)
                 yield sink.drain()
         yield sink.drain()
+
+
+def _answer_to(name: str) -> Callable[[Any], Any]:
+    return lambda shot: shot.answers.get(name)
 
 
 def _own_value(name: str) -> Callable[[Any], Any]:

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
 from omnispool.errors import Code, Refusal
+from omnispool.formats.chapters import to_chapters
 from omnispool.formats.options import RenderOptions
 from omnispool.formats.rttm import to_rttm
 from omnispool.formats.subtitles.files import to_srt, to_vtt
 from omnispool.runtime.limited_processes import Limits, call_in_limited_process
+from omnispool.schemas.requests import JobOptions
 from omnispool.schemas.results import Result
 
 # These limits are far above what the longest recording needs.
@@ -22,7 +24,10 @@ class OutputFormat:
     content_type: str
     render: Callable[[Result, RenderOptions], str]
     is_subtitles: bool = False
-    needs_speakers: bool = False
+    needs: str | None = None  # the job option without which the result lacks what it shows
+
+    def suits(self, job: JobOptions) -> bool:
+        return {None: True, "speakers": job.has_speakers, "shots": job.has_shots}[self.needs]
 
 
 def _to_json(result: Result, options: RenderOptions) -> str:
@@ -35,12 +40,17 @@ def _to_text(result: Result, _options: RenderOptions) -> str:
     return f"{result.text}\n" if result.text else ""
 
 
+_ADVICE = {
+    "speakers": "tells who spoke, so the job needs `speakers` or `channels: split`",
+    "shots": "lists a video's shots, so the job needs `shots`",
+}
 FORMATS = {
     "json": OutputFormat("application/json", _to_json),
     "txt": OutputFormat("text/plain; charset=utf-8", _to_text),
     "srt": OutputFormat("application/x-subrip; charset=utf-8", to_srt, is_subtitles=True),
     "vtt": OutputFormat("text/vtt; charset=utf-8", to_vtt, is_subtitles=True),
-    "rttm": OutputFormat("text/plain; charset=utf-8", to_rttm, needs_speakers=True),
+    "rttm": OutputFormat("text/plain; charset=utf-8", to_rttm, needs="speakers"),
+    "chapters.vtt": OutputFormat("text/vtt; charset=utf-8", to_chapters, needs="shots"),
 }
 
 # The type of a parameter that names a format. FastAPI and Typer check it and list its choices.
@@ -58,15 +68,15 @@ def find_format(name: str, param: str = "format") -> OutputFormat:
     return FORMATS[name]
 
 
-def formats_for(has_speakers: bool) -> list[str]:
-    return [name for name, entry in FORMATS.items() if has_speakers or not entry.needs_speakers]
+def formats_for(job: JobOptions) -> list[str]:
+    return [name for name, entry in FORMATS.items() if entry.suits(job)]
 
 
-def check_format_suits(name: str, has_speakers: bool, param: str = "format") -> None:
-    """Refuses an unknown format, or one that needs speakers when the job has none."""
-    if find_format(name, param).needs_speakers and not has_speakers:
-        message = f"`{name}` tells who spoke, so the job needs `speakers` or `channels: split`."
-        raise Refusal(Code.INVALID_REQUEST, message, param=param)
+def check_format_suits(name: str, job: JobOptions, param: str = "format") -> None:
+    """Refuses an unknown format, or one that shows what the job does not find."""
+    entry = find_format(name, param)
+    if entry.needs and not entry.suits(job):
+        raise Refusal(Code.INVALID_REQUEST, f"`{name}` {_ADVICE[entry.needs]}.", param=param)
 
 
 def render(result: Result, file_format: str, options: RenderOptions | None = None) -> bytes:

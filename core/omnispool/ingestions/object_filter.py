@@ -56,7 +56,7 @@ class ObjectFilter:
         self._include = _Patterns(request.include) if request.include else None
         self._exclude = _Patterns(request.exclude) if request.exclude else None
         self._extensions = set(MEDIA_EXTENSIONS)
-        if TASKS[decide_task(dict(request.job))].takes_images:
+        if TASKS[decide_task(dict(request.job))].takes_images or request.job.has_shots:
             self._extensions.update(IMAGE_EXTENSIONS)
 
     def reason_to_skip(self, uri: str, name: str, in_inventory: bool = False) -> str | None:

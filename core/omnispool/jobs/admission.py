@@ -75,6 +75,7 @@ def admit(
     check_answer_options(options)
     check_speaker_options(options)
     _check_redaction_options(options)
+    _check_there_are_pictures(options, inputs)
     if options.end is not None and options.end - (options.start or 0) < MIN_RANGE_SECONDS:
         message = (
             f"`end` must be at least {MIN_RANGE_SECONDS} s after `start`. Both are in seconds."
@@ -93,6 +94,9 @@ def admit(
     fields |= {"task": task, "model": entry.name, "model_was_named": options.model is not None}
     fields["priority"] = allowed_priority(options, rights)
     fields["redact"] = sorted(set(options.redact or [])) or None
+    fields["shots"] = options.has_shots
+    # A keyframe may be kept only if it is known to show nothing that is hidden.
+    fields["screen_text"] = options.screen_text or bool(options.has_shots and options.redact)
     fields["questions"] = admit_questions(options.questions or [], deployed, catalogue) or None
     models = [entry.name, *(question.model for question in fields["questions"] or [])]
     bases = {name: base for name in models if (base := catalogue[name].base_model)}
@@ -106,6 +110,13 @@ def _check_redaction_options(options: JobOptions) -> None:
     if options.redact_audio and options.words is False:
         message = "`words` cannot be false with `redact_audio`, which needs word times."
         raise Refusal(Code.INVALID_REQUEST, message, param="words")
+
+
+def _check_there_are_pictures(options: JobOptions, inputs: list[StoredInput]) -> None:
+    if options.has_shots and (len(inputs) != 1 or inputs[0].uri.startswith(JOB_SCHEME)):
+        name = "screen_text" if options.screen_text else "shots"
+        message = f"`{name}` is for a job whose input is one video or picture."
+        raise Refusal(Code.INVALID_REQUEST, message, param=name)
 
 
 def _choose_model_for_text(

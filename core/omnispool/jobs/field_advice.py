@@ -84,6 +84,8 @@ _NAMES_FROM_ELSEWHERE = [
         "questions",
         "For a summary or chapters, add a question with that preset to `questions`.",
     ),
+    (r"(detect_)?(scene|slide|key_?frame).*", "shots", "For a video's scenes, use `shots`."),
+    (r"ocr|text_detection", "screen_text", "To read the text in a video, use `screen_text`."),
     (r"vad(_filter)?", "voice_detection", "`voice_detection` is on unless you turn it off."),
     (
         r"(audio_)?(start|end)_(time|from|at|seconds|ms)|offset|duration|clip",

@@ -1,4 +1,4 @@
-"""Checking a job's `questions`, and choosing the text model for each."""
+"""Checking a job's `questions`, and choosing the model for each."""
 
 from collections.abc import Sequence
 
@@ -28,6 +28,21 @@ def choose_text_model(
     raise Refusal(Code.UNSUPPORTED_TASK, f"{problem} {advice}", param=param)
 
 
+def _choose_model_that_sees(
+    named: str | None, deployed: Sequence[str], catalogue: Catalogue, param: str
+) -> ModelEntry:
+    able = {name: entry for name, entry in catalogue.items() if entry.sees}
+    name = next((name for name in deployed if name in able), None) if named is None else named
+    if name is None:
+        problem = "A question with `per` needs a model that sees."
+    elif find_model(name, deployed, catalogue, param).name in able:
+        return able[name]
+    else:
+        problem = f"{name} answers no questions about pictures, as one with `per` is."
+    advice = advice_on_models(list(able.values()), deployed, "see")
+    raise Refusal(Code.UNSUPPORTED_TASK, f"{problem} {advice}", param=param)
+
+
 def admit_questions(
     questions: list[Question], deployed: Sequence[str], catalogue: Catalogue
 ) -> list[Question]:
@@ -42,7 +57,11 @@ def admit_questions(
         if question.preset and question.json_schema is not None:
             problem = "has a `preset`, which decides the answer's shape. Leave `json_schema` out."
             raise _refusal(question, problem, f"{param}.json_schema")
-        entry = choose_text_model(question.model, deployed, catalogue, f"{param}.model")
+        if question.preset and question.per:
+            problem = "has a `preset`, which is about the whole recording. Give `per` a `prompt`."
+            raise _refusal(question, problem, f"{param}.per")
+        choose = _choose_model_that_sees if question.per else choose_text_model
+        entry = choose(question.model, deployed, catalogue, f"{param}.model")
         admitted[question.name] = question.model_copy(update={"model": entry.name})
     return list(admitted.values())
 

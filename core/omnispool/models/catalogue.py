@@ -15,7 +15,7 @@ from omnispool.schemas.requests import Task
 from omnispool.text import decode_text
 
 Modality = Literal["audio", "image", "video", "text"]
-HelperRole = Literal["alignment", "segmentation", "embedding", "entities"]
+HelperRole = Literal["alignment", "segmentation", "embedding", "entities", "ocr"]
 E = TypeVar("E", bound="Entry")
 
 # These keys of a built-in entry describe its weights, and are dropped if those are replaced.
@@ -86,15 +86,20 @@ class ModelEntry(Entry):
         return self.model_copy(update={"name": adapter, "base_model": self.name, "adapters": {}})
 
     @property
+    def sees(self) -> bool:
+        """Says whether the model answers questions about pictures."""
+        return "ask" in self.tasks and "image" in self.modalities
+
+    @property
     def reads_transcripts(self) -> bool:
         """Says whether this is a text model, which is asked about transcripts and not media."""
         return "text" in self.modalities
 
 
 class HelperEntry(Entry):
-    """Describes a small model that runs beside the engine, for word times, speakers or names."""
+    """Describes a small model that runs beside the engine, as for word times or speakers."""
 
-    family: Literal["whisper", "pyannote", "ge2e", "wespeaker", "ner"]
+    family: Literal["whisper", "pyannote", "ge2e", "wespeaker", "ner", "rapidocr"]
     role: HelperRole
     file: str | None = None
     same_voice_distance: float = Field(0.5, gt=0, lt=2)

@@ -21,7 +21,7 @@ MAX_SAMPLE = 100_000
 
 IngestionStatus = Literal["running", "paused", "completed", "failed", "cancelled"]
 ExportFormat = Literal["jsonl", "csv", "parquet"]
-ExportRows = Literal["objects", "segments"]
+ExportRows = Literal["objects", "segments", "shots"]
 
 PathInFolder = Annotated[
     str | None, Field(exclude_if=is_absent, description="Of a file in an uploaded folder.")
@@ -258,6 +258,29 @@ class SegmentOutcome(BaseModel):
     speaker: str | None = None
     channel: int | None = None
     text: str | None = None
+    error: Notice | None = None
+    metadata: dict[str, Any] = {}
+    job_id: str | None = None
+    shard: Shard = None
+    line: int | None = Field(None, description="In the manifest.")
+    path: PathInFolder = None
+
+
+class ShotOutcome(BaseModel):
+    """Represents one shot in an ingestion's results.
+
+    An object without shots has one row, with no times or text.
+    """
+
+    uri: str
+    status: str
+    shot: int | None = Field(None, description="Its index in the job's `shots`.")
+    start: float | None = None
+    end: float | None = None
+    keyframe: str | None = None
+    text: str | None = Field(None, description="On screen.")
+    said: str | None = None
+    answers: dict[str, Any] = Field({}, description='To the questions with `per: "shot"`.')
     error: Notice | None = None
     metadata: dict[str, Any] = {}
     job_id: str | None = None

@@ -43,6 +43,7 @@ RedactionKinds = Annotated[
     Field(max_length=16),
     BeforeValidator(lambda value: [value] if isinstance(value, str) else value),
 ]
+PartSeconds = Annotated[float, Field(ge=1, le=86_400)]
 _Phrase = Annotated[str, Field(max_length=200)]
 Replacements = Annotated[dict[_Phrase, _Phrase], Field(max_length=MAX_REPLACEMENTS)]
 
@@ -60,7 +61,7 @@ class Input(BaseModel):
 
 
 class Question(BaseModel):
-    """Holds one question for a text model about a job's transcript."""
+    """Holds one question about a job's transcript, or with `per` about each part of its video."""
 
     model_config = ConfigDict(extra="forbid")
 
@@ -69,7 +70,14 @@ class Question(BaseModel):
     preset: Annotated[Preset, MAY_GROW] | None = Field(None, description="In place of a prompt.")
     system: str | None = Field(None, max_length=200_000, description="The system prompt.")
     json_schema: dict[str, Any] | None = Field(None, description="The shape of the answer.")
-    model: str | None = Field(None, description="Default: the deployment's first text model.")
+    per: Annotated[Literal["shot"], MAY_GROW] | PartSeconds | None = Field(
+        None,
+        exclude_if=is_absent,
+        description="Answer for each shot, or each so many seconds, from its frames and words.",
+    )
+    model: str | None = Field(
+        None, description="Default: the first deployed text model, or with `per` one that sees."
+    )
     max_tokens: int | None = Field(None, ge=1, le=131_072, description="For the answer.")
 
 
@@ -202,8 +210,10 @@ class JobOptions(BaseModel):
     keep_upload: Annotated[bool, _SAME_RESULT] = Field(
         False, description="With `redact`: keep the unredacted upload once the job has succeeded."
     )
+    shots: bool = Field(False, description="Find a video's shots and slides, each with a keyframe.")
+    screen_text: bool = Field(False, description="Read the text on each shot's keyframe.")
     questions: Annotated[list[Question] | None, _FOR_TRANSCRIPTS] = Field(
-        None, max_length=MAX_QUESTIONS, description="For a text model, about the transcript."
+        None, max_length=MAX_QUESTIONS, description="About the transcript, or each part of a video."
     )
 
     prompt: Annotated[str | None, _IN_QUESTION] = Field(
@@ -274,6 +284,11 @@ class JobOptions(BaseModel):
     def gives_words(self) -> bool:
         """Says whether the result has word times, which `speakers` and `redact_audio` imply."""
         return bool(self.words or self.speakers or self.redact_audio)
+
+    @property
+    def has_shots(self) -> bool:
+        """Says whether the result has `shots`, which several other options imply."""
+        return self.shots or self.screen_text or any(each.per for each in self.questions or [])
 
     @property
     def has_speakers(self) -> bool:

@@ -4,6 +4,7 @@ from enum import StrEnum, auto
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
+from pydantic.json_schema import SkipJsonSchema
 
 from omnispool.schemas.replies import MAY_GROW
 
@@ -121,6 +122,28 @@ class Segment(_KeepsUnknownFields):
         return self.speaker
 
 
+class Frame(BaseModel):
+    """Says where a picture of one moment of a video is stored."""
+
+    time: float
+    uri: str
+
+
+class Shot(_KeepsUnknownFields):
+    """Holds one shot or slide of a video, or one page of a picture."""
+
+    start: float
+    end: float
+    keyframe: str | None = Field(
+        description="Its S3 address. GET /v1/jobs/{id}/shots/{index} gives the picture. It is null "
+        "if that showed something which `redact` hides."
+    )
+    keyframe_time: float
+    text: str | None = Field(None, exclude_if=is_absent, description="Only with `screen_text`.")
+    # Further frames for questions with `per`. They are removed once those have been answered.
+    stills: SkipJsonSchema[list[Frame] | None] = Field(None, exclude_if=is_absent)
+
+
 class InputSummary(BaseModel):
     """Says what one input turned out to hold."""
 
@@ -158,6 +181,20 @@ class Redaction(_KeepsUnknownFields):
     end: float
 
 
+class AnswerPart(_KeepsUnknownFields):
+    """Holds the answer for one shot or interval of a video."""
+
+    model_config = ConfigDict(serialize_by_alias=True, validate_by_name=True)
+
+    start: float
+    end: float
+    text: str | None = Field(None, description="Null if a warning says that there is no answer.")
+    parsed: Any = Field(
+        None, validation_alias="json", serialization_alias="json", title="Json",
+        description="The answer, when a schema was given.",
+    )  # fmt: skip
+
+
 class QuestionAnswer(_KeepsUnknownFields):
     """Holds the answer to one of a job's `questions`, or the error if that question failed."""
 
@@ -168,6 +205,7 @@ class QuestionAnswer(_KeepsUnknownFields):
         None, validation_alias="json", serialization_alias="json", title="Json",
         description="The answer, when a schema was given.",
     )  # fmt: skip
+    parts: list[AnswerPart] | None = Field(None, exclude_if=is_absent, description="With `per`.")
     model: str
     error: Notice | None = Field(None, exclude_if=is_absent)
     warnings: list[Notice] = []
@@ -226,6 +264,7 @@ class Result(_KeepsUnknownFields):
     segments: list[Segment] = []
     turns: list[Turn] | None = Field(None, exclude_if=is_absent)
     speakers: list[Speaker] | None = Field(None, exclude_if=is_absent)
+    shots: list[Shot] | None = Field(None, exclude_if=is_absent)
     redactions: list[Redaction] | None = Field(None, exclude_if=is_absent)
     answers: dict[str, QuestionAnswer] | None = Field(None, exclude_if=is_absent)
     choices: list[Choice] | None = Field(

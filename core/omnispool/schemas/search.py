@@ -1,13 +1,18 @@
 """The hits of a search of transcripts."""
 
+from typing import Annotated, Literal
+
 from pydantic import BaseModel, Field
 
+from omnispool.schemas.replies import MAY_GROW
 from omnispool.schemas.results import Notice
 from omnispool.text import path_in_folder
 
+HitKind = Literal["speech", "screen"]
+
 
 class SearchHit(BaseModel):
-    """Holds the segment in which something was said, or the segments that a phrase spans."""
+    """Holds the segment or shot in which something was found, or those that a phrase spans."""
 
     job: str = Field(description="The job's id.")
     uri: str
@@ -15,6 +20,10 @@ class SearchHit(BaseModel):
     start: float
     end: float
     text: str
+    kind: Annotated[HitKind, MAY_GROW] = "speech"
+    shot: int | None = Field(
+        None, description="The index of the shot that is on screen, if it has a keyframe."
+    )
 
     @property
     def label(self) -> str:

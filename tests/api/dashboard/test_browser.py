@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
+from benchmarks.videos import slide
 from omnispool_worker.samples import SENTENCES
-from tests.support.media import scale, silence, speech, tone, wav
+from tests.support.media import Muxer, scale, silence, speech, tone, wav
 from tests.support.scripted import script
 from tests.support.scripted_text import doing
 from tests.support.voices import TEXT, dialogue, saying
@@ -173,3 +174,22 @@ def test_a_page_shows_answers_and_plays_only_the_redacted_sound(page, with_text_
     page.locator("audio").evaluate("player => player.play()")
     assert page.locator("audio").evaluate("player => player.duration") > 5
     expect(page.locator(".transcript").last).to_contain_text("[NUMBER]")
+
+
+def test_a_videos_slides_are_a_strip_that_seeks_and_are_found_with_their_pictures(page):
+    texts = ["Opening words", "<b>Marmalade</b> recipes"]
+    muxer = Muxer("webm")  # Debian's Chromium may lack H.264
+    muxer.video("libvpx", [(n / 10, slide(texts[n // 20], (640, 360))) for n in range(40)])
+    page.get_by_role("link", name="Try a file").first.click()
+    page.locator("input[type=file]").set_input_files(
+        {"name": "slides.webm", "mimeType": "video/webm", "buffer": muxer.finish()}
+    )
+    page.get_by_label("Read the text on screen").check()
+    page.get_by_role("button", name="Run").click()
+    expect(page.locator("#shots p")).to_have_text(texts, timeout=60_000)
+    page.get_by_alt_text("Shot 2").click()
+    assert page.evaluate("document.querySelector('video').currentTime") == pytest.approx(2, 0.01)
+    page.goto("/dashboard/search?q=marmalade")
+    expect(page.locator(".keyframe")).to_have_js_property("naturalWidth", 640)
+    page.locator(".keyframe").click()
+    expect(page.locator("#shots [aria-current]")).to_have_text("0:02")

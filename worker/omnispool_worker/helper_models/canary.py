@@ -1,8 +1,12 @@
-"""What each helper model must get right, on known speech, before it is given a job's sound."""
+"""What each helper model must get right, on known input, before it is given a job's."""
+
+import io
 
 import numpy as np
+from PIL import Image, ImageDraw
 
 from omnispool_worker.helper_models.entities import EntityFinder
+from omnispool_worker.helper_models.ocr import TextReader
 from omnispool_worker.helper_models.speakers.embedding import Embedding
 from omnispool_worker.helper_models.speakers.segmentation import Segmentation
 from omnispool_worker.helper_models.words.aligner import Aligner
@@ -50,3 +54,12 @@ def check_embedding(embedding: Embedding) -> None:
     vectors = embedding.embed([one, same, deepened(same)])
     if not vectors[0] @ vectors[1] > vectors[0] @ vectors[2] + 0.05:
         raise CanaryFailed("It does not tell voices apart.")
+
+
+def check_text_reader(reader: TextReader) -> None:
+    """Checks that the model reads one line of large print."""
+    picture, file = Image.new("RGB", (320, 64), "white"), io.BytesIO()
+    ImageDraw.Draw(picture).text((16, 12), "River 2048", "black", font_size=32)
+    picture.save(file, "JPEG")
+    if "2048" not in "".join(reader.read(file.getvalue()).lines):
+        raise CanaryFailed("It does not read large print.")

@@ -122,7 +122,27 @@ class Entities:
     places: list[str]
 
 
-Command = TimeWords | IdentifyLanguage | FindVoices | SettleSpeakers | FindEntities
+@dataclass(frozen=True)
+class ReadText:
+    """Asks what is written in a picture."""
+
+    reader: Weights
+    jpeg: bytes
+
+
+@dataclass(frozen=True)
+class WrittenText:
+    lines: list[str]  # from top to bottom
+
+
+Command = TimeWords | IdentifyLanguage | FindVoices | SettleSpeakers | FindEntities | ReadText
 HELPER_MESSAGES = format_with_arrays(
-    *get_args(Command), WordTimes, SpokenLanguage, WindowVoices, Diarization, Entities, Failure
+    *get_args(Command),
+    WordTimes,
+    SpokenLanguage,
+    WindowVoices,
+    Diarization,
+    Entities,
+    WrittenText,
+    Failure,
 )

@@ -77,9 +77,8 @@ class ModelHelpers:
                 answer = await helper.receive(self._settings.engine_stall_seconds)
         except ProcessFailed as failure:
             what = "made no progress" if failure.hung else "crashed or ran out of memory"
-            message = (
-                f"The process for word times, speakers and names {what}. See the worker's log."
-            )
+            message = f"The process for word times, speakers, names and text on screen {what}. "
+            message += "See the worker's log."
             raise TransientFault(Code.ENGINE_ERROR, message) from None
         if isinstance(answer, Failure):
             raise PermanentFault(answer.code, answer.message)

@@ -18,10 +18,12 @@ from omnispool_worker.helper_models.messages import (
     FindEntities,
     FindVoices,
     IdentifyLanguage,
+    ReadText,
     SettleSpeakers,
     TimeWords,
     Weights,
 )
+from omnispool_worker.helper_models.ocr import TextReader
 from omnispool_worker.helper_models.speakers.diarization import settle_speakers
 from omnispool_worker.helper_models.speakers.embedding import Ge2e, WeSpeaker
 from omnispool_worker.helper_models.speakers.segmentation import Segmentation
@@ -48,6 +50,7 @@ _FAMILIES: dict[str, tuple[Callable[[str], Any], Callable[[Any], None]]] = {
     "ge2e": (Ge2e, canary.check_embedding),
     "wespeaker": (WeSpeaker, canary.check_embedding),
     "ner": (EntityFinder, canary.check_entity_finder),
+    "rapidocr": (TextReader, canary.check_text_reader),
 }
 
 
@@ -85,6 +88,8 @@ def _answer(command: Command) -> object:
                 return settle_speakers(command)
             case FindEntities():
                 return _model(command.finder).find(command.passages)
+            case ReadText():
+                return _model(command.reader).read(command.jpeg)
     except PermanentFault as fault:
         return Failure(Code(fault.code), fault.message)
 

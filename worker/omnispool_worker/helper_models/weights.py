@@ -11,7 +11,7 @@ from omnispool_worker.engine.weights import fetch_from_hub
 
 _PACKAGE = "package:"
 _FILES_OF_A_FOLDER = ["model.safetensors", "*.json", "*.txt"]
-_OPTION_OF_ROLE = {"alignment": "words", "entities": "redact"}
+_OPTION_OF_ROLE = {"alignment": "words", "entities": "redact", "ocr": "screen_text"}
 
 
 def roles_for(options: JobOptions) -> list[HelperRole]:

@@ -46,9 +46,10 @@ from omnispool_worker.media.decoder.pool import Decoders
 from omnispool_worker.metrics import Success, stage, stage_of
 from omnispool_worker.pipeline.attempt import AskedTranscript, Assignment
 from omnispool_worker.pipeline.budgets import WorkerBudgets
-from omnispool_worker.pipeline.executor import PipelineExecutor
+from omnispool_worker.pipeline.executor import Outcome, PipelineExecutor
 from omnispool_worker.pipeline.questions.presets import spec_of_question
 from omnispool_worker.pipeline.recorder import Recorder
+from omnispool_worker.pipeline.shots.pictures import PictureStore
 from omnispool_worker.pipeline.splitter import Splitter, StretchStep
 from omnispool_worker.pipeline.task_output import TaskOutput
 
@@ -59,8 +60,7 @@ _DATABASE_CONNECTIONS = 3
 _THREADS = 64
 _CANCEL_SECONDS = 0.5  # how often to look for cancelled jobs and lost leases
 
-# A job's result, the output of a stretch or question, or None if the job waits for other steps.
-_Outcome = Result | TaskOutput[Any] | QuestionAnswer | PermanentFault | None
+_Outcome = Outcome | PermanentFault  # a question's fault does not fail its job
 
 
 class JobStopped(Outage):
@@ -210,7 +210,9 @@ class JobProcess:
         questions = {question.name: question for question in claim.spec.questions or []}
         question = questions[claim.input["question"]]
         work = await self._assignment(claim, name)
-        asked = AskedTranscript(await self._questions.transcript_for(claim), question.preset)
+        asked = AskedTranscript(
+            await self._questions.transcript_for(claim), question.preset, question.per
+        )
         spec = spec_of_question(claim.spec, question)
         work = replace(work, spec=spec, transcript=asked)
         try:
@@ -218,7 +220,7 @@ class JobProcess:
         except PermanentFault as fault:
             log.info("question failed", code=fault.code, stage=stage_of(fault))
             return fault
-        return answer_of(result) if isinstance(result, Result) else None
+        return answer_of(result) if isinstance(result, Result) else result
 
     async def _find_models(self) -> tuple[list[str], Catalogue]:
         deployed = await asyncio.to_thread(deployed_models, self._database, self._settings)
@@ -252,6 +254,7 @@ class JobProcess:
             ),
             find_models=self._find_models,
             store_audio=store_audio,
+            pictures=PictureStore(self._objects, lease),
             add_to_draft=partial(self._drafts.add, lease),
         )
         # Every message costs the main process time, and it only tracks downloads from URLs.

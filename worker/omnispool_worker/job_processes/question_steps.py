@@ -17,6 +17,7 @@ from omnispool.store.jobs import steps
 from omnispool.store.jobs.leases import Claim
 from omnispool.store.jobs.results import load_transcript
 from omnispool_worker.outages import retry_through_outage
+from omnispool_worker.pipeline.shots.pictures import PictureStore
 
 log = structlog.get_logger()
 
@@ -90,6 +91,8 @@ class QuestionSteps:
         stored = store.describe_transcript(self.database, lease.job_id)
         if stored and stored.is_reused:
             self._adopt_earlier_result(claim, result)
+        for shot in result.shots or []:
+            shot.stills = None
         result.answers = store.load_answers(self.database, lease.job_id) or None
         for name, answer in (result.answers or {}).items():
             if answer.error:
@@ -101,15 +104,18 @@ class QuestionSteps:
         result.usage, result.timings = Usage(), {}
         result.warnings = [w for w in result.warnings if w.code != WarningCode.QUESTION_FAILED]
         earlier, result.artifacts = result.artifacts, {}
-        for name in earlier.keys() & AUDIO_ARTIFACTS:
-            key = audio_key(claim.lease.job_id, claim.lease.number, name)
-            try:
+        pictures = PictureStore(self.objects, claim.lease)
+        try:
+            for name in earlier.keys() & AUDIO_ARTIFACTS:
+                key = audio_key(claim.lease.job_id, claim.lease.number, name)
                 self.objects.copy(S3Uri.parse(earlier[name]), key)
-            except PermanentFault:
-                steps.discard_earlier_work(self.database, claim.lease)
-                message = "The earlier job's copy of the sound is gone, so it is all done again."
-                raise TransientFault(Code.INPUT_NOT_FOUND, message) from None
-            result.artifacts[name] = self.objects.uri(key)
+                result.artifacts[name] = self.objects.uri(key)
+            for shot in result.shots or []:
+                shot.keyframe = shot.keyframe and pictures.copy(shot.keyframe)
+        except PermanentFault:
+            steps.discard_earlier_work(self.database, claim.lease)
+            message = "The earlier job's sound or keyframes are gone, so it is all done again."
+            raise TransientFault(Code.INPUT_NOT_FOUND, message) from None
 
 
 def answer_of(result: Result) -> QuestionAnswer:

@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import PurePosixPath
-from typing import IO, Any, Protocol, TypeVar
+from typing import IO, Any, Literal, Protocol, TypeVar
 from urllib.parse import unquote, urlsplit
 
 from pydantic import BaseModel
@@ -29,6 +29,7 @@ from omnispool_worker.media.time_range import EntryPoint, TimeRange
 from omnispool_worker.metrics import stage
 from omnispool_worker.pipeline.budgets import JobBudgets
 from omnispool_worker.pipeline.recorder import Recorder
+from omnispool_worker.pipeline.shots.pictures import PictureStore
 from omnispool_worker.pipeline.sources import FileSource, S3Source
 from omnispool_worker.pipeline.splitter import Splitter, StretchStep
 
@@ -94,6 +95,7 @@ def _nowhere_to_store(_artifact: str, _file: IO[bytes]) -> str:
 class AskedTranscript:
     result: Result
     preset: Preset | None = None
+    per: Literal["shot"] | float | None = None
 
 
 @dataclass(frozen=True)
@@ -121,6 +123,7 @@ class Assignment:
     on_decoded: Callable[[], None] = lambda: None
     # Takes the name of an artifact and its content, blocks, and returns its S3 URI.
     store_audio: Callable[[str, IO[bytes]], str] = _nowhere_to_store
+    pictures: PictureStore | None = None
     add_to_draft: Callable[[Addition], None] = lambda _addition: None
 
     async def find_other_models(self) -> list[ModelEntry]:
@@ -149,6 +152,12 @@ class Attempt:
     @property
     def spec(self) -> JobSpec:
         return self.work.spec
+
+    @property
+    def pictures(self) -> PictureStore:
+        if self.work.pictures is None:
+            raise RuntimeError("This attempt was given no place for its pictures.")
+        return self.work.pictures
 
     @property
     def wanted(self) -> TimeRange:

@@ -9,7 +9,7 @@ from typing import Any
 from omnispool.errors import Code, PermanentFault
 from omnispool.models.catalogue import ModelEntry
 from omnispool.schemas.requests import JobSpec
-from omnispool.schemas.results import Result
+from omnispool.schemas.results import QuestionAnswer, Result
 from omnispool.settings import Settings
 from omnispool.storage.objects import ObjectStore
 from omnispool_worker.engine.interface import Completion, EngineRequest, OnDelta
@@ -23,6 +23,8 @@ from omnispool_worker.pipeline.budgets import JobBudgets, WorkerBudgets
 from omnispool_worker.pipeline.entry_points import EntryPoints
 from omnispool_worker.pipeline.finishing import FINISHERS
 from omnispool_worker.pipeline.questions.about_transcript import ask_about_transcript
+from omnispool_worker.pipeline.shots.about_parts import ask_about_parts
+from omnispool_worker.pipeline.shots.reading import add_shots, read_with_shots
 from omnispool_worker.pipeline.sources import S3Source, open_member, open_sources, open_version
 from omnispool_worker.pipeline.task_output import TaskOutput, join_outputs
 from omnispool_worker.pipeline.tasks import TASK_FUNCTIONS
@@ -31,6 +33,9 @@ from omnispool_worker.pipeline.tasks import TASK_FUNCTIONS
 BASE_TIMEOUT_SECONDS = 3600
 TIMEOUT_PER_MEDIA_SECOND = 30
 _SLOWEST_BYTES_A_SECOND = 1_000_000
+
+# A job's result, the output of a stretch or question, or None if the job waits for its steps.
+Outcome = Result | TaskOutput[Any] | QuestionAnswer | None
 
 
 class _Deadline:
@@ -74,8 +79,7 @@ class PipelineExecutor:
     model_helpers: HelperModels
     entry_points: EntryPoints = field(default_factory=EntryPoints)
 
-    async def run(self, work: Assignment) -> Result | TaskOutput[Any] | None:
-        """Returns a job's result, a stretch's output, or None if the job waits for its steps."""
+    async def run(self, work: Assignment) -> Outcome:
         clock = StageClock()
         job_clock.set(clock)
         try:
@@ -84,7 +88,7 @@ class PipelineExecutor:
             clock.note_stage_on(error)
             raise
 
-    async def _run(self, work: Assignment, clock: StageClock) -> Result | TaskOutput[Any] | None:
+    async def _run(self, work: Assignment, clock: StageClock) -> Outcome:
         spec = work.spec
         deadline = _Deadline(spec.timeout, work.seconds_used)
         adapter = self._adapter_for(spec)
@@ -107,6 +111,8 @@ class PipelineExecutor:
         option_warnings = self.family.check(spec)
         try:
             async with deadline.timeout, AsyncExitStack() as stack:
+                if (asked := work.transcript) and asked.per:
+                    return await ask_about_parts(attempt, asked.result, asked.per)
                 if work.transcript:
                     result = await ask_about_transcript(attempt, work.transcript)
                 else:
@@ -119,6 +125,7 @@ class PipelineExecutor:
                     if work.step:
                         return output.model_copy(update={"timings": clock.seconds})
                     result = await TASK_FUNCTIONS[spec.task].conclude(attempt, output)
+                    await add_shots(result, output)
                     result.timings = dict(output.timings)
                 result.warnings = [*option_warnings, *result.warnings]
                 for finish in FINISHERS:
@@ -172,7 +179,12 @@ async def _read(attempt: Attempt) -> TaskOutput[Any] | None:
     Returns None if the job has been split and some stretches are unfinished.
     """
     task, splitter = TASK_FUNCTIONS[attempt.spec.task], attempt.work.splitter
-    output = None if splitter and splitter.is_fully_planned else await task.read(attempt)
+    if splitter and splitter.is_fully_planned:
+        output = None
+    elif attempt.spec.shots:
+        output = await read_with_shots(attempt, task.read, task.output_type)
+    else:
+        output = await task.read(attempt)
     if output is not None:
         await attempt.work.recorder.close()
         return output

@@ -20,10 +20,14 @@ async def record_model(attempt: Attempt, result: Result) -> None:
 
 
 async def abridge_warnings(_attempt: Attempt, result: Result) -> None:
+    result.warnings = abridged(result.warnings)
+
+
+def abridged(warnings: list[Notice]) -> list[Notice]:
     """Keeps the first warnings of each code, and replaces the rest with one that counts them."""
     seen: Counter[str] = Counter()
     kept, left_out = [], defaultdict(list)
-    for warning in result.warnings:
+    for warning in warnings:
         seen[warning.code] += 1
         if seen[warning.code] <= _MAX_WARNINGS_OF_A_KIND:
             kept.append(warning)
@@ -36,7 +40,7 @@ async def abridge_warnings(_attempt: Attempt, result: Result) -> None:
         message = f"And {len(rest)} more of this kind."
         start, end = min(times, default=None), max(times, default=None)
         kept.append(Notice(code=code, message=message, start=start, end=end))
-    result.warnings = kept
+    return kept
 
 
 FINISHERS: list[Callable[[Attempt, Result], Awaitable[None]]] = [

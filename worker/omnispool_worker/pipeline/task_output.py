@@ -10,6 +10,7 @@ from omnispool.schemas.results import InputSummary, Notice, Segment, WarningCode
 from omnispool_worker.media.audio.speech_finder import skipped_sound_warnings
 from omnispool_worker.media.container import MediaName
 from omnispool_worker.media.decoder.messages import DecodingReport
+from omnispool_worker.pipeline.shots.timeline import ShotsOfARange
 
 W = TypeVar("W", bound=BaseModel)
 
@@ -21,6 +22,7 @@ class TaskOutput(BaseModel, Generic[W]):
     segments: list[Segment]
     inputs: list[InputSummary]
     notices: list[Notice]  # warnings about the inputs, as opposed to single windows
+    shots: ShotsOfARange | None = None
     skipped_seconds: float = 0
     timings: dict[str, float] = {}
 
@@ -44,11 +46,13 @@ def join_outputs(outputs: list[TaskOutput[W]], name: MediaName) -> TaskOutput[W]
     timings: Counter[str] = Counter()
     for output in outputs:
         timings.update(output.timings)
+    shots = [output.shots for output in outputs if output.shots]
     return type(outputs[0])(
         windows=[window for output in outputs for window in output.windows],
         segments=[segment for output in outputs for segment in output.segments],
         inputs=[first.model_copy(update={"duration": duration})],
         notices=[*_joined_notices(outputs), *skipped_sound_warnings(name, skipped)],
+        shots=sum(shots, ShotsOfARange()) if shots else None,
         skipped_seconds=skipped,
         timings=timings,
     )

@@ -57,6 +57,16 @@ function scrollToCurrentLine() {
   following.scrolledTo = list.scrollTop;
 }
 
+function markShot(now) {
+  const current = all("[data-shot]").findLast((shot) => Number(shot.dataset.shot) <= now);
+  const before = one("[data-shot][aria-current]");
+  if (current === before) return;
+  before?.removeAttribute("aria-current");
+  current?.setAttribute("aria-current", "true");
+  const strip = one("#shots");
+  if (current && following.isOn) strip.scrollLeft = current.parentElement.offsetLeft - strip.clientWidth / 3;
+}
+
 function follow(player) {
   const now = player.currentTime + 0.01;
   const started = all("[data-start]").filter((time) => Number(time.dataset.start) <= now + 0.04);
@@ -64,6 +74,7 @@ function follow(player) {
     .filter((word) => Number(word.dataset.from) <= now && now < Number(word.dataset.to));
   for (const word of [...all(".said"), ...said]) word.classList.toggle("said", said.includes(word));
 
+  markShot(now);
   const [current, before] = [started.at(-1), one("[data-start][aria-current]")];
   if (current === before) return;
   before?.removeAttribute("aria-current");
@@ -86,6 +97,8 @@ document.addEventListener("click", (event) => {
     setFollowing(true);
     return scrollToCurrentLine();
   }
+  const shot = event.target.closest("[data-shot]");
+  if (shot) return goTo(Number(shot.dataset.shot) + 0.001);
   const time = event.target.closest(".transcript li")?.querySelector("button");
   const hasSelected = !getSelection().isCollapsed && !event.target.closest("button");
   if (!time || hasSelected) return;

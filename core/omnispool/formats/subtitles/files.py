@@ -7,13 +7,13 @@ from omnispool.formats.subtitles.cues import Cue, Part, make_cues
 from omnispool.schemas.results import Result, Segment
 
 
-def _clock(milliseconds: int, separator: str) -> str:
+def timestamp(milliseconds: int, separator: str) -> str:
     seconds, fraction = divmod(milliseconds, 1000)
     return f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}{separator}{fraction:03}"
 
 
 def _timing(cue: Cue, separator: str) -> str:
-    return f"{_clock(cue.start_ms, separator)} --> {_clock(cue.end_ms, separator)}"
+    return f"{timestamp(cue.start_ms, separator)} --> {timestamp(cue.end_ms, separator)}"
 
 
 # SubRip has no escapes, so characters that players read as markup are swapped for look-alikes.

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Row, case, delete, insert, select
+from sqlalchemy import Connection, Row, case, delete, func, insert, select
 from sqlalchemy.dialects.postgresql import array
 
 from omnispool.schemas.jobs import UNFINISHED
@@ -16,6 +16,7 @@ from omnispool.storage.uris import (
     download_prefix,
     file_of,
     job_of,
+    pictures_prefix,
     result_prefix,
     upload_prefix,
 )
@@ -91,6 +92,9 @@ def needless_keys(database: Database, bucket: str, keys: Collection[str]) -> lis
         if packs:
             packs -= set(connection.scalars(select(PackRow.key).where(PackRow.key.in_(packs))))
         prefixes = _needed_prefixes(connection, set(jobs.values())) if jobs else {}
+        with_pictures = {id_ for key, id_ in jobs.items() if key.startswith(pictures_prefix(id_))}
+        for key in _needed_keyframes(connection, with_pictures) if with_pictures else ():
+            jobs.pop(key, None)
         stored = select(FileRow.content_id).where(FileRow.content_id.in_(files.values()))
         contents = set(connection.scalars(stored)) if files else set()
         inputs = _needed_inputs(connection, list(uploads.values())) if uploads else set()
@@ -113,6 +117,7 @@ def _needed_prefixes(connection: Connection, job_ids: set[str]) -> dict[str, tup
     query = (
         select(JobRow.id, JobRow.status, JobRow.last_lease, JobRow.holds_uploads)
         .add_columns(of_result.label("artifacts"), of_transcript.label("pending_artifacts"))
+        .add_columns(JobRow.spec["redact"].label("redact"))
         .outerjoin(PendingTranscriptRow)
         .where(JobRow.id.in_(job_ids))
     )
@@ -129,7 +134,21 @@ def _prefixes_of(job: Row[Any]) -> tuple[str, ...]:
         prefixes += [audio_key(job.id, job.last_lease, name) for name in AUDIO_ARTIFACTS]
     if job.status in UNFINISHED:
         prefixes.append(download_prefix(job.id))
+    # A retry goes on from the stretches that are done, but never from unredacted ones.
+    if job.status in UNFINISHED or (job.status != "succeeded" and not job.redact):
+        prefixes.append(pictures_prefix(job.id))
     return tuple(prefixes)
+
+
+def _needed_keyframes(connection: Connection, job_ids: set[str]) -> list[str]:
+    shots = func.coalesce(JobRow.result["shots"], PendingTranscriptRow.transcript["shots"])
+    query = select(shots).select_from(JobRow).outerjoin(PendingTranscriptRow)
+    return [
+        S3Uri.parse(shot["keyframe"]).key
+        for of_a_job in connection.scalars(query.where(JobRow.id.in_(job_ids)))
+        for shot in of_a_job or []
+        if shot["keyframe"]
+    ]
 
 
 def _needed_inputs(connection: Connection, uris: list[str]) -> set[str]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from omnispool.formats import exports
 from omnispool.schemas.ingestions import ExportFormat, ExportRows, Ingestion
 from omnispool.store.database import Database
-from omnispool.store.ingestions.outcomes import extent_of, outcomes, segment_outcomes
+from omnispool.store.ingestions.outcomes import extent_of, outcomes, segment_outcomes, shot_outcomes
 
 
 def export(
@@ -16,7 +16,8 @@ def export(
     is_parquet = file_format == "parquet"
     objects = outcomes(database, ingestion, up_to=up_to, with_segments=is_parquet)
     segments = segment_outcomes(database, ingestion, up_to)
-    pages = objects if rows == "objects" else segments
+    shots = shot_outcomes(database, ingestion, up_to)
+    pages = objects if rows == "objects" else segments if rows == "segments" else shots
     if is_parquet:
         from omnispool.formats.parquet_exports import ResultTable  # pyarrow takes 60 MB
 
@@ -25,5 +26,7 @@ def export(
         yield from map(str.encode, exports.as_json_lines(pages))
     elif rows == "objects":
         yield from map(str.encode, exports.as_csv(ingestion, objects, own_types))
+    elif rows == "shots":
+        yield from map(str.encode, exports.shots_as_csv(ingestion, shots))
     else:
         yield from map(str.encode, exports.segments_as_csv(ingestion, segments))

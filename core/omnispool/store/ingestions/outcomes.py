@@ -11,14 +11,23 @@ from sqlalchemy.orm import aliased
 from omnispool.datasets.column_types import ColumnTypes
 from omnispool.datasets.scores import Errors, errors_of
 from omnispool.errors import Code
+from omnispool.formats.export_columns import questions_per_shot
 from omnispool.ingestions.spec import ItemState
-from omnispool.schemas.ingestions import Ingestion, ObjectOutcome, Scores, SegmentOutcome
+from omnispool.schemas.ingestions import (
+    Ingestion,
+    ObjectOutcome,
+    Scores,
+    SegmentOutcome,
+    ShotOutcome,
+)
+from omnispool.schemas.results import AnswerPart, Result
 from omnispool.storage.uris import without_secrets
 from omnispool.store.database import Database
 from omnispool.store.jobs.queries import error_of
-from omnispool.store.jobs.results import STORED_BYTES, count_in_a_batch
+from omnispool.store.jobs.results import STORED_BYTES, count_in_a_batch, load_results
 from omnispool.store.tables import IngestionRow, ItemRow, JobRow
 from omnispool.text import path_in_folder
+from omnispool.timeline import Speech
 
 _FIRST_PAGE, _EXPORT_PAGE, _COLUMN_BYTES_A_PAGE = 50, 1000, 32 * 1024**2
 _STATUS_OF_STATE: dict[ItemState, str] = {
@@ -182,6 +191,43 @@ def segment_outcomes(
             for outcome in page
             for segment in segments.get(outcome.job_id) or [{}]
         ]
+
+
+def shot_outcomes(
+    database: Database, ingestion: Ingestion, up_to: int | None = None
+) -> Iterator[list[ShotOutcome]]:
+    """Yields a row for each shot, page by page, in the order of the objects."""
+    for page in outcomes(database, ingestion, up_to=up_to):
+        results = load_results(
+            database, [o.job_id for o in page if o.job_id and o.status == "succeeded"]
+        )
+        yield [
+            ShotOutcome.model_validate(dict(outcome) | {"text": None, "answers": {}} | shot)
+            for outcome in page
+            for shot in _shots_in(results.get(outcome.job_id or ""), ingestion) or [{}]
+        ]
+
+
+def _shots_in(result_json: str | None, ingestion: Ingestion) -> list[dict[str, Any]]:
+    if result_json is None:
+        return []
+    result = Result.model_validate_json(result_json)
+    speech, answers = Speech(result.segments), result.answers or {}
+    per_shot = {
+        name: answer.parts
+        for name in questions_per_shot(ingestion)
+        if (answer := answers.get(name)) and answer.parts
+    }
+    return [
+        dict(shot)
+        | {"shot": index, "said": speech.between(shot.start, shot.end)}
+        | {"answers": {name: _value_of(parts[index]) for name, parts in per_shot.items()}}
+        for index, shot in enumerate(result.shots or [])
+    ]
+
+
+def _value_of(part: AnswerPart) -> Any:
+    return part.text if part.parsed is None else part.parsed
 
 
 def _exported_fields(

@@ -94,7 +94,11 @@ def _best_of(jobs: list[Row[*tuple[Any, ...]]], spec: JobSpec) -> StoredTranscri
         earlier = JobSpec.model_validate(job.spec)
         has_model = has_suitable_model(job, spec.model, spec.model_was_named is not False)
         if has_model and earlier.model_dump(exclude=_NOT_COMPARED) == options:
-            suitable.append(StoredTranscript(job.id, job.version, earlier, job.answers or {}))
+            stored = StoredTranscript(job.id, job.version, earlier, job.answers or {})
+            # A question with `per` is asked about frames that the earlier job has not kept.
+            needing_frames = {question.name for question in spec.questions or [] if question.per}
+            if needing_frames <= stored.answers_for(spec).keys():
+                suitable.append(stored)
     return max(
         suitable, key=lambda s: (s.does_all_of(spec), len(s.answers_for(spec))), default=None
     )

@@ -12,7 +12,7 @@ from sqlalchemy import ColumnElement, Connection, Row, and_, exists, select, tex
 from omnispool.errors import OmnispoolError
 from omnispool.runtime.metrics import JOBS_ENDED
 from omnispool.schemas.jobs import UNFINISHED
-from omnispool.storage.uris import audio_prefix, upload_prefix
+from omnispool.storage.uris import audio_prefix, pictures_prefix, upload_prefix
 from omnispool.store.database import now
 from omnispool.store.erasure.cleanups import LATE_WRITE_SECONDS, add_cleanups, direct_uploads_of
 from omnispool.store.jobs import leases
@@ -158,6 +158,10 @@ def end_job(
         connection.execute(_STOP_STEPS, {"id": job.id})
     if job.spec.get("redact"):
         _forget_what_was_hidden(connection, job)
+    if job.spec.get("shots"):  # for the pictures that the result does not name
+        add_cleanups(connection, [pictures_prefix(job.id)])
+        if status != "succeeded" and job.spec.get("redact"):
+            add_cleanups(connection, [pictures_prefix(job.id)], LATE_WRITE_SECONDS)
     if job.has_webhook:
         data = {"id": job.id, "run": job.run, "status": status, "error": error_of(job)}
         data |= {"metadata": job.spec.get("metadata", {}), "duration": job.media_seconds}

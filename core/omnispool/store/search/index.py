@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 from sqlalchemy import Connection, delete, select, text
 
@@ -13,6 +14,7 @@ from omnispool.search.terms import terms_of
 from omnispool.store.database import Database
 from omnispool.store.jobs.results import STORED_BYTES, count_in_a_batch
 from omnispool.store.tables import JobRow, TranscriptPartRow, UnindexedJobRow
+from omnispool.timeline import screen_segments, shot_at
 
 # About 15 minutes of speech. Parts are kept small because a search reads each matching one whole.
 _TOKENS_PER_PART = 2000
@@ -23,7 +25,7 @@ _ADD_PART = text("""
     SELECT id, :number, owner,
         array_to_tsvector(string_to_array(:terms, E'\\n') || ('@' || md5(owner))),
         CAST(:segments AS json), :own_segments
-    FROM jobs WHERE id = :job_id AND spec ->> 'task' <> 'ask'
+    FROM jobs WHERE id = :job_id AND (:is_on_screen OR spec ->> 'task' <> 'ask')
     ON CONFLICT DO NOTHING
 """)
 _IS_TRANSLATION = JobRow.spec["task"].as_string() == "translate"
@@ -48,6 +50,7 @@ class Part:
     terms: str  # separated by newlines
     segments: str  # as JSON
     own_segments: int
+    is_on_screen: bool = False
 
 
 def parts_of_results(database: Database, results: dict[str, Result]) -> dict[str, list[Part]]:
@@ -64,13 +67,28 @@ def parts_of_results(database: Database, results: dict[str, Result]) -> dict[str
             jobs = select(JobRow.id).where(JobRow.id.in_(foreign), _IS_TRANSLATION)
             translations = connection.scalars(jobs).all()
     return {
-        job_id: parts_of(result.segments, result.language, job_id in translations)
+        job_id: _parts_of_result(result, job_id in translations)
         for job_id, result in results.items()
     }
 
 
+def _parts_of_result(result: Result, is_translation: bool) -> list[Part]:
+    shots = result.shots or []
+    seen = [["speech", shot_at(shots, each.start)] for each in result.segments] if shots else None
+    parts = parts_of(result.segments, result.language, is_translation, seen)
+    written = screen_segments(shots)
+    seen = [["screen", index if shots[index].keyframe else None] for index in written]
+    return parts + [
+        replace(part, number=len(parts) + part.number, is_on_screen=True)
+        for part in parts_of(list(written.values()), result.language, False, seen)
+    ]
+
+
 def parts_of(
-    segments: Sequence[Segment], language: str | None = None, is_translation: bool = False
+    segments: Sequence[Segment],
+    language: str | None = None,
+    is_translation: bool = False,
+    kinds_and_shots: Sequence[Sequence[Any]] | None = None,
 ) -> list[Part]:
     """Cuts a transcript into parts. `language` is that of the segments that have none."""
     # A translation is in English, though its segments have the language that was spoken.
@@ -90,9 +108,11 @@ def parts_of(
         end = end_of(own_end, MAX_QUERY_TOKENS)
         terms = terms_of(list(zip(words[first:end], languages[first:end], strict=True)))
         rows = [
-            [segment.start, segment.end, segment.text, its_language]
-            for segment, its_language in zip(segments[first:end], languages[first:end], strict=True)
+            [segment.start, segment.end, segment.text, languages[index]]
+            for index, segment in enumerate(segments[first:end], first)
         ]
+        for row, more in zip(rows, (kinds_and_shots or [])[first:end], strict=False):
+            row.extend(more)
         as_json = json.dumps(rows, ensure_ascii=False, separators=(",", ":"))
         parts.append(Part(len(parts), "\n".join(terms), as_json, own_end - first))
         first = own_end
@@ -100,7 +120,7 @@ def parts_of(
 
 
 def add_parts(connection: Connection, parts_by_job: dict[str, list[Part]]) -> None:
-    """Indexes jobs whose rows the caller has locked. `ask` jobs are skipped."""
+    """Indexes jobs whose rows the caller has locked. The answers of `ask` jobs are skipped."""
     rows = [{"job_id": id_} | vars(part) for id_, parts in parts_by_job.items() for part in parts]
     if rows:
         connection.execute(_ADD_PART, rows)

@@ -115,7 +115,7 @@ def _parse_cursor(after: str) -> _Cursor | None:
 def _hits_in(
     part: Candidate, query: SearchQuery, after: _Cursor | None
 ) -> Iterator[tuple[_Cursor, SearchHit]]:
-    for first, last in query.find([Text(*segment[2:]) for segment in part.segments]):
+    for first, last in query.find([Text(*segment[2:4]) for segment in part.segments]):
         cursor = _Cursor(part.job_id, part.number, first)
         was_given = after and cursor[:2] == after[:2] and first <= after.segment
         if first < part.own_segments and not was_given:
@@ -127,5 +127,6 @@ def _hits_in(
                 start=segments[0][0],
                 end=max(end for _, end, *_ in segments),
                 text=join_phrases([said for _, _, said, *_ in segments]),
+                **dict(zip(("kind", "shot"), segments[0][4:], strict=False)),
             )
             yield cursor, hit

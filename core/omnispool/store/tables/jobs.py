@@ -173,8 +173,8 @@ class TranscriptPartRow(Base):
     owner: Mapped[str]
     terms: Mapped[str] = mapped_column(TSVECTOR)
     # Each is [start, end, text, language], but has no language while its job is in
-    # `unindexed_jobs`. After the first `own_segments` come some of the next part's, so that a
-    # phrase is found across the boundary.
+    # `unindexed_jobs`. In a job with shots, a hit's `kind` and `shot` follow. After the first
+    # `own_segments` come some of the next part's, so that a phrase is found across the boundary.
     segments: Mapped[list[list[Any]]] = mapped_column(JSON)
     own_segments: Mapped[int]
 

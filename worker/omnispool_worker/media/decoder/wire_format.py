@@ -15,16 +15,29 @@ from omnispool_worker.media.decoder.messages import (
     ReadRequest,
 )
 from omnispool_worker.media.packet_scanner import FindEntryPoints, FoundEntryPoints
+from omnispool_worker.media.shots.decoding import DecodeShots
+from omnispool_worker.media.shots.finder import FoundShot, Still
 from omnispool_worker.media.stretches import Stretch
 from omnispool_worker.media.video.scenes import DecodeScenes, InspectMedia, MediaInfo, Scene
 
-_TO_DECODER = (DecodeSpeech, DecodeSound, InspectMedia, DecodeScenes, FindEntryPoints, int, bytes)
+_TO_DECODER = (
+    DecodeSpeech,
+    DecodeSound,
+    InspectMedia,
+    DecodeScenes,
+    DecodeShots,
+    FindEntryPoints,
+    int,
+    bytes,
+)
 _TO_WORKER = (
     SoundBlock,
     ReadRequest,
     SpeechWindow,
     MediaInfo,
     Scene,
+    FoundShot,
+    Still,
     Stretch,
     FoundEntryPoints,
     DecodingReport,

@@ -3,7 +3,7 @@
 import math
 import struct
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import av
 import numpy as np
@@ -73,6 +73,7 @@ class VideoReader:
             raise media.fault(Code.UNREADABLE_MEDIA, "has video in a codec that cannot be decoded.")
         self.seconds = 0.0
         self.shape: Shape | None = None  # that of the first frame, before scaling
+        self.on_frame: Callable[[av.VideoFrame, float], None] = lambda _frame, _seconds: None
         self._media, self._stream = media, stream
         self._max_pixels, self._multiple = max_pixels, multiple
         self._reformatter = av.video.reformatter.VideoReformatter()
@@ -87,39 +88,51 @@ class VideoReader:
         if width * height > self._pixel_limit or self._media.oversized:
             raise self._media.too_many_pixels(self._pixel_limit)
 
-    def pictures(self, per_second: float) -> Iterator[Picture | None]:
-        """Yields what is on screen at the start of `media.wanted`, and `per_second` times a second.
+    def frames(self, per_second: float) -> Iterator[tuple[av.VideoFrame, float]]:
+        """Yields frames with their times, from the key frame before `media.wanted` to one past it.
 
-        While decoding up to that start, it yields None to show that it has not hung.
+        Those that are on screen at its start, and `per_second` times a second, are among them.
         """
         wanted = self._media.wanted
         self._media.check_declared_length()
         decoder = StreamDecoder(self._media, self._stream, self._codec)
         timeline = Timeline(self._media, self._stream)
         usual_duration = 1 / float(self._stream.guessed_rate or 25)
-        shown: av.VideoFrame | None = None
-        taken, started = 0, 0.0
-        for frame in self._frames(decoder, timeline, per_second):
+        started, is_first = 0.0, True
+        for frame in self._decoded(decoder, timeline, per_second):
             self._check_size(frame.width, frame.height)
-            if self._has_sought and shown is None and frame.pts is not None:
+            if self._has_sought and is_first and frame.pts is not None:
                 started = timeline.seconds(frame.pts)
             started = timeline.place(frame.pts, self.seconds if frame.pts is None else started)
+            is_first = False
             self._media.check_length(started)
-            # The previous frame stays on screen until this one starts, however long that takes.
-            due = samples_before(min(started, wanted.limit) - wanted.start, per_second)
-            yield from self._repeated(shown or frame, due - taken)
-            taken, shown = max(taken, due), frame
+            self.shape = self.shape or self._shape_of(frame)
+            self.on_frame(frame, started)
+            yield frame, started
             duration = float((frame.duration or 0) * (self._stream.time_base or 0))
             ended = started + (min(duration, 3600) or usual_duration)
             self.seconds = min(wanted.limit, max(self.seconds, ended))
             if started < wanted.start:
                 decoder.forget_damage()
-                yield None
             if started >= wanted.limit:
                 decoder.report_damage()
-                break
-        else:
-            self._report_end(decoder)
+                return
+        self._report_end(decoder)
+
+    def pictures(self, per_second: float) -> Iterator[Picture | None]:
+        """Yields what is on screen at the start of `media.wanted`, and `per_second` times a second.
+
+        While decoding up to that start, it yields None to show that it has not hung.
+        """
+        wanted, taken = self._media.wanted, 0
+        shown: av.VideoFrame | None = None
+        for frame, started in self.frames(per_second):
+            # The previous frame stays on screen until this one starts, however long that takes.
+            due = samples_before(min(started, wanted.limit) - wanted.start, per_second)
+            yield from self._repeated(shown or frame, due - taken)
+            taken, shown = max(taken, due), frame
+            if started < wanted.start:
+                yield None
         if shown and self.seconds > wanted.start:
             count = samples_in_all(self.seconds - wanted.start, per_second)
             yield from self._repeated(shown, count - taken)
@@ -135,7 +148,7 @@ class VideoReader:
         if unread and self._media.kind == "video":
             self._media.warn_unread(unread, self.seconds, "gave no pictures.")
 
-    def _frames(
+    def _decoded(
         self, decoder: StreamDecoder, timeline: Timeline, per_second: float
     ) -> Iterator[av.VideoFrame]:
         """Yields frames, without decoding those that are neither sampled nor referred to."""
@@ -157,19 +170,16 @@ class VideoReader:
             yield from decoder.decode(packet)
 
     def _repeated(self, frame: av.VideoFrame, times: int) -> list[Picture]:
-        return [self._upright(frame)] * times if times > 0 else []
+        return [self.upright(frame, self._max_pixels, self._multiple)] * times if times > 0 else []
 
-    def _upright(self, frame: av.VideoFrame) -> Picture:
-        turn = _orientation(frame)
-        width, height = (
-            frame.width * float(self._stream.sample_aspect_ratio or 1),
-            float(frame.height),
-        )
-        if turn.swap:
-            width, height = height, width
-        self.shape = self.shape or (width, height)
-        canvas = Canvas(self.shape, self._max_pixels, self._multiple)
-        size = canvas.size_for((width, height))
+    def _shape_of(self, frame: av.VideoFrame) -> Shape:
+        width = frame.width * float(self._stream.sample_aspect_ratio or 1)
+        return (frame.height, width) if _orientation(frame).swap else (width, frame.height)
+
+    def upright(self, frame: av.VideoFrame, max_pixels: int, multiple: int = 1) -> Picture:
+        turn, shape = _orientation(frame), self._shape_of(frame)
+        canvas = Canvas(self.shape or shape, max_pixels, multiple)
+        size = canvas.size_for(shape)
         pixels = self._scaled(frame, *(reversed(size) if turn.swap else size))
         return canvas.holding(turn.applied_to(pixels))
 

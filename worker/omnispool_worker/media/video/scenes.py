@@ -17,8 +17,9 @@ from omnispool_worker.media.decoder.block_file import BlockFile
 from omnispool_worker.media.decoder.messages import DecodingReport
 from omnispool_worker.media.packets import StreamDecoder
 from omnispool_worker.media.seeking import can_seek
+from omnispool_worker.media.shots.decoding import ShotOptions, ShotReader
 from omnispool_worker.media.signatures import image_formats
-from omnispool_worker.media.stretches import Splitting, Stretch, plan_stretches
+from omnispool_worker.media.stretches import Splitting, plan_stretches
 from omnispool_worker.media.time_range import WHOLE_FILE, TimeRange
 from omnispool_worker.media.video.canvas import Picture, Shape
 from omnispool_worker.media.video.reader import VideoReader, seek_pictures
@@ -154,8 +155,9 @@ class DecodeScenes:
     wanted: TimeRange = WHOLE_FILE
     splitting: Splitting | None = None
     max_pages: int | None = None
+    shots: ShotOptions | None = None  # to find them in the same pass, if the file is a video
 
-    def run(self, file: BlockFile) -> Iterator[Scene | DecodingReport | Stretch | None]:
+    def run(self, file: BlockFile) -> Iterator[object]:
         """Yields the scenes and then a report, or only stretches if the file is to be split.
 
         None is yielded in between to show that decoding has not hung.
@@ -180,7 +182,9 @@ class DecodeScenes:
         video = VideoReader(for_video, self.max_pixels, self.multiple) if self.max_pixels else None
         downmixer = Downmixer()
         fraction_done = (for_video if video else for_audio).fraction_done
-        yield from self._scenes(fraction_done, audio, video, downmixer)
+        scenes = self._scenes(fraction_done, audio, video, downmixer)
+        shots = ShotReader(for_video, video, self.shots) if video and self.shots else None
+        yield from shots.along(scenes) if shots else scenes
         downmixer.report(for_audio)
         if audio and self.track is not None and self.note_other_tracks:
             for_audio.note_other_tracks(self.track, audio.track.stream_ids)

@@ -28,7 +28,7 @@ _SLACK_TOKENS = 32
 async def ask_about_transcript(attempt: Attempt, asked: AskedTranscript) -> Result:
     """Answers the question, piece by piece if the transcript is too long for one request."""
     spec, family = attempt.spec, family_of(attempt)
-    lines = await asyncio.to_thread(lines_of, asked.result.segments, spec.start, spec.end)
+    lines = await asyncio.to_thread(lines_of, asked.result, spec.start, spec.end)
     if not lines:
         where = "" if attempt.wanted.is_whole else " between `start` and `end`"
         message = f"The transcript has no words{where}, so there is nothing to ask about."

@@ -36,7 +36,7 @@ _JSON_IN_ANY_LAYOUT = {"x-guidance": {"whitespace_flexible": True}}
 
 
 def without_control_tokens(text: str, reserved: list[re.Pattern[str]]) -> str:
-    """Removes control tokens from the model's output before it goes into another prompt."""
+    """Removes control tokens from what a model wrote or read, before it goes into a prompt."""
     while found := next(filter(None, (pattern.search(text) for pattern in reserved)), None):
         text = f"{text[: found.start()]} {text[found.end() :]}"
     return text
@@ -92,6 +92,38 @@ class AnswerGenerator:
             self._about([scene], final=False), answer, audio_seconds, final=False
         )
 
+    async def about_part(self, scene: Scene, said: str, answer: Answer) -> None:
+        """Fills in the answer about some frames of a video, and the words that go with them."""
+        prompt = await asyncio.to_thread(self._part_prompt, scene, said, answer)
+        await self._ask(prompt, answer, 0, final=True)
+        answer.choices = []
+
+    def _part_prompt(self, scene: Scene, said: str, answer: Answer) -> Prompt:
+        """Leaves out frames, and then the last words, until the prompt fits."""
+        words = whole = said
+        while True:
+            context = f'This is said meanwhile: "{words}"\n' if words else ""
+            question = context + self._final_question
+            question = without_control_tokens(question, self._attempt.entry.reserved)
+            prompt = self._family.prompt([scene], question, self._spec.system)
+            reason = self._family.excess(prompt, self._answer_tokens)
+            if reason is None:
+                break
+            if len(scene.pictures) > 1:
+                scene = replace(scene, pictures=scene.pictures[1::2])
+            elif words:
+                words = words[: len(words) * 3 // 4]
+            else:
+                message = f"With one frame the question makes {reason}. Shorten it."
+                raise PermanentFault(Code.CONTEXT_EXCEEDED, message)
+        if words != whole:
+            message = "A part has more words than fit in a request, and its last were left out."
+            times = {"start": scene.start, "end": scene.end}
+            answer.notices.append(
+                Notice(code=WarningCode.SOUND_NOT_HEARD, message=message, **times)
+            )
+        return prompt
+
     def room_for_a_transcript(self) -> int:
         """Returns how many tokens of transcript fit in a request, beside question and answer."""
         prompts = self._piece_prompt(""), self._transcript_prompt("", self._final_question, True)
@@ -119,6 +151,7 @@ class AnswerGenerator:
 
     def _transcript_prompt(self, transcript: str, question: str, final: bool) -> Prompt:
         # The transcript comes first, so that the engine's prefix cache serves further questions.
+        transcript = without_control_tokens(transcript, self._attempt.entry.reserved)
         text = f"This is the transcript of a recording:\n\n{transcript}\n{question}"
         return self._prompt(text, final)
 

@@ -13,6 +13,7 @@ from omnispool_worker.families.chat import ChatFamily
 from omnispool_worker.media.container import MediaName
 from omnispool_worker.media.decoder.messages import DecoderCommand, DecodingReport
 from omnispool_worker.media.decoder.pool import Source
+from omnispool_worker.media.shots.finder import FoundShot
 from omnispool_worker.media.stretches import Splitting, Stretch
 from omnispool_worker.media.time_range import TimeRange
 from omnispool_worker.media.video.scenes import DecodeScenes, InspectMedia, MediaInfo, Scene
@@ -21,6 +22,8 @@ from omnispool_worker.pipeline.questions.media_fitting import (
     ScenePlan,
     pixels_for,
 )
+from omnispool_worker.pipeline.shots.collector import ShotCollector, shot_options
+from omnispool_worker.pipeline.shots.timeline import ShotsOfARange
 from omnispool_worker.pipeline.task_output import check_range_was_inside
 
 # No model takes this much media in one request, so a file is not measured beyond it.
@@ -36,6 +39,7 @@ class OpenInput:
     info: MediaInfo
     notices: list[Notice]
     finished: DecodingReport | None = None
+    shots: ShotsOfARange | None = None  # if they were found while it was decoded
 
 
 async def inspect_input(
@@ -100,15 +104,20 @@ async def decode_scenes(
         wanted=attempt.wanted,
         splitting=splitting,
         max_pages=plan.max_pages,
+        shots=shot_options(attempt) if attempt.spec.shots else None,
     )
-    async with aclosing(decode(command, item.source)) as messages:
+    async with ShotCollector(attempt) as shots, aclosing(decode(command, item.source)) as messages:
         async for message in messages:
             if isinstance(message, Stretch):
                 await attempt.add_step(message)
+            elif isinstance(message, FoundShot):
+                await shots.add(message)
             elif isinstance(message, DecodingReport):
                 if not attempt.work.step:
                     check_range_was_inside(item.name, message)
                 item.finished = message
+                if shots.found.pieces:
+                    item.shots, shots.found.end = shots.found, message.summary.end
                 item.notices += message.notices
             elif message and (message.pictures or message.audio is not None):
                 attempt.allow_time_for(message.end - message.start)

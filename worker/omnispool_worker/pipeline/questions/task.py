@@ -57,6 +57,7 @@ async def read(attempt: Attempt) -> TaskOutput[Answer] | None:
         segments=attempt.work.recorder.segments,
         inputs=[item.finished.summary for item in inputs if item.finished],
         notices=[notice for item in inputs for notice in item.notices],
+        shots=inputs[0].shots if inputs else None,
     )
 
 

@@ -1,10 +1,12 @@
 """Formats a transcript for a text model as timed lines, and cuts it into pieces that fit."""
 
+import heapq
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
-from omnispool.schemas.results import Segment
+from omnispool.schemas.results import Result
 from omnispool.text import clock
+from omnispool.timeline import screen_segments
 
 
 @dataclass(frozen=True)
@@ -21,12 +23,20 @@ class Line:
         return f"[{clock(self.start)}] {speaker}{self.text}\n"
 
 
-def lines_of(segments: list[Segment], start: float | None, end: float | None) -> list[Line]:
-    """Returns a line for each segment that overlaps the time range."""
+def lines_of(result: Result, start: float | None, end: float | None) -> list[Line]:
+    """Returns a line for each segment, and each text on screen, that overlaps the time range."""
+    on_screen = (
+        Line(each.start, each.end, "On screen", " / ".join(each.text.splitlines()))
+        for each in screen_segments(result.shots or []).values()
+    )
+    said = (
+        Line(each.start, each.end, each.label, " ".join(each.text.split()))
+        for each in result.segments
+    )
     return [
-        Line(segment.start, segment.end, segment.label, " ".join(segment.text.split()))
-        for segment in segments
-        if (start is None or segment.end > start) and (end is None or segment.start < end)
+        line
+        for line in heapq.merge(on_screen, said, key=lambda line: line.start)
+        if (start is None or line.end > start) and (end is None or line.start < end)
     ]
 
 

@@ -6,6 +6,7 @@ from textwrap import wrap
 
 from omnispool.errors import Code, PermanentFault
 from omnispool.schemas.results import Result, Segment, WarningCode
+from omnispool.timeline import screen_segments
 from omnispool_worker.helper_models.messages import Entities, FindEntities
 from omnispool_worker.pipeline.attempt import Attempt
 from omnispool_worker.pipeline.redaction import emails
@@ -27,13 +28,21 @@ async def redact(attempt: Attempt, result: Result) -> None:
         return
     languages = _languages_of(attempt, result)
     await check_languages(attempt, languages)
-    entities = Entities([], [])
+    # Both are searched together, so that a name which is known from one is hidden in the other.
+    said, on_screen = result.segments, screen_segments(result.shots or [])
+    segments, entities = [*said, *on_screen.values()], Entities([], [])
     if {"name", "place"} & set(kinds):
-        entities = await _find_entities(attempt, result.segments)
-    findings = find_details(result.segments, kinds, languages, entities)
-    result.redactions = await asyncio.to_thread(mask, result.segments, findings)
-    result.text = await asyncio.to_thread(text_of, result.segments)
-    if attempt.spec.redact_audio:
+        entities = await _find_entities(attempt, segments)
+    findings = await asyncio.to_thread(list, find_details(segments, kinds, languages, entities))
+    spoken = [finding for finding in findings if finding.segment < len(said)]
+    result.redactions = await asyncio.to_thread(mask, said, spoken)
+    result.text = await asyncio.to_thread(text_of, said)
+    if on_screen:
+        await asyncio.to_thread(mask, segments, [f for f in findings if f.segment >= len(said)])
+    for index, shot in enumerate(result.shots or []):
+        if index in on_screen and on_screen[index].text != shot.text:
+            shot.text, shot.keyframe = on_screen[index].text, None
+    if attempt.spec.redact_audio and result.inputs[0].track is not None:
         await store_redacted_sound(attempt, result)
 
 
@@ -61,8 +70,9 @@ async def check_languages(attempt: Attempt, languages: frozenset[str]) -> None:
 
 
 def _languages_of(attempt: Attempt, result: Result) -> frozenset[str]:
+    on_screen = {result.language or "en"} if screen_segments(result.shots or []) else set()
     if attempt.spec.task == "translate":
-        return frozenset({"en"})
+        return frozenset({"en", *on_screen})
     for warning in result.warnings:
         if warning.code == WarningCode.OTHER_LANGUAGE:
             raise _cannot_redact(warning.message)
@@ -71,7 +81,7 @@ def _languages_of(attempt: Attempt, result: Result) -> frozenset[str]:
         raise _cannot_redact(
             f"{attempt.entry.name} does not say which language it heard. Set `language`."
         )
-    return frozenset(languages)
+    return frozenset(languages | on_screen)
 
 
 def _cannot_redact(reason: str) -> PermanentFault:

@@ -1,0 +1,39 @@
+"""Looking up what was said, and what was on screen, at a time."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
+
+from omnispool.schemas.results import Segment, Shot
+from omnispool.text import join_phrases
+
+
+class Speech:
+    def __init__(self, segments: Sequence[Segment]) -> None:
+        pieces = [
+            ((each.start + each.end) / 2, text)
+            for segment in segments
+            for each, text in [(word, word.word) for word in segment.words or []]
+            or [(segment, segment.text)]
+        ]
+        self._pieces = sorted(pieces, key=lambda piece: piece[0])
+        self._times = [time for time, _ in self._pieces]
+
+    def between(self, start: float, end: float) -> str:
+        """Returns the words, or without their times the segments, whose middle is in this span."""
+        first, after = bisect_left(self._times, start), bisect_left(self._times, end)
+        return join_phrases([text for _, text in self._pieces[first:after]])
+
+
+def shot_at(shots: Sequence[Shot], seconds: float) -> int | None:
+    """Returns the index of the shot that is on screen then, if it has a keyframe."""
+    index = bisect_right(shots, seconds, key=lambda shot: shot.start) - 1
+    return index if index >= 0 and shots[index].keyframe else None
+
+
+def screen_segments(shots: Sequence[Shot]) -> dict[int, Segment]:
+    """Returns the text on screen as segments of a transcript, by the index of their shots."""
+    return {
+        index: Segment(start=shot.start, end=shot.end, text=shot.text)
+        for index, shot in enumerate(shots)
+        if shot.text
+    }

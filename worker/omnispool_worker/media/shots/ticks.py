@@ -1,0 +1,80 @@
+"""What is on screen ten times a second, in the two small sizes at which pictures are compared."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import av
+import numpy as np
+from av.video.reformatter import VideoReformatter
+from numpy.typing import NDArray
+
+TICKS_A_SECOND = 10
+COLUMNS, ROWS = 64, 36  # of the cells into which a picture of any shape is divided
+CELL_SIDE = 5  # in pixels of `Thumbnail.fine`
+
+Cells = NDArray[np.bool_]
+
+
+@dataclass(frozen=True)
+class Thumbnail:
+    fine: NDArray[np.uint8]  # brightness, at single pixels so that the strokes of letters survive
+    coarse: NDArray[np.float32]  # each cell's mean brightness and colour, as (3, rows, columns)
+
+    def change_to(self, other: "Thumbnail") -> float:
+        """Returns the mean difference over all cells and colours, from 0 to 255."""
+        return 0 if self is other else float(np.abs(self.coarse - other.coarse).mean())
+
+    @property
+    def is_black(self) -> bool:
+        return bool(self.coarse[0].max() < 32)
+
+    @property
+    def sharpness(self) -> float:
+        """The mean square of the steps between pixels, which blur and fading both lower."""
+        steps = np.subtract(self.fine[::2, 1:], self.fine[::2, :-1], dtype=np.float32).ravel()
+        return float(steps @ steps) / len(steps)
+
+
+class Step(NamedTuple):
+    """The change from one frame to a later one."""
+
+    before: Thumbnail
+    after: Thumbnail
+    seconds: float  # at which the later one came on screen
+    size: float
+
+    @classmethod
+    def between(cls, before: Thumbnail, after: Thumbnail, seconds: float) -> "Step":
+        return cls(before, after, seconds, before.change_to(after))
+
+
+@dataclass
+class Tick:
+    """One moment of a video, and what the detectors have found out about it."""
+
+    number: int  # counted from the start of the file
+    thumbnail: Thumbnail
+    step: Step  # the largest since the tick before
+    frame: av.VideoFrame | None  # only some ticks hold theirs, since frames are large
+    starts_a_shot: bool = False
+    is_blended: bool = False  # in a fade or a dissolve
+    is_moving: bool = False
+
+    @property
+    def seconds(self) -> float:
+        return self.number / TICKS_A_SECOND
+
+
+class ThumbnailMaker:
+    def __init__(self) -> None:
+        self._to_fine, self._to_coarse = VideoReformatter(), VideoReformatter()
+
+    def of(self, frame: av.VideoFrame) -> Thumbnail:
+        width, height = COLUMNS * CELL_SIDE, ROWS * CELL_SIDE
+        fine = self._to_fine.reformat(
+            frame, width, height, "yuv420p", interpolation="POINT", threads=1
+        )
+        coarse = self._to_coarse.reformat(
+            fine, COLUMNS, ROWS, "yuv444p", interpolation="AREA", threads=1
+        )
+        return Thumbnail(fine.to_ndarray()[:height], coarse.to_ndarray().astype(np.float32))

@@ -1,0 +1,1 @@
+"""A job's shots: storing their keyframes, reading their text, and asking about them."""

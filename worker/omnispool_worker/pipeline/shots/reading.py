@@ -1,0 +1,67 @@
+"""Adds the shots to what a task has read, also where a transcript finds no sound."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from omnispool.errors import Code, PermanentFault
+from omnispool.models.languages import LANGUAGES
+from omnispool.schemas.results import Result
+from omnispool_worker.pipeline.attempt import Attempt
+from omnispool_worker.pipeline.shots.collector import find_shots
+from omnispool_worker.pipeline.task_output import TaskOutput, check_range_was_inside
+from omnispool_worker.pipeline.transcription.text_languages import text_classifier
+
+_SURE_OF_A_LANGUAGE = 0.99
+_LEAST_LETTERS, _MOST_CHARACTERS = 40, 20_000  # from which a language is told
+
+
+async def read_with_shots(
+    attempt: Attempt,
+    read: Callable[[Attempt], Awaitable[TaskOutput[Any] | None]],
+    output_type: type[TaskOutput[Any]],
+) -> TaskOutput[Any] | None:
+    if attempt.spec.screen_text:  # so that a missing model fails the job at once
+        await attempt.model_helpers.weights("ocr")
+    try:
+        output = await read(attempt)
+    except PermanentFault as fault:
+        if fault.code != Code.NO_AUDIO:
+            raise
+        return await _read_without_sound(attempt, output_type)
+    if output is not None and output.shots is None and (found := await find_shots(attempt)):
+        output.shots, report = found
+        output.notices += [notice for notice in report.notices if notice not in output.notices]
+    return output
+
+
+async def _read_without_sound(
+    attempt: Attempt, output_type: type[TaskOutput[Any]]
+) -> TaskOutput[Any] | None:
+    found = await find_shots(attempt, await attempt.splitting())
+    if found is None:
+        return None
+    shots, report = found
+    if not attempt.work.step:
+        check_range_was_inside(attempt.input_name(0), report)
+    attempt.work.recorder.add_segments([], is_last=True)
+    return output_type(
+        windows=[], segments=[], inputs=[report.summary], notices=report.notices, shots=shots
+    )
+
+
+async def add_shots(result: Result, output: TaskOutput[Any]) -> None:
+    """Gives the result its shots. Without speech, their text shows the job's language."""
+    if output.shots is None:
+        return
+    result.shots = output.shots.shots()
+    written = " ".join(shot.text for shot in result.shots if shot.text)
+    if result.language is None and not result.segments:
+        result.language = await asyncio.to_thread(_language_of, written)
+
+
+def _language_of(text: str) -> str | None:
+    if sum(map(str.isalpha, text)) < _LEAST_LETTERS:
+        return None
+    code, chance = text_classifier(tuple(LANGUAGES)).classify(text[:_MOST_CHARACTERS])
+    return str(code) if chance >= _SURE_OF_A_LANGUAGE else None
