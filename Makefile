@@ -10,7 +10,8 @@ CLIPS ?= ../shared/media/speech/test-other
 CONVERSATIONS ?= ../shared/media/conversations
 
 .PHONY: demo setup lint test test-fast test-all chaos chaos-production bench bench-accuracy \
-	bench-path bench-datasets bench-media bench-scale bench-search bench-sharing bench-steps client-options constraints
+	bench-path bench-datasets bench-media bench-scale bench-search bench-sharing bench-steps \
+	bench-vectors bench-video client-options constraints
 
 demo: $(READY)
 	$(BIN)/omnispool demo
@@ -62,7 +63,12 @@ bench-accuracy: $(READY)
 bench-path bench-steps: bench-%: $(READY)
 	$(BIN)/python -m benchmarks.$* --clips $(CLIPS) $(ARGS)
 
-bench-datasets bench-media bench-scale bench-search bench-sharing: bench-%: $(READY)
+# PySceneDetect asks for the OpenCV with windows, which would replace the one that is installed.
+bench-video: $(READY)
+	$(INSTALL) --no-deps scenedetect
+	$(BIN)/python -m benchmarks.video $(ARGS)
+
+bench-datasets bench-media bench-scale bench-search bench-sharing bench-vectors: bench-%: $(READY)
 	$(BIN)/python -m benchmarks.$* $(ARGS)
 
 # Writes the client's typed options. Run it after changing a request's fields.

@@ -44,7 +44,7 @@ x-worker: &worker
 
 services:
   postgres:
-    image: postgres:18.6
+    image: pgvector/pgvector:0.8.7-pg18-trixie
     command:
       - postgres
       - --max_connections=200

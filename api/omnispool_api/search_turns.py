@@ -29,14 +29,14 @@ class SearchTurns:
         """Calls `search` in a thread, passing it a function that says when to give up."""
         ended = asyncio.create_task(_until_the_client_leaves(request))
         try:
-            with await self._take_turn(owner):
+            with await self.take_turn(owner):
                 if ended.done():
                     raise ClientDisconnect
                 return await from_database(search, ended.done)
         finally:
             ended.cancel()  # this also tells the thread to give up, if it is still searching
 
-    async def _take_turn(self, owner: str) -> Grant:
+    async def take_turn(self, owner: str) -> Grant:
         try:
             async with asyncio.timeout(_WAIT_SECONDS):
                 return await self._budget.take(owner)

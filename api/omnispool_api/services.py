@@ -7,6 +7,7 @@ from typing import Annotated
 from anyio.to_thread import run_sync
 from fastapi import Depends, Request
 
+from omnispool.embeddings.queries import QueryQueue
 from omnispool.errors import Outage
 from omnispool.jobs.admission import admit
 from omnispool.jobs.answer_options import must_call_a_tool
@@ -22,6 +23,7 @@ from omnispool.settings import Settings
 from omnispool.storage.objects import ObjectStore
 from omnispool.store.database import Database
 from omnispool.store.keys import ApiKey
+from omnispool.store.vectors.table import require_vectors
 from omnispool.store.workers import hosted_models, served_models
 from omnispool_api.http.rate_limit import RateLimiter
 from omnispool_api.http.threads import from_database, within
@@ -45,6 +47,7 @@ class Services:
         self.objects = ObjectStore(settings)
         self.cleaner = ObjectCleaner(self.database, self.objects)
         self.queue = JobQueue(settings)
+        self.queries = QueryQueue(settings)
         self.notifications = JobNotifications(self.database)
         self.rate_limiter = RateLimiter()
         self.uploads = Uploads(self.objects, settings)
@@ -66,6 +69,8 @@ class Services:
         """Validates a job's options and JSON schemas, and fills in the defaults."""
         deployed = await self.deployed_models()
         spec = admit(options, inputs, deployed, self.catalogue, self.settings, key.rights)
+        if spec.embedding_models:
+            await from_database(require_vectors, self.database, "embed")
         if spec.json_schema is not None or spec.questions or must_call_a_tool(spec):
             with await self._limited_processes.take(key.owner):
                 await run_sync(check_schemas, spec)

@@ -66,7 +66,7 @@ def upload(client: Client, path: Path, request: dict[str, Any], is_manifest: boo
     """
     if not (path.is_dir() or (is_manifest and path.is_file())):
         raise Refusal(Code.INPUT_NOT_FOUND, f"{path} is not a folder, a manifest or an s3:// URI.")
-    if request["watch"]:
+    if request.get("watch"):
         raise Refusal(Code.INVALID_REQUEST, "--watch is for an s3:// prefix.")
     if is_manifest:
         start, found = gather(path, parse_model(IngestionRequest, request | {"manifest": "/"}))

@@ -13,7 +13,7 @@ from omnispool_cli.user_folders import user_folder
 # A data folder is tied to Postgres's major version, so raising that needs an upgrade procedure.
 # SeaweedFS's cleaner of empty folders can delete a new object. Either install a version that has
 # the fix, or 4.18, in which stack/seaweedfs.py turns the cleaner off.
-SERVERS = ["postgresql 18.*", "redis-server 8.*", "seaweedfs 4.18.*|>=4.43,<5"]
+SERVERS = ["postgresql 18.*", "pgvector >=0.8,<1", "redis-server 8.*", "seaweedfs 4.18.*|>=4.43,<5"]
 
 
 def install_programs(label: str, specs: list[str]) -> Path:

@@ -44,7 +44,7 @@ _NOTE_SECONDS = 10
 @contextmanager
 def _progress_bar(client: Client, job: Job) -> Iterator[Progress]:
     ready = {info.id for info in client.models() if info.workers}
-    for model in dict.fromkeys([job.model, *(question.model for question in job.questions or [])]):
+    for model in dict.fromkeys([job.model, *job.later_models]):
         if model not in ready:
             print_note(f"No worker for {model} is ready yet; the job waits for one.", "yellow")
     label = TextColumn("{task.description}", markup=False)

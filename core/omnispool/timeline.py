@@ -9,12 +9,10 @@ from omnispool.text import join_phrases
 
 class Speech:
     def __init__(self, segments: Sequence[Segment]) -> None:
-        pieces = [
-            ((each.start + each.end) / 2, text)
-            for segment in segments
-            for each, text in [(word, word.word) for word in segment.words or []]
-            or [(segment, segment.text)]
-        ]
+        pieces: list[tuple[float, str]] = []
+        for segment in segments:
+            words = [((each.start + each.end) / 2, each.word) for each in segment.words or []]
+            pieces += words or [((segment.start + segment.end) / 2, segment.text)]
         self._pieces = sorted(pieces, key=lambda piece: piece[0])
         self._times = [time for time, _ in self._pieces]
 

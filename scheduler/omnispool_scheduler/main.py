@@ -22,6 +22,7 @@ from omnispool.store.minutes import sum_minutes
 from omnispool.store.schedulers import REPORT_SECONDS, report_scheduler
 from omnispool.store.search.index import index_earlier_jobs
 from omnispool.store.usage import sum_usage
+from omnispool.store.vectors.indexes import tend_indexes
 from omnispool_scheduler.eraser import Eraser
 from omnispool_scheduler.health import STUCK_SECONDS, Health
 from omnispool_scheduler.ingestions.batch_results import write_withdrawn_files
@@ -125,6 +126,8 @@ def run_scheduler(settings: Settings) -> None:
             partial(monitor.wait_for, "withdrawn_files"),
         ),
         _Loop("index", partial(index_earlier_jobs, database), 1, for_unindexed_jobs),
+        # Building an index takes long only if no scheduler ran while its vectors came.
+        _Loop("vector_indexes", partial(tend_indexes, database), 60, longest_silence=DAY_SECONDS),
         _Loop("statistics", partial(sum_minutes, database), 2),
         _Loop("usage", partial(sum_usage, database), 10),
         _Loop("webhooks", lambda: asyncio.run(send_webhooks(database, settings, for_webhooks)), 1),

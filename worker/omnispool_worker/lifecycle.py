@@ -43,6 +43,7 @@ from omnispool_worker.job_processes.pool import JobProcesses
 from omnispool_worker.job_processes.process import JobProcess
 from omnispool_worker.preflight.canary import run_canary
 from omnispool_worker.preflight.timestamps import choose_timestamps
+from omnispool_worker.query_server import QueryServer
 from omnispool_worker.slots import JobSlots
 from omnispool_worker.step_claimer import StepClaimer
 from omnispool_worker.step_runner import StepRunner
@@ -156,6 +157,10 @@ class Worker:
             self._run_for_ever("claimer", self._claimer.run)
             on_message = self._claimer.on_message
             self._run_for_ever("consumer", lambda: consume(settings, entry.name, on_message))
+            if entry.embeds:
+                self._run_for_ever(
+                    "query server", QueryServer(settings, entry.name, self._host).run
+                )
         self._ready_at = time.monotonic()
         log.info("worker ready", worker=self.id, model=self._entry.name, slots=self._slots.count)
 

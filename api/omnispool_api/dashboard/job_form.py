@@ -11,19 +11,20 @@ from omnispool_api.services import Services
 
 _UNCHANGED_FIELDS = (
     "model", "task", "language", "hint", "words", "redact_audio", "start", "end", "audio_track",
-    "voice_detection", "priority", "keep_upload", "shots", "screen_text",
+    "voice_detection", "priority", "keep_upload", "shots", "screen_text", "embed",
 )  # fmt: skip
 
 
 async def form_choices(services: Services, key: ApiKey) -> dict[str, Any]:
     """Returns the variables of the template `job_options.html`."""
     listed = (await list_models(services, key)).data
-    for_media = [model for model in listed if not services.catalogue[model.id].reads_transcripts]
+    for_media = [m for m in listed if "embed" not in m.tasks and "text" not in m.modalities]
     deployed = [services.catalogue.get(name) for name in await services.deployed_models()]
     return {
         "models": sorted(for_media, key=lambda model: not model.workers),
         "has_text_model": any(entry and entry.reads_transcripts for entry in deployed),
         "has_model_that_sees": any(entry and entry.sees for entry in deployed),
+        "has_embedding_model": any(entry and entry.embeds for entry in deployed),
         "languages": sorted(LANGUAGES.items(), key=lambda language: language[1]),
         "kinds_to_hide": get_args(RedactionKind),
     }

@@ -7,6 +7,7 @@ from markupsafe import Markup
 
 from omnispool.formats.table import FormatName, formats_for
 from omnispool.schemas.jobs import Status
+from omnispool.schemas.search import SearchBy
 from omnispool.search.analysis import AnalysedText
 from omnispool.store.jobs import queries
 from omnispool.store.jobs.diagnosis import open_work
@@ -132,18 +133,22 @@ async def search_page(
     session: SignedIn,
     request: Request,
     q: Words = "",
+    by: SearchBy = "words",
     owner: str = "",
     after: str = "",
 ) -> Response:
     found = problem = None
     if AnalysedText(q).tokens:
         found = await find_hits(
-            services, request, session.key, owner, q, queries.JobFilter(), _PAGE_SIZE, after
+            services, request, session.key, owner, q, queries.JobFilter(), _PAGE_SIZE, after, by
         )
     elif q:
         problem = "That has no letter or digit to search for."
     links = page_links(request, found.last_id if found and found.has_more else None)
-    return page(request, "search", words=q, owner=owner, found=found, links=links, problem=problem)
+    deployed = filter(None, map(services.catalogue.get, await services.deployed_models()))
+    embedded = {kind for entry in deployed if entry.embeds for kind in entry.modalities}
+    shown = {"words": q, "by": by, "owner": owner, "found": found, "problem": problem}
+    return page(request, "search", links=links, embedded=embedded, **shown)
 
 
 @router.get("/try")

@@ -20,6 +20,7 @@ LABELS = {
     "questions": "Ask about the transcript",
     "shots": "Find shots and slides",
     "screen_text": "Read the text on screen",
+    "embed": "Index for search by meaning and picture",
     "redact": "Hide",
     "redact_audio": "Silence it in a copy of the sound",
     "keep_upload": "Keep the unredacted upload",

@@ -9,8 +9,9 @@ from fastapi import APIRouter, Path, Query, Request, Response
 
 from omnispool.errors import Code, Outage, Refusal
 from omnispool.formats.table import FORMATS, FormatName, check_format_suits
+from omnispool.ids import new_id
 from omnispool.schemas.jobs import EventList, Job, JobPage, JobSummary
-from omnispool.schemas.requests import SubtitleOptions
+from omnispool.schemas.requests import JOB_SCHEME, JobOptions, StoredInput, SubtitleOptions
 from omnispool.storage.uris import S3Uri
 from omnispool.store.jobs import queries
 from omnispool.store.keys import ApiKey
@@ -33,7 +34,7 @@ from omnispool_api.http.request_schemas import JOB_REQUEST_BODY
 from omnispool_api.http.threads import from_database
 from omnispool_api.jobs import lifecycle
 from omnispool_api.jobs.filters import TAKES_METADATA, Filters
-from omnispool_api.jobs.submission import submit
+from omnispool_api.jobs.submission import enqueue, submit
 from omnispool_api.services import AppServices, Services
 
 router = APIRouter(prefix="/v1/jobs", tags=["jobs"])
@@ -224,6 +225,20 @@ async def cancel_job(services: AppServices, key: JobFollower, job_id: Id) -> Res
 async def retry_job(services: AppServices, key: Caller, job_id: Id) -> Response:
     """Start a new run of a failed or cancelled job."""
     return await services.results.job_reply(await lifecycle.retry_job(services, key, job_id), 202)
+
+
+@router.post("/{id}/embed", status_code=202, response_model=Job)
+async def embed_job(services: AppServices, key: Caller, job_id: Id) -> Response:
+    """Index a stored job for searches by meaning and picture. The reply is the job that does it."""
+    stored = await lifecycle.read_job(services, key, job_id)
+    inputs = [StoredInput(uri=f"{JOB_SCHEME}{stored.id}")]
+    spec = await services.admit(JobOptions(task="embed"), inputs, key)
+    job = await enqueue(services, key, new_id("job"), spec, _nothing_to_discard, None)
+    return await services.results.job_reply(job, 202, {"Location": f"/v1/jobs/{job.id}"})
+
+
+async def _nothing_to_discard() -> None:
+    pass
 
 
 @router.delete("/{id}", status_code=204)

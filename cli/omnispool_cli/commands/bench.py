@@ -37,8 +37,9 @@ def bench(
     from omnispool_cli.stack.lifecycle import throwaway_stack
 
     entry = load_catalogue(load_settings(need_database=False).catalogue).find_hosted(model)
-    if entry.reads_transcripts:
-        raise SetupError(f"{model} is a text model, and only models for media can be measured.")
+    if entry.reads_transcripts or entry.embeds:
+        kind = "an embedding model" if entry.embeds else "a text model"
+        raise SetupError(f"{model} is {kind}, and only models for media can be measured.")
     require_engine()
     from omnispool_cli.bench.advice import advise, runs_on_vllm
     from omnispool_cli.bench.bare_run import time_bare_run

@@ -98,6 +98,8 @@ def check_model(model: Annotated[str, typer.Argument(help="A name from the catal
     from omnispool_cli.stack.lifecycle import throwaway_stack
 
     entry = load_catalogue(load_settings(need_database=False).catalogue).find_hosted(model)
+    if entry.embeds:
+        raise SetupError(f"{model} gives no answers. Check it with: omnispool diagnose {model}")
     for_transcripts = ["whisper-base"] if entry.reads_transcripts else []
     passed = False
     with throwaway_stack(*for_transcripts, model) as client:

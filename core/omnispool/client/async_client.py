@@ -125,6 +125,8 @@ class AsyncClient:
     stream = _iterated(Client.stream)
     jobs = _iterated(Client.jobs)
     search = _iterated(Client.search)
+    keyframe = _awaited(Client.keyframe)
+    embed = _awaited(Client.embed)
     redacted_audio = _iterated(Client.redacted_audio)
     result = _awaited(Client.result)
     events = _awaited(Client.events)

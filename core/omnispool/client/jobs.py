@@ -22,7 +22,7 @@ from omnispool.schemas.jobs import (
 )
 from omnispool.schemas.replies import parse_reply
 from omnispool.schemas.results import Segment
-from omnispool.schemas.search import SearchHit, SearchPage
+from omnispool.schemas.search import SearchBy, SearchHit, SearchPage
 
 _LONG_POLL_SECONDS = 25  # some proxies close a request that has been silent for 30 s
 
@@ -125,13 +125,23 @@ class JobCalls(Calls):
         return self._pages("/v1/jobs", JobPage, **filters, **_by_metadata(metadata))
 
     def search(
-        self, query: str, metadata: dict[str, str] | None = None, **filters: Unpack[JobFilters]
+        self,
+        query: str,
+        metadata: dict[str, str] | None = None,
+        *,
+        by: SearchBy = "words",
+        **filters: Unpack[JobFilters],
     ) -> Iterator[SearchHit]:
-        """Yields every place where these words or "quoted phrases" are said, newest job first.
+        """Yields every place with these words or "quoted phrases", newest job first.
 
-        `filters` are those of GET /v1/search.
+        By `meaning` or `picture`, it yields the best first. `filters` are those of GET /v1/search.
         """
-        return self._pages("/v1/search", SearchPage, q=query, **filters, **_by_metadata(metadata))
+        parameters = {"q": query, "by": by, **filters, **_by_metadata(metadata)}
+        return self._pages("/v1/search", SearchPage, **parameters)
+
+    def embed(self, job_id: str) -> Job:
+        """Starts a job that indexes a stored one for searches by meaning and by picture."""
+        return self._call(Job, "POST", path_of("jobs", job_id, "embed"))
 
     def redacted_audio(self, job_id: str) -> Iterator[bytes]:
         """Yields the bytes of the FLAC file that `redact_audio` has made."""

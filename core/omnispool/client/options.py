@@ -14,7 +14,7 @@ from omnispool.schemas.requests import ClipOptions, Message, Question, Tool
 class JobFields(TypedDict, total=False):
     """The fields of `JobOptions`. None stands for the default."""
 
-    task: Literal["transcribe", "translate", "ask"] | None
+    task: Literal["transcribe", "translate", "ask", "embed"] | None
     model: str | None
     language: str | None
     languages: Sequence[str] | None
@@ -36,6 +36,7 @@ class JobFields(TypedDict, total=False):
     keep_upload: bool | None
     shots: bool | None
     screen_text: bool | None
+    embed: bool | None
     questions: Sequence[Question | Mapping[str, Any]] | None
     prompt: str | None
     messages: Sequence[Message | Mapping[str, Any]] | None

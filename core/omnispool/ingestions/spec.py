@@ -43,7 +43,7 @@ def digest_of(*parts: Any) -> UUID:
 
 def models_of(job: JobSpec) -> str:
     """Returns the models that a job needs, separated by commas, with the job's own first."""
-    asked = sorted({question.model for question in job.questions or [] if question.model})
+    asked = sorted(set(job.later_models))
     return ",".join([job.model, *asked])
 
 

@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
+from omnispool.embeddings.models import embedding_models
 from omnispool.errors import Code, Refusal
 from omnispool.ids import JOB_ID
 from omnispool.jobs.answer_options import check_answer_options, must_call_a_tool
@@ -61,7 +62,13 @@ def admit(
     task, language = decide_task(dict(options)), _language(options.language, "language")
     languages = _languages(options.languages or [], language)
     options = options.model_copy(update={"language": language, "languages": languages})
-    if options.messages and not inputs:
+    embedders = []
+    if options.embed or task == "embed":
+        embedders = embedding_models(deployed, catalogue, "embed")
+    if task == "embed":
+        _check_embeds_a_stored_job(options, inputs)
+        entry = embedders[0]
+    elif options.messages and not inputs:
         entry = _choose_model_for_text(options, deployed, catalogue)
     elif not any(item.uri.startswith(JOB_SCHEME) for item in inputs):
         entry = choose_model(task, options, len(inputs), deployed, catalogue)
@@ -100,7 +107,12 @@ def admit(
     fields["questions"] = admit_questions(options.questions or [], deployed, catalogue) or None
     models = [entry.name, *(question.model for question in fields["questions"] or [])]
     bases = {name: base for name in models if (base := catalogue[name].base_model)}
-    return JobSpec(**fields, base_models=bases, inputs=inputs)
+    return JobSpec(
+        **fields,
+        base_models=bases,
+        embedding_models=[each.name for each in embedders],
+        inputs=inputs,
+    )
 
 
 def _check_redaction_options(options: JobOptions) -> None:
@@ -112,9 +124,18 @@ def _check_redaction_options(options: JobOptions) -> None:
         raise Refusal(Code.INVALID_REQUEST, message, param="words")
 
 
+def _check_embeds_a_stored_job(options: JobOptions, inputs: list[StoredInput]) -> None:
+    if options.model or not all(item.uri.startswith(JOB_SCHEME) for item in inputs):
+        message = (
+            "The `embed` task indexes a stored job, given as job://ID, with each deployed "
+            "embedding model. For a file, leave `task` and `model` out and set `embed`."
+        )
+        raise Refusal(Code.INVALID_REQUEST, message, param="task")
+
+
 def _check_there_are_pictures(options: JobOptions, inputs: list[StoredInput]) -> None:
     if options.has_shots and (len(inputs) != 1 or inputs[0].uri.startswith(JOB_SCHEME)):
-        name = "screen_text" if options.screen_text else "shots"
+        name = next((n for n in ("screen_text", "embed") if getattr(options, n)), "shots")
         message = f"`{name}` is for a job whose input is one video or picture."
         raise Refusal(Code.INVALID_REQUEST, message, param=name)
 

@@ -19,6 +19,7 @@ TASKS: dict[Task, TaskRules] = {
     "transcribe": TaskRules(can_split_channels=True),
     "translate": TaskRules(can_split_channels=True),
     "ask": TaskRules(needs_prompt=True, takes_several_inputs=True, takes_images=True),
+    "embed": TaskRules(),
 }
 
 

@@ -21,7 +21,7 @@ E = TypeVar("E", bound="Entry")
 # These keys of a built-in entry describe its weights, and are dropped if those are replaced.
 KEYS_OF_THE_WEIGHTS = ("revision", "timestamps", "padding_seconds", "missing_languages")
 # vLLM has no LoRA for Qwen2-Audio, and applies it wrongly to the encoders of `speech`'s models.
-_WITHOUT_ADAPTERS = ("parakeet", "qwen2_audio", "speech")
+_WITHOUT_ADAPTERS = ("embedding", "parakeet", "qwen2_audio", "speech")
 
 
 class Entry(BaseModel):
@@ -86,6 +86,10 @@ class ModelEntry(Entry):
         return self.model_copy(update={"name": adapter, "base_model": self.name, "adapters": {}})
 
     @property
+    def embeds(self) -> bool:
+        return "embed" in self.tasks
+
+    @property
     def sees(self) -> bool:
         """Says whether the model answers questions about pictures."""
         return "ask" in self.tasks and "image" in self.modalities
@@ -93,7 +97,7 @@ class ModelEntry(Entry):
     @property
     def reads_transcripts(self) -> bool:
         """Says whether this is a text model, which is asked about transcripts and not media."""
-        return "text" in self.modalities
+        return "ask" in self.tasks and "text" in self.modalities
 
 
 class HelperEntry(Entry):
@@ -104,6 +108,7 @@ class HelperEntry(Entry):
     file: str | None = None
     same_voice_distance: float = Field(0.5, gt=0, lt=2)
     languages: tuple[str, ...] = ()  # in which a `ner` model finds names and places
+    missing_languages: tuple[str, ...] = ()  # whose letters an `ocr` model cannot read
 
 
 class Catalogue(dict[str, ModelEntry]):

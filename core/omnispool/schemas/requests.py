@@ -9,7 +9,7 @@ from omnispool.schemas.replies import MAY_GROW
 from omnispool.schemas.results import ToolCall, is_absent
 from omnispool.text import path_in_folder
 
-Task = Literal["transcribe", "translate", "ask"]
+Task = Literal["transcribe", "translate", "ask", "embed"]
 Priority = Literal["high", "normal", "low"]
 Preset = Literal["summary", "chapters"]
 RedactionKind = Literal["number", "email", "name", "place", "date"]
@@ -212,6 +212,9 @@ class JobOptions(BaseModel):
     )
     shots: bool = Field(False, description="Find a video's shots and slides, each with a keyframe.")
     screen_text: bool = Field(False, description="Read the text on each shot's keyframe.")
+    embed: Annotated[bool, _FOR_TRANSCRIPTS] = Field(
+        False, description="Index it for searches by meaning and by picture."
+    )
     questions: Annotated[list[Question] | None, _FOR_TRANSCRIPTS] = Field(
         None, max_length=MAX_QUESTIONS, description="About the transcript, or each part of a video."
     )
@@ -288,7 +291,8 @@ class JobOptions(BaseModel):
     @property
     def has_shots(self) -> bool:
         """Says whether the result has `shots`, which several other options imply."""
-        return self.shots or self.screen_text or any(each.per for each in self.questions or [])
+        has_parts = any(each.per for each in self.questions or [])
+        return self.shots or self.screen_text or self.embed or has_parts
 
     @property
     def has_speakers(self) -> bool:
@@ -355,6 +359,9 @@ class JobSpec(JobOptions):
     base_models: dict[str, str] = Field(
         {}, exclude_if=lambda bases: not bases, description="That of each adapter which it uses."
     )
+    embedding_models: list[str] = Field(
+        [], exclude_if=lambda names: not names, description="Those that index it, with `embed`."
+    )
     token_stream: Annotated[Literal["restartable", "once"], MAY_GROW] | None = Field(
         None,
         exclude_if=is_absent,
@@ -368,6 +375,11 @@ class JobSpec(JobOptions):
     def hosted_model(self) -> str:
         """Gives the model whose workers run the job."""
         return self.base_models.get(self.model, self.model)
+
+    @property
+    def later_models(self) -> list[str]:
+        """Gives the model of each step that follows the transcript: questions, then embeddings."""
+        return [*(str(each.model) for each in self.questions or []), *self.embedding_models]
 
     @property
     def label(self) -> str:

@@ -40,6 +40,7 @@ class WarningCode(StrEnum):
     UNCERTAIN_WORDS = auto()
     OTHER_LANGUAGE = auto()
     QUESTION_FAILED = auto()
+    NOT_EMBEDDED = auto()
 
 
 def is_absent(value: object) -> bool:

@@ -8,7 +8,8 @@ from omnispool.schemas.replies import MAY_GROW
 from omnispool.schemas.results import Notice
 from omnispool.text import path_in_folder
 
-HitKind = Literal["speech", "screen"]
+HitKind = Literal["speech", "screen", "picture"]
+SearchBy = Literal["words", "meaning", "picture"]
 
 
 class SearchHit(BaseModel):
@@ -24,6 +25,9 @@ class SearchHit(BaseModel):
     shot: int | None = Field(
         None, description="The index of the shot that is on screen, if it has a keyframe."
     )
+    score: float | None = Field(
+        None, description="By meaning or picture: the cosine of the two vectors. Higher is better."
+    )
 
     @property
     def label(self) -> str:
@@ -32,7 +36,7 @@ class SearchHit(BaseModel):
 
 
 class SearchPage(BaseModel):
-    """Holds one page of hits: the newest job's first, and each job's in order."""
+    """Holds one page of hits: by words the newest job's first, and otherwise the best."""
 
     data: list[SearchHit]
     has_more: bool = Field(description="The search goes on, even if this page is short or empty.")

@@ -115,6 +115,15 @@ class Database:
                 raise as_outage(error.orig) from error
             raise
 
+    def run_alone(self, statement: str) -> None:
+        """Runs a statement that takes no transaction, with no limit on its time."""
+        try:
+            with psycopg.connect(autocommit=True, **self.parameters) as connection:
+                connection.execute("SET statement_timeout = 0")
+                connection.execute(statement)
+        except psycopg.OperationalError as error:
+            raise as_outage(error) from error
+
     def after_each_commit(self, callback: Callable[[], None]) -> None:
         """Registers a callback, which runs in the committing thread just before each commit."""
         event.listen(self.engine, "commit", lambda _connection: callback())

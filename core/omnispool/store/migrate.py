@@ -12,6 +12,7 @@ from sqlalchemy import Connection, func, select, text
 
 from omnispool.errors import SetupError
 from omnispool.store.database import Database
+from omnispool.store.vectors import table as vectors
 
 LEAST_POSTGRES = 14  # for date_bin
 _MIGRATION_LOCK = 0x6F6D6E69
@@ -45,6 +46,7 @@ def migrate(database: Database) -> list[NarrowedKey]:
         config.attributes["connection"] = connection
         if _is_outdated(_revision(connection)):
             command.upgrade(config, "head")
+        vectors.create_if_possible(connection)
     return [NarrowedKey(*row) for row in config.attributes.get("narrowed_keys", [])]
 
 

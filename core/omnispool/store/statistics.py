@@ -28,7 +28,7 @@ class Backlog:
 def backlogs(database: Database) -> dict[str, Backlog]:
     found: defaultdict[str, Backlog] = defaultdict(Backlog)
     oldest = seconds_since(func.min(StepRow.not_before))
-    children = func.count().filter(StepRow.kind.in_(("stretch", "question")))
+    children = func.count().filter(StepRow.kind.in_(("stretch", "question", "embedding")))
     waiting = (
         select(StepRow.model, func.count(), children, oldest)
         .where(StepRow.status == literal_column("'queued'"), ~StepRow.paused)

@@ -103,7 +103,7 @@ class IngestionContext:
             # The model is meant for the ingestion's task. If it does not suit this row's task or
             # input, admission chooses another.
             suits_input = entry.reads_transcripts == uri.startswith(JOB_SCHEME)
-            if fields["task"] not in entry.tasks or not suits_input:
+            if fields["task"] not in entry.tasks or not suits_input or entry.embeds:
                 del fields["model"]
         options = parse_model(JobOptions, fields)
         inputs = [StoredInput(uri=uri)]

@@ -13,6 +13,7 @@ from omnispool.store.keys import digest, find_key
 from omnispool.store.migrate import migrate, require_migrated
 from omnispool.store.tables import Base
 from omnispool.store.usage import read_usage
+from omnispool.store.vectors.table import create_if_possible
 from tests.support.databases import (
     insert_ingestion,
     insert_items,
@@ -64,6 +65,8 @@ def test_migrations_make_exactly_the_declared_tables(cluster):
     with new_database(cluster) as declared:
         sql(declared, "CREATE EXTENSION pg_trgm")
         Base.metadata.create_all(declared.engine)
+        with declared.transaction() as connection:
+            create_if_possible(connection)
         wanted = schema_of(declared)
     assert any("CHECK" in str(row) for row in wanted)
     assert any("WHERE" in str(row) for row in wanted)

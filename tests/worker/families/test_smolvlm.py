@@ -6,6 +6,7 @@ import openai
 import pytest
 from PIL import Image
 
+from benchmarks.videos import encoded
 from omnispool.models.catalogue import load_catalogue
 from omnispool_cli.acceptance import run_cases
 from omnispool_worker.engine.weights import fetch_weights
@@ -137,3 +138,14 @@ def test_the_openai_package_streams_and_gets_choices_with_probabilities(smolvlm,
         assert spelt.strip() == choice.message.content.replace("\ufffd", "").strip()
         assert all(len(each.top_logprobs) == 3 for each in tokens)
         assert all(each.logprob <= each.top_logprobs[0].logprob <= 0 for each in tokens)
+
+
+def test_each_shot_gets_a_caption_of_its_own(smolvlm, service):
+    video = encoded(
+        [colour(*rgb, 320, 180) for rgb in ((220, 0, 0), (0, 0, 220)) for _ in range(9)], 10
+    )
+    question = {"name": "colour", "prompt": "Name the colour in one word.", "max_tokens": 8}
+    questions = [question | {"per": "shot", "model": smolvlm.model}]
+    job = service.client.submit(service.put("asked/two shots.mp4", video), questions=questions)
+    first, second = service.client.wait(job.id, 400).result.answers["colour"].parts
+    assert ("red" in first.text.lower(), "blue" in second.text.lower()) == (True, True)

@@ -47,6 +47,7 @@ class EngineRequest:
     shared_prompt: SharedPrompt | None = None
     continuation: tuple[int, ...] = ()  # tokens that follow the prompt, as in a beam search
     adapter: str | None = None
+    pools: bool = False  # whether the answer is the prompt's vector, and not tokens
     streams: bool = False  # whether the engine reports tokens as it makes them
     sampling: dict[str, float] = field(default_factory=dict)  # further options, such as `top_p`
     trace: dict[str, str] | None = None  # the headers of the parent of the engine's tracing span
@@ -67,6 +68,7 @@ class Completion:
     # Each token's start and end, in seconds into the sound, if the model is a transducer.
     token_times: list[tuple[float, float]] = field(default_factory=list)
     boosted: "Completion | None" = None  # a transducer's answer with the hint's words favoured
+    vector: list[float] = field(default_factory=list)  # for a request that `pools`
 
 
 # Takes what an unfinished request has made since the last call.

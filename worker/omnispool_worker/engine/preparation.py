@@ -13,7 +13,7 @@ from weakref import WeakKeyDictionary
 
 import cloudpickle
 import torch
-from vllm import SamplingParams
+from vllm import PoolingParams, SamplingParams
 from vllm.lora.request import LoRARequest
 from vllm.renderers import renderer_from_config
 from vllm.renderers.inputs.preprocess import parse_model_prompt
@@ -115,7 +115,7 @@ class VllmPreparer:
         try:
             rendered = await asyncio.shield(prompt.rendering)
             adapter = self.adapters[request.adapter] if request.adapter else None
-            arguments = ("", rendered, _sampling(request), ("generate",), None, adapter)
+            arguments = ("", rendered, _parameters(request), ("generate", "embed"), None, adapter)
             if request.json_schema is None:
                 message = self._processor.process_inputs(*arguments)
             else:  # vLLM compiles the schema's grammar here, which would block the event loop
@@ -132,7 +132,7 @@ class VllmPreparer:
         # Nor may a job learn from a quick reply how another's prompt begins.
         message.cache_salt = message.cache_salt or shared.id
         message.trace_headers, media = request.trace, None
-        if message.mm_features and self._core_maps_media:
+        if message.mm_features and self._core_maps_media and not request.pools:
             media = prompt.media = prompt.media or MediaFile(message.mm_features)
             message.mm_features = None
             sampling = message.sampling_params
@@ -178,7 +178,9 @@ def refusal(error: Exception) -> PermanentFault:
     return PermanentFault(Code.ENGINE_ERROR, message)
 
 
-def _sampling(request: EngineRequest) -> SamplingParams:
+def _parameters(request: EngineRequest) -> SamplingParams | PoolingParams:
+    if request.pools:
+        return PoolingParams(task="embed")
     schema, extra_args = request.json_schema, request.extra_args
     if request.sound_id and request.padded_samples:
         padded_sound = f"{request.sound_id}/{request.padded_samples}"

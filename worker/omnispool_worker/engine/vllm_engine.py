@@ -185,6 +185,8 @@ class VllmEngine:
             self._logs.make_private()
         request = self._decoder.decode([memoryview(buffer) for buffer in prepared.buffers])
         request.request_id, sampling = request_id, request.sampling_params
+        if sampling is None:
+            return await self._pool(request)
         has_runners_up = RUNNERS_UP_ARGUMENT in (sampling.extra_args or {})
         characters = tokens = 0
         try:
@@ -214,6 +216,17 @@ class VllmEngine:
             first_token_logprobs={token: choice.logprob for token, choice in first_token.items()},
             prompt_logprobs=list(final.prompt_logprobs.logprobs) if final.prompt_logprobs else [],
         )
+
+    async def _pool(self, request: EngineCoreRequest) -> Completion:
+        try:
+            outputs = self._llm.encode(request, request.pooling_params, request.request_id)
+            *_, final = [output async for output in outputs]
+        except Exception as error:
+            if self.dead:
+                raise EngineDied from error
+            raise refusal(error) from error
+        vector = final.outputs.data.flatten().tolist()
+        return Completion([], "", "stop", len(final.prompt_token_ids), vector=vector)
 
     async def _load_adapters(self) -> None:
         """Loads each now, since one that fails to load for a request would kill the engine."""

@@ -1,6 +1,7 @@
 """The model families. Each builds one architecture's prompts and reads its output."""
 
 from omnispool_worker.families.base import Family
+from omnispool_worker.families.embedding import Embedding
 from omnispool_worker.families.minicpm_o import MiniCpmO
 from omnispool_worker.families.parakeet import Parakeet
 from omnispool_worker.families.qwen2_audio import Qwen2Audio
@@ -21,4 +22,5 @@ FAMILIES: dict[str, type[Family]] = {
     "minicpm_o": MiniCpmO,
     "smolvlm": SmolVlm,
     "text": Text,
+    "embedding": Embedding,
 }

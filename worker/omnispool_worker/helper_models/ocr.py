@@ -32,4 +32,6 @@ class TextReader:
 
     def read(self, jpeg: bytes) -> WrittenText:
         found = self._ocr(Image.open(io.BytesIO(jpeg), formats=["JPEG"]))
-        return WrittenText([line.strip() for line in found.txts or () if line.strip()])
+        lines = [line.strip() for line in found.txts or () if line.strip()]
+        # One character in a whole picture is most often a shape, such as a window or a wheel.
+        return WrittenText(lines if len("".join(lines)) > 1 else [])

@@ -15,6 +15,7 @@ import structlog
 from opentelemetry.context import attach
 from threadpoolctl import threadpool_limits
 
+from omnispool.embeddings.passages import Passage
 from omnispool.errors import Outage, PermanentFault
 from omnispool.models.catalogue import Catalogue, ModelEntry, load_catalogue
 from omnispool.queue.publisher import JobQueue
@@ -32,6 +33,8 @@ from omnispool.store.jobs.checkpoints import (
     save_advance,
 )
 from omnispool.store.jobs.leases import Claim, Lease, find_lost
+from omnispool.store.vectors.table import space_of
+from omnispool.store.vectors.writing import store_vectors
 from omnispool.store.workers import deployed_models
 from omnispool_worker.engine.interface import Completion
 from omnispool_worker.engine.request_scheduler import RunningJob
@@ -46,6 +49,7 @@ from omnispool_worker.media.decoder.pool import Decoders
 from omnispool_worker.metrics import Success, stage, stage_of
 from omnispool_worker.pipeline.attempt import AskedTranscript, Assignment
 from omnispool_worker.pipeline.budgets import WorkerBudgets
+from omnispool_worker.pipeline.embedding import Embedded
 from omnispool_worker.pipeline.executor import Outcome, PipelineExecutor
 from omnispool_worker.pipeline.questions.presets import spec_of_question
 from omnispool_worker.pipeline.recorder import Recorder
@@ -160,7 +164,7 @@ class JobProcess:
         if result is None:
             return None
         with stage("store"):
-            if isinstance(result, TaskOutput | QuestionAnswer | PermanentFault):
+            if isinstance(result, TaskOutput | QuestionAnswer | Embedded | PermanentFault):
                 return await self._writer.store_step(claim, result, self._settings.lease_seconds)
             # A data set's results are read as tables, so two small files for each row are waste.
             has_files = not any(item.place for item in claim.spec.inputs)
@@ -189,7 +193,13 @@ class JobProcess:
     async def _process(self, claim: Claim, name: str, splitter: Splitter | None) -> _Outcome:
         if claim.kind == "question":
             return await self._ask_question(claim, name)
+        if claim.kind == "embedding":
+            return await self._embed(claim, name)
         if await self._questions.has_transcript(claim):
+            return await self._questions.result(claim)
+        if claim.spec.task == "embed":  # its child steps do all of its work
+            nothing = Result(text="", duration=0, inputs=[], model=claim.spec.model)
+            await self._questions.begin(claim, nothing, None)
             return await self._questions.result(claim)
         work = await self._assignment(claim, name)
         if claim.spec.asked_job_id:
@@ -200,7 +210,7 @@ class JobProcess:
         else:
             work = replace(work, splitter=splitter)
         outcome = await self._executor.run(work)
-        if isinstance(outcome, Result) and claim.spec.questions:
+        if isinstance(outcome, Result) and claim.spec.later_models:
             await self._questions.begin(claim, outcome, work.etags.get(claim.spec.inputs[0].uri))
             return await self._questions.result(claim)
         return outcome
@@ -221,6 +231,21 @@ class JobProcess:
             log.info("question failed", code=fault.code, stage=stage_of(fault))
             return fault
         return answer_of(result) if isinstance(result, Result) else result
+
+    async def _embed(self, claim: Claim, name: str) -> _Outcome:
+        async def store(
+            weights: str, first: int, embedded: list[tuple[Passage, list[float]]], is_last: bool
+        ) -> None:
+            job_id = claim.spec.asked_job_id or claim.lease.job_id
+            place = (job_id, self._entry.name, space_of(claim.owner, weights), first)
+            with stage("store"):
+                await asyncio.to_thread(
+                    store_vectors, self._database, claim.lease, *place, embedded, is_last
+                )
+
+        asked = AskedTranscript(await self._questions.transcript_for(claim))
+        work = await self._assignment(claim, name)
+        return await self._executor.run(replace(work, transcript=asked, store_vectors=store))
 
     async def _find_models(self) -> tuple[list[str], Catalogue]:
         deployed = await asyncio.to_thread(deployed_models, self._database, self._settings)
@@ -250,7 +275,10 @@ class JobProcess:
             spec,
             RunningJob(name, spec.priority, claim.owner),
             Recorder(
-                checkpoints, save, claim.kind == "stretch" or bool(spec.questions), not spec.redact
+                checkpoints,
+                save,
+                claim.kind == "stretch" or bool(spec.later_models),
+                not spec.redact,
             ),
             find_models=self._find_models,
             store_audio=store_audio,

@@ -1,4 +1,4 @@
-"""Queuing a step for each of a job's `questions`, and adding the answers to its result."""
+"""Queuing the steps that follow a transcript, questions and embeddings, and joining their work."""
 
 import asyncio
 from contextlib import suppress
@@ -20,6 +20,8 @@ from omnispool_worker.outages import retry_through_outage
 from omnispool_worker.pipeline.shots.pictures import PictureStore
 
 log = structlog.get_logger()
+
+_OF_LATER_STEPS = (WarningCode.QUESTION_FAILED, WarningCode.NOT_EMBEDDED)
 
 
 @dataclass(frozen=True)
@@ -70,11 +72,12 @@ class QuestionSteps:
         return await asyncio.to_thread(self._transcript, claim)
 
     def _transcript(self, claim: Claim) -> Result:
-        stored: str | None
-        if claim.spec.asked_job_id:
-            stored = load_transcript(self.database, claim.spec.asked_job_id, claim.owner)
-        else:
-            stored = store.load_pending_transcript(self.database, claim.lease.job_id)
+        if asked := claim.spec.asked_job_id:
+            return Result.model_validate_json(load_transcript(self.database, asked, claim.owner))
+        return self._pending_transcript(claim)
+
+    def _pending_transcript(self, claim: Claim) -> Result:
+        stored = store.load_pending_transcript(self.database, claim.lease.job_id)
         if stored is None:
             raise TransientFault(Code.INTERNAL_ERROR, "The job's transcript has been erased.")
         return Result.model_validate_json(stored)
@@ -83,11 +86,11 @@ class QuestionSteps:
         lease = claim.lease
         steps.restart_children(self.database, lease)
         if steps.wait_for_children(self.database, lease):
-            for model in {str(question.model) for question in claim.spec.questions or []}:
+            for model in set(claim.spec.later_models):
                 self.queue.wake(claim.spec.base_models.get(model, model))
             log.info("job waits for its questions")
             return None
-        result = self._transcript(claim)
+        result = self._pending_transcript(claim)
         stored = store.describe_transcript(self.database, lease.job_id)
         if stored and stored.is_reused:
             self._adopt_earlier_result(claim, result)
@@ -98,11 +101,16 @@ class QuestionSteps:
             if answer.error:
                 message = f"The question {name!r} has no answer. {answer.error.message}"
                 result.warnings.append(Notice(code=WarningCode.QUESTION_FAILED, message=message))
+        for model, error in store.load_embedding_errors(self.database, lease.job_id).items():
+            message = f"{model} has not embedded the job. {error.message}"
+            if claim.spec.task == "embed":
+                raise PermanentFault(Code(error.code), message)
+            result.warnings.append(Notice(code=WarningCode.NOT_EMBEDDED, message=message))
         return result
 
     def _adopt_earlier_result(self, claim: Claim, result: Result) -> None:
         result.usage, result.timings = Usage(), {}
-        result.warnings = [w for w in result.warnings if w.code != WarningCode.QUESTION_FAILED]
+        result.warnings = [w for w in result.warnings if w.code not in _OF_LATER_STEPS]
         earlier, result.artifacts = result.artifacts, {}
         pictures = PictureStore(self.objects, claim.lease)
         try:

@@ -11,6 +11,7 @@ from urllib.parse import unquote, urlsplit
 
 from pydantic import BaseModel
 
+from omnispool.embeddings.passages import Passage
 from omnispool.jobs.model_choice import models_to_move_to
 from omnispool.models.catalogue import Catalogue, HelperRole, ModelEntry
 from omnispool.schemas.requests import JobSpec, Preset
@@ -79,6 +80,13 @@ class Generate(Protocol):
         """Runs one request in the engine, when it is the job's turn."""
 
 
+class StoreVectors(Protocol):
+    async def __call__(
+        self, weights: str, first: int, embedded: list[tuple[Passage, list[float]]], is_last: bool
+    ) -> None:
+        """Stores the vectors from number `first` on, which the named weights have made."""
+
+
 async def _accept_proposal(_name: str, proposal: str | None) -> str | None:
     return proposal
 
@@ -124,6 +132,7 @@ class Assignment:
     # Takes the name of an artifact and its content, blocks, and returns its S3 URI.
     store_audio: Callable[[str, IO[bytes]], str] = _nowhere_to_store
     pictures: PictureStore | None = None
+    store_vectors: StoreVectors | None = None  # only in an embedding step
     add_to_draft: Callable[[Addition], None] = lambda _addition: None
 
     async def find_other_models(self) -> list[ModelEntry]:

@@ -20,6 +20,7 @@ from omnispool_worker.media.decoder.pool import Decoders
 from omnispool_worker.metrics import StageClock, job_clock
 from omnispool_worker.pipeline.attempt import Assignment, Attempt, HelperModels
 from omnispool_worker.pipeline.budgets import JobBudgets, WorkerBudgets
+from omnispool_worker.pipeline.embedding import Embedded, embed
 from omnispool_worker.pipeline.entry_points import EntryPoints
 from omnispool_worker.pipeline.finishing import FINISHERS
 from omnispool_worker.pipeline.questions.about_transcript import ask_about_transcript
@@ -34,8 +35,8 @@ BASE_TIMEOUT_SECONDS = 3600
 TIMEOUT_PER_MEDIA_SECOND = 30
 _SLOWEST_BYTES_A_SECOND = 1_000_000
 
-# A job's result, the output of a stretch or question, or None if the job waits for its steps.
-Outcome = Result | TaskOutput[Any] | QuestionAnswer | None
+# A job's result, the output of a child step, or None if the job waits for its steps.
+Outcome = Result | TaskOutput[Any] | QuestionAnswer | Embedded | None
 
 
 class _Deadline:
@@ -45,20 +46,29 @@ class _Deadline:
         seconds = own_seconds - seconds_used if own_seconds else BASE_TIMEOUT_SECONDS
         self.timeout = asyncio.timeout(seconds)
         self._fixed = own_seconds is not None
+        self._pauses, self._seconds_left = 0, 0.0  # the second only counts during a pause
 
     def allow_time_for(self, media_seconds: float) -> None:
-        self._move_to((self.timeout.when() or 0) + media_seconds * TIMEOUT_PER_MEDIA_SECOND)
+        seconds = media_seconds * TIMEOUT_PER_MEDIA_SECOND
+        if self._pauses:
+            self._seconds_left += seconds
+        else:
+            self._move_to((self.timeout.when() or 0) + seconds)
 
     @contextmanager
     def paused(self) -> Iterator[None]:
-        """Stops the default timeout's clock while the job waits behind other jobs."""
+        """Stops the default timeout's clock while any part of the job waits behind other jobs."""
         loop = asyncio.get_running_loop()
-        left = (self.timeout.when() or 0) - loop.time()
-        self._move_to(None)
+        if not self._pauses:
+            self._seconds_left = (self.timeout.when() or 0) - loop.time()
+            self._move_to(None)
+        self._pauses += 1
         try:
             yield
         finally:
-            self._move_to(loop.time() + left)
+            self._pauses -= 1
+            if not self._pauses:
+                self._move_to(loop.time() + self._seconds_left)
 
     def _move_to(self, moment: float | None) -> None:
         if not self._fixed and not self.timeout.expired():
@@ -111,7 +121,9 @@ class PipelineExecutor:
         option_warnings = self.family.check(spec)
         try:
             async with deadline.timeout, AsyncExitStack() as stack:
-                if (asked := work.transcript) and asked.per:
+                if (asked := work.transcript) and work.store_vectors:
+                    return await embed(attempt, asked.result)
+                if asked and asked.per:
                     return await ask_about_parts(attempt, asked.result, asked.per)
                 if work.transcript:
                     result = await ask_about_transcript(attempt, work.transcript)
@@ -125,7 +137,7 @@ class PipelineExecutor:
                     if work.step:
                         return output.model_copy(update={"timings": clock.seconds})
                     result = await TASK_FUNCTIONS[spec.task].conclude(attempt, output)
-                    await add_shots(result, output)
+                    await add_shots(attempt, result, output)
                     result.timings = dict(output.timings)
                 result.warnings = [*option_warnings, *result.warnings]
                 for finish in FINISHERS:

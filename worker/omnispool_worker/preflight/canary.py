@@ -2,7 +2,7 @@
 
 import asyncio
 import math
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import zip_longest
@@ -18,6 +18,7 @@ from omnispool_worker.engine.interface import CANARY, Completion, EngineDied, En
 from omnispool_worker.engine.request_scheduler import RunningJob
 from omnispool_worker.families.base import Family
 from omnispool_worker.families.chat import ChatFamily
+from omnispool_worker.families.embedding import Embedding
 from omnispool_worker.media.audio.mixing import SAMPLE_RATE
 from omnispool_worker.media.audio.windows import MAX_SAMPLES
 from omnispool_worker.media.video.scenes import Scene
@@ -110,6 +111,9 @@ async def run_canary(entry: ModelEntry, family: Family, host: EngineHost) -> Non
             raise _failed(entry, case, "Its probabilities are not finite numbers.")
         return completion
 
+    if isinstance(family, Embedding):
+        await _check_vectors(entry, family, answer)
+        return
     answered = False
     for case, request in _requests(entry, family):
         completion = await answer(case, request)
@@ -127,6 +131,23 @@ async def run_canary(entry: ModelEntry, family: Family, host: EngineHost) -> Non
         to_closest = min(_distance(batched, other) for other in alone)
         if to_own > max(_ROUNDING_A_TOKEN * len(own.token_ids), _CLOSER_BY * to_closest):
             raise _failed(entry, "batch", "One request was given the answer to another.")
+
+
+async def _check_vectors(
+    entry: ModelEntry,
+    family: Embedding,
+    answer: Callable[[str, EngineRequest], Awaitable[Completion]],
+) -> None:
+    """Checks that each text and picture has a vector of its own, the same alone as in a batch."""
+    requests = [family.of_text(sentence) for sentence in samples.SENTENCES.values()]
+    for colour in samples.COLOURS.values() if "image" in entry.modalities else ():
+        requests.append(family.of_picture(np.full((112, 168, 3), colour, np.uint8)))
+    alone = np.array([(await answer("alone", request)).vector for request in requests])
+    together = await asyncio.gather(*(answer("batch", request) for request in requests))
+    for index, batched in enumerate(together):
+        distances = np.linalg.norm(alone - batched.vector, axis=1)
+        if not _CLOSER_BY * distances[index] < np.delete(distances, index).min():
+            raise _failed(entry, "batch", "Its vectors do not tell the requests apart.")
 
 
 def _distance(first: Completion, second: Completion) -> float:

@@ -140,7 +140,7 @@ def start_from_transcript(
         "counted_seconds": func.round(cast(func.coalesce(seconds, 0), Numeric), 3),
     }
     is_main_step = (StepRow.job_id == job.id, StepRow.number == MAIN_STEP)
-    if len(answers) < len(questions):
+    if len(answers) < len(spec.later_models):
         connection.execute(delete(StepRow).where(*is_main_step))
         values |= {"status": "running", "started_at": now(), "attempts": 1}
     else:

@@ -5,7 +5,7 @@ from typing import Any
 from sqlalchemy import Connection, Row, Text, cast, func, insert, select
 
 from omnispool.schemas.requests import Question
-from omnispool.schemas.results import QuestionAnswer
+from omnispool.schemas.results import Notice, QuestionAnswer
 from omnispool.store.database import Database
 from omnispool.store.jobs.leases import Lease
 from omnispool.store.jobs.queries import error_of
@@ -51,16 +51,21 @@ def insert_questions(
 ) -> None:
     """Gives a locked job its transcript, as JSON or as SQL, and a step for each question.
 
-    The step of a question that is among `answers` is inserted as one that has succeeded.
+    With `embed`, it gets one for each embedding model too. The step of a question that is
+    among `answers` is inserted as one that has succeeded.
     """
     stored = {"job_id": job.id, "transcript": transcript, "etag": etag, "run": job.run}
     connection.execute(insert(PendingTranscriptRow).values(stored | {"is_reused": is_reused}))
+    models = job.spec.get("embedding_models", [])
+    share = (1 - SHARE_OF_TRANSCRIPT) / max(1, len(questions) + len(models))
+    for number, model in enumerate(models, first_number + len(questions)):
+        insert_child(connection, job, number, kind="embedding", model=model, share=share)
     for number, question in enumerate(questions, first_number):
         values: dict[str, Any] = {
             "kind": "question",
             "model": question.model,
             "input": {"question": question.name},
-            "share": (1 - SHARE_OF_TRANSCRIPT) / len(questions),
+            "share": share,
         }
         if question.name in answers:
             values |= {"status": "succeeded", "progress": 1, "output": answers[question.name]}
@@ -86,6 +91,15 @@ def load_pending_transcript(database: Database, job_id: str) -> str | None:
     with database.transaction() as connection:
         transcript: str | None = connection.scalar(query)
     return transcript
+
+
+def load_embedding_errors(database: Database, job_id: str) -> dict[str, Notice]:
+    """Returns the error of each embedding step that has failed, by its model."""
+    query = select(StepRow).filter_by(job_id=job_id, kind="embedding", status="failed")
+    with database.transaction() as connection:
+        return {
+            step.model: Notice.model_validate(error_of(step)) for step in connection.execute(query)
+        }
 
 
 def load_answers(database: Database, job_id: str) -> dict[str, QuestionAnswer]:

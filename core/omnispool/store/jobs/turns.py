@@ -9,7 +9,7 @@ from sqlalchemy import text
 from omnispool.schemas.requests import Priority
 from omnispool.store.database import Database
 
-StepKind = Literal["whole", "join", "stretch", "question"]
+StepKind = Literal["whole", "join", "stretch", "question", "embedding"]
 
 IS_DUE = "status = 'queued' AND NOT paused AND not_before <= statement_timestamp()"
 # Both queries hop through the index from one value to the next. DISTINCT would read the backlog.

@@ -26,7 +26,8 @@ class StepRow(Base):
 
     A job's *main step* has the number 0, and exists only while it is queued or running. Its kind
     is `whole`, or `join` once the job has *child steps*, which are numbered from 1. A `stretch`
-    reads a part of a long recording, and a `question` asks a text model about the transcript.
+    reads a part of a long recording, a `question` asks a model about the transcript, and an
+    `embedding` stores one model's vectors of it.
     The `join` step queues any children that are missing, and makes the result from their outputs.
     While the job waits for its children it has no main step, and so holds nothing.
 
@@ -70,7 +71,9 @@ class StepRow(Base):
 
     __table_args__ = (
         UniqueConstraint("job_id", "number", name="steps_of_job"),
-        CheckConstraint("kind IN ('whole', 'join', 'stretch', 'question')", "known_kind"),
+        CheckConstraint(
+            "kind IN ('whole', 'join', 'stretch', 'question', 'embedding')", "known_kind"
+        ),
         CheckConstraint(
             "status IN ('queued', 'running', 'succeeded', 'failed', 'cancelled')", "known_status"
         ),

@@ -91,11 +91,16 @@ def test_redaction_hides_text_on_screen_and_keeps_no_picture_of_it(seeing, talk)
     assert_only_keyframes_stay(seeing, job)
 
 
+def test_letters_that_cannot_be_read_are_warned_of_and_cannot_slip_past_redaction(service, talk):
+    result = run(service, talk, shots=True, redact=["number"], language="ru").result
+    assert "picture_not_seen" in [warning.code for warning in result.warnings]
+    assert [shot.keyframe for shot in result.shots] == [None] * 3
+
+
 def test_a_job_that_cannot_be_redacted_keeps_no_picture(service, talk):
     uri = service.put(f"videos/{uuid.uuid4()}", talk)
     job = service.client.submit(uri, **script(), shots=True, redact=["number"])
-    with pytest.raises(OmnispoolError, match="cannot be redacted"):
-        service.client.wait(job.id, 120)
+    assert service.client.wait(job.id, 120).error.code == "cannot_redact"
     eventually(lambda: service.own_keys(pictures_prefix(job.id)) == [], 20)
 
 
@@ -116,6 +121,7 @@ def test_each_shot_or_interval_is_answered_from_its_frames_and_words(seeing, tal
     ]
     questions[1]["json_schema"] = {"type": "object"}
     job = run(seeing, talk, questions=questions)
+    assert job.result.warnings == []
     by_shot = [json.loads(part.text) for part in job.result.answers["shots"].parts]
     assert ["Welcome all." in each["prompt"] for each in by_shot] == [False, True, False]
     inks = [set(each["inks"]) for each in by_shot]
@@ -149,7 +155,7 @@ def test_a_question_about_the_transcript_gets_the_text_on_screen(with_text_model
 @pytest.mark.parametrize("sound", [None, tone(24)], ids=["silent", "with sound"])
 def test_a_split_job_has_one_timeline(cluster, sound):
     video = lecture(8, 3, (480, 270), sound=sound)
-    with cluster.running(cluster.worker("splitting", split="always", stretch_seconds=5)):
+    with cluster.running(cluster.worker("splitting", split="always", stretch_seconds=10)):
         job = run(cluster, video.data, model="splitting", shots=True)
     assert "split" in [event.type for event in cluster.client.events(job.id)]
     assert [shot.start for shot in job.result.shots] == pytest.approx(video.starts, abs=0.15)

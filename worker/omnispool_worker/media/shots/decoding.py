@@ -58,6 +58,7 @@ class ShotReader:
     def _see(self, frame: av.VideoFrame, seconds: float) -> None:
         if seconds < self._of_job.limit:
             self._finder.see(frame, max(seconds, self._seen.start))
+            self._video.decodes_every_frame = self._finder.needs_every_frame
 
     def _read_also(self, wanted: TimeRange) -> Iterator[Found | None]:
         video = VideoReader(self._media.reopened(wanted), KEYFRAME_PIXELS)

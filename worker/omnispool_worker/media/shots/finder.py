@@ -93,6 +93,12 @@ class ShotFinder:
         self._shown, self._shown_since = frame, seconds
         self._unticked.append((frame, seconds))
 
+    @property
+    def needs_every_frame(self) -> bool:
+        """In fast motion, the step across frames that were left out can look like a cut."""
+        recent = islice(reversed(self._ticks), cuts.CUT_CONTEXT_TICKS)
+        return sum(tick.step.size >= cuts.LEAST_CHANGE for tick in recent) > 1
+
     def finish(self, seconds: float) -> None:
         """Takes the time at which the last frame ends."""
         if self._shown is None:

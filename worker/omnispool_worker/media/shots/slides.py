@@ -40,7 +40,7 @@ def _widened(cells: Cells) -> Cells:
 def _is_more_than_a_pointer(cells: Cells) -> bool:
     count = np.count_nonzero(cells)
     if not _WORD_CELLS // 2 <= count < _PATCH_CELLS:
-        return count >= _PATCH_CELLS
+        return bool(count >= _PATCH_CELLS)
     # Letters leave gaps of a cell.
     line = cells[:, 1:-1] | (cells[:, :-2] & cells[:, 2:])
     for _ in range(_WORD_CELLS - 1):
@@ -101,4 +101,4 @@ class SlideWatcher:
             return False
         recent = list(self._moves)[-REST_TICKS - 1 :]
         moving = np.logical_or.reduce([*recent, _changed_cells(rested.fine, now.fine)])
-        return np.count_nonzero((changed & ~_widened(moving)).any(0)) >= _WIDER_THAN_AN_INSET
+        return bool((changed & ~_widened(moving)).any(0).sum() >= _WIDER_THAN_AN_INSET)

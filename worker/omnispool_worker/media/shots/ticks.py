@@ -1,6 +1,7 @@
 """What is on screen ten times a second, in the two small sizes at which pictures are compared."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import av
@@ -12,6 +13,9 @@ TICKS_A_SECOND = 10
 COLUMNS, ROWS = 64, 36  # of the cells into which a picture of any shape is divided
 CELL_SIDE = 5  # in pixels of `Thumbnail.fine`
 
+_MEAN_OF_A_PLANE = np.full(ROWS * COLUMNS, 1 / (ROWS * COLUMNS), np.float32)
+_MEAN_OF_ALL = np.tile(_MEAN_OF_A_PLANE / 3, 3)  # a product with it is quicker than `mean`
+
 Cells = NDArray[np.bool_]
 
 
@@ -22,9 +26,17 @@ class Thumbnail:
 
     def change_to(self, other: "Thumbnail") -> float:
         """Returns the mean difference over all cells and colours, from 0 to 255."""
-        return 0 if self is other else float(np.abs(self.coarse - other.coarse).mean())
+        if self is other:
+            return 0
+        return float(np.abs(self.coarse - other.coarse).ravel() @ _MEAN_OF_ALL)
 
-    @property
+    @cached_property
+    def pattern(self) -> NDArray[np.float32]:
+        """`coarse` in one row, less each colour's mean, which a camera's exposure shifts."""
+        planes = self.coarse.reshape(3, -1)
+        return (planes - (planes @ _MEAN_OF_A_PLANE)[:, None]).ravel()
+
+    @cached_property
     def is_black(self) -> bool:
         return bool(self.coarse[0].max() < 32)
 
@@ -77,4 +89,5 @@ class ThumbnailMaker:
         coarse = self._to_coarse.reformat(
             fine, COLUMNS, ROWS, "yuv444p", interpolation="AREA", threads=1
         )
-        return Thumbnail(fine.to_ndarray()[:height], coarse.to_ndarray().astype(np.float32))
+        brightness = fine.to_ndarray()[:height].astype(np.uint8, copy=False)
+        return Thumbnail(brightness, coarse.to_ndarray().astype(np.float32))

@@ -74,6 +74,7 @@ class VideoReader:
         self.seconds = 0.0
         self.shape: Shape | None = None  # that of the first frame, before scaling
         self.on_frame: Callable[[av.VideoFrame, float], None] = lambda _frame, _seconds: None
+        self.decodes_every_frame = False  # whoever gets the frames may change this at any time
         self._media, self._stream = media, stream
         self._max_pixels, self._multiple = max_pixels, multiple
         self._reformatter = av.video.reformatter.VideoReformatter()
@@ -166,7 +167,7 @@ class VideoReader:
                     )
                     unseen = start == end
                 recent.append(packet.pts)
-            codec.skip_frame = "NONREF" if unseen else "DEFAULT"
+            codec.skip_frame = "NONREF" if unseen and not self.decodes_every_frame else "DEFAULT"
             yield from decoder.decode(packet)
 
     def _repeated(self, frame: av.VideoFrame, times: int) -> list[Picture]:

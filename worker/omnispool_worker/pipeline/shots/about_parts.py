@@ -2,7 +2,6 @@
 
 import math
 from bisect import bisect_left
-from contextlib import aclosing
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
@@ -23,9 +22,7 @@ from omnispool.schemas.results import (
 )
 from omnispool.text import clock
 from omnispool.timeline import Speech, shot_at
-from omnispool_worker.media.container import MediaName
-from omnispool_worker.media.video.canvas import Picture
-from omnispool_worker.media.video.scenes import DecodeScenes, Scene
+from omnispool_worker.media.video.scenes import Scene
 from omnispool_worker.pipeline.attempt import Attempt, all_of, task_group
 from omnispool_worker.pipeline.finishing import abridged
 from omnispool_worker.pipeline.questions.answer_generator import AnswerGenerator
@@ -33,9 +30,8 @@ from omnispool_worker.pipeline.questions.results import check_grammar
 from omnispool_worker.pipeline.questions.sampling import Answer
 from omnispool_worker.pipeline.questions.task import family_of
 from omnispool_worker.pipeline.shots.collector import FRAMES_A_PART
+from omnispool_worker.pipeline.shots.frames import decode_frame
 from omnispool_worker.pipeline.window_runner import WindowRunner, window_key
-
-_FRAME = MediaName("a frame of the video", "jpg")
 
 
 @dataclass(frozen=True)
@@ -82,14 +78,16 @@ async def ask_about_parts(
         raise PermanentFault(Code.UNSUPPORTED_INPUT, message)
     await check_grammar(attempt)
     parts, speech = parts_of(transcript.shots, per), Speech(transcript.segments)
-    generator, recorder = AnswerGenerator(attempt, family_of(attempt)), attempt.work.recorder
+    family, recorder = family_of(attempt), attempt.work.recorder
+    generator = AnswerGenerator(attempt, family)
+    size = family.details[0].frame_pixels, family.picture_multiple
     async with task_group() as group:
         runner = WindowRunner(recorder, Answer, group)
         for number, part in enumerate(parts, 1):
             attempt.allow_time_for(FRAMES_A_PART)
             key = window_key(part)
             frames = [] if key in recorder.checkpoints else part.frames
-            pictures = await all_of([_decoded(attempt, frame) for frame in frames])
+            pictures = await all_of([decode_frame(attempt, frame.uri, *size) for frame in frames])
             scene = Scene("image", part.start, part.end, pictures)
             work = partial(_ask, generator, scene, speech.between(part.start, part.end))
             memory = await attempt.budgets.window(scene.size_bytes)
@@ -108,16 +106,6 @@ async def ask_about_parts(
 
 async def _no_segments(_answer: Answer) -> list[Segment]:
     return []
-
-
-async def _decoded(attempt: Attempt, frame: Frame) -> Picture:
-    family = family_of(attempt)
-    pixels, multiple = family.details[0].frame_pixels, family.picture_multiple
-    command = DecodeScenes(_FRAME, attempt.limits, None, pixels, multiple, 1, 1)
-    source = await attempt.pictures.open(frame.uri)
-    async with aclosing(attempt.budgets.decode(command, source)) as messages:
-        (scene,) = [message async for message in messages if isinstance(message, Scene)]
-    return scene.pictures[0]
 
 
 async def _ask(generator: AnswerGenerator, scene: Scene, said: str) -> Answer:

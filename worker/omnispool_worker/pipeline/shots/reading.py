@@ -6,7 +6,7 @@ from typing import Any
 
 from omnispool.errors import Code, PermanentFault
 from omnispool.models.languages import LANGUAGES
-from omnispool.schemas.results import Result
+from omnispool.schemas.results import Notice, Result, Shot, WarningCode
 from omnispool_worker.pipeline.attempt import Attempt
 from omnispool_worker.pipeline.shots.collector import find_shots
 from omnispool_worker.pipeline.task_output import TaskOutput, check_range_was_inside
@@ -50,7 +50,7 @@ async def _read_without_sound(
     )
 
 
-async def add_shots(result: Result, output: TaskOutput[Any]) -> None:
+async def add_shots(attempt: Attempt, result: Result, output: TaskOutput[Any]) -> None:
     """Gives the result its shots. Without speech, their text shows the job's language."""
     if output.shots is None:
         return
@@ -58,6 +58,23 @@ async def add_shots(result: Result, output: TaskOutput[Any]) -> None:
     written = " ".join(shot.text for shot in result.shots if shot.text)
     if result.language is None and not result.segments:
         result.language = await asyncio.to_thread(_language_of, written)
+    if attempt.spec.screen_text and result.shots:
+        await _check_can_read(attempt, result, result.shots)
+
+
+async def _check_can_read(attempt: Attempt, result: Result, shots: list[Shot]) -> None:
+    reader = (await attempt.model_helpers.weights("ocr")).entry
+    if result.language not in reader.missing_languages:
+        return
+    message = (
+        f"{reader.name} lacks the letters of {LANGUAGES[str(result.language)]}, so text on screen "
+        "in that language was missed or misread. OMNISPOOL_OCR_MODEL chooses another model."
+    )
+    if attempt.spec.redact:
+        message += " No keyframe was kept, since any might show what is hidden."
+        for shot in shots:
+            shot.keyframe = None
+    result.warnings.append(Notice(code=WarningCode.PICTURE_NOT_SEEN, message=message))
 
 
 def _language_of(text: str) -> str | None:

@@ -1,0 +1,70 @@
+"""Having a worker embed a search's words, by a question and an answer through Redis.
+
+A search is no job: nothing of it is stored, and one that gets no answer fails.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from uuid import uuid4
+
+import redis
+from pydantic import BaseModel
+
+from omnispool.errors import Outage
+from omnispool.queue.redis_connections import redis_client
+from omnispool.settings import Settings
+
+WAIT_SECONDS = 8
+
+
+class Query(BaseModel):
+    text: str
+    owner: str
+    reply_to: str
+
+
+class QueryVector(BaseModel):
+    weights: str  # names the model and its revision, since only their own vectors compare with it
+    vector: list[float]
+
+
+def _key_of(model: str) -> str:
+    return f"omnispool.queries:{model}"
+
+
+class QueryQueue:
+    """Its methods block, and raise an Outage if Redis cannot be used."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._redis = redis_client(settings, WAIT_SECONDS + 1)
+
+    @contextmanager
+    def _using_redis(self) -> Iterator[None]:
+        try:
+            yield
+        except redis.RedisError as error:
+            raise Outage(f"Redis cannot be used ({error}).") from error
+
+    def _push(self, key: str, message: str) -> None:
+        together = self._redis.pipeline()
+        together.rpush(key, message)
+        together.expire(key, WAIT_SECONDS)
+        together.execute()
+
+    def embed(self, model: str, text: str, owner: str) -> QueryVector:
+        query = Query(text=text, owner=owner, reply_to=f"{_key_of(model)}:{uuid4().hex}")
+        with self._using_redis():
+            self._push(_key_of(model), query.model_dump_json())
+            if reply := self._redis.blpop([query.reply_to], WAIT_SECONDS):
+                return QueryVector.model_validate_json(reply[1])
+            self._redis.lrem(_key_of(model), 1, query.model_dump_json())
+        raise Outage(f"No worker of {model} took up this search within {WAIT_SECONDS} seconds.")
+
+    def take(self, model: str) -> Query | None:
+        with self._using_redis():
+            taken = self._redis.blpop([_key_of(model)], 1)
+        return Query.model_validate_json(taken[1]) if taken else None
+
+    def answer(self, query: Query, vector: QueryVector) -> None:
+        with self._using_redis():
+            self._push(query.reply_to, vector.model_dump_json())

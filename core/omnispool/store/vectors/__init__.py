@@ -1,0 +1,1 @@
+"""Vectors in pgvector. Only this package knows of the extension, which Postgres may lack."""
