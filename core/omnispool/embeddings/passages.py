@@ -7,7 +7,7 @@ from textwrap import wrap
 from omnispool.schemas.results import Result, Segment
 from omnispool.schemas.search import HitKind
 from omnispool.text import join_phrases
-from omnispool.timeline import screen_segments, shot_at
+from omnispool.transcripts.timeline import screen_segments, shot_at
 
 # A short sentence means little by itself, and a long passage means too many things at once.
 _LEAST_CHARACTERS, _MOST_CHARACTERS = 80, 400

@@ -18,10 +18,10 @@ from omnispool.store.database import Database
 from omnispool.store.jobs import steps
 from omnispool.store.jobs.demand import find_demand
 from omnispool.store.jobs.leases import Claim
+from omnispool.transcripts.replacements import has_a_phrase
 from omnispool_worker.media.stretches import Splitting, Stretch
 from omnispool_worker.metrics import stage
 from omnispool_worker.pipeline.sources import FileSource, ObjectVersion, S3Source, open_version
-from omnispool_worker.pipeline.transcription.replacements import has_a_phrase
 
 log = structlog.get_logger()
 

@@ -27,7 +27,7 @@ from omnispool.store.jobs.queries import error_of
 from omnispool.store.jobs.results import STORED_BYTES, count_in_a_batch, load_results
 from omnispool.store.tables import IngestionRow, ItemRow, JobRow
 from omnispool.text import path_in_folder
-from omnispool.timeline import Speech
+from omnispool.transcripts.timeline import Speech
 
 _FIRST_PAGE, _EXPORT_PAGE, _COLUMN_BYTES_A_PAGE = 50, 1000, 32 * 1024**2
 _STATUS_OF_STATE: dict[ItemState, str] = {

@@ -14,7 +14,7 @@ from omnispool.search.terms import terms_of
 from omnispool.store.database import Database
 from omnispool.store.jobs.results import STORED_BYTES, count_in_a_batch
 from omnispool.store.tables import JobRow, TranscriptPartRow, UnindexedJobRow
-from omnispool.timeline import screen_segments, shot_at
+from omnispool.transcripts.timeline import screen_segments, shot_at
 
 # About 15 minutes of speech. Parts are kept small because a search reads each matching one whole.
 _TOKENS_PER_PART = 2000

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from omnispool.schemas.results import Result
 from omnispool.text import clock
-from omnispool.timeline import screen_segments
+from omnispool.transcripts.timeline import screen_segments
 
 
 @dataclass(frozen=True)

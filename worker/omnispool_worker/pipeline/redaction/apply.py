@@ -6,7 +6,7 @@ from textwrap import wrap
 
 from omnispool.errors import Code, PermanentFault
 from omnispool.schemas.results import Result, Segment, WarningCode
-from omnispool.timeline import screen_segments
+from omnispool.transcripts.timeline import screen_segments
 from omnispool_worker.helper_models.messages import Entities, FindEntities
 from omnispool_worker.pipeline.attempt import Attempt
 from omnispool_worker.pipeline.redaction import emails

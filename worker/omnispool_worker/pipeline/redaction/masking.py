@@ -8,8 +8,8 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from omnispool.schemas.results import Redaction, Segment, Word
+from omnispool.transcripts.excerpts import Excerpt, SegmentEditor
 from omnispool.words import split_at_words
-from omnispool_worker.pipeline.excerpts import Excerpt, SegmentEditor
 
 _HAS_A_WORD = re.compile(r"[^\W_]")
 # Only spaces and hyphens join two findings into one name. A comma between them means two people.

@@ -21,7 +21,7 @@ from omnispool.schemas.results import (
     WarningCode,
 )
 from omnispool.text import clock
-from omnispool.timeline import Speech, shot_at
+from omnispool.transcripts.timeline import Speech, shot_at
 from omnispool_worker.media.video.scenes import Scene
 from omnispool_worker.pipeline.attempt import Attempt, all_of, task_group
 from omnispool_worker.pipeline.finishing import abridged

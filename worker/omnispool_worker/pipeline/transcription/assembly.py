@@ -8,9 +8,9 @@ import math
 
 from omnispool.schemas.requests import JobSpec
 from omnispool.schemas.results import Segment, Word
+from omnispool.transcripts.replacements import LONGEST_PAUSE_SECONDS, Replacer
 from omnispool_worker.pipeline.transcription.merging import WindowTranscript
 from omnispool_worker.pipeline.transcription.regrouping import interleave_channels
-from omnispool_worker.pipeline.transcription.replacements import LONGEST_PAUSE_SECONDS, Replacer
 
 
 class SegmentAssembler:

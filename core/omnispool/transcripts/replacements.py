@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from omnispool.schemas.results import Segment, Word
 from omnispool.text import UNSPACED, join_phrases
+from omnispool.transcripts.excerpts import SegmentEditor
 from omnispool.words import (
     ends_a_sentence,
     ends_with_a_title,
@@ -17,7 +18,6 @@ from omnispool.words import (
     split_into_tokens,
     split_words,
 )
-from omnispool_worker.pipeline.excerpts import SegmentEditor
 
 # A phrase may straddle two segments that are no further apart than this.
 LONGEST_PAUSE_SECONDS = 1.5

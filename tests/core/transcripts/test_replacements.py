@@ -1,7 +1,7 @@
 import pytest
 
 from omnispool.schemas.results import Segment
-from omnispool_worker.pipeline.transcription.replacements import Replacer
+from omnispool.transcripts.replacements import Replacer
 from tests.support.results import spoken
 
 

@@ -1,0 +1,1 @@
+"""Changing a transcript and describing it, as both a worker and a correction do."""
