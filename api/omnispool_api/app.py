@@ -15,7 +15,13 @@ from omnispool import __version__
 from omnispool.jobs.validation import check_storable
 from omnispool.runtime.tracing import configure_tracing, flush_spans, otlp_endpoint
 from omnispool.settings import Settings
-from omnispool_api import account_routes, deployment_routes, search_routes, upload_routes
+from omnispool_api import (
+    account_routes,
+    deployment_routes,
+    search_routes,
+    upload_routes,
+    voice_routes,
+)
 from omnispool_api.dashboard.routes import add_dashboard
 from omnispool_api.http.draining import AnswerWhenCutShort, DrainingServer, OpenRequests
 from omnispool_api.http.errors import ERROR_RESPONSES, handle_errors
@@ -23,6 +29,7 @@ from omnispool_api.http.parameters import refuse_unknown_parameters, refuse_unus
 from omnispool_api.http.root_path import UnderRootPath
 from omnispool_api.ingestions import folder_routes
 from omnispool_api.ingestions import routes as ingestion_routes
+from omnispool_api.jobs import corrections as correction_routes
 from omnispool_api.jobs import routes as job_routes
 from omnispool_api.monitoring import routes as health_routes
 from omnispool_api.monitoring.metrics import CountRequests
@@ -80,6 +87,8 @@ def create_app(settings: Settings) -> FastAPI:
         folder_routes,
         search_routes,
         upload_routes,
+        voice_routes,
+        correction_routes,
         account_routes,
     ):
         app.include_router(module.router, dependencies=[Depends(refuse_unknown_parameters)])

@@ -16,7 +16,7 @@ from omnispool.jobs.model_advice import check_is_deployed
 from omnispool.models.catalogue import load_catalogue
 from omnispool.object_cleaner import ObjectCleaner
 from omnispool.queue.publisher import JobQueue
-from omnispool.runtime.budgets import Budget
+from omnispool.runtime.budgets import Budget, Held
 from omnispool.runtime.limited_processes import MAX_LIMITED_PROCESSES
 from omnispool.schemas.requests import JobOptions, JobSpec, StoredInput
 from omnispool.settings import Settings
@@ -24,6 +24,7 @@ from omnispool.storage.objects import ObjectStore
 from omnispool.store.database import Database
 from omnispool.store.keys import ApiKey
 from omnispool.store.vectors.table import require_vectors
+from omnispool.store.voices import check_are_known
 from omnispool.store.workers import hosted_models, served_models
 from omnispool_api.http.rate_limit import RateLimiter
 from omnispool_api.http.threads import from_database, within
@@ -69,12 +70,18 @@ class Services:
         """Validates a job's options and JSON schemas, and fills in the defaults."""
         deployed = await self.deployed_models()
         spec = admit(options, inputs, deployed, self.catalogue, self.settings, key.rights)
+        if isinstance(spec.identify, list):
+            await from_database(check_are_known, self.database, key.owner, spec.identify)
         if spec.embedding_models:
             await from_database(require_vectors, self.database, "embed")
         if spec.json_schema is not None or spec.questions or must_call_a_tool(spec):
             with await self._limited_processes.take(key.owner):
                 await run_sync(check_schemas, spec)
         return spec
+
+    async def turn_for_heavy_work(self, owner: str) -> Held:
+        """Waits until the owner may do work that takes seconds of CPU time on a long result."""
+        return await self._limited_processes.take(owner)
 
     async def require_deployed(self, spec: JobSpec) -> None:
         if spec.model_was_named and spec.hosted_model not in self.settings.models:

@@ -13,6 +13,7 @@ from benchmarks.accuracy import (
     hints,
     numbers,
     other_languages,
+    scripts,
     settings,
     subtitles,
     transcripts,
@@ -27,6 +28,12 @@ def _run_speakers(bench: Bench) -> None:
     from benchmarks.accuracy import speakers  # its libraries are installed only for this part
 
     speakers.run(bench)
+
+
+def _run_voices(bench: Bench) -> None:
+    from benchmarks.accuracy import voices  # it loads torch
+
+    voices.run(bench)
 
 
 def _run_redaction(bench: Bench, models: list[str]) -> None:
@@ -46,6 +53,8 @@ FURTHER_PARTS = {
     "hints": hints.run,
     "words": words.run,
     "speakers": _run_speakers,
+    "scripts": scripts.run,
+    "voices": _run_voices,
     "subtitles": subtitles.run,
     "cost": cost.run,
 }

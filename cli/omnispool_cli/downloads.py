@@ -93,11 +93,11 @@ class _ResultFile:
         self.result_digest = hashlib.sha256(rendered).digest()
 
     def _render(self, job_id: str, metadata: dict[str, Any], layout: dict[str, Any]) -> bytes:
-        content = self._client.result(job_id, self._format, **layout)
+        content = self._client.result_file(job_id, self._format, **layout)
         if self._format == "json":
             origin = Origin(source=self._outcome.uri, job=job_id, metadata=metadata)
-            content = json.dumps(json.loads(content) | dict(origin), ensure_ascii=False)
-        return content.encode()
+            return json.dumps(json.loads(content) | dict(origin), ensure_ascii=False).encode()
+        return content
 
     def is_a_stored_result(self, path: Path) -> bool:
         size = path.stat().st_size

@@ -18,6 +18,7 @@ from omnispool_cli.commands import (
     local,
     search,
     usage,
+    voices,
 )
 from omnispool_cli.terminal import print_error
 from omnispool_cli.unknown_flags import AdvisingGroup
@@ -57,6 +58,7 @@ _PANELS: dict[str, list[Any]] = {
 for panel, commands in _PANELS.items():
     for command in commands:
         app.command(rich_help_panel=panel)(command)
+app.add_typer(voices.app, name="voices", rich_help_panel="Use it")
 app.add_typer(keys.app, name="keys", rich_help_panel="Run it here")
 
 

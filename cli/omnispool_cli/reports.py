@@ -80,7 +80,7 @@ def follow_and_report(
 
     A transcript in plain text is printed as it comes, and any other result once the job has ended.
     """
-    if as_json or file_format != "txt" or job.task == "ask":
+    if as_json or file_format != "txt" or job.task == "ask" or job.script:
         return report(client, follow(client, job), file_format, as_json, subtitles)
     # Speakers' names are known only at the end. Until then, such a job's text is only a preview on
     # standard error.
@@ -128,7 +128,9 @@ def report(
     if as_json:
         print_json(job)
     elif job.result:
-        if file_format:
+        if file_format == "docx":
+            sys.stdout.buffer.write(client.result_file(job.id, file_format))
+        elif file_format:
             _print_text(client.result(job.id, file_format, **subtitles or {}))
         if file_format in (None, "txt"):
             _print_answers(job.result.answers or {})

@@ -33,6 +33,7 @@ class Code(StrEnum):
     METHOD_NOT_ALLOWED = auto()
     IDEMPOTENCY_CONFLICT = auto()
     WRONG_STATUS = auto()
+    STALE_VERSION = auto()
     UPLOAD_INCOMPLETE = auto()
     RATE_LIMITED = auto()
     BACKLOG_FULL = auto()
@@ -60,6 +61,8 @@ class Code(StrEnum):
     HELPER_MODEL_UNAVAILABLE = auto()
     CANNOT_REDACT = auto()
     EMPTY_TRANSCRIPT = auto()
+    SCRIPT_MISMATCH = auto()
+    UNUSABLE_VOICE = auto()
     POISON_INPUT = auto()
     TIMEOUT = auto()
     WORKER_LOST = auto()
@@ -82,6 +85,7 @@ _USUAL_STATUS: dict[str, int] = {
     Code.NOT_FOUND: 404,
     Code.IDEMPOTENCY_CONFLICT: 409,
     Code.WRONG_STATUS: 409,
+    Code.STALE_VERSION: 409,
     Code.BACKLOG_FULL: 429,
 }
 

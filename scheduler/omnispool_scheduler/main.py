@@ -36,6 +36,7 @@ from omnispool_scheduler.ingestions.notified_objects import add_notified_objects
 from omnispool_scheduler.metrics import LOOP_ERRORS, LOOP_SUCCEEDED_AT
 from omnispool_scheduler.rescuer import Rescuer
 from omnispool_scheduler.retention import expire, sweep_orphans
+from omnispool_scheduler.rewriter import rewrite_next
 from omnispool_scheduler.waker import wake_workers
 from omnispool_scheduler.webhook_sender import send_webhooks
 from omnispool_scheduler.work_monitor import WorkMonitor
@@ -128,6 +129,12 @@ def run_scheduler(settings: Settings) -> None:
         _Loop("index", partial(index_earlier_jobs, database), 1, for_unindexed_jobs),
         # Building an index takes long only if no scheduler ran while its vectors came.
         _Loop("vector_indexes", partial(tend_indexes, database), 60, longest_silence=DAY_SECONDS),
+        _Loop(
+            "rewrite",
+            partial(rewrite_next, context),
+            0.25,
+            partial(monitor.wait_for, "corrections"),
+        ),
         _Loop("statistics", partial(sum_minutes, database), 2),
         _Loop("usage", partial(sum_usage, database), 10),
         _Loop("webhooks", lambda: asyncio.run(send_webhooks(database, settings, for_webhooks)), 1),

@@ -11,6 +11,8 @@ from dataclasses import dataclass, field
 import pytest
 
 from omnispool import Client
+from omnispool.store.voices import add_to_voice
+from omnispool.voiceprints import Voiceprint
 from tests.support.batches import TRANSCRIPTIONS, data_url, transcription
 from tests.support.cluster import eventually
 from tests.support.media import tone, wav
@@ -21,6 +23,7 @@ from tests.support.stored_text import all_objects
 pytestmark = pytest.mark.lengthy
 
 SOUND = wav(tone(1))
+VOICEPRINT = Voiceprint(model="m", seconds=9, wideband=[1], narrowband=[1], narrowband_seconds=0)
 OPEN_TO_ALL = {"GET /healthz", "GET /readyz"}
 # These take nothing that could name another's work, but for `owner` where they list it.
 NAME_NOTHING = {
@@ -31,7 +34,7 @@ FOR_A_PAGE = {
     "POST /v1/uploads", "GET /v1/uploads/{id}", "POST /v1/uploads/{id}/complete",
     "DELETE /v1/uploads/{id}", "POST /v1/jobs", "GET /v1/jobs", "GET /v1/jobs/{id}",
     "GET /v1/jobs/{id}/result", "GET /v1/jobs/{id}/stream", "GET /v1/jobs/{id}/events",
-    "GET /v1/jobs/{id}/audio", "POST /v1/jobs/{id}/cancel",
+    "GET /v1/jobs/{id}/audio", "GET /v1/jobs/{id}/shots/{index}", "POST /v1/jobs/{id}/cancel",
 }  # fmt: skip
 
 
@@ -72,6 +75,7 @@ def new_customer(cluster):
         "files": [file.id, batch.output_file_id],
         "batches": [batch.id],
         "keys": [made.id],
+        "voices": [add_to_voice(cluster.database, owner, word, VOICEPRINT).id],
         "owners": [owner],
         "folders": ["calls", "uploads"],
     }
@@ -125,6 +129,9 @@ def bodies_naming(victim, own_source):
         ],
         "POST /v1/audio/transcriptions": forms,
         "POST /v1/audio/translations": forms,
+        "POST /v1/voices": [
+            {"json": {"name": "Ada", "job": victim.ids["jobs"][0], "speaker": "A"}}
+        ],
         "POST /v1/batches": [
             {"json": {"input_file_id": file_id, "endpoint": TRANSCRIPTIONS}}
             for file_id in victim.ids["files"]
@@ -141,12 +148,12 @@ def requests_on(victim, route, operation):
     for each in victim.ids[path.split("/")[2]] if "{" in path else [""]:
         for query in (query for query in queries if query.keys() <= takes):
             params = query | {name: needed[name] for name in needed.keys() & takes}
-            yield re.sub(r"{\w+}", each, path), params
+            yield re.sub(r"{\w+}", each, path.replace("{index}", "0")), params
 
 
 def all_of(cluster, customer):
     """Returns all that is stored for the customer."""
-    tables = ("jobs", "ingestions", "files", "direct_uploads", "api_keys")
+    tables = ("jobs", "ingestions", "files", "direct_uploads", "api_keys", "voices")
     query = "SELECT t::text FROM {} AS t WHERE owner = :owner ORDER BY id"
     rows = [cluster.sql(query.format(table), owner=customer.owner) for table in tables]
     objects = [cluster.read(uri) for uri in customer.uris if uri.startswith("s3://")]
@@ -169,7 +176,9 @@ def test_neither_customer_gets_or_changes_anything_of_the_other(cluster, custome
             for url, params in requests_on(victim, route, operation):
                 if "/folders/" in path and "owner" not in params and method != "GET":
                     continue  # that is the intruder's own folder of the same name
-                reply = http.request(method, url, params=params)
+                correction = {"version": 1, "segments": [{"index": 0, "text": "Mine"}]}
+                body = correction if route == "PATCH /v1/jobs/{id}/result" else None
+                reply = http.request(method, url, params=params, json=body)
                 if "owner" in params or re.search("{(id|owner)}", path):
                     assert reply.status_code in (403, 404), (route, params, reply.text)
                 else:

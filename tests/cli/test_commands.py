@@ -106,6 +106,10 @@ TRANSCRIPT_OPTIONS = {
     "redact": (["--redact=name", "--redact=number"], ["name", "number"]),
     "redact_audio": (["--redact-audio"], True),
     "keep_upload": (["--keep-upload"], True),
+    "identify": (["--identify"], True),
+    "script": (["--script=One two."], "One two."),
+    "shots": (["--shots"], True),
+    "screen_text": (["--screen-text"], True),
     "questions": ([f"--questions={json.dumps([QUESTION])}"], [QUESTION]),
 }
 EVERY_FLAG = [flag for flags, _ in EVERY_OPTION.values() for flag in flags]
@@ -121,7 +125,8 @@ def start_ingestion(cluster, *flags):
 
 
 def test_the_table_above_has_every_job_option():
-    assert {*EVERY_OPTION, *TRANSCRIPT_OPTIONS, "messages"} == set(JobOptions.model_fields)
+    tested_alone = {"messages", "embed"}  # each needs a model of its own kind
+    assert {*EVERY_OPTION, *TRANSCRIPT_OPTIONS, *tested_alone} == set(JobOptions.model_fields)
 
 
 @pytest.mark.lengthy

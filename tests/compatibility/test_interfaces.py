@@ -24,7 +24,12 @@ REMOVED = {
     "omnispool.schemas.ingestions.ResultFormat",
     "omnispool.schemas.results.ResultFormat",
 }
-WIDENED_IN_REPLIES = ("formats", "items", "enum")
+WIDENED_IN_REPLIES = {
+    ("formats", "items", "enum"),
+    ("tasks", "items", "enum"),
+    ("default_for", "items", "enum"),
+    ("properties", "task", "enum"),
+}
 
 
 def interfaces_of(release):
@@ -43,7 +48,7 @@ def today():
 
 def test_the_openapi_document_only_grows(released, today):
     found = breaks(released["openapi"], today["openapi"])
-    assert [place for place in found if place[-3:] != WIDENED_IN_REPLIES] == []
+    assert [place for place in found if place[-3:] not in WIDENED_IN_REPLIES] == []
 
 
 @pytest.mark.parametrize(

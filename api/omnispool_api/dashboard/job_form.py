@@ -12,6 +12,7 @@ from omnispool_api.services import Services
 _UNCHANGED_FIELDS = (
     "model", "task", "language", "hint", "words", "redact_audio", "start", "end", "audio_track",
     "voice_detection", "priority", "keep_upload", "shots", "screen_text", "embed",
+    "identify", "script",
 )  # fmt: skip
 
 

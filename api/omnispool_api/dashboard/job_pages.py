@@ -121,10 +121,14 @@ async def job_page_stream(
 
 @router.get("/jobs/{job_id}/result")
 async def download_result(
-    services: AppServices, session: SignedIn, job_id: str, format: FormatName
+    services: AppServices,
+    session: SignedIn,
+    job_id: str,
+    format: FormatName,
+    version: Annotated[int | None, Query(ge=1, lt=2**31)] = None,
 ) -> Response:
     job = await lifecycle.read_job(services, session.key, job_id)
-    return await result_file(services, job, name_for_download(job, format), format)
+    return await result_file(services, job, name_for_download(job, format), format, version=version)
 
 
 @router.get("/search")

@@ -5,6 +5,7 @@ from fastapi.staticfiles import StaticFiles
 
 from omnispool_api.dashboard import (
     account_pages,
+    editor,
     ingestion_actions,
     ingestion_pages,
     job_actions,
@@ -29,6 +30,7 @@ def add_dashboard(app: FastAPI) -> None:
         job_pages,
         job_actions,
         playback,
+        editor,
         ingestion_pages,
         ingestion_actions,
         account_pages,

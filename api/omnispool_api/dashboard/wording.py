@@ -21,6 +21,8 @@ LABELS = {
     "shots": "Find shots and slides",
     "screen_text": "Read the text on screen",
     "embed": "Index for search by meaning and picture",
+    "identify": "Name known voices",
+    "script": "Your own script",
     "redact": "Hide",
     "redact_audio": "Silence it in a copy of the sound",
     "keep_upload": "Keep the unredacted upload",

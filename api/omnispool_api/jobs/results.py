@@ -21,8 +21,8 @@ from omnispool.schemas.jobs import JobSummary
 from omnispool.schemas.requests import SubtitleOptions
 from omnispool.schemas.results import Result
 from omnispool.store.database import Database
-from omnispool.store.jobs.queries import no_such_job
-from omnispool.store.jobs.results import load_results, load_small_result
+from omnispool.store.jobs.corrections import load_version
+from omnispool.store.jobs.results import load_small_result
 from omnispool_api.http.threads import from_database
 
 _CACHE_BYTES = 128 * 1024**2
@@ -53,17 +53,22 @@ class Results:
 
     def __init__(self, database: Database, limited_processes: Budget) -> None:
         self._database, self._limited_processes = database, limited_processes
-        # A result never changes, so an entry cannot go stale.
+        # Keys hold the job's latest version, since a correction can change earlier ones too.
         self._cache: LRUCache[Hashable, bytes] = LRUCache(_CACHE_BYTES, _size_in_cache)
         self._rendering: dict[Hashable, asyncio.Task[bytes]] = {}
         self._sending = Budget(1)
         self._next_chunk_at = 0.0
 
     async def file(
-        self, job: JobSummary, file_format: str, subtitles: SubtitleOptions | None = None
+        self,
+        job: JobSummary,
+        file_format: str,
+        subtitles: SubtitleOptions | None = None,
+        version: int | None = None,
     ) -> bytes:
         options = RenderOptions(subtitles=subtitles or SubtitleOptions(), recording=job.label)
-        return await self.rendered(job, render_stored, file_format, options.model_dump_json())
+        arguments = file_format, options.model_dump_json()
+        return await self.rendered(job, render_stored, *arguments, version=version)
 
     async def outline(self, job: JobSummary) -> Result | None:
         """Returns the result without its transcript, or None unless the job has succeeded."""
@@ -76,13 +81,16 @@ class Results:
         """Returns the S3 URI of each shot's keyframe, for a job that has succeeded."""
         return list(json.loads(await self.rendered(job, _render_keyframes)))
 
-    async def rendered(self, job: JobSummary, renderer: Renderer, *arguments: Hashable) -> bytes:
+    async def rendered(
+        self, job: JobSummary, renderer: Renderer, *arguments: Hashable, version: int | None = None
+    ) -> bytes:
         """Returns the renderer's output. Concurrent callers share one rendering."""
-        key = (job.id, renderer, arguments)
+        key = (job.id, job.result_version, version, renderer, arguments)
         if key in self._cache:
             return self._cache[key]
         if key not in self._rendering:
-            self._rendering[key] = asyncio.create_task(self._render(job, renderer, arguments))
+            rendering = self._render(job, version or job.result_version, renderer, arguments)
+            self._rendering[key] = asyncio.create_task(rendering)
             self._rendering[key].add_done_callback(lambda _: self._rendering.pop(key))
         # Shield the task, because other readers may be waiting for it too.
         content = await asyncio.shield(self._rendering[key])
@@ -122,16 +130,14 @@ class Results:
             self._next_chunk_at = time.monotonic() + size_bytes / _BYTES_A_SECOND
 
     async def _render(
-        self, job: JobSummary, renderer: Renderer, arguments: tuple[Hashable, ...]
+        self, job: JobSummary, version: int, renderer: Renderer, arguments: tuple[Hashable, ...]
     ) -> bytes:
-        result_json = await from_database(load_small_result, self._database, job.id)
+        result_json = await from_database(load_small_result, self._database, job.id, version)
         if result_json is not None:
             return await run_sync(renderer, result_json, *arguments)
         with await self._limited_processes.take(job.owner):
-            results = await from_database(load_results, self._database, [job.id])
-            if job.id not in results:
-                raise no_such_job(job.id)
-            return await run_sync(render_in_limited_process, renderer, results[job.id], *arguments)
+            result_json = await from_database(load_version, self._database, job.id, version)
+            return await run_sync(render_in_limited_process, renderer, result_json, *arguments)
 
     async def _paced(self, owner: str, parts: list[bytes]) -> AsyncIterator[memoryview]:
         for part in parts:

@@ -33,6 +33,7 @@ from omnispool_api.http.parameters import (
 from omnispool_api.http.request_schemas import JOB_REQUEST_BODY
 from omnispool_api.http.threads import from_database
 from omnispool_api.jobs import lifecycle
+from omnispool_api.jobs.errands import nothing_to_discard
 from omnispool_api.jobs.filters import TAKES_METADATA, Filters
 from omnispool_api.jobs.submission import enqueue, submit
 from omnispool_api.services import AppServices, Services
@@ -91,13 +92,18 @@ async def get_result(
     job_id: Id,
     subtitles: Subtitles,
     format: FormatName = "json",
+    version: Annotated[
+        int | None, Query(ge=1, lt=2**31, description="Default: the latest.")
+    ] = None,
 ) -> Response:
     """Get the result as a file."""
     job = await lifecycle.read_job(services, key, job_id)
-    reply = await result_file(services, job, f"{job.id}.{format}", format, subtitles)
-    known = (
-        {"format", *SubtitleOptions.model_fields} if FORMATS[format].is_subtitles else {"format"}
-    )
+    reply = await result_file(services, job, f"{job.id}.{format}", format, subtitles, version)
+    known = {
+        "format",
+        "version",
+        *(SubtitleOptions.model_fields if FORMATS[format].is_subtitles else ()),
+    }
     reply.headers.update(warn_of_unused_parameters(request, known))
     return reply
 
@@ -108,15 +114,16 @@ async def result_file(
     filename: str,
     file_format: str,
     subtitles: SubtitleOptions | None = None,
+    version: int | None = None,
 ) -> Response:
     check_format_suits(file_format, job)
-    _check_succeeded(job)
+    check_succeeded(job)
     headers = attachment(filename)
-    content = await services.results.file(job, file_format, subtitles)
+    content = await services.results.file(job, file_format, subtitles, version)
     return services.results.reply(job, [content], FORMATS[file_format].content_type, headers)
 
 
-def _check_succeeded(job: JobSummary) -> None:
+def check_succeeded(job: JobSummary) -> None:
     if job.status != "succeeded":
         cause = f" {job.error.message}" if job.error else ""
         advice = "" if job.ended else f" Wait for it with GET /v1/jobs/{job.id}?wait=60."
@@ -138,7 +145,7 @@ async def get_redacted_audio(
 async def redacted_audio_file(
     services: Services, request: Request, job: JobSummary, filename: str
 ) -> Response:
-    _check_succeeded(job)
+    check_succeeded(job)
     result = await services.results.outline(job)
     if result is None or "audio" not in result.artifacts:
         raise Refusal(Code.NOT_FOUND, "This job has no sound of its own: it lacks `redact_audio`.")
@@ -167,7 +174,7 @@ async def get_keyframe(
 async def keyframe_file(
     services: Services, request: Request, job: JobSummary, index: int
 ) -> Response:
-    _check_succeeded(job)
+    check_succeeded(job)
     keyframes = await services.results.keyframes(job)
     if not 0 <= index < len(keyframes):
         how_many = f"it has {len(keyframes)}, counted from 0" if job.shots else "it lacks `shots`"
@@ -231,14 +238,14 @@ async def retry_job(services: AppServices, key: Caller, job_id: Id) -> Response:
 async def embed_job(services: AppServices, key: Caller, job_id: Id) -> Response:
     """Index a stored job for searches by meaning and picture. The reply is the job that does it."""
     stored = await lifecycle.read_job(services, key, job_id)
-    inputs = [StoredInput(uri=f"{JOB_SCHEME}{stored.id}")]
-    spec = await services.admit(JobOptions(task="embed"), inputs, key)
-    job = await enqueue(services, key, new_id("job"), spec, _nothing_to_discard, None)
+    job = await embed_stored_job(services, key, stored.id)
     return await services.results.job_reply(job, 202, {"Location": f"/v1/jobs/{job.id}"})
 
 
-async def _nothing_to_discard() -> None:
-    pass
+async def embed_stored_job(services: Services, key: ApiKey, job_id: str) -> JobSummary:
+    inputs = [StoredInput(uri=f"{JOB_SCHEME}{job_id}")]
+    spec = await services.admit(JobOptions(task="embed"), inputs, key)
+    return await enqueue(services, key, new_id("job"), spec, nothing_to_discard, None)
 
 
 @router.delete("/{id}", status_code=204)

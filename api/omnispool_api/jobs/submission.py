@@ -61,6 +61,8 @@ async def submit(
             # Scoped keys are given to browsers, whose users must not be able to get payloads signed
             # with the owner's webhook secret.
             raise out_of_scope("its jobs take no `webhook_url`.")
+        if key.scope and options.identify:
+            raise out_of_scope("its jobs may not `identify` the owner's known voices.")
         if key.scope and not form.uploads:
             await from_database(_check_are_own_uploads, services, key, inputs)
         spec = await services.admit(options, inputs, key)

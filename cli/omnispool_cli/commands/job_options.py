@@ -1,5 +1,6 @@
 """A job's options as command-line flags."""
 
+import os
 from inspect import Parameter, Signature
 from pathlib import Path
 from typing import Annotated, Any
@@ -18,6 +19,7 @@ _FLAG_TYPES: dict[ValueKind, Any] = {
     ValueKind.INTEGER: int,
     ValueKind.NUMBER: float,
     ValueKind.TEXT_LIST: list[str],
+    ValueKind.FLAG_OR_LIST: bool,
     ValueKind.JSON: str,
 }
 
@@ -30,9 +32,22 @@ def _as_parameter(option: JobOption) -> Parameter:
         sentences.append("Repeat it for more.")
     if option.kind is ValueKind.JSON:
         sentences.append("Give JSON, or a file of it.")
+    if option.name == "script":
+        sentences.append("Give the text, or a file of it.")
     flag: Any = Annotated[_FLAG_TYPES[option.kind] | None, typer.Option(help=" ".join(sentences))]
     # None stands for a flag that was not given, since defaults are the service's to decide.
     return Parameter(option.name, Parameter.KEYWORD_ONLY, default=None, annotation=flag)
+
+
+_VOICE = Parameter(
+    "voice",
+    Parameter.KEYWORD_ONLY,
+    default=None,
+    annotation=Annotated[
+        list[str] | None,
+        typer.Option(help="As --identify, but only this name. Repeat it for more."),
+    ],
+)
 
 
 def job_flags(**flags: Any) -> dict[str, Any]:
@@ -41,11 +56,16 @@ def job_flags(**flags: Any) -> dict[str, Any]:
     check_storable(fields, None)
     for name in options_of_kind(ValueKind.JSON) & set(fields):
         fields[name] = read_json(name, fields[name])
+    if names := fields.pop("voice", None):
+        fields["identify"] = names
+    # `isfile` takes a text that is too long to be a path, where `Path.is_file` would raise.
+    if os.path.isfile(fields.get("script", "")):  # noqa: PTH113
+        fields["script"] = decode_text(Path(fields["script"]).read_bytes())
     return fields
 
 
 job_flags.__signature__ = Signature(  # type: ignore[attr-defined]
-    [_as_parameter(option) for option in JOB_OPTIONS.values()]
+    [*map(_as_parameter, JOB_OPTIONS.values()), _VOICE]
 )
 
 

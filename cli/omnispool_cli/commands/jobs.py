@@ -50,6 +50,9 @@ def submit(
 ) -> None:
     """Run a job for each file and print its text. With --prompt, one job over all of them."""
     check_format_suits(file_format, parse_model(JobOptions, job))
+    _check_can_be_printed(file_format)
+    if file_format == "docx" and len(sources) > 1:
+        raise Refusal(Code.INVALID_REQUEST, "For several documents, use: omnispool ingest")
     for source in sources:
         if not is_uri(source) and not Path(source).is_file():
             raise Refusal(Code.INPUT_NOT_FOUND, f"{source} is not a file.")
@@ -77,6 +80,11 @@ def submit(
     raise typer.Exit(int(failed))
 
 
+def _check_can_be_printed(file_format: str | None) -> None:
+    if file_format in ("parquet", "docx") and sys.stdout.isatty():
+        raise Refusal(Code.INVALID_REQUEST, f"{file_format} is not text. Add: > FILE.{file_format}")
+
+
 @with_flags(subtitles=subtitle_flags)
 def result(
     job_id: JobId,
@@ -94,8 +102,7 @@ def result(
     if file_format and (file_format in _EXPORT_FORMATS) != _is_ingestion(job_id):
         message = "jsonl, csv and parquet are the formats of an ingestion, only."
         raise Refusal(Code.INVALID_REQUEST, message)
-    if file_format == "parquet" and sys.stdout.isatty():
-        raise Refusal(Code.INVALID_REQUEST, "Parquet is not text. Add: > results.parquet")
+    _check_can_be_printed(file_format)
     with connect(data_dir) as client:
         if _is_ingestion(job_id):
             export_format = cast("ExportFormat", file_format or "jsonl")

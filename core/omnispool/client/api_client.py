@@ -10,10 +10,11 @@ from omnispool.client.ingestions import IngestionCalls
 from omnispool.client.jobs import JobCalls
 from omnispool.client.transport import Transport
 from omnispool.client.uploads import UploadCalls
+from omnispool.client.voices import VoiceCalls
 from omnispool.errors import SetupError
 
 
-class Client(JobCalls, IngestionCalls, UploadCalls, BatchCalls, AccountCalls):
+class Client(JobCalls, IngestionCalls, UploadCalls, BatchCalls, AccountCalls, VoiceCalls):
     """Talks to the API. `url` and `api_key` default to OMNISPOOL_URL and OMNISPOOL_API_KEY.
 
     A request that meets a lost connection or a busy service is repeated up to `retries` times.

@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from datetime import datetime
-from typing import TypedDict, Unpack
+from typing import Any, TypedDict, Unpack
 
 from omnispool.client.calls import Calls, idempotency_header, path_of, without_nulls
 from omnispool.client.options import JobFields, SubtitleFields
@@ -21,7 +21,7 @@ from omnispool.schemas.jobs import (
     JobSummary,
 )
 from omnispool.schemas.replies import parse_reply
-from omnispool.schemas.results import Segment
+from omnispool.schemas.results import Result, Segment
 from omnispool.schemas.search import SearchBy, SearchHit, SearchPage
 
 _LONG_POLL_SECONDS = 25  # some proxies close a request that has been silent for 30 s
@@ -153,12 +153,38 @@ class JobCalls(Calls):
         return self._http.request("GET", path_of("jobs", job_id, "shots", str(index))).content
 
     def result(self, job_id: str, format: str = "txt", **subtitles: Unpack[SubtitleFields]) -> str:
-        """Returns the job's result in an output format, such as `srt`.
+        """Returns the job's result in an output format that is text, such as `srt`.
 
         `subtitles` are `max_line_width`, `max_lines` and `labels`.
         """
-        params = without_nulls({"format": format, **subtitles})
-        return self._http.request("GET", path_of("jobs", job_id, "result"), params=params).text
+        if format == "docx":
+            raise Refusal(Code.INVALID_REQUEST, "DOCX is not text. Get it with `result_file`.")
+        return self.result_file(job_id, format, **subtitles).decode()
+
+    def result_file(
+        self,
+        job_id: str,
+        format: str = "txt",
+        version: int | None = None,
+        **subtitles: Unpack[SubtitleFields],
+    ) -> bytes:
+        """Returns the job's result in any format, by default in its latest version."""
+        params = without_nulls({"format": format, "version": version, **subtitles})
+        return self._http.request("GET", path_of("jobs", job_id, "result"), params=params).content
+
+    def correct(
+        self,
+        job_id: str,
+        version: int,
+        *,
+        segments: list[dict[str, Any]] | None = None,
+        speakers: dict[str, str] | None = None,
+        replacements: dict[str, str] | None = None,
+    ) -> Result:
+        """Corrects the transcript, if `version` is still its latest, and returns the new one."""
+        changes = {"segments": segments, "speakers": speakers, "replacements": replacements}
+        body = without_nulls({"version": version, **changes})
+        return self._call(Result, "PATCH", path_of("jobs", job_id, "result"), json=body)
 
     def events(self, job_id: str) -> list[Event]:
         """Returns the job's history, oldest first."""

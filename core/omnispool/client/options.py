@@ -31,6 +31,8 @@ class JobFields(TypedDict, total=False):
     min_speakers: int | None
     max_speakers: int | None
     speaker_names: Sequence[str] | None
+    identify: bool | Sequence[str] | None
+    script: str | None
     redact: Sequence[Literal["number", "email", "name", "place", "date"]] | None
     redact_audio: bool | None
     keep_upload: bool | None

@@ -10,7 +10,7 @@ from omnispool.models.catalogue import Catalogue
 from omnispool.text import storable
 
 _PLACEHOLDER = re.compile(r"\{\{([^{}]+)\}\}")
-_OF_A_JOB, _OF_A_QUESTION = ("prompt", "system", "hint"), ("prompt", "system")
+_OF_A_JOB, _OF_A_QUESTION = ("prompt", "system", "hint", "script"), ("prompt", "system")
 
 
 def _templates_among(fields: Mapping[str, Any], names: tuple[str, ...]) -> dict[str, str]:
@@ -49,7 +49,10 @@ class Templates:
 
         # There is one pass, so a placeholder within a value is not filled in.
         filled = {name: _PLACEHOLDER.sub(value_for, text) for name, text in templates.items()}
-        return {name: self._without_control_tokens(text) for name, text in filled.items()}
+        return {
+            name: text if name == "script" else self._without_control_tokens(text)
+            for name, text in filled.items()
+        }
 
     def _without_control_tokens(self, text: str) -> str:
         """Puts a space into each. The templates have none, so all come from the row's values."""

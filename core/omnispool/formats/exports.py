@@ -29,6 +29,7 @@ _SHOT_COLUMNS = (
     "uri", "status", "shot", "start", "end", "keyframe", "text", "said", "error", "error_code",
     "metadata", "job_id", "line",
 )  # fmt: skip
+_OF_A_SPEAKER = ("words_per_minute", "longest_turn", "interruptions")
 _BYTE_ORDER_MARK = "\ufeff"  # tells Excel that the file is UTF-8
 _FORMULA_STARTS = tuple("=+-@＝＋－＠")
 
@@ -60,7 +61,7 @@ def as_csv(
     ingestion: Ingestion, pages: Iterable[list[ObjectOutcome]], own_columns: Collection[str] = ()
 ) -> Iterator[str]:
     """Yields a header and a row for each outcome, with a column for each field of an answer."""
-    names_speakers = ingestion.job.get("speakers") or ingestion.job.get("speaker_names")
+    names_speakers = any(map(ingestion.job.get, ("speakers", "speaker_names", "identify")))
     columns = (*_COLUMNS, "speakers") if names_speakers else _COLUMNS
     answers = answer_columns(ingestion, columns)
     headings = [column.heading for column in answers]
@@ -70,6 +71,8 @@ def as_csv(
         more = ["shard", "confidence", *(["wer", "cer"] if ingestion.reference_column else [])]
         headings, last = headings + [f"row.{n}" if n in headings else n for n in more], last + more
         headings += own_headings(own_columns, [*columns, *headings])
+    figures = _OF_A_SPEAKER if names_speakers else ()
+    headings += [f"speakers.{name}" for name in figures]
     separator = "," if headings else ""
     yield _BYTE_ORDER_MARK + ",".join(columns) + separator + _csv([headings])
     for page in pages:
@@ -79,6 +82,7 @@ def as_csv(
                 *(column.cell(outcome) for column in answers),
                 *(getattr(outcome, name) for name in last),
                 *map(outcome.metadata.get, own_columns),
+                *(_by_speaker(outcome, name) for name in figures),
             ]
             for outcome in page
         )
@@ -117,9 +121,13 @@ def _cells(outcome: ObjectOutcome | SegmentOutcome | ShotOutcome) -> dict[str, A
     }
 
 
+def _by_speaker(outcome: ObjectOutcome, figure: str) -> dict[str, Any] | None:
+    return {speaker.name: getattr(speaker, figure) for speaker in outcome.speakers or []} or None
+
+
 def _row(outcome: ObjectOutcome, columns: Sequence[str]) -> list[Any]:
     cells = _cells(outcome) | {
         "warnings": " ".join(warning.code for warning in outcome.warnings),
-        "speakers": {speaker.name: speaker.seconds for speaker in outcome.speakers or []} or None,
+        "speakers": _by_speaker(outcome, "seconds"),
     }
     return [cells[name] for name in columns]

@@ -22,7 +22,15 @@ _TIMES = [("start", _NUMBER), ("end", _NUMBER)]
 _WORD = pa.struct([("word", _TEXT), *_TIMES, ("probability", _NUMBER), ("speaker", _TEXT)])
 _OF_A_SEGMENT = [*_TIMES, ("text", _TEXT), ("speaker", _TEXT), ("channel", _COUNT)]
 _SEGMENT = pa.struct([*_OF_A_SEGMENT, ("language", _TEXT), ("words", pa.list_(_WORD))])
-_SPEAKER = pa.struct([("name", _TEXT), ("seconds", _NUMBER)])
+_SPEAKER = pa.struct(
+    [
+        ("name", _TEXT),
+        ("seconds", _NUMBER),
+        ("words_per_minute", _NUMBER),
+        ("longest_turn", _NUMBER),
+        ("interruptions", _COUNT),
+    ]
+)
 
 
 class _Column(NamedTuple):

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from omnispool.errors import Code, Refusal
 from omnispool.formats.chapters import to_chapters
+from omnispool.formats.documents import to_docx, to_markdown
 from omnispool.formats.options import RenderOptions
 from omnispool.formats.rttm import to_rttm
 from omnispool.formats.subtitles.files import to_srt, to_vtt
@@ -22,7 +23,7 @@ class OutputFormat:
     """How to render a result as one kind of file. Its key in `FORMATS` is the file extension."""
 
     content_type: str
-    render: Callable[[Result, RenderOptions], str]
+    render: Callable[[Result, RenderOptions], str | bytes]
     is_subtitles: bool = False
     needs: str | None = None  # the job option without which the result lacks what it shows
 
@@ -40,6 +41,7 @@ def _to_text(result: Result, _options: RenderOptions) -> str:
     return f"{result.text}\n" if result.text else ""
 
 
+_WORD_DOCUMENT = "application/vnd.openxmlformats-officedocument.wordprocessingml.document"
 _ADVICE = {
     "speakers": "tells who spoke, so the job needs `speakers` or `channels: split`",
     "shots": "lists a video's shots, so the job needs `shots`",
@@ -49,6 +51,8 @@ FORMATS = {
     "txt": OutputFormat("text/plain; charset=utf-8", _to_text),
     "srt": OutputFormat("application/x-subrip; charset=utf-8", to_srt, is_subtitles=True),
     "vtt": OutputFormat("text/vtt; charset=utf-8", to_vtt, is_subtitles=True),
+    "md": OutputFormat("text/markdown; charset=utf-8", to_markdown),
+    "docx": OutputFormat(_WORD_DOCUMENT, to_docx),
     "rttm": OutputFormat("text/plain; charset=utf-8", to_rttm, needs="speakers"),
     "chapters.vtt": OutputFormat("text/vtt; charset=utf-8", to_chapters, needs="shots"),
 }
@@ -80,8 +84,9 @@ def check_format_suits(name: str, job: JobOptions, param: str = "format") -> Non
 
 
 def render(result: Result, file_format: str, options: RenderOptions | None = None) -> bytes:
-    """Returns the result as the UTF-8 content of a file."""
-    return find_format(file_format).render(result, options or RenderOptions()).encode()
+    """Returns the result as the content of a file. Text is in UTF-8."""
+    content = find_format(file_format).render(result, options or RenderOptions())
+    return content if isinstance(content, bytes) else content.encode()
 
 
 def render_stored(result_json: str, file_format: str, options_json: str) -> bytes:

@@ -24,8 +24,13 @@ _PLAIN_COLUMNS = {
     "segment_details", "prompt", "system", "json_schema", "max_tokens", "temperature", "seed",
     "stop", "priority", "timeout", "metadata", "webhook_url",
 }  # fmt: skip
-# Every other option needs a prefix, so that a new one never takes over a user's own column.
-_PREFIXED_OPTIONS = [name for name in JOB_OPTIONS if name not in _PLAIN_COLUMNS]
+# Every other option needs a prefix. Without one, a column's values decide for these names. Add
+# none, or a new option would take over a user's own column.
+_AMBIGUOUS_NAMES = (
+    "languages", "replacements", "start", "end", "words", "speakers", "min_speakers",
+    "max_speakers", "speaker_names", "redact", "redact_audio", "questions", "messages", "top_p",
+    "frequency_penalty", "presence_penalty",
+)  # fmt: skip
 _FIELD_OF_COLUMN = {name: name for name in _PLAIN_COLUMNS} | {
     f"job.{name}": name for name in JOB_OPTIONS
 }
@@ -62,7 +67,7 @@ def option_named_by(heading: str) -> str | None:
     Ignoring `redact` would leak data, so near misses such as `Redaction` and `redcat` count as
     names of that option.
     """
-    for option in _PREFIXED_OPTIONS:
+    for option in _AMBIGUOUS_NAMES:
         if has_the_name_of(heading, option):
             return option
     letters = _letters(heading[:100])

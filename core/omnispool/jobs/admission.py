@@ -62,6 +62,7 @@ def admit(
     task, language = decide_task(dict(options)), _language(options.language, "language")
     languages = _languages(options.languages or [], language)
     options = options.model_copy(update={"language": language, "languages": languages})
+    options.speakers = options.speakers or bool(options.identify)
     embedders = []
     if options.embed or task == "embed":
         embedders = embedding_models(deployed, catalogue, "embed")
@@ -83,6 +84,7 @@ def admit(
     check_speaker_options(options)
     _check_redaction_options(options)
     _check_there_are_pictures(options, inputs)
+    _check_script(options)
     if options.end is not None and options.end - (options.start or 0) < MIN_RANGE_SECONDS:
         message = (
             f"`end` must be at least {MIN_RANGE_SECONDS} s after `start`. Both are in seconds."
@@ -122,6 +124,20 @@ def _check_redaction_options(options: JobOptions) -> None:
     if options.redact_audio and options.words is False:
         message = "`words` cannot be false with `redact_audio`, which needs word times."
         raise Refusal(Code.INVALID_REQUEST, message, param="words")
+
+
+def _check_script(options: JobOptions) -> None:
+    if options.script is None:
+        return
+    if not any(map(str.isalnum, options.script)):
+        problem = "has no words."
+    elif options.channels == "split":
+        problem = "is one text, so it does not go with `channels: split`."
+    elif options.words is False:
+        problem = "gives each word its times, so `words` cannot be false."
+    else:
+        return
+    raise Refusal(Code.INVALID_REQUEST, f"`script` {problem}", param="script")
 
 
 def _check_embeds_a_stored_job(options: JobOptions, inputs: list[StoredInput]) -> None:

@@ -23,6 +23,7 @@ class ValueKind(Enum):
     INTEGER = auto()
     NUMBER = auto()
     TEXT_LIST = auto()  # a JSON array, or one string by itself
+    FLAG_OR_LIST = auto()  # true, false, or a list as above
     JSON = auto()
 
 
@@ -73,6 +74,8 @@ def _kind_of(annotation: Any) -> ValueKind:
     kind = ValueKind.CHOICE if choices_of(member) else _KIND_OF_TYPE.get(member, ValueKind.JSON)
     if not _holds_a_list(annotation):
         return kind
+    if kind is ValueKind.FLAG:
+        return ValueKind.FLAG_OR_LIST
     return ValueKind.TEXT_LIST if kind in (ValueKind.TEXT, ValueKind.CHOICE) else ValueKind.JSON
 
 

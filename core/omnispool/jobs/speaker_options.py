@@ -12,6 +12,8 @@ def check_speaker_options(options: JobOptions) -> None:
     """Raises a Refusal that names the option at fault."""
     if options.speakers and options.words is False:
         raise _refusal("words", "cannot be false with `speakers`, which needs word times.")
+    if options.identify and options.channels == "split":
+        raise _refusal("identify", "goes by voices, so not with `channels: split`.")
     for name in ("min_speakers", "max_speakers"):
         if getattr(options, name) is None:
             continue
@@ -34,11 +36,15 @@ def _check_names(names: list[str], options: JobOptions) -> None:
     if options.max_speakers and len(names) > options.max_speakers:
         raise _refusal("speaker_names", f"has {len(names)} names, more than `max_speakers`.")
     for name in names:
-        if not name.strip() or any(unicodedata.category(c) in _NOT_IN_A_NAME for c in name):
-            raise _refusal("speaker_names", f"holds {name!r}. A name is one line of text.")
+        check_is_a_name(name, "speaker_names")
     # RTTM writes spaces as underscores, and the names must differ there too.
     if len({"_".join(name.split()) for name in names}) < len(names):
         raise _refusal("speaker_names", "holds the same name twice.")
+
+
+def check_is_a_name(name: str, param: str) -> None:
+    if not name.strip() or any(unicodedata.category(c) in _NOT_IN_A_NAME for c in name):
+        raise _refusal(param, f"holds {name!r}. A name is one line of text.")
 
 
 def _refusal(name: str, problem: str) -> Refusal:

@@ -15,7 +15,9 @@ from omnispool.text import UNSTORABLE
 MAX_NESTING = 64
 
 _JSON_FIELDS = {"inputs", *options_of_kind(ValueKind.JSON)}
-_LIST_FIELDS = options_of_kind(ValueKind.TEXT_LIST)
+_LIST_FIELDS = options_of_kind(ValueKind.TEXT_LIST, ValueKind.FLAG_OR_LIST)
+_MAY_BE_FLAGS = options_of_kind(ValueKind.FLAG_OR_LIST)
+_FLAG_WORDS = ("true", "false", "yes", "no", "1", "0")
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -60,7 +62,7 @@ def fields_from_text(texts: dict[str, str]) -> dict[str, Any]:
             continue  # a field that was left blank
         if name in _JSON_FIELDS or (name in _LIST_FIELDS and text.startswith("[")):
             fields[name] = parse_json(text, name)
-        elif name in _LIST_FIELDS:
+        elif name in _LIST_FIELDS and not (name in _MAY_BE_FLAGS and text.lower() in _FLAG_WORDS):
             fields[name] = [text]
         else:
             fields[name] = text

@@ -107,6 +107,9 @@ class HelperEntry(Entry):
     role: HelperRole
     file: str | None = None
     same_voice_distance: float = Field(0.5, gt=0, lt=2)
+    # The least cosines at which a speaker is taken for a known voice: in full sound, and by
+    # telephone, where all voices are more alike. Without them, nobody is.
+    known_voice_likeness: tuple[float, float] | None = None
     languages: tuple[str, ...] = ()  # in which a `ner` model finds names and places
     missing_languages: tuple[str, ...] = ()  # whose letters an `ocr` model cannot read
 

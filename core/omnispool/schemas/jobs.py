@@ -28,6 +28,7 @@ class JobSummary(JobSpec):
     finished_at: datetime | None
     error: Notice | None
     duration: float | None = Field(None, description="Seconds of media, once it has succeeded.")
+    result_version: int = Field(1, description="It rises with each correction.")
 
     @property
     def ended(self) -> bool:

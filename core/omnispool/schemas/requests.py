@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic.json_schema import SkipJsonSchema
 
 from omnispool.schemas.replies import MAY_GROW
-from omnispool.schemas.results import ToolCall, is_absent
+from omnispool.schemas.results import Result, ToolCall, is_absent
 from omnispool.text import path_in_folder
 
 Task = Literal["transcribe", "translate", "ask", "embed"]
@@ -26,6 +27,7 @@ MAX_TOOLS = 128
 MAX_CHOICES = 16
 MAX_BEAMS = 10
 MAX_TOP_LOGPROBS = 20
+MAX_SCRIPT_CHARACTERS = 2_000_000
 MAX_TIME_SECONDS = 365 * 86_400
 
 StopStrings = Annotated[
@@ -201,6 +203,12 @@ class JobOptions(BaseModel):
     speaker_names: SpeakerNames | None = Field(
         None, description="By channel when split, and otherwise by first appearance."
     )
+    identify: Annotated[bool | SpeakerNames, _AS_SPOKEN] = Field(
+        False, description="Name the speakers who are among your known voices, or among these."
+    )
+    script: Annotated[str | None, _AS_SPOKEN] = Field(
+        None, max_length=MAX_SCRIPT_CHARACTERS, description="Your own text, to be given its times."
+    )
     redact: Annotated[RedactionKinds | None, _FOR_TRANSCRIPTS] = Field(
         None, description="What to hide in the transcript."
     )
@@ -285,8 +293,8 @@ class JobOptions(BaseModel):
 
     @property
     def gives_words(self) -> bool:
-        """Says whether the result has word times, which `speakers` and `redact_audio` imply."""
-        return bool(self.words or self.speakers or self.redact_audio)
+        """Says whether the result has word times, which several other options imply."""
+        return bool(self.words or self.speakers or self.redact_audio or self.script)
 
     @property
     def has_shots(self) -> bool:
@@ -297,7 +305,7 @@ class JobOptions(BaseModel):
     @property
     def has_speakers(self) -> bool:
         """Says whether the result tells who spoke, by voice or by channel."""
-        return self.speakers or self.channels == "split"
+        return bool(self.speakers or self.identify) or self.channels == "split"
 
     @property
     def tells_voices_apart(self) -> bool:
@@ -345,6 +353,13 @@ class StoredInput(BaseModel):
         return self.filename or path_in_folder(self.uri) or self.uri
 
 
+class Enrolment(BaseModel):
+    """Says whose voice a job is to take from its input."""
+
+    spans: list[tuple[float, float]] | None = None  # in which they speak. None for the main voice.
+    channel: int | None = None
+
+
 class JobSpec(JobOptions):
     """Holds an accepted request, with its defaults decided."""
 
@@ -369,6 +384,9 @@ class JobSpec(JobOptions):
         "loops is not made again.",
     )
     clips: ClipOptions | None = Field(None, exclude_if=is_absent, description="Its ingestion's.")
+    # The API gives a worker these two errands as jobs of their own, and erases those at once.
+    enrolment: SkipJsonSchema[Enrolment | None] = Field(None, exclude_if=is_absent)
+    to_redact: SkipJsonSchema[Result | None] = Field(None, exclude_if=is_absent)
     inputs: list[StoredInput]
 
     @property

@@ -41,6 +41,10 @@ class WarningCode(StrEnum):
     OTHER_LANGUAGE = auto()
     QUESTION_FAILED = auto()
     NOT_EMBEDDED = auto()
+    ONLY_IN_SCRIPT = auto()
+    ONLY_IN_SOUND = auto()
+    VOICE_NOT_COMPARED = auto()
+    OUTDATED_ANSWER = auto()
 
 
 def is_absent(value: object) -> bool:
@@ -93,10 +97,13 @@ class Turn(_KeepsUnknownFields):
 
 
 class Speaker(_KeepsUnknownFields):
-    """Says how long one person spoke in all."""
+    """Says how long one person spoke in all, and how. Earlier releases gave only the seconds."""
 
     name: str
     seconds: float
+    words_per_minute: float | None = Field(None, exclude_if=is_absent)
+    longest_turn: float | None = Field(None, exclude_if=is_absent, description="In seconds.")
+    interruptions: int | None = Field(None, exclude_if=is_absent, description="Those they made.")
 
 
 class Segment(_KeepsUnknownFields):
@@ -113,6 +120,10 @@ class Segment(_KeepsUnknownFields):
     )
     speaker: str | None = Field(None, exclude_if=is_absent)
     words: list[Word] | None = Field(None, exclude_if=is_absent)
+    starts_paragraph: bool | None = Field(None, exclude_if=is_absent, description="In a `script`.")
+    unspoken: bool | None = Field(
+        None, exclude_if=is_absent, description="It is in the `script`, but not in the sound."
+    )
     details: SegmentDetails | None = Field(None, exclude_if=is_absent)
 
     @property
@@ -283,4 +294,5 @@ class Result(_KeepsUnknownFields):
     timings: dict[str, float] = Field({}, description="Seconds in each stage. Stages overlap.")
     model: str = ""
     revision: str | None = None
+    version: int = Field(1, description="1 is the model's own, and each correction makes the next.")
     artifacts: dict[str, str] = {}

@@ -188,6 +188,10 @@ def audio_key(job_id: str, lease: int, artifact: str) -> str:
     return f"{audio_prefix(job_id)}{lease}.{AUDIO_ARTIFACTS[artifact]}"
 
 
+def corrected_audio_prefix(job_id: str, version: int) -> str:
+    return f"{audio_prefix(job_id)}version-{version}/"
+
+
 def pictures_prefix(job_id: str) -> str:
     """Returns the prefix of a job's keyframes, which any of its steps may write."""
     return f"{result_prefix(job_id)}pictures/"

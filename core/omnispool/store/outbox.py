@@ -37,12 +37,17 @@ class Delivery:
 
 
 def enqueue_webhook(
-    connection: Connection, kind: Literal["job", "ingestion"], ended: Row[Any], url: str, data: Any
+    connection: Connection,
+    kind: Literal["job", "ingestion"],
+    ended: Row[Any],
+    url: str,
+    data: Any,
+    is_correction: bool = False,
 ) -> None:
-    """Queues a webhook. Call it in the transaction that ends the job or ingestion."""
+    """Queues a webhook. Call it in the transaction that ends or corrects its subject."""
     body = {
-        "type": f"{kind}.{ended.status}",
-        "timestamp": ended.finished_at.isoformat(),
+        "type": f"{kind}.{'corrected' if is_correction else ended.status}",
+        "timestamp": (ended.corrected_at if is_correction else ended.finished_at).isoformat(),
         "data": data,
     }
     connection.execute(

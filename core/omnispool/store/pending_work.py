@@ -18,6 +18,7 @@ _WORK = text(f"""
             OR EXISTS (SELECT FROM owners WHERE is_being_erased) AS erasures,
         EXISTS (SELECT FROM files WHERE content_id IS NULL) AS withdrawn_files,
         EXISTS (SELECT FROM unindexed_jobs) AS unindexed_jobs,
+        (SELECT min(due_at) <= now() FROM corrected_jobs) AS corrections,
         (SELECT min(due_at) <= now() FROM webhook_deliveries) AS webhooks
 """)
 

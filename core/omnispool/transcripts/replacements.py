@@ -11,6 +11,7 @@ from typing import NamedTuple
 from omnispool.schemas.results import Segment, Word
 from omnispool.text import UNSPACED, join_phrases
 from omnispool.transcripts.excerpts import SegmentEditor
+from omnispool.transcripts.timing import share_time
 from omnispool.words import (
     ends_a_sentence,
     ends_with_a_title,
@@ -95,9 +96,11 @@ class Replacer:
 
     def apply(self, segments: list[Segment]) -> list[Segment]:
         """Returns the segments with the replacements made, and without any that are left empty."""
-        whole = self._with_phrases_whole(segments)
-        replaced = (_edited(segment, list(self._edits(segment.text))) for segment in whole)
+        replaced = map(self.apply_within, self._with_phrases_whole(segments))
         return [segment for segment in replaced if segment.text]
+
+    def apply_within(self, segment: Segment) -> Segment:
+        return _edited(segment, list(self._edits(segment.text)))
 
     def straddles(self, before: Segment, after: Segment) -> bool:
         """Says whether a phrase begins in one segment and ends in the next."""
@@ -212,11 +215,5 @@ def _timed(spellings: list[str], old: list[Word]) -> list[Word]:
     """Gives new words the times of the old ones: one for one, or else shared out by length."""
     if len(spellings) == len(old):
         return [w.model_copy(update={"word": new}) for w, new in zip(old, spellings, strict=True)]
-    start, seconds = old[0].start, old[-1].end - old[0].start
-    lengths = list(accumulate(map(len, spellings), initial=0))
-    times = [round(start + seconds * length / (lengths[-1] or 1), 3) for length in lengths]
     probability = min(word.probability for word in old)
-    return [
-        Word(word=spelling, start=times[index], end=times[index + 1], probability=probability)
-        for index, spelling in enumerate(spellings)
-    ]
+    return share_time(spellings, old[0].start, old[-1].end, probability)

@@ -50,7 +50,7 @@ def check_replaceable(objects: ObjectStore, spec: IngestionSpec, output: Output)
         return existing
     if existing.mark is None and output.is_ours_unmarked(existing):
         return existing
-    raise _exists(output.uri, "omnispool did not write it, or it has been changed since")
+    raise output_exists(output.uri, "omnispool did not write it, or it has been changed since")
 
 
 def write_output(
@@ -70,7 +70,9 @@ def write_output(
             return objects.write(S3Uri.parse(output.uri), content, output.content_type, mark, over)
         except OutputChanged:
             over = check_replaceable(objects, spec, output)
-    raise _exists(output.uri, "it keeps changing, or the service lacks s3:GetObject to check it")
+    raise output_exists(
+        output.uri, "it keeps changing, or the service lacks s3:GetObject to check it"
+    )
 
 
 def parsed_json(existing: ExistingOutput) -> Any:
@@ -91,7 +93,7 @@ def _sha256(content: bytes | Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _exists(uri: str, why: str) -> PermanentFault:
+def output_exists(uri: str, why: str) -> PermanentFault:
     message = (
         f"{uri} exists, and was left alone: {why}. Move it away and retry, or run the ingestion "
         "again with `overwrite`."

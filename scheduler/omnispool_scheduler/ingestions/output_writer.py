@@ -12,7 +12,12 @@ from omnispool.store.ingestions.items import EndedItem, fail_item
 from omnispool.store.ingestions.records import find
 from omnispool.store.jobs.results import load_metadata, load_results
 from omnispool_scheduler.ingestions.context import IngestionContext
-from omnispool_scheduler.ingestions.output_guard import Output, check_replaceable, write_output
+from omnispool_scheduler.ingestions.output_guard import (
+    Output,
+    check_replaceable,
+    output_exists,
+    write_output,
+)
 from omnispool_scheduler.ingestions.result_outputs import ResultOutput
 
 Faults = dict[str, OmnispoolError]  # by the object's URI
@@ -66,6 +71,10 @@ def write_results(context: IngestionContext, spec: IngestionSpec, ended: list[En
         for uri, file_format in spec.output_uris(end.item).items()
     }
     faults = find_unwritable(context, spec, outputs)
+    if outputs and not spec.request.overwrite:
+        job_of = {uri: end.item.job_id for end in succeeded for uri in spec.output_uris(end.item)}
+        for uri in store.holding_corrections(context.database, job_of):
+            faults.setdefault(uri, output_exists(uri, "it holds a corrected transcript"))
     faults |= _faults_of(context, {uri: outputs[uri].check for uri in outputs if uri not in faults})
     # An item's formats are written all or none, so that they never hold different results.
     claims = [

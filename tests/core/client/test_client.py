@@ -90,7 +90,7 @@ def test_none_stands_for_the_default_inside_an_ingestions_options_too(cluster):
 def test_a_later_servers_fields_and_choices_are_kept_but_refused_in_a_request(cluster):
     job = cluster.client.cancel(cluster.client.submit("s3://media/a.wav", model="unhosted").id)
     later = {
-        "task": "embed",
+        "task": "compose",
         "redact": ["name", "mood"],
         "questions": [{"name": "a", "preset": "minutes", "language": "pt"}],
         "colour": "blue",
@@ -99,7 +99,7 @@ def test_a_later_servers_fields_and_choices_are_kept_but_refused_in_a_request(cl
     reply = json.dumps(job.model_dump(mode="json") | later | {"result": result}).encode()
     with web_server(lambda _: (200, {}, reply)) as api:
         read = Client(api.url, "key").get(job.id)
-    assert (read.task, read.redact, read.colour) == ("embed", ["name", "mood"], "blue")
+    assert (read.task, read.redact, read.colour) == ("compose", ["name", "mood"], "blue")
     assert (read.questions[0].preset, read.questions[0].language) == ("minutes", "pt")
     assert json.loads(read.model_dump_json(warnings="error"))["result"]["inputs"][0]["kind"] == (
         "document"

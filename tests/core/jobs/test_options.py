@@ -46,4 +46,5 @@ def test_a_prompt_means_ask_unless_a_task_is_named(named, prompt, task):
 
 
 def test_the_worker_can_run_every_task_that_is_admitted():
-    assert TASK_FUNCTIONS.keys() == TASKS.keys()
+    # A job of the task `embed` is only its child steps.
+    assert {*TASK_FUNCTIONS, "embed"} == TASKS.keys()

@@ -35,6 +35,7 @@ from omnispool.store.jobs.checkpoints import (
 from omnispool.store.jobs.leases import Claim, Lease, find_lost
 from omnispool.store.vectors.table import space_of
 from omnispool.store.vectors.writing import store_vectors
+from omnispool.store.voices import load_voiceprints
 from omnispool.store.workers import deployed_models
 from omnispool_worker.engine.interface import Completion
 from omnispool_worker.engine.request_scheduler import RunningJob
@@ -237,7 +238,13 @@ class JobProcess:
             weights: str, first: int, embedded: list[tuple[Passage, list[float]]], is_last: bool
         ) -> None:
             job_id = claim.spec.asked_job_id or claim.lease.job_id
-            place = (job_id, self._entry.name, space_of(claim.owner, weights), first)
+            place = (
+                job_id,
+                asked.result.version,
+                self._entry.name,
+                space_of(claim.owner, weights),
+                first,
+            )
             with stage("store"):
                 await asyncio.to_thread(
                     store_vectors, self._database, claim.lease, *place, embedded, is_last
@@ -278,11 +285,12 @@ class JobProcess:
                 checkpoints,
                 save,
                 claim.kind == "stretch" or bool(spec.later_models),
-                not spec.redact,
+                not (spec.redact or spec.script),
             ),
             find_models=self._find_models,
             store_audio=store_audio,
             pictures=PictureStore(self._objects, lease),
+            load_voices=partial(asyncio.to_thread, load_voiceprints, database, claim.owner),
             add_to_draft=partial(self._drafts.add, lease),
         )
         # Every message costs the main process time, and it only tracks downloads from URLs.

@@ -109,7 +109,7 @@ class QuestionSteps:
         return result
 
     def _adopt_earlier_result(self, claim: Claim, result: Result) -> None:
-        result.usage, result.timings = Usage(), {}
+        result.usage, result.timings, result.version = Usage(), {}, 1
         result.warnings = [w for w in result.warnings if w.code not in _OF_LATER_STEPS]
         earlier, result.artifacts = result.artifacts, {}
         pictures = PictureStore(self.objects, claim.lease)

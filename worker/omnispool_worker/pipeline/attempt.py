@@ -19,6 +19,7 @@ from omnispool.schemas.results import Notice, Result, Usage, WarningCode
 from omnispool.storage.uris import without_secrets
 from omnispool.store.jobs.drafts import Addition
 from omnispool.text import counted, path_in_folder
+from omnispool.voiceprints import Voiceprint
 from omnispool_worker.engine.interface import Completion, EngineRequest, OnDelta
 from omnispool_worker.engine.request_scheduler import RunningJob
 from omnispool_worker.families.base import Family
@@ -95,6 +96,10 @@ async def _nothing_deployed() -> tuple[list[str], Catalogue]:
     return [], Catalogue()
 
 
+async def _no_voices() -> dict[str, Voiceprint]:
+    return {}
+
+
 def _nowhere_to_store(_artifact: str, _file: IO[bytes]) -> str:
     raise RuntimeError("This attempt was given no place for its sound.")
 
@@ -132,6 +137,7 @@ class Assignment:
     # Takes the name of an artifact and its content, blocks, and returns its S3 URI.
     store_audio: Callable[[str, IO[bytes]], str] = _nowhere_to_store
     pictures: PictureStore | None = None
+    load_voices: Callable[[], Awaitable[dict[str, Voiceprint]]] = _no_voices  # the owner's
     store_vectors: StoreVectors | None = None  # only in an embedding step
     add_to_draft: Callable[[Addition], None] = lambda _addition: None
 

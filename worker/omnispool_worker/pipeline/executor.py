@@ -24,11 +24,13 @@ from omnispool_worker.pipeline.embedding import Embedded, embed
 from omnispool_worker.pipeline.entry_points import EntryPoints
 from omnispool_worker.pipeline.finishing import FINISHERS
 from omnispool_worker.pipeline.questions.about_transcript import ask_about_transcript
+from omnispool_worker.pipeline.redaction.corrections import redact_correction
 from omnispool_worker.pipeline.shots.about_parts import ask_about_parts
 from omnispool_worker.pipeline.shots.reading import add_shots, read_with_shots
 from omnispool_worker.pipeline.sources import S3Source, open_member, open_sources, open_version
 from omnispool_worker.pipeline.task_output import TaskOutput, join_outputs
 from omnispool_worker.pipeline.tasks import TASK_FUNCTIONS
+from omnispool_worker.pipeline.voices.enrolling import enrol
 
 # The default timeout is generous, because jobs share the engine. Watchdogs catch hangs sooner.
 BASE_TIMEOUT_SECONDS = 3600
@@ -131,6 +133,10 @@ class PipelineExecutor:
                     await self._open_inputs(attempt, stack)
                     work.on_inputs_fetched()
                     attempt.entry_point = await self.entry_points.find(attempt)
+                    if spec.enrolment:
+                        return await enrol(attempt, spec.enrolment)
+                    if spec.to_redact:
+                        return await redact_correction(attempt, spec.to_redact)
                     output = await _read(attempt)
                     if output is None:
                         return None

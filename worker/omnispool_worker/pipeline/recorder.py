@@ -21,7 +21,7 @@ class Recorder:
         checkpoints: dict[str, dict[str, Any]],
         save: Callable[[Advance], Awaitable[None]],
         more_follows: bool = False,  # whether other stretches or the job's questions follow
-        gives_text: bool = True,  # false if the text must be redacted before anyone sees it
+        gives_text: bool = True,  # false if it is redacted, or replaced by a script, at the end
     ) -> None:
         self.checkpoints, self._gives_text = checkpoints, gives_text
         self.segments: list[Segment] = []  # every segment so far, saved or not

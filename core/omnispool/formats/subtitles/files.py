@@ -34,7 +34,10 @@ def _vtt_text(part: Part, labels: bool) -> str:
 def _segments_of(result: Result) -> list[Segment]:
     # The result of an `ask` job may have no segments. Its text then spans the whole duration.
     start = (result.inputs[0].start or 0) if result.inputs else 0
-    return result.segments or [Segment(start=start, end=start + result.duration, text=result.text)]
+    segments = result.segments or [
+        Segment(start=start, end=start + result.duration, text=result.text)
+    ]
+    return [segment for segment in segments if segment.text and not segment.unspoken]
 
 
 def to_srt(result: Result, options: RenderOptions) -> str:

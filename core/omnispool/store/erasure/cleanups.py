@@ -12,6 +12,7 @@ from omnispool.storage.uris import (
     PACKS,
     S3Uri,
     audio_key,
+    corrected_audio_prefix,
     direct_upload_of,
     download_prefix,
     file_of,
@@ -117,7 +118,7 @@ def _needed_prefixes(connection: Connection, job_ids: set[str]) -> dict[str, tup
     query = (
         select(JobRow.id, JobRow.status, JobRow.last_lease, JobRow.holds_uploads)
         .add_columns(of_result.label("artifacts"), of_transcript.label("pending_artifacts"))
-        .add_columns(JobRow.spec["redact"].label("redact"))
+        .add_columns(JobRow.spec["redact"].label("redact"), JobRow.result_version)
         .outerjoin(PendingTranscriptRow)
         .where(JobRow.id.in_(job_ids))
     )
@@ -131,6 +132,8 @@ def _prefixes_of(job: Row[Any]) -> tuple[str, ...]:
         prefixes.append(upload_prefix(job.id))
     if job.status in ("running", "succeeded"):
         prefixes.append(result_prefix(job.id, job.last_lease))
+        prefixes.append(corrected_audio_prefix(job.id, job.result_version + 1))  # on its way
+    if job.status == "running":
         prefixes += [audio_key(job.id, job.last_lease, name) for name in AUDIO_ARTIFACTS]
     if job.status in UNFINISHED:
         prefixes.append(download_prefix(job.id))

@@ -22,6 +22,7 @@ from omnispool.store.tables import (
     SessionRow,
     UsageDayRow,
     UsageEntryRow,
+    VoiceRow,
 )
 
 
@@ -84,7 +85,7 @@ def erase_some_work(database: Database, owner: str) -> bool:
 def finish_erasing(database: Database, owner: str) -> None:
     """Deletes the owner's remaining rows. Call it once its jobs and S3 objects are gone."""
     is_marked = exists().where(OwnerRow.name == owner, OwnerRow.is_being_erased)
-    for table in (OutputRow, DeliveryRow, IdempotencyRow, DirectUploadRow):
+    for table in (OutputRow, DeliveryRow, IdempotencyRow, DirectUploadRow, VoiceRow):
         change_in_batches(database, delete(table), table.owner == owner, is_marked)
     revoked = select(KeyRow.id).where(KeyRow.owner == owner, KeyRow.revoked_at.is_not(None))
     with database.transaction() as connection:

@@ -4,7 +4,7 @@ import hashlib
 import re
 from collections.abc import Collection
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 from uuid import UUID
 
@@ -20,6 +20,7 @@ from omnispool.store.tables import IngestionRow, ItemRow, JobRow, OutputRow
 # to have been deleted.
 _WRITTEN_WITHIN_SECONDS = 600
 _WRITERS_COMPARED = 20
+_NEVER = datetime.min.replace(tzinfo=UTC)
 
 
 @dataclass(frozen=True)
@@ -98,6 +99,21 @@ def claim_outputs(
         ],
     )
     return holders(connection, [claim.uri for claim in claims])
+
+
+def holding_corrections(database: Database, job_of: dict[str, str | None]) -> list[str]:
+    """Returns those outputs that hold a correction which their new job's transcript lacks."""
+    with database.transaction() as connection:
+        held = holders(connection, job_of)
+        ids = {*job_of.values(), *(holder.job_id for holder in held.values())}
+        corrected = select(JobRow.id, JobRow.corrected_at).where(JobRow.corrected_at.is_not(None))
+        rows = connection.execute(corrected.where(JobRow.id.in_(ids))) if held else ()
+        times: dict[str | None, datetime] = {job_id: time or _NEVER for job_id, time in rows}
+    return [
+        uri
+        for uri, holder in held.items()
+        if times.get(job_of[uri], _NEVER) < times.get(holder.job_id, _NEVER)
+    ]
 
 
 def release_output(database: Database, uri: str) -> bool:

@@ -10,6 +10,7 @@ from sqlalchemy.orm import aliased
 
 from omnispool.ingestions.spec import NOT_PART_OF_A_RESULT, Item
 from omnispool.schemas.requests import JobSpec
+from omnispool.schemas.results import WarningCode
 from omnispool.store.database import Database, now
 from omnispool.store.ingestions.earlier_models import MODEL_COLUMNS, has_suitable_model
 from omnispool.store.jobs.question_steps import insert_questions
@@ -34,12 +35,13 @@ class StoredTranscript:
     etag: str
     spec: JobSpec
     answers: dict[str, dict[str, Any]]
+    corrected_at: float = 0  # as a timestamp
 
     def answers_for(self, spec: JobSpec) -> dict[str, dict[str, Any]]:
         """Returns the stored answers to the questions that the new job asks in the same way."""
         same = [q.name for q in spec.questions or [] if q in (self.spec.questions or [])]
         # The usage is cleared, because it was counted for the job that produced the answer.
-        return {n: self.answers[n] | {"usage": {}} for n in same if "error" not in self.answers[n]}
+        return {n: self.answers[n] | {"usage": {}} for n in same if _holds(self.answers[n])}
 
     def does_all_of(self, spec: JobSpec) -> bool:
         """Says whether the stored result is exactly what the new job would produce."""
@@ -47,12 +49,17 @@ class StoredTranscript:
         return same and len(self.answers_for(spec)) == len(spec.questions or [])
 
 
+def _holds(answer: dict[str, Any]) -> bool:
+    codes = [warning["code"] for warning in answer.get("warnings", [])]
+    return "error" not in answer and WarningCode.OUTDATED_ANSWER not in codes
+
+
 def find_transcripts(
     database: Database, owner: str, items: list[Item], job_specs: dict[int, JobSpec]
 ) -> dict[int, StoredTranscript]:
     """Returns, by item id, the owner's earlier job with the same object version and options.
 
-    Among several such jobs, the one with the most reusable answers is chosen.
+    Among several, the one that was corrected last is chosen, and then that with the most answers.
     """
     wanted = [i for i in items if i.version and i.id in job_specs and job_specs[i.id].task != "ask"]
     if not wanted:
@@ -72,7 +79,7 @@ def find_transcripts(
             return {}
         rows = connection.execute(
             select(JobRow.id, JobRow.spec, _ANSWERS.label("answers"), ItemRow.uri, ItemRow.version)
-            .add_columns(*MODEL_COLUMNS)
+            .add_columns(*MODEL_COLUMNS, JobRow.corrected_at)
             .join(ItemRow, ItemRow.job_id == JobRow.id)
             .where(JobRow.id == func.any(job_ids))
             .where(JobRow.owner == owner, JobRow.status == "succeeded", has_a_wanted_start)
@@ -94,13 +101,16 @@ def _best_of(jobs: list[Row[*tuple[Any, ...]]], spec: JobSpec) -> StoredTranscri
         earlier = JobSpec.model_validate(job.spec)
         has_model = has_suitable_model(job, spec.model, spec.model_was_named is not False)
         if has_model and earlier.model_dump(exclude=_NOT_COMPARED) == options:
-            stored = StoredTranscript(job.id, job.version, earlier, job.answers or {})
+            corrected_at = job.corrected_at.timestamp() if job.corrected_at else 0
+            stored = StoredTranscript(job.id, job.version, earlier, job.answers or {}, corrected_at)
             # A question with `per` is asked about frames that the earlier job has not kept.
             needing_frames = {question.name for question in spec.questions or [] if question.per}
             if needing_frames <= stored.answers_for(spec).keys():
                 suitable.append(stored)
     return max(
-        suitable, key=lambda s: (s.does_all_of(spec), len(s.answers_for(spec))), default=None
+        suitable,
+        key=lambda s: (s.corrected_at, s.does_all_of(spec), len(s.answers_for(spec))),
+        default=None,
     )
 
 
@@ -137,6 +147,7 @@ def start_from_transcript(
         # With no answer of the earlier job's, this is a copy of the job that transcribed it first.
         # So erasing one rerun leaves the others.
         "erased_with": stored.job_id if answers else func.coalesce(first_job, stored.job_id),
+        "corrected_at": select(earlier.corrected_at).filter_by(id=stored.job_id).scalar_subquery(),
         "counted_seconds": func.round(cast(func.coalesce(seconds, 0), Numeric), 3),
     }
     is_main_step = (StepRow.job_id == job.id, StepRow.number == MAIN_STEP)

@@ -43,7 +43,7 @@ Query = TypeVar("Query", bound=Select[*tuple[Any, ...]])
 
 _SHOWN = (
     "id", "owner", "model", "status", "progress", "run", "attempts",
-    "created_at", "started_at", "finished_at",
+    "created_at", "started_at", "finished_at", "result_version",
 )  # fmt: skip
 WITHOUT_RESULT = [column for column in JobRow.__table__.columns if column.name != "result"]
 _AFTER_TWO_CHARACTERS = string.ascii_lowercase + string.digits + string.punctuation + " \t\n"

@@ -58,14 +58,15 @@ def load_transcript(database: Database, job_id: str, owner: str) -> str:
     return result_json or load_transcript(database, job_id, owner)  # succeeded meanwhile
 
 
-def load_small_result(database: Database, job_id: str) -> str | None:
-    """Returns a job's result, or None if it is large or gone."""
+def load_small_result(database: Database, job_id: str, version: int) -> str | None:
+    """Returns a job's result, or None if it is large, gone or not at this version."""
     if_small = case(
         (STORED_BYTES.op(">")(SMALL_RESULT_BYTES), None),
         (func.octet_length(_AS_TEXT) <= SMALL_RESULT_BYTES, _AS_TEXT),
     )
     with database.transaction() as connection:
-        result_json: str | None = connection.scalar(select(if_small).where(JobRow.id == job_id))
+        query = select(if_small).where(JobRow.id == job_id, JobRow.result_version == version)
+        result_json: str | None = connection.scalar(query)
     return result_json
 
 

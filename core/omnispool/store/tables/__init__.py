@@ -16,7 +16,9 @@ from omnispool.store.tables.ingestions import (
 from omnispool.store.tables.jobs import (
     BacklogRow,
     CheckpointRow,
+    CorrectedJobRow,
     DeliveryRow,
+    EarlierResultRow,
     EventRow,
     JobRow,
     MinuteRow,
@@ -36,5 +38,6 @@ from omnispool.store.tables.owners import (
     SessionRow,
     UsageDayRow,
     UsageEntryRow,
+    VoiceRow,
 )
 from omnispool.store.tables.steps import MAIN_STEP, DraftRow, PendingTranscriptRow, StepRow

@@ -63,6 +63,9 @@ class JobRow(Base):
     error_message: Mapped[str | None]
     result: Mapped[dict[str, Any] | None]
     media_seconds: Mapped[float | None]
+    result_version: Mapped[int] = mapped_column(server_default="1")
+    # When a user last corrected the transcript, or the one that it is a copy of.
+    corrected_at: Mapped[datetime | None]
     # Usage that was recorded before the job succeeded, and must not be recorded twice: seconds of
     # media, and with `is_counted` also the job itself and the speech model's tokens.
     counted_seconds: Mapped[Decimal] = mapped_column(server_default="0")
@@ -110,6 +113,25 @@ class JobRow(Base):
             postgresql_where=text("finished_at IS NOT NULL AND holds_uploads"),
         ),
     )  # fmt: skip
+
+
+class EarlierResultRow(Base):
+    """A version of a job's result that a correction has replaced."""
+
+    __tablename__ = "earlier_results"
+
+    job_id: Mapped[JobId] = mapped_column(primary_key=True)
+    version: Mapped[int] = mapped_column(primary_key=True)
+    result: Mapped[dict[str, Any]]
+
+
+class CorrectedJobRow(Base):
+    """A corrected job, until the scheduler has written its files and outputs again."""
+
+    __tablename__ = "corrected_jobs"
+
+    job_id: Mapped[JobId] = mapped_column(primary_key=True)
+    due_at: Mapped[Stamp]
 
 
 class BacklogRow(Base):

@@ -2,6 +2,7 @@
 
 from datetime import date, datetime
 from decimal import Decimal
+from typing import Any
 
 from sqlalchemy import (
     BigInteger,
@@ -31,6 +32,20 @@ class OwnerRow(Base):
     __table_args__ = (
         Index("owners_being_erased", "name", postgresql_where=text("is_being_erased")),
     )
+
+
+class VoiceRow(Base):
+    """A person whom an owner's jobs may identify."""
+
+    __tablename__ = "voices"
+
+    id: Mapped[Id]
+    owner: Mapped[str]
+    name: Mapped[str]
+    voiceprint: Mapped[dict[str, Any]]
+    created_at: Mapped[Stamp]
+
+    __table_args__ = (Index("voices_by_name", "owner", "name", unique=True),)
 
 
 class KeyRow(Base):

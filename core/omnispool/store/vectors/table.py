@@ -35,15 +35,19 @@ _EXISTS = text("SELECT to_regclass('vectors') IS NOT NULL")
 
 def create_if_possible(connection: Connection) -> None:
     """Does nothing if pgvector is missing or too old, or if this user may not turn it on."""
-    if not connection.scalar(_EXISTS):
+    if not exists_in(connection):
         cannot = (exc.NotSupportedError, exc.ProgrammingError, exc.OperationalError)
         with suppress(*cannot), connection.begin_nested():
             connection.exec_driver_sql(_CREATE)
 
 
+def exists_in(connection: Connection) -> bool:
+    return bool(connection.scalar(_EXISTS))
+
+
 def has_vectors(database: Database) -> bool:
     with database.transaction() as connection:
-        return bool(connection.scalar(_EXISTS))
+        return exists_in(connection)
 
 
 def require_vectors(database: Database, param: str) -> None:

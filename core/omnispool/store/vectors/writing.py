@@ -8,7 +8,7 @@ from uuid import UUID
 from sqlalchemy import select, text
 
 from omnispool.embeddings.passages import Passage
-from omnispool.errors import Code, PermanentFault
+from omnispool.errors import Code, PermanentFault, TransientFault
 from omnispool.store.database import Database
 from omnispool.store.jobs.leases import Lease
 from omnispool.store.jobs.state_changes import lock_if_held
@@ -31,6 +31,7 @@ def store_vectors(
     database: Database,
     lease: Lease,
     job_id: str,
+    version: int,
     model: str,
     space: UUID,
     first: int,
@@ -48,9 +49,11 @@ def store_vectors(
     ]
     with database.transaction() as connection:
         # The older job is locked first, as erasure does.
-        job = select(JobRow.id).filter_by(id=job_id).with_for_update(key_share=True)
-        if connection.scalar(job) is None:
+        job = select(JobRow.result_version).filter_by(id=job_id).with_for_update(key_share=True)
+        if (latest := connection.scalar(job)) is None:
             raise PermanentFault(Code.NOT_FOUND, f"{job_id} was erased while it was embedded.")
+        if latest > version:
+            raise TransientFault(Code.INPUT_CHANGED, "The transcript has just been corrected.")
         if lock_if_held(connection, lease):
             numbers = {"first": first, "after": first + len(rows), "is_last": is_last}
             connection.execute(_DELETE, key | numbers)

@@ -56,7 +56,7 @@ def join_turns(spans: Iterable[Turn]) -> list[Turn]:
 def speakers_of_words(turns: list[Turn], times: NDArray[np.float64], ends: Indices) -> list[int]:
     """Returns the speakers who best fit the words' times, with few changes inside a phrase."""
     speakers = sorted({speaker for _, _, speaker in turns})
-    if len(speakers) < 2:
+    if len(speakers) < 2 or not len(times):
         return (speakers or [0]) * len(times)
     fits = np.stack([_fit(turns, speaker, times) for speaker in speakers], axis=1)
     pauses = (times[1:, 0] - times[:-1, 1]).clip(0)

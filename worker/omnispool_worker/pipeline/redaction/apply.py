@@ -6,15 +6,15 @@ from textwrap import wrap
 
 from omnispool.errors import Code, PermanentFault
 from omnispool.schemas.results import Result, Segment, WarningCode
+from omnispool.transcripts.text import text_of
 from omnispool.transcripts.timeline import screen_segments
 from omnispool_worker.helper_models.messages import Entities, FindEntities
 from omnispool_worker.pipeline.attempt import Attempt
 from omnispool_worker.pipeline.redaction import emails
 from omnispool_worker.pipeline.redaction.findings import find_details
-from omnispool_worker.pipeline.redaction.masking import joined_texts, mask
+from omnispool_worker.pipeline.redaction.masking import Finding, joined_texts, mask
 from omnispool_worker.pipeline.redaction.number_words import can_spell
 from omnispool_worker.pipeline.redaction.sound import store_redacted_sound
-from omnispool_worker.pipeline.transcription.merging import text_of
 
 # Passages are short because the NER model misses more in long texts. Each call to it is short so
 # that other jobs get their turn.
@@ -23,17 +23,14 @@ _CHARACTERS_PER_PASSAGE, _PASSAGES_PER_CALL = 400, 16
 
 async def redact(attempt: Attempt, result: Result) -> None:
     """Redacts the result in place. Raises if a requested kind cannot be found in its language."""
-    kinds = attempt.spec.redact
-    if not kinds:
+    if not attempt.spec.redact:
         return
     languages = _languages_of(attempt, result)
     await check_languages(attempt, languages)
     # Both are searched together, so that a name which is known from one is hidden in the other.
     said, on_screen = result.segments, screen_segments(result.shots or [])
-    segments, entities = [*said, *on_screen.values()], Entities([], [])
-    if {"name", "place"} & set(kinds):
-        entities = await _find_entities(attempt, segments)
-    findings = await asyncio.to_thread(list, find_details(segments, kinds, languages, entities))
+    segments = [*said, *on_screen.values()]
+    findings = await find_in(attempt, segments, languages)
     spoken = [finding for finding in findings if finding.segment < len(said)]
     result.redactions = await asyncio.to_thread(mask, said, spoken)
     result.text = await asyncio.to_thread(text_of, said)
@@ -44,6 +41,15 @@ async def redact(attempt: Attempt, result: Result) -> None:
             shot.text, shot.keyframe = on_screen[index].text, None
     if attempt.spec.redact_audio and result.inputs[0].track is not None:
         await store_redacted_sound(attempt, result)
+
+
+async def find_in(
+    attempt: Attempt, segments: list[Segment], languages: frozenset[str]
+) -> list[Finding]:
+    kinds, entities = attempt.spec.redact or [], Entities([], [])
+    if {"name", "place"} & set(kinds):
+        entities = await _find_entities(attempt, segments)
+    return await asyncio.to_thread(list, find_details(segments, kinds, languages, entities))
 
 
 async def check_languages(attempt: Attempt, languages: frozenset[str]) -> None:

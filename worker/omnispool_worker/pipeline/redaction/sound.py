@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import accumulate
 
-from omnispool.schemas.results import Result, Segment, WarningCode, Word
+from omnispool.schemas.results import Redaction, Result, Segment, WarningCode, Word
 from omnispool_worker.media.audio.copying import SilencedFlac, largest_flac_bytes
 from omnispool_worker.pipeline.attempt import Attempt
 from omnispool_worker.pipeline.sound_copies import SoundCopy, store_copy
@@ -45,6 +45,16 @@ def spans_to_silence(result: Result, end_of_sound: float) -> list[_Span]:
         *_far_from_kept_words(result, hidden, end_of_sound),
         *warned_of,
     ]
+
+
+def spans_around(segments: list[Segment], hidden: list[Redaction]) -> list[_Span]:
+    """Returns the spans to silence for some words of an excerpt, as far as a pause may reach."""
+    excerpt = Result(text="", duration=0, inputs=[], segments=segments)
+    spans, reach = [], _KEPT_AROUND_A_WORD_SECONDS
+    for each in hidden:
+        around = _around_hidden_words(excerpt, {(each.start, each.end)}, each.end + reach)
+        spans += [(max(a, each.start - reach), min(b, each.end + reach)) for a, b in around]
+    return [(start, end) for start, end in spans if start < end]
 
 
 def _far_from_kept_words(

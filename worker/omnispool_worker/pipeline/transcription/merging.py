@@ -2,11 +2,10 @@
 
 import math
 from collections import defaultdict
-from itertools import groupby
 
 from omnispool.models.thresholds import Thresholds
 from omnispool.schemas.results import Notice, Result, Segment, Usage, WarningCode
-from omnispool.text import join_phrases
+from omnispool.transcripts.text import text_of
 from omnispool_worker.pipeline.attempt import WindowOutcome
 from omnispool_worker.pipeline.task_output import TaskOutput
 
@@ -64,14 +63,6 @@ def merge(output: TaskOutput[WindowTranscript], language: str | None, limits: Th
         usage=sum((window.usage for window in windows), Usage()),
         model=model,
         revision=next((window.revision for window in windows if window.model == model), None),
-    )
-
-
-def text_of(segments: list[Segment]) -> str:
-    """Returns the whole text. With speakers or split channels, it has a line for each turn."""
-    return "\n".join(
-        ("" if label is None else f"[{label}] ") + join_phrases([segment.text for segment in turn])
-        for label, turn in groupby(segments, key=lambda segment: segment.label)
     )
 
 

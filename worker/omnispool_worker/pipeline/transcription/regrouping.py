@@ -58,6 +58,7 @@ def _split(segment: Segment, is_cut: Callable[[Word, Word, Word], bool]) -> list
                 "text": "".join(texts[first:after]).strip(),
                 "words": words[first:after],
                 "speaker": words[first].speaker,
+                "starts_paragraph": None if first else segment.starts_paragraph,
             }
         )
         for first, after in pairwise([*cuts, len(words)])

@@ -51,7 +51,9 @@ async def _pieces(
 ) -> list[Piece]:
     """Times the text by the model's own times, or by the aligner where those will not do."""
     is_wanted = attempt.spec.gives_words
-    if not all(map(_has_word_times, passages)) and (is_wanted or _is_in_doubt(attempt, passages)):
+    # Times are all that a script is sent for, and the aligner's are closer than a model's own.
+    are_timed = all(map(_has_word_times, passages)) and not attempt.spec.script
+    if not are_timed and (is_wanted or _is_in_doubt(attempt, passages)):
         try:
             return await _aligned_words(attempt, recognizer, window, passages)
         except PermanentFault as fault:

@@ -2,14 +2,14 @@
 
 import asyncio
 import base64
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import count, product
 from string import ascii_uppercase
 
 import numpy as np
 
-from omnispool.schemas.results import Notice, Result, Segment, Speaker, Turn, WarningCode, Word
+from omnispool.schemas.results import Notice, Result, Segment, Turn, WarningCode, Word
+from omnispool.transcripts.speakers import set_turns
 from omnispool.words import ends_a_phrase, ends_a_sentence
 from omnispool_worker.helper_models.messages import (
     HELPER_MESSAGES,
@@ -81,7 +81,7 @@ def _apply(found: Diarization, result: Result, chosen_names: list[str]) -> None:
         for start, end, speaker in found.turns
         if start < read.end
     ]
-    _set_turns(result, turns, names.values())
+    set_turns(result, turns, names.values())
 
 
 def name_channels(result: Result, chosen_names: list[str]) -> None:
@@ -104,25 +104,20 @@ def name_channels(result: Result, chosen_names: list[str]) -> None:
             else:
                 latest[name] = Turn(start=spoken.start, end=spoken.end, speaker=name)
                 turns.append(latest[name])
-    _set_turns(result, turns, names.values())
+    set_turns(result, turns, names.values())
+
+
+def letters() -> Iterator[str]:
+    return ("".join(name) for size in count(1) for name in product(ascii_uppercase, repeat=size))
 
 
 def _names(in_order: Iterable[int], chosen_names: list[str]) -> dict[int, str]:
     """Names speakers. One without a chosen name gets a letter: A to Z, then AA and so on."""
-    letters = ("".join(name) for size in count(1) for name in product(ascii_uppercase, repeat=size))
-    chosen = dict(enumerate(chosen_names))
+    unused, chosen = letters(), dict(enumerate(chosen_names))
     names = {}
     for person in in_order:
-        letter = next(letters)
+        letter = next(unused)
         while person not in chosen and letter in chosen_names:
-            letter = next(letters)
+            letter = next(unused)
         names[person] = chosen.get(person, letter)
     return names
-
-
-def _set_turns(result: Result, turns: list[Turn], names: Iterable[str]) -> None:
-    seconds: defaultdict[str, float] = defaultdict(float)
-    for turn in turns:
-        seconds[turn.speaker] += turn.end - turn.start
-    result.turns = sorted(turns, key=lambda turn: turn.start)
-    result.speakers = [Speaker(name=name, seconds=round(seconds[name], 3)) for name in names]

@@ -9,6 +9,7 @@ from typing import Any, ParamSpec, TypeVar
 from omnispool.models.catalogue import HelperEntry
 from omnispool.runtime.budgets import Held
 from omnispool.schemas.results import Result, Segment
+from omnispool.transcripts.text import text_of
 from omnispool_worker.helper_models.weights import roles_for
 from omnispool_worker.media.audio.mixing import FRAME_SAMPLES
 from omnispool_worker.media.audio.speech import DecodeSpeech, SpeechWindow
@@ -16,16 +17,18 @@ from omnispool_worker.media.decoder.messages import DecodingReport
 from omnispool_worker.media.stretches import Stretch
 from omnispool_worker.pipeline.attempt import Attempt, task_group
 from omnispool_worker.pipeline.redaction.apply import check_languages
+from omnispool_worker.pipeline.scripts.timing import apply_script
 from omnispool_worker.pipeline.task_output import TaskOutput, check_range_was_inside
 from omnispool_worker.pipeline.transcription.assembly import SegmentAssembler
 from omnispool_worker.pipeline.transcription.handover import Handover, check_no_language_was_lacking
 from omnispool_worker.pipeline.transcription.language_vote import LanguageVote
-from omnispool_worker.pipeline.transcription.merging import WindowTranscript, merge, text_of
+from omnispool_worker.pipeline.transcription.merging import WindowTranscript, merge
 from omnispool_worker.pipeline.transcription.speakers import (
     name_channels,
     name_voices,
 )
 from omnispool_worker.pipeline.transcription.window_task import transcribe_window
+from omnispool_worker.pipeline.voices.identifying import name_known_voices
 from omnispool_worker.pipeline.window_runner import WindowRunner, window_key
 
 P = ParamSpec("P")
@@ -115,7 +118,7 @@ async def _fetch_helper_models(attempt: Attempt) -> list[HelperEntry]:
     it, and a step keeps its checkpoints when it moves to another model.
     """
     roles = roles_for(attempt.spec)
-    if "alignment" in roles and not attempt.family.times_words:
+    if "alignment" in roles and (attempt.spec.script or not attempt.family.times_words):
         await attempt.model_helpers.weights("alignment")
     others = [role for role in roles if role != "alignment"]
     return [(await attempt.model_helpers.weights(role)).entry for role in others]
@@ -174,12 +177,17 @@ async def conclude(attempt: Attempt, output: TaskOutput[WindowTranscript]) -> Re
     spec, limits = attempt.spec, attempt.entry.thresholds
     if not output.segments:
         await check_no_language_was_lacking(attempt, output.windows)
-    if not (spec.speakers or spec.speaker_names):
+    if not (spec.speakers or spec.speaker_names or spec.script):
         return merge(output, spec.language, limits)
     result = await asyncio.to_thread(merge, output, spec.language, limits)
+    if spec.script:
+        await asyncio.to_thread(apply_script, result, spec.script)
     if spec.tells_voices_apart:
-        await name_voices(attempt, result, [each.voices for each in output.windows if each.voices])
-    else:
+        voices = [each.voices for each in output.windows if each.voices]
+        await name_voices(attempt, result, voices)
+        if spec.identify:
+            await name_known_voices(attempt, result, voices)
+    elif spec.speakers or spec.speaker_names:
         await asyncio.to_thread(name_channels, result, spec.speaker_names or [])
     result.text = text_of(result.segments)
     return result

@@ -1,0 +1,27 @@
+"""The client's calls about known voices."""
+
+from omnispool.client.calls import Calls, path_of
+from omnispool.client.sources import Source, opened
+from omnispool.schemas.voices import Voice, VoiceList
+
+
+class VoiceCalls(Calls):
+    def enrol(self, name: str, source: Source) -> Voice:
+        """Makes a known voice from a file of one person's speech, or adds to the one so named."""
+        with opened(source) as file:
+            return self._call(
+                Voice, "POST", "/v1/voices", data={"name": name}, files=[("file", file)]
+            )
+
+    def enrol_speaker(self, name: str, job_id: str, speaker: str) -> Voice:
+        """Does the same with a speaker of a finished job."""
+        body = {"name": name, "job": job_id, "speaker": speaker}
+        return self._call(Voice, "POST", "/v1/voices", json=body)
+
+    def voices(self) -> list[Voice]:
+        """Returns the owner's known voices, by name."""
+        return self._call(VoiceList, "GET", "/v1/voices").data
+
+    def delete_voice(self, voice_id: str) -> None:
+        """Erases a known voice."""
+        self._http.request("DELETE", path_of("voices", voice_id))

@@ -1,0 +1,1 @@
+"""Known voices: taking one from a recording, and finding them in another."""
