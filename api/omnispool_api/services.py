@@ -13,6 +13,7 @@ from omnispool.jobs.admission import admit
 from omnispool.jobs.answer_options import must_call_a_tool
 from omnispool.jobs.answer_schemas import check_schemas
 from omnispool.jobs.model_advice import check_is_deployed
+from omnispool.jobs.redaction_languages import check_can_be_redacted
 from omnispool.models.catalogue import load_catalogue
 from omnispool.object_cleaner import ObjectCleaner
 from omnispool.queue.publisher import JobQueue
@@ -25,7 +26,7 @@ from omnispool.store.database import Database
 from omnispool.store.keys import ApiKey
 from omnispool.store.vectors.table import require_vectors
 from omnispool.store.voices import check_are_known
-from omnispool.store.workers import hosted_models, served_models
+from omnispool.store.workers import hosted_models, recent_workers, served_models
 from omnispool_api.http.rate_limit import RateLimiter
 from omnispool_api.http.threads import from_database, within
 from omnispool_api.http.uploads import Uploads
@@ -72,6 +73,10 @@ class Services:
         spec = admit(options, inputs, deployed, self.catalogue, self.settings, key.rights)
         if isinstance(spec.identify, list):
             await from_database(check_are_known, self.database, key.owner, spec.identify)
+        if spec.redact and spec.language:
+            workers = await from_database(recent_workers, self.database)
+            own = [w.details.redacts_in for w in workers if w.model == spec.hosted_model]
+            check_can_be_redacted(spec, list(filter(None, own)))
         if spec.embedding_models:
             await from_database(require_vectors, self.database, "embed")
         if spec.json_schema is not None or spec.questions or must_call_a_tool(spec):

@@ -14,6 +14,12 @@ _API_KEY = re.compile(r"\b(osk|whsec)_[\w+/=-]{20,}")
 
 # Combining accents of Latin, Greek and Cyrillic, and the optional vowels of Hebrew and Arabic.
 _ACCENTS = re.compile("[\u0300-\u036f\u05b0-\u05c7\u064b-\u0652]")
+# Letters that Unicode does not take apart into a plain letter and an accent, and the variants of
+# Arabic letters that writers and keyboards exchange.
+_PLAIN_LETTERS = str.maketrans(
+    dict(zip("łøđðħıŧأإآیىک", "loddhitاااييك", strict=True)) | {"æ": "ae", "œ": "oe", "þ": "th"}
+)
+_HAS_PLAIN_LETTER = re.compile(f"[{''.join(map(chr, _PLAIN_LETTERS))}]")
 _IN_AN_UPLOADED_FOLDER = re.compile(
     r"s3://[^/]+/folders/[0-9a-f]{24}/(?:uploads/upl_[0-9a-f]+|[\w-]+)/(.*)", re.DOTALL
 )
@@ -36,8 +42,12 @@ def decode_text(data: bytes) -> str:
 
 def fold(text: str) -> str:
     """Returns the text without case or accents, in one Unicode normal form, for comparing."""
+    if text.isascii():
+        return text.lower()
     plain = _ACCENTS.sub("", unicodedata.normalize("NFKD", text).casefold())
-    return unicodedata.normalize("NFC", plain)
+    plain = unicodedata.normalize("NFC", plain)
+    # The search is far quicker than translating every text.
+    return plain.translate(_PLAIN_LETTERS) if _HAS_PLAIN_LETTER.search(plain) else plain
 
 
 def path_in_folder(uri: str) -> str | None:

@@ -154,7 +154,7 @@ def test_one_command_finds_each_real_video_by_a_description(service, url, tmp_pa
     command = [*OMNISPOOL, "search", "--by", "picture", "--in", tmp_path, "a red flower"]
     environment = {"OMNISPOOL_URL": url, "OMNISPOOL_API_KEY": key, "COLUMNS": "200"}
     printed = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
-    assert "flower.webm" in printed.stdout.splitlines()[1], printed.stderr
+    assert "flower.webm" in "".join(printed.stdout.splitlines()[1:2]), printed.stderr
     client = Client(url, key)
     first = {name: next(client.search(q, by="picture")).label for name, q in DESCRIPTIONS.items()}
     assert sum(name == label for name, label in first.items()) >= 6, first

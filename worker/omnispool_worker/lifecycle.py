@@ -41,9 +41,11 @@ from omnispool_worker.heartbeat import Heartbeat
 from omnispool_worker.job_processes.launcher import Launcher
 from omnispool_worker.job_processes.pool import JobProcesses
 from omnispool_worker.job_processes.process import JobProcess
+from omnispool_worker.pipeline.redaction.languages import languages_by_kind
 from omnispool_worker.preflight.canary import run_canary
 from omnispool_worker.preflight.timestamps import choose_timestamps
 from omnispool_worker.query_server import QueryServer
+from omnispool_worker.readiness import Readiness
 from omnispool_worker.slots import JobSlots
 from omnispool_worker.step_claimer import StepClaimer
 from omnispool_worker.step_runner import StepRunner
@@ -77,7 +79,8 @@ class Worker:
         )
         self._slots = JobSlots(0, None)  # until the engine has told its batch size
         self._gpus: list[Gpu] = []
-        self._last_checked = self._ready_at = time.monotonic()
+        self._last_checked, self._readiness = time.monotonic(), Readiness()
+        self._redacts_in = languages_by_kind(settings)
         self._last_state: WorkerState | None = None
         self._error: str | None = None
 
@@ -161,7 +164,6 @@ class Worker:
                 self._run_for_ever(
                     "query server", QueryServer(settings, entry.name, self._host).run
                 )
-        self._ready_at = time.monotonic()
         log.info("worker ready", worker=self.id, model=self._entry.name, slots=self._slots.count)
 
     def _run_for_ever(self, name: str, duty: Callable[[], NoReturn]) -> None:
@@ -228,12 +230,17 @@ class Worker:
             busy_seconds=host.occupancy.busy_seconds,
             full_seconds=host.occupancy.full_seconds,
             error=self._error,
+            redacts_in=self._redacts_in,
             gpu_memory_used=sum(gpu.used for gpu in self._gpus),
             gpu_memory_total=sum(gpu.total for gpu in self._gpus),
         )
         if self._runner:
             details = details.model_copy(update=asdict(host.engine.stats()))
             details.device = host.engine.model.device
-            details.ready_seconds = time.monotonic() - self._ready_at
+        if host.ready:
+            self._readiness.note_ready()
+            details.standstill_seconds = host.standstill_seconds
+        details.ready_seconds = self._readiness.seconds
+        details.break_seconds = self._readiness.break_seconds
         state = self._last_state or ("ready" if host.ready else waiting)
         return WorkerReport(self.id, self._entry.name, state, details)

@@ -14,6 +14,8 @@ from omnispool_api.dashboard.rendering import span
 
 # This is longer than the scheduler takes to find lost work and queue it again.
 _STUCK_SECONDS = 30
+# A large batch on a CPU may take this long too, so the banner only warns.
+_STANDSTILL_SECONDS = 20
 NO_SCHEDULER = Banner(
     "bad",
     "No scheduler is answering, so ingestions, retries and webhooks wait.",
@@ -40,7 +42,7 @@ def diagnose(
         own = [worker for worker in workers if worker.model == model]
         found = [_lost_with_a_worker(model, backlog, own), _why_waiting(model, backlog, own)]
         found.append(None if is_explained else _stuck(model, backlog, own))
-        banners += filter(None, found)
+        banners += [*filter(None, found), *standstills(own)]
     setbacks = dict.fromkeys(filter(None, (ingestion.setback for ingestion in ingestions)))
     banners += [Banner("warn", f"An ingestion is held up. {text}") for text in list(setbacks)[:3]]
     has_work = any(
@@ -73,6 +75,18 @@ def _at_rest(workers: list[WorkerReport]) -> Banner:
 
 def living_worker_ids(workers: list[WorkerReport]) -> set[str]:
     return {worker.id for worker in workers if worker.is_alive}
+
+
+def standstills(workers: list[WorkerReport]) -> list[Banner]:
+    return [
+        Banner(
+            "warn",
+            f"An engine of {worker.model} has made no progress for {span(seconds)}, and may hang. "
+            "If that lasts, it is restarted and its jobs are tried again.",
+        )
+        for worker in workers
+        if worker.is_alive and (seconds := worker.details.standstill_seconds) >= _STANDSTILL_SECONDS
+    ]
 
 
 def _lost_with_a_worker(model: str, backlog: Backlog, workers: list[WorkerReport]) -> Banner | None:

@@ -11,7 +11,7 @@ from omnispool.schemas.results import Result
 from omnispool.schemas.voices import Voice, VoiceRequest
 from omnispool_api.dashboard.playback import players
 from omnispool_api.dashboard.rendering import page
-from omnispool_api.dashboard.sessions import Session, SignedIn
+from omnispool_api.dashboard.sessions import SignedIn
 from omnispool_api.http.bodies import read_json
 from omnispool_api.jobs import lifecycle
 from omnispool_api.jobs.corrections import apply_correction, check_can_be_corrected
@@ -38,11 +38,9 @@ def _render_lines(result_json: str) -> bytes:
     return json.dumps({"version": result.version, "lines": lines}).encode()
 
 
-async def _lines_reply(services: Services, session: Session, job: JobSummary) -> Response:
+async def _lines_reply(services: Services, job: JobSummary) -> Response:
     lines = await services.results.rendered(job, _render_lines)
-    # The page may be older than the session, if its user has had to sign in again.
-    headers = {"X-CSRF-Token": session.csrf, "Cache-Control": "no-store"}
-    return services.results.reply(job, [lines], "application/json", headers)
+    return services.results.reply(job, [lines], "application/json", {"Cache-Control": "no-store"})
 
 
 @router.get("/jobs/{job_id}/edit")
@@ -58,7 +56,7 @@ async def editor_page(
 @router.get("/jobs/{job_id}/lines")
 async def read_lines(services: AppServices, session: SignedIn, job_id: str) -> Response:
     check_can_be_corrected(job := await lifecycle.read_job(services, session.key, job_id))
-    return await _lines_reply(services, session, job)
+    return await _lines_reply(services, job)
 
 
 @router.post("/jobs/{job_id}/lines")
@@ -67,7 +65,7 @@ async def save_lines(
 ) -> Response:
     correction = parse_model(Correction, await read_json(request, services, session.key.owner))
     job = await apply_correction(services, session.key, job_id, correction)
-    return await _lines_reply(services, session, job)
+    return await _lines_reply(services, job)
 
 
 @router.post("/voices")

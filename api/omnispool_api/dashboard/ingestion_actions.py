@@ -12,7 +12,7 @@ from omnispool.schemas.ingestions import TABLE_FORMAT, Ingestion
 from omnispool.store.ingestions import browsing, controls
 from omnispool.store.ingestions.records import get_ingestion
 from omnispool.text import comma_separated, counted
-from omnispool_api.dashboard.job_form import job_fields
+from omnispool_api.dashboard.job_form import filled_in, job_fields
 from omnispool_api.dashboard.notices import Banner, report
 from omnispool_api.dashboard.sessions import SignedIn, read_form
 from omnispool_api.dashboard.titles import title_of
@@ -27,18 +27,23 @@ Action = Literal["pause", "resume", "cancel", "retry"]
 
 
 def _request_from(form: dict[str, str]) -> dict[str, Any]:
-    uri = form.get("source", "").strip()
-    return {
-        "name": form.get("name", "").strip() or None,
-        "manifest" if uri.lower().endswith(MANIFEST_ENDINGS) else "source": uri,
-        "include": comma_separated(form.get("include", "")),
-        "output": form.get("output", "").strip() or None,
-        "formats": [name for name in (*FORMATS, TABLE_FORMAT) if f"format_{name}" in form],
-        "overwrite": "overwrite" in form,
-        "watch": "watch" in form,
-        "dry_run": "dry_run" in form,
+    filled = filled_in(form)
+    uri = filled.get("source", "")
+    is_manifest = "is_data_set" in filled or uri.lower().endswith(MANIFEST_ENDINGS)
+    request: dict[str, Any] = {
+        "manifest" if is_manifest else "source": uri,
+        **{name: filled.get(name) for name in ("name", "output", "sample")},
+        **{name: comma_separated(filled.get(name, "")) for name in ("include", "exclude")},
+        **{name: name in filled for name in ("overwrite", "watch", "dry_run", "templates")},
+        "formats": [name for name in (*FORMATS, TABLE_FORMAT) if f"format_{name}" in filled],
+        "clips": {} if "clips" in filled else None,
         "job": job_fields(form),
     }
+    for name, text in filled.items():
+        group, dot, part = name.partition(".")
+        if dot and group in ("columns", "subtitles"):
+            request.setdefault(group, {})[part] = text
+    return request
 
 
 @router.post("")

@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 
 from omnispool.formats.table import FORMATS
-from omnispool.schemas.ingestions import TABLE_FORMAT, ExportFormat, ExportRows
+from omnispool.schemas.ingestions import TABLE_FORMAT, ExportFormat, ExportRows, Ingestion
 from omnispool.store.ingestions import browsing
 from omnispool.store.ingestions.records import get_ingestion, list_ingestions
 from omnispool.store.jobs.diagnosis import open_work
@@ -18,11 +18,23 @@ from omnispool_api.dashboard.titles import name_for_download
 from omnispool_api.dashboard.waiting import read_service_state
 from omnispool_api.http.threads import from_database
 from omnispool_api.ingestions.routes import export_file
-from omnispool_api.services import AppServices
+from omnispool_api.services import AppServices, Services
 
 router = APIRouter(prefix="/ingestions")
 
 _INGESTIONS_A_PAGE, _OBJECTS_A_PAGE = 20, 50
+
+
+async def _models_of(services: Services, ingestions: list[Ingestion]) -> dict[str, list[str]]:
+    """Returns the models that each one's jobs went to, or else the one that they would go to."""
+    ids = [each.id for each in ingestions]
+    models = await from_database(browsing.models_in_use, services.database, ids)
+    for ingestion in ingestions:
+        # A job of an adapter is kept under the model that hosts it.
+        own = services.catalogue.get(ingestion.job.get("model", ""))
+        if own and models[ingestion.id] in ([], [own.hosted_model]):
+            models[ingestion.id] = [own.name]
+    return models
 
 
 @router.get("")
@@ -36,7 +48,10 @@ async def ingestions_page(
     links = page_links(request, found.last_id if found.has_more else None)
     state = await read_service_state(services, session.key)
     banners = {each.id: state.of_ingestion(each) for each in found.data}
-    return page(request, "ingestions", ingestions=found.data, links=links, banners=banners)
+    models = await _models_of(services, found.data)
+    return page(
+        request, "ingestions", ingestions=found.data, links=links, banners=banners, models=models
+    )
 
 
 @router.get("/new")
@@ -76,6 +91,7 @@ async def ingestion_page(
         request,
         "ingestion",
         ingestion=ingestion,
+        models=await _models_of(services, [ingestion]),
         banners=(await read_service_state(services, session.key)).of_ingestion(ingestion, work),
         causes=await from_database(browsing.list_causes, database, ingestion_id),
         most_counted=browsing.MOST_FAILURES_COUNTED,

@@ -15,21 +15,20 @@ from omnispool.store.jobs import queries
 from omnispool.store.jobs.diagnosis import (
     BATCH_EXPIRED,
     RETRIABLE,
+    SAME_UPLOAD,
     UPLOAD_GONE,
     count_for_retry,
     has_failed_ingestion,
+    would_fail_again,
 )
 from omnispool.store.keys import ApiKey
 from omnispool.text import counted
-from omnispool_api.dashboard.addresses import home_of
-from omnispool_api.dashboard.job_form import job_fields
 from omnispool_api.dashboard.job_pages import ListedJobs
 from omnispool_api.dashboard.notices import Banner, report
 from omnispool_api.dashboard.sessions import SignedIn, read_form
 from omnispool_api.erasure import erase_job
 from omnispool_api.http.threads import from_database
 from omnispool_api.jobs import lifecycle
-from omnispool_api.jobs.submission import submit
 from omnispool_api.services import AppServices, Services
 
 router = APIRouter()
@@ -39,15 +38,10 @@ _WHY_LEFT = {
     "paused": "in a paused ingestion",
     "cancelled": "in a cancelled ingestion",
     UPLOAD_GONE: "whose upload is no longer stored",
+    SAME_UPLOAD: "whose upload would fail again",
     BATCH_EXPIRED: "in a batch whose time has run out",
     "other": "that changed meanwhile, or that this key's rights or backlog do not allow",
 }
-
-
-@router.post("/jobs")
-async def try_a_file(services: AppServices, session: SignedIn, request: Request) -> dict[str, str]:
-    job = await submit(services, session.key, request, None, job_fields)
-    return {"page": f"{home_of(request)}/jobs/{job.id}"}
 
 
 def _report_outcome(
@@ -122,7 +116,7 @@ def _retry_page(
     """
     database, retried = services.database, 0
     found = queries.list_jobs(database, key.visible_owner, wanted, _RETRY_PAGE, after)
-    for job in found.data:
+    for job in (job for job in found.data if not would_fail_again(job)):
         with suppress(Refusal):  # the caller reports how many jobs were left, and why
             controls.retry_job(database, services.settings, job.id, key)
             services.queue.wake(job.hosted_model)

@@ -2,6 +2,8 @@
 
 from typing import Any, get_args
 
+from omnispool.errors import Code, Refusal
+from omnispool.jobs.validation import parse_json
 from omnispool.models.languages import LANGUAGES
 from omnispool.schemas.requests import Preset, RedactionKind
 from omnispool.store.keys import ApiKey
@@ -12,8 +14,9 @@ from omnispool_api.services import Services
 _UNCHANGED_FIELDS = (
     "model", "task", "language", "hint", "words", "redact_audio", "start", "end", "audio_track",
     "voice_detection", "priority", "keep_upload", "shots", "screen_text", "embed",
-    "identify", "script",
+    "identify", "script", "min_speakers", "max_speakers", "timeout",
 )  # fmt: skip
+_OF_A_QUESTION = ("prompt", "system", "json_schema", "max_tokens")
 
 
 async def form_choices(services: Services, key: ApiKey) -> dict[str, Any]:
@@ -31,25 +34,44 @@ async def form_choices(services: Services, key: ApiKey) -> dict[str, Any]:
     }
 
 
+def filled_in(form: dict[str, str]) -> dict[str, str]:
+    return {name: text.strip() for name, text in form.items() if text.strip()}
+
+
 def job_fields(form: dict[str, str]) -> dict[str, Any]:
-    """Converts a submitted form to the API's job fields, without validating them."""
-    filled = {name: text.strip() for name, text in form.items() if text.strip()}
+    """Converts a submitted form to the API's job fields, which are validated later."""
+    filled = filled_in(form)
     fields: dict[str, Any] = {name: filled[name] for name in _UNCHANGED_FIELDS if name in filled}
     if filled.get("speakers") == "channels":
         fields["channels"] = "split"
     elif "speakers" in filled:
         fields["speakers"] = True
-    if count := filled.get("speaker_count"):
-        fields |= {"min_speakers": count, "max_speakers": count}
-    if names := comma_separated(filled.get("speaker_names", "")):
-        fields["speaker_names"] = names
+    for name in filled.keys() & {"speaker_names", "languages"}:
+        fields[name] = comma_separated(filled[name])
     if hidden := [kind for kind in get_args(RedactionKind) if f"redact_{kind}" in filled]:
         fields["redact"] = hidden
-    questions = [{"name": name, "preset": name} for name in get_args(Preset) if name in filled]
-    if "prompt" in filled and filled.get("about") == "transcript":
-        questions.append({"name": "answer", "prompt": filled["prompt"]})
-    elif "prompt" in filled and filled.get("about") == "shots":
-        questions.append({"name": "answer", "prompt": filled["prompt"], "per": "shot"})
-    elif "prompt" in filled:
-        fields["prompt"] = filled["prompt"]
-    return fields | {"questions": questions} if questions else fields
+    if "replacements" in filled:
+        fields["replacements"] = _replacements(filled["replacements"])
+    return fields | _questions(filled)
+
+
+def _replacements(text: str) -> dict[str, str]:
+    lines = [line.partition("=") for line in text.splitlines() if line.strip()]
+    for old, sign, _ in lines:
+        if not sign:
+            message = f"Each line of `replacements` is like Faddy = Fatty, but one is {old[:50]!r}."
+            raise Refusal(Code.INVALID_REQUEST, message, param="replacements")
+    return {old.strip(): new.strip() for old, _, new in lines}
+
+
+def _questions(filled: dict[str, str]) -> dict[str, Any]:
+    presets = [{"name": name, "preset": name} for name in get_args(Preset) if name in filled]
+    asked: dict[str, Any] = {name: filled[name] for name in _OF_A_QUESTION if name in filled}
+    if "json_schema" in asked:
+        asked["json_schema"] = parse_json(asked["json_schema"], "json_schema")
+    about = filled.get("about", "recording")
+    if about == "recording" or not asked:
+        return asked | {"questions": presets} if presets else asked
+    if about == "shots":
+        asked["per"] = filled.get("per", "shot")
+    return {"questions": [*presets, {"name": "answer", **asked}]}

@@ -1,4 +1,4 @@
-"""The dashboard's pages for listing, viewing, searching and submitting jobs."""
+"""The dashboard's pages for listing, viewing and searching jobs."""
 
 from typing import Annotated, Literal
 
@@ -12,7 +12,7 @@ from omnispool.search.analysis import AnalysedText
 from omnispool.store.jobs import queries
 from omnispool.store.jobs.diagnosis import open_work
 from omnispool_api.dashboard.addresses import page_links
-from omnispool_api.dashboard.job_form import form_choices
+from omnispool_api.dashboard.next_steps import next_step
 from omnispool_api.dashboard.playback import players
 from omnispool_api.dashboard.rendering import page, render_transcript
 from omnispool_api.dashboard.sessions import SignedIn
@@ -97,6 +97,7 @@ async def job_page(
         "job",
         job=job,
         banners=banners,
+        next_step=await next_step(services, job),
         result=result,
         transcript=Markup(transcript.decode()),  # transcript.html has escaped the text
         events=events.data,
@@ -153,8 +154,3 @@ async def search_page(
     embedded = {kind for entry in deployed if entry.embeds for kind in entry.modalities}
     shown = {"words": q, "by": by, "owner": owner, "found": found, "problem": problem}
     return page(request, "search", links=links, embedded=embedded, **shown)
-
-
-@router.get("/try")
-async def try_page(services: AppServices, session: SignedIn, request: Request) -> Response:
-    return page(request, "try", **await form_choices(services, session.key))

@@ -6,7 +6,7 @@ from typing import Literal
 from fastapi import APIRouter, Request, Response
 
 from omnispool.store import statistics
-from omnispool.store.ingestions.browsing import open_ingestions
+from omnispool.store.ingestions.browsing import ingestions_with_failures, open_ingestions
 from omnispool.store.minutes import history
 from omnispool.store.schedulers import has_scheduler
 from omnispool.store.workers import known_workers
@@ -59,6 +59,7 @@ async def overview(
         minutes_a_bar=_INTERVALS[period][1],
         charts=charts(intervals, await from_database(history, database, 2, 1)),
         failures=failures,
+        failing_ingestions=await from_database(ingestions_with_failures, database),
         model_to_start=_model_to_start(services),
     )
 

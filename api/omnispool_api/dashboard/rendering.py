@@ -11,6 +11,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from omnispool import __version__
 from omnispool.errors import Refusal
 from omnispool.schemas.results import Result
+from omnispool.store.jobs.diagnosis import would_fail_again
 from omnispool.text import clock, counted, path_in_folder, storable
 from omnispool_api.dashboard.addresses import home_of, wants_json
 from omnispool_api.dashboard.notices import forget_notice, waiting_notice
@@ -71,7 +72,7 @@ _templates.filters |= {
     "file_label": lambda uri: path_in_folder(uri) or uri,
     "pretty": lambda value: json.dumps(value, indent=2, ensure_ascii=False),
 }
-_templates.globals["labels"] = LABELS
+_templates.globals |= {"labels": LABELS, "would_fail_again": would_fail_again}
 
 
 def page(request: Request, name: str, status: int = 200, /, **values: Any) -> Response:

@@ -4,15 +4,17 @@ from fastapi import FastAPI, Response
 from fastapi.staticfiles import StaticFiles
 
 from omnispool_api.dashboard import (
-    account_pages,
     editor,
     ingestion_actions,
     ingestion_pages,
     job_actions,
     job_pages,
+    key_pages,
     overview_pages,
     playback,
     sessions,
+    try_page,
+    usage_page,
 )
 from omnispool_api.dashboard.addresses import HOME, go_to
 
@@ -29,11 +31,13 @@ def add_dashboard(app: FastAPI) -> None:
         overview_pages,
         job_pages,
         job_actions,
+        try_page,
         playback,
         editor,
         ingestion_pages,
         ingestion_actions,
-        account_pages,
+        key_pages,
+        usage_page,
     ):
         app.include_router(module.router, prefix=HOME, include_in_schema=False)
     app.mount(f"{HOME}/static", StaticFiles(packages=[(__package__ or "", "static")]), "static")

@@ -7,13 +7,14 @@ from typing import Annotated
 from urllib.parse import parse_qsl
 
 from fastapi import APIRouter, Depends, Request, Response
+from fastapi.responses import JSONResponse
 
 from omnispool.errors import Code, Refusal
 from omnispool.jobs.validation import check_storable
 from omnispool.store import keys
 from omnispool.store.sessions import end_session, find_session, start_session
 from omnispool_api.auth import admit_key, refuse_scoped, unauthorized
-from omnispool_api.dashboard.addresses import go_to, home_of
+from omnispool_api.dashboard.addresses import go_to, home_of, wants_json
 from omnispool_api.dashboard.rendering import page
 from omnispool_api.dashboard.return_path import checked_path, forget_path, remembered_path
 from omnispool_api.http.bodies import read_body
@@ -99,10 +100,13 @@ async def sign_in(services: AppServices, request: Request) -> Response:
         key = admit_key(services, await from_database(keys.find_key, services.database, secret))
         refuse_scoped(key)
     except Refusal as refusal:
+        if wants_json(request):
+            raise
         return page(request, "sign_in", refusal.status, path=path, problem=refusal.message)
     token = secrets.token_urlsafe(32)
     await from_database(start_session, services.database, token, key, SESSION_SECONDS)
-    response = go_to(path)
+    stays = wants_json(request)  # on a page whose sign-in had expired
+    response = JSONResponse({"csrf": Session(key, token).csrf}) if stays else go_to(path)
     forget_path(request, response)
     secure = "https" in (request.url.scheme, (origin or "").partition(":")[0])
     response.set_cookie(

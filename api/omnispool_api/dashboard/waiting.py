@@ -9,7 +9,12 @@ from omnispool.store.jobs.diagnosis import OpenWork
 from omnispool.store.keys import ApiKey
 from omnispool.store.schedulers import has_scheduler
 from omnispool.store.workers import WorkerReport, known_workers
-from omnispool_api.dashboard.diagnosis import NO_SCHEDULER, living_worker_ids, without_a_worker
+from omnispool_api.dashboard.diagnosis import (
+    NO_SCHEDULER,
+    living_worker_ids,
+    standstills,
+    without_a_worker,
+)
 from omnispool_api.dashboard.notices import Banner
 from omnispool_api.http.threads import from_database
 from omnispool_api.services import Services
@@ -32,6 +37,8 @@ class ServiceState:
         banners = self._without_workers(each.model for each in waiting)
         if has_lost_its_worker := any(each.worker for each in waiting):
             banners.insert(0, Banner("warn", "Its worker is gone, so it will be queued again."))
+        holders = {each.worker for each in work}
+        banners += standstills([worker for worker in self.workers if worker.id in holders])
         if any(each.is_backing_off for each in waiting):
             banners.append(Banner("info", "An attempt has failed. The next comes after a pause."))
         # only the scheduler requeues the steps of a dead worker

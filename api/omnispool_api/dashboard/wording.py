@@ -11,8 +11,15 @@ LABELS = {
     "language": "Language",
     "speakers": "Speakers",
     "channels": "By channel",
-    "min_speakers": "Number of speakers",
-    "max_speakers": "Number of speakers",
+    "min_speakers": "Fewest speakers",
+    "max_speakers": "Most speakers",
+    "languages": "Detect only among",
+    "replacements": "Replace words",
+    "system": "Instructions for the answer",
+    "json_schema": "Shape of the answer",
+    "max_tokens": "Longest answer",
+    "per": "Seconds for each answer",
+    "timeout": "Time limit",
     "speaker_names": "Names of the speakers",
     "words": "Time each word",
     "hint": "Names and terms to expect",
@@ -35,6 +42,16 @@ LABELS = {
     "source": "Folder or manifest",
     "manifest": "Folder or manifest",
     "include": "Only names like",
+    "exclude": "Leave out names like",
+    "sample": "Only a sample of",
+    "columns": "Column of the media",
+    "columns.media": "Column of the media",
+    "columns.reference": "Column of the right text",
+    "columns.id": "Column of the rows' ids",
+    "subtitles.max_line_width": "Subtitles' width",
+    "subtitles.max_lines": "Subtitles' lines",
+    "templates": "Fill in {{column}} from each row",
+    "clips": "Cut into clips for training",
     "output": "Write the results under",
     "formats": "Formats",
     "overwrite": "Replace files that have been changed",
@@ -58,15 +75,10 @@ _PHRASES = {
     "Set `voice_detection` to false": "Tick `voice_detection`",
     "`channels: split`": "`channels`",
     "`speakers: true`": "`speakers`",
-    "list the right ones in `languages`": "set `language`",
-    "add it to `languages`": "set `language`",
+    'set `columns` to {"media": "uri"}': "set `columns` to uri",
     " Each segment has its own `language`.": "",
     "`segments` has their answers, and `text` was made from those.": "Their answers were combined.",
-    "Submit it with a larger `timeout`.": "The API can give a job more time.",
-    "Raise `max_tokens`.": "Ask for a shorter answer.",
-    " of its `max_tokens`": " of its tokens",
-    ", or lower `max_tokens`": "",
-    " or lower `max_tokens`": "",
+    "`transcribe` with": "a transcript with",
     "question with `per`": "question about each shot",
     "can `ask` with media": "can answer a question about a recording",
     "cannot `ask`": "cannot answer questions",
@@ -83,7 +95,10 @@ _PHRASES = {
     "`watch` needs a `source`": "`watch` needs a folder",
     " that this key can see. Check the id.": ". It may have been erased.",
     " See /docs.": "",
+    "either a `prompt` or a `preset`": "a `prompt`",
 }
+# The API names a field by its place in the request, such as `job.questions.0.prompt`.
+_PLACE = re.compile(r"^(job\.)?(questions\.\d+\.)?|\.\d+(?=$|\.)")
 _QUOTED = re.compile("`([^`]+)`")
 
 
@@ -99,6 +114,13 @@ def as_prose(message: str) -> Markup:
 def _with_labels(message: str) -> str:
     for phrase, plain in _PHRASES.items():
         message = message.replace(phrase, plain)
-    return _QUOTED.sub(
-        lambda name: f"“{LABELS[name[1]]}”" if name[1] in LABELS else name[0], message
-    )
+    return _QUOTED.sub(_label_of, message)
+
+
+def _label_of(quoted: re.Match[str]) -> str:
+    # A manifest's column may be named `job.NAME` too, but only a refused field precedes a colon.
+    is_refused = quoted.string.startswith(":", quoted.end())
+    name = quoted[1]
+    if is_refused and (name := _PLACE.sub("", name)) not in LABELS:
+        name = name.partition(".")[0]
+    return f"“{LABELS[name]}”" if name in LABELS else quoted[0]

@@ -32,4 +32,5 @@ def usage(
         "PROMPT TOKENS",
         "COMPLETION TOKENS",
     ]
-    print_table(headings, (row.model_dump().values() for row in rows))
+    rounded = (row.model_dump() | {"media_seconds": round(row.media_seconds, 1)} for row in rows)
+    print_table(headings, (row.values() for row in rounded))

@@ -50,7 +50,7 @@ def _cell(value: Any) -> Any:
     return value
 
 
-def _csv(rows: Iterable[Iterable[Any]]) -> str:
+def csv_lines(rows: Iterable[Iterable[Any]]) -> str:
     text = io.StringIO()
     # Always quote text, since spreadsheets in some locales split unquoted cells at semicolons.
     csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows(map(_cell, row) for row in rows)
@@ -74,9 +74,9 @@ def as_csv(
     figures = _OF_A_SPEAKER if names_speakers else ()
     headings += [f"speakers.{name}" for name in figures]
     separator = "," if headings else ""
-    yield _BYTE_ORDER_MARK + ",".join(columns) + separator + _csv([headings])
+    yield _BYTE_ORDER_MARK + ",".join(columns) + separator + csv_lines([headings])
     for page in pages:
-        yield _csv(
+        yield csv_lines(
             [
                 *_row(outcome, columns),
                 *(column.cell(outcome) for column in answers),
@@ -100,14 +100,14 @@ def segments_as_csv(ingestion: Ingestion, pages: Iterable[list[SegmentOutcome]])
     columns = [*_SEGMENT_COLUMNS, *_last_columns(ingestion)]
     yield _BYTE_ORDER_MARK + ",".join(columns) + "\r\n"
     for page in pages:
-        yield _csv([cells[name] for name in columns] for cells in map(_cells, page))
+        yield csv_lines([cells[name] for name in columns] for cells in map(_cells, page))
 
 
 def shots_as_csv(ingestion: Ingestion, pages: Iterable[list[ShotOutcome]]) -> Iterator[str]:
     columns, questions = [*_SHOT_COLUMNS, *_last_columns(ingestion)], questions_per_shot(ingestion)
-    yield _BYTE_ORDER_MARK + _csv([[*columns, *(f"answers.{name}" for name in questions)]])
+    yield _BYTE_ORDER_MARK + csv_lines([[*columns, *(f"answers.{name}" for name in questions)]])
     for page in pages:
-        yield _csv(
+        yield csv_lines(
             [*map(cells.get, columns), *map(cells["answers"].get, questions)]
             for cells in map(_cells, page)
         )

@@ -6,7 +6,7 @@ ends.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 
 # A clip shorter than a window costs the engine about as much as a whole window. While no job's
@@ -44,6 +44,22 @@ class Run:
         if self.began <= seconds:
             return self.progress
         return self.progress * max(0, seconds - end) / max(self.began - end, 1e-6)
+
+
+@dataclass(frozen=True)
+class Downtime:
+    """The latest time in which the model had no ready worker, in seconds before now."""
+
+    began: float = 0
+    ended: float = 0
+
+    def left_out_of(self, seconds: float) -> float:
+        """Returns how much of the last `seconds` was not in it."""
+        return seconds - max(0, min(seconds, self.began) - self.ended)
+
+    def left_out_of_run(self, run: Run) -> Run:
+        ended = run.ended and self.left_out_of(run.ended)
+        return replace(run, began=self.left_out_of(run.began), ended=ended)
 
 
 @dataclass(frozen=True)

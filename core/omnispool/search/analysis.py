@@ -26,12 +26,6 @@ _REDACTED = re.compile("|".join(rf"\[{kind.upper()}\]" for kind in get_args(Reda
 # After `_Characters`, all that is not ASCII is part of a token.
 _WORD = re.compile(r"[^\x00-/:-`{-\x7f]+(?:[-'./_@&][^\x00-/:-`{-\x7f]+)*")
 _ASCII_SEPARATORS = bytes(code for code in range(128) if not chr(code).isalnum())
-# Letters that Unicode does not take apart into a plain letter and an accent, and the variants of
-# Arabic letters that writers and keyboards exchange.
-_PLAIN_LETTERS = str.maketrans(
-    dict(zip("łøđðħıŧأإآیىک", "loddhitاااييك", strict=True)) | {"æ": "ae", "œ": "oe", "þ": "th"}
-)
-_HAS_PLAIN_LETTER = re.compile(f"[{''.join(map(chr, _PLAIN_LETTERS))}]")
 # Apostrophes, the Arabic separators in numbers, and the joints inside Catalan and Persian words.
 _AS_ASCII = dict(zip("‘’ʼʻ׳״٬٫·\u200c", "'''''',.--", strict=True))
 
@@ -131,7 +125,7 @@ def _runs_in(word: str) -> Iterator[str]:
 def may_have_phrases(text: str, groups: Iterable[Iterable[Phrase]]) -> bool:
     """Cheaply rules out most texts that lack a phrase from each of these groups."""
     # Deleting bytes is many times quicker than finding the tokens.
-    letters = _without_accents(_normalised(text)).encode().translate(None, _ASCII_SEPARATORS)
+    letters = fold(_normalised(text)).encode().translate(None, _ASCII_SEPARATORS)
     return all(
         any(_LONGEST_TOKEN in map(len, each) or "".join(each).encode() in letters for each in group)
         for group in groups
@@ -149,12 +143,4 @@ def _normalised(text: str) -> str:
 
 
 def _tokens_in(line: str) -> list[str]:
-    return [token[:_LONGEST_TOKEN] for token in _without_accents(line).split()]
-
-
-def _without_accents(text: str) -> str:
-    if text.isascii():
-        return text
-    text = fold(text)
-    # The search is far quicker than translating every text.
-    return text.translate(_PLAIN_LETTERS) if _HAS_PLAIN_LETTER.search(text) else text
+    return [token[:_LONGEST_TOKEN] for token in fold(line).split()]

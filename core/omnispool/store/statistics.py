@@ -2,12 +2,14 @@
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
+from datetime import datetime
 
 from sqlalchemy import Connection, exists, func, literal, literal_column, null, select
 
-from omnispool.jobs.pace import Pace, Run, reckon_pace
+from omnispool.jobs.pace import Downtime, Pace, Run, reckon_pace
 from omnispool.store.database import Database, now, seconds_since
 from omnispool.store.tables import DeliveryRow, IngestionRow, JobRow, PendingTranscriptRow, StepRow
+from omnispool.store.workers import WorkerReport, known_workers
 
 # The pace is estimated from recent jobs, within both of these limits.
 _LOOK_BACK_SECONDS, _LOOK_BACK_JOBS = 300, 2000
@@ -42,7 +44,9 @@ def backlogs(database: Database) -> dict[str, Backlog]:
     ingesting = select(IngestionRow.request, IngestionRow.tally).where(
         IngestionRow.status == "running"
     )
+    workers = known_workers(database)
     with database.transaction() as connection:
+        moment = connection.execute(select(now())).scalar_one()
         for model, count, steps, wait in connection.execute(waiting):
             found[model] = Backlog(count - steps, oldest_seconds=max(0, wait), queued_steps=steps)
         for model, worker, count in connection.execute(held):
@@ -59,8 +63,25 @@ def backlogs(database: Database) -> dict[str, Backlog]:
         for model, backlog in found.items():
             runs, look_back = _recent_runs(connection, model)
             backlog.running = sum(run.ended is None for run in runs)
-            backlog.pace = reckon_pace(runs, backlog.queued, look_back)
+            down = latest_downtime([each for each in workers if each.model == model], moment)
+            runs = [down.left_out_of_run(run) for run in runs]
+            backlog.pace = reckon_pace(runs, backlog.queued, down.left_out_of(look_back))
     return dict(found)
+
+
+def latest_downtime(workers: list[WorkerReport], moment: datetime) -> Downtime:
+    ready_since, earlier_ends = 0.0, []
+    for worker in workers:
+        details, silence = worker.details, (moment - (worker.seen_at or moment)).total_seconds()
+        if details.ready_seconds is None:
+            continue
+        if not worker.is_alive:
+            earlier_ends.append(silence)
+            continue
+        ready_since = max(ready_since, silence + details.ready_seconds)
+        if details.break_seconds:
+            earlier_ends.append(silence + details.ready_seconds + details.break_seconds)
+    return Downtime(min(earlier_ends, default=0), ready_since)
 
 
 def _recent_runs(connection: Connection, model: str) -> tuple[list[Run], float]:

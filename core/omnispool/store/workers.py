@@ -45,7 +45,10 @@ class WorkerDetails(BaseModel):
     batch_size: int = 0
     busy_seconds: float = 0
     full_seconds: float = 0
-    ready_seconds: float | None = None  # since its engine last became ready
+    ready_seconds: float | None = None  # for how long it has been ready without a break
+    break_seconds: float | None = None  # how long that break was, if it had been ready before
+    standstill_seconds: float = 0  # for how long its engine has held requests and made no progress
+    redacts_in: dict[str, list[str]] = {}  # the languages in which it finds each kind of detail
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,5 @@
 import re
+import uuid
 
 import numpy as np
 import pytest
@@ -41,7 +42,7 @@ def test_speakers_have_colours_and_a_click_on_a_word_seeks(page, service):
     fields = {"speakers": True, "speaker_names": [MARKUP], **saying(f"{TEXT} {TEXT}")}
     job = service.client.wait(service.client.submit(uri, **fields).id, 200)
     page.goto(f"/dashboard/jobs/{job.id}")
-    lines = [f"{name} {sentence}" for name in (MARKUP, "B") for sentence in SENTENCES.values()]
+    lines = [f"{name}: {sentence}" for name in (MARKUP, "B") for sentence in SENTENCES.values()]
     expect(page.locator(".transcript span")).to_have_text(lines)
     names = page.locator(".transcript b").all()
     assert len({name.evaluate("name => getComputedStyle(name).color") for name in names}) == 2
@@ -193,3 +194,58 @@ def test_a_videos_slides_are_a_strip_that_seeks_and_are_found_with_their_picture
     expect(page.locator(".keyframe")).to_have_js_property("naturalWidth", 640)
     page.locator(".keyframe").click()
     expect(page.locator("#shots [aria-current]")).to_have_text("0:02")
+
+
+def test_a_tap_on_a_notice_closes_it_and_reaches_nothing_beneath(visitor):
+    page, client = visitor.page, visitor.client
+    for number in range(12):
+        client.submit(f"s3://media/{number}", model="unhosted")
+    page.set_viewport_size({"width": 360, "height": 740})
+    page.goto("/dashboard/jobs")
+    page.get_by_role("button", name="Cancel").first.click()
+    expect(page.locator("#notice")).to_be_visible()
+    words, beneath = page.locator("#notice span"), page.get_by_role("button", name="Cancel").nth(6)
+    page.mouse.move(0, 0)
+    page.evaluate("by => scrollBy(0, by)", beneath.bounding_box()["y"] - words.bounding_box()["y"])
+    place = words.bounding_box()
+    page.mouse.click(place["x"] + 5, place["y"] + 10)
+    expect(page.locator("#notice")).to_be_hidden()
+    assert len(list(client.jobs(status="cancelled"))) == 1
+
+
+@pytest.mark.parametrize(
+    ("path", "near"),
+    [("", "tbody a"), ("?status=queued", "#jobs, tbody a"), ("/{id}", ".heading .buttons")],
+)
+def test_the_focus_stays_near_a_job_that_is_cancelled_by_keyboard(visitor, path, near):
+    page, job = visitor.page, visitor.client.submit("s3://media/a", model="unhosted")
+    page.goto(f"/dashboard/jobs{path.format(id=job.id)}")
+    page.get_by_role("button", name="Cancel").focus()
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("button", name="Cancel")).to_have_count(0)
+    assert page.evaluate("near => document.activeElement.matches(near)", near)
+
+
+def test_lodz_is_found_in_a_name_and_in_a_transcript(visitor):
+    page, client = visitor.page, visitor.client
+    client.wait(client.submit(("Łódź.wav", wav(tone(1))), **script(say="Witamy w Łódź.")).id, 60)
+    page.goto("/dashboard/jobs?search=Lodz")
+    expect(page.locator("tbody th")).to_have_text("Łódź.wav")
+    page.goto("/dashboard/search?q=Lodz")
+    expect(page.locator("tbody a")).to_have_text("Witamy w Łódź.")
+
+
+def test_an_ingestions_failures_models_and_counts_are_true(page, service):
+    uri = service.put("true/a.wav", wav(tone(1)))
+    rows = f"uri,model\n{uri},scripted\n{uri},scripted\nftp://nowhere/b.wav,scripted\n"
+    manifest = service.put(f"true/{uuid.uuid4().hex}.csv", rows.encode())
+    made = service.client.ingest(manifest=manifest, job={"model": "unhosted", **script()})
+    service.client.wait_for_ingestion(made.id, 60)
+    page.goto("/dashboard")
+    expect(page.locator(f"#{made.id} [data-label='Failed files']")).to_have_text("1")
+    page.goto("/dashboard/ingestions")
+    counts = page.locator(f"#{made.id} .counts").first
+    expect(counts).to_have_text(
+        re.compile(r"1 succeeded\s+1 failed\s+of 2 chosen.*\s+and 1 skipped")
+    )
+    expect(page.locator(f"#{made.id}")).to_contain_text("transcribe with scripted")

@@ -65,12 +65,9 @@ def test_nothing_typed_is_lost_to_a_reload_a_conflict_or_an_expired_sign_in(serv
 
     page.context.clear_cookies()
     page.get_by_role("button", name="Save").click()
-    with page.expect_popup() as opened:
-        page.get_by_role("link", name="Sign in, in another tab").click()
-    opened.value.get_by_label("API key").fill(visitor.key)
-    opened.value.keyboard.press("Enter")
-    expect(opened.value.get_by_role("button", name="Sign out")).to_be_visible()
-    save(page, 3)
+    page.get_by_label("Your key").fill(visitor.key)
+    page.keyboard.press("Enter")
+    expect(page.locator("#state")).to_contain_text("3")
     texts = [segment.text for segment in client.get(job.id).result.segments[:3]]
     assert texts == ["Mine first.", "Mine second.", "Theirs alone."]
     assert page.evaluate("localStorage.length") == 0

@@ -146,3 +146,44 @@ def test_charts_give_their_current_values_and_one_peak_for_every_range(alone, pa
         expect(page.locator("figcaption .muted").first).to_have_text("peak 90")
         expect(page.locator("figcaption .muted").last).to_have_text("peak 40 s")
         expect(page.locator(".now").first).to_have_text("7 this minute · 7 in the last")
+
+
+def test_a_hanging_engine_is_named(alone, page):
+    alone.start(alone.worker(engine_stall_seconds=300))
+    job = alone.client.submit(wav(tone(1)), **script(hang=True))
+    for path in ("", f"/jobs/{job.id}"):
+        page.goto(f"/dashboard{path}")
+        expect(page.locator("#banners .warn")).to_contain_text("may hang", timeout=60_000)
+        assert "flowing" not in page.locator("#banners").inner_text()
+
+
+def test_the_time_without_a_worker_is_not_in_the_time_to_drain(alone, page):
+    alone.start(worker := alone.worker())
+    for _ in range(96):
+        alone.client.submit(wav(tone(1)), **script(sleep=2))
+    done = "SELECT count(*) FROM jobs WHERE status = 'succeeded'"
+    eventually(lambda: alone.sql(done)[0][0] >= 8)
+    worker.kill()
+    back = "- interval '4 min'"
+    alone.sql(f"UPDATE jobs SET started_at = started_at {back}, finished_at = finished_at {back}")
+    alone.sql(f"UPDATE workers SET seen_at = seen_at {back}")
+    alone.sql(f"UPDATE steps SET lease_expires_at = lease_expires_at {back}")
+    alone.start(worker)
+    eventually(lambda: alone.sql(done)[0][0] >= 40, 60)
+    page.reload()
+    shown, then = as_seconds(drain_cell(page).inner_text()), time.monotonic()
+    eventually(lambda: alone.sql(done)[0][0] == 96, 90)
+    assert 0.5 <= shown / (time.monotonic() - then) <= 2
+
+
+def test_a_pause_is_not_in_the_latency(alone, page):
+    prefix = Prefix(alone)
+    prefix.put({"a.wav": wav(tone(1))})
+    ingestion = prefix.start(job=script(), output=None)
+    eventually(lambda: alone.sql("SELECT id FROM steps"))
+    alone.client.pause(ingestion.id)
+    alone.sql("UPDATE jobs SET queued_at = queued_at - interval '3 h'")
+    alone.sql("UPDATE steps SET not_before = not_before - interval '3 h'")
+    alone.start(alone.worker())
+    alone.client.resume(ingestion.id)
+    expect(page.locator("figcaption .muted").last).to_have_text(re.compile(r"peak [\d.]+ m?s"))

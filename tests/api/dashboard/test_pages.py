@@ -208,12 +208,10 @@ def test_the_form_explains_a_refusal_in_its_own_words_and_keeps_only_the_refused
     page.goto("/dashboard/try")
     choose(page, {"good.wav": SOUND, "empty.wav": b""})
     page.get_by_text("More options").click()
-    page.get_by_label("Number of speakers").fill("2")
+    page.get_by_label("Most speakers").fill("2")
     page.get_by_role("button", name="Run").click()
-    expect(page.get_by_role("alert")).to_contain_text(
-        "good.wav: “Number of speakers” needs “Speakers”."
-    )
-    page.get_by_label("Number of speakers").clear()
+    expect(page.get_by_role("alert")).to_contain_text("good.wav: “Most speakers” needs “Speakers”.")
+    page.get_by_label("Most speakers").clear()
     page.get_by_label("Language").select_option("German")
     page.get_by_label("Names and terms to expect").fill("Omnispool")
     page.get_by_role("button", name="Run").click()
@@ -260,6 +258,7 @@ def test_an_admin_makes_a_key_sees_its_usage_and_revokes_it(service, page):
     expect(page.get_by_role("alert")).to_contain_text("“Expires on” must be in the future")
     page.get_by_label("Expires on").fill("2999-01-01")
     page.get_by_role("button", name="Make the key").click()
+    expect(page.get_by_label("API key")).to_be_visible()
     client = Client(service.url, page.get_by_label("API key").input_value())
     client.wait(client.submit(wav(tone(30)), **TONES).id, 60)
     page.get_by_role("link", name="Usage").click()

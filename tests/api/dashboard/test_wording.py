@@ -15,7 +15,7 @@ from tests.support.cluster import ROOT
 pytestmark = pytest.mark.lengthy
 
 # A message names these only to a job that has them, and so was made through the API.
-ONLY_IF_GIVEN = {"json_schema", "messages", "temperature", "tools"}
+ONLY_IF_GIVEN = {"messages", "temperature", "tools"}
 
 
 def texts_in(*folders):
@@ -32,12 +32,22 @@ def texts_in(*folders):
 def test_no_message_about_a_job_advises_an_option_that_the_form_lacks():
     lacking = JobOptions.model_fields.keys() - LABELS.keys() - ONLY_IF_GIVEN
     folders = [f"worker/omnispool_worker/{name}" for name in ("pipeline", "media", "families")]
-    naming_one = [
-        text for text in texts_in(*folders) if lacking & set(re.findall(r"`(\w+)`", text))
-    ]
-    assert naming_one
-    for text in naming_one:
-        assert lacking.isdisjoint(re.findall(r"\w+", in_plain_words(text))), text
+    named = {name for text in texts_in(*folders) for name in re.findall(r"`(\w+)`", text)}
+    assert "voice_detection" in named
+    assert named & lacking == set()
+
+
+@pytest.mark.parametrize(
+    ("message", "plain"),
+    [
+        ("`job.questions.0.max_tokens`: Too large.", "“Longest answer”: Too large."),
+        ("`replacements.Faddy`: Too long.", "“Replace words”: Too long."),
+        ("`columns.id`: Too long.", "“Column of the rows' ids”: Too long."),
+        ("Rename the column to `job.start`.", "Rename the column to job.start."),
+    ],
+)
+def test_a_field_inside_another_gets_its_controls_label(message, plain):
+    assert in_plain_words(message) == plain
 
 
 def test_no_message_leaves_its_plural_to_the_reader():

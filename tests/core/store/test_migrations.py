@@ -112,6 +112,16 @@ def test_earlier_jobs_are_found_by_a_folded_name(released):
         assert list_jobs(released, None, JobFilter(search=search), 5, None).data, search
 
 
+def test_a_name_that_was_folded_with_its_strokes_is_found_without_them(released):
+    upgrade_to(released, "0019")
+    stored = "Łódź.wav\nb.wav\nłodz.wav\nb.wav\x1fu142xodz.wav\nb.wav"
+    insert_jobs(released, 1, input_names=f"'{stored}'")
+    migrate(released)
+    assert sql(released, "SELECT input_names FROM jobs") == [("Łódź.wav\nb.wav\nlodz.wav\nb.wav",)]
+    for search in ("Lodz", "Łódź"):
+        assert list_jobs(released, None, JobFilter(search=search), 5, None).data, search
+
+
 def test_outputs_that_exist_belong_to_whoever_wrote_them_last(released):
     insert_owned(released, "early", "'2020-01-01'", formats=["txt", "json"])
     insert_items(released, 2, ingestion_id="'early'", state="'succeeded'")

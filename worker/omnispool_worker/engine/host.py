@@ -35,6 +35,7 @@ class EngineHost:
     ) -> None:
         self.ready = False  # true while the engine is alive and has passed its canary
         self.restarts = 0
+        self.standstill_seconds = 0.0
         self.restarting_allowed = True
         self._launch, self._on_change = launch, on_change
         self._deaths = ENGINE_RESTARTS.labels(model)
@@ -123,6 +124,7 @@ class EngineHost:
         while not self._died.done():
             stuck = self.occupancy.requests and iterations == self.engine.stats().iterations
             iterations = self.engine.stats().iterations
+            self.standstill_seconds = self.standstill_seconds + interval if stuck else 0
             if self.engine.dead:
                 self._declare_dead("the engine died")
             elif not stuck:

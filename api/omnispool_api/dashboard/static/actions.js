@@ -1,7 +1,6 @@
 "use strict";
 // Submits buttons and forms without leaving the page, and shows the outcome.
 
-const NO_ANSWER = "The service did not answer, so it may or may not have been done.";
 const notice = one("#notice");
 
 function tell(level, text) {
@@ -10,7 +9,7 @@ function tell(level, text) {
   notice.hidden = false;
 }
 
-one("a", notice).addEventListener("click", (event) => {
+notice.addEventListener("click", (event) => {
   event.preventDefault();
   notice.hidden = true;
 });
@@ -43,29 +42,45 @@ function showProblems(form, problems) {
 
 const sending = new WeakSet();
 
+// The key is shown in place, so that a reload cannot send the form again.
+function showNewKey(form, made) {
+  const card = one("#made");
+  [form.hidden, card.hidden] = [true, false];
+  one("h1 span", card).textContent = made.owner;
+  one("input", card).value = made.key;
+  one("input", card).select();
+}
+
 async function sendAction(form) {
-  const request = { method: "POST", body: new URLSearchParams(new FormData(form)), headers: { Accept: "application/json" } };
-  const answer = await fetch(form.action, request).then((reply) => reply.json()).catch(() => ({ error: { message: NO_ANSWER } }));
+  const answer = await sendForm(form);
   if (answer.page) return location.assign(answer.page);
+  if (answer.key) return showNewKey(form, answer);
   if (answer.error) showProblems(form, [answer.error.message]);
   else tell(answer.level, answer.text);
   await refresh();
 }
 
-function upload(form, file, onProgress) {
-  const body = new FormData(form);
-  body.delete("file");
-  body.append("file", file);
+function upload(form, fields, file, onProgress) {
+  const body = new FormData();
+  for (const [name, value] of Object.entries({ ...fields, file })) body.append(name, value);
   return new Promise((resolve) => {
     const request = new XMLHttpRequest(); // fetch cannot report an upload's progress
     request.open("POST", form.action);
     request.responseType = "json";
     request.setRequestHeader("Accept", "application/json");
-    request.setRequestHeader("X-CSRF-Token", form.dataset.csrf);
+    request.setRequestHeader("X-CSRF-Token", csrfToken());
     request.upload.onprogress = (sent) => onProgress(sent.loaded / (sent.total || 1));
     request.onloadend = () => resolve(request.response ?? { error: { message: "The upload did not get through." } });
     request.send(body);
   });
+}
+
+// A browser reads no reply before it has sent the whole file, so the options are checked first.
+async function sendFile(form, file, onProgress) {
+  const { file: _, ...options } = Object.fromEntries(new FormData(form));
+  const fields = { ...options, file_type: file.type };
+  const check = await sendJson(`${form.action}/check`, fields);
+  return check.error ? check : whenSignedIn(() => upload(form, fields, file, onProgress));
 }
 
 // Submits each file as a job. Refused files stay selected, so that Run sends only those again.
@@ -74,7 +89,7 @@ async function sendFiles(form) {
   const [pages, problems, refused] = [[], [], new DataTransfer()];
   [button.disabled, bar.hidden, bar.max] = [true, false, files.length];
   for (const [index, file] of files.entries()) {
-    const answer = await upload(form, file, (share) => (bar.value = index + share));
+    const answer = await sendFile(form, file, (share) => (bar.value = index + share));
     if (answer.page) pages.push(answer.page);
     else {
       problems.push(files.length > 1 ? `${file.name}: ${answer.error.message}` : answer.error.message);
@@ -94,7 +109,6 @@ async function sendFiles(form) {
 
 document.addEventListener("submit", async (event) => {
   const form = event.target;
-  if (form.matches("[data-once]")) one("button", form).disabled = true;
   if (!form.matches("[data-action], #try")) return;
   event.preventDefault();
   if (sending.has(form) || (form.dataset.confirm && !confirm(form.dataset.confirm))) return;

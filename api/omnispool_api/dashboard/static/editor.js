@@ -8,7 +8,6 @@ const LINES_URL = `${editor.dataset.home}/jobs/${editor.dataset.job}/lines`;
 const LINES_A_BLOCK = 50;
 const rows = [];
 let saved = { version: 0, lines: [] };
-let csrf = editor.dataset.csrf;
 let isSaving = false;
 const toEnrol = new Map(); // the names given to whole speakers, and whether to remember each
 
@@ -104,19 +103,13 @@ function adopt(latest, sent = []) {
 }
 
 async function ask(url, body) {
-  const headers = { Accept: "application/json", "Content-Type": "application/json", "X-CSRF-Token": csrf };
-  const reply = await fetch(url, { method: body ? "POST" : "GET", headers, body: JSON.stringify(body) }).catch(() => null);
-  const answer = await reply?.json().catch(() => null);
-  if (!reply?.ok || !answer) throw Object.assign(new Error(answer?.error?.message ?? "The service did not answer."), { status: reply?.status });
-  csrf = reply.headers.get("X-CSRF-Token") ?? csrf;
+  const answer = await sendJson(url, body);
+  if (answer.error) throw answer.error;
   return answer;
 }
 
 function showProblem(error) {
-  one("#problem").hidden = !error;
-  const isSignedOut = error?.status === 401;
-  one("#problem span").textContent = isSignedOut ? "Your sign-in has expired. Your changes are kept: sign in, and save again." : error?.message;
-  one("#problem a").hidden = !isSignedOut;
+  Object.assign(one("#problem"), { hidden: !error, textContent: error?.message ?? "" });
 }
 
 // A speaker whose lines all get one name is renamed, which also moves their turns and figures.
@@ -154,7 +147,7 @@ async function save() {
     showSpeakers();
     showProblem(null);
   } catch (error) {
-    showProblem(error.status === 409 ? new Error("Someone else has just saved. Your changes are kept: save again.") : error);
+    showProblem(error.code === "stale_version" ? new Error("Someone else has just saved. Your changes are kept: save again.") : error);
   }
   isSaving = false;
   showState();

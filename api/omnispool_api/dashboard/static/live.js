@@ -76,9 +76,15 @@ function asGone(row) {
   return copy;
 }
 
+// When the focused button has gone, the focus goes where a second Enter is harmless.
+function focusNear(element) {
+  (rowOf(element)?.querySelector("a") ?? element.closest("[tabindex]"))?.focus({ preventScroll: true });
+}
+
 function update(page) {
   const [focused, row] = [document.activeElement, focusedRow()];
-  const focusedIn = rowOf(focused)?.id;
+  const around = [];
+  for (let element = focused; element; element = element.parentElement) around.push(element);
   const isLeaving = row && !page.getElementById(row.id);
   const held = pointedList() ?? (isLeaving ? row.parentElement : null);
   let isHolding = false;
@@ -89,8 +95,7 @@ function update(page) {
     if (fresh) morph(region, fresh);
   }
   one("#held").hidden = !isHolding;
-  // If the focused button has gone, focus its row's link, where pressing Enter is harmless.
-  if (!focused.isConnected && focusedIn) document.getElementById(focusedIn)?.querySelector("a")?.focus({ preventScroll: true });
+  if (!focused.isConnected) focusNear(around.find((element) => element.isConnected));
   document.dispatchEvent(new Event("refreshed"));
 }
 

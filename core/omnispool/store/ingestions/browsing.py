@@ -2,14 +2,15 @@
 
 from dataclasses import dataclass
 
-from sqlalchemy import and_, case, func, select
+from sqlalchemy import and_, case, func, or_, select
 
 from omnispool.ingestions.spec import ItemState
 from omnispool.schemas.ingestions import Ingestion
+from omnispool.settings import DAY_SECONDS
 from omnispool.storage.uris import without_secrets
-from omnispool.store.database import Database
+from omnispool.store.database import Database, now
 from omnispool.store.ingestions.outcomes import status_of
-from omnispool.store.ingestions.records import IS_NOT_BLANK, shown_failure
+from omnispool.store.ingestions.records import IS_NOT_BLANK, describe, shown_failure
 from omnispool.store.tables import IngestionRow, ItemRow, JobRow
 
 MOST_FAILURES_COUNTED = 10_000
@@ -120,3 +121,26 @@ def open_ingestions(database: Database) -> list[OpenIngestion]:
         )
         for row in rows
     ]
+
+
+def ingestions_with_failures(database: Database) -> list[Ingestion]:
+    """Returns every owner's newest ingestions that have failed, or have files that did."""
+    has_failed = or_(
+        IngestionRow.error_code.is_not(None),
+        *(IngestionRow.tally[state].as_float() > 0 for state in STATES_SHOWN_AS["failed"]),
+    )
+    is_recent = func.coalesce(IngestionRow.finished_at, now()) > now(-7 * DAY_SECONDS)
+    query = select(IngestionRow).where(~IngestionRow.expired, is_recent, has_failed)
+    with database.transaction() as connection:
+        rows = connection.execute(query.order_by(IngestionRow.id.desc()).limit(10)).all()
+        return [describe(connection, row) for row in rows]
+
+
+def models_in_use(database: Database, ingestion_ids: list[str]) -> dict[str, list[str]]:
+    """Returns the models of each ingestion's newest jobs, since rows may name their own."""
+    newest = select(JobRow.model).order_by(JobRow.id.desc()).limit(500)
+    with database.transaction() as connection:
+        return {
+            each: sorted(set(connection.scalars(newest.filter_by(ingestion_id=each))))
+            for each in ingestion_ids
+        }

@@ -6,12 +6,19 @@ from dataclasses import dataclass
 
 from sqlalchemy import and_, case, func, select
 
-from omnispool.schemas.jobs import UNFINISHED
+from omnispool.errors import Code
+from omnispool.schemas.jobs import UNFINISHED, JobSummary
 from omnispool.store.database import Database, now
 from omnispool.store.jobs.queries import JobFilter, filtered, visible
 from omnispool.store.tables import IngestionRow, JobRow, StepRow
 
 RETRIABLE, UPLOAD_GONE, BATCH_EXPIRED = "retriable", "upload_gone", "batch_expired"
+SAME_UPLOAD = "same_upload"
+# A job that has failed with one of these fails again, for as long as its file and options stay.
+_FAULTS_OF_THE_FILE = (
+    Code.EMPTY_FILE, Code.NOT_MEDIA, Code.UNREADABLE_MEDIA, Code.NO_AUDIO, Code.NO_SUCH_TRACK,
+    Code.RANGE_OUTSIDE_MEDIA, Code.UNSUPPORTED_INPUT, Code.SCRIPT_MISMATCH,
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -51,10 +58,16 @@ def has_failed_ingestion(database: Database, visible_owner: str | None, wanted: 
         return connection.scalar(query.limit(1)) is not None
 
 
+def would_fail_again(job: JobSummary) -> bool:
+    """Says whether a job failed because of its upload, which cannot be mended as an object can."""
+    is_upload = any(each.filename is not None for each in job.inputs)
+    return is_upload and job.error is not None and job.error.code in _FAULTS_OF_THE_FILE
+
+
 def count_for_retry(
     database: Database, visible_owner: str | None, wanted: JobFilter
 ) -> Counter[str]:
-    """Counts these jobs by verdict: one of the three constants, `paused` or `cancelled`.
+    """Counts these jobs by verdict: one of the constants above, `paused` or `cancelled`.
 
     The last two are the status of the job's ingestion.
     """
@@ -63,6 +76,7 @@ def count_for_retry(
         (IngestionRow.status.in_(("paused", "cancelled")), IngestionRow.status),
         (IngestionRow.batch["expires_at"].as_float() < time.time(), BATCH_EXPIRED),
         (and_(~JobRow.holds_uploads, had_upload), UPLOAD_GONE),
+        (and_(had_upload, JobRow.error_code.in_(_FAULTS_OF_THE_FILE)), SAME_UPLOAD),
         else_=RETRIABLE,
     ).label("verdict")
     of_ingestion = and_(IngestionRow.id == JobRow.ingestion_id, ~IngestionRow.expired)

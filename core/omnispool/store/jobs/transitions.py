@@ -187,7 +187,13 @@ def pause_all_of(connection: Connection, ingestion_id: str, paused: bool) -> Non
     """Keeps workers from claiming an ingestion's queued jobs, or lets them again."""
     its_jobs = select(JobRow.id).where(unfinished_of(ingestion_id), JobRow.status == "queued")
     main_steps = update(StepRow).filter_by(number=MAIN_STEP, status="queued")
-    # The steps are due from now, so that a pause does not count as time in the queue.
+    # A pause must count neither in a job's latency nor as its step's time in the queue.
+    if not paused:
+        connection.execute(
+            update(JobRow)
+            .where(JobRow.id.in_(its_jobs), JobRow.id == StepRow.job_id, StepRow.paused)
+            .values(queued_at=JobRow.queued_at + (now() - StepRow.not_before))
+        )
     connection.execute(
         main_steps.where(StepRow.job_id.in_(its_jobs)).values(paused=paused, not_before=now())
     )

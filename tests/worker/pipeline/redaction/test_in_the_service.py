@@ -7,6 +7,7 @@ import av
 import numpy as np
 import pytest
 
+from omnispool.errors import Refusal
 from tests.support.cluster import eventually
 from tests.support.media import RATE, scale, silence, wav
 from tests.support.scripted import script
@@ -68,17 +69,32 @@ def test_tokens_are_left_out_and_the_input_is_not_played(service, submit):
 
 
 @pytest.mark.parametrize(
-    ("fields", "reason"),
+    ("kind", "language", "refused", "failed"),
     [
-        ({"redact": ["number"]}, "does not say which language"),
-        ({"redact": ["number"], "language": "haw"}, "`number` cannot be found in haw"),
-        ({"redact": ["email"], "language": "ja"}, "`email` cannot be found in ja"),
-        ({"redact": ["name"], "language": "de"}, "bert-base-ner knows: en"),
+        ("number", "haw", "numbers in Hawaiian", "`number` cannot be found in haw"),
+        ("email", "ja", "emails in Japanese", "`email` cannot be found in ja"),
+        ("name", "de", "names in German. It can in English", "bert-base-ner knows: en"),
     ],
 )
-def test_a_language_that_a_kind_cannot_handle_fails_the_job(service, submit, fields, reason):
-    job = service.client.wait(submit(6020, **fields).id, 200)
-    assert (job.error.code, reason in job.error.message) == ("cannot_redact", True), job.error
+def test_a_language_that_a_kind_cannot_handle_is_refused_or_else_fails_the_job(
+    service, submit, kind, language, refused, failed
+):
+    with pytest.raises(Refusal, match=refused):
+        submit(6020, redact=[kind], language=language)
+    # While its model has no worker, nothing is known of the languages, so a job is accepted.
+    job = submit(6020, redact=[kind], language=language, model="unhosted")
+    spec = service.sql("SELECT spec::text FROM jobs WHERE id = :id", id=job.id)[0][0]
+    moved = {"id": job.id, "spec": spec.replace('"unhosted"', '"scripted"')}
+    service.sql("UPDATE jobs SET model = 'scripted', spec = :spec WHERE id = :id", **moved)
+    service.sql("UPDATE steps SET model = 'scripted' WHERE job_id = :id", id=job.id)
+    error = service.client.wait(job.id, 200).error
+    assert (error.code, failed in error.message) == ("cannot_redact", True), error
+
+
+def test_an_unknown_language_fails_the_job(service, submit):
+    job = service.client.wait(submit(6020, redact=["number"]).id, 200)
+    assert job.error.code == "cannot_redact"
+    assert "does not say which language" in job.error.message
     assert tables_that_say(service, "6020", job) == []
 
 

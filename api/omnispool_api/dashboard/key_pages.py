@@ -1,19 +1,13 @@
-"""The pages on which admins manage keys, and see what owners have used."""
+"""The pages on which admins manage keys."""
 
 import re
-from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable
-from datetime import date
-from typing import Annotated, Any
+from typing import Any
 
-from fastapi import APIRouter, Query, Request, Response
-from pydantic import BeforeValidator
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import JSONResponse
 
-from omnispool.errors import Refusal
-from omnispool.schemas.usage import UsageRow
 from omnispool.store import key_changes, keys
-from omnispool.store.usage import AMOUNTS, read_usage
-from omnispool_api.account_routes import days_of_usage, make_key
+from omnispool_api.account_routes import make_key
 from omnispool_api.dashboard.addresses import page_links
 from omnispool_api.dashboard.notices import Banner, report
 from omnispool_api.dashboard.rendering import page
@@ -23,7 +17,6 @@ from omnispool_api.services import AppServices
 
 router = APIRouter()
 
-Day = Annotated[date | None, BeforeValidator(lambda text: text or None)]
 _PAGE_SIZE = 50
 
 
@@ -38,7 +31,7 @@ async def keys_page(
 
 @router.get("/keys/new")
 async def new_key_page(_admin: SignedInAdmin, request: Request) -> Response:
-    return page(request, "new_key", form={}, made=None, problem=None)
+    return page(request, "new_key")
 
 
 def _key_fields(form: dict[str, str]) -> dict[str, Any]:
@@ -60,15 +53,9 @@ def _key_fields(form: dict[str, str]) -> dict[str, Any]:
 
 @router.post("/keys/new")
 async def create_key(services: AppServices, _admin: SignedInAdmin, request: Request) -> Response:
-    form = await read_form(request)
-    fields = _key_fields(form)
-    try:
-        made = await make_key(services, fields)
-    except Refusal as refusal:
-        return page(
-            request, "new_key", refusal.status, form=form, made=None, problem=refusal.message
-        )
-    return page(request, "new_key", 201, form={}, made=made, problem=None)
+    made = await make_key(services, _key_fields(await read_form(request)))
+    shown = {"owner": made.owner, "key": made.key}
+    return JSONResponse(shown, 201, {"Cache-Control": "no-store"})
 
 
 @router.post("/keys/{key_id}/revoke")
@@ -80,32 +67,3 @@ async def revoke_key(
         "good", f"Revoked {key_id}. Its watches are paused, and its other work goes on."
     )
     return report(request, notice, "/keys")
-
-
-def _sums(rows: list[UsageRow], group_of: Callable[[UsageRow], Hashable]) -> dict[Any, Any]:
-    sums: defaultdict[Any, Counter[str]] = defaultdict(Counter)
-    for row in rows:
-        sums[group_of(row)].update({name: getattr(row, name) for name in AMOUNTS})
-    return dict(sorted(sums.items()))
-
-
-@router.get("/usage")
-async def usage_page(
-    services: AppServices,
-    _admin: SignedInAdmin,
-    request: Request,
-    first: Annotated[Day, Query(alias="from")] = None,
-    last: Annotated[Day, Query(alias="to")] = None,
-    owner: str = "",
-) -> Response:
-    first, last = days_of_usage(first, last)
-    rows = await from_database(read_usage, services.database, owner or None, first, last)
-    return page(
-        request,
-        "usage",
-        first=first,
-        last=last,
-        owner=owner,
-        by_owner=_sums(rows, lambda row: (row.owner, row.model)),
-        by_day=_sums(rows, lambda row: row.day),
-    )
