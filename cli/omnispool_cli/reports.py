@@ -253,7 +253,7 @@ def report_outputs(outputs: OutputReport, folder: Path) -> bool:
     return not (outputs.conflicting or outputs.unwritable)
 
 
-def _print_failures(client: Client, ingestion: Ingestion) -> None:
+def print_failures(client: Client, ingestion: Ingestion) -> None:
     """Prints the first errors of an ingestion's objects.
 
     A job that was erased after it succeeded is exported as failed. Those are skipped, so that they
@@ -317,7 +317,7 @@ def report_ingestion(client: Client, ingestion: Ingestion, as_json: bool) -> Non
     if ingestion.error:
         print_error(ingestion.error)
     if ingestion.counts.failed:
-        _print_failures(client, ingestion)
+        print_failures(client, ingestion)
     if ingestion.files:
         print_note(f"Wrote {counted(len(ingestion.files), 'file')}, from {ingestion.files[0]} on")
     if ingestion.answers:

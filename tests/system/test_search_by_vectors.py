@@ -23,6 +23,7 @@ from tests.support.scripted import script
 pytestmark = pytest.mark.engine
 
 TEXT, PICTURES = "multilingual-minilm", "siglip-base"
+MODELS = f"scripted,{TEXT},{PICTURES}"
 # Each passage, and a search for it that shares none of its main words. A model wrote both.
 PASSAGES = {
     "The parcel never arrived, so I would like my money back.": "refund for a lost delivery",
@@ -51,7 +52,7 @@ DESCRIPTIONS = {
 @pytest.fixture(scope="module")
 def url(service, tmp_path_factory):
     """Of an API whose deployment has both models."""
-    api, url = service.another_api(models=f"scripted,{TEXT},{PICTURES}")
+    api, url = service.another_api(models=MODELS)
     settings = {"lease_seconds": 120, "recordings": tmp_path_factory.mktemp("embedded")}
     workers = [
         forked(service.worker(name, "tests.support.recording", **settings))
@@ -152,8 +153,11 @@ def test_one_command_finds_each_real_video_by_a_description(service, url, tmp_pa
         shutil.copy(SHARED / "video" / name, tmp_path)
     key = service.new_key(f"owner-{uuid.uuid4()}")[0]
     command = [*OMNISPOOL, "search", "--by", "picture", "--in", tmp_path, "a red flower"]
-    environment = {"OMNISPOOL_URL": url, "OMNISPOOL_API_KEY": key, "COLUMNS": "200"}
-    printed = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
+    environment = os.environ | {"OMNISPOOL_URL": url, "OMNISPOOL_API_KEY": key}
+    with service.without(service.main_scheduler), service.running(service.scheduler(models=MODELS)):
+        printed = subprocess.run(
+            command, env=os.environ | environment, capture_output=True, text=True
+        )
     assert "flower.webm" in "".join(printed.stdout.splitlines()[1:2]), printed.stderr
     client = Client(url, key)
     first = {name: next(client.search(q, by="picture")).label for name, q in DESCRIPTIONS.items()}

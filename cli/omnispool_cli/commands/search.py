@@ -9,10 +9,10 @@ import typer
 
 from omnispool.client import Client
 from omnispool.schemas.search import SearchBy
-from omnispool.text import clock, counted
+from omnispool.text import clock
 from omnispool_cli import local_folders
 from omnispool_cli.connection import DataDir, connect
-from omnispool_cli.reports import follow_ingestion
+from omnispool_cli.reports import follow_ingestion, print_failures
 from omnispool_cli.terminal import AsJson, print_json, print_note, print_table
 
 
@@ -24,9 +24,7 @@ def _index(client: Client, folder: Path, job: dict[str, Any]) -> str:
     }
     source = local_folders.upload(client, folder, request, False)
     ingestion = follow_ingestion(client, client.ingest(source=source, **request))
-    if ingestion.counts.failed:
-        failed = counted(ingestion.counts.failed, "file")
-        print_note(f"{failed} failed. To see why: omnispool get {ingestion.id}", "yellow")
+    print_failures(client, ingestion)
     return ingestion.id
 
 

@@ -98,7 +98,7 @@ class IngestionContext:
             # The ingestion keeps to its default while that is deployed, unless the row needs a
             # choice of its own. With no worker left at all, its jobs wait for that model.
             keeps = model in deployed and own.keys().isdisjoint(("task", "language", "languages"))
-            deployed = [model, *deployed] if keeps else [*deployed, model]
+            deployed = list(dict.fromkeys([model, *deployed] if keeps else [*deployed, model]))
         elif inherits_model and (entry := self.catalogue.get(model)):
             # The model is meant for the ingestion's task. If it does not suit this row's task or
             # input, admission chooses another.
