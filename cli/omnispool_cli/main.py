@@ -1,65 +1,38 @@
 """The `omnispool` command."""
 
 import sys
-from typing import Annotated, Any
+from collections.abc import Container
+from importlib import import_module
+from typing import Annotated
 
 import typer
 
 from omnispool import OmnispoolError, __version__
-from omnispool_cli.commands import (
-    bench,
-    compare,
-    components,
-    doctor,
-    fetch_models,
-    ingest,
-    jobs,
-    keys,
-    local,
-    search,
-    usage,
-    voices,
-)
-from omnispool_cli.terminal import print_error
+from omnispool_cli.command_table import PANELS
 from omnispool_cli.unknown_flags import AdvisingGroup
 
-app = typer.Typer(
-    cls=AdvisingGroup, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
-)
 
-_PANELS: dict[str, list[Any]] = {
-    "Run it here": [
-        local.install_engine,
-        fetch_models.fetch_models,
-        local.demo,
-        local.up,
-        local.env,
-    ],
-    "Check it": [doctor.doctor, doctor.diagnose, doctor.check_model, bench.bench],
-    "Use it": [
-        jobs.submit,
-        jobs.jobs,
-        jobs.result,
-        search.search,
-        jobs.cancel,
-        jobs.retry,
-        jobs.delete,
-        jobs.models,
-        usage.usage,
-    ],
-    "In bulk": [ingest.ingest, ingest.pause, ingest.resume, compare.compare],
-    "Run one component": [
-        components.api,
-        components.worker,
-        components.scheduler,
-        components.migrate,
-    ],
-}
-for panel, commands in _PANELS.items():
-    for command in commands:
-        app.command(rich_help_panel=panel)(command)
-app.add_typer(voices.app, name="voices", rich_help_panel="Use it")
-app.add_typer(keys.app, name="keys", rich_help_panel="Run it here")
+def build_app(wanted: Container[str] | None = None) -> typer.Typer:
+    """Imports the wanted commands, by default all. The others are there only to be listed."""
+    app = typer.Typer(
+        cls=AdvisingGroup,
+        callback=_options,
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+    )
+    for panel, commands in PANELS.items():
+        for name, module_name, summary in commands:
+            add = app.command(name, short_help=summary, rich_help_panel=panel)
+            if wanted is not None and name not in wanted:
+                add(lambda: None)
+                continue
+            module = import_module(f"omnispool_cli.commands.{module_name}")
+            if group := getattr(module, "app", None):
+                app.add_typer(group, name=name, short_help=summary, rich_help_panel=panel)
+            else:
+                add(getattr(module, name.replace("-", "_")))
+    return app
 
 
 def _show_version(wanted: bool) -> None:
@@ -68,7 +41,6 @@ def _show_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _options(
     _version: Annotated[
         bool, typer.Option("--version", callback=_show_version, help="Print the version.")
@@ -80,7 +52,9 @@ def _options(
 def main() -> None:
     """Runs the command, and prints an OmnispoolError as one line with no traceback."""
     try:
-        app(prog_name="omnispool")
+        build_app(sys.argv[1:])(prog_name="omnispool")
     except OmnispoolError as error:
+        from omnispool_cli.terminal import print_error  # it is slow to import, for --help
+
         print_error(error)
         sys.exit(1)

@@ -202,7 +202,7 @@ def test_gpus_are_given_to_workers():
 def test_the_api_scheduler_and_client_need_no_engine_library():
     program = (
         "import sys, omnispool_api.app, omnispool_scheduler.main, omnispool_cli.main, "
-        "omnispool_cli.stack.lifecycle; "
+        "omnispool_cli.stack.lifecycle; omnispool_cli.main.build_app(); "
         "print(sorted({'torch', 'vllm', 'av', 'numpy'} & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[]\n"
@@ -337,3 +337,11 @@ def test_naming_the_data_folder_does_not_swap_a_customers_key_for_the_admins(clu
     assert connect(cluster.folder.path).submit(b"sound", model="unhosted").owner == "customer"
     monkeypatch.setenv("OMNISPOOL_URL", "http://127.0.0.1:9")  # so the key is another service's
     assert connect(cluster.folder.path).submit(b"sound", model="unhosted").owner == "local"
+
+
+def test_the_help_lists_the_commands_without_importing_them():
+    command = [sys.executable, "-X", "importtime", "-m", "omnispool_cli", "--help"]
+    shown = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "check-model" in shown.stdout
+    assert "omnispool_cli.main" in shown.stderr
+    assert "pydantic" not in shown.stderr

@@ -7,7 +7,7 @@ import pytest
 from typer.testing import CliRunner
 
 from omnispool_cli.commands.job_options import read_json
-from omnispool_cli.main import app
+from omnispool_cli.main import build_app
 from tests.support.datasets import json_lines, parquet, sound
 
 
@@ -16,7 +16,7 @@ def run(service, tmp_path):
     def run(*arguments, status=0):
         variables = {"XDG_STATE_HOME": str(tmp_path / "state")}
         outcome = CliRunner().invoke(
-            app, list(map(str, arguments)), env=variables, catch_exceptions=False
+            build_app(), list(map(str, arguments)), env=variables, catch_exceptions=False
         )
         assert outcome.exit_code == status, outcome.stderr
         return outcome

@@ -6,7 +6,7 @@ import shutil
 import pytest
 from typer.testing import CliRunner
 
-from omnispool_cli.main import app
+from omnispool_cli.main import build_app
 from tests.support.prefixes import Prefix
 from tests.support.scripted_text import doing
 
@@ -25,7 +25,7 @@ class User:
         command = ["ingest", source or self.prefix.source, "--output", str(output or self.out)]
         command += ["--no-voice-detection", "--format=txt", *flags]
         variables = {"XDG_STATE_HOME": str(self.state)}
-        outcome = CliRunner().invoke(app, command, env=variables, catch_exceptions=False)
+        outcome = CliRunner().invoke(build_app(), command, env=variables, catch_exceptions=False)
         assert outcome.exit_code == status, outcome.stderr
         return outcome
 

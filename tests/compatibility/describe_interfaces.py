@@ -12,8 +12,9 @@ from omnispool.errors import Code
 from omnispool.schemas.results import WarningCode
 from omnispool.settings import Settings
 from omnispool_api.app import create_app
-from omnispool_cli.main import app
+from omnispool_cli import main
 
+APP = getattr(main, "app", None) or main.build_app()  # an earlier release has the first
 PUBLIC_MODULES = [
     "omnispool.errors",
     *(f"omnispool.schemas.{name}" for name in ("ingestions", "jobs", "requests", "results")),
@@ -51,7 +52,7 @@ if __name__ == "__main__":
         "openapi": create_app(
             Settings(database_url="postgresql://nobody@127.0.0.1/none")
         ).openapi(),
-        "command line": list(command_line(typer.main.get_command(app), "omnispool")),
+        "command line": list(command_line(typer.main.get_command(APP), "omnispool")),
         "python": list(python_names()),
         "settings": list(Settings.model_fields),
         "codes": [*Code, *WarningCode],

@@ -4,8 +4,8 @@ import os
 import signal
 import sys
 import time
-from contextlib import ExitStack, contextmanager
-from functools import cache
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cache, partial
 from pathlib import Path
 
 import boto3
@@ -13,6 +13,7 @@ import httpx
 import redis
 
 from omnispool import Client
+from omnispool.errors import Outage
 from omnispool.ids import new_api_secret
 from omnispool.queue.publisher import JobQueue
 from omnispool.runtime.processes import start_reaper
@@ -82,8 +83,16 @@ class Cluster:
         self.http = self.http_as(self.key)
         self.servers = lifecycle.server_components(folder, self.settings)
         self.postgres, self.redis_server, self.s3_server = self.servers
+        self.s3_server.is_ready = partial(self._s3_takes_writes, self.s3_server.is_ready)
         self.api = api_component(folder, folder.load().ports["api"])
         self.components = []
+
+    def _s3_takes_writes(self, is_ready):
+        """Scripted workers do not wait for that, as real ones do."""
+        with suppress(Outage):
+            objects = ObjectStore(self.settings, read_timeout=10)
+            return is_ready() and objects.check_round_trip() is None
+        return False
 
     def start(self, *components):
         for component in components:

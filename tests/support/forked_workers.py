@@ -1,8 +1,7 @@
 """Workers on real vLLM that start in seconds, by forking from one process that has imported it.
 
-A worker that starts in the usual way imports vLLM four times: in its main process, in the launcher
-of its job processes, in the engine's core, and in a process that inspects the model's class. That
-is most of a small model's start. tests/system/test_local_stack.py covers the usual way.
+Importing vLLM is most of a small model's start. tests/system/test_local_stack.py covers the usual
+way.
 """
 
 import multiprocessing

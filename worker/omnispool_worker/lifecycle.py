@@ -20,6 +20,7 @@ from omnispool.errors import Outage, SetupError
 from omnispool.ids import new_id
 from omnispool.models.catalogue import ModelEntry
 from omnispool.queue.consumer import consume
+from omnispool.runtime.heap import trim_heap
 from omnispool.runtime.log_privacy import describe_error, show_all_while
 from omnispool.runtime.metrics import serve_metrics
 from omnispool.runtime.processes import (
@@ -65,10 +66,11 @@ class Worker:
         launch: Callable[[], Engine],
         preflight: Callable[[], None] = lambda: None,
         preload: Callable[[], None] = lambda: None,  # imports what the engine's preparer needs
+        wait_for_services: Callable[[], None] = lambda: None,  # runs while the model loads
     ) -> None:
         self.id = new_id("worker")
         self._settings, self._entry, self._family = settings, entry, family
-        self._preflight = preflight
+        self._preflight, self._wait_for_services = preflight, wait_for_services
         allow_most_open_files()  # each request in the engine keeps a file open
         self._runner: StepRunner | None = None
         show_all_while(lambda: self._runner is None)
@@ -117,6 +119,7 @@ class Worker:
         for number in (signal.SIGTERM, signal.SIGINT):
             loop.add_signal_handler(number, self._stop.set)
         self._processes: asyncio.Future[JobProcesses] = loop.create_future()
+        self._services_work = asyncio.Event()
         duties = (self._host_model(), self._host_jobs(), self._watch_memory(), self._stop.wait())
         tasks = [asyncio.create_task(duty) for duty in duties]
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
@@ -134,6 +137,8 @@ class Worker:
         await self._host.run(self._prepare)
 
     async def _host_jobs(self) -> None:
+        await asyncio.to_thread(self._wait_for_services)
+        self._services_work.set()
         await (await self._processes).keep_alive()
 
     async def _prepare(self) -> None:
@@ -147,6 +152,7 @@ class Worker:
             changes: dict[str, Any] = {"gives_times": gives_times}
             if model.device == "cpu":
                 changes["padding_seconds"] = entry.padding_seconds
+            await self._services_work.wait()
             processes = JobProcesses(settings, self._launcher, self._host, changes)
             self._processes.set_result(processes)
             await processes.ready.wait()
@@ -164,6 +170,7 @@ class Worker:
                 self._run_for_ever(
                     "query server", QueryServer(settings, entry.name, self._host).run
                 )
+        trim_heap()
         log.info("worker ready", worker=self.id, model=self._entry.name, slots=self._slots.count)
 
     def _run_for_ever(self, name: str, duty: Callable[[], NoReturn]) -> None:

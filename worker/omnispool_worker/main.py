@@ -13,10 +13,12 @@ from omnispool.errors import SetupError
 from omnispool.models.catalogue import ModelEntry, load_catalogue
 from omnispool.settings import Settings
 from omnispool_worker.engine.configuration import prepare_environment
+from omnispool_worker.engine.forked_core import import_once_and_fork_a_core
 from omnispool_worker.engine.interface import Engine
 from omnispool_worker.engine.parakeet.starting import start_early
 from omnispool_worker.families import FAMILIES
 from omnispool_worker.helper_models.weights import chosen_entry, fetch_helper_weights
+from omnispool_worker.preflight.machine import Finding, check_machine
 
 log = structlog.get_logger()
 
@@ -50,38 +52,50 @@ def preload(entry: ModelEntry) -> None:
 
 
 def preflight(settings: Settings, entry: ModelEntry) -> None:
-    """Raises a SetupError if one of the checks of `omnispool doctor` fails."""
+    """Raises a SetupError if `omnispool doctor` would find fault with the machine or the model."""
     from omnispool_worker.preflight import checks
-    from omnispool_worker.preflight.machine import check_machine
 
-    findings = [*check_machine(settings.allow_untested_versions), *checks.check_model(entry)]
-    deadline = time.monotonic() + _SERVICE_WAIT_SECONDS
-    while True:
-        services = list(checks.check_services(settings))
-        if all(f.level == "ok" for f in services) or time.monotonic() > deadline:
-            break
-        time.sleep(1)
-    for finding in findings:
-        if finding.level == "warning":
-            log.warning(str(finding))
-    if failed := [str(f) for f in [*findings, *services] if f.level == "failed"]:
-        raise SetupError(" ".join(failed))
+    _require([*check_machine(settings.allow_untested_versions), *checks.check_model(entry)])
     if not FAMILIES[entry.family].takes_language:
         # Any job may need this helper to identify a language, so it must be there from the start.
         fetch_helper_weights(chosen_entry(settings, "alignment"))
 
 
+def wait_for_services(settings: Settings) -> None:
+    """Raises a SetupError unless Postgres, Redis and S3 work soon."""
+    from omnispool_worker.preflight.checks import check_services
+
+    deadline = time.monotonic() + _SERVICE_WAIT_SECONDS
+    while True:
+        is_last_try, findings = time.monotonic() > deadline, list(check_services(settings))
+        if is_last_try or all(finding.level == "ok" for finding in findings):
+            return _require(findings)
+        time.sleep(1)
+
+
+def _require(findings: list[Finding]) -> None:
+    for finding in findings:
+        if finding.level == "warning":
+            log.warning(str(finding))
+    if failed := [str(finding) for finding in findings if finding.level == "failed"]:
+        raise SetupError(" ".join(failed))
+
+
 def run_worker(settings: Settings, model: str) -> NoReturn:
     entry = load_catalogue(settings.catalogue).find_hosted(model)
-    if FAMILIES[entry.family].engine == "parakeet":
+    family = FAMILIES[entry.family]
+    if family.engine == "parakeet":
         start_early()
+    else:
+        import_once_and_fork_a_core(entry, family.environment)
     from omnispool_worker.lifecycle import Worker
 
     Worker(
         settings,
         entry,
-        FAMILIES[entry.family],
+        family,
         launch=lambda: launch_engine(entry),
         preflight=lambda: preflight(settings, entry),
+        wait_for_services=lambda: wait_for_services(settings),
         preload=lambda: preload(entry),
     ).run()

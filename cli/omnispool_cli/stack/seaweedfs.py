@@ -62,7 +62,11 @@ def _has_flag(weed: Path, name: str) -> bool:
 
 
 def s3(folder: DataFolder, programs: Path, objects: ObjectStore) -> Component:
-    """Returns the component that runs SeaweedFS. It is ready once its buckets exist."""
+    """Returns the component that runs SeaweedFS. It is ready once its buckets exist.
+
+    After a restart it holds back writes for another 15 s (its topology's warm-up). Workers load
+    their models meanwhile, and are ready only once they have written an object.
+    """
     state, data = folder.load(), folder.path / "s3"
     data.mkdir(mode=0o700, exist_ok=True)
     identity = {
@@ -101,7 +105,6 @@ def s3(folder: DataFolder, programs: Path, objects: ObjectStore) -> Component:
                 objects.create_bucket(bucket)
                 if not has_cleaner_fix:
                     _keep_empty_folders(state, certificate, bucket)
-            objects.check_round_trip()
         except (Outage, httpx.HTTPError):
             return False
         return True

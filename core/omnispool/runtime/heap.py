@@ -1,12 +1,21 @@
 """Returning freed memory to the system. glibc keeps most of it, to be quick when work goes on."""
 
 import ctypes
+import os
 import threading
 import time
 from contextlib import suppress
 
 _CHECK_SECONDS = 2
 _IDLE_SHARE = 0.02  # of a core
+_MALLOPT_PARAMETERS = {"MALLOC_TRIM_THRESHOLD_": -1, "MALLOC_MMAP_THRESHOLD_": -3}
+
+
+def adopt_malloc_variables() -> None:
+    """Applies glibc's variables that were set after this process had started."""
+    for name, parameter in _MALLOPT_PARAMETERS.items():
+        with suppress(AttributeError, KeyError):
+            ctypes.CDLL(None).mallopt(parameter, int(os.environ[name]))
 
 
 def trim_heap() -> None:

@@ -9,7 +9,7 @@ from omnispool.jobs.validation import parse_model
 from omnispool.openai.transcriptions import read_transcription
 from omnispool.schemas.ingestions import IngestionRequest
 from omnispool.schemas.requests import JobRequest
-from omnispool_cli.main import app
+from omnispool_cli.main import build_app
 
 INTO_ENGLISH = "only into English, with `task: translate`"
 
@@ -86,7 +86,7 @@ def test_openais_route_points_to_its_own_for_translations():
     ],
 )
 def test_the_command_gives_the_same_advice_in_flags(command, flag, advice):
-    outcome = CliRunner().invoke(app, [command, "a.wav", flag], env={"NO_COLOR": "1"})
+    outcome = CliRunner().invoke(build_app(), [command, "a.wav", flag], env={"NO_COLOR": "1"})
     said = " ".join(outcome.output.replace("│", " ").split())
     assert outcome.exit_code == 2
     assert advice in said

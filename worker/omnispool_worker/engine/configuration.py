@@ -34,7 +34,6 @@ _BY_DEVICE: dict[str, dict[str, Any]] = {
         "enforce_eager": True,
         "skip_mm_profiling": True,
         "max_num_seqs": 16,
-        "kv_cache_memory_bytes": 2 * GIB,
     },
 }
 _ENVIRONMENT = {

@@ -21,6 +21,8 @@ from omnispool.runtime.processes import end_processes, with_descendants
 from omnispool.settings import load_settings
 from omnispool_worker.engine.adapters import adapter_arguments, fetch_adapters
 from omnispool_worker.engine.configuration import VllmChanges, engine_arguments
+from omnispool_worker.engine.cpu_cache import cache_bytes_on_cpu
+from omnispool_worker.engine.forked_core import spare_as_core
 from omnispool_worker.engine.gpu_plan import plan_for_gpus
 from omnispool_worker.engine.interface import (
     CANARY,
@@ -106,6 +108,8 @@ def vllm_arguments(
     if "max_model_len" not in arguments:
         own = _parsed(entry, arguments).create_model_config().max_model_len
         arguments["max_model_len"] = min(own, _MOST_CONTEXT_TOKENS)
+    if device == "cpu" and "kv_cache_memory_bytes" not in arguments:
+        arguments["kv_cache_memory_bytes"] = cache_bytes_on_cpu(folder, arguments)
     return changes.applied_to(arguments), revision
 
 
@@ -153,7 +157,9 @@ class VllmEngine:
             parsed.logging_config = self._logs.configuration(parsed.create_logging_config())
             # with these, vLLM would replace the config
             parsed.log_level = parsed.log_config_file = None
-            self._llm = AsyncLLM.from_engine_args(parsed, stat_loggers=[_stats_logger(self._stats)])
+            with spare_as_core():
+                loggers = [_stats_logger(self._stats)]
+                self._llm = AsyncLLM.from_engine_args(parsed, stat_loggers=loggers)
         # List the processes now: once the core has died, its children can't be traced to this one.
         self.processes = _engine_processes()
         self.preparer = VllmPreparer(self._llm.input_processor, revision, fetch_adapters(entry))

@@ -1,0 +1,28 @@
+"""The size of vLLM's KV cache on a CPU, where all of it is resident from the start."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+from omnispool_worker.engine.configuration import GIB
+from omnispool_worker.engine.model_size import read_model_size
+
+_MOST_BYTES = 2 * GIB
+_BLOCK_TOKENS = 128  # a CPU's cache is handed out in blocks of this size
+_BYTES_A_VALUE = 4  # float32
+# Few requests are as long as they may be, and those that find no room wait for some.
+_SHARE_OF_A_FULL_BATCH = 0.4
+
+
+def cache_bytes_on_cpu(folder: Path, arguments: dict[str, Any]) -> int:
+    context = arguments["max_model_len"]
+    try:
+        size = read_model_size(folder)
+    except (OSError, ValueError, KeyError):
+        return _MOST_BYTES
+    if not isinstance(context, int) or context < 1:  # vLLM also takes "8k", and -1
+        return _MOST_BYTES
+    blocks = sum(math.ceil(tokens / _BLOCK_TOKENS) for tokens in (size.encoder_positions, context))
+    request_bytes = blocks * _BLOCK_TOKENS * size.cache_per_token * _BYTES_A_VALUE
+    requests = max(2, math.ceil(_SHARE_OF_A_FULL_BATCH * arguments["max_num_seqs"]))
+    return min(_MOST_BYTES, requests * request_bytes)

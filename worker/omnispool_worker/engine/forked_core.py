@@ -1,0 +1,98 @@
+"""Importing vLLM once for all of a worker's processes, on a CPU.
+
+vLLM starts its core as a new interpreter, which imports everything again: some 10 s and 0.7 GB. It
+cannot fork the core, since the worker has threads by then. So the worker forks a spare process
+before it has any, and that becomes the first engine's core. Later cores start in vLLM's own way.
+"""
+
+import gc
+import multiprocessing
+import os
+import pickle
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from importlib import import_module
+from multiprocessing.connection import Connection
+from multiprocessing.context import ForkProcess
+from types import SimpleNamespace
+from typing import Any
+from unittest.mock import patch
+
+from omnispool.models.catalogue import ModelEntry
+from omnispool.runtime.heap import adopt_malloc_variables, trim_heap_when_idle
+from omnispool_worker.engine.configuration import (
+    is_cpu_build,
+    prepare_environment,
+)
+
+_MODULES = (
+    "omnispool_worker.engine.vllm_engine",
+    "vllm.v1.engine.core",
+    "vllm.v1.worker.gpu_worker",  # the base of the CPU's
+    "vllm.v1.worker.gpu_model_runner",
+    "vllm.model_executor.models.whisper",
+)
+# With any of these, vLLM starts several cores, or gives them what only a new process can take.
+_NEED_NEW_PROCESSES = {"data_parallel_size", "mm_tensor_ipc", "numa_bind"}
+
+
+class _SpareProcess(ForkProcess):
+    """Runs from the moment that it is made, and waits for `start` to tell it what to do."""
+
+    def __init__(self) -> None:
+        self._theirs, self._ours = multiprocessing.Pipe(duplex=False)
+        super().__init__()
+        super().start()
+        self._theirs.close()
+        # The process ends when this pipe closes, so no later fork of the worker may keep it open.
+        os.register_at_fork(after_in_child=self._ours.close)
+
+    def given(self, target: Callable[..., None], name: str, kwargs: Any) -> "_SpareProcess":
+        self.name, self._work = name, (target, kwargs)
+        return self
+
+    def start(self) -> None:
+        self._ours.send((self.name, dict(os.environ), pickle.dumps(self._work)))
+
+    def run(self) -> None:
+        self._ours.close()
+        with suppress(EOFError, KeyboardInterrupt):
+            self._work_as_told(self._theirs)
+
+    def _work_as_told(self, orders: Connection) -> None:
+        self.name, environment, work = orders.recv()
+        os.environ.update(environment)  # before unpickling, which loads vLLM's plugins
+        adopt_malloc_variables()
+        trim_heap_when_idle()
+        target, arguments = pickle.loads(work)
+        target(**arguments)
+
+
+_spares: list[_SpareProcess] = []
+
+
+def import_once_and_fork_a_core(entry: ModelEntry, environment: dict[str, str]) -> None:
+    """Call it before the worker starts a thread. It does nothing where a fork would not do."""
+    if not is_cpu_build() or _NEED_NEW_PROCESSES & {*entry.engine, *entry.engine_cpu}:
+        return
+    prepare_environment(environment)
+    if os.environ.get("VLLM_ENABLE_V1_MULTIPROCESSING") != "0":  # threads are bound to cores
+        return
+    gc.disable()  # it would scan the growing heap again and again, and find next to nothing
+    with suppress(ImportError):  # the worker's preflight checks report a missing library
+        for module in _MODULES:
+            import_module(module)
+        gc.freeze()  # or the forks' garbage collections would copy the shared pages
+        _spares.append(_SpareProcess())
+    gc.enable()
+
+
+@contextmanager
+def spare_as_core() -> Iterator[None]:
+    """Has an engine that is made in this block take the spare process, if there is one."""
+    if not _spares:
+        yield
+        return
+    context = SimpleNamespace(Process=_spares.pop().given)
+    with patch("vllm.v1.engine.utils.get_mp_context", lambda: context):
+        yield
