@@ -141,7 +141,7 @@ class JobCalls(Calls):
 
     def embed(self, job_id: str) -> Job:
         """Starts a job that indexes a stored one for searches by meaning and by picture."""
-        return self._call(Job, "POST", path_of("jobs", job_id, "embed"))
+        return self._call(Job, "POST", path_of("jobs", job_id, "embed"), repeatable=False)
 
     def redacted_audio(self, job_id: str) -> Iterator[bytes]:
         """Yields the bytes of the FLAC file that `redact_audio` has made."""
@@ -184,7 +184,8 @@ class JobCalls(Calls):
         """Corrects the transcript, if `version` is still its latest, and returns the new one."""
         changes = {"segments": segments, "speakers": speakers, "replacements": replacements}
         body = without_nulls({"version": version, **changes})
-        return self._call(Result, "PATCH", path_of("jobs", job_id, "result"), json=body)
+        path = path_of("jobs", job_id, "result")
+        return self._call(Result, "PATCH", path, json=body, repeatable=False)
 
     def events(self, job_id: str) -> list[Event]:
         """Returns the job's history, oldest first."""

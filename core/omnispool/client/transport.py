@@ -44,23 +44,27 @@ class Transport:
     def request(
         self, method: str, path: str, *, repeatable: bool = True, **options: Any
     ) -> httpx.Response:
-        """Returns a successful reply or raises. A lost connection or a busy service is retried."""
-        retries, reply_was_lost = self.retries if repeatable else 0, False
+        """Returns a successful reply or raises. A lost connection or a busy service is retried.
+
+        A request that is not `repeatable` is sent again only if it cannot have had an effect.
+        """
+        retries, reply_was_lost = self.retries, False
+        retried_statuses = _RETRIED_STATUSES if repeatable else (429,)
         for attempt in range(retries + 1):
             pause = 0.25 * 2**attempt
             try:
                 reply = self._http.request(method, path, **options)
             except httpx.TransportError as error:
-                if attempt == retries:
-                    raise Outage(f"Cannot reach {_origin(error.request)}: {error}") from error
                 reply_was_lost |= not isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)
+                if attempt == retries or (reply_was_lost and not repeatable):
+                    raise Outage(f"Cannot reach {_origin(error.request)}: {error}") from error
             else:
                 # A 404 for a retried DELETE means that the try whose reply was lost succeeded.
                 is_gone = reply_was_lost and (method, reply.status_code) == ("DELETE", 404)
                 if reply.is_success or is_gone:
                     return reply
                 reply_was_lost |= reply.status_code in (502, 504)
-                if reply.status_code not in _RETRIED_STATUSES or attempt == retries:
+                if reply.status_code not in retried_statuses or attempt == retries:
                     break
                 pause = _retry_after(reply) or pause
             self.sleep(min(pause, _LONGEST_PAUSE_SECONDS))

@@ -75,6 +75,33 @@ def test_a_chat_rejoins_its_job_however_often_a_proxy_gives_up(client_of):
     assert len(set(keys)) == 1
 
 
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda client: client.embed("job_a"),
+        lambda client: client.correct("job_a", 1, speakers={"A": "Host"}),
+        lambda client: client.enrol("Host", b"sound"),
+        lambda client: client.enrol_speaker("Host", "job_a", "A"),
+        lambda client: client.retry("job_a"),
+    ],
+)
+def test_a_call_with_no_idempotency_key_is_repeated_only_if_it_had_no_effect(client_of, call):
+    def tries_after(first):
+        outcomes = iter([first, 400])
+
+        def api(_request, _now):
+            if isinstance(outcome := next(outcomes), Exception):
+                raise outcome
+            return httpx.Response(outcome)
+
+        with pytest.raises((Outage, Refusal)):
+            call(client_of(api)[0])
+        return 2 - len(list(outcomes))
+
+    assert [tries_after(each) for each in (429, httpx.ConnectError(""))] == [2, 2]
+    assert [tries_after(each) for each in (502, 504, httpx.ReadError(""))] == [1, 1, 1]
+
+
 def test_a_delete_whose_reply_was_lost_has_succeeded(client_of):
     client, _ = client_of(away_for(0.1, httpx.Response(404), 502))
     client.delete("job_a")
