@@ -23,6 +23,8 @@ def cache_bytes_on_cpu(folder: Path, arguments: dict[str, Any]) -> int:
     if not isinstance(context, int) or context < 1:  # vLLM also takes "8k", and -1
         return _MOST_BYTES
     blocks = sum(math.ceil(tokens / _BLOCK_TOKENS) for tokens in (size.encoder_positions, context))
-    request_bytes = blocks * _BLOCK_TOKENS * size.cache_per_token * _BYTES_A_VALUE
+    block_bytes = _BLOCK_TOKENS * size.cache_per_token * _BYTES_A_VALUE
+    request_bytes = blocks * block_bytes
     requests = max(2, math.ceil(_SHARE_OF_A_FULL_BATCH * arguments["max_num_seqs"]))
-    return min(_MOST_BYTES, requests * request_bytes)
+    # One request must always fit, beside the block that vLLM keeps for itself.
+    return max(min(_MOST_BYTES, requests * request_bytes), request_bytes + block_bytes)
