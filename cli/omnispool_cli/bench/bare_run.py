@@ -80,7 +80,9 @@ def _time_vllm(entry: ModelEntry, make_requests: MakeRequests, rounds: int) -> f
 
     corrections_only = replace(ours.vllm_changes, cpu_speed_ups=(), logits_processors=())
     with explaining_failures(entry):
-        llm = LLM(**vllm_arguments(entry, ours.engine_arguments, corrections_only)[0])
+        arguments, _ = vllm_arguments(entry, ours.engine_arguments, corrections_only)
+        # With the cache, the warm-up would answer for every later copy of its file.
+        llm = LLM(**arguments | {"enable_prefix_caching": False})
     model = VllmPreparer(llm.llm_engine.input_processor, None, {}).model
     # The generic speech family is used for Whisper too, so that it gets vLLM's own prompt.
     requests = make_requests(Speech(model) if ours.is_recogniser else ours(model))
