@@ -35,10 +35,11 @@ def _request_from(form: dict[str, str]) -> dict[str, Any]:
         **{name: filled.get(name) for name in ("name", "output", "sample")},
         **{name: comma_separated(filled.get(name, "")) for name in ("include", "exclude")},
         **{name: name in filled for name in ("overwrite", "watch", "dry_run", "templates")},
-        "formats": [name for name in (*FORMATS, TABLE_FORMAT) if f"format_{name}" in filled],
         "clips": {} if "clips" in filled else None,
         "job": job_fields(form),
     }
+    if formats := [name for name in (*FORMATS, TABLE_FORMAT) if f"format_{name}" in filled]:
+        request["formats"] = formats
     for name, text in filled.items():
         group, dot, part = name.partition(".")
         if dot and group in ("columns", "subtitles"):

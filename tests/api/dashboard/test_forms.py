@@ -76,6 +76,16 @@ def test_an_ingestions_form_takes_a_sample_and_a_layout_of_subtitles(service, vi
     assert (made.sample, made.subtitles["max_lines"]) == (3, 1)
 
 
+def test_a_data_set_from_the_form_gets_its_default_format(visitor):
+    page = visitor.page
+    page.goto("/dashboard/ingestions/new")
+    page.get_by_label("Folder or manifest").fill("s3://media/none/shard.tar")
+    page.get_by_role("button", name="Start").click()
+    expect(page.locator("#notice")).to_contain_text("Started")
+    (made,) = visitor.client.ingestions()
+    assert made.formats == ["parquet"]
+
+
 def test_german_with_names_hidden_is_refused_before_the_upload(visitor):
     page, posted = visitor.page, []
     choose(page)
