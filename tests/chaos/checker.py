@@ -59,6 +59,8 @@ def check(cluster, expected, webhooks, streamed):
             problems.append(f"{job_id}: gave {outcome!r} for {right!r}")
         elif job.result and not _objects_agree(cluster, job.result):
             problems.append(f"{job_id}: its objects differ from its row")
+        elif job.result and "answers" in job.result and not _video_is_whole(cluster, job):
+            problems.append(f"{job_id}: lacks an answer, a keyframe or its vector")
         elif [kind for _, kind in told.get(job_id, ())] != [f"job.{job.status}"]:
             problems.append(f"{job_id}: its webhooks were {told.get(job_id)}")
     return problems
@@ -67,14 +69,24 @@ def check(cluster, expected, webhooks, streamed):
 def _problems_of_usage(cluster, results):
     rows = cluster.client.usage()
     billed = {name: round(sum(getattr(row, name) for row in rows), 3) for name in _AMOUNTS}
+    answers = [answer for result in results for answer in result.get("answers", {}).values()]
+    used = [each["usage"] for each in (*results, *answers)]
     done = {
         "jobs": len(results),
         "media_seconds": round(sum(result["duration"] for result in results), 3),
-        "prompt_tokens": sum(result["usage"]["prompt_tokens"] for result in results),
-        "completion_tokens": sum(result["usage"]["completion_tokens"] for result in results),
+        "prompt_tokens": sum(usage["prompt_tokens"] for usage in used),
+        "completion_tokens": sum(usage["completion_tokens"] for usage in used),
     }
     print(f"usage: {billed}")
     return [] if billed == done else [f"usage: {billed}, where the jobs add up to {done}"]
+
+
+def _video_is_whole(cluster, job):
+    told, seen = (job.result["answers"][name] for name in ("told", "seen"))
+    vectors = cluster.sql("SELECT FROM vectors WHERE job_id = :id", id=job.id)
+    keyframes = [cluster.read(shot["keyframe"]) for shot in job.result["shots"]]
+    counts = len(keyframes), len(seen["parts"]), len(vectors)
+    return told["text"] == job.result["text"] and counts == (2, 2, 1)
 
 
 def _objects_agree(cluster, result):

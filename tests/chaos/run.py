@@ -15,16 +15,24 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
+from benchmarks.videos import encoded, slide
 from omnispool import Client, OmnispoolError
 from tests.chaos.checker import check
 from tests.support.cluster import QUICK_SETTINGS, eventually, start_cluster
 from tests.support.media import scale, tone, wav
 from tests.support.scripted import script
+from tests.support.scripted_text import doing
 from tests.support.web import web_server
 
 LEASE_SECONDS = float(QUICK_SETTINGS["OMNISPOOL_LEASE_SECONDS"])
 JOBS_A_ROUND = 250
 ONE_SPLIT_JOB_IN = 20
+# The workers of the steps that follow a transcript, each with its module.
+LATER_WORKERS = {
+    "scripted-text": "tests.support.scripted_text",
+    "scripted-eyes": "tests.support.scripted_eyes",
+    "multilingual-minilm": "tests.support.scripted_vectors",
+}
 SPLITTING = {"split": "always", "stretch_seconds": 20}
 UNSETTLED = "SELECT id FROM jobs WHERE finished_at IS NULL UNION SELECT id FROM webhook_deliveries"
 
@@ -38,7 +46,8 @@ class Faults:
         self.schedulers = [
             cluster.scheduler(broken if sabotage == "rescuing" else None) for _ in range(2)
         ]
-        cluster.start(*self.workers, *self.schedulers)
+        self.later_workers = [cluster.worker(*each) for each in LATER_WORKERS.items()]
+        cluster.start(*self.workers, *self.later_workers, *self.schedulers)
 
     def _bounce(self, *components):
         for component in components:
@@ -49,6 +58,12 @@ class Faults:
 
     def kill_worker(self):
         self._bounce(self.rng.choice(self.workers))
+
+    def kill_later_workers(self):
+        running = "SELECT FROM steps WHERE status = 'running' AND kind IN ('question', 'embedding')"
+        with suppress(AssertionError):
+            eventually(lambda: self.cluster.sql(running), 5)
+        self._bounce(*self.later_workers)
 
     def drain_worker(self):
         worker = self.rng.choice(self.workers)
@@ -108,7 +123,7 @@ class Streams:
             thread.join(max(0, deadline - time.monotonic()))
 
 
-def submit(client, streams, folder, webhook_url, seed, number):
+def submit(client, streams, folder, webhook_url, seed, number, videos=False):
     """The job's id and what it must come to. The client repeats a request until it is accepted."""
     rng = random.Random(f"{seed}-{number}")
     fields = script(sleep=rng.uniform(0.3, 1.2), each_tone=True) | {"webhook_url": webhook_url}
@@ -118,6 +133,8 @@ def submit(client, streams, folder, webhook_url, seed, number):
         job_id = client.submit(path, **fields).id
         streams.open(job_id)
         return job_id, words
+    if videos and number % ONE_SPLIT_JOB_IN in (3, 4):
+        return _submit_video(client, folder / f"{number}.mp4", 200 + 2 * (number % 2000), fields)
     if rng.random() < 0.03:
         return client.submit(f"s3://media/missing/{number}", **fields).id, "input_not_found"
     hertz = 100 + 2 * (number % 3500)
@@ -125,6 +142,18 @@ def submit(client, streams, folder, webhook_url, seed, number):
     return client.submit(
         path, priority=rng.choice(["high", "normal", "low"]), **fields
     ).id, f"{hertz} Hz"
+
+
+def _submit_video(client, path, hertz, fields):
+    """Two slides, with a question about the transcript and one about each, to be embedded."""
+    slides = [slide(text, (320, 180)) for text in ("One", "Another slide\nwith more words")]
+    path.write_bytes(encoded([each for each in slides for _ in range(10)], 5, tone(4, hertz)))
+    questions = [
+        {"name": "told", "prompt": doing(say=f"{hertz} Hz")},
+        {"name": "seen", "prompt": "What?", "per": "shot"},
+    ]
+    fields = fields | {"questions": questions, "embed": True, "language": "en"}
+    return client.submit(path, **fields).id, f"{hertz} Hz"
 
 
 def run(jobs, seed, sabotage=None, faults=FAULTS, settle_seconds=180):
@@ -136,7 +165,7 @@ def run(jobs, seed, sabotage=None, faults=FAULTS, settle_seconds=180):
     ]
     with (
         tempfile.TemporaryDirectory() as path,
-        start_cluster(Path(path, "stack")) as cluster,
+        start_cluster(Path(path, "stack"), ["scripted", *LATER_WORKERS]) as cluster,
         web_server() as receiver,
         Client(cluster.url, cluster.key, retries=10) as client,
         ThreadPoolExecutor(4) as pool,
@@ -145,7 +174,7 @@ def run(jobs, seed, sabotage=None, faults=FAULTS, settle_seconds=180):
 
         def paced(number):
             time.sleep(0.15)  # so that submissions are still arriving when the fault strikes
-            return submit(client, streams, Path(path), receiver.url, seed, number)
+            return submit(client, streams, Path(path), receiver.url, seed, number, videos=True)
 
         for index, name in enumerate(plan):
             batch = [pool.submit(paced, number) for number in range(index, jobs, len(plan))]
