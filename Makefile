@@ -7,11 +7,12 @@ READY := .venv/.ready
 INSTALL := $(if $(PIP_INDEX_URL),UV_DEFAULT_INDEX="$$PIP_INDEX_URL") $(BIN)/uv pip install --quiet \
 	--compile-bytecode --python $(BIN)/python --constraint $(CONSTRAINTS)
 CLIPS ?= ../shared/media/speech/test-other
+OTHER_CLIPS ?= ../shared/media/speech/train-clean-100
 CONVERSATIONS ?= ../shared/media/conversations
 
 .PHONY: demo setup lint test test-fast test-all chaos chaos-production bench bench-accuracy \
-	bench-path bench-datasets bench-media bench-scale bench-search bench-sharing bench-steps \
-	bench-vectors bench-video client-options constraints
+	bench-path bench-datasets bench-features bench-media bench-scale bench-search bench-sharing \
+	bench-steps bench-vectors bench-video client-options constraints
 
 demo: $(READY)
 	$(BIN)/omnispool demo
@@ -59,6 +60,9 @@ bench-accuracy: $(READY)
 	$(if $(filter speakers --only=speakers,$(ARGS)),$(INSTALL) --no-binary senko --editable '.[bench-accuracy]')
 	$(if $(filter redaction --only=redaction,$(ARGS)),$(INSTALL) piper-tts)
 	$(BIN)/python -m benchmarks.accuracy $(CONVERSATIONS) $(ARGS)
+
+bench-features: $(READY)
+	$(BIN)/python -m benchmarks.features $(OTHER_CLIPS) $(ARGS)
 
 bench-path bench-steps: bench-%: $(READY)
 	$(BIN)/python -m benchmarks.$* --clips $(CLIPS) $(ARGS)

@@ -1,0 +1,1 @@
+"""Each feature through each way in, beside the least that it could cost."""
