@@ -11,6 +11,7 @@ from fastapi import APIRouter, Request, Response
 from omnispool.errors import Code, OmnispoolError, Refusal
 from omnispool.ids import new_id
 from omnispool.jobs.validation import parse_model
+from omnispool.runtime.garbage import collection_paused
 from omnispool.schemas.corrections import Correction
 from omnispool.schemas.jobs import JobSummary
 from omnispool.schemas.requests import JobSpec, StoredInput
@@ -76,6 +77,7 @@ async def apply_correction(
     return job.model_copy(update={"result_version": result.version})
 
 
+@collection_paused()
 def _corrected(stored: str, correction: Correction) -> tuple[Result, Result]:
     correct(result := Result.model_validate_json(stored), correction)
     return Result.model_validate_json(stored), result

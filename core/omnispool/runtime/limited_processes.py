@@ -17,6 +17,7 @@ from typing import Any, TypeVar
 
 import psutil
 
+from omnispool.runtime.garbage import collection_paused
 from omnispool.runtime.isolated_process import Connection, serve
 from omnispool.runtime.process_pool import ProcessFailed, ProcessPool
 from omnispool.runtime.wire_format import WireFormat
@@ -90,7 +91,8 @@ def _run_within_limits(call: _Call, connection: Connection) -> None:
         resource.setrlimit(resource.RLIMIT_AS, (allowed, hard_limit))
     signal.setitimer(signal.ITIMER_PROF, call.limits.cpu_seconds)  # its signal ends the process
     try:
-        value = function(*call.arguments)
+        with collection_paused():
+            value = function(*call.arguments)
     except MemoryError:
         os.abort()  # as native code does when it runs out of memory
     signal.setitimer(signal.ITIMER_PROF, 0)

@@ -29,7 +29,10 @@ function listen() {
   const source = (stream.source = new EventSource(list.dataset.stream));
   source.addEventListener("segment", (event) => list.append(lineFor(JSON.parse(event.data))));
   source.addEventListener("reset", () => list.replaceChildren());
-  source.addEventListener("end", () => source.close());
+  source.addEventListener("end", () => {
+    source.close();
+    refresh();
+  });
   // EventSource gives up after an HTTP error, as during a restart, so the next refresh reconnects.
   source.addEventListener("error", (event) => {
     if (event.data) source.close();

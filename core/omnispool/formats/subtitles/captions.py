@@ -54,57 +54,65 @@ class TurnLayout:
             for token, end in zip(tokens, self._starts[1:], strict=True)
         ]
         self._break_costs = [0.0, *(_break_cost(*pair) for pair in pairwise(tokens)), 0.0]
-        self._must_break = [False, *(are_parted(*pair) for pair in pairwise(tokens))]
+        pauses = [after.start - before.end for before, after in pairwise(tokens)]
+        self._pause_costs = [
+            0.0,
+            *(_COST_OF_A_SECOND_OF_PAUSE * max(0, pause - _PAUSE_SECONDS) for pause in pauses),
+        ]
+        self._must_break = [False] + [
+            pause > _LONGEST_PAUSE_SECONDS or are_parted(*pair)
+            for pause, pair in zip(pauses, pairwise(tokens), strict=True)
+        ]
 
     def captions(self, lines_allowed: list[int]) -> list[Caption]:
         """Returns the cheapest captions. `lines_allowed` has each token's limit on lines."""
         count = len(self._tokens)
         # For each position: the lowest cost of all captions up to it, and where the last one
         # starts.
-        best = [(0.0, 0)] + [(math.inf, 0)] * count
+        lowest, last_from = [0.0] + [math.inf] * count, [0] * (count + 1)
         for first in range(count):
-            for after, cost in self._choices(first, lines_allowed):
-                best[after] = min(best[after], (best[first][0] + cost, first))
+            for after, cost in enumerate(self._costs(first, lines_allowed), first + 1):
+                if (total := lowest[first] + cost) < lowest[after]:
+                    lowest[after], last_from[after] = total, first
         captions, after = [], count
         while after:
-            first = best[after][1]
+            first = last_from[after]
             start, end = self._tokens[first].start, self._tokens[after - 1].end
             from_the_right = any(token.is_right_to_left for token in self._tokens[first:after])
             captions.append(Caption(start, end, self._lines(first, after), from_the_right))
             after = first
         return captions[::-1]
 
-    def _choices(self, first: int, lines_allowed: list[int]) -> list[tuple[int, float]]:
-        """Returns each position at which a caption that starts at `first` may end, and its cost."""
-        tokens, choices = self._tokens, []
+    def _costs(self, first: int, lines_allowed: list[int]) -> list[float]:
+        """Returns what a caption from `first` costs with one token, with two, and so on.
+
+        The loop runs a million times for ten hours, so it avoids calls such as `min`.
+        """
+        tokens, costs = self._tokens, []
+        start, column = tokens[first].start, self._starts[first]
         lines, most_lines = 1, lines_allowed[first]
         line_end = self._line_end(first, self._label_width)
-        pauses, is_one_segment = 0.0, True
-        for last in range(first, min(len(tokens), first + _MOST_TOKENS)):
-            token = tokens[last]
+        base_cost, is_one_segment = _COST_OF_A_CAPTION, True
+        for last, token in enumerate(tokens[first : first + _MOST_TOKENS], first):
             if last >= line_end:
                 lines, line_end = lines + 1, self._line_end(last)
-            most_lines = min(most_lines, lines_allowed[last])
-            seconds = token.end - tokens[first].start
+            if lines_allowed[last] < most_lines:
+                most_lines = lines_allowed[last]
+            seconds = token.end - start
             if last > first:
-                pause = token.start - tokens[last - 1].end
-                is_one_segment &= not tokens[last - 1].ends_segment
                 # Without word times, a caption may stay on screen for as long as its segment lasts.
                 too_long = seconds > MAX_SECONDS and (token.is_timed or not is_one_segment)
-                is_parted = self._must_break[last] or pause > _LONGEST_PAUSE_SECONDS
-                if lines > most_lines or too_long or is_parted:
+                if lines > most_lines or too_long or self._must_break[last]:
                     break
-                pauses += max(0, pause - _PAUSE_SECONDS)
-            fill = (self._ends[last + 1] - self._starts[first]) / (most_lines * self._line_width)
-            cost = (
-                _COST_OF_A_CAPTION
-                + self._break_costs[last + 1]
-                + _COST_OF_EMPTINESS * (1 - fill) ** 2
-                + _COST_OF_BREVITY * max(0, _BRIEF_SECONDS - seconds)
-                + _COST_OF_A_SECOND_OF_PAUSE * pauses
-            )
-            choices.append((last + 1, cost))
-        return choices
+                base_cost += self._pause_costs[last]
+            is_one_segment &= not token.ends_segment
+            emptiness = 1 - (self._ends[last + 1] - column) / (most_lines * self._line_width)
+            cost = base_cost + self._break_costs[last + 1]
+            cost += _COST_OF_EMPTINESS * emptiness * emptiness
+            if seconds < _BRIEF_SECONDS:
+                cost += _COST_OF_BREVITY * (_BRIEF_SECONDS - seconds)
+            costs.append(cost)
+        return costs
 
     def _line_end(self, first: int, indent: int = 0) -> int:
         """Returns the furthest position at which a line that starts at `first` may end."""

@@ -9,7 +9,7 @@ from omnispool.schemas.results import Result, Segment, WarningCode
 from omnispool.transcripts.text import text_of
 from omnispool.transcripts.timeline import screen_segments
 from omnispool_worker.helper_models.messages import Entities, FindEntities
-from omnispool_worker.pipeline.attempt import Attempt
+from omnispool_worker.pipeline.attempt import Attempt, task_group
 from omnispool_worker.pipeline.redaction import emails
 from omnispool_worker.pipeline.redaction.findings import find_details
 from omnispool_worker.pipeline.redaction.masking import Finding, joined_texts, mask
@@ -18,7 +18,7 @@ from omnispool_worker.pipeline.redaction.sound import store_redacted_sound
 
 # Passages are short because the NER model misses more in long texts. Each call to it is short so
 # that other jobs get their turn.
-_CHARACTERS_PER_PASSAGE, _PASSAGES_PER_CALL = 400, 16
+_CHARACTERS_PER_PASSAGE, _PASSAGES_PER_CALL, _CALLS_AT_ONCE = 400, 4, 4
 
 
 async def redact(attempt: Attempt, result: Result) -> None:
@@ -98,11 +98,18 @@ def _cannot_redact(reason: str) -> PermanentFault:
 async def _find_entities(attempt: Attempt, segments: list[Segment]) -> Entities:
     weights, found = await attempt.model_helpers.weights("entities"), Entities([], [])
     passages = await asyncio.to_thread(_passages, segments)
-    for first in range(0, len(passages), _PASSAGES_PER_CALL):
-        command = FindEntities(weights, passages[first : first + _PASSAGES_PER_CALL])
-        some: Entities = await attempt.ask_model_helper("redact", command)
-        found.names.extend(some.names)
-        found.places.extend(some.places)
+    firsts = iter(range(0, len(passages), _PASSAGES_PER_CALL))
+
+    async def keep_a_helper_busy() -> None:
+        for first in firsts:
+            command = FindEntities(weights, passages[first : first + _PASSAGES_PER_CALL])
+            some: Entities = await attempt.ask_model_helper("redact", command)
+            found.names.extend(some.names)
+            found.places.extend(some.places)
+
+    async with task_group() as group:
+        for _ in range(_CALLS_AT_ONCE):
+            group.create_task(keep_a_helper_busy())
     return found
 
 
