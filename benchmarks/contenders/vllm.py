@@ -22,7 +22,7 @@ from omnispool.models.catalogue import ModelEntry
 from omnispool.runtime.processes import end_processes
 from omnispool_cli.stack.component import Component
 from omnispool_cli.stack.folder import free_port
-from omnispool_worker.engine.configuration import engine_arguments, prepare_environment
+from omnispool_worker.engine.configuration import GIB, engine_arguments, prepare_environment
 from omnispool_worker.engine.patches.plugin import request_patches
 from omnispool_worker.engine.weights import fetch_weights
 from omnispool_worker.families.whisper import Whisper, padded_length
@@ -32,6 +32,8 @@ from tests.support.cluster import Cluster
 def _vllm_arguments(entry: ModelEntry, device: str, our_kernels: bool = False) -> dict[str, Any]:
     """Our own settings, with a batch that may hold every clip."""
     arguments = engine_arguments(entry, device, {}) | {"max_num_seqs": 64}
+    if device == "cpu":
+        arguments.setdefault("kv_cache_memory_bytes", 2 * GIB)  # or vLLM takes all of the memory
     if not our_kernels:
         # Compiling gains vLLM's own kernels a few percent.
         arguments["enforce_eager"] = device == "cpu" and not shutil.which("g++")
