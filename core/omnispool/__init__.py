@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from omnispool.client import AsyncClient, Client
 
 __all__ = ["AsyncClient", "Client", "OmnispoolError", "__version__"]
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 
 def __getattr__(name: str) -> Any:

@@ -12,9 +12,9 @@ resources:
   # - parakeet-cpu
 
 images:
-  - { name: omnispool, newName: registry.example.com/omnispool, newTag: 0.2.0 }
-  - { name: omnispool-worker, newName: registry.example.com/omnispool-worker, newTag: 0.2.0 }
-  - { name: omnispool-worker-cpu, newName: registry.example.com/omnispool-worker-cpu, newTag: 0.2.0 }
+  - { name: omnispool, newName: registry.example.com/omnispool, newTag: 0.3.0 }
+  - { name: omnispool-worker, newName: registry.example.com/omnispool-worker, newTag: 0.3.0 }
+  - { name: omnispool-worker-cpu, newName: registry.example.com/omnispool-worker-cpu, newTag: 0.3.0 }
 
 configMapGenerator:
   - name: model-file

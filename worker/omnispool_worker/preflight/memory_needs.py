@@ -6,7 +6,7 @@
 from omnispool.models.catalogue import ModelEntry
 from omnispool_worker.engine.model_size import ModelSize
 
-WORKER_GB = {"parakeet-v3": 3.7, "whisper-base": 6.0, "whisper-large-v3": 7.0}
+WORKER_GB = {"parakeet-v3": 3.7, "whisper-base": 4.3, "whisper-large-v3": 7.0}
 
 _PARAKEET_V3_INT8_GB = 0.6
 
