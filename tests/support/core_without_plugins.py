@@ -7,14 +7,14 @@ from vllm.v1.engine import utils
 
 from omnispool_cli.commands.components import worker
 
-_get_context = utils.get_mp_context
+_start_cores = utils.CoreEngineProcManager.__init__
 
 
-def _context_without_plugins():
+def _start_without_plugins(*arguments, **options):
     os.environ["VLLM_PLUGINS"] = "another"
-    return _get_context()
+    _start_cores(*arguments, **options)
 
 
 if __name__ == "__main__":
-    utils.get_mp_context = _context_without_plugins
+    utils.CoreEngineProcManager.__init__ = _start_without_plugins
     worker(sys.argv[1])

@@ -108,7 +108,10 @@ def engine_of(worker):
 def test_no_process_loads_vllm_and_only_the_engine_loads_torch(worker):
     maps = {p: " ".join(m.path for m in p.memory_maps()) for p in processes_of(worker)}
     assert not any("/vllm/" in paths for paths in maps.values())
-    assert [p for p, paths in maps.items() if "libtorch" in paths] == [engine_of(worker)]
+    with_torch = [p for p, paths in maps.items() if "libtorch" in paths]
+    # An earlier test may have started a helper model.
+    others = [p for p in with_torch if "helper_models" not in " ".join(p.cmdline())]
+    assert others == [engine_of(worker)]
 
 
 def test_it_passes_the_check_that_users_run(cluster, worker):

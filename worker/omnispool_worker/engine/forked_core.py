@@ -9,6 +9,7 @@ import gc
 import multiprocessing
 import os
 import pickle
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from importlib import import_module
@@ -52,7 +53,7 @@ class _SpareProcess(ForkProcess):
         return self
 
     def start(self) -> None:
-        self._ours.send((self.name, dict(os.environ), pickle.dumps(self._work)))
+        self._ours.send((self.name, dict(os.environ), sys.path, pickle.dumps(self._work)))
 
     def run(self) -> None:
         self._ours.close()
@@ -60,8 +61,11 @@ class _SpareProcess(ForkProcess):
             self._work_as_told(self._theirs)
 
     def _work_as_told(self, orders: Connection) -> None:
-        self.name, environment, work = orders.recv()
-        os.environ.update(environment)  # before unpickling, which loads vLLM's plugins
+        # The path now has the folder of a model's own code, whose classes the work may hold.
+        self.name, environment, sys.path[:], work = orders.recv()
+        # This comes before unpickling, which loads vLLM's plugins. Only changes are set, since
+        # vLLM could not give the process its title once the first variable had been set anew.
+        os.environ.update(environment.items() - os.environ.items())
         adopt_malloc_variables()
         trim_heap_when_idle()
         target, arguments = pickle.loads(work)
