@@ -38,8 +38,9 @@ def test_each_job_gets_its_words_from_two_job_processes_with_windows_of_mixed_le
 def test_english_only_weights_transcribe_with_times(cluster, tmp_path):
     revision = "87c7102498dcde7456f24cfd30239ca606ed9063"
     weights = f'weights = "openai/whisper-tiny.en"\nrevision = "{revision}"'
+    timed = {"voice_detection": False}  # with it, brief speech is asked for without times
     with hosting(cluster, "whisper-tiny", tmp_path, weights, miniature=False) as hosted:
-        outcome = hosted.ask(wav(ONE), task="transcribe", max_tokens=100)
+        outcome = hosted.ask(wav(ONE), task="transcribe", max_tokens=100, **timed)
         refused = hosted.ask(wav(ONE), task="transcribe", language="de").job
     assert word_error_rate([TEXT], [outcome.result.text]) < 10
     assert (outcome.result.language, outcome.warnings) == ("en", set())

@@ -27,12 +27,14 @@ def test_a_sure_draft_with_less_padding_is_kept(languages):
     "doubtful",
     [
         reply(FIRST * 5),
+        reply(f"{FIRST} {FIRST}"),
         reply(FIRST, end=1),
         reply("Well."),
         Reply(Transcription([Span(0, 4, FIRST)], "en", {"en": 0.1}, no_speech_probability=0.6)),
     ],
     ids=[
         "a loop",
+        "an echo",
         "ends early",
         "too few words",
         "music",

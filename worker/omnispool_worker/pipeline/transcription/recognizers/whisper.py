@@ -5,6 +5,8 @@ work. Brief speech is transcribed without timestamps, which makes Whisper mishea
 shortcut is undone if the transcript shows a need, so a first try takes up to three requests.
 """
 
+import re
+
 import structlog
 
 from omnispool_worker.families.whisper import Whisper
@@ -22,6 +24,9 @@ from omnispool_worker.pipeline.transcription.recognizer import Options, Recognit
 from omnispool_worker.pipeline.transcription.recognizers.prompted import PromptedRecognizer
 
 log = structlog.get_logger()
+
+# Short of padding, Whisper may say its last sentence again, too few times to count as a loop.
+_ECHO = re.compile(r"(\S.{11,}?)\s*\1")
 
 
 class WhisperRecognizer(PromptedRecognizer):
@@ -63,6 +68,7 @@ class WhisperRecognizer(PromptedRecognizer):
         return (
             not ended_well(result, limits)
             or not result.passages
+            or bool(_ECHO.search(" ".join(passage.text for passage in result.passages)))
             or is_not_speech(result, limits)
             or any(f.problem is not Problem.GUESSED_WORDS for f in check_passages(result, limits))
         )
