@@ -45,3 +45,12 @@ def test_text_without_times_is_split_where_its_punctuation_meets_a_pause(stretch
 def test_other_punctuation_and_other_pauses_split_nothing(stretches, text):
     (segment,) = to_phrase_segments(voice_with_pauses(*stretches), text)
     assert segment.text == text
+
+
+def test_a_pause_goes_to_the_nearest_of_two_commas():
+    sound = voice_with_pauses((0, 1.5), (8, 9.4))
+    segments = to_phrase_segments(sound, "Come along, come along, and mind the step there.")
+    assert [each.text for each in segments] == [
+        "Come along, come along,",
+        "and mind the step there.",
+    ]

@@ -37,13 +37,19 @@ def to_segments(part: Window, words: str) -> list[Segment]:
 
 def to_phrase_segments(part: Window, text: str) -> list[Segment]:
     """Works like `to_segments`, and also splits where the text's punctuation meets a pause."""
-    words = split_words(text)
-    for count in range(1, len(words)):
-        phrase, rest = "".join(words[:count]), "".join(words[count:])
-        if ends_a_phrase(phrase) and (pause := _pause_after(phrase, text, part)):
-            before, after = part[: pause.frame], part[pause.frame :]
-            return to_segments(before, phrase) + to_phrase_segments(after, rest)
-    return to_segments(part, text)
+    phrases = filter(ends_a_phrase, accumulate(split_words(text)[:-1]))
+    pause_after = {each: pause for each in phrases if (pause := _pause_after(each, text, part))}
+    if not pause_after:
+        return to_segments(part, text)
+    first = next(iter(pause_after.values()))
+    before, after = part[: first.frame], part[first.frame :]
+    # Several marks may be near that pause. It goes to a sentence's end, and else to the nearest.
+    expected_length = len(text) * before.voiced_seconds / part.voiced_seconds
+    phrase = min(
+        (each for each, pause in pause_after.items() if pause == first),
+        key=lambda each: (not ends_a_sentence(each), abs(len(each) - expected_length)),
+    )
+    return to_segments(before, phrase) + to_phrase_segments(after, text[len(phrase) :])
 
 
 def _pause_after(phrase: str, text: str, part: Window) -> Pause | None:
