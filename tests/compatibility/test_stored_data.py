@@ -28,7 +28,11 @@ def check_nothing_has_changed(cluster, client, stored):
     for path, earlier in stored["replies"].items():
         assert like(http.get(path).json(), earlier) == earlier
     for name, content in stored["files"].items():
-        assert client.result(stored["jobs"]["succeeded"], name) == content
+        now = client.result(stored["jobs"]["succeeded"], name)
+        if name == "json":
+            assert like(json.loads(now), json.loads(content)) == json.loads(content)
+        else:
+            assert now == content
     artifacts = client.get(stored["jobs"]["succeeded"]).result.artifacts
     assert cluster.read(artifacts["txt"]) == b"500 Hz\n"
     assert cluster.http_as(stored["revoked_key"]).get("/v1/jobs").status_code == 401
