@@ -202,6 +202,9 @@ def test_the_rows_of_a_manifest_and_the_lines_of_a_batch_get_nothing_either(cust
     batch = client.create_batch(client.create_file(lines.encode()).id, TRANSCRIPTIONS)
     counts = client.wait_for_batch(batch.id, 60).request_counts
     assert (counts.completed, counts.failed) == (0, len(rows))
+    # These repeat the ids that the intruder gave, which another test would take for a leak.
+    client.delete_ingestion(ingestion.id)
+    client.delete_batch(batch.id)
 
 
 def test_a_pages_key_reaches_nothing_of_its_own_owners_but_what_it_made(cluster, customers):

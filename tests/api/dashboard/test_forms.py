@@ -176,5 +176,5 @@ def test_usage_is_filtered_rounded_and_downloaded(page, service):
         page.get_by_role("button", name="CSV").click()
     (row,) = csv.DictReader(download.value.path().read_text("utf-8-sig").splitlines())
     assert (row["owner"], row["jobs"], row["media_seconds"]) == (f"'{owner}", "1", "7.3")
-    page.goto("/dashboard/usage?model=unhosted")
+    page.goto("/dashboard/usage?model=never-used")
     expect(page.get_by_text("No job succeeded")).to_be_visible()

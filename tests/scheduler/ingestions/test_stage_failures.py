@@ -65,7 +65,7 @@ def test_a_manifests_row_waits_out_a_slowdown(service, s3, prefix):
     manifest = service.client.list_folder("lists")[0] + "calls.csv"
     with s3.throttling("media"):
         ingestion = prefix.start(manifest=manifest, output=None)
-        assert "a.wav (503" in setback_of(service, ingestion)["message"]
+        assert ".wav (503" in setback_of(service, ingestion)["message"]  # either may come first
     assert service.client.wait_for_ingestion(ingestion.id, 60).counts.succeeded == 2
 
 
