@@ -75,6 +75,10 @@ class _SpareProcess(ForkProcess):
 _spares: list[_SpareProcess] = []
 
 
+def is_the_forked_core() -> bool:
+    return isinstance(multiprocessing.current_process(), _SpareProcess)
+
+
 def import_once_and_fork_a_core(entry: ModelEntry, environment: dict[str, str]) -> None:
     """Call it before the worker starts a thread. It does nothing where a fork would not do."""
     if not is_cpu_build() or _NEED_NEW_PROCESSES & {*entry.engine, *entry.engine_cpu}:

@@ -13,6 +13,7 @@ from typing import Any
 from vllm.config.logging import LoggingConfig
 
 from omnispool.runtime.log_privacy import print_traceback, show_all_while, withhold_users_words
+from omnispool_worker.engine.forked_core import is_the_forked_core
 
 
 class _PrivateLogging(LoggingConfig):  # type: ignore[misc]
@@ -27,7 +28,8 @@ class _PrivateLogging(LoggingConfig):  # type: ignore[misc]
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
         # The job processes unpickle the configuration too, but have set up their logs already.
-        if not _is_private_already():
+        # A forked core has only inherited the worker's.
+        if not _is_private_already() or is_the_forked_core():
             withhold_users_words()
             show_all_while(lambda: _is_empty(self.flag_path))
             # multiprocessing prints a process's fatal error with this, and bypasses sys.excepthook.
