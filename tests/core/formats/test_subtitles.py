@@ -73,7 +73,7 @@ def lines_of(text, **options):
 @given(segments)
 @example([Segment(start=1, end=1, text="a"), Segment(start=1, end=1, text="b")])
 def test_any_segments_make_valid_ordered_short_cues(segments):
-    cues = make_cues(segments)
+    cues = make_cues([segment for segment in segments if segment.text])  # as the files do
     assert all(cue.start_ms < cue.end_ms for cue in cues)
     assert all(earlier.end_ms <= later.start_ms for earlier, later in pairwise(cues))
     assert all(1 <= len(cue.lines) <= 2 and max(map(width, cue.lines)) <= 42 for cue in cues)
