@@ -20,6 +20,7 @@ from typing import Any
 from unittest.mock import patch
 
 from omnispool.models.catalogue import ModelEntry
+from omnispool.runtime.garbage import collection_paused
 from omnispool.runtime.heap import adopt_malloc_variables, trim_heap_when_idle
 from omnispool_worker.engine.configuration import (
     is_cpu_build,
@@ -86,13 +87,12 @@ def import_once_and_fork_a_core(entry: ModelEntry, environment: dict[str, str]) 
     prepare_environment(environment)
     if os.environ.get("VLLM_ENABLE_V1_MULTIPROCESSING") != "0":  # threads are bound to cores
         return
-    gc.disable()  # it would scan the growing heap again and again, and find next to nothing
     with suppress(ImportError):  # the worker's preflight checks report a missing library
-        for module in _MODULES:
-            import_module(module)
-        gc.freeze()  # or the forks' garbage collections would copy the shared pages
+        with collection_paused():
+            for module in _MODULES:
+                import_module(module)
+            gc.freeze()  # or the forks' garbage collections would copy the shared pages
         _spares.append(_SpareProcess())
-    gc.enable()
 
 
 @contextmanager

@@ -5,13 +5,15 @@ import sys
 from importlib import import_module
 from types import ModuleType
 
+from omnispool.runtime.garbage import collection_paused
+
 # With any model, transformers imports each of these that is installed, for features that are not
 # used here. It looks for each only once, so they need to be hidden only while it is imported.
 _UNUSED = ("scipy", "sklearn", "torchaudio", "torchvision", "triton")
 
 
+@collection_paused()
 def import_leanly(module: str) -> ModuleType:
-    gc.disable()  # it would scan the growing heap again and again, and find next to nothing
     import_module("torch")
     hidden = [name for name in _UNUSED if name not in sys.modules]
     sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
@@ -21,5 +23,4 @@ def import_leanly(module: str) -> ModuleType:
         del sys.modules[name]
     imported = import_module(module)
     gc.freeze()
-    gc.enable()
     return imported
