@@ -12,7 +12,6 @@ from omnispool.errors import Code, Refusal
 from omnispool.formats.table import FORMATS, FormatName, check_format_suits
 from omnispool.jobs.tasks import TASKS, decide_task
 from omnispool.jobs.validation import parse_model
-from omnispool.runtime.garbage import collection_paused
 from omnispool.schemas.ingestions import ExportFormat, ExportRows
 from omnispool.schemas.requests import JobOptions
 from omnispool.text import clock
@@ -109,8 +108,7 @@ def result(
             export_format = cast("ExportFormat", file_format or "jsonl")
             sys.stdout.buffer.writelines(client.export(job_id, export_format, rows))
             return
-        with collection_paused():
-            job = client.get(job_id)
+        job = client.get(job_id)
         job = job if job.ended else follow(client, job)
         wanted = file_format or ("json" if as_json else "txt")
         raise typer.Exit(not report(client, job, wanted, as_json=False, subtitles=subtitles))
