@@ -5,7 +5,7 @@ import signal
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 import structlog
@@ -24,6 +24,7 @@ from omnispool.store.search.index import index_earlier_jobs
 from omnispool.store.usage import sum_usage
 from omnispool.store.vectors.indexes import tend_indexes
 from omnispool_scheduler.eraser import Eraser
+from omnispool_scheduler.handovers import Handover
 from omnispool_scheduler.health import STUCK_SECONDS, Health
 from omnispool_scheduler.ingestions.batch_results import write_withdrawn_files
 from omnispool_scheduler.ingestions.collector import collect, conclude_slowly
@@ -53,6 +54,7 @@ class _Loop:
     pause_seconds: float
     wait_for_work: Callable[[], None] = lambda: None
     longest_silence: float = STUCK_SECONDS
+    woken_by: Handover = field(default_factory=Handover)
 
     def run(self, health: Health) -> None:
         errors = LOOP_ERRORS.labels(self.name)
@@ -61,17 +63,17 @@ class _Loop:
             health.heartbeat()
             self.wait_for_work()
             try:
-                pause = 0 if self.run_once() else self.pause_seconds
+                has_more = self.run_once()
                 LOOP_SUCCEEDED_AT.labels(self.name).set_to_current_time()
+                self.woken_by.wait(0 if has_more else self.pause_seconds)
             except Outage as outage:
                 errors.inc()
                 log.warning("waiting out an outage", loop=self.name, error=outage)
-                pause = max(_AFTER_ERROR_SECONDS, min(self.pause_seconds, 60))
+                time.sleep(max(_AFTER_ERROR_SECONDS, min(self.pause_seconds, 60)))
             except Exception:
                 errors.inc()
                 log.exception("a loop failed, and will go on", loop=self.name)
-                pause = max(_AFTER_ERROR_SECONDS, self.pause_seconds)
-            time.sleep(pause)
+                time.sleep(max(_AFTER_ERROR_SECONDS, self.pause_seconds))
 
 
 def _pause_for(*retention_days: float | None, at_most: float) -> float:
@@ -106,8 +108,20 @@ def run_scheduler(settings: Settings) -> None:
         _Loop("work_monitor", monitor.look, 0.25),
         _Loop("report", partial(report_scheduler, polling), REPORT_SECONDS),
         _Loop("rescue", rescue_and_note, max(1, min(3, settings.lease_seconds / 10))),
-        _Loop("republish", partial(wake_workers, database, queue), 0.25, for_due_steps),
-        _Loop("feed", partial(for_each_ingestion, context, feed, "running"), 0.2, for_ingestions),
+        _Loop(
+            "republish",
+            partial(wake_workers, database, queue),
+            0.25,
+            for_due_steps,
+            woken_by=context.made_jobs,
+        ),
+        _Loop(
+            "feed",
+            partial(for_each_ingestion, context, feed, "running"),
+            0.2,
+            for_ingestions,
+            woken_by=context.listed_items,
+        ),
         _Loop("collect", partial(for_each_ingestion, context, collect), 0.5, for_ingestions),
         _Loop("conclude", partial(for_each_ingestion, context, conclude_slowly), 1, for_ingestions),
         _Loop("pack", partial(for_each_ingestion, context, pack, "running"), 0.5, for_ingestions),

@@ -23,6 +23,7 @@ from omnispool.store.ingestions import stage_failures
 from omnispool.store.ingestions.items import ingestions_with_work
 from omnispool.store.ingestions.records import NoSuchIngestion
 from omnispool.store.workers import deployed_models
+from omnispool_scheduler.handovers import Handover
 
 log = structlog.get_logger()
 
@@ -34,6 +35,7 @@ class IngestionContext:
         self.database, self.objects, self.settings = database, objects, settings
         self.catalogue = load_catalogue(settings.catalogue)
         self.s3_calls = ThreadPoolExecutor(16, "s3")
+        self.listed_items, self.made_jobs = Handover(), Handover()
         self._due_at: dict[tuple[str, str], float] = {}
 
     def run_stage(self, stage: Callable[..., bool], spec: IngestionSpec, *arguments: Any) -> bool:

@@ -38,4 +38,8 @@ def feed(context: IngestionContext, spec: IngestionSpec) -> bool:
         return max(least, slots[entry.hosted_model if entry else model])
 
     items = next_items(context.database, spec, depth_for, most_waiting)
-    return bool(items) and source.make_jobs(items)
+    if not items:
+        return False
+    has_room = source.make_jobs(items)
+    context.made_jobs.give()
+    return has_room

@@ -68,6 +68,8 @@ def _list(context: IngestionContext, listing: store.Listing) -> bool:
                 store.save_page(
                     database, listing, items, settings.lease_seconds, source.resolve_duplicate
                 )
+                if items:
+                    context.listed_items.give()
         except (ListingLost, NoSuchIngestion):
             raise
         except Exception as error:
