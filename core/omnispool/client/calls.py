@@ -17,7 +17,7 @@ from omnispool.schemas.ingestions import Ingestion
 from omnispool.schemas.jobs import Job
 from omnispool.schemas.replies import Reply, parse_reply
 
-_POLL_SECONDS = 0.5
+_LEAST_POLL_SECONDS, _MOST_POLL_SECONDS = 0.05, 0.5
 
 Work = TypeVar("Work", bound=Job | Ingestion | Batch)
 
@@ -72,10 +72,15 @@ class Calls:
                 raise TimeoutError(f"{latest.id} is still {latest.status}.")
 
     def _poll_with_sleep(self, get: Callable[[str], Work], work_id: str) -> Callable[[float], Work]:
-        """Returns a poll that sleeps first, for a route that has no `wait` parameter."""
+        """Returns a poll that sleeps first, for a route that has no `wait` parameter.
+
+        It sleeps for a tenth of the time so far, so that short work is not noticed late.
+        """
+        started = time.monotonic()
 
         def poll(seconds_left: float) -> Work:
-            self._http.sleep(min(seconds_left, _POLL_SECONDS))
+            pause = max(_LEAST_POLL_SECONDS, (time.monotonic() - started) / 10)
+            self._http.sleep(min(seconds_left, pause, _MOST_POLL_SECONDS))
             return get(work_id)
 
         return poll

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import IO, Any
 
 import httpx
@@ -42,18 +42,29 @@ class Transport:
         self._http.close()
 
     def request(
-        self, method: str, path: str, *, repeatable: bool = True, **options: Any
+        self,
+        method: str,
+        path: str,
+        *,
+        repeatable: bool = True,
+        stream: bool = False,
+        auth: Any = httpx.USE_CLIENT_DEFAULT,
+        **options: Any,
     ) -> httpx.Response:
         """Returns a successful reply or raises. A lost connection or a busy service is retried.
 
         A request that is not `repeatable` is sent again only if it cannot have had an effect.
+        With `stream`, a successful reply's body is left unread.
         """
         retries, reply_was_lost = self.retries, False
         retried_statuses = _RETRIED_STATUSES if repeatable else (429,)
         for attempt in range(retries + 1):
             pause = 0.25 * 2**attempt
             try:
-                reply = self._http.request(method, path, **options)
+                request = self._http.build_request(method, path, **options)
+                reply = self._http.send(request, stream=stream, auth=auth)
+                if not reply.is_success:
+                    reply.read()
             except httpx.TransportError as error:
                 reply_was_lost |= not isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)
                 if attempt == retries or (reply_was_lost and not repeatable):
@@ -74,12 +85,10 @@ class Transport:
     def stream(
         self, path: str, headers: dict[str, str] | None = None, **params: str
     ) -> Iterator[httpx.Response]:
-        """Sends a GET, and yields the reply with its body unread. The request is not retried."""
+        """Sends a GET, and yields the reply with its body unread. Once begun, it is not retried."""
+        reply = self.request("GET", path, stream=True, params=params, headers=headers)
         try:
-            with self._http.stream("GET", path, params=params, headers=headers) as reply:
-                if not reply.is_success:
-                    reply.read()
-                    raise _refusal(reply)
+            with closing(reply):
                 yield reply
         except httpx.TransportError as error:
             raise Outage(f"The download from {self._http.base_url} broke off: {error}") from error

@@ -109,3 +109,37 @@ def test_a_delete_whose_reply_was_lost_has_succeeded(client_of):
     with pytest.raises(Refusal):  # the API itself has said that it did not finish
         client.delete("job_a")
     assert clock.now >= 0.5
+
+
+@pytest.mark.parametrize("status", [None, 429, 503])
+def test_a_download_that_has_not_begun_is_repeated_like_any_request(client_of, status):
+    client, _ = client_of(away_for(3, httpx.Response(200, content=b"rows"), status))
+    assert b"".join(client.export("ing_a")) == b"rows"
+
+
+def test_a_download_says_whether_it_began(client_of):
+    def cut_short():
+        yield b"ro"
+        raise httpx.ReadError("reset")
+
+    with pytest.raises(Outage, match="Cannot reach http://api"):
+        client_of(away_for(1e9, None))[0].list_folder("calls")
+    client, _ = client_of(lambda *_: httpx.Response(200, content=cut_short()))
+    with pytest.raises(Outage, match="broke off"):
+        list(client.export("ing_a"))
+
+
+@pytest.mark.parametrize("seconds", [0.1, 1, 4, 600])
+def test_an_ingestions_end_is_seen_soon_and_a_long_one_is_polled_twice_a_second(
+    client_of, cluster, seconds
+):
+    running = cluster.client.ingest("s3://media/nothing/", watch=True)
+    ended, polls = cluster.client.cancel_ingestion(running.id), []
+
+    def api(_request, now):
+        polls.append(now)
+        return httpx.Response(200, text=(running if now < seconds else ended).model_dump_json())
+
+    assert client_of(api)[0].wait_for_ingestion(running.id) == ended
+    assert polls[-1] - seconds <= min(0.5, 0.06 + seconds / 10)
+    assert len(polls) <= 35 + 2 * seconds
