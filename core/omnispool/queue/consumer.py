@@ -2,10 +2,10 @@
 
 import time
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import structlog
-from celery import bootsteps
+from kombu.asynchronous import get_event_loop
 
 from omnispool.queue.publisher import TASK_NAME, celery_app, queue_name
 from omnispool.settings import Settings
@@ -13,24 +13,19 @@ from omnispool.settings import Settings
 log = structlog.get_logger()
 
 _SOCKET_TIMEOUT_SECONDS = 10
-# With one thread, Celery would stop reading the queue for each message, until its next tick.
+# With one thread, Celery would stop reading the queue for each message, until it is woken.
 _THREADS = 2
-_TICK_SECONDS = 0.1
+_FREEING_SECONDS = 0.05
 _RESTART_SECONDS = 1
 
 
-class _Tick(bootsteps.StartStopStep):  # type: ignore[misc]
-    """Wakes Celery's event loop, which would take a second to notice that a thread is free."""
+def _wake_celery_soon() -> None:
+    """Wakes Celery's event loop, which would take a second to notice that a thread is free.
 
-    requires = ("celery.worker.consumer.tasks:Tasks",)
-    timer = None
-
-    def start(self, consumer: Any) -> None:
-        self.timer = consumer.timer.call_repeatedly(_TICK_SECONDS, lambda: None)
-
-    def stop(self, consumer: Any) -> None:
-        if self.timer:
-            self.timer.cancel()
+    The thread counts as free only just after its task has returned, so the loop is woken late.
+    """
+    if loop := get_event_loop():
+        loop.call_soon(loop.call_later, _FREEING_SECONDS, lambda: None)
 
 
 def consume(settings: Settings, model: str, on_message: Callable[[], None]) -> NoReturn:
@@ -49,9 +44,9 @@ def consume(settings: Settings, model: str, on_message: Callable[[], None]) -> N
 
     def claim_steps() -> None:
         on_message()
+        _wake_celery_soon()
 
     app.task(claim_steps, name=TASK_NAME, shared=False)
-    app.steps["consumer"].add(_Tick)
     app.set_current()
     app.set_default()
     while True:
