@@ -22,6 +22,10 @@ from omnispool_worker.media.audio.mixing import SAMPLE_RATE, Samples
 _FEWEST_POSITIONS, _PADDING_POSITIONS = 500, 100
 _TOKENS_A_PASS = 340
 _EARLIER_TOKENS = 100  # the context that each pass repeats from the pass before
+# The encoder is most of the work. It is much quicker on a CPU with instructions for bfloat16.
+_HAS_BFLOAT16 = DEVICE == "cpu" and any(
+    map(torch.cpu.get_capabilities().get, ("avx512_bf16", "bf16"))
+)
 
 
 class Aligner:
@@ -30,6 +34,7 @@ class Aligner:
     def __init__(self, folder: str) -> None:
         logging.disable_progress_bar()
         self._model = WhisperModel.from_pretrained(folder, dtype=torch.float32).to(DEVICE).eval()
+        self._model.encoder.to(torch.bfloat16 if _HAS_BFLOAT16 else torch.float32)
         self._features = WhisperFeatureExtractor.from_pretrained(folder)
         self._tokenizer = WhisperTokenizerFast.from_pretrained(folder)
         self._generation = GenerationConfig.from_pretrained(folder)
@@ -95,11 +100,12 @@ class Aligner:
             max_length=len(positions) * POSITION_SAMPLES,
             return_tensors="pt",
         )
-        states = gelu(encoder.conv2(gelu(encoder.conv1(features.input_features.to(DEVICE)))))
+        states = gelu(encoder.conv1(features.input_features.to(DEVICE, encoder.dtype)))
+        states = gelu(encoder.conv2(states))
         states = states.transpose(1, 2) + positions
         for layer in encoder.layers:
             states = layer(states, None)
-        return encoder.layer_norm(states)
+        return encoder.layer_norm(states).float()
 
     def _decode(self, encoded: torch.Tensor, tokens: list[int]) -> torch.Tensor:
         ids = torch.tensor([tokens], device=DEVICE)
