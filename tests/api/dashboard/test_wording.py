@@ -8,7 +8,8 @@ import pytest
 from omnispool.errors import Refusal
 from omnispool.jobs.admission import admit
 from omnispool.models.catalogue import load_catalogue
-from omnispool.schemas.requests import JobOptions, StoredInput
+from omnispool.schemas.job_specs import StoredInput
+from omnispool.schemas.requests import JobOptions
 from omnispool_api.dashboard.wording import LABELS, in_plain_words
 from tests.support.cluster import ROOT
 
