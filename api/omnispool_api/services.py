@@ -19,8 +19,7 @@ from omnispool.object_cleaner import ObjectCleaner
 from omnispool.queue.publisher import JobQueue
 from omnispool.runtime.budgets import Budget, Held
 from omnispool.runtime.limited_processes import MAX_LIMITED_PROCESSES
-from omnispool.schemas.job_specs import JobSpec, StoredInput
-from omnispool.schemas.requests import JobOptions
+from omnispool.schemas.requests import JobOptions, JobSpec, StoredInput
 from omnispool.settings import Settings
 from omnispool.storage.objects import ObjectStore
 from omnispool.store.database import Database

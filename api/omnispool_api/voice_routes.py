@@ -13,7 +13,7 @@ from omnispool.ids import new_id
 from omnispool.jobs.admission import check_source
 from omnispool.jobs.speaker_options import check_is_a_name
 from omnispool.jobs.validation import parse_model, unknown_field
-from omnispool.schemas.job_specs import Enrolment, JobSpec
+from omnispool.schemas.requests import Enrolment, JobSpec
 from omnispool.schemas.results import Result
 from omnispool.schemas.voices import Voice, VoiceList, VoiceRequest
 from omnispool.storage.uris import upload_key

@@ -5,7 +5,7 @@ import pytest
 from omnispool.errors import Outage
 from omnispool.ids import new_api_secret
 from omnispool.schemas.ingestions import IngestionRequest
-from omnispool.schemas.job_specs import JobSpec
+from omnispool.schemas.requests import JobSpec
 from omnispool.store import keys
 from omnispool.store.ingestions.records import create_ingestion
 from omnispool.store.jobs import transitions

@@ -14,7 +14,7 @@ from types import SimpleNamespace
 import numpy as np
 
 from omnispool.models.thresholds import Thresholds
-from omnispool.schemas.job_specs import JobSpec
+from omnispool.schemas.requests import JobSpec
 from omnispool_worker.engine.interface import Completion, EngineRequest
 from omnispool_worker.families.base import Family, Span, Transcription
 from omnispool_worker.families.whisper import Whisper

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import pytest
 
 from omnispool.ids import new_id
-from omnispool.schemas.job_specs import JobSpec
+from omnispool.schemas.requests import JobSpec
 from omnispool.store.jobs.submissions import insert_jobs
 from tests.support.cluster import eventually, until_running
 from tests.support.databases import insert_rows

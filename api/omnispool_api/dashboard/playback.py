@@ -6,8 +6,8 @@ import re
 from fastapi import APIRouter, Request, Response
 
 from omnispool.errors import Code, Refusal
-from omnispool.schemas.job_specs import StoredInput
 from omnispool.schemas.jobs import JobSummary
+from omnispool.schemas.requests import StoredInput
 from omnispool.schemas.results import Result
 from omnispool.settings import Settings
 from omnispool.storage.uris import S3Uri, check_s3_source

@@ -9,8 +9,7 @@ from pydantic import RootModel
 from omnispool.errors import Code, Refusal
 from omnispool.jobs.validation import parse_model
 from omnispool.models.catalogue import ModelEntry
-from omnispool.schemas.job_specs import StoredInput
-from omnispool.schemas.requests import JobOptions
+from omnispool.schemas.requests import JobOptions, StoredInput
 from omnispool_api.dashboard.addresses import home_of
 from omnispool_api.dashboard.job_form import form_choices, job_fields
 from omnispool_api.dashboard.next_steps import advice_without_sound, model_that_sees

@@ -10,7 +10,7 @@ from anyio.to_thread import run_sync
 
 from omnispool.errors import Code, Outage, Refusal
 from omnispool.runtime.budgets import Budget, Grant
-from omnispool.schemas.job_specs import StoredInput
+from omnispool.schemas.requests import StoredInput
 from omnispool.settings import Settings
 from omnispool.storage.objects import ObjectStore
 from omnispool_api.http.threads import from_storage

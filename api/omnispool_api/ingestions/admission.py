@@ -11,8 +11,7 @@ from omnispool.jobs.tasks import decide_task
 from omnispool.models.catalogue import Catalogue
 from omnispool.net.addresses import check_url
 from omnispool.schemas.ingestions import TABLE_FORMAT, IngestionRequest
-from omnispool.schemas.job_specs import StoredInput
-from omnispool.schemas.requests import JOB_SCHEME, JobOptions
+from omnispool.schemas.requests import JOB_SCHEME, JobOptions, StoredInput
 from omnispool.settings import is_directory_bucket
 from omnispool.storage.uris import S3Uri, check_s3_output, check_s3_source
 from omnispool.store.keys import ApiKey

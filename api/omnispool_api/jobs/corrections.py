@@ -13,8 +13,8 @@ from omnispool.ids import new_id
 from omnispool.jobs.validation import parse_model
 from omnispool.runtime.garbage import collection_paused
 from omnispool.schemas.corrections import Correction
-from omnispool.schemas.job_specs import JobSpec, StoredInput
 from omnispool.schemas.jobs import JobSummary
+from omnispool.schemas.requests import JobSpec, StoredInput
 from omnispool.schemas.results import Result, Segment
 from omnispool.storage.uris import S3Uri, corrected_audio_prefix
 from omnispool.store.jobs.corrections import load_version, stale_version, store_correction

@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 
 from omnispool.errors import Code, Outage, Refusal
 from omnispool.jobs.model_choice import default_model
-from omnispool.schemas.job_specs import JobSpec
+from omnispool.schemas.requests import JobSpec
 from omnispool.schemas.results import Result
 from omnispool.store.keys import ApiKey
 from omnispool.store.workers import ready_counts

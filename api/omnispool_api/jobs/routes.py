@@ -10,9 +10,8 @@ from fastapi import APIRouter, Path, Query, Request, Response
 from omnispool.errors import Code, Outage, Refusal
 from omnispool.formats.table import FORMATS, FormatName, check_format_suits
 from omnispool.ids import new_id
-from omnispool.schemas.job_specs import StoredInput
 from omnispool.schemas.jobs import EventList, Job, JobPage, JobSummary
-from omnispool.schemas.requests import JOB_SCHEME, JobOptions, SubtitleOptions
+from omnispool.schemas.requests import JOB_SCHEME, JobOptions, StoredInput, SubtitleOptions
 from omnispool.storage.uris import S3Uri
 from omnispool.store.jobs import queries
 from omnispool.store.keys import ApiKey

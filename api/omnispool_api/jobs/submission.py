@@ -13,9 +13,8 @@ from omnispool.errors import Code, Outage, Refusal
 from omnispool.ids import new_id
 from omnispool.jobs.admission import check_source
 from omnispool.jobs.validation import fields_from_text, parse_model, unknown_field
-from omnispool.schemas.job_specs import JobSpec, StoredInput
 from omnispool.schemas.jobs import JobSummary
-from omnispool.schemas.requests import JobOptions, JobRequest
+from omnispool.schemas.requests import JobOptions, JobRequest, JobSpec, StoredInput
 from omnispool.storage.uris import S3Uri, upload_key
 from omnispool.store.direct_uploads import is_made_by
 from omnispool.store.jobs.submissions import Idempotency, create_job

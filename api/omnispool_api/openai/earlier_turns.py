@@ -7,8 +7,7 @@ from omnispool.errors import Code, Refusal
 from omnispool.jobs.validation import parse_model
 from omnispool.openai.calls import Call, Media
 from omnispool.openai.chats import check_size
-from omnispool.schemas.job_specs import StoredInput
-from omnispool.schemas.requests import MAX_INPUTS, JobOptions
+from omnispool.schemas.requests import MAX_INPUTS, JobOptions, StoredInput
 from omnispool.storage.uris import S3Uri
 from omnispool.store.jobs.queries import load_spec
 from omnispool.store.keys import ApiKey

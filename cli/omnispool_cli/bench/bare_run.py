@@ -13,7 +13,7 @@ import numpy as np
 from PIL import Image
 
 from omnispool.models.catalogue import ModelEntry
-from omnispool.schemas.job_specs import JobSpec
+from omnispool.schemas.requests import JobSpec
 from omnispool_worker.engine.configuration import prepare_environment
 from omnispool_worker.engine.interface import Engine, EngineRequest
 from omnispool_worker.engine.start_failures import explaining_failures

@@ -11,8 +11,8 @@ from omnispool.formats.table import FORMATS
 from omnispool.jobs.options import JOB_OPTIONS
 from omnispool.openai.batches import BatchState
 from omnispool.schemas.ingestions import ANSWERS_NAME, SUMMARY_NAME, TABLE_FORMAT, IngestionRequest
-from omnispool.schemas.job_specs import JobSpec
 from omnispool.schemas.keys import KeyRights
+from omnispool.schemas.requests import JobSpec
 from omnispool.storage.uris import S3Uri, owner_tag
 
 NOT_PART_OF_A_RESULT = {

@@ -18,9 +18,8 @@ from omnispool.jobs.tasks import TASKS, decide_task
 from omnispool.models.catalogue import Catalogue, ModelEntry
 from omnispool.models.languages import LANGUAGES, language_code
 from omnispool.net.addresses import check_url
-from omnispool.schemas.job_specs import JobSpec, StoredInput
 from omnispool.schemas.keys import ALL_RIGHTS, KeyRights
-from omnispool.schemas.requests import JOB_SCHEME, JobOptions, Task
+from omnispool.schemas.requests import JOB_SCHEME, JobOptions, JobSpec, StoredInput, Task
 from omnispool.settings import Settings
 from omnispool.storage.uris import check_s3_source
 

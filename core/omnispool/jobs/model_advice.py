@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from omnispool.errors import Code, Refusal
 from omnispool.models.catalogue import Catalogue, ModelEntry
-from omnispool.schemas.job_specs import JobSpec
+from omnispool.schemas.requests import JobSpec
 
 
 def advice_on_models(able: Sequence[ModelEntry], deployed: Sequence[str], ability: str) -> str:

@@ -13,8 +13,7 @@ from omnispool.jobs.questions import text_models
 from omnispool.jobs.tasks import TASKS
 from omnispool.models.catalogue import Catalogue, ModelEntry
 from omnispool.models.languages import LANGUAGES
-from omnispool.schemas.job_specs import JobSpec
-from omnispool.schemas.requests import JobOptions, Task
+from omnispool.schemas.requests import JobOptions, JobSpec, Task
 
 
 def default_model(task: Task, deployed: Sequence[str], catalogue: Catalogue) -> str | None:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from omnispool.errors import Code, Refusal
 from omnispool.models.languages import LANGUAGES
-from omnispool.schemas.job_specs import JobSpec
+from omnispool.schemas.requests import JobSpec
 
 _MOST_LANGUAGES_NAMED = 25
 

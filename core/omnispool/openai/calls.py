@@ -10,10 +10,9 @@ from urllib.parse import unquote_to_bytes
 
 from omnispool.errors import Code, Refusal
 from omnispool.jobs.admission import check_source
-from omnispool.schemas.job_specs import StoredInput
 from omnispool.schemas.jobs import JobSummary
 from omnispool.schemas.keys import KeyRights
-from omnispool.schemas.requests import MAX_URI_LENGTH, JobOptions
+from omnispool.schemas.requests import MAX_URI_LENGTH, JobOptions, StoredInput
 from omnispool.settings import Settings
 from omnispool.storage.uris import S3Uri, upload_key
 

@@ -5,9 +5,8 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
-from omnispool.schemas.job_specs import JobSpec
 from omnispool.schemas.replies import MAY_GROW
-from omnispool.schemas.requests import Task
+from omnispool.schemas.requests import JobSpec, Task
 from omnispool.schemas.results import ChosenToken, Notice, Result, is_absent
 
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]

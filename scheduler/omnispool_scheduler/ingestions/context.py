@@ -15,8 +15,7 @@ from omnispool.jobs.admission import admit
 from omnispool.jobs.tasks import decide_task
 from omnispool.jobs.validation import parse_model
 from omnispool.models.catalogue import load_catalogue
-from omnispool.schemas.job_specs import JobSpec, StoredInput
-from omnispool.schemas.requests import JOB_SCHEME, JobOptions
+from omnispool.schemas.requests import JOB_SCHEME, JobOptions, JobSpec, StoredInput
 from omnispool.settings import Settings
 from omnispool.storage.objects import ObjectStore
 from omnispool.store.database import Database

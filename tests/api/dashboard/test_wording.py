@@ -8,8 +8,7 @@ import pytest
 from omnispool.errors import Refusal
 from omnispool.jobs.admission import admit
 from omnispool.models.catalogue import load_catalogue
-from omnispool.schemas.job_specs import StoredInput
-from omnispool.schemas.requests import JobOptions
+from omnispool.schemas.requests import JobOptions, StoredInput
 from omnispool_api.dashboard.wording import LABELS, in_plain_words
 from tests.support.cluster import ROOT
 

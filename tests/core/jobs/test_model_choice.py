@@ -9,8 +9,7 @@ from omnispool.jobs.admission import admit
 from omnispool.jobs.model_choice import models_to_move_to
 from omnispool.models.catalogue import load_catalogue
 from omnispool.openai.transcriptions import read_transcription
-from omnispool.schemas.job_specs import JobSpec, StoredInput
-from omnispool.schemas.requests import JobOptions
+from omnispool.schemas.requests import JobOptions, JobSpec, StoredInput
 from omnispool.settings import Settings
 
 PARAKEET, WHISPER = "parakeet-v3", "whisper-base"

@@ -6,7 +6,7 @@ from omnispool.errors import Refusal
 from omnispool.ids import new_api_secret, new_id
 from omnispool.ingestions.spec import IngestionSpec
 from omnispool.schemas.ingestions import IngestionRequest
-from omnispool.schemas.job_specs import JobSpec
+from omnispool.schemas.requests import JobSpec
 from omnispool.store import expiry, keys
 from omnispool.store.erasure.ingestions import hidden_ingestions, remove_next_part
 from omnispool.store.erasure.jobs import erase_jobs

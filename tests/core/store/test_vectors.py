@@ -12,7 +12,7 @@ from omnispool.embeddings.passages import passages_of
 from omnispool.embeddings.queries import QueryVector
 from omnispool.errors import OmnispoolError, Refusal
 from omnispool.ids import new_id
-from omnispool.schemas.job_specs import JobSpec, StoredInput
+from omnispool.schemas.requests import JobSpec, StoredInput
 from omnispool.schemas.results import Result, Segment
 from omnispool.store.database import Database
 from omnispool.store.jobs.queries import JobFilter

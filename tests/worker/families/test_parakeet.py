@@ -9,7 +9,7 @@ from tokenizers import Tokenizer
 
 from omnispool.models.catalogue import load_catalogue
 from omnispool.models.thresholds import Thresholds
-from omnispool.schemas.job_specs import JobSpec
+from omnispool.schemas.requests import JobSpec
 from omnispool_worker.engine.interface import Completion, LoadedModel
 from omnispool_worker.families.parakeet import Parakeet
 from omnispool_worker.pipeline.transcription.findings import Criteria

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import pytest
 
 from omnispool.errors import PermanentFault, SetupError
-from omnispool.schemas.job_specs import JobSpec
+from omnispool.schemas.requests import JobSpec
 from omnispool_worker.engine.interface import Completion, LoadedModel
 from omnispool_worker.engine.whisper_tokens import WhisperTokens
 from omnispool_worker.families.base import Span

@@ -9,7 +9,7 @@ import pytest
 
 from omnispool.ids import new_id
 from omnispool.models.catalogue import load_catalogue
-from omnispool.schemas.job_specs import JobSpec
+from omnispool.schemas.requests import JobSpec
 from omnispool_worker.engine.request_scheduler import RunningJob
 from omnispool_worker.families.base import Span, Transcription
 from omnispool_worker.media.decoder.pool import Decoders

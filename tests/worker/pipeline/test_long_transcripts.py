@@ -7,7 +7,7 @@ import re
 import numpy as np
 import pytest
 
-from omnispool.schemas.job_specs import JobSpec
+from omnispool.schemas.requests import JobSpec
 from omnispool.schemas.results import Redaction, Result
 from omnispool_worker.media.audio.copying import SilencedFlac, SoundBlock
 from omnispool_worker.pipeline.redaction.masking import Finding, mask

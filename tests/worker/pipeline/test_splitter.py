@@ -1,6 +1,6 @@
 import asyncio
 
-from omnispool.schemas.job_specs import JobSpec
+from omnispool.schemas.requests import JobSpec
 from omnispool.store.jobs.leases import Claim, Lease
 from omnispool.store.statistics import backlogs
 from omnispool.store.workers import WorkerDetails, WorkerReport, report_worker

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
-from omnispool.schemas.job_specs import JobSpec
+from omnispool.schemas.requests import JobSpec
 from omnispool.schemas.results import Notice
 from omnispool_worker.engine.configuration import VllmChanges
 from omnispool_worker.engine.interface import Completion, EngineRequest, LoadedModel

@@ -15,7 +15,7 @@ from PIL import Image
 
 from omnispool.errors import Code, PermanentFault
 from omnispool.models.languages import LANGUAGES
-from omnispool.schemas.job_specs import JobSpec
+from omnispool.schemas.requests import JobSpec
 from omnispool_worker.engine.interface import Completion, EngineRequest, LoadedModel
 from omnispool_worker.families.base import Family, Span, Transcription
 from omnispool_worker.media.audio.mixing import SAMPLE_RATE, Samples, split_quietly

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 from PIL import Image
 
 from omnispool.errors import Code, PermanentFault
-from omnispool.schemas.job_specs import JobSpec
+from omnispool.schemas.requests import JobSpec
 from omnispool_worker.engine.interface import Completion, EngineRequest
 from omnispool_worker.families.base import Family, Transcription
 from omnispool_worker.media.audio.mixing import Samples

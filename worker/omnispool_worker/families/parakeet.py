@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from omnispool.schemas.job_specs import JobSpec
+from omnispool.schemas.requests import JobSpec
 from omnispool.schemas.results import Notice, WarningCode
 from omnispool_worker.engine.interface import Completion, EngineRequest, LoadedModel
 from omnispool_worker.engine.parakeet.messages import MAX_FRAMES, Boost

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import soxr
 
 from omnispool.errors import Code, PermanentFault, SetupError
-from omnispool.schemas.job_specs import JobSpec
+from omnispool.schemas.requests import JobSpec
 from omnispool.schemas.results import Notice, WarningCode
 from omnispool_worker import samples
 from omnispool_worker.engine.configuration import VllmChanges

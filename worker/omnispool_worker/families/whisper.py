@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import ClassVar
 
 from omnispool.errors import Code, PermanentFault
-from omnispool.schemas.job_specs import JobSpec
+from omnispool.schemas.requests import JobSpec
 from omnispool.schemas.results import Notice, WarningCode
 from omnispool_worker.engine.configuration import VllmChanges
 from omnispool_worker.engine.interface import Completion, EngineRequest, LoadedModel

@@ -14,8 +14,7 @@ from pydantic import BaseModel
 from omnispool.embeddings.passages import Passage
 from omnispool.jobs.model_choice import models_to_move_to
 from omnispool.models.catalogue import Catalogue, HelperRole, ModelEntry
-from omnispool.schemas.job_specs import JobSpec
-from omnispool.schemas.requests import Preset
+from omnispool.schemas.requests import JobSpec, Preset
 from omnispool.schemas.results import Notice, Result, Usage, WarningCode
 from omnispool.storage.uris import without_secrets
 from omnispool.store.jobs.drafts import Addition

@@ -8,7 +8,7 @@ from typing import Any
 
 from omnispool.errors import Code, PermanentFault
 from omnispool.models.catalogue import ModelEntry
-from omnispool.schemas.job_specs import JobSpec
+from omnispool.schemas.requests import JobSpec
 from omnispool.schemas.results import QuestionAnswer, Result
 from omnispool.settings import Settings
 from omnispool.storage.objects import ObjectStore

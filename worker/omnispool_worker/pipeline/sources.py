@@ -11,7 +11,7 @@ from typing import IO
 import structlog
 
 from omnispool.errors import Code, PermanentFault, TransientFault
-from omnispool.schemas.job_specs import ByteRange, StoredInput
+from omnispool.schemas.requests import ByteRange, StoredInput
 from omnispool.settings import Settings
 from omnispool.storage.objects import ObjectRange, ObjectStore
 from omnispool.storage.uris import S3Uri

@@ -11,7 +11,7 @@ import numpy as np
 
 from omnispool.errors import OmnispoolError, SetupError
 from omnispool.models.catalogue import ModelEntry
-from omnispool.schemas.job_specs import JobSpec
+from omnispool.schemas.requests import JobSpec
 from omnispool_worker import samples
 from omnispool_worker.engine.host import EngineHost
 from omnispool_worker.engine.interface import CANARY, Completion, EngineDied, EngineRequest

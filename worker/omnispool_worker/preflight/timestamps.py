@@ -11,7 +11,7 @@ import numpy as np
 import structlog
 
 from omnispool.models.catalogue import ModelEntry
-from omnispool.schemas.job_specs import JobSpec
+from omnispool.schemas.requests import JobSpec
 from omnispool_worker import samples
 from omnispool_worker.engine.host import EngineHost
 from omnispool_worker.families.base import Family, Span

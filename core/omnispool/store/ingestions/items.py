@@ -26,7 +26,7 @@ from omnispool.ids import new_id
 from omnispool.ingestions.spec import IngestionSpec, Item, ItemState, digest_of
 from omnispool.runtime.tracing import TraceHeaders, new_trace
 from omnispool.schemas.ingestions import Ingestion
-from omnispool.schemas.job_specs import JobSpec
+from omnispool.schemas.requests import JobSpec
 from omnispool.storage.uris import upload_prefix
 from omnispool.store.database import Database
 from omnispool.store.erasure.cleanups import add_cleanups

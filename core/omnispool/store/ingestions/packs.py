@@ -9,7 +9,7 @@ from collections.abc import Collection
 from sqlalchemy import Connection, delete, func, insert, select, text, update
 
 from omnispool.ingestions.spec import IngestionSpec
-from omnispool.schemas.job_specs import ByteRange
+from omnispool.schemas.requests import ByteRange
 from omnispool.storage.uris import S3Uri
 from omnispool.store.database import Database, now
 from omnispool.store.erasure.cleanups import Cleanup, add_cleanups

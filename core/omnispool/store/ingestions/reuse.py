@@ -9,7 +9,7 @@ from sqlalchemy.dialects.postgresql import JSONB, JSONPATH, array
 from sqlalchemy.orm import aliased
 
 from omnispool.ingestions.spec import NOT_PART_OF_A_RESULT, Item
-from omnispool.schemas.job_specs import JobSpec
+from omnispool.schemas.requests import JobSpec
 from omnispool.schemas.results import WarningCode
 from omnispool.store.database import Database, now
 from omnispool.store.ingestions.earlier_models import MODEL_COLUMNS, has_suitable_model

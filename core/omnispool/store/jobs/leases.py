@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, TextClause, and_, text
 
-from omnispool.schemas.job_specs import JobSpec
+from omnispool.schemas.requests import JobSpec
 from omnispool.store.database import Database
 from omnispool.store.jobs.notifications import JOB_ADVANCED_CHANNEL
 from omnispool.store.jobs.turns import FIRST_STEPS_OF_A_LINE, IS_DUE, StepKind, WaitingLine

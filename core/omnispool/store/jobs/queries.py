@@ -31,8 +31,8 @@ from sqlalchemy import (
 from omnispool.errors import Code, Refusal
 from omnispool.ids import JOB_ID
 from omnispool.jobs.names import SEPARATOR, folded_name, spelt_in_ascii
-from omnispool.schemas.job_specs import JobSpec
 from omnispool.schemas.jobs import Event, EventList, JobPage, JobSummary
+from omnispool.schemas.requests import JobSpec
 from omnispool.storage.uris import host_only, without_secrets
 from omnispool.store.database import Database
 from omnispool.store.keys import digest

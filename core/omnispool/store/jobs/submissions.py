@@ -21,9 +21,8 @@ from sqlalchemy.dialects.postgresql import insert
 from omnispool.errors import Code, Refusal
 from omnispool.jobs.names import searchable_names
 from omnispool.runtime.tracing import TraceHeaders, headers_of
-from omnispool.schemas.job_specs import JobSpec
 from omnispool.schemas.jobs import JobSummary
-from omnispool.schemas.requests import JOB_SCHEME
+from omnispool.schemas.requests import JOB_SCHEME, JobSpec
 from omnispool.settings import DAY_SECONDS
 from omnispool.storage.uris import without_secrets
 from omnispool.store.database import Database, now

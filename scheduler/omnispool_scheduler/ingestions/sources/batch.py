@@ -15,7 +15,7 @@ from omnispool.openai.batches import LinePlace
 from omnispool.openai.calls import inputs_of
 from omnispool.schemas.batches import MAX_REQUESTS
 from omnispool.schemas.ingestions import Ingestion
-from omnispool.schemas.job_specs import JobSpec
+from omnispool.schemas.requests import JobSpec
 from omnispool.storage.uris import upload_prefix
 from omnispool.store.erasure.cleanups import add_cleanups
 from omnispool.store.ingestions import batches

@@ -13,7 +13,7 @@ from omnispool.datasets.rows import DatasetRow, Member, WrongColumns, damaged
 from omnispool.errors import Code, PermanentFault, Refusal, TransientFault
 from omnispool.ingestions.spec import Item
 from omnispool.jobs.admission import check_source
-from omnispool.schemas.job_specs import ByteRange, JobSpec, StoredInput
+from omnispool.schemas.requests import ByteRange, JobSpec, StoredInput
 from omnispool.storage.failures import StoreUnavailable
 from omnispool.storage.uris import S3Uri
 from omnispool.store.ingestions.items import fail_item

@@ -7,7 +7,7 @@ from omnispool.errors import PermanentFault, Refusal, TransientFault
 from omnispool.ids import new_id
 from omnispool.ingestions.spec import Item
 from omnispool.schemas.ingestions import Ingestion
-from omnispool.schemas.job_specs import JobSpec
+from omnispool.schemas.requests import JobSpec
 from omnispool.storage.uris import S3Uri
 from omnispool.store.ingestions import items as store
 from omnispool.store.ingestions.listing import done_already

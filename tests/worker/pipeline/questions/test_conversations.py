@@ -4,7 +4,7 @@ import pytest
 
 from omnispool.errors import Refusal
 from omnispool.jobs.messages import check_messages
-from omnispool.schemas.job_specs import JobSpec
+from omnispool.schemas.requests import JobSpec
 from omnispool_worker.engine.interface import LoadedModel
 from omnispool_worker.families.qwen2_audio import Qwen2Audio
 from omnispool_worker.media.video.scenes import Scene

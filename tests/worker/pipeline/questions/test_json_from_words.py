@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from omnispool.schemas.job_specs import JobSpec
+from omnispool.schemas.requests import JobSpec
 from omnispool_worker.engine.interface import Completion, LoadedModel
 from omnispool_worker.families.text import Text
 from omnispool_worker.pipeline.questions.json_from_words import json_from_words

@@ -8,8 +8,7 @@ from omnispool.errors import OmnispoolError
 from omnispool.jobs.admission import admit
 from omnispool.jobs.answer_schemas import check_schema, parse_answer
 from omnispool.models.catalogue import load_catalogue
-from omnispool.schemas.job_specs import JobSpec
-from omnispool.schemas.requests import JobOptions
+from omnispool.schemas.requests import JobOptions, JobSpec
 from omnispool.settings import Settings
 from omnispool_worker.engine.interface import Completion, LoadedModel
 from omnispool_worker.families import FAMILIES

@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from omnispool.schemas.job_specs import JobSpec
+from omnispool.schemas.requests import JobSpec
 from omnispool.schemas.results import Segment, Word
 from omnispool_worker.pipeline.transcription.assembly import SegmentAssembler
 from omnispool_worker.pipeline.transcription.merging import WindowTranscript

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from omnispool.models.catalogue import load_catalogue
-from omnispool.schemas.job_specs import JobSpec
+from omnispool.schemas.requests import JobSpec
 from omnispool_worker.engine.interface import Completion
 from omnispool_worker.families.parakeet import Parakeet, TimedWord
 from omnispool_worker.helper_models.messages import SpokenLanguage

@@ -6,7 +6,7 @@ import pytest
 from tokenizers import Tokenizer
 
 from omnispool.models.thresholds import Thresholds
-from omnispool.schemas.job_specs import JobSpec
+from omnispool.schemas.requests import JobSpec
 from omnispool.words import split_words
 from omnispool_worker.engine.interface import Completion, EngineRequest
 from omnispool_worker.families.base import Family, Span, Transcription

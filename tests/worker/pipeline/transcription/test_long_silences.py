@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from omnispool.models.catalogue import load_helper_entries
-from omnispool.schemas.job_specs import JobSpec
+from omnispool.schemas.requests import JobSpec
 from omnispool_worker.helper_models.weights import fetch_helper_weights, unavailable
 from omnispool_worker.pipeline.transcription.recognizer import Passage
 from omnispool_worker.pipeline.transcription.segments import make_segments

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from omnispool.schemas.job_specs import JobSpec
+from omnispool.schemas.requests import JobSpec
 from omnispool.words import split_words
 from omnispool_worker.media.audio.mixing import FRAME_SECONDS
 from omnispool_worker.pipeline.transcription.recognizer import Passage, RecognizedWord

@@ -3,8 +3,7 @@
 from typing import Any
 
 from omnispool.errors import Code, PermanentFault
-from omnispool.schemas.job_specs import JobSpec
-from omnispool.schemas.requests import Message, MessagePart
+from omnispool.schemas.requests import JobSpec, Message, MessagePart
 from omnispool_worker.families.chat import ChatFamily, ConversationFamily, Prompt, Turn
 from omnispool_worker.media.video.scenes import Scene
 from omnispool_worker.pipeline.questions.tools import fields_about_tools

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from omnispool.schemas.job_specs import JobSpec
-from omnispool.schemas.requests import Preset, Question
+from omnispool.schemas.requests import JobSpec, Preset, Question
 from omnispool.text import clock
 from omnispool_worker.pipeline.questions.transcript_lines import Line
 

@@ -6,8 +6,7 @@ from typing import Any
 
 from omnispool.jobs.answer_options import tools_to_choose_from
 from omnispool.models.catalogue import ModelEntry
-from omnispool.schemas.job_specs import JobSpec
-from omnispool.schemas.requests import Message
+from omnispool.schemas.requests import JobSpec, Message
 from omnispool.schemas.results import Notice, WarningCode
 
 

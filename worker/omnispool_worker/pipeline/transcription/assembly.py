@@ -6,7 +6,7 @@ segments. A job's result and its stream are both made of this output, so their w
 
 import math
 
-from omnispool.schemas.job_specs import JobSpec
+from omnispool.schemas.requests import JobSpec
 from omnispool.schemas.results import Segment, Word
 from omnispool.transcripts.replacements import LONGEST_PAUSE_SECONDS, Replacer
 from omnispool_worker.pipeline.transcription.merging import WindowTranscript

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum, auto
 
 from omnispool.models.thresholds import Thresholds
-from omnispool.schemas.job_specs import JobSpec
+from omnispool.schemas.requests import JobSpec
 from omnispool_worker.media.audio.windows import Window
 from omnispool_worker.pipeline.transcription.recognizer import Passage, Recognition
 

@@ -7,7 +7,7 @@ from contextlib import aclosing
 import numpy as np
 
 from omnispool.errors import Code, PermanentFault
-from omnispool.schemas.job_specs import Enrolment
+from omnispool.schemas.requests import Enrolment
 from omnispool.schemas.results import Result, Turn
 from omnispool_worker.helper_models.messages import Diarization, SettleSpeakers
 from omnispool_worker.media.audio.speech import DecodeSpeech, SpeechWindow
