@@ -137,7 +137,9 @@ def _drain_seconds(runs: Sequence[Run], work: _Work) -> float:
     seconds = max(at_the_last_pace, times_as_much * work.seconds / 4)
     # The last batch takes as long as a full one but is on average half empty, so add half a batch.
     batch_seconds = min(run.seconds_a_window for run in showing)
-    return seconds + min(batch_seconds, seconds) / 2
+    # However few jobs are left, the one that began last needs the rest of its batch's time.
+    newest = min((run.began for run in runs if run.ended is None), default=0)
+    return max(seconds + min(batch_seconds, seconds) / 2, batch_seconds - newest)
 
 
 def _since_last_idle(runs: Sequence[Run]) -> tuple[list[Run], float]:

@@ -32,6 +32,13 @@ def test_from_a_quarter_on_it_is_within_a_factor_of_two(
         assert 0.5 <= reckon_pace(runs, waiting, 300).drain_seconds / (whole - now) <= 2, percent
 
 
+@pytest.mark.parametrize("in_the_last", [1, 2, 4])
+def test_a_last_batch_that_is_nearly_empty_still_takes_a_whole_batchs_time(in_the_last):
+    for since in range(11):
+        runs, waiting = runs_at(48 + since, 32 + in_the_last, 8, 1, 12)
+        assert 1 <= reckon_pace(runs, waiting, 300).drain_seconds / (12 - since) <= 2, since
+
+
 def test_a_job_before_an_idle_time_is_no_basis_and_does_not_slow_the_next():
     earlier = [Run(185, 180, 8, 1)]
     assert reckon_pace([*earlier, Run(2, None, None, 0)], 29, 300).drain_seconds is None
