@@ -73,7 +73,8 @@ async def _follower_of_job(services: AppServices, key: AnyCaller, job_id: Id) ->
     return key
 
 
-# For the routes that read or cancel the job in their path.
+# For the routes that read or cancel the job in their path. A key with a `scope` is admitted only if
+# it created that job.
 JobFollower = Annotated[ApiKey, Depends(_follower_of_job)]
 
 

@@ -136,7 +136,10 @@ def _describe(objects: ObjectStore, upload: StoredUpload, missing: list[Part]) -
 
 
 def _join(objects: ObjectStore, upload: StoredUpload) -> None:
-    """Completes the multipart upload. Sizes are checked here, as some stores ignore signed ones."""
+    """Completes the multipart upload.
+
+    The parts' sizes are checked here, since some stores do not enforce the size in a signed URL.
+    """
     received = objects.received_parts(upload.key, upload.multipart_id)
     missing = [str(part.number) for part in upload.parts if part not in received]
     try:

@@ -33,7 +33,8 @@ from omnispool_api.services import AppServices, Services
 
 router = APIRouter(prefix="/v1/voices", tags=["voices"])
 
-_SECONDS_READ = 120  # more of a voice adds little, and someone waits
+# The most audio that is read for a voiceprint. More adds little, and a request is waiting.
+_SECONDS_READ = 120
 _FORM = {"required": ["name", "file"], "properties": {"name": {"type": "string"}, "file": FILE}}
 _BODY = request_body(
     {
@@ -78,7 +79,10 @@ def _check_field(name: str) -> None:
 
 
 async def enrol_speaker(services: Services, key: ApiKey, asked: VoiceRequest) -> Voice:
-    """Reads the job's recording again, since a job keeps nothing of its speakers' voices."""
+    """Enrols a speaker of a finished job as a known voice.
+
+    A worker reads the recording again, since a job stores no voiceprints.
+    """
     check_is_a_name(asked.name, "name")
     if not (asked.job and asked.speaker):
         message = "Give a finished `job` and its `speaker`, or send a `file` in a form."

@@ -1,4 +1,4 @@
-"""The dashboard's URLs, redirects and paging links, and the kinds of request that it gets."""
+"""The dashboard's URLs, redirects and paging links, and checks of what sent a request."""
 
 from typing import NamedTuple
 

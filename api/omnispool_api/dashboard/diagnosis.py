@@ -14,7 +14,7 @@ from omnispool_api.dashboard.rendering import span
 
 # This is longer than the scheduler takes to find lost work and queue it again.
 _STUCK_SECONDS = 30
-# A large batch on a CPU may take this long too, so the banner only warns.
+# A healthy engine on a CPU may spend this long on one large batch, so the banner only warns.
 _STANDSTILL_SECONDS = 20
 NO_SCHEDULER = Banner(
     "bad",

@@ -24,7 +24,7 @@ _DOUBTFUL_PROBABILITY = 0.6
 
 
 def _render_lines(result_json: str) -> bytes:
-    """Returns only what the editor needs, which is a tenth of a result with word times."""
+    """Returns only the fields that the editor needs: a tenth the size of a result with words."""
     result = Result.model_validate_json(result_json)
     lines = [
         {"start": segment.start, "text": segment.text, "speaker": segment.speaker or ""}

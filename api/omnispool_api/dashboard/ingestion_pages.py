@@ -26,11 +26,11 @@ _INGESTIONS_A_PAGE, _OBJECTS_A_PAGE = 20, 50
 
 
 async def _models_of(services: Services, ingestions: list[Ingestion]) -> dict[str, list[str]]:
-    """Returns the models that each one's jobs went to, or else the one that they would go to."""
+    """Maps each ingestion's id to the models of its jobs, or to its own if it has no job yet."""
     ids = [each.id for each in ingestions]
     models = await from_database(browsing.models_in_use, services.database, ids)
     for ingestion in ingestions:
-        # A job of an adapter is kept under the model that hosts it.
+        # An adapter's jobs are stored under its base model's name, so show the adapter's instead.
         own = services.catalogue.get(ingestion.job.get("model", ""))
         if own and models[ingestion.id] in ([], [own.hosted_model]):
             models[ingestion.id] = [own.name]

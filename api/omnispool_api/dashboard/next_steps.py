@@ -1,4 +1,4 @@
-"""What to do about a file that cannot be transcribed."""
+"""Advice for the user about a file that cannot be transcribed."""
 
 from omnispool.errors import Code
 from omnispool.jobs.model_advice import advice_on_models

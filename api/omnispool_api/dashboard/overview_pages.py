@@ -71,5 +71,5 @@ async def workers_page(services: AppServices, _admin: SignedInAdmin, request: Re
 
 
 def _model_to_start(services: Services) -> str:
-    """Returns the model that jobs go to by default, or else one that runs on any machine."""
+    """Returns the model to suggest for a new worker: the default, or one that runs anywhere."""
     return next(iter(services.settings.models), "whisper-base")

@@ -29,14 +29,14 @@ def players(
 ) -> list[tuple[int, str]]:
     """Returns the index and kind of each input that this key may play.
 
-    Only a job that succeeded has players, or a user could download any object by naming it in a
-    job. A job with `redact` has none, since its input contains what was redacted.
+    Only a job that succeeded has players. Otherwise a user could download any object, media or not,
+    by naming it in a job. A job with `redact` has none, since its input is unredacted.
     """
 
     def may_read(item: StoredInput) -> bool:
         if item.filename is not None:  # the job's own upload
             return True
-        if item.place:  # media inside a data set is no object of its own
+        if item.place:  # a byte range inside a data set's file, not a whole S3 object
             return False
         try:  # the key that submitted the job may have had more rights than this one
             check_s3_source(item.uri, settings, "uri", owner=job.owner, rights=key.rights)

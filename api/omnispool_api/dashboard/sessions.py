@@ -105,7 +105,7 @@ async def sign_in(services: AppServices, request: Request) -> Response:
         return page(request, "sign_in", refusal.status, path=path, problem=refusal.message)
     token = secrets.token_urlsafe(32)
     await from_database(start_session, services.database, token, key, SESSION_SECONDS)
-    stays = wants_json(request)  # on a page whose sign-in had expired
+    stays = wants_json(request)  # an open page is renewing its expired session
     response = JSONResponse({"csrf": Session(key, token).csrf}) if stays else go_to(path)
     forget_path(request, response)
     secure = "https" in (request.url.scheme, (origin or "").partition(":")[0])

@@ -34,7 +34,11 @@ def _is_picture(form: dict[str, str]) -> bool:
 
 
 def _fields(seeing: ModelEntry | None, form: dict[str, str]) -> dict[str, Any]:
-    """A question about a picture goes to a model that sees, since there is no transcript."""
+    """Converts the form to a job's fields.
+
+    A picture has no transcript, so a question about one goes by default to the vision model
+    `seeing`.
+    """
     if seeing and _is_picture(form) and form.get("prompt", "").strip():
         form = form | {"about": "recording", "model": form.get("model") or seeing.name}
     return job_fields(form)

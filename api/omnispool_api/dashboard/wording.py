@@ -97,7 +97,8 @@ _PHRASES = {
     " See /docs.": "",
     "either a `prompt` or a `preset`": "a `prompt`",
 }
-# The API names a field by its place in the request, such as `job.questions.0.prompt`.
+# The API names a field by its path in the request, such as `job.questions.0.prompt`. This matches
+# the prefixes and list indexes, which are removed to find the label.
 _PLACE = re.compile(r"^(job\.)?(questions\.\d+\.)?|\.\d+(?=$|\.)")
 _QUOTED = re.compile("`([^`]+)`")
 
@@ -118,7 +119,8 @@ def _with_labels(message: str) -> str:
 
 
 def _label_of(quoted: re.Match[str]) -> str:
-    # A manifest's column may be named `job.NAME` too, but only a refused field precedes a colon.
+    # Shorten a path only if a colon follows it, as in a validation error about a field. Elsewhere
+    # `job.NAME` may be a manifest's column, which must be shown as it is.
     is_refused = quoted.string.startswith(":", quoted.end())
     name = quoted[1]
     if is_refused and (name := _PLACE.sub("", name)) not in LABELS:

@@ -9,7 +9,10 @@ from omnispool.store.workers import WorkerReport
 
 @dataclass
 class WorkerRow:
-    """The latest of a series of restarted workers. `id` is the first one's, so it is stable."""
+    """The row of a worker and its restarts.
+
+    `worker` is the latest. `id` is the first worker's, so that it does not change on a restart.
+    """
 
     id: str
     worker: WorkerReport

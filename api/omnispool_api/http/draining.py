@@ -1,4 +1,4 @@
-"""Shuts the API down gracefully, so that a request that is cut short gets a 503 to retry on."""
+"""Shuts the API down gracefully. An interrupted request gets a 503, so its client can retry."""
 
 import asyncio
 import socket

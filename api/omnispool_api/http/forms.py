@@ -37,12 +37,15 @@ def _malformed(reason: str) -> Refusal:
 
 
 def _unescaped(filename: str) -> str:
-    """Undoes the one escape that browsers and HTTP libraries apply to printable characters."""
+    """Restores double quotes, which browsers and HTTP libraries send in a file name as %22."""
     return filename.replace("%22", '"')
 
 
 class _PartEvents:
-    """Turns the multipart parser's callbacks into events: `_PartStart`, bytes, None at the end."""
+    """Turns the multipart parser's callbacks into events.
+
+    Each part gives a `_PartStart`, then its content as chunks of bytes, and then None.
+    """
 
     def __init__(self, boundary: bytes) -> None:
         self.complete = False

@@ -70,8 +70,8 @@ async def refuse_unknown_parameters(request: Request) -> None:
 async def refuse_unused_owner(request: Request) -> None:
     """Refuses `?owner=` on a POST to OpenAI's routes.
 
-    Those routes ignore unknown parameters, but a caller must not believe that it acted for another
-    owner.
+    Those routes ignore other unknown parameters. Ignoring this one would let a caller believe that
+    it had acted for another owner.
     """
     if request.method == "POST" and "owner" in request.query_params:
         raise unknown_field("owner", [])

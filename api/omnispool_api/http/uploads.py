@@ -48,7 +48,7 @@ class Uploads:
         self._buffers = Budget(settings.upload_buffer_bytes, keep_room=True)
 
     async def call_s3(self, owner: str, call: Callable[[*Arguments], T], *given: *Arguments) -> T:
-        """Runs a blocking call to S3. When all are busy, owners take turns."""
+        """Runs a blocking call to S3. When the limit on calls is reached, owners take turns."""
         with await self._calls_to_s3.take(owner):
             return await from_storage(call, *given)
 

@@ -1,4 +1,4 @@
-"""Deciding whether a request can be an ingestion."""
+"""Validating a request for an ingestion, and filling in its defaults."""
 
 from collections.abc import Callable
 from functools import partial
@@ -19,7 +19,7 @@ from omnispool_api.services import Services
 
 
 def _check_prefix(text: str, param: str, check: Callable[[str], None]) -> str:
-    """Returns the prefix if `check` allows it, or else with a trailing slash if that is allowed."""
+    """Validates an S3 prefix with `check`, and adds a trailing slash if only that is allowed."""
     if not text.startswith("s3://"):
         advice = "For a local folder, use: omnispool ingest FOLDER"
         raise Refusal(
@@ -109,7 +109,7 @@ async def admit_ingestion(
         options = options.model_copy(update={"priority": "low"})
     if request.clips:
         options = options.model_copy(update={"words": True})
-    # In a manifest, each row may bring the prompt itself.
+    # A manifest's rows may each have their own prompt, so validate with a placeholder.
     rows_ask = (
         request.manifest is not None
         and not (options.prompt or options.messages)
@@ -122,7 +122,7 @@ async def admit_ingestion(
     spec = await services.admit(checked, inputs, key)
     decided = spec.model_dump(include={"task", "model", "language", "redact", "questions"})
     request.job = JobOptions.model_validate(options.model_dump() | decided)
-    # The scheduler decides this default anew, once it has seen what the manifest holds.
+    # This default is provisional. The scheduler chooses again once it has read the manifest.
     may_hold_media = (request.manifest or "").lower().endswith((*SHARD_ENDINGS, "/"))
     if may_hold_media and "formats" not in request.model_fields_set:
         request.formats = [TABLE_FORMAT]

@@ -1,4 +1,4 @@
-"""An owner's own space in the service's bucket, through which a local folder is ingested."""
+"""The routes under /v1/folders, which upload a local folder to S3 so that it can be ingested."""
 
 from collections.abc import Iterator
 from itertools import islice

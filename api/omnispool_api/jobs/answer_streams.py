@@ -1,7 +1,8 @@
-"""Giving a client a job's answer in pieces, which always add up to one answer.
+"""Streaming a job's answer to a client as deltas, which always add up to one answer.
 
-A worker may begin an answer again, after a loop or as a later attempt. As long as the new answer
-begins with what the client has, the stream just goes on. Otherwise it starts over, and says so.
+A worker may restart an answer, after the model repeats itself or in a later attempt. If the new
+answer begins with what the client already has, the stream continues. Otherwise it starts over, with
+a delta whose `first` is true.
 """
 
 import asyncio
@@ -57,7 +58,7 @@ class _Choice:
 
 
 class AnswerPosition:
-    """Tracks a job's drafts, and how much of each choice one client has been sent."""
+    """Tracks a job's partial answers (drafts), and how much of each one client has been sent."""
 
     def __init__(self) -> None:
         self.last_row = 0
@@ -81,7 +82,10 @@ class AnswerPosition:
 
 
 class DraftReader:
-    """Reads the drafts for all of an API process's streams, with one query at a time."""
+    """Reads drafts for all of an API process's streams.
+
+    Only one query runs at a time. Reads that arrive meanwhile are combined into the next.
+    """
 
     def __init__(self, database: Database) -> None:
         self._database = database

@@ -33,7 +33,8 @@ from omnispool_api.services import AppServices, Services
 
 router = APIRouter(prefix="/v1/jobs", tags=["jobs"])
 
-# What was asked a moment before tells what a short number is, so redaction needs the neighbours.
+# Redaction also needs this many segments on each side of a changed one. For example, a short number
+# may be recognisable as private only from the question before it.
 _SEGMENTS_OF_CONTEXT = 3
 
 
@@ -58,7 +59,7 @@ def check_can_be_corrected(job: JobSummary) -> None:
 async def apply_correction(
     services: Services, key: ApiKey, job_id: str, correction: Correction
 ) -> JobSummary:
-    """Returns the job at the version that this has made."""
+    """Stores the corrected transcript as a new version, if it differs, and returns the job."""
     job = await lifecycle.read_job(services, key, job_id)
     check_can_be_corrected(job)
     if correction.version != job.result_version:
@@ -72,7 +73,7 @@ async def apply_correction(
     hide = await _redact(services, as_owner, job, before, result) if job.redact else None
     await run_sync(make_next_version, result)
     if await run_sync(store_correction, services.database, job.id, result, hide) or job.embed:
-        with suppress(OmnispoolError):  # the correction stands, also with no model to embed it
+        with suppress(OmnispoolError):  # keep the correction even if it cannot be embedded
             await embed_stored_job(services, as_owner, job.id)
     return job.model_copy(update={"result_version": result.version})
 
@@ -86,7 +87,10 @@ def _corrected(stored: str, correction: Correction) -> tuple[Result, Result]:
 async def _redact(
     services: Services, key: ApiKey, job: JobSummary, before: Result, result: Result
 ) -> Callable[[Result], None] | None:
-    """Has a worker redact what has changed. Returns how to hide the same in earlier versions."""
+    """Has a worker redact the changed segments, and updates `result` in place.
+
+    Returns a function that hides the same words in an earlier version, or None if there are none.
+    """
     pairs = enumerate(zip(before.segments, result.segments, strict=True))
     changed = [index for index, (old, new) in pairs if old.text != new.text]
     reach = range(-_SEGMENTS_OF_CONTEXT, _SEGMENTS_OF_CONTEXT + 1)
@@ -138,7 +142,11 @@ async def _redact(
 def _words_hidden_in_any_version(
     services: Services, job: JobSummary, labelled: dict[int, Segment]
 ) -> dict[str, str]:
-    """The answers were made from the first version, which may spell a word differently."""
+    """Returns the words that the labels in `labelled` replace, each with its label.
+
+    It checks the first version as well as the current one, since the job's answers were made from
+    the first, which may spell a word differently.
+    """
     gone: dict[str, str] = {}
     for version in {1, job.result_version}:
         stored = load_version(services.database, job.id, version)

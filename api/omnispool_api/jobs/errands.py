@@ -1,4 +1,4 @@
-"""Having a worker do something for a request that waits, as a job that is erased afterwards."""
+"""Errands: jobs that the API creates for a request that waits, and erases afterwards."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
@@ -23,7 +23,7 @@ async def nothing_to_discard() -> None:
 
 
 async def model_for_errands(services: Services) -> str:
-    """Any worker that transcribes has the helper models."""
+    """Picks any speech model with a ready worker, since all their workers have helper models."""
     ready = await from_database(ready_counts, services.database)
     preferred = [name for name in await services.deployed_models() if name in ready]
     if model := default_model("transcribe", [*preferred, *ready], services.catalogue):
@@ -40,8 +40,8 @@ async def errand(
     spec: JobSpec,
     discard_uploads: Callable[[], Awaitable[None]] = nothing_to_discard,
 ) -> AsyncIterator[Result]:
-    """Gives the job's result, whose artifacts last until the block ends."""
-    spec.priority = "high"  # someone waits, and the work is short
+    """Runs the job and yields its result. The job and its files are erased when the block ends."""
+    spec.priority = "high"  # a request is waiting, and the work is short
     await enqueue(services, key, job_id, spec, discard_uploads, None, is_ephemeral=True)
     try:
         job = await lifecycle.read_job(services, key, job_id, _WAIT_SECONDS)

@@ -23,7 +23,10 @@ _CHANNELS = (JOB_ENDED_CHANNEL, JOB_ADVANCED_CHANNEL, JOB_DRAFTED_CHANNEL)
 
 
 class Change(asyncio.Event):
-    """Is set when a job may have changed."""
+    """An event that is set when a job may have changed.
+
+    `is_only_of_drafts` is true if nothing but the job's partial answer has changed since `clear`.
+    """
 
     is_only_of_drafts = True
 
@@ -34,7 +37,9 @@ class Change(asyncio.Event):
 
 class JobNotifications:
     def __init__(self, database: Database) -> None:
-        self.count = 0  # of wake-ups so far, by which streams tell whether a read is still fresh
+        # Counts wake-ups, except those for drafts. A stream may share a read that is in progress
+        # only if this has not changed since the read began.
+        self.count = 0
         self._parameters = database.parameters
         self._waiters: defaultdict[tuple[str, str], set[Change]] = defaultdict(set)
 

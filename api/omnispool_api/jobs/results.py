@@ -28,7 +28,7 @@ from omnispool_api.http.threads import from_database
 _CACHE_BYTES = 128 * 1024**2
 _ENTRY_OVERHEAD_BYTES = 1024
 _CHUNK_BYTES = 256 * 1024
-# The rate of all large replies together, so that they leave the event loop mostly free.
+# The limit on all large replies together, so that they leave the event loop mostly free.
 _BYTES_A_SECOND = 50 * 1000**2
 
 Renderer = Callable[..., bytes]  # takes a result's JSON, then further plain arguments
@@ -53,7 +53,7 @@ class Results:
 
     def __init__(self, database: Database, limited_processes: Budget) -> None:
         self._database, self._limited_processes = database, limited_processes
-        # Keys hold the job's latest version, since a correction can change earlier ones too.
+        # Cache keys include the latest version: a correction can also redact older versions.
         self._cache: LRUCache[Hashable, bytes] = LRUCache(_CACHE_BYTES, _size_in_cache)
         self._rendering: dict[Hashable, asyncio.Task[bytes]] = {}
         self._sending = Budget(1)

@@ -33,7 +33,7 @@ T = TypeVar("T")
 
 # An event's id is the job's reset count times this, plus the characters sent so far.
 _IDS_BETWEEN_RESETS = 10**10
-# Streams must leave most threads and database connections to other requests.
+# Limits the reads of all streams, to leave most threads and connections to other requests.
 _READS_AT_ONCE = 2
 _OUTAGE_PAUSE_SECONDS = 1
 _SEGMENTS_AT_ONCE = 100
@@ -202,7 +202,7 @@ class JobStreams:
             yield events
 
     async def _read(self, key: ApiKey, job_id: str, place: Place) -> _Page:
-        """Reads the next page. Streams of one key at the same place share one query."""
+        """Reads the next page. Streams with the same API key, job and position share one query."""
         same = (key.id, job_id, place, self._notifications.count)
         if same not in self._reads:
             self._reads[same] = asyncio.create_task(self._read_in_turn(key, job_id, place))

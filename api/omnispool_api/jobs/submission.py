@@ -116,7 +116,7 @@ async def enqueue(
 
 
 async def wake_workers(services: Services, model: str) -> None:
-    """Wakes the model's workers for a committed job. If Redis is down, the scheduler will."""
+    """Wakes the model's workers. If Redis is down, the scheduler wakes them later."""
     with suppress(Outage):
         await within(_REDIS_SECONDS, "Redis", partial(services.queue.wake, model))
 

@@ -64,7 +64,7 @@ async def response_events(
 async def _follow_answer(
     services: Services, key: ApiKey, job: JobSummary, call: Call, param: str
 ) -> AsyncGenerator[list[AnswerDelta] | JobSummary]:
-    """Yields the answer's pieces, and then the job. Raises a Refusal unless that has succeeded."""
+    """Yields the answer's deltas, and then the ended job. Raises a Refusal unless it succeeded."""
     begun: set[int] = set()
     async with aclosing(services.streams.follow(key, job.id)) as stream:
         async for events in stream:
@@ -87,5 +87,5 @@ async def _follow_answer(
 
 
 def _encoded(events: Iterable[dict[str, Any]]) -> bytes:
-    """A response's events are named by their `type`, and a chat's chunks have none."""
+    """Encodes server-sent events, each named by its `type`. Chat chunks have none, so no name."""
     return b"".join(encode_event(json.dumps(e, ensure_ascii=False), e.get("type")) for e in events)

@@ -1,4 +1,4 @@
-"""Making the job for a chat or a response, and erasing it if it was not to be stored."""
+"""Making the job for an OpenAI chat or response, and erasing it afterwards for `store: false`."""
 
 import hashlib
 from collections.abc import Callable
@@ -37,7 +37,7 @@ async def submit_chat(
     idempotency_key: str | None,
     retries: str,
 ) -> tuple[JobSummary, Call]:
-    """Creates the job. The returned call has no media, to free that memory for the wait."""
+    """Creates the job. The returned call omits its media, to free memory during the wait."""
     await services.require_storage()
     settings, objects, job_id = services.settings, services.objects, new_id("job")
     length = min(declared_length(request) or settings.max_chat_bytes, settings.max_chat_bytes)

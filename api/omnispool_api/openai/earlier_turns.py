@@ -20,7 +20,10 @@ _PARAM = "previous_response_id"
 
 
 async def with_earlier_turns(services: Services, key: ApiKey, call: Call, job_id: str) -> Call:
-    """The new job gets copies of the turns and uploads, so either job can be erased alone."""
+    """Returns the call with the conversation and answer of the job `job_id` before its own turns.
+
+    The new job gets copies of the turns and uploads, so either job can be erased alone.
+    """
     job = await lifecycle.read_job(services, key, job_id)
     if job.status != "succeeded" or not job.messages or job.owner != key.owner:
         raise _refusal("must name a response of yours that has been completed.")

@@ -28,7 +28,8 @@ router = APIRouter(
 
 _EXPIRY = {"expires_after[anchor]": "anchor", "expires_after[seconds]": "seconds"}
 _MOST_A_PAGE = 10_000
-# When a job is erased, its batch's output is rewritten. A download waits this long for that.
+# Erasing one of a batch's jobs rewrites its output file. A download waits this long for the new
+# file.
 _REWRITING_SECONDS = 20
 
 

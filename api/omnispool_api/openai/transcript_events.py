@@ -47,7 +47,7 @@ async def transcript_events(
 
 
 def _render_last_events(result_json: str, with_speakers: bool) -> bytes:
-    """Renders the final events. Speakers' segments come here, as they are known only at the end."""
+    """Renders the final events, including speakers' segments, which are known only at the end."""
     response_format = "diarized_json" if with_speakers else "json"
     reply = json.loads(render_reply(result_json, "transcribe", response_format, False))
     done = {

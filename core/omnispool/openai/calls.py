@@ -52,7 +52,7 @@ class Call:
     stream: bool = False
     streams_usage: bool = False
     is_ephemeral: bool = False  # erase the job once its reply has been delivered
-    follows_job: str | None = None  # whose conversation and answer come before this one's turns
+    follows_job: str | None = None  # the id of the job whose conversation this call continues
     runs_in_background: bool = False
 
 
@@ -107,7 +107,10 @@ def _not_empty(media: Media) -> Media:
 def inputs_of(
     call: Call, job_id: str, settings: Settings, owner: str, rights: KeyRights
 ) -> tuple[list[StoredInput], dict[str, Any]]:
-    """Returns the job's inputs, and the bytes or objects that the caller must store, by S3 key."""
+    """Returns the job's inputs, and the uploads that the caller must store.
+
+    Each upload maps an S3 key to the bytes to write there, or to the object to copy there.
+    """
     inputs, uploads = [], {}
     for index, media in enumerate(call.media):
         if media.url:

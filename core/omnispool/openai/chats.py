@@ -84,14 +84,19 @@ def _our_options(extra: dict[str, Any]) -> dict[str, Any]:
 
 
 def _tool_options(request: ChatRequest) -> dict[str, Any]:
-    """Leaves out tools of other types, such as a web search, which a model need never use."""
+    """Returns the job's `tools` and `tool_choice`.
+
+    Tools other than functions, such as a web search, are dropped. That is safe, since a model is
+    free not to call a tool that it is offered.
+    """
     tools = [tool.function.model_dump() for tool in request.tools or [] if tool.function]
     choice = request.tool_choice
     if not isinstance(choice, ChatTool):
         return {"tools": tools or None, "tool_choice": choice}
     if choice.function is None:
         raise unsupported("tool_choice", "can choose only a tool of the type `function`.")
-    # Offering just that tool also holds for one that is named `auto`.
+    # Offer only the chosen tool and require a call. Putting its name in `tool_choice` would go
+    # wrong for a tool that is named `auto`.
     chosen = [tool for tool in tools if tool["name"] == choice.function.name]
     return {"tools": chosen or None, "tool_choice": "required"}
 

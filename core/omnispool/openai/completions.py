@@ -9,7 +9,7 @@ from omnispool.schemas.results import Choice, ChosenToken, Result, ToolCall, Usa
 
 
 def choices_of(result: Result) -> list[Choice]:
-    """Returns the result's choices. One that lists none has its text as the only one."""
+    """Returns the result's choices, or one choice made from its text if it lists none."""
     is_cut_off = any(warning.code == WarningCode.OUTPUT_CUT_OFF for warning in result.warnings)
     only = Choice(text=result.text, finish_reason="length" if is_cut_off else "stop")
     return result.choices or [only]
@@ -46,7 +46,7 @@ def closing_chunks(result: Result, job_id: str, with_usage: bool) -> list[dict[s
 
 
 def warnings_of(result: Result) -> dict[str, Any]:
-    """Returns the field that is added to OpenAI's own, if there is anything to warn of."""
+    """Returns the `warnings` field that omnispool adds to a reply, or {} if there are none."""
     return {"warnings": [each.model_dump() for each in result.warnings]} if result.warnings else {}
 
 

@@ -1,4 +1,4 @@
-"""Translates a request for one of OpenAI's responses into a chat."""
+"""Translates a request to OpenAI's Responses API into a chat request."""
 
 from dataclasses import replace
 from typing import Any
@@ -11,7 +11,8 @@ from omnispool.settings import Settings
 
 _PREFIX = "resp_"
 _LOGPROBS = "message.output_text.logprobs"
-# These only tune what omnispool never does: reasoning, OpenAI's own tools, and cutting an input.
+# Options that are accepted and ignored. They configure features that omnispool lacks, such as
+# reasoning, OpenAI's built-in tools and truncating the input.
 _IGNORED = ("reasoning", "max_tool_calls", "truncation", "stream_options")
 
 
@@ -87,7 +88,8 @@ def _part(part: InputPart) -> dict[str, Any]:
         return {"type": "image_url", **part.model_dump(include={"image_url"})}
     if part.type != "input_file":
         return {"type": "text", "text": part.text or part.refusal}
-    # A file is recognised by its content, so any kind of part can carry it.
+    # Chats have no part for a general file, so use a media part. Its type does not matter, since a
+    # file's format is detected from its content.
     if part.file_data:
         return {"type": "input_audio", "input_audio": {"data": part.file_data}}
     return {"type": "video_url", "video_url": part.file_url}

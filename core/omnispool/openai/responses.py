@@ -1,4 +1,4 @@
-"""Writes an `ask` job as one of OpenAI's responses, whole or as a stream's events."""
+"""Writes an `ask` job in the format of OpenAI's Responses API, whole or as streamed events."""
 
 import json
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ _STATUSES = {"running": "in_progress", "succeeded": "completed"}
 
 
 def response_without_output(job: JobSummary) -> Json:
-    """Returns the response as far as the job tells it. `render_output` gives the rest."""
+    """Returns the response's fields that need no result. `render_output` gives the rest."""
     tools = [{"type": "function", **tool.model_dump()} for tool in job.tools or []]
     is_ours = job.error and job.error.code in OUR_FAULTS
     code = "server_error" if is_ours else "invalid_prompt"
@@ -81,7 +81,10 @@ def _text_part(text: str, tokens: list[ChosenToken] | None = None) -> Json:
 
 
 class ResponseEvents:
-    """Makes the events of one stream. The message is opened by its first text."""
+    """Makes the events of one streamed response.
+
+    The message item is opened only when it has text, since a response may hold just tool calls.
+    """
 
     def __init__(self, job: JobSummary) -> None:
         self._job, self._has_message = job, False
