@@ -1,11 +1,11 @@
-"""Every command, by the panel of the help in which it is listed."""
+"""Every command, grouped by the panel of `--help` that lists it."""
 
 from typing import NamedTuple
 
 
 class Command(NamedTuple):
     name: str
-    module: str  # in `commands`. It has a function of this name, or a group of commands as `app`.
+    module: str  # a module of `commands` that defines a function called `name`, or a Typer `app`
     summary: str
 
 

@@ -28,7 +28,7 @@ from omnispool_cli.terminal import print_note
 
 
 def download(client: Client, ingestion: Ingestion, folder: Path, overwrite: bool) -> OutputReport:
-    """Writes each result of an ingestion into the folder, and says what became of them."""
+    """Writes an ingestion's results into the folder, and reports what was and was not written."""
     folder = Path(os.path.realpath(folder))
     erased = 0
     object_of_name: dict[str, str] = {}
@@ -177,7 +177,7 @@ class _AnswerTable:
 
 
 class _ResultTable:
-    """The `Output` for the Parquet export. Only the record of outputs can tell that it is ours."""
+    """The `Output` for the Parquet export. Only `OutputRecord` can recognise an earlier copy."""
 
     def __init__(self, ingestion: Ingestion, content: IO[bytes]) -> None:
         source = [ingestion.source, ingestion.manifest, ingestion.include, ingestion.exclude]

@@ -30,7 +30,7 @@ def as_text(name: str) -> str:
 
 
 def _choose_files(folder: Path, request: dict[str, Any]) -> tuple[dict[str, Path], list[Skip]]:
-    """Returns the files that pass the ingestion's filters by their relative names, and the rest."""
+    """Returns the files that pass the ingestion's filters, by relative name, and the skips."""
     as_prefix = parse_model(IngestionRequest, request | {"source": "/", "output": None})
     object_filter, files, skipped = ObjectFilter(as_prefix), {}, SkipCounter()
     for path in sorted(folder.rglob("*")):

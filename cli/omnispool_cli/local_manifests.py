@@ -19,7 +19,7 @@ _ROWS_THAT_SHOW_THE_FORM = 1000
 
 
 class LocalManifest(NamedTuple):
-    name: str  # of the manifest among `files`, or of its folder with a slash
+    name: str  # the manifest's key in `files`, or for a folder, its path with a final slash
     files: dict[str, Path]  # by their paths in the uploaded folder
 
 
@@ -47,15 +47,15 @@ def holds_only_shards(folder: Path) -> bool:
 def gather(path: Path, request: IngestionRequest) -> LocalManifest:
     """Returns the manifest's own files, and the media that they name by path.
 
-    Relative paths keep their places around the manifest. An absolute one is put at that path within
-    the uploaded folder, where the service looks for it.
+    Media named by a relative path keeps its position relative to the manifest. Media named by an
+    absolute path goes to that path within the uploaded folder, where the service looks for it.
     """
     path = Path(os.path.abspath(path))  # noqa: PTH100 (a link keeps its own folder and name)
     own = _files_under(path, request) if path.is_dir() else [path]
     relative, absolute = set(own), set[Path]()
     for file in own:
         for address in _paths_in(file, request.columns or Columns()):
-            # A manifest from elsewhere must not get just any file of this machine uploaded.
+            # Only media is uploaded, so that an untrusted manifest cannot leak other local files.
             is_media = (
                 names_media(address) or address.rpartition(".")[2].lower() in IMAGE_EXTENSIONS
             )
@@ -90,7 +90,7 @@ def _paths_in(path: Path, columns: Columns) -> Iterator[str]:
     with suppress(PermanentFault, OSError):
         addresses = _addresses_in(_LocalFile(path), columns)
         first = list(islice(addresses, _ROWS_THAT_SHOW_THE_FORM))
-        if any(map(as_path, first)):  # or a million URIs would be read for nothing
+        if any(map(as_path, first)):  # if the first rows have only URIs, skip reading the rest
             yield from filter(None, map(as_path, chain(first, addresses)))
 
 

@@ -13,7 +13,7 @@ from omnispool_cli.unknown_flags import AdvisingGroup
 
 
 def build_app(wanted: Container[str] | None = None) -> typer.Typer:
-    """Imports the wanted commands, by default all. The others are there only to be listed."""
+    """Builds the app, importing only the `wanted` commands (default: all). The rest are stubs."""
     app = typer.Typer(
         cls=AdvisingGroup,
         callback=_options,
@@ -54,7 +54,7 @@ def main() -> None:
     try:
         build_app(sys.argv[1:])(prog_name="omnispool")
     except OmnispoolError as error:
-        from omnispool_cli.terminal import print_error  # it is slow to import, for --help
+        from omnispool_cli.terminal import print_error  # imported late to keep --help fast
 
         print_error(error)
         sys.exit(1)

@@ -1,4 +1,4 @@
-"""Downloading what a model's worker cannot do without.
+"""Downloading the weights, adapters and essential helpers that a model's worker needs.
 
 Run as a module, this downloads one model, and prints the reason if it cannot.
 """
@@ -19,7 +19,7 @@ from omnispool_worker.helper_models.weights import chosen_entry, fetch_helper_we
 def essential_helpers(entry: ModelEntry) -> list[HelperRole]:
     """Returns the helpers that any job of this model may need, whatever its options.
 
-    A model that knows few languages has the alignment model identify the others.
+    A model with a limited list of languages needs the alignment model to identify other languages.
     """
     return ["alignment"] if entry.languages else []
 
@@ -44,7 +44,7 @@ def is_downloaded(entry: ModelEntry, settings: Settings) -> bool:
 
 
 def download_if_missing(entry: ModelEntry, settings: Settings) -> None:
-    """Does `fetch_model` in a child process, since the hub's threads cannot be interrupted."""
+    """Runs `fetch_model` in a child process, since Hugging Face's threads cannot be interrupted."""
     if is_downloaded(entry, settings):
         return
     print_note(f"Fetching {entry.name} from {entry.weights}…")

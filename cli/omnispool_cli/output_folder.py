@@ -23,7 +23,7 @@ class Output(Protocol):
         """Says whether the file holds what an earlier run would have written there."""
 
     def was_ready_before(self, timestamp: float) -> bool:
-        """Says whether an earlier ingestion had this same result before that time."""
+        """Says whether an earlier ingestion had already produced this result by `timestamp`."""
 
 
 @dataclass
@@ -136,7 +136,7 @@ class OutputFolder:
         return bool(found) and output.is_a_stored_result(path) and _digest_of_file(path) == found
 
     def finish(self) -> OutputReport:
-        """Returns what became of the outputs.
+        """Classifies the files that may be a user's corrections, and returns the report.
 
         In a folder that the record does not know, a file that differs from its result and is newer
         is either a user's correction or an unrelated file. Both are kept, but only the second is a

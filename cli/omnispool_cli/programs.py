@@ -27,7 +27,7 @@ def install_programs(label: str, specs: list[str]) -> Path:
             print_note(
                 f"Fetching {', '.join(spec.split()[0] for spec in specs)} from conda-forge (once)…"
             )
-            # The installer runs in a child process, so that its threads and memory go with it.
+            # The installer runs in a child process, whose exit frees its threads and memory.
             command = [sys.executable, "-m", __name__, str(prefix), *specs]
             outcome = subprocess.run(command, capture_output=True, text=True, check=False)
             if not (prefix / ".complete").exists():

@@ -36,7 +36,7 @@ from omnispool_cli.terminal import (
 
 _FAILURES_SHOWN = 10
 _WARNINGS_SHOWN = 10
-# The export holds every transcript, so only this much of it is read to name files with warnings.
+# The export holds every transcript, so only this many of its rows are searched for warnings.
 _OBJECTS_SEARCHED = 5000
 _NOTE_SECONDS = 10
 
@@ -308,9 +308,9 @@ def report_ingestion(client: Client, ingestion: Ingestion, as_json: bool) -> Non
     if ingestion.estimate:
         print_note(estimate_in_words(ingestion))
     print_skips(ingestion.skips)
-    # `ingestion.warnings` leaves out the objects that an earlier ingestion did. Without an output
-    # in S3 the user gets those results again, in a local folder or the export, and so should see
-    # their warnings again too.
+    # `ingestion.warnings` leaves out the objects that an earlier ingestion processed. Without an
+    # output in S3 the user gets those results again, in a local folder or the export, and so should
+    # see their warnings again too.
     gives_earlier_results = "done_already" in ingestion.skipped_because and not ingestion.output
     if ingestion.warnings or (gives_earlier_results and not ingestion.dry_run):
         _print_warnings(client, ingestion)

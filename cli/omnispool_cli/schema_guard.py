@@ -18,7 +18,7 @@ from omnispool_cli.terminal import print_error
 
 
 def guard_connections(database: Database) -> None:
-    """Makes this process exit when any of its pools connects to a database that it must refuse."""
+    """Makes this process exit on connecting to a wrong schema, or a pooler in transaction mode."""
     # This check opens two more connections, so it is made only until it has passed once.
     require_own_sessions = cache(database.require_own_sessions)
 

@@ -12,7 +12,10 @@ _FIELD = re.compile(r"`(\w+)(?:: (?:true|(\w+)))?`")
 
 
 class AdvisingGroup(TyperGroup):
-    """Replaces Typer's list of similar flags, which has --language for --target-language."""
+    """Gives the API's advice for an unknown flag, in place of Typer's list of similar flags.
+
+    Typer's list can mislead: for --target-language it suggests --language, the spoken language.
+    """
 
     def invoke(self, ctx: Any) -> Any:
         try:

@@ -34,7 +34,7 @@ class Eraser:
         return len(due) == _BATCH
 
     def erase_rows(self) -> bool:
-        """Erases part of each hidden ingestion and marked owner. Returns whether more is left."""
+        """Erases part of each ingestion and owner marked for erasure. Says if more is left."""
         more = False
         for ingestion_id in ingestions.hidden_ingestions(self._database):
             more |= ingestions.remove_next_part(self._database, ingestion_id) is not None

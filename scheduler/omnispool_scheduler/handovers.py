@@ -1,4 +1,4 @@
-"""Letting one loop end the pause of another, for which it has just made work.
+"""Letting one loop wake another early, when it has just made work for that loop.
 
 Every loop still polls, since the work may come from another process.
 """
@@ -7,7 +7,7 @@ import threading
 
 
 class Handover:
-    """What one loop gives and the next one waits for."""
+    """A wake-up signal: the producing loop calls `give`, and the consuming loop calls `wait`."""
 
     def __init__(self) -> None:
         self._given = threading.Event()

@@ -141,7 +141,7 @@ def run_scheduler(settings: Settings) -> None:
             partial(monitor.wait_for, "withdrawn_files"),
         ),
         _Loop("index", partial(index_earlier_jobs, database), 1, for_unindexed_jobs),
-        # Building an index takes long only if no scheduler ran while its vectors came.
+        # Building an index can be slow, if many vectors were stored while no scheduler ran.
         _Loop("vector_indexes", partial(tend_indexes, database), 60, longest_silence=DAY_SECONDS),
         _Loop(
             "rewrite",

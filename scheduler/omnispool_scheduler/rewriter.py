@@ -1,4 +1,4 @@
-"""Writes a corrected job's files again, and the outputs that ingestions made of it."""
+"""Rewriting a corrected job's result files, and the outputs that ingestions made from it."""
 
 import json
 from dataclasses import replace
@@ -18,7 +18,7 @@ from omnispool_scheduler.rendering import render
 
 
 def rewrite_next(context: IngestionContext) -> bool:
-    """Returns whether there was a job to do."""
+    """Rewrites the files and outputs of one corrected job. Returns False if none was due."""
     job_id = corrected_jobs.take_next(context.database)
     result_json = job_id and load_results(context.database, [job_id]).get(job_id)
     if not (job_id and result_json):
@@ -47,8 +47,8 @@ def _rewrite_outputs(
     result_json: str,
     written: set[str],
 ) -> list[OmnispoolError]:
-    """Leaves alone what another job holds by now, and what the user has changed."""
-    # `overwrite` was said of the files that were there at the time.
+    """Rewrites an item's outputs, except any that another job holds or the user has changed."""
+    # `overwrite` covered only the files that existed when the ingestion ran, not later edits.
     spec = replace(spec, request=spec.request.model_copy(update={"overwrite": False}))
     formats = spec.output_uris(item)
     with context.database.transaction() as connection:

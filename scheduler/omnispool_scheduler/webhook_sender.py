@@ -71,7 +71,7 @@ class _InFlight:
 def _take_in_turn(
     database: Database, in_flight: _InFlight, hold_seconds: float
 ) -> list[outbox.Delivery]:
-    """Claims due deliveries, each time the oldest of the owner with the fewest in progress."""
+    """Claims due deliveries fairly: the owner with the fewest in progress goes next."""
     lines: defaultdict[str, deque[outbox.DueDelivery]] = defaultdict(deque)
     for due in outbox.find_due(database, in_flight.free, in_flight.full_receivers()):
         lines[due.owner].append(due)

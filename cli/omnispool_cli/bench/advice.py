@@ -10,9 +10,9 @@ from omnispool_cli.bench.cpu_time import JOB_PROCESSES, MAIN
 from omnispool_cli.bench.service_run import ServiceRun
 from omnispool_worker.families import FAMILIES
 
-# The shares from which a batch counts as full, the engine or machine as busy, and one Python
-# process as saturated. They are below 1, since a run is not at full load in its first and last
-# seconds, and a Python process never gets a whole core.
+# Utilisation thresholds at which a batch counts as full, the engine or machine as busy, and one
+# Python process as saturated. They are below 1, since a run is not at full load in its first and
+# last seconds, and a Python process never gets a whole core.
 _FULL, _BUSY, _SATURATED = 0.75, 0.9, 0.8
 _LARGEST_BATCH = 1024
 _CACHE_TO_AIM_AT = 0.85
@@ -38,7 +38,7 @@ def runs_on_vllm(entry: ModelEntry) -> bool:
 
 
 def advise(entry: ModelEntry, run: ServiceRun) -> Advice:
-    """Returns the first limit that the run's figures show.
+    """Returns advice for the first bottleneck that the run's figures show.
 
     Where no setting of the model would help, the advice keeps the present batch size.
     """

@@ -56,7 +56,8 @@ def time_bare_run(
 
 
 async def _time_engine(engine: Engine, requests: list[EngineRequest], rounds: int) -> float:
-    # A few batches give the engine its choice of lengths, and keep few features in memory.
+    # Four batches' worth of requests let the engine group windows of similar length, while few
+    # features wait in memory.
     places = asyncio.Semaphore(4 * engine.model.batch_size)
 
     async def run(request: EngineRequest, request_id: str) -> None:
@@ -70,7 +71,7 @@ async def _time_engine(engine: Engine, requests: list[EngineRequest], rounds: in
 
 
 def _time_vllm(entry: ModelEntry, make_requests: MakeRequests, rounds: int) -> float:
-    """Uses vLLM as its own users do, since our `Engine` for it would bring our speed-ups along."""
+    """Times vLLM's own `LLM` class, since omnispool's `Engine` would add omnispool's speed-ups."""
     ours = FAMILIES[entry.family]
     prepare_environment({})
     from vllm import LLM, SamplingParams
@@ -81,7 +82,7 @@ def _time_vllm(entry: ModelEntry, make_requests: MakeRequests, rounds: int) -> f
     corrections_only = replace(ours.vllm_changes, cpu_speed_ups=(), logits_processors=())
     with explaining_failures(entry):
         arguments, _ = vllm_arguments(entry, ours.engine_arguments, corrections_only)
-        # With the cache, the warm-up would answer for every later copy of its file.
+        # With prefix caching, later copies of a file would reuse the work done for the first.
         llm = LLM(**arguments | {"enable_prefix_caching": False})
     model = VllmPreparer(llm.llm_engine.input_processor, None, {}).model
     # The generic speech family is used for Whisper too, so that it gets vLLM's own prompt.

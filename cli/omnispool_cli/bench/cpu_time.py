@@ -1,4 +1,4 @@
-"""Which of a worker's processes its CPU time goes to."""
+"""Breaking down a worker's CPU time by kind of process."""
 
 from collections import defaultdict
 from contextlib import suppress
@@ -11,7 +11,7 @@ MAIN, JOB_PROCESSES, DECODERS, ENGINE = "main process", "job processes", "decode
 def cpu_seconds_by_role(worker_pid: int) -> dict[str, float]:
     """Returns the CPU time that each kind of process has used since it started.
 
-    The time of a process that has ended is counted for its parent.
+    The time of a process that has ended is counted for its parent, unless that is the main process.
     """
     main = psutil.Process(worker_pid)
     spent = defaultdict(float, {MAIN: sum(main.cpu_times()[:2])})

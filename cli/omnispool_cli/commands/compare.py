@@ -23,7 +23,7 @@ IngestionId = Annotated[str, typer.Argument(metavar="ID", help="An ingestion's."
 
 
 class _Side(NamedTuple):
-    """What one ingestion made of a row."""
+    """One ingestion's result for a row of the data set."""
 
     outcome: ObjectOutcome
     text: str
@@ -49,14 +49,14 @@ def compare(
 
 
 def _key_of(outcome: ObjectOutcome) -> str:
-    """Names a row in the same way wherever its data set is stored."""
+    """Returns a key for the row that does not depend on where its data set is stored."""
     if outcome.line is None:
         return outcome.name
     return json.dumps([outcome.shard, outcome.line, outcome.uri.rpartition("/")[2]])
 
 
 def _common_rows(client: Client, first: Ingestion, second: Ingestion) -> Iterator[list[_Side]]:
-    """Yields the rows that succeeded in both. One may be a sample, or have another order."""
+    """Yields the rows that succeeded in both ingestions, whose samples and order may differ."""
     with closing(sqlite3.connect("")) as spool:  # a temporary file, so that memory does not grow
         spool.execute("CREATE TABLE rows (key TEXT PRIMARY KEY, outcome TEXT)")
         done = (each for each in client.outcomes(first.id) if each.status == "succeeded")

@@ -1,4 +1,4 @@
-"""`omnispool ingest`."""
+"""`omnispool ingest`, `omnispool pause` and `omnispool resume`."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -39,7 +39,7 @@ def _format_names(arguments: list[str]) -> list[str]:
 
 
 def _read_object(name: str, argument: str | None) -> Any:
-    """Reads `a=1,b=2`, or JSON, or a file of it."""
+    """Parses a flag's value, which is `a=1,b=2`, JSON, or the path of a JSON file."""
     if argument is None:
         return None
     if "=" not in argument or argument.lstrip().startswith("{"):

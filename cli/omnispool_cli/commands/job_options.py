@@ -58,7 +58,7 @@ def job_flags(**flags: Any) -> dict[str, Any]:
         fields[name] = read_json(name, fields[name])
     if names := fields.pop("voice", None):
         fields["identify"] = names
-    # `isfile` takes a text that is too long to be a path, where `Path.is_file` would raise.
+    # For a script too long to be a path, `isfile` returns False where `Path.is_file` would raise.
     if os.path.isfile(fields.get("script", "")):  # noqa: PTH113
         fields["script"] = decode_text(Path(fields["script"]).read_bytes())
     return fields

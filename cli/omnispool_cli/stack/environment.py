@@ -88,7 +88,7 @@ def _variables_for_buckets(state: StackState) -> dict[str, str]:
         "access_key_id": state.s3_access_key,
         "secret_access_key": state.s3_secret_key,
     }
-    # The stack's `media` bucket is allowed whole, unless the name means a bucket of the user's.
+    # Allow all of the stack's `media` bucket, unless one of the user's own buckets has that name.
     media = f"s3://{MEDIA_BUCKET}"
     sources = [
         media,

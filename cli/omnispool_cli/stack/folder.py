@@ -126,7 +126,7 @@ class DataFolder:
     ) -> StackState:
         """Chooses the ports and saves the state.
 
-        Ports stay as they were while they are free, so that exported settings stay good.
+        The last start's ports are reused if they are free, so that exported settings stay valid.
         """
         state = self.load() if self.exists() else StackState()
         _check_can_listen_on(host)
@@ -143,7 +143,7 @@ class DataFolder:
     def environment(self, with_aws: bool | None = None) -> dict[str, str]:
         """Returns the variables that point a command or a component at this stack.
 
-        By default they include AWS's, unless the stack needs the user's own for its sources.
+        By default they include AWS_*, unless the stack needs the user's own AWS_* for `--source`.
         """
         state = self.load()
         with_aws = not state.sources if with_aws is None else with_aws

@@ -109,9 +109,9 @@ def running_stack(
 ) -> Iterator[Supervisor]:
     """Yields once every component is ready. A stop signal ends the block quietly.
 
-    With no model named, the stack runs the usual ones. It then yields as soon as the first is
-    ready, and `supervise` starts the others. It goes on without a worker that does not come up,
-    as long as there is another.
+    With no model named, the stack runs `usual_models`. It then yields as soon as the first worker
+    is ready, and `supervise` starts the others. A worker that fails to start is left out, unless no
+    other remains or `needs_every_worker` is set.
     """
     workers = parse_model_arguments(model_arguments)
     settings = load_settings(need_database=False)
@@ -203,7 +203,7 @@ def _start_workers(
     waits_for_all: bool,
     on_failure: Callable[[Component, str, SetupError], None],
 ) -> None:
-    """Starts each worker, or else starts them until one is ready and leaves the rest for later.
+    """Starts the workers. Unless `waits_for_all`, the rest are deferred once one is ready.
 
     They start one at a time, since vLLM sizes its cache by the memory that is free, and since the
     first is ready sooner with the cores to itself.
@@ -223,7 +223,7 @@ def _start_workers(
 
 
 def _withdraw_model(model: str, folder: DataFolder) -> None:
-    """Keeps the components that start from here on from choosing the model for a job."""
+    """Removes the model from OMNISPOOL_MODELS, so that components started later ignore it."""
     state = folder.load()
     state.models.remove(model)
     folder.save(state)
@@ -251,7 +251,7 @@ def _worker_components(
 
 
 def report_work_without_a_worker(database: Database, models: list[str]) -> None:
-    """Says so if an earlier start, with other models, has left work that would wait for ever."""
+    """Warns of jobs from an earlier start that wait for a model which this stack does not run."""
     for model, backlog in backlogs(database).items():
         if model not in models and (backlog.queued or backlog.queued_steps or backlog.held_by):
             print_note(

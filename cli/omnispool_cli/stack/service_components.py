@@ -17,7 +17,7 @@ from omnispool_cli.stack.folder import DataFolder
 from omnispool_cli.stack.state import LOOPBACK
 
 OMNISPOOL = [sys.executable, "-m", "omnispool_cli"]
-_API_STOP_SECONDS = 30  # uploads have OMNISPOOL_DRAIN_SECONDS to finish
+_API_STOP_SECONDS = 30  # above the default OMNISPOOL_DRAIN_SECONDS, so that uploads can finish
 
 
 def api_component(folder: DataFolder, port: int, host: str = LOOPBACK) -> Component:
@@ -49,7 +49,7 @@ def worker_component(
         return False
 
     def report_failure(cause: str) -> None:
-        """Reports for a worker that was killed, so that the dashboard can show the cause."""
+        """Records the failure on behalf of a killed worker, so that the dashboard shows why."""
         pid = component.process and component.process.pid
         with suppress(Outage):
             for worker in recent_workers(database):

@@ -57,7 +57,7 @@ class Supervisor:
             self._wait_until_ready(component, _SERVER_START_SECONDS)
 
     def add_later(self, component: Component, doing: Callable[[], str]) -> None:
-        """Has `supervise` add a component, and go on without it if it does not come up."""
+        """Queues a component for `supervise` to start. A failure to start it is not fatal."""
         self._later.append((component, doing))
 
     def _wait_until_ready(
@@ -136,7 +136,7 @@ def report_going_on_without(component: Component, error: SetupError) -> None:
 
 
 def _on_memory(component: Component) -> str:
-    """The kernel ends a process with SIGKILL when memory runs out, so its log cannot say so."""
+    """Returns an out-of-memory hint after a SIGKILL, since the OOM killer leaves no log line."""
     is_likely = component.killed_by == signal.SIGKILL
     return f"Memory has probably run out. {MEMORY_REMEDY} " if is_likely else ""
 

@@ -11,7 +11,7 @@ from omnispool_cli.terminal import print_note
 from omnispool_worker.gpus import list_gpus
 from omnispool_worker.preflight.memory_needs import WORKER_GB
 
-# What Postgres, Redis, S3, the API and the scheduler take together.
+# The memory that Postgres, Redis, S3, the API and the scheduler take together.
 _SERVERS_GB = 0.8
 
 
@@ -64,7 +64,7 @@ def _memory_gb(models: list[UsualModel]) -> float:
 
 
 def _those_that_fit(candidates: list[UsualModel], free_gb: float) -> list[UsualModel]:
-    """The first is tried even if it seems not to fit, since the figures allow for a heavy load."""
+    """Always includes the first candidate, since the memory estimates assume a heavy load."""
     chosen = candidates[:1]
     for model in candidates[1:]:
         if _memory_gb([*chosen, model]) <= free_gb:

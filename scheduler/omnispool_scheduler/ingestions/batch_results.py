@@ -1,4 +1,4 @@
-"""Writing an ended batch's output and error files, from its jobs' committed results."""
+"""Writing an ended OpenAI batch's output and error files, from its jobs' committed results."""
 
 import json
 import tempfile
@@ -65,7 +65,7 @@ def _new_contents(
 ) -> Iterator[tuple[dict[str, Content], Usage]]:
     """Stores new content for both result files, and yields it with the batch's token usage.
 
-    On exit both objects are queued for cleanup, which spares those that a file refers to.
+    On exit both S3 objects are queued for cleanup, which keeps any that a file's row refers to.
     """
     contents: dict[str, Content] = {}
     usage = Usage()

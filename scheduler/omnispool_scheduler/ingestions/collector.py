@@ -25,7 +25,7 @@ def collect(context: IngestionContext, spec: IngestionSpec) -> bool:
 
 
 def conclude_slowly(context: IngestionContext, spec: IngestionSpec) -> bool:
-    """Ends an ingestion whose final files take long to write, while others are collected."""
+    """Ends an ingestion whose final files are slow to write, without blocking `collect`."""
     return _conclude(context, spec, is_slow=True)
 
 

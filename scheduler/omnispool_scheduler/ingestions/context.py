@@ -97,8 +97,8 @@ class IngestionContext:
         inherits_model, model = "model" not in own, fields["model"]
         if inherits_model and spec.model_was_named is False:
             del fields["model"]
-            # The ingestion keeps to its default while that is deployed, unless the row needs a
-            # choice of its own. With no worker left at all, its jobs wait for that model.
+            # Prefer the ingestion's default model while it is deployed, unless the row sets its own
+            # task or language. Otherwise list it last, so that jobs wait for it if no other suits.
             keeps = model in deployed and own.keys().isdisjoint(("task", "language", "languages"))
             deployed = list(dict.fromkeys([model, *deployed] if keeps else [*deployed, model]))
         elif inherits_model and (entry := self.catalogue.get(model)):
@@ -111,7 +111,7 @@ class IngestionContext:
         inputs = [StoredInput(uri=uri)]
         job = admit(options, inputs, deployed, self.catalogue, self.settings, spec.rights)
         if inherits_model and job.model_was_named:
-            job.model_was_named = spec.model_was_named  # which an old ingestion does not know
+            job.model_was_named = spec.model_was_named  # None if an older release stored the spec
         if spec.request.clips:
             if job.task != "transcribe" or not job.words:
                 message = "`clips` are cut between words, so they need `transcribe` with `words`."

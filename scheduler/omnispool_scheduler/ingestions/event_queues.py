@@ -58,7 +58,7 @@ class EventQueue:
     @cached_property
     def _sqs(self) -> "SQSClient":
         url, session = urlsplit(self._url), boto3.Session()
-        if session.get_credentials() is None:  # a client made without them never looks again
+        if session.get_credentials() is None:  # a client made without credentials never gets any
             raise NoCredentialsError
         region = _REGION_IN_HOST.search(url.netloc)
         return session.client(

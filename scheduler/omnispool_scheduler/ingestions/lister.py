@@ -22,7 +22,7 @@ LISTERS = 3
 
 
 class Listers:
-    """Is shared by the listing threads, and keeps one owner from occupying all of them."""
+    """Runs the listing threads' work, and keeps one owner from occupying every thread."""
 
     def __init__(self, context: IngestionContext) -> None:
         self._context = context
@@ -32,7 +32,7 @@ class Listers:
     def __call__(self) -> bool:
         """Leases one ingestion whose listing is due, and lists it until it is done or stopped.
 
-        Returns True if it is due again at once.
+        Returns True if the listing must start again at once.
         """
         context, listings = self._context, self._listings_by_owner
         with self._lock:

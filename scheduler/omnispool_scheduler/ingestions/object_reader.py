@@ -44,7 +44,7 @@ class StoredFile:
 
 
 def open_object(context: IngestionContext, uri: S3Uri, cursor: Cursor) -> io.BufferedReader:
-    """Opens the version that the cursor names. If it names none, this sets it."""
+    """Opens the object at `cursor.manifest_version`, which is set to the current ETag if empty."""
     file = StoredFile(context.objects, uri, cursor.manifest_version)
     cursor.manifest_version = file.etag
     return open_stream(file)

@@ -48,7 +48,7 @@ def find_unwritable(
 def write_own_file(
     context: IngestionContext, spec: IngestionSpec, output: Output, content: bytes | Path
 ) -> None:
-    """Writes the ingestion's summary or table of answers, or raises a PermanentFault."""
+    """Writes a file that covers the whole ingestion, such as a summary. Raises a PermanentFault."""
     faults = find_unwritable(context, spec, [output.uri])
     if not faults:
         over = check_replaceable(context.objects, spec, output)
@@ -126,7 +126,7 @@ def _faults_of(context: IngestionContext, calls: Mapping[str, Callable[[], None]
 def _claim(
     context: IngestionContext, spec: IngestionSpec, claims: list[store.OutputClaim]
 ) -> tuple[dict[str, store.Holder], Faults]:
-    """Claims outputs. Returns the holders of this owner's, and a fault for each of the others."""
+    """Claims outputs. Returns holders for those that this owner holds, and faults for the rest."""
     if not claims:
         return {}, {}
     with context.database.transaction() as connection:

@@ -26,7 +26,7 @@ from omnispool_scheduler.rendering import render
 
 @dataclass
 class ResultOutput:
-    """Is checked and written in two calls, so that all of an item's formats are checked first."""
+    """One output. `check` and `write` are separate, so an item's formats are all checked first."""
 
     context: IngestionContext
     spec: IngestionSpec

@@ -15,10 +15,10 @@ _ITEMS_A_PAGE = 500
 
 
 def sampled_pages(source: Source, listing: Listing, size: int) -> Iterator[list[Item]]:
-    """Yields, in their order, the items whose names have the largest hashes.
+    """Yields pages of the `size` items with the largest hashes, in the source's order.
 
-    The whole source is listed first, and nothing of that is saved. After a crash it is listed
-    again, and the items that the cursor has counted are left out.
+    The whole source is listed first, without saving progress. After a crash it is listed again,
+    and the first `cursor.sampled` items of the sample are left out, since they are stored already.
     """
     context, cursor = source.context, listing.cursor
     kept = cursor.model_dump(include={"prefix", "endings"})

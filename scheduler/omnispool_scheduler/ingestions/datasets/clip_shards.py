@@ -20,7 +20,7 @@ from omnispool_scheduler.ingestions.object_reader import StoredFile
 
 
 def write_clips(context: IngestionContext, spec: IngestionSpec) -> list[str]:
-    """Returns the URIs of the shards and then the manifest, which has NeMo's tarred form."""
+    """Writes the shards and a manifest in NeMo's tarred format, and returns their URIs."""
     stem, clips = f"{spec.request.output}clips/{spec.source_tag}", _clips_of(context, spec)
     with tempfile.NamedTemporaryFile() as manifest:
 
@@ -42,7 +42,7 @@ def write_clips(context: IngestionContext, spec: IngestionSpec) -> list[str]:
 
 
 def _clips_of(context: IngestionContext, spec: IngestionSpec) -> Iterator[tuple[str, Clip]]:
-    """Yields each clip with a key that is the same in every run, and has no dot."""
+    """Yields each clip with a stable key. The key has no dot, since WebDataset splits at dots."""
     archive = JobRow.result["artifacts"]["clips"].as_string().label("archive")
     for page in item_pages(context.database, spec.id, [archive], ("succeeded", "reused")):
         for item in (item for item in page if item.archive):

@@ -21,7 +21,7 @@ def write_numbered_files(
     content_type: str,
     fill: Callable[[IO[bytes], int], bool],
 ) -> list[str]:
-    """Writes files until `fill` says that it had nothing for one, and returns their URIs.
+    """Writes files until `fill` returns False for lack of content, and returns their URIs.
 
     An earlier run may have written more files, whose rows would be read along with this run's.
     Those are replaced by empty ones, since the service may have no right to delete.

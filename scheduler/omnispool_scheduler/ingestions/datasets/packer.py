@@ -1,4 +1,7 @@
-"""Copying media out of Parquet files into packs, a little ahead of the jobs that will read it."""
+"""Copying media out of Parquet files into packs, a little ahead of the jobs that will read it.
+
+A pack is an S3 object that holds many rows' media end to end, so that a job can read a byte range.
+"""
 
 import secrets
 import tempfile
@@ -20,12 +23,12 @@ from omnispool_scheduler.ingestions.context import IngestionContext
 from omnispool_scheduler.ingestions.object_reader import StoredFile
 from omnispool_scheduler.ingestions.sources.dataset import awaits_a_pack, member_of, place_of
 
-# Packing stays this far ahead of the items that have got their jobs.
+# A row group is packed once one of its rows is this near the front of the pending items.
 _ROWS_AHEAD, _BYTES_AHEAD = 512, 1024**3
-# A pack is removed once all of its jobs have ended, so a slow one keeps little else.
+# Packs are small, since one slow job keeps its whole pack from being removed.
 _ROWS_A_PACK, _BYTES_A_PACK = 500, 64 * 1024**2
 
-# Each ingestion's current file, whose footer is then fetched once for all of its row groups.
+# Readers are cached, so that a Parquet file's footer is not fetched again for each row group.
 _readers: TTLCache[tuple[str, str, str | None], ParquetReader] = TTLCache(16, ttl=600)
 
 
@@ -40,7 +43,7 @@ def pack(context: IngestionContext, spec: IngestionSpec) -> bool:
     ):
         return False
     try:
-        items = _row_group_due(context, spec)  # another scheduler may just have ended its turn
+        items = _row_group_due(context, spec)  # check again: another scheduler may have packed it
         if items:
             _pack_row_group(context, spec, items)
         return bool(items)
@@ -98,7 +101,7 @@ def _pack_row_group(context: IngestionContext, spec: IngestionSpec, items: list[
 
 
 def _in_packs(items: list[Item], lengths: list[int | None]) -> Iterator[tuple[packs.Places, int]]:
-    """Yields the places in each pack, and its size."""
+    """Splits items into packs. Yields each pack's (offset, length) by item id, and its size."""
     places, size = packs.Places(), 0
     for item, length in zip(items, lengths, strict=True):
         places[item.id] = None if length is None else (size, length)

@@ -18,7 +18,7 @@ from omnispool_scheduler.ingestions.object_reader import StoredFile
 def recognise_dataset(
     context: IngestionContext, listing: Listing, keep_alive: Callable[[], None]
 ) -> bool:
-    """Makes the ingestion one of a data set if its manifest is that, and says whether it did."""
+    """Changes the ingestion's kind to `dataset` if its manifest is one. Returns True if it did."""
     spec, columns = listing.spec, listing.spec.request.columns or Columns()
     file = None
     try:
@@ -44,7 +44,7 @@ def _recognise_prefix(
     folder = S3Uri(bucket, f"{key}/")
     is_folder = key[-1:] not in ("", "/") and context.objects.list_page(folder, "")[0]
     cursor.prefix = folder.key if is_folder else key
-    # Text beside shards only describes them, as `dataset_info.json` does.
+    # Look for shards first: text files beside them, such as `dataset_info.json`, are only metadata.
     for cursor.endings in (SHARD_ENDINGS, TEXT_ENDINGS):
         if first := next(data_files(context, listing, SkipCounter(), keep_alive), None):
             holds_media = cursor.endings == SHARD_ENDINGS
@@ -74,7 +74,7 @@ def data_files(
     skipped: SkipCounter,
     keep_alive: Callable[[], None],
 ) -> Iterator[tuple[S3Uri, str]]:
-    """Yields the prefix's files of rows after the cursor's, each with its name within it."""
+    """Yields the URI and relative name of each data file under the prefix, after the cursor."""
     spec, cursor = listing.spec, listing.cursor
     bucket, prefix, after, more = (
         spec.source_uri.bucket,

@@ -23,14 +23,17 @@ _LONGEST_METADATA_TEXT = 2000
 
 
 class RowItems:
-    """`shard` is the file's name within the data set's prefix, if it has one."""
+    """Turns the rows of one file into items.
+
+    `shard` is the file's name within the data set's prefix, or None if the data set is one file.
+    """
 
     def __init__(
         self, source: RowSource, file: S3Uri, shard: str | None, skipped: SkipCounter
     ) -> None:
         self._source, self._file, self._shard, self._skipped = source, file, shard, skipped
         self._name = shard or file.key.rpartition("/")[2]
-        # Under a prefix, the patterns choose files and not rows.
+        # For a data set under a prefix, `include` and `exclude` filter files and not rows.
         self._filter = None if shard else ObjectFilter(source.spec.request)
 
     def item_of(self, row: DatasetRow, etag: str) -> Item | None:

@@ -45,7 +45,7 @@ class Source(ABC):
 
     @property
     def resolve_duplicate(self) -> DuplicateResolver | None:
-        """Gives what is done with an item whose identity is in use. By default it is dropped."""
+        """Gives the handler for an item whose identity is taken. With None, the item is dropped."""
         return None
 
     def retries_listing_after(self, fault: TransientFault) -> bool:

@@ -128,7 +128,7 @@ class BatchSource(Source):
             item.identity = digest_of(item.name)
             job = self._job_of(request, deployed)
             check_schemas(job.spec)
-            # Only here, so that a line which was accepted waits out a worker's restart.
+            # Checked only while listing, so that an accepted line waits out a worker's restart.
             if job.spec.hosted_model not in deployed:
                 served = served_models(self.context.database, self.context.settings)
                 check_is_deployed(job.spec, served)

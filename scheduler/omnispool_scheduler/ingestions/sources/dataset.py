@@ -29,9 +29,9 @@ _SECONDS_A_PAGE = 1  # so that jobs start soon, though a tar archive is listed a
 
 
 class DatasetSource(RowSource):
-    """Takes every column but the media for the user's own. A damaged file fails alone."""
+    """Treats a row's other columns as data, not job options. A damaged file fails alone."""
 
-    _packed: dict[int, ByteRange | None]  # for the items that are getting their jobs
+    _packed: dict[int, ByteRange | None]  # each packed item's media by item id, set by `make_jobs`
 
     def list_pages(self, listing: Listing) -> Iterator[list[Item]]:
         cursor, keep_alive = listing.cursor, self.lease_keeper(listing)
@@ -67,7 +67,8 @@ class DatasetSource(RowSource):
                     items, rows, characters = [], 0, 0
                     save_by = time.monotonic() + _SECONDS_A_PAGE
         except (Refusal, PermanentFault, TransientFault) as fault:
-            # A lone file that gives no row at all may yet be mended, and the ingestion retried.
+            # If no row has been read and the fault concerns the whole data set, fail the listing,
+            # so that the user can mend the data set and retry the ingestion.
             is_first = not (cursor.has_rows or cursor.after_line)
             is_of_all = shard is None or isinstance(fault, WrongColumns)
             if isinstance(fault, StoreUnavailable) or (is_first and is_of_all):
@@ -75,7 +76,7 @@ class DatasetSource(RowSource):
             unread = PermanentFault(fault.code, f"{fault.message} No more of the file was read.")
             items.append(maker.failed_item(DatasetRow(cursor.after_line + 1), unread))
         items = self._checked_if_first(listing, items)
-        cursor.after_line = 0  # which puts the file behind the cursor
+        cursor.after_line = 0  # 0 marks the file `after_key` as finished
         yield items
 
     def _rows_of(
@@ -114,7 +115,7 @@ class DatasetSource(RowSource):
         return bool(items) and super().make_jobs(items)
 
     def look_up_versions(self, items: list[Item]) -> list[Item]:
-        """A member has its file's version. That is checked as it is read."""
+        """Looks up only external media. Embedded media has its file's ETag, checked when read."""
         spec, settings = self.spec, self.context.settings
         for item in (item for item in items if item.member):
             try:  # a retry may have changed the API key

@@ -111,7 +111,8 @@ class _RowChecker:
         source, spec = self._source, self._spec
         uri = resolve(address, spec.source_uri)
         if isinstance(row, InventoryRow):
-            # Filtered before rights are checked, as an inventory may list more than the key reads.
+            # Filter before checking rights: an inventory may list objects that the API key may not
+            # read, and an excluded object must not fail.
             name = name_in_manifest(uri, spec.source_uri)
             reason = self._filter.reason_to_skip(uri, name, True)
             if reason or not row.is_current:

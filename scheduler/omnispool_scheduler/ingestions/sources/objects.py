@@ -1,4 +1,4 @@
-"""What the sources share whose items are each one S3 object or URL."""
+"""The base class of sources in which each item is one S3 object or URL."""
 
 from abc import abstractmethod
 from itertools import compress
@@ -37,7 +37,7 @@ class ObjectSource(Source):
                 job_specs[item.id] = self.job_spec_for(item, deployed)
             except Refusal as refusal:  # the catalogue or the settings changed after the listing
                 store.fail_item(item, refusal)
-        # Checking outputs here, as well as before writing, saves work that could not be kept.
+        # Check outputs here as well as before writing, to run no job whose output would be refused.
         outputs = {uri: item for item in items for uri in spec.output_uris(item)}
         for uri, fault in find_unwritable(context, spec, outputs).items():
             store.fail_item(outputs[uri], fault)
@@ -87,7 +87,7 @@ class ObjectSource(Source):
         return {item.id: found[item.id] for item in compress(candidates, unchanged)}
 
     def _is_unchanged(self, item: Item) -> bool:
-        if item.member:  # its job could read no other version than the listed one
+        if item.member:  # a job reads media inside a data set only at the listed ETag
             return True
         try:
             return self.context.objects.head(S3Uri.parse(item.uri)).etag == item.version

@@ -1,4 +1,4 @@
-"""What the sources share whose items are rows: those of manifests and of data sets."""
+"""The base class of sources whose items are rows: manifests and data sets."""
 
 import json
 import time
@@ -58,7 +58,7 @@ class RowSource(ObjectSource):
                 raise WrongColumns.lacking(name, names)
 
     def name_of(self, address: str, uri: str) -> str:
-        """Returns the stem of the outputs of a row that gives this address, which means `uri`."""
+        """Returns the stem of a row's output names. `uri` is the row's `address`, resolved."""
         in_folder = path_in_folder(uri) if as_path(address) is not None else None
         return output_name(in_folder) if in_folder else name_in_manifest(uri, self.spec.source_uri)
 
@@ -84,7 +84,10 @@ class RowSource(ObjectSource):
         return items
 
     def look_up(self, uri: str) -> ObjectHead | OmnispoolError | None:
-        """A URL has no version that can be trusted. It gets none, and so is never skipped."""
+        """Returns an S3 object's metadata, or the error that should fail its item.
+
+        A URL gives None: it has no version that can be trusted, and so is never skipped as done.
+        """
         context, spec = self.context, self.spec
         try:
             # The row was checked when it was listed, but a retry may have changed the API key.
@@ -101,9 +104,9 @@ def columns_as_json(columns: Any) -> str | None:
 
 
 def _resolve_duplicate(item: Item, earlier: Item) -> None:
-    """Marks a row as repeated, or gives a different row whose name is taken one of its own."""
+    """Marks an identical row as repeated, or renames a different row that has the same name."""
     if (item.uri, item.fields, item.columns) == (earlier.uri, earlier.fields, earlier.columns):
-        # It keeps no copy of the row, so that erasing the earlier one's job leaves nothing.
+        # The repeat keeps none of the row's data, so erasing the earlier row's job leaves no copy.
         repeat = Item("", "", digest_of(item.shard, item.line), "repeated", item.line)
         vars(item).update(vars(repeat), shard=item.shard, repeats=earlier.identity)
     else:
@@ -113,7 +116,7 @@ def _resolve_duplicate(item: Item, earlier: Item) -> None:
 
 
 def _names_another_version(item: Item, head: ObjectHead) -> bool:
-    # An inventory may have an ETag in that cell, which looks like some stores' version ids.
+    # Accept the ETag too: an inventory row's ETag can be mistaken for a version id.
     return item.named_version not in (None, "", head.version_id, head.etag.strip('"'))
 
 
