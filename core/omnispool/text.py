@@ -46,7 +46,7 @@ def fold(text: str) -> str:
         return text.lower()
     plain = _ACCENTS.sub("", unicodedata.normalize("NFKD", text).casefold())
     plain = unicodedata.normalize("NFC", plain)
-    # The search is far quicker than translating every text.
+    # Most texts have no such letter, and searching is far quicker than `translate`.
     return plain.translate(_PLAIN_LETTERS) if _HAS_PLAIN_LETTER.search(plain) else plain
 
 

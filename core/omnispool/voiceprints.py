@@ -1,4 +1,4 @@
-"""What is kept of a person's voice: two vectors, from which no sound can be played."""
+"""A person's voice as two speaker embeddings, from which no sound can be played."""
 
 import math
 
@@ -6,12 +6,12 @@ from pydantic import BaseModel
 
 
 class Voiceprint(BaseModel):
-    model: str  # only this helper model's vectors compare with these
+    model: str  # the helper model that made the vectors; those of two models cannot be compared
     seconds: float
-    # Each is the sum of its clips' vectors times their seconds, so that more can be added.
+    # Each vector is a sum of clips' embeddings weighted by duration, so voiceprints can be added.
     wideband: list[float]
     narrowband: list[float]  # of the same speech as it would sound by telephone
-    narrowband_seconds: float  # how much of the speech did come by telephone
+    narrowband_seconds: float  # how much of the speech was really recorded by telephone
 
     def __add__(self, other: "Voiceprint") -> "Voiceprint":
         return Voiceprint(
@@ -27,7 +27,7 @@ class Voiceprint(BaseModel):
         return self.narrowband_seconds > self.seconds / 4
 
     def likeness_to(self, other: "Voiceprint") -> float:
-        """Returns the cosine of the two, in the band that both have."""
+        """Returns the cosine similarity. If either voice is narrowband, that band is compared."""
         by_telephone = self.is_narrowband or other.is_narrowband
         one, two = (each.narrowband if by_telephone else each.wideband for each in (self, other))
         product = sum(a * b for a, b in zip(one, two, strict=True))

@@ -1,4 +1,4 @@
-"""The client's calls about the deployment: its models, its keys and what has been used."""
+"""The client's calls about the deployment: its models, keys, owners and usage."""
 
 from collections.abc import Iterator
 from datetime import date

@@ -1,4 +1,4 @@
-"""What the client's groups of calls share."""
+"""The base class and helper functions of the client's groups of calls."""
 
 import math
 import time
@@ -33,7 +33,7 @@ class Calls:
     def _pages(self, path: str, kind: type[Any], /, **filters: Any) -> Iterator[Any]:
         """Yields the `data` of each page. A filter that is None is left out.
 
-        A page's `warnings` become Python's.
+        A page's `warnings` are issued with `warnings.warn`.
         """
         params = without_nulls(filters)
         while True:
@@ -74,7 +74,7 @@ class Calls:
     def _poll_with_sleep(self, get: Callable[[str], Work], work_id: str) -> Callable[[float], Work]:
         """Returns a poll that sleeps first, for a route that has no `wait` parameter.
 
-        It sleeps for a tenth of the time so far, so that short work is not noticed late.
+        The sleep is a tenth of the time waited so far, so the end of short work is noticed soon.
         """
         started = time.monotonic()
 

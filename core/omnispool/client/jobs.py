@@ -132,15 +132,16 @@ class JobCalls(Calls):
         by: SearchBy = "words",
         **filters: Unpack[JobFilters],
     ) -> Iterator[SearchHit]:
-        """Yields every place with these words or "quoted phrases", newest job first.
+        """Yields every hit for these words or "quoted phrases", newest job first.
 
-        By `meaning` or `picture`, it yields the best first. `filters` are those of GET /v1/search.
+        If `by` is `meaning` or `picture`, the best hit comes first. `filters` are those of
+        GET /v1/search.
         """
         parameters = {"q": query, "by": by, **filters, **_by_metadata(metadata)}
         return self._pages("/v1/search", SearchPage, **parameters)
 
     def embed(self, job_id: str) -> Job:
-        """Starts a job that indexes a stored one for searches by meaning and by picture."""
+        """Starts a job that indexes this job's result for searches by meaning and by picture."""
         return self._call(Job, "POST", path_of("jobs", job_id, "embed"), repeatable=False)
 
     def redacted_audio(self, job_id: str) -> Iterator[bytes]:

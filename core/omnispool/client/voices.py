@@ -7,13 +7,13 @@ from omnispool.schemas.voices import Voice, VoiceList
 
 class VoiceCalls(Calls):
     def enrol(self, name: str, source: Source) -> Voice:
-        """Makes a known voice from a file of one person's speech, or adds to the one so named."""
+        """Creates or adds to the known voice `name`, from a file of one person's speech."""
         with opened(source) as file:
             form = {"data": {"name": name}, "files": [("file", file)]}
             return self._call(Voice, "POST", "/v1/voices", repeatable=False, **form)
 
     def enrol_speaker(self, name: str, job_id: str, speaker: str) -> Voice:
-        """Does the same with a speaker of a finished job."""
+        """Creates or adds to the known voice `name`, from one speaker of a finished job."""
         body = {"name": name, "job": job_id, "speaker": speaker}
         return self._call(Voice, "POST", "/v1/voices", json=body, repeatable=False)
 

@@ -1,4 +1,4 @@
-"""Carrying Arrow's values through JSON, in which items keep their columns, and back."""
+"""Converts Arrow values to JSON and back, since an ingestion stores each row's columns as JSON."""
 
 import base64
 import json
@@ -82,7 +82,7 @@ def _type_named(name: str) -> pa.DataType:
 
 
 def common_type(names: list[str]) -> pa.DataType | None:
-    """Returns one type for the values of all these, or None if only text can hold them."""
+    """Returns a type that holds values of all the named types, or None if only text can."""
     if ANY_JSON not in names:
         with suppress(pa.ArrowException):
             schemas = [pa.schema([("", _type_named(name))]) for name in names]

@@ -1,4 +1,4 @@
-"""The form in which clips are kept, by each job and in an ingestion's WebDataset shards."""
+"""Tar archives of audio clips, as each job stores them and as WebDataset shards hold them."""
 
 import io
 import json

@@ -1,12 +1,13 @@
 """The types of a manifest's own columns, noted as its rows are listed, for a typed export.
 
-A type is noted by name, so that listing needs no pyarrow. A column may have had several.
+A type is noted by name, so that listing needs no pyarrow. A column whose rows differ in type has
+several names.
 """
 
 from collections.abc import Mapping
 from typing import Any
 
-MAX_COLUMNS = 1000  # any further ones are exported together, as JSON
+MAX_COLUMNS = 1000  # any further columns are exported together, in one column of JSON
 NULL, ANY_JSON, LIST_OF = "null", "json", "list of "
 
 ColumnTypes = dict[str, list[str]]
@@ -16,7 +17,7 @@ _SCALARS = {type(None): NULL, bool: "bool", int: "int64", float: "double", str: 
 
 
 def note_types(noted: ColumnTypes, columns: Mapping[str, Any], declared: Mapping[str, str]) -> None:
-    """Adds the types of one row's values, or those that its file declares for them."""
+    """Adds one row's column types to `noted`. A type in `declared` overrides the value's own."""
     for name, value in columns.items():
         kinds = noted.get(name)
         if kinds is None and len(noted) < MAX_COLUMNS and len(name) <= 1024:

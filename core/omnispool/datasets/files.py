@@ -18,11 +18,11 @@ class DataFile(Protocol):
         """Returns this range, or as much of it as there is."""
 
     def has_neighbour(self, path: str) -> bool:
-        """Says whether a file exists at this path, which starts at this file's folder."""
+        """Says whether a file exists at this path, which is relative to this file's folder."""
 
 
 def is_data_file(name: str, endings: tuple[str, ...]) -> bool:
-    """Says whether a file of a folder has rows. By custom, those of `_meta` and `.cache` do not."""
+    """Says whether a file holds rows. By convention, paths like `_meta/` and `.cache/` do not."""
     is_hidden = any(segment.startswith((".", "_")) for segment in name.split("/"))
     return name.lower().endswith(endings) and not is_hidden
 

@@ -19,7 +19,7 @@ _ROWS_THAT_SHOW_THE_COLUMNS = 50
 
 @dataclass
 class NemoReader:
-    """Implements `Reader`, also for other JSON Lines whose column of media is known."""
+    """A `Reader` for NeMo's manifests, and for any JSON Lines whose media column is known."""
 
     file: DataFile
     media_column: str
@@ -53,7 +53,7 @@ class NemoReader:
                 )
             except (TypeError, ValueError, OverflowError):
                 row.problem = "Its `offset` and `duration` should be seconds, and not negative."
-            else:  # to NeMo, a duration of 0 means all the rest
+            else:  # to NeMo, a duration of 0 means "until the end of the file"
                 row.start, row.end = (
                     offset or None,
                     round(offset + duration, 6) if duration else None,
@@ -62,7 +62,7 @@ class NemoReader:
 
 
 def _objects_in(file: DataFile) -> Iterator[tuple[int, Any]]:
-    """Yields the value on each line, or None if it has none. The rows may also be one array."""
+    """Yields the numbered rows of JSON Lines or of a JSON array. An unreadable line gives None."""
     pieces = text_pieces(open_stream(file))
     first = next(pieces, "")
     if opens_a_json_array(first):

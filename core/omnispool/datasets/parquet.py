@@ -1,7 +1,7 @@
 """Parquet, with paths, URLs or the media's bytes in a column.
 
-A small file can unpack to any size, so it is parsed in a limited process. That has no credentials,
-and gets a local file with only the byte ranges that it needs.
+A small file can unpack to any size, so it is parsed in a limited process. The process has no
+credentials, and gets a local file with only the byte ranges that it needs.
 """
 
 import json
@@ -76,7 +76,7 @@ class ParquetReader:
                 yield row
 
     def copy_media(self, row_group: int, rows: list[int], target: IO[bytes]) -> list[int | None]:
-        """Writes these rows' bytes in a row, and returns their lengths, or None for a null."""
+        """Writes these rows' media end to end, and returns each length, or None for a null."""
         chunk = self._layout.groups[row_group].media
         with self._local_copy([chunk] if chunk else []) as copy:
             arguments = (self._column, copy, row_group, rows, target.name)

@@ -1,7 +1,7 @@
 """The calls of pyarrow on a user's Parquet file, which run in a limited process.
 
-Each takes the name of a file with the footer. pyarrow is imported late, since the scheduler needs
-only these functions' names.
+Each takes the path of a local copy of the file's footer. pyarrow is imported inside the functions,
+since the scheduler imports this module only to name them.
 """
 
 import base64
@@ -47,7 +47,7 @@ def _reporting_damage(function: Callable[P, Any]) -> Callable[P, Parsed]:
     def call(*arguments: P.args, **options: P.kwargs) -> Parsed:
         import pyarrow as pa
 
-        # pyarrow's own allocator reserves gigabytes of addresses, which count toward the limit.
+        # pyarrow's own allocator reserves gigabytes of address space, which count as memory used.
         pa.set_memory_pool(pa.system_memory_pool())
         try:
             return function(*arguments, **options), None
@@ -130,7 +130,7 @@ def _range_of(chunk: Any) -> Range:
 
 
 def _joined(ranges: list[Range]) -> list[Range]:
-    """Joins ranges that nearly touch, so that each is not a request of its own."""
+    """Merges byte ranges that nearly touch, so that they take fewer requests to read."""
     joined: list[Range] = []
     for start, length in sorted(ranges):
         if joined and start <= sum(joined[-1]) + 1024:
@@ -161,7 +161,7 @@ def describe(footer: str, media_column: str | None) -> Layout:
 
 @_reporting_damage
 def write_rows(footer: str, media_column: str, copy: str, row_group: int, target: str) -> None:
-    """Writes a line of JSON for each row: its media's path, and its columns if they fit."""
+    """Writes a JSON line for each row: its media's path, and its columns, or null if too large."""
     from omnispool.datasets.arrow_values import plain_values
 
     columns, count = _columns_of(footer, media_column), 0

@@ -1,4 +1,4 @@
-"""The address of the media that a manifest names by a path."""
+"""Resolves the media paths in a manifest to URIs."""
 
 import re
 
@@ -20,7 +20,8 @@ def as_path(address: str) -> str | None:
 def resolve(address: str, manifest: S3Uri) -> str:
     """Returns the URI for a path or a URI in a manifest. The caller checks the right to read it.
 
-    `omnispool ingest` uploads a file with an absolute path to that path within its folder.
+    An absolute path works only in an uploaded folder, and is resolved from that folder's root,
+    since `omnispool ingest` uploads such a file there.
     """
     path = as_path(address)
     if path is None:

@@ -20,7 +20,7 @@ _TAR_MAGIC = slice(257, 262)
 
 
 def reader_for(file: DataFile, columns: Columns) -> Reader | None:
-    """Returns the file's reader, or None if it is no data set, as a list with `uri` is not."""
+    """Returns the file's reader, or None for a plain manifest, such as one with a `uri` column."""
     head, name = file.read(0, 512), file.name.lower()
     if head.startswith(b"PAR1") or name.endswith(".parquet"):
         return ParquetReader(file, columns.media)

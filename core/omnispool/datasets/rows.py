@@ -15,24 +15,24 @@ ROW_TOO_LARGE = f"Its columns take more than {MAX_ROW_BYTES} bytes, besides the 
 class Member(msgspec.Struct, omit_defaults=True):
     """Says where a row's media lies inside its file. An ingestion's items store it as JSON.
 
-    In a tar archive that is a range of bytes. Parquet compresses its values together, so there it
-    is a row of a row group, and `length` is only the mean of that group.
+    In a tar archive the place is a range of bytes. Parquet compresses its values together, so the
+    place is a row of a row group, and `length` is only the mean size of that group's media.
     """
 
-    label: str  # tells it from the file's other members, and ends as its own file's name did
+    label: str  # unique within the file, and ends with the media's original file name, if any
     length: int
     offset: int | None = None
     row_group: int | None = None
     row: int = 0  # counted from 0, within the row group
     path: str | None = None  # where the media is, should the row turn out to have no bytes
-    file: str = ""  # its URI, which the reader does not know
+    file: str = ""  # the URI of the data set's file, filled in by the reader's caller
 
 
 @dataclass
 class DatasetRow:
     number: int  # its line or place in the file, counted from 1
-    media: str | Member | None = None  # text is a path or a URL
-    columns: dict[str, Any] = field(default_factory=dict)  # as JSON holds them
+    media: str | Member | None = None  # a string is a path or a URL
+    columns: dict[str, Any] = field(default_factory=dict)  # with values that JSON can hold
     start: float | None = None
     end: float | None = None
     problem: str | None = None  # why it cannot be a job

@@ -12,7 +12,8 @@ from omnispool.schemas.ingestions import Ingestion, ObjectOutcome, Scores
 
 _LONE_APOSTROPHE = re.compile(r"(?<!\w)'|'(?!\w)")
 _SPEAKER_LABEL = re.compile(r"(?m)^\[.*?\] ")
-# Comparing takes time in proportion to both lengths, and holds the GIL.
+# Edit distance takes time in proportion to the product of the lengths, and holds the GIL. So two
+# texts that are both longer than this are compared in a limited process.
 _SHORT_CHARACTERS = 10_000
 _LIMITS = Limits(cpu_seconds=600, memory_bytes=1024**3)
 
@@ -75,7 +76,7 @@ def errors_of(outcome: ObjectOutcome, ingestion: Ingestion) -> Errors:
 
 
 def count_errors(reference: Any, transcript: str) -> Errors:
-    """Returns the errors of one row, or of none if its reference is not text or a number."""
+    """Returns one row's errors. The row is not counted if its reference is not text or a number."""
     if not isinstance(reference, str | int | float):
         return Errors()
     texts = str(reference), transcript
@@ -87,7 +88,7 @@ def count_errors(reference: Any, transcript: str) -> Errors:
 def _distances(reference: str, transcript: str) -> tuple[int, int, int, int]:
     right, written = normalise(reference), normalise(transcript)
     words = right.split()
-    # The hint makes it start with a narrow band, which is much quicker for long, similar texts.
+    # `score_hint` starts the search in a narrow band, which is far quicker for long, similar texts.
     return (
         Levenshtein.distance(words, written.split(), score_hint=1),
         len(words),

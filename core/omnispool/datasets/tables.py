@@ -19,7 +19,8 @@ _COMMON_VOICES_FOLDER = "clips/"
 def usual_column_of(file: DataFile, names: Collection[str]) -> str | None:
     """Returns the column of media in NeMo's, Common Voice's or a Hugging Face folder's layout.
 
-    A manifest with `uri` is no data set. Nor is one with `url`, unless its layout is unmistakable.
+    Returns None for a plain manifest: one with a `uri` column, or with a `url` column and no
+    unmistakable layout.
     """
     if "uri" in map(str.lower, names):
         return None
@@ -74,13 +75,13 @@ class TableReader:
         for number, row in csv_rows(body, [keys.get(h, "") for h in self.headings], self.delimiter):
             if isinstance(row, Refusal):
                 yield DatasetRow(number, problem=row.message)
-            elif (path := row.get("uri")) != self.media_column:  # or it is the header again
+            elif (path := row.get("uri")) != self.media_column:  # skips a repeated header
                 if folder is None and path:
                     folder = self._folder_of(path)
                 columns = {name: row.get(key) for name, key in keys.items()}
                 yield DatasetRow(number, path and f"{folder}{path}", columns)
 
     def _folder_of(self, first_path: str) -> str:
-        """Common Voice gives only the names of its files, which it keeps in a folder of theirs."""
+        """Returns the prefix for all paths. Common Voice lists bare names of files in `clips/`."""
         is_bare = self.media_column.lower() == "path" and "/" not in first_path
         return _COMMON_VOICES_FOLDER if is_bare and not self.file.has_neighbour(first_path) else ""

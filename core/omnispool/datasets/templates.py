@@ -1,4 +1,4 @@
-"""Putting a row's values for each `{{column}}` in an ingestion's prompts."""
+"""Replaces each `{{column}}` in an ingestion's prompts with a row's value."""
 
 import json
 import re
@@ -55,7 +55,7 @@ class Templates:
         }
 
     def _without_control_tokens(self, text: str) -> str:
-        """Puts a space into each. The templates have none, so all come from the row's values."""
+        """Breaks up each control token with a space. Only a row's values can have brought any."""
         for pattern in self._reserved:
             text = pattern.sub(lambda token: f"{token[0][0]} {token[0][1:]}", text)
         return text

@@ -62,11 +62,11 @@ class WebDatasetReader:
         self._stream.seek(0)
         with tarfile.open(fileobj=self._stream, mode="r:", errors="replace") as archive:
             while entry := archive.next():
-                archive.members.clear()  # type: ignore[attr-defined]  # or it keeps every header
+                archive.members.clear()  # type: ignore[attr-defined]  # tarfile keeps every header
                 parts = _STEM_AND_FIELD.fullmatch(entry.name)
                 if parts and entry.isreg() and not entry.issparse():
                     yield parts[1], parts[2].lower(), entry
-            # tarfile takes a damaged header for the end, which really is a run of zeros.
+            # tarfile stops silently at a damaged header. At the true end, only zeros remain.
             rest = self._file.read(archive.offset, MAX_ROW_BYTES)
             if not rest or rest.strip(b"\0") or self._file.size > archive.offset + len(rest):
                 raise tarfile.ReadError(f"no header at byte {archive.offset}")
@@ -118,7 +118,7 @@ class _Sample:
         return timed or [field for field in self._media if _has_extension(field, IMAGE_EXTENSIONS)]
 
     def _values(self) -> dict[str, Any]:
-        """Gives each text, and each key of a JSON object, a column."""
+        """Returns the row's columns: one for each text file, or for each key of a JSON object."""
         columns: dict[str, Any] = {}
         taken = {"__key__", *self._texts}
         for field, text in self._texts.items():

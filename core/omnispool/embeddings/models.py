@@ -9,7 +9,7 @@ from omnispool.models.catalogue import Catalogue, Modality, ModelEntry
 def embedding_models(
     deployed: Sequence[str], catalogue: Catalogue, param: str, modality: Modality | None = None
 ) -> list[ModelEntry]:
-    """Returns the deployed ones in their order, or refuses with how to start one."""
+    """Returns the deployed embedding models in order, or raises a Refusal if there is none."""
     able = {
         name: entry
         for name, entry in catalogue.items()

@@ -16,7 +16,7 @@ _LONGEST_PAUSE_SECONDS = 3
 
 @dataclass(frozen=True)
 class Passage:
-    """What a vector stands for, and so what a search gives as a hit."""
+    """The part of a result that one vector represents. A search returns it as a hit."""
 
     kind: HitKind
     start: float

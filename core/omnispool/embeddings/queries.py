@@ -1,6 +1,6 @@
-"""Having a worker embed a search's words, by a question and an answer through Redis.
+"""Asks a worker to embed a search query, by a request and a reply through Redis.
 
-A search is no job: nothing of it is stored, and one that gets no answer fails.
+A query is not a job: it is not stored or retried, and the search fails if no worker replies.
 """
 
 from collections.abc import Iterator
@@ -24,7 +24,7 @@ class Query(BaseModel):
 
 
 class QueryVector(BaseModel):
-    weights: str  # names the model and its revision, since only their own vectors compare with it
+    weights: str  # the model and revision, since vectors from other weights cannot be compared
     vector: list[float]
 
 
@@ -33,7 +33,7 @@ def _key_of(model: str) -> str:
 
 
 class QueryQueue:
-    """Its methods block, and raise an Outage if Redis cannot be used."""
+    """A queue of queries for each model. Its methods block, and raise an Outage if Redis fails."""
 
     def __init__(self, settings: Settings) -> None:
         self._redis = redis_client(settings, WAIT_SECONDS + 1)

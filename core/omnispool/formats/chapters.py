@@ -1,4 +1,4 @@
-"""A video's shots as WebVTT chapters, by which players offer a menu."""
+"""Renders a video's shots as WebVTT chapters, which players show as a menu."""
 
 import html
 
@@ -22,7 +22,7 @@ def to_chapters(result: Result, _options: RenderOptions) -> str:
     for number, shot in enumerate(result.shots or [], 1):
         text = (shot.text or "").partition("\n")[0] or captions.get((shot.start, shot.end), "")
         title = " ".join(text.split())[:_LONGEST_TITLE] or f"Shot {number}"
-        if shot.end > shot.start:  # the page of a picture has no time
+        if shot.end > shot.start:  # a still picture's shots have no duration
             start, end = (timestamp(round(1000 * time), ".") for time in (shot.start, shot.end))
             blocks.append(f"{number}\n{start} --> {end}\n{html.escape(title, quote=False)}\n\n")
     return "".join(blocks)

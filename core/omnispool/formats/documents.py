@@ -13,7 +13,8 @@ from omnispool.text import clock, join_phrases
 from omnispool.transcripts.text import paragraphs_of
 from omnispool.words import ends_a_sentence
 
-# A paragraph ends at a long pause, or at a sentence's end once it is long.
+# A paragraph ends with a sentence, if a pause follows or it has enough characters. At the most
+# characters, it ends even within a sentence.
 _PAUSE_SECONDS, _ENOUGH_CHARACTERS, _MOST_CHARACTERS = 2.5, 600, 1500
 _NOT_IN_XML = re.compile(r"[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")
 _MARKDOWN = re.compile(r"[\\`*_\[\]<>#|~&$^@!{}]|^[-+=:]|:(?=//)")
@@ -62,7 +63,7 @@ def _as_markdown_text(text: str) -> str:
     escaped = _MARKDOWN.sub(r"\\\g<0>", " ".join(_NOT_IN_XML.sub(" ", text).split()))
     return re.sub(
         r"^(\d+|\(?[a-zA-Z]{1,4})([.)])(?= |$)", r"\1\\\2", escaped
-    )  # or it starts a list
+    )  # unescaped, a leading "1." or "a)" would start a list
 
 
 def to_markdown(result: Result, options: RenderOptions) -> str:
@@ -74,11 +75,11 @@ def to_markdown(result: Result, options: RenderOptions) -> str:
 
 
 def to_docx(result: Result, options: RenderOptions) -> bytes:
-    import docx  # with lxml, which nothing else needs
+    import docx  # imported late, since it loads lxml, which nothing else needs
 
     document = docx.Document()
     document.core_properties.author = document.core_properties.comments = ""
-    # Appending would search the whole body for its end each time.
+    # Insert before an empty last paragraph, since `add_paragraph` scans the whole body each time.
     end = document.add_paragraph()
     for text, level, lead in _blocks(result, options):
         paragraph = end.insert_paragraph_before(style=f"Heading {level}" if level else None)
@@ -90,7 +91,7 @@ def to_docx(result: Result, options: RenderOptions) -> bytes:
 
 
 def _without_dates(archive: io.BytesIO) -> bytes:
-    """Makes one result always give the same bytes, by which an unchanged output is known."""
+    """Removes the ZIP's timestamps, so that an unchanged result always gives the same bytes."""
     with ZipFile(archive) as dated, ZipFile(copy := io.BytesIO(), "w") as undated:
         for name in dated.namelist():
             undated.writestr(ZipInfo(name), dated.read(name), ZIP_DEFLATED)

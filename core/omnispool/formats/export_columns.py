@@ -63,7 +63,7 @@ def _properties(schema: dict[str, Any] | None) -> dict[str, Any]:
 
 
 def own_headings(names: Iterable[str], ours: Iterable[str]) -> list[str]:
-    """Puts `input.` before each of the user's names that is one of ours, in any letter case."""
+    """Prefixes `input.` to each user's column whose name, ignoring case, is among `ours`."""
     names, reserved = list(names), {name.lower() for name in ours}
     headings: list[str] = []
     for name in names:

@@ -35,8 +35,8 @@ _SPEAKER = pa.struct(
 
 class _Column(NamedTuple):
     heading: str
-    kind: pa.DataType | None  # None for text, with any other value as JSON
-    value: Callable[[Any], Any]  # of an outcome
+    kind: pa.DataType | None  # None for a text column that holds other values as JSON
+    value: Callable[[Any], Any]  # gets the cell's value from an outcome
 
 
 def _attributes(kinds: Iterable[tuple[str, pa.DataType]]) -> list[_Column]:
@@ -77,7 +77,7 @@ _OF_SHOTS = [*_STATUS, *_attributes(_OF_A_SHOT), *_PLACE]
 
 
 class ResultTable:
-    """Turns pages of outcomes into row groups. Those of objects must have their segments."""
+    """Turns pages of outcomes into row groups. For `objects`, outcomes must include segments."""
 
     def __init__(self, ingestion: Ingestion, own_types: ColumnTypes, rows: ExportRows) -> None:
         def other_metadata(outcome: Any) -> str | None:
@@ -86,7 +86,7 @@ class ResultTable:
 
         ours = [*{"objects": _OF_OBJECTS, "segments": _OF_SEGMENTS, "shots": _OF_SHOTS}[rows]]
         ours.append(_Column("metadata", _TEXT, other_metadata))
-        if ingestion.source:  # an uploaded folder's files are known by this, as rows are by theirs
+        if ingestion.source:  # `path` identifies an uploaded folder's file, as `line` does a row
             ours.append(_Column("path", _TEXT, attrgetter("path")))
         if rows == "objects":
             answers = answer_columns(ingestion, [column.heading for column in ours])
@@ -136,7 +136,7 @@ def _own_value(name: str) -> Callable[[Any], Any]:
 
 
 class _Pipe(io.BytesIO):
-    """Can be emptied under pyarrow, which counts the bytes that it has written by itself."""
+    """A buffer that can be emptied while pyarrow writes, since pyarrow tracks its own offset."""
 
     def drain(self) -> bytes:
         data = self.getvalue()

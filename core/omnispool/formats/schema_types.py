@@ -11,7 +11,7 @@ _SCALARS = {
     "boolean": pa.bool_(),
 }
 _NAMES_OF_TYPES = {str: "string", int: "integer", float: "number", bool: "boolean"}
-_MAX_PARTS = 1000  # which ends a schema that refers to itself, or that doubles at each level
+_MAX_PARTS = 1000  # stops the conversion of a schema that is recursive or grows exponentially
 
 
 def arrow_type_of(schema: Any) -> pa.DataType | None:

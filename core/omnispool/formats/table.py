@@ -25,7 +25,7 @@ class OutputFormat:
     content_type: str
     render: Callable[[Result, RenderOptions], str | bytes]
     is_subtitles: bool = False
-    needs: str | None = None  # the job option without which the result lacks what it shows
+    needs: str | None = None  # the job option that produces the data which this format shows
 
     def suits(self, job: JobOptions) -> bool:
         return {None: True, "speakers": job.has_speakers, "shots": job.has_shots}[self.needs]
@@ -77,7 +77,7 @@ def formats_for(job: JobOptions) -> list[str]:
 
 
 def check_format_suits(name: str, job: JobOptions, param: str = "format") -> None:
-    """Refuses an unknown format, or one that shows what the job does not find."""
+    """Refuses an unknown format, or one that needs an option which the job lacks."""
     entry = find_format(name, param)
     if entry.needs and not entry.suits(job):
         raise Refusal(Code.INVALID_REQUEST, f"`{name}` {_ADVICE[entry.needs]}.", param=param)

@@ -35,7 +35,7 @@ class _Cell:
     heading: str
     option: str
     value: Any
-    may_set_the_option: bool  # only a JSON key that is spelt exactly as the option is
+    may_set_the_option: bool  # true only for a JSON key that is spelt exactly like the option
 
     @property
     def column(self) -> tuple[str, bool]:
@@ -67,7 +67,7 @@ class _Column:
 
     fitting: int = 0
     unfitting: int = 0
-    example: tuple[int, _Cell] | None = None  # the first that fits, and its line
+    example: tuple[int, _Cell] | None = None  # the first cell that fits the option, and its line
     asks_for_redaction: bool = False
     clock_example: tuple[int, _Cell] | None = None  # the first clock time, and its line
     votes_for_a_range: int = 0
@@ -123,7 +123,7 @@ class BareNames:
     def _range_of_clock_times(self) -> list[tuple[int, _Cell]]:
         """Returns examples if `start` and `end` together read as times in a recording.
 
-        The values vote, since a log of times of day has a few from just after midnight.
+        The majority decides, since a few times of day, such as 00:05:00, also read that way.
         """
         with_times = [
             (option, column)
@@ -131,7 +131,7 @@ class BareNames:
             if option in RANGE_OPTIONS and (column.example or column.clock_example)
         ]
         is_a_pair = {option for option, _ in with_times} == set(RANGE_OPTIONS)
-        # A column that has seconds too is taken for the option anyway.
+        # A column that also has plain seconds already fits the option, so it needs no vote.
         clocks = [column for _, column in with_times if not column.fits_the_option]
         if not is_a_pair or sum(column.votes_for_a_range for column in clocks) <= 0:
             return []

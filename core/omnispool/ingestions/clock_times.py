@@ -7,9 +7,9 @@ from omnispool.ingestions.manifest_rows import bad_row
 
 RANGE_OPTIONS = ("start", "end")
 
-# Hours, minutes and seconds, or only minutes, of which there may then be more than 59, and seconds.
+# H:MM:SS or M:SS, with an optional fraction. Without hours, the minutes may exceed 59.
 _CLOCK = re.compile(r"(?:(\d{1,3}):(?=[0-5]?\d:))?(\d{1,4}):([0-5]\d(?:[.,]\d{1,9})?)")
-# Few recordings are this long, so 14:05:00 is a time of day, while 01:05:00 may be either.
+# Few recordings last this many hours, so 14:05:00 is a time of day, while 01:05:00 may be either.
 _FIRST_HOUR_OF_THE_DAY = 6
 
 

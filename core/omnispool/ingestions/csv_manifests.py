@@ -118,7 +118,7 @@ def _check_later_header(line: int, columns: list[str], headings: list[str]) -> N
     The cells under such a header would otherwise be read as the wrong fields.
     """
     if headings.index("uri") != columns.index("uri"):
-        return  # each row under it fails for its `uri`
+        return  # the rows under this header will each fail anyway, for a bad `uri`
     fields = map(field_of_name, headings)
     for expected, found in zip_longest(columns, fields, fillvalue=""):
         if found and found.lower() != expected.lower():

@@ -19,7 +19,7 @@ OpenObject = Callable[[str], io.BufferedReader]
 
 _BUCKET = re.compile(r"[a-z0-9][a-z0-9.-]{1,61}[a-z0-9]")
 # Without versions, an inventory's third field is a size, a time, a flag or a word such as STANDARD.
-# A longer number than any size is a version id, as Google's store gives them.
+# A number of over 14 digits is too large for a size, and is a Google Cloud Storage version id.
 _INVENTORY_FIELD = re.compile(
     r"\d{1,14}|\d{4}-\d\d-\d\d[T ].*|(?i:true|false)|[A-Z][A-Z0-9_-]{2,24}"
 )
@@ -29,7 +29,7 @@ class InventoryRow(dict[str, Any]):
     """Represents a row that comes from a listing of a bucket, and so is filtered like a prefix."""
 
     is_current = True
-    version_id: str | None = None  # the one that a row of Batch Operations asks for
+    version_id: str | None = None  # the object version that a row of Batch Operations asks for
 
 
 def is_inventory(lines: list[Line]) -> bool:

@@ -96,7 +96,7 @@ def _read(pieces: Iterator[str], open_object: inventories.OpenObject) -> _Parsed
             return _ParsedManifest(
                 json_lines(chain(head, lines)), may_have_bare_names=True, is_json=True
             )
-        is_title = has_uri_column and not has_uri_heading(line)  # though it may say URL
+        is_title = has_uri_column and not has_uri_heading(line)  # even if it says "URL"
         if not is_title and (header := header_of(line)):
             rows = csv_rows(chain(head[index + 1 :], lines), *header)
             return _ParsedManifest(rows, any(column.startswith(BARE) for column in header[0]))

@@ -24,8 +24,9 @@ _PLAIN_COLUMNS = {
     "segment_details", "prompt", "system", "json_schema", "max_tokens", "temperature", "seed",
     "stop", "priority", "timeout", "metadata", "webhook_url",
 }  # fmt: skip
-# Every other option needs a prefix. Without one, a column's values decide for these names. Add
-# none, or a new option would take over a user's own column.
+# Options outside _PLAIN_COLUMNS need the prefix `job.`. If one of the names below lacks it,
+# `BareNames` decides by the column's values. Add no names, or a new option would take over a
+# user's own column.
 _AMBIGUOUS_NAMES = (
     "languages", "replacements", "start", "end", "words", "speakers", "min_speakers",
     "max_speakers", "speaker_names", "redact", "redact_audio", "questions", "messages", "top_p",
@@ -89,7 +90,7 @@ def field_of_name(heading: str) -> str:
     close = difflib.get_close_matches(column.lower()[:100], alike, 1, 0.85)
     if option and (has_the_name_of(column, option) or not close):
         return BARE + column
-    # Without the prefix, a name from another service may well be the user's own note.
+    # Without `job.`, another service's name for an option may well be the user's own metadata.
     advice = (
         advice_by_meaning(column.partition(".")[2] or column, JOB_OPTIONS)
         if close or has_prefix

@@ -75,7 +75,7 @@ class ObjectFilter:
             return skips.EXCLUDED
         if self._include:
             return None if self._include.match(name) else skips.NOT_INCLUDED
-        # A manifest names its files itself, whatever they are called.
+        # A manifest names its files explicitly, so they are taken whatever their extension.
         return self._reason_by_extension(name) if is_listed else None
 
     def _reason_by_extension(self, name: str) -> str | None:
@@ -89,7 +89,7 @@ class ObjectFilter:
 
 
 def names_media(text: str) -> bool:
-    """Says whether a path or a URL ends as the name of a recording does."""
+    """Says whether a path or a URL ends with an audio or video extension."""
     return text.strip().rpartition(".")[2].lower() in MEDIA_EXTENSIONS
 
 

@@ -62,7 +62,7 @@ class Item:
     error_code: str | None = None
     error_message: str | None = None
     models: str | None = None  # see `models_of`
-    shard: str | None = None  # the file that has its row, if the manifest is a prefix
+    shard: str | None = None  # the data set's file that has its row, if the manifest is a prefix
     columns: str | None = None  # JSON: all of its row's own columns, unless `fields` has them
     member: str | None = None  # JSON: a `Member`, if its media is inside the data set
     repeats: UUID | None = None  # the identity of the earlier row, if it is `repeated`
@@ -96,7 +96,7 @@ class IngestionSpec:
     batch: BatchState | None = None
     trace: dict[str, str] | None = None
     has_events: bool = False
-    failing_stages: frozenset[str] = frozenset()  # as recorded in the `setbacks` column
+    failing_stages: frozenset[str] = frozenset()  # the stages with a failure in `setbacks`
     model_was_named: bool | None = None
 
     @cached_property
@@ -129,7 +129,7 @@ class IngestionSpec:
 
         The target is a digest of where the result goes, and the fingerprint is a digest of all that
         decides the result. Both are stored, so changing either makes finished items run again.
-        `model` stands in for the ingestion's own, and is None for one that names no model.
+        `model` replaces the ingestion's model, and is None for an ingestion that names none.
         """
         fields = self.job_fields(item.fields)
         if not item.names_a_model:
@@ -148,12 +148,12 @@ class IngestionSpec:
 
     @property
     def restores_outputs(self) -> bool:
-        """Says whether an object that is done already has its changed outputs written again."""
+        """Says whether a finished object's outputs are rewritten if they are missing or changed."""
         return self.request.overwrite and bool(self.output_formats) and not self.request.dry_run
 
     @property
     def output_formats(self) -> list[str]:
-        """Lists the formats that are written for each item, which needs an output prefix."""
+        """Lists the formats that are written for each item. Without an `output` there are none."""
         formats = self.request.formats if self.request.output else []
         return [name for name in formats if name != TABLE_FORMAT]
 
@@ -164,9 +164,9 @@ class IngestionSpec:
 
     @property
     def source_tag(self) -> str:
-        """Gives a hash for the names of files that cover all rows.
+        """Gives a hash of the source, for the names of result tables and clip shards.
 
-        With it, a run replaces those of an earlier one on the same source, and no others.
+        An ingestion thus replaces the files of an earlier one on the same source, and no others.
         """
         request = self.request
         return digest_of(self.owner, str(self.source_uri), request.include, request.exclude).hex[:8]

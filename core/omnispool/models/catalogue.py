@@ -20,7 +20,8 @@ E = TypeVar("E", bound="Entry")
 
 # These keys of a built-in entry describe its weights, and are dropped if those are replaced.
 KEYS_OF_THE_WEIGHTS = ("revision", "timestamps", "padding_seconds", "missing_languages")
-# vLLM has no LoRA for Qwen2-Audio, and applies it wrongly to the encoders of `speech`'s models.
+# The families that take no LoRA adapters. vLLM has no LoRA for Qwen2-Audio, and applies it wrongly
+# to the encoders of the `speech` family.
 _WITHOUT_ADAPTERS = ("embedding", "parakeet", "qwen2_audio", "speech")
 
 
@@ -49,8 +50,8 @@ class ModelEntry(Entry):
     modalities: list[Modality]
     max_inputs: PositiveInt
     detects_language: bool = False
-    languages: tuple[str, ...] | None = None  # all that the model knows, where that is few
-    missing_languages: tuple[str, ...] = ()  # those that it lacks, where it knows nearly all
+    languages: tuple[str, ...] | None = None  # for a model that knows few: the full list
+    missing_languages: tuple[str, ...] = ()  # for a model that knows nearly all: the exceptions
     context_tokens: PositiveInt | None = None
     timestamps: bool | None = None
     padding_seconds: float = Field(30, ge=1, le=30)
@@ -59,7 +60,7 @@ class ModelEntry(Entry):
     words_before_json: bool = False
     tool_parser: str | None = None  # vLLM's name for the form in which the model calls tools
     adapters: dict[str, Entry] = {}
-    base_model: str | None = None  # in the entry that is made for each adapter
+    base_model: str | None = None  # set only in an adapter's entry, to the model that it adapts
     reserved: list[re.Pattern[str]] = []
     engine: dict[str, Any] = {}
     engine_cpu: dict[str, Any] = {}
@@ -107,8 +108,8 @@ class HelperEntry(Entry):
     role: HelperRole
     file: str | None = None
     same_voice_distance: float = Field(0.5, gt=0, lt=2)
-    # The least cosines at which a speaker is taken for a known voice: in full sound, and by
-    # telephone, where all voices are more alike. Without them, nobody is.
+    # The least cosine similarity at which a speaker matches a known voice: in wideband audio, and
+    # in telephone audio, where all voices are more alike. If None, no speaker is identified.
     known_voice_likeness: tuple[float, float] | None = None
     languages: tuple[str, ...] = ()  # in which a `ner` model finds names and places
     missing_languages: tuple[str, ...] = ()  # whose letters an `ocr` model cannot read

@@ -40,7 +40,7 @@ class Thresholds(BaseModel):
 
     # Above this, the voice detector has heard a voice and not a laugh, a breath or a noise.
     clear_voice: Probability = 0.7
-    # The model's own "no speech" counts from here on, if it also names no language.
+    # A "no speech" probability this high is believed, if no language reaches `no_language`.
     no_speech: Probability = 0.4
     # Real speech, even with a strong accent, gives some language more than this.
     no_language: Probability = 0.3
@@ -67,7 +67,7 @@ class Thresholds(BaseModel):
     turn_power_ratio: Ratio = 4
     # A silence this long suggests another speaker even at the same power.
     turn_silence_seconds: Seconds = 2
-    # Models' times are loose, so less voice than this outside every passage is no missing word.
+    # Timestamps are imprecise, so less voice than this between passages is not a missing word.
     min_gap_seconds: Seconds = 1
     # This much clear voice without words is a whole sentence. A model that has skipped one may
     # give its times to the next, so the rest of the transcript is not trusted.
@@ -79,24 +79,24 @@ class Thresholds(BaseModel):
 
     # Below this the model is guessing. OpenAI's Whisper uses the same figure.
     guessed_logprob: Logprob = -1
-    # Doubts about less voice than this would warn of every "hm" in a conversation.
+    # Doubtful words in less voice than this get no warning, or every "hm" would have one.
     min_warning_seconds: Seconds = 1.5
 
     # --- Choosing a language
 
-    # From here on, a detected language is taken without comparing transcripts.
+    # At this probability or above, a detected language is taken without comparing transcripts.
     sure_language: Probability = 0.9
-    # Models waver between near relatives, so leaving the main language for one takes more.
+    # Models confuse related languages, so a relative of the main language needs this much to win.
     sure_related_language: Probability = 0.95
     # Below this, a detection is doubtful. The result warns if no window reaches it.
     unsure_language: Probability = 0.5
     # Below this, a detection says nothing, and the recording's main language is used.
     unknown_language: Probability = 0.25
-    # The main language is worth a transcript of its own if it has at least this much.
+    # The window is also transcribed in the main language if that is at least this likely.
     possible_language: Probability = 0.005
-    # The runner-up is worth a transcript of its own if it has this share of the leader's chance.
+    # The runner-up language is also tried if it has this share of the likeliest one's probability.
     close_language_share: Ratio = 0.4
-    # Accents cause confident mistakes in a few words, so only this much voice counts in full.
+    # A detection from less voice than this is trusted less, since accents cause confident mistakes.
     sure_language_seconds: Seconds = 3
     # A first window with this much voice and a sure language does not wait for the next windows.
     no_vote_seconds: Seconds = 5
@@ -105,16 +105,18 @@ class Thresholds(BaseModel):
 
     # A runner-up below this is never taken for a second language.
     faint_rival: Probability = 0.003
-    # The same for a language that the model is known to name too readily.
+    # Replaces `faint_rival` for a language that the model is known to detect too readily.
     faint_unreliable_rival: Probability = 0.1
-    # A runner-up above this, or above half of the leader, has every utterance examined.
+    # If the runner-up language reaches this, or half the likeliest one's probability, the language
+    # of every utterance is detected.
     strong_rival: Probability = 0.25
-    # Noise and accents spread their doubt over many languages, and a second language does not. A
-    # runner-up with this many times the chance of all later ones has one utterance examined.
+    # Noise and accents spread the probability over many languages, and a second language does not.
+    # If the runner-up has this many times the probability of all the rest, the least sure
+    # utterance is examined.
     rival_lead: Annotated[Ratio, Field(gt=0)] = 1.5
     # Words this unlikely may be a translation of speech in another language.
     translated_logprob: Logprob = -0.9
-    # What a change of language costs, in log-probability, so that one unsure utterance makes none.
+    # What a change of language costs, in log-probability, so one unsure utterance causes none.
     language_change_cost: NonNegativeFloat = 1.2
 
     # --- A model that cannot be told the language
@@ -124,5 +126,6 @@ class Thresholds(BaseModel):
 
     # --- Whisper's shortcuts
 
-    # Up to here Whisper mishears less without timestamps, and its own segments are as long.
+    # A window up to this long is transcribed without timestamps, since Whisper then mishears less.
+    # Little is lost, as Whisper's own segments are about this long.
     max_untimed_seconds: Seconds = 10

@@ -86,7 +86,7 @@ class TurnLayout:
     def _costs(self, first: int, lines_allowed: list[int]) -> list[float]:
         """Returns what a caption from `first` costs with one token, with two, and so on.
 
-        The loop runs a million times for ten hours, so it avoids calls such as `min`.
+        The loop runs a million times for ten hours of speech, so it avoids calls such as `min`.
         """
         tokens, costs = self._tokens, []
         start, column = tokens[first].start, self._starts[first]

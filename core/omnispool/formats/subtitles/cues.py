@@ -37,7 +37,7 @@ class Part:
 
     @property
     def marked_lines(self) -> list[str]:
-        """The lines with any marks of direction, which take no room and no time to read."""
+        """The lines with any right-to-left marks, which `lines` omits since they are invisible."""
         if not self.caption.is_right_to_left:
             return self.lines
         first, *others = self.caption.lines
@@ -133,7 +133,7 @@ def _characters(parts: list[Part]) -> int:
 
 
 def _grouped_into_cues(parts: list[Part], options: SubtitleOptions) -> list[list[Part]]:
-    """Groups captions into cues. Two speakers share one if the second starts too soon to read."""
+    """Groups captions into cues. Two speakers share a cue if the second cuts the first short."""
     cues: list[list[Part]] = []
     for part in parts:
         if cues and len(cues[-1]) == 1 and _starts_too_soon(cues[-1][0], part):

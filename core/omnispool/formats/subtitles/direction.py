@@ -19,13 +19,13 @@ def direction_in(segments: list[Segment], language: str | None) -> Callable[[Seg
     def by_its_words(segment: Segment) -> bool:
         if not _has_right_to_left_letters(segment.text):
             return False
-        # The language is not enough without such letters, as a translation has the spoken one.
+        # The letters are checked first, since a translated segment keeps the spoken language.
         if (segment.language or language) in _RIGHT_TO_LEFT_LANGUAGES:
             return True
         words = list(filter(_has_letters, segment.text.split()))
         return 2 * sum(map(_has_right_to_left_letters, words)) >= len(words)
 
-    # A segment without letters, such as a year, goes the way of most others.
+    # A segment without letters, such as a year, takes the direction of the majority.
     votes = [by_its_words(segment) for segment in segments if _has_letters(segment.text)]
     is_usual = 2 * sum(votes) > len(votes)
     return lambda segment: by_its_words(segment) if _has_letters(segment.text) else is_usual
@@ -45,7 +45,7 @@ def marked_right_to_left(line: str, prefix: str = "") -> str:
 
     The first mark is for players that take a line's direction from its start, as browsers do. The
     embedding is for those that always start from the left, as libass does. The mark after a label
-    keeps a Latin word or a number from joining it.
+    keeps a Latin word or a number that follows from joining the label's left-to-right run.
     """
     label = f"{prefix.rstrip()}{_MARK} " if prefix else ""
     return f"{_MARK}{_EMBED}{label}{line}".rstrip() + _POP

@@ -18,10 +18,12 @@ from omnispool.words import (
     split_words,
 )
 
-# A sentence's end and a pause of this length part two captions.
+# A pause this long after the end of a sentence always starts a new caption.
 PARTING_PAUSE_SECONDS = 0.5
-# Without word times, the time that brisk speech would leave over may have been a pause.
+# The rate of brisk speech. In a segment without word times, any time that its text does not need
+# at this rate is assumed to be pauses.
 _COLUMNS_A_SECOND = 17
+# The most of that time that is put after any one sentence.
 _LONGEST_ASSUMED_PAUSE_SECONDS = 1.0
 
 _BLANKS = re.compile(r"[\s\x00-\x1f\x7f-\x9f]+")
@@ -41,17 +43,17 @@ class Token:
     end: float
     is_timed: bool  # False if the times are estimated, because the segment has no word times
     ends_segment: bool = False
-    is_right_to_left: bool = False  # as its segment is
-    hidden_pause: float = 0  # seconds that may lie anywhere in a segment without word times
+    is_right_to_left: bool = False  # the direction of its whole segment
+    hidden_pause: float = 0  # estimated seconds of silence in a segment without word times
 
 
 def are_parted(before: Token, after: Token) -> bool:
-    """Returns whether a sentence ends and a pause follows, so that no caption may have both."""
+    """Returns whether a sentence's end and a pause keep these tokens in separate captions."""
     pause = after.start - before.end
     if not ends_a_sentence(before.text):
         # Some scripts and some models have no full stop, and a segment's end stands for it.
         return _is_long(pause) and before.ends_segment and not ends_a_phrase(before.text)
-    # A small letter shows that the stop ends an abbreviation, where no pause need be assumed.
+    # A full stop before a lower-case letter ends an abbreviation, so no pause is assumed there.
     hidden = 0 if after.text[0].islower() else before.hidden_pause
     return _is_long(pause + hidden)
 
@@ -110,7 +112,8 @@ def _words_of(segment: Segment, from_the_right: bool) -> list[Token]:
 def _share_time(whole: Token, pieces: list[str]) -> list[Token]:
     """Splits a token into `pieces`, sharing out its time in proportion to their lengths.
 
-    A hidden pause goes to the ends of its sentences, so that a short one stays to be read.
+    The token's `hidden_pause` is shared among its sentence breaks, so that a short sentence stays
+    on screen long enough to be read.
     """
     seconds = whole.end - whole.start
     stops = list(accumulate(map(ends_a_sentence, [*pieces[:-1], ""]), initial=0))
