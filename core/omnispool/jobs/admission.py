@@ -28,7 +28,7 @@ MIN_RANGE_SECONDS = 0.01
 
 
 def check_source(uri: str, settings: Settings, param: str, owner: str, rights: KeyRights) -> None:
-    """Refuses an input that is not a URI which this owner's key may read."""
+    """Refuses an input's URI if it is malformed, or if this owner's API key may not read it."""
     if uri.startswith("s3://"):
         check_s3_source(uri, settings, param, owner=owner, rights=rights)
     elif uri.lower().lstrip().startswith(("http://", "https://")):
@@ -104,7 +104,7 @@ def admit(
     fields["priority"] = allowed_priority(options, rights)
     fields["redact"] = sorted(set(options.redact or [])) or None
     fields["shots"] = options.has_shots
-    # A keyframe may be kept only if it is known to show nothing that is hidden.
+    # Redaction has to read each keyframe's text, to drop the keyframes that show a private detail.
     fields["screen_text"] = options.screen_text or bool(options.has_shots and options.redact)
     fields["questions"] = admit_questions(options.questions or [], deployed, catalogue) or None
     models = [entry.name, *(question.model for question in fields["questions"] or [])]

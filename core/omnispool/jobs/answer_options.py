@@ -47,7 +47,7 @@ def schema_of_a_call(options: JobOptions) -> dict[str, Any]:
     """Returns the JSON Schema of an object with the `name` and `arguments` of one allowed call."""
     calls, definitions = [], {}
     for number, tool in enumerate(tools_to_choose_from(options)):
-        # A tool's references start at its own schema, which here becomes a part of a larger one.
+        # Each tool's schema moves under `$defs`, so its `$ref`s are rewritten to point there.
         place, own = f"#/$defs/{number}", json.dumps(tool.parameters or _ANY_ARGUMENTS)
         definitions[str(number)] = json.loads(own.replace('"$ref": "#', f'"$ref": "{place}'))
         fields = {"name": {"const": tool.name}, "arguments": {"$ref": place}}

@@ -12,7 +12,7 @@ from difflib import SequenceMatcher
 _LEAST_LIKENESS = 0.8  # of one word to another, by difflib's ratio
 _LANGUAGE = r"(lang|language|locale)s?(_codes?)?"
 
-# Each row has a pattern for the whole name in snake case, a field that the request must have for
+# Each row has a pattern for the whole name in snake case, a field that the request must accept for
 # the advice to apply, and the advice. The first row that applies is used.
 _NAMES_FROM_ELSEWHERE = [
     (
@@ -135,7 +135,7 @@ def advice_by_meaning(name: str, known: Collection[str]) -> str | None:
 
 
 def misspelt_name(name: str, known: Collection[str]) -> str | None:
-    """Returns the known name that has the same words as this one, but for slips of spelling."""
+    """Returns the known name that differs from `name` only by typos, case or separators, if any."""
     words = _words(name)
 
     def is_alike(other: list[str]) -> bool:

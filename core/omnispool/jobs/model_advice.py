@@ -47,7 +47,7 @@ def find_model(name: str, deployed: Sequence[str], catalogue: Catalogue, param: 
 
 
 def check_is_deployed(spec: JobSpec, deployed: Sequence[str]) -> None:
-    """Refuses a job that would wait for ever, for callers who wait with it."""
+    """Refuses a job whose model is not deployed, for callers that would wait for ever on it."""
     if spec.hosted_model not in deployed:
         others = f"The deployed models are: {', '.join(deployed)}." if deployed else "None is."
         message = f"{spec.model} is not deployed. {others}"
@@ -55,7 +55,10 @@ def check_is_deployed(spec: JobSpec, deployed: Sequence[str]) -> None:
 
 
 def _listed(entries: Sequence[ModelEntry]) -> str:
-    """Marks the models for pictures only, since an input's kind is unknown until it is opened."""
+    """Joins the models' names, and adds "(no sound)" to the models that take only pictures.
+
+    They are marked rather than left out, since an input's kind is unknown until it is opened.
+    """
     return ", ".join(
         entry.name if {"audio", "text"} & set(entry.modalities) else f"{entry.name} (no sound)"
         for entry in entries

@@ -39,9 +39,9 @@ def choose_model(
 def models_to_move_to(
     spec: JobSpec, deployed: Sequence[str], catalogue: Catalogue
 ) -> list[ModelEntry]:
-    """Returns the deployed models that may take speech which the job's own model cannot write.
+    """Returns the deployed models that could take over speech in a language the job's model lacks.
 
-    They are of another family, since a family may be unable to keep to the job's `language`.
+    The job's own family is left out, since a whole family may be unable to keep to `language`.
     """
     family = catalogue.find(spec.model).family
     candidates = [
@@ -60,7 +60,10 @@ def check_model_suits(
     deployed: Sequence[str],
     catalogue: Catalogue,
 ) -> None:
-    """Refuses a job that asks for more than this model can do. Its languages must be codes."""
+    """Refuses a job that asks for more than this model can do.
+
+    The languages in `options` must already be normalised to codes.
+    """
     for refusal in _shortcomings(entry, task, options, inputs):
         if refusal.code == Code.UNKNOWN_LANGUAGE:
             advice = advice_on_languages(task, options, inputs, (), deployed, catalogue)
@@ -92,9 +95,9 @@ def advice_on_languages(
     deployed: Sequence[str],
     catalogue: Catalogue,
 ) -> str:
-    """Returns the remedy for a language that a job names, or that was `heard` in its input."""
-    # The catalogue lists no languages for the models that detect none, so one of those is worth
-    # trying if it is there, but not worth deploying.
+    """Says which models know the languages that the job names and those `heard` in its input."""
+    # The catalogue lists no languages for a model without language detection. Such a model may not
+    # know the language, so it is suggested only if it is already deployed.
     able = [
         entry
         for entry in models_that_suit(task, options, inputs, catalogue)
@@ -176,7 +179,7 @@ def _shortcomings(
 def _reserved_texts(entry: ModelEntry, options: JobOptions) -> Iterator[Refusal]:
     for name, option in JOB_OPTIONS.items():
         value = getattr(options, name)
-        is_offered = name == "tools" and entry.tool_parser  # other models never see them
+        is_offered = name == "tools" and entry.tool_parser  # only such a model is shown the tools
         if not (value and (option.rules.reaches_prompt or is_offered)):
             continue
         text = value if isinstance(value, str) else json.dumps(to_jsonable_python(value))

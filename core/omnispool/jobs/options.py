@@ -57,7 +57,7 @@ def member_types(annotation: Any) -> Iterator[Any]:
 
 
 def choices_of(annotation: Any) -> tuple[str, ...]:
-    """Returns the values that a field is limited to, or none if it is not limited."""
+    """Returns the values of a field's `Literal` types, or an empty tuple if it has none."""
     literals = [member for member in member_types(annotation) if get_origin(member) is Literal]
     return tuple(choice for literal in literals for choice in get_args(literal))
 

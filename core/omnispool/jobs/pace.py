@@ -12,10 +12,10 @@ from statistics import fmean
 # A clip shorter than a window costs the engine about as much as a whole window. While no job's
 # length is known, each is assumed to be one window long.
 _WINDOW_SECONDS = 30
-_IDLE_AFTER_SECONDS = 5
+_IDLE_AFTER_SECONDS = 5  # a longer gap between jobs means that the model was idle
 # An estimate is given once this many jobs or this share of the work is done, or after this long.
 _ENOUGH_JOBS, _ENOUGH_SHARE, _ENOUGH_SECONDS = 3, 0.1, 60
-_ENOUGH_WITH_PROGRESS = 0.25
+_ENOUGH_WITH_PROGRESS = 0.25  # the share of jobs that must also show some progress
 
 
 @dataclass(frozen=True)
@@ -48,13 +48,13 @@ class Run:
 
 @dataclass(frozen=True)
 class Downtime:
-    """The latest time in which the model had no ready worker, in seconds before now."""
+    """The latest period in which the model had no ready worker, in seconds before now."""
 
     began: float = 0
     ended: float = 0
 
     def left_out_of(self, seconds: float) -> float:
-        """Returns how much of the last `seconds` was not in it."""
+        """Returns how much of the last `seconds` lay outside this downtime."""
         return seconds - max(0, min(seconds, self.began) - self.ended)
 
     def left_out_of_run(self, run: Run) -> Run:
@@ -137,7 +137,7 @@ def _drain_seconds(runs: Sequence[Run], work: _Work) -> float:
     seconds = max(at_the_last_pace, times_as_much * work.seconds / 4)
     # The last batch takes as long as a full one but is on average half empty, so add half a batch.
     batch_seconds = min(run.seconds_a_window for run in showing)
-    # However few jobs are left, the one that began last needs the rest of its batch's time.
+    # The estimate is at least the time that the newest running job needs to finish its batch.
     newest = min((run.began for run in runs if run.ended is None), default=0)
     return max(seconds + min(batch_seconds, seconds) / 2, batch_seconds - newest)
 

@@ -10,7 +10,11 @@ _MOST_LANGUAGES_NAMED = 25
 
 
 def check_can_be_redacted(spec: JobSpec, abilities: Sequence[dict[str, list[str]]]) -> None:
-    """`abilities` has each worker's languages by kind. Without any, a worker decides later."""
+    """Refuses a job if no worker can redact one of its `redact` kinds in its language.
+
+    `abilities` has one entry for each worker, which maps a kind to the languages that it supports.
+    If no worker has reported any, the check is left to the worker that runs the job.
+    """
     if not (abilities and spec.language and spec.task == "transcribe"):
         return
     for kind in spec.redact or []:

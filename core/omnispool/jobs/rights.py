@@ -35,7 +35,7 @@ def check_priority(priority: Priority, rights: KeyRights) -> None:
 
 
 def admit_key_request(request: _Settings, settings: Settings) -> _Settings:
-    """Refuses a key that could not work as it is asked for, and ends each folder with a slash."""
+    """Checks a new or changed key's settings, and returns them with a slash ending each folder."""
     if request.expires_at and not datetime.now(UTC) < request.expires_at < _LATEST_EXPIRY:
         message = "`expires_at` must be in the future, and before the year 9999."
         raise Refusal(Code.INVALID_REQUEST, message, param="expires_at")

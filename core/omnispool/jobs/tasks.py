@@ -24,6 +24,6 @@ TASKS: dict[Task, TaskRules] = {
 
 
 def decide_task(fields: Mapping[str, Any], default: Task = "transcribe") -> Task:
-    """Returns the task that a job's fields name. With none, a prompt or messages mean `ask`."""
+    """Returns the job's `task`, or else `ask` if it has a prompt or messages, or else `default`."""
     named: Task | None = fields.get("task")
     return named or ("ask" if fields.get("prompt") or fields.get("messages") else default)

@@ -75,7 +75,7 @@ def _too_deep(param: str | None) -> Refusal:
 
 
 def unknown_field(path: str, known: Collection[str]) -> Refusal:
-    """Returns the refusal for a field that does not exist, with how to get what was meant."""
+    """Returns the refusal for an unknown field, with advice on what to send instead."""
     path = path[:100]
     name = path.rpartition(".")[2]
     advice = advice_on_name(name, known)

@@ -13,26 +13,26 @@ from omnispool.settings import Settings
 log = structlog.get_logger()
 
 _SOCKET_TIMEOUT_SECONDS = 10
-# With one thread, Celery would stop reading the queue for each message, until it is woken.
+# Celery reads the queue only while a thread is free, so one thread would pause it at each message.
 _THREADS = 2
-_FREEING_SECONDS = 0.05
+_FREEING_SECONDS = 0.05  # from a task's return until Celery counts its thread as free
 _RESTART_SECONDS = 1
 
 
 def _wake_celery_soon() -> None:
     """Wakes Celery's event loop, which would take a second to notice that a thread is free.
 
-    The thread counts as free only just after its task has returned, so the loop is woken late.
+    The wake-up is delayed a little, since the thread counts as free only after its task returns.
     """
     if loop := get_event_loop():
         loop.call_soon(loop.call_later, _FREEING_SECONDS, lambda: None)
 
 
 def consume(settings: Settings, model: str, on_message: Callable[[], None]) -> NoReturn:
-    """Calls `on_message` in a thread for each message. While the calls block, it takes none."""
+    """Calls `on_message` in a thread for each message. Takes none while all threads are busy."""
     app = celery_app(settings, _SOCKET_TIMEOUT_SECONDS)
     app.conf.update(
-        broker_channel_error_retry=True,  # a primary that is demoted ends a wait with one
+        broker_channel_error_retry=True,  # Redis gives a channel error when its primary is demoted
         broker_connection_retry_on_startup=True,
         broker_connection_max_retries=None,
         worker_disable_prefetch=True,
@@ -50,7 +50,7 @@ def consume(settings: Settings, model: str, on_message: Callable[[], None]) -> N
     app.set_current()
     app.set_default()
     while True:
-        # The bare controller, not `celery worker`: signals and draining are ours.
+        # Use the bare controller, not `celery worker`, since we handle signals and draining.
         app.WorkController(
             pool_cls="threads",
             concurrency=_THREADS,

@@ -32,7 +32,7 @@ def queue_name(model: str) -> str:
 
 def celery_app(settings: Settings, socket_timeout: float) -> Celery:
     """Returns a Celery application that keeps no results and retries nothing by itself."""
-    # Celery would put these, which are meant for some other program, before our settings.
+    # CELERY_* variables are meant for some other program, but would override our settings.
     for name in [name for name in os.environ if name.startswith("CELERY_")]:
         del os.environ[name]
     app = Celery("omnispool", set_as_current=False)
@@ -42,7 +42,7 @@ def celery_app(settings: Settings, socket_timeout: float) -> Celery:
             "socket_timeout": socket_timeout,
             "socket_connect_timeout": socket_timeout,
             "socket_keepalive": True,
-            "priority_steps": [0],  # one list for each queue; the claim decides priority
+            "priority_steps": [0],  # one Redis list a queue; priority is applied in Postgres
             "ack_emulation": False,  # a message that a worker has taken is never sent again
         },
         task_ignore_result=True,
@@ -63,7 +63,7 @@ class JobQueue:
         self._resting_until = 0.0
 
     def wake(self, model: str) -> bool:
-        """Sends a message unless one waits already, and says whether it did. It never raises.
+        """Sends a message unless one is already queued. Returns whether it sent, and never raises.
 
         Call it after the commit that made a step due. One message is enough for any number of
         steps, since a worker that runs out of slots wakes another.
@@ -79,7 +79,7 @@ class JobQueue:
                 )
             except (KombuError, redis.RedisError, OSError) as error:
                 log.warning("redis did not take a message; the scheduler will", error=str(error))
-                # A silent Redis then costs one request a timeout, and not every request.
+                # Skip Redis for a while, so that not every request has to wait for its timeout.
                 self._resting_until = time.monotonic() + _REST_AFTER_FAILURE_SECONDS
                 self._disconnect()
                 return False
@@ -95,7 +95,7 @@ class JobQueue:
             raise Outage(f"Redis cannot be used ({error}).") from error
 
     def _disconnect(self) -> None:
-        """Has the address looked up again, since it may lead to a new primary by now."""
+        """Drops the connections, since the address may resolve to a new primary on reconnecting."""
         self._redis.connection_pool.disconnect(inuse_connections=False)
         self._connection.collect()
         self._connection = self._celery.connection_for_write()

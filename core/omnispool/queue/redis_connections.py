@@ -1,4 +1,4 @@
-"""One reading of OMNISPOOL_REDIS_URL, for our own client and for Celery, which has another."""
+"""Parsing OMNISPOOL_REDIS_URL for both redis-py and Celery, whose own parser reads it otherwise."""
 
 from typing import Any
 from urllib.parse import quote, urlsplit
@@ -24,7 +24,7 @@ def connection_options(settings: Settings) -> dict[str, Any]:
     if "ssl_cert_reqs" in options:  # Celery's manual writes CERT_REQUIRED
         options["ssl_cert_reqs"] = options["ssl_cert_reqs"].lower().removeprefix("cert_")
     try:
-        redis.ConnectionPool(**options).make_connection()  # this checks them, and does not connect
+        redis.ConnectionPool(**options).make_connection()  # checks the options without connecting
     except (TypeError, redis.RedisError) as error:
         raise SetupError(f"OMNISPOOL_REDIS_URL has a wrong parameter: {error}.") from None
     return options

@@ -10,8 +10,8 @@ from typing import Protocol, Self
 def leaves_room(held: int, free: int, amount: int = 1) -> bool:
     """Says whether an owner who holds `held` may take `amount` more of the `free` remainder.
 
-    One owner may take about three quarters of a budget, the next three quarters of the rest, and so
-    on. So a new owner finds room at once, however long the others keep theirs.
+    The first owner may take about three quarters of a budget, the second three quarters of what is
+    left, and so on. So a new owner finds room at once, however long the others keep their shares.
     """
     return amount <= free and (held == 0 or held < 3 * (free - amount))
 
@@ -31,7 +31,7 @@ class Lender(Protocol):
     """A `Budget`, or a proxy for one that lives in another process."""
 
     async def take(self, owner: Hashable, job: Hashable = None, amount: int = 1) -> Held:
-        """Waits for its turn."""
+        """Waits for the owner's turn, and takes the amount."""
 
     async def take_if_free(
         self, owner: Hashable, job: Hashable = None, amount: int = 1

@@ -7,10 +7,10 @@ from contextlib import contextmanager
 
 @contextmanager
 def collection_paused() -> Iterator[None]:
-    """The collector would scan the growing heap again and again, and find next to nothing.
+    """Disables the garbage collector, which would rescan a growing heap and find next to nothing.
 
-    That is four fifths of the time that parsing a long result takes. If threads overlap, the
-    pause ends with the one that began it.
+    Those scans are four fifths of the time of parsing a long result. If several threads are in
+    such a block at once, collection resumes when the thread that disabled it leaves.
     """
     was_enabled = gc.isenabled()
     gc.disable()

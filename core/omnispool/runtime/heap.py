@@ -1,4 +1,4 @@
-"""Returning freed memory to the system. glibc keeps most of it, to be quick when work goes on."""
+"""Returning freed memory to the system. glibc would keep most of it for later allocations."""
 
 import ctypes
 import os
@@ -7,12 +7,12 @@ import time
 from contextlib import suppress
 
 _CHECK_SECONDS = 2
-_IDLE_SHARE = 0.02  # of a core
+_IDLE_SHARE = 0.02  # a process that uses less than this share of a core is idle
 _MALLOPT_PARAMETERS = {"MALLOC_TRIM_THRESHOLD_": -1, "MALLOC_MMAP_THRESHOLD_": -3}
 
 
 def adopt_malloc_variables() -> None:
-    """Applies glibc's variables that were set after this process had started."""
+    """Applies the MALLOC_* environment variables, which glibc reads only when a process starts."""
     for name, parameter in _MALLOPT_PARAMETERS.items():
         with suppress(AttributeError, KeyError):
             ctypes.CDLL(None).mallopt(parameter, int(os.environ[name]))

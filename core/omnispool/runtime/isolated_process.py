@@ -18,7 +18,7 @@ from omnispool.runtime.wire_format import WireFormat
 
 @dataclass(frozen=True)
 class Connection:
-    """Exchanges messages with the pool, and blocks meanwhile."""
+    """A blocking connection from an isolated process to its pool."""
 
     _socket: socket.socket
     _messages: WireFormat
@@ -34,7 +34,7 @@ Handler = Callable[[Any, Connection], None]  # takes a request, and sends its an
 
 
 def serve(handle: Handler, messages: WireFormat, niceness: int) -> None:
-    """Handles requests until the pool hangs up, which happens however its own process ends."""
+    """Handles requests until the pool's socket closes, as it does even if the parent is killed."""
     _handle_requests(handle, Connection(_isolate(niceness), messages))
 
 
@@ -57,10 +57,10 @@ def serve_by_forking(handle: Handler, messages: WireFormat, niceness: int) -> No
 
 
 def _isolate(niceness: int) -> socket.socket:
-    """Sets this process up for users' input, and returns its socket to the pool."""
+    """Prepares this process for untrusted input, and returns the socket that leads to the pool."""
     keep_process_private()
     os.nice(niceness)
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a component that drains still needs answers
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a draining parent still needs this process
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a core dump would hold users' input
     return socket.socket(fileno=int(sys.argv[1]))
 

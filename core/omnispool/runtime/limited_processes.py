@@ -1,8 +1,8 @@
 """Calling a function in a limited process, for work whose cost a user controls.
 
 A thread cannot be stopped, and a regular expression holds the GIL while it runs. A limited process
-is an isolated process with a limit on CPU time and on memory, at which the kernel ends it and
-nothing else. Run as a module, this file is that process.
+is an isolated process with limits on CPU time and memory. A call that exceeds one ends only that
+process. Run as a module, this file is the limited process.
 """
 
 import os
@@ -28,8 +28,8 @@ T = TypeVar("T")
 # with a budget of this size.
 MAX_LIMITED_PROCESSES = 4
 _NICENESS = 10
-# A call that is stopped or blocked never reaches its limit on CPU time. It is killed as hung this
-# much later, which also leaves it time to import its function.
+# A call that is stopped or blocked never reaches its CPU limit, so it is killed as hung after that
+# limit plus this margin. The margin also covers importing the function.
 _EXTRA_STALL_SECONDS = 60
 _IDLE_SECONDS = 300
 

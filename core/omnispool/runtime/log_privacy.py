@@ -45,18 +45,21 @@ _is_starting = _never
 
 
 def show_all_while(is_starting: Callable[[], bool]) -> None:
-    """Withholds nothing while the process has yet to see a job, so that a failed start is clear."""
+    """Turns off withholding while `is_starting()` is true, so that a failed start is logged fully.
+
+    `is_starting` must turn false before the process sees its first job.
+    """
     global _is_starting
     _is_starting = is_starting
 
 
 def without_object_keys(text: str) -> str:
-    """Cuts a message of S3's at the key of the object that it is about."""
+    """Withholds the object key in an S3 ARN, and the rest of that line."""
     return _KEY_IN_AN_ARN.sub(rf"\1{WITHHELD}", text)
 
 
 def describe_error(error: BaseException) -> str:
-    """Returns the error's type, and what else can be said of it without quoting a user."""
+    """Returns the error's type, and any detail that cannot quote a user's data."""
     name, detail = type(error).__name__, _harmless_detail(error)
     return f"{name}: {detail}" if detail else name
 

@@ -35,7 +35,7 @@ def _format_exc_info(exc_info: ExcInfo) -> str:
 def configure_logs(level: str) -> None:
     """Sends all logs to standard error, without secrets and without users' words.
 
-    Log an error as `error=error`, never as its message: it is then shown as far as that is safe.
+    Log an exception as `error=error`, never as `str(error)`, so that only its safe parts are shown.
     """
     withhold_users_words()
     shared: list[Processor] = [

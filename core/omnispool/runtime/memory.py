@@ -11,8 +11,8 @@ MEMORY_REMEDY = (
     "models. `omnispool doctor` shows what is free."
 )
 
-# For each version of cgroups, by the controller that /proc/self/cgroup names: its folder, the
-# files with the limit and the usage, and how the totals in `memory.stat` begin.
+# cgroups v2 and v1, keyed by the controller's name in /proc/self/cgroup. Each has its mount point,
+# the files with the limit and the usage, and the prefix of the totals in `memory.stat`.
 _VERSIONS = {
     "": ("sys/fs/cgroup", "memory.max", "memory.current", ""),
     "memory": ("sys/fs/cgroup/memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "total_"),

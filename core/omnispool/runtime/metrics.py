@@ -44,7 +44,7 @@ def _may_read_metrics(settings: Settings, authorization: str) -> bool:
 
 
 def serve_metrics(settings: Settings, probes: dict[str, Callable[[], bool]]) -> None:
-    """Serves /metrics and the probes, if a port is set. Only the probes never need a token."""
+    """Serves /metrics and the health probes, if a port is set. The probes need no token."""
     if settings.metrics_port is None:
         return
     metrics = make_wsgi_app()

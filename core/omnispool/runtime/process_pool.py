@@ -37,7 +37,7 @@ class _Member:
     process: psutil.Process | None  # unknown until a forked process has sent its id
     uses: int = 0
     idle_checks: int = 0
-    stall: Stall | None = None  # while a message from it is awaited
+    stall: Stall | None = None  # set while the pool waits for a message from the process
     hung: bool = False
 
     @contextmanager
@@ -49,7 +49,10 @@ class _Member:
             self.stall = None
 
     def give_up(self) -> None:
-        """Ends the borrower's wait. A kill would not, if the process is stuck in the kernel."""
+        """Marks the process as hung, and shuts down its socket to wake the waiting caller.
+
+        Killing the process would not wake the caller if the process is stuck in the kernel.
+        """
         self.hung = True
         with suppress(OSError):
             self.connection.shutdown(socket.SHUT_RDWR)
@@ -91,8 +94,8 @@ class ProcessPool:
 
     A process is started whenever none is idle. Callers bound their number with a `Budget`, which
     also shares the processes fairly between owners. All but `min_idle` are ended once they have
-    been idle for `idle_seconds`, to free their memory. One that sends no message for the
-    `stall_seconds` of a wait, as `Stall` counts them, is killed as hung.
+    been idle for `idle_seconds`, to free their memory. A process that keeps its caller waiting for
+    `stall_seconds`, as measured by `Stall`, is killed as hung.
 
     With `forks`, the module is run once, as a fork server, and each process is forked from that in
     milliseconds. The module must then call `serve_by_forking` in place of `serve`, and the pool is
@@ -182,7 +185,7 @@ class ProcessPool:
                 self._is_watched = True
 
     def _check_members(self) -> None:
-        """Gives up on hung processes and ends idle ones, for as long as there are any."""
+        """Gives up on hung processes and ends idle ones, until none is left to watch."""
         while True:
             time.sleep(_CHECK_SECONDS)
             with self._watch_lock:
@@ -193,7 +196,7 @@ class ProcessPool:
                 stall = member.stall
                 if stall and stall.is_hung_after(_CHECK_SECONDS, self._processes_of(member)):
                     member.give_up()
-            for member in self._idle[: -self._min_idle or None]:  # the last was used last
+            for member in self._idle[: -self._min_idle or None]:  # spare the most recently used
                 member.idle_checks += 1
                 if member.idle_checks * _CHECK_SECONDS > self._idle_seconds:
                     self._retire(member)
@@ -246,8 +249,8 @@ def start_isolated(module: str, environment: dict[str, str]) -> tuple[socket.soc
             pass_fds=[theirs.fileno()],
             stdin=subprocess.DEVNULL,
             env=inherited | environment,
-            # Its own group keeps Ctrl-C from it. Its own session would too, but Linux may weigh
-            # sessions equally, and the process's lower priority would then count for nothing.
+            # A new process group shields the child from Ctrl-C. A new session would too, but Linux
+            # may share CPU equally between sessions, which would cancel the child's niceness.
             process_group=0,
         )
     return ours, process

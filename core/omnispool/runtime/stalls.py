@@ -10,9 +10,9 @@ import psutil
 class Stall:
     """Measures how long processes have kept us waiting, without the time they wait for a core.
 
-    Time counts in full while all their threads are blocked or stopped. Otherwise it counts as far
-    as the running threads get a core. So blocked processes are hung after `limit_seconds`, and
-    spinning ones once each running thread has had that much CPU time.
+    Wall time counts while all their threads are blocked or stopped. Otherwise only the CPU time
+    per runnable thread counts. So blocked processes are hung after `limit_seconds`, and spinning
+    ones once each runnable thread has had that much CPU time.
     """
 
     def __init__(self, limit_seconds: float) -> None:
@@ -20,9 +20,10 @@ class Stall:
         self._cpu_seconds: dict[int, float] = {}
 
     def is_hung_after(self, interval: float, processes: Iterable[psutil.Process]) -> bool:
-        """Adds one more interval without progress.
+        """Counts one more interval without progress, and says whether the limit is passed.
 
-        Callers count their checks and read no clock, so that their own pause is no hang.
+        Callers pass a fixed `interval`, not a measured one, so that a pause of the caller itself
+        does not look like a hang.
         """
         running, used = 0, 0.0
         for process in processes:
@@ -36,7 +37,7 @@ class Stall:
 
 
 def _running_threads(pid: int) -> int:
-    """Counts those that have a core or wait for one. psutil gives only the main thread's state."""
+    """Counts the process's runnable threads. psutil gives only the main thread's state."""
     count = 0
     with suppress(OSError):
         for thread in Path(f"/proc/{pid}/task").iterdir():

@@ -17,7 +17,7 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 from omnispool import __version__
 from omnispool.errors import Code, OmnispoolError, SetupError
 
-# `traceparent` and perhaps `tracestate`, as a row stores them and as vLLM takes them.
+# The W3C headers `traceparent` and perhaps `tracestate`, as stored in Postgres and passed to vLLM.
 TraceHeaders = dict[str, str]
 
 tracer = trace.get_tracer("omnispool", __version__)
@@ -127,7 +127,7 @@ def start_attempt(
 
 
 def mark_failed(span: Span, error: Exception) -> None:
-    """Notes the error's code, and never its message, which may quote a user's names."""
+    """Marks the span as failed with the error's code. The message may quote a user's data."""
     code = str(error.code if isinstance(error, OmnispoolError) else Code.INTERNAL_ERROR)
     span.set_attribute("error.type", code)
     span.set_status(StatusCode.ERROR, code)
@@ -140,7 +140,7 @@ def child_span(name: str, parent: Span) -> AbstractContextManager[Span]:
 
 @contextmanager
 def ending(span: Span) -> Iterator[Span]:
-    """Ends the span with the block. A span's own `with` would record an error's message."""
+    """Ends the span when the block exits. Unlike `with span`, it records no error's message."""
     try:
         yield span
     except Exception as error:

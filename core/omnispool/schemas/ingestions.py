@@ -15,7 +15,7 @@ from omnispool.schemas.requests import (
 from omnispool.schemas.results import Notice, QuestionAnswer, Speaker, is_absent
 
 SUMMARY_NAME, ANSWERS_NAME = "_summary", "_answers"
-# The one of an ingestion's `formats` that gives tables of all rows, and not a file for each.
+# In an ingestion's `formats`, this gives tables of all rows. The others give a file for each row.
 TABLE_FORMAT = "parquet"
 MAX_SAMPLE = 100_000
 

@@ -288,7 +288,7 @@ class JobOptions(BaseModel):
 
     @property
     def question(self) -> str | None:
-        """Gives the prompt, or the words of the last message."""
+        """Gives the text of the last message, or else the prompt."""
         return self.messages[-1].text if self.messages else self.prompt
 
     @property
@@ -356,7 +356,7 @@ class StoredInput(BaseModel):
 class Enrolment(BaseModel):
     """Says whose voice a job is to take from its input."""
 
-    spans: list[tuple[float, float]] | None = None  # in which they speak. None for the main voice.
+    spans: list[tuple[float, float]] | None = None  # when the person speaks. None: the main voice.
     channel: int | None = None
 
 
@@ -384,7 +384,8 @@ class JobSpec(JobOptions):
         "loops is not made again.",
     )
     clips: ClipOptions | None = Field(None, exclude_if=is_absent, description="Its ingestion's.")
-    # The API gives a worker these two errands as jobs of their own, and erases those at once.
+    # These two are set only in errands: internal jobs, which the API waits for and then erases. One
+    # enrols a voice, and the other redacts a correction.
     enrolment: SkipJsonSchema[Enrolment | None] = Field(None, exclude_if=is_absent)
     to_redact: SkipJsonSchema[Result | None] = Field(None, exclude_if=is_absent)
     inputs: list[StoredInput]

@@ -152,7 +152,7 @@ class Shot(_KeepsUnknownFields):
     )
     keyframe_time: float
     text: str | None = Field(None, exclude_if=is_absent, description="Only with `screen_text`.")
-    # Further frames for questions with `per`. They are removed once those have been answered.
+    # Extra frames for questions with `per`. They are dropped once the questions are answered.
     stills: SkipJsonSchema[list[Frame] | None] = Field(None, exclude_if=is_absent)
 
 

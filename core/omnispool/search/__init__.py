@@ -1,5 +1,5 @@
 """Matches a search's words with a text, whatever the text came from and wherever it is stored.
 
-A text and a query are both split by `analysis`, with the help of `numbers` and `stems`. `terms`
-says what the index holds of a text, and `query` what to look up there and where the hits are.
+`analysis` splits both texts and queries into tokens, with the help of `numbers` and `stems`.
+`terms` makes a text's index terms. `query` builds the index lookup, and finds the hits in a text.
 """

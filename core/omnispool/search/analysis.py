@@ -18,15 +18,16 @@ from omnispool.search.stems import stem
 from omnispool.text import UNSPACED, fold
 
 _LONGEST_TOKEN = 60
-# Only runs this short are indexed from inside a compound, which may be a thousand numbers in a row.
+# Adjacent tokens inside a compound are also indexed joined together, up to this many characters.
+# The limit is needed because a compound may be a thousand numbers in a row.
 _LONGEST_RUN = 20
 _STEM_MARK = "~"  # so that a quoted word is never looked up among the stems
 
 _REDACTED = re.compile("|".join(rf"\[{kind.upper()}\]" for kind in get_args(RedactionKind)))
-# After `_Characters`, all that is not ASCII is part of a token.
+# Matches a token or a compound. Any non-ASCII character that `_Characters` leaves is in a token.
 _WORD = re.compile(r"[^\x00-/:-`{-\x7f]+(?:[-'./_@&][^\x00-/:-`{-\x7f]+)*")
 _ASCII_SEPARATORS = bytes(code for code in range(128) if not chr(code).isalnum())
-# Apostrophes, the Arabic separators in numbers, and the joints inside Catalan and Persian words.
+# Apostrophes, Arabic number separators, Catalan's middle dot and Persian's zero-width non-joiner.
 _AS_ASCII = dict(zip("‘’ʼʻ׳״٬٫·\u200c", "'''''',.--", strict=True))
 
 Phrase = tuple[str, ...]  # consecutive tokens
@@ -54,7 +55,7 @@ def _replacement_of(character: str) -> str:
         return ""
     if category[0] not in "LNM":
         return ";"
-    # Korean is wide, and so is split by character too, because it attaches particles to words.
+    # The width test splits Korean by character too. It has spaces, but attaches particles to words.
     is_unspaced = UNSPACED.match(character) or unicodedata.east_asian_width(character) == "W"
     return f";{character};" if is_unspaced else character
 
@@ -66,7 +67,7 @@ class AnalysedText:
     """A text's words, in the forms that a search compares."""
 
     def __init__(self, text: str) -> None:
-        # Words have spaces between them, and a compound has hyphens or apostrophes inside.
+        # In `_line`, spaces separate words, and hyphens or apostrophes join a compound's tokens.
         self._line = " ".join(_WORD.findall(join_digits(_normalised(text))))
         for mark in "./_@&":
             self._line = self._line.replace(mark, "-")
@@ -77,7 +78,10 @@ class AnalysedText:
 
     @property
     def joined_tokens(self) -> list[str]:
-        """The tokens if hyphens are dropped: "wifi" for "Wi-Fi". "we're" must not become "were"."""
+        """The tokens with hyphens dropped: "wifi" for "Wi-Fi".
+
+        Apostrophes still split a word, so that "we're" does not become "were".
+        """
         if "-" not in self._line:
             return self.tokens
         return _tokens_in(self._line.replace("-", "").replace("'", " "))
@@ -89,12 +93,12 @@ class AnalysedText:
         return word if self.tokens and " " not in word else None
 
     def forms(self, stemmer: str | None) -> set[str]:
-        """Returns the forms of all its words. A typed word matches if it has one of them."""
+        """Returns the forms of all the text's words. A query's word matches if it shares a form."""
         return set(chain.from_iterable(map(_forms_of_word, self._line.split(), repeat(stemmer))))
 
 
 def forms_of_typed_word(word: str, stemmer: str | None) -> set[str]:
-    """Returns the forms that match a word from `as_one_word`, in a text with this stemmer."""
+    """Returns the forms that match a query's word (see `as_one_word`) in a text with `stemmer`."""
     plain = _tokens_in(word)
     roots = {*plain, *_stems([word, *plain], stemmer)}
     return roots | {_STEM_MARK + root for root in roots}
@@ -106,7 +110,7 @@ def _forms_of_word(word: str, stemmer: str | None) -> tuple[str, ...]:
     """Returns each spelling of a token or compound, and each stem that is not one of those."""
     written = set(_runs_in(word))
     plain = set(_tokens_in(" ".join(written)))
-    # A stemmer needs the accents to know an ending, but a searcher may leave them out.
+    # Stem with and without accents: a stemmer needs them, but a query may leave them out.
     return (*plain, *(_STEM_MARK + each for each in _stems(written | plain, stemmer) - plain))
 
 
@@ -123,7 +127,7 @@ def _runs_in(word: str) -> Iterator[str]:
 
 
 def may_have_phrases(text: str, groups: Iterable[Iterable[Phrase]]) -> bool:
-    """Cheaply rules out most texts that lack a phrase from each of these groups."""
+    """Cheaply checks that the text has a phrase from each group. Only False is certain."""
     # Deleting bytes is many times quicker than finding the tokens.
     letters = fold(_normalised(text)).encode().translate(None, _ASCII_SEPARATORS)
     return all(

@@ -2,8 +2,8 @@
 
 import re
 
-# "5,000", "5.000,50", "5'000" and the Indian "1,00,000". With spaces, which also stand between
-# numbers, only round thousands are beyond doubt.
+# "5,000", "5.000,50", "5'000" and the Indian "1,00,000". A space can also separate two numbers, so
+# groups with spaces count as one number only if they end in "000".
 _THOUSANDS = re.compile(
     r"(?<![0-9])(?<![0-9][.,'])[1-9][0-9]{0,2}"
     r"(?:(?:,[0-9]{2})+,[0-9]{3}(?!,[0-9])|([.,'])[0-9]{3}(?:\1[0-9]{3})*(?!\1[0-9])"

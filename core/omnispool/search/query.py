@@ -20,7 +20,7 @@ _QUOTATION_MARK = re.compile('["“”„«»「」]')
 
 
 class Text(NamedTuple):
-    """The least that can be a hit, such as a segment."""
+    """The smallest unit of text that can be a hit, such as a segment."""
 
     text: str
     language: str | None = None
@@ -28,15 +28,15 @@ class Text(NamedTuple):
 
 @dataclass(frozen=True)
 class _Wanted:
-    """One word or quotation of a query. A text needs any one of its phrases or forms."""
+    """One word or quotation of a query. It occurs in a text with any of its phrases or forms."""
 
     phrases: frozenset[Phrase]
     word: str | None = None  # a quotation has none, and so no forms
-    with_neighbours: frozenset[str] = frozenset()
+    with_neighbours: frozenset[str] = frozenset()  # the word joined to adjacent words of the query
 
     @cached_property
     def forms(self) -> dict[str | None, set[str]]:
-        """The forms that match it, by the stemmer of the text."""
+        """The forms that match this word, for each stemmer that a text may have."""
         if self.word is None:
             return {}
         joined = [forms_of_typed_word(each, None) for each in self.with_neighbours]
@@ -74,14 +74,14 @@ class SearchQuery:
 
     @cached_property
     def condition(self) -> Condition:
-        """What the index terms of every matching text meet. A text can meet it and not match."""
+        """A filter on index terms that every match passes. Some non-matches pass it too."""
         return AllOf(tuple(each.condition for each in self.wanted))
 
     def find(self, texts: Sequence[Text]) -> list[tuple[int, int]]:
-        """Takes consecutive texts, and returns the index of each hit's first and last.
+        """Searches consecutive texts, and returns the indices of each hit's first and last text.
 
-        There are no hits unless all that is wanted occurs somewhere. The hits are then the texts in
-        which the most of it starts.
+        There are no hits unless every word and quotation of the query occurs somewhere. The hits
+        are then the texts in which the greatest number of those words and quotations start.
         """
         # The index has already confirmed phrases of up to three tokens.
         doubtful = [
@@ -114,7 +114,10 @@ def _phrases_of(typed: AnalysedText) -> frozenset[Phrase]:
 
 
 def _wanted_words(typed: list[AnalysedText]) -> Iterator[_Wanted]:
-    """Lets two words be one, as in "wi fi", and likewise any number of groups of digits."""
+    """Yields a `_Wanted` for each word, which also matches when joined to its neighbours.
+
+    So "wi fi" finds "wifi". Any two adjacent words may be joined, or a whole run of digit groups.
+    """
     words = [each.as_one_word or "" for each in typed]
     places = range(len(words))
     runs: list[Sequence[int]] = [(a, b) for a, b in pairwise(places) if words[a] and words[b]]
@@ -122,7 +125,7 @@ def _wanted_words(typed: list[AnalysedText]) -> Iterator[_Wanted]:
     runs += (list(run) for is_number, run in by_kind if is_number)
     for place, each in enumerate(typed):
         joined = ("".join(words[at] for at in run) for run in runs if place in run)
-        # A word's forms already find its phrase of one token.
+        # Leave out a phrase of one token, since the word's forms already match that token.
         phrases = (phrase for phrase in _phrases_of(each) if len(phrase) > 1 or not words[place])
         yield _Wanted(frozenset(phrases), words[place] or None, frozenset(joined))
 

@@ -13,7 +13,7 @@ _STEMMER_OF = {code: code for code in STEMMERS} | _SHARED_STEMMERS
 
 
 def stemmer_for(language: str | None) -> str | None:
-    """Returns the name of the language's stemmer, if any. An unknown language counts as English."""
+    """Returns the name of the language's stemmer, if it has one. None counts as English."""
     return _STEMMER_OF.get(language or "en")
 
 

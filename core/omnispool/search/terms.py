@@ -1,8 +1,8 @@
 """The terms that the index holds for a text, and the conditions that look them up.
 
-It holds each form of each word, the stemmers that made them, and each run of three tokens, by which
-it finds phrases. Pairs would filter too little: in calls that follow a script, every transcript may
-contain each pair of a phrase that nobody said.
+The terms are each form of each word, a marker for each stemmer used, and each run of three tokens,
+for finding phrases. Pairs would filter too little: in calls that follow a script, every transcript
+may contain each pair of a phrase that nobody said.
 """
 
 from collections import defaultdict
@@ -40,7 +40,7 @@ def terms_of(texts: Sequence[tuple[AnalysedText, str | None]]) -> set[str]:
             terms.add(_stemmer_term(stemmer))
     split = [token for words, _ in texts for token in words.tokens]
     joined = [token for words, _ in texts for token in words.joined_tokens]
-    # The empty token lets the last pair start a term too, for two-word phrases to find.
+    # A two-word phrase is looked up as a triple's prefix, so pad to give the last pair a triple.
     return terms.union(joined, _triples([*split, ""]), _triples([*joined, ""]))
 
 
@@ -53,7 +53,7 @@ def has_phrase(phrase: Phrase) -> Condition:
 
 
 def has_any_form(forms: dict[str | None, set[str]]) -> Iterator[Condition]:
-    """Takes a word's forms by stemmer, and yields each way in which a text can have the word."""
+    """Takes a word's forms by stemmer, and yields conditions of which a match must meet one."""
     yield from sorted(forms[None])
     stemmers_of = defaultdict(list)
     for stemmer in STEMMERS:
@@ -62,7 +62,8 @@ def has_any_form(forms: dict[str | None, set[str]]) -> Iterator[Condition]:
     forms_of = defaultdict(list)
     for form, stemmers in stemmers_of.items():
         forms_of[tuple(map(_stemmer_term, stemmers))].append(form)
-    # One language's stem may be another's commonest word, as Spanish "anda" gives "and".
+    # A stem counts only in a text that used its stemmer. Otherwise Spanish "anda", whose stem is
+    # "and", would match almost every English text.
     for stemmer_terms, own in forms_of.items():
         yield AllOf((AnyOf(tuple(own)), AnyOf(stemmer_terms)))
 

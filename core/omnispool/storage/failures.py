@@ -50,7 +50,7 @@ def code_of(error: Exception) -> str:
 
 
 def error_text(error: Exception) -> str:
-    """Returns the error code with the store's message, in which AWS names a missing permission."""
+    """Returns the error code and the store's message, which on AWS names any missing permission."""
     if isinstance(error, ClientError) and (message := error.response["Error"].get("Message")):
         return f"{code_of(error)}: {storable(message)[:_MAX_MESSAGE_LENGTH].rstrip('.')}"
     return code_of(error)

@@ -149,7 +149,7 @@ class OwnBucket:
         return [], False
 
     def list_hidden(self, prefix: str) -> Iterator[ListedObject]:
-        """Yields the keys whose old versions a delete marker hides, if we may list versions."""
+        """Yields the keys whose latest version is a delete marker, if we may list versions."""
         with self._own_bucket():
             # SeaweedFS lists versions far more slowly than objects, even in an unversioned bucket.
             if not self._may_have_versions():

@@ -179,7 +179,7 @@ def download_prefix(job_id: str) -> str:
 def audio_prefix(job_id: str) -> str:
     """Returns the prefix of a job's redacted audio and clips.
 
-    It is separate from the results' prefix for a lease, since an earlier lease may write the audio.
+    It is outside every lease's prefix, since the result may use audio that an earlier lease wrote.
     """
     return f"{result_prefix(job_id)}audio/"
 

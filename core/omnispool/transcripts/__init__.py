@@ -1,1 +1,1 @@
-"""Changing a transcript and describing it, as both a worker and a correction do."""
+"""Editing a transcript and deriving its text and speakers, for workers and for corrections."""

@@ -17,7 +17,10 @@ _PAST_THE_END_SECONDS = 1  # a track may start late, which the duration leaves o
 
 
 def correct(result: Result, correction: Correction) -> None:
-    """Changes the segments, turns and speakers in place. `make_next_version` does the rest."""
+    """Changes the segments, turns and speakers in place.
+
+    Call `make_next_version` afterwards, to rebuild the whole text and raise the version.
+    """
     for number, change in enumerate(correction.segments):
         _change_segment(result, change, f"segments.{number}")
     if result.turns is not None:
@@ -76,7 +79,7 @@ def _change_segment(result: Result, change: SegmentChange, param: str) -> None:
 
 
 def set_text(segment: Segment, text: str) -> None:
-    """Words that stay keep their times, and new ones share the time of those that they replace."""
+    """Sets a segment's text. Kept words keep their times, and new ones share the replaced time."""
     segment.text, segment.details = " ".join(text.split()), None
     if segment.words is None:
         return
@@ -100,13 +103,16 @@ def set_text(segment: Segment, text: str) -> None:
 
 
 def differences(old: list[str], new: list[str]) -> list[tuple[str, int, int, int, int]]:
-    """Returns difflib's opcodes. Case and punctuation do not count, but for a label's brackets."""
+    """Returns difflib's opcodes for two lists of words, ignoring case, accents and punctuation.
+
+    A closing bracket does count, so that the redaction label "[NAME]" differs from "name".
+    """
     one, other = ([bare(word) + "]" * ("]" in word) for word in words] for words in (old, new))
     return list(SequenceMatcher(None, one, other, autojunk=False).get_opcodes())
 
 
 def _move(segment: Segment, start: float, end: float) -> None:
-    """Trims the words to the new times, or scales them all if any would be cut off whole."""
+    """Sets the segment's times and clamps its words, rescaling all if any would fall outside."""
     words = segment.words or []
     if any(word.end <= start or word.start >= end for word in words):
         origin, scale = words[0].start, (end - start) / (words[-1].end - words[0].start or 1)
@@ -124,7 +130,7 @@ def _move(segment: Segment, start: float, end: float) -> None:
 
 
 def _turns_without(turns: list[Turn], segment: Segment) -> list[Turn]:
-    """Takes the segment's time out of its speaker's turns, with any sliver that would be left."""
+    """Cuts the segment's time out of its speaker's turns, and drops any very short remainder."""
     kept = []
     for turn in turns:
         if (

@@ -1,4 +1,7 @@
-"""Hiding, in every version of a redacted result, what a correction has put a label on."""
+"""Hiding the words that a correction redacts in the result's older versions and answers too.
+
+A label is the text that replaces a redacted detail, such as "[NAME]".
+"""
 
 import re
 from collections.abc import Iterable
@@ -27,9 +30,9 @@ def labels_in(segments: Iterable[Segment]) -> list[Redaction]:
 
 
 def hide_as_in(result: Result, latest: dict[int, Segment]) -> dict[str, str]:
-    """Puts the latest segments' labels on an earlier version's words, wherever the two differ.
+    """Redacts the words of an older `result` that the `latest` segments replace with a label.
 
-    Returns each word that is now gone, with its label.
+    `latest` is keyed by segment index. Returns each removed word, with the label that replaced it.
     """
     gone: dict[str, str] = {}
     for index, corrected in latest.items():
@@ -47,7 +50,7 @@ def hide_as_in(result: Result, latest: dict[int, Segment]) -> dict[str, str]:
 
 
 def hide_in_answers(result: Result, gone: dict[str, str]) -> None:
-    """An answer may quote a word that the transcript had when the question was asked."""
+    """Replaces each word in `gone` with its label in the answers, which may have quoted it."""
     if not gone:
         return
     labels = {word.lower(): label for word, label in gone.items()}

@@ -49,7 +49,10 @@ class _Match(NamedTuple):
 
 @dataclass
 class _Chain:
-    """Segments that straddling phrases join, and the last tokens, in which another may begin."""
+    """Segments to be merged because phrases straddle them.
+
+    `last_tokens` is the end of their text, where a phrase that runs into the next one may begin.
+    """
 
     segments: list[Segment]
     end: float
@@ -136,7 +139,7 @@ class Replacer:
         return list(map(_as_one_segment, chains))
 
     def _unsettled(self, tokens: list[str]) -> list[str]:
-        """Drops the first tokens, whose matches stay the same whatever text follows."""
+        """Returns only the last tokens, whose matches could still change when more text follows."""
         first = max(0, len(tokens) - self._longest)
         cut_in_two = (m.first for m in self._matches(tokens) if m.first < first < m.after)
         return tokens[next(cut_in_two, first) :]

@@ -7,7 +7,8 @@ from omnispool.schemas.results import Result, Speaker, Turn
 from omnispool.words import split_words
 
 _LONGEST_PAUSE_IN_A_TURN_SECONDS = 2
-# Less than this is a listener's "mm-hm", or two people who begin together.
+# Shorter speech is only a listener's "mm-hm", and does not take the floor. A shorter overlap is two
+# people who begin together, and is not an interruption.
 _LEAST_TO_TAKE_THE_FLOOR_SECONDS, _LEAST_OVERLAP_SECONDS = 1.0, 0.3
 
 
@@ -61,7 +62,7 @@ def _floors(turns: list[Turn]) -> list[Turn]:
 
 
 def _interruptions(turns: list[Turn], floors: list[Turn]) -> Counter[str]:
-    """Counts the times that each began while another spoke, and went on after that one stopped."""
+    """Counts how often each speaker began while another spoke, and went on after they stopped."""
     ends = {(floor.speaker, floor.start): floor.end for floor in floors}
     counts: Counter[str] = Counter()
     speaking: list[Turn] = []
@@ -77,7 +78,7 @@ def _interruptions(turns: list[Turn], floors: list[Turn]) -> Counter[str]:
 
 
 def rename_speakers(result: Result, new_names: Mapping[str, str]) -> None:
-    """Renames them all at once, so that two can swap. Those who get one name become one person."""
+    """Renames all speakers at once, so that two can swap. Speakers given one name are merged."""
     for segment in result.segments:
         segment.speaker = segment.speaker and new_names.get(segment.speaker, segment.speaker)
         for word in segment.words or []:

@@ -7,7 +7,7 @@ from omnispool.text import join_phrases
 
 
 def paragraphs_of(segments: Sequence[Segment]) -> Iterator[list[Segment]]:
-    """Groups the segments that have words by speaker, and by the paragraphs of a script."""
+    """Groups non-empty segments, starting anew at each change of speaker or script paragraph."""
     passage: list[Segment] = []
     for segment in filter(lambda each: each.text, segments):
         if passage and (segment.starts_paragraph or segment.label != passage[0].label):
@@ -19,7 +19,7 @@ def paragraphs_of(segments: Sequence[Segment]) -> Iterator[list[Segment]]:
 
 
 def text_of(segments: Sequence[Segment]) -> str:
-    """With speakers or split channels, the text has a line for each turn."""
+    """Joins the segments' text. With speakers or split channels, each turn has a labelled line."""
     parts = []
     for passage in paragraphs_of(segments):
         label = passage[0].label

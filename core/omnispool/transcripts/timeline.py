@@ -17,7 +17,10 @@ class Speech:
         self._times = [time for time, _ in self._pieces]
 
     def between(self, start: float, end: float) -> str:
-        """Returns the words, or without their times the segments, whose middle is in this span."""
+        """Returns the words whose midpoint is in this span.
+
+        A segment without word times is taken or left as a whole, by its own midpoint.
+        """
         first, after = bisect_left(self._times, start), bisect_left(self._times, end)
         return join_phrases([text for _, text in self._pieces[first:after]])
 

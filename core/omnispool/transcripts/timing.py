@@ -8,14 +8,14 @@ from omnispool.text import fold
 
 
 def bare(word: str) -> str:
-    """Returns a word as two spellings of it are compared: without case, accents or punctuation."""
+    """Returns a word without case, accents or punctuation, for comparing spellings."""
     return "".join(filter(str.isalnum, fold(word)))
 
 
 def share_time(
     spellings: Sequence[str], start: float, end: float, probability: float
 ) -> list[Word]:
-    """Shares a stretch of time among words, by their lengths."""
+    """Divides the time from `start` to `end` among words, in proportion to their lengths."""
     lengths = list(accumulate((len(spelling) + 1 for spelling in spellings), initial=0))
     times = (round(start + (end - start) * length / (lengths[-1] or 1), 3) for length in lengths)
     return [
