@@ -97,7 +97,7 @@ class Database:
         event.listen(self.engine, "handle_error", _leave_a_demoted_server)
 
     def _set_up_session(self, connection: psycopg.Connection, _record: object) -> None:
-        """Applies the settings by a statement, since PgBouncer refuses them at start-up."""
+        """Applies the session's settings with SQL, as PgBouncer refuses them as startup options."""
         settings = self._session_settings
         connection.execute(_SET_ALL, [list(settings), list(settings.values())])
         connection.commit()
@@ -116,7 +116,7 @@ class Database:
             raise
 
     def run_alone(self, statement: str) -> None:
-        """Runs a statement that takes no transaction, with no limit on its time."""
+        """Runs a statement outside any transaction, on its own connection and with no timeout."""
         try:
             with psycopg.connect(autocommit=True, **self.parameters) as connection:
                 connection.execute("SET statement_timeout = 0")

@@ -98,7 +98,7 @@ def sources_in_use(database: Database) -> tuple[str, ...]:
 
 
 def inputs_in_use(database: Database, uris: Collection[str]) -> set[str]:
-    """Returns those of these objects that an unfinished job has as an input."""
+    """Returns the URIs among `uris` that are the input of an unfinished job."""
     uri_of = {digest(uri): uri for uri in uris}
     reading = (JobRow.uri_digests.has_any(array(list(uri_of))), JobRow.finished_at.is_(None))
     with database.transaction() as connection:

@@ -62,7 +62,7 @@ def get_file(database: Database, file_id: str, visible_owner: str | None) -> Fil
 
 
 def content_key(database: Database, file_id: str, visible_owner: str | None) -> str | None:
-    """Returns a file's S3 key, or None while it is being rewritten without an erased job."""
+    """Returns a file's S3 key, or None while the file is rewritten to leave out an erased job."""
     content_id = _find(database, file_id, visible_owner).content_id
     return file_key(content_id) if content_id else None
 

@@ -10,7 +10,7 @@ from omnispool.store.tables import MinuteRow
 
 HISTORY_DAYS = 7
 
-# This starts one minute before the latest total, to include jobs that committed late.
+# Summing starts one minute before the latest stored minute, to include jobs that committed late.
 _SUM_MINUTES = text(f"""
     INSERT INTO job_minutes
     SELECT date_trunc('minute', finished_at), model,
@@ -53,7 +53,10 @@ def sum_minutes(database: Database) -> None:
 
 
 def history(database: Database, intervals: int, minutes_each: int) -> list[Interval]:
-    """Returns the intervals, oldest first. Several models' percentiles are weighted by jobs."""
+    """Returns the intervals, oldest first.
+
+    A minute's percentiles are averaged over the models, weighted by their succeeded jobs.
+    """
     width, epoch = timedelta(minutes=minutes_each), text("timestamptz 'epoch'")
     jobs = func.nullif(func.sum(MinuteRow.succeeded), 0)
     minutes = select(

@@ -44,7 +44,7 @@ def enqueue_webhook(
     data: Any,
     is_correction: bool = False,
 ) -> None:
-    """Queues a webhook. Call it in the transaction that ends or corrects its subject."""
+    """Queues a webhook. Call it in the transaction that ends or corrects the job or ingestion."""
     body = {
         "type": f"{kind}.{'corrected' if is_correction else ended.status}",
         "timestamp": (ended.corrected_at if is_correction else ended.finished_at).isoformat(),
@@ -91,7 +91,7 @@ def find_due(
 
 
 def take(database: Database, ids: Collection[str], hold_seconds: float) -> list[Delivery]:
-    """Claims those of these deliveries that no other scheduler has claimed.
+    """Claims the deliveries among `ids` that no other scheduler has claimed.
 
     Each becomes due again after `hold_seconds`, in case this scheduler dies while sending it.
     """

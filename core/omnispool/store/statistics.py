@@ -22,9 +22,9 @@ class Backlog:
     queued: int = 0  # includes ingestions' objects that have no job yet
     running: int = 0  # excludes jobs that only wait for a text model's answers
     oldest_seconds: float = 0
-    queued_steps: int = 0  # stretches and questions of jobs that are running
+    queued_steps: int = 0  # the stretches, questions and embeddings of running jobs
     pace: Pace = field(default_factory=Pace)
-    held_by: Counter[str] = field(default_factory=Counter)  # the running steps of each worker id
+    held_by: Counter[str] = field(default_factory=Counter)  # counts running steps by worker id
 
 
 def backlogs(database: Database) -> dict[str, Backlog]:

@@ -77,7 +77,7 @@ def count_streamed(database: Database, job_id: str, seconds: float) -> None:
 
 
 def count_transcript(connection: Connection, job: Row[Any], transcript: dict[str, Any]) -> None:
-    """Counts a job whose transcript waits for its questions. The job's row must be locked."""
+    """Records the usage of a locked job whose transcript is done and waits for its questions."""
     if job.is_counted:
         return
     seconds, tokens = Decimal(f"{transcript['duration']:.3f}"), transcript["usage"]

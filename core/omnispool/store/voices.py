@@ -22,7 +22,7 @@ _SHOWN = (
 
 
 def add_to_voice(database: Database, owner: str, name: str, voiceprint: Voiceprint) -> Voice:
-    """Makes the voice, or adds to it. What another model has made of it is replaced."""
+    """Creates the voice, or adds to its voiceprint. A voiceprint from another model is replaced."""
     with database.transaction() as connection:
         check_not_being_erased(connection, owner)
         connection.execute(select(func.pg_advisory_xact_lock(func.hashtext(f"voices {owner}"))))

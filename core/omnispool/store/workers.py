@@ -46,7 +46,7 @@ class WorkerDetails(BaseModel):
     busy_seconds: float = 0
     full_seconds: float = 0
     ready_seconds: float | None = None  # for how long it has been ready without a break
-    break_seconds: float | None = None  # how long that break was, if it had been ready before
+    break_seconds: float | None = None  # how long it was not ready before that, if ever ready
     standstill_seconds: float = 0  # for how long its engine has held requests and made no progress
     redacts_in: dict[str, list[str]] = {}  # the languages in which it finds each kind of detail
 

@@ -80,7 +80,7 @@ def finish_cleanups(database: Database, cleanups: list[Cleanup], removed: Collec
 
 
 def needless_keys(database: Database, bucket: str, keys: Collection[str]) -> list[str]:
-    """Returns those of these S3 keys that no job, ingestion or file needs.
+    """Returns the S3 keys among `keys` that no job, ingestion or file needs.
 
     List the objects before calling this. A key that is not needed by then never will be, since each
     attempt writes under its own lease number.
@@ -132,12 +132,13 @@ def _prefixes_of(job: Row[Any]) -> tuple[str, ...]:
         prefixes.append(upload_prefix(job.id))
     if job.status in ("running", "succeeded"):
         prefixes.append(result_prefix(job.id, job.last_lease))
-        prefixes.append(corrected_audio_prefix(job.id, job.result_version + 1))  # on its way
+        # A correction stores its redacted audio before it commits the next version.
+        prefixes.append(corrected_audio_prefix(job.id, job.result_version + 1))
     if job.status == "running":
         prefixes += [audio_key(job.id, job.last_lease, name) for name in AUDIO_ARTIFACTS]
     if job.status in UNFINISHED:
         prefixes.append(download_prefix(job.id))
-    # A retry goes on from the stretches that are done, but never from unredacted ones.
+    # A retry reuses finished stretches and their pictures, unless the job has `redact`.
     if job.status in UNFINISHED or (job.status != "succeeded" and not job.redact):
         prefixes.append(pictures_prefix(job.id))
     return tuple(prefixes)
@@ -155,7 +156,7 @@ def _needed_keyframes(connection: Connection, job_ids: set[str]) -> list[str]:
 
 
 def _needed_inputs(connection: Connection, uris: list[str]) -> set[str]:
-    """Returns those of these direct uploads that a job or a pending ingestion item uses."""
+    """Returns the direct uploads among `uris` that a job or a pending ingestion item uses."""
     uri_of = {digest(uri): uri for uri in uris}
     jobs = select(
         JobRow.uri_digests, JobRow.status, JobRow.ingestion_id,

@@ -36,7 +36,7 @@ def erase_jobs(
     *guards: ColumnElement[bool],
     with_copies: bool = True,
 ) -> list[Cleanup]:
-    """Erases those of these jobs that match the guards, and returns their cleanups.
+    """Erases the jobs among `job_ids` that match the guards, and returns their cleanups.
 
     `with_copies` also erases the jobs that reused their transcript or audio, which point to them
     through `erased_with`.

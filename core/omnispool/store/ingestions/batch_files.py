@@ -38,7 +38,7 @@ def ended_lines(database: Database, spec: IngestionSpec) -> Iterator[list[Row[An
 
 
 def state_to_write(database: Database, spec: IngestionSpec) -> BatchState | None:
-    """Returns the batch's state to write result files for, or None if its files are up to date."""
+    """Returns the state from which to write the batch's result files, or None if up to date."""
     with database.transaction() as connection:
         row = find(connection, spec.id)
     if row.batch["written_for"] == _outcome(row):

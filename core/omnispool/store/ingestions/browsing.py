@@ -137,7 +137,7 @@ def ingestions_with_failures(database: Database) -> list[Ingestion]:
 
 
 def models_in_use(database: Database, ingestion_ids: list[str]) -> dict[str, list[str]]:
-    """Returns the models of each ingestion's newest jobs, since rows may name their own."""
+    """Returns the models of each ingestion's newest jobs, as manifest rows may name their own."""
     newest = select(JobRow.model).order_by(JobRow.id.desc()).limit(500)
     with database.transaction() as connection:
         return {

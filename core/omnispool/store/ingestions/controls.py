@@ -200,7 +200,7 @@ def retry_cause(
 
 
 def retry_job(database: Database, settings: Settings, job_id: str, key: ApiKey) -> None:
-    """Starts a new run of any job, under this key. Its ingestion, if any, takes it up again."""
+    """Starts a new run of a job under this key, and reopens the job's ingestion if it has one."""
     with database.transaction() as connection:
         ingestion_id = connection.scalar(
             select(IngestionRow.id)

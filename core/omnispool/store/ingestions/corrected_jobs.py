@@ -16,7 +16,7 @@ _RETRY_SECONDS = 60
 
 
 def take_next(database: Database) -> str | None:
-    """Returns a job that is due. It is due again in a minute, unless `finish` is called."""
+    """Claims a job whose files are due to be rewritten. Without `finish`, it is soon due again."""
     due = select(CorrectedJobRow.job_id).where(CorrectedJobRow.due_at <= now())
     first = due.order_by(CorrectedJobRow.due_at).limit(1).with_for_update(skip_locked=True)
     taken = update(CorrectedJobRow).where(CorrectedJobRow.job_id == first.scalar_subquery())
@@ -47,7 +47,7 @@ def finish(
     ingestion_ids: set[str],
     faults: list[OmnispoolError],
 ) -> None:
-    """Notes that this version is written, and has the ingestions write their tables again."""
+    """Records that this version's files are written, and makes the ingestions' summaries due."""
     with database.transaction() as connection:
         ended = update(IngestionRow).where(IngestionRow.finished_at.is_not(None))
         connection.execute(ended.where(IngestionRow.id.in_(ingestion_ids)).values(summary_due=True))
@@ -56,7 +56,7 @@ def finish(
         latest = connection.scalar(select(JobRow.result_version).filter_by(id=job_id))
         if latest is None:  # it was erased while its files were written
             add_cleanups(connection, [result_prefix(job_id)])
-        elif latest != version:  # this may even have replaced what another scheduler wrote
+        elif latest != version:  # corrected again, and we may have overwritten newer files
             queue_rewriting(connection, job_id)
         else:
             connection.execute(delete(CorrectedJobRow).filter_by(job_id=job_id))

@@ -8,7 +8,7 @@ from sqlalchemy.dialects.postgresql import JSONB, JSONPATH
 from omnispool.schemas.results import WarningCode
 from omnispool.store.tables import JobRow
 
-# This hops through the index from one model to the next. DISTINCT would read every job.
+# A loose index scan, with one lookup for each model. DISTINCT would read every job.
 _MODELS_OF_JOBS = text("""
     WITH RECURSIVE found (model) AS (
         SELECT min(model) FROM jobs
@@ -23,7 +23,7 @@ _LACKED_A_LANGUAGE = func.jsonb_path_exists(
     cast(JobRow.result["warnings"], JSONB),
     cast(f'$[*] ? (@.code == "{WarningCode.OTHER_LANGUAGE}")', JSONPATH),
 )
-# The columns that `has_suitable_model` reads. Only the results of jobs that named one are parsed.
+# The columns that `has_suitable_model` reads. A result is parsed only if its job named a model.
 MODEL_COLUMNS = (
     JobRow.model,
     _WAS_NAMED.label("model_was_named"),
@@ -43,5 +43,6 @@ def has_suitable_model(earlier: Row[*tuple[Any, ...]], model: str | None, is_nam
     """
     if is_named:
         return bool(earlier.model == model)
-    # Without the name, speech that this model lacked would go to another one.
+    # A job that named its model kept it even for languages that the model lacks. The new work names
+    # none, and would move such speech to another model, so that job's result will not do.
     return not earlier.model_was_named or (earlier.model == model and not earlier.lacked_a_language)

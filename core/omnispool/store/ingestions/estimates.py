@@ -1,7 +1,7 @@
 """Estimating an ingestion's hours of media and its time left, from sums in its tally.
 
-Each item is listed with a weight, such as its bytes. Those that are done show how many seconds of
-media a unit of weight holds, and how long it takes.
+Each item is listed with a weight, such as its bytes. Finished items show how many seconds of
+media a unit of weight holds, and how long a unit takes to process.
 """
 
 import math
@@ -17,7 +17,7 @@ from omnispool.schemas.ingestions import Estimate
 from omnispool.store.database import now
 from omnispool.store.tables import JobRow
 
-# The rate is that of about this much recent working time.
+# The processing rate is an exponential moving average, with this time constant.
 _RATE_SECONDS = 120
 
 
@@ -29,7 +29,7 @@ def sums_of_listed(items: list[Item]) -> dict[str, float]:
 
 
 def sums_of_done(connection: Connection, items: list[Item]) -> dict[str, float]:
-    """Returns what the items among these that have succeeded or are reused add to the tally."""
+    """Returns the weight and media seconds to add to the tally for succeeded and reused items."""
     done = [item for item in items if item.weight and item.state in ("succeeded", "reused")]
     if not done:
         return {}
@@ -45,9 +45,10 @@ def sums_of_done(connection: Connection, items: list[Item]) -> dict[str, float]:
 def change_of_rate(
     connection: Connection, tally: Mapping[str, float], ended: list[Item], started_at: datetime
 ) -> dict[str, float]:
-    """Returns what to add to the tally for items whose first job started then.
+    """Returns what to add to the tally's moving average of the rate, for items that have ended.
 
-    The time before that does not count, so neither does a pause or a wait for a worker.
+    `started_at` is when the first of their jobs started. Time before that is not counted, which
+    leaves out pauses and waits for a worker.
     """
     old: Mapping[str, float] = defaultdict(float, tally)
     moment = connection.execute(select(now())).scalar_one().timestamp()

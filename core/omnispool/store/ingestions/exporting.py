@@ -11,7 +11,7 @@ from omnispool.store.ingestions.outcomes import extent_of, outcomes, segment_out
 def export(
     database: Database, ingestion: Ingestion, file_format: ExportFormat, rows: ExportRows
 ) -> Iterator[bytes]:
-    """Yields the file with the rows that have been listed by now, since their columns are known."""
+    """Yields the file's bytes. Rows listed after the start are left out: they may add columns."""
     up_to, own_types = extent_of(database, ingestion.id)
     is_parquet = file_format == "parquet"
     objects = outcomes(database, ingestion, up_to=up_to, with_segments=is_parquet)

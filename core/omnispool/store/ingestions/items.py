@@ -89,8 +89,8 @@ class JobPlan:
     job_specs: dict[int, JobSpec] = field(default_factory=dict)
     # An item with a stored transcript starts from it, and is not transcribed again.
     transcripts: dict[int, StoredTranscript] = field(default_factory=dict)
-    # These items get a new job even if an earlier one failed, since its media may be gone. A job
-    # whose uploads are stored already must get the id that they are stored under.
+    # The ids for these items' new jobs. Their failed jobs are replaced and not retried, since the
+    # media may be gone. A job whose uploads are already stored needs the id they are stored under.
     job_ids: dict[int, str] = field(default_factory=dict)
     # The items that could not be looked up in the ledger when they were listed.
     may_be_done: Collection[int] = ()
@@ -132,7 +132,7 @@ def _in_state(spec: IngestionSpec, state: ItemState) -> Any:
 
 
 def pending_members(database: Database, spec: IngestionSpec, first_id: int) -> Iterator[Item]:
-    """Yields the pending items from this one on, without their rows' columns."""
+    """Yields the pending items from `first_id` on, without their bulky `fields` and `columns`."""
     light = [column for column in _ITEM_COLUMNS if column.key not in ("fields", "columns")]
     query = _in_state(spec, "pending").with_only_columns(*light).limit(_MEMBERS_A_PAGE)
     while True:
@@ -147,10 +147,10 @@ def pending_members(database: Database, spec: IngestionSpec, first_id: int) -> I
 def next_items(
     database: Database, spec: IngestionSpec, depth_for: Callable[[str], int], most_waiting: int
 ) -> list[Item]:
-    """Returns as many pending items as bring the ingestion's queued jobs up to each model's depth.
+    """Returns enough pending items to bring the ingestion's queued jobs up to `depth_for(model)`.
 
     Items that need the same models form a group, so a model with no worker holds up only its own
-    group. A group also stops when about `most_waiting` of its jobs wait for their steps.
+    group. A group also stops when about `most_waiting` of its jobs wait for their child steps.
     """
     has_main_step = exists().where(StepRow.job_id == JobRow.id, StepRow.number == MAIN_STEP)
     counts = (
@@ -176,7 +176,7 @@ def next_items(
 
 
 def start_items(database: Database, spec: IngestionSpec, items: list[Item], plan: JobPlan) -> None:
-    """Gives the items their jobs, for which the scheduler then wakes workers."""
+    """Creates, retries or reuses a job for each item. The caller must then wake workers."""
     job_specs, job_ids = plan.job_specs, plan.job_ids
     with database.transaction() as connection:
         row = find(connection, spec.id, lock=True)
@@ -230,7 +230,7 @@ def ended_items(
 ) -> tuple[list[EndedItem], bool]:
     """Returns items whose jobs have ended, and whether more may be waiting.
 
-    They are fewer than `limit` if their results are large.
+    Fewer than `limit` items are returned if their results are large.
     """
     query = (
         _in_state(spec, "active")

@@ -1,4 +1,4 @@
-"""Recording what a lister finds, a page at a time, so that another can go on after a crash."""
+"""Recording what a lister finds, page by page, so that another lister can resume after a crash."""
 
 from collections import Counter
 from collections.abc import Callable, Collection
@@ -57,7 +57,8 @@ _INSERT_ITEMS = text(f"""
 """)
 
 
-# Takes an item and the earlier one that has its identity, and gives the item another.
+# Called with an item and the earlier item that has the same identity. It must give the first
+# argument a new identity.
 DuplicateResolver = Callable[[Item, Item], None]
 
 
@@ -65,24 +66,24 @@ class Cursor(BaseModel):
     """Says where a listing has got to. The two counters hold skipped objects by cause."""
 
     prefix: str | None = None
-    after_key: str = ""  # in a data set, `after_line` is in this file unless it is 0
+    after_key: str = ""  # in a data set, this file is read up to `after_line`, or all of it if 0
     after_line: int = 0
-    requests: int = 0  # how many a batch has so far, to enforce its limit
+    requests: int = 0  # read so far from an OpenAI batch file, to enforce MAX_REQUESTS
     manifest_version: str | None = None
     passed_over: Counter[str] = Counter()
     last_pass: Counter[str] = Counter()
     examples: dict[str, str] = {}  # a skipped object's name for each cause
     is_complete: bool = False  # the source has been listed to its end, and is not watched
-    may_choose_formats: bool = False  # the request named none, so the kind of manifest decides
+    may_choose_formats: bool = False  # the request named no formats, so the manifest's kind decides
     endings: tuple[str, ...] = ()  # of the files that make up a data set under `prefix`
-    has_rows: bool = False  # some of a data set's have been read, and suit the request
+    has_rows: bool = False  # a data set's first rows have been read, and their columns checked
     column_types: ColumnTypes = {}
     sampled: int = 0  # how many items of the sample are stored
     unsampled_weight: float = 0
 
     @property
     def skipped(self) -> SkipCounter:
-        """Gives a counter that counts into this cursor."""
+        """Gives a `SkipCounter` that updates this cursor's `passed_over` and `examples`."""
         return SkipCounter(self.passed_over, self.examples)
 
 
@@ -168,9 +169,9 @@ def _in_ledger(
 def _done_under_another_model(
     connection: Connection, spec: IngestionSpec, items: list[Item]
 ) -> list[tuple[Item, str]]:
-    """Returns the items whose entry differs only in the model, and whose job's model will do.
+    """Returns the items whose ledger entry differs only in its model, if the job's model will do.
 
-    An entry is a digest, so each model that it may have been made with is tried.
+    An entry is a digest and cannot be read, so it is recomputed for each possible model.
     """
     if not items:
         return []
@@ -269,7 +270,7 @@ def add_items(
         return {}
     if resolve:
         _resolve_duplicates(connection, spec, items, resolve)
-    if not spec.restores_outputs:  # in that case the outputs are checked first, when jobs are made
+    if not spec.restores_outputs:  # otherwise `start_items` does it, after outputs are checked
         mark_done_already(connection, spec, items)
     arrays = {name: [getattr(item, name) for item in items] for name in _COLUMNS}
     fresh = set(connection.scalars(_INSERT_ITEMS, arrays | {"ingestion_id": spec.id}))

@@ -96,7 +96,7 @@ def outcomes(
 
 
 def scores_of(database: Database, ingestion: Ingestion) -> Scores | None:
-    """Returns the errors of all rows that have succeeded, if they have references."""
+    """Returns the error rates over all succeeded rows, or None without a reference column."""
     if not ingestion.reference_column:
         return None
     return sum(
@@ -136,8 +136,8 @@ def item_pages(
 ) -> Iterator[list[Row[Any]]]:
     """Yields the items in order, each with the given columns of its job.
 
-    A repeated row has its own place, and all else of the row that it repeats. A page is small
-    enough for the results of all its jobs to be loaded at once.
+    A repeated row keeps its own id, line and shard, and takes its other columns from the row that
+    it repeats. A page is small enough for the results of all its jobs to be loaded at once.
     """
     its_own = ("id", "line", "shard", "repeats")
     earlier = aliased(ItemRow)
@@ -167,7 +167,7 @@ def item_pages(
             rows: list[Any] = list(connection.execute(query.where(ItemRow.id > after).limit(limit)))
         if not rows:
             return
-        # A row's own columns may be large too.
+        # A data set's columns may be large too, so size the next read by this read's longest row.
         after, longest = rows[-1].id, max(len(row.columns or "") for row in rows)
         limit = min(_EXPORT_PAGE, _COLUMN_BYTES_A_PAGE // (longest + 1))
         while rows:
@@ -251,7 +251,7 @@ def status_of(state: ItemState, job_status: str | None, ingestion: Ingestion) ->
 
 
 def _metadata(row: Row[Any], ingestion: Ingestion) -> dict[str, Any]:
-    """Returns a row's own columns, whether or not it has got a job."""
+    """Returns an item's metadata, with its row's own columns, whether or not it has a job."""
     if row.labels is not None and row.columns is None:
         return dict(row.labels)
     own = json.loads(row.columns) if row.columns else json.loads(row.fields or "{}").get("metadata")

@@ -102,7 +102,10 @@ def claim_outputs(
 
 
 def holding_corrections(database: Database, job_of: dict[str, str | None]) -> list[str]:
-    """Returns those outputs that hold a correction which their new job's transcript lacks."""
+    """Returns the outputs that hold a correction which their new job's transcript lacks.
+
+    `job_of` maps each output's URI to the job whose result would overwrite it.
+    """
     with database.transaction() as connection:
         held = holders(connection, job_of)
         ids = {*job_of.values(), *(holder.job_id for holder in held.values())}

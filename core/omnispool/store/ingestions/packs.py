@@ -41,7 +41,7 @@ _USED_PACKS = text("""
 def packed_places(
     database: Database, spec: IngestionSpec, bucket: str, item_ids: Collection[int]
 ) -> dict[int, ByteRange | None]:
-    """Returns where the media is of each of these items that is packed, or None if it has none."""
+    """Returns the byte range of each packed item's media, or None if its row has no media."""
     with database.transaction() as connection:
         packs = connection.execute(select(PackRow).filter_by(ingestion_id=spec.id)).all()
     found: dict[int, ByteRange | None] = {}
@@ -54,7 +54,10 @@ def packed_places(
 
 
 def first_unpacked(database: Database, spec: IngestionSpec, rows: int, size: int) -> int | None:
-    """Returns the id of the first item that awaits a pack, among so many pending rows and bytes."""
+    """Returns the id of the first item that awaits a pack.
+
+    It looks at only the next `rows` pending items, and no further ahead than `size` bytes.
+    """
     with database.transaction() as connection:
         first: int | None = connection.scalar(
             _FIRST_UNPACKED, {"id": spec.id, "rows": rows, "size": size}
@@ -69,7 +72,7 @@ def packed_items(database: Database, spec: IngestionSpec) -> set[int]:
 
 
 def take_turn(database: Database, spec: IngestionSpec, seconds: float) -> bool:
-    """Keeps other schedulers from packing for so long. If two do pack a row, no harm is done."""
+    """Tries to reserve the ingestion's packing for `seconds`. Packing a row twice does no harm."""
     is_free = func.coalesce(IngestionRow.packing_until <= now(), True)
     taking = update(IngestionRow).filter_by(id=spec.id).where(is_free)
     with database.transaction() as connection:
@@ -93,7 +96,7 @@ def add_pack(database: Database, spec: IngestionSpec, key: str, etag: str, place
 
 
 def drop_used_packs(database: Database, spec: IngestionSpec) -> None:
-    """Drops each pack none of whose items waits or runs."""
+    """Drops each pack that has no pending or active item left."""
     with database.transaction() as connection:
         if connection.scalar(_USED_PACKS, {"id": spec.id}):
             find(connection, spec.id, lock=True)  # a retry may have made an item pending again

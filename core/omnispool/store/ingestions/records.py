@@ -28,8 +28,7 @@ from omnispool.store.tables import IngestionRow, ItemRow, JobRow
 MAX_UNFINISHED_FOR_AN_OWNER = 100
 # An item whose job was erased has no address left, so it can never run again.
 IS_NOT_BLANK = ItemRow.uri != ""
-# In a tally, the key of this prefix plus a warning's code counts the succeeded items that have that
-# warning.
+# A tally counts the succeeded items that have a warning under the key `warning:CODE`.
 WARNING_PREFIX = "warning:"
 _REFERENCE = "reference"  # the column that is scored against, unless the request names another
 
@@ -250,7 +249,7 @@ def list_ingestions(
 
 
 def completed_under(database: Database, spec: IngestionSpec, limit: int) -> list[Ingestion]:
-    """Returns the latest of the owner's completed ingestions with questions and the same output."""
+    """Returns the owner's latest completed ingestions that have questions and `spec`'s output."""
     query = select(IngestionRow).where(
         visible(spec.owner),
         IngestionRow.status == "completed",

@@ -144,8 +144,8 @@ def start_from_transcript(
         .scalar_subquery()
     )
     values: dict[str, Any] = {
-        # With no answer of the earlier job's, this is a copy of the job that transcribed it first.
-        # So erasing one rerun leaves the others.
+        # A job that reuses no answers depends only on the job that first made the transcript.
+        # Pointing at that job means that erasing one rerun does not erase the later ones.
         "erased_with": stored.job_id if answers else func.coalesce(first_job, stored.job_id),
         "corrected_at": select(earlier.corrected_at).filter_by(id=stored.job_id).scalar_subquery(),
         "counted_seconds": func.round(cast(func.coalesce(seconds, 0), Numeric), 3),

@@ -1,1 +1,1 @@
-"""Jobs in Postgres. Every change of a job's state is in `transitions`."""
+"""Jobs in Postgres. `leases` claims their steps, and `transitions` has most later changes."""

@@ -28,10 +28,10 @@ class Advance:
 def save_advance(
     database: Database, lease: leases.Lease, advance: Advance, lease_seconds: float
 ) -> None:
-    """Stores windows and their text together, so no text is streamed before it is safe.
+    """Stores checkpoints and their segments together, so that streamed text survives a crash.
 
-    It does nothing if the lease is lost. It renews the lease too, since the heartbeat passes over
-    a row that is locked.
+    It does nothing if the lease is lost. It also renews the lease, because the heartbeat skips the
+    step's row while this transaction has it locked.
     """
     job_id = lease.job_id
     with database.transaction() as connection:

@@ -22,7 +22,7 @@ from omnispool.store.tables import (
 )
 from omnispool.store.vectors.table import exists_in
 
-KEPT_VERSIONS = 20  # beside the model's own
+KEPT_VERSIONS = 20  # the latest ones. Version 1, which the model made, is always kept too.
 _FORGET_VECTORS = text("DELETE FROM vectors WHERE job_id = :job_id AND kind = 'speech'")
 
 
@@ -45,9 +45,10 @@ def load_version(database: Database, job_id: str, version: int) -> str:
 def store_correction(
     database: Database, job_id: str, result: Result, hide: Callable[[Result], None] | None = None
 ) -> bool:
-    """Stores the result unless another correction came first. `hide` changes each earlier version.
+    """Stores the result as the job's next version, or refuses if another correction came first.
 
-    Returns whether the job had vectors of its speech, which are now gone.
+    `hide` redacts each earlier version in place. The vectors of the job's speech are deleted, as
+    they are out of date. Returns whether there were any.
     """
     parts, read = search_index.parts_of_results(database, {job_id: result}), result.version - 1
     stored = result.model_dump(mode="json")

@@ -14,7 +14,7 @@ from omnispool.store.tables import IngestionRow, JobRow, StepRow
 
 RETRIABLE, UPLOAD_GONE, BATCH_EXPIRED = "retriable", "upload_gone", "batch_expired"
 SAME_UPLOAD = "same_upload"
-# A job that has failed with one of these fails again, for as long as its file and options stay.
+# A job that failed with one of these codes will fail again, unless its file or options change.
 _FAULTS_OF_THE_FILE = (
     Code.EMPTY_FILE, Code.NOT_MEDIA, Code.UNREADABLE_MEDIA, Code.NO_AUDIO, Code.NO_SUCH_TRACK,
     Code.RANGE_OUTSIDE_MEDIA, Code.UNSUPPORTED_INPUT, Code.SCRIPT_MISMATCH,
@@ -59,7 +59,7 @@ def has_failed_ingestion(database: Database, visible_owner: str | None, wanted: 
 
 
 def would_fail_again(job: JobSummary) -> bool:
-    """Says whether a job failed because of its upload, which cannot be mended as an object can."""
+    """Says whether a job's upload is at fault. Unlike an S3 object, an upload can't be replaced."""
     is_upload = any(each.filename is not None for each in job.inputs)
     return is_upload and job.error is not None and job.error.code in _FAULTS_OF_THE_FILE
 
@@ -67,9 +67,10 @@ def would_fail_again(job: JobSummary) -> bool:
 def count_for_retry(
     database: Database, visible_owner: str | None, wanted: JobFilter
 ) -> Counter[str]:
-    """Counts these jobs by verdict: one of the constants above, `paused` or `cancelled`.
+    """Counts the matching jobs by whether they can be retried, or why not.
 
-    The last two are the status of the job's ingestion.
+    The keys are RETRIABLE, UPLOAD_GONE, SAME_UPLOAD and BATCH_EXPIRED, or "paused" or "cancelled"
+    if that is the status of the job's ingestion.
     """
     had_upload = JobRow.spec["inputs"][0]["filename"].as_string().is_not(None)
     verdict = case(

@@ -1,4 +1,4 @@
-"""The pieces of answers that are being made, on their way from workers to streams.
+"""Drafts: the text of answers still being generated, passed in pieces from workers to streams.
 
 A draft is only a preview, since the job's result holds the answer. So pieces are written for many
 jobs at once, without waiting for the disk, and one that is lost only delays the stream.
@@ -17,7 +17,7 @@ from omnispool.store.database import Database
 from omnispool.store.jobs.leases import Lease
 from omnispool.store.jobs.notifications import JOB_DRAFTED_CHANNEL
 
-# A step that is locked is being deleted. Waiting for it could deadlock with a batch of commits.
+# A locked step is being deleted, and is skipped. Waiting could deadlock with `succeed_together`.
 _ADD = text(f"""
     WITH held AS (
         SELECT steps.job_id, steps.number, given.* FROM steps
@@ -69,11 +69,11 @@ class Addition:
     completion_tokens: int = 0
 
 
-DraftPlace = tuple[str, int]  # a job's id, and that of the last row that was read
+DraftPlace = tuple[str, int]  # a job's id, and the id of the last draft row that a stream read
 
 
 def add_to_drafts(database: Database, additions: dict[Lease, Addition]) -> None:
-    """Stores the additions of those leases that are still held."""
+    """Stores each addition whose lease is still held."""
     given = [
         {"step_id": lease.step_id, "lease": lease.number, **vars(addition)}
         for lease, addition in additions.items()
@@ -96,5 +96,5 @@ def read_drafts(
 
 
 def count_drafts(connection: Connection, job_ids: Collection[str]) -> None:
-    """Counts the drafts of jobs that will have no result, since a stream may have given them."""
+    """Records as usage the drafts of jobs that get no result, since they may have been streamed."""
     connection.execute(_COUNT, {"ids": list(job_ids)})

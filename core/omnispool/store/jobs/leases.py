@@ -13,8 +13,8 @@ from omnispool.store.jobs.notifications import JOB_ADVANCED_CHANNEL
 from omnispool.store.jobs.turns import FIRST_STEPS_OF_A_LINE, IS_DUE, StepKind, WaitingLine
 from omnispool.store.tables import MAIN_STEP, StepRow
 
-# Only leases that are a tenth used up are written, so most short steps are never renewed.
-# A locked row is left for the next time: waiting for it could deadlock with a batch of commits.
+# A lease is extended only once a tenth of it has passed, so most short steps are never renewed.
+# A locked row is left for the next renewal: waiting for it could deadlock with `succeed_together`.
 _RENEW = text("""
     WITH held AS (
         SELECT id, lease FROM steps
@@ -114,9 +114,9 @@ class Claim:
     worker: str = ""
     run: int = 1
     attempt: int = 1
-    # For each window, how many engines have died with it inside.
+    # For each window, how many times an engine has died while processing it.
     engine_deaths: dict[str, int] = field(default_factory=dict)
-    trace: dict[str, str] | None = None  # the headers of the span that its spans descend from
+    trace: dict[str, str] | None = None  # the W3C headers of the parent of this attempt's span
     waited_seconds: float = 0  # from the start of the job's run to its first claim
     age_seconds: float = 0  # since the step was first queued in this run
     due_seconds: float = 0  # how long the step had been ready to start
@@ -147,7 +147,7 @@ def claim_first_of(
 def claim_join_step(
     connection: Connection, job_id: str, worker: str, lease_seconds: float
 ) -> Claim | None:
-    """Takes the main step of a locked job, which this transaction has queued."""
+    """Claims the join step that this transaction has just queued for a locked job."""
     claims = _claim(connection, _CLAIM_JOIN_STEP, worker, lease_seconds, job_id=job_id)
     return claims[0] if claims else None
 
@@ -178,7 +178,10 @@ def _claim(
 
 
 def _spec_of_step(step: Row[Any]) -> JobSpec:
-    """Returns the job's request. A step on another model is bound to it, so it moves only once."""
+    """Returns the job's request, with the step's own model if that differs.
+
+    That model is marked as named, so that a step which has moved to it does not move again.
+    """
     spec = JobSpec.model_validate(step.spec)
     if step.model != spec.hosted_model:
         spec.model, spec.model_was_named = step.model, True
@@ -186,13 +189,13 @@ def _spec_of_step(step: Row[Any]) -> JobSpec:
 
 
 def renew(database: Database, leases: Collection[Lease], lease_seconds: float) -> set[Lease]:
-    """Extends those of the leases that are a tenth used up, and returns those that are lost."""
+    """Extends each lease that is at least a tenth used up. Returns the leases that are lost."""
     numbers, length = [lease.number for lease in leases], timedelta(seconds=lease_seconds)
     return _not_among(database, _RENEW, leases, numbers=numbers, length=length)
 
 
 def find_lost(database: Database, leases: Collection[Lease]) -> set[Lease]:
-    """Returns those of the leases whose steps have been cancelled or taken away."""
+    """Returns the leases whose steps have been cancelled or taken away."""
     return _not_among(database, _RUNNING, leases)
 
 

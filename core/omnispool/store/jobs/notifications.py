@@ -4,7 +4,7 @@ from sqlalchemy import Connection, func, select
 
 JOB_ENDED_CHANNEL = "omnispool_job_ended"
 JOB_ADVANCED_CHANNEL = "omnispool_job_advanced"  # a job's status, progress or text has changed
-JOB_DRAFTED_CHANNEL = "omnispool_job_drafted"  # its answer has grown
+JOB_DRAFTED_CHANNEL = "omnispool_job_drafted"  # text was added to the draft of a job's answer
 
 
 def notify(connection: Connection, channel: str, job_id: str) -> None:

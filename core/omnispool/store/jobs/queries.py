@@ -1,4 +1,4 @@
-"""Reading jobs, without results.
+"""Reading jobs, without loading their results.
 
 `visible_owner` is the owner whose jobs the caller may see, or None for every owner's.
 """
@@ -114,7 +114,7 @@ def get_job(database: Database, job_id: str, visible_owner: str | None) -> JobSu
 
 
 def load_spec(database: Database, job_id: str) -> tuple[JobSpec, bool]:
-    """Returns the job's request with any secrets in its URLs, and whether it has its uploads."""
+    """Returns the job's request, with its URLs' secrets intact, and whether its uploads remain."""
     with database.transaction() as connection:
         query = select(JobRow.spec, JobRow.holds_uploads).filter_by(id=job_id)
         row = connection.execute(query).first()
@@ -133,7 +133,7 @@ def check_made_by(database: Database, job_id: str, key_id: str) -> None:
 def find_jobs(
     database: Database, job_ids: list[str], visible_owner: str | None
 ) -> list[JobSummary]:
-    """Returns those of these jobs that exist and that the caller may see."""
+    """Returns the jobs among `job_ids` that exist and that the caller may see."""
     query = select(*WITHOUT_RESULT).where(JobRow.id.in_(job_ids), visible(visible_owner))
     with database.transaction() as connection:
         return [job_from_row(row) for row in connection.execute(query)]
@@ -156,8 +156,8 @@ def list_jobs(
 def _search_short(connection: Connection, query: Select[Any], limit: int) -> Sequence[str]:
     """Returns the ids of the newest jobs that match a search for two characters.
 
-    Postgres cannot estimate whether they are in most names or in none. So the newest jobs are
-    scanned first, which suits the first case, and then the trigram index is forced.
+    Postgres cannot estimate whether two characters match most names or none. Scanning the newest
+    jobs is fast for a common pair. If that does not fill the page, the trigram index is forced.
     """
     matching = query.with_only_columns(JobRow.id)
     newest = select(JobRow.id).order_by(JobRow.id.desc()).offset(_NEWEST_TRIED_FIRST).limit(1)
@@ -209,7 +209,7 @@ def _has_in_a_name(folded: str) -> ColumnElement[bool]:
     names, pattern = JobRow.input_names, f"%{escaped(spelt_in_ascii(folded))}%"
     as_written = func.split_part(names, SEPARATOR, 1).ilike(f"%{escaped(folded)}%")
     if _is_short(folded):
-        # Too short for a trigram, unless whatever may follow it is tried too.
+        # The trigram index needs three characters, so try each character that may come third.
         endings = [f"{escaped(each)}%" for each in _AFTER_TWO_CHARACTERS] + [""]
         longer = [f"%{escaped(folded)}{ending}" for ending in endings]
         return and_(as_written, names.ilike(any_(literal(longer, ARRAY(Text)))))

@@ -22,7 +22,7 @@ def queue_questions(
     etag: str | None,
     questions: list[Question],
 ) -> None:
-    """Stores the transcript in place of all that it was made from, and queues the questions.
+    """Stores the transcript, deletes the job's stretches and checkpoints, and queues its questions.
 
     This is safe to repeat, and does nothing if the lease is lost.
     """
@@ -49,10 +49,10 @@ def insert_questions(
     first_number: int = 1,
     is_reused: bool = False,
 ) -> None:
-    """Gives a locked job its transcript, as JSON or as SQL, and a step for each question.
+    """Stores a locked job's transcript, and adds a step for each question and embedding model.
 
-    With `embed`, it gets one for each embedding model too. The step of a question that is
-    among `answers` is inserted as one that has succeeded.
+    `transcript` is a JSON value or an SQL subquery. A question that is already in `answers` gets a
+    step that has succeeded.
     """
     stored = {"job_id": job.id, "transcript": transcript, "etag": etag, "run": job.run}
     connection.execute(insert(PendingTranscriptRow).values(stored | {"is_reused": is_reused}))

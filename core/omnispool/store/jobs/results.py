@@ -1,4 +1,4 @@
-"""Reading results. A day's transcript is megabytes, so they come only on request, as JSON text."""
+"""Reading results. They can be megabytes, so they are loaded only on request, as JSON text."""
 
 from collections.abc import Collection
 from typing import Any
@@ -34,7 +34,7 @@ def load_metadata(database: Database, job_ids: Collection[str]) -> dict[str, dic
 
 
 def check_has_transcript(connection: Connection, job_id: str, owner: str) -> None:
-    """Refuses a `job://` input unless it is this owner's own transcript, for admins too."""
+    """Refuses a `job://` input unless it is this owner's own transcript. Admins are not exempt."""
     query = select(JobRow.status, JobRow.spec["task"].as_string().label("task"))
     job = connection.execute(query.where(JobRow.id == job_id, visible(owner))).first()
     if job is None:
@@ -71,7 +71,7 @@ def load_small_result(database: Database, job_id: str, version: int) -> str | No
 
 
 def count_in_a_batch(stored_sizes: Collection[int]) -> int:
-    """Returns how many of these results, from the first on, are to be read at once."""
+    """Returns how many of the first results to load together, to reach STORED_BYTES_A_BATCH."""
     total = 0
     for count, size in enumerate(stored_sizes, 1):
         total += size

@@ -69,7 +69,7 @@ def add_segments(
 
 
 def withdraw_segments(connection: Connection, job_id: str, *which: ColumnElement[bool]) -> None:
-    """Removes batches of a locked job, and has every stream begin again."""
+    """Deletes a locked job's matching batches. If there were any, its streams must begin again."""
     if connection.execute(delete(SegmentBatchRow).filter_by(job_id=job_id).where(*which)).rowcount:
         # The input has changed, so the speech that comes now is new and counts toward usage.
         afresh = {"counted_seconds": 0, "is_counted": False}
@@ -81,7 +81,7 @@ def withdraw_segments(connection: Connection, job_id: str, *which: ColumnElement
 def read_so_far(
     database: Database, job_id: str, visible_owner: str | None, place: Place
 ) -> JobSoFar:
-    """Returns the job, with its segments from this place on as far as none is missing."""
+    """Returns the job, with the next of its stored segments from `place` on."""
     with database.transaction() as connection:
         # Read the job before its segments. Any later change then comes as a notification.
         job = connection.execute(
@@ -90,7 +90,7 @@ def read_so_far(
         if job is None:
             raise no_such_job(job_id)
 
-        # Later steps may be far ahead, and their batches are of no use until this one's are all in.
+        # Read only this step's batches. Later steps' text cannot be streamed until this step's is.
         rows = connection.execute(
             select(SegmentBatchRow)
             .filter_by(job_id=job_id, step=place.step)

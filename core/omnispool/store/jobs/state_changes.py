@@ -1,4 +1,4 @@
-"""What every change of a job's or a step's state has in common, and what follows from an end.
+"""The locks, guarded updates and events that changes of state share, and the ending of a job.
 
 A transaction locks a job before it changes any of the job's steps. The exceptions wait for no
 job's lock, and so cannot deadlock: claiming, renewing a lease, and pausing queued steps.
@@ -24,7 +24,8 @@ from omnispool.store.outbox import enqueue_webhook
 from omnispool.store.tables import JobRow, StepRow
 from omnispool.text import redact, storable
 
-# The claim adds one to `attempts`, so a join step continues the attempt that made the children.
+# `attempts` starts one below the job's, because the claim adds one. A join step thus continues the
+# attempt that queued the child steps, and does not use up another.
 _QUEUE_MAIN_STEPS = text("""
     INSERT INTO steps (
         job_id, number, kind, model, priority, owner, needs_download, queued_at, run,
@@ -54,7 +55,7 @@ _STOP_STEPS = text("""
     UPDATE steps SET status = 'cancelled', lease_expires_at = NULL
     WHERE job_id = :id AND number > 0 AND status IN ('queued', 'running')
 """)
-# Checkpoints and stretches hold what `redact` was to hide. Questions come after the redaction.
+# Checkpoints and stretches hold unredacted text. Question steps stay: they saw only redacted text.
 _FORGET_UNREDACTED_WORK = text("""
     WITH checkpoints AS (DELETE FROM job_checkpoints WHERE job_id = :id)
     DELETE FROM steps WHERE job_id = :id AND kind = 'stretch'
@@ -69,7 +70,7 @@ def lock_job(connection: Connection, job_id: str, *, wait: bool = True) -> bool:
 
 def lock_if_held(connection: Connection, lease: Lease) -> Row[Any] | None:
     """Locks the lease's job and returns its row, or returns None if the lease is lost."""
-    # Two statements, because one that had waited for the lock would see the step as it was before.
+    # Lock and check separately: a statement that waits for the lock sees the step's old state.
     lock_job(connection, lease.job_id)
     return connection.execute(select(*WITHOUT_RESULT).where(job_held_by(lease))).first()
 
@@ -97,7 +98,7 @@ def change_job(
     /,
     **values: Any,
 ) -> Row[Any] | None:
-    """Updates the job that the guard lets through, if any, and records the event."""
+    """Updates the job that matches the guard, if any, and records the event."""
     statement = update(JobRow).where(guard).values(values).returning(*WITHOUT_RESULT)
     job = connection.execute(statement).first()
     if job is not None:
@@ -144,12 +145,12 @@ def end_job(
     error: OmnispoolError | None = None,
     **values: Any,
 ) -> bool:
-    """Ends the job that the guard lets through with all its steps, and says if there was one."""
+    """Ends the job that matches the guard, and all its steps. Returns whether a job matched."""
     values |= {"status": status, "finished_at": now(), **error_columns(error)}
     job = change_job(connection, guard, status, error, **values)
     if job is None:
         return False
-    if status == "succeeded":  # counted by the worker's main process, for its job processes
+    if status == "succeeded":  # the worker's main process counts successes in JOBS_ENDED
         connection.execute(_FORGET_PARTIAL_WORK, {"id": job.id})
     else:
         JOBS_ENDED.labels(job.model, status, job.error_code or "").inc()
@@ -158,7 +159,7 @@ def end_job(
         connection.execute(_STOP_STEPS, {"id": job.id})
     if job.spec.get("redact"):
         _forget_what_was_hidden(connection, job)
-    if job.spec.get("shots"):  # for the pictures that the result does not name
+    if job.spec.get("shots"):  # delete the pictures that the result does not use as keyframes
         add_cleanups(connection, [pictures_prefix(job.id)])
         if status != "succeeded" and job.spec.get("redact"):
             add_cleanups(connection, [pictures_prefix(job.id)], LATE_WRITE_SECONDS)
@@ -176,7 +177,7 @@ def _forget_what_was_hidden(connection: Connection, job: Row[Any]) -> None:
     An upload stays after a failure, for a retry.
     """
     succeeded = job.status == "succeeded"
-    prefixes = [upload_prefix(job.id)] if job.has_urls else []  # for the copy that steps read
+    prefixes = [upload_prefix(job.id)] if job.has_urls else []  # the URL's downloaded copy
     if job.spec.get("redact_audio") or "clips" in job.spec:
         prefixes.append(audio_prefix(job.id))
     if not succeeded:
@@ -186,7 +187,7 @@ def _forget_what_was_hidden(connection: Connection, job: Row[Any]) -> None:
         if job.holds_uploads:
             connection.execute(update(JobRow).filter_by(id=job.id).values(holds_uploads=False))
             prefixes.append(upload_prefix(job.id))
-        if job.ingestion_id is None:  # to an ingestion, it is a file in a folder
+        if job.ingestion_id is None:  # an ingestion's inputs are the user's files, and stay
             prefixes += direct_uploads_of(job.owner, job.spec["inputs"])
     add_cleanups(connection, prefixes)
 

@@ -32,7 +32,7 @@ from omnispool.store.tables import (
     StepRow,
 )
 
-# Of the progress of a job with questions. The questions share the rest.
+# The transcript's share of the progress of a job with questions. Later steps share the rest.
 SHARE_OF_TRANSCRIPT = 0.9
 
 _SUM_PROGRESS = text(f"""
@@ -62,8 +62,8 @@ def add_stretch(
 ) -> None:
     """Queues a step that does this share of the job's work, unless the lease is lost.
 
-    It takes its turn as if it had come `behind_seconds` after the job, so that the early steps of
-    another job pass the late ones of a long job.
+    The step is ordered as if it were queued `behind_seconds` after the job, so that another job's
+    early stretches overtake the late stretches of a long job.
     """
     with database.transaction() as connection:
         job = lock_if_held(connection, lease)
@@ -81,7 +81,7 @@ def add_stretch(
 
 
 def insert_child(connection: Connection, job: Row[Any], number: int, **values: Any) -> None:
-    """Adds a queued step to a locked job. It is in the job's line unless `values` say otherwise."""
+    """Adds a child step to a locked job. `values` override the columns that it inherits."""
     inherited = ("owner", "model", "priority", "run", "queued_at")
     values = {name: getattr(job, name) for name in inherited} | values
     values["model"] = job.spec.get("base_models", {}).get(values["model"], values["model"])
@@ -129,7 +129,7 @@ def discard_earlier_work(database: Database, lease: Lease) -> None:
 
 
 def restart_children(database: Database, lease: Lease) -> None:
-    """Takes the work of an earlier run into this one, and queues the steps that did not succeed."""
+    """Carries an earlier run's work into this run, and requeues the steps that did not succeed."""
     with database.transaction() as connection:
         job = lock_if_held(connection, lease)
         if job is None:
@@ -151,13 +151,18 @@ def restart_children(database: Database, lease: Lease) -> None:
 
 
 def wait_for_children(database: Database, lease: Lease) -> bool:
-    """Deletes the main step, and returns True, unless all of the job's child steps have ended."""
+    """Deletes the main step if any child step is unfinished, so that the job waits for them.
+
+    Returns False if the children have all ended and the caller should make the result. Returns True
+    if the job waits, or if the lease is lost.
+    """
     with database.transaction() as connection:
         if not lock_if_held(connection, lease):
             return True
         children = select(StepRow.status).filter_by(job_id=lease.job_id).distinct()
         statuses = set(connection.scalars(children.where(StepRow.number != MAIN_STEP)))
-        if "cancelled" in statuses:  # `restart_children` leaves none, so waiting would have no end
+        # `restart_children` leaves no step cancelled, so nothing would ever run such a step.
+        if "cancelled" in statuses:
             raise PermanentFault(Code.INTERNAL_ERROR, "A step was cancelled.")
         if statuses.isdisjoint(UNFINISHED):
             return False
@@ -186,7 +191,7 @@ def end_child(
 ) -> bool:
     """Ends a child step of a locked job, and says whether that has queued the join step.
 
-    A stretch that fails ends its job. A question that fails is only missing from the answers.
+    A stretch that fails ends its job. A question or an embedding that fails does not.
     """
     error = outcome if isinstance(outcome, OmnispoolError) else None
     status = "failed" if error else "succeeded"
@@ -203,7 +208,7 @@ def end_child(
         checkpoints = delete(CheckpointRow).filter_by(job_id=lease.job_id, step=lease.step_number)
         connection.execute(checkpoints)
     sum_progress(connection, lease.job_id)
-    # This finds the main step too, while that is still adding children.
+    # This also matches a main step that is still adding children, so no second one is queued.
     others = exists().where(StepRow.job_id == lease.job_id, StepRow.status.in_(UNFINISHED))
     if connection.scalar(select(others)):
         return False

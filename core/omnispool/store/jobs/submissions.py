@@ -1,4 +1,4 @@
-"""Recording a new job, once however often its request is repeated."""
+"""Recording a new job. A request that is repeated with its idempotency key makes only one."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -33,7 +33,7 @@ from omnispool.store.keys import ApiKey, check_not_being_erased, digest
 from omnispool.store.tables import BacklogRow, EventRow, IdempotencyRow, IngestionRow, JobRow
 
 IDEMPOTENCY_SECONDS = DAY_SECONDS
-_RETRIED_WITHIN_SECONDS = 20  # OpenAI's clients pause for at most 8 s unless they are told to
+_RETRIED_WITHIN_SECONDS = 20  # by default, OpenAI's clients wait at most 8 s before a retry
 
 
 @dataclass(frozen=True)
@@ -56,10 +56,10 @@ def create_job(
     max_backlog: int = 0,
     is_ephemeral: bool = False,
 ) -> JobSummary:
-    """Records a job and returns it. A repeated request gets the earlier job, with its own id."""
+    """Records and returns a job. A repeated request gets the earlier job, not one with `job_id`."""
     with database.transaction() as connection:
         check_not_being_erased(connection, key.owner)
-        if idempotency and key.maker:  # a page's key must not get another key's job this way
+        if idempotency and key.maker:  # a scoped key must not get another key's job back
             idempotency = replace(idempotency, key=f"{key.maker} {idempotency.key}")
         earlier = reserve(connection, key.owner, idempotency, job_id) if idempotency else None
         if earlier:
@@ -86,7 +86,7 @@ def insert_jobs(
     trace_of: Callable[[str], TraceHeaders | None] = lambda _job_id: None,
     **shared: Any,
 ) -> Sequence[Row[Any]]:
-    """Inserts queued jobs with their main steps. `shared` holds columns that all have alike."""
+    """Inserts queued jobs with their main steps. `shared` holds their common column values."""
     if not specs:
         return []
     rows = connection.execute(
@@ -167,7 +167,7 @@ def _is_free_for(wanted: Idempotency) -> ColumnElement[bool]:
 
 
 def check_backlog(connection: Connection, key: ApiKey, limit: int) -> None:
-    """Refuses one more job for a key that has this many unfinished. A limit of 0 is none."""
+    """Refuses a new job if the key already has `limit` unfinished jobs. Zero means no limit."""
     unfinished = select(func.sum(BacklogRow.jobs)).where(BacklogRow.key_id == key.id)
     if limit and (connection.scalar(unfinished) or 0) >= limit:
         raise Refusal(

@@ -37,7 +37,10 @@ _RESCUED_AT_ONCE = 200
 
 
 def succeed(database: Database, lease: Lease, result: Result) -> bool:
-    """Commits the result of a main step, and says whether it is the job's. It is safe to repeat."""
+    """Commits a main step's result. Returns whether the job has succeeded under this lease.
+
+    It is safe to repeat.
+    """
     parts = search_index.parts_of_results(database, {lease.job_id: result})
     with database.transaction() as connection:
         lock_job(connection, lease.job_id)
@@ -49,9 +52,9 @@ def succeed(database: Database, lease: Lease, result: Result) -> bool:
 
 
 def succeed_together(database: Database, results: dict[Lease, Result]) -> set[Lease]:
-    """Commits these in one transaction, and returns those that it did.
+    """Commits several results in one transaction, and returns the leases of those it committed.
 
-    It waits for no job's row, so the others are to be tried again with `succeed`.
+    Jobs whose rows are locked are skipped, so the caller should try the rest with `succeed`.
     """
     rows = select(JobRow.id).where(JobRow.id.in_([lease.job_id for lease in results]))
     by_job = {lease.job_id: result for lease, result in results.items()}
@@ -72,12 +75,12 @@ def _succeed(connection: Connection, lease: Lease, result: Result) -> bool:
         "result": result.model_dump(mode="json"),
         "media_seconds": result.duration,
     }
-    values["model"] = result.model or JobRow.model  # usage is counted for this one
+    values["model"] = result.model or JobRow.model  # usage is counted under the job's `model`
     return end_job(connection, job_held_by(lease), "succeeded", None, progress=1, **values)
 
 
 def fail(database: Database, lease: Lease, error: OmnispoolError) -> None:
-    """Ends the step with this error. That ends its job too, unless the step is a question."""
+    """Fails the step with this error, and its job too unless it is a question or an embedding."""
     with database.transaction() as connection:
         lock_job(connection, lease.job_id)
         _fail(connection, lease, error)
@@ -110,7 +113,10 @@ def hand_back(
 
 
 def move(database: Database, lease: Lease, model: str, reason: OmnispoolError) -> None:
-    """Hands the step back for another model. A job follows its main step, also in a retry."""
+    """Queues the step again for another model, without counting an attempt.
+
+    Moving the main step changes the job's model too, so a retry of the job uses the new model.
+    """
     with database.transaction() as connection:
         lock_job(connection, lease.job_id)
         if lease.is_of_main_step:
@@ -125,7 +131,7 @@ def postpone(database: Database, lease: Lease, reason: OmnispoolError, settings:
 
 def rescue_expired(database: Database, settings: Settings) -> int:
     """Takes back the steps whose worker has gone silent, and returns their number."""
-    # While Postgres was down no worker could renew, so each gets a lease's time to do so.
+    # No worker could renew while Postgres was down, so wait one lease's length after it starts.
     settled = func.pg_postmaster_start_time() < now(-settings.lease_seconds)
     rescued = 0
     with database.transaction() as connection:
@@ -153,7 +159,7 @@ def rescue_expired(database: Database, settings: Settings) -> int:
 def _report_lost_attempt(
     connection: Connection, lease: Lease, step: Row[Any], error: OmnispoolError
 ) -> None:
-    """Sends the span that the attempt's worker did not live to send."""
+    """Exports the attempt's tracing span as failed, since its worker died before doing so."""
     trace = connection.scalar(select(JobRow.trace).filter_by(id=lease.job_id))
     if trace is None:
         return

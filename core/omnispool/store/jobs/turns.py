@@ -1,4 +1,4 @@
-"""The steps that are due, as lines from which workers serve each owner in turn."""
+"""The steps that are due, grouped into waiting lines so that workers serve each owner in turn."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -12,7 +12,8 @@ from omnispool.store.database import Database
 StepKind = Literal["whole", "join", "stretch", "question", "embedding"]
 
 IS_DUE = "status = 'queued' AND NOT paused AND not_before <= statement_timestamp()"
-# Both queries hop through the index from one value to the next. DISTINCT would read the backlog.
+# Both recursive queries are loose index scans, with one lookup for each distinct value. DISTINCT
+# would read every queued step.
 _MODELS_WITH_DUE_STEPS = text(f"""
     WITH RECURSIVE models AS (
         (SELECT model FROM steps WHERE {IS_DUE} ORDER BY model LIMIT 1)
@@ -49,7 +50,7 @@ FIRST_STEPS_OF_A_LINE = """
 
 @dataclass(frozen=True)
 class WaitingLine:
-    """One owner's due steps of one model and priority that need the same things of a worker."""
+    """The due steps that share a model, priority, owner and kind, and the need for a download."""
 
     model: str
     priority: Priority

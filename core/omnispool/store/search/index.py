@@ -54,8 +54,9 @@ class Part:
 
 
 def parts_of_results(database: Database, results: dict[str, Result]) -> dict[str, list[Part]]:
-    """Takes results by job id. Call it outside a transaction, since it can take seconds."""
-    # Only a job's row says that it is a translation, which matters only if the speech is foreign.
+    """Cuts each job's result into parts. Call it outside a transaction, as it can take seconds."""
+    # A translation is indexed as English, but only its job's row shows that it is one. Results with
+    # only English speech need no such lookup.
     foreign = [
         job_id
         for job_id, result in results.items()
@@ -127,7 +128,7 @@ def add_parts(connection: Connection, parts_by_job: dict[str, list[Part]]) -> No
 
 
 def index_earlier_jobs(database: Database) -> bool:
-    """Indexes a batch of an earlier release's jobs anew. Returns whether it did."""
+    """Reindexes some jobs that an earlier release finished. Returns whether it indexed any."""
     newest = select(UnindexedJobRow.job_id).order_by(UnindexedJobRow.job_id.desc())
     with database.transaction() as connection:
         sizes = connection.execute(

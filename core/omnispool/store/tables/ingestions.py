@@ -42,15 +42,15 @@ class IngestionRow(Base):
     # The number of items in each state, updated with every change so that no read has to count.
     tally: Mapped[dict[str, Any]]
     summary_due: Mapped[bool]
-    # The fields of an `Ingestion` that are worked out as it ends: its `scores` and `files`.
+    # The `scores` and `files` of the API's `Ingestion`, which are computed with its summary.
     conclusions: Mapped[dict[str, Any] | None]
-    # Until then, one scheduler has the turn to copy media out of its Parquet files.
+    # Until this time, only one scheduler copies media from the ingestion's Parquet files to packs.
     packing_until: Mapped[datetime | None]
     # Another owner or a user's file has the summary's usual name, so the owner's tag is added.
     shares_output: Mapped[bool] = mapped_column(server_default="false")
     # The ingestion is erased or past its retention. It is hidden while its rows are removed.
     expired: Mapped[bool] = mapped_column(server_default="false")
-    erases_jobs: Mapped[bool] = mapped_column(server_default="false")  # when it is removed
+    erases_jobs: Mapped[bool] = mapped_column(server_default="false")  # its jobs are removed too
     # The API key that the ingestion runs under, and the limits on that key's rights, if any.
     key_id: Mapped[str | None] = mapped_column(Text(collation="C"))
     rights: Mapped[dict[str, Any] | None]
@@ -98,10 +98,10 @@ class ItemRow(Base):
     name: Mapped[str]
     line: Mapped[int | None]
     version: Mapped[str | None]
-    fields: Mapped[str | None]  # JSON: a manifest row's options, or a batch line's place
+    fields: Mapped[str | None]  # JSON: a manifest row's options, or a batch line's `LinePlace`
     # The models that the item's job needs, separated by commas. NULL means the ingestion's own.
     models: Mapped[str | None]
-    # `Item` explains these five.
+    # The next five columns are explained on the `Item` dataclass.
     shard: Mapped[str | None]
     columns: Mapped[str | None]
     member: Mapped[str | None]
@@ -181,6 +181,6 @@ class OutputRow(Base):
     digest: Mapped[UUID] = mapped_column(primary_key=True)  # of the object's address
     owner: Mapped[str]
     job_id: Mapped[str | None] = mapped_column(Text(collation="C"))  # NULL for a summary
-    # The job read the source at this time or later.
+    # The job read the source at this time or later. The job with the latest read wins the output.
     source_as_of: Mapped[datetime | None]
     claimed_at: Mapped[Stamp]

@@ -27,7 +27,7 @@ class JobRow(Base):
     id: Mapped[Id]
     owner: Mapped[str]
     key_id: Mapped[str | None]  # the key in whose backlog this run counts
-    made_by: Mapped[str | None]  # the id of the key that submitted it, if that has a `scope`
+    made_by: Mapped[str | None]  # the id of the key that submitted it, if the key has a `scope`
     # The id of a job whose erasure erases this one too: the job whose transcript this one reused,
     # or the later job for the same line of a batch.
     erased_with: Mapped[str | None] = mapped_column(Text(collation="C"))
@@ -50,8 +50,8 @@ class JobRow(Base):
     status: Mapped[str] = mapped_column(server_default="queued")
     progress: Mapped[float] = mapped_column(server_default="0")
     run: Mapped[int] = mapped_column(server_default="1")
-    # These two follow the job's main step, and outlive it. The lease's number names the job's
-    # objects in S3, so each new main step counts on from it.
+    # These two are copied from the job's main step, and outlive it. Lease numbers are part of the
+    # job's S3 keys and must not repeat, so each new main step continues from `last_lease`.
     attempts: Mapped[Counter]
     last_lease: Mapped[Counter]
 
@@ -64,7 +64,7 @@ class JobRow(Base):
     result: Mapped[dict[str, Any] | None]
     media_seconds: Mapped[float | None]
     result_version: Mapped[int] = mapped_column(server_default="1")
-    # When a user last corrected the transcript, or the one that it is a copy of.
+    # When a user last corrected this transcript, or the transcript that it was copied from.
     corrected_at: Mapped[datetime | None]
     # Usage that was recorded before the job succeeded, and must not be recorded twice: seconds of
     # media, and with `is_counted` also the job itself and the speech model's tokens.
@@ -194,9 +194,9 @@ class TranscriptPartRow(Base):
     number: Mapped[int] = mapped_column(primary_key=True)
     owner: Mapped[str]
     terms: Mapped[str] = mapped_column(TSVECTOR)
-    # Each is [start, end, text, language], but has no language while its job is in
-    # `unindexed_jobs`. In a job with shots, a hit's `kind` and `shot` follow. After the first
-    # `own_segments` come some of the next part's, so that a phrase is found across the boundary.
+    # Each segment is [start, end, text, language], without the language while its job is in
+    # `unindexed_jobs`. A job with shots appends the hit's `kind` and `shot`. Segments after the
+    # first `own_segments` repeat the next part's start, so a phrase across the boundary is found.
     segments: Mapped[list[list[Any]]] = mapped_column(JSON)
     own_segments: Mapped[int]
 
@@ -263,6 +263,6 @@ class MinuteRow(Base):
     succeeded: Mapped[int]
     failed: Mapped[int]
     media_seconds: Mapped[float]
-    # From being queued to succeeding.
+    # Percentiles of the time from being queued to succeeding.
     median_seconds: Mapped[float | None]
     p95_seconds: Mapped[float | None]

@@ -123,7 +123,7 @@ class FileRow(Base):
     filename: Mapped[str]
     purpose: Mapped[str]
     size: Mapped[int] = mapped_column(BigInteger)
-    # This names the S3 object. It is NULL while an output is rewritten without an erased job.
+    # This names the S3 object. It is NULL while an output is rewritten to leave out an erased job.
     content_id: Mapped[str | None] = mapped_column(index=True)
     ingestion_id: Mapped[str | None] = mapped_column(index=True)  # the batch that wrote the file
     created_at: Mapped[Stamp]

@@ -46,21 +46,21 @@ class StepRow(Base):
     share: Mapped[float] = mapped_column(server_default="0")  # of the job's progress
     progress: Mapped[float] = mapped_column(server_default="0")
 
-    # The claim chooses by these, from the index `steps_in_turn` alone.
+    # Workers choose their next step by these columns, using only the index `steps_in_turn`.
     model: Mapped[str]
     priority: Mapped[str]
     owner: Mapped[str]
     needs_download: Mapped[bool] = mapped_column(server_default="false")
     queued_at: Mapped[Stamp]
     not_before: Mapped[Stamp]
-    paused: Mapped[bool] = mapped_column(server_default="false")  # with the job's ingestion
+    paused: Mapped[bool] = mapped_column(server_default="false")  # the job's ingestion is paused
 
     status: Mapped[str] = mapped_column(server_default="queued")
     # Below the job's own `run` if the job has been retried, and has yet to restart this step.
     run: Mapped[int] = mapped_column(server_default="1")
-    created_at: Mapped[Stamp]  # in that run
+    created_at: Mapped[Stamp]  # when the step was first queued in that run
     attempts: Mapped[Counter]
-    # For each window, how many engines have died with it inside.
+    # For each window, how many times an engine has died while processing it.
     engine_deaths: Mapped[dict[str, Any] | None]
     # Rises with each claim. Every write by a worker names the number that its claim was given.
     lease: Mapped[Counter]
@@ -96,7 +96,7 @@ class StepRow(Base):
 
 
 class DraftRow(Base):
-    """What has been added to an answer that is being made, for clients that stream its tokens."""
+    """New text of an answer that is still being generated, for clients that stream its tokens."""
 
     __tablename__ = "answer_drafts"
 
@@ -104,11 +104,11 @@ class DraftRow(Base):
     step: Mapped[int] = mapped_column(primary_key=True)
     id: Mapped[int] = mapped_column(BigInteger, Identity(), primary_key=True)
     pieces: Mapped[list[dict[str, Any]]] = mapped_column(JSON)
-    # For the usage of a job that does not succeed.
+    # These counts are recorded as usage if the job does not succeed, and so has no result.
     prompt_tokens: Mapped[int]
     completion_tokens: Mapped[int]
 
-    # Every end of a job deletes its main step, and so these rows.
+    # However a job ends, its main step is deleted, which cascades to these rows.
     __table_args__ = (
         ForeignKeyConstraint(
             ["job_id", "step"], ["steps.job_id", "steps.number"], ondelete="CASCADE"

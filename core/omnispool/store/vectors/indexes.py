@@ -1,4 +1,4 @@
-"""Gives each large space of vectors an index of its own.
+"""Gives each large space, which is one owner's vectors from one model, an index of its own.
 
 A small space is searched exactly. No index is shared, so no owner's vectors crowd out another's.
 """
@@ -10,10 +10,10 @@ from sqlalchemy import text
 from omnispool.store.database import Database
 from omnispool.store.vectors.table import has_vectors
 
-LEAST_VECTORS = 20_000  # so many are compared one by one in some tens of milliseconds
+LEAST_VECTORS = 20_000  # an exact search of this many takes only tens of milliseconds
 
 _PREFIX = "vectors_near_"
-# This hops through the index from one space to the next, and counts no further than it must.
+# A loose index scan, with one lookup for each space. It counts a space's rows only up to `:least`.
 _SPACES = text("""
     WITH RECURSIVE spaces AS (
         (SELECT space FROM vectors ORDER BY space LIMIT 1)

@@ -19,7 +19,7 @@ from omnispool.store.tables import ItemRow, JobRow
 from omnispool.store.vectors.table import space_of
 
 MOST_HITS = 1000
-_LEAST_CANDIDATES = 200  # that an index keeps in view. More find more of the true nearest.
+_LEAST_CANDIDATES = 200  # the lowest `hnsw.ef_search`. Higher values give better recall.
 _LOOKUP_SECONDS = 5
 _OF_A_HIT = ("job_id", "kind", "start", "end", "shot", "text")
 _VECTORS = table("vectors", *map(column, _OF_A_HIT))
@@ -47,7 +47,7 @@ def search_nearest(
     count = min(MOST_HITS, first + limit + 1)
     with database.transaction() as connection:
         rows = _nearest(connection, owner, query, wanted, count, is_exact=False)
-        if len(rows) < count:  # an index gives up when the filters refuse most of what it finds
+        if len(rows) < count:  # an HNSW scan stops early if the filters reject most of its rows
             rows = _nearest(connection, owner, query, wanted, count, is_exact=True)
     hits = [
         SearchHit.model_validate(
@@ -72,7 +72,8 @@ def _nearest(
     count: int,
     is_exact: bool,
 ) -> list[Row[Any]]:
-    # The space and the type are written out, since Postgres matches an index to the query's text.
+    # The space and the type are literals, not parameters, so that Postgres can match the partial
+    # index. For an exact search, adding 0 to the distance keeps that index from being used.
     kind, space = f"halfvec({len(query.vector)})", space_of(owner, query.weights)
     product = f"embedding::{kind} <#> '{json.dumps(query.vector)}'::{kind}"
     distance = literal_column(f"({product}) + 0" if is_exact else product, Float).label("distance")

@@ -34,7 +34,7 @@ _EXISTS = text("SELECT to_regclass('vectors') IS NOT NULL")
 
 
 def create_if_possible(connection: Connection) -> None:
-    """Does nothing if pgvector is missing or too old, or if this user may not turn it on."""
+    """Creates the table, unless pgvector is missing or too old, or this user may not enable it."""
     if not exists_in(connection):
         cannot = (exc.NotSupportedError, exc.ProgrammingError, exc.OperationalError)
         with suppress(*cannot), connection.begin_nested():

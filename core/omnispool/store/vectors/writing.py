@@ -14,7 +14,7 @@ from omnispool.store.jobs.leases import Lease
 from omnispool.store.jobs.state_changes import lock_if_held
 from omnispool.store.tables import JobRow
 
-# Embedding a job again replaces its vectors one by one, so that a search finds it meanwhile.
+# Embedding a job again replaces its vectors a range at a time, so that the job stays searchable.
 _DELETE = text("""
     DELETE FROM vectors WHERE job_id = :job_id AND model = :model
         AND number >= :first AND (number < :after OR :is_last)
@@ -40,7 +40,8 @@ def store_vectors(
 ) -> None:
     """Stores a job's vectors from number `first` on, unless the step's lease is lost.
 
-    `job_id` is not the lease's own job if that one embeds a stored job.
+    `job_id` is the job whose transcript is embedded. It differs from the lease's job when a new job
+    embeds the result of an earlier one.
     """
     key = {"job_id": job_id, "model": model}
     rows = [
