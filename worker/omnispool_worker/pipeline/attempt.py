@@ -85,7 +85,7 @@ class StoreVectors(Protocol):
     async def __call__(
         self, weights: str, first: int, embedded: list[tuple[Passage, list[float]]], is_last: bool
     ) -> None:
-        """Stores the vectors from number `first` on, which the named weights have made."""
+        """Stores some vectors, numbered from `first`. `weights` names the model that made them."""
 
 
 async def _accept_proposal(_name: str, proposal: str | None) -> str | None:
@@ -116,7 +116,7 @@ class Assignment:
     """The work of one attempt, and the callbacks through which it reports.
 
     At most one of three fields is set: `splitter` for media that may be split, `step` for one
-    stretch of a split job, or `transcript` for a question about text.
+    stretch of a split job, or `transcript` for a transcript to ask about or to embed.
     """
 
     spec: JobSpec
@@ -134,15 +134,16 @@ class Assignment:
     on_inputs_fetched: Callable[[], None] = lambda: None
     etags: dict[str, str] = field(default_factory=dict)  # of the opened S3 inputs, by URI
     on_decoded: Callable[[], None] = lambda: None
-    # Takes the name of an artifact and its content, blocks, and returns its S3 URI.
+    # Uploads an artifact, given its name and content, and returns its S3 URI. The call blocks.
     store_audio: Callable[[str, IO[bytes]], str] = _nowhere_to_store
     pictures: PictureStore | None = None
-    load_voices: Callable[[], Awaitable[dict[str, Voiceprint]]] = _no_voices  # the owner's
+    # Returns the owner's enrolled voices, by name.
+    load_voices: Callable[[], Awaitable[dict[str, Voiceprint]]] = _no_voices
     store_vectors: StoreVectors | None = None  # only in an embedding step
     add_to_draft: Callable[[Addition], None] = lambda _addition: None
 
     async def find_other_models(self) -> list[ModelEntry]:
-        """Returns the models to which the step may move for a language that this one lacks."""
+        """Returns the models to which the step may move if its own model lacks a language."""
         if self.spec.model_was_named is not False:
             return []
         return models_to_move_to(self.spec, *await self.find_models())
@@ -162,7 +163,8 @@ class Attempt:
     sources: list[S3Source | FileSource]  # one for each input
     generate: Generate
     allow_time_for: Callable[[float], None]  # extends the deadline for so many seconds of media
-    entry_point: EntryPoint | None = None  # for the job's `start`, in a file without an index
+    # Where decoding can begin for the job's `start`, in a file without an index.
+    entry_point: EntryPoint | None = None
 
     @property
     def spec(self) -> JobSpec:

@@ -63,8 +63,8 @@ class WorkerBudgets:
 
     @classmethod
     def of(cls, settings: Settings, batch_size: int, find: Callable[[str], Lender]) -> Self:
-        # Windows beyond one and a half batches would only wait for the engine. Counting each window
-        # as at least this large keeps their number to that.
+        # More windows than about one and a half engine batches would only wait for the engine.
+        # Charging each window at least this many bytes caps their number there.
         least = settings.worker_window_bytes // (batch_size + max(8, batch_size // 2))
         lenders = (find(budget.name) for budget in fields(cls) if budget.type is Lender)
         return cls(least, *_shares_of_disk(settings), *lenders)
@@ -122,9 +122,9 @@ class JobBudgets:
     async def decode(self, command: DecoderCommand, source: Source) -> AsyncGenerator[Any]:
         """Runs the command in a decoder, within the budgets, and yields its messages.
 
-        If the file turns out to be long while long files hold all the decoders that they may, it
-        gives up its decoder and waits. It is then decoded from the start again, and the messages
-        already yielded are skipped.
+        If the file turns out to be long and the decoders for long files are all taken, the job
+        gives up its decoder and waits. The file is then decoded from the start again, and the
+        messages already yielded are skipped.
         """
         long_files, tenant = self._budgets.decoders_of_long_files, self._job.tenant
         passed_on = 0

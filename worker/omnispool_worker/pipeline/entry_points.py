@@ -21,7 +21,8 @@ _WITHOUT_AN_INDEX = ("mp3", "mp2", "mpga", "aac", "ac3", "eac3", "amr", "awb")
 _FILES_REMEMBERED = 64
 # Up to here, decoding from the start is about as quick as a scan.
 _LEAST_START_SECONDS = 30
-# A scan goes further than its job needs by this factor, so a file's scans add up to a few passes.
+# Each scan starts from the file's beginning. Going this factor past the job's `start` keeps the
+# total work of a file's scans to a few passes.
 _SCAN_AHEAD = 1.5
 
 

@@ -48,7 +48,7 @@ class _Deadline:
         seconds = own_seconds - seconds_used if own_seconds else BASE_TIMEOUT_SECONDS
         self.timeout = asyncio.timeout(seconds)
         self._fixed = own_seconds is not None
-        self._pauses, self._seconds_left = 0, 0.0  # the second only counts during a pause
+        self._pauses, self._seconds_left = 0, 0.0  # `_seconds_left` is used only while paused
 
     def allow_time_for(self, media_seconds: float) -> None:
         seconds = media_seconds * TIMEOUT_PER_MEDIA_SECOND
@@ -160,7 +160,8 @@ class PipelineExecutor:
         return result
 
     def _adapter_for(self, spec: JobSpec) -> str | None:
-        # The worker that joins a job's stretches may have another model, and asks it nothing.
+        # The worker that joins a job's stretches may run another model. It sends that model no
+        # requests, so it needs no adapter.
         if spec.base_models.get(spec.model) != self.entry.name:
             return None
         if spec.model not in self.entry.adapters:

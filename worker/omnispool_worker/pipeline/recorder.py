@@ -21,14 +21,15 @@ class Recorder:
         checkpoints: dict[str, dict[str, Any]],
         save: Callable[[Advance], Awaitable[None]],
         more_follows: bool = False,  # whether other stretches or the job's questions follow
-        gives_text: bool = True,  # false if it is redacted, or replaced by a script, at the end
+        gives_text: bool = True,  # false if the text will be redacted or replaced by a script
     ) -> None:
         self.checkpoints, self._gives_text = checkpoints, gives_text
         self.segments: list[Segment] = []  # every segment so far, saved or not
         self._save = save
-        # A stream moves on to the next step only after a batch marked as the last. That batch also
-        # reveals whether an earlier attempt streamed more text. Otherwise none is needed, since the
-        # job's result delivers the remaining segments.
+        # A stream moves on to the next step only after a batch of segments marked as the last. That
+        # batch also reveals whether an earlier attempt streamed more text. With no next step and no
+        # earlier checkpoints it is not needed, since the job's result delivers the remaining
+        # segments.
         self._needs_last_batch = gives_text and (more_follows or bool(checkpoints))
         self._unsaved, self._batches = Advance(), 0
         self._saving = asyncio.Lock()
@@ -44,7 +45,7 @@ class Recorder:
     def add_segments(self, segments: list[Segment], *, is_last: bool = False) -> None:
         self.segments += segments
         if self._needs_last_batch if is_last else segments and self._gives_text:
-            # A segment shows its model only if the job has several, which is known at its end.
+            # Omit `model`: segments show it only if the job used several, which is not known yet.
             values = [segment.model_dump(mode="json", exclude={"model"}) for segment in segments]
             self._unsaved.batches.append(SegmentBatch(self._batches, values, is_last))
             self._batches += 1
@@ -61,7 +62,7 @@ class Recorder:
             await self.flush()
 
     async def flush(self) -> None:
-        """Saves the buffer, and waits out an outage for it."""
+        """Saves the buffer, retrying until any outage is over."""
         while True:
             with suppress(Outage):
                 return await self._save_all()

@@ -26,9 +26,9 @@ class SoundWriter(Protocol):
 @dataclass(frozen=True)
 class SoundCopy:
     artifact: str
-    name: str  # in messages
+    name: str  # what error messages call the copy
     stage: str
-    most_bytes: int  # as far as that can be foreseen
+    most_bytes: int  # an estimate of the size, for reserving disk space
     writer_to: Callable[[IO[bytes]], SoundWriter]
     as_recorded: bool = False
 

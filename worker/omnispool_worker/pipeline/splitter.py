@@ -27,14 +27,15 @@ log = structlog.get_logger()
 
 R = TypeVar("R", bound=BaseModel)
 
-# The least length worth splitting, in multiples of `stretch_seconds`.
+# The shortest recording to split, in multiples of `stretch_seconds`, when the `split` setting is
+# "auto" and when it is "always".
 _LEAST_TO_SPLIT, _LEAST_IF_ALWAYS = 4, 2
 # A lone CPU worker gains nothing from splitting. It still splits a recording of this many
 # stretches, since more workers may start before it ends.
 _LEAST_FOR_ONE_CPU = 30
 # A file too small to be long at this rate is not split, which saves short clips a query.
 _LEAST_BYTES_A_SECOND = 1500
-# With more jobs waiting than this, every worker has enough to do anyway.
+# With this many jobs for each worker, all workers are busy anyway, so splitting gains nothing.
 _MOST_JOBS_A_WORKER = 2
 
 

@@ -16,7 +16,7 @@ from omnispool_worker.pipeline.transcription.merging import WindowTranscript
 
 @dataclass(frozen=True)
 class TaskFunctions:
-    """A task's two halves. In a split job, each stretch runs `read` and the join `conclude`."""
+    """A task's two halves. If a job is split, its stretches run `read` and its join `conclude`."""
 
     # `read` returns None if it has split the job.
     read: Callable[[Attempt], Awaitable[TaskOutput[Any] | None]]

@@ -45,7 +45,10 @@ class WindowRunner(Generic[P]):
         group: asyncio.TaskGroup,
         is_deferred: Callable[[int, P], Awaitable[bool]] = _never,
     ) -> None:
-        """Text and progress stop before a window that `is_deferred` leaves to a later attempt."""
+        """`is_deferred` says whether a finished window is left to a later attempt.
+
+        Such a window is not saved, and streamed text and progress stop just before it.
+        """
         self._is_deferred = is_deferred
         self.tasks: list[asyncio.Task[P]] = []
         self._recorder, self._kind, self._group = recorder, kind, group

@@ -40,7 +40,7 @@ async def cut_clips(attempt: Attempt, result: Result) -> None:
 
 
 class _ClipWriter:
-    """Implements `SoundWriter`. It holds only the sound from the next clip's start on."""
+    """A `SoundWriter` that archives the clips. It buffers sound only from the next clip's start."""
 
     def __init__(
         self,
@@ -94,7 +94,8 @@ class _ClipWriter:
             "language": utterance.segment.language or self._language,
             "confidence": round(statistics.fmean(w.probability for w in utterance.words), 4),
             "sample_rate": self._rate,
-            "start": float(utterance.start),  # a reader that infers types refuses 0 beside 0.5
+            # Always a float: a data set reader that infers types refuses a mix of 0 and 0.5.
+            "start": float(utterance.start),
             "end": float(utterance.end),
         }
         encoded = encode_clip(mono, self._rate, self._format)

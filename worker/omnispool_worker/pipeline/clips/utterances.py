@@ -7,7 +7,8 @@ from itertools import pairwise
 from omnispool.schemas.requests import ClipOptions
 from omnispool.schemas.results import Segment, Word
 
-# A word's times may be off by about half of this, so a clip takes so much of the pause beside it.
+# A clip includes up to this much of the pause at each end, since a word's times may be off by about
+# half as much.
 _MARGIN_SECONDS = 0.2
 _LONGEST_JOINED_PAUSE_SECONDS = 2
 
@@ -15,7 +16,8 @@ _LONGEST_JOINED_PAUSE_SECONDS = 2
 @dataclass
 class Utterance:
     words: list[Word]
-    segment: Segment  # its first, whose speaker, channel and language all of it has
+    # The segment of the first word. All the words share its speaker, channel and language.
+    segment: Segment
     start: float = 0
     end: float = 0
 
@@ -27,7 +29,7 @@ class Utterance:
 def find_utterances(
     segments: list[Segment], options: ClipOptions, start: float, end: float
 ) -> list[Utterance]:
-    """Returns them in the order of their starts. `start` and `end` are those of the sound."""
+    """Returns the utterances, sorted by start. `start` and `end` are the bounds of the sound."""
     found = []
     for channel in {segment.channel for segment in segments}:
         pieces = [
@@ -54,7 +56,7 @@ def _cut_at_pauses(words: list[Word], max_seconds: float) -> Iterator[list[Word]
         return
 
     def merit(place: int) -> float:
-        """Favours a long pause, then punctuation, and then parts of like length."""
+        """Scores a cut. It favours a long pause, punctuation, and parts of similar length."""
         has_punctuation = not words[place - 1].word[-1:].isalnum()
         balance = min(place, len(words) - place) / len(words)
         return words[place].start - words[place - 1].end + 0.1 * has_punctuation + 0.2 * balance

@@ -65,7 +65,7 @@ class AnswerGenerator:
     def _form_of_the_answer(self) -> str:
         if must_call_a_tool(self._spec):
             return '\nAnswer with a call of a tool, as JSON with its "name" and "arguments".'
-        if self._wants_any_object:  # shown `{"type": "object"}`, a model may just repeat it
+        if self._wants_any_object:  # a model that is shown this schema may just repeat it
             return "\nAnswer with a JSON object."
         if self._spec.json_schema is None:
             return ""
@@ -93,7 +93,7 @@ class AnswerGenerator:
         )
 
     async def about_part(self, scene: Scene, said: str, answer: Answer) -> None:
-        """Fills in the answer about some frames of a video, and the words that go with them."""
+        """Fills in `answer` for one shot or interval, given its frames and what is said in it."""
         prompt = await asyncio.to_thread(self._part_prompt, scene, said, answer)
         await self._ask(prompt, answer, 0, final=True)
         answer.choices = []

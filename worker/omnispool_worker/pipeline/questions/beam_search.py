@@ -1,6 +1,7 @@
 """Beam search as transformers does it by default, with one request for each beam and token.
 
-vLLM's own ranks finished answers otherwise, and would pass by the turns that owners take.
+vLLM's beam search is not used: it ranks finished answers differently, and its requests would bypass
+the scheduler that makes owners take turns.
 """
 
 from dataclasses import dataclass, replace
@@ -8,7 +9,7 @@ from dataclasses import dataclass, replace
 from omnispool_worker.engine.interface import Completion, EngineRequest
 from omnispool_worker.pipeline.attempt import Generate, all_of
 
-_MOST_RUNNERS_UP = 20  # that vLLM reports
+_MOST_RUNNERS_UP = 20  # the most top logprobs that vLLM reports for one token
 
 
 @dataclass(frozen=True)
@@ -19,7 +20,7 @@ class Beam:
 
     @property
     def score(self) -> float:
-        """The mean for a token, since the sum would favour short answers."""
+        """The mean logprob per token, since the sum would favour short answers."""
         return self.logprob / len(self.token_ids)
 
 
@@ -27,7 +28,7 @@ async def search_beams(
     generate: Generate, request: EngineRequest, width: int, end_token_ids: frozenset[int]
 ) -> list[Beam]:
     """Returns the best `width` answers, the best first. The request needs a `shared_prompt`."""
-    # Even if a beam's likeliest tokens all end it, enough others are left to fill every beam.
+    # Ask for enough tokens to fill every beam even if all the end tokens are among the likeliest.
     runners_up = min(_MOST_RUNNERS_UP, max(request.top_logprobs, width + len(end_token_ids)))
     step = EngineRequest(
         request.prompt,

@@ -1,4 +1,4 @@
-"""Reading what the model wrote as a job's choice: its text, calls of tools and probabilities."""
+"""Turning the model's output into a `Choice`: its text, tool calls and logprobs."""
 
 import json
 from dataclasses import replace
@@ -12,11 +12,11 @@ from omnispool_worker.engine.interface import Completion, EngineRequest
 from omnispool_worker.families.chat import ChatFamily
 from omnispool_worker.pipeline.attempt import Attempt
 
-_LEAST_LOGPROB = -9999.0  # which OpenAI gives in place of minus infinity, as JSON lacks that
+_LEAST_LOGPROB = -9999.0  # OpenAI's stand-in for minus infinity, which JSON lacks
 
 
 class ChoiceReader:
-    """Reads the output for one request, and for its variants."""
+    """Reads the completions of one request, including its retries and further samples."""
 
     def __init__(
         self, attempt: Attempt, family: ChatFamily, request: EngineRequest, tools: list[Any]
@@ -45,14 +45,14 @@ class ChoiceReader:
         )
 
     def draft_of(self, unfinished: Completion) -> str:
-        """Returns how the choice's text will begin, as far as that is known."""
+        """Returns the choice's text so far, for streaming, or "" if it may be a tool call."""
         is_calling = self._calls and self._calls.may_be_calling(
             self._with_special_tokens(unfinished)
         )
         return "" if self._is_a_call or is_calling else self._said(unfinished)
 
     def tokens_of(self, completion: Completion) -> list[ChosenToken]:
-        """Returns the tokens with their probabilities, except one that only ends the answer."""
+        """Returns the tokens with their logprobs, leaving out end-of-answer tokens."""
         if not self._request.logprobs:
             return []
         tokens = []
@@ -74,7 +74,7 @@ class ChoiceReader:
         ).strip()
 
     def _with_special_tokens(self, completion: Completion) -> str:
-        """Some models mark a call with special tokens, which the completion's text lacks."""
+        """Returns the text with its special tokens, which some models use to mark a tool call."""
         tokens = [
             token for token in completion.token_ids if token not in self._family.end_token_ids
         ]

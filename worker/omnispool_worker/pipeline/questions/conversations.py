@@ -46,7 +46,7 @@ def _messages(spec: JobSpec) -> list[Message]:
 
 
 def _turn(message: Message, content: Prompt, tools: Tools) -> Turn:
-    """Where the model is offered no tools, earlier calls and their results are told in words."""
+    """Converts a message. Without `tools`, earlier tool calls and results become plain text."""
     if tools:
         return Turn(message.role, content, fields_about_tools(message))
     if message.role == "tool":

@@ -10,7 +10,7 @@ from omnispool_worker.pipeline.questions.choices import ChoiceReader
 
 
 class Draft:
-    """Follows one try at one choice."""
+    """Streams the text of one choice as it is generated. Each retry gets a new draft."""
 
     def __init__(self, choice: int, reader: ChoiceReader, add: Callable[[Addition], None]) -> None:
         self.text = ""
@@ -22,7 +22,8 @@ class Draft:
         self._output.token_ids.extend(delta.token_ids)
         self._output = replace(self._output, text=self._output.text + delta.text)
         known = self._reader.draft_of(self._output)
-        # What does not go on from the draft is left to the result.
+        # Text can only be appended. If the streamed part has changed, nothing is added, and the
+        # job's result delivers the rest.
         added = known[len(self.text) :] if known.startswith(self.text) else ""
         logprobs, pieces = self._reader.tokens_of(delta), []
         if added or logprobs:

@@ -52,7 +52,7 @@ def _blank_scene(family: ChatFamily, info: MediaInfo, detail: Detail, seconds: f
 def plan_one_input(family: ChatFamily, info: MediaInfo, excess: Excess) -> ScenePlan:
     """Plans one scene at the highest detail that fits, or failing that several windows.
 
-    Of an image with pages, it plans as many of the first as fit at the lowest detail.
+    For a multi-page image, the plan keeps as many leading pages as fit at the lowest detail.
     """
 
     def has_too_many(later_pages: int) -> bool:

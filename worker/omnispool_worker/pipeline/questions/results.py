@@ -1,4 +1,4 @@
-"""The steps that every question shares: checking its grammar, and making a result of its answer."""
+"""Work that all questions share: checking the grammar, and making a result of the answer."""
 
 import math
 import statistics
@@ -21,7 +21,7 @@ async def check_grammar(attempt: Attempt) -> None:
 
 
 async def result_of(attempt: Attempt, answer: Answer) -> Result:
-    """Returns a result with the job's own answer, to which the caller adds the rest."""
+    """Returns a result with the final answer. The caller adds the inputs, segments and usage."""
     spec, choices = attempt.spec, answer.choices or [Choice(text=answer.text)]
     if spec.json_schema is not None:
         for choice in choices:

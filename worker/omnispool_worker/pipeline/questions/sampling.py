@@ -21,7 +21,8 @@ class Answer(WindowOutcome):
     text: str = ""
     start: float = 0
     end: float = 0
-    choices: list[Choice] = []  # only in the job's own answer, whose `text` is the first one's
+    # Set only in the job's final answer, whose `text` is then that of the first choice.
+    choices: list[Choice] = []
 
     @property
     def segment(self) -> Segment:
@@ -29,7 +30,7 @@ class Answer(WindowOutcome):
 
 
 class Sampler:
-    """Runs one request in the ways that it needs, and adds usage and warnings to the answer."""
+    """Runs a request with any retries, samples or beams. Adds usage and warnings to `answer`."""
 
     def __init__(
         self,
@@ -44,11 +45,11 @@ class Sampler:
         self._reader, self._answer, self._what = reader, answer, what
 
     async def sample(self, audio_seconds: float) -> Choice:
-        """Returns one answer that nobody waits to see."""
+        """Returns one intermediate answer, such as a note. It is not streamed."""
         return await self._sample(self._request, 0, audio_seconds, streams=False)
 
     async def choices(self, audio_seconds: float) -> list[Choice]:
-        """Returns the job's own answers. The prompt counts toward usage with the first."""
+        """Returns the job's `n` final answers. Only the first adds the prompt to the usage."""
         spec = self._attempt.spec
         count, request = spec.n or 1, replace(self._request, shared_prompt=SharedPrompt())
         if (spec.beams or 1) > 1:

@@ -28,7 +28,7 @@ def warnings_about_tools(spec: JobSpec, entry: ModelEntry) -> list[Notice]:
 
 
 def fields_about_tools(message: Message) -> dict[str, Any]:
-    """Returns a message's calls, or the call that it answers."""
+    """Returns a message's `tool_calls` or `tool_call_id`, in the form that chat templates take."""
     calls = [
         {"id": call.id, "type": "function"}
         | {"function": {"name": call.name, "arguments": _parsed(call.arguments)}}

@@ -16,8 +16,8 @@ from omnispool_worker.pipeline.redaction.masking import Finding, joined_texts, m
 from omnispool_worker.pipeline.redaction.number_words import can_spell
 from omnispool_worker.pipeline.redaction.sound import store_redacted_sound
 
-# Passages are short because the NER model misses more in long texts. Each call to it is short so
-# that other jobs get their turn.
+# Passages are short because the NER model misses more in long texts. A call takes few passages so
+# that other jobs get their turn, and a job makes a few calls at once to keep the helpers busy.
 _CHARACTERS_PER_PASSAGE, _PASSAGES_PER_CALL, _CALLS_AT_ONCE = 400, 4, 4
 
 
@@ -27,7 +27,7 @@ async def redact(attempt: Attempt, result: Result) -> None:
         return
     languages = _languages_of(attempt, result)
     await check_languages(attempt, languages)
-    # Both are searched together, so that a name which is known from one is hidden in the other.
+    # Search speech and on-screen text together, so that a name found in one is hidden in both.
     said, on_screen = result.segments, screen_segments(result.shots or [])
     segments = [*said, *on_screen.values()]
     findings = await find_in(attempt, segments, languages)

@@ -14,9 +14,10 @@ from omnispool_worker.pipeline.sound_copies import SoundCopy, store_copy
 
 
 async def redact_correction(attempt: Attempt, excerpt: Result) -> Result:
-    """The attempt's input, if it has one, is the job's redacted sound.
+    """Redacts a corrected excerpt in place, and returns it.
 
-    The excerpt's `redactions` are those that the job has, and become those that are new.
+    The attempt's input, if it has one, is the corrected job's redacted sound. On entry,
+    `excerpt.redactions` lists the job's existing redactions. On return, it lists only the new ones.
     """
     segments = excerpt.segments
     languages = {segment.language or excerpt.language or "en" for segment in segments}

@@ -33,7 +33,7 @@ def find_dates(text: str, runs: list[Run], languages: frozenset[str]) -> Iterato
     dates, codes = topics.Topic(topics.DATES, text), topics.Topic(topics.CODES, text)
     for parts in _groups_of_parts(text, runs, languages):
         start = min(_range_of(part).start for part in parts)
-        # A number is a date only if nothing else has been asked for since the date was.
+        # A number that is no year makes a date only if dates came up more recently than codes did.
         is_asked_for = dates.last_raised(start) > codes.last_raised(start, reach_back=0)
         if any(_makes_a_date(text, part, len(parts) == 1, is_asked_for) for part in parts):
             end = max(_range_of(part).end for part in parts)

@@ -11,18 +11,19 @@ from omnispool_worker.pipeline.redaction.runs import Run
 from omnispool_worker.pipeline.redaction.symbols import Form
 
 _LONG_DIGITS, _CARD_CODE_DIGITS = 4, 3
-_SHORTEST_ID = 5  # which spares MP3, B12 and H264
+_SHORTEST_ID = 5  # in letters and digits, so that MP3, B12 and H264 are not hidden
 
 
 def find_numbers(text: str, runs: list[Run]) -> Iterator[TextRange]:
-    """Yields long numbers, and short ones that were asked for or may be a group of a hidden one."""
+    """Yields long numbers, and short ones that were asked for or may be part of a hidden one."""
     asked = topics.Topic(topics.CODES, text)
     numbers = [run for run in runs if run.digit_count]
     hidden = [_is_private_by_itself(run) for run in numbers]
     may_be_groups = [_may_be_a_group(run) for run in numbers]
     for index, run in enumerate(numbers):
         hidden[index] |= may_be_groups[index] and asked.covers(run.start)
-    # The groups of a number are found outwards from a hidden one, whatever is said between them.
+    # A number may be read out in groups of digits, with other talk between them. So hiding spreads
+    # forwards and then backwards, from each hidden group to those nearby.
     for order in (range(len(numbers)), reversed(range(len(numbers)))):
         last = None
         for index in order:

@@ -108,7 +108,11 @@ class Run:
         yield TextRange(start, end)
 
     def _certain(self) -> Iterator[Symbol]:
-        """Leaves out sound-alikes, except radio words and one between two single symbols."""
+        """Yields the symbols that count towards the run's length.
+
+        A sound-alike counts only if it is a radio word such as "Bravo", or stands between two
+        symbols of one character each.
+        """
         symbols = self.symbols
         for index, symbol in enumerate(symbols):
             around = symbols[max(0, index - 1) : index + 2]
@@ -133,7 +137,10 @@ def _if_sure(text: str, symbols: list[Symbol]) -> Iterator[Run]:
 
 
 def _without_ordinary_words(text: str, symbols: list[Symbol]) -> Iterator[Symbol]:
-    """Keeps a sound-alike only if it stands next to a symbol that was said by itself."""
+    """Drops each sound-alike, such as "for", unless it is next to a single sure digit or letter.
+
+    For a radio word, such as "Bravo", any sure symbol next to it is enough.
+    """
     for index, symbol in enumerate(symbols):
         if symbol.form != Form.SOUND_ALIKE or any(
             _vouches_for(text, other, symbol) for other in symbols[max(0, index - 1) : index + 2]

@@ -48,7 +48,10 @@ def spans_to_silence(result: Result, end_of_sound: float) -> list[_Span]:
 
 
 def spans_around(segments: list[Segment], hidden: list[Redaction]) -> list[_Span]:
-    """Returns the spans to silence for some words of an excerpt, as far as a pause may reach."""
+    """Returns the spans to silence for some redactions in an excerpt.
+
+    A span reaches at most `_KEPT_AROUND_A_WORD_SECONDS` beyond its redaction.
+    """
     excerpt = Result(text="", duration=0, inputs=[], segments=segments)
     spans, reach = [], _KEPT_AROUND_A_WORD_SECONDS
     for each in hidden:

@@ -16,7 +16,7 @@ class Form(Enum):
     LETTER = auto()  # B
     LETTER_WITH_EXAMPLE = auto()  # B as in Bravo
     LETTERS = auto()  # QQ, or the "ab" of 47ab
-    SOUND_ALIKE = auto()  # for, are, Bravo: a symbol only next to another that is said by itself
+    SOUND_ALIKE = auto()  # for, are, Bravo: counts only next to another digit or letter
 
 
 @dataclass(frozen=True)
@@ -60,13 +60,13 @@ _EXAMPLE = re.compile(
     rf"|di|van),? (?:the word )?(?P<word>x-ray|{_LETTERS})",
     re.IGNORECASE,
 )
-# What looks like a symbol and is none, as in "5 p.m.", "21st", "1990s" and "one moment".
+# Text that only looks like a symbol, as in "5 p.m.", "21st", "1990s" and "one moment".
 _NO_SYMBOL = re.compile(
     r"(?<=\d)(?: ?[AaPp]\.?[Mm]|st|nd|rd|th|s|ème|er)\b|\b[ap][. ]m\b"
     r"|(?i:\bthank you|\bone (?:moment|second|sec|minute|thing|of))\b"
 )
 _TWO_WORDS = re.compile(rf",? (?P<words>{_LETTERS}(?: {_LETTERS})?),? ")
-# As in "Rx, 306", but no title, hum or unit.
+# A few consonants, like the "Rx" of "Rx, 306". Titles, hums ("hmm") and units do not match.
 _UNPRONOUNCEABLE = re.compile(
     r"(?!(?:mrs?|ms|dr|h*m+|[kmg]?hz|[kmc][gml])$)[b-df-hj-np-tv-xz]{2,4}"
 )
@@ -98,7 +98,10 @@ def find_symbols(text: str, languages: frozenset[str]) -> list[Symbol]:
 
 
 def _with_its_garbled_letter(text: str, before: Symbol, symbol: Symbol) -> Symbol:
-    """Extends a radio word over the words that follow the last symbol: "5, Diaz and Delta"."""
+    """Extends a radio word back over up to two words that follow the previous symbol.
+
+    Those may be its letter, misheard: "5, Diaz and Delta" for "5, D as in Delta".
+    """
     is_a_radio_word = symbol.form == Form.SOUND_ALIKE and symbol.is_sure
     if is_a_radio_word and (gap := _TWO_WORDS.fullmatch(text, before.end, symbol.start)):
         return replace(symbol, start=gap.start("words"))

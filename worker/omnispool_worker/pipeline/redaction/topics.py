@@ -13,7 +13,10 @@ REACH_CHARACTERS, _REACH_BACK_CHARACTERS = 160, 20
 
 
 def _words(beginnings: str, whole: str = "", unspaced: str = "") -> re.Pattern[str]:
-    """Matches words by their beginnings, whole words, and words of scripts without spaces."""
+    """Builds a pattern from three lists: word prefixes, whole words, and unspaced-script words.
+
+    Each list is separated by spaces, and `_` stands for a space inside a phrase.
+    """
     forms = [
         *(rf"\b{word}" for word in beginnings.split()),
         *(rf"\b{word}\b" for word in whole.split()),
@@ -49,7 +52,7 @@ EMAIL = _words("e-?mail mail address adres courriel correo indirizzo endereço")
 
 
 class Topic:
-    """The places in a text where some words come up."""
+    """The places in a text where one topic's words, such as `CODES`, come up."""
 
     def __init__(self, words: re.Pattern[str], text: str) -> None:
         self._ends = [found.end() for found in words.finditer(text)]

@@ -1,7 +1,7 @@
-"""Pairs a script's words with those that were heard, in time that grows with their number.
+"""Pairs a script's words with those that were heard, in roughly linear time.
 
-Runs of words that the script has only once pin the two together. From those pins the match grows
-outwards, for as long as the words are alike.
+A pin is an anchor: a run of words that was heard, and that occurs only once in the script. The
+match grows outwards from each pin, for as long as the words are alike.
 """
 
 from bisect import bisect_left
@@ -15,12 +15,12 @@ Pair = tuple[int, int]  # the index of a word in the script, and of one that was
 Cell = tuple[float, tuple[Pair, ...]]  # an alignment's score, and its pairs
 
 _WORDS_OF_A_PIN = 4
-_WORDS_AT_A_TIME = 24  # that a match looks ahead as it grows
+_WORDS_AT_A_TIME = 24  # how far a growing match looks ahead
 _ALIKE_PERCENT = 65
 
 
 def match_words(script: Sequence[str], heard: Sequence[str]) -> list[Pair]:
-    """Returns pairs in which both indices rise."""
+    """Returns (script index, heard index) pairs, with both indices in increasing order."""
     pairs: list[Pair] = []
     for before, after in pairwise([(-1, -1), *_pins(script, heard), (len(script), len(heard))]):
         written, said = range(before[0] + 1, after[0]), range(before[1] + 1, after[1])
@@ -47,7 +47,7 @@ def _pins(script: Sequence[str], heard: Sequence[str]) -> list[Pair]:
         if counts[run] == 1 and run in last_heard
     ]
     chain = _longest_rising(candidates)
-    # A run with no other near it is a stock phrase, which two unlike passages may well share.
+    # Drop isolated pins. They are probably stock phrases, which unrelated passages may share.
     return [
         pin
         for index, pin in enumerate(chain)
@@ -60,7 +60,7 @@ def _are_close(one: Pair, other: Pair) -> bool:
 
 
 def _longest_rising(pairs: list[Pair]) -> list[Pair]:
-    """Returns the most of these that are in order in the sound too, by patience sorting."""
+    """Returns the longest subsequence whose heard indices increase too, by patience sorting."""
     tails: list[int] = []
     previous: list[int | None] = []
     for index, (_, place) in enumerate(pairs):
@@ -91,7 +91,10 @@ def _grown(
 
 
 def _best_opening(written: list[str], said: list[str]) -> list[Pair]:
-    """Returns the alike words of the best alignment from the start of both, if any pays."""
+    """Aligns the starts of both lists, and returns the similar pairs of the best alignment.
+
+    Returns [] if no alignment has a positive score.
+    """
     row: list[Cell] = [(-column, ()) for column in range(len(said) + 1)]
     best: Cell = (0, ())
     for down, word in enumerate(written):

@@ -29,5 +29,5 @@ def _paragraphs(script: str) -> list[str]:
     if _CUE_TIMES.search(script):
         cues = (parts[1] for block in blocks if len(parts := _CUE_TIMES.split(block, 1)) > 1)
         return [html.unescape(_SUBTITLE_MARKUP.sub("", cue)) for cue in cues]
-    # Where blank lines part the paragraphs, other line breaks only wrap the text.
+    # If blank lines separate the paragraphs, single line breaks only wrap the text.
     return blocks if len(blocks) > 1 else script.splitlines()

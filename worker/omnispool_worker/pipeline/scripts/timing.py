@@ -1,4 +1,4 @@
-"""Replaces a transcript's words with a script's, and says where the two part ways."""
+"""Replaces a transcript's words with a script's, and warns where the two differ."""
 
 from collections.abc import Iterator
 from itertools import pairwise
@@ -14,15 +14,18 @@ from omnispool.words import ends_a_phrase, ends_a_sentence
 from omnispool_worker.pipeline.scripts.matching import Pair, match_words
 from omnispool_worker.pipeline.scripts.reading import ScriptWord, words_of
 
-_LEAST_SHARE_MATCHED = 0.3  # of the script or of the sound, whichever is shorter
+_LEAST_SHARE_MATCHED = 0.3  # of the script's words or the heard words, whichever are fewer
 _WORDS_OF_A_PASSAGE = 5  # a shorter difference is taken for a mishearing or a slip
-_MISHEARD_PERCENT = 55  # unrelated sentences have about 40% of their letters in common
+# Text at least this similar to what was heard counts as misheard. Unrelated sentences have about
+# 40% of their letters in common.
+_MISHEARD_PERCENT = 55
 _SECONDS_A_LETTER = 0.07
-_ENOUGH_WORDS, _MOST_WORDS = 20, 40  # of a segment, which then ends at a comma, or anywhere
+# A segment ends at the next comma once it has `_ENOUGH_WORDS`, and anywhere at `_MOST_WORDS`.
+_ENOUGH_WORDS, _MOST_WORDS = 20, 40
 
 
 def apply_script(result: Result, script: str) -> None:
-    """Changes the result in place. Its warnings quote no words, since those may yet be hidden."""
+    """Changes the result in place. The warnings quote no words, since redaction comes later."""
     written = words_of(script)
     heard = [word for segment in result.segments for word in segment.words or []]
     spelt, said = [bare(word.text) for word in written], [bare(word.word) for word in heard]
@@ -42,7 +45,7 @@ def apply_script(result: Result, script: str) -> None:
             timer.words.append(heard[after[1]].model_copy(update={"word": spelling}))
     result.segments = list(timer.segments())
     result.text = text_of(result.segments)
-    # The model's doubts were about words that are gone.
+    # Warnings of uncertain words were about the model's words, which the script has replaced.
     result.warnings = [w for w in result.warnings if w.code != WarningCode.UNCERTAIN_WORDS]
     result.warnings += timer.warnings
 
@@ -50,7 +53,11 @@ def apply_script(result: Result, script: str) -> None:
 def _move_gaps_between_sentences(
     pairs: list[Pair], written: list[ScriptWord], spelt: list[str], said: list[str]
 ) -> None:
-    """Mends the case that what was left out begins as what follows it does, such as with "The"."""
+    """Moves a long gap in the match back to the end of a sentence, where the words allow it.
+
+    An unmatched passage may begin with the same words as the text after it, such as "The". Those
+    words are then paired on the wrong side of the gap.
+    """
     for index in range(1, len(pairs)):
         (last, last_heard), (following, next_heard) = pairs[index - 1], pairs[index]
         if max(following - last, next_heard - last_heard) <= _WORDS_OF_A_PASSAGE:

@@ -45,7 +45,7 @@ def parts_of(shots: list[Shot], per: Literal["shot"] | float) -> list[Part]:
     if per == "shot":
         return [Part(shot.start, shot.end, _spread(_frames_of(shot))) for shot in shots]
     start, end = shots[0].start, shots[-1].end
-    if start == end:  # the pages of a picture
+    if start == end:  # a multi-page image, whose shots have no duration
         return parts_of(shots, "shot")
     count = max(1, math.ceil((end - start) / per - 0.1))  # a sliver at the end joins the last part
     frames, parts = [frame for shot in shots for frame in _frames_of(shot)], []
@@ -92,7 +92,7 @@ async def ask_about_parts(
             work = partial(_ask, generator, scene, speech.between(part.start, part.end))
             memory = await attempt.budgets.window(scene.size_bytes)
             runner.add(key, number / len(parts), memory, work, _no_segments)
-            del pictures, scene, work  # so that they go when their memory is given back
+            del pictures, scene, work  # so that they are freed when `memory` is released
     answers = [task.result() for task in runner.tasks]
     answered = [await _as_a_part(attempt, answer) for answer in answers]
     return QuestionAnswer(

@@ -1,4 +1,4 @@
-"""Stores and reads the keyframes that a decoder finds, while it goes on."""
+"""Stores the keyframes that a decoder finds, and reads their text, while decoding goes on."""
 
 import asyncio
 from collections import deque
@@ -17,11 +17,13 @@ from omnispool_worker.pipeline.attempt import Attempt
 from omnispool_worker.pipeline.shots.timeline import ShotPiece, ShotsOfARange
 from omnispool_worker.pipeline.window_runner import window_key
 
-FRAMES_A_PART = 4  # that a question with `per` is shown
+FRAMES_A_PART = 4  # the most frames that a question with `per` sees of one shot or interval
 _STILL_SECONDS_IN_A_SHOT, _LEAST_STILL_SECONDS = 2, 0.5
-# Each is under a megabyte. With more on their way the decoder waits, which bounds a job's memory.
+# The decoder waits while this many pictures, each under a megabyte, are being stored or read. That
+# bounds a job's memory.
 _PICTURES_AT_ONCE = 4
-# A keyframe's text is read in about the time that this much sound takes on the slowest engine.
+# Each picture extends the deadline as this many seconds of media would. OCR of a keyframe takes
+# about as long as that much sound does on the slowest engine.
 _ALLOWANCE_SECONDS = 1
 
 
@@ -32,13 +34,13 @@ def shot_options(attempt: Attempt) -> ShotOptions:
         for each in spec.questions or []
         if each.per
     ]
-    # Nothing checks a still for what is hidden, so a job with `redact` has only its keyframes.
+    # Stills are not checked for private details, so a job with `redact` keeps only keyframes.
     still_seconds = max(_LEAST_STILL_SECONDS, min(gaps)) if gaps and not spec.redact else None
     return ShotOptions(TimeRange(spec.start or 0, spec.end), still_seconds)
 
 
 class ShotCollector:
-    """A context in which a decoder's shots and stills are added. Leaving it waits for them."""
+    """Stores a decoder's shots and stills in the background. Leaving the block waits for that."""
 
     def __init__(self, attempt: Attempt) -> None:
         self._attempt, self._started = attempt, deque[asyncio.Task[None]]()

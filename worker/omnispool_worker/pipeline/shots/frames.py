@@ -11,7 +11,10 @@ _NAME = MediaName("a frame of the video", "jpg")
 
 
 async def decode_frame(attempt: Attempt, uri: str, max_pixels: int, multiple: int = 1) -> Picture:
-    """A decoder wrote the file, so it is trusted no more than a user's, and a decoder reads it."""
+    """Decodes a stored frame in an isolated decoder.
+
+    A decoder wrote the file, so it is trusted no more than a user's upload.
+    """
     command = DecodeScenes(_NAME, attempt.limits, None, max_pixels, multiple, 1, 1)
     source = await attempt.pictures.open(uri)
     async with aclosing(attempt.budgets.decode(command, source)) as messages:

@@ -28,7 +28,7 @@ class PictureStore:
         return self._objects.uri(key)
 
     def copy(self, uri: str) -> str:
-        """Takes over another job's picture. It blocks."""
+        """Copies another job's picture into this store, and returns the copy's URI. It blocks."""
         self._objects.copy(S3Uri.parse(uri), key := self._next_key())
         return self._objects.uri(key)
 
@@ -40,7 +40,7 @@ class PictureStore:
 
 @dataclass
 class StoredPicture:
-    """A source for a decoder."""
+    """A JPEG in memory, as a `Source` that a decoder can read."""
 
     jpeg: bytes
     size: int

@@ -1,4 +1,4 @@
-"""Adds the shots to what a task has read, also where a transcript finds no sound."""
+"""Adds a video's shots to a task's output, even if the video has no sound to transcribe."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -13,7 +13,9 @@ from omnispool_worker.pipeline.task_output import TaskOutput, check_range_was_in
 from omnispool_worker.pipeline.transcription.text_languages import text_classifier
 
 _SURE_OF_A_LANGUAGE = 0.99
-_LEAST_LETTERS, _MOST_CHARACTERS = 40, 20_000  # from which a language is told
+# Telling a text's language needs at least this many letters, and reads at most this many
+# characters.
+_LEAST_LETTERS, _MOST_CHARACTERS = 40, 20_000
 
 
 async def read_with_shots(
@@ -51,7 +53,7 @@ async def _read_without_sound(
 
 
 async def add_shots(attempt: Attempt, result: Result, output: TaskOutput[Any]) -> None:
-    """Gives the result its shots. Without speech, their text shows the job's language."""
+    """Gives the result its shots. Without speech, the on-screen text decides the language."""
     if output.shots is None:
         return
     result.shots = output.shots.shots()

@@ -6,7 +6,7 @@ from pydantic import BaseModel
 
 from omnispool.schemas.results import Frame, Shot
 
-_SAME_SECONDS = 0.3  # two stretches may place one change this far apart
+_SAME_SECONDS = 0.3  # two stretches' times for the same cut may differ by this much
 
 
 class ShotPiece(BaseModel):

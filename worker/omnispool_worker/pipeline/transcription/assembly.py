@@ -25,11 +25,11 @@ class SegmentAssembler:
         # Earlier segments that can only be passed on together with the first held one. They are
         # kept apart, so that a long run of them is not examined again for each window.
         self._bound: list[Segment] = []
-        # The few of `_bound` that `_can_part` needs: the last to end, and each channel's last.
+        # The segments of `_bound` that `_can_part` needs: the last to end, and each channel's last.
         self._edge_of_bound: list[Segment] = []
 
     def add(self, window: WindowTranscript, settled_seconds: float) -> list[Segment]:
-        """Returns the segments that are final, given that no window to come begins earlier."""
+        """Returns the segments that are final. No later window starts before `settled_seconds`."""
         for segment in window.segments:
             language = None if self._language_was_given else segment.language or window.language
             placed = segment.model_copy(update={"channel": window.channel, "language": language})

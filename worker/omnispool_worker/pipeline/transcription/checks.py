@@ -28,8 +28,9 @@ from omnispool_worker.pipeline.transcription.recognizer import Passage, Recognit
 def find_problems(recognition: Recognition, criteria: Criteria) -> Iterator[Finding]:
     """Runs every check, beginning with those whose retry replaces the whole transcript."""
     limits = criteria.thresholds
-    # The language of a text says nothing of whether its sound is speech. For a model that takes no
-    # language, only the helper's detection does, and that has no passages.
+    # `check_speech` needs language probabilities that come from the sound. If the model takes no
+    # language, a transcript's come from its text. Only the helper's detection, which has no
+    # passages, can then be checked.
     if criteria.voice_means_words and (criteria.takes_language or not recognition.passages):
         yield from check_speech(recognition, limits)
     if criteria.takes_language:
@@ -66,7 +67,8 @@ def check_ending(recognition: Recognition, limits: Thresholds) -> Iterator[Findi
 
 def check_skipped_sentence(recognition: Recognition, limits: Thresholds) -> Iterator[Finding]:
     if any(word.times for passage in recognition.passages for word in passage.words):
-        return  # a model that times each word gives none another's time, so only the gap is redone
+        # With word times, a skip cannot shift other words' times, so only the gap is retried.
+        return
     gaps = check_gaps(recognition, recognition.window, limits)
     seconds = sum(clear_voice_seconds(gap.window, limits) for gap in gaps)
     if recognition.passages and seconds >= limits.skipped_sentence_seconds:

@@ -35,13 +35,13 @@ class Retry:
     """A problem to mend, and the means of asking the model about it."""
 
     finding: Finding
-    recognition: Recognition  # in which the problem was found
+    recognition: Recognition  # the transcript in which the problem was found
     depth: int  # how many retries have narrowed the window down to that recognition's sound
     criteria: Criteria
     budget: RequestBudget
 
     async def recognize(self, parts: list[Window]) -> list[Recognition]:
-        """Transcribes smaller parts of the sound, in the language that it had."""
+        """Transcribes smaller parts of the sound, in the language of the faulty transcript."""
         if parts and self.depth >= self.criteria.thresholds.max_retry_depth:
             raise BudgetSpent
         options = Options(self.recognition.language)
@@ -61,19 +61,22 @@ async def alone(retry: Retry) -> list[Recognition]:
 
 
 async def halve_at_pause(retry: Retry) -> list[Recognition]:
-    """Other bounds break most loops, and give each half its own allowance of tokens."""
+    """Transcribes each half alone, which ends most loops and gives each its own token limit."""
     return await retry.recognize(_halves_at_pause(retry.finding.block.window))
 
 
 async def halve_anywhere(retry: Retry) -> list[Recognition]:
-    """May cut a word in two, and so is done only once to a window."""
+    """Halves the block even if it has no pause. That may cut a word, so no part is cut again."""
     window, limits = retry.finding.block.window, retry.criteria.thresholds
     applies = retry.depth == 0 and window.seconds >= limits.min_seconds_to_halve
     return await retry.recognize(halves(window, None) if applies else [])
 
 
 async def halve_if_clear_voice(retry: Retry) -> list[Recognition]:
-    """Music can hide the speech beside it from the model, but not from the voice detector."""
+    """Halves the block if either half has a clear voice.
+
+    Music can hide the speech beside it from the model, but not from the voice detector.
+    """
     parts = _halves_at_pause(retry.finding.block.window)
     enough = retry.criteria.thresholds.min_word_seconds
     has_speech = any(not has_weak_voice(part) and part.voiced_seconds >= enough for part in parts)
@@ -81,7 +84,7 @@ async def halve_if_clear_voice(retry: Retry) -> list[Recognition]:
 
 
 async def narrow_for_more_words(retry: Retry) -> list[Recognition]:
-    """Keeps smaller parts only if they hold more words, since the speaker may just be slow."""
+    """Retries smaller parts, and keeps them only if they gain words: the speaker may be slow."""
     parts = await halve_at_pause(retry) or await alone(retry)
     gained = sum(letters(part.passages) for part in parts) - letters(retry.finding.block.passages)
     return parts if gained >= retry.criteria.thresholds.min_gained_letters else []
@@ -116,7 +119,10 @@ async def compare_languages(retry: Retry) -> list[Recognition]:
 
 
 async def divide_by_language(retry: Retry) -> list[Recognition]:
-    """Detects the language of each utterance, unless the most suspect one shows no need to."""
+    """Detects each utterance's language, and transcribes each run of one language separately.
+
+    The most suspect utterance is tried first, and the rest are skipped if it shows a false alarm.
+    """
     whole, suspect, criteria = retry.recognition, retry.finding.window, retry.criteria
     (first,) = await retry.budget.detect_languages([suspect])
     if is_false_alarm(whole, first, criteria):
@@ -133,7 +139,10 @@ async def divide_by_language(retry: Retry) -> list[Recognition]:
 
 
 async def identify_language(retry: Retry) -> list[Recognition]:
-    """Drops the block's words if they are guesses about music, or gibberish for a language."""
+    """Drops the block's words if the helper hears no speech or a language that the model missed.
+
+    Where it hears no speech, the words are dropped only if the model guessed them.
+    """
     block, criteria = retry.finding.block, retry.criteria
     (detection,) = await retry.budget.detect_languages([block.window])
     if is_not_speech(detection, criteria.thresholds):
@@ -162,8 +171,8 @@ def _halves_at_pause(window: Window) -> list[Window]:
 class Rule:
     """How a problem is handled: the fallbacks in order, and what happens if none of them helps.
 
-    A rule without a warning is for a suspicion that a failed retry clears, or for a problem whose
-    remains a later check reports.
+    A rule has no warning if its problem is only a suspicion, which a retry that is no better
+    clears, or if a later check reports whatever is left of the problem.
     """
 
     fallbacks: tuple[Fallback, ...] = ()

@@ -1,4 +1,4 @@
-"""What the checks of a transcript go by, and what they return."""
+"""The criteria that the checks of a transcript use, and the findings that they return."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -17,8 +17,8 @@ class Criteria:
     spec: JobSpec
     thresholds: Thresholds
     language_weights: Mapping[str, float]
-    # Whether all voice should have words. That takes voice detection, without which any sound
-    # counts as voice, and a model that writes verbatim.
+    # Whether all voice should have words. This needs a model that writes verbatim, and voice
+    # detection, without which any sound counts as voice.
     voice_means_words: bool
     main_language: str | None = None  # of the whole recording
     model_languages: tuple[str, ...] | None = None  # None if the catalogue states no limit
@@ -34,7 +34,7 @@ class Problem(StrEnum):
     EXCLUDED_LANGUAGE = auto()  # the speech is in a language that the job does not allow
     # The next four are for a model that cannot be told the language.
     UNNAMED_LANGUAGE = auto()  # the text is too short to show its language
-    SUSPECT_LANGUAGE = auto()  # the words may be gibberish, or be missing for their language
+    SUSPECT_LANGUAGE = auto()  # an unsupported language may have given gibberish or no words
     UNSUPPORTED_LANGUAGE = auto()  # the model cannot write what was spoken
     UNEXPECTED_LANGUAGE = auto()  # the words are right, but not in the job's language
     LOOP = auto()
@@ -58,7 +58,7 @@ class Block:
 @dataclass(frozen=True)
 class Finding:
     problem: Problem
-    window: Window  # where the problem is, and what a warning names
+    window: Window  # where the problem is, which gives a warning its times
     block: Block  # the range around the problem that a retry replaces
     details: dict[str, str | None] = field(default_factory=dict)  # for the warning's message
 

@@ -98,7 +98,7 @@ def _has_rival(recognition: Recognition, criteria: Criteria, lead: float) -> boo
 
 
 def _evidence(detection: Recognition, usual: str, criteria: Criteria) -> dict[str, float]:
-    """Returns an utterance's languages, the likeliest first. Relatives of `usual` count as it."""
+    """Returns an utterance's languages, likeliest first. Near relatives of `usual` add to it."""
     merged: dict[str, float] = {}
     if not is_not_speech(detection, criteria.thresholds):
         for code, chance in detected_languages(detection, criteria).items():

@@ -30,7 +30,7 @@ def _as_shares(chances: dict[str, float], unlisted: float) -> dict[str, float]:
 
 
 def weight_of(language: str, criteria: Criteria) -> float:
-    """Returns how far to believe the model when it names a language. The job's own count fully."""
+    """Returns how far to trust a detection of this language: fully if the job names it."""
     spec = criteria.spec
     is_expected = language == spec.language or language in (spec.languages or [])
     return 1 if is_expected else criteria.language_weights.get(language, 1)
@@ -44,7 +44,7 @@ def count_as_one(language: str | None, other: str | None, criteria: Criteria) ->
 
 
 def language_to_write(spoken: str, criteria: Criteria) -> str | None:
-    """Returns the language in which the job wants such speech. None leaves that to the model."""
+    """Returns the language in which to write speech in `spoken`. None lets the model choose."""
     spec = criteria.spec
     return spec.language or (spoken if spoken in (spec.languages or [spoken]) else None)
 

@@ -59,7 +59,8 @@ def is_not_speech(recognition: Recognition, limits: Thresholds) -> bool:
 def loops(recognition: Recognition, limits: Thresholds) -> bool:
     """Says whether the engine stopped a loop, or the text mostly repeats itself."""
     text = " ".join(passage.text for passage in recognition.passages)
-    # The length is in characters, since scripts of three bytes a character always compress well.
+    # The text is measured in characters. In bytes, scripts with three bytes a character would
+    # always compress well enough to look like a loop.
     compressed = len(zlib.compress(text.encode(errors="replace")))
     return recognition.finish == "repetition" or len(text) > limits.loop_compression * compressed
 

@@ -18,10 +18,10 @@ class WindowTranscript(WindowOutcome):
     language: str | None = None  # the one that is spoken longest
     language_confidence: float = 1
     voiced_seconds: float = 0
-    scored_tokens: int = 0  # those of its text for which the model gave a probability
+    scored_tokens: int = 0  # how many of the text's tokens have a logprob
     sum_of_logprobs: float = 0
     seconds_by_language: dict[str, float] = {}  # older checkpoints have only `language`
-    unsupported_language: str | None = None  # that was spoken, and which the model cannot write
+    unsupported_language: str | None = None  # a spoken language that the model cannot write
     voices: str | None = None  # an encoded WindowVoices, in Base64
     model: str | None = None  # older checkpoints have neither this nor `revision`
     revision: str | None = None

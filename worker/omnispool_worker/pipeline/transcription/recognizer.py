@@ -47,11 +47,11 @@ class Recognition:
     window: Window
     passages: list[Passage]
     finish: Finish = "stop"
-    language: str | None = None  # in which the text is written
+    language: str | None = None  # the language in which the text is written
     # The likeliest few languages as the model heard them, even if it was told to write another.
     language_probabilities: dict[str, float] = field(default_factory=dict)
     no_speech_probability: float = 0
-    unsupported_language: str | None = None  # in which the sound is, if the model failed at it
+    unsupported_language: str | None = None  # the spoken language, if the model cannot write it
 
     @property
     def mean_logprob(self) -> float | None:
@@ -83,7 +83,7 @@ class Recognizer(Protocol):
         """Returns the probabilities of languages and of no speech. The passages mean nothing."""
 
     async def apply_hint(self, window: Window, passages: list[Passage]) -> list[Passage]:
-        """Gives checked passages in one language the spellings of the job's hint.
+        """Respells words as the job's hint does. The passages are checked, and in one language.
 
         A recognizer that uses the hint in `recognize` returns the passages as they are.
         """

@@ -10,7 +10,7 @@ class BudgetSpent(Exception):
 
 
 class RequestBudget:
-    """Passes groups of requests to a recognizer. A group runs side by side, or not at all."""
+    """Runs a group of requests concurrently, or raises BudgetSpent if it would pass the limit."""
 
     def __init__(self, recognizer: Recognizer, max_requests: int) -> None:
         self.spent = 0

@@ -19,7 +19,7 @@ _WORTH_OF_A_CLAUSE_SECONDS = 0.5
 
 @dataclass(frozen=True)
 class Piece:
-    """The least text whose times in the recording are known: a word, or else a phrase."""
+    """The smallest unit of text whose times in the recording are known: a word, or a phrase."""
 
     text: str  # with the space that follows it in its passage
     start: float
@@ -44,7 +44,7 @@ def _are_apart(before: Piece, after: Piece) -> bool:
 
 
 def _short_enough(pieces: list[Piece]) -> list[list[Piece]]:
-    """Cuts a long sentence at its clearest break, and prefers one that leaves no scrap."""
+    """Cuts a long sentence at its clearest breaks, and avoids leaving a very short part."""
     start, end = pieces[0].start, pieces[-1].end
     if end - start <= _LONGEST_SEGMENT_SECONDS or len(pieces) == 1:
         return [pieces]

@@ -43,7 +43,8 @@ def to_phrase_segments(part: Window, text: str) -> list[Segment]:
         return to_segments(part, text)
     first = next(iter(pause_after.values()))
     before, after = part[: first.frame], part[first.frame :]
-    # Several marks may be near that pause. It goes to a sentence's end, and else to the nearest.
+    # Several punctuation marks may be near that pause. Cut at a sentence's end if there is one, and
+    # otherwise at the nearest mark.
     expected_length = len(text) * before.voiced_seconds / part.voiced_seconds
     phrase = min(
         (each for each, pause in pause_after.items() if pause == first),

@@ -51,7 +51,7 @@ async def _pieces(
 ) -> list[Piece]:
     """Times the text by the model's own times, or by the aligner where those will not do."""
     is_wanted = attempt.spec.gives_words
-    # Times are all that a script is sent for, and the aligner's are closer than a model's own.
+    # A job with a script only wants times, and the aligner's are more accurate than a model's.
     are_timed = all(map(_has_word_times, passages)) and not attempt.spec.script
     if not are_timed and (is_wanted or _is_in_doubt(attempt, passages)):
         try:

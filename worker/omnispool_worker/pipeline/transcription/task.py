@@ -34,7 +34,7 @@ from omnispool_worker.pipeline.window_runner import WindowRunner, window_key
 P = ParamSpec("P")
 T = TypeVar("T")
 
-# A recording is long if its second window ends before this share of it.
+# A recording counts as long if its second window ends within this first share of it.
 _SHARE_IN_A_LONG_RECORDING = 0.25
 
 
@@ -114,8 +114,8 @@ async def read(attempt: Attempt) -> TaskOutput[WindowTranscript] | None:
 async def _fetch_helper_models(attempt: Attempt) -> list[HelperEntry]:
     """Fetches the job's helper models first, so that one which is unavailable fails it at once.
 
-    Returns those that go into a checkpoint's key. The aligner does not, since only some models need
-    it, and a step keeps its checkpoints when it moves to another model.
+    Returns the entries that go into a checkpoint's key. The aligner is left out, since only some
+    speech models need it, and a step keeps its checkpoints when it moves to another model.
     """
     roles = roles_for(attempt.spec)
     if "alignment" in roles and (attempt.spec.script or not attempt.family.times_words):

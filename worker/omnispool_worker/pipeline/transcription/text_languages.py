@@ -28,7 +28,7 @@ def sure_language_of(text: str, criteria: Criteria) -> dict[str, float]:
 def languages_of_sentences(
     sentences: list[str], otherwise: str | None, criteria: Criteria
 ) -> list[str | None]:
-    """Returns each sentence's language. One too short to show it has that of a neighbour."""
+    """Returns each sentence's language. A sentence too short to show it takes a neighbour's."""
     own = [next(iter(sure_language_of(text, criteria)), None) for text in sentences]
     language = next(filter(None, own), otherwise)
     return [language := code or language for code in own]

@@ -26,7 +26,8 @@ from omnispool_worker.pipeline.transcription.segments import make_segments
 from omnispool_worker.pipeline.transcription.speakers import find_window_voices
 from omnispool_worker.pipeline.transcription.window_transcriber import WindowTranscriber
 
-# Identifying a language is rare and quick, so it is not worth the memory of a second helper.
+# Languages are identified one at a time. That is rare and quick, so it is not worth the memory of a
+# second helper process.
 _one_identification = asyncio.Lock()
 
 

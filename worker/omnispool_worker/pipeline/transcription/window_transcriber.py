@@ -23,9 +23,9 @@ class WindowTranscriber:
     """
 
     def __init__(self, recognizer: Recognizer, criteria: Criteria) -> None:
-        self.passages: list[Passage] = []  # that were kept, in no particular order
+        self.passages: list[Passage] = []  # the accepted passages, in no particular order
         self.warnings: list[Notice] = []
-        self.recognitions: list[Recognition] = []  # all that were checked
+        self.recognitions: list[Recognition] = []  # every transcript checked, even if replaced
         self._criteria = criteria
         self._budget = RequestBudget(recognizer, criteria.thresholds.max_retry_requests)
         self._tried: set[tuple[Problem, int, int]] = set()

@@ -1,1 +1,1 @@
-"""Known voices: taking one from a recording, and finding them in another."""
+"""Known voices: enrolling a voice from one recording, and identifying it in others."""

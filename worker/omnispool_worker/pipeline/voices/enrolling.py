@@ -20,7 +20,7 @@ _LEAST_SHARE = 0.75  # of a file's speech that must be one person's
 
 
 async def enrol(attempt: Attempt, enrolment: Enrolment) -> Result:
-    """Returns a result whose `json` is the voiceprint."""
+    """Returns a result whose `parsed` field is the voiceprint."""
     name, is_split = attempt.input_name(0), enrolment.channel is not None
     command = DecodeSpeech(
         name, attempt.limits, attempt.spec.audio_track, is_split, wanted=attempt.wanted

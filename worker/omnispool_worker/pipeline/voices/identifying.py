@@ -1,4 +1,7 @@
-"""Applies a job's `identify`. A wrong name is worse than none, so any doubt leaves a letter."""
+"""Applies a job's `identify`, which gives speakers the names of known voices.
+
+A wrong name is worse than none, so a speaker whose match is in doubt is not given one.
+"""
 
 import asyncio
 
@@ -11,7 +14,7 @@ from omnispool_worker.pipeline.transcription.speakers import letters
 from omnispool_worker.pipeline.voices.voiceprints import name_of_model, voiceprints_of
 
 _LEAST_SECONDS = 2
-_LEAST_LEAD = 0.02  # in likeness, over the next known voice
+_LEAST_LEAD = 0.02  # by how much the best match's likeness must beat the second best's
 
 
 def best_match(heard: Voiceprint, known: dict[str, Voiceprint], entry: HelperEntry) -> str | None:

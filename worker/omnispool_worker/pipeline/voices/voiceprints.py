@@ -1,4 +1,4 @@
-"""Makes a voiceprint of each speaker, from the clips that telling speakers apart has embedded."""
+"""Makes a voiceprint of each speaker, from the embeddings of clips that diarization has made."""
 
 import base64
 from collections.abc import Sequence
@@ -12,18 +12,24 @@ from omnispool.voiceprints import Voiceprint
 from omnispool_worker.helper_models.messages import HELPER_MESSAGES, WindowVoices
 from omnispool_worker.media.audio.mixing import FRAME_SECONDS
 
-_LEAST_SHARE_IN_TURNS = 0.8  # of a clip, for it to count as that speaker's
+_LEAST_SHARE_IN_TURNS = 0.8  # how much of a clip must lie in one speaker's turns to be theirs
 
 
 def name_of_model(entry: HelperEntry) -> str:
-    """Tells two entries' weights apart, also under one name, without showing a folder's path."""
+    """Returns the model's name with a digest of where its weights come from.
+
+    The digest tells apart different weights with one name, without revealing a folder's path.
+    """
     return f"{entry.name} {digest_of(entry.weights, entry.file, entry.revision).hex[:8]}"
 
 
 def voiceprints_of(
     windows: Sequence[str], turns: Sequence[Turn], entry: HelperEntry
 ) -> dict[str, Voiceprint]:
-    """Returns one for each speaker who has a clip. `windows` are as checkpoints hold them."""
+    """Returns a voiceprint for each speaker who has a clip.
+
+    Each of `windows` is an encoded `WindowVoices` in Base64, as a checkpoint stores it.
+    """
     names = list(dict.fromkeys(turn.speaker for turn in turns))
     speaker_at = np.full(round(max((t.end for t in turns), default=0) / FRAME_SECONDS) + 1, -1)
     for turn in turns:

@@ -15,8 +15,8 @@ _MAX_WORDS_OF_A_NAME = 3
 def find_terms(hint: str, tokenizer: Any) -> list[str]:
     """Returns the words that stand alone, have a name's capital, or are rare.
 
-    A rare word is one for which the model has no token. In a script without spaces or capitals,
-    any word may be a part of a name.
+    A rare word is one for which the model has no single token. In a script without spaces or
+    capitals, any word may be a part of a name.
     """
     terms = []
     for phrase in _BETWEEN_PHRASES.split(hint):

@@ -28,7 +28,7 @@ _IN_PUNCTUATION = re.compile(r"""([\s"'“‘«(¿¡「]*)(.*?)([\s"'”’»).,
 
 
 def respell(plain: Words, hinted: Words, terms: list[str]) -> list[Words]:
-    """Returns the words to write for each plain word, or none if it joins the one before."""
+    """Returns the words to write for each plain word: [] if it was merged into the one before."""
     if UNSPACED.search("".join(terms)):
         plain = _in_the_script_of(hinted, plain)
     stems = {_stem(term): term for term in terms if any(map(str.isalpha, term))}
@@ -52,7 +52,10 @@ def respell(plain: Words, hinted: Words, terms: list[str]) -> list[Words]:
 
 
 def _in_the_script_of(hinted: Words, plain: Words) -> Words:
-    """Takes each character that sounds the same, if the hint has changed many."""
+    """Converts `plain` to the script of `hinted`, if the hint has changed many characters.
+
+    A character is replaced only by one that sounds the same.
+    """
     own, theirs = _text(plain), _text(hinted)
     if len(set(UNSPACED.findall(theirs)) - set(own)) <= _MAX_MISHEARD_CHARACTERS:
         return plain
@@ -107,7 +110,11 @@ def _with_terms(old: Words, terms: Words) -> list[Words]:
 
 
 def _needed_likeness(old: Words, terms: Words) -> float:
-    """A short word is like many others, so it needs more if the model is surer of it."""
+    """Returns how alike a term must sound to replace the old words.
+
+    A short word sounds like many others, so the bar rises if the model was surer of it than of the
+    term.
+    """
     if len(romanized(_text(old))) > _LETTERS_OF_A_SHORT_WORD:
         return _LEAST_LIKENESS
     plain, hinted = (fmean(word.probability for word in words) for words in (old, terms))
@@ -119,7 +126,7 @@ def _in_place_of(old: Words, terms: Words) -> Words:
     (opening, first, _), closing = _parts(old[0].text), _parts(old[-1].text)[2]
     texts = [term.text + ("" if UNSPACED.search(term.text) else " ") for term in terms]
     if len(old) == 1 and first.lower() == _text(terms):
-        return old  # a term in small letters says nothing against the model's capitals
+        return old  # a lower-case term is no reason to drop the model's capitals
     is_capital = first[:1].isupper() and texts[0].islower()
     texts[0] = opening + (texts[0].capitalize() if is_capital else texts[0])
     texts[-1] = texts[-1].rstrip() + closing

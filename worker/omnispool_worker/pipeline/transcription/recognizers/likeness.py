@@ -13,11 +13,11 @@ def romanized(text: str) -> str:
 
 
 def likeness(heard: str, term: str) -> float:
-    """Returns from 0 to 1, as the mean of how alike the letters and the consonants' sounds are.
+    """Returns a score from 0 to 1: the mean similarity of the letters and of the Metaphone codes.
 
-    Letters alone would keep "queue" from "Kew", and consonants alone would match "go" with it.
-    There is no likeness between different numbers, or where the term is what was heard with a
-    part cut off, as "faithful" is of "unfaithful".
+    Letters alone would not match "queue" with "Kew", and Metaphone alone would match "go" with it.
+    The score is 0 for different numbers, or if the term is only a part of what was heard, as
+    "faithful" is of "unfaithful".
     """
     numbers = [re.findall(r"\d+", text) for text in (heard, term)]
     if all(numbers) and numbers[0] != numbers[1]:

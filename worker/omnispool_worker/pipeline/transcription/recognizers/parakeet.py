@@ -48,12 +48,12 @@ class ParakeetRecognizer:
     ) -> None:
         self._family, self._criteria = family, criteria
         self._generate, self._identify = generate, identify
-        # No option can change these answers, so each is asked for once, by the sound's range.
+        # Caches, keyed by the sound's range. No option changes the answers, so retries reuse them.
         self._answers: dict[tuple[int, int], _Answer] = {}
         self._languages: dict[tuple[float, float], SpokenLanguage] = {}
 
     async def recognize(self, window: Window, options: Options) -> Recognition:
-        """Takes `options.language` for the language of text that is too short to show its own."""
+        """Uses `options.language` only to label text that is too short to show its language."""
         key = int(window.sources[0]), len(window)
         if key not in self._answers:
             self._answers[key] = await self._transcribe(window)

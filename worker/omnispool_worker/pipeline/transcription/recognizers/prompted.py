@@ -75,7 +75,7 @@ class PromptedRecognizer:
             logprobs=request.logprobs or spec.segment_details or needs_words,
             max_tokens=min(request.max_tokens, spec.max_tokens or request.max_tokens),
             temperature=max(options.temperature, spec.temperature or 0),
-            # A warmer retry is seeded, so that running a job again gives the same words.
+            # A retry at a higher temperature is seeded, so that a rerun gives the same words.
             seed=(spec.seed or 0) if options.temperature else spec.seed,
         )
 

@@ -24,7 +24,7 @@ class SpeechRecognizer(PromptedRecognizer):
         self._identify = identify
 
     async def recognize(self, window: Window, options: Options) -> Recognition:
-        """Asks the helper that identifies languages about sound that the voice detector doubts."""
+        """Transcribes the window. If its voice is weak, a helper checks that it is speech."""
         result = await super().recognize(window, options)
         is_unjudged = self._criteria.voice_means_words and not result.language_probabilities
         if is_unjudged and result.passages and has_weak_voice(window):
@@ -32,7 +32,8 @@ class SpeechRecognizer(PromptedRecognizer):
             with suppress(PermanentFault, TransientFault):
                 spoken = await self._identify(window)
                 judged = replace(result, language_probabilities=spoken.probabilities)
-                # Otherwise its probabilities are left out, or they would choose the language too.
+                # For real speech the helper's probabilities are dropped, or they would also choose
+                # the language.
                 if is_not_speech(judged, self._criteria.thresholds):
                     return judged
         return result

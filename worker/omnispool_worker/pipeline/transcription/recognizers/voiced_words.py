@@ -14,7 +14,8 @@ from omnispool_worker.media.audio.mixing import FRAME_SECONDS
 from omnispool_worker.media.audio.windows import Indices, Window
 
 _FEWEST_FRAMES_OF_A_WORD = 2
-# The model writes the last word of a sentence late. Any other is far more often early than late.
+# A word timed inside a pause is this many times likelier to be early than late. The odds are even
+# for a sentence's last word, which the model tends to write late.
 _ODDS_OF_BEING_EARLY = 3
 
 

@@ -25,7 +25,7 @@ from omnispool_worker.pipeline.transcription.recognizers.prompted import Prompte
 
 log = structlog.get_logger()
 
-# Short of padding, Whisper may say its last sentence again, too few times to count as a loop.
+# With less padding, Whisper may repeat its last sentence, too few times to count as a loop.
 _ECHO = re.compile(r"(\S.{11,}?)\s*\1")
 
 
@@ -57,7 +57,7 @@ class WhisperRecognizer(PromptedRecognizer):
             untimed = None if needs_times else untimed
 
     def _may_lack_an_utterance(self, result: Recognition) -> bool:
-        """Says whether a voice that pauses got few words. Only times can show what was skipped."""
+        """Says whether speech with a pause got few words. Only timestamps can locate a skip."""
         limits = self._criteria.thresholds
         usual = limits.usual_speech_rate * clear_voice_seconds(result.window, limits)
         return letters(result.passages) < usual and main_pause(result.window) is not None

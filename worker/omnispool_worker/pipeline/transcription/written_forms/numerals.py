@@ -43,7 +43,7 @@ class _Token:
     end: int
     gap: str  # the text between the previous token and this one
     follows_a_pause: bool
-    reading: str  # what text2num is shown, which is nothing if this is no part of a number
+    reading: str  # the word as text2num sees it, or "" if it cannot be part of a number
 
     def text(self) -> str:
         return self.reading or "_"
@@ -67,7 +67,7 @@ class MarkedText:
     def __init__(self, words: list[RecognizedWord], language: str) -> None:
         said = "".join(word.text for word in words)
         self.text, self._ends, self._shifts = said, [0], [0]
-        if _DIGIT.search(alpha2digit(said, language, 0)):  # which is far faster than marking
+        if _DIGIT.search(alpha2digit(said, language, 0)):  # a fast test for any numeral at all
             self._mark(said, words, language)
 
     def _mark(self, said: str, words: list[RecognizedWord], language: str) -> None:
@@ -116,7 +116,7 @@ def _numerals(tokens: list[_Token], language: str) -> list[tuple[int, int, str]]
 
 
 def _read_as_english(tokens: list[_Token]) -> None:
-    """Shows text2num the words that it lacks, and hides those that it reads too eagerly."""
+    """Sets `reading` for number words that text2num misses, and for words that it misreads."""
     edge = _Token("", 0, 0, "", False, "")
     for before, token, after in zip([edge, *tokens], tokens, [*tokens[1:], edge], strict=False):
         is_a_stray_and = token.word == "and" and before.word not in _SCALES
@@ -136,7 +136,8 @@ def _read_as_english(tokens: list[_Token]) -> None:
 
 
 def _spelt_numerals(tokens: list[_Token], language: str) -> Iterator[tuple[int, int, str]]:
-    words = [*(token.word for token in tokens), ""]  # the last stands for both ends of the text
+    # The "" serves as the word before the first (index -1), and as the word after the last.
+    words = [*(token.word for token in tokens), ""]
     for found in find_numbers(tokens, language, 0):
         first, after, value = found.start, found.end, found.text
         own, previous, last = tokens[first:after], words[first - 1], words[after - 1]

@@ -1,4 +1,4 @@
-"""The table of patterns in a marked text, each with the way in which it is written."""
+"""The patterns to find in a `MarkedText`, each with the function that writes its match."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -12,7 +12,7 @@ from omnispool_worker.pipeline.transcription.written_forms.digit_strings import 
 
 _Write = Callable[[re.Match[str]], str | None]
 
-# A form is made of whole words. No numeral may stand next to it, since that may be a part of it.
+# A match must be whole words, with no numeral next to it, since that may belong to the same number.
 _START = r"""(?<![^\s"“«(¿¡])(?<![\d?]> )(?<!00> and )(?<![Pp]oint )(?<!ouble )(?<!riple )"""
 _END = r"(?=[^\w<]*(?:\s|$))(?!(?<=\d>) (?:point )?<|(?<=00>) and <=\d\d?>)"
 _MAY_OPEN_A_FORM = re.compile(r"<|[Dd]ouble|[Tt]r(?:ip|eb)le|[Mm]is(?:ter|sus)|[Dd]octor")
@@ -33,7 +33,7 @@ _TITLES = {"mister": "Mr.", "missus": "Mrs.", "doctor": "Dr."}
 
 
 def _after(words: str) -> str:
-    """Returns a pattern that holds just after any of these words."""
+    """Returns a lookbehind that matches just after any of these words."""
     return "(?i:" + "|".join(rf"(?<=\b{word} )" for word in words.split()) + ")"
 
 
