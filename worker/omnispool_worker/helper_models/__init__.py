@@ -1,1 +1,1 @@
-"""Helper models, which run beside the engine to time words, tell voices apart and find names."""
+"""Small models beside the engine, for word times, speakers, language, names and text on screen."""

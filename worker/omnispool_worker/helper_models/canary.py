@@ -1,4 +1,4 @@
-"""What each helper model must get right, on known input, before it is given a job's."""
+"""Self-tests on known input, which each helper model must pass before it is used for a job."""
 
 import io
 

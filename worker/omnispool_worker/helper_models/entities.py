@@ -12,8 +12,8 @@ from omnispool_worker.helper_models.devices import DEVICE
 from omnispool_worker.helper_models.messages import Entities
 
 _LABELS = {"names": re.compile(r"(.-)?(PER|PERSON)"), "places": re.compile(r"(.-)?(LOC|GPE)")}
-# The threshold is below a half, since a missed name costs more than a word that is hidden
-# needlessly.
+# The probability at which a word counts as a name or a place. It is below a half, since a missed
+# name is worse than a word that is redacted needlessly.
 _LIKELY_ENOUGH = 0.3
 # With every word capitalised, the model sees more names than there are.
 _LIKELY_ENOUGH_IF_CAPITALISED = 0.9
@@ -40,7 +40,7 @@ class EntityFinder:
         found: dict[str, list[str]] = {kind: [] for kind in _LABELS}
         for passage in passages:
             variants = [(passage, _LIKELY_ENOUGH)]
-            # These models rely on capitals, and a recogniser sometimes writes none.
+            # These models rely on capitals, and a speech recognizer sometimes writes none.
             if _SMALL_LETTERS_ONLY.search(passage):
                 capitalised = re.sub(r"(?<![\w'’])\w", lambda first: first[0].upper(), passage)
                 variants.append((capitalised, _LIKELY_ENOUGH_IF_CAPITALISED))

@@ -15,7 +15,7 @@ from omnispool_worker.media.decoder.wire_format import format_with_arrays
 
 @dataclass(frozen=True)
 class Weights:
-    """Names a helper model, and where its weights are on this machine."""
+    """A helper model's catalogue entry, and the local path of its weights."""
 
     entry: HelperEntry
     path: str
@@ -76,13 +76,13 @@ class WindowVoices:
 
     sources: Indices  # each frame's number in the recording
     at_once: NDArray[np.uint8]  # how many people speak in each frame
-    clip_of_frame: Indices  # or -1
-    chunk_starts: Indices  # the first frame of each part that the segmentation model took at once
-    voices: NDArray[np.uint8]  # (chunk, voice, its frame): the percent chance that the voice speaks
+    clip_of_frame: Indices  # the number of the clip that each frame is in, or -1 for none
+    chunk_starts: Indices  # the first frame of each chunk (one input to the segmentation model)
+    voices: NDArray[np.uint8]  # (chunk, voice, frame in chunk): the percent chance that it speaks
     embeddings: Samples  # (clip, dimension), each of length 1
     narrowband_embeddings: Samples  # of the same clips, as they would sound by telephone
     is_narrowband: Mask  # whether a clip has no sound above a telephone's band
-    is_utterance: Mask  # whether it is whole, and not a fragment or a noise
+    is_utterance: Mask  # whether a clip is speech between two pauses, not a fragment or a noise
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,7 @@ class SettleSpeakers:
     """Asks who speaks when in a whole recording, and who said each word."""
 
     windows: list[bytes]  # each an encoded WindowVoices
-    word_times_ms: Indices  # (word, 2)
+    word_times_ms: Indices  # a row of (start, end) for each word
     word_ends: Indices  # for each word: 2 if it ends a sentence, 1 if a phrase, or else 0
     same_voice_distance: float
     min_speakers: int | None

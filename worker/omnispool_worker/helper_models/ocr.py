@@ -7,7 +7,7 @@ from PIL import Image
 from omnispool_worker.helper_models.devices import DEVICE
 from omnispool_worker.helper_models.messages import WrittenText
 
-# Below this, most of what it reads is texture, such as a railing or a brick wall.
+# Lines with less confidence are dropped. Most are texture, such as a railing or a brick wall.
 _LEAST_CONFIDENCE = 0.7
 
 
@@ -15,16 +15,16 @@ class TextReader:
     """Finds lines with RapidOCR's own detector, and reads them with the given recogniser."""
 
     def __init__(self, recogniser: str) -> None:
-        from rapidocr import RapidOCR  # with OpenCV, which the other helpers do without
+        from rapidocr import RapidOCR  # imported late: it loads OpenCV, which only OCR needs
 
         self._ocr = RapidOCR(
             params={
                 "Global.log_level": "critical",
                 "Global.use_cls": False,  # keyframes are upright
                 "Global.text_score": _LEAST_CONFIDENCE,
-                "Det.limit_side_len": 32,  # or a small picture is enlarged, at great cost
+                "Det.limit_side_len": 32,  # the default enlarges small pictures, at great cost
                 "Rec.model_path": recogniser,
-                "Rec.rec_batch_num": 1,  # a batch is padded to its longest line
+                "Rec.rec_batch_num": 1,  # batching would pad each line to the longest
                 "EngineConfig.onnxruntime.intra_op_num_threads": 1,
                 "EngineConfig.onnxruntime.use_cuda": DEVICE == "cuda",
             }

@@ -1,6 +1,6 @@
 """The worker's side of the processes that run helper models.
 
-None is started, and no weights are fetched, until a job needs them.
+No process is started, and no weights are fetched, until a job needs them.
 """
 
 import asyncio
@@ -70,7 +70,7 @@ class ModelHelpers:
             raise fault from None
 
     async def call(self, command: Command) -> Any:
-        """Runs the command in a helper's process. One that crashes or hangs is replaced."""
+        """Runs the command in a helper process. A process that crashes or hangs is replaced."""
         try:
             async with self._pool.connect() as helper:
                 helper.send(command)
@@ -89,13 +89,14 @@ def _environment(device: str) -> dict[str, str]:
     environment = ENVIRONMENT | {
         "HF_HUB_OFFLINE": "1",
         "TOKENIZERS_PARALLELISM": "false",
-        # oneDNN and torch each keep a kernel for up to 1,024 shapes, and few lengths come twice.
+        # By default oneDNN and torch each cache kernels for 1,024 input shapes. That wastes memory,
+        # since few audio lengths occur twice.
         "ONEDNN_PRIMITIVE_CACHE_CAPACITY": "64",
         "LRU_CACHE_CAPACITY": "64",
         # Higher than a decoder's, since a layer's output is larger than a block of samples.
         "MALLOC_MMAP_THRESHOLD_": str(32 * 1024**2),
         "MALLOC_TRIM_THRESHOLD_": str(64 * 1024**2),
-        # The engine's order, so that a number in CUDA_VISIBLE_DEVICES means the same card.
+        # Order GPUs as the engine does, so that CUDA_VISIBLE_DEVICES selects the same card.
         "CUDA_DEVICE_ORDER": os.environ.get("CUDA_DEVICE_ORDER", "PCI_BUS_ID"),
     }
     gpus = os.environ.get("CUDA_VISIBLE_DEVICES") if device == "cuda" else ""

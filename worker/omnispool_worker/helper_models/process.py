@@ -34,8 +34,8 @@ from omnispool_worker.helper_models.words.timing import time_words
 from omnispool_worker.media.decoder.messages import Failure
 
 _NICENESS = 5  # helpers yield to the engine, which also serves the jobs that need no helper
-# What torch, onnxruntime and the system say of a shortage or a failing device. Such an error says
-# nothing about the weights.
+# Error messages of torch, onnxruntime and the OS that mean a lack of resources or a failing device.
+# Such an error is transient, and does not show that the weights are bad.
 _PASSING_TROUBLE = re.compile(
     r"MemoryError|out of memory|(cannot|can't|failed to|unable to) allocate|ALLOC_FAILED|bad_alloc|"
     r"busy or unavailable|temporarily unavailable|too many open files|input/output error|"
@@ -43,7 +43,7 @@ _PASSING_TROUBLE = re.compile(
     re.IGNORECASE,
 )
 
-# How each family is loaded, and how it is checked before it gets a job's sound.
+# For each family of models: its loader, and the self-test that it must pass before its first job.
 _FAMILIES: dict[str, tuple[Callable[[str], Any], Callable[[Any], None]]] = {
     "whisper": (Aligner, canary.check_aligner),
     "pyannote": (Segmentation, canary.check_segmentation),

@@ -34,8 +34,9 @@ _MEDIA_SIGNATURES = (b"RIFF", b"RF64", b"FORM", b"OggS", b"fLaC", b"ID3", b"\x1a
 
 # The pixel limit for images is this many times that for video, since phones take 50 megapixels.
 IMAGE_PIXEL_FACTOR = 4
-# No real stream has a bit rate this low, so a declared duration that implies one is wrong.
+# A declared duration that implies a bit rate this low is ignored, since no real stream has one.
 _MIN_BITS_PER_SECOND = 50
+# A file is rejected for its declared duration alone only if that implies at least this bit rate.
 _PLAUSIBLE_BITS_PER_SECOND = 4000
 
 
@@ -164,8 +165,8 @@ class Media(MediaFile):
             if headerless is None:
                 raise self._cannot_open(head, error) from None
             return self._open_headerless(headerless)
-        # FFmpeg often mistakes raw samples for MP3 or the like, so the extension beats a weak
-        # guess.
+        # FFmpeg often mistakes raw samples for MP3 or the like, so if it is unsure of the format,
+        # trust the extension.
         if headerless and "detected only with low score" in log:
             return self._open_headerless(headerless)
         return container, log
@@ -232,7 +233,7 @@ class Media(MediaFile):
         real = [
             s for s in self.container.streams.video if Disposition.attached_pic not in s.disposition
         ]
-        # A sequence of HEIF images also holds a still, which stands for it in a gallery.
+        # Prefer streams of several frames, since a HEIF sequence also holds a still as its cover.
         return min(
             real,
             key=lambda s: (s.frames == 1, Disposition.default not in s.disposition),
@@ -287,8 +288,8 @@ class Media(MediaFile):
     def fraction_done(self, seconds_done: float, seconds_decoded: float) -> float:
         """Returns the share of the wanted range that lies before `seconds_done`.
 
-        If the header gives no usable length, it is estimated from the bytes that `seconds_decoded`
-        took.
+        If the header gives no usable length, the length is extrapolated from the bytes that were
+        read to decode `seconds_decoded`.
         """
         total = self.declared_seconds() if self.size == self.whole.size else None
         if total is None or total < seconds_decoded - 1:

@@ -59,8 +59,8 @@ def places_to_sample(size: int) -> list[int]:
 
     A join shows as a counter (of pages or of time) that restarts. It is missed if the new count
     overtakes the old one before the next sample. Each gap between samples is therefore about half
-    as long as all that precedes it: to hide there, a file would have to count twice as fast per
-    byte.
+    as long as all the bytes before it, so an appended file is missed only if its counter rises
+    twice as fast per byte as the first file's.
     """
     if size < _LEAST_BYTES_TO_SAMPLE:
         return []

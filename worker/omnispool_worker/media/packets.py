@@ -12,8 +12,8 @@ from omnispool_worker.media.joined_files import JoinWatcher, holds_only_tags
 from omnispool_worker.media.truncation import LARGEST_OGG_PAGE, unfinished_unit
 
 _MAX_READ_ERRORS_IN_A_ROW = 100
-# In these formats FFmpeg decodes an appended file as more of the first, unless that declares its
-# end.
+# In these formats FFmpeg decodes an appended file as part of the first file, unless the first
+# declares where it ends.
 _ENDLESS_FORMATS = ("wav", "au", "flac", "mp3", "aac", "ac3", "amr", "tta", "matroska,webm")
 # After the last packet, this many bytes or this share of the file may be an index or a footer.
 _TRAILER_BYTES, _TRAILER_SHARE = 4096, 0.1
@@ -64,8 +64,8 @@ class StreamDecoder:
                     if packet.stream.index == index:
                         yield packet
                     elif packet.pts is not None and not self._stream.duration:
-                        # Only the file declares a length, so it is complete if any stream reaches
-                        # it.
+                        # This stream declares no length of its own. The file is complete if any
+                        # stream reaches the file's declared length, so track the others too.
                         end = (packet.pts + (packet.duration or 0)) * float(packet.time_base or 0)
                         self._others_end = max(self._others_end, end - self._media.origin)
                 return

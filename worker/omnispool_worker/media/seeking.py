@@ -13,7 +13,7 @@ _WITH_AN_INDEX = ("mov", "matroska", "ogg", "caf", "asf", "avi", "wv", "ape")
 _OF_BARE_SAMPLES = ("wav", "w64", "aiff", "au", "nistsphere")
 # These formats have no timestamps, or only a rough table, but decoding can start at any packet.
 _OF_BARE_PACKETS = ("mp3", "aac", "ac3", "eac3", "amr")
-# Decoding starts this much early, since a codec needs the preceding packets to get one right.
+# Decoding starts this many seconds early, since a codec needs earlier packets to decode a packet.
 RUN_UP_SECONDS = 1
 
 
@@ -27,8 +27,8 @@ def can_seek(media: Media) -> bool:
         codecs = [stream.codec_context for stream in media.container.streams.audio]
         return all(codec is not None and codec.name.startswith("pcm_") for codec in codecs)
     if name == "flac":
-        # FFmpeg seeks in FLAC by bisection, which goes wrong in concatenated files. To spare each
-        # range a search of the whole file for a second header, try a few samples first.
+        # FFmpeg seeks in FLAC by bisection, which goes wrong in concatenated files. Finding a
+        # second header takes a full read, so for a time range, first check a few places instead.
         if not media.wanted.is_whole and _seems_one_flac_stream(media.reopened()):
             return True
         return not has_second_flac_header(media.file)

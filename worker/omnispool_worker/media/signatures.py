@@ -39,7 +39,7 @@ _IMAGE_FORMATS = {
     "PPM": rb"P[1-6]\s+[#\d]",
     "JPEG2000": rb"\xff\x4f\xff\x51|\0\0\0\x0cjP  ",
     "AVIF": rb"....ftyp(?:(?:mif1|msf1)(?:....){1,8})?avi[fs]",
-    # A sequence of HEIF images has other brands, and is read as the video that it is.
+    # Only the brands of stills: a HEIF image sequence has other brands, and FFmpeg reads it.
     "HEIF": rb"....ftyp(?:hei[cxms]|mif1)",
 }
 

@@ -41,7 +41,7 @@ class Splitting:
     shortest_seconds: float
     workers: int
     least_seconds: float  # a recording shorter than this is not split
-    # To resume planning after a failed attempt: the last stretch that the attempt planned.
+    # The last stretch that an earlier attempt planned, if any. Planning resumes from its end.
     after: Stretch | None = None
 
 

@@ -1,1 +1,1 @@
-"""Who spoke when: voices are found window by window, and named over the whole recording."""
+"""Diarization: voices are found window by window, and then clustered over the whole recording."""

@@ -1,4 +1,4 @@
-"""The telephone's band, in which a voice on a call can be compared with one at a microphone."""
+"""Detects and simulates the telephone band, to compare voices on calls with wideband ones."""
 
 import numpy as np
 from scipy import signal
@@ -8,7 +8,8 @@ from omnispool_worker.media.audio.mixing import FRAME_SAMPLES, SAMPLE_RATE, Samp
 _TELEPHONE = signal.butter(8, (300, 3400), "bandpass", fs=SAMPLE_RATE, output="sos")
 _HERTZ = np.fft.rfftfreq(FRAME_SAMPLES, 1 / SAMPLE_RATE)
 _TOP_OF_THE_BAND, _ABOVE_THE_BAND = (_HERTZ >= 2000) & (_HERTZ < 3400), _HERTZ >= 4400
-# From the one to the other, speech falls by under 20 dB, and by over 30 dB if sampled at 8 kHz.
+# From `_TOP_OF_THE_BAND` to `_ABOVE_THE_BAND`, the power of wideband speech falls by under 20 dB,
+# and that of speech sampled at 8 kHz by over 30 dB.
 _FALL_DECIBELS = 25
 
 

@@ -1,8 +1,9 @@
 """Deciding how many people speak, and which clips are whose.
 
-Groups of clips are joined while they are alike enough. That depends little on the recording, since
-likeness allows for the length and the band of each clip. A group with little speech gets the
-benefit of the doubt, unless the segmentation model heard it as another voice.
+This is agglomerative clustering: groups of clips are joined while their likeness (see `Evidence`)
+passes a threshold. One threshold suits most recordings, since likeness corrects for each clip's
+length and bandwidth. A group with little speech gets a bonus towards being joined, and one that the
+segmentation model heard as a different voice gets a penalty.
 """
 
 import numpy as np
@@ -11,14 +12,15 @@ from omnispool_worker.helper_models.speakers.evidence import Evidence, members_o
 from omnispool_worker.media.audio.mixing import Samples
 from omnispool_worker.media.audio.windows import Indices
 
-_ALIKE = 0.5  # halfway from strangers to one person
-_DOUBT = 0.1  # a count that changes with this much more or less of `_ALIKE` is in doubt
+_ALIKE = 0.5  # the likeness needed to join: halfway from different people (0) to one person (1)
+_DOUBT = 0.1  # the speaker count is uncertain if moving `_ALIKE` by this much changes it
 _WEIGHT_OF_SEGMENTATION = 0.65
 # A small group beside a large one is more often that person laughing than someone new.
 _BENEFIT_OF_A_SMALL_GROUP = 0.4
 # Two short clips differ by their words, and are more often one person's than two people's.
 _BENEFIT_OF_TWO_SHORT_CLIPS = 0.15
-# A long recording has more odd sounds, so a speaker in it needs more speech: up to about 10 s.
+# A speaker needs this share of the total weight, since a longer recording has more odd sounds.
+# `_ENOUGH_WEIGHT`, which is about 10 s of speech, suffices in any recording.
 _LEAST_SHARE_OF_A_SPEAKER, _ENOUGH_WEIGHT = 0.003, 3
 # Clips are first joined in blocks, so that time and memory grow linearly with the recording.
 _GROUPS_A_BLOCK = 400
@@ -27,7 +29,8 @@ _GROUPS_A_BLOCK = 400
 def cluster_voices(clips: Evidence, least: int, most: int) -> tuple[Indices, int]:
     """Returns a speaker's number for each clip, and by how many speakers the count may be out.
 
-    There are fewer than `least` only if there are fewer clips.
+    That difference is negative if there may be fewer speakers. There are fewer than `least`
+    speakers only if there are fewer clips.
     """
     labels, groups = np.arange(len(clips)), clips
     while len(groups) > _GROUPS_A_BLOCK:
@@ -49,7 +52,7 @@ def cluster_voices(clips: Evidence, least: int, most: int) -> tuple[Indices, int
 
 
 def _join_in_blocks(groups: Evidence) -> Indices:
-    """Halves each block, which joins only its most alike groups."""
+    """Joins the most alike groups in each block down to half a block. Returns their labels."""
     labels: list[Indices] = []
     for first in range(0, len(groups), _GROUPS_A_BLOCK):
         found = _join(groups[first : first + _GROUPS_A_BLOCK], np.inf, _GROUPS_A_BLOCK // 2)
@@ -86,12 +89,13 @@ def _join(groups: Evidence, alike: float, most: int) -> Indices:
 
 
 def _compare(sums: Samples, sizes: Samples, other_sizes: Samples) -> tuple[Samples, Samples]:
-    """Returns how alike groups are, and how alike with the benefit of the doubt."""
+    """Returns the groups' likeness, and the same plus the bonus for groups with little speech."""
     products, compared, apart = sums
     (weight, sureness), (other_weight, other_sureness) = sizes, other_sizes
     likeness = products / (weight * other_weight)
     error = 1 / np.sqrt(np.minimum(sureness, other_sureness))
-    # The segmentation model counts for less, the more speech there is and the more alike it sounds.
+    # Penalise groups that the segmentation model heard as different voices. The penalty shrinks as
+    # the groups gain speech, and as their embeddings agree.
     heard_apart = apart / (compared + 1) * error * (1 - likeness.clip(0, 1))
     likeness -= _WEIGHT_OF_SEGMENTATION * heard_apart
     imbalance = np.abs(weight - other_weight) / (weight + other_weight)
@@ -100,7 +104,7 @@ def _compare(sums: Samples, sizes: Samples, other_sizes: Samples) -> tuple[Sampl
 
 
 def _reassign(clips: Evidence, labels: Indices, least: int) -> Indices:
-    """Gives each clip to the speaker whom it fits best, now that all of them are known."""
+    """Moves each clip to the speaker whom it fits best, once all the speakers are known."""
     members = members_of(labels)
     likeness = clips.left @ (members @ clips.right).T
     weights = members @ clips.weights

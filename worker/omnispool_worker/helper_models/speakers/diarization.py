@@ -21,14 +21,14 @@ from omnispool_worker.helper_models.speakers.turns import (
 
 
 def settle_speakers(command: SettleSpeakers) -> Diarization:
-    """Returns the turns, and a speaker for each word. Each word meets a turn of its speaker."""
+    """Returns the turns, and a speaker for each word. Each word overlaps a turn of its speaker."""
     windows = [HELPER_MESSAGES.decode(window) for window in command.windows]
     least, most = command.min_speakers or 1, command.max_speakers or MAX_SPEAKERS
     turns, doubt = find_turns(windows, command.same_voice_distance, least, most)
     times = command.word_times_ms / 1000
     of_words = speakers_of_words(turns, times, command.word_ends)
     turns = join_turns([*turns, *words_outside_turns(turns, times, of_words)])
-    # By their first words, which is the order that a reader of the transcript sees.
+    # Number the speakers by their first words, which is the order that a reader sees them in.
     in_order = dict.fromkeys([*of_words, *(speaker for _, _, speaker in turns)])
     numbers = {speaker: number for number, speaker in enumerate(in_order)}
     return Diarization(

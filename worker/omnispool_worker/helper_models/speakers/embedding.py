@@ -27,7 +27,7 @@ class Embedding(Protocol):
 class Ge2e:
     """Runs Resemblyzer's weights: an LSTM over 1.6 s of a mel spectrogram at a time."""
 
-    # The model takes power and not its logarithm, so clips are scaled to its training level.
+    # The model takes a linear spectrogram, so loudness matters: scale clips to its training level.
     _LEVEL = 10 ** (-30 / 20)
     _PART_FRAMES, _STRIDE_FRAMES = 160, 80
 
@@ -44,7 +44,7 @@ class Ge2e:
         )
 
     def embed(self, clips: list[Samples]) -> Samples:
-        """Returns the mean over each clip's parts."""
+        """Returns each clip's vector: the mean over its overlapping parts of 1.6 s."""
         with torch.inference_mode():
             parts = [self._parts(clip) for clip in clips]
             _, (states, _) = self._layers["lstm"](torch.cat(parts).to(DEVICE))

@@ -1,4 +1,4 @@
-"""What the models say about which clips are one person's, as sums that groups of clips add up."""
+"""Evidence of which clips have the same speaker. A group's evidence is the sum of its clips'."""
 
 from dataclasses import dataclass
 
@@ -9,8 +9,8 @@ from omnispool_worker.helper_models.messages import WindowVoices
 from omnispool_worker.media.audio.mixing import FRAME_SECONDS, Samples
 from omnispool_worker.media.audio.windows import Indices, Mask
 
-# A short clip's embedding says more about its words than about its voice. At this length it shows
-# half of the voice.
+# A short clip's embedding says more about its words than about its voice. A clip of this length
+# gets a reliability of 0.5.
 _HALF_RELIABLE_SECONDS = 0.55
 # How far strangers' embeddings lie apart, in units of the model's `same_voice_distance`. Voices
 # differ less by telephone.
@@ -27,9 +27,10 @@ class Evidence:
 
     left: Samples
     right: Samples
-    weights: Samples  # under 1 for each clip, and less for a shorter one
-    sureness: Samples  # the same, but 1 for a whole utterance, however short
-    # (group, group): how much the segmentation model heard of both at once, and as different voices
+    weights: Samples  # each clip adds under 1, and a shorter clip adds less
+    sureness: Samples  # like `weights`, but a whole utterance adds 1, however short
+    # Both are (group, group). `compared` is how much of two groups the segmentation model heard in
+    # the same chunk, and `apart` is how much of that it heard as different voices.
     compared: sparse.csr_array
     apart: sparse.csr_array
 
@@ -52,12 +53,12 @@ class Evidence:
 
 
 def members_of(labels: Indices) -> sparse.csr_array:
-    """Returns (label, row), which is 1 where the row has the label."""
+    """Returns a (label, row) matrix, which is 1 where the row has the label."""
     return sparse.csr_array((np.ones(len(labels), np.float32), (labels, np.arange(len(labels)))))
 
 
 def gather_evidence(windows: list[WindowVoices], same_voice_distance: float) -> Evidence:
-    """Returns a row for each clip. Every window must have one."""
+    """Returns a row for each clip. Every window must have at least one clip."""
     parts = [_of_window(window, same_voice_distance) for window in windows]
     rows = zip(*(part.of_rows for part in parts), strict=True)
     left, right, weights, sureness = (np.concatenate(each, dtype=np.float32) for each in rows)
@@ -70,12 +71,13 @@ def _of_window(window: WindowVoices, distance: float) -> Evidence:
     owns = window.clip_of_frame == np.arange(len(window.embeddings))[:, None]
     seconds = owns.sum(axis=1, keepdims=True, dtype=np.float32) * FRAME_SECONDS
     reliability = seconds / (seconds + _HALF_RELIABLE_SECONDS)
-    # A clip may lack only its low tones, and then the telephone's band changes it little.
+    # A clip also counts as narrowband if the telephone filter changes its embedding little, as when
+    # the clip lacks only its low frequencies.
     change = 1 - (window.embeddings * window.narrowband_embeddings).sum(axis=1, keepdims=True)
     narrowness = np.maximum(window.is_narrowband[:, None], 2 - 2 * change / distance).clip(0, 1)
 
     def sides(embeddings: Samples, strangers: float) -> Samples:
-        """Returns two sets of rows, whose product is a similarity above that of strangers."""
+        """Returns left and right rows, whose product is the similarity above strangers' level."""
         constants = np.ones_like(seconds), np.full_like(seconds, strangers - 1)
         scale = reliability / strangers**0.5
         return np.stack([np.hstack([embeddings, each]) * scale for each in constants])
@@ -83,8 +85,9 @@ def _of_window(window: WindowVoices, distance: float) -> Evidence:
     wide = sides(window.embeddings, _STRANGERS * distance)
     as_called = sides(window.embeddings, _STRANGERS_BY_TELEPHONE * distance)
     narrow = sides(window.narrowband_embeddings, _STRANGERS_BY_TELEPHONE * distance)
-    # Two wide clips are compared as they are, and a wide and a narrow one in the telephone's band.
-    # Two narrow ones get the mean of both ways, since many calls keep low tones that tell much.
+    # Two wideband clips are compared unfiltered, and a wideband and a narrowband one through the
+    # telephone filter. Two narrowband clips get the mean of both comparisons, since many calls keep
+    # low frequencies that help to identify a voice.
     wideness, half = 1 - narrowness, narrowness / 2
     comparisons = [
         (wide[0] * wideness, wide[1] * wideness),
@@ -96,13 +99,13 @@ def _of_window(window: WindowVoices, distance: float) -> Evidence:
     weights = reliability[:, 0] ** 2
     sureness = np.maximum(weights, window.is_utterance)
     compared, apart = _relations(window, owns)
-    # The segmentation model takes a change of band for a change of voice.
+    # The segmentation model mistakes a change of bandwidth for a change of voice, so discount that.
     apart *= 1 - np.abs(narrowness - narrowness.T)
     return Evidence(left, right, weights, sureness, *map(sparse.csr_array, (compared, apart)))
 
 
 def _relations(window: WindowVoices, owns: Mask) -> Samples:
-    """Returns for each two clips how far a chunk holds both, and does so as different voices."""
+    """Returns the `compared` and `apart` matrices of `Evidence` for one window's clips."""
     places = window.chunk_starts[:, None] + np.arange(window.voices.shape[2])
     parts = owns / owns.sum(axis=1, keepdims=True)
     shares = np.einsum("icf,cvf->icv", parts[:, places], window.voices / 100)

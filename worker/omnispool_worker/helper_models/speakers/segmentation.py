@@ -18,15 +18,15 @@ _HOP_SAMPLES, _FIRST_CENTRE = 270, 495
 
 @dataclass(frozen=True)
 class Activity:
-    """Holds probabilities."""
+    """The segmentation model's probabilities for each frame."""
 
     voices: Samples  # (chunk, voice, frame): that this voice speaks
-    speech: Samples  # (chunk, frame): that anyone does
-    overlap: Samples  # (chunk, frame): that two do
+    speech: Samples  # (chunk, frame): that anyone speaks
+    overlap: Samples  # (chunk, frame): that two people speak at once
 
 
 class Segmentation:
-    """Tells the voices of one chunk apart. Their order means nothing in another chunk."""
+    """Tells the voices of one chunk apart. A voice may have another index in the next chunk."""
 
     def __init__(self, path: str) -> None:
         self._session = onnx_session(path)

@@ -24,7 +24,8 @@ def vote(window: WindowVoices, speakers: Indices) -> Iterator[Turn]:
     """Yields each speaker's spans in a window, given the speaker of each of its clips."""
     present, rows = np.unique(speakers, return_inverse=True)
     alone = np.append(rows, -1)[window.clip_of_frame] == np.arange(len(present))[:, None]
-    # Outside the clips, as where two speak at once, a chunk's voice is whoever it is in the clips.
+    # A frame in a clip belongs to the clip's speaker. Elsewhere, as when two people speak at once,
+    # each of a chunk's voices votes for the speakers of the clips in which that voice is heard.
     votes = np.where(alone, np.inf, 0)
     for start, voices in zip(window.chunk_starts, window.voices / 100, strict=True):
         chunk = slice(start, start + voices.shape[1])
@@ -86,7 +87,7 @@ def words_outside_turns(
 
 
 def _fit(turns: list[Turn], speaker: int, times: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Scores each word by the seconds that the speaker talks in it, plus a little for nearby."""
+    """Scores each word by the seconds that the speaker talks during it, and a little near it."""
     nearby = times + np.array([-_NEAR_SECONDS, _NEAR_SECONDS])
     return _seconds_spoken(turns, speaker, times) + 0.02 * _seconds_spoken(turns, speaker, nearby)
 

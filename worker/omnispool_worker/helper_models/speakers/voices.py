@@ -19,7 +19,8 @@ from omnispool_worker.media.audio.mixing import Samples, level
 from omnispool_worker.media.audio.windows import Indices, Mask, Window, runs
 
 _CHUNKS_A_FRAME = 4
-# The model misses more second voices than it invents, so less than even odds are enough for one.
+# The probabilities at which a frame counts as speech, and as two voices at once. The second is
+# lower, since the model misses more overlaps than it invents.
 _LIKELY_SPEECH, _LIKELY_OVERLAP = 0.5, 0.3
 _LEAST_CLIP_FRAMES, _MOST_CLIP_FRAMES = 6, 94
 _PAUSE_FRAMES = 5
@@ -66,7 +67,7 @@ def _is_utterance(window: Window, speaks: Mask, clip: Indices) -> bool:
 
 
 def _mean(of_chunks: Samples | Mask, places: Indices) -> NDArray[np.float64]:
-    """Returns each of the window's frames' mean over the chunks that hold it."""
+    """Averages (chunk, frame) values into one value for each frame of the window."""
     return np.bincount(places.ravel(), of_chunks.ravel()) / np.bincount(places.ravel())
 
 
@@ -76,13 +77,16 @@ def _changes(activity: Activity, places: Indices) -> Indices:
     for own, voices, speech in zip(changes, activity.voices, activity.speech, strict=True):
         spoken = np.flatnonzero(speech > 0.5)
         own[spoken[1:]] = np.diff(voices.argmax(axis=0)[spoken]) != 0
-    # Chunks differ by a few frames on where one change is.
+    # Chunks place the same change a few frames apart, so smooth their votes and take the peaks.
     nearby = signal.convolve(_mean(changes, places), [8, 9, 10, 9, 8], "same", "direct")
     return np.asarray(signal.find_peaks(nearby, distance=8)[0])
 
 
 def _clips(frames: Samples, is_solo: Mask, changes: Indices) -> Iterator[Indices]:
-    """Cuts at pauses too, since the model often takes two similar people for one voice."""
+    """Yields the frame indices of each clip of solo speech, cut at changes of voice and at pauses.
+
+    Pauses count because the model often takes two similar people for one voice.
+    """
     loudness = np.convolve(np.square(frames).sum(axis=1), np.ones(5))[2:-2]
     pauses = [(first + end) // 2 for first, end in runs(~is_solo) if end - first >= _PAUSE_FRAMES]
     for part in np.split(np.arange(len(frames)), sorted([*changes, *pauses])):

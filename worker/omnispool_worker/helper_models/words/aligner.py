@@ -29,7 +29,7 @@ _HAS_BFLOAT16 = DEVICE == "cpu" and any(
 
 
 class Aligner:
-    """Gives the cross-attention of the heads that follow the speech."""
+    """Runs a small Whisper to get its alignment heads' cross-attention, or the spoken language."""
 
     def __init__(self, folder: str) -> None:
         logging.disable_progress_bar()
@@ -70,7 +70,7 @@ class Aligner:
             for first in range(0, len(tokens) + 1, _TOKENS_A_PASS):
                 earlier = tokens[max(0, first - _EARLIER_TOKENS) : first]
                 self._decode(encoded, [*prompt, *earlier, *tokens[first : first + _TOKENS_A_PASS]])
-                # The model looks for a token while it reads the one before it.
+                # A token's attention is in the row of the previous token, which predicts it.
                 skipped = len(prompt) + len(earlier) - 1
                 rows.append(self._weights(slice(skipped, skipped + _TOKENS_A_PASS), length))
             return np.asarray(torch.cat(rows).cpu())
@@ -81,7 +81,7 @@ class Aligner:
 
     def _language_of(self, encoded: torch.Tensor) -> SpokenLanguage:
         generation, embeddings = self._generation, self._model.decoder.embed_tokens.weight
-        # The token for "no speech" has had two names, but always this place.
+        # The "no speech" token's name varies between models, but it always precedes this one.
         tokens = [*generation.lang_to_id.values(), generation.no_timestamps_token_id - 1]
         scores = embeddings[tokens] @ self._decode(encoded, [generation.decoder_start_token_id])[0]
         codes = [name.strip("<|>") for name in generation.lang_to_id]

@@ -41,5 +41,5 @@ def time_words(
 
 
 def _parts_of(word: str) -> list[str]:
-    """Splits a number into its digits, which are timed one by one since pauses may part them."""
+    """Splits a long number into digits, each timed alone since a speaker may pause among them."""
     return _DIGIT_OR_LETTERS.findall(word) if sum(map(str.isdecimal, word)) > 2 else [word]

@@ -17,7 +17,8 @@ POSITION_SAMPLES = 320
 _POSITION_SECONDS = POSITION_SAMPLES / SAMPLE_RATE
 
 _ATTENTION_LAG_POSITIONS = 2
-# Sound that draws less attention than this goes to no word: a laugh, or an "um" that was left out.
+# These keep a laugh or an untranscribed "um" out of every word. The first shrinks tokens' shares
+# where all attention is faint, and a position counts for a token only above the second share.
 _FAINT_ATTENTION, _LEAST_SHARE = 0.03, 0.2
 # Whisper's own times are loose, so a word may lie this far outside its phrase at no cost.
 _SLACK_SECONDS = 1.0
@@ -125,8 +126,8 @@ def _best_path(scores: Samples, words: list[tuple[int, int]]) -> list[tuple[int,
     This is dynamic time warping, in which positions may be skipped between words.
     """
     sums = np.pad(scores.cumsum(axis=1, dtype=np.float64), ((0, 0), (1, 0)))
-    # `endings` has the best total if a token ends at each position. `startings` has the best total
-    # before a token that starts there, less that token's own cumulative score.
+    # `endings[t, p]` is the best total score if token t ends at position p. `startings[t, p]` is
+    # the best total before t if it starts at p, minus t's own cumulative score up to p.
     endings, startings = np.full(sums.shape, -np.inf), np.empty(sums.shape)
     best = np.zeros(sums.shape[1])
     for top, bottom in words:

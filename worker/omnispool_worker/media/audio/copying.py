@@ -32,7 +32,7 @@ class SoundBlock:
 
 @dataclass(frozen=True)
 class DecodeSound:
-    """A decoder request for a track's samples, at 16 kHz and in stereo or mono."""
+    """A decoder request for a track's samples, by default at 16 kHz and in stereo or mono."""
 
     name: MediaName
     limits: MediaLimits

@@ -19,7 +19,8 @@ _COMPARED_FRAMES = 15
 # Thresholds on the correlation of two channels' spectra. Two different voices seldom pass 0.3, and
 # background noise holds a very faint leak down to about 0.5.
 _FAINT_LEAK_CORRELATION, _LEAK_CORRELATION, _COPY_CORRELATION = 0.4, 0.6, 0.7
-# A channel's power divided by its source's. A repeat within 10 dB of its source counts as a copy.
+# A repeat is a leak, or a faint leak, if its power divided by its source's is below these ratios.
+# A repeat within 10 dB of its source counts as a copy.
 _LEAK_RATIO, _FAINT_LEAK_RATIO = 0.1, 0.002
 _PREFERENCE_FOR_LOWER_CHANNEL = 2
 _OWN_SPEECH_MARGIN = 5
@@ -111,8 +112,8 @@ class _Leakage:
     ) -> tuple[Mask, Mask]:
         """Returns two masks: frames in which `own` is only a leak of `other`, and only a copy.
 
-        Of two copies the quieter is marked. `is_higher` says that `own` has the higher channel
-        number, which breaks a near tie against it.
+        Of two channels with the same sound, the quieter is the copy. In a near tie, the one with
+        the higher channel number is, and `is_higher` says whether that is `own`.
         """
         (power, detail), (other_power, other_detail) = own, other
         delay, correlation = _best_correlation(detail, other_detail)

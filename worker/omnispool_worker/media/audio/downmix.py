@@ -15,7 +15,8 @@ _BACKGROUND_LEVEL = 0.1
 # Channels that correlate this strongly hold the same sound, so none needs turning down.
 _SAME_SOUND_CORRELATION = 0.9
 _SHARE_IN_THE_CENTRE = 0.8
-# Speech has pauses, in which its power falls below this share of that of its loud frames.
+# A channel has pauses, as speech does, if its quiet frames have under this share of the power of
+# its loud frames.
 _PAUSE_POWER_RATIO = 0.003
 
 

@@ -6,8 +6,7 @@ from omnispool_worker.media.audio.mixing import FRAME_SECONDS
 from omnispool_worker.media.audio.windows import Window, best_cut, runs
 
 _MIN_PAUSE_SECONDS = 0.15
-# Speakers change language between sentences, but the language of less speech than this cannot be
-# detected.
+# Utterances are cut apart to detect each one's language, which takes at least this much speech.
 _MIN_UTTERANCE_SECONDS = 1.2
 _PAUSE_BETWEEN_SENTENCES_SECONDS, _LONG_UTTERANCE_SECONDS = 0.5, 6
 

@@ -1,4 +1,4 @@
-"""Reads an audio track as finite samples at a rate, with silence for gaps in its timestamps."""
+"""Decodes and resamples an audio track. Corrupt samples and gaps in timestamps become silence."""
 
 from collections.abc import Iterator
 

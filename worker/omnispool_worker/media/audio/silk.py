@@ -38,7 +38,7 @@ def decode_silk(file: BlockFile) -> DecodedSilk:
     state = ffi.new("char[]", state_bytes[0])
     lib.SKP_Silk_SDK_InitDecoder(state)
     control = ffi.new("SKP_SILK_SDK_DecControlStruct *", {"API_sampleRate": _RATE})
-    # There is room for more than a frame, since the decoder works in it at its own, higher rate.
+    # `samples` is larger than a frame, since the decoder also uses it at its higher internal rate.
     samples, count = ffi.new("int16_t[]", _RATE), ffi.new("int16_t *")
     decoded, output = DecodedSilk(), io.BytesIO()
     with wave.open(output, "wb") as wav:
@@ -68,7 +68,7 @@ def decode_silk(file: BlockFile) -> DecodedSilk:
 
 
 def _packets(file: BlockFile, decoded: DecodedSilk) -> Iterator[bytes]:
-    """Yields the packets, each of which follows its length in two bytes."""
+    """Yields the packets. In the file, each has a two-byte length prefix."""
     file.seek(len(SIGNATURES[file.read_at(0, 1) == b"\x02"]))
     while (header := file.read(2)) not in (b"", _END_MARK):
         length = int.from_bytes(header, "little")

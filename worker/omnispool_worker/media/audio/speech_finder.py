@@ -117,7 +117,7 @@ class SpeechFinder:
             yield from ((index, window) for window in channel.finish())
 
     def report(self, media: Media) -> None:
-        """Warns `media` of skipped audio, and of channels that cancel or repeat each other."""
+        """Adds warnings of skipped audio, and of channels that cancel or repeat each other."""
         self._downmixer.report(media)
         media.notices += skipped_sound_warnings(media.name, self.skipped_seconds)
         copied = self._crosstalk.copied_frames

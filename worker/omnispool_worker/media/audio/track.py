@@ -23,7 +23,7 @@ _RESAMPLER_RUN_UP_SECONDS = 0.05
 
 @dataclass(frozen=True)
 class _Part:
-    """One of several files that were concatenated, or usually the only one."""
+    """One of the files in a concatenation. Most inputs have only one part."""
 
     offset: int
     media: Media
@@ -95,10 +95,10 @@ class AudioTrack:
             self._decoder.report_damage()
 
     def skew(self) -> float:
-        """Returns the first frame's time if it is small enough to be treated as 0, and else 0.
+        """Returns the first frame's time if it is too small to count as a gap, and otherwise 0.
 
         A full decode starts such a track at 0, so times after a seek must be shifted by as much.
-        This reads from the container.
+        This moves the container's read position.
         """
         first = self._next_time()
         return first if first is not None and first <= _MIN_GAP_SECONDS else 0

@@ -10,7 +10,7 @@ from omnispool_worker.media.decoder.block_file import BlockFile
 
 _MAX_CHUNKS = 100
 _OKI_ADPCM = 0x10
-# FFmpeg knows G.729 by the first of these format tags, but not by Sipro Lab's two.
+# WAV format tags for G.729: the one that FFmpeg knows, and Sipro Lab's two, which it does not.
 _G729, _OTHER_G729_TAGS = b"\x83\0", (b"\x33\x01", b"\x34\x01")
 _MAX_BYTES_BEFORE_FORMAT = 1024**2
 # A writer that cannot seek back puts a placeholder at least this large in the size field.
@@ -44,7 +44,7 @@ def wav_length(file: io.RawIOBase, size: int) -> WavLength | None:
 
 
 def with_known_tag(file: BlockFile) -> BlockFile:
-    """Returns the file, or for a WAV of G.729 the same under the tag that FFmpeg knows."""
+    """Returns the file, with any G.729 format tag replaced by the one that FFmpeg knows."""
     start = next((start for name, start, _ in _chunks(file) if name == b"fmt "), 0)
     if 0 < start < _MAX_BYTES_BEFORE_FORMAT and file.read_at(start, 2) in _OTHER_G729_TAGS:
         return file.part(start + 2, header=file.read_at(0, start) + _G729)

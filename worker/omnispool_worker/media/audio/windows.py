@@ -64,7 +64,7 @@ class Window:
         return int(self.voiced.sum()) * FRAME_SECONDS
 
     def frames_between(self, start: float, end: float | None) -> slice:
-        """Returns the frames nearest to a range in seconds of this sound. There is at least one."""
+        """Returns a non-empty slice of frames, for a range in seconds of the window's own audio."""
         first = min(round(start / FRAME_SECONDS), len(self) - 1)
         after = len(self) if end is None else round(end / FRAME_SECONDS)
         return slice(first, max(after, first + 1))

@@ -63,7 +63,6 @@ class BlockFile(io.RawIOBase):
         return block
 
     def readable(self) -> bool:
-        """Says that the file can be read."""
         return True
 
     def seekable(self) -> bool:

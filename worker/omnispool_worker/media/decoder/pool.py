@@ -24,11 +24,12 @@ from omnispool_worker.metrics import stage
 ENVIRONMENT = {
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
-    # Without these, glibc returns each block of samples to the kernel and faults the next one in.
+    # Without these, glibc returns each freed block of samples to the kernel, and the next block
+    # costs page faults.
     "MALLOC_MMAP_THRESHOLD_": str(8 * 1024**2),
     "MALLOC_TRIM_THRESHOLD_": str(16 * 1024**2),
 }
-# A new decoder costs as much as several short clips, so decoders are reused, but not for ever.
+# Starting a decoder costs as much as decoding several short clips, so each takes this many files.
 _FILES_PER_DECODER = 100
 _IDLE_SECONDS = 5
 # While every core is decoding, a file waits this long for an idle decoder before it gets a new one.
@@ -60,7 +61,7 @@ class Decoders:
             idle_seconds=_IDLE_SECONDS,
             min_idle=1,
         )
-        # One token for each command whose decoder is not waiting for its job to take a message.
+        # One token for each busy decoder. A decoder whose caller is not reading does not count.
         self._working: set[object] = set()
         self._cores = len(os.sched_getaffinity(0))
         self._first_in_line, self._one_finished = asyncio.Lock(), asyncio.Event()
@@ -103,7 +104,10 @@ class Decoders:
             yield buffered.pop(0)
 
     async def _wait_for_a_core(self) -> None:
-        """Keeps a burst of clips from forking a decoder each, which would finish them no sooner."""
+        """Waits briefly for a decoder to finish, if none is idle and every core is busy.
+
+        Otherwise a burst of clips would fork a decoder each, and finish no sooner.
+        """
         async with self._first_in_line:
             if not self._pool.has_idle and len(self._working) >= self._cores:
                 self._one_finished.clear()

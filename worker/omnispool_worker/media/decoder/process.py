@@ -16,9 +16,11 @@ from omnispool_worker.media.decoder.messages import (
 )
 from omnispool_worker.media.decoder.wire_format import DECODER_MESSAGES
 
-# Counted in CPU time, so that the number of messages measures the file and not the machine's load.
+# The least interval before a None is sent to show that the decoder has not hung. It is in CPU time,
+# so that the number of messages depends on the file and not on the machine's load.
 _SIGN_OF_LIFE_SECONDS = 0.5
-# Decoders yield to the engine, which they would only outrun, but a busy engine doesn't starve them.
+# Decoders run at a lower priority than the engine, since decoding ahead of it gains nothing. The
+# difference is small, so that a busy engine doesn't starve them.
 _NICENESS = 5
 
 

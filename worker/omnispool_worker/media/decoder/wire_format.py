@@ -1,4 +1,4 @@
-"""The types of the messages to and from decoders, and how arrays and models travel in them."""
+"""The types of the messages to and from decoders, and how arrays and pydantic models are sent."""
 
 from typing import Any
 

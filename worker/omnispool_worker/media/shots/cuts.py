@@ -7,15 +7,17 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from omnispool_worker.media.shots.ticks import COLUMNS, ROWS, Step, Thumbnail, Tick
 
-CUT_CONTEXT_TICKS = 5  # on each side
-BLEND_HALF_LENGTHS = (3, 6, 10)  # in ticks. A longer dissolve is found by its middle.
+CUT_CONTEXT_TICKS = 5  # ticks compared on each side of a possible cut
+BLEND_HALF_LENGTHS = (3, 6, 10)  # in ticks. Of a longer dissolve, only the middle is detected.
 
-LEAST_CHANGE = 5  # of 255, as the mean over all cells and colours
-_TIMES_THE_CALMER, _TIMES_THE_WILDER = 2.5, 1.4  # by which a cut exceeds the motion on each side
-_MOTION_CELLS, _BLOCK_CELLS = 3, 4  # how far a block of what size may move in one step
+LEAST_CHANGE = 5  # the smallest step that can be a cut: a mean over cells and colours, out of 255
+# A cut's change must be these multiples of the motion on its calmer side and on its wilder side.
+_TIMES_THE_CALMER, _TIMES_THE_WILDER = 2.5, 1.4
+_MOTION_CELLS, _BLOCK_CELLS = 3, 4  # the search range and the block size of motion compensation
 _FLASH_TICKS = 3
 _MOST_UNBLENDED = 0.35  # the share of a dissolve's change that may be motion
-_MOST_LIKENESS = 0.6  # as a correlation. Above it, a gradual change is one of the light.
+# If the pictures before and after a gradual change correlate above this, only the lighting changed.
+_MOST_LIKENESS = 0.6
 _MEAN_OF_ROWS, _MEAN_OF_COLUMNS = (
     np.eye(cells // _BLOCK_CELLS, dtype=np.float32).repeat(_BLOCK_CELLS, 1) / _BLOCK_CELLS
     for cells in (ROWS, COLUMNS)
@@ -23,7 +25,7 @@ _MEAN_OF_ROWS, _MEAN_OF_COLUMNS = (
 
 
 def _change_beside_motion(before: Thumbnail, after: Thumbnail) -> float:
-    """Returns the change that is left when each block is compared with the likeliest one nearby."""
+    """Returns the change left after motion compensation, which matches blocks to nearby ones."""
     if before is after:
         return 0
     margin = ((0, 0), (_MOTION_CELLS,) * 2, (_MOTION_CELLS,) * 2)
@@ -34,15 +36,18 @@ def _change_beside_motion(before: Thumbnail, after: Thumbnail) -> float:
 
 
 def _usual_motion(ticks: Sequence[Tick], beside: Step) -> float:
-    """Returns the median step's change, or nothing if only one moves, which may be another cut."""
-    # A video may repeat each frame, and such steps say nothing.
+    """Returns the motion-compensated change of the median step in `ticks`.
+
+    Returns 0 unless several steps show motion, since a single one may be another cut.
+    """
+    # Ignore steps that are tiny compared with `beside`, since a video may repeat each frame.
     steps = [tick.step for tick in ticks if tick.step.size > beside.size / 20]
     steps.sort(key=lambda step: step.size)
     return _change_beside_motion(*steps[(len(steps) - 1) // 2][:2]) if len(steps) > 1 else 0
 
 
 def is_a_cut(ticks: Sequence[Tick]) -> bool:
-    """Judges the middle one of some ticks."""
+    """Returns whether the middle tick is a cut. The ticks around it show the usual motion."""
     middle = len(ticks) // 2
     step = ticks[middle].step
     if step.size < max(LEAST_CHANGE, *(tick.step.size for tick in ticks[middle - 2 : middle + 3])):
@@ -53,7 +58,7 @@ def is_a_cut(ticks: Sequence[Tick]) -> bool:
     )
     if change < max(LEAST_CHANGE / 2, _TIMES_THE_WILDER * wilder, _TIMES_THE_CALMER * calmer):
         return False
-    # The picture comes back after a flash, and was there before the end of one.
+    # Rule out the start and the end of a flash, across which the picture stays the same.
     across_a_flash = [
         (step.before, ticks[middle + _FLASH_TICKS].thumbnail),
         (ticks[middle - 1 - _FLASH_TICKS].thumbnail, step.after),
@@ -62,7 +67,7 @@ def is_a_cut(ticks: Sequence[Tick]) -> bool:
 
 
 def is_a_blend(first: Thumbnail, middle: Thumbnail, last: Thumbnail) -> bool:
-    """Says whether `middle` is about half of each of two different pictures."""
+    """Says whether `middle` is about halfway through a fade or dissolve from `first` to `last`."""
     if first is last:
         return False
     is_a_fade = first.is_black != last.is_black

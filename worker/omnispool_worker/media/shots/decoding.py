@@ -1,4 +1,4 @@
-"""Getting a file's frames to a `ShotFinder`: by themselves, or while a question samples them."""
+"""Feeds a file's frames to a `ShotFinder`, in a pass of its own or while scenes are decoded."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,9 +17,9 @@ from omnispool_worker.media.time_range import WHOLE_FILE, TimeRange
 from omnispool_worker.media.video.canvas import Picture
 from omnispool_worker.media.video.reader import VideoReader
 
-# How far a stretch looks past its edges, so that it judges them as its neighbours do.
+# How far a stretch reads past its edges, so that it finds the same cuts there as its neighbours.
 _SECONDS_BEFORE, _SECONDS_AFTER = 4, 3
-# Frames that no other refers to are decoded only as far as this rate needs.
+# The sampling rate. Non-reference frames between samples are usually not decoded.
 _LEAST_FRAMES_A_SECOND = 2
 
 Found = FoundShot | Still
@@ -27,12 +27,12 @@ Found = FoundShot | Still
 
 @dataclass(frozen=True)
 class ShotOptions:
-    of_job: TimeRange = WHOLE_FILE  # of which a stretch reads only a part
-    still_seconds: float | None = None  # also give a small picture this often
+    of_job: TimeRange = WHOLE_FILE  # the whole job's range, of which a stretch reads a part
+    still_seconds: float | None = None  # if set, also yield a small `Still` at this interval
 
 
 class ShotReader:
-    """Looks at every frame that `video` decodes, whoever is reading it."""
+    """Finds shots in the frames that `video` decodes, while other code drives the decoding."""
 
     def __init__(self, media: Media, video: VideoReader, options: ShotOptions) -> None:
         self._media, self._video, self._of_job = media, video, options.of_job
@@ -41,7 +41,7 @@ class ShotReader:
         video.on_frame = self._see
 
     def along(self, reading: Iterator[object]) -> Iterator[object]:
-        """Passes on the messages of whatever reads the video, with the shots between them."""
+        """Yields the messages of `reading`, which decodes the video, mixed with the shots found."""
         wanted = self._media.wanted
         if self._seen.start < wanted.start:
             yield from self._read_also(TimeRange(self._seen.start, wanted.start))
@@ -70,7 +70,7 @@ class ShotReader:
 
 @dataclass(frozen=True)
 class DecodeShots:
-    """A decoder request for the shots of a video, or one for each page of a picture."""
+    """A decoder request for the shots of a video, or for one shot per page of an image."""
 
     name: MediaName
     limits: MediaLimits

@@ -17,14 +17,14 @@ from omnispool_worker.media.video.canvas import Picture
 
 KEYFRAME_PIXELS, _STILL_PIXELS = 1920 * 1080, 640 * 480
 _JPEG_QUALITY = 85
-# A tick is settled once all that could change its marks has been seen.
+# A tick joins a shot only after this many more, since later ticks can mark it as a cut or a blend.
 _TICKS_AHEAD = 2 * max(cuts.BLEND_HALF_LENGTHS) + 1
 _TICKS_PER_HELD_FRAME = 3
-_FRAMES_A_TICK = 6  # the most that are compared
-# Anything shorter is part of a transition.
+_FRAMES_A_TICK = 6  # at most this many of the frames between two ticks are compared
+# A shot shorter than this is treated as part of a transition. An all-black shot must be longer.
 _SHORTEST_SHOT_TICKS, _SHORTEST_BLACK_SHOT_TICKS = 3, 10
 
-Render = Callable[[av.VideoFrame, int], Picture]  # upright, in at most so many pixels
+Render = Callable[[av.VideoFrame, int], Picture]  # (frame, max pixels) -> an upright picture
 
 
 @dataclass(frozen=True)
@@ -45,8 +45,8 @@ class FoundShot:
 
     start: float
     keyframe: Still
-    merit: float  # of the keyframe, beside others of the same shot
-    began_earlier: bool = False  # in the stretch before this one, which may have found it too
+    merit: float  # the keyframe's score, for choosing the best when a shot spans stretches
+    began_earlier: bool = False  # it starts in an earlier stretch, which may have found it too
 
 
 @dataclass
@@ -95,16 +95,16 @@ class ShotFinder:
 
     @property
     def needs_every_frame(self) -> bool:
-        """In fast motion, the step across frames that were left out can look like a cut."""
+        """True during fast motion, when the jump across skipped frames could look like a cut."""
         recent = islice(reversed(self._ticks), cuts.CUT_CONTEXT_TICKS)
         return sum(tick.step.size >= cuts.LEAST_CHANGE for tick in recent) > 1
 
     def finish(self, seconds: float) -> None:
-        """Takes the time at which the last frame ends."""
+        """Finds the remaining shots. `seconds` is the time at which the last frame ends."""
         if self._shown is None:
             return
         self._tick_until(max(seconds, (self._next_tick + 0.5) / TICKS_A_SECOND))
-        for _ in range(_TICKS_AHEAD):  # the last picture stays, so that every real tick is judged
+        for _ in range(_TICKS_AHEAD):  # repeat the last picture, so that every real tick is judged
             self._tick(is_real=False)
         if self._shot and (self._shot.is_long_enough or not self._has_given_one):
             self._give(self._shot)
@@ -138,7 +138,8 @@ class ShotFinder:
         latest = self._maker.of(frames[-1][0]) if frames else self._ticks[-1].thumbnail
         earlier = self._ticks[-1].thumbnail if self._ticks else latest
         step = Step.between(earlier, latest, frames[-1][1] if frames else now)
-        if step.size >= cuts.LEAST_CHANGE:  # motion is spread over the frames, and a cut is not
+        # Compare frame by frame: motion spreads over many steps, while a cut is a single one.
+        if step.size >= cuts.LEAST_CHANGE:
             between = [self._maker.of(frame) for frame, _ in frames[:-1]]
             times = (seconds for _, seconds in frames)
             steps = map(Step.between, [earlier, *between], [*between, latest], times)
@@ -151,7 +152,7 @@ class ShotFinder:
         return every is not None and is_wanted and tick.number % every == every // 2
 
     def _mark(self) -> None:
-        """Runs the detectors, each on the latest tick of which it knows enough."""
+        """Marks cuts, blends and new slides. Each detector lags by the context that it needs."""
         ticks, newest = self._ticks, self._ticks[-1]
 
         def back(count: int) -> Tick:
@@ -182,7 +183,7 @@ class ShotFinder:
             self._blend_began = None
         if tick.starts_a_shot and not tick.is_blended:
             self._begin_shot(tick.step.seconds)
-        # What was on screen before the range may have been there since any time.
+        # A shot that is first seen before the range has an unknown start, so 0 stands for it.
         opening = 0 if tick.seconds < self._wanted.start else self._wanted.start
         shot = self._shot = self._shot or _OpenShot(opening)
         if not tick.is_blended:

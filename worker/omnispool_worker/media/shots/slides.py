@@ -1,6 +1,7 @@
 """Finds changes of slide: a part of the picture changes, and then stays as it is.
 
-A pointer changes too few cells for that. A speaker's inset never rests, so it is left out.
+A mouse pointer changes too few cells to count. A speaker's inset video keeps moving, so its area is
+ignored.
 """
 
 from collections import deque
@@ -13,9 +14,9 @@ from omnispool_worker.media.shots.ticks import CELL_SIDE, COLUMNS, ROWS, Cells, 
 REST_TICKS = 5  # how long a slide must stay
 _STEP_TICKS = 2  # how long it may take to appear, since an encoder may draw it in two frames
 
-_LEAST_CONTRAST = 40  # of 255. Compression changes a pixel by less.
+_LEAST_CONTRAST = 40  # a pixel's least change, out of 255. Compression noise stays below it.
 _AROUND_MOTION_CELLS = 2
-_WORD_CELLS, _PATCH_CELLS = 8, 40  # the least change: so many cells in a line, or in all
+_WORD_CELLS, _PATCH_CELLS = 8, 40  # a change needs this many cells in a row, or this many in all
 _WIDER_THAN_AN_INSET = 0.4 * COLUMNS
 _NOTHING = np.zeros((ROWS, COLUMNS), bool)
 
@@ -41,7 +42,7 @@ def _is_more_than_a_pointer(cells: Cells) -> bool:
     count = np.count_nonzero(cells)
     if not _WORD_CELLS // 2 <= count < _PATCH_CELLS:
         return bool(count >= _PATCH_CELLS)
-    # Letters leave gaps of a cell.
+    # Fill gaps of one cell, which occur between letters.
     line = cells[:, 1:-1] | (cells[:, :-2] & cells[:, 2:])
     for _ in range(_WORD_CELLS - 1):
         line = line[:, 1:] & line[:, :-1]
@@ -57,13 +58,13 @@ def _is_a_nudge(before: Thumbnail, after: Thumbnail) -> bool:
 
 
 def _is_a_screen(thumbnail: Thumbnail) -> bool:
-    """Says whether much of the picture has one exact shade, as a camera's has not."""
+    """Says whether much of the picture has one flat shade, as in a screen recording."""
     shades = np.bincount(thumbnail.fine[::3, ::3].ravel())
     return bool(np.convolve(shades, np.ones(3)).max() > 0.4 * shades.sum())
 
 
 class SlideWatcher:
-    """Takes each tick's thumbnail, and judges the tick that came REST_TICKS earlier."""
+    """Takes each tick's thumbnail, and detects a new slide once it has stayed for REST_TICKS."""
 
     def __init__(self, first: Thumbnail) -> None:
         length = 2 * REST_TICKS + _STEP_TICKS
@@ -72,7 +73,7 @@ class SlideWatcher:
         self._slide = first
 
     def add(self, thumbnail: Thumbnail) -> bool:
-        """Returns whether more than a pointer has moved since the last tick."""
+        """Adds a tick's thumbnail, and returns whether more than a mouse pointer has moved."""
         last = self._thumbnails[-1]
         moved = _NOTHING if thumbnail is last else _changed_cells(last.fine, thumbnail.fine)
         self._moves.append(moved)

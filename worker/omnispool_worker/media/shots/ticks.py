@@ -1,4 +1,4 @@
-"""What is on screen ten times a second, in the two small sizes at which pictures are compared."""
+"""Ticks: samples of a video, ten a second, each with a thumbnail by which frames are compared."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,14 +14,14 @@ COLUMNS, ROWS = 64, 36  # of the cells into which a picture of any shape is divi
 CELL_SIDE = 5  # in pixels of `Thumbnail.fine`
 
 _MEAN_OF_A_PLANE = np.full(ROWS * COLUMNS, 1 / (ROWS * COLUMNS), np.float32)
-_MEAN_OF_ALL = np.tile(_MEAN_OF_A_PLANE / 3, 3)  # a product with it is quicker than `mean`
+_MEAN_OF_ALL = np.tile(_MEAN_OF_A_PLANE / 3, 3)  # a dot product with this is quicker than `mean`
 
 Cells = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)
 class Thumbnail:
-    fine: NDArray[np.uint8]  # brightness, at single pixels so that the strokes of letters survive
+    fine: NDArray[np.uint8]  # brightness, point-sampled so that the thin strokes of letters survive
     coarse: NDArray[np.float32]  # each cell's mean brightness and colour, as (3, rows, columns)
 
     def change_to(self, other: "Thumbnail") -> float:
@@ -32,7 +32,7 @@ class Thumbnail:
 
     @cached_property
     def pattern(self) -> NDArray[np.float32]:
-        """`coarse` in one row, less each colour's mean, which a camera's exposure shifts."""
+        """`coarse` flattened, minus each plane's mean, so that a change of exposure is ignored."""
         planes = self.coarse.reshape(3, -1)
         return (planes - (planes @ _MEAN_OF_A_PLANE)[:, None]).ravel()
 
@@ -42,7 +42,7 @@ class Thumbnail:
 
     @property
     def sharpness(self) -> float:
-        """The mean square of the steps between pixels, which blur and fading both lower."""
+        """The mean squared difference of adjacent pixels. Blur and fading both lower it."""
         steps = np.subtract(self.fine[::2, 1:], self.fine[::2, :-1], dtype=np.float32).ravel()
         return float(steps @ steps) / len(steps)
 
@@ -52,7 +52,7 @@ class Step(NamedTuple):
 
     before: Thumbnail
     after: Thumbnail
-    seconds: float  # at which the later one came on screen
+    seconds: float  # the time at which `after` came on screen
     size: float
 
     @classmethod
@@ -66,8 +66,8 @@ class Tick:
 
     number: int  # counted from the start of the file
     thumbnail: Thumbnail
-    step: Step  # the largest since the tick before
-    frame: av.VideoFrame | None  # only some ticks hold theirs, since frames are large
+    step: Step  # the largest change between frames since the previous tick
+    frame: av.VideoFrame | None  # kept for only some ticks, since frames are large
     starts_a_shot: bool = False
     is_blended: bool = False  # in a fade or a dissolve
     is_moving: bool = False

@@ -8,14 +8,14 @@ from omnispool_worker.media.video.canvas import Picture
 from omnispool_worker.media.video.images import ImageReader
 from omnispool_worker.media.video.reader import samples_before, samples_in_all
 
-# Every frame must be decoded, and a few bytes can make one that fills the canvas.
+# These bound the work: every frame must be decoded, and a few bytes can encode a full-size frame.
 MAX_FRAMES, MAX_PIXELS_IN_ALL = 20_000, 20 * 10**9
-# Browsers show a frame that declares no more than the first duration for the second.
+# As in browsers, a frame that declares 10 ms or less is shown for 100 ms.
 _UNSET_MILLISECONDS, _DEFAULT_MILLISECONDS = 10, 100
 
 
 class AnimationReader:
-    """Plays an animation once."""
+    """Reads an animation's frames once, even if it is set to loop."""
 
     def __init__(self, image: ImageReader, max_pixels: int, multiple: int = 1) -> None:
         self._image, self._max_pixels, self._multiple = image, max_pixels, multiple

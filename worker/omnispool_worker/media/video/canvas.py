@@ -1,4 +1,4 @@
-"""Gives a picture the orientation, size and opaque background with which a model takes it."""
+"""Prepares a picture for a model: turns it upright, sizes it and gives it an opaque background."""
 
 import math
 from typing import NamedTuple
@@ -11,18 +11,19 @@ Shape = tuple[float, float]  # a picture's upright width and height
 
 # Models fail on very narrow pictures, so those are padded to this aspect ratio.
 MAX_ASPECT = 8
-# Models are used to pictures that are distorted to fill their canvas. More than this gets bars.
+# A picture is stretched by up to this factor to fill its canvas, which models tolerate. Any space
+# that remains becomes black bars.
 _MAX_DISTORTION = 1.25
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 _BACKGROUNDS = (255, 0, 128)  # white, black and grey, in order of preference
 # A shape cannot be made out against a background that is closer to its brightness than this.
 _MIN_CONTRAST = 64
-# A background is as good as the best if it hides no more than this further share of the outlines.
+# A preferred background may hide this much more of the outlines, as a share, than the best one.
 _NEGLIGIBLE_SHARE = 0.02
 
 
 class Turn(NamedTuple):
-    """What makes a stored picture upright, in the order in which it is done."""
+    """The operations that make a stored picture upright. They apply in the order of the fields."""
 
     swap: bool = False  # rows become columns
     mirror: bool = False  # left becomes right
@@ -83,7 +84,7 @@ def _opaque(pixels: NDArray[np.uint8]) -> Picture:
 
 
 def _background(luma: NDArray[np.floating], alpha: NDArray[np.floating]) -> int:
-    """Returns the shade against which the outlines of what is not transparent are best seen.
+    """Returns the background shade against which the outlines of opaque shapes show best.
 
     Only outlines count, since the inside of an opaque shape looks the same on any background. A
     small caption therefore weighs more than the large photograph beside it.

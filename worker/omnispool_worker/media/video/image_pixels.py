@@ -15,7 +15,7 @@ _LARGEST_OF_12_BITS, _LARGEST_OF_16_BITS = 4095, 65_535
 
 
 def scaled_pixels(image: Image.Image, size: tuple[int, int], tags: ColourTags) -> NDArray[np.uint8]:
-    """Returns RGB or RGBA pixels. Colours are converted after scaling, when there are few."""
+    """Returns RGB or RGBA pixels at `size`. It scales first, to convert fewer pixels' colours."""
     scaled = _scalable(image).resize(size, Image.Resampling.BICUBIC, reducing_gap=_REDUCING_GAP)
     if scaled.mode == "F":
         scaled = _grey_of_8_bits(np.asarray(scaled), is_float=image.mode == "F")
@@ -45,7 +45,7 @@ def _scalable(image: Image.Image) -> Image.Image:
 
 
 def _grey_of_8_bits(values: NDArray[np.float32], is_float: bool) -> Image.Image:
-    """Scales deep greys, which Pillow's own conversion would clip to white.
+    """Scales greys of more than 8 bits, which Pillow's own conversion would clip to white.
 
     Scanners use the whole range of 16 bits, or 0 to 1. Instruments use any part of any range, and
     their pictures would be black or white unless their own largest value is taken for white.

@@ -53,7 +53,7 @@ _DECODING_ERRORS = (
 
 
 class ImageReader(MediaFile):
-    """An open image file, which is at one of its frames. No pixels are decoded until asked for."""
+    """An open image file with a current frame. No pixels are decoded until they are asked for."""
 
     def __init__(
         self, file: BlockFile, name: MediaName, limits: MediaLimits, wanted: TimeRange = WHOLE_FILE
@@ -151,7 +151,7 @@ class ImageReader(MediaFile):
         width, height = image.size
         self._turn = Turn()
         with suppress(*_DECODING_ERRORS), warnings.catch_warnings(action="ignore"):
-            # A PNG's own `getexif` decodes the whole picture, in case tags follow it.
+            # Call the base class's `getexif`: PNG's decodes the whole picture to find later tags.
             orientation = Image.Image.getexif(image)[ExifTags.Base.Orientation]
             self._turn = _TURNS_BY_EXIF_ORIENTATION[orientation]
         swap = self._turn.swap
@@ -179,7 +179,7 @@ class ImageReader(MediaFile):
 
     def _load(self, size: tuple[int, int]) -> None:
         try:
-            self._image.draft(None, size)  # a JPEG is decoded at down to an eighth of its size
+            self._image.draft(None, size)  # lets a JPEG be decoded at as little as 1/8 scale
             self._image.load()
         except OSError as error:
             if self._image.format not in _READABLE_WHEN_CUT_OFF or "truncated" not in str(error):
@@ -205,7 +205,7 @@ def _is_an_extra(image: TiffImagePlugin.TiffImageFile) -> bool:
 
 
 def _pixel_height(image: TiffImagePlugin.TiffImageFile) -> float:
-    """Returns a pixel's height in widths, which is about 2 in a fax of ordinary quality."""
+    """Returns a pixel's height divided by its width, which is about 2 in an ordinary fax."""
     across, down = (
         float(image.tag_v2.get(tag, 0))
         for tag in (TiffImagePlugin.X_RESOLUTION, TiffImagePlugin.Y_RESOLUTION)

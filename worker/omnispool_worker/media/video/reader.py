@@ -72,9 +72,9 @@ class VideoReader:
         if stream is None or stream.codec_context is None:
             raise media.fault(Code.UNREADABLE_MEDIA, "has video in a codec that cannot be decoded.")
         self.seconds = 0.0
-        self.shape: Shape | None = None  # that of the first frame, before scaling
+        self.shape: Shape | None = None  # the first frame's upright size, before scaling
         self.on_frame: Callable[[av.VideoFrame, float], None] = lambda _frame, _seconds: None
-        self.decodes_every_frame = False  # whoever gets the frames may change this at any time
+        self.decodes_every_frame = False  # `on_frame` may set this to stop frames being skipped
         self._media, self._stream = media, stream
         self._max_pixels, self._multiple = max_pixels, multiple
         self._reformatter = av.video.reformatter.VideoReformatter()
@@ -90,9 +90,10 @@ class VideoReader:
             raise self._media.too_many_pixels(self._pixel_limit)
 
     def frames(self, per_second: float) -> Iterator[tuple[av.VideoFrame, float]]:
-        """Yields frames with their times, from the key frame before `media.wanted` to one past it.
+        """Yields (frame, start time), from before `media.wanted` to the first frame after it.
 
-        Those that are on screen at its start, and `per_second` times a second, are among them.
+        Some frames may be skipped, but not those on screen at the sampling times, which fall
+        `per_second` times a second from the range's start.
         """
         wanted = self._media.wanted
         self._media.check_declared_length()
@@ -152,14 +153,14 @@ class VideoReader:
     def _decoded(
         self, decoder: StreamDecoder, timeline: Timeline, per_second: float
     ) -> Iterator[av.VideoFrame]:
-        """Yields frames, without decoding those that are neither sampled nor referred to."""
+        """Yields frames, skipping non-reference frames on which no sample falls."""
         codec, first_sample = self._codec, self._media.wanted.start
         recent: deque[int] = deque(maxlen=16)
         for packet in decoder.packets():
             unseen = False
             if packet.pts is not None:
                 # Frames are stored out of order, so the next one to be shown is often known
-                # already. If no sample falls before it, this frame is never seen.
+                # already. If no sample falls between the two frames, this one is not needed.
                 if later := [pts for pts in recent if pts > packet.pts]:
                     start, end = (
                         samples_before(timeline.seconds(pts) - first_sample, per_second)

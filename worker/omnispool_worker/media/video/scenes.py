@@ -155,7 +155,7 @@ class DecodeScenes:
     wanted: TimeRange = WHOLE_FILE
     splitting: Splitting | None = None
     max_pages: int | None = None
-    shots: ShotOptions | None = None  # to find them in the same pass, if the file is a video
+    shots: ShotOptions | None = None  # if set, a video's shots are found in the same pass
 
     def run(self, file: BlockFile) -> Iterator[object]:
         """Yields the scenes and then a report, or only stretches if the file is to be split.

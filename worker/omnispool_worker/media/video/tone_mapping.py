@@ -24,14 +24,14 @@ _BT709_LUMINANCE = np.array([0.2126, 0.7152, 0.0722], np.float32)
 _SCREEN_GAMMA = 2.4  # BT.1886
 _WHITE_NITS = 203  # how bright white paper is in HDR, by BT.2408
 _HLG_PEAK_NITS, _HLG_GAMMA = 1000, 1.2
-# Light up to this share of white is kept as it is, and all that is brighter shares the rest.
+# Light up to this share of white is unchanged. Brighter light is compressed into the range above.
 _KNEE = 0.5
 # The brightest few pixels are clipped, so that a glint or a codec's ringing dims nothing else.
 _PEAK_PERCENTILE = 99.5
 
 
 class ColourTags(NamedTuple):
-    """What a file says that its values mean, in the numbers of ITU-T H.273."""
+    """A file's declared colour primaries and transfer function, as ITU-T H.273 codes."""
 
     primaries: int = 1
     transfer: int = 1
@@ -52,7 +52,7 @@ def to_standard_colours(pixels: NDArray[Any], tags: ColourTags) -> NDArray[np.ui
     if tags.transfer == _HLG:
         light *= (light @ _BT2020_LUMINANCE)[..., None] ** (_HLG_GAMMA - 1)
         light *= _HLG_PEAK_NITS / _WHITE_NITS
-    # HDR that names no primaries is all but always BT.2020.
+    # Assume BT.2020 for unknown primaries, since nearly all HDR uses it.
     primaries = _BT2020 if tags.primaries not in (1, *_TO_BT709) else tags.primaries
     if primaries in _TO_BT709:
         light = light @ np.array(_TO_BT709[primaries], np.float32).T
@@ -65,7 +65,7 @@ def to_standard_colours(pixels: NDArray[Any], tags: ColourTags) -> NDArray[np.ui
 
 @cache
 def _light_by_level(transfer: int, levels: int) -> NDArray[np.float32]:
-    """Returns the linear light of each level. White is 1, but for HLG, whose peak is 1."""
+    """Returns a table from pixel value to linear light, where 1 is white (for HLG, the peak)."""
     signal = np.linspace(0, 1, levels)
     if transfer == _PQ:
         power = signal ** (1 / 78.84375)
@@ -83,7 +83,7 @@ def _with_highlights_compressed(light: NDArray[np.float32]) -> NDArray[np.float3
     """Brings the picture's peak down to white along Reinhard's curve, and keeps every hue."""
     brightest = np.maximum.reduce([light[..., channel] for channel in range(3)]).clip(_KNEE)
     above = (brightest - _KNEE) / (1 - _KNEE)
-    # The peak goes by luminance, since subsampled colour overshoots at every coloured edge.
+    # Measure the peak in luminance, since subsampled colour overshoots at every coloured edge.
     luminance = float(np.percentile(light @ _BT709_LUMINANCE, _PEAK_PERCENTILE))
     peak = max(1, (luminance - _KNEE) / (1 - _KNEE))
     compressed = (above * (1 + above / peak**2) / (1 + above)).clip(max=1)
