@@ -1,4 +1,4 @@
-"""Renewing leases and reporting in, on a thread and a connection that nothing else holds up."""
+"""Renews leases and stores the worker's status, with a thread and a connection of its own."""
 
 import threading
 from collections.abc import Callable, Iterator
@@ -15,7 +15,8 @@ from omnispool.store.workers import WorkerReport, report_worker
 
 log = structlog.get_logger()
 
-# Beats are rare, to spare the main process. Job processes poll for cancelled jobs themselves.
+# Beats are infrequent, to save the main process's time. That does not delay a cancellation, since
+# job processes poll for cancelled jobs themselves.
 _BEAT_SECONDS = 2.5
 _BEATS_A_LEASE = 8
 
@@ -55,7 +56,7 @@ class Heartbeat:
         self._hurried.set()
 
     def report(self) -> None:
-        # Locked, so that an older description cannot overwrite the last one.
+        # The lock keeps a slow, older report from overwriting the worker's final one.
         with self._reporting, suppress(Outage):
             report_worker(self._database, self._describe())
 

@@ -79,7 +79,7 @@ class Worker:
         self._host = EngineHost(
             launch, settings.engine_stall_seconds, entry.name, self._heartbeat.beat_now
         )
-        self._slots = JobSlots(0, None)  # until the engine has told its batch size
+        self._slots = JobSlots(0, None)  # replaced once the engine's batch size is known
         self._gpus: list[Gpu] = []
         self._last_checked, self._readiness = time.monotonic(), Readiness()
         self._redacts_in = languages_by_kind(settings)
@@ -142,7 +142,7 @@ class Worker:
         await (await self._processes).keep_alive()
 
     async def _prepare(self) -> None:
-        """Tests each new engine. After the first, it starts the job processes and the claiming."""
+        """Tests each new engine. Once the first has passed, starts job processes and claiming."""
         log.info("running canary")
         model = self._host.engine.model
         await run_canary(self._entry, self._family(model), self._host)
@@ -156,7 +156,8 @@ class Worker:
             processes = JobProcesses(settings, self._launcher, self._host, changes)
             self._processes.set_result(processes)
             await processes.ready.wait()
-            # Twice a batch: while some jobs are in the engine, others fetch, decode and store.
+            # Allow twice the batch size, so that the engine stays full while other jobs fetch,
+            # decode and store.
             count = settings.worker_slots or 2 * model.batch_size
             self._slots = JobSlots(count, settings.worker_downloads, processes.steps_at_once)
             self._runner = StepRunner(

@@ -57,12 +57,13 @@ def preflight(settings: Settings, entry: ModelEntry) -> None:
 
     _require([*check_machine(settings.allow_untested_versions), *checks.check_model(entry)])
     if not FAMILIES[entry.family].takes_language:
-        # Any job may need this helper to identify a language, so it must be there from the start.
+        # The alignment model identifies languages for this family. Any job may need that, so its
+        # weights are fetched at the start.
         fetch_helper_weights(chosen_entry(settings, "alignment"))
 
 
 def wait_for_services(settings: Settings) -> None:
-    """Raises a SetupError unless Postgres, Redis and S3 work soon."""
+    """Waits briefly for Postgres, Redis and S3, and raises a SetupError if one still fails."""
     from omnispool_worker.preflight.checks import check_services
 
     deadline = time.monotonic() + _SERVICE_WAIT_SECONDS

@@ -1,4 +1,4 @@
-"""Embeds the words of searches as they come, ahead of the jobs' requests."""
+"""Embeds search queries as they arrive through Redis, ahead of the jobs' requests."""
 
 import asyncio
 import time
@@ -40,7 +40,8 @@ class QueryServer:
     async def _answer(self, query: Query) -> None:
         engine = self._host.engine
         family = Embedding(engine.model)
-        # As a tenant with nothing else in the engine, it is the next to enter.
+        # The tenant with the fewest requests in the engine goes next. So an owner's searches count
+        # as a separate tenant, and do not wait behind that owner's jobs.
         turn = RunningJob("query", "high", owner=f"searches of {query.owner}")
         try:
             prepare = partial(engine.preparer.prepare, family.of_text(query.text))

@@ -6,11 +6,14 @@ from omnispool.store.workers import SILENT_AFTER_SECONDS
 
 
 class Readiness:
-    """A break is a time without a note, as when the engine restarts or the process is suspended."""
+    """Counts the seconds since the last break, which is a long gap between calls of `note_ready`.
+
+    An engine's restart causes such a gap, and so does suspending the process.
+    """
 
     def __init__(self) -> None:
         self.seconds: float | None = None
-        self.break_seconds: float | None = None  # of the break before those seconds
+        self.break_seconds: float | None = None  # the length of the last break, if any
         self._noted_at: float | None = None
 
     def note_ready(self) -> None:

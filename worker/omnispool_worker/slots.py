@@ -10,10 +10,11 @@ from omnispool.schemas.requests import Priority
 from omnispool.store.jobs.leases import Claim, Lease
 from omnispool.store.jobs.turns import WaitingLine
 
-# Low-priority work may hold this share of a worker's slots; the rest wait for other jobs.
+# Low-priority work may hold this share of a worker's slots. The rest are kept for other jobs.
 LOW_PRIORITY_FRACTION = 0.75
 _MAX_DEFAULT_DOWNLOADS = 64
-# A line's length is not known, so planning for every free slot would mostly be wasted.
+# The most steps to share out before claiming them. A waiting line's length is unknown, so a plan
+# for every free slot would mostly count on steps that do not exist.
 _STEPS_A_ROUND = 16
 _HIGHEST_FIRST: tuple[Priority, ...] = get_args(Priority)
 
@@ -22,7 +23,7 @@ _HIGHEST_FIRST: tuple[Priority, ...] = get_args(Priority)
 class _HeldStep:
     owner: str
     priority: Priority
-    holds_download: bool  # and otherwise a slot
+    holds_download: bool  # if false, the step holds a slot
     is_decoding_stretch: bool
 
     @classmethod
@@ -31,13 +32,14 @@ class _HeldStep:
 
 
 class JobSlots:
-    """A step holds a download while it fetches its URLs, and a slot for all else.
+    """Limits the steps that a worker holds, with two kinds of place: downloads and slots.
 
-    So a slow server keeps no other job from the engine. If no slot is free when a download ends,
-    the step goes on all the same, and keeps the download's place to its own end.
+    A step holds a download while it fetches its URLs, and a slot otherwise, so that a slow server
+    keeps no other job from the engine. If no slot is free when the fetch ends, the step runs
+    anyway, and keeps its download until it finishes.
 
-    A few stretches fill the engine, so an owner's next is taken only when one has been decoded.
-    The rest stay queued, for whichever worker has room first.
+    A few stretches fill the engine, so an owner may decode only `decoding_stretches` at once. The
+    other stretches stay queued, for whichever worker has room first.
 
     Only one thread may claim. Any thread may give room back.
     """
@@ -67,7 +69,7 @@ class JobSlots:
     ) -> Iterator[Claim]:
         """Claims steps from these lines until it has used the room that there was at the start.
 
-        Room that is freed meanwhile is left for fresh lines, which may have more urgent work.
+        Room that is freed meanwhile is left for the next call, which may see more urgent work.
         """
         lines, held = list(lines), self._held()
         while shares := self._share_out(lines, list(held)):
@@ -82,10 +84,10 @@ class JobSlots:
                     yield claim
 
     def _share_out(self, lines: list[WaitingLine], held: list[_HeldStep]) -> Counter[WaitingLine]:
-        """Returns how many steps each line of one priority would start, if chosen one by one.
+        """Returns how many steps to claim from each line, at the highest priority that can start.
 
-        Each goes to the owner who holds the fewest here, and equal owners take turns. Among an
-        owner's lines, jobs that have begun go first, and then the oldest.
+        Each place goes to the owner with the fewest steps of that priority in this worker, and ties
+        take turns. Among an owner's lines, jobs that have begun go first, and then the oldest.
         """
         shares: Counter[WaitingLine] = Counter()
         for priority in _HIGHEST_FIRST:
@@ -139,7 +141,7 @@ class JobSlots:
         free = self.downloads - len(downloads)
         own = [step.priority for step in downloads if step.owner == line.owner]
         if own and free <= 1:
-            return False  # each priority has a share of its own, but the last is for another owner
+            return False  # keep the last free download for an owner who holds none
         return leaves_room(own.count(line.priority), free)
 
     def _held(self) -> list[_HeldStep]:

@@ -38,11 +38,14 @@ class StepClaimer:
 
     @property
     def work_in_hand(self) -> int:
-        """Counts the steps that are held. A claim that is on its way counts as one more."""
+        """Counts the steps that are held. A claim in progress counts as one more."""
         return self._claiming.locked() + self._slots.steps_held
 
     def on_message(self) -> None:
-        """Runs as the Celery task. It blocks while the worker is full, so others get messages."""
+        """Runs as the Celery task, and wakes the claiming thread.
+
+        A full worker sends the message on and blocks here, so that other workers get the messages.
+        """
         self._runner.may_claim.set()
         if not self._has_spare_slot.is_set():
             self._queue.wake(self._model)
@@ -62,13 +65,13 @@ class StepClaimer:
                 self._has_spare_slot.set()
             elif self._has_spare_slot.is_set():
                 self._has_spare_slot.clear()
-                self._queue.wake(self._model)  # steps may be left, for another worker
-            # Without a message it looks now and then, so that jobs run even while Redis is down.
+                self._queue.wake(self._model)  # another worker can claim any steps that remain
+            # Poll even without a message, so that jobs still run while Redis is down.
             rest = self._settings.republish_seconds if has_looked else _TRY_AGAIN_SECONDS
             self._runner.may_claim.wait(rest)
 
     def _claim_due_steps(self) -> bool:
-        """Starts every step that there is room for. Returns False if the worker takes none now."""
+        """Starts every step that there is room for. Returns False if claiming is paused."""
         with self._claiming:
             if not self._runner.is_accepting():
                 return False

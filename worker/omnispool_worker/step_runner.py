@@ -44,15 +44,16 @@ from omnispool_worker.slots import JobSlots
 
 log = structlog.get_logger()
 
-# Engine deaths with one window inside: one in a shared batch, then two with the window alone,
-# since a single death could be an operator's `kill`.
+# A job fails once the engine has died this often while running the same window: once in a shared
+# batch, then twice with the job alone, since a single death could be an operator's `kill`.
 DEATHS_OF_A_POISON_JOB = 3
-# They store failures and wait out outages. The loop's own threads are left to the engine.
+# Threads that store failures. They block during an outage, so they are separate from the event
+# loop's default executor, which starts and stops the engine.
 _THREADS = 4
 
 
 def _traced(claim: Claim, model: str) -> Span:
-    """Sends the span of the wait in the queue, and starts that of the attempt."""
+    """Records a tracing span for the step's time in the queue, and starts the attempt's span."""
     if claim.trace and claim.due_seconds:
         due_at = time.time_ns() - int(claim.due_seconds * 1e9)
         tracer.start_span("queue", context_of(claim.trace), start_time=due_at).end()
@@ -111,7 +112,7 @@ class StepRunner:
 
     async def _run_claimed(self, claim: Claim, span: Span) -> Claim | None:
         lease = claim.lease
-        # The job's id comes first, for the logs of the engine's requests.
+        # `name` must start with the job's id, which `SharedServices.generate` reads for the logs.
         step = "" if lease.is_of_main_step else f"{lease.step_number}."
         name = f"{lease.job_id}-{step}{lease.number}"
         job = RunningJob(name, claim.spec.priority, claim.owner, Counter(claim.engine_deaths))

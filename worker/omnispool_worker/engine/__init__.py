@@ -1,1 +1,1 @@
-"""Hosting one vLLM engine, and sharing it between jobs."""
+"""Hosting one engine, vLLM's or Parakeet's, and sharing it between jobs."""

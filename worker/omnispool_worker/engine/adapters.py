@@ -9,7 +9,7 @@ from omnispool.models.catalogue import Entry, ModelEntry
 from omnispool_worker.engine.weights import fetch_from_hub
 
 _CONFIGURATION = "adapter_config.json"
-_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)  # for which vLLM has kernels
+_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)  # the LoRA ranks that vLLM has kernels for
 
 
 def fetch_adapters(entry: ModelEntry, *, download: bool = True) -> dict[str, Path]:

@@ -1,4 +1,4 @@
-"""Sparing the omni models the features of padding that they would throw away.
+"""Avoids computing audio features for padding that the omni models would throw away.
 
 Qwen2.5-Omni's processor pads every clip to 300 s (transformers' processing_qwen2_5_omni.py:143),
 and MiniCPM-o's to 30 s (vLLM's transformers_utils/processors/minicpmo.py:221). Both then keep only
@@ -17,9 +17,10 @@ _as_shipped = WhisperFeatureExtractor.__call__
 
 
 def with_least_padding(extractor: Any, clips: Any, **options: Any) -> Any:
-    """Extracts the features of a list of clips. Their own frames are as with full padding."""
-    # Every frame that overlaps the clip must see silence after it, and not the clip's reflection.
-    # Even those past its end count, since the loudest frame sets the floor of all the others.
+    """Extracts the clips' features with the least padding that leaves their frames unchanged."""
+    # Pad by one FFT window, so that every frame which overlaps the clip sees silence after it, and
+    # not the STFT's reflection of the clip. That includes frames which are later dropped, since the
+    # loudest frame sets the floor of all the others.
     hops = math.ceil((max(map(len, clips)) + extractor.n_fft) / extractor.hop_length)
     options["max_length"] = min(extractor.n_samples, hops * extractor.hop_length)
     return _as_shipped(extractor, clips, **options)

@@ -75,7 +75,8 @@ def environment_for_compilers(is_cpu_build: bool) -> dict[str, str]:
     # minutes to build, so it stays off even with a toolkit.
     variables = {"VLLM_USE_FLASHINFER_SAMPLER": "0"}
     if not has_cuda_toolkit():
-        # These also run nvcc unasked: for several cards, and for weights in FP8.
+        # By default, vLLM also runs nvcc for FlashInfer's all-reduce, on several GPUs, and for
+        # DeepGEMM, with FP8 weights.
         variables |= {"VLLM_ALLREDUCE_USE_FLASHINFER": "0", "VLLM_USE_DEEP_GEMM": "0"}
     return variables
 

@@ -45,7 +45,7 @@ _ENVIRONMENT = {
     "TOKENIZERS_PARALLELISM": "false",
     "LLGUIDANCE_LOG_LEVEL": "0",  # llguidance would print parts of users' schemas and answers
 }
-# With these set, tcmalloc, Intel's OpenMP and binding threads to cores gain nothing more.
+# With these variables set, it gains nothing to add tcmalloc, Intel's OpenMP or thread binding.
 _ENVIRONMENT_ON_CPU = {
     "VLLM_CPU_NUM_OF_RESERVED_CPU": "0",  # by default vLLM leaves a core idle
     # Without these, glibc returns each layer's output to the kernel and faults the next one in.
@@ -90,7 +90,7 @@ class VllmChanges:
     patches: tuple[str, ...] = ()
     cpu_patches: tuple[str, ...] = ()
     cpu_speed_ups: tuple[str, ...] = ()
-    adapter_patches: tuple[str, ...] = ()  # for an entry with `adapters`, before the others
+    adapter_patches: tuple[str, ...] = ()  # applied first, and only if the entry has `adapters`
     logits_processors: tuple[str, ...] = ()
     fixed_arguments: dict[str, Any] = field(default_factory=dict)
 
@@ -133,8 +133,8 @@ def engine_arguments(entry: ModelEntry, device: str, of_family: dict[str, Any]) 
         of_entry["max_model_len"] = entry.context_tokens
     if endpoint := otlp_endpoint():
         of_entry["otlp_traces_endpoint"] = endpoint
-    # The engine cannot split a request's media over iterations, so one must have room for a whole
-    # context.
+    # The engine cannot split a request's media over iterations, so a single iteration must have
+    # room for a whole context.
     of_entry["max_num_batched_tokens"] = max(entry.context_tokens or 0, _MIN_BATCHED_TOKENS)
     return reduce(overlay, [_EVERYWHERE, _BY_DEVICE[device], of_family, own], of_entry)
 
@@ -151,7 +151,10 @@ def is_cpu_build() -> bool:
 
 
 def prepare_environment(of_family: dict[str, str]) -> None:
-    """Sets vLLM's variables, before it is imported. The operator's override all but a family's."""
+    """Sets vLLM's environment variables. Call it before importing vLLM.
+
+    A variable that the operator has set is kept, unless `of_family` sets it too.
+    """
     os.environ.update(of_family)
     wanted = _ENVIRONMENT | (_ENVIRONMENT_ON_CPU if is_cpu_build() else {})
     add_own_programs_to_path()

@@ -10,7 +10,8 @@ from omnispool_worker.engine.model_size import read_model_size
 _MOST_BYTES = 2 * GIB
 _BLOCK_TOKENS = 128  # a CPU's cache is handed out in blocks of this size
 _BYTES_A_VALUE = 4  # float32
-# Few requests are as long as they may be, and those that find no room wait for some.
+# The cache holds this share of a batch of full-length requests. Most requests are shorter, and vLLM
+# makes a request wait if the cache is full.
 _SHARE_OF_A_FULL_BATCH = 0.4
 
 

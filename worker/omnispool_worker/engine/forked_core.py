@@ -30,16 +30,17 @@ from omnispool_worker.engine.configuration import (
 _MODULES = (
     "omnispool_worker.engine.vllm_engine",
     "vllm.v1.engine.core",
-    "vllm.v1.worker.gpu_worker",  # the base of the CPU's
+    "vllm.v1.worker.gpu_worker",  # vLLM's CPU worker derives from its GPU worker
     "vllm.v1.worker.gpu_model_runner",
     "vllm.model_executor.models.whisper",
 )
-# With any of these, vLLM starts several cores, or gives them what only a new process can take.
+# With any of these engine arguments, vLLM starts several cores, or sets its core up in a way that
+# only works for a newly started process.
 _NEED_NEW_PROCESSES = {"data_parallel_size", "mm_tensor_ipc", "numa_bind"}
 
 
 class _SpareProcess(ForkProcess):
-    """Runs from the moment that it is made, and waits for `start` to tell it what to do."""
+    """A process that is forked when it is constructed, and idles until `start` sends it work."""
 
     def __init__(self) -> None:
         self._theirs, self._ours = multiprocessing.Pipe(duplex=False)
@@ -62,10 +63,10 @@ class _SpareProcess(ForkProcess):
             self._work_as_told(self._theirs)
 
     def _work_as_told(self, orders: Connection) -> None:
-        # The path now has the folder of a model's own code, whose classes the work may hold.
+        # Take the worker's `sys.path`, since unpickling the work may import a model's own code.
         self.name, environment, sys.path[:], work = orders.recv()
-        # This comes before unpickling, which loads vLLM's plugins. Only changes are set, since
-        # vLLM could not give the process its title once the first variable had been set anew.
+        # Set the environment before unpickling, which loads vLLM's plugins. Skip the unchanged
+        # variables: overwriting the first variable keeps vLLM from setting the process title.
         os.environ.update(environment.items() - os.environ.items())
         adopt_malloc_variables()
         trim_heap_when_idle()
@@ -81,11 +82,14 @@ def is_the_forked_core() -> bool:
 
 
 def import_once_and_fork_a_core(entry: ModelEntry, environment: dict[str, str]) -> None:
-    """Call it before the worker starts a thread. It does nothing where a fork would not do."""
+    """Imports vLLM and forks the spare process. Call it before the worker starts a thread.
+
+    It forks nothing with a GPU build, or if the engine's settings need a newly started process.
+    """
     if not is_cpu_build() or _NEED_NEW_PROCESSES & {*entry.engine, *entry.engine_cpu}:
         return
     prepare_environment(environment)
-    if os.environ.get("VLLM_ENABLE_V1_MULTIPROCESSING") != "0":  # threads are bound to cores
+    if os.environ.get("VLLM_ENABLE_V1_MULTIPROCESSING") != "0":  # as with thread binding
         return
     with suppress(ImportError):  # the worker's preflight checks report a missing library
         with collection_paused():
@@ -97,7 +101,7 @@ def import_once_and_fork_a_core(entry: ModelEntry, environment: dict[str, str]) 
 
 @contextmanager
 def spare_as_core() -> Iterator[None]:
-    """Has an engine that is made in this block take the spare process, if there is one."""
+    """In this block, vLLM uses the pre-forked process as its engine core, if there is one."""
     if not _spares:
         yield
         return

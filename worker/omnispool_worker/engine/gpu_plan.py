@@ -20,7 +20,7 @@ _MOST_OF_A_CARD = 0.92
 _OVERHEAD_BYTES = GIB  # for CUDA's context and graphs
 _LARGEST_BATCH = 256
 _TOKEN_BUDGETS = (32768, 16384, 8192, 4096)
-_TEXT_TOKEN_BUDGET = 8192  # more would only delay the answers that are being written
+_TEXT_TOKEN_BUDGET = 8192  # a larger prefill would only delay the answers in progress
 _SHARE_FOR_ACTIVATIONS = 0.15
 _CONTEXT_INCREMENT, _LEAST_CONTEXT = 1024, 2048
 _WINDOW_TOKENS = 1024  # a usual request: 30 s of sound, and its transcript
@@ -76,7 +76,7 @@ def plan_for_gpu(entry: ModelEntry, size: ModelSize, gpu: Gpu) -> GpuPlan:
     budget = next(affordable, _LEAST_CONTEXT)
 
     def batched_tokens(context: int) -> int:
-        # Text is read in pieces, but all of a request's media must fit one iteration.
+        # vLLM prefills text in chunks, but all of a request's media must fit in one iteration.
         is_text = entry.reads_transcripts
         tokens = min(budget, _TEXT_TOKEN_BUDGET) if is_text else max(budget, context)
         return int(own.get("max_num_batched_tokens", tokens))
@@ -114,6 +114,7 @@ def plan_for_gpu(entry: ModelEntry, size: ModelSize, gpu: Gpu) -> GpuPlan:
 
 
 def _dtype(entry: ModelEntry, gpu: Gpu) -> str:
-    # Whisper's weights are float16 whatever its configuration says, and vLLM would round them.
+    # Whisper's weights are float16 whatever its configuration says, and with "auto" vLLM could
+    # round them to bfloat16.
     lacks_bfloat16 = gpu.capability is not None and gpu.capability < _BFLOAT16_CAPABILITY
     return "float16" if entry.family == "whisper" or lacks_bfloat16 else "auto"

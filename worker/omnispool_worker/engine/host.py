@@ -70,7 +70,7 @@ class EngineHost:
         while_waiting: AbstractContextManager[None] | None = None,
         on_delta: OnDelta | None = None,
     ) -> Completion:
-        """Has one request prepared, and runs it, when it is the job's turn.
+        """Waits for the job's turn in the engine, then calls `prepare` and runs the request.
 
         Raises EngineDied if the engine dies first.
         """

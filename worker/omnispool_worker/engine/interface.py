@@ -11,12 +11,12 @@ Finish = Literal["stop", "length", "repetition", "unfinished"]
 
 SOUND_ARGUMENT = "sound"  # the key under which `sound_id` reaches the engine's core
 RUNNERS_UP_ARGUMENT = "runners_up"  # tells the core that a request has `top_logprobs`
-CANARY = "canary"  # how the id of each request that belongs to no job begins
+CANARY = "canary"  # the id prefix of the worker's test requests, which hold no user's data
 
 
 @dataclass(eq=False)
 class SharedPrompt:
-    """Marks requests with one prompt, which is prepared once and, where possible, read once."""
+    """Marks requests with the same prompt, which is prepared once and, if possible, cached."""
 
     id: str = field(default_factory=lambda: uuid4().hex)
 
@@ -33,12 +33,12 @@ class EngineRequest:
     stop_token_ids: list[int] = field(default_factory=list)
     json_schema: dict[str, Any] | None = None
     logprobs: bool = False
-    first_token_choices: int = 0  # how many of the likeliest to report, with `logprobs`
-    top_logprobs: int = 0  # the same for every token
-    prompt_logprobs: bool = False  # the whole prompt is then read, whatever is cached
+    first_token_choices: int = 0  # with `logprobs`, how many likeliest first tokens to report
+    top_logprobs: int = 0  # how many likeliest tokens ("runners-up") to report at each position
+    prompt_logprobs: bool = False  # this bypasses the prefix cache
     detokenize: bool = True
     stop_loops: bool = True
-    prompt_tokens: int | None = None  # the family's count, which the engine's is compared with
+    prompt_tokens: int | None = None  # the family's count; a warning is logged if vLLM's differs
     extra_args: dict[str, Any] | None = None  # for logits processors
     allowed_token_ids: list[int] | None = None
     # The length to which Whisper's sound is padded. The preparer then extracts the features itself.
@@ -50,7 +50,7 @@ class EngineRequest:
     pools: bool = False  # whether the answer is the prompt's vector, and not tokens
     streams: bool = False  # whether the engine reports tokens as it makes them
     sampling: dict[str, float] = field(default_factory=dict)  # further options, such as `top_p`
-    trace: dict[str, str] | None = None  # the headers of the parent of the engine's tracing span
+    trace: dict[str, str] | None = None  # trace headers that name the parent of the engine's span
 
 
 @dataclass(frozen=True)
@@ -62,16 +62,16 @@ class Completion:
     logprobs: list[float] = field(default_factory=list)
     unknown_tokens: int = 0  # ids that the tokenizer lacks, which add nothing to the text
     first_token_logprobs: dict[int, float] = field(default_factory=dict)
-    top_logprobs: list[dict[int, float]] = field(default_factory=list)  # with the chosen token
+    top_logprobs: list[dict[int, float]] = field(default_factory=list)  # includes the chosen token
     prompt_logprobs: list[float] = field(default_factory=list)  # of all tokens but the first
-    cached_tokens: int = 0  # of the prompt, which the engine had read for an earlier request
+    cached_tokens: int = 0  # prompt tokens that came from the prefix cache
     # Each token's start and end, in seconds into the sound, if the model is a transducer.
     token_times: list[tuple[float, float]] = field(default_factory=list)
     boosted: "Completion | None" = None  # a transducer's answer with the hint's words favoured
     vector: list[float] = field(default_factory=list)  # for a request that `pools`
 
 
-# Takes what an unfinished request has made since the last call.
+# A callback that gets the tokens which a streaming request has generated since the last call.
 OnDelta = Callable[[Completion], None]
 
 
@@ -98,16 +98,16 @@ class LoadedModel:
     encoder_tokens: int = 0  # the most tokens of media that one request may hold
     items_per_prompt: dict[str, int] = field(default_factory=dict)
     vllm_model_config: Any = None
-    end_token_ids: frozenset[int] = frozenset()  # those that end an answer, by the model's files
-    gives_times: bool = True  # false for weights that have lost their architecture's timestamps
+    end_token_ids: frozenset[int] = frozenset()  # the stop tokens that the model's files list
+    gives_times: bool = True  # false for fine-tuned weights that cannot produce timestamps
     padding_seconds: float = 30
     batches_slow_each_request: bool = False  # true on a CPU, where a batch shares a few cores
-    tool_calls: ToolCallReader | None = None  # in a job process, if the model calls tools
+    tool_calls: ToolCallReader | None = None  # set only in job processes, if the model calls tools
 
 
 @dataclass
 class EngineStats:
-    iterations: int = 0  # of the engine; the watchdog takes a standstill for a hang
+    iterations: int = 0  # if this stops rising while requests run, the watchdog suspects a hang
     kv_cache_usage: float = 0
     largest_batch: int = 0
     preemptions: int = 0  # requests that lost their place in a full cache, and began again
@@ -133,7 +133,7 @@ class Engine(Protocol):
     """Runs one model, and batches the requests of many jobs."""
 
     model: LoadedModel
-    processes: set[psutil.Process]  # in which the watchdog looks for a wait for a core
+    processes: set[psutil.Process]  # the watchdog does not count their waits for a CPU as a hang
 
     @property
     def preparer(self) -> Preparer:

@@ -1,4 +1,4 @@
-"""Importing a module that runs a model of transformers, in less time and memory."""
+"""Imports a module that uses transformers, skipping optional libraries to save time and memory."""
 
 import gc
 import sys
@@ -7,8 +7,8 @@ from types import ModuleType
 
 from omnispool.runtime.garbage import collection_paused
 
-# With any model, transformers imports each of these that is installed, for features that are not
-# used here. It looks for each only once, so they need to be hidden only while it is imported.
+# transformers imports these packages if they are installed, for features that are not used here. It
+# looks for each only once, so they need to be hidden only while transformers is imported.
 _UNUSED = ("scipy", "sklearn", "torchaudio", "torchvision", "triton")
 
 

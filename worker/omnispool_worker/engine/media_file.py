@@ -18,7 +18,10 @@ ADDRESS_ARGUMENT = "omnispool_media"
 
 
 class MediaFile:
-    """Keeps the file open while this object lives. It is pickled as None, since it can't move."""
+    """Keeps the file open while this object lives.
+
+    It is pickled as None, since the descriptor belongs to this process. Others use `address`.
+    """
 
     def __init__(self, features: list[MultiModalFeatureSpec]) -> None:
         name = uuid4().hex

@@ -37,8 +37,8 @@ from omnispool_worker.engine.interface import (
 from omnispool_worker.engine.media_file import ADDRESS_ARGUMENT, MediaFile
 from omnispool_worker.engine.whisper_features import WhisperFeatures
 
-# Stops an answer that repeats a pattern of 4 to 24 tokens 8 times. A shorter pattern counts as its
-# multiples, so ten zeros in a row are no loop, but 32 are.
+# Stops an answer that repeats a pattern of 4 to 24 tokens 8 times. A shorter pattern is caught once
+# its repeats make such a loop, so a token repeated 10 times passes, but 32 times does not.
 _LOOP = RepetitionDetectionParams(min_pattern_size=4, max_pattern_size=24, min_count=8)
 
 
@@ -124,12 +124,12 @@ class VllmPreparer:
             raise refusal(error) from error
         if request.continuation:
             message.prompt_token_ids = [*message.prompt_token_ids, *request.continuation]
-        # The core takes items with one identifier for the same. vLLM's own are counters that start
-        # anew in each job process, or hashes that leave out a video's sound, so a job could get
-        # another's media.
+        # The core treats media items with equal identifiers as the same, so give each a unique one.
+        # vLLM's own identifiers are counters that restart in each job process, or hashes that omit
+        # a video's sound, so one job could get another's media.
         for number, feature in enumerate(message.mm_features or []):
             feature.identifier = feature.mm_hash = f"{shared.id}/{number}"
-        # Nor may a job learn from a quick reply how another's prompt begins.
+        # Salt the prefix cache, or a quick reply could reveal how another job's prompt begins.
         message.cache_salt = message.cache_salt or shared.id
         message.trace_headers, media = request.trace, None
         if message.mm_features and self._core_maps_media and not request.pools:
@@ -148,7 +148,7 @@ class VllmPreparer:
             tokens = prompt["decoder_prompt"]["prompt_token_ids"]
             return self._whisper_features.engine_input(audio, request.padded_samples, tokens)
         if self._processor.cache_config.enable_prefix_caching and "multi_modal_data" in prompt:
-            # Given names, vLLM does not hash the media.
+            # vLLM skips hashing the media if each item comes with an id.
             names = {
                 kind: [f"{prompt_id}/{kind}/{number}" for number in range(len(items))]
                 for kind, items in prompt["multi_modal_data"].items()

@@ -20,7 +20,7 @@ class _PrivateLogging(LoggingConfig):  # type: ignore[misc]
     """Makes the logs of each process that unpickles it private.
 
     vLLM sends its configuration to every process that it starts, so this reaches each of them
-    before any plugin does, and brings along the path of this engine's flag.
+    before any plugin does. It carries the path of the flag file that `EngineLogs` keeps.
     """
 
     flag_path: str
@@ -28,7 +28,7 @@ class _PrivateLogging(LoggingConfig):  # type: ignore[misc]
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
         # The job processes unpickle the configuration too, but have set up their logs already.
-        # A forked core has only inherited the worker's.
+        # A forked core only inherited the worker's set-up, and must still watch this engine's flag.
         if not _is_private_already() or is_the_forked_core():
             withhold_users_words()
             show_all_while(lambda: _is_empty(self.flag_path))

@@ -13,7 +13,8 @@ from omnispool.schemas.requests import Priority
 # A priority makes a request count as older. Unlike a strict order, this starves no running job.
 _HEAD_START_SECONDS: dict[Priority, float] = {"high": 60, "normal": 30, "low": 0}
 
-# The window that the current task's requests are about. Its name is the same in every attempt.
+# Names the window that the current task's requests belong to. The name is the same in every
+# attempt, so that engine deaths can be counted for each window.
 current_window: ContextVar[str] = ContextVar("current_window", default="whole")
 
 
@@ -118,7 +119,10 @@ class RequestScheduler:
             self._isolate(self._suspects_waiting[0].job)
 
     def _eligible(self) -> list[_Request]:
-        """Leaves out the jobs with a suspect waiting, whose other windows may be fatal too."""
+        """Returns the waiting requests that may run in a shared batch.
+
+        A job with a waiting suspect is left out, since its other windows may kill the engine too.
+        """
         under_suspicion = {request.job for request in self._suspects_waiting}
         return [request for request in self._waiting if request.job not in under_suspicion]
 

@@ -76,7 +76,7 @@ _CAUSES = [
         "If you trust it, set `trust_remote_code = true` and pin `revision`.",
     ),
     (
-        # This is the first error only if the engine's process has ended without one of its own.
+        # This generic error comes first only if the engine's process died without reporting one.
         r"\ARuntimeError: Engine core initialization failed",
         "its process died without an error, probably because memory ran out",
         MEMORY_REMEDY,
@@ -113,7 +113,7 @@ def explaining_failures(entry: ModelEntry) -> Iterator[None]:
         except Exception as error:
             described = errors.read() or describe(error)
             if described == describe(error):
-                traceback.print_exc()  # the engine's processes have printed their own
+                traceback.print_exc()  # otherwise an engine process has printed the real cause
             raise SetupError(explain(entry, described, described.partition("\0")[0])) from None
 
 

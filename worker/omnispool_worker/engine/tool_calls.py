@@ -29,7 +29,7 @@ class VllmToolCallReader:
         return found.content or "", calls
 
     def may_be_calling(self, unfinished_output: str) -> bool:
-        """Without a known opening, any output may be a call."""
+        """Looks for all or part of the token that opens a call. True if the parser names none."""
         if self._opening is None or self._opening in unfinished_output:
             return True
         beginnings = (self._opening[:length] for length in range(1, len(self._opening)))

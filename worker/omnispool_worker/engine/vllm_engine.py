@@ -1,4 +1,4 @@
-"""The real engine: one vLLM AsyncLLM."""
+"""The engine that runs a model with one vLLM AsyncLLM."""
 
 import gc
 import multiprocessing
@@ -123,7 +123,7 @@ def _parsed(entry: ModelEntry, arguments: dict[str, Any]) -> AsyncEngineArgs:
 def _completion(
     output: Any, has_runners_up: bool, characters: int = 0, tokens: int = 0
 ) -> Completion:
-    """Returns what vLLM's output holds after its first characters and tokens."""
+    """Converts vLLM's output, skipping the `characters` and `tokens` that were already streamed."""
     choice = output.outputs[0]
     flat = choice.logprobs
     places = range(tokens, min(len(flat or ()), len(choice.token_ids)))
@@ -155,7 +155,7 @@ class VllmEngine:
             log.info("starting vLLM", device=_device(), revision=revision)
             parsed = _parsed(entry, arguments)
             parsed.logging_config = self._logs.configuration(parsed.create_logging_config())
-            # with these, vLLM would replace the config
+            # If either were set, vLLM would copy `logging_config`, and lose its `flag_path`.
             parsed.log_level = parsed.log_config_file = None
             with spare_as_core():
                 loggers = [_stats_logger(self._stats)]
@@ -181,7 +181,7 @@ class VllmEngine:
         self, prepared: PreparedRequest, request_id: str, on_delta: OnDelta | None = None
     ) -> Completion:
         """Runs one request, and turns vLLM's errors into ours."""
-        # The core can only be asked on the event loop, and the constructor runs in a thread. The
+        # These calls to the core need the event loop, and the constructor runs in a thread. The
         # first request is the canary's, so a failure here stops the worker before it takes a job.
         if not self._patches_confirmed:
             await confirm_patches(self._llm.engine_core)
@@ -235,7 +235,7 @@ class VllmEngine:
         return Completion([], "", "stop", len(final.prompt_token_ids), vector=vector)
 
     async def _load_adapters(self) -> None:
-        """Loads each now, since one that fails to load for a request would kill the engine."""
+        """Loads every adapter in advance, since a failed load during a request kills the engine."""
         for name, adapter in self._adapters.items():
             try:
                 await self._llm.add_lora(adapter)
@@ -248,7 +248,7 @@ class VllmEngine:
     def _count_unknown(self, token_ids: list[int]) -> int:
         """Counts ids that the tokenizer lacks, and raises if they are the majority.
 
-        A model often has more output rows than there are tokens, and a broken one picks them.
+        A model often has more logits than its tokenizer has tokens, and a broken model picks those.
         """
         unknown = sum(not 0 <= token < self._vocabulary_size for token in token_ids)
         if 2 * unknown > len(token_ids):

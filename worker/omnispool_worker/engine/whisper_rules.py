@@ -37,7 +37,8 @@ class WhisperRules(LogitsProcessor):  # type: ignore[misc]
         )
         self._outputs: list[list[int]] = [[] for _ in range(rows)]  # vLLM appends to these lists
         self._mark_ids = torch.arange(tokens.end, tokens.times.stop, device=device)
-        # The model lists the symbols that only begin notes such as "(music)", and control tokens.
+        # `suppress_tokens` lists symbols that begin annotations such as "(music)", and also control
+        # tokens. Only the symbols are banned here, since `allowed_next` decides the control tokens.
         listed = model.try_get_generation_config().get("suppress_tokens") or []
         not_speech = [token for token in listed if token < tokens.end]
         self._not_speech = torch.tensor(not_speech, dtype=torch.long, device=device)
@@ -110,7 +111,7 @@ class WhisperRules(LogitsProcessor):  # type: ignore[misc]
 
     def _mask(self, logits: torch.Tensor, bounds: torch.Tensor) -> None:
         end, times, ids = self._tokens.end, self._tokens.times, self._mark_ids
-        # Text is allowed whole or not at all, so only the few ids after it need a mask each.
+        # Text tokens are all allowed or all banned, so only the other ids need a mask each.
         allowed = (ids >= bounds[:, 0]) & (ids < bounds[:, 1])
         allowed |= (ids >= bounds[:, 2]) & (ids < bounds[:, 3])
         logits[:, end : times.stop].masked_fill_(~allowed, -torch.inf)
@@ -120,7 +121,8 @@ class WhisperRules(LogitsProcessor):  # type: ignore[misc]
         best_other = logits[:, end : times.start].amax(-1)
         for text in texts:
             best_other = torch.maximum(best_other, text.amax(-1).masked_fill_(no_text, -torch.inf))
-        # A timestamp's probability is spread over its neighbours, so they are weighed together.
+        # Force a timestamp if all timestamps together are likelier than any other token. They are
+        # summed because the probability is spread over neighbouring times.
         time_is_due = logits[:, times.start : times.stop].logsumexp(-1) > best_other
         logits[:, end : times.start].masked_fill_(time_is_due[:, None], -torch.inf)
         against_text = torch.zeros_like(best_other).masked_fill_(no_text | time_is_due, -torch.inf)

@@ -16,7 +16,7 @@ _LATEST_FIRST_TIME = 50
 # either any number of (time, text…, later time) or "no times" and text.
 DECODING_STATE = np.dtype(
     [
-        ("position", np.int64),  # in that output. English-only weights begin after the task
+        ("position", np.int64),  # tokens generated. English-only weights start at AT_OPENING
         ("last", np.int64),
         ("before_last", np.int64),
         ("latest_time", np.int64),
@@ -30,7 +30,7 @@ AT_LANGUAGE, AT_TASK, AT_OPENING = 0, 1, 2
 
 @dataclass(frozen=True)
 class WhisperTokens:
-    """Locates the ids: text, `end`, `start`, the languages, six control tokens, then the times.
+    """Whisper's token ids, in order: text, `end`, `start`, languages, six control tokens, times.
 
     Tokens that a fine-tuned model has added come after the times, and count as text.
     """
@@ -70,7 +70,7 @@ class WhisperTokens:
 
     @property
     def previous_text(self) -> int:
-        """The token that opens the text before the sound, which is where a hint goes."""
+        """The token that introduces the preceding transcript in a prompt, where a hint goes."""
         return self.first_time - 3
 
     @property
@@ -102,8 +102,8 @@ class WhisperTokens:
             (times.start <= token) & (token < times.stop) for token in (last, states["before_last"])
         )
         is_first_segment = position == AT_OPENING + 1
-        # Having opened a segment late in a window, Whisper often stops and leaves it for the next
-        # one. Our windows end in pauses, so Whisper is made to go on, which spares a retry.
+        # After opening a segment late in a window, Whisper often stops and leaves it for the
+        # next window. Our windows end in pauses, so the end token is banned, which saves a retry.
         must_go_on = ~is_first_segment & (last < states["speech_until"])
         opened = np.maximum(states["latest_time"], times.start)
         cases: list[tuple[Any, tuple[Any, ...]]] = [

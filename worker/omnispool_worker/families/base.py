@@ -19,16 +19,16 @@ class Span:
     start: float
     end: float | None
     text: str
-    tokens: slice = field(default_factory=lambda: slice(None), compare=False)  # in the output
+    tokens: slice = field(default_factory=lambda: slice(None), compare=False)  # its output tokens
 
 
 @dataclass(frozen=True)
 class Transcription:
-    """A family's reading of the model's output for one request."""
+    """The model's output for one request, as its family has parsed it."""
 
     spans: list[Span]
-    language: str | None = None  # that the text was written in
-    # The likeliest few, as the model judged them before any choice was narrowed or forced.
+    language: str | None = None  # the language that the model wrote in
+    # The few likeliest languages, by the model's own probabilities before any language was forced.
     language_probabilities: dict[str, float] = field(default_factory=dict)
     no_speech_probability: float = 0
 
@@ -43,13 +43,13 @@ class Family(ABC):
     detects_language = False
     # False if the model writes in whichever language it hears, and cannot be told one.
     takes_language = True
-    times_words = False  # otherwise the aligner does
+    times_words = False  # true if the model gives word times itself, without the aligner
     # True if the model writes all that it hears and nothing else, which a chat model may not do.
-    # Its words can then be checked against the voice.
+    # Its words can then be checked against the detected speech.
     is_recogniser = False
     max_window_samples = MAX_SAMPLES
-    # True if the model takes a hint for what was said just before, and so may skip speech
-    # that repeats the hint.
+    # True if the model treats a hint as the preceding transcript, and so may skip speech that
+    # repeats the hint.
     hint_may_cost_words = False
     # Factors below 1 for the probabilities of languages that the model detects too readily.
     language_weights: ClassVar[dict[str, float]] = {}

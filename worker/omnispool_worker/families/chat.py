@@ -73,7 +73,7 @@ class ChatFamily(Family):
     engine_arguments: ClassVar[dict[str, Any]] = {
         # Left free, a model can pad its JSON with whitespace until it runs out of tokens.
         "structured_outputs_config": {"backend": "guidance", "disable_any_whitespace": True},
-        # For the beams and choices of one answer, and for questions about one transcript.
+        # Beams and choices of one answer share a prompt, as do questions about one transcript.
         "enable_prefix_caching": True,
     }
     stop_tokens: ClassVar[tuple[str, ...]] = ("<|im_end|>", "<|endoftext|>")
@@ -227,7 +227,7 @@ class ConversationFamily(ChatFamily):
 
     @cached_property
     def chat_template(self) -> str | None:
-        """The model's chat template, where its tokenizer does not have it."""
+        """The chat template to apply, or None to use the tokenizer's."""
         return None
 
     def prompt(self, scenes: list[Scene], question: str, system: str | None) -> Prompt:

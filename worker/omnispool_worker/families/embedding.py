@@ -1,4 +1,4 @@
-"""Models that give a vector: sentence-transformers for a text, and SigLIP for a picture too."""
+"""Embedding models: sentence-transformers for text, and SigLIP for text and pictures."""
 
 import math
 from typing import Any, ClassVar
@@ -22,7 +22,7 @@ class Embedding(Family):
         return int(2 * self.model.config.vision_config.image_size) ** 2
 
     def weights_name(self, model: str, vector: list[float]) -> str:
-        """Names the weights, since their vectors say nothing beside those of any others."""
+        """Identifies the weights, since only vectors from the same weights can be compared."""
         return f"{model} {self.model.revision} {len(vector)}"
 
     def of_text(self, text: str) -> EngineRequest:
@@ -38,7 +38,7 @@ class Embedding(Family):
         return EngineRequest(prompt, 0, pools=True)
 
     def vector_of(self, completion: Completion) -> list[float]:
-        """Returns the vector at a length of 1, so that a product of two is their cosine."""
+        """Returns the vector scaled to unit length, so that a dot product gives the cosine."""
         length = math.hypot(*completion.vector)
         if not 0 < length < math.inf:
             raise PermanentFault(Code.INVALID_OUTPUT, "The model's vector is not finite numbers.")

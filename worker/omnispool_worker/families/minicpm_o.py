@@ -38,7 +38,7 @@ class MiniCpmO(ConversationFamily):
     )
     # A reply to audio opens with <|tts_bos|>, and so may end with its counterpart.
     stop_tokens = (*ConversationFamily.stop_tokens, "<|tts_eos|>")
-    # A frame costs the same at any size, so a video is fitted by its rate.
+    # A frame takes the same tokens at any size, so only a lower frame rate makes a video fit.
     details = (
         Detail(1, _SLICE_PIXELS, 9 * _SLICE_PIXELS),
         Detail(0.5, _SLICE_PIXELS, 4 * _SLICE_PIXELS),

@@ -16,8 +16,8 @@ from omnispool_worker.families.base import Family, Span, Transcription
 from omnispool_worker.families.whisper import Whisper
 from omnispool_worker.media.audio.mixing import SAMPLE_RATE, Samples
 
-# Each band of the features is scaled to the same spread, so one that is empty, as in a phone call
-# or in digital silence, would be blown up into patterns. Noise this faint fills it instead.
+# Dither. Each mel band is normalised to the same deviation, which would amplify an empty band, as
+# in a phone call or digital silence, into false patterns. This faint noise fills such bands.
 _NOISE = 0.001
 _MAX_TOKENS = 10 * MAX_FRAMES
 
@@ -30,7 +30,7 @@ _MAX_WORDS_OF_A_NAME, _MAX_LETTERS_OF_A_TOKEN = 3, 16
 
 _SPACE = "▁"
 _CONTROL_TOKEN = re.compile("<[^<>]+>")
-# The vocabulary lacks these letters, so the model gives its token for the unknown in their place.
+# The vocabulary lacks these letters, so the model writes <unk>. Its neighbours tell which it means.
 _LETTERS_BY_PLACE = {
     r"(?<=[Ά-ώ])<unk>(?!\w)": "ς",
     r"(?<=[Ά-ώ])<unk>(?=[Ά-ώ])": "ϋ",
@@ -107,8 +107,9 @@ class Parakeet(Family):
     def _find_terms(self, hint: str) -> list[str]:
         """Returns the words of the hint that are worth boosting.
 
-        Common words have few tokens. They are left out, the more so from a hint in prose, where
-        a capital letter marks a name unless all are capitals.
+        Words of few tokens are common, and are left out: a name needs 2 tokens and other words 4.
+        Every word of a short phrase counts as a name. In a longer phrase, any word after the first
+        is a name if it has a capital letter, unless the whole phrase is in capitals.
         """
         terms = []
         for words in map(_WORD.findall, _BETWEEN_PHRASES.split(hint)):

@@ -16,7 +16,7 @@ from omnispool_worker.families.qwen_omni import (
 
 _TOKEN_SIDE = 32
 _HOP_SAMPLES = 160
-# The encoder takes each second's 100 frames by themselves, and halves them three times.
+# The audio encoder takes chunks of 100 frames, or one second, and downsamples each chunk by 8.
 _FRAMES_A_CHUNK, _FRAMES_A_TOKEN = 100, 8
 
 

@@ -28,7 +28,8 @@ class Speech(Family):
     vllm_changes = VllmChanges(
         patches=("encoder_order", "padded_clips"), fixed_arguments={"enable_prefix_caching": False}
     )
-    # That patch is for vLLM's V1 model runner, and which kind a model is shows only once it loads.
+    # `encoder_order` needs vLLM's V1 model runner. It is forced for every model, since whether one
+    # is an encoder-decoder is known only once it has loaded.
     environment: ClassVar[dict[str, str]] = {"VLLM_USE_V2_MODEL_RUNNER": "0"}
     is_recogniser = True
 

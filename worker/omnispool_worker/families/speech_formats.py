@@ -1,4 +1,4 @@
-"""The prompts and answers of speech models, for which vLLM's interface alone does not suffice."""
+"""Prompt and answer formats of speech models, some of which need more than vLLM's interface."""
 
 import math
 import re
@@ -38,7 +38,7 @@ _QWEN_NAMES = {code: LANGUAGES[code] for code in _QWEN_CODES.split()} | {"tl": "
 
 
 class Qwen3AsrFormat(PlainFormat):
-    """The model writes "language English<asr_text>" before its text, or "None" if none is said."""
+    """The model writes "language English<asr_text>" first, or "language None" for no speech."""
 
     opens_with_language = True
 
@@ -52,8 +52,8 @@ class Qwen3AsrFormat(PlainFormat):
         return list(self._tokenizer.encode(text, add_special_tokens=False))
 
     def prompt(self, parameters: Any) -> Any:
-        """Without a language, begins the answer, so that its first token names the language."""
-        # vLLM writes a code that it does not know as it is, so a name passes through.
+        """If no language is given, appends "language", so that the first output token names it."""
+        # Pass the language's name as its code: vLLM copies a code that it does not know unchanged.
         name = _QWEN_NAMES.get(parameters.language)
         prompt = super().prompt(replace(parameters, language=name))
         if name or parameters.to_language:
@@ -68,7 +68,7 @@ class Qwen3AsrFormat(PlainFormat):
         if not names_language or not (is_detection or "<asr_text>" in completion.text):
             return super().read(completion)
         spans = [] if is_detection else super().read(completion).spans
-        if spans and first == self._no_language:  # some fine-tuned weights never name one
+        if spans and first == self._no_language:  # some fine-tunes never name a language
             return Transcription(spans)
         chances = {token: math.exp(p) for token, p in completion.first_token_logprobs.items()}
         return Transcription(
@@ -89,7 +89,7 @@ class MossFormat(PlainFormat):
     """The model writes each turn as "[0.5][S01]text[2.1]"."""
 
     def prompt(self, parameters: Any) -> Any:
-        """Adds a hint to the model's instruction, which vLLM would replace with it."""
+        """Appends a hint to the default instruction. vLLM alone would put the hint in its place."""
         from vllm.model_executor.models import moss_transcribe_diarize as moss
 
         if hint := parameters.request_prompt:
@@ -97,7 +97,7 @@ class MossFormat(PlainFormat):
         return super().prompt(replace(parameters, request_prompt=hint))
 
     def read(self, completion: Completion) -> Transcription:
-        """Keeps the times. The speakers' numbers hold only within a window, and are dropped.
+        """Returns timed spans. Speaker numbers are dropped, since they hold only within a window.
 
         vLLM's own parser gives nothing for an answer that was cut off.
         """
@@ -118,7 +118,7 @@ class MossFormat(PlainFormat):
                 bisect_right(range(len(tokens)), first, key=characters_through),
                 bisect_left(range(len(tokens)), first + len(text), key=characters_through) + 1,
             )
-            # Two people may speak at once, but the passages of a window follow one another.
+            # Two people may speak at once, but a window's spans must not overlap.
             start = max(start, spans[-1].end or 0) if spans else start
             end = max(start, float(closing[1])) if closing and closing[1] else None
             spans.append(Span(start, end, text, own))

@@ -45,7 +45,7 @@ class Text(ConversationFamily):
         return []
 
     def conversation(self, turns: list[Turn], system: str | None) -> Prompt:
-        """Applies the chat template. If it refuses a system turn, that text opens the first."""
+        """Applies the chat template. If it refuses a system turn, the first turn gets that text."""
         said = [{"role": turn.role, "content": "".join(map(str, turn.content))} for turn in turns]
         with suppress(TemplateError):
             opening = [{"role": "system", "content": system}] if system else []
@@ -69,7 +69,8 @@ class Text(ConversationFamily):
         self, messages: list[dict[str, Any]], tools: list[dict[str, Any]] | None = None
     ) -> str:
         text = super().by_template(self._as_text(messages), self._as_text(tools))
-        # Some templates open the thinking whatever they are told, and JSON would be put into it.
+        # Some templates open a thinking block even with thinking off. Close it, or a JSON answer
+        # would be written inside it.
         closings = (end for start, end in _THINKING.items() if text.rstrip().endswith(start))
         return text + "".join(f"\n{closing}\n\n" for closing in closings)
 

@@ -29,9 +29,9 @@ _LEAST_PADDING_SAMPLES = 3 * SAMPLE_RATE
 
 
 def padded_length(samples: int, padding_seconds: float) -> int:
-    """Returns how many samples the encoder is first given for a sound of this many."""
+    """Returns the length, in samples, to which a sound is padded for its first try."""
     if samples > padding_seconds * SAMPLE_RATE:
-        # A longer sound would save little, and its many words make a second try likelier.
+        # Short padding would save little here, and with more words a retry is likelier.
         return MAX_SAMPLES
     seconds = math.ceil((samples + _LEAST_PADDING_SAMPLES) / SAMPLE_RATE)
     return min(MAX_SAMPLES, max(seconds, math.ceil(padding_seconds)) * SAMPLE_RATE)
@@ -60,7 +60,8 @@ class Whisper(Family):
     def __init__(self, model: LoadedModel) -> None:
         super().__init__(model)
         self._tokens = WhisperTokens.of(model.tokenizer)
-        # English-only weights have one token of text fewer, and were never shown a language.
+        # English-only weights cannot detect a language. They have one text token fewer than the
+        # others, so the id of their start token gives them away.
         self.detects_language = self._tokens.start != _START_OF_ENGLISH_ONLY
         names = model.tokenizer.convert_ids_to_tokens(list(self._tokens.languages))
         self._language_ids = {
@@ -129,7 +130,7 @@ class Whisper(Family):
         )
 
     def with_less_padding(self, request: EngineRequest) -> EngineRequest | None:
-        """Returns the request with less than 30 s of padding, or None if the sound is too long."""
+        """Returns the request padded to less than 30 s, or None if the sound is too long."""
         audio, _ = request.prompt["encoder_prompt"]["multi_modal_data"]["audio"]
         samples = padded_length(len(audio), self.model.padding_seconds)
         return replace(request, padded_samples=samples) if samples < MAX_SAMPLES else None

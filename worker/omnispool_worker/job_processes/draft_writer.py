@@ -1,4 +1,4 @@
-"""Storing the drafts of all of a job process's answers together."""
+"""Writes the streamed tokens (drafts) of all of a job process's answers to Postgres in batches."""
 
 import asyncio
 from collections import defaultdict
@@ -9,7 +9,7 @@ from omnispool.store.database import Database
 from omnispool.store.jobs.drafts import Addition, add_to_drafts
 from omnispool.store.jobs.leases import Lease
 
-# The pause after a write grows with its rows, so that a full batch costs Postgres little.
+# The pause after a write grows with the rows written, to cap the load that streams put on Postgres.
 _LEAST_PAUSE_SECONDS, _ROWS_A_SECOND = 0.02, 1000
 
 

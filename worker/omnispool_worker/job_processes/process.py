@@ -167,7 +167,7 @@ class JobProcess:
         with stage("store"):
             if isinstance(result, TaskOutput | QuestionAnswer | Embedded | PermanentFault):
                 return await self._writer.store_step(claim, result, self._settings.lease_seconds)
-            # A data set's results are read as tables, so two small files for each row are waste.
+            # A data set's results are read as tables, so its rows need no result files in S3.
             has_files = not any(item.place for item in claim.spec.inputs)
             if not await self._writer.store(claim.lease, result, has_files):
                 return None
@@ -293,7 +293,7 @@ class JobProcess:
             load_voices=partial(asyncio.to_thread, load_voiceprints, database, claim.owner),
             add_to_draft=partial(self._drafts.add, lease),
         )
-        # Every message costs the main process time, and it only tracks downloads from URLs.
+        # The main process only tracks downloads from URLs, so S3 inputs save it this message.
         if not all(item.uri.startswith("s3://") for item in spec.inputs):
             fetched = partial(self._channel.tell, "inputs_fetched", name)
             work = replace(work, on_inputs_fetched=fetched)

@@ -71,7 +71,7 @@ class EngineProxy:
 
     async def prepare(self, ticket: int) -> Any:
         if ticket not in self._waiting:
-            # the cancellation is on its way to the main process
+            # The request was cancelled here, and the main process has yet to get that message.
             raise Outage("The request was cancelled.")
         request, enter_stage = self._waiting[ticket]
         enter_stage("inference")

@@ -1,4 +1,4 @@
-"""Queuing the steps that follow a transcript, questions and embeddings, and joining their work."""
+"""Queues a transcript's question and embedding steps, and joins their outputs into the result."""
 
 import asyncio
 from contextlib import suppress
@@ -26,7 +26,10 @@ _OF_LATER_STEPS = (WarningCode.QUESTION_FAILED, WarningCode.NOT_EMBEDDED)
 
 @dataclass(frozen=True)
 class QuestionSteps:
-    """Needs no engine, so the worker that answers a job's last question can finish the job."""
+    """Stores a job's transcript while its questions run, and then adds their answers to it.
+
+    This needs no engine, so the worker that answers a job's last question can finish the job.
+    """
 
     database: Database
     objects: ObjectStore
@@ -46,7 +49,7 @@ class QuestionSteps:
         return stored is not None
 
     def _begin_again_if_overwritten(self, claim: Claim, etag: str) -> None:
-        # the input is gone, but the questions need only the transcript
+        # A PermanentFault means that the input is gone, but the questions need only the transcript.
         with suppress(PermanentFault):
             if self.objects.head(S3Uri.parse(claim.spec.inputs[0].uri)).etag != etag:
                 steps.discard_earlier_work(self.database, claim.lease)

@@ -64,7 +64,7 @@ class ResultWriter:
     async def store_step(
         self, claim: Claim, outcome: BaseModel | PermanentFault, lease_seconds: float
     ) -> Claim | None:
-        """Commits a child step's output. For the job's last, returns a claim of the join step."""
+        """Commits a child step's output. The job's last child gets a claim of the join step."""
 
         def commit() -> Claim | None:
             content = outcome.model_dump(mode="json") if isinstance(outcome, BaseModel) else outcome

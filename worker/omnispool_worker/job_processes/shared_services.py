@@ -56,7 +56,10 @@ class SharedServices:
 
     @contextmanager
     def _counted_as_waiting(self, ticket: int) -> Iterator[None]:
-        """Times the block as `engine_wait`, since preparing a request has begun `inference`."""
+        """Counts the block as the stage `engine_wait`, for a request that was prepared in advance.
+
+        Preparing the request has already moved it to the stage `inference`.
+        """
         self.channel.tell("enter_stage", ticket, "engine_wait")
         yield
         self.channel.tell("enter_stage", ticket, "inference")

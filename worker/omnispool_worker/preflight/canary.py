@@ -24,7 +24,8 @@ from omnispool_worker.media.audio.windows import MAX_SAMPLES
 from omnispool_worker.media.video.scenes import Scene
 
 _TOKENS = 8
-# A transcript may open alike for any sound, as Qwen2-Audio's "The content of this audio is" does.
+# Transcripts need more tokens before they differ, since a model may open each with the same words,
+# such as Qwen2-Audio's "The content of this audio is".
 _TRANSCRIPT_TOKENS = 32
 # Batching changes rounding slightly, so an answer counts as swapped only if it is further from its
 # own solo answer than rounding explains, and `_CLOSER_BY` times closer to another request's.
@@ -37,7 +38,7 @@ def _requests(entry: ModelEntry, family: Family) -> Iterator[tuple[str, EngineRe
     sound = random.normal(0, 0.1, MAX_SAMPLES).astype(np.float32)
     if not isinstance(family, ChatFamily):
         spec = JobSpec(task="transcribe", model=entry.name, inputs=[])
-        # A full window shows that vLLM's limits allow one. Another engine has none to set wrongly.
+        # A full window tests that vLLM's configured limits allow it. Parakeet has no such limits.
         length = family.max_window_samples if family.engine == "vllm" else SAMPLE_RATE
         yield "audio", family.transcription(sound[:length], spec, "en")
         return

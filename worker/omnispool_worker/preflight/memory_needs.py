@@ -12,6 +12,6 @@ _PARAKEET_V3_INT8_GB = 0.6
 
 
 def parakeet_worker_gb(entry: ModelEntry, size: ModelSize) -> float:
-    """Returns the figure on a CPU, which differs from parakeet-v3's by the size of the weights."""
+    """Returns a CPU worker's memory: parakeet-v3's figure, adjusted for this model's weights."""
     weights_gb = size.weight_bytes(4 if entry.precision == "float32" else 1) / 1e9
     return WORKER_GB["parakeet-v3"] + round(weights_gb, 1) - _PARAKEET_V3_INT8_GB

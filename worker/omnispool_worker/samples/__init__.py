@@ -1,4 +1,4 @@
-"""Inputs that no working model confuses, to check that requests in one batch stay apart.
+"""Inputs that any working model can tell apart, to check that a batch does not mix up requests.
 
 The speech is synthetic, from Piper's en_US-ljspeech-medium voice.
 """

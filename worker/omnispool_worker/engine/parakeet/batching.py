@@ -12,9 +12,9 @@ _FEATURES_A_SECOND = 100
 
 @dataclass(frozen=True)
 class Limits:
-    requests: int  # in a batch, unless the catalogue says otherwise
-    # The decoder reads all its weights for each token, so it gains most from a large batch. On a
-    # CPU that is paid for by the wait of a request that comes meanwhile.
+    requests: int  # the most in a batch, unless the entry sets `max_num_seqs`
+    # Seconds of audio. The decoder reads all its weights for each token, so it gains most from a
+    # large batch. But a new request waits for the running batch to end, which takes long on a CPU.
     seconds_a_batch: int
     # The encoder takes a batch in passes, small enough for a CPU's cache or for a GPU's memory.
     seconds_a_pass: int
@@ -24,7 +24,7 @@ LIMITS = {"cpu": Limits(16, 120, 60), "cuda": Limits(128, 3840, 600)}
 
 
 def batch_sizes(entry: ModelEntry) -> dict[str, int]:
-    """Returns the most requests in a batch on each device, which is this engine's one argument."""
+    """Returns the batch size for each device, and refuses any other engine argument."""
     sizes = {}
     for device, limits in LIMITS.items():
         arguments = {"max_num_seqs": limits.requests} | own_arguments(entry, device)
@@ -38,9 +38,9 @@ def batch_sizes(entry: ModelEntry) -> dict[str, int]:
 
 
 def next_batch(waiting: list[Transcribe], limits: Limits) -> list[list[Transcribe]]:
-    """Returns a batch in passes of the encoder, sorted by length to save padding.
+    """Returns the next batch, as one list for each encoder pass, sorted by length to save padding.
 
-    It holds the oldest request, so that none waits for ever, and those nearest to it in length.
+    The batch has the oldest request, so that none starves, and the requests nearest it in length.
     """
     oldest = len(waiting[0].features)
     nearest = sorted(waiting, key=lambda request: abs(len(request.features) - oldest))

@@ -9,8 +9,8 @@ from omnispool_worker.engine.parakeet.messages import Boost
 class TermMatcher:
     """Follows, for each window of a batch, which tokens would begin or continue a hinted term.
 
-    It keeps a flag for each place in the terms that the latest tokens have reached. That needs no
-    tree, and so runs on the device.
+    It keeps a flag for each position in the terms, which is set if the latest tokens spell a term
+    up to there. Unlike a trie, this needs only tensor operations, so it runs on the model's device.
     """
 
     def __init__(self, boosts: list[list[Boost]], device: torch.device) -> None:

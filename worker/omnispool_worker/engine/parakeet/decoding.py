@@ -17,7 +17,7 @@ from omnispool_worker.engine.parakeet.messages import Boost, Token
 Linear = Callable[[torch.Tensor], torch.Tensor]
 MakeLinear = Callable[[torch.Tensor, torch.Tensor], Linear]  # from a weight and a bias
 
-# Looking for windows that have ended makes the host wait for a GPU, so it is done seldom there.
+# Checking which windows have finished forces a sync with the GPU, so it is done less often there.
 _ITERATIONS_BETWEEN_LOOKS = {"cpu": 2, "cuda": 32}
 
 
@@ -65,7 +65,7 @@ class GreedyDecoder:
         # Only these windows are still being decoded. `at` and `ends` are indices into `frames`.
         running, ends = torch.arange(len(windows), device=device), lengths.cumsum(0)
         at = starts = ends - lengths
-        stayed = torch.zeros_like(at)  # the tokens that the present frame has given
+        stayed = torch.zeros_like(at)  # how many tokens the current frame has emitted
         state = after_first = self._predict.first_state.expand(len(windows), -1, -1)
         matcher = TermMatcher(boosts, device) if any(boosts) else None
         records = []
@@ -107,8 +107,8 @@ class GreedyDecoder:
         logits = output[:, : self._vocabulary_size]
         tokens = logits.argmax(dim=1)
         if matcher:
-            # A hint only chooses between tokens. If it could outbid a blank, it would put its
-            # terms into silence.
+            # A boost may replace one token with another, but never a blank. Otherwise the model
+            # would write hinted terms where there is only silence.
             boosted = (logits + matcher.bonuses(logits)).argmax(dim=1)
             tokens = torch.where(tokens == self._blank, tokens, boosted)
         logprobs = logits.log_softmax(dim=1).gather(1, tokens[:, None])[:, 0]

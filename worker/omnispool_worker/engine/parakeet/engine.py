@@ -91,7 +91,7 @@ class ParakeetEngine:
     async def generate(
         self, prepared: PreparedRequest, request_id: str, on_delta: OnDelta | None = None
     ) -> Completion:
-        # The constructor runs in a thread, so the first request starts the exchange.
+        # The constructor runs outside the event loop, so the first request starts this task.
         self._exchange = self._exchange or asyncio.create_task(self._exchange_messages())
         if self._exchange.done():
             raise EngineDied
@@ -119,7 +119,7 @@ class ParakeetEngine:
         )
 
     async def _exchange_messages(self) -> None:
-        """Passes messages both ways until the process hangs up, and then fails what is left."""
+        """Passes messages both ways until the process hangs up, then fails the pending requests."""
         reader, writer = await asyncio.open_connection(sock=self._socket.dup())
 
         async def send() -> None:

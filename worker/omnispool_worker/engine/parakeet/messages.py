@@ -7,14 +7,15 @@ from omnispool_worker.engine.parakeet.features import LogMel
 from omnispool_worker.media.audio.mixing import Samples
 from omnispool_worker.media.decoder.wire_format import format_with_arrays
 
-# Of the encoder's output, for one request. That is 32 s: a window with its margins.
+# The most frames that the encoder outputs for one request. That is 32 s: a window with its margins.
 MAX_FRAMES = 400
 
 
 class Boost(NamedTuple):
-    """A token that spells a part of a hinted term, and what is added to its score there.
+    """A token that spells a part of a hinted term, and the bonus that is added to its logit.
 
-    It leads from one place in the terms to another. Place 0 is before any term.
+    `source` and `target` are the positions in the hint's terms before and after the token. The
+    bonus applies only if the latest tokens have reached `source`. Position 0 starts every term.
     """
 
     token: int
@@ -43,7 +44,7 @@ class Loaded:
     precision: str
     batch_size: int
     log_mel: LogMel
-    frame_seconds: float  # of the encoder's output
+    frame_seconds: float  # the length of one frame of the encoder's output
 
 
 @dataclass(frozen=True)

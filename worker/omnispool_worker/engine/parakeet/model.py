@@ -37,7 +37,7 @@ class Model:
 def quickest_precision(device: str) -> str:
     if device == "cuda":
         return "bfloat16" if torch.cuda.is_bf16_supported(including_emulation=False) else "float16"
-    # Each x86 CPU that has instructions for bfloat16 does twice as many in int8.
+    # On x86, int8 is twice as fast as bfloat16, even on a CPU with bfloat16 instructions.
     if platform.machine() == "x86_64":
         return "int8"
     return "bfloat16" if torch.cpu.get_capabilities().get("bf16") else "float32"
@@ -47,7 +47,7 @@ def load_model(folder: str, device: str, precision: str) -> Model:
     logging.disable_progress_bar()
     dtype = torch.float32 if precision == "int8" else getattr(torch, precision)
     model, report = ParakeetForTDT.from_pretrained(folder, dtype=dtype, output_loading_info=True)
-    if missing := sorted(report["missing_keys"]):  # transformers would make these up
+    if missing := sorted(report["missing_keys"]):  # transformers would fill them at random
         raise ValueError(f"they lack {missing[0]}, which a Parakeet TDT model needs.")
     model = model.requires_grad_(False).eval().to(device)
     log_mel = _log_mel(Path(folder))

@@ -17,7 +17,7 @@ from omnispool_worker.engine.parakeet.int8 import Int8Linear
 
 
 def _fused(*layers: Any, factor: float = 1) -> Int8Linear:
-    """Makes one product of linear layers or pointwise convolutions that have the same input."""
+    """Fuses linear layers or pointwise convolutions with the same input into one int8 layer."""
     weight = torch.cat([layer.weight.flatten(1) for layer in layers]).mul_(factor)
     has_bias = layers[0].bias is not None
     return Int8Linear(weight, torch.cat([x.bias for x in layers]) * factor if has_bias else None)
@@ -40,7 +40,7 @@ class _Attention:
         self._content_bias = source.bias_u[:, None].clone()
         self._distance_bias = source.bias_v[:, None].clone()
         self._heads = source.bias_u.shape
-        # transformers projects the distances again for each window, which is 8% of its work.
+        # Project the distances once. transformers does so for each window, which is 8% of its work.
         keys = source.relative_k_proj(distances).mul_(source.scaling)
         self._distance_keys = keys.unflatten(1, self._heads).transpose(0, 1).contiguous()
 
@@ -54,7 +54,8 @@ class _Attention:
         zero = self._distance_keys.shape[1] // 2
         keys = self._distance_keys[:, zero - length + 1 : zero + length]
         by_distance = (query + self._distance_bias) @ keys.mT
-        # Each row starts one distance earlier than the row above, which gives the scores by frame.
+        # The relative shift: starting each row one column earlier than the row above turns scores
+        # by (query, distance) into scores by (query, key).
         strides = (by_distance.stride(0), by_distance.stride(1) - 1, 1)
         by_frame = by_distance.as_strided((heads, length, length), strides, length - 1)
         scores = by_frame.baddbmm(query + self._content_bias, key.mT, alpha=key.shape[2] ** -0.5)
@@ -78,7 +79,7 @@ class _Convolution:
         return self._output(functional.silu(convolved, inplace=True))
 
     def _convolve(self, window: torch.Tensor) -> torch.Tensor:
-        # As a picture one pixel high with its channels last, the window need not be transposed.
+        # Treat the window as a channels-last image one pixel high, which avoids a transposed copy.
         picture = window[None, None].permute(0, 3, 1, 2)
         output = functional.conv2d(
             picture, self._weight, self._bias, padding=self._padding, groups=len(self._weight)
@@ -110,7 +111,7 @@ class PackedEncoder:
         encoder = model.encoder
         self._subsampling = deepcopy(encoder.subsampling).to(memory_format=torch.channels_last)
         for layer in self._subsampling.layers:
-            layer.inplace = True  # of ReLU, whose first input is 100 MB for a full window
+            layer.inplace = True  # for the ReLUs: the first one's input is 100 MB a window
         self._input_scale = encoder.input_scale
         (distances,) = encoder.encode_positions(torch.empty(1, max_frames, 0))
         self._blocks = []

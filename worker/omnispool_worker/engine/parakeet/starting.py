@@ -7,14 +7,15 @@ import psutil
 
 from omnispool.runtime.process_pool import start_isolated
 
-# The operator's variables that begin like this reach the process, and override those below.
+# Environment variables with these prefixes are passed to the process, and override `_ENVIRONMENT`.
 _INHERITED = ("CUDA_", "OMP_", "GOMP_", "MKL_", "ONEDNN_", "PYTORCH_", "MALLOC_")
 _ENVIRONMENT = {
     "HF_HUB_OFFLINE": "1",
     "CUDA_DEVICE_ORDER": "PCI_BUS_ID",
-    # Threads that spin while they wait would take the cores from the decoders, and then be late.
+    # Idle threads that spin would take CPU time from the decoders, and then be scheduled late.
     "OMP_WAIT_POLICY": "PASSIVE",
-    # oneDNN and torch each keep a kernel for up to 1,024 shapes, and few lengths come twice.
+    # By default, oneDNN and torch each cache kernels for 1,024 shapes. That wastes memory, since
+    # few windows have the same length.
     "ONEDNN_PRIMITIVE_CACHE_CAPACITY": "64",
     "LRU_CACHE_CAPACITY": "64",
     # Without these, glibc returns each layer's output to the kernel and faults the next one in.

@@ -23,7 +23,7 @@ class _AudioRows:
     """Takes the place of vLLM's "Punica wrapper" in layers whose rows are frames of audio."""
 
     def __init__(self) -> None:
-        # The runs of rows: each one's slot among the adapters, if any, and its length.
+        # Consecutive rows with the same adapter, as (the adapter's slot or None, number of rows).
         self.runs: list[tuple[int | None, int]] = []
 
     def add_lora_linear(
@@ -36,7 +36,9 @@ class _AudioRows:
         widths: Any,
     ) -> torch.Tensor:
         slots, lengths = zip(*self.runs, strict=True)
-        if len(slots) == 1:  # the encoder takes one run in as many calls as it has lengths
+        # A single run covers all the rows. The encoder's run has no fixed length, since the patch
+        # `encoder_lengths` may split it over several calls.
+        if len(slots) == 1:
             lengths = (len(rows),)
         for slot, own, result in zip(
             slots, rows.split(lengths), output.split(lengths), strict=True
@@ -79,5 +81,5 @@ def _encode_by_adapter(runner: Any, scheduler_output: Any) -> list[torch.Tensor]
 
 
 def apply() -> None:
-    """Makes the model runner encode each run of requests with one adapter by itself."""
+    """Makes the model runner encode audio in groups of requests that have the same adapter."""
     GPUModelRunner._execute_mm_encoder = _encode_by_adapter

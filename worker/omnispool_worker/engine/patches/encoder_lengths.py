@@ -23,5 +23,5 @@ def _encode_by_length(model: Any, input_features: Any, **_: object) -> list[torc
 
 
 def apply() -> None:
-    """Makes the model encode each run of equally long windows by itself."""
+    """Makes the model encode its windows in groups of equal length."""
     Model.embed_multimodal = _encode_by_length

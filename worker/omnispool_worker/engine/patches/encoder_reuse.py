@@ -23,7 +23,7 @@ _as_shipped = GPUModelRunner._execute_mm_encoder
 
 
 def _encode_new_sounds(runner: Any, scheduler_output: Any) -> list[torch.Tensor]:
-    if runner.device.type != "cpu":  # the GPU's plan leaves no memory for this cache
+    if runner.device.type != "cpu":  # `gpu_plan` leaves no GPU memory for this cache
         return list(_as_shipped(runner, scheduler_output))
     if not hasattr(runner, "recent_encodings"):
         runner.recent_encodings = LRUCache(_BATCHES_KEPT * runner.max_num_reqs)

@@ -20,7 +20,7 @@ from omnispool_worker.engine.interface import RUNNERS_UP_ARGUMENT
 # Send something at least this often: the worker restarts a silent engine as hung, and its metrics
 # are updated from these messages.
 _REPORT_SECONDS = 5
-# All streams together get this many outputs, so in a full batch each output holds several tokens.
+# This rate is shared by all streams, so in a full batch each output holds several tokens.
 _STREAMED_OUTPUTS_A_SECOND = 2000
 
 _as_shipped = Scheduler.update_from_output
@@ -44,7 +44,8 @@ class HeldOutputs:
             name = output.request_id
             sampling = None if output.finished else running[name].sampling_params
             is_streamed = sampling and sampling.output_kind != RequestOutputKind.FINAL_ONLY
-            # The front end looks for the stop strings, and joining would drop the runners-up.
+            # Hold nothing back if the request has stop strings, which only the front end detects,
+            # or wants top log-probabilities, which `_joined` would drop.
             if sampling and (sampling.stop or RUNNERS_UP_ARGUMENT in (sampling.extra_args or {})):
                 self._ready.append(output)
                 is_urgent = True
@@ -52,7 +53,7 @@ class HeldOutputs:
                 self._later_tokens[name].append(output)
                 if is_streamed:
                     streamed.append(name)
-            else:  # the first token stays apart, with its runners-up
+            else:  # the first token is never joined, so it keeps its top log-probabilities
                 self._ready.append(output)
                 self._later_tokens[name] = []
                 is_urgent |= bool(is_streamed)
@@ -111,5 +112,5 @@ def _update_and_hold(scheduler: Any, *arguments: Any) -> dict[int, EngineCoreOut
 
 
 def apply() -> None:
-    """Makes vLLM's scheduler hold outputs back. Its asynchronous one inherits the method."""
+    """Makes vLLM's scheduler hold outputs back. `AsyncScheduler` inherits the method."""
     Scheduler.update_from_output = _update_and_hold

@@ -16,7 +16,7 @@ _as_shipped = EngineCore.preprocess_add_request
 
 
 def _map_and_preprocess(core: Any, request: EngineCoreRequest) -> Any:
-    sampling = request.sampling_params  # which a request for a vector lacks
+    sampling = request.sampling_params  # None for an embedding request
     if address := ((sampling and sampling.extra_args) or {}).pop(ADDRESS_ARGUMENT, None):
         request.mm_features = read_features(**address)
     return _as_shipped(core, request)

@@ -20,7 +20,7 @@ from omnispool_worker.engine.patches.table import PATCHES, PATCHES_VARIABLE, sho
 # The plugin adds a method of this name to vLLM's core and workers, for vLLM's remote calls.
 _REPORT_METHOD = "omnispool_patches"
 
-# The name is below vLLM's, since only its loggers are set up in the engine's processes.
+# A child of vLLM's logger, since no other logger is configured in the engine's processes.
 log = logging.getLogger("vllm.omnispool")
 
 _applied: list[str] = []

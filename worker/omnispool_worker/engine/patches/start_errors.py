@@ -15,7 +15,7 @@ from omnispool_worker.engine.start_failures import ERRORS_FILE_VARIABLE, describ
 def _note(record: logging.LogRecord) -> bool:
     error = record.exc_info[1] if record.exc_info else None
     if error and record.levelno >= logging.ERROR:
-        # The file is gone once the engine has started, and is not made again.
+        # The file is deleted once the engine has started, and mode "r+" does not create it again.
         with suppress(KeyError, OSError), Path(os.environ[ERRORS_FILE_VARIABLE]).open("r+") as file:
             file.seek(0, os.SEEK_END)
             file.write(describe(error))

@@ -38,7 +38,7 @@ class Int8Product:
     """
 
     def __init__(self, weight: torch.Tensor, *, symmetric: bool = True) -> None:
-        """An input that is not symmetric about zero also gets a zero point for each position."""
+        """Pass `symmetric=False` for inputs not centred on zero, which then get zero points too."""
         # Keep a reference to the scales, since the oneDNN handler holds only a pointer.
         self._scales = weight.abs().amax(dim=1, keepdim=True).clamp(min=1e-12) / LARGEST_WEIGHT
         levels = (weight / self._scales).round()
@@ -76,7 +76,7 @@ def attend(layer: Any, query: torch.Tensor, key: torch.Tensor, value: torch.Tens
     """Lets each position of each window attend to the whole window."""
     windows, length, _ = query.shape
     heads = [x.reshape(-1, layer.num_heads, layer.head_size) for x in (query, key, value)]
-    # The kernel reads keys and values from a paged cache, so each window gets blocks in one.
+    # The kernel reads keys and values from a paged KV cache, so a temporary cache is built here.
     count = math.ceil(length / _BLOCK_POSITIONS)
     blocks = torch.arange(windows * count, dtype=torch.int32).view(windows, count)
     places = blocks[:, :1] * _BLOCK_POSITIONS + torch.arange(length)
@@ -132,7 +132,7 @@ def _choose_product(layer: torch.nn.Module, remove_weight: bool) -> None:
         return
     if ".encoder." in layer.prefix or layer.prefix.endswith(".kv_proj"):
         _log_first_use()
-        # GELU feeds fc2, and gives almost nothing below zero.
+        # The input of fc2 comes from GELU and is hardly ever below zero, so it is not symmetric.
         layer.cpu_linear = Int8Product(weight, symmetric=not layer.prefix.endswith(".fc2"))
     else:
         layer.cpu_linear = Float16Product(weight, getattr(layer, "bias", None))

@@ -8,5 +8,5 @@ import torch
 
 
 def apply() -> None:
-    """Makes torch answer that question without the driver."""
+    """Makes torch report that no graph is being captured, without calling the driver."""
     torch.cuda.is_current_stream_capturing = lambda: False
