@@ -4,8 +4,9 @@ import uuid
 import pytest
 
 from omnispool.errors import Refusal
-from omnispool.schemas.results import Segment
+from omnispool.schemas.results import Result, Segment
 from omnispool.search.query import SearchQuery
+from omnispool.store.jobs.corrections import store_correction
 from omnispool.store.jobs.queries import JobFilter
 from omnispool.store.migrate import migrate
 from omnispool.store.search import index
@@ -125,6 +126,29 @@ def test_an_upgrade_keeps_plain_words_and_warns_until_it_has_indexed_the_rest(cl
         assert found("refunds", "stranger") == ([], [])
         assert index.index_earlier_jobs(database)
         assert (found("rechnung"), found("5000 refund")) == (([0], []), ([1], []))
+
+
+def test_indexing_after_an_upgrade_does_not_undo_a_correction_made_meanwhile(empty, monkeypatch):
+    def saying(text, version):
+        segments = [Segment(start=0, end=1, text=text)]
+        return Result(text=text, duration=1, inputs=[], segments=segments, version=version)
+
+    def correct_and_go_on(*arguments):
+        monkeypatch.undo()
+        store_correction(empty, "job_1", saying("hidden", 2))
+        return index.parts_of(*arguments)
+
+    insert_jobs(empty, 1, **SUCCEEDED)
+    stored = saying("secret", 1).model_dump_json()
+    sql(empty, "UPDATE jobs SET result = CAST(:result AS json)", result=stored)
+    sql(empty, "INSERT INTO unindexed_jobs (job_id) VALUES ('job_1')")
+    monkeypatch.setattr(index, "parts_of", correct_and_go_on)
+    index.index_earlier_jobs(empty)
+    hits = {
+        word: len(search(empty, "team", SearchQuery.parse(word), JobFilter(), 10, "").data)
+        for word in ("secret", "hidden")
+    }
+    assert hits == {"secret": 0, "hidden": 1}
 
 
 @pytest.mark.parametrize(

@@ -151,7 +151,9 @@ def index_earlier_jobs(database: Database) -> bool:
         # later.
         jobs = select(JobRow.id).where(JobRow.id.in_(job_ids))
         locked = connection.scalars(jobs.with_for_update(key_share=True, skip_locked=True)).all()
-        connection.execute(delete(UnindexedJobRow).where(UnindexedJobRow.job_id.in_(locked)))
-        connection.execute(delete(TranscriptPartRow).where(TranscriptPartRow.job_id.in_(locked)))
-        add_parts(connection, {job_id: parts[job_id] for job_id in locked})
+        # A job that was corrected since it was read is no longer listed, and keeps its newer parts.
+        unlist = delete(UnindexedJobRow).where(UnindexedJobRow.job_id.in_(locked))
+        due = connection.scalars(unlist.returning(UnindexedJobRow.job_id)).all()
+        connection.execute(delete(TranscriptPartRow).where(TranscriptPartRow.job_id.in_(due)))
+        add_parts(connection, {job_id: parts[job_id] for job_id in due})
     return bool(locked)
