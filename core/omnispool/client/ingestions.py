@@ -99,7 +99,8 @@ class IngestionCalls(Calls):
 
     def list_folder(self, name: str, owner: str | None = None) -> tuple[str, dict[str, FolderFile]]:
         """Returns an uploaded folder's URI, to pass to `ingest`, and its files by path."""
-        with self._http.stream(f"/v1/folders/{name}", **without_nulls({"owner": owner})) as reply:
+        path = path_of("folders", name)
+        with self._http.stream(path, **without_nulls({"owner": owner})) as reply:
             files = (parse_reply(FolderFile, line) for line in lines(reply))
             return reply.headers["Folder-Uri"], {file.path: file for file in files}
 
@@ -107,11 +108,11 @@ class IngestionCalls(Calls):
         """Uploads a file into the named folder."""
         with opened(file) as (_, content):
             body = FileBody(content)
-            self._http.request("PUT", f"/v1/folders/{name}", params={"path": path}, content=body)
+            self._http.request("PUT", path_of("folders", name), params={"path": path}, content=body)
 
     def delete_folder_file(self, name: str, path: str) -> None:
         """Removes one file from the named folder."""
-        self._http.request("DELETE", f"/v1/folders/{name}", params={"path": path})
+        self._http.request("DELETE", path_of("folders", name), params={"path": path})
 
     def delete_folder(self, name: str, owner: str | None = None) -> None:
         """Removes the named folder with all its files."""

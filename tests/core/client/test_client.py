@@ -73,6 +73,21 @@ def test_anything_else_is_refused_in_words(source):
         Client("http://127.0.0.1:1", "key").submit(source)
 
 
+@pytest.mark.parametrize("name", ["kept#2", "kept?x", "other/../kept"])
+def test_a_folders_name_is_sent_whole_and_never_reaches_another_folder(cluster, name):
+    client = cluster.client
+    client.put_folder_file("kept", "a.wav", SOUND)
+    for call in (
+        lambda: client.list_folder(name),
+        lambda: client.put_folder_file(name, "a.wav", b"other"),
+        lambda: client.delete_folder_file(name, "a.wav"),
+        lambda: client.delete_folder(name),
+    ):
+        with pytest.raises(Refusal):
+            call()
+    assert cluster.read(f"{client.list_folder('kept')[0]}a.wav") == SOUND
+
+
 def test_the_typed_options_are_those_of_the_apis_models():
     assert TARGET.read_text() == options_source(), "Run: make client-options"
 
