@@ -84,7 +84,7 @@ class Cluster:
         self.servers = lifecycle.server_components(folder, self.settings)
         self.postgres, self.redis_server, self.s3_server = self.servers
         self.s3_server.is_ready = partial(self._s3_takes_writes, self.s3_server.is_ready)
-        self.api = api_component(folder, folder.load().ports["api"])
+        self.api = api_component(folder, self.settings, folder.load().ports["api"])
         self.components = []
 
     def _s3_takes_writes(self, is_ready):
@@ -174,7 +174,7 @@ class Cluster:
 
     def another_api(self, **settings):
         port = free_port()
-        component = api_component(self.folder, port)
+        component = api_component(self.folder, self.settings, port)
         component.environment = _variables(settings)
         return component, f"http://127.0.0.1:{port}"
 

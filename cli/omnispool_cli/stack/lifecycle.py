@@ -126,7 +126,7 @@ def running_stack(
         state = folder.prepare(models, port, host, sources)
         settings = _start_servers(supervisor, folder, state)
         with closing(Database(settings, connections=1)) as database:
-            services = _start_api_and_scheduler(supervisor, folder, state, database)
+            services = _start_api_and_scheduler(supervisor, folder, state, settings, database)
             workers = workers or parse_model_arguments(models)
             components = _worker_components(folder, settings, database, workers)
             hosted = [model for model, _ in workers]
@@ -186,10 +186,14 @@ def _start_servers(supervisor: Supervisor, folder: DataFolder, state: StackState
 
 
 def _start_api_and_scheduler(
-    supervisor: Supervisor, folder: DataFolder, state: StackState, database: Database
+    supervisor: Supervisor,
+    folder: DataFolder,
+    state: StackState,
+    settings: Settings,
+    database: Database,
 ) -> list[Component]:
     prepare_database(folder, database)
-    api = api_component(folder, state.ports["api"], state.host)
+    api = api_component(folder, settings, state.ports["api"], state.host)
     services = [api, scheduler_component(folder)]
     supervisor.start(services)
     url = url_of(state.host, state.ports["api"])

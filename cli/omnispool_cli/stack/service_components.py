@@ -17,20 +17,24 @@ from omnispool_cli.stack.folder import DataFolder
 from omnispool_cli.stack.state import LOOPBACK
 
 OMNISPOOL = [sys.executable, "-m", "omnispool_cli"]
-_API_STOP_SECONDS = 30  # above the default OMNISPOOL_DRAIN_SECONDS, so that uploads can finish
 
 
-def api_component(folder: DataFolder, port: int, host: str = LOOPBACK) -> Component:
+def _stop_seconds(settings: Settings) -> float:
+    """Returns how long the API or a worker has to finish its work and exit before it is killed."""
+    return settings.drain_seconds + 15
 
+
+def api_component(
+    folder: DataFolder, settings: Settings, port: int, host: str = LOOPBACK
+) -> Component:
     def is_ready() -> bool:
         with suppress(httpx.HTTPError):
             return httpx.get(f"{url_of(host, port)}/readyz", trust_env=False).is_success
         return False
 
     command = [*OMNISPOOL, "api", f"--host={host}", f"--port={port}"]
-    return Component(
-        "The API", command, folder.logs / "api.log", is_ready, stop_seconds=_API_STOP_SECONDS
-    )
+    log = folder.logs / "api.log"
+    return Component("The API", command, log, is_ready, stop_seconds=_stop_seconds(settings))
 
 
 def scheduler_component(folder: DataFolder) -> Component:
@@ -58,7 +62,7 @@ def worker_component(
                     report_worker(database, replace(worker, state="failed", details=details))
 
     log = folder.logs / f"worker-{number}.log"
-    stop_seconds = settings.drain_seconds + 15
+    stop_seconds = _stop_seconds(settings)
     component = Component(f"Worker {number}", command, log, is_ready, stop_seconds=stop_seconds)
     component.on_failed_start = report_failure
     return component

@@ -16,6 +16,7 @@ from sqlalchemy.exc import DBAPIError
 from omnispool_cli.stack.certificate import new_key_and_certificate
 from omnispool_cli.stack.component import Component
 from omnispool_cli.stack.seaweedfs_log import without_object_names
+from omnispool_cli.stack.service_components import api_component, worker_component
 from tests.support.cluster import eventually
 
 HTTP_REQUEST = b"GET /status HTTP/1.1\r\nHost: 127.0.0.1\r\n\r\n"
@@ -82,6 +83,13 @@ def test_no_servers_log_keeps_a_files_name(cluster):
     eventually(lambda: bucket in cluster.s3_server.log.read_text())
     assert "violates foreign key" in cluster.postgres.log.read_text()
     assert [server.name for server in cluster.servers if name in server.log.read_text()] == []
+
+
+def test_neither_the_api_nor_a_worker_is_killed_before_a_long_drain_ends(cluster):
+    settings = cluster.settings_with(drain_seconds=100)
+    api = api_component(cluster.folder, settings, port=1)
+    worker = worker_component(cluster.folder, settings, cluster.database, 1, command=[])
+    assert min(api.stop_seconds, worker.stop_seconds) > 100
 
 
 def test_seaweedfs_log_still_says_why_it_stopped(tmp_path):
