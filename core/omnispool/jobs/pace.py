@@ -5,8 +5,10 @@ and a running job counts for the part that is done, so that there is an estimate
 ends.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from math import ceil
 from statistics import fmean
 
 # A clip shorter than a window costs the engine about as much as a whole window. While no job's
@@ -73,8 +75,8 @@ class Pace:
 class _Work:
     """Sums up the work of the last `seconds`.
 
-    `left` and `done` are in seconds of media, with a short clip counted as a whole window.
-    `media_left` is the true length.
+    `left` and `done` are in seconds of media, with a short clip counted as a whole window, as is
+    the short last window of a running job. `media_left` is the true length.
     """
 
     seconds: float
@@ -101,7 +103,7 @@ def _weigh(runs: Sequence[Run], waiting: int, seconds: float) -> _Work:
         length = 0 if run.has_failed else run.media_seconds or usual
         weight, share = max(length, _WINDOW_SECONDS), run.share_within(seconds)
         work.media_left += length * (1 - run.progress)
-        work.left += weight * (1 - run.progress)
+        work.left += _WINDOW_SECONDS * ceil(round(weight * (1 - run.progress)) / _WINDOW_SECONDS)
         work.done += weight * share
         work.jobs_done += share
         work.jobs_without_failures += 0 if run.has_failed else share
@@ -131,8 +133,7 @@ def _is_long(run: Run) -> bool:
 
 def _drain_seconds(runs: Sequence[Run], work: _Work) -> float:
     showing, times_as_much = [run for run in runs if run.progress], work.left / work.done
-    # The clips of a batch end together, so the work since the last job ended is not yet visible.
-    unseen = min(run.ended or 0 for run in showing)
+    unseen = _seconds_since_the_last_batch(showing)
     at_the_last_pace = times_as_much * max(0, work.seconds - unseen) - unseen
     seconds = max(at_the_last_pace, times_as_much * work.seconds / 4)
     # The last batch takes as long as a full one but is on average half empty, so add half a batch.
@@ -140,6 +141,18 @@ def _drain_seconds(runs: Sequence[Run], work: _Work) -> float:
     # The estimate is at least the time that the newest running job needs to finish its batch.
     newest = min((run.began for run in runs if run.ended is None), default=0)
     return max(seconds + min(batch_seconds, seconds) / 2, batch_seconds - newest)
+
+
+def _seconds_since_the_last_batch(runs: Sequence[Run]) -> float:
+    """Returns how long work has gone on unseen, since the clips of a batch all end together.
+
+    Their results take a moment to store, so this is the mean over a whole batch of the latest ends.
+    """
+    if any(run.ended is None for run in runs):  # a running job shows its progress
+        return 0
+    ages = sorted(run.ended or 0 for run in runs if not run.has_failed) or [0]
+    batch_size = max(Counter(map(round, ages)).values())
+    return fmean(ages[:batch_size])
 
 
 def _since_last_idle(runs: Sequence[Run]) -> tuple[list[Run], float]:

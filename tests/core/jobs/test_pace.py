@@ -39,6 +39,23 @@ def test_a_last_batch_that_is_nearly_empty_still_takes_a_whole_batchs_time(in_th
         assert 1 <= reckon_pace(runs, waiting, 300).drain_seconds / (12 - since) <= 2, since
 
 
+@pytest.mark.parametrize("batch", range(2, 8))
+@pytest.mark.parametrize("stored", range(1, 8))
+def test_it_does_not_jump_while_a_batchs_results_are_being_stored(batch, stored):
+    runs, waiting = runs_at(4 * batch - 0.01, 64, 8, 1, 4)
+    runs[-stored:] = [Run(4, 0.01, 30, 1)] * stored
+    assert 1 <= reckon_pace(runs, waiting, 300).drain_seconds / (32 - 4 * batch) <= 1.6
+
+
+@pytest.mark.parametrize("windows_left", [1, 2])
+def test_a_recordings_short_last_window_takes_as_long_as_a_full_one(windows_left):
+    """Three recordings of 93 s take turns, at 3 s for each of their four windows."""
+    since = 12 - 3 * windows_left
+    runs = [Run(since + 12 * ago, since + 12 * (ago - 1), 93, 1) for ago in (2, 1)]
+    runs.append(Run(since, None, 93, 10 * since / 93))
+    assert 1 <= reckon_pace(runs, 0, 300).drain_seconds / (3 * windows_left) <= 2
+
+
 def test_a_job_before_an_idle_time_is_no_basis_and_does_not_slow_the_next():
     earlier = [Run(185, 180, 8, 1)]
     assert reckon_pace([*earlier, Run(2, None, None, 0)], 29, 300).drain_seconds is None
