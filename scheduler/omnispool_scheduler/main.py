@@ -93,7 +93,7 @@ def run_scheduler(settings: Settings) -> None:
     for_announced = partial(monitor.wait_for, "announced_objects")
     for_unindexed_jobs = partial(monitor.wait_for, "unindexed_jobs")
     health = Health(settings.lease_seconds)
-    database.after_each_commit(health.heartbeat)  # a long iteration shows progress by its commits
+    database.before_each_commit(health.heartbeat)  # commits show that a long iteration is alive
     rescue = Rescuer(database, settings)
 
     def rescue_and_note() -> None:

@@ -124,7 +124,7 @@ class Database:
         except psycopg.OperationalError as error:
             raise as_outage(error) from error
 
-    def after_each_commit(self, callback: Callable[[], None]) -> None:
+    def before_each_commit(self, callback: Callable[[], None]) -> None:
         """Registers a callback, which runs in the committing thread just before each commit."""
         event.listen(self.engine, "commit", lambda _connection: callback())
 
