@@ -10,8 +10,8 @@ from omnispool.runtime.budgets import Budget, Grant
 from omnispool.schemas.search import SearchPage
 from omnispool_api.http.threads import from_database
 
-# One owner may run at most two of these three searches. More would be no faster, because of the
-# GIL, and would take CPU time and database connections from other requests.
+# At most this many searches run at once, and one owner may run at most two. More would be no
+# faster, because of the GIL, and would take CPU time and database connections from other requests.
 _SEARCHES_AT_ONCE = 3
 _WAIT_SECONDS = 10
 _RETRY_SECONDS = 5

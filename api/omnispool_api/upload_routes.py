@@ -25,7 +25,8 @@ from omnispool_api.services import AppServices, Services
 
 router = APIRouter(prefix="/v1/uploads", tags=["uploads"])
 
-_MAX_NAME_BYTES = 200  # stores backed by a file system allow 255 for each part of a key
+# A file name is cut to this length, since some S3 stores allow only 255 bytes between slashes.
+_MAX_NAME_BYTES = 200
 
 
 @router.post("", status_code=201, openapi_extra=json_body(UploadRequest))

@@ -83,7 +83,7 @@ CASES = [
         {"speakers": True},
         _has_two_speakers,
     ),
-    # Each of these cases has its own answer, so a batch that swaps inputs makes them fail.
+    # These cases all expect different answers, so they fail if the engine mixes up batched inputs.
     *(Case(f"the word {w}", {"transcribe"}, [f"{w}.wav"], [w]) for w in SPOKEN_WORDS),
     *(_asked(f"a {name} image", "image", [f"{name}.png"], _WHICH_COLOUR, name) for name in COLOURS),
     _asked("audio", "audio", ["speech.ogg"], "Write down what is said.", "good morning"),

@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 class Command(NamedTuple):
     name: str
-    module: str  # a module of `commands` that defines a function called `name`, or a Typer `app`
+    # This module of the `commands` package defines the command, either as a function with the
+    # command's name or as a Typer `app`.
+    module: str
     summary: str
 
 

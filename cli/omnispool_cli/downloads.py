@@ -51,7 +51,7 @@ def download(client: Client, ingestion: Ingestion, folder: Path, overwrite: bool
                         raise
                     outputs.refuse(name, "Its job has just been erased")
         table_path = folder / _AnswerTable.name
-        # A run that was cut short must not replace an earlier run's whole table.
+        # An incomplete ingestion must not replace an earlier table of answers with a partial one.
         gives_table = ingestion.job.get("questions") and (
             ingestion.status == "completed" or not os.path.lexists(table_path)
         )
@@ -102,9 +102,11 @@ class _ResultFile:
     def is_a_stored_result(self, path: Path) -> bool:
         size = path.stat().st_size
         for job in self._client.jobs(uri=self._outcome.uri, status="succeeded"):
-            # An earlier run's layout of subtitles is not known, so the default is tried too.
+            # The file may have been written with other subtitle options, so try the defaults as
+            # well as this ingestion's.
             for layout in [self._layout, {}] if self._layout else [{}]:
-                with suppress(Refusal):  # such as `rttm` of a job that has no speakers
+                # Skip a job that cannot give this format, such as `rttm` without speakers.
+                with suppress(Refusal):
                     stored = self._render(job.id, job.metadata, layout)
                     if len(stored) == size and stored == path.read_bytes():
                         return True
@@ -129,7 +131,8 @@ def _exported(
 
 
 class _TableSummary(NamedTuple):
-    digest: bytes  # leaves out the column `reused`, which changes when nothing else has
+    # The digest ignores the `reused` column, which can differ between runs with the same results.
+    digest: bytes
     newest_job_id: str
 
 
@@ -177,7 +180,10 @@ class _AnswerTable:
 
 
 class _ResultTable:
-    """The `Output` for the Parquet export. Only `OutputRecord` can recognise an earlier copy."""
+    """The Parquet export, as a file to write into the output folder.
+
+    An existing copy is recognised only by its digest in `OutputRecord`, never by asking the API.
+    """
 
     def __init__(self, ingestion: Ingestion, content: IO[bytes]) -> None:
         source = [ingestion.source, ingestion.manifest, ingestion.include, ingestion.exclude]

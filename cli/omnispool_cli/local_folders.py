@@ -20,7 +20,8 @@ from omnispool_cli.reports import nothing_to_do, print_dry_run, print_skips
 from omnispool_cli.terminal import console, print_json, print_note
 
 _AT_ONCE = 4
-# S3 gives times in whole seconds, so a file changed just after its upload could look older.
+# A file is uploaded again unless its stored copy is newer by this much. S3 gives times in whole
+# seconds, so a file changed just after its upload could otherwise look up to date.
 _CLOCK_SLACK_SECONDS = 2
 
 
@@ -30,7 +31,10 @@ def as_text(name: str) -> str:
 
 
 def _choose_files(folder: Path, request: dict[str, Any]) -> tuple[dict[str, Path], list[Skip]]:
-    """Returns the files that pass the ingestion's filters, by relative name, and the skips."""
+    """Returns the files that pass the ingestion's filters, and the reasons for skipping others.
+
+    The files are keyed by their paths relative to `folder`.
+    """
     as_prefix = parse_model(IngestionRequest, request | {"source": "/", "output": None})
     object_filter, files, skipped = ObjectFilter(as_prefix), {}, SkipCounter()
     for path in sorted(folder.rglob("*")):

@@ -19,8 +19,11 @@ _ROWS_THAT_SHOW_THE_FORM = 1000
 
 
 class LocalManifest(NamedTuple):
-    name: str  # the manifest's key in `files`, or for a folder, its path with a final slash
-    files: dict[str, Path]  # by their paths in the uploaded folder
+    # The manifest's path within the uploaded folder. It ends in a slash if the manifest is a
+    # folder.
+    name: str
+    # Maps each path within the uploaded folder to the local file to upload there.
+    files: dict[str, Path]
 
 
 class _LocalFile:

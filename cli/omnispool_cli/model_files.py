@@ -17,9 +17,10 @@ from omnispool_worker.helper_models.weights import chosen_entry, fetch_helper_we
 
 
 def essential_helpers(entry: ModelEntry) -> list[HelperRole]:
-    """Returns the helpers that any job of this model may need, whatever its options.
+    """Returns the helper models that any job of this model may need, whatever its options.
 
-    A model with a limited list of languages needs the alignment model to identify other languages.
+    A model that supports only some languages needs the alignment model, which is used to detect
+    speech in an unsupported language.
     """
     return ["alignment"] if entry.languages else []
 

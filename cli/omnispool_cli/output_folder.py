@@ -17,7 +17,8 @@ class Output(Protocol):
 
     name: str  # its path inside the folder
     content: IO[bytes]
-    result_digest: bytes  # unlike the content, it changes only when the result does
+    # A digest of the result alone. It ignores any parts of `content` that vary from run to run.
+    result_digest: bytes
 
     def is_a_stored_result(self, path: Path) -> bool:
         """Says whether the file holds what an earlier run would have written there."""
@@ -29,9 +30,12 @@ class Output(Protocol):
 @dataclass
 class OutputReport:
     written: int = 0
-    corrected: list[Path] = field(default_factory=list)  # edited by the user, with no new result
-    conflicting: list[Path] = field(default_factory=list)  # not replaced, to keep the user's data
-    unwritable: list[tuple[Path, str]] = field(default_factory=list)  # each with its reason
+    # These files were kept because the user has edited them and their results have not changed.
+    corrected: list[Path] = field(default_factory=list)
+    # These files differ from their results, but replacing them could destroy the user's data.
+    conflicting: list[Path] = field(default_factory=list)
+    # These files could not be written. Each path comes with the reason.
+    unwritable: list[tuple[Path, str]] = field(default_factory=list)
 
 
 class _PossibleCorrection(NamedTuple):
@@ -126,23 +130,23 @@ class OutputFolder:
         self._record.add(name, wanted, output.result_digest)
 
     def _is_ours(self, output: Output, path: Path, found: bytes) -> bool:
-        """Says whether omnispool wrote a file whose path is not in the record.
+        """Says whether omnispool wrote this file, whose path has no entry in `OutputRecord`.
 
-        That happens when a folder has been copied, or was filled before the record existed.
+        The entry is missing if the folder was copied, or was filled before the record was created.
         """
         if self._record.has_written(output.name, found):
             return True
-        # Read the file again afterwards, since the user may save it while the API is being asked.
+        # Hash the file again at the end, since the user may edit it during the API calls.
         return bool(found) and output.is_a_stored_result(path) and _digest_of_file(path) == found
 
     def finish(self) -> OutputReport:
-        """Classifies the files that may be a user's corrections, and returns the report.
+        """Sorts unrecognised files into user edits and conflicts, and returns the report.
 
-        In a folder that the record does not know, a file that differs from its result and is newer
-        is either a user's correction or an unrelated file. Both are kept, but only the second is a
-        failure. The file counts as a correction if the folder holds other files that omnispool
-        wrote, or if the record has never seen this output, which may then have been written here
-        before the record existed.
+        These are files that differ from their results and are newer, in a folder that
+        `OutputRecord` has no entry for. All are kept, but a conflict is reported as a failure. A
+        file counts as an edit if omnispool wrote other files in the folder. It also does if the
+        record has never seen this output, since omnispool may then have written it here before the
+        record was created.
         """
         for path, name, content_digest, result_digest in self._possible_corrections:
             if self._holds_our_files or not self._record.has_written(name, content_digest):

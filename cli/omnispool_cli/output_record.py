@@ -33,7 +33,8 @@ def _open_database() -> sqlite3.Connection:
         database = sqlite3.connect(path, timeout=60, isolation_level=None)
         database.executescript(_SETUP)
     except (OSError, sqlite3.Error) as error:
-        # Without the record, files are compared with stored results, which is slower but as safe.
+        # Go on with an empty record. Existing files are then recognised by comparing them with the
+        # API's results, which is slower but as safe.
         print_note(f"Cannot keep a record of the outputs in {path}: {error}", "yellow")
         database = sqlite3.connect(":memory:", isolation_level=None)
         database.executescript(_SETUP)

@@ -36,7 +36,8 @@ from omnispool_cli.terminal import (
 
 _FAILURES_SHOWN = 10
 _WARNINGS_SHOWN = 10
-# The export holds every transcript, so only this many of its rows are searched for warnings.
+# Warnings are looked for in only this many objects of an ingestion's export. Reading it all would
+# download every transcript.
 _OBJECTS_SEARCHED = 5000
 _NOTE_SECONDS = 10
 
@@ -242,7 +243,8 @@ def report_outputs(outputs: OutputReport, folder: Path) -> bool:
         print_note(f"Kept {path}, which has been changed and has no new result.")
     if len(outputs.corrected) > _FAILURES_SHOWN:
         print_note(f"Kept {len(outputs.corrected) - _FAILURES_SHOWN} more like these.")
-    # Every conflict is named, since `--overwrite` would replace them and no export lists them.
+    # List every conflicting file, since the user cannot find out elsewhere which files
+    # `--overwrite` would replace.
     for path in outputs.conflicting:
         reason = "omnispool did not write it, or it has changed since"
         print_note(f"Failed: {path} was not replaced: {reason}. ({Code.OUTPUT_EXISTS})", "red")

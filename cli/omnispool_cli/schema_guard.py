@@ -19,7 +19,7 @@ from omnispool_cli.terminal import print_error
 
 def guard_connections(database: Database) -> None:
     """Makes this process exit on connecting to a wrong schema, or a pooler in transaction mode."""
-    # This check opens two more connections, so it is made only until it has passed once.
+    # The check for a pooler opens two extra connections, so `cache` skips it once it has passed.
     require_own_sessions = cache(database.require_own_sessions)
 
     @event.listens_for(Pool, "connect")
@@ -28,8 +28,8 @@ def guard_connections(database: Database) -> None:
             require_own_sessions()
             require_own_revision(_revision(connection))
         except SetupError as error:
-            # Any thread may be connecting, and most would catch an exception and try again.
-            # There is nothing to finish first, since nothing may be written to this database.
+            # Exit at once, since most callers would catch an exception and connect again. No clean
+            # shutdown is needed, as nothing may be written to this database.
             print_error(error)
             os._exit(1)
 

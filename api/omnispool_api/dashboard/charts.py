@@ -46,7 +46,10 @@ def _chart(
     latest: list[Interval],
     *series: tuple[str, str, str],
 ) -> Chart:
-    """Builds a chart from series of (label, CSS class, field of `Interval`), back to front."""
+    """Builds a chart from `series`, drawing each in front of the one before.
+
+    Each series is a label, a CSS class and the name of the `Interval` field to plot.
+    """
     values = {name: [getattr(interval, name) for interval in history] for _, _, name in series}
     peak = max(value or 0 for each in values.values() for value in each)
     top = _round_up(peak) if peak else 1

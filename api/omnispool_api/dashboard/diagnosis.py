@@ -12,9 +12,11 @@ from omnispool.text import counted
 from omnispool_api.dashboard.notices import Banner
 from omnispool_api.dashboard.rendering import span
 
-# This is longer than the scheduler takes to find lost work and queue it again.
+# A queue is reported as stuck if a job has waited this long although workers have free slots. The
+# scheduler needs less time than this to find lost work and queue it again.
 _STUCK_SECONDS = 30
-# A healthy engine on a CPU may spend this long on one large batch, so the banner only warns.
+# An engine that makes no progress for this long gets a banner. It is only a warning, since a
+# healthy engine on a CPU may spend this long on one large batch.
 _STANDSTILL_SECONDS = 20
 NO_SCHEDULER = Banner(
     "bad",
@@ -118,7 +120,8 @@ def _stuck(model: str, backlog: Backlog, workers: list[WorkerReport]) -> Banner 
     has_room = (
         max(backlog.running, backlog.held_by.total()) < sum(details.slots for details in ready) / 2
     )
-    # A worker limits how many stretches it runs at once, so those may wait while slots are free.
+    # Steps waiting behind a busy worker do not count as stuck: a worker limits how many parts of
+    # long recordings it transcribes at once, even if it has free slots.
     is_moving = backlog.pace.jobs_a_minute or (backlog.held_by and not backlog.queued)
     if passed_over <= _STUCK_SECONDS or not has_room or is_moving:
         return None

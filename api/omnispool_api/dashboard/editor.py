@@ -24,7 +24,10 @@ _DOUBTFUL_PROBABILITY = 0.6
 
 
 def _render_lines(result_json: str) -> bytes:
-    """Returns only the fields that the editor needs: a tenth the size of a result with words."""
+    """Returns JSON with only the fields that the transcript editor needs.
+
+    This is about a tenth of the size of a full result with word times.
+    """
     result = Result.model_validate_json(result_json)
     lines = [
         {"start": segment.start, "text": segment.text, "speaker": segment.speaker or ""}

@@ -91,11 +91,11 @@ async def control(
 ) -> Response:
     which = (services.database, ingestion_id, session.key.visible_owner)
     before = await from_database(get_ingestion, *which)
-    # Resuming and retrying start new jobs, so they need the key to check its rights.
+    # Resuming and retrying start new jobs, so they take the API key and check its rights.
     under_key = (services.database, services.settings, ingestion_id, session.key)
     arguments = under_key if action in ("resume", "retry") else which
     try:
-        # Skip the deadline of `from_database`, since a million objects may be retried.
+        # Use `run_sync`, since retrying a million objects would time out in `from_database`.
         notice = _what_changed(
             action, before, await run_sync(getattr(controls, action), *arguments)
         )

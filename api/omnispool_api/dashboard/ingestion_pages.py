@@ -26,7 +26,7 @@ _INGESTIONS_A_PAGE, _OBJECTS_A_PAGE = 20, 50
 
 
 async def _models_of(services: Services, ingestions: list[Ingestion]) -> dict[str, list[str]]:
-    """Maps each ingestion's id to the models of its jobs, or to its own if it has no job yet."""
+    """Maps each ingestion's id to its jobs' models, or to the model it names if it has no jobs."""
     ids = [each.id for each in ingestions]
     models = await from_database(browsing.models_in_use, services.database, ids)
     for ingestion in ingestions:

@@ -40,10 +40,11 @@ def _key_fields(form: dict[str, str]) -> dict[str, Any]:
     fields |= {"owner": form.get("owner", "").strip()}
     fields |= {flag: flag in form for flag in ("admin", "metrics")}
     for name in ("sources", "outputs"):
-        # A comma separates two folders only before `s3://`, since a name may contain one.
+        # Split at a comma only if `s3://` follows, since a folder's name may contain commas.
         folders = re.split(r"\n|,(?=\s*s3://)", form.get(name, ""))
         fields[name] = [folder.strip() for folder in folders if folder.strip()] or None
-    # An empty outputs field means "nowhere". In the API, None would default to the sources.
+    # In the form, an empty `outputs` means that the key may write nowhere. Pass [] for that, since
+    # None would let the key write to its `sources`.
     if fields["sources"]:
         fields["outputs"] = fields["outputs"] or []
     if "expires_on" in form:

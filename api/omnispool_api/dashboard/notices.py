@@ -10,7 +10,8 @@ from omnispool_api.dashboard.addresses import go_to, home_of, is_refresh, wants_
 
 _COOKIE = "omnispool_notice"
 _COOKIE_SECONDS = 30
-_MAX_LENGTH = 400  # characters, which fit in a cookie even if they are not ASCII
+# A notice is cut to this many characters, so that it fits in a cookie.
+_MAX_LENGTH = 400
 
 
 class Banner(NamedTuple):

@@ -14,7 +14,9 @@ class Line:
     start: float
     label: str | None
     colour: int | None
-    pieces: list[tuple[str, Word | None]]  # the text split into words, each with its times
+    # Each piece is one word's text and the `Word` with its times. A line without word times has a
+    # single piece, whose `Word` is None.
+    pieces: list[tuple[str, Word | None]]
 
 
 def transcript_lines(segments: list[Segment]) -> Iterator[Line]:

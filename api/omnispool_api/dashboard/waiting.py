@@ -41,7 +41,8 @@ class ServiceState:
         banners += standstills([worker for worker in self.workers if worker.id in holders])
         if any(each.is_backing_off for each in waiting):
             banners.append(Banner("info", "An attempt has failed. The next comes after a pause."))
-        # A missing scheduler matters here because only it requeues the steps of a dead worker.
+        # If the job's worker is gone, also warn of a missing scheduler: only the scheduler can
+        # queue the job's steps again.
         return banners + self._without_scheduler() if has_lost_its_worker else banners
 
     def of_ingestion(self, ingestion: Ingestion, work: Sequence[OpenWork] = ()) -> list[Banner]:

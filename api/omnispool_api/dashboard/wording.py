@@ -119,8 +119,8 @@ def _with_labels(message: str) -> str:
 
 
 def _label_of(quoted: re.Match[str]) -> str:
-    # Shorten a path only if a colon follows it, as in a validation error about a field. Elsewhere
-    # `job.NAME` may be a manifest's column, which must be shown as it is.
+    # A quoted name followed by a colon is a field's path in a validation error, so reduce it to the
+    # field's name. Elsewhere `job.NAME` may be a manifest's column, and is not shortened.
     is_refused = quoted.string.startswith(":", quoted.end())
     name = quoted[1]
     if is_refused and (name := _PLACE.sub("", name)) not in LABELS:

@@ -9,9 +9,9 @@ from omnispool.store.workers import WorkerReport
 
 @dataclass
 class WorkerRow:
-    """The row of a worker and its restarts.
+    """One row of the workers table, which stands for a worker and all its restarts.
 
-    `worker` is the latest. `id` is the first worker's, so that it does not change on a restart.
+    `worker` is the latest report. `id` is the first worker's id, so a restart does not change it.
     """
 
     id: str

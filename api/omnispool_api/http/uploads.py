@@ -22,10 +22,11 @@ _MIN_PART_BYTES = 8 * 1024 * 1024
 _MAX_PARTS = 9_000  # S3 allows 10,000
 # Beyond this size a part is buffered in a temporary file, so a slow client holds little memory.
 _IN_MEMORY_BYTES = 256 * 1024
-# OMNISPOOL_UPLOAD_BUFFER_BYTES is sized for disk. JSON and form fields stay in memory, so each of
-# their bytes counts this many times.
+# Each byte of JSON or of a form field counts as this many against OMNISPOOL_UPLOAD_BUFFER_BYTES.
+# That limit is meant for buffers on disk, and these bytes stay in memory.
 _COST_OF_MEMORY = 8
-_CALLS_TO_S3_AT_ONCE = 16  # well below the number of S3 threads, to leave some for downloads
+# Uploads make at most this many S3 calls at once, which leaves S3 threads free for downloads.
+_CALLS_TO_S3_AT_ONCE = 16
 
 
 def upload_too_large(limit: int, param: str = "file") -> Refusal:

@@ -19,7 +19,10 @@ from omnispool_api.services import Services
 
 
 def _check_prefix(text: str, param: str, check: Callable[[str], None]) -> str:
-    """Validates an S3 prefix with `check`, and adds a trailing slash if only that is allowed."""
+    """Validates an S3 prefix with `check`, and returns it.
+
+    If the prefix is allowed only with a trailing slash, the slash is added.
+    """
     if not text.startswith("s3://"):
         advice = "For a local folder, use: omnispool ingest FOLDER"
         raise Refusal(
@@ -36,7 +39,10 @@ def _check_prefix(text: str, param: str, check: Callable[[str], None]) -> str:
 
 
 def _is_for_a_text_model(options: JobOptions, deployed: list[str], catalogue: Catalogue) -> bool:
-    """Says whether only models that read transcripts suit the options, so inputs must be jobs."""
+    """Says whether this is an `ask` job and every model that could run it reads transcripts.
+
+    The inputs must then be earlier jobs, and not media files.
+    """
     if decide_task(dict(options)) != "ask":
         return False
     names = [options.model] if options.model else deployed
@@ -122,7 +128,8 @@ async def admit_ingestion(
     spec = await services.admit(checked, inputs, key)
     decided = spec.model_dump(include={"task", "model", "language", "redact", "questions"})
     request.job = JobOptions.model_validate(options.model_dump() | decided)
-    # This default is provisional. The scheduler chooses again once it has read the manifest.
+    # Default to table output if the manifest's name suggests a data set with the media inside it.
+    # The scheduler chooses the format again once it has read the manifest.
     may_hold_media = (request.manifest or "").lower().endswith((*SHARD_ENDINGS, "/"))
     if may_hold_media and "formats" not in request.model_fields_set:
         request.formats = [TABLE_FORMAT]

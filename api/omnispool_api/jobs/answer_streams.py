@@ -40,7 +40,8 @@ class _Choice:
         if piece.number == 0:
             self.draft, self.logprobs = "", []
         elif (piece.draft, piece.number) != self.next_piece:
-            return  # a piece was lost, so the rest must come from the result
+            # A piece was lost. The rest of the answer is sent from the job's final result.
+            return
         self.draft, self.next_piece = self.draft + piece.text, (piece.draft, piece.number + 1)
         self.logprobs += piece.logprobs
 
@@ -82,9 +83,9 @@ class AnswerPosition:
 
 
 class DraftReader:
-    """Reads drafts for all of an API process's streams.
+    """Reads drafts (answers still being generated) for all the streams of this API process.
 
-    Only one query runs at a time. Reads that arrive meanwhile are combined into the next.
+    Only one query runs at a time. Reads that arrive meanwhile are combined into the next query.
     """
 
     def __init__(self, database: Database) -> None:

@@ -64,7 +64,8 @@ async def apply_correction(
     check_can_be_corrected(job)
     if correction.version != job.result_version:
         raise stale_version(correction.version)
-    as_owner = replace(key, owner=job.owner)  # an admin's errands belong to the job's owner
+    # Jobs made to redact or embed the correction belong to this job's owner, even if an admin asks.
+    as_owner = replace(key, owner=job.owner)
     with await services.turn_for_heavy_work(job.owner):
         stored = await from_database(load_version, services.database, job.id, correction.version)
         before, result = await run_sync(_corrected, stored, correction)
@@ -142,10 +143,10 @@ async def _redact(
 def _words_hidden_in_any_version(
     services: Services, job: JobSummary, labelled: dict[int, Segment]
 ) -> dict[str, str]:
-    """Returns the words that the labels in `labelled` replace, each with its label.
+    """Maps each word that is redacted in the segments `labelled` to the label that replaces it.
 
-    It checks the first version as well as the current one, since the job's answers were made from
-    the first, which may spell a word differently.
+    Words are taken from the transcript's first version as well as its current one. The job's
+    answers were made from the first version, which may spell a word differently.
     """
     gone: dict[str, str] = {}
     for version in {1, job.result_version}:

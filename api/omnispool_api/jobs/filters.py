@@ -39,4 +39,6 @@ async def _job_filter(
 Filters = Annotated[JobFilter, Depends(_job_filter)]
 
 
-TAKES_METADATA = parameters_starting(_METADATA)  # the `openapi_extra` of routes with `Filters`
+# A route that uses `Filters` passes this as `openapi_extra`, so that its metadata filters are not
+# refused as unknown query parameters.
+TAKES_METADATA = parameters_starting(_METADATA)

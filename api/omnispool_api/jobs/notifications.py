@@ -37,8 +37,8 @@ class Change(asyncio.Event):
 
 class JobNotifications:
     def __init__(self, database: Database) -> None:
-        # Counts wake-ups, except those for drafts. A stream may share a read that is in progress
-        # only if this has not changed since the read began.
+        # Counts notifications, except those about partial answers. A stream may share another
+        # stream's database read only if the count is unchanged since that read began.
         self.count = 0
         self._parameters = database.parameters
         self._waiters: defaultdict[tuple[str, str], set[Change]] = defaultdict(set)

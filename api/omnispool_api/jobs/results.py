@@ -28,10 +28,11 @@ from omnispool_api.http.threads import from_database
 _CACHE_BYTES = 128 * 1024**2
 _ENTRY_OVERHEAD_BYTES = 1024
 _CHUNK_BYTES = 256 * 1024
-# The limit on all large replies together, so that they leave the event loop mostly free.
+# Large replies share this total sending rate, so that they leave the event loop mostly free.
 _BYTES_A_SECOND = 50 * 1000**2
 
-Renderer = Callable[..., bytes]  # takes a result's JSON, then further plain arguments
+# A renderer takes a result's JSON and any further arguments, and returns the bytes to send.
+Renderer = Callable[..., bytes]
 
 
 def _render_outline(result_json: str, with_text: bool) -> bytes:
@@ -124,7 +125,7 @@ class Results:
 
     async def pace(self, owner: str, size_bytes: int) -> None:
         """Waits until the owner may send this many bytes. Owners share the rate in turn."""
-        # The turn ends before anything is sent, so a slow reader keeps nobody waiting.
+        # The lock is released before the bytes are sent, so a slow client delays no other.
         with await self._sending.take(owner):
             await asyncio.sleep(self._next_chunk_at - time.monotonic())
             self._next_chunk_at = time.monotonic() + size_bytes / _BYTES_A_SECOND

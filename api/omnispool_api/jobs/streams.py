@@ -31,9 +31,11 @@ from omnispool_api.jobs.results import Results
 
 T = TypeVar("T")
 
-# An event's id is the job's reset count times this, plus the characters sent so far.
+# An event's id is `reset_count * _IDS_BETWEEN_RESETS + characters_sent`, where `reset_count` is how
+# often the job's transcript has started over. A client resumes from its last id.
 _IDS_BETWEEN_RESETS = 10**10
-# Limits the reads of all streams, to leave most threads and connections to other requests.
+# All streams together run at most this many database reads at once, to leave most threads and
+# connections to other requests.
 _READS_AT_ONCE = 2
 _OUTAGE_PAUSE_SECONDS = 1
 _SEGMENTS_AT_ONCE = 100
@@ -51,7 +53,8 @@ class StreamEvent:
 @dataclass(frozen=True)
 class _Page:
     so_far: JobSoFar
-    segments: list[tuple[int, str]]  # each segment's length and JSON
+    # Each pair is a segment's text length, not counting whitespace, and the segment as JSON.
+    segments: list[tuple[int, str]]
 
 
 def _delta_events(deltas: list[AnswerDelta]) -> list[StreamEvent]:
@@ -75,7 +78,10 @@ def _rendered_segments(rendered: bytes) -> Iterator[tuple[int, str]]:
 
 
 class _Position:
-    """Tracks how much text a client has been sent, and how much has been read for it."""
+    """Tracks a stream's position in the transcript, so that no segment is sent twice.
+
+    After a client reconnects, reading starts at the beginning and skips the text already sent.
+    """
 
     def __init__(self, last_event_id: int) -> None:
         self.reset_count, self._sent = divmod(last_event_id, _IDS_BETWEEN_RESETS)
@@ -173,7 +179,8 @@ class JobStreams:
                     break
                 if self._stopping.is_set():
                     raise Outage(RESTARTING)
-                # Drafts change many times a second, and the job need not be read again for them.
+                # While only the partial answer changes, which it does many times a second, send its
+                # new text without reading the whole job again.
                 while may_have_changed.is_only_of_drafts:
                     may_have_changed.clear()
                     if job.token_stream:

@@ -20,9 +20,9 @@ _PARAM = "previous_response_id"
 
 
 async def with_earlier_turns(services: Services, key: ApiKey, call: Call, job_id: str) -> Call:
-    """Returns the call with the conversation and answer of the job `job_id` before its own turns.
+    """Returns `call` with the messages and answer of job `job_id` put before its own messages.
 
-    The new job gets copies of the turns and uploads, so either job can be erased alone.
+    The new job gets copies of the messages and uploads, so either job can be erased alone.
     """
     job = await lifecycle.read_job(services, key, job_id)
     if job.status != "succeeded" or not job.messages or job.owner != key.owner:

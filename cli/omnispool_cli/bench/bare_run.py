@@ -56,8 +56,8 @@ def time_bare_run(
 
 
 async def _time_engine(engine: Engine, requests: list[EngineRequest], rounds: int) -> float:
-    # Four batches' worth of requests let the engine group windows of similar length, while few
-    # features wait in memory.
+    # Keep four batches of requests in flight. That is enough for the engine to batch audio of
+    # similar length together, without holding many prepared inputs in memory.
     places = asyncio.Semaphore(4 * engine.model.batch_size)
 
     async def run(request: EngineRequest, request_id: str) -> None:
@@ -85,7 +85,8 @@ def _time_vllm(entry: ModelEntry, make_requests: MakeRequests, rounds: int) -> f
         # With prefix caching, later copies of a file would reuse the work done for the first.
         llm = LLM(**arguments | {"enable_prefix_caching": False})
     model = VllmPreparer(llm.llm_engine.input_processor, None, {}).model
-    # The generic speech family is used for Whisper too, so that it gets vLLM's own prompt.
+    # Build every speech model's requests with the generic `Speech` class, so that Whisper too is
+    # timed with vLLM's prompt and not omnispool's.
     requests = make_requests(Speech(model) if ours.is_recogniser else ours(model))
 
     def run(batch: list[EngineRequest]) -> float:

@@ -25,7 +25,8 @@ from omnispool_worker.job_processes.pool import default_count
 
 _MOST_JOBS = 20_000
 _SUBMITTING_THREADS = 8
-_REPORT_SECONDS = 3  # a worker has stored its latest figures after this long
+# After a run, wait this long for the worker to store its latest statistics.
+_REPORT_SECONDS = 3
 _WATCH_SECONDS = 1
 
 

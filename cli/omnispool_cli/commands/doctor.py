@@ -74,7 +74,8 @@ def diagnose(model: Annotated[str, typer.Argument(help="A name from the catalogu
     from omnispool_cli.engine_install import ensure_libnuma, require_engine
     from omnispool_worker.preflight.machine import check_machine, describe_machine
 
-    os.dup2(sys.stdout.fileno(), sys.stderr.fileno())  # one redirection then catches everything
+    # Send standard error to standard output, so that `> file` captures the whole report.
+    os.dup2(sys.stdout.fileno(), sys.stderr.fileno())
     print(*describe_machine(), sep="\n", flush=True)
     settings = load_settings(need_database=False)
     _print_findings(check_machine(settings.allow_untested_versions))
@@ -86,7 +87,7 @@ def diagnose(model: Annotated[str, typer.Argument(help="A name from the catalogu
     from omnispool_worker.preflight.trial_start import try_starting
 
     _print_findings(checks.check_model(entry))
-    # The start is tried even after a failed check, since the check may be what is wrong.
+    # Try to start the engine even if a check failed, since the check itself may be mistaken.
     try_starting(entry, lambda: launch_engine(entry), settings.engine_stall_seconds)
     print(f"{model} started, and passed its canary.")
 

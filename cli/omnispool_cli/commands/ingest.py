@@ -123,10 +123,12 @@ def ingest(
         "watch": watch,
         "listing_interval": listing_interval,
         "dry_run": dry_run,
-        "webhook_url": job.pop("webhook_url", None),  # called once, and not for each file
+        # The webhook is called once for the whole ingestion, and not for each file's job.
+        "webhook_url": job.pop("webhook_url", None),
         "job": job,
         "subtitles": subtitles,
-        "overwrite": overwrite and is_uri(output),  # `download` applies it to a local folder
+        # The service overwrites only S3 outputs. For a local folder, `download` handles the flag.
+        "overwrite": overwrite and is_uri(output),
     }
     request = {name: value for name, value in request.items() if value is not None}
     if clips is not None and not is_uri(output):

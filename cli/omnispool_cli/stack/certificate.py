@@ -22,7 +22,8 @@ def new_key_and_certificate() -> str:
         .issuer_name(name)
         .public_key(key.public_key())
         .serial_number(x509.random_serial_number())
-        # Each start makes a new certificate. Neither a long run nor a wrong clock may expire it.
+        # The certificate never expires, so a long run or a wrong clock cannot break TLS. It is
+        # replaced at each start anyway.
         .not_valid_before(datetime(1970, 1, 1, tzinfo=UTC))
         .not_valid_after(datetime(9999, 12, 31, tzinfo=UTC))
         .add_extension(addresses, critical=False)

@@ -13,8 +13,8 @@ OWN_BUCKET = "omnispool"
 MEDIA_BUCKET = "media"
 
 _REGION = "us-east-1"
-# A stack does not save these settings. It decides the first four itself, and the address for
-# metrics belongs to a single process.
+# A stack does not save these settings from the user's environment. It chooses its own database,
+# Redis, bucket and models, and a metrics address can serve only one process.
 _NOT_KEPT = ("database_url", "redis_url", "s3_bucket", "models", "metrics_port", "metrics_host")
 
 
@@ -28,10 +28,10 @@ def users_settings() -> dict[str, str]:
 
 
 def settings_to_keep(last_start: StackState) -> dict[str, str]:
-    """Returns the user's settings, without what `omnispool env` exported for the last start.
+    """Returns the user's OMNISPOOL_* settings, leaving out values that the stack itself set.
 
-    In a shell that has evaluated `omnispool env`, the variables for buckets hold the stack's own
-    additions. Saving those as the user's would keep stale ports and sources.
+    After `eval $(omnispool env)`, the shell's bucket variables hold values from the stack's last
+    start. Saving those as the user's settings would keep stale ports and sources.
     """
     given = users_settings()
     for name, value in _variables_for_buckets(last_start).items() if last_start.ports else []:

@@ -212,7 +212,8 @@ def _start_workers(
     They start one at a time, since vLLM sizes its cache by the memory that is free, and since the
     first is ready sooner with the cores to itself.
     """
-    supervisor.start([])  # an empty stage, to which the workers are added
+    # Open a new group of components for the workers, so that they stop before the servers do.
+    supervisor.start([])
     is_one_ready = False
     for worker, model in workers:
         doing = partial(loading_stage, worker)
@@ -246,10 +247,12 @@ def _worker_components(
         component = worker_component(folder, settings, database, number, command)
         component.name += f" ({model})"
         component.environment = {"CUDA_VISIBLE_DEVICES": gpus} if gpus else {}
-        # OpenMP threads that spin while idle are quicker alone, but starve other engines.
+        # Idle OpenMP threads busy-wait by default. That speeds up a single worker, but takes CPU
+        # time from the others if there are several.
         if len(workers) > 1:
             component.environment["OMP_WAIT_POLICY"] = os.environ.get("OMP_WAIT_POLICY", "PASSIVE")
-        if settings.metrics_port:  # the scheduler has this port, and workers those above it
+        # The scheduler serves metrics on `metrics_port`, and worker N on that port plus N.
+        if settings.metrics_port:
             component.environment["OMNISPOOL_METRICS_PORT"] = str(settings.metrics_port + number)
         yield component, model
 

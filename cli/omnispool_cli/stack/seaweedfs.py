@@ -18,7 +18,8 @@ from omnispool_cli.stack.folder import DataFolder
 from omnispool_cli.stack.seaweedfs_log import without_object_names
 from omnispool_cli.stack.state import LOOPBACK, StackState
 
-# These are sections of SeaweedFS's security.toml. The S3 port needs none, as it checks S3's keys.
+# Mutual TLS is turned on in these sections of SeaweedFS's security.toml. The public S3 port is left
+# out, since it checks S3 access keys.
 _MUTUAL_TLS = (
     *("GRPC_MASTER", "GRPC_VOLUME", "GRPC_FILER", "GRPC_S3", "GRPC_CLIENT"),
     *("HTTPS_MASTER", "HTTPS_VOLUME", "HTTPS_FILER", "HTTPS_CLIENT"),

@@ -23,7 +23,8 @@ class Supervisor:
         self._stages: list[list[Component]] = []
         self._watched: list[Component] = []
         self._later: list[tuple[Component, Callable[[], str]]] = []
-        self._restarts: dict[str, tuple[float, float]] = {}  # the last death's time, and its pause
+        # Maps a component's name to when it last died, and the seconds of pause before its restart.
+        self._restarts: dict[str, tuple[float, float]] = {}
         self._due: dict[str, float] = {}
 
     def start(self, components: list[Component]) -> None:

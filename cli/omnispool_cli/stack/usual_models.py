@@ -19,7 +19,8 @@ _SERVERS_GB = 0.8
 class UsualModel:
     name: str
     purpose: str
-    download_gb: float  # with its essential helpers
+    # The size of the download includes the helper models that this model always needs.
+    download_gb: float
 
     @property
     def memory_gb(self) -> float:
@@ -64,7 +65,10 @@ def _memory_gb(models: list[UsualModel]) -> float:
 
 
 def _those_that_fit(candidates: list[UsualModel], free_gb: float) -> list[UsualModel]:
-    """Always includes the first candidate, since the memory estimates assume a heavy load."""
+    """Returns the candidates that fit in `free_gb` together, preferring earlier ones.
+
+    The first is included even if it seems not to fit, since the estimates assume a heavy load.
+    """
     chosen = candidates[:1]
     for model in candidates[1:]:
         if _memory_gb([*chosen, model]) <= free_gb:

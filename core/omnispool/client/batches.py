@@ -20,8 +20,8 @@ class BatchCalls(Calls):
             try:
                 return dict(self._http.request("POST", "/v1/chat/completions", **options).json())
             except (Outage, Refusal) as error:
-                # A retry has the same idempotency key, so it waits for the job that is running.
-                # A 504 means that a proxy timed out on a slow answer, and not that the API is down.
+                # A 504 means that a proxy timed out on a slow answer, so it does not count as an
+                # outage. The retry has the same idempotency key, and so waits for the same job.
                 if isinstance(error, Refusal) and error.status == 504:
                     backoff.reset()
                 backoff.pause_or_raise(error)
