@@ -7,8 +7,8 @@ import unicodedata
 UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
 _URL_CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@")
-# The query is optional so that every URL matches. Otherwise a long URL without one would be scanned
-# again from each `http://` inside it, in quadratic time.
+# The pattern also matches URLs that have no query string. If it did not, a long such URL would be
+# scanned again from each `http://` inside it, in quadratic time.
 _URL = re.compile(r"(?i)(\bhttps?://[^\s?#]*)([?#]\S*)?")
 _API_KEY = re.compile(r"\b(osk|whsec)_[\w+/=-]{20,}")
 
@@ -28,7 +28,8 @@ _IN_AN_UPLOADED_FOLDER = re.compile(
 UNSPACED = re.compile(
     "[\u0e00-\u0fff\u1000-\u109f\u1780-\u17ff\u3000-\u30ff\u3400-\u9fff\uff00-\uffef]"
 )
-# Korean is written with spaces, but attaches particles to its words.
+# Korean syllables. Korean has spaces, but attaches particles to its words, so a word may end
+# without a space, as in the scripts above.
 HANGUL = re.compile("[\uac00-\ud7af]")
 
 
@@ -46,7 +47,7 @@ def fold(text: str) -> str:
         return text.lower()
     plain = _ACCENTS.sub("", unicodedata.normalize("NFKD", text).casefold())
     plain = unicodedata.normalize("NFC", plain)
-    # Most texts have no such letter, and searching is far quicker than `translate`.
+    # Few texts have any of _PLAIN_LETTERS, and searching is far quicker than `translate`.
     return plain.translate(_PLAIN_LETTERS) if _HAS_PLAIN_LETTER.search(plain) else plain
 
 

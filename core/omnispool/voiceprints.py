@@ -10,7 +10,8 @@ class Voiceprint(BaseModel):
     seconds: float
     # Each vector is a sum of clips' embeddings weighted by duration, so voiceprints can be added.
     wideband: list[float]
-    narrowband: list[float]  # of the same speech as it would sound by telephone
+    # The vector of the same speech as it would sound by telephone.
+    narrowband: list[float]
     narrowband_seconds: float  # how much of the speech was really recorded by telephone
 
     def __add__(self, other: "Voiceprint") -> "Voiceprint":

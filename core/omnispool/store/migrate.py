@@ -14,7 +14,8 @@ from omnispool.errors import SetupError
 from omnispool.store.database import Database
 from omnispool.store.vectors import table as vectors
 
-LEAST_POSTGRES = 14  # for date_bin
+# The oldest supported major version of Postgres, which is the first to have `date_bin`.
+LEAST_POSTGRES = 14
 _MIGRATION_LOCK = 0x6F6D6E69
 
 

@@ -53,9 +53,10 @@ def sum_minutes(database: Database) -> None:
 
 
 def history(database: Database, intervals: int, minutes_each: int) -> list[Interval]:
-    """Returns the intervals, oldest first.
+    """Returns job statistics for the latest intervals of `minutes_each` minutes, oldest first.
 
-    A minute's percentiles are averaged over the models, weighted by their succeeded jobs.
+    Each figure is the highest of any minute in its interval. A minute's latency percentiles are
+    averaged over the models, weighted by their succeeded jobs.
     """
     width, epoch = timedelta(minutes=minutes_each), text("timestamptz 'epoch'")
     jobs = func.nullif(func.sum(MinuteRow.succeeded), 0)

@@ -11,7 +11,8 @@ from omnispool.store.database import Database, now, seconds_since
 from omnispool.store.tables import DeliveryRow, IngestionRow, JobRow, PendingTranscriptRow, StepRow
 from omnispool.store.workers import WorkerReport, known_workers
 
-# The pace is estimated from recent jobs, within both of these limits.
+# A model's throughput is estimated from the jobs that ended in this many seconds, using at most
+# this many jobs.
 _LOOK_BACK_SECONDS, _LOOK_BACK_JOBS = 300, 2000
 
 
@@ -51,13 +52,14 @@ def backlogs(database: Database) -> dict[str, Backlog]:
             found[model] = Backlog(count - steps, oldest_seconds=max(0, wait), queued_steps=steps)
         for model, worker, count in connection.execute(held):
             found[model].held_by[str(worker)] = count
-        # A job that waits for its questions has no step for its own model, so add that model here.
+        # Include the model of every running job. The steps alone would miss the speech model of a
+        # job that only waits for a text model to answer its questions.
         for model in connection.scalars(
             select(JobRow.model).filter_by(status="running").distinct()
         ):
             found.setdefault(model, Backlog())
         for request, tally in connection.execute(ingesting):
-            # A batch has no model until one of its lines has been read.
+            # An OpenAI batch has no model until a line of its input file has been read.
             if not request.get("dry_run") and "model" in request.get("job", {}):
                 found[request["job"]["model"]].queued += tally.get("pending", 0)
         for model, backlog in found.items():

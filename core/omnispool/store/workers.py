@@ -45,10 +45,14 @@ class WorkerDetails(BaseModel):
     batch_size: int = 0
     busy_seconds: float = 0
     full_seconds: float = 0
-    ready_seconds: float | None = None  # for how long it has been ready without a break
-    break_seconds: float | None = None  # how long it was not ready before that, if ever ready
-    standstill_seconds: float = 0  # for how long its engine has held requests and made no progress
-    redacts_in: dict[str, list[str]] = {}  # the languages in which it finds each kind of detail
+    # How long the worker has been ready without a break.
+    ready_seconds: float | None = None
+    # How long the worker's last spell of not being ready lasted. None if it has had no such break.
+    break_seconds: float | None = None
+    # How long the worker's engine has held requests without making progress.
+    standstill_seconds: float = 0
+    # For each kind of personal detail, the languages in which the worker can redact it.
+    redacts_in: dict[str, list[str]] = {}
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,9 @@ from omnispool.transcripts.timing import bare, share_time
 from omnispool.words import split_words
 
 _SLIVER_SECONDS = 0.5
-_PAST_THE_END_SECONDS = 1  # a track may start late, which the duration leaves out
+# A corrected segment may end this long after the recording does, because the recording's duration
+# leaves out any delay before its track starts.
+_PAST_THE_END_SECONDS = 1
 
 
 def correct(result: Result, correction: Correction) -> None:
@@ -112,7 +114,10 @@ def differences(old: list[str], new: list[str]) -> list[tuple[str, int, int, int
 
 
 def _move(segment: Segment, start: float, end: float) -> None:
-    """Sets the segment's times and clamps its words, rescaling all if any would fall outside."""
+    """Sets the segment's times, and clamps its words' times to them.
+
+    If any word would lie wholly outside the new times, all words are first rescaled to fit.
+    """
     words = segment.words or []
     if any(word.end <= start or word.start >= end for word in words):
         origin, scale = words[0].start, (end - start) / (words[-1].end - words[0].start or 1)

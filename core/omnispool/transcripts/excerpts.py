@@ -14,7 +14,8 @@ from omnispool.schemas.results import Segment, Word
 from omnispool.words import split_at_words
 
 _LETTER_OR_DIGIT = re.compile(r"[^\W_]")
-# How far an edit may look back, which is enough to see whether a sentence or a title ends there.
+# An excerpt includes at least this many characters before an edit, which is enough to see whether a
+# sentence or a title such as "Dr." ends there.
 _CHARACTERS_OF_CONTEXT = 16
 
 
@@ -35,7 +36,8 @@ class SegmentEditor:
         self._word_starts = _word_starts(self._text, words)
         self._unread_words = list(words) if self._word_starts else []
         self._excerpt = Excerpt(len(self._text), "", [])
-        self._finished: list[Excerpt] = []  # from right to left
+        # The excerpts that no further edit can change, starting from the end of the text.
+        self._finished: list[Excerpt] = []
 
     @property
     def has_words(self) -> bool:

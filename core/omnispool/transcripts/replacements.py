@@ -22,8 +22,10 @@ from omnispool.words import (
 
 # A phrase may straddle two segments that are no further apart than this.
 LONGEST_PAUSE_SECONDS = 1.5
-_TITLE_CHARACTERS = 16  # enough to hold any title, such as "Messrs."
-# "Koon's" holds the word "Koon", and "l'avion" the word "avion", but "don't" has no "don".
+# This much text before a full stop is read to see whether it ends a title, such as "Messrs."
+_TITLE_CHARACTERS = 16
+# Where a token is split, so that a part of it can be replaced: before 's ("Koon's"), after a French
+# elision ("l'avion"), and between the characters of unspaced scripts. "don't" stays whole.
 _INSIDE_A_TOKEN = re.compile(
     rf"(?i)(?=['’]s$)|(?<=^[cdjlmnst]['’])|(?<={UNSPACED.pattern})|(?={UNSPACED.pattern})"
 )
@@ -42,7 +44,7 @@ class _Edit(NamedTuple):
 
 
 class _Match(NamedTuple):
-    first: int  # counted in tokens
+    first: int  # the index of the match's first token
     after: int
     new_text: str
 
@@ -89,7 +91,8 @@ class Replacer:
     def __init__(self, replacements: dict[str, str]) -> None:
         self._openings: set[tuple[str, ...]] = set()  # every proper prefix of each phrase
         self._new_text: dict[tuple[str, ...], str] = {}
-        self._lengths: defaultdict[str, set[int]] = defaultdict(set)  # by a phrase's first token
+        # For each token, the lengths in tokens of the phrases that begin with it.
+        self._lengths: defaultdict[str, set[int]] = defaultdict(set)
         for phrase, new_text in replacements.items():
             key = tuple(_folded(phrase))
             self._new_text[key] = " ".join(new_text.split())
@@ -122,7 +125,7 @@ class Replacer:
     def _with_phrases_whole(self, segments: list[Segment]) -> list[Segment]:
         """Joins each two segments that a phrase straddles."""
         chains: list[_Chain] = []
-        latest: dict[int | None, _Chain] = {}  # of each channel
+        latest: dict[int | None, _Chain] = {}  # each audio channel's most recent chain
         for segment in segments:
             chain, tokens = latest.get(segment.channel), _folded(segment.text)
             if (

@@ -7,8 +7,8 @@ from omnispool.schemas.results import Result, Speaker, Turn
 from omnispool.words import split_words
 
 _LONGEST_PAUSE_IN_A_TURN_SECONDS = 2
-# Shorter speech is only a listener's "mm-hm", and does not take the floor. A shorter overlap is two
-# people who begin together, and is not an interruption.
+# Speech shorter than the first value is only a listener's "mm-hm", and does not take the floor. An
+# overlap shorter than the second is two people starting together, not an interruption.
 _LEAST_TO_TAKE_THE_FLOOR_SECONDS, _LEAST_OVERLAP_SECONDS = 1.0, 0.3
 
 

@@ -65,7 +65,8 @@ def _new_contents(
 ) -> Iterator[tuple[dict[str, Content], Usage]]:
     """Stores new content for both result files, and yields it with the batch's token usage.
 
-    On exit both S3 objects are queued for cleanup, which keeps any that a file's row refers to.
+    On exit both S3 objects are queued for cleanup. The cleanup deletes an object only if the caller
+    has not recorded it as a file's content.
     """
     contents: dict[str, Content] = {}
     usage = Usage()

@@ -97,13 +97,14 @@ class IngestionContext:
         inherits_model, model = "model" not in own, fields["model"]
         if inherits_model and spec.model_was_named is False:
             del fields["model"]
-            # Prefer the ingestion's default model while it is deployed, unless the row sets its own
-            # task or language. Otherwise list it last, so that jobs wait for it if no other suits.
+            # Admission picks the first suitable model in `deployed`. Put the ingestion's default
+            # model first if it is deployed and the row sets no task or language. Otherwise add it
+            # at the end if it is missing, so that the job waits for it if no other model suits.
             keeps = model in deployed and own.keys().isdisjoint(("task", "language", "languages"))
             deployed = list(dict.fromkeys([model, *deployed] if keeps else [*deployed, model]))
         elif inherits_model and (entry := self.catalogue.get(model)):
-            # The model is meant for the ingestion's task. If it does not suit this row's task or
-            # input, admission chooses another.
+            # The ingestion's model was chosen for the ingestion's task. If it does not suit this
+            # row's task or input, drop it, so that `admit` chooses another.
             suits_input = entry.reads_transcripts == uri.startswith(JOB_SCHEME)
             if fields["task"] not in entry.tasks or not suits_input or entry.embeds:
                 del fields["model"]

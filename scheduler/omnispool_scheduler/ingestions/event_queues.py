@@ -58,7 +58,8 @@ class EventQueue:
     @cached_property
     def _sqs(self) -> "SQSClient":
         url, session = urlsplit(self._url), boto3.Session()
-        if session.get_credentials() is None:  # a client made without credentials never gets any
+        # Fail instead of caching a client without credentials, since it would never find any later.
+        if session.get_credentials() is None:
             raise NoCredentialsError
         region = _REGION_IN_HOST.search(url.netloc)
         return session.client(

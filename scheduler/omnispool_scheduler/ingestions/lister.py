@@ -92,7 +92,8 @@ def _is_final(source: Source, error: OmnispoolError) -> bool:
 def _pause(watch: IngestionSpec, settings: Settings, listing_seconds: float) -> float:
     wanted = watch.request.listing_interval
     if wanted == 0:
-        return NEVER_SECONDS  # not None, since a watch with no next listing would complete
+        # Listing is turned off. Return a very long pause, not None, which would end the watch.
+        return NEVER_SECONDS
     if wanted is None:
         wanted = settings.watch_with_events_seconds if watch.has_events else 0
     # A large prefix is listed less often, so that watching takes at most half the time.

@@ -41,6 +41,6 @@ def _look_at(context: IngestionContext, spec: IngestionSpec, prefix: str, key: s
     except PermanentFault as error:
         # Make a failed item without a version, so that the user sees the fault and can retry.
         entry, fault = ListedObject(key, "", 0, datetime.min), error
-    # Only listings count skipped objects, since a repeated event would be counted twice.
+    # The count of skipped objects is thrown away, since a repeated event would count twice.
     items = PrefixSource(context, spec).items_of(prefix, [entry] if entry else [], SkipCounter())
     return [fail_item(i, fault) if fault and not i.error_code else i for i in items]

@@ -29,7 +29,8 @@ _TRIES = 4
 class Output:
     uri: str
     content_type: str
-    # Says whether an object without a mark equals what omnispool once wrote at this address.
+    # Says whether an object that lacks omnispool's mark in its S3 metadata has the content that
+    # omnispool once wrote at this address.
     is_ours_unmarked: Callable[[ExistingOutput], bool]
 
 
@@ -60,9 +61,10 @@ def write_output(
     content: bytes | Path,
     over: Replaceable,
 ) -> None:
-    """Writes the output on the condition that `over`, from `check_replaceable`, is still there.
+    """Writes the output, provided that the S3 object has not changed since it was checked.
 
-    If the object has changed since that check, it is checked again before another try.
+    `over` is what `check_replaceable` returned. If the object has changed, the check is repeated
+    before another try.
     """
     mark = _mark(spec, output.uri, _sha256(content))
     for _ in range(_TRIES):

@@ -97,8 +97,8 @@ def write_results(context: IngestionContext, spec: IngestionSpec, ended: list[En
         }
         faults |= _faults_of(context, writings)
         written |= due
-        # Another scheduler may have written a newer result just before this write replaced it.
-        # Write again each output that has meanwhile been claimed for another job.
+        # This write may have overwritten a newer result that another scheduler had just written. So
+        # rewrite each output that another job has claimed meanwhile, with that job's result.
         due = {
             uri: holder.job_id
             for uri, holder in _holders(context, due).items()
@@ -126,11 +126,15 @@ def _faults_of(context: IngestionContext, calls: Mapping[str, Callable[[], None]
 def _claim(
     context: IngestionContext, spec: IngestionSpec, claims: list[store.OutputClaim]
 ) -> tuple[dict[str, store.Holder], Faults]:
-    """Claims outputs. Returns holders for those that this owner holds, and faults for the rest."""
+    """Records in Postgres which job's result belongs at each output URI.
+
+    Returns the winning claim for each URI of this owner, and a fault for each URI of another owner.
+    """
     if not claims:
         return {}, {}
     with context.database.transaction() as connection:
-        find(connection, spec.id)  # raises if the owner was just erased, so that no record is added
+        # This raises if the owner has just been erased, so that no claim is recorded for them.
+        find(connection, spec.id)
         holders = store.claim_outputs(connection, spec.owner, claims)
     ours = {uri: holder for uri, holder in holders.items() if holder.owner == spec.owner}
     return ours, {uri: _belongs_to_another(uri) for uri in holders.keys() - ours.keys()}

@@ -15,7 +15,7 @@ _ITEMS_A_PAGE = 500
 
 
 def sampled_pages(source: Source, listing: Listing, size: int) -> Iterator[list[Item]]:
-    """Yields pages of the `size` items with the largest hashes, in the source's order.
+    """Yields pages of a repeatable sample: the `size` items with the largest hashes, in order.
 
     The whole source is listed first, without saving progress. After a crash it is listed again,
     and the first `cursor.sampled` items of the sample are left out, since they are stored already.
@@ -23,7 +23,8 @@ def sampled_pages(source: Source, listing: Listing, size: int) -> Iterator[list[
     context, cursor = source.context, listing.cursor
     kept = cursor.model_dump(include={"prefix", "endings"})
     whole = replace(listing, cursor=Cursor(**kept))
-    chosen: list[tuple[int, int]] = []  # a heap of hashes, each with its item's place in the spool
+    # A min-heap of the sample so far, as (an item's hash, its offset in the temporary file).
+    chosen: list[tuple[int, int]] = []
     count, weight = 0, 0.0
     with tempfile.TemporaryFile() as spool:
         for page in source.list_pages(whole):

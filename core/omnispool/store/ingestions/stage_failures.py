@@ -26,8 +26,8 @@ def record(database: Database, ingestion_id: str, stage: str, cause: OmnispoolEr
         change(connection, row, setbacks=row.setbacks | {stage: setback})
         is_lasting = cause.code == Code.INTERNAL_ERROR and count >= MOST_FAULTS_IN_A_ROW
         if is_lasting and row.status != "paused":
-            # Keep an earlier error from the listing, because that error is what makes a retry
-            # restart the listing.
+            # If the listing has already recorded an error, keep it: a retry of the ingestion
+            # restarts the listing only if it finds that error.
             change(connection, row, summary_due=False, **{} if row.error_code else columns)
             if row.finished_at is None:
                 controls.end(connection, row, "failed", summary_due=False)

@@ -20,7 +20,8 @@ class Advance:
     """What an attempt has done since it last saved."""
 
     progress: float = 0
-    windows: dict[str, dict[str, Any]] = field(default_factory=dict)  # each outcome by its key
+    # The outcome of each newly finished window of media, by the window's key.
+    windows: dict[str, dict[str, Any]] = field(default_factory=dict)
     batches: list[SegmentBatch] = field(default_factory=list)
     expected_seconds: float | None = None
 
@@ -76,7 +77,7 @@ def get_or_set_shared_value(
     """Returns the first value that any of a job's steps proposed under this name."""
     row = {"job_id": job_id, "step": MAIN_STEP, "window": f"agreed {name}"}
     with database.transaction() as connection:
-        # The lock keeps the job from ending, which would leave this row behind.
+        # Lock the job so that it cannot end, and delete its checkpoints, just before this insert.
         job = select(JobRow.finished_at.is_(None)).filter_by(id=job_id)
         if proposal is not None and connection.scalar(job.with_for_update(key_share=True)):
             first = insert(CheckpointRow).values(**row, content={"value": proposal})

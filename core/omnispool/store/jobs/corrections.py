@@ -22,7 +22,8 @@ from omnispool.store.tables import (
 )
 from omnispool.store.vectors.table import exists_in
 
-KEPT_VERSIONS = 20  # the latest ones. Version 1, which the model made, is always kept too.
+# This many of a result's latest versions are kept. Version 1, the model's, is always kept too.
+KEPT_VERSIONS = 20
 _FORGET_VECTORS = text("DELETE FROM vectors WHERE job_id = :job_id AND kind = 'speech'")
 
 

@@ -31,8 +31,10 @@ _DEMAND = text(f"""
 
 @dataclass(frozen=True)
 class Demand:
-    workers: int  # that are ready
-    jobs: int  # that are queued, or split with stretches left to read
+    # The number of the model's workers that are ready.
+    workers: int
+    # The number of jobs that are queued, or were split and still have parts to transcribe.
+    jobs: int
 
 
 def find_demand(database: Database, model: str, priorities: list[str]) -> Demand:

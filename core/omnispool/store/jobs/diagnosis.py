@@ -26,7 +26,7 @@ class OpenWork:
     """The state of a step that waits for a worker, or has one."""
 
     model: str
-    worker: str | None  # only while it runs
+    worker: str | None  # the id of the worker that runs the step, or None while it waits
     paused: bool
     is_backing_off: bool
 

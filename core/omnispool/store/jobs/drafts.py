@@ -17,7 +17,8 @@ from omnispool.store.database import Database
 from omnispool.store.jobs.leases import Lease
 from omnispool.store.jobs.notifications import JOB_DRAFTED_CHANNEL
 
-# A locked step is being deleted, and is skipped. Waiting could deadlock with `succeed_together`.
+# Stores new text of answers that are being streamed. A step whose row is locked is being deleted,
+# so its text is dropped: waiting for the lock could deadlock with `succeed_together`.
 _ADD = text(f"""
     WITH held AS (
         SELECT steps.job_id, steps.number, given.* FROM steps
@@ -54,8 +55,9 @@ class Piece(BaseModel):
     """Text that was added to one of a job's answers."""
 
     choice: int
-    draft: str  # differs for each try at the answer
-    number: int  # from 0 in each draft
+    # Identifies one try at generating the answer. Each new try has a different value.
+    draft: str
+    number: int  # this piece's position in its draft, from 0
     text: str
     logprobs: list[ChosenToken] = []
 

@@ -116,10 +116,14 @@ class Claim:
     attempt: int = 1
     # For each window, how many times an engine has died while processing it.
     engine_deaths: dict[str, int] = field(default_factory=dict)
-    trace: dict[str, str] | None = None  # the W3C headers of the parent of this attempt's span
-    waited_seconds: float = 0  # from the start of the job's run to its first claim
-    age_seconds: float = 0  # since the step was first queued in this run
-    due_seconds: float = 0  # how long the step had been ready to start
+    # The W3C trace headers of the span under which this attempt's own span is recorded.
+    trace: dict[str, str] | None = None
+    # How long the job waited, since it was submitted or retried, until a worker first claimed it.
+    waited_seconds: float = 0
+    # The time since the step was first queued. A retry of the job starts this again.
+    age_seconds: float = 0
+    # How long the step had been ready to start when it was claimed.
+    due_seconds: float = 0
 
     @property
     def log_fields(self) -> dict[str, Any]:
@@ -180,7 +184,8 @@ def _claim(
 def _spec_of_step(step: Row[Any]) -> JobSpec:
     """Returns the job's request, with the step's own model if that differs.
 
-    That model is marked as named, so that a step which has moved to it does not move again.
+    A step has its own model after it has moved to another one. Setting `model_was_named` treats
+    that model as the user's choice, so that the step does not move again.
     """
     spec = JobSpec.model_validate(step.spec)
     if step.model != spec.hosted_model:

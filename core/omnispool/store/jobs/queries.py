@@ -62,7 +62,8 @@ class JobFilter:
     search: str = ""  # a job's id, or part of an input's name
     created_after: datetime | None = None
     created_before: datetime | None = None
-    made_by: str | None = None  # the id of a key that has a `scope`
+    # If set, only jobs submitted with this API key match. It is set for keys that have a `scope`.
+    made_by: str | None = None
 
 
 def visible(visible_owner: str | None) -> ColumnElement[bool]:

@@ -34,7 +34,9 @@ def queue_questions(
         last_number = connection.scalar(select(func.max(StepRow.number)).filter_by(job_id=job.id))
         delete_children(connection, job.id)
         change_step(connection, lease, "transcribed", kind="join")
-        if not job.spec.get("redact"):  # such a job gives out no text before it has succeeded
+        # Record the transcript's usage at once, except with `redact`: such a job gives the user no
+        # text until it has succeeded.
+        if not job.spec.get("redact"):
             count_transcript(connection, job, transcript)
         insert_questions(connection, job, transcript, etag, questions, {}, (last_number or 0) + 1)
 

@@ -10,7 +10,8 @@ from omnispool.store.database import Database
 from omnispool.store.jobs.queries import visible
 from omnispool.store.tables import JobRow
 
-# About a quarter of an hour of speech, which is rendered in some milliseconds.
+# A result up to this size (about 15 minutes of speech) takes only milliseconds to render, so it
+# needs no separate process.
 SMALL_RESULT_BYTES = 32 * 1024
 # A result's size as Postgres has compressed it, which is known without reading it.
 STORED_BYTES = func.coalesce(func.pg_column_size(JobRow.result), 0)
@@ -55,7 +56,8 @@ def load_transcript(database: Database, job_id: str, owner: str) -> str:
     with database.transaction() as connection:
         result_json: str | None = connection.scalar(select(_AS_TEXT).filter_by(id=job_id))
         check_has_transcript(connection, job_id, owner)
-    return result_json or load_transcript(database, job_id, owner)  # succeeded meanwhile
+    # The result is missing if the job succeeded between the two queries, so read it again.
+    return result_json or load_transcript(database, job_id, owner)
 
 
 def load_small_result(database: Database, job_id: str, version: int) -> str | None:

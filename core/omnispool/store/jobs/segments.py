@@ -21,9 +21,9 @@ _BATCHES_A_READ = 50
 class SegmentBatch:
     """Segments, as JSON values, that no later window can change."""
 
-    number: int  # from 0 in each step
+    number: int  # this batch's position among its step's batches, from 0
     segments: list[dict[str, Any]]
-    is_last: bool = False  # of its step
+    is_last: bool = False  # True if the step has no more batches
 
 
 class Place(NamedTuple):
@@ -38,7 +38,8 @@ class JobSoFar:
     """A job as it is now, and the next of its segments for one stream."""
 
     job: JobSummary
-    reset_count: int  # how often segments that were given out have been withdrawn
+    # How many times streamed segments were withdrawn, so that streams had to start again.
+    reset_count: int
     segments: list[dict[str, Any]]
     next_place: Place
     has_more: bool
@@ -83,7 +84,8 @@ def read_so_far(
 ) -> JobSoFar:
     """Returns the job, with the next of its stored segments from `place` on."""
     with database.transaction() as connection:
-        # Read the job before its segments. Any later change then comes as a notification.
+        # Read the job before its segments. If the job changes after this read, a notification makes
+        # the stream read again, so no change is missed.
         job = connection.execute(
             select(*WITHOUT_RESULT).where(JobRow.id == job_id, visible(visible_owner))
         ).first()

@@ -24,8 +24,8 @@ from omnispool.store.outbox import enqueue_webhook
 from omnispool.store.tables import JobRow, StepRow
 from omnispool.text import redact, storable
 
-# `attempts` starts one below the job's, because the claim adds one. A join step thus continues the
-# attempt that queued the child steps, and does not use up another.
+# The step's `attempts` starts one below the job's, because claiming the step adds one. So a join
+# step, which combines the child steps' outputs, does not use up another attempt.
 _QUEUE_MAIN_STEPS = text("""
     INSERT INTO steps (
         job_id, number, kind, model, priority, owner, needs_download, queued_at, run,
@@ -49,7 +49,7 @@ _FORGET_PARTIAL_WORK = text("""
         transcript AS (DELETE FROM pending_transcripts WHERE job_id = :id)
     DELETE FROM steps WHERE job_id = :id
 """)
-# What the child steps have done stays, for a retry to resume from.
+# Deletes the main step and cancels unfinished child steps. Their work is kept for a retry.
 _STOP_STEPS = text("""
     WITH main AS (DELETE FROM steps WHERE job_id = :id AND number = 0)
     UPDATE steps SET status = 'cancelled', lease_expires_at = NULL
@@ -70,7 +70,8 @@ def lock_job(connection: Connection, job_id: str, *, wait: bool = True) -> bool:
 
 def lock_if_held(connection: Connection, lease: Lease) -> Row[Any] | None:
     """Locks the lease's job and returns its row, or returns None if the lease is lost."""
-    # Lock and check separately: a statement that waits for the lock sees the step's old state.
+    # Lock the job, then check the lease in a second statement. A single statement that had to wait
+    # for the lock would still see the step as it was before the wait.
     lock_job(connection, lease.job_id)
     return connection.execute(select(*WITHOUT_RESULT).where(job_held_by(lease))).first()
 
@@ -150,7 +151,8 @@ def end_job(
     job = change_job(connection, guard, status, error, **values)
     if job is None:
         return False
-    if status == "succeeded":  # the worker's main process counts successes in JOBS_ENDED
+    # The JOBS_ENDED metric counts only the other endings here. The worker counts successes itself.
+    if status == "succeeded":
         connection.execute(_FORGET_PARTIAL_WORK, {"id": job.id})
     else:
         JOBS_ENDED.labels(job.model, status, job.error_code or "").inc()

@@ -48,7 +48,8 @@ _SUM_PROGRESS = text(f"""
 class StoredStep:
     number: int
     input: dict[str, Any]
-    run: int  # below the job's own `run` if a retry has yet to restart this step
+    # The job's run that this step belongs to. After a retry, it lags until the step is restarted.
+    run: int
 
 
 def add_stretch(
@@ -58,7 +59,7 @@ def add_stretch(
     step_input: dict[str, Any],
     share: float,
     behind_seconds: float,
-    expected_seconds: float | None = None,  # of the whole job
+    expected_seconds: float | None = None,  # the estimated length of the job's whole recording
 ) -> None:
     """Queues a step that does this share of the job's work, unless the lease is lost.
 
@@ -161,7 +162,8 @@ def wait_for_children(database: Database, lease: Lease) -> bool:
             return True
         children = select(StepRow.status).filter_by(job_id=lease.job_id).distinct()
         statuses = set(connection.scalars(children.where(StepRow.number != MAIN_STEP)))
-        # `restart_children` leaves no step cancelled, so nothing would ever run such a step.
+        # A retry should have requeued every cancelled child, in `restart_children`. Nothing would
+        # run one that is left, so fail the job.
         if "cancelled" in statuses:
             raise PermanentFault(Code.INTERNAL_ERROR, "A step was cancelled.")
         if statuses.isdisjoint(UNFINISHED):
@@ -208,7 +210,7 @@ def end_child(
         checkpoints = delete(CheckpointRow).filter_by(job_id=lease.job_id, step=lease.step_number)
         connection.execute(checkpoints)
     sum_progress(connection, lease.job_id)
-    # This also matches a main step that is still adding children, so no second one is queued.
+    # Queue no join step while any step is unfinished, even the parent that is adding children.
     others = exists().where(StepRow.job_id == lease.job_id, StepRow.status.in_(UNFINISHED))
     if connection.scalar(select(others)):
         return False

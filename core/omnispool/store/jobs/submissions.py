@@ -33,7 +33,9 @@ from omnispool.store.keys import ApiKey, check_not_being_erased, digest
 from omnispool.store.tables import BacklogRow, EventRow, IdempotencyRow, IngestionRow, JobRow
 
 IDEMPOTENCY_SECONDS = DAY_SECONDS
-_RETRIED_WITHIN_SECONDS = 20  # by default, OpenAI's clients wait at most 8 s before a retry
+# A retry with no idempotency key gets the earlier job if that ended at most this long ago. By
+# default, OpenAI's clients wait at most 8 s before a retry.
+_RETRIED_WITHIN_SECONDS = 20
 
 
 @dataclass(frozen=True)
@@ -146,9 +148,9 @@ def reserve(connection: Connection, owner: str, wanted: Idempotency, new_id: str
 def _is_free_for(wanted: Idempotency) -> ColumnElement[bool]:
     """Returns the condition under which a stored idempotency key may be used again.
 
-    A client's own key is free after a day. An inferred key is the same for all identical requests,
-    so a first try always takes it. A retry's first try may never have reached us, and the key then
-    names an older request's work, so a retry joins only work that is running or has just ended.
+    A key that the client sent is free after a day. A key inferred from the request is shared by all
+    identical requests, so it is always free for a first try. A retry gets the key's work only if
+    that is unfinished or has just ended. Older work must belong to another, identical request.
     """
     if wanted.inferred is None:
         return IdempotencyRow.created_at < now(-IDEMPOTENCY_SECONDS)

@@ -31,7 +31,8 @@ from omnispool.store.search import index as search_index
 from omnispool.store.tables import MAIN_STEP, EventRow, JobRow, StepRow
 
 MAX_BACKOFF_SECONDS = 300
-# Keeps a step whose outage lasts from being claimed and handed back in a tight loop.
+# A step that is requeued because of an outage waits this long, so that workers do not claim and
+# requeue it in a tight loop.
 _HAND_BACK_PAUSE_SECONDS = 0.25
 _RESCUED_AT_ONCE = 200
 
@@ -131,7 +132,8 @@ def postpone(database: Database, lease: Lease, reason: OmnispoolError, settings:
 
 def rescue_expired(database: Database, settings: Settings) -> int:
     """Takes back the steps whose worker has gone silent, and returns their number."""
-    # No worker could renew while Postgres was down, so wait one lease's length after it starts.
+    # Workers cannot renew leases while Postgres is down. So rescue nothing until Postgres has been
+    # up for the length of one lease.
     settled = func.pg_postmaster_start_time() < now(-settings.lease_seconds)
     rescued = 0
     with database.transaction() as connection:
@@ -141,7 +143,7 @@ def rescue_expired(database: Database, settings: Settings) -> int:
             .limit(_RESCUED_AT_ONCE)
             .with_for_update(skip_locked=True, key_share=True)
         ).all():
-            # The step is locked already, so waiting for its job could deadlock.
+            # Other transactions lock the job before its step, so waiting here could deadlock.
             if not lock_job(connection, step.job_id, wait=False):
                 continue
             error = TransientFault(
@@ -193,7 +195,8 @@ def pause_all_of(connection: Connection, ingestion_id: str, paused: bool) -> Non
     """Keeps workers from claiming an ingestion's queued jobs, or lets them again."""
     its_jobs = select(JobRow.id).where(unfinished_of(ingestion_id), JobRow.status == "queued")
     main_steps = update(StepRow).filter_by(number=MAIN_STEP, status="queued")
-    # A pause must count neither in a job's latency nor as its step's time in the queue.
+    # On resuming, move `queued_at` and `not_before` forward, so that the time spent paused counts
+    # neither as the job's latency nor as time in the queue.
     if not paused:
         connection.execute(
             update(JobRow)

@@ -40,7 +40,8 @@ _LINES = text(f"""
     )
     SELECT * FROM lines
 """)
-# Its parameters are the fields of a WaitingLine, and `count`.
+# SQL that follows WHERE, to pick the `count` oldest steps of one WaitingLine. The other parameters
+# are that line's fields.
 FIRST_STEPS_OF_A_LINE = """
     model = :model AND priority = :priority AND owner = :owner
     AND needs_download = :needs_download AND kind = :kind

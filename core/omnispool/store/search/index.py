@@ -16,7 +16,8 @@ from omnispool.store.jobs.results import STORED_BYTES, count_in_a_batch
 from omnispool.store.tables import JobRow, TranscriptPartRow, UnindexedJobRow
 from omnispool.transcripts.timeline import screen_segments, shot_at
 
-# About 15 minutes of speech. Parts are kept small because a search reads each matching one whole.
+# A transcript is indexed in parts of about this many tokens, or 15 minutes of speech. Parts are
+# kept small because a search reads each matching one whole.
 _TOKENS_PER_PART = 2000
 _JOBS_PER_BATCH = 200
 # A hash of the owner is added as a term, so that the index skips other owners' transcripts.
@@ -55,8 +56,8 @@ class Part:
 
 def parts_of_results(database: Database, results: dict[str, Result]) -> dict[str, list[Part]]:
     """Cuts each job's result into parts. Call it outside a transaction, as it can take seconds."""
-    # A translation is indexed as English, but only its job's row shows that it is one. Results with
-    # only English speech need no such lookup.
+    # A translation must be indexed as English, but only the job's row says whether a result is one.
+    # Look that up only for the results with speech in another language.
     foreign = [
         job_id
         for job_id, result in results.items()
@@ -147,11 +148,12 @@ def index_earlier_jobs(database: Database) -> bool:
         for job_id, language, is_translation in stored
     }
     with database.transaction() as connection:
-        # Lock the jobs first, in the order that erasure does. Any already locked are left for
-        # later.
+        # Lock the jobs before their index rows, as erasure does, to avoid a deadlock. Jobs that are
+        # already locked are indexed by a later call.
         jobs = select(JobRow.id).where(JobRow.id.in_(job_ids))
         locked = connection.scalars(jobs.with_for_update(key_share=True, skip_locked=True)).all()
-        # A job that was corrected since it was read is no longer listed, and keeps its newer parts.
+        # Index only the jobs that are still in `unindexed_jobs`. A correction since the read above
+        # has taken its job out of that table, and has stored newer parts.
         unlist = delete(UnindexedJobRow).where(UnindexedJobRow.job_id.in_(locked))
         due = connection.scalars(unlist.returning(UnindexedJobRow.job_id)).all()
         connection.execute(delete(TranscriptPartRow).where(TranscriptPartRow.job_id.in_(due)))

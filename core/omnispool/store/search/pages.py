@@ -21,11 +21,12 @@ from omnispool.store.search.queries import Candidate, has_unindexed_jobs, read_c
 from omnispool.text import join_phrases
 
 _CPU_SECONDS_PER_PAGE = 0.25
-# No new query to Postgres starts after this long. Parts already fetched are still checked, or with
-# a slow Postgres each page would check one part and discard the rest.
+# A page of hits starts no new query to Postgres after this long. Transcript parts that are already
+# fetched are still searched, so that a slow query's rows are not wasted.
 _READING_SECONDS_PER_PAGE = 1.0
 _BYTES_PER_PAGE = 5_000_000
-# Each query searches the index again, so the number of parts fetched doubles until the page fills.
+# A page's first query fetches the first number of transcript parts. Each further query fetches
+# twice as many, up to the second number, since every query repeats the index search.
 _FIRST_READ_PARTS, _MAX_PARTS_PER_READ = 25, 400
 _END_OF_PART = 999_999_999  # a segment number that means "this part is finished"
 _STILL_INDEXING = Notice(
@@ -48,7 +49,8 @@ class _Cursor(NamedTuple):
 @dataclass
 class _Page:
     limit: int
-    cursor: _Cursor | None  # every hit up to here is on this page or an earlier one
+    # How far the search has got. Every hit up to this place is on this page or an earlier one.
+    cursor: _Cursor | None
     warnings: list[Notice]
     hits: list[SearchHit] = field(default_factory=list)
     size: int = 0

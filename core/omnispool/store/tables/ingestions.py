@@ -44,20 +44,24 @@ class IngestionRow(Base):
     summary_due: Mapped[bool]
     # The `scores` and `files` of the API's `Ingestion`, which are computed with its summary.
     conclusions: Mapped[dict[str, Any] | None]
-    # Until this time, only one scheduler copies media from the ingestion's Parquet files to packs.
+    # A lease: until this time, one scheduler alone may copy media out of the ingestion's Parquet
+    # files into packs (see `PackRow`).
     packing_until: Mapped[datetime | None]
-    # Another owner or a user's file has the summary's usual name, so the owner's tag is added.
+    # True if the summary file's usual name was taken, by another owner or by a user's own file. The
+    # name then gets a suffix that identifies the owner.
     shares_output: Mapped[bool] = mapped_column(server_default="false")
     # The ingestion is erased or past its retention. It is hidden while its rows are removed.
     expired: Mapped[bool] = mapped_column(server_default="false")
-    erases_jobs: Mapped[bool] = mapped_column(server_default="false")  # its jobs are removed too
+    # True if removing the expired ingestion must also erase its jobs.
+    erases_jobs: Mapped[bool] = mapped_column(server_default="false")
     # The API key that the ingestion runs under, and the limits on that key's rights, if any.
     key_id: Mapped[str | None] = mapped_column(Text(collation="C"))
     rights: Mapped[dict[str, Any] | None]
-    paused_because: Mapped[dict[str, Any] | None]  # a `Notice`, if no user paused it
+    # A `Notice` that says why the service paused the ingestion. NULL if a user paused it.
+    paused_because: Mapped[dict[str, Any] | None]
     batch: Mapped[dict[str, Any] | None]  # a `BatchState`, if it is one of OpenAI's batches
     trace: Mapped[dict[str, Any] | None]
-    # The watch has received an S3 event, so it lists its prefix less often.
+    # True once a watching ingestion has received an S3 event. It then lists its prefix less often.
     has_events: Mapped[bool] = mapped_column(server_default="false")
     # For each of the scheduler's stages that is failing: the error, and how often in a row.
     setbacks: Mapped[dict[str, Any]] = mapped_column(server_default="{}")
@@ -92,7 +96,9 @@ class ItemRow(Base):
     ingestion_id: Mapped[str] = mapped_column(
         Text(collation="C"), ForeignKey("ingestions.id", ondelete="CASCADE")
     )
-    identity: Mapped[UUID]  # a digest, because keys can be too long for an index
+    # Keeps the ingestion from adding the same item twice. It is a digest, because S3 keys can be
+    # too long for an index.
+    identity: Mapped[UUID]
     state: Mapped[ItemState] = mapped_column(Text)
     uri: Mapped[str]
     name: Mapped[str]
@@ -156,7 +162,8 @@ class AnnouncedObjectRow(Base):
     )
     digest: Mapped[UUID] = mapped_column(primary_key=True)
     key: Mapped[str]
-    # Rises with each event, so that an event during the scheduler's lookup is not lost.
+    # Rises with each further event for the object. The scheduler deletes the row only if this is
+    # unchanged since its lookup began, so that no event is lost.
     repeats: Mapped[Counter]
 
 
@@ -181,6 +188,7 @@ class OutputRow(Base):
     digest: Mapped[UUID] = mapped_column(primary_key=True)  # of the object's address
     owner: Mapped[str]
     job_id: Mapped[str | None] = mapped_column(Text(collation="C"))  # NULL for a summary
-    # The job read the source at this time or later. The job with the latest read wins the output.
+    # The earliest time at which the job can have read its source. If several jobs have this output,
+    # the one with the latest time writes it.
     source_as_of: Mapped[datetime | None]
     claimed_at: Mapped[Stamp]

@@ -26,7 +26,8 @@ class JobRow(Base):
 
     id: Mapped[Id]
     owner: Mapped[str]
-    key_id: Mapped[str | None]  # the key in whose backlog this run counts
+    # The API key whose limit on unfinished jobs this job counts towards. A retry may change it.
+    key_id: Mapped[str | None]
     made_by: Mapped[str | None]  # the id of the key that submitted it, if the key has a `scope`
     # The id of a job whose erasure erases this one too: the job whose transcript this one reused,
     # or the later job for the same line of a batch.
@@ -44,7 +45,7 @@ class JobRow(Base):
     holds_uploads: Mapped[bool]
     # A chat with `store: false`, which is erased once it has been delivered.
     is_ephemeral: Mapped[bool] = mapped_column(server_default="false")
-    # The W3C headers of the span that made the job, which is the parent of each attempt's span.
+    # The W3C trace headers of the span that made the job. Each attempt's span is its child.
     trace: Mapped[dict[str, Any] | None]
 
     status: Mapped[str] = mapped_column(server_default="queued")
@@ -56,7 +57,8 @@ class JobRow(Base):
     last_lease: Mapped[Counter]
 
     created_at: Mapped[Stamp]
-    queued_at: Mapped[Stamp]  # when this run began
+    # When the job was submitted, or last retried.
+    queued_at: Mapped[Stamp]
     started_at: Mapped[datetime | None]
     finished_at: Mapped[datetime | None]
     error_code: Mapped[str | None]
@@ -66,8 +68,9 @@ class JobRow(Base):
     result_version: Mapped[int] = mapped_column(server_default="1")
     # When a user last corrected this transcript, or the transcript that it was copied from.
     corrected_at: Mapped[datetime | None]
-    # Usage that was recorded before the job succeeded, and must not be recorded twice: seconds of
-    # media, and with `is_counted` also the job itself and the speech model's tokens.
+    # These two keep usage that is recorded early from being recorded again when the job succeeds.
+    # `counted_seconds` is the seconds of media counted so far. `is_counted` is True once the job
+    # itself and the speech model's tokens have been counted too.
     counted_seconds: Mapped[Decimal] = mapped_column(server_default="0")
     is_counted: Mapped[bool] = mapped_column(server_default="false")
     # A worker's estimate of the media's length, for jobs of several windows that are still running.
@@ -194,9 +197,10 @@ class TranscriptPartRow(Base):
     number: Mapped[int] = mapped_column(primary_key=True)
     owner: Mapped[str]
     terms: Mapped[str] = mapped_column(TSVECTOR)
-    # Each segment is [start, end, text, language], without the language while its job is in
-    # `unindexed_jobs`. A job with shots appends the hit's `kind` and `shot`. Segments after the
-    # first `own_segments` repeat the next part's start, so a phrase across the boundary is found.
+    # Each segment is [start, end, text, language]. The language is missing while the job is in
+    # `unindexed_jobs`. If the job has video shots, two more values follow: "speech" or "screen",
+    # and the shot's number. Segments after the first `own_segments` repeat the next part's start,
+    # so that a phrase across the boundary is found.
     segments: Mapped[list[list[Any]]] = mapped_column(JSON)
     own_segments: Mapped[int]
 
@@ -220,7 +224,8 @@ class DeliveryRow(Base):
     __tablename__ = "webhook_deliveries"
 
     id: Mapped[Id]
-    job_id: Mapped[JobId | None] = mapped_column(index=True)  # NULL for an ingestion's
+    # NULL if the webhook is about an ingestion, not a job.
+    job_id: Mapped[JobId | None] = mapped_column(index=True)
     run: Mapped[int]
     owner: Mapped[str]
     url: Mapped[str]

@@ -60,7 +60,8 @@ class KeyRow(Base):
     max_backlog: Mapped[int | None]
     created_at: Mapped[Stamp]
     revoked_at: Mapped[datetime | None]
-    # For both rights, NULL means whatever the deployment allows. Only admin keys may have NULL.
+    # For `sources` and `max_priority`, NULL means whatever the deployment allows. Only admin keys
+    # may have NULL.
     sources: Mapped[list[str] | None] = mapped_column(ARRAY(Text))
     max_priority: Mapped[str | None]
     # NULL means the same as `sources`.
@@ -102,7 +103,8 @@ class DirectUploadRow(Base):
 
     id: Mapped[Id]
     owner: Mapped[str]
-    made_by: Mapped[str | None]  # the id of the API key, if that key has a `scope`
+    # The id of the API key that started the upload, if that key has a `scope`.
+    made_by: Mapped[str | None]
     key: Mapped[str]
     multipart_id: Mapped[str]
     size: Mapped[int] = mapped_column(BigInteger)
@@ -123,7 +125,8 @@ class FileRow(Base):
     filename: Mapped[str]
     purpose: Mapped[str]
     size: Mapped[int] = mapped_column(BigInteger)
-    # This names the S3 object. It is NULL while an output is rewritten to leave out an erased job.
+    # Names the S3 object with the file's content. It is NULL while a batch's output file is being
+    # rewritten to leave out an erased job.
     content_id: Mapped[str | None] = mapped_column(index=True)
     ingestion_id: Mapped[str | None] = mapped_column(index=True)  # the batch that wrote the file
     created_at: Mapped[Stamp]

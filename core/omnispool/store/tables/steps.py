@@ -43,7 +43,8 @@ class StepRow(Base):
     # These four are for child steps. The request is always read from the job.
     input: Mapped[dict[str, Any] | None]
     output: Mapped[dict[str, Any] | None]
-    share: Mapped[float] = mapped_column(server_default="0")  # of the job's progress
+    # The fraction of the job's progress that this step accounts for.
+    share: Mapped[float] = mapped_column(server_default="0")
     progress: Mapped[float] = mapped_column(server_default="0")
 
     # Workers choose their next step by these columns, using only the index `steps_in_turn`.
@@ -56,13 +57,14 @@ class StepRow(Base):
     paused: Mapped[bool] = mapped_column(server_default="false")  # the job's ingestion is paused
 
     status: Mapped[str] = mapped_column(server_default="queued")
-    # Below the job's own `run` if the job has been retried, and has yet to restart this step.
+    # The job's run that this step belongs to. After a retry, it lags until the step is restarted.
     run: Mapped[int] = mapped_column(server_default="1")
     created_at: Mapped[Stamp]  # when the step was first queued in that run
     attempts: Mapped[Counter]
     # For each window, how many times an engine has died while processing it.
     engine_deaths: Mapped[dict[str, Any] | None]
-    # Rises with each claim. Every write by a worker names the number that its claim was given.
+    # A fencing token, which rises with each claim. A worker's write takes effect only if this is
+    # still the number that the worker claimed with.
     lease: Mapped[Counter]
     lease_expires_at: Mapped[datetime | None]
     worker: Mapped[str | None]
@@ -104,7 +106,7 @@ class DraftRow(Base):
     step: Mapped[int] = mapped_column(primary_key=True)
     id: Mapped[int] = mapped_column(BigInteger, Identity(), primary_key=True)
     pieces: Mapped[list[dict[str, Any]]] = mapped_column(JSON)
-    # These counts are recorded as usage if the job does not succeed, and so has no result.
+    # If the job fails or is cancelled, it has no result to take usage from, so these are used.
     prompt_tokens: Mapped[int]
     completion_tokens: Mapped[int]
 
@@ -124,6 +126,9 @@ class PendingTranscriptRow(Base):
     job_id: Mapped[JobId] = mapped_column(primary_key=True)
     transcript: Mapped[dict[str, Any]]
     etag: Mapped[str | None]  # of the S3 object that was transcribed
-    run: Mapped[int]  # below the job's own `run` if a retry has yet to check the `etag`
-    is_reused: Mapped[bool] = mapped_column(server_default="false")  # it is an earlier job's result
+    # The job's run that this transcript is valid for. After a retry, it lags until the `etag` has
+    # been checked again.
+    run: Mapped[int]
+    # True if the transcript was copied from an earlier job's result.
+    is_reused: Mapped[bool] = mapped_column(server_default="false")
     stored_at: Mapped[Stamp]

@@ -10,10 +10,13 @@ from sqlalchemy import text
 from omnispool.store.database import Database
 from omnispool.store.vectors.table import has_vectors
 
-LEAST_VECTORS = 20_000  # an exact search of this many takes only tens of milliseconds
+# A space (one owner's vectors from one model) gets an index once it has this many vectors. An exact
+# search of fewer takes only tens of milliseconds.
+LEAST_VECTORS = 20_000
 
 _PREFIX = "vectors_near_"
-# A loose index scan, with one lookup for each space. It counts a space's rows only up to `:least`.
+# Lists the spaces, and says whether each has at least `:least` vectors. It is a loose index scan,
+# with one lookup for each space.
 _SPACES = text("""
     WITH RECURSIVE spaces AS (
         (SELECT space FROM vectors ORDER BY space LIMIT 1)
@@ -41,7 +44,8 @@ def tend_indexes(database: Database, least_vectors: int = LEAST_VECTORS) -> None
     if not has_vectors(database):
         return
     with database.transaction() as connection:
-        if connection.scalar(_IS_BUILDING):  # by another scheduler
+        # Do nothing while another scheduler is building an index.
+        if connection.scalar(_IS_BUILDING):
             return
         indexes: dict[str, bool] = dict(connection.execute(_INDEXES, {"prefix": _PREFIX}).all())
         spaces = connection.execute(_SPACES, {"least": least_vectors}).all()

@@ -19,11 +19,13 @@ from omnispool.store.tables import ItemRow, JobRow
 from omnispool.store.vectors.table import space_of
 
 MOST_HITS = 1000
-_LEAST_CANDIDATES = 200  # the lowest `hnsw.ef_search`. Higher values give better recall.
+# An index search considers at least this many candidates (`hnsw.ef_search`). More improve recall.
+_LEAST_CANDIDATES = 200
 _LOOKUP_SECONDS = 5
 _OF_A_HIT = ("job_id", "kind", "start", "end", "shot", "text")
 _VECTORS = table("vectors", *map(column, _OF_A_HIT))
-# With sorting discouraged, Postgres takes the space's own index if it has one.
+# For an approximate search, `enable_sort` is turned off. That makes Postgres use the HNSW index of
+# the owner's vectors, if there is one.
 _PLAN = text("""
     SELECT set_config('enable_sort', :is_exact, true), set_config('jit', 'off', true),
         set_config('hnsw.ef_search', :candidates, true),
@@ -83,7 +85,8 @@ def _nearest(
         .join(JobRow, JobRow.id == _VECTORS.c.job_id)
         .where(text(f"space = '{space}'"), JobRow.owner == owner, JobRow.status == "succeeded")
     )
-    if wanted.ingestion:  # by its items, since it may have reused jobs that another one made
+    # Filter by the ingestion's items, since it may have reused jobs that another one made.
+    if wanted.ingestion:
         its_jobs = select(ItemRow.job_id).filter_by(ingestion_id=wanted.ingestion)
         chosen = chosen.where(JobRow.id.in_(its_jobs))
     best = (

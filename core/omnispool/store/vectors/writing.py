@@ -49,7 +49,7 @@ def store_vectors(
         for n, (passage, vector) in enumerate(embedded, first)
     ]
     with database.transaction() as connection:
-        # The older job is locked first, as erasure does.
+        # Lock the transcript's job before the lease's job, as erasure does, to avoid a deadlock.
         job = select(JobRow.result_version).filter_by(id=job_id).with_for_update(key_share=True)
         if (latest := connection.scalar(job)) is None:
             raise PermanentFault(Code.NOT_FOUND, f"{job_id} was erased while it was embedded.")

@@ -23,9 +23,11 @@ from omnispool_scheduler.ingestions.context import IngestionContext
 from omnispool_scheduler.ingestions.object_reader import StoredFile
 from omnispool_scheduler.ingestions.sources.dataset import awaits_a_pack, member_of, place_of
 
-# A row group is packed once one of its rows is this near the front of the pending items.
+# A Parquet row group's media is copied into packs once one of its rows is within both this many
+# rows and this many bytes of the front of the pending items.
 _ROWS_AHEAD, _BYTES_AHEAD = 512, 1024**3
-# Packs are small, since one slow job keeps its whole pack from being removed.
+# These limit one pack, an S3 object with the media of several rows. Packs are small, since one slow
+# job keeps its whole pack from being removed.
 _ROWS_A_PACK, _BYTES_A_PACK = 500, 64 * 1024**2
 
 # Readers are cached, so that a Parquet file's footer is not fetched again for each row group.

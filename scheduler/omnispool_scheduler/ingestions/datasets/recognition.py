@@ -27,7 +27,8 @@ def recognise_dataset(
     except PermanentFault:
         if spec.source_uri.key.lower().endswith(MANIFEST_ENDINGS):
             raise
-        with suppress(PermanentFault):  # the key may be a folder's, without its last slash
+        # No such file could be read, but the key may name a folder without its trailing slash.
+        with suppress(PermanentFault):
             return _recognise_prefix(context, listing, keep_alive)
         raise
     if file is None:
@@ -48,7 +49,8 @@ def _recognise_prefix(
     for cursor.endings in (SHARD_ENDINGS, TEXT_ENDINGS):
         if first := next(data_files(context, listing, SkipCounter(), keep_alive), None):
             holds_media = cursor.endings == SHARD_ENDINGS
-            with suppress(PermanentFault):  # the listing will report it
+            # An unreadable file is ignored here, because the listing reports it later.
+            with suppress(PermanentFault):
                 file = StoredFile(context.objects, first[0], None, keep_alive)
                 reader = reader_for(file, listing.spec.request.columns or Columns())
                 holds_media = reader.holds_media if reader else holds_media

@@ -87,7 +87,8 @@ class BatchSource(Source):
         return _refuse_duplicate
 
     def retries_listing_after(self, fault: TransientFault) -> bool:
-        return True  # the input file never changes, and the deadline ends the retries
+        # Retrying is safe: the input file never changes, and the batch's deadline ends the tries.
+        return True
 
     def may_make_jobs(self) -> bool:
         """No line runs until the whole file is known to be within the limit on requests."""
@@ -102,7 +103,8 @@ class BatchSource(Source):
         try:
             store.start_items(database, self.spec, items, plan)
         finally:
-            # The batch may have been cancelled or erased while its lines' media was being stored.
+            # Delete the media stored for lines that got no job, which happens if the batch was
+            # cancelled or erased meanwhile.
             unused = set(plan.job_ids.values()) - {item.job_id for item in items}
             with database.transaction() as connection:
                 add_cleanups(connection, map(upload_prefix, unused))
@@ -128,7 +130,8 @@ class BatchSource(Source):
             item.identity = digest_of(item.name)
             job = self._job_of(request, deployed)
             check_schemas(job.spec)
-            # Checked only while listing, so that an accepted line waits out a worker's restart.
+            # The model is checked here, but not again when the job is made, so that an accepted
+            # line does not fail while the model's worker restarts.
             if job.spec.hosted_model not in deployed:
                 served = served_models(self.context.database, self.context.settings)
                 check_is_deployed(job.spec, served)
