@@ -84,7 +84,8 @@ def stage(name: str) -> AbstractContextManager[None]:
 
 @contextmanager
 def _timed(clock: StageClock, name: str, attempt: Span) -> Iterator[None]:
-    # Outside a job, as in a start-up self-test, each stage would become a trace of its own.
+    # Create a span only inside a job's trace. Elsewhere, as in a start-up self-test, each stage
+    # would start a trace of its own.
     is_traced = attempt.get_span_context().is_valid
     with (
         clock.stage(name),

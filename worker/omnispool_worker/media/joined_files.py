@@ -17,7 +17,9 @@ _FIRST_OGG_PAGE = re.compile(rb"OggS\0\x02\0{8}....\0{4}", re.DOTALL)
 # The groups are the page's stream serial number and its sequence number.
 _OGG_PAGE = re.compile(rb"OggS\0[\0-\x07].{8}(....)(....)", re.DOTALL)
 _FLAC_HEADER = re.compile(rb"fLaC[\0\x80]\0\0\x22")
-_SAMPLE_BYTES = 64 * 1024  # more than the largest Ogg page
+# When a file is spot-checked for an appended file, this much is read at each place. It is more than
+# the largest Ogg page, so that a page starts in every sample.
+_SAMPLE_BYTES = 64 * 1024
 _LEAST_BYTES_TO_SAMPLE = 16 * _SAMPLE_BYTES
 _TAG = re.compile(rb"ID3[\x02-\x04]\0|APETAGEX|LIST....INFO", re.DOTALL)
 
@@ -26,7 +28,7 @@ def declared_end(file: BlockFile, *, sparingly: bool = False) -> int | None:
     """Returns the offset at which an Ogg, MP4, Matroska, RIFF or AIFF file says that it ends.
 
     Finding an Ogg file's end means walking all its pages. With `sparingly`, that is done only if a
-    sample of the pages suggests a join.
+    sample of the pages suggests that another file is appended.
     """
     head = file.read_at(0, 12)
     if head.startswith(b"OggS"):
@@ -55,12 +57,12 @@ def has_second_flac_header(file: BlockFile) -> bool:
 
 
 def places_to_sample(size: int) -> list[int]:
-    """Returns ascending offsets at which to look for a join, or none for a small file.
+    """Returns ascending offsets at which to check for an appended file, or none for a small file.
 
-    A join shows as a counter (of pages or of time) that restarts. It is missed if the new count
-    overtakes the old one before the next sample. Each gap between samples is therefore about half
-    as long as all the bytes before it, so an appended file is missed only if its counter rises
-    twice as fast per byte as the first file's.
+    Page numbers and timestamps restart in an appended file, so they drop between two samples,
+    unless the appended file has caught up by the second sample. To make that unlikely, each offset
+    is only about 1.5 times the previous one. To be missed, the appended file's numbers must then
+    rise twice as fast per byte as the first file's.
     """
     if size < _LEAST_BYTES_TO_SAMPLE:
         return []
@@ -126,7 +128,7 @@ def _search(file: BlockFile, pattern: re.Pattern[bytes], start: int) -> int | No
 
 
 def _seems_one_ogg_link(file: BlockFile) -> bool:
-    """Returns whether sampled pages show no join: no new stream, and no page count restarting."""
+    """Returns whether sampled pages suggest one Ogg file: no new stream or restarted numbering."""
     places = places_to_sample(file.size)
     latest_page: dict[bytes, int] = {}
     for place in places:
@@ -143,10 +145,10 @@ def _seems_one_ogg_link(file: BlockFile) -> bool:
 
 
 def _next_ogg_link(file: BlockFile) -> int | None:
-    """Returns the offset of the file that follows the first Ogg link, if there is one.
+    """Returns the offset of a file that is appended to the first Ogg file, if there is one.
 
-    A link opens with a beginning-of-stream page for each of its streams. Any later page of that
-    kind therefore starts another link.
+    Ogg calls each file of such a chain a link. A link opens with a beginning-of-stream page for
+    each of its streams, so any later page of that kind starts another link.
     """
     previous, offset, has_begun = 0, 0, False
     while (header := file.read_at(offset, OGG_HEADER_BYTES)).startswith(b"OggS"):
@@ -158,7 +160,8 @@ def _next_ogg_link(file: BlockFile) -> int | None:
         previous, offset = offset, offset + OGG_HEADER_BYTES + len(sizes) + sum(sizes)
     if starts_media(file, offset):
         return offset
-    # A truncated last page claims bytes of the next link, so search from the start of that page.
+    # If the last page was truncated, its declared size reaches into the appended file. So search
+    # from the start of that page, not from its declared end.
     return _search(file, _FIRST_OGG_PAGE, previous + 1) if offset != file.size else None
 
 

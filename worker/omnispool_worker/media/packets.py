@@ -15,7 +15,8 @@ _MAX_READ_ERRORS_IN_A_ROW = 100
 # In these formats FFmpeg decodes an appended file as part of the first file, unless the first
 # declares where it ends.
 _ENDLESS_FORMATS = ("wav", "au", "flac", "mp3", "aac", "ac3", "amr", "tta", "matroska,webm")
-# After the last packet, this many bytes or this share of the file may be an index or a footer.
+# Bytes after the last packet are taken for an index or a footer, rather than for lost media, if
+# they are fewer than this number or this share of the file.
 _TRAILER_BYTES, _TRAILER_SHARE = 4096, 0.1
 # Declared lengths are commonly off by a few codec frames.
 _LENGTH_TOLERANCE_SECONDS = 0.5

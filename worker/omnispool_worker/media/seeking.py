@@ -8,7 +8,8 @@ import av
 from omnispool_worker.media.container import Media
 from omnispool_worker.media.joined_files import has_second_flac_header, places_to_sample
 
-# MPEG-TS, MPEG-PS and FLV are left out, because a broadcast's clock may restart at any point.
+# Seeking by time is exact in these formats. MPEG-TS, MPEG-PS and FLV are left out, because a
+# broadcast's clock may restart at any point.
 _WITH_AN_INDEX = ("mov", "matroska", "ogg", "caf", "asf", "avi", "wv", "ape")
 _OF_BARE_SAMPLES = ("wav", "w64", "aiff", "au", "nistsphere")
 # These formats have no timestamps, or only a rough table, but decoding can start at any packet.
@@ -27,8 +28,9 @@ def can_seek(media: Media) -> bool:
         codecs = [stream.codec_context for stream in media.container.streams.audio]
         return all(codec is not None and codec.name.startswith("pcm_") for codec in codecs)
     if name == "flac":
-        # FFmpeg seeks in FLAC by bisection, which goes wrong in concatenated files. Finding a
-        # second header takes a full read, so for a time range, first check a few places instead.
+        # FFmpeg seeks in FLAC by bisection, which goes wrong in concatenated files. Searching for a
+        # second file's header reads the whole file, so if only a time range is wanted, first try a
+        # cheaper check of a few timestamps.
         if not media.wanted.is_whole and _seems_one_flac_stream(media.reopened()):
             return True
         return not has_second_flac_header(media.file)

@@ -28,7 +28,7 @@ _HEADERS = [
 ]
 START_OF_MEDIA = re.compile(b"|".join(_HEADERS), re.DOTALL)
 
-# Pillow is allowed these formats only. Of its others, EPS would start Ghostscript.
+# Pillow may open only these formats. It supports others, but EPS would make it run Ghostscript.
 _IMAGE_FORMATS = {
     "JPEG": rb"\xff\xd8\xff",
     "PNG": rb"\x89PNG\r\n\x1a\n",
@@ -39,7 +39,7 @@ _IMAGE_FORMATS = {
     "PPM": rb"P[1-6]\s+[#\d]",
     "JPEG2000": rb"\xff\x4f\xff\x51|\0\0\0\x0cjP  ",
     "AVIF": rb"....ftyp(?:(?:mif1|msf1)(?:....){1,8})?avi[fs]",
-    # Only the brands of stills: a HEIF image sequence has other brands, and FFmpeg reads it.
+    # Match only the `ftyp` brands of still images. HEIF image sequences are left to FFmpeg.
     "HEIF": rb"....ftyp(?:hei[cxms]|mif1)",
 }
 

@@ -19,7 +19,9 @@ from omnispool_worker.media.video.reader import VideoReader
 _LONGEST_STRETCH = 10  # as a multiple of `Splitting.shortest_seconds`
 _REACH_SECONDS = 15  # how far to look for a pause on each side of a planned cut
 _DEEP_PAUSE_FRAMES = 32
-_WARM_UP_FRAMES = 32  # voice detection is unreliable until it has seen this many frames
+# The first frames of audio are never taken for a pause, since voice detection needs this many to
+# become reliable.
+_WARM_UP_FRAMES = 32
 _LOUD_CHANNELS = 8
 
 
@@ -29,7 +31,8 @@ class Stretch:
 
     wanted: TimeRange
     track: int | None
-    done_at_end: float  # the share of the job that lies before this stretch's end; 1 for the last
+    # The job's progress, from 0 to 1, at the end of this stretch. It is 1 for the last stretch.
+    done_at_end: float
 
     @property
     def is_last(self) -> bool:

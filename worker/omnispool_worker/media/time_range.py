@@ -16,7 +16,8 @@ class TimeRange:
 
     start: float = 0
     end: float | None = None
-    entry: EntryPoint | None = None  # a packet shortly before `start`, if the file has no index
+    # In a file that has no index for seeking, decoding can begin at this packet before `start`.
+    entry: EntryPoint | None = None
 
     @property
     def is_whole(self) -> bool:

@@ -12,7 +12,8 @@ _ID3V1_BYTES = 128
 
 LARGEST_OGG_PAGE = 65_307
 _OGG_PAGE_START = re.compile(rb"OggS\0[\0-\x07]")
-OGG_HEADER_BYTES = 27  # the last byte gives the length of the segment table that follows
+# The size of a page's fixed header, whose last byte is the length of the segment table after it.
+OGG_HEADER_BYTES = 27
 
 _TS_SYNC_BYTE, _TS_PACKET_BYTES = b"G", 188
 # Bytes from one packet to the next: M2TS adds a timestamp, and some tuners add error correction.
@@ -71,7 +72,7 @@ def _ends_inside_ts_packet(tail: bytes) -> bool:
         marks = tail[-last_bytes::-stride]
         return marks.startswith(_TS_SYNC_BYTE * _MARKS_IN_A_ROW)
 
-    # Other bytes may equal the sync byte too, so first see whether whole packets explain the tail.
+    # Payload bytes can look like sync bytes, so first check if the file ends with a whole packet.
     if any(has_packets(s, whole) for s in _TS_STRIDES for whole in (_TS_PACKET_BYTES, s)):
         return False
     return any(has_packets(s, part) for s in _TS_STRIDES for part in range(1, _TS_PACKET_BYTES))

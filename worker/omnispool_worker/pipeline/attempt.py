@@ -132,7 +132,8 @@ class Assignment:
     # Returns the names of the deployed models, and the catalogue.
     find_models: Callable[[], Awaitable[tuple[list[str], Catalogue]]] = _nothing_deployed
     on_inputs_fetched: Callable[[], None] = lambda: None
-    etags: dict[str, str] = field(default_factory=dict)  # of the opened S3 inputs, by URI
+    # The ETag of each S3 input, by URI. The attempt fills this in when it opens its inputs.
+    etags: dict[str, str] = field(default_factory=dict)
     on_decoded: Callable[[], None] = lambda: None
     # Uploads an artifact, given its name and content, and returns its S3 URI. The call blocks.
     store_audio: Callable[[str, IO[bytes]], str] = _nowhere_to_store
@@ -162,8 +163,9 @@ class Attempt:
     budgets: JobBudgets
     sources: list[S3Source | FileSource]  # one for each input
     generate: Generate
-    allow_time_for: Callable[[float], None]  # extends the deadline for so many seconds of media
-    # Where decoding can begin for the job's `start`, in a file without an index.
+    # Extends the job's deadline by the time allowed for processing the given seconds of media.
+    allow_time_for: Callable[[float], None]
+    # In a file with no index for seeking, decoding can begin here, just before the job's `start`.
     entry_point: EntryPoint | None = None
 
     @property

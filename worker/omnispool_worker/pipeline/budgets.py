@@ -16,8 +16,9 @@ from omnispool_worker.pipeline.disk_room import DownloadRoom
 
 T = TypeVar("T")
 
-# A decoder sends a message for each window, or after half a second of CPU time without one. So a
-# file counts as long after some minutes of speech or seconds of work, whatever its header says.
+# A file counts as long once its decoder has sent this many messages, whatever its header says. A
+# decoder sends one for each window of audio, or after half a second of CPU time without one, so
+# this means some minutes of speech or some seconds of decoding.
 _MESSAGES_OF_A_SHORT_FILE = 10
 
 
@@ -63,8 +64,8 @@ class WorkerBudgets:
 
     @classmethod
     def of(cls, settings: Settings, batch_size: int, find: Callable[[str], Lender]) -> Self:
-        # More windows than about one and a half engine batches would only wait for the engine.
-        # Charging each window at least this many bytes caps their number there.
+        # Keep at most about 1.5 engine batches of decoded windows in memory, since more would only
+        # wait. To enforce that, each window takes at least `least` bytes of the memory budget.
         least = settings.worker_window_bytes // (batch_size + max(8, batch_size // 2))
         lenders = (find(budget.name) for budget in fields(cls) if budget.type is Lender)
         return cls(least, *_shares_of_disk(settings), *lenders)
@@ -85,7 +86,7 @@ class JobBudgets:
     ) -> None:
         self._budgets, self._decoders, self._job = budgets, decoders, job
         self._queueing = queueing  # pauses the job's deadline while it waits for a decoder or disk
-        self.most_sound_bytes = budgets.sound_bytes * 3 // 4  # the budget's limit for one owner
+        self.most_sound_bytes = budgets.sound_bytes * 3 // 4  # the most that one owner may reserve
 
     def download_room(self) -> DownloadRoom:
         budgets = self._budgets
@@ -143,7 +144,8 @@ class JobBudgets:
                         yield message
                 else:
                     return
-        del message  # or this window's memory would be held, unbudgeted, during the wait
+        # Free the last message before waiting, since no budget accounts for its decoded media.
+        del message
         with self._queueing():
             grant = await long_files.take(tenant)
         with grant, await self.decoder():

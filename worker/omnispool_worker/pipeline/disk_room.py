@@ -43,7 +43,7 @@ class DownloadRoom:
     ) -> None:
         self._budget, self._owner = budget, owner
         self._queueing = queueing  # pauses the job's deadline while it waits
-        self._most = capacity * 3 // 4  # the budget's limit for one owner
+        self._most = capacity * 3 // 4  # the most that one owner may reserve
         self._grants = ExitStack()
         self._reserved = self._used = 0
 
@@ -60,7 +60,8 @@ class DownloadRoom:
     async def use(self, size_bytes: int) -> None:
         """Counts bytes that are about to be written."""
         self._used += size_bytes
-        # The final size is unknown. Doubling keeps reservations and restarts few.
+        # The download's final size is unknown, so reserve double what is used. That keeps the
+        # reservations few, and each one that is refused makes the download start again.
         await self._reserve(self._used, wanted=max(2 * self._used, _LEAST_GUESS_BYTES))
 
     async def start_again_with(self, size_bytes: int) -> None:

@@ -22,7 +22,7 @@ _MAX_ENCODINGS = 5
 _SIGNATURE = re.compile(r"(?i)[?&][\w-]*(signature|sig|token|expires?|hmac|policy)=")
 # Use urllib3's decoders, since httpx's cannot limit their output, which invites zip bombs.
 _INFLATERS = {"gzip": GzipDecoder, "x-gzip": GzipDecoder, "deflate": DeflateDecoder}
-# The remote server decides how much work inflating is, so it gets a small pool of its own.
+# Decompression has its own small thread pool, since a remote server can make it very costly.
 _inflating = ThreadPoolExecutor(2, "inflate")
 
 

@@ -19,10 +19,11 @@ from omnispool_worker.pipeline.sources import ObjectVersion, S3Source
 
 _WITHOUT_AN_INDEX = ("mp3", "mp2", "mpga", "aac", "ac3", "eac3", "amr", "awb")
 _FILES_REMEMBERED = 64
-# Up to here, decoding from the start is about as quick as a scan.
+# If a job's `start` is earlier than this, decoding from the file's beginning is about as quick as
+# scanning its packets for a place to begin.
 _LEAST_START_SECONDS = 30
-# Each scan starts from the file's beginning. Going this factor past the job's `start` keeps the
-# total work of a file's scans to a few passes.
+# A scan for entry points runs to this multiple of the job's `start`, so that later jobs on the file
+# can reuse it. Each scan begins at the file's start, so rescanning for every job is slow.
 _SCAN_AHEAD = 1.5
 
 

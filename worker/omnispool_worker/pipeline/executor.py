@@ -160,8 +160,8 @@ class PipelineExecutor:
         return result
 
     def _adapter_for(self, spec: JobSpec) -> str | None:
-        # The worker that joins a job's stretches may run another model. It sends that model no
-        # requests, so it needs no adapter.
+        # Skip the adapter if this worker does not run its base model. That happens when the worker
+        # only merges the outputs of a split job, which needs no requests to the model.
         if spec.base_models.get(spec.model) != self.entry.name:
             return None
         if spec.model not in self.entry.adapters:
@@ -187,7 +187,8 @@ class PipelineExecutor:
         for source in attempt.sources:
             if isinstance(source, S3Source):
                 work.etags[source.version.uri] = source.version.etag
-        # A huge file takes long to read even if it holds no speech.
+        # Extend the deadline by the time to read the inputs, which is long for a huge file even if
+        # it holds no speech.
         reading_seconds = sum(source.size for source in attempt.sources) / _SLOWEST_BYTES_A_SECOND
         attempt.allow_time_for(reading_seconds / TIMEOUT_PER_MEDIA_SECOND)
 

@@ -15,7 +15,8 @@ _MAX_WARNINGS_OF_A_KIND = 20
 
 
 async def record_model(attempt: Attempt, result: Result) -> None:
-    if not result.model:  # a transcript takes its model from its windows
+    # A transcript already names the model that transcribed its audio, which may not be this one.
+    if not result.model:
         result.model, result.revision = attempt.entry.name, attempt.family.model.revision
 
 

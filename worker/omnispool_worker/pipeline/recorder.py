@@ -20,16 +20,18 @@ class Recorder:
         self,
         checkpoints: dict[str, dict[str, Any]],
         save: Callable[[Advance], Awaitable[None]],
-        more_follows: bool = False,  # whether other stretches or the job's questions follow
-        gives_text: bool = True,  # false if the text will be redacted or replaced by a script
+        # True if the job goes on after this step, with more of a split recording or with questions.
+        more_follows: bool = False,
+        # False if segments must not be streamed: they will be redacted or replaced by a script.
+        gives_text: bool = True,
     ) -> None:
         self.checkpoints, self._gives_text = checkpoints, gives_text
         self.segments: list[Segment] = []  # every segment so far, saved or not
         self._save = save
-        # A stream moves on to the next step only after a batch of segments marked as the last. That
-        # batch also reveals whether an earlier attempt streamed more text. With no next step and no
-        # earlier checkpoints it is not needed, since the job's result delivers the remaining
-        # segments.
+        # A client's stream of segments moves on to the job's next step only after a batch marked
+        # `is_last`. That batch also shows whether an earlier attempt streamed more text than this
+        # one. So it is needed only if a step follows or an earlier attempt left checkpoints.
+        # Otherwise the job's result delivers the remaining segments.
         self._needs_last_batch = gives_text and (more_follows or bool(checkpoints))
         self._unsaved, self._batches = Advance(), 0
         self._saving = asyncio.Lock()

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 BLOCK_BYTES = 4 * 1024 * 1024
 SMALL_BLOCK_BYTES = 64 * 1024
 _CACHED_BYTES = 4 * BLOCK_BYTES
-# A sequential read fetches ahead by this share of what it has read so far, which bounds the waste.
+# During a sequential read, a fetch grows to this share of the bytes read so far. Few of the fetched
+# bytes are then wasted if the reader stops or jumps.
 _READ_AHEAD_SHARE = 0.25
 
 
@@ -71,7 +72,8 @@ class BlockFile(io.RawIOBase):
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
         target = offset + (0, self._position, self.size)[whence]
         if target < 0:
-            return -1  # FFmpeg expects this, and would not survive an exception
+            # FFmpeg expects a failed seek to return -1, and would not survive an exception.
+            return -1
         self._position = target
         return target
 

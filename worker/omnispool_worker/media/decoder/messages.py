@@ -36,7 +36,8 @@ class DecodingReport:
     summary: InputSummary
     notices: list[Notice]
     reached_seconds: float = 0  # where decoding stopped: the end of the range, or of the file
-    skipped_seconds: float = 0  # loud sound that was left out for having no voice
+    # The length of the audio that was loud but was skipped, since no voice was detected in it.
+    skipped_seconds: float = 0
 
 
 @dataclass(frozen=True)

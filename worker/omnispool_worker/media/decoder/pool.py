@@ -29,12 +29,14 @@ ENVIRONMENT = {
     "MALLOC_MMAP_THRESHOLD_": str(8 * 1024**2),
     "MALLOC_TRIM_THRESHOLD_": str(16 * 1024**2),
 }
-# Starting a decoder costs as much as decoding several short clips, so each takes this many files.
+# A decoder process is reused for this many files, since starting one costs as much as decoding
+# several short clips.
 _FILES_PER_DECODER = 100
 _IDLE_SECONDS = 5
 # While every core is decoding, a file waits this long for an idle decoder before it gets a new one.
 _WAIT_FOR_IDLE_SECONDS = 0.1
-# Enough messages for the last window or two of each channel of a call, and the report.
+# Up to this many of a file's final messages are buffered, so that its decoder is freed early. That
+# covers the last window or two of each channel of a phone call, and the `DecodingReport`.
 _MAX_BUFFERED = 4
 
 

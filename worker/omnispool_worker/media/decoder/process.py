@@ -16,8 +16,8 @@ from omnispool_worker.media.decoder.messages import (
 )
 from omnispool_worker.media.decoder.wire_format import DECODER_MESSAGES
 
-# The least interval before a None is sent to show that the decoder has not hung. It is in CPU time,
-# so that the number of messages depends on the file and not on the machine's load.
+# A decoder with nothing to report sends None at most this often, to show that it has not hung. This
+# is CPU time, so that the number of messages depends on the file, not on the machine's load.
 _SIGN_OF_LIFE_SECONDS = 0.5
 # Decoders run at a lower priority than the engine, since decoding ahead of it gains nothing. The
 # difference is small, so that a busy engine doesn't starve them.
@@ -30,7 +30,7 @@ def _decode(command: DecoderCommand, connection: Connection) -> None:
         data: bytes = connection.receive()
         return data
 
-    file = BlockFile(connection.receive(), fetch)  # the file's size follows the command
+    file = BlockFile(connection.receive(), fetch)  # the message received is the file's size
     last_sent = time.process_time()
     try:
         for message in command.run(file):

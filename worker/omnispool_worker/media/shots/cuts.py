@@ -7,15 +7,24 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from omnispool_worker.media.shots.ticks import COLUMNS, ROWS, Step, Thumbnail, Tick
 
-CUT_CONTEXT_TICKS = 5  # ticks compared on each side of a possible cut
-BLEND_HALF_LENGTHS = (3, 6, 10)  # in ticks. Of a longer dissolve, only the middle is detected.
+# A possible cut is compared with the motion in this many ticks (video samples) on each side.
+CUT_CONTEXT_TICKS = 5
+# Fades and dissolves are looked for in spans that reach this many ticks to each side of a tick. If
+# a dissolve is longer than the longest span, only its middle is detected.
+BLEND_HALF_LENGTHS = (3, 6, 10)
 
-LEAST_CHANGE = 5  # the smallest step that can be a cut: a mean over cells and colours, out of 255
-# A cut's change must be these multiples of the motion on its calmer side and on its wilder side.
+# Two frames can be a cut only if their thumbnails differ by this much on average, out of 255.
+LEAST_CHANGE = 5
+# The change at a cut must stand out from the usual motion just before it and just after it: by the
+# first factor from the smaller of those two motions, and by the second from the larger.
 _TIMES_THE_CALMER, _TIMES_THE_WILDER = 2.5, 1.4
-_MOTION_CELLS, _BLOCK_CELLS = 3, 4  # the search range and the block size of motion compensation
+# Motion compensation shifts blocks of a thumbnail by up to _MOTION_CELLS cells to find a match. A
+# block is _BLOCK_CELLS cells wide and high.
+_MOTION_CELLS, _BLOCK_CELLS = 3, 4
 _FLASH_TICKS = 3
-_MOST_UNBLENDED = 0.35  # the share of a dissolve's change that may be motion
+# The middle picture of a dissolve may differ from a pure mix of the first and last pictures, as
+# when things move, by at most this share of the difference between those two.
+_MOST_UNBLENDED = 0.35
 # If the pictures before and after a gradual change correlate above this, only the lighting changed.
 _MOST_LIKENESS = 0.6
 _MEAN_OF_ROWS, _MEAN_OF_COLUMNS = (
@@ -25,7 +34,7 @@ _MEAN_OF_ROWS, _MEAN_OF_COLUMNS = (
 
 
 def _change_beside_motion(before: Thumbnail, after: Thumbnail) -> float:
-    """Returns the change left after motion compensation, which matches blocks to nearby ones."""
+    """Returns how much two pictures differ once each block is shifted to its best match nearby."""
     if before is after:
         return 0
     margin = ((0, 0), (_MOTION_CELLS,) * 2, (_MOTION_CELLS,) * 2)
@@ -36,9 +45,10 @@ def _change_beside_motion(before: Thumbnail, after: Thumbnail) -> float:
 
 
 def _usual_motion(ticks: Sequence[Tick], beside: Step) -> float:
-    """Returns the motion-compensated change of the median step in `ticks`.
+    """Returns the typical change between frames in `ticks`, after motion compensation.
 
-    Returns 0 unless several steps show motion, since a single one may be another cut.
+    `beside` is the possible cut next to these ticks. Returns 0 unless several ticks show a change,
+    since a single change may be another cut.
     """
     # Ignore steps that are tiny compared with `beside`, since a video may repeat each frame.
     steps = [tick.step for tick in ticks if tick.step.size > beside.size / 20]
@@ -58,7 +68,8 @@ def is_a_cut(ticks: Sequence[Tick]) -> bool:
     )
     if change < max(LEAST_CHANGE / 2, _TIMES_THE_WILDER * wilder, _TIMES_THE_CALMER * calmer):
         return False
-    # Rule out the start and the end of a flash, across which the picture stays the same.
+    # A flash of light is not a cut. The step starts or ends a flash if the picture is much the same
+    # before and after a span of a few ticks that includes the step.
     across_a_flash = [
         (step.before, ticks[middle + _FLASH_TICKS].thumbnail),
         (ticks[middle - 1 - _FLASH_TICKS].thumbnail, step.after),

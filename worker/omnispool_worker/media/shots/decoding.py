@@ -17,7 +17,8 @@ from omnispool_worker.media.time_range import WHOLE_FILE, TimeRange
 from omnispool_worker.media.video.canvas import Picture
 from omnispool_worker.media.video.reader import VideoReader
 
-# How far a stretch reads past its edges, so that it finds the same cuts there as its neighbours.
+# Each stretch (part) of a split video is decoded this far before its start and after its end, so
+# that neighbouring stretches find the same cuts near their boundary.
 _SECONDS_BEFORE, _SECONDS_AFTER = 4, 3
 # The sampling rate. Non-reference frames between samples are usually not decoded.
 _LEAST_FRAMES_A_SECOND = 2

@@ -17,11 +17,14 @@ from omnispool_worker.media.video.canvas import Picture
 
 KEYFRAME_PIXELS, _STILL_PIXELS = 1920 * 1080, 640 * 480
 _JPEG_QUALITY = 85
-# A tick joins a shot only after this many more, since later ticks can mark it as a cut or a blend.
+# A tick (a sample of the video) is assigned to a shot only once this many later ticks have been
+# seen, since they can reveal that it is a cut or part of a dissolve.
 _TICKS_AHEAD = 2 * max(cuts.BLEND_HALF_LENGTHS) + 1
 _TICKS_PER_HELD_FRAME = 3
-_FRAMES_A_TICK = 6  # at most this many of the frames between two ticks are compared
-# A shot shorter than this is treated as part of a transition. An all-black shot must be longer.
+# To locate a cut between two ticks, at most this many of the frames between them are compared.
+_FRAMES_A_TICK = 6
+# A shot is treated as part of a transition if it is shorter than the first number of ticks or, if
+# it is all black, the second.
 _SHORTEST_SHOT_TICKS, _SHORTEST_BLACK_SHOT_TICKS = 3, 10
 
 Render = Callable[[av.VideoFrame, int], Picture]  # (frame, max pixels) -> an upright picture
@@ -45,8 +48,10 @@ class FoundShot:
 
     start: float
     keyframe: Still
-    merit: float  # the keyframe's score, for choosing the best when a shot spans stretches
-    began_earlier: bool = False  # it starts in an earlier stretch, which may have found it too
+    # The keyframe's score. If several stretches of a split video find this shot, the best one wins.
+    merit: float
+    # True if the shot starts in an earlier stretch of a split video, which may also report it.
+    began_earlier: bool = False
 
 
 @dataclass
@@ -132,7 +137,7 @@ class ShotFinder:
             self._settle(self._ticks.popleft())
 
     def _look(self) -> tuple[Thumbnail, Step]:
-        """Returns what is on screen now, and the largest step since the last tick."""
+        """Returns the current thumbnail, and the largest change of frame since the last tick."""
         frames, now = list(self._unticked), self._next_tick / TICKS_A_SECOND
         self._unticked.clear()
         latest = self._maker.of(frames[-1][0]) if frames else self._ticks[-1].thumbnail
@@ -152,7 +157,10 @@ class ShotFinder:
         return every is not None and is_wanted and tick.number % every == every // 2
 
     def _mark(self) -> None:
-        """Marks cuts, blends and new slides. Each detector lags by the context that it needs."""
+        """Marks the recent ticks at which there is a cut, a fade, a dissolve or a new slide.
+
+        Each detector judges a tick a little in the past, since it needs the ticks that follow.
+        """
         ticks, newest = self._ticks, self._ticks[-1]
 
         def back(count: int) -> Tick:
@@ -183,14 +191,14 @@ class ShotFinder:
             self._blend_began = None
         if tick.starts_a_shot and not tick.is_blended:
             self._begin_shot(tick.step.seconds)
-        # A shot that is first seen before the range has an unknown start, so 0 stands for it.
+        # If the first tick precedes the wanted range, its shot's true start is unknown, so use 0.
         opening = 0 if tick.seconds < self._wanted.start else self._wanted.start
         shot = self._shot = self._shot or _OpenShot(opening)
         if not tick.is_blended:
             shot.steady_ticks += 1
             shot.black_ticks += tick.thumbnail.is_black
         if tick.frame is not None and self._wanted.start <= tick.seconds < self._wanted.limit:
-            # A later picture wins a near tie, since a slide or a page gains content as it goes.
+            # Of two nearly equal keyframes, prefer the later: a slide gains content over time.
             merit = _merit(tick, self._ticks[0])
             if merit >= 0.99 * shot.merit:
                 shot.best, shot.merit = tick, max(merit, shot.merit)
@@ -215,7 +223,7 @@ class ShotFinder:
 
 
 def _merit(tick: Tick, following: Tick) -> float:
-    """Rates a tick as a keyframe: by its sharpness, unless it is part of a change."""
+    """Scores a tick as a keyframe by its sharpness: halved during motion, and 0 in a dissolve."""
     if tick.is_blended:
         return 0
     is_at_rest = not (tick.is_moving or following.is_moving)

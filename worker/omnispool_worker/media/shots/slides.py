@@ -11,12 +11,18 @@ from numpy.typing import NDArray
 
 from omnispool_worker.media.shots.ticks import CELL_SIDE, COLUMNS, ROWS, Cells, Thumbnail
 
-REST_TICKS = 5  # how long a slide must stay
-_STEP_TICKS = 2  # how long it may take to appear, since an encoder may draw it in two frames
+# A new slide counts only once it has stayed unchanged for this many ticks (video samples).
+REST_TICKS = 5
+# A slide may take this many ticks to appear, since an encoder may draw it over two frames.
+_STEP_TICKS = 2
 
-_LEAST_CONTRAST = 40  # a pixel's least change, out of 255. Compression noise stays below it.
+# A pixel has changed if its brightness moves by more than this, out of 255. Compression noise stays
+# below that.
+_LEAST_CONTRAST = 40
 _AROUND_MOTION_CELLS = 2
-_WORD_CELLS, _PATCH_CELLS = 8, 40  # a change needs this many cells in a row, or this many in all
+# A change is more than a mouse pointer if it covers _WORD_CELLS adjacent cells of one row of the
+# picture's grid, or _PATCH_CELLS cells in all.
+_WORD_CELLS, _PATCH_CELLS = 8, 40
 _WIDER_THAN_AN_INSET = 0.4 * COLUMNS
 _NOTHING = np.zeros((ROWS, COLUMNS), bool)
 

@@ -10,7 +10,8 @@ from av.video.reformatter import VideoReformatter
 from numpy.typing import NDArray
 
 TICKS_A_SECOND = 10
-COLUMNS, ROWS = 64, 36  # of the cells into which a picture of any shape is divided
+# A picture of any shape is divided into a grid of cells with this many columns and rows.
+COLUMNS, ROWS = 64, 36
 CELL_SIDE = 5  # in pixels of `Thumbnail.fine`
 
 _MEAN_OF_A_PLANE = np.full(ROWS * COLUMNS, 1 / (ROWS * COLUMNS), np.float32)
@@ -21,7 +22,8 @@ Cells = NDArray[np.bool_]
 
 @dataclass(frozen=True)
 class Thumbnail:
-    fine: NDArray[np.uint8]  # brightness, point-sampled so that the thin strokes of letters survive
+    # Each pixel's brightness. It is scaled down without averaging, to keep thin strokes of text.
+    fine: NDArray[np.uint8]
     coarse: NDArray[np.float32]  # each cell's mean brightness and colour, as (3, rows, columns)
 
     def change_to(self, other: "Thumbnail") -> float:

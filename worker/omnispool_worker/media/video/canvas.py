@@ -15,10 +15,12 @@ MAX_ASPECT = 8
 # that remains becomes black bars.
 _MAX_DISTORTION = 1.25
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
-_BACKGROUNDS = (255, 0, 128)  # white, black and grey, in order of preference
+# A transparent picture is put on one of these shades: white, black or grey, preferred in order.
+_BACKGROUNDS = (255, 0, 128)
 # A shape cannot be made out against a background that is closer to its brightness than this.
 _MIN_CONTRAST = 64
-# A preferred background may hide this much more of the outlines, as a share, than the best one.
+# The first of _BACKGROUNDS that is nearly as good as the best is used. It may hide at most this
+# share of the picture's outlines beyond what the best background hides.
 _NEGLIGIBLE_SHARE = 0.02
 
 

@@ -9,7 +9,8 @@ from PIL import Image, ImageCms
 
 from omnispool_worker.media.video.tone_mapping import ColourTags, to_standard_colours
 
-# Pillow first averages whole blocks of pixels, down to this many times the size that is wanted.
+# To resize faster, Pillow first shrinks an image by averaging blocks of pixels, to no less than
+# this multiple of the target size.
 _REDUCING_GAP = 2
 _LARGEST_OF_12_BITS, _LARGEST_OF_16_BITS = 4095, 65_535
 
@@ -21,7 +22,7 @@ def scaled_pixels(image: Image.Image, size: tuple[int, int], tags: ColourTags) -
         scaled = _grey_of_8_bits(np.asarray(scaled), is_float=image.mode == "F")
     mode = "RGBA" if scaled.mode == "RGBA" else "RGB"
     if (profile := image.info.get("icc_profile")) and not tags.is_hdr:
-        # Viewers ignore a profile that is broken, or is for another mode.
+        # Ignore a colour profile that is broken or is for another image mode, as viewers do.
         with suppress(ImageCms.PyCMSError):
             srgb = ImageCms.createProfile("sRGB")
             return np.asarray(
@@ -47,8 +48,9 @@ def _scalable(image: Image.Image) -> Image.Image:
 def _grey_of_8_bits(values: NDArray[np.float32], is_float: bool) -> Image.Image:
     """Scales greys of more than 8 bits, which Pillow's own conversion would clip to white.
 
-    Scanners use the whole range of 16 bits, or 0 to 1. Instruments use any part of any range, and
-    their pictures would be black or white unless their own largest value is taken for white.
+    White is 65,535 for integers that need more than 12 bits, and 1 for floats from 0 to 1, as in
+    scans. Otherwise the image's largest value is white, since scientific instruments use arbitrary
+    ranges, which a fixed scale would show as all black or all white.
     """
     values = np.nan_to_num(values, posinf=0, neginf=0).clip(0)
     white = max(1, float(values.max()))

@@ -106,7 +106,7 @@ class ImageReader(MediaFile):
             raise self.too_many_pixels(self._pixel_limit)
 
     def pages(self) -> dict[int, Shape]:
-        """Returns the shape of each page by its frame, in reading order.
+        """Returns a map from each page's frame number to its width and height, in reading order.
 
         Thumbnails, depth maps and gain maps are not pages, nor is any later image of a JPEG.
         """

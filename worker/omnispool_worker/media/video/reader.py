@@ -153,14 +153,14 @@ class VideoReader:
     def _decoded(
         self, decoder: StreamDecoder, timeline: Timeline, per_second: float
     ) -> Iterator[av.VideoFrame]:
-        """Yields frames, skipping non-reference frames on which no sample falls."""
+        """Yields frames, except non-reference frames that are not on screen at a sampling time."""
         codec, first_sample = self._codec, self._media.wanted.start
         recent: deque[int] = deque(maxlen=16)
         for packet in decoder.packets():
             unseen = False
             if packet.pts is not None:
-                # Frames are stored out of order, so the next one to be shown is often known
-                # already. If no sample falls between the two frames, this one is not needed.
+                # Packets are not in display order, so the next frame's time is often known already.
+                # This frame is not needed if no sampling time falls between it and that next one.
                 if later := [pts for pts in recent if pts > packet.pts]:
                     start, end = (
                         samples_before(timeline.seconds(pts) - first_sample, per_second)

@@ -89,7 +89,8 @@ class InspectMedia:
             total = 0.0
             for packet in packets:
                 tick = float(packet.time_base or 0)
-                # Timestamps include gaps, while the sum of durations survives a clock reset.
+                # Measure the length in two ways and take the larger. Summed durations miss any
+                # gaps, and timestamps fall short if the clock was reset.
                 total += (packet.duration or 0) * tick
                 end = ((packet.pts or 0) + (packet.duration or 0)) * tick - media.origin
                 seconds = max(seconds, total, end)
@@ -237,7 +238,8 @@ class DecodeScenes:
         pictures: list[Picture] = []
         start, tail = self.wanted.start, min(_MIN_TAIL_SECONDS, self.max_seconds / 3)
         while True:
-            # Read a little past the longest scene, so that the last scene is never very short.
+            # Read `tail` seconds beyond a scene's maximum length, to see if the file is about to
+            # end. The cut can then move earlier, so that the last scene is not very short.
             ahead = self.max_seconds + tail
             while audio and audio.seconds - start < ahead:
                 block = next(blocks, None)

@@ -21,12 +21,14 @@ _TO_BT709 = {
 }
 _BT2020_LUMINANCE = np.array([0.2627, 0.6780, 0.0593], np.float32)
 _BT709_LUMINANCE = np.array([0.2126, 0.7152, 0.0722], np.float32)
-_SCREEN_GAMMA = 2.4  # BT.1886
+_SCREEN_GAMMA = 2.4  # from the standard ITU-R BT.1886
 _WHITE_NITS = 203  # how bright white paper is in HDR, by BT.2408
 _HLG_PEAK_NITS, _HLG_GAMMA = 1000, 1.2
-# Light up to this share of white is unchanged. Brighter light is compressed into the range above.
+# Brightness up to this share of white is unchanged. Anything brighter is compressed to fit between
+# this share and white.
 _KNEE = 0.5
-# The brightest few pixels are clipped, so that a glint or a codec's ringing dims nothing else.
+# This percentile of brightness is taken as the picture's peak, and brighter pixels are clipped. A
+# glint or a compression artefact then cannot dim the whole picture.
 _PEAK_PERCENTILE = 99.5
 
 
@@ -83,7 +85,8 @@ def _with_highlights_compressed(light: NDArray[np.float32]) -> NDArray[np.float3
     """Brings the picture's peak down to white along Reinhard's curve, and keeps every hue."""
     brightest = np.maximum.reduce([light[..., channel] for channel in range(3)]).clip(_KNEE)
     above = (brightest - _KNEE) / (1 - _KNEE)
-    # Measure the peak in luminance, since subsampled colour overshoots at every coloured edge.
+    # Take the peak from luminance rather than from the RGB channels, which chroma subsampling makes
+    # overshoot at coloured edges.
     luminance = float(np.percentile(light @ _BT709_LUMINANCE, _PEAK_PERCENTILE))
     peak = max(1, (luminance - _KNEE) / (1 - _KNEE))
     compressed = (above * (1 + above / peak**2) / (1 + above)).clip(max=1)

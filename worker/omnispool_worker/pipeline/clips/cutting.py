@@ -40,7 +40,10 @@ async def cut_clips(attempt: Attempt, result: Result) -> None:
 
 
 class _ClipWriter:
-    """A `SoundWriter` that archives the clips. It buffers sound only from the next clip's start."""
+    """A `SoundWriter` that cuts each utterance's clip from the sound and adds it to a tar file.
+
+    Sound that precedes the next clip is dropped, to save memory.
+    """
 
     def __init__(
         self,
@@ -67,7 +70,8 @@ class _ClipWriter:
         self._sound, self._dropped = self._sound[needless:], self._dropped + needless
 
     def finish(self) -> None:
-        while self._due:  # a word may be timed a little past the sound's end
+        # Clips can remain unwritten, since a word's end time may be a little past the sound's end.
+        while self._due:
             self._write(self._due.popleft())
         self._archive.close()
 

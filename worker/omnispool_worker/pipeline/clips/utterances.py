@@ -84,7 +84,7 @@ def _with_short_ones_joined(pieces: list[Utterance], options: ClipOptions) -> li
 
 
 def _set_times(utterances: list[Utterance], max_seconds: float, start: float, end: float) -> None:
-    """Adds margins that reach no further than half way to the next word."""
+    """Sets each utterance's start and end, padded at most half way to its neighbours."""
     middles = ((a.words[-1].end + b.words[0].start) / 2 for a, b in pairwise(utterances))
     for each, (earliest, latest) in zip(utterances, pairwise([start, *middles, end]), strict=False):
         first, last = each.words[0].start, each.words[-1].end

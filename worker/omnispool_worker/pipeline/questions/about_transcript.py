@@ -21,7 +21,8 @@ from omnispool_worker.pipeline.questions.transcript_lines import Line, cut_into_
 # Different questions then get the same pieces, which the engine's prefix cache can reuse.
 _SHARE_FOR_A_PIECE = 0.6
 _LEAST_PIECE_TOKENS = 128
-# Lines are counted one by one, and may have a few more tokens when they are joined.
+# This many tokens of the context are kept spare, since the transcript's lines are tokenised
+# separately and may have a few more tokens when joined.
 _SLACK_TOKENS = 32
 
 

@@ -30,8 +30,8 @@ _SAMPLING_OPTIONS = {"top_p", "frequency_penalty", "presence_penalty"}
 # Make the grammar put spaces after commas and colons, as in most JSON that models are trained on.
 # Small models answer far worse when forced to write compact JSON.
 _SPACED_JSON = {"x-guidance": {"item_separator": ", ", "key_separator": ": "}}
-# For OpenAI's `json_object` format. A model that may not write a newline after `{` sometimes starts
-# its first key with `":` instead.
+# Let the grammar accept any white space, for OpenAI's `json_object` format. If a newline after `{`
+# is forbidden, a model sometimes writes a garbled first key that starts with `":`.
 _JSON_IN_ANY_LAYOUT = {"x-guidance": {"whitespace_flexible": True}}
 
 
@@ -56,7 +56,8 @@ class AnswerGenerator:
         self._wants_any_object = self._spec.messages and self._spec.json_schema == {
             "type": "object"
         }
-        # Text appended to the user's question: one version for notes, and one for the final answer.
+        # Text appended to the user's question. `_additions` is for the intermediate notes on parts
+        # of a long input. The final answer's version also says what format to answer in.
         self._additions = with_context("", self._spec)
         self._final_additions = self._additions + self._form_of_the_answer()
         self._question = (self._spec.question or "") + self._additions
@@ -65,7 +66,8 @@ class AnswerGenerator:
     def _form_of_the_answer(self) -> str:
         if must_call_a_tool(self._spec):
             return '\nAnswer with a call of a tool, as JSON with its "name" and "arguments".'
-        if self._wants_any_object:  # a model that is shown this schema may just repeat it
+        # Leave the schema {"type": "object"} out of the prompt, since a model may just repeat it.
+        if self._wants_any_object:
             return "\nAnswer with a JSON object."
         if self._spec.json_schema is None:
             return ""
@@ -99,7 +101,10 @@ class AnswerGenerator:
         answer.choices = []
 
     def _part_prompt(self, scene: Scene, said: str, answer: Answer) -> Prompt:
-        """Leaves out frames, and then the last words, until the prompt fits."""
+        """Returns the prompt about one shot or interval, in which the words `said` are spoken.
+
+        If the prompt is too long, frames are dropped first, and then the end of `said`.
+        """
         words = whole = said
         while True:
             context = f'This is said meanwhile: "{words}"\n' if words else ""
@@ -193,9 +198,10 @@ class AnswerGenerator:
         )
 
     def _group(self, notes: list[Answer]) -> list[list[tuple[Answer, str]]]:
-        """Groups consecutive notes, each with its line of the prompt, to fit in one request.
+        """Splits the notes (answers about parts of the input) into groups that fit in one request.
 
-        Lines are shortened until any two fit, so every round of merging leaves fewer notes.
+        Each note is paired with its line for the prompt that merges the group. Lines are shortened
+        until any two fit, so every round of merging leaves fewer notes.
         """
         family = self._family
         room = family.model.context_tokens - self._answer_tokens

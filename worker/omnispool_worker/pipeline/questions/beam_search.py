@@ -15,7 +15,8 @@ _MOST_RUNNERS_UP = 20  # the most top logprobs that vLLM reports for one token
 @dataclass(frozen=True)
 class Beam:
     token_ids: tuple[int, ...] = ()
-    top_logprobs: tuple[dict[int, float], ...] = ()  # of the likeliest tokens at each place
+    # For each position, the logprobs of the likeliest tokens there, by token id.
+    top_logprobs: tuple[dict[int, float], ...] = ()
     logprob: float = 0
 
     @property

@@ -67,7 +67,8 @@ class ChoiceReader:
         return tokens
 
     def _said(self, completion: Completion) -> str:
-        # JSON is used as it is: no reasoning precedes it, and its strings may quote any marker.
+        # Do not strip reasoning or the model's markers from JSON. No reasoning precedes it, and
+        # text that looks like a marker may be part of one of its strings.
         is_json = self._request.json_schema is not None
         return storable(
             completion.text if is_json else self._family.read_answer(completion)

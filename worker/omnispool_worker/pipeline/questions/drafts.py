@@ -22,8 +22,8 @@ class Draft:
         self._output.token_ids.extend(delta.token_ids)
         self._output = replace(self._output, text=self._output.text + delta.text)
         known = self._reader.draft_of(self._output)
-        # Text can only be appended. If the streamed part has changed, nothing is added, and the
-        # job's result delivers the rest.
+        # Streamed text cannot be taken back. If the answer no longer starts with the text already
+        # sent, send no more of it: the job's result delivers the rest.
         added = known[len(self.text) :] if known.startswith(self.text) else ""
         logprobs, pieces = self._reader.tokens_of(delta), []
         if added or logprobs:

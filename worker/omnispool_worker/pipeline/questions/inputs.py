@@ -39,7 +39,8 @@ class OpenInput:
     info: MediaInfo
     notices: list[Notice]
     finished: DecodingReport | None = None
-    shots: ShotsOfARange | None = None  # if they were found while it was decoded
+    # The video's shots, if they were detected while the input was decoded for the question.
+    shots: ShotsOfARange | None = None
 
 
 async def inspect_input(

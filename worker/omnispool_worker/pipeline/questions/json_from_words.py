@@ -15,8 +15,10 @@ from omnispool_worker.pipeline.attempt import Attempt, all_of
 from omnispool_worker.pipeline.questions.answer_generator import AnswerGenerator
 from omnispool_worker.pipeline.questions.sampling import Answer
 
-_MOST_CHOICES = 32  # each costs two requests
-_CHARACTERS_TO_JUDGE_BY = 1000  # the rest of a longer answer is usually off the point
+# An enum's choices are scored only if there are at most this many, since each costs two requests.
+_MOST_CHOICES = 32
+# Choices are scored against only this much of the answer. The rest is usually off the point.
+_CHARACTERS_TO_JUDGE_BY = 1000
 
 
 async def json_from_words(

@@ -13,9 +13,11 @@ from omnispool_worker.media.audio.mixing import SAMPLE_RATE
 from omnispool_worker.media.video.canvas import fit_size
 from omnispool_worker.media.video.scenes import MediaInfo, Scene
 
-# A long video is cut into windows of about this length, with as much detail as then fits.
+# A long video is cut into windows of about this length, each shown to the model at the highest
+# resolution and frame rate that fit in a request.
 VIDEO_WINDOW_SECONDS = 60
-# Decoding can give a few more codec frames than the packets' durations added up to.
+# Plans allow for this much extra media, since decoding can yield slightly more than the length that
+# was measured from the packets.
 SLACK_SECONDS = 0.25
 
 Excess = Callable[[list[Scene]], str | None]

@@ -13,7 +13,8 @@ _PROMPTS: dict[Preset, str] = {
     "each begins, and a short title in the language of the recording.",
 }
 _MAX_CHAPTERS_PER_PIECE = 10
-_LINES_PER_CHAPTER = 4  # a piece gets at most one chapter for this many lines
+# The model may propose at most one chapter for every this many lines of the transcript.
+_LINES_PER_CHAPTER = 4
 _LONGEST_TITLE = 80
 
 

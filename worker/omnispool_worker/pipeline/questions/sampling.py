@@ -12,7 +12,8 @@ from omnispool_worker.pipeline.questions.beam_search import Beam, search_beams
 from omnispool_worker.pipeline.questions.choices import ChoiceReader
 from omnispool_worker.pipeline.questions.drafts import Draft
 
-_RETRY_TEMPERATURES = (0.4, 0.8)  # tried in turn when an answer loops
+# An answer that gets stuck repeating itself is generated again at each of these in turn.
+_RETRY_TEMPERATURES = (0.4, 0.8)
 
 
 class Answer(WindowOutcome):
@@ -39,7 +40,7 @@ class Sampler:
         request: EngineRequest,
         reader: ChoiceReader,
         answer: Answer,
-        what: str,  # the answer's name in a warning
+        what: str,  # how warnings refer to this answer
     ) -> None:
         self._attempt, self._family, self._request = attempt, family, request
         self._reader, self._answer, self._what = reader, answer, what

@@ -121,8 +121,8 @@ async def _ask_about_several(
     infos = {f"input {index}, {item.name}": item.info for index, item in enumerate(inputs)}
     detail = await asyncio.to_thread(plan_several_inputs, family, infos, generator.excess)
     scenes = []
-    # Hold the decoder until the scenes' memory has been granted. That bounds how many jobs can wait
-    # with decoded media in memory.
+    # Keep the decoder slot until the memory budget has admitted the decoded scenes. The number of
+    # slots then limits how many jobs can wait with decoded media in memory.
     with await attempt.budgets.decoder():
         for item in inputs:
             plan = ScenePlan(detail, 1.5 * item.info.seconds + 5)

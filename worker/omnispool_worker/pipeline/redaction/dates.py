@@ -33,7 +33,8 @@ def find_dates(text: str, runs: list[Run], languages: frozenset[str]) -> Iterato
     dates, codes = topics.Topic(topics.DATES, text), topics.Topic(topics.CODES, text)
     for parts in _groups_of_parts(text, runs, languages):
         start = min(_range_of(part).start for part in parts)
-        # A number that is no year makes a date only if dates came up more recently than codes did.
+        # A number other than a year counts as a date only if the text has mentioned dates more
+        # recently than it has mentioned codes.
         is_asked_for = dates.last_raised(start) > codes.last_raised(start, reach_back=0)
         if any(_makes_a_date(text, part, len(parts) == 1, is_asked_for) for part in parts):
             end = max(_range_of(part).end for part in parts)
@@ -50,7 +51,8 @@ def find_expiries(text: str, runs: list[Run], languages: frozenset[str]) -> Iter
             yield from run.ranges()
 
 
-_Part = re.Match[str] | Run  # a month or an ordinal, or else a number
+# One part of a date: a regex match of a month or an ordinal, or a `Run` that holds a number.
+_Part = re.Match[str] | Run
 
 
 def _range_of(part: _Part) -> TextRange:
@@ -111,10 +113,10 @@ def _ordinals(language: str) -> Iterator[str]:
     for day in range(1, 32):
         for rule_set in (",%spellout-ordinal", ",%spellout-ordinal-masculine"):
             parts = spelt_parts(day, language, rule_set)
-            # ICU gives the cardinal if the language has no such rules.
+            # If the language lacks this rule set, ICU returns the cardinal ("three"). Skip that.
             if parts != spelt_parts(day, language):
                 form = r"[\s-]?".join(map(re.escape, parts))
-                # Other languages inflect an ordinal, so its ending may differ.
+                # Languages other than English inflect ordinals, so let the last letters vary.
                 yield form if language == "en" else re.sub(r"(?<=\w{4})\w\w?$", r"\\w{1,4}", form)
 
 

@@ -50,7 +50,8 @@ def find_emails(text: str, languages: frozenset[str]) -> Iterator[TextRange]:
         start = _start_of_the_name(text, found.start(), dot, is_one_word, asked)
         if start < found.start() or (found["written"] and "." in found[0]):
             yield TextRange(start, found.end())
-    # The model may also run "at" into the words beside it, which leaves only a domain.
+    # The recognizer may merge "at" into its neighbours, as in "johnatexample.com". The address then
+    # looks like a bare domain.
     domain = re.compile(
         rf"(?<![\w.@/-])(?<! at )(?P<name>{label}(?:\.{label}){{0,3}}?)(?:{point}(?:{_TLDS})\b)+",
         re.IGNORECASE,
@@ -68,7 +69,8 @@ def _start_of_the_name(
 ) -> int:
     """Returns where the part before the "@" starts, searching back from `end`.
 
-    It takes in any spelt letters, digits and words like "dot", and a few ordinary words.
+    That part can hold any number of spelt letters, digits and words like "dot", but only a few
+    ordinary words.
     """
     joins = re.compile(rf"{dot}|underscore|dash|hyphen|plus", re.IGNORECASE)
     words = list(re.compile(r"\S+").finditer(text, max(0, end - _LOOK_BACK), end))

@@ -76,7 +76,8 @@ def mask(segments: list[Segment], findings: Iterable[Finding]) -> list[Redaction
     ]
     for segment in segments:
         if segment.details:
-            # Drop every segment's tokens, since they may spell a neighbouring segment's words too.
+            # Drop the model's raw tokens even from segments with no finding, since a segment's
+            # tokens may include a neighbouring segment's redacted words.
             segment.details.tokens = []
     return sorted(redactions, key=lambda redaction: (redaction.start, redaction.end))
 

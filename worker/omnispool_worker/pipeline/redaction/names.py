@@ -34,8 +34,8 @@ _SMALL_TALK = """
     they this to uh um ve we well what with would wrong yeah yes you your
 """
 _NEVER_A_NAME = frozenset(_SMALL_TALK.split())
-# Names that are taken for ordinary words if they are in lower case while the nearby text has
-# capitals.
+# These names are also ordinary words. In lower case they are not redacted, unless the nearby text
+# has no capitals either.
 _ALSO_COMMON_WORDS = frozenset({"will", "may", "bill", "mark", "chase", "grant", "hope", "sue"})
 
 
@@ -75,7 +75,8 @@ def find_spelt_words(text: str, runs: list[Run]) -> Iterator[TextRange]:
         if asked.covers(run.start):
             is_spelt = run.letter_count > 1 or Form.LETTER_WITH_EXAMPLE in forms
         else:
-            # Capitals by themselves are an acronym, and "I, I, I" is a stammer.
+            # Nobody asked for a spelling, so be stricter: rule out an acronym such as "BBC", and a
+            # stammer such as "I, I, I".
             is_spelt = len(letters) > 1 and (
                 Form.LETTER_WITH_EXAMPLE in forms or min(len(forms), run.letter_count) >= 3
             )
@@ -104,7 +105,8 @@ def _in_other_scripts(text: str, mentions: set[str]) -> Iterator[TextRange]:
 
     Matches inside words count, because these scripts have no spaces or attach particles to names.
     """
-    lengths: defaultdict[str, set[int]] = defaultdict(set)  # keyed by a mention's first character
+    # Maps a character to the lengths of the mentions that start with it.
+    lengths: defaultdict[str, set[int]] = defaultdict(set)
     free_from = {each: 0 for each in mentions if any(map(str.isalpha, _WORD.sub("", each)))}
     for mention in free_from:
         lengths[mention[0]].add(len(mention))
