@@ -65,7 +65,8 @@ class Worker:
         family: type[Family],
         launch: Callable[[], Engine],
         preflight: Callable[[], None] = lambda: None,
-        preload: Callable[[], None] = lambda: None,  # imports what the engine's preparer needs
+        # Loads libraries before the job processes are forked, so that they share the memory.
+        preload: Callable[[], None] = lambda: None,
         wait_for_services: Callable[[], None] = lambda: None,  # runs while the model loads
     ) -> None:
         self.id = new_id("worker")
@@ -142,7 +143,10 @@ class Worker:
         await (await self._processes).keep_alive()
 
     async def _prepare(self) -> None:
-        """Tests each new engine. Once the first has passed, starts job processes and claiming."""
+        """Tests a newly started engine with the canary requests.
+
+        The first time, it also starts the job processes and begins to claim jobs.
+        """
         log.info("running canary")
         model = self._host.engine.model
         await run_canary(self._entry, self._family(model), self._host)
@@ -175,7 +179,7 @@ class Worker:
         log.info("worker ready", worker=self.id, model=self._entry.name, slots=self._slots.count)
 
     def _run_for_ever(self, name: str, duty: Callable[[], NoReturn]) -> None:
-        """Starts a thread without which the worker is useless, so that its end stops the worker."""
+        """Runs `duty` in a thread. If it ever ends, the worker stops with an error."""
         loop = asyncio.get_running_loop()
 
         def run() -> None:
@@ -210,12 +214,13 @@ class Worker:
         log.info("draining", jobs=self._heartbeat.jobs)
         self._stop.clear()
         loop = asyncio.get_running_loop()
-        # A second signal ends the wait.
+        # Wait for running jobs until the deadline. A second stop signal ends the wait early.
         deadline = loop.time() + self._settings.drain_seconds
         claimer = self._claimer
         while claimer.work_in_hand and loop.time() < deadline and not self._stop.is_set():
             await asyncio.sleep(0.05)
-        # Hundreds of steps take a while to hand back, so wait as long as their number falls.
+        # Hand unfinished steps back to the queue. Hundreds take a while, so keep waiting for as
+        # long as their number keeps falling.
         left = math.inf
         while in_hand := claimer.work_in_hand:
             if in_hand < left:

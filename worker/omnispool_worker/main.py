@@ -57,8 +57,8 @@ def preflight(settings: Settings, entry: ModelEntry) -> None:
 
     _require([*check_machine(settings.allow_untested_versions), *checks.check_model(entry)])
     if not FAMILIES[entry.family].takes_language:
-        # The alignment model identifies languages for this family. Any job may need that, so its
-        # weights are fetched at the start.
+        # This family cannot be told a language, so the alignment model identifies it. Any job may
+        # need that, so fetch the alignment model's weights at the start.
         fetch_helper_weights(chosen_entry(settings, "alignment"))
 
 

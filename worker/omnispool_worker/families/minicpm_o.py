@@ -19,7 +19,8 @@ from omnispool_worker.media.video.scenes import Scene
 
 _SLICE_PIXELS = 448 * 448
 _MAX_SLICES = 9
-_MARKERS = 2  # tokens around each slice, each second of audio and each image's number
+# A start and an end token surround each image slice, each second of audio and each image's number.
+_MARKERS = 2
 
 
 def slice_grid(width: int, height: int) -> tuple[int, int]:
@@ -36,17 +37,18 @@ class MiniCpmO(ConversationFamily):
     vllm_changes = VllmChanges(
         patches=("padded_clips", "slice_batches"), cpu_patches=("without_cuda",)
     )
-    # A reply to audio opens with <|tts_bos|>, and so may end with its counterpart.
+    # A reply to audio opens with <|tts_bos|>, so the model may end it with <|tts_eos|>.
     stop_tokens = (*ConversationFamily.stop_tokens, "<|tts_eos|>")
-    # A frame takes the same tokens at any size, so only a lower frame rate makes a video fit.
+    # A frame costs the same number of tokens at any size, so these levels of detail fit a long
+    # video into the context by lowering the frame rate.
     details = (
         Detail(1, _SLICE_PIXELS, 9 * _SLICE_PIXELS),
         Detail(0.5, _SLICE_PIXELS, 4 * _SLICE_PIXELS),
         Detail(0.25, _SLICE_PIXELS, _SLICE_PIXELS),
     )
     picture_multiple = 14
-    # `max_clip_samples` stays at 30 s: vLLM cuts longer items into pieces, and a batch whose items
-    # have different numbers of pieces kills the engine.
+    # Do not raise the inherited `max_clip_samples` above 30 s. vLLM cuts a longer clip into pieces,
+    # and the engine crashes on a batch whose clips have different numbers of pieces.
 
     def media(self, scenes: list[Scene]) -> list[Prompt]:
         """Puts each picture and clip on a line of its own."""

@@ -21,8 +21,8 @@ from omnispool_worker.media.audio.mixing import SAMPLE_RATE, Samples
 _NOISE = 0.001
 _MAX_TOKENS = 10 * MAX_FRAMES
 
-# What a hint adds to the score of a token that spells a part of a term. It rises with each letter
-# before that part, since few other words begin like a long part of a term.
+# A token that spells part of a term in the job's hint gets a bonus to its score. The bonus grows
+# with the letters already matched, since a long prefix is unlikely to belong to another word.
 _FIRST_BONUS, _BONUS_A_LETTER, _MOST_BONUS = 4.0, 2.0, 12.0
 _BETWEEN_PHRASES = re.compile(r"[,;\n]|[.!?:](?:\s|$)")
 _WORD = re.compile(r"\w+(?:['.-]\w+)*")
@@ -30,7 +30,8 @@ _MAX_WORDS_OF_A_NAME, _MAX_LETTERS_OF_A_TOKEN = 3, 16
 
 _SPACE = "▁"
 _CONTROL_TOKEN = re.compile("<[^<>]+>")
-# The vocabulary lacks these letters, so the model writes <unk>. Its neighbours tell which it means.
+# The vocabulary lacks these letters, so the model writes <unk> for them. Each pattern infers the
+# missing letter from the characters around the <unk>.
 _LETTERS_BY_PLACE = {
     r"(?<=[Ά-ώ])<unk>(?!\w)": "ς",
     r"(?<=[Ά-ώ])<unk>(?=[Ά-ώ])": "ϋ",
@@ -53,7 +54,8 @@ class Parakeet(Family):
     engine = "parakeet"
     detects_language = is_recogniser = times_words = True
     takes_language = False
-    language_weights = Whisper.language_weights  # since a Whisper identifies languages for it
+    # A Whisper model identifies the language for Parakeet, so Whisper's corrections apply.
+    language_weights = Whisper.language_weights
 
     def __init__(self, model: LoadedModel) -> None:
         super().__init__(model)
@@ -85,7 +87,8 @@ class Parakeet(Family):
         starts = [at for at, piece in enumerate(pieces) if piece.startswith(_SPACE) or not at]
         words = []
         for first, after in pairwise([*starts, len(pieces)]):
-            # Punctuation often comes at the end of the following pause, so its time is left out.
+            # A word's end time ignores its punctuation, which the model often emits only after the
+            # pause that follows the word.
             spoken = [at for at in range(first, after) if any(map(str.isalnum, pieces[at]))]
             spoken, own = spoken or [first], slice(first, after)
             if text := self.text_of(tokens[own]).strip():
@@ -107,7 +110,7 @@ class Parakeet(Family):
     def _find_terms(self, hint: str) -> list[str]:
         """Returns the words of the hint that are worth boosting.
 
-        Words of few tokens are common, and are left out: a name needs 2 tokens and other words 4.
+        Common words have few tokens, so a name is kept only with 2 or more, and other words with 4.
         Every word of a short phrase counts as a name. In a longer phrase, any word after the first
         is a name if it has a capital letter, unless the whole phrase is in capitals.
         """
@@ -122,7 +125,7 @@ class Parakeet(Family):
         return list(dict.fromkeys(terms))
 
     def _make_boosts(self, hint: str) -> list[Boost]:
-        """Boosts each way of spelling a term, since the model may divide a rare word anywhere."""
+        """Boosts every token that spells part of a term, as a rare word may be split anywhere."""
         boosts, offset = [], 0
         for term in self.terms_of(hint):
             spelt = _SPACE + term

@@ -19,7 +19,7 @@ from omnispool_worker.media.video.scenes import Scene
 
 DEFAULT_SYSTEM = "You are a helpful assistant."
 
-# The model tends to present a transcript, as in: The content of this audio is: '…'
+# Matches a transcript that the model has wrapped in a sentence: The content of this audio is: '…'
 _PRESENTED = re.compile(
     r"""The [\w ]{0,50}\b(?:audio|speech)\b[\w ]{0,30}: ?['"](.*)['"]\.?""", re.S
 )

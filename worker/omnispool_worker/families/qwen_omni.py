@@ -17,9 +17,9 @@ from omnispool_worker.media.video.canvas import Picture
 from omnispool_worker.media.video.scenes import Scene
 
 _TOKEN_SIDE = 28
-# Always this rate: at any other, vLLM silently misaligns sound and picture.
+# Video is always sampled at this rate: at any other, vLLM silently misaligns sound and picture.
 FRAMES_A_SECOND = 2
-# The most tokens for a video's frame and for an image, from the finest detail to the coarsest.
+# Each pair is a level of detail, finest first: (most tokens per video frame, most per image).
 _PICTURE_TOKENS = ((768, 1280), (384, 1024), (192, 512), (96, 128))
 
 
@@ -75,7 +75,8 @@ class QwenOmni(ConversationFamily):
 
     def media(self, scenes: list[Scene]) -> list[Prompt]:
         """Puts each scene's pictures before its sound. A lone video is interleaved with it."""
-        # vLLM interleaves only where audio and video items pair off, so only for one of each.
+        # vLLM can interleave sound with video only if every video has exactly one audio clip, so
+        # interleaving is used only for a prompt with one video and one clip.
         timed = [scene for scene in scenes if scene.kind != "image"]
         of_scenes: list[Prompt] = [[] for _ in scenes]
         markers = self.markers

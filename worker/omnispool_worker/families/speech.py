@@ -24,12 +24,12 @@ _LANGUAGES_REPORTED = 8
 class Speech(Family):
     """Lets the model's own class in vLLM build its prompts and clean its output."""
 
-    # `encoder_order` only affects encoder-decoder models, and is harmless for the others.
+    # The `encoder_order` patch only affects encoder-decoder models, and is harmless for the others.
     vllm_changes = VllmChanges(
         patches=("encoder_order", "padded_clips"), fixed_arguments={"enable_prefix_caching": False}
     )
-    # `encoder_order` needs vLLM's V1 model runner. It is forced for every model, since whether one
-    # is an encoder-decoder is known only once it has loaded.
+    # The `encoder_order` patch needs vLLM's V1 model runner. V1 is forced for every model, since
+    # whether a model is an encoder-decoder is known only after it has loaded.
     environment: ClassVar[dict[str, str]] = {"VLLM_USE_V2_MODEL_RUNNER": "0"}
     is_recogniser = True
 
@@ -62,7 +62,8 @@ class Speech(Family):
                 )
         self._needs_language = not self.detects_language and self._assumes_a_language()
         self._takes_hint = self._prompt_text("en", "a hint") != self._prompt_text("en", "")
-        self.hint_may_cost_words = self._takes_hint  # assumed, since it is not known for each model
+        # Some models skip speech that repeats the hint. Assume that any model that takes one may.
+        self.hint_may_cost_words = self._takes_hint
 
     def check(self, spec: JobSpec) -> list[Notice]:
         """Refuses a language that the model lacks, and warns of what it cannot honour."""

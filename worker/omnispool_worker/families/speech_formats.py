@@ -30,7 +30,8 @@ class PlainFormat:
         return Transcription([Span(0, None, text)] if text else [])
 
 
-# Qwen3-ASR's languages, from its model card, by the names that it writes. vLLM lists Whisper's.
+# The languages on Qwen3-ASR's model card, since vLLM wrongly lists Whisper's for it. `_QWEN_NAMES`
+# maps each code to the name that the model writes.
 _QWEN_CODES = """
 ar cs da de el en es fa fi fr hi hu id it ja ko mk ms nl pl pt ro ru sv th tr vi yue zh
 """
@@ -53,7 +54,8 @@ class Qwen3AsrFormat(PlainFormat):
 
     def prompt(self, parameters: Any) -> Any:
         """If no language is given, appends "language", so that the first output token names it."""
-        # Pass the language's name as its code: vLLM copies a code that it does not know unchanged.
+        # The prompt needs the language's name. Pass the name in place of the code, since vLLM puts
+        # an unknown code into the prompt unchanged.
         name = _QWEN_NAMES.get(parameters.language)
         prompt = super().prompt(replace(parameters, language=name))
         if name or parameters.to_language:

@@ -11,7 +11,8 @@ from omnispool_worker.engine.interface import Completion, LoadedModel
 from omnispool_worker.families.chat import ConversationFamily, Prompt, Turn
 from omnispool_worker.media.video.scenes import Scene
 
-# What opens and closes a reasoning model's thinking. The last is how gpt-oss begins its answer.
+# Maps the marker that opens a reasoning model's thinking to the marker that closes it. For gpt-oss,
+# the last entry, thinking ends at the marker that begins the answer.
 _THINKING = {
     "<think>": "</think>",
     "[THINK]": "[/THINK]",
@@ -81,7 +82,8 @@ class Text(ConversationFamily):
         for opening, closing in _THINKING.items():
             if closing in completion.text:
                 return completion.text.rpartition(closing)[2]
-            if closing in whole:  # a special token, which the text lacks
+            # The marker may be a special token, which is stripped from `completion.text`.
+            if closing in whole:
                 return self.text_of(self.encode(whole.rpartition(closing)[2]))
             may_yet_open = completion.finish == "unfinished" and opening.startswith(whole.lstrip())
             if may_yet_open or whole.lstrip().startswith(opening):

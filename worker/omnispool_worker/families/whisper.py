@@ -19,19 +19,21 @@ from omnispool_worker.families.base import Family, Span, Transcription
 from omnispool_worker.media.audio.mixing import SAMPLE_RATE, Samples
 from omnispool_worker.media.audio.windows import MAX_SAMPLES
 
-# Whisper was trained with up to half of its 448 tokens as earlier text.
+# A hint is passed as the preceding transcript, which in training took at most half of Whisper's 448
+# tokens.
 MAX_HINT_TOKENS = 223
 _QUIET_END_SECONDS = 1
 _LANGUAGES_REPORTED = 8
 _START_OF_ENGLISH_ONLY = 50_257
-# Whisper ends a transcript where the sound falls silent, so some of the padding has to stay.
+# At least this much silence is appended, since Whisper relies on silence to end its transcript.
 _LEAST_PADDING_SAMPLES = 3 * SAMPLE_RATE
 
 
 def padded_length(samples: int, padding_seconds: float) -> int:
     """Returns the length, in samples, to which a sound is padded for its first try."""
     if samples > padding_seconds * SAMPLE_RATE:
-        # Short padding would save little here, and with more words a retry is likelier.
+        # Pad a longer sound to the full 30 s. Less padding would save little time, and with more
+        # words it is likelier to need a retry.
         return MAX_SAMPLES
     seconds = math.ceil((samples + _LEAST_PADDING_SAMPLES) / SAMPLE_RATE)
     return min(MAX_SAMPLES, max(seconds, math.ceil(padding_seconds)) * SAMPLE_RATE)
@@ -51,8 +53,9 @@ class Whisper(Family):
     # `WhisperRules` is a logits processor for vLLM's V1 model runner, and V2 has another interface.
     environment: ClassVar[dict[str, str]] = {"VLLM_USE_V2_MODEL_RUNNER": "0"}
     is_recogniser = hint_may_cost_words = True
-    # Whisper was trained on little or mislabelled speech in these languages, and detects them in
-    # accents and noise. Its paper tells that most of its "Welsh" was English.
+    # These languages' probabilities are scaled down. Whisper had little or mislabelled training
+    # data for them (most of its "Welsh" was English), and wrongly detects them in accents and
+    # noise.
     language_weights: ClassVar[dict[str, float]] = dict.fromkeys(
         ["br", "cy", "haw", "jw", "la", "mi", "nn", "sa", "sn", "yi"], 0.05
     )

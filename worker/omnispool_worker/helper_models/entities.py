@@ -15,7 +15,8 @@ _LABELS = {"names": re.compile(r"(.-)?(PER|PERSON)"), "places": re.compile(r"(.-
 # The probability at which a word counts as a name or a place. It is below a half, since a missed
 # name is worse than a word that is redacted needlessly.
 _LIKELY_ENOUGH = 0.3
-# With every word capitalised, the model sees more names than there are.
+# A lower-case passage is also tried with every word capitalised. That try needs this higher
+# probability, since capitals make the model see names where there are none.
 _LIKELY_ENOUGH_IF_CAPITALISED = 0.9
 _MOST_TOKENS = 512
 _SMALL_LETTERS_ONLY = re.compile(r"[^A-Z]{80}|^[^A-Z]*$")

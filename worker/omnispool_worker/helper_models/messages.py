@@ -78,9 +78,12 @@ class WindowVoices:
     at_once: NDArray[np.uint8]  # how many people speak in each frame
     clip_of_frame: Indices  # the number of the clip that each frame is in, or -1 for none
     chunk_starts: Indices  # the first frame of each chunk (one input to the segmentation model)
-    voices: NDArray[np.uint8]  # (chunk, voice, frame in chunk): the percent chance that it speaks
-    embeddings: Samples  # (clip, dimension), each of length 1
-    narrowband_embeddings: Samples  # of the same clips, as they would sound by telephone
+    # The probability, in percent, that a voice is speaking, shaped (chunk, voice, frame in chunk).
+    voices: NDArray[np.uint8]
+    # A unit vector for each clip's voice, shaped (clip, dimension).
+    embeddings: Samples
+    # The same clips' embeddings after a filter that makes them sound like a telephone call.
+    narrowband_embeddings: Samples
     is_narrowband: Mask  # whether a clip has no sound above a telephone's band
     is_utterance: Mask  # whether a clip is speech between two pauses, not a fragment or a noise
 
@@ -91,7 +94,8 @@ class SettleSpeakers:
 
     windows: list[bytes]  # each an encoded WindowVoices
     word_times_ms: Indices  # a row of (start, end) for each word
-    word_ends: Indices  # for each word: 2 if it ends a sentence, 1 if a phrase, or else 0
+    # Each word has 2 if it ends a sentence, 1 if it ends a phrase, and otherwise 0.
+    word_ends: Indices
     same_voice_distance: float
     min_speakers: int | None
     max_speakers: int | None
@@ -103,7 +107,8 @@ class Diarization:
 
     turns: list[tuple[float, float, int]]
     word_speakers: list[int]
-    other_count: int | None  # a count of speakers that fits the voices nearly as well
+    # Another number of speakers that fits the voices nearly as well, if there is one.
+    other_count: int | None
 
 
 @dataclass(frozen=True)

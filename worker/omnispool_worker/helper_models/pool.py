@@ -28,7 +28,8 @@ log = structlog.get_logger()
 _MOST_ON_CPU, _MOST_ON_GPU = 4, 2
 # A failed download is remembered this long, so that queued jobs don't each ask the hub again.
 _SECONDS_BEFORE_FETCHING_AGAIN = 10
-# An idle helper holds half a gigabyte or more, and a new one takes seconds to start.
+# A helper process is stopped after idling this long. It holds half a gigabyte or more, but a new
+# one takes seconds to start.
 _IDLE_SECONDS = 300
 
 
@@ -39,7 +40,8 @@ class ModelHelpers:
         usual = (
             _MOST_ON_GPU if device == "cuda" else min(_MOST_ON_CPU, len(os.sched_getaffinity(0)))
         )
-        self.capacity = settings.worker_model_helpers or usual  # callers enforce this with a budget
+        # The most helper processes to run at once. Callers enforce this limit, not this class.
+        self.capacity = settings.worker_model_helpers or usual
         self._settings = settings
         self._pool = ProcessPool(
             str(__package__),
@@ -93,7 +95,8 @@ def _environment(device: str) -> dict[str, str]:
         # since few audio lengths occur twice.
         "ONEDNN_PRIMITIVE_CACHE_CAPACITY": "64",
         "LRU_CACHE_CAPACITY": "64",
-        # Higher than a decoder's, since a layer's output is larger than a block of samples.
+        # Make glibc keep freed memory, so that each model layer's output costs no new page faults.
+        # The thresholds are higher than a media decoder's, since these buffers are larger.
         "MALLOC_MMAP_THRESHOLD_": str(32 * 1024**2),
         "MALLOC_TRIM_THRESHOLD_": str(64 * 1024**2),
         # Order GPUs as the engine does, so that CUDA_VISIBLE_DEVICES selects the same card.

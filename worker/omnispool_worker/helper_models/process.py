@@ -33,7 +33,8 @@ from omnispool_worker.helper_models.words.aligner import Aligner
 from omnispool_worker.helper_models.words.timing import time_words
 from omnispool_worker.media.decoder.messages import Failure
 
-_NICENESS = 5  # helpers yield to the engine, which also serves the jobs that need no helper
+# Helper processes get a lower CPU priority than the engine, which all jobs depend on.
+_NICENESS = 5
 # Error messages of torch, onnxruntime and the OS that mean a lack of resources or a failing device.
 # Such an error is transient, and does not show that the weights are bad.
 _PASSING_TROUBLE = re.compile(

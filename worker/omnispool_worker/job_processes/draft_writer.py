@@ -30,6 +30,7 @@ class DraftWriter:
     async def _write_all(self) -> None:
         while self._unwritten:
             additions, self._unwritten = self._unwritten, defaultdict(Addition)
-            with suppress(Outage):  # streams then get the rest from the result
+            # If this write fails, streaming clients get the missing text from the final result.
+            with suppress(Outage):
                 await asyncio.to_thread(add_to_drafts, self._database, additions)
             await asyncio.sleep(max(_LEAST_PAUSE_SECONDS, len(additions) / _ROWS_A_SECOND))

@@ -23,7 +23,8 @@ class Launcher:
 
     def __init__(self, preload: Callable[[], None], serve: Callable[[socket.socket], None]) -> None:
         self._control, theirs = connected_pair()
-        gc.freeze()  # or this process's garbage collections would copy the pages that it shares
+        # Freeze before forking, or garbage collections would write to shared pages and copy them.
+        gc.freeze()
         with theirs:
             if os.fork() == 0:
                 self._control.close()

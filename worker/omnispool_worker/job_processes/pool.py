@@ -23,7 +23,8 @@ from omnispool_worker.pipeline.budgets import make_budgets
 
 log = structlog.get_logger()
 
-# A job process and its decoders use about two cores. Without a GPU, the engine needs most cores.
+# By default, one job process is started for this many cores. A process and its decoders use about
+# two, but without a GPU most cores must be left to the engine.
 _CORES_A_PROCESS = {"cuda": 2, "cpu": 16}
 _DECODING_STEPS_A_PROCESS = {"cuda": 2, "cpu": 1}
 _MOST_BY_DEFAULT = 8
@@ -107,8 +108,8 @@ class JobProcesses:
             if not self._living:
                 self.ready.clear()
             channel.close()
-            # Let the dead process's pending calls be cancelled first. Otherwise one could still be
-            # granted part of a budget after the release below.
+            # Yield, so that the dead process's pending calls are cancelled first. Otherwise one
+            # could acquire a shared resource after `release_all`, and never release it.
             await asyncio.sleep(0)
             process.release_all()
 

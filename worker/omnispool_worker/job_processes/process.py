@@ -65,7 +65,8 @@ _DATABASE_CONNECTIONS = 3
 _THREADS = 64
 _CANCEL_SECONDS = 0.5  # how often to look for cancelled jobs and lost leases
 
-_Outcome = Outcome | PermanentFault  # a question's fault does not fail its job
+# A question's step returns its fault as an outcome, since a failed question does not fail the job.
+_Outcome = Outcome | PermanentFault
 
 
 class JobStopped(Outage):
@@ -145,12 +146,13 @@ class JobProcess:
     async def run(self, claim: Claim, name: str) -> Success | Claim | None:
         """Runs a step and stores its output. A failure is raised for the main process to record.
 
-        Returns the job's figures if it has succeeded, or a claim of the join step if this was the
+        Returns the job's metrics if it has succeeded, or a claim of the join step if this was the
         job's last child step. Returns None if the job waits for other steps, or if the lease was
         lost.
         """
         structlog.contextvars.bind_contextvars(**claim.log_fields)
-        attach(context_of(claim.trace))  # context variables only affect the current asyncio task
+        # No detach is needed, since the trace context is set only for the current asyncio task.
+        attach(context_of(claim.trace))
         splitter = self._new_splitter(claim) if claim.lease.is_of_main_step else None
         pipeline = asyncio.create_task(self._process(claim, name, splitter))
         self._pipelines[claim.lease] = pipeline
@@ -198,7 +200,8 @@ class JobProcess:
             return await self._embed(claim, name)
         if await self._questions.has_transcript(claim):
             return await self._questions.result(claim)
-        if claim.spec.task == "embed":  # its child steps do all of its work
+        # An embedding job has no transcript to make: its child steps do all of the work.
+        if claim.spec.task == "embed":
             nothing = Result(text="", duration=0, inputs=[], model=claim.spec.model)
             await self._questions.begin(claim, nothing, None)
             return await self._questions.result(claim)
@@ -293,7 +296,8 @@ class JobProcess:
             load_voices=partial(asyncio.to_thread, load_voiceprints, database, claim.owner),
             add_to_draft=partial(self._drafts.add, lease),
         )
-        # The main process only tracks downloads from URLs, so S3 inputs save it this message.
+        # Tell the main process when the inputs are fetched. It only tracks downloads from URLs, so
+        # the message is skipped if all inputs are in S3.
         if not all(item.uri.startswith("s3://") for item in spec.inputs):
             fetched = partial(self._channel.tell, "inputs_fetched", name)
             work = replace(work, on_inputs_fetched=fetched)

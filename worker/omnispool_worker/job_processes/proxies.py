@@ -22,9 +22,9 @@ _tickets = itertools.count()
 class EngineProxy:
     """Sends requests to the engine through the main process.
 
-    Preparing a request takes much memory, so the main process normally calls back `prepare` once
-    the engine has room for it. Up to `share_of_batch` requests are prepared in advance instead,
-    which saves that round trip.
+    Preparing a request takes much memory, so it is normally put off until the engine has room and
+    the main process calls `prepare`. Up to `share_of_batch` requests at a time are prepared before
+    they are sent instead, which saves that round trip.
     """
 
     def __init__(self, channel: Channel, preparer: Preparer, share_of_batch: int) -> None:
@@ -47,8 +47,8 @@ class EngineProxy:
                 stages.enter_context(of_the_job.run(stage, name))
 
             enter_stage("engine_wait")
-            # Make the attempt's span the parent of vLLM's. The stage's span would be lost if the
-            # worker were killed.
+            # vLLM's trace span gets the job attempt's span as its parent, and not the current
+            # stage's span, which would be lost if the worker were killed.
             request = replace(request, trace=headers_of(), streams=on_delta is not None)
             self._waiting[ticket] = request, enter_stage
             if on_delta:

@@ -49,7 +49,8 @@ class QuestionSteps:
         return stored is not None
 
     def _begin_again_if_overwritten(self, claim: Claim, etag: str) -> None:
-        # A PermanentFault means that the input is gone, but the questions need only the transcript.
+        # Ignore a PermanentFault: it means that the input is gone, and the questions need only the
+        # transcript.
         with suppress(PermanentFault):
             if self.objects.head(S3Uri.parse(claim.spec.inputs[0].uri)).etag != etag:
                 steps.discard_earlier_work(self.database, claim.lease)

@@ -83,7 +83,8 @@ class ResultWriter:
 
     async def _commit_pending(self, lease: Lease) -> None:
         async with self._committing:
-            if lease in self._pending:  # otherwise an earlier holder of the lock has handled it
+            # While this call waited for the lock, another may have taken its result to commit.
+            if lease in self._pending:
                 results, self._pending = self._pending, {}
                 # After any error, `store` commits each result alone. That waits out an outage, and
                 # fails only the job that caused a fault.

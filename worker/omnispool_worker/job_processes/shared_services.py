@@ -56,9 +56,10 @@ class SharedServices:
 
     @contextmanager
     def _counted_as_waiting(self, ticket: int) -> Iterator[None]:
-        """Counts the block as the stage `engine_wait`, for a request that was prepared in advance.
+        """Records the time in this block under `engine_wait` in the job's timings.
 
-        Preparing the request has already moved it to the stage `inference`.
+        This is for a request that was prepared in advance, whose time would otherwise count as
+        `inference` while it still waits for the engine.
         """
         self.channel.tell("enter_stage", ticket, "engine_wait")
         yield

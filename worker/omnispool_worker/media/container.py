@@ -36,7 +36,8 @@ _MEDIA_SIGNATURES = (b"RIFF", b"RF64", b"FORM", b"OggS", b"fLaC", b"ID3", b"\x1a
 IMAGE_PIXEL_FACTOR = 4
 # A declared duration that implies a bit rate this low is ignored, since no real stream has one.
 _MIN_BITS_PER_SECOND = 50
-# A file is rejected for its declared duration alone only if that implies at least this bit rate.
+# A file is rejected as too long from its header alone only if its size and declared duration imply
+# at least this bit rate. Below it, the header may be wrong.
 _PLAUSIBLE_BITS_PER_SECOND = 4000
 
 
@@ -113,7 +114,7 @@ class Media(MediaFile):
         is_joined = self.declared_end and starts_media(whole, self.declared_end)
         self.size = self.declared_end if is_joined else whole.size
         self.file = with_known_tag(whole.part(0, self.size))
-        # The offset and bytes of the part that was opened last, for estimating progress.
+        # The (offset, file object) of the byte range opened last. Its read position gives progress.
         self._being_read = (0, self.file)
         self.wav: WavLength | None = wav_length(self.file, self.size)
         self.container, log = self._open()

@@ -8,8 +8,8 @@ from omnispool_worker.media.audio.mixing import FRAME_SAMPLES, SAMPLE_RATE, Samp
 _TELEPHONE = signal.butter(8, (300, 3400), "bandpass", fs=SAMPLE_RATE, output="sos")
 _HERTZ = np.fft.rfftfreq(FRAME_SAMPLES, 1 / SAMPLE_RATE)
 _TOP_OF_THE_BAND, _ABOVE_THE_BAND = (_HERTZ >= 2000) & (_HERTZ < 3400), _HERTZ >= 4400
-# From `_TOP_OF_THE_BAND` to `_ABOVE_THE_BAND`, the power of wideband speech falls by under 20 dB,
-# and that of speech sampled at 8 kHz by over 30 dB.
+# Sound is narrowband if its power falls by more than this from `_TOP_OF_THE_BAND` to
+# `_ABOVE_THE_BAND`. Wideband speech falls by under 20 dB, and speech sampled at 8 kHz by over 30.
 _FALL_DECIBELS = 25
 
 

@@ -12,25 +12,29 @@ from omnispool_worker.helper_models.speakers.evidence import Evidence, members_o
 from omnispool_worker.media.audio.mixing import Samples
 from omnispool_worker.media.audio.windows import Indices
 
-_ALIKE = 0.5  # the likeness needed to join: halfway from different people (0) to one person (1)
+# Two groups of clips are merged if their likeness is above this. Likeness is about 0 for different
+# people and about 1 for the same person.
+_ALIKE = 0.5
 _DOUBT = 0.1  # the speaker count is uncertain if moving `_ALIKE` by this much changes it
 _WEIGHT_OF_SEGMENTATION = 0.65
-# A small group beside a large one is more often that person laughing than someone new.
+# Scales a bonus to the likeness of a small group of clips and a large one. The small group is more
+# often the same person, laughing for example, than someone new.
 _BENEFIT_OF_A_SMALL_GROUP = 0.4
-# Two short clips differ by their words, and are more often one person's than two people's.
+# Scales a bonus to the likeness of two short clips. Their embeddings differ because their words do,
+# even when the speaker is the same.
 _BENEFIT_OF_TWO_SHORT_CLIPS = 0.15
-# A speaker needs this share of the total weight, since a longer recording has more odd sounds.
-# `_ENOUGH_WEIGHT`, which is about 10 s of speech, suffices in any recording.
+# A group of clips counts as a speaker only if it has this share of all clips' weight, or else
+# `_ENOUGH_WEIGHT` (about 10 s of speech). A share is used since long recordings have more noises.
 _LEAST_SHARE_OF_A_SPEAKER, _ENOUGH_WEIGHT = 0.003, 3
 # Clips are first joined in blocks, so that time and memory grow linearly with the recording.
 _GROUPS_A_BLOCK = 400
 
 
 def cluster_voices(clips: Evidence, least: int, most: int) -> tuple[Indices, int]:
-    """Returns a speaker's number for each clip, and by how many speakers the count may be out.
+    """Returns a speaker's number for each clip, and the possible error in the speaker count.
 
-    That difference is negative if there may be fewer speakers. There are fewer than `least`
-    speakers only if there are fewer clips.
+    The error is +1 if there may be one more speaker, -1 if one fewer, and so on. At least `least`
+    speakers are found, unless there are fewer clips than that.
     """
     labels, groups = np.arange(len(clips)), clips
     while len(groups) > _GROUPS_A_BLOCK:
@@ -52,7 +56,7 @@ def cluster_voices(clips: Evidence, least: int, most: int) -> tuple[Indices, int
 
 
 def _join_in_blocks(groups: Evidence) -> Indices:
-    """Joins the most alike groups in each block down to half a block. Returns their labels."""
+    """Merges each block of groups down to half the block size. Returns each group's new label."""
     labels: list[Indices] = []
     for first in range(0, len(groups), _GROUPS_A_BLOCK):
         found = _join(groups[first : first + _GROUPS_A_BLOCK], np.inf, _GROUPS_A_BLOCK // 2)
@@ -61,7 +65,10 @@ def _join_in_blocks(groups: Evidence) -> Indices:
 
 
 def _join(groups: Evidence, alike: float, most: int) -> Indices:
-    """Keeps joining the two most alike groups that may be one person. Returns each one's label."""
+    """Repeatedly merges the two most alike groups, and returns each original group's new label.
+
+    It stops when at most `most` groups remain and no likeness, with bonuses, exceeds `alike`.
+    """
     labels, sizes = np.arange(len(groups)), np.stack([groups.weights, groups.sureness])
     sums = np.stack(
         [groups.left @ groups.right.T, groups.compared.toarray(), groups.apart.toarray()]
@@ -89,7 +96,7 @@ def _join(groups: Evidence, alike: float, most: int) -> Indices:
 
 
 def _compare(sums: Samples, sizes: Samples, other_sizes: Samples) -> tuple[Samples, Samples]:
-    """Returns the groups' likeness, and the same plus the bonus for groups with little speech."""
+    """Returns each pair's likeness, without and with the bonuses for having little speech."""
     products, compared, apart = sums
     (weight, sureness), (other_weight, other_sureness) = sizes, other_sizes
     likeness = products / (weight * other_weight)

@@ -9,11 +9,11 @@ from omnispool_worker.helper_models.messages import WindowVoices
 from omnispool_worker.media.audio.mixing import FRAME_SECONDS, Samples
 from omnispool_worker.media.audio.windows import Indices, Mask
 
-# A short clip's embedding says more about its words than about its voice. A clip of this length
-# gets a reliability of 0.5.
+# A clip's reliability rises from 0 to 1 with its length, and is 0.5 at this length. A short clip's
+# embedding says more about its words than about its voice.
 _HALF_RELIABLE_SECONDS = 0.55
-# How far strangers' embeddings lie apart, in units of the model's `same_voice_distance`. Voices
-# differ less by telephone.
+# The typical distance between two different people's embeddings, as a multiple of the model's
+# `same_voice_distance`. Voices differ less by telephone.
 _STRANGERS, _STRANGERS_BY_TELEPHONE = 1.75, 1.5
 
 
@@ -22,15 +22,18 @@ class Evidence:
     """Holds a row for each group of clips.
 
     Two groups' *likeness* is about 1 for one person and about 0 for strangers, whatever the length
-    and band of their clips. It is `left[a] @ right[b] / (weights[a] * weights[b])`.
+    and bandwidth of their clips. It is `left[a] @ right[b] / (weights[a] * weights[b])`.
     """
 
     left: Samples
     right: Samples
-    weights: Samples  # each clip adds under 1, and a shorter clip adds less
-    sureness: Samples  # like `weights`, but a whole utterance adds 1, however short
-    # Both are (group, group). `compared` is how much of two groups the segmentation model heard in
-    # the same chunk, and `apart` is how much of that it heard as different voices.
+    # How much speech a group has: a sum over its clips, each from 0 to 1, rising with length.
+    weights: Samples
+    # The same sum, except that a clip that is a whole utterance counts as 1, however short it is.
+    sureness: Samples
+    # Both are (group, group) matrices. `compared` counts the pairs of clips, one from each group,
+    # that the segmentation model heard in one input chunk. `apart` counts those of the pairs that
+    # it took for different voices. A pair can count in part.
     compared: sparse.csr_array
     apart: sparse.csr_array
 
@@ -111,6 +114,6 @@ def _relations(window: WindowVoices, owns: Mask) -> Samples:
     shares = np.einsum("icf,cvf->icv", parts[:, places], window.voices / 100)
     in_chunks = shares.sum(axis=2) @ shares.sum(axis=2).T
     as_one_voice = np.einsum("icv,jcv->ij", shares, shares)
-    # Chunks overlap, so those that hold the same two clips count as one.
+    # Chunks overlap, so a pair of clips may occur in several. Count each pair at most once.
     once = (1 - np.eye(len(owns))) / np.maximum(in_chunks, 1)
     return np.stack([in_chunks * once, (in_chunks - as_one_voice) * once])

@@ -9,7 +9,7 @@ from omnispool_worker.helper_models.devices import onnx_session
 from omnispool_worker.media.audio.mixing import FRAME_SAMPLES, Samples
 
 CHUNK_FRAMES = 312
-# For each of its output frames, the model predicts one of these sets of voices.
+# The model predicts one class for each frame. Row n says which of three voices speak in class n.
 _VOICES_OF_CLASS = np.array(
     [[0, 0, 0], [1, 0, 0], [0, 1, 0], [0, 0, 1], [1, 1, 0], [1, 0, 1], [0, 1, 1]], bool
 )
@@ -20,9 +20,9 @@ _HOP_SAMPLES, _FIRST_CENTRE = 270, 495
 class Activity:
     """The segmentation model's probabilities for each frame."""
 
-    voices: Samples  # (chunk, voice, frame): that this voice speaks
-    speech: Samples  # (chunk, frame): that anyone speaks
-    overlap: Samples  # (chunk, frame): that two people speak at once
+    voices: Samples  # (chunk, voice, frame): the probability that this voice speaks
+    speech: Samples  # (chunk, frame): the probability that anyone speaks
+    overlap: Samples  # (chunk, frame): the probability that two people speak at once
 
 
 class Segmentation:

@@ -13,8 +13,8 @@ from omnispool_worker.media.audio.windows import Indices, distances_to_voice, ru
 Turn = tuple[float, float, int]
 
 _LONGEST_PAUSE_SECONDS = 0.5
-# What a change of speaker between two words costs, in seconds of speech given to the wrong one:
-# inside a phrase, after one, and after a sentence. A pause makes it cheaper.
+# The penalty for changing speaker between two words: inside a phrase, after a phrase, and after a
+# sentence. Its unit is seconds of speech given to the wrong speaker. A pause lowers the penalty.
 _COST_OF_A_CHANGE = np.array([0.3, 0.1, 0.02])
 _PAUSE_THAT_HALVES_THE_COST = 0.2
 _NEAR_SECONDS = 1.0
@@ -24,8 +24,9 @@ def vote(window: WindowVoices, speakers: Indices) -> Iterator[Turn]:
     """Yields each speaker's spans in a window, given the speaker of each of its clips."""
     present, rows = np.unique(speakers, return_inverse=True)
     alone = np.append(rows, -1)[window.clip_of_frame] == np.arange(len(present))[:, None]
-    # A frame in a clip belongs to the clip's speaker. Elsewhere, as when two people speak at once,
-    # each of a chunk's voices votes for the speakers of the clips in which that voice is heard.
+    # A frame in a clip belongs to the clip's speaker. Other frames, such as overlaps, go by votes:
+    # each voice that the segmentation model hears in the frame votes for the speakers whose clips
+    # contain that same voice.
     votes = np.where(alone, np.inf, 0)
     for start, voices in zip(window.chunk_starts, window.voices / 100, strict=True):
         chunk = slice(start, start + voices.shape[1])
@@ -62,7 +63,8 @@ def speakers_of_words(turns: list[Turn], times: NDArray[np.float64], ends: Indic
     fits = np.stack([_fit(turns, speaker, times) for speaker in speakers], axis=1)
     pauses = (times[1:, 0] - times[:-1, 1]).clip(0)
     costs = _COST_OF_A_CHANGE[ends[:-1]] * 0.5 ** (pauses / _PAUSE_THAT_HALVES_THE_COST)
-    # Viterbi. A path either stays with its speaker, or comes from the best path so far.
+    # The Viterbi algorithm. At each word, the best path to a speaker either had that speaker at the
+    # previous word, or changes from the best path overall and pays the penalty.
     scores = fits[0]
     stays, leaders = np.zeros(fits.shape, bool), np.zeros(len(fits), np.int64)
     for word, cost in enumerate(costs, 1):
@@ -87,7 +89,10 @@ def words_outside_turns(
 
 
 def _fit(turns: list[Turn], speaker: int, times: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Scores each word by the seconds that the speaker talks during it, and a little near it."""
+    """Scores each word by the seconds that the speaker talks during it.
+
+    The speaker's talk within `_NEAR_SECONDS` of the word adds a little to the score.
+    """
     nearby = times + np.array([-_NEAR_SECONDS, _NEAR_SECONDS])
     return _seconds_spoken(turns, speaker, times) + 0.02 * _seconds_spoken(turns, speaker, nearby)
 

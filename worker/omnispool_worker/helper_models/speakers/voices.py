@@ -72,7 +72,7 @@ def _mean(of_chunks: Samples | Mask, places: Indices) -> NDArray[np.float64]:
 
 
 def _changes(activity: Activity, places: Indices) -> Indices:
-    """Returns the frames at which any chunk hears another voice take over."""
+    """Returns the frames at which the segmentation model hears a change of voice in any chunk."""
     changes = np.zeros(places.shape, bool)
     for own, voices, speech in zip(changes, activity.voices, activity.speech, strict=True):
         spoken = np.flatnonzero(speech > 0.5)

@@ -21,8 +21,9 @@ from omnispool_worker.media.audio.mixing import SAMPLE_RATE, Samples
 
 _FEWEST_POSITIONS, _PADDING_POSITIONS = 500, 100
 _TOKENS_A_PASS = 340
-_EARLIER_TOKENS = 100  # the context that each pass repeats from the pass before
-# The encoder is most of the work. It is much quicker on a CPU with instructions for bfloat16.
+# A long text is decoded in several passes. Each repeats this many earlier tokens as context.
+_EARLIER_TOKENS = 100
+# Whether the CPU has bfloat16 instructions, which greatly speed up the encoder, the main cost.
 _HAS_BFLOAT16 = DEVICE == "cpu" and any(
     map(torch.cpu.get_capabilities().get, ("avx512_bf16", "bf16"))
 )
@@ -81,7 +82,7 @@ class Aligner:
 
     def _language_of(self, encoded: torch.Tensor) -> SpokenLanguage:
         generation, embeddings = self._generation, self._model.decoder.embed_tokens.weight
-        # The "no speech" token's name varies between models, but it always precedes this one.
+        # The "no speech" token's name varies by model, but its id is "no timestamps" minus 1.
         tokens = [*generation.lang_to_id.values(), generation.no_timestamps_token_id - 1]
         scores = embeddings[tokens] @ self._decode(encoded, [generation.decoder_start_token_id])[0]
         codes = [name.strip("<|>") for name in generation.lang_to_id]

@@ -33,7 +33,7 @@ def time_words(
                 parts.append(
                     SpeltWord(range(first, len(tokens)), phrase.start, phrase.end, is_last)
                 )
-            # The aligner reads punctuation, but no time is given to it.
+            # The aligner gets the punctuation as context, but it is not part of any word's time.
             tokens += aligner.tokens_of(punctuation)
             space = " " if piece[-1].isspace() else ""
     times = place_words(aligner.attention(window.audio(), tokens, language), parts, window)

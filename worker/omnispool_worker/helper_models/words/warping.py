@@ -17,16 +17,18 @@ POSITION_SAMPLES = 320
 _POSITION_SECONDS = POSITION_SAMPLES / SAMPLE_RATE
 
 _ATTENTION_LAG_POSITIONS = 2
-# These keep a laugh or an untranscribed "um" out of every word. The first shrinks tokens' shares
-# where all attention is faint, and a position counts for a token only above the second share.
+# These keep a laugh or an untranscribed "um" from being timed as part of a word. `_FAINT_ATTENTION`
+# is added to the divisor of each token's share of attention, which shrinks shares where attention
+# is faint. A token gains from covering a position only if its share there exceeds `_LEAST_SHARE`.
 _FAINT_ATTENTION, _LEAST_SHARE = 0.03, 0.2
-# Whisper's own times are loose, so a word may lie this far outside its phrase at no cost.
+# Whisper's phrase times are imprecise, so a word may lie this far outside them without penalty.
 _SLACK_SECONDS = 1.0
 _COST_OF_A_SECOND_OUTSIDE = 0.5
 _PAUSE_BETWEEN_SENTENCES_SECONDS, _OPENING_SECONDS = 1.0, 0.3
 _COST_OF_AN_ENDING_THAT_OPENS = 0.3
 
-# A position is quiet if it is this far below the loudest of the nearby positions.
+# A 20 ms position is quiet if it is `_QUIET_DECIBELS` below the loudest of the `_NEARBY_POSITIONS`
+# around it.
 _QUIET_DECIBELS, _NEARBY_POSITIONS = 35, 100
 _SHORTEST_PAUSE_POSITIONS = 6
 _LONGEST_PAUSE_IN_A_WORD_SECONDS = 0.3
@@ -49,9 +51,10 @@ class SpeltWord:
 def place_words(
     attention: Samples, words: list[SpeltWord], window: Window
 ) -> list[tuple[float, float]]:
-    """Returns times in the recording that are in order, and neither lie in a silence nor span one.
+    """Returns each word's (start, end) in seconds into the recording.
 
-    `attention` is (token, position).
+    The times are in order, and no word lies in a silence or spans one.
+    `attention` is shaped (token, encoder position).
     """
     positions = np.arange(len(window) * FRAME_SAMPLES // POSITION_SAMPLES)
     frames = (positions * POSITION_SAMPLES + POSITION_SAMPLES // 2) // FRAME_SAMPLES
@@ -127,7 +130,8 @@ def _best_path(scores: Samples, words: list[tuple[int, int]]) -> list[tuple[int,
     """
     sums = np.pad(scores.cumsum(axis=1, dtype=np.float64), ((0, 0), (1, 0)))
     # `endings[t, p]` is the best total score if token t ends at position p. `startings[t, p]` is
-    # the best total before t if it starts at p, minus t's own cumulative score up to p.
+    # the best total of the earlier tokens if t starts at p, minus `sums[t, p]`. Adding `sums[t, q]`
+    # to that gives the total if t runs from p to q.
     endings, startings = np.full(sums.shape, -np.inf), np.empty(sums.shape)
     best = np.zeros(sums.shape[1])
     for top, bottom in words:

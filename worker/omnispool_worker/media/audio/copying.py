@@ -18,7 +18,7 @@ from omnispool_worker.media.time_range import TimeRange
 
 _BLOCK_SAMPLES = 30 * SAMPLE_RATE
 _MAX_RATE = 384_000
-# The worst case for 16-bit stereo, including FLAC's frame headers and padding.
+# For an upper bound on a 16-bit stereo FLAC file's size, including frame headers and padding.
 _MAX_BYTES_PER_STEREO_SAMPLE, _HEADER_BYTES = 4.2, 16_384
 
 
@@ -94,7 +94,7 @@ class SilencedFlac:
         self._stream: av.AudioStream | None = None
         in_samples = ((int(a * SAMPLE_RATE), math.ceil(b * SAMPLE_RATE)) for a, b in spans)
         self._to_silence = deque(sorted(in_samples))
-        # A silenced span may reach into the next block. This is the sample at which it ends.
+        # The sample at which the silenced spans so far end, which may lie in a later block.
         self._silent_until = 0
         self._start, self._written = round(start * SAMPLE_RATE), 0
 

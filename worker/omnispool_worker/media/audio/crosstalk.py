@@ -16,11 +16,11 @@ from omnispool_worker.media.audio.windows import Mask, runs
 
 _MAX_DELAY_FRAMES = 24
 _COMPARED_FRAMES = 15
-# Thresholds on the correlation of two channels' spectra. Two different voices seldom pass 0.3, and
-# background noise holds a very faint leak down to about 0.5.
+# The least correlation of two channels' spectra for one to count as a faint leak, a leak or a copy
+# of the other. Different voices seldom pass 0.3, and noise holds a very faint leak to about 0.5.
 _FAINT_LEAK_CORRELATION, _LEAK_CORRELATION, _COPY_CORRELATION = 0.4, 0.6, 0.7
-# A repeat is a leak, or a faint leak, if its power divided by its source's is below these ratios.
-# A repeat within 10 dB of its source counts as a copy.
+# Sound repeated from another channel is a leak, or a faint leak, if it has under this share of its
+# source's power. If it is within 10 dB of its source, it counts as a copy.
 _LEAK_RATIO, _FAINT_LEAK_RATIO = 0.1, 0.002
 _PREFERENCE_FOR_LOWER_CHANNEL = 2
 _OWN_SPEECH_MARGIN = 5
@@ -36,7 +36,8 @@ class CrosstalkDetector:
     """Finds crosstalk in a recording that is fed to it block by block."""
 
     def __init__(self) -> None:
-        self.copied_frames = 0  # frames that were copies rather than leaks
+        # Counts the frames that repeated another channel about as loudly, so not mere leaks.
+        self.copied_frames = 0
         self._earlier = np.empty((0, 0), np.float32)
         self._leakages: defaultdict[tuple[int, int], _Leakage] = defaultdict(_Leakage)
 
@@ -112,8 +113,8 @@ class _Leakage:
     ) -> tuple[Mask, Mask]:
         """Returns two masks: frames in which `own` is only a leak of `other`, and only a copy.
 
-        Of two channels with the same sound, the quieter is the copy. In a near tie, the one with
-        the higher channel number is, and `is_higher` says whether that is `own`.
+        Of two channels with the same sound, the quieter is the copy. If they are about equally
+        loud, the higher-numbered channel is the copy. `is_higher` says whether that is `own`.
         """
         (power, detail), (other_power, other_detail) = own, other
         delay, correlation = _best_correlation(detail, other_detail)

@@ -31,8 +31,8 @@ def level(samples: Samples) -> Samples:
 def lift_voice(samples: Samples, voice: Samples) -> Samples:
     """Amplifies `samples` to the level of close speech if `voice`, their voiced part, is faint.
 
-    `level` goes by peaks. A distant microphone's peaks are knocks rather than speech, so `level`
-    would leave the speech quiet and the model would miss words.
+    The function `level` is not enough, since it scales by peaks. A distant microphone's peaks are
+    knocks rather than speech, so the speech would stay quiet and the model would miss words.
     """
     loudness = float(np.sqrt(np.square(voice).mean())) if voice.size > SAMPLE_RATE // 2 else 0
     if SILENT_PEAK < loudness < _DISTANT_VOICE:

@@ -6,7 +6,8 @@ from omnispool_worker.media.audio.mixing import FRAME_SECONDS
 from omnispool_worker.media.audio.windows import Window, best_cut, runs
 
 _MIN_PAUSE_SECONDS = 0.15
-# Utterances are cut apart to detect each one's language, which takes at least this much speech.
+# A window is split into utterances to detect each one's language. A split must leave this much
+# speech on each side, since detection needs it.
 _MIN_UTTERANCE_SECONDS = 1.2
 _PAUSE_BETWEEN_SENTENCES_SECONDS, _LONG_UTTERANCE_SECONDS = 0.5, 6
 

@@ -48,8 +48,9 @@ class AudioReader:
 
     def __init__(self, media: Media, track: int, rate: int = SAMPLE_RATE) -> None:
         self.rate = rate
-        self.samples_read = 0  # counted from the file's start, including any that a seek skipped
-        self.channel_names: list[str] = []  # those of the latest decoded block
+        # The position in samples from the file's start, so it includes any that a seek skipped.
+        self.samples_read = 0
+        self.channel_names: list[str] = []  # from the latest decoded block
         self.track = AudioTrack(media, track)
         self._media = media
         self._lead_in = 0.0
@@ -103,7 +104,8 @@ class AudioReader:
                 if buffer:
                     yield self._convert(buffer, last=True)
                 begins = self.track.seconds - frame.samples / frame.rate
-                if buffer is None:  # the first frame, which is later than 0 after a seek
+                # This is the first frame. After a seek, its time is later than 0.
+                if buffer is None:
                     self.samples_read, self._lead_in = round((begins - gap) * self.rate), gap
                 if gap:
                     yield from self._silence_until(begins)

@@ -11,7 +11,8 @@ from omnispool_worker.media.audio.voice_detection import CERTAIN_VOICE
 from omnispool_worker.media.audio.windows import Window
 
 _COMPARED_FRAMES = 40
-# The correlation that counts as a replay. One speaker's different sentences stay well below it.
+# Two passages whose spectra correlate this strongly count as the same sound played twice. One
+# speaker's different sentences stay well below it.
 _REPLAY_CORRELATION = 0.7
 _BAND_EDGES = np.geomspace(6, 120, 17).astype(int)  # FFT bins of 200 to 3,700 Hz
 
@@ -28,7 +29,7 @@ def split_at_replays(window: Window) -> list[Window]:
 
 
 def _replay(window: Window) -> tuple[int, int] | None:
-    """Finds speech that occurs twice. Returns the frames at which it ends and starts again."""
+    """Finds speech that plays twice. Returns the frames (end of the first, start of the second)."""
     count, length = len(window), _COMPARED_FRAMES
     is_speech = window.probabilities >= CERTAIN_VOICE
     starts = [

@@ -9,7 +9,8 @@ from omnispool_worker.media.decoder.block_file import BlockFile
 
 # WeChat puts the byte 2 before the signature.
 SIGNATURES = (b"#!SILK_V3", b"\x02#!SILK_V3")
-# The samples are held in memory. Voice notes last a few minutes at most.
+# Decoding stops after this long, since the samples are held in memory. Real voice notes last a few
+# minutes at most.
 MAX_SECONDS = 3600
 _RATE = 16_000
 _FRAMES_PER_SECOND = 50
@@ -29,8 +30,8 @@ class DecodedSilk:
 
 
 def decode_silk(file: BlockFile) -> DecodedSilk:
-    # The package's own `decode` fails at the end mark, and drops the packets that follow one with
-    # several frames. Its binding of Skype's decoder is therefore called directly.
+    # Call pysilk's binding of Skype's decoder directly. pysilk's own `decode` fails at the file's
+    # end mark, and drops every packet after one that has several frames.
     from pysilk.backends.cffi import ffi, lib  # type: ignore[import-untyped]
 
     state_bytes = ffi.new("int32_t *")

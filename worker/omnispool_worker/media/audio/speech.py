@@ -18,7 +18,7 @@ from omnispool_worker.media.decoder.messages import DecodingReport
 from omnispool_worker.media.stretches import Splitting, Stretch, plan_stretches
 from omnispool_worker.media.time_range import WHOLE_FILE, TimeRange
 
-# When a file has several tracks, the first with this much certain speech is transcribed.
+# Of several tracks, the first with this much unmistakable speech is transcribed.
 _ENOUGH_SPEECH_SECONDS = 1
 
 
@@ -43,13 +43,14 @@ class DecodeSpeech:
     window_frames: int = MAX_FRAMES
     wanted: TimeRange = WHOLE_FILE
     splitting: Splitting | None = None
-    # True if `track` was picked automatically for the whole job rather than by the user, who is
-    # then still warned that the file has other tracks.
+    # True if the service, and not the user, picked `track` earlier in the job. The user is then
+    # still warned that the file has other tracks.
     track_was_chosen_for_the_job: bool = False
 
     def run(self, file: BlockFile) -> Iterator[SpeechWindow | DecodingReport | Stretch | None]:
-        """Yields the windows and then a report, or only stretches if the file is to be split.
+        """Yields the windows of speech and then a report.
 
+        If the file is to be split, it yields only the stretches (time ranges) to process apart.
         None is yielded in between to show that decoding has not hung.
         """
         media = Media(file, self.name, self.limits, self.wanted)

@@ -29,7 +29,8 @@ from omnispool_worker.media.container import Media, MediaName
 
 _BLOCK_SAMPLES = 128 * FRAME_SAMPLES
 _CONTEXT_SAMPLES = 16 * FRAME_SAMPLES
-_NEVER_MUSIC = 0.995  # a speech probability that music does not reach
+# A frame with this speech probability is certainly speech, since music never scores so high.
+_NEVER_MUSIC = 0.995
 _NOTABLE_SKIP_SECONDS = 10
 _NOTABLE_SHARE_COPIED = 0.2
 
@@ -80,7 +81,8 @@ class SpeechFinder:
         self._names: Sequence[str] = []
         self._downmixer, self._crosstalk = Downmixer(), CrosstalkDetector()
         self._earlier = np.empty((0, 1), np.float32)
-        # Frames are numbered from the file's start, so pad the first if `start` falls inside it.
+        # Frames are aligned to the file's start, so if `start` falls inside a frame, pad that
+        # frame's beginning with silence.
         self._frames_done, before = divmod(round(start * SAMPLE_RATE), FRAME_SAMPLES)
         self._pending = np.zeros((before, 1), np.float32)
         self._gains: Samples | None = None
@@ -105,7 +107,7 @@ class SpeechFinder:
         self._names = names
         width = max(samples.shape[1], self._pending.shape[1])
         self._pending = np.concatenate([widened(self._pending, width), widened(samples, width)])
-        # Hold a block back, so that the last block is never too short to judge its level.
+        # Hold one block back, so that the final block is long enough for its loudness to be judged.
         while len(self._pending) >= 2 * _BLOCK_SAMPLES:
             block, self._pending = np.split(self._pending, [_BLOCK_SAMPLES])
             yield from self._pack(block, self._pending[:_CONTEXT_SAMPLES])
@@ -144,8 +146,8 @@ class SpeechFinder:
         for index, repeats in enumerate(self._crosstalk.repeats(block)):
             windows = self._channels[index].pack(block[:, index], repeats)
             yield from ((index, window) for window in windows)
-            # Text is delivered in time order, so the unfilled window of a speaker who says little
-            # would hold up the text of the other channels.
+            # Flush a window that has stayed unfilled for long. Text is delivered in time order, so
+            # a speaker who says little would otherwise hold up the text of the other channels.
             if len(self._channels) > 1:
                 yield from ((index, window) for window in self._channels[index].flush_if_stale())
 
@@ -155,8 +157,8 @@ class SpeechFinder:
             # Include the audio on both sides, since a word may only just reach into the block.
             sound = np.concatenate([widened(self._earlier, block.shape[1]), block, ahead])
             latest, self._gains = self._gains, gains_for_speech(sound, self._names)
-            # Keep the gains for one block after the speech ends, so that music does not drown its
-            # last word.
+            # Keep the channels' gains for one more block after the speech ends, so that music on
+            # other channels does not drown the last word.
             outlast = self._gains is None and latest is not None and len(latest) == block.shape[1]
             gains = latest if outlast else self._gains
             self._earlier = block[-_CONTEXT_SAMPLES:]

@@ -37,8 +37,9 @@ class AudioTrack:
     def __init__(self, media: Media, index: int) -> None:
         self.seconds = 0.0  # the time up to which the track has been read
         self.stream_ids: set[int] = set()  # broadcast streams that replaced the track's own
-        # Seconds by which the decoded audio lags its timestamps, in a seekable file. A range starts
-        # where the timestamps say, so it must end by them too, or adjacent ranges would not meet.
+        # How many seconds the file's timestamps are ahead of the decoded audio's running length. A
+        # time range starts at a timestamp, so its end is corrected by this drift, or adjacent
+        # ranges would not meet. It is measured only when a range of a seekable file is read.
         self.drift = 0.0
         self._media, self._index = media, index
         self._decoder: StreamDecoder | None = None
@@ -46,7 +47,7 @@ class AudioTrack:
     def frames(self) -> Iterator[tuple[float, av.AudioFrame]]:
         """Yields (seconds of silence before the frame, frame).
 
-        The frames start at or before `media.wanted`, and continue to the file's end.
+        The frames start at or before the time range `media.wanted`, and continue to the file's end.
         """
         wanted = self._media.wanted
         by_timestamps = not wanted.is_whole and can_seek(self._media)
@@ -60,7 +61,8 @@ class AudioTrack:
                 frames = self._frames_from(wanted.entry, part, timeline)
             elif has_sought and not part.offset:
                 frames = self._without_run_up(frames, timeline, skew)
-            # A second timeline gives the raw timestamps, since `timeline.place` closes jumps.
+            # `timeline.place` smooths over jumps in the timestamps, so a second Timeline is kept to
+            # read them unadjusted, for measuring drift.
             stamps = Timeline(part.media, part.stream, start - skew)
             for frame in frames:
                 gap = timeline.place(frame.pts, self.seconds) - self.seconds
@@ -134,7 +136,7 @@ class AudioTrack:
     def _without_run_up(
         self, frames: Iterator[av.AudioFrame], timeline: Timeline, skew: float
     ) -> Iterator[av.AudioFrame]:
-        """Skips the frames between a seek's landing point and the range, and sets the time."""
+        """Skips frames from where a seek landed to just before the range, and sets `seconds`."""
         start = self._media.wanted.start
         for frame in frames:
             stamped = self.seconds if frame.pts is None else timeline.seconds(frame.pts) - skew

@@ -23,7 +23,7 @@ Indices = NDArray[np.int64]
 
 # Whisper and Qwen2-Audio ignore audio beyond 30 s, and MiniCPM-o can crash on it.
 MAX_SAMPLES = 480_000
-# Shorter audio is padded, since a few hundred samples give the model no audio token at all.
+# Audio is padded to at least this length, since a few hundred samples give a model no audio token.
 MIN_SAMPLES = 8_000
 MAX_FRAMES = MAX_SAMPLES // FRAME_SAMPLES
 
@@ -127,8 +127,8 @@ def best_cut(window: Window, earliest: int, latest: int) -> int:
         np.convolve(np.einsum("fs,fs->f", window.frames, window.frames), np.ones(3), "same") ** 0.5
     )
     loudness = np.minimum(energy / (np.median(energy) + 1e-9), 1)
-    # The model's encoder costs the same however full the window is, so late cuts are preferred: a
-    # perfect pause is worth giving up ten seconds for. Cutting a word is the last resort.
+    # The model's encoder costs the same however full the window is, so late cuts score higher. A
+    # perfect pause scores as much as cutting ten seconds later. Cutting a word is the last resort.
     lateness = np.arange(len(window)) * FRAME_SECONDS / 10
     score = np.sqrt(depth) - 0.4 * loudness + lateness - 2 * window.voiced
     return earliest + int(score[earliest : latest + 1].argmax())
@@ -144,7 +144,8 @@ class WindowPacker:
         # The latest frames, not yet kept or dropped. Their `voiced` mask still includes clicks.
         self._undecided = _no_frames()
         self._decided_tail = np.zeros(_CONTEXT_FRAMES, bool)
-        # A list, joined only when a window is cut, to avoid copying all frames for each block.
+        # The kept frames, in pieces that are joined only when a window is cut, to avoid copying
+        # them all for each block.
         self._kept = [_no_frames()]
 
     def feed(self, frames: Samples, probabilities: Samples) -> Iterator[Window]:
