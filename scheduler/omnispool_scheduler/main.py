@@ -93,7 +93,8 @@ def run_scheduler(settings: Settings) -> None:
     for_announced = partial(monitor.wait_for, "announced_objects")
     for_unindexed_jobs = partial(monitor.wait_for, "unindexed_jobs")
     health = Health(settings.lease_seconds)
-    database.before_each_commit(health.heartbeat)  # commits show that a long iteration is alive
+    # Each commit counts as a heartbeat, so that a long but busy loop is not reported as stuck.
+    database.before_each_commit(health.heartbeat)
     rescue = Rescuer(database, settings)
 
     def rescue_and_note() -> None:
@@ -169,7 +170,8 @@ def run_scheduler(settings: Settings) -> None:
             longest_silence=DAY_SECONDS,  # this loop lists the whole bucket
         ),
     ]
-    # All the loops' work is transactional or can be repeated, so the process may simply exit.
+    # On a stop signal the process exits without waiting for the loops. That is safe, since all
+    # their work is transactional or can be repeated.
     stop = {signal.SIGTERM, signal.SIGINT}
     signal.pthread_sigmask(signal.SIG_BLOCK, stop)
     configure_tracing("scheduler")

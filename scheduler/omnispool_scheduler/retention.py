@@ -35,8 +35,8 @@ def expire(database: Database, objects: ObjectStore, settings: Settings) -> None
             # which leaves the parts behind.
             objects.abort_multipart(upload.key, upload.multipart_id)
             direct_uploads.forget_upload(database, upload.id)
-    # The calls below only delete or hide rows. The eraser deletes the S3 objects, and the rest of
-    # each ingestion.
+    # The calls below only delete or hide database rows. The eraser loop later deletes the S3
+    # objects and the hidden ingestions.
     _erase_jobs(database, expiry.IS_UNCOLLECTED_CHAT)
     if days := settings.upload_retention_days:
         expiry.expire_old_files(database, days, "batch")
@@ -53,7 +53,7 @@ def expire(database: Database, objects: ObjectStore, settings: Settings) -> None
 
 def _erase_jobs(database: Database, is_due: ColumnElement[bool]) -> None:
     while job_ids := expiry.find_jobs(database, is_due, _BATCH):
-        # A job that reused one of these transcripts is newer, and expires by its own age.
+        # Keep the jobs that copied these jobs' transcripts. They are newer, and expire later.
         erase_jobs(database, job_ids, is_due, with_copies=False)
 
 

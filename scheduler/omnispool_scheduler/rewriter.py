@@ -47,8 +47,9 @@ def _rewrite_outputs(
     result_json: str,
     written: set[str],
 ) -> list[OmnispoolError]:
-    """Rewrites an item's outputs, except any that another job holds or the user has changed."""
-    # `overwrite` covered only the files that existed when the ingestion ran, not later edits.
+    """Rewrites an item's output files, except any that another job or the user has replaced."""
+    # The user's `overwrite` applied to the files that existed when the ingestion ran. Turn it off,
+    # to keep any edits that the user has made since.
     spec = replace(spec, request=spec.request.model_copy(update={"overwrite": False}))
     formats = spec.output_uris(item)
     with context.database.transaction() as connection:

@@ -12,7 +12,8 @@ def wake_workers(database: Database, queue: JobQueue) -> None:
     This starts the jobs of ingestions, the steps whose backoff has ended, and any work whose
     message Redis has lost.
     """
-    queue.ping()  # so that an outage shows in the metrics even with nothing queued
+    # Ping Redis, so that an outage shows in the metrics even when there is nothing to send.
+    queue.ping()
     for model in models_with_due_steps(database):
         if queue.wake(model):
             REPUBLISHED.inc()

@@ -43,8 +43,8 @@ class _ErrorResponse(TransientFault):
 class _InFlight:
     """Counts the deliveries in progress, to share the `_AT_ONCE` connections fairly.
 
-    A dead receiver holds each of its connections until the timeout. So an owner must leave some
-    free for other owners, and a receiver for its owner's other receivers.
+    A receiver (a webhook's destination) that never answers ties up connections until they time out.
+    So no owner may take every connection, and no receiver may take all of its owner's share.
     """
 
     def __init__(self, under_way: Iterable[outbox.Delivery]) -> None:
@@ -110,7 +110,8 @@ async def send_webhooks(
 async def deliver(database: Database, settings: Settings, delivery: outbox.Delivery) -> None:
     """Makes one attempt, and then removes the delivery from the outbox or postpones it."""
     failure = None
-    with suppress(Outage):  # the claim then expires, and the webhook is sent again
+    # If the outcome cannot be saved, the claim on the delivery expires and it is sent again.
+    with suppress(Outage):
         try:
             await _post(delivery, settings)
         except OmnispoolError as error:

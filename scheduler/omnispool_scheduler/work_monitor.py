@@ -14,7 +14,8 @@ class WorkMonitor:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._looked = threading.Condition()
-        self._found: set[str] | None = None  # None until a query succeeds, and after one fails
+        # The kinds of work that the last query found waiting. None if it failed or has not run.
+        self._found: set[str] | None = None
 
     def look(self) -> None:
         """Queries the waiting work once. If the query fails, every loop is woken."""

@@ -37,8 +37,8 @@ def adapter_arguments(folders: dict[str, Path]) -> dict[str, Any]:
     return {
         "enable_lora": True,
         "max_lora_rank": next((each for each in _RANKS if each >= rank), _RANKS[-1]),
-        # On a CPU, a token without an adapter gets the one in the last slot, which is numbered -1
-        # (vLLM's lora/ops/torch_ops/lora_ops.py:30). So that slot must stay empty.
+        # Add a slot that stays empty. vLLM gives a token without an adapter the index -1, which on
+        # a CPU selects the last slot (vLLM's lora/ops/torch_ops/lora_ops.py:30).
         "max_loras": len(folders) + 1,
     }
 

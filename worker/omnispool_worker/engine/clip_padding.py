@@ -18,9 +18,9 @@ _as_shipped = WhisperFeatureExtractor.__call__
 
 def with_least_padding(extractor: Any, clips: Any, **options: Any) -> Any:
     """Extracts the clips' features with the least padding that leaves their frames unchanged."""
-    # Pad by one FFT window, so that every frame which overlaps the clip sees silence after it, and
-    # not the STFT's reflection of the clip. That includes frames which are later dropped, since the
-    # loudest frame sets the floor of all the others.
+    # Pad with one FFT window of silence, or the STFT would fill the last frames with a reflection
+    # of the clip. Even frames that are later dropped matter: the extractor clamps all values to a
+    # range below the loudest frame.
     hops = math.ceil((max(map(len, clips)) + extractor.n_fft) / extractor.hop_length)
     options["max_length"] = min(extractor.n_samples, hops * extractor.hop_length)
     return _as_shipped(extractor, clips, **options)

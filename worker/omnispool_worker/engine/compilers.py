@@ -15,7 +15,9 @@ COMPILER_REMEDY = (
     f"install gcc-c++ {_PYTHON}-devel. Without root, install omnispool in a conda environment with "
     "conda-forge's python, gcc and gxx."
 )
-_LEAST_TOOLKIT = 13  # torch's own version of CUDA. Older toolkits do not know the newest cards.
+# The oldest CUDA toolkit that counts as usable. It is the version that torch is built with, and
+# older toolkits do not support the newest GPUs.
+_LEAST_TOOLKIT = 13
 _TIMEOUT_SECONDS = 60
 
 
@@ -67,12 +69,12 @@ def _run(command: list[str]) -> tuple[bool, str]:
 def environment_for_compilers(is_cpu_build: bool) -> dict[str, str]:
     """Returns the variables that keep vLLM from calling a compiler that it would not find."""
     if is_cpu_build:
-        # Even an eager engine compiles the ranking of log-probabilities (v1/sample/ops/
-        # logprobs.py:10), which every worker's canary asks for.
+        # Even in eager mode, vLLM uses torch.compile to rank log-probabilities
+        # (v1/sample/ops/logprobs.py:10). Every worker's start-up test asks for log-probabilities.
         return {"TORCH_COMPILE_DISABLE": "1"} if why_torch_cannot_compile_for_cpu() else {}
-    # From Ampere up, the warm-up builds FlashInfer's sampler without asking whether it can
-    # (v1/sample/ops/topk_topp_sampler.py:77). It only speeds up `top_p` and `top_k`, and takes
-    # minutes to build, so it stays off even with a toolkit.
+    # On Ampere and newer GPUs, vLLM's warm-up compiles FlashInfer's sampler without checking for a
+    # CUDA toolkit (v1/sample/ops/topk_topp_sampler.py:77). That sampler only speeds up `top_p` and
+    # `top_k`, and takes minutes to compile, so it stays off even with a toolkit.
     variables = {"VLLM_USE_FLASHINFER_SAMPLER": "0"}
     if not has_cuda_toolkit():
         # By default, vLLM also runs nvcc for FlashInfer's all-reduce, on several GPUs, and for

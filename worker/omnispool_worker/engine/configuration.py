@@ -45,15 +45,16 @@ _ENVIRONMENT = {
     "TOKENIZERS_PARALLELISM": "false",
     "LLGUIDANCE_LOG_LEVEL": "0",  # llguidance would print parts of users' schemas and answers
 }
-# With these variables set, it gains nothing to add tcmalloc, Intel's OpenMP or thread binding.
+# Tuning for CPU builds. With these set, tcmalloc, Intel's OpenMP and thread binding add no speed.
 _ENVIRONMENT_ON_CPU = {
     "VLLM_CPU_NUM_OF_RESERVED_CPU": "0",  # by default vLLM leaves a core idle
-    # Without these, glibc returns each layer's output to the kernel and faults the next one in.
+    # Make glibc keep freed memory, or each layer's output would cause new page faults.
     "MALLOC_MMAP_THRESHOLD_": str(32 * 1024**2),
     "MALLOC_TRIM_THRESHOLD_": str(256 * 1024**2),
 }
 _PATCHES_EVERYWHERE = ("start_errors", "held_outputs", "bulk_logprobs", "mapped_media")
-# vLLM's cache of processed media assumes one front end, but each job process prepares requests.
+# vLLM's cache of processed media must stay off. It works only if a single process prepares all
+# requests, and here each job process prepares its own.
 _FIXED_EVERYWHERE = {"mm_processor_cache_gb": 0}
 _NO_ADAPTERS = "list adapters under `adapters`, beside `weights`"
 _OWN_REVISION = "omnispool fetches the files itself. Set `revision` beside `weights`"
@@ -71,7 +72,7 @@ _CANNOT_HONOUR: dict[str, tuple[Any, str]] = {
     "convert": ("auto", "jobs need a model that generates text"),
 }
 _FAMILY_PATCHES = "the model's family applies that patch by itself"
-# Values of `worker_extension_cls` that earlier releases gave a meaning, and what replaces each.
+# Obsolete values of `worker_extension_cls`, each with advice on what to set in its place.
 _REMOVED_EXTENSIONS: dict[str | None, str] = {
     "": 'to run Whisper without int8, set `precision = "float32"` beside `weights`',
     "omnispool_worker.engine.whisper_cpu.Extension": 'the default `precision = "int8"` does that',
@@ -90,7 +91,8 @@ class VllmChanges:
     patches: tuple[str, ...] = ()
     cpu_patches: tuple[str, ...] = ()
     cpu_speed_ups: tuple[str, ...] = ()
-    adapter_patches: tuple[str, ...] = ()  # applied first, and only if the entry has `adapters`
+    # These patches go before the others, and only for a model that has LoRA adapters.
+    adapter_patches: tuple[str, ...] = ()
     logits_processors: tuple[str, ...] = ()
     fixed_arguments: dict[str, Any] = field(default_factory=dict)
 
@@ -106,7 +108,7 @@ class VllmChanges:
             patches[:0] = ["whole_adapters", *self.adapter_patches]
         if device == "cpu":
             patches += self.cpu_patches
-            # The quicker kernels replace the layers that adapters attach to.
+            # The speed-ups cannot be used with LoRA adapters: they replace the adapted layers.
             if entry.precision != "float32" and not entry.adapters:
                 patches += self.cpu_speed_ups
         return patches
@@ -133,8 +135,8 @@ def engine_arguments(entry: ModelEntry, device: str, of_family: dict[str, Any]) 
         of_entry["max_model_len"] = entry.context_tokens
     if endpoint := otlp_endpoint():
         of_entry["otlp_traces_endpoint"] = endpoint
-    # The engine cannot split a request's media over iterations, so a single iteration must have
-    # room for a whole context.
+    # vLLM must take all of a request's media in one iteration, so the token budget of an iteration
+    # must be at least the context length.
     of_entry["max_num_batched_tokens"] = max(entry.context_tokens or 0, _MIN_BATCHED_TOKENS)
     return reduce(overlay, [_EVERYWHERE, _BY_DEVICE[device], of_family, own], of_entry)
 
@@ -161,9 +163,10 @@ def prepare_environment(of_family: dict[str, str]) -> None:
     wanted |= environment_for_compilers(is_cpu_build())
     if is_cpu_build() and "VLLM_CPU_OMP_THREADS_BIND" not in os.environ:
         cores = min(len(os.sched_getaffinity(0)), psutil.cpu_count(logical=False) or 1)
-        # The model then runs in the engine's core process, which saves starting another process.
+        # With multiprocessing off, vLLM runs the model in its core process and starts no other.
         wanted |= {"VLLM_ENABLE_V1_MULTIPROCESSING": "0", "OMP_NUM_THREADS": str(cores)}
-    if otlp_endpoint():  # vLLM reads only this variable, and defaults to gRPC
+    # vLLM ignores the general OTLP protocol variable, and would default to gRPC.
+    if otlp_endpoint():
         wanted["OTEL_EXPORTER_OTLP_TRACES_PROTOCOL"] = otlp_protocol()
     for name, value in wanted.items():
         os.environ.setdefault(name, value)

@@ -8,10 +8,11 @@ from omnispool_worker.engine.configuration import GIB
 from omnispool_worker.engine.model_size import read_model_size
 
 _MOST_BYTES = 2 * GIB
-_BLOCK_TOKENS = 128  # a CPU's cache is handed out in blocks of this size
+# On a CPU, vLLM allocates its KV cache in blocks of this many tokens.
+_BLOCK_TOKENS = 128
 _BYTES_A_VALUE = 4  # float32
-# The cache holds this share of a batch of full-length requests. Most requests are shorter, and vLLM
-# makes a request wait if the cache is full.
+# The KV cache is sized for this share of a batch in which every request fills the context. Most
+# requests are shorter, and vLLM makes a request wait if the cache is full.
 _SHARE_OF_A_FULL_BATCH = 0.4
 
 

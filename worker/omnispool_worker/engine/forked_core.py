@@ -65,8 +65,9 @@ class _SpareProcess(ForkProcess):
     def _work_as_told(self, orders: Connection) -> None:
         # Take the worker's `sys.path`, since unpickling the work may import a model's own code.
         self.name, environment, sys.path[:], work = orders.recv()
-        # Set the environment before unpickling, which loads vLLM's plugins. Skip the unchanged
-        # variables: overwriting the first variable keeps vLLM from setting the process title.
+        # Set the environment first, since unpickling loads vLLM's plugins. Set only the variables
+        # that differ: if the environment's first entry is rewritten, vLLM cannot set the process
+        # title.
         os.environ.update(environment.items() - os.environ.items())
         adopt_malloc_variables()
         trim_heap_when_idle()
@@ -89,13 +90,15 @@ def import_once_and_fork_a_core(entry: ModelEntry, environment: dict[str, str]) 
     if not is_cpu_build() or _NEED_NEW_PROCESSES & {*entry.engine, *entry.engine_cpu}:
         return
     prepare_environment(environment)
-    if os.environ.get("VLLM_ENABLE_V1_MULTIPROCESSING") != "0":  # as with thread binding
+    # With multiprocessing on (as when the operator binds threads), the model runs in a new process.
+    if os.environ.get("VLLM_ENABLE_V1_MULTIPROCESSING") != "0":
         return
     with suppress(ImportError):  # the worker's preflight checks report a missing library
         with collection_paused():
             for module in _MODULES:
                 import_module(module)
-            gc.freeze()  # or the forks' garbage collections would copy the shared pages
+            # Freeze, or garbage collection in a forked process would copy the shared pages.
+            gc.freeze()
         _spares.append(_SpareProcess())
 
 

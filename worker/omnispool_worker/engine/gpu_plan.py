@@ -20,10 +20,13 @@ _MOST_OF_A_CARD = 0.92
 _OVERHEAD_BYTES = GIB  # for CUDA's context and graphs
 _LARGEST_BATCH = 256
 _TOKEN_BUDGETS = (32768, 16384, 8192, 4096)
-_TEXT_TOKEN_BUDGET = 8192  # a larger prefill would only delay the answers in progress
+# A text model reads at most this many tokens in one iteration. More would only delay the answers
+# that are being generated.
+_TEXT_TOKEN_BUDGET = 8192
 _SHARE_FOR_ACTIVATIONS = 0.15
 _CONTEXT_INCREMENT, _LEAST_CONTEXT = 1024, 2048
-_WINDOW_TOKENS = 1024  # a usual request: 30 s of sound, and its transcript
+# The batch size is planned for requests of this many tokens: 30 s of sound and its transcript.
+_WINDOW_TOKENS = 1024
 _BFLOAT16_CAPABILITY = 8
 _DATACENTRE_BLACKWELL = 10  # the major compute capability of the B200 and B300
 
@@ -34,7 +37,8 @@ class GpuPlan:
 
     arguments: dict[str, Any]
     usable: int
-    needed: int  # to start with room for one request of the full context
+    # vLLM needs this many bytes to start, including the KV cache for one full-length request.
+    needed: int
 
     @property
     def fits(self) -> bool:

@@ -33,7 +33,8 @@ class EngineHost:
         model: str,
         on_change: Callable[[], None],
     ) -> None:
-        self.ready = False  # true while the engine is alive and has passed its canary
+        # True while the engine is alive and has passed its start-up test (the canary).
+        self.ready = False
         self.restarts = 0
         self.standstill_seconds = 0.0
         self.restarting_allowed = True
@@ -74,7 +75,7 @@ class EngineHost:
 
         Raises EngineDied if the engine dies first.
         """
-        # Keep this engine's objects, since a restart replaces the attributes.
+        # Use local variables, since an engine restart replaces both attributes while this waits.
         engine, died = self.engine, self._died
         async with self._requests.enter(job, while_waiting):
             if died.done() or engine.dead:

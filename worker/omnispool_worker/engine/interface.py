@@ -9,9 +9,12 @@ import psutil
 
 Finish = Literal["stop", "length", "repetition", "unfinished"]
 
-SOUND_ARGUMENT = "sound"  # the key under which `sound_id` reaches the engine's core
-RUNNERS_UP_ARGUMENT = "runners_up"  # tells the core that a request has `top_logprobs`
-CANARY = "canary"  # the id prefix of the worker's test requests, which hold no user's data
+# This key of vLLM's `extra_args` carries a request's `sound_id` to the engine's core process.
+SOUND_ARGUMENT = "sound"
+# This key of vLLM's `extra_args` marks a request that asks for `top_logprobs`.
+RUNNERS_UP_ARGUMENT = "runners_up"
+# The ids of the worker's own test requests start with this. Such requests hold no user's data.
+CANARY = "canary"
 
 
 @dataclass(eq=False)
@@ -25,7 +28,8 @@ class SharedPrompt:
 class EngineRequest:
     """One prompt and how to sample from it. An engine ignores the fields that it has no use for."""
 
-    prompt: dict[str, Any]  # in a form that only the family and its engine need to know
+    # Only the model family that builds the prompt and the engine that runs it know its keys.
+    prompt: dict[str, Any]
     max_tokens: int
     temperature: float = 0
     seed: int | None = None
@@ -33,24 +37,32 @@ class EngineRequest:
     stop_token_ids: list[int] = field(default_factory=list)
     json_schema: dict[str, Any] | None = None
     logprobs: bool = False
-    first_token_choices: int = 0  # with `logprobs`, how many likeliest first tokens to report
+    # How many of the likeliest candidates to report for the first output token. Needs `logprobs`.
+    first_token_choices: int = 0
     top_logprobs: int = 0  # how many likeliest tokens ("runners-up") to report at each position
-    prompt_logprobs: bool = False  # this bypasses the prefix cache
+    # Asks for the log-probabilities of the prompt's tokens, which bypasses the prefix cache.
+    prompt_logprobs: bool = False
     detokenize: bool = True
     stop_loops: bool = True
-    prompt_tokens: int | None = None  # the family's count; a warning is logged if vLLM's differs
+    # The prompt's length as the model family counted it. A warning is logged if vLLM's differs.
+    prompt_tokens: int | None = None
     extra_args: dict[str, Any] | None = None  # for logits processors
     allowed_token_ids: list[int] | None = None
-    # The length to which Whisper's sound is padded. The preparer then extracts the features itself.
+    # For Whisper: the sound is padded to this many samples. If this is set, omnispool computes the
+    # log-mel features, in place of vLLM.
     padded_samples: int | None = None
-    sound_id: str | None = None  # requests with one id have the same sound, and may share work
+    # Requests with the same `sound_id` have the same sound, so the engine may encode it only once.
+    sound_id: str | None = None
     shared_prompt: SharedPrompt | None = None
-    continuation: tuple[int, ...] = ()  # tokens that follow the prompt, as in a beam search
+    # These tokens are appended to the prompt. A beam search passes each beam's output so far.
+    continuation: tuple[int, ...] = ()
     adapter: str | None = None
-    pools: bool = False  # whether the answer is the prompt's vector, and not tokens
+    # True for an embedding request, which returns a vector and generates no tokens.
+    pools: bool = False
     streams: bool = False  # whether the engine reports tokens as it makes them
     sampling: dict[str, float] = field(default_factory=dict)  # further options, such as `top_p`
-    trace: dict[str, str] | None = None  # trace headers that name the parent of the engine's span
+    # These tracing headers make the engine's span a child of the caller's span.
+    trace: dict[str, str] | None = None
 
 
 @dataclass(frozen=True)
@@ -60,15 +72,20 @@ class Completion:
     finish: Finish
     prompt_tokens: int
     logprobs: list[float] = field(default_factory=list)
-    unknown_tokens: int = 0  # ids that the tokenizer lacks, which add nothing to the text
+    # How many output token ids the tokenizer does not know. They add nothing to `text`.
+    unknown_tokens: int = 0
     first_token_logprobs: dict[int, float] = field(default_factory=dict)
-    top_logprobs: list[dict[int, float]] = field(default_factory=list)  # includes the chosen token
-    prompt_logprobs: list[float] = field(default_factory=list)  # of all tokens but the first
+    # For each output position, the log-probabilities of the likeliest tokens and the chosen one.
+    top_logprobs: list[dict[int, float]] = field(default_factory=list)
+    # The log-probability of each token of the prompt, except the first.
+    prompt_logprobs: list[float] = field(default_factory=list)
     cached_tokens: int = 0  # prompt tokens that came from the prefix cache
     # Each token's start and end, in seconds into the sound, if the model is a transducer.
     token_times: list[tuple[float, float]] = field(default_factory=list)
-    boosted: "Completion | None" = None  # a transducer's answer with the hint's words favoured
-    vector: list[float] = field(default_factory=list)  # for a request that `pools`
+    # A transducer's second transcript of the same sound, which favours the words of the job's hint.
+    boosted: "Completion | None" = None
+    # The embedding, if the request set `pools`.
+    vector: list[float] = field(default_factory=list)
 
 
 # A callback that gets the tokens which a streaming request has generated since the last call.
@@ -101,8 +118,10 @@ class LoadedModel:
     end_token_ids: frozenset[int] = frozenset()  # the stop tokens that the model's files list
     gives_times: bool = True  # false for fine-tuned weights that cannot produce timestamps
     padding_seconds: float = 30
-    batches_slow_each_request: bool = False  # true on a CPU, where a batch shares a few cores
-    tool_calls: ToolCallReader | None = None  # set only in job processes, if the model calls tools
+    # True if a request takes longer in a larger batch, as on a CPU, where it shares a few cores.
+    batches_slow_each_request: bool = False
+    # Parses tool calls from the output. It is set only in job processes, for a model with tools.
+    tool_calls: ToolCallReader | None = None
 
 
 @dataclass
@@ -110,7 +129,8 @@ class EngineStats:
     iterations: int = 0  # if this stops rising while requests run, the watchdog suspects a hang
     kv_cache_usage: float = 0
     largest_batch: int = 0
-    preemptions: int = 0  # requests that lost their place in a full cache, and began again
+    # How many times a request was evicted from a full KV cache and had to be computed again.
+    preemptions: int = 0
 
 
 class EngineDied(Exception):
@@ -133,7 +153,8 @@ class Engine(Protocol):
     """Runs one model, and batches the requests of many jobs."""
 
     model: LoadedModel
-    processes: set[psutil.Process]  # the watchdog does not count their waits for a CPU as a hang
+    # The engine's processes. The watchdog checks them, to tell a hang from a wait for a busy CPU.
+    processes: set[psutil.Process]
 
     @property
     def preparer(self) -> Preparer:

@@ -18,9 +18,9 @@ ADDRESS_ARGUMENT = "omnispool_media"
 
 
 class MediaFile:
-    """Keeps the file open while this object lives.
+    """Holds a request's media features in an in-memory file, which closes with this object.
 
-    It is pickled as None, since the descriptor belongs to this process. Others use `address`.
+    It is pickled as None, since the descriptor is this process's. Other processes use `address`.
     """
 
     def __init__(self, features: list[MultiModalFeatureSpec]) -> None:
@@ -36,8 +36,8 @@ class MediaFile:
 
 def read_features(path: str, name: str, places: list[Any]) -> list[MultiModalFeatureSpec]:
     """Returns the features at an address. Their tensors are views of the file."""
-    # If the request was cancelled, its descriptor may have been reused for any file. So pin the
-    # path without opening it, and check the file's name first.
+    # `path` names another process's file descriptor, which may refer to some other file if the
+    # request was cancelled. So take an O_PATH handle, and check the file's name before opening it.
     handle = os.open(path, os.O_PATH)
     try:
         pinned = Path(f"/proc/self/fd/{handle}")

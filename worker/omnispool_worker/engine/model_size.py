@@ -12,7 +12,7 @@ from omnispool_worker.engine.weights import weight_files
 _UNUSED_PARTS = ("talker.", "token2wav.", "code2wav.", "tts.")
 _FLOATS = ("F64", "F32", "F16", "BF16")
 _TABLES_OF_THE_DECODER = ("thinker_config", "text_config", "llm_config")
-# A saved configuration leaves out what equals these defaults of transformers' Llama and Qwen2.
+# A model's config.json may omit values that equal these defaults of transformers' Llama and Qwen2.
 _DEFAULTS = {"hidden_size": 4096, "num_hidden_layers": 32, "num_attention_heads": 32}
 
 
@@ -24,7 +24,8 @@ class ModelSize:
     quantised_bytes: int  # quantised weights keep their stored size, whatever the dtype
     cache_per_token: int
     activations_per_token: int
-    encoder_positions: int  # the cache positions that each request takes for cross-attention
+    # Each request takes this many extra KV cache positions, for cross-attention to the encoder.
+    encoder_positions: int
 
     def weight_bytes(self, bytes_per_parameter: int) -> int:
         """Returns what the weights take once they are loaded."""
@@ -82,5 +83,8 @@ def _decoder_sizes(config: dict[str, Any]) -> tuple[int, int, int]:
 
 
 def _activations(width: int, inner: int) -> int:
-    """Estimates a layer's peak values per token, doubled for the encoders and fragmentation."""
+    """Estimates a layer's peak activations per token.
+
+    The figure is doubled, to allow for the media encoders and for memory fragmentation.
+    """
     return 2 * (6 * width + 3 * inner)

@@ -37,8 +37,8 @@ from omnispool_worker.engine.interface import (
 from omnispool_worker.engine.media_file import ADDRESS_ARGUMENT, MediaFile
 from omnispool_worker.engine.whisper_features import WhisperFeatures
 
-# Stops an answer that repeats a pattern of 4 to 24 tokens 8 times. A shorter pattern is caught once
-# its repeats make such a loop, so a token repeated 10 times passes, but 32 times does not.
+# Stops an answer that repeats a pattern of 4 to 24 tokens 8 times. A single repeated token counts
+# as a pattern of 4, so it is stopped after 32 repeats.
 _LOOP = RepetitionDetectionParams(min_pattern_size=4, max_pattern_size=24, min_count=8)
 
 
@@ -71,12 +71,13 @@ class VllmPreparer:
         self._shared: WeakKeyDictionary[SharedPrompt, _RenderedPrompt] = WeakKeyDictionary()
         self._processor, self._renderer = processor, processor.renderer
         self._encoder = MsgpackEncoder()
-        # A core with worker processes of its own would have to copy the features to them anyway.
+        # Pass features in a mapped file only if vLLM's core runs the model itself. A core with
+        # worker processes would have to copy the features to them anyway.
         parallel = processor.vllm_config.parallel_config
         self._core_maps_media = (
             parallel.distributed_executor_backend == "uni" and parallel.data_parallel_size == 1
         )
-        # More threads would fight the engine's, and the other job processes, for cores.
+        # Use one thread, so as not to compete for cores with the engine and other job processes.
         torch.set_num_threads(1)
         config = processor.model_config
         pad_no_more_than_needed(config.hf_config.model_type)

@@ -17,7 +17,7 @@ from omnispool_worker.engine.forked_core import is_the_forked_core
 
 
 class _PrivateLogging(LoggingConfig):  # type: ignore[misc]
-    """Makes the logs of each process that unpickles it private.
+    """A logging configuration that, when unpickled, keeps users' words out of that process's logs.
 
     vLLM sends its configuration to every process that it starts, so this reaches each of them
     before any plugin does. It carries the path of the flag file that `EngineLogs` keeps.
@@ -27,12 +27,13 @@ class _PrivateLogging(LoggingConfig):  # type: ignore[misc]
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
-        # The job processes unpickle the configuration too, but have set up their logs already.
-        # A forked core only inherited the worker's set-up, and must still watch this engine's flag.
+        # Skip the job processes, which unpickle this too but have already set up their logs. A
+        # forked engine core inherits the worker's set-up, but must still watch this engine's flag
+        # file.
         if not _is_private_already() or is_the_forked_core():
             withhold_users_words()
             show_all_while(lambda: _is_empty(self.flag_path))
-            # multiprocessing prints a process's fatal error with this, and bypasses sys.excepthook.
+            # multiprocessing prints a fatal error with `print_exc`, bypassing `sys.excepthook`.
             traceback.print_exc = lambda *_, **__: print_traceback(sys.exception())
 
 
@@ -50,7 +51,7 @@ def _is_private_already() -> bool:
 class EngineLogs:
     """Lets an engine log everything until it gets its first job, so that a failed start is clear.
 
-    The flag is a file in memory. The engine's processes withhold nothing while that file is empty.
+    An in-memory file acts as a flag: once it is not empty, the engine's logs omit users' words.
     """
 
     def __init__(self) -> None:

@@ -10,7 +10,8 @@ from dataclasses import dataclass, field
 
 from omnispool.schemas.requests import Priority
 
-# A priority makes a request count as older. Unlike a strict order, this starves no running job.
+# A waiting request is ranked as if it had arrived this many seconds earlier. Unlike a strict order
+# of priorities, this cannot starve a low-priority job.
 _HEAD_START_SECONDS: dict[Priority, float] = {"high": 60, "normal": 30, "low": 0}
 
 # Names the window that the current task's requests belong to. The name is the same in every
@@ -25,7 +26,7 @@ class RunningJob:
     name: str
     priority: Priority = "normal"
     owner: str = ""
-    # For each suspected window, how many engines have died with it inside.
+    # Counts, for each audio window, the engine deaths that happened while it was being processed.
     engine_deaths: Counter[str] = field(default_factory=Counter)
     in_engine: int = 0
 
@@ -127,7 +128,8 @@ class RequestScheduler:
         return [request for request in self._waiting if request.job not in under_suspicion]
 
     def _isolate(self, job: RunningJob) -> None:
-        # A job's suspects run together, since a death is blamed on the job and not on one window.
+        # Run all of the job's suspect windows together: it is enough to learn which job kills the
+        # engine, and not which window.
         own = [request for request in self._suspects_waiting if request.job is job]
         for request in own[: self._capacity - len(self._inside)]:
             self._admit_request(request, self._suspects_waiting)

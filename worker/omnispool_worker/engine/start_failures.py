@@ -113,7 +113,8 @@ def explaining_failures(entry: ModelEntry) -> Iterator[None]:
         except Exception as error:
             described = errors.read() or describe(error)
             if described == describe(error):
-                traceback.print_exc()  # otherwise an engine process has printed the real cause
+                # The error arose in this process. An engine process prints its own traceback.
+                traceback.print_exc()
             raise SetupError(explain(entry, described, described.partition("\0")[0])) from None
 
 

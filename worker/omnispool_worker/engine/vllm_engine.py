@@ -41,10 +41,11 @@ from omnispool_worker.gpus import list_gpus
 
 log = structlog.get_logger()
 
-# The limit for an entry without `context_tokens`: enough for a window, its text and a long hint.
+# The context limit for a model that sets no `context_tokens`. It is enough for one audio window,
+# its transcript and a long hint.
 _MOST_CONTEXT_TOKENS = 4096
-# Each model's GPU plan is reused for a restart, since the job processes keep the first engine's
-# limits.
+# Each model's GPU memory plan is kept, so that a restarted engine gets the same limits. The job
+# processes go on using the limits of the first engine.
 _planned: dict[str, dict[str, Any]] = {}
 
 
@@ -155,7 +156,8 @@ class VllmEngine:
             log.info("starting vLLM", device=_device(), revision=revision)
             parsed = _parsed(entry, arguments)
             parsed.logging_config = self._logs.configuration(parsed.create_logging_config())
-            # If either were set, vLLM would copy `logging_config`, and lose its `flag_path`.
+            # If either option below were set, vLLM would copy `logging_config` without the
+            # `flag_path` that tells its processes when to keep users' words out of their logs.
             parsed.log_level = parsed.log_config_file = None
             with spare_as_core():
                 loggers = [_stats_logger(self._stats)]

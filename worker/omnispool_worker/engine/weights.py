@@ -61,7 +61,8 @@ def fetch_weights(entry: ModelEntry, *, download: bool = True) -> tuple[Path, st
     if entry.weights_are_a_path:
         raise SetupError(f"The `weights` folder of {entry.name}, {folder}, does not exist.")
     small = [*_SMALL_FILES, "*.py"] if entry.trust_remote_code else _SMALL_FILES
-    left_out = ["*.fp32*", "*/*"]  # second copies of the weights, and samples
+    # Skip float32 duplicates of the weights, and subfolders, which hold such things as samples.
+    left_out = ["*.fp32*", "*/*"]
     if entry.embeds:  # sentence-transformers describes the pooling in folders such as 1_Pooling
         left_out = ["*.fp32*", "[!0-9]*/*"]
     # A repository may hold the weights in several formats, and vLLM loads the first that it finds.

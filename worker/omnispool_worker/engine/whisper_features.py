@@ -11,7 +11,8 @@ from omnispool_worker.media.audio.mixing import Samples
 
 _FOURIER_SAMPLES, _HOP_SAMPLES = 400, 160
 _FRAMES_A_POSITION = 2
-_SILENCE, _RANGE = 1e-10, 8  # the lowest power, and the powers of ten kept below the peak
+# Mel powers are raised to at least `_SILENCE`, and to within `_RANGE` powers of ten of the peak.
+_SILENCE, _RANGE = 1e-10, 8
 
 
 class WhisperFeatures:
@@ -24,7 +25,7 @@ class WhisperFeatures:
 
     def log_mel(self, audio: Samples, padded_samples: int) -> torch.Tensor:
         """Returns (band, frame) values for the sound with silence added up to this length."""
-        # Frames of nothing but padding all get the lowest value, so they are not transformed.
+        # Pad by at most one FFT window. Later frames are pure silence, so they need no STFT.
         sound = np.pad(audio, (0, min(padded_samples - len(audio), _FOURIER_SAMPLES)))
         spectra = torch.stft(
             torch.from_numpy(sound),

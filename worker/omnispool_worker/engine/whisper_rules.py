@@ -35,7 +35,8 @@ class WhisperRules(LogitsProcessor):  # type: ignore[misc]
                 ("language_biases", np.float32, len(tokens.languages)),
             ],
         )
-        self._outputs: list[list[int]] = [[] for _ in range(rows)]  # vLLM appends to these lists
+        # The output tokens of each row's request. vLLM appends to these lists as it generates.
+        self._outputs: list[list[int]] = [[] for _ in range(rows)]
         self._mark_ids = torch.arange(tokens.end, tokens.times.stop, device=device)
         # `suppress_tokens` lists symbols that begin annotations such as "(music)", and also control
         # tokens. Only the symbols are banned here, since `allowed_next` decides the control tokens.
@@ -78,7 +79,8 @@ class WhisperRules(LogitsProcessor):  # type: ignore[misc]
             biases[np.array(options["languages"]) - languages.start] = 0
         for token, bias in options["language_biases"]:
             biases[token - languages.start] = bias
-        # A preempted request comes back with its output. The last token may still be on the device.
+        # A request that resumes after preemption already has output, so replay that into the state.
+        # Leave out the last token, which may not have been copied from the device yet.
         for token in output[:-1]:
             self._tokens.advance(self._rows["state"], np.array([row]), np.array([token]))
             entry["tokens_seen"] += 1
@@ -111,7 +113,8 @@ class WhisperRules(LogitsProcessor):  # type: ignore[misc]
 
     def _mask(self, logits: torch.Tensor, bounds: torch.Tensor) -> None:
         end, times, ids = self._tokens.end, self._tokens.times, self._mark_ids
-        # Text tokens are all allowed or all banned, so only the other ids need a mask each.
+        # Text tokens are allowed or banned as a group, so only the control and time tokens need a
+        # mask for each id.
         allowed = (ids >= bounds[:, 0]) & (ids < bounds[:, 1])
         allowed |= (ids >= bounds[:, 2]) & (ids < bounds[:, 3])
         logits[:, end : times.stop].masked_fill_(~allowed, -torch.inf)

@@ -9,14 +9,16 @@ from numpy.typing import NDArray
 from omnispool.errors import SetupError
 
 TIME_STEP_SECONDS = 0.02
-_TIME_TOKENS = 1501  # 0.00 to 30.00
+_TIME_TOKENS = 1501  # one for each time from 0.00 s to 30.00 s
 _LATEST_FIRST_TIME = 50
 
 # What `allowed_next` needs to know of a request. Whisper's output is a language, a task, and then
 # either any number of (time, text…, later time) or "no times" and text.
 DECODING_STATE = np.dtype(
     [
-        ("position", np.int64),  # tokens generated. English-only weights start at AT_OPENING
+        # How many tokens have been generated. English-only models write no language or task token,
+        # so their count starts at AT_OPENING.
+        ("position", np.int64),
         ("last", np.int64),
         ("before_last", np.int64),
         ("latest_time", np.int64),
@@ -102,8 +104,9 @@ class WhisperTokens:
             (times.start <= token) & (token < times.stop) for token in (last, states["before_last"])
         )
         is_first_segment = position == AT_OPENING + 1
-        # After opening a segment late in a window, Whisper often stops and leaves it for the
-        # next window. Our windows end in pauses, so the end token is banned, which saves a retry.
+        # After opening a segment late in a window, Whisper often stops, expecting the next window
+        # to cover that speech. Our windows are cut in pauses and the next does not go back, so ban
+        # the end token while speech remains, which saves a retry.
         must_go_on = ~is_first_segment & (last < states["speech_until"])
         opened = np.maximum(states["latest_time"], times.start)
         cases: list[tuple[Any, tuple[Any, ...]]] = [
@@ -113,8 +116,10 @@ class WhisperTokens:
             (position == AT_OPENING, (times.start, times.start + _LATEST_FIRST_TIME + 1, 0, 0)),
             (~timed, (0, end + 1, 0, 0)),
             (~after_time, (0, end + 1, opened + 1, times.stop)),  # within a segment
-            (~after_two_times & ~is_first_segment, (end, end + 1, last, times.stop)),  # just closed
-            (after_time, (0, end + 1 - must_go_on, 0, 0)),  # just opened
+            # A segment has just been closed.
+            (~after_two_times & ~is_first_segment, (end, end + 1, last, times.stop)),
+            # A segment has just been opened.
+            (after_time, (0, end + 1 - must_go_on, 0, 0)),
         ]
         bounds = np.empty((len(states), 4), np.int64)
         for applies, values in reversed(cases):

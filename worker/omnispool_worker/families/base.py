@@ -19,7 +19,8 @@ class Span:
     start: float
     end: float | None
     text: str
-    tokens: slice = field(default_factory=lambda: slice(None), compare=False)  # its output tokens
+    # Selects the tokens of the model's output that make up this span.
+    tokens: slice = field(default_factory=lambda: slice(None), compare=False)
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,8 @@ class Family(ABC):
     engine: ClassVar[Literal["vllm", "parakeet"]] = "vllm"
     engine_arguments: ClassVar[dict[str, Any]] = {}
     vllm_changes: ClassVar[VllmChanges] = VllmChanges()
-    environment: ClassVar[dict[str, str]] = {}  # which the operator cannot override
+    # Environment variables that the family needs. They override the operator's own values.
+    environment: ClassVar[dict[str, str]] = {}
     detects_language = False
     # False if the model writes in whichever language it hears, and cannot be told one.
     takes_language = True
@@ -51,7 +53,8 @@ class Family(ABC):
     # True if the model treats a hint as the preceding transcript, and so may skip speech that
     # repeats the hint.
     hint_may_cost_words = False
-    # Factors below 1 for the probabilities of languages that the model detects too readily.
+    # The detected probability of each of these languages is multiplied by its factor, which is
+    # below 1, because the model detects that language too readily.
     language_weights: ClassVar[dict[str, float]] = {}
 
     def __init__(self, model: LoadedModel) -> None:
@@ -68,7 +71,7 @@ class Family(ABC):
     def language_detection(self, audio: Samples, spec: JobSpec) -> EngineRequest | None:
         """Returns a request for the language, if the model needs one before it can transcribe.
 
-        `read_transcription` reads its output too.
+        The request's output is parsed by `read_transcription`, like that of a transcription.
         """
         return None
 

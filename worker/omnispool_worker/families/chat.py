@@ -56,7 +56,8 @@ def encoder_frames(samples: int) -> int:
 class Turn(NamedTuple):
     role: str
     content: Prompt
-    about_tools: dict[str, Any] | None = None  # the message's further fields for a chat template
+    # The message's `tool_calls` or `tool_call_id`, which are passed to the chat template.
+    about_tools: dict[str, Any] | None = None
 
 
 def chatml_of_turns(system: str | None, turns: list[Turn], assistant_start: str = "") -> Prompt:
@@ -77,11 +78,14 @@ class ChatFamily(Family):
         "enable_prefix_caching": True,
     }
     stop_tokens: ClassVar[tuple[str, ...]] = ("<|im_end|>", "<|endoftext|>")
-    system_prompts: ClassVar[dict[str, str]] = {}  # for `transcribe` and `translate`
-    details: ClassVar[tuple[Detail, ...]] = (Detail(0, 0, 0),)  # the finest first
+    # Maps a task (`transcribe` or `translate`) to its system prompt.
+    system_prompts: ClassVar[dict[str, str]] = {}
+    # The frame rates and picture sizes to try, finest first, until the media fits the context.
+    details: ClassVar[tuple[Detail, ...]] = (Detail(0, 0, 0),)
     picture_multiple: ClassVar[int] = 1  # a picture's sides are multiples of this many pixels
     max_clip_samples: ClassVar[int] = MAX_SAMPLES
-    # A single input that is longer than this is asked about window by window.
+    # A job's only input is split into windows if it is longer than this, and the question is asked
+    # about each window.
     max_scene_seconds: ClassVar[float] = 300
 
     def __init__(self, model: LoadedModel) -> None:

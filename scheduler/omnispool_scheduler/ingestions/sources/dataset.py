@@ -25,13 +25,16 @@ from omnispool_scheduler.ingestions.object_reader import StoredFile
 from omnispool_scheduler.ingestions.sources.rows import ROWS_A_PAGE, RowSource
 
 _CHARACTERS_A_PAGE = 8 * 1024**2
-_SECONDS_A_PAGE = 1  # so that jobs start soon, though a tar archive is listed a request at a time
+# A page of items is saved after this long, even if it is not full, so that jobs start soon. Listing
+# a tar archive is slow, since it takes many S3 requests, one after another.
+_SECONDS_A_PAGE = 1
 
 
 class DatasetSource(RowSource):
     """Treats a row's other columns as data, not job options. A damaged file fails alone."""
 
-    _packed: dict[int, ByteRange | None]  # each packed item's media by item id, set by `make_jobs`
+    # Maps an item's id to where its media was copied from its Parquet file. `make_jobs` sets it.
+    _packed: dict[int, ByteRange | None]
 
     def list_pages(self, listing: Listing) -> Iterator[list[Item]]:
         cursor, keep_alive = listing.cursor, self.lease_keeper(listing)
@@ -76,7 +79,8 @@ class DatasetSource(RowSource):
             unread = PermanentFault(fault.code, f"{fault.message} No more of the file was read.")
             items.append(maker.failed_item(DatasetRow(cursor.after_line + 1), unread))
         items = self._checked_if_first(listing, items)
-        cursor.after_line = 0  # 0 marks the file `after_key` as finished
+        # Line 0 tells a resumed listing that the file named by `after_key` is finished.
+        cursor.after_line = 0
         yield items
 
     def _rows_of(
@@ -118,7 +122,8 @@ class DatasetSource(RowSource):
         """Looks up only external media. Embedded media has its file's ETag, checked when read."""
         spec, settings = self.spec, self.context.settings
         for item in (item for item in items if item.member):
-            try:  # a retry may have changed the API key
+            # Check access again, since the ingestion may have been retried with another API key.
+            try:
                 check_source(member_of(item).file, settings, "manifest", spec.owner, spec.rights)
             except Refusal as refusal:
                 fail_item(item, refusal)
@@ -140,7 +145,9 @@ class DatasetSource(RowSource):
             raise Refusal(Code.EMPTY_FILE, f"{place_of(item)}: It has no media.")
         uri = resolve(member.path, S3Uri.parse(member.file))
         check_source(uri, self.context.settings, "uri", self.spec.owner, self.spec.rights)
-        item.version = None  # its file's version says nothing of this media, so it is never skipped
+        # The media is outside the data set's file, so that file's ETag cannot show whether it has
+        # changed. An item without a version is never skipped as already done.
+        item.version = None
         return StoredInput(uri=uri)
 
 

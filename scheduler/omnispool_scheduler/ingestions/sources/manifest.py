@@ -50,7 +50,9 @@ class ManifestSource(RowSource):
             for line, each in page:
                 if line > cursor.after_line and (item := checker.item_of(line, each)):
                     items.append(item)
-                if items and time.monotonic() > save_by:  # a row's own schema can be slow to check
+                # Save a part of the page before the lease runs out: rows with their own JSON
+                # schemas can be slow to check.
+                if items and time.monotonic() > save_by:
                     cursor.after_line = line
                     yield items
                     items, save_by = [], time.monotonic() + seconds_between_saves
@@ -60,7 +62,8 @@ class ManifestSource(RowSource):
     def _read_rows(self, listing: Listing) -> Iterator[Row]:
         cursor = listing.cursor
         if not cursor.after_line:
-            cursor.manifest_version = None  # no row is used yet, so a retry may read a fixed file
+            # No row has been saved yet, so a retry may read a newer, corrected manifest.
+            cursor.manifest_version = None
         open_manifest = partial(open_object, self.context, self.spec.source_uri, cursor)
         return read_manifest(open_manifest, self._open_inventory_file, self.lease_keeper(listing))
 
@@ -128,11 +131,13 @@ class _RowChecker:
             values = dict.fromkeys(source.templates.columns) | _values_of(row)
             filled = source.templates.fields_for(values | {"uri": without_secrets(address)})
         fields = checked = canonical_fields(filled | row)
-        # Metadata differs from row to row and would defeat the cache. Only its size can be wrong.
+        # Check the fields without their metadata, which differs from row to row and would defeat
+        # the cache of checks. Metadata can only be invalid by being too large.
         if fields and len(fields) < MAX_METADATA_BYTES / 2:
             checked = json.dumps(json.loads(fields) | {"metadata": {}})
         models = self._cached_check(JOB_SCHEME if uri.startswith(JOB_SCHEME) else "", checked)
-        if isinstance(row, InventoryRow) and row.version_id:  # such a row has no other field
+        # An S3 Inventory row has no job options, so overwriting `fields` loses nothing.
+        if isinstance(row, InventoryRow) and row.version_id:
             fields = json.dumps({VERSION_ID: row.version_id})
         return Item(uri, name, digest_of(name), line=line, fields=fields, models=models, weight=1)
 

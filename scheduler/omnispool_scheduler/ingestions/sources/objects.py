@@ -56,7 +56,8 @@ class ObjectSource(Source):
         context, spec = self.context, self.spec
         summary.scores = scores_of(context.database, summary)
         write_answers(context, spec, summary)
-        # The rows of a cancelled or failed ingestion would replace an earlier run's complete ones.
+        # Only a completed ingestion writes tables and clips. A cancelled or failed one would
+        # replace an earlier run's complete files with partial ones.
         if summary.status == "completed" and not spec.request.dry_run and not summary.took_nothing:
             tables = write_tables(context, spec, summary) if spec.writes_tables else []
             summary.files = tables + (write_clips(context, spec) if spec.request.clips else [])
@@ -81,13 +82,14 @@ class ObjectSource(Source):
     ) -> dict[int, StoredTranscript]:
         found = find_transcripts(self.context.database, self.spec.owner, items, job_specs)
         candidates = [item for item in items if item.id in found]
-        # The earlier job read the object when it ran, which may be after its version was listed.
-        # Its transcript is known to be of the listed version only if that is still the current one.
+        # Reuse an earlier job's transcript only if the object still has the version that was
+        # listed. The object may have been replaced between the listing and that job's run.
         unchanged = self.context.s3_calls.map(self._is_unchanged, candidates)
         return {item.id: found[item.id] for item in compress(candidates, unchanged)}
 
     def _is_unchanged(self, item: Item) -> bool:
-        if item.member:  # a job reads media inside a data set only at the listed ETag
+        # Media inside a data set needs no check: a job reads it only if its ETag still matches.
+        if item.member:
             return True
         try:
             return self.context.objects.head(S3Uri.parse(item.uri)).etag == item.version

@@ -21,7 +21,8 @@ class PrefixSource(ObjectSource):
         objects, cursor = self.context.objects, listing.cursor
         bucket, prefix = self.spec.source_uri
         if cursor.prefix is None:
-            # The prefix `calls` means the folder `calls/` if there is one, without `calls-2019/`.
+            # If a folder `calls/` exists, read the prefix `calls` as that folder, so that it does
+            # not also match `calls-2019/`.
             folder = S3Uri(bucket, f"{prefix}/")
             is_folder = prefix[-1:] not in ("", "/") and objects.list_page(folder, "")[0]
             cursor.prefix = folder.key if is_folder else prefix
@@ -35,7 +36,8 @@ class PrefixSource(ObjectSource):
         return self.spec.request.watch or super().retries_listing_after(fault)
 
     def look_up_versions(self, items: list[Item]) -> list[Item]:
-        return []  # S3's listing has the ETags
+        # S3's listing gave each item its version (the ETag), so there is nothing to look up.
+        return []
 
     def items_of(self, prefix: str, found: list[ListedObject], skipped: SkipCounter) -> list[Item]:
         """Returns an item for each object to ingest, and counts the others in `skipped`."""

@@ -106,7 +106,8 @@ def columns_as_json(columns: Any) -> str | None:
 def _resolve_duplicate(item: Item, earlier: Item) -> None:
     """Marks an identical row as repeated, or renames a different row that has the same name."""
     if (item.uri, item.fields, item.columns) == (earlier.uri, earlier.fields, earlier.columns):
-        # The repeat keeps none of the row's data, so erasing the earlier row's job leaves no copy.
+        # Blank the duplicate item, so that no copy of the row's data is left if the first row's job
+        # is erased.
         repeat = Item("", "", digest_of(item.shard, item.line), "repeated", item.line)
         vars(item).update(vars(repeat), shard=item.shard, repeats=earlier.identity)
     else:
@@ -121,7 +122,7 @@ def _names_another_version(item: Item, head: ObjectHead) -> bool:
 
 
 def _another_version(item: Item) -> PermanentFault:
-    """A job reads only the current version, so a row that names another must not get one."""
+    """Returns the error for a row that names an old object version, which jobs cannot read."""
     return PermanentFault(
         Code.INPUT_CHANGED,
         f"Line {item.line} of the manifest names version {str(item.named_version)[:100]!r} of "

@@ -12,11 +12,13 @@ _FEATURES_A_SECOND = 100
 
 @dataclass(frozen=True)
 class Limits:
-    requests: int  # the most in a batch, unless the entry sets `max_num_seqs`
-    # Seconds of audio. The decoder reads all its weights for each token, so it gains most from a
-    # large batch. But a new request waits for the running batch to end, which takes long on a CPU.
+    # A batch holds at most this many requests, unless the model file sets `max_num_seqs`.
+    requests: int
+    # A batch holds at most this many seconds of audio. A large batch is more efficient, since the
+    # decoder reads all its weights for each token. But a new request waits for the running batch to
+    # end, which takes long on a CPU.
     seconds_a_batch: int
-    # The encoder takes a batch in passes, small enough for a CPU's cache or for a GPU's memory.
+    # The encoder takes at most this many seconds at once, to fit a CPU's cache or a GPU's memory.
     seconds_a_pass: int
 
 

@@ -15,9 +15,11 @@ from omnispool_worker.engine.parakeet.boosting import TermMatcher
 from omnispool_worker.engine.parakeet.messages import Boost, Token
 
 Linear = Callable[[torch.Tensor], torch.Tensor]
-MakeLinear = Callable[[torch.Tensor, torch.Tensor], Linear]  # from a weight and a bias
+# A function that builds a linear layer from its weight and bias.
+MakeLinear = Callable[[torch.Tensor, torch.Tensor], Linear]
 
-# Checking which windows have finished forces a sync with the GPU, so it is done less often there.
+# The decoder runs this many iterations between checks for finished windows. On a GPU each check
+# forces a sync, so checks are rarer there.
 _ITERATIONS_BETWEEN_LOOKS = {"cpu": 2, "cuda": 32}
 
 
@@ -62,7 +64,8 @@ class GreedyDecoder:
         """Returns the tokens of each window, given its encoded frames and its hint."""
         frames, device = torch.cat(windows), windows[0].device
         lengths = torch.tensor(list(map(len, windows)), device=device)
-        # Only these windows are still being decoded. `at` and `ends` are indices into `frames`.
+        # `running` lists the windows that are still being decoded. `at` and `ends` are each one's
+        # current position and end, as indices into `frames`.
         running, ends = torch.arange(len(windows), device=device), lengths.cumsum(0)
         at = starts = ends - lengths
         stayed = torch.zeros_like(at)  # how many tokens the current frame has emitted
@@ -78,7 +81,8 @@ class GreedyDecoder:
                 state = torch.where(is_emitted[:, None, None], self._predict(tokens, state), state)
                 if matcher:
                     matcher.advance(tokens, is_emitted)
-                # A frame that reaches the limit is in a loop, so only its first token is kept.
+                # A frame that emits the most tokens allowed is taken to be stuck repeating itself.
+                # Roll the predictor's state back to just after that frame's first token.
                 is_looping = is_emitted & (stayed + 1 >= self._max_tokens_a_frame)
                 after_first = torch.where((stayed == 0)[:, None, None], state, after_first)
                 state = torch.where(is_looping[:, None, None], after_first, state)

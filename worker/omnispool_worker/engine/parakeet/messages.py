@@ -14,8 +14,8 @@ MAX_FRAMES = 400
 class Boost(NamedTuple):
     """A token that spells a part of a hinted term, and the bonus that is added to its logit.
 
-    `source` and `target` are the positions in the hint's terms before and after the token. The
-    bonus applies only if the latest tokens have reached `source`. Position 0 starts every term.
+    The hint's terms form a state machine, in which this token leads from `source` to `target`. The
+    bonus applies only if the latest tokens have reached `source`. Every term starts at state 0.
     """
 
     token: int
@@ -27,8 +27,9 @@ class Boost(NamedTuple):
 class Token(NamedTuple):
     id: int
     logprob: float
-    frame: int  # of the encoder's output
-    duration: int  # in such frames
+    # The index of the encoder's output frame at which the token was emitted.
+    frame: int
+    duration: int  # in encoder frames
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,8 @@ class Cancel:
 @dataclass(frozen=True)
 class Transcribed:
     plain: list[Token]
-    boosted: list[Token] | None  # from decoding the same frames again, if there are boosts
+    # The tokens of a second decoding that favours the hint's terms. None if there are no boosts.
+    boosted: list[Token] | None
 
 
 @dataclass(frozen=True)

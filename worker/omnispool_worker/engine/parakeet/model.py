@@ -28,7 +28,8 @@ from omnispool_worker.media.audio.mixing import SAMPLE_RATE
 
 @dataclass(frozen=True)
 class Model:
-    encode: Callable[[list[torch.Tensor]], list[torch.Tensor]]  # from features to frames
+    # Turns each window's log-mel features into the encoder's output frames.
+    encode: Callable[[list[torch.Tensor]], list[torch.Tensor]]
     decode: GreedyDecoder
     log_mel: LogMel
     frame_seconds: float

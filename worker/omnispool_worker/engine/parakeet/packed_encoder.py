@@ -26,7 +26,8 @@ def _fused(*layers: Any, factor: float = 1) -> Int8Linear:
 class _FeedForward:
     def __init__(self, norm: Any, source: Any) -> None:
         self._norm, self._widen = deepcopy(norm), _fused(source.linear1)
-        self._narrow = _fused(source.linear2, factor=0.5)  # a Conformer adds half of the output
+        # A Conformer halves the feed-forward output before adding it to the residual.
+        self._narrow = _fused(source.linear2, factor=0.5)
 
     def __call__(self, rows: torch.Tensor, _lengths: list[int]) -> torch.Tensor:
         return self._narrow(functional.silu(self._widen(self._norm(rows)), inplace=True))
@@ -34,7 +35,7 @@ class _FeedForward:
 
 class _Attention:
     def __init__(self, norm: Any, source: Any, distances: torch.Tensor) -> None:
-        """`distances` encodes every distance between two frames, from the greatest downward."""
+        """`distances` has the positional encoding of each offset between frames, largest first."""
         self._norm, self._output = deepcopy(norm), _fused(source.o_proj)
         self._inputs = _fused(source.q_proj, source.k_proj, source.v_proj)
         self._content_bias = source.bias_u[:, None].clone()
@@ -111,7 +112,8 @@ class PackedEncoder:
         encoder = model.encoder
         self._subsampling = deepcopy(encoder.subsampling).to(memory_format=torch.channels_last)
         for layer in self._subsampling.layers:
-            layer.inplace = True  # for the ReLUs: the first one's input is 100 MB a window
+            # Run the ReLUs in place, since the first one's input takes 100 MB for each window.
+            layer.inplace = True
         self._input_scale = encoder.input_scale
         (distances,) = encoder.encode_positions(torch.empty(1, max_frames, 0))
         self._blocks = []

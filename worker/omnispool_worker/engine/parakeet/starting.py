@@ -12,13 +12,14 @@ _INHERITED = ("CUDA_", "OMP_", "GOMP_", "MKL_", "ONEDNN_", "PYTORCH_", "MALLOC_"
 _ENVIRONMENT = {
     "HF_HUB_OFFLINE": "1",
     "CUDA_DEVICE_ORDER": "PCI_BUS_ID",
-    # Idle threads that spin would take CPU time from the decoders, and then be scheduled late.
+    # Make idle OpenMP threads sleep. If they spun, they would take CPU time from the media
+    # decoders, and the kernel would then schedule them late.
     "OMP_WAIT_POLICY": "PASSIVE",
     # By default, oneDNN and torch each cache kernels for 1,024 shapes. That wastes memory, since
     # few windows have the same length.
     "ONEDNN_PRIMITIVE_CACHE_CAPACITY": "64",
     "LRU_CACHE_CAPACITY": "64",
-    # Without these, glibc returns each layer's output to the kernel and faults the next one in.
+    # Make glibc keep freed memory, or each layer's output would cause new page faults.
     "MALLOC_MMAP_THRESHOLD_": str(32 * 1024**2),
     "MALLOC_TRIM_THRESHOLD_": str(256 * 1024**2),
 }

@@ -15,7 +15,7 @@ from typing import Any
 import torch
 from vllm.v1.worker.gpu_model_runner import GPUModelRunner
 
-# The CPU's runner inherits this method.
+# vLLM's CPU model runner inherits this method, so the patch applies on a CPU too.
 _as_shipped = GPUModelRunner._execute_mm_encoder
 
 
@@ -36,8 +36,8 @@ class _AudioRows:
         widths: Any,
     ) -> torch.Tensor:
         slots, lengths = zip(*self.runs, strict=True)
-        # A single run covers all the rows. The encoder's run has no fixed length, since the patch
-        # `encoder_lengths` may split it over several calls.
+        # With only one adapter run, apply it to all the rows and ignore its stored length. The
+        # encoder's row count is not known in advance: the patch `encoder_lengths` may split it.
         if len(slots) == 1:
             lengths = (len(rows),)
         for slot, own, result in zip(

@@ -10,7 +10,7 @@ from typing import Any
 
 from vllm.v1.worker.gpu_model_runner import GPUModelRunner
 
-# The CPU's runner inherits this method.
+# vLLM's CPU model runner inherits this method, so the patch applies on a CPU too.
 _as_shipped = GPUModelRunner._execute_mm_encoder
 
 
@@ -18,14 +18,15 @@ def _encode_in_row_order(runner: Any, scheduler_output: Any) -> Any:
     if not runner.model_config.is_encoder_decoder:
         return _as_shipped(runner, scheduler_output)
     batch, scheduled = runner.input_batch, scheduler_output.scheduled_encoder_inputs
-    # These are the rows whose cross-attention is filled in this iteration.
+    # The requests that start in this iteration, and so need their audio encoded, in batch order.
     starting = [
         request_id
         for row, request_id in enumerate(batch.req_ids)
         if batch.num_computed_tokens_cpu[row] == 0
     ]
     if set(starting) != set(scheduled):
-        # Kill the engine, whose jobs are retried. Going on would give a job another's words.
+        # Raising kills the engine, and its jobs are retried. Carrying on could give one job the
+        # transcript of another job's audio.
         raise RuntimeError(f"The requests {starting} start, but {list(scheduled)} are encoded.")
     scheduler_output.scheduled_encoder_inputs = {name: scheduled[name] for name in starting}
     return _as_shipped(runner, scheduler_output)

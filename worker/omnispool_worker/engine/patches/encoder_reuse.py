@@ -16,9 +16,11 @@ from vllm.v1.worker.gpu_model_runner import GPUModelRunner
 
 from omnispool_worker.engine.interface import SOUND_ARGUMENT
 
-_BATCHES_KEPT = 2  # a worker holds a batch and a half of windows
+# The cache keeps this many batches of encodings. That covers all the windows that a worker has in
+# progress, which are about a batch and a half.
+_BATCHES_KEPT = 2
 
-# The CPU's runner inherits this method.
+# vLLM's CPU model runner inherits this method, so the patch applies on a CPU too.
 _as_shipped = GPUModelRunner._execute_mm_encoder
 
 

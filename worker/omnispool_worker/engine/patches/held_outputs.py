@@ -20,7 +20,8 @@ from omnispool_worker.engine.interface import RUNNERS_UP_ARGUMENT
 # Send something at least this often: the worker restarts a silent engine as hung, and its metrics
 # are updated from these messages.
 _REPORT_SECONDS = 5
-# This rate is shared by all streams, so in a full batch each output holds several tokens.
+# All streaming requests together send at most about this many outputs a second. In a full batch,
+# each output therefore holds several tokens.
 _STREAMED_OUTPUTS_A_SECOND = 2000
 
 _as_shipped = Scheduler.update_from_output
@@ -53,7 +54,8 @@ class HeldOutputs:
                 self._later_tokens[name].append(output)
                 if is_streamed:
                     streamed.append(name)
-            else:  # the first token is never joined, so it keeps its top log-probabilities
+            else:
+                # A request's first output is never merged, so it keeps its top log-probabilities.
                 self._ready.append(output)
                 self._later_tokens[name] = []
                 is_urgent |= bool(is_streamed)
@@ -70,7 +72,7 @@ class HeldOutputs:
         elif not is_urgent:
             return None
         for name in self._later_tokens.keys() - running.keys():
-            del self._later_tokens[name]  # it was aborted
+            del self._later_tokens[name]  # the request was aborted
         ready, self._ready = self._ready, []
         self._report_due = time.monotonic() + self._report_seconds
         return ready
@@ -103,7 +105,8 @@ def _update_and_hold(scheduler: Any, *arguments: Any) -> dict[int, EngineCoreOut
         scheduler.held_outputs = HeldOutputs(min(_REPORT_SECONDS, stall_seconds / 4))
     if not by_front_end:
         return by_front_end
-    (message,) = by_front_end.values()  # a worker is its engine's only front end
+    # vLLM makes one message for each client, and this engine's only client is its worker.
+    (message,) = by_front_end.values()
     ready = scheduler.held_outputs.after_iteration(message.outputs, scheduler.requests)
     if ready is None and not message.finished_requests:
         return {}

@@ -20,7 +20,8 @@ def _positions(self: Any, input_tokens: list[int], mm_features: Any) -> tuple[to
     for start, kind, item in self.iter_mm_features(mm_features):
         if kind == "video" and item["use_audio_in_video"]:
             end = input_tokens.index(self.config.audio_end_token_id, start)
-            # The audio markers share their positions with the vision markers outside them.
+            # The audio start and end tokens sit just inside the vision start and end tokens. Give
+            # each the same position as the vision token next to it.
             after = positions[:, end - 1 : end]
             parts = [positions[:, :start], positions[:, start - 1 : end - 1], after, after]
             positions = torch.cat([*parts, positions[:, end + 2 :] - 2], dim=1)

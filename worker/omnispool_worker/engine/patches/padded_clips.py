@@ -10,7 +10,9 @@ from typing import Any
 
 from vllm.v1.core.sched.scheduler import Scheduler
 
-_PADDED_CLIP_TOKENS = 750  # 30 s for Qwen2-Audio, which has the most tokens a second
+# Each clip counts as at least this many tokens of an iteration's encoder budget. That is 30 s for
+# Qwen2-Audio, the model with the most tokens a second.
+_PADDED_CLIP_TOKENS = 750
 
 _as_shipped = Scheduler._try_schedule_encoder_inputs
 

@@ -17,7 +17,8 @@ from typing import Any
 from omnispool.errors import SetupError
 from omnispool_worker.engine.patches.table import PATCHES, PATCHES_VARIABLE, should_apply
 
-# The plugin adds a method of this name to vLLM's core and workers, for vLLM's remote calls.
+# The plugin adds a method of this name to vLLM's core and workers. It is called through vLLM's RPC,
+# to ask each process which patches it has applied.
 _REPORT_METHOD = "omnispool_patches"
 
 # A child of vLLM's logger, since no other logger is configured in the engine's processes.

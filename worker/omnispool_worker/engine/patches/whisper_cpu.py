@@ -31,10 +31,10 @@ _as_shipped = utils.dispatch_cpu_unquantized_gemm
 
 
 class Int8Product:
-    """Multiplies in int8, with a scale for each position.
+    """Multiplies by a weight matrix in int8, quantising each input row with its own scale.
 
-    With one scale for a batch, a job's result would depend on the other jobs. One scale for a
-    window would have many times the error.
+    With one scale for the whole batch, a job's result would depend on the other jobs. One scale for
+    each audio window would make the rounding error many times larger.
     """
 
     def __init__(self, weight: torch.Tensor, *, symmetric: bool = True) -> None:
