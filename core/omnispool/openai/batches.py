@@ -20,8 +20,8 @@ class BatchState(BaseModel):
     has_expired: bool = False
     finalizing_at: int | None = None
     finalized_at: int | None = None
-    # A digest of the ingestion's run and item counts when the output files were last written. The
-    # files are out of date if that digest has changed.
+    # The output files are out of date unless this digest, saved when they were written, still
+    # matches the ingestion's run number and item counts.
     written_for: str | None = None
     # Goes up whenever some of the batch's jobs are erased. An output file that was begun before
     # that may hold erased results, and must be written again.

@@ -27,7 +27,8 @@ OUR_FAULTS = (
     Code.TIMEOUT,
 )
 
-_MOST_ESCAPES = 250_000  # decoding each %-escape takes about 200 bytes of memory
+# A data URL with more %-escapes is refused, since decoding each takes about 200 bytes of memory.
+_MOST_ESCAPES = 250_000
 _DATA_URL = re.compile(r"(?i)data:([^;,]{0,200})([^,]{0,200}),")
 
 

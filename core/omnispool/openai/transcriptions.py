@@ -30,8 +30,8 @@ LIST_FIELDS = ("keywords", "timestamp_granularities")
 
 _STREAMED_FORMATS = ("json", "text", "diarized_json")
 _OPENAI_FIELDS = ("prompt", "response_format", "stream", "chunking_strategy", *LIST_FIELDS)
-# The job options that these routes accept too. The route itself sets `task`, and OpenAI's `prompt`
-# means a hint.
+# The transcription routes also accept omnispool's own job options, except `task`, which the route
+# decides, and `prompt`, which in OpenAI's API is a hint for the recognizer.
 _JOB_FIELDS = [name for name in JOB_OPTIONS if name not in ("task", "prompt")]
 
 

@@ -13,9 +13,11 @@ from omnispool.settings import Settings
 log = structlog.get_logger()
 
 _SOCKET_TIMEOUT_SECONDS = 10
-# Celery reads the queue only while a thread is free, so one thread would pause it at each message.
+# Celery reads the queue only while a thread is free. With a single thread, it would stop reading
+# whenever a message was being handled.
 _THREADS = 2
-_FREEING_SECONDS = 0.05  # from a task's return until Celery counts its thread as free
+# After a task returns, Celery needs up to this long to count the task's thread as free.
+_FREEING_SECONDS = 0.05
 _RESTART_SECONDS = 1
 
 
@@ -32,7 +34,8 @@ def consume(settings: Settings, model: str, on_message: Callable[[], None]) -> N
     """Calls `on_message` in a thread for each message. Takes none while all threads are busy."""
     app = celery_app(settings, _SOCKET_TIMEOUT_SECONDS)
     app.conf.update(
-        broker_channel_error_retry=True,  # Redis gives a channel error when its primary is demoted
+        # Reconnect after a channel error, which is how a demoted Redis primary shows itself.
+        broker_channel_error_retry=True,
         broker_connection_retry_on_startup=True,
         broker_connection_max_retries=None,
         worker_disable_prefetch=True,

@@ -42,7 +42,8 @@ def celery_app(settings: Settings, socket_timeout: float) -> Celery:
             "socket_timeout": socket_timeout,
             "socket_connect_timeout": socket_timeout,
             "socket_keepalive": True,
-            "priority_steps": [0],  # one Redis list a queue; priority is applied in Postgres
+            # Keep each queue in a single Redis list. Priorities are applied in Postgres instead.
+            "priority_steps": [0],
             "ack_emulation": False,  # a message that a worker has taken is never sent again
         },
         task_ignore_result=True,
@@ -88,7 +89,8 @@ class JobQueue:
     def ping(self) -> None:
         """Raises an Outage unless Redis answers and takes writes."""
         try:
-            self._redis.rpop(queue_name(""))  # no model has this name, so nothing is taken
+            # Test a write by popping from a queue that is always empty, as no model is named "".
+            self._redis.rpop(queue_name(""))
         except redis.RedisError as error:
             with self._sending:
                 self._disconnect()

@@ -21,7 +21,8 @@ def connection_options(settings: Settings) -> dict[str, Any]:
         options: dict[str, Any] = dict(redis.connection.parse_url(url))  # type: ignore[no-untyped-call]
     except ValueError:  # its message may quote a part of the password
         raise SetupError(f"OMNISPOOL_REDIS_URL cannot be read. {_ADVICE}") from None
-    if "ssl_cert_reqs" in options:  # Celery's manual writes CERT_REQUIRED
+    # Accept the spelling in Celery's manual, "CERT_REQUIRED", where redis-py wants "required".
+    if "ssl_cert_reqs" in options:
         options["ssl_cert_reqs"] = options["ssl_cert_reqs"].lower().removeprefix("cert_")
     try:
         redis.ConnectionPool(**options).make_connection()  # checks the options without connecting
@@ -40,7 +41,8 @@ def broker_settings(settings: Settings) -> dict[str, Any]:
     options = connection_options(settings)
     database = options.get("db", 0)
     user, password = (quote(options.get(name, ""), safe="") for name in ("username", "password"))
-    if "path" in options:  # for a socket, kombu reads a password only from the URL
+    if "path" in options:
+        # For a Unix socket, Celery's transport (kombu) takes the password only from the URL.
         url = f"redis+socket://{user}:{password}@{quote(options['path'])}?virtual_host={database}"
         return {"broker_url": url}
     host = urlsplit(settings.redis_url.get_secret_value()).netloc.rpartition("@")[2]

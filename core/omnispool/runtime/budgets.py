@@ -64,10 +64,10 @@ class Grant:
 
 
 class Budget:
-    """A semaphore for one event loop, at which the owner who holds least goes next.
+    """A fair semaphore for one event loop: the waiting owner who holds the least is served next.
 
-    Owners who hold equally much take turns, and among one owner's jobs the one that holds least
-    goes next. With `keep_room`, an owner must also leave some free for others: see `leaves_room`.
+    Owners who hold equal amounts take turns. Among one owner's jobs, the job that holds the least
+    is served next. With `keep_room`, an owner must leave some capacity free: see `leaves_room`.
     """
 
     def __init__(self, capacity: int, *, keep_room: bool = False) -> None:

@@ -30,7 +30,8 @@ class Connection:
         return self._messages.read(self._socket)
 
 
-Handler = Callable[[Any, Connection], None]  # takes a request, and sends its answers
+# A handler is called with each request, and sends its replies on the connection.
+Handler = Callable[[Any, Connection], None]
 
 
 def serve(handle: Handler, messages: WireFormat, niceness: int) -> None:
@@ -42,7 +43,8 @@ def serve_by_forking(handle: Handler, messages: WireFormat, niceness: int) -> No
     """Runs a fork server: for each socket that the pool sends, a fork handles its requests."""
     control = _isolate(niceness)
     signal.signal(signal.SIGCHLD, collect_children)
-    gc.freeze()  # or each fork's garbage collector would copy the shared pages by scanning them
+    # Without this, garbage collection in each fork would touch, and so copy, the shared pages.
+    gc.freeze()
     while descriptors := socket.recv_fds(control, 1, 1)[1]:
         if os.fork() == 0:
             try:
@@ -60,7 +62,8 @@ def _isolate(niceness: int) -> socket.socket:
     """Prepares this process for untrusted input, and returns the socket that leads to the pool."""
     keep_process_private()
     os.nice(niceness)
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a draining parent still needs this process
+    # Ignore SIGTERM: the parent needs this process to finish its work while it shuts down.
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a core dump would hold users' input
     return socket.socket(fileno=int(sys.argv[1]))
 

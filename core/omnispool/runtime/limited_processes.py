@@ -24,8 +24,8 @@ from omnispool.runtime.wire_format import WireFormat
 
 T = TypeVar("T")
 
-# How many limited processes one process may run at once. Callers share them fairly between owners
-# with a budget of this size.
+# A parent runs at most this many child processes with CPU and memory limits at once. Callers share
+# them fairly between owners, through a `Budget` of this size.
 MAX_LIMITED_PROCESSES = 4
 _NICENESS = 10
 # A call that is stopped or blocked never reaches its CPU limit, so it is killed as hung after that
@@ -86,7 +86,8 @@ def call_in_limited_process(limits: Limits, function: Callable[..., T], *argumen
 def _run_within_limits(call: _Call, connection: Connection) -> None:
     function = resolve_name(call.function)
     _, hard_limit = usual_limits = resource.getrlimit(resource.RLIMIT_AS)
-    with suppress(ValueError):  # the operator's own limit is lower
+    # `setrlimit` raises ValueError if the system's hard limit is already lower than ours.
+    with suppress(ValueError):
         allowed = psutil.Process().memory_info().vms + call.limits.memory_bytes
         resource.setrlimit(resource.RLIMIT_AS, (allowed, hard_limit))
     signal.setitimer(signal.ITIMER_PROF, call.limits.cpu_seconds)  # its signal ends the process
@@ -94,7 +95,8 @@ def _run_within_limits(call: _Call, connection: Connection) -> None:
         with collection_paused():
             value = function(*call.arguments)
     except MemoryError:
-        os.abort()  # as native code does when it runs out of memory
+        # Abort as native code would, so that the parent reports both cases as `OverLimit`.
+        os.abort()
     signal.setitimer(signal.ITIMER_PROF, 0)
     resource.setrlimit(resource.RLIMIT_AS, usual_limits)
     connection.send(_Returned(value))

@@ -24,16 +24,19 @@ WITHHELD = "[withheld]"
 
 # The messages of these errors describe the installation and never a job, so they may be shown.
 _ERRORS_OF_THE_INSTALLATION = (Outage, SetupError, ImportError, MemoryError)
-# torch raises a plain RuntimeError for most failures of a device, so they are known by their text.
+# torch reports most GPU and allocation failures as a plain RuntimeError. This pattern recognises
+# their messages, which are safe to log.
 _FAILURE_OF_A_DEVICE = re.compile(
     r"(?:CUDA|HIP|NCCL|cuDNN) (?:error|out of memory).*|.*DefaultCPUAllocator: can't allocate.*"
 )
-# These libraries' files log only about our own connections, which an operator has to see.
+# Log records from these source files are not censored. They describe only the service's own
+# connections, which an operator has to see.
 _HARMLESS_SOURCES = re.compile(
     r"/(?:celery/worker/consumer/|kombu/|uvicorn/(?:server|lifespan/on)\.py"
     r"|opentelemetry/exporter/|huggingface_hub/)"
 )
-# When AWS refuses access it names the object, and an uploaded folder's keys hold users' file names.
+# Finds the object key in an S3 ARN, so that it can be withheld. AWS quotes the ARN when it refuses
+# access, and the key may hold a user's file name.
 _KEY_IN_AN_ARN = re.compile(r"(arn:[\w-]+:s3:::[^/\s]+/).*")
 
 
@@ -45,7 +48,7 @@ _is_starting = _never
 
 
 def show_all_while(is_starting: Callable[[], bool]) -> None:
-    """Turns off withholding while `is_starting()` is true, so that a failed start is logged fully.
+    """Leaves logs uncensored while `is_starting()` is true, so a failed start is logged in full.
 
     `is_starting` must turn false before the process sees its first job.
     """
@@ -69,7 +72,9 @@ def _harmless_detail(error: BaseException) -> str | None:
     if _is_starting():
         return text
     if isinstance(error, Outage) and isinstance(earlier, OmnispoolError) and str(earlier) in text:
-        return describe_error(earlier)  # the outage quotes a fault about a user's file
+        # The outage's message quotes an earlier error that may name a user's file, so describe only
+        # that error, in its safe form.
+        return describe_error(earlier)
     if isinstance(error, _ERRORS_OF_THE_INSTALLATION):
         return without_object_keys(text)
     if isinstance(error, OmnispoolError):
@@ -125,7 +130,8 @@ def withhold_users_words() -> None:
         if failure.exc_type is not SystemExit:
             print_traceback(failure.exc_value)
 
-    # A filter on our handler would miss vLLM, torch and transformers, which have their own.
+    # Censor records as they are created. A filter on our log handler would miss vLLM, torch and
+    # transformers, which have their own handlers.
     logging.setLogRecordFactory(make_private_record)
     warnings.formatwarning = format_private_warning
     sys.excepthook = lambda _type, error, _traceback: print_traceback(error)
@@ -148,12 +154,15 @@ def keep_process_private() -> None:
 
 def _make_private(record: logging.LogRecord) -> None:
     if record.exc_info and record.exc_info[1]:
-        # formatters prefer this to `exc_info`
+        # Formatters print `exc_text`, if it is set, in place of the uncensored `exc_info`.
         record.exc_text = format_traceback(record.exc_info[1])
-    is_our_own = isinstance(record.msg, dict) and "event" in record.msg  # structlog's form
+    # Our own records come from structlog, which passes a dict with an "event" key.
+    is_our_own = isinstance(record.msg, dict) and "event" in record.msg
     if is_our_own or _HARMLESS_SOURCES.search(record.pathname):
         return
-    if isinstance(record.args, Mapping):  # the values by name, or else one value that is a dict
+    if isinstance(record.args, Mapping):
+        # `args` is a mapping either for `%(name)s` placeholders, or when the only argument is a
+        # dict.
         by_name = {name: _harmless_value(value) for name, value in record.args.items()}
         record.args = by_name if "%(" in str(record.msg) else (WITHHELD,)
     elif record.args:
@@ -169,5 +178,5 @@ def _harmless_value(value: object) -> object:
 
 
 def _is_written_in(path: str, message: object) -> bool:
-    """Says whether the message is literal text in that source file, which an f-string isn't."""
+    """Says whether the message appears verbatim in the source file, and so holds no user's data."""
     return isinstance(message, str) and any(message in line for line in linecache.getlines(path))

@@ -11,8 +11,8 @@ MEMORY_REMEDY = (
     "models. `omnispool doctor` shows what is free."
 )
 
-# cgroups v2 and v1, keyed by the controller's name in /proc/self/cgroup. Each has its mount point,
-# the files with the limit and the usage, and the prefix of the totals in `memory.stat`.
+# Says where cgroups v2 and v1 report memory. The key is the controller's name in /proc/self/cgroup.
+# The value is (mount point, limit file, usage file, prefix of the totals in `memory.stat`).
 _VERSIONS = {
     "": ("sys/fs/cgroup", "memory.max", "memory.current", ""),
     "memory": ("sys/fs/cgroup/memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "total_"),
@@ -33,7 +33,8 @@ def _room_in_cgroups(root: Path) -> Iterator[int]:
         mount, limit_file, usage_file, prefix = _VERSIONS[controller]
         own = Path(path.lstrip("/"))
         for folder in (root / mount / group for group in (own, *own.parents)):
-            # A container does not see every group, and a group with no limit says "max".
+            # Skip a cgroup that is not visible in this container (OSError), or whose limit is
+            # "max", meaning none (ValueError).
             with suppress(OSError, ValueError):
                 limit, usage = (int((folder / n).read_text()) for n in (limit_file, usage_file))
                 figures = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))

@@ -25,7 +25,9 @@ from omnispool.runtime.stalls import Stall
 from omnispool.runtime.wire_format import MalformedMessage, WireFormat
 
 _INHERITED_VARIABLES = ("PATH", "PYTHONPATH", "PYTHONHOME", "LD_LIBRARY_PATH", "LANG", "CC")
-_FORK_SECONDS = 120  # the first fork waits until the fork server has loaded its libraries
+# How long to wait for a forked process to start. It is long because the first fork has to wait for
+# the fork server to load its libraries.
+_FORK_SECONDS = 120
 _MAX_IDLE = 16
 _CHECK_SECONDS = 0.5
 _PROCESS_ID = WireFormat([int])
@@ -132,12 +134,12 @@ class ProcessPool:
 
     @asynccontextmanager
     async def connect(self) -> AsyncIterator[AsyncConnection]:
-        """Lends a process to the block, which must read all that the process will send.
+        """Lends a process to the `async with` block, which must read all of its replies.
 
         Any exception that leaves the block kills the process, and so does a cancellation.
         """
         with self._borrow() as member:
-            # The stream gets a duplicate, so that closing it leaves the process usable.
+            # Give asyncio a duplicate socket, so that closing the stream leaves the original open.
             duplicate = member.connection.dup()
             reader, writer = await asyncio.open_connection(sock=duplicate, limit=1 << 20)
             try:
@@ -167,7 +169,9 @@ class ProcessPool:
             is_reusable = not is_worn and len(self._idle) < _MAX_IDLE
         except (EOFError, ConnectionError, MalformedMessage, psutil.NoSuchProcess):
             if member.hung and member.process is None:
-                self.close()  # it is the fork server that hangs, and the next request replaces it
+                # The fork never started, so the fork server itself is hung. Kill the server, and
+                # the next request starts a new one.
+                self.close()
             raise ProcessFailed(member.process, member.hung) from None
         finally:
             with self._watch_lock:
@@ -200,25 +204,29 @@ class ProcessPool:
                 member.idle_checks += 1
                 if member.idle_checks * _CHECK_SECONDS > self._idle_seconds:
                     self._retire(member)
-                    with suppress(psutil.Error):  # or it would stay as a zombie
+                    # Reap the killed process, so that it does not stay as a zombie.
+                    with suppress(psutil.Error):
                         if member.process:
                             member.process.wait(_CHECK_SECONDS)
 
     def _processes_of(self, member: _Member) -> Iterable[psutil.Process]:
         if member.process:
             return [member.process]
-        # A fork that has not sent its id is one of the fork server's children, if it exists yet.
+        # The forked process has not reported its pid yet, so watch the fork server and all its
+        # descendants instead.
         server = self._fork_server and self._fork_server.process
         return with_descendants([server] if server else [])
 
     def _retire(self, member: _Member) -> None:
-        with suppress(ValueError):  # another thread may just have taken it
+        # `remove` raises ValueError if another thread has just borrowed this process.
+        with suppress(ValueError):
             self._idle.remove(member)
             member.kill()
 
     def _take_idle(self) -> _Member | None:
         if self._fork_server and not _is_alive(self._fork_server):
-            self.close()  # its forks may still look alive, but are about to die
+            # Discard the dead server's idle forks. They may look alive, but are about to die.
+            self.close()
             self._fork_server = self._run_module()
         with suppress(IndexError):  # checking for an empty list first would race other threads
             while not _is_alive(member := self._idle.pop()):

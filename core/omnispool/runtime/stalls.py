@@ -8,11 +8,11 @@ import psutil
 
 
 class Stall:
-    """Measures how long processes have kept us waiting, without the time they wait for a core.
+    """Detects hung processes, without mistaking a wait for a busy CPU for a hang.
 
-    Wall time counts while all their threads are blocked or stopped. Otherwise only the CPU time
-    per runnable thread counts. So blocked processes are hung after `limit_seconds`, and spinning
-    ones once each runnable thread has had that much CPU time.
+    While all their threads are blocked or stopped, wall time counts towards `limit_seconds`.
+    Otherwise only the CPU time used per runnable thread counts. So blocked processes count as hung
+    after `limit_seconds`, and spinning ones once each runnable thread has had that much CPU time.
     """
 
     def __init__(self, limit_seconds: float) -> None:

@@ -100,7 +100,7 @@ def context_of(headers: TraceHeaders | None) -> Context:
 
 
 def new_trace(name: str, cause: TraceHeaders | None, **attributes: str) -> TraceHeaders | None:
-    """Begins a trace that links to its cause and is not its child.
+    """Begins a new trace that links to the span `cause`, instead of being a child of that span.
 
     One ingestion may cause a million jobs, which would be far too many for a single trace.
     """

@@ -25,7 +25,7 @@ class MalformedMessage(Exception):
 class WireFormat:
     """Writes and reads messages of the given types.
 
-    The two hooks are msgspec's, and convert the types of field that MessagePack lacks.
+    `enc_hook` and `dec_hook` are passed to msgspec, to convert types that MessagePack lacks.
     """
 
     def __init__(

@@ -15,7 +15,8 @@ from omnispool.schemas.requests import (
 from omnispool.schemas.results import Notice, QuestionAnswer, Speaker, is_absent
 
 SUMMARY_NAME, ANSWERS_NAME = "_summary", "_answers"
-# In an ingestion's `formats`, this gives tables of all rows. The others give a file for each row.
+# This output format collects all of an ingestion's results in tables. Every other format writes a
+# separate file for each item.
 TABLE_FORMAT = "parquet"
 MAX_SAMPLE = 100_000
 

@@ -25,5 +25,6 @@ def _keep_unknown_choice(
     return value if info.context is _IN_A_REPLY and isinstance(value, str) else validate(value)
 
 
-# Write `Annotated[Literal[...], MAY_GROW]` for a field in which `parse_reply` takes any string.
+# Marks a field to which a newer server may add values: `Annotated[Literal[...], MAY_GROW]`.
+# `parse_reply` accepts any string in such a field, so that older clients keep working.
 MAY_GROW = WrapValidator(_keep_unknown_choice)

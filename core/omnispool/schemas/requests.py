@@ -356,14 +356,15 @@ class StoredInput(BaseModel):
 class Enrolment(BaseModel):
     """Says whose voice a job is to take from its input."""
 
-    spans: list[tuple[float, float]] | None = None  # when the person speaks. None: the main voice.
+    # The (start, end) times at which the person speaks. If None, the input's main voice is taken.
+    spans: list[tuple[float, float]] | None = None
     channel: int | None = None
 
 
 class JobSpec(JobOptions):
     """Holds an accepted request, with its defaults decided."""
 
-    # A spec is read from stored data and not from a request, so an unknown field is no mistake.
+    # Ignore unknown fields: a spec is loaded from storage, so they cannot be a user's typos.
     model_config = ConfigDict(extra="ignore")
 
     task: Annotated[Task, MAY_GROW]
@@ -384,8 +385,8 @@ class JobSpec(JobOptions):
         "loops is not made again.",
     )
     clips: ClipOptions | None = Field(None, exclude_if=is_absent, description="Its ingestion's.")
-    # These two are set only in errands: internal jobs, which the API waits for and then erases. One
-    # enrols a voice, and the other redacts a correction.
+    # The next two fields are set only in internal jobs ("errands"), which the API waits for and
+    # then erases. `enrolment` asks to enrol a voice, and `to_redact` to redact a corrected result.
     enrolment: SkipJsonSchema[Enrolment | None] = Field(None, exclude_if=is_absent)
     to_redact: SkipJsonSchema[Result | None] = Field(None, exclude_if=is_absent)
     inputs: list[StoredInput]

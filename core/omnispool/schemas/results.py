@@ -152,7 +152,8 @@ class Shot(_KeepsUnknownFields):
     )
     keyframe_time: float
     text: str | None = Field(None, exclude_if=is_absent, description="Only with `screen_text`.")
-    # Extra frames for questions with `per`. They are dropped once the questions are answered.
+    # Extra frames from this shot, kept for questions that are asked of each part of the video (the
+    # `per` option). They are dropped once those questions are answered.
     stills: SkipJsonSchema[list[Frame] | None] = Field(None, exclude_if=is_absent)
 
 

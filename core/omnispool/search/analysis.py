@@ -18,16 +18,19 @@ from omnispool.search.stems import stem
 from omnispool.text import UNSPACED, fold
 
 _LONGEST_TOKEN = 60
-# Adjacent tokens inside a compound are also indexed joined together, up to this many characters.
-# The limit is needed because a compound may be a thousand numbers in a row.
+# In a compound such as "wi-fi-6", adjacent tokens are also indexed joined ("wifi", "fi6"), up to
+# this many characters. The limit is needed because a compound may be a thousand numbers in a row.
 _LONGEST_RUN = 20
-_STEM_MARK = "~"  # so that a quoted word is never looked up among the stems
+# Stems are indexed with this prefix, so that a search for an exact, quoted word matches no stem.
+_STEM_MARK = "~"
 
 _REDACTED = re.compile("|".join(rf"\[{kind.upper()}\]" for kind in get_args(RedactionKind)))
-# Matches a token or a compound. Any non-ASCII character that `_Characters` leaves is in a token.
+# Matches a word, or words joined by punctuation such as "wi-fi". Every non-ASCII character counts
+# as a letter, since `_Characters` has already replaced non-ASCII punctuation.
 _WORD = re.compile(r"[^\x00-/:-`{-\x7f]+(?:[-'./_@&][^\x00-/:-`{-\x7f]+)*")
 _ASCII_SEPARATORS = bytes(code for code in range(128) if not chr(code).isalnum())
-# Apostrophes, Arabic number separators, Catalan's middle dot and Persian's zero-width non-joiner.
+# Gives the ASCII punctuation that replaces apostrophes, Arabic number separators, Catalan's middle
+# dot and Persian's zero-width non-joiner.
 _AS_ASCII = dict(zip("‘’ʼʻ׳״٬٫·\u200c", "'''''',.--", strict=True))
 
 Phrase = tuple[str, ...]  # consecutive tokens
@@ -38,7 +41,8 @@ class _Characters(dict[int, str]):
 
     def __missing__(self, code: int) -> str:
         replacement = _replacement_of(chr(code))
-        if code <= 0xFFFF:  # which bounds the table's size
+        # Cache only the Basic Multilingual Plane, to bound the table's size.
+        if code <= 0xFFFF:
             self[code] = replacement
         return replacement
 
@@ -55,7 +59,8 @@ def _replacement_of(character: str) -> str:
         return ""
     if category[0] not in "LNM":
         return ";"
-    # The width test splits Korean by character too. It has spaces, but attaches particles to words.
+    # In scripts without spaces, each character becomes a token. The test for wide characters adds
+    # Korean, which has spaces but attaches particles to its words.
     is_unspaced = UNSPACED.match(character) or unicodedata.east_asian_width(character) == "W"
     return f";{character};" if is_unspaced else character
 
@@ -107,7 +112,7 @@ def forms_of_typed_word(word: str, stemmer: str | None) -> set[str]:
 # Stemming costs more than all the rest, and a few thousand words make up most of any speech.
 @lru_cache(maxsize=20_000)
 def _forms_of_word(word: str, stemmer: str | None) -> tuple[str, ...]:
-    """Returns each spelling of a token or compound, and each stem that is not one of those."""
+    """Returns a word's index terms: its unpunctuated spellings, and any stems that differ."""
     written = set(_runs_in(word))
     plain = set(_tokens_in(" ".join(written)))
     # Stem with and without accents: a stemmer needs them, but a query may leave them out.
@@ -128,7 +133,7 @@ def _runs_in(word: str) -> Iterator[str]:
 
 def may_have_phrases(text: str, groups: Iterable[Iterable[Phrase]]) -> bool:
     """Cheaply checks that the text has a phrase from each group. Only False is certain."""
-    # Deleting bytes is many times quicker than finding the tokens.
+    # Search the text with its separators deleted, which is many times quicker than tokenising it.
     letters = fold(_normalised(text)).encode().translate(None, _ASCII_SEPARATORS)
     return all(
         any(_LONGEST_TOKEN in map(len, each) or "".join(each).encode() in letters for each in group)

@@ -2,8 +2,8 @@
 
 import re
 
-# "5,000", "5.000,50", "5'000" and the Indian "1,00,000". A space can also separate two numbers, so
-# groups with spaces count as one number only if they end in "000".
+# Matches numbers with thousands separators: "5,000", "5.000,50", "5'000" and the Indian "1,00,000".
+# A space may also separate two numbers, so it counts only if the number ends in "000".
 _THOUSANDS = re.compile(
     r"(?<![0-9])(?<![0-9][.,'])[1-9][0-9]{0,2}"
     r"(?:(?:,[0-9]{2})+,[0-9]{3}(?!,[0-9])|([.,'])[0-9]{3}(?:\1[0-9]{3})*(?!\1[0-9])"
@@ -11,7 +11,8 @@ _THOUSANDS = re.compile(
 )
 _GROUPS = re.compile(r"(?<![0-9])[0-9]+(?:(?:[ ()/-]{1,3}|, ?|[.:'])[0-9]+)+")
 _DIGITS = re.compile("[0-9]+")
-# A decimal, a time of day, or a short range or fraction: "2.50", "10:30", "2-3" and "24/7".
+# Matches digit groups that must stay two numbers: a decimal, a time of day, or a short range or
+# fraction, as in "2.50", "10:30", "2-3" and "24/7".
 _TWO_NUMBERS = re.compile(r"[0-9]+[.,:][0-9]+|[0-9]{1,2}\D+[0-9]|[0-9]\D+[0-9]{2}")
 
 

@@ -28,11 +28,13 @@ class Text(NamedTuple):
 
 @dataclass(frozen=True)
 class _Wanted:
-    """One word or quotation of a query. It occurs in a text with any of its phrases or forms."""
+    """A query's word or quotation. A text matches by having any of its `phrases` or `forms`."""
 
     phrases: frozenset[Phrase]
-    word: str | None = None  # a quotation has none, and so no forms
-    with_neighbours: frozenset[str] = frozenset()  # the word joined to adjacent words of the query
+    # This is None for a quotation, which matches only by `phrases`, and never by a stem.
+    word: str | None = None
+    # These spellings match too: the word joined to its neighbours, as "wifi" in the query "wi fi".
+    with_neighbours: frozenset[str] = frozenset()
 
     @cached_property
     def forms(self) -> dict[str | None, set[str]]:
@@ -67,7 +69,7 @@ class SearchQuery:
         if not 0 < token_count <= MAX_QUERY_TOKENS:
             message = f"`q` needs from 1 to {MAX_QUERY_TOKENS} words to search for."
             raise Refusal(Code.INVALID_REQUEST, message, param="q")
-        # Quotations go first, since a text that lacks one then needs no stemming.
+        # Check quotations first: a text that lacks one is then rejected before the costly stemming.
         wanted = [_Wanted(_phrases_of(each)) for each in quotations]
         wanted += chain.from_iterable(map(_wanted_words, runs_of_words))
         return cls(tuple(dict.fromkeys(wanted)))
@@ -83,7 +85,8 @@ class SearchQuery:
         There are no hits unless every word and quotation of the query occurs somewhere. The hits
         are then the texts in which the greatest number of those words and quotations start.
         """
-        # The index has already confirmed phrases of up to three tokens.
+        # Reject the texts cheaply if they lack a long quotation. Quotations of up to three tokens
+        # need no such check, since the index lookup has already found them in these texts.
         doubtful = [
             each.phrases
             for each in self.wanted
@@ -125,7 +128,7 @@ def _wanted_words(typed: list[AnalysedText]) -> Iterator[_Wanted]:
     runs += (list(run) for is_number, run in by_kind if is_number)
     for place, each in enumerate(typed):
         joined = ("".join(words[at] for at in run) for run in runs if place in run)
-        # Leave out a phrase of one token, since the word's forms already match that token.
+        # A single token needs no phrase search, since `_Wanted.forms` already matches it.
         phrases = (phrase for phrase in _phrases_of(each) if len(phrase) > 1 or not words[place])
         yield _Wanted(frozenset(phrases), words[place] or None, frozenset(joined))
 

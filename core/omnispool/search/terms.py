@@ -28,7 +28,8 @@ class AnyOf:
     conditions: tuple["Condition", ...]
 
 
-Condition = str | StartsWith | AllOf | AnyOf  # a string is a whole term
+# A plain string is the condition that the index holds exactly that term.
+Condition = str | StartsWith | AllOf | AnyOf
 
 
 def terms_of(texts: Sequence[tuple[AnalysedText, str | None]]) -> set[str]:
@@ -40,7 +41,8 @@ def terms_of(texts: Sequence[tuple[AnalysedText, str | None]]) -> set[str]:
             terms.add(_stemmer_term(stemmer))
     split = [token for words, _ in texts for token in words.tokens]
     joined = [token for words, _ in texts for token in words.joined_tokens]
-    # A two-word phrase is looked up as a triple's prefix, so pad to give the last pair a triple.
+    # A two-word phrase is looked up as the prefix of a three-token term. Append an empty token, so
+    # that the text's last two words start such a term too.
     return terms.union(joined, _triples([*split, ""]), _triples([*joined, ""]))
 
 

@@ -58,7 +58,8 @@ class S3Clients:
             for name in ("request_checksum_calculation", "response_checksum_validation"):
                 options[name] = os.environ.get(f"AWS_{name.upper()}", "when_required").lower()
         session = _session(access)
-        if session.get_credentials() is None:  # a client made without credentials never looks again
+        # Fail here, since a client that is made without credentials never looks for them again.
+        if session.get_credentials() is None:
             raise NoCredentialsError
         client = session.client(
             "s3",

@@ -35,10 +35,11 @@ _FAULTS_OF_AN_OBJECT = {
     "InvalidObjectState": (Code.INPUT_ARCHIVED, "is archived. Restore it, then retry the job"),
     "InvalidRange": (Code.EMPTY_FILE, "is empty (0 bytes)"),
 }
-# How many keys `find` lists. On AWS the exact key comes first, but other stores sort differently.
+# `find` looks for an object among this many keys that start with its key. On AWS one would be
+# enough, since the exact key comes first, but other stores sort differently.
 _KEYS_TO_LIST = 10
-# A 500 can mean an outage, or a key that the store cannot hold. It counts as an outage for this
-# long. After that the key is blamed, provided that its bucket answers.
+# An HTTP 500 can mean an outage, or an object key that the store cannot hold. It is retried as an
+# outage for this long. After that it is an error of that one object, if the bucket still answers.
 _SECONDS_TO_RETRY_500 = 15
 _CONDITION_FAILED = ("PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey")
 _MARK = "omnispool-digest"
@@ -67,7 +68,8 @@ class ExistingOutput:
     """An object that already exists where an ingestion is about to write an output."""
 
     etag: str
-    mark: str | None  # the `mark` that `ObjectStore.write` stored with it, if any
+    # A digest that omnispool stores in an output's metadata, to recognise its own unchanged files.
+    mark: str | None
     sha256: str | None  # None if the object is too large to be worth reading
     content: bytes | None  # None unless the object is small
 
@@ -109,7 +111,7 @@ class ObjectStore(MultipartUploads):
             try:
                 self._s3.copy({"Bucket": source.bucket, "Key": source.key}, self.bucket, key)
             except S3_ERRORS:
-                # raises Outage if it was the write to our bucket that failed
+                # Raise Outage if our own bucket is failing, so that the source is not blamed.
                 self.check_round_trip()
                 raise
 

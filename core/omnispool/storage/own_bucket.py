@@ -51,7 +51,8 @@ class OwnBucket:
     def __init__(self, settings: Settings, read_timeout: float) -> None:
         self.bucket = settings.s3_bucket
         self._settings, self._clients = settings, S3Clients(settings, read_timeout)
-        with suppress(*CREDENTIALS_ARE_MISSING):  # each later use looks for them again
+        # Missing credentials are not fatal here: each later S3 call looks for them again.
+        with suppress(*CREDENTIALS_ARE_MISSING):
             self._clients.of(self.bucket)
 
     @property

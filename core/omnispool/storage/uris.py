@@ -99,7 +99,8 @@ def _is_under(uri: S3Uri, prefixes: list[str]) -> bool:
 def _check_listed(
     uri: S3Uri, param: str, kind: str, of_deployment: list[str], of_key: list[str] | None
 ) -> None:
-    # Check the API key's list first, so that its holder learns nothing of what others may use.
+    # Check the API key's allowed prefixes before the deployment's, so that a refusal reveals
+    # nothing about the prefixes that other keys may use.
     if of_key is not None and not _is_under(uri, of_key):
         listed = ", ".join(of_key)[:500] or "it has none"
         problem = (
@@ -179,7 +180,8 @@ def download_prefix(job_id: str) -> str:
 def audio_prefix(job_id: str) -> str:
     """Returns the prefix of a job's redacted audio and clips.
 
-    It is outside every lease's prefix, since the result may use audio that an earlier lease wrote.
+    Unlike results, these are not stored under one attempt's `result_prefix`, since the final result
+    may use audio that an earlier attempt wrote.
     """
     return f"{result_prefix(job_id)}audio/"
 

@@ -25,7 +25,9 @@ class StoredUpload:
     part_size: int
     expires_at: datetime
     completed: bool = False
-    made_by: str | None = None  # the id of the API key that started it, if that key has a `scope`
+    # If an API key with a `scope` started the upload, this is its id. Such a key may use only its
+    # own uploads.
+    made_by: str | None = None
 
     @property
     def parts(self) -> list[Part]:

@@ -132,13 +132,14 @@ def _prefixes_of(job: Row[Any]) -> tuple[str, ...]:
         prefixes.append(upload_prefix(job.id))
     if job.status in ("running", "succeeded"):
         prefixes.append(result_prefix(job.id, job.last_lease))
-        # A correction stores its redacted audio before it commits the next version.
+        # Keep the next version's redacted audio too: a correction uploads it before committing.
         prefixes.append(corrected_audio_prefix(job.id, job.result_version + 1))
     if job.status == "running":
         prefixes += [audio_key(job.id, job.last_lease, name) for name in AUDIO_ARTIFACTS]
     if job.status in UNFINISHED:
         prefixes.append(download_prefix(job.id))
-    # A retry reuses finished stretches and their pictures, unless the job has `redact`.
+    # Keep the pictures of a failed or cancelled job too, since a retry reuses the finished parts of
+    # the recording and their pictures. A job with `redact` discards those parts.
     if job.status in UNFINISHED or (job.status != "succeeded" and not job.redact):
         prefixes.append(pictures_prefix(job.id))
     return tuple(prefixes)

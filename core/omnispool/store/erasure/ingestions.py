@@ -80,7 +80,8 @@ def remove_next_part(database: Database, ingestion_id: str) -> list[Cleanup] | N
     if job_ids and erases_jobs:
         return erase_jobs(database, job_ids)
     with database.transaction() as connection:
-        if job_ids:  # these jobs are kept until their own retention ends
+        if job_ids:
+            # Only detach the jobs from the ingestion. They stay until their own retention ends.
             detach = update(JobRow).where(JobRow.id.in_(job_ids)).values(ingestion_id=None)
             connection.execute(detach)
             return []

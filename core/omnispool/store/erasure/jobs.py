@@ -108,8 +108,8 @@ def _blank_items(connection: Connection, erased: Sequence[Row[Any]]) -> list[Cle
             count = connection.execute(stopped).rowcount
             moved.update({unfinished: -count, "cancelled": count})
         connection.execute(items.values(_BLANK_ITEM))
-        # A recorded setback may quote an erased item's URI, so clear them all. Any that still
-        # applies is soon recorded again.
+        # `setbacks` holds the ingestion's recent errors, which may quote an erased item's URI.
+        # Clear them all: an error that persists is soon recorded again.
         change(connection, ingestion, setbacks={})
         if moved["cancelled"]:
             change(connection, ingestion, moved, summary_due=not ingestion.expired)

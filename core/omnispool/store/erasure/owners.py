@@ -67,7 +67,8 @@ def erase_some_work(database: Database, owner: str) -> bool:
     )
     jobs = select(JobRow.id).where(JobRow.owner == owner).order_by(JobRow.id.desc())
     with database.transaction() as connection:
-        # Another scheduler may have finished the erasure, and a new owner may have the name.
+        # Check that the owner is still marked for erasure. Another scheduler may have finished
+        # erasing it, and a new owner may since have taken the same name.
         marked = select(OwnerRow.name).filter_by(name=owner, is_being_erased=True)
         if not connection.scalar(marked.with_for_update(read=True)):
             return True

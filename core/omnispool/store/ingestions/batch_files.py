@@ -27,7 +27,7 @@ class Content(NamedTuple):
 
 
 def _outcome(row: Row[Any]) -> str:
-    """Returns a digest that changes whenever the batch's result files would."""
+    """Returns a digest of the batch's run and counts, to detect out-of-date result files."""
     return digest_of(row.run, row.tally).hex
 
 
@@ -113,7 +113,8 @@ def restore_files(
         row = find(connection, spec.id, lock=True)
         latest = _latest_files(row)
         withdrawn = (FileRow.ingestion_id == row.id, FileRow.content_id.is_(None))
-        delete_files(connection, *withdrawn, FileRow.id.not_in(latest))  # files from before a retry
+        # Files that were written before the batch was retried cannot be rebuilt, so delete them.
+        delete_files(connection, *withdrawn, FileRow.id.not_in(latest))
         now = BatchState.model_validate(row.batch)
         if not latest or (now.erasures, now.written_for) != (written.erasures, written.written_for):
             return

@@ -45,14 +45,16 @@ class Cause:
 
     code: str
     objects: int
-    retriable: int  # excludes invalid rows and items whose jobs were erased
+    # How many of the objects can be retried. Invalid rows and items whose jobs were erased cannot.
+    retriable: int
     message: str
 
 
 @dataclass(frozen=True)
 class OpenIngestion:
     is_paused: bool
-    is_listing: bool  # a watch counts only during its first listing
+    # True while the source is being listed. For a watched source, only the first listing counts.
+    is_listing: bool
     setback: str | None
 
 
@@ -63,7 +65,8 @@ def list_items(
     page = select(ItemRow).where(ItemRow.ingestion_id == ingestion.id, ItemRow.id > after)
     page = (page.filter_by(error_code=cause) if cause else page).order_by(ItemRow.id).limit(limit)
     states = STATES_SHOWN_AS.get("failed" if cause else shown_as)
-    if ingestion.status == "cancelled" and not cause:  # cancelling leaves jobless items pending
+    # In a cancelled ingestion, items that never got a job stay `pending` but show as cancelled.
+    if ingestion.status == "cancelled" and not cause:
         states = {"cancelled": ("cancelled", "pending"), "unfinished": _ONLY_ACTIVE}.get(
             shown_as, states
         )

@@ -62,8 +62,8 @@ def resume(database: Database, settings: Settings, ingestion_id: str, key: ApiKe
     with database.transaction() as connection:
         row = find(connection, ingestion_id, key.visible_owner, lock=True)
         _require(row, "resumed", "running", "paused")
-        # Ingestions stored by release 0.2.0 or earlier record no key. They may finish with the
-        # rights that they were admitted with, except for watches, which never finish.
+        # Ingestions stored by release 0.2.0 or earlier record no API key, and may finish with their
+        # original rights. A watch never finishes, so it always moves to the caller's key.
         if row.key_id or row.request.get("watch"):
             move_to_key(connection, settings, row, key)
         if row.status == "paused":
@@ -79,9 +79,9 @@ def move_to_key(connection: Connection, settings: Settings, locked: Row[Any], ke
         rights = key.rights.model_dump(exclude_none=True)
         change(connection, locked, key_id=key.id, rights=rights or None)
         return
-    # An admin's rights are never passed to another owner's ingestion, whose manifest could name
-    # anyone's files. The admin's key only replaces a key that can't run the ingestion, and the
-    # recorded rights stay.
+    # The caller is an admin, acting on another owner's ingestion. Keep the ingestion's recorded
+    # rights: with an admin's, its manifest could read anyone's files. Switch to the admin's key
+    # only if the ingestion's own key can no longer run it.
     its_key_works = select(KeyRow.id).where(KeyRow.id == locked.key_id, IS_VALID)
     if locked.paused_because or (locked.key_id and not connection.scalar(its_key_works)):
         change(connection, locked, key_id=key.id)
@@ -148,8 +148,8 @@ def _reopen(
         values |= {"paused_because": None, "conclusions": None}
     if locked.error_code:
         values |= {"error_code": None, "error_message": None}
-    # A failed listing continues from its cursor. An internal error leaves `listing_due_at` set if
-    # listing is unfinished, so in that case there is nothing to restart.
+    # Restart a listing that failed, which continues from its cursor. That is not needed after an
+    # internal error, which leaves an unfinished listing scheduled in `listing_due_at`.
     is_listed = locked.listing.get("is_complete")
     if locked.error_code and locked.error_code != Code.INTERNAL_ERROR and not is_listed:
         values["listing_due_at"] = now()
@@ -175,7 +175,8 @@ def retry(database: Database, settings: Settings, ingestion_id: str, key: ApiKey
                 "what is done already."
             )
             raise Refusal(Code.WRONG_STATUS, message)
-        # A cancelled ingestion's jobs were all stopped, though they may not be collected yet.
+        # In a cancelled ingestion, retry `active` items too. Their jobs were stopped, but the
+        # scheduler may not have recorded that in the items yet.
         uncollected: tuple[ItemState, ...] = ("active",) if row.status == "cancelled" else ()
         moved = _move_items(connection, row, ("failed", "cancelled", *uncollected), "pending")
         if moved["pending"] or row.status != "completed":
@@ -209,7 +210,8 @@ def retry_job(database: Database, settings: Settings, job_id: str, key: ApiKey) 
         )
         # Lock the ingestion before the job, as all other code does, to avoid a deadlock.
         row = find(connection, ingestion_id, lock=True) if ingestion_id else None
-        counted_for = None if row else key.id  # an ingestion's jobs are in no key's backlog
+        # Only a job outside any ingestion counts towards the API key's limit on its backlog.
+        counted_for = None if row else key.id
         job = transitions.start_new_run(connection, job_id, key.visible_owner, key_id=counted_for)
         _check_may_submit(job, key, settings)
         if row is None:
@@ -229,5 +231,6 @@ def _check_may_submit(job: Row[Any], key: ApiKey, settings: Settings) -> None:
         if "place" in item:
             message = "Its media is inside a data set. Retry the ingestion, which reads it again."
             raise Refusal(Code.WRONG_STATUS, message)
-        if "filename" not in item:  # the job's own upload needs no right
+        # An input with a filename was uploaded with the job, so reading it needs no permission.
+        if "filename" not in item:
             check_source(item["uri"], settings, "inputs", job.owner, key.rights)

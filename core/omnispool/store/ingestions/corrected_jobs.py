@@ -54,7 +54,8 @@ def finish(
     with database.transaction() as connection:
         lock_job(connection, job_id)
         latest = connection.scalar(select(JobRow.result_version).filter_by(id=job_id))
-        if latest is None:  # it was erased while its files were written
+        if latest is None:
+            # The job was erased while its files were being written, so delete any that were left.
             add_cleanups(connection, [result_prefix(job_id)])
         elif latest != version:  # corrected again, and we may have overwritten newer files
             queue_rewriting(connection, job_id)

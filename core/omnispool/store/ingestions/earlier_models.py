@@ -8,7 +8,8 @@ from sqlalchemy.dialects.postgresql import JSONB, JSONPATH
 from omnispool.schemas.results import WarningCode
 from omnispool.store.tables import JobRow
 
-# A loose index scan, with one lookup for each model. DISTINCT would read every job.
+# Lists the distinct models of all jobs, with one index lookup for each (a loose index scan). SELECT
+# DISTINCT would read every job.
 _MODELS_OF_JOBS = text("""
     WITH RECURSIVE found (model) AS (
         SELECT min(model) FROM jobs
@@ -23,7 +24,8 @@ _LACKED_A_LANGUAGE = func.jsonb_path_exists(
     cast(JobRow.result["warnings"], JSONB),
     cast(f'$[*] ? (@.code == "{WarningCode.OTHER_LANGUAGE}")', JSONPATH),
 )
-# The columns that `has_suitable_model` reads. A result is parsed only if its job named a model.
+# The columns that `has_suitable_model` reads. The CASE spares Postgres from parsing the result's
+# JSON, unless the job's request named its model.
 MODEL_COLUMNS = (
     JobRow.model,
     _WAS_NAMED.label("model_was_named"),
@@ -36,13 +38,15 @@ def models_of_jobs(connection: Connection) -> list[str]:
 
 
 def has_suitable_model(earlier: Row[*tuple[Any, ...]], model: str | None, is_named: bool) -> bool:
-    """Says whether an earlier job's model will do for work that is now meant for `model`.
+    """Says whether an earlier job used a model that lets a new request reuse its result.
 
-    Work that names no model stays done when the default changes. An earlier job that does not
-    record whether it named its model is taken to have named none, so that it stays done too.
+    `model` is the new request's model, and `is_named` is false if that is only the default. If
+    neither request named a model, the result is reused even if the default has changed since. A job
+    with no record of whether it named its model is treated as having named none.
     """
     if is_named:
         return bool(earlier.model == model)
-    # A job that named its model kept it even for languages that the model lacks. The new work names
-    # none, and would move such speech to another model, so that job's result will not do.
+    # The new request names no model, so speech in a language that `model` lacks would go to another
+    # model. A job that named `model` used it for such speech too, so it cannot be reused if it met
+    # any.
     return not earlier.model_was_named or (earlier.model == model and not earlier.lacked_a_language)

@@ -45,10 +45,11 @@ def sums_of_done(connection: Connection, items: list[Item]) -> dict[str, float]:
 def change_of_rate(
     connection: Connection, tally: Mapping[str, float], ended: list[Item], started_at: datetime
 ) -> dict[str, float]:
-    """Returns what to add to the tally's moving average of the rate, for items that have ended.
+    """Returns the increments that add the `ended` items to the average processing rate.
 
-    `started_at` is when the first of their jobs started. Time before that is not counted, which
-    leaves out pauses and waits for a worker.
+    The rate is a moving average, kept in the ingestion's `tally`. `started_at` is when the first of
+    the items' jobs started. Earlier time is not counted, to leave out pauses and waits for a
+    worker.
     """
     old: Mapping[str, float] = defaultdict(float, tally)
     moment = connection.execute(select(now())).scalar_one().timestamp()

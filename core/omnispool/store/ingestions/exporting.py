@@ -19,7 +19,8 @@ def export(
     shots = shot_outcomes(database, ingestion, up_to)
     pages = objects if rows == "objects" else segments if rows == "segments" else shots
     if is_parquet:
-        from omnispool.formats.parquet_exports import ResultTable  # pyarrow takes 60 MB
+        # Import pyarrow only when it is needed, since it takes 60 MB of memory.
+        from omnispool.formats.parquet_exports import ResultTable
 
         yield from ResultTable(ingestion, own_types, rows).stream(pages)
     elif file_format == "jsonl":

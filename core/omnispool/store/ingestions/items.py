@@ -89,10 +89,12 @@ class JobPlan:
     job_specs: dict[int, JobSpec] = field(default_factory=dict)
     # An item with a stored transcript starts from it, and is not transcribed again.
     transcripts: dict[int, StoredTranscript] = field(default_factory=dict)
-    # The ids for these items' new jobs. Their failed jobs are replaced and not retried, since the
-    # media may be gone. A job whose uploads are already stored needs the id they are stored under.
+    # Job ids that are chosen in advance, since a job's uploads may already be stored under its id.
+    # If one of these items has a failed job, the new job replaces it: a retry might find the failed
+    # job's media gone.
     job_ids: dict[int, str] = field(default_factory=dict)
-    # The items that could not be looked up in the ledger when they were listed.
+    # These items may have been done by an earlier ingestion. That could not be checked when they
+    # were listed, so it is checked as they start.
     may_be_done: Collection[int] = ()
 
 
@@ -103,9 +105,10 @@ class EndedItem:
     item: Item
     run: int | None
     started_at: datetime | None
-    has_failed_answer: bool = False  # if so, the next ingestion of the object asks again
+    # True if one of the job's questions failed. The object's next ingestion then asks it again.
+    has_failed_answer: bool = False
     warning_codes: Collection[str] = ()  # from the job's result and answers, without repeats
-    # Its output files hold another job's result, which was made from a later read of the source.
+    # True if the item's output files hold the result of another job, which read the source later.
     superseded: bool = False
 
 
@@ -149,8 +152,9 @@ def next_items(
 ) -> list[Item]:
     """Returns enough pending items to bring the ingestion's queued jobs up to `depth_for(model)`.
 
-    Items that need the same models form a group, so a model with no worker holds up only its own
-    group. A group also stops when about `most_waiting` of its jobs wait for their child steps.
+    Items are grouped by the models they need, so a model with no worker holds up only its own
+    group. A group also gets no more items while about `most_waiting` of its jobs are waiting for
+    their child steps.
     """
     has_main_step = exists().where(StepRow.job_id == JobRow.id, StepRow.number == MAIN_STEP)
     counts = (
@@ -197,9 +201,11 @@ def start_items(database: Database, spec: IngestionSpec, items: list[Item], plan
             if item.job_id and item.job_id in statuses and not (must_rerun and item.id in job_ids):
                 if must_rerun:
                     transitions.start_new_run(connection, item.job_id, None)
-                item.size = 0  # its bytes were counted when it first got a job
+                # Do not add the item's bytes to the ingestion's total a second time.
+                item.size = 0
             elif item.id in stored and stored[item.id].does_all_of(job_specs[item.id]):
-                item.job_id = stored[item.id].job_id  # only its outputs are left to write
+                # An earlier job has the whole result, so only the output files need writing.
+                item.job_id = stored[item.id].job_id
                 confirm_outputs(connection, spec, [item])
             elif not spec.request.dry_run:
                 replaced, item.job_id = item.job_id, job_ids.get(item.id) or new_id("job")
@@ -282,8 +288,9 @@ def settle_items(database: Database, spec: IngestionSpec, ended: list[EndedItem]
         unchanged = [e.item for e in ended if runs.get(e.item.job_id or "") == e.run]
         items = _still(connection, spec, "active", unchanged)
         superseded = {e.item.id for e in ended if e.superseded}
-        # For an item with a failed answer, store a fingerprint that can't match, so that the item
-        # runs again. Storing nothing would leave an older entry in force.
+        # The ledger records finished items, so that later ingestions skip them. An item with a
+        # failed answer must run again, so give it a fingerprint that matches nothing. Leaving it
+        # out would keep any older entry in force.
         unfinished = {e.item.id: digest_of(None) for e in ended if e.has_failed_answer}
         entries = {
             target: {
@@ -340,7 +347,8 @@ def _conclusion(row: Row[Any]) -> str | None:
     """Returns the status for a summary to show, or None if no summary is due yet."""
     tally = Counter(row.tally)
     if row.kind == "batch" and row.error_code and row.status == "running":
-        return "failed"  # the file was refused, so its pending lines will never start
+        # The batch's input file was refused, so its pending requests will never start.
+        return "failed"
     if tally["active"] or (tally["pending"] and not row.finished_at):
         return None
     if row.status == "running" and row.listing_due_at is None:
@@ -358,7 +366,7 @@ def summary_to_write(database: Database, spec: IngestionSpec) -> Ingestion | Non
 
 
 def conclude(database: Database, written: Ingestion, error: OmnispoolError | None) -> None:
-    """Records that the summary is written, and ends the ingestion if that summary was its last.
+    """Records that the summary file is written, and ends the ingestion if it shows a final status.
 
     Does nothing if the ingestion has changed since the summary was made, so that a new one is
     written.

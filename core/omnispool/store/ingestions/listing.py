@@ -38,7 +38,8 @@ from omnispool.store.ingestions.records import (
 from omnispool.store.jobs.state_changes import error_columns
 from omnispool.store.tables import IngestionRow, ItemRow, JobRow, LedgerRow
 
-LISTING = "list"  # the stage under which a listing's failures are recorded
+# Errors in listing a source are recorded under this key in the ingestion's `setbacks`.
+LISTING = "list"
 
 _KEPT_AFTER_A_PASS = {"prefix", "examples", "column_types", "unsampled_weight"}
 _COLUMNS = {
@@ -57,8 +58,8 @@ _INSERT_ITEMS = text(f"""
 """)
 
 
-# Called with an item and the earlier item that has the same identity. It must give the first
-# argument a new identity.
+# Resolves a clash between two items with the same `identity`, which must be unique in an ingestion.
+# It is called with the new item and the earlier one, and must change the new item's `identity`.
 DuplicateResolver = Callable[[Item, Item], None]
 
 
@@ -66,19 +67,25 @@ class Cursor(BaseModel):
     """Says where a listing has got to. The two counters hold skipped objects by cause."""
 
     prefix: str | None = None
-    after_key: str = ""  # in a data set, this file is read up to `after_line`, or all of it if 0
+    # The last S3 key that the listing reached. In a data set, that file has been read up to line
+    # `after_line`, or to its end if `after_line` is 0.
+    after_key: str = ""
     after_line: int = 0
     requests: int = 0  # read so far from an OpenAI batch file, to enforce MAX_REQUESTS
     manifest_version: str | None = None
     passed_over: Counter[str] = Counter()
     last_pass: Counter[str] = Counter()
-    examples: dict[str, str] = {}  # a skipped object's name for each cause
+    # For each cause of skipping objects, this holds one such object's name to show as an example.
+    examples: dict[str, str] = {}
     is_complete: bool = False  # the source has been listed to its end, and is not watched
-    may_choose_formats: bool = False  # the request named no formats, so the manifest's kind decides
-    endings: tuple[str, ...] = ()  # of the files that make up a data set under `prefix`
+    # True if the request named no output formats, so they may be chosen to suit the manifest.
+    may_choose_formats: bool = False
+    # Files under `prefix` belong to the data set if their names have one of these endings.
+    endings: tuple[str, ...] = ()
     has_rows: bool = False  # a data set's first rows have been read, and their columns checked
     column_types: ColumnTypes = {}
-    sampled: int = 0  # how many items of the sample are stored
+    # When only a sample of the source is ingested, this many of its items are stored so far.
+    sampled: int = 0
     unsampled_weight: float = 0
 
     @property
@@ -169,9 +176,10 @@ def _in_ledger(
 def _done_under_another_model(
     connection: Connection, spec: IngestionSpec, items: list[Item]
 ) -> list[tuple[Item, str]]:
-    """Returns the items whose ledger entry differs only in its model, if the job's model will do.
+    """Returns the items that an earlier job did with another model setting, and can be reused.
 
-    An entry is a digest and cannot be read, so it is recomputed for each possible model.
+    The ledger of finished items holds only digests, which do not reveal the model. So each item's
+    digest is computed and looked up for every model that it may have been recorded under.
     """
     if not items:
         return []
@@ -198,10 +206,10 @@ def _without(items: list[Item], done: list[tuple[Item, str]]) -> list[Item]:
 
 
 def confirm_outputs(connection: Connection, spec: IngestionSpec, reused: list[Item]) -> None:
-    """Claims the items' outputs for their reused jobs, as results of the current source.
+    """Records that the reused jobs' results are the newest ones for the items' output files.
 
-    An object may have been changed and changed back while the job for the version in between still
-    runs. This claim keeps that job from overwriting the outputs.
+    A source object may change from A to B and back to A, so that A's job is reused while B's job is
+    still running. This record keeps B's job from overwriting the outputs.
     """
     if reused:
         as_of = connection.execute(select(now())).scalar_one()
@@ -262,15 +270,18 @@ def add_items(
     items: list[Item],
     resolve: DuplicateResolver | None = None,
 ) -> dict[str, float]:
-    """Adds items to a locked ingestion in their order, and returns what to add to its tally.
+    """Adds items to a locked ingestion in order, and returns the increments to its counts.
 
-    Without `resolve`, an item whose identity is taken is dropped, as when a watch lists again.
+    Without `resolve`, an item is dropped if the ingestion already has one with the same `identity`,
+    as happens when a watched source is listed again.
     """
     if not items:
         return {}
     if resolve:
         _resolve_duplicates(connection, spec, items, resolve)
-    if not spec.restores_outputs:  # otherwise `start_items` does it, after outputs are checked
+    # If missing or changed outputs are to be restored, an item counts as done only after its
+    # outputs have been checked. `start_items` marks it then.
+    if not spec.restores_outputs:
         mark_done_already(connection, spec, items)
     arrays = {name: [getattr(item, name) for item in items] for name in _COLUMNS}
     fresh = set(connection.scalars(_INSERT_ITEMS, arrays | {"ingestion_id": spec.id}))
@@ -285,7 +296,8 @@ def _resolve_duplicates(
     connection: Connection, spec: IngestionSpec, items: list[Item], resolve: DuplicateResolver
 ) -> None:
     holder_of: dict[UUID, Item] = {}
-    while items:  # a new identity may be taken too
+    # Repeat, since the identity that `resolve` gives an item may clash with another item's too.
+    while items:
         stored = select(ItemRow.uri, ItemRow.identity, ItemRow.fields, ItemRow.columns).where(
             ItemRow.ingestion_id == spec.id,
             ItemRow.identity == any_of([item.identity for item in items]),

@@ -107,9 +107,9 @@ def next_notifications(database: Database, spec: IngestionSpec, limit: int) -> l
 def settle_notifications(
     database: Database, spec: IngestionSpec, looked_at: list[Notification], items: list[Item]
 ) -> None:
-    """Adds the items that were found, and deletes the notifications that were looked up.
+    """Adds the items found through S3 event notifications, and deletes those in `looked_at`.
 
-    A notification stays if another event for its object has arrived meanwhile.
+    A notification is kept if another event for its object has arrived since it was read.
     """
     table, versions = AnnouncedObjectRow, [(each.digest, each.repeats) for each in looked_at]
     with database.transaction() as connection:

@@ -59,7 +59,8 @@ JOB_ERASED = {
 
 
 class WholeOutcome(ObjectOutcome):
-    segments: Any = None  # as they are stored
+    # The result's segments, as the stored JSON, without validation.
+    segments: Any = None
 
 
 class Extent(NamedTuple):
@@ -167,7 +168,8 @@ def item_pages(
             rows: list[Any] = list(connection.execute(query.where(ItemRow.id > after).limit(limit)))
         if not rows:
             return
-        # A data set's columns may be large too, so size the next read by this read's longest row.
+        # An item's data set columns can be large. To bound memory, choose how many rows to read
+        # next from the longest row that was just read.
         after, longest = rows[-1].id, max(len(row.columns or "") for row in rows)
         limit = min(_EXPORT_PAGE, _COLUMN_BYTES_A_PAGE // (longest + 1))
         while rows:
@@ -251,7 +253,7 @@ def status_of(state: ItemState, job_status: str | None, ingestion: Ingestion) ->
 
 
 def _metadata(row: Row[Any], ingestion: Ingestion) -> dict[str, Any]:
-    """Returns an item's metadata, with its row's own columns, whether or not it has a job."""
+    """Returns an item's metadata, including its data set columns, even if it has no job."""
     if row.labels is not None and row.columns is None:
         return dict(row.labels)
     own = json.loads(row.columns) if row.columns else json.loads(row.fields or "{}").get("metadata")

@@ -16,8 +16,8 @@ from omnispool.store import keys
 from omnispool.store.database import Database, any_of, now
 from omnispool.store.tables import IngestionRow, ItemRow, JobRow, OutputRow
 
-# An output is claimed before it is written. If it is missing this long after its claim, it is taken
-# to have been deleted.
+# An output file is claimed in Postgres before it is written to S3. If the file is missing this long
+# after the claim, it is taken to have been deleted, and not to be still on its way.
 _WRITTEN_WITHIN_SECONDS = 600
 _WRITERS_COMPARED = 20
 _NEVER = datetime.min.replace(tzinfo=UTC)
@@ -51,7 +51,8 @@ class Writer:
 
 def output_digest(uri: str) -> UUID:
     """Returns the hash under which an output's address is recorded."""
-    # Some stores take `a//b` for `a/b`. Migration 0002 computes the same in SQL.
+    # Collapse slashes, since some stores treat `a//b` as `a/b`. Migration 0002 computes the same
+    # digest in SQL, so the two must agree.
     return UUID(bytes=hashlib.sha256(re.sub("/+", "/", uri).encode()).digest()[:16])
 
 
@@ -102,7 +103,7 @@ def claim_outputs(
 
 
 def holding_corrections(database: Database, job_of: dict[str, str | None]) -> list[str]:
-    """Returns the outputs that hold a correction which their new job's transcript lacks.
+    """Returns the URIs of the outputs in which a user's correction would be lost by overwriting.
 
     `job_of` maps each output's URI to the job whose result would overwrite it.
     """

@@ -16,7 +16,8 @@ from omnispool.store.erasure.cleanups import Cleanup, add_cleanups
 from omnispool.store.ingestions.records import change, find
 from omnispool.store.tables import IngestionRow, PackRow
 
-Places = dict[int, tuple[int, int] | None]  # as in `PackRow`
+# Maps an item's id to the offset and length of its media in a pack, or to None if it has no media.
+Places = dict[int, tuple[int, int] | None]
 
 _FIRST_UNPACKED = text("""
     SELECT min(id) FROM (
@@ -54,7 +55,7 @@ def packed_places(
 
 
 def first_unpacked(database: Database, spec: IngestionSpec, rows: int, size: int) -> int | None:
-    """Returns the id of the first item that awaits a pack.
+    """Returns the id of the first item whose media has yet to be copied from Parquet to a pack.
 
     It looks at only the next `rows` pending items, and no further ahead than `size` bytes.
     """
@@ -99,7 +100,8 @@ def drop_used_packs(database: Database, spec: IngestionSpec) -> None:
     """Drops each pack that has no pending or active item left."""
     with database.transaction() as connection:
         if connection.scalar(_USED_PACKS, {"id": spec.id}):
-            find(connection, spec.id, lock=True)  # a retry may have made an item pending again
+            # Lock the ingestion and query again, since a retry may just have made an item pending.
+            find(connection, spec.id, lock=True)
             drop_packs(connection, spec.id, connection.scalars(_USED_PACKS, {"id": spec.id}).all())
 
 

@@ -28,9 +28,11 @@ from omnispool.store.tables import IngestionRow, ItemRow, JobRow
 MAX_UNFINISHED_FOR_AN_OWNER = 100
 # An item whose job was erased has no address left, so it can never run again.
 IS_NOT_BLANK = ItemRow.uri != ""
-# A tally counts the succeeded items that have a warning under the key `warning:CODE`.
+# An ingestion's `tally` has a key `warning:CODE` for each warning code. Its value is the number of
+# items that succeeded with that warning.
 WARNING_PREFIX = "warning:"
-_REFERENCE = "reference"  # the column that is scored against, unless the request names another
+# Transcripts are scored against the text in this column, unless the request names another.
+_REFERENCE = "reference"
 
 
 class NoSuchIngestion(Refusal):
@@ -156,7 +158,7 @@ def rename_summary(database: Database, ingestion_id: str) -> None:
 
 
 def _claim_summary(connection: Connection, spec: IngestionSpec) -> bool:
-    """Claims the summary's usual name. Returns False if another owner holds that name."""
+    """Reserves the URI of the ingestion's summary file. Returns False if another owner has it."""
     claims = [OutputClaim(spec.summary_uri)] if spec.summary_uri else []
     holders = claim_outputs(connection, spec.owner, claims).values()
     return all(holder.owner == spec.owner for holder in holders)

@@ -18,7 +18,7 @@ from omnispool.store.jobs.state_changes import change_job
 from omnispool.store.keys import digest
 from omnispool.store.tables import MAIN_STEP, ItemRow, JobRow, StepRow
 
-# Only the results of jobs with questions are parsed.
+# Selects a job's answers. The CASE spares Postgres from parsing results that cannot have any.
 _ANSWERS = case((JobRow.spec["questions"].is_not(None), JobRow.result["answers"]))
 HAS_FAILED_ANSWER = func.coalesce(
     func.jsonb_path_exists(cast(_ANSWERS, JSONB), cast("$.*.error", JSONPATH)), False
@@ -35,7 +35,8 @@ class StoredTranscript:
     etag: str
     spec: JobSpec
     answers: dict[str, dict[str, Any]]
-    corrected_at: float = 0  # as a timestamp
+    # The Unix time of the transcript's last correction, or 0 if it has had none.
+    corrected_at: float = 0
 
     def answers_for(self, spec: JobSpec) -> dict[str, dict[str, Any]]:
         """Returns the stored answers to the questions that the new job asks in the same way."""
@@ -69,7 +70,7 @@ def find_transcripts(
     of_uris = select(JobRow.id).where(
         JobRow.uri_digests.has_any(array([digest(item.uri) for item in wanted]))
     )
-    # One recording may have thousands of jobs, each for a range of its own.
+    # Filter by start time too: one recording may have thousands of jobs, each for its own range.
     starts = {job_specs[item.id].start or 0 for item in wanted}
     has_a_wanted_start = func.coalesce(JobRow.spec["start"].as_float(), 0).in_(starts)
     found: dict[int, StoredTranscript] = {}
@@ -103,7 +104,8 @@ def _best_of(jobs: list[Row[*tuple[Any, ...]]], spec: JobSpec) -> StoredTranscri
         if has_model and earlier.model_dump(exclude=_NOT_COMPARED) == options:
             corrected_at = job.corrected_at.timestamp() if job.corrected_at else 0
             stored = StoredTranscript(job.id, job.version, earlier, job.answers or {}, corrected_at)
-            # A question with `per` is asked about frames that the earlier job has not kept.
+            # A question with `per` needs video frames, which the earlier job has not kept. So that
+            # job can be reused only if it has already answered every such question.
             needing_frames = {question.name for question in spec.questions or [] if question.per}
             if needing_frames <= stored.answers_for(spec).keys():
                 suitable.append(stored)
@@ -144,8 +146,9 @@ def start_from_transcript(
         .scalar_subquery()
     )
     values: dict[str, Any] = {
-        # A job that reuses no answers depends only on the job that first made the transcript.
-        # Pointing at that job means that erasing one rerun does not erase the later ones.
+        # The new job is erased whenever the job in `erased_with` is. If it reuses no answers, point
+        # at the job that first made the transcript, so that erasing a rerun in between does not
+        # erase the new job too.
         "erased_with": stored.job_id if answers else func.coalesce(first_job, stored.job_id),
         "corrected_at": select(earlier.corrected_at).filter_by(id=stored.job_id).scalar_subquery(),
         "counted_seconds": func.round(cast(func.coalesce(seconds, 0), Numeric), 3),
