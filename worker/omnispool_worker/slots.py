@@ -13,7 +13,7 @@ from omnispool.store.jobs.turns import WaitingLine
 # Low-priority work may hold this share of a worker's slots. The rest are kept for other jobs.
 LOW_PRIORITY_FRACTION = 0.75
 _MAX_DEFAULT_DOWNLOADS = 64
-# The most steps to share out before claiming them. A waiting line's length is unknown, so a plan
+# At most this many claims are planned at a time. The number of queued steps is unknown, so a plan
 # for every free slot would mostly count on steps that do not exist.
 _STEPS_A_ROUND = 16
 _HIGHEST_FIRST: tuple[Priority, ...] = get_args(Priority)
@@ -23,7 +23,8 @@ _HIGHEST_FIRST: tuple[Priority, ...] = get_args(Priority)
 class _HeldStep:
     owner: str
     priority: Priority
-    holds_download: bool  # if false, the step holds a slot
+    # This says which limit the step counts against: downloads if true, and slots if false.
+    holds_download: bool
     is_decoding_stretch: bool
 
     @classmethod

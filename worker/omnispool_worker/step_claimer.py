@@ -23,7 +23,8 @@ _TRY_AGAIN_SECONDS = 0.25
 class StepClaimer:
     """Makes all of a worker's claims in one thread, so that steps are claimed in batches.
 
-    After a message it goes on claiming as steps end, so a backlog needs no more messages.
+    A Celery message wakes the thread. It then claims more steps whenever running ones end, so a
+    backlog needs no further messages.
     """
 
     def __init__(

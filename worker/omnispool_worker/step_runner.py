@@ -164,7 +164,8 @@ class StepRunner:
                 transitions.retry_later(database, claim, internal_fault(error), self._settings)
 
     def _settle_engine_death(self, claim: Claim, job: RunningJob) -> None:
-        # An engine that dies during a drain was probably sent the same signal.
+        # Do not blame the job for an engine's death while the worker shuts down: the engine
+        # probably got the same signal as the worker.
         deaths = claim.engine_deaths if self.draining else dict(job.engine_deaths)
         if max(deaths.values(), default=0) >= DEATHS_OF_A_POISON_JOB:
             message = (

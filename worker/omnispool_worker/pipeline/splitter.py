@@ -33,7 +33,8 @@ _LEAST_TO_SPLIT, _LEAST_IF_ALWAYS = 4, 2
 # A lone CPU worker gains nothing from splitting. It still splits a recording of this many
 # stretches, since more workers may start before it ends.
 _LEAST_FOR_ONE_CPU = 30
-# A file too small to be long at this rate is not split, which saves short clips a query.
+# In "auto" mode, a file's duration is estimated from its size at this low bit rate. If even that is
+# too short to split, the database query for the workers' load is skipped.
 _LEAST_BYTES_A_SECOND = 1500
 # With this many jobs for each worker, all workers are busy anyway, so splitting gains nothing.
 _MOST_JOBS_A_WORKER = 2

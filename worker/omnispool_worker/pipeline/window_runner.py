@@ -64,9 +64,11 @@ class WindowRunner(Generic[P]):
         work: Callable[[], Awaitable[P]],
         release: Callable[[P], Awaitable[list[Segment]]],
     ) -> None:
-        """Starts a window, and gives `memory` back once it is done. Without a key it is not saved.
+        """Starts a task that runs `work` for one window, and releases `memory` when it ends.
 
-        When all windows up to it are done, `release` gives the segments that are now final.
+        The outcome is checkpointed under `key`, unless that is None. Once this window and all
+        earlier ones are done, `release` is called with the outcome, and returns the segments that
+        are final.
         """
         window = _Window(progress, release)
         try:
@@ -98,5 +100,6 @@ class WindowRunner(Generic[P]):
             while self._unreleased and (outcome := self._unreleased[0].outcome) is not None:
                 window = self._unreleased.popleft()
                 self._recorder.add_segments(await window.release(outcome))
-                # Progress is the point up to which all windows are done. Only a result makes it 1.
+                # Progress covers only the unbroken run of finished windows. It stays below 1 until
+                # the job has its result.
                 self._progress = max(self._progress, min(0.99, window.progress))

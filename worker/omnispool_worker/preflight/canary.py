@@ -27,8 +27,9 @@ _TOKENS = 8
 # Transcripts need more tokens before they differ, since a model may open each with the same words,
 # such as Qwen2-Audio's "The content of this audio is".
 _TRANSCRIPT_TOKENS = 32
-# Batching changes rounding slightly, so an answer counts as swapped only if it is further from its
-# own solo answer than rounding explains, and `_CLOSER_BY` times closer to another request's.
+# The canary checks that a batch does not swap its requests' answers. Batching also changes
+# rounding, so an answer counts as swapped only if it differs from the same request's unbatched
+# answer by over `_ROUNDING_A_TOKEN` a token, and is `_CLOSER_BY` times closer to another's.
 _ROUNDING_A_TOKEN = 0.01
 _CLOSER_BY = 10
 

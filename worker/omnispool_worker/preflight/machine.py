@@ -27,7 +27,8 @@ _SHOWN_PACKAGES = re.compile(
 _SHOWN_VARIABLES = re.compile(r"(VLLM|CUDA|NVIDIA|NCCL|TRITON|TORCH|PYTORCH|OMP|LD)_.*|CC|CXX|PATH")
 _SECRET_VARIABLE = re.compile(r"KEY|TOKEN|SECRET|PASSWORD|URL|ENDPOINT")
 _PACKAGES_OF_CUDA_13 = ("nvidia-cudnn-cu13", "nvidia-nccl-cu13")
-_LEAST_CAPABILITY = 7.5  # Turing, such as the T4 (torch/cuda/__init__.py:335)
+# CUDA 13 needs this compute capability: Turing, such as the T4 (torch/cuda/__init__.py:335).
+_LEAST_CAPABILITY = 7.5
 
 Level = Literal["ok", "warning", "failed"]
 
@@ -95,7 +96,8 @@ def check_device() -> Iterator[Finding]:
 
 
 def _check_cuda_support(gpus: list[Gpu]) -> Iterator[Finding]:
-    # Only warn without CUDA 13's packages: the user's own vLLM build may suit an older machine.
+    # An old driver or GPU fails the check only if CUDA 13's packages are installed. Otherwise it is
+    # a warning, since the user's own vLLM build may support it.
     has_cuda_13 = _installed(*_PACKAGES_OF_CUDA_13) is not None
     level: Level = "failed" if has_cuda_13 else "warning"
     is_compatible = os.environ.get("VLLM_ENABLE_CUDA_COMPATIBILITY", "0").lower() in ("1", "true")
@@ -115,7 +117,7 @@ def _check_cuda_support(gpus: list[Gpu]) -> Iterator[Finding]:
 
 
 def _check_compiler() -> Finding:
-    # Parakeet and the helper models need it too, since torch runs some operations with Triton.
+    # Parakeet and the helper models need a compiler as vLLM does, since torch also uses Triton.
     if problem := why_triton_cannot_build():
         detail = f"{problem} Triton needs a C compiler and Python's headers to use a GPU."
         return Finding("Compiler", "failed", detail, COMPILER_REMEDY)

@@ -26,4 +26,4 @@ def try_starting(entry: ModelEntry, launch: Callable[[], Engine], stall_seconds:
 
 
 class _Ready(Exception):
-    """Ends the host, which would otherwise keep the engine running."""
+    """Raised once the canary has passed, to make `EngineHost.run` stop the engine and exit."""

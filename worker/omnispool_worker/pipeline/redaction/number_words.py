@@ -81,8 +81,8 @@ def _word_values(language: str) -> dict[tuple[str, ...], WordValue]:
             values.setdefault(spelt_parts(number, language, rule_set), WordValue(str(number)))
     for number in _LARGER:
         for part in spelt_parts(number, language):
-            # Spanish has a word for 500 itself. Other words, like "hundred", only give a power of
-            # ten.
+            # A word for one multiple of 100, like Spanish "quinientos" (500), keeps that value.
+            # Other words, like "hundred", stand for a power of ten.
             is_scale = str(number).startswith("1") or number > 1000
             digits = f"1{str(number)[1:]}" if is_scale else str(number)
             values.setdefault((part,), WordValue(digits, is_scale=True))

@@ -11,7 +11,8 @@ from omnispool_worker.pipeline.redaction.runs import Run
 from omnispool_worker.pipeline.redaction.symbols import Form
 
 _LONG_DIGITS, _CARD_CODE_DIGITS = 4, 3
-_SHORTEST_ID = 5  # in letters and digits, so that MP3, B12 and H264 are not hidden
+# An id is hidden if it has at least this many letters and digits. MP3, B12 and H264 have fewer.
+_SHORTEST_ID = 5
 
 
 def find_numbers(text: str, runs: list[Run]) -> Iterator[TextRange]:

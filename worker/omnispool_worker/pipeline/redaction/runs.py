@@ -10,7 +10,7 @@ from omnispool_worker.pipeline.redaction.symbols import NEXT_IS_A_WORD, Form, Sy
 _WORD = re.compile(r"[^\W_]+(?:['’-][^\W_]+)*")
 _ONLY_JOINS = re.compile(r"[\s-]*")
 _PUNCTUATION = re.compile(r"[\s,.?!-]*")
-# Words that come between any two symbols of one run.
+# Words that may stand between the letters or digits of one number or id, as in "B dash 4".
 _LINK = re.compile(
     r"u+[hm]+|[ae]+[hmr]+|h?m+|then|and|dash|hyphen|space|slash|dot|point|capital|lowercase"
     r"|apostrophe|y|e|et|und|en"
@@ -35,7 +35,8 @@ _COUNTED = re.compile(
     re.IGNORECASE,
 )
 _ONE_PIECE = re.compile(r"\d{4}|[^\d,.]+")
-_CENTURIES = ("19", "20", "21000")  # the last is "two thousand"
+# A year starts with one of these. "Two thousand" gives "21000": the values 2 and 1000, joined.
+_CENTURIES = ("19", "20", "21000")
 _PAUSE = re.compile(r"[,.?!] ")
 _ENDS_A_CLAUSE = re.compile(r"\s*(?:[^\w\s'’-]|$)")
 
@@ -108,10 +109,10 @@ class Run:
         yield TextRange(start, end)
 
     def _certain(self) -> Iterator[Symbol]:
-        """Yields the symbols that count towards the run's length.
+        """Yields the symbols that are surely digits or letters, and so count towards the length.
 
-        A sound-alike counts only if it is a radio word such as "Bravo", or stands between two
-        symbols of one character each.
+        A word that only sounds like one ("for", "are") counts between two single characters. A word
+        of the radio alphabet ("Bravo") always counts.
         """
         symbols = self.symbols
         for index, symbol in enumerate(symbols):
@@ -137,9 +138,10 @@ def _if_sure(text: str, symbols: list[Symbol]) -> Iterator[Run]:
 
 
 def _without_ordinary_words(text: str, symbols: list[Symbol]) -> Iterator[Symbol]:
-    """Drops each sound-alike, such as "for", unless it is next to a single sure digit or letter.
+    """Drops words that only sound like a digit or letter, such as "for", if they stand alone.
 
-    For a radio word, such as "Bravo", any sure symbol next to it is enough.
+    Such a word is kept next to a single, unambiguous digit or letter. A word of the radio alphabet,
+    such as "Bravo", is also kept next to a longer one, such as "47".
     """
     for index, symbol in enumerate(symbols):
         if symbol.form != Form.SOUND_ALIKE or any(
@@ -156,7 +158,8 @@ def _vouches_for(text: str, other: Symbol, sound_alike: Symbol) -> bool:
         return False
     opens_a_clause = other.start < sound_alike.start and not _ONLY_JOINS.fullmatch(gap)
     if opens_a_clause and NEXT_IS_A_WORD.match(text, sound_alike.end) and not sound_alike.is_sure:
-        return False  # as in "Seven three. I think so."
+        # The word starts ordinary speech, like the "I" in "Seven three. I think so."
+        return False
     return sound_alike.is_sure or len(other.value) == 1
 
 

@@ -14,10 +14,11 @@ from omnispool_worker.pipeline.sound_copies import SoundCopy, store_copy
 _MARGIN_SECONDS = 0.1  # how far a word's times may be off
 # Audio this close to a kept word stays, so that no word is clipped and short pauses sound natural.
 _KEPT_AROUND_A_WORD_SECONDS = 1.0
-# Silence reaches this far past the result's `duration`, which omits any delay in the track's start.
+# The last silenced span is extended by this much. The audio can end after the result's `duration`,
+# which leaves out any delay before the track starts.
 _PAST_THE_END_SECONDS = 1.0
-# Another speaker's words stay audible near a redaction only if at least this many come without a
-# pause. Fewer may be a listener's "okay", spoken over the private words.
+# Near a redaction, another speaker stays audible only for `_WORDS_OF_A_REMARK` or more words with
+# no gap over `_PAUSE_SECONDS`. Fewer may be a listener's "okay", spoken over the private words.
 _WORDS_OF_A_REMARK, _PAUSE_SECONDS = 4, 0.5
 # The spans of these warnings were not transcribed, so they may hold private details.
 _UNTRANSCRIBED_WARNINGS = (
@@ -63,7 +64,7 @@ def spans_around(segments: list[Segment], hidden: list[Redaction]) -> list[_Span
 def _far_from_kept_words(
     result: Result, hidden: set[_Span], end_of_sound: float
 ) -> Iterator[_Span]:
-    """Returns the spans with no kept word nearby, where missed speech could be private."""
+    """Returns the spans far from any unredacted word. They may hide private speech."""
     words = ((word.start, word.end) for segment in result.segments for word in segment.words or [])
     margin = _KEPT_AROUND_A_WORD_SECONDS
     kept = [(start - margin, end + margin) for start, end in words if (start, end) not in hidden]

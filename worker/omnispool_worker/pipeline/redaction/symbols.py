@@ -27,7 +27,9 @@ class Symbol:
     end: int
     value: str
     form: Form
-    is_sure: bool = True  # False for words like "oh" and "double", which need a sure symbol nearby
+    # This is False for words like "oh" and "double", which count as digits or letters only beside
+    # an unambiguous one.
+    is_sure: bool = True
 
     @property
     def is_digits(self) -> bool:
@@ -98,9 +100,10 @@ def find_symbols(text: str, languages: frozenset[str]) -> list[Symbol]:
 
 
 def _with_its_garbled_letter(text: str, before: Symbol, symbol: Symbol) -> Symbol:
-    """Extends a radio word back over up to two words that follow the previous symbol.
+    """Extends a radio-alphabet word, such as "Delta", backwards over its misheard letter.
 
-    Those may be its letter, misheard: "5, Diaz and Delta" for "5, D as in Delta".
+    "5, D as in Delta" may be transcribed as "5, Diaz and Delta". So one or two words between
+    `before` and "Delta" become part of the symbol.
     """
     is_a_radio_word = symbol.form == Form.SOUND_ALIKE and symbol.is_sure
     if is_a_radio_word and (gap := _TWO_WORDS.fullmatch(text, before.end, symbol.start)):
@@ -133,7 +136,10 @@ def _is_a_row_of_capitals(word: str) -> bool:
 
 
 def _letter_with_example(text: str, word: re.Match[str]) -> Symbol | None:
-    """Reads "V for Victor". The letter itself is often misheard, and its example seldom."""
+    """Parses a spelt letter such as "V for Victor", or returns None if `word` starts none.
+
+    The value is the initial of the example ("Victor"), since the letter itself is often misheard.
+    """
     found = _EXAMPLE.match(text, word.end())
     if not found:
         return None

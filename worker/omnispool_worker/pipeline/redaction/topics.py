@@ -7,8 +7,9 @@ the code on the back?", is the best evidence of what they are.
 import re
 from bisect import bisect_right
 
-# A topic lasts for about two sentences, which leaves room for "let me look" before the answer. It
-# also reaches a little way back, as in "42 is my seat number".
+# A keyword such as "account" marks details as private for `REACH_CHARACTERS` after it: about two
+# sentences, which allows for "let me look" before the answer. It also covers
+# `_REACH_BACK_CHARACTERS` before it, as in "42 is my seat number".
 REACH_CHARACTERS, _REACH_BACK_CHARACTERS = 160, 20
 
 
@@ -25,7 +26,8 @@ def _words(beginnings: str, whole: str = "", unspaced: str = "") -> re.Pattern[s
     return re.compile("|".join(forms).replace("_", " "), re.IGNORECASE)
 
 
-# The languages share each list, since these words seldom mean something else in another.
+# Each keyword list below mixes all languages, since a keyword seldom means something else in
+# another language.
 CODES = _words(
     "digit account card passport passcode password licen[cs]e reference serial policy extension"
     " postcode registration confirmation verif member social last_four ending ends_in routing"

@@ -15,7 +15,9 @@ Pair = tuple[int, int]  # the index of a word in the script, and of one that was
 Cell = tuple[float, tuple[Pair, ...]]  # an alignment's score, and its pairs
 
 _WORDS_OF_A_PIN = 4
-_WORDS_AT_A_TIME = 24  # how far a growing match looks ahead
+# After a mismatch, this many words of each text are searched for where the two agree again. An
+# anchor (pin) with no other within this many words is dropped.
+_WORDS_AT_A_TIME = 24
 _ALIKE_PERCENT = 65
 
 
@@ -39,7 +41,7 @@ def _runs(words: Sequence[str]) -> list[tuple[str, ...]]:
 def _pins(script: Sequence[str], heard: Sequence[str]) -> list[Pair]:
     runs = _runs(script)
     counts = Counter(runs)
-    # Of a passage that was read twice, the last take is the one that was meant.
+    # If a passage was read aloud twice, match the last reading, which is the corrected one.
     last_heard = {run: index for index, run in enumerate(_runs(heard))}
     candidates = [
         (index, last_heard[run])
@@ -47,7 +49,7 @@ def _pins(script: Sequence[str], heard: Sequence[str]) -> list[Pair]:
         if counts[run] == 1 and run in last_heard
     ]
     chain = _longest_rising(candidates)
-    # Drop isolated pins. They are probably stock phrases, which unrelated passages may share.
+    # Drop anchors with no other nearby. They are probably stock phrases that matched by chance.
     return [
         pin
         for index, pin in enumerate(chain)
@@ -60,7 +62,10 @@ def _are_close(one: Pair, other: Pair) -> bool:
 
 
 def _longest_rising(pairs: list[Pair]) -> list[Pair]:
-    """Returns the longest subsequence whose heard indices increase too, by patience sorting."""
+    """Returns the longest subsequence of `pairs` that is in order in the transcript as well.
+
+    `pairs` holds (script index, transcript index), in script order. This uses patience sorting.
+    """
     tails: list[int] = []
     previous: list[int | None] = []
     for index, (_, place) in enumerate(pairs):
@@ -77,7 +82,7 @@ def _longest_rising(pairs: list[Pair]) -> list[Pair]:
 def _grown(
     script: Sequence[str], heard: Sequence[str], written: range, said: range
 ) -> Iterator[Pair]:
-    """Yields pairs from the start of both ranges on, until the words no longer agree."""
+    """Yields the indices of matching words, walking both ranges until the texts diverge."""
     while written and said:
         if script[written[0]] == heard[said[0]]:
             found = [(0, 0)]
@@ -91,9 +96,9 @@ def _grown(
 
 
 def _best_opening(written: list[str], said: list[str]) -> list[Pair]:
-    """Aligns the starts of both lists, and returns the similar pairs of the best alignment.
+    """Finds the best alignment of a prefix of `written` with a prefix of `said`.
 
-    Returns [] if no alignment has a positive score.
+    Returns the index pairs of its similar words, or [] if no alignment has a positive score.
     """
     row: list[Cell] = [(-column, ()) for column in range(len(said) + 1)]
     best: Cell = (0, ())
@@ -101,7 +106,8 @@ def _best_opening(written: list[str], said: list[str]) -> list[Pair]:
         above, row = row, [(row[0][0] - 1, ())]
         for across, other in enumerate(said):
             score, pairs = above[across]
-            if ratio(word, other) >= _ALIKE_PERCENT:  # a long word is less often alike by chance
+            if ratio(word, other) >= _ALIKE_PERCENT:
+                # A long word scores more, since it is less likely to match by chance.
                 cell = (score + 1 + min(len(word), 8) / 4, (*pairs, (down, across)))
             else:
                 score, pairs = max(above[across], above[across + 1], row[across])

@@ -14,8 +14,11 @@ from omnispool.words import ends_a_phrase, ends_a_sentence
 from omnispool_worker.pipeline.scripts.matching import Pair, match_words
 from omnispool_worker.pipeline.scripts.reading import ScriptWord, words_of
 
-_LEAST_SHARE_MATCHED = 0.3  # of the script's words or the heard words, whichever are fewer
-_WORDS_OF_A_PASSAGE = 5  # a shorter difference is taken for a mishearing or a slip
+# The job fails if less than this share of the shorter text (script or transcript) matches.
+_LEAST_SHARE_MATCHED = 0.3
+# A difference between script and transcript gets a warning only if it has at least this many words.
+# A shorter one is taken for a mishearing or a slip of the tongue.
+_WORDS_OF_A_PASSAGE = 5
 # Text at least this similar to what was heard counts as misheard. Unrelated sentences have about
 # 40% of their letters in common.
 _MISHEARD_PERCENT = 55
@@ -53,10 +56,10 @@ def apply_script(result: Result, script: str) -> None:
 def _move_gaps_between_sentences(
     pairs: list[Pair], written: list[ScriptWord], spelt: list[str], said: list[str]
 ) -> None:
-    """Moves a long gap in the match back to the end of a sentence, where the words allow it.
+    """Shifts each long unmatched passage to start at a sentence boundary, if the words allow it.
 
-    An unmatched passage may begin with the same words as the text after it, such as "The". Those
-    words are then paired on the wrong side of the gap.
+    Such a passage may begin with the same words as the text after it, such as "The". The matcher
+    then pairs those words before the passage, though they belong after it.
     """
     for index in range(1, len(pairs)):
         (last, last_heard), (following, next_heard) = pairs[index - 1], pairs[index]
@@ -99,7 +102,7 @@ class _Timer:
         )
         text = bare("".join(spellings))
         is_misheard = ratio(text, bare("".join(word.word for word in heard))) >= _MISHEARD_PERCENT
-        # A number in figures is one word, and may be many when it is spelt out.
+        # Allow a longer mismatch if it has digits: "1984" is one word, but several when spelt out.
         is_a_number = any(map(str.isdigit, text + "".join(word.word for word in heard)))
         longest = _WORDS_OF_A_PASSAGE * (2 if is_a_number and written and said else 1)
         if is_misheard or max(len(written), len(said)) < longest:
@@ -117,7 +120,8 @@ class _Timer:
             place = f"Words {written.start + 1} to {written.stop} of the script"
             message = f"{place} were not heard. They belong at {clock(earliest)}."
             self._warn(WarningCode.ONLY_IN_SCRIPT, message, earliest, earliest)
-        else:  # most likely misheard, just before the script is taken up again
+        else:
+            # These few script words were probably misheard. Time them just before the next match.
             start = max(earliest, latest - len(text) * _SECONDS_A_LETTER)
             self.words += share_time(spellings, start, latest, 0)
         if len(said) >= _WORDS_OF_A_PASSAGE:

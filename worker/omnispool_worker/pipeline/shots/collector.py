@@ -17,13 +17,14 @@ from omnispool_worker.pipeline.attempt import Attempt
 from omnispool_worker.pipeline.shots.timeline import ShotPiece, ShotsOfARange
 from omnispool_worker.pipeline.window_runner import window_key
 
-FRAMES_A_PART = 4  # the most frames that a question with `per` sees of one shot or interval
+# A question that is asked per shot or per interval is shown at most this many frames of each.
+FRAMES_A_PART = 4
 _STILL_SECONDS_IN_A_SHOT, _LEAST_STILL_SECONDS = 2, 0.5
 # The decoder waits while this many pictures, each under a megabyte, are being stored or read. That
 # bounds a job's memory.
 _PICTURES_AT_ONCE = 4
-# Each picture extends the deadline as this many seconds of media would. OCR of a keyframe takes
-# about as long as that much sound does on the slowest engine.
+# For the job's deadline, each picture counts as this many seconds of media. OCR of a keyframe takes
+# about as long as transcribing that much sound on the slowest engine.
 _ALLOWANCE_SECONDS = 1
 
 

@@ -9,7 +9,8 @@ from omnispool.storage.uris import S3Uri, pictures_prefix
 from omnispool.store.jobs.leases import Lease
 from omnispool_worker.metrics import stage
 
-_MOST_BYTES = 16 * 1024**2  # more than a keyframe takes without compression
+# At most this much of a stored picture is read. Even an uncompressed keyframe is smaller.
+_MOST_BYTES = 16 * 1024**2
 
 
 class PictureStore:

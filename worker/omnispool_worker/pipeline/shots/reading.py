@@ -13,8 +13,8 @@ from omnispool_worker.pipeline.task_output import TaskOutput, check_range_was_in
 from omnispool_worker.pipeline.transcription.text_languages import text_classifier
 
 _SURE_OF_A_LANGUAGE = 0.99
-# Telling a text's language needs at least this many letters, and reads at most this many
-# characters.
+# The language of on-screen text is detected only if the text has `_LEAST_LETTERS` letters or more,
+# and only its first `_MOST_CHARACTERS` are read.
 _LEAST_LETTERS, _MOST_CHARACTERS = 40, 20_000
 
 
@@ -23,7 +23,8 @@ async def read_with_shots(
     read: Callable[[Attempt], Awaitable[TaskOutput[Any] | None]],
     output_type: type[TaskOutput[Any]],
 ) -> TaskOutput[Any] | None:
-    if attempt.spec.screen_text:  # so that a missing model fails the job at once
+    if attempt.spec.screen_text:
+        # Fetch the OCR model first, so that the job fails at once if it is missing.
         await attempt.model_helpers.weights("ocr")
     try:
         output = await read(attempt)

@@ -6,7 +6,9 @@ from pydantic import BaseModel
 
 from omnispool.schemas.results import Frame, Shot
 
-_SAME_SECONDS = 0.3  # two stretches' times for the same cut may differ by this much
+# Adjacent stretches of a split video may both report one shot. Start times this close count as the
+# same shot's.
+_SAME_SECONDS = 0.3
 
 
 class ShotPiece(BaseModel):

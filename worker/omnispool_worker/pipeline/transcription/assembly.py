@@ -17,13 +17,13 @@ class SegmentAssembler:
     """Takes windows in the order in which they were decoded, and gives segments in time order."""
 
     def __init__(self, spec: JobSpec, start: float = 0, takes_language: bool = True) -> None:
-        # A model that was told the language has detected none, so its segments show none.
+        # Segments carry only a detected language, so they get none if the model was told it.
         self._language_was_given, self._start = bool(spec.language) and takes_language, start
         self._interleaves = spec.gives_words and spec.channels == "split"
         self._replacer = Replacer(spec.replacements) if spec.replacements else None
         self._held: list[Segment] = []
-        # Earlier segments that can only be passed on together with the first held one. They are
-        # kept apart, so that a long run of them is not examined again for each window.
+        # Older segments that cannot be output until `_held[0]` is. They are kept out of `_held`, so
+        # that a long run of them is not scanned again for each window.
         self._bound: list[Segment] = []
         # The segments of `_bound` that `_can_part` needs: the last to end, and each channel's last.
         self._edge_of_bound: list[Segment] = []

@@ -28,9 +28,9 @@ from omnispool_worker.pipeline.transcription.recognizer import Passage, Recognit
 def find_problems(recognition: Recognition, criteria: Criteria) -> Iterator[Finding]:
     """Runs every check, beginning with those whose retry replaces the whole transcript."""
     limits = criteria.thresholds
-    # `check_speech` needs language probabilities that come from the sound. If the model takes no
-    # language, a transcript's come from its text. Only the helper's detection, which has no
-    # passages, can then be checked.
+    # `check_speech` needs language probabilities that were detected from the sound. A model that
+    # cannot be told the language has them only from its text. For such a model, check only the
+    # language detector's results, which are the recognitions without passages.
     if criteria.voice_means_words and (criteria.takes_language or not recognition.passages):
         yield from check_speech(recognition, limits)
     if criteria.takes_language:
@@ -67,7 +67,8 @@ def check_ending(recognition: Recognition, limits: Thresholds) -> Iterator[Findi
 
 def check_skipped_sentence(recognition: Recognition, limits: Thresholds) -> Iterator[Finding]:
     if any(word.times for passage in recognition.passages for word in passage.words):
-        # With word times, a skip cannot shift other words' times, so only the gap is retried.
+        # If each word has its own times, a skipped sentence cannot shift the others. So there is no
+        # need to retry the whole transcript: `check_gaps` reports just the gap.
         return
     gaps = check_gaps(recognition, recognition.window, limits)
     seconds = sum(clear_voice_seconds(gap.window, limits) for gap in gaps)
@@ -122,7 +123,10 @@ def _is_slower_than(rate: float, passage: Passage, limits: Thresholds) -> bool:
 
 
 def _may_lack_a_take(passage: Passage, limits: Thresholds) -> bool:
-    """Says whether a slow passage has a pause, as when two takes of a sentence are written once."""
+    """Says whether the model may have written a repeated sentence only once.
+
+    The signs are few letters for the length of the speech, and a pause within it.
+    """
     return _is_slower_than(limits.low_speech_rate, passage, limits) and bool(pauses(passage.window))
 
 

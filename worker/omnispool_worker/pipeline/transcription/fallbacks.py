@@ -36,7 +36,8 @@ class Retry:
 
     finding: Finding
     recognition: Recognition  # the transcript in which the problem was found
-    depth: int  # how many retries have narrowed the window down to that recognition's sound
+    # This counts how often retries have cut the original window smaller to get `recognition`.
+    depth: int
     criteria: Criteria
     budget: RequestBudget
 
@@ -121,7 +122,8 @@ async def compare_languages(retry: Retry) -> list[Recognition]:
 async def divide_by_language(retry: Retry) -> list[Recognition]:
     """Detects each utterance's language, and transcribes each run of one language separately.
 
-    The most suspect utterance is tried first, and the rest are skipped if it shows a false alarm.
+    The utterance likeliest to be in another language is checked first. If it shows no change of
+    language, the others are not checked and nothing is retried.
     """
     whole, suspect, criteria = retry.recognition, retry.finding.window, retry.criteria
     (first,) = await retry.budget.detect_languages([suspect])
@@ -139,9 +141,10 @@ async def divide_by_language(retry: Retry) -> list[Recognition]:
 
 
 async def identify_language(retry: Retry) -> list[Recognition]:
-    """Drops the block's words if the helper hears no speech or a language that the model missed.
+    """Runs the language detector on the block, and drops words that the model cannot have heard.
 
-    Where it hears no speech, the words are dropped only if the model guessed them.
+    That is so if the speech is in a language that the model failed to write, or if there is no
+    speech and the model had low confidence in the words.
     """
     block, criteria = retry.finding.block, retry.criteria
     (detection,) = await retry.budget.detect_languages([block.window])
@@ -171,13 +174,14 @@ def _halves_at_pause(window: Window) -> list[Window]:
 class Rule:
     """How a problem is handled: the fallbacks in order, and what happens if none of them helps.
 
-    A rule has no warning if its problem is only a suspicion, which a retry that is no better
-    clears, or if a later check reports whatever is left of the problem.
+    `warning` is None in two cases. Either the problem is only a suspicion, which is dismissed if a
+    retry does no better, or a later check reports whatever remains of it.
     """
 
     fallbacks: tuple[Fallback, ...] = ()
     warning: WarningCode | None = None
-    message: str = ""  # continues "The sound from 1.0 s to 2.0 s"
+    # The warning's text is "The sound from 1.0 s to 2.0 s", followed by this.
+    message: str = ""
     drops_words: bool = False
 
 
@@ -241,7 +245,7 @@ RULES: dict[Problem, Rule] = {
         "has a voice for which the model gave no words",
     ),
 }
-# Takes the place of a rule that has no warning, when the budget does not allow its fallbacks.
+# This rule gives the warning when the retries run out on a problem whose own rule has none.
 UNCHECKED = Rule(
     (), WarningCode.UNCERTAIN_WORDS, "has doubtful words, and its window had no retries left"
 )

@@ -17,8 +17,8 @@ class Criteria:
     spec: JobSpec
     thresholds: Thresholds
     language_weights: Mapping[str, float]
-    # Whether all voice should have words. This needs a model that writes verbatim, and voice
-    # detection, without which any sound counts as voice.
+    # If true, voiced sound without words counts as an error. That needs a model that writes
+    # verbatim, and voice detection, without which any sound counts as voice.
     voice_means_words: bool
     main_language: str | None = None  # of the whole recording
     model_languages: tuple[str, ...] | None = None  # None if the catalogue states no limit
@@ -27,7 +27,7 @@ class Criteria:
 
 class Problem(StrEnum):
     NOT_SPEECH = auto()  # the sound is music or noise, so its words are invented
-    BRIEF_NOISE = auto()  # the same, and too short to have hidden a word
+    BRIEF_NOISE = auto()  # the sound is music or noise, and too short to contain a word
     MIXED_LANGUAGES = auto()  # the language may change within the sound
     DOUBTFUL_LANGUAGE = auto()  # another language may give a better transcript
     UNKNOWN_LANGUAGE = auto()
@@ -42,7 +42,7 @@ class Problem(StrEnum):
     NO_WORDS = auto()
     SKIPPED_SENTENCE = auto()
     FAR_TOO_FEW_WORDS = auto()
-    FEW_WORDS = auto()  # as when a sentence that was said twice is written once
+    FEW_WORDS = auto()  # words may be missing, as when a repeated sentence is written once
     GUESSED_WORDS = auto()
     GAP = auto()  # voice that lies outside every passage
 

@@ -42,12 +42,13 @@ def unsupported_language(block: Block, detection: Recognition, criteria: Criteri
     """Returns the language that is spoken in the block, if the model has failed to write it."""
     limits, heard = criteria.thresholds, detected_languages(detection, criteria)
     if not block.passages and detection.no_speech_probability >= limits.no_speech:
-        return None  # the helper names a language for noise too
+        # This is noise. Ignore the detector's language, since it names one for any sound.
+        return None
     is_long = clear_voice_seconds(block.window, limits) >= limits.sure_language_seconds
     enough = limits.unsure_language if is_long else limits.sure_language
     foreign = [code for code in heard if not _is_known(code, criteria)]
-    # Noise spreads the probability over all languages, most of which are foreign. So one of them
-    # must stand out, unless the words are guesses too.
+    # On noise, the probabilities of the many unsupported languages can add up to a lot. So also
+    # require one of them to be likely by itself, or the model to be unsure of its words.
     if sum(heard[code] for code in foreign) >= enough and (
         is_guessed(block, criteria)
         or detection.language_probabilities[foreign[0]] >= limits.unknown_language

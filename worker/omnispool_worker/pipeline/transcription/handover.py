@@ -13,7 +13,8 @@ from omnispool.models.languages import LANGUAGES
 from omnispool_worker.pipeline.attempt import Attempt
 from omnispool_worker.pipeline.transcription.merging import WindowTranscript
 
-# If this many windows at the start all need another model, the rest probably does too.
+# If this many windows at the start are all in languages that the model cannot write, the whole step
+# moves to another model at once.
 _OPENING_WINDOWS = 3
 
 
@@ -30,7 +31,8 @@ class Handover:
     """Collects the windows of one attempt that are left to another model."""
 
     def __init__(self, find_other_models: Callable[[], Awaitable[list[ModelEntry]]]) -> None:
-        self.move: StepMoves | None = None  # to raise once the other windows are saved
+        # The caller raises this, to switch models, once it has saved the windows that it finished.
+        self.move: StepMoves | None = None
         self._find_other_models = find_other_models
         self._other_models: list[ModelEntry] | None = None
         self._windows: set[int] = set()

@@ -33,7 +33,8 @@ def check_mixed_languages(recognition: Recognition, criteria: Criteria) -> Itera
         return
     scored = [(_logprob_in(piece, recognition, limits), piece) for piece in pieces]
     if not _has_rival(recognition, criteria, limits.rival_lead):
-        # An utterance with no words at all is transcribed again anyway, which shows its language.
+        # Suspect only utterances with improbable words, which may be a translation. One with no
+        # words (-inf) is retried anyway as a gap, and that reveals its language.
         scored = [pair for pair in scored if -math.inf < pair[0] < limits.translated_logprob]
     if scored:
         _, suspect = min(scored, key=lambda pair: pair[0])
@@ -85,7 +86,10 @@ def likeliest_languages(
 
 
 def _has_rival(recognition: Recognition, criteria: Criteria, lead: float) -> bool:
-    """Says whether the runner-up language is strong, or `lead` times as likely as all the rest."""
+    """Says whether the detection's second likeliest language may also be spoken in the window.
+
+    It must be likely in itself, or `lead` times as likely as all lower-ranked languages together.
+    """
     limits = criteria.thresholds
     (top, top_chance), *others = detected_languages(recognition, criteria).items()
     for code, chance in others:
@@ -98,7 +102,10 @@ def _has_rival(recognition: Recognition, criteria: Criteria, lead: float) -> boo
 
 
 def _evidence(detection: Recognition, usual: str, criteria: Criteria) -> dict[str, float]:
-    """Returns an utterance's languages, likeliest first. Near relatives of `usual` add to it."""
+    """Returns the probability of each language for an utterance, likeliest first.
+
+    A near relative of `usual`, as Urdu is of Hindi, is counted as `usual`.
+    """
     merged: dict[str, float] = {}
     if not is_not_speech(detection, criteria.thresholds):
         for code, chance in detected_languages(detection, criteria).items():
@@ -108,7 +115,7 @@ def _evidence(detection: Recognition, usual: str, criteria: Criteria) -> dict[st
 
 
 def _logprob_in(utterance: Window, recognition: Recognition, limits: Thresholds) -> float:
-    """Returns how sure the model was of an utterance's words, or -inf if most of it has none."""
+    """Returns the mean logprob of an utterance's text, or -inf if it is mostly untranscribed."""
     start, end = utterance.bounds
     seconds = total = 0.0
     for passage in recognition.passages if ended_well(recognition, limits) else []:

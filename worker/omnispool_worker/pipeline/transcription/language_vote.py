@@ -49,7 +49,7 @@ class LanguageVote:
         await self._decided.wait()
         async with self._agreeing:
             own = max(sorted(self._weights), key=self._weights.__getitem__, default=None)
-            # A vote of fewer than VOTING_WINDOWS is too weak to bind the job's other stretches.
+            # Propose the winner for the whole job only if enough windows voted to make it reliable.
             proposal = own if self._voters == VOTING_WINDOWS else None
             self._agreed = self._agreed or await self._agree(proposal) or own
         return self._agreed

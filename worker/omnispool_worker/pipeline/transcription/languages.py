@@ -67,7 +67,7 @@ def candidate_languages(recognition: Recognition, criteria: Criteria) -> list[st
     found = [top, *(code for code in close[:1] if not count_as_one(code, top, criteria))]
     if chances.get(main, 0) >= limits.possible_language or not is_long:
         found.append(main)
-    # English is spoken with more accents than any other language, and they scatter the detection.
+    # If the detection is unsure, try English too: its many accents often confuse the detector.
     if chance < limits.unsure_language and "en" in (criteria.spec.languages or ["en"]):
         found.append("en")
     return list(dict.fromkeys(found))

@@ -20,7 +20,8 @@ class WindowTranscript(WindowOutcome):
     voiced_seconds: float = 0
     scored_tokens: int = 0  # how many of the text's tokens have a logprob
     sum_of_logprobs: float = 0
-    seconds_by_language: dict[str, float] = {}  # older checkpoints have only `language`
+    # This is empty in checkpoints from older versions, which stored only `language`.
+    seconds_by_language: dict[str, float] = {}
     unsupported_language: str | None = None  # a spoken language that the model cannot write
     voices: str | None = None  # an encoded WindowVoices, in Base64
     model: str | None = None  # older checkpoints have neither this nor `revision`

@@ -8,7 +8,8 @@ import numpy as np
 from omnispool_worker.engine.interface import Finish
 from omnispool_worker.media.audio.windows import Window
 
-_LOWEST_LOGPROB = -1000.0  # JSON has no infinity
+# Logprobs are clamped to this, since JSON cannot hold minus infinity.
+_LOWEST_LOGPROB = -1000.0
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,8 @@ class Passage:
     text: str
     token_ids: list[int]
     logprobs: list[float]  # one for each token, or none if the model does not report them
-    words: list[RecognizedWord] = field(default_factory=list)  # needed if the job gives words
+    # A recognizer may leave this empty. The words are then derived from the tokens when needed.
+    words: list[RecognizedWord] = field(default_factory=list)
     language: str | None = None
     temperature: float = 0
 
@@ -71,7 +73,8 @@ class Options:
 
     language: str | None = None  # None leaves the choice to the model
     temperature: float = 0
-    is_retry: bool = True  # only on a first try may a recognizer trade reliability for speed
+    # This is False on a window's first try, when a recognizer may take less reliable shortcuts.
+    is_retry: bool = True
 
 
 class Recognizer(Protocol):
@@ -83,9 +86,10 @@ class Recognizer(Protocol):
         """Returns the probabilities of languages and of no speech. The passages mean nothing."""
 
     async def apply_hint(self, window: Window, passages: list[Passage]) -> list[Passage]:
-        """Respells words as the job's hint does. The passages are checked, and in one language.
+        """Returns the passages with names and terms spelt as in the job's hint.
 
-        A recognizer that uses the hint in `recognize` returns the passages as they are.
+        The passages given have been through the checks, and share one language. A recognizer that
+        uses the hint in `recognize` returns them unchanged.
         """
 
     def text_of(self, token_ids: list[int]) -> str:

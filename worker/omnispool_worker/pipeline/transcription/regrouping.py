@@ -7,7 +7,8 @@ from itertools import pairwise
 from omnispool.schemas.results import Segment, Word
 from omnispool.words import ends_a_sentence, split_at_words
 
-# How long a pause must be for a reply on another channel to be put into it.
+# A segment is split at a pause this long if another channel has spoken, to keep turns in order. A
+# shorter pause is enough after the end of a sentence.
 _PAUSE_IN_A_SENTENCE_SECONDS, _PAUSE_AFTER_A_SENTENCE_SECONDS = 0.6, 0.15
 
 

@@ -10,7 +10,7 @@ from omnispool_worker.media.audio.mixing import FRAME_SECONDS
 from omnispool_worker.media.audio.pauses import Pause, pauses
 from omnispool_worker.media.audio.windows import BRIDGE_FRAMES, Indices, Window
 
-# How far a split may move to land on punctuation.
+# A cut between segments may move this far from its estimated time, to fall on punctuation.
 _PUNCTUATION_PULL_SECONDS = 0.8
 _MIN_PAUSE_IN_A_SENTENCE_SECONDS = 0.6
 
@@ -66,7 +66,10 @@ def _pause_after(phrase: str, text: str, part: Window) -> Pause | None:
 
 
 def _divide_words(text: str, groups: list[Indices]) -> list[str]:
-    """Shares a text among groups of frames by their lengths, cutting at punctuation if near."""
+    """Splits the text into one part for each group of frames, in proportion to their lengths.
+
+    A cut moves to punctuation if there is some nearby.
+    """
     words = split_words(text)
     seconds = sum(map(len, groups)) * FRAME_SECONDS
     times = [seconds * length / len(text) for length in accumulate(map(len, words), initial=0)]

@@ -49,9 +49,9 @@ async def make_segments(
 async def _pieces(
     attempt: Attempt, recognizer: Recognizer, window: Window, passages: list[Passage]
 ) -> list[Piece]:
-    """Times the text by the model's own times, or by the aligner where those will not do."""
+    """Returns the text as timed pieces. The aligner is used if the model's times are too rough."""
     is_wanted = attempt.spec.gives_words
-    # A job with a script only wants times, and the aligner's are more accurate than a model's.
+    # Always use the aligner for a job with a script: the job's purpose is accurate times.
     are_timed = all(map(_has_word_times, passages)) and not attempt.spec.script
     if not are_timed and (is_wanted or _is_in_doubt(attempt, passages)):
         try:
@@ -64,11 +64,11 @@ async def _pieces(
 
 
 def _is_in_doubt(attempt: Attempt, passages: list[Passage]) -> bool:
-    """Says whether a channel's passage has no voice, or has it on both sides of a long silence.
+    """Says whether a job with split channels needs the aligner to get its turns in order.
 
-    A passage's times are often a second off, so its words may then belong on either side. With
-    split channels, the other side's turn lies between the two, so a wrong guess changes the order
-    of the talk. The aligner can tell, provided that the text is what was said, word for word.
+    It does if a passage has no voice, or has voice on both sides of a long silence. A passage's
+    times are often a second off, so its words may belong before or after the other channel's turn.
+    The aligner can tell which, provided that the text is verbatim.
     """
     return (
         attempt.spec.channels == "split"
@@ -124,7 +124,7 @@ def _words(passage: Passage, times: list[_Times]) -> list[Piece]:
 
 
 def _times_in_recording(window: Window, start: float, end: float) -> _Times:
-    """Maps a range to the nearest frames' times, which puts back any silence that was cut out."""
+    """Converts times in the window to times in the recording, which still has its silences."""
     sources = window.sources[window.frames_between(start, end)]
     return round(int(sources[0]) * FRAME_SECONDS, 3), round(int(sources[-1] + 1) * FRAME_SECONDS, 3)
 

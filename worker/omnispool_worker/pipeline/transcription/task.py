@@ -34,7 +34,7 @@ from omnispool_worker.pipeline.window_runner import WindowRunner, window_key
 P = ParamSpec("P")
 T = TypeVar("T")
 
-# A recording counts as long if its second window ends within this first share of it.
+# A recording counts as long if less than this share of it is decoded after two windows.
 _SHARE_IN_A_LONG_RECORDING = 0.25
 
 
@@ -49,7 +49,8 @@ async def read(attempt: Attempt) -> TaskOutput[WindowTranscript] | None:
     if spec.language and spec.task == "transcribe":
         await check_languages(attempt, frozenset({spec.language}))
     command, report = await _decoder_command(attempt), None
-    # Each model has a vote of its own, since a second one gets just the speech in other languages.
+    # The main language is chosen separately for each model, since a model that takes over gets only
+    # the speech in languages that the first could not write.
     model, handover = attempt.entry.name, Handover(attempt.work.find_other_models)
     vote = LanguageVote(partial(attempt.work.get_or_set_shared_value, f"language on {model}"))
     # A long table of replacements is slow to prepare and to apply, so it runs in a thread.
@@ -90,7 +91,7 @@ async def read(attempt: Attempt) -> TaskOutput[WindowTranscript] | None:
                 key, message.progress, memory, work, partial(release, message.settled_seconds)
             )
             vote.windows_started = len(runner.tasks)
-            # These names would keep the sound alive after its memory has been given back.
+            # Drop these references, or the samples would stay allocated after `memory` is released.
             del message, window, work
         vote.close(len(runner.tasks))
         attempt.work.on_decoded()
@@ -125,7 +126,7 @@ async def _fetch_helper_models(attempt: Attempt) -> list[HelperEntry]:
 
 
 def _ballot_of(checkpoint: dict[str, Any], model: str) -> dict[str, float]:
-    """Returns a saved window's vote on the language. Another model's window abstains."""
+    """Returns a saved window's language and confidence, or {} if another model transcribed it."""
     done = WindowTranscript.model_validate(checkpoint)
     if done.language and done.model in (None, model):
         return {done.language: done.language_confidence}

@@ -19,7 +19,7 @@ def words_of(passage: Passage, text_of: Callable[[list[int]], str]) -> list[Reco
     # A token may hold part of a character, which then counts for that token and for the next.
     ends = [len(text) for text in prefixes]
     starts = [0, *(len(text.rstrip("\ufffd")) for text in prefixes[:-1])]
-    # The family may have taken a preamble off the text, while the tokens still hold it.
+    # The tokens may start with a preamble that was stripped from `passage.text`, so skip it.
     offsets = accumulate(map(len, pieces), initial=max(0, prefixes[-1].rfind(passage.text)))
     words = []
     for piece, offset in zip(pieces, offsets, strict=False):

@@ -109,7 +109,9 @@ async def _main_language(
     if is_sure and index == 0 and attempt.opens_the_job:
         return likeliest  # so that a stream's first text waits for no other window
     if vote.lacks_voters:
-        memory.release()  # or a voter that has yet to start might wait for this memory for ever
+        # Release the memory before waiting. A window that has yet to vote may need it to start,
+        # which would be a deadlock.
+        memory.release()
     return await vote.winner()
 
 

@@ -17,9 +17,8 @@ log = structlog.get_logger()
 class WindowTranscriber:
     """Gets all the words of one window, though the model may skip, loop, translate or invent.
 
-    Problems are handled one at a time, and larger ranges first. So the budget is spent in the same
-    way whichever request the engine finishes first, and one bad range cannot use all of it before
-    the others have had a retry.
+    Problems are retried one at a time, larger ranges of sound first. So the limited retries are
+    spent in a repeatable order, and one bad range cannot use them all before the others get one.
     """
 
     def __init__(self, recognizer: Recognizer, criteria: Criteria) -> None:
@@ -41,7 +40,7 @@ class WindowTranscriber:
                 pending.append((better, depth + is_narrower))
 
     async def _settle(self, recognition: Recognition, depth: int) -> list[Recognition]:
-        """Keeps what it can of one transcript, and returns the replacements for the rest."""
+        """Checks a transcript, keeps its good passages, and returns retries of the rest."""
         kept, warnings, replacements = recognition.passages, [], []
         removed_frames: set[int] = set()
         for finding in find_problems(recognition, self._criteria):
@@ -67,7 +66,10 @@ class WindowTranscriber:
         return replacements
 
     async def _try_fallbacks(self, rule: Rule, retry: Retry) -> list[Recognition]:
-        """Returns what the first helpful fallback gave. A problem is tried once for each range."""
+        """Returns the transcripts of the first fallback that gives any.
+
+        Returns [] if the same problem has already been retried on the same range of sound.
+        """
         finding, window = retry.finding, retry.finding.block.window
         key = (finding.problem, int(window.sources[0]), len(window))
         if key in self._tried:

@@ -16,7 +16,8 @@ from omnispool_worker.pipeline.transcription.speakers import find_window_voices
 from omnispool_worker.pipeline.voices.voiceprints import voiceprints_of
 
 _LEAST_SECONDS = 3
-_LEAST_SHARE = 0.75  # of a file's speech that must be one person's
+# Enrolment fails unless one person speaks at least this share of the file's speech.
+_LEAST_SHARE = 0.75
 
 
 async def enrol(attempt: Attempt, enrolment: Enrolment) -> Result:

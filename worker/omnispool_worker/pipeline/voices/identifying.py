@@ -14,7 +14,8 @@ from omnispool_worker.pipeline.transcription.speakers import letters
 from omnispool_worker.pipeline.voices.voiceprints import name_of_model, voiceprints_of
 
 _LEAST_SECONDS = 2
-_LEAST_LEAD = 0.02  # by how much the best match's likeness must beat the second best's
+# A speaker is named only if the closest known voice beats the next by this much in similarity.
+_LEAST_LEAD = 0.02
 
 
 def best_match(heard: Voiceprint, known: dict[str, Voiceprint], entry: HelperEntry) -> str | None:
@@ -42,7 +43,8 @@ async def name_known_voices(attempt: Attempt, result: Result, windows: list[str]
     def rename() -> None:
         heard = voiceprints_of(windows, result.turns or [], entry)
         names = {old: new for old, each in heard.items() if (new := best_match(each, known, entry))}
-        # A stranger must not keep a letter, or a name from `speaker_names`, that is now taken.
+        # If an unidentified speaker's label equals the name of a voice that was identified, give
+        # that speaker an unused letter.
         taken = {*names.values(), *(speaker.name for speaker in result.speakers or [])}
         free = (letter for letter in letters() if letter not in taken)
         for speaker in result.speakers or []:

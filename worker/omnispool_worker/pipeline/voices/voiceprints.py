@@ -12,7 +12,8 @@ from omnispool.voiceprints import Voiceprint
 from omnispool_worker.helper_models.messages import HELPER_MESSAGES, WindowVoices
 from omnispool_worker.media.audio.mixing import FRAME_SECONDS
 
-_LEAST_SHARE_IN_TURNS = 0.8  # how much of a clip must lie in one speaker's turns to be theirs
+# A clip adds to a speaker's voiceprint only if at least this share of it lies in their turns.
+_LEAST_SHARE_IN_TURNS = 0.8
 
 
 def name_of_model(entry: HelperEntry) -> str:

@@ -21,8 +21,11 @@ Words = list[RecognizedWord]
 _LEAST_LIKENESS = 0.6
 _NEARLY_WHOLE = 0.8
 _LETTERS_OF_A_SHORT_WORD = 4
-_MAX_WORDS_THAT_DIFFER = 10  # in a row; with more, the hinted transcript has gone astray
-# More new characters than this mean that the hint chose a script, such as simplified Chinese.
+# Where the transcripts with and without the hint differ for more words in a row than this, the
+# hinted one is taken to be wrong and is ignored.
+_MAX_WORDS_THAT_DIFFER = 10
+# If the hinted transcript has more than this many characters that the plain one lacks, the hint is
+# taken to have changed the writing system, as from traditional to simplified Chinese.
 _MAX_MISHEARD_CHARACTERS = 2
 _IN_PUNCTUATION = re.compile(r"""([\s"'“‘«(¿¡「]*)(.*?)([\s"'”’»).,;:!?…。，、！？」।؟،]*)""", re.S)
 
@@ -52,9 +55,9 @@ def respell(plain: Words, hinted: Words, terms: list[str]) -> list[Words]:
 
 
 def _in_the_script_of(hinted: Words, plain: Words) -> Words:
-    """Converts `plain` to the script of `hinted`, if the hint has changed many characters.
+    """Converts `plain` to the writing system of `hinted`, such as simplified Chinese.
 
-    A character is replaced only by one that sounds the same.
+    This is done only if many characters differ. Each is replaced only by one that sounds the same.
     """
     own, theirs = _text(plain), _text(hinted)
     if len(set(UNSPACED.findall(theirs)) - set(own)) <= _MAX_MISHEARD_CHARACTERS:
@@ -68,7 +71,10 @@ def _in_the_script_of(hinted: Words, plain: Words) -> Words:
 
 
 def _punctuated(old: RecognizedWord, new: RecognizedWord) -> RecognizedWord:
-    """Takes the hinted punctuation and capitals, which Whisper may otherwise leave out."""
+    """Returns `old` with the punctuation and capitals of `new`, if they are the same word.
+
+    `new` was transcribed with the hint. Without one, Whisper may leave out both.
+    """
     if _parts(old.text)[1].casefold() != _parts(new.text)[1].casefold():
         return old
     return replace(old, text=new.text.rstrip() + old.text[len(old.text.rstrip()) :])
@@ -77,22 +83,27 @@ def _punctuated(old: RecognizedWord, new: RecognizedWord) -> RecognizedWord:
 def _as_a_term(
     word: RecognizedWord, stems: dict[str, str], heard: set[str]
 ) -> RecognizedWord | None:
-    """Returns the word without its punctuation, if it is a term or nearly the whole of one."""
+    """Returns the word without punctuation if it is one of the hint's terms, or else None.
+
+    A word that differs from a term only by a short ending counts too.
+    """
     stem, text = _stem(word.text), _parts(word.text)[1]
     if stem in stems:
         return replace(word, text=text.lower() if stems[stem].islower() else text)
     for own, term in stems.items() if stem not in heard else []:
         shorter, longer = sorted([stem, own], key=len)
         if longer.startswith(shorter) and len(shorter) >= _NEARLY_WHOLE * len(longer):
-            # A model leaves off a term's silent last letters, and may add an ending of its own.
+            # A shorter word has lost the term's silent last letters, so write the whole term. A
+            # longer word has an ending, such as a plural, so keep it.
             return replace(word, text=term if longer == own else text)
     return None
 
 
 def _with_terms(old: Words, terms: Words) -> list[Words]:
-    """Puts terms in place of the old words that sound most like them, and adds no word."""
+    """Replaces words of `old` with the `terms` that sound like them. Other terms are dropped."""
     ranges = product(*(combinations(range(len(words) + 1), 2) for words in (old, terms)))
-    # One side must be a single word, since swapping several for several could hide a lost word.
+    # Replace one word with several, or several with one. Replacing several with several could drop
+    # a spoken word unnoticed.
     pairs = (
         (likeness(_text(old[a:b]), _text(terms[c:d])), a, b, c, d)
         for (a, b), (c, d) in ranges
@@ -112,8 +123,8 @@ def _with_terms(old: Words, terms: Words) -> list[Words]:
 def _needed_likeness(old: Words, terms: Words) -> float:
     """Returns how alike a term must sound to replace the old words.
 
-    A short word sounds like many others, so the bar rises if the model was surer of it than of the
-    term.
+    A short word sounds like many others. So it needs a closer match if the model gave it a higher
+    probability than the term.
     """
     if len(romanized(_text(old))) > _LETTERS_OF_A_SHORT_WORD:
         return _LEAST_LIKENESS
@@ -122,7 +133,10 @@ def _needed_likeness(old: Words, terms: Words) -> float:
 
 
 def _in_place_of(old: Words, terms: Words) -> Words:
-    """Gives terms the old words' punctuation and capital, and equal shares of their time."""
+    """Returns `terms` with the punctuation and first capital of the words that they replace.
+
+    The time span of `old` is divided equally among them.
+    """
     (opening, first, _), closing = _parts(old[0].text), _parts(old[-1].text)[2]
     texts = [term.text + ("" if UNSPACED.search(term.text) else " ") for term in terms]
     if len(old) == 1 and first.lower() == _text(terms):

@@ -24,7 +24,7 @@ def likeness(heard: str, term: str) -> float:
         return 0
     heard, term = romanized(heard), romanized(term)
     sounds = metaphone(heard) or heard, metaphone(term) or term
-    # One more letter at the end is a usual mishearing, as in "met forming".
+    # One extra letter at the end is allowed, since "metformin" may be misheard as "met forming".
     is_a_part = term in heard[1:] or term in heard[:-2]
     if is_a_part and sounds[0] != sounds[1]:
         return 0

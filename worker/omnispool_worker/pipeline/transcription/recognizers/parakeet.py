@@ -48,7 +48,8 @@ class ParakeetRecognizer:
     ) -> None:
         self._family, self._criteria = family, criteria
         self._generate, self._identify = generate, identify
-        # Caches, keyed by the sound's range. No option changes the answers, so retries reuse them.
+        # Results are cached by range of sound. `Options` do not change what Parakeet transcribes,
+        # so a retry of the same range reuses its result.
         self._answers: dict[tuple[int, int], _Answer] = {}
         self._languages: dict[tuple[float, float], SpokenLanguage] = {}
 

@@ -15,7 +15,7 @@ from omnispool_worker.pipeline.transcription.recognizers.hint_terms import find_
 from omnispool_worker.pipeline.transcription.recognizers.hints import respell
 from omnispool_worker.pipeline.transcription.tokens import words_of
 
-# Runs a request, and adds it to the job's usage with this many seconds of sound.
+# Runs a request and adds it to the job's usage. The float is its length of sound in seconds.
 Generate = Callable[[EngineRequest, float], Awaitable[Completion]]
 
 _REPEATS = re.compile(r"(.{1,200}?)\1{4,}", re.DOTALL)
@@ -65,7 +65,11 @@ class PromptedRecognizer:
         return self._family.text_of(token_ids)
 
     def _request(self, window: Window, options: Options, with_hint: bool = False) -> EngineRequest:
-        """Builds a request. A hint that may cost words is left to `apply_hint`."""
+        """Builds a transcription request.
+
+        If a hint can make this model skip words, it is left out unless `with_hint` is set.
+        `apply_hint` brings in its spellings afterwards.
+        """
         holds_back_hint = self._family.hint_may_cost_words and not with_hint
         spec = self._spec_without_hint if holds_back_hint else self._spec
         request = self._family.transcription(window.audio(), spec, options.language)
@@ -82,9 +86,9 @@ class PromptedRecognizer:
     async def _transcribe(
         self, window: Window, request: EngineRequest, language: str | None
     ) -> Recognition:
-        """Runs a request for words. A loop that had to be stopped is cut down to two repeats."""
+        """Transcribes the window. Text that looped until it was stopped is cut to two repeats."""
         result = await self._run(window, request, language)
-        # Repeats that the model ended by itself may really have been said, and so they stay.
+        # If the model finished normally, the speaker may really have repeated the words: keep them.
         if result.finish != "stop" and loops(result, self._criteria.thresholds):
             passages = [replace(p, text=_REPEATS.sub(r"\1\1", p.text)) for p in result.passages]
             result = replace(result, passages=passages, finish="repetition")

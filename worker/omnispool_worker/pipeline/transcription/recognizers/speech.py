@@ -28,12 +28,12 @@ class SpeechRecognizer(PromptedRecognizer):
         result = await super().recognize(window, options)
         is_unjudged = self._criteria.voice_means_words and not result.language_probabilities
         if is_unjudged and result.passages and has_weak_voice(window):
-            # A worker without the helper still transcribes, and only lacks this check.
+            # If the language detector is unavailable, skip this check and keep the transcript.
             with suppress(PermanentFault, TransientFault):
                 spoken = await self._identify(window)
                 judged = replace(result, language_probabilities=spoken.probabilities)
-                # For real speech the helper's probabilities are dropped, or they would also choose
-                # the language.
+                # Return the detector's probabilities only for noise, so that the checks reject it.
+                # For speech, they would also decide which language is written.
                 if is_not_speech(judged, self._criteria.thresholds):
                     return judged
         return result

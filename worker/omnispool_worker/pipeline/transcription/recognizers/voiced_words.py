@@ -14,8 +14,8 @@ from omnispool_worker.media.audio.mixing import FRAME_SECONDS
 from omnispool_worker.media.audio.windows import Indices, Window
 
 _FEWEST_FRAMES_OF_A_WORD = 2
-# A word timed inside a pause is this many times likelier to be early than late. The odds are even
-# for a sentence's last word, which the model tends to write late.
+# If the model times a word inside a pause, the word is this many times likelier to belong after the
+# pause than before it. The odds are even for a sentence's last word, which is often timed late.
 _ODDS_OF_BEING_EARLY = 3
 
 
@@ -38,7 +38,10 @@ def on_the_voice(words: list[TimedWord], window: Window) -> list[TimedWord]:
 
 
 def _voiced_frames(word: TimedWord, voice: Indices) -> tuple[int, int]:
-    """Returns the range of a word's voice. A word that has none is moved to the likelier side."""
+    """Returns the range of frames in which a word is voiced.
+
+    A word that is timed wholly inside a pause is first moved to the voice before or after it.
+    """
     first = round(word.start / FRAME_SECONDS)
     after = max(round(word.end / FRAME_SECONDS), first + 1)
     earlier, later = voice[voice < first], voice[voice >= after]

@@ -25,7 +25,8 @@ from omnispool_worker.pipeline.transcription.recognizers.prompted import Prompte
 
 log = structlog.get_logger()
 
-# With less padding, Whisper may repeat its last sentence, too few times to count as a loop.
+# Matches text that is repeated once. On sound padded to less than its usual 30 s, Whisper may
+# repeat its last sentence, too few times for the loop check to notice.
 _ECHO = re.compile(r"(\S.{11,}?)\s*\1")
 
 
@@ -37,7 +38,7 @@ class WhisperRecognizer(PromptedRecognizer):
             return await super().recognize(window, options)
         full = self._request(window, options)
         is_brief = window.seconds <= self._criteria.thresholds.max_untimed_seconds
-        # Without timestamps, the pauses that the voice detector found are what times the words.
+        # Timestamps can be skipped only with voice detection, whose pauses then time the words.
         may_skip_times = is_brief and self._spec.voice_detection
         untimed = self._family.without_times(full) if may_skip_times else None
         may_pad_less = True
@@ -57,7 +58,10 @@ class WhisperRecognizer(PromptedRecognizer):
             untimed = None if needs_times else untimed
 
     def _may_lack_an_utterance(self, result: Recognition) -> bool:
-        """Says whether speech with a pause got few words. Only timestamps can locate a skip."""
+        """Says whether an utterance may have been skipped: the sound has a pause, and few words.
+
+        The caller then retries with timestamps, which show where words are missing.
+        """
         limits = self._criteria.thresholds
         usual = limits.usual_speech_rate * clear_voice_seconds(result.window, limits)
         return letters(result.passages) < usual and main_pause(result.window) is not None

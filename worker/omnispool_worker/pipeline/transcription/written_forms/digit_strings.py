@@ -31,7 +31,8 @@ def write_digit_string(match: re.Match[str]) -> str | None:
         groups.append("")
         for repeat, is_written, part in _PARTS.findall(group):
             is_single = not is_written and len(part.lstrip("0")) <= 1
-            # "Eight hundred five five five" may open with 800 or with 805.
+            # Give up if the digits are ambiguous: "eight hundred five five five" may start with 800
+            # or with 805.
             if not is_single and (repeat or not (is_written or re.fullmatch(r"0*\d\d?0*", part))):
                 return None
             extra = part[0] * (1 if repeat.lower() == "double" else 2) if repeat else ""

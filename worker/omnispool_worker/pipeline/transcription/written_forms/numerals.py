@@ -98,12 +98,12 @@ class MarkedText:
 
 
 def _numerals(tokens: list[_Token], language: str) -> list[tuple[int, int, str]]:
-    """Returns the first token of each numeral, the token after its last, and its mark."""
+    """Returns each numeral's range of tokens, and what `MarkedText` puts between < and >."""
     if language == "en":
         _read_as_english(tokens)
     spelt = list(_spelt_numerals(tokens, language))
-    # In "two or three hundred", the first number borrows the scale of the second.
-    # In "twenty uh five", the two may be one number.
+    # Mark two neighbouring numbers as doubtful if they may not be what they seem. In "two or three
+    # hundred", "two" means 200. "Twenty uh five" may be one number.
     for index, ((first, gap, low), (start, after, high)) in enumerate(pairwise(spelt.copy())):
         between = tokens[gap].word if start == gap + 1 else None
         is_in_millions = any(token.word in _MILLIONS for token in tokens[after : after + 1])
@@ -148,7 +148,8 @@ def _spelt_numerals(tokens: list[_Token], language: str) -> Iterator[tuple[int, 
         else:
             is_doubtful = (
                 found.value >= 10**6
-                or (len(own) == 1 and found.value in (100, 1000))  # as in "ein paar hundert"
+                # A lone "hundred" or "thousand" may be vague, as in "ein paar hundert".
+                or (len(own) == 1 and found.value in (100, 1000))
                 or (
                     previous in ("pour", "por", "per") and words[first].startswith(("cent", "cien"))
                 )
@@ -164,7 +165,10 @@ def _spelt_numerals(tokens: list[_Token], language: str) -> Iterator[tuple[int, 
 
 
 def _is_doubtful_in_english(own: list[_Token], next_word: str) -> bool:
-    """Is true of "a few hundred", "hundreds", "one thousandth" and "in two thousand, five"."""
+    """Says whether a spelt-out number is vague or ambiguous, and so must stay in words.
+
+    Examples are "a few hundred", "hundreds", "one thousandth" and "in two thousand, five".
+    """
     commas = [index for index, token in enumerate(own) if index and token.gap == ", "]
     is_one_amount = not commas or (
         next_word in ("dollars", "euros", "pounds")

@@ -91,8 +91,8 @@ _ENGLISH: list[tuple[str, _Write]] = [
     ),
     (rf"{_after('at until till')}{_CLOCK}{_NOT_A_COUNT}", lambda match: ":".join(match.groups())),
     (rf"{_BEFORE_A_YEAR}<(?:1[3-9]|20)> <\d\d>{_NOT_A_COUNT}", _digits),
-    # Without a word that shows a year, "nineteen ninety nine" may be a price, and "twenty thirty"
-    # an estimate.
+    # Write a year without a cue before it, such as "in", only if it is unambiguous. "Nineteen
+    # ninety nine" may be a price, and "twenty thirty" an estimate.
     (rf"(?:<19> <(?!9[59]|20)\d\d>|<20> <[0-2]\d>){_NOT_A_COUNT}", _digits),
     (
         rf"<(1[5-9]|20)> ({'|'.join(_TENS)})ties",
@@ -101,7 +101,8 @@ _ENGLISH: list[tuple[str, _Write]] = [
     _DIGIT_STRINGS[2],
     (rf"{_AFTER_A_MONTH}<\d\d?[a-z]{{2}}>", _digits),
     (rf"<\d\d?[a-z]{{2}}>(?= of (?:{_MONTHS.replace(' ', '|')})\b)", _digits),
-    # "A tenth" is a fraction, and "a thirty second wait" has no ordinal.
+    # Write ordinals from 10th on in digits, but not after "a" ("a tenth" is a fraction). Those that
+    # end in "second" need "century" next, since "thirty second wait" is a duration.
     (rf"(?!{_after('a an')})<[1-9]\d+(?:st|rd|th|nd(?=> century))>", _digits),
     (rf"(?!{_after('at')}<1> point){_AMOUNT}", _plain_amount),
 ]
