@@ -29,7 +29,7 @@ def _is_list(kind: pa.DataType) -> bool:
 
 
 def _with_leaves(kind: pa.DataType, change: Callable[[pa.DataType], pa.DataType]) -> pa.DataType:
-    """Returns the type with each leaf changed, and without dictionaries or extension types."""
+    """Applies `change` to each non-nested type in `kind`. Unwraps dictionaries and extensions."""
 
     def inner(of: pa.DataType) -> pa.DataType:
         return _with_leaves(of, change)
@@ -44,7 +44,8 @@ def _with_leaves(kind: pa.DataType, change: Callable[[pa.DataType], pa.DataType]
         return pa.map_(inner(kind.key_type), inner(kind.item_type))
     if types.is_large_list(kind):
         return pa.large_list(inner(kind.value_type))
-    if _is_list(kind):  # Parquet cannot hold a null in place of a list of fixed size
+    # Fixed-size lists become ordinary lists, since Parquet cannot store a null fixed-size list.
+    if _is_list(kind):
         return pa.list_(inner(kind.value_type))
     return change(kind)
 
@@ -67,7 +68,8 @@ def plain_values(array: pa.Array) -> list[Any]:
 
 def name_of_type(kind: pa.DataType) -> str:
     plain = _with_leaves(kind, lambda leaf: leaf)
-    if types.is_dictionary(kind) and is_text(kind):  # pandas' categories
+    # Text with dictionary encoding keeps it, so that pandas still reads the column as categorical.
+    if types.is_dictionary(kind) and is_text(kind):
         plain = pa.dictionary(pa.int32(), pa.string())
     return _SERIALISED + base64.b64encode(pa.schema([("", plain)]).serialize()).decode()
 

@@ -8,7 +8,8 @@ from typing import IO, Any, NamedTuple
 
 
 class Clip(NamedTuple):
-    facts: dict[str, Any]  # its `text`, times and so on
+    # The clip's metadata, such as its `text` and times, which is stored as JSON beside the audio.
+    facts: dict[str, Any]
     extension: str
     sound: bytes
 

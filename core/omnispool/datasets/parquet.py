@@ -61,7 +61,8 @@ class ParquetReader:
             with self._local_copy(group.others) as copy:
                 try:
                     self._parse(parsing.write_rows, self._column, copy, index, lines.name)
-                except PermanentFault as fault:  # the other row groups may well be whole
+                except PermanentFault as fault:
+                    # Only this row group's rows fail, since the other groups may be undamaged.
                     problem = f"Its row group ({index + 1}) is damaged. {fault.message}"
                     yield from (DatasetRow(first + n, problem=problem) for n in range(group.rows))
                     return
@@ -99,7 +100,7 @@ class ParquetReader:
 
     @contextmanager
     def _local_copy(self, ranges: list[parsing.Range]) -> Iterator[str]:
-        """Gives the name of a sparse file that has just these ranges."""
+        """Copies these byte ranges into a sparse temporary file, and yields its path."""
         with tempfile.NamedTemporaryFile() as copy:
             copy.truncate(self._file.size)
             for offset, length in ranges:

@@ -17,7 +17,8 @@ from omnispool.datasets.rows import MAX_ROW_BYTES
 
 P = ParamSpec("P")
 Range = tuple[int, int]  # an offset and a length
-Parsed = tuple[Any, str | None]  # a value, or else what is wrong with the file
+# A parser returns (value, None), or (None, error message) if the file is damaged.
+Parsed = tuple[Any, str | None]
 
 _USUAL_NAMES = (
     "audio", "video", "image", "media", "audio_filepath", "audio_path", "audio_url", "video_path",
@@ -31,7 +32,8 @@ _BYTES_A_BATCH = 16 * 1024**2
 
 class RowGroup(msgspec.Struct):
     rows: int
-    media: Range | None  # the chunk with the media's bytes, unless all of its values are null
+    # The byte range of the column chunk that holds the media, or None if there is no media to read.
+    media: Range | None
     others: list[Range]
 
 
@@ -62,7 +64,7 @@ def _reporting_damage(function: Callable[P, Any]) -> Callable[P, Parsed]:
 
 
 class _Columns:
-    """Sorts a file's leaf columns into the media's bytes, its path, and the user's own."""
+    """Finds which Parquet columns hold the media's bytes, the media's path and the user's data."""
 
     def __init__(self, footer: str, media_column: str | None) -> None:
         import pyarrow.parquet as pq
@@ -98,7 +100,8 @@ class _Columns:
             yield from file.reader.iter_batches(rows, [row_group], leaves, use_threads=False)
 
 
-_columns_of = lru_cache(2)(_Columns)  # a footer may take longer to parse than a row group
+# Cached, since parsing the file's footer again may take longer than parsing a row group.
+_columns_of = lru_cache(2)(_Columns)
 
 
 def _kind_of(arrow_type: Any) -> str | None:
@@ -106,7 +109,8 @@ def _kind_of(arrow_type: Any) -> str | None:
 
     from omnispool.datasets.arrow_values import is_bytes, is_text
 
-    if pa.types.is_struct(arrow_type):  # as Hugging Face saves audio, images and video
+    # Hugging Face saves audio, images and video as a struct of `bytes` and `path`.
+    if pa.types.is_struct(arrow_type):
         names = {field.name for field in arrow_type}
         return "media" if "bytes" in names or names == {"path"} else None
     return "bytes" if is_bytes(arrow_type) else "text" if is_text(arrow_type) else None

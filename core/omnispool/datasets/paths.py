@@ -18,10 +18,10 @@ def as_path(address: str) -> str | None:
 
 
 def resolve(address: str, manifest: S3Uri) -> str:
-    """Returns the URI for a path or a URI in a manifest. The caller checks the right to read it.
+    """Turns a manifest's path or URI into a full URI. The caller checks the right to read it.
 
-    An absolute path works only in an uploaded folder, and is resolved from that folder's root,
-    since `omnispool ingest` uploads such a file there.
+    An absolute path works only if the manifest is in an uploaded folder. `omnispool ingest` uploads
+    the file `/a/b.wav` as `a/b.wav` in that folder, so the path is resolved from there.
     """
     path = as_path(address)
     if path is None:

@@ -8,7 +8,8 @@ import msgspec
 
 from omnispool.errors import Code, PermanentFault
 
-MAX_ROW_BYTES = 1024 * 1024  # of all columns but the media
+# A row fails if its columns, not counting the media, are larger than this in total.
+MAX_ROW_BYTES = 1024 * 1024
 ROW_TOO_LARGE = f"Its columns take more than {MAX_ROW_BYTES} bytes, besides the media."
 
 
@@ -19,12 +20,14 @@ class Member(msgspec.Struct, omit_defaults=True):
     place is a row of a row group, and `length` is only the mean size of that group's media.
     """
 
-    label: str  # unique within the file, and ends with the media's original file name, if any
+    # Names the row uniquely within the file. It ends with the media's original file name, if any.
+    label: str
     length: int
     offset: int | None = None
     row_group: int | None = None
     row: int = 0  # counted from 0, within the row group
-    path: str | None = None  # where the media is, should the row turn out to have no bytes
+    # The path or URL to read the media from if the row turns out to hold no bytes.
+    path: str | None = None
     file: str = ""  # the URI of the data set's file, filled in by the reader's caller
 
 
@@ -35,14 +38,16 @@ class DatasetRow:
     columns: dict[str, Any] = field(default_factory=dict)  # with values that JSON can hold
     start: float | None = None
     end: float | None = None
-    problem: str | None = None  # why it cannot be a job
+    # The error message, if the row is invalid and gets no job.
+    problem: str | None = None
 
 
 class Reader(Protocol):
     """Reads one file. It raises a PermanentFault where the file is too damaged to go on."""
 
     holds_media: bool
-    types: dict[str, str]  # the columns' types as in `column_types`, if the format declares them
+    # Maps each column to its type's name (see `column_types`), if the file format declares types.
+    types: dict[str, str]
 
     def rows(self, after: int) -> Iterator[DatasetRow]:
         """Yields the rows in order. It may leave out those up to the number `after`."""

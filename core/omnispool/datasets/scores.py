@@ -13,13 +13,13 @@ from omnispool.schemas.ingestions import Ingestion, ObjectOutcome, Scores
 _LONE_APOSTROPHE = re.compile(r"(?<!\w)'|'(?!\w)")
 _SPEAKER_LABEL = re.compile(r"(?m)^\[.*?\] ")
 # Edit distance takes time in proportion to the product of the lengths, and holds the GIL. So two
-# texts that are both longer than this are compared in a limited process.
+# texts that are both longer than this are compared in a subprocess, under `_LIMITS`.
 _SHORT_CHARACTERS = 10_000
 _LIMITS = Limits(cpu_seconds=600, memory_bytes=1024**3)
 
 
 class _WithoutPunctuation(dict[int, str]):
-    """A table for `str.translate` that fills as it is used."""
+    """A `str.translate` table that turns punctuation into spaces. Entries are added on demand."""
 
     def __missing__(self, code: int) -> str:
         character = chr(code)

@@ -17,10 +17,10 @@ _COMMON_VOICES_FOLDER = "clips/"
 
 
 def usual_column_of(file: DataFile, names: Collection[str]) -> str | None:
-    """Returns the column of media in NeMo's, Common Voice's or a Hugging Face folder's layout.
+    """Returns the name of the media column in a NeMo, Common Voice or Hugging Face table.
 
-    Returns None for a plain manifest: one with a `uri` column, or with a `url` column and no
-    unmistakable layout.
+    Returns None for any other table, and for one with a `uri` column, which is an ordinary
+    manifest.
     """
     if "uri" in map(str.lower, names):
         return None
@@ -82,6 +82,10 @@ class TableReader:
                 yield DatasetRow(number, path and f"{folder}{path}", columns)
 
     def _folder_of(self, first_path: str) -> str:
-        """Returns the prefix for all paths. Common Voice lists bare names of files in `clips/`."""
+        """Returns "clips/" or "", to be put before each path in the table.
+
+        Common Voice lists only file names, and keeps the files in a `clips/` folder beside the
+        table.
+        """
         is_bare = self.media_column.lower() == "path" and "/" not in first_path
         return _COMMON_VOICES_FOLDER if is_bare and not self.file.has_neighbour(first_path) else ""

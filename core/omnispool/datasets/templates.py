@@ -55,7 +55,7 @@ class Templates:
         }
 
     def _without_control_tokens(self, text: str) -> str:
-        """Breaks up each control token with a space. Only a row's values can have brought any."""
+        """Puts a space inside each model control token, so that a row cannot inject one."""
         for pattern in self._reserved:
             text = pattern.sub(lambda token: f"{token[0][0]} {token[0][1:]}", text)
         return text

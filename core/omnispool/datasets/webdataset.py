@@ -13,7 +13,8 @@ from omnispool.ingestions.object_filter import IMAGE_EXTENSIONS, MEDIA_EXTENSION
 from omnispool.schemas.ingestions import Columns
 from omnispool.text import decode_text
 
-# One read usually takes in a row's small files and the next header, and little of the media.
+# The archive is read in blocks of this size. One block usually covers a row's text files and the
+# next tar header, without fetching much of the media.
 _BLOCK_BYTES = 6 * 1024
 _MAX_FILES_A_ROW = 1000
 _TEXT_EXTENSIONS = ("txt", "text", "transcript", "transcription", "caption", "json", "jsn", "cls")
@@ -47,7 +48,7 @@ class WebDatasetReader:
                     number, stem, row = number + 1, name, _Sample(self._columns)
                 row.add(field, entry, self._text_of)
         except tarfile.TarError as error:
-            # The last row may lack some files, so it is the one that fails.
+            # The row that was being read may be incomplete, so it is not yielded.
             place = f"at or after {stem[:200]!r}" if stem else "at its start"
             raise damaged(f"The archive is cut off or damaged {place} ({error}).") from None
         if stem is not None:

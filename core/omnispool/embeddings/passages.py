@@ -9,7 +9,8 @@ from omnispool.schemas.search import HitKind
 from omnispool.text import join_phrases
 from omnispool.transcripts.timeline import screen_segments, shot_at
 
-# A short sentence means little by itself, and a long passage means too many things at once.
+# Segments are joined until a passage has the least length, and text over the most is split. Search
+# needs enough context in each vector, but not several topics.
 _LEAST_CHARACTERS, _MOST_CHARACTERS = 80, 400
 _LONGEST_PAUSE_SECONDS = 3
 

@@ -13,8 +13,8 @@ from omnispool.text import clock, join_phrases
 from omnispool.transcripts.text import paragraphs_of
 from omnispool.words import ends_a_sentence
 
-# A paragraph ends with a sentence, if a pause follows or it has enough characters. At the most
-# characters, it ends even within a sentence.
+# A paragraph ends at a sentence's end if a pause of _PAUSE_SECONDS follows or it has reached
+# _ENOUGH_CHARACTERS. At _MOST_CHARACTERS it ends even in the middle of a sentence.
 _PAUSE_SECONDS, _ENOUGH_CHARACTERS, _MOST_CHARACTERS = 2.5, 600, 1500
 _NOT_IN_XML = re.compile(r"[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")
 _MARKDOWN = re.compile(r"[\\`*_\[\]<>#|~&$^@!{}]|^[-+=:]|:(?=//)")
@@ -23,7 +23,8 @@ _MARKDOWN = re.compile(r"[\\`*_\[\]<>#|~&$^@!{}]|^[-+=:]|:(?=//)")
 class _Block(NamedTuple):
     text: str
     heading_level: int = 0  # 0 for a paragraph
-    lead: str = ""  # in bold before the text
+    # The speaker and time, which are shown in bold before the text.
+    lead: str = ""
 
 
 def _blocks(result: Result, options: RenderOptions) -> Iterator[_Block]:

@@ -8,9 +8,11 @@ from omnispool.schemas.ingestions import Ingestion, ObjectOutcome
 
 class AnswerColumn(NamedTuple):
     heading: str
-    question: str | None  # None for the job's own answer
+    # The name of one of the job's `questions`, or None for the answer to the job's own `prompt`.
+    question: str | None
     field: str | None  # a property of the answer's JSON schema, or None for the whole answer
-    schema: Any  # of the cell's value, or None if that is text
+    # The JSON schema of the column's values, or None if they are plain text.
+    schema: Any
 
     def value(self, outcome: ObjectOutcome) -> Any:
         answer = outcome if self.question is None else (outcome.answers or {}).get(self.question)
@@ -35,7 +37,8 @@ def answer_columns(ingestion: Ingestion, taken: Collection[str]) -> list[AnswerC
         for name, schema in _properties(ingestion.job.get("json_schema")).items()
     ]
     for question in ingestion.job.get("questions") or []:
-        # The answers to a question with `per` come together, as timed lines of text.
+        # A question with `per` has many answers. They share one cell as timestamped lines of text,
+        # so the question's schema does not apply to the column.
         name, whole = question["name"], None if question.get("per") else question.get("json_schema")
         columns += [
             AnswerColumn(f"{name}.{field}", name, field, schema)

@@ -89,9 +89,9 @@ def as_csv(
 
 
 def _last_columns(ingestion: Ingestion) -> list[str]:
-    """Returns the columns that only the ingestion of an uploaded folder has.
+    """Returns the extra columns that are exported when the source is an uploaded folder.
 
-    They come late, so that the earlier columns have the same positions whatever the source.
+    They follow the standard columns, which thus have the same positions whatever the source.
     """
     return ["path"] if is_in_an_uploaded_folder(ingestion.source or "") else []
 

@@ -35,7 +35,8 @@ _SPEAKER = pa.struct(
 
 class _Column(NamedTuple):
     heading: str
-    kind: pa.DataType | None  # None for a text column that holds other values as JSON
+    # The column's Arrow type, or None to write each value as JSON text.
+    kind: pa.DataType | None
     value: Callable[[Any], Any]  # gets the cell's value from an outcome
 
 
@@ -86,7 +87,8 @@ class ResultTable:
 
         ours = [*{"objects": _OF_OBJECTS, "segments": _OF_SEGMENTS, "shots": _OF_SHOTS}[rows]]
         ours.append(_Column("metadata", _TEXT, other_metadata))
-        if ingestion.source:  # `path` identifies an uploaded folder's file, as `line` does a row
+        # A file from an uploaded folder has no manifest `line`, so `path` identifies it.
+        if ingestion.source:
             ours.append(_Column("path", _TEXT, attrgetter("path")))
         if rows == "objects":
             answers = answer_columns(ingestion, [column.heading for column in ours])

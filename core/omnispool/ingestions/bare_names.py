@@ -23,19 +23,21 @@ from omnispool.ingestions.option_values import could_mean_yes, fits
 from omnispool.jobs.options import JOB_OPTIONS, ValueKind, options_of_kind
 
 _FLAGS = options_of_kind(ValueKind.FLAG)
-# Ignoring a request for redaction would leak data, so under these names a value such as `yes` or
-# `PII` is never taken for the user's own metadata.
+# Ignoring a request for redaction would leak data. So in a column with one of these names, a value
+# such as `yes` or `PII` is never treated as the user's own metadata.
 _REDACTION_OPTIONS = ("redact", "redact_audio")
 
 
 @dataclass(frozen=True)
 class _Cell:
-    """Holds one value under a bare name."""
+    """One value in a column that is named like a job option but lacks the `job.` prefix."""
 
     heading: str
     option: str
     value: Any
-    may_set_the_option: bool  # true only for a JSON key that is spelt exactly like the option
+    # True for a JSON key that is spelt exactly like the option. Other keys, and CSV columns, need
+    # the `job.` prefix to set an option.
+    may_set_the_option: bool
 
     @property
     def column(self) -> tuple[str, bool]:
@@ -63,13 +65,15 @@ class _Cell:
 
 @dataclass
 class _Column:
-    """Counts the values under one bare name."""
+    """Counts how many of a column's values are valid for the job option of the same name."""
 
     fitting: int = 0
     unfitting: int = 0
-    example: tuple[int, _Cell] | None = None  # the first cell that fits the option, and its line
+    # The line number and cell of the first value that is valid for the option, for error messages.
+    example: tuple[int, _Cell] | None = None
     asks_for_redaction: bool = False
-    clock_example: tuple[int, _Cell] | None = None  # the first clock time, and its line
+    # The line number and cell of the first value written like 1:30 or 0:01:30.
+    clock_example: tuple[int, _Cell] | None = None
     votes_for_a_range: int = 0
 
     def add(self, line: int, cell: _Cell) -> None:
@@ -121,9 +125,10 @@ class BareNames:
             raise PermanentFault(Code.INVALID_MANIFEST, advice)
 
     def _range_of_clock_times(self) -> list[tuple[int, _Cell]]:
-        """Returns examples if `start` and `end` together read as times in a recording.
+        """Returns example cells if the `start` and `end` columns seem to be offsets in a recording.
 
-        The majority decides, since a few times of day, such as 00:05:00, also read that way.
+        They could also be times of day. Some values, such as 00:05:00, can be either, so the
+        majority of the values decides.
         """
         with_times = [
             (option, column)
@@ -131,14 +136,14 @@ class BareNames:
             if option in RANGE_OPTIONS and (column.example or column.clock_example)
         ]
         is_a_pair = {option for option, _ in with_times} == set(RANGE_OPTIONS)
-        # A column that also has plain seconds already fits the option, so it needs no vote.
+        # Skip a column that has values in plain seconds, which is already known to be the option.
         clocks = [column for _, column in with_times if not column.fits_the_option]
         if not is_a_pair or sum(column.votes_for_a_range for column in clocks) <= 0:
             return []
         return [column.clock_example for column in clocks if column.clock_example]
 
     def settle(self, row: dict[str, Any]) -> dict[str, Any]:
-        """Returns the row with each bare name changed to the option's, or to `metadata.NAME`.
+        """Renames each of the row's `bare.NAME` keys to the job option's name or `metadata.NAME`.
 
         Raises a Refusal if an option then has two values.
         """
@@ -162,7 +167,7 @@ class BareNames:
         column_fits = self._columns[cell.column].fits_the_option
         if cell.option in _FLAGS and not cell.asks_for_redaction:
             return isinstance(cell.value, bool) or (column_fits and fits(cell.option, cell.value))
-        # In a column that suits the option, an invalid value is a mistake, and its row fails.
+        # If the column is the option, so is an invalid value in it, which then fails its row.
         return column_fits
 
 

@@ -9,7 +9,8 @@ RANGE_OPTIONS = ("start", "end")
 
 # H:MM:SS or M:SS, with an optional fraction. Without hours, the minutes may exceed 59.
 _CLOCK = re.compile(r"(?:(\d{1,3}):(?=[0-5]?\d:))?(\d{1,4}):([0-5]\d(?:[.,]\d{1,9})?)")
-# Few recordings last this many hours, so 14:05:00 is a time of day, while 01:05:00 may be either.
+# A time with at least this many hours, such as 14:05:00, is taken for a time of day and not an
+# offset in a recording, since few recordings are that long.
 _FIRST_HOUR_OF_THE_DAY = 6
 
 

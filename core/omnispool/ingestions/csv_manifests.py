@@ -82,7 +82,8 @@ def csv_rows(lines: Iterator[Line], columns: list[str], delimiter: str) -> Itera
         reader = csv.reader(feed(), delimiter=delimiter, skipinitialspace=True, strict=True)
         if delimiter != "\t":
             return next(reader, None)
-        # Spreadsheets quote a TSV's cells, and other programs leave quotation marks bare.
+        # Spreadsheets quote a TSV's cells, but other programs write quotation marks as plain text.
+        # Try quoting first, and just split at tabs if that fails or swallows a later row.
         with suppress(csv.Error):
             cells = next(reader, None)
             if not any(is_a_row(line.split("\t")) for _, line in taken[1:]):

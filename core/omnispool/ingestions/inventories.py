@@ -18,8 +18,8 @@ from omnispool.text import storable
 OpenObject = Callable[[str], io.BufferedReader]
 
 _BUCKET = re.compile(r"[a-z0-9][a-z0-9.-]{1,61}[a-z0-9]")
-# Without versions, an inventory's third field is a size, a time, a flag or a word such as STANDARD.
-# A number of over 14 digits is too large for a size, and is a Google Cloud Storage version id.
+# Matches a row's third field if it is not a version id but an S3 Inventory's size, time, flag or
+# word such as STANDARD. A number of over 14 digits is a Google Cloud Storage version id.
 _INVENTORY_FIELD = re.compile(
     r"\d{1,14}|\d{4}-\d\d-\d\d[T ].*|(?i:true|false)|[A-Z][A-Z0-9_-]{2,24}"
 )
@@ -29,7 +29,8 @@ class InventoryRow(dict[str, Any]):
     """Represents a row that comes from a listing of a bucket, and so is filtered like a prefix."""
 
     is_current = True
-    version_id: str | None = None  # the object version that a row of Batch Operations asks for
+    # The object's version id, if the row is from an S3 Batch Operations manifest that names one.
+    version_id: str | None = None
 
 
 def is_inventory(lines: list[Line]) -> bool:
@@ -41,7 +42,7 @@ def is_inventory(lines: list[Line]) -> bool:
         return False
     if len(rows) == 1:
         return bool(re.search(r"\.\w+$|/", rows[0][1]))
-    # A table of ids and file names would pass too, but its first cells all differ.
+    # Require a repeated bucket name, or a table of unique ids and file names would pass too.
     return len({row[0] for row in rows}) < len(rows)
 
 
@@ -62,7 +63,8 @@ def inventory_rows(lines: Iterator[Line], may_name_versions: bool = True) -> Ite
                 yield number, bad_row("It should have a bucket and a key.")
             continue
         row = InventoryRow(uri=f"s3://{cells[0]}/{storable(unquote_plus(cells[1].strip()))}")
-        # With versions, the key is followed by VersionId, IsLatest and IsDeleteMarker, not by Size.
+        # In a versioned inventory the key is followed by VersionId, IsLatest and IsDeleteMarker. In
+        # any other it is followed by Size, which is a number.
         flags = [cell.lower() for cell in cells[3:5] if not cells[2].isdecimal()]
         row.is_current = flags not in (["false", "false"], ["false", "true"], ["true", "true"])
         row.version_id = _named_version(cells) if may_name_versions else None

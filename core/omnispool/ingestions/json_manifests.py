@@ -102,7 +102,10 @@ def _fields(row: Any) -> dict[str, Any]:
 
 
 def _check_is_a_note(job: dict[str, Any]) -> None:
-    """Refuses a `job` object that holds options, since it would only be stored as metadata."""
+    """Refuses a row with options nested in a `job` object, where they would have no effect.
+
+    Such an object is stored as the user's metadata. Options need flat keys, such as `job.redact`.
+    """
     for name, value in job.items():
         if name not in JOB_OPTIONS or value is None or not str(value).strip():
             continue

@@ -48,8 +48,9 @@ def read_manifest(
 ) -> Iterator[Row]:
     """Yields each row's number, with its fields or with what is wrong with it.
 
-    A manifest that may have bare names is first read to its end, so that it is refused before any
-    row is used. That can take minutes, so `keep_alive` is called for each row.
+    A column named like a job option, without the `job.` prefix, is judged by all of its values. So
+    a manifest that may have one is first read to its end, and can be refused before any row is
+    used. That can take minutes, so `keep_alive` is called for each row.
     """
     rows, may_have_bare_names, is_json = _read(text_pieces(open_manifest()), open_object)
     bare_names = BareNames(is_json)
@@ -96,7 +97,9 @@ def _read(pieces: Iterator[str], open_object: inventories.OpenObject) -> _Parsed
             return _ParsedManifest(
                 json_lines(chain(head, lines)), may_have_bare_names=True, is_json=True
             )
-        is_title = has_uri_column and not has_uri_heading(line)  # even if it says "URL"
+        # If some line has a `uri` heading, any other is a title and not the header, even if it has
+        # the word "URL".
+        is_title = has_uri_column and not has_uri_heading(line)
         if not is_title and (header := header_of(line)):
             rows = csv_rows(chain(head[index + 1 :], lines), *header)
             return _ParsedManifest(rows, any(column.startswith(BARE) for column in header[0]))
@@ -139,7 +142,8 @@ def _check_bare_list(titles: list[Line], lines: list[Line]) -> None:
 
 
 def _has_columns(cells: list[str]) -> bool:
-    if len(cells) < 2 or "?" in cells[0] or "=" in cells[1]:  # these are a URL's parameters
+    # With "?" or "=", the delimiter is probably inside a URL's parameters and separates nothing.
+    if len(cells) < 2 or "?" in cells[0] or "=" in cells[1]:
         return False
     return not names_media(cells[-1]) or "://" in cells[-1]
 

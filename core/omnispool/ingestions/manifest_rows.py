@@ -16,7 +16,8 @@ Row = tuple[int, dict[str, Any] | Refusal]
 STARTS_WITH_A_URI = re.compile(r'(?i)\s*"?(s3|https?)://')
 
 METADATA = "metadata."
-# Marks a name that may be an option's or the user's own, until `BareNames` has settled which.
+# The temporary prefix of a column that may be a job option or the user's own data, such as `start`.
+# `BareNames` later decides which it is.
 BARE = "bare."
 
 _PLAIN_COLUMNS = {
@@ -24,9 +25,9 @@ _PLAIN_COLUMNS = {
     "segment_details", "prompt", "system", "json_schema", "max_tokens", "temperature", "seed",
     "stop", "priority", "timeout", "metadata", "webhook_url",
 }  # fmt: skip
-# Options outside _PLAIN_COLUMNS need the prefix `job.`. If one of the names below lacks it,
-# `BareNames` decides by the column's values. Add no names, or a new option would take over a
-# user's own column.
+# A column needs the prefix `job.` to set an option that is not in _PLAIN_COLUMNS. If a column has
+# one of the names below without the prefix, `BareNames` decides from its values whether the option
+# was meant. Add no names: that would change the meaning of users' existing columns.
 _AMBIGUOUS_NAMES = (
     "languages", "replacements", "start", "end", "words", "speakers", "min_speakers",
     "max_speakers", "speaker_names", "redact", "redact_audio", "questions", "messages", "top_p",
@@ -63,7 +64,7 @@ def has_the_name_of(heading: str, option: str) -> bool:
 
 @lru_cache(1024)
 def option_named_by(heading: str) -> str | None:
-    """Returns the option that the heading names without the `job.` prefix that it needs, if any.
+    """Returns the job option that a heading without the `job.` prefix may mean, if any.
 
     Ignoring `redact` would leak data, so near misses such as `Redaction` and `redcat` count as
     names of that option.
@@ -90,7 +91,8 @@ def field_of_name(heading: str) -> str:
     close = difflib.get_close_matches(column.lower()[:100], alike, 1, 0.85)
     if option and (has_the_name_of(column, option) or not close):
         return BARE + column
-    # Without `job.`, another service's name for an option may well be the user's own metadata.
+    # Advise only on a column that has `job.` or looks like a misspelt option. Any other is taken as
+    # the user's metadata, even if another service has an option of that name.
     advice = (
         advice_by_meaning(column.partition(".")[2] or column, JOB_OPTIONS)
         if close or has_prefix

@@ -46,7 +46,8 @@ def _pieces(file: io.BufferedReader) -> Iterator[str]:
     if head.startswith(_NOT_TEXT):
         message = "The manifest is a workbook or a ZIP archive. Save it as CSV or JSON Lines."
         raise PermanentFault(Code.INVALID_MANIFEST, message)
-    # `json.detect_encoding` expects ASCII at the start. A title row may not be ASCII, but a URI is.
+    # `json.detect_encoding` needs text that starts with ASCII characters. The first row may not, so
+    # detect from the first "://" if there is one.
     first_uri = re.search(rb":\0*/\0*/", head)
     encoding = json.detect_encoding(head[first_uri.start() // 4 * 4 :] if first_uri else head)
     errors = "surrogateescape" if encoding.startswith("utf-8") else "replace"

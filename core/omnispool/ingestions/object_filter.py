@@ -42,7 +42,8 @@ class _Patterns:
     """Shell patterns, each tried on the whole relative key and on its last segment."""
 
     def __init__(self, patterns: list[str]) -> None:
-        self._literal = set(map(_folded, patterns))  # a name may hold [ or ? itself
+        # Patterns are also compared literally, since a file's name may itself contain [ or ?.
+        self._literal = set(map(_folded, patterns))
         self._regex = re.compile("|".join(map(fnmatch.translate, self._literal)))
 
     def match(self, name: str) -> bool:
@@ -66,7 +67,7 @@ class ObjectFilter:
         if is_listed and uri.endswith("/"):
             return "folder_marker"
         if is_listed and output and uri.startswith(output):
-            # If outputs are written beside the sources, only their endings tell the two apart.
+            # If the output folder also holds source files, recognise outputs by their file names.
             beside = in_inventory or f"{source}/".startswith(output)
             is_the_table = uri.startswith(output + ANSWERS_NAME) and uri.endswith(".csv")
             if not beside or is_the_table or uri.endswith(_RESULT_ENDINGS):
@@ -94,15 +95,16 @@ def names_media(text: str) -> bool:
 
 
 def output_name(relative_key: str) -> str:
-    """Returns the stem of an object's outputs, which never equals the summary's.
+    """Returns the name of an object's output files, before the format's extension is added.
 
-    The extension stays, so that the outputs of a.wav and a.mp3 do not collide.
+    The object's own extension stays, so that the outputs of a.wav and a.mp3 do not collide. A "~"
+    is added to a name that would collide with the ingestion's summary file.
     """
     return f"{relative_key}~" if relative_key.rstrip("~") == SUMMARY_NAME else relative_key
 
 
 def name_in_manifest(uri: str, manifest: S3Uri) -> str:
-    """Returns the stem of the outputs of a manifest's row.
+    """Returns the name of a manifest row's output files, before the format's extension is added.
 
     It is the object's key or the URL's path, preceded by its bucket or host. The manifest's own
     bucket is left out.

@@ -10,7 +10,8 @@ from omnispool.jobs.options import JOB_OPTIONS, ValueKind
 from omnispool.jobs.validation import fields_from_text
 from omnispool.schemas.requests import JobOptions
 
-_DECIMAL_COMMA = re.compile(r"0,\d+|\d+,(\d{1,2}|\d{4,})")  # 1,500 could mean 1500
+# Matches a number with a decimal comma, such as 1,5, but not 1,500, which could mean 1500.
+_DECIMAL_COMMA = re.compile(r"0,\d+|\d+,(\d{1,2}|\d{4,})")
 _A_NUMBER = re.compile(r"[\d.,]+")
 _A_NO = re.compile(r"(?i)no?|f|false|off|none|null|nan|n/?a|-|0(\.0)?|\{\}|\[\]|")
 _A_COUNT_OR_A_DATE = re.compile(r"(?!1(\.0)?$)\d[\d\s.,:/+TZ-]*")
@@ -34,14 +35,15 @@ def fits(name: str, value: Any) -> bool:
     """Says whether a non-blank value is valid for the option. Text is converted like a CSV cell."""
     kind = JOB_OPTIONS[name].kind
     if isinstance(value, str) and kind is ValueKind.TEXT_LIST and _A_NUMBER.fullmatch(value):
-        return False  # any text would pass as a list of one name, but this is a count
+        # Any text is valid as a list of one item, but a number is more likely the user's own data.
+        return False
     try:
         value = value_of_cell(name, value.strip()) if isinstance(value, str) else value
         JobOptions.model_validate({name: value})
     except Refusal:
         return False
     except ValidationError as error:
-        # An object that has the right shape is the option, even with a mistake inside it.
+        # A JSON value with the right keys and types still counts, even if a value in it is invalid.
         problems = [problem["type"] for problem in error.errors()]
         has_other_shape = any(p == "missing" or p.endswith("_type") for p in problems)
         return kind is ValueKind.JSON and not has_other_shape

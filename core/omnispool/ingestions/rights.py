@@ -8,9 +8,9 @@ from omnispool.storage.uris import check_s3_output, check_s3_source
 
 
 def check_may_run(spec: IngestionSpec, rights: KeyRights, settings: Settings) -> None:
-    """Refuses unless a key with these rights could have started this ingestion.
+    """Refuses unless an API key with these rights could have started this ingestion.
 
-    The rows of a manifest and the lines of a batch are checked as each gets its job.
+    A manifest's rows and an OpenAI batch's requests are checked later, as their jobs are created.
     """
     if spec.kind == "batch":
         return

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from omnispool.schemas.ingestions import IngestionRequest, Skip
 from omnispool.text import storable
 
-# A cause is a key of an ingestion's `skipped_because`, with any finer cause after a colon.
+# Each cause is "KEY" or "KEY:DETAIL". The API counts skipped files by KEY, in `skipped_because`.
 ARCHIVE = "not_matched:archive"
 SHARD = "not_matched:shard"
 NOT_SAMPLED = "not_sampled"

@@ -18,7 +18,8 @@ from omnispool.storage.uris import S3Uri, owner_tag
 NOT_PART_OF_A_RESULT = {
     name for name, option in JOB_OPTIONS.items() if not option.rules.changes_result
 }
-# The key in an item's `fields` for the S3 version that its row names. It is not a job option.
+# If a manifest row names an S3 object version, the item's `fields` hold it under this key, beside
+# the job options.
 VERSION_ID = "version_id"
 
 IngestionKind = Literal["prefix", "manifest", "dataset", "batch"]
@@ -26,11 +27,11 @@ IngestionKind = Literal["prefix", "manifest", "dataset", "batch"]
 ItemState = Literal[
     "pending",  # it is listed, and has no job yet
     "planned",  # a dry run would have made a job for it
-    "active",  # it has a job whose end has not been collected
+    "active",  # it has a job, whose outcome the ingestion has not yet recorded
     "succeeded",
     "failed",
     "cancelled",
-    "reused",  # an earlier ingestion has done it
+    "reused",  # an earlier ingestion produced its result, so it needs no job
     "invalid",  # it can never be a job, such as a bad row of a manifest
     "repeated",  # it is the same as an earlier row of its manifest, and shares that one's outcome
 ]
@@ -61,14 +62,20 @@ class Item:
     job_id: str | None = None
     error_code: str | None = None
     error_message: str | None = None
-    models: str | None = None  # see `models_of`
-    shard: str | None = None  # the data set's file that has its row, if the manifest is a prefix
-    columns: str | None = None  # JSON: all of its row's own columns, unless `fields` has them
-    member: str | None = None  # JSON: a `Member`, if its media is inside the data set
-    repeats: UUID | None = None  # the identity of the earlier row, if it is `repeated`
-    weight: float | None = None  # its presumed share of the work: its seconds or bytes, or else 1
+    # The names of the models that the item's job needs, separated by commas.
+    models: str | None = None
+    # For a data set of several files, the file that holds the item's row.
+    shard: str | None = None
+    # The user's own columns of the item's row, as JSON. None if `fields` already holds them all.
+    columns: str | None = None
+    # Where the media lies inside a tar or Parquet file, as the JSON of a `Member`.
+    member: str | None = None
+    # For a `repeated` item, the `identity` of the earlier item that it duplicates.
+    repeats: UUID | None = None
+    # The item's relative size, for estimates: its seconds of media, its bytes, or else 1.
+    weight: float | None = None
     id: int = 0
-    # These two are not stored.
+    # `size` and `weighs_its_seconds` are not stored in the database.
     size: int = 0
     weighs_its_seconds: bool = False
 
@@ -96,7 +103,8 @@ class IngestionSpec:
     batch: BatchState | None = None
     trace: dict[str, str] | None = None
     has_events: bool = False
-    failing_stages: frozenset[str] = frozenset()  # the stages with a failure in `setbacks`
+    # The stages of the ingestion, such as listing, whose last try failed.
+    failing_stages: frozenset[str] = frozenset()
     model_was_named: bool | None = None
 
     @cached_property
@@ -125,11 +133,12 @@ class IngestionSpec:
         return self.ledger_entry_under(named, item)
 
     def ledger_entry_under(self, model: str | None, item: Item) -> tuple[UUID, UUID]:
-        """Returns the item's target and fingerprint, by which the ledger knows finished work.
+        """Returns the two hashes by which a later ingestion can tell that the item is already done.
 
-        The target is a digest of where the result goes, and the fingerprint is a digest of all that
-        decides the result. Both are stored, so changing either makes finished items run again.
-        `model` replaces the ingestion's model, and is None for an ingestion that names none.
+        The first (the target) covers where the result goes, and the second (the fingerprint) covers
+        all that decides the result. Both are stored, so changing how either is computed makes
+        finished items run again. `model` is hashed in place of the ingestion's model, and is None
+        for an ingestion that names none.
         """
         fields = self.job_fields(item.fields)
         if not item.names_a_model:

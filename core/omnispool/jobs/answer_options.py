@@ -7,7 +7,8 @@ from omnispool.errors import Code, Refusal
 from omnispool.schemas.requests import JobOptions, Tool
 
 DEFAULT_ANSWER_TOKENS = 1024
-MAX_LOGPROBS = 200_000  # in one result, which is then about 15 MB
+# A job is refused if its result could hold more log-probabilities than this (about 15 MB).
+MAX_LOGPROBS = 200_000
 
 _ANY_ARGUMENTS = {"type": "object"}
 

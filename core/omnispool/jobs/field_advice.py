@@ -9,7 +9,8 @@ import re
 from collections.abc import Collection
 from difflib import SequenceMatcher
 
-_LEAST_LIKENESS = 0.8  # of one word to another, by difflib's ratio
+# A word counts as a misspelling of another if difflib's similarity ratio is at least this.
+_LEAST_LIKENESS = 0.8
 _LANGUAGE = r"(lang|language|locale)s?(_codes?)?"
 
 # Each row has a pattern for the whole name in snake case, a field that the request must accept for

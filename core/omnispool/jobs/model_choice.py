@@ -39,9 +39,9 @@ def choose_model(
 def models_to_move_to(
     spec: JobSpec, deployed: Sequence[str], catalogue: Catalogue
 ) -> list[ModelEntry]:
-    """Returns the deployed models that could take over speech in a language the job's model lacks.
+    """Returns the deployed models that could take over if the job's model lacks the language.
 
-    The job's own family is left out, since a whole family may be unable to keep to `language`.
+    Models of the same family are left out, since a whole family may ignore the `language` option.
     """
     family = catalogue.find(spec.model).family
     candidates = [
@@ -96,8 +96,8 @@ def advice_on_languages(
     catalogue: Catalogue,
 ) -> str:
     """Says which models know the languages that the job names and those `heard` in its input."""
-    # The catalogue lists no languages for a model without language detection. Such a model may not
-    # know the language, so it is suggested only if it is already deployed.
+    # A model without language detection has no list of languages in the catalogue, so it may not
+    # know this one. Suggest it only if it is already deployed.
     able = [
         entry
         for entry in models_that_suit(task, options, inputs, catalogue)
@@ -138,7 +138,8 @@ def _named_model(
 def _advice_on_task(
     task: Task, options: JobOptions, inputs: int, deployed: Sequence[str], catalogue: Catalogue
 ) -> str:
-    # A job that suits no model has another fault, which is reported once it has a model.
+    # If no model suits all of the job's options, suggest every model that can do the task. The
+    # unsuitable option is reported once the user has chosen a model.
     able = models_that_suit(task, options, inputs, catalogue) or _models_for_media(task, catalogue)
     advice = advice_on_models(able, deployed, f"`{task}` with media")
     if task != "ask":
@@ -179,7 +180,8 @@ def _shortcomings(
 def _reserved_texts(entry: ModelEntry, options: JobOptions) -> Iterator[Refusal]:
     for name, option in JOB_OPTIONS.items():
         value = getattr(options, name)
-        is_offered = name == "tools" and entry.tool_parser  # only such a model is shown the tools
+        # `tools` reach the prompt only for a model that has a tool parser.
+        is_offered = name == "tools" and entry.tool_parser
         if not (value and (option.rules.reaches_prompt or is_offered)):
             continue
         text = value if isinstance(value, str) else json.dumps(to_jsonable_python(value))

@@ -11,13 +11,14 @@ from dataclasses import dataclass, replace
 from math import ceil
 from statistics import fmean
 
-# A clip shorter than a window costs the engine about as much as a whole window. While no job's
-# length is known, each is assumed to be one window long.
+# The engine transcribes audio in windows of this length, and a shorter clip takes about as long as
+# a whole window. While no job's length is known, each is assumed to be one window long.
 _WINDOW_SECONDS = 30
 _IDLE_AFTER_SECONDS = 5  # a longer gap between jobs means that the model was idle
 # An estimate is given once this many jobs or this share of the work is done, or after this long.
 _ENOUGH_JOBS, _ENOUGH_SHARE, _ENOUGH_SECONDS = 3, 0.1, 60
-_ENOUGH_WITH_PROGRESS = 0.25  # the share of jobs that must also show some progress
+# An estimate also needs this share of the jobs to have reported progress, unless a long job runs.
+_ENOUGH_WITH_PROGRESS = 0.25
 
 
 @dataclass(frozen=True)
@@ -73,10 +74,10 @@ class Pace:
 
 @dataclass
 class _Work:
-    """Sums up the work of the last `seconds`.
+    """Sums up the work that was done in the last `seconds`, and the work that is left.
 
-    `left` and `done` are in seconds of media, with a short clip counted as a whole window, as is
-    the short last window of a running job. `media_left` is the true length.
+    `left` and `done` measure effort in seconds of media, where a short clip or a job's short last
+    piece counts as a full _WINDOW_SECONDS. `media_left` is the true length of the remaining media.
     """
 
     seconds: float
@@ -121,7 +122,7 @@ def _has_seen_enough(work: _Work) -> bool:
 def _enough_report_progress(runs: Sequence[Run]) -> bool:
     """Says whether enough of the jobs report progress to estimate from.
 
-    Clips that share the engine's batch report none until they all end at once.
+    Short clips that the engine runs as one batch report no progress until they all end at once.
     """
     showing = sum(run.progress > 0 for run in runs)
     return showing >= _ENOUGH_WITH_PROGRESS * len(runs) or any(map(_is_long, runs))
@@ -136,7 +137,8 @@ def _drain_seconds(runs: Sequence[Run], work: _Work) -> float:
     unseen = _seconds_since_the_last_batch(showing)
     at_the_last_pace = times_as_much * max(0, work.seconds - unseen) - unseen
     seconds = max(at_the_last_pace, times_as_much * work.seconds / 4)
-    # The last batch takes as long as a full one but is on average half empty, so add half a batch.
+    # The engine runs jobs in batches, and this estimates how long one takes. The last batch is on
+    # average half empty but takes as long as a full one, so half a batch is added below.
     batch_seconds = min(run.seconds_a_window for run in showing)
     # The estimate is at least the time that the newest running job needs to finish its batch.
     newest = min((run.began for run in runs if run.ended is None), default=0)
@@ -144,9 +146,10 @@ def _drain_seconds(runs: Sequence[Run], work: _Work) -> float:
 
 
 def _seconds_since_the_last_batch(runs: Sequence[Run]) -> float:
-    """Returns how long work has gone on unseen, since the clips of a batch all end together.
+    """Returns the seconds since the engine's last batch of clips ended, or 0 if a job is running.
 
-    Their results take a moment to store, so this is the mean over a whole batch of the latest ends.
+    The work since then shows in no job's progress. The clips of a batch end together but are stored
+    at slightly different times, so their end times are averaged.
     """
     if any(run.ended is None for run in runs):  # a running job shows its progress
         return 0

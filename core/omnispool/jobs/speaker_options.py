@@ -37,7 +37,7 @@ def _check_names(names: list[str], options: JobOptions) -> None:
         raise _refusal("speaker_names", f"has {len(names)} names, more than `max_speakers`.")
     for name in names:
         check_is_a_name(name, "speaker_names")
-    # RTTM writes spaces as underscores, and the names must differ there too.
+    # The RTTM format writes spaces as underscores, so "A B" and "A_B" count as the same name.
     if len({"_".join(name.split()) for name in names}) < len(names):
         raise _refusal("speaker_names", "holds the same name twice.")
 

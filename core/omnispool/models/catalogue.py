@@ -18,7 +18,8 @@ Modality = Literal["audio", "image", "video", "text"]
 HelperRole = Literal["alignment", "segmentation", "embedding", "entities", "ocr"]
 E = TypeVar("E", bound="Entry")
 
-# These keys of a built-in entry describe its weights, and are dropped if those are replaced.
+# If a user gives a built-in model other `weights`, these keys are not inherited from the built-in
+# entry, since they describe the original weights.
 KEYS_OF_THE_WEIGHTS = ("revision", "timestamps", "padding_seconds", "missing_languages")
 # The families that take no LoRA adapters. vLLM has no LoRA for Qwen2-Audio, and applies it wrongly
 # to the encoders of the `speech` family.
@@ -50,17 +51,22 @@ class ModelEntry(Entry):
     modalities: list[Modality]
     max_inputs: PositiveInt
     detects_language: bool = False
-    languages: tuple[str, ...] | None = None  # for a model that knows few: the full list
-    missing_languages: tuple[str, ...] = ()  # for a model that knows nearly all: the exceptions
+    # Every language that the model knows. Set for a model that knows only a few.
+    languages: tuple[str, ...] | None = None
+    # The languages that the model lacks. Set for a model that knows nearly all.
+    missing_languages: tuple[str, ...] = ()
     context_tokens: PositiveInt | None = None
     timestamps: bool | None = None
     padding_seconds: float = Field(30, ge=1, le=30)
-    precision: Literal["int8", "float32"] = "int8"  # of Whisper's encoder on a CPU
+    # The number type in which Whisper's encoder runs on a CPU.
+    precision: Literal["int8", "float32"] = "int8"
     thresholds: Thresholds = Thresholds()
     words_before_json: bool = False
-    tool_parser: str | None = None  # vLLM's name for the form in which the model calls tools
+    # The name of vLLM's parser for this model's tool calls.
+    tool_parser: str | None = None
     adapters: dict[str, Entry] = {}
-    base_model: str | None = None  # set only in an adapter's entry, to the model that it adapts
+    # In a LoRA adapter's entry, the name of the model that it adapts.
+    base_model: str | None = None
     reserved: list[re.Pattern[str]] = []
     engine: dict[str, Any] = {}
     engine_cpu: dict[str, Any] = {}
@@ -111,8 +117,10 @@ class HelperEntry(Entry):
     # The least cosine similarity at which a speaker matches a known voice: in wideband audio, and
     # in telephone audio, where all voices are more alike. If None, no speaker is identified.
     known_voice_likeness: tuple[float, float] | None = None
-    languages: tuple[str, ...] = ()  # in which a `ner` model finds names and places
-    missing_languages: tuple[str, ...] = ()  # whose letters an `ocr` model cannot read
+    # The languages in which a named-entity (`ner`) model can find names and places.
+    languages: tuple[str, ...] = ()
+    # The languages whose letters an `ocr` model cannot read.
+    missing_languages: tuple[str, ...] = ()
 
 
 class Catalogue(dict[str, ModelEntry]):

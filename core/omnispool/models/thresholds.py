@@ -9,7 +9,8 @@ Ratio = NonNegativeFloat
 Probability = Annotated[float, Field(ge=0, le=1)]
 # The natural logarithm of a token's probability, averaged over the tokens of a text.
 Logprob = Annotated[float, Field(le=0)]
-# Latin letters for each second of clear voice. Other scripts are converted by speaking time.
+# A speech rate: letters of transcript for each second of clear voice. Text in other writing systems
+# is counted as the number of Latin letters that take as long to say.
 LettersPerSecond = NonNegativeFloat
 
 
@@ -20,10 +21,11 @@ class Thresholds(BaseModel):
 
     # --- The budget
 
-    # The requests that retries may make for one window. The first transcription and the pass
-    # that applies a hint are not counted, since a window cannot do without them.
+    # Retries may make this many model requests for one window of audio. The first transcription and
+    # the pass that applies the job's `hint` are not counted.
     max_retry_requests: NonNegativeInt = 40
-    # How many times a range may be narrowed. Five halvings leave about a second of a window.
+    # A retry may split faulty audio, and split a part again, to this depth. Five halvings of a
+    # 30-second window leave about a second.
     max_retry_depth: NonNegativeInt = 5
 
     # --- Loops
@@ -31,97 +33,114 @@ class Thresholds(BaseModel):
     # Text that zlib shrinks by more than this factor is mostly repetition. OpenAI's Whisper uses
     # the same figure.
     loop_compression: Ratio = 2.4
-    # Tried in turn when greedy decoding loops or runs out of tokens.
+    # These sampling temperatures are tried in turn when greedy decoding loops or runs out of
+    # tokens.
     retry_temperatures: tuple[Annotated[float, Field(gt=0, le=2)], ...] = (0.4, 0.8)
-    # A failed window this long is halved even without a pause, at the risk of cutting a word.
+    # A badly transcribed window at least this long is retried in halves even if it has no pause to
+    # cut at, at the risk of cutting a word.
     min_seconds_to_halve: Seconds = 8
 
     # --- Music and noise
 
-    # Above this, the voice detector has heard a voice and not a laugh, a breath or a noise.
+    # Audio counts as clear voice, and not a laugh, a breath or a noise, if the voice detector gives
+    # it at least this probability.
     clear_voice: Probability = 0.7
-    # A "no speech" probability this high is believed, if no language reaches `no_language`.
+    # Audio is dropped as not speech if the model's "no speech" probability is at least this, and no
+    # language's probability reaches `no_language`.
     no_speech: Probability = 0.4
-    # Real speech, even with a strong accent, gives some language more than this.
+    # Audio is never dropped as not speech if some language has at least this probability. Real
+    # speech reaches it even with a strong accent.
     no_language: Probability = 0.3
-    # Less voice than this can hardly hold a word, so dropping it needs no warning.
+    # Non-speech is dropped without a warning if it has less voice than this, too little for a word.
     min_word_seconds: Seconds = 0.5
 
     # --- Missing words
 
-    # Readers and callers say 9 to 18 letters a second, and this is their average.
+    # The average rate of speech, which ranges from 9 to 18 letters a second. A transcript with
+    # fewer letters than this predicts is checked for a skipped utterance.
     usual_speech_rate: LettersPerSecond = 12.5
-    # A sentence that was said twice and written once falls below this.
+    # A passage below this rate may lack words, as when a sentence said twice is written only once.
     low_speech_rate: LettersPerSecond = 8
-    # Even the slowest speaker says more than this.
+    # A passage below this rate surely lacks words, since even the slowest speaker is faster.
     impossible_speech_rate: LettersPerSecond = 4.5
-    # Less voice than this is too little to measure a rate.
+    # A passage with less voice than this is too short to be judged by its speech rate.
     min_judged_seconds: Seconds = 2
     # A retry for missing words must find this many more letters, about two words, to be kept.
     min_gained_letters: NonNegativeInt = 8
-    # A pause this long may separate two takes or two speakers, and not just two words.
+    # A pause this long within a passage is checked for a change of speaker, since models easily
+    # skip a short reply.
     turn_pause_seconds: Seconds = 0.6
-    # The voice on each side of such a pause must last this long to be a reply.
+    # A pause counts as a change of speaker only with this much voice on each side of it.
     min_reply_seconds: Seconds = 0.6
-    # A change of power by this factor across a pause suggests another speaker.
+    # A pause suggests a change of speaker if the audio's power differs by this factor across it.
     turn_power_ratio: Ratio = 4
-    # A silence this long suggests another speaker even at the same power.
+    # A pause longer than this suggests a change of speaker even if the loudness stays the same.
     turn_silence_seconds: Seconds = 2
-    # Timestamps are imprecise, so less voice than this between passages is not a missing word.
+    # Voice between two transcribed passages counts as missing words if it lasts this long. A
+    # shorter gap may be only an imprecise timestamp.
     min_gap_seconds: Seconds = 1
-    # This much clear voice without words is a whole sentence. A model that has skipped one may
-    # give its times to the next, so the rest of the transcript is not trusted.
+    # This much clear voice without any words means that the model skipped a sentence. It may then
+    # have mistimed the next one, so the window's whole transcript is distrusted.
     skipped_sentence_seconds: Seconds = 2.5
-    # How far from a pause a passage may end, and still be taken to end in that pause.
+    # A passage whose end time is within this distance of a pause is taken to end in that pause.
     time_tolerance_seconds: Seconds = 0.6
 
     # --- Doubtful words
 
-    # Below this the model is guessing. OpenAI's Whisper uses the same figure.
+    # Words with a mean log-probability below this count as guesses. OpenAI's Whisper uses the same
+    # figure.
     guessed_logprob: Logprob = -1
-    # Doubtful words in less voice than this get no warning, or every "hm" would have one.
+    # Doubtful words get a warning only if they last this long, or every "hm" would have one.
     min_warning_seconds: Seconds = 1.5
 
     # --- Choosing a language
 
     # At this probability or above, a detected language is taken without comparing transcripts.
     sure_language: Probability = 0.9
-    # Models confuse related languages, so a relative of the main language needs this much to win.
+    # Models confuse related languages. So a close relative of the recording's main language is
+    # chosen for a window only if it has at least this probability.
     sure_related_language: Probability = 0.95
-    # Below this, a detection is doubtful. The result warns if no window reaches it.
+    # A detected language below this probability is doubtful. The result has a warning if the
+    # language of every window is doubtful.
     unsure_language: Probability = 0.5
-    # Below this, a detection says nothing, and the recording's main language is used.
+    # A detected language below this probability is ignored, and the recording's main one is used.
     unknown_language: Probability = 0.25
-    # The window is also transcribed in the main language if that is at least this likely.
+    # A window of uncertain language is also transcribed in the recording's main language, for
+    # comparison, if that language has at least this probability.
     possible_language: Probability = 0.005
     # The runner-up language is also tried if it has this share of the likeliest one's probability.
     close_language_share: Ratio = 0.4
-    # A detection from less voice than this is trusted less, since accents cause confident mistakes.
+    # A language detected from less voice than this is trusted less, since in short audio an accent
+    # can make the model confidently wrong.
     sure_language_seconds: Seconds = 3
-    # A first window with this much voice and a sure language does not wait for the next windows.
+    # The first few windows vote on the recording's main language. The very first skips waiting for
+    # the vote if it has this much voice and its language reaches `sure_language`.
     no_vote_seconds: Seconds = 5
 
     # --- Finding a change of language within a window
 
-    # A runner-up below this is never taken for a second language.
+    # A window is not suspected of holding a second language whose probability is below this.
     faint_rival: Probability = 0.003
     # Replaces `faint_rival` for a language that the model is known to detect too readily.
     faint_unreliable_rival: Probability = 0.1
-    # If the runner-up language reaches this, or half the likeliest one's probability, the language
-    # of every utterance is detected.
+    # If the second likeliest language reaches this probability, or half that of the likeliest, the
+    # language of each utterance in the window is detected separately.
     strong_rival: Probability = 0.25
-    # Noise and accents spread the probability over many languages, and a second language does not.
-    # If the runner-up has this many times the probability of all the rest, the least sure
-    # utterance is examined.
+    # If the second likeliest language is this many times as likely as all the lower ones together,
+    # the utterance with the least certain words has its language detected separately. Noise or an
+    # accent would spread the probability over many languages instead.
     rival_lead: Annotated[Ratio, Field(gt=0)] = 1.5
-    # Words this unlikely may be a translation of speech in another language.
+    # An utterance with a mean log-probability below this has its language detected separately,
+    # since the model may have translated it from another language.
     translated_logprob: Logprob = -0.9
-    # What a change of language costs, in log-probability, so one unsure utterance causes none.
+    # When each utterance is assigned a language, every switch costs this much log-probability, so
+    # that one uncertain utterance does not cause a switch.
     language_change_cost: NonNegativeFloat = 1.2
 
     # --- A model that cannot be told the language
 
-    # Words less sure than this may be gibberish, so the language of their sound is identified.
+    # Words with a mean log-probability below this may be gibberish from a language that the model
+    # lacks, so language detection is run on their audio.
     suspect_logprob: Logprob = -0.2
 
     # --- Whisper's shortcuts

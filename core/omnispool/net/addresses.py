@@ -15,7 +15,9 @@ Network = IPv4Network | IPv6Network
 _NAT64 = IPv6Network("64:ff9b::/96")
 _GLOBAL_UNICAST = IPv6Network("2000::/3")
 _NOT_PUBLIC = (
-    IPv4Network("192.0.0.0/24"),  # early releases of Python 3.11 and 3.12 call most of this global
+    # Listed because `is_global` is wrongly true for most of this range in early Python 3.11 and
+    # 3.12.
+    IPv4Network("192.0.0.0/24"),
     IPv4Network("168.63.129.16/32"),  # Azure's host agent
     IPv6Network("2001::/23"),
 )
@@ -48,7 +50,7 @@ def parse_url(text: str, param: str | None = None) -> httpx.URL:
     """Parses an http(s) URL, and raises a Refusal for anything else."""
     with suppress(httpx.InvalidURL, ValueError):
         url = httpx.URL(text.strip())  # a pasted URL often has white space around it
-        # raises for a host name that the resolver would reject
+        # Encoding raises a ValueError for a host name that the DNS resolver would reject.
         url.raw_host.decode().encode("idna")
         if url.scheme in ("http", "https") and url.host and 0 < (url.port or 80) < 65536:
             return url

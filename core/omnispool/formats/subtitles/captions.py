@@ -13,7 +13,8 @@ MAX_SECONDS = 7
 _LONGEST_PAUSE_SECONDS = 1.5
 _PAUSE_SECONDS = 0.2
 _BRIEF_SECONDS = 1.0
-_MOST_TOKENS = 80  # per caption, to bound the search however wide and many the lines are
+# A caption has at most this many tokens, which keeps the search fast even with very long lines.
+_MOST_TOKENS = 80
 
 # The layout with the lowest total of these costs is chosen.
 _COST_OF_A_CAPTION = 2.0
@@ -26,7 +27,8 @@ _BREAK_AFTER_CLAUSE = 1.5
 _BREAK_IN_PAUSE = 4.0
 _BREAK_AFTER_SEGMENT = 6.0
 _BREAK_IN_PHRASE = 12.0
-_BREAK_AFTER_SHORT_WORD = 3.0  # added to the above, since a short word usually leads into the next
+# This is added to _BREAK_IN_PHRASE, since a short word usually belongs with the word after it.
+_BREAK_AFTER_SHORT_WORD = 3.0
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ class TurnLayout:
     def __init__(self, tokens: list[Token], line_width: int, label_width: int) -> None:
         self._tokens, self._line_width, self._label_width = tokens, line_width, label_width
         self._starts = list(accumulate((width(token.text) for token in tokens), initial=0))
-        # The column at which each position ends a line, not counting a trailing space.
+        # The width of all the text before each position, not counting a trailing space.
         self._ends = [0] + [
             end - token.text.endswith(" ")
             for token, end in zip(tokens, self._starts[1:], strict=True)
@@ -84,7 +86,7 @@ class TurnLayout:
         return captions[::-1]
 
     def _costs(self, first: int, lines_allowed: list[int]) -> list[float]:
-        """Returns what a caption from `first` costs with one token, with two, and so on.
+        """Returns the cost of each caption that can start at token `first`, shortest first.
 
         The loop runs a million times for ten hours of speech, so it avoids calls such as `min`.
         """
@@ -118,7 +120,7 @@ class TurnLayout:
         """Returns the furthest position at which a line that starts at `first` may end."""
         limit = self._starts[first] + self._line_width - indent
         reach = bisect_right(self._ends, limit, lo=first + 1) - 1
-        # A line holds at least one token, unless it starts with a speaker's label.
+        # Every line gets a token even if it is too wide, but a speaker's label may stand alone.
         return reach if indent else max(reach, first + 1)
 
     def _lines(self, first: int, after: int) -> list[str]:

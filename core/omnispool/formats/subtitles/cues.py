@@ -27,7 +27,8 @@ class Part:
 
     caption: Caption
     speaker: str | None
-    side: str | None  # the speaker, or failing that the channel
+    # Tells voices apart: the speaker's label, or the channel's if no speaker is known.
+    side: str | None
     prefix: str  # the label or dash before the first line
 
     @property
@@ -66,8 +67,8 @@ def make_cues(
 ) -> list[Cue]:
     """Lays segments out as cues that are in order and never overlap.
 
-    `language` is that of the segments that have none. `has_voice_tags` means that the format has
-    markup for speakers, so their names take no room.
+    `language` is assumed for segments that name no language. `has_voice_tags` means that the format
+    has markup for speakers, so their names take no room in a line.
     """
     segments = sorted(segments, key=lambda segment: segment.start)
     parts = sorted(
@@ -95,7 +96,7 @@ def _parts(
         for caption in layout.captions(lines_allowed):
             # Never start before the same speaker's previous caption, or sorting would reorder them.
             start = latest_start[side] = max(caption.start, latest_start[side])
-            # The label and a single long word do not fit together, so drop the label.
+            # If a long word has pushed the caption over the limit on lines, drop the label's line.
             if len(caption.lines) > options.max_lines:
                 yield Part(
                     replace(caption, start=start, lines=caption.lines[1:]), speaker, side, ""

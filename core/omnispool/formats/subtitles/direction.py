@@ -13,13 +13,13 @@ _EMBED, _POP = "\N{RIGHT-TO-LEFT EMBEDDING}", "\N{POP DIRECTIONAL FORMATTING}"
 def direction_in(segments: list[Segment], language: str | None) -> Callable[[Segment], bool]:
     """Returns a function that tells whether one of these segments reads from right to left.
 
-    `language` is that of the segments that have none.
+    `language` is assumed for segments that name no language.
     """
 
     def by_its_words(segment: Segment) -> bool:
         if not _has_right_to_left_letters(segment.text):
             return False
-        # The letters are checked first, since a translated segment keeps the spoken language.
+        # The language alone cannot decide: Arabic translated into English is still marked Arabic.
         if (segment.language or language) in _RIGHT_TO_LEFT_LANGUAGES:
             return True
         words = list(filter(_has_letters, segment.text.split()))
@@ -41,11 +41,11 @@ def _has_right_to_left_letters(text: str) -> bool:
 
 
 def marked_right_to_left(line: str, prefix: str = "") -> str:
-    """Returns a line, after its label if any, so that players order it from the right.
+    """Adds Unicode direction controls to a line and its label, so that both read right to left.
 
-    The first mark is for players that take a line's direction from its start, as browsers do. The
-    embedding is for those that always start from the left, as libass does. The mark after a label
-    keeps a Latin word or a number that follows from joining the label's left-to-right run.
+    The leading _MARK is for players that take a line's direction from its start, as browsers do.
+    _EMBED is for those that assume left to right, as libass does. The _MARK after a label keeps a
+    following Latin word or number from being ordered as part of the label.
     """
     label = f"{prefix.rstrip()}{_MARK} " if prefix else ""
     return f"{_MARK}{_EMBED}{label}{line}".rstrip() + _POP

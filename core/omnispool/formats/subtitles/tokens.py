@@ -20,10 +20,10 @@ from omnispool.words import (
 
 # A pause this long after the end of a sentence always starts a new caption.
 PARTING_PAUSE_SECONDS = 0.5
-# The rate of brisk speech. In a segment without word times, any time that its text does not need
-# at this rate is assumed to be pauses.
+# Brisk speech covers about this many characters a second. If a segment without word times lasts
+# longer than its text needs at this rate, the spare time is assumed to be pauses.
 _COLUMNS_A_SECOND = 17
-# The most of that time that is put after any one sentence.
+# In a segment without word times, the pause assumed after a sentence is at most this long.
 _LONGEST_ASSUMED_PAUSE_SECONDS = 1.0
 
 _BLANKS = re.compile(r"[\s\x00-\x1f\x7f-\x9f]+")
@@ -51,7 +51,7 @@ def are_parted(before: Token, after: Token) -> bool:
     """Returns whether a sentence's end and a pause keep these tokens in separate captions."""
     pause = after.start - before.end
     if not ends_a_sentence(before.text):
-        # Some scripts and some models have no full stop, and a segment's end stands for it.
+        # Some writing systems and models use no full stops, so a segment's end counts as one.
         return _is_long(pause) and before.ends_segment and not ends_a_phrase(before.text)
     # A full stop before a lower-case letter ends an abbreviation, so no pause is assumed there.
     hidden = 0 if after.text[0].islower() else before.hidden_pause
@@ -135,7 +135,8 @@ def _is_title_and_name(before: Token, word: Token, widest: int) -> bool:
     is_name = word.text[0].isupper() and _BEFORE_A_NAME.fullmatch(last_word)
     if not (is_name or ends_with_a_title(last_word)):
         return False
-    # The letter of "plan B." is no initial if a pause follows it.
+    # A letter with a full stop looks like an initial, but before a pause it ends a sentence, as in
+    # "We need a plan B."
     if ends_a_sentence(before.text) and _is_long(word.start - before.end):
         return False
     return width((before.text + word.text).rstrip()) <= widest
