@@ -4,7 +4,8 @@ import re
 
 from markupsafe import Markup, escape
 
-# The label that the forms give to each of the API's fields.
+# The label that the forms give to each of the API's fields. Messages put those in backticks, and a
+# user's own names, such as a manifest's columns, in plain quotes so that they are left alone.
 LABELS = {
     "model": "Model",
     "task": "Task",
@@ -41,6 +42,8 @@ LABELS = {
     "name": "Name",
     "source": "Folder or manifest",
     "manifest": "Folder or manifest",
+    # This box is no field of the API: it sends the folder as `manifest` and not as `source`.
+    "is_data_set": "The folder holds a data set's Parquet or tar files",
     "include": "Only names like",
     "exclude": "Leave out names like",
     "sample": "Only a sample of",
@@ -69,6 +72,7 @@ LABELS = {
     "expires_at": "Expires on",
     "from": "From",
     "to": "To",
+    "q": "Words",
 }
 # These phrases are replaced in order, before the fields' names are replaced by labels.
 _PHRASES = {
@@ -92,7 +96,11 @@ _PHRASES = {
     "`transcribe` and `translate`": "a transcript or a translation",
     "`translate`": "a translation",
     "`scope: upload`": "`scope`",
-    "`watch` needs a `source`": "`watch` needs a folder",
+    "a `source`": "a folder",
+    "a `manifest`": "a manifest",
+    "either `source` or `manifest`": "a folder or a manifest",
+    "use `source` in place of `manifest`": "untick `is_data_set`",
+    "Give them as the `manifest`": "In a new ingestion, tick `is_data_set`",
     " that this key can see. Check the id.": ". It may have been erased.",
     " See /docs.": "",
     "either a `prompt` or a `preset`": "a `prompt`",

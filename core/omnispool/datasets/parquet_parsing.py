@@ -75,7 +75,7 @@ class _Columns:
         self.media = media_column or _usual_column(kinds)
         kind = kinds.get(self.media or "")
         if kind is None and self.media in kinds:
-            raise ValueError(f"`{self.media}` holds neither paths nor bytes")
+            raise ValueError(f"{self.media!r} holds neither paths nor bytes")
         self.media = self.media if kind else None
         self.own = [name for name in kinds if kinds[name] != "media"]
         self.own = [name for name in self.own if name != self.media or kind == "text"]

@@ -61,7 +61,7 @@ class WrongColumns(PermanentFault):
 
     @classmethod
     def lacking(cls, name: str, names: Iterable[str]) -> "WrongColumns":
-        return cls(f"The manifest has no column `{name[:100]}`.", names)
+        return cls(f"The manifest has no column {name[:100]!r}.", names)
 
 
 def damaged(problem: str) -> PermanentFault:

@@ -41,7 +41,7 @@ class Templates:
         def value_for(placeholder: re.Match[str]) -> str:
             name = placeholder[1].strip()
             if name not in values:
-                raise Refusal(Code.INVALID_REQUEST, f"It has no `{name[:100]}` for the template.")
+                raise Refusal(Code.INVALID_REQUEST, f"It has no {name[:100]!r} for the template.")
             value = "" if values[name] is None else values[name]
             return storable(
                 value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

@@ -175,6 +175,6 @@ def _advice(line: int, cell: _Cell) -> str:
     heading, option = cell.heading[:100], JOB_OPTIONS[cell.option]
     choices = f" (it takes {', '.join(option.choices)})" if option.choices else ""
     return (
-        f"Is the manifest's `{heading}`, as on line {line}, meant to be `job.{option.name}`? Write "
+        f"Is the manifest's {heading!r}, as on line {line}, meant to be `job.{option.name}`? Write "
         f"that for the option{choices}, or `metadata.{heading}` for a note of your own."
     )

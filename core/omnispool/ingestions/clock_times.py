@@ -26,7 +26,7 @@ def in_seconds(name: str, value: Any) -> Any:
     if name not in RANGE_OPTIONS or not isinstance(value, str) or ":" not in value:
         return value
     if (clock := _read_clock(value)) is None:
-        raise bad_row(f"Its `{name}` should be seconds, or a time such as 1:30.5 or 0:01:30.")
+        raise bad_row(f"Its {name!r} should be seconds, or a time such as 1:30.5 or 0:01:30.")
     hours, minutes, seconds = clock
     return 3600 * hours + 60 * minutes + seconds
 

@@ -52,7 +52,7 @@ def header_of(line: str) -> tuple[list[str], str] | None:
     columns, delimiter = max(found, key=lambda header: len(header[0]))
     for name in filter(None, columns):
         if columns.count(name) > 1:
-            raise PermanentFault(Code.INVALID_MANIFEST, f"The manifest has two `{name}` columns.")
+            raise PermanentFault(Code.INVALID_MANIFEST, f"The manifest has two {name!r} columns.")
     return list(map(field_of_name, columns)), delimiter
 
 

@@ -133,7 +133,7 @@ def _check_bare_list(titles: list[Line], lines: list[Line]) -> None:
         if not all(map(_has_columns, rows)):
             continue
         if len(headings) == len(rows[0]):
-            advice = f"Rename `{headings[0][:50]}` to `uri`. {_OR_NAME_THE_COLUMN}"
+            advice = f"Rename {headings[0][:50]!r} to `uri`. {_OR_NAME_THE_COLUMN}"
             raise _wrong_form(f" has no `uri` column. {advice}")
         if all(names_media(row[0]) for row in rows):
             raise _wrong_form(

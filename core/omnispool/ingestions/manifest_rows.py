@@ -100,8 +100,8 @@ def field_of_name(heading: str) -> str:
     )
     if advice or close:
         meant = None if advice else misspelt_name(column, alike)
-        problem = f"The manifest's `{column}` is no option. {advice or ''}".strip()
-        problem = f"Is the manifest's `{column}` meant to be `{meant}`?" if meant else problem
+        problem = f"The manifest's {column!r} is no option. {advice or ''}".strip()
+        problem = f"Is the manifest's {column!r} meant to be {meant!r}?" if meant else problem
         message = f"{problem} If it is a note of your own, call it `metadata.{column}`."
         raise PermanentFault(Code.INVALID_MANIFEST, message)
     return METADATA + column
@@ -115,7 +115,7 @@ def without_conflicts(values: Iterable[tuple[str, Any]]) -> dict[str, Any]:
         if earlier is None:
             fields[name] = value
         elif value is not None and value != earlier:
-            raise bad_row(f"It has two values for `{name}`. Keep only one, such as `job.{name}`.")
+            raise bad_row(f"It has two values for {name!r}. Keep only one, such as `job.{name}`.")
     return fields
 
 

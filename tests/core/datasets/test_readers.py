@@ -55,7 +55,7 @@ def test_a_column_of_media_is_never_guessed_among_several():
     both = parquet({name: [{"bytes": b"x", "path": None}] for name in ("question", "answer")})
     with pytest.raises(PermanentFault, match=r"columns\.media.*question, answer"):
         rows_of(both)
-    with pytest.raises(PermanentFault, match="no column `audio`"):
+    with pytest.raises(PermanentFault, match="no column 'audio'"):
         rows_of(both, media="audio")
     assert rows_of(both, media="answer")[0].columns == {}
 

@@ -19,5 +19,5 @@ def test_a_value_stays_text():
 
 
 def test_a_row_without_the_column_is_refused():
-    with pytest.raises(Refusal, match="no `c`"):
+    with pytest.raises(Refusal, match="no 'c'"):
         prompt_for(a=1, b=2)

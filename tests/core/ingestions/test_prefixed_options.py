@@ -40,7 +40,7 @@ def test_an_option_that_needs_no_prefix_is_set_with_it(form):
 def test_a_row_fails_if_both_forms_disagree(form, names):
     content = form(names, ["de", "de"], ["de", None], [None, "de"], ["de", "fr"])
     assert fields(content) == [{"language": "de"}] * 3 + [None]
-    assert "two values for `language`" in read(content)[-1][1].message
+    assert "two values for 'language'" in read(content)[-1][1].message
 
 
 def test_a_bare_json_key_may_not_disagree_with_its_prefixed_form():
@@ -72,7 +72,7 @@ def test_a_range_may_be_written_as_clock_times(form, text, seconds):
 @pytest.mark.parametrize("text", ["1:75", "1:75:00", "00:01:30:12", "2:05 PM"])
 def test_another_clock_time_fails_its_row_with_advice(form, text):
     ((_, refusal),) = read(form(["job.start"], [text]))
-    assert "`start`" in refusal.message
+    assert "'start'" in refusal.message
     assert "0:01:30" in refusal.message
 
 

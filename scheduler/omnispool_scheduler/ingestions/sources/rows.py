@@ -67,7 +67,7 @@ class RowSource(ObjectSource):
             return None
         value = columns.get(self.chosen.id)
         if not isinstance(value, str | int) or value == "":
-            raise Refusal(Code.INVALID_REQUEST, f"It has no `{self.chosen.id}` to be named by.")
+            raise Refusal(Code.INVALID_REQUEST, f"It has no {self.chosen.id!r} to be named by.")
         return output_name(storable(str(value)))
 
     def look_up_versions(self, items: list[Item]) -> list[Item]:

@@ -104,7 +104,7 @@ def test_a_prompt_takes_its_rows_values_and_a_wrong_column_fails_before_any_job(
     for fields in ({"job": {"hint": "{{wrod}}"}, "templates": True}, {"columns": {"id": "wrod"}}):
         failed = data.ingest("a.parquet", **fields)
         assert (failed.chosen.objects, failed.error.code) == (0, "invalid_manifest")
-        assert "no column `wrod`. It has: word" in failed.error.message
+        assert "no column 'wrod'. It has: word" in failed.error.message
 
 
 def test_a_sample_is_the_same_each_time_and_a_whole_run_reuses_it(data):
