@@ -36,7 +36,7 @@ async def create_response(
     idempotency_key: IdempotencyKey = None,
     retries: waiting.Retries = "0",
 ) -> Response:
-    """Answer this input. The call waits for a deployed model's worker, unless in the background."""
+    """Answer this input. Without `background`, the call waits for a worker and its answer."""
     read = read_response_request
     job, call = await submit_chat(services, key, request, read, idempotency_key, retries)
     headers = waiting.headers_for(job)

@@ -91,8 +91,8 @@ class _Column:
     def fits_the_option(self) -> bool:
         """Says whether the column's values suit the option of the same name.
 
-        One valid value is enough, except for a flag. There at least half must be valid, since
-        values such as `no` and `F` turn up in any column.
+        One valid value is enough, except for a flag, since `no` or `F` can be in any column. A flag
+        must ask for redaction, or have as many valid values (0 and 1 aside) as invalid ones.
         """
         if self.example is None:
             return False

@@ -21,7 +21,7 @@ current_window: ContextVar[str] = ContextVar("current_window", default="whole")
 
 @dataclass(eq=False)
 class RunningJob:
-    """Identifies a job to the engine and to the worker's budgets."""
+    """A running job's identity and counts, used to share the engine and memory fairly."""
 
     name: str
     priority: Priority = "normal"

@@ -17,11 +17,11 @@ from omnispool_worker.media.audio.windows import Indices
 _ALIKE = 0.5
 _DOUBT = 0.1  # the speaker count is uncertain if moving `_ALIKE` by this much changes it
 _WEIGHT_OF_SEGMENTATION = 0.65
-# Scales a bonus to the likeness of a small group of clips and a large one. The small group is more
-# often the same person, laughing for example, than someone new.
+# Weights a bonus that makes a small group of clips likelier to merge with a large one, as it is
+# more often the same person, laughing for example, than someone new.
 _BENEFIT_OF_A_SMALL_GROUP = 0.4
-# Scales a bonus to the likeness of two short clips. Their embeddings differ because their words do,
-# even when the speaker is the same.
+# Weights a bonus that makes two short clips likelier to merge. Their embeddings differ because
+# their words do, even when the speaker is the same.
 _BENEFIT_OF_TWO_SHORT_CLIPS = 0.15
 # A group of clips counts as a speaker only if it has this share of all clips' weight, or else
 # `_ENOUGH_WEIGHT` (about 10 s of speech). A share is used since long recordings have more noises.

@@ -25,7 +25,7 @@ Excess = Callable[[list[Scene]], str | None]
 
 @dataclass(frozen=True)
 class ScenePlan:
-    """The level of detail at which to decode an input, and the longest scene to cut it into."""
+    """How finely to decode an input, and the most seconds or pages to send in one request."""
 
     detail: Detail
     max_seconds: float

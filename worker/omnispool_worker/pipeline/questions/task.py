@@ -90,7 +90,7 @@ async def _ask_without_media(generator: AnswerGenerator) -> Answer:
 async def _ask_about_one(
     attempt: Attempt, family: ChatFamily, generator: AnswerGenerator, item: OpenInput
 ) -> list[Answer]:
-    """Returns the final answer if the input is one scene, and otherwise a note on each scene."""
+    """Returns the answer if the input fits one request, or else a partial one for each part."""
     # Plan in a thread, since it tokenises a prompt that may be very long.
     plan = await asyncio.to_thread(plan_one_input, family, item.info, generator.excess)
     needs_windows = item.info.longer or item.info.seconds > plan.max_seconds

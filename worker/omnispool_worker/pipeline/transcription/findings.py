@@ -44,7 +44,7 @@ class Problem(StrEnum):
     FAR_TOO_FEW_WORDS = auto()
     FEW_WORDS = auto()  # words may be missing, as when a repeated sentence is written once
     GUESSED_WORDS = auto()
-    GAP = auto()  # voice that lies outside every passage
+    GAP = auto()  # detected speech that no transcribed phrase covers
 
 
 @dataclass(frozen=True)

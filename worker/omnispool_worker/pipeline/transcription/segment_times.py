@@ -1,4 +1,4 @@
-"""Pure functions that time a passage's text by its voice, when its words have no times."""
+"""Estimating segments' times from detected speech and pauses, for text without word times."""
 
 from itertools import accumulate
 
