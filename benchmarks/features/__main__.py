@@ -11,9 +11,10 @@ from statistics import median
 from playwright.sync_api import sync_playwright
 
 from benchmarks.corpus import load_clips
-from benchmarks.features import cases
+from benchmarks.features import bulk_cases, cases
 from benchmarks.features.cases import Case, Inputs
-from benchmarks.features.ways import Command, Dashboard, Http, OpenAi, Python, Unavailable, Way
+from benchmarks.features.dashboard import Dashboard
+from benchmarks.features.ways import Command, Http, OpenAi, Python, Unavailable, Way
 from benchmarks.timing import timed
 from tests.support.cluster import start_cluster
 
@@ -21,10 +22,15 @@ SPEECH_MODEL = "parakeet-v3"
 # Each part's cases, and the models that it deploys.
 PARTS = {
     "speech": (cases.of_speech, [SPEECH_MODEL]),
+    "calls": (cases.of_calls, [SPEECH_MODEL]),
+    "translations": (cases.of_translations, [cases.TRANSLATING_MODEL]),
+    "ingestions": (bulk_cases.of_ingestions, [SPEECH_MODEL]),
     "video": (cases.of_video, [SPEECH_MODEL]),
     "transcripts": (cases.of_transcripts, [SPEECH_MODEL]),
     "questions": (cases.of_questions, [SPEECH_MODEL, cases.TEXT_MODEL]),
     "embeddings": (cases.of_embeddings, [SPEECH_MODEL, cases.EMBEDDING_MODEL]),
+    "searches": (cases.of_searches, [SPEECH_MODEL, cases.EMBEDDING_MODEL, cases.KEYFRAME_MODEL]),
+    "captions": (cases.of_captions, [SPEECH_MODEL, cases.PICTURE_MODEL]),
     "pictures": (cases.of_pictures, [cases.PICTURE_MODEL]),
 }
 _ROUNDS, _ENOUGH_SECONDS = 3, 3
@@ -53,6 +59,7 @@ def _measure(part: str, clips: Path) -> list[tuple[float, str]]:
         ways = [way(cluster) for way in (Http, Python, Command, OpenAi)]
         ways.append(Dashboard(cluster, stack.enter_context(sync_playwright())))
         for case in make_cases(Inputs(cluster, models[0], load_clips(clips), scratch)):
+            case.before()
             case.use(ways[0])  # so that its helper models are loaded
             floor, cells = case.floor(), []
             for way in ways:

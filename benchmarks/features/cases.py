@@ -7,17 +7,21 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 from PIL import Image
 
-from benchmarks.corpus import Clip
+from benchmarks.corpus import Clip, read_samples
 from benchmarks.features import floors
 from benchmarks.features.ways import Options, Way
 from benchmarks.joining import joined
 from benchmarks.timing import timed
 from benchmarks.videos import lecture, scenery, slide
+from omnispool.schemas.search import SearchBy
 from tests.support.cluster import Cluster
+from tests.support.media import wav
 
 TEXT_MODEL, EMBEDDING_MODEL, PICTURE_MODEL = "smollm2-360m", "multilingual-minilm", "smolvlm2-256m"
+KEYFRAME_MODEL, TRANSLATING_MODEL = "siglip-base", "whisper-base"
 _TOKENS = 16
 
 Floor = Callable[[], float]
@@ -42,6 +46,13 @@ class Inputs:
     def recordings(self) -> dict[str, Clip]:
         many = joined(self.clips[1:23], self.scratch / "long.wav")
         return {"one clip": self.clips[0], "22 clips joined": many}
+
+    def lectures(self) -> Iterator[tuple[Path, list[np.ndarray]]]:
+        """Yields each video with the pictures of its slides."""
+        for slides in (2, 20):
+            video = lecture(slides, seed=7)
+            (path := self.scratch / f"{slides} slides.mp4").write_bytes(video.data)
+            yield path, list(map(slide, video.texts))
 
 
 def _job(feature: str, size: str, path: Path, options: Options, *parts: Floor) -> Case:
@@ -72,12 +83,57 @@ def _ingest(folder: Path, way: Way) -> None:
     way.folder(folder)
 
 
-def of_video(inputs: Inputs) -> Iterator[Case]:
-    for slides in (2, 20):
-        video = lecture(slides, seed=7)
-        (path := inputs.scratch / f"{slides} slides.mp4").write_bytes(video.data)
+def of_calls(inputs: Inputs) -> Iterator[Case]:
+    inputs.cluster.client.enrol("A reader", inputs.clips[0].path)
+    hidden = {"redact": ["name", "number"], "redact_audio": True, "language": "en"}
+    for size, clip in inputs.recordings().items():
+        path, engine = clip.path, partial(floors.engine, inputs.model, clip.path)
+        names = partial(floors.names, clip.reference.capitalize())
+        yield _job("identify", size, path, {"identify": True}, engine, partial(floors.voices, path))
+        yield _job("redact_audio", size, path, hidden, engine, names)
+        # The two halves of the recording speak at once, each on its own channel.
+        sound = read_samples(path)
+        halves = sound[: len(sound) // 2 * 2].reshape(2, -1)
+        (stereo := inputs.scratch / f"{size}.wav").write_bytes(wav(halves.T))
+        yield _job("channels", size, stereo, {"channels": "split"}, engine)
+
+
+def of_translations(inputs: Inputs) -> Iterator[Case]:
+    for size, clip in inputs.recordings().items():
+        engine = partial(floors.engine, inputs.model, clip.path)
+        yield _job("translate", size, clip.path, {"task": "translate"}, engine)
+
+
+def of_captions(inputs: Inputs) -> Iterator[Case]:
+    prompt = "Describe the picture at length."
+    question = {"name": "a", "prompt": prompt, "max_tokens": _TOKENS, "per": "shot"}
+    for path, slides in inputs.lectures():
+        pictures = [inputs.scratch / f"{number}.jpg" for number in range(len(slides))]
+        for picture, pixels in zip(pictures, slides, strict=True):
+            Image.fromarray(pixels).save(picture)
+        engine = partial(floors.engine, PICTURE_MODEL, *pictures, prompt=prompt, tokens=_TOKENS)
         frames = partial(floors.frames, path)
-        reading = partial(floors.text_on_screen, list(map(slide, video.texts)))
+        yield _job("per shot", path.stem, path, {"questions": [question]}, frames, engine)
+
+
+def of_searches(inputs: Inputs) -> Iterator[Case]:
+    """Each search covers all that has been embedded before it."""
+    client, query = inputs.cluster.client, "a garden in the rain"
+
+    def search(by: SearchBy, size: str, path: Path, model: str) -> Case:
+        assert client.wait(client.submit(path, embed=True).id).result
+        floor = partial(floors.query_vector, model, query)
+        return Case(f"search by {by}", size, lambda way: way.search(query, by), floor)
+
+    for size, clip in inputs.recordings().items():
+        yield search("meaning", size, clip.path, EMBEDDING_MODEL)
+    for path, _ in inputs.lectures():
+        yield search("picture", path.stem, path, KEYFRAME_MODEL)
+
+
+def of_video(inputs: Inputs) -> Iterator[Case]:
+    for path, slides in inputs.lectures():
+        frames, reading = partial(floors.frames, path), partial(floors.text_on_screen, slides)
         yield _job("shots", path.stem, path, {"shots": True}, frames)
         yield _job("screen_text", path.stem, path, {"screen_text": True}, frames, reading)
 

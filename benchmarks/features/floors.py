@@ -45,7 +45,8 @@ def apart(function: Callable[..., float], *arguments: Any) -> float:
 
 @cache
 def engine(model: str, *paths: Path, prompt: str | None = None, tokens: int | None = None) -> float:
-    options = {"task": "ask" if prompt else "transcribe", "prompt": prompt, "max_tokens": tokens}
+    asking = {"task": "ask", "prompt": prompt, "max_tokens": tokens}
+    options = asking if prompt else {"task": "transcribe", "language": "en"}
     return apart(time_bare_run, load_catalogue()[model], list(paths), options, 1)
 
 
@@ -155,3 +156,22 @@ def _embed_with_transformers(model: str, text: str) -> float:
 
 def vectors(model: str, text: str) -> float:
     return apart(_embed_with_transformers, model, text)
+
+
+def _embed_query_with_transformers(model: str, query: str) -> float:
+    import torch
+    from transformers import AutoModel, AutoTokenizer
+
+    weights = load_catalogue()[model].weights
+    network = AutoModel.from_pretrained(weights)
+    # A model of pictures has a part for text, which was trained on padded texts.
+    embed = getattr(network, "text_model", network)
+    padding = "longest" if embed is network else "max_length"
+    tokens = AutoTokenizer.from_pretrained(weights)(query, padding=padding, return_tensors="pt")
+    with torch.inference_mode():
+        return min(timed(lambda: embed(**tokens))[0] for _ in range(3))
+
+
+@cache
+def query_vector(model: str, query: str) -> float:
+    return apart(_embed_query_with_transformers, model, query)

@@ -6,16 +6,19 @@ import os
 import random
 import shutil
 import subprocess
+import time
 from pathlib import Path
 from typing import Any
 
 import openai
-from playwright.sync_api import Page, Playwright
 
+from omnispool.schemas.search import SearchBy
 from omnispool_cli.stack.service_components import OMNISPOOL
+from tests.support.batches import TRANSCRIPTIONS, line, lines_of, start_batch
 from tests.support.cluster import Cluster
 
 Options = dict[str, Any]
+_POLL_SECONDS = 0.05
 
 
 class Unavailable(Exception):
@@ -35,7 +38,14 @@ class Way:
     def download(self, job_id: str, format: str) -> None:
         raise Unavailable
 
-    def search(self, words: str) -> None:
+    def ingest(self, uri: str) -> None:
+        """Transcribes an S3 prefix, or the rows of a data set's file."""
+        raise Unavailable
+
+    def export(self, ingestion_id: str) -> None:
+        raise Unavailable
+
+    def search(self, words: str, by: SearchBy = "words") -> None:
         raise Unavailable
 
     def correct(self, job_id: str, version: int) -> None:
@@ -44,6 +54,10 @@ class Way:
 
 def _as_text(options: Options) -> dict[str, str]:
     return {k: v if isinstance(v, str) else json.dumps(v) for k, v in options.items()}
+
+
+def source_field(uri: str) -> dict[str, str]:
+    return {"source" if uri.endswith("/") else "manifest": uri}
 
 
 class Http(Way):
@@ -68,8 +82,20 @@ class Http(Way):
     def download(self, job_id: str, format: str) -> None:
         self.cluster.http.get(f"/v1/jobs/{job_id}/result?format={format}").raise_for_status()
 
-    def search(self, words: str) -> None:
-        assert self.cluster.http.get("/v1/search", params={"q": words}).json()["data"]
+    def ingest(self, uri: str) -> None:
+        http = self.cluster.http
+        ingestion = http.post("/v1/ingestions", json=source_field(uri)).raise_for_status().json()
+        while not ingestion["finished_at"]:
+            time.sleep(_POLL_SECONDS)
+            ingestion = http.get(f"/v1/ingestions/{ingestion['id']}").json()
+        assert ingestion["counts"]["succeeded"] == ingestion["chosen"]["objects"] > 0
+
+    def export(self, ingestion_id: str) -> None:
+        path = f"/v1/ingestions/{ingestion_id}/results?format=parquet"
+        self.cluster.http.get(path).raise_for_status()
+
+    def search(self, words: str, by: SearchBy = "words") -> None:
+        assert self.cluster.http.get("/v1/search", params={"q": words, "by": by}).json()["data"]
 
     def correct(self, job_id: str, version: int) -> None:
         body = {"version": version, "segments": [{"index": 0, "text": f"Version {version}."}]}
@@ -90,8 +116,15 @@ class Python(Way):
     def download(self, job_id: str, format: str) -> None:
         self.cluster.client.result_file(job_id, format)
 
-    def search(self, words: str) -> None:
-        next(self.cluster.client.search(words))
+    def ingest(self, uri: str) -> None:
+        client = self.cluster.client
+        assert client.wait_for_ingestion(client.ingest(**source_field(uri)).id).counts.succeeded
+
+    def export(self, ingestion_id: str) -> None:
+        assert b"".join(self.cluster.client.export(ingestion_id, "parquet"))
+
+    def search(self, words: str, by: SearchBy = "words") -> None:
+        next(self.cluster.client.search(words, by=by))
 
     def correct(self, job_id: str, version: int) -> None:
         segments = [{"index": 0, "text": f"Version {version}."}]
@@ -122,12 +155,19 @@ class Command(Way):
     def download(self, job_id: str, format: str) -> None:
         self._run("result", job_id, f"--format={format}")
 
-    def search(self, words: str) -> None:
-        self._run("search", words)
+    def ingest(self, uri: str) -> None:
+        self._run("ingest", uri)
+
+    def export(self, ingestion_id: str) -> None:
+        self.download(ingestion_id, "parquet")
+
+    def search(self, words: str, by: SearchBy = "words") -> None:
+        self._run("search", words, f"--by={by}")
 
 
 class OpenAi(Way):
     def __init__(self, cluster: Cluster) -> None:
+        super().__init__(cluster)
         self._client = openai.OpenAI(base_url=f"{cluster.url}/v1", api_key=cluster.key)
 
     def job(self, path: Path, options: Options) -> None:
@@ -135,6 +175,7 @@ class OpenAi(Way):
             return self._chat(path, options)
         forms = {
             (): {},
+            ("task",): {},
             ("words",): {"response_format": "verbose_json", "timestamp_granularities": ["word"]},
             ("speakers",): {"response_format": "diarized_json"},
         }
@@ -142,10 +183,24 @@ class OpenAi(Way):
             raise Unavailable
         # The same bytes again would be taken for a retry, and answered from the first job.
         file = (path.name, path.read_bytes() + os.urandom(4))
-        self._client.audio.transcriptions.create(
-            file=file, model="whisper-1", **forms[tuple(options)]
-        )
+        audio = self._client.audio
+        route = audio.translations if "task" in options else audio.transcriptions
+        route.create(file=file, model="whisper-1", **forms[tuple(options)])
         return None
+
+    def ingest(self, uri: str) -> None:
+        """Runs a batch with a line for each object."""
+        if not uri.endswith("/"):
+            raise Unavailable
+        bucket, prefix = uri.removeprefix("s3://").split("/", 1)
+        listed = self.cluster.s3.list_objects_v2(Bucket=bucket, Prefix=prefix)["Contents"]
+        urls = [f"s3://{bucket}/{each['Key']}" for each in listed]
+        lines = [line(url, TRANSCRIPTIONS, model="whisper-1", file_url=url) for url in urls]
+        batch = start_batch(self._client, TRANSCRIPTIONS, lines)
+        while batch.status not in ("completed", "failed"):
+            time.sleep(_POLL_SECONDS)
+            batch = self._client.batches.retrieve(batch.id)
+        assert len(lines_of(self._client, batch.output_file_id)) == len(urls)
 
     def _chat(self, path: Path, options: Options) -> None:
         picture = {"url": f"data:image/jpeg;base64,{base64.b64encode(path.read_bytes()).decode()}"}
@@ -159,41 +214,3 @@ class OpenAi(Way):
             messages=[{"role": "user", "content": content}],
             max_tokens=options["max_tokens"],
         )
-
-
-class Dashboard(Way):
-    """Chromium, from a click on the open form until the page shows the outcome."""
-
-    def __init__(self, cluster: Cluster, playwright: Playwright) -> None:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        self._page: Page = browser.new_page(base_url=cluster.url)
-        self._page.set_default_timeout(600_000)
-        self._page.goto("/dashboard/try")
-        self._page.get_by_label("API key").fill(cluster.key)
-        self._page.keyboard.press("Enter")
-        self._page.wait_for_url("**/try")
-
-    def open_form(self) -> None:
-        self._page.goto("/dashboard/try")
-
-    def job(self, path: Path, options: Options) -> None:
-        fields = {name: value for name, value in options.items() if name != "redact"}
-        fields |= {f"redact_{kind}": True for kind in options.get("redact", [])}
-        fields |= fields.pop("questions", [{}])[0]
-        fields.pop("name", None)
-        fill = """fields => Object.entries(fields).forEach(([name, value]) => {
-            const input = document.querySelector("#try").elements[name];
-            input.type === "checkbox" ? (input.checked = true) : (input.value = value);
-        })"""
-        self._page.evaluate(fill, fields)
-        self._page.set_input_files("[type=file]", path)
-        self._page.evaluate("document.querySelector('#try').requestSubmit()")
-        self._page.wait_for_url("**/jobs/*")
-        self._page.wait_for_function("() => document.querySelector('h1 .succeeded, h1 .failed')")
-        assert self._page.locator("h1 .succeeded").count()
-
-    def download(self, job_id: str, format: str) -> None:
-        assert self._page.request.get(f"/dashboard/jobs/{job_id}/result?format={format}").ok
-
-    def search(self, words: str) -> None:
-        assert self._page.goto(f"/dashboard/search?q={words}").ok
