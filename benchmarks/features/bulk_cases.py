@@ -56,5 +56,5 @@ def of_ingestions(inputs: Inputs) -> Iterator[Case]:
             paths = [clip.path for clip in inputs.clips[-count:]]
             engine = partial(floors.engine, inputs.model, *paths)
             yield _ingestion(feature, f"{count} clips", partial(put, inputs.cluster, paths), engine)
-    for rows in (30, 3000):
+    for rows in (30, 300):
         yield _export(inputs, rows)
