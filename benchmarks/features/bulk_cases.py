@@ -1,7 +1,6 @@
 """The features that take many files at once: prefixes, data sets and their exports."""
 
 import io
-import os
 import uuid
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -11,24 +10,20 @@ import pyarrow.parquet
 
 from benchmarks.features import floors
 from benchmarks.features.cases import Case, Floor, Inputs
+from benchmarks.features.ways import as_unseen
 from benchmarks.timing import timed
 from tests.support.cluster import Cluster
 from tests.support.datasets import parquet
 
 
-def _unseen(path: Path) -> bytes:
-    """Returns the file with a few more bytes, so that no earlier result is reused for it."""
-    return path.read_bytes() + os.urandom(4)
-
-
 def _put_prefix(cluster: Cluster, paths: list[Path]) -> str:
     prefix = uuid.uuid4().hex
-    uris = [cluster.put(f"{prefix}/{path.name}", _unseen(path)) for path in paths]
+    uris = [cluster.put(f"{prefix}/{path.name}", as_unseen(path)) for path in paths]
     return uris[0].removesuffix(paths[0].name)
 
 
 def _put_data_set(cluster: Cluster, paths: list[Path], copies: int = 1) -> str:
-    rows = [{"bytes": _unseen(path), "path": path.name} for path in paths] * copies
+    rows = [{"bytes": as_unseen(path), "path": path.name} for path in paths] * copies
     return cluster.put(f"{uuid.uuid4().hex}.parquet", parquet({"audio": rows}, rows_a_group=100))
 
 

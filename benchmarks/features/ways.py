@@ -6,19 +6,19 @@ import os
 import random
 import shutil
 import subprocess
-import time
 from pathlib import Path
 from typing import Any
 
 import openai
 
 from omnispool.schemas.search import SearchBy
+from omnispool.storage.uris import S3Uri
 from omnispool_cli.stack.service_components import OMNISPOOL
-from tests.support.batches import TRANSCRIPTIONS, line, lines_of, start_batch
-from tests.support.cluster import Cluster
+from tests.support.batches import TRANSCRIPTIONS, ended, line, lines_of, start_batch
+from tests.support.cluster import Cluster, eventually
 
 Options = dict[str, Any]
-_POLL_SECONDS = 0.05
+_LONGEST_WAIT_SECONDS = 600
 
 
 class Unavailable(Exception):
@@ -56,7 +56,12 @@ def _as_text(options: Options) -> dict[str, str]:
     return {k: v if isinstance(v, str) else json.dumps(v) for k, v in options.items()}
 
 
-def source_field(uri: str) -> dict[str, str]:
+def as_unseen(path: Path) -> bytes:
+    """Returns the file with a few more bytes, so that no earlier job's result is used for it."""
+    return path.read_bytes() + os.urandom(4)
+
+
+def _source_field(uri: str) -> dict[str, str]:
     return {"source" if uri.endswith("/") else "manifest": uri}
 
 
@@ -84,10 +89,13 @@ class Http(Way):
 
     def ingest(self, uri: str) -> None:
         http = self.cluster.http
-        ingestion = http.post("/v1/ingestions", json=source_field(uri)).raise_for_status().json()
-        while not ingestion["finished_at"]:
-            time.sleep(_POLL_SECONDS)
-            ingestion = http.get(f"/v1/ingestions/{ingestion['id']}").json()
+        started = http.post("/v1/ingestions", json=_source_field(uri)).raise_for_status().json()
+
+        def if_finished() -> Any:
+            latest = http.get(f"/v1/ingestions/{started['id']}").json()
+            return latest["finished_at"] and latest
+
+        ingestion = eventually(if_finished, _LONGEST_WAIT_SECONDS)
         assert ingestion["counts"]["succeeded"] == ingestion["chosen"]["objects"] > 0
 
     def export(self, ingestion_id: str) -> None:
@@ -118,7 +126,7 @@ class Python(Way):
 
     def ingest(self, uri: str) -> None:
         client = self.cluster.client
-        assert client.wait_for_ingestion(client.ingest(**source_field(uri)).id).counts.succeeded
+        assert client.wait_for_ingestion(client.ingest(**_source_field(uri)).id).counts.succeeded
 
     def export(self, ingestion_id: str) -> None:
         assert b"".join(self.cluster.client.export(ingestion_id, "parquet"))
@@ -181,8 +189,7 @@ class OpenAi(Way):
         }
         if tuple(options) not in forms:
             raise Unavailable
-        # The same bytes again would be taken for a retry, and answered from the first job.
-        file = (path.name, path.read_bytes() + os.urandom(4))
+        file = (path.name, as_unseen(path))
         audio = self._client.audio
         route = audio.translations if "task" in options else audio.transcriptions
         route.create(file=file, model="whisper-1", **forms[tuple(options)])
@@ -192,14 +199,12 @@ class OpenAi(Way):
         """Runs a batch with a line for each object."""
         if not uri.endswith("/"):
             raise Unavailable
-        bucket, prefix = uri.removeprefix("s3://").split("/", 1)
+        bucket, prefix = S3Uri.parse(uri)
         listed = self.cluster.s3.list_objects_v2(Bucket=bucket, Prefix=prefix)["Contents"]
-        urls = [f"s3://{bucket}/{each['Key']}" for each in listed]
+        urls = [str(S3Uri(bucket, each["Key"])) for each in listed]
         lines = [line(url, TRANSCRIPTIONS, model="whisper-1", file_url=url) for url in urls]
-        batch = start_batch(self._client, TRANSCRIPTIONS, lines)
-        while batch.status not in ("completed", "failed"):
-            time.sleep(_POLL_SECONDS)
-            batch = self._client.batches.retrieve(batch.id)
+        started = start_batch(self._client, TRANSCRIPTIONS, lines)
+        batch = ended(self._client, started, _LONGEST_WAIT_SECONDS)
         assert len(lines_of(self._client, batch.output_file_id)) == len(urls)
 
     def _chat(self, path: Path, options: Options) -> None:
