@@ -19,8 +19,10 @@ pytestmark = pytest.mark.lengthy
 
 EVERYWHERE = ("core", "api", "worker", "scheduler")
 # A message names these only to a request that has them, and so was made through the API.
-ONLY_IF_GIVEN = {
-    *("messages", "temperature", "tools", "tool_choice", "n", "beams", "logprobs", "top_logprobs"),
+ONLY_IF_GIVEN = {"messages", "temperature", "tools"}
+# So are these, but only outside the code that runs a job, whose messages must never name them.
+ONLY_IF_GIVEN_ELSEWHERE = {
+    *("tool_choice", "n", "beams", "logprobs", "top_logprobs"),
     *("job", "metadata", "webhook_url", "listing_interval"),
 }
 
@@ -39,11 +41,23 @@ def texts_in(*folders):
     return texts
 
 
+def names_in(*folders):
+    return {name for text in texts_in(*folders) for name in re.findall(r"`(\w+)`", text)}
+
+
+def test_no_message_about_a_job_advises_an_option_that_the_form_lacks():
+    lacking = JobOptions.model_fields.keys() - LABELS.keys() - ONLY_IF_GIVEN
+    folders = [f"worker/omnispool_worker/{name}" for name in ("pipeline", "media", "families")]
+    named = names_in(*folders)
+    assert "voice_detection" in named
+    assert named & lacking == set()
+
+
 def test_no_message_advises_an_option_that_the_forms_lack():
     fields = {*JobOptions.model_fields, *IngestionRequest.model_fields, "q"}
-    named = {name for text in texts_in(*EVERYWHERE) for name in re.findall(r"`(\w+)`", text)}
+    named = names_in(*EVERYWHERE)
     assert "voice_detection" in named
-    assert named & fields - LABELS.keys() - ONLY_IF_GIVEN == set()
+    assert named & fields - LABELS.keys() - ONLY_IF_GIVEN - ONLY_IF_GIVEN_ELSEWHERE == set()
 
 
 def test_no_message_takes_one_control_for_two():
