@@ -146,12 +146,12 @@ def _drain_seconds(runs: Sequence[Run], work: _Work) -> float:
 
 
 def _seconds_since_the_last_batch(runs: Sequence[Run]) -> float:
-    """Returns the seconds since the engine's last batch of clips ended, or 0 if a job is running.
+    """Returns the seconds since the engine's last batch of clips ended, given jobs with progress.
 
     The work since then shows in no job's progress. The clips of a batch end together but are stored
     at slightly different times, so their end times are averaged.
     """
-    if any(run.ended is None for run in runs):  # a running job shows its progress
+    if any(run.ended is None for run in runs):  # a running job's progress shows the latest work
         return 0
     ages = sorted(run.ended or 0 for run in runs if not run.has_failed) or [0]
     batch_size = max(Counter(map(round, ages)).values())
